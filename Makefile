@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+INSTALLED := .venv/installed
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test lint repro install
+
+demo: $(INSTALLED)
+	@"$(BIN)/diagnose" demo
+
+test: $(INSTALLED)
+	"$(BIN)/pytest"
+
+# mypy and import-linter cannot follow an editable install, so they read a real one.
+lint: $(INSTALLED)
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	rm -rf build
+	"$(BIN)/pip" install --quiet --no-deps --no-build-isolation --target build/site .
+	cd build/site && "$(BIN)/mypy" --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p diagnose
+	cd build/site && "$(BIN)/lint-imports" --config ../../pyproject.toml --no-cache
+
+repro: $(INSTALLED)
+	DVC_NO_ANALYTICS=1 "$(BIN)/dvc" repro
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	"$(BIN)/pip" install --quiet --editable ".[dev]"
+	touch $@

@@ -1,0 +1,31 @@
+# Settings of `dvc repro`. docs/settings.md lists every key.
+version: 1
+
+# A built-in scenario, or a YAML file in data_dir, which DVC watches.
+scenario: phantom
+strategy: logdetcmi
+seed: 0
+rounds: 4
+budget: 30
+data_dir: data/sources
+download: false
+on_validation: false
+
+learner:
+  name: scratch
+  encoder: small # for scratch: small or resnet18. For the other learners: small or any timm model.
+  input_size: null
+  learning_rate: null
+  epochs: null
+
+selection:
+  embedding: gradients
+  similarity: cosine
+  eta: 1.0
+  nu: 1.0
+  ridge: 1.0
+  optimizer: exact
+  engine: torch
+
+machine:
+  device: auto

@@ -1,0 +1,62 @@
+"""The `diagnose` command. Heavy libraries are imported inside the commands, so that help is quick."""
+
+import errno
+import os
+import sys
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+from diagnose import environment
+from diagnose.cli import simulations, stages
+from diagnose.cli.output import complain, say
+from diagnose.errors import UserError
+
+app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for module in (simulations, stages):
+    app.add_typer(module.commands)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"diagnose {version('diagnose-al')}")
+        raise Exit
+
+
+@app.callback()
+def _common(
+    offline: Annotated[bool, Option("--offline", help="Never try a download.")] = False,
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Pick the medical images worth labelling, avoid the out-of-distribution ones, and version every round."""
+    if offline:
+        os.environ["DIAGNOSE_OFFLINE"] = "1"
+
+
+def _explain(error: BaseException) -> str | None:
+    """The message for a fault that is not a bug."""
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, UserError):
+            return str(cause)
+        if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return "The disk is full. Free some space (`diagnose cache prune` may help) and run the command again."
+        if str(cause).startswith("Failed to reach API at"):
+            return f"The Prefect server at {os.environ.get('PREFECT_API_URL')} does not answer. Start it, or unset PREFECT_API_URL."
+        cause = cause.__cause__
+    return str(error) if isinstance(error, OSError) else None
+
+
+def main() -> None:
+    environment.configure()
+    try:
+        app(prog_name="diagnose")
+    except Exception as error:
+        if (message := _explain(error)) is None:
+            raise
+        complain(f"Error: {message}")
+        sys.exit(1)

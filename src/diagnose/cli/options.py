@@ -1,0 +1,57 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from diagnose.errors import UserError
+from diagnose.jobs import Machine
+from diagnose.selection.registry import strategy_names
+
+STRATEGY_HELP = f"One of: {', '.join(strategy_names())}."
+
+Strategy = Annotated[str | None, Option(help=STRATEGY_HELP)]
+Learner = Annotated[str | None, Option(help="probe (the default), scratch or finetune.")]
+Encoder = Annotated[str | None, Option(help="A timm model; for scratch, resnet18 or resnet18-small.")]
+Rounds = Annotated[int | None, Option(help="The number of selections; 9 by default.")]
+Budget = Annotated[int | None, Option(help="Images in a batch; 30 by default.")]
+DataDir = Annotated[Path, Option(envvar="DIAGNOSE_DATA_DIR", help="The folder that holds the data sets.")]
+Download = Annotated[bool, Option("--download", help="Download a public data set that is not in the folder.")]
+Out = Annotated[Path, Option(help="Where the results go.")]
+Device = Annotated[str | None, Option(help="auto (the default), cpu, cuda or cuda:N.")]
+CacheDir = Annotated[Path | None, Option(help="Where the results of tasks are kept.")]
+WeightsDir = Annotated[Path | None, Option(help="A folder of pretrained weights, instead of the hub.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", "-S", metavar="KEY=VALUE", help="Any setting, such as selection.eta=0.5.")
+]
+
+SOURCES = Path("data/sources")
+
+
+def nested(values: dict[str, Any], overrides: list[str] | None = None) -> dict[str, Any]:
+    """Dotted keys as nested settings. None means that an option was not given."""
+    flat = dict(values)
+    for override in overrides or ():
+        key, equals, value = override.partition("=")
+        if not equals:
+            raise UserError(f"--set takes KEY=VALUE, not {override!r}.")
+        flat[key.strip()] = value.strip()
+    tree: dict[str, Any] = {}
+    for key, value in flat.items():
+        if value is not None:
+            *parents, leaf = key.split(".")
+            branch = tree
+            for parent in parents:
+                if not isinstance(branch := branch.setdefault(parent, {}), dict):
+                    raise UserError(f"{key} is no setting: {parent} has no parts.")
+            branch[leaf] = value
+    return tree
+
+
+def machine(device: str | None, cache_dir: Path | None, weights_dir: Path | None) -> Machine:
+    return Machine().changed(device=device, cache_dir=cache_dir, weights_dir=weights_dir)
+
+
+def split_list(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]

@@ -1,0 +1,88 @@
+"""What commands print. Users' text is never read as markup or as terminal codes."""
+
+import logging
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from rich.console import Console
+from rich.status import Status
+from rich.text import Text
+
+from diagnose.progress import log
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_QUIET_SECONDS = 15
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub("?", text)
+
+
+def say(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def complain(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def say_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    cells = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
+    for row in cells:
+        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def say_tally(computed: Mapping[str, int], reused: Mapping[str, int]) -> None:
+    detail = ", ".join(f"{name} {count}" for name, count in computed.items())
+    say(f"Tasks: {sum(computed.values())} computed{f' ({detail})' if detail else ''}, {sum(reused.values())} cached.")
+
+
+class _Progress(logging.Handler):
+    """A spinner on a terminal. Elsewhere a status is printed only after a long silence."""
+
+    def __init__(self, console: Console, status: Status) -> None:
+        super().__init__()
+        self.console, self.status, self.last = console, status, time.monotonic()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = Text(printable(record.getMessage()))
+        silent = not self.console.is_terminal and time.monotonic() - self.last > _QUIET_SECONDS
+        if record.levelno >= logging.INFO or silent:
+            self.console.print(text, soft_wrap=True)
+            self.last = time.monotonic()
+        else:
+            self.status.update(text)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    console = Console(stderr=True)
+    with console.status("Starting") as status:
+        handler = _Progress(console, status)
+        log.addHandler(handler)
+        log.setLevel(logging.DEBUG)
+        log.propagate = False
+        try:
+            yield
+        finally:
+            log.removeHandler(handler)
+
+
+def run_flow(module: str, name: str, **parameters: Any) -> Any:
+    """Runs a flow of `diagnose.flows` against a server, with progress in place of Prefect's logs."""
+    from diagnose.service.connection import connect
+
+    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
+    with showing_progress():
+        wait = connect()
+        flow = getattr(import_module(f"diagnose.flows.{module}"), name)
+        wait()
+        return flow(**parameters)

@@ -1,0 +1,1 @@
+"""Sources, image and table readers, scenarios and corruptions."""

@@ -1,0 +1,80 @@
+"""The sets that one round works on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from diagnose.data.images import positions
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Images with targets. With n classes, target n is OOD."""
+
+    ids: np.ndarray
+    targets: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What is known of some images. An off-target image has a class, but comes from another site."""
+
+    ids: np.ndarray
+    targets: np.ndarray
+    on_target: np.ndarray
+
+    def where(self, index: np.ndarray) -> "Answers":
+        return Answers(self.ids[index], self.targets[index], self.on_target[index])
+
+    def about(self, ids: np.ndarray) -> "Answers":
+        order = np.argsort(self.ids)
+        return self.where(order[positions(self.ids[order], ids)])
+
+    def joined(self, other: "Answers") -> "Answers":
+        return Answers(*(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def examples(self) -> Examples:
+        order = np.argsort(self.ids)
+        return Examples(self.ids[order], self.targets[order])
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Every image that may be trained on or picked."""
+
+    ids: np.ndarray  # sorted
+    series: np.ndarray | None = None  # one number for all images of a series
+    withheld: np.ndarray | None = None  # ids that are not to be offered
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """All that a learner and a strategy may see. It holds no label of a pool image."""
+
+    labeled: Examples
+    query: Examples
+    private: Examples
+    known_id: np.ndarray  # ids of all images known to be on target
+    pool: np.ndarray  # sorted ids
+    pool_series: np.ndarray | None
+
+
+def build_dataset(corpus: Corpus, answers: Answers, fixed_query: Examples | None = None) -> Dataset:
+    """Q is the labelled on-target images, unless `fixed_query` gives examples of the target that are not trained on."""
+    on_target = answers.where(answers.on_target).examples()
+    query = on_target if fixed_query is None else fixed_query
+    in_pool = np.ones(len(corpus.ids), bool)
+    for ids in (answers.ids, query.ids, corpus.withheld):
+        if ids is not None:
+            in_pool[positions(corpus.ids, ids)] = False
+    return Dataset(
+        labeled=answers.examples(),
+        query=query,
+        private=answers.where(~answers.on_target).examples(),
+        known_id=np.union1d(on_target.ids, query.ids),
+        pool=corpus.ids[in_pool],
+        pool_series=None if corpus.series is None else corpus.series[in_pool],
+    )

@@ -1,0 +1,69 @@
+"""Synthetic CT-like slices. No real anatomy is in them: they exist so that everything runs offline."""
+
+from functools import cache
+
+import numpy as np
+
+CLASSES = ("liver", "kidney", "spleen", "bladder")
+AXIAL, CORONAL, SAGITTAL = range(3)
+_COUNTS = {"train": (2000, 600, 600), "val": (200, 0, 0), "test": (600, 0, 0)}
+
+# An organ is an ellipse (half-axes) with a bite (centre, radius) taken out of it, at a mean brightness.
+_ORGANS = (
+    ((0.50, 0.36), (0.42, 0.36, 0.36), 0.60),
+    ((0.28, 0.42), (0.22, 0.00, 0.17), 0.70),
+    ((0.36, 0.48), (-0.30, 0.00, 0.40), 0.64),
+    ((0.36, 0.32), (0.00, 0.00, 0.00), 0.56),
+)
+
+
+def phantom_slice(organ: int, view: int, random: np.random.Generator, size: int = 28) -> tuple[np.ndarray, np.ndarray]:
+    """A uint8 slice and its mask (0 background, 1 the organ, 2 bone)."""
+    y, x = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]
+
+    def ellipse(u: np.ndarray, v: np.ndarray, width: float, height: float) -> np.ndarray:
+        edge = (1 - np.hypot(u / width, v / height)) * min(width, height) * size
+        return (1 + np.tanh(edge)) / 2
+
+    def paint(shape: np.ndarray, brightness: float) -> None:
+        canvas[:] += shape * (brightness - canvas)
+
+    canvas = np.zeros((size, size))
+    width, height = ((0.98, 0.86), (0.90, 3.0), (0.70, 3.0))[view] * random.uniform(0.92, 1.08, 2)
+    body = ellipse(x, y, width, height)
+    paint(body, random.uniform(0.28, 0.38))
+    for _ in range(random.integers(1, 4)):
+        u, v = random.uniform(-0.7, 0.7, 2)
+        paint(body * ellipse(x - u, y - v, *random.uniform(0.07, 0.16, 2)), random.uniform(0.05, 0.65))
+
+    axes, (bite_u, bite_v, bite), brightness = _ORGANS[organ]
+    turn, zoom, (shift_x, shift_y) = random.normal(0, 0.45), random.uniform(0.8, 1.2), random.normal(0, 0.11, 2)
+    moved_x, moved_y = (x - shift_x) / zoom, (y + 0.1 - shift_y) / zoom / (1, 1.3, 1.3)[view]
+    u, v = moved_x * np.cos(turn) + moved_y * np.sin(turn), moved_y * np.cos(turn) - moved_x * np.sin(turn)
+    shape = body * ellipse(u, v, *axes * random.uniform(0.88, 1.12, 2))
+    if bite:
+        shape *= 1 - ellipse(u - bite_u, v - bite_v, bite, bite)
+    paint(shape, brightness + random.normal(0, 0.06))
+
+    if view == AXIAL:
+        bone = ellipse(x - random.normal(0, 0.04), y - 0.66, 0.17, 0.15)
+    else:
+        column = ellipse(x - (-0.62, 0.52)[view - 1], y, 0.13, 3.0)
+        bone = column * (np.sin(y * 12 + random.uniform(0, 2 * np.pi)) > -0.4)
+    paint(bone, 0.95)
+    noisy = canvas + body * random.normal(0, random.uniform(0.02, 0.06), canvas.shape)
+    mask = np.where(bone > 0.5, 2, shape > 0.5)
+    return (noisy.clip(0, 1) * 255).round().astype(np.uint8), mask.astype(np.uint8)
+
+
+@cache
+def phantom_arrays() -> dict[str, np.ndarray]:
+    """The whole set in MedMNIST's layout, with `view` and `masks` beside the labels."""
+    random, arrays = np.random.default_rng(0), {}
+    for split, counts in _COUNTS.items():
+        views = np.repeat(np.arange(3), counts)
+        labels = np.arange(len(views)) % len(CLASSES)
+        images, masks = zip(*(phantom_slice(*case, random) for case in zip(labels, views, strict=True)), strict=True)
+        columns = {"images": np.stack(images), "masks": np.stack(masks), "labels": labels[:, None], "view": views}
+        arrays |= {f"{split}_{name}": values for name, values in columns.items()}
+    return arrays

@@ -1,0 +1,164 @@
+"""Draws a scenario's start set, pool and test set."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from diagnose.data.catalog import open_source
+from diagnose.data.corruptions import corrupt
+from diagnose.data.dataset import Answers, Corpus, Examples
+from diagnose.data.images import ArrayImages, id_array, image_id
+from diagnose.data.scenario import OodSubset, Scenario, Subset
+from diagnose.data.sources import Source
+from diagnose.errors import UserError
+
+
+@dataclass(frozen=True)
+class Split:
+    classes: list[str]
+    images: ArrayImages
+    corpus: Corpus
+    start: Answers
+    fixed_query: Examples | None
+    truth: Answers  # of the whole corpus: only the simulated reader and the oracle may look
+    test: Examples
+    validation: Examples  # ID images outside all other sets, for developing a method without the test set
+
+
+def draw_split(scenario: Scenario, data_dir: Path, seed: int) -> Split:
+    """All sets are disjoint by image content. A group that has a test image has no image in any other set."""
+    return _Draw(scenario, data_dir, seed).split()
+
+
+class _Draw:
+    def __init__(self, scenario: Scenario, data_dir: Path, seed: int) -> None:
+        self.scenario, self.random = scenario, np.random.default_rng(seed)
+        self.sources = {name: open_source(name, data_dir) for name in scenario.sources}
+        self.source = self.sources[scenario.id.source]
+        self.free = {name: np.ones(source.size("train"), bool) for name, source in self.sources.items()}
+        self.pixels: dict[str, np.ndarray] = {}
+        train_labels = self.source.column("train", "labels")[_matching(self.source, "train", scenario.id)]
+        self.labels = scenario.id.labels or np.unique(train_labels).tolist()
+        self.classes = scenario.classes or [str(label) for label in self.labels]
+        if len(self.labels) < 2 or len(self.classes) != len(self.labels):
+            raise UserError(
+                f"Scenario {scenario.name} has {len(self.labels)} ID labels and {len(self.classes)} class names. "
+                "It needs two or more, and one name each: check id.labels, id.where and classes."
+            )
+        self.shape = self.source.images("train", np.arange(1)).shape[1:]
+
+    def split(self) -> Split:
+        scenario, name = self.scenario, self.scenario.id.source
+        test = self._take(
+            scenario.id, "test", self._per_class(self._rows(scenario.id, "test"), "test", scenario.test_per_class)
+        )
+        if not len(test.ids):
+            raise UserError(f"{name} has no test image of scenario {scenario.name}'s ID classes.")
+        self.free[name] &= ~self._in_groups("train", "test", np.ones(self.source.size("test"), bool))
+        outside_test = self.free[name].copy()
+        reserved = self._per_class(self._rows(scenario.id, "train"), "train", None, scenario.id.share)
+        start = self._draw(scenario.id, scenario.start_per_class, "start_per_class", reserved)
+        pool = self._draw(scenario.id, scenario.pool_per_class, None, reserved)
+        spare, used = self._rows(scenario.id, "train"), outside_test & ~self.free[name]
+        if scenario.id.share < 1:
+            self.free[name][reserved] = False
+        truth = start.joined(pool)
+        for subset in scenario.ood:
+            truth = truth.joined(self._ood(subset))
+        validation = self._validation(spare, used)
+        ids = sorted(self.pixels)
+        return Split(
+            classes=self.classes,
+            images=ArrayImages(id_array(ids), np.stack([self.pixels[key] for key in ids])),
+            corpus=Corpus(np.sort(truth.ids)),
+            start=start,
+            fixed_query=None,
+            truth=truth,
+            test=test.examples(),
+            validation=validation.examples(),
+        )
+
+    def _rows(self, subset: Subset, split: str) -> np.ndarray:
+        """The subset's rows that no set has taken, shuffled."""
+        keep = _matching(self.sources[subset.source], split, subset)
+        return self.random.permutation(np.flatnonzero(keep & self.free[subset.source] if split == "train" else keep))
+
+    def _per_class(self, rows: np.ndarray, split: str, most: int | None, share: float = 1.0) -> np.ndarray:
+        labels = self.source.column(split, "labels")[rows]
+        by_class = [rows[labels == label] for label in self.labels]
+        return np.concatenate([members[: math.ceil(share * len(members))][:most] for members in by_class])
+
+    def _draw(self, subset: Subset, per_class: int | None, exact_key: str | None, rows: np.ndarray) -> Answers:
+        """Up to `per_class` ID images a class; exactly that many if `exact_key` names the setting."""
+        chosen = self._per_class(rows[self.free[subset.source][rows]], "train", per_class)
+        if exact_key and per_class:
+            labels = self.source.column("train", "labels")[chosen]
+            for label, name in zip(self.labels, self.classes, strict=True):
+                if (found := int((labels == label).sum())) < per_class:
+                    raise UserError(f"{exact_key} is {per_class}, but class {name} has only {found} images for it.")
+        return self._take(subset, "train", chosen)
+
+    def _take(self, subset: Subset, split: str, rows: np.ndarray) -> Answers:
+        source = self.sources[subset.source]
+        if split == "train":
+            self.free[subset.source][rows] = False
+        targets = [self.labels.index(label) for label in source.column(split, "labels")[rows]]
+        return self._register(list(source.images(split, rows)), targets, on_target=True)
+
+    def _ood(self, subset: OodSubset) -> Answers:
+        source, rows = self.sources[subset.source], self._rows(subset, "train")
+        count = subset.count or len(rows)
+        if not len(rows) or (count > len(rows) and not subset.corrupt):
+            raise UserError(f"An ood entry asks for {count or 'all'} images of {subset.source}; {len(rows)} are left.")
+        variants = np.zeros(count, int)
+        if subset.corrupt:
+            drawn = self.random.choice(len(rows) * math.ceil(count / len(rows)), count, replace=False)
+            variants, rows = drawn // len(rows), rows[drawn % len(rows)]
+        self.free[subset.source][rows[:count]] = False
+        images = [self._conform(pixels) for pixels in source.images("train", rows[:count])]
+        if subset.corrupt:
+            images = [corrupt(pixels, int(variant)) for pixels, variant in zip(images, variants, strict=True)]
+        return self._register(images, [len(self.classes)] * count, on_target=False)
+
+    def _validation(self, spare: np.ndarray, used: np.ndarray) -> Answers:
+        subset = self.scenario.id
+        spare = spare[~self._in_groups("train", "train", used)[spare]]
+        official = self._rows(subset, "val")
+        official = official[~self._in_groups("val", "train", used)[official]]
+        most = self.scenario.test_per_class or 300
+        return self._take(subset, "train", self._per_class(spare, "train", most)).joined(
+            self._take(subset, "val", self._per_class(official, "val", most))
+        )
+
+    def _in_groups(self, split: str, other: str, members: np.ndarray) -> np.ndarray:
+        """Which rows of `split` share a group with the `members` of the `other` split."""
+        group = self.scenario.id.group
+        if group is None:
+            return np.zeros(self.source.size(split), bool)
+        return np.isin(self.source.column(split, group), self.source.column(other, group)[members])
+
+    def _conform(self, pixels: np.ndarray) -> np.ndarray:
+        if pixels.shape == self.shape:
+            return pixels
+        picture = Image.fromarray(pixels).convert("RGB" if len(self.shape) == 3 else "L")
+        return np.asarray(picture.resize((self.shape[1], self.shape[0]), Image.Resampling.BILINEAR))
+
+    def _register(self, images: list[np.ndarray], targets: list[int], on_target: bool) -> Answers:
+        """Drops any image whose pixels an earlier set holds."""
+        kept = {}
+        for pixels, target in zip(map(self._conform, images), targets, strict=True):
+            if (key := image_id(pixels)) not in self.pixels:
+                self.pixels[key], kept[key] = pixels, target
+        return Answers(id_array(list(kept)), np.array(list(kept.values()), np.int64), np.full(len(kept), on_target))
+
+
+def _matching(source: Source, split: str, subset: Subset) -> np.ndarray:
+    keep = np.ones(source.size(split), bool)
+    if subset.labels is not None:
+        keep &= np.isin(source.column(split, "labels"), subset.labels)
+    for column, values in subset.where.items():
+        keep &= np.isin(source.column(split, column).astype(str), [str(value) for value in values])
+    return keep

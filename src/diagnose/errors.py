@@ -1,0 +1,28 @@
+"""The error that a user can mend, and helpers that word it."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+
+class UserError(ValueError):
+    """A mistake in the user's input. The message names the cause and the mend. It is never retried."""
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    """The valid name that looks most like `name`."""
+    folded = {option.casefold(): option for option in valid}
+    return folded[get_close_matches(name.casefold(), folded, n=1, cutoff=0)[0]]
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> UserError:
+    options = list(valid)
+    return UserError(
+        f"Unknown {kind} {name!r}. Did you mean {nearest(name, options)!r}? Choose from: {', '.join(options)}."
+    )
+
+
+def bullets(lines: Sequence[str], most: int = 20) -> str:
+    shown = [f"  - {line}" for line in lines[:most]]
+    if len(lines) > most:
+        shown.append(f"  ... and {len(lines) - most} more")
+    return "\n".join(shown)

@@ -1,0 +1,1 @@
+"""The labelling page and Label Studio files."""

@@ -1,0 +1,95 @@
+"""Encoders. Each takes [n, 3, h, w] in 0..1 and returns the map of every stage."""
+
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from diagnose.errors import UserError
+from diagnose.learning.weights import Pretrained
+
+
+class Encoder(nn.Module):
+    widths: list[int]  # channels of each stage
+
+
+class ResNet18(Encoder):
+    """The paper's network. Up to 64 px it has a 3×3 stem and no max-pool."""
+
+    def __init__(self, width: int, size: int) -> None:
+        super().__init__()
+        self.widths = [width, width, 2 * width, 4 * width, 8 * width]
+        stem = _convolution(3, width, 3, 1) if size <= 64 else _convolution(3, width, 7, 2)
+        self.stages = nn.ModuleList([nn.Sequential(stem, nn.ReLU(True), *[nn.MaxPool2d(3, 2, 1)] * (size > 64))])
+        for before, after in zip(self.widths, self.widths[1:], strict=False):
+            self.stages.append(nn.Sequential(_Block(before, after), _Block(after, after)))
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        maps = [images * 2 - 1]
+        for stage in self.stages:
+            maps.append(stage(maps[-1]))
+        return maps[1:]
+
+
+class _Block(nn.Module):
+    def __init__(self, before: int, after: int) -> None:
+        super().__init__()
+        stride = after // before
+        self.body = nn.Sequential(
+            _convolution(before, after, 3, stride), nn.ReLU(True), _convolution(after, after, 3, 1)
+        )
+        self.shortcut = nn.Identity() if stride == 1 else _convolution(before, after, 1, stride)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return (self.body(maps) + self.shortcut(maps)).relu_()
+
+
+def _convolution(before: int, after: int, kernel: int, stride: int) -> nn.Module:
+    return nn.Sequential(nn.Conv2d(before, after, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(after))
+
+
+class TimmEncoder(Encoder):
+    """Any timm model, with the normalisation that its weights were trained with."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, name: str, size: int, weights: str | None = None) -> None:
+        import timm
+
+        super().__init__()
+        if not timm.is_model(name):
+            raise UserError(f"timm has no model {name!r}.")
+        config = timm.get_pretrained_cfg(name)
+        options: dict[str, Any] = {"img_size": size} if config.fixed_input_size else {}
+        if weights:
+            options |= {"pretrained": True, "pretrained_cfg_overlay": {"file": weights, "custom_load": False}}
+        try:
+            self.model: Any = timm.create_model(name, num_classes=0, **options)
+            if not hasattr(self.model, "forward_intermediates"):
+                self.model = timm.create_model(name, features_only=True, **options)
+            self.register_buffer("mean", torch.tensor(config.mean).view(1, -1, 1, 1))
+            self.register_buffer("deviation", torch.tensor(config.std).view(1, -1, 1, 1))
+            with torch.no_grad():
+                self.widths = [stage.shape[1] for stage in self.eval()(torch.zeros(1, 3, size, size))]
+        except SafetensorError:
+            raise UserError(f"{weights} is truncated or is no safetensors file. Fetch it again.") from None
+        except (RuntimeError, AssertionError) as error:
+            raise UserError(
+                f"{name} does not work at {size} px with the weights {weights} ({str(error).splitlines()[0]}). "
+                "Check the encoder's name, its weights and the input size."
+            ) from None
+
+    @classmethod
+    def load(cls, pretrained: Pretrained) -> "TimmEncoder":
+        return cls(pretrained.name, pretrained.size, pretrained.path)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        normalised = (images - self.mean) / self.deviation
+        if not hasattr(self.model, "forward_intermediates"):
+            return self.model(normalised)
+        final, maps = self.model.forward_intermediates(normalised)
+        # EfficientNet and its kin widen the last stage once more before their head.
+        widened = final.ndim == 4 and final.shape[2:] == maps[-1].shape[2:] and final.shape[1] != maps[-1].shape[1]
+        return [*maps, final] if widened else maps

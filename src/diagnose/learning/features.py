@@ -1,0 +1,107 @@
+"""Pretrained features, computed once for each image and kept in shards."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from diagnose.data.images import ID_DTYPE, Images, id_list, positions
+from diagnose.files import digest_json, replacing
+from diagnose.learning.encoders import TimmEncoder
+from diagnose.learning.networks import run_batches, stage_means
+from diagnose.learning.weights import Pretrained
+from diagnose.matrices import new_matrix
+from diagnose.progress import working
+
+SHARD_SIZE = 1024
+
+
+@dataclass(frozen=True)
+class Features:
+    """Standardised features of unit length."""
+
+    ids: np.ndarray  # sorted
+    matrix: np.ndarray
+    mean: np.ndarray
+    deviation: np.ndarray
+
+    def of(self, ids: np.ndarray) -> np.ndarray:
+        return np.asarray(self.matrix[positions(self.ids, ids)])
+
+
+class FeatureCache:
+    """Raw features by image id. Shards are written whole and never changed, so processes can share the folder."""
+
+    def __init__(self, root: Path, pretrained: Pretrained, images: Images, device: torch.device) -> None:
+        self.folder = root / digest_json([pretrained.key, images.rendering, device.type])
+        self.pretrained, self.images, self.device = pretrained, images, device
+
+    def missing(self, ids: np.ndarray) -> np.ndarray:
+        known = np.zeros(len(ids), bool)
+        for _, _, wanted in self._matches(ids):
+            known[wanted] = True
+        return ids[~known]
+
+    def compute(self, ids: np.ndarray) -> None:
+        for start in range(0, len(ids), SHARD_SIZE):
+            working(f"Computing features: {start:,} of {len(ids):,} new images")
+            part, encoder = ids[start : start + SHARD_SIZE], _encoder(self.pretrained, self.device)
+            shard = np.empty(len(part), [("id", ID_DTYPE), ("features", np.float32, (sum(encoder.widths),))])
+            batches = run_batches(encoder.means, self.images, part, self.pretrained.size, self.device)
+            shard["id"], shard["features"] = part, np.concatenate(list(batches))
+            with replacing(self.folder / f"{digest_json(id_list(part))}.npy") as stream:
+                np.save(stream, shard)
+
+    def read(self, ids: np.ndarray) -> np.ndarray:
+        """Raw features in the order of the sorted `ids`, computing those that are missing."""
+        self.compute(self.missing(ids))
+        matrix, filled = None, np.zeros(len(ids), bool)
+        for shard, rows, wanted in self._matches(ids):
+            if matrix is None:
+                matrix = new_matrix(len(ids), shard["features"].shape[1], self.folder)
+            matrix[wanted], filled[wanted] = shard["features"][rows], True
+        if matrix is None or not filled.all():
+            raise OSError(f"Features vanished from {self.folder} while they were read.")
+        return matrix
+
+    def _matches(self, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        for path in sorted(self.folder.glob("*.npy")):
+            with suppress(ValueError, EOFError, FileNotFoundError):  # a damaged shard is a missing one
+                shard = np.load(path, mmap_mode="r")
+                held = np.array(shard["id"])
+                where = np.searchsorted(ids, held).clip(max=len(ids) - 1)
+                if len(rows := np.flatnonzero(ids[where] == held)):
+                    yield shard, rows, where[rows]
+
+
+def standardised_features(cache: FeatureCache, ids: np.ndarray, like: Features | None = None) -> Features:
+    """Standardised over these images, or as `like` was."""
+    matrix = cache.read(ids)
+    blocks = [matrix[start : start + 4096] for start in range(0, len(matrix), 4096)]
+    if like is None:
+        mean = np.sum([block.sum(0, dtype=np.float64) for block in blocks], 0) / len(ids)
+        spread = np.sqrt(np.sum([np.square(block - mean).sum(0) for block in blocks], 0) / len(ids))
+        # The floor keeps a channel that is silent here from swamping the others on a new image.
+        mean, deviation = mean.astype(np.float32), np.maximum(spread, 0.02 * spread.mean() + 1e-6).astype(np.float32)
+    else:
+        mean, deviation = np.array(like.mean), np.array(like.deviation)
+    for block in blocks:
+        block -= mean
+        block /= deviation
+        block /= np.linalg.norm(block, axis=1, keepdims=True).clip(min=1e-12)
+    return Features(ids, matrix, mean, deviation)
+
+
+class _MeansEncoder(TimmEncoder):
+    def means(self, images: torch.Tensor) -> torch.Tensor:
+        return stage_means(self(images))
+
+
+@lru_cache(maxsize=1)
+def _encoder(pretrained: Pretrained, device: torch.device) -> _MeansEncoder:
+    encoder = _MeansEncoder(pretrained.name, pretrained.size, pretrained.path)
+    return encoder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

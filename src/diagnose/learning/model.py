@@ -1,0 +1,86 @@
+"""A trained classifier, and what it makes of images."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from diagnose.data.images import Images, positions
+from diagnose.learning.encoders import ResNet18, TimmEncoder
+from diagnose.learning.features import Features
+from diagnose.learning.networks import LinearHead, Network, StagesHead, run_batches
+from diagnose.learning.settings import SCRATCH_WIDTHS
+from diagnose.learning.weights import Pretrained
+from diagnose.matrices import new_matrix
+
+
+@dataclass(frozen=True)
+class Model:
+    """It has one output a class and a last one for OOD. A probe's weights are only its head's."""
+
+    learner: str
+    encoder: str
+    input_size: int
+    outputs: int
+    weights: dict[str, np.ndarray]
+    encoder_digest: str | None = None  # of a probe's pretrained weights
+
+    def network(self, pretrained: Pretrained | None = None) -> Network:
+        if self.learner == "scratch":
+            network = scratch_network(self.encoder, self.input_size, self.outputs)
+        else:
+            frozen = pretrained.path if pretrained and self.learner == "probe" else None
+            encoder = TimmEncoder(self.encoder, self.input_size, frozen)
+            network = Network(encoder, StagesHead(sum(encoder.widths), self.outputs))
+        state = {name: torch.tensor(values) for name, values in self.weights.items()}
+        network.load_state_dict({**network.encoder.state_dict(prefix="encoder."), **state})
+        return network.eval()
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """A model's last features and its logits."""
+
+    ids: np.ndarray  # sorted
+    features: np.ndarray
+    logits: np.ndarray
+
+    def rows(self, ids: np.ndarray) -> np.ndarray:
+        return positions(self.ids, ids)
+
+
+def scratch_network(encoder_name: str, size: int, outputs: int) -> Network:
+    encoder = ResNet18(SCRATCH_WIDTHS[encoder_name], size)
+    return Network(encoder, LinearHead(encoder.widths[-1], outputs))
+
+
+def network_weights(network: torch.nn.Module) -> dict[str, np.ndarray]:
+    return {name: values.cpu().contiguous().numpy().copy() for name, values in network.state_dict().items()}
+
+
+def embed(
+    model: Model,
+    ids: np.ndarray,
+    images: Images,
+    features: Features | None,
+    device: torch.device,
+    scratch: Path | None = None,
+) -> Outputs:
+    """The outputs for the sorted `ids`. A probe takes `features` of those same images, and shares their matrix."""
+    weight, bias = (torch.tensor(model.weights[f"head.linear.{name}"]).double() for name in ("weight", "bias"))
+    if model.learner == "probe":
+        assert features is not None and np.array_equal(features.ids, ids)
+        matrix = features.matrix
+    else:
+        network = model.network().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        matrix, done = new_matrix(len(ids), weight.shape[1], scratch), 0
+        for batch in run_batches(
+            lambda pixels: network.head.features(network.encoder(pixels)), images, ids, model.input_size, device
+        ):
+            matrix[done : done + len(batch)] = batch
+            done += len(batch)
+    logits = np.empty((len(ids), model.outputs), np.float32)
+    for start in range(0, len(ids), 512):
+        logits[start : start + 512] = (torch.tensor(matrix[start : start + 512]).double() @ weight.T + bias).numpy()
+    return Outputs(ids, matrix, logits)

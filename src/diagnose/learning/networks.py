@@ -1,0 +1,80 @@
+"""An encoder with a head, and running one over many images."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from diagnose.data.images import Images, read_squares
+from diagnose.learning.encoders import Encoder
+
+
+class Network(nn.Module):
+    def __init__(self, encoder: Encoder, head: nn.Module) -> None:
+        super().__init__()
+        self.encoder, self.head = encoder, head
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.encoder(images))
+
+
+def stage_means(maps: list[Tensor]) -> Tensor:
+    return torch.cat([stage.mean((2, 3)) for stage in maps], 1).float()
+
+
+class LinearHead(nn.Module):
+    """A linear layer on the mean of the last stage."""
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(width, outputs)
+
+    def features(self, maps: list[Tensor]) -> Tensor:
+        return stage_means(maps[-1:])
+
+    def forward(self, maps: list[Tensor]) -> Tensor:
+        features = self.features(maps)
+        with torch.autocast(features.device.type, enabled=False):
+            return self.linear(features)
+
+
+class StagesHead(LinearHead):
+    """A linear layer on the means of all stages, standardised and scaled to unit length."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__(width, outputs)
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("deviation", torch.ones(width))
+
+    def features(self, maps: list[Tensor]) -> Tensor:
+        return nn.functional.normalize((stage_means(maps) - self.mean) / self.deviation)
+
+
+def to_tensor(pixels: np.ndarray, device: torch.device) -> Tensor:
+    """uint8 [n, h, w, c] as uint8 [n, c, h, w] on the device, channels last in memory."""
+    return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2)
+
+
+def run_batches(
+    function: Callable[[Tensor], Tensor], images: Images, ids: np.ndarray, size: int, device: torch.device
+) -> Iterator[np.ndarray]:
+    """`function` of each batch. The next batches are read meanwhile. All are padded to one size, so that an image's
+    result does not depend on the company it is in."""
+    batch = int(np.clip(400_000 // size**2, 4, 128)) * (1 if device.type == "cpu" else 8)
+    starts = range(0, len(ids), batch)
+    with ThreadPoolExecutor(2) as readers:
+        ahead = deque(readers.submit(read_squares, images, ids[start : start + batch], size) for start in starts[:3])
+        for start in starts:
+            pixels = ahead.popleft().result()
+            if len(later := ids[start + 3 * batch : start + 4 * batch]):
+                ahead.append(readers.submit(read_squares, images, later, size))
+            padded = np.pad(pixels, [(0, batch - len(pixels)), (0, 0), (0, 0), (0, 0)])
+            with torch.inference_mode():
+                result = function(to_tensor(padded, device) / 255)[: len(pixels)].cpu().numpy()
+            yield result

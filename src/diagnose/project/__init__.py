@@ -1,0 +1,1 @@
+"""Round state, the blob store, labels and history."""

@@ -1,0 +1,1 @@
+"""Curves, penalty matrices and contact sheets."""

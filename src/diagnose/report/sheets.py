@@ -1,0 +1,46 @@
+"""Contact sheets."""
+
+import base64
+import io
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from diagnose.data.images import square
+
+MAX_TILES = 300
+_MARK = "#E69F00"
+
+
+def contact_sheet(
+    pictures: Sequence[np.ndarray],
+    captions: Sequence[str] | None = None,
+    marked: Sequence[bool] | None = None,
+    *,
+    tile: int = 112,
+    columns: int = 10,
+) -> bytes:
+    """A PNG of the first `MAX_TILES` pictures. A marked one gets an orange frame and a corner flag."""
+    pictures = pictures[:MAX_TILES]
+    gap, caption_height = max(2, tile // 28), 16 if captions else 0
+    width, height = tile + gap, tile + gap + caption_height
+    rows = max(1, math.ceil(len(pictures) / columns))
+    sheet = Image.new("RGB", (min(columns, max(1, len(pictures))) * width + gap, rows * height + gap), "white")
+    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(11)
+    for number, pixels in enumerate(pictures):
+        left, top = gap + number % columns * width, gap + number // columns * height
+        sheet.paste(Image.fromarray(square(pixels, tile)), (left, top))
+        if marked and marked[number]:
+            draw.rectangle((left, top, left + tile - 1, top + tile - 1), outline=_MARK, width=gap)
+            draw.polygon([(left, top), (left + tile // 3, top), (left, top + tile // 3)], fill=_MARK)
+        if captions:
+            draw.text((left, top + tile + 2), captions[number][: tile // 5], "black", font)
+    buffer = io.BytesIO()
+    sheet.save(buffer, "PNG", compress_level=3)
+    return buffer.getvalue()
+
+
+def data_url(png: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(png).decode()

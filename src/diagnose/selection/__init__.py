@@ -1,0 +1,1 @@
+"""Embeddings, the kernel, set functions and strategies."""

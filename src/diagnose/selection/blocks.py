@@ -1,0 +1,46 @@
+"""Work on a large matrix one block of rows at a time."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+_ONEDNN_MIN_WORK = 1 << 24
+
+
+def block_rows(device: torch.device) -> int:
+    """A CPU block stays in cache; a GPU block is large enough to hide the launches."""
+    return 2048 if device.type == "cpu" else 1 << 17
+
+
+def in_blocks(count: int, compute: Callable[[slice], Tensor], device: torch.device, size: int | None = None) -> Tensor:
+    """`compute` over consecutive slices, joined. A block that runs out of GPU memory is halved and tried again."""
+    size = size or block_rows(device)
+    result, start = None, 0
+    while start < count or result is None:
+        part = slice(start, min(start + size, count))
+        try:
+            values = compute(part)
+        except torch.OutOfMemoryError:
+            if size == 1:
+                raise
+            size //= 2
+            continue
+        if result is None:
+            if part.stop == count:
+                return values
+            result = values.new_empty((count, *values.shape[1:]))
+        result[part], start = values, part.stop
+    return result
+
+
+def inner(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right.T`. Large float32 products go to oneDNN, since MKL is slow on AMD processors."""
+    if (
+        left.device.type == "cpu"
+        and left.dtype == right.dtype == torch.float32
+        and left.numel() * len(right) >= _ONEDNN_MIN_WORK
+        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    ):
+        return torch.ops.mkldnn._linear_pointwise(left.contiguous(), right.contiguous(), None, "none", [], "")
+    return left @ right.T

@@ -1,0 +1,91 @@
+"""Selection inside a round: from a dataset and a model's outputs to the ids of a batch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from diagnose.data.dataset import Dataset
+from diagnose.learning.model import Outputs
+from diagnose.selection.batch import Batch
+from diagnose.selection.embedding import Embedding, as_tensor
+from diagnose.selection.strategy import Inputs, Need, Strategy
+
+FROM_MODEL = ~Need.TRUTH
+
+
+@dataclass(frozen=True)
+class Selection:
+    ids: np.ndarray
+    gains: list[float]
+    reasons: list[str]
+    notes: list[str]
+
+
+def needs_outputs(strategy: type[Strategy] | Strategy) -> bool:
+    return bool(strategy.needs & FROM_MODEL)
+
+
+def gather_inputs(
+    strategy: Strategy,
+    dataset: Dataset,
+    outputs: Outputs | None,
+    device: torch.device,
+    *,
+    p_id: np.ndarray | None = None,
+    is_id: np.ndarray | None = None,
+) -> Inputs:
+    """`p_id` and `is_id` are in the order of the pool."""
+    wants_logits = strategy.needs & (Need.PROBABILITIES | Need.GRADIENTS | Need.KERNEL)
+    storage = None if outputs is None else as_tensor(outputs.features).to(device)
+
+    def embedding(ids: np.ndarray, targets: np.ndarray | None = None) -> Embedding:
+        labels = None if targets is None else np.array(targets)
+        if outputs is None:
+            return Embedding.from_features(torch.zeros(len(ids), 1, device=device), labels)
+        rows = outputs.rows(ids)
+        if wants_logits:
+            return Embedding.from_gradients(storage, outputs.logits[rows], labels, rows=rows)
+        return Embedding.from_features(storage, labels, rows=rows)
+
+    labeled = [embedding(part.ids, part.targets) for part in (dataset.query, dataset.private, dataset.labeled)]
+    per_image = [
+        None if values is None else torch.tensor(values, device=device) for values in (p_id, is_id, dataset.pool_series)
+    ]
+    return Inputs(embedding(dataset.pool), *labeled, *per_image)  # type: ignore[arg-type]
+
+
+def build_kernel(strategy: Strategy, inputs: Inputs) -> dict[str, np.ndarray]:
+    kernel = strategy.build_kernel(inputs) if len(inputs.pool) else {}
+    return {name: values.cpu().numpy() for name, values in kernel.items()}
+
+
+def select_batch(
+    strategy: Strategy,
+    dataset: Dataset,
+    inputs: Inputs,
+    kernel: dict[str, np.ndarray],
+    budget: int,
+    seed: int,
+    series_cap: int | None = None,
+) -> Selection:
+    # Ties follow the ids' own bytes, so they do not move when other images come or go.
+    keys = np.array(dataset.pool).view([("letter", "S1"), ("key", "<u8"), ("rest", "S12")])["key"]
+    batch = Batch(
+        len(dataset.pool),
+        budget,
+        seed,
+        pool=inputs.pool if needs_outputs(strategy) else None,
+        keys=keys,
+        groups=dataset.pool_series,
+        group_cap=series_cap,
+    )
+    if not batch.full:
+        tensors = {name: torch.tensor(values, device=inputs.pool.device) for name, values in kernel.items()}
+        strategy.pick(inputs, batch, tensors)
+    picks = batch.result()
+    return Selection(np.array(dataset.pool[picks.indices]), picks.gains.tolist(), picks.reasons, picks.notes)
+
+
+def round_seed(seed: int, round_number: int) -> int:
+    return int(np.random.SeedSequence([seed, round_number]).generate_state(1)[0])

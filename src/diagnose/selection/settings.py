@@ -1,0 +1,20 @@
+"""Settings of a selection."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from diagnose.config import Settings
+
+
+class SelectionSettings(Settings):
+    """How a strategy measures similarity and searches. A strategy ignores the settings that it has no use for."""
+
+    embedding: Literal["gradients", "features"] = Field("gradients", description="What the kernel compares.")
+    similarity: Literal["cosine", "shifted"] = Field("cosine", description="The cosine S, or (S + 1) / 2.")
+    eta: float = Field(1.0, ge=0, description="η: scales similarity to the labelled ID images.")
+    nu: float = Field(1.0, ge=0, description="ν: scales similarity to the labelled OOD images.")
+    ridge: float = Field(1.0, ge=0, description="λ: added to the diagonal of the log-determinant kernel.")
+    optimizer: Literal["exact", "stochastic"] = Field("exact", description="Exact or stochastic greedy.")
+    epsilon: float = Field(0.01, gt=0, lt=1, description="Stochastic greedy's slack: smaller looks at more images.")
+    engine: Literal["torch", "submodlib"] = Field("torch", description="submodlib is a slow reference.")

@@ -1,0 +1,1 @@
+"""One strategy, or one family, a module."""

@@ -1,0 +1,41 @@
+"""The facility-location measures of DIAGNOSE: picks that represent the part of the pool that looks ID."""
+
+import torch
+
+from diagnose.selection.batch import Batch
+from diagnose.selection.coverage import Coverage
+from diagnose.selection.greedy import lazy_greedy, stochastic_greedy
+from diagnose.selection.measures import InformationMeasure, Sets
+from diagnose.selection.strategy import Inputs, Kernel
+
+
+class FLCMI(InformationMeasure):
+    """`Σ_i max(min(max_{j∈A} S_ij, η·max_{q∈Q} S_iq) − max(0, ν·max_{p∈P} S_ip), 0)`."""
+
+    family = "facility"
+
+    def build_kernel(self, inputs: Inputs) -> Kernel:
+        sets = self.sets(inputs)
+        low = sets.pool.nearest(sets.private).clamp(min=0) * self.settings.nu
+        if not len(sets.query):
+            return {"low": low, "high": torch.full_like(low, torch.inf)}
+        return {"low": low, "high": sets.pool.nearest(sets.query) * self.settings.eta}
+
+    def maximize(self, sets: Sets, batch: Batch, kernel: Kernel, reason: str) -> None:
+        coverage = Coverage(sets.pool, sets.pool, kernel["low"], kernel["high"])
+        if self.settings.optimizer == "stochastic":
+            stochastic_greedy(coverage, batch, reason, self.settings.epsilon)
+        else:
+            lazy_greedy(coverage, batch, reason)
+
+
+class FLMI(FLCMI):
+    """FLCMI without P."""
+
+    uses_private = False
+
+
+class FLCG(FLCMI):
+    """FLCMI without Q."""
+
+    uses_query = False

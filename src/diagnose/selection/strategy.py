@@ -1,0 +1,67 @@
+"""What a strategy is given, and what it must do."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import Flag, auto
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from diagnose.selection.batch import Batch
+from diagnose.selection.embedding import Embedding
+from diagnose.selection.settings import SelectionSettings
+
+Kernel = dict[str, Tensor]
+
+
+class Need(Flag):
+    """Only what a strategy needs is computed for it."""
+
+    NOTHING = 0
+    FEATURES = auto()
+    PROBABILITIES = auto()
+    GRADIENTS = auto()
+    KERNEL = auto()  # of gradients or of features, as the settings say
+    P_ID = auto()
+    TRUTH = auto()  # which pool images are ID: makes the strategy an oracle, which live projects refuse
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A set without images is an empty embedding. With `Need.NOTHING` the features have no meaning."""
+
+    pool: Embedding
+    query: Embedding  # Q: labelled ID images
+    private: Embedding  # P: labelled OOD or off-target images
+    labeled: Embedding  # L: all that the model was trained on, with `labels`
+    p_id: Tensor | None = None
+    is_id: Tensor | None = None
+    groups: Tensor | None = None  # one number for all images of a series
+
+    @property
+    def log_probabilities(self) -> Tensor:
+        """[pool, classes + 1]; the last column is OOD."""
+        assert self.pool.logits is not None, "the strategy must declare Need.PROBABILITIES"
+        return torch.log_softmax(self.pool.logits.double(), 1)
+
+    @property
+    def probabilities(self) -> Tensor:
+        return self.log_probabilities.exp()
+
+
+class Strategy(ABC):
+    """Subclass this, set `needs` and write `pick`."""
+
+    needs: ClassVar[Need] = Need.NOTHING
+
+    def __init__(self, settings: SelectionSettings | None = None) -> None:
+        self.settings = settings or SelectionSettings()
+
+    def build_kernel(self, inputs: Inputs) -> Kernel:
+        """What `pick` needs of the pool×Q and pool×P blocks. It is cached apart from the picks."""
+        return {}
+
+    @abstractmethod
+    def pick(self, inputs: Inputs, batch: Batch, kernel: Kernel) -> None:
+        """Adds picks to `batch` until it is full."""

@@ -1,0 +1,89 @@
+"""Gives a command a Prefect server: the one that it was told of, the one of `diagnose serve`, or a private one."""
+
+import base64
+import json
+import os
+import secrets
+import socket
+import tempfile
+import time
+import urllib.request
+from collections.abc import Callable
+from http.client import HTTPException
+from pathlib import Path
+
+from diagnose import environment
+from diagnose.errors import UserError
+from diagnose.service.lifeline import Child
+
+STARTUP_SECONDS = 180
+_private_servers: list[Child] = []
+
+
+def address_file() -> Path:
+    return environment.home() / "server.json"
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def answers(api_url: str, auth: str | None = None) -> bool:
+    headers = {"Authorization": f"Basic {base64.b64encode(auth.encode()).decode()}"} if auth else {}
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with direct.open(urllib.request.Request(f"{api_url}/health", headers=headers), timeout=10):
+            return True
+    except (OSError, HTTPException):
+        return False
+
+
+def wait_for(server: Child, api_url: str, auth: str | None) -> None:
+    deadline = time.monotonic() + STARTUP_SECONDS
+    while not answers(api_url, auth):
+        if not server.running or time.monotonic() > deadline:
+            raise UserError(f"The Prefect server did not start. It said:\n{server.last_words()}")
+        time.sleep(0.1)
+
+
+def use_server(api_url: str, auth: str | None) -> None:
+    os.environ["PREFECT_API_URL"] = api_url
+    if auth:
+        os.environ["PREFECT_API_AUTH_STRING"] = auth
+    bypass = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))
+    os.environ["no_proxy"] = os.environ["NO_PROXY"] = bypass
+
+
+def served() -> dict[str, str] | None:
+    """The address and auth string of a running `diagnose serve`."""
+    try:
+        address = json.loads(address_file().read_text("utf-8"))
+    except FileNotFoundError:
+        return None
+    return address if answers(address["api_url"], address["auth"]) else None
+
+
+def connect() -> Callable[[], None]:
+    """Call before Prefect is imported. Returns a function that waits until the server is up, so that the caller can
+    do its own slow imports meanwhile."""
+    environment.configure()
+    if os.environ.get("PREFECT_API_URL"):
+        return lambda: None
+    if address := served():
+        use_server(address["api_url"], address["auth"])
+        return lambda: None
+    scratch, port, auth = tempfile.mkdtemp(prefix="diagnose-"), free_port(), f"diagnose:{secrets.token_hex(16)}"
+    settings = {
+        "PREFECT_HOME": scratch,
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{scratch}/prefect.db",
+        "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+        "PREFECT_SERVER_API_AUTH_STRING": auth,
+    }
+    server = Child("diagnose.service.server_main", ["127.0.0.1", str(port), scratch], settings, Path(scratch, "log"))
+    api_url = f"http://127.0.0.1:{port}/api"
+    use_server(api_url, auth)
+    # The server stays until this process exits and its pipe closes: Prefect still sends events from exit handlers.
+    _private_servers.append(server)
+    return lambda: wait_for(server, api_url, auth)

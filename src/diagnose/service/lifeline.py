@@ -1,0 +1,73 @@
+"""Child processes that end with their parent, even one that is killed outright."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+class Child:
+    """`python -m module arguments`, which must call `when_parent_ends`."""
+
+    def __init__(self, module: str, arguments: list[str], environment: Mapping[str, str], log: Path) -> None:
+        self.log = log
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("wb") as output:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", module, *arguments],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                env={**os.environ, **environment},
+                start_new_session=True,  # Ctrl-C goes to the parent, which stops its children in order
+            )
+
+    @property
+    def running(self) -> bool:
+        return self.process.poll() is None
+
+    def release(self) -> None:
+        """Tells the child to end, without waiting for it."""
+        assert self.process.stdin is not None
+        self.process.stdin.close()
+
+    def stop(self, patience: float = 15) -> None:
+        family = descendants(self.process.pid) if self.running else []
+        self.release()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(patience)
+        self.process.kill()
+        self.process.wait()
+        kill_all(family)
+
+    def last_words(self) -> str:
+        return "\n".join(self.log.read_text("utf-8", "replace").splitlines()[-5:])
+
+
+def descendants(pid: int) -> list[psutil.Process]:
+    try:
+        return psutil.Process(pid).children(recursive=True)
+    except psutil.NoSuchProcess:
+        return []
+
+
+def kill_all(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def when_parent_ends(action: Callable[[], None]) -> None:
+    """Standard input is a pipe from the parent, and closes however that ends."""
+
+    def watch() -> None:
+        while os.read(0, 1):
+            pass
+        action()
+
+    threading.Thread(target=watch, daemon=True).start()

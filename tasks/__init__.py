@@ -1,0 +1,1 @@
+"""Prefect tasks: thin, cached, references in and out."""

@@ -1,0 +1,49 @@
+import os
+import shutil
+import tempfile
+
+HOME = tempfile.mkdtemp(prefix="diagnose-tests-")
+for name in [name for name in os.environ if name.startswith(("PREFECT_", "DIAGNOSE_"))]:
+    del os.environ[name]
+os.environ |= {
+    "DIAGNOSE_HOME": HOME,
+    "DIAGNOSE_WEIGHTS_DIR": f"{HOME}/weights",
+    "DIAGNOSE_OFFLINE": "1",
+    "PREFECT_LOGGING_LEVEL": "CRITICAL",
+    "DVC_SITE_CACHE_DIR": f"{HOME}/dvc",
+    "GIT_CONFIG_GLOBAL": os.devnull,  # as for a user with no git identity
+}
+
+from diagnose.service.connection import connect  # noqa: E402
+
+wait_for_server = connect()  # one real Prefect server for all tests, named before Prefect is imported
+
+import pytest  # noqa: E402
+import torch  # noqa: E402
+
+from helpers import TINY_ENCODER, tiny_scenario  # noqa: E402
+
+
+def pytest_unconfigure():
+    shutil.rmtree(HOME, ignore_errors=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def services():
+    import timm
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    os.makedirs(f"{HOME}/weights")
+    save_file(timm.create_model(TINY_ENCODER).state_dict(), f"{HOME}/weights/{TINY_ENCODER}.safetensors")
+    wait_for_server()
+
+
+@pytest.fixture(params=["cpu", *["cuda"] * torch.cuda.is_available()])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def scenario(tmp_path):
+    return tiny_scenario(tmp_path)

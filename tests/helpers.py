@@ -1,0 +1,131 @@
+"""Small data and ways to run the command."""
+
+import contextlib
+import csv
+import io
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from diagnose import Embedding
+from diagnose.data.phantom import phantom_slice
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared" / "data"
+BIN = Path(sys.executable).parent
+TINY_ENCODER = "test_resnet.r160_in1k"  # timm's smallest network, given random weights by conftest
+PROBE = {"name": "probe", "encoder": TINY_ENCODER, "input_size": 32}
+SCRATCH = {"name": "scratch", "encoder": "resnet18-small", "epochs": 2}
+
+needs_real_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the stand-in data sets are not beside the checkout")
+
+
+def embeddings(pool=60, query=8, private=6, width=10, outputs=4, seed=0, device="cpu"):
+    random = np.random.default_rng(seed)
+    head = random.normal(size=(width, outputs))
+
+    def make(count, labels=None):
+        features = random.normal(0.3, 1, (count, width))
+        return Embedding.from_gradients(features, features @ head / 2, labels).to(device)
+
+    return make(pool), make(query, np.arange(query) % (outputs - 1)), make(private, np.full(private, outputs - 1))
+
+
+def gradients(embedding):
+    """The full gradients by the textbook formula, in float64."""
+    logits, features = embedding.logits.cpu().double(), embedding.features().cpu().double().numpy()
+    residuals = logits.softmax(1).numpy() - np.eye(logits.shape[1])[embedding.labels.cpu()]
+    extended = np.c_[features, np.ones(len(features))]
+    return np.einsum("nc,nd->ncd", residuals, extended).reshape(len(features), residuals.shape[1] * extended.shape[1])
+
+
+def cosine(left, right):
+    return (left / np.linalg.norm(left, axis=1, keepdims=True)) @ (
+        right / np.linalg.norm(right, axis=1, keepdims=True)
+    ).T
+
+
+def slices(count, view=0, seed=0, size=16, classes=3):
+    random, labels = np.random.default_rng(seed), np.arange(count) % classes
+    return np.stack([phantom_slice(label, view, random, size)[0] for label in labels]), labels
+
+
+def tiny_scenario(folder):
+    (train, labels), (test, test_labels), (junk, _) = slices(90), slices(30, seed=1), slices(90, view=1, seed=2)
+    np.savez(folder / "organs.npz", train_images=train, train_labels=labels, test_images=test, test_labels=test_labels)
+    np.savez(folder / "junk.npz", train_images=junk)
+    path = folder / "tiny.yaml"
+    path.write_text("id: {source: organs.npz}\nstart_per_class: 3\npool_per_class: 20\nood: [{source: junk.npz}]\n")
+    return path
+
+
+def cli(*arguments):
+    """Runs the command in this process, and returns what it printed. A user's error is raised."""
+    from diagnose.cli.main import app
+
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        app([str(argument) for argument in arguments], standalone_mode=False)
+    return output.getvalue()
+
+
+def environment(**changes):
+    merged = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", **changes}
+    return {name: str(value) for name, value in merged.items() if value is not None}
+
+
+def run(*arguments, cwd=None, check=True, **variables):
+    result = subprocess.run(
+        list(map(str, arguments)), cwd=cwd, env=environment(**variables), capture_output=True, text=True
+    )
+    assert not check or result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def start(*arguments, cwd=None, **variables):
+    return subprocess.Popen(
+        list(map(str, arguments)),
+        cwd=cwd,
+        env=environment(**variables),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def git(folder, *arguments):
+    return run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", *arguments, cwd=folder).stdout
+
+
+def wait_until(condition, seconds=180, pause=0.05):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(pause)
+    return result
+
+
+def rows(path):
+    with open(path, encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+def tree(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
+def fresh_clone(folder):
+    """The working tree as a new repository."""
+    for name in git(ROOT, "ls-files", "--cached", "--others", "--exclude-standard").splitlines():
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    git(folder, "init", "-q")
+    git(folder, "add", ".")
+    git(folder, "commit", "-qm", "clone")
+    return folder

@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import accuracy_score, balanced_accuracy_score
+
+from diagnose import UserError
+from diagnose.data.dataset import Examples
+from diagnose.data.images import read_squares
+from diagnose.data.scenario import load_scenario
+from diagnose.data.splits import draw_split
+from diagnose.learning import features as feature_module
+from diagnose.learning.features import FeatureCache, standardised_features
+from diagnose.learning.learners import paper_recipe, train
+from diagnose.learning.linear import fit_linear
+from diagnose.learning.metrics import accuracies
+from diagnose.learning.model import embed, scratch_network
+from diagnose.learning.networks import to_tensor
+from diagnose.learning.settings import LearnerSettings
+from diagnose.learning.training import make_optimizer
+from diagnose.learning.weights import Pretrained, locate_weights
+from helpers import PROBE, SCRATCH, TINY_ENCODER
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def split(scenario, tmp_path):
+    return draw_split(load_scenario(str(scenario)), tmp_path, 0)
+
+
+@pytest.fixture
+def cache(split, tmp_path):
+    return FeatureCache(tmp_path, Pretrained.find(TINY_ENCODER, 32), split.images, CPU)
+
+
+def test_scratch_is_the_papers_network_and_recipe():
+    from torchvision.models import resnet18
+
+    reference = resnet18(num_classes=12)
+    reference.conv1, reference.maxpool = torch.nn.Conv2d(3, 64, 3, 1, 1, bias=False), torch.nn.Identity()
+    network = scratch_network("resnet18", 28, 12)
+    network.load_state_dict(dict(zip(network.state_dict(), reference.state_dict().values(), strict=True)))
+    images = torch.rand(2, 3, 28, 28)
+    torch.testing.assert_close(network(images), reference(images * 2 - 1))
+    recipe = paper_recipe(LearnerSettings(name="scratch"))
+    group = make_optimizer(network, recipe).param_groups[0]
+    assert (group["lr"], group["momentum"], group["weight_decay"]) == (0.001, 0.9, 5e-4)
+    assert (recipe.batch_size, recipe.epochs, recipe.cosine) == (20, 300, True)
+
+
+def test_scratch_fits_its_labels_and_repeats(split, device):
+    settings, labeled, where = (
+        LearnerSettings(**{**SCRATCH, "epochs": None}),
+        split.start.examples(),
+        torch.device(device),
+    )
+    first, second = (
+        train(settings, labeled, 3, images=split.images, features=None, pretrained=None, seed=1, device=where)
+        for _ in range(2)
+    )
+    assert (embed(first, labeled.ids, split.images, None, where).logits.argmax(1) == labeled.targets).all()
+    assert device != "cpu" or all(np.array_equal(first.weights[name], second.weights[name]) for name in first.weights)
+
+
+def test_the_saved_probe_gives_the_logits_of_the_cached_features(split, cache):
+    features = standardised_features(cache, split.corpus.ids)
+    np.testing.assert_allclose(np.linalg.norm(features.matrix, axis=1), 1, rtol=1e-5)
+    given = dict(images=split.images, features=features, pretrained=cache.pretrained, seed=0, device=CPU)
+    model = train(LearnerSettings(**PROBE), split.start.examples(), 3, **given)
+    direct = model.network(cache.pretrained)(to_tensor(read_squares(split.images, split.corpus.ids, 32), CPU) / 255)
+    np.testing.assert_allclose(
+        direct.detach(), embed(model, split.corpus.ids, split.images, features, CPU).logits, atol=1e-3
+    )
+
+
+def test_features_are_computed_once_an_image(split, cache, monkeypatch):
+    ids, seen, original = split.corpus.ids, [], feature_module.run_batches
+    monkeypatch.setattr(
+        feature_module, "run_batches", lambda f, i, part, *rest: seen.extend(part) or original(f, i, part, *rest)
+    )
+    some = cache.read(ids[::2])
+    assert np.array_equal(cache.read(ids)[::2], some)
+    assert sorted(seen) == list(ids)
+    for shard in cache.folder.iterdir():
+        shard.write_bytes(shard.read_bytes()[:500])
+    assert np.array_equal(cache.read(ids[::2]), some)
+
+
+def test_the_head_is_balanced_logistic_regression_and_ignores_absent_classes():
+    random = np.random.default_rng(0)
+    features, targets = random.normal(size=(60, 5)), random.choice([0, 1, 3], 60, p=[0.6, 0.3, 0.1])
+    weight, bias = fit_linear(features, targets, 5, 2.0)
+    expected = LogisticRegression(C=2.0, class_weight="balanced").fit(features, targets).predict_proba(features)
+    np.testing.assert_allclose(torch.tensor(features @ weight.T + bias).softmax(1)[:, [0, 1, 3]], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("learner", [PROBE, SCRATCH])
+@pytest.mark.parametrize("targets", [[], [0], [3, 3], [0, 0, 1]])
+def test_few_classes_and_examples_still_give_a_model(split, cache, learner, targets):
+    features = standardised_features(cache, split.corpus.ids)
+    labeled = Examples(split.corpus.ids[: len(targets)], np.array(targets, np.int64))
+    given = dict(images=split.images, features=features, pretrained=cache.pretrained, seed=0, device=CPU)
+    logits = embed(
+        train(LearnerSettings(**learner), labeled, 3, **given), split.corpus.ids, split.images, features, CPU
+    ).logits
+    assert logits.shape == (159, 4) and np.isfinite(logits).all()
+
+
+def test_accuracies_drop_the_ood_logit():
+    random = np.random.default_rng(0)
+    logits, targets = random.normal(size=(50, 4)) + np.array([0, 0, 0, 9]), random.choice(3, 50, p=[0.7, 0.2, 0.1])
+    guessed = logits[:, :3].argmax(1)
+    expected = {
+        "accuracy": accuracy_score(targets, guessed),
+        "balanced_accuracy": balanced_accuracy_score(targets, guessed),
+    }
+    assert accuracies(logits, targets) == pytest.approx(expected)
+
+
+def test_missing_weights_name_the_file_and_the_place(tmp_path, monkeypatch):
+    with pytest.raises(UserError, match=r"resnet34\.a1_in1k\.safetensors is not in"):
+        locate_weights("resnet34.a1_in1k", tmp_path)
+    monkeypatch.delenv("DIAGNOSE_WEIGHTS_DIR")
+    with pytest.raises(UserError, match=r"offline mode.*--weights-dir"):
+        locate_weights("test_vit.r160_in1k")

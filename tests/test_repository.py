@@ -1,0 +1,39 @@
+"""The repository as a new user gets it: its wheel and its DVC pipeline."""
+
+import zipfile
+
+import pytest
+
+from helpers import ROOT, fresh_clone, git, rows, run, tiny_scenario, tree
+
+
+@pytest.fixture
+def clone(tmp_path):
+    return fresh_clone(tmp_path / "clone")
+
+
+def test_the_wheel_holds_every_file_of_the_package(clone, tmp_path):
+    run("pip", "wheel", "--no-deps", "--no-build-isolation", "--no-index", "-w", tmp_path, f"git+{clone.as_uri()}")
+    held = set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
+    sources = git(clone, "ls-files", "src", "flows", "tasks").splitlines()
+    assert {name[4:] if name.startswith("src/") else f"diagnose/{name}" for name in sources} <= held
+
+
+def test_dvc_versions_the_rounds(clone):
+    tiny_scenario(clone / "data/sources")
+    params = (ROOT / "params.yaml").read_text().replace("scenario: phantom", "scenario: tiny.yaml")
+    versions = []
+    for seed in (0, 1):
+        (clone / "params.yaml").write_text(
+            params.replace("epochs: null", "epochs: 1").replace("seed: 0", f"seed: {seed}")
+        )
+        run("dvc", "repro", "simulate", cwd=clone)
+        git(clone, "add", ".")
+        git(clone, "commit", "-qm", f"seed {seed}")
+        versions.append(tree(clone / "data/simulation/rounds"))
+    assert versions[0] != versions[1]
+    assert len(rows(clone / "data/simulation/rounds/004/labeled.csv")) == 9 + 4 * 30
+    assert "balanced_accuracy" in run("dvc", "metrics", "diff", "HEAD~1", "--all", cwd=clone).stdout
+    git(clone, "checkout", "-q", "HEAD~1")
+    run("dvc", "checkout", "simulate", cwd=clone)
+    assert tree(clone / "data/simulation/rounds") == versions[0]
