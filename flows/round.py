@@ -11,6 +11,7 @@ from diagnose.selection.strategy import Need
 from diagnose.tasks.dataset import build_dataset
 from diagnose.tasks.embedding import embed
 from diagnose.tasks.features import extract_features
+from diagnose.tasks.gate import fit_gate
 from diagnose.tasks.pixels import Pixels
 from diagnose.tasks.runner import Runner
 from diagnose.tasks.selection import Picker, build_kernel, select
@@ -21,6 +22,7 @@ from diagnose.tasks.training import train
 class Fitted:
     dataset: Ref
     model: Ref
+    unlabeled: Ref | None = None
 
 
 class Rounds:
@@ -46,14 +48,20 @@ class Rounds:
 
     def fit(self, answers: Ref, fixed_query: Ref | None = None) -> Fitted:
         dataset = self.run(build_dataset, self.corpus, answers, fixed_query)
-        labeled = dataset.part("labeled")
-        model = self.run(
+        return Fitted(dataset, self.train(dataset.part("labeled"), None))
+
+    def train(self, labeled: Ref, unlabeled: Ref | None) -> Ref:
+        return self.run(
             train, self.learner, labeled, self.class_count, self.pixels, self.features, self.pretrained, self.seed
         )
-        return Fitted(dataset, model)
 
     def outputs(self, fitted: Fitted) -> Ref:
         return self.run(embed, fitted.model, self.corpus.part("ids"), self.pixels, self.features)
+
+    def gate(self, fitted: Fitted) -> Ref:
+        """P(ID), on the model's own features."""
+        outputs = self.outputs(fitted)
+        return self.run(fit_gate, fitted.dataset, outputs.part("ids"), outputs.part("features"), self.seed)
 
     def pick(
         self,
@@ -67,5 +75,5 @@ class Rounds:
     ) -> Ref:
         outputs = self.outputs(fitted) if picker.needs & FROM_MODEL else None
         kernel = self.run(build_kernel, picker, fitted.dataset, outputs) if Need.KERNEL in picker.needs else None
-        p_id = None
+        p_id = self.gate(fitted).part("p_id") if Need.P_ID in picker.needs else None
         return self.run(select, picker, fitted.dataset, outputs, kernel, p_id, is_id, budget, seed, series_cap)

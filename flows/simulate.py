@@ -66,9 +66,8 @@ class Simulator:
 
 class ShownSimulator(Simulator):
     def on_round(self, number: int, scores: Ref) -> None:
-        announce(
-            f"{self.job.strategy}, round {number} of {self.job.rounds}: balanced accuracy {scores.content['balanced_accuracy']:.1%}"
-        )
+        job, score = self.job, scores.content["balanced_accuracy"]
+        announce(f"{job.strategy}, round {number} of {job.rounds}: balanced accuracy {score:.1%}")
 
 
 @flow(name="simulate", flow_run_name="{job.strategy} on {job.scenario}, seed {job.seed}", persist_result=False)

@@ -1,6 +1,9 @@
 import os
 import shutil
 import tempfile
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 HOME = tempfile.mkdtemp(prefix="diagnose-tests-")
 for name in [name for name in os.environ if name.startswith(("PREFECT_", "DIAGNOSE_"))]:
@@ -21,7 +24,7 @@ wait_for_server = connect()  # one real Prefect server for all tests, named befo
 import pytest  # noqa: E402
 import torch  # noqa: E402
 
-from helpers import TINY_ENCODER, tiny_scenario  # noqa: E402
+from helpers import TINY_ENCODER, Clinic, tiny_scenario  # noqa: E402
 
 
 def pytest_unconfigure():
@@ -47,3 +50,31 @@ def device(request):
 @pytest.fixture
 def scenario(tmp_path):
     return tiny_scenario(tmp_path)
+
+
+@pytest.fixture
+def web(tmp_path):
+    """The address of a server on loopback for the files in tmp_path."""
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield f"http://127.0.0.1:{server.server_port}"
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture
+def clinic(tmp_path):
+    return Clinic(tmp_path)
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    browser_path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    if not browser_path and not os.environ.get("CI"):
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=browser_path, args=["--disable-quic"])
+        yield browser.new_page(viewport={"width": 1280, "height": 800})
+        browser.close()

@@ -1,8 +1,10 @@
 """Small data and ways to run the command."""
 
 import contextlib
+import copy
 import csv
 import io
+import json
 import os
 import shutil
 import subprocess
@@ -12,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from diagnose import Embedding
 from diagnose.data.phantom import phantom_slice
@@ -129,3 +132,104 @@ def fresh_clone(folder):
     git(folder, "add", ".")
     git(folder, "commit", "-qm", "clone")
     return folder
+
+
+def write_rows(path, table):
+    with open(path, "w", encoding="utf-8", newline="") as stream:
+        writer = csv.DictWriter(stream, list(table[0]))
+        writer.writeheader()
+        writer.writerows(table)
+    return path
+
+
+def write_dicom(path, pixels, **fields):
+    from pydicom import Dataset, FileMetaDataset
+    from pydicom.uid import CTImageStorage, generate_uid
+
+    dataset = Dataset()
+    dataset.file_meta = FileMetaDataset()
+    dataset.SOPClassUID, dataset.SOPInstanceUID = CTImageStorage, generate_uid()
+    dataset.set_pixel_data(pixels, fields.pop("photometric", "MONOCHROME2"), 8 * pixels.itemsize)
+    syntax = fields.pop("syntax", None)
+    dataset.update({"Modality": "CT", **fields})
+    if syntax:
+        dataset.compress(syntax)
+    dataset.save_as(path, enforce_file_format=True)
+    return path
+
+
+class Clinic:
+    """A folder of synthetic slices, three to a patient, with a project on it and a reader who knows the truth."""
+
+    def __init__(self, folder, classes=("liver", "kidney", "spleen")):
+        self.folder, self.images, self.project = folder, folder / "images", folder / "project"
+        self.classes, self.truth = list(classes), {}
+        self.add(45)
+        self.add(30, junk=True)
+
+    def add(self, count, junk=False):
+        for pixels, label in zip(*slices(count, int(junk), len(self.truth), 24), strict=True):
+            name = f"p{len(self.truth) // 3:02d}/{len(self.truth):03d}.png"
+            (self.images / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(self.images / name)
+            self.truth[name] = "ood" if junk else self.classes[label]
+
+    def init_arguments(self, *options, labeled=9):
+        known = [{"path": path, "label": label} for path, label in list(self.truth.items())[:labeled]]
+        labels = ["--labels", write_rows(self.folder / "start.csv", known)] if known else []
+        model = ["--encoder", TINY_ENCODER, "--input-size", 32, "--set", "budget=6"]
+        return [
+            "init",
+            self.project,
+            "--images",
+            self.images,
+            "--classes",
+            ",".join(self.classes),
+            *labels,
+            *model,
+            *options,
+        ]
+
+    def init(self, *options, labeled=9):
+        return cli(*self.init_arguments(*options, labeled=labeled))
+
+    def __call__(self, command, *arguments):
+        return cli(command, self.project, *arguments)
+
+    def status(self):
+        return json.loads(self("status", "--json"))
+
+    @property
+    def table(self):
+        return self.project / f"rounds/{self.status()['round']:03d}/batch.csv"
+
+    def fill(self, count=None):
+        table = rows(self.table)
+        for row in table[:count]:
+            row["label"] = self.truth[row["path"]]
+        return write_rows(self.table, table)
+
+    def play(self, rounds=1):
+        for _ in range(rounds):
+            self("next")
+            self("import", self.fill())
+
+    def records(self):
+        return [
+            json.loads(line) for path in self.project.glob("labels/*.jsonl") for line in path.read_text().splitlines()
+        ]
+
+    def share(self):
+        """Gives the project a git and a DVC remote."""
+        git(self.folder, "init", "-q", "--bare", "-b", "main", "origin.git")
+        git(self.project, "remote", "add", "origin", self.folder / "origin.git")
+        with (self.project / ".dvc/config").open("a") as config:
+            config.write(f"    remote = store\n['remote \"store\"']\n    url = {self.folder / 'store'}\n")
+        self("sync")
+
+    def clone(self, name):
+        other = copy.copy(self)
+        other.project = self.folder / name
+        git(self.folder, "clone", "-q", "origin.git", name)
+        other("link", "--images", self.images)
+        return other

@@ -38,7 +38,7 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[IO[bytes]]:
 
 def write(path: Path, content: str | bytes, *, durable: bool = False) -> None:
     with replacing(path, durable=durable) as stream:
-        stream.write(content.encode() if isinstance(content, str) else content)
+        stream.write(content.encode(errors="replace") if isinstance(content, str) else content)
 
 
 def write_json(path: Path, content: Any, *, durable: bool = False) -> None:

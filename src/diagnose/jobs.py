@@ -54,3 +54,12 @@ class Simulation(Protocol):
     scenario: ScenarioName = Field("phantom", description="Which images are ID and which are OOD.")
     strategy: StrategyName = Field("logdetcmi", description="How images are picked.")
     seed: Seed = Field(0, description="Draws the split, the initial weights and the order of ties.")
+
+
+class BatchRequest(Settings):
+    """What is left empty comes from the project's params.yaml."""
+
+    budget: int | None = Field(None, ge=1, le=10_000, description="Images in the batch.")
+    strategy: StrategyName | None = Field(None, description="How they are picked.")
+    holdout: int | None = Field(None, ge=1, description="Draw this many random patients for the test set instead.")
+    force: bool = Field(False, description="Close an open batch, and return its unlabelled images to the pool.")

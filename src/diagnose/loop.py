@@ -9,6 +9,7 @@ from diagnose.data.splits import Split
 from diagnose.devices import resolve_device
 from diagnose.environment import default_cache
 from diagnose.learning.features import FeatureCache, standardised_features
+from diagnose.learning.gate import gate_pool
 from diagnose.learning.learners import train
 from diagnose.learning.metrics import accuracies
 from diagnose.learning.model import Model, embed
@@ -66,7 +67,12 @@ def run_loop(
             break
         outputs = embed(model, split.corpus.ids, images, features, where) if needs_outputs(strategy) else None
         is_id = split.truth.about(dataset.pool).on_target if Need.TRUTH in strategy.needs else None
-        inputs = gather_inputs(strategy, dataset, outputs, where, is_id=is_id)
+        p_id = (
+            gate_pool(dataset, outputs.ids, outputs.features, seed)[1]
+            if outputs and Need.P_ID in strategy.needs
+            else None
+        )
+        inputs = gather_inputs(strategy, dataset, outputs, where, p_id=p_id, is_id=is_id)
         picks = select_batch(
             strategy, dataset, inputs, build_kernel(strategy, inputs), budget, round_seed(seed, number)
         )

@@ -89,12 +89,12 @@ def test_an_official_file_is_checked_against_its_checksum(tmp_path):
         catalog.open_source("breastmnist", tmp_path)
 
 
-def test_downloads_happen_on_request_and_only_whole(tmp_path, monkeypatch):
+def test_downloads_happen_on_request_and_only_whole(tmp_path, monkeypatch, web):
     from medmnist.info import INFO
 
     origin, folder = tmp_path / "origin.npz", tmp_path / "data"
     origin.write_bytes(b"whole")
-    monkeypatch.setitem(INFO, "toymnist", {"url": origin.as_uri(), "MD5": hashlib.md5(b"whole").hexdigest()})
+    monkeypatch.setitem(INFO, "toymnist", {"url": f"{web}/origin.npz", "MD5": hashlib.md5(b"whole").hexdigest()})
     with pytest.raises(UserError, match=r"toymnist\.npz is not in .*data.*offline"):
         catalog.locate("toymnist", folder, download=True)
     monkeypatch.delenv("DIAGNOSE_OFFLINE")

@@ -49,7 +49,7 @@ def assert_greedy(value, picks, size, tolerance=1e-6):
         chosen.append(index)
 
 
-@pytest.mark.parametrize("seed, settings", enumerate(VARIANTS))
+@pytest.mark.parametrize("seed, settings", list(enumerate(VARIANTS)))
 @pytest.mark.parametrize("name", MEASURES)
 def test_each_pick_has_the_best_gain_by_the_definition(name, seed, settings, device):
     pool, query, private = embeddings(40, seed=seed, device=device)

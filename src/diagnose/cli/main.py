@@ -8,12 +8,12 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from diagnose import environment
-from diagnose.cli import simulations, stages
+from diagnose.cli import labeling, projects, results, simulations, stages
 from diagnose.cli.output import complain, say
 from diagnose.errors import UserError
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (simulations, stages):
+for module in (projects, labeling, results, simulations, stages):
     app.add_typer(module.commands)
 
 
@@ -46,7 +46,8 @@ def _explain(error: BaseException) -> str | None:
         if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             return "The disk is full. Free some space (`diagnose cache prune` may help) and run the command again."
         if str(cause).startswith("Failed to reach API at"):
-            return f"The Prefect server at {os.environ.get('PREFECT_API_URL')} does not answer. Start it, or unset PREFECT_API_URL."
+            address = os.environ.get("PREFECT_API_URL")
+            return f"The Prefect server at {address} does not answer. Start it, or unset PREFECT_API_URL."
         cause = cause.__cause__
     return str(error) if isinstance(error, OSError) else None
 

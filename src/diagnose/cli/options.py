@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from diagnose.errors import UserError
 from diagnose.jobs import Machine
@@ -11,6 +11,7 @@ from diagnose.selection.registry import strategy_names
 
 STRATEGY_HELP = f"One of: {', '.join(strategy_names())}."
 
+ProjectFolder = Annotated[Path, Argument(metavar="PROJECT", help="The project's folder.")]
 Strategy = Annotated[str | None, Option(help=STRATEGY_HELP)]
 Learner = Annotated[str | None, Option(help="probe (the default), scratch or finetune.")]
 Encoder = Annotated[str | None, Option(help="A timm model; for scratch, resnet18 or resnet18-small.")]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from PIL import Image, ImageOps
+
+from diagnose.data.squares import square
 
 ID_DTYPE = "S21"
 
@@ -31,16 +32,6 @@ def positions(sorted_ids: np.ndarray, ids: np.ndarray) -> np.ndarray:
     if len(ids) and (found.max() >= len(sorted_ids) or (sorted_ids[found] != ids).any()):
         raise KeyError(f"unknown image {np.setdiff1d(ids, sorted_ids)[0].decode()}")
     return found
-
-
-def square(pixels: np.ndarray, size: int) -> np.ndarray:
-    """A model's input: scaled bilinearly to fit `size`, centred on black, as RGB."""
-    picture = Image.fromarray(pixels)
-    if picture.size != (size, size):
-        scale = size / max(picture.size)
-        fitted = (max(1, round(picture.width * scale)), max(1, round(picture.height * scale)))
-        picture = ImageOps.pad(picture.resize(fitted, Image.Resampling.BILINEAR), (size, size))
-    return np.asarray(picture.convert("RGB"))
 
 
 class Images(Protocol):

@@ -40,7 +40,7 @@ class Scenario(Settings):
     synthetic: bool = False
     classes: list[str] | None = Field(None, description="Names for the ID labels, in their order.")
     id: IdSubset
-    ood: Annotated[list[OodSubset], BeforeValidator(_listed)] = []
+    ood: Annotated[list[OodSubset], BeforeValidator(_listed)] = Field(default_factory=list)
     start_per_class: int = Field(ge=0)
     pool_per_class: int | None = Field(None, ge=0, description="At most; all by default.")
     test_per_class: int | None = Field(None, ge=1, description="At most; all by default.")

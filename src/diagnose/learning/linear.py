@@ -8,7 +8,7 @@ ABSENT_LOGIT = -30.0
 def fit_linear(
     features: np.ndarray, targets: np.ndarray, outputs: int, c: float, weights: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A weight [outputs, d] and a bias [outputs]. Each class weighs the same; one with no example is never predicted."""
+    """A weight [outputs, d] and a bias [outputs]. Classes weigh the same; one with no example is never predicted."""
     weight, bias = np.zeros((outputs, features.shape[1])), np.full(outputs, ABSENT_LOGIT)
     present = np.unique(targets)
     bias[present] = 0

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from diagnose.data.images import square
+from diagnose.data.squares import square
 
 MAX_TILES = 300
 _MARK = "#E69F00"
@@ -37,8 +37,12 @@ def contact_sheet(
             draw.polygon([(left, top), (left + tile // 3, top), (left, top + tile // 3)], fill=_MARK)
         if captions:
             draw.text((left, top + tile + 2), captions[number][: tile // 5], "black", font)
+    return png_bytes(np.asarray(sheet))
+
+
+def png_bytes(pixels: np.ndarray) -> bytes:
     buffer = io.BytesIO()
-    sheet.save(buffer, "PNG", compress_level=3)
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=2)
     return buffer.getvalue()
 
 

@@ -57,7 +57,8 @@ class Batch:
         if keys is None:
             keys = np.arange(size) if self._prints is None else self._prints.cpu().numpy()
         salted = keys.astype(np.uint64) + self.random.integers(1 << 63, dtype=np.uint64)
-        self.priority = torch.from_numpy(_scramble(salted)).to(self.device)  # the seeded order, uniform on [0, 1)
+        order = _scramble(salted) + 1e-12 * self.random.random(size)  # the second term orders identical rows
+        self.priority = torch.from_numpy(order).to(self.device)  # the seeded order, uniform on [0, 1)
         self._cap = group_cap
         self._groups = None
         if groups is not None and group_cap is not None:
@@ -67,15 +68,17 @@ class Batch:
     def full(self) -> bool:
         return len(self.indices) >= self.budget or not bool(self.open.any())
 
-    def best(self, scores: Tensor, among: Tensor | None = None) -> int:
-        """The open image with the highest score, out of those in the mask `among` if any of them is open."""
-        allowed = self.open if among is None or not bool((self.open & among).any()) else self.open & among
+    def best(self, scores: Tensor, members: Tensor | None = None) -> int:
+        """Where in `scores` the best open image is. They score the whole pool, or else its `members`."""
+        allowed, priority = (
+            (self.open, self.priority) if members is None else (self.open[members], self.priority[members])
+        )
         masked = torch.where(allowed, scores.to(self.device), -torch.inf)
         top = masked.max()
         if top.isnan():
             raise UserError(f"The strategy gave row {int(masked.isnan().nonzero()[0])} a score of NaN.")
         tied = (allowed & (masked >= (top - TIE_TOLERANCE * top.abs() if top.isfinite() else top))).nonzero()[:, 0]
-        return int(tied[self.priority[tied].argmax()])
+        return int(tied[priority[tied].argmax()])
 
     def add(self, index: int, gain: float = 0.0, reason: str = "") -> None:
         if not self.open[index]:

@@ -27,24 +27,30 @@ def naive_greedy(function: SetFunction, batch: Batch, reason: str) -> None:
         _take(function, batch, batch.best(gains), gains, reason)
 
 
-def lazy_greedy(function: SetFunction, batch: Batch, reason: str) -> None:
-    """The same picks for a submodular function, whose old gains bound the new ones from above."""
+def lazy_greedy(function: SetFunction, batch: Batch, reason: str, members: Tensor | None = None) -> None:
+    """The same picks for a submodular function, whose old gains bound the new ones from above.
+
+    If the function's candidates are only some of the pool, `members` gives their places in it.
+    """
+    members = torch.arange(batch.size, device=batch.device) if members is None else members
     bounds = function.gains(None).clone()
-    stale = torch.zeros_like(batch.open)
+    stale = torch.zeros_like(bounds, dtype=torch.bool)
     while not batch.full:
-        width = 64
+        is_open, width = batch.open[members], 64
         while True:
-            best = torch.where(batch.open & ~stale, bounds, NO_GAIN).max()
-            rivals = (batch.open & stale & (bounds >= best * (1 - TIE_TOLERANCE))).nonzero()[:, 0]
+            best = torch.where(is_open & ~stale, bounds, NO_GAIN).max()
+            rivals = (is_open & stale & (bounds >= best * (1 - TIE_TOLERANCE))).nonzero()[:, 0]
             if not len(rivals):
                 break
             rivals = rivals[bounds[rivals].topk(min(width, len(rivals))).indices]
             bounds[rivals], stale[rivals] = function.gains(rivals), False
             width = min(2 * width, 1 << 13)
-        index = batch.best(bounds, ~stale)
-        if bounds[index] <= NO_GAIN:
+        if best <= NO_GAIN:
             return
-        _take(function, batch, index, bounds, reason)
+        choice = batch.best(torch.where(stale, -torch.inf, bounds), members)
+        batch.add(int(members[choice]), float(bounds[choice]), reason)
+        if not batch.full:
+            function.add(choice)
         stale[:] = True
 
 

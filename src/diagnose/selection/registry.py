@@ -18,6 +18,7 @@ _BUILT_IN = {
     "logdetmi": "logdet:LogDetMI",
     "flcg": "facility:FLCG",
     "logdetcg": "logdet:LogDetCG",
+    "typical": "typical:Typical",
     "random": "random:Random",
 }
 

@@ -1,0 +1,165 @@
+"""Reads a table from CSV, TSV or xlsx. Every cell is text."""
+
+import csv
+import io
+import itertools
+import re
+import unicodedata
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from diagnose.errors import UserError
+from diagnose.files import from_cell
+
+MAX_BYTES = 256 << 20
+_HEADER_WITHIN = 50
+
+Rows = Iterator[tuple[int, list[str]]]
+
+
+@dataclass(frozen=True)
+class Column:
+    """The headers that a column may have, the option that names it, and the name that the user gave."""
+
+    names: tuple[str, ...]
+    option: str
+    given: str | None = None
+
+    def find(self, header: list[str]) -> list[int]:
+        """The first of `names` wins if it is there. Otherwise several matches are ambiguous."""
+        keys = [_key(cell) for cell in header]
+        for wanted in ([self.given],) if self.given else (self.names[:1], self.names):
+            accepted = set(map(_key, wanted))
+            if found := [index for index, key in enumerate(keys) if key in accepted]:
+                return found
+        return []
+
+
+@dataclass(frozen=True)
+class Table:
+    headers: dict[str, str]  # of the columns that were found, by role
+    rows: list[tuple[int, dict[str, str]]]  # the row number that a spreadsheet shows, and the cells by role
+
+
+def clean(text: str) -> str:
+    return unicodedata.normalize("NFC", text).strip().strip("\ufeff\u200b").strip()
+
+
+def read_text(path: Path) -> str:
+    check_size(path)
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f'{path} is not UTF-8 text (line {line}). Save it as "CSV UTF-8" or as xlsx.') from None
+
+
+def check_size(path: Path) -> None:
+    if not path.is_file():
+        raise UserError(f"There is no file {path}.")
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a table. Split it.")
+
+
+def read_table(path: Path, columns: Mapping[str, Column], required: Iterable[tuple[str, ...]]) -> Table:
+    """The header is the first row that has one role of each tuple in `required`."""
+    check_size(path)
+    spreadsheet = path.suffix.lower() in (".xlsx", ".xlsm")
+    required = list(required)
+    found, widest = [], [""]
+    for name, rows in _sheets(path) if spreadsheet else _dialects(path):
+        for _, cells in itertools.islice(rows, _HEADER_WITHIN):
+            if all(any(columns[role].find(cells) for role in roles) for roles in required):
+                found.append((name, cells, rows))
+                break
+            widest = max(widest, [cell for cell in cells if cell], key=len) if cells else widest
+        if found and not spreadsheet:
+            break
+    if len(found) > 1:
+        raise UserError(f"{path} has labels on several sheets ({', '.join(name for name, *_ in found)}). Keep one.")
+    if not found:
+        options = " and ".join(columns[roles[0]].option for roles in required)
+        wanted = " and ".join(repr(columns[roles[0]].given or columns[roles[0]].names[0]) for roles in required)
+        raise UserError(
+            f"{path} has no header row with the columns {wanted}. Its widest row is: {', '.join(widest)[:200]!r}. "
+            f"Add a header, or name the columns with {options}."
+        )
+    _, header, rows = found[0]
+    places = _places(path, header, columns)
+    body = []
+    for number, cells in rows:
+        if not spreadsheet and any(cells[len(header) :]):
+            raise UserError(
+                f"Row {number} of {path} has more cells than the header. Quote a cell that holds the separator."
+            )
+        if cells != header:
+            body.append(
+                (number, {role: from_cell(cells[at]) if at < len(cells) else "" for role, at in places.items()})
+            )
+    return Table({role: header[at] for role, at in places.items()}, body)
+
+
+def _places(path: Path, header: list[str], columns: Mapping[str, Column]) -> dict[str, int]:
+    places = {}
+    for role, column in columns.items():
+        matches = column.find(header)
+        if len(matches) > 1:
+            names = " and ".join(repr(header[index]) for index in matches)
+            raise UserError(
+                f"In {path}, {names} could each be the {role} column. Keep one, or name it with {column.option}."
+            )
+        if matches:
+            places[role] = matches[0]
+        elif column.given:
+            raise UserError(f"{path} has no column {column.given!r}, only: {', '.join(header)}.")
+    return places
+
+
+def _key(header: str) -> str:
+    return re.sub(r"[\s_.-]+", "", header.casefold().strip("\"'"))
+
+
+def _dialects(path: Path) -> Iterator[tuple[str, Rows]]:
+    text = read_text(path)
+
+    def rows(delimiter: str) -> Rows:
+        for number, cells in enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1):
+            # An unclosed quote swallows the rows after it, and their labels would be lost without a word.
+            if any(
+                cell.count("\n") and cell.rsplit("\n", 2)[1].count(delimiter) >= max(len(cells) - 1, 1)
+                for cell in cells[1:]
+            ):
+                raise UserError(f"Row {number} of {path} has a quote that is never closed.")
+            if any(cleaned := [clean(cell) for cell in cells]):
+                yield number, cleaned
+
+    def guarded(delimiter: str) -> Rows:
+        try:
+            yield from rows(delimiter)
+        except csv.Error as error:
+            raise UserError(f"{path} is not a valid table: {error}. Look for a quote that is never closed.") from None
+
+    return ((delimiter, guarded(delimiter)) for delimiter in ",;\t|")
+
+
+def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:
+    from openpyxl import load_workbook
+
+    try:
+        content = path.read_bytes()
+        if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()) > MAX_BYTES:
+            raise UserError(f"{path} unpacks to over the limit of {MAX_BYTES >> 20} MiB for a table. Split it.")
+        computed, typed = (load_workbook(io.BytesIO(content), read_only=True, data_only=flag) for flag in (True, False))
+    except (zipfile.BadZipFile, KeyError):
+        raise UserError(f"{path} is not a valid xlsx file. Save it again, as xlsx or as CSV.") from None
+
+    def rows(name: str) -> Rows:
+        # A formula that was never computed has only its text.
+        for number, pair in enumerate(zip(computed[name].values, typed[name].values, strict=True), 1):
+            cells = [text if value is None else value for value, text in zip(*pair, strict=True)]
+            if any(cleaned := [clean("" if cell is None else str(cell)) for cell in cells]):
+                yield number, cleaned
+
+    return ((sheet.title, rows(sheet.title)) for sheet in computed.worksheets)

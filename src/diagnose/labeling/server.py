@@ -1,0 +1,94 @@
+"""The labelling page's routes."""
+
+import json
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel
+
+from diagnose.data.squares import fit
+from diagnose.errors import UserError
+from diagnose.labeling.access import HEADERS, Access
+from diagnose.labeling.desk import Desk
+from diagnose.report.sheets import png_bytes
+
+MAX_BODY_BYTES = 4096
+
+
+class Answer(BaseModel):
+    id: str
+    label: str
+    on_target: bool = True
+
+
+def _json(content: Any, status: int = 200) -> Response:
+    return Response(json.dumps(content), status, media_type="application/json")
+
+
+def create_app(desk: Desk, access: Access) -> FastAPI:
+    app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
+
+    def refusal(request: Request) -> Response | None:
+        path, headers = request.scope["path"], request.headers
+        if access.is_foreign(path, headers):
+            return _json({"error": "Requests from other sites are refused."}, 403)
+        request.state.reader = access.identify(headers)
+        if path.startswith("/api/") and request.state.reader is None:
+            return _json({"error": "Open the link that you were given: it has your token in it."}, 401)
+        if request.method == "POST" and not headers.get("content-type", "").startswith("application/json"):
+            return _json({"error": "Send JSON."}, 415)
+        if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            return _json({"error": f"A request may have {MAX_BODY_BYTES} bytes, and must state its length."}, 413)
+        return None
+
+    @app.middleware("http")
+    async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
+        response = refusal(request) or await proceed(request)
+        response.headers.update(HEADERS)
+        return response
+
+    @app.exception_handler(UserError)
+    def mistake(request: Request, error: UserError) -> Response:
+        return _json({"error": str(error)}, 409)
+
+    @app.exception_handler(OSError)
+    def fault(request: Request, error: OSError) -> Response:
+        return _json({"error": f"The project's disk failed: {error.strerror}."}, 507)
+
+    @app.get("/api/batch")
+    def batch(request: Request) -> Response:
+        return _json({**desk.batch(), "reader": request.state.reader})
+
+    @app.get("/api/hint/{key}")
+    def hint(key: str) -> Response:
+        return _json(desk.hint(key))
+
+    @app.get("/api/pixels/{key}")
+    def pixels(key: str) -> Response:
+        """Every pixel at full depth, so that the page can window it."""
+        picture = desk.picture(key)
+        values = picture.values
+        layout = {"height": values.shape[0], "width": values.shape[1], "type": values.dtype.name}
+        window = {"low": picture.low, "high": picture.high, "inverted": picture.inverted}
+        headers = {"X-Picture": json.dumps(layout | window)}
+        return Response(values.tobytes(), headers=headers, media_type="application/octet-stream")
+
+    @app.get("/api/thumbnail/{key}")
+    def thumbnail(key: str) -> Response:
+        return Response(png_bytes(fit(desk.picture(key).display(), 224)), media_type="image/png")
+
+    @app.post("/api/label")
+    def label(answer: Answer, request: Request) -> Response:
+        desk.answer(answer.id, answer.label, answer.on_target, request.state.reader)
+        return _json({"saved": True})
+
+    @app.post("/api/next")
+    def next_batch(request: Request) -> Response:
+        desk.next_batch()
+        return batch(request)
+
+    app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
+    return app

@@ -1,0 +1,53 @@
+"""The record of a live round: its batch, and how good the model that chose it was."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from diagnose.files import write_json
+from diagnose.project.runs import round_folder
+
+RECORD = "round.json"
+MODEL = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Pick:
+    id: str
+    path: str
+    reason: str
+    guess: str = ""
+    confidence: float | None = None
+    p_id: float | None = None
+
+
+@dataclass(frozen=True)
+class RoundRecord:
+    """A round exists once this is written. Its sets and its model are those from before its batch was labelled."""
+
+    number: int
+    time: str
+    strategy: str  # `holdout` for a test batch
+    picks: list[Pick]
+    labeled: int
+    pool: int
+    basis: str  # a digest of the labels and settings that the model was trained on
+    evaluation: dict[str, Any] | None = None
+    id_remaining: float | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def tag(self) -> str:
+        return f"round-{self.number:03d}"
+
+    def save(self, root: Path) -> None:
+        write_json(round_folder(root, self.number) / RECORD, asdict(self), durable=True)
+
+
+def read_rounds(root: Path) -> list[RoundRecord]:
+    records = []
+    for path in root.glob(f"rounds/*/{RECORD}"):
+        content = json.loads(path.read_text("utf-8"))
+        records.append(RoundRecord(**{**content, "picks": [Pick(**pick) for pick in content["picks"]]}))
+    return sorted(records, key=lambda record: record.number)

@@ -1,0 +1,86 @@
+"""The params.yaml of a labelling project."""
+
+import re
+import unicodedata
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from diagnose.config import Settings
+from diagnose.jobs import Seed, StrategyName
+from diagnose.learning.settings import LearnerSettings
+from diagnose.selection.settings import SelectionSettings
+
+PROJECT_FORMAT = 1
+OOD, SKIP = "ood", "skip"
+THUMBNAIL_FOR_SCRATCH = 32
+
+
+def _class_name(name: str) -> str:
+    name = unicodedata.normalize("NFC", name).strip()
+    if not name or len(name) > 100 or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
+        raise ValueError(f"{name!r} cannot name a class: use 1 to 100 characters on one line")
+    if name.casefold() in (OOD, SKIP):
+        raise ValueError(f"{name!r} cannot name a class: ood and skip are always there")
+    return name
+
+
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """`{patient}/{series}/*`, or a regular expression whose group `patient`, or else first group, is the patient."""
+    if "{patient}" in pattern:
+        parts = {"{patient}": "(?P<patient>[^/]+?)", "{series}": "(?P<series>[^/]+?)", "**": ".*", "*": "[^/]*"}
+        pieces = re.split(r"(\{patient\}|\{series\}|\*\*|\*)", pattern)
+        pattern = "^" + "".join(parts.get(piece) or re.escape(piece) for piece in pieces) + "(?:/|$)"
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"patient_pattern is not valid: {error}") from None
+    if not compiled.groups:
+        raise ValueError("patient_pattern must hold {patient}, as in {patient}/{series}/*")
+    return compiled
+
+
+ClassName = Annotated[str, AfterValidator(_class_name)]
+
+
+class ProjectSettings(Settings):
+    version: int = Field(PROJECT_FORMAT, ge=1)
+    classes: list[ClassName] = Field(min_length=1, max_length=500)
+    renamed: dict[str, str] = Field({}, description="Former class names, and the class that each is now.")
+    mode: Literal["ood", "site"] = Field("ood", description="site: an image from another site keeps its class.")
+    strategy: StrategyName = "logdetcmi"
+    budget: int = Field(30, ge=1, le=10_000)
+    seed: Seed = 0
+    series_cap: int | None = Field(None, ge=1, description="The most picks from one series in a batch.")
+    patient_pattern: str | None = None
+    ct_window: tuple[float, Annotated[float, Field(gt=1)]] | None = Field(None, description="Centre and width.")
+    share_pixels: bool = Field(False, description="Lets contact sheets into DVC and into Prefect artifacts.")
+    sync: bool = Field(True, description="Exchange labels and rounds with the git and DVC remotes, if any are set.")
+    salt: str = Field(min_length=8, description="For hashing patient and series ids.")
+    learner: LearnerSettings = LearnerSettings()
+    selection: SelectionSettings = SelectionSettings()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        folded = [name.casefold() for name in (*self.classes, *self.renamed)]
+        if twice := next((name for name in folded if folded.count(name) > 1), None):
+            raise ValueError(f"classes: {twice!r} is named twice, or is a former name listed under renamed")
+        if gone := next((name for name in self.renamed.values() if name not in (*self.classes, OOD)), None):
+            raise ValueError(f"renamed: {gone!r} is not one of the classes")
+        if self.patient_pattern:
+            compile_pattern(self.patient_pattern)
+        return self
+
+    @property
+    def input_size(self) -> int:
+        return self.learner.size(THUMBNAIL_FOR_SCRATCH)
+
+    @property
+    def labels(self) -> list[str]:
+        return [*self.classes, OOD, SKIP]
+
+    def spellings(self) -> dict[str, str]:
+        """Today's label for each present or former one, in lower case."""
+        return {old.casefold(): new for old, new in self.renamed.items()} | {
+            name.casefold(): name for name in self.labels
+        }

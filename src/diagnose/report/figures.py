@@ -1,0 +1,68 @@
+"""The look that all figures share."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from diagnose.files import write
+from diagnose.report.sheets import data_url
+
+# Okabe and Ito's colours, less yellow. A marker and a dash tell the series apart as well.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_MARKERS = "os^Dv<>PXph*"
+_DASHES = ("-", "--", ":")
+
+
+def series_style(index: int) -> dict[str, Any]:
+    return {
+        "color": _COLOURS[index % len(_COLOURS)],
+        "linestyle": _DASHES[index // len(_COLOURS) % len(_DASHES)],
+        "marker": _MARKERS[index % len(_MARKERS)],
+        "markersize": 4.5,
+        "linewidth": 1.3,
+    }
+
+
+def plain(text: str) -> str:
+    """Keeps matplotlib from reading a user's text as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def panels(count: int, width: float = 4.6, height: float = 3.5) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(width * count, height), layout="constrained")
+    axes = list(figure.subplots(1, count, squeeze=False)[0])
+    for axis in axes:
+        axis.spines[["top", "right"]].set_visible(False)
+        axis.grid(color="0.92")
+        axis.set_axisbelow(True)
+    return figure, axes
+
+
+def heatmap(values: np.ndarray, names: Sequence[str], rows: str, columns: str, digits: int, top: float) -> Figure:
+    side = min(2.2 + 0.36 * len(names), 12)
+    figure = Figure(figsize=(side, side), layout="constrained")
+    axis = figure.subplots()
+    axis.imshow(values, cmap="Blues", vmin=0, vmax=top or 1)
+    axis.set_xticks(range(len(names)), [plain(name[:24]) for name in names], rotation=45, ha="right")
+    axis.set_yticks(range(len(names)), [plain(name[:24]) for name in names])
+    axis.set(xlabel=columns, ylabel=rows)
+    for row, column in zip(*values.nonzero(), strict=True):
+        colour = "white" if values[row, column] > 0.55 * top else "black"
+        axis.text(column, row, f"{values[row, column]:.{digits}f}", ha="center", va="center", color=colour, size=8)
+    return figure
+
+
+def save(figure: Figure, path: Path) -> str:
+    """Writes a PNG, and returns it as an address to embed."""
+    png = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        figure.savefig(png, format="png", dpi=200, metadata={"Software": None})
+    write(path, png.getvalue())
+    return data_url(png.getvalue())

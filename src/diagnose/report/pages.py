@@ -1,0 +1,31 @@
+"""Renders the templates. All text in a page is escaped."""
+
+import re
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
+from diagnose.report.wording import interval, percent, source_note
+
+
+def markdown_text(text: object) -> str:
+    """Text that Markdown shows as it is."""
+    return re.sub(r"[^\w ,.%-]|_", lambda match: f"&#{ord(match[0])};", str(text))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("diagnose.report"),
+        autoescape=select_autoescape(["html"]),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(percent=percent, interval=interval, source_note=source_note, text=markdown_text)
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(**values) + "\n"

@@ -1,0 +1,27 @@
+"""A first batch, when there is no ID label to go by."""
+
+import torch
+
+from diagnose.selection.batch import Batch
+from diagnose.selection.coverage import Coverage
+from diagnose.selection.greedy import lazy_greedy
+from diagnose.selection.kernel import Factors
+from diagnose.selection.strategy import Inputs, Kernel, Need, Strategy
+
+SAMPLE = 6000
+
+
+class Typical(Strategy):
+    """Facility location on the features of a sample of the pool: each pick is the centre of a group of images that
+    no label and no other pick resembles."""
+
+    needs = Need.FEATURES
+
+    def pick(self, inputs: Inputs, batch: Batch, kernel: Kernel) -> None:
+        pool, labeled = (Factors.of(part.without_gradients()) for part in (inputs.pool, inputs.labeled))
+        sample = batch.priority.topk(min(batch.size, max(SAMPLE, 2 * batch.budget))).indices
+        rows = pool.view(sample).take()
+        low = rows.nearest(labeled).clamp(min=0)
+        coverage = Coverage(rows, rows, low, torch.full_like(low, torch.inf))
+        lazy_greedy(coverage, batch, "typical of a group of images with no label yet", sample)
+        batch.fill(batch.priority, "drawn at random, as the pool is covered", gain=0.0)
