@@ -1,22 +1,43 @@
 stages:
   simulate:
     cmd: diagnose stage simulate --out data/simulation
-    deps:
+    deps: &inputs
       - ${data_dir}
       - flows
       - src/diagnose
       - tasks
-    params:
-      - params.yaml:
+    params: [scenario, strategy, seed, rounds, budget, on_validation, learner, selection]
     outs:
       - data/simulation/rounds
       - data/simulation/run.json
       - data/simulation/picks.png
-      - data/simulation/metrics.csv:
-          cache: false
+      - data/simulation/report.html
+      - data/simulation/metrics.csv: {cache: false}
     metrics:
-      - data/simulation/summary.json:
-          cache: false
+      - data/simulation/summary.json: {cache: false}
+
+  study:
+    matrix:
+      scenario: ${study.scenarios}
+      strategy: ${study.strategies}
+    cmd: diagnose stage study "${item.scenario}" ${item.strategy} --out "data/study/${item.scenario}-${item.strategy}"
+    deps: *inputs
+    params: [study.seeds, study.first_seed, rounds, budget, on_validation, learner, selection]
+    outs:
+      - data/study/${item.scenario}-${item.strategy}
+
+  report:
+    cmd: diagnose stage report data/study --out data/report
+    deps:
+      - data/study
+      - src/diagnose/report
+    params: [study]
+    outs:
+      - data/report/report.html
+      - data/report/runs.csv
+      - data/report/summary.csv
+    metrics:
+      - data/report/scores.json: {cache: false}
 
 plots:
   - Balanced accuracy:

@@ -5,8 +5,8 @@ version: 1
 scenario: phantom
 strategy: logdetcmi
 seed: 0
-rounds: 4
-budget: 30
+rounds: 3
+budget: 20
 data_dir: data/sources
 download: false
 on_validation: false
@@ -26,6 +26,13 @@ selection:
   ridge: 1.0
   optimizer: exact
   engine: torch
+
+# The study's matrix. It shares the settings above, but for the scenario, the strategy and the seed.
+study:
+  scenarios: [phantom]
+  strategies: [logdetcmi, random]
+  seeds: 2
+  first_seed: 0
 
 machine:
   device: auto

@@ -8,6 +8,7 @@ from diagnose.flows.simulate import Outcome, ShownSimulator
 from diagnose.jobs import Machine, Simulation
 from diagnose.learning.settings import LearnerSettings
 from diagnose.project.runs import prepare_output
+from diagnose.tasks.reporting import report_runs
 from diagnose.tasks.runner import Runner
 
 DEMO = Simulation(
@@ -21,4 +22,5 @@ def demo(out: Path = Path("out/demo"), machine: Machine = Machine()) -> Outcome:
     prepare_output(out)
     run = Runner(machine)
     runs = [ShownSimulator(DEMO.changed(strategy=name), run).play(out / name) for name in (DEMO.strategy, "random")]
+    report_runs([out / result.strategy for result in runs], out, [])
     return Outcome(runs, dict(run.computed), dict(run.reused))

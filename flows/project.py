@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 from prefect import flow
-from prefect.utilities.annotations import quote
 
 from diagnose.data.images import id_array, id_list, positions
 from diagnose.errors import UserError
@@ -20,7 +19,8 @@ from diagnose.project.rounds import RoundRecord
 from diagnose.project.state import State
 from diagnose.selection.rounds import FROM_MODEL, Selection, round_seed
 from diagnose.selection.strategy import Need
-from diagnose.tasks.project import publish, record_round, take_in
+from diagnose.tasks.artifacts import Progress
+from diagnose.tasks.project import publish, record_round, show_round, take_in
 from diagnose.tasks.selection import Picker
 
 
@@ -41,11 +41,17 @@ class Trained:
 
 @flow(name="next-round", flow_run_name="next batch for {project.name}", persist_result=False)
 def next_round(project: Path, request: BatchRequest = BatchRequest(), machine: Machine = Machine()) -> RoundOutcome:
-    """Trains on all labels so far and opens the next batch, unless one is still open."""
+    """Trains on all labels so far and opens the next batch, unless one is still open.
+
+    Args:
+        project: The project's folder on the worker.
+        request: What to pick, where that differs from the project's settings.
+        machine: The device, and where the worker keeps things.
+    """
     opened = Project(project)
     with opened.locked():
-        outcome = open_round(take_in(quote(opened)), request, machine)
-        publish(quote(opened))
+        outcome = open_round(take_in(opened), request, machine)
+        publish(opened)
     return outcome
 
 
@@ -54,7 +60,7 @@ def train_project(project: Path, machine: Machine = Machine()) -> Trained:
     """Trains and scores a model on all labels so far, without opening a batch."""
     opened = Project(project)
     with opened.locked():
-        live = Live(take_in(quote(opened)), machine)
+        live = Live(take_in(opened), machine)
         return Trained(live.predictor() if live.has_id_label else None, live.evaluation(), len(live.state.training))
 
 
@@ -69,7 +75,9 @@ def open_round(state: State, request: BatchRequest, machine: Machine) -> RoundOu
         return RoundOutcome("nothing left", last)
     seed = round_seed(settings.seed, last)
     test_ids = draw_holdout(state, request.holdout, seed) if request.holdout else []
+    progress = Progress(3)
     live, notes = Live(state, machine), []
+    progress.update(1)
     if test_ids:
         strategy, ids, reasons = "holdout", test_ids, ["drawn at random for the test set"] * len(test_ids)
     else:
@@ -81,6 +89,7 @@ def open_round(state: State, request: BatchRequest, machine: Machine) -> RoundOu
         selection = live.run.get(picked, Selection)
         strategy, ids, reasons, notes = picker.name, id_list(selection.ids), selection.reasons, selection.notes
     p_id = live.p_id[positions(id_array(state.pool), id_array(ids))] if live.has_id_label and not test_ids else None
+    progress.update(2)
     record = RoundRecord(
         number=last + 1,
         time=now(),
@@ -93,5 +102,7 @@ def open_round(state: State, request: BatchRequest, machine: Machine) -> RoundOu
         id_remaining=round(float(np.sum(live.p_id)), 1) if live.has_id_label else None,
         notes=notes,
     )
-    record_round(quote(state), quote(record), quote(live.predictor() if live.has_id_label else None))
+    record_round(state, record, live.predictor() if live.has_id_label else None)
+    show_round(state)
+    progress.update(3)
     return RoundOutcome("opened", record.number, dict(live.run.computed), dict(live.run.reused))

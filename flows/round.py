@@ -15,6 +15,7 @@ from diagnose.tasks.gate import fit_gate
 from diagnose.tasks.pixels import Pixels
 from diagnose.tasks.runner import Runner
 from diagnose.tasks.selection import Picker, build_kernel, select
+from diagnose.tasks.spreading import spread_features
 from diagnose.tasks.training import train
 
 
@@ -40,6 +41,8 @@ class Rounds:
         if learner.pretrained:
             size = learner.size(pixels.open(run.workspace.store).natural_size)
             self.pretrained = Pretrained.find(learner.encoder_name, size, run.machine.weights_dir)
+            if run.machine.dask:
+                spread_features(run.workspace, pixels, corpus.part("ids"), self.pretrained, run.machine)
             self.features = run(extract_features, pixels, corpus.part("ids"), self.pretrained, None)
 
     def features_of(self, ids: Ref) -> Ref | None:

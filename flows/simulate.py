@@ -13,9 +13,11 @@ from diagnose.project.runs import Run, prepare_output
 from diagnose.project.store import Ref
 from diagnose.selection.rounds import round_seed
 from diagnose.selection.strategy import Need
+from diagnose.tasks.artifacts import Progress
 from diagnose.tasks.embedding import evaluate
 from diagnose.tasks.pixels import StoredPixels
 from diagnose.tasks.recording import record_run
+from diagnose.tasks.reporting import report_runs
 from diagnose.tasks.runner import Runner
 from diagnose.tasks.selection import Picker
 from diagnose.tasks.split import SourceFiles, draw_split, peek, reveal
@@ -65,9 +67,16 @@ class Simulator:
 
 
 class ShownSimulator(Simulator):
+    """Tells the terminal and the run's page how far it is."""
+
+    def __init__(self, job: Simulation, run: Runner) -> None:
+        self.progress = Progress(job.rounds + 1)
+        super().__init__(job, run)
+
     def on_round(self, number: int, scores: Ref) -> None:
         job, score = self.job, scores.content["balanced_accuracy"]
         announce(f"{job.strategy}, round {number} of {job.rounds}: balanced accuracy {score:.1%}")
+        self.progress.update(number + 1)
 
 
 @flow(name="simulate", flow_run_name="{job.strategy} on {job.scenario}, seed {job.seed}", persist_result=False)
@@ -78,4 +87,5 @@ def simulate(
     prepare_output(out)
     run = Runner(machine)
     result = ShownSimulator(job, run).play(out)
+    report_runs([out], out, [])
     return Outcome([result], dict(run.computed), dict(run.reused))

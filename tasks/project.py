@@ -4,14 +4,38 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from diagnose.learning.predictor import Predictor
-from diagnose.project.batches import write_batch_files
-from diagnose.project.history import History
+from diagnose.project.batches import TABLE, write_batch_files
+from diagnose.project.clones import open_or_clone
+from diagnose.project.history import SHEET, History
+from diagnose.project.importing import TableOptions, apply_import, plan_import, read_claims
 from diagnose.project.project import Project
 from diagnose.project.refresh import refresh
 from diagnose.project.rounds import MODEL, RoundRecord
 from diagnose.project.runs import round_folder, write_sets
 from diagnose.project.state import State
+from diagnose.project.status import summarize
+from diagnose.tasks.artifacts import show_picture, show_table
 from diagnose.tasks.caching import RETRIES
+
+
+@task(name="check-out", cache_policy=NO_CACHE, persist_result=False, **RETRIES)
+def check_out(location: str) -> Project:
+    return open_or_clone(location)
+
+
+@task(name="import", cache_policy=NO_CACHE, persist_result=False)
+def import_finished_table(state: State) -> State:
+    """Imports the open batch's table once it answers all that is pending. It overrules no label given elsewhere."""
+    if not state.pending or state.latest is None:
+        return state
+    table, options = round_folder(state.project.root, state.latest.number) / TABLE, TableOptions()
+    plan = plan_import(state, read_claims(table, options), str(table), "the batch table", options)
+    if any(pick.id not in plan.labels for pick in state.pending):
+        return state
+    plan.labels = {key: record for key, record in plan.labels.items() if key not in state.labels}
+    apply_import(state, plan)
+    History(state.project).commit(f"Import the table of round {state.latest.number}")
+    return State(state.project)
 
 
 @task(name="take-in", cache_policy=NO_CACHE, persist_result=False, **RETRIES)
@@ -40,3 +64,19 @@ def record_round(state: State, record: RoundRecord, predictor: Predictor | None)
 @task(name="publish", cache_policy=NO_CACHE, persist_result=False, **RETRIES)
 def publish(project: Project, strict: bool = False) -> None:
     History(project).exchange(pull=False, strict=strict)
+
+
+def show_round(state: State) -> None:
+    """Fills the run's page. It names no file, and shows images only if the project has opted in."""
+    from diagnose.report.figures import to_png
+    from diagnose.report.project_page import progress_figure
+
+    assert state.latest is not None
+    number, rounds = state.latest.number, summarize(state)["rounds"]
+    picks = [{"id": pick.id, "p_id": pick.p_id, "reason": pick.reason} for pick in state.latest.picks[:100]]
+    show_table("batch", picks, f"The batch of round {number}")
+    show_table("rounds", rounds, "The rounds")
+    show_picture("learning-curve", to_png(progress_figure(rounds, rounds), 100), "The learning curve")
+    if state.settings.share_pixels:
+        sheet = round_folder(state.project.root, number) / SHEET
+        show_picture("contact-sheet", sheet.read_bytes(), f"The batch of round {number}")

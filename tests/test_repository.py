@@ -32,8 +32,29 @@ def test_dvc_versions_the_rounds(clone):
         git(clone, "commit", "-qm", f"seed {seed}")
         versions.append(tree(clone / "data/simulation/rounds"))
     assert versions[0] != versions[1]
-    assert len(rows(clone / "data/simulation/rounds/004/labeled.csv")) == 9 + 4 * 30
+    assert len(rows(clone / "data/simulation/rounds/003/labeled.csv")) == 9 + 3 * 20
     assert "balanced_accuracy" in run("dvc", "metrics", "diff", "HEAD~1", "--all", cwd=clone).stdout
     git(clone, "checkout", "-q", "HEAD~1")
     run("dvc", "checkout", "simulate", cwd=clone)
     assert tree(clone / "data/simulation/rounds") == versions[0]
+
+
+def test_an_experiment_reruns_the_study_and_its_metrics_differ(clone):
+    tiny_scenario(clone / "data/sources")
+    changes = {
+        "[phantom]": "[tiny.yaml]",
+        "[logdetcmi, random]": "[random]",
+        "seeds: 2": "seeds: 1",
+        "epochs: null": "epochs: 1",
+    }
+    params = (clone / "params.yaml").read_text()
+    for old, new in changes.items():
+        params = params.replace(old, new)
+    (clone / "params.yaml").write_text(params)
+    git(clone, "config", "user.name", "test")
+    git(clone, "config", "user.email", "test@localhost")
+    run("dvc", "repro", "report", cwd=clone)
+    git(clone, "add", ".")
+    git(clone, "commit", "-qm", "baseline")
+    run("dvc", "exp", "run", "report", "-S", "rounds=1", cwd=clone)
+    assert "tiny.random.id_picks" in run("dvc", "metrics", "diff", cwd=clone).stdout

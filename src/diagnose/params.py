@@ -5,13 +5,14 @@ from pathlib import Path
 from pydantic import Field
 
 from diagnose.config import read_yaml
-from diagnose.jobs import Machine, Simulation
+from diagnose.jobs import Grid, Machine, Protocol, Simulation, Study
 
 
 class Params(Simulation):
-    """The top level is the `simulate` stage."""
+    """The top level is the `simulate` stage, and all but its scenario, strategy and seed hold for the study too."""
 
     version: int = Field(1, ge=1, le=1)
+    study: Grid = Grid()
     machine: Machine = Machine()
 
     @classmethod
@@ -20,3 +21,6 @@ class Params(Simulation):
 
     def simulation(self) -> Simulation:
         return Simulation.parse(self.model_dump(include=set(Simulation.model_fields)))
+
+    def whole_study(self) -> Study:
+        return Study.parse({**self.model_dump(include=set(Protocol.model_fields)), **self.study.model_dump()})

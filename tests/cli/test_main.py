@@ -37,7 +37,7 @@ def test_a_mistake_gives_one_message_and_no_traceback(arguments, message, tmp_pa
     "old, new, message",
     [
         ("  eta:", "  etta:", "selection.etta.*'eta'"),
-        ("budget: 30", "budget: 0", "budget"),
+        ("budget: 20", "budget: 0", "budget"),
         ("nu: 1.0", "nu: .nan", "nu"),
     ],
 )

@@ -23,6 +23,8 @@ Out = Annotated[Path, Option(help="Where the results go.")]
 Device = Annotated[str | None, Option(help="auto (the default), cpu, cuda or cuda:N.")]
 CacheDir = Annotated[Path | None, Option(help="Where the results of tasks are kept.")]
 WeightsDir = Annotated[Path | None, Option(help="A folder of pretrained weights, instead of the hub.")]
+Jobs = Annotated[int | None, Option(help="Runs at once; by default one a core, or one a GPU.")]
+Dask = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")]
 Overrides = Annotated[
     list[str] | None, Option("--set", "-S", metavar="KEY=VALUE", help="Any setting, such as selection.eta=0.5.")
 ]
@@ -50,8 +52,14 @@ def nested(values: dict[str, Any], overrides: list[str] | None = None) -> dict[s
     return tree
 
 
-def machine(device: str | None, cache_dir: Path | None, weights_dir: Path | None) -> Machine:
-    return Machine().changed(device=device, cache_dir=cache_dir, weights_dir=weights_dir)
+def machine(
+    device: str | None,
+    cache_dir: Path | None,
+    weights_dir: Path | None,
+    jobs: int | None = None,
+    dask: str | None = None,
+) -> Machine:
+    return Machine().changed(device=device, cache_dir=cache_dir, weights_dir=weights_dir, jobs=jobs, dask=dask)
 
 
 def split_list(text: str) -> list[str]:

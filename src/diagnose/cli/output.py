@@ -62,9 +62,9 @@ class _Progress(logging.Handler):
 
 
 @contextmanager
-def showing_progress() -> Iterator[None]:
+def showing_progress(first: str = "Starting") -> Iterator[None]:
     console = Console(stderr=True)
-    with console.status("Starting") as status:
+    with console.status(first) as status:
         handler = _Progress(console, status)
         log.addHandler(handler)
         log.setLevel(logging.DEBUG)

@@ -98,13 +98,14 @@ def next_batch(
     holdout: Annotated[int | None, Option(metavar="N", help="Draw N random patients for a test set instead.")] = None,
     force: Annotated[bool, Option("--force", help="Close the open batch, though some of it has no label.")] = False,
     images: Images = None,
+    dask: options.Dask = None,
     device: options.Device = None,
     cache_dir: options.CacheDir = None,
     weights_dir: options.WeightsDir = None,
 ) -> None:
     """Train on all labels so far and pick the next batch."""
     request = BatchRequest.parse(dict(budget=budget, strategy=strategy, holdout=holdout, force=force))
-    machine, opened = options.machine(device, cache_dir, weights_dir), Project(project)
+    machine, opened = options.machine(device, cache_dir, weights_dir, dask=dask), Project(project)
     opened.link(images=images, weights=weights_dir)
     if not force and State(opened).pending:  # the answer may need no model, and so no server
         with showing_progress(), opened.locked():

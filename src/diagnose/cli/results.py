@@ -14,6 +14,7 @@ from diagnose.jobs import Machine
 from diagnose.project.history import History
 from diagnose.project.project import Project
 from diagnose.project.rounds import MODEL
+from diagnose.project.runs import RUN_FILE
 from diagnose.project.state import State
 from diagnose.project.status import summarize
 from diagnose.report.wording import interval, percent, source_note
@@ -110,10 +111,20 @@ def restore(
 def report(
     project: Annotated[Path, Argument(help="A project, or the results of simulations or of a study.")],
     out: Annotated[Path | None, Option(help="Where the page goes; PROJECT/report by default.")] = None,
+    target: Annotated[
+        list[float] | None,
+        Option(min=0, max=1, help="For a study: count the labels that this balanced accuracy needs."),
+    ] = None,
     device: options.Device = None,
     weights_dir: options.WeightsDir = None,
 ) -> None:
     """Train on all labels so far, and write a page with the learning curve and per-class figures."""
+    runs = [] if (project / "labels").is_dir() else sorted(path.parent for path in project.rglob(RUN_FILE))
+    if runs:
+        from diagnose.report.study_page import PAGE, write_study_page
+
+        write_study_page(runs, out or project, targets=target or ())
+        return say(f"Report: {(out or project) / PAGE}")
     write_report(project, out or project / "report", options.machine(device, None, weights_dir))
 
 

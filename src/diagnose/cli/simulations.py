@@ -6,23 +6,25 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from diagnose.cli import options
-from diagnose.cli.output import run_flow, say, say_tally
+from diagnose.cli.output import run_flow, say, say_table, say_tally, showing_progress
 from diagnose.data.scenario import load_scenario, scenario_names
-from diagnose.jobs import Machine, Protocol, Simulation
+from diagnose.errors import UserError, unknown
+from diagnose.jobs import PRESETS, Machine, Protocol, Simulation, Study
 from diagnose.project.runs import Run
+from diagnose.selection.registry import strategy_names
 
 commands = Typer(rich_markup_mode=None)
 SCENARIO_HELP = f"A YAML file, or one of: {', '.join(scenario_names())}."
 
 
 def check_scenarios(names: list[str], protocol: Protocol) -> None:
-    """Finds mistakes before a server is started."""
+    """Finds mistakes, and downloads what was asked for, before a server is started."""
     from diagnose.data.catalog import locate
 
     for name in names:
         for source in load_scenario(name, protocol.data_dir).sources:
-            if not protocol.download:
-                locate(source, protocol.data_dir)
+            with showing_progress():
+                locate(source, protocol.data_dir, protocol.download)
 
 
 def run_simulation(job: Simulation, out: Path, machine: Machine) -> None:
@@ -30,7 +32,7 @@ def run_simulation(job: Simulation, out: Path, machine: Machine) -> None:
     outcome = run_flow("simulate", "simulate", job=job, out=out, machine=machine)
     say_run(outcome.runs[0])
     say_tally(outcome.computed, outcome.reused)
-    say(f"Results: {out}")
+    say(f"Results: {out}. Open {out / 'report.html'}")
 
 
 def say_run(run: Run) -> None:
@@ -55,7 +57,7 @@ def demo(
     for run in outcome.runs:
         say_run(run)
     say(f"On this synthetic phantom, {saving_sentence(*outcome.runs)}")
-    say(f"Results: {out}")
+    say(f"Results: {out}. Open {out / 'report.html'}")
 
 
 @commands.command()
@@ -71,6 +73,7 @@ def simulate(
     download: options.Download = False,
     out: options.Out = Path("out/simulation"),
     overrides: options.Overrides = None,
+    dask: options.Dask = None,
     device: options.Device = None,
     cache_dir: options.CacheDir = None,
     weights_dir: options.WeightsDir = None,
@@ -79,7 +82,58 @@ def simulate(
     values = dict(scenario=scenario, strategy=strategy, seed=seed, rounds=rounds, budget=budget)
     values |= {"learner.name": learner, "learner.encoder": encoder}
     job = Simulation.parse(options.nested({**values, "data_dir": data_dir, "download": download}, overrides))
-    run_simulation(job, out, options.machine(device, cache_dir, weights_dir))
+    run_simulation(job, out, options.machine(device, cache_dir, weights_dir, dask=dask))
+
+
+@commands.command()
+def study(
+    scenarios: Annotated[list[str] | None, Argument(help=SCENARIO_HELP)] = None,
+    strategies: Annotated[str | None, Option(help="Names separated by commas, or all; the paper's by default.")] = None,
+    preset: Annotated[str | None, Option(help="paper: the paper's full grid. stand-ins: everything on those.")] = None,
+    learner: options.Learner = None,
+    encoder: options.Encoder = None,
+    seeds: Annotated[int | None, Option(help="How many seeds; 5 by default.")] = None,
+    first_seed: Annotated[int | None, Option(help="The seeds count up from here; 0 by default.")] = None,
+    rounds: options.Rounds = None,
+    budget: options.Budget = None,
+    data_dir: options.DataDir = options.SOURCES,
+    download: options.Download = False,
+    out: options.Out = Path("out/study"),
+    overrides: options.Overrides = None,
+    jobs: options.Jobs = None,
+    dask: options.Dask = None,
+    device: options.Device = None,
+    cache_dir: options.CacheDir = None,
+    weights_dir: options.WeightsDir = None,
+) -> None:
+    """Compare strategies over scenarios and seeds, and write one report. Run again, it resumes."""
+    if preset is not None and preset not in PRESETS:
+        raise unknown("preset", preset, PRESETS)
+    if not scenarios and preset is None:
+        raise UserError("Name one or more scenarios, or a --preset.")
+    names = strategy_names() if strategies == "all" else strategies and options.split_list(strategies)
+    values: dict[str, object] = dict(scenarios=scenarios or None, strategies=names, seeds=seeds, first_seed=first_seed)
+    values |= dict(rounds=rounds, budget=budget, data_dir=data_dir, download=download)
+    values |= {"learner.name": learner, "learner.encoder": encoder}
+    given = {key: value for key, value in values.items() if value is not None}
+    job = Study.parse(options.nested({**PRESETS.get(preset or "", {}), **given}, overrides))
+    runs = run_study(job, out, options.machine(device, cache_dir, weights_dir, jobs, dask))
+    from diagnose.report.comparison import sections
+
+    rows = [
+        [part.name, row["strategy"], f"{row['id_picks']:.1f}", f"{row['mean_balanced_accuracy']:.1%}"]
+        for part in sections(runs)
+        for row in part.summary()
+    ]
+    say_table(["scenario", "strategy", "ID picks", "balanced accuracy over the rounds"], rows)
+    say(f"Results: {out}. Open {out / 'report.html'}")
+
+
+def run_study(job: Study, out: Path, machine: Machine, report: bool = True) -> list[Run]:
+    check_scenarios(job.scenarios, job)
+    outcome = run_flow("study", "study", job=job, out=out, machine=machine, report=report)
+    say_tally(outcome.computed, outcome.reused)
+    return outcome.runs
 
 
 @commands.command()
@@ -90,7 +144,6 @@ def fetch(
     ] = options.SOURCES,
 ) -> None:
     """Download data sets and weights into a folder that can be carried offline."""
-    from diagnose.cli.output import showing_progress
     from diagnose.data.catalog import is_public, locate
     from diagnose.learning.weights import fetch_weights
 

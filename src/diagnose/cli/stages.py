@@ -7,10 +7,12 @@ from typer import Option, Typer
 
 from diagnose.cli import options
 from diagnose.cli.results import write_report
-from diagnose.cli.simulations import run_simulation
+from diagnose.cli.simulations import run_simulation, run_study
+from diagnose.data.scenario import load_scenario
 from diagnose.errors import UserError
 from diagnose.jobs import Machine
 from diagnose.params import Params
+from diagnose.project.runs import run_folder
 
 commands = Typer(name="stage", help="Run one stage of dvc.yaml from params.yaml.", rich_markup_mode=None)
 ParamsFile = Annotated[Path, Option("--params", help="The settings.")]
@@ -31,3 +33,25 @@ def simulate(out: options.Out, path: ParamsFile = PARAMS) -> None:
     """Run the simulation at the top level of params.yaml."""
     params = Params.read(path)
     run_simulation(params.simulation(), out, params.machine)
+
+
+@commands.command()
+def study(scenario: str, strategy: str, out: options.Out, path: ParamsFile = PARAMS) -> None:
+    """Run one cell of the study's matrix, with all its seeds."""
+    params = Params.read(path)
+    run_study(params.whole_study().changed(scenarios=[scenario], strategies=[strategy]), out, params.machine, False)
+
+
+@commands.command()
+def report(cells: Path, out: options.Out, path: ParamsFile = PARAMS) -> None:
+    """Write the report of the study whose cells are in CELLS."""
+    from diagnose.report.study_page import write_study_page
+
+    job = Params.read(path).whole_study()
+    folders = [
+        run_folder(cells / f"{scenario}-{strategy}", load_scenario(scenario, job.data_dir).name, strategy, seed)
+        for scenario in job.scenarios
+        for strategy in job.strategies
+        for seed in job.seed_list
+    ]
+    write_study_page(folders, out)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from diagnose.data import camelyon
 from diagnose.data.phantom import phantom_arrays
 from diagnose.data.sources import ArraySource, Source, read_npz
 from diagnose.environment import offline
@@ -13,12 +14,12 @@ from diagnose.errors import UserError
 from diagnose.files import digest_file, digest_json
 from diagnose.progress import announce
 
-PHANTOM, CIFAR10 = "phantom", "cifar10"
+PHANTOM, CIFAR10, CAMELYON = "phantom", "cifar10", "camelyon17"
 _CIFAR_FOLDER, _CIFAR_ARCHIVE = "cifar-10-batches-py", "cifar-10-python.tar.gz"
 
 
 def is_public(name: str) -> bool:
-    return name == CIFAR10 or _medmnist_entry(name) is not None
+    return name in (CIFAR10, CAMELYON) or _medmnist_entry(name) is not None
 
 
 def locate(name: str, folder: Path, download: bool = False) -> list[Path]:
@@ -27,6 +28,12 @@ def locate(name: str, folder: Path, download: bool = False) -> list[Path]:
         return []
     if name == CIFAR10:
         return _locate_cifar(folder, download)
+    if name == CAMELYON:
+        metadata = folder / camelyon.FOLDER / "metadata.csv"
+        if not metadata.is_file():
+            may_download(CAMELYON, metadata.parent, camelyon.URL, download)
+            camelyon.wilds_dataset(folder, download=True)
+        return [metadata]
     path = folder / (name if name.lower().endswith(".npz") else f"{name}.npz")
     if entry := _medmnist_entry(name):
         _ensure(path, *entry, name=path.stem, download=download)
@@ -37,13 +44,20 @@ def locate(name: str, folder: Path, download: bool = False) -> list[Path]:
 
 def fingerprint(name: str, folder: Path, download: bool = False) -> str:
     """Changes when the source's content does."""
-    return digest_json([digest_file(path) for path in locate(name, folder, download)])
+    digests = [digest_file(path) for path in locate(name, folder, download)]
+    if name == CAMELYON:  # too many patches to read, so a slide counts as changed when a file in it comes or goes
+        digests += [
+            f"{slide.name} {slide.stat().st_mtime_ns}" for slide in sorted((folder / camelyon.FOLDER).glob("patches/*"))
+        ]
+    return digest_json(digests)
 
 
 def open_source(name: str, folder: Path) -> Source:
     if name == PHANTOM:
         return ArraySource("the synthetic phantom", phantom_arrays())
     files = locate(name, folder)
+    if name == CAMELYON:
+        return camelyon.Camelyon(files[0].parent)
     return _open_cifar(folder) if name == CIFAR10 else read_npz(files[0])
 
 

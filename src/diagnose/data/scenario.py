@@ -16,7 +16,7 @@ def _listed(value: Any) -> Any:
 
 
 class Subset(Settings):
-    source: str = Field(description="phantom, cifar10, a MedMNIST name, or an npz file in the data folder.")
+    source: str = Field(description="phantom, cifar10, camelyon17, a MedMNIST name, or an npz file in the data folder.")
     labels: list[int] | None = Field(None, min_length=1, description="The source's labels to keep; all by default.")
     where: dict[str, Annotated[list[int | str], BeforeValidator(_listed)]] = Field(
         {}, description="Values to keep of the source's further columns."
@@ -33,6 +33,19 @@ class OodSubset(Subset):
     corrupt: bool = Field(False, description="Use blurred, badly exposed and badly cropped copies.")
 
 
+class OffTarget(Subset):
+    """Images of other sites. They keep their class, and the start set is drawn from them."""
+
+    count: int | None = Field(None, ge=1, description="At most this many enter the pool; all by default.")
+
+
+class Query(Settings):
+    """Fixed examples of the target, which guide the selection and are not trained on."""
+
+    per_class: int = Field(ge=1)
+    from_each: str | None = Field(None, description="A column, such as the slide: that many for each of its values.")
+
+
 class Scenario(Settings):
     version: int = Field(1, ge=1, le=1, description="Of this file's format.")
     name: str = Field(pattern=r"^\w[\w .+-]*$")
@@ -41,6 +54,8 @@ class Scenario(Settings):
     classes: list[str] | None = Field(None, description="Names for the ID labels, in their order.")
     id: IdSubset
     ood: Annotated[list[OodSubset], BeforeValidator(_listed)] = Field(default_factory=list)
+    off_target: OffTarget | None = None
+    query: Query | None = None
     start_per_class: int = Field(ge=0)
     pool_per_class: int | None = Field(None, ge=0, description="At most; all by default.")
     test_per_class: int | None = Field(None, ge=1, description="At most; all by default.")
@@ -54,7 +69,7 @@ class Scenario(Settings):
 
     @property
     def sources(self) -> list[str]:
-        return sorted({subset.source for subset in (self.id, *self.ood)})
+        return sorted({subset.source for subset in (self.id, self.off_target, *self.ood) if subset})
 
 
 def scenario_names() -> list[str]:

@@ -53,19 +53,28 @@ class _Draw:
     def split(self) -> Split:
         scenario, name = self.scenario, self.scenario.id.source
         test = self._take(
-            scenario.id, "test", self._per_class(self._rows(scenario.id, "test"), "test", scenario.test_per_class)
+            scenario.id,
+            "test",
+            self._per_class(scenario.id, self._rows(scenario.id, "test"), "test", scenario.test_per_class),
         )
         if not len(test.ids):
             raise UserError(f"{name} has no test image of scenario {scenario.name}'s ID classes.")
         self.free[name] &= ~self._in_groups("train", "test", np.ones(self.source.size("test"), bool))
         outside_test = self.free[name].copy()
-        reserved = self._per_class(self._rows(scenario.id, "train"), "train", None, scenario.id.share)
-        start = self._draw(scenario.id, scenario.start_per_class, "start_per_class", reserved)
+        reserved = self._per_class(scenario.id, self._rows(scenario.id, "train"), "train", None, scenario.id.share)
+        query = self._query(reserved)
+        others = scenario.off_target
+        first_rows = self._rows(others, "train") if others else reserved
+        start = self._draw(others or scenario.id, scenario.start_per_class, "start_per_class", first_rows)
         pool = self._draw(scenario.id, scenario.pool_per_class, None, reserved)
         spare, used = self._rows(scenario.id, "train"), outside_test & ~self.free[name]
         if scenario.id.share < 1:
             self.free[name][reserved] = False
-        truth = start.joined(pool)
+        truth = start.joined(pool).joined(query)
+        if others:
+            rows = self._rows(others, "train")
+            rows = rows[np.isin(self.sources[others.source].column("train", "labels")[rows], self.labels)]
+            truth = truth.joined(self._take(others, "train", rows[: others.count]))
         for subset in scenario.ood:
             truth = truth.joined(self._ood(subset))
         validation = self._validation(spare, used)
@@ -75,27 +84,39 @@ class _Draw:
             images=ArrayImages(id_array(ids), np.stack([self.pixels[key] for key in ids])),
             corpus=Corpus(np.sort(truth.ids)),
             start=start,
-            fixed_query=None,
+            fixed_query=query.examples() if scenario.query else None,
             truth=truth,
             test=test.examples(),
             validation=validation.examples(),
         )
+
+    def _query(self, rows: np.ndarray) -> Answers:
+        query, subset = self.scenario.query, self.scenario.id
+        if query is None or query.from_each is None:
+            return self._draw(subset, query.per_class if query else 0, "query.per_class", rows)
+        values = self.source.column("train", query.from_each)[rows]
+        chosen = [
+            self._per_class(subset, rows[values == value], "train", query.per_class) for value in np.unique(values)
+        ]
+        return self._take(subset, "train", np.concatenate(chosen))
 
     def _rows(self, subset: Subset, split: str) -> np.ndarray:
         """The subset's rows that no set has taken, shuffled."""
         keep = _matching(self.sources[subset.source], split, subset)
         return self.random.permutation(np.flatnonzero(keep & self.free[subset.source] if split == "train" else keep))
 
-    def _per_class(self, rows: np.ndarray, split: str, most: int | None, share: float = 1.0) -> np.ndarray:
-        labels = self.source.column(split, "labels")[rows]
+    def _per_class(
+        self, subset: Subset, rows: np.ndarray, split: str, most: int | None, share: float = 1.0
+    ) -> np.ndarray:
+        labels = self.sources[subset.source].column(split, "labels")[rows]
         by_class = [rows[labels == label] for label in self.labels]
         return np.concatenate([members[: math.ceil(share * len(members))][:most] for members in by_class])
 
     def _draw(self, subset: Subset, per_class: int | None, exact_key: str | None, rows: np.ndarray) -> Answers:
-        """Up to `per_class` ID images a class; exactly that many if `exact_key` names the setting."""
-        chosen = self._per_class(rows[self.free[subset.source][rows]], "train", per_class)
+        """Up to `per_class` images a class; exactly that many if `exact_key` names the setting."""
+        chosen = self._per_class(subset, rows[self.free[subset.source][rows]], "train", per_class)
         if exact_key and per_class:
-            labels = self.source.column("train", "labels")[chosen]
+            labels = self.sources[subset.source].column("train", "labels")[chosen]
             for label, name in zip(self.labels, self.classes, strict=True):
                 if (found := int((labels == label).sum())) < per_class:
                     raise UserError(f"{exact_key} is {per_class}, but class {name} has only {found} images for it.")
@@ -106,7 +127,7 @@ class _Draw:
         if split == "train":
             self.free[subset.source][rows] = False
         targets = [self.labels.index(label) for label in source.column(split, "labels")[rows]]
-        return self._register(list(source.images(split, rows)), targets, on_target=True)
+        return self._register(list(source.images(split, rows)), targets, on_target=subset is self.scenario.id)
 
     def _ood(self, subset: OodSubset) -> Answers:
         source, rows = self.sources[subset.source], self._rows(subset, "train")
@@ -129,8 +150,8 @@ class _Draw:
         official = self._rows(subset, "val")
         official = official[~self._in_groups("val", "train", used)[official]]
         most = self.scenario.test_per_class or 300
-        return self._take(subset, "train", self._per_class(spare, "train", most)).joined(
-            self._take(subset, "val", self._per_class(official, "val", most))
+        return self._take(subset, "train", self._per_class(subset, spare, "train", most)).joined(
+            self._take(subset, "val", self._per_class(subset, official, "val", most))
         )
 
     def _in_groups(self, split: str, other: str, members: np.ndarray) -> np.ndarray:

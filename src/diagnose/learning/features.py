@@ -1,5 +1,6 @@
 """Pretrained features, computed once for each image and kept in shards."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ class FeatureCache:
     """Raw features by image id. Shards are written whole and never changed, so processes can share the folder."""
 
     def __init__(self, root: Path, pretrained: Pretrained, images: Images, device: torch.device) -> None:
-        self.folder = root / digest_json([pretrained.key, images.rendering, device.type])
+        self.folder = root / digest_json([pretrained.key, images.rendering])
         self.pretrained, self.images, self.device = pretrained, images, device
 
     def missing(self, ids: np.ndarray) -> np.ndarray:
@@ -66,6 +67,7 @@ class FeatureCache:
             matrix[wanted], filled[wanted] = shard["features"][rows], True
         if matrix is None or not filled.all():
             raise OSError(f"Features vanished from {self.folder} while they were read.")
+        os.utime(self.folder)  # pruning goes by last use
         return matrix
 
     def _matches(self, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:

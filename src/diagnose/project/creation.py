@@ -39,7 +39,7 @@ _GITIGNORE = """\
 !/labels
 !/patients
 !/rounds
-/rounds/*/*
+/rounds/*/?*
 !/rounds/*/round.json
 !/rounds/*/*.dvc
 *.partial

@@ -1,6 +1,8 @@
 """The git commands that a project needs. Callers hold the project's lock."""
 
+import errno
 import os
+import signal
 import subprocess
 import time
 from functools import cached_property
@@ -21,6 +23,8 @@ class Git:
 
     def __call__(self, *arguments: str) -> str:
         result = self._run(*self._identity, *arguments)
+        if (os.name == "posix" and result.returncode == -signal.SIGXFSZ) or "No space left" in result.stderr:
+            raise OSError(errno.ENOSPC, "No space left on device")
         if result.returncode:
             raise GitError(f"`git {arguments[0]}` failed in {self.root}: {(result.stderr or result.stdout).strip()}")
         return result.stdout.strip()

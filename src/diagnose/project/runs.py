@@ -45,6 +45,10 @@ def round_folder(root: Path, number: int) -> Path:
     return root / "rounds" / f"{number:03d}"
 
 
+def run_folder(study: Path, scenario: str, strategy: str, seed: int) -> Path:
+    return study / "runs" / scenario / strategy / f"seed-{seed}"
+
+
 def write_sets(folder: Path, rows: list[dict[str, Any]], columns: tuple[str, ...]) -> None:
     """Each row has `id` and `on_target`. ood.csv holds all that is not on target."""
     rows = sorted(rows, key=lambda row: row["id"])

@@ -58,11 +58,16 @@ def heatmap(values: np.ndarray, names: Sequence[str], rows: str, columns: str, d
     return figure
 
 
-def save(figure: Figure, path: Path) -> str:
-    """Writes a PNG, and returns it as an address to embed."""
+def to_png(figure: Figure, dpi: int = 200) -> bytes:
     png = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
-        figure.savefig(png, format="png", dpi=200, metadata={"Software": None})
-    write(path, png.getvalue())
-    return data_url(png.getvalue())
+        figure.savefig(png, format="png", dpi=dpi, metadata={"Software": None})
+    return png.getvalue()
+
+
+def save(figure: Figure, path: Path) -> str:
+    """Writes a PNG, and returns it as an address to embed."""
+    png = to_png(figure)
+    write(path, png)
+    return data_url(png)

@@ -19,7 +19,7 @@ def write_project_page(
     points = [row for row in summary["rounds"] if row["source"]] + (
         [{**evaluation, "labeled": labeled}] if evaluation else []
     )
-    progress, confusion = save(_progress(points, summary["rounds"]), out / "progress.png"), None
+    progress, confusion = save(progress_figure(points, summary["rounds"]), out / "progress.png"), None
     if evaluation:
         counts, names = np.array(evaluation["confusion"]), [row["class"] for row in evaluation["classes"]]
         confusion = save(
@@ -36,7 +36,7 @@ def write_project_page(
     return out / "index.html"
 
 
-def _progress(points: list[dict[str, Any]], rounds: list[dict[str, Any]]) -> Figure:
+def progress_figure(points: list[dict[str, Any]], rounds: list[dict[str, Any]]) -> Figure:
     figure, (curve, shares) = panels(2)
     for index, (source, label) in enumerate((("test", "Test set"), ("cross-validation", "Cross-validated (biased)"))):
         if chosen := [(row["labeled"], 100 * row["balanced_accuracy"]) for row in points if row["source"] == source]:

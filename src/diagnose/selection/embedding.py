@@ -88,6 +88,11 @@ class Embedding:
         """A row-wise function of the features, computed in blocks."""
         return in_blocks(len(self), lambda part: function(self.features(part)), self.device)
 
+    def log_lengths(self) -> Tensor:
+        """Of the gradients."""
+        assert self.log_magnitudes is not None, "the strategy must declare Need.GRADIENTS"
+        return self.log_magnitudes + self.norms.double().square().log1p() / 2
+
     def subset(self, index: Tensor) -> "Embedding":
         per_image = ("norms", "logits", "labels", "residuals", "log_magnitudes")
         parts = {name: value[index] for name in per_image if (value := getattr(self, name)) is not None}

@@ -18,9 +18,18 @@ _BUILT_IN = {
     "logdetmi": "logdet:LogDetMI",
     "flcg": "facility:FLCG",
     "logdetcg": "logdet:LogDetCG",
-    "typical": "typical:Typical",
+    "flqmi": "query:FLQMI",
+    "gcmi": "query:GCMI",
+    "entropy": "uncertainty:Entropy",
+    "margin": "uncertainty:Margin",
+    "coreset": "coreset:Coreset",
+    "badge": "badge:Badge",
+    "glister": "glister:Glister",
     "random": "random:Random",
+    "oracle": "random:Oracle",
+    "typical": "typical:Typical",
 }
+PAPER_STRATEGIES = [name for name in _BUILT_IN if name not in ("flqmi", "gcmi", "oracle", "typical", "triage")]
 
 
 @cache

@@ -7,8 +7,12 @@ import asyncio
 import os
 import shutil
 import sys
+from typing import Any
 
+from diagnose.labeling.access import Access
 from diagnose.service.lifeline import when_parent_ends
+
+_ONLY_THIS_SERVER = b"default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'none'"
 
 
 async def _create_tables() -> None:
@@ -26,6 +30,28 @@ async def _create_tables() -> None:
     await engine.dispose()
 
 
+def _guard(app: Any, open_to_all: bool) -> Any:
+    """Prefect takes requests from any web page, and whoever makes a deployment runs code on the worker."""
+    access = Access("", None if open_to_all else {})
+
+    async def guarded(scope: dict[str, Any], receive: Any, send: Any) -> None:
+        async def send_with_policy(message: dict[str, Any]) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", []), (b"content-security-policy", _ONLY_THIS_SERVER)]
+            await send(message)
+
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope.get("headers", [])}
+        if scope["type"] == "lifespan" or not access.is_foreign("/", headers):
+            await app(scope, receive, send_with_policy)
+        elif scope["type"] == "websocket":
+            await send({"type": "websocket.close"})
+        else:
+            await send({"type": "http.response.start", "status": 403})
+            await send({"type": "http.response.body", "body": b"Requests from other sites are refused."})
+
+    return guarded
+
+
 def main(host: str, port: str, scratch: str | None = None) -> None:
     if scratch:
 
@@ -40,7 +66,10 @@ def main(host: str, port: str, scratch: str | None = None) -> None:
     from prefect.server.api.server import create_app
 
     app = create_app(ephemeral=bool(scratch), final=True)
-    server = uvicorn.Server(uvicorn.Config(app, host, int(port), log_level="warning", timeout_graceful_shutdown=3))
+    guarded = app if scratch else _guard(app, open_to_all=not os.environ.get("PREFECT_SERVER_API_AUTH_STRING"))
+    server = uvicorn.Server(
+        uvicorn.Config(guarded, host, int(port), log_level="warning", lifespan="on", timeout_graceful_shutdown=3)
+    )
     if not scratch:
         when_parent_ends(lambda: setattr(server, "should_exit", True))
     server.run()

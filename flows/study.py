@@ -1,0 +1,78 @@
+"""A study: scenarios × strategies × seeds."""
+
+from collections import Counter
+from pathlib import Path
+
+from prefect import flow
+
+from diagnose.data.scenario import load_scenario
+from diagnose.errors import UserError, bullets
+from diagnose.flows.simulate import Outcome, Simulator
+from diagnose.jobs import Machine, Simulation, Study
+from diagnose.project.runs import prepare_output, run_folder
+from diagnose.tasks.artifacts import Progress
+from diagnose.tasks.parallel import Failure, Job, Workers
+from diagnose.tasks.reporting import report_runs
+from diagnose.tasks.runner import Runner
+
+
+@flow(name="study", flow_run_name="study of {job.title}", persist_result=False)
+def study(
+    job: Study = Study(), out: Path = Path("out/study"), machine: Machine = Machine(), report: bool = True
+) -> Outcome:
+    """Compares strategies on shared splits and first models, and writes one report. Run again, it resumes."""
+    prepare_output(out)
+    job, machine, out = job.anchored(), machine.anchored(), out.absolute()
+    names = {scenario: load_scenario(scenario, job.data_dir).name for scenario in job.scenarios}
+    if len(set(names.values())) < len(names):
+        raise UserError("Two of the scenarios have the same name. Give each file its own `name`.")
+    starts = [job.simulation(scenario, job.strategies[0], seed) for seed in job.seed_list for scenario in job.scenarios]
+    folders = {
+        start.changed(strategy=strategy): run_folder(out, names[start.scenario], strategy, start.seed)
+        for start in starts
+        for strategy in job.strategies
+    }
+    progress, local = Progress(len(folders)), machine.model_copy(update={"dask": None})  # a run stays on its worker
+    with Workers(machine) as workers:
+        # The first seed goes ahead, since the others reuse most of its features.
+        waves = starts[: len(names)], starts[len(names) :]
+        prepared = [
+            outcome
+            for wave in waves
+            for outcome in workers.map(
+                [Job(f"first model on {names[s.scenario]}, seed {s.seed}", _prepare, (s, local)) for s in wave]
+            )
+        ]
+        jobs = [
+            Job(f"{run.strategy} on {names[run.scenario]}, seed {run.seed}", _play, (run, folder, local))
+            for run, folder in folders.items()
+        ]
+        results = workers.map(jobs, progress.update)
+    failures = [str(result) for result in results if isinstance(result, Failure)]
+    finished = [
+        folder for folder, result in zip(folders.values(), results, strict=True) if not isinstance(result, Failure)
+    ]
+    if report and finished:
+        report_runs(finished, out, failures)
+    if failures:
+        raise UserError(f"{len(failures)} of {len(jobs)} runs failed. The others are in {out}:\n{bullets(failures)}")
+    outcomes = [outcome for outcome in prepared + results if isinstance(outcome, Outcome)]
+    computed, reused = (
+        sum((Counter(getattr(each, part)) for each in outcomes), Counter()) for part in ("computed", "reused")
+    )
+    return Outcome([run for outcome in results for run in outcome.runs], dict(computed), dict(reused))
+
+
+def _prepare(job: Simulation, machine: Machine) -> Outcome:
+    """What all strategies share, so that no two of them compute it at once."""
+    run = Runner(machine)
+    simulator = Simulator(job, run)
+    fitted = simulator.rounds.fit(simulator.split.part("start"), simulator.split.optional("fixed_query"))
+    if job.rounds:
+        simulator.rounds.outputs(fitted)
+    return Outcome([], dict(run.computed), dict(run.reused))
+
+
+def _play(job: Simulation, out: Path, machine: Machine) -> Outcome:
+    run = Runner(machine)
+    return Outcome([Simulator(job, run).play(out)], dict(run.computed), dict(run.reused))

@@ -1,0 +1,127 @@
+"""Commands that run the product as a service."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from diagnose.cli import options
+from diagnose.cli.output import say, showing_progress
+from diagnose.errors import UserError
+from diagnose.jobs import Machine, Service
+from diagnose.labeling.access import is_loopback
+from diagnose.project.project import Project
+
+commands = Typer(rich_markup_mode=None)
+
+Scheduled = Annotated[str | None, Argument(metavar="[PROJECT]", help="A project, or its git remote, to run nightly.")]
+Images = Annotated[Path | None, Option(help="Where the project's images are on the worker.")]
+Pool = Annotated[str, Option(help="The work pool. It runs one flow at a time.")]
+Cron = Annotated[str | None, Option(help="When the nightly run fires; 0 2 * * * by default.")]
+Timezone = Annotated[str | None, Option(help="Of --cron, such as Europe/Vienna; UTC by default.")]
+Every = Annotated[float | None, Option(metavar="SECONDS", help="Fire at this interval instead.")]
+
+
+@commands.command()
+def serve(
+    project: Scheduled = None,
+    host: Annotated[str, Option(help="Beyond loopback, --auth is required.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=1, max=65535)] = 4200,
+    auth: Annotated[
+        str | None, Option(metavar="USER:PASSWORD", envvar="PREFECT_SERVER_API_AUTH_STRING", help="Protects the API.")
+    ] = None,
+    with_worker: Annotated[bool, Option("--worker/--no-worker", help="Run a worker on this machine.")] = True,
+    images: Images = None,
+    pool: Pool = "gpu",
+    cron: Cron = None,
+    timezone: Timezone = None,
+    every: Every = None,
+    device: options.Device = None,
+    cache_dir: options.CacheDir = None,
+    weights_dir: options.WeightsDir = None,
+) -> None:
+    """Start a Prefect server with its UI, the deployments and a worker. Other commands then use it."""
+    from diagnose.service.supervisor import Supervisor, log_folder, only_server, publish_address
+
+    if not is_loopback(host) and not auth:
+        raise UserError(
+            "Whoever reaches this server can run code on the worker. Beyond loopback, set --auth USER:PASSWORD."
+        )
+    service, machine = (
+        _service(project, images, pool, cron, timezone, every),
+        options.machine(device, cache_dir, weights_dir),
+    )
+    if with_worker and machine.device.startswith("cuda"):
+        from diagnose.devices import resolve_device
+
+        resolve_device(machine.device)
+    with only_server(), Supervisor() as supervisor:
+        with showing_progress():
+            address = supervisor.start_server(host, port, auth)
+            _register(service, machine)
+            if with_worker:
+                supervisor.start_worker(pool)
+        publish_address(f"{address}/api", auth)
+        say(f"Prefect UI: {address}\nLogs are in {log_folder()}. Press Ctrl-C to stop.")
+        with showing_progress("Serving"):
+            supervisor.watch()
+    say("Stopped.")
+
+
+@commands.command()
+def deploy(
+    project: Scheduled = None,
+    images: Images = None,
+    pool: Pool = "gpu",
+    cron: Cron = None,
+    timezone: Timezone = None,
+    every: Every = None,
+    working_dir: Annotated[Path | None, Option(help="Where runs start on the worker; this folder by default.")] = None,
+    device: options.Device = None,
+    cache_dir: options.CacheDir = None,
+    weights_dir: options.WeightsDir = None,
+) -> None:
+    """Register the work pool and the deployments on a server that is running already."""
+    service = _service(project, images, pool, cron, timezone, every).changed(working_dir=working_dir)
+    _require_server()
+    say("Deployed: " + ", ".join(_register(service, options.machine(device, cache_dir, weights_dir))))
+
+
+@commands.command()
+def worker(pool: Pool = "gpu") -> None:
+    """Run the pool's flows on this machine, for the server at PREFECT_API_URL."""
+    from diagnose.service.supervisor import Supervisor, log_folder
+
+    _require_server()
+    with Supervisor() as supervisor, showing_progress("Working"):
+        supervisor.start_worker(pool)
+        say(f"Working for the pool {pool}. Logs are in {log_folder()}. Press Ctrl-C to stop.")
+        supervisor.watch()
+
+
+def _service(
+    project: str | None, images: Path | None, pool: str, cron: str | None, timezone: str | None, every: float | None
+) -> Service:
+    if project and ":" not in project:
+        project = str(Path(project).resolve() if Path(project, "HEAD").exists() else Project(Path(project)).root)
+    values = dict(project=project, images=images and images.absolute(), cron=cron, timezone=timezone, every=every)
+    return Service(pool=pool, working_dir=Path.cwd()).changed(**values)
+
+
+def _register(service: Service, machine: Machine) -> list[str]:
+    from diagnose.flows import deployments
+
+    try:
+        return deployments.deploy(service, machine)
+    except ValueError as error:  # Prefect checks the schedule and the pool's name
+        raise UserError(f"Prefect refused the deployment: {error}") from None
+
+
+def _require_server() -> None:
+    from diagnose.service.connection import served, use_server
+
+    if not os.environ.get("PREFECT_API_URL"):
+        if not (address := served()):
+            raise UserError("No Prefect server is known. Set PREFECT_API_URL, or start `diagnose serve`.")
+        use_server(address["api_url"], address["auth"])

@@ -1,0 +1,108 @@
+"""The statistics of a study."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtr
+
+from diagnose.errors import UserError
+from diagnose.project.runs import Run
+from diagnose.report.savings import labels_to_reach
+
+ALPHA = 0.05
+SCORE = "balanced_accuracy"
+
+
+def paired_p(differences: np.ndarray) -> float:
+    """The two-tailed p of a paired t-test. One pair shows nothing, and nor do differences that are all zero."""
+    if len(differences) < 2 or not np.abs(differences).max() > 1e-12:
+        return 1.0
+    error = differences.std(ddof=1) / np.sqrt(len(differences))
+    return float(2 * stdtr(len(differences) - 1, -abs(differences.mean()) / max(error, 1e-300)))
+
+
+def spread(values: np.ndarray) -> np.ndarray:
+    """The standard deviation across seeds, which are the first axis."""
+    return values.std(0, ddof=1) if len(values) > 1 else np.zeros_like(values[0])
+
+
+@dataclass(frozen=True)
+class Section:
+    """One scenario's runs, by strategy and seed."""
+
+    name: str
+    runs: dict[str, dict[int, Run]]
+
+    @property
+    def first(self) -> Run:
+        return next(iter(next(iter(self.runs.values())).values()))
+
+    def label(self, strategy: str) -> str:
+        oracle = next(iter(self.runs[strategy].values())).oracle
+        return f"{strategy} (knows the truth)" if oracle else strategy
+
+    def values(self, strategy: str, metric: str, seeds: Iterable[int] | None = None) -> np.ndarray:
+        """[seeds, rounds]."""
+        runs = self.runs[strategy]
+        return np.array(
+            [[row[metric] for row in runs[seed].metrics] for seed in (runs if seeds is None else seeds)], float
+        )
+
+    def differences(self, strategy: str, rival: str) -> np.ndarray:
+        """[shared seeds, selections]. Round 0 is left out: all strategies share its model."""
+        seeds = sorted(self.runs[strategy].keys() & self.runs[rival].keys())
+        gaps = self.values(strategy, SCORE, seeds) - self.values(rival, SCORE, seeds)
+        return gaps.reshape(len(seeds), len(self.first.metrics))[:, 1:]
+
+    def penalties(self, strategies: list[str]) -> np.ndarray:
+        """Cell (i, j) is the share of rounds in which i is significantly more accurate than j."""
+        matrix = np.zeros((len(strategies), len(strategies)))
+        for row, column in np.ndindex(matrix.shape):
+            if strategies[row] in self.runs and strategies[column] in self.runs:
+                by_round = self.differences(strategies[row], strategies[column]).T
+                wins = sum(paired_p(gaps) < ALPHA and gaps.mean() > 0 for gaps in by_round)
+                matrix[row, column] = wins / max(len(by_round), 1)
+        return matrix
+
+    def summary(self) -> list[dict[str, Any]]:
+        rows = []
+        for strategy, runs in self.runs.items():
+            scores = self.values(strategy, SCORE)
+            figures = {
+                "id_picks": self.values(strategy, "id_picks")[:, -1],
+                f"mean_{SCORE}": scores[:, 1 if scores.shape[1] > 1 else 0 :].mean(1),
+                f"final_{SCORE}": scores[:, -1],
+                "final_accuracy": self.values(strategy, "accuracy")[:, -1],
+            }
+            row: dict[str, Any] = {"strategy": strategy, "seeds": len(runs)}
+            for name, values in figures.items():
+                row |= {name: float(values.mean()), f"{name}_sd": float(spread(values))}
+            rows.append(row)
+        return rows
+
+    def default_targets(self) -> list[float]:
+        """Half, three quarters and nine tenths of the way from the first model to the best mean curve."""
+        curves = np.array([self.values(strategy, SCORE).mean(0) for strategy in self.runs])
+        start = curves[:, 0].mean()
+        return sorted({round(float(start + share * (curves.max() - start)), 3) for share in (0.5, 0.75, 0.9)})
+
+    def labels_needed(self, strategy: str, target: float) -> int | None:
+        """By the mean curve."""
+        needed = labels_to_reach(*(self.values(strategy, name).mean(0).tolist() for name in ("labeled", SCORE)), target)
+        return None if needed is None else round(needed)
+
+
+def sections(runs: Iterable[Run]) -> list[Section]:
+    grouped: dict[str, dict[str, dict[int, Run]]] = defaultdict(lambda: defaultdict(dict))
+    settings: dict[str, dict[str, Any]] = {}
+    for run in runs:
+        if (
+            settings.setdefault(run.scenario, run.settings) != run.settings
+            or run.seed in grouped[run.scenario][run.strategy]
+        ):
+            raise UserError(f"The runs on {run.scenario} repeat a seed or differ in their settings. Report them apart.")
+        grouped[run.scenario][run.strategy][run.seed] = run
+    return [Section(name, dict(by_strategy)) for name, by_strategy in grouped.items()]

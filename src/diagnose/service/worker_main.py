@@ -1,0 +1,79 @@
+"""A Prefect worker as a child process: `python -m diagnose.service.worker_main POOL`."""
+
+import asyncio
+import os
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+
+import httpx
+import psutil
+from prefect import get_client
+from prefect.client.schemas.filters import FlowRunFilter, WorkPoolFilter
+from prefect.client.schemas.objects import FlowRun
+from prefect.states import Crashed
+from prefect.workers.process import ProcessWorker
+
+from diagnose.service.lifeline import descendants, kill_all, when_parent_ends
+
+NAME = f"diagnose@{socket.gethostname()}"
+_CHECK_SECONDS = 3
+
+
+def _is_lost(run: FlowRun, started: float) -> bool:
+    """Whether this machine took the run, and has no process for it any more."""
+    if run.labels.get("prefect.worker.name") != NAME:
+        return False
+    if not run.infrastructure_pid:  # still being started, unless the worker that took it has died
+        return run.state is not None and run.state.timestamp.timestamp() < started
+    try:
+        process = psutil.Process(int(run.infrastructure_pid))
+        return process.status() == psutil.STATUS_ZOMBIE or "prefect" not in " ".join(process.cmdline())
+    except psutil.NoSuchProcess:
+        return True
+
+
+def crash_lost_runs(pool: str, started: float) -> None:
+    """Frees the pool's slot of a run that was killed together with its worker, or while the server was away."""
+    active = FlowRunFilter.model_validate({"state": {"type": {"any_": ["RUNNING", "PENDING", "CANCELLING"]}}})
+    in_pool = WorkPoolFilter.model_validate({"name": {"any_": [pool]}})
+    with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
+        lost = [
+            run
+            for run in client.read_flow_runs(flow_run_filter=active, work_pool_filter=in_pool)
+            if _is_lost(run, started)
+        ]
+        for run in lost:
+            state = client.read_flow_run(run.id).state  # it may have ended well a moment ago
+            if state and not state.is_final():
+                client.set_flow_run_state(
+                    run.id, Crashed(message="Its process is gone. The next run uses what it cached.")
+                )
+
+
+def main(pool: str) -> None:
+    started = time.time()
+
+    def watch() -> None:
+        while True:
+            crash_lost_runs(pool, started)
+            time.sleep(_CHECK_SECONDS)
+
+    def leave() -> None:
+        runs = descendants(os.getpid())
+        kill_all(runs)
+        psutil.wait_procs(runs, timeout=2)
+        try:
+            crash_lost_runs(pool, time.time())
+        finally:
+            os._exit(0)
+
+    when_parent_ends(leave)
+    threading.Thread(target=watch, daemon=True).start()
+    asyncio.run(ProcessWorker(pool, name=NAME, limit=1, prefetch_seconds=0).start())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

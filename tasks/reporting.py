@@ -1,0 +1,24 @@
+"""The task that writes the report of simulations."""
+
+from pathlib import Path
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+
+from diagnose.tasks.artifacts import show_picture, show_table
+
+
+@task(name="report", cache_policy=NO_CACHE, persist_result=False)
+def report_runs(folders: list[Path], out: Path, failures: list[str]) -> None:
+    from diagnose.report.study_page import write_study_page
+
+    for section in write_study_page(folders, out, failures):
+        show_picture(
+            "learning-curve", (out / f"{section.name}-curves.png").read_bytes(), f"Learning curves on {section.name}"
+        )
+        show_table("summary", section.summary(), f"Strategies on {section.name}")
+    if len(folders) == 1:
+        show_picture(
+            "contact-sheet", (folders[0] / "picks.png").read_bytes(), "Each row is a batch. OOD picks are marked."
+        )
+        show_table("rounds", section.first.metrics, "The rounds")

@@ -1,0 +1,208 @@
+"""`diagnose serve`, with its real server, worker and UI."""
+
+import os
+import signal
+import sys
+
+import httpx
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+from diagnose import UserError
+from diagnose.project.importing import label_record
+from diagnose.project.project import Project
+from diagnose.project.state import State
+from diagnose.service.connection import free_port
+from helpers import PROBE, ROOT, SCRATCH, cli, git, rows, run, start, wait_until
+
+
+class Served:
+    def __init__(self, home):
+        self.home, self.url = home, f"http://127.0.0.1:{free_port()}"
+        self.variables = dict.fromkeys(
+            ["PREFECT_API_URL", "PREFECT_API_AUTH_STRING", "PREFECT_HOME", "PREFECT_LOGGING_LEVEL"]
+        )
+        self.variables["DIAGNOSE_HOME"] = home
+        self.process = start("diagnose", "serve", "--port", self.url.split(":")[-1], cwd=home, **self.variables)
+        assert any(self.url in line for line in self.process.stdout)
+
+    def command(self, *arguments):
+        return run("diagnose", *arguments, cwd=self.home, **self.variables)
+
+    def api(self, path, body=None):
+        return (
+            httpx.request("GET" if body is None else "POST", f"{self.url}/api/{path}", json=body, timeout=60)
+            .raise_for_status()
+            .json()
+        )
+
+    def launch(self, name, **parameters):
+        deployment = self.api(f"deployments/name/{name}/{name}")["id"]
+        return self.api(f"deployments/{deployment}/create_flow_run", {"parameters": parameters})["id"]
+
+    def end_of(self, run_id):
+        def ended():
+            try:
+                state = self.api(f"flow_runs/{run_id}")["state"]
+            except httpx.HTTPError:
+                return None
+            return state["type"] in ("COMPLETED", "FAILED", "CRASHED") and state
+
+        return wait_until(ended, 300, 0.5)
+
+    def runs(self, name, state):
+        filters = {"flows": {"name": {"any_": [name]}}, "flow_runs": {"state": {"type": {"any_": [state]}}}}
+        return self.api("flow_runs/filter", {**filters, "sort": "START_TIME_ASC"})
+
+    def of_run(self, kind, run_id):
+        return self.api(f"{kind}/filter", {"flow_runs": {"id": {"any_": [run_id]}}})
+
+    def child(self, module):
+        return next(
+            child for child in psutil.Process(self.process.pid).children() if module in " ".join(child.cmdline())
+        )
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    service = Served(tmp_path_factory.mktemp("home"))
+    yield service
+    family = psutil.Process(service.process.pid).children(recursive=True)
+    service.process.send_signal(signal.SIGINT)
+    assert service.process.wait(60) == 0
+    assert service.process.stdout.read().endswith("Stopped.\n")
+    assert not [process for process in family if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
+    assert not (service.home / "server.json").exists()
+
+
+def test_beyond_loopback_needs_an_auth_string():
+    with pytest.raises(UserError, match="--auth"):
+        cli("serve", "--host", "0.0.0.0")
+
+
+def test_the_server_is_on_loopback_and_refuses_other_sites(served):
+    assert {link.laddr.ip for link in served.child("server_main").net_connections() if link.status == "LISTEN"} == {
+        "127.0.0.1"
+    }
+    for headers in ({"Origin": "http://other.example"}, {"Host": "other.example"}):
+        assert httpx.post(f"{served.url}/api/flows/filter", headers=headers).status_code == 403
+    assert served.api("work_pools/gpu")["concurrency_limit"] == 1
+    with pytest.raises(httpx.HTTPStatusError):
+        served.launch("simulate", job={"strategy": "nonsense"})
+
+
+def test_a_run_from_the_form_completes_and_shows_its_pictures(served, scenario, page):
+    deployment = served.api("deployments/name/simulate/simulate")["id"]
+    job = {"scenario": str(scenario), "data_dir": str(scenario.parent), "rounds": 2, "learner": PROBE}
+    httpx.patch(f"{served.url}/api/deployments/{deployment}", json={"parameters": {"job": job}}).raise_for_status()
+    page.goto(f"{served.url}/v2/deployments/deployment/{deployment}/run")
+    page.wait_for_timeout(3000)
+    page.screenshot(path="/tmp/form.png", full_page=True)
+    open("/tmp/form.txt", "w").write(page.locator("body").aria_snapshot())
+    page.get_by_role("combobox", name="Strategy").click(timeout=5000)
+    page.get_by_role("option", name="flcmi", exact=True).click()
+    page.get_by_role("button", name="Submit").click()
+    (started,) = wait_until(lambda: served.runs("simulate", "COMPLETED") + served.runs("simulate", "FAILED"), 120, 0.5)
+    assert (started["state_type"], started["name"]) == ("COMPLETED", f"flcmi on {scenario}, seed 0")
+    assert len(rows(served.home / "out/simulation/metrics.csv")) == 3
+    page.goto(f"{served.url}/v2/runs/flow-run/{started['id']}?tab=Artifacts")
+    page.wait_for_timeout(3000)
+    page.screenshot(path="/tmp/run.png", full_page=True)
+    open("/tmp/run.txt", "w").write(page.locator("body").aria_snapshot())
+    artifacts = {artifact["key"]: artifact for artifact in served.of_run("artifacts", started["id"])}
+    assert artifacts["progress"]["data"] == 100 and "rounds" in artifacts
+    for key in ("learning-curve", "contact-sheet"):
+        expect(page.get_by_text(key).first).to_be_visible()
+    for key in ("learning-curve", "contact-sheet"):
+        page.goto(f"{served.url}/v2/artifacts/artifact/{artifacts[key]['id']}")
+        assert (
+            page.locator("img[src^='data:image/png']").first.evaluate(
+                "image => image.decode().then(() => image.naturalWidth)"
+            )
+            > 500
+        )
+
+
+def test_other_commands_use_it_and_images_need_an_opt_in(served, clinic):
+    clinic.init()
+    for shared in (False, True):
+        params = clinic.project / "params.yaml"
+        params.write_text(params.read_text().replace("share_pixels: false", f"share_pixels: {shared}"))
+        served.command("next", clinic.project, "--force")
+        keys = {
+            artifact["key"] for artifact in served.of_run("artifacts", served.runs("next-round", "COMPLETED")[-1]["id"])
+        }
+        assert keys == {"progress", "batch", "rounds", "learning-curve", *["contact-sheet"] * shared}
+
+
+def test_a_schedule_opens_a_batch_from_the_remotes_while_a_clone_labels(served, clinic):
+    clinic.init()
+    clinic.share()
+    origin = clinic.folder / "origin.git"
+    # An answer that is on disk and not yet in git when the worker pushes its round, as the page leaves them.
+    state = State(Project(clinic.project))
+    state.project.journal("labels").append([label_record(state.pool[0], "ood", "reader", state.paths[state.pool[0]])])
+    served.command("deploy", origin, "--images", clinic.images, "--every", 10)
+    wait_until(lambda: served.runs("nightly", "COMPLETED") or served.runs("nightly", "FAILED"), 200, 0.5)
+    head = git(origin, "rev-parse", "main")
+    first, second, *_ = wait_until(lambda: (done := served.runs("nightly", "COMPLETED"))[1:] and done, 200, 0.5)
+    httpx.delete(f"{served.url}/api/deployments/{first['deployment_id']}").raise_for_status()
+    assert (first["state"]["message"], second["state_name"]) == ("Opened round 1.", "Unchanged")
+    assert first["end_time"] <= second["start_time"] and git(origin, "rev-parse", "main") == head
+    assert "still open" in clinic("next")
+    clinic("import", clinic.fill())
+    merged = clinic.clone("third").records()
+    assert merged == clinic.records() and len(merged) >= 15 and merged[9]["reader"] == "reader"
+
+
+@pytest.mark.parametrize("victim", ["worker_main", "server_main"])
+def test_a_killed_worker_or_server_loses_nothing(served, scenario, tmp_path, victim):
+    job = {"scenario": str(scenario), "data_dir": str(tmp_path), "rounds": 12, "budget": 5, "learner": SCRATCH}
+    parameters = {"job": job, "out": str(tmp_path / "out"), "machine": {"cache_dir": str(tmp_path / "cache")}}
+    first = served.launch("simulate", **parameters)
+    wait_until(lambda: len(list(tmp_path.glob("cache/results/select-*"))) >= 2)
+    kept = list(tmp_path.glob("cache/results/train-*"))
+    for process in (served.child(victim), *served.child(victim).children(recursive=True)):
+        process.kill()
+    ended = served.end_of(first)["type"]
+    assert victim == "server_main" or ended == "CRASHED"
+    second = served.launch("simulate", **parameters)
+    assert served.end_of(second)["type"] == "COMPLETED"
+    assert len(rows(tmp_path / "out/metrics.csv")) == 13
+    wait_until(
+        lambda: (
+            sum(
+                task["state_name"] == "Cached" and "train" in task["name"]
+                for task in served.of_run("task_runs", second)
+            )
+            >= len(kept)
+        ),
+        60,
+        0.5,
+    )
+
+
+def test_prefect_yaml_deploys_the_same_flows(tmp_path):
+    from prefect import get_client
+    from prefect.client.schemas.actions import WorkPoolCreate
+
+    from diagnose.flows.deployments import FLOWS
+
+    (tmp_path / "prefect.yaml").write_bytes((ROOT / "prefect.yaml").read_bytes())
+    with get_client(sync_client=True) as client:
+        client.create_work_pool(WorkPoolCreate(name="gpu", type="process"))
+    run(
+        sys.executable,
+        "-m",
+        "prefect",
+        "--no-prompt",
+        "deploy",
+        "--all",
+        cwd=tmp_path,
+        DIAGNOSE_PROJECT="p",
+        DIAGNOSE_WORKING_DIR=os.curdir,
+    )
+    with get_client(sync_client=True) as client:
+        deployed = {each.name: each.entrypoint for each in client.read_deployments()}
+    assert deployed == {flow.name: f"{flow.fn.__module__}.{flow.fn.__name__}" for flow in FLOWS}
