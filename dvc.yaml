@@ -6,7 +6,7 @@ stages:
       - flows
       - src/diagnose
       - tasks
-    params: [scenario, strategy, seed, rounds, budget, on_validation, learner, selection]
+    params: [scenario, strategy, seed, rounds, budget, on_validation, learner, final_learner, selection]
     outs:
       - data/simulation/rounds
       - data/simulation/run.json
@@ -22,7 +22,7 @@ stages:
       strategy: ${study.strategies}
     cmd: diagnose stage study "${item.scenario}" ${item.strategy} --out "data/study/${item.scenario}-${item.strategy}"
     deps: *inputs
-    params: [study.seeds, study.first_seed, rounds, budget, on_validation, learner, selection]
+    params: [study.seeds, study.first_seed, rounds, budget, on_validation, learner, final_learner, selection]
     outs:
       - data/study/${item.scenario}-${item.strategy}
 
@@ -38,6 +38,18 @@ stages:
       - data/report/summary.csv
     metrics:
       - data/report/scores.json: {cache: false}
+
+  compare:
+    cmd: diagnose stage compare --out data/comparison
+    deps: *inputs
+    params: [comparison]
+    outs:
+      - data/comparison/runs
+      - data/comparison/report.html
+      - data/comparison/runs.csv
+      - data/comparison/summary.csv
+    metrics:
+      - data/comparison/scores.json: {cache: false}
 
 plots:
   - Balanced accuracy:

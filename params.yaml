@@ -18,6 +18,8 @@ learner:
   learning_rate: null
   epochs: null
 
+final_learner: null # such as {name: finetune}: trains the last round's model
+
 selection:
   embedding: gradients
   similarity: cosine
@@ -33,6 +35,19 @@ study:
   strategies: [logdetcmi, random]
   seeds: 2
   first_seed: 0
+
+# Variance-Aware Training against other methods. A data file belongs in data_dir, which DVC watches.
+comparison:
+  data: phantom
+  methods: [baseline, control, vat]
+  budgets: [24]
+  seeds: 2
+  lambdas: [0.01]
+  regimen:
+    task: classification
+    encoder: resnet18-small
+    steps: 60
+    augment: [crop, tilt, gamma]
 
 machine:
   device: auto

@@ -17,8 +17,11 @@ deployments:
   - {<<: *shared, name: demo, entrypoint: diagnose.flows.demo.demo}
   - {<<: *shared, name: simulate, entrypoint: diagnose.flows.simulate.simulate}
   - {<<: *shared, name: study, entrypoint: diagnose.flows.study.study}
+  - {<<: *shared, name: train, entrypoint: diagnose.flows.training.train}
+  - {<<: *shared, name: compare, entrypoint: diagnose.flows.training.compare}
   - {<<: *shared, name: next-round, entrypoint: diagnose.flows.project.next_round}
   - {<<: *shared, name: train-project, entrypoint: diagnose.flows.project.train_project}
+  - {<<: *shared, name: audit, entrypoint: diagnose.flows.audit.audit}
   - <<: *shared
     name: nightly
     entrypoint: diagnose.flows.nightly.nightly

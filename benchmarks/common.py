@@ -1,12 +1,18 @@
-"""What the benchmarks share: synthetic embeddings, a timer and the hardware's name."""
+"""What the benchmarks share: synthetic embeddings, meters and options."""
 
+import argparse
+import multiprocessing
+import os
 import platform
 import re
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+import psutil
 import torch
 
 from diagnose import Embedding
@@ -54,3 +60,46 @@ def labelled_sets(ids: int = 200, oods: int = 100, device: str = "cpu") -> dict[
         "query": Embedding.from_gradients(*synthetic(ids, "id", 2, device)),
         "private": Embedding.from_gradients(*synthetic(oods, "ood", 3, device)),
     }
+
+
+class PeakMemory:
+    """How far the resident memory rose above its level at the start, sampled every 10 ms."""
+
+    def __enter__(self) -> "PeakMemory":
+        self.start = self.peak = psutil.Process().memory_info().rss
+        self.done, self.thread = threading.Event(), threading.Thread(target=self._watch)
+        self.thread.start()
+        return self
+
+    def _watch(self) -> None:
+        while not self.done.wait(0.01):
+            self.peak = max(self.peak, psutil.Process().memory_info().rss)
+
+    def __exit__(self, *_: object) -> None:
+        self.done.set()
+        self.thread.join()
+
+    def __str__(self) -> str:
+        return f"+{(self.peak - self.start) / 1e9:.2f} GB"
+
+
+def side_by_side(function: Callable[..., T], cases: list[tuple], jobs: int) -> Iterator[T]:
+    """Each case on one thread, so that the results do not depend on `jobs`."""
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as workers:
+        yield from workers.map(function, *zip(*cases, strict=True))
+
+
+def scenario_parser(description: str | None, scenarios: str, seeds: int) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data-dir", type=Path, default=Path("data/sources"))
+    parser.add_argument("--scenarios", type=lambda text: text.split(","), default=scenarios)
+    parser.add_argument("--seeds", type=int, default=seeds)
+    parser.add_argument("--test", action="store_true", help="Open the test split, on seeds from 100. Else validation.")
+    parser.add_argument("--jobs", type=int, default=torch.get_num_threads())
+    return parser
+
+
+def scenario_cases(options: argparse.Namespace) -> list[tuple]:
+    first = 100 if options.test else 0
+    return [(name, seed, options) for seed in range(first, first + options.seeds) for name in options.scenarios]

@@ -17,14 +17,16 @@ from prefect.schedules import Cron, Interval
 from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
+from diagnose.flows.audit import audit
 from diagnose.flows.demo import demo
 from diagnose.flows.nightly import nightly
 from diagnose.flows.project import next_round, train_project
 from diagnose.flows.simulate import simulate
 from diagnose.flows.study import study
+from diagnose.flows.training import compare, train
 from diagnose.jobs import Machine, Service
 
-FLOWS: list[Flow] = [demo, simulate, study, next_round, train_project, nightly]
+FLOWS: list[Flow] = [demo, simulate, study, train, compare, next_round, train_project, audit, nightly]
 TAG = "diagnose"
 _SILENCE = timedelta(minutes=10)  # three missed heartbeats
 

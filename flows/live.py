@@ -21,17 +21,16 @@ from diagnose.tasks.runner import Runner
 
 
 class Live:
-    """A project's model, trained on all labels so far."""
+    """A project's model, trained on all labels so far. The `final` one is for taking home, not for picking."""
 
-    def __init__(self, state: State, machine: Machine) -> None:
+    def __init__(self, state: State, machine: Machine, final: bool = False) -> None:
         project, settings = state.project, state.settings
         self.state, self.sets = state, live_sets(state)
         self.weights_dir: Path | None = machine.weights_dir or project.folder("weights")
         self.run = run = Runner(machine.changed(weights_dir=self.weights_dir), project.cache)
         pixels = state.index.thumbnails()
-        self.rounds = Rounds(
-            run, pixels, run.put(self.sets.corpus), settings.learner, len(settings.classes), settings.seed
-        )
+        learner = settings.final_learner if final and settings.final_learner else settings.learner
+        self.rounds = Rounds(run, pixels, run.put(self.sets.corpus), learner, len(settings.classes), settings.seed)
         self.fitted = self.rounds.fit(run.put(self.sets.answers))
         self.has_id_label = bool(self.sets.answers.on_target.any())
 
@@ -67,7 +66,7 @@ class Live:
         answers, settings = self.sets.answers, self.state.settings
         if len(np.unique(self.sets.patients)) < 2:
             return None
-        folds = patient_folds(answers.targets, self.sets.patients, 5 if settings.learner.name == "probe" else 3)
+        folds = patient_folds(answers.targets, self.sets.patients, 5 if self.rounds.learner.name == "probe" else 3)
         logits = np.zeros((len(folds), len(settings.classes) + 1), np.float32)
         for fold in np.unique(folds):
             self.run.stage = f"fold {fold + 1}"

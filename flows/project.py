@@ -60,7 +60,7 @@ def train_project(project: Path, machine: Machine = Machine()) -> Trained:
     """Trains and scores a model on all labels so far, without opening a batch."""
     opened = Project(project)
     with opened.locked():
-        live = Live(take_in(opened), machine)
+        live = Live(take_in(opened), machine, final=True)
         return Trained(live.predictor() if live.has_id_label else None, live.evaluation(), len(live.state.training))
 
 

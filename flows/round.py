@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from diagnose.learning.settings import LearnerSettings
-from diagnose.learning.training import uses_bf16
+from diagnose.learning.training import resolve_precision
 from diagnose.learning.weights import Pretrained
 from diagnose.project.store import Ref
 from diagnose.selection.rounds import FROM_MODEL
@@ -33,9 +33,7 @@ class Rounds:
         self, run: Runner, pixels: Pixels, corpus: Ref, learner: LearnerSettings, class_count: int, seed: int
     ) -> None:
         self.run, self.pixels, self.corpus, self.class_count, self.seed = run, pixels, corpus, class_count, seed
-        self.learner = learner.changed(
-            precision="bf16" if uses_bf16(learner.precision, run.workspace.device) else "fp32"
-        )
+        self.learner = learner.changed(precision=resolve_precision(learner.precision, run.workspace.device))
         self.pretrained: Pretrained | None = None
         self.features: Ref | None = None
         if learner.pretrained:
@@ -51,12 +49,18 @@ class Rounds:
 
     def fit(self, answers: Ref, fixed_query: Ref | None = None) -> Fitted:
         dataset = self.run(build_dataset, self.corpus, answers, fixed_query)
-        return Fitted(dataset, self.train(dataset.part("labeled"), None))
+        unlabeled = self._unlabeled(dataset) if self.learner.uses_pool else None
+        return Fitted(dataset, self.train(dataset.part("labeled"), unlabeled), unlabeled)
 
-    def train(self, labeled: Ref, unlabeled: Ref | None) -> Ref:
-        return self.run(
-            train, self.learner, labeled, self.class_count, self.pixels, self.features, self.pretrained, self.seed
-        )
+    def train(self, labeled: Ref, unlabeled: Ref | None, learner: LearnerSettings | None = None) -> Ref:
+        given = self.class_count, self.pixels, self.features, self.pretrained, self.seed
+        return self.run(train, learner or self.learner, labeled, unlabeled, *given)
+
+    def _unlabeled(self, dataset: Ref) -> Ref:
+        if self.learner.unlabeled == "all":
+            return dataset.part("pool")
+        scout = self.train(dataset.part("labeled"), None, self.learner.scout())
+        return self.gate(Fitted(dataset, scout)).part("likely")
 
     def outputs(self, fitted: Fitted) -> Ref:
         return self.run(embed, fitted.model, self.corpus.part("ids"), self.pixels, self.features)

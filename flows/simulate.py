@@ -45,14 +45,17 @@ class Simulator:
         self.test_features = self.rounds.features_of(self.test.part("ids"))
 
     def play(self, out: Path) -> Run:
-        job, run, split, rounds = self.job, self.run, self.split, self.rounds
+        job, run, split, rounds, test_features = self.job, self.run, self.split, self.rounds, self.test_features
         picker, answers, truth = Picker(job.strategy, job.selection), split.part("start"), split.part("truth")
         history: list[tuple[Ref, Ref]] = []
         notes: list[str] = []
         for number in range(job.rounds + 1):
             run.stage = f"{job.strategy} round {number}"
+            if number == job.rounds and job.final_learner:
+                rounds = Rounds(run, rounds.pixels, rounds.corpus, job.final_learner, rounds.class_count, job.seed)
+                test_features = rounds.features_of(self.test.part("ids"))
             fitted = rounds.fit(answers, split.optional("fixed_query"))
-            scores = run(evaluate, fitted.model, self.test, rounds.pixels, self.test_features)
+            scores = run(evaluate, fitted.model, self.test, rounds.pixels, test_features)
             history.append((answers, scores))
             self.on_round(number, scores)
             if number < job.rounds:

@@ -14,13 +14,13 @@ from diagnose.tasks.caching import Workspace, cached_task
 class Gated:
     gate: gate.Gate
     p_id: np.ndarray  # of the pool
+    likely: np.ndarray  # ids of the pool's likely-ID images
 
 
 @cached_task
 def fit_gate(workspace: Workspace, dataset: Ref, ids: Ref, features: Ref, seed: int) -> Ref:
     """`features` has a row for each of `ids`."""
     store = workspace.store
-    fitted, p_id = gate.gate_pool(
-        store.get(dataset, Dataset), store.get(ids, np.ndarray), store.get(features, np.ndarray), seed
-    )
-    return store.put(Gated(fitted, p_id))
+    sets = store.get(dataset, Dataset)
+    fitted, p_id = gate.gate_pool(sets, store.get(ids, np.ndarray), store.get(features, np.ndarray), seed)
+    return store.put(Gated(fitted, p_id, sets.pool[p_id >= gate.LIKELY]))

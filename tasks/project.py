@@ -4,6 +4,7 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from diagnose.learning.predictor import Predictor
+from diagnose.project.audit import FOLDER, Audit
 from diagnose.project.batches import TABLE, write_batch_files
 from diagnose.project.clones import open_or_clone
 from diagnose.project.history import SHEET, History
@@ -59,6 +60,20 @@ def record_round(state: State, record: RoundRecord, predictor: Predictor | None)
     state.rounds.append(record)
     write_batch_files(state)
     History(project).seal_rounds()
+
+
+@task(name="record", cache_policy=NO_CACHE, persist_result=False)
+def record_audit(state: State, audit: Audit) -> None:
+    from diagnose.report.audit_page import write_audit_page
+
+    root, summary = state.project.root, audit.summary
+    out, images = root / FOLDER, state.index.thumbnails()
+    write_audit_page(out, root.resolve().name, audit.pool, audit.doubted, summary.id_remaining, images)
+    audit.save(out)
+    show_table("audit", [{"pool": summary.pool, "ID": summary.id_remaining, "doubted": summary.doubted}], "The audit")
+    if state.settings.share_pixels:
+        show_picture("junk", (out / "junk.png").read_bytes(), "The likeliest junk")
+        show_picture("doubted", (out / "doubted.png").read_bytes(), "Labels that the model doubts")
 
 
 @task(name="publish", cache_policy=NO_CACHE, persist_result=False, **RETRIES)

@@ -19,7 +19,7 @@ from diagnose.selection.registry import strategy_class
 from diagnose.selection.strategy import Need
 from diagnose.tasks.caching import Workspace
 
-_SETTINGS = {"rounds", "budget", "learner", "selection", "on_validation"}
+_SETTINGS = {"rounds", "budget", "learner", "final_learner", "selection", "on_validation"}
 
 
 @task(name="record", cache_policy=NO_CACHE, persist_result=False)

@@ -1,5 +1,7 @@
 """The task that trains a round's model."""
 
+import numpy as np
+
 from diagnose.data.dataset import Examples
 from diagnose.learning import learners
 from diagnose.learning.features import Features
@@ -15,6 +17,7 @@ def train(
     workspace: Workspace,
     settings: LearnerSettings,
     labeled: Ref,
+    unlabeled: Ref | None,
     class_count: int,
     pixels: Pixels,
     features: Ref | None,
@@ -31,5 +34,6 @@ def train(
         pretrained=pretrained,
         seed=seed,
         device=workspace.device,
+        unlabeled=store.maybe(unlabeled, np.ndarray),
     )
     return store.put(model)

@@ -30,6 +30,17 @@ class Settings(BaseModel):
         return self.parse({**self.model_dump(exclude_unset=True), **given})
 
 
+def listed(value: Any) -> Any:
+    """Lets a list be given as `a,b` on the command line, and as `none` when it is empty."""
+    if not isinstance(value, str):
+        return value
+    return [part.strip() for part in value.strip("[] ").split(",") if part.strip() not in ("", "none")]
+
+
+def distinct(values: list[Any]) -> list[Any]:
+    return list(dict.fromkeys(values))
+
+
 def _describe(model: type[BaseModel], problem: Mapping[str, Any]) -> str:
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] in ("extra_forbidden", "invalid_key"):

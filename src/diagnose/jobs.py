@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, WithJsonSchema
 
-from diagnose.config import Settings
+from diagnose.config import Settings, distinct
 from diagnose.data.scenario import scenario_names
 from diagnose.environment import default_cache
 from diagnose.learning.settings import LearnerSettings
@@ -27,10 +27,6 @@ ScenarioName = Annotated[
     ),
 ]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-
-
-def _distinct(names: list[str]) -> list[str]:
-    return list(dict.fromkeys(names))
 
 
 class Machine(Settings):
@@ -56,6 +52,7 @@ class Protocol(Settings):
     rounds: int = Field(9, ge=0, le=999, description="The number of selections.")
     budget: int = Field(30, ge=1, le=100_000, description="Images picked in each selection.")
     learner: LearnerSettings = LearnerSettings()
+    final_learner: LearnerSettings | None = Field(None, description="Trains the last round's model instead.")
     selection: SelectionSettings = SelectionSettings()
     data_dir: Path = Field(Path("data/sources"), description="The folder that holds the scenario's files.")
     download: bool = Field(False, description="Download a public data set that is not there.")
@@ -71,10 +68,10 @@ class Simulation(Protocol):
 
 
 class Grid(Settings):
-    scenarios: Annotated[list[ScenarioName], AfterValidator(_distinct)] = Field(
+    scenarios: Annotated[list[ScenarioName], AfterValidator(distinct)] = Field(
         ["phantom"], min_length=1, description="Where to compare."
     )
-    strategies: Annotated[list[StrategyName], AfterValidator(_distinct)] = Field(
+    strategies: Annotated[list[StrategyName], AfterValidator(distinct)] = Field(
         PAPER_STRATEGIES, min_length=1, description="What to compare."
     )
     seeds: int = Field(5, ge=1, le=1000, description="How many seeds each strategy runs with.")

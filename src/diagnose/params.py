@@ -6,6 +6,7 @@ from pydantic import Field
 
 from diagnose.config import read_yaml
 from diagnose.jobs import Grid, Machine, Protocol, Simulation, Study
+from diagnose.training_jobs import Comparison
 
 
 class Params(Simulation):
@@ -13,6 +14,7 @@ class Params(Simulation):
 
     version: int = Field(1, ge=1, le=1)
     study: Grid = Grid()
+    comparison: Comparison = Comparison()
     machine: Machine = Machine()
 
     @classmethod

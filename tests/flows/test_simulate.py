@@ -8,7 +8,7 @@ from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
 from diagnose.flows.simulate import simulate
 from diagnose.jobs import Machine, Simulation
-from diagnose.loop import run_loop
+from diagnose.loop import Loop
 from diagnose.selection.registry import strategy_class
 from helpers import PROBE, ROOT, SCRATCH, rows, run, start, tree, wait_until
 
@@ -34,7 +34,7 @@ def test_the_flow_writes_the_rounds_that_the_plain_loop_picks(job, play, tmp_pat
     job = job.changed(learner=learner, strategy=strategy)
     play(job)
     split, metrics = draw_split(load_scenario(job.scenario), tmp_path, 0), rows(tmp_path / "out/metrics.csv")
-    loop = run_loop(split, strategy_class(strategy)(), job.learner, rounds=2, budget=6, cache_dir=tmp_path / "loop")
+    loop = Loop(split, job.learner, cache_dir=tmp_path / "loop").play(strategy_class(strategy)(), 2, 6)
     for expected, row in zip(loop, metrics, strict=True):
         answers, folder = expected.answers, tmp_path / f"out/rounds/{expected.number:03d}"
         for name, members in (("labeled", slice(None)), ("id", answers.on_target), ("ood", ~answers.on_target)):

@@ -17,7 +17,7 @@ from diagnose.learning.metrics import accuracies
 from diagnose.learning.model import embed, scratch_network
 from diagnose.learning.networks import to_tensor
 from diagnose.learning.settings import LearnerSettings
-from diagnose.learning.training import make_optimizer
+from diagnose.learning.training import Stepper
 from diagnose.learning.weights import Pretrained, locate_weights
 from helpers import PROBE, SCRATCH, TINY_ENCODER
 
@@ -44,7 +44,7 @@ def test_scratch_is_the_papers_network_and_recipe():
     images = torch.rand(2, 3, 28, 28)
     torch.testing.assert_close(network(images), reference(images * 2 - 1))
     recipe = paper_recipe(LearnerSettings(name="scratch"))
-    group = make_optimizer(network, recipe).param_groups[0]
+    group = Stepper(network, recipe, CPU).optimizer.param_groups[0]
     assert (group["lr"], group["momentum"], group["weight_decay"]) == (0.001, 0.9, 5e-4)
     assert (recipe.batch_size, recipe.epochs, recipe.cosine) == (20, 300, True)
 

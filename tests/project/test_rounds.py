@@ -10,7 +10,7 @@ from diagnose.data.images import id_list
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
 from diagnose.learning.settings import LearnerSettings
-from diagnose.loop import run_loop
+from diagnose.loop import Loop
 from diagnose.selection.registry import strategy_class
 from helpers import PROBE, Clinic, git, rows, run, tree, write_rows
 
@@ -60,7 +60,7 @@ def test_a_live_project_picks_as_its_simulation(scenario, clinic, tmp_path):
     clinic.init()
     clinic.play(2)
     strategy = strategy_class(clinic.status()["rounds"][0]["strategy"])()
-    *_, last = run_loop(split, strategy, LearnerSettings(**PROBE), rounds=2, budget=6, cache_dir=tmp_path / "loop")
+    *_, last = Loop(split, LearnerSettings(**PROBE), cache_dir=tmp_path / "loop").play(strategy, 2, 6)
     assert {row["id"] for row in clinic.records()} == set(id_list(last.answers.ids))
 
 

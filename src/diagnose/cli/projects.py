@@ -53,6 +53,7 @@ def init(
     ct_window: Annotated[str | None, Option(metavar="CENTRE,WIDTH", help="For CT, instead of each file's own.")] = None,
     mode: Annotated[str | None, Option(help="site: find images like one site's; the others keep their class.")] = None,
     learner: options.Learner = None,
+    final_learner: options.FinalLearner = None,
     encoder: options.Encoder = None,
     input_size: Annotated[int | None, Option(help="Side of the model's input in pixels; 112 by default.")] = None,
     share_pixels: Annotated[bool, Option("--share-pixels", help="Let contact sheets into DVC and Prefect.")] = False,
@@ -71,6 +72,7 @@ def init(
         "ct_window": ct_window and options.split_list(ct_window),
         "share_pixels": share_pixels,
         "learner.name": learner,
+        "final_learner.name": final_learner,
         "learner.encoder": encoder,
         "learner.input_size": input_size,
     }

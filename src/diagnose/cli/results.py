@@ -11,6 +11,7 @@ from diagnose.cli.options import ProjectFolder
 from diagnose.cli.output import run_flow, say, say_table, showing_progress
 from diagnose.errors import UserError, bullets
 from diagnose.jobs import Machine
+from diagnose.project.audit import FOLDER as AUDIT
 from diagnose.project.history import History
 from diagnose.project.project import Project
 from diagnose.project.rounds import MODEL
@@ -141,6 +142,16 @@ def write_report(project: Path, out: Path, machine: Machine) -> "Predictor | Non
 
 
 @commands.command()
+def audit(project: ProjectFolder, device: options.Device = None, weights_dir: options.WeightsDir = None) -> None:
+    """Write each pool image's probability of being ID, and sheets of the likeliest junk and of doubted labels."""
+    root = Project(project).root
+    found = run_flow("audit", "audit", project=root, machine=options.machine(device, None, weights_dir))
+    say(f"About {found.id_remaining:,} of the pool's {found.pool:,} images are ID.")
+    say(f"The model doubts {found.doubted} of the labels.")
+    say(f"Tables and sheets: {project / AUDIT}. Open {project / AUDIT / 'index.html'}")
+
+
+@commands.command()
 def predict(
     project: ProjectFolder,
     folder: Annotated[Path, Argument(help="The images to label.")],
@@ -193,8 +204,9 @@ def _model(project: Project, number: int | None, machine: Machine) -> "tuple[Pre
     latest = state.latest
     if number is None and pinned:
         number = int(pinned)
-    elif number is None and latest and (latest.basis == state.basis or not state.entries):
-        number = latest.number
+    elif number is None and latest:
+        current = latest.basis == state.basis and not state.settings.final_learner
+        number = latest.number if current or not state.entries else None
     if number is None:
         trained = run_flow("project", "train_project", project=project.root, machine=machine)
         if trained.predictor is None:

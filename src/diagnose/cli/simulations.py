@@ -65,6 +65,7 @@ def simulate(
     scenario: Annotated[str, Argument(help=SCENARIO_HELP)],
     strategy: options.Strategy = None,
     learner: options.Learner = None,
+    final_learner: options.FinalLearner = None,
     encoder: options.Encoder = None,
     seed: Annotated[int, Option(help="Draws the split, the initial weights and the order of ties.")] = 0,
     rounds: options.Rounds = None,
@@ -80,7 +81,7 @@ def simulate(
 ) -> None:
     """Run one strategy on one scenario, with hidden labels standing in for the reader."""
     values = dict(scenario=scenario, strategy=strategy, seed=seed, rounds=rounds, budget=budget)
-    values |= {"learner.name": learner, "learner.encoder": encoder}
+    values |= {"learner.name": learner, "learner.encoder": encoder, "final_learner.name": final_learner}
     job = Simulation.parse(options.nested({**values, "data_dir": data_dir, "download": download}, overrides))
     run_simulation(job, out, options.machine(device, cache_dir, weights_dir, dask=dask))
 
@@ -91,6 +92,7 @@ def study(
     strategies: Annotated[str | None, Option(help="Names separated by commas, or all; the paper's by default.")] = None,
     preset: Annotated[str | None, Option(help="paper: the paper's full grid. stand-ins: everything on those.")] = None,
     learner: options.Learner = None,
+    final_learner: options.FinalLearner = None,
     encoder: options.Encoder = None,
     seeds: Annotated[int | None, Option(help="How many seeds; 5 by default.")] = None,
     first_seed: Annotated[int | None, Option(help="The seeds count up from here; 0 by default.")] = None,
@@ -114,7 +116,7 @@ def study(
     names = strategy_names() if strategies == "all" else strategies and options.split_list(strategies)
     values: dict[str, object] = dict(scenarios=scenarios or None, strategies=names, seeds=seeds, first_seed=first_seed)
     values |= dict(rounds=rounds, budget=budget, data_dir=data_dir, download=download)
-    values |= {"learner.name": learner, "learner.encoder": encoder}
+    values |= {"learner.name": learner, "learner.encoder": encoder, "final_learner.name": final_learner}
     given = {key: value for key, value in values.items() if value is not None}
     job = Study.parse(options.nested({**PRESETS.get(preset or "", {}), **given}, overrides))
     runs = run_study(job, out, options.machine(device, cache_dir, weights_dir, jobs, dask))

@@ -8,6 +8,7 @@ from typer import Option, Typer
 from diagnose.cli import options
 from diagnose.cli.results import write_report
 from diagnose.cli.simulations import run_simulation, run_study
+from diagnose.cli.training import run_comparison
 from diagnose.data.scenario import load_scenario
 from diagnose.errors import UserError
 from diagnose.jobs import Machine
@@ -55,3 +56,10 @@ def report(cells: Path, out: options.Out, path: ParamsFile = PARAMS) -> None:
         for seed in job.seed_list
     ]
     write_study_page(folders, out)
+
+
+@commands.command()
+def compare(out: options.Out, path: ParamsFile = PARAMS) -> None:
+    """Compare methods of training with few labels, as `comparison` in params.yaml says."""
+    params = Params.read(path)
+    run_comparison(params.comparison, out, params.machine)

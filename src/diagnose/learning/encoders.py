@@ -20,7 +20,7 @@ class ResNet18(Encoder):
     def __init__(self, width: int, size: int) -> None:
         super().__init__()
         self.widths = [width, width, 2 * width, 4 * width, 8 * width]
-        stem = _convolution(3, width, 3, 1) if size <= 64 else _convolution(3, width, 7, 2)
+        stem = convolution(3, width, 3, 1) if size <= 64 else convolution(3, width, 7, 2)
         self.stages = nn.ModuleList([nn.Sequential(stem, nn.ReLU(True), *[nn.MaxPool2d(3, 2, 1)] * (size > 64))])
         for before, after in zip(self.widths, self.widths[1:], strict=False):
             self.stages.append(nn.Sequential(_Block(before, after), _Block(after, after)))
@@ -36,16 +36,14 @@ class _Block(nn.Module):
     def __init__(self, before: int, after: int) -> None:
         super().__init__()
         stride = after // before
-        self.body = nn.Sequential(
-            _convolution(before, after, 3, stride), nn.ReLU(True), _convolution(after, after, 3, 1)
-        )
-        self.shortcut = nn.Identity() if stride == 1 else _convolution(before, after, 1, stride)
+        self.body = nn.Sequential(convolution(before, after, 3, stride), nn.ReLU(True), convolution(after, after, 3, 1))
+        self.shortcut = nn.Identity() if stride == 1 else convolution(before, after, 1, stride)
 
     def forward(self, maps: Tensor) -> Tensor:
         return (self.body(maps) + self.shortcut(maps)).relu_()
 
 
-def _convolution(before: int, after: int, kernel: int, stride: int) -> nn.Module:
+def convolution(before: int, after: int, kernel: int, stride: int) -> nn.Module:
     return nn.Sequential(nn.Conv2d(before, after, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(after))
 
 

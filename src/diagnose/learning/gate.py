@@ -1,4 +1,8 @@
-"""The probability that an image is ID, learnt from a few labels and the unlabelled pool."""
+"""The probability that an image is ID, learnt from a few labels and the unlabelled pool.
+
+A ridge regression learns to tell the ID labels from the pool, then learns again from its own verdicts on the pool.
+ID labels that it was not shown say how far down its ranking the ID images reach, so unusual ones are not shut out.
+"""
 
 from dataclasses import dataclass
 
@@ -8,7 +12,17 @@ from torch import Tensor, nn
 
 from diagnose.data.dataset import Dataset
 from diagnose.data.images import positions
-from diagnose.learning.linear import fit_linear
+
+SAMPLE = 8000  # pool images that the gate learns from
+LIKELY = 0.5
+
+_MAX_LABELS = 3000  # of each kind
+_FOLDS, _REFITS, _CALIBRATIONS = 5, 4, 5
+_LABEL_WEIGHT = 4.0
+_RIDGE, _FULL_RIDGE_AT = 10.0, 3000  # the penalty is weaker in proportion on fewer images than that
+_REACH = 0.9  # the quantile of the held-out labels' ranks that sets the ID share; the rest may be mislabelled
+_FLAT = 0.01  # scores that differ by less are rounding noise
+_TINY = 1e-9
 
 
 @dataclass(frozen=True)
@@ -19,32 +33,117 @@ class Gate:
         return GateModule({name: torch.tensor(values) for name, values in self.weights.items()})
 
     def p_id(self, features: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        module = self.module()
-        parts = [
-            module(torch.tensor(features[rows[start : start + 4096]])).numpy() for start in range(0, len(rows), 4096)
-        ]
+        module, starts = self.module(), range(0, len(rows), 2048)
+        parts = [module(torch.from_numpy(features[rows[start : start + 2048]])).numpy() for start in starts]
         return np.concatenate([np.zeros(0, np.float32), *parts])
 
 
 class GateModule(nn.Module):
+    mean: Tensor
+    deviation: Tensor
+    weight: Tensor
+    bias: Tensor
+
     def __init__(self, weights: dict[str, Tensor]) -> None:
         super().__init__()
         for name, values in weights.items():
             self.register_buffer(name, values)
 
     def forward(self, features: Tensor) -> Tensor:
-        return torch.sigmoid(features @ self.get_buffer("weight") + self.get_buffer("bias"))
+        return torch.sigmoid(unit_rows(features, self.mean, self.deviation) @ self.weight + self.bias)
 
 
-def fit_gate(features: np.ndarray, known_id: np.ndarray, known_ood: np.ndarray, pool: np.ndarray, seed: int) -> Gate:
-    sample = np.random.default_rng(seed).permutation(pool)[:2000]
-    rows = np.concatenate([known_id, known_ood, sample])
-    weight, bias = fit_linear(features[rows], (np.arange(len(rows)) < len(known_id)).astype(int), 2, 1.0)
-    return Gate({"weight": weight[1] - weight[0], "bias": bias[1:] - bias[:1]})
+def moments(features: Tensor) -> tuple[Tensor, Tensor]:
+    """Each column's mean and deviation. The floor keeps a silent column from swamping the others."""
+    mean = features.mean(0)
+    spread = (features - mean).square().mean(0).sqrt()
+    return mean, spread.clamp(min=0.02 * float(spread.mean()) + 1e-6)
+
+
+def unit_rows(features: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
+    return nn.functional.normalize((features - mean) / deviation)
 
 
 def gate_pool(dataset: Dataset, ids: np.ndarray, features: np.ndarray, seed: int) -> tuple[Gate, np.ndarray]:
     """The gate for a round, and P(ID) of its pool. `features` has a row for each of the sorted `ids`."""
     known_id, known_ood, pool = (positions(ids, part) for part in (dataset.known_id, dataset.private.ids, dataset.pool))
-    gate = fit_gate(features, known_id, known_ood, pool, seed)
+    sample = np.sort(np.random.default_rng(seed).permutation(pool)[:SAMPLE])
+    gate = fit_gate(*(torch.from_numpy(features[rows]) for rows in (known_id, known_ood, sample)), seed=seed)
     return gate, gate.p_id(features, pool)
+
+
+def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int) -> Gate:
+    """From the features of three sets, each [n, d]. Without an ID label every image gets one half."""
+    random = np.random.default_rng(seed)
+    labeled = [part.cpu()[random.permutation(len(part))[:_MAX_LABELS]] for part in (known_id, known_ood)]
+    features = torch.cat([*labeled, pool.cpu()]).float()
+    mean, deviation = moments(features)
+    coefficients = torch.zeros(features.shape[1] + 1)
+    if len(known_id):
+        coefficients = _Fit(unit_rows(features, mean, deviation), *map(len, labeled)).coefficients()
+    weights = {"mean": mean, "deviation": deviation, "weight": coefficients[:-1], "bias": coefficients[-1:]}
+    return Gate({name: values.numpy().copy() for name, values in weights.items()})
+
+
+class _Fit:
+    """The rows are the ID labels, then the OOD labels, then the pool."""
+
+    def __init__(self, features: Tensor, ids: int, oods: int) -> None:
+        self.ids, self.labels = ids, ids + oods
+        self.pool = slice(self.labels if self.labels < len(features) else 0, None)
+        self.design = nn.functional.pad(features, (0, 1), value=1.0)
+        self.weights = torch.where(torch.arange(len(features)) < self.labels, _LABEL_WEIGHT, 1.0)[:, None]
+        gram = (self.design.T @ (self.design * self.weights)).double()
+        gram.diagonal()[:-1] += _RIDGE * min(1, len(features) / _FULL_RIDGE_AT)
+        self.solved = self.design @ torch.cholesky_inverse(torch.linalg.cholesky(gram)).float()
+        self.leverage = ((self.solved * self.design).sum(1, keepdim=True) * self.weights).clamp(max=0.99)
+
+    def coefficients(self) -> Tensor:
+        """Of the log-odds, the bias last."""
+        # One column for each fold, whose own ID labels pass as pool images. A lone label cannot be held out.
+        own = torch.arange(self.ids)[:, None] % _FOLDS == torch.arange(min(_FOLDS, self.ids))
+        shown = ~own | (self.ids == 1)
+        targets = torch.zeros(len(self.design), own.shape[1])
+        for _ in range(_REFITS):
+            weights, scores = self._regress(self._pinned(targets, shown))
+            targets = self._verdicts(scores, own)
+        slope, offset = self._calibrate(scores.mean(1), targets.mean(1))
+        coefficients = slope * weights.mean(1)
+        coefficients[-1] += offset
+        return coefficients
+
+    def _pinned(self, targets: Tensor, shown: Tensor) -> Tensor:
+        targets[: self.ids][shown] = 1
+        targets[self.ids : self.labels] = 0
+        return targets
+
+    def _regress(self, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The coefficients, and each row's score from a fit without it, so that no verdict confirms itself."""
+        weights = self.solved.T @ (targets * self.weights)
+        return weights, (self.design @ weights - self.leverage * targets) / (1 - self.leverage)
+
+    def _verdicts(self, scores: Tensor, own: Tensor) -> Tensor:
+        """Soft labels that call the top of the ranking ID, as far down as the held-out labels reach."""
+        ranked = scores[self.pool].sort(0, descending=True).values
+        above = torch.searchsorted(-ranked.T.contiguous(), -scores[: self.ids].T.contiguous()).T[own]
+        count = min(len(ranked), max(2, round(float(above.float().quantile(_REACH)) / _REACH)))
+        if count == len(ranked) or (ranked[0] - ranked[-1]).max() < _FLAT:
+            return torch.ones_like(scores)
+        top, rest = ranked[:count], ranked[count:]
+        return torch.sigmoid((scores - top[-1]) * (top.mean(0) - rest.mean(0)) / (top.var(0) + _TINY))
+
+    def _calibrate(self, scores: Tensor, chances: Tensor) -> tuple[float, float]:
+        """A few steps of fitting two Gaussians of one variance, which move the threshold into the gap between them."""
+        scores, chances = scores.double(), chances.double()
+        for _ in range(_CALIBRATIONS):
+            chances = self._pinned(chances, torch.ones(self.ids, dtype=torch.bool))
+            sides = torch.stack([chances, 1 - chances])
+            if sides[1].sum() < 0.5:  # nothing looks OOD, so there is no second Gaussian to fit
+                return 0.0, float(np.log(len(scores) + 1))
+            means = sides @ scores / sides.sum(1)
+            variance = (sides * (scores - means[:, None]).square()).sum() / len(scores)
+            slope = ((means[0] - means[1]) / (variance + _TINY)).clamp(min=0)
+            in_pool = sides[:, self.pool].sum(1) + 1
+            offset = (in_pool[0] / in_pool[1]).log() - slope * means.mean()
+            chances = torch.sigmoid(slope * scores + offset)
+        return float(slope), float(offset)

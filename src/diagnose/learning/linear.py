@@ -25,3 +25,17 @@ def fit_linear(
         sign = np.array([-0.5, 0.5]) if len(present) == 2 else np.ones(len(present))
         weight[present], bias[present] = sign[:, None] * fitted.coef_, sign * fitted.intercept_
     return weight.astype(np.float32), bias.astype(np.float32)
+
+
+def fit_with_pseudo_labels(
+    features: np.ndarray, targets: np.ndarray, outputs: int, c: float, pool: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Refits with the surer half of each class's likely-ID pool images, together at half the labels' weight."""
+    weight, bias = fit_linear(features, targets, outputs, c)
+    logits = np.sort(scores := (pool @ weight.T + bias)[:, :-1], axis=1)
+    guesses, sureness = scores.argmax(1), logits[:, -1] - logits[:, -min(2, outputs - 1)]
+    sure = np.zeros(len(pool), bool)
+    for label in np.intersect1d(guesses, targets):
+        sure |= (guesses == label) & (sureness >= np.median(sureness[guesses == label]))
+    weights = np.r_[np.ones(len(targets)), np.full(sure.sum(), min(1, len(targets) / 2 / max(sure.sum(), 1)))]
+    return fit_linear(np.r_[features, pool[sure]], np.r_[targets, guesses[sure]], outputs, c, weights)

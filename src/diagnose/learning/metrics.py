@@ -1,4 +1,4 @@
-"""Scores of a classifier."""
+"""Scores."""
 
 import numpy as np
 
@@ -16,3 +16,33 @@ def accuracies(logits: np.ndarray, targets: np.ndarray) -> dict[str, float]:
         "accuracy": float(confusion.trace() / support.sum()),
         "balanced_accuracy": float(np.mean(confusion.diagonal()[support > 0] / support[support > 0])),
     }
+
+
+def roc_auc(probabilities: np.ndarray, targets: np.ndarray) -> float:
+    """The mean over the classes that are present, each against the rest. With one class it is chance."""
+    from sklearn.metrics import roc_auc_score
+
+    present = np.unique(targets)
+    if len(present) < 2:
+        return 0.5
+    scored = present[1:] if probabilities.shape[1] == 2 else present
+    return float(np.mean([roc_auc_score(targets == label, probabilities[:, label]) for label in scored]))
+
+
+def quadratic_kappa(truth: np.ndarray, predicted: np.ndarray, grades: int) -> float:
+    observed = confusion_matrix(truth, predicted, grades)
+    cost = np.subtract.outer(np.arange(grades), np.arange(grades)) ** 2
+    by_chance = (cost * np.outer(observed.sum(1), observed.sum(0))).sum() / observed.sum()
+    return float(1 - (cost * observed).sum() / by_chance) if by_chance else 0.0
+
+
+def dice(truth: np.ndarray, predicted: np.ndarray, volumes: np.ndarray, classes: int) -> float:
+    """The mean over volumes and foreground classes. A class that is in neither mask of a volume does not count."""
+    scores = []
+    for volume in np.unique(volumes):
+        counts = confusion_matrix(
+            *(masks[volumes == volume].ravel().astype(np.int64) for masks in (truth, predicted)), classes
+        )
+        sizes = (counts.sum(0) + counts.sum(1))[1:]
+        scores += list(2 * counts.diagonal()[1:][sizes > 0] / sizes[sizes > 0])
+    return float(np.mean(scores)) if scores else 1.0

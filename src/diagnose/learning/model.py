@@ -75,9 +75,7 @@ def embed(
     else:
         network = model.network().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         matrix, done = new_matrix(len(ids), weight.shape[1], scratch), 0
-        for batch in run_batches(
-            lambda pixels: network.head.features(network.encoder(pixels)), images, ids, model.input_size, device
-        ):
+        for batch in run_batches(network.features, images, ids, model.input_size, device):
             matrix[done : done + len(batch)] = batch
             done += len(batch)
     logits = np.empty((len(ids), model.outputs), np.float32)

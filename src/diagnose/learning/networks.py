@@ -20,6 +20,11 @@ class Network(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.encoder(images))
 
+    def features(self, images: Tensor) -> Tensor:
+        """What the last linear layer sees."""
+        assert isinstance(self.head, LinearHead)
+        return self.head.features(self.encoder(images))
+
 
 def stage_means(maps: list[Tensor]) -> Tensor:
     return torch.cat([stage.mean((2, 3)) for stage in maps], 1).float()

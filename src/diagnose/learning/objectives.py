@@ -1,19 +1,51 @@
 """Plain supervised training."""
 
-from collections.abc import Callable
+from collections.abc import Collection
 
-from torch import Tensor, nn
+import torch
+from torch import Tensor
+from torch.nn import functional as F
 
+from diagnose.learning.augment import augment
 from diagnose.learning.networks import Network
+from diagnose.learning.settings import Augmentation
+from diagnose.learning.tasks import Task
 from diagnose.learning.training import Objective
 
 
 class Supervised(Objective):
-    def __init__(self, network: Network, images: Tensor, targets: Tensor) -> None:
+    """`images` is uint8 [n, 3, h, w]."""
+
+    def __init__(
+        self,
+        network: Network,
+        task: Task,
+        images: Tensor,
+        targets: Tensor,
+        augmentations: Collection[Augmentation] = (),
+    ) -> None:
         super().__init__()
-        self.network, self.images, self.targets, self.size = network, images, targets, len(images)
-        self.loss: Callable[[Tensor, Tensor], Tensor] = nn.functional.cross_entropy
+        self.network, self.task, self.augmentations = network, task, augmentations
+        self.images, self.targets, self.size = images, targets, len(images)
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        outputs, targets = self.network(self.images[rows] / 255), self.targets[rows]
-        return self.loss(outputs, targets), (outputs.argmax(1) == targets).sum()
+        images, targets = self.batch(rows)
+        return self.judge(self.network(images), targets)
+
+    def batch(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        targets = self.targets[rows].long()
+        images, masks = augment(self.images[rows] / 255, self.augmentations, targets if self.task.dense else None)
+        return images, targets if masks is None else masks
+
+    def judge(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = at_resolution(outputs, targets)
+        with torch.no_grad():
+            right = outputs.new_zeros(()) if self.task.dense else (self.task.decide(outputs) == targets).sum()
+        return self.task.loss(outputs, targets), right
+
+
+def at_resolution(outputs: Tensor, targets: Tensor) -> Tensor:
+    """A timm encoder's first stage is smaller than the image, and so are the logits of a mask."""
+    if outputs.ndim == 4 and outputs.shape[2:] != targets.shape[1:]:
+        return F.interpolate(outputs, targets.shape[1:], mode="bilinear")
+    return outputs

@@ -70,6 +70,9 @@ class PredictorModule(nn.Module):
         self.network, self.gate = network, gate
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        head: Any = self.network.head
-        features = head.features(self.network.encoder(images.permute(0, 3, 1, 2).float() / 255))
-        return torch.softmax(head.linear(features)[:, :-1], 1), self.gate(features)
+        features = self.network.features(images.permute(0, 3, 1, 2).float() / 255)
+        return torch.softmax(self.network.get_submodule("head.linear")(features)[:, :-1], 1), self.gate(features)
+
+    def p_id(self, images: Tensor) -> Tensor:
+        """For images as the encoder takes them."""
+        return self.gate(self.network.features(images))

@@ -1,9 +1,11 @@
 """The one training loop."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +23,8 @@ class Recipe:
     weight_decay: float = 0.0
     cosine: bool = False
     precision: Precision = "fp32"
+    frozen_statistics: bool = False  # batch normalisation keeps the statistics that it came with
+    epoch_steps: int | None = None  # an epoch of this many full batches, whatever the number of examples
 
 
 class Objective(nn.Module):
@@ -41,50 +45,71 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
-def uses_bf16(precision: Precision, device: torch.device) -> bool:
+def resolve_precision(precision: Precision, device: torch.device) -> Precision:
     if precision != "auto":
-        return precision == "bf16"
+        return precision
     checks = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
-    return device.type == "cpu" and any(getattr(torch.cpu, check, bool)() for check in checks)
+    return "bf16" if device.type == "cpu" and any(getattr(torch.cpu, check, bool)() for check in checks) else "fp32"
 
 
-def make_optimizer(objective: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
-    if recipe.optimizer == "sgd":
-        return torch.optim.SGD(parameters, recipe.learning_rate, 0.9, weight_decay=recipe.weight_decay, fused=True)
-    return torch.optim.Adam(parameters, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
+class Stepper:
+    """Makes one update for each batch of rows."""
+
+    def __init__(self, objective: Objective, recipe: Recipe, device: torch.device) -> None:
+        self.objective = objective.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.device, self.bf16 = device, resolve_precision(recipe.precision, device) == "bf16"
+        kind: Any = partial(torch.optim.SGD, momentum=0.9) if recipe.optimizer == "sgd" else torch.optim.Adam
+        self.optimizer = kind(
+            objective.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+        )
+
+    def set_rate(self, rate: float) -> None:
+        self.optimizer.param_groups[0]["lr"] = rate
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        """The loss and the number of right answers, which stay on the device."""
+        return self.update(lambda: self.objective(rows))
+
+    def update(self, forward: Callable[[], tuple[Tensor, Tensor]]) -> Tensor:
+        self.optimizer.zero_grad()
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16, cache_enabled=False):
+            loss, right = forward()
+        loss.backward()
+        self.optimizer.step()
+        return torch.stack([loss.detach().float(), right.float()])
 
 
 def fit(
-    objective: Objective, recipe: Recipe, device: torch.device, stop: Callable[[float], bool] = lambda _: False
+    objective: Objective,
+    recipe: Recipe,
+    device: torch.device,
+    stop: Callable[[float], bool] = lambda _: False,
+    stepper: Stepper | None = None,
 ) -> int:
     """Trains until `stop`, which is given each epoch's running accuracy, says so. Returns the number of steps."""
-    objective.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimizer, bf16, steps = make_optimizer(objective, recipe), uses_bf16(recipe.precision, device), 0
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, recipe.epochs) if recipe.cosine else None
-    for _ in range(recipe.epochs if objective.size else 0):
-        objective.train()
+    stepper, steps = stepper or Stepper(objective, recipe, device), 0
+    for epoch in range(recipe.epochs if objective.size else 0):
+        objective.train(not recipe.frozen_statistics)
+        decay = (1 + math.cos(math.pi * epoch / recipe.epochs)) / 2 if recipe.cosine else 1
+        stepper.set_rate(recipe.learning_rate * decay)
         totals = torch.zeros(2, device=device)
-        for rows in _batches(objective.size, recipe.batch_size, device):
-            optimizer.zero_grad()
-            with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
-                loss, right = objective(rows)
-            loss.backward()
-            optimizer.step()
-            totals += torch.stack([loss.detach().float(), right.float()])
-            steps += 1
+        for rows in (batches := _batches(objective.size, recipe, device)):
+            totals += stepper(rows)
+        steps += len(batches)
         if not totals.isfinite().all():
             raise UserError(f"Training diverged at learning_rate {recipe.learning_rate:g}. Lower it.")
-        if schedule:
-            schedule.step()
-        if stop(float(totals[1]) / objective.size):
+        if stop(float(totals[1]) / sum(map(len, batches))):
             break
     objective.eval()
     return steps
 
 
-def _batches(size: int, batch_size: int, device: torch.device) -> list[Tensor]:
-    batches = list(torch.randperm(size).to(device).split(batch_size))
+def _batches(size: int, recipe: Recipe, device: torch.device) -> list[Tensor]:
+    if recipe.epoch_steps:
+        width = max(2, min(size, recipe.batch_size))
+        order = torch.cat([torch.randperm(size) for _ in range(math.ceil(recipe.epoch_steps * width / size))])
+        return list(order.to(device).split(width))[: recipe.epoch_steps]
+    batches = list(torch.randperm(size).to(device).split(recipe.batch_size))
     if len(batches[-1]) == 1:  # batch normalisation needs two
         batches[-2:] = [torch.cat(batches[-2:]) if size > 1 else batches[0].repeat(2)]
     return batches

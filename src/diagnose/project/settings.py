@@ -48,7 +48,7 @@ class ProjectSettings(Settings):
     classes: list[ClassName] = Field(min_length=1, max_length=500)
     renamed: dict[str, str] = Field({}, description="Former class names, and the class that each is now.")
     mode: Literal["ood", "site"] = Field("ood", description="site: an image from another site keeps its class.")
-    strategy: StrategyName = "logdetcmi"
+    strategy: StrategyName = "triage"
     budget: int = Field(30, ge=1, le=10_000)
     seed: Seed = 0
     series_cap: int | None = Field(None, ge=1, description="The most picks from one series in a batch.")
@@ -58,6 +58,7 @@ class ProjectSettings(Settings):
     sync: bool = Field(True, description="Exchange labels and rounds with the git and DVC remotes, if any are set.")
     salt: str = Field(min_length=8, description="For hashing patient and series ids.")
     learner: LearnerSettings = LearnerSettings()
+    final_learner: LearnerSettings | None = Field(None, description="For report, predict and export, instead.")
     selection: SelectionSettings = SelectionSettings()
 
     @model_validator(mode="after")
@@ -73,7 +74,7 @@ class ProjectSettings(Settings):
 
     @property
     def input_size(self) -> int:
-        return self.learner.size(THUMBNAIL_FOR_SCRATCH)
+        return max(learner.size(THUMBNAIL_FOR_SCRATCH) for learner in (self.learner, self.final_learner) if learner)
 
     @property
     def labels(self) -> list[str]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from diagnose.project.audit import current_estimate
 from diagnose.project.rounds import RoundRecord
 from diagnose.project.settings import OOD, SKIP
 from diagnose.project.state import State
@@ -60,7 +61,9 @@ def _round_row(state: State, record: RoundRecord) -> dict[str, Any]:
 
 
 def _id_remaining(state: State) -> int | None:
-    """The latest round's estimate, less the ID images that its batch has turned up since."""
+    """An audit's estimate, or the latest round's less the ID images that its batch has turned up since."""
+    if (audited := current_estimate(state)) is not None:
+        return audited
     if state.latest is None or state.latest.id_remaining is None:
         return None
     found = sum(state.labels[pick.id]["on_target"] for pick in state.latest.picks if pick.id in state.training)

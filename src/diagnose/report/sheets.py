@@ -48,3 +48,18 @@ def png_bytes(pixels: np.ndarray) -> bytes:
 
 def data_url(png: bytes) -> str:
     return "data:image/png;base64," + base64.b64encode(png).decode()
+
+
+def overlay_sheet(images: np.ndarray, truth: np.ndarray, predicted: np.ndarray) -> bytes:
+    """The true masks over the images in one row, and the predicted ones below."""
+    colours = np.array([[213, 94, 0], [86, 180, 233], [240, 228, 66], [0, 158, 115], [204, 121, 167]])
+    tiles = []
+    for masks in (truth, predicted):
+        for image, mask in zip(images, masks.astype(int), strict=True):
+            shades = np.atleast_3d(image)
+            tiles.append(
+                np.where(mask[..., None] > 0, (shades + colours[(mask - 1) % len(colours)]) // 2, shades).astype(
+                    np.uint8
+                )
+            )
+    return contact_sheet(tiles, tile=128, columns=len(images))

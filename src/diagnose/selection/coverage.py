@@ -13,14 +13,21 @@ class Coverage:
     """`Σ_i weight_i · (clamp(max_j S_ij, low_i, high_i) − low_i)` over the rows i and the picked candidates j."""
 
     def __init__(
-        self, candidates: Factors, rows: Factors, low: Tensor, high: Tensor, weights: Tensor | None = None
+        self,
+        candidates: Factors,
+        rows: Factors,
+        low: Tensor,
+        high: Tensor,
+        weights: Tensor | None = None,
+        fused: bool = False,
     ) -> None:
         active = (high > low).nonzero()[:, 0]
         self.candidates, self.rows = candidates, rows.view(active)
         self.low, self.high = low[active], high[active]
         self.weights = torch.ones_like(self.low) if weights is None else weights[active].to(low.dtype)
         self.kept: Tensor | None = None
-        if 0 < len(candidates) * len(active) <= KEEP_ENTRIES:
+        self.fused = fused
+        if not fused and 0 < len(candidates) * len(active) <= KEEP_ENTRIES:
             self._keep_kernel()
 
     def gains(self, candidates: Tensor | None) -> Tensor:
@@ -49,6 +56,10 @@ class Coverage:
         return [slice(start, start + width) for start in range(0, len(self.rows), width)]
 
     def _fresh_gains(self, candidates: Factors) -> Tensor:
+        if self.fused:
+            from diagnose.selection.fused import fused_gains
+
+            return fused_gains(candidates, self.rows, self.low, self.high, self.weights)
         total = self.low.new_zeros(len(candidates), dtype=torch.float64)
         for part in self._row_blocks():
             block = candidates.similarity(self.rows.take(part)).clamp_(self.low[part], self.high[part])

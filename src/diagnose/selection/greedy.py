@@ -1,6 +1,7 @@
 """Greedy maximisation of a set function: exact, lazy or stochastic."""
 
 import math
+from collections.abc import Callable
 from typing import Protocol
 
 import torch
@@ -27,7 +28,9 @@ def naive_greedy(function: SetFunction, batch: Batch, reason: str) -> None:
         _take(function, batch, batch.best(gains), gains, reason)
 
 
-def lazy_greedy(function: SetFunction, batch: Batch, reason: str, members: Tensor | None = None) -> None:
+def lazy_greedy(
+    function: SetFunction, batch: Batch, reason: str | Callable[[int], str], members: Tensor | None = None
+) -> None:
     """The same picks for a submodular function, whose old gains bound the new ones from above.
 
     If the function's candidates are only some of the pool, `members` gives their places in it.
@@ -48,7 +51,7 @@ def lazy_greedy(function: SetFunction, batch: Batch, reason: str, members: Tenso
         if best <= NO_GAIN:
             return
         choice = batch.best(torch.where(stale, -torch.inf, bounds), members)
-        batch.add(int(members[choice]), float(bounds[choice]), reason)
+        batch.add(int(members[choice]), float(bounds[choice]), reason(choice) if callable(reason) else reason)
         if not batch.full:
             function.add(choice)
         stale[:] = True

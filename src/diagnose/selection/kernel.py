@@ -1,6 +1,6 @@
 """Cosine similarities, in blocks, from the factors of an embedding."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -35,14 +35,14 @@ class Factors:
     def take(self, index: Index = slice(None)) -> "Factors":
         """These images with their features gathered, ready for repeated products."""
         gathered = Embedding(self.embedding.features(index), self.embedding.norms[index])
-        return Factors(gathered, self.weights[index], self.bias, self.shifted)
+        return replace(self, embedding=gathered, weights=self.weights[index])
 
     def view(self, index: Tensor) -> "Factors":
-        return Factors(self.embedding.subset(index), self.weights[index], self.bias, self.shifted)
+        return replace(self, embedding=self.embedding.subset(index), weights=self.weights[index])
 
     def join(self, other: "Factors") -> "Factors":
         embedding = self.take().embedding.join(other.take().embedding)
-        return Factors(embedding, torch.cat([self.weights, other.weights]), self.bias, self.shifted)
+        return replace(self, embedding=embedding, weights=torch.cat([self.weights, other.weights]))
 
     def diagonal(self) -> Tensor:
         """Each image's similarity to itself, exactly: a zero row has a cosine of 0."""

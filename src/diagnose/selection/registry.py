@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 ENTRY_POINT_GROUP = "diagnose.strategies"
 
 _BUILT_IN = {
+    "triage": "triage:Triage",
     "flcmi": "facility:FLCMI",
     "logdetcmi": "logdet:LogDetCMI",
     "flmi": "facility:FLMI",

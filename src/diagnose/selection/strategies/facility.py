@@ -6,6 +6,7 @@ from diagnose.selection.batch import Batch
 from diagnose.selection.coverage import Coverage
 from diagnose.selection.greedy import lazy_greedy, stochastic_greedy
 from diagnose.selection.measures import InformationMeasure, Sets
+from diagnose.selection.sampling import sampled_greedy
 from diagnose.selection.strategy import Inputs, Kernel
 
 
@@ -22,7 +23,10 @@ class FLCMI(InformationMeasure):
         return {"low": low, "high": sets.pool.nearest(sets.query) * self.settings.eta}
 
     def maximize(self, sets: Sets, batch: Batch, kernel: Kernel, reason: str) -> None:
-        coverage = Coverage(sets.pool, sets.pool, kernel["low"], kernel["high"])
+        low, high, fused = kernel["low"], kernel["high"], self.settings.fused and batch.device.type == "cuda"
+        if batch.size > self.settings.exact_up_to:
+            return sampled_greedy(sets.pool, low, high, batch, reason, fused)
+        coverage = Coverage(sets.pool, sets.pool, low, high, fused=fused)
         if self.settings.optimizer == "stochastic":
             stochastic_greedy(coverage, batch, reason, self.settings.epsilon)
         else:

@@ -1,0 +1,107 @@
+"""Training against the plain way, and a VAT step against a plain one: python benchmarks/training_speed.py"""
+
+import argparse
+import statistics
+
+import numpy as np
+import torch
+from common import hardware, timed
+from torch.utils.data import DataLoader, TensorDataset
+
+from diagnose.data.phantom import phantom_arrays
+from diagnose.learning.few_labels import build_network
+from diagnose.learning.learners import xavier
+from diagnose.learning.model import scratch_network
+from diagnose.learning.networks import Network, to_tensor
+from diagnose.learning.objectives import Supervised
+from diagnose.learning.regimen import Regimen
+from diagnose.learning.replay import replayer_for
+from diagnose.learning.tasks import TASKS, Classification
+from diagnose.learning.training import Recipe, Stepper, fit, predict, resolve_precision
+from diagnose.learning.vat import VarianceAware
+
+CPU = torch.device("cpu")
+
+
+def phantom(split: str, count: int) -> tuple[torch.Tensor, torch.Tensor]:
+    arrays = phantom_arrays()
+    images = np.repeat(arrays[f"{split}_images"][:count, ..., None], 3, 3)
+    return to_tensor(images, CPU), torch.tensor(arrays[f"{split}_labels"][:count, 0])
+
+
+def train(way: str, network: Network, epochs: int, device: torch.device, encoder: str) -> Network:
+    """`way` is plain, or a precision, perhaps with +graph."""
+    images, labels = phantom("train", 200)
+    if way != "plain":
+        recipe = Recipe("sgd", 0.01, epochs, 20, 5e-4, cosine=True, precision=way.removesuffix("+graph"))
+        objective = Supervised(network, Classification(4), images.to(device), labels.to(device))
+        stepper = replayer_for(encoder, objective, recipe, device) if way.endswith("+graph") else None
+        fit(objective := stepper.restart(objective) if stepper else objective, recipe, device, stepper=stepper)
+        return objective.network
+    optimizer = torch.optim.SGD(network.to(device).parameters(), 0.01, 0.9, weight_decay=5e-4)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs)
+    for _ in range(epochs):
+        for batch, targets in DataLoader(TensorDataset(images.contiguous() / 255, labels), 20, shuffle=True):
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(network(batch.to(device)), targets.to(device)).backward()
+            optimizer.step()
+        schedule.step()
+    return network
+
+
+def speed(ways: list[str], device: torch.device) -> None:
+    epochs, networks = 1 if device == CPU else 50, {way: scratch_network("resnet18", 32, 4) for way in ways}
+    times = [
+        [timed(lambda way=way: train(way, networks[way], epochs, device, "resnet18"))[1] for way in ways]
+        for _ in range(4)
+    ]
+    steps = np.median(times[1:], 0) / (10 * epochs)
+    for way, step in zip(ways, steps, strict=True):
+        print(f"ResNet-18, {way}: {1000 * step:.1f} ms a step, {steps[0] / step:.2f} times the plain way")
+
+
+def accuracy(ways: list[str], device: torch.device) -> None:
+    images, labels = phantom("test", 400)
+    for way in ways:
+        scores = []
+        for seed in range(5):
+            torch.manual_seed(seed)
+            network = train(way, xavier(scratch_network("resnet18-small", 32, 4)), 12, device, "resnet18-small")
+            scores.append(100 * float((predict(network, images.to(device)).argmax(1).cpu() == labels).float().mean()))
+        print(
+            f"The small encoder on the phantom, {way}: {np.mean(scores):.1f} ± {statistics.stdev(scores):.1f}% over 5 seeds"
+        )
+
+
+def vat_cost(device: torch.device) -> None:
+    for regimen in (Regimen(), Regimen(task="segmentation", encoder="dense-unet-small")):
+        images, rows = (
+            torch.randint(256, (32, 3, 64, 64), dtype=torch.uint8, device=device),
+            torch.arange(32, device=device),
+        )
+        task, targets = TASKS[regimen.task](2), images[:, 0] % 2 if regimen.task == "segmentation" else rows % 2
+        plain = Supervised(build_network(regimen, 2, 64), task, images, targets, regimen.augmentations).train()
+        steppers = [
+            Stepper(each, Recipe("adam", 1e-3, 1, 32), device) for each in (plain, VarianceAware(plain, images, 0.01))
+        ]
+        alone, paired = np.median(
+            [[timed(lambda step=step, rows=rows: step(rows))[1] for step in steppers] for _ in range(9)], 0
+        )
+        print(
+            f"{regimen.encoder_name}: {1000 * alone:.0f} ms plain, {1000 * paired:.0f} ms with VAT, {paired / alone:.2f} times"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", type=torch.device, default=CPU)
+    device = parser.parse_args().device
+    faster = ["bf16", "bf16+graph"] if device != CPU else ["bf16"] * (resolve_precision("auto", device) == "bf16")
+    print(hardware(str(device)))
+    speed(["plain", "fp32", *faster], device)
+    accuracy(["plain", "fp32", *(faster or ["bf16"])], device)
+    vat_cost(device)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""Commands that train on few labels."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from diagnose.cli import options
+from diagnose.cli.output import run_flow, say, say_table, say_tally
+from diagnose.errors import UserError, unknown
+from diagnose.jobs import Machine
+from diagnose.training_jobs import PAPER_BUDGETS, PAPER_REGIMENS, Comparison, Training
+
+commands = Typer(rich_markup_mode=None)
+
+Data = Annotated[
+    str, Argument(help="phantom, an npz file, a project, or a folder of ACDC, APTOS 2019 or PatchCamelyon.")
+]
+Task = Annotated[str | None, Option(help="classification (the default), ordinal or segmentation.")]
+Preset = Annotated[str | None, Option(help="acdc, aptos or pcam: the paper's task, network, size and budgets.")]
+Encoder = Annotated[str | None, Option(help="A timm model, resnet18-small, dense-unet or dense-unet-small.")]
+Steps = Annotated[int | None, Option(help="The most updates; 300 by default.")]
+Lambdas = Annotated[str | None, Option("--lambda", help="VAT's λ, or several to search; 0.001,0.01,0.1 by default.")]
+
+
+@commands.command()
+def train(
+    data: Data,
+    task: Task = None,
+    method: Annotated[str, Option(help="baseline, vat, vat-late, simclr, context or rotation.")] = "vat",
+    labeled: Annotated[int | None, Option(help="Labelled images, or volumes for segmentation; all by default.")] = None,
+    seed: int = 0,
+    preset: Preset = None,
+    encoder: Encoder = None,
+    steps: Steps = None,
+    lambdas: Lambdas = None,
+    out: options.Out = Path("out/train"),
+    overrides: options.Overrides = None,
+    device: options.Device = None,
+    cache_dir: options.CacheDir = None,
+    weights_dir: options.WeightsDir = None,
+) -> None:
+    """Train one network on few labels, with Variance-Aware Training or a method to compare it with."""
+    values = _shared(data, task, preset, encoder, steps, lambdas)
+    values |= {
+        "method": method,
+        "seed": seed,
+        "labeled": PAPER_BUDGETS[preset][0] if preset and labeled is None else labeled,
+    }
+    job = Training.parse(options.nested(values, overrides))
+    metrics, computed, reused = run_flow(
+        "training", "train", job=job, out=out, machine=options.machine(device, cache_dir, weights_dir)
+    )
+    chosen = "" if metrics["lambda"] is None else f", λ = {metrics['lambda']:g}"
+    say("{method} on {data} with {labeled} labelled: test {score} {test_score:.3f}".format(**metrics) + f"{chosen}.")
+    say_tally(computed, reused)
+    say(f"Results: {out}")
+
+
+@commands.command()
+def compare(
+    data: Data,
+    task: Task = None,
+    methods: Annotated[
+        str | None, Option(help="Those of train, control (λ = 0) and all-labels; all by default.")
+    ] = None,
+    labeled: Annotated[str | None, Option(help="The budgets, separated by commas.")] = None,
+    seeds: Annotated[int | None, Option(help="How many seeds; 5 by default.")] = None,
+    preset: Preset = None,
+    encoder: Encoder = None,
+    steps: Steps = None,
+    lambdas: Lambdas = None,
+    out: options.Out = Path("out/comparison"),
+    overrides: options.Overrides = None,
+    jobs: options.Jobs = None,
+    dask: options.Dask = None,
+    device: options.Device = None,
+    cache_dir: options.CacheDir = None,
+    weights_dir: options.WeightsDir = None,
+) -> None:
+    """Compare the methods of train over budgets and seeds, and write one report."""
+    values = _shared(data, task, preset, encoder, steps, lambdas)
+    if not labeled and not preset:
+        raise UserError("Give the budgets with --labeled, as in --labeled 22,44, or a --preset.")
+    values |= {"methods": methods, "seeds": seeds, "budgets": labeled or PAPER_BUDGETS[preset or ""]}
+    run_comparison(
+        Comparison.parse(options.nested(values, overrides)),
+        out,
+        options.machine(device, cache_dir, weights_dir, jobs, dask),
+    )
+
+
+def run_comparison(job: Comparison, out: Path, machine: Machine) -> None:
+    results = run_flow("training", "compare", job=job, out=out, machine=machine)
+    scores: dict[tuple[int, str], list[float]] = {}
+    for metrics, *_ in results:
+        scores.setdefault((metrics["labeled"], metrics["method"]), []).append(metrics["test_score"])
+    rows = [[method, budget, f"{sum(values) / len(values):.3f}"] for (budget, method), values in scores.items()]
+    say_table(["method", "labelled", f"mean test {results[0][0]['score']}"], rows)
+    say_tally(*(sum((result[part] for result in results), Counter()) for part in (1, 2)))
+    say(f"Results: {out}. Open {out / 'report.html'}")
+
+
+def _shared(
+    data: str, task: str | None, preset: str | None, encoder: str | None, steps: int | None, lambdas: str | None
+) -> dict[str, Any]:
+    if preset is not None and preset not in PAPER_REGIMENS:
+        raise unknown("preset", preset, PAPER_REGIMENS)
+    if data != "phantom" and not Path(data).exists():
+        raise UserError(f"There is no file or folder {data}.")
+    given = {key: value for key, value in dict(task=task, encoder=encoder, steps=steps).items() if value is not None}
+    return {"data": data, "lambdas": lambdas, "regimen": PAPER_REGIMENS.get(preset or "", {}) | given}

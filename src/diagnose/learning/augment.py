@@ -1,0 +1,47 @@
+"""Augmentation of whole batches, on the device."""
+
+import math
+from collections.abc import Collection
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from diagnose.learning.settings import Augmentation
+
+_GEOMETRIC = {"flip", "vertical-flip", "rotate", "tilt", "crop", "elastic"}
+
+
+def augment(
+    images: Tensor, kinds: Collection[Augmentation], masks: Tensor | None = None
+) -> tuple[Tensor, Tensor | None]:
+    """`images` is [n, c, h, w] in 0..1. Each gets its own random change, and its mask [n, h, w] moves with it."""
+    with torch.autocast(images.device.type, enabled=False):
+        if _GEOMETRIC.intersection(kinds):
+            grid = _random_grid(images, kinds)
+            images = F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+            if masks is not None:
+                masks = F.grid_sample(masks[:, None].float(), grid, "nearest", "reflection", False)[:, 0].long()
+        if "gamma" in kinds:
+            images = images.clamp(min=0) ** _uniform(images, -0.3, 0.3).exp()[:, None, None, None]
+    return images.contiguous(memory_format=torch.channels_last), masks
+
+
+def _uniform(images: Tensor, low: float, high: float) -> Tensor:
+    return torch.rand(len(images), device=images.device) * (high - low) + low
+
+
+def _random_grid(images: Tensor, kinds: Collection[Augmentation]) -> Tensor:
+    limit = math.pi if "rotate" in kinds else math.radians(15) if "tilt" in kinds else 0
+    angle, zoom = _uniform(images, -limit, limit), _uniform(images, 0.8 if "crop" in kinds else 1, 1)
+    across, down = (
+        zoom * (torch.where(_uniform(images, 0, 1) < 0.5, -1, 1) if flip in kinds else 1)
+        for flip in ("flip", "vertical-flip")
+    )
+    left, top = (_uniform(images, -1, 1) * (1 - zoom) for _ in range(2))
+    entries = [across * angle.cos(), -across * angle.sin(), left, down * angle.sin(), down * angle.cos(), top]
+    grid = F.affine_grid(torch.stack(entries, 1).view(-1, 2, 3), list(images.shape), align_corners=False)
+    if "elastic" in kinds:
+        coarse = 0.04 * torch.randn(len(images), 2, 5, 5, device=images.device)
+        grid = grid + F.interpolate(coarse, images.shape[2:], mode="bicubic").permute(0, 2, 3, 1)
+    return grid

@@ -1,0 +1,46 @@
+"""Settings of training with few labels, which every method of a comparison shares."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from diagnose.config import Settings, listed
+from diagnose.learning.settings import DEFAULT_PRETRAINED, SCRATCH_WIDTHS, Augmentation, Precision
+
+TaskName = Literal["classification", "ordinal", "segmentation"]
+Method = Literal["baseline", "vat", "vat-late", "simclr", "context", "rotation"]
+UNET_WIDTHS = {"dense-unet": 16, "dense-unet-small": 4}
+
+_FOR_SLICES: list[Augmentation] = ["flip", "rotate", "elastic", "crop", "gamma"]
+_FOR_PHOTOGRAPHS: list[Augmentation] = ["flip", "vertical-flip", "rotate", "crop", "gamma"]
+
+
+class Regimen(Settings):
+    """How a network is trained. The paper's optimiser, batch and augmentations are the defaults."""
+
+    task: TaskName = Field("classification", description="Decides the head, the loss and the score.")
+    encoder: str | None = Field(None, description="A timm model, resnet18-small, dense-unet or dense-unet-small.")
+    input_size: int | None = Field(None, ge=16, le=1024, description="The data's own by default.")
+    steps: int = Field(300, ge=1, description="The most updates on the labels.")
+    check_every: int = Field(20, ge=1, description="Updates between two scores on the validation set.")
+    patience: int = Field(8, ge=1, description="Stop after this many checks without a better score.")
+    pretrain_steps: int = Field(300, ge=1, description="Updates of a self-supervised method before those.")
+    batch_size: int = Field(32, ge=2)
+    learning_rate: float = Field(1e-3, gt=0, le=1)
+    augment: Annotated[list[Augmentation] | None, BeforeValidator(listed)] = None
+    precision: Precision = "auto"
+
+    @property
+    def encoder_name(self) -> str:
+        default = "dense-unet" if self.task == "segmentation" else DEFAULT_PRETRAINED
+        return (self.encoder or default).removeprefix("timm/")
+
+    @property
+    def pretrained(self) -> bool:
+        return self.encoder_name not in (*UNET_WIDTHS, *SCRATCH_WIDTHS)
+
+    @property
+    def augmentations(self) -> list[Augmentation]:
+        if self.augment is not None:
+            return self.augment
+        return _FOR_SLICES if self.task == "segmentation" else _FOR_PHOTOGRAPHS

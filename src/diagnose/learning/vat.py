@@ -1,0 +1,77 @@
+"""Variance-Aware Training (Shubin et al., 2021). It is not Virtual Adversarial Training."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from diagnose.learning.augment import augment
+from diagnose.learning.objectives import Supervised
+from diagnose.learning.training import Objective
+
+HIDDEN = 300
+_EPSILON = 1e-6  # keeps the deviation of a constant map, and its gradient, finite
+
+
+class _ReversedStatistics(torch.autograd.Function):
+    """Each channel's spatial mean and standard deviation, behind a gradient reversal.
+
+    Written as one function so that the backward pass crosses a map once, where autograd would cross it five times.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, maps: Tensor) -> Tensor:
+        mean = _spatial_mean(maps)
+        centred = maps - mean
+        deviation = (_spatial_mean(centred.square()).float() + _EPSILON).sqrt()
+        ctx.save_for_backward(centred, deviation)
+        return torch.cat([mean.float(), deviation], 1).flatten(1)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        centred, deviation = ctx.saved_tensors
+        of_mean, of_deviation = (gradient[:, :, None, None] / -centred[0, 0].numel()).chunk(2, 1)
+        return torch.addcmul(of_mean.to(centred.dtype), centred, (of_deviation / deviation).to(centred.dtype))
+
+
+def _spatial_mean(maps: Tensor) -> Tensor:
+    return F.avg_pool2d(maps, maps.shape[2:])  # several times faster than `mean` on channels-last maps
+
+
+def fuse(maps: list[Tensor]) -> Tensor:
+    """The fusion block: [n, 2 × channels of all maps]."""
+    return torch.cat([_ReversedStatistics.apply(stage) for stage in maps], 1)
+
+
+def sample_auxiliary(rows: Tensor, labeled: int, pool: int) -> tuple[Tensor, Tensor]:
+    """For each row, by a coin flip, another labelled image or a pool image, which is numbered after the labelled ones.
+
+    Returns the numbers, and whether each is a labelled image.
+    """
+    is_labeled = torch.rand(len(rows), device=rows.device) < (0.5 if labeled > 1 else 0)
+    other = (rows + 1 + torch.randint_like(rows, max(labeled - 1, 1))) % labeled
+    return torch.where(is_labeled, other, labeled + torch.randint_like(rows, pool)), is_labeled
+
+
+class VarianceAware(Objective):
+    """The task's loss plus λ times that of a discriminator, which guesses from both images' statistics whether the
+    auxiliary one is labelled. The encoder gets its gradient reversed. Only `supervised.network` is kept afterwards."""
+
+    def __init__(self, supervised: Supervised, pool: Tensor, strength: float, late: bool = False) -> None:
+        super().__init__()
+        self.supervised, self.size, self.strength = supervised, supervised.size, strength
+        self.images, self.stages = torch.cat([supervised.images, pool]), slice(-1 if late else 0, None)
+        width = 4 * sum(supervised.network.encoder.widths[self.stages])
+        self.discriminator = nn.Sequential(nn.Linear(width, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1))
+
+    def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        plain, network = self.supervised, self.supervised.network
+        images, targets = plain.batch(rows)
+        partners, is_labeled = sample_auxiliary(rows, self.size, len(self.images) - self.size)
+        # Augmented alike and in one batch, or the discriminator would learn the difference in their treatment.
+        auxiliary, _ = augment(self.images[partners] / 255, plain.augmentations)
+        maps = network.encoder(torch.cat([images, auxiliary]))
+        loss, right = plain.judge(network.head([stage[: len(rows)] for stage in maps]), targets)
+        guesses = self.discriminator(torch.cat(fuse(maps[self.stages]).chunk(2), 1))[:, 0]
+        return loss + self.strength * F.binary_cross_entropy_with_logits(guesses.float(), is_labeled.float()), right

@@ -1,0 +1,71 @@
+"""What the gate and the cross-validated model say of a project's pool and labels."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from diagnose.files import write_csv, write_json
+from diagnose.project.settings import OOD
+from diagnose.project.state import State
+
+if TYPE_CHECKING:
+    import numpy as np
+
+FOLDER, SUMMARY = "audit", "summary.json"
+AUDIT_FORMAT = 1
+_FEWEST_TO_DOUBT = 3  # labels of a class; with fewer, a model that is denied one hardly knows the class
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Both lists start with the most suspect image."""
+
+    pool: list[dict[str, Any]]
+    doubted: list[dict[str, Any]]
+    summary: "Summary"
+
+    def save(self, out: Path) -> None:
+        write_csv(out / "p_id.csv", ("id", "path", "p_id"), self.pool)
+        write_csv(out / "doubted.csv", ("id", "path", "given", "reader", "p_given", "guess", "p_guess"), self.doubted)
+        write_json(out / SUMMARY, asdict(self.summary))
+
+
+@dataclass(frozen=True)
+class Summary:
+    pool: int
+    id_remaining: int
+    doubted: int
+    basis: str
+    version: int = AUDIT_FORMAT
+
+
+def make_audit(state: State, p_id: "np.ndarray", held_out_logits: "np.ndarray | None") -> Audit:
+    """`p_id` is for the pool, and the logits for the labelled images, each from a model that never saw it."""
+    rows = [{"id": key, "path": state.paths[key], "p_id": float(p)} for key, p in zip(state.pool, p_id, strict=True)]
+    doubted = [] if held_out_logits is None else _doubted(state, held_out_logits)
+    summary = Summary(len(rows), round(float(p_id.sum())), len(doubted), state.basis)
+    return Audit(sorted(rows, key=lambda row: row["p_id"]), doubted, summary)
+
+
+def current_estimate(state: State) -> int | None:
+    """The last audit's count of the ID images that remain, if nothing has changed since."""
+    path = state.project.root / FOLDER / SUMMARY
+    found = json.loads(path.read_text("utf-8")) if path.exists() else {}
+    fresh = found.get("pool") == len(state.pool) and found.get("basis") == state.basis
+    return found["id_remaining"] if fresh else None
+
+
+def _doubted(state: State, logits: "np.ndarray") -> list[dict[str, Any]]:
+    from collections import Counter
+
+    from scipy.special import softmax
+
+    names, rows = [*state.settings.classes, OOD], []
+    counts = Counter(record["label"] for record in state.training.values())
+    for (key, record), chances in zip(state.training.items(), softmax(logits.astype(float), 1), strict=True):
+        given, guess = record["label"], names[chances.argmax()]
+        if guess != given and counts[given] >= _FEWEST_TO_DOUBT:
+            row = {"id": key, "path": state.paths[key], "given": given, "reader": record["reader"], "guess": guess}
+            rows.append(row | {"p_given": float(chances[names.index(given)]), "p_guess": float(chances.max())})
+    return sorted(rows, key=lambda row: row["p_given"] - row["p_guess"])

@@ -1,0 +1,86 @@
+"""Triage: pure and informative picks."""
+
+import torch
+from torch import Tensor
+
+from diagnose.learning.gate import LIKELY, SAMPLE, fit_gate, moments, unit_rows
+from diagnose.selection.batch import Batch
+from diagnose.selection.coverage import Coverage
+from diagnose.selection.embedding import Embedding
+from diagnose.selection.greedy import lazy_greedy
+from diagnose.selection.kernel import Factors
+from diagnose.selection.strategies.uncertainty import closeness
+from diagnose.selection.strategy import Inputs, Kernel, Need, Strategy
+
+CANDIDATES = 2500
+BANDWIDTH = 0.3
+_LEAST_DOUBT = 1e-3  # where the model is sure of everything, coverage alone decides
+
+
+class Triage(Strategy):
+    """Among the likely-ID images, those that best stand for the ones that are unlike any label and that the model is
+    unsure of: facility location with rows weighted by uncertainty (Bae et al., 2025). A gain is scaled by P(ID)."""
+
+    needs = Need.FEATURES | Need.PROBABILITIES | Need.P_ID
+
+    def pick(self, inputs: Inputs, batch: Batch, kernel: Kernel) -> None:
+        sample = inputs.pool.features(batch.priority.topk(min(batch.size, SAMPLE)).indices)
+        scaling = moments(sample.float())
+        p_id = _gate(inputs, sample, batch) if inputs.p_id is None else inputs.p_id.float()
+        done = -1
+        while not batch.full and len(batch.indices) > done:  # again if copies or the cap on groups closed all of them
+            done, members = len(batch.indices), _candidates(p_id, batch)
+            function = _Teaching(inputs, members, p_id[members], scaling, batch.indices)
+            lazy_greedy(function, batch, function.reason, members)
+        batch.fill(p_id, "the likeliest ID image left, as the labels cover the pool", gain=0.0)
+
+
+def _gate(inputs: Inputs, sample: Tensor, batch: Batch) -> Tensor:
+    gate = fit_gate(inputs.query.features(), inputs.private.features(), sample, int(batch.random.integers(1 << 32)))
+    module = gate.module().to(batch.device)
+    return inputs.pool.map_features(lambda block: module(block.float()))
+
+
+def _candidates(p_id: Tensor, batch: Batch) -> Tensor:
+    """A sample of the likely-ID images or, where those are too few to choose among, the likeliest."""
+    wanted = batch.budget - len(batch.indices)
+    likely = int((batch.open & (p_id >= LIKELY)).sum())
+    count = min(max(min(likely, max(CANDIDATES, 3 * wanted)), wanted * 3 // 2), int(batch.open.sum()))
+    order = torch.where(p_id >= LIKELY, 1 + batch.priority, p_id + 1e-12 * batch.priority)
+    return torch.where(batch.open, order, -1).topk(count).indices
+
+
+class _Sharpened(Factors):
+    def similarity(self, other: Factors, dtype: torch.dtype | None = None) -> Tensor:
+        return super().similarity(other, dtype).sub_(1).div_(BANDWIDTH).exp_()
+
+
+class _Teaching:
+    """What a label is expected to teach."""
+
+    def __init__(
+        self, inputs: Inputs, members: Tensor, p_id: Tensor, scaling: tuple[Tensor, Tensor], picked: list[int]
+    ) -> None:
+        def factors(features: Tensor) -> Factors:
+            return _Sharpened.of(Embedding.from_features(unit_rows(features.float(), *scaling)))
+
+        earlier = inputs.pool.features(torch.tensor(picked, dtype=torch.long, device=members.device))
+        self.p_id, self.rows = p_id, factors(inputs.pool.features(members))
+        low = self.rows.nearest(factors(torch.cat([inputs.labeled.features(), earlier]))).clamp(min=0)
+        assert inputs.pool.logits is not None
+        self.doubt = closeness(inputs.pool.logits[members, :-1].double().softmax(1)).clamp(min=_LEAST_DOUBT)
+        self.coverage = Coverage(self.rows, self.rows, low, torch.full_like(low, torch.inf), self.doubt)
+
+    def gains(self, candidates: Tensor | None) -> Tensor:
+        return self.coverage.gains(candidates) * (self.p_id if candidates is None else self.p_id[candidates])
+
+    def add(self, index: int) -> None:
+        self.coverage.add(index)
+
+    def reason(self, index: int) -> str:
+        """It names no class, since the reader sees it."""
+        others = int((self.rows.nearest(self.rows.take(slice(index, index + 1))) > self.coverage.low).sum()) - 1
+        kind = "likely ID" if self.p_id[index] >= LIKELY else "among the likeliest ID images left"
+        doubt = ", the model is unsure of its class" if self.doubt[index] >= 0.5 else ""
+        near = f"closer than any label to {others} likely-ID image{'s' * (others > 1)}"
+        return f"{kind}{doubt}, and {near if others > 0 else 'unlike any label'}"

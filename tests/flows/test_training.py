@@ -1,0 +1,122 @@
+"""`diagnose train` and `diagnose compare`."""
+
+import json
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from diagnose import UserError
+from diagnose.data.phantom import phantom_slice
+from diagnose.learning.few_labels import build_network
+from diagnose.learning.regimen import Regimen
+from helpers import cli, rows
+
+QUICK = ["--set", "regimen.batch_size=8", "--set", "regimen.pretrain_steps=2", "--set", "regimen.precision=fp32"]
+
+
+@pytest.fixture
+def arrays():
+    random, arrays = np.random.default_rng(0), {}
+    for split, count in (("train", 48), ("val", 12), ("test", 24)):
+        labels = np.arange(count) % 3
+        images, masks = map(np.stack, zip(*(phantom_slice(label, 0, random, 16) for label in labels), strict=True))
+        columns = dict(images=images, masks=masks, labels=labels, patient=np.arange(count) // 4)
+        arrays |= {f"{split}_{name}": values for name, values in columns.items()}
+    return arrays
+
+
+@pytest.fixture
+def train(tmp_path):
+    def go(arrays, *options, task="classification", steps=4):
+        np.savez(tmp_path / "data.npz", **arrays)
+        encoder = "dense-unet-small" if task == "segmentation" else "resnet18-small"
+        given = ["--task", task, "--encoder", encoder, "--steps", steps, "--out", tmp_path / "out", *QUICK, *options]
+        said = cli("train", tmp_path / "data.npz", *given, "--cache-dir", tmp_path / "cache")
+        return (
+            json.loads((tmp_path / "out/metrics.json").read_text()),
+            load_file(tmp_path / "out/model.safetensors"),
+            said,
+        )
+
+    return go
+
+
+@pytest.mark.parametrize(
+    "task, method",
+    [("classification", "vat"), ("ordinal", "vat-late"), ("segmentation", "vat"), ("ordinal", "context")],
+)
+def test_the_saved_model_is_the_plain_network(train, arrays, task, method):
+    metrics, weights, _ = train(arrays, "--method", method, "--labeled", 6, "--lambda", "0.1", task=task)
+    plain = build_network(Regimen(task=task, encoder=metrics["encoder"]), metrics["classes"], 16)
+    assert set(weights) == set(plain.state_dict())
+    assert metrics["labeled"] == 6 and -1 <= metrics["test_score"] <= 1
+
+
+def test_it_learns_and_lambda_is_the_best_on_validation_and_cached(train, arrays):
+    options = "--labeled", 30, "--set", "regimen.augment=none"
+    metrics, *_ = train(arrays, *options, "--lambda", "0.01,50", steps=60)
+    assert metrics["lambda"] == max(metrics["search"], key=lambda trial: trial["validation_score"])["lambda"]
+    assert metrics["test_score"] > 0.7
+    assert "train-network 1" in train(arrays, *options, "--lambda", "0.01,50,0.1", steps=60)[2]
+
+
+def test_no_validation_test_or_pool_label_reaches_training(train, arrays):
+    """With one check at the end, the validation labels have no stopping point to choose either."""
+    from diagnose.data.collections import divide, from_arrays
+    from diagnose.data.sources import ArraySource
+
+    options = "--labeled", 2, "--lambda", "0.1"
+    before, weights, _ = train(arrays, *options, task="segmentation")
+    labeled = divide(from_arrays(ArraySource("data", arrays), True), 2, 0).labeled.images
+    in_pool = ~(arrays["train_images"][:, None] == labeled).all((2, 3)).any(1)
+    assert in_pool.sum() == 40
+    changed = {name: values[:, ::-1] if name.endswith("masks") else values for name, values in arrays.items()}
+    changed["train_masks"] = np.where(in_pool[:, None, None], changed["train_masks"], arrays["train_masks"])
+    after, same, _ = train(changed, *options, task="segmentation")
+    assert all(np.array_equal(weights[name], same[name]) for name in weights)
+    assert after["test_score"] != before["test_score"]
+
+
+def test_mistakes_are_named(train, arrays):
+    with pytest.raises(UserError, match="only 48"):
+        train(arrays, "--labeled", 49)
+    with pytest.raises(UserError, match="needs unlabelled images"):
+        train(arrays, "--method", "vat")
+    with pytest.raises(UserError, match="masks"):
+        train({name: values for name, values in arrays.items() if "masks" not in name}, task="segmentation")
+
+
+def test_a_comparison_reports_every_method(arrays, tmp_path):
+    np.savez(tmp_path / "data.npz", **arrays)
+    options = ["--task", "segmentation", "--encoder", "dense-unet-small", "--steps", 2, "--lambda", "0.01,0.1", *QUICK]
+    cli(
+        "compare", tmp_path / "data.npz", "--labeled", 2, "--seeds", 2, "--jobs", 1, "--out", tmp_path / "out", *options
+    )
+    runs, summary = (rows(tmp_path / f"out/{name}.csv") for name in ("runs", "summary"))
+    assert len(runs) == 16 and len(summary) == 8
+    for row in summary:
+        scores = [float(run["test_score"]) for run in runs if run["method"] == row["method"]]
+        assert float(row["test_score"]) == pytest.approx(np.mean(scores), abs=1e-5)
+    assert {run["lambda"] for run in runs if run["method"] == "control"} == {"0.0"}
+    page = (tmp_path / "out/report.html").read_text()
+    assert "Score against λ" in page and "Segmentations" in page
+
+
+def test_a_projects_labels_can_be_trained_on(clinic, tmp_path):
+    clinic.init(labeled=36)
+    clinic("next")
+    cli(
+        "train",
+        clinic.project,
+        "--encoder",
+        "resnet18-small",
+        "--steps",
+        2,
+        "--lambda",
+        "0.1",
+        "--out",
+        tmp_path / "out",
+    )
+    metrics = json.loads((tmp_path / "out/metrics.json").read_text())
+    assert metrics["classes"] == 3 and 20 <= metrics["labeled"] < 36 and metrics["lambda"] == 0.1

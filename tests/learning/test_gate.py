@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import Ridge
+from sklearn.metrics import roc_auc_score
+
+from diagnose.learning import gate
+
+
+def clusters(count, which, seed):
+    centres = np.random.default_rng(0).normal(size=(12, 48))
+    random = np.random.default_rng(seed)
+    return torch.tensor(centres[random.choice(which, count)] + random.normal(size=(count, 48)), dtype=torch.float32)
+
+
+@pytest.mark.parametrize("share, ood_labels", [(0.05, 0), (0.2, 0), (0.2, 20), (0.6, 5)])
+def test_it_finds_the_id_images_and_counts_them(share, ood_labels):
+    ids, oods, count = [0, 1, 2], range(3, 12), int(1500 * share)
+    pool = torch.cat([clusters(count, ids, 1), clusters(1500 - count, oods, 2)])
+    p_id = gate.fit_gate(clusters(30, ids, 3), clusters(ood_labels, oods, 4), pool, 0).module()(pool)
+    assert roc_auc_score(np.arange(1500) < count, p_id) > 0.98
+    assert float(p_id.sum()) == pytest.approx(count, rel=0.2)
+
+
+def test_a_clean_pool_is_let_through():
+    pool = clusters(600, range(12), 1)
+    assert gate.fit_gate(clusters(60, range(12), 2), pool[:0], pool, 0).module()(pool).mean() > 0.85
+
+
+@pytest.mark.parametrize("sizes", [(0, 0, 9), (0, 3, 9), (1, 0, 50), (2, 1, 1), (4, 4, 0), (1, 0, 0)])
+@pytest.mark.parametrize("constant", [False, True])
+def test_few_or_identical_images_still_give_probabilities(sizes, constant):
+    parts = [clusters(size, [seed], seed) * (not constant) for seed, size in enumerate(sizes)]
+    p_id = gate.fit_gate(*parts, 0).module()(clusters(20, range(12), 5))
+    assert ((p_id >= 0) & (p_id <= 1)).all()
+
+
+def test_scores_equal_a_ridge_fitted_without_the_row():
+    features, targets = torch.nn.functional.normalize(clusters(60, range(12), 1)), torch.rand(60, 1)
+    fit = gate._Fit(features, 8, 2)
+    scores = fit._regress(targets)[1]
+    for row in (0, 9, 30):
+        others = np.arange(60) != row
+        oracle = Ridge(10 * 60 / 3000).fit(features[others], targets[others, 0], fit.weights[others, 0])
+        assert float(scores[row]) == pytest.approx(oracle.predict(features[row : row + 1])[0], abs=1e-3)

@@ -1,0 +1,76 @@
+"""Scores, losses, augmentation and the self-supervised objectives."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import cohen_kappa_score, f1_score, roc_auc_score
+
+from diagnose.learning.augment import augment
+from diagnose.learning.encoders import ResNet18
+from diagnose.learning.few_labels import build_network
+from diagnose.learning.pretext import PRETEXTS
+from diagnose.learning.regimen import Regimen
+from diagnose.learning.tasks import Classification, Ordinal, Segmentation
+from diagnose.learning.training import Recipe, fit, seeded
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scores_equal_scikit_learns(seed):
+    random = np.random.default_rng(seed)
+    grades, outputs = random.integers(0, 5, 80), random.normal(size=(80, 5))
+    guessed = grades + outputs[:, 0]
+    kappa = cohen_kappa_score(grades, guessed.round().clip(0, 4), weights="quadratic")
+    assert Ordinal(5).score(torch.tensor(guessed[:, None]), grades, None) == pytest.approx(kappa)
+    many = roc_auc_score(grades, torch.tensor(outputs).softmax(1), multi_class="ovr")
+    assert Classification(5).score(torch.tensor(outputs), grades, None) == pytest.approx(many)
+    two = roc_auc_score(grades > 2, outputs[:, 1] - outputs[:, 0])
+    assert Classification(2).score(torch.tensor(outputs[:, :2]), (grades > 2) * 1, None) == pytest.approx(two)
+    masks, logits = random.integers(0, 4, (6, 8, 8)), random.normal(size=(6, 4, 8, 8))
+    by_volume = [
+        f1_score(masks[part].ravel(), logits[part].argmax(1).ravel(), labels=[1, 2, 3], average="macro")
+        for part in (slice(2), slice(2, 6))
+    ]
+    assert Segmentation(4).score(torch.tensor(logits), masks, np.arange(6) > 1) == pytest.approx(np.mean(by_volume))
+
+
+def test_the_dice_loss_by_hand():
+    masks = torch.tensor([[[0, 0], [0, 1]]])
+    assert Segmentation(2).loss(torch.zeros(1, 2, 2, 2), masks) == pytest.approx(1 - (4 / 6 + 2 / 4) / 2)
+
+
+def test_a_mask_moves_with_its_image_and_unlisted_changes_stay_out():
+    masks = torch.zeros(8, 48, 48, dtype=torch.long)
+    masks[:, 8:24, 6:18] = 1
+    images = masks[:, None].expand(-1, 3, -1, -1).float()
+    with seeded(0, CPU):
+        moved, moved_masks = augment(images, Regimen(task="segmentation").augmentations, masks)
+        assert augment(images, ["crop", "tilt"])[0][..., 30:].sum() == 0  # nothing crossed to the other side
+    assert ((moved[:, 0] > 0.5) == moved_masks).float().mean() > 0.99
+    assert len({mask.numpy().tobytes() for mask in moved_masks}) == 8
+    assert augment(images, [])[0].equal(images)
+
+
+def test_the_papers_networks():
+    unet = build_network(Regimen(task="segmentation"), 4, 154).eval()
+    assert unet.encoder.widths == [16, 32, 64, 128, 256, 512]
+    assert unet(torch.rand(1, 3, 154, 154)).shape == (1, 4, 154, 154)
+    efficient = build_network(Regimen(task="ordinal", encoder="efficientnet_b3.ra2_in1k"), 5, 64).eval()
+    assert efficient.encoder.widths[-1] == 1536 and efficient(torch.rand(2, 3, 64, 64)).shape == (2, 1)
+
+
+@pytest.mark.parametrize("name, chance", [("simclr", 1 / 31), ("rotation", 1 / 4), ("context", 1 / 8)])
+def test_a_pretext_task_can_be_learnt(name, chance):
+    accuracies = []
+    with seeded(0, CPU):
+        ramp = torch.linspace(0, 1, 18)
+        planes = torch.stack([ramp.expand(18, 18), ramp[:, None].expand(18, 18), torch.ones(18, 18)])
+        images = (255 * planes * (0.5 + torch.rand(16, 3, 1, 1) / 2)).byte()
+        fit(
+            PRETEXTS[name](ResNet18(4, 18), images, []),
+            Recipe("adam", 3e-3, 2, 16, epoch_steps=30),
+            CPU,
+            accuracies.append,
+        )
+    assert accuracies[-1] / (2 if name == "simclr" else 1) > 2.5 * chance
