@@ -9,7 +9,7 @@ demo: $(INSTALLED)
 	@"$(BIN)/diagnose" demo
 
 test: $(INSTALLED)
-	"$(BIN)/pytest"
+	"$(BIN)/pytest" --numprocesses 2 --dist loadfile
 
 # mypy and import-linter cannot follow an editable install, so they read a real one.
 lint: $(INSTALLED)

@@ -68,9 +68,7 @@ def accuracy(ways: list[str], device: torch.device) -> None:
             torch.manual_seed(seed)
             network = train(way, xavier(scratch_network("resnet18-small", 32, 4)), 12, device, "resnet18-small")
             scores.append(100 * float((predict(network, images.to(device)).argmax(1).cpu() == labels).float().mean()))
-        print(
-            f"The small encoder on the phantom, {way}: {np.mean(scores):.1f} ± {statistics.stdev(scores):.1f}% over 5 seeds"
-        )
+        print(f"Small encoder, phantom, {way}: {np.mean(scores):.1f} ± {statistics.stdev(scores):.1f}% over 5 seeds")
 
 
 def vat_cost(device: torch.device) -> None:
@@ -87,9 +85,7 @@ def vat_cost(device: torch.device) -> None:
         alone, paired = np.median(
             [[timed(lambda step=step, rows=rows: step(rows))[1] for step in steppers] for _ in range(9)], 0
         )
-        print(
-            f"{regimen.encoder_name}: {1000 * alone:.0f} ms plain, {1000 * paired:.0f} ms with VAT, {paired / alone:.2f} times"
-        )
+        print(f"{regimen.encoder_name}: {alone:.3f} s a step, {paired:.3f} s with VAT, {paired / alone:.2f} times")
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ class Rounds:
         self.features: Ref | None = None
         if learner.pretrained:
             size = learner.size(pixels.open(run.workspace.store).natural_size)
-            self.pretrained = Pretrained.find(learner.encoder_name, size, run.machine.weights_dir)
+            self.pretrained = Pretrained.find(learner.encoder_name, size, run.machine.weights_dir, learner.grid)
             if run.machine.dask:
                 spread_features(run.workspace, pixels, corpus.part("ids"), self.pretrained, run.machine)
             self.features = run(extract_features, pixels, corpus.part("ids"), self.pretrained, None)

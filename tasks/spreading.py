@@ -34,4 +34,5 @@ def spread_features(workspace: Workspace, pixels: Pixels, ids: Ref, pretrained: 
 
 def _compute(workspace: Workspace, pixels: Pixels, ids: np.ndarray, pretrained: Pretrained, machine: Machine) -> None:
     here = replace(workspace, device_name=str(resolve_device(machine.device)))
-    feature_cache(here, pixels, Pretrained.find(pretrained.name, pretrained.size, machine.weights_dir)).compute(ids)
+    weights = Pretrained.find(pretrained.name, pretrained.size, machine.weights_dir, pretrained.grid)
+    feature_cache(here, pixels, weights).compute(ids)

@@ -12,6 +12,7 @@ os.environ |= {
     "DIAGNOSE_HOME": HOME,
     "DIAGNOSE_WEIGHTS_DIR": f"{HOME}/weights",
     "DIAGNOSE_OFFLINE": "1",
+    "OMP_NUM_THREADS": "1",  # many processes share the cores, and threads that wait for each other would spin
     "PREFECT_LOGGING_LEVEL": "CRITICAL",
     "DVC_SITE_CACHE_DIR": f"{HOME}/dvc",
     "GIT_CONFIG_GLOBAL": os.devnull,  # as for a user with no git identity

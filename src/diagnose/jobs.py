@@ -51,20 +51,24 @@ class Protocol(Settings):
 
     rounds: int = Field(9, ge=0, le=999, description="The number of selections.")
     budget: int = Field(30, ge=1, le=100_000, description="Images picked in each selection.")
-    learner: LearnerSettings = LearnerSettings()
-    final_learner: LearnerSettings | None = Field(None, description="Trains the last round's model instead.")
-    selection: SelectionSettings = SelectionSettings()
+    learner: LearnerSettings = Field(LearnerSettings(), title="Learner")
+    final_learner: LearnerSettings | None = Field(
+        None, title="Final learner", description="Trains the last round's model instead."
+    )
+    selection: SelectionSettings = Field(SelectionSettings(), title="Selection")
     data_dir: Path = Field(Path("data/sources"), description="The folder that holds the scenario's files.")
     download: bool = Field(False, description="Download a public data set that is not there.")
     on_validation: bool = Field(False, description="Score on validation images and leave the test set closed.")
 
 
-class Simulation(Protocol):
-    """One strategy on one scenario, with hidden labels standing in for the reader."""
-
+class Case(Settings):
     scenario: ScenarioName = Field("phantom", description="Which images are ID and which are OOD.")
     strategy: StrategyName = Field("logdetcmi", description="How images are picked.")
     seed: Seed = Field(0, description="Draws the split, the initial weights and the order of ties.")
+
+
+class Simulation(Protocol, Case):
+    """One strategy on one scenario, with hidden labels standing in for the reader."""
 
 
 class Grid(Settings):

@@ -48,7 +48,7 @@ class Loop:
         self.pretrained = self.features = self.test_features = None
         if learner.pretrained:
             size = learner.size(split.images.natural_size)
-            self.pretrained = Pretrained.find(learner.encoder_name, size, weights_dir)
+            self.pretrained = Pretrained.find(learner.encoder_name, size, weights_dir, learner.grid)
             cache = FeatureCache(
                 (cache_dir or default_cache()) / "features", self.pretrained, split.images, self.device
             )

@@ -71,7 +71,7 @@ def test_no_validation_test_or_pool_label_reaches_training(train, arrays):
     labeled = divide(from_arrays(ArraySource("data", arrays), True), 2, 0).labeled.images
     in_pool = ~(arrays["train_images"][:, None] == labeled).all((2, 3)).any(1)
     assert in_pool.sum() == 40
-    changed = {name: values[:, ::-1] if name.endswith("masks") else values for name, values in arrays.items()}
+    changed = {name: 2 - values if name.endswith("masks") else values for name, values in arrays.items()}
     changed["train_masks"] = np.where(in_pool[:, None, None], changed["train_masks"], arrays["train_masks"])
     after, same, _ = train(changed, *options, task="segmentation")
     assert all(np.array_equal(weights[name], same[name]) for name in weights)

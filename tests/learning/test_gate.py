@@ -22,6 +22,15 @@ def test_it_finds_the_id_images_and_counts_them(share, ood_labels):
     assert float(p_id.sum()) == pytest.approx(count, rel=0.2)
 
 
+def test_wide_features_are_folded(monkeypatch):
+    monkeypatch.setattr(gate, "_MAX_WIDTH", 30)
+    pool = torch.cat([clusters(100, [0], 1), clusters(400, range(1, 12), 2)])
+    assert (
+        roc_auc_score(np.arange(500) < 100, gate.fit_gate(clusters(30, [0], 3), pool[:0], pool, 0).module()(pool))
+        > 0.98
+    )
+
+
 def test_a_clean_pool_is_let_through():
     pool = clusters(600, range(12), 1)
     assert gate.fit_gate(clusters(60, range(12), 2), pool[:0], pool, 0).module()(pool).mean() > 0.85

@@ -5,6 +5,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
 from diagnose import UserError
+from diagnose import loop as loop_module
 from diagnose.data.dataset import Examples
 from diagnose.data.images import read_squares
 from diagnose.data.scenario import load_scenario
@@ -15,10 +16,11 @@ from diagnose.learning.learners import paper_recipe, train
 from diagnose.learning.linear import fit_linear
 from diagnose.learning.metrics import accuracies
 from diagnose.learning.model import embed, scratch_network
-from diagnose.learning.networks import to_tensor
+from diagnose.learning.networks import stage_means, to_tensor
 from diagnose.learning.settings import LearnerSettings
 from diagnose.learning.training import Stepper
 from diagnose.learning.weights import Pretrained, locate_weights
+from diagnose.loop import Loop
 from helpers import PROBE, SCRATCH, TINY_ENCODER
 
 CPU = torch.device("cpu")
@@ -72,6 +74,36 @@ def test_the_saved_probe_gives_the_logits_of_the_cached_features(split, cache):
     np.testing.assert_allclose(
         direct.detach(), embed(model, split.corpus.ids, split.images, features, CPU).logits, atol=1e-3
     )
+
+
+@pytest.mark.parametrize("side", [1, 4, 7])
+def test_a_grid_is_adaptive_pooling(side):
+    maps = torch.rand(2, 5, side, side)
+    expected = torch.nn.functional.adaptive_avg_pool2d(maps, 2).permute(0, 2, 3, 1).flatten(1)
+    torch.testing.assert_close(stage_means([maps], 2), expected)
+
+
+def test_finetuning_starts_at_the_probe_and_moves_the_encoder(split, tmp_path):
+    def fitted(**settings):
+        loop = Loop(split, LearnerSettings(**{**PROBE, "grid": 2, **settings}), cache_dir=tmp_path)
+        return loop.outputs(loop.fit(loop.dataset(split.start))).logits
+
+    probe = fitted()
+    np.testing.assert_allclose(fitted(name="finetune", epochs=1, learning_rate=1e-12), probe, atol=1e-2)
+    assert np.abs(fitted(name="finetune", epochs=2) - probe).max() > 1e-2
+
+
+@pytest.mark.parametrize("unlabeled", ["likely-id", "all"])
+def test_vat_draws_from_the_likely_id_pool_unless_told_otherwise(split, tmp_path, monkeypatch, unlabeled):
+    given, original = [], loop_module.train
+    monkeypatch.setattr(
+        loop_module, "train", lambda *a, **more: given.append(more["unlabeled"]) or original(*a, **more)
+    )
+    settings = {**PROBE, "name": "finetune", "epochs": 1, "vat_lambda": 0.01, "unlabeled": unlabeled}
+    loop = Loop(split, LearnerSettings(**settings), cache_dir=tmp_path)
+    loop.fit(loop.dataset(split.start))
+    share = split.truth.about(given[-1]).on_target.mean()
+    assert share == 0.4 if unlabeled == "all" else share > 0.8
 
 
 def test_features_are_computed_once_an_image(split, cache, monkeypatch):

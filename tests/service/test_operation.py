@@ -35,7 +35,8 @@ def test_a_passing_fault_is_retried_and_a_mistake_is_not(play, monkeypatch, faul
 
     monkeypatch.setattr(learners, "train", flaky)
     if attempts == 1:
-        pytest.raises(UserError, play)
+        with pytest.raises(UserError):
+            play()
     else:
         play()
     assert len(calls) == attempts

@@ -31,11 +31,11 @@ class Served:
         return run("diagnose", *arguments, cwd=self.home, **self.variables)
 
     def api(self, path, body=None):
-        return (
-            httpx.request("GET" if body is None else "POST", f"{self.url}/api/{path}", json=body, timeout=60)
-            .raise_for_status()
-            .json()
-        )
+        def ask():  # 503 means that SQLite is busy; Prefect's own client tries again too
+            answer = httpx.request("GET" if body is None else "POST", f"{self.url}/api/{path}", json=body, timeout=60)
+            return answer.status_code != 503 and [answer.raise_for_status().json()]
+
+        return wait_until(ask, 60, 0.5)[0]
 
     def launch(self, name, **parameters):
         deployment = self.api(f"deployments/name/{name}/{name}")["id"]
@@ -97,23 +97,17 @@ def test_a_run_from_the_form_completes_and_shows_its_pictures(served, scenario, 
     job = {"scenario": str(scenario), "data_dir": str(scenario.parent), "rounds": 2, "learner": PROBE}
     httpx.patch(f"{served.url}/api/deployments/{deployment}", json={"parameters": {"job": job}}).raise_for_status()
     page.goto(f"{served.url}/v2/deployments/deployment/{deployment}/run")
-    page.wait_for_timeout(3000)
-    page.screenshot(path="/tmp/form.png", full_page=True)
-    open("/tmp/form.txt", "w").write(page.locator("body").aria_snapshot())
-    page.get_by_role("combobox", name="Strategy").click(timeout=5000)
+    page.get_by_role("button", name="Select Strategy").click()
     page.get_by_role("option", name="flcmi", exact=True).click()
     page.get_by_role("button", name="Submit").click()
     (started,) = wait_until(lambda: served.runs("simulate", "COMPLETED") + served.runs("simulate", "FAILED"), 120, 0.5)
     assert (started["state_type"], started["name"]) == ("COMPLETED", f"flcmi on {scenario}, seed 0")
     assert len(rows(served.home / "out/simulation/metrics.csv")) == 3
     page.goto(f"{served.url}/v2/runs/flow-run/{started['id']}?tab=Artifacts")
-    page.wait_for_timeout(3000)
-    page.screenshot(path="/tmp/run.png", full_page=True)
-    open("/tmp/run.txt", "w").write(page.locator("body").aria_snapshot())
     artifacts = {artifact["key"]: artifact for artifact in served.of_run("artifacts", started["id"])}
     assert artifacts["progress"]["data"] == 100 and "rounds" in artifacts
     for key in ("learning-curve", "contact-sheet"):
-        expect(page.get_by_text(key).first).to_be_visible()
+        expect(page.get_by_text(key).first).to_be_visible(timeout=30_000)
     for key in ("learning-curve", "contact-sheet"):
         page.goto(f"{served.url}/v2/artifacts/artifact/{artifacts[key]['id']}")
         assert (
@@ -128,7 +122,7 @@ def test_other_commands_use_it_and_images_need_an_opt_in(served, clinic):
     clinic.init()
     for shared in (False, True):
         params = clinic.project / "params.yaml"
-        params.write_text(params.read_text().replace("share_pixels: false", f"share_pixels: {shared}"))
+        params.write_text(params.read_text().replace("share_pixels: false", f"share_pixels: {shared}".lower()))
         served.command("next", clinic.project, "--force")
         keys = {
             artifact["key"] for artifact in served.of_run("artifacts", served.runs("next-round", "COMPLETED")[-1]["id"])

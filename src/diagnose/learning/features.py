@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -48,11 +48,14 @@ class FeatureCache:
         return ids[~known]
 
     def compute(self, ids: np.ndarray) -> None:
+        grid = self.pretrained.grid
         for start in range(0, len(ids), SHARD_SIZE):
             working(f"Computing features: {start:,} of {len(ids):,} new images")
             part, encoder = ids[start : start + SHARD_SIZE], _encoder(self.pretrained, self.device)
-            shard = np.empty(len(part), [("id", ID_DTYPE), ("features", np.float32, (sum(encoder.widths),))])
-            batches = run_batches(encoder.means, self.images, part, self.pretrained.size, self.device)
+            shard = np.empty(len(part), [("id", ID_DTYPE), ("features", np.float32, (sum(encoder.widths) * grid**2,))])
+            batches = run_batches(
+                partial(encoder.means, grid=grid), self.images, part, self.pretrained.size, self.device
+            )
             shard["id"], shard["features"] = part, np.concatenate(list(batches))
             with replacing(self.folder / f"{digest_json(id_list(part))}.npy") as stream:
                 np.save(stream, shard)
@@ -99,8 +102,8 @@ def standardised_features(cache: FeatureCache, ids: np.ndarray, like: Features |
 
 
 class _MeansEncoder(TimmEncoder):
-    def means(self, images: torch.Tensor) -> torch.Tensor:
-        return stage_means(self(images))
+    def means(self, images: torch.Tensor, grid: int) -> torch.Tensor:
+        return stage_means(self(images), grid)
 
 
 @lru_cache(maxsize=1)

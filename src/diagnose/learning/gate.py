@@ -22,6 +22,7 @@ _LABEL_WEIGHT = 4.0
 _RIDGE, _FULL_RIDGE_AT = 10.0, 3000  # the penalty is weaker in proportion on fewer images than that
 _REACH = 0.9  # the quantile of the held-out labels' ranks that sets the ID share; the rest may be mislabelled
 _FLAT = 0.01  # scores that differ by less are rounding noise
+_MAX_WIDTH = 2048  # wider features are folded down to this with random signs, since the fit is cubic in it
 _TINY = 1e-9
 
 
@@ -80,7 +81,13 @@ def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int) -> Ga
     mean, deviation = moments(features)
     coefficients = torch.zeros(features.shape[1] + 1)
     if len(known_id):
-        coefficients = _Fit(unit_rows(features, mean, deviation), *map(len, labeled)).coefficients()
+        width = features.shape[1]
+        signs, slots = torch.from_numpy(random.choice([-1, 1], width)), torch.arange(width) % _MAX_WIDTH
+        rows = unit_rows(features, mean, deviation).mul_(signs)
+        if width > _MAX_WIDTH:
+            rows = rows.new_zeros(len(rows), _MAX_WIDTH).index_add_(1, slots, rows)
+        folded = _Fit(rows, *map(len, labeled)).coefficients()
+        coefficients = torch.cat([folded[slots] * signs, folded[-1:]])
     weights = {"mean": mean, "deviation": deviation, "weight": coefficients[:-1], "bias": coefficients[-1:]}
     return Gate({name: values.numpy().copy() for name, values in weights.items()})
 

@@ -138,4 +138,4 @@ class _Training:
         return to_tensor(read_squares(self.images, ids, self.size), self.device)
 
     def _model(self, learner: str, weights: dict[str, np.ndarray], digest: str | None = None) -> Model:
-        return Model(learner, self.settings.encoder_name, self.size, self.outputs, weights, digest)
+        return Model(learner, self.settings.encoder_name, self.size, self.outputs, weights, digest, self.settings.grid)

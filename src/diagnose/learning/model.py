@@ -25,6 +25,7 @@ class Model:
     outputs: int
     weights: dict[str, np.ndarray]
     encoder_digest: str | None = None  # of a probe's pretrained weights
+    grid: int = 1
 
     def network(self, pretrained: Pretrained | None = None) -> Network:
         if self.learner == "scratch":
@@ -32,7 +33,7 @@ class Model:
         else:
             frozen = pretrained.path if pretrained and self.learner == "probe" else None
             encoder = TimmEncoder(self.encoder, self.input_size, frozen)
-            network = Network(encoder, StagesHead(sum(encoder.widths), self.outputs))
+            network = Network(encoder, StagesHead(sum(encoder.widths), self.outputs, self.grid))
         state = {name: torch.tensor(values) for name, values in self.weights.items()}
         network.load_state_dict({**network.encoder.state_dict(prefix="encoder."), **state})
         return network.eval()

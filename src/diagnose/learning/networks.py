@@ -26,8 +26,16 @@ class Network(nn.Module):
         return self.head.features(self.encoder(images))
 
 
-def stage_means(maps: list[Tensor]) -> Tensor:
-    return torch.cat([stage.mean((2, 3)) for stage in maps], 1).float()
+def stage_means(maps: list[Tensor], grid: int = 1) -> Tensor:
+    """Over each cell of a `grid` × `grid`. This is adaptive average pooling, in a form that ONNX has."""
+
+    def bands(side: int) -> list[slice]:
+        return [slice(band * side // grid, -(-(band + 1) * side // grid)) for band in range(grid)]
+
+    cells = [
+        stage[..., down, across] for stage in maps for down in bands(stage.shape[2]) for across in bands(stage.shape[3])
+    ]
+    return torch.cat([cell.mean((2, 3)) for cell in cells], 1).float()
 
 
 class LinearHead(nn.Module):
@@ -52,13 +60,14 @@ class StagesHead(LinearHead):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, width: int, outputs: int) -> None:
-        super().__init__(width, outputs)
+    def __init__(self, channels: int, outputs: int, grid: int = 1) -> None:
+        super().__init__(width := channels * grid**2, outputs)
+        self.grid = grid
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("deviation", torch.ones(width))
 
     def features(self, maps: list[Tensor]) -> Tensor:
-        return nn.functional.normalize((stage_means(maps) - self.mean) / self.deviation)
+        return nn.functional.normalize((stage_means(maps, self.grid) - self.mean) / self.deviation)
 
 
 def to_tensor(pixels: np.ndarray, device: torch.device) -> Tensor:

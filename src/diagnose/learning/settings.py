@@ -1,6 +1,6 @@
 """Settings of a learner."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -8,8 +8,9 @@ from diagnose.config import Settings, listed
 
 SCRATCH_WIDTHS = {"resnet18": 64, "resnet18-small": 16}
 DEFAULT_PRETRAINED = "resnet18.a1_in1k"
+RECOMMENDED = {"name": "probe", "grid": 2, "pseudo_labels": True}
 
-LearnerName = Literal["probe", "scratch", "finetune"]
+LearnerName = Literal["probe", "scratch", "finetune", "recommended"]
 Augmentation = Literal["flip", "vertical-flip", "rotate", "tilt", "crop", "gamma", "elastic"]
 Precision = Literal["auto", "fp32", "bf16"]
 
@@ -20,6 +21,7 @@ class LearnerSettings(Settings):
     name: LearnerName = Field("probe", description="probe trains only a linear head; scratch is the paper's.")
     encoder: str | None = Field(None, description="A timm model; for scratch, resnet18 or resnet18-small.")
     input_size: int | None = Field(None, ge=16, le=1024, description="Side of the network's input, in pixels.")
+    grid: int = Field(1, ge=1, le=4, description="Pool pretrained features over this many cells a side.")
     learning_rate: float | None = Field(None, gt=0, le=10, description="The first rate of the cosine schedule.")
     epochs: int | None = Field(None, ge=1, description="The most passes over the labels.")
     precision: Precision = Field("auto", description="auto trains in bf16 on a CPU that has the instructions.")
@@ -29,8 +31,19 @@ class LearnerSettings(Settings):
     )
     pseudo_labels: bool = Field(False, description="Fit the linear head on guessed labels of the pool too.")
     vat_lambda: float | None = Field(None, ge=0, description="Train with Variance-Aware Training at this λ.")
-    unlabeled: Literal["likely-id", "all"] = Field("likely-id", description="The pool images that those two use.")
+    unlabeled: Literal["likely-id", "all"] = Field(
+        "likely-id", description="The pool images for pseudo-labels and VAT."
+    )
     cuda_graph: bool = Field(False, description="For scratch: replay each step as a CUDA graph. Unmeasured.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, values: Any) -> Any:
+        """A learner can be given by its name alone, and `recommended` stands for a set of settings."""
+        values = {"name": values} if isinstance(values, str) else values
+        if isinstance(values, dict) and values.get("name") == "recommended":
+            return {**RECOMMENDED, **values, "name": RECOMMENDED["name"]}
+        return values
 
     @model_validator(mode="after")
     def _check_encoder(self) -> Self:
@@ -38,8 +51,8 @@ class LearnerSettings(Settings):
             raise ValueError(f"encoder must be {' or '.join(SCRATCH_WIDTHS)} for scratch, not {self.encoder!r}")
         if self.name == "probe" and (self.vat_lambda is not None or self.augment):
             raise ValueError("vat_lambda and augment need the learner scratch or finetune: probe trains no encoder")
-        if self.name == "scratch" and self.pseudo_labels:
-            raise ValueError("pseudo_labels needs the learner probe or finetune")
+        if self.name == "scratch" and (self.pseudo_labels or self.grid > 1):
+            raise ValueError("pseudo_labels and grid need the learner probe or finetune")
         if self.cuda_graph and (self.name != "scratch" or self.vat_lambda is not None):
             raise ValueError("cuda_graph needs the learner scratch, without vat_lambda")
         return self

@@ -14,21 +14,22 @@ _FILE = "model.safetensors"
 
 @dataclass(frozen=True)
 class Pretrained:
-    """A timm encoder with particular weights, at an input size."""
+    """A timm encoder with particular weights, at an input size, pooled over a grid."""
 
     name: str
     size: int
     digest: str
     path: str = field(compare=False)
+    grid: int = 1
 
     @classmethod
-    def find(cls, name: str, size: int, folder: Path | None = None) -> "Pretrained":
+    def find(cls, name: str, size: int, folder: Path | None = None, grid: int = 1) -> "Pretrained":
         path = locate_weights(name, folder)
-        return cls(name, size, digest_file(path)[:32], str(path))
+        return cls(name, size, digest_file(path)[:32], str(path), grid)
 
     @property
     def key(self) -> str:
-        return f"{self.name}-{self.size}-{self.digest}"
+        return f"{self.name}-{self.size}-{self.digest}" + f"-{self.grid}" * (self.grid > 1)
 
 
 def weights_in(folder: Path, name: str) -> Path | None:

@@ -19,7 +19,7 @@ _LEAST_DOUBT = 1e-3  # where the model is sure of everything, coverage alone dec
 
 class Triage(Strategy):
     """Among the likely-ID images, those that best stand for the ones that are unlike any label and that the model is
-    unsure of: facility location with rows weighted by uncertainty (Bae et al., 2025). A gain is scaled by P(ID)."""
+    unsure of: facility location with rows weighted by uncertainty (Bae et al., 2025). P(ID) scales rows and gains."""
 
     needs = Need.FEATURES | Need.PROBABILITIES | Need.P_ID
 
@@ -69,7 +69,7 @@ class _Teaching:
         low = self.rows.nearest(factors(torch.cat([inputs.labeled.features(), earlier]))).clamp(min=0)
         assert inputs.pool.logits is not None
         self.doubt = closeness(inputs.pool.logits[members, :-1].double().softmax(1)).clamp(min=_LEAST_DOUBT)
-        self.coverage = Coverage(self.rows, self.rows, low, torch.full_like(low, torch.inf), self.doubt)
+        self.coverage = Coverage(self.rows, self.rows, low, torch.full_like(low, torch.inf), self.doubt * p_id)
 
     def gains(self, candidates: Tensor | None) -> Tensor:
         return self.coverage.gains(candidates) * (self.p_id if candidates is None else self.p_id[candidates])
