@@ -12,7 +12,11 @@ from diagnose.tasks.reporting import report_runs
 from diagnose.tasks.runner import Runner
 
 DEMO = Simulation(
-    scenario="phantom", rounds=6, budget=20, learner=LearnerSettings(name="scratch", encoder="resnet18-small")
+    scenario="phantom",
+    strategy="triage",
+    rounds=6,
+    budget=20,
+    learner=LearnerSettings(name="scratch", encoder="resnet18-small"),
 )
 
 

@@ -45,7 +45,7 @@ class Rounds:
 
     def features_of(self, ids: Ref) -> Ref | None:
         """For images outside the corpus, such as a test set."""
-        return self.pretrained and self.run(extract_features, self.pixels, ids, self.pretrained, self.features)
+        return self.run(extract_features, self.pixels, ids, self.pretrained, self.features) if self.pretrained else None
 
     def fit(self, answers: Ref, fixed_query: Ref | None = None) -> Fitted:
         dataset = self.run(build_dataset, self.corpus, answers, fixed_query)

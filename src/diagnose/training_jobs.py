@@ -53,7 +53,7 @@ class Comparison(FewLabels):
     )
     seeds: int = Field(5, ge=1, le=1000)
 
-    def trainings(self) -> list[tuple[str, Training]]:
+    def trainings(self) -> list[tuple[Arm, Training]]:
         shared, trainings = self.model_dump(include=set(FewLabels.model_fields)), []
         for seed in range(self.seeds):
             for arm in self.methods:

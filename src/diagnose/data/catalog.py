@@ -119,7 +119,7 @@ def _locate_cifar(folder: Path, download: bool) -> list[Path]:
 
 
 def _open_cifar(folder: Path) -> ArraySource:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for split in ("train", "test"):
         try:
             part = _cifar_class()(folder, train=split == "train")

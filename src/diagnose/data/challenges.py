@@ -43,7 +43,7 @@ def open_challenge(name: str, folder: Path, size: int) -> Collection:
 def circular_crop(pixels: np.ndarray, size: int) -> np.ndarray:
     """Cuts the dark border away, and blacks out all but the circle of the eye, whose outline tells cameras apart."""
     lit = np.atleast_3d(pixels).mean(2) > 7
-    box = Image.fromarray(lit).getbbox() or (0, 0, *lit.shape[::-1])
+    box = Image.fromarray(lit).getbbox() or (0, 0, lit.shape[1], lit.shape[0])
     eye = np.asarray(Image.fromarray(pixels).convert("RGB").crop(box).resize((size, size), Image.Resampling.BILINEAR))
     y, x = np.mgrid[:size, :size] - (size - 1) / 2
     return eye * (np.hypot(x, y) <= size / 2)[..., None]

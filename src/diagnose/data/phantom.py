@@ -59,11 +59,13 @@ def phantom_slice(organ: int, view: int, random: np.random.Generator, size: int 
 @cache
 def phantom_arrays() -> dict[str, np.ndarray]:
     """The whole set in MedMNIST's layout, with `view` and `masks` beside the labels."""
-    random, arrays = np.random.default_rng(0), {}
+    random = np.random.default_rng(0)
+    arrays: dict[str, np.ndarray] = {}
     for split, counts in _COUNTS.items():
         views = np.repeat(np.arange(3), counts)
         labels = np.arange(len(views)) % len(CLASSES)
-        images, masks = zip(*(phantom_slice(*case, random) for case in zip(labels, views, strict=True)), strict=True)
+        slices = [phantom_slice(int(label), int(view), random) for label, view in zip(labels, views, strict=True)]
+        images, masks = zip(*slices, strict=True)
         columns = {"images": np.stack(images), "masks": np.stack(masks), "labels": labels[:, None], "view": views}
         arrays |= {f"{split}_{name}": values for name, values in columns.items()}
     return arrays

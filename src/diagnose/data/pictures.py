@@ -118,7 +118,7 @@ def _read_dicom(stream: IO[bytes], ct_window: tuple[float, float] | None) -> Pic
     if header.Rows * header.Columns > MAX_PIXELS:
         raise Unreadable(_TOO_LARGE)
     stream.seek(0)
-    dataset = pydicom.dcmread(stream, force=True)  # type: ignore[arg-type]
+    dataset = pydicom.dcmread(stream, force=True)
     if "TransferSyntaxUID" not in dataset.file_meta:
         syntaxes = {(True, True): "1.2.840.10008.1.2", (False, True): "1.2.840.10008.1.2.1"}
         dataset.file_meta.TransferSyntaxUID = syntaxes.get(dataset.original_encoding, "1.2.840.10008.1.2.2")  # type: ignore[arg-type,assignment]

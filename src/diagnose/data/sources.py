@@ -69,7 +69,7 @@ class ArraySource:
 
 def read_npz(path: Path) -> ArraySource:
     try:
-        with np.lib.npyio.NpzFile(path) as file:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
             arrays = dict(file)
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(f"{path} is not a whole npz file of plain arrays ({error}). Copy it there again.") from None

@@ -69,7 +69,8 @@ def gate_pool(dataset: Dataset, ids: np.ndarray, features: np.ndarray, seed: int
     """The gate for a round, and P(ID) of its pool. `features` has a row for each of the sorted `ids`."""
     known_id, known_ood, pool = (positions(ids, part) for part in (dataset.known_id, dataset.private.ids, dataset.pool))
     sample = np.sort(np.random.default_rng(seed).permutation(pool)[:SAMPLE])
-    gate = fit_gate(*(torch.from_numpy(features[rows]) for rows in (known_id, known_ood, sample)), seed=seed)
+    positive, negative, unknown = (torch.from_numpy(features[rows]) for rows in (known_id, known_ood, sample))
+    gate = fit_gate(positive, negative, unknown, seed)
     return gate, gate.p_id(features, pool)
 
 

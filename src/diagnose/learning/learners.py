@@ -116,7 +116,7 @@ class _Training:
         recipe = Recipe(
             "adam",
             settings.learning_rate or 1e-4,
-            settings.epochs or 15,
+            settings.epochs or 8,
             16,
             cosine=True,
             precision=settings.precision,

@@ -40,9 +40,8 @@ def dice(truth: np.ndarray, predicted: np.ndarray, volumes: np.ndarray, classes:
     """The mean over volumes and foreground classes. A class that is in neither mask of a volume does not count."""
     scores = []
     for volume in np.unique(volumes):
-        counts = confusion_matrix(
-            *(masks[volumes == volume].ravel().astype(np.int64) for masks in (truth, predicted)), classes
-        )
+        true, guessed = (masks[volumes == volume].ravel().astype(np.int64) for masks in (truth, predicted))
+        counts = confusion_matrix(true, guessed, classes)
         sizes = (counts.sum(0) + counts.sum(1))[1:]
         scores += list(2 * counts.diagonal()[1:][sizes > 0] / sizes[sizes > 0])
     return float(np.mean(scores)) if scores else 1.0

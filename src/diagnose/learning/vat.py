@@ -29,7 +29,7 @@ class _ReversedStatistics(torch.autograd.Function):
         return torch.cat([mean.float(), deviation], 1).flatten(1)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
         centred, deviation = ctx.saved_tensors
         of_mean, of_deviation = (gradient[:, :, None, None] / -centred[0, 0].numel()).chunk(2, 1)
         return torch.addcmul(of_mean.to(centred.dtype), centred, (of_deviation / deviation).to(centred.dtype))

@@ -145,7 +145,8 @@ class _Planner:
         self.unmatched: list[Claim] = []
 
     def plan(self, origin: str) -> Plan:
-        plan, first, disputes = Plan(), {}, {}
+        plan, disputes = Plan(), {}
+        first: dict[str, str] = {}
         for claim in self.claims:
             try:
                 key, record = self._check(claim)

@@ -26,7 +26,7 @@ class Journal:
 
     def read(self) -> list[Record]:
         """Oldest first."""
-        records = []
+        records: list[tuple[int, str, int, Record]] = []
         for path in sorted(self.folder.glob("*.jsonl")):
             for number, line in enumerate(path.read_bytes().splitlines(), 1):
                 if line.strip():

@@ -91,7 +91,8 @@ class Section:
 
     def labels_needed(self, strategy: str, target: float) -> int | None:
         """By the mean curve."""
-        needed = labels_to_reach(*(self.values(strategy, name).mean(0).tolist() for name in ("labeled", SCORE)), target)
+        labels, scores = (self.values(strategy, name).mean(0).tolist() for name in ("labeled", SCORE))
+        needed = labels_to_reach(labels, scores, target)
         return None if needed is None else round(needed)
 
 

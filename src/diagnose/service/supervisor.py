@@ -33,7 +33,7 @@ class Supervisor:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        for _, child in reversed(self._children.values()):
+        for _launch, child in reversed(self._children.values()):
             child.stop()
         return kind is KeyboardInterrupt
 

@@ -1,0 +1,116 @@
+"""The commands of a live project, timed as a user runs them, with `diagnose serve` running.
+
+python benchmarks/live_project.py --scenario skin-unrelated --data-dir DIR   # also against its simulation
+python benchmarks/live_project.py --count 10000 [--dicom] [-- options of init]
+"""
+
+import argparse
+import csv
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from common import hardware
+from PIL import Image
+
+from diagnose.data.images import id_list
+from diagnose.data.phantom import CLASSES, phantom_slice
+from diagnose.data.scenario import load_scenario
+from diagnose.data.splits import draw_split
+
+DIAGNOSE = [sys.executable, "-m", "diagnose"]
+
+
+def command(*arguments: object) -> None:
+    start = time.perf_counter()
+    process = subprocess.Popen([*DIAGNOSE, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, arguments
+    print(f"{arguments[0]}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1e6:.2f} GB", flush=True)
+
+
+def write_dicoms(paths: list[Path], slices: list[np.ndarray]) -> None:
+    """Lossless JPEG 2000 at 512 px. Noise in the low bits makes them as costly to decode as real scans."""
+    from pydicom import Dataset, FileMetaDataset
+    from pydicom.uid import CTImageStorage, JPEG2000Lossless, generate_uid
+
+    for path, pixels in zip(paths, slices, strict=True):
+        large = np.asarray(Image.fromarray(pixels).resize((512, 512), Image.Resampling.BICUBIC), np.uint16) * 8
+        dataset = Dataset()
+        dataset.file_meta = FileMetaDataset()
+        dataset.SOPClassUID, dataset.SOPInstanceUID, dataset.Modality = CTImageStorage, generate_uid(), "CT"
+        dataset.set_pixel_data(
+            large + np.random.default_rng(0).integers(16, size=large.shape, dtype=np.uint16), "MONOCHROME2", 16
+        )
+        dataset.compress(JPEG2000Lossless)
+        dataset.save_as(path, enforce_file_format=True)
+
+
+def make_images(folder: Path, options: argparse.Namespace) -> tuple[dict[str, str], list[str], list[str]]:
+    """Each file's label, the files that are labelled at the start, and the classes."""
+    if options.scenario:
+        split = draw_split(load_scenario(options.scenario), options.data_dir, 0)
+        classes, targets, pictures = split.classes, split.truth.targets, split.images.pictures(split.truth.ids)
+        first = np.flatnonzero(np.isin(id_list(split.truth.ids), id_list(split.start.ids)))
+    else:
+        random, classes = np.random.default_rng(0), list(CLASSES)
+        views = random.choice(3, options.count, p=[0.2, 0.4, 0.4])
+        pictures = [phantom_slice(number % 4, view, random)[0] for number, view in enumerate(views)]
+        targets, first = np.where(views == 0, np.arange(options.count) % 4, 4), np.flatnonzero(views == 0)[:20]
+    names = [
+        f"{number:06d}.{'dcm' if options.dicom else 'png'}"
+        for number in np.random.default_rng(1).permutation(len(pictures))
+    ]
+    if options.dicom:
+        write_dicoms([folder / name for name in names], pictures)
+    else:
+        for name, pixels in zip(names, pictures, strict=True):
+            Image.fromarray(pixels).save(folder / name)
+    truth = {name: [*classes, "ood"][target] for name, target in zip(names, targets, strict=True)}
+    return truth, [names[row] for row in first], classes
+
+
+def read(path: Path) -> list[dict[str, str]]:
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+def play(root: Path, options: argparse.Namespace) -> None:
+    images, project, table = root / "images", root / "project", root / "labels.csv"
+    images.mkdir()
+    truth, first, classes = make_images(images, options)
+    table.write_text("path,label\n" + "".join(f"{name},{truth[name]}\n" for name in first))
+    print(f"{len(truth):,} images. {hardware()}")
+    command("init", project, "--images", images, "--classes", ",".join(classes), "--labels", table, *options.init)
+    picked = []
+    for number in range(1, options.rounds + 1):
+        command("next", project, "--strategy", options.strategy)
+        picked += [row["path"] for row in read(project / f"rounds/{number:03d}/batch.csv")]
+        table.write_text("path,label\n" + "".join(f"{name},{truth[name]}\n" for name in picked))
+        command("import", project, table)
+    command("status", project)
+    print(f"{sum(truth[name] != 'ood' for name in picked)} ID images in {len(picked)} picks")
+    if options.scenario:
+        given = "--strategy", options.strategy, "--rounds", options.rounds, "--data-dir", options.data_dir
+        command("simulate", options.scenario, *given, "--out", root / "out", "--cache-dir", root / "cache")
+        print(read(root / "out/metrics.csv")[-1]["id_picks"], "in the simulation")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--scenario")
+    parser.add_argument("--data-dir", type=Path, default=Path("data/sources"))
+    parser.add_argument("--count", type=int, default=10_000)
+    parser.add_argument("--dicom", action="store_true")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--strategy", default="triage")
+    parser.add_argument("init", nargs="*")
+    with tempfile.TemporaryDirectory() as root:
+        play(Path(root), parser.parse_args())
+
+
+if __name__ == "__main__":
+    main()
