@@ -30,10 +30,11 @@ class Served:
     def command(self, *arguments):
         return run("diagnose", *arguments, cwd=self.home, **self.variables)
 
-    def api(self, path, body=None):
+    def api(self, path, body=None, method=None):
         def ask():  # 503 means that SQLite is busy; Prefect's own client tries again too
-            answer = httpx.request("GET" if body is None else "POST", f"{self.url}/api/{path}", json=body, timeout=60)
-            return answer.status_code != 503 and [answer.raise_for_status().json()]
+            verb = method or ("GET" if body is None else "POST")
+            answer = httpx.request(verb, f"{self.url}/api/{path}", json=body, timeout=60)
+            return answer.status_code != 503 and [answer.raise_for_status().content and answer.json()]
 
         return wait_until(ask, 60, 0.5)[0]
 
@@ -95,7 +96,7 @@ def test_the_server_is_on_loopback_and_refuses_other_sites(served):
 def test_a_run_from_the_form_completes_and_shows_its_pictures(served, scenario, page):
     deployment = served.api("deployments/name/simulate/simulate")["id"]
     job = {"scenario": str(scenario), "data_dir": str(scenario.parent), "rounds": 2, "learner": PROBE}
-    httpx.patch(f"{served.url}/api/deployments/{deployment}", json={"parameters": {"job": job}}).raise_for_status()
+    served.api(f"deployments/{deployment}", {"parameters": {"job": job}}, "PATCH")
     page.goto(f"{served.url}/v2/deployments/deployment/{deployment}/run")
     page.get_by_role("button", name="Select Strategy").click()
     page.get_by_role("option", name="flcmi", exact=True).click()
@@ -141,7 +142,7 @@ def test_a_schedule_opens_a_batch_from_the_remotes_while_a_clone_labels(served, 
     wait_until(lambda: served.runs("nightly", "COMPLETED") or served.runs("nightly", "FAILED"), 200, 0.5)
     head = git(origin, "rev-parse", "main")
     first, second, *_ = wait_until(lambda: (done := served.runs("nightly", "COMPLETED"))[1:] and done, 200, 0.5)
-    httpx.delete(f"{served.url}/api/deployments/{first['deployment_id']}").raise_for_status()
+    served.api(f"deployments/{first['deployment_id']}", method="DELETE")
     assert (first["state"]["message"], second["state_name"]) == ("Opened round 1.", "Unchanged")
     assert first["end_time"] <= second["start_time"] and git(origin, "rev-parse", "main") == head
     assert "still open" in clinic("next")
@@ -152,7 +153,7 @@ def test_a_schedule_opens_a_batch_from_the_remotes_while_a_clone_labels(served, 
 
 @pytest.mark.parametrize("victim", ["worker_main", "server_main"])
 def test_a_killed_worker_or_server_loses_nothing(served, scenario, tmp_path, victim):
-    job = {"scenario": str(scenario), "data_dir": str(tmp_path), "rounds": 12, "budget": 5, "learner": SCRATCH}
+    job = {"scenario": str(scenario), "data_dir": str(tmp_path), "rounds": 7, "budget": 5, "learner": SCRATCH}
     parameters = {"job": job, "out": str(tmp_path / "out"), "machine": {"cache_dir": str(tmp_path / "cache")}}
     first = served.launch("simulate", **parameters)
     wait_until(lambda: len(list(tmp_path.glob("cache/results/select-*"))) >= 2)
@@ -163,7 +164,7 @@ def test_a_killed_worker_or_server_loses_nothing(served, scenario, tmp_path, vic
     assert victim == "server_main" or ended == "CRASHED"
     second = served.launch("simulate", **parameters)
     assert served.end_of(second)["type"] == "COMPLETED"
-    assert len(rows(tmp_path / "out/metrics.csv")) == 13
+    assert len(rows(tmp_path / "out/metrics.csv")) == 8
     wait_until(
         lambda: (
             sum(

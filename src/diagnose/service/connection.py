@@ -80,6 +80,11 @@ def connect() -> Callable[[], None]:
         "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
         "PREFECT_SERVER_API_AUTH_STRING": auth,
+        # Nobody will read this server's history, and recording it would take much of a core.
+        **{
+            f"PREFECT_SERVER_SERVICES_{name}_ENABLED": "false"
+            for name in ("TASK_RUN_RECORDER", "EVENT_PERSISTER", "TRIGGERS")
+        },
     }
     server = Child("diagnose.service.server_main", ["127.0.0.1", str(port), scratch], settings, Path(scratch, "log"))
     api_url = f"http://127.0.0.1:{port}/api"
