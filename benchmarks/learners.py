@@ -33,6 +33,7 @@ LEARNERS: dict[str, dict[str, object]] = {
 PICKERS = {
     "triage": ("triage", "probe"),
     "logdetcmi": ("logdetcmi", "probe"),
+    "random": ("random", "probe"),
     "paper": ("logdetcmi", "scratch"),
     "paper-small": ("logdetcmi", "small"),
 }
@@ -56,7 +57,7 @@ def play(scenario: str, seed: int, options: argparse.Namespace) -> list[dict[str
         row = dict(
             scenario=scenario, seed=seed, arm=arm, score=100 * last.score(model)["balanced_accuracy"], seconds=seconds
         )
-        print(*row.values(), flush=True)
+        print(*row.values(), f"{answers.on_target[len(split.start.ids) :].sum()} ID picks", flush=True)
         return row
 
     return [measure(arm) for arm in options.arms.split(",")]
