@@ -1,5 +1,6 @@
 """What a run's page in the Prefect UI shows."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,14 +14,18 @@ from prefect.artifacts import (
 from diagnose.report.pages import markdown_text
 from diagnose.report.sheets import data_url
 
+_PROGRESS_SECONDS = 2
+
 
 class Progress:
     def __init__(self, total: int) -> None:
-        self.total = total
+        self.total, self.shown = total, time.monotonic()
         self.artifact: Any = create_progress_artifact(0.0, key="progress")
 
     def update(self, done: int) -> None:
-        update_progress_artifact(self.artifact, 100 * done / self.total)
+        if done == self.total or time.monotonic() - self.shown > _PROGRESS_SECONDS:
+            update_progress_artifact(self.artifact, 100 * done / self.total)
+            self.shown = time.monotonic()
 
 
 def show_picture(key: str, png: bytes, description: str) -> None:

@@ -1,6 +1,7 @@
 """The `diagnose` command. Heavy libraries are imported inside the commands, so that help is quick."""
 
 import errno
+import gc
 import os
 import sys
 from typing import Annotated
@@ -54,6 +55,7 @@ def _explain(error: BaseException) -> str | None:
 
 def main() -> None:
     environment.configure()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="diagnose")
     except Exception as error:
@@ -61,3 +63,5 @@ def main() -> None:
             raise
         complain(f"Error: {message}")
         sys.exit(1)
+    finally:
+        gc.freeze()  # or Python spends a second on taking torch and Prefect apart

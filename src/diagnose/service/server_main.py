@@ -4,6 +4,7 @@ With a scratch folder it is a private server for one command: no UI, no services
 """
 
 import asyncio
+import gc
 import os
 import shutil
 import sys
@@ -53,6 +54,7 @@ def _guard(app: Any, open_to_all: bool) -> Any:
 
 
 def main(host: str, port: str, scratch: str | None = None) -> None:
+    gc.set_threshold(50_000)  # see diagnose.cli
     if scratch:
 
         def vanish() -> None:

@@ -82,5 +82,5 @@ class _Teaching:
         others = int((self.rows.nearest(self.rows.take(slice(index, index + 1))) > self.coverage.low).sum()) - 1
         kind = "likely ID" if self.p_id[index] >= LIKELY else "among the likeliest ID images left"
         doubt = ", the model is unsure of its class" if self.doubt[index] >= 0.5 else ""
-        near = f"closer than any label to {others} likely-ID image{'s' * (others > 1)}"
-        return f"{kind}{doubt}, and {near if others > 0 else 'unlike any label'}"
+        near = f"stands for {others} other unlabelled image{'s' * (others > 1)}"
+        return f"{kind}{doubt}, and {near if others > 0 else 'is unlike any label'}"
