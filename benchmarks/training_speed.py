@@ -66,7 +66,7 @@ def accuracy(ways: list[str], device: torch.device) -> None:
         scores = []
         for seed in range(5):
             torch.manual_seed(seed)
-            network = train(way, xavier(scratch_network("resnet18-small", 32, 4)), 12, device, "resnet18-small")
+            network = train(way, xavier(scratch_network("resnet18-small", 32, 4)), 8, device, "resnet18-small")
             scores.append(100 * float((predict(network, images.to(device)).argmax(1).cpu() == labels).float().mean()))
         print(f"Small encoder, phantom, {way}: {np.mean(scores):.1f} ± {statistics.stdev(scores):.1f}% over 5 seeds")
 
@@ -95,8 +95,8 @@ def main() -> None:
     faster = ["bf16", "bf16+graph"] if device != CPU else ["bf16"] * (resolve_precision("auto", device) == "bf16")
     print(hardware(str(device)))
     speed(["plain", "fp32", *faster], device)
-    accuracy(["plain", "fp32", *(faster or ["bf16"])], device)
     vat_cost(device)
+    accuracy(["plain", "fp32", *faster], device)
 
 
 if __name__ == "__main__":
