@@ -18,7 +18,7 @@ learner:
   learning_rate: null
   epochs: null
 
-final_learner: null # such as recommended: trains the last round's model
+final_learner: null # such as finetune: trains the last round's model
 
 selection:
   embedding: gradients

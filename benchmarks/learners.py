@@ -21,7 +21,7 @@ LEARNERS: dict[str, dict[str, object]] = {
     "probe": {},
     "pseudo": {"pseudo_labels": True},
     "grid": {"grid": 2},
-    "recommended": {"name": "recommended"},
+    "grid-pseudo": {"grid": 2, "pseudo_labels": True},
     "finetune": {"name": "finetune"},
     "finetune-vat": {"name": "finetune", "vat_lambda": 0.01},
     "finetune-vat-raw": {"name": "finetune", "vat_lambda": 0.01, "unlabeled": "all"},
@@ -65,9 +65,7 @@ def play(scenario: str, seed: int, options: argparse.Namespace) -> list[dict[str
 
 def main() -> None:
     parser = scenario_parser(__doc__, "skin-unrelated,brain-corrupted,brain-views", 10)
-    parser.add_argument(
-        "--arms", default="paper:scratch,logdetcmi:probe,triage:probe,triage:recommended,triage:finetune"
-    )
+    parser.add_argument("--arms", default="paper:scratch,logdetcmi:probe,triage:probe,triage:finetune")
     options = parser.parse_args()
     runs = pd.DataFrame([row for rows in side_by_side(play, scenario_cases(options), options.jobs) for row in rows])
     table = runs.pivot_table("score", "arm", "scenario", margins=True, sort=False).iloc[:-1]

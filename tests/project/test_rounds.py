@@ -170,7 +170,7 @@ def test_params_that_cannot_be_used_are_refused(clinic, old, new, message):
 
 def test_onnxruntime_alone_reproduces_predict_and_names_stay_text(tmp_path):
     clinic = Clinic(tmp_path, ["=cmd", "<script>$x^$", "é'\""])
-    clinic.init("--learner", "recommended")
+    clinic.init("--set", "learner.grid=2", "--set", "learner.pseudo_labels=true")
     clinic.play()
     (clinic.images / "p20/060.png").rename(clinic.images / "=1+1.png")
     clinic("next")

@@ -13,8 +13,8 @@ STRATEGY_HELP = f"One of: {', '.join(strategy_names())}."
 
 ProjectFolder = Annotated[Path, Argument(metavar="PROJECT", help="The project's folder.")]
 Strategy = Annotated[str | None, Option(help=STRATEGY_HELP)]
-Learner = Annotated[str | None, Option(help="probe (the default), scratch, finetune or recommended.")]
-FinalLearner = Annotated[str | None, Option(help="Another learner for the model that is kept: try recommended.")]
+Learner = Annotated[str | None, Option(help="probe (the default), scratch or finetune.")]
+FinalLearner = Annotated[str | None, Option(help="Another learner for the model that is kept; the first one picks.")]
 Encoder = Annotated[str | None, Option(help="A timm model; for scratch, resnet18 or resnet18-small.")]
 Rounds = Annotated[int | None, Option(help="The number of selections; 9 by default.")]
 Budget = Annotated[int | None, Option(help="Images in a batch; 30 by default.")]

@@ -8,9 +8,8 @@ from diagnose.config import Settings, listed
 
 SCRATCH_WIDTHS = {"resnet18": 64, "resnet18-small": 16}
 DEFAULT_PRETRAINED = "resnet18.a1_in1k"
-RECOMMENDED = {"name": "probe", "grid": 2, "pseudo_labels": True}
 
-LearnerName = Literal["probe", "scratch", "finetune", "recommended"]
+LearnerName = Literal["probe", "scratch", "finetune"]
 Augmentation = Literal["flip", "vertical-flip", "rotate", "tilt", "crop", "gamma", "elastic"]
 Precision = Literal["auto", "fp32", "bf16"]
 
@@ -38,12 +37,8 @@ class LearnerSettings(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _expand(cls, values: Any) -> Any:
-        """A learner can be given by its name alone, and `recommended` stands for a set of settings."""
-        values = {"name": values} if isinstance(values, str) else values
-        if isinstance(values, dict) and values.get("name") == "recommended":
-            return {**RECOMMENDED, **values, "name": RECOMMENDED["name"]}
-        return values
+    def _by_name_alone(cls, values: Any) -> Any:
+        return {"name": values} if isinstance(values, str) else values
 
     @model_validator(mode="after")
     def _check_encoder(self) -> Self:
