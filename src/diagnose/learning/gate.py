@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from diagnose.data.dataset import Dataset
 from diagnose.data.images import positions
+from diagnose.learning.networks import unit_rows
 
 SAMPLE = 8000  # pool images that the gate learns from
 LIKELY = 0.5
@@ -59,10 +60,6 @@ def moments(features: Tensor) -> tuple[Tensor, Tensor]:
     mean = features.mean(0)
     spread = (features - mean).square().mean(0).sqrt()
     return mean, spread.clamp(min=0.02 * float(spread.mean()) + 1e-6)
-
-
-def unit_rows(features: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
-    return nn.functional.normalize((features - mean) / deviation)
 
 
 def gate_pool(dataset: Dataset, ids: np.ndarray, features: np.ndarray, seed: int) -> tuple[Gate, np.ndarray]:

@@ -38,6 +38,10 @@ def stage_means(maps: list[Tensor], grid: int = 1) -> Tensor:
     return torch.cat([cell.mean((2, 3)) for cell in cells], 1).float()
 
 
+def unit_rows(features: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
+    return nn.functional.normalize((features - mean) / deviation)
+
+
 class LinearHead(nn.Module):
     """A linear layer on the mean of the last stage."""
 
@@ -67,7 +71,7 @@ class StagesHead(LinearHead):
         self.register_buffer("deviation", torch.ones(width))
 
     def features(self, maps: list[Tensor]) -> Tensor:
-        return nn.functional.normalize((stage_means(maps, self.grid) - self.mean) / self.deviation)
+        return unit_rows(stage_means(maps, self.grid), self.mean, self.deviation)
 
 
 def to_tensor(pixels: np.ndarray, device: torch.device) -> Tensor:

@@ -85,6 +85,7 @@ def _likely_id(state: State) -> list[str]:
     import torch
 
     from diagnose.data.collections import MAX_POOL
+    from diagnose.learning.gate import LIKELY
     from diagnose.learning.networks import run_batches
     from diagnose.learning.predictor import Predictor
     from diagnose.project.history import History
@@ -101,4 +102,6 @@ def _likely_id(state: State) -> list[str]:
     batches = run_batches(
         module.p_id, state.index.thumbnails(), id_array(pool), predictor.model.input_size, torch.device("cpu")
     )
-    return [key for key, p_id in zip(pool, (value for batch in batches for value in batch), strict=True) if p_id >= 0.5]
+    return [
+        key for key, p_id in zip(pool, (value for batch in batches for value in batch), strict=True) if p_id >= LIKELY
+    ]

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from diagnose.learning.gate import LIKELY, SAMPLE, fit_gate, moments, unit_rows
+from diagnose.learning.gate import LIKELY, SAMPLE, fit_gate, moments
+from diagnose.learning.networks import unit_rows
 from diagnose.selection.batch import Batch
 from diagnose.selection.coverage import Coverage
 from diagnose.selection.embedding import Embedding
