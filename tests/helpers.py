@@ -163,7 +163,7 @@ class Clinic:
 
     def __init__(self, folder, classes=("liver", "kidney", "spleen")):
         self.folder, self.images, self.project = folder, folder / "images", folder / "project"
-        self.classes, self.truth = list(classes), {}
+        self.classes, self.truth, self.cli = list(classes), {}, cli
         self.add(45)
         self.add(30, junk=True)
 
@@ -191,10 +191,10 @@ class Clinic:
         ]
 
     def init(self, *options, labeled=9):
-        return cli(*self.init_arguments(*options, labeled=labeled))
+        return self.cli(*self.init_arguments(*options, labeled=labeled))
 
     def __call__(self, command, *arguments):
-        return cli(command, self.project, *arguments)
+        return self.cli(command, self.project, *arguments)
 
     def status(self):
         return json.loads(self("status", "--json"))

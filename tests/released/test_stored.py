@@ -1,0 +1,125 @@
+"""What release 50cd719 stored opens whole. That release is taken from git and really run."""
+
+import copy
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from helpers import PROBE, ROOT, Clinic, cli, environment, git, rows, run, tiny_scenario, tree
+
+RELEASE = "50cd719"
+
+# Runs one command a line, so that the release is imported only once.
+COMMAND_LOOP = """
+import contextlib, io, json, sys
+import diagnose
+from diagnose.cli.main import app
+print(json.dumps(diagnose.__file__), flush=True)
+for line in sys.stdin:
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        app(json.loads(line), standalone_mode=False)
+    print(json.dumps(output.getvalue()), flush=True)
+"""
+
+
+@pytest.fixture(scope="module")
+def old_cli(tmp_path_factory):
+    """Like `cli`, for the release."""
+    site = tmp_path_factory.mktemp("release")
+    if run("git", "cat-file", "-e", RELEASE, cwd=ROOT, check=False).returncode and not os.environ.get("CI"):
+        pytest.skip("this copy of the repository lacks the release's commit")
+    git(ROOT, "archive", "--output", site / "release.tar", RELEASE, "src", "flows", "tasks")
+    shutil.unpack_archive(site / "release.tar", site)
+    for name in ("flows", "tasks"):
+        shutil.move(site / name, site / "src/diagnose" / name)
+    pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    variables = environment(PYTHONPATH=site / "src")
+    with subprocess.Popen([sys.executable, "-P", "-c", COMMAND_LOOP], env=variables, **pipes) as process:
+        assert json.loads(process.stdout.readline()).startswith(str(site))
+
+        def command(*arguments):
+            print(json.dumps([str(argument) for argument in arguments]), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        yield command
+
+
+@pytest.fixture
+def old(tmp_path, old_cli):
+    """A project of the release with a labelled holdout, a correction, a renamed class and a half-labelled batch."""
+    clinic = Clinic(tmp_path, ["liver", "kidney", "milt"])
+    clinic.cli = old_cli
+    clinic.init("--patient-pattern", "{patient}/*")
+    clinic("next", "--holdout", 6)
+    clinic("import", clinic.fill())
+    (tmp_path / "correction.csv").write_text("path,label\np00/000.png,kidney\n")
+    clinic("import", tmp_path / "correction.csv")
+    clinic("classes", "--rename", "milt", "spleen")
+    clinic("next")
+    clinic("import", clinic.fill(2))
+    return clinic
+
+
+def upgraded(clinic):
+    new = copy.copy(clinic)
+    new.cli = cli
+    return new
+
+
+def holds(status, released):
+    """Whether it says all that the release said, apart from the wording of its advice."""
+    return all(status[key] == value for key, value in released.items() if key != "advice")
+
+
+def test_a_project_and_its_model_open_whole(old, tmp_path):
+    status, history, table = old.status(), old("history", "--image", "p00/000.png"), old.table.read_bytes()
+    old("predict", old.images, "--round", 2, "--out", tmp_path / "old.csv")
+    test_patients = {row["path"][:3] for row in rows(old.project / "rounds/001/batch.csv")}
+    new = upgraded(old)
+    assert (status["round"], status["pending"], status["evaluation"]["source"]) == (2, 4, "test")
+    assert holds(new.status(), status)
+    assert new("history", "--image", "p00/000.png") == history
+
+    new("predict", new.images, "--round", 2, "--out", tmp_path / "new.csv")
+    for before, after in zip(rows(tmp_path / "old.csv"), rows(tmp_path / "new.csv"), strict=True):
+        assert (after.pop("path"), after.pop("label")) == (before.pop("path"), before.pop("label"))
+        assert list(map(float, after.values())) == pytest.approx(list(map(float, before.values())), abs=1e-4)
+
+    assert "still open: 4 of 6" in new("next") and new.table.read_bytes() == table
+    assert holds(new.status(), status)
+    new("import", new.fill())
+    new("next", "--budget", 100)
+    offered = rows(new.table) + rows(new.table.with_name("labeled.csv"))
+    assert {row["path"][:3] for row in offered} == {path[:3] for path in new.truth} - test_patients
+    assert git(new.project, "status", "--porcelain") == ""
+
+
+def test_a_clone_that_runs_the_release_works_beside_a_new_one(old):
+    old.share()
+    new = upgraded(old).clone("new")
+    new("import", new.fill())
+    new("next", "--holdout", 2)
+    old("sync")
+    assert "still open" in old("next")
+    old("import", old.fill())
+    old("next")
+    old("import", old.fill(3))
+    assert "still open: 3 of 6" in new("next")
+    assert holds(new.status(), old.status())
+    assert sorted(map(json.dumps, new.records())) == sorted(map(json.dumps, old.records()))
+    assert len(new.records()) == 9 + 18 + 1 + 6 + 6 + 3
+
+
+def test_a_run_is_reported_as_it_was(old_cli, tmp_path):
+    settings = [f"--set=learner.{key}={value}" for key, value in PROBE.items()]
+    options = [tiny_scenario(tmp_path), "--data-dir", tmp_path, "--rounds", 2, "--budget", 6, *settings]
+    old_cli("simulate", *options, "--out", tmp_path / "old")
+    cli("report", tmp_path / "old", "--out", tmp_path / "report")
+    for name in ("runs.csv", "summary.csv", "scores.json"):
+        assert (tmp_path / "report" / name).read_bytes() == (tmp_path / "old" / name).read_bytes()
+    cli("simulate", *options, "--out", tmp_path / "new")
+    assert tree(tmp_path / "new/rounds") == tree(tmp_path / "old/rounds")
