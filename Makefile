@@ -3,13 +3,16 @@ BIN := $(CURDIR)/.venv/bin
 INSTALLED := .venv/installed
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint repro install
+.PHONY: demo test test-quick lint repro install
 
 demo: $(INSTALLED)
 	@"$(BIN)/diagnose" demo
 
 test: $(INSTALLED)
 	"$(BIN)/pytest" --numprocesses 2 --dist loadfile
+
+test-quick: $(INSTALLED)
+	"$(BIN)/pytest" --numprocesses 2 --dist worksteal -m "not server"
 
 # mypy and import-linter cannot follow an editable install, so they read a real one.
 lint: $(INSTALLED)

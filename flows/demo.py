@@ -4,12 +4,12 @@ from pathlib import Path
 
 from prefect import flow
 
-from diagnose.flows.simulate import Outcome, ShownSimulator
+from diagnose.flows.simulate import Outcome, play, show_progress
 from diagnose.jobs import Machine, Simulation
 from diagnose.learning.settings import LearnerSettings
-from diagnose.project.runs import prepare_output
+from diagnose.storage.runs import prepare_output
 from diagnose.tasks.reporting import report_runs
-from diagnose.tasks.runner import Runner
+from diagnose.tasks.runner import PrefectRunner
 
 DEMO = Simulation(
     scenario="phantom",
@@ -24,7 +24,8 @@ DEMO = Simulation(
 def demo(out: Path = Path("out/demo"), machine: Machine = Machine()) -> Outcome:
     """Trains a small network from scratch on synthetic slices, once with chosen labels and once with random ones."""
     prepare_output(out)
-    run = Runner(machine)
-    runs = [ShownSimulator(DEMO.changed(strategy=name), run).play(out / name) for name in (DEMO.strategy, "random")]
+    run = PrefectRunner(machine)
+    jobs = DEMO, DEMO.changed(strategy="random")
+    runs = [play(job, run, out / job.strategy, show_progress(job)) for job in jobs]
     report_runs([out / result.strategy for result in runs], out, [])
     return Outcome(runs, dict(run.computed), dict(run.reused))

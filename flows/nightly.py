@@ -5,10 +5,14 @@ from pathlib import Path
 from prefect import flow, get_run_logger
 from prefect.states import Completed, State
 
-from diagnose.devices import resolve_device
-from diagnose.flows.project import open_round
+from diagnose.actions.editing import import_finished_table
+from diagnose.actions.rounds import open_round
+from diagnose.actions.updating import publish, update_project
 from diagnose.jobs import BatchRequest, Machine
-from diagnose.tasks.project import check_out, import_finished_table, publish, take_in
+from diagnose.project.folder import ProjectFolder
+from diagnose.storage.clones import find_or_clone
+from diagnose.tasks.project import show_round
+from diagnose.tasks.runner import PrefectRunner
 
 
 @flow(name="nightly", flow_run_name="nightly round", persist_result=False)
@@ -23,13 +27,18 @@ def nightly(
         test_images: Where the test set is on the worker, if that has a folder of its own.
         machine: The device, and where the worker keeps things.
     """
-    resolve_device(machine.device)  # a missing GPU is an error tonight, not on the night that there is work
-    opened = check_out(project)
-    with opened.locked():
-        opened.link(images=images, test_images=test_images)
-        state = import_finished_table(take_in(opened, strict=True))
-        outcome = open_round(state, BatchRequest(), machine)
-        publish(opened, strict=True)
+    # The runner is made first, so that a missing GPU is an error tonight and not on the night that there is work.
+    folder = ProjectFolder(PrefectRunner(machine).uncached(find_or_clone, project))
+    run = PrefectRunner(folder.machine(machine))
+    folder.require_branch()
+    with folder.locked():
+        folder.link(images=images, test_images=test_images)
+        state = run.uncached(update_project, folder, strict=True)
+        state = run.uncached(import_finished_table, state)
+        outcome = open_round(state, BatchRequest(), run)
+        run.uncached(publish, folder, strict=True)
+    if outcome.status == "opened":
+        show_round(folder)
     messages = {
         "opened": f"Opened round {outcome.round}.",
         "still open": f"Nothing changed: round {outcome.round} still waits for {len(state.pending)} labels.",

@@ -1,26 +1,32 @@
-"""A simulation: the loop, with hidden labels standing in for the reader."""
+"""A simulation: Algorithm 1 of DIAGNOSE, with hidden labels standing in for the reader."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from prefect import flow
 
+from diagnose.base.progress import announce
+from diagnose.data.dataset import Answers
+from diagnose.data.images import ArrayImages
 from diagnose.data.scenario import load_scenario
-from diagnose.flows.round import Rounds
+from diagnose.engine.round import Round
+from diagnose.engine.runner import Runner
+from diagnose.engine.simulation import SimulatedReader
+from diagnose.engine.steps.selection import StrategyChoice
+from diagnose.engine.steps.split import SourceFiles, draw_split
 from diagnose.jobs import Machine, Simulation
-from diagnose.progress import announce
-from diagnose.project.runs import Run, prepare_output
-from diagnose.project.store import Ref
+from diagnose.learning.settings import LearnerSettings
+from diagnose.learning.tasks import ClassificationWithOod
 from diagnose.selection.rounds import round_seed
-from diagnose.selection.strategy import Need
+from diagnose.storage.blobs import Ref
+from diagnose.storage.runs import Run, prepare_output
 from diagnose.tasks.artifacts import Progress
-from diagnose.tasks.embedding import evaluate
-from diagnose.tasks.pixels import StoredPixels
 from diagnose.tasks.recording import record_run
 from diagnose.tasks.reporting import report_runs
-from diagnose.tasks.runner import Runner
-from diagnose.tasks.selection import Picker
-from diagnose.tasks.split import SourceFiles, draw_split, peek, reveal
+from diagnose.tasks.runner import PrefectRunner
+
+OnRound = Callable[[int, dict[str, float]], None]
 
 
 @dataclass(frozen=True)
@@ -32,63 +38,61 @@ class Outcome:
     reused: dict[str, int]
 
 
-class Simulator:
-    """A scenario's split for one seed, with its features."""
-
-    def __init__(self, job: Simulation, run: Runner) -> None:
-        self.job, self.run, self.scenario = job, run, load_scenario(job.scenario, job.data_dir)
-        files = SourceFiles.check(self.scenario.sources, job.data_dir, job.download)
-        self.split = split = run(draw_split, self.scenario, files, job.seed)
-        pixels = StoredPixels.of(split.part("images"), run.workspace.store)
-        self.rounds = Rounds(run, pixels, split.part("corpus"), job.learner, len(split.content["classes"]), job.seed)
-        self.test = split.part("validation" if job.on_validation else "test")
-        self.test_features = self.rounds.features_of(self.test.part("ids"))
-
-    def play(self, out: Path) -> Run:
-        job, run, split, rounds, test_features = self.job, self.run, self.split, self.rounds, self.test_features
-        picker, answers, truth = Picker(job.strategy, job.selection), split.part("start"), split.part("truth")
-        history: list[tuple[Ref, Ref]] = []
-        notes: list[str] = []
-        for number in range(job.rounds + 1):
-            run.stage = f"{job.strategy} round {number}"
-            if number == job.rounds and job.final_learner:
-                rounds = Rounds(run, rounds.pixels, rounds.corpus, job.final_learner, rounds.class_count, job.seed)
-                test_features = rounds.features_of(self.test.part("ids"))
-            fitted = rounds.fit(answers, split.optional("fixed_query"))
-            scores = run(evaluate, fitted.model, self.test, rounds.pixels, test_features)
-            history.append((answers, scores))
-            self.on_round(number, scores)
-            if number < job.rounds:
-                is_id = peek(run.workspace, truth, fitted.dataset.part("pool")) if Need.TRUTH in picker.needs else None
-                picks = rounds.pick(fitted, picker, job.budget, round_seed(job.seed, number), is_id=is_id)
-                answers = reveal(run.workspace, truth, answers, picks.part("ids"))
-                notes += picks.content["notes"]
-        return record_run(run.workspace, job, self.scenario, split, history, notes, out)
-
-    def on_round(self, number: int, scores: Ref) -> None:
-        """Called when a round has been scored."""
-
-
-class ShownSimulator(Simulator):
-    """Tells the terminal and the run's page how far it is."""
-
-    def __init__(self, job: Simulation, run: Runner) -> None:
-        self.progress = Progress(job.rounds + 1)
-        super().__init__(job, run)
-
-    def on_round(self, number: int, scores: Ref) -> None:
-        job, score = self.job, scores.content["balanced_accuracy"]
-        announce(f"{job.strategy}, round {number} of {job.rounds}: balanced accuracy {score:.1%}")
-        self.progress.update(number + 1)
-
-
 @flow(name="simulate", flow_run_name="{job.strategy} on {job.scenario}, seed {job.seed}", persist_result=False)
 def simulate(
     job: Simulation = Simulation(), out: Path = Path("out/simulation"), machine: Machine = Machine()
 ) -> Outcome:
     """Runs one strategy on one scenario, and writes each round's sets and metrics."""
     prepare_output(out)
-    run = Runner(machine)
-    result = ShownSimulator(job, run).play(out)
+    run = PrefectRunner(machine)
+    result = play(job, run, out, show_progress(job))
     report_runs([out], out, [])
     return Outcome([result], dict(run.computed), dict(run.reused))
+
+
+def play(job: Simulation, run: Runner, out: Path, on_round: OnRound = lambda *_: None) -> Run:
+    split = split_of(job, run)
+    test = split.part("validation" if job.on_validation else "test")
+    reader = SimulatedReader(run, run.get(split.part("truth"), Answers))
+    strategy = StrategyChoice.named(job.strategy, job.selection)
+    steps = round_on(split, job.learner, job.seed, run)
+    answers = split.part("start")
+    history, notes = [], []
+    for number in range(job.rounds + 1):
+        run.stage = f"{job.strategy} round {number}"
+        if number == job.rounds and job.final_learner:
+            steps = round_on(split, job.final_learner, job.seed, run)
+        dataset = steps.build_dataset(answers, split.optional("fixed_query"))  # L, Q ← I, P ← O, and U
+        fitted = steps.fit(dataset)  # train on L
+        scores = steps.evaluate(fitted.model, test)
+        history.append((answers, scores))
+        on_round(number, scores)
+        if number < job.rounds:
+            is_id = reader.tell_oracle(strategy, dataset)
+            seed = round_seed(job.seed, number)
+            batch = steps.propose(fitted, strategy, budget=job.budget, seed=seed, is_id=is_id)  # A ← argmax I(A; Q | P)
+            answers = reader.label(answers, batch)  # L, I and O grow by A
+            notes += batch.content["notes"]
+    return run.uncached(record_run, run.workspace, job, split=split, history=history, notes=notes, out=out)
+
+
+def split_of(job: Simulation, run: Runner) -> Ref:
+    scenario = load_scenario(job.scenario, job.data_dir)
+    return run(draw_split, scenario, SourceFiles.check(scenario.sources, job.data_dir, job.download), job.seed)
+
+
+def round_on(split: Ref, learner: LearnerSettings, seed: int, run: Runner) -> Round:
+    images = run.get(split.part("images"), ArrayImages)
+    task = ClassificationWithOod(len(split.content["classes"]))
+    return Round(run, images, split.part("corpus"), task=task, learner=learner, seed=seed)
+
+
+def show_progress(job: Simulation) -> OnRound:
+    """Tells the terminal and the run's page how far it is."""
+    progress = Progress(job.rounds + 1)
+
+    def show(number: int, scores: dict[str, float]) -> None:
+        announce(f"{job.strategy}, round {number} of {job.rounds}: balanced accuracy {scores['balanced_accuracy']:.1%}")
+        progress.update(number + 1)
+
+    return show

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from prefect import flow
 
+from diagnose.base.errors import UserError, bullets
 from diagnose.data.scenario import load_scenario
-from diagnose.errors import UserError, bullets
-from diagnose.flows.simulate import Outcome, Simulator
+from diagnose.flows.simulate import Outcome, play, round_on, split_of
 from diagnose.jobs import Machine, Simulation, Study
-from diagnose.project.runs import prepare_output, run_folder
+from diagnose.storage.runs import prepare_output, run_folder
 from diagnose.tasks.artifacts import Progress
 from diagnose.tasks.parallel import Failure, Job, Workers
 from diagnose.tasks.reporting import report_runs
-from diagnose.tasks.runner import Runner
+from diagnose.tasks.runner import PrefectRunner
 
 
 @flow(name="study", flow_run_name="study of {job.title}", persist_result=False)
@@ -65,14 +65,16 @@ def study(
 
 def _prepare(job: Simulation, machine: Machine) -> Outcome:
     """What all strategies share, so that no two of them compute it at once."""
-    run = Runner(machine)
-    simulator = Simulator(job, run)
-    fitted = simulator.rounds.fit(simulator.split.part("start"), simulator.split.optional("fixed_query"))
+    run = PrefectRunner(machine)
+    split = split_of(job, run)
+    steps = round_on(split, job.learner, job.seed, run)
+    fitted = steps.fit(steps.build_dataset(split.part("start"), split.optional("fixed_query")))
+    steps.evaluate(fitted.model, split.part("validation" if job.on_validation else "test"))
     if job.rounds:
-        simulator.rounds.outputs(fitted)
+        steps.embed(fitted.model)
     return Outcome([], dict(run.computed), dict(run.reused))
 
 
 def _play(job: Simulation, out: Path, machine: Machine) -> Outcome:
-    run = Runner(machine)
-    return Outcome([Simulator(job, run).play(out)], dict(run.computed), dict(run.reused))
+    run = PrefectRunner(machine)
+    return Outcome([play(job, run, out)], dict(run.computed), dict(run.reused))

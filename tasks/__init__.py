@@ -1,1 +1,1 @@
-"""Prefect tasks: thin, cached, references in and out."""
+"""What Prefect adds to the engine: its steps as cached tasks, workers, and the artifacts of a run's page."""

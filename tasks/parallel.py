@@ -1,27 +1,26 @@
 """Runs independent jobs in this process, in a pool of processes, or on a Dask cluster, with the same results."""
 
-import multiprocessing
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, Self
 
 import psutil
 import torch
 from prefect import task
 from prefect.cache_policies import NO_CACHE
-from prefect.task_runners import ProcessPoolTaskRunner
+from prefect.context import hydrated_context, serialize_context
 from threadpoolctl import threadpool_limits
 
-from diagnose.devices import resolve_device
-from diagnose.errors import UserError
+from diagnose.base.devices import resolve_device
+from diagnose.base.errors import UserError
+from diagnose.base.progress import working
 from diagnose.jobs import Machine
-from diagnose.progress import working
-
-T = TypeVar("T")
+from diagnose.tasks.processes import WorkerDied, WorkerProcess
 
 _BYTES_A_WORKER = 2 << 30
 _one_job_at_a_time = threading.Lock()  # torch's seed and thread count belong to the whole process
@@ -55,56 +54,52 @@ class Workers:
     """Each job gets one thread and one device wherever it runs, since sums differ with the number of threads."""
 
     def __init__(self, machine: Machine) -> None:
-        self.machine, self._stack = machine, ExitStack()
-        self._runner: Any = None
-        self.count = 0 if machine.dask else machine.jobs or _default_count(resolve_device(machine.device))
+        self.machine = machine
+        count = 0 if machine.dask else machine.jobs or _default_count(resolve_device(machine.device))
+        self._processes = [WorkerProcess(rank) for rank in range(count)]
+        self._idle: SimpleQueue[WorkerProcess] = SimpleQueue()
+        for process in self._processes:
+            self._idle.put(process)
+        self._threads = ThreadPoolExecutor(count or 1)
+        self._stack = ExitStack()
+        self._cluster: Any = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: Any, *_: object) -> None:
-        if kind is not None and self._runner is not None and not self.machine.dask:
-            for child in multiprocessing.active_children():
-                child.kill()  # or Ctrl-C would wait for every job in the queue
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for process in self._processes:
+            process.dismiss(at_once=kind is not None)
         self._stack.close()
 
     def map(self, jobs: Sequence[Job], done: Callable[[int], None] = lambda _: None) -> list[Any]:
         """Each job's result, or its `Failure`. A job that fails, or takes its process down, loses no other."""
-        here = not self.machine.dask and (self.count == 1 or len(jobs) == 1)
-        waits = [self._call(job) if here else self._submit(job) for job in jobs]
+        waits = [self._submit(job, is_lone=len(jobs) == 1) for job in jobs]
         results: list[Any] = []
         for job, wait in zip(jobs, waits, strict=True):
             working(f"{job.name} ({len(results) + 1} of {len(jobs)})")
-            try:
-                try:
-                    results.append(wait())
-                except BrokenProcessPool:  # the pool cannot say whose fault it was, so each job gets a try alone
-                    results.append(self._isolated(job))
-            except Exception as error:
-                known = isinstance(error, UserError)
-                results.append(Failure(job.name, str(error) if known else f"{type(error).__name__}: {error}"))
+            results.append(_result_or_failure(job, wait))
             done(len(results))
         return results
 
-    def _call(self, job: Job) -> Callable[[], Any]:
-        return lambda: run_job(job)
+    def _submit(self, job: Job, is_lone: bool) -> Callable[[], Any]:
+        """Returns a function that waits for the job's result."""
+        if self.machine.dask:
+            self._cluster = self._cluster or self._stack.enter_context(self._dask())
+            return self._cluster.submit(run_job, {"job": job, "on_dask": True}).result
+        if is_lone or len(self._processes) == 1:
+            return partial(run_job, job)
+        return self._threads.submit(self._in_process, partial(_within_flow, serialize_context(), job)).result
 
-    def _submit(self, job: Job) -> Callable[[], Any]:
-        if self._runner is None:
-            self._runner = self._stack.enter_context(self._dask() if self.machine.dask else self._pool())
-        return self._runner.submit(run_job, {"job": job, "on_dask": bool(self.machine.dask)}).result
-
-    def _isolated(self, job: Job) -> Any:
+    def _in_process(self, call: Callable[[], Any]) -> Any:
+        process = self._idle.get()
         try:
-            return self._submit(job)()
-        except BrokenProcessPool:
-            self._stack.close()
-            self._runner = None
-            return self._submit(job)()
-
-    def _pool(self) -> ProcessPoolTaskRunner:
-        started = multiprocessing.get_context("spawn").Value("i", 0)
-        return ProcessPoolTaskRunner(self.count, initializer=_start_worker, initargs=(started,))
+            return process.call(call)
+        except WorkerDied:  # the fault may have been the machine's, such as a lack of memory
+            return process.call(call)
+        finally:
+            self._idle.put(process)
 
     @contextmanager
     def _dask(self) -> Iterator[Any]:
@@ -118,6 +113,20 @@ class Workers:
             except OSError:
                 raise UserError(f"No Dask scheduler answers at {self.machine.dask}.") from None
             yield runner
+
+
+def _result_or_failure(job: Job, wait: Callable[[], Any]) -> Any:
+    try:
+        return wait()
+    except (UserError, WorkerDied) as error:
+        return Failure(job.name, str(error))
+    except Exception as error:
+        return Failure(job.name, f"{type(error).__name__}: {error}")
+
+
+def _within_flow(context: dict[str, Any], job: Job) -> Any:
+    with hydrated_context(context):
+        return _result_or_failure(job, partial(run_job, job))
 
 
 def _default_count(device: torch.device) -> int:
@@ -136,20 +145,6 @@ def _alone() -> Iterator[None]:
                 yield
         finally:
             torch.set_num_threads(threads)
-
-
-def _start_worker(started: Any) -> None:
-    def end_with_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        parent.join()
-        os._exit(1)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
-    with started.get_lock():
-        rank, started.value = started.value, started.value + 1
-    if torch.cuda.device_count() > 1:
-        torch.cuda.set_device(rank % torch.cuda.device_count())
 
 
 def _claim_gpu_on_dask() -> None:

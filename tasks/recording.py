@@ -3,51 +3,53 @@
 from pathlib import Path
 
 import numpy as np
-from prefect import task
-from prefect.cache_policies import NO_CACHE
 
+from diagnose.base.files import write
 from diagnose.data.dataset import Answers
 from diagnose.data.images import id_list
-from diagnose.data.scenario import Scenario
+from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import Split
-from diagnose.files import write
+from diagnose.engine.cache import Workspace
 from diagnose.jobs import Simulation
-from diagnose.project.runs import Run, remove_rounds_after, round_folder, write_sets
-from diagnose.project.store import Ref
+from diagnose.learning.tasks import ClassificationWithOod
 from diagnose.report.sheets import MAX_TILES, contact_sheet
 from diagnose.selection.registry import strategy_class
 from diagnose.selection.strategy import Need
-from diagnose.tasks.caching import Workspace
+from diagnose.storage.blobs import Ref
+from diagnose.storage.runs import Run, remove_rounds_after, round_folder, write_sets
 
 _SETTINGS = {"rounds", "budget", "learner", "final_learner", "selection", "on_validation"}
 
 
-@task(name="record", cache_policy=NO_CACHE, persist_result=False)
 def record_run(
     workspace: Workspace,
     job: Simulation,
-    scenario: Scenario,
+    *,
     split: Ref,
-    history: list[tuple[Ref, Ref]],
+    history: list[tuple[Ref, dict[str, float]]],
     notes: list[str],
     out: Path,
 ) -> Run:
     """`history` has each round's answers and scores."""
     drawn = workspace.store.get(split, Split)
-    names, start = [*drawn.classes, "ood"], len(drawn.start.ids)
+    scenario = load_scenario(job.scenario, job.data_dir)
+    task = ClassificationWithOod(len(drawn.classes))
+    start = len(drawn.start.ids)
     rows: list[dict[str, object]] = []
     metrics: list[dict[str, float]] = []
     for number, (answers_ref, scores) in enumerate(history):
         answers = workspace.store.get(answers_ref, Answers)
         new = answers.where(np.arange(len(rows), len(answers.ids)))
         rows += [
-            {"id": key, "label": names[target], "on_target": int(on_target), "round": number}
-            for key, target, on_target in zip(id_list(new.ids), new.targets, new.on_target, strict=True)
+            {"id": key, "label": label, "on_target": int(on_target), "round": number}
+            for key, label, on_target in zip(
+                id_list(new.ids), task.labels(new.targets, drawn.classes), new.on_target, strict=True
+            )
         ]
         write_sets(round_folder(out, number), rows, ("id", "label", "on_target", "round"))
         id_picks = int(answers.on_target[start:].sum())
         counts = {"labeled": len(rows), "id_picks": id_picks, "ood_picks": len(rows) - start - id_picks}
-        metrics.append({"round": number, **counts, **scores.content})
+        metrics.append({"round": number, **counts, **scores})
     remove_rounds_after(out, len(history) - 1)
     picked = answers.where(np.arange(start, len(answers.ids))[:MAX_TILES])
     pictures = drawn.images.pictures(picked.ids)

@@ -1,4 +1,4 @@
-"""The task that writes the report of simulations."""
+"""The tasks that write the reports of simulations and of trainings."""
 
 from pathlib import Path
 
@@ -22,3 +22,11 @@ def report_runs(folders: list[Path], out: Path, failures: list[str]) -> None:
             "contact-sheet", (folders[0] / "picks.png").read_bytes(), "Each row is a batch. OOD picks are marked."
         )
         show_table("rounds", section.first.metrics, "The rounds")
+
+
+@task(name="report", cache_policy=NO_CACHE, persist_result=False)
+def report_trainings(folders: list[Path], out: Path, failures: list[str]) -> None:
+    from diagnose.report.training_page import write_training_page
+
+    show_table("summary", write_training_page(folders, out, failures), "Test scores")
+    show_picture("scores", (out / "scores.png").read_bytes(), "Test scores across seeds")

@@ -1,45 +1,66 @@
-"""Runs cached tasks in a workspace, and counts those that had to compute."""
+"""The Prefect runner: each step of the engine is a cached task, with the direct runner's keys and records."""
 
-from collections import Counter
-from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+import errno
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ParamSpec, TypeVar
 
-from prefect import Task
+import numpy as np
+import torch
+from prefect import task
+from prefect.cache_policies import NO_CACHE
 
-from diagnose.devices import resolve_device
-from diagnose.environment import default_cache
-from diagnose.jobs import Machine
-from diagnose.progress import working
-from diagnose.project.store import Ref
-from diagnose.tasks.caching import Workspace
+from diagnose.base.errors import UserError
+from diagnose.data.images import Images
+from diagnose.engine.cache import step_name
+from diagnose.engine.runner import Runner
+from diagnose.learning.weights import Pretrained
+from diagnose.storage.blobs import Ref
+from diagnose.tasks.spreading import spread_features
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_LASTING_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.EFBIG)
 
-class Runner:
-    def __init__(self, machine: Machine, cache_dir: Path | None = None) -> None:
-        """`cache_dir` serves where the machine's settings name none."""
-        root = (machine.cache_dir or cache_dir or default_cache()).expanduser().resolve()
-        self.machine, self.workspace = machine, Workspace(root, str(resolve_device(machine.device)))
-        self.computed: Counter[str] = Counter()
-        self.reused: Counter[str] = Counter()
-        self.stage = ""
-        self._bound: dict[str, Task[..., Ref]] = {}
 
-    def __call__(self, task: Task[Concatenate[Workspace, P], Ref], *args: P.args, **kwargs: P.kwargs) -> Ref:
-        if task.name not in self._bound:
-            self._bound[task.name] = task.with_options(result_storage=self.workspace.records)
-        bound: Any = self._bound[task.name]
-        bound.task_run_name = f"{self.stage} {task.name}".strip().replace("{", "{{").replace("}", "}}")
-        working(f"{self.stage}: {task.name}" if self.stage else task.name)
-        state = bound(self.workspace, *args, **kwargs, return_state=True)
-        result = state.result()
-        (self.reused if state.name == "Cached" else self.computed)[task.name] += 1
-        return result
+def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
+    """Whether trying again could help."""
+    error = state.data
+    if isinstance(error, UserError):
+        return False
+    return isinstance(error, torch.OutOfMemoryError) or (
+        isinstance(error, OSError) and error.errno not in _LASTING_FAULTS
+    )
 
-    def get(self, ref: Ref, kind: type[T]) -> T:
-        return self.workspace.store.get(ref, kind)
 
-    def put(self, value: Any) -> Ref:
-        return self.workspace.store.put(value)
+_RETRIES: dict[str, Any] = {"retries": 2, "retry_delay_seconds": [1, 5], "retry_condition_fn": _may_pass}
+
+
+# Prefect's own cache policies miss an edited helper, so the key is the engine's.
+@task(cache_key_fn=lambda _, given: given["key"], persist_result=True, result_serializer="json", **_RETRIES)
+def cached_step(key: str, compute: Callable[[], Ref], upstream: list[Ref]) -> Ref:
+    """`upstream` lets the UI draw which task feeds which."""
+    return compute()
+
+
+@task(cache_policy=NO_CACHE, persist_result=False, **_RETRIES)
+def uncached_step(act: Callable[[], Any]) -> Any:
+    return act()
+
+
+class PrefectRunner(Runner):
+    def _run(self, name: str, key: str, compute: partial[Ref]) -> tuple[Ref, bool]:
+        self.workspace.read_record(key)  # drops a broken record, which Prefect would trust
+        run_name = f"{self.stage} {name}".strip().replace("{", "{{").replace("}", "}}")
+        named = cached_step.with_options(name=name, task_run_name=run_name, result_storage=self.workspace.records)
+        upstream = [value for value in compute.keywords.values() if isinstance(value, Ref)]
+        state = named(key, compute, upstream, return_state=True)
+        return state.result(), state.name == "Cached"
+
+    def uncached(self, action: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return uncached_step.with_options(name=step_name(action))(partial(action, *args, **kwargs))
+
+    def spread_features(self, images: Images, ids: np.ndarray, pretrained: Pretrained) -> None:
+        if self.machine.dask:
+            spread_features(self.workspace, images, ids, pretrained, self.machine)

@@ -4,6 +4,7 @@ import tempfile
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import patch
 
 HOME = tempfile.mkdtemp(prefix="diagnose-tests-")
 for name in [name for name in os.environ if name.startswith(("PREFECT_", "DIAGNOSE_"))]:
@@ -14,33 +15,65 @@ os.environ |= {
     "DIAGNOSE_OFFLINE": "1",
     "OMP_NUM_THREADS": "1",  # many processes share the cores, and threads that wait for each other would spin
     "PREFECT_LOGGING_LEVEL": "CRITICAL",
+    "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",  # so that a flow in a test without the `server` mark fails
     "DVC_SITE_CACHE_DIR": f"{HOME}/dvc",
     "GIT_CONFIG_GLOBAL": os.devnull,  # as for a user with no git identity
 }
 
-from diagnose.service.connection import connect  # noqa: E402
-
-wait_for_server = connect()  # one real Prefect server for all tests, named before Prefect is imported
-
 import pytest  # noqa: E402
 import torch  # noqa: E402
 
+from diagnose.base import environment  # noqa: E402
+from diagnose.service import connection  # noqa: E402
 from helpers import TINY_ENCODER, Clinic, tiny_scenario  # noqa: E402
+
+environment.configure()
 
 
 def pytest_unconfigure():
     shutil.rmtree(HOME, ignore_errors=True)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"prefect_server", "page", "serve", "served"}.intersection(item.fixturenames):
+            item.add_marker("server")
+
+
 @pytest.fixture(scope="session", autouse=True)
-def services():
+def tiny_weights():
     import timm
     from safetensors.torch import save_file
 
     torch.manual_seed(0)
     os.makedirs(f"{HOME}/weights")
     save_file(timm.create_model(TINY_ENCODER).state_dict(), f"{HOME}/weights/{TINY_ENCODER}.safetensors")
-    wait_for_server()
+
+
+@pytest.fixture(scope="session")
+def server_variables():
+    """Starts one real Prefect server, when the first test asks for it."""
+    with patch.dict(os.environ):
+        connection.start_private_server()()
+        return {name: os.environ[name] for name in ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING", "no_proxy")}
+
+
+@pytest.fixture
+def prefect_server(server_variables, monkeypatch):
+    """Points this process and its children at that server."""
+    from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
+
+    for name, value in server_variables.items():
+        monkeypatch.setenv(name, value)
+    with temporary_settings({each: server_variables[each.name] for each in (PREFECT_API_URL, PREFECT_API_AUTH_STRING)}):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def no_unmarked_server(request, monkeypatch):
+    if not request.node.get_closest_marker("server"):
+        monkeypatch.setattr(connection, "Child", lambda *_: pytest.fail("mark the test `server`"))
 
 
 @pytest.fixture(params=["cpu", *["cuda"] * torch.cuda.is_available()])

@@ -19,6 +19,7 @@ def test_the_wheel_holds_every_file_of_the_package(clone, tmp_path):
     assert {name[4:] if name.startswith("src/") else f"diagnose/{name}" for name in sources} <= held
 
 
+@pytest.mark.usefixtures("prefect_server")
 def test_dvc_versions_the_rounds(clone):
     tiny_scenario(clone / "data/sources")
     params = (ROOT / "params.yaml").read_text().replace("scenario: phantom", "scenario: tiny.yaml")
@@ -39,6 +40,7 @@ def test_dvc_versions_the_rounds(clone):
     assert tree(clone / "data/simulation/rounds") == versions[0]
 
 
+@pytest.mark.usefixtures("prefect_server")
 def test_an_experiment_reruns_the_study_and_its_metrics_differ(clone):
     tiny_scenario(clone / "data/sources")
     changes = {

@@ -1,31 +1,39 @@
 """Active learning for medical images that keeps out-of-distribution data away from the reader."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from diagnose.errors import UserError
+from diagnose.base.errors import UserError
+from diagnose.base.moved import MOVED, MovedModules
 
 if TYPE_CHECKING:
+    from diagnose.api.project import Project
     from diagnose.selection.api import select
     from diagnose.selection.batch import Batch, Picks
     from diagnose.selection.embedding import Embedding
     from diagnose.selection.strategy import Inputs, Need, Strategy
 
-__all__ = ["Batch", "Embedding", "Inputs", "Need", "Picks", "Strategy", "UserError", "select"]
+__all__ = ["Batch", "Embedding", "Inputs", "Need", "Picks", "Project", "Strategy", "UserError", "select"]
 
 # Imported on first use: torch takes seconds to load, and `diagnose --help` must not wait for it.
 _HOMES = {
-    "select": "api",
-    "Batch": "batch",
-    "Picks": "batch",
-    "Embedding": "embedding",
-    "Inputs": "strategy",
-    "Need": "strategy",
-    "Strategy": "strategy",
+    "Project": "api.project",
+    "select": "selection.api",
+    "Batch": "selection.batch",
+    "Picks": "selection.batch",
+    "Embedding": "selection.embedding",
+    "Inputs": "selection.strategy",
+    "Need": "selection.strategy",
+    "Strategy": "selection.strategy",
 }
+
+sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> Any:
+    if f"diagnose.{name}" in MOVED:
+        return import_module(f"diagnose.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'diagnose' has no attribute {name!r}")
-    return getattr(import_module(f"diagnose.selection.{_HOMES[name]}"), name)
+    return getattr(import_module(f"diagnose.{_HOMES[name]}"), name)

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from diagnose import UserError
-from diagnose.params import Params
+from diagnose.jobs.params import Params
 from helpers import ROOT, run
 
 
@@ -22,7 +22,7 @@ def test_help_loads_no_heavy_library():
         (["simulate", "phantom", "--strategy", "flcm"], "Did you mean 'flcmi'"),
         (["simulate", "phantom", "--rounds", "-1"], "rounds"),
         (["simulate", "skin-unrelated"], "is no cifar10_28.npz in data/sources"),
-        (["simulate", "phantom", "--device", "cuda:63"], "CUDA devices"),
+        pytest.param(["simulate", "phantom", "--device", "cuda:63"], "CUDA devices", marks=pytest.mark.server),
     ],
 )
 def test_a_mistake_gives_one_message_and_no_traceback(arguments, message, tmp_path):

@@ -10,7 +10,7 @@ from PIL import Image
 
 from diagnose import UserError
 from diagnose.data.collections import divide
-from diagnose.project.training_data import TrainingData
+from diagnose.data.training_data import TrainingData
 from helpers import write_rows
 
 

@@ -12,6 +12,8 @@ from diagnose.loop import Loop
 from diagnose.selection.registry import strategy_class
 from helpers import PROBE, ROOT, SCRATCH, rows, run, start, tree, wait_until
 
+pytestmark = pytest.mark.usefixtures("prefect_server")
+
 
 @pytest.fixture
 def job(scenario, tmp_path):

@@ -6,9 +6,9 @@ from scipy.stats import ttest_rel
 
 from diagnose.flows.study import study
 from diagnose.jobs import Machine, Study
-from diagnose.project.runs import Run
 from diagnose.report.comparison import sections
 from diagnose.report.savings import labels_to_reach
+from diagnose.storage.runs import Run
 from helpers import PROBE, SCRATCH, rows, run, tree
 
 PLUGIN = """
@@ -32,6 +32,7 @@ class Fail(Strategy):
 """
 
 
+@pytest.mark.usefixtures("prefect_server")
 def test_strategies_share_the_start_and_the_report_has_every_part(scenario, tmp_path):
     second = tmp_path / "second.yaml"
     second.write_text(scenario.read_text())
@@ -62,6 +63,7 @@ def test_strategies_share_the_start_and_the_report_has_every_part(scenario, tmp_
     }
 
 
+@pytest.mark.usefixtures("prefect_server")
 def test_a_plugin_runs_in_parallel_as_alone_and_failed_runs_lose_no_other(scenario, tmp_path):
     site = tmp_path / "site"
     (site / "mine-1.dist-info").mkdir(parents=True)

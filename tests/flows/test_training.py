@@ -4,13 +4,17 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from safetensors.numpy import load_file
+from sklearn.metrics import cohen_kappa_score, f1_score, roc_auc_score
 
 from diagnose import UserError
 from diagnose.data.phantom import phantom_slice
 from diagnose.learning.few_labels import build_network
 from diagnose.learning.regimen import Regimen
 from helpers import cli, rows
+
+pytestmark = pytest.mark.usefixtures("prefect_server")
 
 QUICK = ["--set", "regimen.batch_size=8", "--set", "regimen.pretrain_steps=2", "--set", "regimen.precision=fp32"]
 
@@ -46,11 +50,22 @@ def train(tmp_path):
     "task, method",
     [("classification", "vat"), ("ordinal", "vat-late"), ("segmentation", "vat"), ("ordinal", "context")],
 )
-def test_the_saved_model_is_the_plain_network(train, arrays, task, method):
-    metrics, weights, _ = train(arrays, "--method", method, "--labeled", 6, "--lambda", "0.1", task=task)
-    plain = build_network(Regimen(task=task, encoder=metrics["encoder"]), metrics["classes"], 16)
-    assert set(weights) == set(plain.state_dict())
-    assert metrics["labeled"] == 6 and -1 <= metrics["test_score"] <= 1
+def test_the_saved_model_is_the_plain_network_and_earns_the_reported_score(train, arrays, task, method):
+    metrics, weights, _ = train(arrays, "--method", method, "--labeled", 6, "--lambda", "0.1", task=task, steps=30)
+    plain = build_network(Regimen(task=task, encoder=metrics["encoder"]), metrics["classes"], 16).eval()
+    plain.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+    with torch.no_grad():
+        outputs = plain(torch.tensor(arrays["test_images"])[:, None].expand(-1, 3, -1, -1) / 255)
+    labels = arrays["test_labels"]
+    if task == "classification":
+        expected = roc_auc_score(labels, outputs.double().softmax(1), multi_class="ovr")
+    elif task == "ordinal":
+        expected = cohen_kappa_score(labels, outputs[:, 0].round().clamp(0, 2), weights="quadratic")
+    else:
+        volumes = zip(arrays["test_masks"].reshape(6, -1), outputs.argmax(1).reshape(6, -1), strict=True)
+        expected = np.mean([f1_score(truth, found, labels=[1, 2], average="macro") for truth, found in volumes])
+    assert metrics["test_score"] == pytest.approx(expected, abs=1e-3)
+    assert (metrics["labeled"], metrics["validation_labels"]) == (6, 3 if task == "segmentation" else 6)
 
 
 def test_it_learns_and_lambda_is_the_best_on_validation_and_cached(train, arrays):

@@ -5,12 +5,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
 from diagnose import UserError
-from diagnose import loop as loop_module
 from diagnose.data.dataset import Examples
 from diagnose.data.images import read_squares
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
 from diagnose.learning import features as feature_module
+from diagnose.learning import learners
 from diagnose.learning.features import FeatureCache, standardised_features
 from diagnose.learning.learners import paper_recipe, train
 from diagnose.learning.linear import fit_linear
@@ -95,10 +95,8 @@ def test_finetuning_starts_at_the_probe_and_moves_the_encoder(split, tmp_path):
 
 @pytest.mark.parametrize("unlabeled", ["likely-id", "all"])
 def test_vat_draws_from_the_likely_id_pool_unless_told_otherwise(split, tmp_path, monkeypatch, unlabeled):
-    given, original = [], loop_module.train
-    monkeypatch.setattr(
-        loop_module, "train", lambda *a, **more: given.append(more["unlabeled"]) or original(*a, **more)
-    )
+    given, original = [], learners.train
+    monkeypatch.setattr(learners, "train", lambda *a, **more: given.append(more["unlabeled"]) or original(*a, **more))
     settings = {**PROBE, "name": "finetune", "epochs": 1, "vat_lambda": 0.01, "unlabeled": unlabeled}
     loop = Loop(split, LearnerSettings(**settings), cache_dir=tmp_path)
     loop.fit(loop.dataset(split.start))

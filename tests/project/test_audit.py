@@ -1,12 +1,18 @@
 """The audit, and the model that is taken home."""
 
-import json
-
+import numpy as np
 import pytest
+import torch
+from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from diagnose import UserError
+from diagnose.actions.training import train_model
+from diagnose.data.squares import square
+from diagnose.engine.runner import Runner
+from diagnose.jobs import Machine
 from diagnose.learning.predictor import Predictor
+from diagnose.project.folder import ProjectFolder
 from helpers import TINY_ENCODER, git, rows, write_rows
 
 
@@ -45,9 +51,16 @@ def test_the_final_learner_is_taken_home_and_the_probe_picks(clinic):
     clinic.init("--final-learner", "finetune", *options, labeled=18)
     clinic("next")
     clinic("predict", clinic.images, "--out", clinic.folder / "predicted.csv")
-    from diagnose.flows.project import train_project
-
-    assert Predictor.load(clinic.project / "rounds/001/model.safetensors").model.learner == "probe"
-    trained = train_project(clinic.project)
-    assert trained.predictor.model.learner == "finetune" and json.dumps(trained.evaluation)
-    assert len(rows(clinic.folder / "predicted.csv")) == 75
+    clinic("predict", clinic.images, "--round", 1, "--out", clinic.folder / "probe.csv")
+    folder = ProjectFolder(clinic.project)
+    picking = Predictor.load(clinic.project / "rounds/001/model.safetensors")
+    taken_home = train_model(folder, Runner(folder.machine(Machine()))).predictor
+    assert (picking.model.learner, taken_home.model.learner) == ("probe", "finetune")
+    squares = torch.from_numpy(
+        np.stack([square(np.asarray(Image.open(clinic.images / path)), 32) for path in clinic.truth])
+    )
+    for name, predictor in (("predicted.csv", taken_home), ("probe.csv", picking)):
+        expected = predictor.module()(squares)[0].amax(1).tolist()
+        assert [float(row["confidence"]) for row in rows(clinic.folder / name)] == pytest.approx(expected, abs=1e-4)
+    assert rows(clinic.folder / "predicted.csv") != rows(clinic.folder / "probe.csv")
+    assert clinic.status()["model"]["learner"] == "finetune"

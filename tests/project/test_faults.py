@@ -1,33 +1,33 @@
 """Killed processes, a full disk and commands at once."""
 
 import errno
+import itertools
 import os
 import shutil
+import signal
 import sys
 
 import pytest
 
-from diagnose.project.project import Project
-from helpers import git, rows, run, start, write_rows
-
-# Dies at its Nth file replacement or git command, the points at which a project changes.
-KILLER = """
-import os, sys
-from diagnose.cli.main import main
-left, marker = int(sys.argv.pop(1)), sys.argv.pop(1)
-def hook(event, arguments):
-    global left
-    if event in ("os.rename", "subprocess.Popen") and marker in str(arguments[:3]):
-        left -= 1
-        if not left:
-            os.kill(os.getpid(), 9)
-sys.addaudithook(hook)
-main()
-"""
+from diagnose.project.folder import ProjectFolder
+from helpers import cli, git, rows, run, start, write_rows
 
 
 def killed(point, marker, *arguments):
-    return run(sys.executable, "-c", KILLER, point, marker, *arguments, check=False).returncode == -9
+    """Runs a command in a fork that dies at its Nth file replacement or git command, where a project changes."""
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
+    count = itertools.count(1)
+
+    def hook(event, details):
+        if event in ("os.rename", "subprocess.Popen") and marker in str(details[:3]) and next(count) == point:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    try:
+        sys.addaudithook(hook)
+        cli(*arguments)
+    finally:
+        os._exit(0)
 
 
 def test_import_killed_at_each_step_is_all_or_nothing(clinic):
@@ -79,7 +79,7 @@ def test_a_full_disk_loses_no_label(clinic, monkeypatch):
 def test_commands_at_once_wait_and_say_for_whom(clinic):
     clinic.init(labeled=0)
     tables = [write_rows(clinic.folder / f"{n}.csv", [{"path": f"00{n}", "label": "liver"}]) for n in range(3)]
-    with Project(clinic.project).locked():
+    with ProjectFolder(clinic.project).locked():
         waiting = [start("diagnose", "import", clinic.project, table) for table in tables]
         assert all(f"process {os.getpid()}" in process.stdout.readline() for process in waiting)
     assert [process.wait() for process in waiting] == [0, 0, 0]
@@ -89,4 +89,4 @@ def test_commands_at_once_wait_and_say_for_whom(clinic):
 def test_a_copied_project_writes_its_own_label_file(clinic):
     clinic.init()
     copied = shutil.copytree(clinic.project, clinic.folder / "copied")
-    assert Project(copied).writer != Project(clinic.project).writer
+    assert ProjectFolder(copied).writer != ProjectFolder(clinic.project).writer

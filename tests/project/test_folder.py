@@ -11,8 +11,7 @@ from PIL import Image
 from diagnose import UserError
 from diagnose.data import pictures
 from diagnose.learning import features
-from diagnose.project.index import Index
-from diagnose.project.project import Project
+from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from helpers import git, rows, slices, tree, write_dicom, write_rows
 
@@ -78,7 +77,7 @@ def test_a_read_error_is_tried_again(clinic, monkeypatch):
     monkeypatch.setattr(pictures, "read_picture", flaky)
     assert "020.png: it could not be read" in clinic.init()
     monkeypatch.undo()
-    assert Index(Project(clinic.project)).scan() == 1
+    assert ProjectFolder(clinic.project).scan() == 1
     assert clinic.status()["unreadable"] == 0
 
 
@@ -104,17 +103,21 @@ def test_an_interrupted_init_resumes(clinic, monkeypatch):
     assert len(read) - first <= 45
 
 
-def test_an_edited_header_is_drawn_again(clinic):
+def test_an_edited_header_recomputes_the_features_of_that_image_alone(clinic, monkeypatch):
     pixels = slices(1, seed=99, size=24)[0][0].astype("u2")
     write_dicom(clinic.images / "a.dcm", pixels)
     clinic.init()
-    index = Index(Project(clinic.project))
-    key, before = np.array([entry.id for entry in index.entries() if entry.path == "a.dcm"]), index.thumbnails()
-    shown = before.pictures(key)[0]
+    clinic("audit")
+    seen, original = [], features.run_batches
+    monkeypatch.setattr(
+        features,
+        "run_batches",
+        lambda f, images, ids, *rest: seen.extend(images.pictures(ids)) or original(f, images, ids, *rest),
+    )
     write_dicom(clinic.images / "a.dcm", pixels, photometric="MONOCHROME1")
-    index.scan()
-    assert np.array_equal(index.thumbnails().pictures(key)[0], 255 - shown)
-    assert index.thumbnails().key != before.key
+    next(clinic.project.glob(".diagnose/index-*")).unlink()  # the index need not remember the edit
+    clinic("audit")
+    assert len(seen) == 1 and np.array_equal(seen[0], pictures.read_picture(clinic.images / "a.dcm").display())
 
 
 def test_dicom_groups_by_patient_and_no_header_or_pixel_leaves(clinic):
@@ -155,6 +158,6 @@ def test_a_table_groups_patients_and_a_test_patient_leaves_the_pool(clinic):
     test = write_rows(clinic.folder / "test.csv", [{"path": "p00/000.png", "label": "liver"}])
     clinic.init("--test-labels", test)
     clinic("import", patients, "--patient-column", "who")
-    state = State(Project(clinic.project))
+    state = State(ProjectFolder(clinic.project))
     assert len(state.training) == 6
-    assert not [key for key in state.corpus if state.paths[key].startswith("p00")]
+    assert not [key for key in state.corpus if state.items[key].path.startswith("p00")]

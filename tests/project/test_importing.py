@@ -6,8 +6,10 @@ import pytest
 from openpyxl import Workbook
 
 from diagnose import UserError
-from diagnose.project.importing import TableOptions, plan_import, read_claims
-from diagnose.project.project import Project
+from diagnose.exchange.importing import plan_import
+from diagnose.exchange.label_tables import read_label_file
+from diagnose.exchange.rows import ImportOptions
+from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from helpers import SHARED, Clinic, cli, needs_real_data, rows, write_rows
 
@@ -30,11 +32,9 @@ def planned(shared_clinic, tmp_path):
     def plan(content, name="labels.csv", **options):
         if content is not None:
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        table = TableOptions(**options)
-        result = plan_import(
-            State(Project(shared_clinic.project)), read_claims(tmp_path / name, table), name, "me", table
-        )
-        return {record["path"]: record["label"] for record in result.labels.values()}
+        state, options = State(ProjectFolder(shared_clinic.project)), ImportOptions(**options)
+        result = plan_import(state, read_label_file(tmp_path / name, state.settings, options), "me", options)
+        return {each.path: each.label for each in result.labels.values()}
 
     return plan
 

@@ -96,10 +96,19 @@ def test_classes_are_added_renamed_and_merged(clinic):
     clinic("classes", "--merge", "kidney", "No")
     clinic("classes", "--merge", "spleen", "ood")
     assert {"id": 6, "ood": 3, "labels_per_class": {"No": 6, "01": 0, "ood": 3}}.items() <= clinic.status().items()
-    with pytest.raises(UserError, match="former name"):
-        clinic("classes", "--add", "kidney")
     clinic.play()
     assert {row["label"] for row in clinic.records()[9:]} <= {"No", "ood"}
+
+
+def test_a_merged_class_is_added_again_and_starts_empty(clinic):
+    clinic.init()
+    clinic("classes", "--merge", "kidney", "liver")
+    clinic("classes", "--add", "Kidney")
+    assert clinic.status()["labels_per_class"] == {"liver": 6, "spleen": 3, "Kidney": 0, "ood": 0}
+    clinic("import", write_rows(clinic.folder / "a.csv", [{"path": "p03/010.png", "label": "kidney"}]))
+    clinic("classes", "--rename", "liver", "hepar")
+    clinic("classes", "--rename", "hepar", "liver")
+    assert clinic.status()["labels_per_class"] == {"liver": 6, "spleen": 3, "Kidney": 1, "ood": 0}
 
 
 def test_a_round_comes_back_and_later_labels_stay(clinic):
@@ -118,6 +127,7 @@ def test_a_round_comes_back_and_later_labels_stay(clinic):
     assert len(clinic("history").splitlines()) == 4
 
 
+@pytest.mark.usefixtures("prefect_server")
 def test_a_clone_gets_all_rounds_and_carries_on(clinic):
     clinic.init()
     clinic.play(2)

@@ -13,6 +13,8 @@ from helpers import PROBE, ROOT, Clinic, cli, environment, git, rows, run, tiny_
 
 RELEASE = "50cd719"
 
+pytestmark = pytest.mark.usefixtures("prefect_server")
+
 # Runs one command a line, so that the release is imported only once.
 COMMAND_LOOP = """
 import contextlib, io, json, sys

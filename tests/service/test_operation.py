@@ -13,12 +13,12 @@ from diagnose.flows.nightly import nightly
 from diagnose.flows.simulate import simulate
 from diagnose.jobs import Machine, Simulation
 from diagnose.learning import learners
-from diagnose.project.pruning import cache_size, prune
+from diagnose.storage.pruning import cache_size, prune
 from helpers import PROBE, cli, fresh_clone, git, run, tiny_scenario, tree
 
 
 @pytest.fixture
-def play(scenario, tmp_path):
+def play(prefect_server, scenario, tmp_path):
     job = Simulation(scenario=str(scenario), data_dir=tmp_path, rounds=0, learner=PROBE)
     return lambda **changes: simulate(job.changed(**changes), tmp_path / "out", Machine(cache_dir=tmp_path / "cache"))
 
@@ -42,6 +42,7 @@ def test_a_passing_fault_is_retried_and_a_mistake_is_not(play, monkeypatch, faul
     assert len(calls) == attempts
 
 
+@pytest.mark.usefixtures("prefect_server")
 def test_the_nightly_run_takes_a_finished_table_and_needs_its_gpu(clinic):
     clinic.init()
     clinic("next")
@@ -88,6 +89,7 @@ def test_pruning_never_touches_labels_or_history(clinic):
 
 @pytest.mark.skipif(not shutil.which("strace") and not os.environ.get("CI"), reason="needs strace")
 @pytest.mark.parametrize("use", ["demo", "live", "repro"])
+@pytest.mark.server
 def test_no_connection_goes_beyond_loopback(use, clinic, tmp_path):
     folder, command = tmp_path, ["diagnose", "demo"]
     if use == "live":
@@ -118,9 +120,9 @@ def test_no_connection_goes_beyond_loopback(use, clinic, tmp_path):
         tmp_path / "trace",
     ]
     result = run(*tracer, *command, cwd=folder, **plain)
-    assert set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (tmp_path / "trace").read_text())) == {
-        "127.0.0.1"
-    }
+    assert set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', (tmp_path / "trace").read_text())) == (
+        set() if use == "live" else {"127.0.0.1"}
+    )
     assert "Traceback" not in result.stderr
     if use == "demo":
         assert re.search(r"synthetic phantom, \w+ saved .* against random picks", result.stdout)

@@ -7,6 +7,8 @@ from diagnose.learning import features
 from diagnose.service.connection import free_port
 from helpers import PROBE, SCRATCH, start, tree, wait_until
 
+pytestmark = pytest.mark.usefixtures("prefect_server")
+
 
 @pytest.fixture
 def cluster(tmp_path):

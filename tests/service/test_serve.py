@@ -10,8 +10,8 @@ import pytest
 from playwright.sync_api import expect
 
 from diagnose import UserError
-from diagnose.project.importing import label_record
-from diagnose.project.project import Project
+from diagnose.project.annotations import Annotation
+from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.service.connection import free_port
 from helpers import PROBE, ROOT, SCRATCH, cli, git, rows, run, start, wait_until
@@ -136,8 +136,9 @@ def test_a_schedule_opens_a_batch_from_the_remotes_while_a_clone_labels(served, 
     clinic.share()
     origin = clinic.folder / "origin.git"
     # An answer that is on disk and not yet in git when the worker pushes its round, as the page leaves them.
-    state = State(Project(clinic.project))
-    state.project.journal("labels").append([label_record(state.pool[0], "ood", "reader", state.paths[state.pool[0]])])
+    state = State(ProjectFolder(clinic.project))
+    answer = Annotation.new(state.pool[0], "ood", reader="reader", path=state.items[state.pool[0]].path, source="page")
+    state.folder.append("labels", [answer._asdict()])
     served.command("deploy", origin, "--images", clinic.images, "--every", 10)
     wait_until(lambda: served.runs("nightly", "COMPLETED") or served.runs("nightly", "FAILED"), 200, 0.5)
     head = git(origin, "rev-parse", "main")
@@ -178,6 +179,7 @@ def test_a_killed_worker_or_server_loses_nothing(served, scenario, tmp_path, vic
     )
 
 
+@pytest.mark.usefixtures("prefect_server")
 def test_prefect_yaml_deploys_the_same_flows(tmp_path):
     from prefect import get_client
     from prefect.client.schemas.actions import WorkPoolCreate

@@ -7,10 +7,10 @@ from typing import Annotated
 from rich.filesize import decimal
 from typer import Argument, Option, Typer
 
+from diagnose.base.environment import default_cache
 from diagnose.cli import options
 from diagnose.cli.output import say, say_table, showing_progress
-from diagnose.environment import default_cache
-from diagnose.project.project import Project
+from diagnose.project.folder import ProjectFolder
 
 commands = Typer(
     name="cache", help="Show or prune the cache of task results.", no_args_is_help=True, rich_markup_mode=None
@@ -20,13 +20,13 @@ DEFAULT_DAYS = 30
 
 
 def _root(project: Path | None, cache_dir: Path | None) -> Path:
-    return cache_dir or (Project(project).cache if project else default_cache())
+    return cache_dir or (ProjectFolder(project).cache if project else default_cache())
 
 
 @commands.command()
 def size(project: Whose = None, cache_dir: options.CacheDir = None) -> None:
     """Show where the cache is, and how large."""
-    from diagnose.project.pruning import cache_size
+    from diagnose.storage.pruning import cache_size
 
     root = _root(project, cache_dir)
     sizes = cache_size(root)
@@ -48,10 +48,10 @@ def prune(
     cache_dir: options.CacheDir = None,
 ) -> None:
     """Remove cached results, which are computed again when needed. Labels and history are never touched."""
-    from diagnose.project import pruning
+    from diagnose.storage import pruning
 
-    limit = 0 if everything else None if max_size is None else int(max_size * 1e9)
+    limit = 0 if everything else max_size
     days = DEFAULT_DAYS if older_than is None and limit is None else older_than
-    with showing_progress(), Project(project).locked() if project else nullcontext():
-        freed = pruning.prune(_root(project, cache_dir), None if days is None else days * 86400, limit)
+    with showing_progress(), ProjectFolder(project).locked() if project else nullcontext():
+        freed = pruning.prune_to(_root(project, cache_dir), days=days, gigabytes=limit)
     say(f"Freed {decimal(freed)}.")

@@ -8,10 +8,10 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from diagnose import environment
+from diagnose.base import environment
+from diagnose.base.errors import UserError
 from diagnose.cli import cache, labeling, projects, results, service, simulations, stages, training
 from diagnose.cli.output import complain, say
-from diagnose.errors import UserError
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for module in (projects, labeling, results, simulations, training, service, cache, stages):

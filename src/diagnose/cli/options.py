@@ -5,13 +5,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from diagnose.errors import UserError
+from diagnose.base import config
+from diagnose.base.errors import UserError
 from diagnose.jobs import Machine
 from diagnose.selection.registry import strategy_names
 
 STRATEGY_HELP = f"One of: {', '.join(strategy_names())}."
 
-ProjectFolder = Annotated[Path, Argument(metavar="PROJECT", help="The project's folder.")]
+Project = Annotated[Path, Argument(metavar="PROJECT", help="The project's folder.")]
 Strategy = Annotated[str | None, Option(help=STRATEGY_HELP)]
 Learner = Annotated[str | None, Option(help="probe (the default), scratch or finetune.")]
 FinalLearner = Annotated[str | None, Option(help="Another learner for the model that is kept; the first one picks.")]
@@ -33,24 +34,24 @@ Overrides = Annotated[
 SOURCES = Path("data/sources")
 
 
-def nested(values: dict[str, Any], overrides: list[str] | None = None) -> dict[str, Any]:
-    """Dotted keys as nested settings. None means that an option was not given."""
-    flat = dict(values)
+def assignments(overrides: list[str] | None) -> dict[str, str]:
+    """What `--set` was given."""
+    flat = {}
     for override in overrides or ():
         key, equals, value = override.partition("=")
         if not equals:
             raise UserError(f"--set takes KEY=VALUE, not {override!r}.")
         flat[key.strip()] = value.strip()
-    tree: dict[str, Any] = {}
-    for key, value in flat.items():
-        if value is not None:
-            *parents, leaf = key.split(".")
-            branch = tree
-            for parent in parents:
-                if not isinstance(branch := branch.setdefault(parent, {}), dict):
-                    raise UserError(f"{key} is no setting: {parent} has no parts.")
-            branch[leaf] = value
-    return tree
+    return flat
+
+
+def nested(values: dict[str, Any], overrides: list[str] | None) -> dict[str, Any]:
+    return config.nested(values | assignments(overrides))
+
+
+def named_in(model: type[config.Settings], arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of a command's arguments that are fields of `model`."""
+    return {name: value for name, value in arguments.items() if name in model.model_fields}
 
 
 def machine(

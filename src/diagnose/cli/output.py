@@ -1,20 +1,17 @@
 """What commands print. Users' text is never read as markup or as terminal codes."""
 
 import logging
-import os
 import re
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib import import_module
-from typing import Any
 
 from rich.console import Console
 from rich.status import Status
 from rich.text import Text
 
-from diagnose.progress import log
+from diagnose.base.progress import log
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _QUIET_SECONDS = 15
@@ -63,6 +60,9 @@ class _Progress(logging.Handler):
 
 @contextmanager
 def showing_progress(first: str = "Starting") -> Iterator[None]:
+    if any(isinstance(handler, _Progress) for handler in log.handlers):
+        yield
+        return
     console = Console(stderr=True)
     with console.status(first) as status:
         handler = _Progress(console, status)
@@ -73,16 +73,5 @@ def showing_progress(first: str = "Starting") -> Iterator[None]:
             yield
         finally:
             log.removeHandler(handler)
-
-
-def run_flow(module: str, name: str, **parameters: Any) -> Any:
-    """Runs a flow of `diagnose.flows` against a server, with progress in place of Prefect's logs."""
-    from diagnose.service.connection import connect
-
-    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
-    os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
-    with showing_progress():
-        wait = connect()
-        flow = getattr(import_module(f"diagnose.flows.{module}"), name)
-        wait()
-        return flow(**parameters)
+            log.setLevel(logging.NOTSET)
+            log.propagate = True

@@ -6,20 +6,21 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from diagnose.actions import editing
+from diagnose.actions.creation import InitOptions, create_project, describe_contents
+from diagnose.actions.updating import update_project
+from diagnose.base.errors import UserError
 from diagnose.cli import options
-from diagnose.cli.options import ProjectFolder
-from diagnose.cli.output import run_flow, say, say_tally, showing_progress
-from diagnose.errors import UserError, bullets
+from diagnose.cli.output import say, say_tally, showing_progress
+from diagnose.cli.running import direct_runner, run_flow, wants_flow
+from diagnose.exchange.batch_files import TABLE
+from diagnose.exchange.label_tables import read_label_file
+from diagnose.exchange.rows import ImportOptions
 from diagnose.jobs import BatchRequest
-from diagnose.project.batches import TABLE
-from diagnose.project.creation import Start, create_project
-from diagnose.project.editing import edit_classes, import_labels, put_back
-from diagnose.project.history import SHEET, History
-from diagnose.project.importing import TableOptions, read_claims
-from diagnose.project.project import Project, default_reader
-from diagnose.project.refresh import refresh
-from diagnose.project.runs import round_folder
+from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.state import State
+from diagnose.storage.history import SHEET
+from diagnose.storage.runs import round_folder
 
 commands = Typer(rich_markup_mode=None)
 
@@ -27,13 +28,17 @@ PathColumn = Annotated[str | None, Option(help="The table's column of file names
 LabelColumn = Annotated[str | None, Option(help="The table's column of labels.")]
 PatientColumn = Annotated[str | None, Option(help="The table's column of patients or lesions.")]
 IgnoreMissing = Annotated[bool, Option("--ignore-missing", help="Pass over rows that name no file.")]
+SkipDisagreements = Annotated[
+    bool, Option("--skip-disagreements", help="Import the rest, and list the images that rows disagree on.")
+]
+MovedFrom = Annotated[Path | None, Option(metavar="FOLDER", help="Where the images were when the table was written.")]
 Reader = Annotated[str | None, Option(help="Who gave the labels; your user name by default.")]
 Images = Annotated[Path | None, Option(help="Where the images are on this machine.")]
 
 
 @commands.command()
 def init(
-    project: ProjectFolder,
+    project: options.Project,
     images: Annotated[Path, Option(help="A folder of PNG, JPEG, TIFF or DICOM files. It is never written to.")],
     classes: Annotated[str, Option(help="The classes, separated by commas.")],
     labels: Annotated[
@@ -48,6 +53,8 @@ def init(
     label_column: LabelColumn = None,
     patient_column: PatientColumn = None,
     ignore_missing: IgnoreMissing = False,
+    skip_disagreements: SkipDisagreements = False,
+    moved_from: MovedFrom = None,
     patient_pattern: Annotated[str | None, Option(help="Where a path names the patient: {patient}/{series}/*.")] = None,
     series_cap: Annotated[int | None, Option(help="The most picks from one series in a batch.")] = None,
     ct_window: Annotated[str | None, Option(metavar="CENTRE,WIDTH", help="For CT, instead of each file's own.")] = None,
@@ -62,39 +69,21 @@ def init(
     overrides: options.Overrides = None,
 ) -> None:
     """Make a labelling project from a folder of images."""
-    if labels and class_folders:
-        raise UserError("Give --labels or --class-folders, not both. `diagnose import` adds a table later.")
-    values = {
-        "classes": options.split_list(classes),
-        "mode": mode,
-        "patient_pattern": patient_pattern,
-        "series_cap": series_cap,
-        "ct_window": ct_window and options.split_list(ct_window),
-        "share_pixels": share_pixels,
-        "learner.name": learner,
-        "final_learner.name": final_learner,
-        "learner.encoder": encoder,
-        "learner.input_size": input_size,
-    }
-    table = TableOptions(path_column, label_column, patient_column, ignore_missing)
-    start = Start(images, images if class_folders else labels, test_images, test_labels, weights_dir, table)
+    given = options.named_in(InitOptions, locals()) | {"settings": options.assignments(overrides)}
     with showing_progress():
-        state, notes = create_project(project, options.nested(values, overrides), start, reader or default_reader())
-    _say_contents(state)
-    for note in notes:
-        say(note)
-    folders = {part.casefold() for entry in state.entries for part in entry.path.split("/")[:-1]}
-    if not start.labels and not test_images and folders & {name.casefold() for name in state.settings.classes}:
-        say(
-            f"Some folders are named after classes. To take those as labels:\n"
-            f"  diagnose import {_quoted(project)} {_quoted(images)}"
-        )
+        state, notes = create_project(project, InitOptions.parse(given))
+    say("\n".join(describe_contents(state) + notes))
+    folders = {part.casefold() for file in state.files for part in file.path.split("/")[:-1]}
+    has_class_folders = any(name.casefold() in folders for name in state.settings.classes)
+    if has_class_folders and not (labels or class_folders or test_images):
+        say("Some folders are named after classes. To take those as labels:")
+        say(f"  diagnose import {_quoted(project)} {_quoted(images)}")
     say(f"Next: diagnose next {_quoted(project)}")
 
 
 @commands.command("next")
 def next_batch(
-    project: ProjectFolder,
+    project: options.Project,
     budget: options.Budget = None,
     strategy: options.Strategy = None,
     holdout: Annotated[int | None, Option(metavar="N", help="Draw N random patients for a test set instead.")] = None,
@@ -107,53 +96,58 @@ def next_batch(
 ) -> None:
     """Train on all labels so far and pick the next batch."""
     request = BatchRequest.parse(dict(budget=budget, strategy=strategy, holdout=holdout, force=force))
-    machine, opened = options.machine(device, cache_dir, weights_dir, dask=dask), Project(project)
-    opened.link(images=images, weights=weights_dir)
-    if not force and State(opened).pending:  # the answer may need no model, and so no server
-        with showing_progress(), opened.locked():
-            state = refresh(opened)
+    machine = options.machine(device, cache_dir, weights_dir, dask=dask)
+    folder = ProjectFolder(project)
+    folder.require_branch()
+    folder.link(images=images, weights=weights_dir)
+    if not force and State(folder).pending:  # the answer may need no model, which is slow to load
+        with showing_progress(), folder.locked():
+            state = update_project(folder)
         if state.pending:
             return _say_batch(state, project, new=False)
-    outcome = run_flow("project", "next_round", project=opened.root, request=request, machine=machine)
+    if wants_flow(machine):
+        outcome = run_flow("project", "next_round", project=folder.root, request=request, machine=machine)
+    else:
+        with showing_progress():
+            from diagnose.actions import rounds
+
+            outcome = rounds.next_batch(folder, request, direct_runner(folder, machine))
     if outcome.status == "nothing left":
         return say("There is nothing left to label. Add images to the folder, or use `diagnose put-back`.")
     if outcome.status == "opened":
         say_tally(outcome.computed, outcome.reused)
-    _say_batch(State(Project(project)), project, new=outcome.status == "opened")
+    _say_batch(State(folder), project, new=outcome.status == "opened")
 
 
 @commands.command("import")
 def import_file(
-    project: ProjectFolder,
-    file: Annotated[Path, Argument(help="CSV, TSV, xlsx, a Label Studio JSON export, or a folder of class folders.")],
+    project: options.Project,
+    file: Annotated[Path, Argument(help="CSV, TSV, xlsx, a Label Studio export, or a folder of class folders.")],
     path_column: PathColumn = None,
     label_column: LabelColumn = None,
     patient_column: PatientColumn = None,
     ignore_missing: IgnoreMissing = False,
-    skip_disagreements: Annotated[
-        bool, Option("--skip-disagreements", help="Import the rest, and list the images that rows disagree on.")
-    ] = False,
+    skip_disagreements: SkipDisagreements = False,
+    moved_from: MovedFrom = None,
+    overrule: Annotated[bool, Option("--overrule", help="Also take answers that later ones have corrected.")] = False,
     reader: Reader = None,
 ) -> None:
     """Take in labels: a filled batch table, any table of paths and labels, or a Label Studio export."""
-    opened = Project(project)
-    table = TableOptions(path_column, label_column, patient_column, ignore_missing, skip_disagreements)
+    table = ImportOptions.parse(options.named_in(ImportOptions, locals()))
+    folder = ProjectFolder(project)
     with showing_progress():
-        result = import_labels(opened, file, reader or default_reader(), table)
+        result = editing.import_labels(folder, file, reader or default_reader(), table)
     say(f"Imported {result.new} new labels and {result.corrected} corrections; {result.unchanged} were known already.")
     for note in result.notes:
         say(note)
-    pending = len(State(opened).pending)
-    say(
-        f"{pending} images of the open batch have no label yet."
-        if pending
-        else f"Next: diagnose next {_quoted(project)}"
-    )
+    if pending := len(State(folder).pending):
+        return say(f"{pending} images of the open batch have no label yet.")
+    say(f"Next: diagnose next {_quoted(project)}")
 
 
 @commands.command()
 def classes(
-    project: ProjectFolder,
+    project: options.Project,
     add: Annotated[list[str] | None, Option(metavar="NAME", help="Add a class.")] = None,
     rename: Annotated[tuple[str, str] | None, Option(metavar="OLD NEW", help="Rename a class.")] = None,
     merge: Annotated[
@@ -161,62 +155,44 @@ def classes(
     ] = None,
 ) -> None:
     """List, add, rename or merge classes. Labels follow."""
-    opened = Project(project)
+    folder = ProjectFolder(project)
     if add or rename or merge:
         with showing_progress():
-            edit_classes(opened, add or [], rename, merge)
-    say("\n".join(opened.settings.classes))
+            editing.edit_classes(folder, add=add or [], rename=rename, merge=merge)
+    say("\n".join(folder.settings.classes))
 
 
 @commands.command("put-back")
 def put_back_skipped(
-    project: ProjectFolder,
+    project: options.Project,
     names: Annotated[list[str] | None, Argument(help="Ids or paths; all skipped images by default.")] = None,
     reader: Reader = None,
 ) -> None:
     """Return skipped images to the pool."""
     with showing_progress():
-        count = put_back(Project(project), names or [], reader or default_reader())
+        count = editing.put_back(ProjectFolder(project), names or [], reader or default_reader())
     say(f"Put back {count} images.")
 
 
 @commands.command()
 def link(
-    project: ProjectFolder,
+    project: options.Project,
     images: Images = None,
     test_images: Annotated[Path | None, Option(help="Where the test set is, if it has a folder of its own.")] = None,
     weights_dir: options.WeightsDir = None,
 ) -> None:
     """Say where a project's images are on this machine, after a clone or a move."""
-    opened = Project(project)
-    opened.link(images=images, test_images=test_images, weights=weights_dir)
-    with showing_progress(), opened.locked():
-        state = refresh(opened)
-    _say_contents(state)
+    with showing_progress():
+        state = editing.link(project, images=images, test_images=test_images, weights=weights_dir)
+    say("\n".join(describe_contents(state)))
 
 
 @commands.command()
-def sync(project: ProjectFolder) -> None:
+def sync(project: options.Project) -> None:
     """Exchange labels and rounds with the project's git and DVC remotes."""
-    opened = Project(project)
-    with showing_progress(), opened.locked():
-        history = History(opened)
-        history.seal_rounds()
-        history.exchange(strict=True)
-    say("Up to date with the remotes." if history.has_remote() else "Saved here. The project has no git or DVC remote.")
-
-
-def _say_contents(state: State) -> None:
-    patients = f" of {len({state.patient(key) for key in state.paths}):,} patients" if state.grouped else ""
-    say(
-        f"Read {len(state.paths):,} images{patients}: {len(state.training):,} labelled, "
-        f"{len(state.pool):,} in the pool, "
-        f"{len(state.paths) - len(state.corpus):,} kept for testing."
-    )
-    if problems := [f"{path}: {reason}" for path, reason in state.index.problems().items()]:
-        say(f"Left out {len(problems):,} unreadable files:\n{bullets(problems)}")
-    if twice := [f"{path} is {first}" for path, first in state.duplicates]:
-        say(f"Found {len(twice):,} duplicates, which count once:\n{bullets(twice)}")
+    with showing_progress():
+        has_remote = editing.sync(ProjectFolder(project))
+    say("Up to date with the remotes." if has_remote else "Saved here. The project has no git or DVC remote.")
 
 
 def _say_batch(state: State, project: Path, *, new: bool) -> None:
@@ -238,7 +214,8 @@ def _say_batch(state: State, project: Path, *, new: bool) -> None:
 
 def _holds_new_labels(state: State, table: Path) -> bool:
     try:
-        return any(claim.label and claim.id not in state.labels for claim in read_claims(table, TableOptions()))
+        rows = read_label_file(table, state.settings, ImportOptions()).rows
+        return any(row.label and row.id not in state.labels for row in rows)
     except UserError:  # `import` explains what is wrong with it
         return False
 

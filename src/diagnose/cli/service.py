@@ -1,17 +1,16 @@
 """Commands that run the product as a service."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from diagnose.base.errors import UserError
 from diagnose.cli import options
 from diagnose.cli.output import say, showing_progress
-from diagnose.errors import UserError
 from diagnose.jobs import Machine, Service
-from diagnose.labeling.access import is_loopback
-from diagnose.project.project import Project
+from diagnose.project.folder import ProjectFolder
+from diagnose.service.access import is_loopback
 
 commands = Typer(rich_markup_mode=None)
 
@@ -53,7 +52,7 @@ def serve(
         options.machine(device, cache_dir, weights_dir),
     )
     if with_worker and machine.device.startswith("cuda"):
-        from diagnose.devices import resolve_device
+        from diagnose.base.devices import resolve_device
 
         resolve_device(machine.device)
     with only_server(), Supervisor() as supervisor:
@@ -104,7 +103,7 @@ def _service(
     project: str | None, images: Path | None, pool: str, cron: str | None, timezone: str | None, every: float | None
 ) -> Service:
     if project and ":" not in project:
-        project = str(Path(project).resolve() if Path(project, "HEAD").exists() else Project(Path(project)).root)
+        project = str(Path(project).resolve() if Path(project, "HEAD").exists() else ProjectFolder(Path(project)).root)
     values = dict(project=project, images=images and images.absolute(), cron=cron, timezone=timezone, every=every)
     return Service(pool=pool, working_dir=Path.cwd()).changed(**values)
 
@@ -119,9 +118,7 @@ def _register(service: Service, machine: Machine) -> list[str]:
 
 
 def _require_server() -> None:
-    from diagnose.service.connection import served, use_server
+    from diagnose.service.connection import find_server
 
-    if not os.environ.get("PREFECT_API_URL"):
-        if not (address := served()):
-            raise UserError("No Prefect server is known. Set PREFECT_API_URL, or start `diagnose serve`.")
-        use_server(address["api_url"], address["auth"])
+    if not find_server():
+        raise UserError("No Prefect server is known. Set PREFECT_API_URL, or start `diagnose serve`.")

@@ -5,13 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from diagnose.base.errors import UserError, unknown
 from diagnose.cli import options
-from diagnose.cli.output import run_flow, say, say_table, say_tally, showing_progress
+from diagnose.cli.output import say, say_table, say_tally, showing_progress
+from diagnose.cli.running import run_flow
 from diagnose.data.scenario import load_scenario, scenario_names
-from diagnose.errors import UserError, unknown
 from diagnose.jobs import PRESETS, Machine, Protocol, Simulation, Study
-from diagnose.project.runs import Run
 from diagnose.selection.registry import strategy_names
+from diagnose.storage.runs import Run
 
 commands = Typer(rich_markup_mode=None)
 SCENARIO_HELP = f"A YAML file, or one of: {', '.join(scenario_names())}."

@@ -5,15 +5,17 @@ from typing import Annotated
 
 from typer import Option, Typer
 
+from diagnose.actions.results import NO_MODEL, write_report
+from diagnose.base.errors import UserError
 from diagnose.cli import options
-from diagnose.cli.results import write_report
+from diagnose.cli.output import say
+from diagnose.cli.running import run_flow
 from diagnose.cli.simulations import run_simulation, run_study
 from diagnose.cli.training import run_comparison
 from diagnose.data.scenario import load_scenario
-from diagnose.errors import UserError
-from diagnose.jobs import Machine
-from diagnose.params import Params
-from diagnose.project.runs import run_folder
+from diagnose.jobs.params import Params
+from diagnose.project.folder import ProjectFolder
+from diagnose.storage.runs import run_folder
 
 commands = Typer(name="stage", help="Run one stage of dvc.yaml from params.yaml.", rich_markup_mode=None)
 ParamsFile = Annotated[Path, Option("--params", help="The settings.")]
@@ -23,10 +25,12 @@ PARAMS = Path("params.yaml")
 @commands.command()
 def rebuild() -> None:
     """Rebuild the model and the report of the project in this folder from its labels."""
-    predictor = write_report(Path(), Path("report"), Machine())
-    if predictor is None:
-        raise UserError("There is no model yet, as no image has a class. Label a batch first.")
-    predictor.save(Path("model/model.safetensors"))
+    folder = ProjectFolder(Path())
+    trained = run_flow("project", "train_project", project=folder.root)
+    say(f"Report: {write_report(folder, trained, Path('report'))}")
+    if trained.predictor is None:
+        raise UserError(NO_MODEL)
+    trained.predictor.save(Path("model/model.safetensors"))
 
 
 @commands.command()

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
+from diagnose.base.errors import UserError, unknown
 from diagnose.cli import options
-from diagnose.cli.output import run_flow, say, say_table, say_tally
-from diagnose.errors import UserError, unknown
+from diagnose.cli.output import say, say_table, say_tally
+from diagnose.cli.running import run_flow
 from diagnose.jobs import Machine
-from diagnose.training_jobs import PAPER_BUDGETS, PAPER_REGIMENS, Comparison, Training
+from diagnose.jobs.training import PAPER_BUDGETS, PAPER_REGIMENS, Comparison, Training
 
 commands = Typer(rich_markup_mode=None)
 
@@ -21,6 +22,7 @@ Task = Annotated[str | None, Option(help="classification (the default), ordinal 
 Preset = Annotated[str | None, Option(help="acdc, aptos or pcam: the paper's task, network, size and budgets.")]
 Encoder = Annotated[str | None, Option(help="A timm model, resnet18-small, dense-unet or dense-unet-small.")]
 Steps = Annotated[int | None, Option(help="The most updates; 300 by default.")]
+Validation = Annotated[int | None, Option(help="Labels to validate on; by default as many as are trained on.")]
 Lambdas = Annotated[str | None, Option("--lambda", help="VAT's λ, or several to search; 0.001,0.01,0.1 by default.")]
 
 
@@ -35,6 +37,7 @@ def train(
     encoder: Encoder = None,
     steps: Steps = None,
     lambdas: Lambdas = None,
+    validation: Validation = None,
     out: options.Out = Path("out/train"),
     overrides: options.Overrides = None,
     device: options.Device = None,
@@ -46,6 +49,7 @@ def train(
     values |= {
         "method": method,
         "seed": seed,
+        "validation": validation,
         "labeled": PAPER_BUDGETS[preset][0] if preset and labeled is None else labeled,
     }
     job = Training.parse(options.nested(values, overrides))
@@ -53,7 +57,8 @@ def train(
         "training", "train", job=job, out=out, machine=options.machine(device, cache_dir, weights_dir)
     )
     chosen = "" if metrics["lambda"] is None else f", λ = {metrics['lambda']:g}"
-    say("{method} on {data} with {labeled} labelled: test {score} {test_score:.3f}".format(**metrics) + f"{chosen}.")
+    trained = "{method} on {data} with {labeled} labelled and {validation_labels} to validate".format(**metrics)
+    say(f"{trained}: test {metrics['score']} {metrics['test_score']:.3f}{chosen}.")
     say_tally(computed, reused)
     say(f"Results: {out}")
 
@@ -71,6 +76,7 @@ def compare(
     encoder: Encoder = None,
     steps: Steps = None,
     lambdas: Lambdas = None,
+    validation: Validation = None,
     out: options.Out = Path("out/comparison"),
     overrides: options.Overrides = None,
     jobs: options.Jobs = None,
@@ -83,7 +89,12 @@ def compare(
     values = _shared(data, task, preset, encoder, steps, lambdas)
     if not labeled and not preset:
         raise UserError("Give the budgets with --labeled, as in --labeled 22,44, or a --preset.")
-    values |= {"methods": methods, "seeds": seeds, "budgets": labeled or PAPER_BUDGETS[preset or ""]}
+    values |= {
+        "methods": methods,
+        "seeds": seeds,
+        "validation": validation,
+        "budgets": labeled or PAPER_BUDGETS[preset or ""],
+    }
     run_comparison(
         Comparison.parse(options.nested(values, overrides)),
         out,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from diagnose.errors import UserError, unknown
+from diagnose.base.errors import UserError, unknown
 
 FOLDER = "camelyon17_v1.0"
 URL = "https://wilds.stanford.edu/downloads"

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from diagnose.base.environment import offline
+from diagnose.base.errors import UserError
+from diagnose.base.files import digest_file, digest_json
+from diagnose.base.progress import announce
 from diagnose.data import camelyon
 from diagnose.data.phantom import phantom_arrays
 from diagnose.data.sources import ArraySource, Source, read_npz
-from diagnose.environment import offline
-from diagnose.errors import UserError
-from diagnose.files import digest_file, digest_json
-from diagnose.progress import announce
 
 PHANTOM, CIFAR10, CAMELYON = "phantom", "cifar10", "camelyon17"
 _CIFAR_FOLDER, _CIFAR_ARCHIVE = "cifar-10-batches-py", "cifar-10-python.tar.gz"

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from diagnose.base.errors import UserError
 from diagnose.data.collections import Collection
 from diagnose.data.pictures import NotAnImage, Unreadable, read_picture
 from diagnose.data.squares import square
 from diagnose.data.tables import Column, read_table
-from diagnose.errors import UserError
 
 _PCAM_FILE = "camelyonpatch_level_2_split_{}_{}.h5"
 
@@ -53,8 +53,8 @@ def _from_table(
     table: Path, folder: Path, suffix: str, validation: int, prepare: Callable[[np.ndarray], np.ndarray]
 ) -> Collection:
     columns = {
-        "id": Column(("id", "id_code"), "a header id"),
-        "label": Column(("label", "diagnosis"), "a header label"),
+        "id": Column(("id", "id_code")),
+        "label": Column(("label", "diagnosis")),
     }
     rows = read_table(table, columns, [("id",), ("label",)]).rows
     if bad := next((number for number, cells in rows if not cells["label"].isdecimal()), None if rows else 2):

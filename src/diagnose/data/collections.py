@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from diagnose.base.errors import UserError
 from diagnose.data.sources import ArraySource
-from diagnose.errors import UserError
 
 SPLITS = ("train", "val", "test")
 MAX_POOL = 20_000
@@ -80,22 +80,23 @@ def codes(*columns: np.ndarray) -> np.ndarray:
     return np.unique(np.stack(numbered, 1), axis=0, return_inverse=True)[1].reshape(-1)
 
 
-def divide(collection: Collection, budget: int | None, seed: int) -> Division:
+def divide(collection: Collection, budget: int | None, seed: int, validation: int | None = None) -> Division:
     """`budget` units are labelled, or all if it is None. A missing test split is a fifth of the patients, whatever
-    the seed; a missing validation split is drawn by the seed. No patient is in two of the three."""
-    random, splits = np.random.default_rng(seed), collection.splits.astype("U5")
+    the seed; a missing validation split is drawn by the seed. No patient is in two of the three.
+
+    Validation labels cost as much as any, so a budget gets only `validation` of them: by default the paper's number,
+    or else as many again.
+    """
+    random = np.random.default_rng(seed)
+    splits = collection.splits.astype("U5")
     if not (splits == "test").any():
         patients = np.unique(collection.patients[splits == "train"])
         chosen = np.random.default_rng(0).permutation(patients)[: -(-len(patients) // 5)]
-        splits[np.isin(collection.patients, chosen)] = "test"
+        _set_apart(collection, splits, np.isin(collection.patients, chosen) & (splits == "train"), "test")
     if not (splits == "val").any():
         order = _unit_order(collection, splits == "train", random)
-        count = (budget and collection.validation_units) or max(2, len(order) // 10)
-        splits[
-            np.isin(collection.patients, collection.patients[np.isin(collection.units, order[:count])])
-            & (splits != "test")
-        ] = "spare"
-        splits[np.isin(collection.units, order[:count])] = "val"
+        count = validation or (budget and collection.validation_units) or max(2, len(order) // 10)
+        _set_apart(collection, splits, np.isin(collection.units, order[:count]), "val")
     order = _unit_order(collection, splits == "train", random)
     if len(order) < (budget or 1):
         unit = "volumes" if collection.labels is None else "images"
@@ -104,14 +105,24 @@ def divide(collection: Collection, budget: int | None, seed: int) -> Division:
         )
     labeled = np.isin(collection.units, order[:budget])
     pool = random.permutation(np.flatnonzero(np.isin(splits, ("train", "pool")) & ~labeled))[:MAX_POOL]
+    if budget and not validation:
+        validation = collection.validation_units or max(budget, 2 if collection.labels is None else collection.classes)
+    validated = np.isin(collection.units, _unit_order(collection, splits == "val", random)[:validation])
 
     def part(members: np.ndarray) -> Part:
         return Part(*collection.read(np.flatnonzero(members)), collection.units[members])
 
     pixels = collection.read(np.sort(pool))[0]
     return Division(
-        part(labeled), pixels, part(splits == "val"), part(splits == "test"), collection.classes, len(order[:budget])
+        part(labeled), pixels, part(validated), part(splits == "test"), collection.classes, len(order[:budget])
     )
+
+
+def _set_apart(collection: Collection, splits: np.ndarray, members: np.ndarray, name: str) -> None:
+    """Moves labelled images to the split `name`. Their patients' other images are then used for nothing."""
+    same_patient = np.isin(collection.patients, collection.patients[members])
+    splits[same_patient & np.isin(splits, ("train", "pool"))] = "spare"
+    splits[members] = name
 
 
 def _unit_order(collection: Collection, members: np.ndarray, random: np.random.Generator) -> np.ndarray:

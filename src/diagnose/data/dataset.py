@@ -7,9 +7,14 @@ import numpy as np
 from diagnose.data.images import positions
 
 
+def ood_target(class_count: int) -> int:
+    """All OOD images share one target, which comes after the classes."""
+    return class_count
+
+
 @dataclass(frozen=True)
 class Examples:
-    """Images with targets. With n classes, target n is OOD."""
+    """Images with the targets that a task trains on."""
 
     ids: np.ndarray
     targets: np.ndarray

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from diagnose.errors import UserError
+from diagnose.base.errors import UserError
 
 if TYPE_CHECKING:
     from diagnose.data.pictures import Picture
@@ -32,7 +32,7 @@ class LeftOut:
 def list_files(root: Path, skip: Sequence[Path] = ()) -> Listing:
     """Follows links, visits each folder once, and passes over hidden folders."""
     if not root.is_dir():
-        raise UserError(f"The image folder {root} is not there. Mount it, or name its new place with --images.")
+        raise UserError(f"The image folder {root} is not there. Mount it, or give its place to `diagnose link`.")
     listing, visited, waiting = Listing(), {os.path.realpath(path) for path in skip}, [""]
     while waiting:
         prefix = waiting.pop()

@@ -2,11 +2,12 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from diagnose.data.squares import square
+from diagnose.data.squares import squares
 
 ID_DTYPE = "S21"
 
@@ -17,6 +18,11 @@ def image_id(pixels: np.ndarray) -> str:
     digest = hashlib.sha256(f"{native.shape}{native.dtype.str}".encode())
     digest.update(native.data)
     return "i" + digest.hexdigest()[:20]
+
+
+def derived_id(key: str, shown: np.ndarray) -> str:
+    """Names one way in which the image `key` is shown."""
+    return "i" + hashlib.sha256(f"{key}{image_id(shown)}".encode()).hexdigest()[:20]
 
 
 def id_array(ids: object) -> np.ndarray:
@@ -47,9 +53,14 @@ class Images(Protocol):
         """uint8, [h, w] or [h, w, 3]."""
 
 
+def versions(images: Images, ids: np.ndarray) -> np.ndarray:
+    """Names each image as it is shown now. A source without `versions` of its own has the ids do that."""
+    return images.versions(ids) if hasattr(images, "versions") else ids
+
+
 def read_squares(images: Images, ids: np.ndarray, size: int) -> np.ndarray:
     """uint8, [n, size, size, 3]."""
-    return np.array([square(picture, size) for picture in images.pictures(ids)], np.uint8).reshape(-1, size, size, 3)
+    return squares(images.pictures(ids), size)
 
 
 @dataclass(frozen=True)
@@ -69,3 +80,17 @@ class ArrayImages:
 
     def pictures(self, ids: np.ndarray) -> list[np.ndarray]:
         return list(np.asarray(self.pixels[positions(self.ids, ids)]))
+
+    def versions(self, ids: np.ndarray) -> np.ndarray:
+        return self._digests[positions(self.ids, ids)]
+
+    def only(self, ids: np.ndarray) -> "ArrayImages":
+        """Just these sorted `ids`, to send to another process."""
+        return ArrayImages(ids, np.asarray(self.pixels[positions(self.ids, ids)]))
+
+    @cached_property
+    def _digests(self) -> np.ndarray:
+        """A program may fill in ids of its own, so they are not trusted to name the pixels."""
+        return id_array(
+            [derived_id(key, pixels) for key, pixels in zip(id_list(self.ids), np.asarray(self.pixels), strict=True)]
+        )

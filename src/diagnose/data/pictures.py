@@ -16,6 +16,9 @@ _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000")
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".jp2", ".dcm", ".dicom", ".ima"}
 _OTHER_IMAGES = {".heic", ".heif", ".avif", ".svs", ".ndpi", ".mha", ".mhd", ".nrrd"}
 _TOO_LARGE = f"it has more than the limit of {MAX_PIXELS:,} pixels"
+_IDENTIFIERS = dict(
+    patient="PatientID", series="SeriesInstanceUID", study="StudyInstanceUID", instance="SOPInstanceUID"
+)
 _TIFF_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
 
 # A library's warning can quote a header field, and no header field may reach any output.
@@ -37,8 +40,10 @@ class Picture:
     low: float = 0  # the default window
     high: float = 255
     inverted: bool = False
-    patient: str = ""  # DICOM identifiers, only for grouping
+    patient: str = ""  # DICOM identifiers, only for grouping and for matching a table's rows
     series: str = ""
+    study: str = ""
+    instance: str = ""
 
     def display(self) -> np.ndarray:
         """uint8, with the window applied."""
@@ -124,11 +129,11 @@ def _read_dicom(stream: IO[bytes], ct_window: tuple[float, float] | None) -> Pic
         dataset.file_meta.TransferSyntaxUID = syntaxes.get(dataset.original_encoding, "1.2.840.10008.1.2.2")  # type: ignore[arg-type,assignment]
     dataset.pixel_array_options(index=0)
     stored, photometric = dataset.pixel_array, dataset.PhotometricInterpretation
-    groups = str(dataset.get("PatientID") or "").strip(), str(dataset.get("SeriesInstanceUID") or "")
+    identifiers = {name: str(dataset.get(field) or "").strip() for name, field in _IDENTIFIERS.items()}
     if photometric == "PALETTE COLOR" or stored.ndim == 3:
         colour = stored if stored.ndim == 3 else apply_color_lut(stored, dataset)[..., :3]
         bits = dataset.BitsStored if stored.ndim == 3 else 16 if colour.max() > 255 else 8
-        return Picture(stored, (colour >> max(bits - 8, 0)).astype(np.uint8), 0, 255, False, *groups)
+        return Picture(stored, (colour >> max(bits - 8, 0)).astype(np.uint8), 0, 255, False, **identifiers)
     values = apply_modality_lut(stored, dataset)
     window = ct_window if dataset.get("Modality") == "CT" else None
     if window is None and (dataset.get("VOILUTSequence") or dataset.get("VOILUTFunction") == "SIGMOID"):
@@ -139,4 +144,4 @@ def _read_dicom(stream: IO[bytes], ct_window: tuple[float, float] | None) -> Pic
         low, high = float(values.min()), float(values.max())
     else:
         low, high = window[0] - window[1] / 2, window[0] + window[1] / 2 - 1
-    return Picture(stored, values.astype(np.float32), low, high, photometric == "MONOCHROME1", *groups)
+    return Picture(stored, values.astype(np.float32), low, high, photometric == "MONOCHROME1", **identifiers)

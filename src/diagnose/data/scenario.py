@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from diagnose.config import Settings, read_yaml
-from diagnose.errors import unknown
+from diagnose.base.config import Settings, read_yaml
+from diagnose.base.errors import unknown
 
 _BUILT_IN = Path(__file__).parent / "scenarios"
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from diagnose.errors import UserError, unknown
+from diagnose.base.errors import UserError, unknown
 
 
 class Source(Protocol):

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from diagnose.base.errors import UserError
 from diagnose.data.catalog import open_source
 from diagnose.data.corruptions import corrupt
-from diagnose.data.dataset import Answers, Corpus, Examples
+from diagnose.data.dataset import Answers, Corpus, Examples, ood_target
 from diagnose.data.images import ArrayImages, id_array, image_id
 from diagnose.data.scenario import OodSubset, Scenario, Subset
 from diagnose.data.sources import Source
-from diagnose.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ class _Draw:
         images = [self._conform(pixels) for pixels in source.images("train", rows[:count])]
         if subset.corrupt:
             images = [corrupt(pixels, int(variant)) for pixels, variant in zip(images, variants, strict=True)]
-        return self._register(images, [len(self.classes)] * count, on_target=False)
+        return self._register(images, [ood_target(len(self.classes))] * count, on_target=False)
 
     def _validation(self, spare: np.ndarray, used: np.ndarray) -> Answers:
         subset = self.scenario.id

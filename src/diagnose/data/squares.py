@@ -3,22 +3,42 @@
 Exported models carry a copy of this file, so it imports nothing from the package.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from PIL import Image
 
 
-def fit(pixels: np.ndarray, size: int) -> np.ndarray:
-    """Scaled bilinearly so that the longer side is `size`."""
-    longest = max(pixels.shape[:2])
-    if longest == size:
+def fit(pixels: np.ndarray, size: int, resampling: Image.Resampling = Image.Resampling.BILINEAR) -> np.ndarray:
+    """Scaled so that the longer side is `size`."""
+    if max(pixels.shape[:2]) == size:
         return pixels
-    height, width = (max(1, round(side * size / longest)) for side in pixels.shape[:2])
-    return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
+    rows, columns = place(pixels.shape, size)
+    sides = columns.stop - columns.start, rows.stop - rows.start
+    return np.asarray(Image.fromarray(pixels).resize(sides, resampling))
+
+
+def place(shape: tuple[int, ...], size: int) -> tuple[slice, slice]:
+    """The rows and columns that a picture of this shape takes up in its square."""
+    height, width = (max(1, round(side * size / max(shape[:2]))) for side in shape[:2])
+    top, left = (size - height) // 2, (size - width) // 2
+    return slice(top, top + height), slice(left, left + width)
 
 
 def square(pixels: np.ndarray, size: int) -> np.ndarray:
     """uint8 [size, size, 3]: fitted, and centred on black."""
-    fitted, canvas = fit(pixels, size), np.zeros((size, size, 3), np.uint8)
-    top, left = ((size - side) // 2 for side in fitted.shape[:2])
-    canvas[top : top + fitted.shape[0], left : left + fitted.shape[1]] = np.atleast_3d(fitted)
+    canvas = np.zeros((size, size, 3), np.uint8)
+    canvas[place(pixels.shape, size)] = np.atleast_3d(fit(pixels, size))
     return canvas
+
+
+def square_mask(mask: np.ndarray, size: int) -> np.ndarray:
+    """uint8 [size, size], lying exactly over the square of its picture."""
+    canvas = np.zeros((size, size), np.uint8)
+    canvas[place(mask.shape, size)] = fit(mask.astype(np.uint8), size, Image.Resampling.NEAREST)
+    return canvas
+
+
+def squares(pictures: Iterable[np.ndarray], size: int) -> np.ndarray:
+    """uint8 [n, size, size, 3]: what every network is given, in training, for features and in `predict`."""
+    return np.array([square(picture, size) for picture in pictures], np.uint8).reshape(-1, size, size, 3)

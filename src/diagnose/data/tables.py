@@ -9,9 +9,10 @@ import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from diagnose.errors import UserError
-from diagnose.files import from_cell
+from diagnose.base.errors import UserError
+from diagnose.base.files import from_cell
 
 MAX_BYTES = 256 << 20
 _HEADER_WITHIN = 50
@@ -19,12 +20,16 @@ _HEADER_WITHIN = 50
 Rows = Iterator[tuple[int, list[str]]]
 
 
+class NoHeader(UserError):
+    """No row of the table has the columns that it needs."""
+
+
 @dataclass(frozen=True)
 class Column:
     """The headers that a column may have, the option that names it, and the name that the user gave."""
 
     names: tuple[str, ...]
-    option: str
+    option: str = ""
     given: str | None = None
 
     def find(self, header: list[str]) -> list[int]:
@@ -80,11 +85,11 @@ def read_table(path: Path, columns: Mapping[str, Column], required: Iterable[tup
     if len(found) > 1:
         raise UserError(f"{path} has labels on several sheets ({', '.join(name for name, *_ in found)}). Keep one.")
     if not found:
-        options = " and ".join(columns[roles[0]].option for roles in required)
+        options = " and ".join(filter(None, (columns[roles[0]].option for roles in required)))
         wanted = " and ".join(repr(columns[roles[0]].given or columns[roles[0]].names[0]) for roles in required)
-        raise UserError(
+        raise NoHeader(
             f"{path} has no header row with the columns {wanted}. Its widest row is: {', '.join(widest)[:200]!r}. "
-            f"Add a header, or name the columns with {options}."
+            + (f"Add a header, or name the columns with {options}." if options else "Add a header.")
         )
     _, header, rows = found[0]
     places = _places(path, header, columns)
@@ -107,9 +112,8 @@ def _places(path: Path, header: list[str], columns: Mapping[str, Column]) -> dic
         matches = column.find(header)
         if len(matches) > 1:
             names = " and ".join(repr(header[index]) for index in matches)
-            raise UserError(
-                f"In {path}, {names} could each be the {role} column. Keep one, or name it with {column.option}."
-            )
+            mend = f"Keep one, or name it with {column.option}" if column.option else "Keep one"
+            raise UserError(f"In {path}, {names} could each be the {role} column. {mend}.")
         if matches:
             places[role] = matches[0]
         elif column.given:
@@ -149,13 +153,20 @@ def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:
 
     try:
         content = path.read_bytes()
-        if sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()) > MAX_BYTES:
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise UserError(f"{path} unpacks to over the limit of {MAX_BYTES >> 20} MiB for a table. Split it.")
-        computed, typed = (load_workbook(io.BytesIO(content), read_only=True, data_only=flag) for flag in (True, False))
+        # The quick reader knows nothing of merged cells.
+        quick = not any(b"mergeCell " in archive.read(name) for name in archive.namelist() if "worksheets/" in name)
+        computed, typed = (
+            load_workbook(io.BytesIO(content), read_only=quick, data_only=flag) for flag in (True, False)
+        )
     except (zipfile.BadZipFile, KeyError):
         raise UserError(f"{path} is not a valid xlsx file. Save it again, as xlsx or as CSV.") from None
 
     def rows(name: str) -> Rows:
+        for book in () if quick else (computed, typed):
+            _fill_merged_cells(book[name])
         # A formula that was never computed has only its text.
         for number, pair in enumerate(zip(computed[name].values, typed[name].values, strict=True), 1):
             cells = [text if value is None else value for value, text in zip(*pair, strict=True)]
@@ -163,3 +174,12 @@ def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:
                 yield number, cleaned
 
     return ((sheet.title, rows(sheet.title)) for sheet in computed.worksheets)
+
+
+def _fill_merged_cells(sheet: Any) -> None:
+    """A cell that is merged over several rows says the same of each."""
+    for merged in list(sheet.merged_cells.ranges):
+        sheet.unmerge_cells(merged.coord)
+        value = sheet.cell(merged.min_row, merged.min_col).value
+        for row in range(merged.min_row + 1, merged.max_row + 1):
+            sheet.cell(row, merged.min_col, value)

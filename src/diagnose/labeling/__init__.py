@@ -1,1 +1,1 @@
-"""The labelling page and Label Studio files."""
+"""The labelling page and its server."""

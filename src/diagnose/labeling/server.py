@@ -9,11 +9,11 @@ from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
+from diagnose.base.errors import UserError
 from diagnose.data.squares import fit
-from diagnose.errors import UserError
-from diagnose.labeling.access import HEADERS, Access
-from diagnose.labeling.desk import Desk
+from diagnose.labeling.session import LabelingSession
 from diagnose.report.sheets import png_bytes
+from diagnose.service.access import HEADERS, Access
 
 MAX_BODY_BYTES = 4096
 
@@ -28,7 +28,7 @@ def _json(content: Any, status: int = 200) -> Response:
     return Response(json.dumps(content), status, media_type="application/json")
 
 
-def create_app(desk: Desk, access: Access) -> FastAPI:
+def create_app(session: LabelingSession, access: Access) -> FastAPI:
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
 
     def refusal(request: Request) -> Response | None:
@@ -60,16 +60,16 @@ def create_app(desk: Desk, access: Access) -> FastAPI:
 
     @app.get("/api/batch")
     def batch(request: Request) -> Response:
-        return _json({**desk.batch(), "reader": request.state.reader})
+        return _json({**session.batch(), "reader": request.state.reader})
 
     @app.get("/api/hint/{key}")
     def hint(key: str) -> Response:
-        return _json(desk.hint(key))
+        return _json(session.hint(key))
 
     @app.get("/api/pixels/{key}")
     def pixels(key: str) -> Response:
         """Every pixel at full depth, so that the page can window it."""
-        picture = desk.picture(key)
+        picture = session.picture(key)
         values = picture.values
         layout = {"height": values.shape[0], "width": values.shape[1], "type": values.dtype.name}
         window = {"low": picture.low, "high": picture.high, "inverted": picture.inverted}
@@ -78,16 +78,16 @@ def create_app(desk: Desk, access: Access) -> FastAPI:
 
     @app.get("/api/thumbnail/{key}")
     def thumbnail(key: str) -> Response:
-        return Response(png_bytes(fit(desk.picture(key).display(), 224)), media_type="image/png")
+        return Response(png_bytes(fit(session.picture(key).display(), 224)), media_type="image/png")
 
     @app.post("/api/label")
     def label(answer: Answer, request: Request) -> Response:
-        desk.answer(answer.id, answer.label, answer.on_target, request.state.reader)
+        session.answer(answer.id, answer.label, on_target=answer.on_target, reader=request.state.reader)
         return _json({"saved": True})
 
     @app.post("/api/next")
     def next_batch(request: Request) -> Response:
-        desk.next_batch()
+        session.next_batch()
         return batch(request)
 
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))

@@ -6,7 +6,7 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from diagnose.errors import UserError
+from diagnose.base.errors import UserError
 from diagnose.learning.weights import Pretrained
 
 

@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from diagnose.data.images import ID_DTYPE, Images, id_list, positions
-from diagnose.files import digest_json, replacing
+from diagnose.base.code import code_digest
+from diagnose.base.files import digest_json, replacing
+from diagnose.base.matrices import new_matrix
+from diagnose.base.progress import working
+from diagnose.data.images import ID_DTYPE, Images, id_list, positions, versions
 from diagnose.learning.encoders import TimmEncoder
 from diagnose.learning.networks import run_batches, stage_means
 from diagnose.learning.weights import Pretrained
-from diagnose.matrices import new_matrix
-from diagnose.progress import working
 
 SHARD_SIZE = 1024
 
@@ -29,16 +30,17 @@ class Features:
     matrix: np.ndarray
     mean: np.ndarray
     deviation: np.ndarray
+    lengths: np.ndarray | None = None  # before the scaling
 
     def of(self, ids: np.ndarray) -> np.ndarray:
         return np.asarray(self.matrix[positions(self.ids, ids)])
 
 
 class FeatureCache:
-    """Raw features by image id. Shards are written whole and never changed, so processes can share the folder."""
+    """Raw features by image version. Shards are written whole and never changed, so processes can share the folder."""
 
     def __init__(self, root: Path, pretrained: Pretrained, images: Images, device: torch.device) -> None:
-        self.folder = root / digest_json([pretrained.key, images.rendering])
+        self.folder = root / digest_json([code_digest(__name__), pretrained.key, images.rendering])
         self.pretrained, self.images, self.device = pretrained, images, device
 
     def missing(self, ids: np.ndarray) -> np.ndarray:
@@ -51,13 +53,15 @@ class FeatureCache:
         grid = self.pretrained.grid
         for start in range(0, len(ids), SHARD_SIZE):
             working(f"Computing features: {start:,} of {len(ids):,} new images")
-            part, encoder = ids[start : start + SHARD_SIZE], _encoder(self.pretrained, self.device)
+            part = ids[start : start + SHARD_SIZE]
+            encoder = _encoder(self.pretrained, self.device)
             shard = np.empty(len(part), [("id", ID_DTYPE), ("features", np.float32, (sum(encoder.widths) * grid**2,))])
             batches = run_batches(
                 partial(encoder.means, grid=grid), self.images, part, self.pretrained.size, self.device
             )
-            shard["id"], shard["features"] = part, np.concatenate(list(batches))
-            with replacing(self.folder / f"{digest_json(id_list(part))}.npy") as stream:
+            shard["id"] = versions(self.images, part)
+            shard["features"] = np.concatenate(list(batches))
+            with replacing(self.folder / f"{digest_json(id_list(shard['id']))}.npy") as stream:
                 np.save(stream, shard)
 
     def read(self, ids: np.ndarray) -> np.ndarray:
@@ -74,12 +78,15 @@ class FeatureCache:
         return matrix
 
     def _matches(self, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Each shard that holds some of `ids`, with their rows in it and their places in `ids`."""
+        wanted = versions(self.images, ids)
+        order = np.argsort(wanted)
         for path in sorted(self.folder.glob("*.npy")):
             with suppress(ValueError, EOFError, FileNotFoundError):  # a damaged shard is a missing one
                 shard = np.load(path, mmap_mode="r")
                 held = np.array(shard["id"])
-                where = np.searchsorted(ids, held).clip(max=len(ids) - 1)
-                if len(rows := np.flatnonzero(ids[where] == held)):
+                where = order[np.searchsorted(wanted, held, sorter=order).clip(max=len(ids) - 1)]
+                if len(rows := np.flatnonzero(wanted[where] == held)):
                     yield shard, rows, where[rows]
 
 
@@ -94,11 +101,13 @@ def standardised_features(cache: FeatureCache, ids: np.ndarray, like: Features |
         mean, deviation = mean.astype(np.float32), np.maximum(spread, 0.02 * spread.mean() + 1e-6).astype(np.float32)
     else:
         mean, deviation = np.array(like.mean), np.array(like.deviation)
+    lengths = []
     for block in blocks:
         block -= mean
         block /= deviation
-        block /= np.linalg.norm(block, axis=1, keepdims=True).clip(min=1e-12)
-    return Features(ids, matrix, mean, deviation)
+        lengths.append(np.linalg.norm(block, axis=1).clip(min=1e-12))
+        block /= lengths[-1][:, None]
+    return Features(ids, matrix, mean, deviation, np.concatenate(lengths))
 
 
 class _MeansEncoder(TimmEncoder):

@@ -2,24 +2,24 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from diagnose.data.collections import Part
-from diagnose.learning.encoders import Encoder, ResNet18, TimmEncoder
+from diagnose.data.squares import place, square_mask, squares
+from diagnose.learning.architectures import make_encoder, make_network
+from diagnose.learning.encoders import Encoder
 from diagnose.learning.model import network_weights
 from diagnose.learning.networks import Network, to_tensor
 from diagnose.learning.objectives import Supervised, at_resolution
 from diagnose.learning.pretext import PRETEXTS
-from diagnose.learning.regimen import UNET_WIDTHS, Regimen
-from diagnose.learning.settings import SCRATCH_WIDTHS
-from diagnose.learning.tasks import TASKS, Task
-from diagnose.learning.training import Objective, Recipe, fit, predict, seeded
-from diagnose.learning.unet import DenseEncoder
-from diagnose.learning.vat import VarianceAware
+from diagnose.learning.regimen import Regimen
+from diagnose.learning.tasks import TASKS
+from diagnose.learning.trainer import train_network
+from diagnose.learning.training import Recipe, fit, predict, seeded
 from diagnose.learning.weights import Pretrained
 
 
@@ -37,17 +37,11 @@ def default_size(regimen: Regimen, side: int) -> int:
 
 
 def build_encoder(regimen: Regimen, size: int, pretrained: Pretrained | None) -> Encoder:
-    name = regimen.encoder_name
-    if name in UNET_WIDTHS:
-        return DenseEncoder(UNET_WIDTHS[name])
-    if name in SCRATCH_WIDTHS:
-        return ResNet18(SCRATCH_WIDTHS[name], size)
-    return TimmEncoder(name, size, pretrained.path if pretrained else None)
+    return make_encoder(regimen.encoder_name, size, pretrained)
 
 
 def build_network(regimen: Regimen, classes: int, size: int, pretrained: Pretrained | None = None) -> Network:
-    encoder = build_encoder(regimen, size, pretrained)
-    return Network(encoder, TASKS[regimen.task](classes).head(encoder.widths))
+    return make_network(regimen.encoder_name, TASKS[regimen.task](classes), size, pretrained)
 
 
 def pretrain(
@@ -62,9 +56,8 @@ def pretrain(
     start = time.perf_counter()
     with seeded(seed, device):
         encoder = build_encoder(regimen, size, pretrained)
-        objective = PRETEXTS[method](
-            encoder, torch.cat([_pixels(part, size, device) for part in images]), regimen.augmentations
-        )
+        pixels = to_tensor(np.concatenate([squares(part, size) for part in images]), device)
+        objective = PRETEXTS[method](encoder, pixels, regimen.augmentations)
         steps = fit(objective, _recipe(regimen, regimen.pretrain_steps), device)
     return Trained(network_weights(encoder), time.perf_counter() - start, steps)
 
@@ -86,27 +79,35 @@ def train_with_few_labels(
 ) -> Trained:
     """With a `strength` it is Variance-Aware Training on the `pool`. The validation labels choose when to stop and
     which weights to keep, and never enter a loss."""
-    start, task = time.perf_counter(), TASKS[regimen.task](classes)
+    start = time.perf_counter()
+    task = TASKS[regimen.task](classes)
+    stopping = _EarlyStopping(validation, size, regimen.patience)
     with seeded(seed, device):
         network = build_network(regimen, classes, size, pretrained)
         if encoder_weights:
             load_weights(network.encoder, encoder_weights)
-        targets = torch.tensor(labeled.targets, device=device)
-        if task.dense:
-            targets = torch.nn.functional.interpolate(targets[:, None].byte(), size, mode="nearest-exact")[:, 0]
-        plain = Supervised(network, task, _pixels(labeled.images, size, device), targets, regimen.augmentations)
-        objective: Objective = plain
-        if strength is not None and pool is not None:
-            objective = VarianceAware(plain, _pixels(pool, size, device), strength, late)
-        stopping = _EarlyStopping(network, task, validation, size, regimen.patience)
-        steps = fit(objective, _recipe(regimen, regimen.steps), device, stopping)
+        _, steps = train_network(
+            network,
+            task,
+            replace(_recipe(regimen, regimen.steps), vat_lambda=strength, vat_late=late),
+            images=squares(labeled.images, size),
+            targets=np.stack([square_mask(mask, size) for mask in labeled.targets]) if task.dense else labeled.targets,
+            pool=None if pool is None else squares(pool, size),
+            device=device,
+            stop=stopping,
+        )
     return Trained(stopping.weights, time.perf_counter() - start, steps, stopping.best)
 
 
 def outputs_for(network: Network, part: Part, size: int) -> Tensor:
-    device, starts = next(network.parameters()).device, range(0, len(part.images), 512)
-    outputs = [predict(network, _pixels(part.images[start : start + 512], size, device)).cpu() for start in starts]
-    return at_resolution(torch.cat(outputs), torch.empty(0, *part.targets.shape[1:]))
+    """The logits of a mask come back on the mask's own grid."""
+    device = next(network.parameters()).device
+    blocks = (squares(part.images[start : start + 512], size) for start in range(0, len(part.images), 512))
+    outputs = torch.cat([predict(network, to_tensor(block, device)).cpu() for block in blocks])
+    if outputs.ndim == 4:
+        rows, columns = place(part.targets.shape[1:], size)
+        outputs = at_resolution(outputs, torch.empty(0, size, size))[..., rows, columns]
+    return at_resolution(outputs, torch.empty(0, *part.targets.shape[1:]))
 
 
 def load_weights(module: torch.nn.Module, weights: dict[str, np.ndarray]) -> None:
@@ -114,37 +115,23 @@ def load_weights(module: torch.nn.Module, weights: dict[str, np.ndarray]) -> Non
 
 
 class _EarlyStopping:
-    def __init__(self, network: Network, task: Task, validation: Part, size: int, patience: int) -> None:
-        self.network, self.task, self.validation, self.size, self.patience = network, task, validation, size, patience
+    """Keeps the weights with the best validation score."""
+
+    def __init__(self, validation: Part, size: int, patience: int) -> None:
+        self.validation, self.size, self.patience = validation, size, patience
         self.best, self.misses = -math.inf, 0
         self.weights: dict[str, np.ndarray] = {}
 
-    def __call__(self, _: float) -> bool:
+    def __call__(self, trained: Supervised, _: float) -> bool:
         part = self.validation
-        score = self.task.score(outputs_for(self.network, part, self.size), part.targets, part.volumes)
+        score = trained.task.score(outputs_for(trained.network, part, self.size), part.targets, part.volumes)
         self.misses = 0 if score > self.best else self.misses + 1
         if score >= self.best:
-            self.best, self.weights = score, network_weights(self.network)
+            self.best, self.weights = score, network_weights(trained.network)
         return self.misses >= self.patience
 
 
 def _recipe(regimen: Regimen, steps: int) -> Recipe:
     length = min(regimen.check_every, steps)
-    return Recipe(
-        "adam",
-        regimen.learning_rate,
-        math.ceil(steps / length),
-        regimen.batch_size,
-        precision=regimen.precision,
-        epoch_steps=length,
-    )
-
-
-def _pixels(images: np.ndarray, size: int, device: torch.device) -> Tensor:
-    pixels = to_tensor(np.array(images if images.ndim == 4 else images[..., None]), torch.device("cpu")).expand(
-        -1, 3, -1, -1
-    )
-    pixels = pixels.contiguous(memory_format=torch.channels_last)
-    if pixels.shape[2:] != (size, size):
-        pixels = torch.nn.functional.interpolate(pixels, size, mode="bilinear", antialias=True)
-    return pixels.to(device)
+    recipe = Recipe("adam", regimen.learning_rate, math.ceil(steps / length), regimen.batch_size, epoch_steps=length)
+    return replace(recipe, precision=regimen.precision, augmentations=tuple(regimen.augmentations))

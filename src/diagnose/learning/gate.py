@@ -2,6 +2,7 @@
 
 A ridge regression learns to tell the ID labels from the pool, then learns again from its own verdicts on the pool.
 ID labels that it was not shown say how far down its ranking the ID images reach, so unusual ones are not shut out.
+The result is multiplied by the image's nearness to the ID images, for junk of a kind that the pool never held.
 """
 
 from dataclasses import dataclass
@@ -12,12 +13,14 @@ from torch import Tensor, nn
 
 from diagnose.data.dataset import Dataset
 from diagnose.data.images import positions
+from diagnose.learning import distance
 from diagnose.learning.networks import unit_rows
 
 SAMPLE = 8000  # pool images that the gate learns from
 LIKELY = 0.5
 
 _MAX_LABELS = 3000  # of each kind
+_MAX_EXAMPLES = 1500  # ID images that distances are measured from
 _FOLDS, _REFITS, _CALIBRATIONS = 5, 4, 5
 _LABEL_WEIGHT = 4.0
 _RIDGE, _FULL_RIDGE_AT = 10.0, 3000  # the penalty is weaker in proportion on fewer images than that
@@ -34,10 +37,13 @@ class Gate:
     def module(self) -> "GateModule":
         return GateModule({name: torch.tensor(values) for name, values in self.weights.items()})
 
-    def p_id(self, features: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        module, starts = self.module(), range(0, len(rows), 2048)
-        parts = [module(torch.from_numpy(features[rows[start : start + 2048]])).numpy() for start in starts]
-        return np.concatenate([np.zeros(0, np.float32), *parts])
+    def p_id(self, features: np.ndarray, rows: np.ndarray, lengths: np.ndarray | None = None) -> np.ndarray:
+        module = self.module()
+        parts = [np.zeros(0, np.float32)]
+        for start in range(0, len(rows), 512):
+            block = rows[start : start + 512]
+            parts.append(module(torch.from_numpy(features[block]), _column(lengths, block)).numpy())
+        return np.concatenate(parts)
 
 
 class GateModule(nn.Module):
@@ -51,8 +57,16 @@ class GateModule(nn.Module):
         for name, values in weights.items():
             self.register_buffer(name, values)
 
-    def forward(self, features: Tensor) -> Tensor:
-        return torch.sigmoid(unit_rows(features, self.mean, self.deviation) @ self.weight + self.bias)
+    def forward(self, features: Tensor, lengths: Tensor | float = 1.0) -> Tensor:
+        """`lengths` [n, 1] undoes a scaling of the features to unit length, which hides how far off an image is."""
+        p_id = torch.sigmoid(unit_rows(features, self.mean, self.deviation) @ self.weight + self.bias)
+        if not hasattr(self, "limit"):  # a model of format 1, or one with too few ID images to measure distance from
+            return p_id
+        return p_id * distance.nearness(features * lengths, dict(self.named_buffers()))
+
+
+def _column(lengths: np.ndarray | None, rows: np.ndarray) -> Tensor:
+    return torch.ones(len(rows), 1) if lengths is None else torch.from_numpy(lengths[rows])[:, None]
 
 
 def moments(features: Tensor) -> tuple[Tensor, Tensor]:
@@ -62,32 +76,49 @@ def moments(features: Tensor) -> tuple[Tensor, Tensor]:
     return mean, spread.clamp(min=0.02 * float(spread.mean()) + 1e-6)
 
 
-def gate_pool(dataset: Dataset, ids: np.ndarray, features: np.ndarray, seed: int) -> tuple[Gate, np.ndarray]:
-    """The gate for a round, and P(ID) of its pool. `features` has a row for each of the sorted `ids`."""
+def gate_pool(
+    dataset: Dataset, ids: np.ndarray, features: np.ndarray, seed: int, lengths: np.ndarray | None = None
+) -> tuple[Gate, np.ndarray]:
+    """The gate for a round, and P(ID) of its pool. `features` and `lengths` have a row for each of the sorted `ids`."""
     known_id, known_ood, pool = (positions(ids, part) for part in (dataset.known_id, dataset.private.ids, dataset.pool))
     sample = np.sort(np.random.default_rng(seed).permutation(pool)[:SAMPLE])
     positive, negative, unknown = (torch.from_numpy(features[rows]) for rows in (known_id, known_ood, sample))
-    gate = fit_gate(positive, negative, unknown, seed)
-    return gate, gate.p_id(features, pool)
+    gate = fit_gate(positive, negative, unknown, seed, _column(lengths, np.r_[known_id, sample]))
+    return gate, gate.p_id(features, pool, lengths)
 
 
-def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int) -> Gate:
-    """From the features of three sets, each [n, d]. Without an ID label every image gets one half."""
+def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengths: Tensor | None = None) -> Gate:
+    """From the features of three sets, each [n, d]. Without an ID label every image gets one half.
+
+    `lengths` are those of `known_id` and then of `pool`.
+    """
     random = np.random.default_rng(seed)
-    labeled = [part.cpu()[random.permutation(len(part))[:_MAX_LABELS]] for part in (known_id, known_ood)]
-    features = torch.cat([*labeled, pool.cpu()]).float()
-    mean, deviation = moments(features)
-    coefficients = torch.zeros(features.shape[1] + 1)
+    known_id, known_ood, pool = (part.cpu().float() for part in (known_id, known_ood, pool))
+    weights = _fit_boundary(known_id, known_ood, pool, random)
     if len(known_id):
-        width = features.shape[1]
-        signs, slots = torch.from_numpy(random.choice([-1, 1], width)), torch.arange(width) % _MAX_WIDTH
+        likely = GateModule(weights)(pool) >= LIKELY
+        kept = torch.cat([torch.ones(len(known_id), dtype=torch.bool), likely])
+        examples = torch.cat([known_id, pool[likely]]) * (1 if lengths is None else lengths[kept])
+        if len(examples) >= distance.FEWEST:
+            weights |= distance.fit_distance(examples[random.permutation(len(examples))[:_MAX_EXAMPLES]], seed)
+    return Gate({name: values.numpy().copy() for name, values in weights.items()})
+
+
+def _fit_boundary(known_id: Tensor, known_ood: Tensor, pool: Tensor, random: np.random.Generator) -> dict[str, Tensor]:
+    labeled = [part[random.permutation(len(part))[:_MAX_LABELS]] for part in (known_id, known_ood)]
+    features = torch.cat([*labeled, pool])
+    mean, deviation = moments(features)
+    width = features.shape[1]
+    coefficients = torch.zeros(width + 1)
+    if len(known_id):
+        signs = torch.from_numpy(random.choice([-1, 1], width))
+        slots = torch.arange(width) % _MAX_WIDTH
         rows = unit_rows(features, mean, deviation).mul_(signs)
         if width > _MAX_WIDTH:
             rows = rows.new_zeros(len(rows), _MAX_WIDTH).index_add_(1, slots, rows)
         folded = _Fit(rows, *map(len, labeled)).coefficients()
         coefficients = torch.cat([folded[slots] * signs, folded[-1:]])
-    weights = {"mean": mean, "deviation": deviation, "weight": coefficients[:-1], "bias": coefficients[-1:]}
-    return Gate({name: values.numpy().copy() for name, values in weights.items()})
+    return {"mean": mean, "deviation": deviation, "weight": coefficients[:-1], "bias": coefficients[-1:]}
 
 
 class _Fit:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from diagnose.learning.tasks import ClassificationWithOod
+
 ABSENT_LOGIT = -30.0
 
 
@@ -32,8 +34,10 @@ def fit_with_pseudo_labels(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Refits with the surer half of each class's likely-ID pool images, together at half the labels' weight."""
     weight, bias = fit_linear(features, targets, outputs, c)
-    logits = np.sort(scores := (pool @ weight.T + bias)[:, :-1], axis=1)
-    guesses, sureness = scores.argmax(1), logits[:, -1] - logits[:, -min(2, outputs - 1)]
+    logits = ClassificationWithOod.with_outputs(outputs).class_logits(pool @ weight.T + bias)
+    guesses = logits.argmax(1)
+    top_two = np.sort(logits, axis=1)[:, -2:]
+    sureness = top_two[:, -1] - top_two[:, 0]
     sure = np.zeros(len(pool), bool)
     for label in np.intersect1d(guesses, targets):
         sure |= (guesses == label) & (sureness >= np.median(sureness[guesses == label]))

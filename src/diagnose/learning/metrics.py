@@ -1,47 +1,12 @@
-"""Scores."""
+"""Scores, at their released path. They live in `diagnose.evaluation`."""
 
 import numpy as np
 
+from diagnose.evaluation.scores import confusion_matrix, dice, quadratic_kappa, roc_auc
+from diagnose.learning.tasks import ClassificationWithOod
 
-def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
-    """[true class, predicted class]."""
-    return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
+__all__ = ["accuracies", "confusion_matrix", "dice", "quadratic_kappa", "roc_auc"]
 
 
 def accuracies(logits: np.ndarray, targets: np.ndarray) -> dict[str, float]:
-    """On ID images, with the OOD logit dropped before the argmax."""
-    confusion = confusion_matrix(targets, logits[:, :-1].argmax(1), logits.shape[1] - 1)
-    support = confusion.sum(1)
-    return {
-        "accuracy": float(confusion.trace() / support.sum()),
-        "balanced_accuracy": float(np.mean(confusion.diagonal()[support > 0] / support[support > 0])),
-    }
-
-
-def roc_auc(probabilities: np.ndarray, targets: np.ndarray) -> float:
-    """The mean over the classes that are present, each against the rest. With one class it is chance."""
-    from sklearn.metrics import roc_auc_score
-
-    present = np.unique(targets)
-    if len(present) < 2:
-        return 0.5
-    scored = present[1:] if probabilities.shape[1] == 2 else present
-    return float(np.mean([roc_auc_score(targets == label, probabilities[:, label]) for label in scored]))
-
-
-def quadratic_kappa(truth: np.ndarray, predicted: np.ndarray, grades: int) -> float:
-    observed = confusion_matrix(truth, predicted, grades)
-    cost = np.subtract.outer(np.arange(grades), np.arange(grades)) ** 2
-    by_chance = (cost * np.outer(observed.sum(1), observed.sum(0))).sum() / observed.sum()
-    return float(1 - (cost * observed).sum() / by_chance) if by_chance else 0.0
-
-
-def dice(truth: np.ndarray, predicted: np.ndarray, volumes: np.ndarray, classes: int) -> float:
-    """The mean over volumes and foreground classes. A class that is in neither mask of a volume does not count."""
-    scores = []
-    for volume in np.unique(volumes):
-        true, guessed = (masks[volumes == volume].ravel().astype(np.int64) for masks in (truth, predicted))
-        counts = confusion_matrix(true, guessed, classes)
-        sizes = (counts.sum(0) + counts.sum(1))[1:]
-        scores += list(2 * counts.diagonal()[1:][sizes > 0] / sizes[sizes > 0])
-    return float(np.mean(scores)) if scores else 1.0
+    return ClassificationWithOod.with_outputs(logits.shape[1]).accuracies(logits, targets)

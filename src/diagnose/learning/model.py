@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from diagnose.base.matrices import new_matrix
 from diagnose.data.images import Images, positions
-from diagnose.learning.encoders import ResNet18, TimmEncoder
+from diagnose.learning.architectures import make_encoder, make_network
 from diagnose.learning.features import Features
-from diagnose.learning.networks import LinearHead, Network, StagesHead, run_batches
-from diagnose.learning.settings import SCRATCH_WIDTHS
+from diagnose.learning.networks import Network, StagesHead, run_batches
+from diagnose.learning.tasks import Classification, ClassificationWithOod
 from diagnose.learning.weights import Pretrained
-from diagnose.matrices import new_matrix
 
 
 @dataclass(frozen=True)
 class Model:
-    """It has one output a class and a last one for OOD. A probe's weights are only its head's."""
+    """A probe's weights are only its head's."""
 
     learner: str
     encoder: str
@@ -27,12 +27,15 @@ class Model:
     encoder_digest: str | None = None  # of a probe's pretrained weights
     grid: int = 1
 
+    @property
+    def task(self) -> ClassificationWithOod:
+        return ClassificationWithOod.with_outputs(self.outputs)
+
     def network(self, pretrained: Pretrained | None = None) -> Network:
         if self.learner == "scratch":
             network = scratch_network(self.encoder, self.input_size, self.outputs)
         else:
-            frozen = pretrained.path if pretrained and self.learner == "probe" else None
-            encoder = TimmEncoder(self.encoder, self.input_size, frozen)
+            encoder = make_encoder(self.encoder, self.input_size, pretrained if self.learner == "probe" else None)
             network = Network(encoder, StagesHead(sum(encoder.widths), self.outputs, self.grid))
         state = {name: torch.tensor(values) for name, values in self.weights.items()}
         network.load_state_dict({**network.encoder.state_dict(prefix="encoder."), **state})
@@ -46,14 +49,14 @@ class Outputs:
     ids: np.ndarray  # sorted
     features: np.ndarray
     logits: np.ndarray
+    lengths: np.ndarray | None = None  # of the features, before they were scaled to unit length
 
     def rows(self, ids: np.ndarray) -> np.ndarray:
         return positions(self.ids, ids)
 
 
 def scratch_network(encoder_name: str, size: int, outputs: int) -> Network:
-    encoder = ResNet18(SCRATCH_WIDTHS[encoder_name], size)
-    return Network(encoder, LinearHead(encoder.widths[-1], outputs))
+    return make_network(encoder_name, Classification(outputs), size)
 
 
 def network_weights(network: torch.nn.Module) -> dict[str, np.ndarray]:
@@ -72,14 +75,17 @@ def embed(
     weight, bias = (torch.tensor(model.weights[f"head.linear.{name}"]).double() for name in ("weight", "bias"))
     if model.learner == "probe":
         assert features is not None and np.array_equal(features.ids, ids)
-        matrix = features.matrix
+        matrix, lengths = features.matrix, features.lengths
     else:
         network = model.network().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        matrix, done = new_matrix(len(ids), weight.shape[1], scratch), 0
-        for batch in run_batches(network.features, images, ids, model.input_size, device):
-            matrix[done : done + len(batch)] = batch
+        matrix = new_matrix(len(ids), weight.shape[1], scratch)
+        lengths = np.empty(len(ids), np.float32)
+        done = 0
+        for batch in run_batches(network.features_and_lengths, images, ids, model.input_size, device):
+            matrix[done : done + len(batch)] = batch[:, :-1]
+            lengths[done : done + len(batch)] = batch[:, -1]
             done += len(batch)
     logits = np.empty((len(ids), model.outputs), np.float32)
     for start in range(0, len(ids), 512):
         logits[start : start + 512] = (torch.tensor(matrix[start : start + 512]).double() @ weight.T + bias).numpy()
-    return Outputs(ids, matrix, logits)
+    return Outputs(ids, matrix, logits, lengths)

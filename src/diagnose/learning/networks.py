@@ -25,6 +25,12 @@ class Network(nn.Module):
         assert isinstance(self.head, LinearHead)
         return self.head.features(self.encoder(images))
 
+    def features_and_lengths(self, images: Tensor) -> Tensor:
+        """The features, and in one more column the length that scaling has taken from them."""
+        assert isinstance(self.head, LinearHead)
+        maps = self.encoder(images)
+        return torch.cat([self.head.features(maps), self.head.lengths(maps)], 1)
+
 
 def stage_means(maps: list[Tensor], grid: int = 1) -> Tensor:
     """Over each cell of a `grid` × `grid`. This is adaptive average pooling, in a form that ONNX has."""
@@ -52,6 +58,9 @@ class LinearHead(nn.Module):
     def features(self, maps: list[Tensor]) -> Tensor:
         return stage_means(maps[-1:])
 
+    def lengths(self, maps: list[Tensor]) -> Tensor:
+        return torch.ones_like(maps[-1][:, :1, 0, 0], dtype=torch.float32)
+
     def forward(self, maps: list[Tensor]) -> Tensor:
         features = self.features(maps)
         with torch.autocast(features.device.type, enabled=False):
@@ -73,10 +82,18 @@ class StagesHead(LinearHead):
     def features(self, maps: list[Tensor]) -> Tensor:
         return unit_rows(stage_means(maps, self.grid), self.mean, self.deviation)
 
+    def lengths(self, maps: list[Tensor]) -> Tensor:
+        return ((stage_means(maps, self.grid) - self.mean) / self.deviation).norm(dim=1, keepdim=True)
+
 
 def to_tensor(pixels: np.ndarray, device: torch.device) -> Tensor:
     """uint8 [n, h, w, c] as uint8 [n, c, h, w] on the device, channels last in memory."""
     return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2)
+
+
+def as_input(squares: Tensor) -> Tensor:
+    """uint8 [n, h, w, c] as an encoder takes it."""
+    return squares.permute(0, 3, 1, 2).float() / 255
 
 
 def run_batches(
@@ -94,5 +111,5 @@ def run_batches(
                 ahead.append(readers.submit(read_squares, images, later, size))
             padded = np.pad(pixels, [(0, batch - len(pixels)), (0, 0), (0, 0), (0, 0)])
             with torch.inference_mode():
-                result = function(to_tensor(padded, device) / 255)[: len(pixels)].cpu().numpy()
+                result = function(as_input(torch.from_numpy(padded).to(device)))[: len(pixels)].cpu().numpy()
             yield result

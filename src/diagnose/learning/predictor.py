@@ -1,24 +1,25 @@
 """The model that a user takes home: classifier, P(ID) and pre-processing in one file."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import safetensors.numpy
-import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 
-from diagnose.errors import UserError
-from diagnose.files import write
+from diagnose.base.errors import UserError
+from diagnose.base.files import write
 from diagnose.learning.gate import Gate
 from diagnose.learning.model import Model, network_weights
-from diagnose.learning.networks import Network
+from diagnose.learning.networks import Network, as_input
+from diagnose.learning.tasks import ClassificationWithOod
 from diagnose.learning.weights import Pretrained
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 _GATE = "gate."
+_OF_FORMAT_1 = "This model is of format 1: its p_id stays high for junk of a kind that the project's pool never held."
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,13 @@ class Predictor:
     gate: Gate
     classes: list[str]
     ct_window: tuple[float, float] | None
+    warnings: list[str] = field(default_factory=list)  # what whoever uses its answers must know
+    version: int = MODEL_FORMAT
 
     def save(self, path: Path) -> None:
         described = {name: value for name, value in vars(self.model).items() if name != "weights"}
-        header = {"version": MODEL_FORMAT, "model": described, "classes": self.classes, "ct_window": self.ct_window}
+        header = {name: getattr(self, name) for name in ("version", "classes", "ct_window", "warnings")}
+        header["model"] = described
         tensors = self.model.weights | {_GATE + name: values for name, values in self.gate.weights.items()}
         write(path, safetensors.numpy.save(tensors, {"diagnose": json.dumps(header)}), durable=True)
 
@@ -43,7 +47,10 @@ class Predictor:
         tensors = safetensors.numpy.load_file(path)
         gate = {name.removeprefix(_GATE): tensors.pop(name) for name in list(tensors) if name.startswith(_GATE)}
         window = header["ct_window"] and tuple(header["ct_window"])
-        return cls(Model(**header["model"], weights=tensors), Gate(gate), header["classes"], window)
+        model = Model(**header["model"], weights=tensors)
+        return cls(
+            model, Gate(gate), header["classes"], window, header.get("warnings", [_OF_FORMAT_1]), header["version"]
+        )
 
     def whole(self, weights_dir: Path | None = None) -> "Predictor":
         """With a probe's pretrained encoder among its weights, so that it needs nothing else."""
@@ -55,8 +62,7 @@ class Predictor:
             raise UserError(
                 f"{pretrained.path} is not the file that this model was trained on. Name its folder with --weights-dir."
             )
-        full = Model(**{**vars(model), "weights": network_weights(model.network(pretrained))})
-        return Predictor(full, self.gate, self.classes, self.ct_window)
+        return replace(self, model=replace(model, weights=network_weights(model.network(pretrained))))
 
     def module(self, weights_dir: Path | None = None) -> "PredictorModule":
         return PredictorModule(self.whole(weights_dir).model.network(), self.gate.module()).eval()
@@ -70,9 +76,16 @@ class PredictorModule(nn.Module):
         self.network, self.gate = network, gate
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.network.features(images.permute(0, 3, 1, 2).float() / 255)
-        return torch.softmax(self.network.get_submodule("head.linear")(features)[:, :-1], 1), self.gate(features)
+        features, p_id = self._features_and_p_id(as_input(images))
+        logits = self.network.get_submodule("head.linear")(features)
+        task = ClassificationWithOod.with_outputs(logits.shape[1])
+        return task.class_logits(logits).softmax(1), p_id
 
     def p_id(self, images: Tensor) -> Tensor:
         """For images as the encoder takes them."""
-        return self.gate(self.network.features(images))
+        return self._features_and_p_id(images)[1]
+
+    def _features_and_p_id(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        joined = self.network.features_and_lengths(images)
+        features, lengths = joined[:, :-1], joined[:, -1:]
+        return features, self.gate(features, lengths)

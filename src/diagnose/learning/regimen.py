@@ -4,12 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from diagnose.config import Settings, listed
-from diagnose.learning.settings import DEFAULT_PRETRAINED, SCRATCH_WIDTHS, Augmentation, Precision
+from diagnose.base.config import Settings, listed
+from diagnose.learning.settings import DEFAULT_PRETRAINED, SCRATCH_WIDTHS, UNET_WIDTHS, Augmentation, Precision
 
 TaskName = Literal["classification", "ordinal", "segmentation"]
 Method = Literal["baseline", "vat", "vat-late", "simclr", "context", "rotation"]
-UNET_WIDTHS = {"dense-unet": 16, "dense-unet-small": 4}
 
 _FOR_SLICES: list[Augmentation] = ["flip", "rotate", "elastic", "crop", "gamma"]
 _FOR_PHOTOGRAPHS: list[Augmentation] = ["flip", "vertical-flip", "rotate", "crop", "gamma"]

@@ -87,5 +87,5 @@ def replayer_for(encoder: str, fresh: Supervised, recipe: Recipe, device: torch.
 @cache
 def _replayer(encoder: str, size: int, task: Task, recipe: Recipe, device: torch.device) -> Replayer:
     with torch.random.fork_rng([]):  # so that a round draws the same numbers whether or not it is the first
-        network = scratch_network(encoder, size, task.classes)
+        network = scratch_network(encoder, size, task.outputs)
     return Replayer(Supervised(network, task, torch.empty(0), torch.empty(0)), recipe, device)

@@ -4,9 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from diagnose.config import Settings, listed
+from diagnose.base.config import Settings, listed
 
 SCRATCH_WIDTHS = {"resnet18": 64, "resnet18-small": 16}
+UNET_WIDTHS = {"dense-unet": 16, "dense-unet-small": 4}
 DEFAULT_PRETRAINED = "resnet18.a1_in1k"
 
 LearnerName = Literal["probe", "scratch", "finetune"]
@@ -61,10 +62,14 @@ class LearnerSettings(Settings):
         """No flip and no change of brightness by default: side and exposure can be the very signal."""
         return ["crop", "tilt"] if self.augment is None and self.name == "finetune" else self.augment or []
 
-    def scout(self) -> Self:
+    def without_pool(self) -> Self:
         """The cheapest learner on the same encoder that needs no pool. Its features say which images are likely ID."""
         plain = {"pseudo_labels": False, "vat_lambda": None}
         return self.model_copy(update=plain | ({"name": "probe", "augment": None} if self.pretrained else {}))
+
+    def scout(self) -> Self:
+        """The released name of `without_pool`."""
+        return self.without_pool()
 
     @property
     def pretrained(self) -> bool:

@@ -1,17 +1,21 @@
-"""A task is a head, a loss and a score."""
+"""A task owns its targets, head, loss, score and uncertainty."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from diagnose.learning import metrics
+from diagnose.data.dataset import ood_target
+from diagnose.evaluation import scores
 from diagnose.learning.networks import LinearHead
 from diagnose.learning.unet import DenseDecoder
+
+Logits = TypeVar("Logits", Tensor, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,10 @@ class Task(ABC):
     classes: int
     score_name: ClassVar[str]
     dense: ClassVar[bool] = False  # whether a target is a mask, which moves with its image
+
+    @property
+    def outputs(self) -> int:
+        return self.classes
 
     @abstractmethod
     def head(self, widths: list[int]) -> nn.Module: ...
@@ -43,7 +51,7 @@ class Classification(Task):
     score_name = "ROC AUC"
 
     def head(self, widths: list[int]) -> nn.Module:
-        return LinearHead(widths[-1], self.classes)
+        return LinearHead(widths[-1], self.outputs)
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return F.cross_entropy(outputs, targets, self.class_weights)
@@ -52,7 +60,52 @@ class Classification(Task):
         return outputs.argmax(1)
 
     def score(self, outputs: Tensor, targets: np.ndarray, volumes: np.ndarray) -> float:
-        return metrics.roc_auc(outputs.double().softmax(1).cpu().numpy(), targets)
+        return scores.roc_auc(outputs.double().softmax(1).cpu().numpy(), targets)
+
+
+class ClassificationWithOod(Classification):
+    """The task of a round. OOD is trained on as one more class, and left out wherever an ID image is judged."""
+
+    @classmethod
+    def with_outputs(cls, outputs: int) -> Self:
+        return cls(outputs - 1)
+
+    @property
+    def outputs(self) -> int:
+        return self.classes + 1
+
+    @property
+    def key(self) -> list[object]:
+        return [type(self).__name__, self.classes]
+
+    def targets(self, labels: Sequence[str], names: Sequence[str]) -> np.ndarray:
+        """`names` are those of the classes. Any other label is OOD."""
+        target_of = {name: target for target, name in enumerate(names)}
+        return np.array([target_of.get(label, ood_target(self.classes)) for label in labels], np.int64)
+
+    def labels(self, targets: np.ndarray, names: Sequence[str]) -> list[str]:
+        return ["ood" if target == ood_target(self.classes) else names[target] for target in targets]
+
+    def class_logits(self, logits: Logits) -> Logits:
+        return logits[:, : self.classes]
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """Of each class, given that the image is ID."""
+        return torch.tensor(self.class_logits(logits)).double().softmax(1).numpy()
+
+    def uncertainty(self, logits: Tensor) -> Tensor:
+        """From 0, for an image whose class is sure, to 1."""
+        return closeness(self.class_logits(logits).double().softmax(1))
+
+    def accuracies(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+        predicted = self.class_logits(logits).argmax(1)
+        return scores.accuracy_scores(scores.confusion_matrix(targets, predicted, self.classes))
+
+
+def closeness(probabilities: Tensor) -> Tensor:
+    """One minus the gap between the two likeliest classes, summed so that it does not round to zero."""
+    ordered = probabilities.sort(1).values
+    return ordered[:, :-1].sum(1) + ordered[:, -2:-1].sum(1)
 
 
 class Ordinal(Task):
@@ -70,7 +123,7 @@ class Ordinal(Task):
         return outputs[:, 0].round().clamp(0, self.classes - 1).long()
 
     def score(self, outputs: Tensor, targets: np.ndarray, volumes: np.ndarray) -> float:
-        return metrics.quadratic_kappa(targets, self.decide(outputs).cpu().numpy(), self.classes)
+        return scores.quadratic_kappa(targets, self.decide(outputs).cpu().numpy(), self.classes)
 
 
 class Segmentation(Task):
@@ -92,7 +145,7 @@ class Segmentation(Task):
         return outputs.argmax(1)
 
     def score(self, outputs: Tensor, targets: np.ndarray, volumes: np.ndarray) -> float:
-        return metrics.dice(targets, self.decide(outputs).cpu().numpy(), volumes, self.classes)
+        return scores.dice(targets, self.decide(outputs).cpu().numpy(), volumes, self.classes)
 
 
 TASKS: dict[str, type[Task]] = {"classification": Classification, "ordinal": Ordinal, "segmentation": Segmentation}

@@ -10,12 +10,14 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from diagnose.errors import UserError
-from diagnose.learning.settings import Precision
+from diagnose.base.errors import UserError
+from diagnose.learning.settings import Augmentation, Precision
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """The settings of any training. A learner's settings and a regimen are each turned into one."""
+
     optimizer: Literal["sgd", "adam"]
     learning_rate: float
     epochs: int
@@ -25,6 +27,10 @@ class Recipe:
     precision: Precision = "fp32"
     frozen_statistics: bool = False  # batch normalisation keeps the statistics that it came with
     epoch_steps: int | None = None  # an epoch of this many full batches, whatever the number of examples
+    augmentations: tuple[Augmentation, ...] = ()
+    vat_lambda: float | None = None  # adds Variance-Aware Training's objective
+    vat_late: bool = False
+    replayed_encoder: str | None = None  # the encoder's name, if steps are to be replayed as CUDA graphs
 
 
 class Objective(nn.Module):
@@ -87,7 +93,8 @@ def fit(
     stepper: Stepper | None = None,
 ) -> int:
     """Trains until `stop`, which is given each epoch's running accuracy, says so. Returns the number of steps."""
-    stepper, steps = stepper or Stepper(objective, recipe, device), 0
+    stepper = stepper or Stepper(objective, recipe, device)
+    steps = 0
     for epoch in range(recipe.epochs if objective.size else 0):
         objective.train(not recipe.frozen_statistics)
         decay = (1 + math.cos(math.pi * epoch / recipe.epochs)) / 2 if recipe.cosine else 1

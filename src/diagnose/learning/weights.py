@@ -2,12 +2,13 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
-from diagnose.environment import offline
-from diagnose.errors import UserError, nearest
-from diagnose.files import digest_file, write
-from diagnose.progress import announce
+from diagnose.base.environment import offline
+from diagnose.base.errors import UserError, nearest
+from diagnose.base.files import digest_file, stamp, write
+from diagnose.base.progress import announce
 
 _FILE = "model.safetensors"
 
@@ -25,11 +26,16 @@ class Pretrained:
     @classmethod
     def find(cls, name: str, size: int, folder: Path | None = None, grid: int = 1) -> "Pretrained":
         path = locate_weights(name, folder)
-        return cls(name, size, digest_file(path)[:32], str(path), grid)
+        return cls(name, size, _digest(path, stamp(path)), str(path), grid)
 
     @property
     def key(self) -> str:
         return f"{self.name}-{self.size}-{self.digest}" + f"-{self.grid}" * (self.grid > 1)
+
+
+@cache
+def _digest(path: Path, _stamp: tuple[int, ...]) -> str:
+    return digest_file(path)[:32]
 
 
 def weights_in(folder: Path, name: str) -> Path | None:

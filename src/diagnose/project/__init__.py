@@ -1,1 +1,1 @@
-"""Round state, the blob store, labels and history."""
+"""The rules of a labelling project: items, annotations, patients, the split and batches."""

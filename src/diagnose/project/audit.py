@@ -1,12 +1,12 @@
 """What the gate and the cross-validated model say of a project's pool and labels."""
 
 import json
+from collections import Counter
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from diagnose.files import write_csv, write_json
-from diagnose.project.settings import OOD
+from diagnose.base.files import write_csv, write_json
 from diagnose.project.state import State
 
 if TYPE_CHECKING:
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 FOLDER, SUMMARY = "audit", "summary.json"
 AUDIT_FORMAT = 1
+POOL_COLUMNS = ["id", "path", "p_id"]
+DOUBTED_COLUMNS = ["id", "path", "given", "reader", "p_given", "guess", "p_guess"]
 _FEWEST_TO_DOUBT = 3  # labels of a class; with fewer, a model that is denied one hardly knows the class
 
 
@@ -26,8 +28,8 @@ class Audit:
     summary: "Summary"
 
     def save(self, out: Path) -> None:
-        write_csv(out / "p_id.csv", ("id", "path", "p_id"), self.pool)
-        write_csv(out / "doubted.csv", ("id", "path", "given", "reader", "p_given", "guess", "p_guess"), self.doubted)
+        write_csv(out / "p_id.csv", POOL_COLUMNS, self.pool)
+        write_csv(out / "doubted.csv", DOUBTED_COLUMNS, self.doubted)
         write_json(out / SUMMARY, asdict(self.summary))
 
 
@@ -42,7 +44,9 @@ class Summary:
 
 def make_audit(state: State, p_id: "np.ndarray", held_out_logits: "np.ndarray | None") -> Audit:
     """`p_id` is for the pool, and the logits for the labelled images, each from a model that never saw it."""
-    rows = [{"id": key, "path": state.paths[key], "p_id": float(p)} for key, p in zip(state.pool, p_id, strict=True)]
+    rows = [
+        {"id": key, "path": state.items[key].path, "p_id": float(p)} for key, p in zip(state.pool, p_id, strict=True)
+    ]
     doubted = [] if held_out_logits is None else _doubted(state, held_out_logits)
     summary = Summary(len(rows), round(float(p_id.sum())), len(doubted), state.basis)
     return Audit(sorted(rows, key=lambda row: row["p_id"]), doubted, summary)
@@ -50,22 +54,28 @@ def make_audit(state: State, p_id: "np.ndarray", held_out_logits: "np.ndarray | 
 
 def current_estimate(state: State) -> int | None:
     """The last audit's count of the ID images that remain, if nothing has changed since."""
-    path = state.project.root / FOLDER / SUMMARY
+    path = state.folder.root / FOLDER / SUMMARY
     found = json.loads(path.read_text("utf-8")) if path.exists() else {}
     fresh = found.get("pool") == len(state.pool) and found.get("basis") == state.basis
     return found["id_remaining"] if fresh else None
 
 
 def _doubted(state: State, logits: "np.ndarray") -> list[dict[str, Any]]:
-    from collections import Counter
-
+    import numpy as np
     from scipy.special import softmax
 
-    names, rows = [*state.settings.classes, OOD], []
-    counts = Counter(record["label"] for record in state.training.values())
-    for (key, record), chances in zip(state.training.items(), softmax(logits.astype(float), 1), strict=True):
-        given, guess = record["label"], names[chances.argmax()]
-        if guess != given and counts[given] >= _FEWEST_TO_DOUBT:
-            row = {"id": key, "path": state.paths[key], "given": given, "reader": record["reader"], "guess": guess}
-            rows.append(row | {"p_given": float(chances[names.index(given)]), "p_guess": float(chances.max())})
+    from diagnose.project.examples import task_of
+
+    task = task_of(state)
+    names = task.labels(np.arange(task.outputs), state.settings.classes)
+    counts = Counter(each.label for each in state.training.values())
+    rows: list[dict[str, Any]] = []
+    for given, chances in zip(state.training.values(), softmax(logits.astype(float), 1), strict=True):
+        guess = names[chances.argmax()]
+        if guess != given.label and counts[given.label] >= _FEWEST_TO_DOUBT:
+            row = {"id": given.id, "path": state.path(given), "given": given.label, "reader": given.reader}
+            rows.append(
+                row
+                | {"p_given": float(chances[names.index(given.label)]), "guess": guess, "p_guess": float(chances.max())}
+            )
     return sorted(rows, key=lambda row: row["p_given"] - row["p_guess"])

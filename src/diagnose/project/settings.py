@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from diagnose.config import Settings
+from diagnose.base.config import Settings
 from diagnose.jobs import Seed, StrategyName
 from diagnose.learning.settings import LearnerSettings
 from diagnose.selection.settings import SelectionSettings
@@ -73,8 +73,10 @@ class ProjectSettings(Settings):
         return self
 
     @property
-    def input_size(self) -> int:
-        return max(learner.size(THUMBNAIL_FOR_SCRATCH) for learner in (self.learner, self.final_learner) if learner)
+    def input_sizes(self) -> list[int]:
+        return sorted(
+            {learner.size(THUMBNAIL_FOR_SCRATCH) for learner in (self.learner, self.final_learner) if learner}
+        )
 
     @property
     def labels(self) -> list[str]:

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from diagnose.base.files import write
 from diagnose.data.images import Images, id_array
-from diagnose.files import write
 from diagnose.report.pages import render
 from diagnose.report.sheets import contact_sheet, data_url
 

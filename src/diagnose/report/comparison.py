@@ -6,27 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr
 
-from diagnose.errors import UserError
-from diagnose.project.runs import Run
+from diagnose.base.errors import UserError
+from diagnose.evaluation.significance import paired_p, spread
 from diagnose.report.savings import labels_to_reach
+from diagnose.storage.runs import Run
 
 ALPHA = 0.05
 SCORE = "balanced_accuracy"
-
-
-def paired_p(differences: np.ndarray) -> float:
-    """The two-tailed p of a paired t-test. One pair shows nothing, and nor do differences that are all zero."""
-    if len(differences) < 2 or not np.abs(differences).max() > 1e-12:
-        return 1.0
-    error = differences.std(ddof=1) / np.sqrt(len(differences))
-    return float(2 * stdtr(len(differences) - 1, -abs(differences.mean()) / max(error, 1e-300)))
-
-
-def spread(values: np.ndarray) -> np.ndarray:
-    """The standard deviation across seeds, which are the first axis."""
-    return values.std(0, ddof=1) if len(values) > 1 else np.zeros_like(values[0])
 
 
 @dataclass(frozen=True)

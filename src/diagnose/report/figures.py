@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from diagnose.files import write
+from diagnose.base.files import write
 from diagnose.report.sheets import data_url
 
 # Okabe and Ito's colours, less yellow. A marker and a dash tell the series apart as well.

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
-from diagnose.report.wording import interval, percent, source_note
+from diagnose.report.wording import interval, model_note, percent, source_note
 
 
 def markdown_text(text: object) -> str:
@@ -23,7 +23,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(percent=percent, interval=interval, source_note=source_note, text=markdown_text)
+    environment.filters.update(
+        percent=percent, interval=interval, source_note=source_note, model_note=model_note, text=markdown_text
+    )
     return environment
 
 

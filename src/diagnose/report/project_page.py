@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from diagnose.files import write, write_csv, write_json
+from diagnose.base.files import write, write_csv, write_json
 from diagnose.report.figures import heatmap, panels, save, series_style
 from diagnose.report.pages import render
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from diagnose.project.runs import Run
+from diagnose.storage.runs import Run
 
 
 def labels_to_reach(labels: Sequence[float], scores: Sequence[float], target: float) -> float | None:

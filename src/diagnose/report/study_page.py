@@ -9,13 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from diagnose.files import write, write_csv, write_json
-from diagnose.project.runs import METRICS, Run
-from diagnose.report.comparison import SCORE, Section, sections, spread
+from diagnose.base.files import write, write_csv, write_json
+from diagnose.evaluation.significance import spread
+from diagnose.report.comparison import SCORE, Section, sections
 from diagnose.report.figures import heatmap, panels, plain, save, series_style
 from diagnose.report.pages import render
 from diagnose.report.savings import saving_sentence
 from diagnose.report.sheets import data_url
+from diagnose.storage.runs import METRICS, Run
 
 PAGE = "report.html"
 _FAMILIES = {"Facility location": ("flcmi", "flmi", "flcg"), "Log-determinant": ("logdetcmi", "logdetmi", "logdetcg")}

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from diagnose.files import write, write_csv, write_json
-from diagnose.report.comparison import paired_p, spread
+from diagnose.base.files import write, write_csv, write_json
+from diagnose.evaluation.significance import paired_p, spread
 from diagnose.report.figures import panels, save, series_style
 from diagnose.report.pages import render
 from diagnose.report.sheets import data_url

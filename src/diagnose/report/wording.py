@@ -12,9 +12,22 @@ def interval(estimate: list[float] | None) -> str:
 
 
 def source_note(evaluation: dict[str, Any]) -> str:
+    images = f"{evaluation['images']} {'test' if evaluation['source'] == 'test' else 'labelled'} images"
+    if "patients" in evaluation:
+        basis = f"{images} of {evaluation['patients']} patients, with 95% intervals"
+    else:  # a round that an earlier release scored
+        basis = f"{images}, with 95% intervals that are too narrow where a patient has several"
     if evaluation["source"] == "test":
-        return f"Scored on {evaluation['images']} test images, with 95% intervals."
+        return f"Scored on {basis}."
+    bias = "These figures are biased by selection: the images were not drawn at random."
+    return f"Cross-validated by patient on {basis}. {bias}"
+
+
+def model_note(model: dict[str, Any]) -> str:
+    """Says which model a project's figures are from."""
+    if model["current"]:
+        return f"The {model['learner']} model of all {model['labeled']} labels so far."
     return (
-        f"Cross-validated by patient on {evaluation['images']} labelled images, with 95% intervals. These figures are "
-        "biased by selection: the images were not drawn at random."
+        f"An earlier {model['learner']} model, of the {model['labeled']} labels at round {model['round']}. "
+        "`diagnose report` trains and scores one on all labels."
     )

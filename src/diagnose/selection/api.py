@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from diagnose.devices import resolve_device
-from diagnose.errors import UserError
+from diagnose.base.devices import resolve_device
+from diagnose.base.errors import UserError
 from diagnose.selection.batch import Batch, Picks
 from diagnose.selection.embedding import Embedding, as_tensor
 from diagnose.selection.registry import strategy_class

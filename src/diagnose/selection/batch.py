@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diagnose.errors import UserError
+from diagnose.base.errors import UserError
 from diagnose.selection.embedding import Embedding
 
 TIE_TOLERANCE = 1e-6  # relative to the best score

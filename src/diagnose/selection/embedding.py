@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diagnose.errors import UserError
+from diagnose.base.errors import UserError
 from diagnose.selection.blocks import in_blocks
 
 Index = Tensor | slice

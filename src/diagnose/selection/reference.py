@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from diagnose.errors import UserError
+from diagnose.base.errors import UserError
 from diagnose.selection.batch import Batch
 from diagnose.selection.greedy import NO_GAIN
 from diagnose.selection.kernel import Factors

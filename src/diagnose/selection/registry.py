@@ -4,7 +4,7 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING
 
-from diagnose.errors import unknown
+from diagnose.base.errors import unknown
 
 if TYPE_CHECKING:
     from diagnose.selection.strategy import Strategy

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from diagnose.errors import UserError
+from diagnose.base.errors import UserError
 from diagnose.selection.blocks import block_rows, in_blocks, inner
 from diagnose.selection.kernel import Factors
 from diagnose.selection.settings import SelectionSettings

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from diagnose.config import Settings
+from diagnose.base.config import Settings
 
 
 class SelectionSettings(Settings):

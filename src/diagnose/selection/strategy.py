@@ -8,6 +8,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from diagnose.learning.tasks import ClassificationWithOod
 from diagnose.selection.batch import Batch
 from diagnose.selection.embedding import Embedding
 from diagnose.selection.settings import SelectionSettings
@@ -48,6 +49,12 @@ class Inputs:
     @property
     def probabilities(self) -> Tensor:
         return self.log_probabilities.exp()
+
+    def uncertainty(self, members: Tensor) -> Tensor:
+        """How unsure the model is of these pool images' classes, from 0 to 1."""
+        assert self.pool.logits is not None, "the strategy must declare Need.PROBABILITIES"
+        task = ClassificationWithOod.with_outputs(self.pool.logits.shape[1])
+        return task.uncertainty(self.pool.logits[members])
 
 
 class Strategy(ABC):

@@ -12,8 +12,8 @@ from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
 
-from diagnose import environment
-from diagnose.errors import UserError
+from diagnose.base import environment
+from diagnose.base.errors import UserError
 from diagnose.service.lifeline import Child
 
 STARTUP_SECONDS = 180
@@ -64,15 +64,24 @@ def served() -> dict[str, str] | None:
     return address if answers(address["api_url"], address["auth"]) else None
 
 
+def find_server() -> bool:
+    """Whether a server was named, or `diagnose serve` is running. Prefect's client is then pointed at it."""
+    if not os.environ.get("PREFECT_API_URL") and (address := served()):
+        use_server(address["api_url"], address["auth"])
+    return bool(os.environ.get("PREFECT_API_URL"))
+
+
 def connect() -> Callable[[], None]:
     """Call before Prefect is imported. Returns a function that waits until the server is up, so that the caller can
     do its own slow imports meanwhile."""
     environment.configure()
-    if os.environ.get("PREFECT_API_URL"):
+    if find_server():
         return lambda: None
-    if address := served():
-        use_server(address["api_url"], address["auth"])
-        return lambda: None
+    return start_private_server()
+
+
+def start_private_server() -> Callable[[], None]:
+    """One that only this process and its children know. Returns a function that waits until it is up."""
     scratch, port, auth = tempfile.mkdtemp(prefix="diagnose-"), free_port(), f"diagnose:{secrets.token_hex(16)}"
     settings = {
         "PREFECT_HOME": scratch,

@@ -10,7 +10,7 @@ import shutil
 import sys
 from typing import Any
 
-from diagnose.labeling.access import Access
+from diagnose.service.access import Access
 from diagnose.service.lifeline import when_parent_ends
 
 _ONLY_THIS_SERVER = b"default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'none'"

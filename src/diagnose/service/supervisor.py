@@ -11,9 +11,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from diagnose import environment
-from diagnose.errors import UserError
-from diagnose.progress import announce
+from diagnose.base import environment
+from diagnose.base.errors import UserError
+from diagnose.base.progress import announce
 from diagnose.service.connection import address_file, use_server, wait_for
 from diagnose.service.lifeline import Child
 

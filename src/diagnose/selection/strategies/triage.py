@@ -10,7 +10,6 @@ from diagnose.selection.coverage import Coverage
 from diagnose.selection.embedding import Embedding
 from diagnose.selection.greedy import lazy_greedy
 from diagnose.selection.kernel import Factors
-from diagnose.selection.strategies.uncertainty import closeness
 from diagnose.selection.strategy import Inputs, Kernel, Need, Strategy
 
 CANDIDATES = 2500
@@ -68,8 +67,7 @@ class _Teaching:
         earlier = inputs.pool.features(torch.tensor(picked, dtype=torch.long, device=members.device))
         self.p_id, self.rows = p_id, factors(inputs.pool.features(members))
         low = self.rows.nearest(factors(torch.cat([inputs.labeled.features(), earlier]))).clamp(min=0)
-        assert inputs.pool.logits is not None
-        self.doubt = closeness(inputs.pool.logits[members, :-1].double().softmax(1)).clamp(min=_LEAST_DOUBT)
+        self.doubt = inputs.uncertainty(members).clamp(min=_LEAST_DOUBT)
         self.coverage = Coverage(self.rows, self.rows, low, torch.full_like(low, torch.inf), self.doubt * p_id)
 
     def gains(self, candidates: Tensor | None) -> Tensor:

@@ -1,15 +1,8 @@
 """Uncertainty sampling over all outputs, the OOD one included."""
 
-from torch import Tensor
-
+from diagnose.learning.tasks import closeness
 from diagnose.selection.batch import Batch
 from diagnose.selection.strategy import Inputs, Kernel, Need, Strategy
-
-
-def closeness(probabilities: Tensor) -> Tensor:
-    """One minus the gap between the two likeliest classes, summed so that it does not round to zero."""
-    ordered = probabilities.sort(1).values
-    return ordered[:, :-1].sum(1) + ordered[:, -2:-1].sum(1)
 
 
 class Entropy(Strategy):

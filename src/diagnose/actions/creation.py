@@ -1,0 +1,176 @@
+"""Makes a project from a folder of images."""
+
+import secrets
+from pathlib import Path
+from typing import Annotated, Any
+
+import yaml
+from pydantic import AfterValidator, BeforeValidator
+
+from diagnose.actions.updating import record_split
+from diagnose.base.config import nested
+from diagnose.base.errors import UserError, bullets
+from diagnose.base.files import write
+from diagnose.exchange.importing import Plan, apply_import, plan_import
+from diagnose.exchange.label_tables import read_class_folders, read_label_file
+from diagnose.exchange.rows import ImportOptions
+from diagnose.project.folder import INITIALIZING, ProjectFolder, default_reader
+from diagnose.project.settings import ProjectSettings
+from diagnose.project.state import State
+from diagnose.storage.git import LOCAL
+from diagnose.storage.history import JOURNALS
+
+# Everything is ignored unless it is named here, so that no `git add` can take in an image.
+_GITIGNORE = """\
+/*
+!/.dvc
+!/.dvcignore
+!/.gitattributes
+!/.gitignore
+!/README.md
+!/dvc.lock
+!/dvc.yaml
+!/params.yaml
+!/holdout
+!/labels
+!/patients
+!/rounds
+/rounds/*/?*
+!/rounds/*/round.json
+!/rounds/*/*.dvc
+*.partial
+"""
+_DVC_YAML = """\
+stages:
+  rebuild:
+    cmd: diagnose stage rebuild
+    always_changed: true # the images lie outside the project; Prefect's cache skips what is unchanged
+    deps: [labels, patients, holdout]
+    params:
+      - params.yaml:
+    outs:
+      - model/model.safetensors: {cache: false}
+      - report/index.html: {cache: false}
+    metrics:
+      - report/metrics.json: {cache: false}
+"""
+
+
+def _split_at_commas(value: Any) -> Any:
+    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+Place = Annotated[Path, AfterValidator(Path.expanduser)]
+CommaList = Annotated[list[Any], BeforeValidator(_split_at_commas)]
+
+
+class InitOptions(ImportOptions):
+    """What the user brings. `labels` is a table, or a folder of class folders within `images`."""
+
+    images: Place
+    classes: CommaList
+    labels: Place | None = None
+    class_folders: bool = False
+    test_images: Place | None = None
+    test_labels: Place | None = None
+    patient_pattern: str | None = None
+    series_cap: int | None = None
+    ct_window: CommaList | None = None
+    mode: str | None = None
+    learner: str | None = None
+    final_learner: str | None = None
+    encoder: str | None = None
+    input_size: int | None = None
+    share_pixels: bool = False
+    weights_dir: Place | None = None
+    reader: str | None = None
+    settings: dict[str, Any] = {}  # any others of params.yaml, by dotted keys  # noqa: RUF012
+
+    def project_settings(self, salt: str) -> ProjectSettings:
+        values = self.model_dump(include={"mode", "patient_pattern", "series_cap", "ct_window", "share_pixels"})
+        values |= {"classes": list(map(str, self.classes)), "final_learner.name": self.final_learner}
+        values |= {"learner.name": self.learner, "learner.encoder": self.encoder, "learner.input_size": self.input_size}
+        return ProjectSettings.parse(nested({**values, **self.settings, "salt": salt}))
+
+
+def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
+    """Returns the state and notes for the user. Run again after an interruption or an error, it goes on."""
+    marker = root / LOCAL / INITIALIZING
+    if not marker.exists():
+        _check_unused(root)
+    if options.labels and options.class_folders:
+        raise UserError("Give --labels or --class-folders, not both. `diagnose import` adds a table later.")
+    salt = marker.read_text() if marker.exists() else secrets.token_hex(16)
+    folder = ProjectFolder(root, options.project_settings(salt))
+    for table in filter(None, (options.labels, options.test_labels)):
+        if not table.exists():
+            raise UserError(f"There is no file {table}.")
+    folder.link(images=options.images, test_images=options.test_images, weights=options.weights_dir)
+    with folder.locked():
+        write(marker, salt)
+        folder.scan()
+        labels, tests = _plan_imports(State(folder), options)
+        _write_files(folder)
+        folder.history.create()
+        folder.set_local()  # now that its backup has a place
+        folder.append("holdout", ({"id": key} for key in sorted(tests.named - State(folder).split.test)))
+        notes = [note for plan in (labels, tests) for note in apply_import(State(folder), plan).notes]
+        record_split(folder)
+        folder.commit("Start the project")
+        marker.unlink()
+    return State(folder), notes
+
+
+def describe_contents(state: State) -> list[str]:
+    """A headline, and then whatever was left out, found twice or not taken for a patient."""
+    patients = f" of {state.patients.count():,} patients" if state.patients else ""
+    lines = [
+        f"Read {len(state.items):,} images{patients}: {len(state.training):,} labelled, "
+        f"{len(state.pool):,} in the pool, {len(state.split.barred):,} kept for testing."
+    ]
+    if problems := [f"{path}: {reason}" for path, reason in state.folder.index.problems().items()]:
+        lines.append(f"Left out {len(problems):,} unreadable files:\n{bullets(problems)}")
+    if twice := [f"{path} is {first}" for path, first in state.duplicates.items()]:
+        lines.append(f"Found {len(twice):,} duplicates, which count once:\n{bullets(twice)}")
+    if shared := sorted(state.items[key].path for key in state.patients.shared):
+        lines.append(f"Several patients hold these same pictures, which do not make them one:\n{bullets(shared)}")
+    return lines + state.patients.notes
+
+
+def _check_unused(root: Path) -> None:
+    if (root / "params.yaml").exists() and (root / "labels").is_dir():
+        raise UserError(
+            f"{root} is a project already. `diagnose next` takes in new images, and `diagnose import` labels."
+        )
+    for name in ("params.yaml", "dvc.yaml", ".git", ".dvc", ".gitignore", "rounds", *JOURNALS):
+        if (root / name).exists():
+            raise UserError(f"{root} holds a {name} already. Give the project a folder of its own.")
+
+
+def _plan_imports(state: State, options: InitOptions) -> tuple[Plan, Plan]:
+    """Of the labels, and of the test set's."""
+    if state.settings.patient_pattern and not state.patients and not state.patients.notes:
+        raise UserError(f"patient_pattern fits no path, such as {state.files[0].path!r}.")
+
+    def plan(given: Path | None, in_test_folder: bool) -> Plan:
+        if given is None:
+            return Plan()
+        source = read_class_folders(state, given) if given.is_dir() else read_label_file(given, state.settings, options)
+        return plan_import(state, source, options.reader or default_reader(), options, in_test_folder=in_test_folder)
+
+    labels = plan(options.images if options.class_folders else options.labels, in_test_folder=False)
+    tests = plan(options.test_labels or options.test_images, in_test_folder=bool(options.test_images))
+    for key in labels.labels.keys() & tests.labels.keys():
+        if labels.labels[key].label != tests.labels[key].label:
+            raise UserError(f"The labels and the test labels disagree on {state.items[key].path}. Correct one of them.")
+    return labels, tests
+
+
+def _write_files(folder: ProjectFolder) -> None:
+    settings = folder.settings.model_dump(mode="json")
+    write(folder.root / "params.yaml", yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), durable=True)
+    write(folder.root / "dvc.yaml", _DVC_YAML)
+    write(folder.root / ".gitignore", _GITIGNORE)
+    write(folder.root / ".gitattributes", "* -text\n*.jsonl merge=union\n")
+    for name in JOURNALS:
+        write(folder.root / name / ".keep", "")

@@ -1,0 +1,147 @@
+"""Changes to a project between rounds: labels, classes, skipped images, and where things are."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from diagnose.actions.updating import publish, pull, record_split, update_project
+from diagnose.base.errors import UserError, unknown
+from diagnose.base.files import write
+from diagnose.exchange.batch_files import TABLE
+from diagnose.exchange.importing import Imported, UnmatchedRows, apply_import, plan_import
+from diagnose.exchange.label_tables import read_class_folders, read_label_file
+from diagnose.exchange.rows import ImportOptions, LabelSource
+from diagnose.project.annotations import WITHDRAWN, Annotation
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.settings import OOD, SKIP
+from diagnose.project.state import State
+from diagnose.storage.clones import fill_empty_clone
+from diagnose.storage.runs import round_folder
+
+Pair = tuple[str, str]
+
+
+@contextmanager
+def changing(folder: ProjectFolder, message: str, *, wait: bool = True, strict: bool = False) -> Iterator[State]:
+    """Pulls first, and commits and pushes afterwards."""
+    folder.require_branch()
+    with folder.locked(wait=wait):
+        yield pull(folder, strict=strict)
+        folder.commit(message)
+        publish(folder, strict=strict)
+
+
+def import_labels(folder: ProjectFolder, given: Path | LabelSource, reader: str, options: ImportOptions) -> Imported:
+    """`given` is a file, a folder of class folders, or rows."""
+    with changing(folder, "Import labels") as state:
+        if isinstance(given, Path) and not given.is_dir():
+            given = read_label_file(given, state.settings, options)
+        # Otherwise the images are not needed, unless a row names a file that is not known.
+        if isinstance(given, Path) or options.ignore_missing or any(row.patient for row in given.rows if state.items):
+            state = _scan(folder)
+        source = read_class_folders(state, given) if isinstance(given, Path) else given
+        try:
+            plan = plan_import(state, source, reader, options)
+        except UnmatchedRows:
+            state = _scan(folder)
+            plan = plan_import(state, source, reader, options)
+        result = apply_import(state, plan)
+        if plan.patients:
+            result.notes.extend(State(folder).patients.notes)
+    return result
+
+
+def _scan(folder: ProjectFolder) -> State:
+    folder.scan()
+    return record_split(folder)
+
+
+def import_finished_table(state: State) -> State:
+    """Imports the open batch's table once it answers all that is pending. It overrules no label given elsewhere."""
+    if not state.pending:
+        return state
+    source = read_label_file(round_folder(state.folder.root, state.round) / TABLE, state.settings, ImportOptions())
+    plan = plan_import(state, source, "the batch table", ImportOptions())
+    if any(pick.id not in plan.labels for pick in state.pending):
+        return state
+    plan.labels = {key: each for key, each in plan.labels.items() if key not in state.labels}
+    apply_import(state, plan)
+    state.folder.commit(f"Import the table of round {state.round}")
+    return State(state.folder)
+
+
+def put_back(folder: ProjectFolder, names: list[str], reader: str) -> int:
+    """Returns skipped images to the pool: those with these ids or paths, or else all."""
+    with changing(folder, "Put back skipped images") as state:
+        skipped = {key: each.path for key, each in state.labels.items() if each.label == SKIP}
+        if strangers := set(names) - skipped.keys() - set(skipped.values()):
+            raise UserError(f"Not the id or path of a skipped image: {', '.join(sorted(strangers))}.")
+        chosen = {key: path for key, path in skipped.items() if not names or key in names or path in names}
+        withdrawals = [
+            Annotation.new(key, WITHDRAWN, reader=reader, path=path, source="put-back") for key, path in chosen.items()
+        ]
+        folder.append("labels", (each._asdict() for each in withdrawals))
+    return len(chosen)
+
+
+def edit_classes(folder: ProjectFolder, *, add: list[str], rename: Pair | None, merge: Pair | None) -> None:
+    """Labels keep the name that they were given under; `renamed` in params.yaml translates them."""
+    with changing(folder, "Change the classes") as state:
+        classes, renamed = [*state.settings.classes, *add], dict(state.settings.renamed)
+        if rename:
+            classes, renamed = _replace_class(classes, renamed, rename, merging=False)
+        if merge:
+            classes, renamed = _replace_class(classes, renamed, merge, merging=True)
+        current = {name.strip().casefold() for name in classes}
+        reused = {former.casefold(): now for former, now in renamed.items() if former.casefold() in current}
+        renamed = {former: now for former, now in renamed.items() if former.casefold() not in reused}
+        settings = state.settings.changed(classes=classes, renamed=renamed)
+        # A former name that is a class again can no longer be translated, so its labels are restated as what they are.
+        standing = {each.id: each for each in state.annotations}.values()
+        stale = [
+            each
+            for each in standing
+            if reused.get(each.label.casefold(), each.label).casefold() != each.label.casefold()
+        ]
+        folder.append("labels", (each.renamed(reused)._asdict() for each in stale))
+        _write_classes(folder.root / "params.yaml", settings.classes, settings.renamed)
+
+
+def _replace_class(
+    classes: list[str], renamed: dict[str, str], pair: Pair, *, merging: bool
+) -> tuple[list[str], dict[str, str]]:
+    old, new = pair
+    if old not in classes:
+        raise unknown("class", old, classes)
+    if merging and new not in (*classes, OOD):
+        raise unknown("class", new, [*classes, OOD])
+    if old == new or (not merging and new in classes):
+        raise UserError(f"{new!r} is a class already. Use --merge to join two different classes.")
+    kept = [new if name == old else name for name in classes if not (merging and name == old)]
+    return kept, {former: new if now == old else now for former, now in {**renamed, old: new}.items()}
+
+
+def _write_classes(path: Path, classes: list[str], renamed: dict[str, str]) -> None:
+    from ruamel.yaml import YAML
+
+    editor, text = YAML(), io.BytesIO()
+    editor.preserve_quotes = True
+    content = editor.load(path)  # keeps the user's comments
+    content.update(classes=classes, renamed=renamed)
+    editor.dump(content, text)
+    write(path, text.getvalue(), durable=True)
+
+
+def link(root: Path, **places: Path | None) -> State:
+    fill_empty_clone(root)
+    folder = ProjectFolder(root)
+    folder.link(**places)
+    with folder.locked():
+        return update_project(folder)
+
+
+def sync(folder: ProjectFolder) -> bool:
+    """Returns whether there is a remote."""
+    with changing(folder, "Record labels and settings", strict=True):
+        return folder.history.has_remote()

@@ -1,0 +1,175 @@
+"""One training with few labels, on a file or on a project."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from diagnose.actions.training import ProjectModel
+from diagnose.actions.updating import update_project
+from diagnose.base.errors import UserError
+from diagnose.base.files import digest_json, write, write_json
+from diagnose.data.collections import Collection, Division
+from diagnose.data.images import id_array, id_list, read_squares
+from diagnose.data.squares import squares
+from diagnose.data.training_data import TrainingData
+from diagnose.engine.runner import Runner
+from diagnose.engine.steps.few_labels import Setup, Tested, divide_data, pretrain, score_network, train_network
+from diagnose.exchange.dataset import read_shown
+from diagnose.jobs import Machine
+from diagnose.jobs.training import Training
+from diagnose.learning.few_labels import default_size
+from diagnose.learning.pretext import PRETEXTS
+from diagnose.learning.tasks import TASKS
+from diagnose.learning.training import resolve_precision
+from diagnose.learning.weights import Pretrained
+from diagnose.project import examples
+from diagnose.project.folder import ProjectFolder
+from diagnose.report.sheets import overlay_sheet
+from diagnose.storage.blobs import Ref
+from diagnose.storage.thumbnails import Thumbnails
+
+TRAINING_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class ProjectData(TrainingData):
+    """A project's ID labels, graded in the order of the classes, and the pool images that are likely ID."""
+
+    ids: np.ndarray
+    splits: np.ndarray
+    patients: np.ndarray
+    targets: np.ndarray  # 0 for a pool image, which never reaches a loss or a score
+    class_count: int
+    files: list[Path]
+    thumbnails: Thumbnails
+    ct_window: tuple[float, float] | None
+
+    def open(self, segmentation: bool, size: int | None) -> Collection:
+        if segmentation:
+            raise UserError(f"{self.path} has no masks, so its task cannot be segmentation.")
+
+        def read(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            if size in (None, self.thumbnails.natural_size):
+                return read_squares(self.thumbnails, self.ids[rows], self.thumbnails.natural_size), self.targets[rows]
+            pictures = (read_shown(self.files[row], self.ct_window) for row in rows)
+            return squares(pictures, size or 0), self.targets[rows]
+
+        return Collection(self.splits, np.arange(len(self.ids)), self.patients, self.targets, self.class_count, read)
+
+
+def find_data(name: str, machine: Machine, runner: Callable[[Machine], Runner]) -> TrainingData:
+    if not (Path(name) / "params.yaml").is_file():
+        return TrainingData.find(name)
+    folder = ProjectFolder(Path(name))
+    with folder.locked():
+        state = update_project(folder)
+        model = ProjectModel(state, runner(folder.machine(machine)))
+    classes = state.settings.classes
+    if not model.has_id_label:
+        raise UserError("No image of the project has a class yet. Label a batch first.")
+    members = {key: "train" for key, each in state.training.items() if each.label in classes}
+    members |= dict.fromkeys(state.test, "test")
+    targets = examples.answers_of(state, {key: state.labels[key] for key in members}).targets
+    members |= dict.fromkeys(id_list(model.run.get(model.gated.part("likely"), np.ndarray)), "pool")
+    ids = id_array(list(members))
+    patients = examples.patients_of(state, members)
+    images = examples.thumbnails_of(state).only(ids)
+    content = [
+        list(members.items()),
+        targets.tolist(),
+        patients.tolist(),
+        len(classes),
+        images.shown_as,
+        images.natural_size,
+    ]
+    return ProjectData(
+        kind="project",
+        path=folder.root,
+        key=digest_json(content),
+        ids=ids,
+        splits=np.array(list(members.values()), "U5"),
+        patients=patients,
+        targets=np.pad(targets, (0, len(ids) - len(targets))),
+        class_count=len(classes),
+        files=[folder.file(state.items[key].path) for key in members],
+        thumbnails=images,
+        ct_window=state.settings.ct_window,
+    )
+
+
+def train_once(
+    run: Runner, job: Training, data: TrainingData, out: Path, *, arm: str, keep_model: bool
+) -> dict[str, Any]:
+    """Divide, pre-train, train at each λ, test the best, record. Returns the metrics, in which `arm` is the method."""
+    regimen = job.regimen.changed(precision=resolve_precision(job.regimen.precision, run.workspace.device))
+    counts = {"budget": job.labeled, "validation": job.validation}
+    division = run(
+        divide_data, data, segmentation=regimen.task == "segmentation", size=regimen.input_size, seed=job.seed, **counts
+    )
+    labeled, validation, pool = (division.part(name) for name in ("labeled", "validation", "pool"))
+    parts = run.get(division, Division)
+    uses_vat = job.method.startswith("vat")
+    if uses_vat and not len(parts.pool):
+        raise UserError("Variance-Aware Training needs unlabelled images. Leave some with --labeled N.")
+    size = default_size(regimen, max(parts.labeled.images.shape[1:3]))
+    pretrained = Pretrained.find(regimen.encoder_name, size, run.machine.weights_dir) if regimen.pretrained else None
+    setup = Setup(regimen, parts.classes, size, pretrained, job.seed)
+    encoder = None
+    if job.method in PRETEXTS:
+        encoder = run(
+            pretrain, setup, job.method, steps=regimen.pretrain_steps, labeled_images=labeled.part("images"), pool=pool
+        )
+    trials: dict[float | None, Ref] = {}
+    for strength in job.lambdas if uses_vat else [None]:
+        run.stage = job.method if strength is None else f"{job.method} at λ = {strength:g}"
+        trials[strength] = run(
+            train_network,
+            setup,
+            labeled=labeled,
+            validation=validation,
+            encoder=encoder and encoder.part("weights"),
+            pool=pool if uses_vat else None,
+            strength=strength,
+            late=job.method == "vat-late",
+        )
+    scores = {strength: trial.content["validation_score"] for strength, trial in trials.items()}
+    best = max(scores, key=scores.__getitem__)
+    tested = run.get(run(score_network, setup, trials[best].part("weights"), division.part("test")), Tested)
+    pretraining_seconds = encoder.content["seconds"] if encoder else 0
+    described = {"version": TRAINING_FORMAT, "task": regimen.task, "encoder": regimen.encoder_name}
+    described |= {"input_size": size, "classes": parts.classes}
+    metrics = {
+        **described,
+        "data": "phantom (synthetic)" if job.data == "phantom" else Path(job.data).name,
+        "method": arm,
+        "labeled": parts.units,
+        "validation_labels": len(np.unique(parts.validation.volumes)),
+        "seed": job.seed,
+        "score": TASKS[regimen.task].score_name,
+        "test_score": tested.score,
+        "validation_score": scores[best],
+        "lambda": best,
+        "search": [{"lambda": strength, "validation_score": score} for strength, score in scores.items() if uses_vat],
+        "steps": trials[best].content["steps"],
+        "seconds": trials[best].content["seconds"] + pretraining_seconds,
+        "total_seconds": sum(trial.content["seconds"] for trial in trials.values()) + pretraining_seconds,
+    }
+    model = None
+    if keep_model:
+        model = safetensors.numpy.save(run.get(trials[best].part("weights"), dict), {"diagnose": json.dumps(described)})
+    run.uncached(record_training, out, metrics, tested, model)
+    return metrics
+
+
+def record_training(out: Path, metrics: dict[str, Any], tested: Tested, model: bytes | None) -> None:
+    if model:
+        write(out / "model.safetensors", model)
+    (out / "overlays.png").unlink(missing_ok=True)
+    if tested.examples:
+        write(out / "overlays.png", overlay_sheet(**tested.examples))
+    write_json(out / "metrics.json", metrics)

@@ -1,0 +1,137 @@
+"""What a project hands over: its report, audit, predictions, model and labelled set."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from diagnose.actions.updating import pull, update_project
+from diagnose.base.errors import UserError
+from diagnose.base.files import write_csv
+from diagnose.base.progress import warn
+from diagnose.exchange.dataset import write_dataset
+from diagnose.jobs import Machine
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.state import State
+from diagnose.project.status import summarize
+from diagnose.storage.git import is_on_branch
+from diagnose.storage.history import MODEL
+
+if TYPE_CHECKING:
+    from diagnose.actions.training import Trained
+    from diagnose.exchange.prediction import Predictions
+    from diagnose.learning.predictor import Predictor
+
+Train = Callable[[], "Trained"]  # trains on all labels, here or in a flow
+NO_MODEL = "There is no model yet, as no image has a class. Label a batch first."
+
+
+@dataclass(frozen=True)
+class ChosenModel:
+    predictor: "Predictor"
+    origin: str  # a phrase that names its round
+    evaluation: dict[str, Any] | None
+
+
+def write_report(folder: ProjectFolder, trained: "Trained", out: Path) -> Path:
+    from diagnose.report.project_page import write_project_page
+
+    return write_project_page(
+        out, folder.root.resolve().name, summarize(State(folder)), trained.evaluation, trained.labeled
+    )
+
+
+def predict(
+    folder: ProjectFolder, images: Path, *, out: Path | None, number: int | None, machine: Machine, train: Train
+) -> "tuple[Predictions, ChosenModel]":
+    if not images.is_dir():
+        raise UserError(f"There is no folder {images}.")
+    if out and (out.is_dir() or out.resolve().is_relative_to(folder.root.resolve() / "rounds")):
+        raise UserError(f"{out} is a folder, or belongs to a round. Name another file with --out.")
+    model = choose_model(folder, number, train)
+    from diagnose.base.devices import resolve_device
+    from diagnose.exchange.prediction import predict_folder
+
+    found = predict_folder(model.predictor, images, resolve_device(machine.device), folder.machine(machine).weights_dir)
+    if out:
+        write_csv(out, found.columns, found.rows)
+    return found, model
+
+
+def export(folder: ProjectFolder, out: Path, *, number: int | None, machine: Machine, train: Train) -> ChosenModel:
+    if out.exists() and not (out / "model.safetensors").exists() and (out.is_file() or any(out.iterdir())):
+        raise UserError(f"{out} holds other files, which the export could overwrite. Name an empty folder.")
+    model = choose_model(folder, number, train)
+    from diagnose.exchange.export import export_model
+
+    export_model(model.predictor, model.origin, model.evaluation, out, folder.machine(machine).weights_dir)
+    return model
+
+
+def dataset(folder: ProjectFolder, out: Path, *, class_folders: bool) -> list[dict[str, Any]]:
+    with folder.locked():
+        return write_dataset(update_project(folder), out, class_folders=class_folders)
+
+
+def restore(folder: ProjectFolder, number: int) -> Path:
+    """Brings a round's files back."""
+    with folder.locked():
+        if is_on_branch(folder.root):
+            folder.history.seal_rounds(folder.settings.share_pixels)
+        return folder.history.restore(number)
+
+
+def pin_round(folder: ProjectFolder, number: int) -> Path:
+    """Restores a round, and has `predict` and `export` use its model if it has one."""
+    files = restore(folder, number)
+    if (files / MODEL).exists():
+        folder.set_local(round=number)
+    return files
+
+
+def choose_model(folder: ProjectFolder, number: int | None, train: Train) -> ChosenModel:
+    """That of round `number`, or of a restored round, or else one of all labels so far."""
+    pinned = folder.local_setting("round")
+    if number is None and pinned:
+        number = int(pinned)
+    return _model_of_all_labels(folder, train) if number is None else _model_of_round(State(folder), number)
+
+
+def _model_of_all_labels(folder: ProjectFolder, train: Train) -> ChosenModel:
+    with folder.locked():
+        has_images = _has_images(folder)
+        state = update_project(folder) if has_images else pull(folder)
+    is_current = state.latest and state.latest.basis == state.basis and not state.settings.final_learner
+    if state.latest and not state.items:
+        warn("The images are not on this machine, so labels given since the latest round are not in this model.")
+        return _model_of_round(state, state.round)
+    if is_current:
+        with suppress(UserError):  # its files may be gone, and can be made again
+            from diagnose.learning.predictor import MODEL_FORMAT
+
+            model = _model_of_round(state, state.round)
+            if model.predictor.version == MODEL_FORMAT or not has_images:
+                return model
+    trained = train()
+    if trained.predictor is None:
+        raise UserError(NO_MODEL)
+    origin = f"round {state.round} with the labels given since ({trained.labeled} in all)"
+    return ChosenModel(trained.predictor, origin, trained.evaluation)
+
+
+def _has_images(folder: ProjectFolder) -> bool:
+    try:
+        return any(folder.images.iterdir())
+    except (UserError, OSError):
+        return False
+
+
+def _model_of_round(state: State, number: int) -> ChosenModel:
+    if not (path := restore(state.folder, number) / MODEL).exists():
+        raise UserError(f"Round {number} has no model, as no image had a class then. Label a batch first.")
+    from diagnose.learning.predictor import Predictor
+
+    record = next(record for record in state.rounds if record.number == number)
+    origin = f"round {number} ({record.labeled} labels, git tag {record.tag})"
+    return ChosenModel(Predictor.load(path), origin, record.evaluation)

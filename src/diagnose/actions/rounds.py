@@ -1,0 +1,122 @@
+"""Opens a project's next round."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from diagnose.actions.training import ProjectModel
+from diagnose.actions.updating import publish, update_project
+from diagnose.base.errors import UserError
+from diagnose.data.images import id_array, id_list, positions
+from diagnose.engine.runner import Runner
+from diagnose.engine.steps.selection import StrategyChoice
+from diagnose.exchange.batch_files import write_batch_files
+from diagnose.jobs import BatchRequest
+from diagnose.learning.model import Outputs
+from diagnose.learning.predictor import Predictor
+from diagnose.project.batches import HOLDOUT, Pick, RoundRecord
+from diagnose.project.examples import draw_holdout
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.state import State
+from diagnose.selection.rounds import FROM_MODEL, Selection, round_seed
+from diagnose.selection.strategy import Need
+from diagnose.storage.history import MODEL
+from diagnose.storage.journal import now
+from diagnose.storage.runs import round_folder, write_sets
+
+
+@dataclass(frozen=True)
+class RoundOutcome:
+    status: Literal["opened", "still open", "nothing left"]
+    round: int
+    computed: dict[str, int] = field(default_factory=dict)
+    reused: dict[str, int] = field(default_factory=dict)
+
+
+def next_batch(folder: ProjectFolder, request: BatchRequest, run: Runner) -> RoundOutcome:
+    folder.require_branch()
+    with folder.locked():
+        state = run.uncached(update_project, folder)
+        outcome = open_round(state, request, run)
+        run.uncached(publish, folder)
+    return outcome
+
+
+def open_round(state: State, request: BatchRequest, run: Runner) -> RoundOutcome:
+    """Fit, propose, evaluate, record. The caller holds the lock."""
+    strategy = request.strategy or state.settings.strategy
+    needs = StrategyChoice.named(strategy, state.settings.selection).needs
+    if Need.TRUTH in needs:
+        raise UserError(f"{strategy} is an oracle: it needs the true labels, which only a simulation has.")
+    if state.pending and not request.force:
+        return RoundOutcome("still open", state.round)
+    seed = round_seed(state.settings.seed, state.round)
+    test_ids = state.unoffered_test
+    if not state.pool and not test_ids:
+        return RoundOutcome("nothing left", state.round)
+    if request.holdout:
+        test_ids += draw_holdout(state, request.holdout, seed)
+
+    model = ProjectModel(state, run)
+    notes: list[str] = []
+    if test_ids:
+        strategy = HOLDOUT
+        picks = [Pick(key, state.items[key].path, "drawn at random for the test set") for key in test_ids]
+    else:
+        if not model.has_id_label and needs & FROM_MODEL:
+            strategy = "typical"
+        picks, notes = _propose(model, strategy, request.budget or state.settings.budget, seed)
+    record = RoundRecord(
+        number=state.round + 1,
+        time=now(),
+        strategy=strategy,
+        picks=picks,
+        labeled=len(state.training),
+        pool=len(state.pool),
+        basis=state.basis,
+        evaluation=model.evaluation(),
+        id_remaining=round(float(np.sum(model.p_id)), 1) if model.has_id_label else None,
+        notes=notes + model.warnings,
+    )
+    run.uncached(record_round, state, record, model.predictor())
+    return RoundOutcome("opened", record.number, dict(run.computed), dict(run.reused))
+
+
+def _propose(model: ProjectModel, strategy: str, budget: int, seed: int) -> tuple[list[Pick], list[str]]:
+    """The picks, with the model's guesses where it has two classes to choose from, and notes on the batch."""
+    state, run = model.state, model.run
+    choice = StrategyChoice.named(strategy, state.settings.selection)
+    proposed = model.steps.propose(model.fitted, choice, budget=budget, seed=seed, series_cap=state.settings.series_cap)
+    batch = run.get(proposed, Selection)
+    picks = [Pick(key, state.items[key].path, why) for key, why in zip(id_list(batch.ids), batch.reasons, strict=True)]
+    if len({each.label for each in state.training.values()}.intersection(state.settings.classes)) < 2:
+        return picks, batch.notes
+    outputs = run.get(model.outputs, Outputs)
+    chances = model.steps.task.probabilities(outputs.logits[outputs.rows(batch.ids)])
+    p_ids = model.p_id[positions(id_array(state.pool), batch.ids)].tolist()
+    guessed = [
+        Pick(pick.id, pick.path, pick.reason, state.settings.classes[row.argmax()], round(row.max(), 3), round(p_id, 3))
+        for pick, row, p_id in zip(picks, chances, p_ids, strict=True)
+    ]
+    return guessed, batch.notes
+
+
+def record_round(state: State, record: RoundRecord, predictor: Predictor | None) -> None:
+    """The record is written last: until then the round does not exist, and after it any command can finish it."""
+    folder = state.folder
+    files = round_folder(folder.root, record.number)
+    rows = [
+        each._asdict() | {"on_target": int(each.on_target), "path": state.path(each)}
+        for each in state.training.values()
+    ]
+    write_sets(files, rows, ("id", "path", "label", "on_target", "reader", "time"))
+    if predictor:
+        predictor.save(files / MODEL)
+    record.save(folder.root)
+    if record.strategy == HOLDOUT:  # at once, since another clone's round may yet replace this one
+        folder.append("holdout", State(folder).split.unrecorded)
+    folder.set_local(round=None)
+    state.rounds.append(record)
+    write_batch_files(state)
+    folder.history.seal_rounds(state.settings.share_pixels)

@@ -1,0 +1,71 @@
+"""Brings a project up to date with its image folder and its remotes. Callers hold the project's lock."""
+
+from collections.abc import Callable
+
+from diagnose.base.errors import bullets
+from diagnose.base.progress import announce, warn
+from diagnose.exchange.batch_files import write_batch_files
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.split import folder_record
+from diagnose.project.state import State
+from diagnose.storage.git import SyncError, is_on_branch
+
+
+def update_project(folder: ProjectFolder, *, strict: bool = False) -> State:
+    """With the images unmounted it stops before it has changed anything."""
+    known_problems = folder.index.problems()
+    scanned = folder.index.path, folder.test_images
+    read = folder.scan()
+    state = pull(folder, strict=strict)
+    if (folder.index.path, folder.test_images) != scanned:  # the remote brought other settings
+        read = folder.scan()
+        state = record_split(folder)
+    if read:
+        announce(f"Read {read:,} new or changed files.")
+    if problems := [f"{path}: {why}" for path, why in folder.index.problems().items() if path not in known_problems]:
+        warn(f"Left out {len(problems)} more files:\n{bullets(problems)}")
+    if state.vanished:
+        warn(f"{len(state.vanished)} labelled files have vanished. Their labels are kept:\n{bullets(state.vanished)}")
+    if state.pending:
+        write_batch_files(state)
+    return state
+
+
+def pull(folder: ProjectFolder, *, strict: bool = False) -> State:
+    """Commits what is here, and merges the remote's work. A checked-out tag is left as it is."""
+    state = record_split(folder)
+    if not is_on_branch(folder.root):
+        return state
+    folder.set_local()  # puts back its backup, or makes the first
+    folder.history.seal_rounds(folder.settings.share_pixels)
+    folder.commit("Record labels and settings")
+    return State(folder) if _exchange(folder, folder.history.pull, strict) else state
+
+
+def publish(folder: ProjectFolder, *, strict: bool = False) -> None:
+    _exchange(folder, folder.history.push, strict)
+
+
+def record_split(folder: ProjectFolder) -> State:
+    """Journals all that this clone knows of the test set. This also migrates format 1, which left it to each clone."""
+    state = State(folder)
+    records = list(state.split.unrecorded)
+    tests, images = folder.linked("test_images"), folder.linked("images")
+    if tests and images and images in tests.parents:
+        inner = folder_record(tests.relative_to(images).as_posix())
+        records += [inner] if all(record["id"] != inner["id"] for record in folder.read("holdout")) else []
+    folder.append("holdout", records)
+    return state
+
+
+def _exchange(folder: ProjectFolder, transfer: Callable[[], None], strict: bool) -> bool:
+    """Unless `strict`, it heeds the `sync` setting, and a remote that fails is only reported. False if skipped."""
+    if not (strict or folder.settings.sync) or not folder.history.has_remote():
+        return False
+    try:
+        transfer()
+    except SyncError as error:
+        if strict:
+            raise
+        warn(f"Saved here, but not exchanged with the remote; `diagnose sync` tries again. {error}")
+    return True

@@ -1,0 +1,32 @@
+"""Results that show themselves as pictures and tables in a notebook, and are plain data anywhere else."""
+
+from html import escape
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from diagnose.report.figures import to_png
+from diagnose.report.pages import render
+from diagnose.report.project_page import progress_figure
+from diagnose.report.sheets import data_url
+
+
+class BatchFrame(pd.DataFrame):
+    """A batch's table under its contact sheet. Whatever is computed from it is a plain DataFrame."""
+
+    _metadata: ClassVar[list[str]] = ["sheet", "title"]
+    sheet: Path | None = None
+    title = ""
+
+    def _repr_html_(self) -> str:
+        has_sheet = self.sheet and self.sheet.exists()
+        picture = f'<img src="{data_url(self.sheet.read_bytes())}" alt="The batch">' if self.sheet and has_sheet else ""
+        return f"<p><b>{escape(self.title)}</b></p>{picture}{super()._repr_html_()}"
+
+
+class Status(dict[str, Any]):
+    def _repr_html_(self) -> str:
+        rounds = self["rounds"]
+        progress = data_url(to_png(progress_figure(rounds, rounds), 100))
+        return render("status.html", summary=self, evaluation=self["evaluation"], progress=progress)

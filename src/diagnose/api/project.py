@@ -1,0 +1,267 @@
+"""`diagnose.Project`: what the commands do, from Python."""
+
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from diagnose.actions import editing, results
+from diagnose.actions.auditing import audit_project
+from diagnose.actions.creation import InitOptions, create_project, describe_contents
+from diagnose.actions.few_labels import find_data, train_once
+from diagnose.actions.rounds import next_batch
+from diagnose.actions.training import Trained, train_model
+from diagnose.actions.updating import update_project
+from diagnose.api.notebook import BatchFrame, Status
+from diagnose.api.torch_dataset import LabeledImages
+from diagnose.base.config import nested
+from diagnose.base.errors import UserError
+from diagnose.base.progress import announce, warn
+from diagnose.data.tables import clean
+from diagnose.engine.runner import Runner
+from diagnose.exchange import dataset
+from diagnose.exchange.batch_files import batch_table
+from diagnose.exchange.importing import Imported
+from diagnose.exchange.rows import ImportOptions, LabelRow, LabelSource
+from diagnose.jobs import BatchRequest, Machine
+from diagnose.jobs.training import Training
+from diagnose.labeling.hosting import LabelingPage
+from diagnose.project.audit import DOUBTED_COLUMNS, POOL_COLUMNS
+from diagnose.project.folder import ProjectFolder, default_reader
+from diagnose.project.state import State
+from diagnose.project.status import summarize
+from diagnose.report.training_page import write_training_page
+from diagnose.storage import pruning
+from diagnose.storage.git import SyncError
+from diagnose.storage.history import SHEET
+from diagnose.storage.runs import prepare_output, round_folder
+
+Place = str | os.PathLike[str]
+
+
+class Project:
+    """A labelling project. It needs no Prefect server, and shares its cache with the commands and the flows."""
+
+    def __init__(self, path: Place, **machine: Any) -> None:
+        """`machine` takes `device`, `cache_dir` and `weights_dir`."""
+        self._folder = ProjectFolder(_path(path))
+        self._machine = Machine.parse(machine)
+        self.path = self._folder.root
+
+    @classmethod
+    def open(cls, path: Place, **machine: Any) -> Self:
+        return cls(path, **machine)
+
+    @classmethod
+    def create(cls, path: Place, **options: Any) -> Self:
+        """Takes the options of `diagnose init`, of which `images` and `classes` are required, and `settings`."""
+        state, notes = create_project(_path(path), InitOptions.parse(options))
+        headline, *problems = describe_contents(state)
+        announce(headline)
+        _warn_of(problems + notes)
+        return cls(path)
+
+    def __repr__(self) -> str:
+        return f"Project({str(self.path)!r})"
+
+    def next(
+        self, budget: int | None = None, *, strategy: str | None = None, holdout: int | None = None, force: bool = False
+    ) -> pd.DataFrame:
+        """Trains on all labels and picks a batch. An open batch is returned again; with nothing left, no rows are."""
+        request = BatchRequest.parse({"budget": budget, "strategy": strategy, "holdout": holdout, "force": force})
+        outcome = next_batch(self._folder, request, self._runner())
+        state = State(self._folder)
+        if outcome.status == "nothing left":
+            warn("There is nothing left to label.")
+            return BatchFrame(columns=batch_table(state)[0])
+        if outcome.status == "still open":
+            warn(f"Round {state.round} is still open: {len(state.pending)} images have no label. force=True goes on.")
+        elif state.latest:
+            _warn_of(state.latest.notes)
+        return self._batch(state)
+
+    def batch(self) -> pd.DataFrame:
+        """The latest batch, with the labels that it has so far."""
+        return self._batch(State(self._folder))
+
+    def label(
+        self, labels: Mapping[Any, Any] | pd.Series | pd.DataFrame, reader: str | None = None, *, on_target: bool = True
+    ) -> Imported:
+        """Records answers by path or id, or from a table like a batch. All are recorded, or none."""
+        if not isinstance(labels, pd.DataFrame):
+            pairs = [(_text(name), label) for name, label in labels.items()]
+            labels = pd.DataFrame(pairs, columns=["id", "label"], index=[name for name, _ in pairs], dtype=object)
+        if "label" not in labels or not {"id", "path"}.intersection(labels):
+            raise UserError("The table needs a column `label`, and a column `id` or `path`.")
+        table = labels.filter(["id", "path", "label", "on_target", "patient"]).map(_text)
+        if "on_target" not in table:
+            table = table.assign(on_target=str(on_target))
+        rows = [
+            LabelRow(f"row {at!r}", **cells) for at, cells in zip(table.index, table.to_dict("records"), strict=True)
+        ]
+        return self._import(LabelSource("python", rows), reader, ImportOptions(overrule=True))
+
+    def import_labels(self, file: Place, reader: str | None = None, **options: Any) -> Imported:
+        """Takes the files and the options of `diagnose import`."""
+        return self._import(_path(file), reader, ImportOptions.parse(options))
+
+    def page(self, readers: Sequence[str] = (), **options: Any) -> LabelingPage:
+        """Serves the labelling page in the background, until its `stop()`. Takes the options of `diagnose label`."""
+        page = LabelingPage(self._folder, readers=_listed(readers), **options)
+        threading.Thread(target=page.serve, daemon=True).start()
+        return page
+
+    def labels(self) -> pd.DataFrame:
+        """The label that stands for each image, skipped and vanished ones included."""
+        state = State(self._folder)
+        rows = []
+        for key, each in state.labels.items():
+            split = "test" if key in state.split.barred or key in state.split.test else "train"
+            rows.append(
+                {**each._asdict(), "path": state.path(each), "split": split, "patient": state.patients.name(key)}
+            )
+        return pd.DataFrame(rows, columns=["id", "path", "label", "split", "patient", "on_target", "reader", "time"])
+
+    def status(self) -> dict[str, Any]:
+        return Status(summarize(State(self._folder)))
+
+    def history(self, image: str | None = None) -> pd.DataFrame:
+        """The rounds, or every answer that an image has had."""
+        state = State(self._folder)
+        if image is None:
+            return pd.DataFrame(summarize(state)["rounds"])
+        answers = [each._asdict() for each in state.annotations_of(image)]
+        return pd.DataFrame(answers, columns=["time", "reader", "label", "on_target", "source"])
+
+    def classes(
+        self, *, add: Sequence[str] = (), rename: tuple[str, str] | None = None, merge: tuple[str, str] | None = None
+    ) -> list[str]:
+        """Lists the classes, after any change."""
+        if add or rename or merge:
+            editing.edit_classes(self._folder, add=_listed(add), rename=rename, merge=merge)
+        return list(self._folder.settings.classes)
+
+    def put_back(self, images: Sequence[str] = (), reader: str | None = None) -> int:
+        """Returns skipped images to the pool, all by default, and says how many."""
+        return editing.put_back(self._folder, _listed(images), reader or default_reader())
+
+    def report(self, out: Place | None = None) -> Path:
+        """Trains on all labels, and returns the page."""
+        return results.write_report(self._folder, self._train(), _path(out) if out else self.path / "report")
+
+    def audit(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Each pool image's probability of being ID, and the labels in doubt; the most suspect first."""
+        audit = audit_project(self._folder, self._runner())
+        return pd.DataFrame(audit.pool, columns=POOL_COLUMNS), pd.DataFrame(audit.doubted, columns=DOUBTED_COLUMNS)
+
+    def predict(self, folder: Place, out: Place | None = None, *, round: int | None = None) -> pd.DataFrame:
+        table = _path(out) if out else None
+        found, model = results.predict(
+            self._folder, _path(folder), out=table, number=round, machine=self._machine, train=self._train
+        )
+        _warn_of(model.predictor.warnings)
+        _warn_of(found.notes)
+        return pd.DataFrame(found.rows, columns=found.columns)
+
+    def export(self, out: Place, *, round: int | None = None) -> Path:
+        model = results.export(self._folder, _path(out), number=round, machine=self._machine, train=self._train)
+        _warn_of(model.predictor.warnings)
+        return _path(out)
+
+    def dataset(self, out: Place, *, class_folders: bool = False) -> pd.DataFrame:
+        """Writes the labelled set for other tools, and returns its table."""
+        return pd.DataFrame(
+            results.dataset(self._folder, _path(out), class_folders=class_folders), columns=dataset.COLUMNS
+        )
+
+    def torch_dataset(
+        self,
+        split: str = "train",
+        *,
+        size: int | None = None,
+        with_ood: bool = False,
+        transform: Callable[[Any], Any] | None = None,
+    ) -> LabeledImages:
+        """Images are float [3, size, size] in 0..1, or what `transform` makes of the whole picture as a PIL image."""
+        with self._folder.locked():
+            state = update_project(self._folder)
+        return LabeledImages(state, split, size=size, with_ood=with_ood, transform=transform)
+
+    def train(self, out: Place, **settings: Any) -> dict[str, Any]:
+        """`diagnose train` on this project. Takes `method`, `labeled`, `seed`, `lambdas` and `regimen`."""
+        job = Training.parse(nested({**settings, "data": str(self.path)}))
+        prepare_output(_path(out))
+        data = find_data(job.data, self._machine, Runner)
+        metrics = train_once(self._runner(), job, data, _path(out), arm=job.method, keep_model=True)
+        write_training_page([_path(out)], _path(out))
+        return metrics
+
+    def restore(self, round: int | None = None) -> Path | None:
+        """Brings back a round's files, and its model for `predict` and `export`. Without a round, that ends."""
+        if round is None:
+            self._folder.set_local(round=None)
+            return None
+        return results.pin_round(self._folder, round)
+
+    def link(
+        self, images: Place | None = None, *, test_images: Place | None = None, weights_dir: Place | None = None
+    ) -> None:
+        """Says where things are on this machine, after a clone or a move."""
+        places = {"images": images, "test_images": test_images, "weights": weights_dir}
+        editing.link(self.path, **{name: _path(place) for name, place in places.items() if place})
+
+    def sync(self) -> bool:
+        """Exchanges labels and rounds with the remotes, and says whether there are any."""
+        try:
+            return editing.sync(self._folder)
+        except SyncError as error:
+            raise UserError(str(error)) from None
+
+    def cache_size(self) -> dict[str, int]:
+        return pruning.cache_size(self._machine.cache_dir or self._folder.cache)
+
+    def prune_cache(self, *, older_than: float | None = 30, max_size: float | None = None) -> int:
+        """Drops results unused for so many days, or past so many GB. Returns the bytes freed."""
+        with self._folder.locked():
+            return pruning.prune_to(self._machine.cache_dir or self._folder.cache, days=older_than, gigabytes=max_size)
+
+    def _runner(self) -> Runner:
+        return Runner(self._folder.machine(self._machine))
+
+    def _train(self) -> Trained:
+        return train_model(self._folder, self._runner())
+
+    def _import(self, given: Path | LabelSource, reader: str | None, options: ImportOptions) -> Imported:
+        imported = editing.import_labels(self._folder, given, reader or default_reader(), options)
+        _warn_of(imported.notes)
+        return imported
+
+    def _batch(self, state: State) -> BatchFrame:
+        columns, rows = batch_table(state)
+        for row in rows:
+            label, on_target = state.labels[row["id"]].answer if row["id"] in state.labels else ("", None)
+            row.update(label=label, on_target=on_target)
+        batch = BatchFrame(rows, columns=columns)
+        batch.sheet = round_folder(self.path, state.round) / SHEET
+        batch.title = f"Round {state.round}: {len(state.pending)} of {len(rows)} images wait for a label"
+        return batch
+
+
+def _path(place: Place) -> Path:
+    return Path(place).expanduser()
+
+
+def _listed(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _text(value: Any) -> str:
+    return "" if pd.isna(value) is True else clean(str(value))
+
+
+def _warn_of(notes: list[str]) -> None:
+    for note in notes:
+        warn(note)

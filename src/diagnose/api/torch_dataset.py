@@ -1,0 +1,48 @@
+"""A project's labelled images for PyTorch."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from torch.utils.data import Dataset
+
+from diagnose.base.errors import unknown
+from diagnose.data.squares import squares
+from diagnose.exchange.dataset import labelled_rows, read_shown
+from diagnose.learning.networks import as_input
+from diagnose.project.examples import task_of
+from diagnose.project.settings import OOD
+from diagnose.project.state import State
+
+
+class LabeledImages(Dataset[tuple[Any, int]]):
+    """Pairs of an image and its place in `classes`. `rows` has each one's row of `diagnose dataset`'s table."""
+
+    def __init__(
+        self,
+        state: State,
+        split: str,
+        *,
+        size: int | None,
+        with_ood: bool,
+        transform: Callable[[Image.Image], Any] | None,
+    ) -> None:
+        if split not in ("train", "test"):
+            raise unknown("split", split, ("train", "test"))
+        settings = state.settings
+        self.classes = [*settings.classes, OOD] if with_ood else list(settings.classes)
+        self.rows = [row for row in labelled_rows(state) if row["split"] == split and row["label"] in self.classes]
+        self.targets: list[int] = task_of(state).targets([row["label"] for row in self.rows], settings.classes).tolist()
+        self._size = size or max(settings.input_sizes)
+        self._ct_window, self._transform = settings.ct_window, transform
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        shown = read_shown(Path(self.rows[index]["file"]), self._ct_window)
+        if self._transform:
+            return self._transform(Image.fromarray(shown).convert("RGB")), self.targets[index]
+        return as_input(torch.from_numpy(squares([shown], self._size)))[0], self.targets[index]

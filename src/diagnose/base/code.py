@@ -1,0 +1,59 @@
+"""A digest of the code that a module's results depend on."""
+
+import ast
+import hashlib
+from functools import cache
+from importlib.metadata import version
+from importlib.util import find_spec, resolve_name
+from pathlib import Path
+
+_NUMERICAL_LIBRARIES = ("numpy", "pillow", "scikit-learn", "timm", "torch")
+# These word errors, move bytes and find files. None of them can change a number.
+_PLUMBING = ("diagnose.base", "diagnose.learning.weights", "diagnose.engine.cache")
+
+
+@cache
+def code_digest(module: str) -> str:
+    """Covers the module, all that it imports from its own package and from this one, and the libraries' versions."""
+    packages = {"diagnose", module.split(".")[0]}
+    seen: dict[str, bytes] = {}
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        if name not in seen and name.split(".")[0] in packages and not name.startswith(_PLUMBING):
+            seen[name], imported = _read(name)
+            waiting += imported
+    digest = hashlib.sha256(_library_versions().encode())
+    for name in sorted(seen):
+        digest.update(seen[name])
+    return digest.hexdigest()[:32]
+
+
+@cache
+def _library_versions() -> str:
+    return " ".join(version(library) for library in _NUMERICAL_LIBRARIES)
+
+
+@cache
+def _read(module: str) -> tuple[bytes, tuple[str, ...]]:
+    try:
+        spec = find_spec(module)
+    except ModuleNotFoundError:
+        return b"", ()
+    if spec is None or not (spec.origin or "").endswith(".py"):
+        return b"", ()
+    source, imported = Path(str(spec.origin)).read_bytes(), []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            imported += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            parent = resolve_name("." * node.level + (node.module or ""), spec.parent)
+            imported.append(parent)
+            if parent.split(".")[0] == module.split(".")[0] and _is_package(parent):
+                imported += [f"{parent}.{alias.name}" for alias in node.names]
+    return source, tuple(imported)
+
+
+def _is_package(module: str) -> bool:
+    spec = find_spec(module)
+    return spec is not None and spec.submodule_search_locations is not None

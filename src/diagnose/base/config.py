@@ -1,0 +1,102 @@
+"""Settings that are checked before any work, and the YAML files that hold them."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from diagnose.base.errors import UserError, bullets, nearest
+
+MAX_YAML_BYTES = 1 << 20
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Any, origin: str = "the options") -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems = [_describe(cls, problem) for problem in error.errors()]
+            raise UserError(f"Please correct {origin}:\n{bullets(problems)}") from None
+
+    def changed(self, **changes: Any) -> Self:
+        """A checked copy. A value of None leaves that setting as it is."""
+        given = {key: value for key, value in changes.items() if value is not None}
+        return self.parse({**self.model_dump(exclude_unset=True), **given})
+
+
+def listed(value: Any) -> Any:
+    """Lets a list be given as `a,b` on the command line, and as `none` when it is empty."""
+    if not isinstance(value, str):
+        return value
+    return [part.strip() for part in value.strip("[] ").split(",") if part.strip() not in ("", "none")]
+
+
+def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted keys as nested settings. None means that an option was not given."""
+    tree: dict[str, Any] = {}
+    for key, value in flat.items():
+        if value is not None:
+            *parents, leaf = key.split(".")
+            branch = tree
+            for parent in parents:
+                if not isinstance(branch := branch.setdefault(parent, {}), dict):
+                    raise UserError(f"{key} is no setting: {parent} has no parts.")
+            branch[leaf] = {**branch.get(leaf, {}), **value} if isinstance(value, dict) else value
+    return tree
+
+
+def distinct(values: list[Any]) -> list[Any]:
+    return list(dict.fromkeys(values))
+
+
+def _describe(model: type[BaseModel], problem: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] in ("extra_forbidden", "invalid_key"):
+        schema = model.model_json_schema()
+        keys = [name for part in (schema, *schema.get("$defs", {}).values()) for name in part.get("properties", ())]
+        return f"{key}: no such setting. Did you mean {nearest(str(problem['loc'][-1]), keys)!r}?"
+    if problem["type"] == "value_error":
+        return f"{key}: {problem['ctx']['error']}" if key else str(problem["ctx"]["error"])
+    if problem["type"] == "missing":
+        return f"{key}: is required"
+    return f"{key or 'the top level'}: {problem['msg']}, not {problem['input']!r:.60}"
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves typing to the settings, so that a class called `01` or `No` stays text. Refuses a repeated key."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is set twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+_TextLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^(?:~|null|)$"), ["~", "n", ""])
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise UserError(f"There is no file {path}.")
+    if path.stat().st_size > MAX_YAML_BYTES:
+        raise UserError(f"{path} is over the limit of 1 MiB for a settings file.")
+    try:
+        with path.open("rb") as stream:
+            content = yaml.load(stream, _TextLoader)
+    except yaml.reader.ReaderError as error:
+        raise UserError(f"{path} is not UTF-8 text (byte {error.position}). Save it as UTF-8.") from None
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(content, dict):
+        raise UserError(f"{path} must hold settings as `key: value` lines.")
+    return content

@@ -1,0 +1,44 @@
+"""Runs a command's work: as a flow, or for a project with no server at hand, directly over the same cache."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from diagnose.cli.output import showing_progress
+from diagnose.jobs import Machine
+from diagnose.project.folder import ProjectFolder
+from diagnose.service.connection import connect, find_server
+
+if TYPE_CHECKING:
+    from diagnose.actions.training import Trained
+    from diagnose.engine.runner import Runner
+
+
+def run_flow(module: str, name: str, **parameters: Any) -> Any:
+    """Runs a flow of `diagnose.flows` against a server, with progress in place of Prefect's logs."""
+    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
+    with showing_progress():
+        wait = connect()
+        flow = getattr(import_module(f"diagnose.flows.{module}"), name)
+        wait()
+        return flow(**parameters)
+
+
+def wants_flow(machine: Machine) -> bool:
+    """A private server would cost seconds, and nobody could look at its runs."""
+    return bool(machine.dask) or find_server()
+
+
+def direct_runner(folder: ProjectFolder, machine: Machine) -> "Runner":
+    from diagnose.engine.runner import Runner
+
+    return Runner(folder.machine(machine))
+
+
+def train(folder: ProjectFolder, machine: Machine) -> "Trained":
+    if wants_flow(machine):
+        return run_flow("project", "train_project", project=folder.root, machine=machine)
+    from diagnose.actions.training import train_model
+
+    return train_model(folder, direct_runner(folder, machine))

@@ -1,0 +1,1 @@
+"""The round, written once, and the runner that caches its steps."""

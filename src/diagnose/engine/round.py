@@ -1,0 +1,152 @@
+"""The one round: build dataset → train → embed → kernel → select. Simulations, projects and `Loop` all use it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from diagnose.data.dataset import Answers
+from diagnose.data.images import Images
+from diagnose.engine.cache import Pixels
+from diagnose.engine.runner import Runner
+from diagnose.engine.steps.dataset import build_dataset
+from diagnose.engine.steps.embedding import embed, evaluate
+from diagnose.engine.steps.features import extract_features
+from diagnose.engine.steps.gate import fit_gate
+from diagnose.engine.steps.selection import StrategyChoice, build_kernel, select
+from diagnose.engine.steps.training import train
+from diagnose.evaluation.folds import patient_folds
+from diagnose.learning.settings import LearnerSettings
+from diagnose.learning.tasks import ClassificationWithOod
+from diagnose.learning.training import resolve_precision
+from diagnose.learning.weights import Pretrained
+from diagnose.selection.rounds import FROM_MODEL
+from diagnose.selection.strategy import Need
+from diagnose.storage.blobs import Ref
+
+
+@dataclass(frozen=True)
+class Fitted:
+    dataset: Ref
+    model: Ref
+    unlabeled: Ref | None = None  # the pool images that the learner was given
+
+
+class Round:
+    """What can be done in any round on one corpus, with one learner."""
+
+    def __init__(
+        self,
+        run: Runner,
+        images: Images,
+        corpus: Ref,
+        *,
+        task: ClassificationWithOod,
+        learner: LearnerSettings,
+        seed: int,
+    ) -> None:
+        self.run, self.images, self.corpus, self.task, self.seed = run, images, corpus, task, seed
+        self.learner = learner.changed(precision=resolve_precision(learner.precision, run.workspace.device))
+        self.ids = corpus.part("ids")
+        self.pixels = self._pixels(self.ids)
+        self.pretrained: Pretrained | None = None
+        self.features: Ref | None = None
+        if learner.pretrained:
+            size = learner.size(images.natural_size)
+            self.pretrained = Pretrained.find(learner.encoder_name, size, run.machine.weights_dir, learner.grid)
+            run.spread_features(images, run.get(self.ids, np.ndarray), self.pretrained)
+            self.features = run(extract_features, self.pixels, self.ids, self.pretrained, like=None)
+
+    def build_dataset(self, answers: Ref, fixed_query: Ref | None = None) -> Ref:
+        """The labelled set L, its ID part I and its OOD part O, and the pool U."""
+        return self.run(build_dataset, self.corpus, answers, fixed_query)
+
+    def fit(self, dataset: Ref) -> Fitted:
+        unlabeled = self._unlabeled(dataset) if self.learner.uses_pool else None
+        return Fitted(dataset, self._train(self.learner, dataset.part("labeled"), unlabeled), unlabeled)
+
+    def embed(self, model: Ref) -> Ref:
+        """The corpus's features and logits, which are the two factors of its gradients."""
+        return self.run(embed, model, self.ids, self.pixels, self.features)
+
+    def gate(self, dataset: Ref, outputs: Ref) -> Ref:
+        """P(ID), on the model's own features."""
+        parts = {name: outputs.optional(name) for name in ("ids", "features", "lengths")}
+        return self.run(fit_gate, dataset, seed=self.seed, **parts)  # type: ignore[arg-type]
+
+    def propose(
+        self,
+        fitted: Fitted,
+        strategy: StrategyChoice,
+        *,
+        budget: int,
+        seed: int,
+        series_cap: int | None = None,
+        is_id: Ref | None = None,
+    ) -> Ref:
+        """The next batch. Only what the strategy needs is computed, and only an oracle may be given `is_id`."""
+        dataset = fitted.dataset
+        outputs = self.embed(fitted.model) if strategy.needs & FROM_MODEL else None
+        kernel = self.run(build_kernel, strategy, dataset, outputs) if strategy.has_kernel else None
+        p_id = self.gate(dataset, outputs).part("p_id") if outputs and Need.P_ID in strategy.needs else None
+        return self.run(
+            select,
+            strategy,
+            dataset,
+            outputs=outputs,
+            kernel=kernel,
+            p_id=p_id,
+            is_id=is_id,
+            budget=budget,
+            seed=seed,
+            series_cap=series_cap,
+        )
+
+    def evaluate(self, model: Ref, test: Ref) -> dict[str, float]:
+        ids = test.part("ids")
+        return self.run(evaluate, model, test, self._pixels(ids), self.features_of(ids)).content
+
+    def logits(self, model: Ref, ids: np.ndarray) -> np.ndarray:
+        """For any images, in the corpus or not. `ids` are sorted."""
+        stored = self.run.put(ids)
+        outputs = self.run(embed, model, stored, self._pixels(stored), self.features_of(stored))
+        return self.run.get(outputs.part("logits"), np.ndarray)
+
+    def cross_validate(self, fitted: Fitted, answers: Answers, patients: np.ndarray) -> np.ndarray:
+        """Logits for each labelled image, from a model that saw no label of its patient."""
+        folds = patient_folds(answers.targets, patients, 5 if self.learner.name == "probe" else 3)
+        logits = np.zeros((len(folds), self.task.outputs), np.float32)
+        for fold in np.unique(folds):
+            self.run.stage = f"fold {fold + 1}"
+            others = self.run.put(answers.where(folds != fold).examples())
+            model = self._train(self.learner, others, fitted.unlabeled)
+            logits[folds == fold] = self.logits(model, answers.ids)[folds == fold]
+        self.run.stage = ""
+        return logits
+
+    def features_of(self, ids: Ref) -> Ref | None:
+        """Scaled as the corpus's are."""
+        if self.pretrained is None:
+            return None
+        return self.run(extract_features, self._pixels(ids), ids, self.pretrained, like=self.features)
+
+    def _train(self, learner: LearnerSettings, labeled: Ref, unlabeled: Ref | None) -> Ref:
+        return self.run(
+            train,
+            learner,
+            self.task,
+            labeled=labeled,
+            unlabeled=unlabeled,
+            pixels=self.pixels if unlabeled else self._pixels(labeled.part("ids")),
+            features=self.features,
+            pretrained=self.pretrained,
+            seed=self.seed,
+        )
+
+    def _unlabeled(self, dataset: Ref) -> Ref:
+        if self.learner.unlabeled == "all":
+            return dataset.part("pool")
+        plain_model = self._train(self.learner.without_pool(), dataset.part("labeled"), None)
+        return self.gate(dataset, self.embed(plain_model)).part("likely")
+
+    def _pixels(self, ids: Ref) -> Pixels:
+        return Pixels.of(self.images, self.run.get(ids, np.ndarray))

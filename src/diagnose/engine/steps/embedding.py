@@ -1,0 +1,32 @@
+"""Steps that run a trained model."""
+
+import numpy as np
+
+from diagnose.data.dataset import Examples
+from diagnose.engine.cache import Pixels, Workspace
+from diagnose.learning import model as models
+from diagnose.learning.features import Features
+from diagnose.storage.blobs import Ref
+
+
+def embed(workspace: Workspace, model: Ref, ids: Ref, pixels: Pixels, features: Ref | None) -> Ref:
+    """The two factors of each image's last-layer gradient: its features and its logits."""
+    return workspace.store.put(_outputs(workspace, model, ids, pixels, features))
+
+
+def evaluate(workspace: Workspace, model: Ref, test: Ref, pixels: Pixels, features: Ref | None) -> Ref:
+    logits = _outputs(workspace, model, test.part("ids"), pixels, features).logits
+    task = workspace.store.get(model, models.Model).task
+    return Ref(content=task.accuracies(logits, workspace.store.get(test, Examples).targets))
+
+
+def _outputs(workspace: Workspace, model: Ref, ids: Ref, pixels: Pixels, features: Ref | None) -> models.Outputs:
+    store = workspace.store
+    return models.embed(
+        store.get(model, models.Model),
+        store.get(ids, np.ndarray),
+        pixels.images,
+        store.maybe(features, Features),
+        workspace.device,
+        workspace.root,
+    )

@@ -1,0 +1,25 @@
+"""The step that draws a simulation's sets."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from diagnose.data import catalog, splits
+from diagnose.data.scenario import Scenario
+from diagnose.engine.cache import Workspace
+from diagnose.storage.blobs import Ref
+
+
+@dataclass(frozen=True)
+class SourceFiles:
+    """A data folder, known to the cache by the content of the files that a scenario reads."""
+
+    folder: Path
+    key: dict[str, str]
+
+    @classmethod
+    def check(cls, names: list[str], folder: Path, download: bool) -> "SourceFiles":
+        return cls(folder, {name: catalog.fingerprint(name, folder, download) for name in names})
+
+
+def draw_split(workspace: Workspace, scenario: Scenario, files: SourceFiles, seed: int) -> Ref:
+    return workspace.store.put(splits.draw_split(scenario, files.folder, seed))

@@ -1,0 +1,71 @@
+"""95% intervals for scores on images, of which a patient may have many.
+
+Resampling patients gives a score's variance, and so the number of independent images that it is worth. Wilson's
+interval on that number keeps a width at a perfect score, where the resamples themselves are all alike.
+"""
+
+import numpy as np
+from scipy import stats
+from statsmodels.stats.proportion import proportion_confint
+
+Z = float(stats.norm.ppf(0.975))
+RESAMPLES = 1000
+Estimate = list[float] | None  # the value, then its interval
+
+
+def wilson(hits: float, trials: float) -> Estimate:
+    if not trials:
+        return None
+    low, high = proportion_confint(hits, trials, method="wilson")
+    value = hits / trials
+    return [value, float(np.clip(low, 0, value)), float(np.clip(high, value, 1))]
+
+
+class PatientResamples:
+    """Seeded bootstrap draws of whole patients. `patients` has an entry for each image."""
+
+    def __init__(self, patients: np.ndarray) -> None:
+        names, self.patients = np.unique(patients, return_inverse=True)
+        count = len(names)
+        drawn = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
+        self.times_drawn = np.array([np.bincount(row, minlength=count) for row in drawn], float)
+
+    def share(self, hits: np.ndarray, members: np.ndarray) -> Estimate:
+        """The share of the `members` that are `hits`."""
+        images = int(members.sum())
+        patients = self._patient_count(members)
+        if patients == images:
+            return wilson(int(hits[members].sum()), images)
+        return _interval(hits[members].mean(), self._means(hits, members), patients, images)
+
+    def auroc(self, scores: np.ndarray, positive: np.ndarray) -> Estimate:
+        positives, negatives = int(positive.sum()), int((~positive).sum())
+        if not positives or not negatives:
+            return None
+        # DeLong's placements: the share of the other side that an image is rightly ordered against.
+        others_below = stats.rankdata(scores)
+        for side in (positive, ~positive):
+            others_below[side] -= stats.rankdata(scores[side])
+        placements = np.where(positive, others_below / negatives, 1 - others_below / positives)
+        resampled = self._means(placements, positive) + self._means(placements, ~positive)
+        patients = min(self._patient_count(positive), self._patient_count(~positive))
+        return _interval(placements[positive].mean(), resampled, patients, 3 * min(positives, negatives))
+
+    def _patient_count(self, members: np.ndarray) -> int:
+        return len(np.unique(self.patients[members]))
+
+    def _means(self, values: np.ndarray, members: np.ndarray) -> np.ndarray:
+        """The members' mean in each resample; NaN where it holds none of them."""
+        totals = self.times_drawn @ np.bincount(self.patients, values * members)
+        counts = self.times_drawn @ np.bincount(self.patients, members)
+        return totals / np.where(counts > 0, counts, np.nan)
+
+
+def _interval(value: float, resampled: np.ndarray, patients: int, most: int) -> Estimate:
+    """The score is worth at least its `patients`, and at `most` what independent images could give."""
+    worth = float(patients)
+    variance = np.nanvar(resampled)
+    if patients > 1 and variance > 1e-12:
+        few_patients = (Z / stats.t.ppf(0.975, patients - 1)) ** 2 * (patients - 1) / patients
+        worth = float(np.clip(few_patients * value * (1 - value) / variance, patients, most))
+    return [float(value), *(wilson(value * worth, worth) or [])[1:]]

@@ -1,0 +1,73 @@
+"""Hands a model over in forms that need none of this package."""
+
+import json
+import logging
+import warnings
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from diagnose.base.files import write, write_json
+from diagnose.data import pictures, squares
+from diagnose.exchange import onnx_predict
+from diagnose.learning.predictor import Predictor
+from diagnose.report.pages import render
+
+_STEPS = [
+    "Decode as a viewer shows it (pictures.py): EXIF rotation applied, transparency over black, DICOM rescale and "
+    "window applied, MONOCHROME1 inverted, other images of more than 8 bits scaled from minimum to maximum.",
+    "Resize with Pillow's BILINEAR filter so that the longer side is input_size, rounding the other (squares.py).",
+    "Centre on a black square, rounding the offset down; repeat a grey channel three times.",
+    "Stack as uint8 [n, input_size, input_size, 3] in RGB order. Scaling and normalisation are inside the model.",
+]
+
+
+def export_model(
+    predictor: Predictor, origin: str, evaluation: dict[str, Any] | None, out: Path, weights_dir: Path | None = None
+) -> None:
+    """`origin` names the round that the model comes from."""
+    whole, size = predictor.whole(weights_dir), predictor.model.input_size
+    whole.save(out / "model.safetensors")
+    description = {
+        "version": predictor.version,
+        "origin": origin,
+        "classes": predictor.classes,
+        "input_size": size,
+        "ct_window": predictor.ct_window,
+        "input": {"name": "images", "dtype": "uint8", "shape": ["n", size, size, 3]},
+        "outputs": {"probabilities": ["n", len(predictor.classes)], "p_id": ["n"]},
+        "preprocessing": _STEPS,
+        "warnings": predictor.warnings,
+    }
+    write(out / "model.onnx", _to_onnx(whole, description))
+    write_json(out / "model.json", description)
+    for module, name in ((pictures, "pictures.py"), (squares, "squares.py"), (onnx_predict, "predict.py")):
+        write(out / name, Path(str(module.__file__)).read_bytes())
+    card = render(
+        "card.md", model=predictor.model, evaluation=evaluation, release=version("diagnose-al"), **description
+    )
+    write(out / "README.md", card)
+
+
+def _to_onnx(predictor: Predictor, description: dict[str, Any]) -> bytes:
+    size = predictor.model.input_size
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        program = torch.onnx.export(
+            predictor.module(),
+            (torch.zeros(2, size, size, 3, dtype=torch.uint8),),
+            input_names=["images"],
+            output_names=["probabilities", "p_id"],
+            dynamic_shapes=({0: "n"},),
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths in them
+    model.metadata_props.add(key="diagnose", value=json.dumps(description))
+    return model.SerializeToString()

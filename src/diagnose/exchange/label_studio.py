@@ -1,0 +1,98 @@
+"""Label Studio's task, configuration and export formats."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from diagnose.base.errors import UserError
+from diagnose.data.tables import Table, clean, read_text
+from diagnose.exchange.rows import LabelRow
+
+_ID = re.compile(r"i[0-9a-f]{20}")
+_SITE = {"this site": "yes", "another site": "no"}
+FLAT_COLUMNS = ("annotation_id", "annotator", "diagnose_id", "site", "updated_at")
+
+
+def tasks(ids: list[str], images: str) -> list[dict[str, Any]]:
+    """`images` is the PNGs' folder, relative to Label Studio's local document root."""
+    return [{"data": {"image": f"/data/local-files/?d={images}/{key}.png", "diagnose_id": key}} for key in ids]
+
+
+def labeling_config(labels: list[str], site_mode: bool) -> str:
+    view = ElementTree.Element("View")
+    ElementTree.SubElement(view, "Image", name="image", value="$image", zoom="true", zoomControl="true")
+    for name, options in [("label", labels), *[("site", list(_SITE))] * site_mode]:
+        choices = ElementTree.SubElement(view, "Choices", name=name, toName="image", choice="single", showInline="true")
+        for option in options:
+            # Label Studio reads `$name` in a value as a variable; the alias is what it exports.
+            shown = {"value": option.replace("$", "＄"), "alias": option} if "$" in option else {"value": option}
+            ElementTree.SubElement(choices, "Choice", shown)
+    ElementTree.indent(view)
+    return ElementTree.tostring(view, encoding="unicode") + "\n"
+
+
+def read_export(path: Path) -> list[LabelRow]:
+    """A row for each annotation of a JSON export. A cancelled annotation is none, and nor is a prediction."""
+    try:
+        content = json.loads(read_text(path))
+        return [row for task in ([content] if isinstance(content, dict) else content) for row in _rows(task)]
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path} is not valid JSON (line {error.lineno}). Export it from Label Studio again.") from None
+    except (KeyError, TypeError, AttributeError, RecursionError):
+        raise UserError(f"{path} is not a Label Studio export. Choose JSON or CSV there, not JSON-MIN.") from None
+
+
+def is_flat_export(headers: dict[str, str]) -> bool:
+    return "annotation_id" in headers and "annotator" in headers
+
+
+def read_flat_export(table: Table) -> list[LabelRow]:
+    """The CSV or TSV export, in which `id` is the task's and the image is an address."""
+    return [
+        LabelRow(
+            f"row {number}",
+            **_image(cells.get("diagnose_id", ""), cells.get("path", "")),
+            label=cells.get("label", ""),
+            on_target=_SITE.get(cells.get("site", ""), ""),
+            reader=_reader(cells["annotator"]),
+            time=cells.get("updated_at", ""),
+        )
+        for number, cells in table.rows
+    ]
+
+
+def _rows(task: dict[str, Any]) -> list[LabelRow]:
+    data = task["data"]
+    image = _image(str(data.get("diagnose_id") or ""), str(data.get("image") or task.get("file_upload") or ""))
+    annotations = [note for note in task.get("annotations", []) if not note.get("was_cancelled")]
+    rows = []
+    for note in [note for note in annotations if note.get("ground_truth")] or annotations:
+        reader = _reader(note.get("completed_by"))
+        choices = [
+            (part.get("from_name"), name)
+            for part in note["result"]
+            for name in part.get("value", {}).get("choices", [])
+        ]
+        on_target = next((_SITE.get(name, "") for field, name in choices if field == "site"), "")
+        time = note.get("updated_at") or note.get("created_at") or ""
+        place = f"task {task.get('id', '?')} ({reader})"
+        labels = [clean(name) for field, name in choices if field != "site"]
+        rows += [
+            LabelRow(place, **image, label=label, on_target=on_target, reader=reader, time=time) for label in labels
+        ]
+    return rows
+
+
+def _image(our_id: str, address: str) -> dict[str, str]:
+    """Our id, which an upload keeps in its name, or else the file's path."""
+    if found := _ID.findall(our_id or address):
+        return {"id": found[-1]}
+    return {"path": re.sub(r"^/data/(upload/\d+/[0-9a-f]{8}-|local-files/\?d=)", "", address)}
+
+
+def _reader(author: Any) -> str:
+    if isinstance(author, dict):
+        return str(author.get("email") or author.get("id"))
+    return str(author) if "@" in str(author) else f"Label Studio user {author}"

@@ -1,0 +1,120 @@
+"""Reads labels from a table, a Label Studio export or class folders."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from diagnose.base.errors import UserError, bullets
+from diagnose.data.tables import Column, NoHeader, Table, clean, read_table
+from diagnose.exchange import label_studio
+from diagnose.exchange.rows import ImportOptions, LabelRow, LabelSource
+from diagnose.project.settings import ProjectSettings
+from diagnose.project.state import State
+from diagnose.storage.index import TEST_PREFIX
+
+YES_NO = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
+_TICKS = YES_NO | {"x": True, "": False}
+_PATH_NAMES = ("path", "file", "filename", "filepath", "image", "image_id", "image_name", "image_path", "id_code")
+_KEYS = ("path", "id", "instance")
+_CLASS = "class "
+
+
+def read_label_file(path: Path, settings: ProjectSettings, options: ImportOptions) -> LabelSource:
+    if path.suffix.lower() == ".json":
+        return LabelSource(path.name, label_studio.read_export(path), path)
+    table = _read_table(path, settings, options)
+    if label_studio.is_flat_export(table.headers):
+        return LabelSource(path.name, label_studio.read_flat_export(table), path)
+    rows, notes = [], []
+    ticked = {role: role.removeprefix(_CLASS) for role in table.headers if role.startswith(_CLASS)}
+    for number, cells in table.rows:
+        row = LabelRow(f"row {number}", **{role: cells[role] for role in cells.keys() & LabelRow.__annotations__})
+        if ticked:
+            row = replace(row, label=_ticked_class({name: cells[role] for role, name in ticked.items()}, row, path))
+        # A time says when the answer was given only in tables like ours, which also name the reader.
+        rows.append(replace(row, patient=plain_number(row.patient), time=row.time if row.reader else ""))
+    if ticked and (unticked := sum(not row.label for row in rows)):
+        notes.append(f"{unticked} rows mark none of the columns {', '.join(ticked.values())}, and stay unlabelled.")
+    if not ticked and "label" not in table.headers:
+        notes.append(
+            "The table gave patients and no labels. If it has a column of labels, name it with --label-column."
+        )
+    return LabelSource(path.name, rows, path, notes)
+
+
+def plain_number(text: str) -> str:
+    """pandas and spreadsheets write 1 as 1.0, or 1,0."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+
+
+def _read_table(path: Path, settings: ProjectSettings, options: ImportOptions) -> Table:
+    columns = {
+        "path": Column(_PATH_NAMES, "--path-column", options.path_column),
+        "id": Column(("id",), "--path-column"),
+        "instance": Column(("SOPInstanceUID", "sop_uid", "instance_uid"), "--path-column"),
+        "label": Column(
+            ("label", "class", "dx", "diagnosis", "category", "choice"), "--label-column", options.label_column
+        ),
+        "patient": Column(
+            ("patient", "patient_id", "lesion_id", "subject_id"), "--patient-column", options.patient_column
+        ),
+        **{name: Column((name,)) for name in ("on_target", "reader", "time", *label_studio.FLAT_COLUMNS)},
+    }
+    try:
+        return read_table(path, columns, [_KEYS, ("label",)])
+    except NoHeader as error:
+        by_class = {_CLASS + name: Column((name,)) for name in settings.labels}
+        try:
+            return read_table(path, columns | by_class, [_KEYS, ("patient", *by_class)])
+        except NoHeader:
+            raise error from None
+
+
+def _ticked_class(cells: dict[str, str], row: LabelRow, path: Path) -> str:
+    """From a column of 0 and 1 for each class."""
+    ticks = {name: _TICKS.get(plain_number(cell).casefold()) for name, cell in cells.items()}
+    chosen = [name for name, tick in ticks.items() if tick]
+    if odd := next((name for name, tick in ticks.items() if tick is None), None):
+        raise UserError(f"In {row.place} of {path}, the column {odd!r} holds {cells[odd][:100]!r}. It must be 0 or 1.")
+    if len(chosen) > 1:
+        raise UserError(f"In {row.place} of {path}, {' and '.join(chosen)} are both marked. An image has one class.")
+    return chosen[0] if chosen else ""
+
+
+def read_class_folders(state: State, folder: Path) -> LabelSource:
+    """An image under `folder` takes the name of its outermost folder that is a class, `ood` or `skip`."""
+    prefix = _prefix_of(state, folder)
+    spellings = state.settings.spellings()
+    rows = []
+    classless: Counter[str] = Counter()
+    nested: Counter[str] = Counter()
+    for file in state.files:
+        if file.path.startswith(prefix) and file.path.startswith(TEST_PREFIX) == prefix.startswith(TEST_PREFIX):
+            parent = PurePosixPath(file.path.removeprefix(prefix)).parent
+            labels = [name for name in map(clean, parent.parts) if name.casefold() in spellings]
+            if not labels:
+                classless[f"{parent}/"] += 1
+                continue
+            rows.append(LabelRow(file.path, id=file.id, label=labels[0]))
+            if len({spellings[name.casefold()] for name in labels}) > 1:
+                nested[f"{parent}/ is {labels[0]}"] += 1
+    if not rows:
+        raise UserError(f"No folder of images is named after a class ({', '.join(state.settings.classes)}).")
+    found = {
+        "These folders are no class, so their images stay unlabelled": classless,
+        "The outer of two class folders counts": nested,
+    }
+    notes = [
+        f"{heading}:\n{bullets([f'{name} ({count:,} images)' for name, count in counts.items()])}"
+        for heading, counts in found.items()
+        if counts
+    ]
+    return LabelSource("class folders", rows, notes=notes)
+
+
+def _prefix_of(state: State, folder: Path) -> str:
+    for prefix, root in ((TEST_PREFIX, state.folder.test_images), ("", state.folder.images)):
+        if root and folder.resolve().is_relative_to(root.resolve()):
+            return prefix + "".join(f"{part}/" for part in folder.resolve().relative_to(root.resolve()).parts)
+    raise UserError(f"The class folders in {folder} must lie within the image folder.")

@@ -1,0 +1,100 @@
+"""Finds the item that a row of labels means."""
+
+import re
+from functools import cached_property
+from pathlib import Path
+
+from diagnose.base.errors import UserError
+from diagnose.data.identifiers import salted
+from diagnose.data.paths import PathMatcher, is_located
+from diagnose.exchange.label_tables import plain_number
+from diagnose.exchange.rows import LabelRow, LabelSource
+from diagnose.project.annotations import Annotation
+from diagnose.project.batches import Pick
+from diagnose.project.state import State
+from diagnose.storage.index import TEST_PREFIX
+
+_OUR_ID = re.compile(r"i[0-9a-f]{20}")
+
+
+class ItemFinder:
+    """By our id, or else by path, or else by SOPInstanceUID. `in_test_folder` makes the paths those of that folder."""
+
+    def __init__(self, state: State, source: LabelSource, *, moved_from: Path | None, in_test_folder: bool) -> None:
+        self.state, self.source, self.moved_from, self.in_test_folder = state, source, moved_from, in_test_folder
+        known: list[Pick | Annotation] = [
+            *(pick for record in state.rounds for pick in record.picks),
+            *state.labels.values(),
+        ]
+        self.paths = {each.id: each.path for each in known} | {key: item.path for key, item in state.items.items()}
+        self._named_ids = {row.id.lower() for row in source.rows}
+        self._ids = {each.path: each.id for each in known if each.id not in state.items}
+        self._ids |= {file.path: file.id for file in state.files}
+        self.notes: set[str] = set()
+
+    def find(self, row: LabelRow) -> str | None:
+        if (key := row.id.lower()) in self.paths:
+            by_path = self._ids.get(row.path, key)
+            if by_path != key and by_path in self._named_ids and row.path != self.paths[key]:
+                raise UserError("its id and its path name different images. Was one column sorted alone?")
+            return key
+        if _OUR_ID.fullmatch(key):
+            return None  # the file at that path has other pixels than those that were labelled
+        name = row.path or row.id
+        return self._by_path(name) or self._by_path(plain_number(name)) or self._by_instance(row.instance or name)
+
+    def describe_miss(self, row: LabelRow, *, suggest: bool) -> str:
+        name = row.path or row.id or row.instance
+        message = f"{row.place}: no readable image is {name[:200]!r}"
+        if suggest and is_located(name):
+            return f"{message}. If the image folder was there once, give its former place with --moved-from"
+        close = self._matcher.nearest(name) if suggest and name and not row.instance else ""
+        return f"{message}. The nearest is {close!r}" if close else message
+
+    def _by_path(self, name: str) -> str | None:
+        if name.startswith(TEST_PREFIX):
+            return self._ids.get(name)
+        if path := self._matcher.match(name):
+            for folder, guessed in self._matcher.folders.items():
+                if guessed and self._matcher.may_guess:
+                    self.notes.add(f"{folder} was taken for the image folder's former place.")
+            return self._matcher.ids[path]
+        return None if self.in_test_folder else self._by_place_in_test_folder(name)
+
+    def _by_place_in_test_folder(self, name: str) -> str | None:
+        tests, images = self.state.folder.test_images, self._matcher.root
+        if tests is None or images is None or not (file := (images / name).resolve()).is_relative_to(tests.resolve()):
+            return None
+        return self._ids.get(TEST_PREFIX + file.relative_to(tests.resolve()).as_posix())
+
+    def _by_instance(self, uid: str) -> str | None:
+        keys = self._instances.get(salted(self.state.settings.salt, uid), set())
+        if len(keys) > 1:
+            raise UserError("several different images have this SOPInstanceUID. Give their paths")
+        return next(iter(keys), None)
+
+    @cached_property
+    def _instances(self) -> dict[str, set[str]]:
+        instances: dict[str, set[str]] = {}
+        for file in self.state.files:
+            if file.instance:
+                instances.setdefault(file.instance, set()).add(file.id)
+        return instances
+
+    @cached_property
+    def _matcher(self) -> PathMatcher:
+        folder = self.state.folder
+        ids = {
+            path.removeprefix(TEST_PREFIX): key
+            for path, key in self._ids.items()
+            if path.startswith(TEST_PREFIX) == self.in_test_folder
+        }
+        former = self.moved_from, None if self.in_test_folder else folder.local_setting("former_images")
+        matcher = PathMatcher(
+            ids,
+            root=folder.test_images if self.in_test_folder else folder.images if self.state.items else None,
+            table_folder=self.source.file.parent if self.source.file else Path(),
+            former_places=[str(place) for place in former if place],
+        )
+        matcher.survey(row.path or row.id for row in self.source.rows)
+        return matcher

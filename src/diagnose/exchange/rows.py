@@ -1,0 +1,49 @@
+"""Labels as a file gives them, before they are checked."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from diagnose.base.config import Settings
+
+
+@dataclass(frozen=True)
+class LabelRow:
+    """One row of a table, or one annotation of an export. `place` says where it stands."""
+
+    place: str
+    id: str = ""
+    path: str = ""
+    instance: str = ""  # a SOPInstanceUID
+    label: str = ""
+    on_target: str = ""
+    patient: str = ""
+    reader: str = ""
+    time: str = ""  # when the answer was given, if the file says
+
+
+@dataclass(frozen=True)
+class LabelSource:
+    name: str  # the annotations' `source`
+    rows: list[LabelRow]
+    file: Path | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+class ImportOptions(Settings):
+    path_column: str | None = None
+    label_column: str | None = None
+    patient_column: str | None = None
+    moved_from: Path | None = None  # where the image folder was when the table was written
+    ignore_missing: bool = False
+    skip_disagreements: bool = False
+    overrule: bool = False  # take answers that later ones have corrected, too
+
+
+def parse_time(text: str) -> datetime | None:
+    """Only a time with its zone can be set against another machine's."""
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return time if time.tzinfo else None

@@ -1,0 +1,136 @@
+"""What a flow is asked to do. These are the forms of the Prefect UI and the keys of params.yaml."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, WithJsonSchema
+
+from diagnose.base.config import Settings, distinct
+from diagnose.base.environment import default_cache
+from diagnose.data.scenario import scenario_names
+from diagnose.learning.settings import LearnerSettings
+from diagnose.selection.registry import PAPER_STRATEGIES, checked_name, strategy_names
+from diagnose.selection.settings import SelectionSettings
+
+StrategyName = Annotated[
+    str, AfterValidator(checked_name), WithJsonSchema({"type": "string", "enum": strategy_names()})
+]
+ScenarioName = Annotated[
+    str,
+    WithJsonSchema(
+        {
+            "anyOf": [
+                {"title": "Built in", "type": "string", "enum": scenario_names()},
+                {"title": "YAML file", "type": "string"},
+            ]
+        }
+    ),
+]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class Machine(Settings):
+    """Where a job runs. None of this is part of an experiment."""
+
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="auto, cpu, cuda or cuda:N.")
+    cache_dir: Path | None = Field(None, description="Where results of tasks are kept.")
+    weights_dir: Path | None = Field(None, description="A folder of pretrained weights, instead of the hub.")
+    jobs: int | None = Field(None, ge=1, le=256, description="Runs at once; by default one a core, or one a GPU.")
+    dask: str | None = Field(None, description="The address of a Dask scheduler whose workers share the cache folder.")
+
+    def anchored(self) -> Self:
+        """With paths that mean the same in another process."""
+        return self.changed(
+            cache_dir=(self.cache_dir or default_cache()).absolute(),
+            weights_dir=self.weights_dir and self.weights_dir.absolute(),
+        )
+
+
+class Protocol(Settings):
+    """What all runs of a comparison share."""
+
+    rounds: int = Field(9, ge=0, le=999, description="The number of selections.")
+    budget: int = Field(30, ge=1, le=100_000, description="Images picked in each selection.")
+    learner: LearnerSettings = Field(LearnerSettings(), title="Learner")
+    final_learner: LearnerSettings | None = Field(
+        None, title="Final learner", description="Trains the last round's model instead."
+    )
+    selection: SelectionSettings = Field(SelectionSettings(), title="Selection")
+    data_dir: Path = Field(Path("data/sources"), description="The folder that holds the scenario's files.")
+    download: bool = Field(False, description="Download a public data set that is not there.")
+    on_validation: bool = Field(False, description="Score on validation images and leave the test set closed.")
+
+
+class Case(Settings):
+    scenario: ScenarioName = Field("phantom", description="Which images are ID and which are OOD.")
+    strategy: StrategyName = Field("logdetcmi", description="How images are picked.")
+    seed: Seed = Field(0, description="Draws the split, the initial weights and the order of ties.")
+
+
+class Simulation(Protocol, Case):
+    """One strategy on one scenario, with hidden labels standing in for the reader."""
+
+
+class Grid(Settings):
+    scenarios: Annotated[list[ScenarioName], AfterValidator(distinct)] = Field(
+        ["phantom"], min_length=1, description="Where to compare."
+    )
+    strategies: Annotated[list[StrategyName], AfterValidator(distinct)] = Field(
+        PAPER_STRATEGIES, min_length=1, description="What to compare."
+    )
+    seeds: int = Field(5, ge=1, le=1000, description="How many seeds each strategy runs with.")
+    first_seed: Seed = Field(0, description="The seeds count up from here.")
+
+    @property
+    def seed_list(self) -> list[int]:
+        return list(range(self.first_seed, self.first_seed + self.seeds))
+
+
+class Study(Protocol, Grid):
+    """Scenarios × strategies × seeds."""
+
+    @property
+    def title(self) -> str:
+        return f"{len(self.strategies)} strategies on {', '.join(self.scenarios)}"
+
+    def anchored(self) -> Self:
+        """With paths that mean the same in another process."""
+        files = [
+            str(Path(name).absolute()) if name not in scenario_names() and Path(name).is_file() else name
+            for name in self.scenarios
+        ]
+        return self.changed(data_dir=self.data_dir.absolute(), scenarios=files)
+
+    def simulation(self, scenario: str, strategy: str, seed: int) -> Simulation:
+        shared = self.model_dump(include=set(Protocol.model_fields))
+        return Simulation.parse({**shared, "scenario": scenario, "strategy": strategy, "seed": seed})
+
+
+PRESETS: dict[str, dict[str, object]] = {
+    "paper": {"scenarios": ["a", "b", "c", "d"], "strategies": PAPER_STRATEGIES, "learner.name": "scratch"},
+    "stand-ins": {
+        "scenarios": ["skin-unrelated", "brain-corrupted", "brain-views", "skin-sites"],
+        "strategies": strategy_names(),
+    },
+}
+
+
+class BatchRequest(Settings):
+    """What is left empty comes from the project's params.yaml."""
+
+    budget: int | None = Field(None, ge=1, le=10_000, description="Images in the batch.")
+    strategy: StrategyName | None = Field(None, description="How they are picked.")
+    holdout: int | None = Field(None, ge=1, description="Draw this many random patients for the test set instead.")
+    force: bool = Field(False, description="Close an open batch, and return its unlabelled images to the pool.")
+
+
+class Service(Settings):
+    """Where deployments run, and when the nightly one fires."""
+
+    pool: str = Field("gpu", pattern=r"^\w[\w-]*$")
+    working_dir: Path
+    project: str | None = None
+    images: Path | None = None
+    cron: str = "0 2 * * *"
+    timezone: str = "UTC"
+    every: float | None = Field(None, ge=1)

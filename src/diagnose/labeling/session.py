@@ -1,0 +1,92 @@
+"""What the labelling page can ask of a project."""
+
+import threading
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from diagnose.actions.editing import changing
+from diagnose.actions.rounds import next_batch
+from diagnose.base.errors import UserError
+from diagnose.data.images import image_id
+from diagnose.data.pictures import NotAnImage, Picture, Unreadable, read_picture
+from diagnose.engine.runner import Runner
+from diagnose.jobs import BatchRequest, Machine
+from diagnose.project.annotations import Annotation
+from diagnose.project.batches import Pick
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.state import State
+
+
+class LabelingSession:
+    def __init__(self, folder: ProjectFolder) -> None:
+        self.folder = folder
+        self._unanswered: set[str] = set()
+        self._reload()
+
+    def batch(self) -> dict[str, Any]:
+        """The model's guesses, the reasons and the file names are not in it: they would bias the reader."""
+        state = self._reload()
+        items = []
+        for pick in state.batch:
+            label, on_target = state.labels[pick.id].answer if pick.id in state.labels else ("", "")
+            items.append({"id": pick.id, "label": label, "on_target": on_target})
+        site_mode = state.settings.mode == "site"
+        return {"round": state.round, "classes": state.settings.classes, "site_mode": site_mode, "items": items}
+
+    def hint(self, key: str) -> dict[str, Any]:
+        pick = self._pick(key)
+        return {**vars(pick), "guess": self.state.settings.spellings().get(pick.guess.casefold(), pick.guess)}
+
+    def picture(self, key: str) -> Picture:
+        path = self.folder.file(self.state.path(self._pick(key)))
+        try:
+            return _read(path, key, self.state.settings.ct_window)
+        except (OSError, Unreadable, NotAnImage):
+            raise UserError("This image cannot be read just now. Check the image folder, or skip it.") from None
+
+    def answer(self, key: str, label: str, *, on_target: bool, reader: str) -> None:
+        """On disk when it returns. An empty label takes the answer back."""
+        settings = self.folder.settings
+        if label and label.casefold() not in settings.spellings():
+            raise UserError(f"{label!r} is not a class. Reload the page.")
+        label = label and settings.spellings()[label.casefold()]
+        on_target = on_target or settings.mode != "site"
+        annotation = Annotation.new(
+            key, label, reader=reader, path=self._pick(key).path, source="page", on_target=on_target
+        )
+        self.folder.append("labels", [annotation._asdict()])
+        if label and self._unanswered == {key}:
+            threading.Thread(target=self.commit).start()
+        self._unanswered = self._unanswered - {key} if label else self._unanswered | {key}
+
+    def commit(self) -> None:
+        """Puts the answers in git. If the project is busy or that fails, the next command does it."""
+        with suppress(UserError, OSError), changing(self.folder, "Record labels from the page", wait=False):
+            pass
+
+    def next_batch(self) -> None:
+        outcome = next_batch(self.folder, BatchRequest(), Runner(self.folder.machine(Machine())))
+        if outcome.status == "nothing left":
+            raise UserError("There is nothing left to label.")
+
+    def _reload(self) -> State:
+        self.state = state = State(self.folder)
+        self._unanswered = {pick.id for pick in state.pending}
+        return state
+
+    def _pick(self, key: str) -> Pick:
+        """Of any round, since a page may still show a batch that has been closed."""
+        for record in reversed(self.state.rounds):
+            if pick := next((pick for pick in record.picks if pick.id == key), None):
+                return pick
+        raise UserError("This image is in no batch. Reload the page.")
+
+
+@lru_cache(maxsize=4)
+def _read(path: Path, key: str, window: tuple[float, float] | None) -> Picture:
+    picture = read_picture(path, window)
+    if image_id(picture.stored) != key:
+        raise UserError("This file has changed since the batch was made. Skip it.")
+    return picture

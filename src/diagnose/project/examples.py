@@ -1,0 +1,65 @@
+"""A project's state as the arrays of a round."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from diagnose.base.errors import UserError
+from diagnose.data.dataset import Answers, Corpus
+from diagnose.data.images import id_array
+from diagnose.learning.tasks import ClassificationWithOod
+from diagnose.project.annotations import Annotation
+from diagnose.project.settings import SKIP
+from diagnose.project.state import State
+from diagnose.storage.thumbnails import Thumbnails
+
+
+def task_of(state: State) -> ClassificationWithOod:
+    return ClassificationWithOod(len(state.settings.classes))
+
+
+def thumbnails_of(state: State, size: int | None = None) -> Thumbnails:
+    """`size` is one of the project's input sizes; the largest by default."""
+    versions = {key: item.version for key, item in state.items.items()}
+    return Thumbnails(state.folder.index.path, size or max(state.settings.input_sizes), versions)
+
+
+def corpus_of(state: State) -> Corpus:
+    if not state.corpus:
+        raise UserError("Every image belongs to a test patient, so there is nothing to train on. Add images.")
+    series = _codes(map(state.patients.series, state.corpus)) if state.settings.series_cap else None
+    skipped = [key for key in state.corpus if key in state.labels and state.labels[key].label == SKIP]
+    return Corpus(id_array(state.corpus), series, id_array(skipped))
+
+
+def answers_of(state: State, labels: Mapping[str, Annotation]) -> Answers:
+    targets = task_of(state).targets([each.label for each in labels.values()], state.settings.classes)
+    on_target = np.array([each.on_target for each in labels.values()], bool)
+    return Answers(id_array(list(labels)), targets, on_target)
+
+
+def patients_of(state: State, keys: Iterable[str]) -> np.ndarray:
+    return _codes(map(state.patients.of, keys))
+
+
+def draw_holdout(state: State, count: int, seed: int) -> list[str]:
+    """The images of `count` random patients who have no label yet, at most `series_cap` of a series."""
+    random = np.random.default_rng(seed)
+    patients = state.patients
+    pool = [key for key in state.pool if key not in patients.shared]
+    unseen = sorted(set(map(patients.of, pool)).difference(map(patients.of, state.labels)))
+    everyone = {patients.of(key) for key in state.corpus if key not in patients.shared}
+    if count > len(unseen) or count == len(everyone):
+        raise UserError(
+            f"Only {len(unseen)} patients have no label yet, and some must stay for training. Ask for fewer."
+        )
+    drawn = {unseen[index] for index in random.choice(len(unseen), count, replace=False)}
+    by_series: dict[str, list[str]] = {}
+    for index in random.permutation(len(pool)):
+        if patients.of(key := pool[index]) in drawn:
+            by_series.setdefault(patients.series(key), []).append(key)
+    return [key for keys in by_series.values() for key in keys[: state.settings.series_cap]]
+
+
+def _codes(names: Iterable[str]) -> np.ndarray:
+    return np.unique(np.array(list(names), str), return_inverse=True)[1]

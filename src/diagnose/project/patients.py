@@ -1,0 +1,113 @@
+"""Which items are one patient's, by a table, by the paths and by DICOM headers."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from diagnose.data.identifiers import PLACEHOLDERS, is_placeholder, salted
+from diagnose.project.items import Item
+from diagnose.project.settings import ProjectSettings, compile_pattern
+from diagnose.storage.index import TEST_PREFIX, IndexedFile
+
+TABLE = "table:"
+_MANY_PATIENTS = 3  # an image that so many hold is a logo or a dose sheet; in two, it is one person registered twice
+
+
+class Patients:
+    """Items that share a patient's name are one patient's, and so are names that share an item."""
+
+    def __init__(self, items: Mapping[str, Item], table: Mapping[str, str], settings: ProjectSettings) -> None:
+        """`table` has the salted patient id that an imported table gave each item."""
+        self.notes: list[str] = []
+        self.names: dict[str, set[str]] = defaultdict(set)  # of each item; a name begins with where it is from
+        self.shared: set[str] = set()  # items that many patients hold, and that so join none
+        self._series: dict[str, str] = {}
+        self._items = items
+        self._name_by_table(table, settings.salt)
+        files = [file for item in items.values() for file in item.files]
+        self._name_by_header(self._name_by_path(files, settings.patient_pattern))
+        self._series = {file.id: file.series for file in files if file.series} | self._series
+        self._patient = _connect({key: names for key, names in self.names.items() if key not in self.shared})
+
+    def __bool__(self) -> bool:
+        return bool(self._patient)
+
+    def of(self, key: str) -> str:
+        """An item without a known patient is one of its own."""
+        return self._patient.get(key, key)
+
+    def name(self, key: str) -> str:
+        """For tables. It tells nothing of the patient's real id."""
+        return "p" + self.of(key)[1:]
+
+    def series(self, key: str) -> str:
+        return self._series.get(key) or self.of(key)
+
+    def count(self) -> int:
+        return len({self.of(key) for key in self._items if key not in self.shared})
+
+    def _name_by_table(self, table: Mapping[str, str], salt: str) -> None:
+        placeholders = {salted(salt, text) for text in PLACEHOLDERS}
+        named = [(key, name) for key, name in table.items() if name not in placeholders]
+        if not self._is_same_throughout(named, "The table gives"):
+            self._add(TABLE, named)
+
+    def _name_by_path(self, files: list[IndexedFile], pattern: str | None) -> list[IndexedFile]:
+        """Returns the files whose paths name no patient."""
+        if not pattern:
+            return files
+        search = compile_pattern(pattern).search
+        named, unnamed, series = [], [], {}
+        for file in files:
+            match = search(file.path.removeprefix(TEST_PREFIX))
+            patient = match and (match.groupdict().get("patient") or match[1])
+            if not match or not patient or is_placeholder(patient):
+                unnamed.append(file)
+                continue
+            named.append((file.id, patient))
+            if name := match.groupdict().get("series"):
+                series[file.id] = f"{patient}/{name}"
+        self._series = series
+        if self._is_same_throughout(named, "The paths give"):
+            return files
+        self._add("path:", named)
+        return unnamed
+
+    def _name_by_header(self, files: list[IndexedFile]) -> None:
+        named = [(file.id, file.patient) for file in files if file.patient]
+        if self._is_same_throughout(named, "The DICOM headers give"):
+            named = []
+        by_study = [(file.id, file.study or file.series) for file in files if not (named and file.patient)]
+        if by_study := [(key, name) for key, name in by_study if name]:
+            self.notes.append(f"{len(by_study):,} DICOM files name no patient, so each study counts as one.")
+        self._add("dicom:", named + by_study)
+
+    def _is_same_throughout(self, named: list[tuple[str, str]], subject: str) -> bool:
+        same = len({name for _, name in named}) == 1 and len(named) > max(1, len(self._items) / 2)
+        if same:
+            self.notes.append(f"{subject} the same patient id throughout, so it is taken for a placeholder.")
+        return same
+
+    def _add(self, source: str, named: list[tuple[str, str]]) -> None:
+        by_item = defaultdict(set)
+        for key, name in named:
+            by_item[key].add(source + name)
+        for key, names in by_item.items():
+            self.names[key] |= names
+            if len(names) >= _MANY_PATIENTS or (len(names) > 1 and self._items[key].files[0].blank):
+                self.shared.add(key)
+
+
+def _connect(names: Mapping[str, set[str]]) -> dict[str, str]:
+    """Each item's patient, who is called after the first of their items."""
+    if not names:
+        return {}
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    keys = sorted(names)
+    nodes = {name: node for node, name in enumerate([*keys, *set().union(*names.values())])}
+    ends = [(nodes[key], nodes[name]) for key in keys for name in names[key]]
+    graph = coo_array(([True] * len(ends), tuple(zip(*ends, strict=True))), shape=(len(nodes), len(nodes)))
+    components = connected_components(graph, directed=False)[1].tolist()
+    first: dict[int, str] = {}
+    return {key: first.setdefault(component, key) for key, component in zip(keys, components, strict=False)}

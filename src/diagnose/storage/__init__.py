@@ -1,0 +1,1 @@
+"""Journals, the image index, the blob store, git and DVC."""

@@ -1,0 +1,85 @@
+"""The DVC commands that a project needs, with DVC's failures put in our own words."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from diagnose.base import environment
+from diagnose.base.errors import UserError
+from diagnose.storage.git import SyncError
+
+
+class Dvc:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def create(self) -> None:
+        with _explained(f"DVC could not be set up in {self.root}. Check that the folder can be written to."):
+            from dvc.repo import Repo
+
+            with Repo.init(str(self.root), force=True) as repository, repository.config.edit() as config:
+                config["core"].update(analytics=False, check_update=False)
+
+    def add(self, files: list[Path]) -> None:
+        with self._open("DVC could not store the round's files. `dvc status` in the project says why.") as repository:
+            repository.add([str(path) for path in files], relink=False)
+
+    def check_out(self, pointers: list[Path], failure: str) -> None:
+        with self._open(failure) as repository:
+            repository.checkout([str(path) for path in pointers], force=True)
+
+    def transfer(self, direction: str, pointers: list[Path]) -> None:
+        """`direction` is `push` or `fetch`. Without a remote it does nothing."""
+        if not pointers or not self.has_remote():
+            return
+        failure = f"The DVC remote cannot be reached, or refused. Check it with `dvc {direction}` in the project."
+        try:
+            with self._open(failure) as repository:
+                getattr(repository, direction)([str(path) for path in pointers])
+        except Exception as error:  # each kind of remote raises errors of its own
+            raise SyncError(str(error) if isinstance(error, UserError) else failure) from None
+
+    def has_remote(self) -> bool:
+        return any("remote" in path.read_text("utf-8") for path in self.root.glob(".dvc/config*"))
+
+    @contextmanager
+    def _open(self, failure: str) -> Iterator[Any]:
+        with _explained(failure):
+            from dvc.repo import Repo
+
+            # DVC does not write this list of its locks atomically, and refuses to run when it is torn.
+            locks = self.root / ".dvc/tmp/rwlock"
+            if locks.exists() and not locks.read_bytes().rstrip().endswith(b"}"):
+                locks.unlink()
+            with Repo(str(self.root)) as repository:
+                repository.scm_context.quiet = True
+                if repository.config["remote"] and not repository.config["core"].get("remote"):
+                    repository.config["core"]["remote"] = next(iter(repository.config["remote"]))
+                yield repository
+
+
+@contextmanager
+def _explained(failure: str) -> Iterator[None]:
+    environment.keep_offline()
+    from dvc.config import ConfigError
+    from dvc.exceptions import DvcException
+    from dvc.fs import RemoteMissingDepsError
+    from dvc.lock import LockError
+    from dvc.ui import ui
+
+    ui._enabled = False
+    logging.getLogger("dvc").setLevel(logging.CRITICAL)
+    try:
+        yield
+    except RemoteMissingDepsError as error:
+        raise UserError(
+            f"The DVC remote needs a plugin. Install it with `pip install 'dvc[{error.protocol}]'`."
+        ) from None
+    except ConfigError:
+        raise UserError("The project's .dvc/config is not valid. `dvc remote list` there says what is wrong.") from None
+    except LockError:
+        raise UserError("Another DVC command is at work in the project. Run this again when it has ended.") from None
+    except DvcException as error:
+        raise UserError(failure) from error

@@ -1,0 +1,140 @@
+"""Append-only records, one file for each writer, so that clones merge by union.
+
+Each line is kept twice: in the working tree, from where git shares it, and in a backup inside git's own folder, which
+no clean, stash or checkout touches. Reading takes the union of the two.
+"""
+
+import json
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from diagnose.base.errors import UserError
+from diagnose.base.files import stamp, write
+from diagnose.storage.git import is_on_branch, private_folder
+
+JOURNAL_FORMAT = 2
+Record = dict[str, Any]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+class Journal:
+    """`seq` is one more than the highest that the writer had seen, so a correction wins whatever the clocks say."""
+
+    def __init__(self, root: Path, name: str) -> None:
+        self.root, self.name = root, name
+        self._mutex = threading.RLock()
+        self._records: dict[bytes, Record] = {}  # by their line, oldest first
+        self._stamps: dict[Path, tuple[int, ...]] = {}  # of the files that those were read from
+
+    def read(self) -> list[Record]:
+        """Oldest first."""
+        with self._mutex:
+            self._catch_up()
+            return list(self._records.values())
+
+    def append(self, records: Iterable[Record], writer: str) -> None:
+        """All or nothing, and on disk when it returns."""
+        if not (records := list(records)):
+            return
+        with self._writing() as (backup, *shared):
+            newest = next(reversed(self._records.values()), {"seq": 0})
+            added = [
+                {"time": now(), **record, "seq": newest["seq"] + 1, "version": JOURNAL_FORMAT} for record in records
+            ]
+            by_line = {json.dumps(record).encode(): record for record in sorted(added, key=_order)}
+            _extend(backup / f"{writer}.jsonl", list(by_line), durable=True)
+            for folder in shared:
+                with suppress(OSError):  # the records are safe already, and `restore` makes up for this
+                    _extend(folder / f"{writer}.jsonl", list(by_line), durable=False)
+            self._records.update(by_line)
+            self._stamps |= {path: found for path, found in self._find_files().items() if path.stem == writer}
+
+    def restore(self, more: dict[str, list[bytes]] | None = None) -> None:
+        """Gives the working tree and the backup the lines that each lacks. `more` has further lines, by file name."""
+        with self._writing() as folders:
+            for name in {path.name for path in self._stamps}.union(more or ()):
+                held = [_whole_lines(folder / name) for folder in self._folders()]
+                known = dict.fromkeys([*held[0], *held[1], *(more or {}).get(name, ())])
+                for folder, lines in zip(folders, map(set, held), strict=False):
+                    if len(lines) < len(known):
+                        _extend(folder / name, [line for line in known if line not in lines], durable=True)
+
+    def _folders(self) -> list[Path]:
+        return [private_folder(self.root) / self.name, self.root / self.name]
+
+    @contextmanager
+    def _writing(self) -> Iterator[list[Path]]:
+        """The folders to write to. A checked-out tag is left as it is, or git would refuse to switch back."""
+        folders = self._folders()
+        folders[0].mkdir(parents=True, exist_ok=True)
+        with self._mutex, FileLock(folders[0] / "lock"):
+            self._catch_up()
+            yield folders if is_on_branch(self.root) else folders[:1]
+
+    def _find_files(self) -> dict[Path, tuple[int, ...]]:
+        paths = [path for folder in self._folders() for path in folder.glob("*.jsonl")]
+        return {path: stamp(path) for path in sorted(paths, key=lambda path: path.name)}
+
+    def _catch_up(self) -> None:
+        if (stamps := self._find_files()) == self._stamps:
+            return
+        records: dict[bytes, Record] = {}
+        for path in stamps:
+            for line in _whole_lines(path):
+                if line not in records:
+                    records[line] = self._records.get(line) or _parse(line, path)
+        self._records = dict(sorted(records.items(), key=lambda pair: _order(pair[1])))
+        self._stamps = stamps
+
+
+def _order(record: Record) -> tuple[int, str]:
+    return record["seq"], record["time"]
+
+
+def _parse(line: bytes, path: Path) -> Record:
+    try:
+        record = json.loads(line)
+        _order(record)
+    except (ValueError, KeyError, TypeError):
+        number = [each.strip() for each in path.read_bytes().splitlines()].index(line) + 1
+        raise UserError(f"Line {number} of {path} is damaged. Repair it, or restore it from git.") from None
+    if record.get("version", 1) > JOURNAL_FORMAT:
+        raise UserError(
+            f"{path} has format {record['version']}; this release reads up to {JOURNAL_FORMAT}. Upgrade diagnose."
+        )
+    return record
+
+
+def _whole_lines(path: Path) -> list[bytes]:
+    """A last line that stops short was cut off as it was written, and so was never acknowledged."""
+    try:
+        lines = path.read_bytes().split(b"\n")
+    except FileNotFoundError:
+        return []
+    try:
+        json.loads(lines[-1])
+    except ValueError:
+        lines.pop()
+    return [line for line in map(bytes.strip, lines) if line]
+
+
+def _extend(path: Path, lines: list[bytes], *, durable: bool) -> None:
+    """One line is appended, at a cost that does not grow with the file. Several replace the file in one step."""
+    if len(lines) == 1 and path.exists() and path.stat().st_size:
+        with path.open("r+b") as stream:
+            stream.seek(-1, os.SEEK_END)
+            if stream.read(1) == b"\n":
+                stream.write(lines[0] + b"\n")
+                stream.flush()
+                return os.fsync(stream.fileno()) if durable else None
+    write(path, b"\n".join([*_whole_lines(path), *lines, b""]), durable=True)

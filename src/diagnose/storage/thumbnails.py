@@ -1,0 +1,36 @@
+"""The project's images at a model's input size, so that each file is decoded once."""
+
+import sqlite3
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from diagnose.data.images import id_array, id_list
+
+
+@dataclass(frozen=True)
+class Thumbnails:
+    """Reads the `pictures` table of an index."""
+
+    database: Path
+    natural_size: int
+    shown_as: dict[str, str]  # each image's version, by its id
+    rendering: str = "thumbnails"
+
+    def versions(self, ids: np.ndarray) -> np.ndarray:
+        return id_array([self.shown_as[key] for key in id_list(ids)])
+
+    def only(self, ids: np.ndarray) -> "Thumbnails":
+        return replace(self, shown_as={key: self.shown_as[key] for key in id_list(ids)})
+
+    def pictures(self, ids: np.ndarray) -> list[np.ndarray]:
+        query = "SELECT height, width, pixels FROM pictures WHERE version = ? AND size = ?"
+        with closing(sqlite3.connect(self.database, timeout=60)) as database:
+            database.execute("BEGIN")
+            found = [
+                database.execute(query, (self.shown_as[key], self.natural_size)).fetchone() for key in id_list(ids)
+            ]
+        arrays = [np.frombuffer(pixels, np.uint8).reshape(height, width, -1) for height, width, pixels in found]
+        return [array[..., 0] if array.shape[2] == 1 else array for array in arrays]
