@@ -1,6 +1,7 @@
 """Learners on the labels that a strategy bought: python benchmarks/learners.py --test --arms ...
 
 An arm is PICKER:LEARNER. The picker plays nine rounds, and the learner is trained on the last round's labels.
+Models come from the cache where they can, so for the seconds set DIAGNOSE_CACHE_DIR to an empty folder.
 """
 
 import argparse

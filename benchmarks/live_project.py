@@ -1,4 +1,4 @@
-"""The commands of a live project, timed as a user runs them, with `diagnose serve` running.
+"""A live project, timed as a user runs it: by commands, from Python and on the page.
 
 python benchmarks/live_project.py --scenario skin-unrelated --data-dir DIR   # also against its simulation
 python benchmarks/live_project.py --count 10000 [--dicom] [-- options of init]
@@ -7,16 +7,19 @@ python benchmarks/live_project.py --count 10000 [--dicom] [-- options of init]
 import argparse
 import csv
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import httpx
 import numpy as np
-from common import hardware
+from common import hardware, timed
 from PIL import Image
 
+from diagnose import Project
 from diagnose.data.images import id_list
 from diagnose.data.phantom import CLASSES, phantom_slice
 from diagnose.data.scenario import load_scenario
@@ -78,6 +81,36 @@ def read(path: Path) -> list[dict[str, str]]:
     return list(csv.DictReader(path.read_text().splitlines()))
 
 
+def from_python(project: Project, truth: dict[str, str], rounds: int) -> None:
+    for _ in range(rounds):
+        batch, seconds = timed(project.next)
+        print(f"Project.next: {seconds:.2f} s", flush=True)
+        project.label({path: truth[path] for path in batch["path"]})
+
+
+def on_the_page(project: Project, truth: dict[str, str], rounds: int) -> None:
+    """The next batch as it is, and then the saving of answers once all but one batch is labelled."""
+    server = subprocess.Popen([*DIAGNOSE, "label", project.path, "--port", "0"], stdout=subprocess.PIPE, text=True)
+    link = server.stdout.readline().split()[-1]
+    with httpx.Client(base_url=f"{link}api/", timeout=600) as page:
+
+        def answer_all() -> list[float]:
+            answers = [{"id": row.id, "label": truth[row.path]} for row in project.batch().itertuples()]
+            return [timed(lambda each=each: page.post("label", json=each).raise_for_status())[1] for each in answers]
+
+        for _ in range(rounds):
+            print(f"The page's next batch: {timed(lambda: page.post('next', json={}).raise_for_status())[1]:.2f} s")
+            answer_all()
+        page.post("next", json={}).raise_for_status()
+        in_batch = set(project.batch()["path"])
+        project.label({path: label for path, label in truth.items() if path not in in_batch})
+        page.get("batch")
+        times = [1000 * seconds for seconds in answer_all()]
+    print(f"An answer at {len(project.labels()):,} labels: {statistics.median(times):.1f} ms, at most {max(times):.1f}")
+    server.terminate()
+    server.wait()
+
+
 def play(root: Path, options: argparse.Namespace) -> None:
     images, project, table = root / "images", root / "project", root / "labels.csv"
     images.mkdir()
@@ -93,7 +126,10 @@ def play(root: Path, options: argparse.Namespace) -> None:
         command("import", project, table)
     command("status", project)
     print(f"{sum(truth[name] != 'ood' for name in picked)} ID images in {len(picked)} picks")
-    if options.scenario:
+    if not options.scenario:
+        from_python(Project(project), truth, options.rounds)
+        on_the_page(Project(project), truth, options.rounds)
+    else:
         given = "--strategy", options.strategy, "--rounds", options.rounds, "--data-dir", options.data_dir
         command("simulate", options.scenario, *given, "--out", root / "out", "--cache-dir", root / "cache")
         print(read(root / "out/metrics.csv")[-1]["id_picks"], "in the simulation")

@@ -13,7 +13,7 @@ connect()()
 from common import hardware, timed  # noqa: E402
 from PIL import Image  # noqa: E402
 
-from diagnose.actions.creation import Start, create_project  # noqa: E402
+from diagnose import Project  # noqa: E402
 from diagnose.data.phantom import phantom_arrays  # noqa: E402
 from diagnose.data.scenario import load_scenario  # noqa: E402
 from diagnose.data.splits import draw_split  # noqa: E402
@@ -44,9 +44,9 @@ def dvc_seconds(root: Path) -> list[float]:
     (root / "images").mkdir()
     for number, pixels in enumerate(phantom_arrays()["train_images"][:100]):
         Image.fromarray(pixels).save(root / f"images/{number}.png")
-    create_project(root / "project", {"classes": ["a"], "learner": LEARNER}, Start(root / "images"), "benchmark")
+    Project.create(root / "project", images=root / "images", classes=["a"], input_size=LEARNER.input_size)
     seal, times = History.seal_rounds, []
-    History.seal_rounds = lambda history: times.append(timed(lambda: seal(history))[1])
+    History.seal_rounds = lambda *given: times.append(timed(lambda: seal(*given))[1])
     rounds = []
     for _ in range(5):
         next_round(root / "project", BatchRequest(force=True))
@@ -57,4 +57,4 @@ def dvc_seconds(root: Path) -> list[float]:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         prefect, dvc = prefect_seconds(Path(folder)), statistics.median(dvc_seconds(Path(folder)))
-    print(f"{hardware()}\nPrefect and the store: {prefect:.2f} s a round. DVC and git: {dvc:.2f} s a round.")
+    print(f"{hardware()}\nPrefect: {prefect:.2f} s a round. DVC and git: {dvc:.2f} s a round.")

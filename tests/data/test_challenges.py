@@ -9,7 +9,8 @@ import pytest
 from PIL import Image
 
 from diagnose import UserError
-from diagnose.data.collections import divide
+from diagnose.data.collections import divide, from_arrays
+from diagnose.data.sources import ArraySource
 from diagnose.data.training_data import TrainingData
 from helpers import write_rows
 
@@ -75,3 +76,12 @@ def test_patchcamelyon_keeps_its_test_split(tmp_path, zipped):
     assert [len(part) for part in (found.labeled.images, found.validation.images, found.pool)] == [22, 23, 15]
     assert (found.labeled.images[:, 0, 0, 0] == found.labeled.targets).all()
     assert (found.test.images[:, 0, 0, 0] == 100 + found.test.targets).all() and len(found.test.images) == 14
+
+
+@pytest.mark.parametrize("budget, asked, expected", [(22, None, 22), (22, 50, 50), (None, None, 100), (1, None, 2)])
+def test_a_budget_of_labels_does_not_get_a_whole_validation_split(budget, asked, expected):
+    arrays = {}
+    for split, count in (("train", 200), ("val", 100), ("test", 10)):
+        arrays |= {f"{split}_images": np.zeros((count, 4, 4), np.uint8), f"{split}_labels": np.arange(count) % 2}
+    found = divide(from_arrays(ArraySource("data", arrays), False), budget, 0, asked)
+    assert np.bincount(found.validation.targets).tolist() == [expected // 2] * 2

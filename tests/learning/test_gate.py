@@ -52,3 +52,22 @@ def test_scores_equal_a_ridge_fitted_without_the_row():
         others = np.arange(60) != row
         oracle = Ridge(10 * 60 / 3000).fit(features[others], targets[others, 0], fit.weights[others, 0])
         assert float(scores[row]) == pytest.approx(oracle.predict(features[row : row + 1])[0], abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_p_id_falls_with_distance_from_a_clean_pool(seed):
+    pool, new = clusters(400, range(4), seed), clusters(300, range(4), 10 + seed)
+    module = gate.fit_gate(clusters(60, range(4), 20 + seed), pool[:0], pool, seed).module()
+    away = torch.randn(300, 48, generator=torch.Generator().manual_seed(seed))
+    shares = [float((module(new + step * away) > 0.5).float().mean()) for step in (0, 0.5, 1, 2)]
+    assert shares == sorted(shares, reverse=True) and shares[0] > 0.9 and shares[-1] < 0.01
+
+
+@pytest.mark.parametrize("stray_ood", [0, 1])
+def test_a_clean_pool_is_let_through_though_the_labels_lean_to_one_side(stray_ood):
+    pool, new = clusters(800, [0], 1), clusters(400, [0], 2)
+    labels = clusters(600, [0], 3)
+    labels = labels[labels[:, :4].sum(1).argsort()[:150]]
+    module = gate.fit_gate(labels, clusters(stray_ood, [5], 4), pool, 0).module()
+    assert (module(new) > 0.5).float().mean() > 0.9
+    assert (module(clusters(100, range(1, 12), 5)) < 0.5).float().mean() > 0.9

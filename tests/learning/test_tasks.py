@@ -5,9 +5,11 @@ import pytest
 import torch
 from sklearn.metrics import cohen_kappa_score, f1_score, roc_auc_score
 
+from diagnose.data.collections import Part
+from diagnose.data.squares import square, square_mask
 from diagnose.learning.augment import augment
 from diagnose.learning.encoders import ResNet18
-from diagnose.learning.few_labels import build_network
+from diagnose.learning.few_labels import build_network, outputs_for
 from diagnose.learning.pretext import PRETEXTS
 from diagnose.learning.regimen import Regimen
 from diagnose.learning.tasks import Classification, Ordinal, Segmentation
@@ -74,3 +76,16 @@ def test_a_pretext_task_can_be_learnt(name, chance):
             accuracies.append,
         )
     assert accuracies[-1] / (2 if name == "simclr" else 1) > 2.5 * chance
+
+
+def test_a_mask_that_is_not_square_goes_through_the_one_preprocessing_and_back():
+    masks = np.zeros((2, 20, 40), np.uint8)
+    masks[:, 4:12, 10:30] = 1
+
+    class Threshold(torch.nn.Conv2d):
+        def forward(self, images):
+            return torch.cat([0.5 - images[:, :1], images[:, :1] - 0.5], 1)
+
+    outputs = outputs_for(Threshold(1, 1, 1), Part(masks * 255, masks, np.arange(2)), 80)
+    assert np.array_equal(outputs.argmax(1), masks)
+    assert np.mean(square_mask(masks[0], 80) == (square(masks[0] * 255, 80)[..., 0] > 127)) == 1

@@ -33,10 +33,9 @@ class PatientResamples:
     def share(self, hits: np.ndarray, members: np.ndarray) -> Estimate:
         """The share of the `members` that are `hits`."""
         images = int(members.sum())
-        patients = self._patient_count(members)
-        if patients == images:
+        if len(np.unique(self.patients[members])) == images:
             return wilson(int(hits[members].sum()), images)
-        return _interval(hits[members].mean(), self._means(hits, members), patients, images)
+        return _interval(hits[members].mean(), self._means(hits, members), self._patient_count(members), images)
 
     def auroc(self, scores: np.ndarray, positive: np.ndarray) -> Estimate:
         positives, negatives = int(positive.sum()), int((~positive).sum())
@@ -51,8 +50,10 @@ class PatientResamples:
         patients = min(self._patient_count(positive), self._patient_count(~positive))
         return _interval(placements[positive].mean(), resampled, patients, 3 * min(positives, negatives))
 
-    def _patient_count(self, members: np.ndarray) -> int:
-        return len(np.unique(self.patients[members]))
+    def _patient_count(self, members: np.ndarray) -> float:
+        """Kish's effective number, which is lower where a few patients have most of the images."""
+        images = np.bincount(self.patients, members)
+        return float(images.sum() ** 2 / np.square(images).sum())
 
     def _means(self, values: np.ndarray, members: np.ndarray) -> np.ndarray:
         """The members' mean in each resample; NaN where it holds none of them."""
@@ -61,11 +62,11 @@ class PatientResamples:
         return totals / np.where(counts > 0, counts, np.nan)
 
 
-def _interval(value: float, resampled: np.ndarray, patients: int, most: int) -> Estimate:
+def _interval(value: float, resampled: np.ndarray, patients: float, most: int) -> Estimate:
     """The score is worth at least its `patients`, and at `most` what independent images could give."""
-    worth = float(patients)
+    worth = patients
     variance = np.nanvar(resampled)
-    if patients > 1 and variance > 1e-12:
+    if patients >= 2 and variance > 1e-12:
         few_patients = (Z / stats.t.ppf(0.975, patients - 1)) ** 2 * (patients - 1) / patients
         worth = float(np.clip(few_patients * value * (1 - value) / variance, patients, most))
     return [float(value), *(wilson(value * worth, worth) or [])[1:]]

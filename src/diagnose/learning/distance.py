@@ -13,7 +13,7 @@ FEWEST = 6  # ID images; fewer say nothing of their own spread
 
 _DIRECTIONS = 32
 _FOLDS = 3
-_LIMIT = 1.75  # even odds lie this many spreads past the median, where a spread reaches the ninth decile
+_LIMIT = 1.5  # even odds lie this many spreads past the median, where a spread reaches the ninth decile
 _SHARPNESS = 6.0  # log-odds for each spread
 _LEAST_SPREAD = 0.02
 

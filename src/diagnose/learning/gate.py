@@ -21,6 +21,7 @@ LIKELY = 0.5
 
 _MAX_LABELS = 3000  # of each kind
 _MAX_EXAMPLES = 1500  # ID images that distances are measured from
+_STRAY_OOD = 0.02  # so few OOD labels for each ID label do not show that the pool holds junk
 _FOLDS, _REFITS, _CALIBRATIONS = 5, 4, 5
 _LABEL_WEIGHT = 4.0
 _RIDGE, _FULL_RIDGE_AT = 10.0, 3000  # the penalty is weaker in proportion on fewer images than that
@@ -95,13 +96,33 @@ def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengt
     random = np.random.default_rng(seed)
     known_id, known_ood, pool = (part.cpu().float() for part in (known_id, known_ood, pool))
     weights = _fit_boundary(known_id, known_ood, pool, random)
-    if len(known_id):
-        likely = GateModule(weights)(pool) >= LIKELY
-        kept = torch.cat([torch.ones(len(known_id), dtype=torch.bool), likely])
-        examples = torch.cat([known_id, pool[likely]]) * (1 if lengths is None else lengths[kept])
-        if len(examples) >= distance.FEWEST:
-            weights |= distance.fit_distance(examples[random.permutation(len(examples))[:_MAX_EXAMPLES]], seed)
+    if not len(known_id):
+        return _as_gate(weights)
+    unscaled = torch.cat([known_id, pool]) if lengths is None else torch.cat([known_id, pool]).mul_(lengths)
+    accepted = torch.cat([torch.ones(len(known_id), dtype=torch.bool), GateModule(weights)(pool) >= LIKELY])
+    if accepted.sum() < distance.FEWEST:
+        return _as_gate(weights)
+    weights |= _fit_distance(unscaled, accepted, random)
+    if len(known_ood) <= _STRAY_OOD * len(known_id) and not accepted.all():
+        # In a pool without junk the boundary learns to shut out the ID images that no label resembles yet, and then
+        # none of them is ever picked. So unless OOD labels or distance bear it out, it is dropped.
+        is_near = distance.nearness(unscaled, weights) >= LIKELY
+        if is_near[~accepted].float().mean() > 0.5:
+            weights |= {
+                "weight": torch.zeros_like(weights["weight"]),
+                "bias": torch.tensor([len(unscaled) + 1.0]).log(),
+            }
+            weights |= _fit_distance(unscaled, accepted | is_near, random)
+    return _as_gate(weights)
+
+
+def _as_gate(weights: dict[str, Tensor]) -> Gate:
     return Gate({name: values.numpy().copy() for name, values in weights.items()})
+
+
+def _fit_distance(features: Tensor, is_id: Tensor, random: np.random.Generator) -> dict[str, Tensor]:
+    examples = random.permutation(np.flatnonzero(is_id))[:_MAX_EXAMPLES]
+    return distance.fit_distance(features[examples], int(random.integers(1 << 32)))
 
 
 def _fit_boundary(known_id: Tensor, known_ood: Tensor, pool: Tensor, random: np.random.Generator) -> dict[str, Tensor]:

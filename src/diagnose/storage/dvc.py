@@ -37,7 +37,8 @@ class Dvc:
         failure = f"The DVC remote cannot be reached, or refused. Check it with `dvc {direction}` in the project."
         try:
             with self._open(failure) as repository:
-                getattr(repository, direction)([str(path) for path in pointers])
+                remote = repository.config["core"].get("remote") or next(iter(repository.config["remote"]), None)
+                getattr(repository, direction)([str(path) for path in pointers], remote=remote)
         except Exception as error:  # each kind of remote raises errors of its own
             raise SyncError(str(error) if isinstance(error, UserError) else failure) from None
 
@@ -55,8 +56,6 @@ class Dvc:
                 locks.unlink()
             with Repo(str(self.root)) as repository:
                 repository.scm_context.quiet = True
-                if repository.config["remote"] and not repository.config["core"].get("remote"):
-                    repository.config["core"]["remote"] = next(iter(repository.config["remote"]))
                 yield repository
 
 
@@ -65,7 +64,6 @@ def _explained(failure: str) -> Iterator[None]:
     environment.keep_offline()
     from dvc.config import ConfigError
     from dvc.exceptions import DvcException
-    from dvc.fs import RemoteMissingDepsError
     from dvc.lock import LockError
     from dvc.ui import ui
 
@@ -73,10 +71,8 @@ def _explained(failure: str) -> Iterator[None]:
     logging.getLogger("dvc").setLevel(logging.CRITICAL)
     try:
         yield
-    except RemoteMissingDepsError as error:
-        raise UserError(
-            f"The DVC remote needs a plugin. Install it with `pip install 'dvc[{error.protocol}]'`."
-        ) from None
+    except ImportError as error:
+        raise UserError(f"The DVC remote needs a plugin: {error}. Install it with pip.") from None
     except ConfigError:
         raise UserError("The project's .dvc/config is not valid. `dvc remote list` there says what is wrong.") from None
     except LockError:

@@ -1,0 +1,79 @@
+"""One cache under both runners, keyed by what a result depends on and no more."""
+
+import shutil
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from diagnose.data.images import ArrayImages
+from diagnose.data.scenario import load_scenario
+from diagnose.data.splits import draw_split
+from diagnose.engine.runner import Runner
+from diagnose.jobs import Machine, Simulation
+from diagnose.learning.settings import LearnerSettings
+from diagnose.loop import Loop
+from helpers import PROBE, ROOT, SCRATCH, run
+
+STEPS = ["features", "training", "embedding", "gate", "selection"]
+DIGESTS = f"""
+from diagnose.base.code import code_digest
+print(*(code_digest(f"diagnose.engine.steps.{{step}}") for step in {STEPS}))
+"""
+
+
+@pytest.mark.usefixtures("prefect_server")
+def test_each_runner_finds_what_the_other_computed(scenario, tmp_path):
+    from diagnose.flows.simulate import play, simulate
+
+    job = Simulation(scenario=str(scenario), data_dir=tmp_path, rounds=1, budget=6, learner=PROBE)
+    machine = Machine(cache_dir=tmp_path / "cache")
+    direct = Runner(machine)
+    played = play(job, direct, tmp_path / "direct")
+    outcome = simulate(job, tmp_path / "flow", machine)
+    assert direct.computed["train"] == 2 and outcome.computed == {} and outcome.runs == [played]
+    assert simulate(job.changed(rounds=2), tmp_path / "flow", machine).computed["train"] == 1
+    direct = Runner(machine)
+    play(job.changed(rounds=2), direct, tmp_path / "direct")
+    assert direct.computed == {}
+
+
+def test_an_edit_changes_the_keys_of_the_steps_that_use_that_code(tmp_path):
+    package = shutil.copytree(ROOT / "src/diagnose", tmp_path / "diagnose")
+
+    def digests():
+        return np.array(run(sys.executable, "-P", "-c", DIGESTS, PYTHONPATH=tmp_path).stdout.split())
+
+    def changed_by(*files):
+        before = digests()
+        for file in files:
+            with (package / file).open("a") as source:
+                source.write("EDITED = True\n")
+        return list(np.array(STEPS)[digests() != before])
+
+    assert changed_by("base/errors.py", "base/progress.py", "learning/weights.py", "report/sheets.py") == []
+    assert changed_by("learning/distance.py") == ["gate"]
+    assert changed_by("data/squares.py") == STEPS
+
+
+@pytest.mark.parametrize("learner", [PROBE, SCRATCH])
+def test_the_loop_notices_other_pixels_under_the_same_ids(scenario, tmp_path, learner):
+    split = draw_split(load_scenario(str(scenario)), tmp_path, 0)
+    inverted = replace(split, images=ArrayImages(split.images.ids, 255 - split.images.pixels))
+
+    def logits(split, cache):
+        loop = Loop(split, LearnerSettings(**learner), cache_dir=tmp_path / cache)
+        return loop.outputs(loop.fit(loop.dataset(split.start))).logits
+
+    assert not np.allclose(logits(split, "shared"), logits(inverted, "shared"), atol=1e-3)
+    assert np.array_equal(logits(inverted, "shared"), logits(inverted, "fresh"))
+
+
+def test_the_loops_features_are_keyed_by_their_code(scenario, tmp_path, monkeypatch):
+    split = draw_split(load_scenario(str(scenario)), tmp_path, 0)
+    Loop(split, LearnerSettings(**PROBE), cache_dir=tmp_path)
+    for module in ("engine.cache", "learning.features"):
+        monkeypatch.setattr(f"diagnose.{module}.code_digest", lambda _: "edited")
+    Loop(split, LearnerSettings(**PROBE), cache_dir=tmp_path)
+    assert len(list((tmp_path / "features").iterdir())) == 2
