@@ -125,6 +125,16 @@ def test_the_head_is_balanced_logistic_regression_and_ignores_absent_classes():
     np.testing.assert_allclose(torch.tensor(features @ weight.T + bias).softmax(1)[:, [0, 1, 3]], expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_head_on_wide_features_is_the_same_optimum(classes):
+    random = np.random.default_rng(0)
+    features, targets = random.normal(0.05, 0.1, (40, 100)).astype(np.float32), random.integers(classes, size=40)
+    weight, bias = fit_linear(features, targets, classes, 10.0)
+    exact = LogisticRegression(C=10.0 * (2 if classes == 2 else 1), class_weight="balanced", tol=1e-10, max_iter=9999)
+    expected = exact.fit(features.astype(float), targets).predict_proba(features)
+    np.testing.assert_allclose(torch.tensor(features @ weight.T + bias).softmax(1), expected, atol=3e-3)
+
+
 @pytest.mark.parametrize("learner", [PROBE, SCRATCH])
 @pytest.mark.parametrize("targets", [[], [0], [3, 3], [0, 0, 1]])
 def test_few_classes_and_examples_still_give_a_model(split, cache, learner, targets):

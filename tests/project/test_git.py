@@ -133,7 +133,8 @@ def test_link_fills_a_clone_that_came_out_empty(clinic):
 
 
 @pytest.mark.parametrize(
-    "url, message", [("s3://bucket/store", "needs a plugin: .*dvc-s3"), ("{folder}/start.csv/store", "cannot be reached")]
+    "url, message",
+    [("s3://bucket/store", "needs a plugin: .*dvc-s3"), ("{folder}/start.csv/store", "cannot be reached")],
 )
 def test_a_dvc_remote_that_fails_is_explained(clinic, url, message):
     if url.startswith("s3") and find_spec("dvc_s3"):

@@ -23,10 +23,10 @@ Pair = tuple[str, str]
 
 
 @contextmanager
-def changing(folder: ProjectFolder, message: str, *, wait: bool = True, strict: bool = False) -> Iterator[State]:
+def changing(folder: ProjectFolder, message: str, *, strict: bool = False) -> Iterator[State]:
     """Pulls first, and commits and pushes afterwards."""
     folder.require_branch()
-    with folder.locked(wait=wait):
+    with folder.locked():
         yield pull(folder, strict=strict)
         folder.commit(message)
         publish(folder, strict=strict)

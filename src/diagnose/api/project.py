@@ -15,6 +15,7 @@ from diagnose.actions.few_labels import find_data, train_once
 from diagnose.actions.rounds import next_batch
 from diagnose.actions.training import Trained, train_model
 from diagnose.actions.updating import update_project
+from diagnose.actions.warming import warm_up
 from diagnose.api.notebook import BatchFrame, Status
 from diagnose.api.torch_dataset import LabeledImages
 from diagnose.base.config import nested
@@ -50,6 +51,7 @@ class Project:
         self._folder = ProjectFolder(_path(path))
         self._machine = Machine.parse(machine)
         self.path = self._folder.root
+        warm_up()
 
     @classmethod
     def open(cls, path: Place, **machine: Any) -> Self:

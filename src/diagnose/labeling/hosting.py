@@ -3,17 +3,16 @@
 import json
 import secrets
 import socket
-from importlib import import_module
 from pathlib import Path
 
 from diagnose.actions.updating import update_project
+from diagnose.actions.warming import warm_up
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_json
 from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.service.access import Access, is_loopback
 
 DEFAULT_PORT = 8765
-_SLOW_IMPORTS = ("dvc.repo", "sklearn.linear_model", "sklearn.model_selection")
 
 
 class LabelingPage:
@@ -39,8 +38,7 @@ class LabelingPage:
         folder.require_branch()
         with folder.locked():
             update_project(folder)
-        for module in _SLOW_IMPORTS:  # now, so that no reader waits for them between two batches
-            import_module(module)
+        warm_up()
         import uvicorn
 
         from diagnose.labeling.server import create_app

@@ -6,8 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from diagnose.actions.editing import changing
 from diagnose.actions.rounds import next_batch
+from diagnose.actions.updating import publish
 from diagnose.base.errors import UserError
 from diagnose.data.images import image_id
 from diagnose.data.pictures import NotAnImage, Picture, Unreadable, read_picture
@@ -63,8 +63,10 @@ class LabelingSession:
 
     def commit(self) -> None:
         """Puts the answers in git. If the project is busy or that fails, the next command does it."""
-        with suppress(UserError, OSError), changing(self.folder, "Record labels from the page", wait=False):
-            pass
+        with suppress(UserError, OSError), self.folder.locked(wait=False):
+            self.folder.require_branch()
+            self.folder.commit("Record labels from the page")
+            publish(self.folder)
 
     def next_batch(self) -> None:
         outcome = next_batch(self.folder, BatchRequest(), Runner(self.folder.machine(Machine())))

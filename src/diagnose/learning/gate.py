@@ -20,7 +20,7 @@ SAMPLE = 8000  # pool images that the gate learns from
 LIKELY = 0.5
 
 _MAX_LABELS = 3000  # of each kind
-_MAX_EXAMPLES = 1500  # ID images that distances are measured from
+_MAX_EXAMPLES = 1000  # ID images that distances are measured from
 _STRAY_OOD = 0.02  # so few OOD labels for each ID label do not show that the pool holds junk
 _FOLDS, _REFITS, _CALIBRATIONS = 5, 4, 5
 _LABEL_WEIGHT = 4.0
@@ -28,6 +28,7 @@ _RIDGE, _FULL_RIDGE_AT = 10.0, 3000  # the penalty is weaker in proportion on fe
 _REACH = 0.9  # the quantile of the held-out labels' ranks that sets the ID share; the rest may be mislabelled
 _FLAT = 0.01  # scores that differ by less are rounding noise
 _MAX_WIDTH = 2048  # wider features are folded down to this with random signs, since the fit is cubic in it
+_BAND = 272
 _TINY = 1e-9
 
 
@@ -73,7 +74,8 @@ def _column(lengths: np.ndarray | None, rows: np.ndarray) -> Tensor:
 def moments(features: Tensor) -> tuple[Tensor, Tensor]:
     """Each column's mean and deviation. The floor keeps a silent column from swamping the others."""
     mean = features.mean(0)
-    spread = (features - mean).square().mean(0).sqrt()
+    squares = torch.stack([(block - mean).square_().sum(0) for block in features.split(256)])
+    spread = (squares.sum(0) / len(features)).sqrt()
     return mean, spread.clamp(min=0.02 * float(spread.mean()) + 1e-6)
 
 
@@ -98,31 +100,33 @@ def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengt
     weights = _fit_boundary(known_id, known_ood, pool, random)
     if not len(known_id):
         return _as_gate(weights)
-    unscaled = torch.cat([known_id, pool]) if lengths is None else torch.cat([known_id, pool]).mul_(lengths)
-    accepted = torch.cat([torch.ones(len(known_id), dtype=torch.bool), GateModule(weights)(pool) >= LIKELY])
-    if accepted.sum() < distance.FEWEST:
+    features = torch.cat([known_id, pool])
+    lengths = torch.ones(len(features), 1) if lengths is None else lengths
+
+    def unscaled(rows: np.ndarray) -> Tensor:
+        sample = random.permutation(rows)[:_MAX_EXAMPLES]
+        return features[sample] * lengths[sample]
+
+    is_accepted = _as_gate(weights).p_id(features.numpy(), np.arange(len(features))) >= LIKELY
+    is_accepted[: len(known_id)] = True
+    accepted, refused = np.flatnonzero(is_accepted), np.flatnonzero(~is_accepted)
+    if len(accepted) < distance.FEWEST:
         return _as_gate(weights)
-    weights |= _fit_distance(unscaled, accepted, random)
-    if len(known_ood) <= _STRAY_OOD * len(known_id) and not accepted.all():
+    weights |= distance.fit_distance(unscaled(accepted), seed)
+    if len(refused) and len(known_ood) <= _STRAY_OOD * len(known_id):
         # In a pool without junk the boundary learns to shut out the ID images that no label resembles yet, and then
         # none of them is ever picked. So unless OOD labels or distance bear it out, it is dropped.
-        is_near = distance.nearness(unscaled, weights) >= LIKELY
-        if is_near[~accepted].float().mean() > 0.5:
-            weights |= {
-                "weight": torch.zeros_like(weights["weight"]),
-                "bias": torch.tensor([len(unscaled) + 1.0]).log(),
-            }
-            weights |= _fit_distance(unscaled, accepted | is_near, random)
+        refused = random.permutation(refused)[:_MAX_EXAMPLES]
+        is_near = (distance.nearness(features[refused] * lengths[refused], weights) >= LIKELY).numpy()
+        if is_near.mean() > 0.5:
+            weights["weight"] = torch.zeros_like(weights["weight"])
+            weights["bias"] = torch.tensor([len(features) + 1.0]).log()
+            weights |= distance.fit_distance(unscaled(np.r_[accepted, refused[is_near]]), seed)
     return _as_gate(weights)
 
 
 def _as_gate(weights: dict[str, Tensor]) -> Gate:
     return Gate({name: values.numpy().copy() for name, values in weights.items()})
-
-
-def _fit_distance(features: Tensor, is_id: Tensor, random: np.random.Generator) -> dict[str, Tensor]:
-    examples = random.permutation(np.flatnonzero(is_id))[:_MAX_EXAMPLES]
-    return distance.fit_distance(features[examples], int(random.integers(1 << 32)))
 
 
 def _fit_boundary(known_id: Tensor, known_ood: Tensor, pool: Tensor, random: np.random.Generator) -> dict[str, Tensor]:
@@ -134,7 +138,8 @@ def _fit_boundary(known_id: Tensor, known_ood: Tensor, pool: Tensor, random: np.
     if len(known_id):
         signs = torch.from_numpy(random.choice([-1, 1], width))
         slots = torch.arange(width) % _MAX_WIDTH
-        rows = unit_rows(features, mean, deviation).mul_(signs)
+        rows = features.sub_(mean).mul_(signs / deviation)
+        rows /= rows.norm(dim=1, keepdim=True).clamp(min=1e-12)
         if width > _MAX_WIDTH:
             rows = rows.new_zeros(len(rows), _MAX_WIDTH).index_add_(1, slots, rows)
         folded = _Fit(rows, *map(len, labeled)).coefficients()
@@ -150,10 +155,20 @@ class _Fit:
         self.pool = slice(self.labels if self.labels < len(features) else 0, None)
         self.design = nn.functional.pad(features, (0, 1), value=1.0)
         self.weights = torch.where(torch.arange(len(features)) < self.labels, _LABEL_WEIGHT, 1.0)[:, None]
-        gram = (self.design.T @ (self.design * self.weights)).double()
+        labeled = self.design[: self.labels]
+        # Only the Gram matrix's lower half is read, and the whitening is triangular, so both go in bands.
+        width = self.design.shape[1]
+        bands = [slice(start, start + _BAND) for start in range(0, width, _BAND)]
+        gram = (_LABEL_WEIGHT - 1) * labeled.T @ labeled
+        for band in bands:
+            gram[band.start :, band] += self.design[:, band.start :].T @ self.design[:, band]
+        gram = gram.double()
         gram.diagonal()[:-1] += _RIDGE * min(1, len(features) / _FULL_RIDGE_AT)
-        self.solved = self.design @ torch.cholesky_inverse(torch.linalg.cholesky(gram)).float()
-        self.leverage = ((self.solved * self.design).sum(1, keepdim=True) * self.weights).clamp(max=0.99)
+        identity = torch.eye(width, dtype=torch.float64)
+        self.whitening = torch.linalg.solve_triangular(torch.linalg.cholesky(gram), identity, upper=False).float()
+        whitened = (self.design[:, : band.stop] @ self.whitening[band, : band.stop].T for band in bands)
+        own_influence = sum(torch.linalg.vector_norm(part, dim=1).square() for part in whitened)
+        self.leverage = (own_influence * self.weights.T).T.clamp(max=0.99)
 
     def coefficients(self) -> Tensor:
         """Of the log-odds, the bias last."""
@@ -176,7 +191,7 @@ class _Fit:
 
     def _regress(self, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The coefficients, and each row's score from a fit without it, so that no verdict confirms itself."""
-        weights = self.solved.T @ (targets * self.weights)
+        weights = ((targets * self.weights).T @ self.design @ self.whitening.T @ self.whitening).T
         return weights, (self.design @ weights - self.leverage * targets) / (1 - self.leverage)
 
     def _verdicts(self, scores: Tensor, own: Tensor) -> Tensor:

@@ -1,10 +1,15 @@
 """Class-balanced logistic regression on fixed features."""
 
+import warnings
+from functools import cache
+
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from diagnose.learning.tasks import ClassificationWithOod
 
 ABSENT_LOGIT = -30.0
+_thread_pools = cache(ThreadpoolController)  # finding them takes longer than a fit
 
 
 def fit_linear(
@@ -16,16 +21,22 @@ def fit_linear(
     bias[present] = 0
     if len(present) > 1:
         from sklearn.linear_model import LogisticRegression
-        from threadpoolctl import threadpool_limits
 
         weights = np.ones(len(targets)) if weights is None else weights
         balanced = weights * weights.sum() / len(present) / np.bincount(targets, weights)[targets]
+        # With more features than examples Newton's method is four times faster, and more so on centred features.
+        # The bias has no penalty, so centring does not change the result.
+        is_wide = features.shape[1] > len(features)
+        centre = features.mean(0) * is_wide
         # scikit-learn fits two classes with one vector, on which the same penalty is half as strong.
-        solver = LogisticRegression(C=c * (2 if len(present) == 2 else 1), max_iter=1000)
-        with threadpool_limits(1):  # faster at this size, and the same on any number of cores
-            fitted = solver.fit(features.astype(np.float64), targets, balanced)
+        strength = c * (2 if len(present) == 2 else 1)
+        solver = LogisticRegression(C=strength, solver="newton-cg" if is_wide else "lbfgs", max_iter=1000)
+        with _thread_pools().limit(limits=1), warnings.catch_warnings():  # the same result on any number of cores
+            warnings.filterwarnings("ignore", "(?i).*line search")  # float32 can find no better point, and stops
+            fitted = solver.fit(features - centre, targets, balanced)
         sign = np.array([-0.5, 0.5]) if len(present) == 2 else np.ones(len(present))
-        weight[present], bias[present] = sign[:, None] * fitted.coef_, sign * fitted.intercept_
+        weight[present] = sign[:, None] * fitted.coef_
+        bias[present] = sign * (fitted.intercept_ - fitted.coef_ @ centre)
     return weight.astype(np.float32), bias.astype(np.float32)
 
 

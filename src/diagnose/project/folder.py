@@ -14,6 +14,7 @@ from diagnose.base.config import read_yaml
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json, stamp, write, write_json
 from diagnose.jobs import Machine
+from diagnose.project.items import Item, gather_items
 from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
 from diagnose.storage.git import LOCAL, is_on_branch, private_folder
 from diagnose.storage.history import JOURNALS, History
@@ -34,6 +35,7 @@ class ProjectFolder:
         self._journals = {name: Journal(self.root, name) for name in JOURNALS}
         self._given_settings = settings
         self._parsed: dict[tuple[int, ...], ProjectSettings] = {}
+        self._items: tuple[object, dict[str, Item]] = None, {}
         self.settings  # noqa: B018  # refuses a folder that is no project
         if not is_on_branch(self.root):  # so that a checked-out tag hides no label
             for name, journal in self._journals.items():
@@ -62,6 +64,14 @@ class ProjectFolder:
     def index(self) -> Index:
         settings = self.settings
         return Index(self.local, sizes=settings.input_sizes, ct_window=settings.ct_window, salt=settings.salt)
+
+    def items(self) -> dict[str, Item]:
+        """Those that the last scan found. They are read again only when the index has changed."""
+        index = self.index
+        key = index.path, index.path.exists() and stamp(index.path)
+        if not key[1] or key != self._items[0]:
+            self._items = key, gather_items(index.files())
+        return self._items[1]
 
     def machine(self, given: Machine) -> Machine:
         """With the project's own cache and weights, where the given settings name none."""

@@ -6,19 +6,21 @@ from diagnose.base.files import digest_json
 from diagnose.project.annotations import Annotation, derive_labels
 from diagnose.project.batches import HOLDOUT, Pick, RoundRecord, read_rounds
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.items import gather_items
 from diagnose.project.patients import Patients
 from diagnose.project.settings import SKIP
 from diagnose.project.split import Split, derive_split
-from diagnose.storage.index import TEST_PREFIX
+from diagnose.storage.index import TEST_PREFIX, IndexedFile
 
 
 class State:
     def __init__(self, folder: ProjectFolder) -> None:
         self.folder, self.settings = folder, folder.settings
-        self.files = folder.index.files()
-        self.items = gather_items(self.files)  # those that are on this machine
+        self.items = folder.items()  # those that are on this machine
         self.rounds = read_rounds(folder.root)
+
+    @cached_property
+    def files(self) -> list[IndexedFile]:
+        return [file for item in self.items.values() for file in item.files]
 
     @cached_property
     def annotations(self) -> list[Annotation]:

@@ -24,7 +24,12 @@ class Dvc:
 
     def add(self, files: list[Path]) -> None:
         with self._open("DVC could not store the round's files. `dvc status` in the project says why.") as repository:
-            repository.add([str(path) for path in files], relink=False)
+            for path in files:  # not `Repo.add`, which reads every earlier round's pointers for each new one
+                place = {"fname": f"{path}.dvc", "wdir": str(path.parent), "outs": [path.name]}
+                with repository.lock:
+                    stage = repository.stage.create(single_stage=True, validate=False, **place)
+                    stage.add_outs(relink=False)
+                    stage.dump()
 
     def check_out(self, pointers: list[Path], failure: str) -> None:
         with self._open(failure) as repository:

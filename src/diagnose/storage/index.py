@@ -132,8 +132,9 @@ class _Scan:
         if gone or self.count:
             self.database.execute("DELETE FROM pictures WHERE version NOT IN (SELECT version FROM files)")
         problems = [(os.fsencode(path), reason) for path, reason in self.problems.items()]
-        self.database.execute("DELETE FROM problems")
-        self.database.executemany("INSERT INTO problems VALUES (?, ?)", problems)
+        if set(problems) != set(self.database.execute("SELECT * FROM problems")):
+            self.database.execute("DELETE FROM problems")
+            self.database.executemany("INSERT INTO problems VALUES (?, ?)", problems)
         self.database.commit()
 
     def _save(self, path: str, stamp: tuple[int, int], described: tuple, thumbnails: list[tuple]) -> None:
