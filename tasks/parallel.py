@@ -90,10 +90,11 @@ class Workers:
             return self._cluster.submit(run_job, {"job": job, "on_dask": True}).result
         if is_lone or len(self._processes) == 1:
             return partial(run_job, job)
-        return self._threads.submit(self._in_process, partial(_within_flow, serialize_context(), job)).result
+        return self._threads.submit(self._in_process, job, serialize_context()).result
 
-    def _in_process(self, call: Callable[[], Any]) -> Any:
+    def _in_process(self, job: Job, context: dict[str, Any]) -> Any:
         process = self._idle.get()
+        call = partial(_within_flow, job, context, process.rank)
         try:
             return process.call(call)
         except WorkerDied:  # the fault may have been the machine's, such as a lack of memory
@@ -124,7 +125,9 @@ def _result_or_failure(job: Job, wait: Callable[[], Any]) -> Any:
         return Failure(job.name, f"{type(error).__name__}: {error}")
 
 
-def _within_flow(context: dict[str, Any], job: Job) -> Any:
+def _within_flow(job: Job, context: dict[str, Any], rank: int) -> Any:
+    if torch.cuda.device_count() > 1:
+        torch.cuda.set_device(rank % torch.cuda.device_count())
     with hydrated_context(context):
         return _result_or_failure(job, partial(run_job, job))
 

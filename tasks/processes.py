@@ -15,7 +15,6 @@ from typing import Any
 
 import cloudpickle
 import psutil
-import torch
 
 FROZEN_SECONDS = 60  # a worker that is stopped for this long, while its parent runs, counts as dead
 _FAREWELL_SECONDS = 20
@@ -62,7 +61,7 @@ class WorkerProcess:
             if self._process is None or not self._process.is_alive():
                 context = multiprocessing.get_context("spawn")
                 self._pipe, theirs = context.Pipe()
-                self._process = context.Process(target=_serve, args=(theirs, self.rank))
+                self._process = context.Process(target=_serve, args=(theirs,))
                 self._process.start()
                 theirs.close()
 
@@ -76,7 +75,7 @@ class WorkerProcess:
                 raise EOFError
 
 
-def _serve(pipe: Connection, rank: int) -> None:
+def _serve(pipe: Connection) -> None:
     def end_with_parent() -> None:
         parent = multiprocessing.parent_process()
         assert parent is not None
@@ -85,8 +84,6 @@ def _serve(pipe: Connection, rank: int) -> None:
 
     threading.Thread(target=end_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which ends its workers
-    if torch.cuda.device_count() > 1:
-        torch.cuda.set_device(rank % torch.cuda.device_count())
     with suppress(EOFError):
         while True:
             function = cloudpickle.loads(pipe.recv_bytes())

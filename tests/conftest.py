@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -39,6 +40,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"prefect_server", "page", "serve", "served"}.intersection(item.fixturenames):
             item.add_marker("server")
+    gc.freeze()  # the libraries are loaded, and need not be searched for cycles again and again
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import csv
+import functools
 import io
 import json
 import os
@@ -68,12 +69,19 @@ def tiny_scenario(folder):
     return path
 
 
-def cli(*arguments):
-    """Runs the command in this process, and returns what it printed. A user's error is raised."""
+@functools.cache
+def _command():
+    from typer.main import get_command
+
     from diagnose.cli.main import app
 
+    return get_command(app)
+
+
+def cli(*arguments):
+    """Runs the command in this process, and returns what it printed. A user's error is raised."""
     with contextlib.redirect_stdout(io.StringIO()) as output:
-        app([str(argument) for argument in arguments], standalone_mode=False)
+        _command()([str(argument) for argument in arguments], standalone_mode=False)
     return output.getvalue()
 
 

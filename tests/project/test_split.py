@@ -143,9 +143,10 @@ def test_training_on_a_project_scores_only_what_a_reader_labelled(clinic):
 
 def test_the_key_of_a_projects_training_data_follows_its_content(clinic):
     clinic.init(labeled=30)
-    first = project_division(clinic)[0].key
+    data = project_division(clinic)[0]
+    first = data.key
     assert project_division(clinic)[0].key == first
-    likely = [path for path in clinic.truth if clinic.images / path in project_division(clinic)[0].files[30:]]
+    likely = [path for path in clinic.truth if clinic.images / path in data.files[30:]]
     Project(clinic.project).label(dict.fromkeys(likely[:2], "ood"))
     second = project_division(clinic)[0].key
     clinic(

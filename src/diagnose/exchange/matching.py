@@ -30,6 +30,7 @@ class ItemFinder:
         self._named_ids = {row.id.lower() for row in source.rows}
         self._ids = {each.path: each.id for each in known if each.id not in state.items}
         self._ids |= {file.path: file.id for file in state.files}
+        self._test_folder = state.folder.test_images if state.items else None
         self.notes: set[str] = set()
 
     def find(self, row: LabelRow) -> str | None:
@@ -62,7 +63,7 @@ class ItemFinder:
         return None if self.in_test_folder else self._by_place_in_test_folder(name)
 
     def _by_place_in_test_folder(self, name: str) -> str | None:
-        tests, images = self.state.folder.test_images, self._matcher.root
+        tests, images = self._test_folder, self._matcher.root
         if tests is None or images is None or not (file := (images / name).resolve()).is_relative_to(tests.resolve()):
             return None
         return self._ids.get(TEST_PREFIX + file.relative_to(tests.resolve()).as_posix())
@@ -92,7 +93,7 @@ class ItemFinder:
         former = self.moved_from, None if self.in_test_folder else folder.local_setting("former_images")
         matcher = PathMatcher(
             ids,
-            root=folder.test_images if self.in_test_folder else folder.images if self.state.items else None,
+            root=self._test_folder if self.in_test_folder else folder.images if self.state.items else None,
             table_folder=self.source.file.parent if self.source.file else Path(),
             former_places=[str(place) for place in former if place],
         )
