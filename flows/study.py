@@ -5,14 +5,14 @@ from pathlib import Path
 
 from prefect import flow
 
-from diagnose.base.errors import UserError, bullets
+from diagnose.base.errors import UserError
 from diagnose.data.scenario import load_scenario
 from diagnose.flows.simulate import Outcome, play, round_on, split_of
 from diagnose.jobs import Machine, Simulation, Study
 from diagnose.storage.runs import prepare_output, run_folder
 from diagnose.tasks.artifacts import Progress
-from diagnose.tasks.parallel import Failure, Job, Workers
-from diagnose.tasks.reporting import report_runs
+from diagnose.tasks.parallel import Job, Workers
+from diagnose.tasks.reporting import report_finished, report_runs
 from diagnose.tasks.runner import PrefectRunner
 
 
@@ -22,7 +22,9 @@ def study(
 ) -> Outcome:
     """Compares strategies on shared splits and first models, and writes one report. Run again, it resumes."""
     prepare_output(out)
-    job, machine, out = job.anchored(), machine.anchored(), out.absolute()
+    job = job.anchored()
+    machine = machine.anchored()
+    out = out.absolute()
     names = {scenario: load_scenario(scenario, job.data_dir).name for scenario in job.scenarios}
     if len(set(names.values())) < len(names):
         raise UserError("Two of the scenarios have the same name. Give each file its own `name`.")
@@ -32,34 +34,21 @@ def study(
         for start in starts
         for strategy in job.strategies
     }
-    progress, local = Progress(len(folders)), machine.model_copy(update={"dask": None})  # a run stays on its worker
-    with Workers(machine) as workers:
-        # The first seed goes ahead, since the others reuse most of its features.
-        waves = starts[: len(names)], starts[len(names) :]
-        prepared = [
-            outcome
-            for wave in waves
-            for outcome in workers.map(
-                [Job(f"first model on {names[s.scenario]}, seed {s.seed}", _prepare, (s, local)) for s in wave]
-            )
-        ]
-        jobs = [
-            Job(f"{run.strategy} on {names[run.scenario]}, seed {run.seed}", _play, (run, folder, local))
-            for run, folder in folders.items()
-        ]
-        results = workers.map(jobs, progress.update)
-    failures = [str(result) for result in results if isinstance(result, Failure)]
-    finished = [
-        folder for folder, result in zip(folders.values(), results, strict=True) if not isinstance(result, Failure)
+    progress = Progress(len(folders))
+    local = machine.model_copy(update={"dask": None})  # a run stays on its worker
+    first_models = [Job(f"first model on {names[s.scenario]}, seed {s.seed}", _prepare, (s, local)) for s in starts]
+    jobs = [
+        Job(f"{run.strategy} on {names[run.scenario]}, seed {run.seed}", _play, (run, folder, local))
+        for run, folder in folders.items()
     ]
-    if report and finished:
-        report_runs(finished, out, failures)
-    if failures:
-        raise UserError(f"{len(failures)} of {len(jobs)} runs failed. The others are in {out}:\n{bullets(failures)}")
+    with Workers(machine) as workers:
+        prepared = workers.map(first_models[: len(names)])  # the first seed goes ahead: the others reuse its features
+        prepared += workers.map(first_models[len(names) :])
+        results = workers.map(jobs, progress.update)
+    report_finished(dict(zip(folders.values(), results, strict=True)), out, report_runs if report else None)
     outcomes = [outcome for outcome in prepared + results if isinstance(outcome, Outcome)]
-    computed, reused = (
-        sum((Counter(getattr(each, part)) for each in outcomes), Counter()) for part in ("computed", "reused")
-    )
+    computed = sum((Counter(each.computed) for each in outcomes), Counter())
+    reused = sum((Counter(each.reused) for each in outcomes), Counter())
     return Outcome([run for outcome in results for run in outcome.runs], dict(computed), dict(reused))
 
 

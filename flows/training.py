@@ -7,15 +7,14 @@ from typing import Any
 from prefect import flow
 
 from diagnose.actions.few_labels import find_data, train_once
-from diagnose.base.errors import UserError, bullets
 from diagnose.data.training_data import TrainingData
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Comparison, Training
 from diagnose.learning.weights import Pretrained
 from diagnose.storage.runs import prepare_output
 from diagnose.tasks.artifacts import Progress
-from diagnose.tasks.parallel import Failure, Job, Workers
-from diagnose.tasks.reporting import report_trainings
+from diagnose.tasks.parallel import Job, Workers
+from diagnose.tasks.reporting import report_finished, report_trainings
 from diagnose.tasks.runner import PrefectRunner
 
 Result = tuple[dict[str, Any], Counter[str], Counter[str]]  # the metrics, and the tasks computed and reused
@@ -37,7 +36,9 @@ def compare(
     """Compares methods over budgets and seeds, and writes one report. Run again, it resumes."""
     prepare_output(out)
     data = find_data(job.anchored().data, machine, PrefectRunner)
-    job, machine, out = job.anchored(), machine.anchored(), out.absolute()
+    job = job.anchored()
+    machine = machine.anchored()
+    out = out.absolute()
     trainings = job.trainings()
     if job.regimen.pretrained:  # here, so that the workers do not all download them
         Pretrained.find(job.regimen.encoder_name, 0, machine.weights_dir)
@@ -48,11 +49,7 @@ def compare(
     ]
     with Workers(machine) as workers:
         results = workers.map(jobs, Progress(len(jobs)).update)
-    failures = [str(result) for result in results if isinstance(result, Failure)]
-    if finished := [folder for folder, result in zip(folders, results, strict=True) if not isinstance(result, Failure)]:
-        report_trainings(finished, out, failures)
-    if failures:
-        raise UserError(f"{len(failures)} of {len(jobs)} runs failed. The others are in {out}:\n{bullets(failures)}")
+    report_finished(dict(zip(folders, results, strict=True)), out, report_trainings)
     return results
 
 

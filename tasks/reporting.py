@@ -1,11 +1,25 @@
 """The tasks that write the reports of simulations and of trainings."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
+from diagnose.base.errors import UserError, bullets
 from diagnose.tasks.artifacts import show_picture, show_table
+from diagnose.tasks.parallel import Failure
+
+
+def report_finished(results: dict[Path, Any], out: Path, report: Callable[..., Any] | None) -> None:
+    """Reports on the runs that finished, by their folders, and then raises if any failed."""
+    failures = [str(result) for result in results.values() if isinstance(result, Failure)]
+    finished = [folder for folder, result in results.items() if not isinstance(result, Failure)]
+    if report and finished:
+        report(finished, out, failures)
+    if failures:
+        raise UserError(f"{len(failures)} of {len(results)} runs failed. The others are in {out}:\n{bullets(failures)}")
 
 
 @task(name="report", cache_policy=NO_CACHE, persist_result=False)

@@ -46,7 +46,9 @@ class _Progress(logging.Handler):
 
     def __init__(self, console: Console, status: Status) -> None:
         super().__init__()
-        self.console, self.status, self.last = console, status, time.monotonic()
+        self.console = console
+        self.status = status
+        self.last = time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
         text = Text(printable(record.getMessage()))

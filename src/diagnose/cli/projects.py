@@ -39,6 +39,7 @@ Images = Annotated[Path | None, Option(help="Where the images are on this machin
 @commands.command()
 def init(
     project: options.Project,
+    *,
     images: Annotated[Path, Option(help="A folder of PNG, JPEG, TIFF or DICOM files. It is never written to.")],
     classes: Annotated[str, Option(help="The classes, separated by commas.")],
     labels: Annotated[
@@ -84,6 +85,7 @@ def init(
 @commands.command("next")
 def next_batch(
     project: options.Project,
+    *,
     budget: options.Budget = None,
     strategy: options.Strategy = None,
     holdout: Annotated[int | None, Option(metavar="N", help="Draw N random patients for a test set instead.")] = None,
@@ -123,6 +125,7 @@ def next_batch(
 def import_file(
     project: options.Project,
     file: Annotated[Path, Argument(help="CSV, TSV, xlsx, a Label Studio export, or a folder of class folders.")],
+    *,
     path_column: PathColumn = None,
     label_column: LabelColumn = None,
     patient_column: PatientColumn = None,

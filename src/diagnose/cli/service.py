@@ -25,6 +25,7 @@ Every = Annotated[float | None, Option(metavar="SECONDS", help="Fire at this int
 @commands.command()
 def serve(
     project: Scheduled = None,
+    *,
     host: Annotated[str, Option(help="Beyond loopback, --auth is required.")] = "127.0.0.1",
     port: Annotated[int, Option(min=1, max=65535)] = 4200,
     auth: Annotated[
@@ -71,6 +72,7 @@ def serve(
 @commands.command()
 def deploy(
     project: Scheduled = None,
+    *,
     images: Images = None,
     pool: Pool = "gpu",
     cron: Cron = None,

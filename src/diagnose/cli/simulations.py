@@ -64,6 +64,7 @@ def demo(
 @commands.command()
 def simulate(
     scenario: Annotated[str, Argument(help=SCENARIO_HELP)],
+    *,
     strategy: options.Strategy = None,
     learner: options.Learner = None,
     final_learner: options.FinalLearner = None,
@@ -90,6 +91,7 @@ def simulate(
 @commands.command()
 def study(
     scenarios: Annotated[list[str] | None, Argument(help=SCENARIO_HELP)] = None,
+    *,
     strategies: Annotated[str | None, Option(help="Names separated by commas, or all; the paper's by default.")] = None,
     preset: Annotated[str | None, Option(help="paper: the paper's full grid. stand-ins: everything on those.")] = None,
     learner: options.Learner = None,

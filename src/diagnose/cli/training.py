@@ -29,6 +29,7 @@ Lambdas = Annotated[str | None, Option("--lambda", help="VAT's λ, or several to
 @commands.command()
 def train(
     data: Data,
+    *,
     task: Task = None,
     method: Annotated[str, Option(help="baseline, vat, vat-late, simclr, context or rotation.")] = "vat",
     labeled: Annotated[int | None, Option(help="Labelled images, or volumes for segmentation; all by default.")] = None,
@@ -66,6 +67,7 @@ def train(
 @commands.command()
 def compare(
     data: Data,
+    *,
     task: Task = None,
     methods: Annotated[
         str | None, Option(help="Those of train, control (λ = 0) and all-labels; all by default.")

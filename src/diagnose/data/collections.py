@@ -52,7 +52,8 @@ def from_arrays(source: ArraySource, segmentation: bool) -> Collection:
         read = source.array if name in ("images", "masks") else source.column
         return np.concatenate([read(split, name) for split in present])
 
-    images, targets = joined("images"), joined("masks" if segmentation else "labels")
+    images = joined("images")
+    targets = joined("masks" if segmentation else "labels")
     if segmentation and (
         targets.shape != images.shape[:3]
         or targets.dtype.kind not in "biu"

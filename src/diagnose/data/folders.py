@@ -33,7 +33,9 @@ def list_files(root: Path, skip: Sequence[Path] = ()) -> Listing:
     """Follows links, visits each folder once, and passes over hidden folders."""
     if not root.is_dir():
         raise UserError(f"The image folder {root} is not there. Mount it, or give its place to `diagnose link`.")
-    listing, visited, waiting = Listing(), {os.path.realpath(path) for path in skip}, [""]
+    listing = Listing()
+    visited = {os.path.realpath(path) for path in skip}
+    waiting = [""]
     while waiting:
         prefix = waiting.pop()
         if (real := os.path.realpath(root / prefix)) in visited:

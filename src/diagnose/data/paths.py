@@ -33,7 +33,9 @@ class PathMatcher:
         former_places: Sequence[str] = (),
     ) -> None:
         """`ids` gives the image id of each path, relative to `root`."""
-        self.ids, self.root, self.table_folder = ids, root and root.resolve(), table_folder
+        self.ids = ids
+        self.root = root and root.resolve()
+        self.table_folder = table_folder
         self.root_name = (root.name if root else root_name).casefold()
         self.former_places = {_fold(place).rstrip("/") for place in former_places}
         self.may_guess = True  # that an unknown folder is the image folder under an earlier name

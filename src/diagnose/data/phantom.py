@@ -37,9 +37,13 @@ def phantom_slice(organ: int, view: int, random: np.random.Generator, size: int 
         paint(body * ellipse(x - u, y - v, *random.uniform(0.07, 0.16, 2)), random.uniform(0.05, 0.65))
 
     axes, (bite_u, bite_v, bite), brightness = _ORGANS[organ]
-    turn, zoom, (shift_x, shift_y) = random.normal(0, 0.45), random.uniform(0.8, 1.2), random.normal(0, 0.11, 2)
-    moved_x, moved_y = (x - shift_x) / zoom, (y + 0.1 - shift_y) / zoom / (1, 1.3, 1.3)[view]
-    u, v = moved_x * np.cos(turn) + moved_y * np.sin(turn), moved_y * np.cos(turn) - moved_x * np.sin(turn)
+    turn = random.normal(0, 0.45)
+    zoom = random.uniform(0.8, 1.2)
+    shift_x, shift_y = random.normal(0, 0.11, 2)
+    moved_x = (x - shift_x) / zoom
+    moved_y = (y + 0.1 - shift_y) / zoom / (1, 1.3, 1.3)[view]
+    u = moved_x * np.cos(turn) + moved_y * np.sin(turn)
+    v = moved_y * np.cos(turn) - moved_x * np.sin(turn)
     shape = body * ellipse(u, v, *axes * random.uniform(0.88, 1.12, 2))
     if bite:
         shape *= 1 - ellipse(u - bite_u, v - bite_v, bite, bite)

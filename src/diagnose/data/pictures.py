@@ -104,7 +104,8 @@ def _read_raster(stream: IO[bytes]) -> Picture:
     if deep:
         values = np.asarray(upright).astype(np.float32)
         finite = values[np.isfinite(values)]
-        low, high = float(finite.min()), float(finite.max())
+        low = float(finite.min())
+        high = float(finite.max())
         return Picture(stored, np.nan_to_num(values, nan=low, posinf=high, neginf=low), low, high, inverted)
     if upright.mode == "RGBA":
         upright = Image.alpha_composite(Image.new("RGBA", upright.size, "black"), upright).convert("RGB")
@@ -141,7 +142,9 @@ def _read_dicom(stream: IO[bytes], ct_window: tuple[float, float] | None) -> Pic
     elif window is None and dataset.get("WindowWidth") and dataset.get("WindowCenter") is not None:
         window = float(np.ravel(dataset.WindowCenter)[0]), float(np.ravel(dataset.WindowWidth)[0])
     if window is None or window[1] <= 1:
-        low, high = float(values.min()), float(values.max())
+        low = float(values.min())
+        high = float(values.max())
     else:
-        low, high = window[0] - window[1] / 2, window[0] + window[1] / 2 - 1
+        low = window[0] - window[1] / 2
+        high = window[0] + window[1] / 2 - 1
     return Picture(stored, values.astype(np.float32), low, high, photometric == "MONOCHROME1", **identifiers)

@@ -137,7 +137,8 @@ class _Draw:
         variants = np.zeros(count, int)
         if subset.corrupt:
             drawn = self.random.choice(len(rows) * math.ceil(count / len(rows)), count, replace=False)
-            variants, rows = drawn // len(rows), rows[drawn % len(rows)]
+            variants = drawn // len(rows)
+            rows = rows[drawn % len(rows)]
         self.free[subset.source][rows[:count]] = False
         images = [self._conform(pixels) for pixels in source.images("train", rows[:count])]
         if subset.corrupt:

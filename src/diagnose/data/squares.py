@@ -21,7 +21,8 @@ def fit(pixels: np.ndarray, size: int, resampling: Image.Resampling = Image.Resa
 def place(shape: tuple[int, ...], size: int) -> tuple[slice, slice]:
     """The rows and columns that a picture of this shape takes up in its square."""
     height, width = (max(1, round(side * size / max(shape[:2]))) for side in shape[:2])
-    top, left = (size - height) // 2, (size - width) // 2
+    top = (size - height) // 2
+    left = (size - width) // 2
     return slice(top, top + height), slice(left, left + width)
 
 

@@ -38,7 +38,8 @@ class PatientResamples:
         return _interval(hits[members].mean(), self._means(hits, members), self._patient_count(members), images)
 
     def auroc(self, scores: np.ndarray, positive: np.ndarray) -> Estimate:
-        positives, negatives = int(positive.sum()), int((~positive).sum())
+        positives = int(positive.sum())
+        negatives = int((~positive).sum())
         if not positives or not negatives:
             return None
         # DeLong's placements: the share of the other side that an image is rightly ordered against.

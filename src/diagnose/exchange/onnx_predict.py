@@ -20,7 +20,8 @@ def main(files: list[str]) -> None:
     for file in files:
         pixels = squares.square(pictures.read_picture(Path(file), model["ct_window"]).display(), model["input_size"])
         (probabilities,), (p_id,) = session.run(None, {"images": pixels[None]})
-        label, confidence = model["classes"][probabilities.argmax()], float(probabilities.max())
+        label = model["classes"][probabilities.argmax()]
+        confidence = float(probabilities.max())
         print(json.dumps({"path": file, "label": label, "confidence": confidence, "p_id": float(p_id)}))
 
 

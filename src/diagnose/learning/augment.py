@@ -33,7 +33,8 @@ def _uniform(images: Tensor, low: float, high: float) -> Tensor:
 
 def _random_grid(images: Tensor, kinds: Collection[Augmentation]) -> Tensor:
     limit = math.pi if "rotate" in kinds else math.radians(15) if "tilt" in kinds else 0
-    angle, zoom = _uniform(images, -limit, limit), _uniform(images, 0.8 if "crop" in kinds else 1, 1)
+    angle = _uniform(images, -limit, limit)
+    zoom = _uniform(images, 0.8 if "crop" in kinds else 1, 1)
     across, down = (
         zoom * (torch.where(_uniform(images, 0, 1) < 0.5, -1, 1) if flip in kinds else 1)
         for flip in ("flip", "vertical-flip")

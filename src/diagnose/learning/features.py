@@ -98,7 +98,8 @@ def standardised_features(cache: FeatureCache, ids: np.ndarray, like: Features |
         mean = np.sum([block.sum(0, dtype=np.float64) for block in blocks], 0) / len(ids)
         spread = np.sqrt(np.sum([np.square(block - mean).sum(0) for block in blocks], 0) / len(ids))
         # The floor keeps a channel that is silent here from swamping the others on a new image.
-        mean, deviation = mean.astype(np.float32), np.maximum(spread, 0.02 * spread.mean() + 1e-6).astype(np.float32)
+        mean = mean.astype(np.float32)
+        deviation = np.maximum(spread, 0.02 * spread.mean() + 1e-6).astype(np.float32)
     else:
         mean, deviation = np.array(like.mean), np.array(like.deviation)
     lengths = []

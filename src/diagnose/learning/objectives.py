@@ -26,7 +26,9 @@ class Supervised(Objective):
     ) -> None:
         super().__init__()
         self.network, self.task, self.augmentations = network, task, augmentations
-        self.images, self.targets, self.size = images, targets, len(images)
+        self.images = images
+        self.targets = targets
+        self.size = len(images)
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         images, targets = self.batch(rows)

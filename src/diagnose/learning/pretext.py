@@ -19,7 +19,10 @@ class Pretext(Objective):
 
     def __init__(self, encoder: Encoder, images: Tensor, augmentations: Collection[Augmentation]) -> None:
         super().__init__()
-        self.encoder, self.images, self.size, self.augmentations = encoder, images, len(images), set(augmentations)
+        self.encoder = encoder
+        self.images = images
+        self.size = len(images)
+        self.augmentations = set(augmentations)
         self.head = nn.Sequential(
             nn.Linear(self.inputs * encoder.widths[-1], 256), nn.ReLU(), nn.Linear(256, self.outputs)
         )

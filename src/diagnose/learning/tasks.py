@@ -138,7 +138,8 @@ class Segmentation(Task):
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         chances = outputs.float().softmax(1)
         truth = targets[:, None] == torch.arange(self.classes, device=targets.device)[:, None, None]
-        overlap, total = ((chances * truth).sum((0, 2, 3)), chances.sum((0, 2, 3)) + truth.sum((0, 2, 3)))
+        overlap = (chances * truth).sum((0, 2, 3))
+        total = chances.sum((0, 2, 3)) + truth.sum((0, 2, 3))
         return 1 - ((2 * overlap + 1) / (total + 1)).mean()
 
     def decide(self, outputs: Tensor) -> Tensor:

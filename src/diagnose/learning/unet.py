@@ -14,7 +14,8 @@ class DenseBlock(nn.Module):
 
     def __init__(self, before: int, after: int) -> None:
         super().__init__()
-        self.first, self.second = convolution(before, after, 3, 1), convolution(before + after, after, 3, 1)
+        self.first = convolution(before, after, 3, 1)
+        self.second = convolution(before + after, after, 3, 1)
 
     def forward(self, maps: Tensor) -> Tensor:
         first = self.first(maps).relu_()

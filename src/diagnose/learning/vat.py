@@ -61,7 +61,8 @@ class VarianceAware(Objective):
     def __init__(self, supervised: Supervised, pool: Tensor, strength: float, late: bool = False) -> None:
         super().__init__()
         self.supervised, self.size, self.strength = supervised, supervised.size, strength
-        self.images, self.stages = torch.cat([supervised.images, pool]), slice(-1 if late else 0, None)
+        self.images = torch.cat([supervised.images, pool])
+        self.stages = slice(-1 if late else 0, None)
         width = 4 * sum(supervised.network.encoder.widths[self.stages])
         self.discriminator = nn.Sequential(nn.Linear(width, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1))
 

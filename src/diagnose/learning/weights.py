@@ -96,6 +96,7 @@ def fetch_weights(name: str, folder: Path) -> Path:
     name = name.removeprefix("timm/")
     if path := weights_in(folder, name):
         return path
-    source, path = _cached(f"timm/{name}") or _from_hub(name), folder / f"{name}.safetensors"
+    source = _cached(f"timm/{name}") or _from_hub(name)
+    path = folder / f"{name}.safetensors"
     write(path, source.read_bytes())
     return path

@@ -24,13 +24,16 @@ def contact_sheet(
 ) -> bytes:
     """A PNG of the first `MAX_TILES` pictures. A marked one gets an orange frame and a corner flag."""
     pictures = pictures[:MAX_TILES]
-    gap, caption_height = max(2, tile // 28), 16 if captions else 0
-    width, height = tile + gap, tile + gap + caption_height
+    gap = max(2, tile // 28)
+    caption_height = 16 if captions else 0
+    width = tile + gap
+    height = tile + gap + caption_height
     rows = max(1, math.ceil(len(pictures) / columns))
     sheet = Image.new("RGB", (min(columns, max(1, len(pictures))) * width + gap, rows * height + gap), "white")
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(11)
     for number, pixels in enumerate(pictures):
-        left, top = gap + number % columns * width, gap + number // columns * height
+        left = gap + number % columns * width
+        top = gap + number // columns * height
         sheet.paste(Image.fromarray(square(pixels, tile)), (left, top))
         if marked and marked[number]:
             draw.rectangle((left, top, left + tile - 1, top + tile - 1), outline=_MARK, width=gap)

@@ -28,7 +28,8 @@ def write_study_page(
     folders: Sequence[Path], out: Path, failures: Sequence[str] = (), targets: Sequence[float] = ()
 ) -> list[Section]:
     runs = [Run.load(folder) for folder in folders]
-    parts, strategies = sections(runs), list(dict.fromkeys(run.strategy for run in runs))
+    parts = sections(runs)
+    strategies = list(dict.fromkeys(run.strategy for run in runs))
     sheets: dict[tuple[str, str], tuple[int, str]] = {}
     for run, folder in zip(runs, folders, strict=True):
         if (run.scenario, run.strategy) not in sheets:

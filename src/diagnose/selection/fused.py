@@ -65,6 +65,7 @@ def fused_gains(candidates: Factors, rows: Factors, low: Tensor, high: Tensor, w
     if n and m:
         parts = [part for side in (candidates, rows) for part in (side.embedding.features(), side.weights)]
         arrays = [part.float().contiguous() for part in (*parts, torch.stack([low, high, weights], 1))]
-        shape = parts[0].shape[1], parts[1].shape[1], _TILE, _DEPTH, stripe
-        _gains[triton.cdiv(n, _TILE), len(out)](*arrays, out, n, m, rows.bias, rows.shifted, *shape)
+        shape = {"width": parts[0].shape[1], "classes": parts[1].shape[1], "tile": _TILE, "depth": _DEPTH}
+        launch = _gains[triton.cdiv(n, _TILE), len(out)]
+        launch(*arrays, out, n, m, bias=rows.bias, shifted=rows.shifted, stripe=stripe, **shape)
     return out.double().sum(0)

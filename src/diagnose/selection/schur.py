@@ -72,7 +72,8 @@ class LogDeterminant:
         return (complements[:, 0] / complements[:, 1] if len(self.sizes) == 2 else complements[:, 0]).log()
 
     def add(self, index: int) -> None:
-        pick, done = self.pool.take(slice(index, index + 1)), len(self.picked)
+        pick = self.pool.take(slice(index, index + 1))
+        done = len(self.picked)
         column = self.anchors.similarity(pick, torch.float64)[:, 0] * self.scale
         own = pick.diagonal()[0] + self.settings.ridge
         self.anchors = self.anchors.join(pick)

@@ -82,7 +82,9 @@ def connect() -> Callable[[], None]:
 
 def start_private_server() -> Callable[[], None]:
     """One that only this process and its children know. Returns a function that waits until it is up."""
-    scratch, port, auth = tempfile.mkdtemp(prefix="diagnose-"), free_port(), f"diagnose:{secrets.token_hex(16)}"
+    scratch = tempfile.mkdtemp(prefix="diagnose-")
+    port = free_port()
+    auth = f"diagnose:{secrets.token_hex(16)}"
     settings = {
         "PREFECT_HOME": scratch,
         "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{scratch}/prefect.db",

@@ -26,7 +26,9 @@ _PUSH_ATTEMPTS = 4
 
 class History:
     def __init__(self, root: Path) -> None:
-        self.root, self.git, self.dvc = root, Git(root), Dvc(root)
+        self.root = root
+        self.git = Git(root)
+        self.dvc = Dvc(root)
 
     def create(self) -> None:
         self.git("init", "--quiet", "--initial-branch=main")

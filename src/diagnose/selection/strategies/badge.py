@@ -16,7 +16,9 @@ class Badge(Strategy):
     needs = Need.GRADIENTS
 
     def pick(self, inputs: Inputs, batch: Batch, kernel: Kernel) -> None:
-        pool, logarithms, order = Factors.of(inputs.pool), inputs.pool.log_lengths(), batch.priority.argsort()
+        pool = Factors.of(inputs.pool)
+        logarithms = inputs.pool.log_lengths()
+        order = batch.priority.argsort()
         lengths = (logarithms - logarithms.max()).exp()
         index, squares = batch.best(lengths), torch.full_like(lengths, torch.inf)
         batch.add(index, 1.0, "it would change the model most")

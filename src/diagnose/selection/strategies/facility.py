@@ -23,7 +23,9 @@ class FLCMI(InformationMeasure):
         return {"low": low, "high": sets.pool.nearest(sets.query) * self.settings.eta}
 
     def maximize(self, sets: Sets, batch: Batch, kernel: Kernel, reason: str) -> None:
-        low, high, fused = kernel["low"], kernel["high"], self.settings.fused and batch.device.type == "cuda"
+        low = kernel["low"]
+        high = kernel["high"]
+        fused = self.settings.fused and batch.device.type == "cuda"
         if batch.size > self.settings.exact_up_to:
             return sampled_greedy(sets.pool, low, high, batch, reason, fused)
         coverage = Coverage(sets.pool, sets.pool, low, high, fused=fused)

@@ -18,7 +18,8 @@ class Glister(Strategy):
             return batch.fill(batch.priority, "drawn at random, as there is no ID label", gain=0.0)
         assert query.logits is not None and pool.residuals is not None and pool.log_magnitudes is not None
         factors, log_lengths = Factors.of(pool), pool.log_lengths()
-        features, logits = query.features().double(), query.logits.double()
+        features = query.features().double()
+        logits = query.logits.double()
         while not batch.full:
             target = Embedding.from_gradients(features, logits, query.labels)
             scale = target.log_lengths().max()
