@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from diagnose.actions.updating import publish, pull, record_split, update_project
@@ -38,8 +38,11 @@ def import_labels(folder: ProjectFolder, given: Path | LabelSource, reader: str,
         if isinstance(given, Path) and not given.is_dir():
             given = read_label_file(given, state.settings, options)
         # Otherwise the images are not needed, unless a row names a file that is not known.
-        if isinstance(given, Path) or options.ignore_missing or any(row.patient for row in given.rows if state.items):
+        if isinstance(given, Path) or options.ignore_missing:
             state = _scan(folder)
+        elif any(row.patient and not row.label for row in given.rows):  # such a row may name a new file unnoticed
+            with suppress(UserError):
+                state = _scan(folder)
         source = read_class_folders(state, given) if isinstance(given, Path) else given
         try:
             plan = plan_import(state, source, reader, options)

@@ -10,6 +10,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 Z = float(stats.norm.ppf(0.975))
 RESAMPLES = 1000
+_MANY_PATIENTS = 5000  # past this the intervals are narrow, and fewer resamples save memory
 Estimate = list[float] | None  # the value, then its interval
 
 
@@ -27,8 +28,11 @@ class PatientResamples:
     def __init__(self, patients: np.ndarray) -> None:
         names, self.patients = np.unique(patients, return_inverse=True)
         count = len(names)
-        drawn = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
-        self.times_drawn = np.array([np.bincount(row, minlength=count) for row in drawn], float)
+        random = np.random.default_rng(0)
+        resamples = RESAMPLES if count <= _MANY_PATIENTS else RESAMPLES // 5
+        self.times_drawn = np.empty((resamples, count))
+        for row in self.times_drawn:
+            row[:] = np.bincount(random.integers(count, size=count), minlength=count)
 
     def share(self, hits: np.ndarray, members: np.ndarray) -> Estimate:
         """The share of the `members` that are `hits`."""
