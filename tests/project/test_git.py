@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from diagnose import UserError
+from diagnose import Project, UserError
 from diagnose.labeling.session import LabelingSession
 from diagnose.project.folder import ProjectFolder
 from diagnose.service.connection import free_port
@@ -36,10 +36,17 @@ def test_the_pages_answers_survive(clinic, command, own_file_is_new):
     assert sum(len(path.read_text().splitlines()) for path in clinic.folder.glob("copy/labels/*.jsonl")) == before + 5
 
 
-def test_a_stash_that_comes_back_counts_once_and_a_cleaned_model_is_trained_again(clinic):
+def test_a_stash_that_comes_back_counts_once_and_a_clean_loses_no_round(clinic):
     clinic.init()
     clinic("next")
+    model = clinic.table.with_name("model.safetensors")
+    trained = model.read_bytes()
     git(clinic.project, "clean", "-fdx")
+    clinic("restore", 1)
+    assert model.read_bytes() == trained
+    clinic("restore", "--latest")
+    git(clinic.project, "clean", "-fdx")
+    shutil.rmtree(clinic.project / ".git/diagnose/dvc")  # as in a clone of a project that has no DVC remote
     assert "(9 in all)" in clinic("predict", clinic.images, "--out", clinic.folder / "out.csv")
     with pytest.raises(UserError, match="neither here nor on a DVC remote"):
         clinic("restore", 1)
@@ -63,12 +70,12 @@ def test_a_checked_out_tag_shows_every_label_and_takes_no_change(clinic):
     status = clinic.status()
     assert status["id"] + status["ood"] == 21 and "tag or an old commit" in status["advice"][0]
     for arguments in (["import", table], ["next", "--force"], ["classes", "--add", "x"], ["put-back"], ["sync"]):
-        with pytest.raises(UserError, match="git switch"):
+        with pytest.raises(UserError, match="git switch main"):
             clinic(*arguments)
     assert "(21 in all)" in clinic("predict", clinic.images, "--out", clinic.folder / "out.csv")
     session.answer(rows(table)[0]["id"], "ood", on_target=True, reader="first")  # on a page that was left open
     assert git(clinic.project, "rev-parse", "HEAD") == git(clinic.project, "rev-parse", "round-001")
-    git(clinic.project, "switch", "-")
+    git(clinic.project, "switch", "main")
     assert clinic.status()["pending"] == 5
 
 
@@ -92,6 +99,31 @@ def test_only_a_lock_that_a_killed_command_left_is_deleted(clinic, monkeypatch):
         assert lock.exists()
     lock.touch()
     assert "Saved here" in clinic("sync") and not lock.exists()
+
+
+def test_of_two_answers_that_had_not_seen_each_other_the_later_stands(clinic):
+    clinic.init()
+    clinic.share()
+    other, origin = clinic.clone("other"), clinic.folder / "origin.git"
+    origin.rename(clinic.folder / "down")
+    for name in ("020", "021", "022"):
+        Project(other.project).label({name: "liver"})
+    (clinic.folder / "down").rename(origin)
+    Project(clinic.project).label({"022": "ood"})
+    other("sync")
+    assert Project(other.project).history("p07/022.png")["label"].tolist() == ["liver", "ood"]
+    assert other.status()["ood"] == 1
+
+
+def test_a_clone_that_has_not_read_the_images_says_so_and_counts_right(clinic):
+    clinic.init()
+    clinic("next", "--holdout", 9)
+    clinic("import", clinic.fill())
+    clinic.play()
+    git(clinic.folder, "clone", "-q", clinic.project, "unlinked")
+    here, there = clinic.status(), Project(clinic.folder / "unlinked").status()
+    assert [there[key] for key in ("test", "pool", "model")] == [here[key] for key in ("test", "pool", "model")]
+    assert "diagnose link" in there["advice"][0]
 
 
 def test_classes_and_predict_pull_first(clinic):

@@ -39,6 +39,7 @@ def pull(folder: ProjectFolder, *, strict: bool = False) -> State:
     folder.set_local()  # puts back its backup, or makes the first
     folder.history.seal_rounds(folder.settings.share_pixels)
     folder.commit("Record labels and settings")
+    folder.history.is_unreachable = False
     return State(folder) if _exchange(folder, folder.history.pull, strict) else state
 
 
@@ -67,5 +68,7 @@ def _exchange(folder: ProjectFolder, transfer: Callable[[], None], strict: bool)
     except SyncError as error:
         if strict:
             raise
-        warn(f"Saved here, but not exchanged with the remote; `diagnose sync` tries again. {error}")
+        if not folder.history.is_unreachable:
+            warn(f"Saved here, but not exchanged with the remote; `diagnose sync` tries again. {error}")
+        folder.history.is_unreachable = True
     return True

@@ -101,7 +101,7 @@ class ProjectFolder:
         if not is_on_branch(self.root):
             raise UserError(
                 f"{self.root} has a tag or an old commit checked out, so no branch would hold this. "
-                "Go back with `git switch -` there, and run it again."
+                f"Go back with `git switch {self.history.main_branch()}` there, and run it again."
             )
 
     @cached_property

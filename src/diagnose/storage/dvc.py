@@ -1,6 +1,8 @@
 """The DVC commands that a project needs, with DVC's failures put in our own words."""
 
 import logging
+import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,12 +10,18 @@ from typing import Any
 
 from diagnose.base import environment
 from diagnose.base.errors import UserError
-from diagnose.storage.git import SyncError
+from diagnose.storage.git import SyncError, private_folder
 
 
 class Dvc:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._cache = root / ".dvc/cache"
+
+    @property
+    def _backup(self) -> Path:
+        """`git clean` deletes DVC's cache, and with it the only copy of a round that was never pushed."""
+        return private_folder(self.root) / "dvc"
 
     def create(self) -> None:
         with _explained(f"DVC could not be set up in {self.root}. Check that the folder can be written to."):
@@ -30,6 +38,7 @@ class Dvc:
                     stage = repository.stage.create(single_stage=True, validate=False, **place)
                     stage.add_outs(relink=False)
                     stage.dump()
+        _mirror(self._cache, self._backup)
 
     def check_out(self, pointers: list[Path], failure: str) -> None:
         with self._open(failure) as repository:
@@ -55,6 +64,8 @@ class Dvc:
         with _explained(failure):
             from dvc.repo import Repo
 
+            if not self._cache.exists():
+                _mirror(self._backup, self._cache)
             # DVC does not write this list of its locks atomically, and refuses to run when it is torn.
             locks = self.root / ".dvc/tmp/rwlock"
             if locks.exists() and not locks.read_bytes().rstrip().endswith(b"}"):
@@ -62,6 +73,19 @@ class Dvc:
             with Repo(str(self.root)) as repository:
                 repository.scm_context.quiet = True
                 yield repository
+
+
+def _mirror(source: Path, target: Path) -> None:
+    """Makes one cache hold the objects of another, as hard links where the disk has them."""
+    wanted, held = ({path.relative_to(cache) for path in cache.glob("files/md5/*/*")} for cache in (source, target))
+    for name in held - wanted:
+        (target / name).unlink()
+    for name in wanted - held:
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            os.link(source / name, target / name)
+        except OSError:
+            shutil.copy(source / name, target / name)
 
 
 @contextmanager
@@ -73,7 +97,8 @@ def _explained(failure: str) -> Iterator[None]:
     from dvc.ui import ui
 
     ui._enabled = False
-    logging.getLogger("dvc").setLevel(logging.CRITICAL)
+    for library in ("dvc", "dvc_data"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     try:
         yield
     except ImportError as error:

@@ -80,7 +80,9 @@ class Git:
                         )
                     time.sleep(0.1)
                 lock.unlink()
-        if interrupted and (folder / "MERGE_HEAD").exists() and not self("ls-files", "--unmerged"):
+        if (folder / "MERGE_HEAD").exists():
+            if self("ls-files", "--unmerged"):
+                raise UserError(f"A git merge is under way in {self.root}. Settle it, and run `git commit -a` there.")
             self("commit", "--quiet", "--no-verify", "--no-edit")
 
     def _is_at_work(self) -> bool:

@@ -28,6 +28,7 @@ class History:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.git = Git(root)
+        self.is_unreachable = False  # whether the user has just been told that the remote failed
         self.dvc = Dvc(root)
 
     def create(self) -> None:
@@ -58,8 +59,8 @@ class History:
             warn(f"Using the local cache only. {error}")
         self.dvc.check_out(
             pointers,
-            f"The files of round {number} are neither here nor on a DVC remote. In the clone that opened it, add a "
-            "remote with `dvc remote add`, and run `diagnose sync`.",
+            f"The files of round {number} are neither here nor on a DVC remote. If another clone opened it, add a "
+            "remote there with `dvc remote add`, and run `diagnose sync`.",
         )
         return folder
 
@@ -97,6 +98,10 @@ class History:
 
     def has_remote(self) -> bool:
         return bool(self._git_remote()) or self.dvc.has_remote()
+
+    def main_branch(self) -> str:
+        """The one to go back to from a tag: that with the newest commit."""
+        return self.git("for-each-ref", "--count=1", "--sort=-committerdate", "--format=%(refname:short)", "refs/heads")
 
     def journals_of_branches(self, name: str) -> dict[str, list[bytes]]:
         """The lines that the local branches hold, by file name."""
@@ -143,7 +148,7 @@ class History:
                 self.git.succeeds("merge", "--abort")
                 raise SyncError(
                     f"The remote's changes to {', '.join(conflicts) or 'the project'} clash with yours. "
-                    f"Run `git merge {upstream.removeprefix('refs/remotes/')}` in the project and settle them."
+                    f"Run `git merge {upstream.removeprefix('refs/remotes/')}` in the project, settle them and commit."
                 )
             self.git("checkout", "--theirs", "--", *conflicts)
             self.git("commit", "--quiet", "--no-verify", "--no-edit", "--all")

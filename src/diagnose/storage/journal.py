@@ -7,6 +7,7 @@ no clean, stash or checkout touches. Reading takes the union of the two.
 import json
 import os
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -28,7 +29,8 @@ def now() -> str:
 
 
 class Journal:
-    """`seq` is one more than the highest that the writer had seen, so a correction wins whatever the clocks say."""
+    """`seq` orders the records. It is above any that the writer had seen, so a correction wins whatever the clocks
+    say, and at least the time in milliseconds, so that of two writers who had not seen each other the later wins."""
 
     def __init__(self, root: Path, name: str) -> None:
         self.root, self.name = root, name
@@ -48,9 +50,8 @@ class Journal:
             return
         with self._writing() as (backup, *shared):
             newest = next(reversed(self._records.values()), {"seq": 0})
-            added = [
-                {"time": now(), **record, "seq": newest["seq"] + 1, "version": JOURNAL_FORMAT} for record in records
-            ]
+            seq = max(newest["seq"] + 1, time.time_ns() // 1_000_000)
+            added = [{"time": now(), **record, "seq": seq, "version": JOURNAL_FORMAT} for record in records]
             by_line = {json.dumps(record).encode(): record for record in sorted(added, key=_order)}
             _extend(backup / f"{writer}.jsonl", list(by_line), durable=True)
             for folder in shared:
