@@ -14,11 +14,11 @@ def show_round(folder: ProjectFolder) -> None:
     from diagnose.report.project_page import progress_figure
 
     state = State(folder)
-    rounds = summarize(state)["rounds"]
+    summary = summarize(state)
     picks = [{"id": pick.id, "p_id": pick.p_id, "reason": pick.reason} for pick in state.batch[:100]]
     show_table("batch", picks, f"The batch of round {state.round}")
-    show_table("rounds", rounds, "The rounds")
-    show_picture("learning-curve", to_png(progress_figure(rounds, rounds), 100), "The learning curve")
+    show_table("rounds", summary["rounds"], "The rounds")
+    show_picture("learning-curve", to_png(progress_figure(summary), 100), "The learning curve")
     sheet = round_folder(folder.root, state.round) / SHEET
     if state.settings.share_pixels and sheet.exists():
         show_picture("contact-sheet", sheet.read_bytes(), f"The batch of round {state.round}")

@@ -16,7 +16,7 @@ from helpers import ROOT, TINY_ENCODER, Clinic, git, rows, run
 
 
 def create(clinic, **options):
-    model = dict(encoder=TINY_ENCODER, input_size=32, patient_pattern="{patient}/*", settings={"budget": 6})
+    model = dict(encoder=TINY_ENCODER, input_size=32, patient_pattern="{patient}/*", budget=6)
     return Project.create(
         clinic.folder / "python", images=str(clinic.images), classes=clinic.classes, **model, **options
     )
@@ -78,6 +78,11 @@ def test_mistakes_raise_user_error_and_change_nothing(clinic):
         "'001': 'kidny' is not a class": lambda: project.label({"000": "liver", "001": "kidny"}),
         "no readable image is 'nowhere.png'": lambda: project.label({"nowhere.png": "liver"}),
         "needs a column": lambda: project.label(pd.DataFrame({"a": [1]})),
+        "keyed by path or id": lambda: project.label([("000", "liver")]),
+        "path of a file or folder": lambda: project.import_labels(pd.DataFrame()),
+        "old name and the new": lambda: project.classes(rename="ab"),
+        "whole number": lambda: project.restore("x"),
+        "No image has the id": lambda: project.history("nope"),
         "no model yet": lambda: project.predict(clinic.images),
         "no round 4": lambda: project.restore(4),
         "No image has a label": lambda: project.dataset(clinic.folder / "set"),

@@ -108,6 +108,7 @@ def test_a_folder_that_was_renamed_under_the_project_still_matches(clinic):
         "path,label\n001,1.0\n002,0.00\n003,\n",
         "path;label\n001;1,0\n002;0\n",
         "image,0,1,2\n001,0,1,0\n002,1,0,0\n003,0,0,0\n",
+        "image,label_0,label_1\n001,False,True\n002,True,False\n",
         "image,2,1,0,patient\n001,0.0,1.0,0.0,a\n002,,,x,b\n",
     ],
 )
@@ -126,6 +127,11 @@ def test_a_column_for_each_class_must_mark_one(planned, row, message):
 @pytest.mark.parametrize("header", ["SOPInstanceUID", "SOP Instance UID", "image_id", "id"])
 def test_sop_instance_uids_are_keys(planned, header):
     assert planned(f"{header},label\n1.2.840.99.10,2\n") == {"scan": "2"}
+
+
+def test_a_name_that_lost_its_zeros_is_refused_with_the_right_hint(planned):
+    with pytest.raises(UserError, match=r"'3'. The nearest is '003.png'"):
+        planned("path,label\n3,1\n")
 
 
 def test_a_merged_cell_holds_for_each_of_its_rows(planned, home):

@@ -55,3 +55,14 @@ def test_one_labelled_class_is_warned_of_everywhere(clinic, caplog):
     assert warning in caplog.text
     Project(clinic.project).label({"001": "kidney"})
     assert "never predicted: spleen" in clinic("predict", clinic.images, "--out", clinic.folder / "out.csv")
+
+
+def test_a_model_no_better_than_chance_is_called_so(clinic):
+    clinic.init(labeled=0)
+    project, paths = Project(clinic.project), list(clinic.truth)[:45]
+    project.label({path: clinic.classes[number // 15] for number, path in enumerate(paths)})  # unrelated to the organ
+    assert "told from chance" in clinic("predict", clinic.images, "--out", clinic.folder / "out.csv")
+    assert "told from chance" in clinic("status")
+    project.label({path: clinic.truth[path] for path in paths})
+    clinic("report")
+    assert "told from chance" not in clinic("status")

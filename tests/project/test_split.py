@@ -41,6 +41,7 @@ def test_a_test_folder_inside_the_images_is_one_in_every_clone(clinic):
     clinic.share()
     save(clinic.images / "test", ["spleen/later.png"], 101)
     other = clinic.clone("other")
+    assert "2 test images have no label" in other("status")
     other("import", clinic.images / "test")
     assert used_paths(other) == set(clinic.truth)
     assert (other.status()["test"], other.status()["evaluation"]["source"]) == (3, "test")

@@ -8,11 +8,12 @@ from pathlib import Path
 from diagnose.actions.updating import publish, pull, record_split, update_project
 from diagnose.base.errors import UserError, unknown
 from diagnose.base.files import write
+from diagnose.base.progress import warn
 from diagnose.exchange.batch_files import TABLE
 from diagnose.exchange.importing import Imported, UnmatchedRows, apply_import, plan_import
 from diagnose.exchange.label_tables import read_class_folders, read_label_file
 from diagnose.exchange.rows import ImportOptions, LabelSource
-from diagnose.project.annotations import WITHDRAWN, Annotation
+from diagnose.project.annotations import MERGE, WITHDRAWN, Annotation
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.settings import OOD, SKIP
 from diagnose.project.state import State
@@ -91,6 +92,8 @@ def put_back(folder: ProjectFolder, names: list[str], reader: str) -> int:
 def edit_classes(folder: ProjectFolder, *, add: list[str], rename: Pair | None, merge: Pair | None) -> None:
     """Labels keep the name that they were given under; `renamed` in params.yaml translates them."""
     with changing(folder, "Change the classes") as state:
+        if known := next((name for name in add if name in state.settings.classes), None):
+            raise UserError(f"{known!r} is a class already.")
         classes, renamed = [*state.settings.classes, *add], dict(state.settings.renamed)
         if rename:
             classes, renamed = _replace_class(classes, renamed, rename, merging=False)
@@ -107,7 +110,9 @@ def edit_classes(folder: ProjectFolder, *, add: list[str], rename: Pair | None, 
             for each in standing
             if reused.get(each.label.casefold(), each.label).casefold() != each.label.casefold()
         ]
-        folder.append("labels", (each.renamed(reused)._asdict() for each in stale))
+        folder.append("labels", (each.renamed(reused)._replace(source=MERGE)._asdict() for each in stale))
+        if stale:
+            warn(f"{len(stale)} labels that had that name stay in the class that it was merged into or renamed to.")
         _write_classes(folder.root / "params.yaml", settings.classes, settings.renamed)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from diagnose.exchange.dataset import write_dataset
 from diagnose.jobs import Machine
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.project.status import summarize
+from diagnose.project.status import score_warnings, summarize
 from diagnose.storage.git import is_on_branch
 from diagnose.storage.history import MODEL
 
@@ -33,20 +33,23 @@ class ChosenModel:
     origin: str  # a phrase that names its round
     evaluation: dict[str, Any] | None
 
+    @property
+    def warnings(self) -> list[str]:
+        return self.predictor.warnings + score_warnings(self.evaluation)
 
-def write_report(folder: ProjectFolder, trained: "Trained", out: Path) -> Path:
+
+def write_report(folder: ProjectFolder, out: Path, train: Train) -> "tuple[Path, Trained]":
     from diagnose.report.project_page import write_project_page
 
-    return write_project_page(
-        out, folder.root.resolve().name, summarize(State(folder)), trained.evaluation, trained.labeled
-    )
+    trained = train()
+    return write_project_page(out, folder.root.resolve().name, summarize(State(folder))), trained
 
 
 def predict(
     folder: ProjectFolder, images: Path, *, out: Path | None, number: int | None, machine: Machine, train: Train
 ) -> "tuple[Predictions, ChosenModel]":
     if not images.is_dir():
-        raise UserError(f"There is no folder {images}.")
+        raise UserError(f"{images} is a file. Name its folder." if images.exists() else f"There is no folder {images}.")
     if out and (out.is_dir() or out.resolve().is_relative_to(folder.root.resolve() / "rounds")):
         raise UserError(f"{out} is a folder, or belongs to a round. Name another file with --out.")
     model = choose_model(folder, number, train)
@@ -65,7 +68,13 @@ def export(folder: ProjectFolder, out: Path, *, number: int | None, machine: Mac
     model = choose_model(folder, number, train)
     from diagnose.exchange.export import export_model
 
-    export_model(model.predictor, model.origin, model.evaluation, out, folder.machine(machine).weights_dir)
+    export_model(
+        replace(model.predictor, warnings=model.warnings),
+        model.origin,
+        model.evaluation,
+        out,
+        folder.machine(machine).weights_dir,
+    )
     return model
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from diagnose.report.figures import to_png
 from diagnose.report.pages import render
 from diagnose.report.project_page import progress_figure
-from diagnose.report.sheets import data_url
+from diagnose.report.sheets import MAX_TILES, data_url
 
 
 class BatchFrame(pd.DataFrame):
@@ -20,13 +20,13 @@ class BatchFrame(pd.DataFrame):
     title = ""
 
     def _repr_html_(self) -> str:
-        has_sheet = self.sheet and self.sheet.exists()
-        picture = f'<img src="{data_url(self.sheet.read_bytes())}" alt="The batch">' if self.sheet and has_sheet else ""
-        return f"<p><b>{escape(self.title)}</b></p>{picture}{super()._repr_html_()}"
+        picture = ""
+        if self.sheet and self.sheet.exists():
+            picture = f'<img src="{data_url(self.sheet.read_bytes())}" alt="The batch">'
+        return f"<p><b>{escape(self.title)}</b></p>{picture}{self.to_html(index=False, max_rows=MAX_TILES)}"
 
 
 class Status(dict[str, Any]):
     def _repr_html_(self) -> str:
-        rounds = self["rounds"]
-        progress = data_url(to_png(progress_figure(rounds, rounds), 100))
+        progress = data_url(to_png(progress_figure(self), 100))
         return render("status.html", summary=self, evaluation=self["evaluation"], progress=progress)

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
@@ -60,6 +61,8 @@ class Project:
     @classmethod
     def create(cls, path: Place, **options: Any) -> Self:
         """Takes the options of `diagnose init`, of which `images` and `classes` are required, and `settings`."""
+        settings = {name: options.pop(name) for name in ("budget", "strategy", "seed") if name in options}
+        options["settings"] = settings | _checked(options.get("settings", {}), dict, "settings must be a dict")
         state, notes = create_project(_path(path), InitOptions.parse(options))
         headline, *problems = describe_contents(state)
         announce(headline)
@@ -90,9 +93,16 @@ class Project:
         return self._batch(State(self._folder))
 
     def label(
-        self, labels: Mapping[Any, Any] | pd.Series | pd.DataFrame, reader: str | None = None, *, on_target: bool = True
+        self,
+        labels: Mapping[Any, Any] | pd.Series | pd.DataFrame,
+        reader: str | None = None,
+        *,
+        on_target: bool = True,
+        ignore_missing: bool = False,
     ) -> Imported:
         """Records answers by path or id, or from a table like a batch. All are recorded, or none."""
+        wanted = "labels must be a dict or a Series keyed by path or id, or a DataFrame. `import_labels` reads a file"
+        _checked(labels, Mapping | pd.Series | pd.DataFrame, wanted)
         if not isinstance(labels, pd.DataFrame):
             pairs = [(_text(name), label) for name, label in labels.items()]
             labels = pd.DataFrame(pairs, columns=["id", "label"], index=[name for name, _ in pairs], dtype=object)
@@ -104,7 +114,9 @@ class Project:
         rows = [
             LabelRow(f"row {at!r}", **cells) for at, cells in zip(table.index, table.to_dict("records"), strict=True)
         ]
-        return self._import(LabelSource("python", rows), reader, ImportOptions(overrule=True))
+        return self._import(
+            LabelSource("python", rows), reader, ImportOptions(overrule=True, ignore_missing=ignore_missing)
+        )
 
     def import_labels(self, file: Place, reader: str | None = None, **options: Any) -> Imported:
         """Takes the files and the options of `diagnose import`."""
@@ -135,6 +147,8 @@ class Project:
         state = State(self._folder)
         if image is None:
             return pd.DataFrame(summarize(state)["rounds"])
+        if not state.annotations_of(image) and image not in (*state.items, *(file.path for file in state.files)):
+            raise UserError(f"No image has the id or path {image!r}.")
         answers = [each._asdict() for each in state.annotations_of(image)]
         return pd.DataFrame(answers, columns=["time", "reader", "label", "on_target", "source"])
 
@@ -142,6 +156,9 @@ class Project:
         self, *, add: Sequence[str] = (), rename: tuple[str, str] | None = None, merge: tuple[str, str] | None = None
     ) -> list[str]:
         """Lists the classes, after any change."""
+        for pair in filter(None, (rename, merge)):
+            if isinstance(pair, str) or len(pair) != 2:
+                raise UserError(f"Give the old name and the new one, as in ('old', 'new'), not {pair!r}.")
         if add or rename or merge:
             editing.edit_classes(self._folder, add=_listed(add), rename=rename, merge=merge)
         return list(self._folder.settings.classes)
@@ -152,7 +169,7 @@ class Project:
 
     def report(self, out: Place | None = None) -> Path:
         """Trains on all labels, and returns the page."""
-        return results.write_report(self._folder, self._train(), _path(out) if out else self.path / "report")
+        return results.write_report(self._folder, _path(out) if out else self.path / "report", self._train)[0]
 
     def audit(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Each pool image's probability of being ID, and the labels in doubt; the most suspect first."""
@@ -162,15 +179,15 @@ class Project:
     def predict(self, folder: Place, out: Place | None = None, *, round: int | None = None) -> pd.DataFrame:
         table = _path(out) if out else None
         found, model = results.predict(
-            self._folder, _path(folder), out=table, number=round, machine=self._machine, train=self._train
+            self._folder, _path(folder), out=table, number=_round(round), machine=self._machine, train=self._train
         )
-        _warn_of(model.predictor.warnings)
+        _warn_of(model.warnings)
         _warn_of(found.notes)
         return pd.DataFrame(found.rows, columns=found.columns)
 
     def export(self, out: Place, *, round: int | None = None) -> Path:
-        model = results.export(self._folder, _path(out), number=round, machine=self._machine, train=self._train)
-        _warn_of(model.predictor.warnings)
+        model = results.export(self._folder, _path(out), number=_round(round), machine=self._machine, train=self._train)
+        _warn_of(model.warnings)
         return _path(out)
 
     def dataset(self, out: Place, *, class_folders: bool = False) -> pd.DataFrame:
@@ -190,7 +207,13 @@ class Project:
         """Images are float [3, size, size] in 0..1, or what `transform` makes of the whole picture as a PIL image."""
         with self._folder.locked():
             state = update_project(self._folder)
-        return LabeledImages(state, split, size=size, with_ood=with_ood, transform=transform)
+        return LabeledImages(
+            state,
+            split,
+            size=_checked(size, int | None, "size is one side, in pixels"),
+            with_ood=with_ood,
+            transform=transform,
+        )
 
     def train(self, out: Place, **settings: Any) -> dict[str, Any]:
         """`diagnose train` on this project. Takes `method`, `labeled`, `seed`, `lambdas` and `regimen`."""
@@ -206,7 +229,7 @@ class Project:
         if round is None:
             self._folder.set_local(round=None)
             return None
-        return results.pin_round(self._folder, round)
+        return results.pin_round(self._folder, _round(round) or 0)
 
     def link(
         self, images: Place | None = None, *, test_images: Place | None = None, weights_dir: Place | None = None
@@ -253,7 +276,17 @@ class Project:
 
 
 def _path(place: Place) -> Path:
-    return Path(place).expanduser()
+    return Path(_checked(place, str | os.PathLike, "Expected the path of a file or folder")).expanduser()
+
+
+def _round(number: Any) -> int | None:
+    return None if number is None else int(_checked(number, Integral, "A round is a whole number"))
+
+
+def _checked(value: Any, kind: Any, expectation: str) -> Any:
+    if not isinstance(value, kind):
+        raise UserError(f"{expectation}; got {type(value).__name__}.")
+    return value
 
 
 def _listed(names: Sequence[str]) -> list[str]:

@@ -12,6 +12,7 @@ from diagnose.base.errors import UserError, bullets
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_table, showing_progress
 from diagnose.exchange.dataset import TABLE
+from diagnose.project.annotations import MERGE
 from diagnose.project.audit import FOLDER as AUDIT
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
@@ -70,7 +71,14 @@ def history(
     """List the rounds."""
     state = State(ProjectFolder(project))
     if image is not None:
-        rows = [[each.time, each.reader, each.label or "(withdrawn)"] for each in state.annotations_of(image)]
+        rows = [
+            [
+                each.time,
+                each.reader,
+                (each.label or "(withdrawn)") + " (by a merge of classes)" * (each.source == MERGE),
+            ]
+            for each in state.annotations_of(image)
+        ]
         return say_table(["time", "reader", "label"], rows)
     _say_rounds(summarize(state)["rounds"])
     if pinned := state.folder.local_setting("round"):
@@ -117,8 +125,8 @@ def report(
         return say(f"Report: {(out or project) / PAGE}")
     folder = ProjectFolder(project)
     with showing_progress():
-        trained = running.train(folder, options.machine(device, None, weights_dir))
-        page = results.write_report(folder, trained, out or project / "report")
+        train = partial(running.train, folder, options.machine(device, None, weights_dir))
+        page, _ = results.write_report(folder, out or project / "report", train)
     say(f"Report: {page}")
 
 
@@ -192,7 +200,7 @@ def dataset(
 
 
 def _say_warnings(model: results.ChosenModel) -> None:
-    for warning in model.predictor.warnings:
+    for warning in model.warnings:
         say(f"Warning: {warning}")
 
 

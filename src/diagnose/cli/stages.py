@@ -26,8 +26,10 @@ PARAMS = Path("params.yaml")
 def rebuild() -> None:
     """Rebuild the model and the report of the project in this folder from its labels."""
     folder = ProjectFolder(Path())
-    trained = run_flow("project", "train_project", project=folder.root)
-    say(f"Report: {write_report(folder, trained, Path('report'))}")
+    page, trained = write_report(
+        folder, Path("report"), lambda: run_flow("project", "train_project", project=folder.root)
+    )
+    say(f"Report: {page}")
     if trained.predictor is None:
         raise UserError(NO_MODEL)
     trained.predictor.save(Path("model/model.safetensors"))

@@ -74,6 +74,9 @@ class PathMatcher:
 
     def nearest(self, name: str) -> str:
         folded = _fold(name)
+        padded = (form for form in self.endings if folded.isdecimal() and form.lstrip("0") == folded.lstrip("0"))
+        if form := next(padded, None):  # a spreadsheet drops leading zeros
+            return self.endings[form][0]
         options = sorted(self.whole, key=lambda form: -len(set(_triples(form)) & set(_triples(folded))))[:50]
         return next((self.whole[form][0] for form in get_close_matches(folded, options, 1, 0)), "")
 

@@ -16,6 +16,7 @@ from diagnose.storage.index import TEST_PREFIX
 YES_NO = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 _TICKS = YES_NO | {"x": True, "": False}
 _PATH_NAMES = ("path", "file", "filename", "filepath", "image", "image_id", "image_name", "image_path", "id_code")
+_LABEL_NAMES = ("label", "class", "dx", "diagnosis", "category", "choice")
 _KEYS = ("path", "id", "instance")
 _CLASS = "class "
 
@@ -38,7 +39,8 @@ def read_label_file(path: Path, settings: ProjectSettings, options: ImportOption
         notes.append(f"{unticked} rows mark none of the columns {', '.join(ticked.values())}, and stay unlabelled.")
     if not ticked and "label" not in table.headers:
         notes.append(
-            "The table gave patients and no labels. If it has a column of labels, name it with --label-column."
+            "The table gave patients and no labels. If it has a column of labels, name it with --label-column. "
+            "If it has one for each class, call each as its class."
         )
     return LabelSource(path.name, rows, path, notes)
 
@@ -53,9 +55,7 @@ def _read_table(path: Path, settings: ProjectSettings, options: ImportOptions) -
         "path": Column(_PATH_NAMES, "--path-column", options.path_column),
         "id": Column(("id",), "--path-column"),
         "instance": Column(("SOPInstanceUID", "sop_uid", "instance_uid"), "--path-column"),
-        "label": Column(
-            ("label", "class", "dx", "diagnosis", "category", "choice"), "--label-column", options.label_column
-        ),
+        "label": Column(_LABEL_NAMES, "--label-column", options.label_column),
         "patient": Column(
             ("patient", "patient_id", "lesion_id", "subject_id"), "--patient-column", options.patient_column
         ),
@@ -64,7 +64,9 @@ def _read_table(path: Path, settings: ProjectSettings, options: ImportOptions) -
     try:
         return read_table(path, columns, [_KEYS, ("label",)])
     except NoHeader as error:
-        by_class = {_CLASS + name: Column((name,)) for name in settings.labels}
+        # pandas.get_dummies puts the old column's name in front of each class.
+        headers = {name: (name, *(f"{old}_{name}" for old in _LABEL_NAMES)) for name in settings.labels}
+        by_class = {_CLASS + name: Column(accepted) for name, accepted in headers.items()}
         try:
             return read_table(path, columns | by_class, [_KEYS, ("patient", *by_class)])
         except NoHeader:

@@ -8,6 +8,7 @@ from diagnose.project.settings import OOD, SKIP, ProjectSettings
 from diagnose.storage.journal import Record, now
 
 WITHDRAWN = ""
+MERGE = "merge"  # the source of a label that a change of classes has restated
 
 
 class Annotation(NamedTuple):
@@ -17,7 +18,7 @@ class Annotation(NamedTuple):
     reader: str
     path: str  # of the item at the time
     time: str
-    source: str = ""  # `page`, `python`, or the name of an imported file
+    source: str = ""  # `page`, `python`, MERGE, or the name of an imported file
     dated: bool = True  # whether `time` is when the answer was given, and not just when it was imported
     seq: int = 0  # annotations that were recorded together share it
 

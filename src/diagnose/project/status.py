@@ -20,6 +20,7 @@ _SCORES = "scores.json"
 def summarize(state: State) -> dict[str, Any]:
     """It reads no image: the pool is as the last command that scanned the folder left it."""
     labels = [each for key, each in state.labels.items() if key not in state.split.test]
+    test_labels = [each for key, each in state.labels.items() if key in state.split.test]
     per_class = Counter(each.label for each in labels)
     on_target = sum(each.on_target for each in labels)
     problems = state.folder.index.problems()
@@ -28,12 +29,12 @@ def summarize(state: State) -> dict[str, Any]:
         "id": on_target,
         "ood": len(labels) - on_target - per_class[SKIP],
         "skipped": sum(each.label == SKIP for each in state.labels.values()),
-        "pool": len(state.pool) if state.items or not state.latest else state.latest.pool,
+        "pool": _pool_size(state),
         "pending": len(state.pending),
         "unreadable": len(problems),
         "duplicates": len(state.duplicates),
         "images": len(state.items),
-        "test": len(state.test),
+        "test": len(state.test) if state.items else sum(each.on_target for each in test_labels),
         "withheld": len(state.split.barred - state.split.test),
         "labels_per_class": {name: per_class[name] for name in (*state.settings.classes, OOD)},
         "id_remaining": _id_remaining(state),
@@ -63,6 +64,13 @@ def class_warnings(classes: list[str], labels: Iterable[str]) -> list[str]:
     return [f"No label yet, and so never predicted: {', '.join(missing)}."] if known and missing else []
 
 
+def score_warnings(evaluation: dict[str, Any] | None) -> list[str]:
+    areas = [row["auroc"] for row in evaluation["classes"] if row["auroc"]] if evaluation else []
+    if areas and all(low <= 0.5 for _, low, _ in areas):
+        return ["The model's scores cannot yet be told from chance: every AUROC's interval reaches 0.5 or below."]
+    return []
+
+
 def _newest_scores(state: State) -> dict[str, Any]:
     """The figures of the model that was trained last, and which model that is."""
     path = state.folder.local / _SCORES
@@ -71,9 +79,18 @@ def _newest_scores(state: State) -> dict[str, Any]:
         if state.latest is None:
             return {"evaluation": None, "model": None}
         scored = {**vars(state.latest), "learner": state.settings.learner.name}
-    is_current = scored["basis"] == state.basis or not state.items
+    is_current = scored["basis"] == state.basis
+    if not state.items:  # the basis cannot be worked out without them
+        is_current = state.latest is not None and all(each.time < state.latest.time for each in state.labels.values())
     model = {"round": state.round, "labeled": scored["labeled"], "learner": scored["learner"], "current": is_current}
     return {"evaluation": scored["evaluation"], "model": model}
+
+
+def _pool_size(state: State) -> int:
+    """Without the images, the latest round's pool less what its batch has taken."""
+    if state.items or state.latest is None:
+        return len(state.pool)
+    return state.latest.pool - sum(pick.id in state.labels or pick.id in state.split.test for pick in state.batch)
 
 
 def _round_row(state: State, record: RoundRecord) -> dict[str, Any]:
@@ -106,7 +123,12 @@ def _advice(state: State, summary: dict[str, Any]) -> list[str]:
     advice = []
     remaining = summary["id_remaining"]
     if not is_on_branch(state.folder.root):
-        advice.append("A tag or an old commit is checked out. Every label counts, but the rounds are those of then.")
+        return [
+            "A tag or an old commit is checked out. Every label counts, but the rounds are those of then. "
+            f"`git switch {state.folder.history.main_branch()}` goes back."
+        ]
+    if not state.items:
+        advice.append("The images have not been read here, so the counts are estimates. Run `diagnose link`.")
     if summary["pending"]:
         advice.append(
             f"{summary['pending']} images of round {summary['round']} wait for a label: run `diagnose label`."
@@ -123,6 +145,13 @@ def _advice(state: State, summary: dict[str, Any]) -> list[str]:
     advice += class_warnings(
         state.settings.classes, [name for name, count in summary["labels_per_class"].items() if count]
     )
+    advice += score_warnings(summary["evaluation"])
+    waiting = {pick.id for pick in state.pending}.union(state.unoffered_test, state.labels)
+    if unlabelled := (state.split.test & state.items.keys()) - waiting:
+        advice.append(
+            f"{len(unlabelled)} test images have no label, and are not scored. `diagnose import` takes a table of "
+            "them, or the test folder if it has class folders."
+        )
     curve = [row["balanced_accuracy"] for row in summary["rounds"] if row["source"] == "test"]
     if len(curve) >= 4:
         gain = curve[-1] - curve[-4]

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+from markupsafe import Markup, escape
 
 from diagnose.report.wording import interval, model_note, percent, source_note
 
@@ -12,6 +13,10 @@ from diagnose.report.wording import interval, model_note, percent, source_note
 def markdown_text(text: object) -> str:
     """Text that Markdown shows as it is."""
     return re.sub(r"[^\w ,.%-]|_", lambda match: f"&#{ord(match[0])};", str(text))
+
+
+def _with_code(text: str) -> Markup:
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 @cache
@@ -24,7 +29,12 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        percent=percent, interval=interval, source_note=source_note, model_note=model_note, text=markdown_text
+        percent=percent,
+        interval=interval,
+        source_note=source_note,
+        model_note=model_note,
+        with_code=_with_code,
+        text=markdown_text,
     )
     return environment
 

@@ -12,14 +12,11 @@ from diagnose.report.figures import heatmap, panels, save, series_style
 from diagnose.report.pages import render
 
 
-def write_project_page(
-    out: Path, name: str, summary: dict[str, Any], evaluation: dict[str, Any] | None, labeled: int
-) -> Path:
-    """`evaluation` is of the model trained on all `labeled` images."""
-    points = [row for row in summary["rounds"] if row["source"]] + (
-        [{**evaluation, "labeled": labeled}] if evaluation else []
-    )
-    progress, confusion = save(progress_figure(points, summary["rounds"]), out / "progress.png"), None
+def write_project_page(out: Path, name: str, summary: dict[str, Any]) -> Path:
+    """`summary` is the project's status, just after a model was trained on all labels."""
+    evaluation, labeled = summary["evaluation"], summary["model"]["labeled"]
+    progress = save(progress_figure(summary), out / "progress.png")
+    confusion = None
     if evaluation:
         counts, names = np.array(evaluation["confusion"]), [row["class"] for row in evaluation["classes"]]
         confusion = save(
@@ -36,12 +33,16 @@ def write_project_page(
     return out / "index.html"
 
 
-def progress_figure(points: list[dict[str, Any]], rounds: list[dict[str, Any]]) -> Figure:
+def progress_figure(summary: dict[str, Any]) -> Figure:
+    rounds = summary["rounds"]
+    points = list(rounds)
+    if summary["evaluation"]:
+        points.append({**summary["evaluation"], "labeled": summary["model"]["labeled"]})
     figure, (curve, shares) = panels(2)
     for index, (source, label) in enumerate((("test", "Test set"), ("cross-validation", "Cross-validated (biased)"))):
         if chosen := [(row["labeled"], 100 * row["balanced_accuracy"]) for row in points if row["source"] == source]:
             curve.plot(*zip(*chosen, strict=True), label=label, **series_style(index))
-            curve.legend(frameon=False)
+            curve.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     curve.set(xlabel="Labels", ylabel="Balanced accuracy (%)")
     answered = [row for row in rounds if row["id_share"] is not None]
     shares.bar(
