@@ -66,3 +66,11 @@ def test_a_model_no_better_than_chance_is_called_so(clinic):
     project.label({path: clinic.truth[path] for path in paths})
     clinic("report")
     assert "told from chance" not in clinic("status")
+
+
+def test_a_test_set_that_lacks_a_class_is_called_so(clinic):
+    clinic.init()
+    project = Project(clinic.project)
+    project.label(dict.fromkeys(project.next(holdout=6)["path"], "kidney"))
+    project.report()
+    assert "No test image is of liver, spleen," in clinic("status")

@@ -65,10 +65,18 @@ def class_warnings(classes: list[str], labels: Iterable[str]) -> list[str]:
 
 
 def score_warnings(evaluation: dict[str, Any] | None) -> list[str]:
-    areas = [row["auroc"] for row in evaluation["classes"] if row["auroc"]] if evaluation else []
+    if evaluation is None:
+        return []
+    warnings = []
+    areas = [row["auroc"] for row in evaluation["classes"] if row["auroc"]]
     if areas and all(low <= 0.5 for _, low, _ in areas):
-        return ["The model's scores cannot yet be told from chance: every AUROC's interval reaches 0.5 or below."]
-    return []
+        warnings.append(
+            "The model's scores cannot yet be told from chance: every AUROC's interval reaches 0.5 or below."
+        )
+    absent = [row["class"] for row in evaluation["classes"] if not row["images"]]
+    if absent and evaluation["source"] == "test":
+        warnings.append(f"No test image is of {', '.join(absent)}, so the accuracy covers only the other classes.")
+    return warnings
 
 
 def _newest_scores(state: State) -> dict[str, Any]:
