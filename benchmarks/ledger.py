@@ -1,4 +1,4 @@
-"""The results of long benchmarks, one line for each finished run. Started again, a benchmark does only what is missing."""
+"""The results of long benchmarks, a line for each finished run. Started again, one does only what is missing."""
 
 import argparse
 import json

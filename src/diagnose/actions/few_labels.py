@@ -18,7 +18,15 @@ from diagnose.data.images import id_array, id_list, read_squares
 from diagnose.data.squares import squares
 from diagnose.data.training_data import TrainingData
 from diagnose.engine.runner import Runner
-from diagnose.engine.steps.few_labels import Setup, Tested, divide_data, pretrain, score_network, train_network
+from diagnose.engine.steps.few_labels import (
+    Setup,
+    Tested,
+    divide_data,
+    fit_probe,
+    pretrain,
+    score_network,
+    train_network,
+)
 from diagnose.exchange.dataset import read_shown
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Training
@@ -33,7 +41,7 @@ from diagnose.report.sheets import overlay_sheet
 from diagnose.storage.blobs import Ref
 from diagnose.storage.thumbnails import Thumbnails
 
-TRAINING_FORMAT = 1
+TRAINING_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -133,13 +141,17 @@ def train_once(
             labeled=labeled,
             validation=validation,
             encoder=encoder and encoder.part("weights"),
-            pool=pool if uses_vat else None,
+            pool=pool,
             strength=strength,
             late=job.method == "vat-late",
         )
     scores = {strength: trial.content["validation_score"] for strength, trial in trials.items()}
     best = max(scores, key=scores.__getitem__)
     tested = run.get(run(score_network, setup, trials[best].part("weights"), division.part("test")), Tested)
+    probe_score = None
+    if regimen.starts_from_probe:
+        probe_score = run(score_network, setup, run(fit_probe, setup, labeled), division.part("test")).content["score"]
+    chosen = trials[best].content
     pretraining_seconds = encoder.content["seconds"] if encoder else 0
     described = {"version": TRAINING_FORMAT, "task": regimen.task, "encoder": regimen.encoder_name}
     described |= {"input_size": size, "classes": parts.classes}
@@ -155,8 +167,9 @@ def train_once(
         "validation_score": scores[best],
         "lambda": best,
         "search": [{"lambda": strength, "validation_score": score} for strength, score in scores.items() if uses_vat],
-        "steps": trials[best].content["steps"],
-        "seconds": trials[best].content["seconds"] + pretraining_seconds,
+        "probe_test_score": probe_score,
+        **{name: chosen[name] for name in ("steps", "best_step", "converged", "curve")},
+        "seconds": chosen["seconds"] + pretraining_seconds,
         "total_seconds": sum(trial.content["seconds"] for trial in trials.values()) + pretraining_seconds,
     }
     model = None

@@ -14,11 +14,13 @@ Arm = Literal["baseline", "control", "vat", "vat-late", "simclr", "context", "ro
 
 _EFFICIENTNET = {"encoder": "efficientnet_b3.ra2_in1k"}
 _LONG = {"steps": 6000, "check_every": 20, "patience": 50, "pretrain_steps": 20_000}
+_AS_PUBLISHED = {"batch_size": 32, "from_probe": False, "average": 0, **_LONG}
+_SLICES = {"encoder": "dense-unet", "augment": ["flip", "rotate", "elastic", "crop", "gamma"]}
 PAPER_BUDGETS = {"acdc": [2, 4, 8], "aptos": [59, 122, 234], "pcam": [22, 44, 83]}
 PAPER_REGIMENS: dict[str, dict[str, Any]] = {
-    "acdc": {"task": "segmentation", "encoder": "dense-unet", "input_size": 154, **_LONG},
-    "aptos": {"task": "ordinal", **_EFFICIENTNET, "input_size": 256, **_LONG},
-    "pcam": {"task": "classification", **_EFFICIENTNET, "input_size": 96, **_LONG},
+    "acdc": {"task": "segmentation", **_SLICES, "input_size": 154, **_AS_PUBLISHED},
+    "aptos": {"task": "ordinal", **_EFFICIENTNET, "input_size": 256, **_AS_PUBLISHED},
+    "pcam": {"task": "classification", **_EFFICIENTNET, "input_size": 96, **_AS_PUBLISHED},
 }
 
 

@@ -2,7 +2,8 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,14 +14,18 @@ from diagnose.data.squares import place, square_mask, squares
 from diagnose.learning.architectures import make_encoder, make_network
 from diagnose.learning.encoders import Encoder
 from diagnose.learning.model import network_weights
-from diagnose.learning.networks import Network, to_tensor
-from diagnose.learning.objectives import Supervised, at_resolution
+from diagnose.learning.networks import Network, StagesHead, to_tensor
+from diagnose.learning.objectives import at_resolution
 from diagnose.learning.pretext import PRETEXTS
+from diagnose.learning.probe import fit_probe
 from diagnose.learning.regimen import Regimen
 from diagnose.learning.tasks import TASKS
 from diagnose.learning.trainer import train_network
 from diagnose.learning.training import Recipe, fit, predict, seeded
+from diagnose.learning.validation import Curve, Validator
 from diagnose.learning.weights import Pretrained
+
+PRETRAINING_BATCH = 32  # at least: a contrastive loss needs images to contrast with
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,9 @@ class Trained:
     seconds: float
     steps: int
     validation_score: float | None = None
+    curve: Curve = field(default_factory=list)
+    best_step: int = 0  # whose weights these are; 0 is the probe
+    converged: bool = False  # it stopped because it no longer improved, and not at the limit of steps
 
 
 def default_size(regimen: Regimen, side: int) -> int:
@@ -41,7 +49,15 @@ def build_encoder(regimen: Regimen, size: int, pretrained: Pretrained | None) ->
 
 
 def build_network(regimen: Regimen, classes: int, size: int, pretrained: Pretrained | None = None) -> Network:
-    return make_network(regimen.encoder_name, TASKS[regimen.task](classes), size, pretrained)
+    """It loads the weights of any training of this task and encoder, whichever head they have."""
+    network = make_network(regimen.encoder_name, TASKS[regimen.task](classes), size, pretrained)
+    network.register_load_state_dict_pre_hook(_match_saved_head)
+    return network
+
+
+def build_probe(regimen: Regimen, labeled: Part, classes: int, *, size: int, encoder: Encoder) -> Network:
+    images = to_tensor(squares(labeled.images, size), next(encoder.parameters()).device)
+    return Network(encoder, fit_probe(encoder, TASKS[regimen.task](classes), images, labeled.targets))
 
 
 def pretrain(
@@ -58,7 +74,8 @@ def pretrain(
         encoder = build_encoder(regimen, size, pretrained)
         pixels = to_tensor(np.concatenate([squares(part, size) for part in images]), device)
         objective = PRETEXTS[method](encoder, pixels, regimen.augmentations)
-        steps = fit(objective, _recipe(regimen, regimen.pretrain_steps), device)
+        recipe = _recipe(regimen, regimen.pretrain_steps)
+        steps = fit(objective, replace(recipe, batch_size=max(recipe.batch_size, PRETRAINING_BATCH)), device)
     return Trained(network_weights(encoder), time.perf_counter() - start, steps)
 
 
@@ -77,26 +94,39 @@ def train_with_few_labels(
     strength: float | None = None,
     late: bool = False,
 ) -> Trained:
-    """With a `strength` it is Variance-Aware Training on the `pool`. The validation labels choose when to stop and
-    which weights to keep, and never enter a loss."""
+    """With a `strength` it is Variance-Aware Training on the `pool`; without, the pool is only watched. The validation
+    labels choose when to stop and which weights to keep, and never enter a loss."""
     start = time.perf_counter()
     task = TASKS[regimen.task](classes)
-    stopping = _EarlyStopping(validation, size, regimen.patience)
+    images = squares(labeled.images, size)
+    pool = None if pool is None or not len(pool) else squares(pool, size)
+
+    def score(network: Network) -> float:
+        return task.score(outputs_for(network, validation, size), validation.targets, validation.volumes)
+
+    watched_pool = None if pool is None else to_tensor(pool, device)
+    validator = Validator(score, regimen.patience, to_tensor(images, device), watched_pool)
     with seeded(seed, device):
-        network = build_network(regimen, classes, size, pretrained)
+        network = build_network(regimen, classes, size, pretrained).to(device)
         if encoder_weights:
             load_weights(network.encoder, encoder_weights)
+        if regimen.starts_from_probe:
+            network = build_probe(regimen, labeled, classes, size=size, encoder=network.encoder)
+            validator.check(network, 0)  # so the probe is the result unless fine-tuning does as well
         _, steps = train_network(
             network,
             task,
             replace(_recipe(regimen, regimen.steps), vat_lambda=strength, vat_late=late),
-            images=squares(labeled.images, size),
+            images=images,
             targets=np.stack([square_mask(mask, size) for mask in labeled.targets]) if task.dense else labeled.targets,
-            pool=None if pool is None else squares(pool, size),
+            pool=pool,
             device=device,
-            stop=stopping,
+            stop=validator,
         )
-    return Trained(stopping.weights, time.perf_counter() - start, steps, stopping.best)
+    seconds = time.perf_counter() - start
+    return Trained(
+        validator.weights, seconds, steps, validator.best, validator.curve, validator.best_step, validator.converged
+    )
 
 
 def outputs_for(network: Network, part: Part, size: int) -> Tensor:
@@ -114,24 +144,26 @@ def load_weights(module: torch.nn.Module, weights: dict[str, np.ndarray]) -> Non
     module.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
 
 
-class _EarlyStopping:
-    """Keeps the weights with the best validation score."""
-
-    def __init__(self, validation: Part, size: int, patience: int) -> None:
-        self.validation, self.size, self.patience = validation, size, patience
-        self.best, self.misses = -math.inf, 0
-        self.weights: dict[str, np.ndarray] = {}
-
-    def __call__(self, trained: Supervised, _: float) -> bool:
-        part = self.validation
-        score = trained.task.score(outputs_for(trained.network, part, self.size), part.targets, part.volumes)
-        self.misses = 0 if score > self.best else self.misses + 1
-        if score >= self.best:
-            self.best, self.weights = score, network_weights(trained.network)
-        return self.misses >= self.patience
+def _match_saved_head(network: Network, weights: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    if f"{prefix}head.mean" in weights:
+        outputs, width = weights[f"{prefix}head.linear.weight"].shape
+        network.head = StagesHead(width, outputs).to(next(network.encoder.parameters()).device)
 
 
 def _recipe(regimen: Regimen, steps: int) -> Recipe:
     length = min(regimen.check_every, steps)
-    recipe = Recipe("adam", regimen.learning_rate, math.ceil(steps / length), regimen.batch_size, epoch_steps=length)
-    return replace(recipe, precision=regimen.precision, augmentations=tuple(regimen.augmentations))
+    recipe = Recipe(
+        "adam",
+        regimen.learning_rate,
+        math.ceil(steps / length),
+        regimen.batch_size,
+        epoch_steps=length,
+        precision=regimen.precision,
+        augmentations=tuple(regimen.augmentations),
+        average=regimen.average,
+        vat_ramp=regimen.vat_ramp,
+        vat_normalised=regimen.vat_normalised,
+    )
+    # A few labels teach a pretrained encoder little, and can make it forget much.
+    gentle = replace(recipe, frozen_statistics=True, encoder_share=0.1, anchor=0.5)
+    return gentle if regimen.starts_from_probe else recipe

@@ -13,10 +13,9 @@ from diagnose.learning.features import Features
 from diagnose.learning.linear import fit_linear, fit_with_pseudo_labels
 from diagnose.learning.model import Model, network_weights
 from diagnose.learning.networks import Network
-from diagnose.learning.objectives import Supervised
 from diagnose.learning.settings import LearnerSettings
 from diagnose.learning.tasks import ClassificationWithOod
-from diagnose.learning.trainer import train_network
+from diagnose.learning.trainer import Epoch, train_network
 from diagnose.learning.training import Recipe, predict, seeded
 from diagnose.learning.weights import Pretrained
 
@@ -64,7 +63,7 @@ def train(
             targets=labeled.targets,
             pool=None if settings.vat_lambda is None else read_squares(images, pool, size),
             device=device,
-            stop=_fits_its_labels if settings.name == "scratch" else lambda *_: False,
+            stop=_fits_its_labels if settings.name == "scratch" else lambda _: False,
         )
     return replace(model, weights=network_weights(network))
 
@@ -112,9 +111,10 @@ def _balancing_weights(labeled: Examples, task: ClassificationWithOod) -> torch.
     return 1 / counts.clamp(min=max(1.0, len(labeled) / task.outputs / 4))  # a lone label must not weigh as a class
 
 
-def _fits_its_labels(trained: Supervised, running_accuracy: float) -> bool:
+def _fits_its_labels(epoch: Epoch) -> bool:
+    trained = epoch.trained
     # The running figure comes free, but uses each batch's own statistics; the saved model must pass too.
-    if running_accuracy < (0.9 if trained.augmentations else TARGET_ACCURACY):
+    if epoch.accuracy < (0.9 if trained.augmentations else TARGET_ACCURACY):
         return False
     right = trained.task.decide(predict(trained.network, trained.images)) == trained.targets
     return float(right.double().mean()) >= TARGET_ACCURACY

@@ -1,16 +1,29 @@
 """Trains a network on labelled images. The learners of a round and the methods of `diagnose train` all come here."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
+from diagnose.learning.averaging import Average
 from diagnose.learning.networks import Network, to_tensor
 from diagnose.learning.objectives import Supervised
 from diagnose.learning.replay import replayer_for
 from diagnose.learning.tasks import Task
-from diagnose.learning.training import Objective, Recipe, fit
+from diagnose.learning.training import Recipe, Stepper, fit
 from diagnose.learning.vat import VarianceAware
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """Where a training stands at the end of an epoch."""
+
+    trained: Supervised
+    network: Network  # what stopping now would give: the average of the weights, if the recipe keeps one
+    steps: int
+    accuracy: float  # running, on the labels
+    discriminator_accuracy: float | None
 
 
 def train_network(
@@ -22,20 +35,31 @@ def train_network(
     targets: np.ndarray,
     pool: np.ndarray | None,
     device: torch.device,
-    stop: Callable[[Supervised, float], bool] = lambda *_: False,
+    stop: Callable[[Epoch], bool] = lambda _: False,
 ) -> tuple[Network, int]:
-    """The trained network and the number of steps. `images` and `pool` are squares, as `data.squares` makes them.
-
-    After each epoch `stop` is given what is being trained, and its running accuracy.
-    """
+    """The trained network and the number of steps. `images` and `pool` are squares, as `data.squares` makes them."""
     labels = torch.tensor(targets, device=device)
     supervised = Supervised(network, task, to_tensor(images, device), labels, recipe.augmentations)
-    stepper = None
-    if recipe.replayed_encoder:
-        stepper = replayer_for(recipe.replayed_encoder, supervised, recipe, device)
-        supervised = stepper.restart(supervised)
-    objective: Objective = supervised
+    adversarial = None
     if recipe.vat_lambda is not None and pool is not None and len(pool):
-        objective = VarianceAware(supervised, to_tensor(pool, device), recipe.vat_lambda, recipe.vat_late)
-    steps = fit(objective, recipe, device, lambda accuracy: stop(supervised, accuracy), stepper)
-    return supervised.network, steps
+        variants = recipe.vat_late, recipe.vat_ramp, recipe.vat_normalised
+        adversarial = VarianceAware(supervised, to_tensor(pool, device), recipe.vat_lambda, *variants)
+    stepper: Stepper
+    if recipe.replayed_encoder:
+        stepper = replayer = replayer_for(recipe.replayed_encoder, supervised, recipe, device)
+        supervised = replayer.restart(supervised)
+    else:
+        stepper = Stepper(adversarial or supervised, recipe, device)
+    average = None
+    if recipe.average or recipe.anchor:
+        average = Average(supervised.network, stepper.optimizer, recipe.average, recipe.anchor)
+
+    def result() -> Network:
+        return average.network() if average else supervised.network
+
+    def end_of_epoch(accuracy: float) -> bool:
+        guessed = adversarial.take_accuracy() if adversarial else None
+        return stop(Epoch(supervised, result(), stepper.steps, accuracy, guessed))
+
+    steps = fit(adversarial or supervised, recipe, device, end_of_epoch, stepper)
+    return result(), steps

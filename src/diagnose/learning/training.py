@@ -31,6 +31,11 @@ class Recipe:
     vat_lambda: float | None = None  # adds Variance-Aware Training's objective
     vat_late: bool = False
     replayed_encoder: str | None = None  # the encoder's name, if steps are to be replayed as CUDA graphs
+    vat_ramp: int = 0  # steps over which λ rises from 0
+    vat_normalised: bool = False
+    encoder_share: float = 1.0  # of the learning rate, for the encoder's weights
+    average: float = 0.0  # the decay of a running average of the weights, which is then the result
+    anchor: float = 0.0  # the share of the first weights in the result
 
 
 class Objective(nn.Module):
@@ -65,12 +70,13 @@ class Stepper:
         self.objective = objective.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.device, self.bf16 = device, resolve_precision(recipe.precision, device) == "bf16"
         kind: Any = partial(torch.optim.SGD, momentum=0.9) if recipe.optimizer == "sgd" else torch.optim.Adam
-        self.optimizer = kind(
-            objective.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
-        )
+        groups = _parameter_groups(objective, recipe.encoder_share)
+        self.optimizer = kind(groups, recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
+        self.steps = 0  # of the present training
 
     def set_rate(self, rate: float) -> None:
-        self.optimizer.param_groups[0]["lr"] = rate
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate * group["share"]
 
     def __call__(self, rows: Tensor) -> Tensor:
         """The loss and the number of right answers, which stay on the device."""
@@ -85,6 +91,13 @@ class Stepper:
         return torch.stack([loss.detach().float(), right.float()])
 
 
+def _parameter_groups(objective: Objective, encoder_share: float) -> list[dict[str, Any]]:
+    by_share: dict[float, list[nn.Parameter]] = {}
+    for name, parameter in objective.named_parameters():
+        by_share.setdefault(encoder_share if "encoder" in name.split(".") else 1.0, []).append(parameter)
+    return [{"params": parameters, "share": share} for share, parameters in by_share.items()]
+
+
 def fit(
     objective: Objective,
     recipe: Recipe,
@@ -94,7 +107,7 @@ def fit(
 ) -> int:
     """Trains until `stop`, which is given each epoch's running accuracy, says so. Returns the number of steps."""
     stepper = stepper or Stepper(objective, recipe, device)
-    steps = 0
+    stepper.steps = 0
     for epoch in range(recipe.epochs if objective.size else 0):
         objective.train(not recipe.frozen_statistics)
         decay = (1 + math.cos(math.pi * epoch / recipe.epochs)) / 2 if recipe.cosine else 1
@@ -102,13 +115,13 @@ def fit(
         totals = torch.zeros(2, device=device)
         for rows in (batches := _batches(objective.size, recipe, device)):
             totals += stepper(rows)
-        steps += len(batches)
+        stepper.steps += len(batches)
         if not totals.isfinite().all():
             raise UserError(f"Training diverged at learning_rate {recipe.learning_rate:g}. Lower it.")
         if stop(float(totals[1]) / sum(map(len, batches))):
             break
     objective.eval()
-    return steps
+    return stepper.steps
 
 
 def _batches(size: int, recipe: Recipe, device: torch.device) -> list[Tensor]:

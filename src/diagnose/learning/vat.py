@@ -56,15 +56,31 @@ def sample_auxiliary(rows: Tensor, labeled: int, pool: int) -> tuple[Tensor, Ten
 
 class VarianceAware(Objective):
     """The task's loss plus λ times that of a discriminator, which guesses from both images' statistics whether the
-    auxiliary one is labelled. The encoder gets its gradient reversed. Only `supervised.network` is kept afterwards."""
+    auxiliary one is labelled. The encoder gets its gradient reversed. Only `supervised.network` is kept afterwards.
 
-    def __init__(self, supervised: Supervised, pool: Tensor, strength: float, late: bool = False) -> None:
+    Two variants are not the paper's. λ can rise from 0 over `ramp` steps, and the statistics can be `normalised` over
+    the batch, so that the channels with the largest values do not decide alone.
+    """
+
+    tally: Tensor  # the discriminator's right guesses, and all its guesses
+
+    def __init__(
+        self,
+        supervised: Supervised,
+        pool: Tensor,
+        strength: float,
+        late: bool = False,
+        ramp: int = 0,
+        normalised: bool = False,
+    ) -> None:
         super().__init__()
         self.supervised, self.size, self.strength = supervised, supervised.size, strength
+        self.ramp, self.normalised, self.steps = ramp, normalised, 0
         self.images = torch.cat([supervised.images, pool])
         self.stages = slice(-1 if late else 0, None)
         width = 4 * sum(supervised.network.encoder.widths[self.stages])
         self.discriminator = nn.Sequential(nn.Linear(width, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1))
+        self.register_buffer("tally", torch.zeros(2), persistent=False)
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         plain, network = self.supervised, self.supervised.network
@@ -74,5 +90,18 @@ class VarianceAware(Objective):
         auxiliary, _ = augment(self.images[partners] / 255, plain.augmentations)
         maps = network.encoder(torch.cat([images, auxiliary]))
         loss, right = plain.judge(network.head([stage[: len(rows)] for stage in maps]), targets)
-        guesses = self.discriminator(torch.cat(fuse(maps[self.stages]).chunk(2), 1))[:, 0]
-        return loss + self.strength * F.binary_cross_entropy_with_logits(guesses.float(), is_labeled.float()), right
+        statistics = fuse(maps[self.stages])
+        if self.normalised:
+            statistics = F.batch_norm(statistics, None, None, training=True)
+        guesses = self.discriminator(torch.cat(statistics.chunk(2), 1))[:, 0].float()
+        self.tally[0] += ((guesses > 0) == is_labeled).sum()
+        self.tally[1] += len(rows)
+        self.steps += 1
+        strength = self.strength * min(1, self.steps / max(self.ramp, 1))
+        return loss + strength * F.binary_cross_entropy_with_logits(guesses, is_labeled.float()), right
+
+    def take_accuracy(self) -> float | None:
+        """The discriminator's, since this was last asked. At λ = 0 it is not trained, and has none."""
+        right, guesses = self.tally.tolist()
+        self.tally.zero_()
+        return right / guesses if self.strength else None

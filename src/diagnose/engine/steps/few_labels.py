@@ -8,6 +8,7 @@ from diagnose.data.collections import Part, divide
 from diagnose.data.training_data import TrainingData
 from diagnose.engine.cache import Workspace
 from diagnose.learning import few_labels
+from diagnose.learning.model import network_weights
 from diagnose.learning.regimen import Regimen
 from diagnose.learning.tasks import TASKS
 from diagnose.learning.weights import Pretrained
@@ -91,6 +92,14 @@ def train_network(
         late=late,
     )
     return store.put(trained)
+
+
+def fit_probe(workspace: Workspace, setup: Setup, labeled: Ref) -> Ref:
+    """The weights of the pretrained encoder's linear probe, which every method must beat to be worth its time."""
+    encoder = few_labels.build_encoder(setup.regimen, setup.size, setup.pretrained).to(workspace.device)
+    part = workspace.store.get(labeled, Part)
+    probe = few_labels.build_probe(setup.regimen, part, setup.classes, size=setup.size, encoder=encoder)
+    return workspace.store.put(network_weights(probe))
 
 
 def score_network(workspace: Workspace, setup: Setup, weights: Ref, test: Ref) -> Ref:

@@ -1,0 +1,66 @@
+"""Watches a training: scores it on validation data, keeps its best weights, and says when to stop."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from diagnose.base.progress import working
+from diagnose.learning.encoders import Encoder
+from diagnose.learning.model import network_weights
+from diagnose.learning.networks import Network
+from diagnose.learning.trainer import Epoch
+from diagnose.learning.vat import fuse
+
+WATCHED = 48  # images of each set whose statistics are compared
+Curve = list[dict[str, float | None]]  # at each check: step, validation_score, discriminator_accuracy, statistics_gap
+
+
+class Validator:
+    """`labeled` and `pool` are uint8 images on the device. They are only watched, and decide nothing."""
+
+    def __init__(self, score: Callable[[Network], float], patience: int, labeled: Tensor, pool: Tensor | None) -> None:
+        self.score, self.patience = score, patience
+        self.labeled, self.pool = _spaced(labeled), None if pool is None else _spaced(pool)
+        self.best, self.best_step, self.misses = -math.inf, 0, 0
+        self.weights: dict[str, np.ndarray] = {}
+        self.curve: Curve = []
+
+    def __call__(self, epoch: Epoch) -> bool:
+        self.check(epoch.network, epoch.steps, epoch.discriminator_accuracy)
+        return self.converged
+
+    @property
+    def converged(self) -> bool:
+        return self.misses >= self.patience
+
+    def check(self, network: Network, step: int, discriminator_accuracy: float | None = None) -> None:
+        score = self.score(network)
+        self.misses = 0 if score > self.best else self.misses + 1
+        if score >= self.best:
+            self.best, self.best_step, self.weights = score, step, network_weights(network)
+        gap = None if self.pool is None else statistics_gap(network.encoder, self.labeled, self.pool)
+        watched = {"discriminator_accuracy": discriminator_accuracy, "statistics_gap": gap}
+        self.curve.append({"step": step, "validation_score": score, **watched})
+        working(f"Step {step:,}: validation score {score:.3f}; the best is {self.best:.3f}, at step {self.best_step:,}")
+
+
+def statistics_gap(encoder: Encoder, first: Tensor, second: Tensor) -> float:
+    """How far apart two sets of images are in what VAT's discriminator sees.
+
+    It is the difference of the sets' means in standard deviations, averaged over the statistics that vary.
+    """
+    encoder.eval()
+    with torch.no_grad():
+        statistics = fuse(encoder(torch.cat([first, second]) / 255))
+    difference = statistics[: len(first)].mean(0) - statistics[len(first) :].mean(0)
+    deviation = statistics.std(0)
+    varying = deviation > 1e-6
+    return float((difference.abs() / deviation)[varying].mean().nan_to_num())
+
+
+def _spaced(images: Tensor) -> Tensor:
+    """Spread over the set, whose first images may all be one patient's."""
+    return images[torch.linspace(0, len(images) - 1, min(len(images), WATCHED), device=images.device).long()]
