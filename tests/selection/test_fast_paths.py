@@ -33,6 +33,27 @@ def test_a_large_pool_is_sampled_near_the_exact_objective_and_says_so(monkeypatc
     assert not exact.notes and "approximated" in sampled.notes[0]
 
 
+@pytest.mark.parametrize("share", [0.01, 0.2, 1])
+@pytest.mark.parametrize("budget", [30, 1000])
+def test_the_work_of_facility_location_never_falls_as_the_pool_grows(share, budget):
+    pools = np.geomspace(100, 3_000_000, 300).astype(int).tolist()
+    sizes = [sampling.sample_sizes(pool, int(share * pool), budget, torch.device("cpu")) for pool in pools]
+    pairs = np.prod(sizes, 1)
+    assert (pairs >= 0.999 * np.maximum.accumulate(pairs)).all()
+    assert pairs.max() <= max(coverage.KEEP_ENTRIES, (20 * budget) ** 2) * 1.3
+    assert all(size == (int(share * pool), pool) for pool, size in zip(pools, sizes, strict=True) if pool < 11_000)
+
+
+def test_the_cost_decides_on_sampling_and_progress_is_told(monkeypatch, caplog):
+    monkeypatch.setattr(sampling, "ROWS", 300)
+    monkeypatch.setattr(sampling, "CANDIDATES", 2400)
+    pool, query, private = embeddings(3000)
+    with caplog.at_level("DEBUG", "diagnose"):
+        assert "2,400 candidates and 300 rows" in select("flcmi", pool, 3, query=query, private=private).notes[0]
+    assert {"Comparing with the labels: 68%", "Comparing the candidates: 85%", "Picked 2 of 3"} <= set(caplog.messages)
+    assert not select("flcmi", pool, 3, query=query, private=private, nu=9, eta=0.01).notes  # few rows can gain
+
+
 @pytest.mark.parametrize("name", ["flcmi", "flcg", "triage"])
 def test_a_recomputed_kernel_gives_the_gains_of_a_kept_one(name, monkeypatch, device):
     pool, query, private = embeddings(700, device=device)
@@ -83,3 +104,23 @@ def test_the_triton_kernel_gives_the_plain_gains(device):
     pytest.importorskip("triton")
     result = run(sys.executable, "-c", FUSED, device, cwd=ROOT / "tests", TRITON_INTERPRET=int(device == "cpu"))
     assert [float(error) < 1e-4 for error in result.stdout.split()] == [True, True]
+
+
+COMPILE = """
+import sys, triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from diagnose.selection.fused import _gains
+gradients = dict(bias=1.0, shifted=False, width=512, classes=12, stripe=4096)
+features = dict(bias=0.0, shifted=True, width=40, classes=1, stripe=64, n=1)  # a launch makes a 1 a constant
+fixed = dict(tile=64, depth=32, **{"gradients": gradients, "features": features}[sys.argv[2]])
+types = {name: "constexpr" if name in fixed else "i32" if name in "nm" else "*fp32" for name in _gains.arg_names}
+print(triton.compile(ASTSource(_gains, types, fixed), GPUTarget("cuda", int(sys.argv[1]), 32)).asm["ptx"])
+"""
+
+
+@pytest.mark.parametrize("architecture, embedding", [(80, "gradients"), (90, "gradients"), (90, "features")])
+def test_the_triton_kernel_compiles_for_a_gpu(architecture, embedding, tmp_path):
+    pytest.importorskip("triton")
+    ptx = run(sys.executable, "-c", COMPILE, architecture, embedding, TRITON_CACHE_DIR=tmp_path).stdout
+    assert f".target sm_{architecture}" in ptx and "mma" in ptx

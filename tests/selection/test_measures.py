@@ -3,10 +3,12 @@ import pytest
 import torch
 
 from diagnose import Embedding, UserError, select
-from diagnose.selection import blocks, coverage
+from diagnose.selection import blocks, coverage, schur
 from diagnose.selection.kernel import Factors
 from diagnose.selection.reference import submodlib_function
+from diagnose.selection.registry import strategy_class
 from diagnose.selection.settings import SelectionSettings
+from diagnose.selection.strategy import Inputs
 from helpers import cosine, embeddings, gradients
 
 MEASURES = ["flcmi", "flmi", "flcg", "logdetcmi", "logdetmi", "logdetcg"]
@@ -143,3 +145,29 @@ def test_a_zero_row_has_a_zero_diagonal():
     picks = select("logdetcg", Embedding.from_features([[0.0, 0], [1, 0]]), 2)
     assert picks.indices.tolist() == [1, 0]
     np.testing.assert_allclose(picks.gains, [np.log(2), 0], atol=1e-9)
+
+
+@pytest.mark.parametrize("embedding", ["gradients", "features"])
+@pytest.mark.parametrize("private_count", [0, 3, 60])
+@pytest.mark.parametrize("name", MEASURES[3:])
+def test_many_labels_give_the_gains_of_the_definition(name, private_count, embedding, device):
+    pool, query, private = embeddings(30, 70, private_count, device=device)
+    settings = {"ridge": 0.5, "embedding": embedding}
+    strategy = strategy_class(name)(SelectionSettings(**settings))
+    sets = strategy.sets(Inputs(pool, query, private, query))
+    by_gram = isinstance(schur.condition(sets.query, sets.private, strategy.settings), schur.ManyLabels)
+    assert by_gram == (name != "logdetcg" or private_count == 60)
+    picks = select(name, pool, 6, query=query, private=private, **settings)
+    assert_greedy(definition(name, pool, query, private, **settings), picks, 30)
+
+
+@pytest.mark.parametrize("shortlist", [2, 20, 150])
+@pytest.mark.parametrize("labels, settings", [(8, variant) for variant in VARIANTS] + [(80, {})])
+def test_foreseeing_picks_changes_none_however_often_it_is_wrong(shortlist, labels, settings, monkeypatch, device):
+    pool, query, private = embeddings(600, labels, device=device)
+    given = {"query": query, "private": private, "groups": np.arange(600) % 25, "group_cap": 2, **settings}
+    plain = select("logdetcmi", pool, 45, **given)
+    monkeypatch.setattr(schur, "SHORTLIST", shortlist)
+    foreseen = select("logdetcmi", pool, 45, **given)
+    assert foreseen.indices.tolist() == plain.indices.tolist()
+    np.testing.assert_allclose(foreseen.gains, plain.gains, atol=1e-9)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from diagnose.base.errors import UserError
+from diagnose.base.progress import working
 from diagnose.selection.embedding import Embedding
 
 TIE_TOLERANCE = 1e-6  # relative to the best score
@@ -85,6 +86,7 @@ class Batch:
             raise ValueError(f"Row {index} is not open: it is picked already, a copy of a pick, or in a full group.")
         self.open[index] = False
         self.indices.append(index)
+        working(f"Picked {len(self.indices):,} of {self.budget:,}")
         self._gains.append(gain)
         self._reasons.append(reason)
         copies = self._copies(index)

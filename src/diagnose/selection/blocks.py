@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from diagnose.base.progress import working
+
 _ONEDNN_MIN_WORK = 1 << 24
 
 
@@ -13,12 +15,19 @@ def block_rows(device: torch.device) -> int:
     return 2048 if device.type == "cpu" else 1 << 17
 
 
-def in_blocks(count: int, compute: Callable[[slice], Tensor], device: torch.device, size: int | None = None) -> Tensor:
-    """`compute` over consecutive slices, joined. A block that runs out of GPU memory is halved and tried again."""
+def in_blocks(
+    count: int, compute: Callable[[slice], Tensor], device: torch.device, size: int | None = None, doing: str = ""
+) -> Tensor:
+    """`compute` over consecutive slices, joined. A block that runs out of GPU memory is halved and tried again.
+
+    `doing` names the work in progress messages.
+    """
     size = size or block_rows(device)
     result, start = None, 0
     while start < count or result is None:
         part = slice(start, min(start + size, count))
+        if doing and start:
+            working(f"{doing}: {start / count:.0%}")
         try:
             values = compute(part)
         except torch.OutOfMemoryError:
@@ -34,13 +43,13 @@ def in_blocks(count: int, compute: Callable[[slice], Tensor], device: torch.devi
     return result
 
 
-def inner(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right.T`. Large float32 products go to oneDNN, since MKL is slow on AMD processors."""
+def inner(left: Tensor, right: Tensor, offset: Tensor | None = None) -> Tensor:
+    """`left @ right.T + offset`. Large float32 products go to oneDNN, since MKL is slow on AMD processors."""
     if (
         left.device.type == "cpu"
         and left.dtype == right.dtype == torch.float32
         and left.numel() * len(right) >= _ONEDNN_MIN_WORK
         and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     ):
-        return torch.ops.mkldnn._linear_pointwise(left.contiguous(), right.contiguous(), None, "none", [], "")
-    return left @ right.T
+        return torch.ops.mkldnn._linear_pointwise(left.contiguous(), right.contiguous(), offset, "none", [], "")
+    return torch.nn.functional.linear(left, right, offset)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from diagnose.base.progress import working
 from diagnose.selection.blocks import block_rows, in_blocks
 from diagnose.selection.kernel import Factors
 
@@ -39,7 +40,7 @@ class Coverage:
 
         count = len(self.candidates if candidates is None else candidates)
         size = block_rows(self.low.device) // (1 if self.kept is None else 32)
-        return in_blocks(count, block_gains, self.low.device, size).double()
+        return in_blocks(count, block_gains, self.low.device, size, "Weighing the candidates").double()
 
     def add(self, index: int) -> None:
         if self.kept is not None:
@@ -70,10 +71,12 @@ class Coverage:
         try:
             kept = self.low.new_empty(len(self.candidates), len(self.rows))
             step = block_rows(kept.device)
+            gathered = [(part, self.rows.take(part)) for part in self._row_blocks()]
             for start in range(0, len(kept), step):
+                working(f"Comparing the candidates: {start / len(kept):.0%}")
                 candidates = self.candidates.take(slice(start, start + step))
-                for part in self._row_blocks():
-                    block = candidates.similarity(self.rows.take(part))
+                for part, rows in gathered:
+                    block = candidates.similarity(rows)
                     torch.minimum(block, self.high[part], out=kept[start : start + step, part])
         except torch.OutOfMemoryError:
             return

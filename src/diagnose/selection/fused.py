@@ -1,19 +1,28 @@
 """Facility location's gains as one Triton kernel, so that no block of similarities is written to memory."""
 
-from typing import Any
-
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
+from diagnose.base.devices import current
 from diagnose.selection.kernel import Factors
 
+# Triton compiles the annotations too, and knows only its own types.
 _TILE, _DEPTH, _STRIPE = 64, 32, 4096
 
 
 @triton.jit
-def _product(left: Any, right: Any, i: Any, j: Any, n: Any, m: Any, width: tl.constexpr, depth: tl.constexpr) -> Any:
+def _product(
+    left: tl.tensor,
+    right: tl.tensor,
+    i: tl.tensor,
+    j: tl.tensor,
+    n: tl.tensor,
+    m: tl.tensor,
+    width: tl.constexpr,
+    depth: tl.constexpr,
+) -> tl.tensor:
     """Rows i of `left` [n, width] times rows j of `right` [m, width]."""
     total = tl.zeros((i.shape[0], j.shape[0]), tl.float32)
     for start in range(0, width, depth):
@@ -26,14 +35,14 @@ def _product(left: Any, right: Any, i: Any, j: Any, n: Any, m: Any, width: tl.co
 
 @triton.jit
 def _gains(
-    features: Any,
-    factors: Any,
-    row_features: Any,
-    row_factors: Any,
-    limits: Any,
-    out: Any,
-    n: Any,
-    m: Any,
+    features: tl.tensor,
+    factors: tl.tensor,
+    row_features: tl.tensor,
+    row_factors: tl.tensor,
+    limits: tl.tensor,
+    out: tl.tensor,
+    n: tl.tensor,
+    m: tl.tensor,
     bias: tl.constexpr,
     shifted: tl.constexpr,
     width: tl.constexpr,
@@ -67,5 +76,6 @@ def fused_gains(candidates: Factors, rows: Factors, low: Tensor, high: Tensor, w
         arrays = [part.float().contiguous() for part in (*parts, torch.stack([low, high, weights], 1))]
         shape = {"width": parts[0].shape[1], "classes": parts[1].shape[1], "tile": _TILE, "depth": _DEPTH}
         launch = _gains[triton.cdiv(n, _TILE), len(out)]
-        launch(*arrays, out, n, m, bias=rows.bias, shifted=rows.shifted, stripe=stripe, **shape)
+        with current(low.device):
+            launch(*arrays, out, n, m, bias=rows.bias, shifted=rows.shifted, stripe=stripe, **shape)
     return out.double().sum(0)

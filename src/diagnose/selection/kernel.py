@@ -52,9 +52,8 @@ class Factors:
     def similarity(self, other: "Factors", dtype: torch.dtype | None = None) -> Tensor:
         """[len(self), len(other)], all at once."""
         dtype = dtype or self.weights.dtype
-        block = inner(self.embedding.features().to(dtype), other.embedding.features().to(dtype))
-        if self.bias:
-            block += self.bias
+        bias = other.weights.new_full((len(other),), self.bias, dtype=dtype)
+        block = inner(self.embedding.features().to(dtype), other.embedding.features().to(dtype), bias)
         block *= self.weights.to(dtype) @ other.weights.to(dtype).T
         return block.add_(1).div_(2) if self.shifted else block
 
@@ -70,7 +69,7 @@ class Factors:
                 best = torch.maximum(best, rows.similarity(column).amax(1))
             return best
 
-        return in_blocks(len(self), largest, self.device)
+        return in_blocks(len(self), largest, self.device, doing="Comparing with the labels")
 
     def combine(self, others: "Factors", coefficients: Tensor) -> Tensor:
         """`similarity(others) @ coefficients`, [n, k], at a cost that does not grow with n × len(others).
@@ -82,12 +81,16 @@ class Factors:
             near, small = others.take(), coefficients.to(dtype)
             return in_blocks(len(self), lambda part: self.take(part).similarity(near) @ small, self.device)
         mixed = (coefficients.double()[:, :, None] * others.weights.double()[:, None, :]).flatten(1)
-        matrix = (mixed.T @ others.embedding.features().double()).to(dtype)
-        offset = (self.bias * mixed.sum(0)).to(dtype)
-
-        def project(part: slice) -> Tensor:
-            products = inner(self.embedding.features(part), matrix).add_(offset).view(-1, columns, classes)
-            return products.mul_(self.weights[part, None, :]).sum(2)
-
-        cosine = in_blocks(len(self), project, self.device, 4 * block_rows(self.device))
+        matrices = (mixed.T @ others.embedding.features().double()).view(columns, classes, -1)
+        cosine = self.project(matrices.to(dtype), (self.bias * mixed.sum(0)).view(columns, classes).to(dtype))
         return (cosine + coefficients.sum(0).to(dtype)) / 2 if self.shifted else cosine
+
+    def project(self, matrices: Tensor, offsets: Tensor) -> Tensor:
+        """[n, k]: `weights · (matrix @ features + offset)` for each of k matrices [c, d] and offsets [c]."""
+        stacked = matrices.flatten(0, 1).contiguous()
+
+        def products(part: slice) -> Tensor:
+            by_class = inner(self.embedding.features(part), stacked, offsets.flatten()).unflatten(1, offsets.shape)
+            return by_class.mul_(self.weights[part, None, :]).sum(2)
+
+        return in_blocks(len(self), products, self.device, block_rows(self.device) * (4 if len(stacked) < 64 else 1))

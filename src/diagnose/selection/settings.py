@@ -17,7 +17,9 @@ class SelectionSettings(Settings):
     ridge: float = Field(1.0, ge=0, description="λ: added to the diagonal of the log-determinant kernel.")
     optimizer: Literal["exact", "stochastic"] = Field("exact", description="Exact or stochastic greedy.")
     epsilon: float = Field(0.01, gt=0, lt=1, description="Stochastic greedy's slack: smaller looks at more images.")
-    exact_up_to: int = Field(100_000, ge=0, description="Facility location samples a pool larger than this.")
+    exact_up_to: int | None = Field(
+        None, ge=0, description="Facility location samples a pool larger than this; by default, by the cost."
+    )
     fused: bool = Field(False, description="On CUDA, facility location's gains as one Triton kernel. Unmeasured.")
     glister_step: float = Field(0.01, gt=0, description="The size of GLISTER's step on the last layer.")
     engine: Literal["torch", "submodlib"] = Field("torch", description="submodlib is a slow reference.")

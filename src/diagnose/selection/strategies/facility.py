@@ -6,7 +6,7 @@ from diagnose.selection.batch import Batch
 from diagnose.selection.coverage import Coverage
 from diagnose.selection.greedy import lazy_greedy, stochastic_greedy
 from diagnose.selection.measures import InformationMeasure, Sets
-from diagnose.selection.sampling import sampled_greedy
+from diagnose.selection.sampling import is_affordable, sampled_greedy
 from diagnose.selection.strategy import Inputs, Kernel
 
 
@@ -26,7 +26,9 @@ class FLCMI(InformationMeasure):
         low = kernel["low"]
         high = kernel["high"]
         fused = self.settings.fused and batch.device.type == "cuda"
-        if batch.size > self.settings.exact_up_to:
+        limit = self.settings.exact_up_to
+        is_exact = is_affordable(low, high, batch.budget) if limit is None else batch.size <= limit
+        if not is_exact:
             return sampled_greedy(sets.pool, low, high, batch, reason, fused)
         coverage = Coverage(sets.pool, sets.pool, low, high, fused=fused)
         if self.settings.optimizer == "stochastic":

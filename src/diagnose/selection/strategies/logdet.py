@@ -3,7 +3,7 @@
 from diagnose.selection.batch import Batch
 from diagnose.selection.greedy import naive_greedy, stochastic_greedy
 from diagnose.selection.measures import InformationMeasure, Sets
-from diagnose.selection.schur import Conditioning, LogDeterminant
+from diagnose.selection.schur import LogDeterminant, condition
 from diagnose.selection.strategy import Inputs, Kernel
 
 
@@ -14,15 +14,14 @@ class LogDetCMI(InformationMeasure):
 
     def build_kernel(self, inputs: Inputs) -> Kernel:
         sets = self.sets(inputs)
-        return {"complements": Conditioning(sets.query, sets.private, self.settings).complements(sets.pool)}
+        return {"complements": condition(sets.query, sets.private, self.settings).complements(sets.pool)}
 
     def maximize(self, sets: Sets, batch: Batch, kernel: Kernel, reason: str) -> None:
-        conditioning = Conditioning(sets.query, sets.private, self.settings)
-        function = LogDeterminant(sets.pool, conditioning, kernel["complements"], batch.budget)
+        given = sets.pool, condition(sets.query, sets.private, self.settings), kernel["complements"], batch.budget
         if self.settings.optimizer == "stochastic":
-            stochastic_greedy(function, batch, reason, self.settings.epsilon)
+            stochastic_greedy(LogDeterminant(*given), batch, reason, self.settings.epsilon)
         else:
-            naive_greedy(function, batch, reason)
+            naive_greedy(LogDeterminant(*given, batch), batch, reason)
 
 
 class LogDetMI(LogDetCMI):
