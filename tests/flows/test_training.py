@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 import torch
 from safetensors.numpy import load_file
+from scipy.stats import ttest_rel
 from sklearn.metrics import cohen_kappa_score, f1_score, roc_auc_score
 
 from diagnose import UserError
 from diagnose.data.phantom import phantom_slice
 from diagnose.learning.few_labels import build_network
 from diagnose.learning.regimen import Regimen
-from helpers import cli, rows
+from helpers import TINY_ENCODER, cli, rows
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
@@ -76,6 +77,13 @@ def test_it_learns_and_lambda_is_the_best_on_validation_and_cached(train, arrays
     assert "train-network 1" in train(arrays, *options, "--lambda", "0.01,50,0.1", steps=60)[2]
 
 
+def test_a_pretrained_encoder_is_shown_beside_its_probe(train, arrays, tmp_path):
+    metrics, _, said = train(arrays, "--method", "baseline", "--labeled", 12, "--encoder", TINY_ENCODER)
+    assert f"linear probe on the frozen encoder has {metrics['probe_test_score']:.3f}" in said
+    page = (tmp_path / "out/report.html").read_text()
+    assert "Linear probe" in page and "± 0.000" not in page and "What VAT did" not in page
+
+
 def test_no_validation_test_or_pool_label_reaches_training(train, arrays):
     """With one check at the end, the validation labels have no stopping point to choose either."""
     from diagnose.data.collections import divide, from_arrays
@@ -115,7 +123,14 @@ def test_a_comparison_reports_every_method(arrays, tmp_path):
         assert float(row["test_score"]) == pytest.approx(np.mean(scores), abs=1e-5)
     assert {run["lambda"] for run in runs if run["method"] == "control"} == {"0.0"}
     page = (tmp_path / "out/report.html").read_text()
-    assert "Score against λ" in page and "Segmentations" in page
+    assert all(title in page for title in ("Score against λ", "Segmentations", "Convergence", "What VAT did"))
+    assert "16 of the trainings reached the limit" in page
+    vat, baseline = (
+        [float(run["test_score"]) for run in runs if run["method"] == name] for name in ("vat", "baseline")
+    )
+    (row,) = (row for row in summary if row["method"] == "vat")
+    interval = ttest_rel(vat, baseline).confidence_interval()
+    assert (float(row["low_baseline"]), float(row["high_baseline"])) == pytest.approx(interval, abs=1e-4)
 
 
 def test_a_projects_labels_can_be_trained_on(clinic, tmp_path):

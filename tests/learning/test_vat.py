@@ -106,3 +106,26 @@ def test_at_lambda_zero_the_pool_moves_only_the_batch_statistics():
             flat_gradient(m(torch.arange(9))[0], n.network) for m, n in ((ours, ours.supervised), (alone, alone))
         )
         assert torch.allclose(first, second, atol=1e-5) == same
+
+
+def test_the_ramp_scales_lambda_and_the_discriminators_accuracy_is_counted():
+    rows, ours, guessed = torch.arange(9), objective(0.8).eval(), []
+    ours.ramp = 4
+    ours.discriminator.register_forward_hook(lambda *given: guessed.append(given[2][:, 0].detach()))
+    with seeded(1, CPU):
+        is_labeled = vat.sample_auxiliary(rows, 9, 12)[1]
+    added = []
+    for _ in range(5):
+        with seeded(1, CPU), torch.no_grad():
+            added.append(float(ours(rows)[0] - ours.supervised(rows)[0]))
+    loss = float(F.binary_cross_entropy_with_logits(guessed[0], is_labeled.float()))
+    assert added == pytest.approx([share * 0.8 * loss for share in (0.25, 0.5, 0.75, 1, 1)], abs=1e-5)
+    assert ours.take_accuracy() == pytest.approx(float(((guessed[0] > 0) == is_labeled).float().mean()))
+
+
+def test_normalised_statistics_have_no_mean_over_the_batch():
+    ours, seen = objective(0.1), []
+    ours.normalised = True
+    ours.discriminator.register_forward_pre_hook(lambda _, given: seen.append(torch.cat(given[0].detach().chunk(2, 1))))
+    ours(torch.arange(9))
+    assert seen[0].mean(0).abs().max() < 1e-3 and seen[0].std(0, correction=0).median() == pytest.approx(1, abs=0.01)

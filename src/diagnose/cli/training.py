@@ -21,7 +21,7 @@ Data = Annotated[
 Task = Annotated[str | None, Option(help="classification (the default), ordinal or segmentation.")]
 Preset = Annotated[str | None, Option(help="acdc, aptos or pcam: the paper's task, network, size and budgets.")]
 Encoder = Annotated[str | None, Option(help="A timm model, resnet18-small, dense-unet or dense-unet-small.")]
-Steps = Annotated[int | None, Option(help="The most updates; 300 by default.")]
+Steps = Annotated[int | None, Option(help="The most updates; 3,000 by default. It stops once it no longer improves.")]
 Validation = Annotated[int | None, Option(help="Labels to validate on; by default as many as are trained on.")]
 Lambdas = Annotated[str | None, Option("--lambda", help="VAT's λ, or several to search; 0.001,0.01,0.1 by default.")]
 
@@ -60,6 +60,10 @@ def train(
     chosen = "" if metrics["lambda"] is None else f", λ = {metrics['lambda']:g}"
     trained = "{method} on {data} with {labeled} labelled and {validation_labels} to validate".format(**metrics)
     say(f"{trained}: test {metrics['score']} {metrics['test_score']:.3f}{chosen}.")
+    if metrics["probe_test_score"] is not None:
+        say(f"A linear probe on the frozen encoder has {metrics['probe_test_score']:.3f}.")
+    ending = "it no longer improved" if metrics["converged"] else "the limit; raise --steps to let it converge"
+    say(f"The weights are from step {metrics['best_step']:,}. Training stopped at {metrics['steps']:,}: {ending}.")
     say_tally(computed, reused)
     say(f"Results: {out}")
 

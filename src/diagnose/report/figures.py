@@ -1,6 +1,7 @@
 """The look that all figures share."""
 
 import io
+import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from diagnose.report.sheets import data_url
 
 # Okabe and Ito's colours, less yellow. A marker and a dash tell the series apart as well.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_MARKERS = "os^Dv<>PXph*"
+_MARKERS = "os^Dv<>PXph*dH8+x1234"
 _DASHES = ("-", "--", ":")
 
 
@@ -34,9 +35,13 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def panels(count: int, width: float = 4.6, height: float = 3.5) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(width * count, height), layout="constrained")
-    axes = list(figure.subplots(1, count, squeeze=False)[0])
+def panels(
+    count: int, width: float = 4.6, height: float = 3.5, columns: int | None = None
+) -> tuple[Figure, list[Axes]]:
+    columns = columns or count
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
+    axes = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
     for axis in axes:
         axis.spines[["top", "right"]].set_visible(False)
         axis.grid(color="0.92")

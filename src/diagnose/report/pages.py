@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup, escape
 
-from diagnose.report.wording import interval, model_note, percent, source_note
+from diagnose.report.wording import gain, interval, model_note, percent, source_note
 
 
 def markdown_text(text: object) -> str:
@@ -31,6 +31,7 @@ def _environment() -> Environment:
     environment.filters.update(
         percent=percent,
         interval=interval,
+        gain=gain,
         source_note=source_note,
         model_note=model_note,
         with_code=_with_code,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from diagnose.report.wording import counted
 from diagnose.storage.runs import Run
 
 
@@ -24,7 +25,9 @@ def saving_sentence(run: Run, baseline: Run) -> str:
     ]
     target = min(max(scores) for _, scores in curves)
     ours, theirs = (round(labels_to_reach(*curve, target) or 0) for curve in curves)
-    verdict = f"saved {theirs - ours} labels" if theirs > ours else f"saved no labels (it needed {ours - theirs} more)"
+    verdict = f"saved {counted(theirs - ours, 'label')}"
+    if theirs <= ours:
+        verdict = f"saved no labels (it needed {ours - theirs} more)"
     return (
         f"{run.strategy} {verdict} against {baseline.strategy} picks: it reached {target:.1%} balanced accuracy "
         f"with {ours} labels, where {baseline.strategy} needed {theirs}."

@@ -70,8 +70,8 @@ def _draw(part: Section, strategies: list[str], targets: list[float], out: Path)
     single = {name: next(iter(runs.values())) for name, runs in part.runs.items() if len(runs) == 1}
     return {
         "section": part,
-        "curves": save(_curves(part, main), out / f"{part.name}-curves.png"),
-        "ablation": families and save(_ablation(part, families), out / f"{part.name}-ablation.png"),
+        "curves": save(curves_figure(part, main, strategies), out / f"{part.name}-curves.png"),
+        "ablation": families and save(_ablation(part, families, strategies), out / f"{part.name}-ablation.png"),
         "penalty": _is_testable(part) and _penalty(part.penalties(present), present, 1, out, part.name),
         "targets": targets,
         "needed": [
@@ -92,32 +92,32 @@ def _is_testable(part: Section) -> bool:
     return sum(len(runs) > 1 for runs in part.runs.values()) > 1
 
 
-def _plot(axis: Axes, part: Section, names: list[str], metric: str) -> None:
+def _plot(axis: Axes, part: Section, names: list[str], metric: str, strategies: list[str]) -> None:
+    """A strategy's place among all `strategies` decides its look, which is so the same in every plot."""
     for index, name in enumerate(names):
         values = part.values(name, metric) * (1 if metric == "id_picks" else 100)
         rounds = np.arange(values.shape[1]) + 0.03 * (index - (len(names) - 1) / 2)  # keeps the bars apart
         bars = spread(values) if len(values) > 1 else None
-        axis.errorbar(
-            rounds, values.mean(0), bars, elinewidth=0.5, label=plain(part.label(name)), **series_style(index)
-        )
+        style = series_style(strategies.index(name))
+        axis.errorbar(rounds, values.mean(0), bars, elinewidth=0.5, label=plain(part.label(name)), **style)
     axis.set(xlabel="Round", ylabel=_AXES[metric])
     axis.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
-def _curves(part: Section, names: list[str]) -> Figure:
+def curves_figure(part: Section, names: list[str], strategies: list[str]) -> Figure:
     figure, axes = panels(3, 4, 4)
     for axis, metric in zip(axes, _AXES, strict=True):
-        _plot(axis, part, names, metric)
+        _plot(axis, part, names, metric, strategies)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=7, frameon=False)
     figure.suptitle(part.name + " (synthetic)" * part.first.synthetic)
     return figure
 
 
-def _ablation(part: Section, families: dict[str, list[str]]) -> Figure:
+def _ablation(part: Section, families: dict[str, list[str]], strategies: list[str]) -> Figure:
     figure, axes = panels(2 * len(families), 3.2, 3.2)
     for index, (title, names) in enumerate(families.items()):
         for axis, metric in zip(axes[2 * index :], (SCORE, "id_picks"), strict=False):
-            _plot(axis, part, names, metric)
+            _plot(axis, part, names, metric, strategies)
             axis.set_title(title, size=10)
         axis.legend(frameon=False)
     return figure

@@ -3,6 +3,16 @@
 from typing import Any
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def gain(estimate: float, low: float | None, high: float | None) -> str:
+    """A difference in a score, with its interval if it has one."""
+    text = f"{estimate:+.3f}" + ("" if low is None else f" ({low:+.3f} to {high:+.3f})")
+    return text.replace("-", "−")
+
+
 def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
 
@@ -12,9 +22,9 @@ def interval(estimate: list[float] | None) -> str:
 
 
 def source_note(evaluation: dict[str, Any]) -> str:
-    images = f"{evaluation['images']} {'test' if evaluation['source'] == 'test' else 'labelled'} images"
+    images = counted(evaluation["images"], "test image" if evaluation["source"] == "test" else "labelled image")
     if "patients" in evaluation:
-        basis = f"{images} of {evaluation['patients']} patients, with 95% intervals"
+        basis = f"{images} of {counted(evaluation['patients'], 'patient')}, with 95% intervals"
     else:  # a round that an earlier release scored
         basis = f"{images}, with 95% intervals that are too narrow where a patient has several"
     if evaluation["source"] == "test":
