@@ -14,9 +14,9 @@ from diagnose.tasks.runner import PrefectRunner
 DEMO = Simulation(
     scenario="phantom",
     strategy="triage",
-    rounds=6,
-    budget=20,
-    learner=LearnerSettings(name="scratch", encoder="resnet18-small"),
+    rounds=3,
+    budget=40,
+    learner=LearnerSettings(name="scratch", encoder="resnet18-small", input_size=16, epochs=12),  # for speed
 )
 
 

@@ -14,7 +14,7 @@ from rich.text import Text
 from diagnose.base.progress import log
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_QUIET_SECONDS = 15
+_QUIET_SECONDS = 10
 
 
 def printable(text: str) -> str:

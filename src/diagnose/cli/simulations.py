@@ -51,10 +51,11 @@ def demo(
     out: options.Out = Path("out/demo"), device: options.Device = None, cache_dir: options.CacheDir = None
 ) -> None:
     """Compare chosen labels with random ones on a built-in synthetic scenario, offline."""
+    say("Synthetic CT-like slices of four organs, in a pool where most images are other views or bad scans.")
+    say("Loading PyTorch and Prefect. Then a small network is trained on chosen labels, and on random ones.")
+    outcome = run_flow("demo", "demo", out=out, machine=options.machine(device, cache_dir, None))
     from diagnose.report.savings import saving_sentence
 
-    say("Synthetic CT-like slices of four organs, in a pool where most images are other views or bad scans.")
-    outcome = run_flow("demo", "demo", out=out, machine=options.machine(device, cache_dir, None))
     for run in outcome.runs:
         say_run(run)
     say(f"On this synthetic phantom, {saving_sentence(*outcome.runs)}")
