@@ -12,7 +12,6 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-import psutil
 import torch
 
 from diagnose import Embedding
@@ -31,7 +30,7 @@ def hardware(device: str = "cpu") -> str:
 def timed(work: Callable[[], T]) -> tuple[T, float]:
     start = time.perf_counter()
     result = work()
-    if torch.cuda.is_available():
+    if torch.cuda.is_initialized():
         torch.cuda.synchronize()
     return result, time.perf_counter() - start
 
@@ -66,14 +65,17 @@ class PeakMemory:
     """How far the resident memory rose above its level at the start, sampled every 10 ms."""
 
     def __enter__(self) -> "PeakMemory":
-        self.start = self.peak = psutil.Process().memory_info().rss
+        import psutil  # here, since gpu.py runs without it
+
+        self.process = psutil.Process()
+        self.start = self.peak = self.process.memory_info().rss
         self.done, self.thread = threading.Event(), threading.Thread(target=self._watch)
         self.thread.start()
         return self
 
     def _watch(self) -> None:
         while not self.done.wait(0.01):
-            self.peak = max(self.peak, psutil.Process().memory_info().rss)
+            self.peak = max(self.peak, self.process.memory_info().rss)
 
     def __exit__(self, *_: object) -> None:
         self.done.set()

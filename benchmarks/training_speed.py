@@ -49,13 +49,17 @@ def train(way: str, network: Network, epochs: int, device: torch.device, encoder
     return network
 
 
-def speed(ways: list[str], device: torch.device) -> None:
-    epochs, networks = 1 if device == CPU else 50, {way: scratch_network("resnet18", 32, 4) for way in ways}
+def step_seconds(ways: list[str], device: torch.device, encoder: str, epochs: int) -> np.ndarray:
+    """The ways take turns, and the first turn warms up."""
+    networks = {way: scratch_network(encoder, 28, 4) for way in ways}
     times = [
-        [timed(lambda way=way: train(way, networks[way], epochs, device, "resnet18"))[1] for way in ways]
-        for _ in range(4)
+        [timed(lambda way=way: train(way, networks[way], epochs, device, encoder))[1] for way in ways] for _ in range(4)
     ]
-    steps = np.median(times[1:], 0) / (10 * epochs)
+    return np.median(times[1:], 0) / (10 * epochs)
+
+
+def speed(ways: list[str], device: torch.device) -> None:
+    steps = step_seconds(ways, device, "resnet18", 1 if device == CPU else 50)
     for way, step in zip(ways, steps, strict=True):
         print(f"ResNet-18, {way}: {1000 * step:.1f} ms a step, {steps[0] / step:.2f} times the plain way")
 

@@ -16,7 +16,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import hydrated_context, serialize_context
 from threadpoolctl import threadpool_limits
 
-from diagnose.base.devices import resolve_device
+from diagnose.base.devices import resolve_device, share_out_gpus, usable_gpus
 from diagnose.base.errors import UserError
 from diagnose.base.progress import working
 from diagnose.jobs import Machine
@@ -43,10 +43,10 @@ class Failure:
 
 
 @task(name="job", task_run_name="{job.name}", cache_policy=NO_CACHE, persist_result=False)
-def run_job(job: Job, on_dask: bool = False) -> Any:
+def run_job(job: Job, on_dask: bool = False, device: str = "auto") -> Any:
     with _alone():
         if on_dask:
-            _claim_gpu_on_dask()
+            _claim_gpu_on_dask(device)
         return job.function(*job.arguments)
 
 
@@ -87,14 +87,14 @@ class Workers:
         """Returns a function that waits for the job's result."""
         if self.machine.dask:
             self._cluster = self._cluster or self._stack.enter_context(self._dask())
-            return self._cluster.submit(run_job, {"job": job, "on_dask": True}).result
+            return self._cluster.submit(run_job, {"job": job, "on_dask": True, "device": self.machine.device}).result
         if is_lone or len(self._processes) == 1:
             return partial(run_job, job)
         return self._threads.submit(self._in_process, job, serialize_context()).result
 
     def _in_process(self, job: Job, context: dict[str, Any]) -> Any:
         process = self._idle.get()
-        call = partial(_within_flow, job, context, process.rank)
+        call = partial(_within_flow, job, context, self.machine.device, process.rank)
         try:
             return process.call(call)
         except WorkerDied:  # the fault may have been the machine's, such as a lack of memory
@@ -125,16 +125,15 @@ def _result_or_failure(job: Job, wait: Callable[[], Any]) -> Any:
         return Failure(job.name, f"{type(error).__name__}: {error}")
 
 
-def _within_flow(job: Job, context: dict[str, Any], rank: int) -> Any:
-    if torch.cuda.device_count() > 1:
-        torch.cuda.set_device(rank % torch.cuda.device_count())
+def _within_flow(job: Job, context: dict[str, Any], device: str, rank: int) -> Any:
+    share_out_gpus(device, rank)
     with hydrated_context(context):
         return _result_or_failure(job, partial(run_job, job))
 
 
 def _default_count(device: torch.device) -> int:
     if device.type == "cuda":
-        return torch.cuda.device_count() if device.index is None else 1
+        return len(usable_gpus()) if device.index is None else 1
     return max(1, min(torch.get_num_threads(), psutil.virtual_memory().available // _BYTES_A_WORKER))
 
 
@@ -150,13 +149,13 @@ def _alone() -> Iterator[None]:
             torch.set_num_threads(threads)
 
 
-def _claim_gpu_on_dask() -> None:
+def _claim_gpu_on_dask(device: str) -> None:
     """Dask's resources are only counters, so the workers of a host share its GPUs out by their rank."""
-    if torch.cuda.device_count() > 1:
+    if device != "cpu" and torch.cuda.device_count() > 1:
         from distributed import get_client, get_worker
 
         me = get_worker().address
         neighbours = sorted(
             address for address in get_client().nthreads() if address.rsplit(":", 1)[0] == me.rsplit(":", 1)[0]
         )
-        torch.cuda.set_device(neighbours.index(me) % torch.cuda.device_count())
+        share_out_gpus(device, neighbours.index(me))

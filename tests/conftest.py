@@ -25,6 +25,7 @@ import pytest  # noqa: E402
 import torch  # noqa: E402
 
 from diagnose.base import environment  # noqa: E402
+from diagnose.base.devices import usable_gpus  # noqa: E402
 from diagnose.service import connection  # noqa: E402
 from helpers import TINY_ENCODER, Clinic, tiny_scenario  # noqa: E402
 
@@ -78,7 +79,7 @@ def no_unmarked_server(request, monkeypatch):
         monkeypatch.setattr(connection, "Child", lambda *_: pytest.fail("mark the test `server`"))
 
 
-@pytest.fixture(params=["cpu", *["cuda"] * torch.cuda.is_available()])
+@pytest.fixture(params=["cpu", *["cuda"] * bool(usable_gpus())])
 def device(request):
     return request.param
 

@@ -1,11 +1,9 @@
-"""Settings that are checked before any work, and the YAML files that hold them."""
+"""Settings that are checked before any work."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
-import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from diagnose.base.errors import UserError, bullets, nearest
@@ -68,35 +66,11 @@ def _describe(model: type[BaseModel], problem: Mapping[str, Any]) -> str:
     return f"{key or 'the top level'}: {problem['msg']}, not {problem['input']!r:.60}"
 
 
-class _TextLoader(yaml.SafeLoader):
-    """Leaves typing to the settings, so that a class called `01` or `No` stays text. Refuses a repeated key."""
-
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is set twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-_TextLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"^(?:~|null|)$"), ["~", "n", ""])
-
-
 def read_yaml(path: Path) -> dict[str, Any]:
+    from diagnose.base.yaml_files import parse_yaml  # here, so that the library imports on a machine without PyYAML
+
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
     if path.stat().st_size > MAX_YAML_BYTES:
         raise UserError(f"{path} is over the limit of 1 MiB for a settings file.")
-    try:
-        with path.open("rb") as stream:
-            content = yaml.load(stream, _TextLoader)
-    except yaml.reader.ReaderError as error:
-        raise UserError(f"{path} is not UTF-8 text (byte {error.position}). Save it as UTF-8.") from None
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(content, dict):
-        raise UserError(f"{path} must hold settings as `key: value` lines.")
-    return content
+    return parse_yaml(path)

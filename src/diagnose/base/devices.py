@@ -1,22 +1,78 @@
 """Choice of the device that computes."""
 
 import re
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
 
 import torch
 
 from diagnose.base.errors import UserError
+from diagnose.base.progress import warn
 
 
 def resolve_device(name: str) -> torch.device:
-    """`auto` takes CUDA where there is one. `cuda` never falls back to the CPU."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
+    """`auto` takes CUDA where it works, and `cuda` never falls back to the CPU. `cpu` leaves CUDA untouched.
+
+    The card that is chosen becomes the current one, on which graphs, kernels and random numbers run.
+    """
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise UserError(f"Unknown device {name!r}. Choose auto, cpu, cuda or cuda:N.")
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+    if name == "cpu":
+        return torch.device("cpu")
+    count, usable = torch.cuda.device_count(), usable_gpus()
+    if name == "auto" and not usable:
+        if count:
+            _warn_once(f"Using the CPU. {gpu_fault(0)}")
+        return torch.device("cpu")
+    device = torch.device("cuda" if name == "auto" else name)
+    if (device.index or 0) >= count:
         raise UserError(
-            f"Device {name!r} was asked for, but this machine has {torch.cuda.device_count()} CUDA devices. "
+            f"Device {name!r} was asked for, but this machine has {count} CUDA devices. "
             "Run where there is one, or set the device to cpu."
         )
+    if not usable or device.index not in (None, *usable):
+        raise UserError(f"Device {name!r} was asked for. {gpu_fault(device.index or 0)} Or set the device to cpu.")
+    if device.index is not None:
+        torch.cuda.set_device(device.index)
+    elif torch.cuda.current_device() not in usable:
+        torch.cuda.set_device(usable[0])
     return device
+
+
+def usable_gpus() -> list[int]:
+    return [index for index in range(torch.cuda.device_count()) if gpu_fault(index) is None]
+
+
+def gpu_fault(index: int) -> str | None:
+    """Why this torch cannot compute on a card that it sees, and the mend."""
+    if not torch.cuda.is_available():
+        return (
+            f"A GPU is visible, but CUDA {torch.version.cuda} does not start on it. "
+            "Update the NVIDIA driver, or install torch for an older CUDA."
+        )
+    if torch.version.hip:  # AMD's cards have no compute capability to compare
+        return None
+    major, minor = torch.cuda.get_device_capability(index)
+    for kind, built_major, built_minor in re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list())):
+        # Machine code runs within its generation. The driver compiles `compute` code for any later card.
+        if (int(built_major), int(built_minor)) <= (major, minor) and (kind == "compute" or int(built_major) == major):
+            return None
+    return (
+        f"torch {torch.__version__} has no code for the {torch.cuda.get_device_name(index)} (sm_{major}{minor}). "
+        "Install a build that has: for a V100 or a P100, the one for CUDA 12.6."
+    )
+
+
+def share_out_gpus(name: str, rank: int) -> None:
+    """Gives worker number `rank` its own card, unless the device `name` is the CPU or one card."""
+    if name in ("auto", "cuda") and (usable := usable_gpus()):
+        torch.cuda.set_device(usable[rank % len(usable)])
+
+
+def current(device: torch.device) -> AbstractContextManager[Any]:
+    """For work that goes to the current card wherever its tensors are. Each thread has its own current card."""
+    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
+
+
+_warn_once = cache(warn)

@@ -4,8 +4,6 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 _NO_CALLS_OUT = {
     "DO_NOT_TRACK": "1",
     "DVC_NO_ANALYTICS": "1",
@@ -23,6 +21,8 @@ _DEFAULTS = {
 
 
 def home() -> Path:
+    from platformdirs import user_cache_path  # here, so that the library imports on a machine without it
+
     return Path(os.environ.get("DIAGNOSE_HOME") or user_cache_path("diagnose")).absolute()
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from diagnose.base.errors import UserError
@@ -55,6 +54,7 @@ class TimmEncoder(Encoder):
 
     def __init__(self, name: str, size: int, weights: str | None = None) -> None:
         import timm
+        from safetensors import SafetensorError
 
         super().__init__()
         if not timm.is_model(name):

@@ -7,6 +7,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from diagnose.base.devices import current
 from diagnose.learning.model import scratch_network
 from diagnose.learning.objectives import Supervised
 from diagnose.learning.tasks import Task
@@ -43,12 +44,13 @@ class Replayer(Stepper):
 
     def __call__(self, rows: Tensor) -> Tensor:
         images, targets = self.objective.batch(rows)
-        if len(rows) not in self.graphs:
-            self.graphs[len(rows)] = images, targets, self._record(images, targets)
-        fixed_images, fixed_targets, replay = self.graphs[len(rows)]
-        fixed_images.copy_(images)
-        fixed_targets.copy_(targets)
-        return replay()
+        with current(self.device):
+            if len(rows) not in self.graphs:
+                self.graphs[len(rows)] = images, targets, self._record(images, targets)
+            fixed_images, fixed_targets, replay = self.graphs[len(rows)]
+            fixed_images.copy_(images)
+            fixed_targets.copy_(targets)
+            return replay()
 
     def _record(self, images: Tensor, targets: Tensor) -> Callable[[], Tensor]:
         def step() -> Tensor:
@@ -70,7 +72,7 @@ def _capture(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
         for _ in range(_WARM_UP):
             step()
     torch.cuda.current_stream().wait_stream(side)
-    with torch.cuda.graph(graph):
+    with torch.cuda.graph(graph, stream=side):  # torch's own stream would be on the card that it first met
         totals = step()
 
     def replay() -> Tensor:

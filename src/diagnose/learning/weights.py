@@ -43,6 +43,11 @@ def weights_in(folder: Path, name: str) -> Path | None:
     return next((folder / place for place in places if (folder / place).is_file()), None)
 
 
+def weights_are_local(name: str, folder: Path | None = None) -> bool:
+    """Whether `locate_weights` would stay on this machine."""
+    return bool(folder or os.environ.get("DIAGNOSE_WEIGHTS_DIR") or _cached(f"timm/{name}"))
+
+
 def locate_weights(name: str, folder: Path | None = None) -> Path:
     """Never touches the network when the weights are on disk, or when a folder is named."""
     if folder is None and os.environ.get("DIAGNOSE_WEIGHTS_DIR"):

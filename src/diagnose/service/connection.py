@@ -29,11 +29,11 @@ def free_port() -> int:
         return listener.getsockname()[1]
 
 
-def answers(api_url: str, auth: str | None = None) -> bool:
+def answers(api_url: str, auth: str | None = None, route: str = "health") -> bool:
     headers = {"Authorization": f"Basic {base64.b64encode(auth.encode()).decode()}"} if auth else {}
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        with direct.open(urllib.request.Request(f"{api_url}/health", headers=headers), timeout=10):
+        with direct.open(urllib.request.Request(f"{api_url}/{route}", headers=headers), timeout=10):
             return True
     except (OSError, HTTPException):
         return False
