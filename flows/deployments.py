@@ -1,4 +1,7 @@
-"""The deployments that `diagnose serve` and `diagnose deploy` register. prefect.yaml lists the same."""
+"""The deployments that `diagnose serve` and `diagnose deploy` register. prefect.yaml lists the same.
+
+On a server that has them already, only what was asked for is changed. What an operator set in the UI stands.
+"""
 
 from contextlib import suppress
 from datetime import timedelta
@@ -6,18 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from prefect import Flow, get_client
-from prefect.automations import Automation
-from prefect.client.schemas.actions import WorkPoolCreate
-from prefect.client.schemas.objects import StateType
-from prefect.events.actions import ChangeFlowRunState
-from prefect.events.schemas.automations import EventTrigger, Posture
-from prefect.events.schemas.events import ResourceSpecification
-from prefect.exceptions import ObjectAlreadyExists
-from prefect.schedules import Cron, Interval
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentUpdate, WorkPoolCreate
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
+from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
 from diagnose.flows.audit import audit
+from diagnose.flows.automations import TAG, crash_silent_runs, find_block, notify_through
 from diagnose.flows.demo import demo
 from diagnose.flows.nightly import nightly
 from diagnose.flows.project import next_round, train_project
@@ -27,62 +28,96 @@ from diagnose.flows.training import compare, train
 from diagnose.jobs import Machine, Service
 
 FLOWS: list[Flow] = [demo, simulate, study, train, compare, next_round, train_project, audit, nightly]
-TAG = "diagnose"
-_SILENCE = timedelta(minutes=10)  # three missed heartbeats
+_FIRST_QUEUE = "nightly"  # goes ahead of the forms' runs
+_OUR_FOLDER = "diagnose.working-dir"  # a label with the folder that was last set from here, to tell an operator's by
 
 
 def deploy(service: Service, machine: Machine) -> list[str]:
-    """Makes the work pool and the deployments, and returns their names. Runs start in the present folder."""
+    """Makes the work pool and the deployments, and returns their names."""
     template = ProcessWorker.get_default_base_job_template()
-    with get_client(sync_client=True) as client, suppress(ObjectAlreadyExists):
-        client.create_work_pool(
-            WorkPoolCreate(name=service.pool, type="process", base_job_template=template, concurrency_limit=1)
-        )
-    for flow in FLOWS:
-        _deploy(flow, service, machine)
-    _crash_silent_runs()
+    _schedule(service, None)  # a wrong one is refused before anything has changed
+    with get_client(sync_client=True) as client:
+        if service.notify:
+            notify_through(client, None if service.notify == "none" else find_block(client, service.notify))
+        with suppress(ObjectAlreadyExists):
+            pool = WorkPoolCreate(name=service.pool, type="process", base_job_template=template, concurrency_limit=1)
+            client.create_work_pool(pool)
+        with suppress(ObjectAlreadyExists):
+            client.create_work_queue(_FIRST_QUEUE, priority=1, work_pool_name=service.pool)
+        for flow in FLOWS:
+            _deploy(client, flow, service, machine)
+        crash_silent_runs(client)
     return [f"{flow.name}/{flow.name}" for flow in FLOWS]
 
 
-def _deploy(flow: Flow, service: Service, machine: Machine) -> None:
-    parameters: dict[str, Any] = {"machine": machine.model_dump(mode="json", exclude_none=True)}
-    schedules = []
-    if service.project and "project" in flow.parameters.properties:
-        if flow is nightly:
-            parameters |= service.model_dump(mode="json", include={"project", "images"}, exclude_none=True)
-            schedules = [Interval(service.every) if service.every else Cron(service.cron, timezone=service.timezone)]
-        elif Path(service.project).is_dir():
-            parameters["project"] = service.project
+def _deploy(client: SyncPrefectClient, flow: Flow, service: Service, machine: Machine) -> None:
+    try:
+        before = client.read_deployment_by_name(f"{flow.name}/{flow.name}")
+    except ObjectNotFound:
+        before = client.read_deployment(_create(flow, service))
+    wanted: dict[str, Any] = {
+        "parameters": _parameters(flow, service, machine, before.parameters),
+        "job_variables": _job_variables(service, before.job_variables),
+        "parameter_openapi_schema": flow.parameters.model_dump(mode="json", exclude_unset=True),
+    }
+    changes = {name: value for name, value in wanted.items() if value != getattr(before, name)}
+    if before.work_pool_name != service.pool or _OUR_FOLDER not in before.job_variables.get("labels", {}):
+        changes |= {"work_pool_name": service.pool, "work_queue_name": _FIRST_QUEUE if flow is nightly else "default"}
+    if changes:  # any update drops the runs that are scheduled, and one that is just due would not come back
+        client.update_deployment(before.id, DeploymentUpdate(**changes))
+    if flow is nightly and "project" in wanted["parameters"]:
+        _set_schedule(client, before, service)
+
+
+def _create(flow: Flow, service: Service) -> Any:
     deployment: Any = flow.to_deployment(
         flow.name,
-        parameters=parameters,
-        schedules=schedules,
         description=(flow.description or "").split("\n\n")[0],
         tags=[TAG],
         concurrency_limit=1 if flow is nightly else None,
-        job_variables={"working_dir": str(service.working_dir)},
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
-    deployment.apply(work_pool_name=service.pool)
+    return deployment.apply(work_pool_name=service.pool)
 
 
-def _crash_silent_runs() -> None:
-    """A run whose whole machine died would otherwise hold the pool's slot for ever."""
-    name = "diagnose: crash silent runs"
-    with get_client(sync_client=True) as client:
-        if client.read_automations_by_name(name):
-            return
-    trigger = EventTrigger(
-        after={"prefect.flow-run.heartbeat"},
-        expect={"prefect.flow-run.*"},
-        match=ResourceSpecification({"prefect.resource.id": ["prefect.flow-run.*"]}),
-        match_related=ResourceSpecification(
-            {"prefect.resource.id": f"prefect.tag.{TAG}", "prefect.resource.role": "tag"}
-        ),
-        for_each={"prefect.resource.id"},
-        posture=Posture.Proactive,
-        threshold=1,
-        within=_SILENCE,
-    )
-    action = ChangeFlowRunState(state=StateType.CRASHED, message="The run stopped sending heartbeats.")
-    Automation(name=name, trigger=trigger, actions=[action]).create()
+def _parameters(flow: Flow, service: Service, machine: Machine, before: dict[str, Any]) -> dict[str, Any]:
+    given = machine.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    parameters = {**before, "machine": {"device": machine.device, **(before.get("machine") or {}), **given}}
+    if flow is nightly:
+        if service.project not in (None, before.get("project")):  # the folders were another project's
+            parameters = {"machine": parameters["machine"]}
+        return parameters | service.model_dump(mode="json", include={"project", "images"}, exclude_none=True)
+    if service.project and "project" in flow.parameters.properties and Path(service.project).is_dir():
+        parameters["project"] = service.project
+    return parameters
+
+
+def _job_variables(service: Service, before: dict[str, Any]) -> dict[str, Any]:
+    labels, folder = before.get("labels", {}), str(service.working_dir)
+    is_operators = _OUR_FOLDER in labels and labels[_OUR_FOLDER] != before.get("working_dir")
+    if is_operators and service.working_dir_is_default:
+        return before
+    return {**before, "working_dir": folder, "labels": {**labels, _OUR_FOLDER: folder}}
+
+
+def _set_schedule(client: SyncPrefectClient, before: DeploymentResponse, service: Service) -> None:
+    """A schedule that was paused stays paused, and one that was deleted comes back only if a time is given."""
+    is_given = bool({"cron", "timezone", "every"} & service.model_fields_set)
+    if before.schedules:
+        first = min(before.schedules, key=lambda each: (each.created, each.id))
+        if is_given and (schedule := _schedule(service, first.schedule)) != first.schedule:
+            client.update_deployment_schedule(before.id, first.id, schedule=schedule)
+    elif is_given or "project" not in before.parameters:
+        client.create_deployment_schedules(before.id, [(_schedule(service, None), True)])
+
+
+def _schedule(service: Service, before: Any) -> Any:
+    """`before`, with those parts changed that were given."""
+    given = service.model_fields_set
+    timezone = service.timezone if "timezone" in given or before is None else before.timezone
+    if service.every:
+        interval = timedelta(seconds=service.every)
+        return before if getattr(before, "interval", None) == interval else IntervalSchedule(interval=interval)
+    if "cron" in given or before is None:
+        return CronSchedule(cron=service.cron, timezone=timezone)
+    return before.model_copy(update={"timezone": timezone})

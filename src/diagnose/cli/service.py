@@ -1,5 +1,6 @@
 """Commands that run the product as a service."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -14,12 +15,21 @@ from diagnose.service.access import is_loopback
 
 commands = Typer(rich_markup_mode=None)
 
+DATABASE = "DIAGNOSE_DATABASE"
 Scheduled = Annotated[str | None, Argument(metavar="[PROJECT]", help="A project, or its git remote, to run nightly.")]
 Images = Annotated[Path | None, Option(help="Where the project's images are on the worker.")]
 Pool = Annotated[str, Option(help="The work pool. It runs one flow at a time.")]
 Cron = Annotated[str | None, Option(help="When the nightly run fires; 0 2 * * * by default.")]
 Timezone = Annotated[str | None, Option(help="Of --cron, such as Europe/Vienna; UTC by default.")]
 Every = Annotated[float | None, Option(metavar="SECONDS", help="Fire at this interval instead.")]
+Notify = Annotated[
+    str | None,
+    Option(metavar="TYPE/NAME", help="A notification block to tell of failed nights and new batches, or none."),
+]
+Database = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", envvar=DATABASE, help="postgresql://USER:PASSWORD@HOST/NAME; SQLite by default."),
+]
 
 
 @commands.command()
@@ -31,12 +41,14 @@ def serve(
     auth: Annotated[
         str | None, Option(metavar="USER:PASSWORD", envvar="PREFECT_SERVER_API_AUTH_STRING", help="Protects the API.")
     ] = None,
+    database: Database = None,
     with_worker: Annotated[bool, Option("--worker/--no-worker", help="Run a worker on this machine.")] = True,
     images: Images = None,
     pool: Pool = "gpu",
     cron: Cron = None,
     timezone: Timezone = None,
     every: Every = None,
+    notify: Notify = None,
     device: options.Device = None,
     cache_dir: options.CacheDir = None,
     weights_dir: options.WeightsDir = None,
@@ -49,16 +61,17 @@ def serve(
             "Whoever reaches this server can run code on the worker. Beyond loopback, set --auth USER:PASSWORD."
         )
     service, machine = (
-        _service(project, images, pool, cron, timezone, every),
+        _service(project, images, pool, cron, timezone, every).changed(notify=notify),
         options.machine(device, cache_dir, weights_dir),
     )
     if with_worker and machine.device.startswith("cuda"):
         from diagnose.base.devices import resolve_device
 
         resolve_device(machine.device)
+    os.environ.pop(DATABASE, None)  # the password is for the server, and not for the runs
     with only_server(), Supervisor() as supervisor:
         with showing_progress():
-            address = supervisor.start_server(host, port, auth)
+            address = supervisor.start_server(host, port, auth, database)
             _register(service, machine)
             if with_worker:
                 supervisor.start_worker(pool)
@@ -78,13 +91,16 @@ def deploy(
     cron: Cron = None,
     timezone: Timezone = None,
     every: Every = None,
+    notify: Notify = None,
     working_dir: Annotated[Path | None, Option(help="Where runs start on the worker; this folder by default.")] = None,
     device: options.Device = None,
     cache_dir: options.CacheDir = None,
     weights_dir: options.WeightsDir = None,
 ) -> None:
     """Register the work pool and the deployments on a server that is running already."""
-    service = _service(project, images, pool, cron, timezone, every).changed(working_dir=working_dir)
+    service = _service(project, images, pool, cron, timezone, every).changed(notify=notify)
+    if working_dir:
+        service = service.changed(working_dir=working_dir, working_dir_is_default=False)
     _require_server()
     say("Deployed: " + ", ".join(_register(service, options.machine(device, cache_dir, weights_dir))))
 
@@ -107,7 +123,7 @@ def _service(
     if project and ":" not in project:
         project = str(Path(project).resolve() if Path(project, "HEAD").exists() else ProjectFolder(Path(project)).root)
     values = dict(project=project, images=images and images.absolute(), cron=cron, timezone=timezone, every=every)
-    return Service(pool=pool, working_dir=Path.cwd()).changed(**values)
+    return Service(pool=pool, working_dir=Path.cwd(), working_dir_is_default=True).changed(**values)
 
 
 def _register(service: Service, machine: Machine) -> list[str]:
@@ -115,6 +131,8 @@ def _register(service: Service, machine: Machine) -> list[str]:
 
     try:
         return deployments.deploy(service, machine)
+    except UserError:
+        raise
     except ValueError as error:  # Prefect checks the schedule and the pool's name
         raise UserError(f"Prefect refused the deployment: {error}") from None
 

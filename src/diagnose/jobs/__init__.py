@@ -134,3 +134,5 @@ class Service(Settings):
     cron: str = "0 2 * * *"
     timezone: str = "UTC"
     every: float | None = Field(None, ge=1)
+    notify: str | None = None  # a block as TYPE/NAME, or `none`; None changes nothing
+    working_dir_is_default: bool = False  # then a folder that an operator has chosen stands

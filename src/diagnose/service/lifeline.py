@@ -17,6 +17,8 @@ class Child:
     def __init__(self, module: str, arguments: list[str], environment: Mapping[str, str], log: Path) -> None:
         self.log = log
         log.parent.mkdir(parents=True, exist_ok=True)
+        if log.exists():  # it may say why the last one ended
+            log.replace(log.with_suffix(".previous.log"))
         with log.open("wb") as output:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", module, *arguments],

@@ -11,6 +11,7 @@ import sys
 from typing import Any
 
 from diagnose.service.access import Access
+from diagnose.service.database import queue_sqlite_writers
 from diagnose.service.lifeline import when_parent_ends
 
 _ONLY_THIS_SERVER = b"default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'none'"
@@ -55,6 +56,7 @@ def _guard(app: Any, open_to_all: bool) -> Any:
 
 def main(host: str, port: str, scratch: str | None = None) -> None:
     gc.set_threshold(50_000)  # see diagnose.cli
+    queue_sqlite_writers()
     if scratch:
 
         def vanish() -> None:
@@ -69,9 +71,9 @@ def main(host: str, port: str, scratch: str | None = None) -> None:
 
     app = create_app(ephemeral=bool(scratch), final=True)
     guarded = app if scratch else _guard(app, open_to_all=not os.environ.get("PREFECT_SERVER_API_AUTH_STRING"))
-    server = uvicorn.Server(
-        uvicorn.Config(guarded, host, int(port), log_level="warning", lifespan="on", timeout_graceful_shutdown=3)
-    )
+    # A client keeps an idle connection for 25 s. If the server closed it sooner, a request could cross the closing.
+    timeouts: dict[str, Any] = {"timeout_keep_alive": 90, "timeout_graceful_shutdown": 3}
+    server = uvicorn.Server(uvicorn.Config(guarded, host, int(port), log_level="warning", lifespan="on", **timeouts))
     if not scratch:
         when_parent_ends(lambda: setattr(server, "should_exit", True))
     server.run()

@@ -15,6 +15,7 @@ from diagnose.base import environment
 from diagnose.base.errors import UserError
 from diagnose.base.progress import announce
 from diagnose.service.connection import address_file, use_server, wait_for
+from diagnose.service.database import SETTINGS, postgresql_url
 from diagnose.service.lifeline import Child
 
 _STEADY_SECONDS = 5
@@ -44,13 +45,20 @@ class Supervisor:
         self._children[name] = launch, launch()
         return self._children[name][1]
 
-    def start_server(self, host: str, port: int, auth: str | None) -> str:
+    def start_server(self, host: str, port: int, auth: str | None, database: str | None = None) -> str:
         """Returns the UI's address. Prefect's client in this process is pointed at the server."""
         try:
             socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
         except OSError as error:
             raise UserError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port.") from None
+        name = "127.0.0.1" if host == "0.0.0.0" else "[::1]" if host == "::" else f"[{host}]" if ":" in host else host
+        address = f"http://{name}:{port}"
+        for_others = f"http://{socket.gethostname()}:{port}" if host in ("0.0.0.0", "::") else address
+        defaults = {**SETTINGS, "PREFECT_UI_URL": for_others}  # notifications link to the UI
         variables = {
+            **{key: value for key, value in defaults.items() if key not in os.environ},
+            **({"PREFECT_SERVER_DATABASE_CONNECTION_URL": postgresql_url(database)} if database else {}),
+            "PREFECT_SERVER_EVENTS_CAUSAL_ORDERING": "diagnose.service.event_order",
             "PREFECT_SERVER_UI_API_URL": "/api",
             "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(environment.home() / "ui"),
             # In memory, a restart would forget who holds a concurrency slot, and nobody would ever free it.
@@ -59,8 +67,6 @@ class Supervisor:
             **({"PREFECT_SERVER_API_AUTH_STRING": auth} if auth else {}),
         }
         server = self.start("server", "server_main", [host, str(port)], variables)
-        name = "127.0.0.1" if host == "0.0.0.0" else "[::1]" if host == "::" else f"[{host}]" if ":" in host else host
-        address = f"http://{name}:{port}"
         use_server(f"{address}/api", auth)
         wait_for(server, f"{address}/api", auth)
         return address

@@ -7,19 +7,23 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from uuid import UUID
 
 import httpx
 import psutil
 from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter, WorkPoolFilter
 from prefect.client.schemas.objects import FlowRun
+from prefect.exceptions import ObjectNotFound
 from prefect.states import Crashed
 from prefect.workers.process import ProcessWorker
 
 from diagnose.service.lifeline import descendants, kill_all, when_parent_ends
+from diagnose.service.making_up import make_up_lost_runs, merge_missed_runs
 
 NAME = f"diagnose@{socket.gethostname()}"
 _CHECK_SECONDS = 3
+_AWAY_SECONDS = 120  # out of touch with the server for this long, a worker has been away
 
 
 def _is_lost(run: FlowRun, started: float) -> bool:
@@ -53,6 +57,27 @@ def crash_lost_runs(pool: str, started: float) -> None:
                 )
 
 
+def making_up(worker: ProcessWorker, pool: str) -> ProcessWorker:
+    """Has the worker see to lost and missed runs before it asks for work. A subclass would be a new type of worker."""
+    take_runs, last_seen = worker.get_and_submit_flow_runs, 0.0
+    settled: set[UUID] = set()
+
+    def catch_up() -> None:
+        nonlocal last_seen
+        with suppress(httpx.HTTPError, ObjectNotFound), get_client(sync_client=True) as client:
+            if time.time() - last_seen > _AWAY_SECONDS:
+                merge_missed_runs(client, pool)
+            make_up_lost_runs(client, pool, settled)
+            last_seen = time.time()
+
+    async def catch_up_and_take_runs() -> list[FlowRun]:
+        await asyncio.to_thread(catch_up)
+        return await take_runs()
+
+    worker.get_and_submit_flow_runs = catch_up_and_take_runs  # type: ignore[method-assign]
+    return worker
+
+
 def main(pool: str) -> None:
     started = time.time()
 
@@ -72,7 +97,7 @@ def main(pool: str) -> None:
 
     when_parent_ends(leave)
     threading.Thread(target=watch, daemon=True).start()
-    asyncio.run(ProcessWorker(pool, name=NAME, limit=1, prefetch_seconds=0).start())
+    asyncio.run(making_up(ProcessWorker(pool, name=NAME, limit=1, prefetch_seconds=0), pool).start())
 
 
 if __name__ == "__main__":

@@ -1,0 +1,85 @@
+"""What the server does by itself: it ends runs that have gone silent, and notifies people if it is asked to."""
+
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import StateType
+from prefect.events.actions import ChangeFlowRunState, SendNotification
+from prefect.events.schemas.automations import AutomationCore, EventTrigger, Posture
+from prefect.events.schemas.events import ResourceSpecification
+from prefect.exceptions import ObjectNotFound
+
+from diagnose.base.errors import UserError
+
+TAG = "diagnose"
+_SILENCE = timedelta(minutes=10)  # three missed heartbeats
+_FLOW_RUNS = ResourceSpecification({"prefect.resource.id": ["prefect.flow-run.*"]})
+# The text of an error may name an image's file, so a failure is told without it.
+_NOTICES: dict[str, dict[str, Any]] = {
+    "diagnose: a night failed": {
+        "flows": ["nightly"],
+        "states": ["Failed", "Crashed", "TimedOut"],
+        "body": "The nightly run ended as {{ event.resource['prefect.state-name'] }}. {{ flow_run|ui_url }}",
+    },
+    "diagnose: a batch is ready": {
+        "flows": ["nightly", "next-round"],
+        "states": ["Completed"],  # a run that opens no batch ends as Unchanged
+        "body": "{{ event.resource['prefect.state-message'] }} {{ flow_run|ui_url }}",
+    },
+}
+
+
+def crash_silent_runs(client: SyncPrefectClient) -> None:
+    """A run whose whole machine died would otherwise hold the pool's slot for ever."""
+    name = "diagnose: crash silent runs"
+    if client.read_automations_by_name(name):
+        return
+    trigger = EventTrigger(
+        after={"prefect.flow-run.heartbeat"},
+        expect={"prefect.flow-run.*"},
+        match=_FLOW_RUNS,
+        match_related=ResourceSpecification(
+            {"prefect.resource.id": f"prefect.tag.{TAG}", "prefect.resource.role": "tag"}
+        ),
+        for_each={"prefect.resource.id"},
+        posture=Posture.Proactive,
+        threshold=1,
+        within=_SILENCE,
+    )
+    action = ChangeFlowRunState(state=StateType.CRASHED, message="The run stopped sending heartbeats.")
+    client.create_automation(AutomationCore(name=name, trigger=trigger, actions=[action]))
+
+
+def find_block(client: SyncPrefectClient, block: str) -> UUID:
+    """`block` is TYPE/NAME, as the UI shows it."""
+    kind, _, name = block.partition("/")
+    try:
+        document = client.read_block_document_by_name(name, kind, include_secrets=False)
+    except ObjectNotFound:
+        raise UserError(
+            f"The server has no block {block}. Make it under Blocks in the UI, which `diagnose serve` without --notify "
+            "starts. Then name it as TYPE/NAME, such as slack-webhook/readers."
+        ) from None
+    if document.block_schema is None or "notify" not in document.block_schema.capabilities:
+        raise UserError(f"The block {block} cannot send notifications. Choose one that has the capability `notify`.")
+    return document.id
+
+
+def notify_through(client: SyncPrefectClient, block: UUID | None) -> None:
+    """With no block, nobody is notified any more."""
+    for name, notice in _NOTICES.items():
+        for earlier in client.read_automations_by_name(name):
+            client.delete_automation(earlier.id)
+        if block:
+            trigger = EventTrigger(
+                expect={f"prefect.flow-run.{state}" for state in notice["states"]},
+                match=_FLOW_RUNS,
+                match_related=ResourceSpecification(
+                    {"prefect.resource.role": "flow", "prefect.resource.name": notice["flows"]}
+                ),
+                for_each={"prefect.resource.id"},
+            )
+            action = SendNotification(block_document_id=block, subject=name, body=notice["body"])
+            client.create_automation(AutomationCore(name=name, trigger=trigger, actions=[action]))
