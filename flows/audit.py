@@ -3,19 +3,31 @@
 from pathlib import Path
 
 from prefect import flow
+from prefect.states import State as RunState
 
+from diagnose.actions import messages
 from diagnose.actions.auditing import audit_project
 from diagnose.jobs import Machine
-from diagnose.project.audit import Summary
 from diagnose.project.folder import ProjectFolder
-from diagnose.tasks.project import show_audit
+from diagnose.project.state import State
+from diagnose.tasks.project import describe, show_audit
 from diagnose.tasks.runner import PrefectRunner
+from diagnose.tasks.story import Story
 
 
 @flow(name="audit", flow_run_name="audit of {project.name}", persist_result=False)
-def audit(project: Path, machine: Machine = Machine()) -> Summary:
+def audit(project: Path, machine: Machine = Machine()) -> RunState:
     """Writes each pool image's probability of being ID, how many ID images remain, and the labels in doubt."""
-    folder = ProjectFolder(project)
-    summary = audit_project(folder, PrefectRunner(folder.machine(machine))).summary
-    show_audit(folder, summary)
-    return summary
+    with Story() as story:
+        folder = ProjectFolder(project)
+        run = PrefectRunner(folder.machine(machine))
+        summary = audit_project(folder, run).summary
+        story.came_in.append(describe(folder, State(folder)))
+        show_audit(folder, summary)
+        return story.end(
+            summary,
+            " ".join(messages.audit_lines(summary)),
+            done=[messages.tally(run.computed, run.reused)],
+            files=[messages.audit_files(folder.root)],
+            then=["Look at the doubted labels, and correct any wrong one with `diagnose import`."],
+        )

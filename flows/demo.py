@@ -3,14 +3,18 @@
 from pathlib import Path
 
 from prefect import flow
+from prefect.states import State as RunState
 
+from diagnose.actions import messages
 from diagnose.flows.simulate import Outcome, play, show_progress
 from diagnose.jobs import Machine, Simulation
 from diagnose.learning.settings import LearnerSettings
 from diagnose.storage.runs import prepare_output
 from diagnose.tasks.reporting import report_runs
 from diagnose.tasks.runner import PrefectRunner
+from diagnose.tasks.story import Story, output_folder
 
+OUT = Path("out/demo")
 DEMO = Simulation(
     scenario="phantom",
     strategy="triage",
@@ -21,11 +25,15 @@ DEMO = Simulation(
 
 
 @flow(name="demo", flow_run_name="demo on the synthetic phantom", persist_result=False)
-def demo(out: Path = Path("out/demo"), machine: Machine = Machine()) -> Outcome:
+def demo(out: Path = OUT, machine: Machine = Machine()) -> RunState:
     """Trains a small network from scratch on synthetic slices, once with chosen labels and once with random ones."""
-    prepare_output(out)
-    run = PrefectRunner(machine)
-    jobs = DEMO, DEMO.changed(strategy="random")
-    runs = [play(job, run, out / job.strategy, show_progress(job)) for job in jobs]
-    report_runs([out / result.strategy for result in runs], out, [])
-    return Outcome(runs, dict(run.computed), dict(run.reused))
+    with Story("Synthetic CT-like slices, in a pool where most images are other views or bad scans.") as story:
+        prepare_output(out := output_folder(out, OUT))
+        run = PrefectRunner(machine)
+        jobs = DEMO, DEMO.changed(strategy="random")
+        runs = [play(job, run, out / job.strategy, show_progress(job)) for job in jobs]
+        report_runs([out / result.strategy for result in runs], out, [])
+        *done, result = messages.demo_lines(runs)
+        then = "Try your own images with `diagnose init`, or other strategies with a study."
+        outcome = Outcome(runs, dict(run.computed), dict(run.reused))
+        return story.end(outcome, result, done=done, files=[messages.results_in(out)], then=[then])

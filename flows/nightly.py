@@ -1,24 +1,30 @@
 """The scheduled run of a live project."""
 
+import os
 from pathlib import Path
 
-from prefect import flow, get_run_logger
-from prefect.states import Completed, State
+from prefect import flow
+from prefect.states import State as RunState
 
-from diagnose.actions.editing import import_finished_table
+from diagnose.actions import messages
+from diagnose.actions.editing import import_finished_table, unanswered_rows
 from diagnose.actions.rounds import open_round
 from diagnose.actions.updating import publish, update_project
+from diagnose.base.errors import UserError
 from diagnose.jobs import BatchRequest, Machine
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.state import State
+from diagnose.report.wording import counted
 from diagnose.storage.clones import find_or_clone
-from diagnose.tasks.project import show_round
+from diagnose.tasks.project import Contents, describe, show_round
 from diagnose.tasks.runner import PrefectRunner
+from diagnose.tasks.story import Story
 
 
 @flow(name="nightly", flow_run_name="nightly round", persist_result=False)
 def nightly(
     project: str, images: Path | None = None, test_images: Path | None = None, machine: Machine = Machine()
-) -> State:
+) -> RunState:
     """Takes in new images and finished labels, and opens the next batch. With nothing new it changes nothing.
 
     Args:
@@ -27,22 +33,50 @@ def nightly(
         test_images: Where the test set is on the worker, if that has a folder of its own.
         machine: The device, and where the worker keeps things.
     """
-    # The runner is made first, so that a missing GPU is an error tonight and not on the night that there is work.
-    folder = ProjectFolder(PrefectRunner(machine).uncached(find_or_clone, project))
-    run = PrefectRunner(folder.machine(machine))
-    folder.require_branch()
-    with folder.locked():
-        folder.link(images=images, test_images=test_images)
-        state = run.uncached(update_project, folder, strict=True)
-        state = run.uncached(import_finished_table, state)
-        outcome = open_round(state, BatchRequest(), run)
-        run.uncached(publish, folder, strict=True)
-    if outcome.status == "opened":
+    with Story() as story:
+        # The runner is made first, so that a missing GPU is an error tonight and not on the night that there is work.
+        folder = ProjectFolder(PrefectRunner(machine).uncached(find_or_clone, project))
+        run = PrefectRunner(folder.machine(machine))
+        folder.require_branch()
+        with folder.locked():
+            folder.link(images=images, test_images=test_images)
+            if not (folder.linked("images") or os.environ.get("DIAGNOSE_IMAGES")):
+                raise UserError("Say where the images are on the worker, with --images.")
+            before = Contents.of(State(folder))
+            state = run.uncached(update_project, folder, strict=True)
+            state = run.uncached(import_finished_table, state)
+            news = Contents.of(state).since(before)
+            story.came_in += [describe(folder, state), *(news or ["Nothing new."])]
+            is_new = _open_and_publish(state, run)
+        state = State(folder)
+        if not state.pending:
+            return story.end(None, " ".join([*news, messages.NOTHING_LEFT]), name="Unchanged")
+        sheet, *ways = messages.ways_to_label(state, folder.root)
+        if not Path(project, "params.yaml").exists():  # this is the worker's own clone
+            ways = ["In a reader's clone, run `diagnose sync`, and then `diagnose label`."]
+        if not is_new:
+            return story.end(None, " ".join([*news, _still_open(state)]), files=[sheet], then=ways, name="Unchanged")
         show_round(folder)
-    messages = {
-        "opened": f"Opened round {outcome.round}.",
-        "still open": f"Nothing changed: round {outcome.round} still waits for {len(state.pending)} labels.",
-        "nothing left": "Nothing changed: there is nothing left to label.",
-    }
-    get_run_logger().info(messages[outcome.status])
-    return Completed(name="Completed" if outcome.status == "opened" else "Unchanged", message=messages[outcome.status])
+        done = [*messages.batch_lines(state, folder.root, new=True), messages.tally(run.computed, run.reused)]
+        message = " ".join([*news, f"Opened round {state.round}, with {counted(len(state.batch), 'image')} to label."])
+        return story.end(None, message, done=done, files=[sheet], then=ways)
+
+
+def _open_and_publish(state: State, run: PrefectRunner) -> bool:
+    """Whether the readers have a new batch. It may be one that an earlier run opened, and failed to publish."""
+    folder = state.folder
+    if not state.pending:
+        folder.set_local(unpublished=state.round + 1)
+    outcome = open_round(state, BatchRequest(), run)
+    run.uncached(publish, folder, strict=True)
+    is_new = outcome.status != "nothing left" and folder.local_setting("unpublished") == str(outcome.round)
+    folder.set_local(unpublished=None)
+    return is_new
+
+
+def _still_open(state: State) -> str:
+    waiting = unanswered_rows(state)
+    sentence = f"Round {state.round} still waits for {counted(waiting, 'label')}."
+    if filled := len(state.pending) - waiting:
+        sentence += f" Its table has {filled} more, which are imported once it is complete."
+    return sentence

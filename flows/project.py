@@ -3,18 +3,24 @@
 from pathlib import Path
 
 from prefect import flow
+from prefect.states import State as RunState
 
-from diagnose.actions.rounds import RoundOutcome, next_batch
-from diagnose.actions.training import Trained, train_model
+from diagnose.actions import messages, results
+from diagnose.actions.rounds import next_batch
+from diagnose.actions.training import train_model
 from diagnose.jobs import BatchRequest, Machine
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.state import State
+from diagnose.project.status import summarize
+from diagnose.report.wording import counted, percent, source_note
 from diagnose.tasks.artifacts import Progress
-from diagnose.tasks.project import show_round
+from diagnose.tasks.project import Contents, describe, show_curve, show_round, show_scores
 from diagnose.tasks.runner import PrefectRunner
+from diagnose.tasks.story import Story, is_from_form
 
 
 @flow(name="next-round", flow_run_name="next batch for {project.name}", persist_result=False)
-def next_round(project: Path, request: BatchRequest = BatchRequest(), machine: Machine = Machine()) -> RoundOutcome:
+def next_round(project: Path, request: BatchRequest = BatchRequest(), machine: Machine = Machine()) -> RunState:
     """Trains on all labels so far and opens the next batch, unless one is still open.
 
     Args:
@@ -22,16 +28,50 @@ def next_round(project: Path, request: BatchRequest = BatchRequest(), machine: M
         request: What to pick, where that differs from the project's settings.
         machine: The device, and where the worker keeps things.
     """
-    folder, progress = ProjectFolder(project), Progress(1)
-    outcome = next_batch(folder, request, PrefectRunner(folder.machine(machine)))
-    if outcome.status == "opened":
+    with Story() as story:
+        folder, progress = ProjectFolder(project), Progress(1)
+        before = Contents.of(State(folder))
+        outcome = next_batch(folder, request, PrefectRunner(folder.machine(machine)))
+        state = State(folder)
+        story.came_in += [describe(folder, state), *Contents.of(state).since(before)]
+        progress.update(1)
+        if outcome.status == "nothing left":
+            return story.end(outcome, messages.NOTHING_LEFT, name="Unchanged")
+        result, *notes = messages.batch_lines(state, folder.root, new=outcome.status == "opened")
+        sheet, *ways = messages.ways_to_label(state, folder.root)
+        if outcome.status == "still open":
+            return story.end(outcome, result, files=[sheet], then=[*ways, *notes], name="Unchanged")
         show_round(folder)
-    progress.update(1)
-    return outcome
+        done = [*notes, messages.tally(outcome.computed, outcome.reused)]
+        return story.end(outcome, result, done=done, files=[sheet], then=ways)
 
 
 @flow(name="train-project", flow_run_name="model for {project.name}", persist_result=False)
-def train_project(project: Path, machine: Machine = Machine()) -> Trained:
-    """Trains and scores a model on all labels so far, without opening a batch."""
-    folder = ProjectFolder(project)
-    return train_model(folder, PrefectRunner(folder.machine(machine)))
+def train_project(project: Path, machine: Machine = Machine()) -> RunState:
+    """Trains and scores a model on all labels so far, without opening a batch. The model and its report are left in
+    the project's folder.
+
+    Args:
+        project: The project's folder on the worker.
+        machine: The device, and where the worker keeps things.
+    """
+    with Story() as story:
+        folder = ProjectFolder(project)
+        run = PrefectRunner(folder.machine(machine))
+        trained = train_model(folder, run)
+        state = State(folder)
+        summary = summarize(state)
+        story.came_in.append(describe(folder, state))
+        if trained.predictor is None:
+            return story.end(trained, results.NO_MODEL, then=summary["advice"], name="Unchanged")
+        message, done, files = f"Trained on {counted(trained.labeled, 'label')}.", [], []
+        if evaluation := trained.evaluation:
+            message += f" Balanced accuracy is {percent(evaluation['balanced_accuracy'])} ({evaluation['source']})."
+            done.append(source_note(evaluation))
+            show_scores(evaluation)
+        show_curve(summary)
+        if is_from_form():  # a command writes what its user asked for
+            page, model = run.uncached(results.keep_model, folder, trained, machine)
+            files = [f"Report: {page}", f"Model, as ONNX and safetensors with its card: {model}"]
+        done.append(messages.tally(run.computed, run.reused))
+        return story.end(trained, message, done=done, files=files, then=summary["advice"])

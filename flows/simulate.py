@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from prefect import flow
+from prefect.states import State as RunState
 
+from diagnose.actions import messages
 from diagnose.base.progress import announce
 from diagnose.data.dataset import Answers
 from diagnose.data.images import ArrayImages
@@ -15,9 +17,10 @@ from diagnose.engine.runner import Runner
 from diagnose.engine.simulation import SimulatedReader
 from diagnose.engine.steps.selection import StrategyChoice
 from diagnose.engine.steps.split import SourceFiles, draw_split
-from diagnose.jobs import Machine, Simulation
+from diagnose.jobs import Machine, Protocol, Simulation
 from diagnose.learning.settings import LearnerSettings
 from diagnose.learning.tasks import ClassificationWithOod
+from diagnose.report.wording import counted
 from diagnose.selection.rounds import round_seed
 from diagnose.storage.blobs import Ref
 from diagnose.storage.runs import Run, prepare_output
@@ -25,7 +28,9 @@ from diagnose.tasks.artifacts import Progress
 from diagnose.tasks.recording import record_run
 from diagnose.tasks.reporting import report_runs
 from diagnose.tasks.runner import PrefectRunner
+from diagnose.tasks.story import Story, output_folder
 
+OUT = Path("out/simulation")
 OnRound = Callable[[int, dict[str, float]], None]
 
 
@@ -39,15 +44,25 @@ class Outcome:
 
 
 @flow(name="simulate", flow_run_name="{job.strategy} on {job.scenario}, seed {job.seed}", persist_result=False)
-def simulate(
-    job: Simulation = Simulation(), out: Path = Path("out/simulation"), machine: Machine = Machine()
-) -> Outcome:
+def simulate(job: Simulation = Simulation(), out: Path = OUT, machine: Machine = Machine()) -> RunState:
     """Runs one strategy on one scenario, and writes each round's sets and metrics."""
-    prepare_output(out)
-    run = PrefectRunner(machine)
-    result = play(job, run, out, show_progress(job))
-    report_runs([out], out, [])
-    return Outcome([result], dict(run.computed), dict(run.reused))
+    with Story(f"{job.strategy} on {job.scenario}, seed {job.seed}.", describe_protocol(job)) as story:
+        prepare_output(out := output_folder(out, OUT))
+        run = PrefectRunner(machine)
+        played = play(job, run, out, show_progress(job))
+        report_runs([out], out, [])
+        *notes, result = messages.simulation_lines(played)
+        return story.end(
+            Outcome([played], dict(run.computed), dict(run.reused)),
+            result,
+            done=[*notes, messages.tally(run.computed, run.reused)],
+            files=[messages.results_in(out)],
+            then=["One seed says little. A study compares strategies over several."],
+        )
+
+
+def describe_protocol(job: Protocol) -> str:
+    return f"{counted(job.rounds, 'selection')} of {job.budget}, with the learner {job.learner.name}."
 
 
 def play(job: Simulation, run: Runner, out: Path, on_round: OnRound = lambda *_: None) -> Run:

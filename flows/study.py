@@ -4,24 +4,41 @@ from collections import Counter
 from pathlib import Path
 
 from prefect import flow
+from prefect.states import State as RunState
 
+from diagnose.actions import messages
 from diagnose.base.errors import UserError
 from diagnose.data.scenario import load_scenario
-from diagnose.flows.simulate import Outcome, play, round_on, split_of
+from diagnose.flows.simulate import Outcome, describe_protocol, play, round_on, split_of
 from diagnose.jobs import Machine, Simulation, Study
+from diagnose.report.wording import counted
 from diagnose.storage.runs import prepare_output, run_folder
 from diagnose.tasks.artifacts import Progress
 from diagnose.tasks.parallel import Job, Workers
 from diagnose.tasks.reporting import report_finished, report_runs
 from diagnose.tasks.runner import PrefectRunner
+from diagnose.tasks.story import Story, output_folder
+
+OUT = Path("out/study")
 
 
 @flow(name="study", flow_run_name="study of {job.title}", persist_result=False)
-def study(
-    job: Study = Study(), out: Path = Path("out/study"), machine: Machine = Machine(), report: bool = True
-) -> Outcome:
+def study(job: Study = Study(), out: Path = OUT, machine: Machine = Machine(), report: bool = True) -> RunState:
     """Compares strategies on shared splits and first models, and writes one report. Run again, it resumes."""
-    prepare_output(out)
+    with Story(f"{job.title}, with {counted(job.seeds, 'seed')}.", describe_protocol(job)) as story:
+        prepare_output(out := output_folder(out, OUT))
+        outcome = _study(job, out, machine, report)
+        story.log(messages.aligned(*messages.study_table(outcome.runs)))
+        return story.end(
+            outcome,
+            f"Finished {counted(len(outcome.runs), 'run')}: {job.title}.",
+            done=[messages.tally(outcome.computed, outcome.reused)],
+            files=[messages.results_in(out) if report else f"Results: {out}"],
+            then=["With more seeds or strategies, it computes only the new runs."],
+        )
+
+
+def _study(job: Study, out: Path, machine: Machine, report: bool) -> Outcome:
     job = job.anchored()
     machine = machine.anchored()
     out = out.absolute()

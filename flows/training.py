@@ -5,36 +5,68 @@ from pathlib import Path
 from typing import Any
 
 from prefect import flow
+from prefect.states import State as RunState
 
+from diagnose.actions import messages
 from diagnose.actions.few_labels import find_data, train_once
 from diagnose.data.training_data import TrainingData
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Comparison, Training
+from diagnose.learning.regimen import Regimen
 from diagnose.learning.weights import Pretrained
+from diagnose.report.wording import counted
 from diagnose.storage.runs import prepare_output
 from diagnose.tasks.artifacts import Progress
 from diagnose.tasks.parallel import Job, Workers
 from diagnose.tasks.reporting import report_finished, report_trainings
 from diagnose.tasks.runner import PrefectRunner
+from diagnose.tasks.story import Story, output_folder
 
+TRAIN_OUT, COMPARE_OUT = Path("out/train"), Path("out/comparison")
 Result = tuple[dict[str, Any], Counter[str], Counter[str]]  # the metrics, and the tasks computed and reused
 
 
 @flow(name="train", flow_run_name="{job.method} on {job.data}, seed {job.seed}", persist_result=False)
-def train(job: Training = Training(), out: Path = Path("out/train"), machine: Machine = Machine()) -> Result:
+def train(job: Training = Training(), out: Path = TRAIN_OUT, machine: Machine = Machine()) -> RunState:
     """Trains one network on few labels, with Variance-Aware Training or a method to compare it with."""
-    prepare_output(out)
-    result = _train(job.method, job, find_data(job.data, machine, PrefectRunner), out, machine, keep_model=True)
-    report_trainings([out], out, [])
-    return result
+    with Story(f"{job.method} on {job.data}, seed {job.seed}.", _describe(job.regimen)) as story:
+        prepare_output(out := output_folder(out, TRAIN_OUT))
+        data = find_data(job.data, machine, PrefectRunner)
+        metrics, computed, reused = _train(job.method, job, data, out, machine, keep_model=True)
+        report_trainings([out], out, [])
+        result, *notes = messages.training_lines(metrics)
+        return story.end(
+            (metrics, computed, reused),
+            result,
+            done=[*notes, messages.tally(computed, reused)],
+            files=[messages.results_in(out), f"Model: {out / 'model.safetensors'}"],
+            then=["One seed says little. A comparison shows whether a method helps."],
+        )
 
 
 @flow(name="compare", flow_run_name="methods on {job.data}", persist_result=False)
-def compare(
-    job: Comparison = Comparison(), out: Path = Path("out/comparison"), machine: Machine = Machine()
-) -> list[Result]:
+def compare(job: Comparison = Comparison(), out: Path = COMPARE_OUT, machine: Machine = Machine()) -> RunState:
     """Compares methods over budgets and seeds, and writes one report. Run again, it resumes."""
-    prepare_output(out)
+    asked = f"{', '.join(job.methods)} on {job.data}, with {counted(job.seeds, 'seed')}."
+    with Story(asked, _describe(job.regimen)) as story:
+        prepare_output(out := output_folder(out, COMPARE_OUT))
+        results = _compare(job, out, machine)
+        trainings, computed, reused = zip(*results, strict=True)
+        story.log(messages.aligned(*messages.comparison_table(trainings)))
+        return story.end(
+            results,
+            f"Finished {counted(len(results), 'training')} on {trainings[0]['data']}.",
+            done=[messages.tally(sum(computed, Counter()), sum(reused, Counter()))],
+            files=[messages.results_in(out)],
+            then=["Trust a gain only where its interval in the report leaves out zero."],
+        )
+
+
+def _describe(regimen: Regimen) -> str:
+    return f"The task is {regimen.task}, with {regimen.encoder_name}."
+
+
+def _compare(job: Comparison, out: Path, machine: Machine) -> list[Result]:
     data = find_data(job.anchored().data, machine, PrefectRunner)
     job = job.anchored()
     machine = machine.anchored()

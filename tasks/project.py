@@ -1,27 +1,84 @@
-"""What the pages of a project's runs show. They name no file, and show images only if the project has opted in."""
+"""What the pages of a project's runs show. Artifacts name no image's file, and show images only after an opt-in."""
+
+from dataclasses import dataclass
+from typing import Any, Self
 
 from diagnose.project.audit import FOLDER, Summary
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.status import summarize
+from diagnose.report.wording import counted, interval, percent, source_note
 from diagnose.storage.history import SHEET
 from diagnose.storage.runs import round_folder
 from diagnose.tasks.artifacts import show_picture, show_table
 
 
-def show_round(folder: ProjectFolder) -> None:
-    from diagnose.report.figures import to_png
-    from diagnose.report.project_page import progress_figure
+@dataclass(frozen=True)
+class Contents:
+    """What a project holds at one moment, so that a run can say what has come in."""
 
+    labels: dict[str, str]
+    images: set[str]
+    left_out: set[str]
+
+    @classmethod
+    def of(cls, state: State) -> Self:
+        labels = {key: each.label for key, each in state.labels.items()}
+        return cls(labels, set(state.items), set(state.folder.index.problems()))
+
+    def since(self, before: Self) -> list[str]:
+        """A sentence for each kind of change."""
+        changes = {
+            "Took in {}.": counted(len(self.labels.items() - before.labels.items()), "label"),
+            "Found {}.": counted(len(self.images - before.images), "new image"),
+            "Left out {}, which the log names.": counted(len(self.left_out - before.left_out), "unreadable file"),
+        }
+        return [sentence.format(count) for sentence, count in changes.items() if not count.startswith("0 ")]
+
+
+def describe(folder: ProjectFolder, state: State) -> str:
+    images, labels = counted(len(state.items), "image"), counted(len(state.labels), "label")
+    return f"The project {folder.root}, with {images} and {labels}."
+
+
+def show_round(folder: ProjectFolder) -> None:
     state = State(folder)
     summary = summarize(state)
     picks = [{"id": pick.id, "p_id": pick.p_id, "reason": pick.reason} for pick in state.batch[:100]]
     show_table("batch", picks, f"The batch of round {state.round}")
-    show_table("rounds", summary["rounds"], "The rounds")
-    show_picture("learning-curve", to_png(progress_figure(summary), 100), "The learning curve")
+    rounds = [
+        {
+            "round": row["round"],
+            "labels": row["labeled"],
+            "answered": f"{row['answered']} of {row['picks']}",
+            "ID": percent(row["id_share"]),
+            "accuracy": percent(row["balanced_accuracy"]),
+        }
+        for row in summary["rounds"]
+    ]
+    show_table("rounds", rounds, "The labels before each round, its answers, and the balanced accuracy")
+    show_curve(summary)
     sheet = round_folder(folder.root, state.round) / SHEET
     if state.settings.share_pixels and sheet.exists():
         show_picture("contact-sheet", sheet.read_bytes(), f"The batch of round {state.round}")
+
+
+def show_curve(summary: dict[str, Any]) -> None:
+    """Once there is a score to draw."""
+    from diagnose.report.figures import to_png
+    from diagnose.report.project_page import progress_figure
+
+    if summary["evaluation"]:
+        show_picture("learning-curve", to_png(progress_figure(summary), 100), "The learning curve")
+
+
+def show_scores(evaluation: dict[str, Any]) -> None:
+    figures = {"sensitivity": "sensitivity", "specificity": "specificity", "AUROC": "auroc"}
+    rows = [
+        {"class": row["class"], **{title: interval(row[name]) for title, name in figures.items()}}
+        for row in evaluation["classes"]
+    ]
+    show_table("scores", rows, source_note(evaluation))
 
 
 def show_audit(folder: ProjectFolder, summary: Summary) -> None:

@@ -8,6 +8,7 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from diagnose.base.errors import UserError, bullets
+from diagnose.report.wording import gain, percent
 from diagnose.tasks.artifacts import show_picture, show_table
 from diagnose.tasks.parallel import Failure
 
@@ -30,17 +31,47 @@ def report_runs(folders: list[Path], out: Path, failures: list[str]) -> None:
         show_picture(
             "learning-curve", (out / f"{section.name}-curves.png").read_bytes(), f"Learning curves on {section.name}"
         )
-        show_table("summary", section.summary(), f"Strategies on {section.name}")
+        rows = [
+            {
+                "strategy": row["strategy"],
+                "ID picks": f"{row['id_picks']:.0f}",
+                "mean": percent(row["mean_balanced_accuracy"]),
+                "final": percent(row["final_balanced_accuracy"]),
+            }
+            for row in section.summary()
+        ]
+        show_table("summary", rows, f"Balanced accuracy on {section.name}: its mean after round 0, and the final one")
     if len(folders) == 1:
         show_picture(
             "contact-sheet", (folders[0] / "picks.png").read_bytes(), "Each row is a batch. OOD picks are marked."
         )
-        show_table("rounds", section.first.metrics, "The rounds")
+        rounds = [
+            {
+                "round": row["round"],
+                "labels": row["labeled"],
+                "ID picks": row["id_picks"],
+                "accuracy": percent(row["balanced_accuracy"]),
+            }
+            for row in section.first.metrics
+        ]
+        show_table("rounds", rounds, "The rounds, with the balanced accuracy")
 
 
 @task(name="report", cache_policy=NO_CACHE, persist_result=False)
 def report_trainings(folders: list[Path], out: Path, failures: list[str]) -> None:
     from diagnose.report.training_page import write_training_page
 
-    show_table("summary", write_training_page(folders, out, failures), "Test scores")
+    rows = [
+        {
+            "method": row["method"],
+            "labels": row["labeled"],
+            "score": row["test_score"],
+            "gain": ""
+            if row["over_baseline"] is None
+            else gain(row["over_baseline"], row["low_baseline"], row["high_baseline"]),
+        }
+        for row in write_training_page(folders, out, failures)
+    ]
+    show_table("summary", rows, "Test scores, and each gain over the baseline with its 95% interval")
+    show_picture("convergence", (out / "convergence.png").read_bytes(), "Validation scores over training")
     show_picture("scores", (out / "scores.png").read_bytes(), "Test scores across seeds")

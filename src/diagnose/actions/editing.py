@@ -10,7 +10,7 @@ from diagnose.base.errors import UserError, unknown
 from diagnose.base.files import write
 from diagnose.base.progress import warn
 from diagnose.exchange.batch_files import TABLE
-from diagnose.exchange.importing import Imported, UnmatchedRows, apply_import, plan_import
+from diagnose.exchange.importing import Imported, Plan, UnmatchedRows, apply_import, plan_import
 from diagnose.exchange.label_tables import read_class_folders, read_label_file
 from diagnose.exchange.rows import ImportOptions, LabelSource
 from diagnose.project.annotations import MERGE, WITHDRAWN, Annotation
@@ -65,14 +65,24 @@ def import_finished_table(state: State) -> State:
     """Imports the open batch's table once it answers all that is pending. It overrules no label given elsewhere."""
     if not state.pending:
         return state
-    source = read_label_file(round_folder(state.folder.root, state.round) / TABLE, state.settings, ImportOptions())
-    plan = plan_import(state, source, "the batch table", ImportOptions())
+    plan = _plan_of_table(state)
     if any(pick.id not in plan.labels for pick in state.pending):
         return state
     plan.labels = {key: each for key, each in plan.labels.items() if key not in state.labels}
     apply_import(state, plan)
     state.folder.commit(f"Import the table of round {state.round}")
     return State(state.folder)
+
+
+def unanswered_rows(state: State) -> int:
+    """How many of the open batch's images have neither a label nor an answer in its table."""
+    answered = _plan_of_table(state).labels
+    return sum(pick.id not in answered for pick in state.pending)
+
+
+def _plan_of_table(state: State) -> Plan:
+    source = read_label_file(round_folder(state.folder.root, state.round) / TABLE, state.settings, ImportOptions())
+    return plan_import(state, source, "the batch table", ImportOptions())
 
 
 def put_back(folder: ProjectFolder, names: list[str], reader: str) -> int:

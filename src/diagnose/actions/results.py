@@ -63,9 +63,24 @@ def predict(
 
 
 def export(folder: ProjectFolder, out: Path, *, number: int | None, machine: Machine, train: Train) -> ChosenModel:
+    _check_export_folder(out)
+    return _export(folder, choose_model(folder, number, train), out, machine)
+
+
+def keep_model(folder: ProjectFolder, trained: "Trained", machine: Machine) -> tuple[Path, Path]:
+    """Leaves the report and the export of a model of all labels in the project, and returns where they are."""
+    page, _ = write_report(folder, folder.root / "report", lambda: trained)
+    _check_export_folder(out := folder.root / "model")
+    _export(folder, _chosen(trained, State(folder)), out, machine)
+    return page, out
+
+
+def _check_export_folder(out: Path) -> None:
     if out.exists() and not (out / "model.safetensors").exists() and (out.is_file() or any(out.iterdir())):
         raise UserError(f"{out} holds other files, which the export could overwrite. Name an empty folder.")
-    model = choose_model(folder, number, train)
+
+
+def _export(folder: ProjectFolder, model: ChosenModel, out: Path, machine: Machine) -> ChosenModel:
     from diagnose.exchange.export import export_model
 
     export_model(
@@ -122,7 +137,10 @@ def _model_of_all_labels(folder: ProjectFolder, train: Train) -> ChosenModel:
             model = _model_of_round(state, state.round)
             if model.predictor.version == MODEL_FORMAT or not has_images:
                 return model
-    trained = train()
+    return _chosen(train(), state)
+
+
+def _chosen(trained: "Trained", state: State) -> ChosenModel:
     if trained.predictor is None:
         raise UserError(NO_MODEL)
     origin = f"round {state.round} with the labels given since ({trained.labeled} in all)"

@@ -4,13 +4,14 @@ import logging
 import re
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.status import Status
 from rich.text import Text
 
+from diagnose.actions import messages
 from diagnose.base.progress import log
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -29,16 +30,17 @@ def complain(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
+def say_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        say(line)
+
+
 def say_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    cells = [list(header), *([str(cell) for cell in row] for row in rows)]
-    widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
-    for row in cells:
-        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    say_lines(messages.aligned(header, rows))
 
 
 def say_tally(computed: Mapping[str, int], reused: Mapping[str, int]) -> None:
-    detail = ", ".join(f"{name} {count}" for name, count in computed.items())
-    say(f"Tasks: {sum(computed.values())} computed{f' ({detail})' if detail else ''}, {sum(reused.values())} cached.")
+    say(messages.tally(computed, reused))
 
 
 class _Progress(logging.Handler):

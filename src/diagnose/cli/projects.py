@@ -1,26 +1,20 @@
 """Commands that start a labelling project and move it on."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from diagnose.actions import editing
+from diagnose.actions import editing, messages
 from diagnose.actions.creation import InitOptions, create_project, describe_contents
 from diagnose.actions.updating import update_project
-from diagnose.base.errors import UserError
 from diagnose.cli import options
-from diagnose.cli.output import say, say_tally, showing_progress
+from diagnose.cli.output import say, say_lines, say_tally, showing_progress
 from diagnose.cli.running import direct_runner, run_flow, wants_flow
-from diagnose.exchange.batch_files import TABLE
-from diagnose.exchange.label_tables import read_label_file
 from diagnose.exchange.rows import ImportOptions
 from diagnose.jobs import BatchRequest
 from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.state import State
-from diagnose.storage.history import SHEET
-from diagnose.storage.runs import round_folder
 
 commands = Typer(rich_markup_mode=None)
 
@@ -78,8 +72,8 @@ def init(
     has_class_folders = any(name.casefold() in folders for name in state.settings.classes)
     if has_class_folders and not (labels or class_folders or test_images):
         say("Some folders are named after classes. To take those as labels:")
-        say(f"  diagnose import {_quoted(project)} {_quoted(images)}")
-    say(f"Next: diagnose next {_quoted(project)}")
+        say(f"  diagnose import {messages.quoted(project)} {messages.quoted(images)}")
+    say(f"Next: diagnose next {messages.quoted(project)}")
 
 
 @commands.command("next")
@@ -115,7 +109,7 @@ def next_batch(
 
             outcome = rounds.next_batch(folder, request, direct_runner(folder, machine))
     if outcome.status == "nothing left":
-        return say("There is nothing left to label. Add images to the folder, or use `diagnose put-back`.")
+        return say(messages.NOTHING_LEFT)
     if outcome.status == "opened":
         say_tally(outcome.computed, outcome.reused)
     _say_batch(State(folder), project, new=outcome.status == "opened")
@@ -145,7 +139,7 @@ def import_file(
         say(note)
     if pending := len(State(folder).pending):
         return say(f"{pending} images of the open batch have no label yet.")
-    say(f"Next: diagnose next {_quoted(project)}")
+    say(f"Next: diagnose next {messages.quoted(project)}")
 
 
 @commands.command()
@@ -199,29 +193,5 @@ def sync(project: options.Project) -> None:
 
 
 def _say_batch(state: State, project: Path, *, new: bool) -> None:
-    assert state.latest is not None
-    folder = round_folder(project, state.latest.number)
-    if new:
-        say(f"Round {state.latest.number}: {len(state.batch)} images to label, picked by {state.latest.strategy}.")
-        for note in state.latest.notes:
-            say(note)
-    else:
-        say(f"Round {state.latest.number} is still open: {len(state.pending)} of {len(state.batch)} have no label.")
-        if _holds_new_labels(state, folder / TABLE):
-            say("Its table has labels that are not imported yet.")
-        say("To go on without them, pass --force.")
-    say(f"  Contact sheet: {folder / SHEET}")
-    say(f"  Label them with: diagnose label {_quoted(project)}")
-    say(f"  Or fill in the table, then: diagnose import {_quoted(project)} {_quoted(folder / TABLE)}")
-
-
-def _holds_new_labels(state: State, table: Path) -> bool:
-    try:
-        rows = read_label_file(table, state.settings, ImportOptions()).rows
-        return any(row.label and row.id not in state.labels for row in rows)
-    except UserError:  # `import` explains what is wrong with it
-        return False
-
-
-def _quoted(path: Path) -> str:
-    return shlex.quote(str(path))
+    say_lines(messages.batch_lines(state, project, new=new))
+    say_lines(f"  {line}" for line in messages.ways_to_label(state, project))

@@ -7,13 +7,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from diagnose.actions import results
+from diagnose.actions import messages, results
 from diagnose.base.errors import UserError, bullets
 from diagnose.cli import options, running
-from diagnose.cli.output import say, say_table, showing_progress
+from diagnose.cli.output import say, say_lines, say_table, showing_progress
 from diagnose.exchange.dataset import TABLE
 from diagnose.project.annotations import MERGE
-from diagnose.project.audit import FOLDER as AUDIT
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.status import summarize
@@ -141,9 +140,7 @@ def audit(project: options.Project, device: options.Device = None, weights_dir: 
             from diagnose.actions.auditing import audit_project
 
             found = audit_project(folder, running.direct_runner(folder, machine)).summary
-    say(f"About {found.id_remaining:,} of the pool's {found.pool:,} images are ID.")
-    say(f"The model doubts {found.doubted} of the labels.")
-    say(f"Tables and sheets: {project / AUDIT}. Open {project / AUDIT / 'index.html'}")
+    say_lines([*messages.audit_lines(found), messages.audit_files(project)])
 
 
 @commands.command()

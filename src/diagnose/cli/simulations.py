@@ -5,9 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from diagnose.actions import messages
 from diagnose.base.errors import UserError, unknown
 from diagnose.cli import options
-from diagnose.cli.output import say, say_table, say_tally, showing_progress
+from diagnose.cli.output import say, say_lines, say_table, say_tally, showing_progress
 from diagnose.cli.running import run_flow
 from diagnose.data.scenario import load_scenario, scenario_names
 from diagnose.jobs import PRESETS, Machine, Protocol, Simulation, Study
@@ -31,19 +32,9 @@ def check_scenarios(names: list[str], protocol: Protocol) -> None:
 def run_simulation(job: Simulation, out: Path, machine: Machine) -> None:
     check_scenarios([job.scenario], job)
     outcome = run_flow("simulate", "simulate", job=job, out=out, machine=machine)
-    say_run(outcome.runs[0])
+    say_lines(messages.simulation_lines(outcome.runs[0]))
     say_tally(outcome.computed, outcome.reused)
-    say(f"Results: {out}. Open {out / 'report.html'}")
-
-
-def say_run(run: Run) -> None:
-    last = run.metrics[-1]
-    for note in run.notes:
-        say(note)
-    say(
-        f"{run.strategy} on {run.scenario}{' (synthetic)' * run.synthetic}: {last['id_picks']} ID images in "
-        f"{last['id_picks'] + last['ood_picks']} picks, balanced accuracy {last['balanced_accuracy']:.1%}."
-    )
+    say(messages.results_in(out))
 
 
 @commands.command()
@@ -54,12 +45,7 @@ def demo(
     say("Synthetic CT-like slices of four organs, in a pool where most images are other views or bad scans.")
     say("Loading PyTorch and Prefect. Then a small network is trained on chosen labels, and on random ones.")
     outcome = run_flow("demo", "demo", out=out, machine=options.machine(device, cache_dir, None))
-    from diagnose.report.savings import saving_sentence
-
-    for run in outcome.runs:
-        say_run(run)
-    say(f"On this synthetic phantom, {saving_sentence(*outcome.runs)}")
-    say(f"Results: {out}. Open {out / 'report.html'}")
+    say_lines([*messages.demo_lines(outcome.runs), messages.results_in(out)])
 
 
 @commands.command()
@@ -124,15 +110,8 @@ def study(
     given = {key: value for key, value in values.items() if value is not None}
     job = Study.parse(options.nested({**PRESETS.get(preset or "", {}), **given}, overrides))
     runs = run_study(job, out, options.machine(device, cache_dir, weights_dir, jobs, dask))
-    from diagnose.report.comparison import sections
-
-    rows = [
-        [part.name, row["strategy"], f"{row['id_picks']:.1f}", f"{row['mean_balanced_accuracy']:.1%}"]
-        for part in sections(runs)
-        for row in part.summary()
-    ]
-    say_table(["scenario", "strategy", "ID picks", "balanced accuracy over the rounds"], rows)
-    say(f"Results: {out}. Open {out / 'report.html'}")
+    say_table(*messages.study_table(runs))
+    say(messages.results_in(out))
 
 
 def run_study(job: Study, out: Path, machine: Machine, report: bool = True) -> list[Run]:

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
+from diagnose.actions import messages
 from diagnose.base.errors import UserError, unknown
 from diagnose.cli import options
-from diagnose.cli.output import say, say_table, say_tally
+from diagnose.cli.output import say, say_lines, say_table, say_tally
 from diagnose.cli.running import run_flow
 from diagnose.jobs import Machine
 from diagnose.jobs.training import PAPER_BUDGETS, PAPER_REGIMENS, Comparison, Training
@@ -57,15 +58,9 @@ def train(
     metrics, computed, reused = run_flow(
         "training", "train", job=job, out=out, machine=options.machine(device, cache_dir, weights_dir)
     )
-    chosen = "" if metrics["lambda"] is None else f", λ = {metrics['lambda']:g}"
-    trained = "{method} on {data} with {labeled} labelled and {validation_labels} to validate".format(**metrics)
-    say(f"{trained}: test {metrics['score']} {metrics['test_score']:.3f}{chosen}.")
-    if metrics["probe_test_score"] is not None:
-        say(f"A linear probe on the frozen encoder has {metrics['probe_test_score']:.3f}.")
-    ending = "it no longer improved" if metrics["converged"] else "the limit; raise --steps to let it converge"
-    say(f"The weights are from step {metrics['best_step']:,}. Training stopped at {metrics['steps']:,}: {ending}.")
+    say_lines(messages.training_lines(metrics))
     say_tally(computed, reused)
-    say(f"Results: {out}")
+    say(messages.results_in(out))
 
 
 @commands.command()
@@ -110,13 +105,9 @@ def compare(
 
 def run_comparison(job: Comparison, out: Path, machine: Machine) -> None:
     results = run_flow("training", "compare", job=job, out=out, machine=machine)
-    scores: dict[tuple[int, str], list[float]] = {}
-    for metrics, *_ in results:
-        scores.setdefault((metrics["labeled"], metrics["method"]), []).append(metrics["test_score"])
-    rows = [[method, budget, f"{sum(values) / len(values):.3f}"] for (budget, method), values in scores.items()]
-    say_table(["method", "labelled", f"mean test {results[0][0]['score']}"], rows)
+    say_table(*messages.comparison_table([metrics for metrics, *_ in results]))
     say_tally(*(sum((result[part] for result in results), Counter()) for part in (1, 2)))
-    say(f"Results: {out}. Open {out / 'report.html'}")
+    say(messages.results_in(out))
 
 
 def _shared(

@@ -65,7 +65,7 @@ def may_download(what: str, path: Path, url: str, download: bool) -> None:
     if download and not offline():
         announce(f"Downloading {what} from {url}")
         return
-    mend = "Downloads are off in offline mode" if download else f"Run `diagnose fetch {what}` or pass --download"
+    mend = "Downloads are off in offline mode" if download else f"Run `diagnose fetch {what}` or use --download"
     raise UserError(f"{path.name} is not in {path.parent}. {mend}; or get {url} and put it there.")
 
 

@@ -58,7 +58,7 @@ def selection_trial(
 
 def training_trial(device: torch.device, recipe: Recipe = SHORT, task: str = "classification") -> Trial:
     """How the outputs move in a few steps on the device, against plain fp32 steps on the CPU without oneDNN."""
-    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):  # type: ignore[arg-type]
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
         reference = _movement(CPU, replace(recipe, precision="fp32", replayed_encoder=None), task)
     error = float((_movement(device, recipe, task) - reference).norm() / reference.norm())
     # Rounding flips some ReLUs, and a GPU convolves in TF32. A step that is lost or stale costs far more.
@@ -68,7 +68,8 @@ def training_trial(device: torch.device, recipe: Recipe = SHORT, task: str = "cl
 def _movement(device: torch.device, recipe: Recipe, task_name: str) -> Tensor:
     random, task = np.random.default_rng(0), TASKS[task_name](3)
     labels = np.arange(50) % 3  # so the last batch is smaller than the others
-    slices, masks = map(np.stack, zip(*(phantom_slice(label, AXIAL, random, 16) for label in labels), strict=True))
+    drawn = [phantom_slice(int(label), AXIAL, random, 16) for label in labels]
+    slices, masks = map(np.stack, zip(*drawn, strict=True))
     images = np.repeat(slices[..., None], 3, 3)
     with seeded(0, device):
         network = make_network("dense-unet-small" if task.dense else "resnet18-small", task, 16)

@@ -18,7 +18,7 @@ class Regimen(Settings):
     """How a network is trained. The defaults suit few labels; the presets have the paper's own."""
 
     task: TaskName = Field("classification", description="Decides the head, the loss and the score.")
-    encoder: str | None = Field(None, description="A timm model, resnet18-small, or dense-unet, -medium or -small.")
+    encoder: str | None = Field(None, description="A timm model, resnet18-small, dense-unet or dense-unet-small.")
     input_size: int | None = Field(None, ge=16, le=1024, description="The data's own by default.")
     steps: int = Field(3000, ge=1, description="The most updates on the labels.")
     check_every: int = Field(20, ge=1, description="Updates between two scores on the validation set.")

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from diagnose.base.config import Settings, listed
 
 SCRATCH_WIDTHS = {"resnet18": 64, "resnet18-small": 16}
-UNET_WIDTHS = {"dense-unet": 16, "dense-unet-medium": 8, "dense-unet-small": 4}
+UNET_WIDTHS = {"dense-unet": 16, "dense-unet-small": 4}
 DEFAULT_PRETRAINED = "resnet18.a1_in1k"
 
 LearnerName = Literal["probe", "scratch", "finetune"]

@@ -35,17 +35,10 @@ def lambdas_figure(groups: Groups, score: str) -> Figure:
     }
     for (method, budget), by_seed in searches.items():
         strengths = np.array([trial["lambda"] for trial in by_seed[0]])
-        values = np.array([[trial["validation_score"] for trial in search] for search in by_seed])[
-            :, strengths.argsort()
-        ]
-        axis.errorbar(
-            np.sort(strengths),
-            values.mean(0),
-            spread(values),
-            elinewidth=0.5,
-            label=f"{method}, {budget}",
-            **_style(groups, method) | {"linestyle": _dashes(groups, budget)},
-        )
+        values = np.array([[trial["validation_score"] for trial in search] for search in by_seed])
+        values = values[:, strengths.argsort()]
+        style: dict[str, Any] = _style(groups, method) | {"linestyle": _dashes(groups, budget), "elinewidth": 0.5}
+        axis.errorbar(np.sort(strengths), values.mean(0), spread(values), label=f"{method}, {budget}", **style)
     axis.set_xscale("symlog", linthresh=strengths[strengths > 0].min())
     axis.set_xticks(strengths, [f"{strength:g}" for strength in strengths])
     axis.set(xlabel="λ", ylabel=f"Validation {score}")

@@ -83,7 +83,7 @@ def summarize_trainings(groups: Groups) -> list[dict[str, Any]]:
             "test_score": float(scores.mean()),
             "sd": float(spread(scores)),
         }
-        intervals = {}
+        intervals: dict[str, float | None] = {}
         for rival in ("baseline", "control"):
             others = groups.get((rival, budget), {}) if rival != method else {}
             gaps = np.array(

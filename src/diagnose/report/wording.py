@@ -7,9 +7,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def gain(estimate: float, low: float | None, high: float | None) -> str:
+def gain(estimate: float, low: float | None, high: float | None, digits: int = 3) -> str:
     """A difference in a score, with its interval if it has one."""
-    text = f"{estimate:+.3f}" + ("" if low is None else f" ({low:+.3f} to {high:+.3f})")
+    text = f"{estimate:+.{digits}f}" + ("" if low is None else f" ({low:+.{digits}f} to {high:+.{digits}f})")
     return text.replace("-", "−")
 
 

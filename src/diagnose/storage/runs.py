@@ -59,7 +59,7 @@ def write_sets(folder: Path, rows: list[dict[str, Any]], columns: tuple[str, ...
 
 def prepare_output(out: Path) -> None:
     if (out / "labels").is_dir() and (out / "params.yaml").exists():
-        raise UserError(f"{out} is a labelling project, whose rounds must not be overwritten. Choose another --out.")
+        raise UserError(f"{out} is a labelling project, whose rounds must stay. Name another folder with --out.")
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. Name a folder with --out.")
     out.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,134 @@
+"""What is said when a job has ended: in the terminal, and on its run's page."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from diagnose.base.errors import UserError
+from diagnose.exchange.batch_files import TABLE
+from diagnose.exchange.label_tables import read_label_file
+from diagnose.exchange.rows import ImportOptions
+from diagnose.project.audit import FOLDER as AUDIT
+from diagnose.project.audit import Summary
+from diagnose.project.state import State
+from diagnose.storage.history import SHEET
+from diagnose.storage.runs import Run, round_folder
+
+NOTHING_LEFT = "There is nothing left to label. Add images to the folder, or use `diagnose put-back`."
+Table = tuple[list[str], list[list[object]]]  # the header and the rows
+
+
+def tally(computed: Mapping[str, int], reused: Mapping[str, int]) -> str:
+    detail = ", ".join(f"{name} {count}" for name, count in computed.items())
+    return f"Tasks: {sum(computed.values())} computed{f' ({detail})' if detail else ''}, {sum(reused.values())} cached."
+
+
+def results_in(out: Path) -> str:
+    return f"Results: {out}. Open {out / 'report.html'}"
+
+
+def simulation_lines(run: Run) -> list[str]:
+    """The last is the result."""
+    last = run.metrics[-1]
+    result = (
+        f"{run.strategy} on {run.scenario}{' (synthetic)' * run.synthetic}: {last['id_picks']} ID images in "
+        f"{last['id_picks'] + last['ood_picks']} picks, balanced accuracy {last['balanced_accuracy']:.1%}."
+    )
+    return [*run.notes, result]
+
+
+def demo_lines(runs: Sequence[Run]) -> list[str]:
+    """The last is the result."""
+    from diagnose.report.savings import saving_sentence
+
+    lines = [line for run in runs for line in simulation_lines(run)]
+    return [*lines, f"On this synthetic phantom, {saving_sentence(*runs)}"]
+
+
+def study_table(runs: Sequence[Run]) -> Table:
+    from diagnose.report.comparison import sections
+
+    rows: list[list[object]] = [
+        [part.name, row["strategy"], f"{row['id_picks']:.1f}", f"{row['mean_balanced_accuracy']:.1%}"]
+        for part in sections(runs)
+        for row in part.summary()
+    ]
+    return ["scenario", "strategy", "ID picks", "balanced accuracy after round 0"], rows
+
+
+def training_lines(metrics: Mapping[str, Any]) -> list[str]:
+    """The first is the result."""
+    chosen = "" if metrics["lambda"] is None else f", λ = {metrics['lambda']:g}"
+    trained = "{method} on {data} with {labeled} labelled and {validation_labels} to validate".format(**metrics)
+    lines = [f"{trained}: test {metrics['score']} {metrics['test_score']:.3f}{chosen}."]
+    if metrics["probe_test_score"] is not None:
+        lines.append(f"A linear probe on the frozen encoder has {metrics['probe_test_score']:.3f}.")
+    ending = "it no longer improved" if metrics["converged"] else "the limit; raise --steps to let it converge"
+    return [
+        *lines,
+        f"The weights are from step {metrics['best_step']:,}. Training stopped at {metrics['steps']:,}: {ending}.",
+    ]
+
+
+def comparison_table(trainings: Sequence[Mapping[str, Any]]) -> Table:
+    scores: dict[tuple[int, str], list[float]] = defaultdict(list)
+    for metrics in trainings:
+        scores[metrics["labeled"], metrics["method"]].append(metrics["test_score"])
+    rows: list[list[object]] = [[method, budget, f"{fmean(values):.3f}"] for (budget, method), values in scores.items()]
+    return ["method", "labelled", f"mean test {trainings[0]['score']}"], rows
+
+
+def aligned(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
+    cells = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
+
+
+def audit_lines(found: Summary) -> list[str]:
+    return [
+        f"About {found.id_remaining:,} of the pool's {found.pool:,} images are ID.",
+        f"The model doubts {found.doubted} of the labels.",
+    ]
+
+
+def audit_files(project: Path) -> str:
+    return f"Tables and sheets: {project / AUDIT}. Open {project / AUDIT / 'index.html'}"
+
+
+def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:
+    """Where the latest batch stands. The first line is the result."""
+    assert state.latest is not None
+    number = state.latest.number
+    if new:
+        return [
+            f"Round {number}: {len(state.batch)} images to label, picked by {state.latest.strategy}.",
+            *state.latest.notes,
+        ]
+    lines = [f"Round {number} is still open: {len(state.pending)} of {len(state.batch)} have no label."]
+    if _holds_new_labels(state, round_folder(project, number) / TABLE):
+        lines.append("Its table has labels that are not imported yet.")
+    return [*lines, "To go on without them, use --force."]
+
+
+def ways_to_label(state: State, project: Path) -> list[str]:
+    folder = round_folder(project, state.round)
+    return [
+        f"Contact sheet: {folder / SHEET}",
+        f"Label them with: diagnose label {quoted(project)}",
+        f"Or fill in the table, then: diagnose import {quoted(project)} {quoted(folder / TABLE)}",
+    ]
+
+
+def quoted(path: Path) -> str:
+    return shlex.quote(str(path))
+
+
+def _holds_new_labels(state: State, table: Path) -> bool:
+    try:
+        rows = read_label_file(table, state.settings, ImportOptions()).rows
+        return any(row.label and row.id not in state.labels for row in rows)
+    except UserError:  # `import` explains what is wrong with it
+        return False

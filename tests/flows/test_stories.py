@@ -1,0 +1,106 @@
+"""A run's page says what happened."""
+
+import html
+import logging
+
+import pytest
+from prefect import get_client
+from prefect.client.schemas.filters import ArtifactFilter, LogFilter
+from prefect.client.schemas.sorting import FlowRunSort
+
+from diagnose import UserError
+from diagnose.flows.nightly import nightly
+from diagnose.flows.project import next_round
+from helpers import TINY_ENCODER, cli, rows, write_rows
+
+pytestmark = pytest.mark.usefixtures("prefect_server")
+
+
+def latest_page():
+    """The last run's state, log and artifacts."""
+    with get_client(sync_client=True) as client:
+        (run,) = client.read_flow_runs(sort=FlowRunSort.START_TIME_DESC, limit=1)
+        of_run = {"flow_run_id": {"any_": [run.id]}}
+        log = "\n".join(line.message for line in client.read_logs(LogFilter(**of_run)))
+        artifacts = client.read_artifacts(artifact_filter=ArtifactFilter(**of_run))
+    return run.state, log, {each.key: html.unescape(str(each.data)) for each in artifacts}
+
+
+@pytest.mark.parametrize("command", ["simulate", "study", "train", "compare", "next", "audit"])
+def test_what_a_command_prints_is_in_its_runs_log(command, scenario, clinic, tmp_path, capsys):
+    simulated = [
+        scenario,
+        "--data-dir",
+        tmp_path,
+        "--rounds",
+        1,
+        "--encoder",
+        TINY_ENCODER,
+        "-S",
+        "learner.input_size=16",
+    ]
+    trained = [tmp_path / "organs.npz", "--encoder", "resnet18-small", "--labeled", 6, "--steps", 2]
+    arguments = {
+        "simulate": simulated,
+        "study": [*simulated, "--strategies", "random,margin", "--seeds", 1, "--jobs", 1],
+        "train": [*trained, "--method", "baseline"],
+        "compare": [*trained, "--methods", "baseline", "--seeds", 1, "--jobs", 1],
+    }
+    if command in arguments:
+        said = cli(command, *arguments[command], "--out", tmp_path / "out")
+    else:
+        clinic.init()
+        (clinic.images / "broken.png").write_bytes(b"no picture")
+        capsys.readouterr()
+        said = clinic(command)
+        assert "broken.png" in latest_page()[1]
+    state, log, artifacts = latest_page()
+    assert [line for line in said.splitlines() if line.strip() not in log] == []
+    assert state.message in artifacts["outcome"] and "broken.png" not in "".join(artifacts.values())
+    assert all(f"#### {title}" in artifacts["outcome"] for title in ("What came in", "What was done", "Files", "Next"))
+    assert all(text.splitlines()[0].count("|") <= 6 for text in artifacts.values())
+    if command == "simulate":
+        assert "round 1 of 1" in log and "Replacing" not in log
+        cli(command, *arguments[command], "--out", tmp_path / "out")
+        assert f"Replacing the earlier results in {tmp_path / 'out'}" in latest_page()[1]
+    assert logging.getLogger("diagnose").handlers == []
+
+
+def test_next_round_says_when_it_has_done_nothing(clinic):
+    clinic.init(labeled=0)
+    assert next_round(clinic.project).status == "opened"
+    assert "learning-curve" not in latest_page()[2]
+    assert next_round(clinic.project).status == "still open"
+    state, _, artifacts = latest_page()
+    assert (state.name, state.message) == ("Unchanged", "Round 1 is still open: 6 of 6 have no label.")
+    assert "diagnose label" in artifacts["outcome"]
+    everything = [{"path": path, "label": label} for path, label in clinic.truth.items()]
+    clinic("import", write_rows(clinic.folder / "all.csv", everything))
+    assert next_round(clinic.project).status == "nothing left"
+    assert latest_page()[0].message.startswith("There is nothing left to label.")
+
+
+def test_a_night_counts_what_came_in_and_what_is_missing(clinic):
+    def night():
+        return nightly(str(clinic.project), return_state=True).message
+
+    clinic.init()
+    clinic("next")
+    assert night() == "Round 1 still waits for 6 labels."
+    clinic.fill(5)
+    assert night() == "Round 1 still waits for 1 label. Its table has 5 more, which are imported once it is complete."
+    assert len(rows(clinic.fill())) == 6
+    clinic.add(5)
+    (clinic.images / "broken.png").write_bytes(b"no picture")
+    assert night() == (
+        "Took in 6 labels. Found 5 new images. Left out 1 unreadable file, which the log names. "
+        "Opened round 2, with 6 images to label."
+    )
+    assert "broken.png" in latest_page()[1]
+
+
+def test_a_failed_run_has_a_summary_too(tmp_path):
+    with pytest.raises(UserError) as raised:
+        next_round(tmp_path)
+    _, log, artifacts = latest_page()
+    assert str(raised.value) in log and "Traceback" not in log and str(raised.value) in artifacts["outcome"]
