@@ -54,7 +54,7 @@ def test_the_nightly_run_takes_a_finished_table_and_needs_its_gpu(clinic):
         nightly(str(clinic.project), machine=Machine(device="cuda:63"))
     clinic.fill()
     clinic.add(3)
-    assert nightly(str(clinic.project), return_state=True).message == "Opened round 2."
+    assert nightly(str(clinic.project), return_state=True).message.endswith("Opened round 2, with 6 images to label.")
     assert (len(clinic.records()), clinic.status()["images"]) == (15, 78)
 
 

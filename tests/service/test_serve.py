@@ -1,11 +1,10 @@
 """`diagnose serve`, with its real server, worker and UI."""
 
+import json
 import os
-import signal
 import sys
 
 import httpx
-import psutil
 import pytest
 from playwright.sync_api import expect
 
@@ -13,68 +12,16 @@ from diagnose import UserError
 from diagnose.project.annotations import Annotation
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.service.connection import free_port
-from helpers import PROBE, ROOT, SCRATCH, cli, git, rows, run, start, wait_until
-
-
-class Served:
-    def __init__(self, home):
-        self.home, self.url = home, f"http://127.0.0.1:{free_port()}"
-        self.variables = dict.fromkeys(
-            ["PREFECT_API_URL", "PREFECT_API_AUTH_STRING", "PREFECT_HOME", "PREFECT_LOGGING_LEVEL"]
-        )
-        self.variables["DIAGNOSE_HOME"] = home
-        self.process = start("diagnose", "serve", "--port", self.url.split(":")[-1], cwd=home, **self.variables)
-        assert any(self.url in line for line in self.process.stdout)
-
-    def command(self, *arguments):
-        return run("diagnose", *arguments, cwd=self.home, **self.variables)
-
-    def api(self, path, body=None, method=None):
-        def ask():  # 503 means that SQLite is busy; Prefect's own client tries again too
-            verb = method or ("GET" if body is None else "POST")
-            answer = httpx.request(verb, f"{self.url}/api/{path}", json=body, timeout=60)
-            return answer.status_code != 503 and [answer.raise_for_status().content and answer.json()]
-
-        return wait_until(ask, 60, 0.5)[0]
-
-    def launch(self, name, **parameters):
-        deployment = self.api(f"deployments/name/{name}/{name}")["id"]
-        return self.api(f"deployments/{deployment}/create_flow_run", {"parameters": parameters})["id"]
-
-    def end_of(self, run_id):
-        def ended():
-            try:
-                state = self.api(f"flow_runs/{run_id}")["state"]
-            except httpx.HTTPError:
-                return None
-            return state["type"] in ("COMPLETED", "FAILED", "CRASHED") and state
-
-        return wait_until(ended, 300, 0.5)
-
-    def runs(self, name, state):
-        filters = {"flows": {"name": {"any_": [name]}}, "flow_runs": {"state": {"type": {"any_": [state]}}}}
-        return self.api("flow_runs/filter", {**filters, "sort": "START_TIME_ASC"})
-
-    def of_run(self, kind, run_id):
-        return self.api(f"{kind}/filter", {"flow_runs": {"id": {"any_": [run_id]}}})
-
-    def child(self, module):
-        return next(
-            child for child in psutil.Process(self.process.pid).children() if module in " ".join(child.cmdline())
-        )
+from diagnose.service.connection import answers
+from helpers import PROBE, ROOT, SCRATCH, cli, git, rows, run, tree, wait_until
+from serving import Served
 
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     service = Served(tmp_path_factory.mktemp("home"))
     yield service
-    family = psutil.Process(service.process.pid).children(recursive=True)
-    service.process.send_signal(signal.SIGINT)
-    assert service.process.wait(60) == 0
-    assert service.process.stdout.read().endswith("Stopped.\n")
-    assert not [process for process in family if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
-    assert not (service.home / "server.json").exists()
+    service.stop()
 
 
 def test_beyond_loopback_needs_an_auth_string():
@@ -119,6 +66,32 @@ def test_a_run_from_the_form_completes_and_shows_its_pictures(served, scenario, 
         )
 
 
+def test_a_form_keeps_earlier_results_and_a_mistake_names_its_field(served, scenario, page):
+    job = {"scenario": str(scenario), "data_dir": str(scenario.parent), "rounds": 1, "learner": PROBE}
+    (earlier := served.home / "out/simulation").mkdir(parents=True, exist_ok=True)
+    before = tree(earlier)
+    second = served.launch("simulate", job=job)
+    mistaken = served.launch("simulate", job={"scenario": "skin-clean"})
+    assert served.end_of(second)["message"].startswith("logdetcmi on tiny: ")
+    assert tree(earlier) == before and len(rows(served.home / "out/simulation-2/metrics.csv")) == 2
+    assert served.end_of(mistaken)["message"].endswith("name its folder with the field Data Dir.")
+    wait_until(lambda: "the field Data Dir" in served.log(mistaken), 60, 0.5)
+    assert "--data-dir" not in served.log(mistaken) and "Traceback" not in served.log(mistaken)
+    page.goto(f"{served.url}/v2/artifacts/artifact/{served.artifacts(second)['outcome']['id']}")
+    expect(page.get_by_text(f"Open {served.home}/out/simulation-2/report.html")).to_be_visible(timeout=30_000)
+
+
+def test_train_project_shows_its_scores_and_leaves_a_model_and_a_report(served, clinic):
+    clinic.init(labeled=30)
+    trained = served.launch("train-project", project=str(clinic.project))
+    message = served.end_of(trained)["message"]
+    accuracy = json.loads((clinic.project / "report/metrics.json").read_text())["balanced_accuracy"]
+    assert message == f"Trained on 30 labels. Balanced accuracy is {accuracy:.1%} (cross-validation)."
+    assert "| kidney |" in served.artifacts(trained)["scores"]["data"]
+    assert {"model.onnx", "model.safetensors"} <= set(tree(clinic.project / "model"))
+    assert not git(clinic.project, "status", "--porcelain")
+
+
 def test_other_commands_use_it_and_images_need_an_opt_in(served, clinic):
     clinic.init()
     for shared in (False, True):
@@ -128,7 +101,7 @@ def test_other_commands_use_it_and_images_need_an_opt_in(served, clinic):
         keys = {
             artifact["key"] for artifact in served.of_run("artifacts", served.runs("next-round", "COMPLETED")[-1]["id"])
         }
-        assert keys == {"progress", "batch", "rounds", "learning-curve", *["contact-sheet"] * shared}
+        assert keys == {"progress", "outcome", "batch", "rounds", "learning-curve", *["contact-sheet"] * shared}
 
 
 def test_a_schedule_opens_a_batch_from_the_remotes_while_a_clone_labels(served, clinic):
@@ -144,7 +117,8 @@ def test_a_schedule_opens_a_batch_from_the_remotes_while_a_clone_labels(served, 
     head = git(origin, "rev-parse", "main")
     first, second, *_ = wait_until(lambda: (done := served.runs("nightly", "COMPLETED"))[1:] and done, 200, 0.5)
     served.api(f"deployments/{first['deployment_id']}", method="DELETE")
-    assert (first["state"]["message"], second["state_name"]) == ("Opened round 1.", "Unchanged")
+    assert first["state"]["message"] == "Found 75 new images. Opened round 1, with 6 images to label."
+    assert second["state_name"] == "Unchanged"
     assert first["end_time"] <= second["start_time"] and git(origin, "rev-parse", "main") == head
     assert "still open" in clinic("next")
     clinic("import", clinic.fill())
@@ -161,6 +135,7 @@ def test_a_killed_worker_or_server_loses_nothing(served, scenario, tmp_path, vic
     kept = list(tmp_path.glob("cache/results/train-*"))
     for process in (served.child(victim), *served.child(victim).children(recursive=True)):
         process.kill()
+    wait_until(lambda: answers(f"{served.url}/api"))
     ended = served.end_of(first)["type"]
     assert victim == "server_main" or ended == "CRASHED"
     second = served.launch("simulate", **parameters)

@@ -1,0 +1,151 @@
+"""Nights that go wrong, notifications, and what survives a restart."""
+
+import json
+import shutil
+import threading
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import psutil
+import pytest
+
+from helpers import BIN, ROOT, Clinic, run, wait_until
+from serving import Served
+
+DAY = 86400
+WEBHOOK = """
+import sys
+from prefect.blocks.notifications import CustomWebhookNotificationBlock
+CustomWebhookNotificationBlock(name="readers", url=sys.argv[1], json_data={"text": "{{body}}"}).save("readers")
+"""
+
+
+@pytest.fixture(scope="module")
+def clinic(tmp_path_factory):
+    clinic = Clinic(tmp_path_factory.mktemp("clinic"))
+    clinic.init()
+    return clinic
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory, clinic):
+    service = Served(tmp_path_factory.mktemp("home"), clinic.project)
+    yield service
+    service.stop()
+
+
+@pytest.fixture
+def inbox():
+    """The address of a webhook on loopback, and what it is sent."""
+    received = []
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"])
+            self.send_response(200)
+            self.end_headers()
+
+    server = HTTPServer(("127.0.0.1", 0), Hook)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield f"http://127.0.0.1:{server.server_port}", received
+    server.shutdown()
+
+
+def set_schedule(served, **changes):
+    nightly = served.deployment("nightly")
+    served.api(f"deployments/{nightly['id']}/schedules/{nightly['schedules'][0]['id']}", changes, "PATCH")
+
+
+def kill(served, run_id):
+    pid = wait_until(lambda: served.api(f"flow_runs/{run_id}")["infrastructure_pid"], pause=0.1)
+    process = psutil.Process(int(pid))
+    for each in (process, *process.children(recursive=True)):
+        each.kill()
+
+
+def test_a_crashed_night_is_made_up_once_and_people_are_told(served, clinic, inbox):
+    address, received = inbox
+    assert [each["name"] for each in served.api("automations/filter", {})] == ["diagnose: crash silent runs"]
+    assert "no block" in served.command("deploy", "--notify", "custom-webhook/readers", check=False).stderr
+    run("python", "-c", WEBHOOK, address, **served.variables | {"PREFECT_API_URL": f"{served.url}/api"})
+    served.command("deploy", "--notify", "custom-webhook/readers")
+    soon = datetime.now(UTC) + timedelta(seconds=15)
+    set_schedule(served, schedule={"interval": DAY, "anchor_date": soon.isoformat()})
+
+    crashed = []
+    for tag in ("auto-scheduled", "make-up"):
+        (night,) = wait_until(lambda: served.runs("nightly", "PENDING", "RUNNING"), pause=0.1)
+        assert tag in night["tags"]
+        kill(served, night["id"])
+        assert served.end_of(night["id"])["type"] == "CRASHED"
+        crashed.append(night["id"])
+    opened = served.launch("nightly")  # a second make-up would be taken before it
+    assert served.end_of(opened)["name"] == "Completed"
+    assert served.end_of(served.launch("nightly"))["name"] == "Unchanged"
+    failed = served.launch("nightly", images=str(clinic.images / "Jane Doe"))
+    assert "Jane Doe" in served.end_of(failed)["message"]
+    assert len(served.runs("nightly", "COMPLETED", "CRASHED", "FAILED", "RUNNING", "PENDING")) == 5
+
+    wait_until(lambda: len(received) >= 4, 60)
+    expected = [f"The nightly run ended as Crashed. {served.url}/runs/flow-run/{each}" for each in crashed]
+    expected += [f"Opened round 1, with 6 images to label. {served.url}/runs/flow-run/{opened}"]
+    assert received == [*expected, f"The nightly run ended as Failed. {served.url}/runs/flow-run/{failed}"]
+    served.command("deploy", "--notify", "none")
+    assert len(served.api("automations/filter", {})) == 1
+
+
+def test_what_an_operator_set_stands_after_a_restart_unless_a_flag_says_otherwise(served, clinic, tmp_path):
+    def schedule():
+        (only,) = served.deployment("nightly")["schedules"]
+        return only["active"], only["schedule"]["cron"], only["schedule"]["timezone"]
+
+    set_schedule(served, active=False, schedule={"cron": "30 5 * * *", "timezone": "Europe/Vienna"})
+    simulate = served.deployment("simulate")
+    parameters = {"job": {"rounds": 2}, "machine": {"device": "cpu", "jobs": 1}}
+    variables = {**simulate["job_variables"], "working_dir": str(tmp_path)}
+    edits = {"parameters": parameters, "job_variables": variables, "tags": ["ours"], "description": "Ask Radiology"}
+    served.api(f"deployments/{simulate['id']}", edits, "PATCH")
+    served.api("work_pools/gpu", {"concurrency_limit": 2}, "PATCH")
+    served.stop()
+    served.start(clinic.project)
+    assert schedule() == (False, "30 5 * * *", "Europe/Vienna")
+    assert {name: served.deployment("simulate")[name] for name in edits} == edits
+    assert served.api("work_pools/gpu")["concurrency_limit"] == 2
+
+    served.command("deploy", "--cron", "0 3 * * *", "--device", "auto", "--working-dir", served.home)
+    assert schedule() == (False, "0 3 * * *", "Europe/Vienna")
+    simulate = served.deployment("simulate")
+    assert simulate["parameters"] == {"job": {"rounds": 2}, "machine": {"device": "auto", "jobs": 1}}
+    assert simulate["job_variables"]["working_dir"] == str(served.home)
+    assert served.deployment("nightly")["parameters"]["project"] == str(clinic.project)
+
+
+def test_nights_that_were_missed_are_made_up_by_one_run(served):
+    def nights(*states):
+        return [run for run in served.runs("nightly", *states) if datetime.fromisoformat(run["created"]) > start]
+
+    served.stop()
+    served.start("--no-worker")
+    start, nightly = datetime.now(UTC), served.deployment("nightly")["id"]
+    for days in (3, 2, 1):  # as the scheduler leaves them when the machine is off
+        state = {"type": "SCHEDULED", "state_details": {"scheduled_time": (start - timedelta(days)).isoformat()}}
+        served.api(
+            f"deployments/{nightly}/create_flow_run",
+            {"state": state, "tags": ["auto-scheduled"], "name": f"{days} ago"},
+        )
+    served.stop()
+    served.start()
+    (made_up,) = wait_until(lambda: nights("COMPLETED"), pause=0.5)
+    assert made_up["name"] == "nightly round" and not nights("SCHEDULED", "PENDING", "RUNNING")
+    assert {(run["name"], run["state_name"]) for run in nights("CANCELLED")} == {
+        ("3 ago", "Missed"),
+        ("2 ago", "Missed"),
+    }
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
+@pytest.mark.parametrize("name", ["diagnose-serve.service", "diagnose-worker.service"])
+def test_systemd_accepts_the_units(name, tmp_path):
+    (tmp_path / name).write_text((ROOT / "examples/systemd" / name).read_text().replace("/opt/diagnose/bin", str(BIN)))
+    result = run("systemd-analyze", "verify", tmp_path / name)
+    assert name not in result.stderr
