@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import few_labels_report
 import numpy as np
 from ledger import Case, ledger_parser, results_of
 from sklearn.model_selection import train_test_split
@@ -149,7 +150,8 @@ def main() -> None:
     parser = ledger_parser(__doc__)
     parser.add_argument("suite", choices=SUITES)
     options = parser.parse_args()
-    results_of(f"few-labels-{options.suite}", measure, SUITES[options.suite](), options)
+    results = results_of(f"few-labels-{options.suite}", measure, SUITES[options.suite](), options)
+    getattr(few_labels_report, options.suite)(results, options)
 
 
 if __name__ == "__main__":

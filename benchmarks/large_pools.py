@@ -29,7 +29,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--fused", action="store_true")
-    parser.add_argument("--parts", default="million,approximation,batch,labels")
+    parser.add_argument("--parts", default="million,growth,approximation,batch,labels")
     options = parser.parse_args()
     parts, device = options.parts.split(","), options.device
     features, logits, _ = synthetic(1_000_000 if "million" in parts else 100_000, "pool", 1, device)
@@ -59,14 +59,16 @@ def main() -> None:
     names = ("logdetcmi", "flcmi", "triage", "badge", "coreset")
     for name in names * ("million" in parts):
         run(name, 1_000_000)
+    for size in (3000, 10_000, 30_000, 99_000) * ("growth" in parts):
+        run("flcmi", size)
     if "approximation" in parts:
         pool = Embedding.from_gradients(features[:100_000], logits[:100_000])
-        exact, sampled = (objective(pool, run("flcmi", 100_000, exact_up_to=most), **sets) for most in (100_000, 0))
+        exact, sampled = (objective(pool, run("flcmi", 100_000, exact_up_to=most), **sets) for most in (100_000, None))
         print(f"FLCMI's objective: {exact:.1f} exact, {sampled:.1f} sampled ({sampled / exact - 1:+.2%})")
     for name in names * ("batch" in parts):
-        run(name, 100_000, 1000, exact_up_to=0)
+        run(name, 100_000, 1000)
     for name in names * ("labels" in parts):
-        run(name, 100_000, given=labelled_sets(7000, 3000, device), exact_up_to=0)
+        run(name, 100_000, given=labelled_sets(7000, 3000, device))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The results of long benchmarks, a line for each finished run. Started again, one does only what is missing."""
 
 import argparse
+import io
 import json
 import multiprocessing
 import os
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from common import hardware, timed
+from matplotlib.figure import Figure
+from PIL import Image
 
 HERE = Path(__file__).parent
 Case = dict[str, Any]
@@ -44,6 +47,14 @@ def print_table(header: list[str], rows: list[list[object]]) -> None:
     """In Markdown, as the docs have it."""
     lines = ["| " + " | ".join(map(str, row)) + " |" for row in (header, *rows)]
     print(lines[0], "|---" * len(header) + "|", *lines[1:], "", sep="\n")
+
+
+def save_picture(figure: Figure, name: str, options: argparse.Namespace) -> None:
+    """With a palette, which makes the file a third of the size."""
+    from diagnose.report.figures import to_png
+
+    options.pictures.mkdir(parents=True, exist_ok=True)
+    Image.open(io.BytesIO(to_png(figure, 100))).convert("RGB").quantize(128).save(options.pictures / f"{name}.png")
 
 
 def _run(measure: Measure, case: Case, options: argparse.Namespace, path: Path) -> str:

@@ -8,18 +8,30 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ledger import Case, ledger_parser, results_of
+import numpy as np
+from ledger import Case, ledger_parser, print_table, results_of, save_picture
 
 from diagnose.engine.runner import Runner
+from diagnose.evaluation.significance import paired_interval
 from diagnose.flows.simulate import play
 from diagnose.jobs import Machine, Simulation
+from diagnose.report.comparison import Section, sections
+from diagnose.report.figures import heatmap
+from diagnose.report.study_page import curves_figure
+from diagnose.report.wording import gain
 from diagnose.selection.registry import strategy_names
-from diagnose.storage.runs import METRICS
+from diagnose.storage.runs import METRICS, Run
 
 STAND_INS = ["skin-unrelated", "brain-corrupted", "brain-views"]
 LEARNERS = {"scratch": {"name": "scratch", "encoder": "resnet18-small"}, "probe": {"name": "probe"}}
 MAIN = ["random", "entropy", "badge", "flcmi", "logdetcmi", "triage"]
 GRIDS = {"scratch": (STAND_INS, MAIN, 3), "probe": ([*STAND_INS, "skin-sites"], strategy_names(), 5)}
+PAIRS = [
+    *((ours, rival) for ours in ("flcmi", "logdetcmi", "triage") for rival in ("random", "entropy", "badge")),
+    ("flcmi", "logdetcmi"),
+    ("triage", "logdetcmi"),
+    *((f"{family}cmi", f"{family}{part}") for family in ("fl", "logdet") for part in ("mi", "cg")),
+]
 
 
 def measure(case: Case, options: argparse.Namespace) -> dict[str, Any]:
@@ -27,6 +39,33 @@ def measure(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as out:
         run = play(job, Runner(Machine()), Path(out))
     return {name: [row[name] for row in run.metrics] for name in METRICS}
+
+
+def as_run(result: dict[str, Any]) -> Run:
+    metrics = [dict(zip(METRICS, row, strict=True)) for row in zip(*(result[name] for name in METRICS), strict=True)]
+    return Run(result["scenario"], "", False, result["strategy"], False, result["seed"], {}, metrics, [])
+
+
+def scores(strategy: str, parts: list[Section]) -> list[object]:
+    """The ID picks, then the accuracy averaged over the rounds after round 0."""
+    rows = [next((row for row in part.summary() if row["strategy"] == strategy), None) for part in parts]
+    mean, sd = "mean_balanced_accuracy", "mean_balanced_accuracy_sd"
+    cells = [row and f"{row['id_picks']:.0f} / {100 * row[mean]:.1f} ± {100 * row[sd]:.1f}" for row in rows]
+    return [f"`{strategy}`", *cells]
+
+
+def gains(strategy: str, rival: str, parts: list[Section]) -> list[object]:
+    """Each seed gives one difference, averaged over the rounds."""
+    gaps = [100 * part.differences(strategy, rival).mean(1) for part in parts]
+    return [f"`{strategy}` over `{rival}`", *(gain(each.mean(), *paired_interval(each), digits=1) for each in gaps)]
+
+
+def draw(parts: list[Section], options: argparse.Namespace) -> None:
+    for part in parts:
+        save_picture(curves_figure(part, MAIN, MAIN), f"{options.learner}-{part.name}", options)
+    penalties = np.sum([part.penalties(MAIN) for part in parts], 0)
+    figure = heatmap(penalties, MAIN, "This strategy", "is significantly above this one", 2, len(parts))
+    save_picture(figure, f"{options.learner}-penalties", options)
 
 
 def main() -> None:
@@ -41,7 +80,11 @@ def main() -> None:
         for scenario in scenarios
         for strategy in strategies
     ]
-    results_of(f"strategies-{options.learner}", measure, cases, options)
+    parts = sections(map(as_run, results_of(f"strategies-{options.learner}", measure, cases, options)))
+    print_table(["Strategy", *(part.name for part in parts)], [scores(name, parts) for name in strategies])
+    pairs = [pair for pair in PAIRS if set(pair) <= set(strategies)]
+    print_table(["Points of accuracy", *(part.name for part in parts)], [gains(*pair, parts) for pair in pairs])
+    draw(parts[: len(STAND_INS)], options)
 
 
 if __name__ == "__main__":
