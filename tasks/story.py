@@ -147,5 +147,11 @@ def _unless_a_mistake(record: logging.LogRecord) -> bool:
     return not isinstance(error, UserError)
 
 
-for _name in ("prefect.flow_runs", "prefect.task_runs"):
-    logging.getLogger(_name).addFilter(_unless_a_mistake)
+def _unless_routine(record: logging.LogRecord) -> bool:
+    """A line for each task that went well would bury the story, and cost the server a write."""
+    return record.levelno > logging.INFO or not str(record.msg).startswith("Finished in state")
+
+
+logging.getLogger("prefect.flow_runs").addFilter(_unless_a_mistake)
+logging.getLogger("prefect.task_runs").addFilter(_unless_a_mistake)
+logging.getLogger("prefect.task_runs").addFilter(_unless_routine)

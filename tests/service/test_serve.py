@@ -75,7 +75,8 @@ def test_a_form_keeps_earlier_results_and_a_mistake_names_its_field(served, scen
     assert served.end_of(second)["message"].startswith("logdetcmi on tiny: ")
     assert tree(earlier) == before and len(rows(served.home / "out/simulation-2/metrics.csv")) == 2
     assert served.end_of(mistaken)["message"].endswith("name its folder with the field Data Dir.")
-    wait_until(lambda: "the field Data Dir" in served.log(mistaken), 60, 0.5)
+    assert "the field Data Dir" in served.log(mistaken)
+    assert "round 1 of 1" in served.log(second) and served.log(second).count("Finished in state") <= 1
     assert "--data-dir" not in served.log(mistaken) and "Traceback" not in served.log(mistaken)
     page.goto(f"{served.url}/v2/artifacts/artifact/{served.artifacts(second)['outcome']['id']}")
     expect(page.get_by_text(f"Open {served.home}/out/simulation-2/report.html")).to_be_visible(timeout=30_000)
