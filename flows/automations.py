@@ -1,5 +1,7 @@
 """What the server does by itself: it ends runs that have gone silent, and notifies people if it is asked to."""
 
+import re
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
@@ -64,7 +66,21 @@ def find_block(client: SyncPrefectClient, block: str) -> UUID:
         ) from None
     if document.block_schema is None or "notify" not in document.block_schema.capabilities:
         raise UserError(f"The block {block} cannot send notifications. Choose one that has the capability `notify`.")
+    if kind == "custom-webhook" and not re.search(r"\{\{\s*body\s*\}\}", str(document.data)):
+        raise UserError(
+            f'The block {block} would send empty messages. Set its JSON Data to {{"text": "{{{{body}}}}"}}.'
+        )
     return document.id
+
+
+def notified_block(client: SyncPrefectClient) -> str | None:
+    """As TYPE/NAME."""
+    for automation in client.read_automations_by_name(next(iter(_NOTICES))):
+        if automation.enabled and isinstance(action := automation.actions[0], SendNotification):
+            with suppress(ObjectNotFound):
+                document = client.read_block_document(action.block_document_id, include_secrets=False)
+                return f"{document.block_type and document.block_type.slug}/{document.name}"
+    return None
 
 
 def notify_through(client: SyncPrefectClient, block: UUID | None) -> None:

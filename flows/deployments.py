@@ -3,6 +3,7 @@
 On a server that has them already, only what was asked for is changed. What an operator set in the UI stands.
 """
 
+import re
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -18,7 +19,7 @@ from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
 from diagnose.flows.audit import audit
-from diagnose.flows.automations import TAG, crash_silent_runs, find_block, notify_through
+from diagnose.flows.automations import TAG, crash_silent_runs, find_block, notified_block, notify_through
 from diagnose.flows.demo import demo
 from diagnose.flows.nightly import nightly
 from diagnose.flows.project import next_round, train_project
@@ -48,6 +49,26 @@ def deploy(service: Service, machine: Machine) -> list[str]:
             _deploy(client, flow, service, machine)
         crash_silent_runs(client)
     return [f"{flow.name}/{flow.name}" for flow in FLOWS]
+
+
+def describe_nights() -> list[str]:
+    """The nightly run as the server has it now, with whatever an operator has changed."""
+    with get_client(sync_client=True) as client:
+        deployment, block = client.read_deployment_by_name("nightly/nightly"), notified_block(client)
+    times = [
+        _in_words(each.schedule) + ", paused" * (deployment.paused or not each.active) for each in deployment.schedules
+    ]
+    project = re.sub(r"//[^/]*@", "//", deployment.parameters.get("project") or "")  # a remote may hold a password
+    return [
+        f"Nightly run of {project}: {'; '.join(times) or 'no schedule'}." if project else "No project is run nightly.",
+        *[f"Notifications go to {block}."] * bool(block),
+    ]
+
+
+def _in_words(schedule: Any) -> str:
+    if isinstance(schedule, IntervalSchedule):
+        return f"every {schedule.interval.total_seconds():g} s"
+    return f"{getattr(schedule, 'cron', None) or schedule.rrule} in {schedule.timezone or 'UTC'}"
 
 
 def _deploy(client: SyncPrefectClient, flow: Flow, service: Service, machine: Machine) -> None:

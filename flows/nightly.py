@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from prefect import flow
+from prefect.runtime import flow_run
 from prefect.states import State as RunState
 
 from diagnose.actions import messages
@@ -15,6 +16,7 @@ from diagnose.jobs import BatchRequest, Machine
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.report.wording import counted
+from diagnose.service.making_up import TAG as MAKE_UP
 from diagnose.storage.clones import find_or_clone
 from diagnose.tasks.project import Contents, describe, show_round
 from diagnose.tasks.runner import PrefectRunner
@@ -33,7 +35,7 @@ def nightly(
         test_images: Where the test set is on the worker, if that has a folder of its own.
         machine: The device, and where the worker keeps things.
     """
-    with Story() as story:
+    with Story(*["This makes up a scheduled run that was lost."] * (MAKE_UP in flow_run.tags)) as story:
         # The runner is made first, so that a missing GPU is an error tonight and not on the night that there is work.
         folder = ProjectFolder(PrefectRunner(machine).uncached(find_or_clone, project))
         run = PrefectRunner(folder.machine(machine))
@@ -78,5 +80,5 @@ def _still_open(state: State) -> str:
     waiting = unanswered_rows(state)
     sentence = f"Round {state.round} still waits for {counted(waiting, 'label')}."
     if filled := len(state.pending) - waiting:
-        sentence += f" Its table has {filled} more, which are imported once it is complete."
+        sentence += f" The {filled} in its table are imported once that is complete."
     return sentence

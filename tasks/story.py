@@ -43,7 +43,8 @@ class Story:
             message = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
             self._log(message, logging.ERROR)
             again = "Mend that, and run it again. What was finished is cached."
-            self._summarize("It failed.", {"What went wrong": message.splitlines(), "Next": [again]})
+            headline, *details = message.splitlines() or [""]
+            self._summarize(f"It failed: {headline}", {"What went wrong": details, "Next": [again]})
         self._handler.flush()  # so that the log is whole by the time that the run is seen to have ended
 
     def end(

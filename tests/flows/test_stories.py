@@ -88,7 +88,7 @@ def test_a_night_counts_what_came_in_and_what_is_missing(clinic):
     clinic("next")
     assert night() == "Round 1 still waits for 6 labels."
     clinic.fill(5)
-    assert night() == "Round 1 still waits for 1 label. Its table has 5 more, which are imported once it is complete."
+    assert night() == "Round 1 still waits for 1 label. The 5 in its table are imported once that is complete."
     assert len(rows(clinic.fill())) == 6
     clinic.add(5)
     (clinic.images / "broken.png").write_bytes(b"no picture")

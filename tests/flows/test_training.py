@@ -124,7 +124,7 @@ def test_a_comparison_reports_every_method(arrays, tmp_path):
     assert {run["lambda"] for run in runs if run["method"] == "control"} == {"0.0"}
     page = (tmp_path / "out/report.html").read_text()
     assert all(title in page for title in ("Score against λ", "Segmentations", "Convergence", "What VAT did"))
-    assert "16 of the trainings reached the limit" in page
+    assert "16 of the 16 trainings reached the limit" in page
     vat, baseline = (
         [float(run["test_score"]) for run in runs if run["method"] == name] for name in ("vat", "baseline")
     )

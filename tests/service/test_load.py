@@ -1,16 +1,19 @@
 """No run is refused or lost while the server is busy, on either database."""
 
 import json
+import os
 import sys
 from contextlib import nullcontext
+from unittest.mock import patch
 
 import pytest
 
 from diagnose import UserError
+from diagnose.doctor.installation import check_server
 from diagnose.service.connection import free_port
 from diagnose.service.database import postgresql_url
 from helpers import ROOT, run
-from serving import postgresql
+from serving import Served, postgresql
 
 
 @pytest.mark.server
@@ -29,6 +32,25 @@ def test_forms_and_a_schedule_get_through_a_study(database):
     figures = json.loads(result.stdout)
     assert (figures["accepted"], figures["fires_completed"], figures["server_errors"]) == (50, 2, 0), result.stderr
     assert figures["studies"]["finished"] and figures["tasks"] > 200
+
+
+@pytest.mark.server
+def test_a_database_that_goes_away_is_reported_and_may_come_back(tmp_path):
+    def next_line_about_it():
+        return next(line for line in served.process.stdout if "database" in line)
+
+    with postgresql() as address:
+        served = Served(tmp_path, "--database", address, "--no-worker")
+        other = address.replace("/postgres?", "/template1?")
+        run("psql", other, "-c", "alter database postgres allow_connections false")
+        run("psql", other, "-c", "select pg_terminate_backend(pid) from pg_stat_activity where datname = 'postgres'")
+        assert "does not answer" in next_line_about_it()
+        with patch.dict(os.environ, DIAGNOSE_HOME=str(tmp_path)):
+            assert [finding.status for finding in check_server()] == ["fault"]
+        run("psql", other, "-c", "alter database postgres allow_connections true")
+        assert "is back" in next_line_about_it()
+        assert served.launch("demo")
+        served.stop()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Nights that go wrong, notifications, and what survives a restart."""
 
 import json
+import re
 import shutil
 import threading
 from datetime import UTC, datetime, timedelta
@@ -9,7 +10,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import psutil
 import pytest
 
-from helpers import BIN, ROOT, Clinic, run, wait_until
+from diagnose import UserError
+from helpers import BIN, ROOT, Clinic, cli, run, wait_until
 from serving import Served
 
 DAY = 86400
@@ -17,6 +19,7 @@ WEBHOOK = """
 import sys
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
 CustomWebhookNotificationBlock(name="readers", url=sys.argv[1], json_data={"text": "{{body}}"}).save("readers")
+CustomWebhookNotificationBlock(name="mute", url=sys.argv[1]).save("mute")
 """
 
 
@@ -68,7 +71,9 @@ def test_a_crashed_night_is_made_up_once_and_people_are_told(served, clinic, inb
     assert [each["name"] for each in served.api("automations/filter", {})] == ["diagnose: crash silent runs"]
     assert "no block" in served.command("deploy", "--notify", "custom-webhook/readers", check=False).stderr
     run("python", "-c", WEBHOOK, address, **served.variables | {"PREFECT_API_URL": f"{served.url}/api"})
-    served.command("deploy", "--notify", "custom-webhook/readers")
+    assert "empty messages" in served.command("deploy", "--notify", "custom-webhook/mute", check=False).stderr
+    said = served.command("deploy", "--notify", "custom-webhook/readers").stdout
+    assert said.endswith(f"of {clinic.project}: 0 2 * * * in UTC.\nNotifications go to custom-webhook/readers.\n")
     soon = datetime.now(UTC) + timedelta(seconds=15)
     set_schedule(served, schedule={"interval": DAY, "anchor_date": soon.isoformat()})
 
@@ -106,13 +111,17 @@ def test_what_an_operator_set_stands_after_a_restart_unless_a_flag_says_otherwis
     edits = {"parameters": parameters, "job_variables": variables, "tags": ["ours"], "description": "Ask Radiology"}
     served.api(f"deployments/{simulate['id']}", edits, "PATCH")
     served.api("work_pools/gpu", {"concurrency_limit": 2}, "PATCH")
+    interrupted = served.launch("demo")
+    wait_until(lambda: served.api(f"flow_runs/{interrupted}")["infrastructure_pid"])
     served.stop()
     served.start(clinic.project)
+    assert served.end_of(interrupted)["message"].startswith("The service was stopped during this run.")
     assert schedule() == (False, "30 5 * * *", "Europe/Vienna")
     assert {name: served.deployment("simulate")[name] for name in edits} == edits
     assert served.api("work_pools/gpu")["concurrency_limit"] == 2
 
-    served.command("deploy", "--cron", "0 3 * * *", "--device", "auto", "--working-dir", served.home)
+    said = served.command("deploy", "--cron", "0 3 * * *", "--device", "auto", "--working-dir", served.home).stdout
+    assert "0 3 * * * in Europe/Vienna, paused." in said
     assert schedule() == (False, "0 3 * * *", "Europe/Vienna")
     simulate = served.deployment("simulate")
     assert simulate["parameters"] == {"job": {"rounds": 2}, "machine": {"device": "auto", "jobs": 1}}
@@ -141,6 +150,14 @@ def test_nights_that_were_missed_are_made_up_by_one_run(served):
         ("3 ago", "Missed"),
         ("2 ago", "Missed"),
     }
+
+
+@pytest.mark.parametrize(
+    "option, value, message", [("--cron", "2am", "'30 2 * * *' is 02:30"), ("--timezone", "Vienna", "'Europe/Vienna'")]
+)
+def test_a_wrong_time_is_refused_before_a_server_starts(option, value, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        cli("serve", option, value)
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")

@@ -23,7 +23,7 @@ def update_project(folder: ProjectFolder, *, strict: bool = False) -> State:
     if read:
         announce(f"Read {read:,} new or changed files.")
     if problems := [f"{path}: {why}" for path, why in folder.index.problems().items() if path not in known_problems]:
-        warn(f"Left out {len(problems)} more files:\n{bullets(problems)}")
+        warn(f"Left out {len(problems)} more file{'s' * (len(problems) > 1)}:\n{bullets(problems)}")
     if state.vanished:
         warn(f"{len(state.vanished)} labelled files have vanished. Their labels are kept:\n{bullets(state.vanished)}")
     if state.pending:

@@ -1,5 +1,6 @@
 """Runs a command's work: as a flow, or for a project with no server at hand, directly over the same cache."""
 
+import logging
 import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ def run_flow(module: str, name: str, **parameters: Any) -> Any:
     """Runs a flow of `diagnose.flows` against a server, with progress in place of Prefect's logs."""
     os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
+    logging.getLogger("EventsWorker").setLevel(logging.ERROR)  # it warns whenever it is a moment behind
     with showing_progress():
         wait = connect()
         flow = getattr(import_module(f"diagnose.flows.{module}"), name)

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated
 
+from pydantic import ValidationError
 from typer import Argument, Option, Typer
 
 from diagnose.base.errors import UserError
@@ -76,7 +77,7 @@ def serve(
             if with_worker:
                 supervisor.start_worker(pool)
         publish_address(f"{address}/api", auth)
-        say(f"Prefect UI: {address}\nLogs are in {log_folder()}. Press Ctrl-C to stop.")
+        say(f"Prefect UI: {address}\nLogs are in {log_folder()}. Press Ctrl-C to stop.\n{_nights()}")
         with showing_progress("Serving"):
             supervisor.watch()
     say("Stopped.")
@@ -103,6 +104,7 @@ def deploy(
         service = service.changed(working_dir=working_dir, working_dir_is_default=False)
     _require_server()
     say("Deployed: " + ", ".join(_register(service, options.machine(device, cache_dir, weights_dir))))
+    say(_nights())
 
 
 @commands.command()
@@ -131,10 +133,16 @@ def _register(service: Service, machine: Machine) -> list[str]:
 
     try:
         return deployments.deploy(service, machine)
-    except UserError:
-        raise
-    except ValueError as error:  # Prefect checks the schedule and the pool's name
-        raise UserError(f"Prefect refused the deployment: {error}") from None
+    except ValidationError as error:  # Prefect checks the schedule and the pool's name
+        raise UserError(
+            f"Prefect refused the deployment. {error.errors()[0]['msg'].removeprefix('Value error, ')}"
+        ) from None
+
+
+def _nights() -> str:
+    from diagnose.flows import deployments
+
+    return "\n".join(deployments.describe_nights())
 
 
 def _require_server() -> None:

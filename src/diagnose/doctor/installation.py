@@ -114,8 +114,16 @@ def check_server() -> Iterator[Finding]:
         elif not answers(address, auth, "admin/version"):
             yield Finding("server", "fault", f"{shown} refuses us", "Set PREFECT_API_AUTH_STRING to its USER:PASSWORD.")
         else:
-            yield Finding("server", "ok", f"{shown} answers")
+            yield _with_database(address, auth, f"{shown} answers")
     elif running := served():
-        yield Finding("server", "ok", f"`diagnose serve` answers at {running['api_url']}")
+        yield _with_database(running["api_url"], running["auth"], f"`diagnose serve` answers at {running['api_url']}")
     else:
         yield Finding("server", "ok", "none is running, and none is needed; `diagnose serve` starts one with a UI")
+
+
+def _with_database(address: str, auth: str | None, detail: str) -> Finding:
+    if answers(address, auth, "ready"):
+        return Finding("server", "ok", detail)
+    return Finding(
+        "server", "fault", f"{detail}, but its database does not", "Start the database, or mend its network."
+    )

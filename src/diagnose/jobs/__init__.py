@@ -1,5 +1,6 @@
 """What a flow is asked to do. These are the forms of the Prefect UI and the keys of params.yaml."""
 
+import zoneinfo
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -7,6 +8,7 @@ from pydantic import AfterValidator, Field, WithJsonSchema
 
 from diagnose.base.config import Settings, distinct
 from diagnose.base.environment import default_cache
+from diagnose.base.errors import nearest
 from diagnose.data.scenario import scenario_names
 from diagnose.learning.settings import LearnerSettings
 from diagnose.selection.registry import PAPER_STRATEGIES, checked_name, strategy_names
@@ -124,6 +126,21 @@ class BatchRequest(Settings):
     force: bool = Field(False, description="Close an open batch, and return its unlabelled images to the pool.")
 
 
+def _cron(text: str) -> str:
+    """Prefect checks each field, once the server is up."""
+    if len(text.split()) not in (5, 6) and not text.startswith("@"):
+        raise ValueError(
+            f"{text!r} is no cron line. It has minute, hour, day, month and weekday: '30 2 * * *' is 02:30"
+        )
+    return text
+
+
+def _timezone(name: str) -> str:
+    if name not in (known := zoneinfo.available_timezones()):
+        raise ValueError(f"{name!r} is no time zone. Did you mean {nearest(name, known)!r}?")
+    return name
+
+
 class Service(Settings):
     """Where deployments run, and when the nightly one fires."""
 
@@ -131,8 +148,8 @@ class Service(Settings):
     working_dir: Path
     project: str | None = None
     images: Path | None = None
-    cron: str = "0 2 * * *"
-    timezone: str = "UTC"
+    cron: Annotated[str, AfterValidator(_cron)] = "0 2 * * *"
+    timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
     every: float | None = Field(None, ge=1)
     notify: str | None = None  # a block as TYPE/NAME, or `none`; None changes nothing
     working_dir_is_default: bool = False  # then a folder that an operator has chosen stands

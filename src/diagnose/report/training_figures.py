@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from diagnose.evaluation.significance import spread
 from diagnose.report.figures import panels, series_style
@@ -56,6 +57,7 @@ def convergence_figure(groups: Groups, score: str) -> Figure:
             axis.plot(*_series(run, "validation_score"), color=colour, linewidth=0.9, alpha=0.7)
             axis.plot(run["best_step"], run["validation_score"], "ko", markersize=3)
         axis.sharey(axes[0])
+        axis.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         axis.set_title(f"{method}, {budget}", size=10)
     figure.supxlabel("Step", size=10)
     figure.supylabel(f"Validation {score}", size=10)
@@ -75,6 +77,8 @@ def alignment_figure(groups: Groups) -> Figure:
     guesses.set(xlabel="Step", ylabel="The discriminator's accuracy", ylim=(0.4, 1))
     gaps.set(xlabel="Step", ylabel="Gap between labelled and pool images")
     gaps.set_ylim(bottom=0)
+    for axis in (guesses, gaps):
+        axis.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     figure.legend(*gaps.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     return figure
 

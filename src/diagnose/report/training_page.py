@@ -58,6 +58,7 @@ def write_training_page(folders: Sequence[Path], out: Path, failures: Sequence[s
         "training.html",
         title=f"Training with few labels on {first['data']}",
         first=first,
+        runs=len(runs),
         summary=summary,
         paper=PAPER[first["task"]],
         scores=save(scores_figure(groups, first["score"]), out / "scores.png"),

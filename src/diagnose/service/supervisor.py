@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from diagnose.base import environment
 from diagnose.base.errors import UserError
 from diagnose.base.progress import announce
-from diagnose.service.connection import address_file, use_server, wait_for
+from diagnose.service.connection import address_file, answers, use_server, wait_for
 from diagnose.service.database import SETTINGS, postgresql_url
 from diagnose.service.lifeline import Child
 
@@ -26,17 +26,24 @@ class Supervisor:
 
     def __init__(self) -> None:
         self._children: dict[str, tuple[Callable[[], Child], Child]] = {}
+        self._api: tuple[str, str | None] | None = None  # the address and auth string of its own server
+        self._has_database = True
+        self._is_stopping = False
 
     def __enter__(self) -> "Supervisor":
         for name in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(name, signal.default_int_handler)
+            signal.signal(name, self._interrupt)
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
+    def _interrupt(self, *_: object) -> None:
+        self._is_stopping = True
+        raise KeyboardInterrupt
+
+    def __exit__(self, *_: object) -> bool:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         for _launch, child in reversed(self._children.values()):
             child.stop()
-        return kind is KeyboardInterrupt
+        return self._is_stopping  # a library may have wrapped the interrupt in an error of its own
 
     def start(self, name: str, module: str, arguments: list[str], variables: dict[str, str]) -> Child:
         def launch() -> Child:
@@ -69,6 +76,7 @@ class Supervisor:
         server = self.start("server", "server_main", [host, str(port)], variables)
         use_server(f"{address}/api", auth)
         wait_for(server, f"{address}/api", auth)
+        self._api = f"{address}/api", auth
         return address
 
     def start_worker(self, pool: str) -> None:
@@ -83,6 +91,14 @@ class Supervisor:
                     announce(f"The {name} stopped, and is started again. It last said:\n{child.last_words()}")
                     self._children[name] = launch, launch()
                     time.sleep(_STEADY_SECONDS)
+            self._watch_database()
+
+    def _watch_database(self) -> None:
+        if self._api and answers(*self._api, "ready") != self._has_database and answers(*self._api):
+            self._has_database = not self._has_database
+            announce(
+                "The database is back." if self._has_database else "The database does not answer. Runs wait for it."
+            )
 
 
 def log_folder() -> Path:

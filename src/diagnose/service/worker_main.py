@@ -26,10 +26,12 @@ _CHECK_SECONDS = 3
 _AWAY_SECONDS = 120  # out of touch with the server for this long, a worker has been away
 
 
+def _is_ours(run: FlowRun) -> bool:
+    return run.labels.get("prefect.worker.name") == NAME
+
+
 def _is_lost(run: FlowRun, started: float) -> bool:
-    """Whether this machine took the run, and has no process for it any more."""
-    if run.labels.get("prefect.worker.name") != NAME:
-        return False
+    """Whether this machine has no process for it any more."""
     if not run.infrastructure_pid:  # still being started, unless the worker that took it has died
         return run.state is not None and run.state.timestamp.timestamp() < started
     try:
@@ -39,25 +41,27 @@ def _is_lost(run: FlowRun, started: float) -> bool:
         return True
 
 
-def crash_lost_runs(pool: str, started: float) -> None:
-    """Frees the pool's slot of a run that was killed together with its worker, or while the server was away."""
+def crash_lost_runs(pool: str, started: float, *, stopping: bool = False) -> None:
+    """Frees the pool's slot of a run that was killed together with its worker, or while the server was away.
+
+    With `stopping`, all of this worker's runs are about to be.
+    """
+    cause = "The service was stopped during this run." if stopping else "Its process is gone."
     active = FlowRunFilter.model_validate({"state": {"type": {"any_": ["RUNNING", "PENDING", "CANCELLING"]}}})
     in_pool = WorkPoolFilter.model_validate({"name": {"any_": [pool]}})
     with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
         lost = [
             run
             for run in client.read_flow_runs(flow_run_filter=active, work_pool_filter=in_pool)
-            if _is_lost(run, started)
+            if _is_ours(run) and (stopping or _is_lost(run, started))
         ]
         for run in lost:
             state = client.read_flow_run(run.id).state  # it may have ended well a moment ago
             if state and not state.is_final():
-                client.set_flow_run_state(
-                    run.id, Crashed(message="Its process is gone. The next run uses what it cached.")
-                )
+                client.set_flow_run_state(run.id, Crashed(message=f"{cause} The next run uses what it cached."))
 
 
-def making_up(worker: ProcessWorker, pool: str) -> ProcessWorker:
+def making_up(worker: ProcessWorker, pool: str, stopping: threading.Event) -> ProcessWorker:
     """Has the worker see to lost and missed runs before it asks for work. A subclass would be a new type of worker."""
     take_runs, last_seen = worker.get_and_submit_flow_runs, 0.0
     settled: set[UUID] = set()
@@ -72,14 +76,14 @@ def making_up(worker: ProcessWorker, pool: str) -> ProcessWorker:
 
     async def catch_up_and_take_runs() -> list[FlowRun]:
         await asyncio.to_thread(catch_up)
-        return await take_runs()
+        return [] if stopping.is_set() else await take_runs()
 
     worker.get_and_submit_flow_runs = catch_up_and_take_runs  # type: ignore[method-assign]
     return worker
 
 
 def main(pool: str) -> None:
-    started = time.time()
+    started, stopping = time.time(), threading.Event()
 
     def watch() -> None:
         while True:
@@ -87,17 +91,16 @@ def main(pool: str) -> None:
             time.sleep(_CHECK_SECONDS)
 
     def leave() -> None:
-        runs = descendants(os.getpid())
-        kill_all(runs)
-        psutil.wait_procs(runs, timeout=2)
-        try:
-            crash_lost_runs(pool, time.time())
+        stopping.set()
+        try:  # first, or Prefect would see the kill and blame it on memory
+            crash_lost_runs(pool, time.time(), stopping=True)
         finally:
+            kill_all(descendants(os.getpid()))
             os._exit(0)
 
     when_parent_ends(leave)
     threading.Thread(target=watch, daemon=True).start()
-    asyncio.run(making_up(ProcessWorker(pool, name=NAME, limit=1, prefetch_seconds=0), pool).start())
+    asyncio.run(making_up(ProcessWorker(pool, name=NAME, limit=1, prefetch_seconds=0), pool, stopping).start())
 
 
 if __name__ == "__main__":
