@@ -4,10 +4,12 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from diagnose.base.errors import UserError
+from diagnose.data.imaging.limits import NO_MEMORY, NotAnImage, Unreadable, decoding_job
 
 if TYPE_CHECKING:
     from diagnose.data.pictures import Picture
@@ -66,21 +68,36 @@ def list_files(root: Path, skip: Sequence[Path] = ()) -> Listing:
 def read_files(
     root: Path, paths: Sequence[str], window: tuple[float, float] | None, reduce: "Callable[[Picture], T]"
 ) -> Iterator[dict[str, T | LeftOut]]:
-    """Decodes in threads, and yields `reduce` of each picture a chunk at a time, so that few are held at full size."""
-    from diagnose.data.pictures import NotAnImage, Unreadable, read_picture
+    """`reduce` of each file's picture, as `read_each` yields them."""
+    from diagnose.data.pictures import read_picture
 
-    def read(path: str) -> T | LeftOut:
-        try:
-            return reduce(read_picture(root / path, window))
-        except NotAnImage:
-            return LeftOut(None)
-        except Unreadable as error:
-            return LeftOut(str(error))
-        except OSError as error:
-            return LeftOut(f"it could not be read ({error.strerror}), and will be tried again")
+    return read_each(lambda path: reduce(read_picture(root / path, window)), paths, min(8, os.cpu_count() or 1))
 
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
-        ahead = threads.map(read, paths[:CHUNK])
+
+def read_each(read: Callable[[str], T], paths: Sequence[str], threads: int) -> Iterator[dict[str, T | LeftOut]]:
+    """Reads in threads, and yields a chunk at a time. `read` should return little, as a chunk is held whole."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        ahead = pool.map(partial(attempt, read), paths[:CHUNK])
         for start in range(0, len(paths), CHUNK):
-            current, ahead = ahead, threads.map(read, paths[start + CHUNK : start + 2 * CHUNK])
+            current, ahead = ahead, pool.map(partial(attempt, read), paths[start + CHUNK : start + 2 * CHUNK])
             yield dict(zip(paths[start : start + CHUNK], current, strict=True))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def attempt(read: Callable[[Any], T], what: Any) -> T | LeftOut:
+    """The fault of one file is no error. That of a whole archive is a `UserError`."""
+    try:
+        with decoding_job():
+            return read(what)
+    except UserError:
+        raise
+    except NotAnImage:
+        return LeftOut(None)
+    except Unreadable as error:
+        return LeftOut(str(error))
+    except MemoryError:
+        return LeftOut(NO_MEMORY)
+    except OSError as error:
+        return LeftOut(f"it could not be read ({error.strerror}), and will be tried again")

@@ -50,7 +50,7 @@ class Images(Protocol):
         """The input size of a network that is trained from scratch."""
 
     def pictures(self, ids: np.ndarray) -> list[np.ndarray]:
-        """uint8, [h, w] or [h, w, 3]."""
+        """uint8, [h, w] or [h, w, 3], or for stacks [h, w, 3 × slices]."""
 
 
 def versions(images: Images, ids: np.ndarray) -> np.ndarray:
@@ -59,7 +59,7 @@ def versions(images: Images, ids: np.ndarray) -> np.ndarray:
 
 
 def read_squares(images: Images, ids: np.ndarray, size: int) -> np.ndarray:
-    """uint8, [n, size, size, 3]."""
+    """uint8, [n, size, size, 3 × slices]."""
     return squares(images.pictures(ids), size)
 
 

@@ -13,9 +13,27 @@ def fit(pixels: np.ndarray, size: int, resampling: Image.Resampling = Image.Resa
     """Scaled so that the longer side is `size`."""
     if max(pixels.shape[:2]) == size:
         return pixels
+    if slice_count(pixels) > 1:
+        return np.concatenate([fit(each, size, resampling) for each in slices_of(pixels)], 2)
     rows, columns = place(pixels.shape, size)
     sides = columns.stop - columns.start, rows.stop - rows.start
     return np.asarray(Image.fromarray(pixels).resize(sides, resampling))
+
+
+def slice_count(pixels: np.ndarray) -> int:
+    """A stack has three channels for each of its slices."""
+    return max(1, np.atleast_3d(pixels).shape[2] // 3)
+
+
+def slices_of(pixels: np.ndarray) -> list[np.ndarray]:
+    return np.split(pixels, slice_count(pixels), 2) if slice_count(pixels) > 1 else [pixels]
+
+
+def as_stack(pixels: np.ndarray, slices: int) -> np.ndarray:
+    """A lone picture stands for each slice."""
+    if slice_count(pixels) == slices:
+        return pixels
+    return np.tile(np.broadcast_to(np.atleast_3d(pixels), (*pixels.shape[:2], 3)), slices)
 
 
 def place(shape: tuple[int, ...], size: int) -> tuple[slice, slice]:
@@ -27,8 +45,8 @@ def place(shape: tuple[int, ...], size: int) -> tuple[slice, slice]:
 
 
 def square(pixels: np.ndarray, size: int) -> np.ndarray:
-    """uint8 [size, size, 3]: fitted, and centred on black."""
-    canvas = np.zeros((size, size, 3), np.uint8)
+    """uint8 [size, size, 3 × slices]: fitted, and centred on black."""
+    canvas = np.zeros((size, size, 3 * slice_count(pixels)), np.uint8)
     canvas[place(pixels.shape, size)] = np.atleast_3d(fit(pixels, size))
     return canvas
 
@@ -41,5 +59,6 @@ def square_mask(mask: np.ndarray, size: int) -> np.ndarray:
 
 
 def squares(pictures: Iterable[np.ndarray], size: int) -> np.ndarray:
-    """uint8 [n, size, size, 3]: what every network is given, in training, for features and in `predict`."""
-    return np.array([square(picture, size) for picture in pictures], np.uint8).reshape(-1, size, size, 3)
+    """uint8 [n, size, size, 3 × slices]: what every network is given, in training, for features and in `predict`."""
+    fitted = [square(picture, size) for picture in pictures]
+    return np.stack(fitted) if fitted else np.zeros((0, size, size, 3), np.uint8)

@@ -1,0 +1,10 @@
+"""Decodes pictures, series, volumes and clips.
+
+Exported models carry a copy of this package, so it imports nothing else of ours but `squares`.
+"""
+
+import warnings
+
+# A library's warning can quote a header field, and no header field may reach any output.
+warnings.filterwarnings("ignore", module=r"pydicom|PIL|nibabel|highdicom|tifffile")
+warnings.filterwarnings("ignore", "The DICOM readers are highly experimental")

@@ -1,0 +1,113 @@
+"""NIfTI, NRRD and MetaImage."""
+
+import logging
+import math
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from diagnose.data.imaging.headers import VOLUME, Header
+from diagnose.data.imaging.limits import Unreadable, check_size, make_room
+from diagnose.data.imaging.picture import Picture, finite, tissue_range
+
+NAMES = {
+    ".nii": "NIfTI",
+    ".nii.gz": "NIfTI",
+    ".nrrd": "NRRD",
+    ".nhdr": "NRRD",
+    ".mha": "MetaImage",
+    ".mhd": "MetaImage",
+}
+LPS_TO_RAS = np.diag([-1.0, -1, 1, 1])
+_REVERSED = [2, 1, 0, 3]  # an affine's columns for frame, row and column, from those for x, y and z
+
+logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
+
+
+class VolumeFile:
+    """A file as `header.volumes` stacks. Only its header is read until a picture is asked for."""
+
+    slope, intercept = 1.0, 0.0
+
+    def __init__(self, shape: tuple[int, ...], affine: np.ndarray, *, is_oriented: bool) -> None:
+        """`shape` is x, y, z and any further axes, apart from colour."""
+        columns, rows, depth, *more = (*shape, 1, 1)
+        check_size(rows, columns, depth * math.prod(more))
+        if not np.isfinite(affine).all() or not abs(np.linalg.det(affine[:3, :3])) > 0:
+            affine, is_oriented = np.eye(4), False
+        placed: dict[str, Any] = {"affine": affine[:, _REVERSED].tolist(), "is_oriented": is_oriented}
+        self.header = Header(VOLUME, (rows, columns), volumes=math.prod(more), depth=depth, **placed)
+
+    def picture(self, index: int) -> Picture:
+        stored = self._frames[index]
+        if stored.ndim == 3:
+            return Picture(stored, stored)
+        values = finite((np.abs(stored) if stored.dtype.kind == "c" else stored) * self.slope + self.intercept)
+        return Picture(stored, values, *tissue_range(values[::2, ::2]))
+
+    @cached_property
+    def _frames(self) -> np.ndarray:
+        make_room(self.header.shape[0], self.header.shape[1], self.header.volumes * self.header.depth)
+        return self._read()
+
+    def _read(self) -> np.ndarray:
+        """[frames, rows, columns], with a last axis of 3 for colour."""
+        raise NotImplementedError
+
+
+class Nifti(VolumeFile):
+    def __init__(self, path: Path) -> None:
+        import nibabel
+
+        image: Any = nibabel.load(path, mmap=False)
+        self.proxy = image.dataobj
+        self.slope, self.intercept = float(self.proxy.slope), float(self.proxy.inter)
+        is_oriented = bool(image.header["sform_code"] or image.header["qform_code"])
+        super().__init__(image.shape, image.affine, is_oriented=is_oriented)
+
+    def _read(self) -> np.ndarray:
+        frames = self.proxy.get_unscaled().T.reshape(-1, *self.header.shape)
+        return np.stack([frames[name] for name in "RGB"], -1) if frames.dtype.names else frames
+
+
+class ItkFile(VolumeFile):
+    def __init__(self, path: Path) -> None:
+        import SimpleITK as sitk
+
+        if str(path).encode(errors="replace").decode() != str(path):
+            raise Unreadable("its path is not valid UTF-8, which the reader of this format needs")
+        sitk.ProcessObject.SetGlobalWarningDisplay(False)
+        self.reader = reader = sitk.ImageFileReader()
+        reader.SetFileName(str(path))
+        reader.ReadImageInformation()
+        axes, self.samples = reader.GetDimension(), reader.GetNumberOfComponents()
+        self.is_colour = self.samples in (3, 4) and reader.GetPixelID() == sitk.sitkVectorUInt8
+        space = min(axes, 3)
+        affine = np.eye(4)
+        affine[:space, :space] = (np.reshape(reader.GetDirection(), (axes, axes)) * reader.GetSpacing())[:space, :space]
+        affine[:space, 3] = reader.GetOrigin()[:space]
+        shape = (*reader.GetSize(), *[1] * (3 - space), 1 if self.is_colour else self.samples)
+        super().__init__(shape, LPS_TO_RAS @ affine, is_oriented=axes > 2)
+
+    def _read(self) -> np.ndarray:
+        import SimpleITK as sitk
+
+        self._image = self.reader.Execute()  # which owns the memory
+        voxels = sitk.GetArrayViewFromImage(self._image)
+        if self.is_colour:
+            return voxels.reshape(-1, *self.header.shape, self.samples)[..., :3].copy()
+        return (np.moveaxis(voxels, -1, 0) if self.samples > 1 else voxels).reshape(-1, *self.header.shape)
+
+    def picture(self, index: int) -> Picture:
+        picture = super().picture(index)
+        return Picture(picture.stored.copy(), picture.values, picture.low, picture.high)  # it may outlive the image
+
+
+def volume_format(name: str) -> str | None:
+    return next((kind for suffix, kind in NAMES.items() if name.lower().endswith(suffix)), None)
+
+
+def open_volume(path: Path) -> VolumeFile:
+    return Nifti(path) if volume_format(path.name) == "NIfTI" else ItkFile(path)
