@@ -1,6 +1,7 @@
 """The demo: a strategy against random picks on the synthetic phantom."""
 
 from pathlib import Path
+from typing import Literal
 
 from prefect import flow
 from prefect.states import State as RunState
@@ -25,12 +26,13 @@ DEMO = Simulation(
 
 
 @flow(name="demo", flow_run_name="demo on the synthetic phantom", persist_result=False)
-def demo(out: Path = OUT, machine: Machine = Machine()) -> RunState:
+def demo(out: Path = OUT, machine: Machine = Machine(), unit: Literal["image", "series"] = "image") -> RunState:
     """Trains a small network from scratch on synthetic slices, once with chosen labels and once with random ones."""
-    with Story("Synthetic CT-like slices, in a pool where most images are other views or bad scans.") as story:
+    with Story("Synthetic CT-like scans, in a pool where most images are other views or bad scans.") as story:
         prepare_output(out := output_folder(out, OUT))
         run = PrefectRunner(machine)
-        jobs = DEMO, DEMO.changed(strategy="random")
+        chosen = DEMO.changed(scenario="phantom-3d", budget=20) if unit == "series" else DEMO
+        jobs = chosen, chosen.changed(strategy="random")
         runs = [play(job, run, out / job.strategy, show_progress(job)) for job in jobs]
         report_runs([out / result.strategy for result in runs], out, [])
         *done, result = messages.demo_lines(runs)

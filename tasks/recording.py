@@ -59,7 +59,7 @@ def record_run(
     run = Run(
         scenario=scenario.name,
         description=scenario.description,
-        synthetic=scenario.synthetic or "phantom" in scenario.sources,
+        synthetic=scenario.synthetic or any(name in ("phantom", "phantom-3d") for name in scenario.sources),
         strategy=job.strategy,
         oracle=Need.TRUTH in strategy_class(job.strategy).needs,
         seed=job.seed,

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -22,6 +22,7 @@ Budget = Annotated[int | None, Option(help="Images in a batch; 30 by default.")]
 DataDir = Annotated[Path, Option(envvar="DIAGNOSE_DATA_DIR", help="The folder that holds the data sets.")]
 Download = Annotated[bool, Option("--download", help="Download a public data set that is not in the folder.")]
 Out = Annotated[Path, Option(help="Where the results go.")]
+Unit = Annotated[Literal["image", "series"], Option(help="series: each series, volume or clip is one item.")]
 Device = Annotated[str | None, Option(help="auto (the default), cpu, cuda or cuda:N.")]
 CacheDir = Annotated[Path | None, Option(help="Where the results of tasks are kept.")]
 WeightsDir = Annotated[Path | None, Option(help="A folder of pretrained weights, instead of the hub.")]

@@ -39,12 +39,16 @@ def run_simulation(job: Simulation, out: Path, machine: Machine) -> None:
 
 @commands.command()
 def demo(
-    out: options.Out = Path("out/demo"), device: options.Device = None, cache_dir: options.CacheDir = None
+    out: options.Out = Path("out/demo"),
+    device: options.Device = None,
+    cache_dir: options.CacheDir = None,
+    unit: options.Unit = "image",
 ) -> None:
     """Compare chosen labels with random ones on a built-in synthetic scenario, offline."""
-    say("Synthetic CT-like slices of four organs, in a pool where most images are other views or bad scans.")
+    scans = "volumes" if unit == "series" else "slices"
+    say(f"Synthetic CT-like {scans} of four organs, in a pool where most images are other views or bad scans.")
     say("Loading PyTorch and Prefect. Then a small network is trained on chosen labels, and on random ones.")
-    outcome = run_flow("demo", "demo", out=out, machine=options.machine(device, cache_dir, None))
+    outcome = run_flow("demo", "demo", out=out, machine=options.machine(device, cache_dir, None), unit=unit)
     say_lines([*messages.demo_lines(outcome.runs), messages.results_in(out)])
 
 

@@ -12,9 +12,10 @@ from diagnose.base.files import digest_file, digest_json
 from diagnose.base.progress import announce
 from diagnose.data import camelyon
 from diagnose.data.phantom import phantom_arrays
+from diagnose.data.phantom_volumes import volume_arrays
 from diagnose.data.sources import ArraySource, Source, read_npz
 
-PHANTOM, CIFAR10, CAMELYON = "phantom", "cifar10", "camelyon17"
+PHANTOM, PHANTOM_3D, CIFAR10, CAMELYON = "phantom", "phantom-3d", "cifar10", "camelyon17"
 _CIFAR_FOLDER, _CIFAR_ARCHIVE = "cifar-10-batches-py", "cifar-10-python.tar.gz"
 
 
@@ -24,7 +25,7 @@ def is_public(name: str) -> bool:
 
 def locate(name: str, folder: Path, download: bool = False) -> list[Path]:
     """The files of a source, present and, for a public set, true to its checksum."""
-    if name == PHANTOM:
+    if name in (PHANTOM, PHANTOM_3D):
         return []
     if name == CIFAR10:
         return _locate_cifar(folder, download)
@@ -55,6 +56,8 @@ def fingerprint(name: str, folder: Path, download: bool = False) -> str:
 def open_source(name: str, folder: Path) -> Source:
     if name == PHANTOM:
         return ArraySource("the synthetic phantom", phantom_arrays())
+    if name == PHANTOM_3D:
+        return ArraySource("the synthetic 3D phantom", volume_arrays())
     files = locate(name, folder)
     if name == CAMELYON:
         return camelyon.Camelyon(files[0].parent)
@@ -71,7 +74,7 @@ def may_download(what: str, path: Path, url: str, download: bool) -> None:
 
 def _medmnist_entry(name: str) -> tuple[str, str] | None:
     """The address and MD5 of an official file, such as `dermamnist` or `dermamnist_64.npz`."""
-    match = re.fullmatch(r"([a-z]+mnist)(_\d+)?(\.npz)?", name)
+    match = re.fullmatch(r"([a-z]+mnist(?:3d)?)(_\d+)?(\.npz)?", name)
     if not match:
         return None
     from medmnist.info import INFO

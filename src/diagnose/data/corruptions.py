@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from diagnose.data.images import image_id
+from diagnose.data.squares import slices_of
 
 _PAPER_SIZE = 28  # the paper gives its lengths in pixels of an image of this size
 
@@ -35,7 +36,9 @@ CORRUPTIONS = (blur, under_expose, over_expose, miscrop)
 def corrupt(pixels: np.ndarray, variant: int) -> np.ndarray:
     """The image's `variant`-th bad copy. It does not depend on a run's seed, so runs share cached features."""
     key = int(image_id(pixels)[1:], 16)
-    return CORRUPTIONS[(key + variant) % len(CORRUPTIONS)](pixels, np.random.default_rng([key, variant]))
+    spoil = CORRUPTIONS[(key + variant) % len(CORRUPTIONS)]
+    spoilt = [spoil(each, np.random.default_rng([key, variant])) for each in slices_of(pixels)]  # all slices alike
+    return spoilt[0] if len(spoilt) == 1 else np.concatenate(spoilt, 2)
 
 
 def _scale(pixels: np.ndarray) -> float:

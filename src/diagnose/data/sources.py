@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from diagnose.base.errors import UserError, unknown
+from diagnose.data.imaging.reading import DEFAULT_SLICES, evenly_spread
 
 
 class Source(Protocol):
@@ -20,7 +21,7 @@ class Source(Protocol):
         """One value an image, such as `labels`."""
 
     def images(self, split: str, rows: np.ndarray) -> np.ndarray:
-        """uint8, [n, h, w] or [n, h, w, 3]."""
+        """uint8, [n, h, w] or [n, h, w, 3], or for volumes [n, h, w, 3 × slices]."""
 
 
 class ArraySource:
@@ -32,9 +33,12 @@ class ArraySource:
             raise UserError(f"{name} has no array `train_images`, only: {', '.join(arrays)}. Use MedMNIST's layout.")
         for key in [key for key in arrays if key.endswith("_images") and len(arrays[key])]:
             images = arrays[key]
+            if images.dtype == np.uint8 and images.ndim == 4 and images.shape[3] > 4:
+                self.arrays[key] = _as_stacks(images)
+                continue
             if images.dtype != np.uint8 or images.ndim < 3 or images.shape[3:] not in ((), (1,), (3,)):
                 raise UserError(
-                    f"{key} in {name} must be uint8 of shape [n, h, w] or [n, h, w, 3], "
+                    f"{key} in {name} must be uint8 of shape [n, h, w], [n, h, w, 3] or [n, d, h, w], "
                     f"not {images.dtype} of shape {list(images.shape)}."
                 )
             self.arrays[key] = images[..., 0] if images.shape[3:] == (1,) else images
@@ -65,6 +69,11 @@ class ArraySource:
 
     def images(self, split: str, rows: np.ndarray) -> np.ndarray:
         return self.arrays[f"{split}_images" if self.size(split) else "train_images"][rows]
+
+
+def _as_stacks(volumes: np.ndarray) -> np.ndarray:
+    """[n, d, h, w] as a model sees series: [n, h, w, 3 × slices]."""
+    return np.moveaxis(volumes[:, evenly_spread(DEFAULT_SLICES, volumes.shape[1])], 1, 3).repeat(3, 3)
 
 
 def read_npz(path: Path) -> ArraySource:

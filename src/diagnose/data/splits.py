@@ -14,6 +14,7 @@ from diagnose.data.dataset import Answers, Corpus, Examples, ood_target
 from diagnose.data.images import ArrayImages, id_array, image_id
 from diagnose.data.scenario import OodSubset, Scenario, Subset
 from diagnose.data.sources import Source
+from diagnose.data.squares import slice_count
 
 
 @dataclass(frozen=True)
@@ -165,6 +166,10 @@ class _Draw:
     def _conform(self, pixels: np.ndarray) -> np.ndarray:
         if pixels.shape == self.shape:
             return pixels
+        if slice_count(pixels) > 1 or self.shape[2:] > (3,):
+            raise UserError(
+                f"Scenario {self.scenario.name} has volumes, so all its sources need ones of the same size."
+            )
         picture = Image.fromarray(pixels).convert("RGB" if len(self.shape) == 3 else "L")
         return np.asarray(picture.resize((self.shape[1], self.shape[0]), Image.Resampling.BILINEAR))
 

@@ -1,5 +1,7 @@
 """Encoders. Each takes [n, 3, h, w] in 0..1 and returns the map of every stage."""
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import torch
@@ -13,6 +15,19 @@ class Encoder(nn.Module):
     widths: list[int]  # channels of each stage
 
 
+def over_slices(forward: Callable[[Any, Tensor], list[Tensor]]) -> Callable[[Any, Tensor], list[Tensor]]:
+    """Lets an encoder take stacks, [n, 3 × slices, h, w]. It sees each slice alone, and their maps are averaged."""
+
+    @wraps(forward)
+    def pooled(encoder: Any, images: Tensor) -> list[Tensor]:
+        if (slices := images.shape[1] // 3) < 2:
+            return forward(encoder, images)
+        each = images.reshape(-1, 3, *images.shape[2:]).contiguous(memory_format=torch.channels_last)
+        return [stage.unflatten(0, (-1, slices)).mean(1) for stage in forward(encoder, each)]
+
+    return pooled
+
+
 class ResNet18(Encoder):
     """The paper's network. Up to 64 px it has a 3×3 stem and no max-pool."""
 
@@ -24,6 +39,7 @@ class ResNet18(Encoder):
         for before, after in zip(self.widths, self.widths[1:], strict=False):
             self.stages.append(nn.Sequential(_Block(before, after), _Block(after, after)))
 
+    @over_slices
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = [images * 2 - 1]
         for stage in self.stages:
@@ -83,6 +99,7 @@ class TimmEncoder(Encoder):
     def load(cls, pretrained: Pretrained) -> "TimmEncoder":
         return cls(pretrained.name, pretrained.size, pretrained.path)
 
+    @over_slices
     def forward(self, images: Tensor) -> list[Tensor]:
         normalised = (images - self.mean) / self.deviation
         if not hasattr(self.model, "forward_intermediates"):

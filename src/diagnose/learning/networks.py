@@ -96,12 +96,17 @@ def as_input(squares: Tensor) -> Tensor:
     return squares.permute(0, 3, 1, 2).float() / 255
 
 
+def batch_size(size: int, slices: int, device: torch.device) -> int:
+    pictures = int(np.clip(400_000 // size**2, 4, 128)) * (1 if device.type == "cpu" else 8)
+    return max(1, pictures // slices)
+
+
 def run_batches(
     function: Callable[[Tensor], Tensor], images: Images, ids: np.ndarray, size: int, device: torch.device
 ) -> Iterator[np.ndarray]:
     """`function` of each batch. The next batches are read meanwhile. All are padded to one size, so that an image's
     result does not depend on the company it is in."""
-    batch = int(np.clip(400_000 // size**2, 4, 128)) * (1 if device.type == "cpu" else 8)
+    batch = batch_size(size, read_squares(images, ids[:1], size).shape[3] // 3, device)
     starts = range(0, len(ids), batch)
     with ThreadPoolExecutor(2) as readers:
         ahead = deque(readers.submit(read_squares, images, ids[start : start + batch], size) for start in starts[:3])

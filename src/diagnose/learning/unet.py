@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from diagnose.learning.encoders import Encoder, convolution
+from diagnose.learning.encoders import Encoder, convolution, over_slices
 
 LEVELS = 6
 
@@ -30,6 +30,7 @@ class DenseEncoder(Encoder):
         self.widths = [width << level for level in range(LEVELS)]
         self.levels = nn.ModuleList(map(DenseBlock, [3, *self.widths], self.widths))
 
+    @over_slices
     def forward(self, images: Tensor) -> list[Tensor]:
         centred = images - images.mean((2, 3), keepdim=True)
         current, maps = centred * (centred.square().mean((2, 3), keepdim=True) + 1e-6).rsqrt(), []

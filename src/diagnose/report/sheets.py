@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from diagnose.data.squares import square
+from diagnose.data.squares import slices_of, square
 
 MAX_TILES = 300
 _MARK = "#E69F00"
@@ -34,7 +34,8 @@ def contact_sheet(
     for number, pixels in enumerate(pictures):
         left = gap + number % columns * width
         top = gap + number // columns * height
-        sheet.paste(Image.fromarray(square(pixels, tile)), (left, top))
+        slices = slices_of(pixels)
+        sheet.paste(Image.fromarray(square(slices[len(slices) // 2], tile)), (left, top))
         if marked and marked[number]:
             draw.rectangle((left, top, left + tile - 1, top + tile - 1), outline=_MARK, width=gap)
             draw.polygon([(left, top), (left + tile // 3, top), (left, top + tile // 3)], fill=_MARK)
