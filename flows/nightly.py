@@ -1,6 +1,5 @@
 """The scheduled run of a live project."""
 
-import os
 from pathlib import Path
 
 from prefect import flow
@@ -12,7 +11,7 @@ from diagnose.actions.editing import import_finished_table, unanswered_rows
 from diagnose.actions.rounds import open_round
 from diagnose.actions.updating import publish, update_project
 from diagnose.base.errors import UserError
-from diagnose.jobs import BatchRequest, Machine
+from diagnose.jobs import BatchRequest, ImagePlace, Machine
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.report.wording import counted
@@ -25,7 +24,7 @@ from diagnose.tasks.story import Story
 
 @flow(name="nightly", flow_run_name="nightly round", persist_result=False)
 def nightly(
-    project: str, images: Path | None = None, test_images: Path | None = None, machine: Machine = Machine()
+    project: str, images: ImagePlace | None = None, test_images: Path | None = None, machine: Machine = Machine()
 ) -> RunState:
     """Takes in new images and finished labels, and opens the next batch. With nothing new it changes nothing.
 
@@ -42,7 +41,7 @@ def nightly(
         folder.require_branch()
         with folder.locked():
             folder.link(images=images, test_images=test_images)
-            if not (folder.linked("images") or os.environ.get("DIAGNOSE_IMAGES")):
+            if folder.place is None:
                 raise UserError("Say where the images are on the worker, with --images.")
             before = Contents.of(State(folder))
             state = run.uncached(update_project, folder, strict=True)
@@ -60,7 +59,9 @@ def nightly(
             return story.end(None, " ".join([*news, _still_open(state)]), files=[sheet], then=ways, name="Unchanged")
         show_round(folder)
         done = [*messages.batch_lines(state, folder.root, new=True), messages.tally(run.computed, run.reused)]
-        message = " ".join([*news, f"Opened round {state.round}, with {counted(len(state.batch), 'image')} to label."])
+        message = " ".join(
+            [*news, f"Opened round {state.round}, with {state.settings.counted(len(state.batch))} to label."]
+        )
         return story.end(None, message, done=done, files=[sheet], then=ways)
 
 

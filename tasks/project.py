@@ -20,24 +20,26 @@ class Contents:
     labels: dict[str, str]
     images: set[str]
     left_out: set[str]
+    unit: str
 
     @classmethod
     def of(cls, state: State) -> Self:
         labels = {key: each.label for key, each in state.labels.items()}
-        return cls(labels, set(state.items), set(state.folder.index.problems()))
+        return cls(labels, set(state.items), set(state.folder.index.problems()), state.settings.unit)
 
     def since(self, before: Self) -> list[str]:
         """A sentence for each kind of change."""
+        new = len(self.images - before.images)
         changes = {
             "Took in {}.": counted(len(self.labels.items() - before.labels.items()), "label"),
-            "Found {}.": counted(len(self.images - before.images), "new image"),
+            "Found {}.": f"{new:,} new series" if self.unit == "series" else counted(new, "new image"),
             "Left out {}, which the log names.": counted(len(self.left_out - before.left_out), "unreadable file"),
         }
         return [sentence.format(count) for sentence, count in changes.items() if not count.startswith("0 ")]
 
 
 def describe(folder: ProjectFolder, state: State) -> str:
-    images, labels = counted(len(state.items), "image"), counted(len(state.labels), "label")
+    images, labels = state.settings.counted(len(state.items)), counted(len(state.labels), "label")
     return f"The project {folder.root}, with {images} and {labels}."
 
 

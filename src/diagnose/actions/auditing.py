@@ -5,7 +5,7 @@ from diagnose.actions.updating import update_project
 from diagnose.base.errors import UserError
 from diagnose.engine.runner import Runner
 from diagnose.project.audit import FOLDER, Audit, make_audit
-from diagnose.project.examples import thumbnails_of
+from diagnose.project.examples import previews_of
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.report.audit_page import write_audit_page
@@ -25,5 +25,5 @@ def audit_project(folder: ProjectFolder, run: Runner) -> Audit:
 def record_audit(state: State, audit: Audit) -> None:
     root = state.folder.root
     name, remaining = root.resolve().name, audit.summary.id_remaining
-    write_audit_page(root / FOLDER, name, audit.pool, audit.doubted, remaining, thumbnails_of(state))
+    write_audit_page(root / FOLDER, name, audit.pool, audit.doubted, remaining, previews_of(state))
     audit.save(root / FOLDER)

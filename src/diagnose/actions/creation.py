@@ -1,16 +1,18 @@
 """Makes a project from a folder of images."""
 
 import secrets
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, PlainValidator
 
 from diagnose.actions.updating import record_split
 from diagnose.base.config import nested
-from diagnose.base.errors import UserError, bullets
+from diagnose.base.errors import UserError
 from diagnose.base.files import write
+from diagnose.data.archives import as_place
 from diagnose.exchange.importing import Plan, apply_import, plan_import
 from diagnose.exchange.label_tables import read_class_folders, read_label_file
 from diagnose.exchange.rows import ImportOptions
@@ -35,6 +37,7 @@ _GITIGNORE = """\
 !/labels
 !/patients
 !/rounds
+!/series
 /rounds/*/?*
 !/rounds/*/round.json
 !/rounds/*/*.dvc
@@ -60,6 +63,12 @@ def _split_at_commas(value: Any) -> Any:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
+def _as_windows(value: Any) -> Any:
+    """One window, or a list of them."""
+    is_pair = isinstance(value, list | tuple) and all(isinstance(each, Real) for each in value)
+    return [value] if isinstance(value, str) or (is_pair and value) else value
+
+
 Place = Annotated[Path, AfterValidator(Path.expanduser)]
 CommaList = Annotated[list[Any], BeforeValidator(_split_at_commas)]
 
@@ -67,7 +76,7 @@ CommaList = Annotated[list[Any], BeforeValidator(_split_at_commas)]
 class InitOptions(ImportOptions):
     """What the user brings. `labels` is a table, or a folder of class folders within `images`."""
 
-    images: Place
+    images: Annotated[Path | str, PlainValidator(as_place)]
     classes: CommaList
     labels: Place | None = None
     class_folders: bool = False
@@ -75,7 +84,12 @@ class InitOptions(ImportOptions):
     test_labels: Place | None = None
     patient_pattern: str | None = None
     series_cap: int | None = None
-    ct_window: CommaList | None = None
+    unit: str | None = None
+    slices: int | None = None
+    ct_window: Annotated[list[Any], BeforeValidator(_as_windows)] | None = None
+    modality: CommaList | None = None
+    since: Any = None
+    until: Any = None
     mode: str | None = None
     learner: str | None = None
     final_learner: str | None = None
@@ -87,7 +101,10 @@ class InitOptions(ImportOptions):
     settings: dict[str, Any] = {}  # any others of params.yaml, by dotted keys  # noqa: RUF012
 
     def project_settings(self, salt: str) -> ProjectSettings:
-        values = self.model_dump(include={"mode", "patient_pattern", "series_cap", "ct_window", "share_pixels"})
+        values = self.model_dump(include={"unit", "slices", "mode", "patient_pattern", "series_cap", "share_pixels"})
+        windows = self.ct_window or [None]
+        values |= {"ct_window": windows[0]} if len(windows) == 1 else {"ct_windows": windows}
+        values |= {"pacs.modalities": self.modality, "pacs.since": self.since, "pacs.until": self.until}
         values |= {"classes": list(map(str, self.classes)), "final_learner.name": self.final_learner}
         values |= {"learner.name": self.learner, "learner.encoder": self.encoder, "learner.input_size": self.input_size}
         return ProjectSettings.parse(nested({**values, **self.settings, "salt": salt}))
@@ -100,6 +117,10 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
         _check_unused(root)
     if options.labels and options.class_folders:
         raise UserError("Give --labels or --class-folders, not both. `diagnose import` adds a table later.")
+    if isinstance(options.images, Path) and (options.modality or options.since or options.until):
+        raise UserError("--modality, --since and --until choose studies of a PACS, and --images is a folder.")
+    if isinstance(options.images, str) and (options.class_folders or options.patient_pattern):
+        raise UserError("A PACS has no folders, so --class-folders and --patient-pattern cannot be used with it.")
     salt = marker.read_text() if marker.exists() else secrets.token_hex(16)
     folder = ProjectFolder(root, options.project_settings(salt))
     for table in filter(None, (options.labels, options.test_labels)):
@@ -121,22 +142,6 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
     return State(folder), notes
 
 
-def describe_contents(state: State) -> list[str]:
-    """A headline, and then whatever was left out, found twice or not taken for a patient."""
-    patients = f" of {state.patients.count():,} patients" if state.patients else ""
-    lines = [
-        f"Read {len(state.items):,} images{patients}: {len(state.training):,} labelled, "
-        f"{len(state.pool):,} in the pool, {len(state.split.barred):,} kept for testing."
-    ]
-    if problems := [f"{path}: {reason}" for path, reason in state.folder.index.problems().items()]:
-        lines.append(f"Left out {len(problems):,} unreadable files:\n{bullets(problems)}")
-    if twice := [f"{path} is {first}" for path, first in state.duplicates.items()]:
-        lines.append(f"Found {len(twice):,} duplicates, which count once:\n{bullets(twice)}")
-    if shared := sorted(state.items[key].path for key in state.patients.shared):
-        lines.append(f"Several patients hold these same pictures, which do not make them one:\n{bullets(shared)}")
-    return lines + state.patients.notes
-
-
 def _check_unused(root: Path) -> None:
     if (root / "params.yaml").exists() and (root / "labels").is_dir():
         raise UserError(
@@ -150,7 +155,7 @@ def _check_unused(root: Path) -> None:
 def _plan_imports(state: State, options: InitOptions) -> tuple[Plan, Plan]:
     """Of the labels, and of the test set's."""
     if state.settings.patient_pattern and not state.patients and not state.patients.notes:
-        raise UserError(f"patient_pattern fits no path, such as {state.files[0].path!r}.")
+        raise UserError(f"patient_pattern fits no path, such as {state.files[0].file!r}.")
 
     def plan(given: Path | None, in_test_folder: bool) -> Plan:
         if given is None:
@@ -158,7 +163,7 @@ def _plan_imports(state: State, options: InitOptions) -> tuple[Plan, Plan]:
         source = read_class_folders(state, given) if given.is_dir() else read_label_file(given, state.settings, options)
         return plan_import(state, source, options.reader or default_reader(), options, in_test_folder=in_test_folder)
 
-    labels = plan(options.images if options.class_folders else options.labels, in_test_folder=False)
+    labels = plan(Path(options.images) if options.class_folders else options.labels, in_test_folder=False)
     tests = plan(options.test_labels or options.test_images, in_test_folder=bool(options.test_images))
     for key in labels.labels.keys() & tests.labels.keys():
         if labels.labels[key].label != tests.labels[key].label:
@@ -167,7 +172,7 @@ def _plan_imports(state: State, options: InitOptions) -> tuple[Plan, Plan]:
 
 
 def _write_files(folder: ProjectFolder) -> None:
-    settings = folder.settings.model_dump(mode="json")
+    settings = folder.settings.stored()
     write(folder.root / "params.yaml", yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), durable=True)
     write(folder.root / "dvc.yaml", _DVC_YAML)
     write(folder.root / ".gitignore", _GITIGNORE)

@@ -9,6 +9,7 @@ from diagnose.actions.updating import publish, pull, record_split, update_projec
 from diagnose.base.errors import UserError, unknown
 from diagnose.base.files import write
 from diagnose.base.progress import warn
+from diagnose.data.archives import Place
 from diagnose.exchange.batch_files import TABLE
 from diagnose.exchange.importing import Imported, Plan, UnmatchedRows, apply_import, plan_import
 from diagnose.exchange.label_tables import read_class_folders, read_label_file
@@ -151,7 +152,7 @@ def _write_classes(path: Path, classes: list[str], renamed: dict[str, str]) -> N
     write(path, text.getvalue(), durable=True)
 
 
-def link(root: Path, **places: Path | None) -> State:
+def link(root: Path, **places: Place | None) -> State:
     fill_empty_clone(root)
     folder = ProjectFolder(root)
     folder.link(**places)

@@ -15,7 +15,9 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json, write, write_json
 from diagnose.data.collections import Collection, Division
 from diagnose.data.images import id_array, id_list, read_squares
+from diagnose.data.imaging.reading import Reading
 from diagnose.data.squares import squares
+from diagnose.data.stack_reading import ItemSource
 from diagnose.data.training_data import TrainingData
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.few_labels import (
@@ -27,7 +29,6 @@ from diagnose.engine.steps.few_labels import (
     score_network,
     train_network,
 )
-from diagnose.exchange.dataset import read_shown
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Training
 from diagnose.learning.few_labels import default_size
@@ -37,6 +38,7 @@ from diagnose.learning.training import resolve_precision
 from diagnose.learning.weights import Pretrained
 from diagnose.project import examples
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.viewing import read_view, source_of
 from diagnose.report.sheets import overlay_sheet
 from diagnose.storage.blobs import Ref
 from diagnose.storage.thumbnails import Thumbnails
@@ -53,9 +55,9 @@ class ProjectData(TrainingData):
     patients: np.ndarray
     targets: np.ndarray  # 0 for a pool image, which never reaches a loss or a score
     class_count: int
-    files: list[Path]
+    sources: list[ItemSource]
     thumbnails: Thumbnails
-    ct_window: tuple[float, float] | None
+    reading: Reading
 
     def open(self, segmentation: bool, size: int | None) -> Collection:
         if segmentation:
@@ -64,7 +66,7 @@ class ProjectData(TrainingData):
         def read(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             if size in (None, self.thumbnails.natural_size):
                 return read_squares(self.thumbnails, self.ids[rows], self.thumbnails.natural_size), self.targets[rows]
-            pictures = (read_shown(self.files[row], self.ct_window) for row in rows)
+            pictures = (read_view(self.sources[row], self.reading) for row in rows)
             return squares(pictures, size or 0), self.targets[rows]
 
         return Collection(self.splits, np.arange(len(self.ids)), self.patients, self.targets, self.class_count, read)
@@ -104,9 +106,9 @@ def find_data(name: str, machine: Machine, runner: Callable[[Machine], Runner]) 
         patients=patients,
         targets=np.pad(targets, (0, len(ids) - len(targets))),
         class_count=len(classes),
-        files=[folder.file(state.items[key].path) for key in members],
+        sources=[source_of(folder, state.items[key].path) for key in members],
         thumbnails=images,
-        ct_window=state.settings.ct_window,
+        reading=state.settings.reading,
     )
 
 

@@ -104,7 +104,7 @@ def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:
     number = state.latest.number
     if new:
         return [
-            f"Round {number}: {len(state.batch)} images to label, picked by {state.latest.strategy}.",
+            f"Round {number}: {state.settings.counted(len(state.batch))} to label, picked by {state.latest.strategy}.",
             *state.latest.notes,
         ]
     lines = [f"Round {number} is still open: {len(state.pending)} of {len(state.batch)} have no label."]

@@ -1,5 +1,6 @@
 """What a project hands over: its report, audit, predictions, model and labelled set."""
 
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from diagnose.actions.updating import pull, update_project
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
 from diagnose.base.progress import warn
+from diagnose.data.archives import Place, open_archive
 from diagnose.exchange.dataset import write_dataset
 from diagnose.jobs import Machine
 from diagnose.project.folder import ProjectFolder
@@ -46,17 +48,20 @@ def write_report(folder: ProjectFolder, out: Path, train: Train) -> "tuple[Path,
 
 
 def predict(
-    folder: ProjectFolder, images: Path, *, out: Path | None, number: int | None, machine: Machine, train: Train
+    folder: ProjectFolder, images: Place, *, out: Path | None, number: int | None, machine: Machine, train: Train
 ) -> "tuple[Predictions, ChosenModel]":
-    if not images.is_dir():
+    if isinstance(images, Path) and not images.is_dir():
         raise UserError(f"{images} is a file. Name its folder." if images.exists() else f"There is no folder {images}.")
     if out and (out.is_dir() or out.resolve().is_relative_to(folder.root.resolve() / "rounds")):
         raise UserError(f"{out} is a folder, or belongs to a round. Name another file with --out.")
     model = choose_model(folder, number, train)
     from diagnose.base.devices import resolve_device
-    from diagnose.exchange.prediction import predict_folder
+    from diagnose.exchange.prediction import predict_archive
 
-    found = predict_folder(model.predictor, images, resolve_device(machine.device), folder.machine(machine).weights_dir)
+    with tempfile.TemporaryDirectory() as catalogue:
+        archive = open_archive(images, Path(catalogue), folder.settings.pacs)
+        weights = folder.machine(machine).weights_dir
+        found = predict_archive(model.predictor, archive, resolve_device(machine.device), weights)
     if out:
         write_csv(out, found.columns, found.rows)
     return found, model
@@ -132,10 +137,10 @@ def _model_of_all_labels(folder: ProjectFolder, train: Train) -> ChosenModel:
         return _model_of_round(state, state.round)
     if is_current:
         with suppress(UserError):  # its files may be gone, and can be made again
-            from diagnose.learning.predictor import MODEL_FORMAT
+            from diagnose.learning.predictor import FORMAT_FOR_PICTURES
 
             model = _model_of_round(state, state.round)
-            if model.predictor.version == MODEL_FORMAT or not has_images:
+            if model.predictor.version >= FORMAT_FOR_PICTURES or not has_images:
                 return model
     return _chosen(train(), state)
 
@@ -149,7 +154,7 @@ def _chosen(trained: "Trained", state: State) -> ChosenModel:
 
 def _has_images(folder: ProjectFolder) -> bool:
     try:
-        return any(folder.images.iterdir())
+        return folder.images is None or any(folder.images.iterdir())
     except (UserError, OSError):
         return False
 

@@ -113,6 +113,7 @@ def record_round(state: State, record: RoundRecord, predictor: Predictor | None)
     write_sets(files, rows, ("id", "path", "label", "on_target", "reader", "time"))
     if predictor:
         predictor.save(files / MODEL)
+    folder.fix_ids(pick.id for pick in record.picks)
     record.save(folder.root)
     if record.strategy == HOLDOUT:  # at once, since another clone's round may yet replace this one
         folder.append("holdout", State(folder).split.unrecorded)

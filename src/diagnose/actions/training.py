@@ -12,7 +12,7 @@ from diagnose.engine.runner import Runner
 from diagnose.evaluation.assessment import assess_classes
 from diagnose.learning.gate import Gate
 from diagnose.learning.model import Model
-from diagnose.learning.predictor import Predictor
+from diagnose.learning.predictor import FORMAT_FOR_PICTURES, MODEL_FORMAT, Predictor
 from diagnose.project import examples
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.settings import THUMBNAIL_FOR_SCRATCH
@@ -72,7 +72,10 @@ class ProjectModel:
         settings = self.state.settings
         model = self.run.get(self.fitted.model, Model)
         gate = self.run.get(self.gated.part("gate"), Gate)
-        return Predictor(model, gate, settings.classes, settings.ct_window, self.warnings)
+        version = MODEL_FORMAT if settings.unit == "series" else FORMAT_FOR_PICTURES
+        return Predictor(
+            model, gate, settings.classes, warnings=self.warnings, version=version, **settings.reading._asdict()
+        )
 
     def evaluation(self) -> dict[str, Any] | None:
         """On the test set if it has labels, or else cross-validated by patient."""

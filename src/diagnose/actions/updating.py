@@ -49,6 +49,7 @@ def publish(folder: ProjectFolder, *, strict: bool = False) -> None:
 
 def record_split(folder: ProjectFolder) -> State:
     """Journals all that this clone knows of the test set. This also migrates format 1, which left it to each clone."""
+    folder.fix_ids()
     state = State(folder)
     records = list(state.split.unrecorded)
     tests, images = folder.linked("test_images"), folder.linked("images")

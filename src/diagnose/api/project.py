@@ -11,7 +11,8 @@ import pandas as pd
 
 from diagnose.actions import editing, results
 from diagnose.actions.auditing import audit_project
-from diagnose.actions.creation import InitOptions, create_project, describe_contents
+from diagnose.actions.contents import describe_contents
+from diagnose.actions.creation import InitOptions, create_project
 from diagnose.actions.few_labels import find_data, train_once
 from diagnose.actions.rounds import next_batch
 from diagnose.actions.training import Trained, train_model
@@ -22,6 +23,7 @@ from diagnose.api.torch_dataset import LabeledImages
 from diagnose.base.config import nested
 from diagnose.base.errors import UserError
 from diagnose.base.progress import announce, warn
+from diagnose.data.archives import as_place
 from diagnose.data.tables import clean
 from diagnose.engine.runner import Runner
 from diagnose.exchange import dataset
@@ -179,7 +181,7 @@ class Project:
     def predict(self, folder: Place, out: Place | None = None, *, round: int | None = None) -> pd.DataFrame:
         table = _path(out) if out else None
         found, model = results.predict(
-            self._folder, _path(folder), out=table, number=_round(round), machine=self._machine, train=self._train
+            self._folder, as_place(folder), out=table, number=_round(round), machine=self._machine, train=self._train
         )
         _warn_of(model.warnings)
         _warn_of(found.notes)
@@ -204,7 +206,10 @@ class Project:
         with_ood: bool = False,
         transform: Callable[[Any], Any] | None = None,
     ) -> LabeledImages:
-        """Images are float [3, size, size] in 0..1, or what `transform` makes of the whole picture as a PIL image."""
+        """Images are float [3, size, size] in 0..1, or what `transform` makes of the whole picture as a PIL image.
+
+        A series is a stack of those, one for each slice that the model sees.
+        """
         with self._folder.locked():
             state = update_project(self._folder)
         return LabeledImages(
@@ -236,7 +241,7 @@ class Project:
     ) -> None:
         """Says where things are on this machine, after a clone or a move."""
         places = {"images": images, "test_images": test_images, "weights": weights_dir}
-        editing.link(self.path, **{name: _path(place) for name, place in places.items() if place})
+        editing.link(self.path, **{name: as_place(place) for name, place in places.items() if place})
 
     def sync(self) -> bool:
         """Exchanges labels and rounds with the remotes, and says whether there are any."""

@@ -1,7 +1,6 @@
 """A project's labelled images for PyTorch."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,12 +8,13 @@ from PIL import Image
 from torch.utils.data import Dataset
 
 from diagnose.base.errors import unknown
-from diagnose.data.squares import squares
-from diagnose.exchange.dataset import labelled_rows, read_shown
+from diagnose.data.squares import slices_of, squares
+from diagnose.exchange.dataset import labelled_rows
 from diagnose.learning.networks import as_input
 from diagnose.project.examples import task_of
 from diagnose.project.settings import OOD
 from diagnose.project.state import State
+from diagnose.project.viewing import read_view, source_of
 
 
 class LabeledImages(Dataset[tuple[Any, int]]):
@@ -36,13 +36,17 @@ class LabeledImages(Dataset[tuple[Any, int]]):
         self.rows = [row for row in labelled_rows(state) if row["split"] == split and row["label"] in self.classes]
         self.targets: list[int] = task_of(state).targets([row["label"] for row in self.rows], settings.classes).tolist()
         self._size = size or max(settings.input_sizes)
-        self._ct_window, self._transform = settings.ct_window, transform
+        self._sources = [source_of(state.folder, state.items[row["id"]].path) for row in self.rows]
+        self._reading, self._transform = settings.reading, transform
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: int) -> tuple[Any, int]:
-        shown = read_shown(Path(self.rows[index]["file"]), self._ct_window)
+        slices = slices_of(read_view(self._sources[index], self._reading))
         if self._transform:
-            return self._transform(Image.fromarray(shown).convert("RGB")), self.targets[index]
-        return as_input(torch.from_numpy(squares([shown], self._size)))[0], self.targets[index]
+            images: Any = [self._transform(Image.fromarray(each).convert("RGB")) for each in slices]
+            images = torch.stack(images) if all(map(torch.is_tensor, images)) else images
+        else:
+            images = as_input(torch.from_numpy(squares(slices, self._size)))
+        return images if self._reading.slices else images[0], self.targets[index]

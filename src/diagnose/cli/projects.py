@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from diagnose.actions import editing, messages
-from diagnose.actions.creation import InitOptions, create_project, describe_contents
+from diagnose.actions.contents import describe_contents
+from diagnose.actions.creation import InitOptions, create_project
 from diagnose.actions.updating import update_project
 from diagnose.cli import options
 from diagnose.cli.output import say, say_lines, say_tally, showing_progress
@@ -27,15 +28,19 @@ SkipDisagreements = Annotated[
 ]
 MovedFrom = Annotated[Path | None, Option(metavar="FOLDER", help="Where the images were when the table was written.")]
 Reader = Annotated[str | None, Option(help="Who gave the labels; your user name by default.")]
-Images = Annotated[Path | None, Option(help="Where the images are on this machine.")]
+Images = Annotated[str | None, Option(help="Where the images are on this machine, or a DICOMweb address.")]
+Day = Annotated[
+    str | None, Option(metavar="YYYY-MM-DD", help="From a PACS: a bound on the study date, which is included.")
+]
 
 
 @commands.command()
 def init(
     project: options.Project,
     *,
-    images: Annotated[Path, Option(help="A folder of PNG, JPEG, TIFF or DICOM files. It is never written to.")],
+    images: Annotated[str, Option(help="A folder of images, or a PACS's DICOMweb address. It is never written to.")],
     classes: Annotated[str, Option(help="The classes, separated by commas.")],
+    unit: options.Unit = "image",
     labels: Annotated[
         Path | None, Option(help="A table of labels that you have, or a folder of class folders.")
     ] = None,
@@ -52,7 +57,14 @@ def init(
     moved_from: MovedFrom = None,
     patient_pattern: Annotated[str | None, Option(help="Where a path names the patient: {patient}/{series}/*.")] = None,
     series_cap: Annotated[int | None, Option(help="The most picks from one series in a batch.")] = None,
-    ct_window: Annotated[str | None, Option(metavar="CENTRE,WIDTH", help="For CT, instead of each file's own.")] = None,
+    ct_window: Annotated[
+        list[str] | None,
+        Option(metavar="CENTRE,WIDTH", help="Or lung, bone, brain, soft-tissue. For series, up to three, as channels."),
+    ] = None,
+    slices: Annotated[int | None, Option(help="How many slices of a series the model sees; 7 by default.")] = None,
+    modality: Annotated[str | None, Option(metavar="CT,MR", help="From a PACS: only series of these.")] = None,
+    since: Day = None,
+    until: Day = None,
     mode: Annotated[str | None, Option(help="site: find images like one site's; the others keep their class.")] = None,
     learner: options.Learner = None,
     final_learner: options.FinalLearner = None,
@@ -63,16 +75,16 @@ def init(
     reader: Reader = None,
     overrides: options.Overrides = None,
 ) -> None:
-    """Make a labelling project from a folder of images."""
+    """Make a labelling project from a folder of images, or from a PACS."""
     given = options.named_in(InitOptions, locals()) | {"settings": options.assignments(overrides)}
     with showing_progress():
         state, notes = create_project(project, InitOptions.parse(given))
     say("\n".join(describe_contents(state) + notes))
-    folders = {part.casefold() for file in state.files for part in file.path.split("/")[:-1]}
+    folders = {part.casefold() for file in state.files for part in file.file.split("/")[:-1]}
     has_class_folders = any(name.casefold() in folders for name in state.settings.classes)
     if has_class_folders and not (labels or class_folders or test_images):
         say("Some folders are named after classes. To take those as labels:")
-        say(f"  diagnose import {messages.quoted(project)} {messages.quoted(images)}")
+        say(f"  diagnose import {messages.quoted(project)} {messages.quoted(Path(images).expanduser())}")
     say(f"Next: diagnose next {messages.quoted(project)}")
 
 

@@ -11,6 +11,7 @@ from diagnose.actions import messages, results
 from diagnose.base.errors import UserError, bullets
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
+from diagnose.data.archives import as_place
 from diagnose.exchange.dataset import TABLE
 from diagnose.project.annotations import MERGE
 from diagnose.project.folder import ProjectFolder
@@ -146,7 +147,7 @@ def audit(project: options.Project, device: options.Device = None, weights_dir: 
 @commands.command()
 def predict(
     project: options.Project,
-    folder: Annotated[Path, Argument(help="The images to label.")],
+    folder: Annotated[str, Argument(help="The images to label: a folder, or a DICOMweb address.")],
     out: Annotated[Path, Option(help="The CSV file to write.")] = Path("predictions.csv"),
     number: RoundOption = None,
     device: options.Device = None,
@@ -156,10 +157,10 @@ def predict(
     opened, machine = ProjectFolder(project), options.machine(device, None, weights_dir)
     with showing_progress():
         train = partial(running.train, opened, machine)
-        found, model = results.predict(opened, folder, out=out, number=number, machine=machine, train=train)
+        found, model = results.predict(opened, as_place(folder), out=out, number=number, machine=machine, train=train)
     for note in found.notes:
         say(note)
-    say(f"Labelled {len(found.rows):,} images with the model of {model.origin}: {out}")
+    say(f"Labelled {opened.settings.counted(len(found.rows))} with the model of {model.origin}: {out}")
     _say_warnings(model)
 
 
@@ -186,7 +187,7 @@ def dataset(
     project: options.Project,
     out: Annotated[Path, Option(help="The folder to write.")],
     class_folders: Annotated[
-        bool, Option("--class-folders", help="Also write SPLIT/CLASS/ID.png for each image.")
+        bool, Option("--class-folders", help="Also write SPLIT/CLASS/ID.png, or for a volume ID.nii.gz.")
     ] = False,
 ) -> None:
     """Hand the labelled set to other tools, as a table with the split and the patients."""

@@ -10,6 +10,7 @@ from typer import Argument, Option, Typer
 from diagnose.base.errors import UserError
 from diagnose.cli import options
 from diagnose.cli.output import say, showing_progress
+from diagnose.data.archives import as_place
 from diagnose.jobs import Machine, Service
 from diagnose.project.folder import ProjectFolder
 from diagnose.service.access import is_loopback
@@ -18,7 +19,7 @@ commands = Typer(rich_markup_mode=None)
 
 DATABASE = "DIAGNOSE_DATABASE"
 Scheduled = Annotated[str | None, Argument(metavar="[PROJECT]", help="A project, or its git remote, to run nightly.")]
-Images = Annotated[Path | None, Option(help="Where the project's images are on the worker.")]
+Images = Annotated[str | None, Option(help="Where the project's images are on the worker, or a DICOMweb address.")]
 Pool = Annotated[str, Option(help="The work pool. It runs one flow at a time.")]
 Cron = Annotated[str | None, Option(help="When the nightly run fires; 0 2 * * * by default.")]
 Timezone = Annotated[str | None, Option(help="Of --cron, such as Europe/Vienna; UTC by default.")]
@@ -120,11 +121,13 @@ def worker(pool: Pool = "gpu") -> None:
 
 
 def _service(
-    project: str | None, images: Path | None, pool: str, cron: str | None, timezone: str | None, every: float | None
+    project: str | None, images: str | None, pool: str, cron: str | None, timezone: str | None, every: float | None
 ) -> Service:
     if project and ":" not in project:
         project = str(Path(project).resolve() if Path(project, "HEAD").exists() else ProjectFolder(Path(project)).root)
-    values = dict(project=project, images=images and images.absolute(), cron=cron, timezone=timezone, every=every)
+    place = images and as_place(images)
+    place = place.absolute() if isinstance(place, Path) else place
+    values = dict(project=project, images=place, cron=cron, timezone=timezone, every=every)
     return Service(pool=pool, working_dir=Path.cwd(), working_dir_is_default=True).changed(**values)
 
 

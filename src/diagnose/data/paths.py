@@ -12,7 +12,7 @@ from pathlib import Path
 from diagnose.base.errors import UserError
 from diagnose.data.tables import clean
 
-_EXTENSION = re.compile(r"\.[a-z][a-z0-9]{1,4}$", re.IGNORECASE)
+_EXTENSION = re.compile(r"(\.nii)?\.[a-z][a-z0-9]{1,4}$", re.IGNORECASE)
 _LOCATED = re.compile(r"[\\/]|[a-zA-Z]:[\\/]|~[\\/]|\.\.[\\/]")
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|test|val|holdout)(?:ing|id|idation|set)?(?![a-z])")
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -35,6 +36,14 @@ def check_decoders() -> Iterator[Finding]:
     pictures = {"PNG": "zlib", "JPEG": "jpg", "TIFF": "libtiff"}
     found = {name: bool(features.check(codec)) for name, codec in pictures.items()}
     yield _decoders("pictures", found, "pip install --force-reinstall pillow")
+    libraries = {
+        "NIfTI": "nibabel",
+        "NRRD and MetaImage": "SimpleITK",
+        "TIFF stacks": "tifffile",
+        "deep colour": "imagecodecs",
+    }
+    found = {name: _loads(library) for name, library in libraries.items()}
+    yield _decoders("volumes", found, f"pip install --force-reinstall {' '.join(libraries.values())}")
     reinstall = "pip install --force-reinstall pylibjpeg pylibjpeg-libjpeg pylibjpeg-openjpeg"
     try:
         from pydicom import uid
@@ -51,6 +60,13 @@ def check_decoders() -> Iterator[Finding]:
     }
     found = {name: get_decoder(syntax).is_available for name, syntax in syntaxes.items()}
     yield _decoders("dicom", found, reinstall)
+
+
+def _loads(library: str) -> bool:
+    try:
+        return bool(import_module(library))
+    except ImportError:
+        return False
 
 
 def _decoders(check: str, found: dict[str, bool], mend: str) -> Finding:

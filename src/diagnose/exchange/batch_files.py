@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from diagnose.base.files import write, write_csv, write_json
 from diagnose.base.progress import warn
+from diagnose.data.folders import LeftOut, attempt
 from diagnose.exchange import label_studio
 from diagnose.project.batches import Pick
 from diagnose.project.state import State
@@ -22,10 +23,13 @@ _TILE = 160
 def batch_table(state: State) -> tuple[list[str], list[dict[str, Any]]]:
     """The columns and the rows of the latest batch, with no label filled in."""
     columns = ["id", "path", "label", *["on_target"] * (state.settings.mode == "site"), "number", "reason"]
-    numbered = enumerate(state.batch, 1)
-    return columns, [
-        {"id": pick.id, "path": state.path(pick), "number": at, "reason": pick.reason} for at, pick in numbered
+    rows: list[dict[str, Any]] = [
+        {"id": pick.id, "path": state.path(pick), "number": at, "reason": pick.reason}
+        for at, pick in enumerate(state.batch, 1)
     ]
+    if state.items and isinstance(state.folder.place, str):  # so that a reader finds it in the PACS's own viewer
+        return [*columns, "address"], [row | {"address": state.folder.locate(row["path"])} for row in rows]
+    return columns, rows
 
 
 def write_batch_files(state: State) -> None:
@@ -42,24 +46,32 @@ def write_batch_files(state: State) -> None:
 def _write_pictures(state: State, folder: Path) -> None:
     import numpy as np
 
-    from diagnose.data.pictures import NotAnImage, Unreadable, read_picture
     from diagnose.data.squares import fit
+    from diagnose.exchange.stack_files import montage
+    from diagnose.project.viewing import source_of
     from diagnose.report.sheets import contact_sheet, png_bytes
 
-    def render(pick: Pick) -> "np.ndarray | None":
-        try:
-            shown = read_picture(state.folder.file(state.path(pick)), state.settings.ct_window).display()
-        except (OSError, Unreadable, NotAnImage):
+    def render(pick: Pick) -> "tuple[bytes, np.ndarray]":
+        series = source_of(state.folder, state.path(pick)).open()
+        shown = series.shown()
+        return png_bytes(montage(series) if series.plane.count > 1 else shown), fit(shown, _TILE)
+
+    def tile_of(pick: Pick) -> "np.ndarray | None":
+        if isinstance(rendered := attempt(render, pick), LeftOut):
             warn(f"{pick.path} could not be read just now, and is blank on the contact sheet.")
             return None
-        write(folder / f"labelstudio/images/{pick.id}.png", png_bytes(shown))
-        return fit(shown, _TILE)
+        write(folder / f"labelstudio/images/{pick.id}.png", rendered[0])
+        return rendered[1]
 
     with ThreadPoolExecutor(2) as threads:
-        tiles = list(threads.map(render, state.batch))
+        tiles = list(threads.map(tile_of, state.batch))
     rendered = [pick.id for pick, tile in zip(state.batch, tiles, strict=True) if tile is not None]
     pictures = [np.zeros((1, 1), np.uint8) if tile is None else tile for tile in tiles]
-    captions = [f"{number}  {pick.id[:9]}" for number, pick in enumerate(state.batch, 1)]
+    frames = [state.items[pick.id].files[0].frames for pick in state.batch]
+    captions = [
+        f"{number}  {pick.id[:9]}" + f"  {count} frames" * (count > 1)
+        for number, (pick, count) in enumerate(zip(state.batch, frames, strict=True), 1)
+    ]
     write(folder / SHEET, contact_sheet(pictures, captions, tile=_TILE, columns=6))
     write_json(
         folder / "labelstudio/tasks.json", label_studio.tasks(rendered, f"rounds/{folder.name}/labelstudio/images")

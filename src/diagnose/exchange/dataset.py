@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write, write_csv
@@ -10,9 +10,6 @@ from diagnose.base.progress import working
 from diagnose.project.settings import SKIP
 from diagnose.project.state import State
 from diagnose.storage.index import TEST_PREFIX
-
-if TYPE_CHECKING:
-    import numpy as np
 
 TABLE = "labels.csv"
 COLUMNS = ["id", "path", "label", "split", "patient", "on_target", "scored", "reader", "time", "file"]
@@ -24,10 +21,10 @@ def labelled_rows(state: State) -> list[dict[str, Any]]:
     for key, each in state.labels.items():
         if key in state.items and each.label != SKIP:
             path = state.items[key].path
-            file = state.folder.file(path).absolute()
+            file = state.folder.locate(path)
             if path.startswith(TEST_PREFIX):
-                images = state.folder.images.absolute()
-                path = (file.relative_to(images) if file.is_relative_to(images) else file).as_posix()
+                images = (state.folder.images or state.folder.root).absolute()
+                path = (Path(file).relative_to(images) if Path(file).is_relative_to(images) else Path(file)).as_posix()
             split = "test" if key in state.split.barred else "train"
             patient = state.patients.name(key)
             cells = (
@@ -40,41 +37,37 @@ def labelled_rows(state: State) -> list[dict[str, Any]]:
                 int(key in state.test),
                 each.reader,
                 each.time,
-                str(file),
+                file,
             )
             rows.append(dict(zip(COLUMNS, cells, strict=True)))
     return sorted(rows, key=lambda row: row["path"])
 
 
 def write_dataset(state: State, out: Path, *, class_folders: bool) -> list[dict[str, Any]]:
-    """Class folders hold each picture as a viewer shows it, as PNG, so that no header field is copied."""
+    """Class folders hold each item in a plain format, so that no header field is copied."""
     if not (rows := labelled_rows(state)):
         raise UserError("No image has a label yet. Label a batch first.")
     _check_destination(state, out)
-    pictures = {
-        out / row["split"] / _folder_name(row["label"]) / f"{row['id']}.png": row for row in rows if class_folders
-    }
-    for old in out.glob("t*/*/i*.png"):  # its label or its split may have changed since
-        if old not in pictures and old.parts[-3] in ("train", "test") and re.fullmatch(r"i[0-9a-f]{20}", old.stem):
+    for old in out.glob("t*/*/i*.*"):  # its label or its split may have changed since
+        if old.parts[-3] in ("train", "test") and re.fullmatch(r"i[0-9a-f]{20}\.(png|tif|nii\.gz)", old.name):
             old.unlink()
             if not any(old.parent.iterdir()):
                 old.parent.rmdir()
     write_csv(out / TABLE, COLUMNS, rows)
-    for number, (path, row) in enumerate(pictures.items()):
-        from diagnose.report.sheets import png_bytes
-
-        working(f"Writing pictures: {number:,} of {len(pictures):,}")
-        write(path, png_bytes(read_shown(Path(row["file"]), state.settings.ct_window)))
+    if class_folders:
+        _write_items(state, rows, out)
     return rows
 
 
-def read_shown(file: Path, ct_window: tuple[float, float] | None) -> "np.ndarray":
-    from diagnose.data.pictures import NotAnImage, Unreadable, read_picture
+def _write_items(state: State, rows: list[dict[str, Any]], out: Path) -> None:
+    from diagnose.exchange.stack_files import plain_file
+    from diagnose.project.viewing import reading_now, source_of
 
-    try:
-        return read_picture(file, ct_window).display()
-    except (OSError, Unreadable, NotAnImage):
-        raise UserError(f"{file} cannot be read just now. Check the image folder, and try again.") from None
+    for number, row in enumerate(rows):
+        working(f"Writing {number:,} of {state.settings.counted(len(rows))}")
+        with reading_now(source := source_of(state.folder, state.items[row["id"]].path)):
+            suffix, content = plain_file(source.open())
+        write(out / row["split"] / _folder_name(row["label"]) / f"{row['id']}{suffix}", content)
 
 
 def _check_destination(state: State, out: Path) -> None:

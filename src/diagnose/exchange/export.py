@@ -10,17 +10,26 @@ from typing import Any
 import torch
 
 from diagnose.base.files import write, write_json
-from diagnose.data import pictures, squares
+from diagnose.data import imaging, pictures, squares
 from diagnose.exchange import onnx_predict
 from diagnose.learning.predictor import Predictor
 from diagnose.report.pages import render
 
 _STEPS = [
     "Decode as a viewer shows it (pictures.py): EXIF rotation applied, transparency over black, DICOM rescale and "
-    "window applied, MONOCHROME1 inverted, other images of more than 8 bits scaled from minimum to maximum.",
+    "window applied, MONOCHROME1 inverted, other images of more than 8 bits scaled to their range less outliers, "
+    "pixels made square.",
     "Resize with Pillow's BILINEAR filter so that the longer side is input_size, rounding the other (squares.py).",
     "Centre on a black square, rounding the offset down; repeat a grey channel three times.",
     "Stack as uint8 [n, input_size, input_size, 3] in RGB order. Scaling and normalisation are inside the model.",
+]
+_STEPS_FOR_SERIES = [
+    "Put the frames in stacks, in the order of their positions (imaging/stacks.py).",
+    "Turn a volume to its standard plane, and take the middle slices of `slices` equal parts (imaging/series.py).",
+    "Give CT one of ct_windows in each channel, and scale other grey values between their 0.5th and 99.5th "
+    "percentiles. A lone picture is shown as a viewer shows it, and stands for every slice (imaging/views.py).",
+    *_STEPS[1:3],
+    "Stack as uint8 [n, input_size, input_size, 3 × slices], slice after slice. Normalisation is inside the model.",
 ]
 
 
@@ -35,30 +44,37 @@ def export_model(
         "origin": origin,
         "classes": predictor.classes,
         "input_size": size,
-        "ct_window": predictor.ct_window,
-        "input": {"name": "images", "dtype": "uint8", "shape": ["n", size, size, 3]},
+        **predictor.reading._asdict(),
+        "input": {"name": "images", "dtype": "uint8", "shape": ["n", size, size, 3 * (predictor.slices or 1)]},
         "outputs": {"probabilities": ["n", len(predictor.classes)], "p_id": ["n"]},
-        "preprocessing": _STEPS,
+        "preprocessing": _STEPS_FOR_SERIES if predictor.slices else _STEPS,
         "warnings": predictor.warnings,
     }
     write(out / "model.onnx", _to_onnx(whole, description))
     write_json(out / "model.json", description)
-    for module, name in ((pictures, "pictures.py"), (squares, "squares.py"), (onnx_predict, "predict.py")):
-        write(out / name, Path(str(module.__file__)).read_bytes())
+    _copy_readers(out)
     card = render(
         "card.md", model=predictor.model, evaluation=evaluation, release=version("diagnose-al"), **description
     )
     write(out / "README.md", card)
 
 
+def _copy_readers(out: Path) -> None:
+    """The very code that prepared the training images, with imports that work beside the model."""
+    modules = {"pictures.py": pictures, "squares.py": squares, "predict.py": onnx_predict}
+    sources = {name: Path(str(module.__file__)) for name, module in modules.items()}
+    sources |= {f"imaging/{path.name}": path for path in Path(imaging.__file__).parent.glob("*.py")}
+    for name, source in sources.items():
+        write(out / name, source.read_text("utf-8").replace("from diagnose.data.", "from "))
+
+
 def _to_onnx(predictor: Predictor, description: dict[str, Any]) -> bytes:
-    size = predictor.model.input_size
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
             predictor.module(),
-            (torch.zeros(2, size, size, 3, dtype=torch.uint8),),
+            (torch.zeros(2, *description["input"]["shape"][1:], dtype=torch.uint8),),
             input_names=["images"],
             output_names=["probabilities", "p_id"],
             dynamic_shapes=({0: "n"},),

@@ -83,22 +83,22 @@ class _Planner:
     def add(self, row: LabelRow) -> None:
         try:
             label = self._label(row)
-            key = self.finder.find(row)
-            annotation = self._annotation(row, key, label) if key and label else None
+            keys = self.finder.find_all(row)
+            annotations = [self._annotation(row, key, label) for key in keys if label]
         except UserError as error:
             return self.problems.append(f"{row.place}: {error}")
-        if key is None:
+        if not keys:
             return self.unmatched.append(row) if label or row.patient else None
-        self.plan.named.add(key)
+        self.plan.named.update(keys)
         if is_placeholder(row.patient):
             self.placeholders += bool(row.patient)
         else:
-            self.plan.patients[key] = salted(self.settings.salt, row.patient.casefold())
-        if annotation:
-            first = self.plan.labels.setdefault(key, annotation)
-            place = self.places.setdefault(key, row.place)
+            self.plan.patients |= dict.fromkeys(keys, salted(self.settings.salt, row.patient.casefold()))
+        for annotation in annotations:
+            first = self.plan.labels.setdefault(annotation.id, annotation)
+            place = self.places.setdefault(annotation.id, row.place)
             if first.answer != annotation.answer:
-                self.disputes[key] = (
+                self.disputes[annotation.id] = (
                     f"{place} and {row.place} disagree on {first.path}: {_said(first)} or {_said(annotation)}"
                 )
 

@@ -17,6 +17,7 @@ YES_NO = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "
 _TICKS = YES_NO | {"x": True, "": False}
 _PATH_NAMES = ("path", "file", "filename", "filepath", "image", "image_id", "image_name", "image_path", "id_code")
 _LABEL_NAMES = ("label", "class", "dx", "diagnosis", "category", "choice")
+_SERIES_NAMES = ("SeriesInstanceUID", "series_uid", "series", "series_id", "folder")
 _KEYS = ("path", "id", "instance")
 _CLASS = "class "
 
@@ -61,14 +62,17 @@ def _read_table(path: Path, settings: ProjectSettings, options: ImportOptions) -
         ),
         **{name: Column((name,)) for name in ("on_target", "reader", "time", *label_studio.FLAT_COLUMNS)},
     }
+    if settings.unit == "series":
+        columns["series"] = Column(_SERIES_NAMES, "--path-column")
+    keys = (*_KEYS, *columns.keys() & {"series"})
     try:
-        return read_table(path, columns, [_KEYS, ("label",)])
+        return read_table(path, columns, [keys, ("label",)])
     except NoHeader as error:
         # pandas.get_dummies puts the old column's name in front of each class.
         headers = {name: (name, *(f"{old}_{name}" for old in _LABEL_NAMES)) for name in settings.labels}
         by_class = {_CLASS + name: Column(accepted) for name, accepted in headers.items()}
         try:
-            return read_table(path, columns | by_class, [_KEYS, ("patient", *by_class)])
+            return read_table(path, columns | by_class, [keys, ("patient", *by_class)])
         except NoHeader:
             raise error from None
 
@@ -92,8 +96,8 @@ def read_class_folders(state: State, folder: Path) -> LabelSource:
     classless: Counter[str] = Counter()
     nested: Counter[str] = Counter()
     for file in state.files:
-        if file.path.startswith(prefix) and file.path.startswith(TEST_PREFIX) == prefix.startswith(TEST_PREFIX):
-            parent = PurePosixPath(file.path.removeprefix(prefix)).parent
+        if file.file.startswith(prefix) and file.file.startswith(TEST_PREFIX) == prefix.startswith(TEST_PREFIX):
+            parent = PurePosixPath(file.file.removeprefix(prefix)).parent
             labels = [name for name in map(clean, parent.parts) if name.casefold() in spellings]
             if not labels:
                 classless[f"{parent}/"] += 1

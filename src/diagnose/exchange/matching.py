@@ -9,6 +9,7 @@ from diagnose.data.identifiers import salted
 from diagnose.data.paths import PathMatcher, is_located
 from diagnose.exchange.label_tables import plain_number
 from diagnose.exchange.rows import LabelRow, LabelSource
+from diagnose.exchange.series_names import SeriesNames
 from diagnose.project.annotations import Annotation
 from diagnose.project.batches import Pick
 from diagnose.project.state import State
@@ -18,7 +19,7 @@ _OUR_ID = re.compile(r"i[0-9a-f]{20}")
 
 
 class ItemFinder:
-    """By our id, or else by path, or else by SOPInstanceUID. `in_test_folder` makes the paths those of that folder."""
+    """By our id, or else by path, or else by a UID. `in_test_folder` makes the paths those of that folder."""
 
     def __init__(self, state: State, source: LabelSource, *, moved_from: Path | None, in_test_folder: bool) -> None:
         self.state, self.source, self.moved_from, self.in_test_folder = state, source, moved_from, in_test_folder
@@ -31,31 +32,45 @@ class ItemFinder:
         self._ids = {each.path: each.id for each in known if each.id not in state.items}
         self._ids |= {file.path: file.id for file in state.files}
         self._test_folder = state.folder.test_images if state.items else None
+        self._merged = state.folder.merged_ids()
+        self._series = SeriesNames(state)
         self.notes: set[str] = set()
 
+    def find_all(self, row: LabelRow) -> list[str]:
+        """A row that names a whole series, which was split, means each of its largest stacks."""
+        key = self.find(row)
+        if key not in self._series.groups:
+            return [key] if key else []
+        keys = self._series.groups[key]
+        self.notes.add("Some rows name a series that was split. Each label went to its largest stacks.")
+        return keys
+
     def find(self, row: LabelRow) -> str | None:
-        if (key := row.id.lower()) in self.paths:
+        if (key := self._merged.get(row.id.lower(), row.id.lower())) in self.paths:
             by_path = self._ids.get(row.path, key)
             if by_path != key and by_path in self._named_ids and row.path != self.paths[key]:
                 raise UserError("its id and its path name different images. Was one column sorted alone?")
             return key
         if _OUR_ID.fullmatch(key):
             return None  # the file at that path has other pixels than those that were labelled
-        name = row.path or row.id
-        return self._by_path(name) or self._by_path(plain_number(name)) or self._by_instance(row.instance or name)
+        if not row.path and (by_uid := self._by_series(row.series)):  # such a table's `id` is only its own numbering
+            return by_uid
+        name = row.path or row.series or row.id
+        found = self._by_path(name) or self._by_path(plain_number(name))
+        return found or self._by_instance(row.instance or name) or self._by_series(row.series or name)
 
     def describe_miss(self, row: LabelRow, *, suggest: bool) -> str:
-        name = row.path or row.id or row.instance
+        name = row.path or row.id or row.instance or row.series
         message = f"{row.place}: no readable image is {name[:200]!r}"
         if suggest and is_located(name):
             return f"{message}. If the image folder was there once, give its former place with --moved-from"
-        close = self._matcher.nearest(name) if suggest and name and not row.instance else ""
+        close = self._matcher.nearest(name) if suggest and name and not (row.instance or row.series) else ""
         return f"{message}. The nearest is {close!r}" if close else message
 
     def _by_path(self, name: str) -> str | None:
         if name.startswith(TEST_PREFIX):
-            return self._ids.get(name)
-        if path := self._matcher.match(name):
+            return self._all_ids.get(name)
+        if path := self._matcher.match(name.rstrip("/\\")):
             for folder, guessed in self._matcher.folders.items():
                 if guessed and self._matcher.may_guess:
                     self.notes.add(f"{folder} was taken for the image folder's former place.")
@@ -66,7 +81,7 @@ class ItemFinder:
         tests, images = self._test_folder, self._matcher.root
         if tests is None or images is None or not (file := (images / name).resolve()).is_relative_to(tests.resolve()):
             return None
-        return self._ids.get(TEST_PREFIX + file.relative_to(tests.resolve()).as_posix())
+        return self._all_ids.get(TEST_PREFIX + file.relative_to(tests.resolve()).as_posix())
 
     def _by_instance(self, uid: str) -> str | None:
         keys = self._instances.get(salted(self.state.settings.salt, uid), set())
@@ -74,8 +89,16 @@ class ItemFinder:
             raise UserError("several different images have this SOPInstanceUID. Give their paths")
         return next(iter(keys), None)
 
+    def _by_series(self, uid: str) -> str | None:
+        keys = self._series.by_uid.get(salted(self.state.settings.salt, uid), set())
+        if len(keys) > 1:
+            raise UserError("several different series have this SeriesInstanceUID. Give their paths")
+        return next(iter(keys), None)
+
     @cached_property
     def _instances(self) -> dict[str, set[str]]:
+        if self.state.settings.unit == "series":
+            return self._series.by_instance
         instances: dict[str, set[str]] = {}
         for file in self.state.files:
             if file.instance:
@@ -83,11 +106,15 @@ class ItemFinder:
         return instances
 
     @cached_property
+    def _all_ids(self) -> dict[str, str]:
+        return self._series.by_path | self._ids
+
+    @cached_property
     def _matcher(self) -> PathMatcher:
         folder = self.state.folder
         ids = {
             path.removeprefix(TEST_PREFIX): key
-            for path, key in self._ids.items()
+            for path, key in self._all_ids.items()
             if path.startswith(TEST_PREFIX) == self.in_test_folder
         }
         former = self.moved_from, None if self.in_test_folder else folder.local_setting("former_images")

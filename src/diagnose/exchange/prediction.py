@@ -1,19 +1,30 @@
-"""Labels a folder with a trained model."""
+"""Labels a folder or a PACS with a trained model."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
 from diagnose.base.errors import UserError, bullets
 from diagnose.base.progress import working
-from diagnose.data.folders import LeftOut, list_files, read_files
-from diagnose.data.squares import square
+from diagnose.data.archives import Archive
+from diagnose.data.folders import LeftOut, read_each
+from diagnose.data.imaging.headers import Header
+from diagnose.data.imaging.naming import Holding, holding_of, name_stacks
+from diagnose.data.imaging.series import Series
+from diagnose.data.imaging.stacks import series_key
+from diagnose.data.imaging.views import model_view
+from diagnose.data.squares import as_stack, square
+from diagnose.data.stack_reading import ReadSeries, read_series
+from diagnose.learning.networks import batch_size
 from diagnose.learning.predictor import Predictor
 
-_BATCH = 32
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -28,26 +39,74 @@ class Predictions:
         return [f"Left out {len(lines)} files:\n{bullets(lines)}"] if lines else []
 
 
-def predict_folder(predictor: Predictor, folder: Path, device: torch.device, weights_dir: Path | None) -> Predictions:
-    listing = list_files(folder)
-    size = predictor.model.input_size
+def predict_archive(
+    predictor: Predictor, archive: Archive, device: torch.device, weights_dir: Path | None
+) -> Predictions:
+    listing = archive.list()
     module = predictor.module(weights_dir).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     columns = ["path", "label", "confidence", "p_id", *(f"probability:{name}" for name in predictor.classes)]
     found = Predictions(columns, [], dict(listing.failed))
-    paths = sorted(listing.files)
-    for chunk in read_files(folder, paths, predictor.ct_window, lambda picture: square(picture.display(), size)):
-        found.left_out.update(
-            {path: item.reason for path, item in chunk.items() if isinstance(item, LeftOut) and item.reason}
-        )
-        read = [(path, item) for path, item in chunk.items() if not isinstance(item, LeftOut)]
-        for start in range(0, len(read), _BATCH):
-            names, pixels = zip(*read[start : start + _BATCH], strict=True)
-            with torch.inference_mode():
-                probabilities, p_ids = module(torch.from_numpy(np.stack(pixels)).to(device))
-            for path, chances, p_id in zip(names, probabilities.tolist(), p_ids.tolist(), strict=True):
-                label = predictor.classes[int(np.argmax(chances))]
-                found.rows.append(dict(zip(columns, [path, label, max(chances), p_id, *chances], strict=True)))
-        working(f"Predicting: {len(found.rows):,} of {len(paths):,} files")
+    reader = _Reader(archive, predictor, found.left_out)
+    inputs = (reader.series if predictor.slices else reader.pictures)(sorted(listing.files))
+    while batch := list(islice(inputs, batch_size(predictor.model.input_size, predictor.slices or 1, device))):
+        names, pixels = zip(*batch, strict=True)
+        with torch.inference_mode():
+            probabilities, p_ids = module(torch.from_numpy(np.stack(pixels)).to(device))
+        for name, chances, p_id in zip(names, probabilities.tolist(), p_ids.tolist(), strict=True):
+            label = predictor.classes[int(np.argmax(chances))]
+            found.rows.append(dict(zip(columns, [name, label, max(chances), p_id, *chances], strict=True)))
+        working(f"Predicting: {len(found.rows):,} done")
     if not found.rows:
-        raise UserError(f"There is no readable image in {folder}.")
+        first = next((f" The first file left out is {path}: {why}." for path, why in found.left_out.items()), "")
+        raise UserError(f"There is no readable image in {archive.place}.{first}")
+    if predictor.slices:
+        for row, path in zip(found.rows, name_stacks(dict(enumerate(reader.holdings))).values(), strict=True):
+            row["path"] = path
+        found.rows.sort(key=lambda row: row["path"])
+    if isinstance(archive.place, str):
+        columns.append("address")
+        for row in found.rows:
+            row["address"] = archive.locate(row["path"])
     return found
+
+
+class _Reader:
+    """Yields each item's first file and the model's input. What it leaves out goes into `left_out`."""
+
+    def __init__(self, archive: Archive, predictor: Predictor, left_out: dict[str, str]) -> None:
+        self.archive, self.left_out = archive, left_out
+        self.reading, self.size = predictor.reading, predictor.model.input_size
+        self.holdings: list[Holding] = []  # of the series so far, which can be named only once all are known
+
+    def pictures(self, paths: list[str]) -> Iterator[tuple[str, np.ndarray]]:
+        files = self.archive.files
+        return self._each(lambda path: square(files.picture(path, self.reading.ct_window).display(), self.size), paths)
+
+    def series(self, paths: list[str]) -> Iterator[tuple[str, np.ndarray]]:
+        families: dict[str, dict[str, Header]] = defaultdict(dict)
+        for number, (path, header) in enumerate(self._each(self.archive.files.header, paths)):
+            if number % 256 == 0:
+                working(f"Reading headers: {number:,} of {len(paths):,} files")
+            if header.is_image:
+                families[series_key(path, header)][path] = header
+        by_first = {min(headers): headers for headers in families.values()}
+
+        def read(first: str) -> ReadSeries[np.ndarray]:
+            return read_series(self.archive, by_first[first], self.reading.ct_window, self._input)
+
+        for _, found in self._each(read, list(by_first)):
+            self.left_out |= found.damaged | found.refused
+            for stack, pixels in found.stacks:
+                self.holdings.append(holding_of(stack))
+                yield stack.files[0], pixels
+
+    def _input(self, series: Series) -> np.ndarray:
+        return as_stack(square(model_view(series, self.reading), self.size), self.reading.slices or 1)
+
+    def _each(self, read: Callable[[str], T], paths: list[str]) -> Iterator[tuple[str, T]]:
+        for chunk in read_each(read, paths, self.archive.threads):
+            for path, result in chunk.items():
+                if not isinstance(result, LeftOut):
+                    yield path, result
+                elif result.reason:
+                    self.left_out[path] = result.reason

@@ -15,6 +15,7 @@ class LabelRow:
     id: str = ""
     path: str = ""
     instance: str = ""  # a SOPInstanceUID
+    series: str = ""  # a SeriesInstanceUID
     label: str = ""
     on_target: str = ""
     patient: str = ""

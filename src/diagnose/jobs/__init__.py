@@ -4,11 +4,12 @@ import zoneinfo
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from diagnose.base.config import Settings, distinct
 from diagnose.base.environment import default_cache
 from diagnose.base.errors import nearest
+from diagnose.data.archives import as_place
 from diagnose.data.scenario import scenario_names
 from diagnose.learning.settings import LearnerSettings
 from diagnose.selection.registry import PAPER_STRATEGIES, checked_name, strategy_names
@@ -141,13 +142,16 @@ def _timezone(name: str) -> str:
     return name
 
 
+ImagePlace = Annotated[str, BeforeValidator(lambda given: str(as_place(given)))]  # a folder, or a DICOMweb address
+
+
 class Service(Settings):
     """Where deployments run, and when the nightly one fires."""
 
     pool: str = Field("gpu", pattern=r"^\w[\w-]*$")
     working_dir: Path
     project: str | None = None
-    images: Path | None = None
+    images: ImagePlace | None = None
     cron: Annotated[str, AfterValidator(_cron)] = "0 2 * * *"
     timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
     every: float | None = Field(None, ge=1)

@@ -10,7 +10,6 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
 from diagnose.base.errors import UserError
-from diagnose.data.squares import fit
 from diagnose.labeling.session import LabelingSession
 from diagnose.report.sheets import png_bytes
 from diagnose.service.access import HEADERS, Access
@@ -67,18 +66,15 @@ def create_app(session: LabelingSession, access: Access) -> FastAPI:
         return _json(session.hint(key))
 
     @app.get("/api/pixels/{key}")
-    def pixels(key: str) -> Response:
+    def pixels(key: str, plane: str | None = None, slice: int | None = None) -> Response:
         """Every pixel at full depth, so that the page can window it."""
-        picture = session.picture(key)
-        values = picture.values
-        layout = {"height": values.shape[0], "width": values.shape[1], "type": values.dtype.name}
-        window = {"low": picture.low, "high": picture.high, "inverted": picture.inverted}
-        headers = {"X-Picture": json.dumps(layout | window)}
+        values, layout = session.slice(key, plane, slice)
+        headers = {"X-Picture": json.dumps(layout)}
         return Response(values.tobytes(), headers=headers, media_type="application/octet-stream")
 
     @app.get("/api/thumbnail/{key}")
     def thumbnail(key: str) -> Response:
-        return Response(png_bytes(fit(session.picture(key).display(), 224)), media_type="image/png")
+        return Response(png_bytes(session.thumbnail(key)), media_type="image/png")
 
     @app.post("/api/label")
     def label(answer: Answer, request: Request) -> Response:

@@ -11,13 +11,15 @@ from torch import Tensor, nn
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
+from diagnose.data.imaging.reading import Reading
 from diagnose.learning.gate import Gate
 from diagnose.learning.model import Model, network_weights
 from diagnose.learning.networks import Network, as_input
 from diagnose.learning.tasks import ClassificationWithOod
 from diagnose.learning.weights import Pretrained
 
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
+FORMAT_FOR_PICTURES = 2  # a model of single pictures needs nothing newer, so earlier releases can load it
 _GATE = "gate."
 _OF_FORMAT_1 = "This model is of format 1: its p_id stays high for junk of a kind that the project's pool never held."
 
@@ -29,12 +31,18 @@ class Predictor:
     classes: list[str]
     ct_window: tuple[float, float] | None
     warnings: list[str] = field(default_factory=list)  # what whoever uses its answers must know
-    version: int = MODEL_FORMAT
+    version: int = FORMAT_FOR_PICTURES
+    slices: int | None = None  # that it sees of a series; None for a model of single pictures
+    ct_windows: tuple[tuple[float, float], ...] = ()
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.ct_window, self.slices, self.ct_windows)
 
     def save(self, path: Path) -> None:
         described = {name: value for name, value in vars(self.model).items() if name != "weights"}
         header = {name: getattr(self, name) for name in ("version", "classes", "ct_window", "warnings")}
-        header["model"] = described
+        header |= {"model": described} | (self.reading._asdict() if self.slices else {})
         tensors = self.model.weights | {_GATE + name: values for name, values in self.gate.weights.items()}
         write(path, safetensors.numpy.save(tensors, {"diagnose": json.dumps(header)}), durable=True)
 
@@ -48,9 +56,8 @@ class Predictor:
         gate = {name.removeprefix(_GATE): tensors.pop(name) for name in list(tensors) if name.startswith(_GATE)}
         window = header["ct_window"] and tuple(header["ct_window"])
         model = Model(**header["model"], weights=tensors)
-        return cls(
-            model, Gate(gate), header["classes"], window, header.get("warnings", [_OF_FORMAT_1]), header["version"]
-        )
+        described = header["classes"], window, header.get("warnings", [_OF_FORMAT_1]), header["version"]
+        return cls(model, Gate(gate), *described, header.get("slices"), tuple(map(tuple, header.get("ct_windows", ()))))
 
     def whole(self, weights_dir: Path | None = None) -> "Predictor":
         """With a probe's pretrained encoder among its weights, so that it needs nothing else."""
@@ -69,7 +76,7 @@ class Predictor:
 
 
 class PredictorModule(nn.Module):
-    """uint8 [n, size, size, 3] to the probabilities of the ID classes [n, classes], and P(ID) [n]."""
+    """uint8 [n, size, size, 3 × slices] to the probabilities of the ID classes [n, classes], and P(ID) [n]."""
 
     def __init__(self, network: Network, gate: nn.Module) -> None:
         super().__init__()

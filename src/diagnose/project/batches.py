@@ -1,6 +1,7 @@
 """The record of a project's round: its batch, and how good the model that chose it was."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -45,9 +46,11 @@ class RoundRecord:
         write_json(round_folder(root, self.number) / RECORD, asdict(self), durable=True)
 
 
-def read_rounds(root: Path) -> list[RoundRecord]:
+def read_rounds(root: Path, merged: Mapping[str, str]) -> list[RoundRecord]:
+    """`merged` has today's id for some earlier ones."""
     records = []
     for path in root.glob(f"rounds/*/{RECORD}"):
         content = json.loads(path.read_text("utf-8"))
-        records.append(RoundRecord(**{**content, "picks": [Pick(**pick) for pick in content["picks"]]}))
+        picks = [Pick(**pick | {"id": merged.get(pick["id"], pick["id"])}) for pick in content["picks"]]
+        records.append(RoundRecord(**{**content, "picks": picks}))
     return sorted(records, key=lambda record: record.number)

@@ -1,6 +1,7 @@
 """A project's state as the arrays of a round."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from diagnose.learning.tasks import ClassificationWithOod
 from diagnose.project.annotations import Annotation
 from diagnose.project.settings import SKIP
 from diagnose.project.state import State
+from diagnose.storage.series_index import PREVIEW
 from diagnose.storage.thumbnails import Thumbnails
 
 
@@ -21,7 +23,14 @@ def task_of(state: State) -> ClassificationWithOod:
 def thumbnails_of(state: State, size: int | None = None) -> Thumbnails:
     """`size` is one of the project's input sizes; the largest by default."""
     versions = {key: item.version for key, item in state.items.items()}
-    return Thumbnails(state.folder.index.path, size or max(state.settings.input_sizes), versions)
+    slices = state.settings.reading.slices or 1
+    return Thumbnails(state.folder.index.path, size or max(state.settings.input_sizes), versions, slices=slices)
+
+
+def previews_of(state: State) -> Thumbnails:
+    """For people to look at. Of a series, that is its middle slice."""
+    thumbnails = thumbnails_of(state)
+    return replace(thumbnails, natural_size=PREVIEW, slices=1) if state.settings.unit == "series" else thumbnails
 
 
 def corpus_of(state: State) -> Corpus:

@@ -13,14 +13,17 @@ from pathlib import Path
 from diagnose.base.config import read_yaml
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json, stamp, write, write_json
+from diagnose.data.archives import Archive, Place, as_place, open_archive
 from diagnose.jobs import Machine
+from diagnose.project.identities import Identities
 from diagnose.project.items import Item, gather_items
 from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
 from diagnose.storage.git import LOCAL, is_on_branch, private_folder
-from diagnose.storage.history import JOURNALS, History
+from diagnose.storage.history import JOURNALS, SERIES_JOURNAL, History
 from diagnose.storage.index import TEST_PREFIX, Index
 from diagnose.storage.journal import Journal, Record
 from diagnose.storage.locks import holding
+from diagnose.storage.series_index import SeriesIndex
 
 INITIALIZING = "initializing"
 
@@ -32,10 +35,10 @@ class ProjectFolder:
         self.local = self.root / LOCAL
         self.cache = self.local / "cache"
         self.history = History(self.root)
-        self._journals = {name: Journal(self.root, name) for name in JOURNALS}
+        self._journals = {name: Journal(self.root, name) for name in (*JOURNALS, SERIES_JOURNAL)}
         self._given_settings = settings
         self._parsed: dict[tuple[int, ...], ProjectSettings] = {}
-        self._items: tuple[object, dict[str, Item]] = None, {}
+        self._found: tuple[object, dict[str, Item], Identities | None] = None, {}, None
         self.settings  # noqa: B018  # refuses a folder that is no project
         if not is_on_branch(self.root):  # so that a checked-out tag hides no label
             for name, journal in self._journals.items():
@@ -63,15 +66,31 @@ class ProjectFolder:
     @property
     def index(self) -> Index:
         settings = self.settings
-        return Index(self.local, sizes=settings.input_sizes, ct_window=settings.ct_window, salt=settings.salt)
+        kind = SeriesIndex if settings.unit == "series" else Index
+        return kind(self.local, sizes=settings.input_sizes, reading=settings.reading, salt=settings.salt)
 
     def items(self) -> dict[str, Item]:
-        """Those that the last scan found. They are read again only when the index has changed."""
-        index = self.index
-        key = index.path, index.path.exists() and stamp(index.path)
-        if not key[1] or key != self._items[0]:
-            self._items = key, gather_items(index.files())
-        return self._items[1]
+        """Those that the last scan found."""
+        return self._gathered()[0]
+
+    def merged_ids(self) -> dict[str, str]:
+        """Further ids under which series have been recorded, with the id that each has now."""
+        identities = self._gathered()[1] if self.settings.unit == "series" else None
+        return identities.merged if identities else {}
+
+    def fix_ids(self, ids: Iterable[str] = ()) -> None:
+        """Call before anything is recorded about these items. A series then keeps its id when its files change."""
+        if self.settings.unit == "series" and (identities := self._gathered()[1]):
+            self._journals[SERIES_JOURNAL].append(identities.unrecorded(ids), self.writer)
+
+    def _gathered(self) -> tuple[dict[str, Item], Identities | None]:
+        """They are read again only when the index or the journal of series has changed."""
+        index, journal = self.index, self._journals[SERIES_JOURNAL].read()
+        key = index.path, index.path.exists() and stamp(index.path), len(journal)
+        if not key[1] or key != self._found[0]:
+            identities = Identities(journal, index) if isinstance(index, SeriesIndex) else None
+            self._found = key, gather_items(identities.files if identities else index.files()), identities
+        return self._found[1:]
 
     def machine(self, given: Machine) -> Machine:
         """With the project's own cache and weights, where the given settings name none."""
@@ -80,13 +99,16 @@ class ProjectFolder:
         )
 
     def scan(self) -> int:
-        return self.index.scan(self.images, self.test_images, skip=[self.root])
+        return self.index.scan(self.archive, self.test_images, skip=[self.root])
 
     def read(self, journal: str) -> list[Record]:
-        return self._journals[journal].read()
+        records, merged = self._journals[journal].read(), self.merged_ids()
+        return [record | {"id": merged.get(record["id"], record["id"])} for record in records] if merged else records
 
     def append(self, journal: str, records: Iterable[Record]) -> None:
-        self._journals[journal].append(records, self.writer)
+        if records := list(records):
+            self.fix_ids(record["id"] for record in records)
+            self._journals[journal].append(records, self.writer)
 
     def commit(self, message: str) -> None:
         """With any lines that a clean, a stash or a reset has taken from the working tree."""
@@ -127,42 +149,59 @@ class ProjectFolder:
         """The second outlives `git clean`."""
         return [self.local / "local.json", private_folder(self.root) / "local.json"]
 
-    def link(self, **folders: Path | None) -> None:
-        """Says where `images`, `test_images` or `weights` are on this machine."""
-        given = {key: folder for key, folder in folders.items() if folder is not None}
-        for key, folder in given.items():
-            if not folder.is_dir():
-                raise UserError(f"There is no folder {folder}.")
-            if key != "weights" and self.root.resolve().is_relative_to(folder.resolve()):
-                raise UserError(f"The project must not lie inside {folder}, which is never written to.")
+    def link(self, **places: Place | None) -> None:
+        """Says where `images`, `test_images` or `weights` are on this machine. `images` may be a DICOMweb address."""
+        given = {key: as_place(place) for key, place in places.items() if place is not None}
+        for key, place in given.items():
+            if isinstance(place, str) and key == "images":
+                continue
+            if not isinstance(place, Path) or not place.is_dir():
+                raise UserError(f"There is no folder {place}.")
+            if key != "weights" and self.root.resolve().is_relative_to(place.resolve()):
+                raise UserError(f"The project must not lie inside {place}, which is never written to.")
+            given[key] = place.resolve()
         former = self.linked("images")
-        if former and given.get("images", former).resolve() != former:
+        if former and given.get("images", former) != former:
             given["former_images"] = former
-        self.set_local(**{key: folder.resolve() for key, folder in given.items()})
+        self.set_local(**given)
 
     def linked(self, key: str) -> Path | None:
+        """The folder that this machine was told of. An address is none."""
         value = self.local_setting(key)
-        return Path(value) if value else None
+        return place if value and isinstance(place := as_place(value), Path) else None
 
     @property
-    def images(self) -> Path:
-        if folder := self.linked("images") or os.environ.get("DIAGNOSE_IMAGES"):
-            return Path(folder)
-        raise UserError(f"Say where the images are on this machine: `diagnose link {self.root} --images FOLDER`.")
+    def place(self) -> Place | None:
+        """Of the images."""
+        given = self.local_setting("images") or os.environ.get("DIAGNOSE_IMAGES")
+        return as_place(given) if given else None
+
+    @property
+    def archive(self) -> Archive:
+        if self.place is None:
+            raise UserError(f"Say where the images are on this machine: `diagnose link {self.root} --images FOLDER`.")
+        return open_archive(self.place, self.local, self.settings.pacs)
+
+    def archive_of(self, path: str) -> Archive:
+        return Archive(self.test_images or Path()) if path.startswith(TEST_PREFIX) else self.archive
+
+    @property
+    def images(self) -> Path | None:
+        """The image folder. With a PACS there is none."""
+        return place if isinstance(place := self.archive.place, Path) else None
 
     @property
     def test_images(self) -> Path | None:
         """The folder that this machine was told of, or else the part of the image folder that the split names."""
-        inner = [record["folder"] for record in self.read("holdout") if "folder" in record]
+        inner = [record["folder"] for record in self._journals["holdout"].read() if "folder" in record]
         linked = self.linked("test_images")
-        if inner and not (linked and linked.is_dir()) and (self.images / inner[-1]).is_dir():
+        if inner and not (linked and linked.is_dir()) and self.images and (self.images / inner[-1]).is_dir():
             return self.images / inner[-1]
         return linked
 
-    def file(self, path: str) -> Path:
-        if path.startswith(TEST_PREFIX):
-            return (self.test_images or Path()) / path.removeprefix(TEST_PREFIX)
-        return self.images / path
+    def locate(self, path: str) -> str:
+        """An item's whole path, or its address."""
+        return self.archive_of(path).locate(path.removeprefix(TEST_PREFIX))
 
 
 def _read_settings(path: Path) -> ProjectSettings:

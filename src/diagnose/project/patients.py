@@ -58,7 +58,7 @@ class Patients:
         search = compile_pattern(pattern).search
         named, unnamed, series = [], [], {}
         for file in files:
-            match = search(file.path.removeprefix(TEST_PREFIX))
+            match = search(file.file.removeprefix(TEST_PREFIX))
             patient = match and (match.groupdict().get("patient") or match[1])
             if not match or not patient or is_placeholder(patient):
                 unnamed.append(file)

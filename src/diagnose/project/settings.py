@@ -2,16 +2,20 @@
 
 import re
 import unicodedata
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from diagnose.base.config import Settings
+from diagnose.data.archives import PacsFilter
+from diagnose.data.imaging.reading import CT_WINDOWS, DEFAULT_SLICES, Reading
 from diagnose.jobs import Seed, StrategyName
 from diagnose.learning.settings import LearnerSettings
 from diagnose.selection.settings import SelectionSettings
 
-PROJECT_FORMAT = 1
+PROJECT_FORMAT = 2
+# Keys that format 1 lacks. They are written only where they are used, so that earlier releases open other projects.
+KEYS_OF_FORMAT_2 = {"unit", "slices", "ct_windows", "pacs"}
 OOD, SKIP = "ood", "skip"
 THUMBNAIL_FOR_SCRATCH = 32
 
@@ -40,11 +44,25 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
     return compiled
 
 
+def _window(value: Any) -> Any:
+    """Also as `40,400`, or by name."""
+    if not isinstance(value, str):
+        return value
+    name = value.strip().lower().replace(" ", "-").replace("_", "-")
+    if name not in CT_WINDOWS and len(parts := re.split(r"[,/]", value)) != 2:
+        raise ValueError(
+            f"{value!r} is no window. Give a centre and a width, as in 40,400, or one of {', '.join(CT_WINDOWS)}"
+        )
+    return CT_WINDOWS.get(name) or parts
+
+
 ClassName = Annotated[str, AfterValidator(_class_name)]
+CtWindow = Annotated[tuple[float, Annotated[float, Field(gt=1)]], BeforeValidator(_window)]
 
 
 class ProjectSettings(Settings):
-    version: int = Field(PROJECT_FORMAT, ge=1)
+    version: int = Field(1, ge=1)
+    unit: Literal["image", "series"] = Field("image", description="What gets one answer. It is fixed by `init`.")
     classes: list[ClassName] = Field(min_length=1, max_length=500)
     renamed: dict[str, str] = Field({}, description="Former class names, and the class that each is now.")
     mode: Literal["ood", "site"] = Field("ood", description="site: an image from another site keeps its class.")
@@ -53,7 +71,10 @@ class ProjectSettings(Settings):
     seed: Seed = 0
     series_cap: int | None = Field(None, ge=1, description="The most picks from one series in a batch.")
     patient_pattern: str | None = None
-    ct_window: tuple[float, Annotated[float, Field(gt=1)]] | None = Field(None, description="Centre and width.")
+    ct_window: CtWindow | None = Field(None, description="Centre and width.")
+    ct_windows: list[CtWindow] = Field([], max_length=3, description="For series: one for each channel of the model.")
+    slices: int = Field(DEFAULT_SLICES, ge=1, le=64, description="For series: how many of each the model sees.")
+    pacs: PacsFilter = Field(PacsFilter(), description="Which studies to take from a DICOMweb address.")
     share_pixels: bool = Field(False, description="Lets contact sheets into DVC and into Prefect artifacts.")
     sync: bool = Field(True, description="Exchange labels and rounds with the git and DVC remotes, if any are set.")
     salt: str = Field(min_length=8, description="For hashing patient and series ids.")
@@ -70,7 +91,23 @@ class ProjectSettings(Settings):
             raise ValueError(f"renamed: {gone!r} is not one of the classes")
         if self.patient_pattern:
             compile_pattern(self.patient_pattern)
+        if self.unit == "image" and (self.ct_windows or self.slices != DEFAULT_SLICES):
+            raise ValueError("slices, and several CT windows, need --unit series")
         return self
+
+    def stored(self) -> dict[str, Any]:
+        """For params.yaml, in the oldest format that holds it."""
+        unused = {key for key in KEYS_OF_FORMAT_2 if getattr(self, key) == type(self).model_fields[key].default}
+        unused -= {"slices", "ct_windows"} if self.unit == "series" else set()
+        return self.model_dump(mode="json", exclude=unused) | {"version": 1 if unused == KEYS_OF_FORMAT_2 else 2}
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.ct_window, self.slices if self.unit == "series" else None, tuple(self.ct_windows))
+
+    def counted(self, count: int) -> str:
+        """So many items, in words."""
+        return f"{count:,} series" if self.unit == "series" else f"{count:,} image{'s' * (count != 1)}"
 
     @property
     def input_sizes(self) -> list[int]:

@@ -32,7 +32,7 @@ def derive_split(
             recorded[record["id"]].update(record.get("patient", ()))
     recorded_as_drawn = {record["id"] for record in journal if record.get("drawn")}
     folders = (TEST_PREFIX, *(f"{record['folder']}/" for record in journal if "folder" in record))
-    in_folders = [file.id for item in items.values() for file in item.files if file.path.startswith(folders)]
+    in_folders = [file.id for item in items.values() for file in item.files if file.file.startswith(folders)]
     test = drawn.union(recorded, named, in_folders)
 
     unrecorded = []

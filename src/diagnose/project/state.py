@@ -16,7 +16,7 @@ class State:
     def __init__(self, folder: ProjectFolder) -> None:
         self.folder, self.settings = folder, folder.settings
         self.items = folder.items()  # those that are on this machine
-        self.rounds = read_rounds(folder.root)
+        self.rounds = read_rounds(folder.root, folder.merged_ids())
 
     @cached_property
     def files(self) -> list[IndexedFile]:
@@ -111,4 +111,6 @@ class State:
         """Changes when the model or its scores would, apart from changes to the pool."""
         sets = [[(key, *each.answer) for key, each in part.items()] for part in (self.training, self.test)]
         settings = self.settings.model_dump(mode="json", include={"classes", "learner", "seed", "ct_window"})
+        if self.settings.unit == "series":
+            settings["reading"] = self.settings.reading
         return digest_json([sets, settings])

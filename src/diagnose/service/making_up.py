@@ -11,6 +11,7 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.states import Cancelled
 
+from diagnose.data.archives import PacsError
 from diagnose.storage.git import SyncError
 
 TAG = "make-up"
@@ -55,7 +56,9 @@ def make_up_lost_runs(client: SyncPrefectClient, pool: str, settled: set[UUID]) 
 
 def _was_lost(run: FlowRun) -> bool:
     """A mistake in the project or the settings would only fail again."""
-    return run.state is not None and (run.state.is_crashed() or SyncError.__name__ in (run.state.message or ""))
+    message = (run.state and run.state.message) or ""
+    is_cut_off = any(fault.__name__ in message for fault in (SyncError, PacsError))
+    return run.state is not None and (run.state.is_crashed() or is_cut_off)
 
 
 def _is_still_wanted(client: SyncPrefectClient, run: FlowRun) -> bool:

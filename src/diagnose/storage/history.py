@@ -10,9 +10,11 @@ from diagnose.storage.git import LOCAL, Git, GitError, SyncError
 from diagnose.storage.runs import SET_FILES, round_folder
 
 JOURNALS = ("labels", "patients", "holdout")
+SERIES_JOURNAL = "series"  # only in a project of series
 RECORD, MODEL, SHEET = "round.json", "model.safetensors", "sheet.png"
 _SHARED = (
     *JOURNALS,
+    SERIES_JOURNAL,
     "params.yaml",
     "dvc.yaml",
     ".dvc/config",

@@ -2,21 +2,28 @@
 
 import os
 import sqlite3
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
 from diagnose.base.progress import working
-from diagnose.data.folders import LeftOut, Listing, list_files, read_files
+from diagnose.data.archives import Archive
+from diagnose.data.folders import LeftOut, Listing, read_each
 from diagnose.data.identifiers import is_placeholder, salted
+from diagnose.data.imaging.reading import Reading
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from diagnose.data.imaging.headers import Header
     from diagnose.data.pictures import Picture
 
 INDEX_FORMAT = 2
+_READERS = 1  # raise it when files come to be shown differently, and each is read again
 TEST_PREFIX = "test://"  # marks a path in the test folder; no relative path can hold two slashes
 
 _SCHEMA = """
@@ -42,44 +49,69 @@ class IndexedFile(NamedTuple):
     study: str
     series: str
     instance: str
+    first: str = ""  # a stack's first file
+    frames: int = 1
+
+    @property
+    def file(self) -> str:
+        """The path of a real file, which a series' own is not always."""
+        return self.first or self.path
 
 
 class Index:
     """A cache: it holds nothing that a scan cannot rebuild. It keeps a thumbnail at each of `sizes`."""
 
-    def __init__(self, folder: Path, *, sizes: list[int], ct_window: tuple[float, float] | None, salt: str) -> None:
-        self.sizes, self.ct_window, self.salt = sizes, ct_window, salt
-        self.path = folder / f"index-{digest_json([INDEX_FORMAT, sizes, ct_window, salt])[:12]}.sqlite"
-        self._format_1 = folder / f"index-{digest_json([1, max(sizes), ct_window, salt])[:12]}.sqlite"
+    schema = _SCHEMA
+
+    def __init__(self, folder: Path, *, sizes: list[int], reading: Reading, salt: str) -> None:
+        self.sizes, self.reading, self.salt = sizes, reading, salt
+        how = reading if reading.slices else reading.ct_window
+        self.path = folder / f"index-{digest_json([INDEX_FORMAT, sizes, how, salt])[:12]}.sqlite"
+        self._format_1 = folder / f"index-{digest_json([1, max(sizes), how, salt])[:12]}.sqlite"
 
     def files(self) -> list[IndexedFile]:
-        rows = self._query(f"SELECT {', '.join(IndexedFile._fields)} FROM files")
+        rows = self._query("SELECT path, id, version, blank, patient, study, series, instance FROM files")
         return [IndexedFile(os.fsdecode(path), *rest) for path, *rest in rows]
 
     def problems(self) -> dict[str, str]:
         rows = self._query("SELECT path, reason FROM problems ORDER BY path")
         return {os.fsdecode(path): reason for path, reason in rows}
 
-    def scan(self, images: Path, tests: Path | None, skip: Sequence[Path] = ()) -> int:
-        """Brings the index up to date, and returns how many images it read. An interrupted scan keeps its work."""
-        folders = {"": (images, list_files(images, [*skip, *filter(None, [tests])]))}
+    def scan(self, images: Archive, tests: Path | None, skip: Sequence[Path] = ()) -> int:
+        """Brings the index up to date, and returns how many files it read. An interrupted scan keeps its work."""
+        archives = {"": (images, images.list([*skip, *filter(None, [tests])]))}
         if tests:
-            folders[TEST_PREFIX] = tests, list_files(tests)
+            archives[TEST_PREFIX] = Archive(tests), Archive(tests).list()
         with self._connection() as database:
-            scan = _Scan(self, database)
-            for prefix, (root, listing) in folders.items():
-                scan.add_folder(prefix, root, listing)
+            scan = self._start_scan(database)
+            for prefix, (archive, listing) in archives.items():
+                scan.add_archive(prefix, archive, listing)
             scan.finish()
         for other in self.path.parent.glob("index-*.sqlite"):
             if other != self.path:
                 other.unlink()
         return scan.count
 
-    def _query(self, query: str) -> list[tuple]:
+    def salted_ids(self, source: "Picture | Header") -> dict[str, Any]:
+        ids = {name: getattr(source, name) for name in ("patient", "study", "series", "instance")}
+        ids["patient"] = "" if is_placeholder(ids["patient"]) else ids["patient"]
+        return {name: salted(self.salt, text) for name, text in ids.items()}
+
+    def thumbnails(self, version: str, shown: "np.ndarray") -> list[tuple]:
+        """Rows of the table `pictures`."""
+        from diagnose.data.squares import fit
+
+        reduced = {size: fit(shown, size) if max(shown.shape[:2]) > size else shown for size in self.sizes}
+        return [(version, size, *small.shape[:2], small.tobytes()) for size, small in reduced.items()]
+
+    def _start_scan(self, database: sqlite3.Connection) -> "Scan":
+        return PictureScan(self, database)
+
+    def _query(self, query: str, *values: object) -> list[tuple]:
         if not self.path.exists() and not self._format_1.exists():
             return []
         with self._connection() as database:
-            return database.execute(query).fetchall()
+            return database.execute(query, values).fetchall()
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
@@ -87,7 +119,7 @@ class Index:
         migrating = not self.path.exists() and self._format_1.exists()
         try:
             with closing(sqlite3.connect(self.path, timeout=60)) as database:
-                database.executescript(_SCHEMA)
+                database.executescript(self.schema)
                 if migrating:
                     database.execute("ATTACH ? AS old", (str(self._format_1),))
                     database.executescript(_FROM_FORMAT_1)
@@ -98,23 +130,60 @@ class Index:
             ) from None
 
 
-class _Scan:
+class Scan(ABC):
+    """Finds what has changed. What is kept of a file is the subclass's matter."""
+
+    table: str  # with each file's path, size and time
+
     def __init__(self, index: Index, database: sqlite3.Connection) -> None:
         self.index, self.database = index, database
-        rows = database.execute("SELECT path, size, modified FROM files")
+        if database.execute("PRAGMA user_version").fetchone()[0] < _READERS:
+            database.executescript(f"UPDATE {self.table} SET size = NULL; PRAGMA user_version = {_READERS}")
+        rows = database.execute(f"SELECT path, size, modified FROM {self.table}")
         self.known = {os.fsdecode(path): (size, modified) for path, size, modified in rows}
         self.present: set[str] = set()
         self.problems: dict[str, str] = {}
         self.count = 0
 
-    def add_folder(self, prefix: str, root: Path, listing: Listing) -> None:
-        before = len(self.present)
+    @abstractmethod
+    def read(self, prefix: str, archive: Archive, listing: Listing, changed: list[str]) -> None:
+        """Adds each of the changed files to `present`, or to `problems` if it looked like an image."""
+
+    @abstractmethod
+    def tidy(self) -> None:
+        """Drops what is known and no longer present."""
+
+    def has_images(self, prefix: str) -> bool:
+        return any(path.startswith(TEST_PREFIX) == bool(prefix) for path in self.present)
+
+    def add_archive(self, prefix: str, archive: Archive, listing: Listing) -> None:
         self.problems |= {prefix + path: reason for path, reason in listing.failed.items()}
         if unlisted := tuple(prefix + path for path in listing.failed if path.endswith("/")):
             self.present.update(path for path in self.known if path.startswith(unlisted))  # a fault is no removal
         changed = [path for path, stamp in listing.files.items() if self.known.get(prefix + path) != stamp]
         self.present.update(prefix + path for path in listing.files.keys() - changed)
-        for chunk in read_files(root, changed, self.index.ct_window, self._reduce) if changed else ():
+        self.read(prefix, archive, listing, changed)
+        if not self.has_images(prefix):
+            first = next((f" The first file left out is {path}: {why}." for path, why in self.problems.items()), "")
+            raise UserError(f"There is no readable image in {archive.place}. {archive.if_empty}{first}")
+
+    def finish(self) -> None:
+        self.tidy()
+        problems = [(os.fsencode(path), reason) for path, reason in self.problems.items()]
+        if set(problems) != set(self.database.execute("SELECT * FROM problems")):
+            self.database.execute("DELETE FROM problems")
+            self.database.executemany("INSERT INTO problems VALUES (?, ?)", problems)
+        self.database.commit()
+
+
+class PictureScan(Scan):
+    table = "files"
+
+    def read(self, prefix: str, archive: Archive, listing: Listing, changed: list[str]) -> None:
+        def read_one(path: str) -> tuple[tuple, list[tuple]]:
+            return self._reduce(archive.files.picture(path, self.index.reading.ct_window))
+
+        for chunk in read_each(read_one, changed, archive.threads):
             for name, result in chunk.items():
                 if not isinstance(result, LeftOut):
                     self._save(prefix + name, listing.files[name], *result)
@@ -122,20 +191,12 @@ class _Scan:
                     self.problems[prefix + name] = result.reason
             self.database.commit()
             working(f"Reading images: {self.count:,} of {len(changed):,} new files")
-        if len(self.present) == before:
-            first = next((f" The first file left out is {path}: {why}." for path, why in self.problems.items()), "")
-            raise UserError(f"There is no readable image in {root}. If it is a mount point, mount it.{first}")
 
-    def finish(self) -> None:
+    def tidy(self) -> None:
         gone = [(os.fsencode(path),) for path in self.known.keys() - self.present]
         self.database.executemany("DELETE FROM files WHERE path = ?", gone)
         if gone or self.count:
             self.database.execute("DELETE FROM pictures WHERE version NOT IN (SELECT version FROM files)")
-        problems = [(os.fsencode(path), reason) for path, reason in self.problems.items()]
-        if set(problems) != set(self.database.execute("SELECT * FROM problems")):
-            self.database.execute("DELETE FROM problems")
-            self.database.executemany("INSERT INTO problems VALUES (?, ?)", problems)
-        self.database.commit()
 
     def _save(self, path: str, stamp: tuple[int, int], described: tuple, thumbnails: list[tuple]) -> None:
         self.database.executemany("INSERT OR IGNORE INTO pictures VALUES (?, ?, ?, ?, ?)", thumbnails)
@@ -147,15 +208,9 @@ class _Scan:
     def _reduce(self, picture: "Picture") -> tuple[tuple, list[tuple]]:
         """A file's row from its id on, and the rows of its thumbnails."""
         from diagnose.data.images import derived_id, image_id
-        from diagnose.data.squares import fit
 
         shown = picture.display()
         key = image_id(picture.stored)
         version = derived_id(key, shown)
-        patient = "" if is_placeholder(picture.patient) else picture.patient
-        hashes = [salted(self.index.salt, text) for text in (patient, picture.study, picture.series, picture.instance)]
-        thumbnails = []
-        for size in self.index.sizes:
-            small = fit(shown, size) if max(shown.shape[:2]) > size else shown
-            thumbnails.append((version, size, *small.shape[:2], small.tobytes()))
-        return (key, version, bool(shown.min() == shown.max()), *hashes), thumbnails
+        row = key, version, bool(shown.min() == shown.max()), *self.index.salted_ids(picture).values()
+        return row, self.index.thumbnails(version, shown)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from diagnose.data.images import id_array, id_list
+from diagnose.data.squares import as_stack
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Thumbnails:
     natural_size: int
     shown_as: dict[str, str]  # each image's version, by its id
     rendering: str = "thumbnails"
+    slices: int = 1
 
     def versions(self, ids: np.ndarray) -> np.ndarray:
         return id_array([self.shown_as[key] for key in id_list(ids)])
@@ -33,4 +35,4 @@ class Thumbnails:
                 database.execute(query, (self.shown_as[key], self.natural_size)).fetchone() for key in id_list(ids)
             ]
         arrays = [np.frombuffer(pixels, np.uint8).reshape(height, width, -1) for height, width, pixels in found]
-        return [array[..., 0] if array.shape[2] == 1 else array for array in arrays]
+        return [as_stack(array[..., 0] if array.shape[2] == 1 else array, self.slices) for array in arrays]

@@ -16,9 +16,12 @@ export async function request(path, body) {
   throw new Error((await response.json().catch(() => ({}))).error ?? `The server failed (${response.status}).`);
 }
 
-export async function loadPicture(id) {
-  const response = await request(`pixels/${id}`);
+const ARRAYS = { uint8: Uint8Array, int16: Int16Array, float32: Float32Array };
+
+// Of a stack, the middle slice of its usual plane, unless another is named.
+export async function loadPicture(id, plane, slice) {
+  const query = new URLSearchParams(Object.entries({ plane, slice }).filter(([, value]) => value !== undefined));
+  const response = await request(`pixels/${id}?${query}`);
   const layout = JSON.parse(response.headers.get("X-Picture"));
-  const Values = layout.type === "uint8" ? Uint8Array : Float32Array;
-  return { ...layout, values: new Values(await response.arrayBuffer()) };
+  return { ...layout, values: new ARRAYS[layout.type](await response.arrayBuffer()) };
 }

@@ -1,17 +1,27 @@
-import { loadPicture, request } from "./api.js";
+import { request } from "./api.js";
+import { Slices } from "./slices.js";
+import { Stack } from "./stack.js";
 import { Viewer } from "./viewer.js";
 
 const CLASS_KEYS = "1234567890qwetypadfhjklcvbn";
+const REPEATING_KEYS = ["+", "-", "=", "arrowup", "arrowdown", "pageup", "pagedown"];
+const SLICE_KEYS = [...REPEATING_KEYS, "home", "end", " "]; // in the grid they scroll, as anywhere
 const OTHERS = [["o", "ood", "Not for this task (OOD)"], ["s", "skip", "Skip: cannot tell"]];
+const SLICES_AHEAD = 4; // of the next item, to each side of its first
 const $ = (id) => document.getElementById(id);
 const viewer = new Viewer($("stage"), $("picture"), showView);
+const slices = new Slices(viewer, showError);
 const thumbnails = new Map();
-let batch, index, reviewing, onTarget, keys, undone = [], pictures = new Map(), busy = false;
+let batch, index, reviewing, onTarget, keys, undone = [], stacks = new Map(), busy = false;
 
 function element(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
   node.append(...children);
   return node;
+}
+
+function showError(error) {
+  Object.assign($("error"), { textContent: error.message, hidden: false });
 }
 
 // One step at a time: a key pressed before an image is on screen must not label it unseen.
@@ -22,7 +32,7 @@ async function step(action) {
   try {
     await action();
   } catch (error) {
-    Object.assign($("error"), { textContent: error.message, hidden: false });
+    showError(error);
   }
   document.body.ariaBusy = busy = false;
 }
@@ -55,12 +65,13 @@ async function show(at) {
   [index, reviewing, onTarget] = [at, false, item.on_target || !batch.classes.includes(item.label)];
   $("hint").hidden = true;
   const near = batch.items.slice(at, at + 2).map(({ id }) => id);
-  pictures = new Map(near.map((id) => [id, pictures.get(id) ?? loadPicture(id)]));
-  pictures.forEach((loading, id) => loading.catch(() => pictures.delete(id)));
-  const loading = pictures.get(item.id);
-  viewer.show(null);
+  stacks = new Map(near.map((id) => [id, stacks.get(id) ?? Stack.open(id)]));
+  stacks.forEach((loading, id) => loading.catch(() => stacks.delete(id)));
+  const [loading, following] = stacks.values();
+  await slices.show(null);
   draw();
-  viewer.show(await loading);
+  await slices.show(await loading);
+  following?.then((stack) => stack !== slices.stack && stack.fetchAhead(SLICES_AHEAD), () => {});
 }
 
 async function save(at, label, on_target) {
@@ -88,6 +99,7 @@ async function undo() {
 
 function review() {
   reviewing = true;
+  slices.show(null);
   $("hint").hidden = true;
   $("grid").replaceChildren(...batch.items.map((item, at) => {
     const image = element("img", { alt: `Image ${at + 1}` });
@@ -113,7 +125,7 @@ function draw() {
   $("reader").textContent = batch.reader;
   $("count").textContent = `${done} of ${items.length} labelled`;
   Object.assign($("progress"), { max: items.length || 1, value: done });
-  [$("stage").hidden, $("review").hidden, $("finished").hidden] = [reviewing, !reviewing, done < items.length];
+  [$("viewing").hidden, $("review").hidden, $("finished").hidden] = [reviewing, !reviewing, done < items.length];
   $("finished-text").textContent = items.length ? "This batch is done and saved. Click an image to change its label." : "No batch is open.";
   $("undo").disabled = !undone.length;
   $("site").ariaPressed = !onTarget;
@@ -122,7 +134,7 @@ function draw() {
     button.disabled = reviewing;
     button.ariaPressed = !reviewing && button.value === items[index].label;
   }
-  if (!reviewing) $("position").textContent = `Image ${index + 1} · ${describe(items[index])}`;
+  if (!reviewing) $("position").textContent = `${batch.unit === "series" ? "Series" : "Image"} ${index + 1} · ${describe(items[index])}`;
 }
 
 function showView() {
@@ -162,6 +174,14 @@ const TOOLS = {
 const TOOL_KEYS = {
   ...Object.fromEntries(Object.values(TOOLS)),
   backspace: () => step(undo),
+  arrowup: () => slices.step(-1),
+  arrowdown: () => slices.step(1),
+  pageup: () => slices.step(-10),
+  pagedown: () => slices.step(10),
+  home: () => slices.goTo(0),
+  end: () => slices.goTo(Infinity),
+  z: () => slices.nextPlane(),
+  " ": () => slices.togglePlay(),
   "+": () => viewer.zoomBy(1.25),
   "=": () => viewer.zoomBy(1.25),
   "-": () => viewer.zoomBy(0.8),
@@ -176,8 +196,8 @@ addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
   const command = event.ctrlKey || event.metaKey || event.altKey;
   const action = command ? key === "z" && keys?.u : keys?.[key];
-  if (!action || event.target.matches("input")) return;
+  if (!action || event.target.matches("input[type=number]") || (reviewing && SLICE_KEYS.includes(key))) return;
   event.preventDefault();
-  if (!event.repeat || "+-=".includes(key)) action();
+  if (!event.repeat || REPEATING_KEYS.includes(key)) action();
 });
 step(async () => open(await request("batch")));

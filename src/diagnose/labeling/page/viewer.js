@@ -1,7 +1,7 @@
 // Shows one picture, with zoom, panning and a window over its full-depth values.
 export class Viewer {
   constructor(stage, canvas, onChange) {
-    Object.assign(this, { stage, canvas, onChange, picture: null });
+    Object.assign(this, { stage, canvas, onChange, picture: null, onWheel: () => false });
     new ResizeObserver(() => this.place()).observe(stage);
     stage.addEventListener("contextmenu", (event) => event.preventDefault());
     stage.addEventListener("dblclick", () => this.reset());
@@ -9,6 +9,7 @@ export class Viewer {
     stage.addEventListener("pointermove", (event) => this.drag(event));
     stage.addEventListener("wheel", (event) => {
       event.preventDefault();
+      if (this.onWheel(event)) return;
       const box = stage.getBoundingClientRect();
       const [x, y] = [event.clientX - box.left - box.width / 2, event.clientY - box.top - box.height / 2];
       this.zoomBy(Math.exp(-Math.max(-100, Math.min(100, event.deltaY)) / 400), x, y);
@@ -19,10 +20,24 @@ export class Viewer {
     this.picture = picture;
     this.canvas.hidden = !picture;
     if (!picture) return;
-    Object.assign(this.canvas, { width: picture.width, height: picture.height });
-    this.frame = new ImageData(picture.width, picture.height);
-    this.frame.data.fill(255);
+    this.#fitCanvas();
     this.reset();
+  }
+
+  // Another slice of the same item, in the same window and zoom.
+  swap(picture) {
+    this.picture = picture;
+    this.#fitCanvas();
+    this.setWindow(this.level, this.width);
+    this.place();
+  }
+
+  #fitCanvas() {
+    const { width, height } = this.picture;
+    if (this.frame?.width === width && this.frame.height === height) return;
+    Object.assign(this.canvas, { width, height });
+    this.frame = new ImageData(width, height);
+    this.frame.data.fill(255);
   }
 
   reset() {
@@ -69,6 +84,11 @@ export class Viewer {
       out[to + 1] = 127.5 + (values[from + colour] - level) * gain;
       out[to + 2] = 127.5 + (values[from + 2 * colour] - level) * gain;
     }
+    if (this.picture.sigmoid) {
+      for (let from = 0, to = 0; to < out.length; from += 1, to += 4) {
+        out.fill(127.5 * (1 + Math.tanh(((values[from] - level) * gain) / 127.5)), to, to + 3);
+      }
+    }
     this.canvas.getContext("2d").putImageData(this.frame, 0, 0);
     this.onChange();
   }
@@ -76,8 +96,9 @@ export class Viewer {
   place() {
     if (!this.picture) return;
     const { clientWidth, clientHeight } = this.stage;
-    this.scale = this.zoom * Math.min(clientWidth / this.picture.width, clientHeight / this.picture.height);
-    this.canvas.style.transform = `translate(-50%, -50%) translate(${this.x}px, ${this.y}px) scale(${this.scale})`;
+    const { width, height, aspect } = this.picture;
+    this.scale = this.zoom * Math.min(clientWidth / width, clientHeight / (height * aspect));
+    this.canvas.style.transform = `translate(-50%, -50%) translate(${this.x}px, ${this.y}px) scale(${this.scale}, ${this.scale * aspect})`;
     this.onChange();
   }
 }

@@ -1,0 +1,56 @@
+"""Tells the user what an archive was found to hold."""
+
+from collections import Counter
+
+from diagnose.base.errors import bullets
+from diagnose.data.imaging.limits import NEEDS_SERIES
+from diagnose.project.state import State
+from diagnose.storage.series_index import SeriesIndex
+
+_SLICES_OF_A_SERIES = 5
+
+
+def describe_contents(state: State) -> list[str]:
+    """A headline, and then whatever was left out, split, found twice or not taken for a patient."""
+    index = state.folder.index
+    patients = f" of {state.patients.count():,} patients" if state.patients else ""
+    lines = [
+        f"Read {state.settings.counted(len(state.items))}{patients}: {len(state.training):,} labelled, "
+        f"{len(state.pool):,} in the pool, {len(state.split.barred):,} kept for testing."
+    ]
+    if problems := [f"{path}: {reason}" for path, reason in index.problems().items()]:
+        lines.append(f"Left out {len(problems):,} unreadable files:\n{bullets(problems)}")
+    lines += _of_series(index) if isinstance(index, SeriesIndex) else _if_like_series(state, problems)
+    if twice := [f"{path} is {first}" for path, first in state.duplicates.items()]:
+        lines.append(f"Found {len(twice):,} duplicates, which count once:\n{bullets(twice)}")
+    if shared := sorted(state.items[key].path for key in state.patients.shared):
+        lines.append(f"Several patients hold these same pictures, which do not make them one:\n{bullets(shared)}")
+    return lines + state.patients.notes
+
+
+def _of_series(index: SeriesIndex) -> list[str]:
+    others = [
+        f"{len(paths):,} {kind}{'s' * (len(paths) > 1)}: {_some(paths)}" for kind, paths in index.others().items()
+    ]
+    splits = [f"by {' and by '.join(reasons)}, into {len(paths)}: {_some(paths)}" for paths, reasons in index.splits()]
+    repeats = [f"{path}: {count:,}" for path, count in index.repeats().items()]
+    found = {
+        "These files are no images": others,
+        "These series are no single stack, and were split": splits,
+        "These series have files that repeat a slice, which is shown once": repeats,
+    }
+    return [f"{heading}:\n{bullets(lines)}" for heading, lines in found.items() if lines]
+
+
+def _if_like_series(state: State, problems: list[str]) -> list[str]:
+    sizes = Counter(item.files[0].series for item in state.items.values() if item.files[0].series).values()
+    slices = [size for size in sizes if size >= _SLICES_OF_A_SERIES]
+    volumes = sum(line.endswith(NEEDS_SERIES) for line in problems)
+    signs = [f"{sum(slices):,} images are slices of {len(slices):,} series"] * bool(slices)
+    signs += [f"{volumes:,} files are volumes or clips"] * bool(volumes)
+    advice = "To label each as a whole, start a project with --unit series."
+    return [f"This looks like an archive of series: {', and '.join(signs)}. {advice}"] if signs else []
+
+
+def _some(paths: list[str]) -> str:
+    return ", ".join(paths[:4]) + (f" and {len(paths) - 4:,} more" if len(paths) > 4 else "")

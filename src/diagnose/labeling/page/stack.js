@@ -1,0 +1,82 @@
+import { loadPicture } from "./api.js";
+
+const MOST_BYTES = 512 << 20;
+const LOADERS = 2;
+
+// One item's slices. They load as they are needed, the nearest first, and the farthest make room.
+export class Stack {
+  #loaded = new Map();
+  #loading = new Map();
+  #failed = new Set();
+  #loaders = 0;
+  #reach = 0;
+
+  static async open(id) {
+    const first = await loadPicture(id);
+    return new Stack(id, first);
+  }
+
+  constructor(id, first) {
+    Object.assign(this, { id, planes: first.planes, frameSeconds: first.frame_seconds, number: first.slice });
+    this.plane = this.planes.find(({ name }) => name === first.plane);
+    this.#loaded.set(first.slice, first);
+    this.bytes = first.values.byteLength;
+  }
+
+  get loadedCount() {
+    return this.#loaded.size;
+  }
+
+  // The present slice, if it is here already.
+  get picture() {
+    return this.#loaded.get(this.number);
+  }
+
+  async turnTo(plane) {
+    const first = await loadPicture(this.id, plane.name);
+    Object.assign(this, { plane, number: first.slice, bytes: first.values.byteLength });
+    [this.#loaded, this.#loading, this.#failed] = [new Map([[first.slice, first]]), new Map(), new Set()];
+  }
+
+  load(number) {
+    const [loaded, loading, failed] = [this.#loaded, this.#loading, this.#failed]; // of this plane, whatever comes next
+    if (loaded.has(number)) return Promise.resolve();
+    if (!loading.has(number)) {
+      const keep = (picture) => loaded.set(number, picture);
+      const fail = (error) => {
+        failed.add(number);
+        throw error;
+      };
+      loading.set(number, loadPicture(this.id, this.plane.name, number).then(keep, fail).finally(() => loading.delete(number)));
+    }
+    return loading.get(number);
+  }
+
+  // Loads up to `reach` slices to each side of the present one.
+  fetchAhead(reach = Infinity, onLoad = () => {}) {
+    const affordable = Math.floor(MOST_BYTES / this.bytes / 2);
+    this.#reach = Math.min(reach, affordable, this.plane.count);
+    this.onLoad = onLoad;
+    for (const number of this.#loaded.keys()) {
+      if (Math.abs(number - this.number) > affordable) this.#loaded.delete(number);
+    }
+    while (this.#loaders < LOADERS && this.#nearestMissing() !== undefined) this.#keepLoading();
+  }
+
+  async #keepLoading() {
+    this.#loaders += 1;
+    for (let number; (number = this.#nearestMissing()) !== undefined; this.onLoad()) {
+      await this.load(number).catch(() => {}); // it is tried again, and reported, when the reader reaches it
+    }
+    this.#loaders -= 1;
+  }
+
+  #nearestMissing() {
+    for (let distance = 1; distance <= this.#reach; distance += 1) {
+      for (const number of [this.number + distance, this.number - distance]) {
+        const isKnown = this.#loaded.has(number) || this.#loading.has(number) || this.#failed.has(number);
+        if (number >= 0 && number < this.plane.count && !isKnown) return number;
+      }
+    }
+  }
+}

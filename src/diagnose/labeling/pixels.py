@@ -1,0 +1,53 @@
+"""The slices that the page is sent."""
+
+import threading
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from diagnose.base.errors import UserError
+from diagnose.data.archives import PacsError
+from diagnose.data.imaging.series import Series, compact
+from diagnose.data.stack_reading import content_id
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.items import Item
+from diagnose.project.viewing import FAULTS, source_of
+from diagnose.storage.series_index import SeriesIndex
+
+_OPEN_AT_ONCE = 3  # the item on screen, the next, and the last
+
+
+class Pixels:
+    def __init__(self, folder: ProjectFolder) -> None:
+        self.folder = folder
+        self._open = lru_cache(_OPEN_AT_ONCE)(self._opened)
+
+    def slice(self, item: Item, plane_name: str | None, number: int | None) -> tuple[np.ndarray, dict[str, Any]]:
+        """Its values at full depth, and all that the page needs to show them. The middle one by default."""
+        try:
+            series, lock = self._open(item.id, item.path, item.version)
+            planes = {plane.name: plane for plane in series.planes}
+            plane = planes.get(plane_name or "", series.plane)
+            number = plane.count // 2 if number is None else number
+            if plane_name not in (None, plane.name) or not 0 <= number < plane.count:
+                raise UserError("This series has no such slice now. Reload the page.")
+            with lock:  # or each request would load a whole file for itself
+                (picture,) = series.pictures(plane, [number])
+        except PacsError:
+            raise
+        except FAULTS:
+            raise UserError("This image cannot be read just now. Check the image folder, or skip it.") from None
+        values = compact(picture.values) if plane.count > 1 else picture.values
+        layout = {"height": values.shape[0], "width": values.shape[1], "type": values.dtype.name}
+        layout |= {name: getattr(picture, name) for name in ("low", "high", "inverted", "aspect", "sigmoid")}
+        layout |= {"plane": plane.name, "slice": number, "frame_seconds": series.stack.frame_seconds}
+        listed = [{"name": each.name, "count": each.count, "letters": each.letters} for each in series.planes]
+        return values, layout | {"planes": listed}
+
+    def _opened(self, key: str, path: str, _version: str) -> tuple[Series, threading.Lock]:
+        index = self.folder.index
+        series = source_of(self.folder, path).open(keep=True)
+        if content_id(series) != (index.stack(path)[1] if isinstance(index, SeriesIndex) else key):
+            raise UserError("This file has changed since the batch was made. Skip it.")
+        return series, threading.Lock()
