@@ -121,6 +121,16 @@ def wait_until(condition, seconds=180, pause=0.05):
     return result
 
 
+def press(page, *keys):
+    """Each key once the labelling page is ready for it."""
+    from playwright.sync_api import expect
+
+    for key in keys:
+        expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+        page.keyboard.press(key)
+    expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+
+
 def rows(path):
     with open(path, encoding="utf-8-sig", newline="") as stream:
         return list(csv.DictReader(stream))

@@ -1,4 +1,3 @@
-import re
 import shutil
 
 import httpx
@@ -6,30 +5,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from helpers import Clinic, rows, start, write_dicom
-
-
-@pytest.fixture
-def serve():
-    processes = []
-
-    def launch(clinic, *options, readers=1):
-        process = start("diagnose", "label", clinic.project, "--port", 0, *options)
-        processes.append(process)
-        links = (match[0] for line in process.stdout if (match := re.search(r"https?://\S+", line)))
-        return process, *(next(links) for _ in range(readers))
-
-    yield launch
-    for process in processes:
-        process.kill()
-        process.wait()
-
-
-def press(page, *keys):
-    for key in keys:
-        expect(page.locator("body")).to_have_attribute("aria-busy", "false")
-        page.keyboard.press(key)
-    expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+from helpers import Clinic, press, rows, write_dicom
 
 
 def test_a_reader_labels_a_batch_and_gets_the_next(tmp_path, serve, page):
