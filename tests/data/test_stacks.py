@@ -113,7 +113,8 @@ def test_with_missing_slices_the_model_sees_even_distances(tmp_path):
     assert series.spread(3) == [0, 1, 3]  # at 48, 144 and 240 mm
     (tmp_path / "even.nii.gz").write_bytes(plain_file(series)[1])
     even = nibabel.load(tmp_path / "even.nii.gz")
-    np.testing.assert_allclose(even.dataobj[..., 1].T, 0.64 * VOXELS[0] + 0.36 * VOXELS[5], atol=0.01)  # at 57.6 mm
+    assert even.header.get_zooms()[2] == 32 and np.array_equal(even.dataobj[..., 5:].T, VOXELS[5:])
+    np.testing.assert_allclose(even.dataobj[..., 1].T, 0.8 * VOXELS[0] + 0.2 * VOXELS[5], atol=0.01)
 
 
 def test_a_tilted_gantry_shears_the_affine(tmp_path):
@@ -188,7 +189,8 @@ def test_tiff_stacks_and_time_points_in_one_file(tmp_path):
     tifffile.imwrite(tmp_path / "time.tif", both, imagej=True, metadata={"axes": "TZYX"})
     nibabel.save(nibabel.Nifti1Image(both.T, np.eye(4)), tmp_path / "time.nii.gz")
     sitk.WriteImage(sitk.JoinSeries([sitk.GetImageFromArray(each) for each in both]), tmp_path / "time.nrrd")
-    for name in ("time.tif", "time.nii.gz", "time.nrrd"):
+    nibabel.save(nibabel.Nifti1Pair(both.T, np.eye(4)), tmp_path / "time.hdr")
+    for name in ("time.tif", "time.nii.gz", "time.nrrd", "time.hdr"):
         assert np.array_equal([voxels(series) for series in read(tmp_path / name)], both)
 
 

@@ -160,4 +160,4 @@ def test_mistakes_are_named_and_quote_no_secret(department, pacs, monkeypatch):
     assert "Check the address, and the filter" in refusal(pacs.address, "--modality", "US")
     assert "Write it as 2024-01-31" in refusal(pacs.address, "--since", "31.1.2024")
     monkeypatch.setenv("DIAGNOSE_DICOMWEB_TOKEN", "hunter2")
-    assert "answered 401. Set DIAGNOSE_DICOMWEB_USER" in refusal(pacs.address)
+    assert "answered 401. Set or correct DIAGNOSE_DICOMWEB_USER" in refusal(pacs.address)

@@ -71,8 +71,25 @@ def test_a_table_names_a_series_in_any_way(department):
     by_uid = [{"Series Instance UID": header(6).SeriesInstanceUID, "label": "liver"}]
     department("import", write_rows(department.folder / "b.csv", by_uid))
     assert labels(department) == dict.fromkeys(paths[:7], "liver")
-    with pytest.raises(UserError, match="no readable image is 'phantom-0-000'"):
+    assert "liver" in department("history", "--image", names[1])
+    with pytest.raises(UserError, match="That folder holds several series"):
         department("import", write_rows(department.folder / "c.csv", [{"path": "phantom-0-000", "label": "ood"}]))
+
+
+def test_a_series_whose_slices_lie_in_two_class_folders_is_refused(department):
+    for number, path in enumerate(sorted((department.images / department.scans[0]).iterdir())):
+        (folder := department.images / ("liver" if number < 9 else "kidney")).mkdir(exist_ok=True)
+        path.rename(folder / path.name)
+    with pytest.raises(UserError, match=r"kidney/0010.dcm and liver/0001.dcm disagree"):
+        department.init("--class-folders", labeled=0)
+
+
+def test_a_gap_that_opens_later_is_told_once(department, capsys):
+    department.init()
+    (department.images / department.scans[0] / "0005.dcm").unlink()
+    for times in (1, 0):
+        department("next")
+        assert capsys.readouterr().err.count(f"uneven steps:\n  - {department.scans[0]}") == times
 
 
 def test_a_split_series_label_goes_to_its_echoes_and_not_to_its_localizer(department):
@@ -196,6 +213,8 @@ def test_predict_and_the_export_answer_alike_for_a_series_and_its_conversions(de
     )
     assert [row["path"] for row in answers] == [f"new/{path}" for path in table["path"]]
     np.testing.assert_allclose([[row["confidence"], row["p_id"]] for row in answers], figures[:, :2], atol=1e-3)
+    by_one_slice = json.loads(run(sys.executable, "-c", script, model, "new/dicom/0002.dcm", cwd=new.parent).stdout)
+    assert by_one_slice == answers[3]
     assert json.loads((model / "model.json").read_text())["ct_windows"] == [[-600, 1500], [40, 400]]
 
 

@@ -1,12 +1,16 @@
 """Tells the user what an archive was found to hold."""
 
 from collections import Counter
+from itertools import groupby
+from operator import itemgetter
 
 from diagnose.base.errors import bullets
 from diagnose.data.imaging.limits import NEEDS_SERIES
 from diagnose.project.state import State
+from diagnose.storage.index import Index
 from diagnose.storage.series_index import SeriesIndex
 
+Oddity = tuple[str, str]  # a heading, and a line under it
 _SLICES_OF_A_SERIES = 5
 
 
@@ -20,7 +24,7 @@ def describe_contents(state: State) -> list[str]:
     ]
     if problems := [f"{path}: {reason}" for path, reason in index.problems().items()]:
         lines.append(f"Left out {len(problems):,} unreadable files:\n{bullets(problems)}")
-    lines += _of_series(index) if isinstance(index, SeriesIndex) else _if_like_series(state, problems)
+    lines += worded(oddities(index)) if isinstance(index, SeriesIndex) else _if_like_series(state, problems)
     if twice := [f"{path} is {first}" for path, first in state.duplicates.items()]:
         lines.append(f"Found {len(twice):,} duplicates, which count once:\n{bullets(twice)}")
     if shared := sorted(state.items[key].path for key in state.patients.shared):
@@ -28,18 +32,26 @@ def describe_contents(state: State) -> list[str]:
     return lines + state.patients.notes
 
 
-def _of_series(index: SeriesIndex) -> list[str]:
+def oddities(index: Index) -> list[Oddity]:
+    """What is worth a look among the series."""
+    if not isinstance(index, SeriesIndex):
+        return []
     others = [
         f"{len(paths):,} {kind}{'s' * (len(paths) > 1)}: {_some(paths)}" for kind, paths in index.others().items()
     ]
     splits = [f"by {' and by '.join(reasons)}, into {len(paths)}: {_some(paths)}" for paths, reasons in index.splits()]
     repeats = [f"{path}: {count:,}" for path, count in index.repeats().items()]
     found = {
-        "These files are no images": others,
+        "These files are no images of their own": others,
         "These series are no single stack, and were split": splits,
         "These series have files that repeat a slice, which is shown once": repeats,
+        "These series lack a slice, or have uneven steps": index.uneven(),
     }
-    return [f"{heading}:\n{bullets(lines)}" for heading, lines in found.items() if lines]
+    return [(heading, line) for heading, lines in found.items() for line in lines]
+
+
+def worded(found: list[Oddity]) -> list[str]:
+    return [f"{heading}:\n{bullets([line for _, line in group])}" for heading, group in groupby(found, itemgetter(0))]
 
 
 def _if_like_series(state: State, problems: list[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from diagnose.actions.contents import oddities, worded
 from diagnose.base.errors import bullets
 from diagnose.base.progress import announce, warn
 from diagnose.exchange.batch_files import write_batch_files
@@ -14,6 +15,8 @@ from diagnose.storage.git import SyncError, is_on_branch
 def update_project(folder: ProjectFolder, *, strict: bool = False) -> State:
     """With the images unmounted it stops before it has changed anything."""
     known_problems = folder.index.problems()
+    # On a new index all would be news, and `link` tells those itself.
+    known_oddities = set(oddities(folder.index)) if folder.index.path.exists() else None
     scanned = folder.index.path, folder.test_images
     read = folder.scan()
     state = pull(folder, strict=strict)
@@ -24,6 +27,9 @@ def update_project(folder: ProjectFolder, *, strict: bool = False) -> State:
         announce(f"Read {read:,} new or changed files.")
     if problems := [f"{path}: {why}" for path, why in folder.index.problems().items() if path not in known_problems]:
         warn(f"Left out {len(problems)} more file{'s' * (len(problems) > 1)}:\n{bullets(problems)}")
+    if known_oddities is not None:
+        for note in worded([each for each in oddities(folder.index) if each not in known_oddities]):
+            warn(note)
     if state.vanished:
         warn(f"{len(state.vanished)} labelled files have vanished. Their labels are kept:\n{bullets(state.vanished)}")
     if state.pending:

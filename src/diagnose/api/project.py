@@ -29,6 +29,7 @@ from diagnose.engine.runner import Runner
 from diagnose.exchange import dataset
 from diagnose.exchange.batch_files import batch_table
 from diagnose.exchange.importing import Imported
+from diagnose.exchange.matching import annotations_of
 from diagnose.exchange.rows import ImportOptions, LabelRow, LabelSource
 from diagnose.jobs import BatchRequest, Machine
 from diagnose.jobs.training import Training
@@ -149,9 +150,7 @@ class Project:
         state = State(self._folder)
         if image is None:
             return pd.DataFrame(summarize(state)["rounds"])
-        if not state.annotations_of(image) and image not in (*state.items, *(file.path for file in state.files)):
-            raise UserError(f"No image has the id or path {image!r}.")
-        answers = [each._asdict() for each in state.annotations_of(image)]
+        answers = [each._asdict() for each in annotations_of(state, image)]
         return pd.DataFrame(answers, columns=["time", "reader", "label", "on_target", "source"])
 
     def classes(

@@ -13,6 +13,7 @@ from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
 from diagnose.data.archives import as_place
 from diagnose.exchange.dataset import TABLE
+from diagnose.exchange.matching import annotations_of
 from diagnose.project.annotations import MERGE
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
@@ -77,7 +78,7 @@ def history(
                 each.reader,
                 (each.label or "(withdrawn)") + " (by a merge of classes)" * (each.source == MERGE),
             ]
-            for each in state.annotations_of(image)
+            for each in annotations_of(state, image)
         ]
         return say_table(["time", "reader", "label"], rows)
     _say_rounds(summarize(state)["rounds"])

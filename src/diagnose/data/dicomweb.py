@@ -94,14 +94,14 @@ class DicomWeb:
             status = _status(error)
             if status in _OF_ONE_FILE:
                 raise FileFault(status, f"the PACS answered {status}") from None
-            mend = f"Set {USER} and {PASSWORD}, or {TOKEN}." if status in (401, 403) else "Run this again later."
+            mend = f"Set or correct {USER} and {PASSWORD}, or {TOKEN}." if status in (401, 403) else "Try again later."
             raise PacsError(f"The PACS at {self.address} answered {status}. {mend}") from None
         except requests.exceptions.SSLError:
             cause = "has a certificate that is not trusted. Name your authority's with REQUESTS_CA_BUNDLE"
         except requests.JSONDecodeError:
             cause = "does not speak DICOMweb there. Check the address, which often ends in /dicom-web"
         except requests.RequestException:
-            cause = "does not answer. Run this again when it does: what was read is kept"
+            cause = "does not answer. Try again when it does: nothing is lost"
         raise PacsError(f"The PACS at {self.address} {cause}.")
 
 

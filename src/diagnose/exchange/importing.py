@@ -105,6 +105,10 @@ class _Planner:
     def finish(self, options: ImportOptions) -> Plan:
         plan = self.plan
         plan.notes += sorted(self.finder.notes)
+        if spread := self.finder.spread:
+            plan.notes.append(
+                f"These rows name a series that was split, and went to its largest stacks:\n{bullets(spread)}"
+            )
         if self.placeholders:
             plan.notes.append(f"{self.placeholders} rows have a placeholder for the patient, which names nobody.")
         if options.skip_disagreements and self.disputes:

@@ -6,12 +6,14 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from diagnose.base.errors import UserError, bullets
+from diagnose.data.imaging.naming import folder_of
 from diagnose.data.tables import Column, NoHeader, Table, clean, read_table
 from diagnose.exchange import label_studio
 from diagnose.exchange.rows import ImportOptions, LabelRow, LabelSource
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State
 from diagnose.storage.index import TEST_PREFIX
+from diagnose.storage.series_index import SeriesIndex
 
 YES_NO = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 _TICKS = YES_NO | {"x": True, "": False}
@@ -95,14 +97,14 @@ def read_class_folders(state: State, folder: Path) -> LabelSource:
     rows = []
     classless: Counter[str] = Counter()
     nested: Counter[str] = Counter()
-    for file in state.files:
-        if file.file.startswith(prefix) and file.file.startswith(TEST_PREFIX) == prefix.startswith(TEST_PREFIX):
-            parent = PurePosixPath(file.file.removeprefix(prefix)).parent
+    for path, key in _a_file_in_each_folder(state):
+        if path.startswith(prefix) and path.startswith(TEST_PREFIX) == prefix.startswith(TEST_PREFIX):
+            parent = PurePosixPath(path.removeprefix(prefix)).parent
             labels = [name for name in map(clean, parent.parts) if name.casefold() in spellings]
             if not labels:
                 classless[f"{parent}/"] += 1
                 continue
-            rows.append(LabelRow(file.path, id=file.id, label=labels[0]))
+            rows.append(LabelRow(path, id=key, label=labels[0]))
             if len({spellings[name.casefold()] for name in labels}) > 1:
                 nested[f"{parent}/ is {labels[0]}"] += 1
     if not rows:
@@ -117,6 +119,15 @@ def read_class_folders(state: State, folder: Path) -> LabelSource:
         if counts
     ]
     return LabelSource("class folders", rows, notes=notes)
+
+
+def _a_file_in_each_folder(state: State) -> list[tuple[str, str]]:
+    """Paths with their item's id. The slices of one series may have been sorted into different classes."""
+    index, ids = state.folder.index, {file.path: file.id for file in state.files}
+    if not isinstance(index, SeriesIndex):
+        return list(ids.items())
+    members = {(folder_of(member.path), member.stack): member for member in reversed(index.members())}
+    return sorted((member.path, ids[member.stack]) for member in members.values())
 
 
 def _prefix_of(state: State, folder: Path) -> str:

@@ -35,6 +35,7 @@ class ItemFinder:
         self._merged = state.folder.merged_ids()
         self._series = SeriesNames(state)
         self.notes: set[str] = set()
+        self.spread: list[str] = []  # rows that were given to several stacks
 
     def find_all(self, row: LabelRow) -> list[str]:
         """A row that names a whole series, which was split, means each of its largest stacks."""
@@ -42,7 +43,7 @@ class ItemFinder:
         if key not in self._series.groups:
             return [key] if key else []
         keys = self._series.groups[key]
-        self.notes.add("Some rows name a series that was split. Each label went to its largest stacks.")
+        self.spread.append(f"{row.place}: {', '.join(self.paths[each] for each in keys[:4])}{', …' * (len(keys) > 4)}")
         return keys
 
     def find(self, row: LabelRow) -> str | None:
@@ -62,6 +63,8 @@ class ItemFinder:
     def describe_miss(self, row: LabelRow, *, suggest: bool) -> str:
         name = row.path or row.id or row.instance or row.series
         message = f"{row.place}: no readable image is {name[:200]!r}"
+        if suggest and self._series.is_series and any(path.startswith(f"{name.rstrip('/')}/") for path in self._ids):
+            return f"{message}. That folder holds several series; name one of them"
         if suggest and is_located(name):
             return f"{message}. If the image folder was there once, give its former place with --moved-from"
         close = self._matcher.nearest(name) if suggest and name and not (row.instance or row.series) else ""
@@ -126,3 +129,13 @@ class ItemFinder:
         )
         matcher.survey(row.path or row.id for row in self.source.rows)
         return matcher
+
+
+def annotations_of(state: State, name: str) -> list[Annotation]:
+    """Of the item that a table would mean by `name`, or that once had this path."""
+    row = LabelRow("", id=name)
+    keys = ItemFinder(state, LabelSource("", [row]), moved_from=None, in_test_folder=False).find_all(row)
+    found = [each for each in state.annotations if each.id in keys or name in (each.id, each.path)]
+    if not found and not keys:
+        raise UserError(f"No image has the id or path {name!r}.")
+    return found

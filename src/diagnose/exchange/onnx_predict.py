@@ -33,28 +33,30 @@ def read_pictures(paths: list[str], reading: Reading, failed: dict[str, str]) ->
 
 
 def read_series(paths: list[str], reading: Reading, failed: dict[str, str]) -> Iterator[tuple[str, np.ndarray]]:
+    """A file stands for its whole series, so the files beside it are looked at too."""
     families: dict[str, dict[str, Header]] = defaultdict(dict)
-    for path in paths:
+    asked = set(paths)
+    beside = (file for folder in {Path(path).parent for path in paths} for file in folder.glob("*") if file.is_file())
+    for path in sorted(asked.union(map(Path.as_posix, beside))):
         try:
             if (header := FILES.header(path)).is_image:
                 families[series_key(path, header)][path] = header
         except (NotAnImage, Unreadable, OSError) as error:
-            failed[path] = str(error)
+            failed |= {path: str(error)} if path in asked else {}
     stacks = [stack for headers in families.values() for stack in split_series(headers)]
     open_file = opener(FILES, reading.ct_window)
     for stack, name in zip(stacks, name_stacks(dict(enumerate(map(holding_of, stacks)))).values(), strict=True):
+        if asked.isdisjoint(stack.files):
+            continue
         try:
             yield name, model_view(Series(open_file, stack, reading.ct_window), reading)
         except (Unreadable, OSError) as error:
             failed[name] = str(error)
 
 
-def files_in(given: str) -> list[str]:
-    return (
-        sorted(path.as_posix() for path in Path(given).rglob("*") if path.is_file())
-        if Path(given).is_dir()
-        else [given]
-    )
+def files_in(given: Path) -> list[str]:
+    files = sorted(path for path in given.rglob("*") if path.is_file()) if given.is_dir() else [given]
+    return [path.as_posix() for path in files]
 
 
 def main(arguments: list[str]) -> int:
@@ -68,16 +70,17 @@ def main(arguments: list[str]) -> int:
     reading = Reading(*(model[name] for name in Reading._fields))
     read = read_series if reading.slices else read_pictures
     failed: dict[str, str] = {}
-    for path, shown in read([file for given in arguments for file in files_in(given)], reading, failed):
+    for path, shown in read([file for given in arguments for file in files_in(Path(given))], reading, failed):
         pixels = as_stack(square(shown, model["input_size"]), reading.slices or 1)
         (probabilities,), (p_id,) = session.run(None, {"images": pixels[None]})
         label = model["classes"][probabilities.argmax()]
         confidence = float(probabilities.max())
         print(json.dumps({"path": path, "label": label, "confidence": confidence, "p_id": float(p_id)}))
-    failed = {path: why or "it is no image" for path, why in failed.items() if why or path in arguments}
+    named = {Path(given).as_posix() for given in arguments}
+    failed = {path: why or "it is no image" for path, why in failed.items() if why or path in named}
     for path, why in failed.items():
         print(f"Left out {path}: {why}", file=sys.stderr)
-    return int(any(path in failed for path in arguments))
+    return int(not named.isdisjoint(failed))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,8 @@ class SeriesNames:
 
     def __init__(self, state: State) -> None:
         self._index = state.folder.index
-        self._files = {file.path: file for file in state.files} if state.settings.unit == "series" else {}
+        self.is_series = state.settings.unit == "series"
+        self._files = {file.path: file for file in state.files} if self.is_series else {}
         self.groups: dict[str, list[str]] = {}  # the largest stacks, where a name stands for several
 
     @cached_property

@@ -40,8 +40,11 @@ def _nifti(voxels: np.ndarray, affine: np.ndarray, offsets: list[float] | None, 
     import nibabel
     from scipy.interpolate import make_interp_spline
 
-    if offsets:  # NIfTI has one step, and the affine holds the mean one
-        evenly = np.linspace(0, offsets[-1], len(offsets))
+    if offsets:  # NIfTI has one step. With the usual one, a gap is filled and the other slices stay as they are
+        evenly = np.linspace(
+            0, offsets[-1], min(round(offsets[-1] / np.median(np.diff(offsets))) + 1, 2 * len(offsets))
+        )
+        affine[:3, 0] *= (len(offsets) - 1) / (len(evenly) - 1)
         weights = make_interp_spline(offsets, np.eye(len(offsets)), k=1)(evenly).astype(np.float32)
         voxels = np.tensordot(weights, voxels, 1)
     image = nibabel.Nifti1Image(voxels.T, affine[:, [2, 1, 0, 3]])

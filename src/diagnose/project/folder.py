@@ -156,7 +156,10 @@ class ProjectFolder:
             if isinstance(place, str) and key == "images":
                 continue
             if not isinstance(place, Path) or not place.is_dir():
-                raise UserError(f"There is no folder {place}.")
+                hint = " An address starts with https:// or http://." * (
+                    "dicom-web" in str(place) or ":" in str(place)[2:]
+                )
+                raise UserError(f"There is no folder {place}.{hint}")
             if key != "weights" and self.root.resolve().is_relative_to(place.resolve()):
                 raise UserError(f"The project must not lie inside {place}, which is never written to.")
             given[key] = place.resolve()

@@ -97,11 +97,6 @@ class State:
     def pending(self) -> list[Pick]:
         return [pick for pick in self.batch if pick.id not in self.labels]
 
-    def annotations_of(self, image: str) -> list[Annotation]:
-        """By its id, or by a path that it has or had."""
-        key = next((file.id for file in self.files if file.path == image), image)
-        return [each for each in self.annotations if each.id == key or each.path == image]
-
     def path(self, known: Pick | Annotation) -> str:
         """Where its item is now, or else where it was."""
         return self.items[known.id].path if known.id in self.items else known.path

@@ -23,7 +23,7 @@ CREATE INDEX IF NOT EXISTS parts_of_family ON parts (family);
 CREATE TABLE IF NOT EXISTS stale (family PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS stacks (
     key INTEGER PRIMARY KEY, family, path BLOB, id, version, blank, patient, study, series, instance, first BLOB,
-    frames, sampled_id, whole_id, split_by, spare, holding
+    frames, sampled_id, whole_id, split_by, spare, is_uneven, holding
 );
 CREATE INDEX IF NOT EXISTS stacks_of_family ON stacks (family);
 CREATE INDEX IF NOT EXISTS stacks_by_path ON stacks (path);
@@ -114,6 +114,11 @@ class SeriesIndex(Index):
         """How many files of each stack only repeat one of its slices."""
         rows = self._query("SELECT path, spare FROM stacks WHERE spare AND path NOT NULL ORDER BY path")
         return {os.fsdecode(path): count for path, count in rows}
+
+    def uneven(self) -> list[str]:
+        """The stacks whose steps differ, as where a slice is missing."""
+        rows = self._query("SELECT path FROM stacks WHERE is_uneven AND path NOT NULL ORDER BY path")
+        return [os.fsdecode(path) for (path,) in rows]
 
     def _start_scan(self, database: sqlite3.Connection) -> Scan:
         from diagnose.storage.series_scan import SeriesScan

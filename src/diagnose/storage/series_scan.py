@@ -137,6 +137,7 @@ class SeriesScan(Scan):
                 "whole_id": None if is_sampled(stack) else rendered.id,
                 "split_by": stack.split_by,
                 "spare": len(stack.spare),
+                "is_uneven": bool(stack.offsets),
                 "holding": json.dumps(holding._replace(folders=sorted(holding.folders))),
             }
             key = execute(f"INSERT INTO stacks ({', '.join(row)}) VALUES (:{', :'.join(row)})", row).lastrowid

@@ -16,6 +16,7 @@ from diagnose.data.imaging.volumes import open_volume, volume_format
 
 Frames = Callable[[int], Picture]
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_PACKED = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar")
 _SLIDES = (".svs", ".ndpi")
 
 
@@ -30,7 +31,7 @@ class Files:
         with explaining_faults():
             kind = self._kind(path)
             if kind == VOLUME:
-                raise Unreadable(f"it is a {volume_format(path)} volume, {NEEDS_SERIES}")
+                raise Unreadable(f"it is a {volume_format(self.root / path)} volume, {NEEDS_SERIES}")
             if kind == TIFF and (header := self.header(path)).volumes * header.depth > 1:
                 raise Unreadable(f"it is a stack of pages, {NEEDS_SERIES}")
             if kind == DICOM:
@@ -45,6 +46,8 @@ class Files:
             if kind == VOLUME:
                 is_segmentation = path.lower().endswith((".seg.nrrd", ".seg.nhdr"))
                 return Header("segmentation object") if is_segmentation else open_volume(self.root / path).header
+            if path.lower().endswith(_PACKED):
+                raise Unreadable("it is a packed archive; unpack it")
             if kind == TIFF and (pages := self._tiff(path)):
                 shape, seconds = (pages.rows, pages.columns), 0.1 if pages.is_clip else None
                 return Header(TIFF, shape, volumes=pages.count, depth=pages.depth, frame_seconds=seconds)
@@ -65,7 +68,7 @@ class Files:
             raise NotAnImage
         with (self.root / path).open("rb") as stream:
             head = stream.read(132)
-        if volume_format(name):
+        if volume_format(self.root / path):
             return VOLUME
         # With no preamble, a file starts with a low element of group 2 or 8.
         is_bare = head[:2] in (b"\2\0", b"\x08\0") and head[3:4] == b"\0" and head[2] <= 0x60

@@ -64,7 +64,7 @@ class Nifti(VolumeFile):
         image: Any = nibabel.load(path, mmap=False)
         self.proxy = image.dataobj
         self.slope, self.intercept = float(self.proxy.slope), float(self.proxy.inter)
-        is_oriented = bool(image.header["sform_code"] or image.header["qform_code"])
+        is_oriented = bool(image.header.get("sform_code") or image.header.get("qform_code"))
         super().__init__(image.shape, image.affine, is_oriented=is_oriented)
 
     def _read(self) -> np.ndarray:
@@ -105,9 +105,11 @@ class ItkFile(VolumeFile):
         return Picture(picture.stored.copy(), picture.values, picture.low, picture.high)  # it may outlive the image
 
 
-def volume_format(name: str) -> str | None:
-    return next((kind for suffix, kind in NAMES.items() if name.lower().endswith(suffix)), None)
+def volume_format(path: Path) -> str | None:
+    if path.suffix == ".hdr" and path.with_suffix(".img").exists():  # other formats have that suffix too
+        return "NIfTI"
+    return next((kind for suffix, kind in NAMES.items() if path.name.lower().endswith(suffix)), None)
 
 
 def open_volume(path: Path) -> VolumeFile:
-    return Nifti(path) if volume_format(path.name) == "NIfTI" else ItkFile(path)
+    return Nifti(path) if volume_format(path) == "NIfTI" else ItkFile(path)

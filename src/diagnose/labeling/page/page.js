@@ -70,7 +70,8 @@ async function show(at) {
   const [loading, following] = stacks.values();
   await slices.show(null);
   draw();
-  await slices.show(await loading);
+  $("readout").textContent = "Loading…";
+  await slices.show(await loading.finally(() => ($("readout").textContent = "")));
   following?.then((stack) => stack !== slices.stack && stack.fetchAhead(SLICES_AHEAD), () => {});
 }
 
@@ -84,7 +85,7 @@ async function save(at, label, on_target) {
 
 async function answer(label) {
   if (reviewing) return;
-  if (!viewer.picture && label !== "skip") throw new Error("This image is not on screen, so it can only be skipped.");
+  if (!viewer.picture && label !== "skip") throw new Error("This image is not on screen, so it cannot be given a class. Move on and come back to try it again.");
   const before = [index, batch.items[index].label, Boolean(batch.items[index].on_target)];
   await save(index, label, onTarget);
   undone.push(before);

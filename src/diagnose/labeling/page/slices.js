@@ -31,6 +31,7 @@ export class Slices {
     $("planes").replaceChildren(...(stack?.planes.length > 1 ? stack.planes.map(button) : []));
     $("play").hidden = !stack?.frameSeconds;
     $("slice-help").hidden = this.count < 2;
+    $("plane-help").hidden = !$("planes").children.length;
     $("zoom-help").hidden = this.count > 1;
     this.#draw();
   }
