@@ -45,13 +45,13 @@ def make_project(folder: Path) -> Path:
 class Studies(threading.Thread):
     """One after another, each on a new seed. The trainings are short, so that many tasks change state a second."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, rounds: int) -> None:
         super().__init__()
-        self.folder, self.stopping = folder, False
+        self.folder, self.rounds, self.stopping = folder, rounds, False
         self.codes: list[int] = []
 
     def run(self) -> None:
-        quick = ["--seeds", "1", "--rounds", "3", "-S", "learner.epochs=1", "-S", "learner.input_size=16"]
+        quick = ["--seeds", "1", "--rounds", str(self.rounds), "-S", "learner.epochs=1", "-S", "learner.input_size=16"]
         for seed in count():
             command = [
                 *DIAGNOSE,
@@ -122,6 +122,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--database")
     parser.add_argument("--submissions", type=int, default=50)
+    parser.add_argument("--rounds", type=int, default=3, help="Of each study.")
     parser.add_argument("--fires", type=int, default=10)
     parser.add_argument("--every", type=float, default=60, help="Seconds between two fires.")
     parser.add_argument(
@@ -136,7 +137,7 @@ def main() -> None:
         os.environ["DIAGNOSE_HOME"] = scratch
         serve = [*DIAGNOSE, "serve", str(make_project(folder)), "--port", str(port)]
         serve += ["--database", options.database] if options.database else []
-        studies = Studies(folder)
+        studies = Studies(folder, options.rounds)
         with subprocess.Popen(serve, cwd=folder, stdout=subprocess.PIPE) as server:
             try:
                 if not server.stdout or not server.stdout.readline():

@@ -35,9 +35,9 @@ def test_every_command_that_is_named_has_the_flags_that_follow_it(flags):
 
 def test_every_flag_in_a_message_exists(flags):
     in_source = [text for path, text in texts() if path.endswith(".py") and not path.endswith(OF_OTHER_PROGRAMS)]
-    assert {flag for text in in_source for flag in re.findall(r"--[a-z][a-z-]+", text)} <= {"--help"}.union(
-        *flags.values()
-    )
+    named = {flag for text in in_source for flag in re.findall(r"--[a-z][a-z-]+", text)}
+    of_pip = {"--index-url", "--force-reinstall"}
+    assert named <= {"--help"}.union(of_pip, *flags.values())
 
 
 def test_both_commands_that_read_labels_have_the_flags_that_refusals_advise(flags):

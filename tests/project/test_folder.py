@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from diagnose import UserError
-from diagnose.data import pictures
+from diagnose.data.imaging import files
 from diagnose.learning import features
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
@@ -67,14 +67,14 @@ def test_an_unmounted_folder_stops_the_run_and_changes_nothing(clinic, mount_poi
 
 
 def test_a_read_error_is_tried_again(clinic, monkeypatch):
-    original = pictures.read_picture
+    original = files.read_raster
 
-    def flaky(path, window):
+    def flaky(path):
         if path.name == "020.png":
             raise OSError(errno.EIO, "Input/output error")
-        return original(path, window)
+        return original(path)
 
-    monkeypatch.setattr(pictures, "read_picture", flaky)
+    monkeypatch.setattr(files, "read_raster", flaky)
     assert "020.png: it could not be read" in clinic.init()
     monkeypatch.undo()
     assert ProjectFolder(clinic.project).scan() == 1
@@ -84,17 +84,17 @@ def test_a_read_error_is_tried_again(clinic, monkeypatch):
 def test_an_interrupted_init_resumes(clinic, monkeypatch):
     from diagnose.data import folders
 
-    read, original = [], pictures.read_picture
+    read, original = [], files.read_raster
 
-    def interrupted(path, window):
+    def interrupted(path):
         read.append(path)
         if len(read) == 50:
-            raise MemoryError
-        return original(path, window)
+            raise SystemExit
+        return original(path)
 
     monkeypatch.setattr(folders, "CHUNK", 10)
-    monkeypatch.setattr(pictures, "read_picture", interrupted)
-    with pytest.raises(MemoryError):
+    monkeypatch.setattr(files, "read_raster", interrupted)
+    with pytest.raises(SystemExit):
         clinic.init()
     with pytest.raises(UserError, match="did not finish"):
         clinic.status()

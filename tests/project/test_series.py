@@ -205,8 +205,8 @@ def test_predict_and_the_export_answer_alike_for_a_series_and_its_conversions(de
     assert np.abs(figures[4] - figures[3]).max() > 0.01
 
     department("export", "--out", model := department.folder / "model")
-    barred = "import runpy, sys; sys.modules.update(torch=None, diagnose=None); sys.path[0] = sys.argv.pop(1)"
-    script = f"{barred}; runpy.run_path(sys.path[0] + '/predict.py', run_name='__main__')"
+    barred = "import runpy, sys; sys.modules.update(torch=None, diagnose=None); folder = sys.argv.pop(1)"
+    script = f"{barred}; runpy.run_path(folder + '/predict.py', run_name='__main__')"
     answers = sorted(
         map(json.loads, run(sys.executable, "-c", script, model, "new", cwd=new.parent).stdout.splitlines()),
         key=lambda row: row["path"],

@@ -131,14 +131,16 @@ def test_training_on_a_project_scores_only_what_a_reader_labelled(clinic):
     }
     Project(clinic.project).label(labels)
     data, division = project_division(clinic)
-    path_of = {data.open(False, None).read(np.array([row]))[0].tobytes(): file for row, file in enumerate(data.files)}
+    path_of = {
+        data.open(False, None).read(np.array([row]))[0].tobytes(): each.path for row, each in enumerate(data.sources)
+    }
     patients = {}
     for name in ("labeled", "validation", "test"):
         part = getattr(division, name)
-        paths = [path_of[image.tobytes()].relative_to(clinic.images).as_posix() for image in part.images]
+        paths = [path_of[image.tobytes()] for image in part.images]
         assert [labels[path] for path in paths] == [clinic.classes[target] for target in part.targets]
         patients[name] = {path[:3] for path in paths}
-    patients["labeled"] |= {path_of[image.tobytes()].parent.name for image in division.pool}
+    patients["labeled"] |= {path_of[image.tobytes()][:3] for image in division.pool}
     assert len(division.pool) and sum(map(len, patients.values())) == len(set().union(*patients.values()))
 
 
@@ -147,7 +149,7 @@ def test_the_key_of_a_projects_training_data_follows_its_content(clinic):
     data = project_division(clinic)[0]
     first = data.key
     assert project_division(clinic)[0].key == first
-    likely = [path for path in clinic.truth if clinic.images / path in data.files[30:]]
+    likely = [source.path for source in data.sources[30:]]
     Project(clinic.project).label(dict.fromkeys(likely[:2], "ood"))
     second = project_division(clinic)[0].key
     clinic(

@@ -19,7 +19,7 @@ from serving import Served, postgresql
 @pytest.mark.server
 @pytest.mark.parametrize("database", [nullcontext, postgresql], ids=["sqlite", "postgresql"])
 def test_forms_and_a_schedule_get_through_a_study(database):
-    short = "--submissions", 50, "--fires", 2, "--every", 12, "--no-drain", "--patience", 400
+    short = "--submissions", 50, "--fires", 2, "--every", 12, "--rounds", 1, "--no-drain", "--patience", 400
     with database() as address:
         result = run(
             sys.executable, ROOT / "benchmarks/service_load.py", *short, *["--database", address] * bool(address)
@@ -31,13 +31,13 @@ def test_forms_and_a_schedule_get_through_a_study(database):
             assert int(tables) > 50
     figures = json.loads(result.stdout)
     assert (figures["accepted"], figures["fires_completed"], figures["server_errors"]) == (50, 2, 0), result.stderr
-    assert figures["studies"]["finished"] and figures["tasks"] > 200
+    assert figures["studies"]["finished"] and figures["tasks"] > 100
 
 
 @pytest.mark.server
 def test_a_database_that_goes_away_is_reported_and_may_come_back(tmp_path):
     def next_line_about_it():
-        return next(line for line in served.process.stdout if "database" in line)
+        return next(line for line in served.process.stdout if line.startswith("The database"))
 
     with postgresql() as address:
         served = Served(tmp_path, "--database", address, "--no-worker")

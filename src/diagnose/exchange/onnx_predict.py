@@ -11,6 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
+if __name__ == "__main__":  # however it was started, its readers lie beside it
+    sys.path.insert(0, str(Path(__file__).parent))
+
 from diagnose.data.imaging.files import Files
 from diagnose.data.imaging.headers import Header
 from diagnose.data.imaging.limits import NotAnImage, Unreadable

@@ -108,7 +108,7 @@ class SeriesIndex(Index):
         ):
             found[family][0].append(os.fsdecode(path or ""))
             found[family][1].append(why)
-        return sorted((paths, sorted(set(reasons))) for paths, reasons in found.values())
+        return sorted((sorted(paths), sorted(set(reasons))) for paths, reasons in found.values())
 
     def repeats(self) -> dict[str, int]:
         """How many files of each stack only repeat one of its slices."""
