@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from diagnose import UserError
+from diagnose.data import pictures
 from diagnose.data.imaging import files
 from diagnose.learning import features
 from diagnose.project.folder import ProjectFolder

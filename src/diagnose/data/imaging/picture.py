@@ -10,6 +10,7 @@ from diagnose.data.imaging.limits import MAX_PIXELS
 from diagnose.data.imaging.reading import Window
 
 _STRIP = 1 << 20  # pixels
+_SAMPLE = 1 << 16  # pixels
 _TAIL = 0.03  # the largest share of the pixels that can be a marker
 _FEWEST_LEVELS = 16  # of tissue; a mask or a drawing has no outliers
 
@@ -85,9 +86,9 @@ def tissue_range(values: np.ndarray) -> tuple[float, float]:
     Those are the few values that lie beyond an empty gap which is wider than the range of all the rest.
     """
     flat = values.ravel()
-    sample = np.sort(np.append(flat[:: flat.size // _STRIP + 1], (flat.min(), flat.max())).astype(np.float64))
+    sample = np.sort(np.append(flat[:: flat.size // _SAMPLE | 1], (flat.min(), flat.max())).astype(np.float64))
     tail = int(_TAIL * len(sample)) + 2
-    if len(sample) < 4 * tail or len(np.unique(sample[tail:-tail])) < _FEWEST_LEVELS:
+    if len(sample) < 4 * tail or np.count_nonzero(np.diff(sample[tail:-tail])) < _FEWEST_LEVELS:
         return float(sample[0]), float(sample[-1])
     return -_before_gap(-sample[::-1], tail), _before_gap(sample, tail)
 
