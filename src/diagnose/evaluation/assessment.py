@@ -21,6 +21,8 @@ def assess_classes(
             {
                 "class": name,
                 "images": int(positive.sum()),
+                "patients": len(np.unique(patients[positive])),
+                "other_patients": len(np.unique(patients[~positive])),
                 "sensitivity": resamples.share(predicted == index, positive),
                 "specificity": resamples.share(predicted != index, ~positive),
                 "auroc": resamples.auroc(probabilities[:, index], positive),
@@ -28,4 +30,6 @@ def assess_classes(
         )
     confusion = confusion_matrix(targets, predicted, len(classes))
     counts = {"source": source, "images": len(targets), "patients": len(np.unique(patients))}
-    return {**counts, **accuracy_scores(confusion), "classes": rows, "confusion": confusion.tolist()}
+    balanced = resamples.balanced_accuracy(predicted == targets, targets) or []
+    scores = {**accuracy_scores(confusion), "balanced_accuracy_interval": balanced[1:]}
+    return {**counts, **scores, "classes": rows, "confusion": confusion.tolist()}

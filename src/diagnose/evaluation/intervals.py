@@ -22,17 +22,40 @@ def wilson(hits: float, trials: float) -> Estimate:
     return [value, float(np.clip(low, 0, value)), float(np.clip(high, value, 1))]
 
 
+def percentiles(values: np.ndarray) -> Estimate:
+    """The first is the data's own, and the others are its resamples'. NaN is a value that could not be had."""
+    if np.isnan(values[0]) or np.isnan(values[1:]).all():
+        return None
+    low, high = np.nanpercentile(values[1:], [2.5, 97.5])
+    return [float(values[0]), float(min(low, values[0])), float(max(high, values[0]))]
+
+
 class PatientResamples:
     """Seeded bootstrap draws of whole patients. `patients` has an entry for each image."""
 
     def __init__(self, patients: np.ndarray) -> None:
         names, self.patients = np.unique(patients, return_inverse=True)
-        count = len(names)
+        self.count = count = len(names)
         random = np.random.default_rng(0)
         resamples = RESAMPLES if count <= _MANY_PATIENTS else RESAMPLES // 5
         self.times_drawn = np.empty((resamples, count))
         for row in self.times_drawn:
             row[:] = np.bincount(random.integers(count, size=count), minlength=count)
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Of `values`, [image, ...], over the images themselves and then over each resample."""
+        by_patient = np.zeros((self.count, *values.shape[1:]))
+        np.add.at(by_patient, self.patients, values)
+        return np.concatenate([by_patient.sum(0)[None], self.times_drawn @ by_patient])
+
+    def balanced_accuracy(self, hits: np.ndarray, targets: np.ndarray) -> Estimate:
+        """The mean of each class's share of `hits`."""
+        classes = [targets == target for target in np.unique(targets)]
+        value = np.mean([hits[members].mean() for members in classes])
+        resampled = np.nanmean([self._means(hits, members) for members in classes], 0)
+        # A mean over classes is worth their number times the harmonic mean of what each is worth.
+        patients = len(classes) ** 2 / sum(1 / self._patient_count(members) for members in classes)
+        return _interval(float(value), resampled, patients, len(hits))
 
     def share(self, hits: np.ndarray, members: np.ndarray) -> Estimate:
         """The share of the `members` that are `hits`."""

@@ -1,0 +1,50 @@
+"""What a classifier's probabilities are worth: ROC curves, thresholds and calibration."""
+
+from typing import Any
+
+import numpy as np
+
+from diagnose.evaluation.intervals import PatientResamples
+
+_MOST_POINTS = 200
+_MOST_BINS, _SMALLEST_BIN = 8, 15
+
+
+def roc_points(scores: np.ndarray, positive: np.ndarray) -> list[list[float]]:
+    """Pairs of the false and the true positive rate."""
+    from sklearn.metrics import roc_curve
+
+    points = np.column_stack(roc_curve(positive, scores)[:2])
+    return points[np.unique(np.linspace(0, len(points) - 1, _MOST_POINTS).round().astype(int))].tolist()
+
+
+def operating_point(
+    scores: np.ndarray, positive: np.ndarray, sensitivity: float, resamples: PatientResamples
+) -> dict[str, Any]:
+    """The highest threshold that finds this share of the positives. A score at the threshold counts as found."""
+    ranked = np.sort(scores[positive])[::-1]
+    threshold = ranked[max(0, int(np.ceil(sensitivity * len(ranked) - 1e-9)) - 1)]
+    threshold = _round_down(float(threshold))
+    flagged = scores >= threshold
+    return {
+        "threshold": threshold,
+        "sensitivity": resamples.share(flagged, positive),
+        "specificity": resamples.share(~flagged, ~positive),
+    }
+
+
+def calibration(confidence: np.ndarray, hits: np.ndarray, resamples: PatientResamples) -> list[dict[str, Any]]:
+    """For bins with like numbers of images: how sure the model was, and how often it was right."""
+    count = int(np.clip(len(hits) // _SMALLEST_BIN, 1, _MOST_BINS))
+    bins = []
+    for rows in np.array_split(np.argsort(confidence, kind="stable"), count):
+        members = np.isin(np.arange(len(hits)), rows)
+        right = resamples.share(hits, members)
+        bins.append({"images": len(rows), "confidence": float(confidence[rows].mean()), "right": right})
+    return bins
+
+
+def _round_down(value: float) -> float:
+    """To four figures, so that the threshold as printed finds all that is claimed for it."""
+    scale = 10.0 ** (3 - np.floor(np.log10(max(value, 1e-300))))
+    return float(f"{np.floor(value * scale) / scale:.4g}")
