@@ -29,5 +29,5 @@ def audit(project: Path, machine: Machine = Machine()) -> RunState:
             " ".join(messages.audit_lines(summary)),
             done=[messages.tally(run.computed, run.reused)],
             files=[messages.audit_files(folder.root)],
-            then=["Look at the doubted labels, and correct any wrong one with `diagnose import`."],
+            then=["Confirm or correct the doubted labels on the page of `diagnose label`."],
         )

@@ -6,13 +6,14 @@ from prefect import flow
 from prefect.states import State as RunState
 
 from diagnose.actions import messages, results
+from diagnose.actions.reporting import write_report
 from diagnose.actions.rounds import next_batch
 from diagnose.actions.training import train_model
+from diagnose.findings.status import summarize
 from diagnose.jobs import BatchRequest, Machine
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.project.status import summarize
-from diagnose.report.wording import counted, percent, source_note
+from diagnose.report.wording import counted, percent, source_note, verdict_line
 from diagnose.tasks.artifacts import Progress
 from diagnose.tasks.project import Contents, describe, show_curve, show_round, show_scores
 from diagnose.tasks.runner import PrefectRunner
@@ -71,7 +72,8 @@ def train_project(project: Path, machine: Machine = Machine()) -> RunState:
             show_scores(evaluation)
         show_curve(summary)
         if is_from_form():  # a command writes what its user asked for
-            page, model = run.uncached(results.keep_model, folder, trained, machine)
+            page, _ = run.uncached(write_report, folder, folder.root / "report", lambda: trained)
+            model = run.uncached(results.keep_model, folder, trained, machine)
             files = [f"Report: {page}", f"Model, as ONNX and safetensors with its card: {model}"]
         done.append(messages.tally(run.computed, run.reused))
-        return story.end(trained, message, done=done, files=files, then=summary["advice"])
+        return story.end(trained, message, done=done, files=files, then=[verdict_line(summary), *summary["advice"]])

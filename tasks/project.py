@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from diagnose.project.audit import FOLDER, Summary
+from diagnose.findings.audit import FOLDER, Summary
+from diagnose.findings.status import summarize
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.project.status import summarize
 from diagnose.report.wording import counted, interval, percent, source_note
 from diagnose.storage.history import SHEET
 from diagnose.storage.runs import round_folder
@@ -17,14 +17,14 @@ from diagnose.tasks.artifacts import show_picture, show_table
 class Contents:
     """What a project holds at one moment, so that a run can say what has come in."""
 
-    labels: dict[str, str]
+    labels: dict[tuple[str, ...], str]  # by item and reader
     images: set[str]
     left_out: set[str]
     unit: str
 
     @classmethod
     def of(cls, state: State) -> Self:
-        labels = {key: each.label for key, each in state.labels.items()}
+        labels = {(key, *each.slot): each.label for key, reads in state.reads.items() for each in reads.standing}
         return cls(labels, set(state.items), set(state.folder.index.problems()), state.settings.unit)
 
     def since(self, before: Self) -> list[str]:

@@ -166,13 +166,20 @@ def test_label_studio_round_trip(tmp_path):
     given = [[note("<b>&")], [note("b"), note("b", 2)], [note("c", cancelled=True)], [note("b"), note("c", 2)], [], []]
     export = tmp_path / "export.json"
     export.write_text(json.dumps([{**task, "id": n, "annotations": given[n]} for n, task in enumerate(tasks)]))
-    with pytest.raises(UserError, match=r"task 3 \(Label Studio user 1\) and task 3 \(Label Studio user 2\) disagree"):
-        clinic("import", export)
-    assert "disagree" in clinic("import", export, "--skip-disagreements")
+    said = clinic("import", export, "--skip-disagreements")
+    assert "task 3 (Label Studio user 1) and task 3 (Label Studio user 2) disagree" in said
     assert [(row["id"], row["label"], row["time"][:4]) for row in clinic.records()[9:]] == [
         (ids[0], "<b>&", "2025"),
         (ids[1], "b", "2025"),
+        (ids[1], "b", "2025"),
     ]
+    assert "disagree on 1 image" in clinic("import", export)
+    assert (clinic.status()["tied"], clinic.status()["labels_per_class"]["b"]) == (1, 3 + 1)
+    given[3][1] |= {"ground_truth": True, "lead_time": 12.34}
+    export.write_text(json.dumps([{**task, "id": n, "annotations": given[n]} for n, task in enumerate(tasks)]))
+    clinic("import", export)
+    assert (clinic.status()["disputed"], clinic.status()["labels_per_class"]["c"]) == (0, 3 + 1)
+    assert clinic.records()[-1]["seconds"] == 12.3
 
 
 @needs_real_data

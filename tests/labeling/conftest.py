@@ -9,8 +9,8 @@ from helpers import start
 def serve():
     processes = []
 
-    def launch(clinic, *options, readers=1):
-        process = start("diagnose", "label", clinic.project, "--port", 0, *options)
+    def launch(clinic, *options, readers=1, port=0):
+        process = start("diagnose", "label", clinic.project, *([] if port is None else ["--port", port]), *options)
         processes.append(process)
         links = (match[0] for line in process.stdout if (match := re.search(r"https?://\S+", line)))
         return process, *(next(links) for _ in range(readers))

@@ -61,8 +61,10 @@ def test_windowing_has_the_full_depth_and_zoom_works(clinic, serve, page):
     shades = "[...picture.getContext('2d').getImageData(0, 0, 4, 1).data].filter((_, i) => i % 4 == 0)"
     assert page.evaluate("[picture.width, picture.height]") == [400, 300]
     assert page.evaluate(shades) == [0, 128, 128, 255]
-    page.fill("#level", "30000.5")
-    page.fill("#width", "1")
+    page.click("#level")
+    page.keyboard.type("30000.5")
+    page.keyboard.press("Tab")
+    page.keyboard.type("1")
     assert page.evaluate(shades) == [0, 0, 255, 255]
     assert clinic.records() == []
     width = page.locator("#picture").bounding_box()["width"]

@@ -12,13 +12,13 @@ from helpers import rows, slices
 
 
 def test_status_and_report_give_one_figure_or_say_which_model(clinic):
-    clinic.init(labeled=18)
+    clinic.init(labeled=30)
     clinic.play()
-    assert "An earlier probe model, of the 18 labels" in clinic("status")
+    assert "An earlier probe model, of the 30 labels" in clinic("status")
     clinic("report")
     status, metrics = clinic.status(), json.loads((clinic.project / "report/metrics.json").read_text())
     assert status["evaluation"]["balanced_accuracy"] == metrics["balanced_accuracy"]
-    assert "The probe model of all 24 labels" in clinic("status")
+    assert "The probe model of all 36 labels" in clinic("status")
     auroc = "{:.2f} ({:.2f} to {:.2f})".format(*status["evaluation"]["classes"][0]["auroc"])
     assert auroc in clinic("status") and auroc in (clinic.project / "report/index.html").read_text()
 

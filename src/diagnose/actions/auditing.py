@@ -4,7 +4,7 @@ from diagnose.actions.training import ProjectModel
 from diagnose.actions.updating import update_project
 from diagnose.base.errors import UserError
 from diagnose.engine.runner import Runner
-from diagnose.project.audit import FOLDER, Audit, make_audit
+from diagnose.findings.audit import FOLDER, Audit, make_audit
 from diagnose.project.examples import previews_of
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
@@ -25,5 +25,6 @@ def audit_project(folder: ProjectFolder, run: Runner) -> Audit:
 def record_audit(state: State, audit: Audit) -> None:
     root = state.folder.root
     name, remaining = root.resolve().name, audit.summary.id_remaining
-    write_audit_page(root / FOLDER, name, audit.pool, audit.doubted, remaining, previews_of(state))
+    lists = {"pool": audit.pool, "doubted": audit.doubted}
+    write_audit_page(root / FOLDER, name, previews_of(state), number=state.round, remaining=remaining, **lists)
     audit.save(root / FOLDER)

@@ -13,10 +13,11 @@ from diagnose.base.config import nested
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
 from diagnose.data.archives import as_place
+from diagnose.exchange.columns import remember_table
 from diagnose.exchange.importing import Plan, apply_import, plan_import
 from diagnose.exchange.label_tables import read_class_folders, read_label_file
 from diagnose.exchange.rows import ImportOptions
-from diagnose.project.folder import INITIALIZING, ProjectFolder, default_reader
+from diagnose.project.folder import INITIALIZING, ProjectFolder
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State
 from diagnose.storage.git import LOCAL
@@ -33,6 +34,7 @@ _GITIGNORE = """\
 !/dvc.lock
 !/dvc.yaml
 !/params.yaml
+!/guide.md
 !/holdout
 !/labels
 !/patients
@@ -85,6 +87,8 @@ class InitOptions(ImportOptions):
     patient_pattern: str | None = None
     series_cap: int | None = None
     unit: str | None = None
+    reads: int | None = None
+    check_share: float | None = None
     slices: int | None = None
     ct_window: Annotated[list[Any], BeforeValidator(_as_windows)] | None = None
     modality: CommaList | None = None
@@ -102,6 +106,7 @@ class InitOptions(ImportOptions):
 
     def project_settings(self, salt: str) -> ProjectSettings:
         values = self.model_dump(include={"unit", "slices", "mode", "patient_pattern", "series_cap", "share_pixels"})
+        values |= {"reads": self.reads, "check_share": self.check_share}
         windows = self.ct_window or [None]
         values |= {"ct_window": windows[0]} if len(windows) == 1 else {"ct_windows": windows}
         values |= {"pacs.modalities": self.modality, "pacs.since": self.since, "pacs.until": self.until}
@@ -161,13 +166,14 @@ def _plan_imports(state: State, options: InitOptions) -> tuple[Plan, Plan]:
         if given is None:
             return Plan()
         source = read_class_folders(state, given) if given.is_dir() else read_label_file(given, state.settings, options)
-        return plan_import(state, source, options.reader or default_reader(), options, in_test_folder=in_test_folder)
+        remember_table(state.folder, source, options, in_test_folder=in_test_folder)
+        return plan_import(state, source, options.reader, options, in_test_folder=in_test_folder)
 
     labels = plan(Path(options.images) if options.class_folders else options.labels, in_test_folder=False)
     tests = plan(options.test_labels or options.test_images, in_test_folder=bool(options.test_images))
     for key in labels.labels.keys() & tests.labels.keys():
-        if labels.labels[key].label != tests.labels[key].label:
-            raise UserError(f"The labels and the test labels disagree on {state.items[key].path}. Correct one of them.")
+        if (given := labels.labels[key]).label != tests.labels[key].label:
+            raise UserError(f"The labels and the test labels disagree on {given.path}. Correct one of them.")
     return labels, tests
 
 

@@ -1,27 +1,29 @@
 """Changes to a project between rounds: labels, classes, skipped images, and where things are."""
 
-import io
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from diagnose.actions.updating import publish, pull, record_split, update_project
 from diagnose.base.errors import UserError, unknown
-from diagnose.base.files import write
 from diagnose.base.progress import warn
 from diagnose.data.archives import Place
 from diagnose.exchange.batch_files import TABLE
+from diagnose.exchange.columns import remember_table
 from diagnose.exchange.importing import Imported, Plan, UnmatchedRows, apply_import, plan_import
 from diagnose.exchange.label_tables import read_class_folders, read_label_file
 from diagnose.exchange.rows import ImportOptions, LabelSource
 from diagnose.project.annotations import MERGE, WITHDRAWN, Annotation
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.reads import Reads
 from diagnose.project.settings import OOD, SKIP
 from diagnose.project.state import State
 from diagnose.storage.clones import fill_empty_clone
 from diagnose.storage.runs import round_folder
 
 Pair = tuple[str, str]
+TABLE_READER = "the batch table"
 
 
 @contextmanager
@@ -34,8 +36,17 @@ def changing(folder: ProjectFolder, message: str, *, strict: bool = False) -> It
         publish(folder, strict=strict)
 
 
-def import_labels(folder: ProjectFolder, given: Path | LabelSource, reader: str, options: ImportOptions) -> Imported:
-    """`given` is a file, a folder of class folders, or rows."""
+def configure(folder: ProjectFolder, **changes: object) -> None:
+    """Changes settings for all clones. A value of None leaves that setting as it is."""
+    if folder.settings.changed(**changes) != folder.settings:
+        with changing(folder, "Change the settings"):
+            folder.change_settings(**changes)
+
+
+def import_labels(
+    folder: ProjectFolder, given: Path | LabelSource, reader: str | None, options: ImportOptions
+) -> Imported:
+    """`given` is a file, a folder of class folders, or rows. Without a `reader`, they are the user's own."""
     with changing(folder, "Import labels") as state:
         if isinstance(given, Path) and not given.is_dir():
             given = read_label_file(given, state.settings, options)
@@ -52,6 +63,8 @@ def import_labels(folder: ProjectFolder, given: Path | LabelSource, reader: str,
             state = _scan(folder)
             plan = plan_import(state, source, reader, options)
         result = apply_import(state, plan)
+        if isinstance(given, LabelSource):
+            remember_table(folder, given, options)
         if plan.patients:
             result.notes.extend(State(folder).patients.notes)
     return result
@@ -64,26 +77,31 @@ def _scan(folder: ProjectFolder) -> State:
 
 def import_finished_table(state: State) -> State:
     """Imports the open batch's table once it answers all that is pending. It overrules no label given elsewhere."""
-    if not state.pending:
+    if not state.pending or unanswered_rows(state):
         return state
-    plan = _plan_of_table(state)
-    if any(pick.id not in plan.labels for pick in state.pending):
-        return state
-    plan.labels = {key: each for key, each in plan.labels.items() if key not in state.labels}
-    apply_import(state, plan)
+    apply_import(state, _plan_of_table(state))
     state.folder.commit(f"Import the table of round {state.round}")
     return State(state.folder)
 
 
 def unanswered_rows(state: State) -> int:
-    """How many of the open batch's images have neither a label nor an answer in its table."""
-    answered = _plan_of_table(state).labels
+    """How many of the images that wait for a reader have no new answer in the open batch's table."""
+    answered = {each.id for each in _plan_of_table(state).labels.values()}
     return sum(pick.id not in answered for pick in state.pending)
 
 
 def _plan_of_table(state: State) -> Plan:
     source = read_label_file(round_folder(state.folder.root, state.round) / TABLE, state.settings, ImportOptions())
-    return plan_import(state, source, "the batch table", ImportOptions())
+    plan = plan_import(state, source, TABLE_READER, ImportOptions())
+
+    def is_new(row: Annotation) -> bool:
+        if not (reads := state.reads.get(row.id)):
+            return True
+        # An unsigned table may have been imported under its reader's name, and must not count twice.
+        return row.reader != TABLE_READER and not reads.in_slot(row.slot) and state.reads_missing(row.id) > 0
+
+    plan.labels = {key: each for key, each in plan.labels.items() if is_new(each)}
+    return plan
 
 
 def put_back(folder: ProjectFolder, names: list[str], reader: str) -> int:
@@ -96,7 +114,7 @@ def put_back(folder: ProjectFolder, names: list[str], reader: str) -> int:
         withdrawals = [
             Annotation.new(key, WITHDRAWN, reader=reader, path=path, source="put-back") for key, path in chosen.items()
         ]
-        folder.append("labels", (each._asdict() for each in withdrawals))
+        state.record(withdrawals)
     return len(chosen)
 
 
@@ -113,18 +131,21 @@ def edit_classes(folder: ProjectFolder, *, add: list[str], rename: Pair | None, 
         current = {name.strip().casefold() for name in classes}
         reused = {former.casefold(): now for former, now in renamed.items() if former.casefold() in current}
         renamed = {former: now for former, now in renamed.items() if former.casefold() not in reused}
-        settings = state.settings.changed(classes=classes, renamed=renamed)
+        state.settings.changed(classes=classes, renamed=renamed)  # refuses a bad name before anything is recorded
         # A former name that is a class again can no longer be translated, so its labels are restated as what they are.
-        standing = {each.id: each for each in state.annotations}.values()
+        as_given: dict[str, Reads] = defaultdict(Reads)
+        for each in state.annotations:
+            as_given[each.id] = as_given[each.id].plus(each)
         stale = [
             each
-            for each in standing
+            for reads in as_given.values()
+            for each in reads.standing
             if reused.get(each.label.casefold(), each.label).casefold() != each.label.casefold()
         ]
-        folder.append("labels", (each.renamed(reused)._replace(source=MERGE)._asdict() for each in stale))
+        state.record([each.renamed(reused)._replace(source=MERGE) for each in stale])
         if stale:
             warn(f"{len(stale)} labels that had that name stay in the class that it was merged into or renamed to.")
-        _write_classes(folder.root / "params.yaml", settings.classes, settings.renamed)
+        folder.change_settings(classes=classes, renamed=renamed)
 
 
 def _replace_class(
@@ -139,17 +160,6 @@ def _replace_class(
         raise UserError(f"{new!r} is a class already. Use --merge to join two different classes.")
     kept = [new if name == old else name for name in classes if not (merging and name == old)]
     return kept, {former: new if now == old else now for former, now in {**renamed, old: new}.items()}
-
-
-def _write_classes(path: Path, classes: list[str], renamed: dict[str, str]) -> None:
-    from ruamel.yaml import YAML
-
-    editor, text = YAML(), io.BytesIO()
-    editor.preserve_quotes = True
-    content = editor.load(path)  # keeps the user's comments
-    content.update(classes=classes, renamed=renamed)
-    editor.dump(content, text)
-    write(path, text.getvalue(), durable=True)
 
 
 def link(root: Path, **places: Place | None) -> State:

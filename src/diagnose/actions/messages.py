@@ -11,8 +11,8 @@ from diagnose.base.errors import UserError
 from diagnose.exchange.batch_files import TABLE
 from diagnose.exchange.label_tables import read_label_file
 from diagnose.exchange.rows import ImportOptions
-from diagnose.project.audit import FOLDER as AUDIT
-from diagnose.project.audit import Summary
+from diagnose.findings.audit import FOLDER as AUDIT
+from diagnose.findings.audit import Summary
 from diagnose.project.state import State
 from diagnose.storage.history import SHEET
 from diagnose.storage.runs import Run, round_folder
@@ -107,7 +107,8 @@ def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:
             f"Round {number}: {state.settings.counted(len(state.batch))} to label, picked by {state.latest.strategy}.",
             *state.latest.notes,
         ]
-    lines = [f"Round {number} is still open: {len(state.pending)} of {len(state.batch)} have no label."]
+    lack = "wait for a further reader" if any(pick.id in state.reads for pick in state.pending) else "have no label"
+    lines = [f"Round {number} is still open: {len(state.pending)} of {len(state.batch)} {lack}."]
     if _holds_new_labels(state, round_folder(project, number) / TABLE):
         lines.append("Its table has labels that are not imported yet.")
     return [*lines, "To go on without them, use --force."]
@@ -115,6 +116,12 @@ def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:
 
 def ways_to_label(state: State, project: Path) -> list[str]:
     folder = round_folder(project, state.round)
+    if state.settings.reads > 1:
+        return [
+            f"Contact sheet: {folder / SHEET}",
+            f"Each needs {state.settings.reads} readers: diagnose label {quoted(project)} --reader NAME --reader NAME",
+            f"Or each fills in a copy of {folder / TABLE}, then: diagnose import {quoted(project)} COPY --reader NAME",
+        ]
     return [
         f"Contact sheet: {folder / SHEET}",
         f"Label them with: diagnose label {quoted(project)}",
@@ -129,6 +136,6 @@ def quoted(path: Path) -> str:
 def _holds_new_labels(state: State, table: Path) -> bool:
     try:
         rows = read_label_file(table, state.settings, ImportOptions()).rows
-        return any(row.label and row.id not in state.labels for row in rows)
+        return any(row.label and row.id not in state.reads for row in rows)
     except UserError:  # `import` explains what is wrong with it
         return False

@@ -1,4 +1,4 @@
-"""What a project hands over: its report, audit, predictions, model and labelled set."""
+"""What a project hands over: its predictions, model and labelled set."""
 
 import tempfile
 from collections.abc import Callable
@@ -13,10 +13,10 @@ from diagnose.base.files import write_csv
 from diagnose.base.progress import warn
 from diagnose.data.archives import Place, open_archive
 from diagnose.exchange.dataset import write_dataset
+from diagnose.findings.status import score_warnings
 from diagnose.jobs import Machine
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.project.status import score_warnings, summarize
 from diagnose.storage.git import is_on_branch
 from diagnose.storage.history import MODEL
 
@@ -38,13 +38,6 @@ class ChosenModel:
     @property
     def warnings(self) -> list[str]:
         return self.predictor.warnings + score_warnings(self.evaluation)
-
-
-def write_report(folder: ProjectFolder, out: Path, train: Train) -> "tuple[Path, Trained]":
-    from diagnose.report.project_page import write_project_page
-
-    trained = train()
-    return write_project_page(out, folder.root.resolve().name, summarize(State(folder))), trained
 
 
 def predict(
@@ -72,12 +65,11 @@ def export(folder: ProjectFolder, out: Path, *, number: int | None, machine: Mac
     return _export(folder, choose_model(folder, number, train), out, machine)
 
 
-def keep_model(folder: ProjectFolder, trained: "Trained", machine: Machine) -> tuple[Path, Path]:
-    """Leaves the report and the export of a model of all labels in the project, and returns where they are."""
-    page, _ = write_report(folder, folder.root / "report", lambda: trained)
+def keep_model(folder: ProjectFolder, trained: "Trained", machine: Machine) -> Path:
+    """Leaves the export of a model of all labels in the project, and returns where it is."""
     _check_export_folder(out := folder.root / "model")
     _export(folder, _chosen(trained, State(folder)), out, machine)
-    return page, out
+    return out
 
 
 def _check_export_folder(out: Path) -> None:

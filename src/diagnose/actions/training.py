@@ -1,5 +1,6 @@
 """A project's model, trained on all labels so far."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,9 +8,15 @@ from typing import Any
 import numpy as np
 
 from diagnose.actions.updating import update_project
+from diagnose.data.images import id_array, id_list
 from diagnose.engine.round import Round
 from diagnose.engine.runner import Runner
+from diagnose.engine.steps.curve import Folded
 from diagnose.evaluation.assessment import assess_classes
+from diagnose.evaluation.forecast import Forecast
+from diagnose.findings.agreement import panels_of
+from diagnose.findings.details import Scored
+from diagnose.findings.status import class_warnings, remember_scores
 from diagnose.learning.gate import Gate
 from diagnose.learning.model import Model
 from diagnose.learning.predictor import FORMAT_FOR_PICTURES, MODEL_FORMAT, Predictor
@@ -17,7 +24,7 @@ from diagnose.project import examples
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.settings import THUMBNAIL_FOR_SCRATCH
 from diagnose.project.state import State
-from diagnose.project.status import class_warnings, remember_scores
+from diagnose.report.wording import has_overall_score
 from diagnose.storage.blobs import Ref
 
 
@@ -26,6 +33,9 @@ class Trained:
     predictor: Predictor | None
     evaluation: dict[str, Any] | None
     labeled: int
+    scored: Scored | None
+    forecast: Forecast | None
+    guesses: dict[str, str]  # for the items that have several reads
 
 
 def train_model(folder: ProjectFolder, run: Runner) -> Trained:
@@ -34,8 +44,12 @@ def train_model(folder: ProjectFolder, run: Runner) -> Trained:
         state = run.uncached(update_project, folder)
         model = ProjectModel(state, run, final=True)
         evaluation = model.evaluation()
+        forecast = model.forecast() if has_overall_score(evaluation) else None
+        if evaluation and forecast:
+            evaluation["gain_from_doubling"] = forecast.gain(2)
         remember_scores(state, evaluation, model.steps.learner.name)
-        return Trained(model.predictor(), evaluation, len(state.training))
+        guesses = model.guesses(panels_of(state))
+        return Trained(model.predictor(), evaluation, len(state.training), model.scored, forecast, guesses)
 
 
 class ProjectModel:
@@ -78,25 +92,74 @@ class ProjectModel:
         )
 
     def evaluation(self) -> dict[str, Any] | None:
+        if (scored := self.scored) is None:
+            return None
+        classes = self.state.settings.classes
+        return assess_classes(
+            scored.probabilities, scored.targets, patients=scored.patients, classes=classes, source=scored.source
+        )
+
+    @cached_property
+    def scored(self) -> Scored | None:
         """On the test set if it has labels, or else cross-validated by patient."""
         state, on_target = self.state, self.answers.on_target
         if state.test and self.has_id_label:
-            test = examples.answers_of(state, state.test)
-            logits = self.steps.logits(self.fitted.model, test.ids)
-            return self._assess(logits, test.targets, examples.patients_of(state, state.test), "test")
-        targets = self.answers.targets[on_target]
-        if len(np.unique(targets)) < 2 or self.held_out_logits is None:
+            source, answers = "test", examples.answers_of(state, state.test)
+            logits = self.steps.logits(self.fitted.model, answers.ids)
+        elif len(np.unique(self.answers.targets[on_target])) > 1 and self.held_out_logits is not None:
+            source, answers = "cross-validation", self.answers.where(on_target)
+            logits = self.held_out_logits[on_target]
+        else:
             return None
-        patients = examples.patients_of(state, state.training)[on_target]
-        return self._assess(self.held_out_logits[on_target], targets, patients, "cross-validation")
+        keys, probabilities = id_list(answers.ids), self.steps.task.probabilities(logits)
+        return Scored(source, keys, probabilities, answers.targets, examples.patients_of(state, keys))
 
     @cached_property
     def held_out_logits(self) -> np.ndarray | None:
-        patients = examples.patients_of(self.state, self.state.training)
-        return self.steps.cross_validate(self.fitted, self.answers, patients) if patients.any() else None
+        return self._held_out(list(self.state.training))
 
-    def _assess(self, logits: np.ndarray, targets: np.ndarray, patients: np.ndarray, source: str) -> dict[str, Any]:
-        probabilities = self.steps.task.probabilities(logits)
-        return assess_classes(
-            probabilities, targets, patients=patients, classes=self.state.settings.classes, source=source
+    def guesses(self, keys: Iterable[str]) -> dict[str, str]:
+        """The label that the model would give each of these items, had it seen no label of their patients."""
+        state = self.state
+        present = sorted(state.items.keys() & set(keys)) if self.has_id_label else []
+        unseen = [key for key in present if key in state.split.barred]
+        seen = [key for key in present if key not in state.split.barred]
+        found = []
+        if unseen:
+            found.append((unseen, self.steps.logits(self.fitted.model, id_array(unseen))))
+        if seen and (logits := self._held_out(seen)) is not None:
+            found.append((seen, logits))
+        return {
+            key: label
+            for part, logits in found
+            for key, label in zip(part, self.steps.task.labels(logits.argmax(1), state.settings.classes), strict=True)
+        }
+
+    def forecast(self) -> Forecast | None:
+        if (scored := self.scored) is None:
+            return None
+        keys = list(self.state.training)
+        patients = examples.patients_of(self.state, keys)
+        labeled = Folded(self.answers.ids, self.answers.targets, patients, self._folds_of(keys))
+        folds = np.full(len(scored.keys), -1) if scored.source == "test" else self._folds_of(scored.keys)
+        curve = self.steps.learning_curve(
+            labeled, Folded(id_array(scored.keys), scored.targets, scored.patients, folds)
         )
+        return None if curve is None else Forecast.fit(len(keys), scored.hits, curve, scored.targets, scored.patients)
+
+    def _held_out(self, keys: list[str]) -> np.ndarray | None:
+        """`keys` are sorted. With labels of only one patient, nothing can be held out."""
+        if len(self._fold_of_patient) < 2:
+            return None
+        folds = self._folds_of(self.state.training)
+        return self.steps.cross_validate(self.fitted, self.answers, folds, id_array(keys), self._folds_of(keys))
+
+    def _folds_of(self, keys: Iterable[str]) -> np.ndarray:
+        """Any fold serves for a patient without a label."""
+        return np.array([self._fold_of_patient.get(self.state.patients.of(key), 0) for key in keys], int)
+
+    @cached_property
+    def _fold_of_patient(self) -> dict[str, int]:
+        state = self.state
+        folds = self.steps.folds(self.answers, examples.patients_of(state, state.training))
+        return dict(zip(map(state.patients.of, state.training), folds.tolist(), strict=True))

@@ -7,8 +7,7 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from diagnose.report.figures import to_png
-from diagnose.report.pages import render
-from diagnose.report.project_page import progress_figure
+from diagnose.report.project_page import progress_figure, render_status
 from diagnose.report.sheets import MAX_TILES, data_url
 
 
@@ -29,4 +28,4 @@ class BatchFrame(pd.DataFrame):
 class Status(dict[str, Any]):
     def _repr_html_(self) -> str:
         progress = data_url(to_png(progress_figure(self), 100))
-        return render("status.html", summary=self, evaluation=self["evaluation"], progress=progress)
+        return render_status("status.html", self, progress)

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from diagnose.actions import editing, results
+from diagnose.actions import editing, reporting, results
 from diagnose.actions.auditing import audit_project
 from diagnose.actions.contents import describe_contents
 from diagnose.actions.creation import InitOptions, create_project
@@ -31,13 +31,13 @@ from diagnose.exchange.batch_files import batch_table
 from diagnose.exchange.importing import Imported
 from diagnose.exchange.matching import annotations_of
 from diagnose.exchange.rows import ImportOptions, LabelRow, LabelSource
-from diagnose.jobs import BatchRequest, Machine
+from diagnose.findings.audit import DOUBTED_COLUMNS, POOL_COLUMNS
+from diagnose.findings.status import summarize
+from diagnose.jobs import BatchRequest, Machine, ReportRequest
 from diagnose.jobs.training import Training
 from diagnose.labeling.hosting import LabelingPage
-from diagnose.project.audit import DOUBTED_COLUMNS, POOL_COLUMNS
 from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.state import State
-from diagnose.project.status import summarize
 from diagnose.report.training_page import write_training_page
 from diagnose.storage import pruning
 from diagnose.storage.git import SyncError
@@ -102,8 +102,9 @@ class Project:
         *,
         on_target: bool = True,
         ignore_missing: bool = False,
+        settle: bool = False,
     ) -> Imported:
-        """Records answers by path or id, or from a table like a batch. All are recorded, or none."""
+        """Records answers by path or id, or from a table like a batch: all, or none. `settle` makes them decisions."""
         wanted = "labels must be a dict or a Series keyed by path or id, or a DataFrame. `import_labels` reads a file"
         _checked(labels, Mapping | pd.Series | pd.DataFrame, wanted)
         if not isinstance(labels, pd.DataFrame):
@@ -118,16 +119,21 @@ class Project:
             LabelRow(f"row {at!r}", **cells) for at, cells in zip(table.index, table.to_dict("records"), strict=True)
         ]
         return self._import(
-            LabelSource("python", rows), reader, ImportOptions(overrule=True, ignore_missing=ignore_missing)
+            LabelSource("python", rows),
+            reader,
+            ImportOptions(overrule=True, ignore_missing=ignore_missing, settle=settle),
         )
 
     def import_labels(self, file: Place, reader: str | None = None, **options: Any) -> Imported:
         """Takes the files and the options of `diagnose import`."""
+        self._configure(options)
         return self._import(_path(file), reader, ImportOptions.parse(options))
 
-    def page(self, readers: Sequence[str] = (), **options: Any) -> LabelingPage:
+    def page(self, readers: Sequence[str] = (), *, settlers: Sequence[str] = (), **options: Any) -> LabelingPage:
         """Serves the labelling page in the background, until its `stop()`. Takes the options of `diagnose label`."""
-        page = LabelingPage(self._folder, readers=_listed(readers), **options)
+        self._configure(options)
+        page = LabelingPage(self._folder, readers=_listed(readers), settlers=_listed(settlers), **options)
+        _warn_of(page.notes)
         threading.Thread(target=page.serve, daemon=True).start()
         return page
 
@@ -141,6 +147,14 @@ class Project:
                 {**each._asdict(), "path": state.path(each), "split": split, "patient": state.patients.name(key)}
             )
         return pd.DataFrame(rows, columns=["id", "path", "label", "split", "patient", "on_target", "reader", "time"])
+
+    def reads(self) -> pd.DataFrame:
+        """Each reader's answers that stand, with their notes."""
+        return pd.DataFrame(dataset.read_rows(State(self._folder)), columns=dataset.READ_COLUMNS)
+
+    def agreement(self, *, model: bool = True) -> dict[str, Any]:
+        """The dict of `diagnose agreement --json`."""
+        return reporting.agreement(self._folder, self._train if model else None)
 
     def status(self) -> dict[str, Any]:
         return Status(summarize(State(self._folder)))
@@ -168,9 +182,14 @@ class Project:
         """Returns skipped images to the pool, all by default, and says how many."""
         return editing.put_back(self._folder, _listed(images), reader or default_reader())
 
-    def report(self, out: Place | None = None) -> Path:
-        """Trains on all labels, and returns the page."""
-        return results.write_report(self._folder, _path(out) if out else self.path / "report", self._train)[0]
+    def report(
+        self, out: Place | None = None, *, target: float | None = None, by: Sequence[str] = (), **options: Any
+    ) -> Path:
+        """Trains on all labels, and returns the page. Also takes `sensitivity`, `table`, `path_column` and `images`."""
+        request = ReportRequest.parse({"targets": [] if target is None else [target], "by": _listed(by), **options})
+        return reporting.write_report(self._folder, _path(out) if out else self.path / "report", self._train, request)[
+            0
+        ]
 
     def audit(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Each pool image's probability of being ID, and the labels in doubt; the most suspect first."""
@@ -257,6 +276,10 @@ class Project:
         with self._folder.locked():
             return pruning.prune_to(self._machine.cache_dir or self._folder.cache, days=older_than, gigabytes=max_size)
 
+    def _configure(self, options: dict[str, Any]) -> None:
+        """Takes out those options that are settings of the project, and keeps them there."""
+        editing.configure(self._folder, **{name: options.pop(name, None) for name in ("reads", "check_share")})
+
     def _runner(self) -> Runner:
         return Runner(self._folder.machine(self._machine))
 
@@ -264,14 +287,15 @@ class Project:
         return train_model(self._folder, self._runner())
 
     def _import(self, given: Path | LabelSource, reader: str | None, options: ImportOptions) -> Imported:
-        imported = editing.import_labels(self._folder, given, reader or default_reader(), options)
+        imported = editing.import_labels(self._folder, given, reader, options)
         _warn_of(imported.notes)
         return imported
 
     def _batch(self, state: State) -> BatchFrame:
         columns, rows = batch_table(state)
         for row in rows:
-            label, on_target = state.labels[row["id"]].answer if row["id"] in state.labels else ("", None)
+            is_final = row["id"] in state.labels and not state.reads_missing(row["id"])  # further readers are blind
+            label, on_target = state.labels[row["id"]].answer if is_final else ("", None)
             row.update(label=label, on_target=on_target)
         batch = BatchFrame(rows, columns=columns)
         batch.sheet = round_folder(self.path, state.round) / SHEET

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Option, Typer
 
+from diagnose.actions.editing import configure
 from diagnose.cli import options
-from diagnose.cli.output import say, showing_progress
+from diagnose.cli.output import say, say_lines, showing_progress
 from diagnose.labeling.hosting import DEFAULT_PORT, LabelingPage
 from diagnose.project.folder import ProjectFolder
 from diagnose.service.access import is_loopback
@@ -18,20 +19,30 @@ commands = Typer(rich_markup_mode=None)
 def label(
     project: options.Project,
     reader: Annotated[
-        list[str] | None, Option(help="Who labels. Repeat it to give several readers a link each.")
+        list[str] | None,
+        Option(help="Who labels. Repeat it to give several readers a link each. By default, those of last time."),
     ] = None,
+    settler: Annotated[
+        list[str] | None, Option(help="A reader who may also settle disputes. It can be repeated.")
+    ] = None,
+    reads: options.Reads = None,
+    check_share: options.CheckShare = None,
     host: Annotated[str, Option(help="Beyond loopback, each named reader needs a token.")] = "127.0.0.1",
-    port: Annotated[int | None, Option(min=0, max=65535, help=f"{DEFAULT_PORT} by default, or a free one.")] = None,
+    port: Annotated[
+        int | None, Option(min=0, max=65535, help=f"The last one used, or {DEFAULT_PORT}, or a free one.")
+    ] = None,
     token: Annotated[bool, Option("--token", help="Require tokens on loopback too, on a shared machine.")] = False,
     cert: Annotated[Path | None, Option(exists=True, help="A TLS certificate, to serve HTTPS.")] = None,
     key: Annotated[Path | None, Option(exists=True, help="The certificate's private key.")] = None,
 ) -> None:
     """Serve the labelling page."""
     with showing_progress():
+        folder = ProjectFolder(project)
+        configure(folder, reads=reads, check_share=check_share)
         page = LabelingPage(
-            ProjectFolder(project), readers=reader, host=host, port=port, token=token, cert=cert, key=key
+            folder, readers=reader, settlers=settler, host=host, port=port, token=token, cert=cert, key=key
         )
-    say(repr(page))
+    say_lines([repr(page), *page.notes])
     if not is_loopback(host) and not cert:
         say("Without --cert, images and tokens cross the network unencrypted. Prefer TLS or an SSH tunnel.")
     say("Each answer is saved at once. Press Ctrl-C to stop.")

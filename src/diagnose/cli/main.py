@@ -10,11 +10,23 @@ from typer import Exit, Option, Typer
 
 from diagnose.base import environment
 from diagnose.base.errors import UserError
-from diagnose.cli import cache, doctor, labeling, phantom, projects, results, service, simulations, stages, training
+from diagnose.cli import (
+    agreement,
+    cache,
+    doctor,
+    labeling,
+    phantom,
+    projects,
+    results,
+    service,
+    simulations,
+    stages,
+    training,
+)
 from diagnose.cli.output import complain, say
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (projects, labeling, results, simulations, phantom, training, service, doctor, cache, stages):
+for module in (projects, labeling, results, agreement, simulations, phantom, training, service, doctor, cache, stages):
     app.add_typer(module.commands)
 
 

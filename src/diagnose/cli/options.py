@@ -23,6 +23,10 @@ DataDir = Annotated[Path, Option(envvar="DIAGNOSE_DATA_DIR", help="The folder th
 Download = Annotated[bool, Option("--download", help="Download a public data set that is not in the folder.")]
 Out = Annotated[Path, Option(help="Where the results go.")]
 Unit = Annotated[Literal["image", "series"], Option(help="series: each series, volume or clip is one item.")]
+Reads = Annotated[int | None, Option(help="How many readers see each image, blind to each other. It is kept.")]
+CheckShare = Annotated[
+    float | None, Option(help="The share of each batch that is read twice, such as 0.1. It is kept.")
+]
 Device = Annotated[str | None, Option(help="auto (the default), cpu, cuda or cuda:N.")]
 CacheDir = Annotated[Path | None, Option(help="Where the results of tasks are kept.")]
 WeightsDir = Annotated[Path | None, Option(help="A folder of pretrained weights, instead of the hub.")]

@@ -22,6 +22,10 @@ commands = Typer(rich_markup_mode=None)
 PathColumn = Annotated[str | None, Option(help="The table's column of file names.")]
 LabelColumn = Annotated[str | None, Option(help="The table's column of labels.")]
 PatientColumn = Annotated[str | None, Option(help="The table's column of patients or lesions.")]
+ReaderColumn = Annotated[str | None, Option(help="The table's column that says who gave each label.")]
+ReaderColumns = Annotated[
+    str | None, Option(metavar="A,B,C", help="The table's columns of labels, one for each reader.")
+]
 IgnoreMissing = Annotated[bool, Option("--ignore-missing", help="Pass over rows that name no file.")]
 SkipDisagreements = Annotated[
     bool, Option("--skip-disagreements", help="Import the rest, and list the images that rows disagree on.")
@@ -52,6 +56,10 @@ def init(
     path_column: PathColumn = None,
     label_column: LabelColumn = None,
     patient_column: PatientColumn = None,
+    reader_column: ReaderColumn = None,
+    reader_columns: ReaderColumns = None,
+    reads: options.Reads = None,
+    check_share: options.CheckShare = None,
     ignore_missing: IgnoreMissing = False,
     skip_disagreements: SkipDisagreements = False,
     moved_from: MovedFrom = None,
@@ -135,6 +143,10 @@ def import_file(
     path_column: PathColumn = None,
     label_column: LabelColumn = None,
     patient_column: PatientColumn = None,
+    reader_column: ReaderColumn = None,
+    reader_columns: ReaderColumns = None,
+    reads: options.Reads = None,
+    settle: Annotated[bool, Option("--settle", help="The labels are decisions, which win over all reads.")] = False,
     ignore_missing: IgnoreMissing = False,
     skip_disagreements: SkipDisagreements = False,
     moved_from: MovedFrom = None,
@@ -145,12 +157,16 @@ def import_file(
     table = ImportOptions.parse(options.named_in(ImportOptions, locals()))
     folder = ProjectFolder(project)
     with showing_progress():
-        result = editing.import_labels(folder, file, reader or default_reader(), table)
+        editing.configure(folder, reads=reads)
+        result = editing.import_labels(folder, file, reader, table)
     say(f"Imported {result.new} new labels and {result.corrected} corrections; {result.unchanged} were known already.")
     for note in result.notes:
         say(note)
-    if pending := len(State(folder).pending):
-        return say(f"{pending} images of the open batch have no label yet.")
+    state = State(folder)
+    if any(pick.id in state.reads for pick in state.pending):
+        return say(f"{len(state.pending)} images of the open batch wait for a further reader.")
+    if state.pending:
+        return say(f"{len(state.pending)} images of the open batch have no label yet.")
     say(f"Next: diagnose next {messages.quoted(project)}")
 
 

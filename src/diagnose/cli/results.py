@@ -8,17 +8,19 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 from diagnose.actions import messages, results
+from diagnose.actions.reporting import write_report
 from diagnose.base.errors import UserError, bullets
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
 from diagnose.data.archives import as_place
 from diagnose.exchange.dataset import TABLE
-from diagnose.exchange.matching import annotations_of
+from diagnose.exchange.matching import annotations_of, keys_of
+from diagnose.findings.status import summarize
+from diagnose.jobs import ReportRequest
 from diagnose.project.annotations import MERGE
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.project.status import summarize
-from diagnose.report.wording import interval, model_note, percent, source_note
+from diagnose.report.wording import interval, model_note, percent, source_note, verdict_line
 from diagnose.storage.history import MODEL
 from diagnose.storage.runs import RUN_FILE
 
@@ -39,6 +41,12 @@ def status(
         "{pool:,} in the pool, {pending} pending.".format(**summary)
     )
     say("Labels: " + ", ".join(f"{name} {count}" for name, count in summary["labels_per_class"].items()))
+    if summary["disputed"]:
+        say(
+            "The readers differ on {disputed:,} images, with a tie on {tied:,}. See `diagnose agreement`.".format(
+                **summary
+            )
+        )
     if summary["id_remaining"] is not None:
         say(f"About {summary['id_remaining']:,} ID images remain in the pool.")
     if summary["unreadable"] or summary["duplicates"]:
@@ -61,7 +69,7 @@ def status(
             ["true \\ predicted", *names],
             [[name, *row] for name, row in zip(names, evaluation["confusion"], strict=True)],
         )
-    say("\n" + "\n".join(summary["advice"]))
+    say_lines(["", verdict_line(summary), *summary["advice"]])
 
 
 @commands.command()
@@ -76,11 +84,15 @@ def history(
             [
                 each.time,
                 each.reader,
-                (each.label or "(withdrawn)") + " (by a merge of classes)" * (each.source == MERGE),
+                (each.label or "(withdrawn)")
+                + " (by a merge of classes)" * (each.source == MERGE)
+                + f" ({each.kind})" * (not each.is_blind),
             ]
             for each in annotations_of(state, image)
         ]
-        return say_table(["time", "reader", "label"], rows)
+        say_table(["time", "reader", "label"], rows)
+        notes = [note for key in keys_of(state, image) for note in state.notes.get(key, {}).items()]
+        return say_lines(f"Note by {reader}: {text}" for reader, text in notes)
     _say_rounds(summarize(state)["rounds"])
     if pinned := state.folder.local_setting("round"):
         say(f"predict and export use round {pinned}, until the next round or `diagnose restore --latest`.")
@@ -112,22 +124,33 @@ def report(
     out: Annotated[Path | None, Option(help="Where the page goes; PROJECT/report by default.")] = None,
     target: Annotated[
         list[float] | None,
-        Option(min=0, max=1, help="For a study: count the labels that this balanced accuracy needs."),
+        Option(min=0, max=1, help="A wanted balanced accuracy, such as 0.85: count the labels that it needs."),
     ] = None,
+    sensitivity: Annotated[float, Option(help="Give each class the threshold that finds this share of it.")] = 0.9,
+    by: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Score by a column of your table, such as site.")
+    ] = None,
+    table: Annotated[Path | None, Option(help="The table for --by; by default those that were imported.")] = None,
+    path_column: Annotated[str | None, Option(help="That table's column of file names.")] = None,
+    no_images: Annotated[
+        bool, Option("--no-images", help="Leave the pictures of mistakes out, to pass it on.")
+    ] = False,
     device: options.Device = None,
     weights_dir: options.WeightsDir = None,
 ) -> None:
-    """Train on all labels so far, and write a page with the learning curve and per-class figures."""
+    """Train on all labels so far, and write a page on whether to go on, and how good the model is."""
     runs = [] if (project / "labels").is_dir() else sorted(path.parent for path in project.rglob(RUN_FILE))
     if runs:
         from diagnose.report.study_page import PAGE, write_study_page
 
         write_study_page(runs, out or project, targets=target or ())
         return say(f"Report: {(out or project) / PAGE}")
+    asked = {"targets": target or [], "by": by or [], "table": table, "path_column": path_column}
+    request = ReportRequest.parse(asked | {"sensitivity": sensitivity, "images": not no_images})
     folder = ProjectFolder(project)
     with showing_progress():
         train = partial(running.train, folder, options.machine(device, None, weights_dir))
-        page, _ = results.write_report(folder, out or project / "report", train)
+        page, _ = write_report(folder, out or project / "report", train, request)
     say(f"Report: {page}")
 
 

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from diagnose.actions.results import NO_MODEL, write_report
+from diagnose.actions.reporting import write_report
+from diagnose.actions.results import NO_MODEL
 from diagnose.base.errors import UserError
 from diagnose.cli import options
 from diagnose.cli.output import say

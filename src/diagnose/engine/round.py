@@ -8,6 +8,7 @@ from diagnose.data.dataset import Answers
 from diagnose.data.images import Images
 from diagnose.engine.cache import Pixels
 from diagnose.engine.runner import Runner
+from diagnose.engine.steps.curve import Folded, learning_curve
 from diagnose.engine.steps.dataset import build_dataset
 from diagnose.engine.steps.embedding import embed, evaluate
 from diagnose.engine.steps.features import extract_features
@@ -111,17 +112,31 @@ class Round:
         outputs = self.run(embed, model, stored, self._pixels(stored), self.features_of(stored))
         return self.run.get(outputs.part("logits"), np.ndarray)
 
-    def cross_validate(self, fitted: Fitted, answers: Answers, patients: np.ndarray) -> np.ndarray:
-        """Logits for each labelled image, from a model that saw no label of its patient."""
-        folds = patient_folds(answers.targets, patients, 5 if self.learner.name == "probe" else 3)
-        logits = np.zeros((len(folds), self.task.outputs), np.float32)
-        for fold in np.unique(folds):
+    def folds(self, answers: Answers, patients: np.ndarray) -> np.ndarray:
+        return patient_folds(answers.targets, patients, 5 if self.learner.name == "probe" else 3)
+
+    def cross_validate(
+        self, fitted: Fitted, answers: Answers, folds: np.ndarray, ids: np.ndarray, folds_of_ids: np.ndarray
+    ) -> np.ndarray:
+        """Logits for the sorted `ids`, each from a model that saw none of the `answers` in its fold."""
+        logits = np.zeros((len(ids), self.task.outputs), np.float32)
+        for fold in np.unique(folds_of_ids):
             self.run.stage = f"fold {fold + 1}"
             others = self.run.put(answers.where(folds != fold).examples())
             model = self._train(self.learner, others, fitted.unlabeled)
-            logits[folds == fold] = self.logits(model, answers.ids)[folds == fold]
+            logits[folds_of_ids == fold] = self.logits(model, ids)[folds_of_ids == fold]
         self.run.stage = ""
         return logits
+
+    def learning_curve(self, labeled: Folded, scored: Folded) -> np.ndarray | None:
+        """The hits of probes on parts of the labels. A learner without pretrained features has none."""
+        scoring = self.run.put(scored)
+        if self.features is None or (scored_features := self.features_of(scoring.part("ids"))) is None:
+            return None
+        sets = {"labeled": self.run.put(labeled), "scored": scoring}
+        features = {"features": self.features, "scored_features": scored_features}
+        hits = self.run(learning_curve, self.task, self.learner.probe_c, **sets, **features, seed=self.seed)
+        return self.run.get(hits, np.ndarray)
 
     def features_of(self, ids: Ref) -> Ref | None:
         """Scaled as the corpus's are."""

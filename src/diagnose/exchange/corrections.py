@@ -1,15 +1,22 @@
 """Tells a new correction from an old answer that comes back in an old file."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from diagnose.exchange.rows import LabelSource, parse_time
-from diagnose.project.annotations import Annotation
+from diagnose.project.annotations import DECISION, PANEL, PLAIN, WITHDRAWN, Annotation
+from diagnose.project.reads import NO_READS
 from diagnose.project.state import State
 
 
-def find_outdated(state: State, source: LabelSource, given: dict[str, Annotation], named: set[str]) -> list[Annotation]:
-    """Those of the `given` answers that a later one has corrected. `named` has every item that the source lists."""
+def find_outdated(
+    state: State, source: LabelSource, given: Iterable[Annotation], named: set[str], *, unsigned: str | None
+) -> list[Annotation]:
+    """Those of the `given` answers that a later one has corrected. `named` has every item that the source lists.
+
+    `unsigned` is the reader of rows that name none. Such a row may repeat anybody's answer.
+    """
     spellings = state.settings.spellings()
     histories: dict[str, list[Annotation]] = defaultdict(list)
     imports: dict[tuple[int, str], set[str]] = defaultdict(set)  # the items that were recorded together
@@ -29,12 +36,23 @@ def find_outdated(state: State, source: LabelSource, given: dict[str, Annotation
         return any(old.source == source.name or (old.seq, old.source) in listed_again for old in repeated)
 
     outdated = []
-    for key in given.keys() & histories.keys():
-        *earlier, latest = histories[key]
-        repeated = [old for old in earlier if old.answer == given[key].answer]
-        if given[key].answer != latest.answer and is_outdated(given[key], latest, repeated):
-            outdated.append(given[key])
+    for answer in given:
+        history = [old for old in histories[answer.id] if _would_replace(answer, old)]
+        if not history:
+            continue
+        standing = state.reads.get(answer.id, NO_READS).standing
+        latest = standing[-1] if answer.kind == PLAIN and standing else history[-1]
+        own = [old for old in history if answer.reader in (old.reader, unsigned) or old.source == source.name]
+        repeated = [old for old in own if old.answer == answer.answer]
+        if answer.answer != latest.answer and is_outdated(answer, latest, repeated):
+            outdated.append(answer)
     return sorted(outdated, key=lambda each: each.path)
+
+
+def _would_replace(new: Annotation, old: Annotation) -> bool:
+    if new.kind == PANEL:
+        return old.slot == new.slot or (old.label, old.kind) == (WITHDRAWN, PLAIN)
+    return old.kind == DECISION if new.kind == DECISION else True
 
 
 def _is_before(time: datetime | None, annotation: Annotation) -> bool:

@@ -13,6 +13,20 @@ from diagnose.storage.index import TEST_PREFIX
 
 TABLE = "labels.csv"
 COLUMNS = ["id", "path", "label", "split", "patient", "on_target", "scored", "reader", "time", "file"]
+READS = "reads.csv"
+READ_COLUMNS = ["id", "path", "reader", "label", "on_target", "kind", "time", "seconds", "note"]
+
+
+def read_rows(state: State) -> list[dict[str, Any]]:
+    """Each reader's answers that stand, with their notes."""
+    rows = [
+        each._asdict()
+        | {"path": state.path(each), "on_target": int(each.on_target), "kind": "read" if each.is_blind else each.kind}
+        | {"note": state.notes.get(key, {}).get(each.reader, "")}
+        for key, reads in state.reads.items()
+        for each in reads.standing
+    ]
+    return sorted(rows, key=lambda row: row["path"])
 
 
 def labelled_rows(state: State) -> list[dict[str, Any]]:
@@ -54,6 +68,7 @@ def write_dataset(state: State, out: Path, *, class_folders: bool) -> list[dict[
             if not any(old.parent.iterdir()):
                 old.parent.rmdir()
     write_csv(out / TABLE, COLUMNS, rows)
+    write_csv(out / READS, READ_COLUMNS, read_rows(state))
     if class_folders:
         _write_items(state, rows, out)
     return rows

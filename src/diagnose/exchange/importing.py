@@ -1,18 +1,26 @@
 """Takes labels in: all of a file, or none of it."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from diagnose.base.errors import UserError, bullets, nearest
 from diagnose.data.identifiers import is_placeholder, salted
 from diagnose.exchange.corrections import find_outdated
+from diagnose.exchange.import_notes import describe_changes, said
 from diagnose.exchange.label_tables import YES_NO, plain_number
 from diagnose.exchange.matching import ItemFinder
 from diagnose.exchange.rows import ImportOptions, LabelRow, LabelSource, parse_time
-from diagnose.project.annotations import Annotation
+from diagnose.project.annotations import DECISION, EARLIER, PANEL, PLAIN, Annotation
+from diagnose.project.folder import default_reader
+from diagnose.project.reads import NO_READS, reader_name
 from diagnose.project.settings import OOD, SKIP
 from diagnose.project.state import State
 
 _MOST_SUGGESTIONS = 3
+_ON_DISAGREEMENT = (
+    "settle the disagreements, or pass --skip-disagreements. If the rows are different readers', name their column "
+    "with --reader-column"
+)
 
 
 class UnmatchedRows(UserError):
@@ -23,7 +31,7 @@ class UnmatchedRows(UserError):
 class Plan:
     """What an import would record."""
 
-    labels: dict[str, Annotation] = field(default_factory=dict)
+    labels: dict[tuple[str, ...], Annotation] = field(default_factory=dict)  # by item and slot
     patients: dict[str, str] = field(default_factory=dict)
     named: set[str] = field(default_factory=set)  # every item in the file, labelled or not
     notes: list[str] = field(default_factory=list)
@@ -31,50 +39,90 @@ class Plan:
 
 @dataclass(frozen=True)
 class Imported:
+    """The first three count labels. `reads` counts the recorded answers, of which an image may have several."""
+
     new: int
     corrected: int
     unchanged: int
     notes: list[str]
+    reads: int = 0
 
 
 def plan_import(
-    state: State, source: LabelSource, reader: str, options: ImportOptions, *, in_test_folder: bool = False
+    state: State, source: LabelSource, reader: str | None, options: ImportOptions, *, in_test_folder: bool = False
 ) -> Plan:
-    """Checks every row, and records nothing."""
+    """Checks every row, and records nothing. Rows that name no reader are `reader`'s, or else the user's."""
     finder = ItemFinder(state, source, moved_from=options.moved_from, in_test_folder=in_test_folder)
-    planner = _Planner(state, finder, reader)
+    planner = _Planner(state, finder, reader or default_reader(), options)
     for row in source.rows:
         planner.add(row)
-    plan = planner.finish(options)
-    if not options.overrule and (outdated := find_outdated(state, source, plan.labels, plan.named)):
-        lines = [f"{each.path}: {plan.labels.pop(each.id).label}" for each in outdated]
-        plan.notes.append(
-            f"Passed over, as later answers have corrected them; --overrule takes them:\n{bullets(lines)}"
+    plan = planner.finish()
+    if not options.overrule:
+        unsigned = None if reader else planner.reader
+        _pass_over(
+            state, plan, find_outdated(state, source, plan.labels.values(), plan.named, unsigned=unsigned), unsigned
         )
+        _require_signature(state, plan, unsigned)
     return plan
 
 
 def apply_import(state: State, plan: Plan) -> Imported:
-    known = state.labels
-    fresh = [each for key, each in plan.labels.items() if key not in known]
-    corrected = [each for key, each in plan.labels.items() if key in known and each.answer != known[key].answer]
+    labels_before, reads_before = state.labels, dict(state.reads)
+    recorded = [each for each in plan.labels.values() if _is_news(state, each)]
     patients = {key: name for key, name in plan.patients.items() if state.patient_table.get(key) != name}
     state.folder.append("patients", ({"id": key, "patient": name} for key, name in patients.items()))
-    state.folder.append("labels", (each._asdict() for each in fresh + corrected))
-    notes = list(plan.notes)
-    if corrected:
-        changes = [f"{each.path}: {_said(known[each.id])} is now {_said(each)}" for each in corrected]
-        notes.append(f"Corrected, with the old labels kept in history:\n{bullets(changes)}")
-    return Imported(len(fresh), len(corrected), len(plan.labels) - len(fresh) - len(corrected), notes)
+    state.record(recorded)
+    labels = {each.id: state.labels[each.id] for each in plan.labels.values() if each.id in state.labels}
+    known = labels.keys() & labels_before.keys()
+    corrected = sum(labels[key].answer != labels_before[key].answer for key in known)
+    notes = plan.notes + describe_changes(state, recorded, labels_before, reads_before)
+    return Imported(len(labels) - len(known), corrected, len(known) - corrected, notes, len(recorded))
+
+
+def _is_news(state: State, answer: Annotation) -> bool:
+    """Whether its reader had not said so yet, or says it again to overrule a later answer."""
+    reads = state.reads.get(answer.id, NO_READS)
+    own = reads.in_slot(answer.slot)
+    label = reads.counting(state.settings.reads).label()
+    overrules = answer.kind in (PLAIN, DECISION) and (label is None or label.answer != answer.answer)
+    return own is None or own.answer != answer.answer or overrules
+
+
+def _pass_over(state: State, plan: Plan, outdated: list[Annotation], unsigned: str | None) -> None:
+    """An outdated answer corrects nothing. It is still kept if it is all that its reader has said of the image."""
+    if not outdated:
+        return
+    heard = {(each.id, each.reader) for each in state.annotations}
+    for each in outdated:
+        key = each.id, *each.slot
+        del plan.labels[key]
+        if each.id in state.reads and each.is_blind and each.reader != unsigned and (each.id, each.reader) not in heard:
+            plan.labels[key] = each._replace(kind=EARLIER)
+    lines = [f"{each.path}: {each.label}" for each in outdated]
+    plan.notes.append(f"Passed over, as later answers have corrected them; --overrule takes them:\n{bullets(lines)}")
+
+
+def _require_signature(state: State, plan: Plan, unsigned: str | None) -> None:
+    """Where several readers are expected, a second file under the user's own name is more likely a colleague's."""
+    for each in plan.labels.values():
+        own = state.reads.get(each.id, NO_READS).in_slot(each.slot)
+        is_replaced = own is not None and own.answer != each.answer and own.source != each.source
+        if is_replaced and each.kind == PANEL and each.reader == unsigned:
+            raise UserError(
+                f"Nothing was imported: {each.source} names no reader, and differs from what {unsigned} said of "
+                f"{each.path}. Say whose reads these are with --reader, even if they are {unsigned}'s corrections."
+            )
 
 
 class _Planner:
-    def __init__(self, state: State, finder: ItemFinder, reader: str) -> None:
-        self.settings, self.finder, self.reader = state.settings, finder, reader
+    def __init__(self, state: State, finder: ItemFinder, reader: str, options: ImportOptions) -> None:
+        self.state, self.settings, self.finder, self.options = state, state.settings, finder, options
+        self.readers = dict(state.readers)
+        self.reader = reader_name(reader, self.readers)
         spellings = state.settings.spellings()
         self.spellings = {plain_number(name): label for name, label in spellings.items()} | spellings
         self.plan = Plan(notes=list(finder.source.notes))
-        self.places: dict[str, str] = {}  # of each item's first label
+        self.given: dict[str, list[tuple[LabelRow, Annotation]]] = defaultdict(list)  # by item
         self.disputes: dict[str, str] = {}
         self.problems: list[str] = []
         self.unmatched: list[LabelRow] = []
@@ -95,15 +143,12 @@ class _Planner:
         else:
             self.plan.patients |= dict.fromkeys(keys, salted(self.settings.salt, row.patient.casefold()))
         for annotation in annotations:
-            first = self.plan.labels.setdefault(annotation.id, annotation)
-            place = self.places.setdefault(annotation.id, row.place)
-            if first.answer != annotation.answer:
-                self.disputes[annotation.id] = (
-                    f"{place} and {row.place} disagree on {first.path}: {_said(first)} or {_said(annotation)}"
-                )
+            self.given[annotation.id].append((row, annotation))
 
-    def finish(self, options: ImportOptions) -> Plan:
-        plan = self.plan
+    def finish(self) -> Plan:
+        plan, options = self.plan, self.options
+        for key, given in self.given.items():
+            plan.labels |= {(key, *each.slot): each for each in self._answers(key, given)}
         plan.notes += sorted(self.finder.notes)
         if spread := self.finder.spread:
             plan.notes.append(
@@ -112,10 +157,10 @@ class _Planner:
         if self.placeholders:
             plan.notes.append(f"{self.placeholders} rows have a placeholder for the patient, which names nobody.")
         if options.skip_disagreements and self.disputes:
-            plan.labels = {key: each for key, each in plan.labels.items() if key not in self.disputes}
+            plan.labels = {key: each for key, each in plan.labels.items() if each.id not in self.disputes}
             plan.notes.append(f"Left as they were:\n{bullets(list(self.disputes.values()))}")
         elif self.disputes:
-            self.problems += [*self.disputes.values(), "settle the disagreements, or pass --skip-disagreements"]
+            self.problems += [*self.disputes.values(), _ON_DISAGREEMENT]
         heading = f"Nothing was imported from {self.finder.source.file or self.finder.source.name}:"
         # A list of patients may well cover more images than are here, but not none of them.
         if (lost := [row for row in self.unmatched if row.label or not plan.named]) and not options.ignore_missing:
@@ -127,6 +172,33 @@ class _Planner:
         if self.unmatched:
             plan.notes.append(f"{len(self.unmatched)} rows name no file and were passed over.")
         return plan
+
+    def _answers(self, key: str, given: list[tuple[LabelRow, Annotation]]) -> list[Annotation]:
+        """What to record of the rows on one item. Readers who differ within a file are a panel: none is the later."""
+        truths = [(row, each) for row, each in given if row.settles or self.options.settle]
+        reads = {each.reader: each for _, each in [*reversed(given), *truths]}
+        differ = len({each.answer for each in reads.values()}) > 1
+        is_panel = self.state.reads_wanted(key) > 1
+        if truths:
+            self._note_disagreement(key, truths)
+        elif self.options.skip_disagreements and not is_panel:
+            self._note_disagreement(key, given)
+        else:
+            for reader in reads:
+                self._note_disagreement(key, [(row, each) for row, each in given if each.reader == reader])
+        decisions = [each._replace(kind=DECISION) for _, each in truths[:1]]
+        if self.options.settle:
+            return decisions
+        kind = PANEL if is_panel or differ else PLAIN
+        return [each._replace(kind=kind) for each in reversed(reads.values())] + decisions * (kind == PANEL)
+
+    def _note_disagreement(self, key: str, given: list[tuple[LabelRow, Annotation]]) -> None:
+        (first_row, first), *others = given
+        for row, other in others:
+            if other.answer != first.answer:
+                self.disputes[key] = (
+                    f"{first_row.place} and {row.place} disagree on {first.path}: {said(first)} or {said(other)}"
+                )
 
     def _label(self, row: LabelRow) -> str:
         typed = row.label.casefold()
@@ -145,12 +217,7 @@ class _Planner:
         if on_target is None:
             raise UserError(f"on_target must be yes or no in a project of mode site, not {row.on_target!r}")
         path, source = self.finder.paths[key], self.finder.source.name
-        annotation = Annotation.new(
-            key, label, reader=row.reader or self.reader, path=path, source=source, on_target=on_target
-        )
+        reader = reader_name(row.reader, self.readers) if row.reader else self.reader
+        annotation = Annotation.new(key, label, reader=reader, path=path, source=source, on_target=on_target)
+        annotation = annotation._replace(seconds=row.seconds)
         return annotation._replace(time=row.time) if parse_time(row.time) else annotation._replace(dated=False)
-
-
-def _said(annotation: Annotation) -> str:
-    is_off_target = not annotation.on_target and annotation.label not in (OOD, SKIP)
-    return f"{annotation.label!r} (off target)" if is_off_target else repr(annotation.label)

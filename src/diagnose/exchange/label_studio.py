@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -12,7 +13,7 @@ from diagnose.exchange.rows import LabelRow
 
 _ID = re.compile(r"i[0-9a-f]{20}")
 _SITE = {"this site": "yes", "another site": "no"}
-FLAT_COLUMNS = ("annotation_id", "annotator", "diagnose_id", "site", "updated_at")
+FLAT_COLUMNS = ("annotation_id", "annotator", "diagnose_id", "site", "updated_at", "lead_time")
 
 
 def tasks(ids: list[str], images: str) -> list[dict[str, Any]]:
@@ -58,6 +59,7 @@ def read_flat_export(table: Table) -> list[LabelRow]:
             on_target=_SITE.get(cells.get("site", ""), ""),
             reader=_reader(cells["annotator"]),
             time=cells.get("updated_at", ""),
+            seconds=_seconds(cells.get("lead_time")),
         )
         for number, cells in table.rows
     ]
@@ -68,7 +70,7 @@ def _rows(task: dict[str, Any]) -> list[LabelRow]:
     image = _image(str(data.get("diagnose_id") or ""), str(data.get("image") or task.get("file_upload") or ""))
     annotations = [note for note in task.get("annotations", []) if not note.get("was_cancelled")]
     rows = []
-    for note in [note for note in annotations if note.get("ground_truth")] or annotations:
+    for note in annotations:
         reader = _reader(note.get("completed_by"))
         choices = [
             (part.get("from_name"), name)
@@ -79,17 +81,21 @@ def _rows(task: dict[str, Any]) -> list[LabelRow]:
         time = note.get("updated_at") or note.get("created_at") or ""
         place = f"task {task.get('id', '?')} ({reader})"
         labels = [clean(name) for field, name in choices if field != "site"]
-        rows += [
-            LabelRow(place, **image, label=label, on_target=on_target, reader=reader, time=time) for label in labels
-        ]
+        row = LabelRow(place, **image, on_target=on_target, reader=reader, time=time)
+        row = replace(row, seconds=_seconds(note.get("lead_time")), settles=bool(note.get("ground_truth")))
+        rows += [replace(row, label=label) for label in labels]
     return rows
 
 
-def _image(our_id: str, address: str) -> dict[str, str]:
+def _image(our_id: str, address: str) -> dict[str, Any]:
     """Our id, which an upload keeps in its name, or else the file's path."""
     if found := _ID.findall(our_id or address):
         return {"id": found[-1]}
     return {"path": re.sub(r"^/data/(upload/\d+/[0-9a-f]{8}-|local-files/\?d=)", "", address)}
+
+
+def _seconds(lead_time: object) -> float | None:
+    return round(float(str(lead_time)), 1) if re.fullmatch(r"\d{1,9}(\.\d+)?", str(lead_time)) else None
 
 
 def _reader(author: Any) -> str:

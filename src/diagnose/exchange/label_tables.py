@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from diagnose.base.errors import UserError, bullets
 from diagnose.data.imaging.naming import folder_of
@@ -20,8 +21,8 @@ _TICKS = YES_NO | {"x": True, "": False}
 _PATH_NAMES = ("path", "file", "filename", "filepath", "image", "image_id", "image_name", "image_path", "id_code")
 _LABEL_NAMES = ("label", "class", "dx", "diagnosis", "category", "choice")
 _SERIES_NAMES = ("SeriesInstanceUID", "series_uid", "series", "series_id", "folder")
-_KEYS = ("path", "id", "instance")
-_CLASS = "class "
+_PATIENT_NAMES = ("patient", "patient_id", "lesion_id", "subject_id")
+_CLASS, _READER = "class ", "reader "  # the roles of a column for each
 
 
 def read_label_file(path: Path, settings: ProjectSettings, options: ImportOptions) -> LabelSource:
@@ -32,20 +33,36 @@ def read_label_file(path: Path, settings: ProjectSettings, options: ImportOption
         return LabelSource(path.name, label_studio.read_flat_export(table), path)
     rows, notes = [], []
     ticked = {role: role.removeprefix(_CLASS) for role in table.headers if role.startswith(_CLASS)}
+    readers = {role: header for role, header in table.headers.items() if role.startswith(_READER)}
     for number, cells in table.rows:
-        row = LabelRow(f"row {number}", **{role: cells[role] for role in cells.keys() & LabelRow.__annotations__})
+        row = row_of(number, cells)
+        if readers:
+            rows += [
+                replace(row, place=f"{row.place} ({name})", label=cells[role], reader=name, time="")
+                for role, name in readers.items()
+            ]
+            continue
+        if options.reader_column and row.label and not row.reader:
+            raise UserError(f"In {row.place} of {path}, a label has no reader. Fill in {table.headers['reader']!r}.")
         if ticked:
             row = replace(row, label=_ticked_class({name: cells[role] for role, name in ticked.items()}, row, path))
-        # A time says when the answer was given only in tables like ours, which also name the reader.
-        rows.append(replace(row, patient=plain_number(row.patient), time=row.time if row.reader else ""))
+        rows.append(row)
     if ticked and (unticked := sum(not row.label for row in rows)):
         notes.append(f"{unticked} rows mark none of the columns {', '.join(ticked.values())}, and stay unlabelled.")
-    if not ticked and "label" not in table.headers:
+    if not ticked and not readers and "label" not in table.headers:
         notes.append(
             "The table gave patients and no labels. If it has a column of labels, name it with --label-column. "
-            "If it has one for each class, call each as its class."
+            "If it has one for each class, call each as its class; if one for each reader, use --reader-columns."
         )
     return LabelSource(path.name, rows, path, notes)
+
+
+def row_of(number: int, cells: dict[str, str]) -> LabelRow:
+    texts: dict[str, Any] = {role: cells[role] for role in cells.keys() & LabelRow.__annotations__}
+    row = LabelRow(f"row {number}", **texts)
+    # A time says when the answer was given only in tables like ours, which also name the reader.
+    time = row.time if row.reader else ""
+    return replace(row, patient=plain_number(row.patient), reader=plain_number(row.reader), time=time)
 
 
 def plain_number(text: str) -> str:
@@ -53,20 +70,31 @@ def plain_number(text: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 
-def _read_table(path: Path, settings: ProjectSettings, options: ImportOptions) -> Table:
+def key_columns(settings: ProjectSettings, path_column: str | None) -> dict[str, Column]:
+    """Those by which a row can name its item."""
     columns = {
-        "path": Column(_PATH_NAMES, "--path-column", options.path_column),
+        "path": Column(_PATH_NAMES, "--path-column", path_column),
         "id": Column(("id",), "--path-column"),
         "instance": Column(("SOPInstanceUID", "sop_uid", "instance_uid"), "--path-column"),
-        "label": Column(_LABEL_NAMES, "--label-column", options.label_column),
-        "patient": Column(
-            ("patient", "patient_id", "lesion_id", "subject_id"), "--patient-column", options.patient_column
-        ),
-        **{name: Column((name,)) for name in ("on_target", "reader", "time", *label_studio.FLAT_COLUMNS)},
     }
-    if settings.unit == "series":
-        columns["series"] = Column(_SERIES_NAMES, "--path-column")
-    keys = (*_KEYS, *columns.keys() & {"series"})
+    return columns | ({"series": Column(_SERIES_NAMES, "--path-column")} if settings.unit == "series" else {})
+
+
+def _read_table(path: Path, settings: ProjectSettings, options: ImportOptions) -> Table:
+    columns = key_columns(settings, options.path_column)
+    keys = tuple(columns)
+    columns |= {
+        "patient": Column(_PATIENT_NAMES, "--patient-column", options.patient_column),
+        "on_target": Column(("on_target",)),
+    }
+    if options.reader_columns:
+        by_reader = {_READER + name: Column((name,), "--reader-columns", name) for name in options.reader_columns}
+        return read_table(path, columns | by_reader, [keys, tuple(by_reader)])
+    columns |= {
+        "label": Column(_LABEL_NAMES, "--label-column", options.label_column),
+        "reader": Column(("reader",), "--reader-column", options.reader_column),
+        **{name: Column((name,)) for name in ("time", *label_studio.FLAT_COLUMNS)},
+    }
     try:
         return read_table(path, columns, [keys, ("label",)])
     except NoHeader as error:
@@ -76,7 +104,7 @@ def _read_table(path: Path, settings: ProjectSettings, options: ImportOptions) -
         try:
             return read_table(path, columns | by_class, [keys, ("patient", *by_class)])
         except NoHeader:
-            raise error from None
+            raise NoHeader(f"{error} With a column for each reader, use --reader-columns.") from None
 
 
 def _ticked_class(cells: dict[str, str], row: LabelRow, path: Path) -> str:

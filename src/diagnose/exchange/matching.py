@@ -25,7 +25,7 @@ class ItemFinder:
         self.state, self.source, self.moved_from, self.in_test_folder = state, source, moved_from, in_test_folder
         known: list[Pick | Annotation] = [
             *(pick for record in state.rounds for pick in record.picks),
-            *state.labels.values(),
+            *(reads.standing[-1] for reads in state.reads.values()),
         ]
         self.paths = {each.id: each.path for each in known} | {key: item.path for key, item in state.items.items()}
         self._named_ids = {row.id.lower() for row in source.rows}
@@ -131,10 +131,15 @@ class ItemFinder:
         return matcher
 
 
+def keys_of(state: State, name: str) -> list[str]:
+    """Of the item that a table would mean by `name`."""
+    row = LabelRow("", id=name)
+    return ItemFinder(state, LabelSource("", [row]), moved_from=None, in_test_folder=False).find_all(row)
+
+
 def annotations_of(state: State, name: str) -> list[Annotation]:
     """Of the item that a table would mean by `name`, or that once had this path."""
-    row = LabelRow("", id=name)
-    keys = ItemFinder(state, LabelSource("", [row]), moved_from=None, in_test_folder=False).find_all(row)
+    keys = keys_of(state, name)
     found = [each for each in state.annotations if each.id in keys or name in (each.id, each.path)]
     if not found and not keys:
         raise UserError(f"No image has the id or path {name!r}.")

@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import Annotated, Self
 
-from diagnose.base.config import Settings
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from diagnose.base.config import Settings, distinct, listed
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class LabelRow:
     patient: str = ""
     reader: str = ""
     time: str = ""  # when the answer was given, if the file says
+    seconds: float | None = None  # how long it took
+    settles: bool = False  # it is marked as the truth
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,19 @@ class ImportOptions(Settings):
     path_column: str | None = None
     label_column: str | None = None
     patient_column: str | None = None
+    reader_column: str | None = None
+    reader_columns: Annotated[list[str], BeforeValidator(listed), AfterValidator(distinct)] | None = None
     moved_from: Path | None = None  # where the image folder was when the table was written
     ignore_missing: bool = False
     skip_disagreements: bool = False
     overrule: bool = False  # take answers that later ones have corrected, too
+    settle: bool = False  # the answers are decisions
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.reader_columns and (self.reader_column or self.label_column):
+            raise ValueError("--reader-columns holds the labels, so it takes no --reader-column or --label-column")
+        return self
 
 
 def parse_time(text: str) -> datetime | None:

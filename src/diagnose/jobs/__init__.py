@@ -127,6 +127,17 @@ class BatchRequest(Settings):
     force: bool = Field(False, description="Close an open batch, and return its unlabelled images to the pool.")
 
 
+class ReportRequest(Settings):
+    """What a project's report is asked, beyond its usual figures."""
+
+    targets: list[Annotated[float, Field(gt=0, le=1)]] = Field([], description="Wanted balanced accuracies.")
+    sensitivity: float = Field(0.9, gt=0, le=1, description="Each class gets the threshold that finds this share.")
+    by: list[str] = Field([], description="Columns of a table, for each of whose values the model is scored.")
+    table: Path | None = Field(None, description="That table; by default those that were imported.")
+    path_column: str | None = Field(None, description="Its column of file names.")
+    images: bool = Field(True, description="Show the model's worst mistakes.")
+
+
 def _cron(text: str) -> str:
     """Prefect checks each field, once the server is up."""
     if len(text.split()) not in (5, 6) and not text.startswith("@"):

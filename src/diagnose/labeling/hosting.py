@@ -1,18 +1,31 @@
 """Puts the labelling page on a port, with a link for each reader."""
 
 import json
+import os
 import secrets
 import socket
 from pathlib import Path
+from typing import NamedTuple
 
 from diagnose.actions.updating import update_project
 from diagnose.actions.warming import warm_up
+from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_json
 from diagnose.project.folder import ProjectFolder, default_reader
+from diagnose.project.reads import reader_name
 from diagnose.service.access import Access, is_loopback
 
 DEFAULT_PORT = 8765
+
+
+class Sitting(NamedTuple):
+    """How the page was served, so that after a plain restart the same links work and sign the same names."""
+
+    readers: list[str]
+    settlers: list[str]
+    token: bool
+    port: int
 
 
 class LabelingPage:
@@ -23,34 +36,47 @@ class LabelingPage:
         folder: ProjectFolder,
         *,
         readers: list[str] | None = None,
+        settlers: list[str] | None = None,
         host: str = "127.0.0.1",
         port: int | None = None,
         token: bool = False,
         cert: Path | None = None,
         key: Path | None = None,
     ) -> None:
-        if not is_loopback(host) and not readers:
+        self.notes: list[str] = []
+        last = _last_sitting(folder)
+        if last.readers and not readers and not settlers and not os.environ.get("DIAGNOSE_READER"):
+            readers, settlers, token = last.readers, last.settlers, token or last.token
+            self.notes.append("The readers are those of last time. Name others with --reader.")
+        if not is_loopback(host) and not readers and not settlers:
             raise UserError("Beyond loopback each reader needs a token. Name them with --reader NAME.")
         if key and not cert:
             raise UserError("--key needs --cert.")
-        readers = readers or [default_reader()]
-        tokens = _reader_tokens(folder, readers) if token or len(readers) > 1 or not is_loopback(host) else None
         folder.require_branch()
         with folder.locked():
-            update_project(folder)
+            state = update_project(folder)
+        known = {name.casefold(): name for name in last.readers} | state.readers
+        settlers = [reader_name(name, known) for name in settlers or []]
+        named = distinct([*(reader_name(name, known) for name in readers or []), *settlers])
+        readers = named or [reader_name(default_reader(), known)]
+        tokens = _reader_tokens(folder, readers) if token or len(readers) > 1 or not is_loopback(host) else None
+        if len(readers) < (wanted := max(state.settings.reads, 2 * bool(state.settings.check_share))):
+            self.notes.append(f"Images need up to {wanted} readers, so a batch stays open until others have read too.")
         warm_up()
         import uvicorn
 
         from diagnose.labeling.server import create_app
         from diagnose.labeling.session import LabelingSession
 
-        self._session = LabelingSession(folder)
-        self._listener = _listen(host, port)
+        self._session = LabelingSession(folder, settlers=settlers, is_shared=len(readers) > 1)
+        self._listener = _listen(host, [port] if port is not None else [last.port, DEFAULT_PORT, 0])
+        port = self._listener.getsockname()[1]
+        folder.set_local(sitting=json.dumps(Sitting(named, settlers, tokens is not None, port)))
         app = create_app(self._session, Access(readers[0], tokens))
         config = uvicorn.Config(app, log_level="error", ssl_certfile=cert, ssl_keyfile=key, timeout_graceful_shutdown=2)
         self._server = uvicorn.Server(config)
         name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-        address = f"{'https' if cert else 'http'}://{name}:{self._listener.getsockname()[1]}/"
+        address = f"{'https' if cert else 'http'}://{name}:{port}/"
         self.links = {reader: f"{address}#token={tokens[reader]}" if tokens else address for reader in readers}
 
     def serve(self) -> None:
@@ -67,6 +93,11 @@ class LabelingPage:
         return "\n".join(f"Labelling page for {reader}: {link}" for reader, link in self.links.items())
 
 
+def _last_sitting(folder: ProjectFolder) -> Sitting:
+    stored = folder.local_setting("sitting")
+    return Sitting(*json.loads(stored)) if stored else Sitting([], [], False, DEFAULT_PORT)
+
+
 def _reader_tokens(folder: ProjectFolder, readers: list[str]) -> dict[str, str]:
     """A token for each reader, kept on this machine so that their links outlive a restart."""
     path = folder.local / "private" / "tokens.json"
@@ -77,9 +108,9 @@ def _reader_tokens(folder: ProjectFolder, readers: list[str]) -> dict[str, str]:
     return tokens
 
 
-def _listen(host: str, port: int | None) -> socket.socket:
+def _listen(host: str, ports: list[int]) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    for candidate in (DEFAULT_PORT, 0) if port is None else (port,):
+    for candidate in ports:
         try:
             listener = socket.create_server((host, candidate), family=family)
         except OSError as error:

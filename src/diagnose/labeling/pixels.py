@@ -8,7 +8,9 @@ import numpy as np
 
 from diagnose.base.errors import UserError
 from diagnose.data.archives import PacsError
-from diagnose.data.imaging.series import Series, compact
+from diagnose.data.imaging.picture import Picture
+from diagnose.data.imaging.reading import CT_WINDOWS
+from diagnose.data.imaging.series import Series, compact, is_hounsfield
 from diagnose.data.stack_reading import content_id
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.items import Item
@@ -16,6 +18,7 @@ from diagnose.project.viewing import FAULTS, source_of
 from diagnose.storage.series_index import SeriesIndex
 
 _OPEN_AT_ONCE = 3  # the item on screen, the next, and the last
+_FINE_RANGE = 16  # values that span less are no whole numbers
 
 
 class Pixels:
@@ -41,6 +44,7 @@ class Pixels:
         values = compact(picture.values) if plane.count > 1 else picture.values
         layout = {"height": values.shape[0], "width": values.shape[1], "type": values.dtype.name}
         layout |= {name: getattr(picture, name) for name in ("low", "high", "inverted", "aspect", "sigmoid")}
+        layout |= _windowing(series, picture)
         layout |= {"plane": plane.name, "slice": number, "frame_seconds": series.stack.frame_seconds}
         listed = [{"name": each.name, "count": each.count, "letters": each.letters} for each in series.planes]
         return values, layout | {"planes": listed}
@@ -51,3 +55,16 @@ class Pixels:
         if content_id(series) != (index.stack(path)[1] if isinstance(index, SeriesIndex) else key):
             raise UserError("This file has changed since the batch was made. Skip it.")
         return series, threading.Lock()
+
+
+def _windowing(series: Series, picture: Picture) -> dict[str, Any]:
+    """DICOM's LINEAR function takes `step` off the top of a window, so 40/400 runs from -160 to 239."""
+    middle = series.middle
+    is_ct = middle.modality == "CT" if middle.modality else is_hounsfield([middle.values])
+    is_fine = not picture.has_window and picture.high - picture.low < _FINE_RANGE
+    return {
+        "step": int(not (picture.exact or is_fine)),
+        "windows": [{"name": name, "level": level, "width": width} for name, level, width in picture.windows],
+        "presets": [{"name": name, "level": level, "width": width} for name, (level, width) in CT_WINDOWS.items()]
+        * is_ct,
+    }

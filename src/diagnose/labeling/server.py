@@ -7,20 +7,15 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
-from pydantic import BaseModel
 
 from diagnose.base.errors import UserError
-from diagnose.labeling.session import LabelingSession
+from diagnose.labeling.messages import Answers, Claim, FromPage, Hold, Note, OneAnswer
+from diagnose.labeling.queues import QueueName
+from diagnose.labeling.session import LabelingSession, Stale
 from diagnose.report.sheets import png_bytes
 from diagnose.service.access import HEADERS, Access
 
 MAX_BODY_BYTES = 4096
-
-
-class Answer(BaseModel):
-    id: str
-    label: str
-    on_target: bool = True
 
 
 def _json(content: Any, status: int = 200) -> Response:
@@ -51,15 +46,31 @@ def create_app(session: LabelingSession, access: Access) -> FastAPI:
 
     @app.exception_handler(UserError)
     def mistake(request: Request, error: UserError) -> Response:
-        return _json({"error": str(error)}, 409)
+        return _json({"error": str(error), "stale": isinstance(error, Stale)}, 409)
 
     @app.exception_handler(OSError)
     def fault(request: Request, error: OSError) -> Response:
         return _json({"error": f"The project's disk failed: {error.strerror}."}, 507)
 
     @app.get("/api/batch")
-    def batch(request: Request) -> Response:
-        return _json({**session.batch(), "reader": request.state.reader})
+    def batch(request: Request, queue: QueueName = "batch") -> Response:
+        return _json(session.batch(request.state.reader, FromPage(queue=queue)))
+
+    @app.post("/api/claim")
+    def claim(asked: Claim, request: Request) -> Response:
+        return _json(session.claim(request.state.reader, asked))
+
+    @app.post("/api/hold")
+    def hold(asked: Hold, request: Request) -> Response:
+        return _json(session.hold(request.state.reader, asked))
+
+    @app.get("/api/opinions/{key}")
+    def opinions(key: str, queue: QueueName, request: Request) -> Response:
+        return _json(session.opinions(request.state.reader, FromPage(queue=queue), key))
+
+    @app.get("/api/guide")
+    def guide() -> Response:
+        return _json(session.guide())
 
     @app.get("/api/hint/{key}")
     def hint(key: str) -> Response:
@@ -77,14 +88,27 @@ def create_app(session: LabelingSession, access: Access) -> FastAPI:
         return Response(png_bytes(session.thumbnail(key)), media_type="image/png")
 
     @app.post("/api/label")
-    def label(answer: Answer, request: Request) -> Response:
-        session.answer(answer.id, answer.label, on_target=answer.on_target, reader=request.state.reader)
+    def label(answer: OneAnswer, request: Request) -> Response:
+        return _json(session.answer(request.state.reader, answer, [answer]))
+
+    @app.post("/api/labels")
+    def labels(given: Answers, request: Request) -> Response:
+        return _json(session.answer(request.state.reader, given, given.answers))
+
+    @app.post("/api/note")
+    def note(given: Note, request: Request) -> Response:
+        session.note(request.state.reader, given)
         return _json({"saved": True})
 
     @app.post("/api/next")
     def next_batch(request: Request) -> Response:
         session.next_batch()
         return batch(request)
+
+    @app.post("/api/audit")
+    def audit(request: Request) -> Response:
+        session.audit()
+        return batch(request, "doubted")
 
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
     return app

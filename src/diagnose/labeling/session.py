@@ -1,50 +1,132 @@
 """What the labelling page can ask of a project."""
 
 import threading
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
+from diagnose.actions.auditing import audit_project
 from diagnose.actions.rounds import next_batch
 from diagnose.actions.updating import publish
 from diagnose.base.errors import UserError
+from diagnose.base.files import stamp
 from diagnose.data.images import id_array
 from diagnose.data.squares import fit
 from diagnose.engine.runner import Runner
+from diagnose.findings import audit
 from diagnose.jobs import BatchRequest, Machine
+from diagnose.labeling.desks import Desk, Desks
+from diagnose.labeling.guide import read_guide
+from diagnose.labeling.job import Job
+from diagnose.labeling.messages import Answer, Claim, FromPage, Hold, Note
 from diagnose.labeling.pixels import Pixels
-from diagnose.project.annotations import Annotation
+from diagnose.labeling.queues import QUEUES, Batch, Doubted, Queue
+from diagnose.project.annotations import PANEL, PLAIN, WITHDRAWN, Annotation
 from diagnose.project.batches import Pick
-from diagnose.project.folder import ProjectFolder
+from diagnose.project.folder import NOTES, ProjectFolder
 from diagnose.project.items import Item
 from diagnose.project.state import State
 from diagnose.project.viewing import reading_now, source_of
+from diagnose.storage.history import RECORD
+from diagnose.storage.journal import now
+from diagnose.storage.runs import round_folder
 from diagnose.storage.series_index import PREVIEW
 from diagnose.storage.thumbnails import Thumbnails
 
+THUMBNAIL = 224
+
+
+class Stale(UserError):
+    """The page shows what no longer holds, and has to load afresh."""
+
 
 class LabelingSession:
-    def __init__(self, folder: ProjectFolder) -> None:
-        self.folder = folder
-        self._unanswered: set[str] = set()
+    def __init__(self, folder: ProjectFolder, *, settlers: Collection[str] = (), is_shared: bool = False) -> None:
+        self.folder, self.settlers, self.is_shared = folder, settlers, is_shared
+        self.job = Job()
+        self._began = now()
+        self._lock = threading.RLock()
+        self._desks = Desks(folder.local / "desks.json")
         self._pixels = Pixels(folder)
+        self._examples: set[str] = set()
         self._reload()
 
-    def batch(self) -> dict[str, Any]:
+    def batch(self, reader: str, page: FromPage) -> dict[str, Any]:
         """The model's guesses, the reasons and the file names are not in it: they would bias the reader."""
-        state = self._reload()
-        items = []
-        for pick in state.batch:
-            label, on_target = state.labels[pick.id].answer if pick.id in state.labels else ("", "")
-            items.append({"id": pick.id, "label": label, "on_target": on_target})
-        site_mode = state.settings.mode == "site"
-        project = {"classes": state.settings.classes, "site_mode": site_mode, "unit": state.settings.unit}
-        return {"round": state.round, **project, "items": items}
+        with self._lock:
+            self._reload()
+            queue, settings = self._queue(reader, page.queue), self.state.settings
+            names = ["batch", *["disputes"] * (reader in self.settlers), "doubted"]
+            doubted = self._queue(reader, "doubted")
+            return {
+                "round": self.state.round,
+                "classes": settings.classes,
+                "site_mode": settings.mode == "site",
+                "unit": settings.unit,
+                "reader": reader,
+                "shared": self.is_shared or settings.reads > 1 or settings.check_share > 0,
+                "queue": page.queue,
+                "queues": {name: self._waiting(reader, self._queue(reader, name)) for name in names},
+                "audited": isinstance(doubted, Doubted) and doubted.is_audited,
+                "items": [self._entry(queue, reader, key) for key in queue.keys],
+            }
+
+    def claim(self, reader: str, claim: Claim) -> dict[str, Any]:
+        """Gives the page images that nobody else has open, in place of those that it had."""
+        with self._visiting(reader, claim) as queue:
+            start = queue.keys.index(claim.start) if claim.start in queue.keys else 0
+            free = self._free(queue, reader, claim.page, queue.keys[start:] + queue.keys[:start])
+            awaited = {desk.following for desk in self._desks.others(claim.page)}
+            free.sort(key=awaited.__contains__)
+            keys, following = free[: claim.count], next(iter(free[claim.count :]), None)
+            self._desks.put(claim.page, Desk(reader, keys, following))
+            return {"ids": keys, "following": following, **self._progress(queue, reader, claim.page)}
+
+    def hold(self, reader: str, hold: Hold) -> dict[str, Any]:
+        """Keeps for the page those images that are still free for it. `lost` are those that others have taken."""
+        with self._visiting(reader, hold) as queue:
+            unanswered = [key for key in hold.ids if not queue.own(reader, key)]
+            kept = self._free(queue, reader, hold.page, unanswered)
+            desk = self._desks.of(hold.page)
+            self._desks.put(hold.page, Desk(reader, kept, desk.following if desk and kept == desk.keys else None))
+            return {"lost": [key for key in unanswered if key not in kept], **self._progress(queue, reader, hold.page)}
+
+    def answer(self, reader: str, page: FromPage, answers: list[Answer]) -> dict[str, Any]:
+        """All on disk when it returns, or none. It touches only this reader's own answers."""
+        with self._visiting(reader, page) as queue:
+            annotations = [self._annotation(queue, reader, answer) for answer in answers]
+            self.state.record(news := [each for each in annotations if _is_news(queue, each)])
+            self._known_records += len(news)
+            if news and not any(map(queue.missing, queue.keys)):
+                threading.Thread(target=self.commit).start()
+            return {"saved": True, "items": [self._entry(queue, reader, answer.id) for answer in answers]}
+
+    def note(self, reader: str, note: Note) -> None:
+        with self._lock:
+            self._check_signature(reader, note)
+            self._path(note.id)
+            self.folder.append(NOTES, [{"id": note.id, "reader": reader, "text": note.text.strip()}])
+            vars(self.state).pop("notes", None)
+
+    def opinions(self, reader: str, page: FromPage, key: str) -> dict[str, Any]:
+        with self._visiting(reader, page) as queue:
+            if key not in queue.keys:
+                raise Stale("This image has left the list.")
+            return queue.opinions(key)
 
     def hint(self, key: str) -> dict[str, Any]:
-        pick = self._pick(key)
+        pick = self._pick(key) or Pick(key, self._path(key), "it came with the imported labels")
         return {**vars(pick), "guess": self.state.settings.spellings().get(pick.guess.casefold(), pick.guess)}
+
+    def guide(self) -> dict[str, Any]:
+        with self._lock:
+            self._catch_up()
+            in_question = {*Batch(self.state, self._began).keys, *Doubted(self.state, self._began).keys}
+            guide = read_guide(self.state, in_question)
+            self._examples.update(key for section in guide["sections"] for key in section["examples"])
+            return guide
 
     def slice(self, key: str, plane: str | None, number: int | None) -> tuple[np.ndarray, dict[str, Any]]:
         return self._pixels.slice(self._item(key), plane, number)
@@ -54,22 +136,7 @@ class LabelingSession:
         if self.state.settings.unit == "series":
             return Thumbnails(self.folder.index.path, PREVIEW, {item.id: item.version}).pictures(id_array([item.id]))[0]
         with reading_now(source := source_of(self.folder, item.path)):
-            return fit(source.open().shown(), 224)
-
-    def answer(self, key: str, label: str, *, on_target: bool, reader: str) -> None:
-        """On disk when it returns. An empty label takes the answer back."""
-        settings = self.folder.settings
-        if label and label.casefold() not in settings.spellings():
-            raise UserError(f"{label!r} is not a class. Reload the page.")
-        label = label and settings.spellings()[label.casefold()]
-        on_target = on_target or settings.mode != "site"
-        annotation = Annotation.new(
-            key, label, reader=reader, path=self._pick(key).path, source="page", on_target=on_target
-        )
-        self.folder.append("labels", [annotation._asdict()])
-        if label and self._unanswered == {key}:
-            threading.Thread(target=self.commit).start()
-        self._unanswered = self._unanswered - {key} if label else self._unanswered | {key}
+            return fit(source.open().shown(), THUMBNAIL)
 
     def commit(self) -> None:
         """Puts the answers in git. If the project is busy or that fails, the next command does it."""
@@ -79,24 +146,133 @@ class LabelingSession:
             publish(self.folder)
 
     def next_batch(self) -> None:
-        outcome = next_batch(self.folder, BatchRequest(), Runner(self.folder.machine(Machine())))
+        with self.job.running("Picking the next batch"):
+            outcome = next_batch(self.folder, BatchRequest(), self._runner())
         if outcome.status == "nothing left":
             raise UserError("There is nothing left to label.")
 
-    def _reload(self) -> State:
-        self.state = state = State(self.folder)
-        self._unanswered = {pick.id for pick in state.pending}
-        return state
+    def audit(self) -> None:
+        with self.job.running("Looking for doubtful labels"):
+            audit_project(self.folder, self._runner())
+
+    def _runner(self) -> Runner:
+        return Runner(self.folder.machine(Machine()))
+
+    @contextmanager
+    def _visiting(self, reader: str, page: FromPage) -> Iterator[Queue]:
+        with self._lock:
+            self._catch_up()
+            self._check_signature(reader, page)
+            if page.queue == "batch" and page.round not in (None, self.state.round):
+                raise Stale(f"Round {page.round} has ended, and round {self.state.round} is open.")
+            yield self._queue(reader, page.queue)
+
+    def _check_signature(self, reader: str, page: FromPage) -> None:
+        if page.reader not in (None, reader):
+            raise UserError(
+                f"This page is {page.reader}'s, but the server now signs as {reader}. Reload it if that is you."
+            )
+
+    def _queue(self, reader: str, name: str) -> Queue:
+        if name == "disputes" and reader not in self.settlers:
+            raise UserError("Only a reader who is named with `diagnose label --settler` may settle disputes.")
+        if name not in self._queues:
+            self._queues[name] = QUEUES[name](self.state, self._began)
+        return self._queues[name]
+
+    def _free(self, queue: Queue, reader: str, page: str, keys: list[str]) -> list[str]:
+        """Those that need this reader, beside all who have them open."""
+        by_others, by_self = self._desks.open_elsewhere(page, reader, lambda name, key: bool(queue.own(name, key)))
+        by_self = (
+            by_self if self.is_shared else set()
+        )  # a lone reader's old page must not keep an image from the new one
+        return [
+            key
+            for key in keys
+            if queue.missing(key) > by_others[key] and key not in by_self and not queue.own(reader, key)
+        ]
+
+    def _waiting(self, reader: str, queue: Queue) -> int:
+        return sum(queue.missing(key) > 0 and not queue.own(reader, key) for key in queue.keys)
+
+    def _progress(self, queue: Queue, reader: str, page: str) -> dict[str, Any]:
+        return {
+            "unfinished": sum(queue.missing(key) > 0 for key in queue.keys),
+            "waiting": self._waiting(reader, queue),
+            "free": len(self._free(queue, reader, page, queue.keys)),
+            "job": self.job.progress(),
+        }
+
+    def _entry(self, queue: Queue, reader: str, key: str) -> dict[str, Any]:
+        """`own` is this reader's answer, and `label` also another's where no blind read is to come."""
+        shown, own = queue.shown(reader, key), queue.own(reader, key)
+        label, on_target = shown.answer if shown else ("", "")
+        return {
+            "id": key,
+            "label": label,
+            "on_target": on_target,
+            "own": own and {"label": own.label, "on_target": own.on_target},
+            "finished": not queue.missing(key),
+            "note": self.state.notes.get(key, {}).get(reader, ""),
+        }
+
+    def _annotation(self, queue: Queue, reader: str, answer: Answer) -> Annotation:
+        settings = self.state.settings
+        label = answer.label and settings.spellings().get(answer.label.casefold())
+        if label is None:
+            raise Stale(f"{answer.label!r} is not a class now.")
+        if not (self._pick(answer.id) if isinstance(queue, Batch) else answer.id in queue.keys or not label):
+            raise Stale("This image is not in the list now.")
+        on_target = answer.on_target or settings.mode != "site"
+        annotation = Annotation.new(
+            answer.id, label, reader=reader, path=self._path(answer.id), source="page", on_target=on_target
+        )
+        kind = queue.kind_of(answer.id)
+        kind = PANEL if kind == PLAIN and label == WITHDRAWN else kind  # a plain one would withdraw everybody's
+        own = queue.own(reader, answer.id)
+        seconds = own.seconds if own else answer.seconds and round(answer.seconds, 1)  # a correction is no new look
+        return annotation._replace(kind=kind, seconds=seconds if label else None)
+
+    def _reload(self) -> None:
+        self._known_records = len(self.folder.read("labels"))  # first, so that nothing slips in between unnoticed
+        self.state = State(self.folder)
+        self._known_files = self._stamps()
+        self._queues: dict[str, Queue] = {}
+
+    def _catch_up(self) -> None:
+        """With what commands and other clones have done meanwhile."""
+        if len(self.folder.read("labels")) != self._known_records or self._stamps() != self._known_files:
+            self._reload()
+
+    def _stamps(self) -> list[object]:
+        root = self.folder.root
+        rounds = [round_folder(root, self.state.round + later) / RECORD for later in (0, 1)]
+        files = [root / "params.yaml", root / audit.FOLDER / audit.DOUBTED, *rounds]
+        return [path.exists() and stamp(path) for path in files]
 
     def _item(self, key: str) -> Item:
         """As the latest scan found it, which another command may have made."""
-        if item := self.folder.items().get(self.folder.merged_ids().get(key, self._pick(key).id)):
+        self._path(key)
+        if item := self.folder.items().get(self.folder.merged_ids().get(key, key)):
             return item
         raise UserError("This image cannot be read just now. Check the image folder, or skip it.")
 
-    def _pick(self, key: str) -> Pick:
-        """Of any round, since a page may still show a batch that has been closed."""
-        for record in reversed(self.state.rounds):
-            if pick := next((pick for pick in record.picks if pick.id == key), None):
-                return pick
+    def _path(self, key: str) -> str:
+        """Only images that were picked, answered or named in the guide are served."""
+        state = self.state
+        if known := self._pick(key) or (key in state.reads and state.reads[key].standing[-1]):
+            return state.path(known)
+        if key in self._examples and key in state.items:
+            return state.items[key].path
         raise UserError("This image is in no batch. Reload the page.")
+
+    def _pick(self, key: str) -> Pick | None:
+        return next((pick for record in reversed(self.state.rounds) for pick in record.picks if pick.id == key), None)
+
+
+def _is_news(queue: Queue, annotation: Annotation) -> bool:
+    """A page whose reply was lost sends its answer again."""
+    own, shown = queue.own(annotation.reader, annotation.id), queue.shown(annotation.reader, annotation.id)
+    if annotation.label == WITHDRAWN:
+        return own is not None
+    return not (own and shown and own.answer == shown.answer == annotation.answer)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,11 @@ class RoundRecord:
     @property
     def tag(self) -> str:
         return f"round-{self.number:03d}"
+
+    @cached_property
+    def lots(self) -> dict[str, float]:
+        """The picks, spread evenly from 0 to 1 in a random order that is the same in every clone: that of their ids."""
+        return {key: at / len(self.picks) for at, key in enumerate(sorted(pick.id for pick in self.picks))}
 
     def save(self, root: Path) -> None:
         write_json(round_folder(root, self.number) / RECORD, asdict(self), durable=True)

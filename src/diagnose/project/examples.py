@@ -10,7 +10,6 @@ from diagnose.data.dataset import Answers, Corpus
 from diagnose.data.images import id_array
 from diagnose.learning.tasks import ClassificationWithOod
 from diagnose.project.annotations import Annotation
-from diagnose.project.settings import SKIP
 from diagnose.project.state import State
 from diagnose.storage.series_index import PREVIEW
 from diagnose.storage.thumbnails import Thumbnails
@@ -37,8 +36,8 @@ def corpus_of(state: State) -> Corpus:
     if not state.corpus:
         raise UserError("Every image belongs to a test patient, so there is nothing to train on. Add images.")
     series = _codes(map(state.patients.series, state.corpus)) if state.settings.series_cap else None
-    skipped = [key for key in state.corpus if key in state.labels and state.labels[key].label == SKIP]
-    return Corpus(id_array(state.corpus), series, id_array(skipped))
+    skipped_or_tied = [key for key in state.corpus if key in state.reads and key not in state.training]
+    return Corpus(id_array(state.corpus), series, id_array(skipped_or_tied))
 
 
 def answers_of(state: State, labels: Mapping[str, Annotation]) -> Answers:
@@ -56,7 +55,7 @@ def draw_holdout(state: State, count: int, seed: int) -> list[str]:
     random = np.random.default_rng(seed)
     patients = state.patients
     pool = [key for key in state.pool if key not in patients.shared]
-    unseen = sorted(set(map(patients.of, pool)).difference(map(patients.of, state.labels)))
+    unseen = sorted(set(map(patients.of, pool)).difference(map(patients.of, state.reads)))
     everyone = {patients.of(key) for key in state.corpus if key not in patients.shared}
     if count > len(unseen) or count == len(everyone):
         raise UserError(

@@ -1,6 +1,7 @@
 """A labelling project on disk: its settings, its journals, what only this machine knows, and its lock."""
 
 import getpass
+import io
 import json
 import os
 import secrets
@@ -26,6 +27,7 @@ from diagnose.storage.locks import holding
 from diagnose.storage.series_index import SeriesIndex
 
 INITIALIZING = "initializing"
+NOTES = "labels/notes"  # within a folder that every project shares already
 
 
 class ProjectFolder:
@@ -35,7 +37,7 @@ class ProjectFolder:
         self.local = self.root / LOCAL
         self.cache = self.local / "cache"
         self.history = History(self.root)
-        self._journals = {name: Journal(self.root, name) for name in (*JOURNALS, SERIES_JOURNAL)}
+        self._journals = {name: Journal(self.root, name) for name in (*JOURNALS, SERIES_JOURNAL, NOTES)}
         self._given_settings = settings
         self._parsed: dict[tuple[int, ...], ProjectSettings] = {}
         self._found: tuple[object, dict[str, Item], Identities | None] = None, {}, None
@@ -115,6 +117,22 @@ class ProjectFolder:
         for journal in self._journals.values():
             journal.restore()
         self.history.commit(message)
+
+    def change_settings(self, **changes: object) -> None:
+        """In params.yaml, whose comments stay. A value of None leaves that setting as it is."""
+        before, after = self.settings.stored(), self.settings.changed(**changes).stored()
+        if before == after:
+            return
+        from ruamel.yaml import YAML
+
+        editor, text = YAML(), io.BytesIO()
+        editor.preserve_quotes = True
+        content = editor.load(self.root / "params.yaml")
+        for key in before.keys() - after.keys():
+            content.pop(key, None)
+        content.update({key: value for key, value in after.items() if value != before.get(key)})
+        editor.dump(content, text)
+        write(self.root / "params.yaml", text.getvalue(), durable=True)
 
     def locked(self, *, wait: bool = True) -> AbstractContextManager[None]:
         return holding(self.local, wait=wait, recover=self.history.git.recover)

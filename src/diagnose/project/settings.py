@@ -15,7 +15,7 @@ from diagnose.selection.settings import SelectionSettings
 
 PROJECT_FORMAT = 2
 # Keys that format 1 lacks. They are written only where they are used, so that earlier releases open other projects.
-KEYS_OF_FORMAT_2 = {"unit", "slices", "ct_windows", "pacs"}
+KEYS_OF_FORMAT_2 = {"unit", "slices", "ct_windows", "pacs", "reads", "check_share", "consensus"}
 OOD, SKIP = "ood", "skip"
 THUMBNAIL_FOR_SCRATCH = 32
 
@@ -69,6 +69,9 @@ class ProjectSettings(Settings):
     strategy: StrategyName = "triage"
     budget: int = Field(30, ge=1, le=10_000)
     seed: Seed = 0
+    reads: int = Field(1, ge=1, le=25, description="How many readers see each image, blind to each other.")
+    check_share: float = Field(0, ge=0, le=1, description="The share of each batch that is read at least twice.")
+    consensus: Literal["majority", "dawid-skene"] = Field("majority", description="How several reads give a label.")
     series_cap: int | None = Field(None, ge=1, description="The most picks from one series in a batch.")
     patient_pattern: str | None = None
     ct_window: CtWindow | None = Field(None, description="Centre and width.")

@@ -1,12 +1,14 @@
 """Where a project stands: derived from the index, the journals and the rounds, and never stored."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from diagnose.base.files import digest_json
-from diagnose.project.annotations import Annotation, derive_labels
+from diagnose.project.annotations import Annotation
 from diagnose.project.batches import HOLDOUT, Pick, RoundRecord, read_rounds
-from diagnose.project.folder import ProjectFolder
+from diagnose.project.folder import NOTES, ProjectFolder
 from diagnose.project.patients import Patients
+from diagnose.project.reads import NO_READS, Reads, add_reads, derive_labels
 from diagnose.project.settings import SKIP
 from diagnose.project.split import Split, derive_split
 from diagnose.storage.index import TEST_PREFIX, IndexedFile
@@ -28,8 +30,51 @@ class State:
         return [Annotation.from_record(record) for record in self.folder.read("labels")]
 
     @cached_property
+    def reads(self) -> dict[str, Reads]:
+        """Of each item on which some answer stands."""
+        reads: dict[str, Reads] = {}
+        add_reads(reads, self.annotations, self.settings)
+        return reads
+
+    @cached_property
     def labels(self) -> dict[str, Annotation]:
-        return derive_labels(self.annotations, self.settings)
+        is_estimated = self.settings.consensus != "majority"  # otherwise the split is not needed
+        return derive_labels(self.reads, self.settings, self.split.barred | self.split.test if is_estimated else ())
+
+    @property
+    def tied(self) -> list[str]:
+        """Items that have reads and no label. They are neither trained on nor offered again."""
+        return [key for key in self.reads if key not in self.labels]
+
+    @property
+    def disputed(self) -> list[str]:
+        """Items whose readers differ, and that nobody has settled."""
+        differing = {key: reads for key, reads in self.reads.items() if reads.differ}
+        return [key for key, reads in differing.items() if not reads.counting(self.settings.reads).decision]
+
+    @cached_property
+    def notes(self) -> dict[str, dict[str, str]]:
+        """Each item's notes, by reader."""
+        latest = {(record["id"], record["reader"]): record["text"] for record in self.folder.read(NOTES)}
+        notes: dict[str, dict[str, str]] = {}
+        for (key, reader), text in latest.items():
+            if text:
+                notes.setdefault(key, {})[reader] = text
+        return notes
+
+    @cached_property
+    def readers(self) -> dict[str, str]:
+        """Each name that has signed an answer, by its lower case."""
+        return {each.reader.casefold(): each.reader for each in self.annotations}
+
+    def record(self, annotations: Sequence[Annotation]) -> None:
+        """On disk when it returns. Only what follows from the answers is worked out again."""
+        reads = self.reads
+        self.folder.append("labels", (each.as_record() for each in annotations))
+        self.annotations.extend(annotations)
+        add_reads(reads, annotations, self.settings)
+        for derived in ("labels", "readers", "split", "corpus", "training", "test", "pool", "basis"):
+            vars(self).pop(derived, None)
 
     @cached_property
     def patient_table(self) -> dict[str, str]:
@@ -56,19 +101,21 @@ class State:
 
     @cached_property
     def test(self) -> dict[str, Annotation]:
-        """The on-target test images that are present and labelled."""
+        """The on-target test images that are present, and have a majority or a settled label."""
         present = sorted(self.split.test & self.labels.keys() & self.items.keys())
-        return {key: self.labels[key] for key in present if self.labels[key].on_target}
+        to_come = {pick.id: self.reads_missing(pick.id) for pick in self.batch}
+        sure = [k for k in present if self.reads[k].counting(self.settings.reads).has_majority(to_come.get(k, 0))]
+        return {key: self.labels[key] for key in sure if self.labels[key].on_target}
 
     @cached_property
     def pool(self) -> list[str]:
-        return [key for key in self.corpus if key not in self.labels]
+        return [key for key in self.corpus if key not in self.reads]
 
     @property
     def unoffered_test(self) -> list[str]:
         """Test images that were drawn for a round which another clone's round has replaced."""
         offered = {pick.id for record in self.rounds for pick in record.picks}
-        return sorted((self.split.drawn & self.items.keys()) - offered - self.labels.keys())
+        return sorted((self.split.drawn & self.items.keys()) - offered - self.reads.keys())
 
     @property
     def vanished(self) -> list[str]:
@@ -95,7 +142,16 @@ class State:
 
     @property
     def pending(self) -> list[Pick]:
-        return [pick for pick in self.batch if pick.id not in self.labels]
+        """Those that wait for a reader."""
+        return [pick for pick in self.batch if self.reads_missing(pick.id)]
+
+    def reads_wanted(self, key: str) -> int:
+        share = self.settings.check_share
+        is_checked = share > 0 and self.latest is not None and self.latest.lots.get(key, 1) < share
+        return max(self.settings.reads, 2 * is_checked)
+
+    def reads_missing(self, key: str) -> int:
+        return self.reads.get(key, NO_READS).missing(self.reads_wanted(key))
 
     def path(self, known: Pick | Annotation) -> str:
         """Where its item is now, or else where it was."""

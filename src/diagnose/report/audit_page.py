@@ -6,27 +6,30 @@ from typing import Any
 
 from diagnose.base.files import write
 from diagnose.data.images import Images, id_array
-from diagnose.report.pages import render
-from diagnose.report.sheets import contact_sheet, data_url
+from diagnose.report.pages import render, today
+from diagnose.report.sheets import contact_sheet, tiles
 
 SHOWN = 60
 Rows = Sequence[Mapping[str, Any]]
 
 
-def write_audit_page(out: Path, name: str, pool: Rows, doubted: Rows, remaining: int, images: Images) -> None:
-    def sheet(file: str, rows: Rows, caption: str) -> str:
-        captions = [caption.format(number=number, **row) for number, row in enumerate(rows, 1)]
-        png = contact_sheet(images.pictures(id_array([row["id"] for row in rows])), captions, tile=140, columns=8)
-        write(out / file, png)
-        return data_url(png)
-
+def write_audit_page(
+    out: Path, name: str, images: Images, *, number: int, pool: Rows, doubted: Rows, remaining: int
+) -> None:
+    """`number` is the round's. The sheets only number their images, since their font cannot show every class's name."""
+    for file, rows, caption in (("junk.png", pool, "{}  P(ID) {p_id:.2f}"), ("doubted.png", doubted, "{} of {total}")):
+        captions = [caption.format(at, total=len(rows), **row) for at, row in enumerate(rows[:SHOWN], 1)]
+        pictures = images.pictures(id_array([row["id"] for row in rows[:SHOWN]]))
+        write(out / file, contact_sheet(pictures, captions, tile=140, columns=8))
     page = render(
         "audit.html",
         title=f"Audit of {name}",
-        pool=len(pool),
+        date=today(),
+        round=number,
+        pool=pool,
         remaining=remaining,
-        doubted=doubted[:SHOWN],
-        junk_sheet=sheet("junk.png", pool[:SHOWN], "{number}  P(ID) {p_id:.2f}"),
-        doubted_sheet=sheet("doubted.png", doubted[:SHOWN], "{number}  {given}: {guess}?"),
+        doubted=doubted,
+        junk_tiles=tiles(pool[:SHOWN], images),
+        doubted_tiles=tiles(doubted[:SHOWN], images),
     )
     write(out / "index.html", page)

@@ -1,13 +1,35 @@
 """Renders the templates. All text in a page is escaped."""
 
 import re
+from datetime import date
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup, escape
 
-from diagnose.report.wording import gain, interval, model_note, percent, source_note
+from diagnose.report import wording
+
+_WORDINGS = (
+    "counted",
+    "estimate",
+    "gain",
+    "has_overall_score",
+    "interval",
+    "labels_needed",
+    "model_as_reader",
+    "model_note",
+    "patients_in",
+    "percent",
+    "share",
+    "source_note",
+    "whole_percent",
+)
+
+
+def today() -> str:
+    day = date.today()
+    return f"{day.day} {day:%B %Y}"
 
 
 def markdown_text(text: object) -> str:
@@ -28,15 +50,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        percent=percent,
-        interval=interval,
-        gain=gain,
-        source_note=source_note,
-        model_note=model_note,
-        with_code=_with_code,
-        text=markdown_text,
-    )
+    environment.filters.update({name: getattr(wording, name) for name in _WORDINGS})
+    environment.filters.update(with_code=_with_code, text=markdown_text)
+    environment.globals["fewest"] = wording.FEWEST_PATIENTS
     return environment
 
 

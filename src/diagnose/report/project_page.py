@@ -1,4 +1,4 @@
-"""A live project's report. It holds none of the user's images."""
+"""A live project's report. It shows the images of the model's worst mistakes, so git ignores its folder."""
 
 from pathlib import Path
 from typing import Any
@@ -8,35 +8,57 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from diagnose.base.files import write, write_csv, write_json
+from diagnose.data.images import Images
 from diagnose.report.figures import heatmap, panels, save, series_style
-from diagnose.report.pages import render
+from diagnose.report.pages import render, today
+from diagnose.report.sheets import tiles
+from diagnose.report.wording import has_overall_score
+
+MISTAKE_COLUMNS = ["id", "path", "given", "guess", "confidence"]
+_LIMITS = {"most_plots": 16, "most_rows": 30}
+_MOST_MISTAKES = 12
 
 
-def write_project_page(out: Path, name: str, summary: dict[str, Any]) -> Path:
-    """`summary` is the project's status, just after a model was trained on all labels."""
+def write_project_page(
+    out: Path, name: str, summary: dict[str, Any], found: dict[str, Any], images: Images | None
+) -> Path:
+    """`summary` is the project's status just after a model was trained on all labels, and `found` the rest."""
     evaluation, labeled = summary["evaluation"], summary["model"]["labeled"]
     progress = save(progress_figure(summary), out / "progress.png")
-    confusion = None
+    mistakes = found.get("mistakes", [])
     if evaluation:
-        counts, names = np.array(evaluation["confusion"]), [row["class"] for row in evaluation["classes"]]
-        confusion = save(
-            heatmap(counts, names, "True class", "Predicted class", 0, counts.max()), out / "confusion.png"
-        )
+        save(_confusion_figure(evaluation), out / "confusion.png")
+        write_csv(out / "mistakes.csv", MISTAKE_COLUMNS, mistakes)
     if summary["rounds"]:
         write_csv(out / "rounds.csv", list(summary["rounds"][0]), summary["rounds"])
     scores = {key: evaluation[key] for key in ("accuracy", "balanced_accuracy")} if evaluation else {}
     write_json(out / "metrics.json", {"labeled": labeled, "id": summary["id"], "ood": summary["ood"], **scores})
-    page = render(
-        "project.html", title=name, summary=summary, evaluation=evaluation, progress=progress, confusion=confusion
+    write_json(out / "agreement.json", found["agreement"])
+    shown = tiles(mistakes[:_MOST_MISTAKES], images) if images else []
+    write(
+        out / "index.html",
+        render_status("project.html", summary, progress, title=name, tiles=shown, **found, **_LIMITS),
     )
-    write(out / "index.html", page)
     return out / "index.html"
+
+
+def render_status(template: str, summary: dict[str, Any], progress: str, **values: Any) -> str:
+    parts = {name: summary[name] for name in ("evaluation", "rounds")}
+    return render(template, summary=summary, progress=progress, date=today(), **parts, **values)
+
+
+def _confusion_figure(evaluation: dict[str, Any]) -> Figure:
+    """With the classes' numbers, unless the figure has the room and the letters for all their names."""
+    counts, names = np.array(evaluation["confusion"]), [row["class"] for row in evaluation["classes"]]
+    if not all(name.isascii() and len(name) <= 24 for name in names):
+        names = [f"class {number}" for number in range(1, len(names) + 1)]
+    return heatmap(counts, names, "True class", "Predicted class", 0, counts.max())
 
 
 def progress_figure(summary: dict[str, Any]) -> Figure:
     rounds = summary["rounds"]
-    points = list(rounds)
-    if summary["evaluation"]:
+    points = [row for row in rounds if row["round"] in summary["reliable_rounds"]]
+    if has_overall_score(summary["evaluation"]):
         points.append({**summary["evaluation"], "labeled": summary["model"]["labeled"]})
     figure, (curve, shares) = panels(2)
     for index, (source, label) in enumerate((("test", "Test set"), ("cross-validation", "Cross-validated (biased)"))):
@@ -44,11 +66,15 @@ def progress_figure(summary: dict[str, Any]) -> Figure:
             curve.plot(*zip(*chosen, strict=True), label=label, **series_style(index))
             curve.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     curve.set(xlabel="Labels", ylabel="Balanced accuracy (%)")
+    if not points:
+        curve.set(xticks=[], yticks=[])
+        curve.text(0.5, 0.5, "Too few patients for a score", ha="center", color="0.4", transform=curve.transAxes)
     answered = [row for row in rounds if row["id_share"] is not None]
     shares.bar(
         [row["round"] for row in answered], [100 * row["id_share"] for row in answered], color=series_style(0)["color"]
     )
     shares.set(xlabel="Round", ylabel="ID share of the batch (%)", ylim=(0, 100))
-    for axis in (curve, shares):
+    shares.set_visible(bool(answered))
+    for axis in (shares, *[curve] * bool(points)):
         axis.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return figure

@@ -3,11 +3,13 @@
 import base64
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from diagnose.data.images import Images, id_array
 from diagnose.data.squares import slices_of, square
 
 MAX_TILES = 300
@@ -42,6 +44,12 @@ def contact_sheet(
         if captions:
             draw.text((left, top + tile + 2), captions[number][: tile // 5], "black", font)
     return png_bytes(np.asarray(sheet))
+
+
+def tiles(rows: Sequence[Mapping[str, Any]], images: Images) -> list[tuple[Mapping[str, Any], str]]:
+    """Each row with the picture of its `id`, as an address to embed."""
+    stacks = map(slices_of, images.pictures(id_array([row["id"] for row in rows])))
+    return [(row, data_url(png_bytes(stack[len(stack) // 2]))) for row, stack in zip(rows, stacks, strict=True)]
 
 
 def png_bytes(pixels: np.ndarray) -> bytes:

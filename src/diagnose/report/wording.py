@@ -2,6 +2,8 @@
 
 from typing import Any
 
+FEWEST_PATIENTS = 10  # a figure that rests on fewer is withheld from the report
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
@@ -15,6 +17,17 @@ def gain(estimate: float, low: float | None, high: float | None, digits: int = 3
 
 def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
+
+
+def whole_percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:.0%}"
+
+
+def share(estimate: list[float] | None) -> str:
+    """In percent, with its interval if it has one."""
+    if estimate is None:
+        return "-"
+    return f"{estimate[0]:.0%}" + (f" ({100 * estimate[1]:.0f} to {100 * estimate[2]:.0f})" if estimate[1:] else "")
 
 
 def interval(estimate: list[float] | None) -> str:
@@ -41,3 +54,51 @@ def model_note(model: dict[str, Any]) -> str:
         f"An earlier {model['learner']} model, of the {model['labeled']} labels at round {model['round']}. "
         "`diagnose report` trains and scores one on all labels."
     )
+
+
+def verdict_line(summary: dict[str, Any]) -> str:
+    return "{decision}. {reason}".format(**summary["verdict"])
+
+
+def patients_in(row: dict[str, Any]) -> int:
+    """Of a class. A round that an earlier release scored has only its images."""
+    return row.get("patients", row["images"])
+
+
+def has_overall_score(evaluation: dict[str, Any] | None) -> bool:
+    """Whether its balanced accuracy rests on enough patients."""
+    rows = evaluation["classes"] if evaluation else []
+    return sum(patients_in(row) >= FEWEST_PATIENTS for row in rows) >= 2
+
+
+def is_like_chance(evaluation: dict[str, Any]) -> bool:
+    areas = [row["auroc"] for row in evaluation["classes"] if row["auroc"]]
+    return bool(areas) and all(low <= 0.5 for _, low, _ in areas)
+
+
+def labels_needed(needed: dict[str, Any]) -> str:
+    """A forecast for one wanted score."""
+    if needed["outlook"] in ("reached", "unknown"):
+        return "none: it is reached" if needed["outlook"] == "reached" else "cannot be told yet"
+    beyond = f"over {needed['most']:,}"
+    if needed["outlook"] == "far":
+        return f"{beyond} more labels, if labels can reach it at all"
+    if needed["more"] is None:
+        return f"{beyond} more labels, though as few as {needed['low']:,} may do"
+    high = beyond if needed["high"] is None else f"{needed['high']:,}"
+    return f"about {needed['more']:,} more labels ({needed['low']:,} to {high})"
+
+
+def estimate(figures: dict[str, Any], name: str) -> str:
+    """A figure whose interval stands beside it."""
+    return interval(None if figures[name] is None else [figures[name], *figures[f"{name}_interval"]])
+
+
+def model_as_reader(model: dict[str, Any]) -> str:
+    """How the model's agreement with a reader compares with that of two readers."""
+    if model["difference"] is None:
+        return "The model cannot be compared with a reader: only one answer was ever given."
+    low, high = model["difference_interval"]
+    if low <= 0 <= high:
+        return "It cannot be told whether the model agrees with a reader more or less than another reader does."
+    return f"The model agrees with a reader {'more' if low > 0 else 'less'} than another reader does."

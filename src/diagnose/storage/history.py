@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 from diagnose.base.errors import UserError
+from diagnose.base.files import write
 from diagnose.base.progress import warn
 from diagnose.storage.dvc import Dvc
 from diagnose.storage.git import LOCAL, Git, GitError, SyncError
@@ -11,10 +12,12 @@ from diagnose.storage.runs import SET_FILES, round_folder
 
 JOURNALS = ("labels", "patients", "holdout")
 SERIES_JOURNAL = "series"  # only in a project of series
+GUIDE = "guide.md"
 RECORD, MODEL, SHEET = "round.json", "model.safetensors", "sheet.png"
 _SHARED = (
     *JOURNALS,
     SERIES_JOURNAL,
+    GUIDE,
     "params.yaml",
     "dvc.yaml",
     ".dvc/config",
@@ -38,6 +41,9 @@ class History:
         self.dvc.create()
 
     def commit(self, message: str, *more: str) -> bool:
+        ignored = self.root / ".gitignore"
+        if (self.root / GUIDE).exists() and ignored.exists() and f"!/{GUIDE}" not in ignored.read_text("utf-8"):
+            write(ignored, f"{ignored.read_text('utf-8').rstrip()}\n!/{GUIDE}\n")
         return self.git.commit(message, [name for name in (*_SHARED, *more) if (self.root / name).exists()])
 
     def seal_rounds(self, share_pixels: bool) -> None:

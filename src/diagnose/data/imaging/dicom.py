@@ -1,6 +1,7 @@
 """A DICOM frame as a viewer shows it (PS3.3 C.7.6.3 and C.11)."""
 
 from dataclasses import replace
+from itertools import chain, repeat
 from typing import IO, Any
 
 import numpy as np
@@ -79,6 +80,7 @@ def read_frame(dataset: Dataset, index: int, ct_window: Window | None, *, tables
     values = _modality_values(stored, of_frame(dataset, index, "PixelValueTransformationSequence"))
     picture = Picture(stored, values, inverted=photometric == "MONOCHROME1", has_window=True, **described)
     voi = of_frame(dataset, index, "FrameVOILUTSequence")
+    picture = replace(picture, windows=_windows(voi), modality=str(dataset.get("Modality") or ""))
     padding = _padding(stored, dataset)
     if ct_window and dataset.get("Modality") == "CT":
         picture = _between(picture, *linear_bounds(ct_window))
@@ -113,12 +115,22 @@ def _in_own_window(picture: Picture, voi: Dataset) -> Picture | None:
     function = str(voi.get("VOILUTFunction") or "").strip().upper()
     if centres and width > 0 and function in ("SIGMOID", "LINEAR_EXACT"):
         exact = _between(picture, centres[0] - width / 2, centres[0] + width / 2)
-        return replace(exact, sigmoid=function == "SIGMOID")
+        return replace(exact, sigmoid=function == "SIGMOID", exact=True)
     return _between(picture, *linear_bounds((centres[0], width))) if centres and width > 1 else None
 
 
+def _windows(voi: Dataset) -> tuple[tuple[str, float, float], ...]:
+    explained = voi.get("WindowCenterWidthExplanation") or []
+    names = chain([explained] if isinstance(explained, str) else map(str, explained), repeat(""))
+    windows = zip(names, numbers(voi, "WindowCenter"), numbers(voi, "WindowWidth"), strict=False)
+    return tuple(window for window in windows if window[2] > 0)
+
+
 def _through_table(picture: Picture, table: Dataset, dataset: Dataset) -> Picture:
-    """The table's whole output range is black to white. pydicom's own lookup overflows on entries of 8 bits."""
+    """The table's whole output range is black to white, and the values are no longer the modality's.
+
+    pydicom's own lookup overflows on entries of 8 bits.
+    """
     entries, first, bits = table.LUTDescriptor
     entries = entries % 65536 or 65536
     if first >= 32768 and (dataset.PixelRepresentation or picture.values.min() < 0):
@@ -132,7 +144,7 @@ def _through_table(picture: Picture, table: Dataset, dataset: Dataset) -> Pictur
         levels = levels.astype("<u2").view(np.uint8)
     outputs = levels[:entries].astype(np.float32)
     values = in_strips(lambda strip: outputs.take(strip.round().astype(np.int64) - first, mode="clip"), picture.values)
-    return replace(picture, values=values, low=0, high=max(2**bits - 1, float(outputs.max())))
+    return replace(picture, values=values, low=0, high=max(2**bits - 1, float(outputs.max())), windows=(), modality="")
 
 
 def _padding(stored: np.ndarray, dataset: Dataset) -> np.ndarray | None:

@@ -29,6 +29,9 @@ class Picture:
     aspect: float = 1.0  # a pixel's height over its width
     sigmoid: bool = False  # the window is a curve, and not a ramp
     has_window: bool = False  # of the file's or the user's; otherwise it spans the values
+    exact: bool = False  # the window's ends are its centre and half its width, with no step of one taken off
+    windows: tuple[tuple[str, float, float], ...] = ()  # all that the file names: explanation, centre and width
+    modality: str = ""
 
     def display(self) -> np.ndarray:
         """uint8, with the window applied, in true proportions."""

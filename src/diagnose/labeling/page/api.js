@@ -1,3 +1,5 @@
+import { $, element } from "./dom.js";
+
 // The token arrives in the link's fragment, which browsers never send, and leaves the address bar at once.
 const given = new URLSearchParams(location.hash.slice(1)).get("token");
 if (given) {
@@ -6,14 +8,51 @@ if (given) {
 }
 addEventListener("hashchange", () => location.reload());
 
-export async function request(path, body) {
+// The readers who have opened their link in this browser, so that a bookmark works.
+const knownReaders = () => JSON.parse(localStorage.getItem("readers") ?? "[]");
+
+export async function signIn() {
+  const known = knownReaders();
+  if (sessionStorage.getItem("token") || !known.length) return;
+  const token = known.length === 1 ? known[0].token : await new Promise((choose) => {
+    $("who-list").replaceChildren(...known.map(({ reader, token }) => element("button", { onclick: () => choose(token) }, reader)));
+    $("who").oncancel = (event) => event.preventDefault();
+    $("who").showModal();
+  });
+  $("who").close();
+  sessionStorage.setItem("token", token);
+}
+
+// Returns whether the reader has a token.
+export function remember(reader) {
+  const token = sessionStorage.getItem("token");
+  if (token) localStorage.setItem("readers", JSON.stringify([...othersThan(token, reader), { reader, token }]));
+  return Boolean(token);
+}
+
+export function signOut() {
+  localStorage.setItem("readers", JSON.stringify(othersThan(sessionStorage.getItem("token"))));
+  sessionStorage.setItem("token", "signed out");
+  location.reload();
+}
+
+function othersThan(token, reader) {
+  return knownReaders().filter((known) => known.token !== token && known.reader !== reader);
+}
+
+export async function request(path, body, more = {}) {
   const headers = { Authorization: `Bearer ${sessionStorage.getItem("token")}`, "Content-Type": "application/json" };
-  const options = body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers };
+  const options = body ? { method: "POST", headers, body: JSON.stringify(body), ...more } : { headers };
   const response = await fetch(`api/${path}`, options).catch(() => {
-    throw new Error("The server does not answer. Start `diagnose label` again, then repeat this step.");
+    throw Object.assign(new Error("The server does not answer. `diagnose label` has to be started again."), { offline: true });
   });
   if (response.ok) return response;
-  throw new Error((await response.json().catch(() => ({}))).error ?? `The server failed (${response.status}).`);
+  const { error, stale } = await response.json().catch(() => ({}));
+  throw Object.assign(new Error(error ?? `The server failed (${response.status}).`), { stale });
+}
+
+export async function ask(path, body) {
+  return (await request(path, body)).json();
 }
 
 const ARRAYS = { uint8: Uint8Array, int16: Int16Array, float32: Float32Array };
@@ -24,4 +63,29 @@ export async function loadPicture(id, plane, slice) {
   const response = await request(`pixels/${id}?${query}`);
   const layout = JSON.parse(response.headers.get("X-Picture"));
   return { ...layout, values: new ARRAYS[layout.type](await response.arrayBuffer()) };
+}
+
+const thumbnails = new Map();
+const inView = new IntersectionObserver((entries) => entries.forEach(({ isIntersecting, target }) => {
+  if (isIntersecting) loadThumbnail(target);
+}), { rootMargin: "400px" });
+
+// It loads when it comes near the screen, and a failed one is tried again for as long as it is on the page.
+export function thumbnail(id, alt) {
+  const image = element("img", { alt });
+  image.dataset.id = id;
+  inView.observe(image);
+  return image;
+}
+
+function loadThumbnail(image) {
+  const { id } = image.dataset;
+  inView.unobserve(image);
+  if (!thumbnails.has(id)) {
+    thumbnails.set(id, request(`thumbnail/${id}`).then((response) => response.blob()).then(URL.createObjectURL));
+  }
+  thumbnails.get(id).then((src) => (image.src = src), () => {
+    thumbnails.delete(id);
+    setTimeout(() => image.isConnected && inView.observe(image), 3000);
+  });
 }

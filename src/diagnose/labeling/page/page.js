@@ -1,180 +1,263 @@
-import { request } from "./api.js";
+import { ask, remember, signIn, signOut } from "./api.js";
+import { $, element, showError, showNotice } from "./dom.js";
+import { openGuide } from "./guide.js";
+import { listenToKeys } from "./keys.js";
+import { Queue } from "./queue.js";
 import { Slices } from "./slices.js";
 import { Stack } from "./stack.js";
 import { Viewer } from "./viewer.js";
+import { chosenJunk, drawControls, drawHeader, drawJunk, drawOpinions, drawReview } from "./views.js";
+import { Windows } from "./windows.js";
 
 const CLASS_KEYS = "1234567890qwetypadfhjklcvbn";
-const REPEATING_KEYS = ["+", "-", "=", "arrowup", "arrowdown", "pageup", "pagedown"];
-const SLICE_KEYS = [...REPEATING_KEYS, "home", "end", " "]; // in the grid they scroll, as anywhere
+const SLICE_KEYS = ["+", "-", "=", "arrowup", "arrowdown", "pageup", "pagedown", "home", "end", " "]; // a grid scrolls
 const OTHERS = [["o", "ood", "Not for this task (OOD)"], ["s", "skip", "Skip: cannot tell"]];
 const SLICES_AHEAD = 4; // of the next item, to each side of its first
-const $ = (id) => document.getElementById(id);
+const JUNK_AT_ONCE = 24;
+const SEEN_MS = 250; // no image takes an answer before it has been on screen this long
+const DOUBLE_TAP_MS = 500;
+const PULSE_MS = 1000;
+const PULSES_A_REPORT = 4;
+const IDLE_MS = 10 * 60 * 1000; // a page that is untouched for so long lets its image go
+
 const viewer = new Viewer($("stage"), $("picture"), showView);
+const windows = new Windows(viewer);
 const slices = new Slices(viewer, showError);
-const thumbnails = new Map();
-let batch, index, reviewing, onTarget, keys, undone = [], stacks = new Map(), busy = false;
-
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
-
-function showError(error) {
-  Object.assign($("error"), { textContent: error.message, hidden: false });
-}
+const state = { view: "review", item: null, onTarget: true };
+let queue, keys = {}, stacks = new Map(), opinions = [];
+let steps = 0, lastStep = Promise.resolve(), reporting = Promise.resolve();
+let shownAt = 0, tappedAt = -Infinity, touchedAt = 0, pulses = 0, isOffline = false, hasFailedToLoad = false;
 
 // One step at a time: a key pressed before an image is on screen must not label it unseen.
-async function step(action) {
-  if (busy) return;
-  document.body.ariaBusy = busy = true;
-  $("error").hidden = true;
-  try {
-    await action();
-  } catch (error) {
-    showError(error);
-  }
-  document.body.ariaBusy = busy = false;
+function step(action) {
+  if (!steps) queueStep(action);
 }
 
-async function open(response) {
-  batch = await response.json();
-  undone = [];
-  keys = { ...TOOL_KEYS };
-  const button = ([key, label, text]) => {
-    const action = () => step(() => answer(label));
-    if (key) keys[key] = action;
-    return element("button", { value: label, onclick: action }, element("kbd", { hidden: !key }, key?.toUpperCase()), text);
-  };
-  $("classes").replaceChildren(...batch.classes.map((name, at) => button([CLASS_KEYS[at], name, name])));
-  $("others").replaceChildren(...OTHERS.map(button));
-  $("site").hidden = !batch.site_mode;
-  index = 0;
-  await advance(0);
-}
-
-function advance(from) {
-  const order = batch.items.map((_, offset) => (from + offset) % batch.items.length);
-  const open = order.find((at) => !batch.items[at].label);
-  return open === undefined ? review() : show(open);
-}
-
-async function show(at) {
-  const item = batch.items[at];
-  if (!item) return;
-  [index, reviewing, onTarget] = [at, false, item.on_target || !batch.classes.includes(item.label)];
-  $("hint").hidden = true;
-  const near = batch.items.slice(at, at + 2).map(({ id }) => id);
-  stacks = new Map(near.map((id) => [id, stacks.get(id) ?? Stack.open(id)]));
-  stacks.forEach((loading, id) => loading.catch(() => stacks.delete(id)));
-  const [loading, following] = stacks.values();
-  await slices.show(null);
-  draw();
-  $("readout").textContent = "Loading…";
-  await slices.show(await loading.finally(() => ($("readout").textContent = "")));
-  following?.then((stack) => stack !== slices.stack && stack.fetchAhead(SLICES_AHEAD), () => {});
-}
-
-async function save(at, label, on_target) {
-  const item = batch.items[at];
-  await request("label", { id: item.id, label, on_target }).catch((error) => {
-    throw new Error(`Not saved. ${error.message}`);
+// For what must not be dropped. It runs after the steps that are under way.
+function queueStep(action) {
+  steps += 1;
+  document.body.ariaBusy = true;
+  lastStep = Promise.all([lastStep, reporting]).then(async () => {
+    $("error").hidden = true;
+    await action().catch(recover).catch(showError);
+    if (queue) draw();
+    document.body.ariaBusy = (steps -= 1) > 0;
   });
-  Object.assign(item, { label, on_target });
 }
 
-async function answer(label) {
-  if (reviewing) return;
-  if (!viewer.picture && label !== "skip") throw new Error("This image is not on screen, so it cannot be given a class. Move on and come back to try it again.");
-  const before = [index, batch.items[index].label, Boolean(batch.items[index].on_target)];
-  await save(index, label, onTarget);
-  undone.push(before);
-  await advance(index + 1);
-}
-
-async function undo() {
-  if (!undone.length) return;
-  await save(...undone.at(-1));
-  await show(undone.pop()[0]);
-}
-
-function review() {
-  reviewing = true;
-  slices.show(null);
-  $("hint").hidden = true;
-  $("grid").replaceChildren(...batch.items.map((item, at) => {
-    const image = element("img", { alt: `Image ${at + 1}` });
-    if (!thumbnails.has(item.id)) {
-      thumbnails.set(item.id, request(`thumbnail/${item.id}`).then((response) => response.blob()).then(URL.createObjectURL));
-    }
-    thumbnails.get(item.id).then((src) => (image.src = src), () => thumbnails.delete(item.id));
-    const className = !item.label ? "open" : batch.classes.includes(item.label) ? "" : "other";
-    return element("button", { className, onclick: () => step(() => show(at)) }, image, `${at + 1} · ${describe(item)}`);
-  }));
-  draw();
-}
-
-function describe({ label, on_target }) {
-  if (!batch.classes.includes(label)) return { ood: "OOD", skip: "skipped" }[label] ?? "no label";
-  return on_target ? label : `${label} (another site)`;
+async function recover(error) {
+  isOffline ||= Boolean(error.offline);
+  if (error.stale) await open(await ask(`batch?queue=${queue.queue}`));
+  throw error;
 }
 
 function draw() {
-  const { items } = batch;
-  const done = items.filter((item) => item.label).length;
-  $("round").textContent = `Round ${batch.round}`;
-  $("reader").textContent = batch.reader;
-  $("count").textContent = `${done} of ${items.length} labelled`;
-  Object.assign($("progress"), { max: items.length || 1, value: done });
-  [$("viewing").hidden, $("review").hidden, $("finished").hidden] = [reviewing, !reviewing, done < items.length];
-  $("finished-text").textContent = items.length ? "This batch is done and saved. Click an image to change its label." : "No batch is open.";
-  $("undo").disabled = !undone.length;
-  $("site").ariaPressed = !onTarget;
-  $("site").lastChild.textContent = onTarget ? "From this site" : "From another site";
-  for (const button of document.querySelectorAll("#classes button, #others button")) {
-    button.disabled = reviewing;
-    button.ariaPressed = !reviewing && button.value === items[index].label;
-  }
-  if (!reviewing) $("position").textContent = `${batch.unit === "series" ? "Series" : "Image"} ${index + 1} · ${describe(items[index])}`;
+  drawHeader(queue, (name) => queueStep(async () => open(await ask(`batch?queue=${name}`))));
+  drawControls(queue, state);
 }
 
-function showView() {
-  for (const name of ["level", "width"]) {
-    if (document.activeElement !== $(name)) $(name).value = Number(viewer[name].toPrecision(5));
+async function open(content) {
+  if (queue && content.reader !== queue.reader) throw new Error(`The server now signs as ${content.reader}. Reload the page if that is you.`);
+  queue = new Queue(content);
+  $("sign-out").hidden = !remember(queue.reader);
+  keys = { ...TOOL_KEYS };
+  const button = ([key, label, text]) => {
+    const action = (event) => give({ label, on_target: state.onTarget }, event);
+    if (key) keys[key] = action;
+    return element("button", { value: label, onclick: action }, element("kbd", { hidden: !key }, key?.toUpperCase() ?? ""), text);
+  };
+  $("classes").replaceChildren(...queue.classes.map((name, at) => button([CLASS_KEYS[at], name, name])));
+  $("others").replaceChildren(...OTHERS.map(button));
+  document.body.classList.toggle("many", queue.classes.length > 6);
+  for (const hint of document.querySelectorAll("kbd[data-key]")) hint.hidden = keys[hint.dataset.key] !== TOOL_KEYS[hint.dataset.key];
+  $("site").hidden = !queue.site_mode;
+  await advance(queue.items[0]);
+}
+
+// To the first image from `start` on that is free for this reader.
+async function advance(start) {
+  const { ids: [id], following } = await queue.claim(start?.id);
+  if (id && !queue.byId.has(id)) queue.update(await ask(`batch?queue=${queue.queue}`));
+  await (id ? show(queue.byId.get(id), following) : review());
+}
+
+// To the nearest image before or after that this reader has answered, or may answer.
+async function move(by) {
+  const from = state.item ? state.item.number - 1 + (state.view === "image" ? by : 0) : 0;
+  for (let at = from; queue.items[at]; at += by || 1) {
+    if (!queue.isOthers(queue.items[at]) && (await tryToShow(queue.items[at]))) return;
   }
-  $("readout").textContent = `${viewer.picture.width} × ${viewer.picture.height} px · ${Math.round(100 * viewer.scale)}%`;
+  if (state.view === "image") await queue.hold(queue.answerOf(state.item) ? [] : [state.item.id]);
+}
+
+async function tryToShow(item) {
+  const isFree = await queue.hold(queue.answerOf(item) ? [] : [item.id]);
+  if (isFree) await show(item, queue.items[item.number]?.id);
+  return isFree;
+}
+
+async function show(item, followingId) {
+  const answer = queue.answerOf(item);
+  Object.assign(state, { view: "image", item, onTarget: !queue.classes.includes(answer?.label) || answer.on_target });
+  $("note").value = item.note;
+  $("hint").hidden = $("retry").hidden = true;
+  stacks = new Map([item.id, followingId].filter(Boolean).map((id) => [id, stacks.get(id) ?? Stack.open(id)]));
+  stacks.forEach((loading, id) => loading.catch(() => stacks.delete(id)));
+  const [loading, following] = stacks.values();
+  await slices.show(null);
+  drawOpinions(queue, (opinions = []));
+  draw();
+  $("readout").textContent = "Loading…";
+  try {
+    // What was fetched ahead may have failed for a reason that has passed.
+    const stack = await loading.catch(() => Stack.open(item.id));
+    if (queue.queue !== "batch") opinions = (await ask(`opinions/${item.id}?queue=${queue.queue}`)).reads;
+    drawOpinions(queue, opinions, give);
+    await slices.show(stack);
+    windows.show();
+  } finally {
+    $("retry").hidden = !(hasFailedToLoad = !viewer.picture);
+    if (hasFailedToLoad) $("readout").textContent = "";
+  }
+  following?.then((stack) => stack !== slices.stack && stack.fetchAhead(SLICES_AHEAD), () => {});
+  shownAt = performance.now();
+  await new Promise((resolve) => setTimeout(resolve, SEEN_MS));
+}
+
+function give({ label, on_target }, event) {
+  if (state.view !== "image") return;
+  const isSecondTap = Boolean(event?.detail) && event.timeStamp - tappedAt < DOUBLE_TAP_MS;
+  if (steps || isSecondTap) return showNotice("That came too soon after the last step, and was not taken.");
+  if (event?.detail) tappedAt = event.timeStamp;
+  showNotice("");
+  step(async () => {
+    if (!viewer.picture && label !== "skip") throw new Error("This image is not on screen, so it cannot be given a class.");
+    await queue.save([{ id: state.item.id, label, on_target, seconds: viewer.picture ? (performance.now() - shownAt) / 1000 : null }]);
+    await advance(queue.items[state.item.number % queue.items.length]);
+  });
+}
+
+// On an image that has a class, the change is saved at once.
+async function switchSite() {
+  if (state.view !== "image" || !queue.site_mode) return;
+  const label = queue.answerOf(state.item)?.label;
+  if (queue.classes.includes(label)) await queue.save([{ id: state.item.id, label, on_target: !state.onTarget }]);
+  state.onTarget = !state.onTarget;
+}
+
+async function undo() {
+  if (!queue.canUndo) return;
+  const items = await queue.undo();
+  if (items.length > 1) return showJunk(items[0]);
+  if (!items.length || !(await tryToShow(items[0]))) await review();
+}
+
+async function leaveImage(view) {
+  state.view = view;
+  hasFailedToLoad = false;
+  $("hint").hidden = true;
+  $("note").value = "";
+  await slices.show(null);
+}
+
+async function review() {
+  await queue.refresh();
+  await leaveImage("review");
+  state.item &&= queue.byId.get(state.item.id);
+  drawReview(queue, (item) => step(async () => (await tryToShow(item)) || showNotice("Another reader has that image.")));
+}
+
+async function showJunk(start) {
+  if (queue.queue !== "batch") return;
+  const { ids } = await queue.claim(start?.id, JUNK_AT_ONCE);
+  if (!ids.length) return review();
+  await leaveImage("junk");
+  drawJunk(ids.map((id) => queue.byId.get(id)));
+  $("more-junk").hidden = queue.progress.free <= ids.length;
+}
+
+async function markJunk() {
+  const ids = chosenJunk();
+  if (!ids.length) return;
+  await queue.save(ids.map((id) => ({ id, label: "ood" })));
+  showNotice(`Marked ${ids.length} as not for this task.`);
+  await (queue.progress.free > queue.held.length ? showJunk(queue.byId.get(queue.held[0])) : advance(queue.items[0]));
 }
 
 async function hint() {
-  if (reviewing) return;
-  const { guess, confidence, p_id, reason, path } = await (await request(`hint/${batch.items[index].id}`)).json();
+  if (state.view !== "image") return;
+  const { guess, confidence, p_id, reason, path } = await ask(`hint/${state.item.id}`);
   const percent = (value) => `${Math.round(100 * value)}%`;
   const opinion = guess ? `Guess: ${guess} (${percent(confidence)}), ${percent(p_id)} likely to be ID` : "The model has no guess.";
   Object.assign($("hint"), { textContent: `${opinion}\nWhy picked: ${reason}\nFile: ${path}`, hidden: !$("hint").hidden });
 }
 
-async function nextBatch() {
-  Object.assign($("next"), { disabled: true, textContent: "Training and picking…" });
+function saveNote() {
+  const [item, text] = [state.item, $("note").value.trim()];
+  if (state.view !== "image" || text === item.note) return;
+  // Beside the steps, so that the click which took the focus away still counts.
+  queue.saveNote(item, text).then(() => showNotice(`Note saved on image ${item.number}.`), (error) => {
+    alert(`The note on image ${item.number} was not saved: ${text}\n\n${error.message.replaceAll("`", "")}`);
+  });
+}
+
+// Long work on the server. `pulse` shows how far it is.
+async function run(path, title) {
+  queue.progress.job = { title, step: "Starting", seconds: 0 };
+  draw();
   try {
-    await open(await request("next", {}));
+    await open(await ask(path, {}));
   } finally {
-    Object.assign($("next"), { disabled: false, textContent: "Pick the next batch" });
+    queue.progress.job = null;
   }
 }
 
-const TOOLS = {
-  undo: ["u", () => step(undo)],
-  "show-review": ["g", () => step(() => (reviewing ? show(index) : review()))],
-  previous: ["arrowleft", () => step(() => show(reviewing ? index : index - 1))],
-  following: ["arrowright", () => step(() => show(index + 1))],
+// Keeps this page's images from other readers, and learns what has changed meanwhile.
+async function pulse() {
+  const isUrgent = isOffline || queue?.progress.job;
+  const isDue = (pulses += 1) % PULSES_A_REPORT === 0;
+  if (!queue || (steps && !queue.progress.job) || !(isUrgent || isDue) || performance.now() - touchedAt > IDLE_MS) return;
+  const [asked, isRunning] = [queue, steps > 0];
+  const isKept = await queue.hold(queue.held).catch((error) => {
+    if (!isRunning && asked === queue) error.stale ? queueStep(() => Promise.reject(error)) : recover(error).catch(showError);
+  });
+  if (asked !== queue || isKept === undefined) return;
+  if (isOffline) showError(new Error("The server is back. If your last answer was not saved, give it again."));
+  isOffline = false;
+  draw();
+  if (isRunning) return;
+  if (!isKept) {
+    showNotice("Another reader has taken over what you had open.");
+    step(() => (state.view === "junk" ? showJunk() : advance(state.item)));
+  } else if (hasFailedToLoad) {
+    step(() => show(state.item));
+  }
+}
+
+function showView() {
+  windows.draw();
+  $("readout").textContent = `${viewer.picture.width} × ${viewer.picture.height} px · ${Math.round(100 * viewer.scale)}%`;
+}
+
+const leaveGrid = () => (state.item && queue.answerOf(state.item) ? move(0) : advance(state.item));
+const BUTTONS = {
+  undo: ["u", () => queueStep(undo)],
+  "show-review": ["g", () => step(state.view === "review" ? leaveGrid : review)],
+  "show-junk": ["j", () => step(state.view === "junk" ? leaveGrid : () => showJunk(state.item))],
+  "show-guide": ["h", () => openGuide().catch(showError)],
+  previous: ["arrowleft", () => step(() => move(-1))],
+  following: ["arrowright", () => step(() => move(1))],
   reset: ["r", () => viewer.reset()],
   invert: ["i", () => viewer.invert()],
   "show-hint": ["m", () => step(hint)],
-  site: ["x", () => step(() => { onTarget = !onTarget || !batch.site_mode; draw(); })],
+  site: ["x", () => step(switchSite)],
 };
 const TOOL_KEYS = {
-  ...Object.fromEntries(Object.values(TOOLS)),
-  backspace: () => step(undo),
+  ...Object.fromEntries(Object.values(BUTTONS)),
+  backspace: () => queueStep(undo),
+  enter: () => (state.view === "junk" ? step(markJunk) : queue.queue === "doubted" && opinions[0] && give(opinions[0])),
+  n: () => $("note").focus(),
+  v: () => windows.next(),
   arrowup: () => slices.step(-1),
   arrowdown: () => slices.step(1),
   pageup: () => slices.step(-10),
@@ -187,18 +270,27 @@ const TOOL_KEYS = {
   "=": () => viewer.zoomBy(1.25),
   "-": () => viewer.zoomBy(0.8),
 };
-for (const [id, [, action]] of Object.entries(TOOLS)) $(id).onclick = action;
-$("next").onclick = () => step(nextBatch);
-for (const field of [$("level"), $("width")]) {
-  field.oninput = () => viewer.setWindow($("level").valueAsNumber, $("width").valueAsNumber);
-  field.onkeydown = (event) => ["Enter", "Escape"].includes(event.key) && field.blur();
+const STEPS = {
+  next: () => run("next", "Picking the next batch"),
+  audit: () => run("audit", "Looking for doubtful labels"),
+  "go-on": () => advance(queue.items[0]),
+  retry: () => show(state.item),
+  "mark-junk": markJunk,
+  "more-junk": () => showJunk(queue.items[queue.byId.get(queue.held.at(-1)).number % queue.items.length]),
+  "leave-junk": leaveGrid,
+};
+for (const [id, [, action]] of Object.entries(BUTTONS)) $(id).onclick = action;
+for (const [id, action] of Object.entries(STEPS)) $(id).onclick = () => step(action);
+$("sign-out").onclick = signOut;
+$("note").addEventListener("change", saveNote);
+$("note").addEventListener("keydown", ({ key }) => ["Enter", "Escape"].includes(key) && $("note").blur());
+listenToKeys((key) => (state.view !== "image" && SLICE_KEYS.includes(key) ? null : keys[key]));
+for (const input of ["keydown", "pointerdown", "pointermove", "wheel"]) {
+  addEventListener(input, () => (touchedAt = performance.now()), { passive: true, capture: true });
 }
-addEventListener("keydown", (event) => {
-  const key = event.key.toLowerCase();
-  const command = event.ctrlKey || event.metaKey || event.altKey;
-  const action = command ? key === "z" && keys?.u : keys?.[key];
-  if (!action || event.target.matches("input[type=number]") || (reviewing && SLICE_KEYS.includes(key))) return;
-  event.preventDefault();
-  if (!event.repeat || REPEATING_KEYS.includes(key)) action();
+addEventListener("pagehide", () => queue?.release());
+setInterval(() => (reporting = reporting.then(pulse)), PULSE_MS);
+queueStep(async () => {
+  await signIn();
+  await open(await ask("batch"));
 });
-step(async () => open(await request("batch")));

@@ -1,4 +1,5 @@
-const $ = (id) => document.getElementById(id);
+import { $ } from "./dom.js";
+
 const WHEEL_STEP = 40; // pixels of a touchpad; a notch of a wheel is more
 const SIDES = ["left", "right", "top", "bottom"];
 

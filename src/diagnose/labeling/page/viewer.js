@@ -1,17 +1,26 @@
 // Shows one picture, with zoom, panning and a window over its full-depth values.
 export class Viewer {
+  #pointers = new Map(); // where each finger or pressed mouse was last
+
   constructor(stage, canvas, onChange) {
-    Object.assign(this, { stage, canvas, onChange, picture: null, onWheel: () => false });
+    Object.assign(this, { stage, canvas, onChange, picture: null, dragsWindow: false });
+    Object.assign(this, { onWheel: () => false, onDragWindow: () => {}, onReset: () => {} });
     new ResizeObserver(() => this.place()).observe(stage);
     stage.addEventListener("contextmenu", (event) => event.preventDefault());
     stage.addEventListener("dblclick", () => this.reset());
-    stage.addEventListener("pointerdown", (event) => stage.setPointerCapture(event.pointerId));
-    stage.addEventListener("pointermove", (event) => this.drag(event));
+    stage.addEventListener("pointerdown", (event) => {
+      if (event.target.closest("button")) return;
+      stage.setPointerCapture(event.pointerId);
+      this.#pointers.set(event.pointerId, this.#fromCentre(event));
+    });
+    stage.addEventListener("pointermove", (event) => this.#move(event));
+    for (const end of ["pointerup", "pointercancel"]) {
+      stage.addEventListener(end, (event) => this.#pointers.delete(event.pointerId));
+    }
     stage.addEventListener("wheel", (event) => {
       event.preventDefault();
       if (this.onWheel(event)) return;
-      const box = stage.getBoundingClientRect();
-      const [x, y] = [event.clientX - box.left - box.width / 2, event.clientY - box.top - box.height / 2];
+      const { x, y } = this.#fromCentre(event);
       this.zoomBy(Math.exp(-Math.max(-100, Math.min(100, event.deltaY)) / 400), x, y);
     }, { passive: false });
   }
@@ -21,7 +30,7 @@ export class Viewer {
     this.canvas.hidden = !picture;
     if (!picture) return;
     this.#fitCanvas();
-    this.reset();
+    this.#showAsStored();
   }
 
   // Another slice of the same item, in the same window and zoom.
@@ -42,9 +51,19 @@ export class Viewer {
 
   reset() {
     if (!this.picture) return;
-    const { low, high, inverted } = this.picture;
-    Object.assign(this, { zoom: 1, x: 0, y: 0, inverted });
-    this.setWindow((low + high) / 2, high - low);
+    this.onReset();
+    this.#showAsStored();
+  }
+
+  // The file's own window, in the numbers that its header or a PACS would give.
+  get ownWindow() {
+    const { low, high, step } = this.picture;
+    return { level: (low + high + step) / 2, width: high - low + step };
+  }
+
+  #showAsStored() {
+    Object.assign(this, { zoom: 1, x: 0, y: 0, inverted: this.picture.inverted });
+    this.setWindow(this.ownWindow.level, this.ownWindow.width);
     this.place();
   }
 
@@ -61,23 +80,44 @@ export class Viewer {
     this.place();
   }
 
-  drag({ buttons, shiftKey, movementX, movementY }) {
-    if (!buttons) return;
-    if (buttons & 2 || shiftKey) {
-      this.setWindow(this.level + (movementY * this.width) / 300, this.width * Math.exp(movementX / 200));
+  #fromCentre({ clientX, clientY }) {
+    const box = this.stage.getBoundingClientRect();
+    return { x: clientX - box.left - box.width / 2, y: clientY - box.top - box.height / 2 };
+  }
+
+  #move(event) {
+    const from = this.#pointers.get(event.pointerId);
+    if (!from || !this.picture) return;
+    const to = this.#fromCentre(event);
+    const other = [...this.#pointers.values()].find((place) => place !== from);
+    this.#pointers.set(event.pointerId, to);
+    const [right, down] = [to.x - from.x, to.y - from.y];
+    if (other) {
+      const apart = ({ x, y }) => Math.max(1, Math.hypot(x - other.x, y - other.y));
+      this.#pan(right / 2, down / 2);
+      this.zoomBy(apart(to) / apart(from), (to.x + other.x) / 2, (to.y + other.y) / 2);
+    } else if (event.buttons & 2 || event.shiftKey || this.dragsWindow) {
+      this.setWindow(this.level + (down * this.width) / 300, this.width * Math.exp(right / 200));
+      this.onDragWindow();
     } else {
-      this.x += movementX;
-      this.y += movementY;
-      this.place();
+      this.#pan(right, down);
     }
+  }
+
+  #pan(right, down) {
+    this.x += right;
+    this.y += down;
+    this.place();
   }
 
   setWindow(level, width) {
     if (!this.picture || !Number.isFinite(level + width)) return;
     Object.assign(this, { level, width: Math.max(width, 1e-9) });
-    const { values } = this.picture;
+    const { values, step } = this.picture;
     const out = this.frame.data;
-    const gain = (this.inverted ? -255 : 255) / this.width;
+    const gain = (this.inverted ? -255 : 255) / Math.max(this.width - step, 1e-9);
+    // DICOM's LINEAR function (PS3.3 C.11.2.1.2), which at a width of 1 leaves the threshold itself black.
+    level += (this.width > step ? 0 : 1e-6) - step / 2;
     const colour = values.length > out.length / 4 ? 1 : 0;
     for (let from = 0, to = 0; to < out.length; from += 1 + 2 * colour, to += 4) {
       out[to] = 127.5 + (values[from] - level) * gain;

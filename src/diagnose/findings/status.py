@@ -6,31 +6,39 @@ from collections.abc import Iterable
 from typing import Any
 
 from diagnose.base.files import write_json
-from diagnose.project.audit import current_estimate
+from diagnose.findings.audit import current_estimate
+from diagnose.findings.verdict import GO_ON, verdict
 from diagnose.project.batches import RoundRecord
 from diagnose.project.settings import OOD, SKIP
 from diagnose.project.state import State
+from diagnose.report.wording import FEWEST_PATIENTS, has_overall_score, is_like_chance
 from diagnose.storage.git import is_on_branch
 
 FEW_LABELS = 10
-FLAT_GAIN = 0.01
 _SCORES = "scores.json"
 
 
-def summarize(state: State) -> dict[str, Any]:
-    """It reads no image: the pool is as the last command that scanned the folder left it."""
+def summarize(state: State, wanted: dict[str, Any] | None = None) -> dict[str, Any]:
+    """It reads no image: the pool is as the last command that scanned the folder left it.
+
+    `wanted` is the forecast for a score that the user has named.
+    """
     labels = [each for key, each in state.labels.items() if key not in state.split.test]
     test_labels = [each for key, each in state.labels.items() if key in state.split.test]
     per_class = Counter(each.label for each in labels)
     on_target = sum(each.on_target for each in labels)
     problems = state.folder.index.problems()
-    summary = {
+    summary: dict[str, Any] = {
         "round": state.round,
         "id": on_target,
         "ood": len(labels) - on_target - per_class[SKIP],
         "skipped": sum(each.label == SKIP for each in state.labels.values()),
         "pool": _pool_size(state),
         "pending": len(state.pending),
+        "unoffered": len(state.unoffered_test),
+        "reads": state.settings.reads,
+        "disputed": len(state.disputed),
+        "tied": len(state.tied),
         "unreadable": len(problems),
         "duplicates": len(state.duplicates),
         "images": len(state.items),
@@ -39,12 +47,14 @@ def summarize(state: State) -> dict[str, Any]:
         "labels_per_class": {name: per_class[name] for name in (*state.settings.classes, OOD)},
         "id_remaining": _id_remaining(state),
         "rounds": [_round_row(state, record) for record in state.rounds],
+        "reliable_rounds": [record.number for record in state.rounds if has_overall_score(record.evaluation)],
         **_newest_scores(state),
         "vanished_files": state.vanished,
         "unreadable_files": problems,
         "duplicate_files": state.duplicates,
     }
-    return {**summary, "advice": _advice(state, summary)}
+    summary["verdict"] = verdict(summary, state.settings.budget, wanted)
+    return summary | _advice(state, summary)
 
 
 def remember_scores(state: State, evaluation: dict[str, Any] | None, learner: str) -> None:
@@ -68,8 +78,11 @@ def score_warnings(evaluation: dict[str, Any] | None) -> list[str]:
     if evaluation is None:
         return []
     warnings = []
-    areas = [row["auroc"] for row in evaluation["classes"] if row["auroc"]]
-    if areas and all(low <= 0.5 for _, low, _ in areas):
+    if not has_overall_score(evaluation):
+        warnings.append(
+            f"The scores rest on too few patients to rely on: two classes need {FEWEST_PATIENTS} scored patients each."
+        )
+    if is_like_chance(evaluation):
         warnings.append(
             "The model's scores cannot yet be told from chance: every AUROC's interval reaches 0.5 or below."
         )
@@ -98,7 +111,7 @@ def _pool_size(state: State) -> int:
     """Without the images, the latest round's pool less what its batch has taken."""
     if state.items or state.latest is None:
         return len(state.pool)
-    return state.latest.pool - sum(pick.id in state.labels or pick.id in state.split.test for pick in state.batch)
+    return state.latest.pool - sum(pick.id in state.reads or pick.id in state.split.test for pick in state.batch)
 
 
 def _round_row(state: State, record: RoundRecord) -> dict[str, Any]:
@@ -110,7 +123,7 @@ def _round_row(state: State, record: RoundRecord) -> dict[str, Any]:
         "strategy": record.strategy,
         "labeled": record.labeled,
         "picks": len(record.picks),
-        "answered": len(answers),
+        "answered": sum(pick.id in state.reads for pick in record.picks),
         "id_share": sum(judged) / len(judged) if judged else None,
         "balanced_accuracy": record.evaluation and record.evaluation["balanced_accuracy"],
         "source": record.evaluation and record.evaluation["source"],
@@ -127,46 +140,48 @@ def _id_remaining(state: State) -> int | None:
     return max(0, round(state.latest.id_remaining - found))
 
 
-def _advice(state: State, summary: dict[str, Any]) -> list[str]:
-    advice = []
-    remaining = summary["id_remaining"]
+def _advice(state: State, summary: dict[str, Any]) -> dict[str, list[str]]:
+    """`advice` has the commands to run, and then the `cautions`, which are for a clinician too."""
+    cautions = _cautions(state, summary)
     if not is_on_branch(state.folder.root):
-        return [
-            "A tag or an old commit is checked out. Every label counts, but the rounds are those of then. "
-            f"`git switch {state.folder.history.main_branch()}` goes back."
-        ]
+        back = f"`git switch {state.folder.history.main_branch()}` goes back."
+        note = f"A tag or an old commit is checked out. Every label counts, but the rounds are those of then. {back}"
+        return {"advice": [note], "cautions": cautions}
+    steps = []
     if not state.items:
-        advice.append("The images have not been read here, so the counts are estimates. Run `diagnose link`.")
+        steps.append("The images have not been read here, so the counts are estimates. Run `diagnose link`.")
     if summary["pending"]:
-        advice.append(
-            f"{summary['pending']} images of round {summary['round']} wait for a label: run `diagnose label`."
-        )
-    elif summary["pool"] or state.unoffered_test:
-        advice.append("Run `diagnose next` for a new batch.")
-    if not summary["pool"] and not state.unoffered_test:
-        advice.append("There is nothing left to label.")
-    elif remaining is not None and remaining < 2 * state.settings.budget:
-        advice.append(f"The pool is running dry: about {remaining} ID images remain. Add images, or stop here.")
-    scarce = [name for name in state.settings.classes if summary["labels_per_class"][name] < FEW_LABELS]
-    if scarce and summary["id"]:
-        advice.append(f"Fewer than {FEW_LABELS} labels: {', '.join(scarce)}. Their figures mean little yet.")
-    advice += class_warnings(
-        state.settings.classes, [name for name, count in summary["labels_per_class"].items() if count]
-    )
-    advice += score_warnings(summary["evaluation"])
-    waiting = {pick.id for pick in state.pending}.union(state.unoffered_test, state.labels)
-    if unlabelled := (state.split.test & state.items.keys()) - waiting:
-        advice.append(
+        waiting = state.settings.counted(summary["pending"])
+        steps.append(f"{waiting} of round {summary['round']} wait for a label: run `diagnose label`.")
+    elif summary["verdict"]["decision"] == GO_ON:
+        steps.append("Run `diagnose next` for a new batch.")
+    if summary["tied"]:
+        steps.append("Settle the ties with `diagnose label --settler NAME`.")
+    waiting_or_read = {pick.id for pick in state.pending}.union(state.unoffered_test, state.reads)
+    if unlabelled := (state.split.test & state.items.keys()) - waiting_or_read:
+        steps.append(
             f"{len(unlabelled)} test images have no label, and are not scored. `diagnose import` takes a table of "
             "them, or the test folder if it has class folders."
         )
-    curve = [row["balanced_accuracy"] for row in summary["rounds"] if row["source"] == "test"]
-    if len(curve) >= 4:
-        gain = curve[-1] - curve[-4]
-        verdict = (
-            "More labels are likely to help." if gain >= FLAT_GAIN else "The curve is flat: more labels may add little."
+    if summary["evaluation"] and not state.split.test and summary["pool"]:
+        steps.append("For figures without the bias of selection, draw a test set with `diagnose next --holdout N`.")
+    return {"advice": steps + cautions, "cautions": cautions}
+
+
+def _cautions(state: State, summary: dict[str, Any]) -> list[str]:
+    cautions = []
+    remaining, counts = summary["id_remaining"], summary["labels_per_class"]
+    is_low = remaining is not None and remaining < 2 * state.settings.budget
+    if is_low and summary["pool"] and summary["verdict"]["decision"] == GO_ON:
+        cautions.append(
+            f"The pool is running dry: about {remaining} usable images remain, so later rounds need new ones."
         )
-        advice.append(f"Balanced accuracy moved by {100 * gain:+.1f} points over the last three rounds. {verdict}")
-    elif summary["evaluation"] and not state.split.test:
-        advice.append("For figures without the bias of selection, draw a test set with `diagnose next --holdout N`.")
-    return advice
+    scarce = [name for name in state.settings.classes if counts[name] < FEW_LABELS]
+    if scarce and summary["id"]:
+        cautions.append(f"Fewer than {FEW_LABELS} labels: {', '.join(scarce)}. Their figures mean little yet.")
+    if summary["tied"]:
+        cautions.append(
+            f"The readers are tied on {state.settings.counted(summary['tied'])}, which the model leaves out."
+        )
+    cautions += class_warnings(state.settings.classes, [name for name, count in counts.items() if count])
+    return cautions + score_warnings(summary["evaluation"])

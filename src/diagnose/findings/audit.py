@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from diagnose.base.files import write_csv, write_json
+from diagnose.data.tables import Column, read_table
+from diagnose.project.reads import Reads
 from diagnose.project.state import State
 
 if TYPE_CHECKING:
     import numpy as np
 
-FOLDER, SUMMARY = "audit", "summary.json"
+FOLDER, SUMMARY, DOUBTED = "audit", "summary.json", "doubted.csv"
 AUDIT_FORMAT = 1
 POOL_COLUMNS = ["id", "path", "p_id"]
-DOUBTED_COLUMNS = ["id", "path", "given", "reader", "p_given", "guess", "p_guess"]
+DOUBTED_COLUMNS = ["id", "path", "given", "reader", "p_given", "guess", "p_guess", "reviewed"]
 _FEWEST_TO_DOUBT = 3  # labels of a class; with fewer, a model that is denied one hardly knows the class
 
 
@@ -29,7 +31,7 @@ class Audit:
 
     def save(self, out: Path) -> None:
         write_csv(out / "p_id.csv", POOL_COLUMNS, self.pool)
-        write_csv(out / "doubted.csv", DOUBTED_COLUMNS, self.doubted)
+        write_csv(out / DOUBTED, DOUBTED_COLUMNS, self.doubted)
         write_json(out / SUMMARY, asdict(self.summary))
 
 
@@ -60,6 +62,19 @@ def current_estimate(state: State) -> int | None:
     return found["id_remaining"] if fresh else None
 
 
+def last_doubted(state: State) -> list[dict[str, str]] | None:
+    """The rows of the last audit on this machine, the most suspect first. None if there has been none."""
+    if not (path := state.folder.root / FOLDER / DOUBTED).exists():
+        return None
+    columns = {name: Column((name,)) for name in ("id", "given", "guess", "p_guess")}
+    return [cells for _, cells in read_table(path, columns, [(name,) for name in columns]).rows]
+
+
+def is_reviewed(reads: Reads) -> bool:
+    """Whether somebody has been shown its label since, and has confirmed or changed it."""
+    return not reads.standing[-1].is_blind
+
+
 def _doubted(state: State, logits: "np.ndarray") -> list[dict[str, Any]]:
     import numpy as np
     from scipy.special import softmax
@@ -73,7 +88,13 @@ def _doubted(state: State, logits: "np.ndarray") -> list[dict[str, Any]]:
     for given, chances in zip(state.training.values(), softmax(logits.astype(float), 1), strict=True):
         guess = names[chances.argmax()]
         if guess != given.label and counts[given.label] >= _FEWEST_TO_DOUBT:
-            row = {"id": given.id, "path": state.path(given), "given": given.label, "reader": given.reader}
+            row: dict[str, Any] = {
+                "id": given.id,
+                "path": state.path(given),
+                "given": given.label,
+                "reader": given.reader,
+            }
+            row["reviewed"] = int(is_reviewed(state.reads[given.id]))
             rows.append(
                 row
                 | {"p_given": float(chances[names.index(given.label)]), "guess": guess, "p_guess": float(chances.max())}

@@ -1,0 +1,58 @@
+"""A project's report, and its readers' agreement."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from diagnose.actions.results import Train
+from diagnose.actions.updating import pull
+from diagnose.base.errors import UserError
+from diagnose.base.progress import warn
+from diagnose.exchange.columns import read_columns
+from diagnose.findings.status import summarize
+from diagnose.jobs import ReportRequest
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.state import State
+
+if TYPE_CHECKING:
+    from diagnose.actions.training import Trained
+
+
+def write_report(
+    folder: ProjectFolder, out: Path, train: Train, request: ReportRequest | None = None
+) -> "tuple[Path, Trained]":
+    from diagnose.findings import details
+    from diagnose.findings.agreement import measure_agreement
+    from diagnose.project.examples import previews_of
+    from diagnose.report.project_page import write_project_page
+
+    request = request or ReportRequest()
+    columns = read_columns(State(folder), request.by, request.table, request.path_column)  # a slip costs no training
+    trained = train()
+    state = State(folder)
+    found: dict[str, Any] = {"agreement": measure_agreement(state, trained.guesses), "sensitivity": request.sensitivity}
+    if (scored := trained.scored) and trained.evaluation:
+        found |= {
+            "outlook": details.outlook(trained.forecast, trained.evaluation["balanced_accuracy"], request.targets),
+            "curves": details.class_curves(scored, state.settings.classes, request.sensitivity),
+            "calibration": details.calibration_bins(scored),
+            "mistakes": details.mistakes(scored, state),
+            "groups": {name: details.group_scores(scored, values) for name, values in columns.items()},
+        }
+    summary = summarize(state, found["outlook"][0] if request.targets and "outlook" in found else None)
+    images = previews_of(state) if request.images else None
+    return write_project_page(out, folder.root.resolve().name, summary, found, images), trained
+
+
+def agreement(folder: ProjectFolder, train: Train | None) -> dict[str, Any]:
+    """With `train`, the model is compared with the readers too, if it can be trained here."""
+    from diagnose.findings.agreement import measure_agreement, panels_of
+
+    with folder.locked():
+        state = pull(folder)
+    guesses = {}
+    if train and panels_of(state):
+        try:
+            guesses = train().guesses
+        except UserError as error:
+            warn(f"The model is left out. {error}")
+    return measure_agreement(State(folder), guesses)

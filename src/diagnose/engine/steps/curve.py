@@ -1,0 +1,80 @@
+"""The step that fits the probe on parts of the labels, for a learning curve."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from diagnose.engine.cache import Workspace
+from diagnose.evaluation.forecast import SHARES
+from diagnose.learning.features import Features
+from diagnose.learning.linear import fit_linear
+from diagnose.learning.tasks import ClassificationWithOod
+from diagnose.storage.blobs import Ref
+
+_MOST_DRAWS, _LABELS_IN_ALL_DRAWS = 6, 4000
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Images for training or for scoring. One is scored by the models of all folds but its own."""
+
+    ids: np.ndarray
+    targets: np.ndarray
+    patients: np.ndarray
+    folds: np.ndarray
+
+
+def learning_curve(
+    workspace: Workspace,
+    task: ClassificationWithOod,
+    c: float,
+    *,
+    labeled: Ref,
+    features: Ref,
+    scored: Ref,
+    scored_features: Ref,
+    seed: int,
+) -> Ref:
+    store = workspace.store
+    training, scoring = store.get(labeled, Folded), store.get(scored, Folded)
+    matrices = store.get(features, Features).of(training.ids), store.get(scored_features, Features).of(scoring.ids)
+    return store.put(curve_hits(task, c, training, scoring, *matrices, seed=seed))
+
+
+def curve_hits(
+    task: ClassificationWithOod,
+    c: float,
+    labeled: Folded,
+    scored: Folded,
+    features: np.ndarray,
+    scored_features: np.ndarray,
+    *,
+    seed: int,
+) -> np.ndarray:
+    """Whether each model has each scored image right: [draw, share, image]."""
+    random = np.random.default_rng(seed)
+    draws = int(np.clip(_LABELS_IN_ALL_DRAWS // len(labeled.ids), 1, _MOST_DRAWS))
+    hits = np.zeros((draws, len(SHARES), len(scored.ids)), bool)
+    for fold in np.unique(scored.folds):
+        held_out, rows = scored.folds == fold, np.flatnonzero(labeled.folds != fold)
+        for draw in range(draws):
+            places = _places(labeled.targets[rows], labeled.patients[rows], random)
+            for at, share in enumerate(SHARES):
+                if share == 1 and draw:  # all labels are the same in every draw
+                    hits[draw, at] = hits[0, at]
+                    continue
+                part = rows[places < share]
+                weight, bias = fit_linear(features[part], labeled.targets[part], task.outputs, c)
+                predicted = task.class_logits(scored_features[held_out] @ weight.T + bias).argmax(1)
+                hits[draw, at, held_out] = predicted == scored.targets[held_out]
+    return hits
+
+
+def _places(targets: np.ndarray, patients: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Spreads each class's images from 0 to 1, patient by patient in a random order."""
+    order = np.argsort(random.permutation(patients.max() + 1)[patients], kind="stable")
+    places = np.zeros(len(targets))
+    for target in np.unique(targets):
+        members = order[targets[order] == target]
+        places[members] = np.arange(len(members)) / len(members)
+    return places

@@ -1,0 +1,60 @@
+"""Whether to go on labelling: one verdict, with its reason."""
+
+from typing import Any
+
+from diagnose.report.wording import FEWEST_PATIENTS, has_overall_score, is_like_chance, labels_needed
+
+GO_ON, STOP = "Go on", "Stop"
+FLAT_GAIN = 0.01
+_WIDEST = 0.2  # of the score's interval; a wider one cannot show that the curve is flat
+
+
+def verdict(summary: dict[str, Any], budget: int, wanted: dict[str, Any] | None = None) -> dict[str, str]:
+    """`summary` is the project's status, and `wanted` the forecast for a score that the user has named."""
+    decision, reason = _decide(summary, budget, wanted)
+    return {"decision": decision, "reason": reason}
+
+
+def _decide(summary: dict[str, Any], budget: int, wanted: dict[str, Any] | None) -> tuple[str, str]:
+    evaluation, remaining = summary["evaluation"], summary["id_remaining"]
+    score = evaluation.get("balanced_accuracy_interval") if has_overall_score(evaluation) else None
+    if wanted and score and score[0] >= wanted["target"]:
+        if evaluation["source"] != "test":
+            return GO_ON, f"The wanted {wanted['target']:.0%} seems reached, but only a test set can confirm it."
+        return STOP, f"The wanted {wanted['target']:.0%} is reached: the balanced accuracy is at least {score[0]:.0%}."
+    if not summary["pending"] and not summary["unoffered"]:
+        if not summary["pool"]:
+            return STOP, "There is nothing left to label. Only new images can improve the model."
+        if remaining is not None and remaining < budget:
+            return STOP, f"The pool is running dry: about {remaining} usable images remain. More need to be added."
+    if not has_overall_score(evaluation):
+        return GO_ON, f"It is too early to judge: a score needs {FEWEST_PATIENTS} patients in each of two classes."
+    if wanted and wanted["outlook"] == "estimated":
+        return GO_ON, f"A balanced accuracy of {wanted['target']:.0%} is likely to need {labels_needed(wanted)}."
+    if score and (score[1] - score[0] > _WIDEST or (wanted and wanted["outlook"] == "reached")):
+        spread = f"anywhere from {score[0]:.0%} to {score[1]:.0%}"
+        return GO_ON, f"The balanced accuracy is still uncertain: {spread}. More test patients would narrow that."
+    return _by_the_curve(summary)
+
+
+def _by_the_curve(summary: dict[str, Any]) -> tuple[str, str]:
+    evaluation = summary["evaluation"]
+    tested = [row for row in summary["rounds"] if row["source"] == "test"]
+    rounds = [row["balanced_accuracy"] for row in tested if row["round"] in summary["reliable_rounds"]]
+    if doubling := evaluation.get("gain_from_doubling"):
+        gain, low, high = doubling
+        is_flat = gain < FLAT_GAIN and high < 2 * FLAT_GAIN
+        evidence = f"twice the labels would add about {100 * max(gain, 0):.0f} points of balanced accuracy"
+        if not is_flat and low <= 0:
+            return GO_ON, "It cannot be told yet whether more labels help. Look again after the next rounds."
+    elif len(rounds) >= 4:
+        gain = rounds[-1] - rounds[-4]
+        is_flat = gain < FLAT_GAIN
+        evidence = f"the balanced accuracy moved by {100 * gain:+.1f} points over the last three rounds"
+    else:
+        return GO_ON, "Nothing shows yet that more labels have stopped helping."
+    if not is_flat:
+        return GO_ON, f"More labels are likely to help: {evidence}."
+    if is_like_chance(evaluation):
+        return STOP, f"The model cannot be told from chance, and {evidence}. Check the classes and the images."
+    return STOP, f"The curve is flat, so more labels may add little: {evidence}."

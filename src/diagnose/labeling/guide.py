@@ -1,0 +1,59 @@
+"""The project's labelling guide: the text of guide.md, and example images of each class."""
+
+import re
+from collections.abc import Container
+from typing import Any
+from urllib.parse import unquote
+
+from markdown_it import MarkdownIt
+
+from diagnose.base.errors import UserError
+from diagnose.data.tables import clean, read_text
+from diagnose.exchange.matching import keys_of
+from diagnose.project.settings import OOD
+from diagnose.project.state import State
+from diagnose.storage.history import GUIDE
+
+EXAMPLES = 4
+_PICTURE = re.compile(r"!\[[^\]]*\]\(<?(.+?)>?\)")
+_HEADING = re.compile(r"^#{1,6}[ \t]+(.+?)[ \t#]*$", re.MULTILINE)
+# Markup stays text, and nothing leads off the page.
+_MARKDOWN = MarkdownIt("js-default").disable(["image", "link", "autolink"])
+
+
+def read_guide(state: State, in_question: Container[str]) -> dict[str, Any]:
+    """A class without examples of its own gets labelled images, but none whose label is `in_question`."""
+    path = state.folder.root / GUIDE
+    texts = _sections(read_text(path) if path.exists() else "", state.settings.spellings())
+    sections = []
+    for label in dict.fromkeys([*state.settings.classes, OOD, *filter(None, texts)]):
+        text = texts.get(label, "")
+        named = {name: _find(state, unquote(name)) for name in _PICTURE.findall(text)}
+        examples = [key for key in named.values() if key] or _best_agreed(state, label, in_question)
+        unknown = [name for name, key in named.items() if not key]
+        html = _MARKDOWN.render(_PICTURE.sub("", text))
+        sections.append({"label": label, "html": html, "examples": examples, "unknown": unknown})
+    return {"written": path.exists(), "html": _MARKDOWN.render(texts[""]), "sections": sections}
+
+
+def _sections(text: str, spellings: dict[str, str]) -> dict[str, str]:
+    """The text under each heading that names a label. What comes before the first is under ``""``."""
+    texts, label, start = {"": ""}, "", 0
+    for heading in _HEADING.finditer(text):
+        if named := spellings.get(clean(heading[1]).strip("*_`:").casefold()):
+            texts[label] = texts.get(label, "") + text[start : heading.start()]
+            label, start = named, heading.end()
+    return texts | {label: texts.get(label, "") + text[start:]}
+
+
+def _find(state: State, name: str) -> str | None:
+    try:
+        return next((key for key in keys_of(state, name) if key in state.items), None)
+    except UserError:
+        return None
+
+
+def _best_agreed(state: State, label: str, in_question: Container[str]) -> list[str]:
+    keys = [key for key, each in state.training.items() if each.label == label and key not in in_question]
+    agreed = [key for key in keys if not state.reads[key].differ]
+    return sorted(agreed, key=lambda key: -len(state.reads[key].standing))[:EXAMPLES]

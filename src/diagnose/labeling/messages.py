@@ -1,0 +1,54 @@
+"""What the page sends."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from diagnose.labeling.queues import QueueName
+
+MOST_AT_ONCE = 24  # images in a grid
+LONGEST_NOTE = 500
+Keys = Annotated[list[str], Field(max_length=MOST_AT_ONCE)]
+
+
+class FromPage(BaseModel):
+    """`round` and `reader` are what the page shows. If either no longer holds, nothing is done."""
+
+    queue: QueueName = "batch"
+    round: int | None = None
+    reader: str | None = None
+
+
+class Answer(BaseModel):
+    id: str
+    label: str  # empty takes the reader's answer back
+    on_target: bool = True
+    seconds: float | None = Field(None, ge=0, allow_inf_nan=False)
+
+
+class OneAnswer(Answer, FromPage):
+    pass
+
+
+class Answers(FromPage):
+    answers: list[Answer] = Field(max_length=MOST_AT_ONCE)
+
+
+class Note(FromPage):
+    id: str
+    text: str = Field(max_length=LONGEST_NOTE)
+
+
+class Hold(FromPage):
+    """The page has these images open, or would like to."""
+
+    page: str = Field(max_length=40)
+    ids: Keys = []
+
+
+class Claim(FromPage):
+    """The page wants images to label: the first that are free, from `start` on."""
+
+    page: str = Field(max_length=40)
+    start: str | None = None
+    count: int = Field(1, ge=1, le=MOST_AT_ONCE)

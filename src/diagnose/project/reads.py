@@ -1,0 +1,129 @@
+"""The answers that stand on an item, and the label that follows from them."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass
+
+from diagnose.base.errors import UserError
+from diagnose.data.tables import clean
+from diagnose.project.annotations import DECISION, EARLIER, MERGE, PLAIN, REVIEW, WITHDRAWN, Annotation
+from diagnose.project.settings import SKIP, ProjectSettings
+
+SURE_ENOUGH = 0.75  # the probability at which the readers' reliability breaks a tie
+
+
+@dataclass(frozen=True, slots=True)
+class Reads:
+    standing: tuple[Annotation, ...] = ()  # the latest in each slot, oldest first
+
+    def __bool__(self) -> bool:
+        return bool(self.standing)
+
+    def plus(self, new: Annotation) -> "Reads":
+        others = tuple(each for each in self.standing if each.slot != new.slot)
+        if new.label == WITHDRAWN:  # a plain withdrawal puts the item back in the pool
+            return Reads(() if new.kind == PLAIN else others)
+        if new.source == MERGE and len(others) < len(self.standing):
+            return Reads(tuple(new if each.slot == new.slot else each for each in self.standing))
+        return Reads((new, *others) if new.kind == EARLIER else (*others, new))
+
+    def in_slot(self, slot: tuple[str, str]) -> Annotation | None:
+        return next((each for each in self.standing if each.slot == slot), None)
+
+    def counting(self, reads: int) -> "Reads":
+        """Those that bear on the label. With one read, that is the latest correction and any panel since."""
+        if reads > 1 or len(self.standing) < 2:
+            return self
+        corrections = [at for at, each in enumerate(self.standing) if each.kind in (PLAIN, REVIEW)]
+        return Reads(self.standing[max(corrections, default=0) :])
+
+    @property
+    def blind(self) -> "Reads":
+        return Reads(tuple(each for each in self.standing if each.is_blind))
+
+    @property
+    def decision(self) -> Annotation | None:
+        return next((each for each in reversed(self.standing) if each.kind == DECISION), None)
+
+    @property
+    def opinions(self) -> list[Annotation]:
+        """One for each reader."""
+        return list({each.reader: each for each in self.standing if each.kind != DECISION}.values())
+
+    @property
+    def votes(self) -> list[Annotation]:
+        """A reader who skips abstains."""
+        return [each for each in self.opinions if each.label != SKIP]
+
+    @property
+    def differ(self) -> bool:
+        return len(self.standing) > 1 and len({each.answer for each in self.votes}) > 1
+
+    def missing(self, wanted: int) -> int:
+        """How many more readers it needs."""
+        return 0 if self.decision else max(0, wanted - len(self.opinions))
+
+    def label(self) -> Annotation | None:
+        """The decision, or else the answer with the most votes. A tie has none."""
+        if len(self.standing) == 1:
+            return self.standing[0]
+        if self.decision or not (votes := self.votes):
+            return self.decision or next(reversed(self.standing), None)
+        (winner, most), *runner_up = Counter(each.answer for each in votes).most_common(2)
+        is_tie = any(count == most for _, count in runner_up)
+        return None if is_tie else next(each for each in reversed(votes) if each.answer == winner)
+
+    def has_majority(self, to_come: int) -> bool:
+        """Whether the label is settled or has over half of the votes, whatever the reads `to_come` say."""
+        counts = Counter(each.answer for each in self.votes)
+        return bool(self.decision) or 2 * max(counts.values(), default=0) > counts.total() + to_come
+
+
+NO_READS = Reads()
+
+
+def add_reads(reads: dict[str, Reads], annotations: Iterable[Annotation], settings: ProjectSettings) -> None:
+    """`annotations` come oldest first. An item on which nothing stands has no entry."""
+    spellings = settings.spellings()
+    for each in annotations:
+        if after := reads.get(each.id, NO_READS).plus(each.renamed(spellings)):
+            reads[each.id] = after
+        else:
+            reads.pop(each.id, None)
+
+
+def derive_labels(reads: Mapping[str, Reads], settings: ProjectSettings, test: Container[str]) -> dict[str, Annotation]:
+    """The annotation that stands for each item. The `test` items never get an estimate, nor inform one."""
+    counting = {key: each.counting(settings.reads) for key, each in reads.items()}
+    labels = {key: label for key, each in counting.items() if (label := each.label())}
+    if settings.consensus == "dawid-skene":
+        labels |= _weighed({key: each for key, each in counting.items() if key not in test})
+    if unlisted := {each.label for each in labels.values()}.difference(settings.labels):
+        raise UserError(
+            f"Some images are labelled {min(unlisted)!r}, which params.yaml no longer lists. Put it back under "
+            "classes, then use `diagnose classes` to rename or merge it."
+        )
+    return labels
+
+
+def _weighed(reads: Mapping[str, Reads]) -> dict[str, Annotation]:
+    """For each dispute, the likeliest of the answers given, with the readers weighed by their reliability."""
+    if not (disputes := [key for key, each in reads.items() if each.differ and not each.decision]):
+        return {}
+    from diagnose.evaluation.reliability import dawid_skene
+
+    panels = {key: votes for key, each in reads.items() if len(votes := each.votes) > 1}
+    chances = dawid_skene({key: {each.reader: each.answer for each in votes} for key, votes in panels.items()})
+    labels = {}
+    for key in disputes:
+        chance, best = max((chance, answer) for answer, chance in chances[key].items())
+        if reads[key].label() or chance >= SURE_ENOUGH:
+            labels[key] = next(each for each in reversed(panels[key]) if each.answer == best)
+    return labels
+
+
+def reader_name(typed: str, known: dict[str, str]) -> str:
+    """As it was spelt before, so that a stray capital makes no second reader. `known` has the names by lower case."""
+    if not (name := " ".join(clean(typed).split())):
+        raise UserError("A reader's name is empty. Give one with --reader.")
+    return known.setdefault(name.casefold(), name)
