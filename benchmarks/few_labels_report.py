@@ -117,3 +117,4 @@ def over(runs: dict[int, Any], rivals: dict[int, Any]) -> str:
 def print_convergence(results: Results) -> None:
     converged, steps = zip(*((each["metrics"]["converged"], each["metrics"]["steps"]) for each in results), strict=True)
     print(f"{sum(converged)} of {len(results)} runs stopped improving, after {min(steps):,} to {max(steps):,} steps.")
+    print(f"{sum(each['metrics'].get('diverged', False) for each in results)} diverged, and kept their best weights.")

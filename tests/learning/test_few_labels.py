@@ -138,3 +138,12 @@ def test_zoom_moves_the_mask_with_its_image_and_shading_leaves_it():
     assert ((zoomed[:, 0] > 0.5) == moved).float().mean() > 0.99
     assert moved.sum((1, 2)).min() < 60 and moved.sum((1, 2)).max() > 150
     assert same.equal(masks) and (shaded[:, 0] > 0).equal(masks > 0) and shaded[:, 0, 15, 15].std() > 0.05
+
+
+def test_vat_that_diverges_keeps_its_best_weights_and_plain_training_is_refused():
+    wild = REGIMEN.model_copy(update={"learning_rate": 1e30})  # past what the settings allow
+    trained = train(wild, part(12, 1), pool=part(12, 2).images, strength=1.0)
+    assert (trained.diverged, trained.converged, trained.best_step) == (True, False, 0)
+    assert all(np.isfinite(weight).all() for weight in trained.weights.values())
+    with pytest.raises(ValueError, match="diverged"):
+        train(wild, part(12, 1))

@@ -170,7 +170,7 @@ def train_once(
         "lambda": best,
         "search": [{"lambda": strength, "validation_score": score} for strength, score in scores.items() if uses_vat],
         "probe_test_score": probe_score,
-        **{name: chosen[name] for name in ("steps", "best_step", "converged", "curve")},
+        **{name: chosen[name] for name in ("steps", "best_step", "converged", "diverged", "curve")},
         "seconds": chosen["seconds"] + pretraining_seconds,
         "total_seconds": sum(trial.content["seconds"] for trial in trials.values()) + pretraining_seconds,
     }

@@ -67,6 +67,7 @@ def training_lines(metrics: Mapping[str, Any]) -> list[str]:
     if metrics["probe_test_score"] is not None:
         lines.append(f"A linear probe on the frozen encoder has {metrics['probe_test_score']:.3f}.")
     ending = "it no longer improved" if metrics["converged"] else "the limit; raise --steps to let it converge"
+    ending = "it diverged; try a lower --lambda" if metrics["diverged"] else ending
     return [
         *lines,
         f"The weights are from step {metrics['best_step']:,}. Training stopped at {metrics['steps']:,}: {ending}.",

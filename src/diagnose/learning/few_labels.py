@@ -21,7 +21,7 @@ from diagnose.learning.probe import fit_probe
 from diagnose.learning.regimen import Regimen
 from diagnose.learning.tasks import TASKS
 from diagnose.learning.trainer import train_network
-from diagnose.learning.training import Recipe, fit, predict, seeded
+from diagnose.learning.training import Diverged, Recipe, fit, predict, seeded
 from diagnose.learning.validation import Curve, Validator
 from diagnose.learning.weights import Pretrained
 
@@ -37,6 +37,7 @@ class Trained:
     curve: Curve = field(default_factory=list)
     best_step: int = 0  # whose weights these are; 0 is the probe
     converged: bool = False  # it stopped because it no longer improved, and not at the limit of steps
+    diverged: bool = False  # VAT blew up, and these are the best weights from before that
 
 
 def default_size(regimen: Regimen, side: int) -> int:
@@ -113,20 +114,21 @@ def train_with_few_labels(
         if regimen.starts_from_probe:
             network = build_probe(regimen, labeled, classes, size=size, encoder=network.encoder)
             validator.check(network, 0)  # so the probe is the result unless fine-tuning does as well
-        _, steps = train_network(
-            network,
-            task,
-            replace(_recipe(regimen, regimen.steps), vat_lambda=strength, vat_late=late),
-            images=images,
-            targets=np.stack([square_mask(mask, size) for mask in labeled.targets]) if task.dense else labeled.targets,
-            pool=pool,
-            device=device,
-            stop=validator,
-        )
-    seconds = time.perf_counter() - start
-    return Trained(
-        validator.weights, seconds, steps, validator.best, validator.curve, validator.best_step, validator.converged
-    )
+        recipe = replace(_recipe(regimen, regimen.steps), vat_lambda=strength, vat_late=late)
+        targets = np.stack([square_mask(mask, size) for mask in labeled.targets]) if task.dense else labeled.targets
+        diverged = False
+        try:
+            train_network(
+                network, task, recipe, images=images, targets=targets, pool=pool, device=device, stop=validator
+            )
+        except Diverged:
+            # The encoder can raise the discriminator's loss without bound. One such λ must not end a search.
+            if not (strength and validator.weights):
+                raise
+            diverged = True
+    seconds, steps = time.perf_counter() - start, int(validator.curve[-1]["step"] or 0)
+    ending = validator.best_step, validator.converged, diverged
+    return Trained(validator.weights, seconds, steps, validator.best, validator.curve, *ending)
 
 
 def outputs_for(network: Network, part: Part, size: int) -> Tensor:

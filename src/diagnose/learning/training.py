@@ -101,6 +101,10 @@ def _parameter_groups(objective: Objective, encoder_share: float) -> list[dict[s
     return [{"params": parameters, "share": share} for share, parameters in by_share.items()]
 
 
+class Diverged(UserError):
+    """The loss or the weights are no longer numbers."""
+
+
 def fit(
     objective: Objective,
     recipe: Recipe,
@@ -120,7 +124,7 @@ def fit(
             totals += stepper(rows)
         stepper.steps += len(batches)
         if not totals.isfinite().all():
-            raise UserError(f"Training diverged at learning_rate {recipe.learning_rate:g}. Lower it.")
+            raise Diverged(f"Training diverged at learning_rate {recipe.learning_rate:g}. Lower it.")
         if stop(float(totals[1]) / sum(map(len, batches))):
             break
     objective.eval()

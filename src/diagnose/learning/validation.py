@@ -12,6 +12,7 @@ from diagnose.learning.encoders import Encoder
 from diagnose.learning.model import network_weights
 from diagnose.learning.networks import Network
 from diagnose.learning.trainer import Epoch
+from diagnose.learning.training import Diverged
 from diagnose.learning.vat import fuse
 
 WATCHED = 48  # images of each set whose statistics are compared
@@ -29,6 +30,8 @@ class Validator:
         self.curve: Curve = []
 
     def __call__(self, epoch: Epoch) -> bool:
+        if not all(weight.isfinite().all() for weight in epoch.network.parameters()):  # the loss shows it a step later
+            raise Diverged("Training diverged. Lower the learning_rate.")
         self.check(epoch.network, epoch.steps, epoch.discriminator_accuracy)
         return self.converged
 

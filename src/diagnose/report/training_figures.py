@@ -75,7 +75,7 @@ def alignment_figure(groups: Groups) -> Figure:
             _plot_mean(gaps, [_series(run, "statistics_gap") for run in runs.values()], style)
     guesses.axhline(0.5, color="0.4", linewidth=0.8)
     guesses.set(xlabel="Step", ylabel="The discriminator's accuracy", ylim=(0.4, 1))
-    gaps.set(xlabel="Step", ylabel="Gap between labelled and pool images")
+    gaps.set(xlabel="Step", ylabel="Gap from labelled to pool")
     gaps.set_ylim(bottom=0)
     for axis in (guesses, gaps):
         axis.xaxis.set_major_locator(MaxNLocator(5, integer=True))

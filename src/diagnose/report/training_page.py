@@ -65,7 +65,8 @@ def write_training_page(folders: Sequence[Path], out: Path, failures: Sequence[s
         lambdas=searched and save(lambdas_figure(groups, first["score"]), out / "lambda.png"),
         convergence=has_curves and save(convergence_figure(groups, first["score"]), out / "convergence.png"),
         alignment=has_vat and save(alignment_figure(groups), out / "alignment.png"),
-        unfinished=sum(run["converged"] is False for run in runs),
+        unfinished=sum(run["converged"] is False and not run.get("diverged") for run in runs),
+        diverged=sum(run.get("diverged", False) for run in runs),
         overlays=overlays,
         failures=failures,
     )
