@@ -17,7 +17,7 @@ from diagnose.tasks.artifacts import show_picture, show_table
 class Contents:
     """What a project holds at one moment, so that a run can say what has come in."""
 
-    labels: dict[tuple[str, ...], str]  # by item and reader
+    labels: dict[tuple[str, str, str], str]  # by item and reader
     images: set[str]
     left_out: set[str]
     unit: str

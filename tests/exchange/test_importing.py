@@ -178,8 +178,10 @@ def test_label_studio_round_trip(tmp_path):
     given[3][1] |= {"ground_truth": True, "lead_time": 12.34}
     export.write_text(json.dumps([{**task, "id": n, "annotations": given[n]} for n, task in enumerate(tasks)]))
     clinic("import", export)
-    assert (clinic.status()["disputed"], clinic.status()["labels_per_class"]["c"]) == (0, 3 + 1)
+    assert (clinic.status()["tied"], clinic.status()["labels_per_class"]["c"]) == (0, 3 + 1)
     assert clinic.records()[-1]["seconds"] == 12.3
+    clinic("import", export, "--reads", 2)
+    assert (clinic.status()["disputed"], clinic.status()["labels_per_class"]["c"]) == (0, 3 + 1)
 
 
 @needs_real_data

@@ -109,6 +109,7 @@ def test_a_tablet_shows_every_control_and_pinches_and_has_the_guide(tmp_path, se
     clinic.init()
     clinic("next")
     guide = "Read **each** <script>x</script>.\n\n## Pleural finding 1\nRound.\n\n![](p10/031.png)\n![](gone.png)"
+    guide += "\n## Last\nWords."
     (clinic.project / "guide.md").write_text(guide)
     link = serve(clinic)[1]
     assert "guide.md" in git(clinic.project, "ls-files")
@@ -131,7 +132,7 @@ def test_a_tablet_shows_every_control_and_pinches_and_has_the_guide(tmp_path, se
     press(tablet)
     assert answers(clinic) == ["pleural finding 13"]
     tablet.tap("#show-guide")
-    expect(tablet.locator("#guide-text > div")).to_have_text("Read each <script>x</script>.")
+    expect(tablet.locator("#guide-text > div")).to_have_text("Read each <script>x</script>. Last Words.")
     sections = tablet.locator("#guide section")
     expect(sections.nth(1)).to_contain_text("gone.png, which is no image")
     assert [sections.nth(at).locator("img").count() for at in (0, 1, 5)] == [3, 1, 0]

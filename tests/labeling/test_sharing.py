@@ -8,7 +8,7 @@ from diagnose.labeling.desks import ABANDONED_SECONDS, Desks
 from diagnose.labeling.messages import Answer, Claim, FromPage, Hold
 from diagnose.labeling.session import LabelingSession
 from diagnose.project.folder import ProjectFolder
-from helpers import press, rows, write_rows
+from helpers import press, rows, wait_until, write_rows
 
 
 def another(page, link):
@@ -69,7 +69,9 @@ def test_blind_reads_are_settled_side_by_side_and_doubted_labels_are_checked(cli
     page.goto(link)
     press(page, "n")
     page.keyboard.type("<b>2 cysts?")
-    press(page, "Enter", "1", "1")
+    page.reload()  # without Enter
+    wait_until(lambda: "2 cysts" in clinic("history", "--image", rows(clinic.table)[0]["path"]), 10)
+    press(page, "1", "1")
     expect(page.locator("#finished")).to_contain_text("2 wait for other readers")
     expect(page.locator("#queues")).not_to_contain_text("Disputes")
     senior = another(page, settlers_link)
@@ -140,6 +142,9 @@ def test_an_abandoned_image_returns_and_a_restart_frees_none(server):
     server.time += 2
     assert server.claim("c", 2) == first
     assert server.session.hold("a", Hold(page="a", ids=first))["lost"] == first
+    for reader, label in (("c", "liver"), ("a", "kidney")):  # the first comes back, and answers all the same
+        server.session.answer(reader, FromPage(reader=reader), [Answer(id=first[0], label=label)])
+    assert server.clinic.status()["tied"] == 1
 
 
 def test_an_undo_leaves_the_other_readers_answer_and_a_repeat_is_recorded_once(server, clinic):
@@ -159,7 +164,7 @@ def test_a_doubted_label_is_corrected_and_undone(server, clinic):
     project.label({path: "spleen"}, "a")
     key = project.audit()[1].set_index("path")["id"][path]
     assert key in server.claim("b", 24, queue="doubted")
-    for given, stands in (("liver", "liver"), ("", "spleen"), ("spleen", "spleen")):
+    for given, stands in (("liver", "liver"), ("", "spleen"), ("skip", "spleen"), ("spleen", "spleen")):
         server.answer("b", key, given, queue="doubted")
         assert project.labels().set_index("id")["label"][key] == stands
     project.audit()

@@ -10,7 +10,7 @@ from statsmodels.stats import inter_rater
 
 from diagnose import Project, UserError
 from diagnose.actions.editing import import_finished_table
-from diagnose.project.annotations import DECISION, PANEL, PLAIN, Annotation
+from diagnose.project.annotations import DECISION, PANEL, PLAIN, REVIEW, Annotation
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.reads import Reads
 from diagnose.project.state import State
@@ -91,8 +91,9 @@ def test_an_older_read_of_another_reader_is_kept_and_corrects_nothing(clinic):
     assert labels(clinic) == {"p00/000.png": "spleen"} and len(Project(clinic.project).reads()) == 3
 
 
-def test_a_tie_is_neither_trained_on_nor_offered_until_a_decision_that_wins(clinic):
-    clinic.init("--reads", 3, labeled=0)
+@pytest.mark.parametrize("reads", [1, 3])
+def test_a_tie_is_neither_trained_on_nor_offered_until_a_decision_that_wins(clinic, reads):
+    clinic.init("--reads", reads, labeled=0)
     import_columns(clinic)
     clinic("next", "--budget", 100)
     seen = [row["path"] for name in ("batch.csv", "labeled.csv") for row in rows(clinic.table.with_name(name))]
@@ -104,6 +105,19 @@ def test_a_tie_is_neither_trained_on_nor_offered_until_a_decision_that_wins(clin
     found = agreement(clinic)
     assert (found["disputed"], found["settled"]) == (1, 2) and "senior" not in json.dumps(found)
     assert found["model"]["items"] == 4  # the tie too, or the readers would look better than they are
+
+
+def test_a_second_look_is_one_vote_beside_a_panel():
+    def label(*given):
+        answers = [Annotation.new("i", name, reader=str(at), path="", source="") for at, (name, _) in enumerate(given)]
+        return (
+            Reads(tuple(each._replace(kind=kind) for each, (_, kind) in zip(answers, given, strict=True)))
+            .counting(1)
+            .label()
+        )
+
+    assert label(("x", PLAIN), ("y", REVIEW)).label == "y"
+    assert label(("x", PANEL), ("x", PANEL), ("z", PANEL), ("y", REVIEW)).label == "x"
 
 
 def test_an_unsigned_second_file_does_not_replace_the_first(clinic):

@@ -26,7 +26,15 @@ def test_three_test_images_give_no_figure(clinic):
     today = date.today()
     assert re.match(rf"project project Go on\. It is too early.* {today.day} {today:%B %Y}, round 1 ", text)
     assert not re.search(r"\d%", re.sub(r"9[05]%|\d+% sure", "", text)) and text.count("withheld") > 10
-    assert "cannot be told yet" in text and "stop" not in text.lower()
+    assert "cannot be told yet" in text and "stop" not in text.lower() and "next --holdout" in text
+
+
+def test_no_more_usable_images_are_counted_than_the_pool_holds(clinic):
+    clinic.init(labeled=30)
+    clinic("next")
+    before, picked = clinic.status(), {row["path"] for row in rows(clinic.table)}
+    Project(clinic.project).label({path: label for path, label in clinic.truth.items() if path not in picked})
+    assert clinic.status()["id_remaining"] == round(before["id_remaining"] * 6 / before["pool"]) <= 6
 
 
 def test_the_verdict_is_one_and_stops_only_for_a_reason():
@@ -70,6 +78,7 @@ def test_scores_by_a_column_and_pages_that_hold_any_name(tmp_path, page):
     assert (page.locator("svg").count(), page.locator(".tiles img").count()) == (3 + 1, 12)
     assert f"first 12 of {len(wrong)}" in page.inner_text("body") and "Finding 80% of a class" in page.content()
     assert page.evaluate("document.documentElement.scrollWidth") <= 768
+    assert page.evaluate("[...document.querySelectorAll('.scrolls')].every(box => box.scrollWidth <= box.clientWidth)")
 
     doubted = rows(clinic.project / "audit/doubted.csv")
     page.goto((clinic.project / "audit/index.html").as_uri())

@@ -39,8 +39,14 @@ def changing(folder: ProjectFolder, message: str, *, strict: bool = False) -> It
 def configure(folder: ProjectFolder, **changes: object) -> None:
     """Changes settings for all clones. A value of None leaves that setting as it is."""
     if folder.settings.changed(**changes) != folder.settings:
-        with changing(folder, "Change the settings"):
+        with changing(folder, "Change the settings") as state:
+            before = {key: each.answer for key, each in state.labels.items()}
             folder.change_settings(**changes)
+            after = {key: each.answer for key, each in State(folder).labels.items()}
+            if changed := sum(after.get(key) != before.get(key) for key in before | after):
+                warn(
+                    f"The new setting changes the label of {folder.settings.counted(changed)}, by the reads they have."
+                )
 
 
 def import_labels(

@@ -52,7 +52,8 @@ def _say_agreement(found: dict[str, Any], items: str) -> None:
         say(f"Warning: with fewer than {FEWEST_PATIENTS} patients, neither figures nor intervals can be relied on.")
     say()
     pairs = [
-        [" and ".join(row["readers"]), row["items"], percent(row["agreement"]), estimate(row, "kappa")]
+        [" and ".join(row["readers"]), row["items"], percent(row["agreement"])]
+        + [estimate(row, "kappa") + " (too few patients)" * (row["patients"] < FEWEST_PATIENTS)]
         for row in found["pairs"]
     ]
     say_table(["readers", "images", "agree", "Cohen's kappa"], pairs)

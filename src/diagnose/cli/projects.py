@@ -160,6 +160,8 @@ def import_file(
         editing.configure(folder, reads=reads)
         result = editing.import_labels(folder, file, reader, table)
     say(f"Imported {result.new} new labels and {result.corrected} corrections; {result.unchanged} were known already.")
+    if result.reads > result.new + result.corrected:
+        say(f"In all, {result.reads} reads were recorded.")
     for note in result.notes:
         say(note)
     state = State(folder)

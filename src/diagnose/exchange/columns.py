@@ -63,7 +63,7 @@ def _values(state: State, name: str, table: UsersTable) -> dict[str, str]:
     rows = read_table(Path(table.file), keys | {"value": Column((name,), "--by", name)}, [tuple(keys)]).rows
     source = LabelSource("", [row_of(*row) for row in rows], Path(table.file))
     finder = ItemFinder(state, source, moved_from=None, in_test_folder=table.in_test_folder)
-    values = {}
+    values: dict[str, str] = {}
     for row, (_, cells) in zip(source.rows, rows, strict=True):
         with suppress(UserError):  # an ambiguous row gives no value, and the report counts the images without one
             values |= dict.fromkeys(finder.find_all(row) if cells["value"] else [], plain_number(cells["value"]))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from diagnose.exchange.rows import LabelSource, parse_time
-from diagnose.project.annotations import DECISION, PANEL, PLAIN, WITHDRAWN, Annotation
+from diagnose.project.annotations import DECISION, EARLIER, PANEL, PLAIN, WITHDRAWN, Annotation
 from diagnose.project.reads import NO_READS
 from diagnose.project.state import State
 
@@ -50,7 +50,7 @@ def find_outdated(
 
 
 def _would_replace(new: Annotation, old: Annotation) -> bool:
-    if new.kind == PANEL:
+    if new.kind in (PANEL, EARLIER):
         return old.slot == new.slot or (old.label, old.kind) == (WITHDRAWN, PLAIN)
     return old.kind == DECISION if new.kind == DECISION else True
 

@@ -39,8 +39,7 @@ def describe_changes(
             "several. `diagnose agreement` compares the readers."
         )
     notes += _on_disputes(state, keys)
-    settled = {key: state.reads[key].counting(state.settings.reads).decision for key in keys}
-    if ignored := {each.id for each in recorded if _defies(each, settled[each.id], reads.get(each.id, NO_READS))}:
+    if ignored := {each.id for each in recorded if _defies(each, state.reads[each.id].decision, reads)}:
         notes.append(f"On {state.settings.counted(len(ignored))} an earlier decision stands. --settle replaces it.")
     return notes
 
@@ -70,8 +69,9 @@ def _on_disputes(state: State, keys: list[str]) -> list[str]:
     ]
 
 
-def _defies(answer: Annotation, decision: Annotation | None, before: Reads) -> bool:
-    return decision is not None and decision == before.decision and decision.answer != answer.answer
+def _defies(answer: Annotation, decision: Annotation | None, before: Mapping[str, Reads]) -> bool:
+    was_there = decision == before.get(answer.id, NO_READS).decision
+    return decision is not None and was_there and decision.answer != answer.answer
 
 
 def _names(readers: list[str]) -> str:

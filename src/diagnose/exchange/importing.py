@@ -84,7 +84,8 @@ def _is_news(state: State, answer: Annotation) -> bool:
     reads = state.reads.get(answer.id, NO_READS)
     own = reads.in_slot(answer.slot)
     label = reads.counting(state.settings.reads).label()
-    overrules = answer.kind in (PLAIN, DECISION) and (label is None or label.answer != answer.answer)
+    can_overrule = answer.kind == DECISION or (answer.kind == PLAIN and not reads.decision)
+    overrules = can_overrule and (label is None or label.answer != answer.answer)
     return own is None or own.answer != answer.answer or overrules
 
 
@@ -112,6 +113,8 @@ def _require_signature(state: State, plan: Plan, unsigned: str | None) -> None:
                 f"Nothing was imported: {each.source} names no reader, and differs from what {unsigned} said of "
                 f"{each.path}. Say whose reads these are with --reader, even if they are {unsigned}'s corrections."
             )
+    if any(each.kind == PANEL and each.reader == unsigned for each in plan.labels.values()):
+        plan.notes.append(f"The reads are signed {unsigned}, as no reader was named with --reader.")
 
 
 class _Planner:
@@ -189,8 +192,11 @@ class _Planner:
         decisions = [each._replace(kind=DECISION) for _, each in truths[:1]]
         if self.options.settle:
             return decisions
+        if truths and not is_panel:  # with one read, the truth is a label like any other
+            truth = truths[0][1]
+            return [each._replace(kind=PLAIN if each.answer == truth.answer else EARLIER) for each in reads.values()]
         kind = PANEL if is_panel or differ else PLAIN
-        return [each._replace(kind=kind) for each in reversed(reads.values())] + decisions * (kind == PANEL)
+        return [each._replace(kind=kind) for each in reversed(reads.values())] + decisions
 
     def _note_disagreement(self, key: str, given: list[tuple[LabelRow, Annotation]]) -> None:
         (first_row, first), *others = given
@@ -203,6 +209,8 @@ class _Planner:
     def _label(self, row: LabelRow) -> str:
         typed = row.label.casefold()
         label = self.spellings.get(typed) or self.spellings.get(plain_number(typed), "")
+        if typed and not label and is_placeholder(typed):
+            raise UserError(f"{row.label!r} is not a class. Leave the cell empty, or write {SKIP}")
         if typed and not label:
             suggestion = nearest(row.label[:100], self.settings.labels)
             raise UserError(

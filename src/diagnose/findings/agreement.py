@@ -42,7 +42,7 @@ def measure_agreement(state: State, guesses: Mapping[str, str]) -> dict[str, Any
         "patients": len(set(map(state.patients.of, panels))),
         "disputed": len(state.disputed),
         "tied": len(state.tied),
-        "settled": sum(bool(reads.counting(state.settings.reads).decision) for reads in state.reads.values()),
+        "settled": sum(bool(reads.decision) for reads in state.reads.values()),
         **_named(**overall),
         "pairs": _pairs(state, panels),
         "confused": _confused(panels),

@@ -69,11 +69,12 @@ def group_scores(scored: Scored, values: Mapping[str, str]) -> list[dict[str, An
     rows: list[dict[str, Any]] = []
     for value in np.unique(groups):
         members = groups == value
-        row = {"value": str(value) or None, "images": int(members.sum()), "patients": scored.count_patients(members)}
+        row: dict[str, Any] = {"value": str(value) or None, "images": int(members.sum())}
+        row["patients"] = scored.count_patients(members)
         hits, targets = scored.hits[members], scored.targets[members]
         sizes = [scored.count_patients(members & (scored.targets == target)) for target in np.unique(targets)]
-        row |= {"accuracy": None, "balanced_accuracy": None}
-        if scored.count_patients(members) >= FEWEST_PATIENTS:
+        row |= {"commonest": np.bincount(targets).max() / len(targets), "accuracy": None, "balanced_accuracy": None}
+        if row["patients"] >= FEWEST_PATIENTS:
             resamples = PatientResamples(scored.patients[members])
             row["accuracy"] = resamples.share(hits, np.ones_like(hits))
             if sum(size >= FEWEST_PATIENTS for size in sizes) >= 2:

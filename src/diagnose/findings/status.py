@@ -8,7 +8,7 @@ from typing import Any
 from diagnose.base.files import write_json
 from diagnose.findings.audit import current_estimate
 from diagnose.findings.verdict import GO_ON, verdict
-from diagnose.project.batches import RoundRecord
+from diagnose.project.batches import HOLDOUT, RoundRecord
 from diagnose.project.settings import OOD, SKIP
 from diagnose.project.state import State
 from diagnose.report.wording import FEWEST_PATIENTS, has_overall_score, is_like_chance
@@ -82,7 +82,7 @@ def score_warnings(evaluation: dict[str, Any] | None) -> list[str]:
         warnings.append(
             f"The scores rest on too few patients to rely on: two classes need {FEWEST_PATIENTS} scored patients each."
         )
-    if is_like_chance(evaluation):
+    elif is_like_chance(evaluation):
         warnings.append(
             "The model's scores cannot yet be told from chance: every AUROC's interval reaches 0.5 or below."
         )
@@ -131,13 +131,20 @@ def _round_row(state: State, record: RoundRecord) -> dict[str, Any]:
 
 
 def _id_remaining(state: State) -> int | None:
-    """An audit's estimate, or the latest round's less the ID images that its batch has turned up since."""
+    """An audit's estimate, or the latest round's less the ID images that its batch has turned up since.
+
+    Whatever else has left the pool, such as a test set, is taken to have held its share of them.
+    """
     if (audited := current_estimate(state)) is not None:
         return audited
     if state.latest is None or state.latest.id_remaining is None:
         return None
-    found = sum(state.labels[pick.id].on_target for pick in state.latest.picks if pick.id in state.training)
-    return max(0, round(state.latest.id_remaining - found))
+    answered = [state.training[pick.id] for pick in state.latest.picks if pick.id in state.training]
+    skipped = sum(pick.id in state.reads and pick.id not in state.training for pick in state.latest.picks)
+    before = state.latest.pool - len(answered) - skipped * (state.latest.strategy != HOLDOUT)
+    pool = _pool_size(state)
+    left = (state.latest.id_remaining - sum(each.on_target for each in answered)) * min(1, pool / max(before, 1))
+    return max(0, min(round(left), pool))
 
 
 def _advice(state: State, summary: dict[str, Any]) -> dict[str, list[str]]:
@@ -165,6 +172,8 @@ def _advice(state: State, summary: dict[str, Any]) -> dict[str, list[str]]:
         )
     if summary["evaluation"] and not state.split.test and summary["pool"]:
         steps.append("For figures without the bias of selection, draw a test set with `diagnose next --holdout N`.")
+    elif summary["test"] and not has_overall_score(summary["evaluation"]) and summary["pool"]:
+        steps.append("Ordinary batches add nothing to the test set. Enlarge it with `diagnose next --holdout N`.")
     return {"advice": steps + cautions, "cautions": cautions}
 
 

@@ -28,9 +28,16 @@ def _decide(summary: dict[str, Any], budget: int, wanted: dict[str, Any] | None)
         if remaining is not None and remaining < budget:
             return STOP, f"The pool is running dry: about {remaining} usable images remain. More need to be added."
     if not has_overall_score(evaluation):
-        return GO_ON, f"It is too early to judge: a score needs {FEWEST_PATIENTS} patients in each of two classes."
-    if wanted and wanted["outlook"] == "estimated":
-        return GO_ON, f"A balanced accuracy of {wanted['target']:.0%} is likely to need {labels_needed(wanted)}."
+        need = f"a score needs {FEWEST_PATIENTS} patients in each of two classes"
+        if evaluation and evaluation["source"] == "test":
+            return GO_ON, f"It is too early to judge, as the test set is too small: {need}. Enlarge it."
+        return GO_ON, f"It is too early to judge: {need}."
+    if wanted and wanted["outlook"] in ("estimated", "far"):
+        reason = f"A balanced accuracy of {wanted['target']:.0%} is likely to need {labels_needed(wanted)}."
+        usable = summary["pool"] if remaining is None else remaining
+        if usable < (wanted.get("more") or wanted["most"]):
+            reason += f" The pool has only about {usable:,} usable images, so that would take new ones too."
+        return (_by_the_curve(summary)[0] if wanted["outlook"] == "far" else GO_ON), reason
     if score and (score[1] - score[0] > _WIDEST or (wanted and wanted["outlook"] == "reached")):
         spread = f"anywhere from {score[0]:.0%} to {score[1]:.0%}"
         return GO_ON, f"The balanced accuracy is still uncertain: {spread}. More test patients would narrow that."

@@ -127,11 +127,20 @@ class BatchRequest(Settings):
     force: bool = Field(False, description="Close an open batch, and return its unlabelled images to the pool.")
 
 
+def _share(value: float) -> float:
+    if not 0 < value <= 1:
+        raise ValueError(f"give a share above 0 and up to 1, such as 0.85 for 85%, not {value:g}")
+    return value
+
+
+Share = Annotated[float, AfterValidator(_share)]
+
+
 class ReportRequest(Settings):
     """What a project's report is asked, beyond its usual figures."""
 
-    targets: list[Annotated[float, Field(gt=0, le=1)]] = Field([], description="Wanted balanced accuracies.")
-    sensitivity: float = Field(0.9, gt=0, le=1, description="Each class gets the threshold that finds this share.")
+    targets: list[Share] = Field([], description="Wanted balanced accuracies.")
+    sensitivity: Share = Field(0.9, description="Each class gets the threshold that finds this share.")
     by: list[str] = Field([], description="Columns of a table, for each of whose values the model is scored.")
     table: Path | None = Field(None, description="That table; by default those that were imported.")
     path_column: str | None = Field(None, description="Its column of file names.")

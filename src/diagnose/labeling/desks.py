@@ -28,9 +28,8 @@ class Desks:
         self._path, self._clock = path, clock
         self._desks: dict[str, Desk] = {}
         with suppress(OSError, ValueError):  # the pages soon say again what they have open
-            self._desks = {
-                page: Desk(*desk, seen=clock()) for page, desk in json.loads(path.read_text("utf-8")).items()
-            }
+            stored = json.loads(path.read_text("utf-8"))
+            self._desks = {page: Desk(reader, keys, seen=clock()) for page, (reader, keys) in stored.items()}
 
     def of(self, page: str) -> Desk | None:
         return self._desks.get(page)

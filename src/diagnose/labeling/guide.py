@@ -16,9 +16,9 @@ from diagnose.storage.history import GUIDE
 
 EXAMPLES = 4
 _PICTURE = re.compile(r"!\[[^\]]*\]\(<?(.+?)>?\)")
-_HEADING = re.compile(r"^#{1,6}[ \t]+(.+?)[ \t#]*$", re.MULTILINE)
-# Markup stays text, and nothing leads off the page.
-_MARKDOWN = MarkdownIt("js-default").disable(["image", "link", "autolink"])
+_HEADING = re.compile(r"^(#{1,6})[ \t]+(.+?)[ \t#]*$", re.MULTILINE)
+# The author's HTML stays text, and no picture is fetched.
+_MARKDOWN = MarkdownIt("js-default").disable("image")
 
 
 def read_guide(state: State, in_question: Container[str]) -> dict[str, Any]:
@@ -37,12 +37,13 @@ def read_guide(state: State, in_question: Container[str]) -> dict[str, Any]:
 
 
 def _sections(text: str, spellings: dict[str, str]) -> dict[str, str]:
-    """The text under each heading that names a label. What comes before the first is under ``""``."""
-    texts, label, start = {"": ""}, "", 0
+    """The text under each heading that names a label. All other text is under ``""``."""
+    texts, label, start, level = {"": ""}, "", 0, 0
     for heading in _HEADING.finditer(text):
-        if named := spellings.get(clean(heading[1]).strip("*_`:").casefold()):
+        named = spellings.get(clean(heading[2]).strip("*_`:").casefold(), "")
+        if named or (label and len(heading[1]) <= level):
             texts[label] = texts.get(label, "") + text[start : heading.start()]
-            label, start = named, heading.end()
+            label, start, level = named, heading.end() if named else heading.start(), len(heading[1])
     return texts | {label: texts.get(label, "") + text[start:]}
 
 

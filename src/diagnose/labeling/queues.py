@@ -82,10 +82,10 @@ class Disputes(Queue):
         return sorted(keys, key=lambda key: (state.reads[key].blind.label() is not None, key))
 
     def missing(self, key: str) -> int:
-        return int(not self.state.reads.get(key, NO_READS).counting(self.state.settings.reads).decision)
+        return int(not self.state.reads.get(key, NO_READS).decision)
 
     def shown(self, reader: str, key: str) -> Annotation | None:
-        return self.state.reads.get(key, NO_READS).counting(self.state.settings.reads).decision
+        return self.state.reads.get(key, NO_READS).decision
 
     def opinions(self, key: str) -> dict[str, Any]:
         notes = self.state.notes.get(key, {})
@@ -116,14 +116,15 @@ class Doubted(Queue):
         return int(key in self.state.reads and not is_reviewed(self.state.reads[key]))
 
     def opinions(self, key: str) -> dict[str, Any]:
-        reads, row = self.state.reads.get(key, NO_READS), self.rows[key]
-        given = [each for each in reads.blind.standing if each.label == row["given"]]
-        notes = " ".join(self.state.notes.get(key, {}).values())
-        return {"reads": [{"label": row["given"], "on_target": any(each.on_target for each in given), "note": notes}]}
+        votes, label = self.state.reads.get(key, NO_READS).blind.votes, self.rows[key]["given"]
+        given = [each for each in votes if each.label == label]
+        support = [f"Given by {len(given)} of {len(votes)} readers."] * (len(votes) > 1)
+        notes = " ".join([*support, *self.state.notes.get(key, {}).values()])
+        return {"reads": [{"label": label, "on_target": any(each.on_target for each in given), "note": notes}]}
 
     def _still_stands(self, key: str) -> bool:
         reads = self.state.reads[key]
-        if is_reviewed(reads) or reads.counting(self.state.settings.reads).decision:
+        if is_reviewed(reads) or reads.decision:
             return reads.standing[-1].kind == REVIEW and reads.standing[-1].time >= self.since
         return key in self.state.labels and self.state.labels[key].label == self.rows[key]["given"]
 

@@ -27,6 +27,7 @@ from diagnose.project.annotations import PANEL, PLAIN, WITHDRAWN, Annotation
 from diagnose.project.batches import Pick
 from diagnose.project.folder import NOTES, ProjectFolder
 from diagnose.project.items import Item
+from diagnose.project.reads import NO_READS
 from diagnose.project.state import State
 from diagnose.project.viewing import reading_now, source_of
 from diagnose.storage.history import RECORD
@@ -96,7 +97,7 @@ class LabelingSession:
     def answer(self, reader: str, page: FromPage, answers: list[Answer]) -> dict[str, Any]:
         """All on disk when it returns, or none. It touches only this reader's own answers."""
         with self._visiting(reader, page) as queue:
-            annotations = [self._annotation(queue, reader, answer) for answer in answers]
+            annotations = [self._annotation(queue, reader, answer, page) for answer in answers]
             self.state.record(news := [each for each in annotations if _is_news(queue, each)])
             self._known_records += len(news)
             if news and not any(map(queue.missing, queue.keys)):
@@ -197,6 +198,7 @@ class LabelingSession:
 
     def _progress(self, queue: Queue, reader: str, page: str) -> dict[str, Any]:
         return {
+            "round": self.state.round,
             "unfinished": sum(queue.missing(key) > 0 for key in queue.keys),
             "waiting": self._waiting(reader, queue),
             "free": len(self._free(queue, reader, page, queue.keys)),
@@ -216,7 +218,7 @@ class LabelingSession:
             "note": self.state.notes.get(key, {}).get(reader, ""),
         }
 
-    def _annotation(self, queue: Queue, reader: str, answer: Answer) -> Annotation:
+    def _annotation(self, queue: Queue, reader: str, answer: Answer, page: FromPage) -> Annotation:
         settings = self.state.settings
         label = answer.label and settings.spellings().get(answer.label.casefold())
         if label is None:
@@ -228,7 +230,10 @@ class LabelingSession:
             answer.id, label, reader=reader, path=self._path(answer.id), source="page", on_target=on_target
         )
         kind = queue.kind_of(answer.id)
-        kind = PANEL if kind == PLAIN and label == WITHDRAWN else kind  # a plain one would withdraw everybody's
+        # A shared page shows nobody else's answer, so it can neither correct nor withdraw one.
+        others = {each.reader for each in self.state.reads.get(answer.id, NO_READS).standing} - {reader}
+        if kind == PLAIN and (label == WITHDRAWN or (others and page.reader and self.is_shared)):
+            kind = PANEL
         own = queue.own(reader, answer.id)
         seconds = own.seconds if own else answer.seconds and round(answer.seconds, 1)  # a correction is no new look
         return annotation._replace(kind=kind, seconds=seconds if label else None)

@@ -32,10 +32,14 @@ class Reads:
 
     def counting(self, reads: int) -> "Reads":
         """Those that bear on the label. With one read, that is the latest correction and any panel since."""
-        if reads > 1 or len(self.standing) < 2:
+        if reads > 1 or len(self.standing) < 2 or self.decision:
             return self
-        corrections = [at for at, each in enumerate(self.standing) if each.kind in (PLAIN, REVIEW)]
-        return Reads(self.standing[max(corrections, default=0) :])
+        start = 0
+        for at, each in enumerate(self.standing):
+            # A second look corrects one reader, and is one more vote beside several.
+            if each.kind == PLAIN or (each.kind == REVIEW and each.label != SKIP and at - start < 2):
+                start = at
+        return Reads(self.standing[start:])
 
     @property
     def blind(self) -> "Reads":
@@ -47,8 +51,9 @@ class Reads:
 
     @property
     def opinions(self) -> list[Annotation]:
-        """One for each reader."""
-        return list({each.reader: each for each in self.standing if each.kind != DECISION}.values())
+        """One for each reader. A second look that cannot tell changes nothing."""
+        given = (each for each in self.standing if each.is_blind or (each.kind == REVIEW and each.label != SKIP))
+        return list({each.reader: each for each in given}.values())
 
     @property
     def votes(self) -> list[Annotation]:

@@ -49,8 +49,7 @@ class State:
     @property
     def disputed(self) -> list[str]:
         """Items whose readers differ, and that nobody has settled."""
-        differing = {key: reads for key, reads in self.reads.items() if reads.differ}
-        return [key for key, reads in differing.items() if not reads.counting(self.settings.reads).decision]
+        return [key for key, reads in self.reads.items() if reads.differ and not reads.decision]
 
     @cached_property
     def notes(self) -> dict[str, dict[str, str]]:

@@ -21,6 +21,7 @@ def write_audit_page(
         captions = [caption.format(at, total=len(rows), **row) for at, row in enumerate(rows[:SHOWN], 1)]
         pictures = images.pictures(id_array([row["id"] for row in rows[:SHOWN]]))
         write(out / file, contact_sheet(pictures, captions, tile=140, columns=8))
+    junk = [row for row in pool if row["p_id"] < 0.5]
     page = render(
         "audit.html",
         title=f"Audit of {name}",
@@ -29,7 +30,8 @@ def write_audit_page(
         pool=pool,
         remaining=remaining,
         doubted=doubted,
-        junk_tiles=tiles(pool[:SHOWN], images),
+        junk=junk,
+        junk_tiles=tiles(junk[:SHOWN], images),
         doubted_tiles=tiles(doubted[:SHOWN], images),
     )
     write(out / "index.html", page)

@@ -2,6 +2,7 @@ import { ask, remember, signIn, signOut } from "./api.js";
 import { $, element, showError, showNotice } from "./dom.js";
 import { openGuide } from "./guide.js";
 import { listenToKeys } from "./keys.js";
+import { Notes } from "./notes.js";
 import { Queue } from "./queue.js";
 import { Slices } from "./slices.js";
 import { Stack } from "./stack.js";
@@ -11,7 +12,7 @@ import { Windows } from "./windows.js";
 
 const CLASS_KEYS = "1234567890qwetypadfhjklcvbn";
 const SLICE_KEYS = ["+", "-", "=", "arrowup", "arrowdown", "pageup", "pagedown", "home", "end", " "]; // a grid scrolls
-const OTHERS = [["o", "ood", "Not for this task (OOD)"], ["s", "skip", "Skip: cannot tell"]];
+const SKIPS = { batch: "Skip: cannot tell", disputes: "Cannot tell: leave the image out", doubted: "Cannot tell: keep the label" };
 const SLICES_AHEAD = 4; // of the next item, to each side of its first
 const JUNK_AT_ONCE = 24;
 const SEEN_MS = 250; // no image takes an answer before it has been on screen this long
@@ -23,6 +24,7 @@ const IDLE_MS = 10 * 60 * 1000; // a page that is untouched for so long lets its
 const viewer = new Viewer($("stage"), $("picture"), showView);
 const windows = new Windows(viewer);
 const slices = new Slices(viewer, showError);
+const notes = new Notes();
 const state = { view: "review", item: null, onTarget: true };
 let queue, keys = {}, stacks = new Map(), opinions = [];
 let steps = 0, lastStep = Promise.resolve(), reporting = Promise.resolve();
@@ -39,6 +41,7 @@ function queueStep(action) {
   document.body.ariaBusy = true;
   lastStep = Promise.all([lastStep, reporting]).then(async () => {
     $("error").hidden = true;
+    isOffline = false;
     await action().catch(recover).catch(showError);
     if (queue) draw();
     document.body.ariaBusy = (steps -= 1) > 0;
@@ -67,7 +70,7 @@ async function open(content) {
     return element("button", { value: label, onclick: action }, element("kbd", { hidden: !key }, key?.toUpperCase() ?? ""), text);
   };
   $("classes").replaceChildren(...queue.classes.map((name, at) => button([CLASS_KEYS[at], name, name])));
-  $("others").replaceChildren(...OTHERS.map(button));
+  $("others").replaceChildren(button(["o", "ood", "Not for this task (OOD)"]), button(["s", "skip", SKIPS[queue.queue]]));
   document.body.classList.toggle("many", queue.classes.length > 6);
   for (const hint of document.querySelectorAll("kbd[data-key]")) hint.hidden = keys[hint.dataset.key] !== TOOL_KEYS[hint.dataset.key];
   $("site").hidden = !queue.site_mode;
@@ -99,7 +102,7 @@ async function tryToShow(item) {
 async function show(item, followingId) {
   const answer = queue.answerOf(item);
   Object.assign(state, { view: "image", item, onTarget: !queue.classes.includes(answer?.label) || answer.on_target });
-  $("note").value = item.note;
+  notes.show(item, queue.reader);
   $("hint").hidden = $("retry").hidden = true;
   stacks = new Map([item.id, followingId].filter(Boolean).map((id) => [id, stacks.get(id) ?? Stack.open(id)]));
   stacks.forEach((loading, id) => loading.catch(() => stacks.delete(id)));
@@ -147,6 +150,7 @@ async function switchSite() {
 
 async function undo() {
   if (!queue.canUndo) return;
+  showNotice("");
   const items = await queue.undo();
   if (items.length > 1) return showJunk(items[0]);
   if (!items.length || !(await tryToShow(items[0]))) await review();
@@ -156,7 +160,7 @@ async function leaveImage(view) {
   state.view = view;
   hasFailedToLoad = false;
   $("hint").hidden = true;
-  $("note").value = "";
+  notes.show(null);
   await slices.show(null);
 }
 
@@ -192,15 +196,6 @@ async function hint() {
   Object.assign($("hint"), { textContent: `${opinion}\nWhy picked: ${reason}\nFile: ${path}`, hidden: !$("hint").hidden });
 }
 
-function saveNote() {
-  const [item, text] = [state.item, $("note").value.trim()];
-  if (state.view !== "image" || text === item.note) return;
-  // Beside the steps, so that the click which took the focus away still counts.
-  queue.saveNote(item, text).then(() => showNotice(`Note saved on image ${item.number}.`), (error) => {
-    alert(`The note on image ${item.number} was not saved: ${text}\n\n${error.message.replaceAll("`", "")}`);
-  });
-}
-
 // Long work on the server. `pulse` shows how far it is.
 async function run(path, title) {
   queue.progress.job = { title, step: "Starting", seconds: 0 };
@@ -217,15 +212,21 @@ async function pulse() {
   const isUrgent = isOffline || queue?.progress.job;
   const isDue = (pulses += 1) % PULSES_A_REPORT === 0;
   if (!queue || (steps && !queue.progress.job) || !(isUrgent || isDue) || performance.now() - touchedAt > IDLE_MS) return;
-  const [asked, isRunning] = [queue, steps > 0];
+  const asked = queue;
+  // The image must not change under a note that is being typed.
+  const isEngaged = () => steps > 0 || document.activeElement === $("note");
   const isKept = await queue.hold(queue.held).catch((error) => {
-    if (!isRunning && asked === queue) error.stale ? queueStep(() => Promise.reject(error)) : recover(error).catch(showError);
+    isOffline ||= Boolean(error.offline);
+    if (isEngaged() || asked !== queue) return;
+    if (error.stale) queueStep(() => Promise.reject(error));
+    else if ($("error").hidden) showError(error); // or it would hide that an answer was not saved
   });
   if (asked !== queue || isKept === undefined) return;
   if (isOffline) showError(new Error("The server is back. If your last answer was not saved, give it again."));
   isOffline = false;
+  notes.send();
   draw();
-  if (isRunning) return;
+  if (isEngaged()) return;
   if (!isKept) {
     showNotice("Another reader has taken over what you had open.");
     step(() => (state.view === "junk" ? showJunk() : advance(state.item)));
@@ -282,8 +283,6 @@ const STEPS = {
 for (const [id, [, action]] of Object.entries(BUTTONS)) $(id).onclick = action;
 for (const [id, action] of Object.entries(STEPS)) $(id).onclick = () => step(action);
 $("sign-out").onclick = signOut;
-$("note").addEventListener("change", saveNote);
-$("note").addEventListener("keydown", ({ key }) => ["Enter", "Escape"].includes(key) && $("note").blur());
 listenToKeys((key) => (state.view !== "image" && SLICE_KEYS.includes(key) ? null : keys[key]));
 for (const input of ["keydown", "pointerdown", "pointermove", "wheel"]) {
   addEventListener(input, () => (touchedAt = performance.now()), { passive: true, capture: true });

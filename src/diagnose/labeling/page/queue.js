@@ -22,7 +22,7 @@ export class Queue {
 
   async refresh() {
     const content = await ask(`batch?queue=${this.queue}`);
-    if (content.reader === this.reader && content.round === this.round) this.update(content);
+    if (content.reader === this.reader && (content.round === this.round || this.queue !== "batch")) this.update(content);
     await this.hold([]); // which tells of an ended round
   }
 
@@ -66,11 +66,6 @@ export class Queue {
   async undo() {
     await this.#store(this.#undoable.at(-1));
     return this.#undoable.pop().map(({ id }) => this.byId.get(id)).filter(Boolean);
-  }
-
-  async saveNote(item, text) {
-    await this.#send("note", { id: item.id, text });
-    item.note = text;
   }
 
   async #store(answers) {

@@ -15,7 +15,7 @@ export function drawHeader(queue, switchTo) {
   const { items, progress } = queue;
   const own = items.filter((item) => queue.answerOf(item)).length;
   const done = items.length - (progress.unfinished ?? items.length);
-  $("round").textContent = `Round ${queue.round}`;
+  $("round").textContent = `Round ${progress.round ?? queue.round}`;
   $("reader").textContent = queue.reader;
   $("count").textContent = `${done} of ${items.length} ${DONE[queue.queue]}${queue.shared ? ` · you answered ${own}` : ""}`;
   Object.assign($("progress"), { max: items.length || 1, value: done });

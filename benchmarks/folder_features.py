@@ -1,0 +1,23 @@
+"""A folder's images as a project's probe sees them."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from diagnose.actions.creation import InitOptions, create_project
+from diagnose.actions.training import ProjectModel
+from diagnose.engine.runner import Runner
+from diagnose.jobs import Machine
+from diagnose.learning.features import Features
+
+
+def features_by_path(images: Path, **learner: object) -> dict[str, np.ndarray]:
+    """Copies count once. The features are kept in the user's cache."""
+    options = InitOptions.parse({"images": images, "classes": "any", "settings": {"learner": learner}})
+    with tempfile.TemporaryDirectory() as root:
+        state, _ = create_project(Path(root), options)
+        model = ProjectModel(state, Runner(Machine()))
+        assert model.steps.features is not None
+        matrix = np.array(model.run.get(model.steps.features, Features).matrix)
+        return {state.items[key].path: row for key, row in zip(state.corpus, matrix, strict=True)}
