@@ -51,11 +51,10 @@ def _say_agreement(found: dict[str, Any], items: str) -> None:
     if found["patients"] < FEWEST_PATIENTS:
         say(f"Warning: with fewer than {FEWEST_PATIENTS} patients, neither figures nor intervals can be relied on.")
     say()
-    pairs = [
-        [" and ".join(row["readers"]), row["items"], percent(row["agreement"])]
-        + [estimate(row, "kappa") + " (too few patients)" * (row["patients"] < FEWEST_PATIENTS)]
-        for row in found["pairs"]
-    ]
+    pairs = []
+    for row in found["pairs"]:
+        kappa = estimate(row, "kappa") + " (too few patients)" * (row["patients"] < FEWEST_PATIENTS)
+        pairs.append([" and ".join(row["readers"]), row["items"], percent(row["agreement"]), kappa])
     say_table(["readers", "images", "agree", "Cohen's kappa"], pairs)
     if confused := [[" and ".join(row["classes"]), row["items"]] for row in found["confused"]]:
         say()

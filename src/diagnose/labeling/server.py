@@ -16,6 +16,7 @@ from diagnose.report.sheets import png_bytes
 from diagnose.service.access import HEADERS, Access
 
 MAX_BODY_BYTES = 4096
+_UNKNOWN = "Open the link that you were given: it has your token in it. If you did, ask to be named as a reader."
 
 
 def _json(content: Any, status: int = 200) -> Response:
@@ -31,12 +32,7 @@ def create_app(session: LabelingSession, access: Access) -> FastAPI:
             return _json({"error": "Requests from other sites are refused."}, 403)
         request.state.reader = access.identify(headers)
         if path.startswith("/api/") and request.state.reader is None:
-            return _json(
-                {
-                    "error": "Open the link that you were given: it has your token in it. If you did, ask to be named as a reader."
-                },
-                401,
-            )
+            return _json({"error": _UNKNOWN}, 401)
         if request.method == "POST" and not headers.get("content-type", "").startswith("application/json"):
             return _json({"error": "Send JSON."}, 415)
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
