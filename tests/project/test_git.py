@@ -8,16 +8,17 @@ from importlib.util import find_spec
 import pytest
 
 from diagnose import Project, UserError
+from diagnose.labeling.messages import Answer, FromPage
 from diagnose.labeling.session import LabelingSession
 from diagnose.project.folder import ProjectFolder
 from diagnose.service.connection import free_port
 from helpers import git, rows, run, start, wait_until
 
 
-def answer_on_the_page(clinic, count=5):
+def answer_on_the_page(clinic, count=5, label="spleen"):
     session = LabelingSession(ProjectFolder(clinic.project))
-    for item in session.batch()["items"][:count]:
-        session.answer(item["id"], "spleen", on_target=True, reader="first")
+    for item in session.batch("first", FromPage())["items"][:count]:
+        session.answer("first", FromPage(), [Answer(id=item["id"], label=label)])
     return session
 
 
@@ -53,7 +54,7 @@ def test_a_stash_that_comes_back_counts_once_and_a_clean_loses_no_round(clinic):
     answer_on_the_page(clinic, 1)
     clinic("sync")
     path = rows(clinic.table)[0]["path"]
-    answer_on_the_page(clinic, 2)
+    answer_on_the_page(clinic, 2, "kidney")
     git(clinic.project, "stash")
     clinic("sync")
     git(clinic.project, "stash", "pop")
@@ -73,7 +74,7 @@ def test_a_checked_out_tag_shows_every_label_and_takes_no_change(clinic):
         with pytest.raises(UserError, match="git switch main"):
             clinic(*arguments)
     assert "(21 in all)" in clinic("predict", clinic.images, "--out", clinic.folder / "out.csv")
-    session.answer(rows(table)[0]["id"], "ood", on_target=True, reader="first")  # on a page that was left open
+    session.answer("first", FromPage(), [Answer(id=rows(table)[0]["id"], label="ood")])  # on a page that was left open
     assert git(clinic.project, "rev-parse", "HEAD") == git(clinic.project, "rev-parse", "round-001")
     git(clinic.project, "switch", "main")
     assert clinic.status()["pending"] == 5

@@ -57,8 +57,9 @@ def plan_import(
     for row in source.rows:
         planner.add(row)
     plan = planner.finish()
+    unsigned = None if reader else planner.reader
+    _keep_signatures(state, plan, unsigned)
     if not options.overrule:
-        unsigned = None if reader else planner.reader
         _pass_over(
             state, plan, find_outdated(state, source, plan.labels.values(), plan.named, unsigned=unsigned), unsigned
         )
@@ -87,6 +88,17 @@ def _is_news(state: State, answer: Annotation) -> bool:
     can_overrule = answer.kind == DECISION or (answer.kind == PLAIN and not reads.decision)
     overrules = can_overrule and (label is None or label.answer != answer.answer)
     return own is None or own.answer != answer.answer or overrules
+
+
+def _keep_signatures(state: State, plan: Plan, unsigned: str | None) -> None:
+    """A file that comes again without its reader's name is no second read by whoever imports it."""
+    for key, new in list(plan.labels.items()):
+        standing = state.reads.get(new.id, NO_READS).standing
+        repeated = [old for old in standing if (old.source, old.answer) == (new.source, new.answer)]
+        if repeated and new.reader == unsigned and new.kind == PLAIN:
+            signed = new._replace(reader=repeated[-1].reader)
+            del plan.labels[key]
+            plan.labels.setdefault((signed.id, *signed.slot), signed)
 
 
 def _pass_over(state: State, plan: Plan, outdated: list[Annotation], unsigned: str | None) -> None:

@@ -30,6 +30,7 @@ from diagnose.project.items import Item
 from diagnose.project.reads import NO_READS
 from diagnose.project.state import State
 from diagnose.project.viewing import reading_now, source_of
+from diagnose.storage.git import is_on_branch
 from diagnose.storage.history import RECORD
 from diagnose.storage.journal import now
 from diagnose.storage.runs import round_folder
@@ -57,7 +58,7 @@ class LabelingSession:
     def batch(self, reader: str, page: FromPage) -> dict[str, Any]:
         """The model's guesses, the reasons and the file names are not in it: they would bias the reader."""
         with self._lock:
-            self._reload()
+            self._catch_up(afresh=True)
             queue, settings = self._queue(reader, page.queue), self.state.settings
             names = ["batch", *["disputes"] * (reader in self.settlers), "doubted"]
             doubted = self._queue(reader, "doubted")
@@ -244,9 +245,10 @@ class LabelingSession:
         self._known_files = self._stamps()
         self._queues: dict[str, Queue] = {}
 
-    def _catch_up(self) -> None:
-        """With what commands and other clones have done meanwhile."""
-        if len(self.folder.read("labels")) != self._known_records or self._stamps() != self._known_files:
+    def _catch_up(self, *, afresh: bool = False) -> None:
+        """With what commands and other clones have done meanwhile. A checked-out tag does not end the open round."""
+        is_behind = len(self.folder.read("labels")) != self._known_records or self._stamps() != self._known_files
+        if (afresh or is_behind) and is_on_branch(self.folder.root):
             self._reload()
 
     def _stamps(self) -> list[object]:
