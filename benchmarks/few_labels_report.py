@@ -29,7 +29,7 @@ def methods(results: Results, options: argparse.Namespace) -> None:
 
     columns = [at_smallest_budget(groups) for groups in tasks.values()]
     rows = [
-        [f"`{method}`", *(over(column[method], column["baseline"]) for column in columns)]
+        [f"`{method}`", *(over(column.get(method, {}), column["baseline"]) for column in columns)]
         for method in columns[0]
         if method != "baseline"
     ]
@@ -104,6 +104,8 @@ def at_smallest_budget(groups: Groups) -> dict[str, dict[int, Any]]:
 
 
 def scores(runs: dict[int, Any]) -> str:
+    if not runs:  # with --saved, before the first has finished
+        return ""
     values = np.array([run["test_score"] for run in runs.values()])
     return f"{values.mean():.3f}" + (f" ± {spread(values):.3f}" if len(values) > 1 else "")
 
