@@ -8,6 +8,7 @@ from typer import Argument, Option
 from diagnose.base import config
 from diagnose.base.errors import UserError
 from diagnose.jobs import Machine
+from diagnose.learning.settings import ENCODER_HELP
 from diagnose.selection.registry import strategy_names
 
 STRATEGY_HELP = f"One of: {', '.join(strategy_names())}."
@@ -16,7 +17,7 @@ Project = Annotated[Path, Argument(metavar="PROJECT", help="The project's folder
 Strategy = Annotated[str | None, Option(help=STRATEGY_HELP)]
 Learner = Annotated[str | None, Option(help="probe (the default), scratch or finetune.")]
 FinalLearner = Annotated[str | None, Option(help="Another learner for the model that is kept; the first one picks.")]
-Encoder = Annotated[str | None, Option(help="A timm model; for scratch, resnet18 or resnet18-small.")]
+Encoder = Annotated[str | None, Option(help=ENCODER_HELP)]
 Rounds = Annotated[int | None, Option(help="The number of selections; 9 by default.")]
 Budget = Annotated[int | None, Option(help="Images in a batch; 30 by default.")]
 DataDir = Annotated[Path, Option(envvar="DIAGNOSE_DATA_DIR", help="The folder that holds the data sets.")]

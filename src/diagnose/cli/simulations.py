@@ -127,19 +127,22 @@ def run_study(job: Study, out: Path, machine: Machine, report: bool = True) -> l
 
 @commands.command()
 def fetch(
-    names: Annotated[list[str], Argument(help="Scenarios, MedMNIST sets, cifar10, camelyon17 or timm encoders.")],
+    names: Annotated[list[str], Argument(help="Scenarios, MedMNIST sets, cifar10, camelyon17 or encoders.")],
     out: Annotated[
         Path, Option("--out", "--data-dir", envvar="DIAGNOSE_DATA_DIR", help="The folder to fill.")
     ] = options.SOURCES,
 ) -> None:
     """Download data sets and weights into a folder that can be carried offline."""
     from diagnose.data.catalog import is_public, locate
+    from diagnose.learning.registry.names import parts_of
     from diagnose.learning.weights import fetch_weights
 
     for name in names:
         with showing_progress():
             if name.lower() in scenario_names() or name.endswith((".yaml", ".yml")):
                 files = [path for source in load_scenario(name).sources for path in locate(source, out, True)]
+            elif is_public(name.lower()):
+                files = locate(name.lower(), out, True)
             else:
-                files = locate(name.lower(), out, True) if is_public(name.lower()) else [fetch_weights(name, out)]
+                files = [fetch_weights(part, out) for part in parts_of(name)]
         say(f"{name}: {', '.join(map(str, files)) or 'needs no file'}")

@@ -1,22 +1,49 @@
 """Encoders by name, and networks from an encoder and a task."""
 
-from diagnose.learning.encoders import Encoder, ResNet18, TimmEncoder
+from pathlib import Path
+from typing import Any
+
+from diagnose.learning.encoders import Encoder, JoinedEncoder, ResNet18, TimmEncoder
 from diagnose.learning.networks import Network
+from diagnose.learning.registry.hugging_face import HuggingFaceEncoder
+from diagnose.learning.registry.names import Kind, kind_of, parts_of
+from diagnose.learning.registry.own import OwnEncoder
 from diagnose.learning.settings import SCRATCH_WIDTHS, UNET_WIDTHS
 from diagnose.learning.tasks import Task
 from diagnose.learning.unet import DenseEncoder
-from diagnose.learning.weights import Pretrained
+from diagnose.learning.weights import Blueprints, Pretrained
 
 
-def make_encoder(name: str, size: int, pretrained: Pretrained | None = None) -> Encoder:
-    """A name that is not one of ours is a timm model."""
+def make_encoder(
+    name: str, size: int, pretrained: Pretrained | None = None, blueprints: Blueprints | None = None
+) -> Encoder:
+    """The one registry. With `blueprints` in place of `pretrained`, it has the right shape and is ready for weights."""
     if name in UNET_WIDTHS:
         return DenseEncoder(UNET_WIDTHS[name])
     if name in SCRATCH_WIDTHS:
         return ResNet18(SCRATCH_WIDTHS[name], size)
-    return TimmEncoder(name, size, pretrained.path if pretrained else None)
+    names = parts_of(name)
+    found: list[Any] = list(pretrained.parts) if pretrained else [None] * len(names)
+    plans: list[Any] = blueprints or [None] * len(names)
+    parts = [_make_part(part, size, files, plan) for part, files, plan in zip(names, found, plans, strict=True)]
+    return parts[0] if len(parts) == 1 else JoinedEncoder(parts)
 
 
 def make_network(name: str, task: Task, size: int, pretrained: Pretrained | None = None) -> Network:
     encoder = make_encoder(name, size, pretrained)
     return Network(encoder, task.head(encoder.widths))
+
+
+def _make_part(name: str, size: int, pretrained: Pretrained | None, blueprint: dict[str, Any] | None) -> Encoder:
+    kind = kind_of(name)
+    if pretrained is None and kind is not Kind.TIMM and blueprint is None:
+        pretrained = Pretrained.find(name, size)
+    path = pretrained.path if pretrained else None
+    blueprint = pretrained.blueprint if pretrained else blueprint
+    if kind is Kind.OWN:
+        return OwnEncoder(name, size, Path(str(path)))
+    if blueprint is None:
+        return TimmEncoder(name, size, path)
+    if "timm" in blueprint:
+        return TimmEncoder(blueprint["timm"]["architecture"], size, path, blueprint["timm"])
+    return HuggingFaceEncoder(name, size, blueprint, Path(path).parent if path else None)

@@ -14,6 +14,31 @@ from diagnose.learning.weights import Pretrained
 class Encoder(nn.Module):
     widths: list[int]  # channels of each stage
 
+    def try_out(self, name: str, size: int) -> None:
+        """Sets `widths`, and refuses a network of somebody else's that cannot serve."""
+        images = torch.linspace(0, 1, 3 * size * size).view(1, 3, size, size)
+        try:
+            with torch.no_grad():
+                first, again = (self.eval()(images) for _ in range(2))
+        except Exception as error:  # other people's code may raise anything
+            reason = f"{type(error).__name__}: {(str(error).splitlines() or [''])[0]}"
+            raise UserError(f"{name} does not work at {size} px ({reason}). Check it, and the input size.") from None
+        if not all(torch.allclose(*pair, atol=1e-4) for pair in zip(first, again, strict=True)):
+            raise UserError(f"{name} gives random features, or NaN, so it cannot serve as an encoder.")
+        self.widths = [stage.shape[1] for stage in first]
+
+
+class JoinedEncoder(Encoder):
+    """The stages of several encoders, one after the other."""
+
+    def __init__(self, parts: list[Encoder]) -> None:
+        super().__init__()
+        self.parts = nn.ModuleList(parts)
+        self.widths = [width for part in parts for width in part.widths]
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return [stage for part in self.parts for stage in part(images)]
+
 
 def over_slices(forward: Callable[[Any, Tensor], list[Tensor]]) -> Callable[[Any, Tensor], list[Tensor]]:
     """Lets an encoder take stacks, [n, 3 × slices, h, w]. It sees each slice alone, and their maps are averaged."""
@@ -68,23 +93,29 @@ class TimmEncoder(Encoder):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, name: str, size: int, weights: str | None = None) -> None:
+    def __init__(
+        self, name: str, size: int, weights: str | None = None, described: dict[str, Any] | None = None
+    ) -> None:
+        """`described` is what the config.json of a model outside timm's own list says of it."""
         import timm
         from safetensors import SafetensorError
 
         super().__init__()
         if not timm.is_model(name):
             raise UserError(f"timm has no model {name!r}.")
-        config = timm.get_pretrained_cfg(name)
-        options: dict[str, Any] = {"img_size": size} if config.fixed_input_size else {}
+        config = vars(timm.get_pretrained_cfg(name)) | (described["pretrained_cfg"] if described else {})
+        options: dict[str, Any] = dict(described["model_args"]) if described else {}
+        options.pop("num_classes", None)
+        if config["fixed_input_size"]:
+            options["img_size"] = size
         if weights:
             options |= {"pretrained": True, "pretrained_cfg_overlay": {"file": weights, "custom_load": False}}
         try:
             self.model: Any = timm.create_model(name, num_classes=0, **options)
             if not hasattr(self.model, "forward_intermediates"):
                 self.model = timm.create_model(name, features_only=True, **options)
-            self.register_buffer("mean", torch.tensor(config.mean).view(1, -1, 1, 1))
-            self.register_buffer("deviation", torch.tensor(config.std).view(1, -1, 1, 1))
+            self.register_buffer("mean", torch.tensor(config["mean"]).view(1, -1, 1, 1))
+            self.register_buffer("deviation", torch.tensor(config["std"]).view(1, -1, 1, 1))
             with torch.no_grad():
                 self.widths = [stage.shape[1] for stage in self.eval()(torch.zeros(1, 3, size, size))]
         except SafetensorError:

@@ -15,7 +15,8 @@ from diagnose.base.files import digest_json, replacing
 from diagnose.base.matrices import new_matrix
 from diagnose.base.progress import working
 from diagnose.data.images import ID_DTYPE, Images, id_list, positions, versions
-from diagnose.learning.encoders import TimmEncoder
+from diagnose.learning.architectures import make_encoder
+from diagnose.learning.encoders import Encoder
 from diagnose.learning.networks import run_batches, stage_means
 from diagnose.learning.weights import Pretrained
 
@@ -37,17 +38,42 @@ class Features:
 
 
 class FeatureCache:
-    """Raw features by image version. Shards are written whole and never changed, so processes can share the folder."""
+    """Raw features by image version. Each of several joined encoders has its own, which serve it in any company."""
+
+    def __init__(self, root: Path, pretrained: Pretrained, images: Images, device: torch.device) -> None:
+        self._parts = [_Shards(root, part, images, device) for part in pretrained.parts]
+        self.folder = self._parts[0].folder
+        self.pretrained, self.images, self.device = pretrained, images, device
+
+    def missing(self, ids: np.ndarray) -> np.ndarray:
+        return ids[~np.all([part.holds(ids) for part in self._parts], 0)]
+
+    def compute(self, ids: np.ndarray) -> None:
+        for part in self._parts:
+            part.compute(ids[~part.holds(ids)])
+
+    def read(self, ids: np.ndarray) -> np.ndarray:
+        """Raw features in the order of the sorted `ids`, computing those that are missing."""
+        self.compute(ids)
+        ends = np.cumsum([part.width(ids) for part in self._parts])
+        matrix = new_matrix(len(ids), int(ends[-1]), self.folder)
+        for part, columns in zip(self._parts, np.split(matrix, ends[:-1], 1), strict=True):
+            part.fill(columns, ids)
+        return matrix
+
+
+class _Shards:
+    """One encoder's features. Shards are written whole and never changed, so processes can share the folder."""
 
     def __init__(self, root: Path, pretrained: Pretrained, images: Images, device: torch.device) -> None:
         self.folder = root / digest_json([code_digest(__name__), pretrained.key, images.rendering])
         self.pretrained, self.images, self.device = pretrained, images, device
 
-    def missing(self, ids: np.ndarray) -> np.ndarray:
+    def holds(self, ids: np.ndarray) -> np.ndarray:
         known = np.zeros(len(ids), bool)
         for _, _, wanted in self._matches(ids):
             known[wanted] = True
-        return ids[~known]
+        return known
 
     def compute(self, ids: np.ndarray) -> None:
         grid = self.pretrained.grid
@@ -56,29 +82,27 @@ class FeatureCache:
             part = ids[start : start + SHARD_SIZE]
             encoder = _encoder(self.pretrained, self.device)
             shard = np.empty(len(part), [("id", ID_DTYPE), ("features", np.float32, (sum(encoder.widths) * grid**2,))])
-            batches = run_batches(
-                partial(encoder.means, grid=grid), self.images, part, self.pretrained.size, self.device
-            )
+            batches = run_batches(partial(_means, encoder, grid), self.images, part, self.pretrained.size, self.device)
             shard["id"] = versions(self.images, part)
             shard["features"] = np.concatenate(list(batches))
             with replacing(self.folder / f"{digest_json(id_list(shard['id']))}.npy") as stream:
                 np.save(stream, shard)
 
-    def read(self, ids: np.ndarray) -> np.ndarray:
-        """Raw features in the order of the sorted `ids`, computing those that are missing."""
-        self.compute(self.missing(ids))
-        matrix, filled = None, np.zeros(len(ids), bool)
+    def width(self, ids: np.ndarray) -> int:
+        return next((shard["features"].shape[1] for shard, _, _ in self._matches(ids)), 0)
+
+    def fill(self, matrix: np.ndarray, ids: np.ndarray) -> None:
+        filled = np.zeros(len(ids), bool)
         for shard, rows, wanted in self._matches(ids):
-            if matrix is None:
-                matrix = new_matrix(len(ids), shard["features"].shape[1], self.folder)
             matrix[wanted], filled[wanted] = shard["features"][rows], True
-        if matrix is None or not filled.all():
+        if not len(ids) or not filled.all():
             raise OSError(f"Features vanished from {self.folder} while they were read.")
         os.utime(self.folder)  # pruning goes by last use
-        return matrix
 
     def _matches(self, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Each shard that holds some of `ids`, with their rows in it and their places in `ids`."""
+        if not len(ids):
+            return
         wanted = versions(self.images, ids)
         order = np.argsort(wanted)
         for path in sorted(self.folder.glob("*.npy")):
@@ -111,12 +135,11 @@ def standardised_features(cache: FeatureCache, ids: np.ndarray, like: Features |
     return Features(ids, matrix, mean, deviation, np.concatenate(lengths))
 
 
-class _MeansEncoder(TimmEncoder):
-    def means(self, images: torch.Tensor, grid: int) -> torch.Tensor:
-        return stage_means(self(images), grid)
+def _means(encoder: Encoder, grid: int, images: torch.Tensor) -> torch.Tensor:
+    return stage_means(encoder(images), grid)
 
 
-@lru_cache(maxsize=1)
-def _encoder(pretrained: Pretrained, device: torch.device) -> _MeansEncoder:
-    encoder = _MeansEncoder(pretrained.name, pretrained.size, pretrained.path)
+@lru_cache(maxsize=2)
+def _encoder(pretrained: Pretrained, device: torch.device) -> Encoder:
+    encoder = make_encoder(pretrained.name, pretrained.size, pretrained).eval()
     return encoder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

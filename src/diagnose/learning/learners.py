@@ -48,6 +48,7 @@ def train(
             network = xavier(make_network(settings.encoder_name, task, size))
         else:
             assert features is not None and pretrained is not None
+            model = replace(model, blueprints=pretrained.blueprints)
             head = _fit_head(settings, labeled, pool, features, task)
             probe = replace(model, learner="probe", weights=head, encoder_digest=pretrained.digest)
             if settings.name == "probe":

@@ -12,7 +12,7 @@ from diagnose.learning.architectures import make_encoder, make_network
 from diagnose.learning.features import Features
 from diagnose.learning.networks import Network, StagesHead, run_batches
 from diagnose.learning.tasks import Classification, ClassificationWithOod
-from diagnose.learning.weights import Pretrained
+from diagnose.learning.weights import Blueprints, Pretrained
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Model:
     weights: dict[str, np.ndarray]
     encoder_digest: str | None = None  # of a probe's pretrained weights
     grid: int = 1
+    blueprints: Blueprints | None = None
 
     @property
     def task(self) -> ClassificationWithOod:
@@ -35,7 +36,7 @@ class Model:
         if self.learner == "scratch":
             network = scratch_network(self.encoder, self.input_size, self.outputs)
         else:
-            encoder = make_encoder(self.encoder, self.input_size, pretrained if self.learner == "probe" else None)
+            encoder = make_encoder(self.encoder, self.input_size, pretrained, self.blueprints)
             network = Network(encoder, StagesHead(sum(encoder.widths), self.outputs, self.grid))
         state = {name: torch.tensor(values) for name, values in self.weights.items()}
         network.load_state_dict({**network.encoder.state_dict(prefix="encoder."), **state})

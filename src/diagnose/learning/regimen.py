@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from diagnose.base.config import Settings, listed
+from diagnose.learning.registry.names import normal_name
 from diagnose.learning.settings import DEFAULT_PRETRAINED, SCRATCH_WIDTHS, UNET_WIDTHS, Augmentation, Precision
 
 TaskName = Literal["classification", "ordinal", "segmentation"]
@@ -18,7 +19,7 @@ class Regimen(Settings):
     """How a network is trained. The defaults suit few labels; the presets have the paper's own."""
 
     task: TaskName = Field("classification", description="Decides the head, the loss and the score.")
-    encoder: str | None = Field(None, description="A timm model, resnet18-small, dense-unet or dense-unet-small.")
+    encoder: str | None = Field(None, description="Any pretrained one, resnet18-small, dense-unet or dense-unet-small.")
     input_size: int | None = Field(None, ge=16, le=1024, description="The data's own by default.")
     steps: int = Field(3000, ge=1, description="The most updates on the labels.")
     check_every: int = Field(20, ge=1, description="Updates between two scores on the validation set.")
@@ -36,7 +37,7 @@ class Regimen(Settings):
     @property
     def encoder_name(self) -> str:
         default = "dense-unet" if self.task == "segmentation" else DEFAULT_PRETRAINED
-        return (self.encoder or default).removeprefix("timm/")
+        return normal_name(self.encoder or default)
 
     @property
     def pretrained(self) -> bool:

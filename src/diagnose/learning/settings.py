@@ -5,10 +5,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from diagnose.base.config import Settings, listed
+from diagnose.learning.registry.names import normal_name
 
 SCRATCH_WIDTHS = {"resnet18": 64, "resnet18-small": 16}
 UNET_WIDTHS = {"dense-unet": 16, "dense-unet-small": 4}
 DEFAULT_PRETRAINED = "resnet18.a1_in1k"
+ENCODER_HELP = (
+    "A timm name, a Hugging Face repository, a folder or file.py:function, or several joined by +. "
+    "For scratch, resnet18 or resnet18-small."
+)
 
 LearnerName = Literal["probe", "scratch", "finetune"]
 Augmentation = Literal["flip", "vertical-flip", "rotate", "tilt", "crop", "gamma", "elastic", "zoom", "shading"]
@@ -19,7 +24,7 @@ class LearnerSettings(Settings):
     """What is trained on the labels. A setting left empty takes the learner's own default."""
 
     name: LearnerName = Field("probe", description="probe trains only a linear head; scratch is the paper's.")
-    encoder: str | None = Field(None, description="A timm model; for scratch, resnet18 or resnet18-small.")
+    encoder: str | None = Field(None, description=ENCODER_HELP)
     input_size: int | None = Field(None, ge=16, le=1024, description="Side of the network's input, in pixels.")
     grid: int = Field(1, ge=1, le=4, description="Pool pretrained features over this many cells a side.")
     learning_rate: float | None = Field(None, gt=0, le=10, description="The first rate of the cosine schedule.")
@@ -79,7 +84,7 @@ class LearnerSettings(Settings):
     def encoder_name(self) -> str:
         if not self.pretrained:
             return {None: "resnet18", "small": "resnet18-small"}.get(self.encoder, self.encoder or "")
-        return DEFAULT_PRETRAINED if self.encoder in (None, "small") else str(self.encoder).removeprefix("timm/")
+        return DEFAULT_PRETRAINED if self.encoder in (None, "small") else normal_name(str(self.encoder))
 
     def size(self, natural: int) -> int:
         return self.input_size or (112 if self.pretrained else natural)

@@ -4,29 +4,62 @@ import os
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from diagnose.base.environment import offline
 from diagnose.base.errors import UserError, nearest
-from diagnose.base.files import digest_file, stamp, write
+from diagnose.base.files import digest_file, digest_json, stamp, write
 from diagnose.base.progress import announce
+from diagnose.learning.registry import repositories
+from diagnose.learning.registry.names import Kind, kind_of, normal_name, parts_of
 
 _FILE = "model.safetensors"
+Blueprints = list[dict[str, Any] | None]  # one for each part of an encoder
 
 
 @dataclass(frozen=True)
 class Pretrained:
-    """A timm encoder with particular weights, at an input size, pooled over a grid."""
+    """An encoder with particular weights, at an input size, pooled over a grid."""
 
     name: str
     size: int
     digest: str
     path: str = field(compare=False)
     grid: int = 1
+    blueprint: dict[str, Any] | None = field(default=None, compare=False)  # of a model from the hub or a folder
+    joined: tuple["Pretrained", ...] = ()
 
     @classmethod
     def find(cls, name: str, size: int, folder: Path | None = None, grid: int = 1) -> "Pretrained":
-        path = locate_weights(name, folder)
-        return cls(name, size, _digest(path, stamp(path)), str(path), grid)
+        folder = weights_folder(folder)
+        if len(names := parts_of(name)) > 1:
+            parts = tuple(cls.find(part, size, folder, grid) for part in names)
+            paths = " and ".join(part.path for part in parts)
+            return cls(name, size, digest_json([part.digest for part in parts]), paths, grid, joined=parts)
+        if kind_of(name) is Kind.TIMM:
+            path = locate_weights(name, folder)
+            return cls(name, size, _digest(path, stamp(path)), str(path), grid)
+        if kind_of(name) is Kind.OWN:
+            from diagnose.learning.registry.own import find_source, own_digest
+
+            source = find_source(name, folder)
+            return cls(name, size, own_digest(name, source), str(source), grid)
+        repository = repositories.find_repository(name, folder)
+        path, blueprint = repository.weights, repository.blueprint()
+        code = [digest_file(file) for file in sorted(repository.folder.glob("*.py"))]
+        return cls(name, size, digest_json([_digest(path, stamp(path)), blueprint, code]), str(path), grid, blueprint)
+
+    @property
+    def parts(self) -> tuple["Pretrained", ...]:
+        return self.joined or (self,)
+
+    @property
+    def blueprints(self) -> Blueprints | None:
+        """For a trained model to keep, so that it can be built without the hub. Code of its own needs the files."""
+        kept = [
+            None if "auto_map" in (part.blueprint or {}).get("config", ()) else part.blueprint for part in self.parts
+        ]
+        return kept if any(kept) else None
 
     @property
     def key(self) -> str:
@@ -38,6 +71,11 @@ def _digest(path: Path, _stamp: tuple[int, ...]) -> str:
     return digest_file(path)[:32]
 
 
+def weights_folder(given: Path | None) -> Path | None:
+    named = given or os.environ.get("DIAGNOSE_WEIGHTS_DIR")
+    return Path(named) if named else None
+
+
 def weights_in(folder: Path, name: str) -> Path | None:
     places = (f"{name}.safetensors", f"{name}/{_FILE}", f"timm/{name}/{_FILE}")
     return next((folder / place for place in places if (folder / place).is_file()), None)
@@ -45,14 +83,24 @@ def weights_in(folder: Path, name: str) -> Path | None:
 
 def weights_are_local(name: str, folder: Path | None = None) -> bool:
     """Whether `locate_weights` would stay on this machine."""
-    return bool(folder or os.environ.get("DIAGNOSE_WEIGHTS_DIR") or _cached(f"timm/{name}"))
+    return bool(weights_folder(folder) or _cached(f"timm/{name}"))
+
+
+def is_on_disk(name: str, folder: Path | None = None) -> bool:
+    """Whether this machine has the weights of every part."""
+    folder = weights_folder(folder)
+
+    def has(part: str) -> object:
+        if kind_of(part) is Kind.TIMM:
+            return (weights_in(folder, part) or (folder / _FILE).is_file()) if folder else _cached(f"timm/{part}")
+        return kind_of(part) is Kind.OWN or repositories.on_disk(part, folder)
+
+    return all(map(has, parts_of(name)))
 
 
 def locate_weights(name: str, folder: Path | None = None) -> Path:
     """Never touches the network when the weights are on disk, or when a folder is named."""
-    if folder is None and os.environ.get("DIAGNOSE_WEIGHTS_DIR"):
-        folder = Path(os.environ["DIAGNOSE_WEIGHTS_DIR"])
-    if folder is not None:
+    if folder := weights_folder(folder):
         path = weights_in(folder, name) or folder / _FILE
         if not path.is_file():
             raise UserError(
@@ -73,13 +121,22 @@ def _cached(repository: str) -> Path | None:
     return Path(path) if isinstance(path, str) else None
 
 
+def check_timm_name(name: str) -> None:
+    import timm
+
+    known = timm.list_pretrained()
+    if name not in known and name not in {tagged.split(".")[0] for tagged in known}:
+        raise UserError(
+            f"timm has no pretrained encoder {name!r}. Did you mean {nearest(name, known)!r}? "
+            f"A model of Hugging Face is named as {Kind.HUB.value}, and a folder as {Kind.FOLDER.value}."
+        )
+
+
 def _from_hub(name: str) -> Path:
     import timm
     from huggingface_hub import hf_hub_download
 
-    known = timm.list_pretrained()
-    if name not in known and name not in {tagged.split(".")[0] for tagged in known}:
-        raise UserError(f"timm has no pretrained encoder {name!r}. Did you mean {nearest(name, known)!r}?")
+    check_timm_name(name)
     repository = timm.get_pretrained_cfg(name).hf_hub_id or f"timm/{name}"
     if path := _cached(repository):
         return path
@@ -97,8 +154,12 @@ def _from_hub(name: str) -> Path:
 
 
 def fetch_weights(name: str, folder: Path) -> Path:
-    """Puts a copy where `locate_weights(name, folder)` finds it."""
-    name = name.removeprefix("timm/")
+    """Puts a copy where `Pretrained.find` finds it, given this folder. `name` is of one encoder, not of joined ones."""
+    name = normal_name(name)
+    if kind_of(name) is Kind.OWN:
+        raise UserError(f"{name} is code of your own. Copy its file into {folder}.")
+    if kind_of(name) is not Kind.TIMM:
+        return repositories.fetch_repository(name, folder)
     if path := weights_in(folder, name):
         return path
     source = _cached(f"timm/{name}") or _from_hub(name)

@@ -1,0 +1,64 @@
+"""What an encoder's name says about where it comes from."""
+
+import re
+from enum import Enum
+from pathlib import Path, PurePath
+
+from diagnose.base.errors import UserError
+
+JOIN = "+"
+_HUB_PREFIX = re.compile(r"^(https://huggingface\.co/|hf[-_]hub:|hf:)")
+_OWN = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<function>\w+)")
+
+
+class Kind(Enum):
+    """Each with an example."""
+
+    TIMM = "resnet18.a1_in1k"
+    HUB = "facebook/dinov2-small"
+    FOLDER = "./my-model"
+    OWN = "my_encoder.py:make"
+
+
+def normal_name(name: str) -> str:
+    """One spelling for each encoder. A page's address on the hub names its repository."""
+    parts = [_HUB_PREFIX.sub("", part.strip()).rstrip("/").removeprefix("timm/") for part in name.split(JOIN)]
+    if not all(parts):
+        raise UserError(f"{name!r} names no encoder. Examples: {', '.join(kind.value for kind in Kind)}.")
+    return JOIN.join(parts)
+
+
+def parts_of(name: str) -> list[str]:
+    return name.split(JOIN)
+
+
+def kind_of(part: str) -> Kind:
+    if _OWN.fullmatch(part):
+        return Kind.OWN
+    if PurePath(part).is_absolute() or part.startswith((".", "~")) or part.count("/") > 1:
+        return Kind.FOLDER
+    if "/" not in part:
+        return Kind.TIMM
+    return Kind.FOLDER if Path(part, "config.json").is_file() else Kind.HUB
+
+
+def anchored(name: str) -> str:
+    """With paths that mean the same from any working directory."""
+    import timm
+
+    def whole(part: str) -> str:
+        kind = kind_of(part)
+        is_bare_folder = kind is Kind.TIMM and not timm.is_model(part) and Path(part).is_dir()
+        is_path = kind is Kind.FOLDER or is_bare_folder or (kind is Kind.OWN and ".py:" in part)
+        return str(Path(part).expanduser().absolute()) if is_path else part
+
+    return JOIN.join(map(whole, parts_of(normal_name(name))))
+
+
+def without_folders(name: str) -> str:
+    """For what leaves the machine. `--weights-dir` finds a folder or a file by this much."""
+
+    def short(part: str) -> str:
+        return f"./{PurePath(part).name}" if PurePath(part).is_absolute() else part
+
+    return JOIN.join(map(short, parts_of(name)))
