@@ -1,55 +1,128 @@
-"""Triage against other strategies, and the quality of its gate: python benchmarks/triage.py --test"""
+"""Triage against other strategies, and the quality of its gate: python benchmarks/triage.py --test --data-dir DATA
+
+Without --test it scores validation images, on other seeds. Methods are developed on those.
+"""
 
 import argparse
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import hardware, scenario_cases, scenario_parser, side_by_side
-from scipy.stats import ttest_rel
+from ledger import Case, ledger_parser, print_table, results_of
+from rivals import RIVALS
 from sklearn.metrics import roc_auc_score
 
 from diagnose.data.scenario import load_scenario
-from diagnose.data.splits import draw_split
-from diagnose.learning.settings import LearnerSettings
+from diagnose.data.splits import Split, draw_split
+from diagnose.evaluation.significance import paired_interval
+from diagnose.learning.registry.choice import BEST
+from diagnose.learning.settings import DEFAULT_PRETRAINED, LearnerSettings
 from diagnose.loop import Loop, Round
+from diagnose.report.wording import gain
 from diagnose.selection.registry import strategy_class
 
-SCENARIOS = "skin-unrelated,brain-corrupted,brain-views,skin-clean,skin-classes"
+STAND_INS = ["skin-unrelated", "brain-corrupted", "brain-views"]
+LOOKALIKES = ["skin-classes", "brain-mri", "brain-mri-b"]
+LITTLE_JUNK = ["chest-xray", "mitoses"]
+BUDGETS = {"chest-xray": 15}  # nine batches of 30 would empty its pool
+ENCODERS = {"joined": BEST, "resnet": DEFAULT_PRETRAINED}
+OURS = ("triage", "joined")
+ARMS = [OURS, ("oracle", "joined"), ("logdetcmi", "joined"), ("triage", "resnet"), ("logdetcmi", "resnet")]
+SEEDS, SEEDS_OF_RIVALS = 10, 3  # which take minutes a run on the stand-ins
 
 
-def gate_quality(loop: Loop, played: Round) -> dict[str, float]:
+def gate_quality(loop: Loop, played: Round) -> dict[str, float | None]:
     dataset = loop.dataset(played.answers)
     p_id, is_id = loop.p_id(dataset, loop.outputs(played.model)), loop.split.truth.about(dataset.pool).on_target
-    auroc = np.nan if is_id.all() else roc_auc_score(is_id, p_id)
-    figures = {"auroc": auroc, "true": is_id.sum(), "estimate": p_id.sum(), "error": abs(p_id.sum() / is_id.sum() - 1)}
-    return {f"{name} {played.number}": value for name, value in figures.items()}
+    auroc = None if is_id.all() else float(roc_auc_score(is_id, p_id))
+    return {"auroc": auroc, "true": int(is_id.sum()), "estimate": float(p_id.sum())}
 
 
-def play(scenario: str, seed: int, options: argparse.Namespace) -> list[dict[str, object]]:
-    split = draw_split(load_scenario(scenario), options.data_dir, seed)
-    loop, rows = Loop(split, LearnerSettings(), seed=seed, on_validation=not options.test), []
-    for name in options.strategies.split(","):
-        rounds = list(loop.play(strategy_class(name)()))
-        scores = [100 * each.scores["balanced_accuracy"] for each in rounds[1:]]
-        picks = rounds[-1].answers.on_target[len(split.start.ids) :].sum()
-        row = dict(scenario=scenario, strategy=name, seed=seed, id_picks=picks, mean=np.mean(scores), last=scores[-1])
-        rows.append(row | (gate_quality(loop, rounds[0]) | gate_quality(loop, rounds[-1]) if name == "triage" else {}))
-    return rows
+@lru_cache(maxsize=1)
+def split_of(scenario: str, data_dir: Path, seed: int) -> Split:
+    return draw_split(load_scenario(scenario), data_dir, seed)
+
+
+def measure(case: Case, options: argparse.Namespace) -> dict[str, Any]:
+    split = split_of(case["scenario"], options.data_dir, case["seed"])
+    learner = LearnerSettings(encoder=ENCODERS[case["encoder"]])
+    loop = Loop(split, learner, seed=case["seed"], on_validation=not options.test)
+    strategy = RIVALS.get(case["strategy"]) or strategy_class(case["strategy"])
+    rounds = list(loop.play(strategy(), budget=BUDGETS.get(case["scenario"], 30)))
+    figures: dict[str, Any] = {
+        "id_share": float(rounds[-1].answers.on_target[len(split.start.ids) :].mean()),
+        "accuracy": float(np.mean([each.scores["balanced_accuracy"] for each in rounds[1:]])),
+    }
+    if (case["strategy"], case["encoder"]) == OURS:
+        figures["gate"] = [gate_quality(loop, rounds[number]) for number in (0, 4)]
+    return figures
+
+
+def cell(runs: pd.DataFrame, ours: pd.DataFrame) -> str:
+    """The ID picks and the accuracy in percent. A star marks an accuracy that differs from ours, paired by seed."""
+    if runs.empty:
+        return ""
+    low, high = paired_interval((runs.accuracy - ours.accuracy).dropna().to_numpy())
+    star = r"\*" * (low is not None and high is not None and low * high > 0)
+    return f"{100 * runs.id_share.mean():.1f} / {100 * runs.accuracy.mean():.1f}{star}"
+
+
+def report(runs: pd.DataFrame, title: str, scenarios: list[str]) -> None:
+    def of(arm: tuple[str, str], names: list[str]) -> pd.DataFrame:
+        chosen = runs[(runs.strategy == arm[0]) & (runs.encoder == arm[1]) & runs.scenario.isin(names)]
+        return chosen.groupby("seed")[["id_share", "accuracy"]].mean()
+
+    columns = {f"`{name}`": [name] for name in scenarios} | ({"Mean": scenarios} if scenarios == STAND_INS else {})
+    arms = [arm for arm in (*ARMS, *((name, "joined") for name in RIVALS)) if len(of(arm, scenarios))]
+    rows = [
+        [f"`{arm[0]}`, {arm[1]}", *(cell(of(arm, names), of(OURS, names)) for names in columns.values())]
+        for arm in arms
+    ]
+    print_table([title, *columns], rows)
+    for arm in arms[1:]:
+        for name, names in columns.items():
+            if len(gaps := 100 * (of(OURS, names).accuracy - of(arm, names).accuracy).dropna().to_numpy()):
+                print(f"{name}: over {' '.join(arm)} {gain(gaps.mean(), *paired_interval(gaps), digits=2)}")
+    print()
+
+
+def report_gate(runs: pd.DataFrame) -> None:
+    rows: list[list[object]] = []
+    for scenario, gates in runs.dropna(subset="gate").groupby("scenario", sort=False).gate:
+        rounds = [pd.DataFrame([each[at] for each in gates], dtype=float).mean() for at in (0, 1)]
+        aurocs = ", ".join(f"{each.auroc:.3f}" for each in rounds if pd.notna(each.auroc))
+        rows.append([f"`{scenario}`", aurocs, *(f"{each.estimate:,.0f} of {each.true:,.0f}" for each in rounds)])
+    print_table(
+        ["The gate", "AUROC at the start, and after round 4", "ID images counted at the start", "After round 4"], rows
+    )
 
 
 def main() -> None:
-    parser = scenario_parser(__doc__, SCENARIOS, 10)
-    parser.add_argument("--strategies", default="triage,oracle,entropy,margin,logdetcmi")
+    parser = ledger_parser(__doc__)
+    parser.add_argument("--test", action="store_true", help="Open the test split, on seeds from 100.")
+    parser.add_argument("--scenarios", type=lambda text: text.split(","), default=STAND_INS + LOOKALIKES + LITTLE_JUNK)
+    parser.add_argument("--seeds", type=int, default=SEEDS)
+    parser.add_argument("--no-rivals", action="store_true")
     options = parser.parse_args()
-    runs = pd.DataFrame([row for rows in side_by_side(play, scenario_cases(options), options.jobs) for row in rows])
-    table = runs.groupby(["scenario", "strategy"], sort=False)[["id_picks", "mean", "last"]].mean()
-    by_seed = runs.pivot(index=["scenario", "strategy"], columns="seed", values="mean")
-    table["sd"] = by_seed.std(axis=1)
-    table["p against triage"] = [
-        ttest_rel(by_seed.loc[key], by_seed.loc[key[0], "triage"]).pvalue for key in table.index
+    grids = [
+        (ARMS, options.seeds),
+        ([(name, "joined") for name in RIVALS], 0 if options.no_rivals else SEEDS_OF_RIVALS),
     ]
-    gate = runs[runs.strategy == "triage"].groupby("scenario", sort=False).mean(numeric_only=True).iloc[:, 4:]
-    print(hardware(), table.round(3).to_string(), gate.round(3).to_string(), sep="\n\n")
+    cases = [
+        {"scenario": scenario, "strategy": strategy, "encoder": encoder, "seed": 100 * options.test + seed}
+        for arms, seeds in grids
+        for seed in range(seeds)
+        for scenario in options.scenarios
+        for strategy, encoder in arms
+        if (strategy, encoder) != ("logdetcmi", "resnet") or scenario in LOOKALIKES
+    ]
+    runs = pd.DataFrame(results_of("triage" if options.test else "triage-validation", measure, cases, options))
+    report(runs, "The stand-ins", STAND_INS)
+    report(runs, "Junk that looks right", LOOKALIKES)
+    report(runs, "Little or no junk", LITTLE_JUNK)
+    report_gate(runs)
 
 
 if __name__ == "__main__":

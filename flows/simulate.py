@@ -85,7 +85,10 @@ def play(job: Simulation, run: Runner, out: Path, on_round: OnRound = lambda *_:
         if number < job.rounds:
             is_id = reader.tell_oracle(strategy, dataset)
             seed = round_seed(job.seed, number)
-            batch = steps.propose(fitted, strategy, budget=job.budget, seed=seed, is_id=is_id)  # A ← argmax I(A; Q | P)
+            # A ← argmax I(A; Q | P)
+            batch = steps.propose(
+                fitted, strategy, budget=job.budget, seed=seed, is_id=is_id, is_first_batch=not number
+            )
             answers = reader.label(answers, batch)  # L, I and O grow by A
             notes += batch.content["notes"]
     return run.uncached(record_run, run.workspace, job, split=split, history=history, notes=notes, out=out)
@@ -93,7 +96,7 @@ def play(job: Simulation, run: Runner, out: Path, on_round: OnRound = lambda *_:
 
 def split_of(job: Simulation, run: Runner) -> Ref:
     scenario = load_scenario(job.scenario, job.data_dir)
-    return run(draw_split, scenario, SourceFiles.check(scenario.sources, job.data_dir, job.download), job.seed)
+    return run(draw_split, scenario, SourceFiles.of(scenario, job.data_dir, job.download), job.seed)
 
 
 def round_on(split: Ref, learner: LearnerSettings, seed: int, run: Runner) -> Round:

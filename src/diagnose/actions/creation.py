@@ -17,6 +17,7 @@ from diagnose.exchange.columns import remember_table
 from diagnose.exchange.importing import Plan, apply_import, plan_import
 from diagnose.exchange.label_tables import read_class_folders, read_label_file
 from diagnose.exchange.rows import ImportOptions
+from diagnose.learning.registry import choice
 from diagnose.project.folder import INITIALIZING, ProjectFolder
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State
@@ -127,7 +128,7 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
     if isinstance(options.images, str) and (options.class_folders or options.patient_pattern):
         raise UserError("A PACS has no folders, so --class-folders and --patient-pattern cannot be used with it.")
     salt = marker.read_text() if marker.exists() else secrets.token_hex(16)
-    folder = ProjectFolder(root, options.project_settings(salt))
+    folder = ProjectFolder(root, _with_checked_encoders(options.project_settings(salt), options.weights_dir))
     for table in filter(None, (options.labels, options.test_labels)):
         if not table.exists():
             raise UserError(f"There is no file {table}.")
@@ -136,6 +137,7 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
         write(marker, salt)
         folder.scan()
         labels, tests = _plan_imports(State(folder), options)
+        encoder_notes = _choose_encoder(folder)
         _write_files(folder)
         folder.history.create()
         folder.set_local()  # now that its backup has a place
@@ -144,7 +146,23 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
         record_split(folder)
         folder.commit("Start the project")
         marker.unlink()
-    return State(folder), notes
+    return State(folder), notes + encoder_notes
+
+
+def _with_checked_encoders(settings: ProjectSettings, weights_dir: Path | None) -> ProjectSettings:
+    learners = {"learner": settings.learner, "final_learner": settings.final_learner}
+    return settings.changed(**{name: each and choice.checked(each, weights_dir) for name, each in learners.items()})
+
+
+def _choose_encoder(folder: ProjectFolder) -> list[str]:
+    """Where the user named none. It goes into params.yaml, so that no later default changes a project's model."""
+    learner = folder.settings.learner
+    if learner.encoder or learner.name != "probe" or folder.settings.unit == "series":
+        return []
+    work = len(folder.items()) * learner.size(0) ** 2 // 112**2
+    name, note = choice.default_encoder(work, folder.linked("weights"))
+    folder.given_settings = folder.settings.changed(learner=learner.changed(encoder=name))
+    return [note]
 
 
 def _check_unused(root: Path) -> None:

@@ -1,5 +1,6 @@
 """Opens a project's next round."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from diagnose.actions.training import ProjectModel
 from diagnose.actions.updating import publish, update_project
+from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
 from diagnose.data.images import id_array, id_list, positions
 from diagnose.engine.runner import Runner
@@ -15,7 +17,7 @@ from diagnose.exchange.batch_files import write_batch_files
 from diagnose.jobs import BatchRequest
 from diagnose.learning.model import Outputs
 from diagnose.learning.predictor import Predictor
-from diagnose.project.batches import HOLDOUT, Pick, RoundRecord
+from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord
 from diagnose.project.examples import draw_holdout
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
@@ -67,6 +69,29 @@ def open_round(state: State, request: BatchRequest, run: Runner) -> RoundOutcome
         if not model.has_id_label and needs & FROM_MODEL:
             strategy = "typical"
         picks, notes = _propose(model, strategy, request.budget or state.settings.budget, seed)
+    return _open(model, strategy, picks, notes)
+
+
+def open_chosen(folder: ProjectFolder, keys: Sequence[str], run: Runner) -> RoundOutcome:
+    """A round of pool images that a person chose. Whatever still waits in the open batch comes along, after them."""
+    folder.require_branch()
+    with folder.locked():
+        state = run.uncached(update_project, folder)
+        if state.pending and state.latest and state.latest.strategy == HOLDOUT:
+            raise UserError("The open batch is the test set's. Finish it first.")
+        free = set(state.pool).difference(pick.id for pick in state.pending)
+        if not (chosen := [key for key in distinct(list(keys)) if key in free]):
+            raise UserError("None of these images is left to offer: they are labelled, or in the open batch already.")
+        model = ProjectModel(state, run)
+        picks = _with_guesses(model, [Pick(key, state.items[key].path, "found by a search") for key in chosen])
+        notes = [f"{len(state.pending)} of them come along from round {state.round}."] * bool(state.pending)
+        outcome = _open(model, SEARCH, picks + state.pending, notes)
+        run.uncached(publish, folder)
+    return outcome
+
+
+def _open(model: ProjectModel, strategy: str, picks: list[Pick], notes: list[str]) -> RoundOutcome:
+    state, run = model.state, model.run
     record = RoundRecord(
         number=state.round + 1,
         time=now(),
@@ -84,22 +109,32 @@ def open_round(state: State, request: BatchRequest, run: Runner) -> RoundOutcome
 
 
 def _propose(model: ProjectModel, strategy: str, budget: int, seed: int) -> tuple[list[Pick], list[str]]:
-    """The picks, with the model's guesses where it has two classes to choose from, and notes on the batch."""
+    """The picks, with the model's guesses, and notes on the batch."""
     state, run = model.state, model.run
     choice = StrategyChoice.named(strategy, state.settings.selection)
-    proposed = model.steps.propose(model.fitted, choice, budget=budget, seed=seed, series_cap=state.settings.series_cap)
+    is_first = not any(
+        pick.id in state.training for each in state.rounds if each.strategy != SEARCH for pick in each.picks
+    )
+    proposed = model.steps.propose(
+        model.fitted, choice, budget=budget, seed=seed, series_cap=state.settings.series_cap, is_first_batch=is_first
+    )
     batch = run.get(proposed, Selection)
     picks = [Pick(key, state.items[key].path, why) for key, why in zip(id_list(batch.ids), batch.reasons, strict=True)]
+    return _with_guesses(model, picks), batch.notes
+
+
+def _with_guesses(model: ProjectModel, picks: list[Pick]) -> list[Pick]:
+    """Where the model has two classes to choose from."""
+    state, ids = model.state, id_array([pick.id for pick in picks])
     if len({each.label for each in state.training.values()}.intersection(state.settings.classes)) < 2:
-        return picks, batch.notes
-    outputs = run.get(model.outputs, Outputs)
-    chances = model.steps.task.probabilities(outputs.logits[outputs.rows(batch.ids)])
-    p_ids = model.p_id[positions(id_array(state.pool), batch.ids)].tolist()
-    guessed = [
+        return picks
+    outputs = model.run.get(model.outputs, Outputs)
+    chances = model.steps.task.probabilities(outputs.logits[outputs.rows(ids)])
+    p_ids = model.p_id[positions(id_array(state.pool), ids)].tolist()
+    return [
         Pick(pick.id, pick.path, pick.reason, state.settings.classes[row.argmax()], round(row.max(), 3), round(p_id, 3))
         for pick, row, p_id in zip(picks, chances, p_ids, strict=True)
     ]
-    return guessed, batch.notes
 
 
 def record_round(state: State, record: RoundRecord, predictor: Predictor | None) -> None:

@@ -1,12 +1,13 @@
 """A project's model, trained on all labels so far."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from diagnose.actions.exploring import Explorer
 from diagnose.actions.updating import update_project
 from diagnose.data.images import id_array, id_list
 from diagnose.engine.round import Round
@@ -18,12 +19,14 @@ from diagnose.findings.agreement import panels_of
 from diagnose.findings.details import Scored
 from diagnose.findings.status import class_warnings, remember_scores
 from diagnose.learning.gate import Gate
+from diagnose.learning.heat import HeatMaps
 from diagnose.learning.model import Model
-from diagnose.learning.predictor import FORMAT_FOR_PICTURES, MODEL_FORMAT, Predictor
+from diagnose.learning.predictor import Predictor, oldest_format
 from diagnose.project import examples
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.settings import THUMBNAIL_FOR_SCRATCH
 from diagnose.project.state import State
+from diagnose.report.explanation import Explanation
 from diagnose.report.wording import has_overall_score
 from diagnose.storage.blobs import Ref
 
@@ -36,6 +39,7 @@ class Trained:
     scored: Scored | None
     forecast: Forecast | None
     guesses: dict[str, str]  # for the items that have several reads
+    explain_mistake: Callable[[str, str], Explanation] | None = None  # of a scored item, and the class that it got
 
 
 def train_model(folder: ProjectFolder, run: Runner) -> Trained:
@@ -49,7 +53,9 @@ def train_model(folder: ProjectFolder, run: Runner) -> Trained:
             evaluation["gain_from_doubling"] = forecast.gain(2)
         remember_scores(state, evaluation, model.steps.learner.name)
         guesses = model.guesses(panels_of(state))
-        return Trained(model.predictor(), evaluation, len(state.training), model.scored, forecast, guesses)
+        return Trained(
+            model.predictor(), evaluation, len(state.training), model.scored, forecast, guesses, model.explain_mistake
+        )
 
 
 class ProjectModel:
@@ -66,6 +72,7 @@ class ProjectModel:
         self.warnings = class_warnings(settings.classes, (each.label for each in state.training.values()))
         self.steps = Round(run, images, corpus, task=examples.task_of(state), learner=learner, seed=settings.seed)
         self.fitted = self.steps.fit(self.steps.build_dataset(run.put(self.answers)))
+        self._heat_maps: dict[int | None, HeatMaps] = {}
 
     @cached_property
     def outputs(self) -> Ref:
@@ -86,7 +93,7 @@ class ProjectModel:
         settings = self.state.settings
         model = self.run.get(self.fitted.model, Model)
         gate = self.run.get(self.gated.part("gate"), Gate)
-        version = MODEL_FORMAT if settings.unit == "series" else FORMAT_FOR_PICTURES
+        version = oldest_format(model, gate, settings.reading.slices)
         return Predictor(
             model, gate, settings.classes, warnings=self.warnings, version=version, **settings.reading._asdict()
         )
@@ -135,6 +142,24 @@ class ProjectModel:
             for key, label in zip(part, self.steps.task.labels(logits.argmax(1), state.settings.classes), strict=True)
         }
 
+    def explain_mistake(self, key: str, guess: str) -> Explanation:
+        """By the very model that made it, which for a training label is that of its fold."""
+        fold = int(self._folds_of([key])[0]) if key in self.state.training else None
+        if fold not in self._heat_maps:
+            stored = self.fitted.model
+            if fold is not None:
+                folds = self._folds_of(self.state.training)
+                stored = self.steps.fit_without(fold, self.answers, folds, self.fitted.unlabeled)
+            model = self.run.get(stored, Model)
+            network = model.network(self.steps.pretrained)
+            self._heat_maps[fold] = self.explorer.heat_maps(network, model.input_size, model.task.classes)
+        target = self.state.settings.classes.index(guess)
+        return self.explorer.explain(self.explorer.example(key), self._heat_maps[fold], target)
+
+    @cached_property
+    def explorer(self) -> Explorer:
+        return Explorer(self)
+
     def forecast(self) -> Forecast | None:
         if (scored := self.scored) is None:
             return None
@@ -152,7 +177,9 @@ class ProjectModel:
         if len(self._fold_of_patient) < 2:
             return None
         folds = self._folds_of(self.state.training)
-        return self.steps.cross_validate(self.fitted, self.answers, folds, id_array(keys), self._folds_of(keys))
+        return self.steps.cross_validate(
+            self.fitted.unlabeled, self.answers, folds, id_array(keys), self._folds_of(keys)
+        )
 
     def _folds_of(self, keys: Iterable[str]) -> np.ndarray:
         """Any fold serves for a patient without a label."""

@@ -9,12 +9,13 @@ from typing import Any, Self
 
 import pandas as pd
 
-from diagnose.actions import editing, reporting, results
+from diagnose.actions import editing, reporting, results, searching
 from diagnose.actions.auditing import audit_project
 from diagnose.actions.contents import describe_contents
 from diagnose.actions.creation import InitOptions, create_project
+from diagnose.actions.encoders import change_encoder, compare_encoders
 from diagnose.actions.few_labels import find_data, train_once
-from diagnose.actions.rounds import next_batch
+from diagnose.actions.rounds import next_batch, open_chosen
 from diagnose.actions.training import Trained, train_model
 from diagnose.actions.updating import update_project
 from diagnose.actions.warming import warm_up
@@ -29,7 +30,7 @@ from diagnose.engine.runner import Runner
 from diagnose.exchange import dataset
 from diagnose.exchange.batch_files import batch_table
 from diagnose.exchange.importing import Imported
-from diagnose.exchange.matching import annotations_of
+from diagnose.exchange.matching import annotations_of, keys_of_all
 from diagnose.exchange.rows import ImportOptions, LabelRow, LabelSource
 from diagnose.findings.audit import DOUBTED_COLUMNS, POOL_COLUMNS
 from diagnose.findings.status import summarize
@@ -204,6 +205,33 @@ class Project:
         _warn_of(model.warnings)
         _warn_of(found.notes)
         return pd.DataFrame(found.rows, columns=found.columns)
+
+    def similar(self, images: Place | Sequence[Place], *, count: int = 100, unlabelled: bool = False) -> pd.DataFrame:
+        """The images most like these: paths in the project, ids, or any files. `offer` makes a batch of some."""
+        names = [os.fspath(each) for each in ([images] if isinstance(images, str | os.PathLike) else images)]
+        rows = searching.find_similar(self._folder, names, self._runner(), count=count, out=None, unlabelled=unlabelled)
+        return pd.DataFrame(rows, columns=searching.SIMILAR_COLUMNS)
+
+    def offer(self, images: Sequence[str]) -> pd.DataFrame:
+        """Opens a batch of these pool images, by path or id. What still waits in the open batch comes along."""
+        open_chosen(self._folder, keys_of_all(State(self._folder), _listed(images)), self._runner())
+        return self.batch()
+
+    def explain(self, image: Place, out: Place | None = None, *, round: int | None = None) -> dict[str, Any]:
+        """The answer, the `nearest` labelled images, and the `heat` [slices, h, w] on the image's own grid."""
+        picture = _path(out) if out else None
+        searching.check_output(self._folder, picture, ".png")
+        with self._folder.locked():
+            example = searching.find_example(update_project(self._folder), os.fspath(image))
+        model = results.choose_model(self._folder, _round(round), self._train)
+        return searching.explain_image(self._folder, example, model, self._runner(), picture)
+
+    def compare_encoders(self, encoders: Sequence[str] = (), sizes: Sequence[int] = ()) -> pd.DataFrame:
+        """The table of `diagnose encoders`. The first row is the present one."""
+        return pd.DataFrame(compare_encoders(self._folder, _listed(encoders), sizes, self._runner()).rows)
+
+    def use_encoder(self, encoder: Place | None = None, *, input_size: int | None = None) -> None:
+        change_encoder(self._folder, encoder and os.fspath(encoder), input_size, self._machine)
 
     def export(self, out: Place, *, round: int | None = None) -> Path:
         model = results.export(self._folder, _path(out), number=_round(round), machine=self._machine, train=self._train)

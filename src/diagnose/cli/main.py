@@ -14,6 +14,7 @@ from diagnose.cli import (
     agreement,
     cache,
     doctor,
+    exploring,
     labeling,
     phantom,
     projects,
@@ -26,7 +27,8 @@ from diagnose.cli import (
 from diagnose.cli.output import complain, say
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (projects, labeling, results, agreement, simulations, phantom, training, service, doctor, cache, stages):
+_FOR_PROJECTS = (projects, labeling, results, exploring, agreement)
+for module in (*_FOR_PROJECTS, simulations, phantom, training, service, doctor, cache, stages):
     app.add_typer(module.commands)
 
 

@@ -16,15 +16,19 @@ from diagnose.selection.registry import strategy_names
 from diagnose.storage.runs import Run
 
 commands = Typer(rich_markup_mode=None)
-SCENARIO_HELP = f"A YAML file, or one of: {', '.join(scenario_names())}."
+SCENARIO_HELP = f"A YAML file, a folder of labelled images, or one of: {', '.join(scenario_names())}."
 
 
 def check_scenarios(names: list[str], protocol: Protocol) -> None:
     """Finds mistakes, and downloads what was asked for, before a server is started."""
     from diagnose.data.catalog import locate
+    from diagnose.data.table_source import PATIENT, read_rows
 
     for name in names:
-        for source in load_scenario(name, protocol.data_dir).sources:
+        scenario = load_scenario(name, protocol.data_dir)
+        for source, spec in scenario.folders.items():
+            read_rows(spec, protocol.data_dir, scenario.columns_of(source) - {PATIENT})
+        for source in scenario.sources:
             with showing_progress():
                 locate(source, protocol.data_dir, protocol.download)
 

@@ -1,12 +1,13 @@
 """A scenario as data: which images are ID, which are OOD, and how many of each."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from diagnose.base.config import Settings, read_yaml
-from diagnose.base.errors import unknown
+from diagnose.base.errors import UserError, unknown
 
 _BUILT_IN = Path(__file__).parent / "scenarios"
 
@@ -15,9 +16,33 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
+class Folder(Settings):
+    """Image files with their labels. Relative paths start in the data folder."""
+
+    images: Path
+    table: Path | None = Field(None, description="Without one, an image's label is the name of its folder.")
+    path_column: str | None = None
+    label_column: Annotated[list[str], BeforeValidator(_listed)] = Field([], description="Of several, the majority.")
+    patient_column: str | None = None
+    size: int = Field(224, ge=16, le=1024, description="Larger images are reduced to this side.")
+    test_share: float = Field(0.25, gt=0, lt=1, description="Of the patients, unless the table has a column `split`.")
+    validation_share: float = Field(0.15, ge=0, lt=1)
+
+    def root(self, data_dir: Path) -> Path:
+        if not (root := data_dir / self.images.expanduser()).is_dir():
+            raise UserError(
+                f"There is no folder {root}. Put the images there, or name the data folder with --data-dir."
+            )
+        return root
+
+
 class Subset(Settings):
-    source: str = Field(description="phantom, cifar10, camelyon17, a MedMNIST name, or an npz file in the data folder.")
-    labels: list[int] | None = Field(None, min_length=1, description="The source's labels to keep; all by default.")
+    source: str = Field(
+        description="phantom, cifar10, camelyon17, a MedMNIST name, an npz file in the data folder, or one of folders."
+    )
+    labels: list[int | str] | None = Field(
+        None, min_length=1, description="The source's labels to keep; all by default."
+    )
     where: dict[str, Annotated[list[int | str], BeforeValidator(_listed)]] = Field(
         {}, description="Values to keep of the source's further columns."
     )
@@ -52,6 +77,7 @@ class Scenario(Settings):
     description: str = ""
     synthetic: bool = False
     classes: list[str] | None = Field(None, description="Names for the ID labels, in their order.")
+    folders: dict[str, Folder] = Field({}, description="Sources that are folders of images, each under a name.")
     id: IdSubset
     ood: Annotated[list[OodSubset], BeforeValidator(_listed)] = Field(default_factory=list)
     off_target: OffTarget | None = None
@@ -68,8 +94,19 @@ class Scenario(Settings):
         return self
 
     @property
+    def subsets(self) -> list[Subset]:
+        return [subset for subset in (self.id, self.off_target, *self.ood) if subset]
+
+    @property
     def sources(self) -> list[str]:
-        return sorted({subset.source for subset in (self.id, self.off_target, *self.ood) if subset})
+        """Those of the catalogue, which the `folders` are not."""
+        return sorted({subset.source for subset in self.subsets} - self.folders.keys())
+
+    def columns_of(self, source: str) -> set[str]:
+        """The further ones that are read of it."""
+        columns = {name for subset in self.subsets if subset.source == source for name in subset.where}
+        named = [self.id.group, self.query and self.query.from_each] if source == self.id.source else []
+        return columns.union(filter(None, named))
 
 
 def scenario_names() -> list[str]:
@@ -77,7 +114,9 @@ def scenario_names() -> list[str]:
 
 
 def load_scenario(name: str, data_dir: Path | None = None) -> Scenario:
-    """A built-in scenario, or a YAML file here or in the data folder."""
+    """A built-in scenario, or a YAML file here or in the data folder, or a folder of labelled images."""
+    if name.lower() not in scenario_names() and Path(name).is_dir():
+        return _of_folder(Path(name).resolve())
     if name.lower() in scenario_names():
         path = _BUILT_IN / f"{name.lower()}.yaml"
     elif Path(name).is_file() or Path(name).suffix.lower() in (".yaml", ".yml"):
@@ -85,3 +124,24 @@ def load_scenario(name: str, data_dir: Path | None = None) -> Scenario:
     else:
         raise unknown("scenario", name, scenario_names())
     return Scenario.parse({"name": path.stem, **read_yaml(path)}, str(path))
+
+
+def _of_folder(root: Path) -> Scenario:
+    """Its labels are in labels.csv or labels.xlsx, or are its folders. The label `ood` is the junk."""
+    from diagnose.data.table_source import LABELS, PATIENT, read_rows
+
+    table = next((path for path in (root / "labels.csv", root / "labels.xlsx") if path.is_file()), None)
+    folder = Folder(images=root, table=table)
+    found = sorted({row[LABELS] for row in read_rows(folder, root)})
+    classes = [label for label in found if label.casefold() not in ("ood", "skip")]
+    has_junk = any(label.casefold() == "ood" for label in found)
+    return Scenario.parse(
+        {
+            "name": re.sub(r"[^\w .+-]", "_", root.name).strip(" .+-") or "images",
+            "folders": {"images": folder},
+            "id": {"source": "images", "labels": classes, "group": PATIENT},
+            "ood": [{"source": "images", "labels": ["ood"]}] * has_junk,
+            "start_per_class": 5,
+        },
+        f"the labels in {root}",
+    )

@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from diagnose.base.errors import UserError
+from diagnose.base.errors import UserError, unknown
 from diagnose.data.catalog import open_source
 from diagnose.data.corruptions import corrupt
 from diagnose.data.dataset import Answers, Corpus, Examples, ood_target
@@ -38,11 +39,12 @@ class _Draw:
     def __init__(self, scenario: Scenario, data_dir: Path, seed: int) -> None:
         self.scenario, self.random = scenario, np.random.default_rng(seed)
         self.sources = {name: open_source(name, data_dir) for name in scenario.sources}
+        self.sources |= {name: _open_folder(scenario, name, data_dir) for name in scenario.folders}
         self.source = self.sources[scenario.id.source]
         self.free = {name: np.ones(source.size("train"), bool) for name, source in self.sources.items()}
         self.pixels: dict[str, np.ndarray] = {}
         train_labels = self.source.column("train", "labels")[_matching(self.source, "train", scenario.id)]
-        self.labels = scenario.id.labels or np.unique(train_labels).tolist()
+        self.labels = _as_in(self.source, scenario.id) or np.unique(train_labels).tolist()
         self.classes = scenario.classes or [str(label) for label in self.labels]
         if len(self.labels) < 2 or len(self.classes) != len(self.labels):
             raise UserError(
@@ -182,10 +184,35 @@ class _Draw:
         return Answers(id_array(list(kept)), np.array(list(kept.values()), np.int64), np.full(len(kept), on_target))
 
 
+def _open_folder(scenario: Scenario, name: str, data_dir: Path) -> Source:
+    from diagnose.data.table_source import TableSource
+
+    columns = scenario.columns_of(name) - {"patient"}
+    classes = scenario.id.labels if name == scenario.id.source else []
+    return TableSource(
+        scenario.folders[name], data_dir, columns, classes and {str(each).casefold() for each in classes}
+    )
+
+
+def _as_in(source: Source, subset: Subset) -> list[Any] | None:
+    """The subset's labels as the source has them: as numbers, or as text in the table's spelling."""
+    if subset.labels is None:
+        return None
+    known = source.column("train", "labels")
+    if known.dtype.kind != "U":
+        if odd := next((label for label in subset.labels if not str(label).isdecimal()), None):
+            raise UserError(f"The labels of {subset.source} are whole numbers, and {odd!r} is none.")
+        return [int(label) for label in subset.labels]
+    spellings = {label.casefold(): label for label in np.unique(known).tolist()}
+    if odd := next((label for label in map(str, subset.labels) if label.casefold() not in spellings), None):
+        raise unknown(f"label in the pool of {subset.source}:", odd, spellings.values())
+    return [spellings[str(label).casefold()] for label in subset.labels]
+
+
 def _matching(source: Source, split: str, subset: Subset) -> np.ndarray:
     keep = np.ones(source.size(split), bool)
     if subset.labels is not None:
-        keep &= np.isin(source.column(split, "labels"), subset.labels)
+        keep &= np.isin(source.column(split, "labels"), _as_in(source, subset) or [])
     for column, values in subset.where.items():
         keep &= np.isin(source.column(split, column).astype(str), [str(value) for value in values])
     return keep

@@ -16,6 +16,9 @@ from diagnose.base.files import from_cell
 
 MAX_BYTES = 256 << 20
 _HEADER_WITHIN = 50
+PATH_NAMES = ("path", "file", "filename", "filepath", "image", "image_id", "image_name", "image_path", "id_code")
+LABEL_NAMES = ("label", "class", "dx", "diagnosis", "category", "choice")
+PATIENT_NAMES = ("patient", "patient_id", "lesion_id", "subject_id")
 
 Rows = Iterator[tuple[int, list[str]]]
 
@@ -50,6 +53,11 @@ class Table:
 
 def clean(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip().strip("\ufeff\u200b").strip()
+
+
+def plain_number(text: str) -> str:
+    """pandas and spreadsheets write 1 as 1.0, or 1,0."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 
 def read_text(path: Path) -> str:

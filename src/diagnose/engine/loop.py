@@ -84,5 +84,8 @@ class Loop:
         choice = StrategyChoice.given(strategy)
         fitted = engine.Fitted(self._run.put(dataset), self._run.put(model))
         is_id = SimulatedReader(self._run, self.split.truth).tell_oracle(choice, fitted.dataset)
-        batch = self._round.propose(fitted, choice, budget=int(budget), seed=int(seed), is_id=is_id)
+        is_first = len(dataset.labeled) == len(self.split.start.ids)
+        batch = self._round.propose(
+            fitted, choice, budget=int(budget), seed=int(seed), is_id=is_id, is_first_batch=is_first
+        )
         return self._run.get(batch.part("ids"), np.ndarray)

@@ -67,7 +67,7 @@ class Round:
 
     def embed(self, model: Ref) -> Ref:
         """The corpus's features and logits, which are the two factors of its gradients."""
-        return self.run(embed, model, self.ids, self.pixels, self.features)
+        return self.run(embed, model, self.ids, self.pixels, self.features, self.pretrained)
 
     def gate(self, dataset: Ref, outputs: Ref) -> Ref:
         """P(ID), on the model's own features."""
@@ -83,6 +83,7 @@ class Round:
         seed: int,
         series_cap: int | None = None,
         is_id: Ref | None = None,
+        is_first_batch: bool = False,
     ) -> Ref:
         """The next batch. Only what the strategy needs is computed, and only an oracle may be given `is_id`."""
         dataset = fitted.dataset
@@ -100,30 +101,34 @@ class Round:
             budget=budget,
             seed=seed,
             series_cap=series_cap,
+            is_first_batch=is_first_batch,
         )
 
     def evaluate(self, model: Ref, test: Ref) -> dict[str, float]:
         ids = test.part("ids")
-        return self.run(evaluate, model, test, self._pixels(ids), self.features_of(ids)).content
+        return self.run(evaluate, model, test, self._pixels(ids), self.features_of(ids), self.pretrained).content
 
     def logits(self, model: Ref, ids: np.ndarray) -> np.ndarray:
         """For any images, in the corpus or not. `ids` are sorted."""
         stored = self.run.put(ids)
-        outputs = self.run(embed, model, stored, self._pixels(stored), self.features_of(stored))
+        outputs = self.run(embed, model, stored, self._pixels(stored), self.features_of(stored), self.pretrained)
         return self.run.get(outputs.part("logits"), np.ndarray)
 
     def folds(self, answers: Answers, patients: np.ndarray) -> np.ndarray:
         return patient_folds(answers.targets, patients, 5 if self.learner.name == "probe" else 3)
 
+    def fit_without(self, fold: int, answers: Answers, folds: np.ndarray, unlabeled: Ref | None = None) -> Ref:
+        """The model that has seen none of the `answers` in this fold."""
+        return self._train(self.learner, self.run.put(answers.where(folds != fold).examples()), unlabeled)
+
     def cross_validate(
-        self, fitted: Fitted, answers: Answers, folds: np.ndarray, ids: np.ndarray, folds_of_ids: np.ndarray
+        self, unlabeled: Ref | None, answers: Answers, folds: np.ndarray, ids: np.ndarray, folds_of_ids: np.ndarray
     ) -> np.ndarray:
         """Logits for the sorted `ids`, each from a model that saw none of the `answers` in its fold."""
         logits = np.zeros((len(ids), self.task.outputs), np.float32)
         for fold in np.unique(folds_of_ids):
             self.run.stage = f"fold {fold + 1}"
-            others = self.run.put(answers.where(folds != fold).examples())
-            model = self._train(self.learner, others, fitted.unlabeled)
+            model = self.fit_without(fold, answers, folds, unlabeled)
             logits[folds_of_ids == fold] = self.logits(model, ids)[folds_of_ids == fold]
         self.run.stage = ""
         return logits

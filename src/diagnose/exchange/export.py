@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from diagnose.base.files import write, write_json
 from diagnose.data import imaging, pictures, squares
 from diagnose.exchange import onnx_predict
 from diagnose.learning.predictor import Predictor
+from diagnose.learning.registry.names import without_folders
 from diagnose.report.pages import render
 
 _STEPS = [
@@ -38,7 +40,8 @@ def export_model(
 ) -> None:
     """`origin` names the round that the model comes from."""
     whole, size = predictor.whole(weights_dir), predictor.model.input_size
-    whole.save(out / "model.safetensors")
+    shared = replace(whole.model, encoder=without_folders(whole.model.encoder))
+    replace(whole, model=shared).save(out / "model.safetensors")
     description = {
         "version": predictor.version,
         "origin": origin,
@@ -50,12 +53,10 @@ def export_model(
         "preprocessing": _STEPS_FOR_SERIES if predictor.slices else _STEPS,
         "warnings": predictor.warnings,
     }
-    write(out / "model.onnx", _to_onnx(whole, description))
+    write(out / "model.onnx", _to_onnx(whole.module(weights_dir), description))
     write_json(out / "model.json", description)
     _copy_readers(out)
-    card = render(
-        "card.md", model=predictor.model, evaluation=evaluation, release=version("diagnose-al"), **description
-    )
+    card = render("card.md", model=shared, evaluation=evaluation, release=version("diagnose-al"), **description)
     write(out / "README.md", card)
 
 
@@ -68,12 +69,12 @@ def _copy_readers(out: Path) -> None:
         write(out / name, source.read_text("utf-8").replace("from diagnose.data.", "from "))
 
 
-def _to_onnx(predictor: Predictor, description: dict[str, Any]) -> bytes:
+def _to_onnx(module: torch.nn.Module, description: dict[str, Any]) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
-            predictor.module(),
+            module,
             (torch.zeros(2, *description["input"]["shape"][1:], dtype=torch.uint8),),
             input_names=["images"],
             output_names=["probabilities", "p_id"],

@@ -1,6 +1,5 @@
 """Reads labels from a table, a Label Studio export or class folders."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -8,7 +7,17 @@ from typing import Any
 
 from diagnose.base.errors import UserError, bullets
 from diagnose.data.imaging.naming import folder_of
-from diagnose.data.tables import Column, NoHeader, Table, clean, read_table
+from diagnose.data.tables import (
+    LABEL_NAMES,
+    PATH_NAMES,
+    PATIENT_NAMES,
+    Column,
+    NoHeader,
+    Table,
+    clean,
+    plain_number,
+    read_table,
+)
 from diagnose.exchange import label_studio
 from diagnose.exchange.rows import ImportOptions, LabelRow, LabelSource
 from diagnose.project.settings import ProjectSettings
@@ -18,10 +27,7 @@ from diagnose.storage.series_index import SeriesIndex
 
 YES_NO = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 _TICKS = YES_NO | {"x": True, "": False}
-_PATH_NAMES = ("path", "file", "filename", "filepath", "image", "image_id", "image_name", "image_path", "id_code")
-_LABEL_NAMES = ("label", "class", "dx", "diagnosis", "category", "choice")
 _SERIES_NAMES = ("SeriesInstanceUID", "series_uid", "series", "series_id", "folder")
-_PATIENT_NAMES = ("patient", "patient_id", "lesion_id", "subject_id")
 _CLASS, _READER = "class ", "reader "  # the roles of a column for each
 
 
@@ -65,15 +71,10 @@ def row_of(number: int, cells: dict[str, str]) -> LabelRow:
     return replace(row, patient=plain_number(row.patient), reader=plain_number(row.reader), time=time)
 
 
-def plain_number(text: str) -> str:
-    """pandas and spreadsheets write 1 as 1.0, or 1,0."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
-
-
 def key_columns(settings: ProjectSettings, path_column: str | None) -> dict[str, Column]:
     """Those by which a row can name its item."""
     columns = {
-        "path": Column(_PATH_NAMES, "--path-column", path_column),
+        "path": Column(PATH_NAMES, "--path-column", path_column),
         "id": Column(("id",), "--path-column"),
         "instance": Column(("SOPInstanceUID", "sop_uid", "instance_uid"), "--path-column"),
     }
@@ -84,14 +85,14 @@ def _read_table(path: Path, settings: ProjectSettings, options: ImportOptions) -
     columns = key_columns(settings, options.path_column)
     keys = tuple(columns)
     columns |= {
-        "patient": Column(_PATIENT_NAMES, "--patient-column", options.patient_column),
+        "patient": Column(PATIENT_NAMES, "--patient-column", options.patient_column),
         "on_target": Column(("on_target",)),
     }
     if options.reader_columns:
         by_reader = {_READER + name: Column((name,), "--reader-columns", name) for name in options.reader_columns}
         return read_table(path, columns | by_reader, [keys, tuple(by_reader)])
     columns |= {
-        "label": Column(_LABEL_NAMES, "--label-column", options.label_column),
+        "label": Column(LABEL_NAMES, "--label-column", options.label_column),
         "reader": Column(("reader",), "--reader-column", options.reader_column),
         **{name: Column((name,)) for name in ("time", *label_studio.FLAT_COLUMNS)},
     }
@@ -99,7 +100,7 @@ def _read_table(path: Path, settings: ProjectSettings, options: ImportOptions) -
         return read_table(path, columns, [keys, ("label",)])
     except NoHeader as error:
         # pandas.get_dummies puts the old column's name in front of each class.
-        headers = {name: (name, *(f"{old}_{name}" for old in _LABEL_NAMES)) for name in settings.labels}
+        headers = {name: (name, *(f"{old}_{name}" for old in LABEL_NAMES)) for name in settings.labels}
         by_class = {_CLASS + name: Column(accepted) for name, accepted in headers.items()}
         try:
             return read_table(path, columns | by_class, [keys, ("patient", *by_class)])

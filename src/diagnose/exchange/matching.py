@@ -7,7 +7,7 @@ from pathlib import Path
 from diagnose.base.errors import UserError
 from diagnose.data.identifiers import salted
 from diagnose.data.paths import PathMatcher, is_located
-from diagnose.exchange.label_tables import plain_number
+from diagnose.data.tables import plain_number
 from diagnose.exchange.rows import LabelRow, LabelSource
 from diagnose.exchange.series_names import SeriesNames
 from diagnose.project.annotations import Annotation
@@ -135,6 +135,16 @@ def keys_of(state: State, name: str) -> list[str]:
     """Of the item that a table would mean by `name`."""
     row = LabelRow("", id=name)
     return ItemFinder(state, LabelSource("", [row]), moved_from=None, in_test_folder=False).find_all(row)
+
+
+def keys_of_all(state: State, names: list[str]) -> list[str]:
+    """A name that means no item is refused."""
+    rows = [LabelRow("", id=name) for name in names]
+    finder = ItemFinder(state, LabelSource("", rows), moved_from=None, in_test_folder=False)
+    found = [finder.find_all(row) for row in rows]
+    if stray := next((name for name, keys in zip(names, found, strict=True) if not keys), None):
+        raise UserError(f"No image has the id or path {stray!r}.")
+    return [key for keys in found for key in keys]
 
 
 def annotations_of(state: State, name: str) -> list[Annotation]:

@@ -16,6 +16,7 @@ from diagnose.data.archives import Archive
 from diagnose.data.folders import LeftOut, read_each
 from diagnose.data.imaging.headers import Header
 from diagnose.data.imaging.naming import Holding, holding_of, name_stacks
+from diagnose.data.imaging.reading import Reading
 from diagnose.data.imaging.series import Series
 from diagnose.data.imaging.stacks import series_key
 from diagnose.data.imaging.views import model_view
@@ -46,7 +47,7 @@ def predict_archive(
     module = predictor.module(weights_dir).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     columns = ["path", "label", "confidence", "p_id", *(f"probability:{name}" for name in predictor.classes)]
     found = Predictions(columns, [], dict(listing.failed))
-    reader = _Reader(archive, predictor, found.left_out)
+    reader = ModelViews(archive, predictor.reading, predictor.model.input_size, found.left_out)
     inputs = (reader.series if predictor.slices else reader.pictures)(sorted(listing.files))
     while batch := list(islice(inputs, batch_size(predictor.model.input_size, predictor.slices or 1, device))):
         names, pixels = zip(*batch, strict=True)
@@ -70,17 +71,17 @@ def predict_archive(
     return found
 
 
-class _Reader:
-    """Yields each item's first file and the model's input. What it leaves out goes into `left_out`."""
+class ModelViews:
+    """Yields each item's first file and the model's input, at `size` if given. What fails goes into `left_out`."""
 
-    def __init__(self, archive: Archive, predictor: Predictor, left_out: dict[str, str]) -> None:
+    def __init__(self, archive: Archive, reading: Reading, size: int | None, left_out: dict[str, str]) -> None:
         self.archive, self.left_out = archive, left_out
-        self.reading, self.size = predictor.reading, predictor.model.input_size
+        self.reading, self.size = reading, size
         self.holdings: list[Holding] = []  # of the series so far, which can be named only once all are known
 
     def pictures(self, paths: list[str]) -> Iterator[tuple[str, np.ndarray]]:
         files = self.archive.files
-        return self._each(lambda path: square(files.picture(path, self.reading.ct_window).display(), self.size), paths)
+        return self._each(lambda path: self._sized(files.picture(path, self.reading.ct_window).display()), paths)
 
     def series(self, paths: list[str]) -> Iterator[tuple[str, np.ndarray]]:
         families: dict[str, dict[str, Header]] = defaultdict(dict)
@@ -101,7 +102,10 @@ class _Reader:
                 yield stack.files[0], pixels
 
     def _input(self, series: Series) -> np.ndarray:
-        return as_stack(square(model_view(series, self.reading), self.size), self.reading.slices or 1)
+        return as_stack(self._sized(model_view(series, self.reading)), self.reading.slices or 1)
+
+    def _sized(self, pixels: np.ndarray) -> np.ndarray:
+        return square(pixels, self.size) if self.size else pixels
 
     def _each(self, read: Callable[[str], T], paths: list[str]) -> Iterator[tuple[str, T]]:
         for chunk in read_each(read, paths, self.archive.threads):

@@ -24,7 +24,7 @@ ScenarioName = Annotated[
         {
             "anyOf": [
                 {"title": "Built in", "type": "string", "enum": scenario_names()},
-                {"title": "YAML file", "type": "string"},
+                {"title": "YAML file or folder", "type": "string"},
             ]
         }
     ),
@@ -99,7 +99,7 @@ class Study(Protocol, Grid):
     def anchored(self) -> Self:
         """With paths that mean the same in another process."""
         files = [
-            str(Path(name).absolute()) if name not in scenario_names() and Path(name).is_file() else name
+            str(Path(name).absolute()) if name not in scenario_names() and Path(name).exists() else name
             for name in self.scenarios
         ]
         return self.changed(data_dir=self.data_dir.absolute(), scenarios=files)

@@ -2,6 +2,7 @@
 
 A ridge regression learns to tell the ID labels from the pool, then learns again from its own verdicts on the pool.
 ID labels that it was not shown say how far down its ranking the ID images reach, so unusual ones are not shut out.
+Where OOD labels get past that boundary, the classes' own regions take a second look.
 The result is multiplied by the image's nearness to the ID images, for junk of a kind that the pool never held.
 """
 
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 
 from diagnose.data.dataset import Dataset
 from diagnose.data.images import positions
-from diagnose.learning import distance
+from diagnose.learning import distance, lookalikes
 from diagnose.learning.networks import unit_rows
 
 SAMPLE = 8000  # pool images that the gate learns from
@@ -22,6 +23,7 @@ LIKELY = 0.5
 _MAX_LABELS = 3000  # of each kind
 _MAX_EXAMPLES = 1000  # ID images that distances are measured from
 _STRAY_OOD = 0.02  # so few OOD labels for each ID label do not show that the pool holds junk
+_FOOLED = 1.0  # so many OOD labels must have got past the boundary before there is a second look
 _FOLDS, _REFITS, _CALIBRATIONS = 5, 4, 5
 _LABEL_WEIGHT = 4.0
 _RIDGE, _FULL_RIDGE_AT = 10.0, 3000  # the penalty is weaker in proportion on fewer images than that
@@ -61,10 +63,13 @@ class GateModule(nn.Module):
 
     def forward(self, features: Tensor, lengths: Tensor | float = 1.0) -> Tensor:
         """`lengths` [n, 1] undoes a scaling of the features to unit length, which hides how far off an image is."""
-        p_id = torch.sigmoid(unit_rows(features, self.mean, self.deviation) @ self.weight + self.bias)
+        rows, weights = unit_rows(features, self.mean, self.deviation), dict(self.named_buffers())
+        p_id = torch.sigmoid(rows @ self.weight + self.bias)
+        if hasattr(self, "landmarks"):
+            p_id = lookalikes.second_look(rows, p_id, weights)
         if not hasattr(self, "limit"):  # a model of format 1, or one with too few ID images to measure distance from
             return p_id
-        return p_id * distance.nearness(features * lengths, dict(self.named_buffers()))
+        return p_id * distance.nearness(features * lengths, weights)
 
 
 def _column(lengths: np.ndarray | None, rows: np.ndarray) -> Tensor:
@@ -97,7 +102,8 @@ def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengt
     """
     random = np.random.default_rng(seed)
     known_id, known_ood, pool = (part.cpu().float() for part in (known_id, known_ood, pool))
-    weights = _fit_boundary(known_id, known_ood, pool, random)
+    labeled = [part[random.permutation(len(part))[:_MAX_LABELS]] for part in (known_id, known_ood)]
+    weights, fooled = _fit_boundary(labeled, pool, random)
     if not len(known_id):
         return _as_gate(weights)
     features = torch.cat([known_id, pool])
@@ -122,6 +128,11 @@ def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengt
             weights["weight"] = torch.zeros_like(weights["weight"])
             weights["bias"] = torch.tensor([len(features) + 1.0]).log()
             weights |= distance.fit_distance(unscaled(np.r_[accepted, refused[is_near]]), seed)
+            fooled = torch.ones_like(fooled)
+    if fooled.sum() >= _FOOLED and len(known_id) >= distance.FEWEST:
+        shuffled = pool[random.permutation(len(pool))[: lookalikes.MOST_OF_POOL]]
+        ids, oods, unknown = (unit_rows(part, weights["mean"], weights["deviation"]) for part in (*labeled, shuffled))
+        weights |= lookalikes.fit_lookalikes(ids, oods, unknown, fooled, seed)
     return _as_gate(weights)
 
 
@@ -129,22 +140,22 @@ def _as_gate(weights: dict[str, Tensor]) -> Gate:
     return Gate({name: values.numpy().copy() for name, values in weights.items()})
 
 
-def _fit_boundary(known_id: Tensor, known_ood: Tensor, pool: Tensor, random: np.random.Generator) -> dict[str, Tensor]:
-    labeled = [part[random.permutation(len(part))[:_MAX_LABELS]] for part in (known_id, known_ood)]
+def _fit_boundary(labeled: list[Tensor], pool: Tensor, random: np.random.Generator) -> tuple[dict[str, Tensor], Tensor]:
+    """From the ID and the OOD labels. Also returns what it would have made of each OOD label, had it not seen it."""
     features = torch.cat([*labeled, pool])
     mean, deviation = moments(features)
     width = features.shape[1]
-    coefficients = torch.zeros(width + 1)
-    if len(known_id):
+    coefficients, fooled = torch.zeros(width + 1), torch.zeros(len(labeled[1]))
+    if len(labeled[0]):
         signs = torch.from_numpy(random.choice([-1, 1], width))
         slots = torch.arange(width) % _MAX_WIDTH
         rows = features.sub_(mean).mul_(signs / deviation)
         rows /= rows.norm(dim=1, keepdim=True).clamp(min=1e-12)
         if width > _MAX_WIDTH:
             rows = rows.new_zeros(len(rows), _MAX_WIDTH).index_add_(1, slots, rows)
-        folded = _Fit(rows, *map(len, labeled)).coefficients()
+        folded, fooled = _Fit(rows, *map(len, labeled)).coefficients()
         coefficients = torch.cat([folded[slots] * signs, folded[-1:]])
-    return {"mean": mean, "deviation": deviation, "weight": coefficients[:-1], "bias": coefficients[-1:]}
+    return {"mean": mean, "deviation": deviation, "weight": coefficients[:-1], "bias": coefficients[-1:]}, fooled
 
 
 class _Fit:
@@ -170,8 +181,8 @@ class _Fit:
         own_influence = sum(torch.linalg.vector_norm(part, dim=1).square() for part in whitened)
         self.leverage = (own_influence * self.weights.T).T.clamp(max=0.99)
 
-    def coefficients(self) -> Tensor:
-        """Of the log-odds, the bias last."""
+    def coefficients(self) -> tuple[Tensor, Tensor]:
+        """Of the log-odds, the bias last; and each OOD label's P(ID) from the fit without it."""
         # One column for each fold, whose own ID labels pass as pool images. A lone label cannot be held out.
         own = torch.arange(self.ids)[:, None] % _FOLDS == torch.arange(min(_FOLDS, self.ids))
         shown = ~own | (self.ids == 1)
@@ -182,7 +193,7 @@ class _Fit:
         slope, offset = self._calibrate(scores.mean(1), targets.mean(1))
         coefficients = slope * weights.mean(1)
         coefficients[-1] += offset
-        return coefficients
+        return coefficients, torch.sigmoid(slope * scores[self.ids : self.labels].mean(1) + offset)
 
     def _pinned(self, targets: Tensor, shown: Tensor) -> Tensor:
         targets[: self.ids][shown] = 1

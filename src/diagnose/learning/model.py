@@ -11,6 +11,7 @@ from diagnose.data.images import Images, positions
 from diagnose.learning.architectures import make_encoder, make_network
 from diagnose.learning.features import Features
 from diagnose.learning.networks import Network, StagesHead, run_batches
+from diagnose.learning.registry.names import Kind, kind_of, parts_of
 from diagnose.learning.tasks import Classification, ClassificationWithOod
 from diagnose.learning.weights import Blueprints, Pretrained
 
@@ -31,6 +32,13 @@ class Model:
     @property
     def task(self) -> ClassificationWithOod:
         return ClassificationWithOod.with_outputs(self.outputs)
+
+    @property
+    def needs_code(self) -> bool:
+        """Whether its encoder can be built only from files of the user's or of the hub's."""
+        names = parts_of(self.encoder)
+        plans = self.blueprints or [None] * len(names)
+        return any(kind_of(name) is not Kind.TIMM and not plan for name, plan in zip(names, plans, strict=True))
 
     def network(self, pretrained: Pretrained | None = None) -> Network:
         if self.learner == "scratch":
@@ -71,6 +79,7 @@ def embed(
     features: Features | None,
     device: torch.device,
     scratch: Path | None = None,
+    pretrained: Pretrained | None = None,
 ) -> Outputs:
     """The outputs for the sorted `ids`. A probe takes `features` of those same images, and shares their matrix."""
     weight, bias = (torch.tensor(model.weights[f"head.linear.{name}"]).double() for name in ("weight", "bias"))
@@ -78,7 +87,7 @@ def embed(
         assert features is not None and np.array_equal(features.ids, ids)
         matrix, lengths = features.matrix, features.lengths
     else:
-        network = model.network().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network = model.network(pretrained if model.needs_code else None).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         matrix = new_matrix(len(ids), weight.shape[1], scratch)
         lengths = np.empty(len(ids), np.float32)
         done = 0

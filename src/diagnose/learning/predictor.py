@@ -15,13 +15,21 @@ from diagnose.data.imaging.reading import Reading
 from diagnose.learning.gate import Gate
 from diagnose.learning.model import Model, network_weights
 from diagnose.learning.networks import Network, as_input
+from diagnose.learning.registry.names import Kind, kind_of, parts_of
 from diagnose.learning.tasks import ClassificationWithOod
 from diagnose.learning.weights import Pretrained
 
-MODEL_FORMAT = 3
-FORMAT_FOR_PICTURES = 2  # a model of single pictures needs nothing newer, so earlier releases can load it
+FORMAT_FOR_PICTURES, FORMAT_FOR_SERIES, MODEL_FORMAT = 2, 3, 4
 _GATE = "gate."
 _OF_FORMAT_1 = "This model is of format 1: its p_id stays high for junk of a kind that the project's pool never held."
+
+
+def oldest_format(model: Model, gate: Gate, slices: int | None) -> int:
+    """That holds this model, so that as many releases as possible can load it."""
+    is_of_timm = len(parts_of(model.encoder)) == 1 and kind_of(model.encoder) is Kind.TIMM
+    if not is_of_timm or "landmarks" in gate.weights:
+        return MODEL_FORMAT
+    return FORMAT_FOR_SERIES if slices else FORMAT_FOR_PICTURES
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,8 @@ class Predictor:
 
     def save(self, path: Path) -> None:
         described = {name: value for name, value in vars(self.model).items() if name != "weights"}
+        if not described["blueprints"]:
+            del described["blueprints"]
         header = {name: getattr(self, name) for name in ("version", "classes", "ct_window", "warnings")}
         header |= {"model": described} | (self.reading._asdict() if self.slices else {})
         tensors = self.model.weights | {_GATE + name: values for name, values in self.gate.weights.items()}
@@ -72,7 +82,9 @@ class Predictor:
         return replace(self, model=replace(model, weights=network_weights(model.network(pretrained))))
 
     def module(self, weights_dir: Path | None = None) -> "PredictorModule":
-        return PredictorModule(self.whole(weights_dir).model.network(), self.gate.module()).eval()
+        model = self.whole(weights_dir).model
+        code = Pretrained.find(model.encoder, model.input_size, weights_dir) if model.needs_code else None
+        return PredictorModule(model.network(code), self.gate.module()).eval()
 
 
 class PredictorModule(nn.Module):

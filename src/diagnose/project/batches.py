@@ -11,7 +11,7 @@ from diagnose.base.files import write_json
 from diagnose.storage.history import RECORD
 from diagnose.storage.runs import round_folder
 
-HOLDOUT = "holdout"
+HOLDOUT, SEARCH = "holdout", "search"
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class RoundRecord:
 
     number: int
     time: str
-    strategy: str  # HOLDOUT for a test batch
+    strategy: str  # HOLDOUT for a test batch, and SEARCH for one that a person chose
     picks: list[Pick]
     labeled: int
     pool: int

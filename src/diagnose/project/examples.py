@@ -36,8 +36,8 @@ def corpus_of(state: State) -> Corpus:
     if not state.corpus:
         raise UserError("Every image belongs to a test patient, so there is nothing to train on. Add images.")
     series = _codes(map(state.patients.series, state.corpus)) if state.settings.series_cap else None
-    skipped_or_tied = [key for key in state.corpus if key in state.reads and key not in state.training]
-    return Corpus(id_array(state.corpus), series, id_array(skipped_or_tied))
+    skipped_tied_or_copies = sorted(set(state.corpus).difference(state.pool, state.training))
+    return Corpus(id_array(state.corpus), series, id_array(skipped_tied_or_copies))
 
 
 def answers_of(state: State, labels: Mapping[str, Annotation]) -> Answers:

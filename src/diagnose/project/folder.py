@@ -16,6 +16,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json, stamp, write, write_json
 from diagnose.data.archives import Archive, Place, as_place, open_archive
 from diagnose.jobs import Machine
+from diagnose.project.copies import group_copies
 from diagnose.project.identities import Identities
 from diagnose.project.items import Item, gather_items
 from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
@@ -38,9 +39,10 @@ class ProjectFolder:
         self.cache = self.local / "cache"
         self.history = History(self.root)
         self._journals = {name: Journal(self.root, name) for name in (*JOURNALS, SERIES_JOURNAL, NOTES)}
-        self._given_settings = settings
+        self.given_settings = settings
         self._parsed: dict[tuple[int, ...], ProjectSettings] = {}
         self._found: tuple[object, dict[str, Item], Identities | None] = None, {}, None
+        self._copies: tuple[object, list[list[str]]] = None, []
         self.settings  # noqa: B018  # refuses a folder that is no project
         if not is_on_branch(self.root):  # so that a checked-out tag hides no label
             for name, journal in self._journals.items():
@@ -49,8 +51,8 @@ class ProjectFolder:
     @property
     def settings(self) -> ProjectSettings:
         """As params.yaml has them now."""
-        if self._given_settings:
-            return self._given_settings
+        if self.given_settings:
+            return self.given_settings
         path = self.root / "params.yaml"
         if (self.local / INITIALIZING).exists():
             raise UserError(f"`diagnose init` did not finish in {self.root}. Run it again: it resumes.")
@@ -74,6 +76,13 @@ class ProjectFolder:
     def items(self) -> dict[str, Item]:
         """Those that the last scan found."""
         return self._gathered()[0]
+
+    def copies(self) -> list[list[str]]:
+        """Groups of items that are near-duplicates."""
+        items = self.items()
+        if self._copies[0] is not items:
+            self._copies = items, group_copies(items, *self.index.copies())
+        return self._copies[1] if self.settings.near_duplicates else []
 
     def merged_ids(self) -> dict[str, str]:
         """Further ids under which series have been recorded, with the id that each has now."""

@@ -1,21 +1,27 @@
 """Which items are one patient's, by a table, by the paths and by DICOM headers."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 
 from diagnose.data.identifiers import PLACEHOLDERS, is_placeholder, salted
 from diagnose.project.items import Item
 from diagnose.project.settings import ProjectSettings, compile_pattern
 from diagnose.storage.index import TEST_PREFIX, IndexedFile
 
-TABLE = "table:"
+TABLE, COPY = "table:", "copy:"
 _MANY_PATIENTS = 3  # an image that so many hold is a logo or a dose sheet; in two, it is one person registered twice
 
 
 class Patients:
-    """Items that share a patient's name are one patient's, and so are names that share an item."""
+    """Items that share a patient's name are one patient's, and so are names that share an item or its copies."""
 
-    def __init__(self, items: Mapping[str, Item], table: Mapping[str, str], settings: ProjectSettings) -> None:
+    def __init__(
+        self,
+        items: Mapping[str, Item],
+        table: Mapping[str, str],
+        settings: ProjectSettings,
+        copies: Sequence[list[str]] = (),
+    ) -> None:
         """`table` has the salted patient id that an imported table gave each item."""
         self.notes: list[str] = []
         self.names: dict[str, set[str]] = defaultdict(set)  # of each item; a name begins with where it is from
@@ -26,10 +32,19 @@ class Patients:
         files = [file for item in items.values() for file in item.files]
         self._name_by_header(self._name_by_path(files, settings.patient_pattern))
         self._series = {file.id: file.series for file in files if file.series} | self._series
-        self._patient = _connect({key: names for key, names in self.names.items() if key not in self.shared})
+        self.copies = {key: group for group in copies for key in group}
+        for group in copies:
+            if self._is_of_many(group):
+                self.shared.update(group)
+        own = {key: names for key, names in self.names.items() if key not in self.shared}
+        self._are_known = bool(own)
+        # Copies stay together even where they join no patients.
+        self._patient = _connect(
+            own | {key: {*own.get(key, ()), COPY + group[0]} for key, group in self.copies.items()}
+        )
 
     def __bool__(self) -> bool:
-        return bool(self._patient)
+        return self._are_known
 
     def of(self, key: str) -> str:
         """An item without a known patient is one of its own."""
@@ -44,6 +59,11 @@ class Patients:
 
     def count(self) -> int:
         return len({self.of(key) for key in self._items if key not in self.shared})
+
+    def _is_of_many(self, group: list[str]) -> bool:
+        names = {name for key in group for name in self.names.get(key, ())}
+        by_source = Counter(name.partition(":")[0] for name in names)
+        return max(by_source.values(), default=0) >= _MANY_PATIENTS or not self.shared.isdisjoint(group)
 
     def _name_by_table(self, table: Mapping[str, str], salt: str) -> None:
         placeholders = {salted(salt, text) for text in PLACEHOLDERS}

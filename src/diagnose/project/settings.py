@@ -15,7 +15,7 @@ from diagnose.selection.settings import SelectionSettings
 
 PROJECT_FORMAT = 2
 # Keys that format 1 lacks. They are written only where they are used, so that earlier releases open other projects.
-KEYS_OF_FORMAT_2 = {"unit", "slices", "ct_windows", "pacs", "reads", "check_share", "consensus"}
+KEYS_OF_FORMAT_2 = {"unit", "slices", "ct_windows", "pacs", "reads", "check_share", "consensus", "near_duplicates"}
 OOD, SKIP = "ood", "skip"
 THUMBNAIL_FOR_SCRATCH = 32
 
@@ -73,6 +73,7 @@ class ProjectSettings(Settings):
     check_share: float = Field(0, ge=0, le=1, description="The share of each batch that is read at least twice.")
     consensus: Literal["majority", "dawid-skene"] = Field("majority", description="How several reads give a label.")
     series_cap: int | None = Field(None, ge=1, description="The most picks from one series in a batch.")
+    near_duplicates: bool = Field(True, description="Offer copies of a picture once, and keep them on one side.")
     patient_pattern: str | None = None
     ct_window: CtWindow | None = Field(None, description="Centre and width.")
     ct_windows: list[CtWindow] = Field([], max_length=3, description="For series: one for each channel of the model.")

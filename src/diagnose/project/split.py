@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from diagnose.project.items import Item
-from diagnose.project.patients import TABLE, Patients
+from diagnose.project.patients import COPY, TABLE, Patients
 from diagnose.storage.index import TEST_PREFIX
 from diagnose.storage.journal import Record
 
@@ -23,7 +23,7 @@ def derive_split(
 ) -> Split:
     """`drawn` has the picks of the holdout rounds, and `named` any other items that are known to be test images.
 
-    A record holds an item and the names of its patient, so that a clone without that file bars the patient too.
+    A record holds an item and the names of its patient and its copies, so that a clone without that file bars them.
     Or it holds a `folder` within the image folder, all of whose files are test images, now and later.
     """
     recorded: dict[str, set[str]] = defaultdict(set)
@@ -39,15 +39,18 @@ def derive_split(
     for key in sorted(test):
         # Tables of patients are journalled already, and a later one may correct them.
         names = {name for name in _own_names(key, patients) if not name.startswith(TABLE)}
+        names.update(COPY + other for other in patients.copies.get(key, ()) if other not in test)
         if key not in recorded or names - recorded[key] or (key in drawn and key not in recorded_as_drawn):
             unrecorded.append({"id": key, "patient": sorted(names), "drawn": key in drawn})
 
     test_names = set().union(*recorded.values())
     known_by_name = [key for key, names in patients.names.items() if names & test_names and key not in patients.shared]
-    test_patients = {patients.of(key) for key in (*test, *known_by_name)}
+    known_copies = [name.removeprefix(COPY) for name in test_names if name.startswith(COPY)]
+    test_patients = {patients.of(key) for key in (*test, *known_by_name, *known_copies)}
     barred = {key for key in items if patients.of(key) in test_patients}
     test_names.update(*(_own_names(key, patients) for key in barred))
-    barred.update(key for key in patients.shared if patients.names[key] & test_names)
+    shared = {patients.of(key) for key in patients.shared if patients.names.get(key, set()) & test_names}
+    barred.update(key for key in patients.shared if patients.of(key) in shared)
     return Split(test, drawn | recorded_as_drawn, barred, unrecorded)
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from diagnose.base.files import digest_json
 from diagnose.project.annotations import Annotation
 from diagnose.project.batches import HOLDOUT, Pick, RoundRecord, read_rounds
+from diagnose.project.copies import in_conflict
 from diagnose.project.folder import NOTES, ProjectFolder
 from diagnose.project.patients import Patients
 from diagnose.project.reads import NO_READS, Reads, add_reads, derive_labels
@@ -18,6 +19,7 @@ class State:
     def __init__(self, folder: ProjectFolder) -> None:
         self.folder, self.settings = folder, folder.settings
         self.items = folder.items()  # those that are on this machine
+        self.copies = folder.copies()
         self.rounds = read_rounds(folder.root, folder.merged_ids())
 
     @cached_property
@@ -81,7 +83,7 @@ class State:
 
     @cached_property
     def patients(self) -> Patients:
-        return Patients(self.items, self.patient_table, self.settings)
+        return Patients(self.items, self.patient_table, self.settings, self.copies)
 
     @cached_property
     def split(self) -> Split:
@@ -108,7 +110,22 @@ class State:
 
     @cached_property
     def pool(self) -> list[str]:
-        return [key for key in self.corpus if key not in self.reads]
+        spare = self.spare_copies()
+        return [key for key in self.corpus if key not in self.reads and key not in spare]
+
+    def spare_copies(self) -> set[str]:
+        """Those that are not offered, because another of their group has been, or would be."""
+        offered = {pick.id for pick in self.batch} if self.copies else set()
+        spare: set[str] = set()
+        for group in self.copies:
+            chosen = max(group, key=lambda key: (key in self.reads, key in offered))
+            spare.update(key for key in group if key != chosen and key not in self.reads)
+        return spare
+
+    @property
+    def conflicts(self) -> list[list[str]]:
+        """Groups of copies whose labels differ."""
+        return [group for group in self.copies if in_conflict(group, self.labels)]
 
     @property
     def unoffered_test(self) -> list[str]:

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 
 from diagnose.base.errors import UserError
 from diagnose.data.archives import PacsError
+from diagnose.data.images import id_array, id_list
 from diagnose.data.imaging.limits import NotAnImage, Unreadable
 from diagnose.data.imaging.reading import Reading
 from diagnose.data.imaging.views import model_view
-from diagnose.data.squares import as_stack
+from diagnose.data.squares import as_stack, fit
 from diagnose.data.stack_reading import ItemSource
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.state import State
 from diagnose.storage.index import TEST_PREFIX
 from diagnose.storage.series_index import SeriesIndex
+from diagnose.storage.thumbnails import Thumbnails
 
 FAULTS = (OSError, Unreadable, NotAnImage)
 
@@ -43,3 +47,30 @@ def read_view(source: ItemSource, reading: Reading) -> np.ndarray:
     """What the model sees of it, at its own size."""
     with reading_now(source):
         return as_stack(model_view(source.open(), reading), reading.slices or 1)
+
+
+@dataclass(frozen=True)
+class SourceImages:
+    """Some items straight from the archive, for a size of which the index keeps no thumbnails."""
+
+    sources: dict[str, ItemSource]
+    shown_as: dict[str, str]
+    reading: Reading
+    natural_size: int
+    rendering: str = Thumbnails.rendering  # the same pixels, so the same cached features
+
+    @classmethod
+    def of(cls, state: State, ids: np.ndarray, size: int) -> "SourceImages":
+        items = [state.items[key] for key in id_list(ids)]
+        sources = {item.id: source_of(state.folder, item.path) for item in items}
+        return cls(sources, {item.id: item.version for item in items}, state.settings.reading, size)
+
+    @property
+    def slices(self) -> int:
+        return self.reading.slices or 1
+
+    def versions(self, ids: np.ndarray) -> np.ndarray:
+        return id_array([self.shown_as[key] for key in id_list(ids)])
+
+    def pictures(self, ids: np.ndarray) -> list[np.ndarray]:
+        return [fit(read_view(self.sources[key], self.reading), self.natural_size) for key in id_list(ids)]

@@ -34,6 +34,7 @@ def gather_inputs(
     *,
     p_id: np.ndarray | None = None,
     is_id: np.ndarray | None = None,
+    is_first_batch: bool = False,
 ) -> Inputs:
     """`p_id` and `is_id` are in the order of the pool."""
     wants_logits = strategy.needs & (Need.PROBABILITIES | Need.GRADIENTS | Need.KERNEL)
@@ -52,7 +53,7 @@ def gather_inputs(
     per_image = [
         None if values is None else torch.tensor(values, device=device) for values in (p_id, is_id, dataset.pool_series)
     ]
-    return Inputs(embedding(dataset.pool), *labeled, *per_image)  # type: ignore[arg-type]
+    return Inputs(embedding(dataset.pool), *labeled, *per_image, is_first_batch)  # type: ignore[call-arg]
 
 
 def build_kernel(strategy: Strategy, inputs: Inputs) -> dict[str, np.ndarray]:

@@ -39,6 +39,7 @@ class Inputs:
     p_id: Tensor | None = None
     is_id: Tensor | None = None
     groups: Tensor | None = None  # one number for all images of a series
+    is_first_batch: bool = False  # the labels were brought along, so they do not show what the pool holds
 
     @property
     def log_probabilities(self) -> Tensor:

@@ -15,6 +15,7 @@ from diagnose.data.archives import Archive
 from diagnose.data.folders import LeftOut, Listing, read_each
 from diagnose.data.identifiers import is_placeholder, salted
 from diagnose.data.imaging.reading import Reading
+from diagnose.storage import copies
 
 if TYPE_CHECKING:
     import numpy as np
@@ -61,7 +62,8 @@ class IndexedFile(NamedTuple):
 class Index:
     """A cache: it holds nothing that a scan cannot rebuild. It keeps a thumbnail at each of `sizes`."""
 
-    schema = _SCHEMA
+    schema = _SCHEMA + copies.SCHEMA
+    _weight = "SELECT version, size FROM files"
 
     def __init__(self, folder: Path, *, sizes: list[int], reading: Reading, salt: str) -> None:
         self.sizes, self.reading, self.salt = sizes, reading, salt
@@ -72,6 +74,12 @@ class Index:
     def files(self) -> list[IndexedFile]:
         rows = self._query("SELECT path, id, version, blank, patient, study, series, instance FROM files")
         return [IndexedFile(os.fsdecode(path), *rest) for path, *rest in rows]
+
+    def copies(self) -> tuple[list[tuple[str, str]], dict[str, int]]:
+        """Links between versions that are near-duplicates, and the size of each one's file."""
+        links = self._query("SELECT first, second FROM copies")
+        linked = "version IN (SELECT first FROM copies UNION SELECT second FROM copies)"
+        return links, dict(self._query(f"{self._weight} WHERE size NOT NULL AND {linked}")) if links else {}
 
     def problems(self) -> dict[str, str]:
         rows = self._query("SELECT path, reason FROM problems ORDER BY path")
@@ -87,6 +95,7 @@ class Index:
             for prefix, (archive, listing) in archives.items():
                 scan.add_archive(prefix, archive, listing)
             scan.finish()
+            copies.update_copies(database, max(self.sizes), self.files)
         for other in self.path.parent.glob("index-*.sqlite"):
             if other != self.path:
                 other.unlink()

@@ -49,6 +49,7 @@ class SeriesIndex(Index):
     """A family is the files of one series, and its stacks are the items. A mark names one frame by its UIDs."""
 
     schema = Index.schema + _SCHEMA
+    _weight = "SELECT * FROM (SELECT version, series != '' AS size FROM stacks)"  # DICOM before its conversions
 
     def files(self) -> list[IndexedFile]:
         rows = self._query(f"SELECT {', '.join(IndexedFile._fields)} FROM stacks WHERE path NOT NULL ORDER BY path")

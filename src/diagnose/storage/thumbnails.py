@@ -28,11 +28,14 @@ class Thumbnails:
         return replace(self, shown_as={key: self.shown_as[key] for key in id_list(ids)})
 
     def pictures(self, ids: np.ndarray) -> list[np.ndarray]:
-        query = "SELECT height, width, pixels FROM pictures WHERE version = ? AND size = ?"
         with closing(sqlite3.connect(self.database, timeout=60)) as database:
             database.execute("BEGIN")
-            found = [
-                database.execute(query, (self.shown_as[key], self.natural_size)).fetchone() for key in id_list(ids)
-            ]
-        arrays = [np.frombuffer(pixels, np.uint8).reshape(height, width, -1) for height, width, pixels in found]
-        return [as_stack(array[..., 0] if array.shape[2] == 1 else array, self.slices) for array in arrays]
+            found = [read_thumbnail(database, self.shown_as[key], self.natural_size) for key in id_list(ids)]
+        return [as_stack(array, self.slices) for array in found]
+
+
+def read_thumbnail(database: sqlite3.Connection, version: str, size: int) -> np.ndarray:
+    query = "SELECT height, width, pixels FROM pictures WHERE version = ? AND size = ?"
+    height, width, pixels = database.execute(query, (version, size)).fetchone()
+    array = np.frombuffer(pixels, np.uint8).reshape(height, width, -1)
+    return array[..., 0] if array.shape[2] == 1 else array

@@ -6,21 +6,28 @@ from diagnose.data.dataset import Examples
 from diagnose.engine.cache import Pixels, Workspace
 from diagnose.learning import model as models
 from diagnose.learning.features import Features
+from diagnose.learning.weights import Pretrained
 from diagnose.storage.blobs import Ref
 
 
-def embed(workspace: Workspace, model: Ref, ids: Ref, pixels: Pixels, features: Ref | None) -> Ref:
+def embed(
+    workspace: Workspace, model: Ref, ids: Ref, pixels: Pixels, features: Ref | None, pretrained: Pretrained | None
+) -> Ref:
     """The two factors of each image's last-layer gradient: its features and its logits."""
-    return workspace.store.put(_outputs(workspace, model, ids, pixels, features))
+    return workspace.store.put(_outputs(workspace, model, ids, pixels, features, pretrained))
 
 
-def evaluate(workspace: Workspace, model: Ref, test: Ref, pixels: Pixels, features: Ref | None) -> Ref:
-    logits = _outputs(workspace, model, test.part("ids"), pixels, features).logits
+def evaluate(
+    workspace: Workspace, model: Ref, test: Ref, pixels: Pixels, features: Ref | None, pretrained: Pretrained | None
+) -> Ref:
+    logits = _outputs(workspace, model, test.part("ids"), pixels, features, pretrained).logits
     task = workspace.store.get(model, models.Model).task
     return Ref(content=task.accuracies(logits, workspace.store.get(test, Examples).targets))
 
 
-def _outputs(workspace: Workspace, model: Ref, ids: Ref, pixels: Pixels, features: Ref | None) -> models.Outputs:
+def _outputs(
+    workspace: Workspace, model: Ref, ids: Ref, pixels: Pixels, features: Ref | None, pretrained: Pretrained | None
+) -> models.Outputs:
     store = workspace.store
     return models.embed(
         store.get(model, models.Model),
@@ -29,4 +36,5 @@ def _outputs(workspace: Workspace, model: Ref, ids: Ref, pixels: Pixels, feature
         store.maybe(features, Features),
         workspace.device,
         workspace.root,
+        pretrained,
     )

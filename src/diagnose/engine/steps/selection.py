@@ -64,10 +64,12 @@ def select(
     budget: int,
     seed: int,
     series_cap: int | None,
+    is_first_batch: bool = False,
 ) -> Ref:
     store, strategy = workspace.store, choice.create()
     sets = store.get(dataset, Dataset)
-    known = {"p_id": store.maybe(p_id, np.ndarray), "is_id": store.maybe(is_id, np.ndarray)}
+    known: dict[str, Any] = {"p_id": store.maybe(p_id, np.ndarray), "is_id": store.maybe(is_id, np.ndarray)}
+    known["is_first_batch"] = is_first_batch
     inputs = rounds.gather_inputs(strategy, sets, store.maybe(outputs, Outputs), workspace.device, **known)
     blocks = store.maybe(kernel, dict) or {}
     return store.put(rounds.select_batch(strategy, sets, inputs, blocks, budget, seed, series_cap))

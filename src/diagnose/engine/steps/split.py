@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from diagnose.data import catalog, splits
+from diagnose.data import catalog, splits, table_source
 from diagnose.data.scenario import Scenario
 from diagnose.engine.cache import Workspace
 from diagnose.storage.blobs import Ref
@@ -19,6 +19,11 @@ class SourceFiles:
     @classmethod
     def check(cls, names: list[str], folder: Path, download: bool) -> "SourceFiles":
         return cls(folder, {name: catalog.fingerprint(name, folder, download) for name in names})
+
+    @classmethod
+    def of(cls, scenario: Scenario, folder: Path, download: bool) -> "SourceFiles":
+        folders = {name: table_source.fingerprint(spec, folder) for name, spec in scenario.folders.items()}
+        return cls(folder, cls.check(scenario.sources, folder, download).key | folders)
 
 
 def draw_split(workspace: Workspace, scenario: Scenario, files: SourceFiles, seed: int) -> Ref:

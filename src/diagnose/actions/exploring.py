@@ -1,0 +1,120 @@
+"""A project's images as its model sees them: which are alike, where they lie on a map, and why one got its answer."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from diagnose.data.images import id_array, id_list, positions, read_squares
+from diagnose.data.squares import square, squares
+from diagnose.engine.steps.layout import lay_out
+from diagnose.learning.heat import HeatMaps
+from diagnose.learning.model import Model, Outputs
+from diagnose.learning.networks import Network, as_input
+from diagnose.report.explanation import Explanation, Neighbour
+
+if TYPE_CHECKING:
+    from diagnose.actions.training import ProjectModel
+
+MOST_ON_THE_MAP = 20_000
+NEIGHBOURS = 4
+_USUAL = 16  # pictures that heat maps are set against
+
+
+@dataclass(frozen=True)
+class Example:
+    """An item of the project, or a file from outside it, which has no `key`."""
+
+    key: str | None
+    path: str
+    pixels: np.ndarray  # as the model sees it
+
+
+class Explorer:
+    """Test images are in no result and on no map, since whatever is found may be labelled and trained on."""
+
+    def __init__(self, model: "ProjectModel") -> None:
+        self.model, self.state, self.run = model, model.state, model.run
+        self.outputs = self.run.get(model.outputs, Outputs)
+        self.size = model.steps.learner.size(model.steps.images.natural_size)
+
+    def example(self, key: str) -> Example:
+        return Example(key, self.state.items[key].path, self.model.steps.images.pictures(id_array([key]))[0])
+
+    def most_like(self, examples: Sequence[Example], among: Collection[str], count: int) -> list[tuple[str, float]]:
+        """Those `among` the corpus with the highest mean cosine to the examples. They and their copies are left out."""
+        copies = self.state.patients.copies
+        own = {key for each in examples if each.key for key in copies.get(each.key, [each.key])}
+        ids = id_array(sorted(key for key in among if key not in own))
+        rows, direction = self.outputs.rows(ids), np.mean([self._direction(each) for each in examples], 0)
+        blocks = (self._unit(self.outputs.features[rows[at : at + 4096]]) for at in range(0, len(rows), 4096))
+        scores = np.concatenate([np.zeros(0), *(block @ direction for block in blocks)])
+        best = np.argsort(-scores, kind="stable")[:count]
+        return list(zip(id_list(ids[best]), scores[best].tolist(), strict=True))
+
+    def explain(
+        self, example: Example, heat: HeatMaps, target: int, allowed: Callable[[str], bool] = lambda _: True
+    ) -> Explanation:
+        """The nearest labels are of other patients, since the same patient's would prove nothing."""
+        state = self.state
+        patient = example.key and state.patients.of(example.key)
+        others = [key for key in state.training if state.patients.of(key) != patient and allowed(key)]
+        neighbours = [
+            Neighbour(key, state.items[key].path, state.training[key].label, similarity, self.example(key).pixels)
+            for key, similarity in self.most_like([example], others, NEIGHBOURS)
+        ]
+        return Explanation(example.path, example.pixels, heat.of(square(example.pixels, heat.size), target), neighbours)
+
+    def heat_maps(self, network: Network, size: int, classes: int) -> HeatMaps:
+        """The usual images are taken from each class in turn."""
+        answers = self.model.answers.where(self.model.answers.on_target)
+        ranks = np.zeros(len(answers.ids), int)
+        for target in np.unique(answers.targets):
+            ranks[answers.targets == target] = np.arange((answers.targets == target).sum())
+        count = max(2, _USUAL // (self.state.settings.reading.slices or 1))
+        usual = answers.ids[np.argsort(ranks, kind="stable")[:count]] if len(ranks) else self.outputs.ids[:count]
+        return HeatMaps(
+            network.to(self.run.workspace.device), classes, read_squares(self.model.steps.images, usual, size)
+        )
+
+    def points(self) -> list[dict[str, Any]]:
+        """The labelled and the pool images on the map. Ids are digests, so the first of them are a random sample."""
+        state, task = self.state, self.model.steps.task
+        rows = np.arange(min(len(self.outputs.ids), MOST_ON_THE_MAP))
+        laid_out = self.run(lay_out, self.model.outputs.part("features"), self.run.put(rows), state.settings.seed)
+        places = self.run.get(laid_out, np.ndarray).astype(float).round(4).tolist()
+        guesses = task.labels(task.class_logits(self.outputs.logits[rows]).argmax(1), state.settings.classes)
+        has_model = self.model.has_id_label
+        p_ids = dict(zip(state.pool, self.model.p_id.tolist(), strict=True)) if has_model else dict.fromkeys(state.pool)
+        points = []
+        for key, (x, y), guess in zip(id_list(self.outputs.ids[rows]), places, guesses, strict=True):
+            point = {"id": key, "x": x, "y": y, "guess": guess if has_model else None, "label": None, "p_id": None}
+            if key in state.training:
+                points.append(point | {"label": state.training[key].label})
+            elif key in p_ids:
+                points.append(point | {"p_id": p_ids[key] and round(p_ids[key], 3)})
+        return points
+
+    def _direction(self, example: Example) -> np.ndarray:
+        if example.key and example.key in self.state.items and example.key not in self.state.split.barred:
+            return self._unit(self.outputs.features[positions(self.outputs.ids, id_array([example.key]))])[0]
+        with torch.inference_mode():
+            return self._unit(
+                self._network.features(as_input(torch.from_numpy(squares([example.pixels], self.size)))).numpy()
+            )[0]
+
+    def _unit(self, features: np.ndarray) -> np.ndarray:
+        centred = features - self._centre
+        return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(min=1e-12)
+
+    @cached_property
+    def _centre(self) -> np.ndarray | float:
+        """Pretrained features are centred already. Those of a network from scratch are all positive."""
+        return 0.0 if self.model.steps.pretrained else self.outputs.features[:4096].mean(0)
+
+    @cached_property
+    def _network(self) -> Network:
+        return self.run.get(self.model.fitted.model, Model).network(self.model.steps.pretrained)

@@ -1,0 +1,123 @@
+"""Commands that look into a project: like images, a model's reasons, and other encoders."""
+
+import json
+import shlex
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from diagnose.actions import messages, results
+from diagnose.actions.updating import update_project
+from diagnose.base.errors import UserError
+from diagnose.cli import options, running
+from diagnose.cli.output import say, say_lines, say_table, showing_progress
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.state import State
+from diagnose.report.wording import gain, interval
+
+commands = Typer(rich_markup_mode=None)
+IMAGE_HELP = "A path in the project, an id, or any image file."
+
+
+@commands.command()
+def similar(
+    project: options.Project,
+    images: Annotated[list[str], Argument(metavar="IMAGE...", help=IMAGE_HELP)],
+    out: Annotated[Path, Option(help="The CSV file to write.")] = Path("similar.csv"),
+    count: Annotated[int, Option(min=1, help="How many to list.")] = 100,
+    batch: Annotated[
+        int | None, Option(min=1, max=10_000, metavar="N", help="Also make the N most alike unlabelled ones a batch.")
+    ] = None,
+    device: options.Device = None,
+    weights_dir: options.WeightsDir = None,
+) -> None:
+    """Find the images that look most like one or several examples, to hunt a rare class."""
+    folder = ProjectFolder(project)
+    with showing_progress():
+        from diagnose.actions.rounds import open_chosen
+        from diagnose.actions.searching import find_similar
+
+        run = running.direct_runner(folder, options.machine(device, None, weights_dir))
+        rows = find_similar(folder, images, run, count=max(count, batch or 0), out=out, unlabelled=bool(batch))
+        say(f"Listed {folder.settings.counted(len(rows))}, the most alike first: {out}")
+        if batch is None:
+            return
+        open_chosen(folder, [row["id"] for row in rows[:batch]], run)
+    state = State(folder)
+    say_lines(messages.batch_lines(state, project, new=True))
+    say_lines(f"  {line}" for line in messages.ways_to_label(state, project))
+
+
+@commands.command()
+def explain(
+    project: options.Project,
+    image: Annotated[str, Argument(metavar="IMAGE", help=IMAGE_HELP)],
+    out: Annotated[Path, Option(help="The PNG file to write.")] = Path("explanation.png"),
+    number: Annotated[int | None, Option("--round", help="Explain that round's model.")] = None,
+    device: options.Device = None,
+    weights_dir: options.WeightsDir = None,
+) -> None:
+    """Show why the model answers as it does: a heat map, and the nearest labelled images."""
+    folder, machine = ProjectFolder(project), options.machine(device, None, weights_dir)
+    with showing_progress():
+        from diagnose.actions.searching import check_output, explain_image, find_example
+
+        check_output(folder, out, ".png")
+        with folder.locked():
+            example = find_example(update_project(folder), image)
+        model = results.choose_model(folder, number, partial(running.train, folder, machine))
+        found = explain_image(folder, example, model, running.direct_runner(folder, machine), out)
+    say("{path}: {label}, {confidence:.0%} sure, and {p_id:.0%} likely to be ID.".format(**found))
+    say_lines("  Like {path}: {label} ({similarity:.2f})".format(**each) for each in found["nearest"])
+    say(f"Explained with the model of {model.origin}: {out}")
+    say_lines(f"Warning: {warning}" for warning in model.warnings)
+
+
+@commands.command()
+def encoders(
+    project: options.Project,
+    *,
+    names: Annotated[
+        list[str] | None, Option("--try", metavar="A,B", help="Encoders to compare; ResNet-18 and DINOv2 by default.")
+    ] = None,
+    sizes: Annotated[str | None, Option(metavar="112,224", help="The input sizes to compare.")] = None,
+    use: Annotated[str | None, Option(metavar="ENCODER", help="Change to this encoder, and compare nothing.")] = None,
+    input_size: Annotated[int | None, Option(help="Change to this input size, and compare nothing.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the comparison as JSON.")] = False,
+    device: options.Device = None,
+    weights_dir: options.WeightsDir = None,
+) -> None:
+    """Compare encoders and input sizes on the project's own labels and advise one, or change to one."""
+    folder, machine = ProjectFolder(project), options.machine(device, None, weights_dir)
+    is_change = use is not None or input_size is not None
+    if is_change and (names or sizes):
+        raise UserError("--try and --sizes compare, and --use and --input-size change. Do one at a time.")
+    if not all(map(str.isdecimal, sides := options.split_list(sizes or ""))):
+        raise UserError(f"--sizes takes whole numbers of pixels, as in 112,224, not {sizes!r}.")
+    with showing_progress():
+        from diagnose.actions.encoders import change_encoder, compare_encoders
+
+        if is_change:
+            learner = change_encoder(folder, use, input_size, machine)
+            folder.link(weights=weights_dir)
+            size = learner.size(min(folder.settings.input_sizes))
+            return say(f"The encoder is {learner.encoder_name} at {size} px. The next round looks at every image anew.")
+        tried = options.split_list(",".join(names or []))
+        found = compare_encoders(folder, tried, list(map(int, sides)), running.direct_runner(folder, machine))
+    if as_json:
+        return say(json.dumps(found.rows, indent=1))
+    say(f"Cross-validated by patient on {found.labels:,} labels, with 95% intervals. The first is the present one.")
+    header = ["encoder", "px", "balanced accuracy", "gain in points", "time for the pool"]
+    say_table(header, [_cells(row, is_present=row is found.rows[0]) for row in found.rows])
+    if found.advised is found.rows[0]:
+        return say("Advice: keep the present encoder. No other is surely better on these labels.")
+    name, size = found.advised["encoder"], found.advised["input_size"]
+    say(f"Advice: diagnose encoders {messages.quoted(project)} --use {shlex.quote(name)} --input-size {size}")
+
+
+def _cells(row: dict[str, Any], *, is_present: bool) -> list[object]:
+    points = "" if is_present or not row["gain"] else gain(*(100 * each for each in row["gain"]), digits=1)
+    time = f"{max(row['seconds'], 1):.0f} s" if row["seconds"] < 120 else f"{row['seconds'] / 60:,.0f} min"
+    return [row["encoder"], row["input_size"], interval(row["balanced_accuracy"]), points, time]

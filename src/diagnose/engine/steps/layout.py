@@ -1,0 +1,12 @@
+"""The step that lays out the map of a pool."""
+
+import numpy as np
+
+from diagnose.engine.cache import Workspace
+from diagnose.learning import layout
+from diagnose.storage.blobs import Ref
+
+
+def lay_out(workspace: Workspace, features: Ref, rows: Ref, seed: int) -> Ref:
+    store = workspace.store
+    return store.put(layout.lay_out(store.get(features, np.ndarray), store.get(rows, np.ndarray), seed))
