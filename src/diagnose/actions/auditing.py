@@ -1,5 +1,7 @@
 """Audits a project's pool and labels."""
 
+from typing import Any
+
 from diagnose.actions.training import ProjectModel
 from diagnose.actions.updating import update_project
 from diagnose.base.errors import UserError
@@ -9,6 +11,7 @@ from diagnose.project.examples import previews_of
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.report.audit_page import write_audit_page
+from diagnose.report.pool_map import map_parts
 
 
 def audit_project(folder: ProjectFolder, run: Runner) -> Audit:
@@ -18,13 +21,16 @@ def audit_project(folder: ProjectFolder, run: Runner) -> Audit:
             raise UserError("An audit needs labels of ID images to go by. Label a batch first.")
         model = ProjectModel(state, run)
         audit = make_audit(state, model.p_id, model.held_out_logits)
-        run.uncached(record_audit, state, audit)
+        run.uncached(record_audit, state, audit, model.explorer.points())
     return audit
 
 
-def record_audit(state: State, audit: Audit) -> None:
+def record_audit(state: State, audit: Audit, points: list[dict[str, Any]]) -> None:
     root = state.folder.root
     name, remaining = root.resolve().name, audit.summary.id_remaining
-    lists = {"pool": audit.pool, "doubted": audit.doubted}
-    write_audit_page(root / FOLDER, name, previews_of(state), number=state.round, remaining=remaining, **lists)
+    images = previews_of(state)
+    named = [point | {"path": state.items[point["id"]].path} for point in points]
+    pool_map = map_parts(named, state.settings.classes, images)
+    lists = {"pool": audit.pool, "doubted": audit.doubted, "copies": audit.copies}
+    write_audit_page(root / FOLDER, name, images, number=state.round, remaining=remaining, pool_map=pool_map, **lists)
     audit.save(root / FOLDER)

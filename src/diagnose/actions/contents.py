@@ -27,9 +27,23 @@ def describe_contents(state: State) -> list[str]:
     lines += worded(oddities(index)) if isinstance(index, SeriesIndex) else _if_like_series(state, problems)
     if twice := [f"{path} is {first}" for path, first in state.duplicates.items()]:
         lines.append(f"Found {len(twice):,} duplicates, which count once:\n{bullets(twice)}")
+    if copies := [" and ".join(state.items[key].path for key in group[:4]) for group in state.copies]:
+        lines.append(
+            f"Found {len(copies):,} groups of near-duplicates. Each is offered once, and stays on one side of the "
+            f"split:\n{bullets(copies, 5)}"
+        )
+    if state.conflicts:
+        lines.append(f"These near-duplicates have labels that differ:\n{bullets(conflict_lines(state))}")
     if shared := sorted(state.items[key].path for key in state.patients.shared):
         lines.append(f"Several patients hold these same pictures, which do not make them one:\n{bullets(shared)}")
     return lines + state.patients.notes
+
+
+def conflict_lines(state: State) -> list[str]:
+    labelled = ([key for key in group if key in state.labels] for group in state.conflicts)
+    return [
+        ", but ".join(f"{state.items[key].path} is {state.labels[key].label}" for key in keys[:4]) for keys in labelled
+    ]
 
 
 def oddities(index: Index) -> list[Oddity]:

@@ -1,6 +1,6 @@
 """A project's images as its model sees them: which are alike, where they lie on a map, and why one got its answer."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -55,18 +55,17 @@ class Explorer:
         best = np.argsort(-scores, kind="stable")[:count]
         return list(zip(id_list(ids[best]), scores[best].tolist(), strict=True))
 
-    def explain(
-        self, example: Example, heat: HeatMaps, target: int, allowed: Callable[[str], bool] = lambda _: True
-    ) -> Explanation:
+    def explain(self, example: Example, heat: HeatMaps, target: int | None) -> Explanation:
         """The nearest labels are of other patients, since the same patient's would prove nothing."""
         state = self.state
         patient = example.key and state.patients.of(example.key)
-        others = [key for key in state.training if state.patients.of(key) != patient and allowed(key)]
+        others = [key for key in state.training if state.patients.of(key) != patient]
         neighbours = [
             Neighbour(key, state.items[key].path, state.training[key].label, similarity, self.example(key).pixels)
             for key, similarity in self.most_like([example], others, NEIGHBOURS)
         ]
-        return Explanation(example.path, example.pixels, heat.of(square(example.pixels, heat.size), target), neighbours)
+        hot = None if target is None else heat.of(square(example.pixels, heat.size), target)
+        return Explanation(example.path, example.pixels, hot, neighbours)
 
     def heat_maps(self, network: Network, size: int, classes: int) -> HeatMaps:
         """The usual images are taken from each class in turn."""

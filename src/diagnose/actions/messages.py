@@ -92,6 +92,8 @@ def audit_lines(found: Summary) -> list[str]:
     return [
         f"About {found.id_remaining:,} of the pool's {found.pool:,} images are ID.",
         f"The model doubts {found.doubted} of the labels.",
+        *[f"{found.copies:,} pictures have near-duplicates, and {found.conflicts:,} of them labels that differ."]
+        * bool(found.copies),
     ]
 
 

@@ -23,7 +23,7 @@ def write_report(
     from diagnose.findings import details
     from diagnose.findings.agreement import measure_agreement
     from diagnose.project.examples import previews_of
-    from diagnose.report.project_page import write_project_page
+    from diagnose.report.project_page import MOST_MISTAKES, write_project_page
 
     request = request or ReportRequest()
     columns = read_columns(State(folder), request.by, request.table, request.path_column)  # a slip costs no training
@@ -38,6 +38,8 @@ def write_report(
             "mistakes": details.mistakes(scored, state),
             "groups": {name: details.group_scores(scored, values) for name, values in columns.items()},
         }
+    explain, shown = trained.explain_mistake, found.get("mistakes", [])[: MOST_MISTAKES * request.images]
+    found["reasons"] = {row["id"]: explain(row["id"], row["guess"]).for_a_page(160) for row in shown if explain}
     summary = summarize(state, found["outlook"][0] if request.targets and "outlook" in found else None)
     images = previews_of(state) if request.images else None
     return write_project_page(out, folder.root.resolve().name, summary, found, images), trained

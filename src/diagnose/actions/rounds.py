@@ -82,6 +82,7 @@ def open_chosen(folder: ProjectFolder, keys: Sequence[str], run: Runner) -> Roun
         free = set(state.pool).difference(pick.id for pick in state.pending)
         if not (chosen := [key for key in distinct(list(keys)) if key in free]):
             raise UserError("None of these images is left to offer: they are labelled, or in the open batch already.")
+        BatchRequest.parse({"budget": len(chosen)}, "the size of the batch")
         model = ProjectModel(state, run)
         picks = _with_guesses(model, [Pick(key, state.items[key].path, "found by a search") for key in chosen])
         notes = [f"{len(state.pending)} of them come along from round {state.round}."] * bool(state.pending)

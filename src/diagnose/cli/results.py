@@ -51,6 +51,8 @@ def status(
         say(f"About {summary['id_remaining']:,} ID images remain in the pool.")
     if summary["unreadable"] or summary["duplicates"]:
         say("{unreadable} unreadable files and {duplicates} duplicates; --json lists them.".format(**summary))
+    if summary["near_duplicates"]:
+        say("{near_duplicates:,} images are near-duplicates of others; --json lists them.".format(**summary))
     if vanished := summary["vanished_files"]:
         say(f"{len(vanished)} labelled files have vanished:\n{bullets(vanished)}")
     if summary["rounds"]:
@@ -156,7 +158,7 @@ def report(
 
 @commands.command()
 def audit(project: options.Project, device: options.Device = None, weights_dir: options.WeightsDir = None) -> None:
-    """Write each pool image's probability of being ID, and sheets of the likeliest junk and of doubted labels."""
+    """Write a map of the pool, each image's probability of being ID, the doubted labels and the near-duplicates."""
     folder, machine = ProjectFolder(project), options.machine(device, None, weights_dir)
     if running.wants_flow(machine):
         found = running.run_flow("audit", "audit", project=folder.root, machine=machine)

@@ -12,7 +12,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.ndimage import gaussian_filter, uniform_filter
 
 from diagnose.base.progress import working
-from diagnose.data.squares import slices_of
+from diagnose.data.squares import middle_slice, slices_of
 
 _SIDE = 32
 _TABLES, _BITS = 24, 32  # two pictures meet if they agree in all the bits of any one table
@@ -31,8 +31,7 @@ def fingerprints(pictures: Sequence[np.ndarray]) -> np.ndarray:
 
     A blank picture has no bit set, and is no copy of anything.
     """
-    middles = (stack[len(stack) // 2] for stack in map(slices_of, pictures))
-    thumbnails = np.stack([_grey(middle, _SIDE) for middle in middles])
+    thumbnails = np.stack([_grey(middle_slice(pixels), _SIDE) for pixels in pictures])
     detail = thumbnails - gaussian_filter(thumbnails, (0, 1, 1))
     return np.packbits(detail.reshape(len(detail), -1) @ _planes() > 0.05, axis=1)
 

@@ -29,6 +29,10 @@ def slices_of(pixels: np.ndarray) -> list[np.ndarray]:
     return np.split(pixels, slice_count(pixels), 2) if slice_count(pixels) > 1 else [pixels]
 
 
+def middle_slice(pixels: np.ndarray) -> np.ndarray:
+    return slices_of(pixels)[slice_count(pixels) // 2]
+
+
 def as_stack(pixels: np.ndarray, slices: int) -> np.ndarray:
     """A lone picture stands for each slice."""
     if slice_count(pixels) == slices:

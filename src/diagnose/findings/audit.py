@@ -18,6 +18,7 @@ FOLDER, SUMMARY, DOUBTED = "audit", "summary.json", "doubted.csv"
 AUDIT_FORMAT = 1
 POOL_COLUMNS = ["id", "path", "p_id"]
 DOUBTED_COLUMNS = ["id", "path", "given", "reader", "p_given", "guess", "p_guess", "reviewed"]
+COPY_COLUMNS = ["group", "id", "path", "label", "split", "conflict"]
 _FEWEST_TO_DOUBT = 3  # labels of a class; with fewer, a model that is denied one hardly knows the class
 
 
@@ -28,10 +29,12 @@ class Audit:
     pool: list[dict[str, Any]]
     doubted: list[dict[str, Any]]
     summary: "Summary"
+    copies: list[dict[str, Any]]
 
     def save(self, out: Path) -> None:
         write_csv(out / "p_id.csv", POOL_COLUMNS, self.pool)
         write_csv(out / DOUBTED, DOUBTED_COLUMNS, self.doubted)
+        write_csv(out / "copies.csv", COPY_COLUMNS, self.copies)
         write_json(out / SUMMARY, asdict(self.summary))
 
 
@@ -42,6 +45,8 @@ class Summary:
     doubted: int
     basis: str
     version: int = AUDIT_FORMAT
+    copies: int = 0  # groups of near-duplicates
+    conflicts: int = 0  # of those, with labels that differ
 
 
 def make_audit(state: State, p_id: "np.ndarray", held_out_logits: "np.ndarray | None") -> Audit:
@@ -50,8 +55,27 @@ def make_audit(state: State, p_id: "np.ndarray", held_out_logits: "np.ndarray | 
         {"id": key, "path": state.items[key].path, "p_id": float(p)} for key, p in zip(state.pool, p_id, strict=True)
     ]
     doubted = [] if held_out_logits is None else _doubted(state, held_out_logits)
-    summary = Summary(len(rows), round(float(p_id.sum())), len(doubted), state.basis)
-    return Audit(sorted(rows, key=lambda row: row["p_id"]), doubted, summary)
+    summary = Summary(
+        len(rows),
+        round(float(p_id.sum())),
+        len(doubted),
+        state.basis,
+        copies=len(state.copies),
+        conflicts=len(state.conflicts),
+    )
+    return Audit(sorted(rows, key=lambda row: row["p_id"]), doubted, summary, copy_rows(state))
+
+
+def copy_rows(state: State) -> list[dict[str, Any]]:
+    """A row for each image that has a near-duplicate. Groups whose labels differ come first."""
+    conflicts = {group[0] for group in state.conflicts}
+    return [
+        {"group": number, "id": key, "path": state.items[key].path}
+        | {"label": state.labels[key].label if key in state.labels else "", "conflict": int(group[0] in conflicts)}
+        | {"split": "test" if key in state.split.test else "withheld" if key in state.split.barred else "train"}
+        for number, group in enumerate(sorted(state.copies, key=lambda group: group[0] not in conflicts), 1)
+        for key in group
+    ]
 
 
 def current_estimate(state: State) -> int | None:

@@ -41,6 +41,7 @@ def summarize(state: State, wanted: dict[str, Any] | None = None) -> dict[str, A
         "tied": len(state.tied),
         "unreadable": len(problems),
         "duplicates": len(state.duplicates),
+        "near_duplicates": sum(len(group) - 1 for group in state.copies),
         "images": len(state.items),
         "test": len(state.test) if state.items else sum(each.on_target for each in test_labels),
         "withheld": len(state.split.barred - state.split.test),
@@ -52,6 +53,8 @@ def summarize(state: State, wanted: dict[str, Any] | None = None) -> dict[str, A
         "vanished_files": state.vanished,
         "unreadable_files": problems,
         "duplicate_files": state.duplicates,
+        "near_duplicate_files": [[state.items[key].path for key in group] for group in state.copies],
+        "conflicting_files": [[state.items[key].path for key in group] for group in state.conflicts],
     }
     summary["verdict"] = verdict(summary, state.settings.budget, wanted)
     return summary | _advice(state, summary)
@@ -192,5 +195,7 @@ def _cautions(state: State, summary: dict[str, Any]) -> list[str]:
         cautions.append(
             f"The readers are tied on {state.settings.counted(summary['tied'])}, which the model leaves out."
         )
+    if conflicts := len(summary["conflicting_files"]):
+        cautions.append(f"Near-duplicates of {conflicts:,} pictures have labels that differ. The audit shows them.")
     cautions += class_warnings(state.settings.classes, [name for name, count in counts.items() if count])
     return cautions + score_warnings(summary["evaluation"])

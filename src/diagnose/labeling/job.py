@@ -14,6 +14,7 @@ _STEPS = {
     "embed": "Running the model",
     "fit-gate": "Telling junk from usable images",
     "build-kernel": "Comparing the images",
+    "lay-out": "Placing the images",
     "select": "Choosing images",
 }
 

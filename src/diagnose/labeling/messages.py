@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from diagnose.actions.exploring import MOST_ON_THE_MAP
 from diagnose.labeling.queues import QueueName
 
 MOST_AT_ONCE = 24  # images in a grid
@@ -37,6 +38,17 @@ class Answers(FromPage):
 class Note(FromPage):
     id: str
     text: str = Field(max_length=LONGEST_NOTE)
+
+
+class Examples(FromPage):
+    ids: Keys
+
+
+class Found(FromPage):
+    """Pool images that a reader has chosen from a search or on the map."""
+
+    ids: list[str] = Field(max_length=MOST_ON_THE_MAP)
+    undo: bool = False
 
 
 class Hold(FromPage):

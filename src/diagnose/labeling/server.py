@@ -9,13 +9,15 @@ from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
 
 from diagnose.base.errors import UserError
-from diagnose.labeling.messages import Answers, Claim, FromPage, Hold, Note, OneAnswer
+from diagnose.labeling.messages import Answers, Claim, Examples, Found, FromPage, Hold, Note, OneAnswer
 from diagnose.labeling.queues import QueueName
 from diagnose.labeling.session import LabelingSession, Stale
+from diagnose.report import pool_map
 from diagnose.report.sheets import png_bytes
 from diagnose.service.access import HEADERS, Access
 
 MAX_BODY_BYTES = 4096
+_LARGER_BODIES = dict.fromkeys(("/api/junk", "/api/offer"), 1 << 20)  # for the ids of a whole map
 _UNKNOWN = "Open the link that you were given: it has your token in it. If you did, ask to be named as a reader."
 
 
@@ -35,8 +37,9 @@ def create_app(session: LabelingSession, access: Access) -> FastAPI:
             return _json({"error": _UNKNOWN}, 401)
         if request.method == "POST" and not headers.get("content-type", "").startswith("application/json"):
             return _json({"error": "Send JSON."}, 415)
-        if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            return _json({"error": f"A request may have {MAX_BODY_BYTES} bytes, and must state its length."}, 413)
+        most = _LARGER_BODIES.get(path, MAX_BODY_BYTES)
+        if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > most:
+            return _json({"error": f"A request may have {most} bytes, and must state its length."}, 413)
         return None
 
     @app.middleware("http")
@@ -111,5 +114,33 @@ def create_app(session: LabelingSession, access: Access) -> FastAPI:
         session.audit()
         return batch(request, "doubted")
 
+    _add_exploring(app, session)
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
     return app
+
+
+def _add_exploring(app: FastAPI, session: LabelingSession) -> None:
+    @app.get("/poolmap.js")
+    def map_script() -> Response:
+        return Response(pool_map.SCRIPT.read_bytes(), media_type="text/javascript")
+
+    @app.get("/api/explanation/{key}")
+    def explanation(key: str) -> Response:
+        return _json(session.exploring.explanation(key, session.hint(key)["guess"]))
+
+    @app.post("/api/similar")
+    def similar(asked: Examples) -> Response:
+        return _json({"ids": session.similar(asked.ids)})
+
+    @app.post("/api/map")
+    def points() -> Response:
+        return _json({"points": session.points()})
+
+    @app.post("/api/junk")
+    def junk(found: Found, request: Request) -> Response:
+        return _json({"ids": session.mark_junk(request.state.reader, found)})
+
+    @app.post("/api/offer")
+    def offer(found: Found, request: Request) -> Response:
+        session.offer(found.ids)
+        return _json(session.batch(request.state.reader, FromPage()))

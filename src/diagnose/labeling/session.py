@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from diagnose.actions.auditing import audit_project
-from diagnose.actions.rounds import next_batch
+from diagnose.actions.rounds import next_batch, open_chosen
 from diagnose.actions.updating import publish
+from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
 from diagnose.base.files import stamp
 from diagnose.data.images import id_array
@@ -18,9 +19,10 @@ from diagnose.engine.runner import Runner
 from diagnose.findings import audit
 from diagnose.jobs import BatchRequest, Machine
 from diagnose.labeling.desks import Desk, Desks
+from diagnose.labeling.exploring import Exploring
 from diagnose.labeling.guide import read_guide
 from diagnose.labeling.job import Job
-from diagnose.labeling.messages import Answer, Claim, FromPage, Hold, Note
+from diagnose.labeling.messages import Answer, Claim, Found, FromPage, Hold, Note
 from diagnose.labeling.pixels import Pixels
 from diagnose.labeling.queues import QUEUES, Batch, Doubted, Queue
 from diagnose.project.annotations import PANEL, PLAIN, WITHDRAWN, Annotation
@@ -28,6 +30,7 @@ from diagnose.project.batches import Pick
 from diagnose.project.folder import NOTES, ProjectFolder
 from diagnose.project.items import Item
 from diagnose.project.reads import NO_READS
+from diagnose.project.settings import OOD
 from diagnose.project.state import State
 from diagnose.project.viewing import reading_now, source_of
 from diagnose.storage.git import is_on_branch
@@ -38,6 +41,7 @@ from diagnose.storage.series_index import PREVIEW
 from diagnose.storage.thumbnails import Thumbnails
 
 THUMBNAIL = 224
+_FROM_A_SEARCH = "search"  # the source of a mark
 
 
 class Stale(UserError):
@@ -48,11 +52,12 @@ class LabelingSession:
     def __init__(self, folder: ProjectFolder, *, settlers: Collection[str] = (), is_shared: bool = False) -> None:
         self.folder, self.settlers, self.is_shared = folder, settlers, is_shared
         self.job = Job()
+        self.exploring = Exploring(folder, self.job, self._runner)
         self._began = now()
         self._lock = threading.RLock()
         self._desks = Desks(folder.local / "desks.json")
         self._pixels = Pixels(folder)
-        self._examples: set[str] = set()
+        self._shown: set[str] = set()  # in the guide, by a search or on the map
         self._reload()
 
     def batch(self, reader: str, page: FromPage) -> dict[str, Any]:
@@ -127,7 +132,7 @@ class LabelingSession:
             self._catch_up()
             in_question = {*Batch(self.state, self._began).keys, *Doubted(self.state, self._began).keys}
             guide = read_guide(self.state, in_question)
-            self._examples.update(key for section in guide["sections"] for key in section["examples"])
+            self._shown.update(key for section in guide["sections"] for key in section["examples"])
             return guide
 
     def slice(self, key: str, plane: str | None, number: int | None) -> tuple[np.ndarray, dict[str, Any]]:
@@ -156,6 +161,44 @@ class LabelingSession:
     def audit(self) -> None:
         with self.job.running("Looking for doubtful labels"):
             audit_project(self.folder, self._runner())
+
+    def similar(self, keys: list[str]) -> list[str]:
+        for key in keys:
+            self._path(key)
+        self._shown.update(found := self.exploring.similar(keys))
+        return found
+
+    def points(self) -> list[dict[str, Any]]:
+        points = self.exploring.points()
+        self._shown.update(point["id"] for point in points)
+        return points
+
+    def mark_junk(self, reader: str, found: Found) -> list[str]:
+        """Labels pool images OOD, or takes that back, and returns which. It never touches another answer."""
+        with self._lock:
+            self._catch_up(afresh=True)
+            self._check_signature(reader, found)
+            state = self.state
+            keys = [key for key in distinct(found.ids) if key in state.items]
+            if found.undo:
+                own = {key: state.reads.get(key, NO_READS).in_slot((reader, PLAIN)) for key in keys}
+                keys = [key for key, each in own.items() if each and each.source == _FROM_A_SEARCH]
+            else:
+                free = set(state.pool).difference(pick.id for pick in state.batch)
+                keys = [key for key in keys if key in free]
+            label = WITHDRAWN if found.undo else OOD
+            marks = (
+                Annotation.new(key, label, reader=reader, path=state.items[key].path, source=_FROM_A_SEARCH)
+                for key in keys
+            )
+            state.record([mark._replace(kind=PANEL) for mark in marks])
+            self._known_records += len(keys)
+        threading.Thread(target=self.commit).start()
+        return keys
+
+    def offer(self, keys: list[str]) -> None:
+        with self.job.running("Making the batch"):
+            open_chosen(self.folder, keys, self._runner())
 
     def _runner(self) -> Runner:
         return Runner(self.folder.machine(Machine()))
@@ -265,11 +308,11 @@ class LabelingSession:
         raise UserError("This image cannot be read just now. Check the image folder, or skip it.")
 
     def _path(self, key: str) -> str:
-        """Only images that were picked, answered or named in the guide are served."""
+        """Only images that were picked, answered, named in the guide or found from the page are served."""
         state = self.state
         if known := self._pick(key) or (key in state.reads and state.reads[key].standing[-1]):
             return state.path(known)
-        if key in self._examples and key in state.items:
+        if key in self._shown and key in state.items:
             return state.items[key].path
         raise UserError("This image is in no batch. Reload the page.")
 

@@ -1,6 +1,8 @@
 """The page and the contact sheets of an audit. They show the user's images, so git ignores their folder."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +12,21 @@ from diagnose.report.pages import render, today
 from diagnose.report.sheets import contact_sheet, tiles
 
 SHOWN = 60
+_OF_A_GROUP = 6
 Rows = Sequence[Mapping[str, Any]]
 
 
 def write_audit_page(
-    out: Path, name: str, images: Images, *, number: int, pool: Rows, doubted: Rows, remaining: int
+    out: Path,
+    name: str,
+    images: Images,
+    *,
+    number: int,
+    pool: Rows,
+    doubted: Rows,
+    copies: Rows,
+    remaining: int,
+    pool_map: Mapping[str, Any],
 ) -> None:
     """`number` is the round's. The sheets only number their images, since their font cannot show every class's name."""
     for file, rows, caption in (("junk.png", pool, "{}  P(ID) {p_id:.2f}"), ("doubted.png", doubted, "{} of {total}")):
@@ -22,6 +34,7 @@ def write_audit_page(
         pictures = images.pictures(id_array([row["id"] for row in rows[:SHOWN]]))
         write(out / file, contact_sheet(pictures, captions, tile=140, columns=8))
     junk = [row for row in pool if row["p_id"] < 0.5]
+    groups = [list(rows) for _, rows in groupby(copies, itemgetter("group"))]
     page = render(
         "audit.html",
         title=f"Audit of {name}",
@@ -33,5 +46,8 @@ def write_audit_page(
         junk=junk,
         junk_tiles=tiles(junk[:SHOWN], images),
         doubted_tiles=tiles(doubted[:SHOWN], images),
+        groups=groups,
+        copy_tiles=[(tiles(rows[:_OF_A_GROUP], images), len(rows)) for rows in groups[:SHOWN]],
+        **pool_map,
     )
     write(out / "index.html", page)

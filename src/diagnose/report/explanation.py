@@ -7,7 +7,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from PIL import Image
 
-from diagnose.data.squares import fit, place, slices_of
+from diagnose.data.squares import fit, middle_slice, place, slices_of
 from diagnose.report.figures import plain, to_png
 from diagnose.report.sheets import data_url, png_bytes
 
@@ -67,11 +67,6 @@ class Explanation:
         ]
         heat = None if self.heat is None else data_url(png_bytes(self.heated_picture(side)))
         return {"heat": heat, "nearest": nearest}
-
-
-def middle_slice(pixels: np.ndarray) -> np.ndarray:
-    slices = slices_of(pixels)
-    return slices[len(slices) // 2]
 
 
 def explanation_picture(explanation: Explanation, *, label: str, confidence: float, p_id: float) -> bytes:

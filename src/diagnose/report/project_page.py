@@ -16,7 +16,7 @@ from diagnose.report.wording import has_overall_score
 
 MISTAKE_COLUMNS = ["id", "path", "given", "guess", "confidence"]
 _LIMITS = {"most_plots": 16, "most_rows": 30}
-_MOST_MISTAKES = 12
+MOST_MISTAKES = 12
 
 
 def write_project_page(
@@ -34,7 +34,7 @@ def write_project_page(
     scores = {key: evaluation[key] for key in ("accuracy", "balanced_accuracy")} if evaluation else {}
     write_json(out / "metrics.json", {"labeled": labeled, "id": summary["id"], "ood": summary["ood"], **scores})
     write_json(out / "agreement.json", found["agreement"])
-    shown = tiles(mistakes[:_MOST_MISTAKES], images) if images else []
+    shown = tiles(mistakes[:MOST_MISTAKES], images) if images else []
     write(
         out / "index.html",
         render_status("project.html", summary, progress, title=name, tiles=shown, **found, **_LIMITS),

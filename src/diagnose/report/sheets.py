@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from diagnose.data.images import Images, id_array
-from diagnose.data.squares import slices_of, square
+from diagnose.data.squares import middle_slice, square
 
 MAX_TILES = 300
 _MARK = "#E69F00"
@@ -36,8 +36,7 @@ def contact_sheet(
     for number, pixels in enumerate(pictures):
         left = gap + number % columns * width
         top = gap + number // columns * height
-        slices = slices_of(pixels)
-        sheet.paste(Image.fromarray(square(slices[len(slices) // 2], tile)), (left, top))
+        sheet.paste(Image.fromarray(square(middle_slice(pixels), tile)), (left, top))
         if marked and marked[number]:
             draw.rectangle((left, top, left + tile - 1, top + tile - 1), outline=_MARK, width=gap)
             draw.polygon([(left, top), (left + tile // 3, top), (left, top + tile // 3)], fill=_MARK)
@@ -48,8 +47,8 @@ def contact_sheet(
 
 def tiles(rows: Sequence[Mapping[str, Any]], images: Images) -> list[tuple[Mapping[str, Any], str]]:
     """Each row with the picture of its `id`, as an address to embed."""
-    stacks = map(slices_of, images.pictures(id_array([row["id"] for row in rows])))
-    return [(row, data_url(png_bytes(stack[len(stack) // 2]))) for row, stack in zip(rows, stacks, strict=True)]
+    pictures = map(middle_slice, images.pictures(id_array([row["id"] for row in rows])))
+    return [(row, data_url(png_bytes(pixels))) for row, pixels in zip(rows, pictures, strict=True)]
 
 
 def png_bytes(pixels: np.ndarray) -> bytes:

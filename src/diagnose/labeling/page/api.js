@@ -71,10 +71,11 @@ const inView = new IntersectionObserver((entries) => entries.forEach(({ isInters
 }), { rootMargin: "400px" });
 
 // It loads when it comes near the screen, and a failed one is tried again for as long as it is on the page.
-export function thumbnail(id, alt) {
+export function thumbnail(id, alt, atOnce = false) {
   const image = element("img", { alt });
   image.dataset.id = id;
-  inView.observe(image);
+  if (atOnce) loadThumbnail(image);
+  else inView.observe(image);
   return image;
 }
 

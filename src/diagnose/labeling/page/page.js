@@ -1,5 +1,6 @@
 import { ask, remember, signIn, signOut } from "./api.js";
 import { $, element, showError, showNotice } from "./dom.js";
+import { Explorer, showReasons } from "./explore.js";
 import { openGuide } from "./guide.js";
 import { listenToKeys } from "./keys.js";
 import { Notes } from "./notes.js";
@@ -25,6 +26,7 @@ const viewer = new Viewer($("stage"), $("picture"), showView);
 const windows = new Windows(viewer);
 const slices = new Slices(viewer, showError);
 const notes = new Notes();
+const explorer = new Explorer((round) => queueStep(() => open(round)));
 const state = { view: "review", item: null, onTarget: true };
 let queue, keys = {}, stacks = new Map(), opinions = [];
 let steps = 0, lastStep = Promise.resolve(), reporting = Promise.resolve();
@@ -103,7 +105,7 @@ async function show(item, followingId) {
   const answer = queue.answerOf(item);
   Object.assign(state, { view: "image", item, onTarget: !queue.classes.includes(answer?.label) || answer.on_target });
   notes.show(item, queue.reader);
-  $("hint").hidden = $("retry").hidden = true;
+  $("hint").hidden = $("reasons").hidden = $("retry").hidden = true;
   stacks = new Map([item.id, followingId].filter(Boolean).map((id) => [id, stacks.get(id) ?? Stack.open(id)]));
   stacks.forEach((loading, id) => loading.catch(() => stacks.delete(id)));
   const [loading, following] = stacks.values();
@@ -159,7 +161,7 @@ async function undo() {
 async function leaveImage(view) {
   state.view = view;
   hasFailedToLoad = false;
-  $("hint").hidden = true;
+  $("hint").hidden = $("reasons").hidden = true;
   notes.show(null);
   await slices.show(null);
 }
@@ -194,6 +196,8 @@ async function hint() {
   const percent = (value) => `${Math.round(100 * value)}%`;
   const opinion = guess ? `Guess: ${guess} (${percent(confidence)}), ${percent(p_id)} likely to be ID` : "The model has no guess.";
   Object.assign($("hint"), { textContent: `${opinion}\nWhy picked: ${reason}\nFile: ${path}`, hidden: !$("hint").hidden });
+  $("reasons").hidden = $("hint").hidden;
+  if (!$("reasons").hidden) showReasons(state.item.id);
 }
 
 // Long work on the server. `pulse` shows how far it is.
@@ -251,6 +255,8 @@ const BUTTONS = {
   reset: ["r", () => viewer.reset()],
   invert: ["i", () => viewer.invert()],
   "show-hint": ["m", () => step(hint)],
+  "show-similar": ["f", () => state.view === "image" && !steps && explorer.showSimilar(queue, state.item.id)],
+  "show-map": ["l", () => queue && !steps && explorer.showMap(queue)],
   site: ["x", () => step(switchSite)],
 };
 const TOOL_KEYS = {

@@ -41,7 +41,7 @@ export function drawControls(queue, { view, item, onTarget }) {
   $("site").ariaPressed = !onTarget;
   const isUnsaved = !onTarget && !queue.classes.includes(answer?.label);
   $("site").lastChild.textContent = onTarget ? "From this site" : `From another site${isUnsaved ? ": now give its class" : ""}`;
-  for (const control of document.querySelectorAll("#classes button, #others button, #site, #note, #show-hint")) {
+  for (const control of document.querySelectorAll("#classes button, #others button, #site, #note, #show-hint, #show-similar")) {
     control.disabled = view !== "image";
   }
   for (const button of document.querySelectorAll("#classes button, #others button")) {

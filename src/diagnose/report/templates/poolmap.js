@@ -1,0 +1,174 @@
+// The map of a pool, for the audit and for the labelling page. It styles itself, so that it needs no other file.
+const COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#F0E442", "#882255", "#999933", "#332288"];
+const JUNK = "#D55E00", UNKNOWN = "#8c959f";
+const MODES = { label: "Label", guess: "Prediction", p_id: "P(ID)" };
+const MARGIN = 14, REACH = 12; // pixels
+
+function make(tag, properties, style = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  Object.assign(node.style, style);
+  node.append(...children);
+  return node;
+}
+
+function isInside([x, y], outline) {
+  let inside = false;
+  outline.forEach(([x1, y1], at) => {
+    const [x2, y2] = outline.at(at - 1);
+    if (y1 > y !== y2 > y && x < x1 + ((y - y1) * (x2 - x1)) / (y2 - y1)) inside = !inside;
+  });
+  return inside;
+}
+
+// A point has `x` and `y` in 0..1, and may have a `label`, a `guess`, a `p_id` and a `path`.
+export class PoolMap {
+  #view = { zoom: 1, x: 0, y: 0 };
+  #outline = [];
+  #circled = new Set();
+  #hovered = null;
+
+  constructor(holder, points, { classes, pictureOf, onCircle }) {
+    Object.assign(this, { points, classes, pictureOf, onCircle });
+    const modes = Object.entries(MODES).map(([value, textContent]) => make("option", { value, textContent }));
+    this.mode = make("select", { ariaLabel: "Colour by", onchange: () => this.draw() }, { width: "auto" }, ...modes);
+    this.mode.value = points.some((point) => point.p_id !== null) ? "p_id" : "label";
+    this.legend = make("span", { className: "legend" }, { display: "flex", flexWrap: "wrap", gap: "0 .8rem" });
+    this.canvas = make("canvas", { ariaLabel: "Map of the images" }, { display: "block", width: "100%", height: "min(34rem, 52vh)", cursor: "crosshair", touchAction: "none", outline: "1px solid #8c959f66" });
+    this.tip = make("div", { className: "tip" }, { display: "none", position: "absolute", zIndex: 3, width: "148px", padding: "4px", font: "12px system-ui", color: "#fff", background: "#000", overflowWrap: "anywhere", pointerEvents: "none" });
+    const whole = make("button", { onclick: () => this.#show({ zoom: 1, x: 0, y: 0 }) }, { padding: ".2rem .6rem" }, "Show all");
+    const bar = make("div", {}, { display: "flex", flexWrap: "wrap", gap: ".6rem", alignItems: "center", margin: ".4rem 0", fontSize: ".85rem" }, "Colour by", this.mode, whole, this.legend);
+    holder.replaceChildren(bar, make("div", {}, { position: "relative" }, this.canvas, this.tip));
+    this.#listen();
+    new ResizeObserver(() => this.draw()).observe(this.canvas);
+  }
+
+  // In pixels of the canvas.
+  placeOf(point) {
+    const { zoom, x, y } = this.#view;
+    const [width, height] = this.size;
+    return [x + zoom * (MARGIN + point.x * (width - 2 * MARGIN)), y + zoom * (MARGIN + point.y * (height - 2 * MARGIN))];
+  }
+
+  draw() {
+    this.size = [this.canvas.clientWidth, this.canvas.clientHeight];
+    [this.canvas.width, this.canvas.height] = this.size.map((side) => side * devicePixelRatio);
+    const pen = this.canvas.getContext("2d");
+    pen.scale(devicePixelRatio, devicePixelRatio);
+    const radius = Math.min(6, Math.max(1.3, 110 / Math.sqrt(this.points.length)) * Math.sqrt(this.#view.zoom));
+    const coloured = this.points.map((point) => [point, this.#colourOf(point)]);
+    for (const isKnown of [false, true]) {
+      for (const [point, colour] of coloured.filter(([, colour]) => (colour !== UNKNOWN) === isKnown)) {
+        pen.globalAlpha = (isKnown ? 0.9 : 0.45) * (this.#circled.size && !this.#circled.has(point) ? 0.3 : 1);
+        pen.fillStyle = colour;
+        pen.beginPath();
+        pen.arc(...this.placeOf(point), radius, 0, 2 * Math.PI);
+        pen.fill();
+      }
+    }
+    this.#drawLegend();
+  }
+
+  #colourOf(point) {
+    const mode = this.mode.value;
+    if (mode === "p_id") return point.label ? shade(Number(point.label !== "ood")) : point.p_id === null ? UNKNOWN : shade(point.p_id);
+    const at = this.classes.indexOf(point[mode]);
+    return point[mode] === "ood" ? JUNK : at < 0 ? UNKNOWN : COLOURS[at] ?? `hsl(${(at * 137) % 360} 55% 55%)`;
+  }
+
+  #drawLegend() {
+    const mode = this.mode.value;
+    const named = [...this.classes, ...(mode === "label" ? ["ood"] : [])].map((name) => [name, this.#colourOf({ [mode]: name })]);
+    const entries = mode === "p_id" ? [["junk", shade(0)], ["unsure", shade(0.5)], ["usable", shade(1)]] : named;
+    if (mode === "label") entries.push(["no label", UNKNOWN]);
+    this.legend.replaceChildren(...entries.map(([name, color]) => make("span", {}, {}, make("span", {}, { color }, "● "), name)));
+  }
+
+  #show(view) {
+    this.#view = view;
+    this.#hover(null);
+    this.draw();
+  }
+
+  #listen() {
+    const { canvas } = this;
+    let last = null, isMoving = false;
+    canvas.oncontextmenu = (event) => event.preventDefault();
+    canvas.onpointerdown = (event) => {
+      canvas.setPointerCapture(event.pointerId);
+      last = [event.offsetX, event.offsetY];
+      isMoving = event.shiftKey || event.button > 0;
+      this.#outline = [last];
+      this.#hover(null);
+    };
+    canvas.onpointermove = ({ offsetX: x, offsetY: y }) => {
+      if (!last) return this.#hover(this.#nearest(x, y), x, y);
+      if (isMoving) this.#show({ ...this.#view, x: this.#view.x + x - last[0], y: this.#view.y + y - last[1] });
+      else this.#trace(last, [x, y]);
+      last = [x, y];
+    };
+    canvas.onpointerup = canvas.onpointercancel = () => {
+      if (last && !isMoving) this.#closeOutline();
+      last = null;
+    };
+    canvas.onpointerleave = () => this.#hover(null);
+    canvas.addEventListener("wheel", (event) => {
+      const { zoom, x, y } = this.#view;
+      const by = Math.min(60, Math.max(1, zoom * (event.deltaY < 0 ? 1.25 : 0.8))) / zoom;
+      if (by === 1) return; // so that the page still scrolls past a whole map
+      event.preventDefault();
+      const about = (shift, pointer) => (zoom * by < 1.01 ? 0 : pointer - by * (pointer - shift));
+      this.#show({ zoom: zoom * by < 1.01 ? 1 : zoom * by, x: about(x, event.offsetX), y: about(y, event.offsetY) });
+    }, { passive: false });
+  }
+
+  #trace(from, to) {
+    const pen = Object.assign(this.canvas.getContext("2d"), { globalAlpha: 1, strokeStyle: UNKNOWN, lineWidth: 2 });
+    pen.beginPath();
+    pen.moveTo(...from);
+    pen.lineTo(...to);
+    pen.stroke();
+    this.#outline.push(to);
+  }
+
+  // A mere click takes the point under it.
+  #closeOutline() {
+    const isClick = this.#outline.length < 4;
+    const clicked = isClick && this.#nearest(...this.#outline[0]);
+    const points = this.points.filter((point) => (isClick ? point === clicked : isInside(this.placeOf(point), this.#outline)));
+    this.#circled = new Set(points);
+    this.draw();
+    this.onCircle(points);
+  }
+
+  #nearest(x, y) {
+    let nearest = null, least = REACH;
+    for (const point of this.points) {
+      const [across, down] = this.placeOf(point);
+      const distance = Math.hypot(across - x, down - y);
+      if (distance < least) [nearest, least] = [point, distance];
+    }
+    return nearest;
+  }
+
+  #hover(point, x, y) {
+    const [width, height] = this.size ?? [0, 0];
+    Object.assign(this.tip.style, { display: point ? "block" : "none", left: `${x > width - 180 ? x - 170 : x + 14}px`, top: `${Math.max(0, Math.min(y + 14, height - 210))}px` });
+    if (point && point !== this.#hovered) {
+      const picture = this.pictureOf(point);
+      Object.assign(picture.style, { display: "block", width: "140px", height: "140px", objectFit: "contain" });
+      this.tip.replaceChildren(picture, describe(point));
+    }
+    this.#hovered = point;
+  }
+}
+
+export function describe({ label, guess, p_id, path }) {
+  const opinion = guess ? `Prediction: ${guess}, P(ID) ${Math.round(100 * p_id)}%` : "No label";
+  return [label ? `Label: ${label}` : opinion, path].filter(Boolean).join(" · ");
+}
+
+// From the junk's orange, through a pale yellow, to blue.
+function shade(p) {
+  const [from, to, share] = p < 0.5 ? [[213, 94, 0], [222, 214, 150], 2 * p] : [[222, 214, 150], [0, 114, 178], 2 * p - 1];
+  return `rgb(${from.map((value, at) => Math.round(value + share * (to[at] - value))).join(" ")})`;
+}
