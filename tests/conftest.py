@@ -13,6 +13,7 @@ for name in [name for name in os.environ if name.startswith(("PREFECT_", "DIAGNO
 os.environ |= {
     "DIAGNOSE_HOME": HOME,
     "DIAGNOSE_WEIGHTS_DIR": f"{HOME}/weights",
+    "HF_MODULES_CACHE": f"{HOME}/modules",
     "DIAGNOSE_OFFLINE": "1",
     "OMP_NUM_THREADS": "1",  # many processes share the cores, and threads that wait for each other would spin
     "PREFECT_LOGGING_LEVEL": "CRITICAL",

@@ -49,6 +49,37 @@ def gradients(embedding):
     return np.einsum("nc,nd->ncd", residuals, extended).reshape(len(features), residuals.shape[1] * extended.shape[1])
 
 
+def save_tiny_transformer(folder, kind="Dinov2", **processor):
+    """With random weights, as `save_pretrained` lays it out."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = dict(hidden_size=16, num_hidden_layers=8, num_attention_heads=2, patch_size=8, image_size=64)
+    if kind == "ResNet":
+        sizes = dict(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], layer_type="basic")
+    elif kind != "Dinov2":
+        sizes["intermediate_size"] = 32
+    model = getattr(transformers, f"{kind}Model")(getattr(transformers, f"{kind}Config")(**sizes))
+    model.save_pretrained(folder)
+    processor = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.4], **processor}
+    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    return model.eval()
+
+
+def edited(pixels, how):
+    """A copy as archives hold them."""
+    from PIL import ImageEnhance
+
+    picture, saved = Image.fromarray(pixels), io.BytesIO()
+    if "resized" in how:
+        picture = picture.resize((picture.width * 2 // 3, picture.height * 2 // 3))
+    if "brightened" in how:
+        picture = ImageEnhance.Brightness(picture).enhance(1.2)
+    picture.save(saved, "JPEG" if "recompressed" in how else "PNG", quality=60)
+    return np.asarray(Image.open(saved))
+
+
 def cosine(left, right):
     return (left / np.linalg.norm(left, axis=1, keepdims=True)) @ (
         right / np.linalg.norm(right, axis=1, keepdims=True)
@@ -179,14 +210,15 @@ def write_dicom(path, pixels, **fields):
 class Clinic:
     """A folder of synthetic slices, three to a patient, with a project on it and a reader who knows the truth."""
 
-    def __init__(self, folder, classes=("liver", "kidney", "spleen")):
+    def __init__(self, folder, classes=("liver", "kidney", "spleen"), size=24):
+        self.size = size
         self.folder, self.images, self.project = folder, folder / "images", folder / "project"
         self.classes, self.truth, self.cli = list(classes), {}, cli
         self.add(45)
         self.add(30, junk=True)
 
     def add(self, count, junk=False):
-        for pixels, label in zip(*slices(count, int(junk), len(self.truth), 24), strict=True):
+        for pixels, label in zip(*slices(count, int(junk), len(self.truth), self.size), strict=True):
             name = f"p{len(self.truth) // 3:02d}/{len(self.truth):03d}.png"
             (self.images / name).parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(pixels).save(self.images / name)

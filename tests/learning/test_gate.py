@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
-from diagnose.learning import gate
+from diagnose.learning import gate, lookalikes
 
 
 def clusters(count, which, seed):
@@ -71,3 +72,39 @@ def test_a_clean_pool_is_let_through_though_the_labels_lean_to_one_side(stray_oo
     module = gate.fit_gate(labels, clusters(stray_ood, [5], 4), pool, 0).module()
     assert (module(new) > 0.5).float().mean() > 0.9
     assert (module(clusters(100, range(1, 12), 5)) < 0.5).float().mean() > 0.9
+
+
+def between_the_classes(count, kinds, seed):
+    """Six kinds around a ring. The even ones are ID, so no straight boundary parts them from the odd ones."""
+    random = np.random.default_rng(seed)
+    angles = random.choice(kinds, count) * np.pi / 3 + random.normal(0, 0.13, count)
+    mixing = np.random.default_rng(0).normal(size=(2, 48))
+    rows = np.c_[np.cos(angles), np.sin(angles)] @ mixing + random.normal(0, 0.2, (count, 48))
+    return torch.tensor(rows, dtype=torch.float32)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_junk_between_the_classes_is_told_apart(seed):
+    ids, oods = [0, 2, 4], [1, 3, 5]
+    pool = torch.cat([between_the_classes(200, ids, seed), between_the_classes(800, oods, 10 + seed)])
+    fitted = gate.fit_gate(between_the_classes(45, ids, 20 + seed), between_the_classes(30, oods, 30 + seed), pool, 0)
+    straight = gate.Gate({name: fitted.weights[name] for name in ("mean", "deviation", "weight", "bias")})
+    aurocs = [roc_auc_score(np.arange(1000) < 200, each.module()(pool)) for each in (straight, fitted)]
+    assert aurocs[0] < 0.8 and aurocs[1] > 0.95
+
+
+def test_regions_are_the_sum_of_a_kernel_ridge_for_each_class_and_hold_each_label_out():
+    rows = torch.nn.functional.normalize(clusters(130, range(12), 1))
+    weights, held_out = lookalikes.fit_regions(rows[:20], rows[20:30], rows[30:110], 0)
+    one_hot = np.eye(3)[np.arange(110) % 3] * (np.arange(110) < 20)[:, None]
+    counts = np.r_[np.ones(30), np.full(80, 40 / 80)]
+
+    def oracle(kept, asked):
+        fitted = KernelRidge(alpha=0.1, kernel="rbf", gamma=1).fit(rows[kept], one_hot[kept], counts[kept])
+        return fitted.predict(asked).sum(1)
+
+    np.testing.assert_allclose(
+        lookalikes.region_scores(rows[110:], weights), oracle(np.arange(110), rows[110:]), atol=1e-3
+    )
+    for row in (0, 25):
+        assert float(held_out[row]) == pytest.approx(oracle(np.delete(np.arange(110), row), rows[[row]])[0], abs=1e-3)

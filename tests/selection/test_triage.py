@@ -1,23 +1,28 @@
 import numpy as np
 import pytest
+import torch
 from scipy.special import softmax
 
 from diagnose import Embedding, select
+from diagnose.selection.batch import Batch
+from diagnose.selection.strategies.triage import Triage
+from diagnose.selection.strategy import Inputs
 from helpers import cosine, embeddings
 
 
-def test_picks_and_gains_follow_the_definition(device):
-    pool, query, private = embeddings(80, device=device)
+@pytest.mark.parametrize("ood_labels, least", [(0, 0.5), (6, 0.8)])
+def test_picks_and_gains_follow_the_definition(device, ood_labels, least):
+    pool, query, private = embeddings(80, private=ood_labels, device=device)
     p_id = np.random.default_rng(0).uniform(0.2, 1, 80)
     picks = select("triage", pool, 8, query=query, private=private, p_id=p_id)
     features, labeled = (part.features().cpu().numpy() for part in (pool, query.join(private)))
-    likely = np.flatnonzero(p_id >= 0.5)
+    likely = np.flatnonzero(p_id >= least)
     rows, known = ((part - features.mean(0)) / features.std(0) for part in (features[likely], labeled))
     kernel, reached = np.exp((cosine(rows, rows) - 1) / 0.3), np.exp((cosine(rows, known).max(1) - 1) / 0.3)
     ordered = np.sort(softmax(pool.logits.cpu().numpy()[likely, :-1], 1))
     doubt = 1 - (ordered[:, -1] - ordered[:, -2])
     for index, gain in zip(picks.indices, picks.gains, strict=True):
-        gains = (kernel - reached).clip(0) @ (doubt * p_id[likely]) * p_id[likely]
+        gains = (kernel - reached).clip(0) @ (doubt * p_id[likely]) * p_id[likely] ** 2
         assert (index, gain) == (likely[gains.argmax()], pytest.approx(gains.max(), rel=1e-3))
         reached = np.maximum(reached, kernel[gains.argmax()])
     assert all(reason.startswith("likely ID") for reason in picks.reasons) and len(set(picks.reasons)) > 1
@@ -42,3 +47,21 @@ def test_with_too_few_likely_images_it_takes_those_and_says_so_of_the_rest():
     picks = select("triage", pool, 10, query=query, private=private, p_id=np.r_[np.ones(4), np.linspace(0.05, 0, 196)])
     assert sorted(picks.indices[:4]) == [0, 1, 2, 3] and picks.indices.max() < 15
     assert all("likeliest" in reason for reason in picks.reasons[4:])
+
+
+def test_a_first_batch_keeps_near_the_labels_and_later_ones_explore():
+    random = np.random.default_rng(0)
+    centres, kinds = 2 * random.normal(size=(6, 32)), np.arange(600) % 6
+
+    def embedding(kinds):
+        return Embedding.from_gradients(
+            centres[kinds] + random.normal(size=(len(kinds), 32)), np.zeros((len(kinds), 3))
+        )
+
+    pool, labeled, none = embedding(kinds), embedding(np.arange(20) % 2), embedding(kinds[:0])
+    shares = []
+    for is_first in (True, False):
+        batch = Batch(600, 12, 0, pool=pool)
+        Triage().pick(Inputs(pool, labeled, none, labeled, torch.ones(600), is_first_batch=is_first), batch, {})
+        shares.append(np.mean(kinds[batch.indices] < 2))
+    assert shares[0] == 1 and shares[1] < 0.5

@@ -71,7 +71,7 @@ def compare_encoders(folder: ProjectFolder, names: Sequence[str], sizes: Sequenc
         steps = Round(run, images, run.put(Corpus(answers.ids)), task=examples.task_of(state), learner=learner, seed=0)
         hits.append(_held_out_hits(steps, answers, patients))
         assert steps.pretrained is not None
-        seconds = len(state.corpus) * images.slices * _seconds_a_picture(steps.pretrained, run.workspace.device)
+        seconds = len(state.corpus) * images.slices * seconds_a_picture(steps.pretrained, run.workspace.device)
         rows.append({"encoder": learner.encoder_name, "input_size": size, "seconds": round(seconds, 1)})
     scored = answers.on_target
     found = standings(np.array(hits)[:, scored], answers.targets[scored], patients[scored])
@@ -132,7 +132,7 @@ def _held_out_hits(steps: Round, answers: Answers, patients: np.ndarray) -> np.n
     return np.mean(hits, 0)
 
 
-def _seconds_a_picture(pretrained: Pretrained, device: torch.device) -> float:
+def seconds_a_picture(pretrained: Pretrained, device: torch.device) -> float:
     """Timed afresh, since the features themselves may have come from the cache."""
     encoder = make_encoder(pretrained.name, pretrained.size, pretrained).eval().to(device)
     images = torch.rand(batch_size(pretrained.size, 1, device), 3, pretrained.size, pretrained.size, device=device)

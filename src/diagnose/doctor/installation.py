@@ -78,7 +78,8 @@ def _decoders(check: str, found: dict[str, bool], mend: str) -> Finding:
 def check_weights(folder: Path | None) -> Iterator[Finding]:
     """Nothing is downloaded."""
     from diagnose.learning.encoders import TimmEncoder
-    from diagnose.learning.weights import locate_weights, weights_are_local
+    from diagnose.learning.registry.choice import DINO
+    from diagnose.learning.weights import is_on_disk, locate_weights, weights_are_local, weights_folder
 
     name = DEFAULT_PRETRAINED
     fetch = f"On a connected machine, run `diagnose fetch {name} --out FOLDER`. Name the folder with --weights-dir."
@@ -95,6 +96,11 @@ def check_weights(folder: Path | None) -> Iterator[Finding]:
         yield Finding("weights", "fault", str(error).split(". ")[0], fetch)
     else:
         yield Finding("weights", "ok", f"{name} loads from {path}")
+    if not is_on_disk(DINO, folder):
+        then = (
+            "new projects get ResNet-18 alone" if offline() or weights_folder(folder) else "`init` will download them"
+        )
+        yield Finding("DINOv2", "note", f"its weights are not on disk, and {then}", fetch.replace(name, DINO))
 
 
 def check_git() -> Iterator[Finding]:

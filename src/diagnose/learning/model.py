@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from diagnose.base.errors import UserError
 from diagnose.base.matrices import new_matrix
 from diagnose.data.images import Images, positions
 from diagnose.learning.architectures import make_encoder, make_network
@@ -47,6 +48,11 @@ class Model:
             encoder = make_encoder(self.encoder, self.input_size, pretrained, self.blueprints)
             network = Network(encoder, StagesHead(sum(encoder.widths), self.outputs, self.grid))
         state = {name: torch.tensor(values) for name, values in self.weights.items()}
+        if strangers := state.keys() - network.state_dict().keys():
+            raise UserError(
+                f"{self.encoder} has changed since this model was trained, and has no tensor {min(strangers)} now. "
+                "Go back to the code or the release of transformers that it was trained with, or train again."
+            )
         network.load_state_dict({**network.encoder.state_dict(prefix="encoder."), **state})
         return network.eval()
 

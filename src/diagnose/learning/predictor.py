@@ -15,7 +15,7 @@ from diagnose.data.imaging.reading import Reading
 from diagnose.learning.gate import Gate
 from diagnose.learning.model import Model, network_weights
 from diagnose.learning.networks import Network, as_input
-from diagnose.learning.registry.names import Kind, kind_of, parts_of
+from diagnose.learning.registry.names import is_of_timm
 from diagnose.learning.tasks import ClassificationWithOod
 from diagnose.learning.weights import Pretrained
 
@@ -26,8 +26,7 @@ _OF_FORMAT_1 = "This model is of format 1: its p_id stays high for junk of a kin
 
 def oldest_format(model: Model, gate: Gate, slices: int | None) -> int:
     """That holds this model, so that as many releases as possible can load it."""
-    is_of_timm = len(parts_of(model.encoder)) == 1 and kind_of(model.encoder) is Kind.TIMM
-    if not is_of_timm or "landmarks" in gate.weights:
+    if not is_of_timm(model.encoder) or "landmarks" in gate.weights:
         return MODEL_FORMAT
     return FORMAT_FOR_SERIES if slices else FORMAT_FOR_PICTURES
 

@@ -10,6 +10,7 @@ from diagnose.base.config import Settings
 from diagnose.data.archives import PacsFilter
 from diagnose.data.imaging.reading import CT_WINDOWS, DEFAULT_SLICES, Reading
 from diagnose.jobs import Seed, StrategyName
+from diagnose.learning.registry.names import is_of_timm
 from diagnose.learning.settings import LearnerSettings
 from diagnose.selection.settings import SelectionSettings
 
@@ -103,7 +104,9 @@ class ProjectSettings(Settings):
         """For params.yaml, in the oldest format that holds it."""
         unused = {key for key in KEYS_OF_FORMAT_2 if getattr(self, key) == type(self).model_fields[key].default}
         unused -= {"slices", "ct_windows"} if self.unit == "series" else set()
-        return self.model_dump(mode="json", exclude=unused) | {"version": 1 if unused == KEYS_OF_FORMAT_2 else 2}
+        has_new_encoder = not all(is_of_timm(each.encoder_name) for each in (self.learner, self.final_learner) if each)
+        version = 1 if unused == KEYS_OF_FORMAT_2 and not has_new_encoder else 2
+        return self.model_dump(mode="json", exclude=unused) | {"version": version}
 
     @property
     def reading(self) -> Reading:
