@@ -7,7 +7,7 @@ from PIL import Image
 from diagnose import Project
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from helpers import Clinic, edited, rows, slices, write_dicom, write_rows
+from helpers import SHARED, TINY_ENCODER, Clinic, edited, needs_real_data, rows, slices, write_dicom, write_rows
 
 
 @pytest.fixture
@@ -110,3 +110,14 @@ def test_slices_of_one_series_stay_apart_however_alike(clinic, series, groups):
         write_dicom(clinic.images / f"{at}.dcm", picture + at, SeriesInstanceUID=uid)
     clinic.init()
     assert clinic.status()["near_duplicates"] == groups
+
+
+@needs_real_data
+def test_each_time_point_is_a_copy_of_its_own_conversion_and_of_no_other(tmp_path):
+    (images := tmp_path / "images").mkdir()
+    (images / "dicom").symlink_to(SHARED / "full/archive/mr_enhanced/Siemens/XA10")
+    (images / "rest.nii").symlink_to(SHARED / "full/archive_nifti/Siemens_REST1_w_SMS_PF7-8_6.nii")
+    options = {"unit": "series", "encoder": TINY_ENCODER}
+    status = Project.create(tmp_path / "project", images=images, classes=["a", "b"], **options).status()
+    expected = [[f"dicom/6_{at}.dcm", "rest.nii" + f"#{at}" * (at > 1)] for at in (1, 2, 3, 4)]
+    assert (status["near_duplicate_files"], status["pool"]) == (expected, 4)

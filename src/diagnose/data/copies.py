@@ -3,7 +3,7 @@
 Short hashes of each picture's fine structure find the likely pairs. Then the pixels of each pair are compared.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -65,18 +65,38 @@ def are_copies(first: np.ndarray, second: np.ndarray) -> bool:
     )
 
 
-def link_copies(pairs: np.ndarray, confirm: Callable[[int, int], bool], known: Iterable[Pair] = ()) -> Iterator[Pair]:
-    """Just enough of the likely `pairs` to connect each group of copies, beside the links that are `known`."""
-    groups = DisjointSet(pairs.ravel().tolist())
-    for first, second in known:
-        groups.add(first)
-        groups.add(second)
+def link_copies(
+    pairs: np.ndarray,
+    confirm: Callable[[int, int], bool],
+    known: Sequence[Pair] = (),
+    place_of: Callable[[int], dict[str, str]] = lambda _: {},
+) -> Iterator[Pair]:
+    """Just enough of the likely `pairs` to connect each group of copies, beside the links that are `known`.
+
+    `place_of` says which part of which series a picture is. No group gets two parts of one, even by way of a third.
+    """
+    groups = DisjointSet([*pairs.ravel().tolist(), *(row for link in known for row in link)])
+    places = {row: place_of(row) for row in groups}
+
+    def places_in(*rows: int) -> list[dict[str, str]]:
+        return sorted((places[groups[row]] for row in rows), key=len)
+
+    def merge(first: int, second: int) -> None:
+        fewer, more = places_in(first, second)
+        more.update(fewer)
         groups.merge(first, second)
+        places[groups[first]] = more
+
+    for link in known:
+        merge(*link)
     for number, (first, second) in enumerate(pairs.tolist()):
         if number % 1000 == 0:
             working(f"Comparing likely copies: {number:,} of {len(pairs):,}")
-        if not groups.connected(first, second) and confirm(first, second):
-            groups.merge(first, second)
+        if groups.connected(first, second):
+            continue
+        fewer, more = places_in(first, second)
+        if all(more.get(series, part) == part for series, part in fewer.items()) and confirm(first, second):
+            merge(first, second)
             yield first, second
 
 

@@ -54,23 +54,22 @@ def update_copies(database: sqlite3.Connection, size: int, files: "Callable[[], 
 
     def confirm(*rows: int) -> bool:
         first, second = (file_of().get(versions[row]) for row in rows)
-        if first is None or second is None or _differ_by_header(first, second):
+        if first is None or second is None or first.frames != second.frames:
             return False
         return copies.are_copies(*(_picture(database, versions[row], size) for row in rows))
 
+    def place_of(row: int) -> dict[str, str]:
+        """Slices differ in their instance, and the stacks of one file in the number after its name."""
+        file = file_of().get(versions[row])
+        return {file.series or file.file: file.instance + file.path.partition(file.file)[2]} if file else {}
+
     row_of = {version: row for row, version in enumerate(versions)}
     known = [(row_of[first], row_of[second]) for first, second in database.execute("SELECT * FROM copies")]
-    links = [(versions[first], versions[second]) for first, second in copies.link_copies(pairs, confirm, known)]
+    found = copies.link_copies(pairs, confirm, known, place_of)
+    links = [(versions[first], versions[second]) for first, second in found]
     database.executemany("INSERT INTO copies VALUES (?, ?)", links)
     database.execute("UPDATE fingerprints SET is_compared = 1 WHERE NOT is_compared")
     database.commit()
-
-
-def _differ_by_header(first: "IndexedFile", second: "IndexedFile") -> bool:
-    """Two slices, echoes or time points of one series, however alike; or volumes of different lengths."""
-    is_one_series = bool(first.series) and first.series == second.series
-    are_two_parts = first.instance != second.instance or first.file == second.file
-    return first.frames != second.frames or (is_one_series and are_two_parts)
 
 
 def _picture(database: sqlite3.Connection, version: str, size: int) -> "np.ndarray":

@@ -39,6 +39,7 @@ export class PoolMap {
     const bar = make("div", {}, { display: "flex", flexWrap: "wrap", gap: ".6rem", alignItems: "center", margin: ".4rem 0", fontSize: ".85rem" }, "Colour by", this.mode, whole, this.legend);
     holder.replaceChildren(bar, make("div", {}, { position: "relative" }, this.canvas, this.tip));
     this.#listen();
+    this.draw();
     new ResizeObserver(() => this.draw()).observe(this.canvas);
   }
 
@@ -151,7 +152,7 @@ export class PoolMap {
   }
 
   #hover(point, x, y) {
-    const [width, height] = this.size ?? [0, 0];
+    const [width, height] = this.size;
     Object.assign(this.tip.style, { display: point ? "block" : "none", left: `${x > width - 180 ? x - 170 : x + 14}px`, top: `${Math.max(0, Math.min(y + 14, height - 210))}px` });
     if (point && point !== this.#hovered) {
       const picture = this.pictureOf(point);
