@@ -10,10 +10,12 @@ from diagnose.actions.training import ProjectModel
 from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine
 from diagnose.learning.features import Features
+from diagnose.learning.settings import DEFAULT_PRETRAINED
 
 
 def features_by_path(images: Path, **learner: object) -> dict[str, np.ndarray]:
-    """Copies count once. The features are kept in the user's cache."""
+    """Copies count once. The features are ResNet-18's, and are kept in the user's cache."""
+    learner = {"encoder": DEFAULT_PRETRAINED, **learner}
     options = InitOptions.parse({"images": images, "classes": "any", "settings": {"learner": learner}})
     with tempfile.TemporaryDirectory() as root:
         state, _ = create_project(Path(root), options)

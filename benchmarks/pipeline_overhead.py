@@ -44,7 +44,13 @@ def dvc_seconds(root: Path) -> list[float]:
     (root / "images").mkdir()
     for number, pixels in enumerate(phantom_arrays()["train_images"][:100]):
         Image.fromarray(pixels).save(root / f"images/{number}.png")
-    Project.create(root / "project", images=root / "images", classes=["a"], input_size=LEARNER.input_size)
+    Project.create(
+        root / "project",
+        images=root / "images",
+        classes=["a"],
+        encoder=LEARNER.encoder_name,
+        input_size=LEARNER.input_size,
+    )
     seal, times = History.seal_rounds, []
     History.seal_rounds = lambda *given: times.append(timed(lambda: seal(*given))[1])
     rounds = []

@@ -76,7 +76,7 @@ export class Explorer {
     const ids = circled.filter((point) => !point.label).map((point) => point.id);
     const labelled = circled.length - ids.length;
     this.#list(ids, true);
-    this.#say(`${ids.length} circled${labelled ? `, beside ${labelled} that have a label` : ""}. Look through them, and click any that do not belong.`);
+    this.#say(`${ids.length} circled${labelled ? `, and ${labelled} labelled` : ""}. Click any that do not belong.`);
   }
 
   #list(ids, isChosen) {
