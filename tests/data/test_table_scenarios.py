@@ -7,10 +7,12 @@ import yaml
 from PIL import Image
 
 from diagnose import UserError
+from diagnose.cli.simulations import check_scenarios
 from diagnose.data.images import id_list, image_id
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
 from diagnose.engine.steps.split import SourceFiles
+from diagnose.jobs import Protocol
 from helpers import SHARED, edited, needs_real_data, rows, slices, write_rows
 
 
@@ -97,6 +99,15 @@ def test_a_given_split_further_columns_and_a_majority_are_read(table):
 def test_a_mistake_is_named(table, changes, message):
     with pytest.raises(UserError, match=message):
         described(table, **changes)
+
+
+def test_the_user_is_told_how_the_labels_were_read(table, capsys):
+    table.write_text(table.read_text().replace("ood", "junk"))
+    check_scenarios([str(table.parent)], Protocol())
+    assert "a 40, b 40, c 40, junk 30.\nThe classes are a, b, c, junk. There is no junk" in capsys.readouterr().out
+    table.rename(table.with_name("metadata.csv"))
+    with pytest.raises(UserError, match=r"labels\.csv"):
+        draw(table)
 
 
 def test_the_cache_knows_a_changed_label_or_image(table):

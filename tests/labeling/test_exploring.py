@@ -59,6 +59,8 @@ def test_a_reader_circles_junk_looks_through_it_and_marks_it(clinic, serve, page
     expect(page.locator("#found-text")).to_contain_text(f"Marked {len(circled) - 1} ")
     marks = [(row["id"], row["label"], row["reader"]) for row in clinic.records()[15:]]
     assert marks == [(key, "ood", "first") for key in circled[1:]]
+    page.reload()
+    press(page, "l")
     page.click("#found-undo")
     expect(page.locator("#found-text")).to_contain_text("Took back")
     assert (clinic.status()["ood"], clinic.status()["pool"]) == (0, 60)

@@ -16,7 +16,7 @@ from diagnose.evaluation.trials import advised, standings
 from diagnose.learning.predictor import Predictor
 from diagnose.learning.registry.choice import BEST
 from diagnose.learning.weights import Pretrained
-from helpers import TINY_ENCODER, cli, rows, save_tiny_transformer
+from helpers import TINY_ENCODER, cli, rows, run, save_tiny_transformer
 
 PIXELS = (
     "import torch\ndef make():\n    return torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(8), torch.nn.Flatten())\n"
@@ -44,6 +44,8 @@ def assert_export_equals_predict(clinic, size):
         ("facebook/dinov2-small", "diagnose fetch facebook/dinov2-small"),
         ("./nowhere", "no config.json"),
         ("mine.py:make", "no file"),
+        ("mine.py", "mine.py:make"),
+        ("dinov2-small", "facebook/dinov2-small"),
         ("a+", "names no encoder"),
     ],
 )
@@ -81,8 +83,19 @@ def test_an_own_module_is_fine_tuned_and_exported(clinic, monkeypatch):
     clinic.play()
     assert_export_equals_predict(clinic, 32)
     (clinic.folder / "mine.py").write_text(PIXELS)
-    with pytest.raises(UserError, match="has changed since"):
+    with pytest.raises(UserError, match="not the file that this model was trained on"):
         clinic("predict", clinic.images, "--round", 1, "--out", clinic.folder / "p.csv")
+
+
+def test_an_edit_of_a_file_that_the_module_imports_trains_anew(clinic):
+    (clinic.folder / "mine.py").write_text("from parts.net import make\n")
+    (clinic.folder / "parts").mkdir()
+    (clinic.folder / "parts/net.py").write_text(PIXELS)
+    clinic.init("--encoder", clinic.folder / "mine.py:make", labeled=30)
+    clinic("next")
+    (clinic.folder / "parts/net.py").write_text(PIXELS.replace("Flatten()", "Flatten(), torch.nn.Sigmoid()"))
+    run("diagnose", "predict", clinic.project, clinic.images, "--out", clinic.folder / "p.csv")
+    assert np.mean([float(row["p_id"]) for row in rows(clinic.folder / "p.csv")[:30]]) > 0.8
 
 
 def test_a_project_changes_its_encoder_and_keeps_its_labels_and_rounds(clinic):

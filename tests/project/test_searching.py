@@ -45,8 +45,8 @@ def test_the_results_become_a_batch_and_the_open_batch_comes_along(clinic):
     clinic("next")
     clinic("import", clinic.fill(4))
     waiting = [row["path"] for row in rows(clinic.table)[4:]]
-    clinic("similar", "p24/074.png", "--batch", 5, "--out", out := clinic.folder / "like.csv")
-    wanted = [row["path"] for row in rows(out) if row["path"] not in waiting][:5]
+    clinic("similar", waiting[0], "--batch", 5, "--out", out := clinic.folder / "like.csv")
+    wanted = [row["path"] for row in rows(out)][:5]
     assert [row["path"] for row in rows(clinic.table)] == wanted + waiting
     assert (clinic.status()["round"], clinic.status()["pending"]) == (2, 7)
     with pytest.raises(UserError, match="left to offer"):
@@ -100,6 +100,10 @@ def test_the_nearest_labels_are_of_other_patients(clinic):
     clinic.init("--patient-pattern", "{patient}/*", labeled=6)
     nearest = Project.open(clinic.project).explain("p00/000.png")["nearest"]
     assert sorted(each["path"] for each in nearest) == ["p01/003.png", "p01/004.png", "p01/005.png"]
+    Image.open(clinic.images / "p00/000.png").save(outside := clinic.folder / "copy.bmp")
+    assert [each["id"] for each in Project.open(clinic.project).explain(outside)["nearest"]] == [
+        each["id"] for each in nearest
+    ]
 
 
 @pytest.mark.parametrize("grid, stack", [(1, 1), (3, 1), (1, 2), (None, 1)])

@@ -27,7 +27,7 @@ def describe_contents(state: State) -> list[str]:
     lines += worded(oddities(index)) if isinstance(index, SeriesIndex) else _if_like_series(state, problems)
     if twice := [f"{path} is {first}" for path, first in state.duplicates.items()]:
         lines.append(f"Found {len(twice):,} duplicates, which count once:\n{bullets(twice)}")
-    if copies := [" and ".join(state.items[key].path for key in group[:4]) for group in state.copies]:
+    if copies := [_some([state.items[key].path for key in group]) for group in state.copies]:
         lines.append(
             f"Found {len(copies):,} groups of near-duplicates. Each is offered once, and stays on one side of the "
             f"split:\n{bullets(copies, 5)}"
@@ -40,10 +40,10 @@ def describe_contents(state: State) -> list[str]:
 
 
 def conflict_lines(state: State) -> list[str]:
-    labelled = ([key for key in group if key in state.labels] for group in state.conflicts)
-    return [
-        ", but ".join(f"{state.items[key].path} is {state.labels[key].label}" for key in keys[:4]) for keys in labelled
-    ]
+    """Each with one image for each of the labels."""
+    labels, items = state.labels, state.items
+    by_label = ({labels[key].label: items[key].path for key in group if key in labels} for group in state.conflicts)
+    return [", but ".join(f"{path} is {label}" for label, path in paths.items()) for paths in by_label]
 
 
 def oddities(index: Index) -> list[Oddity]:

@@ -63,7 +63,8 @@ def compare_encoders(folder: ProjectFolder, names: Sequence[str], sizes: Sequenc
     with folder.locked():
         state = run.uncached(update_project, folder)
     answers, patients = _labels(state)
-    hits, rows = [], []
+    hits = []
+    rows: list[dict[str, Any]] = []
     for learner in _candidates(state, names, sizes, run):
         size = learner.size(0)
         working(f"Trying {learner.encoder_name} at {size} px")

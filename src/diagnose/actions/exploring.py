@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from diagnose.data.copies import are_copies
 from diagnose.data.images import id_array, id_list, positions, read_squares
 from diagnose.data.squares import square, squares
 from diagnose.engine.steps.layout import lay_out
@@ -58,7 +59,8 @@ class Explorer:
     def explain(self, example: Example, heat: HeatMaps, target: int | None) -> Explanation:
         """The nearest labels are of other patients, since the same patient's would prove nothing."""
         state = self.state
-        patient = example.key and state.patients.of(example.key)
+        own = example.key or self._original_of(example)
+        patient = own and state.patients.of(own)
         others = [key for key in state.training if state.patients.of(key) != patient]
         neighbours = [
             Neighbour(key, state.items[key].path, state.training[key].label, similarity, self.example(key).pixels)
@@ -87,15 +89,21 @@ class Explorer:
         places = self.run.get(laid_out, np.ndarray).astype(float).round(4).tolist()
         guesses = task.labels(task.class_logits(self.outputs.logits[rows]).argmax(1), state.settings.classes)
         has_model = self.model.has_id_label
-        p_ids = dict(zip(state.pool, self.model.p_id.tolist(), strict=True)) if has_model else dict.fromkeys(state.pool)
+        chances = self.model.p_id.astype(float).round(3).tolist() if has_model else [None] * len(state.pool)
+        p_ids = dict(zip(state.pool, chances, strict=True))
         points = []
         for key, (x, y), guess in zip(id_list(self.outputs.ids[rows]), places, guesses, strict=True):
             point = {"id": key, "x": x, "y": y, "guess": guess if has_model else None, "label": None, "p_id": None}
             if key in state.training:
                 points.append(point | {"label": state.training[key].label})
             elif key in p_ids:
-                points.append(point | {"p_id": p_ids[key] and round(p_ids[key], 3)})
+                points.append(point | {"p_id": p_ids[key]})
         return points
+
+    def _original_of(self, example: Example) -> str | None:
+        """The item of which a file from outside is a copy."""
+        nearest = (key for key, _ in self.most_like([example], self.state.corpus, NEIGHBOURS))
+        return next((key for key in nearest if are_copies(example.pixels, self.example(key).pixels)), None)
 
     def _direction(self, example: Example) -> np.ndarray:
         if example.key and example.key in self.state.items and example.key not in self.state.split.barred:

@@ -132,6 +132,8 @@ def _model_of_all_labels(folder: ProjectFolder, train: Train) -> ChosenModel:
             from diagnose.learning.predictor import FORMAT_FOR_PICTURES
 
             model = _model_of_round(state, state.round)
+            if model.predictor.model.needs_code and has_images:  # which may have been edited since
+                return _chosen(train(), state)
             if model.predictor.version >= FORMAT_FOR_PICTURES or not has_images:
                 return model
     return _chosen(train(), state)

@@ -28,7 +28,7 @@ SIMILAR_COLUMNS = ["path", "similarity", "id", "label"]
 def find_similar(
     folder: ProjectFolder, names: Sequence[str], run: Runner, *, count: int, out: Path | None, unlabelled: bool
 ) -> list[dict[str, Any]]:
-    """The most alike first. Of a group of copies only one is listed."""
+    """The most alike first. `unlabelled` leaves out the open batch too."""
     if count < 1 or not names:
         raise UserError("Give at least one image, and a count of at least 1.")
     check_output(folder, out, ".csv")
@@ -36,7 +36,8 @@ def find_similar(
         state = run.uncached(update_project, folder)
         examples = [find_example(state, name) for name in names]
         explorer = ProjectModel(state, run).explorer
-        found = explorer.most_like(examples, state.pool if unlabelled else [*state.pool, *state.training], count)
+        free = set(state.pool).difference(pick.id for pick in state.pending)
+        found = explorer.most_like(examples, free if unlabelled else [*state.pool, *state.training], count)
     labels = {key: each.label for key, each in state.training.items()}
     rows = [
         {"path": state.items[key].path, "similarity": round(score, 4), "id": key, "label": labels.get(key, "")}

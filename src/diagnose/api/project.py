@@ -231,7 +231,7 @@ class Project:
         return pd.DataFrame(compare_encoders(self._folder, _listed(encoders), sizes, self._runner()).rows)
 
     def use_encoder(self, encoder: Place | None = None, *, input_size: int | None = None) -> None:
-        change_encoder(self._folder, encoder and os.fspath(encoder), input_size, self._machine)
+        change_encoder(self._folder, None if encoder is None else os.fspath(encoder), input_size, self._machine)
 
     def export(self, out: Place, *, round: int | None = None) -> Path:
         model = results.export(self._folder, _path(out), number=_round(round), machine=self._machine, train=self._train)

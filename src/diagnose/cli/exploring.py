@@ -118,6 +118,7 @@ def encoders(
 
 
 def _cells(row: dict[str, Any], *, is_present: bool) -> list[object]:
-    points = "" if is_present or not row["gain"] else gain(*(100 * each for each in row["gain"]), digits=1)
+    value, low, high = (100 * each for each in row["gain"])
+    points = "" if is_present else gain(value, low, high, digits=1)
     time = f"{max(row['seconds'], 1):.0f} s" if row["seconds"] < 120 else f"{row['seconds'] / 60:,.0f} min"
     return [row["encoder"], row["input_size"], interval(row["balanced_accuracy"]), points, time]

@@ -1,5 +1,6 @@
 """Commands that replay known labels."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -22,12 +23,23 @@ SCENARIO_HELP = f"A YAML file, a folder of labelled images, or one of: {', '.joi
 def check_scenarios(names: list[str], protocol: Protocol) -> None:
     """Finds mistakes, and downloads what was asked for, before a server is started."""
     from diagnose.data.catalog import locate
-    from diagnose.data.table_source import PATIENT, read_rows
+    from diagnose.data.table_source import LABELS, PATIENT, read_rows
 
     for name in names:
         scenario = load_scenario(name, protocol.data_dir)
         for source, spec in scenario.folders.items():
-            read_rows(spec, protocol.data_dir, scenario.columns_of(source) - {PATIENT})
+            rows = read_rows(spec, protocol.data_dir, scenario.columns_of(source) - {PATIENT})
+            counts = ", ".join(
+                f"{label} {count:,}" for label, count in Counter(row[LABELS] for row in rows).most_common(20)
+            )
+            say(f"Labels in {spec.images}: {counts}.")
+        if scenario.folders:
+            junk = ", ".join(str(label) for subset in scenario.ood for label in subset.labels or [subset.source])
+            classes = ", ".join(map(str, scenario.id.labels or ["all"]))
+            say(
+                f"The classes are {classes}. "
+                + (f"The junk is {junk}." if junk else "There is no junk: its label is ood.")
+            )
         for source in scenario.sources:
             with showing_progress():
                 locate(source, protocol.data_dir, protocol.download)

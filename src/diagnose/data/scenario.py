@@ -105,7 +105,7 @@ class Scenario(Settings):
     def columns_of(self, source: str) -> set[str]:
         """The further ones that are read of it."""
         columns = {name for subset in self.subsets if subset.source == source for name in subset.where}
-        named = [self.id.group, self.query and self.query.from_each] if source == self.id.source else []
+        named = [self.id.group, self.query.from_each if self.query else None] if source == self.id.source else []
         return columns.union(filter(None, named))
 
 
@@ -134,6 +134,12 @@ def _of_folder(root: Path) -> Scenario:
     folder = Folder(images=root, table=table)
     found = sorted({row[LABELS] for row in read_rows(folder, root)})
     classes = [label for label in found if label.casefold() not in ("ood", "skip")]
+    if len(classes) < 2:
+        where = f"{table} gives" if table else f"{root} has no labels.csv, and its folders give"
+        raise UserError(
+            f"{where} fewer than two classes. Put a labels.csv there with the columns path and label, "
+            "or describe your table in a scenario file."
+        )
     has_junk = any(label.casefold() == "ood" for label in found)
     return Scenario.parse(
         {

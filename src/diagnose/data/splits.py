@@ -188,10 +188,9 @@ def _open_folder(scenario: Scenario, name: str, data_dir: Path) -> Source:
     from diagnose.data.table_source import TableSource
 
     columns = scenario.columns_of(name) - {"patient"}
-    classes = scenario.id.labels if name == scenario.id.source else []
-    return TableSource(
-        scenario.folders[name], data_dir, columns, classes and {str(each).casefold() for each in classes}
-    )
+    scored = scenario.id.labels if name == scenario.id.source else []
+    classes = None if scored is None else {str(label).casefold() for label in scored}
+    return TableSource(scenario.folders[name], data_dir, columns, classes)
 
 
 def _as_in(source: Source, subset: Subset) -> list[Any] | None:

@@ -75,7 +75,7 @@ def read_rows(spec: Folder, data_dir: Path, columns: Collection[str] = ()) -> li
         )
     if not (rows := [row for row in rows if row[LABELS]]):
         raise UserError(
-            f"No image in {root} has a label. Give a table of paths and labels, or a folder for each class."
+            f"No image in {root} has a label. Give a labels.csv of paths and labels, or a folder for each class."
         )
     spelling: dict[str, str] = {}
     rows.sort(key=lambda row: row["path"])

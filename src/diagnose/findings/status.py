@@ -195,6 +195,10 @@ def _cautions(state: State, summary: dict[str, Any]) -> list[str]:
         cautions.append(
             f"The readers are tied on {state.settings.counted(summary['tied'])}, which the model leaves out."
         )
+    if unused := len((state.split.barred - state.split.test) & state.labels.keys()):
+        cautions.append(
+            f"{unused:,} labels are not trained on: they are of test patients, or of copies of test images."
+        )
     if conflicts := len(summary["conflicting_files"]):
         cautions.append(f"Near-duplicates of {conflicts:,} pictures have labels that differ. The audit shows them.")
     cautions += class_warnings(state.settings.classes, [name for name, count in counts.items() if count])

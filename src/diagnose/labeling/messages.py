@@ -47,8 +47,8 @@ class Examples(FromPage):
 class Found(FromPage):
     """Pool images that a reader has chosen from a search or on the map."""
 
-    ids: list[str] = Field(max_length=MOST_ON_THE_MAP)
-    undo: bool = False
+    ids: list[str] = Field([], max_length=MOST_ON_THE_MAP)
+    undo: bool = False  # takes back the reader's latest marks instead
 
 
 class Hold(FromPage):

@@ -179,13 +179,11 @@ class LabelingSession:
             self._catch_up(afresh=True)
             self._check_signature(reader, found)
             state = self.state
-            keys = [key for key in distinct(found.ids) if key in state.items]
             if found.undo:
-                own = {key: state.reads.get(key, NO_READS).in_slot((reader, PLAIN)) for key in keys}
-                keys = [key for key, each in own.items() if each and each.source == _FROM_A_SEARCH]
+                self._shown.update(keys := _latest_marks(state, reader))
             else:
                 free = set(state.pool).difference(pick.id for pick in state.batch)
-                keys = [key for key in keys if key in free]
+                keys = [key for key in distinct(found.ids) if key in free]
             label = WITHDRAWN if found.undo else OOD
             marks = (
                 Annotation.new(key, label, reader=reader, path=state.items[key].path, source=_FROM_A_SEARCH)
@@ -326,3 +324,10 @@ def _is_news(queue: Queue, annotation: Annotation) -> bool:
     if annotation.label == WITHDRAWN:
         return own is not None
     return not (own and shown and own.answer == shown.answer == annotation.answer)
+
+
+def _latest_marks(state: State, reader: str) -> list[str]:
+    own = (reads.in_slot((reader, PLAIN)) for key, reads in state.reads.items() if key in state.items)
+    marks = [each for each in own if each and each.source == _FROM_A_SEARCH]
+    latest = max((each.seq for each in marks), default=0)
+    return [each.id for each in marks if each.seq == latest]

@@ -48,9 +48,9 @@ def train(
             network = xavier(make_network(settings.encoder_name, task, size))
         else:
             assert features is not None and pretrained is not None
-            model = replace(model, blueprints=pretrained.blueprints)
+            model = replace(model, blueprints=pretrained.blueprints, encoder_digest=pretrained.digest)
             head = _fit_head(settings, labeled, pool, features, task)
-            probe = replace(model, learner="probe", weights=head, encoder_digest=pretrained.digest)
+            probe = replace(model, learner="probe", weights=head)
             if settings.name == "probe":
                 return probe
             # Fine-tuning starts from the probe, so that a random head does not wreck the features (Kumar et al., 2022).

@@ -26,7 +26,7 @@ class Model:
     input_size: int
     outputs: int
     weights: dict[str, np.ndarray]
-    encoder_digest: str | None = None  # of a probe's pretrained weights
+    encoder_digest: str | None = None  # of the pretrained encoder that it started from
     grid: int = 1
     blueprints: Blueprints | None = None
 

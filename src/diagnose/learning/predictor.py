@@ -73,16 +73,21 @@ class Predictor:
         model = self.model
         if any(name.startswith("encoder.") for name in model.weights):
             return self
-        pretrained = Pretrained.find(model.encoder, model.input_size, weights_dir)
-        if pretrained.digest != model.encoder_digest:
+        return replace(self, model=replace(model, weights=network_weights(model.network(self._encoder(weights_dir)))))
+
+    def _encoder(self, weights_dir: Path | None) -> Pretrained:
+        pretrained = Pretrained.find(self.model.encoder, self.model.input_size, weights_dir)
+        if pretrained.digest != self.model.encoder_digest:
+            edited = " If you have edited its code, only a model of all labels can be had." * self.model.needs_code
             raise UserError(
-                f"{pretrained.path} is not the file that this model was trained on. Name its folder with --weights-dir."
+                f"{pretrained.path} is not the file that this model was trained on. "
+                f"Name its folder with --weights-dir.{edited}"
             )
-        return replace(self, model=replace(model, weights=network_weights(model.network(pretrained))))
+        return pretrained
 
     def module(self, weights_dir: Path | None = None) -> "PredictorModule":
         model = self.whole(weights_dir).model
-        code = Pretrained.find(model.encoder, model.input_size, weights_dir) if model.needs_code else None
+        code = self._encoder(weights_dir) if model.needs_code else None
         return PredictorModule(model.network(code), self.gate.module()).eval()
 
 

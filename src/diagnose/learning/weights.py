@@ -2,12 +2,13 @@
 
 import os
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from diagnose.base.environment import offline
-from diagnose.base.errors import UserError, nearest
+from diagnose.base.errors import UserError
 from diagnose.base.files import digest_file, digest_json, stamp, write
 from diagnose.base.progress import announce
 from diagnose.learning.registry import repositories
@@ -125,10 +126,11 @@ def check_timm_name(name: str) -> None:
     import timm
 
     known = timm.list_pretrained()
-    if name not in known and name not in {tagged.split(".")[0] for tagged in known}:
+    if name not in (names := {*known, *(tagged.split(".")[0] for tagged in known)}):
+        close = "".join(f" Did you mean {each!r}?" for each in get_close_matches(name, names, 1, 0.8))
         raise UserError(
-            f"timm has no pretrained encoder {name!r}. Did you mean {nearest(name, known)!r}? "
-            f"A model of Hugging Face is named as {Kind.HUB.value}, and a folder as {Kind.FOLDER.value}."
+            f"timm has no pretrained encoder {name!r}.{close} A model of Hugging Face is named with its owner, as "
+            f"{Kind.HUB.value}, and a folder as {Kind.FOLDER.value}."
         )
 
 

@@ -20,7 +20,7 @@ def group_copies(
         return []
     # Volumes can share a version, and differ only in slices that the model does not see. One of them stands for it.
     key_of = {file.version: key for key, item in items.items() for file in item.files if file.version in neighbours}
-    by_item = defaultdict(set)
+    by_item: dict[str, set[str]] = defaultdict(set)
     for version, key in key_of.items():
         by_item[key].update(key_of[other] for other in neighbours[version] if other in key_of)
     groups = []

@@ -38,7 +38,8 @@ class Explanation:
             return None
         height, width = self.pixels.shape[:2]
         inside = [each[place(self.pixels.shape, len(each))] for each in self.heat]
-        return np.stack([Image.fromarray(each).resize((width, height), Image.Resampling.BILINEAR) for each in inside])
+        resized = (Image.fromarray(each).resize((width, height), Image.Resampling.BILINEAR) for each in inside)
+        return np.stack(list(map(np.asarray, resized)))
 
     @property
     def slice_number(self) -> int:
@@ -71,7 +72,8 @@ class Explanation:
 
 def explanation_picture(explanation: Explanation, *, label: str, confidence: float, p_id: float) -> bytes:
     figure = Figure(figsize=(8, 7), layout="constrained")
-    above, below = figure.subfigures(2, 1, height_ratios=[4.3, 2.7])
+    rows = figure.add_gridspec(2, 1, height_ratios=[4.3, 2.7])
+    above, below = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     doubt = "\nIt looks unlike the task's images, so the class means little." * (p_id < 0.5)
     above.suptitle(plain(f"{label[:60]}: {confidence:.0%} sure, and {p_id:.0%} likely to be ID{doubt}"))
     count = len(slices_of(explanation.pixels))

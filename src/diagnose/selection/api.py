@@ -53,7 +53,7 @@ def select(
     labeled = query.join(private) if labeled is None else _like(pool, labeled, "labeled")
     codes = None if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
     per_image = [None if values is None else as_tensor(values).to(pool.device) for values in (p_id, is_id, codes)]
-    inputs = Inputs(pool, query, private, labeled, *per_image)
+    inputs = Inputs(pool, query, private, labeled, *per_image)  # type: ignore[arg-type]
     batch = Batch(len(pool), int(budget), seed, pool=pool, groups=codes, group_cap=group_cap)
     if not batch.full:
         strategy.pick(inputs, batch, strategy.build_kernel(inputs))

@@ -53,7 +53,7 @@ def gather_inputs(
     per_image = [
         None if values is None else torch.tensor(values, device=device) for values in (p_id, is_id, dataset.pool_series)
     ]
-    return Inputs(embedding(dataset.pool), *labeled, *per_image, is_first_batch)  # type: ignore[call-arg]
+    return Inputs(embedding(dataset.pool), *labeled, *per_image, is_first_batch)  # type: ignore[arg-type, call-arg]
 
 
 def build_kernel(strategy: Strategy, inputs: Inputs) -> dict[str, np.ndarray]:

@@ -7,7 +7,6 @@ const MOST_EXAMPLES = 24;
 
 export class Explorer {
   #points = new Map();
-  #marked = []; // the ids of each marking, for undo
   #isBusy = false;
 
   // `onBatch` is given the new round.
@@ -38,7 +37,7 @@ export class Explorer {
       $("map").hidden = false;
       const onCircle = (circled) => this.#isBusy || this.#listCircled(circled);
       this.map = new PoolMap($("map"), points, { classes: queue.classes, pictureOf: ({ id }) => thumbnail(id, "", true), onCircle });
-      this.#say("Drag to circle a cluster. Scroll to zoom, and Shift-drag to move.");
+      this.#say("Drag to circle a cluster. Scroll to zoom, and Shift-drag to move. Orange is only unlike the usable labels so far, and may be usable too.");
     });
   }
 
@@ -76,7 +75,7 @@ export class Explorer {
     const ids = circled.filter((point) => !point.label).map((point) => point.id);
     const labelled = circled.length - ids.length;
     this.#list(ids, true);
-    this.#say(`${ids.length} circled${labelled ? `, and ${labelled} labelled` : ""}. Click any that do not belong.`);
+    this.#say(`${ids.length} circled${labelled ? `, and ${labelled} labelled` : ""}. Look at each, and click any that does not belong.`);
   }
 
   #list(ids, isChosen) {
@@ -103,7 +102,6 @@ export class Explorer {
   async #markJunk() {
     const asked = this.#chosen;
     const { ids } = await ask("junk", { reader: this.reader, ids: asked });
-    this.#marked.push(ids);
     for (const tile of $("found").querySelectorAll("[aria-pressed=true]")) tile.remove();
     this.#recolour(ids, "ood");
     const others = asked.length - ids.length;
@@ -111,11 +109,10 @@ export class Explorer {
   }
 
   async #undo() {
-    const { ids } = await ask("junk", { reader: this.reader, ids: this.#marked.at(-1), undo: true });
-    this.#marked.pop();
+    const { ids } = await ask("junk", { reader: this.reader, undo: true });
     this.#recolour(ids, null);
     this.#list(ids, true);
-    this.#say(`Took back ${ids.length} marks.`);
+    this.#say(ids.length ? `Took back your last ${ids.length} marks.` : "You have no mark to take back.");
   }
 
   #recolour(ids, label) {
@@ -130,7 +127,7 @@ export class Explorer {
     $("found-batch").textContent = `Label ${count} as a batch`;
     for (const id of ["found-more", "found-junk", "found-batch"]) $(id).disabled = this.#isBusy || !count;
     $("found-all").disabled = this.#isBusy || !listed;
-    $("found-undo").disabled = this.#isBusy || !this.#marked.length;
+    $("found-undo").disabled = this.#isBusy;
   }
 
   #say(text) {

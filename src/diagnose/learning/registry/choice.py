@@ -20,7 +20,10 @@ def default_encoder(pictures: int, weights_dir: Path | None) -> tuple[str | None
     quick = "The encoder is ResNet-18"
     if pictures > MOST_FOR_BEST and not usable_gpus():
         return None, f"{quick}, since the pool is large and there is no GPU. `diagnose encoders` weighs slower ones."
-    lacking = f"{quick}, since {DINO} cannot be had here. `diagnose fetch {BEST}` gets the better pair."
+    lacking = (
+        f"{quick}, since DINOv2 cannot be had here. For both, run `diagnose fetch {BEST} --out FOLDER` on a connected "
+        f"machine, and then `diagnose encoders PROJECT --use {BEST} --weights-dir FOLDER`."
+    )
     if not is_on_disk(BEST, weights_dir) and (offline() or weights_folder(weights_dir)):
         return None, lacking
     try:

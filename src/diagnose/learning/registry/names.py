@@ -25,6 +25,8 @@ def normal_name(name: str) -> str:
     parts = [_HUB_PREFIX.sub("", part.strip()).rstrip("/").removeprefix("timm/") for part in name.split(JOIN)]
     if not all(parts):
         raise UserError(f"{name!r} names no encoder. Examples: {', '.join(kind.value for kind in Kind)}.")
+    if file := next((part for part in parts if part.endswith(".py")), None):
+        raise UserError(f"Name the function in {file} that makes the encoder too, as in {file}:make.")
     return JOIN.join(parts)
 
 

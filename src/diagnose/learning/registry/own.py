@@ -1,10 +1,12 @@
 """An encoder that a user's own function makes."""
 
+import ast
 import hashlib
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,6 @@ import torch
 from torch import Tensor, nn
 
 from diagnose.base.errors import UserError
-from diagnose.base.files import stamp
 from diagnose.learning.encoders import Encoder, over_slices
 
 
@@ -52,13 +53,41 @@ def find_source(name: str, folder: Path | None) -> Path:
 
 
 def own_digest(name: str, source: Path) -> str:
-    """Of the file, and of the weights that its function comes back with."""
-    return _digest(name, source, stamp(source))
+    """Of the file, of the user's other files that it imports, and of the weights that its function comes back with."""
+    module = name.rpartition(":")[0]
+    depth = 0 if module.endswith(".py") else module.count(".") + (source.name == "__init__.py")
+    return _digest(name, source, b"".join(_sources(source, source.parents[depth]).values()))
+
+
+def _sources(source: Path, root: Path) -> dict[Path, bytes]:
+    """What is imported from `root`, at any remove. Of installed packages, only the file's own counts."""
+    found: dict[Path, bytes] = {}
+    own_part = root / source.relative_to(root).parts[0] if root.name.endswith("-packages") else root
+    waiting = [source]
+    while waiting:
+        if (path := waiting.pop()) not in found and path.is_relative_to(own_part) and path.is_file():
+            found[path] = path.read_bytes()
+            with suppress(SyntaxError):  # which running it will word
+                waiting += _imported(ast.parse(found[path]), path, root)
+    return found
+
+
+def _imported(code: ast.AST, path: Path, root: Path) -> Iterator[Path]:
+    """Each file that an import could mean."""
+    for node in ast.walk(code):
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        level, parent = (node.level, node.module or "") if isinstance(node, ast.ImportFrom) else (0, "")
+        for alias in node.names:
+            place = path.parents[level - 1] if level else root
+            for part in filter(None, f"{parent}.{alias.name}".split(".")):
+                place /= part
+                yield from (place.with_suffix(".py"), place / "__init__.py")
 
 
 @cache
-def _digest(name: str, source: Path, _stamp: tuple[int, ...]) -> str:
-    digest = hashlib.sha256(source.read_bytes())
+def _digest(name: str, source: Path, code: bytes) -> str:
+    digest = hashlib.sha256(code)
     for values in _make(name, source).state_dict().values():
         digest.update(values.cpu().double().contiguous().numpy().tobytes())
     return digest.hexdigest()[:32]

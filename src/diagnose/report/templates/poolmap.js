@@ -1,5 +1,5 @@
 // The map of a pool, for the audit and for the labelling page. It styles itself, so that it needs no other file.
-const COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#F0E442", "#882255", "#999933", "#332288"];
+const COLOURS = ["#0072B2", "#009E73", "#CC79A7", "#56B4E9", "#F0E442", "#882255", "#999933", "#332288", "#E69F00"];
 const JUNK = "#D55E00", UNKNOWN = "#8c959f";
 const MODES = { label: "Label", guess: "Prediction", p_id: "P(ID)" };
 const MARGIN = 14, REACH = 12; // pixels
@@ -79,7 +79,7 @@ export class PoolMap {
   #drawLegend() {
     const mode = this.mode.value;
     const named = [...this.classes, ...(mode === "label" ? ["ood"] : [])].map((name) => [name, this.#colourOf({ [mode]: name })]);
-    const entries = mode === "p_id" ? [["junk", shade(0)], ["unsure", shade(0.5)], ["usable", shade(1)]] : named;
+    const entries = mode === "p_id" ? [["low", shade(0)], ["even", shade(0.5)], ["high: likely usable", shade(1)]] : named;
     if (mode === "label") entries.push(["no label", UNKNOWN]);
     this.legend.replaceChildren(...entries.map(([name, color]) => make("span", {}, {}, make("span", {}, { color }, "● "), name)));
   }
@@ -164,7 +164,7 @@ export class PoolMap {
 }
 
 export function describe({ label, guess, p_id, path }) {
-  const opinion = guess ? `Prediction: ${guess}, P(ID) ${Math.round(100 * p_id)}%` : "No label";
+  const opinion = guess && p_id !== null ? `Prediction: ${guess}, P(ID) ${Math.round(100 * p_id)}%` : "No label";
   return [label ? `Label: ${label}` : opinion, path].filter(Boolean).join(" · ");
 }
 
