@@ -23,6 +23,7 @@ _COMPARED_SIDE = 64
 # What may remain of the difference between copies, in units of the picture's own detail: over all of it, and in its
 # worst spot. The second keeps apart two images that differ only by a small finding.
 _MOST_OVERALL, _MOST_IN_A_SPOT = 0.14, 0.6
+_SMALL = 48  # px; a smaller picture is mostly outline, so less may remain, in proportion
 Pair = tuple[int, int]
 
 
@@ -125,4 +126,5 @@ def _turns_into(source: np.ndarray, target: np.ndarray) -> bool:
     sharp_and_soft = np.stack([given, gaussian_filter(given, 0.7)], 2)
     mix = np.linalg.lstsq(sharp_and_soft.reshape(-1, 2), wanted.ravel())[0]
     errors = np.square(sharp_and_soft @ mix - wanted) / (wanted.var() + 1e-3)
+    errors /= min(1, len(target) / _SMALL) ** 2
     return bool(errors.mean() < _MOST_OVERALL**2 and uniform_filter(errors, 5).max() < _MOST_IN_A_SPOT**2)

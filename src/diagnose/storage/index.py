@@ -63,7 +63,8 @@ class Index:
     """A cache: it holds nothing that a scan cannot rebuild. It keeps a thumbnail at each of `sizes`."""
 
     schema = _SCHEMA + copies.SCHEMA
-    _weight = "SELECT version, size FROM files"
+    # DICOM comes before its exports, and its sizes do not count, since a PACS does not tell them.
+    _weight = "SELECT * FROM (SELECT version, CASE WHEN series != '' THEN 1 << 40 ELSE size END AS size FROM files)"
 
     def __init__(self, folder: Path, *, sizes: list[int], reading: Reading, salt: str) -> None:
         self.sizes, self.reading, self.salt = sizes, reading, salt
