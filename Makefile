@@ -31,4 +31,5 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
 	"$(BIN)/pip" install --quiet --editable ".[dev]"
+	"$(BIN)/pip" install --quiet --no-deps monailabel==0.8.5 # the tests need only its client, and not its server's libraries
 	touch $@

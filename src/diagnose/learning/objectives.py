@@ -1,6 +1,7 @@
 """Plain supervised training."""
 
 from collections.abc import Collection
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -38,6 +39,14 @@ class Supervised(Objective):
         targets = self.targets[rows].long()
         images, masks = augment(self.images[rows] / 255, self.augmentations, targets if self.task.dense else None)
         return images, targets if masks is None else masks
+
+    def with_pool(self, pool: Any) -> Any:
+        """The labelled images, and after them the pool's."""
+        return torch.cat([self.images, pool])
+
+    def augmented(self, images: Any, rows: Tensor) -> Tensor:
+        """Some of these other `images`, treated as the labelled ones are."""
+        return augment(images[rows] / 255, self.augmentations)[0]
 
     def judge(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         outputs = at_resolution(outputs, targets)

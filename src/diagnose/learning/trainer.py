@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from diagnose.learning.networks import Network, to_tensor
 from diagnose.learning.objectives import Supervised
 from diagnose.learning.replay import replayer_for
 from diagnose.learning.tasks import Task
+from diagnose.learning.teacher import MeanTeacher
 from diagnose.learning.training import Recipe, Stepper, fit
 from diagnose.learning.vat import VarianceAware
 
@@ -40,16 +42,25 @@ def train_network(
     """The trained network and the number of steps. `images` and `pool` are squares, as `data.squares` makes them."""
     labels = torch.tensor(targets, device=device)
     supervised = Supervised(network, task, to_tensor(images, device), labels, recipe.augmentations)
-    adversarial = None
-    if recipe.vat_lambda is not None and pool is not None and len(pool):
+    return train_objective(supervised, recipe, [] if pool is None else to_tensor(pool, device), device, stop)
+
+
+def train_objective(
+    supervised: Supervised, recipe: Recipe, pool: Any, device: torch.device, stop: Callable[[Epoch], bool]
+) -> tuple[Network, int]:
+    """`pool` has unlabelled images in the form of the labelled ones, for the objective that the recipe adds."""
+    with_pool: VarianceAware | MeanTeacher | None = None
+    if recipe.vat_lambda is not None and len(pool):
         variants = recipe.vat_late, recipe.vat_ramp, recipe.vat_normalised
-        adversarial = VarianceAware(supervised, to_tensor(pool, device), recipe.vat_lambda, *variants)
+        with_pool = VarianceAware(supervised, pool, recipe.vat_lambda, *variants)
+    elif recipe.teacher_after is not None and len(pool):
+        with_pool = MeanTeacher(supervised, pool, recipe.teacher_after)
     stepper: Stepper
     if recipe.replayed_encoder:
         stepper = replayer = replayer_for(recipe.replayed_encoder, supervised, recipe, device)
         supervised = replayer.restart(supervised)
     else:
-        stepper = Stepper(adversarial or supervised, recipe, device)
+        stepper = Stepper(with_pool or supervised, recipe, device)
     average = None
     if recipe.average or recipe.anchor:
         average = Average(supervised.network, stepper.optimizer, recipe.average, recipe.anchor)
@@ -58,8 +69,8 @@ def train_network(
         return average.network() if average else supervised.network
 
     def end_of_epoch(accuracy: float) -> bool:
-        guessed = adversarial.take_accuracy() if adversarial else None
+        guessed = with_pool.take_accuracy() if isinstance(with_pool, VarianceAware) else None
         return stop(Epoch(supervised, result(), stepper.steps, accuracy, guessed))
 
-    steps = fit(adversarial or supervised, recipe, device, end_of_epoch, stepper)
+    steps = fit(with_pool or supervised, recipe, device, end_of_epoch, stepper)
     return result(), steps

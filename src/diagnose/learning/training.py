@@ -37,12 +37,14 @@ class Recipe:
     encoder_share: float = 1.0  # of the learning rate, for the encoder's weights
     average: float = 0.0  # the decay of a running average of the weights, which is then the result
     anchor: float = 0.0  # the share of the first weights in the result
+    teacher_after: int | None = None  # adds the mean teacher's objective, from this step on
 
 
 class Objective(nn.Module):
     """What is minimised. It holds the network and its data, which stay on the device."""
 
     size: int  # examples in an epoch
+    memory_format = torch.channels_last
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The loss on these examples, and how many of them the network got right."""
@@ -70,7 +72,7 @@ class Stepper:
     """Makes one update for each batch of rows."""
 
     def __init__(self, objective: Objective, recipe: Recipe, device: torch.device) -> None:
-        self.objective = objective.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.objective = objective.to(device, memory_format=objective.memory_format)  # type: ignore[call-overload]
         self.device, self.bf16 = device, resolve_precision(recipe.precision, device) == "bf16"
         kind: Any = partial(torch.optim.SGD, momentum=0.9) if recipe.optimizer == "sgd" else torch.optim.Adam
         groups = _parameter_groups(objective, recipe.encoder_share)

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from diagnose.learning.augment import augment
 from diagnose.learning.objectives import Supervised
 from diagnose.learning.training import Objective
 
@@ -31,11 +30,15 @@ class _ReversedStatistics(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
         centred, deviation = ctx.saved_tensors
-        of_mean, of_deviation = (gradient[:, :, None, None] / -centred[0, 0].numel()).chunk(2, 1)
+        of_mean, of_deviation = (
+            gradient.reshape(len(gradient), -1, *deviation.shape[2:]) / -centred[0, 0].numel()
+        ).chunk(2, 1)
         return torch.addcmul(of_mean.to(centred.dtype), centred, (of_deviation / deviation).to(centred.dtype))
 
 
 def _spatial_mean(maps: Tensor) -> Tensor:
+    if maps.ndim == 5:
+        return maps.mean((2, 3, 4), keepdim=True)
     return F.avg_pool2d(maps, maps.shape[2:])  # several times faster than `mean` on channels-last maps
 
 
@@ -76,7 +79,8 @@ class VarianceAware(Objective):
         super().__init__()
         self.supervised, self.size, self.strength = supervised, supervised.size, strength
         self.ramp, self.normalised, self.steps = ramp, normalised, 0
-        self.images = torch.cat([supervised.images, pool])
+        self.images = supervised.with_pool(pool)
+        self.memory_format = supervised.memory_format
         self.stages = slice(-1 if late else 0, None)
         width = 4 * sum(supervised.network.encoder.widths[self.stages])
         self.discriminator = nn.Sequential(nn.Linear(width, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1))
@@ -87,7 +91,7 @@ class VarianceAware(Objective):
         images, targets = plain.batch(rows)
         partners, is_labeled = sample_auxiliary(rows, self.size, len(self.images) - self.size)
         # Augmented alike and in one batch, or the discriminator would learn the difference in their treatment.
-        auxiliary, _ = augment(self.images[partners] / 255, plain.augmentations)
+        auxiliary = plain.augmented(self.images, partners)
         maps = network.encoder(torch.cat([images, auxiliary]))
         loss, right = plain.judge(network.head([stage[: len(rows)] for stage in maps]), targets)
         statistics = fuse(maps[self.stages])

@@ -1,0 +1,120 @@
+"""Where an item's voxels lie in the patient."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from diagnose.data.imaging.files import Files
+from diagnose.data.imaging.headers import DICOM, PICTURE, VOLUME
+from diagnose.data.imaging.series import PLANES, Series
+from diagnose.data.imaging.stacks import Stack, split_series
+
+XYZ = [2, 1, 0, 3]  # swaps an affine's columns between frame, row, column and the x, y, z of volume files
+
+
+@dataclass(frozen=True)
+class Grid:
+    shape: tuple[int, ...]  # frames, rows and columns
+    affine: np.ndarray | None = None  # from those to RAS
+    is_oriented: bool = False  # otherwise the affine gives only the spacing
+    offsets: list[float] | None = None  # of each frame along the stack, where the steps are uneven
+    others: tuple[np.ndarray, ...] = ()  # what other programs may take for its affine
+
+    @property
+    def spacing(self) -> np.ndarray:
+        """In millimetres, or ones where the file does not say."""
+        return np.ones(3) if self.affine is None else np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    @property
+    def squared(self) -> np.ndarray:
+        """The affine without a gantry's tilt, which NIfTI's readers refuse."""
+        affine = np.eye(4)[:, XYZ] if self.affine is None else self.affine.copy()
+        normal = np.cross(affine[:3, 1], affine[:3, 2])
+        affine[:3, 0] = normal * (normal @ affine[:3, 0]) / (normal @ normal)
+        return affine
+
+    @property
+    def unit(self) -> str:
+        if self.affine is None:
+            return "pixels" if self.shape[0] == 1 else "voxels"
+        return "mm2" if self.shape[0] == 1 else "ml"
+
+    def size_of(self, members: np.ndarray) -> float:
+        """The area or the volume of these voxels, in `unit`."""
+        counts = np.count_nonzero(members, (1, 2))
+        if self.affine is None:
+            return float(counts.sum())
+        area = np.linalg.norm(np.cross(self.affine[:3, 1], self.affine[:3, 2]))
+        if self.shape[0] == 1:
+            return float(counts.sum() * area)
+        thickness = np.gradient(self.offsets) if self.offsets else np.linalg.norm(self.squared[:3, 0])
+        return float((counts * thickness).sum() * area / 1000)
+
+    def to_standard(self, voxels: np.ndarray) -> np.ndarray:
+        """As axial slices, in whatever order the file has its axes."""
+        axes, flips = self._turn()
+        return np.flip(voxels, flips).transpose(axes)
+
+    def from_standard(self, voxels: np.ndarray) -> np.ndarray:
+        axes, flips = self._turn()
+        return np.flip(voxels.transpose(np.argsort(axes)), flips)
+
+    @property
+    def standard_shape(self) -> np.ndarray:
+        return np.array(self.shape)[self._turn()[0]]
+
+    @property
+    def standard_spacing(self) -> np.ndarray:
+        return self.spacing[self._turn()[0]]
+
+    def _turn(self) -> tuple[list[int], list[int]]:
+        if not self.is_oriented:
+            return [0, 1, 2], []
+        from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
+
+        change = ornt_transform(io_orientation(self.affine), axcodes2ornt(PLANES["axial"]))
+        return np.argsort(change[:, 0]).tolist(), np.flatnonzero(change[:, 1] < 0).tolist()
+
+
+def grid_of(series: Series, files: Files) -> Grid:
+    stack = stack_of(series, files)
+    shape = (len(stack.frames), *(series.shape[1:] if len(stack.frames) > 1 else series.middle.values.shape[:2]))
+    if stack.frame_seconds:
+        return Grid(shape)
+    if stack.affine is None:
+        frames = files.header(stack.frames[0][0]).frames if stack.header.kind == DICOM and shape[0] == 1 else ()
+        is_measured = frames and list(frames[0].spacing) != [1, 1]  # which stands for a spacing that is missing
+        return Grid(shape, np.diag([1, *frames[0].spacing, 1.0])[XYZ] if is_measured else None)
+    grid = Grid(shape, np.array(stack.affine), stack.is_oriented, stack.offsets)
+    others = [grid.squared]
+    if stack.header.kind == VOLUME:
+        others += nifti_affines(str(files.root / stack.frames[0][0]))
+    return replace(grid, others=tuple(others))
+
+
+def stack_of(series: Series, files: Files) -> Stack:
+    """A DICOM file that is taken as a single picture has a geometry all the same."""
+    path = series.stack.frames[0][0]
+    if series.stack.header.kind != PICTURE or not series.middle.instance or (header := files.header(path)).tiles:
+        return series.stack
+    return split_series({path: header})[0]
+
+
+def nifti_affines(path: str) -> list[np.ndarray]:
+    """The sform and the qform, where they are set. Programs differ on which of the two counts."""
+    if not path.lower().endswith((".nii", ".nii.gz")):
+        return []
+    import nibabel
+
+    header = nibabel.load(path).header
+    forms = [header.get_sform(coded=True), header.get_qform(coded=True)]  # type: ignore[attr-defined]
+    return [affine[:, XYZ] for affine, code in forms if code]
+
+
+def voxels_of(series: Series) -> np.ndarray:
+    """Its values as float32, with colour turned to grey."""
+    voxels = np.empty((series.shape[0], *series.middle.values.shape[:2]), np.float32)
+    for number in range(len(voxels)):
+        values = series.frame(number).values
+        voxels[number] = values.mean(2) if values.ndim == 3 else values
+    return voxels

@@ -1,0 +1,78 @@
+"""Writes a mask as a file that lies over its image in any viewer."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from diagnose.data.imaging.volumes import LPS_TO_RAS, NAMES
+from diagnose.data.masks.grid import XYZ, Grid
+
+# Of the classes in turn. People who are colour-blind can tell them apart.
+COLOURS = [(213, 94, 0), (86, 180, 233), (240, 228, 66), (0, 158, 115), (204, 121, 167), (0, 114, 178), (230, 159, 0)]
+_SUFFIX = re.compile(r"\.(nii\.gz|seg\.nrrd|[a-z][a-z0-9]{1,4})$", re.IGNORECASE)
+
+
+def colour_of(value: int) -> tuple[int, int, int]:
+    return COLOURS[(value - 1) % len(COLOURS)]
+
+
+def split_suffix(path: str) -> tuple[str, str]:
+    """A name such as a UID, which ends in digits, has none."""
+    found = _SUFFIX.search(path)
+    return (path[: found.start()], found[0]) if found else (path, "")
+
+
+def mask_names(paths: Sequence[str], frames: Sequence[int]) -> list[str]:
+    """Each is its image's name: `.png` for a picture, a volume's own suffix, and `.nii.gz` for any other stack.
+
+    Where two would be the same, they keep their image's suffix too.
+    """
+    short, long = [], []
+    for path, count in zip(paths, frames, strict=True):
+        file, number = re.fullmatch(r"(.*?)(?:#(\d+))?", path, re.DOTALL).groups()  # type: ignore[union-attr]
+        stem, own = split_suffix(file)
+        suffix = own if own.lower() in NAMES else ".png" if count == 1 else ".nii.gz"
+        ending = (f"#{number}" if number else "") + suffix
+        short.append(stem + ending)
+        long.append(stem + ending if own == suffix else file + ending)
+    taken = Counter(name.casefold() for name in short)
+    return [name if taken[name.casefold()] == 1 else other for name, other in zip(short, long, strict=True)]
+
+
+def write_mask(path: Path, mask: np.ndarray, grid: Grid, classes: int) -> None:
+    if path.suffix.lower() != ".png":
+        return write_volume(path, mask, grid)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # With a palette, a viewer shows the classes and a program reads their numbers.
+    picture = Image.fromarray(mask[0])
+    colours = [(255, 255, 255)] if classes == 1 else [colour_of(value) for value in range(1, classes + 1)]
+    picture.putpalette([0, 0, 0, *np.ravel(colours).tolist()])
+    picture.save(path, "PNG", bits=8)
+
+
+def write_volume(path: Path, voxels: np.ndarray, grid: Grid) -> None:
+    """As NIfTI, NRRD or MetaImage, by the suffix. No field of the image's header is in it but the geometry."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    is_tilted = grid.affine is None or not np.allclose(grid.squared, grid.affine, atol=1e-3)
+    affine = (grid.squared if grid.affine is None else grid.affine)[:, XYZ]
+    if path.name.lower().endswith((".nii", ".nii.gz")):
+        import nibabel
+
+        image = nibabel.Nifti1Image(voxels.T, affine)
+        image.header.set_xyzt_units("mm")
+        image.set_qform(grid.squared[:, XYZ] if is_tilted else affine, code=int(grid.is_oriented))
+        image.set_sform(affine, code=int(grid.is_oriented))
+        return nibabel.save(image, path)
+    import SimpleITK as sitk
+
+    affine = LPS_TO_RAS @ affine
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    volume = sitk.GetImageFromArray(voxels)
+    volume.SetSpacing(spacing.tolist())
+    volume.SetOrigin(affine[:3, 3].tolist())
+    volume.SetDirection((affine[:3, :3] / spacing).ravel().tolist())
+    sitk.WriteImage(volume, str(path), useCompression=True)

@@ -1,0 +1,1 @@
+"""Networks that outline: planned from the masks at hand, and trained by the one loop."""

@@ -1,0 +1,146 @@
+"""Plans and trains a network that outlines. Projects and `diagnose train` both come here."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from diagnose.base.progress import working
+from diagnose.data.imaging.series import Series
+from diagnose.data.masks.grid import Grid
+from diagnose.data.masks.plan import Plan
+from diagnose.learning.masks import planning
+from diagnose.learning.masks.patches import PatchSupervised
+from diagnose.learning.masks.segmenter import Segmenter
+from diagnose.learning.masks.settings import MaskSettings
+from diagnose.learning.model import network_weights
+from diagnose.learning.networks import Network
+from diagnose.learning.objectives import Supervised
+from diagnose.learning.settings import Augmentation
+from diagnose.learning.tasks import Segmentation
+from diagnose.learning.trainer import Epoch, train_objective
+from diagnose.learning.training import Recipe, seeded
+from diagnose.learning.weights import Pretrained
+
+CHECK_EVERY = 20
+_FOR_PICTURES: tuple[Augmentation, ...] = ("tilt", "elastic", "zoom", "shading")
+
+
+class Items(Protocol):
+    """Some items, each read when it is asked for, since a few CT volumes fill the memory."""
+
+    is_volumes: bool
+
+    def __len__(self) -> int: ...
+
+    def open(self, row: int) -> tuple[Series, Grid]: ...
+
+    def mask(self, row: int, grid: Grid) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Outlining(Segmentation):
+    """Dice and cross-entropy together, on pictures or volumes. `classes` counts the background."""
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        from monai.losses import DiceCELoss
+
+        loss = DiceCELoss(include_background=False, to_onehot_y=True, softmax=True, batch=True)
+        return loss(outputs.float(), targets[:, None])
+
+    def decide(self, outputs: Tensor) -> Tensor:
+        return outputs.max(1).indices  # many times faster than `argmax` across channels
+
+
+def steps_for(settings: MaskSettings, is_volumes: bool) -> int:
+    return settings.steps or (900 if is_volumes else 400)
+
+
+def train_segmenter(
+    settings: MaskSettings,
+    labeled: Items,
+    pool: Items | None,
+    classes: int,
+    *,
+    pretrained: Pretrained | None,
+    seed: int,
+    device: torch.device,
+    watch: Callable[[Epoch, Plan], None] = lambda *_: None,
+) -> Segmenter:
+    """A fixed number of steps, so that no mask has to be set aside to say when to stop."""
+    plan = _plan(settings, labeled)
+    images, masks = [], []
+    for row in range(len(labeled)):
+        working(f"Preparing mask {row + 1:,} of {len(labeled):,}")
+        series, grid = labeled.open(row)
+        images.append(plan.prepare(series, grid))
+        masks.append(plan.prepare_mask(labeled.mask(row, grid), series, grid))
+    plan = replace(plan, smallest=planning.plan_islands(masks, classes))
+    unlabeled = [plan.prepare(*pool.open(row)) for row in range(len(pool))] if pool else []
+    segmenter = Segmenter(plan, classes + 1, settings.width)
+    if plan.spacing:
+        segmenter = replace(segmenter, strides=planning.strides_for(plan.patch, plan.spacing))
+    else:
+        segmenter = replace(segmenter, encoder=settings.encoder_name, blueprints=pretrained and pretrained.blueprints)
+    recipe = _recipe(settings, labeled.is_volumes)
+
+    def tell(epoch: Epoch) -> bool:
+        working(f"Learning to outline: step {epoch.steps:,} of {steps_for(settings, labeled.is_volumes):,}")
+        watch(epoch, plan)
+        return False
+
+    with seeded(seed, device):
+        supervised = _objective(segmenter.network(pretrained), images, masks, plan, classes, device)
+        network, _ = train_objective(supervised, recipe, _on_device(unlabeled, plan, device), device, tell)
+    return replace(segmenter, weights=network_weights(network))
+
+
+def _plan(settings: MaskSettings, labeled: Items) -> Plan:
+    if not labeled.is_volumes:
+        return Plan([settings.input_size] * 2)
+    grids, values = [], []
+    for row in range(len(labeled)):
+        series, grid = labeled.open(row)
+        grids.append(grid)
+        values.append(planning.outlined_ct_values(series, labeled.mask(row, grid)))
+    spacing = settings.spacing or planning.plan_spacing(grids)
+    patch = planning.fitted_patch(settings.patch, spacing) if settings.patch else planning.plan_patch(grids, spacing)
+    return Plan(patch, spacing, planning.plan_window(values))
+
+
+def _objective(
+    network: Network, images: list[np.ndarray], masks: list[np.ndarray], plan: Plan, classes: int, device: torch.device
+) -> Supervised:
+    task, mirror = Outlining(classes + 1), planning.can_mirror(masks, classes)
+    inputs, targets = _on_device(images, plan, device), _on_device(masks, plan, device)
+    if isinstance(inputs, list) and isinstance(targets, list):
+        return PatchSupervised(network, task, inputs, targets, plan, mirror)
+    assert isinstance(inputs, Tensor) and isinstance(targets, Tensor)
+    return Supervised(network, task, inputs, targets, (*_FOR_PICTURES, "flip") if mirror else _FOR_PICTURES)
+
+
+def _on_device(arrays: Sequence[np.ndarray], plan: Plan, device: torch.device) -> Tensor | list[Tensor]:
+    """Volumes differ in shape, and so stay a list."""
+    tensors = [torch.tensor(np.ascontiguousarray(each), device=device) for each in arrays]
+    return tensors if plan.spacing or not tensors else torch.stack(tensors)
+
+
+def _recipe(settings: MaskSettings, is_volumes: bool) -> Recipe:
+    steps = steps_for(settings, is_volumes)
+    length = min(CHECK_EVERY, steps)
+    return Recipe(
+        "adam",
+        settings.learning_rate or (0.01 if is_volumes else 0.003),
+        math.ceil(steps / length),
+        settings.batch_size or (2 if is_volumes else 4),
+        cosine=True,
+        precision=settings.precision,
+        epoch_steps=length,
+        vat_lambda=settings.vat_lambda if settings.objective == "vat" else None,
+        teacher_after=steps // 3 if settings.objective == "mean-teacher" else None,
+        encoder_share=0.2 if settings.pretrained and not is_volumes else 1.0,
+    )

@@ -1,0 +1,88 @@
+"""Chooses a network's spacing, patch and augmentation from the labelled items, much as nnU-Net does."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from diagnose.data.imaging.series import Series, is_hounsfield
+from diagnose.data.masks.grid import Grid
+
+MOST_VOXELS = 2_000_000  # of a usual volume, once it is resampled
+PATCH_VOXELS = 100_000
+LEVELS = 3
+_ISLAND = 0.05  # of the smallest structure
+_SYMMETRIC = 0.3  # the overlap of a class with its mirror image
+
+
+def plan_spacing(grids: Sequence[Grid]) -> list[float]:
+    """The median, with its finest axes made coarser until a usual volume is small enough."""
+    spacing = np.median([grid.standard_spacing for grid in grids], 0)
+    while np.prod(_extent(grids) / spacing) > MOST_VOXELS:
+        spacing = np.maximum(spacing, 1.05 * spacing.min())
+    return spacing.tolist()
+
+
+def plan_patch(grids: Sequence[Grid], spacing: list[float]) -> list[int]:
+    """A whole usual volume, or else as near a cube of it as is affordable."""
+    sides = np.maximum(1, _extent(grids) / spacing)
+    while np.prod(sides) > PATCH_VOXELS:
+        sides[np.argmax(sides * spacing * (sides > 1))] *= 0.95
+    return fitted_patch(sides.round().astype(int).tolist(), spacing)
+
+
+def fitted_patch(sides: list[int], spacing: list[float]) -> list[int]:
+    """The nearest that the network can halve as often as it does."""
+    multiples = np.prod(strides_for(sides, spacing), 0)
+    return (np.maximum(1, np.round(np.divide(sides, multiples))) * multiples).astype(int).tolist()
+
+
+def strides_for(patch: Sequence[int], spacing: Sequence[float]) -> list[list[int]]:
+    """For each level. An axis is halved only while it is long enough, and no coarser than twice the finest."""
+    sides, steps, strides = np.array(patch, float), np.array(spacing, float), []
+    for _ in range(LEVELS):
+        stride = np.where((steps < 2 * steps.min()) & (sides >= 8), 2, 1)
+        sides, steps = sides / stride, steps * stride
+        strides.append(stride.tolist())
+    return strides
+
+
+def outlined_ct_values(series: Series, mask: np.ndarray) -> np.ndarray:
+    """A sample of the values under the mask, if the series is CT."""
+    frames = np.flatnonzero(mask.any((1, 2)))
+    if not len(frames) or not is_hounsfield([series.middle.values]):
+        return np.zeros(0)
+    values = np.concatenate([series.frame(at).values[mask[at] > 0] for at in frames[:: len(frames) // 8 + 1].tolist()])
+    return values[:: len(values) // 10_000 + 1]
+
+
+def plan_window(values: Sequence[np.ndarray]) -> list[float] | None:
+    """With room on both sides, so that what borders on a structure can still be told from it."""
+    if not len(joined := np.concatenate(values)):
+        return None
+    low, high = np.percentile(joined, (0.5, 99.5)).tolist()
+    room = max(50, (high - low) / 4)
+    return [low - room, high + room]
+
+
+def plan_islands(masks: Sequence[np.ndarray], classes: int) -> list[int]:
+    """For each class, a size below which the readers drew next to nothing. It is 0 for scattered lesions."""
+    smallest = []
+    for value in range(1, classes + 1):
+        sizes = [np.bincount(ndimage.label(mask == value)[0].ravel())[1:] for mask in masks if (mask == value).any()]
+        least = int(_ISLAND * min((each.max() for each in sizes), default=0))
+        smallest.append(least if all(each[each < least].sum() < 0.005 * each.sum() for each in sizes) else 0)
+    return smallest
+
+
+def can_mirror(masks: Sequence[np.ndarray], classes: int) -> bool:
+    """Whether left and right may be swapped in training. They may not if a class keeps to one side."""
+    for value in range(1, classes + 1):
+        members = [mask == value for mask in masks if (mask == value).any()]
+        if members and np.mean([(each & each[..., ::-1]).sum() / each.sum() for each in members]) < _SYMMETRIC:
+            return False
+    return True
+
+
+def _extent(grids: Sequence[Grid]) -> np.ndarray:
+    return np.median([grid.standard_shape * grid.standard_spacing for grid in grids], 0)
