@@ -13,7 +13,7 @@ from diagnose.findings.status import summarize
 from diagnose.jobs import BatchRequest, Machine
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.report.wording import counted, percent, source_note, verdict_line
+from diagnose.report.wording import SCORE_NAMES, capital, counted, score_text, score_value, source_note, verdict_line
 from diagnose.tasks.artifacts import Progress
 from diagnose.tasks.project import Contents, describe, show_curve, show_round, show_scores
 from diagnose.tasks.runner import PrefectRunner
@@ -60,6 +60,8 @@ def train_project(project: Path, machine: Machine = Machine()) -> RunState:
         folder = ProjectFolder(project)
         run = PrefectRunner(folder.machine(machine))
         trained = train_model(folder, run)
+        if trained.cross_validate and is_from_form():  # whose run ends with a report
+            trained = trained.cross_validate()
         state = State(folder)
         summary = summarize(state)
         story.came_in.append(describe(folder, state))
@@ -67,7 +69,8 @@ def train_project(project: Path, machine: Machine = Machine()) -> RunState:
             return story.end(trained, results.NO_MODEL, then=summary["advice"], name="Unchanged")
         message, done, files = f"Trained on {counted(trained.labeled, 'label')}.", [], []
         if evaluation := trained.evaluation:
-            message += f" Balanced accuracy is {percent(evaluation['balanced_accuracy'])} ({evaluation['source']})."
+            task, score = state.settings.task, score_value(evaluation)
+            message += f" {capital(SCORE_NAMES[task])} is {score_text(score, task)} ({evaluation['source']})."
             done.append(source_note(evaluation))
             show_scores(evaluation)
         show_curve(summary)

@@ -8,11 +8,12 @@ from prefect import flow
 from prefect.states import State as RunState
 
 from diagnose.actions import messages
-from diagnose.actions.few_labels import find_data, train_once
+from diagnose.actions.few_labels import opened_data, train_once
+from diagnose.actions.mask_folders import has_mask_files
+from diagnose.base.errors import UserError
 from diagnose.data.training_data import TrainingData
 from diagnose.jobs import Machine
-from diagnose.jobs.training import Comparison, Training
-from diagnose.learning.regimen import Regimen
+from diagnose.jobs.training import ALL_LABELS, Comparison, FewLabels, Training
 from diagnose.learning.weights import Pretrained
 from diagnose.report.wording import counted
 from diagnose.storage.runs import prepare_output
@@ -29,10 +30,10 @@ Result = tuple[dict[str, Any], Counter[str], Counter[str]]  # the metrics, and t
 @flow(name="train", flow_run_name="{job.method} on {job.data}, seed {job.seed}", persist_result=False)
 def train(job: Training = Training(), out: Path = TRAIN_OUT, machine: Machine = Machine()) -> RunState:
     """Trains one network on few labels, with Variance-Aware Training or a method to compare it with."""
-    with Story(f"{job.method} on {job.data}, seed {job.seed}.", _describe(job.regimen)) as story:
+    with Story(f"{job.method} on {job.data}, seed {job.seed}.", _describe(job)) as story:
         prepare_output(out := output_folder(out, TRAIN_OUT))
-        data = find_data(job.data, machine, PrefectRunner)
-        metrics, computed, reused = _train(job.method, job, data, out, machine, keep_model=True)
+        with opened_data(job, machine, PrefectRunner) as data:
+            metrics, computed, reused = _train(job.method, job, data, out, machine, keep_model=True)
         report_trainings([out], out, [])
         result, *notes = messages.training_lines(metrics)
         return story.end(
@@ -48,9 +49,10 @@ def train(job: Training = Training(), out: Path = TRAIN_OUT, machine: Machine = 
 def compare(job: Comparison = Comparison(), out: Path = COMPARE_OUT, machine: Machine = Machine()) -> RunState:
     """Compares methods over budgets and seeds, and writes one report. Run again, it resumes."""
     asked = f"{', '.join(job.methods)} on {job.data}, with {counted(job.seeds, 'seed')}."
-    with Story(asked, _describe(job.regimen)) as story:
+    with Story(asked, _describe(job)) as story:
         prepare_output(out := output_folder(out, COMPARE_OUT))
-        results = _compare(job, out, machine)
+        with opened_data(job.anchored(), machine, PrefectRunner) as data:
+            results = _compare(job, data, out, machine)
         trainings, computed, reused = zip(*results, strict=True)
         story.log(messages.aligned(*messages.comparison_table(trainings)))
         return story.end(
@@ -62,17 +64,20 @@ def compare(job: Comparison = Comparison(), out: Path = COMPARE_OUT, machine: Ma
         )
 
 
-def _describe(regimen: Regimen) -> str:
-    return f"The task is {regimen.task}, with {regimen.encoder_name}."
+def _describe(job: FewLabels) -> str:
+    if has_mask_files(Path(job.data), job.mask_folder):
+        return "The task is segmentation."
+    return f"The task is {job.regimen.task}, with {job.regimen.encoder_name}."
 
 
-def _compare(job: Comparison, out: Path, machine: Machine) -> list[Result]:
-    data = find_data(job.anchored().data, machine, PrefectRunner)
+def _compare(job: Comparison, data: TrainingData, out: Path, machine: Machine) -> list[Result]:
+    if data.kind == "masks" and ALL_LABELS in job.methods:
+        raise UserError("With mask files, all-labels would leave none to test on. Give the largest --labeled instead.")
     job = job.anchored()
     machine = machine.anchored()
     out = out.absolute()
     trainings = job.trainings()
-    if job.regimen.pretrained:  # here, so that the workers do not all download them
+    if job.regimen.pretrained and data.kind != "masks":  # here, so that the workers do not all download them
         Pretrained.find(job.regimen.encoder_name, 0, machine.weights_dir)
     folders = [out / "runs" / f"{arm}-{each.labeled or 'all'}-seed-{each.seed}" for arm, each in trainings]
     jobs = [

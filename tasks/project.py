@@ -7,7 +7,7 @@ from diagnose.findings.audit import FOLDER, Summary
 from diagnose.findings.status import summarize
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.report.wording import counted, interval, percent, source_note
+from diagnose.report.wording import SCORE_NAMES, class_table, counted, percent, score_text, source_note
 from diagnose.storage.history import SHEET
 from diagnose.storage.runs import round_folder
 from diagnose.tasks.artifacts import show_picture, show_table
@@ -24,7 +24,9 @@ class Contents:
 
     @classmethod
     def of(cls, state: State) -> Self:
-        labels = {(key, *each.slot): each.label for key, reads in state.reads.items() for each in reads.standing}
+        labels = {
+            (key, *each.slot): each.label + each.mask for key, reads in state.reads.items() for each in reads.standing
+        }
         return cls(labels, set(state.items), set(state.folder.index.problems()), state.settings.unit)
 
     def since(self, before: Self) -> list[str]:
@@ -48,17 +50,18 @@ def show_round(folder: ProjectFolder) -> None:
     summary = summarize(state)
     picks = [{"id": pick.id, "p_id": pick.p_id, "reason": pick.reason} for pick in state.batch[:100]]
     show_table("batch", picks, f"The batch of round {state.round}")
+    task = summary["task"]
     rounds = [
         {
             "round": row["round"],
             "labels": row["labeled"],
             "answered": f"{row['answered']} of {row['picks']}",
             "ID": percent(row["id_share"]),
-            "accuracy": percent(row["balanced_accuracy"]),
+            "accuracy" if task == "classification" else "score": score_text(row["score"], task),
         }
         for row in summary["rounds"]
     ]
-    show_table("rounds", rounds, "The labels before each round, its answers, and the balanced accuracy")
+    show_table("rounds", rounds, f"The labels before each round, its answers, and the {SCORE_NAMES[task]}")
     show_curve(summary)
     sheet = round_folder(folder.root, state.round) / SHEET
     if state.settings.share_pixels and sheet.exists():
@@ -75,12 +78,9 @@ def show_curve(summary: dict[str, Any]) -> None:
 
 
 def show_scores(evaluation: dict[str, Any]) -> None:
-    figures = {"sensitivity": "sensitivity", "specificity": "specificity", "AUROC": "auroc"}
-    rows = [
-        {"class": row["class"], **{title: interval(row[name]) for title, name in figures.items()}}
-        for row in evaluation["classes"]
-    ]
-    show_table("scores", rows, source_note(evaluation))
+    header, rows = class_table(evaluation)
+    cells = [{title: cell for title, cell in zip(header, row, strict=True) if title != "images"} for row in rows]
+    show_table("scores", cells, source_note(evaluation))
 
 
 def show_audit(folder: ProjectFolder, summary: Summary) -> None:

@@ -72,6 +72,8 @@ def report_trainings(folders: list[Path], out: Path, failures: list[str]) -> Non
         }
         for row in write_training_page(folders, out, failures)
     ]
-    show_table("summary", rows, "Test scores, and each gain over the baseline with its 95% interval")
-    show_picture("convergence", (out / "convergence.png").read_bytes(), "Validation scores over training")
-    show_picture("scores", (out / "scores.png").read_bytes(), "Test scores across seeds")
+    if rows:
+        show_table("summary", rows, "Test scores, and each gain over the baseline with its 95% interval")
+    for name, title in (("convergence", "Validation scores over training"), ("scores", "Test scores across seeds")):
+        if (out / f"{name}.png").exists():
+            show_picture(name, (out / f"{name}.png").read_bytes(), title)

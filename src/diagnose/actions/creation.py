@@ -3,11 +3,12 @@
 import secrets
 from numbers import Real
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import yaml
 from pydantic import AfterValidator, BeforeValidator, PlainValidator
 
+from diagnose.actions.mask_folders import implied_options
 from diagnose.actions.updating import record_split
 from diagnose.base.config import nested
 from diagnose.base.errors import UserError
@@ -15,9 +16,10 @@ from diagnose.base.files import write
 from diagnose.data.archives import as_place
 from diagnose.exchange.columns import remember_table
 from diagnose.exchange.importing import Plan, apply_import, plan_import
-from diagnose.exchange.label_tables import read_class_folders, read_label_file
+from diagnose.exchange.label_tables import read_source
 from diagnose.exchange.rows import ImportOptions
 from diagnose.learning.registry import choice
+from diagnose.learning.settings import LearnerSettings
 from diagnose.project.folder import INITIALIZING, ProjectFolder
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State
@@ -46,6 +48,8 @@ _GITIGNORE = """\
 !/rounds/*/*.dvc
 *.partial
 """
+_OF_MASKS = "!/masks\n/masks/*\n!/masks/*.dvc\n"
+MASKS_IN_A_BATCH = 5  # an outline takes minutes
 _DVC_YAML = """\
 stages:
   rebuild:
@@ -80,7 +84,10 @@ class InitOptions(ImportOptions):
     """What the user brings. `labels` is a table, or a folder of class folders within `images`."""
 
     images: Annotated[Path | str, PlainValidator(as_place)]
-    classes: CommaList
+    classes: CommaList = []  # noqa: RUF012
+    task: str | None = None
+    no_finding: str | None = None
+    masks: Place | None = None
     labels: Place | None = None
     class_folders: bool = False
     test_images: Place | None = None
@@ -105,20 +112,42 @@ class InitOptions(ImportOptions):
     reader: str | None = None
     settings: dict[str, Any] = {}  # any others of params.yaml, by dotted keys  # noqa: RUF012
 
+    def completed(self) -> Self:
+        """With what the folders of a segmentation project imply."""
+        if self.masks and self.task not in (None, "segmentation"):
+            raise UserError(f"--masks needs --task segmentation, not {self.task}.")
+        if not self.masks and self.task != "segmentation":
+            return self
+        if self.class_folders:
+            raise UserError("A segmentation project takes --masks, and no --class-folders.")
+        implied = implied_options(self.images, self.masks, self.test_labels)
+        settings = {"not_images": implied.pop("not_images", [])} | self.settings
+        settings = {"budget": MASKS_IN_A_BATCH} | settings
+        lacking = {name: value for name, value in implied.items() if name == "masks" or not getattr(self, name)}
+        return self.model_copy(update=lacking | {"task": "segmentation", "settings": settings})
+
     def project_settings(self, salt: str) -> ProjectSettings:
+        if not self.classes:
+            raise UserError("Name the classes with --classes, separated by commas.")
         values = self.model_dump(include={"unit", "slices", "mode", "patient_pattern", "series_cap", "share_pixels"})
         values |= {"reads": self.reads, "check_share": self.check_share}
         windows = self.ct_window or [None]
         values |= {"ct_window": windows[0]} if len(windows) == 1 else {"ct_windows": windows}
         values |= {"pacs.modalities": self.modality, "pacs.since": self.since, "pacs.until": self.until}
-        values |= {"classes": list(map(str, self.classes)), "final_learner.name": self.final_learner}
+        nothing = (self.no_finding or ProjectSettings.model_fields["no_finding"].default).casefold()
+        none_of_them = {"multilabel": [nothing], "segmentation": [nothing, "background"]}.get(self.task or "", [])
+        values |= {"task": self.task, "no_finding": self.no_finding}
+        values |= {
+            "classes": [str(name) for name in self.classes if str(name).casefold() not in none_of_them],
+            "final_learner.name": self.final_learner,
+        }
         values |= {"learner.name": self.learner, "learner.encoder": self.encoder, "learner.input_size": self.input_size}
         return ProjectSettings.parse(nested({**values, **self.settings, "salt": salt}))
 
 
 def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
     """Returns the state and notes for the user. Run again after an interruption or an error, it goes on."""
-    marker = root / LOCAL / INITIALIZING
+    marker, options = root / LOCAL / INITIALIZING, options.completed()
     if not marker.exists():
         _check_unused(root)
     if options.labels and options.class_folders:
@@ -136,13 +165,13 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
     with folder.locked():
         write(marker, salt)
         folder.scan()
-        labels, tests = _plan_imports(State(folder), options)
+        masks, labels, tests = _plan_imports(State(folder), options)
         encoder_notes = _choose_encoder(folder)
         _write_files(folder)
         folder.history.create()
         folder.set_local()  # now that its backup has a place
         folder.append("holdout", ({"id": key} for key in sorted(tests.named - State(folder).split.test)))
-        notes = [note for plan in (labels, tests) for note in apply_import(State(folder), plan).notes]
+        notes = [note for plan in (masks, labels, tests) for note in apply_import(State(folder), plan).notes]
         record_split(folder)
         folder.commit("Start the project")
         marker.unlink()
@@ -151,7 +180,13 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
 
 def _with_checked_encoders(settings: ProjectSettings, weights_dir: Path | None) -> ProjectSettings:
     learners = {"learner": settings.learner, "final_learner": settings.final_learner}
-    return settings.changed(**{name: each and choice.checked(each, weights_dir) for name, each in learners.items()})
+    settings = settings.changed(**{name: each and choice.checked(each, weights_dir) for name, each in learners.items()})
+    if settings.task != "segmentation" or settings.unit == "series" or not settings.masks.pretrained:
+        return settings
+    # The encoder that the user names serves for the masks too, unless they have one of their own.
+    named = settings.masks.encoder if "encoder" in settings.masks.model_fields_set else settings.learner.encoder
+    learner = LearnerSettings(encoder=named or settings.masks.encoder, input_size=settings.masks.input_size)
+    return settings.changed(masks=settings.masks.changed(encoder=choice.checked(learner, weights_dir).encoder))
 
 
 def _choose_encoder(folder: ProjectFolder) -> list[str]:
@@ -175,31 +210,32 @@ def _check_unused(root: Path) -> None:
             raise UserError(f"{root} holds a {name} already. Give the project a folder of its own.")
 
 
-def _plan_imports(state: State, options: InitOptions) -> tuple[Plan, Plan]:
-    """Of the labels, and of the test set's."""
+def _plan_imports(state: State, options: InitOptions) -> tuple[Plan, Plan, Plan]:
+    """Of the masks, of the labels, and of the test set's."""
     if state.settings.patient_pattern and not state.patients and not state.patients.notes:
         raise UserError(f"patient_pattern fits no path, such as {state.files[0].file!r}.")
 
     def plan(given: Path | None, in_test_folder: bool) -> Plan:
         if given is None:
             return Plan()
-        source = read_class_folders(state, given) if given.is_dir() else read_label_file(given, state.settings, options)
+        source = read_source(state, given, options, in_test_folder=in_test_folder)
         remember_table(state.folder, source, options, in_test_folder=in_test_folder)
         return plan_import(state, source, options.reader, options, in_test_folder=in_test_folder)
 
     labels = plan(Path(options.images) if options.class_folders else options.labels, in_test_folder=False)
-    tests = plan(options.test_labels or options.test_images, in_test_folder=bool(options.test_images))
+    class_folders = None if state.settings.task == "segmentation" else options.test_images
+    tests = plan(options.test_labels or class_folders, in_test_folder=bool(options.test_images))
     for key in labels.labels.keys() & tests.labels.keys():
         if (given := labels.labels[key]).label != tests.labels[key].label:
             raise UserError(f"The labels and the test labels disagree on {given.path}. Correct one of them.")
-    return labels, tests
+    return plan(options.masks, in_test_folder=False), labels, tests
 
 
 def _write_files(folder: ProjectFolder) -> None:
     settings = folder.settings.stored()
     write(folder.root / "params.yaml", yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), durable=True)
     write(folder.root / "dvc.yaml", _DVC_YAML)
-    write(folder.root / ".gitignore", _GITIGNORE)
+    write(folder.root / ".gitignore", _GITIGNORE + _OF_MASKS * (folder.settings.task == "segmentation"))
     write(folder.root / ".gitattributes", "* -text\n*.jsonl merge=union\n")
     for name in JOURNALS:
         write(folder.root / name / ".keep", "")

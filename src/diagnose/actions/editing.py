@@ -9,10 +9,11 @@ from diagnose.actions.updating import publish, pull, record_split, update_projec
 from diagnose.base.errors import UserError, unknown
 from diagnose.base.progress import warn
 from diagnose.data.archives import Place
-from diagnose.exchange.batch_files import TABLE
+from diagnose.exchange.batch_files import MASKS, TABLE
 from diagnose.exchange.columns import remember_table
 from diagnose.exchange.importing import Imported, Plan, UnmatchedRows, apply_import, plan_import
-from diagnose.exchange.label_tables import read_class_folders, read_label_file
+from diagnose.exchange.label_tables import read_label_file, read_source
+from diagnose.exchange.mask_names import holds_masks
 from diagnose.exchange.rows import ImportOptions, LabelSource
 from diagnose.project.annotations import MERGE, WITHDRAWN, Annotation
 from diagnose.project.folder import ProjectFolder
@@ -24,6 +25,11 @@ from diagnose.storage.runs import round_folder
 
 Pair = tuple[str, str]
 TABLE_READER = "the batch table"
+_ON_A_NEW_CLASS = {
+    "ordinal": "A new grade is the highest. To put it elsewhere, reorder `classes` in params.yaml.",
+    "multilabel": "The new finding is unknown on the images that are labelled already, until a table says.",
+    "segmentation": "The masks so far count as having none of the new class. Correct those that do.",
+}
 
 
 @contextmanager
@@ -52,9 +58,9 @@ def configure(folder: ProjectFolder, **changes: object) -> None:
 def import_labels(
     folder: ProjectFolder, given: Path | LabelSource, reader: str | None, options: ImportOptions
 ) -> Imported:
-    """`given` is a file, a folder of class folders, or rows. Without a `reader`, they are the user's own."""
+    """`given` is a file, a folder of class folders or of masks, or rows. Without a `reader` they are the user's."""
     with changing(folder, "Import labels") as state:
-        if isinstance(given, Path) and not given.is_dir():
+        if isinstance(given, Path) and not given.is_dir() and not holds_masks(state, given):
             given = read_label_file(given, state.settings, options)
         # Otherwise the images are not needed, unless a row names a file that is not known.
         if isinstance(given, Path) or options.ignore_missing:
@@ -62,7 +68,7 @@ def import_labels(
         elif any(row.patient and not row.label for row in given.rows):  # such a row may name a new file unnoticed
             with suppress(UserError):
                 state = _scan(folder)
-        source = read_class_folders(state, given) if isinstance(given, Path) else given
+        source = read_source(state, given, options) if isinstance(given, Path) else given
         try:
             plan = plan_import(state, source, reader, options)
         except UnmatchedRows:
@@ -97,8 +103,13 @@ def unanswered_rows(state: State) -> int:
 
 
 def _plan_of_table(state: State) -> Plan:
-    source = read_label_file(round_folder(state.folder.root, state.round) / TABLE, state.settings, ImportOptions())
-    plan = plan_import(state, source, TABLE_READER, ImportOptions())
+    """With the masks that were corrected in the round's folder. A draft that lies there untouched is no answer."""
+    files = round_folder(state.folder.root, state.round)
+    plan = plan_import(state, read_source(state, files / TABLE, ImportOptions()), TABLE_READER, ImportOptions())
+    if any(path.is_file() for path in (files / MASKS).rglob("[!.]*")):
+        drawn = plan_import(state, read_source(state, files / MASKS, ImportOptions()), TABLE_READER, ImportOptions())
+        corrected = {key: each for key, each in drawn.labels.items() if not each.is_untouched}
+        plan.labels, plan.masks = corrected | plan.labels, drawn.masks | plan.masks
 
     def is_new(row: Annotation) -> bool:
         if not (reads := state.reads.get(row.id)):
@@ -132,11 +143,17 @@ def edit_classes(folder: ProjectFolder, *, add: list[str], rename: Pair | None, 
         classes, renamed = [*state.settings.classes, *add], dict(state.settings.renamed)
         if rename:
             classes, renamed = _replace_class(classes, renamed, rename, merging=False)
+        if merge and state.settings.has_sets and merge[1] == OOD:
+            raise UserError("An answer may hold several classes here, so none can be merged into ood.")
+        if add and state.settings.task != "classification":
+            warn(_ON_A_NEW_CLASS[state.settings.task])
         if merge:
             classes, renamed = _replace_class(classes, renamed, merge, merging=True)
         current = {name.strip().casefold() for name in classes}
         reused = {former.casefold(): now for former, now in renamed.items() if former.casefold() in current}
         renamed = {former: now for former, now in renamed.items() if former.casefold() not in reused}
+        if state.settings.has_sets and any(now.casefold() != former for former, now in reused.items()):
+            raise UserError(f"Earlier answers mean another class by {min(reused)!r}. Choose another name.")
         state.settings.changed(classes=classes, renamed=renamed)  # refuses a bad name before anything is recorded
         # A former name that is a class again can no longer be translated, so its labels are restated as what they are.
         as_given: dict[str, Reads] = defaultdict(Reads)

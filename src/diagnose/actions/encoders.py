@@ -62,6 +62,8 @@ def compare_encoders(folder: ProjectFolder, names: Sequence[str], sizes: Sequenc
     """Linear probes, cross-validated by patient on the training labels. The test set stays closed."""
     with folder.locked():
         state = run.uncached(update_project, folder)
+    if state.settings.has_sets:
+        raise UserError("Encoders are compared on labels of one class an image. --use changes one all the same.")
     answers, patients = _labels(state)
     hits = []
     rows: list[dict[str, Any]] = []

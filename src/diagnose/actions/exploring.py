@@ -41,6 +41,7 @@ class Explorer:
         self.model, self.state, self.run = model, model.state, model.run
         self.outputs = self.run.get(model.outputs, Outputs)
         self.size = model.steps.learner.size(model.steps.images.natural_size)
+        self._heat_maps: dict[int | None, HeatMaps] = {}  # by the fold that their model has not seen
 
     def example(self, key: str) -> Example:
         return Example(key, self.state.items[key].path, self.model.steps.images.pictures(id_array([key]))[0])
@@ -69,17 +70,27 @@ class Explorer:
         hot = None if target is None else heat.of(square(example.pixels, heat.size), target)
         return Explanation(example.path, example.pixels, hot, neighbours)
 
+    def explain_item(self, key: str, target: int | None, fold: int | None = None) -> Explanation:
+        if fold not in self._heat_maps:
+            model = self.model.without_fold(fold)
+            network = model.network(self.model.steps.pretrained)
+            self._heat_maps[fold] = self.heat_maps(network, model.input_size, model.task.classes)
+        return self.explain(self.example(key), self._heat_maps[fold], target)
+
+    def explain_mistake(self, key: str, target: int) -> Explanation:
+        """By the very model that made it, which for a training label is that of its fold."""
+        return self.explain_item(key, target, self.model.fold_of(key))
+
     def heat_maps(self, network: Network, size: int, classes: int) -> HeatMaps:
         """The usual images are taken from each class in turn."""
         answers = self.model.answers.where(self.model.answers.on_target)
-        ranks = np.zeros(len(answers.ids), int)
-        for target in np.unique(answers.targets):
-            ranks[answers.targets == target] = np.arange((answers.targets == target).sum())
+        ranks, strata = np.zeros(len(answers.ids), int), self.model.steps.task.strata(answers.targets)
+        for stratum in np.unique(strata):
+            ranks[strata == stratum] = np.arange((strata == stratum).sum())
         count = max(2, _USUAL // (self.state.settings.reading.slices or 1))
         usual = answers.ids[np.argsort(ranks, kind="stable")[:count]] if len(ranks) else self.outputs.ids[:count]
-        return HeatMaps(
-            network.to(self.run.workspace.device), classes, read_squares(self.model.steps.images, usual, size)
-        )
+        pixels, are_rivals = read_squares(self.model.steps.images, usual, size), not self.state.settings.has_sets
+        return HeatMaps(network.to(self.run.workspace.device), classes, pixels, are_rivals=are_rivals)
 
     def points(self) -> list[dict[str, Any]]:
         """The labelled and the pool images on the map. Ids are digests, so the first of them are a random sample."""
@@ -87,6 +98,7 @@ class Explorer:
         rows = np.arange(min(len(self.outputs.ids), MOST_ON_THE_MAP))
         laid_out = self.run(lay_out, self.model.outputs.part("features"), self.run.put(rows), state.settings.seed)
         places = self.run.get(laid_out, np.ndarray).astype(float).round(4).tolist()
+        # A point has one colour, so of several findings the likeliest is its guess, and the first its label.
         guesses = task.labels(task.class_logits(self.outputs.logits[rows]).argmax(1), state.settings.classes)
         has_model = self.model.has_id_label
         chances = self.model.p_id.astype(float).round(3).tolist() if has_model else [None] * len(state.pool)
@@ -95,7 +107,8 @@ class Explorer:
         for key, (x, y), guess in zip(id_list(self.outputs.ids[rows]), places, guesses, strict=True):
             point = {"id": key, "x": x, "y": y, "guess": guess if has_model else None, "label": None, "p_id": None}
             if key in state.training:
-                points.append(point | {"label": state.training[key].label})
+                given = state.training[key]
+                points.append(point | {"label": next(iter(given.classes), given.label)})
             elif key in p_ids:
                 points.append(point | {"p_id": p_ids[key]})
         return points

@@ -1,7 +1,9 @@
 """One training with few labels, on a file or on a project."""
 
 import json
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,8 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from diagnose.actions.few_masks import MaskData, make_project, train_on_masks
+from diagnose.actions.mask_folders import images_and_masks
 from diagnose.actions.training import ProjectModel
 from diagnose.actions.updating import update_project
 from diagnose.base.errors import UserError
@@ -30,10 +34,11 @@ from diagnose.engine.steps.few_labels import (
     train_network,
 )
 from diagnose.jobs import Machine
-from diagnose.jobs.training import Training
+from diagnose.jobs.training import FewLabels, Training
 from diagnose.learning.few_labels import default_size
 from diagnose.learning.pretext import PRETEXTS
 from diagnose.learning.tasks import TASKS
+from diagnose.learning.trained_files import TRAINING_FORMAT
 from diagnose.learning.training import resolve_precision
 from diagnose.learning.weights import Pretrained
 from diagnose.project import examples
@@ -42,8 +47,6 @@ from diagnose.project.viewing import read_view, source_of
 from diagnose.report.sheets import overlay_sheet
 from diagnose.storage.blobs import Ref
 from diagnose.storage.thumbnails import Thumbnails
-
-TRAINING_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class ProjectData(TrainingData):
     sources: list[ItemSource]
     thumbnails: Thumbnails
     reading: Reading
+    class_names: list[str]
 
     def open(self, segmentation: bool, size: int | None) -> Collection:
         if segmentation:
@@ -72,6 +76,16 @@ class ProjectData(TrainingData):
         return Collection(self.splits, np.arange(len(self.ids)), self.patients, self.targets, self.class_count, read)
 
 
+@contextmanager
+def opened_data(job: FewLabels, machine: Machine, runner: Callable[[Machine], Runner]) -> Iterator[TrainingData]:
+    if not (folders := images_and_masks(Path(job.data), job.mask_folder)):
+        yield find_data(job.data, machine, runner)
+        return
+    with tempfile.TemporaryDirectory() as project:
+        make_project(Path(project), *folders, job, machine)
+        yield find_data(project, machine, lambda _: runner(machine))  # whose cache outlives that project
+
+
 def find_data(name: str, machine: Machine, runner: Callable[[Machine], Runner]) -> TrainingData:
     if not (Path(name) / "params.yaml").is_file():
         return TrainingData.find(name)
@@ -80,8 +94,14 @@ def find_data(name: str, machine: Machine, runner: Callable[[Machine], Runner]) 
         state = update_project(folder)
         model = ProjectModel(state, runner(folder.machine(machine)))
     classes = state.settings.classes
+    if state.settings.task == "multilabel":
+        raise UserError(
+            "`train` takes one class, grade or mask an image. For findings, set the project's final_learner."
+        )
     if not model.has_id_label:
         raise UserError("No image of the project has a class yet. Label a batch first.")
+    if model.outlines:
+        return MaskData.of(model)
     members = {key: "train" for key, each in state.training.items() if each.label in classes}
     members |= dict.fromkeys(state.test, "test")
     targets = examples.answers_of(state, {key: state.labels[key] for key in members}).targets
@@ -109,13 +129,31 @@ def find_data(name: str, machine: Machine, runner: Callable[[Machine], Runner]) 
         sources=[source_of(folder, state.items[key].path) for key in members],
         thumbnails=images,
         reading=state.settings.reading,
+        class_names=classes,
     )
 
 
 def train_once(
     run: Runner, job: Training, data: TrainingData, out: Path, *, arm: str, keep_model: bool
 ) -> dict[str, Any]:
-    """Divide, pre-train, train at each λ, test the best, record. Returns the metrics, in which `arm` is the method."""
+    """Trains, tests and records. Returns the metrics, in which `arm` is the method."""
+    name = "phantom (synthetic)" if job.data == "phantom" else Path(job.data).name
+    metrics: dict[str, Any] = {"version": TRAINING_FORMAT, "data": name, "method": arm, "seed": job.seed}
+    if isinstance(data, MaskData):
+        found, tested, predictor = train_on_masks(run, job, data)
+        model = predictor.as_bytes() if keep_model else None
+    else:
+        found, tested, model = _train_on_arrays(run, job, data, keep_model)
+    run.uncached(record_training, out, metrics | found, tested, model)
+    return metrics | found
+
+
+def _train_on_arrays(
+    run: Runner, job: Training, data: TrainingData, keep_model: bool
+) -> tuple[dict[str, Any], Tested, bytes | None]:
+    """Divide, pre-train, train at each λ, and test the best."""
+    if job.method == "mean-teacher":
+        raise UserError("mean-teacher needs a folder of images with masks, or a segmentation project.")
     regimen = job.regimen.changed(precision=resolve_precision(job.regimen.precision, run.workspace.device))
     counts = {"budget": job.labeled, "validation": job.validation}
     division = run(
@@ -155,15 +193,12 @@ def train_once(
         probe_score = run(score_network, setup, run(fit_probe, setup, labeled), division.part("test")).content["score"]
     chosen = trials[best].content
     pretraining_seconds = encoder.content["seconds"] if encoder else 0
-    described = {"version": TRAINING_FORMAT, "task": regimen.task, "encoder": regimen.encoder_name}
+    described: dict[str, Any] = {"version": TRAINING_FORMAT, "task": regimen.task, "encoder": regimen.encoder_name}
     described |= {"input_size": size, "classes": parts.classes}
     metrics = {
         **described,
-        "data": "phantom (synthetic)" if job.data == "phantom" else Path(job.data).name,
-        "method": arm,
         "labeled": parts.units,
         "validation_labels": len(np.unique(parts.validation.volumes)),
-        "seed": job.seed,
         "score": TASKS[regimen.task].score_name,
         "test_score": tested.score,
         "validation_score": scores[best],
@@ -175,10 +210,11 @@ def train_once(
         "total_seconds": sum(trial.content["seconds"] for trial in trials.values()) + pretraining_seconds,
     }
     model = None
+    if isinstance(data, ProjectData):
+        described = described | {"class_names": data.class_names, "reading": data.reading}
     if keep_model:
         model = safetensors.numpy.save(run.get(trials[best].part("weights"), dict), {"diagnose": json.dumps(described)})
-    run.uncached(record_training, out, metrics, tested, model)
-    return metrics
+    return metrics, tested, model
 
 
 def record_training(out: Path, metrics: dict[str, Any], tested: Tested, model: bytes | None) -> None:

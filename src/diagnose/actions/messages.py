@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from diagnose.base.errors import UserError
-from diagnose.exchange.batch_files import TABLE
+from diagnose.exchange.batch_files import MASKS, TABLE
 from diagnose.exchange.label_tables import read_label_file
 from diagnose.exchange.rows import ImportOptions
 from diagnose.findings.audit import FOLDER as AUDIT
@@ -62,6 +62,16 @@ def study_table(runs: Sequence[Run]) -> Table:
 def training_lines(metrics: Mapping[str, Any]) -> list[str]:
     """The first is the result."""
     chosen = "" if metrics["lambda"] is None else f", λ = {metrics['lambda']:g}"
+    if not metrics["validation_labels"]:
+        trained = "{method} on {data} with {labeled} masks and {unlabeled} unlabelled, for {steps:,} steps".format(
+            **metrics
+        )
+        if metrics["test_score"] is None:
+            return [
+                f"{trained}{chosen}.",
+                "Every mask was trained on, so there is no score. --labeled N holds some out.",
+            ]
+        return [f"{trained}: Dice {metrics['test_score']:.3f} on {metrics['tested']} other masks{chosen}."]
     trained = "{method} on {data} with {labeled} labelled and {validation_labels} to validate".format(**metrics)
     lines = [f"{trained}: test {metrics['score']} {metrics['test_score']:.3f}{chosen}."]
     if metrics["probe_test_score"] is not None:
@@ -119,6 +129,12 @@ def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:
 
 def ways_to_label(state: State, project: Path) -> list[str]:
     folder = round_folder(project, state.round)
+    if state.settings.task == "segmentation" and state.settings.reads == 1:
+        return [
+            f"Contact sheet: {folder / SHEET}",
+            f"Outline them in 3D Slicer, or check the drafts on the page: diagnose label {quoted(project)}",
+            f"Or correct the drafts' files, then: diagnose import {quoted(project)} {quoted(folder / MASKS)}",
+        ]
     if state.settings.reads > 1:
         return [
             f"Contact sheet: {folder / SHEET}",

@@ -12,6 +12,7 @@ from diagnose.findings.status import summarize
 from diagnose.jobs import ReportRequest
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
+from diagnose.report.wording import score_value
 
 if TYPE_CHECKING:
     from diagnose.actions.training import Trained
@@ -22,24 +23,30 @@ def write_report(
 ) -> "tuple[Path, Trained]":
     from diagnose.findings import details
     from diagnose.findings.agreement import measure_agreement
+    from diagnose.findings.scored import ScoredMasks
     from diagnose.project.examples import previews_of
     from diagnose.report.project_page import MOST_MISTAKES, write_project_page
 
     request = request or ReportRequest()
     columns = read_columns(State(folder), request.by, request.table, request.path_column)  # a slip costs no training
     trained = train()
+    if trained.cross_validate:
+        trained = trained.cross_validate()
     state = State(folder)
     found: dict[str, Any] = {"agreement": measure_agreement(state, trained.guesses), "sensitivity": request.sensitivity}
     if (scored := trained.scored) and trained.evaluation:
-        found |= {
-            "outlook": details.outlook(trained.forecast, trained.evaluation["balanced_accuracy"], request.targets),
-            "curves": details.class_curves(scored, state.settings.classes, request.sensitivity),
-            "calibration": details.calibration_bins(scored),
-            "mistakes": details.mistakes(scored, state),
-            "groups": {name: details.group_scores(scored, values) for name, values in columns.items()},
-        }
+        score = score_value(trained.evaluation) or 0.0
+        found["outlook"] = details.outlook(trained.forecast, score, request.targets)
+        found["groups"] = {name: details.group_scores(scored, values) for name, values in columns.items()}
+        if isinstance(scored, ScoredMasks):
+            found |= {"cases": details.cases(scored, state), "slices": scored.worst if request.images else {}}
+        else:
+            found["curves"] = details.class_curves(scored, state.settings.classes, request.sensitivity)
+            found |= {"calibration": details.calibration_bins(scored), "mistakes": details.mistakes(scored, state)}
     explain, shown = trained.explain_mistake, found.get("mistakes", [])[: MOST_MISTAKES * request.images]
-    found["reasons"] = {row["id"]: explain(row["id"], row["guess"]).for_a_page(160) for row in shown if explain}
+    found["reasons"] = {
+        (row["id"], row["about"]): explain(row["id"], row["about"]).for_a_page(160) for row in shown if explain
+    }
     summary = summarize(state, found["outlook"][0] if request.targets and "outlook" in found else None)
     images = previews_of(state) if request.images else None
     return write_project_page(out, folder.root.resolve().name, summary, found, images), trained
@@ -52,7 +59,7 @@ def agreement(folder: ProjectFolder, train: Train | None) -> dict[str, Any]:
     with folder.locked():
         state = pull(folder)
     guesses = {}
-    if train and panels_of(state):
+    if train and panels_of(state) and state.settings.task != "segmentation":
         try:
             guesses = train().guesses
         except UserError as error:

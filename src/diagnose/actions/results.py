@@ -41,28 +41,63 @@ class ChosenModel:
 
 
 def predict(
-    folder: ProjectFolder, images: Place, *, out: Path | None, number: int | None, machine: Machine, train: Train
+    source: ProjectFolder | Path,
+    images: Place,
+    *,
+    out: Path | None,
+    number: int | None,
+    machine: Machine,
+    train: Train,
+    dicom_seg: bool = False,
 ) -> "tuple[Predictions, ChosenModel]":
+    """`source` is a project, or a model's file. `out` is a table, or for masks a folder."""
     if isinstance(images, Path) and not images.is_dir():
         raise UserError(f"{images} is a file. Name its folder." if images.exists() else f"There is no folder {images}.")
-    if out and (out.is_dir() or out.resolve().is_relative_to(folder.root.resolve() / "rounds")):
-        raise UserError(f"{out} is a folder, or belongs to a round. Name another file with --out.")
-    model = choose_model(folder, number, train)
     from diagnose.base.devices import resolve_device
+    from diagnose.exchange.mask_prediction import check_mask_folder, outline_all
     from diagnose.exchange.prediction import predict_archive
 
+    folder, outlines = source if isinstance(source, ProjectFolder) else None, gives_masks(source)
+    if dicom_seg and not (outlines and out):
+        raise UserError("--dicom-seg needs a model that outlines, and a folder to write to.")
+    own = [folder.root.resolve() / name for name in ("rounds", "masks")] if folder else []
+    if out and ((out.is_dir() and not outlines) or any(map(out.resolve().is_relative_to, own))):
+        raise UserError(f"{out} is a folder, or belongs to a round. Name another file with --out.")
+    if out and outlines:
+        check_mask_folder(out, images)
+    model, device = choose_model(source, number, train), resolve_device(machine.device)
     with tempfile.TemporaryDirectory() as catalogue:
-        archive = open_archive(images, Path(catalogue), folder.settings.pacs)
-        weights = folder.machine(machine).weights_dir
-        found = predict_archive(model.predictor, archive, resolve_device(machine.device), weights)
+        archive = open_archive(images, Path(catalogue), folder.settings.pacs if folder else None)
+        found = predict_archive(model.predictor, archive, device, _weights_dir(source, machine))
+        if outlines:
+            return outline_all(model.predictor, found, device, out, dicom_seg=dicom_seg), model
     if out:
         write_csv(out, found.columns, found.rows)
     return found, model
 
 
-def export(folder: ProjectFolder, out: Path, *, number: int | None, machine: Machine, train: Train) -> ChosenModel:
+def open_source(path: Path) -> ProjectFolder | Path:
+    """A project, or else the model in what `train` or `export` wrote."""
+    if path.is_file() and path.suffix == ".safetensors":
+        return path
+    return path / MODEL if (path / MODEL).is_file() and not (path / "labels").is_dir() else ProjectFolder(path)
+
+
+def gives_masks(source: ProjectFolder | Path) -> bool:
+    if isinstance(source, ProjectFolder):
+        return source.settings.task == "segmentation"
+    from diagnose.learning.trained_files import task_of_file
+
+    return task_of_file(source) == "segmentation"
+
+
+def export(
+    source: ProjectFolder | Path, out: Path, *, number: int | None, machine: Machine, train: Train
+) -> ChosenModel:
     _check_export_folder(out)
-    return _export(folder, choose_model(folder, number, train), out, machine)
+    if isinstance(source, Path) and source.resolve().parent == out.resolve():
+        raise UserError(f"{out} holds the model itself. Name another folder with --out.")
+    return _export(source, choose_model(source, number, train), out, machine)
 
 
 def keep_model(folder: ProjectFolder, trained: "Trained", machine: Machine) -> Path:
@@ -77,7 +112,11 @@ def _check_export_folder(out: Path) -> None:
         raise UserError(f"{out} holds other files, which the export could overwrite. Name an empty folder.")
 
 
-def _export(folder: ProjectFolder, model: ChosenModel, out: Path, machine: Machine) -> ChosenModel:
+def _weights_dir(source: ProjectFolder | Path, machine: Machine) -> Path | None:
+    return (source.machine(machine) if isinstance(source, ProjectFolder) else machine).weights_dir
+
+
+def _export(source: ProjectFolder | Path, model: ChosenModel, out: Path, machine: Machine) -> ChosenModel:
     from diagnose.exchange.export import export_model
 
     export_model(
@@ -85,7 +124,7 @@ def _export(folder: ProjectFolder, model: ChosenModel, out: Path, machine: Machi
         model.origin,
         model.evaluation,
         out,
-        folder.machine(machine).weights_dir,
+        _weights_dir(source, machine),
     )
     return model
 
@@ -111,8 +150,14 @@ def pin_round(folder: ProjectFolder, number: int) -> Path:
     return files
 
 
-def choose_model(folder: ProjectFolder, number: int | None, train: Train) -> ChosenModel:
+def choose_model(folder: ProjectFolder | Path, number: int | None, train: Train) -> ChosenModel:
     """That of round `number`, or of a restored round, or else one of all labels so far."""
+    if isinstance(folder, Path):
+        if number is not None:
+            raise UserError(f"--round needs a project, and {folder} is a single model.")
+        from diagnose.learning.trained_files import load_any
+
+        return ChosenModel(load_any(folder), f"the training {folder.resolve().parent.name}", None)
     pinned = folder.local_setting("round")
     if number is None and pinned:
         number = int(pinned)

@@ -1,7 +1,7 @@
 """Opens a project's next round."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ from diagnose.actions.training import ProjectModel
 from diagnose.actions.updating import publish, update_project
 from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
+from diagnose.data.answers import BAR
 from diagnose.data.images import id_array, id_list, positions
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.selection import StrategyChoice
@@ -18,14 +19,18 @@ from diagnose.jobs import BatchRequest
 from diagnose.learning.model import Outputs
 from diagnose.learning.predictor import Predictor
 from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord
-from diagnose.project.examples import draw_holdout
+from diagnose.project.examples import draw_holdout, guesses_of
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.settings import OOD
 from diagnose.project.state import State
 from diagnose.selection.rounds import FROM_MODEL, Selection, round_seed
 from diagnose.selection.strategy import Need
 from diagnose.storage.history import MODEL
 from diagnose.storage.journal import now
+from diagnose.storage.masks import PackedMask
 from diagnose.storage.runs import round_folder, write_sets
+
+SET_COLUMNS = {"multilabel": ["absent"], "segmentation": ["mask"]}
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ def open_chosen(folder: ProjectFolder, keys: Sequence[str], run: Runner) -> Roun
         state = run.uncached(update_project, folder)
         if state.pending and state.latest and state.latest.strategy == HOLDOUT:
             raise UserError("The open batch is the test set's. Finish it first.")
-        free = set(state.pool).difference(pick.id for pick in state.pending)
+        free = state.pool_beyond_batch
         if not (chosen := [key for key in distinct(list(keys)) if key in free]):
             raise UserError("None of these images is left to offer: they are labelled, or in the open batch already.")
         BatchRequest.parse({"budget": len(chosen)}, "the size of the batch")
@@ -89,6 +94,20 @@ def open_chosen(folder: ProjectFolder, keys: Sequence[str], run: Runner) -> Roun
         outcome = _open(model, SEARCH, picks + state.pending, notes)
         run.uncached(publish, folder)
     return outcome
+
+
+def redraft(folder: ProjectFolder, run: Runner) -> int:
+    """Trains on all masks so far, and gives the open batch new drafts. Returns how many."""
+    folder.require_branch()
+    with folder.locked():
+        state = run.uncached(update_project, folder)
+        if not (outlines := ProjectModel(state, run).outlines):
+            raise UserError("There is no mask to train on yet.")
+        state.add_drafts(
+            drafts := outlines.drafts([pick.id for pick in state.pending if pick.id not in state.split.test])
+        )
+        folder.commit("Draft the open batch anew")
+    return len(drafts)
 
 
 def _open(model: ProjectModel, strategy: str, picks: list[Pick], notes: list[str]) -> RoundOutcome:
@@ -105,7 +124,9 @@ def _open(model: ProjectModel, strategy: str, picks: list[Pick], notes: list[str
         id_remaining=round(float(np.sum(model.p_id)), 1) if model.has_id_label else None,
         notes=notes + model.warnings,
     )
-    run.uncached(record_round, state, record, model.predictor())
+    # The test set gets no drafts: masks that began as the model's would flatter it.
+    drafts = model.outlines.drafts([pick.id for pick in picks]) if model.outlines and strategy != HOLDOUT else {}
+    run.uncached(record_round, state, record, model.predictor(), drafts)
     return RoundOutcome("opened", record.number, dict(run.computed), dict(run.reused))
 
 
@@ -117,7 +138,13 @@ def _propose(model: ProjectModel, strategy: str, budget: int, seed: int) -> tupl
         pick.id in state.training for each in state.rounds if each.strategy != SEARCH for pick in each.picks
     )
     proposed = model.steps.propose(
-        model.fitted, choice, budget=budget, seed=seed, series_cap=state.settings.series_cap, is_first_batch=is_first
+        model.fitted,
+        choice,
+        budget=budget,
+        seed=seed,
+        series_cap=state.settings.series_cap,
+        is_first_batch=is_first,
+        doubt=model.outlines.doubts(budget) if model.outlines and Need.PROBABILITIES in choice.needs else None,
     )
     batch = run.get(proposed, Selection)
     picks = [Pick(key, state.items[key].path, why) for key, why in zip(id_list(batch.ids), batch.reasons, strict=True)]
@@ -127,29 +154,37 @@ def _propose(model: ProjectModel, strategy: str, budget: int, seed: int) -> tupl
 def _with_guesses(model: ProjectModel, picks: list[Pick]) -> list[Pick]:
     """Where the model has two classes to choose from."""
     state, ids = model.state, id_array([pick.id for pick in picks])
-    if len({each.label for each in state.training.values()}.intersection(state.settings.classes)) < 2:
+    if not model.outlines and len({each.label for each in state.training.values()} - {OOD}) < 2:
+        return picks
+    p_ids = model.p_id[positions(id_array(state.pool), ids)].tolist()
+    picks = [replace(pick, p_id=round(p_id, 3)) for pick, p_id in zip(picks, p_ids, strict=True)]
+    if model.outlines:  # whose guess is the draft
         return picks
     outputs = model.run.get(model.outputs, Outputs)
-    chances = model.steps.task.probabilities(outputs.logits[outputs.rows(ids)])
-    p_ids = model.p_id[positions(id_array(state.pool), ids)].tolist()
+    guesses = guesses_of(state, outputs.logits[outputs.rows(ids)], model.thresholds)
     return [
-        Pick(pick.id, pick.path, pick.reason, state.settings.classes[row.argmax()], round(row.max(), 3), round(p_id, 3))
-        for pick, row, p_id in zip(picks, chances, p_ids, strict=True)
+        replace(pick, guess=label, confidence=round(sure, 3))
+        for pick, (label, sure) in zip(picks, guesses, strict=True)
     ]
 
 
-def record_round(state: State, record: RoundRecord, predictor: Predictor | None) -> None:
+def record_round(
+    state: State, record: RoundRecord, predictor: Predictor | None, drafts: Mapping[str, PackedMask]
+) -> None:
     """The record is written last: until then the round does not exist, and after it any command can finish it."""
     folder = state.folder
     files = round_folder(folder.root, record.number)
     rows = [
-        each._asdict() | {"on_target": int(each.on_target), "path": state.path(each)}
+        each._asdict() | {"on_target": int(each.on_target), "path": state.path(each), "absent": BAR.join(each.absent)}
         for each in state.training.values()
     ]
-    write_sets(files, rows, ("id", "path", "label", "on_target", "reader", "time"))
+    write_sets(
+        files, rows, ("id", "path", "label", "on_target", "reader", "time", *SET_COLUMNS.get(state.settings.task, ()))
+    )
     if predictor:
         predictor.save(files / MODEL)
     folder.fix_ids(pick.id for pick in record.picks)
+    state.add_drafts(drafts)
     record.save(folder.root)
     if record.strategy == HOLDOUT:  # at once, since another clone's round may yet replace this one
         folder.append("holdout", State(folder).split.unrecorded)

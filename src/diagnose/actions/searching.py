@@ -12,6 +12,7 @@ from diagnose.actions.training import ProjectModel
 from diagnose.actions.updating import update_project
 from diagnose.base.errors import UserError
 from diagnose.base.files import write, write_csv
+from diagnose.data.answers import answer_of
 from diagnose.data.archives import Archive
 from diagnose.data.squares import squares
 from diagnose.engine.runner import Runner
@@ -36,8 +37,9 @@ def find_similar(
         state = run.uncached(update_project, folder)
         examples = [find_example(state, name) for name in names]
         explorer = ProjectModel(state, run).explorer
-        free = set(state.pool).difference(pick.id for pick in state.pending)
-        found = explorer.most_like(examples, free if unlabelled else [*state.pool, *state.training], count)
+        found = explorer.most_like(
+            examples, state.pool_beyond_batch if unlabelled else [*state.pool, *state.training], count
+        )
     labels = {key: each.label for key, each in state.training.items()}
     rows = [
         {"path": state.items[key].path, "similarity": round(score, 4), "id": key, "label": labels.get(key, "")}
@@ -56,13 +58,14 @@ def explain_image(
     module = predictor.module(run.machine.weights_dir)
     with torch.inference_mode():
         (chances,), (p_id,) = module(torch.from_numpy(squares([example.pixels], size)))
-    target = int(chances.argmax())
+    label, confidence = answer_of(chances.tolist(), predictor.classes, predictor.thresholds, predictor.no_finding)
+    target: int | None = int((chances / torch.tensor(predictor.thresholds or 1.0).clamp(min=1e-9)).argmax())
+    if predictor.segmenter:  # whose own mask says where; here is only whether the image is like the labelled ones
+        label, confidence, target = "To be outlined", float(p_id), None
     with folder.locked():
         explorer = ProjectModel(State(folder), run).explorer
-        explanation = explorer.explain(
-            example, explorer.heat_maps(module.network, size, len(predictor.classes)), target
-        )
-    answer = {"label": predictor.classes[target], "confidence": float(chances[target]), "p_id": float(p_id)}
+        explanation = explorer.explain(example, explorer.heat_maps(module.network, size, len(chances)), target)
+    answer = {"label": label, "confidence": confidence, "p_id": float(p_id)}
     if out:
         write(out, explanation_picture(explanation, **answer))  # type: ignore[arg-type]
     nearest = [{name: getattr(each, name) for name in SIMILAR_COLUMNS} for each in explanation.neighbours]

@@ -1,30 +1,31 @@
 """A project's model, trained on all labels so far."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from diagnose.actions.exploring import Explorer
+from diagnose.actions.outlining import MaskModel
 from diagnose.actions.updating import update_project
 from diagnose.data.images import id_array, id_list
 from diagnose.engine.round import Round
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.curve import Folded
-from diagnose.evaluation.assessment import assess_classes
 from diagnose.evaluation.forecast import Forecast
 from diagnose.findings.agreement import panels_of
-from diagnose.findings.details import Scored
+from diagnose.findings.scored import AnyScored, Scored, ScoredFindings
 from diagnose.findings.status import class_warnings, remember_scores
+from diagnose.learning.findings import FindingsWithOod
 from diagnose.learning.gate import Gate
-from diagnose.learning.heat import HeatMaps
+from diagnose.learning.masks.segmenter import Segmenter
 from diagnose.learning.model import Model
 from diagnose.learning.predictor import Predictor, oldest_format
 from diagnose.project import examples
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.settings import THUMBNAIL_FOR_SCRATCH
+from diagnose.project.settings import OOD, THUMBNAIL_FOR_SCRATCH
 from diagnose.project.state import State
 from diagnose.report.explanation import Explanation
 from diagnose.report.wording import has_overall_score
@@ -36,26 +37,42 @@ class Trained:
     predictor: Predictor | None
     evaluation: dict[str, Any] | None
     labeled: int
-    scored: Scored | None
+    scored: AnyScored | None
     forecast: Forecast | None
     guesses: dict[str, str]  # for the items that have several reads
-    explain_mistake: Callable[[str, str], Explanation] | None = None  # of a scored item, and the class that it got
+    explain_mistake: Callable[[str, int], Explanation] | None = None  # of a scored item, and the class in question
+    cross_validate: "Callable[[], Trained] | None" = None  # where scores take long, and so are left until asked for
 
 
 def train_model(folder: ProjectFolder, run: Runner) -> Trained:
     """The model for taking home, without opening a batch."""
     with folder.locked():
-        state = run.uncached(update_project, folder)
-        model = ProjectModel(state, run, final=True)
-        evaluation = model.evaluation()
-        forecast = model.forecast() if has_overall_score(evaluation) else None
-        if evaluation and forecast:
-            evaluation["gain_from_doubling"] = forecast.gain(2)
-        remember_scores(state, evaluation, model.steps.learner.name)
-        guesses = model.guesses(panels_of(state))
-        return Trained(
-            model.predictor(), evaluation, len(state.training), model.scored, forecast, guesses, model.explain_mistake
-        )
+        model = ProjectModel(run.uncached(update_project, folder), run, final=True)
+        trained = _assessed(model, model.scored)
+    if not (outlines := model.outlines) or trained.scored:
+        return trained
+
+    def cross_validate() -> Trained:
+        with folder.locked():
+            return _assessed(model, outlines.cross_validated())
+
+    return replace(trained, cross_validate=cross_validate)
+
+
+def _assessed(model: "ProjectModel", scored: AnyScored | None) -> Trained:
+    state = model.state
+    evaluation = scored.evaluation(state.settings) if scored else None
+    forecast = model.forecast() if has_overall_score(evaluation) else None
+    if evaluation and forecast:
+        evaluation["gain_from_doubling"] = forecast.gain(2)
+    if evaluation or not model.outlines:  # or a prediction would wipe out what the last report found
+        remember_scores(state, evaluation, state.settings.learner_name if model.outlines else model.steps.learner.name)
+    guesses = {} if model.outlines else model.guesses(panels_of(state))
+
+    def explain(key: str, target: int) -> Explanation:
+        return model.explorer.explain_mistake(key, target)
+
+    return Trained(model.predictor(), evaluation, len(state.training), scored, forecast, guesses, explain)
 
 
 class ProjectModel:
@@ -69,10 +86,9 @@ class ProjectModel:
         self.state, self.run = state, run
         self.answers = examples.answers_of(state, state.training)
         self.has_id_label = bool(self.answers.on_target.any())
-        self.warnings = class_warnings(settings.classes, (each.label for each in state.training.values()))
+        self.warnings = class_warnings(settings, (name for each in state.training.values() for name in each.classes))
         self.steps = Round(run, images, corpus, task=examples.task_of(state), learner=learner, seed=settings.seed)
         self.fitted = self.steps.fit(self.steps.build_dataset(run.put(self.answers)))
-        self._heat_maps: dict[int | None, HeatMaps] = {}
 
     @cached_property
     def outputs(self) -> Ref:
@@ -87,39 +103,66 @@ class ProjectModel:
         """Of the pool, in the order of its ids."""
         return self.run.get(self.gated.part("p_id"), np.ndarray)
 
-    def predictor(self) -> Predictor | None:
+    @cached_property
+    def outlines(self) -> MaskModel | None:
+        """In a segmentation project that has a mask to train on."""
+        if self.state.settings.task != "segmentation" or not self.has_id_label:
+            return None
+        return MaskModel(self.state, self.steps, self.gated.part("likely"))
+
+    @cached_property
+    def thresholds(self) -> list[float] | None:
+        """Of the findings. They are set on held-out training labels, and never on the test set."""
+        if not isinstance(task := self.steps.task, FindingsWithOod):
+            return None
+        logits = self.held_out_logits
+        return [0.5] * task.classes if logits is None else task.thresholds(logits, self.answers.targets)
+
+    def predictor(self, *, with_masks: bool = True) -> Predictor | None:
         if not self.has_id_label:
             return None
         settings = self.state.settings
         model = self.run.get(self.fitted.model, Model)
         gate = self.run.get(self.gated.part("gate"), Gate)
-        version = oldest_format(model, gate, settings.reading.slices)
         return Predictor(
-            model, gate, settings.classes, warnings=self.warnings, version=version, **settings.reading._asdict()
+            model,
+            gate,
+            settings.classes,
+            warnings=self.warnings,
+            version=oldest_format(model, gate, settings.reading.slices, has_masks=self.outlines is not None),
+            no_finding=settings.no_finding if settings.has_sets else None,
+            thresholds=self.thresholds,
+            segmenter=self.run.get(self.outlines.segmenter, Segmenter) if self.outlines and with_masks else None,
+            **settings.reading._asdict(),
         )
 
     def evaluation(self) -> dict[str, Any] | None:
-        if (scored := self.scored) is None:
-            return None
-        classes = self.state.settings.classes
-        return assess_classes(
-            scored.probabilities, scored.targets, patients=scored.patients, classes=classes, source=scored.source
-        )
+        return self.scored.evaluation(self.state.settings) if self.scored else None
 
     @cached_property
-    def scored(self) -> Scored | None:
-        """On the test set if it has labels, or else cross-validated by patient."""
+    def scored(self) -> AnyScored | None:
+        """On the test set if it has labels, or else cross-validated by patient. Masks take too long for the latter."""
         state, on_target = self.state, self.answers.on_target
+        if self.outlines:
+            return self.outlines.tested
         if state.test and self.has_id_label:
             source, answers = "test", examples.answers_of(state, state.test)
             logits = self.steps.logits(self.fitted.model, answers.ids)
-        elif len(np.unique(self.answers.targets[on_target])) > 1 and self.held_out_logits is not None:
+        elif self.has_choice and self.held_out_logits is not None:
             source, answers = "cross-validation", self.answers.where(on_target)
             logits = self.held_out_logits[on_target]
         else:
             return None
         keys, probabilities = id_list(answers.ids), self.steps.task.probabilities(logits)
-        return Scored(source, keys, probabilities, answers.targets, examples.patients_of(state, keys))
+        patients = examples.patients_of(state, keys)
+        if self.thresholds:
+            return ScoredFindings(source, keys, probabilities, answers.targets[:, :-1], patients, self.thresholds)
+        return Scored(source, keys, probabilities, answers.targets, patients)
+
+    @property
+    def has_choice(self) -> bool:
+        """Whether the on-target labels differ at all."""
+        return len(np.unique(self.answers.targets[self.answers.on_target], axis=0)) > 1
 
     @cached_property
     def held_out_logits(self) -> np.ndarray | None:
@@ -136,32 +179,32 @@ class ProjectModel:
             found.append((unseen, self.steps.logits(self.fitted.model, id_array(unseen))))
         if seen and (logits := self._held_out(seen)) is not None:
             found.append((seen, logits))
-        return {
-            key: label
-            for part, logits in found
-            for key, label in zip(part, self.steps.task.labels(logits.argmax(1), state.settings.classes), strict=True)
-        }
+        return {key: label for part, logits in found for key, label in zip(part, self.labels_for(logits), strict=True)}
 
-    def explain_mistake(self, key: str, guess: str) -> Explanation:
-        """By the very model that made it, which for a training label is that of its fold."""
-        fold = int(self._folds_of([key])[0]) if key in self.state.training else None
-        if fold not in self._heat_maps:
-            stored = self.fitted.model
-            if fold is not None:
-                folds = self._folds_of(self.state.training)
-                stored = self.steps.fit_without(fold, self.answers, folds, self.fitted.unlabeled)
-            model = self.run.get(stored, Model)
-            network = model.network(self.steps.pretrained)
-            self._heat_maps[fold] = self.explorer.heat_maps(network, model.input_size, model.task.classes)
-        target = self.state.settings.classes.index(guess)
-        return self.explorer.explain(self.explorer.example(key), self._heat_maps[fold], target)
+    def labels_for(self, logits: np.ndarray) -> list[str]:
+        """With OOD among them."""
+        guesses = examples.guesses_of(self.state, logits, self.thresholds)
+        return [
+            OOD if is_ood else label for (label, _), is_ood in zip(guesses, self.steps.task.is_ood(logits), strict=True)
+        ]
+
+    def fold_of(self, key: str) -> int | None:
+        return int(self._folds_of([key])[0]) if key in self.state.training else None
+
+    def without_fold(self, fold: int | None) -> Model:
+        stored = self.fitted.model
+        if fold is not None:
+            folds = self._folds_of(self.state.training)
+            stored = self.steps.fit_without(fold, self.answers, folds, self.fitted.unlabeled)
+        return self.run.get(stored, Model)
 
     @cached_property
     def explorer(self) -> Explorer:
         return Explorer(self)
 
     def forecast(self) -> Forecast | None:
-        if (scored := self.scored) is None:
+        """Of the balanced accuracy, which only classification goes by."""
+        if self.state.settings.task != "classification" or not isinstance(scored := self.scored, Scored):
             return None
         keys = list(self.state.training)
         patients = examples.patients_of(self.state, keys)

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +14,8 @@ from diagnose.actions.auditing import audit_project
 from diagnose.actions.contents import describe_contents
 from diagnose.actions.creation import InitOptions, create_project
 from diagnose.actions.encoders import change_encoder, compare_encoders
-from diagnose.actions.few_labels import find_data, train_once
+from diagnose.actions.few_labels import opened_data, train_once
+from diagnose.actions.mask_folders import default_method, task_of_data
 from diagnose.actions.rounds import next_batch, open_chosen
 from diagnose.actions.training import Trained, train_model
 from diagnose.actions.updating import update_project
@@ -24,6 +25,7 @@ from diagnose.api.torch_dataset import LabeledImages
 from diagnose.base.config import nested
 from diagnose.base.errors import UserError
 from diagnose.base.progress import announce, warn
+from diagnose.data.answers import BAR
 from diagnose.data.archives import as_place
 from diagnose.data.tables import clean
 from diagnose.engine.runner import Runner
@@ -46,6 +48,7 @@ from diagnose.storage.history import SHEET
 from diagnose.storage.runs import prepare_output, round_folder
 
 Place = str | os.PathLike[str]
+_LABEL_COLUMNS = ["id", "path", "label", "split", "patient", "on_target", "reader", "time"]
 
 
 class Project:
@@ -105,7 +108,10 @@ class Project:
         ignore_missing: bool = False,
         settle: bool = False,
     ) -> Imported:
-        """Records answers by path or id, or from a table like a batch: all, or none. `settle` makes them decisions."""
+        """Records answers by path or id, or from a table like a batch: all, or none. `settle` makes them decisions.
+
+        Findings may be a list or a set. A mask is its file's path, or `accept` for the draft.
+        """
         wanted = "labels must be a dict or a Series keyed by path or id, or a DataFrame. `import_labels` reads a file"
         _checked(labels, Mapping | pd.Series | pd.DataFrame, wanted)
         if not isinstance(labels, pd.DataFrame):
@@ -113,6 +119,8 @@ class Project:
             labels = pd.DataFrame(pairs, columns=["id", "label"], index=[name for name, _ in pairs], dtype=object)
         if "label" not in labels or not {"id", "path"}.intersection(labels):
             raise UserError("The table needs a column `label`, and a column `id` or `path`.")
+        nothing = self._folder.settings.no_finding
+        labels = labels.assign(label=[_joined(each) or nothing if _is_set(each) else each for each in labels["label"]])
         table = labels.filter(["id", "path", "label", "on_target", "patient"]).map(_text)
         if "on_target" not in table:
             table = table.assign(on_target=str(on_target))
@@ -146,12 +154,14 @@ class Project:
             split = "test" if key in state.split.barred or key in state.split.test else "train"
             rows.append(
                 {**each._asdict(), "path": state.path(each), "split": split, "patient": state.patients.name(key)}
+                | dataset.more_cells(state, each)
             )
-        return pd.DataFrame(rows, columns=["id", "path", "label", "split", "patient", "on_target", "reader", "time"])
+        return pd.DataFrame(rows, columns=dataset.columns_of(state, _LABEL_COLUMNS))
 
     def reads(self) -> pd.DataFrame:
         """Each reader's answers that stand, with their notes."""
-        return pd.DataFrame(dataset.read_rows(State(self._folder)), columns=dataset.READ_COLUMNS)
+        state = State(self._folder)
+        return pd.DataFrame(dataset.read_rows(state), columns=dataset.columns_of(state, dataset.READ_COLUMNS))
 
     def agreement(self, *, model: bool = True) -> dict[str, Any]:
         """The dict of `diagnose agreement --json`."""
@@ -197,10 +207,19 @@ class Project:
         audit = audit_project(self._folder, self._runner())
         return pd.DataFrame(audit.pool, columns=POOL_COLUMNS), pd.DataFrame(audit.doubted, columns=DOUBTED_COLUMNS)
 
-    def predict(self, folder: Place, out: Place | None = None, *, round: int | None = None) -> pd.DataFrame:
+    def predict(
+        self, folder: Place, out: Place | None = None, *, round: int | None = None, dicom_seg: bool = False
+    ) -> pd.DataFrame:
+        """`out` is a table, or a folder for masks."""
         table = _path(out) if out else None
         found, model = results.predict(
-            self._folder, as_place(folder), out=table, number=_round(round), machine=self._machine, train=self._train
+            self._folder,
+            as_place(folder),
+            out=table,
+            number=_round(round),
+            machine=self._machine,
+            train=self._train,
+            dicom_seg=dicom_seg,
         )
         _warn_of(model.warnings)
         _warn_of(found.notes)
@@ -240,9 +259,7 @@ class Project:
 
     def dataset(self, out: Place, *, class_folders: bool = False) -> pd.DataFrame:
         """Writes the labelled set for other tools, and returns its table."""
-        return pd.DataFrame(
-            results.dataset(self._folder, _path(out), class_folders=class_folders), columns=dataset.COLUMNS
-        )
+        return pd.DataFrame(results.dataset(self._folder, _path(out), class_folders=class_folders))
 
     def torch_dataset(
         self,
@@ -268,10 +285,11 @@ class Project:
 
     def train(self, out: Place, **settings: Any) -> dict[str, Any]:
         """`diagnose train` on this project. Takes `method`, `labeled`, `seed`, `lambdas` and `regimen`."""
-        job = Training.parse(nested({**settings, "data": str(self.path)}))
+        defaults = {"method": default_method(self.path)} | ({} if "regimen" in settings else task_of_data(self.path))
+        job = Training.parse(nested({**defaults, **settings, "data": str(self.path)}))
         prepare_output(_path(out))
-        data = find_data(job.data, self._machine, Runner)
-        metrics = train_once(self._runner(), job, data, _path(out), arm=job.method, keep_model=True)
+        with opened_data(job, self._machine, Runner) as data:
+            metrics = train_once(self._runner(), job, data, _path(out), arm=job.method, keep_model=True)
         write_training_page([_path(out)], _path(out))
         return metrics
 
@@ -323,7 +341,7 @@ class Project:
         columns, rows = batch_table(state)
         for row in rows:
             is_final = row["id"] in state.labels and not state.reads_missing(row["id"])  # further readers are blind
-            label, on_target = state.labels[row["id"]].answer if is_final else ("", None)
+            label, on_target = state.labels[row["id"]].answer[:2] if is_final else ("", None)
             row.update(label=label, on_target=on_target)
         batch = BatchFrame(rows, columns=columns)
         batch.sheet = round_folder(self.path, state.round) / SHEET
@@ -347,6 +365,14 @@ def _checked(value: Any, kind: Any, expectation: str) -> Any:
 
 def _listed(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
+
+
+def _is_set(value: Any) -> bool:
+    return isinstance(value, set | frozenset | list | tuple)
+
+
+def _joined(findings: Iterable[Any]) -> str:
+    return BAR.join(map(str, findings))
 
 
 def _text(value: Any) -> str:

@@ -10,7 +10,7 @@ from diagnose.actions import reporting
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_table, showing_progress
 from diagnose.project.folder import ProjectFolder
-from diagnose.report.wording import FEWEST_PATIENTS, counted, estimate, model_as_reader, percent
+from diagnose.report.wording import FEWEST_PATIENTS, counted, estimate, interval, model_as_reader, percent
 
 commands = Typer(rich_markup_mode=None)
 _MOST_CONFUSED = 10
@@ -46,6 +46,24 @@ def agreement(
 def _say_agreement(found: dict[str, Any], items: str) -> None:
     say(f"Several readers have read {items} of {counted(found['patients'], 'patient')}.")
     say("Disputed: {disputed:,}, of which {tied:,} are ties and have no label. Settled: {settled:,}.".format(**found))
+    if found["overlaps"]:
+        rows = [[" and ".join(row["readers"]), row["items"], interval(row["dice"])] for row in found["overlaps"]]
+        say_table(["readers", "both outlined", "Dice"], rows)
+        say("The figures below are on which classes an image has, and whether it is junk.")
+    if found["findings"]:
+        rows = [
+            [
+                row["class"],
+                row["items"],
+                estimate(row, "kappa"),
+                (row["model"] and estimate(row["model"], "kappa")) or "-",
+            ]
+            for row in found["findings"]
+        ]
+        say_table(["finding", "images", "Fleiss's kappa", "the model's with a reader"], rows)
+        say("The figures below are on whole answers, which agree only if every finding does.")
+    if found["weighted"]:
+        say("The kappas and the alpha have quadratic weights, and leave out reads of OOD.")
     say(f"Fleiss's kappa {estimate(found, 'kappa')}, Krippendorff's alpha {estimate(found, 'alpha')}.")
     say("0 is chance and 1 is perfect. The 95% intervals are from resamples of whole patients.")
     if found["patients"] < FEWEST_PATIENTS:

@@ -24,6 +24,10 @@ DataDir = Annotated[Path, Option(envvar="DIAGNOSE_DATA_DIR", help="The folder th
 Download = Annotated[bool, Option("--download", help="Download a public data set that is not in the folder.")]
 Out = Annotated[Path, Option(help="Where the results go.")]
 Unit = Annotated[Literal["image", "series"], Option(help="series: each series, volume or clip is one item.")]
+Task = Annotated[
+    Literal["classification", "ordinal", "multilabel", "segmentation"] | None,
+    Option(help="What an answer is: a class (the default), a grade, a set of findings, or a mask."),
+]
 Reads = Annotated[int | None, Option(help="How many readers see each image, blind to each other. It is kept.")]
 CheckShare = Annotated[
     float | None, Option(help="The share of each batch that is read twice, such as 0.1. It is kept.")

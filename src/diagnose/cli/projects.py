@@ -1,7 +1,7 @@
 """Commands that start a labelling project and move it on."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
@@ -30,6 +30,13 @@ IgnoreMissing = Annotated[bool, Option("--ignore-missing", help="Pass over rows 
 SkipDisagreements = Annotated[
     bool, Option("--skip-disagreements", help="Import the rest, and list the images that rows disagree on.")
 ]
+MaskValues = Annotated[
+    str | None,
+    Option(metavar="128=liver,...", help="What the masks' values or colours mean, unless 1, 2, ... in order."),
+]
+IgnoreOtherFindings = Annotated[
+    bool, Option("--ignore-other-findings", help="Pass over a table's findings that are no classes.")
+]
 MovedFrom = Annotated[Path | None, Option(metavar="FOLDER", help="Where the images were when the table was written.")]
 Reader = Annotated[str | None, Option(help="Who gave the labels; your user name by default.")]
 Images = Annotated[str | None, Option(help="Where the images are on this machine, or a DICOMweb address.")]
@@ -43,8 +50,19 @@ def init(
     project: options.Project,
     *,
     images: Annotated[str, Option(help="A folder of images, or a PACS's DICOMweb address. It is never written to.")],
-    classes: Annotated[str, Option(help="The classes, separated by commas.")],
-    unit: options.Unit = "image",
+    classes: Annotated[
+        str | None, Option(help="The classes, separated by commas. Grades start with the lowest.")
+    ] = None,
+    task: options.Task = None,
+    unit: Annotated[
+        Literal["image", "series"] | None, Option(help="series: each series, volume or clip is one item.")
+    ] = None,
+    masks: Annotated[Path | None, Option(help="For segmentation: a folder of the masks that you have.")] = None,
+    mask_values: MaskValues = None,
+    no_finding: Annotated[
+        str | None, Option(help="What a table calls none of the findings; No Finding by default.")
+    ] = None,
+    ignore_other_findings: IgnoreOtherFindings = False,
     labels: Annotated[
         Path | None, Option(help="A table of labels that you have, or a folder of class folders.")
     ] = None,
@@ -90,7 +108,7 @@ def init(
     say("\n".join(describe_contents(state) + notes))
     folders = {part.casefold() for file in state.files for part in file.file.split("/")[:-1]}
     has_class_folders = any(name.casefold() in folders for name in state.settings.classes)
-    if has_class_folders and not (labels or class_folders or test_images):
+    if has_class_folders and not state.settings.has_sets and not (labels or class_folders or test_images):
         say("Some folders are named after classes. To take those as labels:")
         say(f"  diagnose import {messages.quoted(project)} {messages.quoted(Path(images).expanduser())}")
     say(f"Next: diagnose next {messages.quoted(project)}")
@@ -138,7 +156,7 @@ def next_batch(
 @commands.command("import")
 def import_file(
     project: options.Project,
-    file: Annotated[Path, Argument(help="CSV, TSV, xlsx, a Label Studio export, or a folder of class folders.")],
+    file: Annotated[Path, Argument(help="CSV, TSV, xlsx, a Label Studio export, class folders, or masks.")],
     *,
     path_column: PathColumn = None,
     label_column: LabelColumn = None,
@@ -150,10 +168,12 @@ def import_file(
     ignore_missing: IgnoreMissing = False,
     skip_disagreements: SkipDisagreements = False,
     moved_from: MovedFrom = None,
+    mask_values: MaskValues = None,
+    ignore_other_findings: IgnoreOtherFindings = False,
     overrule: Annotated[bool, Option("--overrule", help="Also take answers that later ones have corrected.")] = False,
     reader: Reader = None,
 ) -> None:
-    """Take in labels: a filled batch table, any table of paths and labels, or a Label Studio export."""
+    """Take in labels: a filled batch table, any table of paths and labels, a Label Studio export, or masks."""
     table = ImportOptions.parse(options.named_in(ImportOptions, locals()))
     folder = ProjectFolder(project)
     with showing_progress():

@@ -20,11 +20,22 @@ from diagnose.jobs import ReportRequest
 from diagnose.project.annotations import MERGE
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.report.wording import interval, model_note, percent, source_note, verdict_line
+from diagnose.report.wording import (
+    SCORE_NAMES,
+    class_table,
+    counted,
+    model_note,
+    percent,
+    score_line,
+    score_text,
+    source_note,
+    verdict_line,
+)
 from diagnose.storage.history import MODEL
 from diagnose.storage.runs import RUN_FILE
 
 commands = Typer(rich_markup_mode=None)
+Source = Annotated[Path, Argument(metavar="PROJECT", help="A project, or a folder that `train` wrote.")]
 RoundOption = Annotated[int | None, Option("--round", help="Use that round's model, not one trained on all labels.")]
 
 
@@ -57,14 +68,12 @@ def status(
         say(f"{len(vanished)} labelled files have vanished:\n{bullets(vanished)}")
     if summary["rounds"]:
         say()
-        _say_rounds(summary["rounds"])
+        _say_rounds(summary)
     if evaluation := summary["evaluation"]:
         say(f"\n{model_note(summary['model'])} {source_note(evaluation)}")
-        figures = ("sensitivity", "specificity", "auroc")
-        rows = [
-            [row["class"], row["images"], *(interval(row[name]) for name in figures)] for row in evaluation["classes"]
-        ]
-        say_table(["class", "images", "sensitivity", "specificity", "AUROC"], rows)
+        say_lines([f"{score_line(evaluation)}."] * (summary["task"] != "classification"))
+        say_table(*class_table(evaluation))
+    if evaluation and "confusion" in evaluation:
         names = [row["class"] for row in evaluation["classes"]]
         say()
         say_table(
@@ -88,6 +97,7 @@ def history(
                 each.reader,
                 (each.label or "(withdrawn)")
                 + " (by a merge of classes)" * (each.source == MERGE)
+                + f" (mask {each.mask[:9]}{', the untouched draft' * each.is_untouched})" * bool(each.mask)
                 + f" ({each.kind})" * (not each.is_blind),
             ]
             for each in annotations_of(state, image)
@@ -95,7 +105,7 @@ def history(
         say_table(["time", "reader", "label"], rows)
         notes = [note for key in keys_of(state, image) for note in state.notes.get(key, {}).items()]
         return say_lines(f"Note by {reader}: {text}" for reader, text in notes)
-    _say_rounds(summarize(state)["rounds"])
+    _say_rounds(summarize(state))
     if pinned := state.folder.local_setting("round"):
         say(f"predict and export use round {pinned}, until the next round or `diagnose restore --latest`.")
 
@@ -126,7 +136,7 @@ def report(
     out: Annotated[Path | None, Option(help="Where the page goes; PROJECT/report by default.")] = None,
     target: Annotated[
         list[float] | None,
-        Option(min=0, max=1, help="A wanted balanced accuracy, such as 0.85: count the labels that it needs."),
+        Option(min=0, max=1, help="A wanted score, such as 0.85: count the labels that it needs."),
     ] = None,
     sensitivity: Annotated[float, Option(help="Give each class the threshold that finds this share of it.")] = 0.9,
     by: Annotated[
@@ -172,37 +182,46 @@ def audit(project: options.Project, device: options.Device = None, weights_dir: 
 
 @commands.command()
 def predict(
-    project: options.Project,
+    project: Source,
     folder: Annotated[str, Argument(help="The images to label: a folder, or a DICOMweb address.")],
-    out: Annotated[Path, Option(help="The CSV file to write.")] = Path("predictions.csv"),
+    out: Annotated[
+        Path | None, Option(help="The CSV file, predictions.csv by default; for masks a folder, predictions.")
+    ] = None,
     number: RoundOption = None,
     device: options.Device = None,
     weights_dir: options.WeightsDir = None,
+    dicom_seg: Annotated[
+        bool, Option("--dicom-seg", help="Also write DICOM SEG files, which hold their source's patient and study.")
+    ] = False,
 ) -> None:
-    """Label a folder, with a confidence and a probability of being ID."""
-    opened, machine = ProjectFolder(project), options.machine(device, None, weights_dir)
+    """Label or outline a folder, with a confidence and a probability of being ID."""
+    source, machine = results.open_source(project), options.machine(device, None, weights_dir)
     with showing_progress():
-        train = partial(running.train, opened, machine)
-        found, model = results.predict(opened, as_place(folder), out=out, number=number, machine=machine, train=train)
+        outlines, train = results.gives_masks(source), partial(running.train, project, machine)
+        out = out or Path("predictions" if outlines else "predictions.csv")
+        found, model = results.predict(
+            source, as_place(folder), out=out, number=number, machine=machine, train=train, dicom_seg=dicom_seg
+        )
     for note in found.notes:
         say(note)
-    say(f"Labelled {opened.settings.counted(len(found.rows))} with the model of {model.origin}: {out}")
+    items = f"{len(found.rows):,} series" if model.predictor.slices else counted(len(found.rows), "image")
+    say(f"{'Outlined' if outlines else 'Labelled'} {items} with the model of {model.origin}: {out}")
     _say_warnings(model)
 
 
 @commands.command()
 def export(
-    project: options.Project,
+    project: Source,
     out: Annotated[Path, Option(help="The folder to write.")],
     number: RoundOption = None,
     device: options.Device = None,
     weights_dir: options.WeightsDir = None,
 ) -> None:
     """Write the model as ONNX and safetensors, with its pre-processing and a model card."""
-    folder, machine = ProjectFolder(project), options.machine(device, None, weights_dir)
+    source, machine = results.open_source(project), options.machine(device, None, weights_dir)
     with showing_progress():
         model = results.export(
-            folder, out, number=number, machine=machine, train=partial(running.train, folder, machine)
+            source, out, number=number, machine=machine, train=partial(running.train, project, machine)
         )
     say(f"Exported the model of {model.origin}: {out}")
     _say_warnings(model)
@@ -216,7 +235,7 @@ def dataset(
         bool, Option("--class-folders", help="Also write SPLIT/CLASS/ID.png, or for a volume ID.nii.gz.")
     ] = False,
 ) -> None:
-    """Hand the labelled set to other tools, as a table with the split and the patients."""
+    """Hand the labelled set to other tools, as a table with the split and the patients. Masks are as for nnU-Net."""
     with showing_progress():
         rows = results.dataset(ProjectFolder(project), out, class_folders=class_folders)
     test = sum(row["split"] == "test" for row in rows)
@@ -228,19 +247,22 @@ def _say_warnings(model: results.ChosenModel) -> None:
         say(f"Warning: {warning}")
 
 
-def _say_rounds(rounds: list[dict[str, Any]]) -> None:
+def _say_rounds(summary: dict[str, Any]) -> None:
+    task = summary["task"]
+    drafts = ["Dice of the drafts"] * (task == "segmentation")
     say_table(
-        ["round", "opened", "picked by", "labels before", "balanced accuracy", "answered", "ID share"],
+        ["round", "opened", "picked by", "labels before", SCORE_NAMES[task], "answered", "ID share", *drafts],
         [
             [
                 row["round"],
                 row["time"][:10],
                 row["strategy"],
                 row["labeled"],
-                percent(row["balanced_accuracy"]) + " (cross-validated)" * (row["source"] == "cross-validation"),
+                score_text(row["score"], task) + " (cross-validated)" * (row["source"] == "cross-validation"),
                 f"{row['answered']} of {row['picks']}",
                 percent(row["id_share"]),
+                *(score_text(row["draft_dice"], task) for _ in drafts),
             ]
-            for row in rounds
+            for row in summary["rounds"]
         ],
     )

@@ -3,6 +3,7 @@
 import logging
 import os
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from diagnose.cli.output import showing_progress
@@ -38,7 +39,8 @@ def direct_runner(folder: ProjectFolder, machine: Machine) -> "Runner":
     return Runner(folder.machine(machine))
 
 
-def train(folder: ProjectFolder, machine: Machine) -> "Trained":
+def train(project: ProjectFolder | Path, machine: Machine) -> "Trained":
+    folder = ProjectFolder(project) if isinstance(project, Path) else project
     if wants_flow(machine):
         return run_flow("project", "train_project", project=folder.root, machine=machine)
     from diagnose.actions.training import train_model

@@ -7,27 +7,38 @@ import numpy as np
 from PIL import Image
 
 from diagnose.base.progress import working
+from diagnose.data.masks.grid import Grid
+from diagnose.data.masks.writing import write_mask
 from diagnose.data.phantom import CLASSES, phantom_slice
+from diagnose.data.phantom_tasks import with_findings, with_grade
 from diagnose.data.phantom_volumes import AIR, in_view, phantom_volume
 
 OOD = "ood"
+TRUE_MASKS = "truth"  # a folder beside the images
 AXIAL, CORONAL, SAGITTAL = (1, 0, 0, 0, 1, 0), (1, 0, 0, 0, 0, -1), (0, 1, 0, 0, 0, -1)
 _FIELD = 320  # mm
 
 
-def write_pictures(folder: Path, count: int, seed: int = 0, size: int = 96) -> dict[str, str]:
-    """Each file's true label. Two in three are coronal or sagittal, and so junk."""
+def write_pictures(
+    folder: Path, count: int, seed: int = 0, size: int = 96, task: str = "classification"
+) -> dict[str, str]:
+    """Each file's true label, or its mask's file. Two in three are coronal or sagittal, and so junk."""
     random, truth = np.random.default_rng(seed), {}
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(count):
         organ, view = int(random.integers(len(CLASSES))), int(random.integers(3))
-        Image.fromarray(phantom_slice(organ, view, random, size)[0]).save(folder / f"{number:04d}.png")
-        truth[f"{number:04d}.png"] = OOD if view else CLASSES[organ]
+        (pixels, mask), name, label = phantom_slice(organ, view, random, size), f"{number:04d}.png", CLASSES[organ]
+        if task in ("multilabel", "ordinal"):
+            pixels, label = (with_findings if task == "multilabel" else with_grade)(pixels, random)
+        elif task == "segmentation" and not view:
+            write_mask(folder.parent / (label := f"{TRUE_MASKS}/{name}"), mask[None], Grid((1, size, size)), 2)
+        Image.fromarray(pixels).save(folder / name)
+        truth[name] = OOD if view else label
     return truth
 
 
 def write_studies(
-    folder: Path, count: int, seed: int = 0, shape: tuple[int, int, int] = (32, 96, 96)
+    folder: Path, count: int, seed: int = 0, shape: tuple[int, int, int] = (32, 96, 96), task: str = "classification"
 ) -> dict[str, str]:
     """Each series' folder and true label. A study has an axial CT, a localizer, and one more piece of junk."""
     truth = {}
@@ -35,7 +46,7 @@ def write_studies(
         working(f"Writing study {number + 1:,} of {count:,}")
         random = np.random.default_rng([seed, number])
         organ, patient = number % len(CLASSES), f"phantom-{seed}-{number:03d}"
-        volume = phantom_volume(organ, random, shape)[0]
+        volume, mask = phantom_volume(organ, random, shape)
         study: dict[str, Any] = {
             "PatientID": patient,
             "StudyInstanceUID": _uid(patient),
@@ -51,6 +62,9 @@ def write_studies(
             path = f"{patient}/series-{place}"
             write_series(folder / path, voxels, **study, SeriesInstanceUID=_uid(path), **fields)
             truth[path] = label
+            if task == "segmentation" and label != OOD:
+                truth[path] = f"{TRUE_MASKS}/{path}.nii.gz"
+                write_mask(folder.parent / truth[path], mask, _axial_grid(shape), 2)
     return dict(sorted(truth.items()))
 
 
@@ -80,6 +94,12 @@ def write_series(
         paths.append(folder / f"{number + 1:04d}.dcm")
         dataset.save_as(paths[-1], enforce_file_format=True)
     return paths
+
+
+def _axial_grid(shape: tuple[int, int, int]) -> Grid:
+    """As `write_series` lays it."""
+    up, back, left = (round(_FIELD / side, 4) for side in shape)
+    return Grid(shape, np.array([[0, 0, -left, 0], [0, -back, 0, 0], [up, 0, 0, 0], [0, 0, 0, 1]]), is_oriented=True)
 
 
 def _more_junk(volume: np.ndarray, kind: int, random: np.random.Generator) -> tuple[np.ndarray, dict[str, Any]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from diagnose.data.archives import Archive
 from diagnose.data.images import id_array, image_id
-from diagnose.data.imaging.headers import DICOM, PICTURE, Header
+from diagnose.data.imaging.headers import DICOM, Header
 from diagnose.data.imaging.limits import Unreadable
 from diagnose.data.imaging.reading import Window, evenly_spread
 from diagnose.data.imaging.series import BadFrame, Series, opener
@@ -74,6 +74,4 @@ class ItemSource:
         files = self.archive.files
         if self.stack:
             return Series(opener(files, self.ct_window), self.stack, self.ct_window, keep=keep)
-        picture = files.picture(self.path, self.ct_window)
-        alone = Stack([(self.path, 0)], Header(PICTURE, picture.values.shape[:2]))
-        return Series(lambda _: lambda _: picture, alone, self.ct_window)
+        return Series.of_picture(files, self.path, self.ct_window)

@@ -16,7 +16,18 @@ from diagnose.base.files import from_cell
 
 MAX_BYTES = 256 << 20
 _HEADER_WITHIN = 50
-PATH_NAMES = ("path", "file", "filename", "filepath", "image", "image_id", "image_name", "image_path", "id_code")
+PATH_NAMES = (
+    "path",
+    "file",
+    "filename",
+    "filepath",
+    "image",
+    "image_id",
+    "image_name",
+    "image_path",
+    "id_code",
+    "image_index",
+)
 LABEL_NAMES = ("label", "class", "dx", "diagnosis", "category", "choice")
 PATIENT_NAMES = ("patient", "patient_id", "lesion_id", "subject_id")
 

@@ -32,7 +32,8 @@ class TrainingData:
         if path.is_dir() and (kind := challenges.recognize(path)):
             return cls(kind, path, digest_json([kind, list_files(path).files]))
         raise UserError(
-            f"{name} is not an npz file, a project, or a folder in the layout of ACDC, APTOS 2019 or PatchCamelyon."
+            f"{name} is not an npz file, a project, or a folder in the layout of ACDC, APTOS 2019 or PatchCamelyon. "
+            "For a folder of images, name its masks with --masks."
         )
 
     def open(self, segmentation: bool, size: int | None) -> Collection:

@@ -13,9 +13,11 @@ from diagnose.engine.steps.dataset import build_dataset
 from diagnose.engine.steps.embedding import embed, evaluate
 from diagnose.engine.steps.features import extract_features
 from diagnose.engine.steps.gate import fit_gate
+from diagnose.engine.steps.masks import MaskItems, train_masks
 from diagnose.engine.steps.selection import StrategyChoice, build_kernel, select
 from diagnose.engine.steps.training import train
 from diagnose.evaluation.folds import patient_folds
+from diagnose.learning.masks.settings import MaskSettings
 from diagnose.learning.settings import LearnerSettings
 from diagnose.learning.tasks import ClassificationWithOod
 from diagnose.learning.training import resolve_precision
@@ -30,6 +32,22 @@ class Fitted:
     dataset: Ref
     model: Ref
     unlabeled: Ref | None = None  # the pool images that the learner was given
+
+
+def fit_masks(
+    run: Runner,
+    settings: MaskSettings,
+    labeled: MaskItems,
+    pool: MaskItems,
+    *,
+    seed: int,
+) -> Ref:
+    settings = settings.changed(precision=resolve_precision(settings.precision, run.workspace.device))
+    pretrained = None
+    if settings.pretrained and not labeled.is_volumes:
+        pretrained = Pretrained.find(settings.encoder_name, settings.input_size, run.machine.weights_dir)
+    used = None if settings.objective == "supervised" else pool
+    return run(train_masks, settings, labeled=labeled, pool=used, pretrained=pretrained, seed=seed)
 
 
 class Round:
@@ -65,6 +83,10 @@ class Round:
         unlabeled = self._unlabeled(dataset) if self.learner.uses_pool else None
         return Fitted(dataset, self._train(self.learner, dataset.part("labeled"), unlabeled), unlabeled)
 
+    def fit_masks(self, settings: MaskSettings, labeled: MaskItems, pool: MaskItems) -> Ref:
+        """A network that outlines. The round's own model then only tells junk."""
+        return fit_masks(self.run, settings, labeled, pool, seed=self.seed)
+
     def embed(self, model: Ref) -> Ref:
         """The corpus's features and logits, which are the two factors of its gradients."""
         return self.run(embed, model, self.ids, self.pixels, self.features, self.pretrained)
@@ -84,6 +106,7 @@ class Round:
         series_cap: int | None = None,
         is_id: Ref | None = None,
         is_first_batch: bool = False,
+        doubt: Ref | None = None,
     ) -> Ref:
         """The next batch. Only what the strategy needs is computed, and only an oracle may be given `is_id`."""
         dataset = fitted.dataset
@@ -102,6 +125,7 @@ class Round:
             seed=seed,
             series_cap=series_cap,
             is_first_batch=is_first_batch,
+            doubt=doubt,
         )
 
     def evaluate(self, model: Ref, test: Ref) -> dict[str, float]:
@@ -115,7 +139,7 @@ class Round:
         return self.run.get(outputs.part("logits"), np.ndarray)
 
     def folds(self, answers: Answers, patients: np.ndarray) -> np.ndarray:
-        return patient_folds(answers.targets, patients, 5 if self.learner.name == "probe" else 3)
+        return patient_folds(self.task.strata(answers.targets), patients, 5 if self.learner.name == "probe" else 3)
 
     def fit_without(self, fold: int, answers: Answers, folds: np.ndarray, unlabeled: Ref | None = None) -> Ref:
         """The model that has seen none of the `answers` in this fold."""

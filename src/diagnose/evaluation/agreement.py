@@ -34,28 +34,45 @@ class Agreement:
         return [float(value), max(-1.0, float((low - self.expected[0]) / (1 - self.expected[0]))), 1.0]
 
 
-def fleiss_kappa(counts: np.ndarray, resamples: PatientResamples) -> Agreement:
-    """`counts` is [item, answer], with at least two reads of each item. Items weigh the same."""
+def quadratic_weights(grades: int) -> np.ndarray:
+    """How far two grades agree: fully if they are the same, and not at all for the lowest and the highest."""
+    return 1 - (np.subtract.outer(np.arange(grades), np.arange(grades)) / max(grades - 1, 1)) ** 2
+
+
+def fleiss_kappa(counts: np.ndarray, resamples: PatientResamples, weights: np.ndarray | None = None) -> Agreement:
+    """`counts` is [item, answer], with at least two reads of each item. Items weigh the same.
+
+    `weights` says how far each two answers agree. Without them, only the same answers do.
+    """
     reads = counts.sum(1)
-    agreeing = (counts * (counts - 1)).sum(1) / (reads * (reads - 1))
+    agreeing = (_paired(counts, counts, weights) - reads) / (reads * (reads - 1))
     shares = resamples.sums(counts / reads[:, None])
     items = shares.sum(1)
-    return Agreement(resamples.sums(agreeing) / items, np.square(shares).sum(1) / items**2, resamples.count)
+    return Agreement(resamples.sums(agreeing) / items, _paired(shares, shares, weights) / items**2, resamples.count)
 
 
-def krippendorff_alpha(counts: np.ndarray, resamples: PatientResamples) -> Agreement:
-    """For answers without an order. Reads weigh the same."""
-    matches = (counts * (counts - 1)).sum(1) / (counts.sum(1) - 1)
+def krippendorff_alpha(counts: np.ndarray, resamples: PatientResamples, weights: np.ndarray | None = None) -> Agreement:
+    """Reads weigh the same. With quadratic weights it is the alpha for interval data."""
+    matches = (_paired(counts, counts, weights) - counts.sum(1)) / (counts.sum(1) - 1)
     totals = resamples.sums(counts)
     reads = totals.sum(1)
-    expected = (totals * (totals - 1)).sum(1) / (reads * (reads - 1))
+    expected = (_paired(totals, totals, weights) - reads) / (reads * (reads - 1))
     return Agreement(resamples.sums(matches) / reads, expected, resamples.count)
 
 
-def cohen_kappa(first: np.ndarray, second: np.ndarray, resamples: PatientResamples) -> Agreement:
+def cohen_kappa(
+    first: np.ndarray, second: np.ndarray, resamples: PatientResamples, weights: np.ndarray | None = None
+) -> Agreement:
     """Of two readers' answers, as whole numbers."""
-    answers = np.union1d(first, second)
+    answers = np.union1d(first, second) if weights is None else np.arange(len(weights))
     totals = [resamples.sums(side[:, None] == answers) for side in (first, second)]
     items = totals[0].sum(1)
-    expected = (totals[0] * totals[1]).sum(1) / items**2
-    return Agreement(resamples.sums(first == second) / items, expected, resamples.count)
+    agreeing = first == second if weights is None else weights[first, second]
+    return Agreement(
+        resamples.sums(agreeing) / items, _paired(totals[0], totals[1], weights) / items**2, resamples.count
+    )
+
+
+def _paired(first: np.ndarray, second: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """For each row of two tallies, the agreement summed over all pairs of their reads."""
+    return ((first if weights is None else first @ weights) * second).sum(1)

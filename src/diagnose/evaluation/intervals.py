@@ -4,6 +4,8 @@ Resampling patients gives a score's variance, and so the number of independent i
 interval on that number keeps a width at a perfect score, where the resamples themselves are all alike.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
@@ -20,6 +22,11 @@ def wilson(hits: float, trials: float) -> Estimate:
     low, high = proportion_confint(hits, trials, method="wilson")
     value = hits / trials
     return [value, float(np.clip(low, 0, value)), float(np.clip(high, value, 1))]
+
+
+def as_score(estimate: Estimate) -> dict[str, Any]:
+    """As an evaluation holds the figure that its task goes by."""
+    return {"score": estimate[0] if estimate else None, "score_interval": (estimate or [])[1:]}
 
 
 def percentiles(values: np.ndarray) -> Estimate:
@@ -40,7 +47,7 @@ class PatientResamples:
         resamples = RESAMPLES if count <= _MANY_PATIENTS else RESAMPLES // 5
         self.times_drawn = np.empty((resamples, count))
         for row in self.times_drawn:
-            row[:] = np.bincount(random.integers(count, size=count), minlength=count)
+            row[:] = np.bincount(random.integers(max(count, 1), size=count), minlength=count)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Of `values`, [image, ...], over the images themselves and then over each resample."""
@@ -69,14 +76,20 @@ class PatientResamples:
         negatives = int((~positive).sum())
         if not positives or not negatives:
             return None
-        # DeLong's placements: the share of the other side that an image is rightly ordered against.
-        others_below = stats.rankdata(scores)
-        for side in (positive, ~positive):
-            others_below[side] -= stats.rankdata(scores[side])
-        placements = np.where(positive, others_below / negatives, 1 - others_below / positives)
-        resampled = self._means(placements, positive) + self._means(placements, ~positive)
+        areas = self.aurocs(scores, positive, ~positive)
         patients = min(self._patient_count(positive), self._patient_count(~positive))
-        return _interval(placements[positive].mean(), resampled, patients, 3 * min(positives, negatives))
+        return _interval(areas[0], areas[1:], patients, 3 * min(positives, negatives))
+
+    def aurocs(self, scores: np.ndarray, positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
+        """The images' own, and then each resample's to the first order. An image on neither side does not count."""
+        # DeLong's placements: the share of the other side that an image is rightly ordered against.
+        others_below = np.zeros(len(scores))
+        others_below[positive | negative] = stats.rankdata(scores[positive | negative])
+        for side in (positive, negative):
+            others_below[side] -= stats.rankdata(scores[side])
+        placements = np.where(positive, others_below / negative.sum(), 1 - others_below / positive.sum())
+        area = placements[positive].mean()
+        return np.r_[area, (self._means(placements, positive) + self._means(placements, negative) - area)]
 
     def _patient_count(self, members: np.ndarray) -> float:
         """Kish's effective number, which is lower where a few patients have most of the images."""

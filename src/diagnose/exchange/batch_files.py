@@ -8,7 +8,9 @@ from diagnose.base.files import write, write_csv, write_json
 from diagnose.base.progress import warn
 from diagnose.data.folders import LeftOut, attempt
 from diagnose.exchange import label_studio
+from diagnose.exchange.mask_names import mask_name_of
 from diagnose.project.batches import Pick
+from diagnose.project.settings import OOD, SKIP
 from diagnose.project.state import State
 from diagnose.storage.history import SHEET
 from diagnose.storage.runs import round_folder
@@ -16,7 +18,8 @@ from diagnose.storage.runs import round_folder
 if TYPE_CHECKING:
     import numpy as np
 
-TABLE = "batch.csv"
+TABLE, MASKS = "batch.csv", "masks"
+_DRAFTS_WRITTEN = ".drafts-written"
 _TILE = 160
 
 
@@ -27,6 +30,9 @@ def batch_table(state: State) -> tuple[list[str], list[dict[str, Any]]]:
         {"id": pick.id, "path": state.path(pick), "number": at, "reason": pick.reason}
         for at, pick in enumerate(state.batch, 1)
     ]
+    if state.settings.task == "segmentation" and state.items:
+        names = mask_name_of(state)
+        columns, rows = [*columns, "mask"], [row | {"mask": names[row["id"]]} for row in rows]
     if state.items and isinstance(state.folder.place, str):  # so that a reader finds it in the PACS's own viewer
         return [*columns, "address"], [row | {"address": state.folder.locate(row["path"])} for row in rows]
     return columns, rows
@@ -37,10 +43,42 @@ def write_batch_files(state: State) -> None:
     folder = round_folder(state.folder.root, state.round)
     if not (folder / TABLE).exists():
         write_csv(folder / TABLE, *batch_table(state))
-    config = label_studio.labeling_config(state.settings.labels, state.settings.mode == "site")
+    settings = state.settings
+    choices = {"segmentation": [OOD, SKIP], "multilabel": [*settings.classes, settings.no_finding, OOD, SKIP]}
+    config = label_studio.labeling_config(
+        choices.get(settings.task, settings.labels), settings.mode == "site", several=settings.task == "multilabel"
+    )
     write(folder / "labelstudio/config.xml", config)
+    if settings.task == "segmentation" and state.items and not (folder / _DRAFTS_WRITTEN).exists():
+        _write_drafts(state, folder)
     if state.items and not ((folder / SHEET).exists() and (folder / "labelstudio/tasks.json").exists()):
         _write_pictures(state, folder)
+
+
+def _write_drafts(state: State, folder: Path) -> None:
+    """Once, since a reader may correct a draft in place, or delete it."""
+    from diagnose.data.masks.grid import grid_of
+    from diagnose.data.masks.writing import write_mask
+    from diagnose.project.viewing import source_of
+
+    store, names = state.folder.masks, mask_name_of(state)
+
+    def write_draft(pick: Pick) -> None:
+        source = source_of(state.folder, state.path(pick))
+        grid = grid_of(source.open(), source.archive.files)
+        write_mask(folder / MASKS / names[pick.id], store.read(state.draft_of(pick.id), grid), grid, len(store.classes))
+
+    (folder / MASKS).mkdir(exist_ok=True)
+    wanted = [
+        pick for pick in state.pending if state.draft_of(pick.id) and not (folder / MASKS / names[pick.id]).exists()
+    ]
+    failed = [
+        p for p in wanted if not store.holds(state.draft_of(p.id)) or isinstance(attempt(write_draft, p), LeftOut)
+    ]
+    if failed:
+        warn(f"{len(failed)} drafts could not be written: their images cannot be read, or no DVC remote has them.")
+    else:
+        write(folder / _DRAFTS_WRITTEN, "")
 
 
 def _write_pictures(state: State, folder: Path) -> None:

@@ -21,7 +21,7 @@ def find_outdated(
     histories: dict[str, list[Annotation]] = defaultdict(list)
     imports: dict[tuple[int, str], set[str]] = defaultdict(set)  # the items that were recorded together
     for each in state.annotations:
-        histories[each.id].append(each.renamed(spellings))
+        histories[each.id].append(each.as_of_today(spellings, state.settings))
         imports[each.seq, each.source].add(each.id)
     listed_again = {key for key, items in imports.items() if len(items) > 1 and items <= named}
     saved = datetime.fromtimestamp(source.file.stat().st_mtime, UTC) if source.file else None

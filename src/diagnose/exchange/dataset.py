@@ -7,6 +7,8 @@ from typing import Any
 from diagnose.base.errors import UserError
 from diagnose.base.files import write, write_csv
 from diagnose.base.progress import working
+from diagnose.data.answers import BAR
+from diagnose.project.annotations import Annotation
 from diagnose.project.settings import SKIP
 from diagnose.project.state import State
 from diagnose.storage.index import TEST_PREFIX
@@ -17,12 +19,29 @@ READS = "reads.csv"
 READ_COLUMNS = ["id", "path", "reader", "label", "on_target", "kind", "time", "seconds", "note"]
 
 
+MORE_COLUMNS = {"multilabel": ["unknown_findings"], "segmentation": ["mask", "untouched_draft"]}
+
+
+def columns_of(state: State, columns: list[str]) -> list[str]:
+    """With those that only some tasks have."""
+    return [*columns, *MORE_COLUMNS.get(state.settings.task, ())]
+
+
+def more_cells(state: State, answer: Annotation) -> dict[str, Any]:
+    unknown = (
+        name for name in state.settings.classes if answer.is_set and name not in (*answer.present, *answer.absent)
+    )
+    cells = {"unknown_findings": BAR.join(unknown), "mask": answer.mask, "untouched_draft": int(answer.is_untouched)}
+    return {name: cells[name] for name in columns_of(state, [])}
+
+
 def read_rows(state: State) -> list[dict[str, Any]]:
     """Each reader's answers that stand, with their notes."""
     rows = [
         each._asdict()
         | {"path": state.path(each), "on_target": int(each.on_target), "kind": "read" if each.is_blind else each.kind}
         | {"note": state.notes.get(key, {}).get(each.reader, "")}
+        | more_cells(state, each)
         for key, reads in state.reads.items()
         for each in reads.standing
     ]
@@ -53,7 +72,7 @@ def labelled_rows(state: State) -> list[dict[str, Any]]:
                 each.time,
                 file,
             )
-            rows.append(dict(zip(COLUMNS, cells, strict=True)))
+            rows.append(dict(zip(COLUMNS, cells, strict=True)) | more_cells(state, each))
     return sorted(rows, key=lambda row: row["path"])
 
 
@@ -61,14 +80,21 @@ def write_dataset(state: State, out: Path, *, class_folders: bool) -> list[dict[
     """Class folders hold each item in a plain format, so that no header field is copied."""
     if not (rows := labelled_rows(state)):
         raise UserError("No image has a label yet. Label a batch first.")
+    if class_folders and state.settings.has_sets:
+        raise UserError("--class-folders needs one class an image. Leave it out.")
     _check_destination(state, out)
     for old in out.glob("t*/*/i*.*"):  # its label or its split may have changed since
         if old.parts[-3] in ("train", "test") and re.fullmatch(r"i[0-9a-f]{20}\.(png|tif|nii\.gz)", old.name):
             old.unlink()
             if not any(old.parent.iterdir()):
                 old.parent.rmdir()
-    write_csv(out / TABLE, COLUMNS, rows)
-    write_csv(out / READS, READ_COLUMNS, read_rows(state))
+    if state.settings.task == "segmentation":
+        from diagnose.exchange.nnunet import write_nnunet
+
+        write_csv(out / TABLE, COLUMNS, [])  # which marks the folder as ours, should this be interrupted
+        write_nnunet(state, rows, out)
+    write_csv(out / TABLE, columns_of(state, COLUMNS), rows)
+    write_csv(out / READS, columns_of(state, READ_COLUMNS), read_rows(state))
     if class_folders:
         _write_items(state, rows, out)
     return rows
@@ -87,7 +113,9 @@ def _write_items(state: State, rows: list[dict[str, Any]], out: Path) -> None:
 
 def _check_destination(state: State, out: Path) -> None:
     folder = state.folder
-    kept_apart = filter(None, (folder.images, folder.test_images, folder.root / "rounds", folder.root / "labels"))
+    kept_apart = filter(
+        None, (folder.images, folder.test_images, folder.root / "rounds", folder.root / "labels", folder.root / "masks")
+    )
     if any(out.resolve().is_relative_to(place.resolve()) for place in kept_apart):
         raise UserError(f"{out} lies among the images or the project's own files. Name another folder with --out.")
     is_ours = (out / TABLE).is_file() and (out / TABLE).read_bytes().startswith(",".join(COLUMNS).encode())

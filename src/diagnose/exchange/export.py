@@ -3,7 +3,7 @@
 import json
 import logging
 import warnings
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,14 @@ from typing import Any
 import torch
 
 from diagnose.base.files import write, write_json
-from diagnose.data import imaging, pictures, squares
+from diagnose.data import answers, imaging, masks, pictures, squares
 from diagnose.exchange import onnx_predict
+from diagnose.learning.masks.segmenter import Outliner
 from diagnose.learning.predictor import Predictor
 from diagnose.learning.registry.names import without_folders
 from diagnose.report.pages import render
 
+_OF_MASKS = ("__init__", "grid", "plan", "sliding", "writing")
 _STEPS = [
     "Decode as a viewer shows it (pictures.py): EXIF rotation applied, transparency over black, DICOM rescale and "
     "window applied, MONOCHROME1 inverted, other images of more than 8 bits scaled to their range less outliers, "
@@ -41,43 +43,65 @@ def export_model(
     """`origin` names the round that the model comes from."""
     whole, size = predictor.whole(weights_dir), predictor.model.input_size
     shared = replace(whole.model, encoder=without_folders(whole.model.encoder))
-    replace(whole, model=shared).save(out / "model.safetensors")
+    outlining = whole.segmenter and replace(
+        whole.segmenter, encoder=whole.segmenter.encoder and without_folders(whole.segmenter.encoder)
+    )
+    replace(whole, model=shared, segmenter=outlining).save(out / "model.safetensors")
     description = {
         "version": predictor.version,
         "origin": origin,
+        "task": predictor.task,
         "classes": predictor.classes,
+        "no_finding": predictor.no_finding,
+        "thresholds": predictor.thresholds,
+        "masks": predictor.segmenter and asdict(predictor.segmenter.plan),
         "input_size": size,
         **predictor.reading._asdict(),
         "input": {"name": "images", "dtype": "uint8", "shape": ["n", size, size, 3 * (predictor.slices or 1)]},
-        "outputs": {"probabilities": ["n", len(predictor.classes)], "p_id": ["n"]},
+        "outputs": {"probabilities": ["n", predictor.model.task.classes], "p_id": ["n"]},
         "preprocessing": _STEPS_FOR_SERIES if predictor.slices else _STEPS,
         "warnings": predictor.warnings,
     }
-    write(out / "model.onnx", _to_onnx(whole.module(weights_dir), description))
+    shape = [size, size, 3 * (predictor.slices or 1)]
+    write(out / "model.onnx", _to_onnx(whole.module(weights_dir), shape, ["probabilities", "p_id"], description))
+    if segmenter := predictor.segmenter:
+        outliner, shape = (
+            Outliner.of(segmenter, torch.device("cpu")),
+            [1 if segmenter.strides else 3, *segmenter.plan.patch],
+        )
+        write(out / "masks.onnx", _to_onnx(outliner, shape, ["probabilities"], description))
     write_json(out / "model.json", description)
     _copy_readers(out)
-    card = render("card.md", model=shared, evaluation=evaluation, release=version("diagnose-al"), **description)
+    card = render(
+        "card.md",
+        model=shared,
+        segmenter=outlining,
+        evaluation=evaluation,
+        release=version("diagnose-al"),
+        **description,
+    )
     write(out / "README.md", card)
 
 
 def _copy_readers(out: Path) -> None:
     """The very code that prepared the training images, with imports that work beside the model."""
-    modules = {"pictures.py": pictures, "squares.py": squares, "predict.py": onnx_predict}
+    modules = {"pictures.py": pictures, "squares.py": squares, "answers.py": answers, "predict.py": onnx_predict}
     sources = {name: Path(str(module.__file__)) for name, module in modules.items()}
     sources |= {f"imaging/{path.name}": path for path in Path(imaging.__file__).parent.glob("*.py")}
+    sources |= {f"masks/{name}.py": Path(masks.__file__).with_name(f"{name}.py") for name in _OF_MASKS}
     for name, source in sources.items():
         write(out / name, source.read_text("utf-8").replace("from diagnose.data.", "from "))
 
 
-def _to_onnx(module: torch.nn.Module, description: dict[str, Any]) -> bytes:
+def _to_onnx(module: torch.nn.Module, shape: list[int], outputs: list[str], description: dict[str, Any]) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
             module,
-            (torch.zeros(2, *description["input"]["shape"][1:], dtype=torch.uint8),),
+            (torch.zeros(2, *shape, dtype=torch.uint8),),
             input_names=["images"],
-            output_names=["probabilities", "p_id"],
+            output_names=outputs,
             dynamic_shapes=({0: "n"},),
             dynamo=True,
             verbose=False,

@@ -18,8 +18,20 @@ def describe_changes(
     relabelled = {key: state.labels[key] for key in keys if key in labels and key in state.labels}
     corrected = {key: now for key, now in relabelled.items() if now.answer != labels[key].answer}
     notes = []
+    if untouched := [each.path for each in recorded if each.is_untouched]:
+        notes.append(
+            f"The model's draft came back untouched for {state.settings.counted(len(untouched))}, and now counts as "
+            f"the reader's mask. If nobody has checked it, label the image again:\n{bullets(untouched)}"
+        )
+    if empty := sum(bool(each.mask) and not each.present for each in recorded):
+        notes.append(f"Took {counted(empty, 'empty mask')} to say that there is nothing to outline.")
     if corrected:
-        changes = [f"{now.path}: {said(labels[key])} is now {said(now)}" for key, now in corrected.items()]
+        changes = [
+            f"{now.path}: {said(labels[key])} is now {said(now)}"
+            if not (now.mask and labels[key].mask)
+            else f"{now.path}: another mask"
+            for key, now in corrected.items()
+        ]
         notes.append(f"Corrected, with the old labels kept in history:\n{bullets(changes)}")
     overruled = [
         (key, old.reader)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from diagnose.base.errors import UserError, bullets, nearest
 from diagnose.data.identifiers import is_placeholder, salted
 from diagnose.exchange.corrections import find_outdated
+from diagnose.exchange.finding_labels import findings_in
 from diagnose.exchange.import_notes import describe_changes, said
 from diagnose.exchange.label_tables import YES_NO, plain_number
 from diagnose.exchange.matching import ItemFinder
@@ -15,6 +16,7 @@ from diagnose.project.folder import default_reader
 from diagnose.project.reads import NO_READS, reader_name
 from diagnose.project.settings import OOD, SKIP
 from diagnose.project.state import State
+from diagnose.storage.masks import PackedMask
 
 _MOST_SUGGESTIONS = 3
 _ON_DISAGREEMENT = (
@@ -35,6 +37,7 @@ class Plan:
     patients: dict[str, str] = field(default_factory=dict)
     named: set[str] = field(default_factory=set)  # every item in the file, labelled or not
     notes: list[str] = field(default_factory=list)
+    masks: dict[str, PackedMask] = field(default_factory=dict)  # by name
 
 
 @dataclass(frozen=True)
@@ -53,12 +56,17 @@ def plan_import(
 ) -> Plan:
     """Checks every row, and records nothing. Rows that name no reader are `reader`'s, or else the user's."""
     finder = ItemFinder(state, source, moved_from=options.moved_from, in_test_folder=in_test_folder)
+    if state.settings.task == "segmentation":
+        from diagnose.exchange.mask_files import with_masks
+
+        finder.source = source = with_masks(state, source, finder, options)
     planner = _Planner(state, finder, reader or default_reader(), options)
     for row in source.rows:
         planner.add(row)
     plan = planner.finish()
     unsigned = None if reader else planner.reader
     _keep_signatures(state, plan, unsigned)
+    _spare_answers(state, plan, {row.id for row in source.rows if row.mask and not row.accepts})
     if not options.overrule:
         _pass_over(
             state, plan, find_outdated(state, source, plan.labels.values(), plan.named, unsigned=unsigned), unsigned
@@ -72,6 +80,9 @@ def apply_import(state: State, plan: Plan) -> Imported:
     recorded = [each for each in plan.labels.values() if _is_news(state, each)]
     patients = {key: name for key, name in plan.patients.items() if state.patient_table.get(key) != name}
     state.folder.append("patients", ({"id": key, "patient": name} for key, name in patients.items()))
+    for each in recorded:
+        if each.mask:
+            state.folder.masks.add(plan.masks[each.mask])
     state.record(recorded)
     labels = {each.id: state.labels[each.id] for each in plan.labels.values() if each.id in state.labels}
     known = labels.keys() & labels_before.keys()
@@ -84,6 +95,7 @@ def _is_news(state: State, answer: Annotation) -> bool:
     """Whether its reader had not said so yet, or says it again to overrule a later answer."""
     reads = state.reads.get(answer.id, NO_READS)
     own = reads.in_slot(answer.slot)
+    answer = answer.over(own, state.settings) if own else answer
     label = reads.counting(state.settings.reads).label()
     can_overrule = answer.kind == DECISION or (answer.kind == PLAIN and not reads.decision)
     overrules = can_overrule and (label is None or label.answer != answer.answer)
@@ -99,6 +111,20 @@ def _keep_signatures(state: State, plan: Plan, unsigned: str | None) -> None:
             signed = new._replace(reader=repeated[-1].reader)
             del plan.labels[key]
             plan.labels.setdefault((signed.id, *signed.slot), signed)
+
+
+def _spare_answers(state: State, plan: Plan, from_files: set[str]) -> None:
+    """A draft that nobody has touched lies in its round's folder whatever the reader said, and so overrules nothing."""
+    passed = []
+    for key, new in list(plan.labels.items()):
+        reads = state.reads.get(new.id, NO_READS)
+        is_answered = reads.in_slot(new.slot) or not state.reads_missing(new.id)
+        differs = all(old.mask != new.mask for old in reads.standing)
+        if new.is_untouched and new.id in from_files and is_answered and differs:
+            passed.append(new.path)
+            del plan.labels[key]
+    if passed:
+        plan.notes.append(f"Passed over these untouched drafts, as their images have an answer:\n{bullets(passed)}")
 
 
 def _pass_over(state: State, plan: Plan, outdated: list[Annotation], unsigned: str | None) -> None:
@@ -142,16 +168,17 @@ class _Planner:
         self.problems: list[str] = []
         self.unmatched: list[LabelRow] = []
         self.placeholders = 0
+        self.other_findings: set[str] = set()
 
     def add(self, row: LabelRow) -> None:
         try:
-            label = self._label(row)
-            keys = self.finder.find_all(row)
-            annotations = [self._annotation(row, key, label) for key in keys if label]
+            label = self._answer(row)
+            keys = [] if row.lost else self.finder.find_all(row)
+            annotations = [self._annotation(row, key, label) for key in keys if label != ""]
         except UserError as error:
             return self.problems.append(f"{row.place}: {error}")
         if not keys:
-            return self.unmatched.append(row) if label or row.patient else None
+            return self.unmatched.append(row) if label != "" or row.patient else None
         self.plan.named.update(keys)
         if is_placeholder(row.patient):
             self.placeholders += bool(row.patient)
@@ -168,6 +195,10 @@ class _Planner:
         if spread := self.finder.spread:
             plan.notes.append(
                 f"These rows name a series that was split, and went to its largest stacks:\n{bullets(spread)}"
+            )
+        if self.other_findings:
+            plan.notes.append(
+                f"Ignored these findings, which are no classes: {', '.join(sorted(self.other_findings)[:50])}."
             )
         if self.placeholders:
             plan.notes.append(f"{self.placeholders} rows have a placeholder for the patient, which names nobody.")
@@ -192,7 +223,7 @@ class _Planner:
         """What to record of the rows on one item. Readers who differ within a file are a panel: none is the later."""
         truths = [(row, each) for row, each in given if row.settles or self.options.settle]
         reads = {each.reader: each for _, each in [*reversed(given), *truths]}
-        differ = len({each.answer for each in reads.values()}) > 1
+        is_mixed = len({each.answer for each in reads.values()}) > 1
         is_panel = self.state.reads_wanted(key) > 1
         if truths:
             self._note_disagreement(key, truths)
@@ -207,7 +238,7 @@ class _Planner:
         if truths and not is_panel:  # with one read, the truth is a label like any other
             truth = truths[0][1]
             return [each._replace(kind=PLAIN if each.answer == truth.answer else EARLIER) for each in reads.values()]
-        kind = PANEL if is_panel or differ else PLAIN
+        kind = PANEL if is_panel or is_mixed else PLAIN
         return [each._replace(kind=kind) for each in reversed(reads.values())] + decisions
 
     def _note_disagreement(self, key: str, given: list[tuple[LabelRow, Annotation]]) -> None:
@@ -218,19 +249,33 @@ class _Planner:
                     f"{first_row.place} and {row.place} disagree on {first.path}: {said(first)} or {said(other)}"
                 )
 
-    def _label(self, row: LabelRow) -> str:
-        typed = row.label.casefold()
-        label = self.spellings.get(typed) or self.spellings.get(plain_number(typed), "")
-        if typed and not label and is_placeholder(typed):
-            raise UserError(f"{row.label!r} is not a class. Leave the cell empty, or write {SKIP}")
-        if typed and not label:
-            suggestion = nearest(row.label[:100], self.settings.labels)
-            raise UserError(
-                f"{row.label[:100]!r} is not a class. Did you mean {suggestion!r}? Or add it to the classes"
-            )
-        return label
+    def _answer(self, row: LabelRow) -> str | set[str]:
+        """A label, or the classes of a set."""
+        if row.mask:
+            return set(row.mask.classes)
+        if self.settings.task == "multilabel":
+            return findings_in(row.label, self.settings, self._label)
+        return self._label(row.label)
 
-    def _annotation(self, row: LabelRow, key: str, label: str) -> Annotation:
+    def _label(self, given: str) -> str:
+        typed = given.casefold()
+        label = self.spellings.get(typed) or self.spellings.get(plain_number(typed), "")
+        if label or not typed:
+            return label
+        if is_placeholder(typed):
+            raise UserError(f"{given!r} is not a class. Leave the cell empty, or write {SKIP}")
+        mend = "Or add it to the classes"
+        if self.settings.task == "multilabel":
+            if self.options.ignore_other_findings:
+                self.other_findings.add(given[:100])
+                return ""
+            mend += ", pass --ignore-other-findings, or make it the setting no_finding"
+        raise UserError(
+            f"{given[:100]!r} is not a class. Did you mean {nearest(given[:100], self.settings.labels)!r}? {mend}"
+        )
+
+    def _annotation(self, row: LabelRow, key: str, answer: str | set[str]) -> Annotation:
+        label = answer if isinstance(answer, str) else self.settings.joined(answer)
         on_target: bool | None = True
         if self.settings.mode == "site" and label not in (OOD, SKIP):
             on_target = YES_NO.get(plain_number(row.on_target).casefold())
@@ -240,4 +285,9 @@ class _Planner:
         reader = reader_name(row.reader, self.readers) if row.reader else self.reader
         annotation = Annotation.new(key, label, reader=reader, path=path, source=source, on_target=on_target)
         annotation = annotation._replace(seconds=row.seconds)
+        if not isinstance(answer, str):
+            annotation = annotation.holding(answer, set(self.settings.classes).difference(row.unknown), self.settings)
+        if row.mask:
+            self.plan.masks[row.mask.name] = row.mask
+            annotation = annotation._replace(mask=row.mask.name, draft_dice=row.draft_dice)
         return annotation._replace(time=row.time) if parse_time(row.time) else annotation._replace(dated=False)

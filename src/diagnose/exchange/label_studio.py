@@ -2,12 +2,14 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 from diagnose.base.errors import UserError
+from diagnose.data.answers import BAR
 from diagnose.data.tables import Table, clean, read_text
 from diagnose.exchange.rows import LabelRow
 
@@ -21,11 +23,12 @@ def tasks(ids: list[str], images: str) -> list[dict[str, Any]]:
     return [{"data": {"image": f"/data/local-files/?d={images}/{key}.png", "diagnose_id": key}} for key in ids]
 
 
-def labeling_config(labels: list[str], site_mode: bool) -> str:
+def labeling_config(labels: list[str], site_mode: bool, *, several: bool = False) -> str:
     view = ElementTree.Element("View")
     ElementTree.SubElement(view, "Image", name="image", value="$image", zoom="true", zoomControl="true")
     for name, options in [("label", labels), *[("site", list(_SITE))] * site_mode]:
-        choices = ElementTree.SubElement(view, "Choices", name=name, toName="image", choice="single", showInline="true")
+        choice = "multiple" if several and name == "label" else "single"
+        choices = ElementTree.SubElement(view, "Choices", name=name, toName="image", choice=choice, showInline="true")
         for option in options:
             # Label Studio reads `$name` in a value as a variable; the alias is what it exports.
             shown = {"value": option.replace("$", "＄"), "alias": option} if "$" in option else {"value": option}
@@ -34,11 +37,14 @@ def labeling_config(labels: list[str], site_mode: bool) -> str:
     return ElementTree.tostring(view, encoding="unicode") + "\n"
 
 
-def read_export(path: Path) -> list[LabelRow]:
-    """A row for each annotation of a JSON export. A cancelled annotation is none, and nor is a prediction."""
+def read_export(path: Path, *, joins: bool = False) -> list[LabelRow]:
+    """A row for each annotation of a JSON export. A cancelled annotation is none, and nor is a prediction.
+
+    `joins` makes one label of an annotation's choices.
+    """
     try:
         content = json.loads(read_text(path))
-        return [row for task in ([content] if isinstance(content, dict) else content) for row in _rows(task)]
+        return [row for task in ([content] if isinstance(content, dict) else content) for row in _rows(task, joins)]
     except json.JSONDecodeError as error:
         raise UserError(f"{path} is not valid JSON (line {error.lineno}). Export it from Label Studio again.") from None
     except (KeyError, TypeError, AttributeError, RecursionError):
@@ -55,7 +61,7 @@ def read_flat_export(table: Table) -> list[LabelRow]:
         LabelRow(
             f"row {number}",
             **_image(cells.get("diagnose_id", ""), cells.get("path", "")),
-            label=cells.get("label", ""),
+            label=_choices(cells.get("label", "")),
             on_target=_SITE.get(cells.get("site", ""), ""),
             reader=_reader(cells["annotator"]),
             time=cells.get("updated_at", ""),
@@ -65,7 +71,7 @@ def read_flat_export(table: Table) -> list[LabelRow]:
     ]
 
 
-def _rows(task: dict[str, Any]) -> list[LabelRow]:
+def _rows(task: dict[str, Any], joins: bool) -> list[LabelRow]:
     data = task["data"]
     image = _image(str(data.get("diagnose_id") or ""), str(data.get("image") or task.get("file_upload") or ""))
     annotations = [note for note in task.get("annotations", []) if not note.get("was_cancelled")]
@@ -83,8 +89,15 @@ def _rows(task: dict[str, Any]) -> list[LabelRow]:
         labels = [clean(name) for field, name in choices if field != "site"]
         row = LabelRow(place, **image, on_target=on_target, reader=reader, time=time)
         row = replace(row, seconds=_seconds(note.get("lead_time")), settles=bool(note.get("ground_truth")))
-        rows += [replace(row, label=label) for label in labels]
+        rows += [replace(row, label=label) for label in ([BAR.join(labels)] if joins else labels)]
     return rows
+
+
+def _choices(cell: str) -> str:
+    """Several come as JSON."""
+    with suppress(ValueError, KeyError, TypeError):
+        return BAR.join(json.loads(cell)["choices"])
+    return cell
 
 
 def _image(our_id: str, address: str) -> dict[str, Any]:

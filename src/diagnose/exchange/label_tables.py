@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from diagnose.base.errors import UserError, bullets
+from diagnose.data.answers import BAR
 from diagnose.data.imaging.naming import folder_of
 from diagnose.data.tables import (
     LABEL_NAMES,
@@ -19,6 +20,8 @@ from diagnose.data.tables import (
     read_table,
 )
 from diagnose.exchange import label_studio
+from diagnose.exchange.finding_labels import findings_of_columns
+from diagnose.exchange.mask_names import holds_masks
 from diagnose.exchange.rows import ImportOptions, LabelRow, LabelSource
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State
@@ -28,12 +31,22 @@ from diagnose.storage.series_index import SeriesIndex
 YES_NO = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 _TICKS = YES_NO | {"x": True, "": False}
 _SERIES_NAMES = ("SeriesInstanceUID", "series_uid", "series", "series_id", "folder")
+_FINDINGS_NAMES = ("labels", "findings", "finding", "finding_labels")
 _CLASS, _READER = "class ", "reader "  # the roles of a column for each
+
+
+def read_source(state: State, given: Path, options: ImportOptions, *, in_test_folder: bool = False) -> LabelSource:
+    """Of whatever a user hands in."""
+    if holds_masks(state, given):
+        from diagnose.exchange.mask_files import read_masks
+
+        return read_masks(state, given, options, in_test_folder=in_test_folder)
+    return read_class_folders(state, given) if given.is_dir() else read_label_file(given, state.settings, options)
 
 
 def read_label_file(path: Path, settings: ProjectSettings, options: ImportOptions) -> LabelSource:
     if path.suffix.lower() == ".json":
-        return LabelSource(path.name, label_studio.read_export(path), path)
+        return LabelSource(path.name, label_studio.read_export(path, joins=settings.has_sets), path)
     table = _read_table(path, settings, options)
     if label_studio.is_flat_export(table.headers):
         return LabelSource(path.name, label_studio.read_flat_export(table), path)
@@ -51,7 +64,7 @@ def read_label_file(path: Path, settings: ProjectSettings, options: ImportOption
         if options.reader_column and row.label and not row.reader:
             raise UserError(f"In {row.place} of {path}, a label has no reader. Fill in {table.headers['reader']!r}.")
         if ticked:
-            row = replace(row, label=_ticked_class({name: cells[role] for role, name in ticked.items()}, row, path))
+            row = _with_ticks(row, {name: cells[role] for role, name in ticked.items()}, settings, path)
         rows.append(row)
     if ticked and (unticked := sum(not row.label for row in rows)):
         notes.append(f"{unticked} rows mark none of the columns {', '.join(ticked.values())}, and stay unlabelled.")
@@ -65,6 +78,7 @@ def read_label_file(path: Path, settings: ProjectSettings, options: ImportOption
 
 def row_of(number: int, cells: dict[str, str]) -> LabelRow:
     texts: dict[str, Any] = {role: cells[role] for role in cells.keys() & LabelRow.__annotations__}
+    texts["unknown"] = tuple(filter(None, cells.get("unknown", "").split(BAR)))
     row = LabelRow(f"row {number}", **texts)
     # A time says when the answer was given only in tables like ours, which also name the reader.
     time = row.time if row.reader else ""
@@ -83,7 +97,7 @@ def key_columns(settings: ProjectSettings, path_column: str | None) -> dict[str,
 
 def _read_table(path: Path, settings: ProjectSettings, options: ImportOptions) -> Table:
     columns = key_columns(settings, options.path_column)
-    keys = tuple(columns)
+    keys, is_multilabel = tuple(columns), settings.task == "multilabel"
     columns |= {
         "patient": Column(PATIENT_NAMES, "--patient-column", options.patient_column),
         "on_target": Column(("on_target",)),
@@ -92,20 +106,32 @@ def _read_table(path: Path, settings: ProjectSettings, options: ImportOptions) -
         by_reader = {_READER + name: Column((name,), "--reader-columns", name) for name in options.reader_columns}
         return read_table(path, columns | by_reader, [keys, tuple(by_reader)])
     columns |= {
-        "label": Column(LABEL_NAMES, "--label-column", options.label_column),
+        "label": Column((*LABEL_NAMES, *_FINDINGS_NAMES * is_multilabel), "--label-column", options.label_column),
         "reader": Column(("reader",), "--reader-column", options.reader_column),
+        **({"unknown": Column(("unknown_findings",))} if is_multilabel else {}),
         **{name: Column((name,)) for name in ("time", *label_studio.FLAT_COLUMNS)},
     }
     try:
         return read_table(path, columns, [keys, ("label",)])
     except NoHeader as error:
         # pandas.get_dummies puts the old column's name in front of each class.
-        headers = {name: (name, *(f"{old}_{name}" for old in LABEL_NAMES)) for name in settings.labels}
+        names = [*settings.labels, *[settings.no_finding] * is_multilabel] * (settings.task != "segmentation")
+        headers = {name: (name, *(f"{old}_{name}" for old in LABEL_NAMES)) for name in names}
         by_class = {_CLASS + name: Column(accepted) for name, accepted in headers.items()}
         try:
             return read_table(path, columns | by_class, [keys, ("patient", *by_class)])
         except NoHeader:
             raise NoHeader(f"{error} With a column for each reader, use --reader-columns.") from None
+
+
+def _with_ticks(row: LabelRow, cells: dict[str, str], settings: ProjectSettings, path: Path) -> LabelRow:
+    if settings.task != "multilabel":
+        return replace(row, label=_ticked_class(cells, row, path))
+    try:
+        label, unknown = findings_of_columns(cells, settings)
+    except UserError as error:
+        raise UserError(f"In {row.place} of {path}, {error}.") from None
+    return replace(row, label=label, unknown=unknown)
 
 
 def _ticked_class(cells: dict[str, str], row: LabelRow, path: Path) -> str:

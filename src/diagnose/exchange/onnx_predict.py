@@ -1,19 +1,23 @@
-"""Labels image files with the exported model beside this script: python predict.py FILE_OR_FOLDER...
+"""Labels image files with the exported model beside this script: python predict.py FILE_OR_FOLDER... [--out FOLDER]
 
-It prints one JSON object for each picture or series. README.md lists the libraries that it needs.
+It prints one JSON object for each picture or series. A model that outlines also writes each mask, under --out.
+README.md lists the libraries that it needs.
 """
 
+import argparse
 import json
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 if __name__ == "__main__":  # however it was started, its readers lie beside it
     sys.path.insert(0, str(Path(__file__).parent))
 
+from diagnose.data.answers import BAR, answer_of
 from diagnose.data.imaging.files import Files
 from diagnose.data.imaging.headers import Header
 from diagnose.data.imaging.limits import NotAnImage, Unreadable
@@ -27,15 +31,15 @@ from diagnose.data.squares import as_stack, square
 FILES = Files(Path())
 
 
-def read_pictures(paths: list[str], reading: Reading, failed: dict[str, str]) -> Iterator[tuple[str, np.ndarray]]:
+def read_pictures(paths: list[str], reading: Reading, failed: dict[str, str]) -> Iterator[tuple[str, Series]]:
     for path in paths:
         try:
-            yield path, FILES.picture(path, reading.ct_window).display()
+            yield path, Series.of_picture(FILES, path, reading.ct_window)
         except (NotAnImage, Unreadable, OSError) as error:
             failed[path] = str(error)
 
 
-def read_series(paths: list[str], reading: Reading, failed: dict[str, str]) -> Iterator[tuple[str, np.ndarray]]:
+def read_series(paths: list[str], reading: Reading, failed: dict[str, str]) -> Iterator[tuple[str, Series]]:
     """A file stands for its whole series, so the files beside it are looked at too."""
     families: dict[str, dict[str, Header]] = defaultdict(dict)
     asked = set(paths)
@@ -52,7 +56,7 @@ def read_series(paths: list[str], reading: Reading, failed: dict[str, str]) -> I
         if asked.isdisjoint(stack.files):
             continue
         try:
-            yield name, model_view(Series(open_file, stack, reading.ct_window), reading)
+            yield name, Series(open_file, stack, reading.ct_window)
         except (Unreadable, OSError) as error:
             failed[name] = str(error)
 
@@ -62,23 +66,80 @@ def files_in(given: Path) -> list[str]:
     return [path.as_posix() for path in files]
 
 
-def main(arguments: list[str]) -> int:
-    import onnxruntime
+class ExportedModel:
+    def __init__(self, folder: Path) -> None:
+        import onnxruntime
 
-    folder = Path(__file__).parent
-    model = json.loads((folder / "model.json").read_text("utf-8"))
-    for warning in model["warnings"]:
+        self.described = described = json.loads((folder / "model.json").read_text("utf-8"))
+        self.reading = Reading(*(described[name] for name in Reading._fields))
+        names = ["model.onnx", *["masks.onnx"] * bool(described["masks"])]
+        self.sessions = [
+            onnxruntime.InferenceSession(folder / name, providers=["CPUExecutionProvider"]) for name in names
+        ]
+
+    def classify(self, series: Series) -> dict[str, Any]:
+        model, slices = self.described, self.reading.slices
+        shown = model_view(series, self.reading) if slices else series.shown()
+        pixels = as_stack(square(shown, model["input_size"]), slices or 1)
+        (chances,), (p_id,) = (each.tolist() for each in self.sessions[0].run(None, {"images": pixels[None]}))
+        label, confidence = answer_of(chances, model["classes"], model["thresholds"], model["no_finding"])
+        answer = {"label": label, "confidence": confidence, "p_id": None if np.isnan(p_id) else p_id}
+        return answer | (
+            {"probabilities": dict(zip(model["classes"], chances, strict=True))} if model["thresholds"] else {}
+        )
+
+    def outline(self, series: Series, out: Path) -> dict[str, Any]:
+        from diagnose.data.masks.grid import grid_of
+        from diagnose.data.masks.plan import Plan
+        from diagnose.data.masks.sliding import slide
+        from diagnose.data.masks.writing import write_mask
+
+        plan, grid, classes = Plan(**self.described["masks"]), grid_of(series, FILES), self.described["classes"]
+        chances = slide(
+            lambda some: self.sessions[1].run(None, {"images": some})[0], plan.prepare(series, grid), plan.patch
+        )
+        mask = plan.restore(chances, series, grid)
+        write_mask(out, mask, grid, len(classes))
+        sizes = {name: grid.size_of(mask == value) for value, name in enumerate(classes, 1)}
+        label = BAR.join(name for name, size in sizes.items() if size) or self.described["no_finding"]
+        return {
+            "mask": str(out),
+            "label": label,
+            "p_id": self.classify(series)["p_id"],
+            "unit": grid.unit,
+            "sizes": sizes,
+        }
+
+
+def mask_file(path: str, series: Series, given: list[str], out: Path) -> Path:
+    """Named as its image is within the folder that was given. It never takes the place of another file."""
+    from diagnose.data.masks.writing import mask_names
+
+    inner = next((Path(path).relative_to(each) for each in given if Path(each) in Path(path).parents), Path(path).name)
+    if (file := out / mask_names([str(inner)], [series.shape[0]])[0]).exists():
+        raise Unreadable(f"{file} is there already. Name an empty folder with --out")
+    return file
+
+
+def main(command_line: list[str]) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images", nargs="*")
+    parser.add_argument("--out", type=Path, default=Path("predictions"), help="The folder for masks.")
+    options = parser.parse_args(command_line)
+    model, arguments = ExportedModel(Path(__file__).parent), options.images
+    for warning in model.described["warnings"]:
         print(warning, file=sys.stderr)
-    session = onnxruntime.InferenceSession(folder / "model.onnx", providers=["CPUExecutionProvider"])
-    reading = Reading(*(model[name] for name in Reading._fields))
-    read = read_series if reading.slices else read_pictures
+    read = read_series if model.reading.slices else read_pictures
     failed: dict[str, str] = {}
-    for path, shown in read([file for given in arguments for file in files_in(Path(given))], reading, failed):
-        pixels = as_stack(square(shown, model["input_size"]), reading.slices or 1)
-        (probabilities,), (p_id,) = session.run(None, {"images": pixels[None]})
-        label = model["classes"][probabilities.argmax()]
-        confidence = float(probabilities.max())
-        print(json.dumps({"path": path, "label": label, "confidence": confidence, "p_id": float(p_id)}))
+    for path, series in read([file for given in arguments for file in files_in(Path(given))], model.reading, failed):
+        try:
+            if model.described["masks"]:
+                answer = model.outline(series, mask_file(path, series, arguments, options.out))
+            else:
+                answer = model.classify(series)
+            print(json.dumps({"path": path, **answer}))
+        except (Unreadable, OSError) as error:
+            failed[path] = str(error)
     named = {Path(given).as_posix() for given in arguments}
     failed = {path: why or "it is no image" for path, why in failed.items() if why or path in named}
     for path, why in failed.items():

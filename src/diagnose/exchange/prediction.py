@@ -1,9 +1,10 @@
 """Labels a folder or a PACS with a trained model."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,16 +13,17 @@ import torch
 
 from diagnose.base.errors import UserError, bullets
 from diagnose.base.progress import working
+from diagnose.data.answers import answer_of
 from diagnose.data.archives import Archive
 from diagnose.data.folders import LeftOut, read_each
 from diagnose.data.imaging.headers import Header
 from diagnose.data.imaging.naming import Holding, holding_of, name_stacks
 from diagnose.data.imaging.reading import Reading
 from diagnose.data.imaging.series import Series
-from diagnose.data.imaging.stacks import series_key
+from diagnose.data.imaging.stacks import Stack, series_key
 from diagnose.data.imaging.views import model_view
 from diagnose.data.squares import as_stack, square
-from diagnose.data.stack_reading import ReadSeries, read_series
+from diagnose.data.stack_reading import ItemSource, ReadSeries, read_series
 from diagnose.learning.networks import batch_size
 from diagnose.learning.predictor import Predictor
 
@@ -33,6 +35,7 @@ class Predictions:
     columns: list[str]
     rows: list[dict[str, Any]]
     left_out: dict[str, str]  # the reason for each file
+    sources: dict[str, ItemSource] = field(default_factory=dict)  # of each row's path
 
     @property
     def notes(self) -> list[str]:
@@ -48,14 +51,16 @@ def predict_archive(
     columns = ["path", "label", "confidence", "p_id", *(f"probability:{name}" for name in predictor.classes)]
     found = Predictions(columns, [], dict(listing.failed))
     reader = ModelViews(archive, predictor.reading, predictor.model.input_size, found.left_out)
+    reader.stacks = [] if predictor.segmenter else None
     inputs = (reader.series if predictor.slices else reader.pictures)(sorted(listing.files))
     while batch := list(islice(inputs, batch_size(predictor.model.input_size, predictor.slices or 1, device))):
         names, pixels = zip(*batch, strict=True)
         with torch.inference_mode():
             probabilities, p_ids = module(torch.from_numpy(np.stack(pixels)).to(device))
         for name, chances, p_id in zip(names, probabilities.tolist(), p_ids.tolist(), strict=True):
-            label = predictor.classes[int(np.argmax(chances))]
-            found.rows.append(dict(zip(columns, [name, label, max(chances), p_id, *chances], strict=True)))
+            answer = answer_of(chances, predictor.classes, predictor.thresholds, predictor.no_finding)
+            cells = [name, *answer, None if math.isnan(p_id) else p_id, *chances]
+            found.rows.append(dict(zip(columns, cells, strict=not predictor.segmenter)))
         working(f"Predicting: {len(found.rows):,} done")
     if not found.rows:
         first = next((f" The first file left out is {path}: {why}." for path, why in found.left_out.items()), "")
@@ -63,7 +68,9 @@ def predict_archive(
     if predictor.slices:
         for row, path in zip(found.rows, name_stacks(dict(enumerate(reader.holdings))).values(), strict=True):
             row["path"] = path
-        found.rows.sort(key=lambda row: row["path"])
+    for row, stack in zip_longest(found.rows if predictor.segmenter else [], reader.stacks or []):
+        found.sources[row["path"]] = ItemSource(archive, row["path"], predictor.ct_window, stack)
+    found.rows.sort(key=lambda row: row["path"])
     if isinstance(archive.place, str):
         columns.append("address")
         for row in found.rows:
@@ -78,6 +85,7 @@ class ModelViews:
         self.archive, self.left_out = archive, left_out
         self.reading, self.size = reading, size
         self.holdings: list[Holding] = []  # of the series so far, which can be named only once all are known
+        self.stacks: list[Stack] | None = None  # of those, if they are to be read again
 
     def pictures(self, paths: list[str]) -> Iterator[tuple[str, np.ndarray]]:
         files = self.archive.files
@@ -99,6 +107,8 @@ class ModelViews:
             self.left_out |= found.damaged | found.refused
             for stack, pixels in found.stacks:
                 self.holdings.append(holding_of(stack))
+                if self.stacks is not None:
+                    self.stacks.append(stack)
                 yield stack.files[0], pixels
 
     def _input(self, series: Series) -> np.ndarray:

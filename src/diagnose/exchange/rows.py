@@ -8,6 +8,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from diagnose.base.config import Settings, distinct, listed
+from diagnose.storage.masks import PackedMask
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class LabelRow:
     time: str = ""  # when the answer was given, if the file says
     seconds: float | None = None  # how long it took
     settles: bool = False  # it is marked as the truth
+    unknown: tuple[str, ...] = ()  # findings that it does not judge; any other that its label lacks is absent
+    mask: PackedMask | None = None
+    draft_dice: float | None = None
+    accepts: bool = False  # if its mask is the draft, the reader has said so
+    lost: bool = False  # it is known to fit no image
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,8 @@ class ImportOptions(Settings):
     reader_column: str | None = None
     reader_columns: Annotated[list[str], BeforeValidator(listed), AfterValidator(distinct)] | None = None
     moved_from: Path | None = None  # where the image folder was when the table was written
+    mask_values: str | None = None  # such as 128=liver,255=tumour
+    ignore_other_findings: bool = False
     ignore_missing: bool = False
     skip_disagreements: bool = False
     overrule: bool = False  # take answers that later ones have corrected, too
@@ -52,6 +60,10 @@ class ImportOptions(Settings):
     def _check(self) -> Self:
         if self.reader_columns and (self.reader_column or self.label_column):
             raise ValueError("--reader-columns holds the labels, so it takes no --reader-column or --label-column")
+        if self.mask_values:
+            from diagnose.data.masks.legend import parse_values
+
+            parse_values(self.mask_values)
         return self
 
 

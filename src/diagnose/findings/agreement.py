@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from diagnose.evaluation.agreement import cohen_kappa, fleiss_kappa, krippendorff_alpha
+from diagnose.data.answers import BAR
+from diagnose.evaluation.agreement import cohen_kappa, fleiss_kappa, krippendorff_alpha, quadratic_weights
 from diagnose.evaluation.intervals import Estimate, PatientResamples, percentiles
+from diagnose.evaluation.outlines import patient_mean
 from diagnose.project.annotations import Annotation
-from diagnose.project.settings import SKIP
+from diagnose.project.overlap import overlap
+from diagnose.project.settings import OOD, SKIP
 from diagnose.project.state import State
 
 AGREEMENT_FORMAT = 1
@@ -28,13 +31,10 @@ def panels_of(state: State) -> Panels:
 def measure_agreement(state: State, guesses: Mapping[str, str]) -> dict[str, Any]:
     """`guesses` has the model's label for items of whose patients it saw no label."""
     panels = panels_of(state)
-    overall: dict[str, Estimate] = {"kappa": None, "alpha": None}
-    if panels:
-        names = sorted({label for panel in panels.values() for label in panel.values()})
-        counts = np.array([[tally[name] for name in names] for tally in (Counter(p.values()) for p in panels.values())])
-        resamples = _resamples(state, list(panels))
-        overall["kappa"] = fleiss_kappa(counts, resamples).estimate()
-        overall["alpha"] = krippendorff_alpha(counts, resamples).estimate()
+    task, rated = state.settings.task, panels
+    if task == "ordinal":  # junk has no place among the grades
+        rated = _several({key: {who: it for who, it in panel.items() if it != OOD} for key, panel in panels.items()})
+    graded = {key: guess for key, guess in guesses.items() if task != "ordinal" or guess != OOD}
     return {
         "version": AGREEMENT_FORMAT,
         "reads": state.settings.reads,
@@ -43,12 +43,57 @@ def measure_agreement(state: State, guesses: Mapping[str, str]) -> dict[str, Any
         "disputed": len(state.disputed),
         "tied": len(state.tied),
         "settled": sum(bool(reads.decision) for reads in state.reads.values()),
-        **_named(**overall),
-        "pairs": _pairs(state, panels),
+        **_overall(state, rated),
+        "pairs": _pairs(state, rated),
         "confused": _confused(panels),
         "readers": _readers(state, panels, guesses),
-        "model": _model(state, {key: panel for key, panel in panels.items() if key in guesses}, guesses),
+        "model": _model(state, rated, graded),
+        "weighted": task == "ordinal",
+        "findings": _findings(state, panels, guesses) if task == "multilabel" else [],
+        "overlaps": _overlaps(state, panels) if task == "segmentation" else [],
     }
+
+
+def _several(panels: Panels) -> Panels:
+    return {key: panel for key, panel in panels.items() if len(panel) > 1}
+
+
+def _overall(state: State, panels: Panels) -> dict[str, Any]:
+    if not panels:
+        return _named(kappa=None, alpha=None)
+    names = _answers(state, *(list(panel.values()) for panel in panels.values()))
+    counts = np.array([[tally[name] for name in names] for tally in (Counter(p.values()) for p in panels.values())])
+    given = counts, _resamples(state, list(panels)), _weights(state)
+    return _named(kappa=fleiss_kappa(*given).estimate(), alpha=krippendorff_alpha(*given).estimate())
+
+
+def _findings(state: State, panels: Panels, guesses: Mapping[str, str]) -> list[dict[str, Any]]:
+    """Each as a question of yes or no, among the readers who have judged it."""
+    rows = []
+    for name in state.settings.classes:
+        judged = {key: [e for e in state.reads[key].blind.votes if name in (*e.present, *e.absent)] for key in panels}
+        own = _several(
+            {key: {each.reader: str(name in each.present) for each in votes} for key, votes in judged.items()}
+        )
+        guessed = {key: str(name in guess.split(BAR)) for key, guess in guesses.items()}
+        counts = {"class": name, "items": len(own), "patients": len(set(map(state.patients.of, own)))}
+        rows.append(counts | _overall(state, own) | {"model": _model(state, own, guessed)})
+    return rows
+
+
+def _overlaps(state: State, panels: Panels) -> list[dict[str, Any]]:
+    """The Dice between each two readers' masks."""
+    found: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    for key in panels:
+        drawn = sorted((each.reader, each.mask) for each in state.reads[key].blind.votes if each.mask)
+        for (one, first), (other, second) in combinations(drawn, 2):
+            if (dice := overlap(state.folder.masks, first, second)) is not None:
+                found[one, other][key] = dice
+    rows = []
+    for pair, by_item in sorted(found.items()):
+        dice_of_all = patient_mean(np.array(list(by_item.values())), np.array(list(map(state.patients.of, by_item))), 1)
+        rows.append({"readers": list(pair), "items": len(by_item), "dice": dice_of_all})
+    return rows
 
 
 def _pairs(state: State, panels: Panels) -> list[dict[str, Any]]:
@@ -58,10 +103,11 @@ def _pairs(state: State, panels: Panels) -> list[dict[str, Any]]:
             shared[pair].append(key)
     rows = []
     for pair, keys in sorted(shared.items()):
-        first, second = _codes(*([panels[key][reader] for key in keys] for reader in pair))
+        first, second = _codes(state, *([panels[key][reader] for key in keys] for reader in pair))
         resamples = _resamples(state, keys)
         counts = {"items": len(keys), "patients": resamples.count, "agreement": float(np.mean(first == second))}
-        rows.append({"readers": list(pair), **counts, **_named(kappa=cohen_kappa(first, second, resamples).estimate())})
+        kappa = cohen_kappa(first, second, resamples, _weights(state)).estimate()
+        rows.append({"readers": list(pair), **counts, **_named(kappa=kappa)})
     return rows
 
 
@@ -104,13 +150,13 @@ def _readers(state: State, panels: Panels, guesses: Mapping[str, str]) -> list[d
 
 def _model(state: State, panels: Panels, guesses: Mapping[str, str]) -> dict[str, Any] | None:
     """Sets each read against every other read of its item, and then against the model's guess in that one's place."""
-    if not panels:
+    if not (panels := {key: panel for key, panel in panels.items() if key in guesses}):
         return None
     pairs = [(key, *pair) for key, panel in panels.items() for pair in permutations(panel.values(), 2)]
     keys, labels, others = zip(*pairs, strict=True)
-    reader, other, model = _codes(labels, others, [guesses[key] for key in keys])
+    reader, other, model = _codes(state, labels, others, [guesses[key] for key in keys])
     resamples = _resamples(state, keys)
-    among_readers, with_model = (cohen_kappa(reader, rival, resamples) for rival in (other, model))
+    among_readers, with_model = (cohen_kappa(reader, rival, resamples, _weights(state)) for rival in (other, model))
     figures = _named(
         readers_kappa=among_readers.estimate(),
         kappa=with_model.estimate(),
@@ -123,8 +169,18 @@ def _resamples(state: State, keys: Sequence[str]) -> PatientResamples:
     return PatientResamples(np.array([state.patients.of(key) for key in keys]))
 
 
-def _codes(*labels: Sequence[str]) -> np.ndarray:
-    return np.unique(np.array(labels), return_inverse=True)[1].reshape(len(labels), -1)
+def _weights(state: State) -> np.ndarray | None:
+    return quadratic_weights(len(state.settings.classes)) if state.settings.task == "ordinal" else None
+
+
+def _answers(state: State, *labels: Sequence[str]) -> list[str]:
+    """Grades are in their order, given or not."""
+    return state.settings.classes if state.settings.task == "ordinal" else sorted(set().union(*labels))
+
+
+def _codes(state: State, *labels: Sequence[str]) -> np.ndarray:
+    code_of = {name: code for code, name in enumerate(_answers(state, *labels))}
+    return np.array([[code_of[name] for name in some] for some in labels])
 
 
 def _named(**estimates: Estimate) -> dict[str, Any]:

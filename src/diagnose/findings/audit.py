@@ -2,13 +2,16 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from diagnose.base.files import write_csv, write_json
 from diagnose.data.tables import Column, read_table
+from diagnose.project.annotations import Annotation
 from diagnose.project.reads import Reads
+from diagnose.project.settings import OOD
 from diagnose.project.state import State
 
 if TYPE_CHECKING:
@@ -20,6 +23,9 @@ POOL_COLUMNS = ["id", "path", "p_id"]
 DOUBTED_COLUMNS = ["id", "path", "given", "reader", "p_given", "guess", "p_guess", "reviewed"]
 COPY_COLUMNS = ["group", "id", "path", "label", "split", "conflict"]
 _FEWEST_TO_DOUBT = 3  # labels of a class; with fewer, a model that is denied one hardly knows the class
+_DOUBTFUL_FINDING = 0.2  # with many findings, nearly every image has one at less than a half
+_USABLE = "usable"
+Doubt = tuple[Annotation, float, str, float]  # a label and its probability, and the guess and its own
 
 
 @dataclass(frozen=True)
@@ -100,27 +106,40 @@ def is_reviewed(reads: Reads) -> bool:
 
 
 def _doubted(state: State, logits: "np.ndarray") -> list[dict[str, Any]]:
-    import numpy as np
+    second_guess = _of_findings if state.settings.task == "multilabel" else _of_classes
+    rows: list[dict[str, Any]] = [
+        {"id": given.id, "path": state.path(given), "given": given.label, "reader": given.reader}
+        | {"reviewed": int(is_reviewed(state.reads[given.id])), "p_given": p_given, "guess": guess, "p_guess": p_guess}
+        for given, p_given, guess, p_guess in second_guess(state, logits.astype(float))
+    ]
+    return sorted(rows, key=lambda row: row["p_given"] - row["p_guess"])
+
+
+def _of_classes(state: State, logits: "np.ndarray") -> Iterator[Doubt]:
+    """Of a mask, only whether its image is junk is in question."""
     from scipy.special import softmax
 
-    from diagnose.project.examples import task_of
+    is_outlined = state.settings.task == "segmentation"
+    names = [*([_USABLE] if is_outlined else state.settings.classes), OOD]
+    labels = [_USABLE if each.mask else each.label for each in state.training.values()]
+    counts = Counter(labels)
+    for given, label, chances in zip(state.training.values(), labels, softmax(logits, 1), strict=True):
+        if (guess := names[chances.argmax()]) != label and counts[label] >= _FEWEST_TO_DOUBT:
+            yield given, float(chances[names.index(label)]), guess, float(chances.max())
 
-    task = task_of(state)
-    names = task.labels(np.arange(task.outputs), state.settings.classes)
-    counts = Counter(each.label for each in state.training.values())
-    rows: list[dict[str, Any]] = []
-    for given, chances in zip(state.training.values(), softmax(logits.astype(float), 1), strict=True):
-        guess = names[chances.argmax()]
-        if guess != given.label and counts[given.label] >= _FEWEST_TO_DOUBT:
-            row: dict[str, Any] = {
-                "id": given.id,
-                "path": state.path(given),
-                "given": given.label,
-                "reader": given.reader,
-            }
-            row["reviewed"] = int(is_reviewed(state.reads[given.id]))
-            rows.append(
-                row
-                | {"p_given": float(chances[names.index(given.label)]), "guess": guess, "p_guess": float(chances.max())}
-            )
-    return sorted(rows, key=lambda row: row["p_given"] - row["p_guess"])
+
+def _of_findings(state: State, logits: "np.ndarray") -> Iterator[Doubt]:
+    """The guess is the label with its most doubted yes or no turned round."""
+    from scipy.special import expit
+
+    settings = state.settings
+    counts = Counter(name for each in state.training.values() for name in each.classes or [each.label])
+    for given, row in zip(state.training.values(), expit(logits).tolist(), strict=True):
+        chances = dict(zip([*settings.classes, OOD], row, strict=True))
+        support = {name: chances[name] for name in given.present or [OOD] * (given.label == OOD)}
+        support |= {name: 1 - chances[name] for name in (*given.absent, *[OOD] * given.is_set)}
+        doubted = [(chance, name) for name, chance in support.items() if counts[name] >= _FEWEST_TO_DOUBT]
+        chance, name = min(doubted, default=(1, ""))
+        if chance < _DOUBTFUL_FINDING:
+            guess = settings.joined({name}.symmetric_difference(given.present))
+            yield given, chance, (OOD if given.is_set else _USABLE) if name == OOD else guess, 1 - chance

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,59 +9,56 @@ import numpy as np
 from diagnose.evaluation.forecast import Forecast
 from diagnose.evaluation.intervals import PatientResamples
 from diagnose.evaluation.thresholds import calibration, operating_point, roc_points
+from diagnose.findings.scored import AnyScored, Scored, ScoredFindings, ScoredMasks
 from diagnose.project.state import State
-from diagnose.report.wording import FEWEST_PATIENTS
+from diagnose.report.wording import FEWEST_OUTLINED, FEWEST_PATIENTS
 
 _MOST_NUMBERS = 10  # a column with more different numbers is cut into quarters
 
 
-@dataclass(frozen=True)
-class Scored:
-    """A model's answers on labelled images of whose patients it saw no label."""
-
-    source: str  # `test` or `cross-validation`
-    keys: list[str]
-    probabilities: np.ndarray
-    targets: np.ndarray
-    patients: np.ndarray
-
-    @cached_property
-    def hits(self) -> np.ndarray:
-        return self.probabilities.argmax(1) == self.targets
-
-    def count_patients(self, members: np.ndarray) -> int:
-        return len(np.unique(self.patients[members]))
-
-
 def class_curves(scored: Scored, classes: list[str], sensitivity: float) -> list[dict[str, Any]]:
     """The ROC curve and the threshold of each class that has enough patients on both sides."""
-    resamples = PatientResamples(scored.patients)
     curves = []
     for index, name in enumerate(classes):
-        scores, positive = scored.probabilities[:, index], scored.targets == index
-        if min(scored.count_patients(positive), scored.count_patients(~positive)) >= FEWEST_PATIENTS:
-            point = operating_point(scores, positive, sensitivity, resamples)
+        positive, negative = scored.sides(index)
+        if min(scored.count_patients(positive), scored.count_patients(negative)) >= FEWEST_PATIENTS:
+            known = positive | negative
+            scores, positive = scored.probabilities[known, index], positive[known]
+            point = operating_point(scores, positive, sensitivity, PatientResamples(scored.patients[known]))
             curves.append({"class": name, "roc": roc_points(scores, positive), **point})
     return curves
 
 
 def calibration_bins(scored: Scored) -> list[dict[str, Any]]:
-    return calibration(scored.probabilities.max(1), scored.hits, PatientResamples(scored.patients))
+    """Of findings, each yes or no counts."""
+    if not isinstance(scored, ScoredFindings):
+        return calibration(scored.probabilities.max(1), scored.hits, PatientResamples(scored.patients))
+    rows, columns = np.nonzero(scored.targets >= 0)
+    chances, truth = scored.probabilities[rows, columns], scored.targets[rows, columns] == 1
+    return calibration(
+        np.maximum(chances, 1 - chances), (chances > 0.5) == truth, PatientResamples(scored.patients[rows])
+    )
 
 
 def mistakes(scored: Scored, state: State) -> list[dict[str, Any]]:
     """The surest first."""
-    classes = state.settings.classes
-    rows: list[dict[str, Any]] = [
-        {"id": key, "path": state.path(state.labels[key]), "given": classes[target], "guess": classes[chances.argmax()]}
-        | {"confidence": float(chances.max()), "disputed": state.reads[key].differ}
-        for key, target, chances in zip(scored.keys, scored.targets, scored.probabilities, strict=True)
-        if chances.argmax() != target and key in state.labels
+    return sorted(_named(scored.mistakes(state.settings.classes), state), key=lambda row: -row["confidence"])
+
+
+def cases(scored: ScoredMasks, state: State) -> list[dict[str, Any]]:
+    """The worst first."""
+    return _named(scored.cases(state.settings.classes), state)
+
+
+def _named(rows: list[dict[str, Any]], state: State) -> list[dict[str, Any]]:
+    return [
+        {"id": key, "path": state.path(state.labels[key])} | row | {"disputed": state.reads[key].differ}
+        for row in rows
+        if (key := row["id"]) in state.labels
     ]
-    return sorted(rows, key=lambda row: -row["confidence"])
 
 
-def group_scores(scored: Scored, values: Mapping[str, str]) -> list[dict[str, Any]]:
+def group_scores(scored: AnyScored, values: Mapping[str, str]) -> list[dict[str, Any]]:
     """For each value of a column, the largest group first. The images without one are a group, of the value None."""
     groups = np.array(_grouped([values.get(key, "") for key in scored.keys]))
     rows: list[dict[str, Any]] = []
@@ -71,16 +66,24 @@ def group_scores(scored: Scored, values: Mapping[str, str]) -> list[dict[str, An
         members = groups == value
         row: dict[str, Any] = {"value": str(value) or None, "images": int(members.sum())}
         row["patients"] = scored.count_patients(members)
-        hits, targets = scored.hits[members], scored.targets[members]
-        sizes = [scored.count_patients(members & (scored.targets == target)) for target in np.unique(targets)]
-        row |= {"commonest": np.bincount(targets).max() / len(targets), "accuracy": None, "balanced_accuracy": None}
-        if row["patients"] >= FEWEST_PATIENTS:
-            resamples = PatientResamples(scored.patients[members])
-            row["accuracy"] = resamples.share(hits, np.ones_like(hits))
-            if sum(size >= FEWEST_PATIENTS for size in sizes) >= 2:
-                row["balanced_accuracy"] = resamples.balanced_accuracy(hits, targets)
-        rows.append(row)
+        if isinstance(scored, ScoredFindings | ScoredMasks):
+            fewest = FEWEST_OUTLINED if isinstance(scored, ScoredMasks) else FEWEST_PATIENTS
+            rows.append(row | {"score": scored.score_of(members) if row["patients"] >= fewest else None})
+        else:
+            rows.append(row | _accuracies(scored, members))
     return sorted(rows, key=lambda row: -row["images"])
+
+
+def _accuracies(scored: Scored, members: np.ndarray) -> dict[str, Any]:
+    hits, targets = scored.hits[members], scored.targets[members]
+    sizes = [scored.count_patients(members & (scored.targets == target)) for target in np.unique(targets)]
+    found = {"commonest": np.bincount(targets).max() / len(targets), "accuracy": None, "balanced_accuracy": None}
+    if scored.count_patients(members) >= FEWEST_PATIENTS:
+        resamples = PatientResamples(scored.patients[members])
+        found["accuracy"] = resamples.share(hits, np.ones_like(hits))
+        if sum(size >= FEWEST_PATIENTS for size in sizes) >= 2:
+            found["balanced_accuracy"] = resamples.balanced_accuracy(hits, targets)
+    return found
 
 
 def outlook(forecast: Forecast | None, score: float, targets: list[float]) -> list[dict[str, Any]]:

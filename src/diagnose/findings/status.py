@@ -3,15 +3,23 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
+from statistics import fmean
 from typing import Any
 
 from diagnose.base.files import write_json
 from diagnose.findings.audit import current_estimate
 from diagnose.findings.verdict import GO_ON, verdict
 from diagnose.project.batches import HOLDOUT, RoundRecord
-from diagnose.project.settings import OOD, SKIP
+from diagnose.project.settings import OOD, SKIP, ProjectSettings
 from diagnose.project.state import State
-from diagnose.report.wording import FEWEST_PATIENTS, has_overall_score, is_like_chance
+from diagnose.report.wording import (
+    FEWEST_PATIENTS,
+    has_overall_score,
+    is_like_chance,
+    patients_needed,
+    score_value,
+    task_in,
+)
 from diagnose.storage.git import is_on_branch
 
 FEW_LABELS = 10
@@ -25,10 +33,12 @@ def summarize(state: State, wanted: dict[str, Any] | None = None) -> dict[str, A
     """
     labels = [each for key, each in state.labels.items() if key not in state.split.test]
     test_labels = [each for key, each in state.labels.items() if key in state.split.test]
-    per_class = Counter(each.label for each in labels)
+    settings = state.settings
+    per_class = Counter(name for each in labels for name in each.classes or [each.label])
     on_target = sum(each.on_target for each in labels)
     problems = state.folder.index.problems()
     summary: dict[str, Any] = {
+        "task": settings.task,
         "round": state.round,
         "id": on_target,
         "ood": len(labels) - on_target - per_class[SKIP],
@@ -45,7 +55,10 @@ def summarize(state: State, wanted: dict[str, Any] | None = None) -> dict[str, A
         "images": len(state.items),
         "test": len(state.test) if state.items else sum(each.on_target for each in test_labels),
         "withheld": len(state.split.barred - state.split.test),
-        "labels_per_class": {name: per_class[name] for name in (*state.settings.classes, OOD)},
+        "labels_per_class": {
+            name: per_class[name] for name in (*settings.classes, *[settings.no_finding] * settings.has_sets, OOD)
+        },
+        "untouched_drafts": sum(each.is_untouched for each in state.labels.values()),
         "id_remaining": _id_remaining(state),
         "rounds": [_round_row(state, record) for record in state.rounds],
         "reliable_rounds": [record.number for record in state.rounds if has_overall_score(record.evaluation)],
@@ -66,14 +79,16 @@ def remember_scores(state: State, evaluation: dict[str, Any] | None, learner: st
     write_json(state.folder.local / _SCORES, {**scored, "evaluation": evaluation})
 
 
-def class_warnings(classes: list[str], labels: Iterable[str]) -> list[str]:
-    """What is amiss with a model that was trained on these labels."""
-    known = set(labels).intersection(classes)
-    if len(known) == 1:
+def class_warnings(settings: ProjectSettings, labels: Iterable[str]) -> list[str]:
+    """What is amiss with a model that was trained on labels of these classes."""
+    known = set(labels).intersection(settings.classes)
+    if len(known) == 1 and not settings.has_sets:
         return [
             f"Only {min(known)!r} has labels, so the model calls every image that, and its confidence means nothing."
         ]
-    missing = [name for name in classes if name not in known]
+    missing = [name for name in settings.classes if name not in known]
+    if settings.task == "ordinal":
+        return [f"No label yet, and so placed by their order alone: {', '.join(missing)}."] if known and missing else []
     return [f"No label yet, and so never predicted: {', '.join(missing)}."] if known and missing else []
 
 
@@ -81,7 +96,11 @@ def score_warnings(evaluation: dict[str, Any] | None) -> list[str]:
     if evaluation is None:
         return []
     warnings = []
-    if not has_overall_score(evaluation):
+    if not has_overall_score(evaluation) and task_in(evaluation) != "classification":
+        warnings.append(
+            f"The scores rest on too few patients to rely on: they need {patients_needed(task_in(evaluation))}."
+        )
+    elif not has_overall_score(evaluation):
         warnings.append(
             f"The scores rest on too few patients to rely on: two classes need {FEWEST_PATIENTS} scored patients each."
         )
@@ -91,7 +110,8 @@ def score_warnings(evaluation: dict[str, Any] | None) -> list[str]:
         )
     absent = [row["class"] for row in evaluation["classes"] if not row["images"]]
     if absent and evaluation["source"] == "test":
-        warnings.append(f"No test image is of {', '.join(absent)}, so the accuracy covers only the other classes.")
+        measure = "accuracy" if task_in(evaluation) == "classification" else "score"
+        warnings.append(f"No test image is of {', '.join(absent)}, so the {measure} covers only the other classes.")
     return warnings
 
 
@@ -102,7 +122,7 @@ def _newest_scores(state: State) -> dict[str, Any]:
     if scored.get("round") != state.round:
         if state.latest is None:
             return {"evaluation": None, "model": None}
-        scored = {**vars(state.latest), "learner": state.settings.learner.name}
+        scored = {**vars(state.latest), "learner": state.settings.learner_name}
     is_current = scored["basis"] == state.basis
     if not state.items:  # the basis cannot be worked out without them
         is_current = state.latest is not None and all(each.time < state.latest.time for each in state.labels.values())
@@ -120,6 +140,8 @@ def _pool_size(state: State) -> int:
 def _round_row(state: State, record: RoundRecord) -> dict[str, Any]:
     answers = [state.labels[pick.id] for pick in record.picks if pick.id in state.labels]
     judged = [answer.on_target for answer in answers if answer.label != SKIP]
+    drafted = [answer.draft_dice for answer in answers if answer.draft_dice is not None]
+    score = score_value(record.evaluation)
     return {
         "round": record.number,
         "time": record.time,
@@ -128,8 +150,10 @@ def _round_row(state: State, record: RoundRecord) -> dict[str, Any]:
         "picks": len(record.picks),
         "answered": sum(pick.id in state.reads for pick in record.picks),
         "id_share": sum(judged) / len(judged) if judged else None,
-        "balanced_accuracy": record.evaluation and record.evaluation["balanced_accuracy"],
+        "balanced_accuracy": record.evaluation and record.evaluation.get("balanced_accuracy"),
         "source": record.evaluation and record.evaluation["source"],
+        "score": score,
+        **({"draft_dice": fmean(drafted) if drafted else None} if state.settings.task == "segmentation" else {}),
     }
 
 
@@ -173,7 +197,9 @@ def _advice(state: State, summary: dict[str, Any]) -> dict[str, list[str]]:
             f"{len(unlabelled)} test images have no label, and are not scored. `diagnose import` takes a table of "
             "them, or the test folder if it has class folders."
         )
-    if summary["evaluation"] and not state.split.test and summary["pool"]:
+    if state.settings.task == "segmentation" and summary["id"] and not summary["evaluation"] and not state.split.test:
+        steps.append("`diagnose report` cross-validates the masks, and `diagnose next --holdout N` draws a test set.")
+    elif summary["evaluation"] and not state.split.test and summary["pool"]:
         steps.append("For figures without the bias of selection, draw a test set with `diagnose next --holdout N`.")
     elif summary["test"] and not has_overall_score(summary["evaluation"]) and summary["pool"]:
         steps.append("Ordinary batches add nothing to the test set. Enlarge it with `diagnose next --holdout N`.")
@@ -189,7 +215,7 @@ def _cautions(state: State, summary: dict[str, Any]) -> list[str]:
             f"The pool is running dry: about {remaining} usable images remain, so later rounds need new ones."
         )
     scarce = [name for name in state.settings.classes if counts[name] < FEW_LABELS]
-    if scarce and summary["id"]:
+    if scarce and summary["id"] and state.settings.task != "segmentation":
         cautions.append(f"Fewer than {FEW_LABELS} labels: {', '.join(scarce)}. Their figures mean little yet.")
     if summary["tied"]:
         cautions.append(
@@ -201,5 +227,9 @@ def _cautions(state: State, summary: dict[str, Any]) -> list[str]:
         )
     if conflicts := len(summary["conflicting_files"]):
         cautions.append(f"Near-duplicates of {conflicts:,} pictures have labels that differ. The audit shows them.")
-    cautions += class_warnings(state.settings.classes, [name for name, count in counts.items() if count])
+    if untouched := summary["untouched_drafts"]:
+        cautions.append(
+            f"For {state.settings.counted(untouched)}, the mask is the model's draft, which no reader changed."
+        )
+    cautions += class_warnings(state.settings, [name for name, count in counts.items() if count])
     return cautions + score_warnings(summary["evaluation"])

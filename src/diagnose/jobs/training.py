@@ -7,10 +7,11 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from diagnose.base.config import Settings, distinct, listed
 from diagnose.jobs import Seed
+from diagnose.learning.masks.settings import MaskSettings
 from diagnose.learning.regimen import Method, Regimen
 
 CONTROL, ALL_LABELS = "control", "all-labels"
-Arm = Literal["baseline", "control", "vat", "vat-late", "simclr", "context", "rotation", "all-labels"]
+Arm = Literal["baseline", "control", "vat", "vat-late", "simclr", "context", "rotation", "mean-teacher", "all-labels"]
 
 _EFFICIENTNET = {"encoder": "efficientnet_b3.ra2_in1k"}
 _LONG = {"steps": 6000, "check_every": 20, "patience": 50, "pretrain_steps": 20_000}
@@ -25,7 +26,7 @@ PAPER_REGIMENS: dict[str, dict[str, Any]] = {
 
 
 class FewLabels(Settings):
-    data: str = Field("phantom", description="phantom, an npz file, a project, or a folder of ACDC, APTOS or PCam.")
+    data: str = Field("phantom", description="phantom, an npz file, a project, or a folder: with masks, or of a paper.")
     regimen: Regimen = Regimen()
     lambdas: Annotated[list[Annotated[float, Field(ge=0)]], BeforeValidator(listed), AfterValidator(distinct)] = Field(
         [0.001, 0.01, 0.1], min_length=1, description="VAT keeps the λ with the best validation score."
@@ -34,9 +35,16 @@ class FewLabels(Settings):
         None, ge=1, description="Labels to validate on; by default as many as are trained on."
     )
 
+    mask_folder: Path | None = Field(None, description="The masks of a folder of images, if they lie elsewhere.")
+    classes: Annotated[list[str] | None, BeforeValidator(listed)] = Field(None, description="Names of their values.")
+    masks: MaskSettings = Field(
+        MaskSettings(), description="Takes the regimen's place for a folder or project of masks."
+    )
+
     def anchored(self) -> Self:
         """With a path that means the same in another process."""
-        return self if self.data == "phantom" else self.changed(data=str(Path(self.data).absolute()))
+        masks = self.mask_folder and self.mask_folder.absolute()
+        return self if self.data == "phantom" else self.changed(data=str(Path(self.data).absolute()), mask_folder=masks)
 
 
 class Training(FewLabels):

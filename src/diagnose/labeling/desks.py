@@ -19,6 +19,7 @@ class Desk:
     keys: list[str]
     following: str | None = None  # which the page is fetching ahead; others take it only when there is nothing else
     seen: float = 0
+    patience: float = ABANDONED_SECONDS  # an editor says nothing while its reader draws
 
 
 class Desks:
@@ -35,8 +36,8 @@ class Desks:
         return self._desks.get(page)
 
     def others(self, page: str) -> list[Desk]:
-        oldest = self._clock() - ABANDONED_SECONDS
-        self._desks = {name: desk for name, desk in self._desks.items() if desk.seen > oldest}
+        now = self._clock()
+        self._desks = {name: desk for name, desk in self._desks.items() if desk.seen + desk.patience > now}
         return [desk for name, desk in self._desks.items() if name != page]
 
     def put(self, page: str, desk: Desk) -> None:

@@ -6,10 +6,9 @@ from typing import Any
 
 from diagnose.actions.training import ProjectModel
 from diagnose.base.errors import UserError
+from diagnose.data.answers import BAR
 from diagnose.engine.runner import Runner
 from diagnose.labeling.job import Job
-from diagnose.learning.heat import HeatMaps
-from diagnose.learning.model import Model
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 
@@ -18,42 +17,40 @@ _HEAT_SIDE = 280
 
 
 class Exploring:
-    """Nothing here shows an image of the open batch, or rests on an answer in it, since further readers are blind."""
+    """Nothing here shows an image of the open batch, or rests on an answer in it, since further readers are blind.
+
+    `now` is the project's state as the page has it.
+    """
 
     def __init__(self, folder: ProjectFolder, job: Job, runner: Callable[[], Runner]) -> None:
         self.folder, self.job, self.runner = folder, job, runner
         self._lock = threading.Lock()
         self._model: ProjectModel | None = None
-        self._heat: HeatMaps | None = None
 
-    def similar(self, keys: list[str]) -> list[str]:
+    def similar(self, now: State, keys: list[str]) -> list[str]:
         """Pool images, the most alike first."""
         with self._lock:
-            now = State(self.folder)
             explorer = self._model_for(now).explorer
-            among = set(now.pool).intersection(explorer.state.corpus).difference(pick.id for pick in now.batch)
+            among = now.pool_beyond_batch.intersection(explorer.state.corpus)
             examples = [explorer.example(key) for key in keys if key in explorer.state.items]
             return [key for key, _ in explorer.most_like(examples, among, FOUND_AT_ONCE)] if examples else []
 
-    def points(self) -> list[dict[str, Any]]:
+    def points(self, now: State) -> list[dict[str, Any]]:
         with self._lock, self.job.running("Laying out the map"):
-            now = State(self.folder)
             model = self._model_for(now, afresh=True)
             hidden = {pick.id for pick in now.batch} if now.pending else set()
             return [point for point in model.explorer.points() if point["id"] not in hidden]
 
-    def explanation(self, key: str, guess: str) -> dict[str, object]:
-        """Without a guess there is nothing for a heat map to speak for."""
+    def explanation(self, now: State, key: str, guess: str) -> dict[str, object]:
+        """Without a guess there is nothing for a heat map to speak for. Of several findings, it is for the first."""
         with self._lock:
-            model = self._model_for(State(self.folder))
-            classes, explorer = model.state.settings.classes, model.explorer
+            model = self._model_for(now)
+            settings = model.state.settings
             if key not in model.state.items:
                 raise UserError("This image is not in the image folder now.")
-            if self._heat is None:
-                network = model.run.get(model.fitted.model, Model).network(model.steps.pretrained)
-                self._heat = explorer.heat_maps(network, explorer.size, len(classes))
-            target = classes.index(guess) if guess in classes else None
-            return explorer.explain(explorer.example(key), self._heat, target).for_a_page(_HEAT_SIDE)
+            guess = guess.partition(BAR)[0] if settings.has_sets else guess
+            target = settings.classes.index(guess) if guess in settings.classes else None
+            return model.explorer.explain_item(key, target).for_a_page(_HEAT_SIDE)
 
     def _model_for(self, now: State, *, afresh: bool = False) -> ProjectModel:
         """While a batch is open, this is the model that picked it."""
@@ -64,5 +61,5 @@ class Exploring:
             for pick in state.batch if now.pending else ():
                 state.reads.pop(pick.id, None)
             with self.job.running("Loading the model"), self.folder.locked():
-                self._model, self._heat = ProjectModel(state, self.runner()), None
+                self._model = ProjectModel(state, self.runner())
         return self._model

@@ -55,6 +55,8 @@ def _find(state: State, name: str) -> str | None:
 
 
 def _best_agreed(state: State, label: str, in_question: Container[str]) -> list[str]:
-    keys = [key for key, each in state.training.items() if each.label == label and key not in in_question]
+    keys = [
+        key for key, each in state.training.items() if label in (each.label, *each.classes) and key not in in_question
+    ]
     agreed = [key for key in keys if not state.reads[key].differ]
     return sorted(agreed, key=lambda key: -len(state.reads[key].standing))[:EXAMPLES]

@@ -1,5 +1,6 @@
 """Long work that a reader starts from the page, and that every page can watch."""
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,9 @@ _STEPS = {
     "build-dataset": "Gathering the labels",
     "extract-features": "Looking at new images",
     "train": "Training the model",
+    "train-masks": "Learning to outline",
+    "weigh-doubts": "Outlining candidates",
+    "score-masks": "Scoring the model",
     "embed": "Running the model",
     "fit-gate": "Telling junk from usable images",
     "build-kernel": "Comparing the images",
@@ -19,15 +23,22 @@ _STEPS = {
 }
 
 
+class Stopped(BaseException):
+    """Like Ctrl-C, it passes every handler of faults."""
+
+
 class Job:
     def __init__(self) -> None:
         self._running: list[dict[str, Any]] = []
 
     @contextmanager
-    def running(self, title: str) -> Iterator[None]:
+    def running(self, title: str, stop: threading.Event | None = None) -> Iterator[None]:
+        """Once `stop` is set, the work ends at its next word of progress."""
         job = {"title": title, "step": "Reading the images", "began": time.monotonic()}
 
         def hear(message: str) -> None:
+            if stop and stop.is_set():
+                raise Stopped
             job["step"] = "Scoring the model" if message.startswith("fold ") else _STEPS.get(message, message)
 
         self._running.append(job)

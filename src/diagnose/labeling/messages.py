@@ -24,6 +24,7 @@ class Answer(BaseModel):
     id: str
     label: str  # empty takes the reader's answer back
     on_target: bool = True
+    mask: str = ""  # one that the page was told of: a draft, or a reader's. Without it, no finding is an empty mask
     seconds: float | None = Field(None, ge=0, allow_inf_nan=False)
 
 

@@ -1,6 +1,8 @@
 """The slices that the page is sent."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +12,7 @@ from diagnose.base.errors import UserError
 from diagnose.data.archives import PacsError
 from diagnose.data.imaging.picture import Picture
 from diagnose.data.imaging.reading import CT_WINDOWS
-from diagnose.data.imaging.series import Series, compact, is_hounsfield
+from diagnose.data.imaging.series import Plane, Series, compact, is_hounsfield
 from diagnose.data.stack_reading import content_id
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.items import Item
@@ -28,19 +30,9 @@ class Pixels:
 
     def slice(self, item: Item, plane_name: str | None, number: int | None) -> tuple[np.ndarray, dict[str, Any]]:
         """Its values at full depth, and all that the page needs to show them. The middle one by default."""
-        try:
-            series, lock = self._open(item.id, item.path, item.version)
-            planes = {plane.name: plane for plane in series.planes}
-            plane = planes.get(plane_name or "", series.plane)
-            number = plane.count // 2 if number is None else number
-            if plane_name not in (None, plane.name) or not 0 <= number < plane.count:
-                raise UserError("This series has no such slice now. Reload the page.")
-            with lock:  # or each request would load a whole file for itself
-                (picture,) = series.pictures(plane, [number])
-        except PacsError:
-            raise
-        except FAULTS:
-            raise UserError("This image cannot be read just now. Check the image folder, or skip it.") from None
+        with self.reading(item) as series:
+            plane, number = find_slice(series, plane_name, number)
+            (picture,) = series.pictures(plane, [number])
         values = compact(picture.values) if plane.count > 1 else picture.values
         layout = {"height": values.shape[0], "width": values.shape[1], "type": values.dtype.name}
         layout |= {name: getattr(picture, name) for name in ("low", "high", "inverted", "aspect", "sigmoid")}
@@ -49,12 +41,32 @@ class Pixels:
         listed = [{"name": each.name, "count": each.count, "letters": each.letters} for each in series.planes]
         return values, layout | {"planes": listed}
 
+    @contextmanager
+    def reading(self, item: Item) -> Iterator[Series]:
+        """One reader at a time, or each request would load a whole file for itself."""
+        try:
+            series, lock = self._open(item.id, item.path, item.version)
+            with lock:
+                yield series
+        except PacsError:
+            raise
+        except FAULTS:
+            raise UserError("This image cannot be read just now. Check the image folder, or skip it.") from None
+
     def _opened(self, key: str, path: str, _version: str) -> tuple[Series, threading.Lock]:
         index = self.folder.index
         series = source_of(self.folder, path).open(keep=True)
         if content_id(series) != (index.stack(path)[1] if isinstance(index, SeriesIndex) else key):
             raise UserError("This file has changed since the batch was made. Skip it.")
         return series, threading.Lock()
+
+
+def find_slice(series: Series, plane_name: str | None, number: int | None) -> tuple[Plane, int]:
+    plane = {plane.name: plane for plane in series.planes}.get(plane_name or "", series.plane)
+    number = plane.count // 2 if number is None else number
+    if plane_name not in (None, plane.name) or not 0 <= number < plane.count:
+        raise UserError("This series has no such slice now. Reload the page.")
+    return plane, number
 
 
 def _windowing(series: Series, picture: Picture) -> dict[str, Any]:

@@ -96,6 +96,7 @@ class Disputes(Queue):
                 "on_target": each.on_target,
                 "note": notes.get(each.reader, ""),
             }
+            | _mask_of(each)
             for each in self.state.reads.get(key, NO_READS).opinions
         ]
         return {"reads": sorted(reads, key=lambda read: str(read["reader"]))}
@@ -120,13 +121,18 @@ class Doubted(Queue):
         given = [each for each in votes if each.label == label]
         support = [f"Given by {len(given)} of {len(votes)} readers."] * (len(votes) > 1)
         notes = " ".join([*support, *self.state.notes.get(key, {}).values()])
-        return {"reads": [{"label": label, "on_target": any(each.on_target for each in given), "note": notes}]}
+        read = {"label": label, "on_target": any(each.on_target for each in given), "note": notes}
+        return {"reads": [read | _mask_of(self.state.labels.get(key))]}
 
     def _still_stands(self, key: str) -> bool:
         reads = self.state.reads[key]
         if is_reviewed(reads) or reads.decision:
             return reads.standing[-1].kind == REVIEW and reads.standing[-1].time >= self.since
         return key in self.state.labels and self.state.labels[key].label == self.rows[key]["given"]
+
+
+def _mask_of(answer: Annotation | None) -> dict[str, str]:
+    return {"mask": answer.mask} if answer and answer.mask else {}
 
 
 QUEUES: dict[str, type[Queue]] = {"batch": Batch, "disputes": Disputes, "doubted": Doubted}

@@ -7,17 +7,23 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
+from pydantic import ValidationError
 
 from diagnose.base.errors import UserError
+from diagnose.labeling import monai_label
+from diagnose.labeling.answers import Stale
+from diagnose.labeling.mask_files import MaskFiles
+from diagnose.labeling.mask_routes import UPLOAD, add_mask_routes
 from diagnose.labeling.messages import Answers, Claim, Examples, Found, FromPage, Hold, Note, OneAnswer
 from diagnose.labeling.queues import QueueName
-from diagnose.labeling.session import LabelingSession, Stale
+from diagnose.labeling.session import LabelingSession
 from diagnose.report import pool_map
 from diagnose.report.sheets import png_bytes
 from diagnose.service.access import HEADERS, Access
 
 MAX_BODY_BYTES = 4096
 _LARGER_BODIES = dict.fromkeys(("/api/junk", "/api/offer"), 1 << 20)  # for the ids of a whole map
+MAX_MASK_BYTES = 512 << 20
 _UNKNOWN = "Open the link that you were given: it has your token in it. If you did, ask to be named as a reader."
 
 
@@ -27,17 +33,25 @@ def _json(content: Any, status: int = 200) -> Response:
 
 def create_app(session: LabelingSession, access: Access) -> FastAPI:
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
+    outlines = session.folder.settings.task == "segmentation"
 
     def refusal(request: Request) -> Response | None:
         path, headers = request.scope["path"], request.headers
         if access.is_foreign(path, headers):
             return _json({"error": "Requests from other sites are refused."}, 403)
         request.state.reader = access.identify(headers)
-        if path.startswith("/api/") and request.state.reader is None:
+        is_editors = outlines and path.startswith((*monai_label.PREFIXES, "/auth/"))
+        if is_editors and (path, request.method) == (monai_label.IMAGE, "GET") and not request.state.reader:
+            request.state.reader = monai_label.holder_of(request.query_params.get("image", ""), access)
+        if path.startswith(("/api/", *monai_label.PREFIXES * outlines)) and request.state.reader is None:
             return _json({"error": _UNKNOWN}, 401)
-        if request.method == "POST" and not headers.get("content-type", "").startswith("application/json"):
+        has_mask = outlines and path in (UPLOAD, monai_label.LABEL)
+        is_json = headers.get("content-type", "").startswith("application/json")
+        if request.method == "POST" and not (is_json or is_editors or has_mask):
             return _json({"error": "Send JSON."}, 415)
-        most = _LARGER_BODIES.get(path, MAX_BODY_BYTES)
+        most = MAX_MASK_BYTES if has_mask else _LARGER_BODIES.get(path, MAX_BODY_BYTES << 4 * is_editors)
+        if is_editors and request.method == "GET":  # MONAI Label's client repeats the length of its last upload
+            return None
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > most:
             return _json({"error": f"A request may have {most} bytes, and must state its length."}, 413)
         return None
@@ -51,6 +65,10 @@ def create_app(session: LabelingSession, access: Access) -> FastAPI:
     @app.exception_handler(UserError)
     def mistake(request: Request, error: UserError) -> Response:
         return _json({"error": str(error), "stale": isinstance(error, Stale)}, 409)
+
+    @app.exception_handler(ValidationError)
+    def malformed(request: Request, error: ValidationError) -> Response:
+        return _json({"error": f"The request is malformed: {error.errors()[0]['msg']}."}, 422)
 
     @app.exception_handler(OSError)
     def fault(request: Request, error: OSError) -> Response:
@@ -115,6 +133,9 @@ def create_app(session: LabelingSession, access: Access) -> FastAPI:
         return batch(request, "doubted")
 
     _add_exploring(app, session)
+    if outlines:
+        add_mask_routes(app, files := MaskFiles(session))
+        monai_label.add_monai_label(app, files, access)
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
     return app
 
@@ -126,7 +147,7 @@ def _add_exploring(app: FastAPI, session: LabelingSession) -> None:
 
     @app.get("/api/explanation/{key}")
     def explanation(key: str) -> Response:
-        return _json(session.exploring.explanation(key, session.hint(key)["guess"]))
+        return _json(session.exploring.explanation(session.now(), key, session.hint(key)["guess"]))
 
     @app.post("/api/similar")
     def similar(asked: Examples) -> Response:

@@ -1,5 +1,6 @@
 """What the labelling page can ask of a project."""
 
+import copy
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -14,11 +15,14 @@ from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
 from diagnose.base.files import stamp
 from diagnose.data.images import id_array
+from diagnose.data.masks.writing import colour_of
 from diagnose.data.squares import fit
 from diagnose.engine.runner import Runner
+from diagnose.exchange.rows import LabelRow
 from diagnose.findings import audit
 from diagnose.jobs import BatchRequest, Machine
-from diagnose.labeling.desks import Desk, Desks
+from diagnose.labeling.answers import Stale, annotation_of, check_may_see
+from diagnose.labeling.desks import ABANDONED_SECONDS, Desk, Desks
 from diagnose.labeling.exploring import Exploring
 from diagnose.labeling.guide import read_guide
 from diagnose.labeling.job import Job
@@ -27,7 +31,7 @@ from diagnose.labeling.pixels import Pixels
 from diagnose.labeling.queues import QUEUES, Batch, Doubted, Queue
 from diagnose.project.annotations import PANEL, PLAIN, WITHDRAWN, Annotation
 from diagnose.project.batches import Pick
-from diagnose.project.folder import NOTES, ProjectFolder
+from diagnose.project.folder import DRAFTS, NOTES, ProjectFolder
 from diagnose.project.items import Item
 from diagnose.project.reads import NO_READS
 from diagnose.project.settings import OOD
@@ -44,19 +48,15 @@ THUMBNAIL = 224
 _FROM_A_SEARCH = "search"  # the source of a mark
 
 
-class Stale(UserError):
-    """The page shows what no longer holds, and has to load afresh."""
-
-
 class LabelingSession:
     def __init__(self, folder: ProjectFolder, *, settlers: Collection[str] = (), is_shared: bool = False) -> None:
         self.folder, self.settlers, self.is_shared = folder, settlers, is_shared
         self.job = Job()
-        self.exploring = Exploring(folder, self.job, self._runner)
+        self.exploring = Exploring(folder, self.job, self.runner)
         self._began = now()
         self._lock = threading.RLock()
         self._desks = Desks(folder.local / "desks.json")
-        self._pixels = Pixels(folder)
+        self.pixels = Pixels(folder)
         self._shown: set[str] = set()  # in the guide, by a search or on the map
         self._reload()
 
@@ -69,7 +69,10 @@ class LabelingSession:
             doubted = self._queue(reader, "doubted")
             return {
                 "round": self.state.round,
+                "task": settings.task,
                 "classes": settings.classes,
+                "no_finding": settings.no_finding,
+                "colours": [colour_of(value) for value, _ in enumerate(settings.classes, 1)],
                 "site_mode": settings.mode == "site",
                 "unit": settings.unit,
                 "reader": reader,
@@ -80,7 +83,7 @@ class LabelingSession:
                 "items": [self._entry(queue, reader, key) for key in queue.keys],
             }
 
-    def claim(self, reader: str, claim: Claim) -> dict[str, Any]:
+    def claim(self, reader: str, claim: Claim, patience: float = ABANDONED_SECONDS) -> dict[str, Any]:
         """Gives the page images that nobody else has open, in place of those that it had."""
         with self._visiting(reader, claim) as queue:
             start = queue.keys.index(claim.start) if claim.start in queue.keys else 0
@@ -88,7 +91,7 @@ class LabelingSession:
             awaited = {desk.following for desk in self._desks.others(claim.page)}
             free.sort(key=awaited.__contains__)
             keys, following = free[: claim.count], next(iter(free[claim.count :]), None)
-            self._desks.put(claim.page, Desk(reader, keys, following))
+            self._desks.put(claim.page, Desk(reader, keys, following, patience=patience))
             return {"ids": keys, "following": following, **self._progress(queue, reader, claim.page)}
 
     def hold(self, reader: str, hold: Hold) -> dict[str, Any]:
@@ -100,10 +103,12 @@ class LabelingSession:
             self._desks.put(hold.page, Desk(reader, kept, desk.following if desk and kept == desk.keys else None))
             return {"lost": [key for key in unanswered if key not in kept], **self._progress(queue, reader, hold.page)}
 
-    def answer(self, reader: str, page: FromPage, answers: list[Answer]) -> dict[str, Any]:
+    def answer(
+        self, reader: str, page: FromPage, answers: list[Answer], drawn: LabelRow | None = None
+    ) -> dict[str, Any]:
         """All on disk when it returns, or none. It touches only this reader's own answers."""
         with self._visiting(reader, page) as queue:
-            annotations = [self._annotation(queue, reader, answer, page) for answer in answers]
+            annotations = [self._annotation(queue, reader, answer, page, drawn) for answer in answers]
             self.state.record(news := [each for each in annotations if _is_news(queue, each)])
             self._known_records += len(news)
             if news and not any(map(queue.missing, queue.keys)):
@@ -136,10 +141,10 @@ class LabelingSession:
             return guide
 
     def slice(self, key: str, plane: str | None, number: int | None) -> tuple[np.ndarray, dict[str, Any]]:
-        return self._pixels.slice(self._item(key), plane, number)
+        return self.pixels.slice(self.item(key), plane, number)
 
     def thumbnail(self, key: str) -> np.ndarray:
-        item = self._item(key)
+        item = self.item(key)
         if self.state.settings.unit == "series":
             return Thumbnails(self.folder.index.path, PREVIEW, {item.id: item.version}).pictures(id_array([item.id]))[0]
         with reading_now(source := source_of(self.folder, item.path)):
@@ -154,22 +159,34 @@ class LabelingSession:
 
     def next_batch(self) -> None:
         with self.job.running("Picking the next batch"):
-            outcome = next_batch(self.folder, BatchRequest(), self._runner())
+            outcome = next_batch(self.folder, BatchRequest(), self.runner())
         if outcome.status == "nothing left":
             raise UserError("There is nothing left to label.")
 
     def audit(self) -> None:
         with self.job.running("Looking for doubtful labels"):
-            audit_project(self.folder, self._runner())
+            audit_project(self.folder, self.runner())
 
     def similar(self, keys: list[str]) -> list[str]:
         for key in keys:
             self._path(key)
-        self._shown.update(found := self.exploring.similar(keys))
+        self._shown.update(found := self.exploring.similar(self.now(), keys))
         return found
 
+    def now(self) -> State:
+        """For long work, during which answers go on coming in."""
+        with self._lock:
+            self._catch_up()
+            state = copy.copy(self.state)
+            state.reads = dict(self.state.reads)
+            return state
+
+    def check_mask(self, reader: str, page: FromPage, key: str, mask: str) -> None:
+        with self._visiting(reader, page) as queue:
+            check_may_see(queue, reader, key, mask)
+
     def points(self) -> list[dict[str, Any]]:
-        points = self.exploring.points()
+        points = self.exploring.points(self.now())
         self._shown.update(point["id"] for point in points)
         return points
 
@@ -182,7 +199,7 @@ class LabelingSession:
             if found.undo:
                 self._shown.update(keys := _latest_marks(state, reader))
             else:
-                free = set(state.pool).difference(pick.id for pick in state.batch)
+                free = state.pool_beyond_batch
                 keys = [key for key in distinct(found.ids) if key in free]
             label = WITHDRAWN if found.undo else OOD
             marks = (
@@ -196,9 +213,9 @@ class LabelingSession:
 
     def offer(self, keys: list[str]) -> None:
         with self.job.running("Making the batch"):
-            open_chosen(self.folder, keys, self._runner())
+            open_chosen(self.folder, keys, self.runner())
 
-    def _runner(self) -> Runner:
+    def runner(self) -> Runner:
         return Runner(self.folder.machine(Machine()))
 
     @contextmanager
@@ -250,27 +267,25 @@ class LabelingSession:
     def _entry(self, queue: Queue, reader: str, key: str) -> dict[str, Any]:
         """`own` is this reader's answer, and `label` also another's where no blind read is to come."""
         shown, own = queue.shown(reader, key), queue.own(reader, key)
-        label, on_target = shown.answer if shown else ("", "")
+        label, on_target = shown.answer[:2] if shown else ("", "")
+        masks = {"mask": shown.mask if shown else "", "draft": self.state.draft_of(key)}
         return {
             "id": key,
             "label": label,
             "on_target": on_target,
-            "own": own and {"label": own.label, "on_target": own.on_target},
+            "own": own and {"label": own.label, "on_target": own.on_target} | ({"mask": own.mask} if own.mask else {}),
+            **(masks if self.state.settings.task == "segmentation" else {}),
             "finished": not queue.missing(key),
             "note": self.state.notes.get(key, {}).get(reader, ""),
         }
 
-    def _annotation(self, queue: Queue, reader: str, answer: Answer, page: FromPage) -> Annotation:
-        settings = self.state.settings
-        label = answer.label and settings.spellings().get(answer.label.casefold())
-        if label is None:
-            raise Stale(f"{answer.label!r} is not a class now.")
-        if not (self._pick(answer.id) if isinstance(queue, Batch) else answer.id in queue.keys or not label):
+    def _annotation(
+        self, queue: Queue, reader: str, answer: Answer, page: FromPage, drawn: LabelRow | None
+    ) -> Annotation:
+        if not (self._pick(answer.id) if isinstance(queue, Batch) else answer.id in queue.keys or not answer.label):
             raise Stale("This image is not in the list now.")
-        on_target = answer.on_target or settings.mode != "site"
-        annotation = Annotation.new(
-            answer.id, label, reader=reader, path=self._path(answer.id), source="page", on_target=on_target
-        )
+        annotation = annotation_of(queue, reader, answer, self._path(answer.id), drawn)
+        label = annotation.label
         kind = queue.kind_of(answer.id)
         # A shared page shows nobody else's answer, so it can neither correct nor withdraw one.
         others = {each.reader for each in self.state.reads.get(answer.id, NO_READS).standing} - {reader}
@@ -296,9 +311,9 @@ class LabelingSession:
         root = self.folder.root
         rounds = [round_folder(root, self.state.round + later) / RECORD for later in (0, 1)]
         files = [root / "params.yaml", root / audit.FOLDER / audit.DOUBTED, *rounds]
-        return [path.exists() and stamp(path) for path in files]
+        return [*(path.exists() and stamp(path) for path in files), len(self.folder.read(DRAFTS))]
 
-    def _item(self, key: str) -> Item:
+    def item(self, key: str) -> Item:
         """As the latest scan found it, which another command may have made."""
         self._path(key)
         if item := self.folder.items().get(self.folder.merged_ids().get(key, key)):

@@ -63,6 +63,8 @@ class GateModule(nn.Module):
 
     def forward(self, features: Tensor, lengths: Tensor | float = 1.0) -> Tensor:
         """`lengths` [n, 1] undoes a scaling of the features to unit length, which hides how far off an image is."""
+        if not hasattr(self, "weight"):  # of a network that was trained outside a project, and saw no junk
+            return torch.full_like(features[:, 0], torch.nan)
         rows, weights = unit_rows(features, self.mean, self.deviation), dict(self.named_buffers())
         p_id = torch.sigmoid(rows @ self.weight + self.bias)
         if hasattr(self, "landmarks"):

@@ -18,10 +18,11 @@ _SMOOTHING = 1 / 40  # of the side: the early stages answer to single edges
 class HeatMaps:
     """`usual` are some ID images of all classes, uint8 [n, size, size, 3 × slices]. OOD comes after the `classes`."""
 
-    def __init__(self, network: Network, classes: int, usual: np.ndarray) -> None:
+    def __init__(self, network: Network, classes: int, usual: np.ndarray, *, are_rivals: bool = True) -> None:
+        """Findings are no rivals: what speaks against one does not speak for another."""
         assert isinstance(network.head, LinearHead)
         self.encoder, self.head, self.classes = network.encoder, network.head, classes
-        self.size = usual.shape[1]
+        self.size, self.are_rivals = usual.shape[1], are_rivals
         self.usual = [torch.stack(stage).mean(0) for stage in zip(*map(self._maps, usual), strict=True)]
 
     def of(self, square: np.ndarray, target: int) -> np.ndarray | None:
@@ -40,7 +41,7 @@ class HeatMaps:
         usual ones toward `target`."""
         rows = self.head.linear.weight.detach()
         others = [index for index in range(len(rows)) if index != target][: max(1, self.classes - 1)]
-        weights, grid = rows[target] - rows[others].mean(0), 1
+        weights, grid = rows[target] - self.are_rivals * rows[others].mean(0), 1
         if isinstance(self.head, StagesHead):
             weights, grid = weights / self.head.deviation, self.head.grid
         maps = self._maps(square)

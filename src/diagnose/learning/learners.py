@@ -10,8 +10,8 @@ from diagnose.data.dataset import Examples
 from diagnose.data.images import Images, read_squares
 from diagnose.learning.architectures import make_network
 from diagnose.learning.features import Features
-from diagnose.learning.linear import fit_linear, fit_with_pseudo_labels
-from diagnose.learning.model import Model, network_weights
+from diagnose.learning.linear import fit_with_pseudo_labels
+from diagnose.learning.model import ROUND_TASKS, Model, network_weights
 from diagnose.learning.networks import Network
 from diagnose.learning.settings import LearnerSettings
 from diagnose.learning.tasks import ClassificationWithOod
@@ -34,15 +34,17 @@ def train(
     seed: int,
     device: torch.device,
     unlabeled: np.ndarray | None = None,
+    task_name: str = "classification",
 ) -> Model:
     """A model of `class_count` classes and OOD. The pretrained learners need `features` and `pretrained`.
 
     `unlabeled` has the ids of pool images for pseudo-labels and for Variance-Aware Training.
     """
-    task = ClassificationWithOod(class_count)
+    task = ROUND_TASKS[task_name](class_count)
     size = settings.size(images.natural_size)
     pool = labeled.ids[:0] if unlabeled is None else np.random.default_rng(seed).permutation(unlabeled)[:MAX_UNLABELED]
     model = Model(settings.name, settings.encoder_name, size, task.outputs, weights={}, grid=settings.grid)
+    model = replace(model, task_name=task_name)
     with seeded(seed, device):
         if settings.name == "scratch":
             network = xavier(make_network(settings.encoder_name, task, size))
@@ -55,7 +57,7 @@ def train(
                 return probe
             # Fine-tuning starts from the probe, so that a random head does not wreck the features (Kumar et al., 2022).
             network = probe.network(pretrained)
-            task = replace(task, class_weights=_balancing_weights(labeled, task).to(device))
+            task = replace(task, class_weights=task.balancing_weights(labeled.targets).to(device))
         network, _ = train_network(
             network,
             task,
@@ -100,16 +102,13 @@ def _recipe(settings: LearnerSettings) -> Recipe:
 def _fit_head(
     settings: LearnerSettings, labeled: Examples, pool: np.ndarray, features: Features, task: ClassificationWithOod
 ) -> dict[str, np.ndarray]:
-    given = features.of(labeled.ids), labeled.targets, task.outputs, settings.probe_c
-    guessing = settings.pseudo_labels and len(pool)
-    weight, bias = fit_with_pseudo_labels(*given, features.of(pool)) if guessing else fit_linear(*given)
+    given = features.of(labeled.ids), labeled.targets
+    if settings.pseudo_labels and len(pool):
+        weight, bias = fit_with_pseudo_labels(*given, task.outputs, settings.probe_c, features.of(pool))
+    else:
+        weight, bias = task.fit_head(*given, settings.probe_c)
     head = {"linear.weight": weight, "linear.bias": bias, "mean": features.mean, "deviation": features.deviation}
     return {f"head.{name}": np.array(values) for name, values in head.items()}
-
-
-def _balancing_weights(labeled: Examples, task: ClassificationWithOod) -> torch.Tensor:
-    counts = torch.tensor(np.bincount(labeled.targets, minlength=task.outputs)).float()
-    return 1 / counts.clamp(min=max(1.0, len(labeled) / task.outputs / 4))  # a lone label must not weigh as a class
 
 
 def _fits_its_labels(epoch: Epoch) -> bool:
@@ -117,5 +116,5 @@ def _fits_its_labels(epoch: Epoch) -> bool:
     # The running figure comes free, but uses each batch's own statistics; the saved model must pass too.
     if epoch.accuracy < (0.9 if trained.augmentations else TARGET_ACCURACY):
         return False
-    right = trained.task.decide(predict(trained.network, trained.images)) == trained.targets
+    right = trained.task.hits(predict(trained.network, trained.images), trained.targets)
     return float(right.double().mean()) >= TARGET_ACCURACY

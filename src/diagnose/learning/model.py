@@ -11,10 +11,14 @@ from diagnose.base.matrices import new_matrix
 from diagnose.data.images import Images, positions
 from diagnose.learning.architectures import make_encoder, make_network
 from diagnose.learning.features import Features
+from diagnose.learning.findings import FindingsWithOod
+from diagnose.learning.grades import GradesWithOod
 from diagnose.learning.networks import Network, StagesHead, run_batches
 from diagnose.learning.registry.names import Kind, kind_of, parts_of
 from diagnose.learning.tasks import Classification, ClassificationWithOod
 from diagnose.learning.weights import Blueprints, Pretrained
+
+ROUND_TASKS = {task.name: task for task in (ClassificationWithOod, GradesWithOod, FindingsWithOod)}
 
 
 @dataclass(frozen=True)
@@ -29,17 +33,20 @@ class Model:
     encoder_digest: str | None = None  # of the pretrained encoder that it started from
     grid: int = 1
     blueprints: Blueprints | None = None
+    task_name: str = "classification"
 
     @property
     def task(self) -> ClassificationWithOod:
-        return ClassificationWithOod.with_outputs(self.outputs)
+        return ROUND_TASKS[self.task_name].with_outputs(self.outputs)
 
     @property
     def needs_code(self) -> bool:
         """Whether its encoder can be built only from files of the user's or of the hub's."""
         names = parts_of(self.encoder)
         plans = self.blueprints or [None] * len(names)
-        return any(kind_of(name) is not Kind.TIMM and not plan for name, plan in zip(names, plans, strict=True))
+        return self.learner != "scratch" and any(
+            kind_of(name) is not Kind.TIMM and not plan for name, plan in zip(names, plans, strict=True)
+        )
 
     def network(self, pretrained: Pretrained | None = None) -> Network:
         if self.learner == "scratch":

@@ -51,7 +51,7 @@ class Supervised(Objective):
     def judge(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         outputs = at_resolution(outputs, targets)
         with torch.no_grad():
-            right = outputs.new_zeros(()) if self.task.dense else (self.task.decide(outputs) == targets).sum()
+            right = outputs.new_zeros(()) if self.task.dense else self.task.hits(outputs, targets).sum()
         return self.task.loss(outputs, targets), right
 
 

@@ -9,7 +9,7 @@ from diagnose.learning.registry.names import normal_name
 from diagnose.learning.settings import DEFAULT_PRETRAINED, SCRATCH_WIDTHS, UNET_WIDTHS, Augmentation, Precision
 
 TaskName = Literal["classification", "ordinal", "segmentation"]
-Method = Literal["baseline", "vat", "vat-late", "simclr", "context", "rotation"]
+Method = Literal["baseline", "vat", "vat-late", "simclr", "context", "rotation", "mean-teacher"]
 
 _FOR_SLICES: list[Augmentation] = ["tilt", "elastic", "zoom", "shading"]
 _FOR_PHOTOGRAPHS: list[Augmentation] = ["flip", "vertical-flip", "rotate", "crop", "gamma"]

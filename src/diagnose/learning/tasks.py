@@ -38,6 +38,10 @@ class Task(ABC):
     def decide(self, outputs: Tensor) -> Tensor:
         """The predicted targets."""
 
+    def hits(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Whether each image is answered rightly."""
+        return self.decide(outputs) == targets
+
     @abstractmethod
     def score(self, outputs: Tensor, targets: np.ndarray, volumes: np.ndarray) -> float:
         """Higher is better. `volumes` says which slices belong together."""
@@ -66,6 +70,8 @@ class Classification(Task):
 class ClassificationWithOod(Classification):
     """The task of a round. OOD is trained on as one more class, and left out wherever an ID image is judged."""
 
+    name: ClassVar[str] = "classification"
+
     @classmethod
     def with_outputs(cls, outputs: int) -> Self:
         return cls(outputs - 1)
@@ -91,7 +97,27 @@ class ClassificationWithOod(Classification):
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         """Of each class, given that the image is ID."""
-        return torch.tensor(self.class_logits(logits)).double().softmax(1).numpy()
+        return self.chances(torch.tensor(logits).double()).numpy()
+
+    def is_ood(self, logits: np.ndarray) -> np.ndarray:
+        return logits.argmax(1) == ood_target(self.classes)
+
+    def chances(self, logits: Tensor) -> Tensor:
+        return self.class_logits(logits).softmax(1)
+
+    def fit_head(self, features: np.ndarray, targets: np.ndarray, c: float) -> tuple[np.ndarray, np.ndarray]:
+        """The weight and the bias of a linear layer on fixed features."""
+        from diagnose.learning.linear import fit_linear
+
+        return fit_linear(features, targets, self.outputs, c)
+
+    def balancing_weights(self, targets: np.ndarray) -> Tensor:
+        counts = torch.tensor(np.bincount(targets, minlength=self.outputs)).float()
+        return 1 / counts.clamp(min=max(1.0, len(targets) / self.outputs / 4))  # a lone label must not weigh as a class
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """A number for each image, of which folds get like shares."""
+        return targets
 
     def uncertainty(self, logits: Tensor) -> Tensor:
         """From 0, for an image whose class is sure, to 1."""

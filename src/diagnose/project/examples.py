@@ -6,8 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from diagnose.base.errors import UserError
+from diagnose.data.answers import answer_of
 from diagnose.data.dataset import Answers, Corpus
 from diagnose.data.images import id_array
+from diagnose.learning.findings import FindingsWithOod
+from diagnose.learning.model import ROUND_TASKS
 from diagnose.learning.tasks import ClassificationWithOod
 from diagnose.project.annotations import Annotation
 from diagnose.project.state import State
@@ -16,7 +19,13 @@ from diagnose.storage.thumbnails import Thumbnails
 
 
 def task_of(state: State) -> ClassificationWithOod:
-    return ClassificationWithOod(len(state.settings.classes))
+    """In segmentation this is the task of telling junk, with one class for all that has a mask."""
+    settings = state.settings
+    return (
+        ClassificationWithOod(1)
+        if settings.task == "segmentation"
+        else ROUND_TASKS[settings.task](len(settings.classes))
+    )
 
 
 def thumbnails_of(state: State, size: int | None = None) -> Thumbnails:
@@ -41,9 +50,25 @@ def corpus_of(state: State) -> Corpus:
 
 
 def answers_of(state: State, labels: Mapping[str, Annotation]) -> Answers:
-    targets = task_of(state).targets([each.label for each in labels.values()], state.settings.classes)
+    task, given = task_of(state), labels.values()
+    if isinstance(task, FindingsWithOod):
+        sets = [each.present for each in given], [each.absent for each in given]
+        targets = task.targets_of_sets(*sets, state.settings.classes)
+    elif state.settings.task == "segmentation":
+        targets = np.array([not each.mask for each in given], np.int64)
+    else:
+        targets = task.targets([each.label for each in given], state.settings.classes)
     on_target = np.array([each.on_target for each in labels.values()], bool)
     return Answers(id_array(list(labels)), targets, on_target)
+
+
+def guesses_of(state: State, logits: np.ndarray, thresholds: list[float] | None) -> list[tuple[str, float]]:
+    """The label that the model gives each image if that is ID, and how sure it is."""
+    settings = state.settings
+    return [
+        answer_of(row, settings.classes, thresholds, settings.no_finding)
+        for row in task_of(state).probabilities(logits).tolist()
+    ]
 
 
 def patients_of(state: State, keys: Iterable[str]) -> np.ndarray:

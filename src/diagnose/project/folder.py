@@ -25,10 +25,11 @@ from diagnose.storage.history import JOURNALS, SERIES_JOURNAL, History
 from diagnose.storage.index import TEST_PREFIX, Index
 from diagnose.storage.journal import Journal, Record
 from diagnose.storage.locks import holding
+from diagnose.storage.masks import MaskStore
 from diagnose.storage.series_index import SeriesIndex
 
 INITIALIZING = "initializing"
-NOTES = "labels/notes"  # within a folder that every project shares already
+NOTES, DRAFTS = "labels/notes", "labels/drafts"  # within a folder that every project shares already
 
 
 class ProjectFolder:
@@ -38,7 +39,7 @@ class ProjectFolder:
         self.local = self.root / LOCAL
         self.cache = self.local / "cache"
         self.history = History(self.root)
-        self._journals = {name: Journal(self.root, name) for name in (*JOURNALS, SERIES_JOURNAL, NOTES)}
+        self._journals = {name: Journal(self.root, name) for name in (*JOURNALS, SERIES_JOURNAL, NOTES, DRAFTS)}
         self.given_settings = settings
         self._parsed: dict[tuple[int, ...], ProjectSettings] = {}
         self._found: tuple[object, dict[str, Item], Identities | None] = None, {}, None
@@ -72,6 +73,10 @@ class ProjectFolder:
         settings = self.settings
         kind = SeriesIndex if settings.unit == "series" else Index
         return kind(self.local, sizes=settings.input_sizes, reading=settings.reading, salt=settings.salt)
+
+    @property
+    def masks(self) -> MaskStore:
+        return MaskStore(self.root, self.settings.classes, self.settings.spellings())
 
     def items(self) -> dict[str, Item]:
         """Those that the last scan found."""
@@ -110,7 +115,7 @@ class ProjectFolder:
         )
 
     def scan(self) -> int:
-        return self.index.scan(self.archive, self.test_images, skip=[self.root])
+        return self.index.scan(self.archive, self.test_images, [self.root], self.settings.not_images)
 
     def read(self, journal: str) -> list[Record]:
         records, merged = self._journals[journal].read(), self.merged_ids()

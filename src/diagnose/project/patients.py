@@ -39,9 +39,7 @@ class Patients:
         own = {key: names for key, names in self.names.items() if key not in self.shared}
         self._are_known = bool(own)
         # Copies stay together even where they join no patients.
-        self._patient = _connect(
-            own | {key: {*own.get(key, ()), COPY + group[0]} for key, group in self.copies.items()}
-        )
+        self._patient = connect(own | {key: {*own.get(key, ()), COPY + group[0]} for key, group in self.copies.items()})
 
     def __bool__(self) -> bool:
         return self._are_known
@@ -117,8 +115,8 @@ class Patients:
                 self.shared.add(key)
 
 
-def _connect(names: Mapping[str, set[str]]) -> dict[str, str]:
-    """Each item's patient, who is called after the first of their items."""
+def connect(names: Mapping[str, set[str]]) -> dict[str, str]:
+    """For each item, the first of all those that a chain of shared names joins it to."""
     if not names:
         return {}
     from scipy.sparse import coo_array

@@ -1,13 +1,14 @@
 """The answers that stand on an item, and the label that follows from them."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from diagnose.base.errors import UserError
 from diagnose.data.tables import clean
 from diagnose.project.annotations import DECISION, EARLIER, MERGE, PLAIN, REVIEW, WITHDRAWN, Annotation
-from diagnose.project.settings import SKIP, ProjectSettings
+from diagnose.project.settings import OOD, SKIP, ProjectSettings
+from diagnose.storage.masks import PANEL
 
 SURE_ENOUGH = 0.75  # the probability at which the readers' reliability breaks a tie
 
@@ -62,7 +63,7 @@ class Reads:
 
     @property
     def differ(self) -> bool:
-        return len(self.standing) > 1 and len({each.answer for each in self.votes}) > 1
+        return len(self.standing) > 1 and differ(self.votes)
 
     def missing(self, wanted: int) -> int:
         """How many more readers it needs."""
@@ -80,7 +81,8 @@ class Reads:
 
     def has_majority(self, to_come: int) -> bool:
         """Whether the label is settled or has over half of the votes, whatever the reads `to_come` say."""
-        counts = Counter(each.answer for each in self.votes)
+        # Findings and voxels each have a vote of their own, which may yet turn.
+        counts = Counter(each.on_target if each.is_set and not to_come else each.answer for each in self.votes)
         return bool(self.decision) or 2 * max(counts.values(), default=0) > counts.total() + to_come
 
 
@@ -91,7 +93,10 @@ def add_reads(reads: dict[str, Reads], annotations: Iterable[Annotation], settin
     """`annotations` come oldest first. An item on which nothing stands has no entry."""
     spellings = settings.spellings()
     for each in annotations:
-        if after := reads.get(each.id, NO_READS).plus(each.renamed(spellings)):
+        before, today = reads.get(each.id, NO_READS), each.as_of_today(spellings, settings)
+        if today.is_set and (own := before.in_slot(today.slot)):
+            today = today.over(own, settings)
+        if after := before.plus(today):
             reads[each.id] = after
         else:
             reads.pop(each.id, None)
@@ -101,14 +106,49 @@ def derive_labels(reads: Mapping[str, Reads], settings: ProjectSettings, test: C
     """The annotation that stands for each item. The `test` items never get an estimate, nor inform one."""
     counting = {key: each.counting(settings.reads) for key, each in reads.items()}
     labels = {key: label for key, each in counting.items() if (label := each.label())}
+    for key, each in reads.items() if settings.task != "classification" else ():
+        if len(each.standing) > 1 and (label := panel_label(each, counting[key], settings)):
+            labels[key] = label
     if settings.consensus == "dawid-skene":
         labels |= _weighed({key: each for key, each in counting.items() if key not in test})
-    if unlisted := {each.label for each in labels.values()}.difference(settings.labels):
+    if unlisted := {each.label for each in labels.values() if not each.is_set}.difference(settings.labels):
         raise UserError(
             f"Some images are labelled {min(unlisted)!r}, which params.yaml no longer lists. Put it back under "
             "classes, then use `diagnose classes` to rename or merge it."
         )
     return labels
+
+
+def panel_label(reads: Reads, counting: Reads, settings: ProjectSettings) -> Annotation | None:
+    """Of grades, the median. Of sets, each finding's majority. None leaves it to the whole answers' majority."""
+    votes = [counting.decision] if counting.decision else counting.votes
+    usable = [each for each in votes if each.label != OOD]
+    if 2 * len(usable) <= len(votes) or not all(each.is_set or each.label in settings.classes for each in usable):
+        return None
+    if settings.task == "ordinal":
+        ordered = sorted(usable, key=lambda each: settings.classes.index(each.label))
+        low, high = ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2]
+        return high if low.answer == high.answer else None
+    yes, no = (Counter(name for each in usable for name in getattr(each, side)) for side in ("present", "absent"))
+    if settings.task == "segmentation":
+        label = usable[-1].holding(yes - no, no - yes, settings) if yes != no else usable[-1]
+        return label._replace(mask=PANEL.join(sorted(each.mask for each in usable)))
+    label = usable[-1].holding(yes - no, no - yes, settings)
+    if not label.is_set:
+        return None
+    for earlier in reversed(reads.standing):  # who may have judged other findings
+        present, absent = (set(part).difference(yes, no) for part in (earlier.present, earlier.absent))
+        label = label.over(earlier.holding(present, absent, settings), settings)
+    return label
+
+
+def differ(answers: Sequence[Annotation]) -> bool:
+    """Sets differ only on a finding that both judge. How far two masks overlap is not looked at here."""
+    if len({each.on_target if each.is_set else each.answer for each in answers}) > 1:
+        return True
+    return not {name for each in answers for name in each.present}.isdisjoint(
+        name for each in answers for name in each.absent
+    )
 
 
 def _weighed(reads: Mapping[str, Reads]) -> dict[str, Annotation]:

@@ -2,22 +2,28 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from diagnose.base.config import Settings
+from diagnose.data.answers import BAR
 from diagnose.data.archives import PacsFilter
 from diagnose.data.imaging.reading import CT_WINDOWS, DEFAULT_SLICES, Reading
 from diagnose.jobs import Seed, StrategyName
+from diagnose.learning.masks.settings import MaskSettings
 from diagnose.learning.registry.names import is_of_timm
 from diagnose.learning.settings import LearnerSettings
 from diagnose.selection.settings import SelectionSettings
 
-PROJECT_FORMAT = 2
+PROJECT_FORMAT = 3
 # Keys that format 1 lacks. They are written only where they are used, so that earlier releases open other projects.
 KEYS_OF_FORMAT_2 = {"unit", "slices", "ct_windows", "pacs", "reads", "check_share", "consensus", "near_duplicates"}
+KEYS_OF_FORMAT_3 = {"task", "no_finding", "masks", "not_images"}
 OOD, SKIP = "ood", "skip"
+MOST_MASK_CLASSES = 254
+TaskName = Literal["classification", "ordinal", "multilabel", "segmentation"]
 THUMBNAIL_FOR_SCRATCH = 32
 
 
@@ -64,7 +70,9 @@ CtWindow = Annotated[tuple[float, Annotated[float, Field(gt=1)]], BeforeValidato
 class ProjectSettings(Settings):
     version: int = Field(1, ge=1)
     unit: Literal["image", "series"] = Field("image", description="What gets one answer. It is fixed by `init`.")
+    task: TaskName = Field("classification", description="What an answer is. It is fixed by `init`.")
     classes: list[ClassName] = Field(min_length=1, max_length=500)
+    no_finding: ClassName = Field("No Finding", description="Names an answer that holds none of the classes.")
     renamed: dict[str, str] = Field({}, description="Former class names, and the class that each is now.")
     mode: Literal["ood", "site"] = Field("ood", description="site: an image from another site keeps its class.")
     strategy: StrategyName = "triage"
@@ -80,11 +88,13 @@ class ProjectSettings(Settings):
     ct_windows: list[CtWindow] = Field([], max_length=3, description="For series: one for each channel of the model.")
     slices: int = Field(DEFAULT_SLICES, ge=1, le=64, description="For series: how many of each the model sees.")
     pacs: PacsFilter = Field(PacsFilter(), description="Which studies to take from a DICOMweb address.")
+    not_images: list[str] = Field([], description="Patterns of paths to pass over, such as masks/*.")
     share_pixels: bool = Field(False, description="Lets contact sheets into DVC and into Prefect artifacts.")
     sync: bool = Field(True, description="Exchange labels and rounds with the git and DVC remotes, if any are set.")
     salt: str = Field(min_length=8, description="For hashing patient and series ids.")
     learner: LearnerSettings = LearnerSettings()
     final_learner: LearnerSettings | None = Field(None, description="For report, predict and export, instead.")
+    masks: MaskSettings = Field(MaskSettings(), description="For segmentation: the network that outlines.")
     selection: SelectionSettings = SelectionSettings()
 
     @model_validator(mode="after")
@@ -100,13 +110,56 @@ class ProjectSettings(Settings):
             raise ValueError("slices, and several CT windows, need --unit series")
         return self
 
+    @model_validator(mode="after")
+    def _check_task(self) -> Self:
+        if self.task == "ordinal" and len(self.classes) < 2:
+            raise ValueError("classes: an ordinal task needs two or more grades, the lowest first")
+        if self.task != "segmentation" and self.masks != MaskSettings():
+            raise ValueError("masks: these settings need --task segmentation")
+        if self.task != "classification" and any(
+            each and each.pseudo_labels for each in (self.learner, self.final_learner)
+        ):
+            raise ValueError("pseudo_labels needs the task classification")
+        if self.has_sets:
+            reserved = {self.no_finding.casefold(), *["background"] * (self.task == "segmentation")}
+            if odd := next((name for name in self.classes if BAR in name or name.casefold() in reserved), None):
+                raise ValueError(f"classes: {odd!r} holds a {BAR}, or stands for none of the classes. Leave it out")
+            if self.consensus != "majority":
+                raise ValueError(f"consensus: {self.consensus} needs one class an image")
+        if self.task == "segmentation":
+            if len(self.classes) > MOST_MASK_CLASSES or self.mode == "site":
+                raise ValueError(f"segmentation takes up to {MOST_MASK_CLASSES} classes, and the mode ood")
+            if self.learner.name != "probe" or self.final_learner:
+                raise ValueError(
+                    "in segmentation the learner only tells junk, and is a probe. See the settings `masks`"
+                )
+        return self
+
+    @property
+    def has_sets(self) -> bool:
+        """Whether an answer may hold several classes, or none."""
+        return self.task in ("multilabel", "segmentation")
+
+    @property
+    def learner_name(self) -> str:
+        """Of the model that is scored."""
+        return "segmentation" if self.task == "segmentation" else self.learner.name
+
+    def joined(self, names: Collection[str]) -> str:
+        """The label of a set of classes."""
+        return BAR.join(name for name in self.classes if name in names) or self.no_finding
+
     def stored(self) -> dict[str, Any]:
         """For params.yaml, in the oldest format that holds it."""
         unused = {key for key in KEYS_OF_FORMAT_2 if getattr(self, key) == type(self).model_fields[key].default}
         unused -= {"slices", "ct_windows"} if self.unit == "series" else set()
         has_new_encoder = not all(is_of_timm(each.encoder_name) for each in (self.learner, self.final_learner) if each)
         version = 1 if unused == KEYS_OF_FORMAT_2 and not has_new_encoder else 2
-        return self.model_dump(mode="json", exclude=unused) | {"version": version}
+        needed = {"task", "no_finding"} if self.has_sets else set()
+        needed |= {"masks"} if self.task == "segmentation" else set()
+        needed |= {key for key in KEYS_OF_FORMAT_3 if getattr(self, key) != type(self).model_fields[key].default}
+        stored = self.model_dump(mode="json", exclude=unused | KEYS_OF_FORMAT_3 - needed)
+        return stored | {"version": 3 if needed else version}
 
     @property
     def reading(self) -> Reading:

@@ -1,18 +1,21 @@
 """Where a project stands: derived from the index, the journals and the rounds, and never stored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import combinations
 
 from diagnose.base.files import digest_json
 from diagnose.project.annotations import Annotation
 from diagnose.project.batches import HOLDOUT, Pick, RoundRecord, read_rounds
 from diagnose.project.copies import in_conflict
-from diagnose.project.folder import NOTES, ProjectFolder
+from diagnose.project.folder import DRAFTS, NOTES, ProjectFolder
+from diagnose.project.overlap import DISPUTED_BELOW, overlap
 from diagnose.project.patients import Patients
 from diagnose.project.reads import NO_READS, Reads, add_reads, derive_labels
 from diagnose.project.settings import SKIP
 from diagnose.project.split import Split, derive_split
 from diagnose.storage.index import TEST_PREFIX, IndexedFile
+from diagnose.storage.masks import PackedMask
 
 
 class State:
@@ -51,7 +54,34 @@ class State:
     @property
     def disputed(self) -> list[str]:
         """Items whose readers differ, and that nobody has settled."""
-        return [key for key, reads in self.reads.items() if reads.differ and not reads.decision]
+        unsettled = ((key, reads) for key, reads in self.reads.items() if not reads.decision)
+        return [key for key, reads in unsettled if reads.differ or self._masks_differ(reads)]
+
+    def _masks_differ(self, reads: Reads) -> bool:
+        if self.settings.task != "segmentation" or len(reads.standing) < 2:
+            return False
+        pairs = combinations([each.mask for each in reads.counting(self.settings.reads).votes if each.mask], 2)
+        overlaps = (overlap(self.folder.masks, *pair) for pair in pairs)
+        return any(dice is not None and dice < DISPUTED_BELOW for dice in overlaps)
+
+    @cached_property
+    def drafts(self) -> dict[str, list[str]]:
+        """The masks that a model has proposed for each item, the oldest first."""
+        drafts: dict[str, list[str]] = {}
+        for record in self.folder.read(DRAFTS):
+            drafts.setdefault(record["id"], []).append(record["mask"])
+        return drafts
+
+    def draft_of(self, key: str) -> str:
+        """The latest, or nothing. A test image gets none."""
+        return self.drafts[key][-1] if key in self.drafts and key not in self.split.test else ""
+
+    def add_drafts(self, drafts: Mapping[str, PackedMask]) -> None:
+        for mask in drafts.values():
+            self.folder.masks.add(mask)
+        new = {key: mask.name for key, mask in drafts.items() if self.drafts.get(key, [])[-1:] != [mask.name]}
+        self.folder.append(DRAFTS, ({"id": key, "mask": name} for key, name in new.items()))
+        vars(self).pop("drafts", None)
 
     @cached_property
     def notes(self) -> dict[str, dict[str, str]]:
@@ -112,6 +142,10 @@ class State:
     def pool(self) -> list[str]:
         spare = self.spare_copies()
         return [key for key in self.corpus if key not in self.reads and key not in spare]
+
+    @property
+    def pool_beyond_batch(self) -> set[str]:
+        return set(self.pool).difference(pick.id for pick in self.batch)
 
     def spare_copies(self) -> set[str]:
         """Those that are not offered, because another of their group has been, or would be."""
@@ -180,4 +214,6 @@ class State:
         settings = self.settings.model_dump(mode="json", include={"classes", "learner", "seed", "ct_window"})
         if self.settings.unit == "series":
             settings["reading"] = self.settings.reading
+        if self.settings.task != "classification":
+            settings |= self.settings.model_dump(mode="json", include={"task", "masks", "no_finding"})
         return digest_json([sets, settings])

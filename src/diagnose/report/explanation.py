@@ -78,7 +78,7 @@ def explanation_picture(explanation: Explanation, *, label: str, confidence: flo
     above.suptitle(plain(f"{label[:60]}: {confidence:.0%} sure, and {p_id:.0%} likely to be ID{doubt}"))
     count = len(slices_of(explanation.pixels))
     which = f", slice {explanation.slice_number + 1} of the {count} seen" * (count > 1)
-    heat_title = "This encoder gives no heat map" if explanation.heat is None else "What speaks for it: yellow most"
+    heat_title = "This model gives no heat map" if explanation.heat is None else "What speaks for it: yellow most"
     tiles = [
         (explanation.plain_picture(), _ending(explanation.path, 44 - len(which)) + which),
         (explanation.heated_picture(), heat_title),

@@ -11,6 +11,8 @@ from markupsafe import Markup, escape
 from diagnose.report import wording
 
 _WORDINGS = (
+    "capital",
+    "class_table",
     "counted",
     "estimate",
     "gain",
@@ -20,7 +22,11 @@ _WORDINGS = (
     "model_as_reader",
     "model_note",
     "patients_in",
+    "patients_needed",
     "percent",
+    "score_in",
+    "score_line",
+    "score_text",
     "share",
     "source_note",
     "whole_percent",
@@ -52,7 +58,7 @@ def _environment() -> Environment:
     )
     environment.filters.update({name: getattr(wording, name) for name in _WORDINGS})
     environment.filters.update(with_code=_with_code, text=markdown_text)
-    environment.globals["fewest"] = wording.FEWEST_PATIENTS
+    environment.globals.update(fewest=wording.FEWEST_PATIENTS, score_names=wording.SCORE_NAMES)
     return environment
 
 

@@ -11,8 +11,8 @@ from diagnose.base.files import write, write_csv, write_json
 from diagnose.data.images import Images
 from diagnose.report.figures import heatmap, panels, save, series_style
 from diagnose.report.pages import render, today
-from diagnose.report.sheets import tiles
-from diagnose.report.wording import has_overall_score
+from diagnose.report.sheets import data_url, png_bytes, tiles, with_mask
+from diagnose.report.wording import SCORE_NAMES, capital, has_overall_score, score_value
 
 MISTAKE_COLUMNS = ["id", "path", "given", "guess", "confidence"]
 _LIMITS = {"most_plots": 16, "most_rows": 30}
@@ -26,25 +26,38 @@ def write_project_page(
     evaluation, labeled = summary["evaluation"], summary["model"]["labeled"]
     progress = save(progress_figure(summary), out / "progress.png")
     mistakes = found.get("mistakes", [])
-    if evaluation:
+    if evaluation and "confusion" in evaluation:
         save(_confusion_figure(evaluation), out / "confusion.png")
+    if cases := found.get("cases", []):
+        write_csv(out / "cases.csv", list(cases[0]), cases)
+    elif evaluation:
         write_csv(out / "mistakes.csv", MISTAKE_COLUMNS, mistakes)
     if summary["rounds"]:
         write_csv(out / "rounds.csv", list(summary["rounds"][0]), summary["rounds"])
-    scores = {key: evaluation[key] for key in ("accuracy", "balanced_accuracy")} if evaluation else {}
+    scores = (
+        {key: evaluation[key] for key in ("accuracy", "balanced_accuracy", "score") if key in evaluation}
+        if evaluation
+        else {}
+    )
     write_json(out / "metrics.json", {"labeled": labeled, "id": summary["id"], "ood": summary["ood"], **scores})
     write_json(out / "agreement.json", found["agreement"])
     shown = tiles(mistakes[:MOST_MISTAKES], images) if images else []
+    pictures = {"tiles": shown, "overlays": _overlays(cases, found.get("slices", {}))}
     write(
-        out / "index.html",
-        render_status("project.html", summary, progress, title=name, tiles=shown, **found, **_LIMITS),
+        out / "index.html", render_status("project.html", summary, progress, title=name, **pictures, **found, **_LIMITS)
     )
     return out / "index.html"
 
 
+def _overlays(cases: list[dict[str, Any]], slices: dict[str, Any]) -> list[tuple[dict[str, Any], list[str]]]:
+    """Each of the worst cases, with its reader's mask and with the model's."""
+    shown = ((row, slices[row["id"]]) for row in cases if row["id"] in slices)
+    return [(row, [data_url(png_bytes(with_mask(image, mask))) for mask in masks]) for row, (image, *masks) in shown]
+
+
 def render_status(template: str, summary: dict[str, Any], progress: str, **values: Any) -> str:
     parts = {name: summary[name] for name in ("evaluation", "rounds")}
-    return render(template, summary=summary, progress=progress, date=today(), **parts, **values)
+    return render(template, task=summary["task"], summary=summary, progress=progress, date=today(), **parts, **values)
 
 
 def _confusion_figure(evaluation: dict[str, Any]) -> Figure:
@@ -59,13 +72,19 @@ def progress_figure(summary: dict[str, Any]) -> Figure:
     rounds = summary["rounds"]
     points = [row for row in rounds if row["round"] in summary["reliable_rounds"]]
     if has_overall_score(summary["evaluation"]):
-        points.append({**summary["evaluation"], "labeled": summary["model"]["labeled"]})
+        score = score_value(summary["evaluation"])
+        points.append({**summary["evaluation"], "labeled": summary["model"]["labeled"], "score": score})
+    scale, unit = (100, " (%)") if summary["task"] == "classification" else (1, "")
     figure, (curve, shares) = panels(2)
     for index, (source, label) in enumerate((("test", "Test set"), ("cross-validation", "Cross-validated (biased)"))):
-        if chosen := [(row["labeled"], 100 * row["balanced_accuracy"]) for row in points if row["source"] == source]:
+        if chosen := [(row["labeled"], scale * row["score"]) for row in points if row["source"] == source]:
             curve.plot(*zip(*chosen, strict=True), label=label, **series_style(index))
             curve.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
-    curve.set(xlabel="Labels", ylabel="Balanced accuracy (%)")
+    if drafts := [(row["labeled"], row["draft_dice"]) for row in rounds if row.get("draft_dice") is not None]:
+        curve.plot(*zip(*drafts, strict=True), label="Drafts", **series_style(2))
+        curve.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+        points += drafts
+    curve.set(xlabel="Labels", ylabel=capital(SCORE_NAMES[summary["task"]]) + unit)
     if not points:
         curve.set(xticks=[], yticks=[])
         curve.text(0.5, 0.5, "Too few patients for a score", ha="center", color="0.4", transform=curve.transAxes)

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from diagnose.data.images import Images, id_array
+from diagnose.data.masks.writing import COLOURS
 from diagnose.data.squares import middle_slice, square
 
 MAX_TILES = 300
@@ -63,14 +64,11 @@ def data_url(png: bytes) -> str:
 
 def overlay_sheet(images: np.ndarray, truth: np.ndarray, predicted: np.ndarray) -> bytes:
     """The true masks over the images in one row, and the predicted ones below."""
-    colours = np.array([[213, 94, 0], [86, 180, 233], [240, 228, 66], [0, 158, 115], [204, 121, 167]])
-    tiles = []
-    for masks in (truth, predicted):
-        for image, mask in zip(images, masks.astype(int), strict=True):
-            shades = np.atleast_3d(image)
-            tiles.append(
-                np.where(mask[..., None] > 0, (shades + colours[(mask - 1) % len(colours)]) // 2, shades).astype(
-                    np.uint8
-                )
-            )
+    tiles = [with_mask(image, mask) for masks in (truth, predicted) for image, mask in zip(images, masks, strict=True)]
     return contact_sheet(tiles, tile=128, columns=len(images))
+
+
+def with_mask(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    shades, values = np.atleast_3d(image), mask.astype(int)
+    tinted = (3 * shades.astype(int) + 2 * np.array(COLOURS)[(values - 1) % len(COLOURS)]) // 5
+    return np.where(values[..., None] > 0, tinted, shades).astype(np.uint8)

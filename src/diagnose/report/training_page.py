@@ -47,7 +47,13 @@ def write_training_page(folders: Sequence[Path], out: Path, failures: Sequence[s
         groups[run["method"], run["labeled"]][run["seed"]] = run
         if (folder / "overlays.png").exists() and run["method"] not in overlays:
             overlays[run["method"]] = run, data_url((folder / "overlays.png").read_bytes())
-    summary, first = summarize_trainings(groups), runs[0]
+    for name in ("convergence", "scores"):  # of an earlier training in this folder
+        (out / f"{name}.png").unlink(missing_ok=True)
+    first, title = runs[0], f"Training with few labels on {runs[0]['data']}"
+    if first["test_score"] is None:
+        write(out / "report.html", render("untested.html", title=title, first=first))
+        return []
+    summary = summarize_trainings(groups)
     write_csv(out / "runs.csv", _RUN_COLUMNS, runs)
     write_csv(out / "summary.csv", list(summary[0]), summary)
     write_json(out / "scores.json", {f"{row['method']}-{row['labeled']}": row["test_score"] for row in summary})
@@ -56,7 +62,7 @@ def write_training_page(folders: Sequence[Path], out: Path, failures: Sequence[s
     has_vat = has_curves and any(run["lambda"] for run in runs)
     page = render(
         "training.html",
-        title=f"Training with few labels on {first['data']}",
+        title=title,
         first=first,
         runs=len(runs),
         summary=summary,

@@ -3,6 +3,13 @@
 from typing import Any
 
 FEWEST_PATIENTS = 10  # a figure that rests on fewer is withheld from the report
+FEWEST_OUTLINED = 3  # a mask says far more than a class does
+SCORE_NAMES = {
+    "classification": "balanced accuracy",
+    "ordinal": "quadratic kappa",
+    "multilabel": "mean AUROC",
+    "segmentation": "Dice",
+}
 
 
 def counted(count: int, noun: str) -> str:
@@ -31,7 +38,69 @@ def share(estimate: list[float] | None) -> str:
 
 
 def interval(estimate: list[float] | None) -> str:
-    return "-" if estimate is None else "{:.2f} ({:.2f} to {:.2f})".format(*estimate)
+    if estimate is None:
+        return "-"
+    return f"{estimate[0]:.2f}" + (" ({:.2f} to {:.2f})".format(*estimate[1:]) if estimate[1:] else "")
+
+
+def task_in(evaluation: dict[str, Any]) -> str:
+    return evaluation.get("task", "classification")
+
+
+def score_in(evaluation: dict[str, Any] | None) -> list[float] | None:
+    """The one figure that its task goes by, with its interval if it has one."""
+    name = "score" if evaluation and "task" in evaluation else "balanced_accuracy"
+    if evaluation is None or evaluation[name] is None:
+        return None
+    return [evaluation[name], *evaluation.get(f"{name}_interval", [])]
+
+
+def score_value(evaluation: dict[str, Any] | None) -> float | None:
+    return score[0] if (score := score_in(evaluation)) else None
+
+
+def score_text(value: float | None, task: str, digits: int = 1) -> str:
+    """`digits` are those of a percentage. Only an accuracy is given as one."""
+    if value is None:
+        return "-"
+    return f"{value:.{digits}%}" if task == "classification" else f"{value:.{digits + 2}f}"
+
+
+def score_line(evaluation: dict[str, Any]) -> str:
+    task, score = task_in(evaluation), score_in(evaluation)
+    return f"{capital(SCORE_NAMES[task])} {percent(score_value(evaluation)) if task == 'classification' else interval(score)}"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def class_table(evaluation: dict[str, Any]) -> tuple[list[str], list[list[object]]]:
+    """The header, and a row for each class."""
+    figures = {"sensitivity": "sensitivity", "specificity": "specificity", "AUROC": "auroc"}
+    if task_in(evaluation) == "segmentation":
+        unit = evaluation["unit"]
+        figures = {"Dice": "dice", f"surface distance ({unit})": "surface", f"HD95 ({unit})": "hd95"}
+    plain = {"multilabel": ["threshold"], "segmentation": ["missed"]}.get(task_in(evaluation), [])
+    rows = [
+        [
+            row["class"],
+            row["images"],
+            *(interval(row[name]) for name in figures.values()),
+            *(row[name] for name in plain),
+        ]
+        for row in evaluation["classes"]
+    ]
+    return ["class", "images", *figures, *plain], rows
+
+
+def patients_needed(task: str) -> str:
+    """For its score to be given."""
+    needs = {
+        "multilabel": f"{FEWEST_PATIENTS} patients with a finding and {FEWEST_PATIENTS} without",
+        "segmentation": f"masks of {FEWEST_OUTLINED} patients",
+    }
+    return needs.get(task, f"{FEWEST_PATIENTS} patients in each of two classes")
 
 
 def source_note(evaluation: dict[str, Any]) -> str:
@@ -43,6 +112,8 @@ def source_note(evaluation: dict[str, Any]) -> str:
     if evaluation["source"] == "test":
         return f"Scored on {basis}."
     bias = "These figures are biased by selection: the images were not drawn at random."
+    if task_in(evaluation) == "segmentation":
+        bias += " Each fold's network has fewer masks, and half the training."
     return f"Cross-validated by patient on {basis}. {bias}"
 
 
@@ -66,13 +137,19 @@ def patients_in(row: dict[str, Any]) -> int:
 
 
 def has_overall_score(evaluation: dict[str, Any] | None) -> bool:
-    """Whether its balanced accuracy rests on enough patients."""
-    rows = evaluation["classes"] if evaluation else []
+    """Whether its score rests on enough patients."""
+    if evaluation is None or score_in(evaluation) is None:
+        return False
+    rows = evaluation["classes"]
+    if task_in(evaluation) == "segmentation":
+        return evaluation["patients"] >= FEWEST_OUTLINED
+    if task_in(evaluation) == "multilabel":
+        return any(min(row["patients"], row["other_patients"]) >= FEWEST_PATIENTS for row in rows)
     return sum(patients_in(row) >= FEWEST_PATIENTS for row in rows) >= 2
 
 
 def is_like_chance(evaluation: dict[str, Any]) -> bool:
-    areas = [row["auroc"] for row in evaluation["classes"] if row["auroc"]]
+    areas = [row["auroc"] for row in evaluation["classes"] if row.get("auroc")]
     return bool(areas) and all(low <= 0.5 for _, low, _ in areas)
 
 

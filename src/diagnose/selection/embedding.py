@@ -43,7 +43,10 @@ class Embedding:
 
     @classmethod
     def from_gradients(cls, features: Any, logits: Any, labels: Any = None, *, rows: Any = None) -> "Embedding":
-        """Gradients of the cross-entropy for a last linear layer, at `labels` or else at the predicted class."""
+        """Gradients of the cross-entropy for a last linear layer, at `labels` or else at the predicted class.
+
+        With `labels` as [n, c] of 1, 0 and −1 for unknown, each output is a yes or no, and their losses are summed.
+        """
         plain = cls.from_features(features, labels, rows=rows)
         scores = _matrix(logits, "logits").to(plain.device)
         if len(scores) != len(plain) or scores.shape[1] < 2:
@@ -53,15 +56,17 @@ class Embedding:
             )
         _refuse_non_finite(scores, "logits")
         classes = scores.argmax(1) if plain.labels is None else plain.labels
-        outside = ((classes < 0) | (classes >= scores.shape[1])).nonzero()
-        if len(outside):
+        if classes.ndim == 2 and (classes.shape != scores.shape or (classes.abs() > 1).any()):
+            raise UserError(f"labels with a column for each output must be {tuple(scores.shape)} of 1, 0 and -1.")
+        factor = summed_residual_factor if classes.ndim == 2 else residual_factor
+        if classes.ndim == 1 and len(outside := ((classes < 0) | (classes >= scores.shape[1])).nonzero()):
             row = int(outside[0])
             raise UserError(f"Row {row} has label {int(classes[row])}, but the logits have {scores.shape[1]} columns.")
         residuals = torch.empty_like(scores, dtype=plain.dtype)
         log_magnitudes = torch.empty(len(scores), dtype=torch.float64, device=plain.device)
         for start in range(0, len(scores), 1 << 14):
             part = slice(start, start + (1 << 14))
-            residuals[part], log_magnitudes[part] = residual_factor(scores[part], classes[part])
+            residuals[part], log_magnitudes[part] = factor(scores[part], classes[part])
         return replace(plain, logits=scores, labels=classes, residuals=residuals, log_magnitudes=log_magnitudes)
 
     def __len__(self) -> int:
@@ -125,6 +130,14 @@ def residual_factor(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     return direction / length[:, None], log_wrong + length.log()
 
 
+def summed_residual_factor(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Direction and log-length of `sigmoid(logits) − labels`, which is 0 for an unknown label."""
+    signs = 1.0 - 2 * labels.clamp(min=0)
+    log_sizes = torch.nn.functional.logsigmoid(signs * logits.double()).masked_fill(labels < 0, -torch.inf)
+    log_length = (2 * log_sizes).logsumexp(1) / 2
+    return signs * (log_sizes - log_length[:, None]).exp().nan_to_num(), log_length
+
+
 def as_tensor(values: Any) -> Tensor:
     if isinstance(values, Tensor):
         return values.detach()
@@ -144,7 +157,8 @@ def _matrix(values: Any, name: str) -> Tensor:
 
 
 def _labels(values: Any, count: int, device: torch.device) -> Tensor:
-    labels = as_tensor(values).reshape(-1)
+    labels = as_tensor(values)
+    labels = labels if labels.ndim == 2 and len(labels) == count and labels.shape[1] > 1 else labels.reshape(-1)
     if len(labels) != count or (labels != labels.long()).any():
         raise UserError(f"labels must be {count} whole numbers, one an image.")
     return labels.to(device, torch.long)

@@ -35,8 +35,9 @@ def gather_inputs(
     p_id: np.ndarray | None = None,
     is_id: np.ndarray | None = None,
     is_first_batch: bool = False,
+    doubt: np.ndarray | None = None,
 ) -> Inputs:
-    """`p_id` and `is_id` are in the order of the pool."""
+    """`p_id`, `is_id` and `doubt` are in the order of the pool."""
     wants_logits = strategy.needs & (Need.PROBABILITIES | Need.GRADIENTS | Need.KERNEL)
     storage = None if outputs is None else as_tensor(outputs.features).to(device)
 
@@ -46,14 +47,17 @@ def gather_inputs(
             return Embedding.from_features(torch.zeros(len(ids), 1, device=device), labels)
         rows = outputs.rows(ids)
         if wants_logits:
+            if labels is None and dataset.labeled.targets.ndim == 2:  # each output is a yes or no
+                labels = (outputs.logits[rows] > 0).astype(np.int64)
             return Embedding.from_gradients(storage, outputs.logits[rows], labels, rows=rows)
         return Embedding.from_features(storage, labels, rows=rows)
 
     labeled = [embedding(part.ids, part.targets) for part in (dataset.query, dataset.private, dataset.labeled)]
     per_image = [
-        None if values is None else torch.tensor(values, device=device) for values in (p_id, is_id, dataset.pool_series)
+        None if values is None else torch.tensor(values, device=device)
+        for values in (p_id, is_id, dataset.pool_series, doubt)
     ]
-    return Inputs(embedding(dataset.pool), *labeled, *per_image, is_first_batch)  # type: ignore[arg-type, call-arg]
+    return Inputs(embedding(dataset.pool), *labeled, *per_image[:3], is_first_batch, per_image[3])  # type: ignore[arg-type, call-arg]
 
 
 def build_kernel(strategy: Strategy, inputs: Inputs) -> dict[str, np.ndarray]:

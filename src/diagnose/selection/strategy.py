@@ -8,6 +8,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from diagnose.learning.findings import doubt_of_findings
 from diagnose.learning.tasks import ClassificationWithOod
 from diagnose.selection.batch import Batch
 from diagnose.selection.embedding import Embedding
@@ -40,12 +41,19 @@ class Inputs:
     is_id: Tensor | None = None
     groups: Tensor | None = None  # one number for all images of a series
     is_first_batch: bool = False  # the labels were brought along, so they do not show what the pool holds
+    doubt: Tensor | None = None  # of a network of masks, from 0 to 1; NaN for the pool images that it has not seen
+
+    @property
+    def has_findings(self) -> bool:
+        """Whether each output is a yes or no of its own, so that they do not add up to one."""
+        return self.pool.labels is not None and self.pool.labels.ndim == 2
 
     @property
     def log_probabilities(self) -> Tensor:
         """[pool, classes + 1]; the last column is OOD."""
         assert self.pool.logits is not None, "the strategy must declare Need.PROBABILITIES"
-        return torch.log_softmax(self.pool.logits.double(), 1)
+        logits = self.pool.logits.double()
+        return torch.nn.functional.logsigmoid(logits) if self.has_findings else logits.log_softmax(1)
 
     @property
     def probabilities(self) -> Tensor:
@@ -54,6 +62,11 @@ class Inputs:
     def uncertainty(self, members: Tensor) -> Tensor:
         """How unsure the model is of these pool images' classes, from 0 to 1."""
         assert self.pool.logits is not None, "the strategy must declare Need.PROBABILITIES"
+        if self.doubt is not None:
+            relative = self.doubt / self.doubt.nan_to_num().max().clamp(min=1e-9)
+            return relative[members].nan_to_num(float(relative.nanmedian().nan_to_num()))
+        if self.has_findings and self.labeled.labels is not None:
+            return doubt_of_findings(self.pool.logits[members], self.labeled.labels)
         task = ClassificationWithOod.with_outputs(self.pool.logits.shape[1])
         return task.uncertainty(self.pool.logits[members])
 

@@ -31,7 +31,8 @@ _CHUNK = 1024
 
 def update_copies(database: sqlite3.Connection, size: int, files: "Callable[[], list[IndexedFile]]") -> None:
     """From the thumbnails of this `size`. An interrupted search keeps its fingerprints."""
-    database.executescript(f"BEGIN; {_FORGET_THE_GONE} COMMIT;")
+    if database.execute("SELECT 1 FROM fingerprints WHERE version NOT IN (SELECT version FROM pictures)").fetchone():
+        database.executescript(f"BEGIN; {_FORGET_THE_GONE} COMMIT;")
     query = "SELECT version FROM pictures WHERE size = ? AND version NOT IN (SELECT version FROM fingerprints)"
     lacking = [version for (version,) in database.execute(query, (size,))]
     if not lacking and not database.execute("SELECT 1 FROM fingerprints WHERE NOT is_compared").fetchone():

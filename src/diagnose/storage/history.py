@@ -1,11 +1,13 @@
 """Versions labels in git and rounds in DVC, and exchanges both with the remotes. Callers hold the project's lock."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
 from diagnose.base.progress import warn
+from diagnose.storage import masks
 from diagnose.storage.dvc import Dvc
 from diagnose.storage.git import LOCAL, Git, GitError, SyncError
 from diagnose.storage.runs import SET_FILES, round_folder
@@ -44,6 +46,7 @@ class History:
         ignored = self.root / ".gitignore"
         if (self.root / GUIDE).exists() and ignored.exists() and f"!/{GUIDE}" not in ignored.read_text("utf-8"):
             write(ignored, f"{ignored.read_text('utf-8').rstrip()}\n!/{GUIDE}\n")
+        more += self._add_masks()
         return self.git.commit(message, [name for name in (*_SHARED, *more) if (self.root / name).exists()])
 
     def seal_rounds(self, share_pixels: bool) -> None:
@@ -76,7 +79,7 @@ class History:
         """Merges the remote's work. Labels never conflict; where both sides opened a round, the remote's stands."""
         self.commit("Record labels and settings")
         if not (remote := self._git_remote()):
-            return
+            return self._fetch_masks()
         upstream = f"refs/remotes/{remote}/{self._branch()}"
         wanted = f"+refs/heads/*:refs/remotes/{remote}/*", "+refs/tags/round-*:refs/tags/round-*"
         try:
@@ -86,10 +89,11 @@ class History:
         is_there = self.git.succeeds("rev-parse", "--verify", upstream)
         if is_there and not self.git.succeeds("merge-base", "--is-ancestor", upstream, "HEAD"):
             self._merge(upstream)
+        self._fetch_masks()
 
     def push(self) -> None:
         """DVC first, so that no clone sees a round whose files it cannot get."""
-        self.dvc.transfer("push", sorted(self.root.glob("rounds/*/*.dvc")))
+        self.dvc.transfer("push", sorted([*self.root.glob("rounds/*/*.dvc"), *self._mask_pointers()]))
         if not (remote := self._git_remote()):
             return
         self._agree_on_branch(remote)
@@ -121,6 +125,25 @@ class History:
                         self.git("show", f"{branch}:{path}").encode().splitlines()
                     )
         return found
+
+    def _mask_pointers(self) -> list[Path]:
+        return sorted(self.root.glob(f"{masks.FOLDER}/*.dvc"))
+
+    def _add_masks(self) -> tuple[str, ...]:
+        """Puts the new ones in DVC. Returns the folder of their pointers, if there are any."""
+        masks.mirror(self.root)
+        pointers = {path.stem for path in self._mask_pointers() if path.stat().st_size}
+        if new := [path for path in self.root.glob(f"{masks.FOLDER}/*{masks.SUFFIX}") if path.name not in pointers]:
+            self.dvc.add(new)
+        return (masks.FOLDER,) if pointers or new else ()
+
+    def _fetch_masks(self) -> None:
+        """Those that another clone has added. One that it has not pushed is missed only when it is needed."""
+        if lacking := [path for path in self._mask_pointers() if not path.with_suffix("").exists()]:
+            self.dvc.transfer("fetch", lacking)
+            with suppress(UserError):
+                self.dvc.check_out(lacking, "")
+            masks.mirror(self.root)
 
     def _records(self) -> dict[Path, bytes]:
         return {path.parent: path.read_bytes() for path in sorted(self.root.glob(f"rounds/*/{RECORD}"))}

@@ -1,5 +1,6 @@
 """What is in the image folder on this machine. A file is read again only when its size or time changes."""
 
+import fnmatch
 import os
 import sqlite3
 from abc import ABC, abstractmethod
@@ -86,14 +87,19 @@ class Index:
         rows = self._query("SELECT path, reason FROM problems ORDER BY path")
         return {os.fsdecode(path): reason for path, reason in rows}
 
-    def scan(self, images: Archive, tests: Path | None, skip: Sequence[Path] = ()) -> int:
-        """Brings the index up to date, and returns how many files it read. An interrupted scan keeps its work."""
+    def scan(self, images: Archive, tests: Path | None, skip: Sequence[Path] = (), ignored: Sequence[str] = ()) -> int:
+        """Brings the index up to date, and returns how many files it read. An interrupted scan keeps its work.
+
+        `ignored` has patterns of paths.
+        """
         archives = {"": (images, images.list([*skip, *filter(None, [tests])]))}
         if tests:
             archives[TEST_PREFIX] = Archive(tests), Archive(tests).list()
         with self._connection() as database:
             scan = self._start_scan(database)
             for prefix, (archive, listing) in archives.items():
+                for path in [path for pattern in ignored for path in fnmatch.filter(listing.files, pattern)]:
+                    listing.files.pop(path, None)
                 scan.add_archive(prefix, archive, listing)
             scan.finish()
             copies.update_copies(database, max(self.sizes), self.files)

@@ -62,6 +62,13 @@ class Files:
             decode = self._dicom_frames(path, ct_window, alone=False) if kind == DICOM else self._frames(path, kind)
         return explaining_faults()(decode)
 
+    def dicom_fields(self, path: str) -> Any:
+        """A DICOM file's whole header."""
+        from diagnose.data.imaging.dicom import read_dataset
+
+        with explaining_faults(), self._dicom_stream(path) as stream:
+            return read_dataset(stream, pixels=False)
+
     def _kind(self, path: str) -> str:
         name = Path(path).name.lower()
         if name.startswith("._"):

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from diagnose.data.imaging.files import Files, Frames
+from diagnose.data.imaging.headers import PICTURE, Header
 from diagnose.data.imaging.limits import NotAnImage, Unreadable, check_size
 from diagnose.data.imaging.picture import Picture, aspect_of, linear_bounds
 from diagnose.data.imaging.reading import CT_WINDOWS, Window, evenly_spread
@@ -37,6 +38,11 @@ class Plane:
     aspect: float | None = None  # None leaves each frame its own
     letters: dict[str, str] | None = None  # the patient's direction at the left, right, top and bottom
 
+    def cut(self, voxels: np.ndarray, number: int) -> np.ndarray:
+        """A slice of an array that has the stack's shape, such as a mask, as the stack's own is shown."""
+        first, second, third = self.flips
+        return np.ascontiguousarray(voxels.transpose(self.axes)[::first, ::second, ::third][number])
+
 
 class Series:
     def __init__(
@@ -49,6 +55,14 @@ class Series:
         self._open = open_file
         self._recent: dict[int, Picture] = {}
         self._kept: dict[int, np.ndarray] | None = {} if keep else None
+
+    @classmethod
+    def of_picture(cls, files: Files, path: str, ct_window: Window | None) -> "Series":
+        """A file that is taken as one picture."""
+        picture = files.picture(path, ct_window)
+        return cls(
+            lambda _: lambda _: picture, Stack([(path, 0)], Header(PICTURE, picture.values.shape[:2])), ct_window
+        )
 
     def frame(self, number: int) -> Picture:
         """As it is stored."""

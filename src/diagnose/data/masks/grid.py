@@ -8,6 +8,7 @@ from diagnose.data.imaging.files import Files
 from diagnose.data.imaging.headers import DICOM, PICTURE, VOLUME
 from diagnose.data.imaging.series import PLANES, Series
 from diagnose.data.imaging.stacks import Stack, split_series
+from diagnose.data.imaging.volumes import LPS_TO_RAS
 
 XYZ = [2, 1, 0, 3]  # swaps an affine's columns between frame, row, column and the x, y, z of volume files
 
@@ -27,8 +28,8 @@ class Grid:
 
     @property
     def squared(self) -> np.ndarray:
-        """The affine without a gantry's tilt, which NIfTI's readers refuse."""
-        affine = np.eye(4)[:, XYZ] if self.affine is None else self.affine.copy()
+        """The affine without a gantry's tilt, which NIfTI's readers refuse. A plain picture lies as ITK lays it."""
+        affine = LPS_TO_RAS[:, XYZ] if self.affine is None else self.affine.copy()
         normal = np.cross(affine[:3, 1], affine[:3, 2])
         affine[:3, 0] = normal * (normal @ affine[:3, 0]) / (normal @ normal)
         return affine
@@ -67,13 +68,13 @@ class Grid:
     def standard_spacing(self) -> np.ndarray:
         return self.spacing[self._turn()[0]]
 
-    def _turn(self) -> tuple[list[int], list[int]]:
+    def _turn(self) -> tuple[list[int], tuple[int, ...]]:
         if not self.is_oriented:
-            return [0, 1, 2], []
+            return [0, 1, 2], ()
         from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 
         change = ornt_transform(io_orientation(self.affine), axcodes2ornt(PLANES["axial"]))
-        return np.argsort(change[:, 0]).tolist(), np.flatnonzero(change[:, 1] < 0).tolist()
+        return np.argsort(change[:, 0]).tolist(), tuple(np.flatnonzero(change[:, 1] < 0))
 
 
 def grid_of(series: Series, files: Files) -> Grid:
@@ -84,7 +85,7 @@ def grid_of(series: Series, files: Files) -> Grid:
     if stack.affine is None:
         frames = files.header(stack.frames[0][0]).frames if stack.header.kind == DICOM and shape[0] == 1 else ()
         is_measured = frames and list(frames[0].spacing) != [1, 1]  # which stands for a spacing that is missing
-        return Grid(shape, np.diag([1, *frames[0].spacing, 1.0])[XYZ] if is_measured else None)
+        return Grid(shape, LPS_TO_RAS[:, XYZ] * [1, *frames[0].spacing, 1] if is_measured else None)
     grid = Grid(shape, np.array(stack.affine), stack.is_oriented, stack.offsets)
     others = [grid.squared]
     if stack.header.kind == VOLUME:

@@ -44,7 +44,9 @@ class Plan:
             return _zoomed(standard, self._working_shape(grid), order=0)
         canvas = np.zeros(self.patch, np.uint8)
         inside = self._inside(series)
-        canvas[inside] = Image.fromarray(mask[0]).resize(canvas[inside].shape[::-1], Image.Resampling.NEAREST)
+        canvas[inside] = np.asarray(
+            Image.fromarray(mask[0]).resize(canvas[inside].shape[::-1], Image.Resampling.NEAREST)
+        )
         return canvas
 
     def restore(self, chances: np.ndarray, series: Series, grid: Grid) -> np.ndarray:

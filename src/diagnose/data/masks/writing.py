@@ -57,14 +57,13 @@ def write_mask(path: Path, mask: np.ndarray, grid: Grid, classes: int) -> None:
 def write_volume(path: Path, voxels: np.ndarray, grid: Grid) -> None:
     """As NIfTI, NRRD or MetaImage, by the suffix. No field of the image's header is in it but the geometry."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    is_tilted = grid.affine is None or not np.allclose(grid.squared, grid.affine, atol=1e-3)
     affine = (grid.squared if grid.affine is None else grid.affine)[:, XYZ]
     if path.name.lower().endswith((".nii", ".nii.gz")):
         import nibabel
 
         image = nibabel.Nifti1Image(voxels.T, affine)
         image.header.set_xyzt_units("mm")
-        image.set_qform(grid.squared[:, XYZ] if is_tilted else affine, code=int(grid.is_oriented))
+        image.set_qform(grid.squared[:, XYZ], code=int(grid.is_oriented))
         image.set_sform(affine, code=int(grid.is_oriented))
         return nibabel.save(image, path)
     import SimpleITK as sitk

@@ -65,11 +65,12 @@ def select(
     seed: int,
     series_cap: int | None,
     is_first_batch: bool = False,
+    doubt: Ref | None = None,
 ) -> Ref:
     store, strategy = workspace.store, choice.create()
     sets = store.get(dataset, Dataset)
     known: dict[str, Any] = {"p_id": store.maybe(p_id, np.ndarray), "is_id": store.maybe(is_id, np.ndarray)}
-    known["is_first_batch"] = is_first_batch
+    known |= {"is_first_batch": is_first_batch, "doubt": store.maybe(doubt, np.ndarray)}
     inputs = rounds.gather_inputs(strategy, sets, store.maybe(outputs, Outputs), workspace.device, **known)
     blocks = store.maybe(kernel, dict) or {}
     return store.put(rounds.select_batch(strategy, sets, inputs, blocks, budget, seed, series_cap))

@@ -35,5 +35,6 @@ def train(
         seed=seed,
         device=workspace.device,
         unlabeled=store.maybe(unlabeled, np.ndarray),
+        task_name=task.name,
     )
     return store.put(model)

@@ -41,8 +41,9 @@ function othersThan(token, reader) {
 }
 
 export async function request(path, body, more = {}) {
-  const headers = { Authorization: `Bearer ${sessionStorage.getItem("token")}`, "Content-Type": "application/json" };
-  const options = body ? { method: "POST", headers, body: JSON.stringify(body), ...more } : { headers };
+  const isForm = body instanceof FormData;
+  const headers = { Authorization: `Bearer ${sessionStorage.getItem("token")}`, ...(isForm ? {} : { "Content-Type": "application/json" }) };
+  const options = body ? { method: "POST", headers, body: isForm ? body : JSON.stringify(body), ...more } : { headers };
   const response = await fetch(`api/${path}`, options).catch(() => {
     throw Object.assign(new Error("The server does not answer. `diagnose label` has to be started again."), { offline: true });
   });

@@ -3,6 +3,7 @@ import { $, element, showError, showNotice } from "./dom.js";
 import { Explorer, showReasons } from "./explore.js";
 import { openGuide } from "./guide.js";
 import { listenToKeys } from "./keys.js";
+import { download, drawLegend, Overlay } from "./masks.js";
 import { Notes } from "./notes.js";
 import { Queue } from "./queue.js";
 import { Slices } from "./slices.js";
@@ -25,9 +26,10 @@ const IDLE_MS = 10 * 60 * 1000; // a page that is untouched for so long lets its
 const viewer = new Viewer($("stage"), $("picture"), showView);
 const windows = new Windows(viewer);
 const slices = new Slices(viewer, showError);
+const overlay = new Overlay(viewer, showError);
 const notes = new Notes();
 const explorer = new Explorer((round) => queueStep(() => open(round)));
-const state = { view: "review", item: null, onTarget: true };
+const state = { view: "review", item: null, onTarget: true, findings: new Set() };
 let queue, keys = {}, stacks = new Map(), opinions = [];
 let steps = 0, lastStep = Promise.resolve(), reporting = Promise.resolve();
 let shownAt = 0, tappedAt = -Infinity, touchedAt = 0, pulses = 0, isOffline = false, hasFailedToLoad = false;
@@ -58,7 +60,7 @@ async function recover(error) {
 
 function draw() {
   drawHeader(queue, (name) => queueStep(async () => open(await ask(`batch?queue=${name}`))));
-  drawControls(queue, state);
+  drawControls(queue, state, overlay);
 }
 
 async function open(content) {
@@ -67,13 +69,19 @@ async function open(content) {
   $("sign-out").hidden = !remember(queue.reader);
   keys = { ...TOOL_KEYS };
   const button = ([key, label, text]) => {
-    const action = (event) => give({ label, on_target: state.onTarget }, event);
+    const isFinding = queue.task === "multilabel" && queue.classes.includes(label);
+    const action = isFinding ? () => toggle(label) : (event) => give({ label, on_target: state.onTarget }, event);
     if (key) keys[key] = action;
     return element("button", { value: label, onclick: action }, element("kbd", { hidden: !key }, key?.toUpperCase() ?? ""), text);
   };
-  $("classes").replaceChildren(...queue.classes.map((name, at) => button([CLASS_KEYS[at], name, name])));
+  const isOutlined = queue.task === "segmentation";
+  const answers = isOutlined ? [["e", queue.no_finding, "Nothing to outline"]] : queue.classes.map((name, at) => [CLASS_KEYS[at], name, name]);
+  $("classes").replaceChildren(...answers.map(button));
+  $("masks").hidden = !isOutlined;
+  if (isOutlined) Object.assign(keys, Object.fromEntries(Object.values(MASK_BUTTONS)));
+  drawLegend(queue);
   $("others").replaceChildren(button(["o", "ood", "Not for this task (OOD)"]), button(["s", "skip", SKIPS[queue.queue]]));
-  document.body.classList.toggle("many", queue.classes.length > 6);
+  document.body.classList.toggle("many", answers.length > 6);
   for (const hint of document.querySelectorAll("kbd[data-key]")) hint.hidden = keys[hint.dataset.key] !== TOOL_KEYS[hint.dataset.key];
   $("site").hidden = !queue.site_mode;
   await advance(queue.items[0]);
@@ -103,7 +111,9 @@ async function tryToShow(item) {
 
 async function show(item, followingId) {
   const answer = queue.answerOf(item);
-  Object.assign(state, { view: "image", item, onTarget: !queue.classes.includes(answer?.label) || answer.on_target });
+  Object.assign(state, { view: "image", item, onTarget: !queue.isUsable(answer) || answer.on_target });
+  state.findings = new Set(queue.task === "multilabel" && queue.isUsable(answer) ? answer.label.split("|") : []);
+  await overlay.show(queue, item.id, "");
   notes.show(item, queue.reader);
   $("hint").hidden = $("reasons").hidden = $("retry").hidden = true;
   stacks = new Map([item.id, followingId].filter(Boolean).map((id) => [id, stacks.get(id) ?? Stack.open(id)]));
@@ -117,9 +127,11 @@ async function show(item, followingId) {
     // What was fetched ahead may have failed for a reason that has passed.
     const stack = await loading.catch(() => Stack.open(item.id));
     if (queue.queue !== "batch") opinions = (await ask(`opinions/${item.id}?queue=${queue.queue}`)).reads;
-    drawOpinions(queue, opinions, give);
+    drawOpinions(queue, opinions, (read, event) => (read.mask ? step(() => showMask(read)) : give(read, event)));
     await slices.show(stack);
     windows.show();
+    if (queue.task === "multilabel" && queue.queue === "doubted" && !answer) state.findings = new Set(opinions[0].label.split("|"));
+    await showMask(answer?.mask ? answer : opinions.find(({ mask }) => mask));
   } finally {
     $("retry").hidden = !(hasFailedToLoad = !viewer.picture);
     if (hasFailedToLoad) $("readout").textContent = "";
@@ -129,7 +141,42 @@ async function show(item, followingId) {
   await new Promise((resolve) => setTimeout(resolve, SEEN_MS));
 }
 
-function give({ label, on_target }, event) {
+// That of an answer, or else the model's.
+function showMask(answer) {
+  const title = !answer ? "the model's draft" : answer.reader ? `${answer.reader}'s mask` : "the saved mask";
+  return overlay.show(queue, state.item.id, answer?.mask ?? state.item.draft, title);
+}
+
+function toggle(finding) {
+  if (state.view !== "image" || steps) return;
+  if (!state.findings.delete(finding)) state.findings.add(finding);
+  draw();
+}
+
+function confirm(event) {
+  if (state.view !== "image") return;
+  if (queue.task === "multilabel") {
+    const label = queue.classes.filter((name) => state.findings.has(name)).join("|") || queue.no_finding;
+    give({ label, on_target: state.onTarget }, event);
+  } else if (overlay.isOnScreen) {
+    give({ label: "accept", mask: overlay.mask }, event);
+  } else if (overlay.mask) {
+    showNotice("The mask is not on screen, so it was not accepted.");
+  } else if (queue.queue === "doubted" && opinions[0]) {
+    give(opinions[0]);
+  }
+}
+
+// It is saved at once. The image stays, so that the reader sees how the mask lies on it.
+async function upload() {
+  const [file] = $("mask-file").files;
+  if (!file) return;
+  const notes = await queue.save([{ id: state.item.id, label: "" }], file).finally(() => ($("mask-file").value = ""));
+  await showMask(queue.answerOf(state.item));
+  showNotice(["Saved. Enter goes on.", ...notes].join(" "));
+}
+
+function give({ label, on_target, mask }, event) {
   if (state.view !== "image") return;
   const isSecondTap = Boolean(event?.detail) && event.timeStamp - tappedAt < DOUBLE_TAP_MS;
   if (steps || isSecondTap) return showNotice("That came too soon after the last step, and was not taken.");
@@ -137,7 +184,7 @@ function give({ label, on_target }, event) {
   showNotice("");
   step(async () => {
     if (!viewer.picture && label !== "skip") throw new Error("This image is not on screen, so it cannot be given a class.");
-    await queue.save([{ id: state.item.id, label, on_target, seconds: viewer.picture ? (performance.now() - shownAt) / 1000 : null }]);
+    await queue.save([{ id: state.item.id, label, on_target, mask, seconds: viewer.picture ? (performance.now() - shownAt) / 1000 : null }]);
     await advance(queue.items[state.item.number % queue.items.length]);
   });
 }
@@ -145,8 +192,8 @@ function give({ label, on_target }, event) {
 // On an image that has a class, the change is saved at once.
 async function switchSite() {
   if (state.view !== "image" || !queue.site_mode) return;
-  const label = queue.answerOf(state.item)?.label;
-  if (queue.classes.includes(label)) await queue.save([{ id: state.item.id, label, on_target: !state.onTarget }]);
+  const answer = queue.answerOf(state.item);
+  if (queue.isUsable(answer)) await queue.save([{ id: state.item.id, label: answer.label, on_target: !state.onTarget }]);
   state.onTarget = !state.onTarget;
 }
 
@@ -241,6 +288,7 @@ async function pulse() {
 
 function showView() {
   windows.draw();
+  overlay.follow();
   $("readout").textContent = `${viewer.picture.width} × ${viewer.picture.height} px · ${Math.round(100 * viewer.scale)}%`;
 }
 
@@ -259,10 +307,17 @@ const BUTTONS = {
   "show-map": ["l", () => queue && !steps && explorer.showMap(queue)],
   site: ["x", () => step(switchSite)],
 };
+const onImage = (action) => () => state.view === "image" && !steps && action();
+const MASK_BUTTONS = {
+  "hide-mask": ["t", () => overlay.toggle()],
+  upload: ["c", onImage(() => $("mask-file").click())],
+  "get-image": ["", onImage(() => download(`image-file/${state.item.id}`).catch(showError))],
+  "get-mask": ["d", onImage(() => download(`mask-file/${state.item.id}?${new URLSearchParams({ queue: queue.queue, mask: overlay.mask })}`).catch(showError))],
+};
 const TOOL_KEYS = {
   ...Object.fromEntries(Object.values(BUTTONS)),
   backspace: () => queueStep(undo),
-  enter: () => (state.view === "junk" ? step(markJunk) : queue.queue === "doubted" && opinions[0] && give(opinions[0])),
+  enter: () => (state.view === "junk" ? step(markJunk) : confirm()),
   n: () => $("note").focus(),
   v: () => windows.next(),
   arrowup: () => slices.step(-1),
@@ -286,8 +341,10 @@ const STEPS = {
   "more-junk": () => showJunk(queue.items[queue.byId.get(queue.held.at(-1)).number % queue.items.length]),
   "leave-junk": leaveGrid,
 };
-for (const [id, [, action]] of Object.entries(BUTTONS)) $(id).onclick = action;
+for (const [id, [, action]] of Object.entries({ ...BUTTONS, ...MASK_BUTTONS })) $(id).onclick = action;
 for (const [id, action] of Object.entries(STEPS)) $(id).onclick = () => step(action);
+$("confirm").onclick = confirm;
+$("mask-file").onchange = () => queueStep(upload);
 $("sign-out").onclick = signOut;
 listenToKeys((key) => (state.view !== "image" && SLICE_KEYS.includes(key) ? null : keys[key]));
 for (const input of ["keydown", "pointerdown", "pointermove", "wheel"]) {

@@ -31,6 +31,10 @@ export class Queue {
     return (this.shared ? item.own : item.label && item) || null;
   }
 
+  isUsable(answer) {
+    return Boolean(answer) && !["ood", "skip"].includes(answer.label);
+  }
+
   isOthers(item) {
     return item.finished && !this.answerOf(item);
   }
@@ -56,10 +60,12 @@ export class Queue {
     request("hold", { ...this.#signature, page: PAGE, ids: [] }, { keepalive: true }).catch(() => {});
   }
 
-  async save(answers) {
+  // A `file` is the mask of the one answer. Returns what the server has to say of it.
+  async save(answers, file) {
     const before = answers.map(({ id }) => ({ id, label: "", ...this.byId.get(id).own }));
-    await this.#store(answers);
+    const notes = await this.#store(answers, file);
     this.#undoable.push(before);
+    return notes;
   }
 
   // Returns the items whose answers were taken back.
@@ -68,12 +74,20 @@ export class Queue {
     return this.#undoable.pop().map(({ id }) => this.byId.get(id)).filter(Boolean);
   }
 
-  async #store(answers) {
-    const sending = answers.length === 1 ? this.#send("label", answers[0]) : this.#send("labels", { answers });
-    const { items } = await sending.catch((error) => {
+  async #store(answers, file) {
+    const sending = file ? this.#upload(answers[0], file) : answers.length === 1 ? this.#send("label", answers[0]) : this.#send("labels", { answers });
+    const { items, notes = [] } = await sending.catch((error) => {
       throw Object.assign(error, { message: `Not saved. ${error.message}` });
     });
     for (const item of items) Object.assign(this.byId.get(item.id) ?? {}, item);
+    return notes;
+  }
+
+  #upload(answer, file) {
+    const form = new FormData();
+    form.append("answer", JSON.stringify({ ...this.#signature, ...answer }));
+    form.append("file", file);
+    return ask("upload", form);
   }
 
   get #signature() {

@@ -7,8 +7,9 @@ const DONE = { batch: "labelled", disputes: "settled", doubted: "checked" };
 
 export function describe(queue, answer) {
   if (!answer) return queue.queue === "batch" ? "no label" : `not ${DONE[queue.queue]}`;
-  if (!queue.classes.includes(answer.label)) return answer.label === "ood" ? "OOD" : "skipped";
-  return answer.on_target ? answer.label : `${answer.label} (another site)`;
+  if (!queue.isUsable(answer)) return answer.label === "ood" ? "OOD" : "skipped";
+  const text = ["multilabel", "segmentation"].includes(queue.task) ? answer.label.replaceAll("|", ", ") : answer.label;
+  return answer.on_target ? text : `${text} (another site)`;
 }
 
 export function drawHeader(queue, switchTo) {
@@ -32,21 +33,29 @@ export function drawHeader(queue, switchTo) {
   if (job) $("job-text").textContent = `${job.title}: ${job.step} (${job.seconds} s)`;
 }
 
-export function drawControls(queue, { view, item, onTarget }) {
+export function drawControls(queue, { view, item, onTarget, findings }, overlay) {
   const answer = view === "image" ? queue.answerOf(item) : null;
   document.body.dataset.view = view;
   [$("viewing").hidden, $("review").hidden, $("junk").hidden] = ["image", "review", "junk"].map((name) => name !== view);
   $("undo").disabled = !queue.canUndo;
   $("show-junk").hidden = queue.queue !== "batch";
   $("site").ariaPressed = !onTarget;
-  const isUnsaved = !onTarget && !queue.classes.includes(answer?.label);
+  const isUnsaved = !onTarget && !queue.isUsable(answer);
   $("site").lastChild.textContent = onTarget ? "From this site" : `From another site${isUnsaved ? ": now give its class" : ""}`;
-  for (const control of document.querySelectorAll("#classes button, #others button, #site, #note, #show-hint, #show-similar")) {
+  for (const control of document.querySelectorAll("#classes button, #others button, #site, #note, #show-hint, #show-similar, #masks button")) {
     control.disabled = view !== "image";
   }
   for (const button of document.querySelectorAll("#classes button, #others button")) {
-    button.ariaPressed = button.value === answer?.label;
+    button.ariaPressed = findings.has(button.value) || (button.value === answer?.label && !(queue.task === "multilabel" && queue.isUsable(answer)));
   }
+  const ticked = queue.classes.filter((name) => findings.has(name)).length;
+  const confirmations = {
+    multilabel: ticked ? `Save ${ticked} finding${ticked > 1 ? "s" : ""}` : `Save as ${queue.no_finding}`,
+    segmentation: overlay.mask ? `Accept: ${overlay.title}` : "No draft to accept",
+  };
+  $("confirm").hidden = !confirmations[queue.task];
+  $("confirm").lastChild.textContent = confirmations[queue.task] ?? "";
+  $("confirm").disabled = view !== "image" || (queue.task === "segmentation" && !overlay.mask);
   if (view === "image") {
     $("position").textContent = `${queue.unit === "series" ? "Series" : "Image"} ${item.number} · ${describe(queue, answer)}`;
   }
@@ -72,7 +81,7 @@ export function drawReview(queue, open) {
   const isShown = (item) => queue.answerOf(item) || !(queue.shared || item.finished);
   $("grid").replaceChildren(...queue.items.filter(isShown).map((item) => {
     const answer = queue.answerOf(item);
-    const className = !answer ? "open" : queue.classes.includes(answer.label) ? "" : "other";
+    const className = !answer ? "open" : queue.isUsable(answer) ? "" : "other";
     const caption = `${item.number} · ${describe(queue, answer)}${item.note ? " · note" : ""}`;
     return element("button", { className, onclick: () => open(item) }, thumbnail(item.id, `Image ${item.number}`), caption);
   }));
@@ -99,7 +108,7 @@ export function chosenJunk() {
   return [...$("junk-grid").querySelectorAll("[aria-pressed=true]")].map((tile) => tile.value);
 }
 
-// A dispute's reads side by side, or the label in doubt. Pressing one gives that answer.
+// A dispute's reads side by side, or the label in doubt. Pressing one gives that answer, or shows its mask.
 export function drawOpinions(queue, reads, agree) {
   $("opinions").hidden = !reads.length;
   $("opinions").replaceChildren(...reads.map((read) => element(

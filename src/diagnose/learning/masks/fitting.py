@@ -1,7 +1,8 @@
 """Plans and trains a network that outlines. Projects and `diagnose train` both come here."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from diagnose.base.progress import working
+from diagnose.data.imaging.limits import Unreadable
 from diagnose.data.imaging.series import Series
 from diagnose.data.masks.grid import Grid
 from diagnose.data.masks.plan import Plan
@@ -33,7 +35,8 @@ _FOR_PICTURES: tuple[Augmentation, ...] = ("tilt", "elastic", "zoom", "shading")
 class Items(Protocol):
     """Some items, each read when it is asked for, since a few CT volumes fill the memory."""
 
-    is_volumes: bool
+    @property
+    def is_volumes(self) -> bool: ...
 
     def __len__(self) -> int: ...
 
@@ -69,7 +72,6 @@ def train_segmenter(
     pretrained: Pretrained | None,
     seed: int,
     device: torch.device,
-    watch: Callable[[Epoch, Plan], None] = lambda *_: None,
 ) -> Segmenter:
     """A fixed number of steps, so that no mask has to be set aside to say when to stop."""
     plan = _plan(settings, labeled)
@@ -80,17 +82,19 @@ def train_segmenter(
         images.append(plan.prepare(series, grid))
         masks.append(plan.prepare_mask(labeled.mask(row, grid), series, grid))
     plan = replace(plan, smallest=planning.plan_islands(masks, classes))
-    unlabeled = [plan.prepare(*pool.open(row)) for row in range(len(pool))] if pool else []
+    unlabeled = _prepared(pool, plan) if pool else []
     segmenter = Segmenter(plan, classes + 1, settings.width)
     if plan.spacing:
         segmenter = replace(segmenter, strides=planning.strides_for(plan.patch, plan.spacing))
     else:
-        segmenter = replace(segmenter, encoder=settings.encoder_name, blueprints=pretrained and pretrained.blueprints)
+        segmenter = replace(
+            segmenter, encoder=settings.encoder_name, blueprints=pretrained.blueprints if pretrained else None
+        )
     recipe = _recipe(settings, labeled.is_volumes)
+    steps = recipe.epochs * (recipe.epoch_steps or 1)
 
     def tell(epoch: Epoch) -> bool:
-        working(f"Learning to outline: step {epoch.steps:,} of {steps_for(settings, labeled.is_volumes):,}")
-        watch(epoch, plan)
+        working(f"Learning to outline: step {epoch.steps:,} of {steps:,}")
         return False
 
     with seeded(seed, device):
@@ -110,6 +114,15 @@ def _plan(settings: MaskSettings, labeled: Items) -> Plan:
     spacing = settings.spacing or planning.plan_spacing(grids)
     patch = planning.fitted_patch(settings.patch, spacing) if settings.patch else planning.plan_patch(grids, spacing)
     return Plan(patch, spacing, planning.plan_window(values))
+
+
+def _prepared(pool: Items, plan: Plan) -> list[np.ndarray]:
+    images = []
+    for row in range(len(pool)):
+        working(f"Preparing unlabelled image {row + 1:,} of {len(pool):,}")
+        with suppress(Unreadable):  # junk may be anything
+            images.append(plan.prepare(*pool.open(row)))
+    return images
 
 
 def _objective(

@@ -69,7 +69,7 @@ class Outliner(nn.Module):
 
 
 def doubt_of(chances: np.ndarray) -> float:
-    """One minus the Dice that the network expects of its own mask, from 0 to 1. So a large structure is no favourite."""
+    """One minus the Dice that the network expects of its own mask, so that a large structure is no favourite."""
     decided = chances.argmax(0)
     expected = [
         (2 * each[decided == value].sum() + 1) / (each.sum() + (decided == value).sum() + 1)

@@ -1,8 +1,12 @@
 """Uncertainty sampling over all outputs, the OOD one included."""
 
+import torch
+
 from diagnose.learning.tasks import closeness
 from diagnose.selection.batch import Batch
 from diagnose.selection.strategy import Inputs, Kernel, Need, Strategy
+
+_UNSURE_OUTLINE = "the model is unsure of its outline"
 
 
 class Entropy(Strategy):
@@ -11,8 +15,13 @@ class Entropy(Strategy):
     needs = Need.PROBABILITIES
 
     def pick(self, inputs: Inputs, batch: Batch, kernel: Kernel) -> None:
+        if inputs.doubt is not None:
+            return batch.fill(inputs.doubt.nan_to_num(), _UNSURE_OUTLINE)
         logarithms = inputs.log_probabilities
-        batch.fill(-(logarithms.exp() * logarithms).sum(1), "the model is unsure of it")
+        entropy = -(logarithms.exp() * logarithms).sum(1)
+        if inputs.has_findings:  # a no has its part too
+            entropy += torch.special.entr(1 - inputs.probabilities).sum(1)
+        batch.fill(entropy, "the model is unsure of it")
 
 
 class Margin(Strategy):
@@ -21,4 +30,8 @@ class Margin(Strategy):
     needs = Need.PROBABILITIES
 
     def pick(self, inputs: Inputs, batch: Batch, kernel: Kernel) -> None:
+        if inputs.doubt is not None:
+            return batch.fill(inputs.doubt.nan_to_num(), _UNSURE_OUTLINE)
+        if inputs.has_findings:
+            return batch.fill(1 - (2 * inputs.probabilities - 1).abs().amin(1), "the model wavers on a finding")
         batch.fill(closeness(inputs.probabilities), "the model wavers between two classes")

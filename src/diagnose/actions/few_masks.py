@@ -1,0 +1,115 @@
+"""One training on the masks of a project, or of a folder, which is taken as a project for so long."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from diagnose.actions.creation import InitOptions, create_project
+from diagnose.actions.mask_folders import METHODS, classes_in
+from diagnose.actions.outlining import affordable, items_of, reading_items
+from diagnose.actions.training import ProjectModel
+from diagnose.base.errors import UserError
+from diagnose.base.progress import warn
+from diagnose.data.masks.challenge_folders import described
+from diagnose.data.training_data import TrainingData
+from diagnose.engine.round import fit_masks
+from diagnose.engine.runner import Runner
+from diagnose.engine.steps.few_labels import Tested
+from diagnose.engine.steps.masks import MaskItems, MaskScores, score_masks
+from diagnose.evaluation.outlines import case_dice
+from diagnose.jobs import Machine
+from diagnose.jobs.training import FewLabels, Training
+from diagnose.learning.masks.fitting import steps_for
+from diagnose.learning.masks.segmenter import Segmenter
+from diagnose.learning.masks.settings import MaskSettings
+from diagnose.learning.predictor import Predictor
+from diagnose.project import examples
+
+_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class MaskData(TrainingData):
+    labeled: MaskItems
+    patients: np.ndarray  # of those
+    pool: MaskItems  # likely ID
+    test: MaskItems
+    settings: MaskSettings
+    gate: Predictor  # which lacks only the network of masks
+
+    @classmethod
+    def of(cls, model: ProjectModel) -> "MaskData":
+        state, outlines, gate = model.state, model.outlines, model.predictor(with_masks=False)
+        assert outlines and gate
+        labeled, test = items_of(state, outlines.keys), items_of(state, list(state.test))
+        patients = examples.patients_of(state, outlines.keys)
+        return cls("masks", state.folder.root, "", labeled, patients, outlines.pool, test, state.settings.masks, gate)
+
+    def divided(self, count: int | None, seed: int) -> tuple[MaskItems, MaskItems, MaskItems]:
+        """The labelled, the pool and the test set. Without a test set, a `count` sets a third of the patients aside."""
+        if count is None:
+            return self.labeled, self.pool, self.test
+        random = np.random.default_rng(seed)
+        names = random.permutation(np.unique(self.patients))
+        is_tested = np.isin(self.patients, [] if self.test else names[: max(1, len(names) // 3)])
+        rows = random.permutation(np.flatnonzero(~is_tested))
+        if count > len(rows):
+            raise UserError(f"There are {len(rows)} masks to train on, beside those for the test. Lower --labeled.")
+        pool = affordable(self.labeled.only(rows[count:], with_masks=False).plus(self.pool))
+        return self.labeled.only(rows[:count]), pool, self.test or self.labeled.only(np.flatnonzero(is_tested))
+
+
+def make_project(root: Path, images: Path, masks: Path, job: FewLabels, machine: Machine) -> None:
+    """So that masks are matched, placed and checked, and junk is kept from the pool, just as in any project."""
+    classes = job.classes or ([] if described(masks) else classes_in(masks))
+    encoder = job.masks.encoder if job.masks.pretrained and job.masks.encoder != MaskSettings().encoder else None
+    given = {
+        "images": images,
+        "masks": masks,
+        "classes": classes,
+        "encoder": encoder,
+        "weights_dir": machine.weights_dir,
+    }
+    for note in create_project(root, InitOptions.parse(given))[1]:
+        warn(note)
+
+
+def train_on_masks(run: Runner, job: Training, data: MaskData) -> tuple[dict[str, Any], Tested, Predictor]:
+    """For a fixed number of steps, as a project's round does. Returns the metrics, the examples and the model."""
+    if job.method not in METHODS:
+        raise UserError(f"With mask files the method is one of {', '.join(METHODS)}, and not {job.method}.")
+    strength = job.lambdas[0] if len(job.lambdas) == 1 else None  # no mask is spent on a search
+    changes = job.masks.model_dump(exclude_defaults=True) | {"objective": METHODS[job.method], "vat_lambda": strength}
+    settings = data.settings.changed(**changes)
+    labeled, pool, test = data.divided(job.labeled, job.seed)
+    if settings.objective == "vat" and not pool:
+        raise UserError("Variance-Aware Training needs unlabelled images. Leave some with --labeled N.")
+
+    with reading_items():
+        began = time.perf_counter()
+        stored = fit_masks(run, settings, labeled, pool, seed=job.seed)
+        seconds = time.perf_counter() - began
+        scores = run.get(run(score_masks, stored, test), MaskScores) if test else None
+    segmenter, steps = run.get(stored, Segmenter), steps_for(settings, labeled.is_volumes)
+    shown = {name: getattr(scores, name)[:_SHOWN] for name in ("images", "truth", "predicted") if scores}
+    score = float(case_dice(scores.figures).mean()) if scores else None
+    metrics = {
+        "task": "segmentation",
+        "encoder": segmenter.encoder or "a 3D U-Net",
+        "input_size": max(segmenter.plan.patch),
+        "classes": segmenter.outputs,
+        "labeled": len(labeled),
+        "unlabeled": len(pool) * (settings.objective != "supervised"),
+        "tested": len(test),
+        "validation_labels": 0,
+        "score": "Dice",
+        "test_score": score,
+        "lambda": settings.vat_lambda if settings.objective == "vat" else None,
+        **dict.fromkeys(("validation_score", "probe_test_score", "converged")),
+        **{"search": [], "curve": [], "steps": steps, "best_step": steps, "diverged": False},
+        **{"seconds": seconds, "total_seconds": seconds},
+    }
+    return metrics, Tested(score or 0.0, shown), replace(data.gate, segmenter=segmenter)

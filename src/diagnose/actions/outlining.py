@@ -1,0 +1,146 @@
+"""A segmentation project's network of masks: its training, its drafts and its scores."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from diagnose.base.errors import UserError
+from diagnose.base.progress import warn, working
+from diagnose.data.archives import PacsError
+from diagnose.data.images import id_list
+from diagnose.data.imaging.limits import Unreadable
+from diagnose.engine.round import Round
+from diagnose.engine.steps.masks import WORST, MaskItems, MaskScores, score_masks, weigh_doubts
+from diagnose.evaluation.folds import patient_folds
+from diagnose.evaluation.outlines import case_dice
+from diagnose.findings.scored import ScoredMasks
+from diagnose.learning.masks.fitting import steps_for
+from diagnose.learning.masks.segmenter import Outliner, Segmenter
+from diagnose.project import examples
+from diagnose.project.state import State
+from diagnose.project.viewing import FAULTS, source_of
+from diagnose.storage.blobs import Ref
+from diagnose.storage.masks import PackedMask
+
+FOLDS = 3
+_MOST_OF_POOL, _MOST_VOXELS = 200, 1_000_000_000  # that are read for one purpose
+_FEWEST_OF_POOL = 8
+
+
+def items_of(state: State, keys: Sequence[str]) -> MaskItems:
+    return MaskItems(
+        [source_of(state.folder, state.items[key].path) for key in keys],
+        [state.items[key].version + key for key in keys],
+        [state.labels[key].mask if key in state.labels else "" for key in keys],
+        state.folder.masks,
+        state.settings.unit == "series",
+    )
+
+
+def affordable(pool: MaskItems, fewest: int = _FEWEST_OF_POOL) -> MaskItems:
+    """The first of them. Ids are digests, so those are a random sample."""
+    sizes = [len(each.stack.frames) * math.prod(each.stack.header.shape) if each.stack else 0 for each in pool.sources]
+    count = max(fewest, min(_MOST_OF_POOL, int((np.cumsum(sizes) <= _MOST_VOXELS).sum())))
+    return pool.only(np.arange(min(count, len(pool))), with_masks=False)
+
+
+@contextmanager
+def reading_items() -> Iterator[None]:
+    """Words a fault of the archive, met in the middle of a training."""
+    try:
+        yield
+    except PacsError:
+        raise
+    except FAULTS as error:
+        where = getattr(error, "path", None) or getattr(error, "filename", None) or "An image"
+        raise UserError(f"{where} cannot be used just now: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def draft(outliner: Outliner, state: State, keys: Sequence[str]) -> dict[str, PackedMask]:
+    """An item that the network cannot take gets none."""
+    items, drafts = items_of(state, keys), {}
+    for row, key in enumerate(keys):
+        working(f"Drafting mask {row + 1:,} of {len(keys):,}")
+        try:
+            series, grid = items.open(row)
+            drafts[key] = PackedMask.of(outliner.outline(series, grid), grid, state.settings.classes)
+        except Unreadable as error:
+            warn(f"{state.items[key].path} has no draft: {error}.")
+    return drafts
+
+
+class MaskModel:
+    """`likely` has the ids of the pool's likely-ID images. It is trained when it is first needed."""
+
+    def __init__(self, state: State, steps: Round, likely: Ref) -> None:
+        self.state, self.steps, self.run = state, steps, steps.run
+        self.keys = [key for key, each in state.training.items() if each.mask]
+        self.likely = id_list(self.run.get(likely, np.ndarray))
+
+    @cached_property
+    def segmenter(self) -> Ref:
+        return self._train(self.keys, self.state.settings.masks.steps)
+
+    @cached_property
+    def pool(self) -> MaskItems:
+        return affordable(items_of(self.state, self.likely[:_MOST_OF_POOL]))
+
+    def drafts(self, keys: Sequence[str]) -> dict[str, PackedMask]:
+        outliner = Outliner.of(self.run.get(self.segmenter, Segmenter), self.run.workspace.device)
+        with reading_items():
+            return draft(outliner, self.state, keys)
+
+    def doubts(self, budget: int) -> Ref:
+        """Of the pool. The network runs on a sample of the likely-ID images, and the others are NaN."""
+        sample = affordable(items_of(self.state, self.likely[: max(_MOST_OF_POOL, 3 * budget)]), 3 * budget)
+        with reading_items():
+            weighed = self.run.get(self.run(weigh_doubts, self.segmenter, sample), np.ndarray)
+        doubt_of = dict(zip(self.likely, weighed.tolist(), strict=False))
+        return self.run.put(np.array([doubt_of.get(key, np.nan) for key in self.state.pool]))
+
+    @cached_property
+    def tested(self) -> ScoredMasks | None:
+        keys = list(self.state.test)
+        return self._scored("test", [(keys, self.segmenter)]) if keys else None
+
+    def cross_validated(self) -> ScoredMasks | None:
+        """By patient. Each fold's network gets half the steps, or this would take three times the training."""
+        patients = examples.patients_of(self.state, self.keys)
+        if len(np.unique(patients)) < 2:
+            return None
+        folds, keys = patient_folds(np.zeros(len(patients), int), patients, FOLDS), np.array(self.keys)
+        steps = -(-steps_for(self.state.settings.masks, self.state.settings.unit == "series") // 2)
+        parts = []
+        for fold in np.unique(folds):
+            self.run.stage = f"fold {fold + 1}"
+            parts.append((keys[folds == fold].tolist(), self._train(keys[folds != fold].tolist(), steps)))
+        self.run.stage = ""
+        return self._scored("cross-validation", parts)
+
+    def _train(self, keys: list[str], steps: int | None) -> Ref:
+        settings = self.state.settings.masks.changed(steps=steps)
+        with reading_items():
+            return self.steps.fit_masks(settings, items_of(self.state, keys), self.pool)
+
+    def _scored(self, source: str, parts: list[tuple[list[str], Ref]]) -> ScoredMasks:
+        """`parts` are items, each with the network that never saw them."""
+        with reading_items():
+            found = [
+                self.run.get(self.run(score_masks, segmenter, items_of(self.state, keys)), MaskScores)
+                for keys, segmenter in parts
+            ]
+        keys = [key for some, _ in parts for key in some]
+        unit = "mm" if all(each.is_in_millimetres for each in found) else "pixels"
+        figures = np.concatenate([each.figures for each in found])
+        scored = ScoredMasks(source, keys, figures, examples.patients_of(self.state, keys), unit, {})
+        slices = {
+            some[row]: (each.images[at], each.truth[at], each.predicted[at])
+            for (some, _), each in zip(parts, found, strict=True)
+            for at, row in enumerate(each.worst)
+        }
+        worst = [keys[row] for row in np.argsort(case_dice(figures), kind="stable")[:WORST]]
+        return replace(scored, worst={key: slices[key] for key in worst})

@@ -1,0 +1,20 @@
+"""A model's probabilities as a label. Exported models carry a copy of this file."""
+
+from collections.abc import Sequence
+
+BAR = "|"  # joins the classes of one answer
+
+
+def answer_of(
+    chances: Sequence[float], classes: Sequence[str], thresholds: Sequence[float] | None, no_finding: str | None
+) -> tuple[str, float]:
+    """The likeliest class, or with `thresholds` each finding that reaches its own; and the confidence.
+
+    That of a set is the probability of its least sure yes or no.
+    """
+    if thresholds is None:
+        best = max(range(len(chances)), key=chances.__getitem__)
+        return classes[best], chances[best]
+    flags = [chance >= threshold for chance, threshold in zip(chances, thresholds, strict=True)]
+    label = BAR.join(name for name, flag in zip(classes, flags, strict=True) if flag) or str(no_finding)
+    return label, min(chance if flag else 1 - chance for chance, flag in zip(chances, flags, strict=True))

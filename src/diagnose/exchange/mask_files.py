@@ -1,0 +1,251 @@
+"""Finds the image that each mask file belongs to, and lays the mask on it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from diagnose.base.errors import UserError, bullets
+from diagnose.base.progress import working
+from diagnose.data.folders import LeftOut, attempt, list_files
+from diagnose.data.imaging.limits import Unreadable
+from diagnose.data.imaging.naming import folder_of
+from diagnose.data.masks.challenge_folders import MASK_FOLDERS, described
+from diagnose.data.masks.grid import Grid, grid_of, stack_of
+from diagnose.data.masks.legend import Legend, parse_values
+from diagnose.data.masks.placing import Placed, place, place_frame
+from diagnose.data.masks.reading import Layer, read_layers
+from diagnose.data.masks.writing import split_suffix
+from diagnose.evaluation.outlines import mean_dice
+from diagnose.exchange.mask_names import ENDINGS, FOLDERS, mask_name_of
+from diagnose.exchange.matching import ItemFinder
+from diagnose.exchange.rows import ImportOptions, LabelRow, LabelSource
+from diagnose.project.settings import OOD, SKIP
+from diagnose.project.state import State
+from diagnose.project.viewing import reading_now, source_of
+from diagnose.storage.index import TEST_PREFIX
+from diagnose.storage.masks import PackedMask
+
+ACCEPT = "accept"  # in a table: the draft is right as it is
+_ENDING = re.compile(f"[-_. ]({'|'.join(ENDINGS)})$", re.IGNORECASE)
+
+
+class MaskReader:
+    """Makes rows that carry a mask. What the user should know of them gathers in `notes`."""
+
+    def __init__(self, state: State, names: Mapping[int, str] | None = None) -> None:
+        """`names` are those of the files' values, where their order is not the classes'."""
+        self.state = state
+        self.legend = Legend(state.settings.classes, state.settings.renamed, names or {})
+        self._resampled: list[str] = []
+        self._overlapping: list[str] = []
+
+    @property
+    def notes(self) -> list[str]:
+        found = {
+            "These masks are on another grid than their image, and were resampled": self._resampled,
+            "In these masks segments overlap, and the later class counts there": self._overlapping,
+        }
+        return [f"{heading}:\n{bullets(places)}" for heading, places in found.items() if places]
+
+    def of_file(self, place: str, key: str, path: Path) -> LabelRow:
+        return self.of_layers(place, key, _layers(path))
+
+    def of_layers(self, place: str, key: str, layers: list[Layer]) -> LabelRow:
+        grid = self.grid(key)
+        mask, is_resampled, overlaps = np.zeros(grid.shape, np.uint8), False, False
+        try:
+            for layer in self.legend.translate(layers):
+                frames, placed = self._placed(layer, key, grid)
+                overlaps |= bool(((mask[frames] > 0) & (placed.mask > 0) & (mask[frames] != placed.mask)).any())
+                is_resampled |= placed.is_resampled
+                mask[frames] = np.maximum(mask[frames], placed.mask)
+        except Unreadable as error:
+            raise UserError(str(error)) from None
+        self._resampled += [place] * is_resampled
+        self._overlapping += [place] * overlaps
+        return self.of_array(place, key, mask, grid)
+
+    def of_array(self, place: str, key: str, mask: np.ndarray, grid: Grid) -> LabelRow:
+        settings, store = self.state.settings, self.state.folder.masks
+        packed = PackedMask.of(mask, grid, settings.classes)
+        drafts = [store.read(name, grid) for name in self.state.drafts.get(key, ()) if store.holds(name)]
+        dice = None
+        if drafts:
+            is_untouched = any(np.array_equal(mask, each) for each in drafts)
+            dice = 1 if is_untouched else min(0.9999, round(mean_dice(mask, drafts[-1], len(settings.classes)), 4))
+        return LabelRow(place, id=key, label=settings.joined(packed.classes), mask=packed, draft_dice=dice)
+
+    def of_stored(self, place: str, key: str, name: str | None) -> LabelRow:
+        """A mask that the project has, or without a `name` an empty one."""
+        grid = self.grid(key)
+        mask = self.state.folder.masks.read(name, grid) if name else np.zeros(grid.shape, np.uint8)
+        return self.of_array(place, key, mask, grid)
+
+    def grid(self, key: str) -> Grid:
+        if key not in self.state.items:
+            raise UserError("its image is not here, and a mask is laid on its image")
+        with reading_now(source := source_of(self.state.folder, self.state.items[key].path)):
+            return grid_of(source.open(), source.archive.files)
+
+    def _placed(self, layer: Layer, key: str, grid: Grid) -> tuple[slice, Placed]:
+        """With the frames that it covers."""
+        if not (layer.instance or layer.series):
+            return slice(None), place(layer.values, layer.affines, grid)
+        if layer.affines and grid.is_oriented:
+            number, placed = place_frame(layer.values, layer.affines[0], grid) or (None, None)
+            if number is None or placed is None:
+                return slice(None), place(layer.values, layer.affines, grid)
+            return slice(number, number + 1), placed
+        source = source_of(self.state.folder, self.state.items[key].path)
+        frames = stack_of(source.open(), source.archive.files).frames
+        uids = {path: source.archive.files.header(path).instance for path, _ in frames}
+        for number, (path, index) in enumerate(frames):
+            if (uids[path], index) == (layer.instance, layer.frame):
+                return slice(number, number + 1), place(layer.values, [], Grid((1, *grid.shape[1:])))
+        raise Unreadable("one of its frames names no frame of its image")
+
+
+def read_masks(state: State, given: Path, options: ImportOptions, *, in_test_folder: bool = False) -> LabelSource:
+    """`given` is a mask, or a folder of them. Every file is checked, and one that fails keeps all of them out."""
+    folder, names = _mask_files(state, given)
+    description = described(folder)
+    values = parse_values(options.mask_values) if options.mask_values else None
+    reader = MaskReader(state, values or _names_of_values(state, description.names if description else {}))
+    matcher = _Matcher(state, in_test_folder)
+    rows, problems = [], []
+    for number, name in enumerate(names):
+        working(f"Reading mask {number + 1:,} of {len(names):,}")
+        try:
+            for key, layers in matcher.by_item(name, _layers(folder / name, may_be_other=given.is_dir())).items():
+                rows.append(
+                    reader.of_layers(name, key, layers) if key else LabelRow(name, path=name, label=SKIP, lost=True)
+                )
+        except UserError as error:
+            problems.append(f"{name}: {error}")
+    if problems:
+        raise UserError(f"Nothing was imported from {given}:\n{bullets(problems)}")
+    if not rows:
+        raise UserError(f"There is no mask in {given}. A mask is a PNG, NIfTI, NRRD or DICOM SEG file.")
+    return LabelSource(given.resolve().name, rows, notes=reader.notes)
+
+
+def with_masks(state: State, source: LabelSource, finder: ItemFinder, options: ImportOptions) -> LabelSource:
+    """A table's labels may be `accept`, the name for an empty mask, or a mask's file."""
+    reader = MaskReader(state, parse_values(options.mask_values) if options.mask_values else None)
+    rows, problems = [], []
+    for row in source.rows:
+        try:
+            is_done = row.mask or row.lost or row.label.casefold() in ("", OOD, SKIP)
+            if not is_done and (key := finder.find(row)):
+                made = _of_cell(reader, row, key, source.file.parent if source.file else Path())
+                row = replace(row, label=made.label, mask=made.mask, draft_dice=made.draft_dice, accepts=True)
+            rows.append(row if is_done or row.mask else replace(row, label=SKIP, lost=True))
+        except UserError as error:
+            problems.append(f"{row.place}: {error}")
+    if problems:
+        raise UserError(f"Nothing was imported from {source.file or source.name}:\n{bullets(problems)}")
+    return replace(source, rows=rows, notes=source.notes + reader.notes)
+
+
+def _of_cell(reader: MaskReader, row: LabelRow, key: str, beside: Path) -> LabelRow:
+    state, typed = reader.state, row.label.casefold()
+    if typed == ACCEPT:
+        if not state.draft_of(key):
+            raise UserError("this image has no draft to accept")
+        return reader.of_stored(row.place, key, state.draft_of(key))
+    if typed == state.settings.no_finding.casefold():
+        return reader.of_stored(row.place, key, None)
+    if not (path := beside / Path(row.label.replace("\\", "/")).expanduser()).is_file():
+        choices = f"{OOD}, {SKIP}, {ACCEPT}, {state.settings.no_finding!r} or a mask's file"
+        raise UserError(f"{row.label[:100]!r} is none of {choices}. Masks can be imported as a folder, too")
+    return reader.of_file(row.place, key, path)
+
+
+def _layers(path: Path, *, may_be_other: bool = False) -> list[Layer]:
+    """With `may_be_other`, a file that is no image at all gives none."""
+    if not isinstance(layers := attempt(read_layers, path), LeftOut):
+        return layers
+    if layers.reason or not may_be_other:
+        raise UserError(layers.reason or "it is no PNG, NIfTI, NRRD or DICOM SEG file")
+    return []
+
+
+def _names_of_values(state: State, names: Mapping[int, str]) -> Mapping[int, str]:
+    """Those of a dataset.json, unless the user has given the classes names of their own."""
+    legend = Legend(state.settings.classes, state.settings.renamed)
+    return names if any(map(legend.number_of, names.values())) else {}
+
+
+def _mask_files(state: State, given: Path) -> tuple[Path, list[str]]:
+    """A folder, and the paths within it. The project's own images are no masks."""
+    if not given.is_dir():
+        return given.parent, [given.name]
+    parts = [name for name in (MASK_FOLDERS[0], "masks", "labels") if (given / name).is_dir()]
+    is_whole_set = parts and any((given / name).exists() for name in ("images", "imagesTr", "round.json"))
+    folder = given / parts[0] if is_whole_set else given
+    images = state.folder.images
+    own = {(images / file.file).resolve() for file in state.files} if images else set()
+    series = {path.parent for path in own if path.suffix.lower() in ("", ".dcm")}  # and all their other slices
+    listing = list_files(folder)
+    if listing.failed:
+        raise UserError(f"Nothing was imported: {': '.join(min(listing.failed.items()))}.")
+    paths = {name: (folder / name).resolve() for name in sorted(listing.files) if not Path(name).name.startswith(".")}
+    return folder, [
+        name for name, path in paths.items() if path not in own and (path.parent not in series or _is_seg(path))
+    ]
+
+
+def _is_seg(path: Path) -> bool:
+    return not isinstance(attempt(read_layers, path), LeftOut)
+
+
+class _Matcher:
+    def __init__(self, state: State, in_test_folder: bool) -> None:
+        self.state, self.in_test_folder = state, in_test_folder
+        self.finder = ItemFinder(state, LabelSource("", []), moved_from=None, in_test_folder=in_test_folder)
+
+    def by_item(self, name: str, layers: list[Layer]) -> dict[str | None, list[Layer]]:
+        """A DICOM segmentation says itself which images it is of. None has what fits no image."""
+        found: dict[str | None, list[Layer]] = defaultdict(list)
+        for layer in layers:
+            row = LabelRow(name, instance=layer.instance, series=layer.series)
+            by_instance = layer.instance and self._one(replace(row, series=""))
+            found[by_instance or (self._one(row) if layer.series else None)].append(layer)
+        return found if any(found) or not layers else {self._by_name(name): layers}
+
+    def _by_name(self, name: str) -> str | None:
+        if name.casefold() in self._own_names:
+            return self._own_names[name.casefold()]
+        first, _, rest = name.partition("/")
+        for path in (name, *[rest] * (bool(rest) and first.casefold() in FOLDERS)):
+            stem = split_suffix(path)[0]
+            for each in dict.fromkeys([stem, _ENDING.sub("", stem), f"{stem}_0000"]):
+                if key := self._one(LabelRow(name, id=each)):
+                    return key
+            if stem.rpartition("/")[2].casefold() in ENDINGS and len(keys := self._in_folder[folder_of(path)]) == 1:
+                return keys[0]  # such as case_1/segmentation.nii.gz
+        return None
+
+    def _one(self, row: LabelRow) -> str | None:
+        keys = self.finder.find_all(row)
+        if len(keys) > 1:
+            raise UserError("it fits several stacks of one series. Name it as batch.csv names the mask of one")
+        return next(iter(keys), None)
+
+    @cached_property
+    def _own_names(self) -> dict[str, str]:
+        names = {} if self.in_test_folder else mask_name_of(self.state)
+        return {name.casefold(): key for key, name in names.items()}
+
+    @cached_property
+    def _in_folder(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for key, item in self.state.items.items():
+            if item.path.startswith(TEST_PREFIX) == self.in_test_folder:
+                found[folder_of(item.path.removeprefix(TEST_PREFIX))].append(key)
+        return found

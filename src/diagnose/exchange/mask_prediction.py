@@ -1,0 +1,77 @@
+"""Outlines a folder or a PACS with a trained model."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from diagnose.base.errors import UserError
+from diagnose.base.files import write_csv
+from diagnose.base.progress import working
+from diagnose.data.answers import BAR
+from diagnose.data.folders import LeftOut, attempt
+from diagnose.data.imaging.limits import Unreadable
+from diagnose.data.imaging.stacks import Stack
+from diagnose.data.masks.dicom_seg import write_segmentation
+from diagnose.data.masks.grid import Grid, grid_of, stack_of
+from diagnose.data.masks.writing import mask_names, split_suffix, write_mask
+from diagnose.data.stack_reading import ItemSource
+from diagnose.exchange.prediction import Predictions
+from diagnose.learning.masks.segmenter import Outliner
+from diagnose.learning.predictor import Predictor
+
+TABLE = "predictions.csv"
+COLUMNS = ["path", "mask", "label", "p_id", "unit"]
+
+
+def check_mask_folder(out: Path, images: Path | str) -> None:
+    """A prediction has the name of a reader's mask, and of a volume itself, so it must not land on either."""
+    is_ours = (out / TABLE).is_file() and (out / TABLE).read_bytes().startswith(",".join(COLUMNS).encode())
+    if isinstance(images, Path) and out.resolve().is_relative_to(images.resolve()):
+        raise UserError(f"{out} lies among the images. Name another folder with --out.")
+    if out.is_file() or (out.exists() and any(out.iterdir()) and not is_ours):
+        raise UserError(f"{out} holds other files, which the masks could overwrite. Name an empty folder with --out.")
+
+
+def outline_all(
+    predictor: Predictor, found: Predictions, device: torch.device, out: Path | None, *, dicom_seg: bool
+) -> Predictions:
+    """`found` has the items and their `p_id`. Without `out`, only the table is made."""
+    assert predictor.segmenter is not None
+    outliner, classes = Outliner.of(predictor.segmenter, device), predictor.classes
+    columns = [*COLUMNS, *(f"size:{name}" for name in classes), *["address"] * ("address" in found.columns)]
+    outlined = Predictions(columns, [], found.left_out)
+    sources = [found.sources[row["path"]] for row in found.rows]
+    names = mask_names(
+        [row["path"] for row in found.rows], [len(each.stack.frames) if each.stack else 1 for each in sources]
+    )
+    if out:
+        write_csv(out / TABLE, columns, [])  # which marks the folder as ours, should this be interrupted
+    for number, (row, source, name) in enumerate(zip(found.rows, sources, names, strict=True)):
+        working(f"Outlining: {number:,} of {len(names):,}")
+        if isinstance(result := attempt(partial(_outline, outliner), source), LeftOut):
+            outlined.left_out[row["path"]] = result.reason or "it is no image any more"
+            continue
+        mask, grid, stack = result
+        sizes = {each: grid.size_of(mask == value) for value, each in enumerate(classes, 1)}
+        label = BAR.join(each for each, size in sizes.items() if size) or predictor.no_finding
+        row |= {"mask": name if out else "", "label": label, "unit": grid.unit}
+        row |= {f"size:{each}": size for each, size in sizes.items()}
+        outlined.rows.append({column: row[column] for column in columns})
+        if out:
+            write_mask(out / name, mask, grid, len(classes))
+        if out and dicom_seg:
+            try:
+                write_segmentation(out / f"{split_suffix(name)[0]}.seg.dcm", mask, stack, source.archive.files, classes)
+            except Unreadable as error:
+                outlined.left_out[f"the DICOM segmentation of {row['path']}"] = str(error)
+    if out:
+        write_csv(out / TABLE, columns, outlined.rows)
+    return outlined
+
+
+def _outline(outliner: Outliner, source: ItemSource) -> tuple[np.ndarray, Grid, Stack]:
+    series, files = source.open(), source.archive.files
+    grid = grid_of(series, files)
+    return outliner.outline(series, grid), grid, stack_of(series, files)

@@ -1,0 +1,102 @@
+"""The images and masks that go to an editor as files, and the masks that come back."""
+
+import re
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from diagnose.base.errors import UserError
+from diagnose.data.imaging.series import compact
+from diagnose.data.masks.grid import Grid, grid_of, voxels_of
+from diagnose.data.masks.writing import colour_of, split_suffix, write_mask, write_volume
+from diagnose.exchange.mask_files import MaskReader
+from diagnose.labeling.messages import Answer, FromPage
+from diagnose.labeling.pixels import find_slice
+from diagnose.labeling.session import LabelingSession
+from diagnose.project.items import Item
+from diagnose.project.viewing import source_of
+from diagnose.report.sheets import png_bytes
+
+_OPACITY = 110
+_OUR_NAME = re.compile(r"i[0-9a-f]{20}")
+
+
+class MaskFiles:
+    """A file holds pixels and geometry, and nothing else of its source's header. The caller checks who may see it."""
+
+    def __init__(self, session: LabelingSession) -> None:
+        self.session, self.folder = session, session.folder
+        self._recent = lru_cache(3)(self._read)
+
+    def overlay(self, key: str, name: str, plane_name: str | None, number: int | None) -> tuple[bytes, list[int]]:
+        """A clear PNG to lay over a slice, and the first and the last slice that have any of the mask."""
+        mask = self._mask(key, name)
+        with self.session.pixels.reading(self.session.item(key)) as series:
+            plane, number = find_slice(series, plane_name, number)
+        palette = np.array([(0, 0, 0, 0), *((*colour_of(value), _OPACITY) for value in range(1, 256))], np.uint8)
+        drawn = np.flatnonzero(np.ravel(mask.any(plane.axes[1:]))[:: plane.flips[0]]).tolist()
+        return png_bytes(palette[plane.cut(mask, number)]), drawn[:1] + drawn[-1:]
+
+    def suffix(self, key: str) -> str:
+        return ".png" if self._grid(self.session.item(key)).shape[0] == 1 else ".nii.gz"
+
+    def image(self, key: str, suffix: str) -> bytes:
+        item = self.session.item(key)
+        grid = self._for_editors(item)
+        with self.session.pixels.reading(item) as series, tempfile.TemporaryDirectory() as folder:
+            middle = series.middle
+            if suffix == ".png":
+                return png_bytes(replace(middle, aspect=1.0).display())
+            is_colour = middle.values.ndim == 3 and grid.shape[0] == 1 and suffix == ".nrrd"
+            voxels = middle.values[None] if is_colour else compact(voxels_of(series))
+            write_volume(
+                file := Path(folder, "image" + suffix), voxels.max() - voxels if middle.inverted else voxels, grid
+            )
+            return file.read_bytes()
+
+    def mask(self, key: str, name: str, suffix: str) -> bytes:
+        """Without a `name` it is blank."""
+        grid = self._for_editors(self.session.item(key))
+        with tempfile.TemporaryDirectory() as folder:
+            mask = self._mask(key, name) if name else np.zeros(grid.shape, np.uint8)
+            write_mask(file := Path(folder, "mask" + suffix), mask, grid, len(self.folder.settings.classes))
+            return file.read_bytes()
+
+    def take(
+        self, reader: str, page: FromPage, answer: Answer, *, file_name: str, content: bytes, names: Mapping[int, str]
+    ) -> dict[str, Any]:
+        """Records a file as the reader's mask. `names` are those of its values, if the sender says."""
+        self.session.item(answer.id)
+        if (named := _OUR_NAME.match(file_name)) and named[0] != answer.id:
+            raise UserError("By its name, this mask is of another image.")
+        masks = MaskReader(self.session.now(), names)
+        with tempfile.TemporaryDirectory() as folder:
+            (file := Path(folder, "mask" + split_suffix(file_name)[1])).write_bytes(content)
+            try:
+                drawn = masks.of_file(file_name, answer.id, file)
+            except UserError as error:
+                raise UserError(f"This mask cannot be taken: {error}.") from None
+        saved = self.session.answer(reader, page, [answer.model_copy(update={"label": drawn.label})], drawn)
+        untouched = ["This is the model's draft, unchanged."] * (drawn.draft_dice == 1)
+        return saved | {"notes": untouched + masks.notes}
+
+    def _mask(self, key: str, name: str) -> np.ndarray:
+        item = self.session.item(key)
+        return self._recent(key, name, (item.version, *self.folder.settings.classes))
+
+    def _read(self, key: str, name: str, _version: tuple[str, ...]) -> np.ndarray:
+        return self.folder.masks.read(name, self._grid(self.session.item(key)))
+
+    def _grid(self, item: Item) -> Grid:
+        with self.session.pixels.reading(item) as series:
+            return grid_of(series, source_of(self.folder, item.path).archive.files)
+
+    def _for_editors(self, item: Item) -> Grid:
+        """They differ in what they make of a gantry's tilt, so it is left out of both files."""
+        grid = self._grid(item)
+        return replace(grid, affine=grid.squared)

@@ -1,0 +1,198 @@
+"""The protocol of MONAI Label, by which 3D Slicer's extension of that name asks for images and submits masks."""
+
+import hmac
+import json
+import secrets
+from typing import Annotated, Any, Literal
+
+from fastapi import FastAPI, Form, HTTPException, Request, Response, UploadFile
+from pydantic import BaseModel, Field
+
+from diagnose.base.errors import UserError
+from diagnose.labeling.mask_files import MaskFiles
+from diagnose.labeling.mask_routes import as_download
+from diagnose.labeling.messages import Answer, Claim, FromPage
+from diagnose.labeling.retraining import Retraining
+from diagnose.project.settings import OOD, SKIP
+from diagnose.report.wording import score_value
+from diagnose.service.access import Access
+
+MODEL, STRATEGY, SUFFIX = "diagnose", "batch", ".nrrd"
+PREFIXES = ("/info", "/activelearning", "/datastore", "/infer", "/train", "/auth/token/valid")
+IMAGE, LABEL, TOKEN = "/datastore/image", "/datastore/label", "/auth/token"
+_DRAWING_SECONDS = 3600  # for which an image is kept from other readers
+
+
+class Segment(BaseModel):
+    name: str
+    idx: int
+
+
+class Submission(BaseModel):
+    label_info: list[Segment] = Field([], max_length=256)
+
+
+class Inference(BaseModel):
+    result_extension: Literal[".nrrd", ".seg.nrrd", ".nii", ".nii.gz"] = ".nrrd"
+
+
+def sample_id(key: str, reader: str, access: Access) -> str:
+    """Slicer downloads an image without its token, so the id itself is a ticket for that one image."""
+    if access.tokens is None:
+        return key
+    return f"{key}-{hmac.new(access.tokens[reader].encode(), key.encode(), 'sha256').hexdigest()[:32]}"
+
+
+def holder_of(ticket: str, access: Access) -> str | None:
+    offered = ticket.encode(errors="replace")
+    issued = ((reader, sample_id(_key(ticket), reader, access)) for reader in access.tokens or ())
+    return next((reader for reader, own in issued if secrets.compare_digest(offered, own.encode())), None)
+
+
+def add_monai_label(app: FastAPI, files: MaskFiles, access: Access) -> None:
+    _add_signing_in(app, access)
+    _add_samples(app, files, access)
+    _add_masks(app, files)
+    _add_training(app, Retraining(files.session))
+
+
+def _add_signing_in(app: FastAPI, access: Access) -> None:
+    @app.get("/auth/")
+    def is_enabled() -> dict[str, Any]:
+        return {"enabled": access.tokens is not None}
+
+    @app.post(TOKEN)
+    def sign_in(username: Annotated[str, Form()], password: Annotated[str, Form()]) -> dict[str, str]:
+        """The password is the reader's token, or their whole link."""
+        token = password.rpartition("#token=")[2].strip()
+        reader = access.identify({"authorization": token})
+        if reader is None or reader.casefold() != username.strip().casefold():
+            raise HTTPException(401, "Give your name as a reader, and the token from your link as the password.")
+        return {"token_type": "Bearer", "access_token": token}
+
+    @app.get("/auth/token/valid")
+    def is_valid(request: Request) -> dict[str, str]:
+        return {"username": request.state.reader}
+
+
+def _add_samples(app: FastAPI, files: MaskFiles, access: Access) -> None:
+    session = files.session
+    latest: dict[str, str] = {}  # each reader's sample
+
+    @app.get("/info/")
+    def info(request: Request) -> dict[str, Any]:
+        items, state = session.batch(request.state.reader, FromPage())["items"], session.now()
+        labels = {name: value for value, name in enumerate(state.settings.classes, 1)}
+        score = score_value(state.latest.evaluation if state.latest else None)
+        return {
+            "name": "diagnose",
+            "description": f"Round {state.round}. To pass over an image, add a segment named {OOD} or {SKIP}.",
+            "labels": list(labels),
+            "models": {MODEL: {"type": "segmentation", "labels": labels, "dimension": 3, "description": "Its draft"}},
+            "trainers": {MODEL: {"description": "Trains on all masks, and drafts the open batch anew", "config": {}}},
+            "strategies": {STRATEGY: {"description": "The project's open batch, and after it the next"}},
+            "scoring": {},
+            "datastore": {"total": len(items), "completed": sum(each["finished"] for each in items)},
+            "train_stats": {MODEL: {"epoch": 1, "total_epochs": 1, "best_metric": score} if score else {}},
+        }
+
+    @app.post("/activelearning/{strategy}")
+    def next_sample(strategy: str, request: Request) -> dict[str, str]:
+        reader = request.state.reader
+        if not session.now().pending:
+            session.next_batch()
+        keys = [pick.id for pick in session.now().batch]
+        after = keys[(keys.index(latest[reader]) + 1) % len(keys)] if latest.get(reader) in keys else None
+        claim = Claim.model_construct(page=f"editor of {reader}", start=after)
+        if not (free := session.claim(reader, claim, _DRAWING_SECONDS)["ids"]):
+            raise UserError("The rest of this batch waits for other readers.")
+        latest[reader] = free[0]
+        return {"id": sample_id(free[0], reader, access), "name": free[0] + SUFFIX}
+
+    @app.get("/datastore/")
+    def datastore(request: Request) -> dict[str, Any]:
+        reader = request.state.reader
+        items = session.batch(reader, FromPage())["items"]
+        objects = {
+            sample_id(each["id"], reader, access): {
+                "image": {"ext": SUFFIX, "info": {"name": each["id"] + SUFFIX}},
+                "labels": {"final": {"ext": SUFFIX, "info": {}}} if each["mask"] else {},
+            }
+            for each in items
+        }
+        return {"total": len(items), "completed": sum(each["finished"] for each in items), "objects": objects}
+
+    @app.get(IMAGE)
+    def image(image: str) -> Response:
+        return as_download(files.image(_key(image), SUFFIX), _key(image) + SUFFIX)
+
+
+def _add_masks(app: FastAPI, files: MaskFiles) -> None:
+    session = files.session
+
+    @app.post("/infer/{model}")
+    def draft(model: str, image: str = "", params: Annotated[str, Form()] = "{}") -> Response:
+        """Blank where there is no model yet, and for a test image."""
+        key, state, suffix = _key(image), session.now(), Inference.model_validate_json(params).result_extension
+        labels = {name: value for value, name in enumerate(state.settings.classes, 1)}
+        mask = files.mask(key, state.draft_of(key), suffix)
+        return _multipart(json.dumps({"label_names": labels}), f"{key}-draft{suffix}", mask)
+
+    @app.get(LABEL)
+    def own_mask(label: str, request: Request, tag: str = "final") -> Response:
+        items = session.batch(request.state.reader, FromPage())["items"]
+        name = next((each["mask"] for each in items if each["id"] == _key(label)), "")
+        if not name or tag != "final":
+            raise HTTPException(404, "This image has no such mask.")
+        return as_download(files.mask(_key(label), name, SUFFIX), f"{_key(label)}-mask{SUFFIX}")
+
+    @app.put(LABEL)
+    def submit(
+        image: str, label: UploadFile, request: Request, params: Annotated[str, Form()] = "{}"
+    ) -> dict[str, Any]:
+        reader, segments = request.state.reader, Submission.model_validate_json(params).label_info
+        page, answer = FromPage(reader=reader), Answer(id=_key(image), label="")
+        if verdict := next((name for each in segments if (name := each.name.strip().casefold()) in (OOD, SKIP)), None):
+            session.answer(reader, page, [answer.model_copy(update={"label": verdict})])
+            return {"image": image, "label": verdict, "notes": []}
+        names, file_name = {each.idx: each.name for each in segments}, label.filename or ""
+        saved = files.take(reader, page, answer, file_name=file_name, content=label.file.read(), names=names)
+        return {"image": image, "label": image, "notes": saved["notes"]}
+
+
+def _add_training(app: FastAPI, training: Retraining) -> None:
+    @app.post("/train/")
+    @app.post("/train/{model}")
+    def start(run_sync: bool = False) -> dict[str, Any] | None:
+        training.start()
+        if run_sync:
+            training.wait()
+        return training.status()
+
+    @app.get("/train/")
+    def status(check_if_running: bool = False) -> dict[str, Any]:
+        found = training.status()
+        if not found or (check_if_running and found["status"] != "RUNNING"):
+            raise HTTPException(404, "No training is running.")
+        return found
+
+    @app.delete("/train/")
+    def stop() -> dict[str, Any] | None:
+        training.stop()
+        training.wait()
+        return training.status()
+
+
+def _key(sample: str) -> str:
+    return sample.partition("-")[0]
+
+
+def _multipart(params: str, file_name: str, content: bytes) -> Response:
+    from urllib3 import encode_multipart_formdata
+
+    parts = [
+        ("params", (None, params, "application/json")),
+        ("image", (file_name, content, "application/octet-stream")),
+    ]
+    body, kind = encode_multipart_formdata(parts)  # type: ignore[arg-type]
+    return Response(body, media_type=kind)
