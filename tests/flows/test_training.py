@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from outlined import Outlined, load
 from safetensors.numpy import load_file
 from scipy.stats import ttest_rel
 from sklearn.metrics import cohen_kappa_score, f1_score, roc_auc_score
@@ -150,3 +151,86 @@ def test_a_projects_labels_can_be_trained_on(clinic, tmp_path):
     )
     metrics = json.loads((tmp_path / "out/metrics.json").read_text())
     assert metrics["classes"] == 3 and 20 <= metrics["labeled"] < 36 and metrics["lambda"] == 0.1
+
+
+def test_train_takes_a_folder_with_masks_and_predict_and_export_take_its_output(tmp_path, prefect_server):
+    study, out = Outlined(tmp_path), tmp_path / "trained"
+    study.masks(list(study.truth)[:9])
+    small = ["--encoder", TINY_ENCODER, "--steps", 6, "-S", "masks.input_size=32", "-S", "masks.width=4", "--out", out]
+    assert "with 9 masks" in (said := cli("train", tmp_path, *small)) and "there is no score" in said
+    said = cli(
+        "train",
+        study.images,
+        "--masks",
+        tmp_path / "masks",
+        "--classes",
+        "organ,bone",
+        "--method",
+        "vat",
+        "--labeled",
+        4,
+        *small,
+    )
+    assert "with 4 masks and" in said and "on 3 other masks" in said
+    assert json.loads((out / "metrics.json").read_text())["unlabeled"] >= 2
+    assert "Segmentations" in (out / "report.html").read_text()
+
+    assert "Outlined 20 images" in cli("predict", out, study.images, "--out", tmp_path / "predicted")
+    assert load(tmp_path / "predicted/000.png").shape == (48, 44)
+    assert "size:bone" in rows(tmp_path / "predicted/predictions.csv")[0]
+    cli("export", out, "--out", tmp_path / "exported")
+    assert (tmp_path / "exported/masks.onnx").exists()
+    with pytest.raises(UserError, match="not simclr"):
+        cli("train", tmp_path, "--method", "simclr", *small)
+
+
+@pytest.mark.parametrize("task", ["classification", "ordinal", "segmentation"])
+def test_a_network_from_arrays_predicts_what_it_was_scored_on(tmp_path, task):
+    from PIL import Image
+    from sklearn.metrics import cohen_kappa_score, f1_score, roc_auc_score
+
+    from diagnose.actions.few_labels import train_once
+    from diagnose.data.phantom import phantom_slice
+    from diagnose.data.training_data import TrainingData
+    from diagnose.engine.runner import Runner
+    from diagnose.jobs import Machine
+    from diagnose.jobs.training import Training
+
+    random, labels = np.random.default_rng(0), np.arange(40) % 2 * 2 // (1 + (task == "classification"))
+    images, masks = map(np.stack, zip(*(phantom_slice(label, 0, random, 32) for label in labels), strict=True))
+    parts = {"train": slice(20), "val": slice(20, 30), "test": slice(30, 40)}
+    arrays = {"images": images, "labels": labels, "masks": masks}
+    np.savez(
+        tmp_path / "set.npz",
+        **{f"{part}_{name}": each[at] for part, at in parts.items() for name, each in arrays.items()},
+    )
+    (tmp_path / "new").mkdir()
+    for number, pixels in enumerate(images[30:]):
+        Image.fromarray(pixels).save(tmp_path / f"new/{number}.png")
+    encoder = "dense-unet-small" if task == "segmentation" else "resnet18-small"
+    regimen = {
+        "task": task,
+        "encoder": encoder,
+        "steps": 40,
+        "precision": "fp32",
+        "batch_size": 4,
+        "learning_rate": 0.01,
+    }
+    job, data = Training.parse({"method": "baseline", "regimen": regimen}), TrainingData.find(str(tmp_path / "set.npz"))
+    metrics = train_once(Runner(Machine()), job, data, tmp_path / "out", arm="baseline", keep_model=True)
+
+    out = tmp_path / ("masks" if task == "segmentation" else "table.csv")
+    assert "no p_id" in cli("predict", tmp_path / "out", tmp_path / "new", "--out", out)
+    if task == "segmentation":
+        overlaps = [
+            f1_score(masks[30 + at].ravel(), load(out / f"{at}.png").ravel(), labels=[1, 2], average="macro")
+            for at in range(10)
+        ]
+        score = np.mean(overlaps)
+    elif task == "ordinal":
+        score = cohen_kappa_score(
+            labels[30:], [int(row["label"]) for row in rows(out)], labels=range(3), weights="quadratic"
+        )
+    else:
+        score = roc_auc_score(labels[30:], [float(row["probability:1"]) for row in rows(out)])
+    assert score == pytest.approx(metrics["test_score"], abs=0.01)

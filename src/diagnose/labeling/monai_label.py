@@ -161,6 +161,8 @@ def _add_masks(app: FastAPI, files: MaskFiles) -> None:
 
 
 def _add_training(app: FastAPI, training: Retraining) -> None:
+    app.router.on_shutdown.append(training.stop)
+
     @app.post("/train/")
     @app.post("/train/{model}")
     def start(run_sync: bool = False) -> dict[str, Any] | None:
@@ -179,7 +181,6 @@ def _add_training(app: FastAPI, training: Retraining) -> None:
     @app.delete("/train/")
     def stop() -> dict[str, Any] | None:
         training.stop()
-        training.wait()
         return training.status()
 
 

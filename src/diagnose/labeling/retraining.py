@@ -29,6 +29,7 @@ class Retraining:
 
     def stop(self) -> None:
         self._stop.set()
+        self.wait()
 
     def wait(self) -> None:
         if self._thread:

@@ -36,8 +36,8 @@ class MeanTeacher(Objective):
         with torch.no_grad():
             guessed = plain.task.decide(at_resolution(self._followed()(unlabeled), masks))
         for row in range(count):
-            box = [_random_span(side) for side in masks.shape[1:]]
-            unlabeled[row, :, *box], guessed[row, *box] = images[row, :, *box], masks[row, *box]
+            box = tuple(_random_span(side) for side in masks.shape[1:])
+            unlabeled[row][:, *box], guessed[row][box] = images[row][:, *box], masks[row][box]
         return plain.judge(plain.network(torch.cat([images, unlabeled])), torch.cat([masks, guessed]))
 
     def _followed(self) -> torch.nn.Module:

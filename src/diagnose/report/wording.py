@@ -67,8 +67,9 @@ def score_text(value: float | None, task: str, digits: int = 1) -> str:
 
 
 def score_line(evaluation: dict[str, Any]) -> str:
-    task, score = task_in(evaluation), score_in(evaluation)
-    return f"{capital(SCORE_NAMES[task])} {percent(score_value(evaluation)) if task == 'classification' else interval(score)}"
+    task = task_in(evaluation)
+    text = percent(score_value(evaluation)) if task == "classification" else interval(score_in(evaluation))
+    return f"{capital(SCORE_NAMES[task])} {text}"
 
 
 def capital(text: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pydicom
 from pydicom import Dataset
+from pydicom.uid import generate_uid
 
 from diagnose.base.files import replacing
 from diagnose.data.imaging.dicom import frame_count, of_frame, pixel_spacing
@@ -82,10 +83,10 @@ def write_segmentation(path: Path, mask: np.ndarray, stack: Stack, files: Files,
     try:
         dataset = hd.seg.Segmentation(sources, mask, "BINARY", segments, hd.UID(), 900, hd.UID(), 1, **made)
     except (AttributeError, ValueError, TypeError) as error:
-        raise Unreadable(f"its header does not allow a DICOM segmentation ({type(error).__name__})") from None
+        raise Unreadable(f"its header does not allow a DICOM segmentation ({str(error).rstrip('.')[:200]})") from None
     dataset.SpecificCharacterSet = "ISO_IR 192"  # for the classes' names
     with replacing(path) as stream:
-        dataset.save_as(stream)
+        dataset.save_as(stream, enforce_file_format=True)
 
 
 def _source(files: Files, path: str) -> Dataset:
@@ -95,4 +96,9 @@ def _source(files: Files, path: str) -> Dataset:
         dataset.setdefault(keyword, None)
     if "ImagePositionPatient" in dataset:
         dataset.setdefault("SliceThickness", 1)
+        # Without one, which some anonymisers drop, the frames could have no positions.
+        dataset.setdefault("FrameOfReferenceUID", generate_uid(entropy_srcs=[dataset.get("SeriesInstanceUID", path)]))
+    for shared in dataset.get("SharedFunctionalGroupsSequence") or ():  # highdicom looks for these only there
+        for keyword in ("PixelMeasuresSequence", "PlaneOrientationSequence"):
+            shared.setdefault(keyword, [of_frame(dataset, 0, keyword)])
     return dataset

@@ -1,0 +1,107 @@
+"""Findings and masks on the page, in a real browser."""
+
+import numpy as np
+import pytest
+from outlined import Outlined, load
+from playwright.sync_api import expect
+
+from diagnose import Project
+from helpers import press, rows
+
+
+@pytest.fixture
+def visit(page):
+    servers = []
+
+    def open_page(study, *readers, **options):
+        servers.append(Project(study.project).page(readers, port=0, **options))
+        page.goto(next(iter(servers[-1].links.values())))
+        expect(page.locator("#position")).to_contain_text(" 1 ")
+        press(page)
+
+    yield open_page
+    for server in servers:
+        server.stop()
+
+
+def labels_of(study):
+    labels = dict(Project(study.project).labels()[["path", "label"]].to_numpy().tolist())
+    return [labels.get(row["path"]) for row in rows(study.table)]
+
+
+def opaque(page):
+    script = "c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data.filter((_, at) => at % 4 === 3)]"
+    expect(page.locator("#overlay")).to_be_visible()
+    return np.array(page.locator("#overlay").evaluate(script)) > 0
+
+
+def test_findings_are_toggled_by_key(clinic, page, visit):
+    clinic.init("--task", "multilabel", labeled=0)
+    clinic("next")
+    visit(clinic)
+    press(page, "3", "1", "2", "2")
+    expect(page.locator("#classes [aria-pressed=true]")).to_have_text(["1liver", "3spleen"])
+    assert labels_of(clinic)[0] is None
+    press(page, "Enter", "Enter", "2", "o")
+    assert labels_of(clinic)[:4] == ["liver|spleen", "No Finding", "ood", None]
+    press(page, "ArrowLeft", "ArrowLeft", "ArrowLeft", "1", "Enter")
+    assert labels_of(clinic)[0] == "spleen"
+    press(page, "u")
+    assert labels_of(clinic)[0] == "liver|spleen"
+    expect(page.locator("#classes [aria-pressed=true]")).to_have_count(2)
+
+
+def test_a_draft_is_accepted_corrected_or_dropped(tmp_path, page, visit):
+    (study := Outlined(tmp_path)).init("--set", "budget=4", "--set", "masks.steps=40")
+    study("next")
+    names = [row["path"] for row in rows(study.table)]
+    drafts = [load(study.table.parent / "masks" / name) for name in names]
+    visit(study)
+    assert drafts[0].any() and np.array_equal(opaque(page), drafts[0].ravel() > 0)
+    assert page.locator("#overlay").bounding_box() == pytest.approx(page.locator("#picture").bounding_box(), abs=0.1)
+    press(page, "t", "Enter")
+    expect(page.locator("#notice")).to_contain_text("not accepted")
+    press(page, "t", "Enter")
+    assert np.array_equal(study.stored(names[0]), drafts[0]) and study.status()["untouched_drafts"] == 1
+
+    with page.expect_download() as download:
+        press(page, "d")
+    download.value.save_as(file := tmp_path / download.value.suggested_filename)
+    assert np.array_equal(load(file), drafts[1])
+    file.write_bytes((tmp_path / "truth" / names[1]).read_bytes())
+    with page.expect_file_chooser() as chooser:
+        press(page, "c")
+    chooser.value.set_files(file)
+    expect(page.locator("#notice")).to_contain_text("Saved")
+    assert np.array_equal(opaque(page), study.true(names[1]).ravel() > 0)
+    press(page, "Enter")
+    assert np.array_equal(study.stored(names[1]), study.true(names[1]))
+
+    page.set_input_files("#mask-file", file)
+    expect(page.locator("#error")).to_contain_text("of another image")
+    press(page, "e", "o")
+    assert labels_of(study)[2:] == ["No Finding", "ood"]
+    press(page, "u", "u")
+    assert labels_of(study)[2:] == [None, None]
+
+
+def test_a_settler_sees_each_readers_mask_on_every_plane(tmp_path, page, visit):
+    from outlined import GEOMETRIES, save
+
+    (study := Outlined(tmp_path, volumes=True, count=2, junk=0)).init("--reads", 2, labeled=0)
+    name, truth = "001.nii.gz", study.true("001.nii.gz")
+    for reader, mask in (("ada", truth), ("bob", np.roll(truth, 6, 0))):
+        study("import", save(tmp_path / reader / name, mask, GEOMETRIES["flipped"]), "--reader", reader)
+    study("next")
+    visit(study, settlers=["cy"])
+    page.get_by_role("button", name="Disputes").click()
+    expect(page.locator("#overlay-text")).to_contain_text("ada's mask")
+    standard = truth.T[::-1, ::-1]  # from the feet up, from the front back, and to the patient's left
+    assert np.array_equal(opaque(page), standard[6].ravel() > 0)
+    press(page, "ArrowDown", "z")
+    expect(page.locator("#overlay")).to_have_attribute("height", "12")
+    assert np.array_equal(opaque(page), standard[::-1, 10].ravel() > 0)
+    page.get_by_role("button", name="bob").click()
+    expect(page.locator("#overlay-text")).to_contain_text("bob's mask")
+    press(page, "Enter")
+    assert np.array_equal(study.stored(name), np.roll(truth, 6, 0)) and study.status()["disputed"] == 0
