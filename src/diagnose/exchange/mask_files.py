@@ -184,7 +184,11 @@ def _names_of_values(state: State, names: Mapping[int, str]) -> Mapping[int, str
 def _mask_files(state: State, given: Path) -> tuple[Path, list[str]]:
     """A folder, and the paths within it. The project's own images are no masks."""
     if not given.is_dir():
-        return given.parent, [given.name]
+        # Its folders may be part of its name, as in patient-1/series-2.nii.gz.
+        known, whole = {name.casefold() for name in mask_name_of(state).values()}, given.absolute()
+        tails = {folder: whole.relative_to(folder).as_posix() for folder in reversed(whole.parents)}
+        root = next((folder for folder, tail in tails.items() if tail.casefold() in known), whole.parent)
+        return root, [tails[root]]
     parts = [name for name in (MASK_FOLDERS[0], "masks", "labels") if (given / name).is_dir()]
     is_whole_set = parts and any((given / name).exists() for name in ("images", "imagesTr", "round.json"))
     folder = given / parts[0] if is_whole_set else given

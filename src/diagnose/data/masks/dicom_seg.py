@@ -1,5 +1,6 @@
 """DICOM segmentation objects, in and out."""
 
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -81,7 +82,8 @@ def write_segmentation(path: Path, mask: np.ndarray, stack: Stack, files: Files,
     made: dict[str, Any] = {"manufacturer": "diagnose", "manufacturer_model_name": "diagnose"}
     made |= {"software_versions": release, "device_serial_number": "none", "series_description": "Outlined by a model"}
     try:
-        dataset = hd.seg.Segmentation(sources, mask, "BINARY", segments, hd.UID(), 900, hd.UID(), 1, **made)
+        with warnings.catch_warnings(action="ignore"):  # one of highdicom's would print the patient's name
+            dataset = hd.seg.Segmentation(sources, mask, "BINARY", segments, hd.UID(), 900, hd.UID(), 1, **made)
     except (AttributeError, ValueError, TypeError) as error:
         raise Unreadable(f"its header does not allow a DICOM segmentation ({str(error).rstrip('.')[:200]})") from None
     dataset.SpecificCharacterSet = "ISO_IR 192"  # for the classes' names
