@@ -45,13 +45,14 @@ def test_few_or_identical_images_still_give_probabilities(sizes, constant):
     assert ((p_id >= 0) & (p_id <= 1)).all()
 
 
-def test_scores_equal_a_ridge_fitted_without_the_row():
+@pytest.mark.parametrize("ids, ridge", [(18, 10 * 60 / 3000), (8, 40 / 3)])
+def test_scores_equal_a_ridge_fitted_without_the_row(ids, ridge):
     features, targets = torch.nn.functional.normalize(clusters(60, range(12), 1)), torch.rand(60, 1)
-    fit = gate._Fit(features, 8, 2)
+    fit = gate._Fit(features, ids, 2)
     scores = fit._regress(targets)[1]
     for row in (0, 9, 30):
         others = np.arange(60) != row
-        oracle = Ridge(10 * 60 / 3000).fit(features[others], targets[others, 0], fit.weights[others, 0])
+        oracle = Ridge(ridge).fit(features[others], targets[others, 0], fit.weights[others, 0])
         assert float(scores[row]) == pytest.approx(oracle.predict(features[row : row + 1])[0], abs=1e-3)
 
 
@@ -108,3 +109,16 @@ def test_regions_are_the_sum_of_a_kernel_ridge_for_each_class_and_hold_each_labe
     )
     for row in (0, 25):
         assert float(held_out[row]) == pytest.approx(oracle(np.delete(np.arange(110), row), rows[[row]])[0], abs=1e-3)
+
+
+def test_three_labels_are_enough_to_tell_plain_junk_in_a_small_pool():
+    kind, accepted = np.repeat([0, 1, 2], 45), []
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        kinds, styles = random.normal(size=(3, 300)), random.normal(size=(20, 300))
+        noise = random.normal(size=(135, 20)) @ styles + random.normal(size=(135, 300))
+        features = (kinds[kind] + 0.3 * noise).astype(np.float32)
+        labels, pool = torch.tensor(features).split([3, 132])
+        accepted.append(gate.fit_gate(labels, labels[:0], pool, seed).p_id(features, np.arange(135)) >= 0.5)
+    assert np.array(accepted)[:, kind == 0].mean() > 0.8
+    assert np.array(accepted)[:, kind > 0].mean() < 0.15

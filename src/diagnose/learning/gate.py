@@ -27,6 +27,7 @@ _FOOLED = 1.0  # so many OOD labels must have got past the boundary before there
 _FOLDS, _REFITS, _CALIBRATIONS = 5, 4, 5
 _LABEL_WEIGHT = 4.0
 _RIDGE, _FULL_RIDGE_AT = 10.0, 3000  # the penalty is weaker in proportion on fewer images than that
+_FIRST_RIDGE, _FEW_LABELS = 40.0, 15  # and stronger with fewer labels than that, whose every quirk it would fit
 _REACH = 0.9  # the quantile of the held-out labels' ranks that sets the ID share; the rest may be mislabelled
 _FLAT = 0.01  # scores that differ by less are rounding noise
 _MAX_WIDTH = 2048  # wider features are folded down to this with random signs, since the fit is cubic in it
@@ -176,7 +177,8 @@ class _Fit:
         for band in bands:
             gram[band.start :, band] += self.design[:, band.start :].T @ self.design[:, band]
         gram = gram.double()
-        gram.diagonal()[:-1] += _RIDGE * min(1, len(features) / _FULL_RIDGE_AT)
+        ridge = _RIDGE * min(1, len(features) / _FULL_RIDGE_AT)
+        gram.diagonal()[:-1] += max(ridge, _FIRST_RIDGE * (1 - self.labels / _FEW_LABELS))
         identity = torch.eye(width, dtype=torch.float64)
         self.whitening = torch.linalg.solve_triangular(torch.linalg.cholesky(gram), identity, upper=False).float()
         whitened = (self.design[:, : band.stop] @ self.whitening[band, : band.stop].T for band in bands)
