@@ -87,6 +87,7 @@ def test_a_volumes_mask_is_placed_by_its_geometry(volumes, tmp_path, name, how):
     [
         (lambda mask, place: (mask, place + np.eye(4, k=3) * 500), "outside its image"),
         (lambda mask, place: (mask, np.eye(4)), "identity"),
+        (lambda mask, place: (np.pad(mask[:-1], [(0, 0), (0, 0), (0, 4)]), place), "outside its image"),
         (lambda mask, place: (mask * 2, place), "value 4"),
         (lambda mask, place: (mask / 3, place), "whole number"),
     ],
@@ -139,7 +140,12 @@ def test_with_one_class_any_value_is_that_class(pictures, tmp_path):
     (tmp_path / "masks").mkdir()
     Image.fromarray((pictures.true("000.png") > 0) * np.uint8(255)).save(tmp_path / "masks/000.png")
     given = {"images": pictures.images, "masks": tmp_path / "masks", "classes": ["body"], "encoder": TINY_ENCODER}
-    assert Project.create(tmp_path / "project", **given).labels()["label"].tolist() == ["body"]
+    project = Project.create(tmp_path / "project", **given)
+    assert project.labels()["label"].tolist() == ["body"]
+    for suffix in ("png", "jpg"):
+        Image.open(pictures.images / "001.png").save(tmp_path / f"001.{suffix}")
+        with pytest.raises(UserError, match="many shades of an image"):
+            project.import_labels(tmp_path / f"001.{suffix}")
 
 
 def test_a_decathlon_folder_needs_no_other_option(volumes, tmp_path):

@@ -171,7 +171,7 @@ def test_train_takes_a_folder_with_masks_and_predict_and_export_take_its_output(
         4,
         *small,
     )
-    assert "with 4 masks and" in said and "on 3 other masks" in said
+    assert "with 4 masks," in said and "on 3 other masks" in said
     assert json.loads((out / "metrics.json").read_text())["unlabeled"] >= 2
     assert "Segmentations" in (out / "report.html").read_text()
 

@@ -39,7 +39,7 @@ def test_findings_are_toggled_by_key(clinic, page, visit):
     clinic.init("--task", "multilabel", labeled=0)
     clinic("next")
     visit(clinic)
-    press(page, "3", "1", "2", "2")
+    press(page, "3", "1", "2", "2", "ArrowRight", "ArrowLeft")
     expect(page.locator("#classes [aria-pressed=true]")).to_have_text(["1liver", "3spleen"])
     assert labels_of(clinic)[0] is None
     press(page, "Enter", "Enter", "2", "o")

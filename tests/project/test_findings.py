@@ -102,11 +102,17 @@ def test_sets_are_read_as_people_write_them(ward):
     table = [{"Image Index": f"{at:04d}.png", "Finding Labels": cell} for at, cell in enumerate(cells)]
     ward("import", write_rows(ward.folder / "table.csv", table))
     assert [label for label, _ in standing(ward).values()] == [*["gas|fluid"] * 4, "No Finding", "ood"]
-    for cell, reason in (("gas|No Finding", "contradicts itself"), ("gas|flud", "Did you mean 'fluid'")):
+    for cell, reason in (("gas|No Finding", "contradicts itself"), ("gas|mass", "no classes: mass")):
         with pytest.raises(UserError, match=reason):
             ward("import", write_rows(ward.folder / "bad.csv", [{"path": "0009.png", "label": cell}]))
     ward("import", ward.folder / "bad.csv", "--ignore-other-findings")
     assert standing(ward)["0009.png"] == ("gas", "")
+    with pytest.raises(UserError, match="Did you mean 'fluid'"):
+        ward(
+            "import",
+            write_rows(ward.folder / "slip.csv", [{"path": "0009.png", "label": "Flud"}]),
+            "--ignore-other-findings",
+        )
 
 
 def test_an_empty_cell_is_unknown_until_a_later_table_says(ward):

@@ -65,7 +65,7 @@ class MaskData(TrainingData):
 def make_project(root: Path, images: Path, masks: Path, job: FewLabels, machine: Machine) -> None:
     """So that masks are matched, placed and checked, and junk is kept from the pool, just as in any project."""
     classes = job.classes or ([] if described(masks) else classes_in(masks))
-    encoder = job.masks.encoder if job.masks.pretrained and job.masks.encoder != MaskSettings().encoder else None
+    encoder = job.masks.encoder if job.masks.pretrained and "encoder" in job.masks.model_fields_set else None
     given = {
         "images": images,
         "masks": masks,

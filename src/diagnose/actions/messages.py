@@ -4,7 +4,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
 
 from diagnose.base.errors import UserError
@@ -63,7 +63,7 @@ def training_lines(metrics: Mapping[str, Any]) -> list[str]:
     """The first is the result."""
     chosen = "" if metrics["lambda"] is None else f", λ = {metrics['lambda']:g}"
     if not metrics["validation_labels"]:
-        trained = "{method} on {data} with {labeled} masks and {unlabeled} unlabelled, for {steps:,} steps".format(
+        trained = "{method} on {data} with {labeled} masks, {unlabeled} likely-ID images and {steps:,} steps".format(
             **metrics
         )
         if metrics["test_score"] is None:
@@ -88,7 +88,10 @@ def comparison_table(trainings: Sequence[Mapping[str, Any]]) -> Table:
     scores: dict[tuple[int, str], list[float]] = defaultdict(list)
     for metrics in trainings:
         scores[metrics["labeled"], metrics["method"]].append(metrics["test_score"])
-    rows: list[list[object]] = [[method, budget, f"{fmean(values):.3f}"] for (budget, method), values in scores.items()]
+    rows: list[list[object]] = [
+        [method, budget, f"{fmean(values):.3f}" + (f" ± {stdev(values):.3f}" if values[1:] else "")]
+        for (budget, method), values in scores.items()
+    ]
     return ["method", "labelled", f"mean test {trainings[0]['score']}"], rows
 
 

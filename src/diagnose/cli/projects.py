@@ -102,7 +102,10 @@ def init(
     overrides: options.Overrides = None,
 ) -> None:
     """Make a labelling project from a folder of images, or from a PACS."""
-    given = options.named_in(InitOptions, locals()) | {"settings": options.assignments(overrides)}
+    given = options.named_in(InitOptions, locals()) | {
+        "classes": classes or [],
+        "settings": options.assignments(overrides),
+    }
     with showing_progress():
         state, notes = create_project(project, InitOptions.parse(given))
     say("\n".join(describe_contents(state) + notes))

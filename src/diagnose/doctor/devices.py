@@ -50,7 +50,7 @@ def check_results(device: torch.device) -> Iterator[Finding]:
         except Exception as error:  # any fault of the driver or the build is what is being looked for
             yield Finding(check, "fault", f"{type(error).__name__}: {error}".splitlines()[0], mend)
             continue
-        detail = f"off the CPU's reference by {worst.error:.1g}; up to {worst.tolerance:g} is rounding"
+        detail = f"differs from the plain CPU path by {worst.error:.1g}, where rounding allows {worst.tolerance:g}"
         yield Finding(check, "ok", detail) if worst.passed else Finding(check, "fault", detail, mend)
 
 

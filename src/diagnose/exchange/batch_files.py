@@ -83,16 +83,24 @@ def _write_drafts(state: State, folder: Path) -> None:
 
 def _write_pictures(state: State, folder: Path) -> None:
     import numpy as np
+    from PIL import Image
 
+    from diagnose.data.masks.grid import grid_of
     from diagnose.data.squares import fit
     from diagnose.exchange.stack_files import montage
     from diagnose.project.viewing import source_of
-    from diagnose.report.sheets import contact_sheet, png_bytes
+    from diagnose.report.sheets import contact_sheet, png_bytes, with_mask
 
     def render(pick: Pick) -> "tuple[bytes, np.ndarray]":
-        series = source_of(state.folder, state.path(pick)).open()
+        series = (source := source_of(state.folder, state.path(pick))).open()
         shown = series.shown()
-        return png_bytes(montage(series) if series.plane.count > 1 else shown), fit(shown, _TILE)
+        tile = fit(shown, _TILE)
+        if (draft := state.draft_of(pick.id)) and state.folder.masks.holds(draft):
+            cut = series.plane.cut(
+                state.folder.masks.read(draft, grid_of(series, source.archive.files)), series.plane.count // 2
+            )
+            tile = with_mask(tile, np.asarray(Image.fromarray(cut).resize(tile.shape[1::-1], Image.Resampling.NEAREST)))
+        return png_bytes(montage(series) if series.plane.count > 1 else shown), tile
 
     def tile_of(pick: Pick) -> "np.ndarray | None":
         if isinstance(rendered := attempt(render, pick), LeftOut):

@@ -1,9 +1,11 @@
 """Takes labels in: all of a file, or none of it."""
 
+import difflib
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from diagnose.base.errors import UserError, bullets, nearest
+from diagnose.data.answers import BAR
 from diagnose.data.identifiers import is_placeholder, salted
 from diagnose.exchange.corrections import find_outdated
 from diagnose.exchange.finding_labels import findings_in
@@ -19,6 +21,7 @@ from diagnose.project.state import State
 from diagnose.storage.masks import PackedMask
 
 _MOST_SUGGESTIONS = 3
+_NEARLY = 0.87
 _ON_DISAGREEMENT = (
     "settle the disagreements, or pass --skip-disagreements. If the rows are different readers', name their column "
     "with --reader-column"
@@ -197,9 +200,7 @@ class _Planner:
                 f"These rows name a series that was split, and went to its largest stacks:\n{bullets(spread)}"
             )
         if self.other_findings:
-            plan.notes.append(
-                f"Ignored these findings, which are no classes: {', '.join(sorted(self.other_findings)[:50])}."
-            )
+            self._weigh_other_findings()
         if self.placeholders:
             plan.notes.append(f"{self.placeholders} rows have a placeholder for the patient, which names nobody.")
         if options.skip_disagreements and self.disputes:
@@ -218,6 +219,20 @@ class _Planner:
         if self.unmatched:
             plan.notes.append(f"{len(self.unmatched)} rows name no file and were passed over.")
         return plan
+
+    def _weigh_other_findings(self) -> None:
+        """One that is nearly the name of a class which no row has is a slip, whose images must not become negatives."""
+        others = {name.casefold(): name for name in sorted(self.other_findings)}
+        unused = set(self.settings.classes).difference(*(each.present for each in self.plan.labels.values()))
+        for name in sorted(unused):
+            for close in difflib.get_close_matches(name.casefold(), others, 1, _NEARLY):
+                self.problems.append(f"{others[close]!r} is not a class. Did you mean {name!r}? Spell the two alike")
+        names = ", ".join(list(others.values())[:50])
+        if self.options.ignore_other_findings:
+            self.plan.notes.append(f"Ignored these findings, which are no classes: {names}.")
+        else:
+            mends = "Add them to the classes, or pass --ignore-other-findings. --no-finding names the empty set"
+            self.problems.append(f"These findings are no classes: {names}. {mends}")
 
     def _answers(self, key: str, given: list[tuple[LabelRow, Annotation]]) -> list[Annotation]:
         """What to record of the rows on one item. Readers who differ within a file are a panel: none is the later."""
@@ -264,12 +279,13 @@ class _Planner:
             return label
         if is_placeholder(typed):
             raise UserError(f"{given!r} is not a class. Leave the cell empty, or write {SKIP}")
-        mend = "Or add it to the classes"
         if self.settings.task == "multilabel":
-            if self.options.ignore_other_findings:
-                self.other_findings.add(given[:100])
-                return ""
-            mend += ", pass --ignore-other-findings, or make it the setting no_finding"
+            self.other_findings.add(given[:100])
+            return ""
+        if plain_number(typed).isdecimal() and not any(map(str.isdecimal, self.settings.classes)):
+            mend = "If numbers stand for the classes, give those as --classes, and rename them later"
+            raise UserError(f"{given[:100]!r} is not a class. {mend}")
+        mend = "Or add it to the classes" + ". Several findings need --task multilabel" * (BAR in given)
         raise UserError(
             f"{given[:100]!r} is not a class. Did you mean {nearest(given[:100], self.settings.labels)!r}? {mend}"
         )

@@ -43,11 +43,13 @@ class MaskReader:
         self.legend = Legend(state.settings.classes, state.settings.renamed, names or {})
         self._resampled: list[str] = []
         self._overlapping: list[str] = []
+        self._resized: list[str] = []
 
     @property
     def notes(self) -> list[str]:
         found = {
             "These masks are on another grid than their image, and were resampled": self._resampled,
+            "These masks differ in size from their image. Check that none is another image's": self._resized,
             "In these masks segments overlap, and the later class counts there": self._overlapping,
         }
         return [f"{heading}:\n{bullets(places)}" for heading, places in found.items() if places]
@@ -67,6 +69,8 @@ class MaskReader:
         except Unreadable as error:
             raise UserError(str(error)) from None
         self._resampled += [place] * is_resampled
+        is_resized = any(not each.names and each.values.size != mask.size for each in layers)  # Slicer crops its own
+        self._resized += [place] * (is_resized and not is_resampled)
         self._overlapping += [place] * overlaps
         return self.of_array(place, key, mask, grid)
 
@@ -127,6 +131,9 @@ def read_masks(state: State, given: Path, options: ImportOptions, *, in_test_fol
                 )
         except UserError as error:
             problems.append(f"{name}: {error}")
+    if (lost := [row.place for row in rows if row.lost]) and not options.ignore_missing:
+        problems += [f"{name}: no image has this name" for name in lost]
+        problems.insert(0, "A mask needs its image's name. --ignore-missing passes over those that have no image")
     if problems:
         raise UserError(f"Nothing was imported from {given}:\n{bullets(problems)}")
     if not rows:

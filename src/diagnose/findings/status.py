@@ -140,7 +140,7 @@ def _pool_size(state: State) -> int:
 def _round_row(state: State, record: RoundRecord) -> dict[str, Any]:
     answers = [state.labels[pick.id] for pick in record.picks if pick.id in state.labels]
     judged = [answer.on_target for answer in answers if answer.label != SKIP]
-    drafted = [answer.draft_dice for answer in answers if answer.draft_dice is not None]
+    drafted = [answer.draft_dice for answer in answers if answer.draft_dice is not None and not answer.is_untouched]
     score = score_value(record.evaluation)
     return {
         "round": record.number,
@@ -229,7 +229,8 @@ def _cautions(state: State, summary: dict[str, Any]) -> list[str]:
         cautions.append(f"Near-duplicates of {conflicts:,} pictures have labels that differ. The audit shows them.")
     if untouched := summary["untouched_drafts"]:
         cautions.append(
-            f"For {state.settings.counted(untouched)}, the mask is the model's draft, which no reader changed."
+            f"For {state.settings.counted(untouched)}, the mask is the model's draft, which no reader changed. "
+            "Scores against those flatter the model."
         )
     cautions += class_warnings(state.settings, [name for name, count in counts.items() if count])
     return cautions + score_warnings(summary["evaluation"])

@@ -85,4 +85,8 @@ def _by_the_curve(summary: dict[str, Any]) -> tuple[str, str]:
 
 def _on_the_drafts(summary: dict[str, Any]) -> str:
     overlaps = [row["draft_dice"] for row in summary["rounds"] if row["draft_dice"] is not None]
-    return f" The latest drafts had a Dice of {overlaps[-1]:.2f} with their corrections." if overlaps else ""
+    return (
+        f" The latest drafts that were corrected had a Dice of {overlaps[-1]:.2f} with their corrections."
+        if overlaps
+        else ""
+    )

@@ -80,7 +80,7 @@ class LabelingPage:
         self.links = {reader: f"{address}#token={tokens[reader]}" if tokens else address for reader in readers}
 
         if state.settings.task == "segmentation":
-            signing_in = " Sign in with your name, and your link as the password." * bool(tokens)
+            signing_in = " (sign in with your name, and your link as the password)" * bool(tokens)
             self.notes.append(f"In 3D Slicer's MONAI Label module, the server is {address.rstrip('/')}{signing_in}")
 
     def serve(self) -> None:

@@ -8,6 +8,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.progress import warn
 from diagnose.labeling.job import Stopped
 from diagnose.labeling.session import LabelingSession
+from diagnose.report.wording import counted
 
 
 class Retraining:
@@ -48,7 +49,7 @@ class Retraining:
         try:
             with self.session.job.running("Training the model", self._stop):
                 count = redraft(self.session.folder, self.session.runner())
-            self._ending = "DONE", f"Trained, and drafted {count} masks anew."
+            self._ending = "DONE", f"Trained, and drafted {counted(count, 'mask')} anew."
         except Stopped:
             self._ending = "STOPPED", "Stopped. The drafts are as they were."
         except UserError as error:

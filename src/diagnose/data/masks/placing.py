@@ -23,7 +23,7 @@ def place(values: np.ndarray, affines: list[np.ndarray], grid: Grid) -> Placed:
     if values.shape == grid.shape and not (affines and grid.is_oriented):
         return Placed(values)
     if not affines:
-        raise Unreadable(f"it is {_size(values.shape)} and its image {_size(grid.shape)}, and it has no geometry")
+        raise Unreadable(f"it is {_size(values.shape)} and its image {_size(grid.shape)}. Save it at its image's size")
     own = grid.squared if grid.affine is None else grid.affine
     # Of a qform and an sform that differ, the right one is that by which the mask covers the image exactly.
     for theirs, ours in product(affines, (own, *grid.others)):
@@ -68,8 +68,13 @@ def _aligned(values: np.ndarray, change: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _pasted(values: np.ndarray, start: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    mask = np.zeros(shape, np.uint8)
-    low, high = start.clip(0, shape), (start + values.shape).clip(0, shape)
+    end, mask = start + values.shape, np.zeros(shape, np.uint8)
+    # A crop lies within its image, give or take a voxel, and a padded mask covers it. Any other is another image's.
+    if ((start < -1) | (end - 1 > shape)).any() and ((start > 0) | (end < shape)).any():
+        raise Unreadable(
+            f"it is {_size(values.shape)}, and reaches outside its image of {_size(shape)}. Is it another's?"
+        )
+    low, high = start.clip(0, shape), end.clip(0, shape)
     if (high > low).all():
         mask[*map(slice, low, high)] = values[*map(slice, low - start, high - start)]
     if np.count_nonzero(mask) < np.count_nonzero(values) or (not (high > low).all() and values.size > 1):

@@ -14,6 +14,7 @@ from diagnose.data.imaging.raster import open_raster, upright
 from diagnose.data.imaging.volumes import ItkFile, open_volume, volume_format
 from diagnose.data.masks.grid import nifti_affines
 
+_MANY_SHADES = 32
 COLOURED = 1 << 24  # is added to a colour's 0xRRGGBB, to tell it from a grey value
 
 
@@ -31,6 +32,19 @@ class Layer:
 
 def read_layers(path: Path) -> list[Layer]:
     """Raises `NotAnImage`, `Unreadable`, or an `OSError` for a fault of the disk."""
+    layers = _read(path)
+    for layer in layers:
+        _refuse_a_scan(layer.values[len(layer.values) // 2])
+    return layers
+
+
+def _refuse_a_scan(values: np.ndarray) -> None:
+    """With one class any value counts, so an image would pass for its own mask. A mask is flat nearly everywhere."""
+    if (values[:, 1:] != values[:, :-1]).sum() > values.size / 5 and len(np.unique(values)) > _MANY_SHADES:
+        raise Unreadable("it has the many shades of an image, and so is no mask")
+
+
+def _read(path: Path) -> list[Layer]:
     with explaining_faults():
         if volume_format(path):
             return _of_volume(path)
@@ -77,7 +91,9 @@ def _of_picture(path: Path) -> np.ndarray:
         else:
             values = _of_colours(np.asarray(image.convert("RGBA")), np.asarray(image) if image.mode == "P" else None)
         if image.format == "JPEG":  # whose compression leaves faint values around every edge
-            values = np.where(np.asarray(image.convert("L")) > 127, 255, 0)
+            grey = np.asarray(image.convert("L"))
+            _refuse_a_scan(grey * ((grey > 40) & (grey < 215)))
+            values = np.where(grey > 127, 255, 0)
         return upright(values, image.getexif().get(ExifTags.Base.Orientation, 1))
 
 

@@ -112,7 +112,8 @@ async function tryToShow(item) {
 async function show(item, followingId) {
   const answer = queue.answerOf(item);
   Object.assign(state, { view: "image", item, onTarget: !queue.isUsable(answer) || answer.on_target });
-  state.findings = new Set(queue.task === "multilabel" && queue.isUsable(answer) ? answer.label.split("|") : []);
+  const saved = queue.task === "multilabel" && queue.isUsable(answer) ? answer.label.split("|") : [];
+  state.findings = queue.ticked.get(item.id) ?? new Set(saved);
   await overlay.show(queue, item.id, "");
   notes.show(item, queue.reader);
   $("hint").hidden = $("reasons").hidden = $("retry").hidden = true;
@@ -130,7 +131,7 @@ async function show(item, followingId) {
     drawOpinions(queue, opinions, (read, event) => (read.mask ? step(() => showMask(read)) : give(read, event)));
     await slices.show(stack);
     windows.show();
-    if (queue.task === "multilabel" && queue.queue === "doubted" && !answer) state.findings = new Set(opinions[0].label.split("|"));
+    if (queue.task === "multilabel" && queue.queue === "doubted" && !answer && !state.findings.size) state.findings = new Set(opinions[0].label.split("|"));
     await showMask(answer?.mask ? answer : opinions.find(({ mask }) => mask));
   } finally {
     $("retry").hidden = !(hasFailedToLoad = !viewer.picture);
@@ -150,6 +151,7 @@ function showMask(answer) {
 function toggle(finding) {
   if (state.view !== "image" || steps) return;
   if (!state.findings.delete(finding)) state.findings.add(finding);
+  queue.ticked.set(state.item.id, state.findings);
   draw();
 }
 
@@ -241,7 +243,7 @@ async function hint() {
   if (state.view !== "image") return;
   const { guess, confidence, p_id, reason, path } = await ask(`hint/${state.item.id}`);
   const percent = (value) => `${Math.round(100 * value)}%`;
-  const opinion = guess ? `Guess: ${guess} (${percent(confidence)}), ${percent(p_id)} likely to be ID` : "The model has no guess.";
+  const opinion = guess ? `Guess: ${guess} (${percent(confidence)}), ${percent(p_id)} likely to be ID` : state.item.draft && p_id !== null ? `${percent(p_id)} likely to be ID` : "The model has no guess.";
   Object.assign($("hint"), { textContent: `${opinion}\nWhy picked: ${reason}\nFile: ${path}`, hidden: !$("hint").hidden });
   $("reasons").hidden = $("hint").hidden;
   if (!$("reasons").hidden) showReasons(state.item.id);

@@ -9,6 +9,7 @@ addEventListener("pagehide", () => sessionStorage.setItem("page", PAGE));
 export class Queue {
   held = []; // the ids that the server keeps from other readers
   progress = {};
+  ticked = new Map(); // findings that are not saved yet, by image
   #undoable = [];
 
   constructor(content) {
@@ -65,6 +66,7 @@ export class Queue {
     const before = answers.map(({ id }) => ({ id, label: "", ...this.byId.get(id).own }));
     const notes = await this.#store(answers, file);
     this.#undoable.push(before);
+    for (const { id } of answers) this.ticked.delete(id);
     return notes;
   }
 

@@ -144,7 +144,7 @@ def _on_device(arrays: Sequence[np.ndarray], plan: Plan, device: torch.device) -
 
 def _recipe(settings: MaskSettings, is_volumes: bool) -> Recipe:
     steps = steps_for(settings, is_volumes)
-    length = min(CHECK_EVERY, steps)
+    length = math.ceil(steps / math.ceil(steps / CHECK_EVERY))
     return Recipe(
         "adam",
         settings.learning_rate or (0.01 if is_volumes else 0.003),
