@@ -1,7 +1,7 @@
 """Commands that start a labelling project and move it on."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
@@ -102,7 +102,7 @@ def init(
     overrides: options.Overrides = None,
 ) -> None:
     """Make a labelling project from a folder of images, or from a PACS."""
-    given = options.named_in(InitOptions, locals()) | {
+    given: dict[str, Any] = options.named_in(InitOptions, locals()) | {
         "classes": classes or [],
         "settings": options.assignments(overrides),
     }
