@@ -130,10 +130,11 @@ def report_findings(runs: list[dict[str, Any]], options: argparse.Namespace) -> 
     curves = {
         arm: np.array([[run["auroc"][name] for name in counts] for run in runs if run["arm"] == arm]) for arm in ARMS
     }
+    curves = {arm: each for arm, each in curves.items() if len(each)}
     reads = BATCH * np.arange(1, ROUNDS + 1)
     means = [[arm, *(_spread(each.mean(1)[:, at]) for at in SHOWN)] for arm, each in curves.items()]
     print_table(["Mean AUROC", *(f"{count} read" for count in reads[SHOWN])], means)
-    rivals = ["triage", "random", EACH, SHARED]
+    rivals = [arm for arm in ("triage", "random", EACH, SHARED) if arm in curves]
     rows = [
         [name, count, *(f"{curves[arm][:, at, -1].mean():.2f}" for arm in rivals)]
         for at, (name, count) in enumerate(counts.items())

@@ -7,7 +7,7 @@ from diagnose.findings.audit import FOLDER, Summary
 from diagnose.findings.status import summarize
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.report.wording import SCORE_NAMES, class_table, counted, percent, score_text, source_note
+from diagnose.report.wording import SCORE_NAMES, class_table, counted, percent, round_score, score_text, source_note
 from diagnose.storage.history import SHEET
 from diagnose.storage.runs import round_folder
 from diagnose.tasks.artifacts import show_picture, show_table
@@ -57,7 +57,7 @@ def show_round(folder: ProjectFolder) -> None:
             "labels": row["labeled"],
             "answered": f"{row['answered']} of {row['picks']}",
             "ID": percent(row["id_share"]),
-            "accuracy" if task == "classification" else "score": score_text(row["score"], task),
+            "accuracy" if task == "classification" else "score": score_text(round_score(row), task),
         }
         for row in summary["rounds"]
     ]

@@ -40,7 +40,7 @@ def test_no_more_usable_images_are_counted_than_the_pool_holds(clinic):
 def test_the_verdict_is_one_and_stops_only_for_a_reason():
     def summary(pool, remaining, patients, gain):
         classes = [{"patients": patients, "images": patients, "auroc": [0.9, 0.8, 0.95]}] * 2
-        scores = {"balanced_accuracy_interval": [0.8, 0.9], "gain_from_doubling": gain}
+        scores = {"balanced_accuracy": 0.85, "balanced_accuracy_interval": [0.8, 0.9], "gain_from_doubling": gain}
         counts = {"pool": pool, "id_remaining": remaining, "pending": 0, "unoffered": 0}
         return {"evaluation": {"source": "test", "classes": classes, **scores}, "rounds": [], **counts}
 

@@ -226,7 +226,10 @@ def test_dicom_segmentations_are_written_only_when_asked_for_and_come_back(tmp_p
     import highdicom
 
     cli("phantom", tmp_path / "ct", "--unit", "series", "--task", "segmentation", "--count", 2)
-    images, small = tmp_path / "ct/images", {"masks.steps": 40, "masks.width": 4, "masks.spacing": "20,20,20"}
+    images, small = (
+        tmp_path / "ct/images",
+        {"masks": {"steps": 100, "width": 8, "spacing": "12,12,12", "objective": "supervised"}},
+    )
     given = {"images": images, "classes": CLASSES, "encoder": TINY_ENCODER, "input_size": 32, "settings": small}
     project = Project.create(tmp_path / "project", masks=tmp_path / "ct/masks", **given)
     project.predict(images, tmp_path / "plain")

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from diagnose.base.errors import UserError
-from diagnose.data.imaging.volumes import volume_format
 from diagnose.data.masks.challenge_folders import MASK_FOLDERS, described
 from diagnose.exchange.mask_names import ENDINGS
 from diagnose.learning.masks.settings import MaskObjective, MaskSettings
@@ -19,6 +18,8 @@ METHODS: dict[str, MaskObjective] = {"baseline": "supervised", "vat": "vat", "me
 
 def implied_options(images: Path | str, masks: Path | None, test_masks: Path | None) -> dict[str, Any]:
     """Options of `init`, for those that the user has left out, and the patterns that keep masks out of the pool."""
+    from diagnose.data.imaging.volumes import volume_format
+
     if masks and not masks.exists():
         raise UserError(f"There is no folder {masks}.")
     if not isinstance(images, Path):

@@ -231,7 +231,9 @@ class _Planner:
         if self.options.ignore_other_findings:
             self.plan.notes.append(f"Ignored these findings, which are no classes: {names}.")
         else:
-            mends = "Add them to the classes, or pass --ignore-other-findings. --no-finding names the empty set"
+            mends = (
+                "Add them to the classes, or pass --ignore-other-findings. The setting no_finding names the empty set"
+            )
             self.problems.append(f"These findings are no classes: {names}. {mends}")
 
     def _answers(self, key: str, given: list[tuple[LabelRow, Annotation]]) -> list[Annotation]:
@@ -283,9 +285,9 @@ class _Planner:
             self.other_findings.add(given[:100])
             return ""
         if plain_number(typed).isdecimal() and not any(map(str.isdecimal, self.settings.classes)):
-            mend = "If numbers stand for the classes, give those as --classes, and rename them later"
+            mend = "If numbers stand for the classes, make those the classes, and rename them later"
             raise UserError(f"{given[:100]!r} is not a class. {mend}")
-        mend = "Or add it to the classes" + ". Several findings need --task multilabel" * (BAR in given)
+        mend = "Or add it to the classes" + ". Several findings need a project of the task multilabel" * (BAR in given)
         raise UserError(
             f"{given[:100]!r} is not a class. Did you mean {nearest(given[:100], self.settings.labels)!r}? {mend}"
         )

@@ -72,7 +72,7 @@ def read_label_file(path: Path, settings: ProjectSettings, options: ImportOption
         notes.append(
             "The table gave patients and no labels. If it has a column of labels, name it with --label-column. "
             "If it has one for each class, call each as its class; if one for each reader, use --reader-columns. "
-            + "A column of findings needs --task multilabel."
+            + "A column of findings needs a project of the task multilabel."
             * (settings.task != "multilabel")
         )
     return LabelSource(path.name, rows, path, notes)

@@ -141,7 +141,6 @@ def _round_row(state: State, record: RoundRecord) -> dict[str, Any]:
     answers = [state.labels[pick.id] for pick in record.picks if pick.id in state.labels]
     judged = [answer.on_target for answer in answers if answer.label != SKIP]
     drafted = [answer.draft_dice for answer in answers if answer.draft_dice is not None and not answer.is_untouched]
-    score = score_value(record.evaluation)
     return {
         "round": record.number,
         "time": record.time,
@@ -152,7 +151,7 @@ def _round_row(state: State, record: RoundRecord) -> dict[str, Any]:
         "id_share": sum(judged) / len(judged) if judged else None,
         "balanced_accuracy": record.evaluation and record.evaluation.get("balanced_accuracy"),
         "source": record.evaluation and record.evaluation["source"],
-        "score": score,
+        **({"score": score_value(record.evaluation)} if state.settings.task != "classification" else {}),
         **({"draft_dice": fmean(drafted) if drafted else None} if state.settings.task == "segmentation" else {}),
     }
 

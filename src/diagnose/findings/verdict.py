@@ -9,6 +9,7 @@ from diagnose.report.wording import (
     is_like_chance,
     labels_needed,
     patients_needed,
+    round_score,
     score_in,
     score_text,
 )
@@ -61,9 +62,7 @@ def _by_the_curve(summary: dict[str, Any]) -> tuple[str, str]:
     evaluation = summary["evaluation"]
     tested = [row for row in summary["rounds"] if row["source"] == "test"]
     name = SCORE_NAMES[summary.get("task", "classification")]
-    rounds = [
-        row.get("score", row["balanced_accuracy"]) for row in tested if row["round"] in summary["reliable_rounds"]
-    ]
+    rounds = [round_score(row) for row in tested if row["round"] in summary["reliable_rounds"]]
     if doubling := evaluation.get("gain_from_doubling"):
         gain, low, high = doubling
         is_flat = gain < FLAT_GAIN and high < 2 * FLAT_GAIN

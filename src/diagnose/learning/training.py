@@ -72,7 +72,8 @@ class Stepper:
     """Makes one update for each batch of rows."""
 
     def __init__(self, objective: Objective, recipe: Recipe, device: torch.device) -> None:
-        self.objective = objective.to(device, memory_format=objective.memory_format)  # type: ignore[call-overload]
+        layout = getattr(objective, "memory_format", torch.channels_last)
+        self.objective = objective.to(device, memory_format=layout)  # type: ignore[call-overload]
         self.device, self.bf16 = device, resolve_precision(recipe.precision, device) == "bf16"
         kind: Any = partial(torch.optim.SGD, momentum=0.9) if recipe.optimizer == "sgd" else torch.optim.Adam
         groups = _parameter_groups(objective, recipe.encoder_share)

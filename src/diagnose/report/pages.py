@@ -24,6 +24,7 @@ _WORDINGS = (
     "patients_in",
     "patients_needed",
     "percent",
+    "round_score",
     "score_in",
     "score_line",
     "score_text",

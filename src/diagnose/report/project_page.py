@@ -12,7 +12,7 @@ from diagnose.data.images import Images
 from diagnose.report.figures import heatmap, panels, save, series_style
 from diagnose.report.pages import render, today
 from diagnose.report.sheets import data_url, png_bytes, tiles, with_mask
-from diagnose.report.wording import SCORE_NAMES, capital, has_overall_score, score_value
+from diagnose.report.wording import SCORE_NAMES, capital, has_overall_score, round_score, score_value
 
 MISTAKE_COLUMNS = ["id", "path", "given", "guess", "confidence"]
 _LIMITS = {"most_plots": 16, "most_rows": 30}
@@ -77,7 +77,7 @@ def progress_figure(summary: dict[str, Any]) -> Figure:
     scale, unit = (100, " (%)") if summary["task"] == "classification" else (1, "")
     figure, (curve, shares) = panels(2)
     for index, (source, label) in enumerate((("test", "Test set"), ("cross-validation", "Cross-validated (biased)"))):
-        if chosen := [(row["labeled"], scale * row["score"]) for row in points if row["source"] == source]:
+        if chosen := [(row["labeled"], scale * round_score(row)) for row in points if row["source"] == source]:
             curve.plot(*zip(*chosen, strict=True), label=label, **series_style(index))
             curve.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
     if drafts := [(row["labeled"], row["draft_dice"]) for row in rounds if row.get("draft_dice") is not None]:

@@ -59,6 +59,11 @@ def score_value(evaluation: dict[str, Any] | None) -> float | None:
     return score[0] if (score := score_in(evaluation)) else None
 
 
+def round_score(row: dict[str, Any]) -> float | None:
+    """Of a row of a project's rounds."""
+    return row["score"] if "score" in row else row["balanced_accuracy"]
+
+
 def score_text(value: float | None, task: str, digits: int = 1) -> str:
     """`digits` are those of a percentage. Only an accuracy is given as one."""
     if value is None:
