@@ -24,6 +24,7 @@ from diagnose.service.access import HEADERS, Access
 MAX_BODY_BYTES = 4096
 _LARGER_BODIES = dict.fromkeys(("/api/junk", "/api/offer"), 1 << 20)  # for the ids of a whole map
 MAX_MASK_BYTES = 512 << 20
+_EDITORS_BYTES = 1 << 16  # Slicer sends its settings along
 _UNKNOWN = "Open the link that you were given: it has your token in it. If you did, ask to be named as a reader."
 
 
@@ -49,7 +50,8 @@ def create_app(session: LabelingSession, access: Access) -> FastAPI:
         is_json = headers.get("content-type", "").startswith("application/json")
         if request.method == "POST" and not (is_json or is_editors or has_mask):
             return _json({"error": "Send JSON."}, 415)
-        most = MAX_MASK_BYTES if has_mask else _LARGER_BODIES.get(path, MAX_BODY_BYTES << 4 * is_editors)
+        most = _LARGER_BODIES.get(path, _EDITORS_BYTES if is_editors else MAX_BODY_BYTES)
+        most = MAX_MASK_BYTES if has_mask else most
         if is_editors and request.method == "GET":  # MONAI Label's client repeats the length of its last upload
             return None
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > most:

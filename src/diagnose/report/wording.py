@@ -59,8 +59,8 @@ def score_value(evaluation: dict[str, Any] | None) -> float | None:
     return score[0] if (score := score_in(evaluation)) else None
 
 
-def round_score(row: dict[str, Any]) -> float | None:
-    """Of a row of a project's rounds."""
+def round_score(row: dict[str, Any]) -> Any:
+    """Of a row of a project's rounds. None if that round was not scored."""
     return row["score"] if "score" in row else row["balanced_accuracy"]
 
 
