@@ -9,7 +9,7 @@ demo: $(INSTALLED)
 	@"$(BIN)/diagnose" demo
 
 test: $(INSTALLED)
-	"$(BIN)/pytest" --numprocesses 2 --dist loadfile
+	"$(BIN)/pytest" --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-quick: $(INSTALLED)
 	"$(BIN)/pytest" --numprocesses 2 --dist worksteal -m "not server"

@@ -42,6 +42,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"prefect_server", "page", "serve", "served"}.intersection(item.fixturenames):
             item.add_marker("server")
+    items.sort(key=lambda item: item.path.parent.name != "service")  # the longest first, so the workers end together
     gc.freeze()  # the libraries are loaded, and need not be searched for cycles again and again
 
 
