@@ -12,8 +12,9 @@ from pydantic import ValidationError
 from diagnose.base.errors import UserError
 from diagnose.labeling import monai_label
 from diagnose.labeling.answers import Stale
+from diagnose.labeling.guard import Guard
 from diagnose.labeling.mask_files import MaskFiles
-from diagnose.labeling.mask_routes import UPLOAD, add_mask_routes
+from diagnose.labeling.mask_routes import add_mask_routes
 from diagnose.labeling.messages import Answers, Claim, Examples, Found, FromPage, Hold, Note, OneAnswer
 from diagnose.labeling.queues import QueueName
 from diagnose.labeling.session import LabelingSession
@@ -22,10 +23,6 @@ from diagnose.report.sheets import png_bytes
 from diagnose.service.access import HEADERS, Access
 
 MAX_BODY_BYTES = 4096
-_LARGER_BODIES = dict.fromkeys(("/api/junk", "/api/offer"), 1 << 20)  # for the ids of a whole map
-MAX_MASK_BYTES = 512 << 20
-_EDITORS_BYTES = 1 << 16  # Slicer sends its settings along
-_UNKNOWN = "Open the link that you were given: it has your token in it. If you did, ask to be named as a reader."
 
 
 def _json(content: Any, status: int = 200) -> Response:
@@ -35,32 +32,12 @@ def _json(content: Any, status: int = 200) -> Response:
 def create_app(session: LabelingSession, access: Access) -> FastAPI:
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
     outlines = session.folder.settings.task == "segmentation"
-
-    def refusal(request: Request) -> Response | None:
-        path, headers = request.scope["path"], request.headers
-        if access.is_foreign(path, headers):
-            return _json({"error": "Requests from other sites are refused."}, 403)
-        request.state.reader = access.identify(headers)
-        is_editors = outlines and path.startswith((*monai_label.PREFIXES, "/auth/"))
-        if is_editors and (path, request.method) == (monai_label.IMAGE, "GET") and not request.state.reader:
-            request.state.reader = monai_label.holder_of(request.query_params.get("image", ""), access)
-        if path.startswith(("/api/", *monai_label.PREFIXES * outlines)) and request.state.reader is None:
-            return _json({"error": _UNKNOWN}, 401)
-        has_mask = outlines and path in (UPLOAD, monai_label.LABEL)
-        is_json = headers.get("content-type", "").startswith("application/json")
-        if request.method == "POST" and not (is_json or is_editors or has_mask):
-            return _json({"error": "Send JSON."}, 415)
-        most = _LARGER_BODIES.get(path, _EDITORS_BYTES if is_editors else MAX_BODY_BYTES)
-        most = MAX_MASK_BYTES if has_mask else most
-        if is_editors and request.method == "GET":  # MONAI Label's client repeats the length of its last upload
-            return None
-        if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > most:
-            return _json({"error": f"A request may have {most} bytes, and must state its length."}, 413)
-        return None
+    guard = Guard(access, most_bytes=MAX_BODY_BYTES, outlines=outlines)
 
     @app.middleware("http")
-    async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-        response = refusal(request) or await proceed(request)
+    async def guarded(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
+        refusal = guard.refusal(request)
+        response = _json({"error": refusal[0]}, refusal[1]) if refusal else await proceed(request)
         response.headers.update(HEADERS)
         return response
 
