@@ -1,8 +1,13 @@
 """A model's probabilities as a label. Exported models carry a copy of this file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 BAR = "|"  # joins the classes of one answer
+
+
+def label_of(amounts: Mapping[str, float], no_finding: str | None) -> str:
+    """The answer that names each class of which there is any."""
+    return BAR.join(name for name, amount in amounts.items() if amount) or str(no_finding)
 
 
 def answer_of(
@@ -16,5 +21,5 @@ def answer_of(
         best = max(range(len(chances)), key=chances.__getitem__)
         return classes[best], chances[best]
     flags = [chance >= threshold for chance, threshold in zip(chances, thresholds, strict=True)]
-    label = BAR.join(name for name, flag in zip(classes, flags, strict=True) if flag) or str(no_finding)
+    label = label_of(dict(zip(classes, flags, strict=True)), no_finding)
     return label, min(chance if flag else 1 - chance for chance, flag in zip(chances, flags, strict=True))

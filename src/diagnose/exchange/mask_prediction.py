@@ -9,7 +9,7 @@ import torch
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
 from diagnose.base.progress import working
-from diagnose.data.answers import BAR
+from diagnose.data.answers import label_of
 from diagnose.data.folders import LeftOut, attempt
 from diagnose.data.imaging.limits import Unreadable
 from diagnose.data.imaging.stacks import Stack
@@ -54,9 +54,8 @@ def outline_all(
             outlined.left_out[row["path"]] = result.reason or "it is no image any more"
             continue
         mask, grid, stack = result
-        sizes = {each: grid.size_of(mask == value) for value, each in enumerate(classes, 1)}
-        label = BAR.join(each for each, size in sizes.items() if size) or predictor.no_finding
-        row |= {"mask": name if out else "", "label": label, "unit": grid.unit}
+        sizes = grid.sizes_of(mask, classes)
+        row |= {"mask": name if out else "", "label": label_of(sizes, predictor.no_finding), "unit": grid.unit}
         row |= {f"size:{each}": size for each, size in sizes.items()}
         outlined.rows.append({column: row[column] for column in columns})
         if out:

@@ -17,7 +17,7 @@ import numpy as np
 if __name__ == "__main__":  # however it was started, its readers lie beside it
     sys.path.insert(0, str(Path(__file__).parent))
 
-from diagnose.data.answers import BAR, answer_of
+from diagnose.data.answers import answer_of, label_of
 from diagnose.data.imaging.files import Files
 from diagnose.data.imaging.headers import Header
 from diagnose.data.imaging.limits import NotAnImage, Unreadable
@@ -100,11 +100,10 @@ class ExportedModel:
         )
         mask = plan.restore(chances, series, grid)
         write_mask(out, mask, grid, len(classes))
-        sizes = {name: grid.size_of(mask == value) for value, name in enumerate(classes, 1)}
-        label = BAR.join(name for name, size in sizes.items() if size) or self.described["no_finding"]
+        sizes = grid.sizes_of(mask, classes)
         return {
             "mask": str(out),
-            "label": label,
+            "label": label_of(sizes, self.described["no_finding"]),
             "p_id": self.classify(series)["p_id"],
             "unit": grid.unit,
             "sizes": sizes,

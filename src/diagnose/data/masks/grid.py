@@ -1,5 +1,6 @@
 """Where an item's voxels lie in the patient."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -50,6 +51,9 @@ class Grid:
             return float(counts.sum() * area)
         thickness = np.gradient(self.offsets) if self.offsets else np.linalg.norm(self.squared[:3, 0])
         return float((counts * thickness).sum() * area / 1000)
+
+    def sizes_of(self, mask: np.ndarray, classes: Sequence[str]) -> dict[str, float]:
+        return {name: self.size_of(mask == value) for value, name in enumerate(classes, 1)}
 
     def to_standard(self, voxels: np.ndarray) -> np.ndarray:
         """As axial slices, in whatever order the file has its axes."""
