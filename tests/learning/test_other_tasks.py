@@ -95,6 +95,7 @@ def test_left_and_right_are_not_swapped_for_a_class_of_one_side():
     both = np.zeros((8, 8), np.uint8)
     both[2:6, 1:3] = both[2:6, 5:7] = 1
     assert planning.can_mirror([both], 1)
+    assert not planning.can_mirror([np.uint8([[1, 1, 1, 1, 1, 0, 0, 0]])], 1)  # its mirror image covers 2 of 5
     assert not planning.can_mirror([both * np.uint8(1 + (np.arange(8) > 3))], 2)
 
 

@@ -12,7 +12,7 @@ MOST_VOXELS = 2_000_000  # of a usual volume, once it is resampled
 PATCH_VOXELS = 100_000
 LEVELS = 3
 _ISLAND = 0.05  # of the smallest structure
-_SYMMETRIC = 0.3  # the overlap of a class with its mirror image
+_SYMMETRIC = 0.5  # the share of a class that its mirror image covers: 0.8 of lungs, 0.3 of a hippocampus's tail
 
 
 def plan_spacing(grids: Sequence[Grid]) -> list[float]:
@@ -76,7 +76,7 @@ def plan_islands(masks: Sequence[np.ndarray], classes: int) -> list[int]:
 
 
 def can_mirror(masks: Sequence[np.ndarray], classes: int) -> bool:
-    """Whether left and right may be swapped in training. They may not if a class keeps to one side."""
+    """Whether left and right may be swapped in training. They may not if a class leans to one side."""
     for value in range(1, classes + 1):
         members = [mask == value for mask in masks if (mask == value).any()]
         if members and np.mean([(each & each[..., ::-1]).sum() / each.sum() for each in members]) < _SYMMETRIC:
