@@ -106,7 +106,8 @@ def measure_objective(case: Case, options: argparse.Namespace) -> dict[str, Any]
 def measure_curve(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     strategy, junk = ARMS[case["arm"]]
     with tempfile.TemporaryDirectory() as folder:
-        study = Study(Path(folder), case, options.data_dir, masks=START, junk=junk)
+        settings = {"masks.objective": "supervised"}  # so that the arms differ in their picks, and in nothing else
+        study = Study(Path(folder), case, options.data_dir, masks=START, junk=junk, **settings)
         points = [study.scores()]
         for _ in range(ROUNDS):
             batch = study.project.next(BATCH, strategy=strategy)
