@@ -70,7 +70,7 @@ def test_a_pretext_task_can_be_learnt(name, chance):
         planes = torch.stack([ramp.expand(18, 18), ramp[:, None].expand(18, 18), torch.ones(18, 18)])
         images = (255 * planes * (0.5 + torch.rand(16, 3, 1, 1) / 2)).byte()
         fit(
-            PRETEXTS[name](ResNet18(4, 18), images, []),
+            PRETEXTS[name](ResNet18(8, 18), images, []),
             Recipe("adam", 3e-3, 2, 16, epoch_steps=30),
             CPU,
             accuracies.append,

@@ -54,7 +54,10 @@ def over_slices(forward: Callable[[Any, Tensor], list[Tensor]]) -> Callable[[Any
 
 
 class ResNet18(Encoder):
-    """The paper's network. Up to 64 px it has a 3×3 stem and no max-pool."""
+    """The paper's network. Up to 64 px it has a 3×3 stem and no max-pool.
+
+    Train it at a `width` of 8 or more: on AVX2, torch 2.14 corrupts memory in the gradient of a narrower shortcut.
+    """
 
     def __init__(self, width: int, size: int) -> None:
         super().__init__()
