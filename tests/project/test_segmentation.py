@@ -203,7 +203,8 @@ def test_the_nightly_run_takes_corrected_masks_but_no_untouched_draft(study):
 @pytest.mark.parametrize("name", ["ct_ge_tilted", "mr_sagittal", "mr_enhanced"])
 def test_a_real_series_mask_comes_back_unchanged_from_each_kind_of_file(tmp_path, name):
     from diagnose.data.masks.dicom_seg import write_segmentation
-    from diagnose.exchange.mask_files import MaskReader
+    from diagnose.exchange.mask_files import read_one_mask
+    from diagnose.exchange.mask_reader import MaskReader
     from diagnose.labeling.mask_files import MaskFiles
     from diagnose.labeling.session import LabelingSession
     from diagnose.project.viewing import source_of
@@ -213,13 +214,13 @@ def test_a_real_series_mask_comes_back_unchanged_from_each_kind_of_file(tmp_path
     key = project.next(1)["id"][0]
     session = LabelingSession(folder := ProjectFolder(project.path))
     masks, source = MaskReader(session.state), source_of(folder, session.state.items[key].path)
-    mask = np.zeros((grid := masks.grid(key)).shape, np.uint8)
+    mask = np.zeros((grid := masks.placer.grid(key)).shape, np.uint8)
     mask[1:3, 5:9, 10:30], mask[-1, 20:40, 3:6] = 1, 2
     folder.masks.add(packed := masks.of_array("", key, mask, grid).mask)
     write_segmentation(tmp_path / "mask.dcm", mask, source.stack, source.archive.files, CLASSES)
     for suffix in (".nrrd", ".nii.gz"):
         (tmp_path / f"mask{suffix}").write_bytes(MaskFiles(session).mask(key, packed.name, suffix))
-    assert [masks.of_file("", key, file).mask.name for file in tmp_path.glob("mask.*")] == [packed.name] * 3
+    assert [read_one_mask(masks, "", key, file).mask.name for file in tmp_path.glob("mask.*")] == [packed.name] * 3
 
 
 def test_dicom_segmentations_are_written_only_when_asked_for_and_come_back(tmp_path):

@@ -3,6 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 BAR = "|"  # joins the classes of one answer
+OOD = "ood"  # the label of an image that is not for the task
+ID_FROM = 0.5  # the gate turns away an image whose p_id is lower
+
+
+def gated(label: str, p_id: float) -> str:
+    """The model's `label`, unless the gate turns the image away."""
+    return label if p_id >= ID_FROM else OOD
 
 
 def label_of(amounts: Mapping[str, float], no_finding: str | None) -> str:

@@ -1,4 +1,4 @@
-"""Finds the image that each mask file belongs to, and lays the mask on it."""
+"""Finds the image that each mask file belongs to."""
 
 import re
 from collections import defaultdict
@@ -7,111 +7,24 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
 from diagnose.base.errors import UserError, bullets
 from diagnose.base.progress import working
 from diagnose.data.folders import LeftOut, attempt, list_files
-from diagnose.data.imaging.limits import Unreadable
 from diagnose.data.imaging.naming import folder_of
 from diagnose.data.masks.challenge_folders import MASK_FOLDERS, described
-from diagnose.data.masks.grid import Grid, grid_of, stack_of
 from diagnose.data.masks.legend import Legend, parse_values
-from diagnose.data.masks.placing import Placed, place, place_frame
 from diagnose.data.masks.reading import Layer, read_layers
 from diagnose.data.masks.writing import split_suffix
-from diagnose.evaluation.outlines import mean_dice
 from diagnose.exchange.mask_names import ENDINGS, FOLDERS, mask_name_of
+from diagnose.exchange.mask_reader import MaskReader
 from diagnose.exchange.matching import ItemFinder
 from diagnose.exchange.rows import ImportOptions, LabelRow, LabelSource
 from diagnose.project.settings import OOD, SKIP
 from diagnose.project.state import State
-from diagnose.project.viewing import reading_now, source_of
 from diagnose.storage.index import TEST_PREFIX
-from diagnose.storage.masks import PackedMask
 
 ACCEPT = "accept"  # in a table: the draft is right as it is
 _ENDING = re.compile(f"[-_. ]({'|'.join(ENDINGS)})$", re.IGNORECASE)
-
-
-class MaskReader:
-    """Makes rows that carry a mask. What the user should know of them gathers in `notes`."""
-
-    def __init__(self, state: State, names: Mapping[int, str] | None = None) -> None:
-        """`names` are those of the files' values, where their order is not the classes'."""
-        self.state = state
-        self.legend = Legend(state.settings.classes, state.settings.renamed, names or {})
-        self._resampled: list[str] = []
-        self._overlapping: list[str] = []
-        self._resized: list[str] = []
-
-    @property
-    def notes(self) -> list[str]:
-        found = {
-            "These masks are on another grid than their image, and were resampled": self._resampled,
-            "These masks differ in size from their image. Check that none is another image's": self._resized,
-            "In these masks segments overlap, and the later class counts there": self._overlapping,
-        }
-        return [f"{heading}:\n{bullets(places)}" for heading, places in found.items() if places]
-
-    def of_file(self, place: str, key: str, path: Path) -> LabelRow:
-        return self.of_layers(place, key, _layers(path))
-
-    def of_layers(self, place: str, key: str, layers: list[Layer]) -> LabelRow:
-        grid = self.grid(key)
-        mask, is_resampled, overlaps = np.zeros(grid.shape, np.uint8), False, False
-        try:
-            for layer in self.legend.translate(layers):
-                frames, placed = self._placed(layer, key, grid)
-                overlaps |= bool(((mask[frames] > 0) & (placed.mask > 0) & (mask[frames] != placed.mask)).any())
-                is_resampled |= placed.is_resampled
-                mask[frames] = np.maximum(mask[frames], placed.mask)
-        except Unreadable as error:
-            raise UserError(str(error)) from None
-        self._resampled += [place] * is_resampled
-        is_resized = any(not each.names and each.values.size != mask.size for each in layers)  # Slicer crops its own
-        self._resized += [place] * (is_resized and not is_resampled)
-        self._overlapping += [place] * overlaps
-        return self.of_array(place, key, mask, grid)
-
-    def of_array(self, place: str, key: str, mask: np.ndarray, grid: Grid) -> LabelRow:
-        settings, store = self.state.settings, self.state.folder.masks
-        packed = PackedMask.of(mask, grid, settings.classes)
-        drafts = [store.read(name, grid) for name in self.state.drafts.get(key, ()) if store.holds(name)]
-        dice = None
-        if drafts:
-            is_untouched = any(np.array_equal(mask, each) for each in drafts)
-            dice = 1 if is_untouched else min(0.9999, round(mean_dice(mask, drafts[-1], len(settings.classes)), 4))
-        return LabelRow(place, id=key, label=settings.joined(packed.classes), mask=packed, draft_dice=dice)
-
-    def of_stored(self, place: str, key: str, name: str | None) -> LabelRow:
-        """A mask that the project has, or without a `name` an empty one."""
-        grid = self.grid(key)
-        mask = self.state.folder.masks.read(name, grid) if name else np.zeros(grid.shape, np.uint8)
-        return self.of_array(place, key, mask, grid)
-
-    def grid(self, key: str) -> Grid:
-        if key not in self.state.items:
-            raise UserError("its image is not here, and a mask is laid on its image")
-        with reading_now(source := source_of(self.state.folder, self.state.items[key].path)):
-            return grid_of(source.open(), source.archive.files)
-
-    def _placed(self, layer: Layer, key: str, grid: Grid) -> tuple[slice, Placed]:
-        """With the frames that it covers."""
-        if not (layer.instance or layer.series):
-            return slice(None), place(layer.values, layer.affines, grid)
-        if layer.affines and grid.is_oriented:
-            number, placed = place_frame(layer.values, layer.affines[0], grid) or (None, None)
-            if number is None or placed is None:
-                return slice(None), place(layer.values, layer.affines, grid)
-            return slice(number, number + 1), placed
-        source = source_of(self.state.folder, self.state.items[key].path)
-        frames = stack_of(source.open(), source.archive.files).frames
-        uids = {path: source.archive.files.header(path).instance for path, _ in frames}
-        for number, (path, index) in enumerate(frames):
-            if (uids[path], index) == (layer.instance, layer.frame):
-                return slice(number, number + 1), place(layer.values, [], Grid((1, *grid.shape[1:])))
-        raise Unreadable("one of its frames names no frame of its image")
 
 
 def read_masks(state: State, given: Path, options: ImportOptions, *, in_test_folder: bool = False) -> LabelSource:
@@ -127,7 +40,9 @@ def read_masks(state: State, given: Path, options: ImportOptions, *, in_test_fol
         try:
             for key, layers in matcher.by_item(name, _layers(folder / name, may_be_other=given.is_dir())).items():
                 rows.append(
-                    reader.of_layers(name, key, layers) if key else LabelRow(name, path=name, label=SKIP, lost=True)
+                    reader.of_layers(name, key, layers, [folder / name])
+                    if key
+                    else LabelRow(name, path=name, label=SKIP, lost=True)
                 )
         except UserError as error:
             problems.append(f"{name}: {error}")
@@ -170,7 +85,12 @@ def _of_cell(reader: MaskReader, row: LabelRow, key: str, beside: Path) -> Label
     if not (path := beside / Path(row.label.replace("\\", "/")).expanduser()).is_file():
         choices = f"{OOD}, {SKIP}, {ACCEPT}, {state.settings.no_finding!r} or a mask's file"
         raise UserError(f"{row.label[:100]!r} is none of {choices}. Masks can be imported as a folder, too")
-    return reader.of_file(row.place, key, path)
+    return read_one_mask(reader, row.place, key, path)
+
+
+def read_one_mask(reader: MaskReader, place: str, key: str, path: Path) -> LabelRow:
+    """A file that is known to be the mask of the item `key`."""
+    return reader.of_layers(place, key, _layers(path), [path])
 
 
 def _layers(path: Path, *, may_be_other: bool = False) -> list[Layer]:

@@ -50,7 +50,7 @@ def check_may_see(queue: Queue, reader: str, key: str, mask: str) -> None:
 
 
 def _known_mask(queue: Queue, reader: str, answer: Answer) -> LabelRow:
-    from diagnose.exchange.mask_files import MaskReader
+    from diagnose.exchange.mask_reader import MaskReader
 
     if answer.mask or answer.label != queue.state.settings.no_finding:
         check_may_see(queue, reader, answer.id, answer.mask)

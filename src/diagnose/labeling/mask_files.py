@@ -14,7 +14,8 @@ from diagnose.base.errors import UserError
 from diagnose.data.imaging.series import compact
 from diagnose.data.masks.grid import Grid, grid_of, voxels_of
 from diagnose.data.masks.writing import colour_of, split_suffix, write_mask, write_volume
-from diagnose.exchange.mask_files import MaskReader
+from diagnose.exchange.mask_files import read_one_mask
+from diagnose.exchange.mask_reader import MaskReader
 from diagnose.labeling.messages import Answer, FromPage
 from diagnose.labeling.pixels import find_slice
 from diagnose.labeling.session import LabelingSession
@@ -78,7 +79,7 @@ class MaskFiles:
         with tempfile.TemporaryDirectory() as folder:
             (file := Path(folder, "mask" + split_suffix(file_name)[1])).write_bytes(content)
             try:
-                drawn = masks.of_file(file_name, answer.id, file)
+                drawn = read_one_mask(masks, file_name, answer.id, file)
             except UserError as error:
                 raise UserError(f"This mask cannot be taken: {error}.") from None
         saved = self.session.answer(reader, page, [answer.model_copy(update={"label": drawn.label})], drawn)

@@ -67,6 +67,11 @@ class Annotation(NamedTuple):
     def is_untouched(self) -> bool:
         return self.draft_dice == 1
 
+    def unjudged(self, classes: Collection[str]) -> tuple[str, ...]:
+        """Those of the `classes` on which a set is silent. In a mask, they may lie anywhere in its background."""
+        judged = {*self.present, *self.absent}
+        return tuple(name for name in classes if self.is_set and name not in judged)
+
     def holding(self, present: Collection[str], absent: Collection[str], settings: ProjectSettings) -> "Annotation":
         """With this set for its answer."""
         return self._replace(

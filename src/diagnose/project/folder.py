@@ -16,6 +16,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json, stamp, write, write_json
 from diagnose.data.archives import Archive, Place, as_place, open_archive
 from diagnose.jobs import Machine
+from diagnose.project.batches import RoundRecord, read_rounds
 from diagnose.project.copies import group_copies
 from diagnose.project.identities import Identities
 from diagnose.project.items import Item, gather_items
@@ -120,6 +121,9 @@ class ProjectFolder:
     def read(self, journal: str) -> list[Record]:
         records, merged = self._journals[journal].read(), self.merged_ids()
         return [record | {"id": merged.get(record["id"], record["id"])} for record in records] if merged else records
+
+    def rounds(self) -> list[RoundRecord]:
+        return read_rounds(self.root, self.merged_ids())
 
     def append(self, journal: str, records: Iterable[Record]) -> None:
         if records := list(records):

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from diagnose.base.files import digest_json
 from diagnose.project.annotations import Annotation
-from diagnose.project.batches import HOLDOUT, Pick, RoundRecord, read_rounds
+from diagnose.project.batches import HOLDOUT, Pick, RoundRecord
 from diagnose.project.copies import in_conflict
 from diagnose.project.folder import DRAFTS, NOTES, ProjectFolder
 from diagnose.project.overlap import DISPUTED_BELOW, overlap
@@ -23,7 +23,7 @@ class State:
         self.folder, self.settings = folder, folder.settings
         self.items = folder.items()  # those that are on this machine
         self.copies = folder.copies()
-        self.rounds = read_rounds(folder.root, folder.merged_ids())
+        self.rounds = folder.rounds()
 
     @cached_property
     def files(self) -> list[IndexedFile]:

@@ -2,3 +2,5 @@
 
 Exported models carry `grid`, `plan`, `sliding` and `writing`, which so import nothing but the image readers.
 """
+
+UNJUDGED = 255  # the value of a voxel that nobody has judged: it is neither trained on nor scored
