@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from diagnose.base.plurals import counted
+
 FEWEST_PATIENTS = 10  # a figure that rests on fewer is withheld from the report
 FEWEST_OUTLINED = 3  # a mask says far more than a class does
 SCORE_NAMES = {
@@ -10,10 +12,6 @@ SCORE_NAMES = {
     "multilabel": "mean AUROC",
     "segmentation": "Dice",
 }
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def gain(estimate: float, low: float | None, high: float | None, digits: int = 3) -> str:
