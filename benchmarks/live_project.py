@@ -91,8 +91,8 @@ def from_python(project: Project, truth: dict[str, str], rounds: int) -> None:
 def on_the_page(project: Project, truth: dict[str, str], rounds: int) -> None:
     """The next batch as it is, and then the saving of answers once all but one batch is labelled."""
     server = subprocess.Popen([*DIAGNOSE, "label", project.path, "--port", "0"], stdout=subprocess.PIPE, text=True)
-    link = server.stdout.readline().split()[-1]
-    with httpx.Client(base_url=f"{link}api/", timeout=600) as page:
+    address, token = server.stdout.readline().split()[-1].split("#token=")
+    with httpx.Client(base_url=f"{address}api/", headers={"Authorization": f"Bearer {token}"}, timeout=600) as page:
 
         def answer_all() -> list[float]:
             answers = [{"id": row.id, "label": truth[row.path]} for row in project.batch().itertuples()]

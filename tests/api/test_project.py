@@ -142,7 +142,9 @@ def test_the_page_runs_beside_python(clinic):
     project = create(clinic)
     key = project.next()["id"][0]
     page = project.page("first", port=0)
-    httpx.post(f"{page.links['first']}api/label", json={"id": key, "label": "liver"}).raise_for_status()
+    address, token = page.links["first"].split("#token=")
+    answer, signed = {"id": key, "label": "liver"}, {"Authorization": f"Bearer {token}"}
+    httpx.post(f"{address}api/label", json=answer, headers=signed).raise_for_status()
     page.stop()
     assert project.labels()[["id", "reader"]].values.tolist() == [[key, "first"]]
 

@@ -1,7 +1,7 @@
 """Search, the map and the model's reasons, in a real browser."""
 
-import httpx
 import numpy as np
+from pages import api_of
 from playwright.sync_api import expect
 from scipy.spatial import ConvexHull
 
@@ -92,7 +92,7 @@ def test_nothing_tells_of_a_blind_read_and_a_mark_overrules_no_answer(clinic, se
     clinic("next")
     batch, project = rows(clinic.table), Project.open(clinic.project)
     project.label({row["id"]: "ood" for row in batch[:3]}, reader="second")
-    client = httpx.Client(base_url=f"{serve(clinic, '--reader', 'first')[1]}api/", timeout=120)
+    client = api_of(serve(clinic, "--reader", "first")[1])
     assert [each["label"] for each in client.get(f"explanation/{batch[3]['id']}").json()["nearest"]].count("ood") == 0
     points = client.post("map", json={}).json()["points"]
     assert sorted(point["label"] for point in points if point["label"]) == sorted(clinic.classes)

@@ -3,6 +3,7 @@ import shutil
 import httpx
 import numpy as np
 import pytest
+from pages import api_of
 from playwright.sync_api import expect
 
 from helpers import Clinic, press, rows, write_dicom
@@ -15,7 +16,7 @@ def test_a_reader_labels_a_batch_and_gets_the_next(tmp_path, serve, page):
     ids, (server, link) = [row["id"] for row in rows(clinic.table)], serve(clinic, "--reader", "first")
     page.goto(link)
     expect(page.locator("#classes button").first).to_contain_text("<img src=x")
-    assert "Guess" not in page.content() and "guess" not in httpx.get(f"{link}api/batch").text
+    assert "Guess" not in page.content() and "guess" not in api_of(link).get("batch").raise_for_status().text
     press(page, "m")
     expect(page.locator("#hint")).to_contain_text("Guess")
     press(page, "1", "2", "u")
@@ -82,12 +83,12 @@ def test_another_sites_page_can_neither_read_nor_post(clinic, serve, page, web):
         fetch(link + 'api/label', {method: 'POST', mode: 'no-cors', body: JSON.stringify({id, label: 'ood'})}),
         Object.assign(new Image(), {src: link + 'api/thumbnail/' + id}).decode(),
     ]).then(results => results.map(result => result.status))"""
-    assert page.evaluate(attempts, [link, key]) == ["rejected"] * 3
-    answer = {"id": key, "label": "ood"}
-    assert httpx.get(f"{link}api/batch", headers={"Host": "other.example"}).status_code == 403
-    assert httpx.post(f"{link}api/label", json=answer, headers={"Origin": web}).status_code == 403
-    assert httpx.post(f"{link}api/label", json={**answer, "label": "x" * 9999}).status_code == 413
-    assert httpx.post(f"{link}api/label", json={**answer, "label": "lung"}).status_code == 409
+    assert page.evaluate(attempts, [link.partition("#")[0], key]) == ["rejected"] * 3
+    answer, api = {"id": key, "label": "ood"}, api_of(link)
+    assert api.get("batch", headers={"Host": "other.example"}).status_code == 403
+    assert api.post("label", json=answer, headers={"Origin": web}).status_code == 403
+    assert api.post("label", json={**answer, "label": "x" * 9999}).status_code == 413
+    assert api.post("label", json={**answer, "label": "lung"}).status_code == 409
     assert len(clinic.records()) == 9
 
 

@@ -27,11 +27,14 @@ def label(
     ] = None,
     reads: options.Reads = None,
     check_share: options.CheckShare = None,
-    host: Annotated[str, Option(help="Beyond loopback, each named reader needs a token.")] = "127.0.0.1",
+    host: Annotated[str, Option(help="Beyond loopback, the readers have to be named.")] = "127.0.0.1",
     port: Annotated[
         int | None, Option(min=0, max=65535, help=f"The last one used, or {DEFAULT_PORT}, or a free one.")
     ] = None,
-    token: Annotated[bool, Option("--token", help="Require tokens on loopback too, on a shared machine.")] = False,
+    token: Annotated[
+        bool | None,
+        Option("--token/--no-token", help="Links have a token. --no-token lets any account on this machine in."),
+    ] = None,
     cert: Annotated[Path | None, Option(exists=True, help="A TLS certificate, to serve HTTPS.")] = None,
     key: Annotated[Path | None, Option(exists=True, help="The certificate's private key.")] = None,
 ) -> None:

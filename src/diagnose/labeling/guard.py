@@ -9,7 +9,10 @@ from diagnose.service.access import Access
 MAX_MASK_BYTES = 512 << 20
 _LARGER_BODIES = dict.fromkeys(("/api/junk", "/api/offer"), 1 << 20)  # for the ids of a whole map
 _EDITORS_BYTES = 1 << 16  # Slicer sends its settings along
-_UNKNOWN = "Open the link that you were given: it has your token in it. If you did, ask to be named as a reader."
+_UNKNOWN = (
+    "Open the whole link that `diagnose label` printed: it has your token in it. "
+    "If you did, ask to be named as a reader."
+)
 
 
 class Guard:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import secrets
 import socket
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from diagnose.actions.updating import update_project
 from diagnose.actions.warming import warm_up
 from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
-from diagnose.base.files import write_json
+from diagnose.labeling.tokens import reader_tokens
 from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.reads import reader_name
 from diagnose.service.access import Access, is_loopback
@@ -24,12 +23,15 @@ class Sitting(NamedTuple):
 
     readers: list[str]
     settlers: list[str]
-    token: bool
+    token: bool  # whether it was asked for, and so the page answers under any host name
     port: int
 
 
 class LabelingPage:
-    """It listens from the moment that it is made. `links` has each reader's address."""
+    """It listens from the moment that it is made. `links` has each reader's address, with their token.
+
+    Only `token=False` serves a lone reader on loopback without one, and that is never remembered.
+    """
 
     def __init__(
         self,
@@ -39,14 +41,15 @@ class LabelingPage:
         settlers: list[str] | None = None,
         host: str = "127.0.0.1",
         port: int | None = None,
-        token: bool = False,
+        token: bool | None = None,
         cert: Path | None = None,
         key: Path | None = None,
     ) -> None:
         self.notes: list[str] = []
         last = _last_sitting(folder)
         if last.readers and not readers and not settlers and not os.environ.get("DIAGNOSE_READER"):
-            readers, settlers, token = last.readers, last.settlers, token or last.token
+            readers, settlers = last.readers, last.settlers
+            token = True if token is None and last.token else token
             self.notes.append("The readers are those of last time. Name others with --reader.")
         if not is_loopback(host) and not readers and not settlers:
             raise UserError("Beyond loopback each reader needs a token. Name them with --reader NAME.")
@@ -59,7 +62,8 @@ class LabelingPage:
         settlers = [reader_name(name, known) for name in settlers or []]
         named = distinct([*(reader_name(name, known) for name in readers or []), *settlers])
         readers = named or [reader_name(default_reader(), known)]
-        tokens = _reader_tokens(folder, readers) if token or len(readers) > 1 or not is_loopback(host) else None
+        is_private = not token and len(readers) == 1 and is_loopback(host)
+        tokens = None if is_private and token is False else reader_tokens(folder, readers)
         if len(readers) < (wanted := max(state.settings.reads, 2 * bool(state.settings.check_share))):
             self.notes.append(f"Images need up to {wanted} readers, so a batch stays open until others have read too.")
         warm_up()
@@ -71,8 +75,8 @@ class LabelingPage:
         self._session = LabelingSession(folder, settlers=settlers, is_shared=len(readers) > 1)
         self._listener = _listen(host, [port] if port is not None else [last.port, DEFAULT_PORT, 0])
         port = self._listener.getsockname()[1]
-        folder.set_local(sitting=json.dumps(Sitting(named, settlers, tokens is not None, port)))
-        app = create_app(self._session, Access(readers[0], tokens))
+        folder.set_local(sitting=json.dumps(Sitting(named, settlers, not is_private, port)))
+        app = create_app(self._session, Access(readers[0], tokens, only_loopback=is_private))
         config = uvicorn.Config(app, log_level="error", ssl_certfile=cert, ssl_keyfile=key, timeout_graceful_shutdown=2)
         self._server = uvicorn.Server(config)
         name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
@@ -80,7 +84,7 @@ class LabelingPage:
         self.links = {reader: f"{address}#token={tokens[reader]}" if tokens else address for reader in readers}
 
         if state.settings.task == "segmentation":
-            signing_in = " (sign in with your name, and your link as the password)" * bool(tokens)
+            signing_in = " (sign in with your name, and your link as the password)" if tokens else ""
             self.notes.append(f"In 3D Slicer's MONAI Label module, the server is {address.rstrip('/')}{signing_in}")
 
     def serve(self) -> None:
@@ -100,16 +104,6 @@ class LabelingPage:
 def _last_sitting(folder: ProjectFolder) -> Sitting:
     stored = folder.local_setting("sitting")
     return Sitting(*json.loads(stored)) if stored else Sitting([], [], False, DEFAULT_PORT)
-
-
-def _reader_tokens(folder: ProjectFolder, readers: list[str]) -> dict[str, str]:
-    """A token for each reader, kept on this machine so that their links outlive a restart."""
-    path = folder.local / "private" / "tokens.json"
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    known = json.loads(path.read_text("utf-8")) if path.exists() else {}
-    tokens = {reader: known.get(reader) or secrets.token_urlsafe(24) for reader in readers}
-    write_json(path, known | tokens)
-    return tokens
 
 
 def _listen(host: str, ports: list[int]) -> socket.socket:

@@ -53,6 +53,10 @@ def create_app(session: LabelingSession, access: Access) -> FastAPI:
     def fault(request: Request, error: OSError) -> Response:
         return _json({"error": f"The project's disk failed: {error.strerror}."}, 507)
 
+    @app.get("/api/reader")
+    def reader(request: Request) -> Response:
+        return _json({"reader": request.state.reader})
+
     @app.get("/api/batch")
     def batch(request: Request, queue: QueueName = "batch") -> Response:
         return _json(session.batch(request.state.reader, FromPage(queue=queue)))

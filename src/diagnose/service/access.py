@@ -28,12 +28,14 @@ class Access:
 
     reader: str
     tokens: dict[str, str] | None = None
+    only_loopback: bool = False  # refuses any other host name, as it always does without tokens
 
     def is_foreign(self, path: str, headers: Mapping[str, str]) -> bool:
         """Whether another site's page made this request, directly or by pointing its own name at this machine."""
         host = headers.get("host", "")
+        is_local = self.only_loopback or self.tokens is None
         try:
-            if self.tokens is None and not is_loopback(urlsplit(f"//{host}").hostname or ""):
+            if is_local and not is_loopback(urlsplit(f"//{host}").hostname or ""):
                 return True
             if "origin" in headers and urlsplit(headers["origin"]).netloc != host:
                 return True

@@ -8,12 +8,16 @@ if (given) {
 }
 addEventListener("hashchange", () => location.reload());
 
-// The readers who have opened their link in this browser, so that a bookmark works.
+// The readers who have opened their link in this browser, so that a bookmark works. This storage belongs to one port,
+// whereas a cookie would go to every server on the host.
 const knownReaders = () => JSON.parse(localStorage.getItem("readers") ?? "[]");
 
 export async function signIn() {
-  const known = knownReaders();
-  if (sessionStorage.getItem("token") || !known.length) return;
+  if (sessionStorage.getItem("token")) return;
+  // Other projects may have been served on this port.
+  const replies = await Promise.all(knownReaders().map(({ token }) => reach("reader", { headers: signedWith(token) })));
+  const known = knownReaders().filter((_, at) => replies[at]?.ok);
+  if (!known.length) return;
   const token = known.length === 1 ? known[0].token : await new Promise((choose) => {
     $("who-list").replaceChildren(...known.map(({ reader, token }) => element("button", { onclick: () => choose(token) }, reader)));
     $("who").oncancel = (event) => event.preventDefault();
@@ -26,7 +30,7 @@ export async function signIn() {
 // Returns whether the reader has a token.
 export function remember(reader) {
   const token = sessionStorage.getItem("token");
-  if (token) localStorage.setItem("readers", JSON.stringify([...othersThan(token, reader), { reader, token }]));
+  if (token) localStorage.setItem("readers", JSON.stringify([...othersThan(token), { reader, token }]));
   return Boolean(token);
 }
 
@@ -36,20 +40,25 @@ export function signOut() {
   location.reload();
 }
 
-function othersThan(token, reader) {
-  return knownReaders().filter((known) => known.token !== token && known.reader !== reader);
+function othersThan(token) {
+  return knownReaders().filter((known) => known.token !== token);
+}
+
+const signedWith = (token) => ({ Authorization: `Bearer ${token}` });
+
+function reach(path, options) {
+  return fetch(`api/${path}`, options).catch(() => {
+    throw Object.assign(new Error("The server does not answer. `diagnose label` has to be started again."), { offline: true });
+  });
 }
 
 export async function request(path, body, more = {}) {
   const isForm = body instanceof FormData;
-  const headers = { Authorization: `Bearer ${sessionStorage.getItem("token")}`, ...(isForm ? {} : { "Content-Type": "application/json" }) };
-  const options = body ? { method: "POST", headers, body: isForm ? body : JSON.stringify(body), ...more } : { headers };
-  const response = await fetch(`api/${path}`, options).catch(() => {
-    throw Object.assign(new Error("The server does not answer. `diagnose label` has to be started again."), { offline: true });
-  });
+  const headers = { ...signedWith(sessionStorage.getItem("token")), ...(isForm ? {} : { "Content-Type": "application/json" }) };
+  const response = await reach(path, body ? { method: "POST", headers, body: isForm ? body : JSON.stringify(body), ...more } : { headers });
   if (response.ok) return response;
-  const { error, stale } = await response.json().catch(() => ({}));
-  throw Object.assign(new Error(error ?? `The server failed (${response.status}).`), { stale });
+  const { error, stale, routine } = await response.json().catch(() => ({}));
+  throw Object.assign(new Error(error ?? `The server failed (${response.status}).`), { stale, routine });
 }
 
 export async function ask(path, body) {
