@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from diagnose.data.pictures import Picture
 
 INDEX_FORMAT = 2
-_READERS = 1  # raise it when files come to be shown differently, and each is read again
+_READERS = 2  # raise it when files come to be shown differently, and each is read again
 TEST_PREFIX = "test://"  # marks a path in the test folder; no relative path can hold two slashes
 
 _SCHEMA = """

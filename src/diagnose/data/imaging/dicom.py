@@ -10,6 +10,7 @@ from pydicom import Dataset, uid
 from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 
 from diagnose.data.imaging import jpeg
+from diagnose.data.imaging.dicom_colours import read_colours
 from diagnose.data.imaging.picture import Picture, aspect_of, finite, in_strips, linear_bounds, tissue_range
 from diagnose.data.imaging.reading import Window
 
@@ -69,13 +70,17 @@ def pixel_spacing(dataset: Dataset, index: int) -> list[float]:
 
 def read_frame(dataset: Dataset, index: int, ct_window: Window | None, *, tables: bool = True) -> Picture:
     """Without `tables`, a VOI table is passed over, so that the values stay the modality's."""
-    stored = pixel_array(dataset, index=index)
     photometric = dataset.PhotometricInterpretation
     described: dict[str, Any] = identifiers(dataset) | {"aspect": aspect_of(*pixel_spacing(dataset, index))}
-    if photometric == "PALETTE COLOR" or stored.ndim == 3:
-        colour = stored if stored.ndim == 3 else apply_color_lut(stored, dataset)[..., :3]
-        bits = dataset.BitsStored if stored.ndim == 3 else 16 if colour.max() > 255 else 8
-        return Picture(stored, (colour >> max(bits - 8, 0)).astype(np.uint8), **described)
+    plane = of_frame(dataset, index, "PlaneOrientationSequence")
+    described["orientation"] = tuple(numbers(plane, "ImageOrientationPatient"))
+    if dataset.SamplesPerPixel > 1:
+        colours = read_colours(dataset, index)
+        return Picture(colours.stored, colours.rgb, **described)
+    stored = pixel_array(dataset, index=index)
+    if photometric == "PALETTE COLOR":
+        colour = apply_color_lut(stored, dataset)[..., :3]
+        return Picture(stored, (colour >> (8 if colour.max() > 255 else 0)).astype(np.uint8), **described)
 
     values = _modality_values(stored, of_frame(dataset, index, "PixelValueTransformationSequence"))
     picture = Picture(stored, values, inverted=photometric == "MONOCHROME1", has_window=True, **described)

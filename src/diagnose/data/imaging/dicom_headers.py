@@ -7,8 +7,10 @@ from typing import IO
 from pydicom import Dataset, uid
 
 from diagnose.data.imaging.dicom import frame_count, identifiers, number, numbers, of_frame, pixel_spacing
+from diagnose.data.imaging.dicom_colours import SUBSAMPLED
 from diagnose.data.imaging.headers import DICOM, Frame, Header, checksum
 from diagnose.data.imaging.limits import Unreadable, check_size
+from diagnose.data.imaging.slides import refuse_slide_dicom
 
 # By the start of the SOP class.
 _NO_IMAGES = {
@@ -35,6 +37,7 @@ def describe(dataset: Dataset) -> Header:
         if "Image" in uid.UID(sop_class[:-1]).name:
             raise Unreadable("it is truncated or damaged")
         return Header("other DICOM object")
+    refuse_slide_dicom(dataset)
     count, modality = frame_count(dataset), dataset.get("Modality")
     check_size(dataset.Rows, dataset.Columns, count)
     header = Header(
@@ -64,7 +67,7 @@ def check_length(stream: IO[bytes], dataset: Dataset) -> None:
         stream.seek(-min(length, 1 << 16), os.SEEK_END)
         is_whole = _END_OF_FRAGMENTS in stream.read()
     else:
-        samples = 2 if dataset.get("PhotometricInterpretation") == "YBR_FULL_422" else dataset.get("SamplesPerPixel", 1)
+        samples = 2 if dataset.get("PhotometricInterpretation") in SUBSAMPLED else dataset.get("SamplesPerPixel", 1)
         is_whole = 8 * length > dataset.Rows * dataset.Columns * frame_count(dataset) * samples * dataset.BitsAllocated
     if not is_whole:
         raise Unreadable("it is truncated or damaged")

@@ -12,12 +12,12 @@ from diagnose.data.imaging.limits import NEEDS_SERIES, NotAnImage, Unreadable, c
 from diagnose.data.imaging.picture import Picture
 from diagnose.data.imaging.raster import open_raster, read_raster
 from diagnose.data.imaging.reading import Window
+from diagnose.data.imaging.slides import refuse_slide_dicom, refuse_slide_name
 from diagnose.data.imaging.volumes import open_volume, volume_format
 
 Frames = Callable[[int], Picture]
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PACKED = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar")
-_SLIDES = (".svs", ".ndpi")
 
 
 class Files:
@@ -73,6 +73,7 @@ class Files:
         name = Path(path).name.lower()
         if name.startswith("._"):
             raise NotAnImage
+        refuse_slide_name(name)
         with (self.root / path).open("rb") as stream:
             head = stream.read(132)
         if volume_format(self.root / path):
@@ -81,7 +82,7 @@ class Files:
         is_bare = head[:2] in (b"\2\0", b"\x08\0") and head[3:4] == b"\0" and head[2] <= 0x60
         if head[128:] == b"DICM" or head[:4] == b"DICM" or is_bare or head[:3] == b"\0\x08\0":
             return DICOM
-        return TIFF if head[:4] in _TIFF_STARTS and not name.endswith(_SLIDES) else PICTURE
+        return TIFF if head[:4] in _TIFF_STARTS else PICTURE
 
     def _frames(self, path: str, kind: str) -> Frames:
         if kind == VOLUME:
@@ -119,6 +120,7 @@ class Files:
         from diagnose.data.imaging.dicom import read_frame
 
         dataset = self._dataset(path, alone=alone)
+        refuse_slide_dicom(dataset)  # a PACS tells only the sizes beforehand
         tables = alone or dataset.get("Modality") not in ("CT", "MR")  # a volume keeps its units
         return lambda index: read_frame(dataset, index, ct_window, tables=tables)
 
@@ -147,6 +149,7 @@ def admit_dicom(header: Any, *, alone: bool) -> None:
 
     if "Rows" not in header:
         raise Unreadable("it is a DICOM file with no image in it")
+    refuse_slide_dicom(header)
     if alone and frame_count(header) > 1:
         raise Unreadable(f"it is a multi-frame DICOM file, {NEEDS_SERIES}")
     make_room(header.Rows, header.Columns, frame_count(header))

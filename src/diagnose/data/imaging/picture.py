@@ -1,7 +1,7 @@
 """One decoded picture, and how it is shown."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
@@ -32,6 +32,19 @@ class Picture:
     exact: bool = False  # the window's ends are its centre and half its width, with no step of one taken off
     windows: tuple[tuple[str, float, float], ...] = ()  # all that the file names: explanation, centre and width
     modality: str = ""
+    orientation: tuple[float, ...] = ()  # DICOM's directions of a row and of a column, in LPS
+
+    @property
+    def is_lost_in_window(self) -> bool:
+        """MR has no fixed scale, and a cropped or rescaled file often keeps a window that its values hardly enter."""
+        if self.modality != "MR" or not self.has_window:
+            return False
+        low, high = tissue_range(self.values)
+        return low < high and min(high, self.high) - max(low, self.low) < (self.high - self.low) / 4
+
+    def in_fitted_window(self) -> "Picture":
+        low, high = tissue_range(self.values)
+        return replace(self, low=low, high=high, has_window=False, sigmoid=False, exact=False)
 
     def display(self) -> np.ndarray:
         """uint8, with the window applied, in true proportions."""

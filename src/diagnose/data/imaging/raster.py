@@ -13,7 +13,8 @@ from diagnose.data.imaging.picture import Picture, aspect_of, finite, in_strips,
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000")
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".jp2", ".dcm", ".dicom", ".ima"}
-_OTHER_IMAGES = {".heic", ".heif", ".avif", ".svs", ".ndpi"}
+_OTHER_IMAGES = {".heic", ".heif", ".avif", ".jxl", ".pgm", ".ppm", ".czi", ".lif", ".nd2"}
+_OTHER_STACKS = {".mp4", ".avi", ".mov", ".mkv", ".wmv", ".mgz", ".mgh", ".mnc"}
 _WHITE_IS_ZERO = 0
 _STRIP_ROWS = 256
 
@@ -33,6 +34,8 @@ def _identified(stream: IO[bytes], path: Path) -> Image.Image:
     except UnidentifiedImageError:
         if path.suffix.lower() in _OTHER_IMAGES:
             raise Unreadable("its format is not supported; convert it to PNG") from None
+        if path.suffix.lower() in _OTHER_STACKS:
+            raise Unreadable("its format is not supported; convert it to NIfTI, DICOM or a TIFF stack") from None
         if path.suffix.lower() in _SUFFIXES:
             raise Unreadable("it is not a valid image" if path.stat().st_size else "it is empty") from None
         raise NotAnImage from None

@@ -18,7 +18,9 @@ PLANES = {"axial": ("S", "P", "L"), "coronal": ("P", "I", "L"), "sagittal": ("L"
 AS_STORED = "frames"
 _THICK = 1.27  # no usual ratio of spacings, so rounding never decides
 _FEWEST_TO_REFORMAT = 8
-_FAT = -60  # Hounsfield units
+_FAT, _DENSEST = -60, 3100  # Hounsfield units
+_UNSHIFTED_FAT = 900
+_NO_MODALITY = ("", "OT", "SC")  # "other" and "secondary capture", which converters write
 
 
 class BadFrame(Unreadable):
@@ -81,6 +83,17 @@ class Series:
     def middle(self) -> Picture:
         return self.frame(self.shape[0] // 2)
 
+    def is_ct(self, slices: Sequence[np.ndarray]) -> bool:
+        """Whether its values are Hounsfield units. The modality decides, and without one these `slices` of it do."""
+        middle = self.middle
+        if middle.modality in _NO_MODALITY:
+            return is_hounsfield(slices)
+        if middle.modality != "CT" or min(each.min() for each in slices) < 0:
+            return middle.modality == "CT"
+        is_screenshot = middle.stored.itemsize == 1
+        lacks_intercept = _share_above(slices, _UNSHIFTED_FAT) > 0.2  # so that air is 0, and water 1024
+        return not (is_screenshot or lacks_intercept)
+
     @cached_property
     def plane(self) -> Plane:
         """The one that the model sees, and that the page opens with.
@@ -142,10 +155,14 @@ class Series:
     def _look(self) -> Picture:
         """The middle frame's window, or else one that suits the values."""
         middle = self.middle
-        if middle.has_window or middle.values.dtype == np.uint8 or (self.shape[0] == 1 and not self.stack.is_oriented):
+        if self.shape[0] == 1 and not self.stack.is_oriented:
+            return middle
+        if middle.is_lost_in_window:
+            return middle.in_fitted_window()
+        if middle.has_window or middle.values.dtype == np.uint8:
             return middle
         frames = [self.frame(number) for number in evenly_spread(3, self.shape[0])]
-        if is_hounsfield([frame.values for frame in frames]):
+        if self.is_ct([frame.values for frame in frames]):
             low, high = linear_bounds(self.ct_window or CT_WINDOWS["soft-tissue"])
         else:
             low, high = min(frame.low for frame in frames), max(frame.high for frame in frames)
@@ -173,10 +190,10 @@ class Series:
             flips[0] = 1 if self.stack.frame_seconds else flips[0]  # time runs forward
             down, right = (affine[:3, axes[at]] * flips[at] for at in (1, 2))
             letters = {
-                "left": _letters(-right),
-                "right": _letters(right),
-                "top": _letters(-down),
-                "bottom": _letters(down),
+                "left": letters_of(-right),
+                "right": letters_of(right),
+                "top": letters_of(-down),
+                "bottom": letters_of(down),
             }
             aspect = aspect_of(self._spacing[axes[1]], self._spacing[axes[2]]) or 1.0
             planes.append(Plane(name, axes, tuple(flips), self.shape[axes[0]], aspect, letters))
@@ -207,8 +224,17 @@ def opener(files: Files, ct_window: Window | None) -> Callable[[str], Frames]:
 
 
 def is_hounsfield(slices: Sequence[np.ndarray]) -> bool:
-    """By the values, as NIfTI has no modality: CT reaches down to fat or air, and other scans are seldom negative."""
-    return slices[0].ndim == 2 and -40_000 < min(float(each.min()) for each in slices) < _FAT
+    """By the values, as NIfTI has no modality.
+
+    CT reaches down to fat or air, and only metal is denser than bone. PET and MR, where negative, mostly reach higher.
+    """
+    if slices[0].ndim != 2 or not -40_000 < min(float(each.min()) for each in slices) < _FAT:
+        return False
+    return _share_above(slices, _DENSEST) < 0.01
+
+
+def _share_above(slices: Sequence[np.ndarray], value: float) -> float:
+    return float(np.mean([np.mean(each > value) for each in slices]))
 
 
 def compact(values: np.ndarray) -> np.ndarray:
@@ -219,7 +245,7 @@ def compact(values: np.ndarray) -> np.ndarray:
     return short if np.array_equal(short, values) else values
 
 
-def _letters(direction: np.ndarray) -> str:
+def letters_of(direction: np.ndarray) -> str:
     """The main direction first, then any that is over a quarter of it."""
     sizes = np.abs(direction) / np.linalg.norm(direction)
     return "".join(("RAS" if direction[axis] > 0 else "LPI")[axis] for axis in np.argsort(-sizes) if sizes[axis] > 0.25)

@@ -11,6 +11,7 @@ import tifffile
 
 from diagnose.data.imaging.limits import check_size, make_room
 from diagnose.data.imaging.picture import Picture, finite, tissue_range, windowed
+from diagnose.data.imaging.slides import refuse_slide_tiff
 
 # Red, green, blue, magenta, cyan, yellow, grey.
 _CHANNEL_COLOURS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 0, 1], [0, 1, 1], [1, 1, 0], [1, 1, 1]], np.uint16)
@@ -24,6 +25,7 @@ class TiffPages:
     def __init__(self, path: Path) -> None:
         self.path = path
         with tifffile.TiffFile(path) as file:
+            refuse_slide_tiff(file)
             page, series = file.pages.first, file.series[0]
             self._is_described = series.size > page.size  # by ImageJ, OME or tifffile, with named axes
             self._pages = [] if self._is_described else [each.index for each in file.pages if each.shape == page.shape]

@@ -6,7 +6,7 @@ import numpy as np
 
 from diagnose.data.imaging.picture import in_proportion, linear_bounds, windowed
 from diagnose.data.imaging.reading import CT_WINDOWS, Reading, Window
-from diagnose.data.imaging.series import Series, is_hounsfield
+from diagnose.data.imaging.series import Series
 
 DEFAULT_CT_WINDOWS = (CT_WINDOWS["soft-tissue"], CT_WINDOWS["brain"], (0, 2000))  # the last spans lung to bone
 
@@ -21,7 +21,7 @@ def model_view(series: Series, reading: Reading) -> np.ndarray:
         return series.shown()
     values = series.slices(plane, series.spread(reading.slices or 1) if plane.count > 1 else [0])
     ct_windows = reading.ct_windows or ([reading.ct_window] if reading.ct_window else [])
-    shown = as_channels(values, ct_windows, is_ct=stack.header.is_ct)
+    shown = as_channels(values, ct_windows, is_ct=series.is_ct(values))
     is_inverted = not stack.is_oriented and series.middle.inverted
     aspect = plane.aspect or series.middle.aspect
     return np.concatenate([in_proportion(255 - each if is_inverted else each, aspect) for each in shown], 2)
@@ -33,7 +33,7 @@ def as_channels(
     """uint8 [h, w, 3] for each. CT has a window in each channel, and other grey values one for all the slices."""
     if slices[0].ndim == 3 and slices[0].dtype == np.uint8:
         return list(slices)
-    if is_hounsfield(slices) or (is_ct and ct_windows):
+    if is_ct:
         windows = list(ct_windows or DEFAULT_CT_WINDOWS)
         bounds = [linear_bounds(window) for window in (windows + windows[-1:] * 2)[:3]]
         return [np.stack([windowed(each, *pair) for pair in bounds], 2) for each in slices]
