@@ -93,6 +93,13 @@ def read_one_mask(reader: MaskReader, place: str, key: str, path: Path) -> Label
     return reader.of_layers(place, key, _layers(path), [path])
 
 
+def images_named(state: State, file_name: str) -> set[str]:
+    """Every item that an import could take a file of this bare name for."""
+    stem = split_suffix(file_name)[0].casefold()
+    stems = {stem, _ENDING.sub("", stem), f"{stem}_0000"}
+    return {key for key, name in mask_name_of(state).items() if split_suffix(Path(name).name)[0].casefold() in stems}
+
+
 def _layers(path: Path, *, may_be_other: bool = False) -> list[Layer]:
     """With `may_be_other`, a file that is no image at all gives none."""
     if not isinstance(layers := attempt(read_layers, path), LeftOut):

@@ -28,6 +28,8 @@ class Layer:
     instance: str = ""  # the UIDs of the image that a DICOM segmentation was drawn on
     series: str = ""
     frame: int = 0  # of that instance
+    time_point: int | None = None  # where the file holds several volumes
+    states_orientation: bool = False  # a picture's own EXIF tag says which way is up
 
 
 def read_layers(path: Path) -> list[Layer]:
