@@ -19,6 +19,7 @@ def spread_features(
     workspace: Workspace, images: Any, ids: np.ndarray, pretrained: Pretrained, machine: Machine
 ) -> None:
     """Fills the shared feature cache, a shard a job, so that `extract_features` finds nothing to compute."""
+    machine = machine.changed(device=workspace.device.type)  # the features of another kind of device would not be used
     missing = FeatureCache(workspace.features, pretrained, images, workspace.device).missing(ids)
     shards = [np.array(missing[start : start + SHARD_SIZE]) for start in range(0, len(missing), SHARD_SIZE)]
     jobs = [

@@ -1,12 +1,14 @@
 """The choice of a device, with torch told of cards that this machine lacks."""
 
+import os
 import re
+from unittest.mock import patch
 
 import pytest
 import torch
 
 from diagnose import UserError
-from diagnose.base.devices import gpu_fault, resolve_device, share_out_gpus
+from diagnose.base.devices import gpu_fault, repeatable_attention, resolve_device, share_out_gpus
 from diagnose.doctor.devices import check_devices
 
 V100, A100, L4, B200 = (7, 0), (8, 0), (8, 9), (10, 0)
@@ -29,7 +31,21 @@ def cards(monkeypatch):
             monkeypatch.setattr(torch.cuda, name, answer)
         return made_current
 
-    return install
+    with patch.dict(os.environ):
+        yield install
+    torch.use_deterministic_algorithms(False)
+
+
+def test_choosing_a_card_sets_torch_to_its_repeatable_algorithms(cards, monkeypatch):
+    cards(A100)
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    resolve_device("cpu")
+    assert not torch.are_deterministic_algorithms_enabled()
+    device = resolve_device("auto")
+    assert torch.are_deterministic_algorithms_enabled() and not torch.backends.cudnn.benchmark
+    assert os.environ["CUBLAS_WORKSPACE_CONFIG"] == ":4096:8"
+    with repeatable_attention(device):
+        assert not torch.backends.cuda.mem_efficient_sdp_enabled() and not torch.backends.cuda.flash_sdp_enabled()
 
 
 @pytest.mark.parametrize(

@@ -3,16 +3,22 @@
 import shutil
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
+import torch
 
-from diagnose.data.images import ArrayImages
+from diagnose.base import code
+from diagnose.data.images import ArrayImages, id_array
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
+from diagnose.engine.cache import Workspace
 from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine, Simulation
+from diagnose.learning.features import FeatureCache
 from diagnose.learning.settings import LearnerSettings
+from diagnose.learning.weights import Pretrained
 from diagnose.loop import Loop
 from helpers import PROBE, ROOT, SCRATCH, run
 
@@ -77,3 +83,36 @@ def test_the_loops_features_are_keyed_by_their_code(scenario, tmp_path, monkeypa
         monkeypatch.setattr(f"diagnose.{module}.code_digest", lambda _: "edited")
     Loop(split, LearnerSettings(**PROBE), cache_dir=tmp_path)
     assert len(list((tmp_path / "features").iterdir())) == 2
+
+
+@pytest.mark.parametrize("library", ["monai", "scipy", "transformers", "pydicom"])
+def test_a_librarys_version_is_in_the_key(library, monkeypatch):
+    digest = partial(code.code_digest.__wrapped__, "diagnose.engine.steps.features")
+    before, installed = digest(), code._version
+    monkeypatch.setattr(code, "_version", lambda name: "99" if name == library else installed(name))
+    assert digest() != before
+
+
+def test_so_is_that_of_a_library_that_a_users_own_code_imports(tmp_path, monkeypatch):
+    (tmp_path / "own_strategy.py").write_text("import sympy\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    before, installed = code.code_digest.__wrapped__("own_strategy"), code._version
+    monkeypatch.setattr(code, "_version", lambda name: "99" if name == "sympy" else installed(name))
+    assert code.code_digest.__wrapped__("own_strategy") != before
+
+
+def test_features_of_another_device_or_precision_are_kept_apart(tmp_path):
+    images = ArrayImages(id_array(["i0"]), np.zeros((1, 8, 8), np.uint8))
+
+    def keys(name):
+        device = torch.device(name)
+        return FeatureCache(tmp_path, Pretrained("any", 8, "", ""), images, device).folder, Workspace(
+            tmp_path, device
+        ).key
+
+    found = [keys("cpu"), keys("cuda")]
+    with torch.autocast("cpu", torch.bfloat16):
+        found.append(keys("cpu"))
+    with torch.backends.cudnn.flags(allow_tf32=False):
+        found.append(keys("cuda"))
+    assert [len(set(each)) for each in zip(*found, strict=True)] == [4, 4]

@@ -3,11 +3,16 @@
 import ast
 import hashlib
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, packages_distributions, version
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
-_NUMERICAL_LIBRARIES = ("numpy", "pillow", "scikit-learn", "timm", "torch")
+_COMPUTING = "faiss-cpu monai numpy pandas scikit-learn scipy statsmodels timm torch torchvision transformers triton"
+_DECODING = (
+    "h5py highdicom imagecodecs medmnist nibabel pillow pydicom pylibjpeg pylibjpeg-libjpeg pylibjpeg-openjpeg "
+    "simpleitk tifffile wilds"
+)
+LIBRARIES = (*_COMPUTING.split(), *_DECODING.split())  # whose versions can change a result
 # These word errors, move bytes and find files. None of them can change a number.
 _PLUMBING = ("diagnose.base", "diagnose.learning.weights", "diagnose.engine.cache")
 
@@ -17,21 +22,31 @@ def code_digest(module: str) -> str:
     """Covers the module, all that it imports from its own package and from this one, and the libraries' versions."""
     packages = {"diagnose", module.split(".")[0]}
     seen: dict[str, bytes] = {}
+    foreign: set[str] = set()  # what a user's own code imports, such as a strategy's
     waiting = [module]
     while waiting:
         name = waiting.pop()
         if name not in seen and name.split(".")[0] in packages and not name.startswith(_PLUMBING):
             seen[name], imported = _read(name)
             waiting += imported
-    digest = hashlib.sha256(_library_versions().encode())
+            if name.split(".")[0] != "diagnose":
+                foreign.update(each.split(".")[0] for each in imported)
+    libraries = {*LIBRARIES, *(each for name in foreign - packages for each in _distributions().get(name, ()))}
+    digest = hashlib.sha256(" ".join(f"{name}={_version(name)}" for name in sorted(libraries)).encode())
     for name in sorted(seen):
         digest.update(seen[name])
     return digest.hexdigest()[:32]
 
 
+_distributions = cache(packages_distributions)
+
+
 @cache
-def _library_versions() -> str:
-    return " ".join(version(library) for library in _NUMERICAL_LIBRARIES)
+def _version(library: str) -> str:
+    try:
+        return version(library)
+    except PackageNotFoundError:
+        return ""
 
 
 @cache

@@ -1,11 +1,13 @@
 """Choice of the device that computes."""
 
+import os
 import re
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from diagnose.base.errors import UserError
 from diagnose.base.progress import warn
@@ -15,6 +17,7 @@ def resolve_device(name: str) -> torch.device:
     """`auto` takes CUDA where it works, and `cuda` never falls back to the CPU. `cpu` leaves CUDA untouched.
 
     The card that is chosen becomes the current one, on which graphs, kernels and random numbers run.
+    torch is then set to its repeatable algorithms.
     """
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise UserError(f"Unknown device {name!r}. Choose auto, cpu, cuda or cuda:N.")
@@ -37,7 +40,43 @@ def resolve_device(name: str) -> torch.device:
         torch.cuda.set_device(device.index)
     elif torch.cuda.current_device() not in usable:
         torch.cuda.set_device(usable[0])
+    _make_cuda_repeatable()
     return device
+
+
+def _make_cuda_repeatable() -> None:
+    """By default CUDA adds numbers up in whichever order its threads finish, so one seed gives many results."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.backends.cudnn.benchmark = False
+    if not torch.are_deterministic_algorithms_enabled():
+        # An operation of a user's own encoder may have no repeatable form. It then warns, and still runs.
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+
+
+def repeatable_attention(device: torch.device) -> AbstractContextManager[Any]:
+    """For training: the gradients of CUDA's fused attention differ from run to run."""
+    return sdpa_kernel(SDPBackend.MATH) if device.type == "cuda" else nullcontext()
+
+
+def arithmetic(device: torch.device) -> str:
+    """The kind of device and the precision that torch is set to there. Results differ with both."""
+    backends: Any = torch.backends
+    if device.type == "cuda":
+        operations = backends.cuda.matmul, backends.cudnn.conv
+    else:
+        operations = backends.mkldnn.matmul, backends.mkldnn.conv
+    precisions = [each.fp32_precision.replace("none", "ieee") for each in operations]
+    is_cast = torch.is_autocast_enabled(device.type)
+    dtype = torch.get_autocast_dtype(device.type) if is_cast else torch.get_default_dtype()
+    return " ".join([device.type, str(dtype), *precisions])
+
+
+def free_bytes(device: torch.device) -> float:
+    """What a GPU can still hold. A CPU maps files into memory, and so has no such limit."""
+    if device.type != "cuda":
+        return float("inf")
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
 def usable_gpus() -> list[int]:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Place = Path | str  # a folder, or a DICOMweb address
 USER, PASSWORD, TOKEN = (f"DIAGNOSE_DICOMWEB_{name}" for name in ("USER", "PASSWORD", "TOKEN"))
+PLAIN_HTTP = "DIAGNOSE_DICOMWEB_PLAIN_HTTP"  # lets them go unencrypted to another host
 
 
 class PacsError(UserError, OSError):
@@ -98,7 +99,7 @@ def as_place(given: Any) -> Place:
     if not colon or scheme.strip().lower() not in ("http", "https"):
         return Path(given).expanduser()
     address = f"{scheme.strip().lower()}://{rest.lstrip('/').strip().rstrip('/')}"  # a `Path` keeps only one slash
-    if "@" in address or "?" in address:
+    if any(sign in address for sign in "@?#;"):
         raise UserError(
             f"A DICOMweb address must hold no password, token or query, as it is saved and shown. Set {USER} and "
             f"{PASSWORD}, or {TOKEN}. Filter with --modality, --since and --until."

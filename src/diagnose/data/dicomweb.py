@@ -5,15 +5,20 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
+from ipaddress import ip_address
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import requests
 from dicomweb_client import DICOMwebClient
 from pydicom import Dataset
 from pydicom.datadict import tag_for_keyword
+from requests.adapters import HTTPAdapter
+from requests.utils import select_proxy
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+from urllib3.util import parse_url
 
-from diagnose.data.archives import PASSWORD, TOKEN, USER, PacsError
+from diagnose.data.archives import PASSWORD, PLAIN_HTTP, TOKEN, USER, PacsError
 
 T = TypeVar("T")
 Answer = dict[str, Any]  # a data set in DICOM's JSON model
@@ -29,25 +34,61 @@ class FileFault(OSError):
     """The server cannot give this file, but may well give others."""
 
 
+class _PlainHttp(HTTPAdapter):
+    """Every request over plain http passes here before a connection is made, also one that follows a redirect."""
+
+    def __init__(self, has_credentials: bool) -> None:
+        super().__init__()
+        self.has_credentials = has_credentials
+
+    def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
+        url = urlsplit(str(request.url))
+        has_credentials = self.has_credentials or "Authorization" in request.headers or url.username  # or .netrc's
+        proxy = select_proxy(str(request.url), options.get("proxies"))
+        hosts = [url.hostname, parse_url(proxy).host] if proxy else [url.hostname]
+        others = [host for host in hosts if not _is_this_machine(host or "")]
+        if has_credentials and others and os.environ.get(PLAIN_HTTP, "").lower() not in ("1", "true", "yes"):
+            raise PacsError(
+                f"The PACS's password or token is not sent over plain http to {others[0]}, since others on the network "
+                f"could read it. Use an https address. If you trust the network, set {PLAIN_HTTP}=1."
+            )
+        return super().send(request, *args, **options)
+
+
+def _is_this_machine(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False
+
+
 class DicomWeb:
     def __init__(self, address: str) -> None:
         self.address = address
         self._local = threading.local()
 
     def studies(self, **filters: str) -> Iterator[Answer]:
-        search = partial(
-            self._client.search_for_studies, search_filters=filters, fields=["NumberOfStudyRelatedInstances"]
-        )
+        fields = ["NumberOfStudyRelatedInstances", "ModalitiesInStudy"]
+        search = partial(self._client.search_for_studies, search_filters=filters, fields=fields)
         return self._paged(search, "StudyInstanceUID")
 
     def series(self, study: str) -> Iterator[Answer]:
-        return self._paged(partial(self._client.search_for_series, study), "SeriesInstanceUID")
+        search = partial(self._client.search_for_series, study, fields=["NumberOfSeriesRelatedInstances"])
+        return self._paged(search, "SeriesInstanceUID")
 
     def instances(self, study: str, series: str) -> Iterator[Answer]:
         return self._paged(partial(self._client.search_for_instances, study, series), "SOPInstanceUID")
 
-    def metadata(self, study: str, series: str) -> list[Answer]:
+    def metadata(self, study: str, series: str | None = None) -> list[Answer]:
+        if series is None:
+            return self._ask(partial(self._client.retrieve_study_metadata, study))
         return self._ask(partial(self._client.retrieve_series_metadata, study, series))
+
+    def header(self, study: str, series: str, instance: str) -> Answer:
+        try:
+            return self._ask(partial(self._client.retrieve_instance_metadata, study, series, instance))
+        except IndexError:  # an empty answer
+            raise FileFault(404, "the PACS no longer has it") from None
 
     def instance(self, study: str, series: str, instance: str) -> Dataset:
         """In the transfer syntax that it is stored in, so that its pixels are those of its file."""
@@ -61,6 +102,7 @@ class DicomWeb:
                 session.auth = partial(_with_token, token)
             elif user := os.environ.get(USER):
                 session.auth = (user.encode(), os.environ.get(PASSWORD, "").encode())  # type: ignore[assignment]
+            session.mount("http://", _PlainHttp(has_credentials=session.auth is not None))
             self._local.client = DICOMwebClient(self.address, session, permissive_uid=True, timeout=(10, 120))
             self._local.client.set_http_retry_params(retry=False)  # its own miss a reply that breaks off
         return self._local.client
@@ -105,9 +147,15 @@ class DicomWeb:
         raise PacsError(f"The PACS at {self.address} {cause}.")
 
 
+def values(answer: Answer, keyword: str) -> list[str]:
+    """Some servers join them with backslashes, as a DICOM file does."""
+    given = answer.get(f"{tag_for_keyword(keyword):08X}", {}).get("Value") or ()
+    return [part for each in given if each for part in str(each).split("\\")]
+
+
 def value(answer: Answer, keyword: str) -> str:
     """The first one, or an empty text."""
-    return str(next(iter(answer.get(f"{tag_for_keyword(keyword):08X}", {}).get("Value") or ()), None) or "")
+    return next(iter(values(answer, keyword)), "")
 
 
 def as_dataset(answer: Answer) -> Dataset:

@@ -14,17 +14,24 @@ from pydicom import Dataset
 from diagnose.base.files import digest_json
 from diagnose.base.progress import working
 from diagnose.data.archives import Archive, PacsError, PacsFilter
-from diagnose.data.dicomweb import Answer, DicomWeb, FileFault, as_dataset, value
+from diagnose.data.dicomweb import Answer, DicomWeb, FileFault, as_dataset, value, values
 from diagnose.data.folders import Listing
 from diagnose.data.imaging.dicom import frame_count
 from diagnose.data.imaging.dicom_headers import describe, is_mosaic
 from diagnose.data.imaging.files import Files, admit_dicom
 from diagnose.data.imaging.headers import DICOM, Header
+from diagnose.data.pacs_studies import all_instances, all_studies
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS studies (study PRIMARY KEY, count);
 CREATE TABLE IF NOT EXISTS instances (path PRIMARY KEY, study, series, instance, rows, columns, frames);
 CREATE INDEX IF NOT EXISTS of_study ON instances (study);
+"""
+# A catalogue of version 0 was not compared with the counts. A study that has fewer files there is looked into again.
+_TO_VERSION_1 = """
+UPDATE studies SET count = ''
+WHERE CAST(count AS INTEGER) > (SELECT COUNT(*) FROM instances WHERE instances.study = studies.study);
+PRAGMA user_version = 1;
 """
 
 
@@ -52,6 +59,8 @@ class PacsArchive(Archive):
         """Only a study that is new, or whose number of files has changed, is looked into."""
         server, listing = DicomWeb(str(self.place)), Listing()
         with _opened(self._catalogue) as catalogue:
+            if catalogue.execute("PRAGMA user_version").fetchone() == (0,):
+                catalogue.executescript(_TO_VERSION_1)
             known = dict(catalogue.execute("SELECT study, count FROM studies"))
             counts = self._studies(server)
             for study in known.keys() - counts.keys():  # a study that arrives between two pages can hide another
@@ -62,7 +71,7 @@ class PacsArchive(Archive):
             for number, study in enumerate(changed):
                 working(f"Listing the PACS: {number:,} of {len(changed):,} new or changed studies")
                 try:
-                    rows = list(self._instances(server, study))
+                    rows = list(self._instances(server, study, counts[study]))
                 except FileFault as error:
                     listing.failed[f"{_digest(study)}/"] = f"it could not be listed ({error.strerror})"
                     continue
@@ -88,25 +97,25 @@ class PacsArchive(Archive):
         """Each one's number of files, if the server tells it."""
         days = [f"{day:%Y%m%d}" if day else "" for day in (self.wanted.since, self.wanted.until)]
         filters |= {"StudyDate": "-".join(days)} if any(days) else {}
-        searches = [filters | {"ModalitiesInStudy": name} for name in self.wanted.modalities] or [filters]
         try:
-            found = [answer for search in searches for answer in server.studies(**search)]
+            found = all_studies(server, filters)
         except FileFault as error:
             mend = "Check the address, which often ends in /dicom-web"
             raise PacsError(f"No studies can be listed at {self.place}: {error.strerror}. {mend}.") from None
-        return {value(each, "StudyInstanceUID"): value(each, "NumberOfStudyRelatedInstances") for each in found}
+        return {
+            study: value(each, "NumberOfStudyRelatedInstances") for study, each in found.items() if self._fits(each)
+        }
 
-    def _instances(self, server: DicomWeb, study: str) -> Iterator[tuple]:
-        for answer in server.series(study):
-            if self.wanted.modalities and value(answer, "Modality") not in self.wanted.modalities:
-                continue
-            series = value(answer, "SeriesInstanceUID")
-            for each in server.instances(study, series):
-                uids = study, series, value(each, "SOPInstanceUID")
-                sizes = [
-                    int(size) if (size := value(each, name)) else None for name in ("Rows", "Columns", "NumberOfFrames")
-                ]
-                yield "/".join(map(_digest, uids)), *uids, *sizes
+    def _fits(self, study: Answer) -> bool:
+        """The server is not asked to choose by modality, since one that does so after its cap hides the cap."""
+        held = values(study, "ModalitiesInStudy")
+        return not (self.wanted.modalities and held) or any(name in held for name in self.wanted.modalities)
+
+    def _instances(self, server: DicomWeb, study: str, count: str) -> Iterator[tuple]:
+        for series, answer in all_instances(server, study, count, self.wanted.modalities):
+            uids = study, series, value(answer, "SOPInstanceUID")
+            sizes = [value(answer, name) for name in ("Rows", "Columns", "NumberOfFrames")]
+            yield "/".join(map(_digest, uids)), *uids, *(int(size) if size else None for size in sizes)
 
 
 class _PacsFiles(Files):
@@ -147,9 +156,7 @@ class _PacsFiles(Files):
                 fetched = self.server.metadata(study, series)
                 self._metadata = dict(recent) | {value(each, "SOPInstanceUID"): each for each in fetched}
             answer = self._metadata.get(instance)
-        if answer is None:
-            raise FileFault(404, "the PACS no longer has it")
-        return as_dataset(answer)
+        return as_dataset(answer or self.server.header(study, series, instance))  # the series' may be cut short
 
     def _entry(self, path: str) -> tuple[tuple[str, str, str], tuple]:
         with _opened(self.catalogue) as catalogue:

@@ -13,6 +13,7 @@ import torch
 from pydantic import BaseModel
 
 from diagnose.base.code import code_digest
+from diagnose.base.devices import arithmetic
 from diagnose.base.files import digest_json, write
 from diagnose.data.images import Images, versions
 from diagnose.storage.blobs import BLOB_NAME, Ref, Store
@@ -39,7 +40,7 @@ class Workspace:
 
     @property
     def key(self) -> str:
-        return self.device.type
+        return arithmetic(self.device)
 
     def read_record(self, key: str) -> Ref | None:
         """A step's result. A record that is torn, or whose blobs are gone, is dropped."""

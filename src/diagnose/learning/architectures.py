@@ -39,7 +39,8 @@ def _make_part(name: str, size: int, pretrained: Pretrained | None, blueprint: d
     if pretrained is None and kind is not Kind.TIMM and blueprint is None:
         pretrained = Pretrained.find(name, size)
     path = pretrained.path if pretrained else None
-    blueprint = pretrained.blueprint if pretrained else blueprint
+    if blueprint is None and pretrained:  # a trained model's own comes first, since it says how that was fed
+        blueprint = pretrained.blueprint
     if kind is Kind.OWN:
         return OwnEncoder(name, size, Path(str(path)))
     if blueprint is None:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from diagnose.base.code import code_digest
+from diagnose.base.devices import arithmetic
 from diagnose.base.files import digest_json, replacing
 from diagnose.base.matrices import new_matrix
 from diagnose.base.progress import working
@@ -66,7 +67,7 @@ class _Shards:
     """One encoder's features. Shards are written whole and never changed, so processes can share the folder."""
 
     def __init__(self, root: Path, pretrained: Pretrained, images: Images, device: torch.device) -> None:
-        self.folder = root / digest_json([code_digest(__name__), pretrained.key, images.rendering])
+        self.folder = root / digest_json([code_digest(__name__), pretrained.key, images.rendering, arithmetic(device)])
         self.pretrained, self.images, self.device = pretrained, images, device
 
     def holds(self, ids: np.ndarray) -> np.ndarray:

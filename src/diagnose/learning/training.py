@@ -10,7 +10,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from diagnose.base.devices import current
+from diagnose.base.devices import current, repeatable_attention
 from diagnose.base.errors import UserError
 from diagnose.learning.settings import Augmentation, Precision
 
@@ -54,7 +54,11 @@ class Objective(nn.Module):
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seeds torch for the block, and leaves the caller's generators as they were."""
-    with current(device), torch.random.fork_rng([device] if device.type == "cuda" else []):
+    with (
+        current(device),
+        repeatable_attention(device),
+        torch.random.fork_rng([device] if device.type == "cuda" else []),
+    ):
         torch.default_generator.manual_seed(seed)
         if device.type == "cuda":
             torch.cuda.manual_seed(seed)

@@ -15,6 +15,7 @@ from diagnose.learning.registry import repositories
 from diagnose.learning.registry.names import Kind, kind_of, normal_name, parts_of
 
 _FILE = "model.safetensors"
+BLUEPRINT_VERSION = 2  # the input is as the image processor makes it; with no version, as the numbers in its file say
 Blueprints = list[dict[str, Any] | None]  # one for each part of an encoder
 
 
@@ -48,7 +49,10 @@ class Pretrained:
         repository = repositories.find_repository(name, folder)
         path, blueprint = repository.weights, repository.blueprint()
         code = [digest_file(file) for file in sorted(repository.folder.glob("*.py"))]
-        return cls(name, size, digest_json([_digest(path, stamp(path)), blueprint, code]), str(path), grid, blueprint)
+        digest = digest_json([_digest(path, stamp(path)), blueprint, code])  # of the files alone, as models store it
+        if "config" in blueprint and "auto_map" not in blueprint["config"]:
+            blueprint["version"] = BLUEPRINT_VERSION
+        return cls(name, size, digest, str(path), grid, blueprint)
 
     @property
     def parts(self) -> tuple["Pretrained", ...]:

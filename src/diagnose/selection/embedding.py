@@ -31,23 +31,31 @@ class Embedding:
     log_magnitudes: Tensor | None = None  # [n], kept as logarithms since they underflow in a fitted network
 
     @classmethod
-    def from_features(cls, features: Any, labels: Any = None, *, rows: Any = None) -> "Embedding":
-        """`features` is [n, d], NumPy or torch. `rows` picks images from it without copying."""
+    def from_features(
+        cls, features: Any, labels: Any = None, *, rows: Any = None, device: torch.device | None = None
+    ) -> "Embedding":
+        """`features` is [n, d], NumPy or torch. `rows` picks images from it without copying.
+
+        With a `device` the features stay where they are, and each block goes there when it is needed.
+        """
         storage = _matrix(features, "features")
-        chosen = None if rows is None else as_tensor(rows).to(storage.device, torch.long)
+        device = device or storage.device
+        chosen = None if rows is None else as_tensor(rows).to(device, torch.long)
         count = len(storage if chosen is None else chosen)
-        unmeasured = cls(storage, storage.new_empty(count), chosen)
+        unmeasured = cls(storage, torch.empty(count, dtype=storage.dtype, device=device), chosen)
         norms = unmeasured.map_features(lambda block: torch.linalg.vector_norm(block, dim=1))
         _refuse_non_finite(norms[:, None], "features")
-        return cls(storage, norms, chosen, labels=None if labels is None else _labels(labels, count, storage.device))
+        return cls(storage, norms, chosen, labels=None if labels is None else _labels(labels, count, device))
 
     @classmethod
-    def from_gradients(cls, features: Any, logits: Any, labels: Any = None, *, rows: Any = None) -> "Embedding":
+    def from_gradients(
+        cls, features: Any, logits: Any, labels: Any = None, *, rows: Any = None, device: torch.device | None = None
+    ) -> "Embedding":
         """Gradients of the cross-entropy for a last linear layer, at `labels` or else at the predicted class.
 
         With `labels` as [n, c] of 1, 0 and −1 for unknown, each output is a yes or no, and their losses are summed.
         """
-        plain = cls.from_features(features, labels, rows=rows)
+        plain = cls.from_features(features, labels, rows=rows, device=device)
         scores = _matrix(logits, "logits").to(plain.device)
         if len(scores) != len(plain) or scores.shape[1] < 2:
             raise UserError(
@@ -74,7 +82,7 @@ class Embedding:
 
     @property
     def device(self) -> torch.device:
-        return self.storage.device
+        return self.norms.device
 
     @property
     def dtype(self) -> torch.dtype:
@@ -86,8 +94,11 @@ class Embedding:
 
     def features(self, index: Index = slice(None)) -> Tensor:
         where = index if self.rows is None else self.rows[index]
-        block = self.storage[where] if isinstance(where, slice) else self.storage.index_select(0, where)
-        return block.to(torch.promote_types(block.dtype, torch.float32))
+        if isinstance(where, slice):
+            block = self.storage[where]
+        else:
+            block = self.storage.index_select(0, where.to(self.storage.device))
+        return block.to(self.device, torch.promote_types(block.dtype, torch.float32))
 
     def map_features(self, function: Callable[[Tensor], Tensor]) -> Tensor:
         """A row-wise function of the features, computed in blocks."""

@@ -1,10 +1,12 @@
 """Selection inside a round: from a dataset and a model's outputs to the ids of a batch."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
+from diagnose.base.devices import free_bytes
 from diagnose.data.dataset import Dataset
 from diagnose.learning.model import Outputs
 from diagnose.selection.batch import Batch
@@ -39,7 +41,7 @@ def gather_inputs(
 ) -> Inputs:
     """`p_id`, `is_id` and `doubt` are in the order of the pool."""
     wants_logits = strategy.needs & (Need.PROBABILITIES | Need.GRADIENTS | Need.KERNEL)
-    storage = None if outputs is None else as_tensor(outputs.features).to(device)
+    storage = None if outputs is None else _placed(as_tensor(outputs.features), device)
 
     def embedding(ids: np.ndarray, targets: np.ndarray | None = None) -> Embedding:
         labels = None if targets is None else np.array(targets)
@@ -49,8 +51,8 @@ def gather_inputs(
         if wants_logits:
             if labels is None and dataset.labeled.targets.ndim == 2:  # each output is a yes or no
                 labels = (outputs.logits[rows] > 0).astype(np.int64)
-            return Embedding.from_gradients(storage, outputs.logits[rows], labels, rows=rows)
-        return Embedding.from_features(storage, labels, rows=rows)
+            return Embedding.from_gradients(storage, outputs.logits[rows], labels, rows=rows, device=device)
+        return Embedding.from_features(storage, labels, rows=rows, device=device)
 
     labeled = [embedding(part.ids, part.targets) for part in (dataset.query, dataset.private, dataset.labeled)]
     per_image = [
@@ -58,6 +60,14 @@ def gather_inputs(
         for values in (p_id, is_id, dataset.pool_series, doubt)
     ]
     return Inputs(embedding(dataset.pool), *labeled, *per_image[:3], is_first_batch, per_image[3])  # type: ignore[arg-type, call-arg]
+
+
+def _placed(features: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """On the device if they fit there. Otherwise they go to it a block at a time, for the same sums and picks."""
+    if features.nbytes <= free_bytes(device) / 2:  # the other half is for the strategy's work
+        with suppress(torch.OutOfMemoryError):
+            return features.to(device)
+    return features
 
 
 def build_kernel(strategy: Strategy, inputs: Inputs) -> dict[str, np.ndarray]:

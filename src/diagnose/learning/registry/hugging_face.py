@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from diagnose.base.errors import UserError
 from diagnose.learning.encoders import Encoder, over_slices
+from diagnose.learning.registry.processors import normalisation
 from diagnose.learning.registry.repositories import TRUST, is_trusted
 
 _BLOCKS = 4  # of a transformer, evenly spaced up to the last, whose patches are kept
@@ -17,7 +18,7 @@ _BLOCKS = 4  # of a transformer, evenly spaced up to the last, whose patches are
 class HuggingFaceEncoder(Encoder):
     """A convolutional network gives its stages. A transformer gives the patches of some blocks, then its class token.
 
-    The input is normalised as the model's image processor says. It is not cropped, since a finding may lie at the edge.
+    The input is normalised as the model's image processor does. It is not cropped, since a finding may lie at the edge.
     """
 
     mean: Tensor
@@ -27,7 +28,7 @@ class HuggingFaceEncoder(Encoder):
         """Without a `folder` the weights are random."""
         super().__init__()
         self.model: Any = _vision_part(_load(name, blueprint["config"], folder))
-        mean, deviation = _normalisation(name, blueprint["preprocessing"])
+        mean, deviation, self.channels = normalisation(name, blueprint)
         self.register_buffer("mean", mean)
         self.register_buffer("deviation", deviation)
         patch = getattr(self.model.config, "patch_size", None)
@@ -37,11 +38,14 @@ class HuggingFaceEncoder(Encoder):
         if "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters:
             self.options["interpolate_pos_encoding"] = True
         self.try_out(name, size)
+        self.register_load_state_dict_pre_hook(_spread_over_channels)
 
     @over_slices
     def forward(self, images: Tensor) -> list[Tensor]:
         if images.shape[-1] != self.side:
             images = nn.functional.interpolate(images, (self.side, self.side), mode="bilinear")
+        if self.channels != (0, 1, 2):
+            images = images[:, list(self.channels)]
         outputs = self.model(pixel_values=(images - self.mean) / self.deviation, **self.options)
         states = getattr(outputs, "reshaped_hidden_states", None) or outputs.hidden_states
         if states[-1].ndim == 4:
@@ -52,6 +56,13 @@ class HuggingFaceEncoder(Encoder):
         maps = [states[block][:, -cells * cells :].transpose(1, 2).unflatten(2, (cells, cells)) for block in blocks]
         has_class_token = states[-1].shape[1] > cells * cells
         return [*maps, outputs.last_hidden_state[:, 0, :, None, None]] if has_class_token else maps
+
+
+def _spread_over_channels(encoder: HuggingFaceEncoder, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """Stored weights bring the normalisation that they were trained with, which may be one number for all channels."""
+    for name in ("mean", "deviation"):
+        if prefix + name in state:
+            state[prefix + name] = state[prefix + name].expand_as(encoder.get_buffer(name))
 
 
 def _load(name: str, config: dict[str, Any], folder: Path | None) -> Any:
@@ -92,14 +103,3 @@ def _vision_part(model: Any) -> Any:
     if isinstance(getattr(getattr(model, "pooler", None), "dense", None), nn.Linear):
         model.pooler = None  # it is unused, and random where the weights lack it
     return model
-
-
-def _normalisation(name: str, processor: dict[str, Any]) -> tuple[Tensor, Tensor]:
-    """For images in 0..1."""
-    scale = 255 * (processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1)
-    if not processor.get("do_normalize", True):
-        processor = {"image_mean": 0.0, "image_std": 1.0}
-    if not {"image_mean", "image_std"} <= processor.keys():
-        raise UserError(f"The image processor of {name} has no image_mean and image_std. Add them to its file.")
-    mean, deviation = (torch.tensor(processor[key]).view(1, -1, 1, 1) / scale for key in ("image_mean", "image_std"))
-    return mean, deviation
