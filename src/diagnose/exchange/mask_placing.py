@@ -1,5 +1,8 @@
 """Lays the layers of mask files on a project's image."""
 
+from collections import defaultdict
+from functools import cached_property
+
 import numpy as np
 
 from diagnose.base.errors import UserError, bullets
@@ -48,6 +51,18 @@ class MaskPlacer:
         self._overlapping += [place] * overlaps
         return mask, grid
 
+    def known_masks(self, key: str) -> list[str]:
+        """The names of the item's drafts, and then of all that readers have given it, the oldest first."""
+        return [*self.state.drafts.get(key, ()), *self._answered.get(key, ())]
+
+    @cached_property
+    def _answered(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for each in self.state.annotations:
+            if each.mask:
+                names[each.id].append(each.mask)
+        return names
+
     def grid(self, key: str) -> Grid:
         if key not in self.state.items:
             raise UserError("its image is not here, and a mask is laid on its image")
@@ -57,7 +72,7 @@ class MaskPlacer:
     def _placed(self, layer: Layer, key: str, grid: Grid) -> tuple[slice, Placed]:
         """With the frames that it covers."""
         if not (layer.instance or layer.series):
-            return slice(None), place(layer.values, layer.affines, grid)
+            return slice(None), place(layer.values, layer.affines, grid, is_cropped=bool(layer.names))
         if layer.affines and grid.is_oriented:
             number, placed = place_frame(layer.values, layer.affines[0], grid) or (None, None)
             if number is None or placed is None:

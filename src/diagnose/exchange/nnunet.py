@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from diagnose.base.errors import bullets
 from diagnose.base.files import write, write_json
-from diagnose.base.progress import working
+from diagnose.base.progress import warn, working
 from diagnose.data.imaging.series import compact
+from diagnose.data.masks import UNJUDGED
 from diagnose.data.masks.grid import grid_of, voxels_of
 from diagnose.data.masks.writing import write_volume
 from diagnose.evaluation.folds import patient_folds
@@ -21,7 +23,10 @@ _OURS = re.compile(r"i[0-9a-f]{20}(_0000)?\.(png|nii\.gz)")
 
 
 def write_nnunet(state: State, rows: list[dict[str, Any]], out: Path) -> None:
-    """Each of the `rows` that has a mask gets its file's name. A case is named by its id, and no header is copied."""
+    """Each of the `rows` that has a mask gets its file's name. A case is named by its id, and no header is copied.
+
+    Voxels that nobody judged get nnU-Net's label `ignore`, which has to be the highest.
+    """
     for old in (*out.glob("imagesT[rs]/*"), *out.glob("labelsT[rs]/*")):  # its mask or its split may have changed
         if _OURS.fullmatch(old.name):
             old.unlink()
@@ -32,13 +37,25 @@ def write_nnunet(state: State, rows: list[dict[str, Any]], out: Path) -> None:
     for source in [] if is_volumes else sources:
         with reading_now(source):
             is_colour = is_colour or source.open().middle.values.ndim == 3
+    classes, store = state.settings.classes, state.folder.masks
+    ignore, has_unjudged = len(classes) + 1, False
+    losses = []
     for number, (row, source) in enumerate(zip(cases, sources, strict=True)):
         working(f"Writing {number:,} of {state.settings.counted(len(cases))}")
         part = "Ts" if row["split"] == "test" else "Tr"
         image, row["mask"] = out / f"images{part}/{row['id']}_0000{suffix}", f"labels{part}/{row['id']}{suffix}"
         with reading_now(source):
             grid = grid_of(series := source.open(), source.archive.files)
-            mask = state.folder.masks.read(state.labels[row["id"]].mask, grid)
+            label = state.labels[row["id"]]
+            mask = store.read(label.mask, grid)
+            is_unjudged = mask == UNJUDGED
+            if label.unjudged(classes):  # such a class may lie anywhere in the background
+                is_unjudged |= mask == 0
+            mask[is_unjudged] = ignore
+            has_unjudged = has_unjudged or bool(is_unjudged.any())
+            lost = store.lost_slices(label.mask, grid) if is_volumes else []
+            if lost:
+                losses.append(f"{source.path}: {', '.join(map(str, lost))}")
             if is_volumes:
                 square = replace(grid, affine=grid.squared, is_oriented=True)
                 write_volume(image, compact(voxels_of(series)), square)
@@ -47,12 +64,20 @@ def write_nnunet(state: State, rows: list[dict[str, Any]], out: Path) -> None:
                 shown = replace(series.middle, aspect=1.0).display()
                 write(image, png_bytes(np.dstack([shown] * 3) if is_colour and shown.ndim == 2 else shown))
                 write(out / row["mask"], png_bytes(mask[0]))
+    if losses:
+        warn(
+            "These outlined slices are gone, counted as their series was when it was outlined. The rest is exported, "
+            f"and they count again if they come back:\n{bullets(losses)}"
+        )
+    labels = {name: value for value, name in enumerate(["background", *classes])}
+    if has_unjudged:
+        labels["ignore"] = ignore
     is_ct = bool(sources) and all(source.stack and source.stack.header.is_ct for source in sources)
     channels = ["R", "G", "B"] if is_colour else ["CT" if is_ct else "intensity"]
     training = [row for row in cases if row["split"] == "train"]
     description = {
         "channel_names": {str(at): name for at, name in enumerate(channels)},
-        "labels": {name: value for value, name in enumerate(["background", *state.settings.classes])},
+        "labels": labels,
         "numTraining": len(training),
         "file_ending": suffix,
     }

@@ -12,7 +12,9 @@ import numpy as np
 
 from diagnose.base.errors import UserError
 from diagnose.data.imaging.series import compact
+from diagnose.data.masks import UNJUDGED
 from diagnose.data.masks.grid import Grid, grid_of, voxels_of
+from diagnose.data.masks.slices import Misfit
 from diagnose.data.masks.writing import colour_of, split_suffix, write_mask, write_volume
 from diagnose.exchange.mask_files import read_one_mask
 from diagnose.exchange.mask_reader import MaskReader
@@ -40,7 +42,8 @@ class MaskFiles:
         with self.session.pixels.reading(self.session.item(key)) as series:
             plane, number = find_slice(series, plane_name, number)
         palette = np.array([(0, 0, 0, 0), *((*colour_of(value), _OPACITY) for value in range(1, 256))], np.uint8)
-        drawn = np.flatnonzero(np.ravel(mask.any(plane.axes[1:]))[:: plane.flips[0]]).tolist()
+        is_outlined = (mask > 0) & (mask != UNJUDGED)
+        drawn = np.flatnonzero(np.ravel(is_outlined.any(plane.axes[1:]))[:: plane.flips[0]]).tolist()
         return png_bytes(palette[plane.cut(mask, number)]), drawn[:1] + drawn[-1:]
 
     def suffix(self, key: str) -> str:
@@ -60,11 +63,13 @@ class MaskFiles:
             )
             return file.read_bytes()
 
-    def mask(self, key: str, name: str, suffix: str) -> bytes:
-        """Without a `name` it is blank."""
+    def mask(self, key: str, name: str, suffix: str, *, marks_unjudged: bool = True) -> bytes:
+        """Without a `name` it is blank. Unjudged voxels that keep their value come back as unjudged."""
         grid = self._for_editors(self.session.item(key))
         with tempfile.TemporaryDirectory() as folder:
             mask = self._mask(key, name) if name else np.zeros(grid.shape, np.uint8)
+            if not marks_unjudged:
+                mask = np.where(mask == UNJUDGED, 0, mask)
             write_mask(file := Path(folder, "mask" + suffix), mask, grid, len(self.folder.settings.classes))
             return file.read_bytes()
 
@@ -91,13 +96,19 @@ class MaskFiles:
         return self._recent(key, name, (item.version, *self.folder.settings.classes))
 
     def _read(self, key: str, name: str, _version: tuple[str, ...]) -> np.ndarray:
-        return self.folder.masks.read(name, self._grid(self.session.item(key)))
+        try:
+            return self.folder.masks.read(name, self._grid(self.session.item(key)))
+        except Misfit as error:
+            raise UserError(f"This image's mask cannot be shown: {error}.") from None
 
     def _grid(self, item: Item) -> Grid:
         with self.session.pixels.reading(item) as series:
             return grid_of(series, source_of(self.folder, item.path).archive.files)
 
     def _for_editors(self, item: Item) -> Grid:
-        """They differ in what they make of a gantry's tilt, so it is left out of both files."""
+        """They differ in what they make of a gantry's tilt and of units, so both files have neither.
+
+        An image with no orientation is laid right-handed, as 3D Slicer would reverse its slices otherwise.
+        """
         grid = self._grid(item)
-        return replace(grid, affine=grid.squared)
+        return replace(grid, affine=grid.squared if grid.is_oriented else grid.as_itk_lays_it, unit_mm=1.0)

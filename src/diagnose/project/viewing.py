@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from diagnose.base.errors import UserError
+from diagnose.base.errors import UserError, bullets
 from diagnose.data.archives import PacsError
 from diagnose.data.images import id_array, id_list
 from diagnose.data.imaging.limits import NotAnImage, Unreadable
 from diagnose.data.imaging.reading import Reading
 from diagnose.data.imaging.views import model_view
+from diagnose.data.masks.slices import Misfit
 from diagnose.data.squares import as_stack, fit
 from diagnose.data.stack_reading import ItemSource
 from diagnose.project.folder import ProjectFolder
@@ -37,10 +39,22 @@ def reading_now(source: ItemSource) -> Iterator[None]:
         yield
     except PacsError:
         raise
-    except FAULTS:
-        raise UserError(
-            f"{source.path} cannot be read just now. Check {source.archive.place}, and try again."
-        ) from None
+    except FAULTS as error:
+        raise UserError(_worded(source, error)) from None
+
+
+def _worded(source: ItemSource, error: Exception) -> str:
+    if isinstance(error, Misfit):
+        return f"{source.path}: {error}."
+    place = source.archive.place
+    if isinstance(error, FileNotFoundError) and isinstance(place, Path) and place.is_dir():
+        files = source.stack.files if source.stack else [source.path]
+        if gone := [path for path in files if not (place / path).exists()]:
+            return (
+                f"These files of {source.path} are gone from {place}:\n{bullets(gone)}\n"
+                "Bring them back, or run `diagnose link` with the image folder, to go on without them."
+            )
+    return f"{source.path} cannot be read just now. Check {place}, and try again."
 
 
 def read_view(source: ItemSource, reading: Reading) -> np.ndarray:
