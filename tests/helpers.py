@@ -144,6 +144,14 @@ def git(folder, *arguments):
     return run("git", "-c", "user.name=test", "-c", "user.email=test@localhost", *arguments, cwd=folder).stdout
 
 
+def passed_on(project, *revisions):
+    """The names and the content of all that git holds in these revisions."""
+    objects = git(project, "rev-list", "--objects", *revisions)
+    ids = "\n".join(line.split()[0] for line in objects.splitlines()).encode()
+    command = ["git", "cat-file", "--batch"]
+    return objects.encode() + subprocess.run(command, cwd=project, input=ids, capture_output=True, check=True).stdout
+
+
 def wait_until(condition, seconds=180, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
@@ -265,9 +273,29 @@ class Clinic:
             self("import", self.fill())
 
     def records(self):
+        """The labels in the working tree, each with the path and the source that git does not hold."""
+        from diagnose.project.folder import ProjectFolder
+
+        files = self.project.glob("labels/*.jsonl")
+        stored = [json.loads(line) for path in files for line in path.read_text().splitlines()]
+        known = ProjectFolder(self.project).read("labels") if stored else []
+        read = {(each["seq"], each["id"]): each for each in known}
+        local = (read.get((each["seq"], each["id"]), {}) for each in stored)
         return [
-            json.loads(line) for path in self.project.glob("labels/*.jsonl") for line in path.read_text().splitlines()
+            each | {name: known[name] for name in ("path", "source") if name in known}
+            for each, known in zip(stored, local, strict=True)
         ]
+
+    def trained_on(self):
+        """The label of each path in the latest round's labelled set."""
+        from diagnose.project.folder import ProjectFolder
+
+        items = ProjectFolder(self.project).items()
+        return {items[row["id"]].path: row["label"] for row in rows(self.table.with_name("labeled.csv"))}
+
+    def used_paths(self):
+        """Those that the latest round offers or was trained on."""
+        return {row["path"] for row in rows(self.table)}.union(self.trained_on())
 
     def share(self):
         """Gives the project a git and a DVC remote."""

@@ -13,6 +13,7 @@ from diagnose.data import pictures
 from diagnose.data.imaging import files
 from diagnose.learning import features
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.key_locks import MOST_LOCKS
 from diagnose.project.state import State
 from helpers import git, rows, slices, tree, write_dicom, write_rows
 
@@ -46,13 +47,13 @@ def test_labels_follow_their_images_and_only_new_ones_are_embedded(clinic, monke
         features, "run_batches", lambda f, i, ids, *rest: embedded.extend(ids) or original(f, i, ids, *rest)
     )
     clinic("next")
-    labeled = {row["path"]: row["label"] for row in rows(clinic.table.parent / "labeled.csv")}
+    labeled = clinic.trained_on()
     assert len(embedded) == 4
     assert labeled["moved.png"] == "liver" and len(labeled) == 14
     assert clinic.status()["vanished_files"] == ["p00/001.png"]
     away.rename(clinic.images / "back.png")
     clinic("next", "--force")
-    assert {row["path"]: row["label"] for row in rows(clinic.table.parent / "labeled.csv")}["back.png"] == "kidney"
+    assert clinic.trained_on()["back.png"] == "kidney"
 
 
 @pytest.mark.parametrize("mount_point_stays", [False, True])
@@ -101,7 +102,7 @@ def test_an_interrupted_init_resumes(clinic, monkeypatch):
         clinic.status()
     first = len(read)
     assert "Read 75 images" in clinic.init()
-    assert len(read) - first <= 45
+    assert len(read) - first - MOST_LOCKS <= 45
 
 
 def test_an_edited_header_recomputes_the_features_of_that_image_alone(clinic, monkeypatch):

@@ -2,6 +2,7 @@
 
 import shutil
 
+import nibabel
 import numpy as np
 import pytest
 from PIL import Image
@@ -23,7 +24,7 @@ def save(folder, names, seed):
 def used_paths(clinic):
     """All that a round trains on or would ever offer."""
     clinic("next", "--budget", 1000, "--force")
-    return {row["path"] for name in ("batch.csv", "labeled.csv") for row in rows(clinic.table.with_name(name))}
+    return clinic.used_paths()
 
 
 def dicom_archive(clinic, patient_of, count=24):
@@ -91,6 +92,20 @@ def test_a_picture_that_patients_share_joins_none(clinic, patients, shared):
     assert "76 images of 25 patients" in clinic.init("--patient-pattern", "{patient}/*")
     clinic("next", "--holdout", 20)
     assert len(rows(clinic.table)) == 60
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_the_time_points_of_a_file_are_one_patients(clinic, copies):
+    shutil.rmtree(clinic.images)
+    clinic.images.mkdir()
+    for seed, name in enumerate("ab"):
+        points = np.random.default_rng(seed).integers(0, 900, (16, 16, 8, 4), np.int16)
+        points[..., 3] = 0  # which both files have, and which must not join them
+        for copy in range(copies):
+            nibabel.save(nibabel.Nifti1Image(points, np.eye(4)), clinic.images / f"{name}{copy}.nii")
+    test = write_rows(clinic.folder / "test.csv", [{"path": "a0.nii#2", "label": "liver"}])
+    clinic.init("--unit", "series", "--test-labels", test, labeled=0)
+    assert used_paths(clinic) == {"b0.nii", "b0.nii#2", "b0.nii#3", "a0.nii#4"}
 
 
 def test_one_scan_under_two_names_is_one_patient(clinic):

@@ -1,4 +1,4 @@
-"""What release 50cd719 stored opens whole. That release is taken from git and really run."""
+"""What earlier releases stored opens whole. Each release is taken from git and really run."""
 
 import copy
 import json
@@ -9,9 +9,12 @@ import sys
 
 import pytest
 
-from helpers import PROBE, ROOT, Clinic, cli, environment, git, rows, run, tiny_scenario, tree
+from diagnose import Project
+from diagnose.data.identifiers import salted
+from diagnose.project.folder import ProjectFolder
+from helpers import PROBE, ROOT, Clinic, cli, environment, git, passed_on, rows, run, tiny_scenario, tree, write_rows
 
-RELEASE = "50cd719"
+RELEASES = ["50cd719", "a734549"]
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 
@@ -28,13 +31,13 @@ for line in sys.stdin:
 """
 
 
-@pytest.fixture(scope="module")
-def old_cli(tmp_path_factory):
-    """Like `cli`, for the release."""
-    site = tmp_path_factory.mktemp("release")
-    if run("git", "cat-file", "-e", RELEASE, cwd=ROOT, check=False).returncode and not os.environ.get("CI"):
+@pytest.fixture(scope="module", params=RELEASES)
+def old_cli(request, tmp_path_factory):
+    """Like `cli`, for a release."""
+    release, site = request.param, tmp_path_factory.mktemp("release")
+    if run("git", "cat-file", "-e", release, cwd=ROOT, check=False).returncode and not os.environ.get("CI"):
         pytest.skip("this copy of the repository lacks the release's commit")
-    git(ROOT, "archive", "--output", site / "release.tar", RELEASE, "src", "flows", "tasks")
+    git(ROOT, "archive", "--output", site / "release.tar", release, "src", "flows", "tasks")
     shutil.unpack_archive(site / "release.tar", site)
     for name in ("flows", "tasks"):
         shutil.move(site / name, site / "src/diagnose" / name)
@@ -60,6 +63,10 @@ def old(tmp_path, old_cli):
     clinic("import", clinic.fill())
     (tmp_path / "correction.csv").write_text("path,label\np00/000.png,kidney\n")
     clinic("import", tmp_path / "correction.csv")
+    patients = [
+        {"path": path, "label": clinic.truth[path], "patient": "4711"} for path in ("p01/003.png", "p02/006.png")
+    ]
+    clinic("import", write_rows(tmp_path / "patients.csv", patients))
     clinic("classes", "--rename", "milt", "spleen")
     clinic("next")
     clinic("import", clinic.fill(2))
@@ -88,6 +95,8 @@ def test_a_project_and_its_model_open_whole(old, tmp_path):
 
     new("predict", new.images, "--round", 2, "--out", tmp_path / "new.csv")
     for before, after in zip(rows(tmp_path / "old.csv"), rows(tmp_path / "new.csv"), strict=True):
+        if float(before["p_id"]) < 0.5:
+            before |= {"label": "ood", "confidence": 1 - float(before["p_id"])}
         assert (after.pop("path"), after.pop("label")) == (before.pop("path"), before.pop("label"))
         assert list(map(float, after.values())) == pytest.approx(list(map(float, before.values())), abs=1e-4)
 
@@ -95,25 +104,34 @@ def test_a_project_and_its_model_open_whole(old, tmp_path):
     assert holds(new.status(), status)
     new("import", new.fill())
     new("next", "--budget", 100)
-    offered = rows(new.table) + rows(new.table.with_name("labeled.csv"))
-    assert {row["path"][:3] for row in offered} == {path[:3] for path in new.truth} - test_patients
+    assert {path[:3] for path in new.used_paths()} == {path[:3] for path in new.truth} - test_patients
     assert git(new.project, "status", "--porcelain") == ""
 
 
-def test_a_clone_that_runs_the_release_works_beside_a_new_one(old):
+def test_clones_that_upgrade_apart_lose_and_double_no_label_and_commit_no_name(old):
     old.share()
-    new = upgraded(old).clone("new")
-    new("import", new.fill())
-    new("next", "--holdout", 2)
-    old("sync")
-    assert "still open" in old("next")
-    old("import", old.fill())
-    old("next")
-    old("import", old.fill(3))
-    assert "still open: 3 of 6" in new("next")
-    assert holds(new.status(), old.status())
-    assert sorted(map(json.dumps, new.records())) == sorted(map(json.dumps, old.records()))
-    assert len(new.records()) == 9 + 18 + 1 + 6 + 6 + 3
+    other, origin = old.clone("other"), old.folder / "origin.git"
+    origin.rename(old.folder / "down")
+    other("import", other.fill(3))  # which the release could not push
+    count, before = len(other.records()), Project(other.project).labels()
+    first, second = upgraded(old), upgraded(other)
+    for clone in (first, second):
+        clone("link")  # each makes a key of its own
+    (old.folder / "down").rename(origin)
+    for clone in (first, second, first):
+        clone("sync")
+    fresh = first.clone("fresh")
+    fresh("restore", 2)
+
+    salt = ProjectFolder(fresh.project).settings.salt
+    newest = passed_on(fresh.project, "HEAD^{tree}") + (fresh.project / "rounds/002/labeled.csv").read_bytes()
+    for name in ("p00/", "path:p", "correction.csv", salted(salt, "4711")):
+        assert name.encode() in passed_on(fresh.project, "--all") and name.encode() not in newest, name
+    for clone in (first, second, fresh):
+        assert len(clone.records()) == count and Project(clone.project).labels().equals(before)
+        assert Project(clone.project).history("p00/000.png")["source"].tolist() == ["start.csv", "correction.csv"]
+        assert git(clone.project, "status", "--porcelain") == ""
+    assert not (second.project / ".diagnose/superseded").exists()
 
 
 def test_a_run_is_reported_as_it_was(old_cli, tmp_path):

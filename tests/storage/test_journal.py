@@ -50,7 +50,7 @@ def test_a_line_cut_off_as_it_was_written_is_no_record(root):
 
 
 @pytest.mark.parametrize(
-    "line, message", [("<<<<<<< HEAD", "Line 2 of .* is damaged"), ('{"seq": 2, "time": "", "version": 3}', "Upgrade")]
+    "line, message", [("<<<<<<< HEAD", "Line 2 of .* is damaged"), ('{"seq": 2, "time": "", "version": 4}', "Upgrade")]
 )
 def test_a_line_that_cannot_be_read_is_named_and_not_backed_up(root, line, message):
     Journal(root, "labels").append([{"id": 0}], "w")

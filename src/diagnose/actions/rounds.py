@@ -10,6 +10,7 @@ from diagnose.actions.training import ProjectModel
 from diagnose.actions.updating import publish, update_project
 from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
+from diagnose.base.plurals import counted
 from diagnose.data.answers import BAR
 from diagnose.data.images import id_array, id_list, positions
 from diagnose.engine.runner import Runner
@@ -90,7 +91,8 @@ def open_chosen(folder: ProjectFolder, keys: Sequence[str], run: Runner) -> Roun
         BatchRequest.parse({"budget": len(chosen)}, "the size of the batch")
         model = ProjectModel(state, run)
         picks = _with_guesses(model, [Pick(key, state.items[key].path, "found by a search") for key in chosen])
-        notes = [f"{len(state.pending)} of them come along from round {state.round}."] * bool(state.pending)
+        along = counted(len(state.pending), "of them comes", "of them come")
+        notes = [f"{along} along from round {state.round}."] if state.pending else []
         outcome = _open(model, SEARCH, picks + state.pending, notes)
         run.uncached(publish, folder)
     return outcome
@@ -121,7 +123,7 @@ def _open(model: ProjectModel, strategy: str, picks: list[Pick], notes: list[str
         pool=len(state.pool),
         basis=state.basis,
         evaluation=model.evaluation(),
-        id_remaining=round(float(np.sum(model.p_id)), 1) if model.has_id_label else None,
+        id_remaining=round(float(np.sum(model.p_id))) if model.has_id_label else None,
         notes=notes + model.warnings,
     )
     # The test set gets no drafts: masks that began as the model's would flatter it.
@@ -175,15 +177,14 @@ def record_round(
     folder = state.folder
     files = round_folder(folder.root, record.number)
     rows = [
-        each._asdict() | {"on_target": int(each.on_target), "path": state.path(each), "absent": BAR.join(each.absent)}
+        each._asdict() | {"on_target": int(each.on_target), "absent": BAR.join(each.absent)}
         for each in state.training.values()
     ]
-    write_sets(
-        files, rows, ("id", "path", "label", "on_target", "reader", "time", *SET_COLUMNS.get(state.settings.task, ()))
-    )
+    write_sets(files, rows, ("id", "label", "on_target", "reader", "time", *SET_COLUMNS.get(state.settings.task, ())))
     if predictor:
         predictor.save(files / MODEL)
     folder.fix_ids(pick.id for pick in record.picks)
+    folder.remember_paths(pick.id for pick in record.picks)
     state.add_drafts(drafts)
     record.save(folder.root)
     if record.strategy == HOLDOUT:  # at once, since another clone's round may yet replace this one

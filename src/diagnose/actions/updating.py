@@ -3,10 +3,13 @@
 from collections.abc import Callable
 
 from diagnose.actions.contents import oddities, worded
+from diagnose.actions.upgrading import upgrade_project
 from diagnose.base.errors import bullets
+from diagnose.base.plurals import counted
 from diagnose.base.progress import announce, warn
 from diagnose.exchange.batch_files import write_batch_files
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.key_locks import require_keys, share_keys
 from diagnose.project.split import folder_record
 from diagnose.project.state import State
 from diagnose.storage.git import SyncError, is_on_branch
@@ -23,15 +26,18 @@ def update_project(folder: ProjectFolder, *, strict: bool = False) -> State:
     if (folder.index.path, folder.test_images) != scanned:  # the remote brought other settings
         read = folder.scan()
         state = record_split(folder)
+    require_keys(folder)
+    folder.remember_paths([*state.reads, *(pick.id for pick in state.batch)])
     if read:
-        announce(f"Read {read:,} new or changed files.")
+        announce(f"Read {counted(read, 'new or changed file')}.")
     if problems := [f"{path}: {why}" for path, why in folder.index.problems().items() if path not in known_problems]:
-        warn(f"Left out {len(problems)} more file{'s' * (len(problems) > 1)}:\n{bullets(problems)}")
+        warn(f"Left out {counted(len(problems), 'more file')}:\n{bullets(problems)}")
     if known_oddities is not None:
         for note in worded([each for each in oddities(folder.index) if each not in known_oddities]):
             warn(note)
     if state.vanished:
-        warn(f"{len(state.vanished)} labelled files have vanished. Their labels are kept:\n{bullets(state.vanished)}")
+        gone = counted(len(state.vanished), "labelled file has", "labelled files have")
+        warn(f"{gone} vanished. No label is lost:\n{bullets(state.vanished)}")
     if state.pending:
         write_batch_files(state)
     return state
@@ -44,9 +50,18 @@ def pull(folder: ProjectFolder, *, strict: bool = False) -> State:
         return state
     folder.set_local()  # puts back its backup, or makes the first
     folder.history.seal_rounds(folder.settings.share_pixels)
-    folder.commit("Record labels and settings")
+    _commit(folder)
     folder.history.is_unreachable = False
-    return State(folder) if _exchange(folder, folder.history.pull, strict) else state
+    if not _exchange(folder, folder.history.pull, strict):
+        return state
+    state = record_split(folder)  # the remote may have brought a key
+    _commit(folder)  # or what a clone with an earlier release has stored
+    return state
+
+
+def _commit(folder: ProjectFolder) -> None:
+    upgrade_project(folder)
+    folder.commit("Record labels and settings")
 
 
 def publish(folder: ProjectFolder, *, strict: bool = False) -> None:
@@ -56,12 +71,13 @@ def publish(folder: ProjectFolder, *, strict: bool = False) -> None:
 def record_split(folder: ProjectFolder) -> State:
     """Journals all that this clone knows of the test set. This also migrates format 1, which left it to each clone."""
     folder.fix_ids()
+    share_keys(folder)
     state = State(folder)
     records = list(state.split.unrecorded)
     tests, images = folder.linked("test_images"), folder.linked("images")
     if tests and images and images in tests.parents:
         inner = folder_record(tests.relative_to(images).as_posix())
-        records += [inner] if all(record["id"] != inner["id"] for record in folder.read("holdout")) else []
+        records += [inner] if all(record.get("folder") != inner["folder"] for record in folder.read("holdout")) else []
     folder.append("holdout", records)
     return state
 

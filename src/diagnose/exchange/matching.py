@@ -63,6 +63,8 @@ class ItemFinder:
     def describe_miss(self, row: LabelRow, *, suggest: bool) -> str:
         name = row.path or row.id or row.instance or row.series
         message = f"{row.place}: no readable image is {name[:200]!r}"
+        if not self.state.items:
+            return f"{message}. A clone knows paths only from its images: run `diagnose link --images FOLDER`"
         if suggest and self._series.is_series and any(path.startswith(f"{name.rstrip('/')}/") for path in self._ids):
             return f"{message}. That folder holds several series; name one of them"
         if suggest and is_located(name):
@@ -150,7 +152,8 @@ def keys_of_all(state: State, names: list[str]) -> list[str]:
 def annotations_of(state: State, name: str) -> list[Annotation]:
     """Of the item that a table would mean by `name`, or that once had this path."""
     keys = keys_of(state, name)
-    found = [each for each in state.annotations if each.id in keys or name in (each.id, each.path)]
+    meant = {*keys, name, *state.folder.journals.ids_once_at(name)}
+    found = [each for each in state.annotations if each.id in meant or each.path == name]
     if not found and not keys:
         raise UserError(f"No image has the id or path {name!r}.")
     return found

@@ -3,19 +3,18 @@
 import re
 from collections.abc import Container
 from typing import Any
-from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 
 from diagnose.base.errors import UserError
 from diagnose.data.tables import clean, read_text
 from diagnose.exchange.matching import keys_of
+from diagnose.project.guide_file import PICTURE, example_names
 from diagnose.project.settings import OOD
 from diagnose.project.state import State
 from diagnose.storage.history import GUIDE
 
 EXAMPLES = 4
-_PICTURE = re.compile(r"!\[[^\]]*\]\(<?(.+?)>?\)")
 _HEADING = re.compile(r"^(#{1,6})[ \t]+(.+?)[ \t#]*$", re.MULTILINE)
 # The author's HTML stays text, and no picture is fetched.
 _MARKDOWN = MarkdownIt("js-default").disable("image")
@@ -28,10 +27,10 @@ def read_guide(state: State, in_question: Container[str]) -> dict[str, Any]:
     sections = []
     for label in dict.fromkeys([*state.settings.classes, OOD, *filter(None, texts)]):
         text = texts.get(label, "")
-        named = {name: _find(state, unquote(name)) for name in _PICTURE.findall(text)}
+        named = {name: _find(state, name) for name in example_names(text, state.folder.journals)}
         examples = [key for key in named.values() if key] or _best_agreed(state, label, in_question)
         unknown = [name for name, key in named.items() if not key]
-        html = _MARKDOWN.render(_PICTURE.sub("", text))
+        html = _MARKDOWN.render(PICTURE.sub("", text))
         sections.append({"label": label, "html": html, "examples": examples, "unknown": unknown})
     return {"written": path.exists(), "html": _MARKDOWN.render(texts[""]), "sections": sections}
 

@@ -1,23 +1,25 @@
 """The record of a project's round: its batch, and how good the model that chose it was."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from diagnose.base.errors import UserError
 from diagnose.base.files import write_json
 from diagnose.storage.history import RECORD
 from diagnose.storage.runs import round_folder
 
+ROUND_FORMAT = 2
 HOLDOUT, SEARCH = "holdout", "search"
 
 
 @dataclass(frozen=True)
 class Pick:
     id: str
-    path: str
+    path: str  # as this machine knows it; the stored record has none
     reason: str
     guess: str = ""
     confidence: float | None = None
@@ -49,14 +51,36 @@ class RoundRecord:
         return {key: at / len(self.picks) for at, key in enumerate(sorted(pick.id for pick in self.picks))}
 
     def save(self, root: Path) -> None:
-        write_json(round_folder(root, self.number) / RECORD, asdict(self), durable=True)
+        content = asdict(self) | {"version": ROUND_FORMAT}
+        for pick in content["picks"]:
+            del pick["path"]
+        write_json(round_folder(root, self.number) / RECORD, content, durable=True)
 
 
-def read_rounds(root: Path, merged: Mapping[str, str]) -> list[RoundRecord]:
+def read_rounds(root: Path, merged: Mapping[str, str], path_of: Callable[[str], str]) -> list[RoundRecord]:
     """`merged` has today's id for some earlier ones."""
     records = []
+    for content in _stored_rounds(root):
+        picks = []
+        for pick in content["picks"]:
+            key = merged.get(pick["id"], pick["id"])
+            picks.append(Pick(**pick | {"id": key, "path": pick.get("path") or path_of(key)}))
+        records.append(RoundRecord(**content | {"picks": picks}))
+    return sorted(records, key=lambda record: record.number)
+
+
+def rounds_with_paths(root: Path) -> list[RoundRecord]:
+    """Those of format 1."""
+    contents = [each for each in _stored_rounds(root) if any("path" in pick for pick in each["picks"])]
+    return [RoundRecord(**each | {"picks": [Pick(**pick) for pick in each["picks"]]}) for each in contents]
+
+
+def _stored_rounds(root: Path) -> list[dict[str, Any]]:
+    contents = []
     for path in root.glob(f"rounds/*/{RECORD}"):
         content = json.loads(path.read_text("utf-8"))
-        picks = [Pick(**pick | {"id": merged.get(pick["id"], pick["id"])}) for pick in content["picks"]]
-        records.append(RoundRecord(**{**content, "picks": picks}))
-    return sorted(records, key=lambda record: record.number)
+        version = content.pop("version", 1)
+        if version > ROUND_FORMAT:
+            raise UserError(f"{path} has format {version}; this release reads up to {ROUND_FORMAT}. Upgrade diagnose.")
+        contents.append(content)
+    return contents

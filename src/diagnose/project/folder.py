@@ -8,7 +8,7 @@ import secrets
 import socket
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from diagnose.base.config import read_yaml
@@ -18,19 +18,22 @@ from diagnose.data.archives import Archive, Place, as_place, open_archive
 from diagnose.jobs import Machine
 from diagnose.project.batches import RoundRecord, read_rounds
 from diagnose.project.copies import group_copies
+from diagnose.project.guide_file import hide_paths
 from diagnose.project.identities import Identities
 from diagnose.project.items import Item, gather_items
+from diagnose.project.journals import DRAFTS as DRAFTS
+from diagnose.project.journals import NOTES as NOTES
+from diagnose.project.journals import Journals, path_of
 from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
 from diagnose.storage.git import LOCAL, is_on_branch, private_folder
-from diagnose.storage.history import JOURNALS, SERIES_JOURNAL, History
+from diagnose.storage.history import GUIDE, SERIES_JOURNAL, History
 from diagnose.storage.index import TEST_PREFIX, Index
-from diagnose.storage.journal import Journal, Record
+from diagnose.storage.journal import Record
 from diagnose.storage.locks import holding
 from diagnose.storage.masks import MaskStore
 from diagnose.storage.series_index import SeriesIndex
 
 INITIALIZING = "initializing"
-NOTES, DRAFTS = "labels/notes", "labels/drafts"  # within a folder that every project shares already
 
 
 class ProjectFolder:
@@ -40,14 +43,14 @@ class ProjectFolder:
         self.local = self.root / LOCAL
         self.cache = self.local / "cache"
         self.history = History(self.root)
-        self._journals = {name: Journal(self.root, name) for name in (*JOURNALS, SERIES_JOURNAL, NOTES, DRAFTS)}
+        self.journals = Journals(self.root)
         self.given_settings = settings
         self._parsed: dict[tuple[int, ...], ProjectSettings] = {}
         self._found: tuple[object, dict[str, Item], Identities | None] = None, {}, None
         self._copies: tuple[object, list[list[str]]] = None, []
         self.settings  # noqa: B018  # refuses a folder that is no project
         if not is_on_branch(self.root):  # so that a checked-out tag hides no label
-            for name, journal in self._journals.items():
+            for name, journal in self.journals.stored.items():
                 journal.restore(self.history.journals_of_branches(name))
 
     @property
@@ -98,11 +101,11 @@ class ProjectFolder:
     def fix_ids(self, ids: Iterable[str] = ()) -> None:
         """Call before anything is recorded about these items. A series then keeps its id when its files change."""
         if self.settings.unit == "series" and (identities := self._gathered()[1]):
-            self._journals[SERIES_JOURNAL].append(identities.unrecorded(ids), self.writer)
+            self.journals.append(SERIES_JOURNAL, identities.unrecorded(ids), self.writer)
 
     def _gathered(self) -> tuple[dict[str, Item], Identities | None]:
         """They are read again only when the index or the journal of series has changed."""
-        index, journal = self.index, self._journals[SERIES_JOURNAL].read()
+        index, journal = self.index, self.journals.read(SERIES_JOURNAL)
         key = index.path, index.path.exists() and stamp(index.path), len(journal)
         if not key[1] or key != self._found[0]:
             identities = Identities(journal, index) if isinstance(index, SeriesIndex) else None
@@ -119,22 +122,36 @@ class ProjectFolder:
         return self.index.scan(self.archive, self.test_images, [self.root], self.settings.not_images)
 
     def read(self, journal: str) -> list[Record]:
-        records, merged = self._journals[journal].read(), self.merged_ids()
+        if journal == "labels":
+            return self.journals.labels(self.items(), self.merged_ids())
+        records, merged = self.journals.read(journal), self.merged_ids()
         return [record | {"id": merged.get(record["id"], record["id"])} for record in records] if merged else records
 
     def rounds(self) -> list[RoundRecord]:
-        return read_rounds(self.root, self.merged_ids())
+        path = partial(path_of, known=self.journals.known_paths(), items=self.items())
+        return read_rounds(self.root, self.merged_ids(), path)
+
+    def remember_paths(self, keys: Iterable[str]) -> None:
+        """So that these items can be named after their files have gone."""
+        items = self.items()
+        self.journals.remember({key: items[key].path for key in keys if key in items}, self.writer)
 
     def append(self, journal: str, records: Iterable[Record]) -> None:
         if records := list(records):
+            if journal == "patients" and not (self.items() or self.journals.shared_key()):
+                raise UserError(
+                    "Patients are stored encrypted, with a key that a clone gets from its images. "
+                    f"Run `diagnose link {self.root} --images FOLDER` first."
+                )
             self.fix_ids(record["id"] for record in records)
-            self._journals[journal].append(records, self.writer)
+            self.journals.append(journal, records, self.writer)
 
     def commit(self, message: str) -> None:
         """With any lines that a clean, a stash or a reset has taken from the working tree."""
-        for journal in self._journals.values():
-            journal.restore()
-        self.history.commit(message)
+        self.journals.restore(self.writer)
+        if (self.root / GUIDE).exists():
+            hide_paths(self.root / GUIDE, self.items(), self.journals)
+        self.history.commit(message, GUIDE)
 
     def change_settings(self, **changes: object) -> None:
         """In params.yaml, whose comments stay. A value of None leaves that setting as it is."""
@@ -232,7 +249,7 @@ class ProjectFolder:
     @property
     def test_images(self) -> Path | None:
         """The folder that this machine was told of, or else the part of the image folder that the split names."""
-        inner = [record["folder"] for record in self._journals["holdout"].read() if "folder" in record]
+        inner = [record["folder"] for record in self.journals.read("holdout") if "folder" in record]
         linked = self.linked("test_images")
         if inner and not (linked and linked.is_dir()) and self.images and (self.images / inner[-1]).is_dir():
             return self.images / inner[-1]

@@ -1,14 +1,16 @@
-"""Which items are one patient's, by a table, by the paths and by DICOM headers."""
+"""Which items are one patient's: by a table, by the paths, by DICOM headers, and by the file that they share."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from diagnose.base.files import digest_json
+from diagnose.base.plurals import counted
 from diagnose.data.identifiers import PLACEHOLDERS, is_placeholder, salted
 from diagnose.project.items import Item
 from diagnose.project.settings import ProjectSettings, compile_pattern
 from diagnose.storage.index import TEST_PREFIX, IndexedFile
 
-TABLE, COPY = "table:", "copy:"
+TABLE, COPY, FILE = "table:", "copy:", "file:"
 _MANY_PATIENTS = 3  # an image that so many hold is a logo or a dose sheet; in two, it is one person registered twice
 
 
@@ -38,6 +40,10 @@ class Patients:
                 self.shared.update(group)
         own = {key: names for key, names in self.names.items() if key not in self.shared}
         self._are_known = bool(own)
+        for key, names in _names_by_file(files).items():
+            if key not in self.shared:
+                self.names[key] |= names
+                own[key] = self.names[key]
         # Copies stay together even where they join no patients.
         self._patient = connect(own | {key: {*own.get(key, ()), COPY + group[0]} for key, group in self.copies.items()})
 
@@ -96,7 +102,8 @@ class Patients:
             named = []
         by_study = [(file.id, file.study or file.series) for file in files if not (named and file.patient)]
         if by_study := [(key, name) for key, name in by_study if name]:
-            self.notes.append(f"{len(by_study):,} DICOM files name no patient, so each study counts as one.")
+            files_name = counted(len(by_study), "DICOM file names", "DICOM files name")
+            self.notes.append(f"{files_name} no patient, so each study counts as one.")
         self._add("dicom:", named + by_study)
 
     def _is_same_throughout(self, named: list[tuple[str, str]], subject: str) -> bool:
@@ -113,6 +120,21 @@ class Patients:
             self.names[key] |= names
             if len(names) >= _MANY_PATIENTS or (len(names) > 1 and self._items[key].files[0].blank):
                 self.shared.add(key)
+
+
+def _names_by_file(files: list[IndexedFile]) -> dict[str, set[str]]:
+    """The time points or echoes of one file are one patient's. A blank one may be any file's, and so joins none."""
+    stacks = defaultdict(set)
+    for file in files:
+        if file.first and not file.blank:
+            stacks[file.first].add(file.id)
+    names = defaultdict(set)
+    for keys in stacks.values():
+        if len(keys) > 1:
+            name = FILE + digest_json(sorted(keys))[:16]
+            for key in keys:
+                names[key].add(name)
+    return names
 
 
 def connect(names: Mapping[str, set[str]]) -> dict[str, str]:

@@ -55,7 +55,7 @@ def derive_split(
 
 
 def folder_record(relative: str) -> Record:
-    return {"id": f"{TEST_PREFIX}{relative}", "folder": relative}  # format 1 wants an id, and this is no item's
+    return {"id": "", "folder": relative}
 
 
 def _own_names(key: str, patients: Patients) -> set[str]:

@@ -1,5 +1,6 @@
 """Versions labels in git and rounds in DVC, and exchanges both with the remotes. Callers hold the project's lock."""
 
+import json
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +20,6 @@ RECORD, MODEL, SHEET = "round.json", "model.safetensors", "sheet.png"
 _SHARED = (
     *JOURNALS,
     SERIES_JOURNAL,
-    GUIDE,
     "params.yaml",
     "dvc.yaml",
     ".dvc/config",
@@ -43,6 +43,7 @@ class History:
         self.dvc.create()
 
     def commit(self, message: str, *more: str) -> bool:
+        """The guide is committed only where `more` names it, which says that it holds no path."""
         ignored = self.root / ".gitignore"
         if (self.root / GUIDE).exists() and ignored.exists() and f"!/{GUIDE}" not in ignored.read_text("utf-8"):
             write(ignored, f"{ignored.read_text('utf-8').rstrip()}\n!/{GUIDE}\n")
@@ -145,8 +146,10 @@ class History:
                 self.dvc.check_out(lacking, "")
             masks.mirror(self.root)
 
-    def _records(self) -> dict[Path, bytes]:
-        return {path.parent: path.read_bytes() for path in sorted(self.root.glob(f"rounds/*/{RECORD}"))}
+    def _records(self) -> dict[Path, str]:
+        """When each round was opened, which tells it from another clone's round of that number."""
+        paths = sorted(self.root.glob(f"rounds/*/{RECORD}"))
+        return {path.parent: json.loads(path.read_bytes())["time"] for path in paths}
 
     def _commit_round(self, folder: Path, names: list[str]) -> None:
         names = [name for name in names if (folder / name).exists()]
