@@ -16,7 +16,7 @@ from diagnose.data.masks import UNJUDGED
 from diagnose.data.masks.grid import Grid, grid_of, voxels_of
 from diagnose.data.masks.slices import Misfit
 from diagnose.data.masks.writing import colour_of, split_suffix, write_mask, write_volume
-from diagnose.exchange.mask_files import read_one_mask
+from diagnose.exchange.mask_files import images_named, read_one_mask
 from diagnose.exchange.mask_reader import MaskReader
 from diagnose.labeling.messages import Answer, FromPage
 from diagnose.labeling.pixels import find_slice
@@ -46,6 +46,19 @@ class MaskFiles:
         drawn = np.flatnonzero(np.ravel(is_outlined.any(plane.axes[1:]))[:: plane.flips[0]]).tolist()
         return png_bytes(palette[plane.cut(mask, number)]), drawn[:1] + drawn[-1:]
 
+    def has_outline(self, key: str, name: str) -> bool:
+        return bool(name) and not np.isin(self._mask(key, name), (0, UNJUDGED)).all()
+
+    def draft(self, key: str) -> str:
+        """The name of the item's draft, or nothing if it has none that can be shown."""
+        name = self.session.now().draft_of(key)
+        if name:
+            try:
+                self._mask(key, name)
+            except UserError:
+                return ""
+        return name
+
     def suffix(self, key: str) -> str:
         return ".png" if self._grid(self.session.item(key)).shape[0] == 1 else ".nii.gz"
 
@@ -74,19 +87,34 @@ class MaskFiles:
             return file.read_bytes()
 
     def take(
-        self, reader: str, page: FromPage, answer: Answer, *, file_name: str, content: bytes, names: Mapping[int, str]
+        self,
+        reader: str,
+        page: FromPage,
+        answer: Answer,
+        *,
+        file_name: str,
+        content: bytes,
+        names: Mapping[int, str],
+        refusal_if_empty: str = "",
     ) -> dict[str, Any]:
         """Records a file as the reader's mask. `names` are those of its values, if the sender says."""
         self.session.item(answer.id)
-        if (named := _OUR_NAME.match(file_name)) and named[0] != answer.id:
-            raise UserError("By its name, this mask is of another image.")
-        masks = MaskReader(self.session.now(), names)
+        state = self.session.now()
+        named = _OUR_NAME.match(file_name)
+        by_name = {named[0]} if named else images_named(state, file_name)
+        if by_name and answer.id not in by_name:
+            raise UserError(f"By its name, {file_name} is the mask of another image. Rename it if it is this one's.")
+        masks = MaskReader(state, names)
+        # The page shows no file names, so a mask that has its photo's name was drawn on the photo's own file.
+        masks.placer.is_drawn_upright = bool(named) or not by_name
         with tempfile.TemporaryDirectory() as folder:
             (file := Path(folder, "mask" + split_suffix(file_name)[1])).write_bytes(content)
             try:
                 drawn = read_one_mask(masks, file_name, answer.id, file)
             except UserError as error:
                 raise UserError(f"This mask cannot be taken: {error}.") from None
+        if refusal_if_empty and drawn.mask and not drawn.mask.classes:
+            raise UserError(refusal_if_empty)
         saved = self.session.answer(reader, page, [answer.model_copy(update={"label": drawn.label})], drawn)
         untouched = ["This is the model's draft, unchanged."] * (drawn.draft_dice == 1)
         return saved | {"notes": untouched + masks.notes}

@@ -10,15 +10,17 @@ import numpy as np
 from diagnose.base.errors import UserError, bullets
 from diagnose.data.archives import PacsError
 from diagnose.data.images import id_array, id_list
+from diagnose.data.imaging.headers import DICOM
 from diagnose.data.imaging.limits import NotAnImage, Unreadable
 from diagnose.data.imaging.reading import Reading
+from diagnose.data.imaging.stacks import split_series
 from diagnose.data.imaging.views import model_view
 from diagnose.data.masks.slices import Misfit
 from diagnose.data.squares import as_stack, fit
 from diagnose.data.stack_reading import ItemSource
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.storage.index import TEST_PREFIX
+from diagnose.storage.index import TEST_PREFIX, IndexedFile
 from diagnose.storage.series_index import SeriesIndex
 from diagnose.storage.thumbnails import Thumbnails
 
@@ -30,6 +32,22 @@ def source_of(folder: ProjectFolder, path: str) -> ItemSource:
     index = folder.index
     stack = index.stack(path)[0] if isinstance(index, SeriesIndex) else None
     return ItemSource(folder.archive_of(path), path.removeprefix(TEST_PREFIX), folder.settings.ct_window, stack)
+
+
+def time_point_of(state: State, file: IndexedFile) -> tuple[int, int]:
+    """Which volume of its file or its DICOM series a stack is, counted from 0, and how many there are."""
+    source = source_of(state.folder, file.path)
+    stack = source.stack
+    if stack is None or stack.split_by != "time point":
+        return 0, 1
+    if stack.header.kind != DICOM:
+        return stack.frames[0][1] // stack.header.depth, stack.header.volumes
+    others = (source_of(state.folder, each.path).stack for each in state.files if each.series == file.series)
+    paths = {path for other in others if other and other.split_by == stack.split_by for path in other.files}
+    with reading_now(source):
+        in_time = split_series({path: source.archive.files.header(path) for path in sorted(paths)})
+    firsts = [each.frames[0] for each in in_time]
+    return (firsts.index(stack.frames[0]), len(firsts)) if stack.frames[0] in firsts else (0, 1)
 
 
 @contextmanager

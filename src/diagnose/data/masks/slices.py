@@ -34,6 +34,13 @@ def carried(mask: np.ndarray, then: Grid, now: Grid) -> np.ndarray:
     return on_now
 
 
+def has_same_frames(then: Grid, now: Grid) -> bool:
+    try:
+        return np.array_equal(frames_now(then, now), np.arange(now.shape[0]))
+    except Misfit:
+        return False
+
+
 def lost_slices(mask: np.ndarray, then: Grid, now: Grid) -> list[int]:
     """The slices with an outline that `now` lacks, counted from 1."""
     is_outlined = ((mask > 0) & (mask != UNJUDGED)).any((1, 2))
