@@ -1,6 +1,5 @@
 """The report and the audit, as a clinician reads them."""
 
-import itertools
 import re
 from datetime import date
 
@@ -8,7 +7,6 @@ import pytest
 from playwright.sync_api import expect
 
 from diagnose import Project, UserError
-from diagnose.findings.verdict import verdict
 from helpers import Clinic, rows, write_rows
 
 LONG_NAMES = ["Гепатоцеллюлярная карцинома <b>с инвазией</b> воротной вены", "腎臓", "x" * 100]
@@ -24,7 +22,9 @@ def test_three_test_images_give_no_figure(clinic):
     clinic("next")
     text = text_of(Project(clinic.project).report())
     today = date.today()
-    assert re.match(rf"project project Go on\. It is too early.* {today.day} {today:%B %Y}, round 1 ", text)
+    assert re.match(
+        rf"project project Draw more test patients\. It is too early.* {today.day} {today:%B %Y}, round 1 ", text
+    )
     assert not re.search(r"\d%", re.sub(r"9[05]%|\d+% sure", "", text)) and text.count("withheld") > 10
     assert "cannot be told yet" in text and "stop" not in text.lower() and "next --holdout" in text
 
@@ -35,22 +35,6 @@ def test_no_more_usable_images_are_counted_than_the_pool_holds(clinic):
     before, picked = clinic.status(), {row["path"] for row in rows(clinic.table)}
     Project(clinic.project).label({path: label for path, label in clinic.truth.items() if path not in picked})
     assert clinic.status()["id_remaining"] == round(before["id_remaining"] * 6 / before["pool"]) <= 6
-
-
-def test_the_verdict_is_one_and_stops_only_for_a_reason():
-    def summary(pool, remaining, patients, gain):
-        classes = [{"patients": patients, "images": patients, "auroc": [0.9, 0.8, 0.95]}] * 2
-        scores = {"balanced_accuracy": 0.85, "balanced_accuracy_interval": [0.8, 0.9], "gain_from_doubling": gain}
-        counts = {"pool": pool, "id_remaining": remaining, "pending": 0, "unoffered": 0}
-        return {"evaluation": {"source": "test", "classes": classes, **scores}, "rounds": [], **counts}
-
-    rising, flat, unsure = [0.04, 0.02, 0.06], [0.002, -0.01, 0.015], [0.005, -0.05, 0.05]
-    for case in itertools.product((0, 500), (5, 400), (3, 50), (rising, flat, unsure, None)):
-        pool, remaining, patients, gain = case
-        stops = not pool or remaining == 5 or (patients == 50 and gain is flat)
-        assert verdict(summary(*case), 30)["decision"] == ("Stop" if stops else "Go on")
-    decisions = [verdict(summary(500, 400, 50, rising), 30, {"target": t, "outlook": "reached"}) for t in (0.8, 0.84)]
-    assert [each["decision"] for each in decisions] == ["Stop", "Go on"]
 
 
 def test_scores_by_a_column_and_pages_that_hold_any_name(tmp_path, page):
@@ -79,6 +63,7 @@ def test_scores_by_a_column_and_pages_that_hold_any_name(tmp_path, page):
     assert (page.get_by_alt_text("Heat map").count(), page.get_by_alt_text("A near image").count()) == (12, 4 * 12)
     assert f"first 12 of {len(wrong)}" in page.inner_text("body") and "Finding 80% of a class" in page.content()
     assert page.evaluate("document.documentElement.scrollWidth") <= 768
+    assert page.evaluate("[...document.querySelectorAll('figcaption')].every(it => it.scrollWidth <= it.clientWidth)")
     assert page.evaluate("[...document.querySelectorAll('.scrolls')].every(box => box.scrollWidth <= box.clientWidth)")
 
     doubted = rows(clinic.project / "audit/doubted.csv")

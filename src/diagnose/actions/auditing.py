@@ -1,5 +1,6 @@
 """Audits a project's pool and labels."""
 
+from dataclasses import asdict
 from typing import Any
 
 from diagnose.actions.training import ProjectModel
@@ -7,11 +8,13 @@ from diagnose.actions.updating import update_project
 from diagnose.base.errors import UserError
 from diagnose.engine.runner import Runner
 from diagnose.findings.audit import FOLDER, Audit, make_audit
+from diagnose.findings.counts import count_images, in_open_batch
 from diagnose.project.examples import previews_of
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.report.audit_page import write_audit_page
 from diagnose.report.pool_map import map_parts
+from diagnose.report.wording import counts_line
 
 
 def audit_project(folder: ProjectFolder, run: Runner) -> Audit:
@@ -32,5 +35,8 @@ def record_audit(state: State, audit: Audit, points: list[dict[str, Any]]) -> No
     named = [point | {"path": state.items[point["id"]].path} for point in points]
     pool_map = map_parts(named, state.settings.classes, images)
     lists = {"pool": audit.pool, "doubted": audit.doubted, "copies": audit.copies}
-    write_audit_page(root / FOLDER, name, images, number=state.round, remaining=remaining, pool_map=pool_map, **lists)
+    counts = counts_line(asdict(count_images(state)), in_open_batch(state), state.settings.unit)
+    write_audit_page(
+        root / FOLDER, name, images, number=state.round, counts=counts, remaining=remaining, pool_map=pool_map, **lists
+    )
     audit.save(root / FOLDER)

@@ -23,6 +23,7 @@ def write_report(
 ) -> "tuple[Path, Trained]":
     from diagnose.findings import details
     from diagnose.findings.agreement import measure_agreement
+    from diagnose.findings.groups import group_scores
     from diagnose.findings.scored import ScoredMasks
     from diagnose.project.examples import previews_of
     from diagnose.report.project_page import MOST_MISTAKES, write_project_page
@@ -35,15 +36,20 @@ def write_report(
     state = State(folder)
     found: dict[str, Any] = {"agreement": measure_agreement(state, trained.guesses), "sensitivity": request.sensitivity}
     if (scored := trained.scored) and trained.evaluation:
-        score = score_value(trained.evaluation) or 0.0
-        found["outlook"] = details.outlook(trained.forecast, score, request.targets)
-        found["groups"] = {name: details.group_scores(scored, values) for name, values in columns.items()}
+        score = score_value(trained.evaluation)
+        if score is not None:  # a part of what is withheld is withheld too
+            found["outlook"] = details.outlook(trained.forecast, score, request.targets)
+        found["groups"] = {
+            name: group_scores(scored, state, name, values, may_name=request.images) if score is not None else []
+            for name, values in columns.items()
+        }
         if isinstance(scored, ScoredMasks):
             found |= {"cases": details.cases(scored, state), "slices": scored.worst if request.images else {}}
         else:
-            found["curves"] = details.class_curves(scored, state.settings.classes, request.sensitivity)
+            found["curves"] = details.class_curves(scored, trained.evaluation, request.sensitivity)
             found |= {"calibration": details.calibration_bins(scored), "mistakes": details.mistakes(scored, state)}
-    explain, shown = trained.explain_mistake, found.get("mistakes", [])[: MOST_MISTAKES * request.images]
+    explain = trained.explain_mistake
+    shown = found.get("mistakes", [])[:MOST_MISTAKES] if request.images else []
     found["reasons"] = {
         (row["id"], row["about"]): explain(row["id"], row["about"]).for_a_page(160) for row in shown if explain
     }

@@ -7,10 +7,19 @@ from typing import Annotated, Any
 from typer import Option, Typer
 
 from diagnose.actions import reporting
+from diagnose.base.plurals import counted
 from diagnose.cli import options, running
-from diagnose.cli.output import say, say_table, showing_progress
+from diagnose.cli.output import say, say_lines, say_table, showing_progress
 from diagnose.project.folder import ProjectFolder
-from diagnose.report.wording import FEWEST_PATIENTS, counted, estimate, interval, model_as_reader, percent
+from diagnose.report.wording import (
+    WITHHELD,
+    disputes_line,
+    estimate,
+    interval,
+    model_as_reader,
+    percent,
+    withheld_readers,
+)
 
 commands = Typer(rich_markup_mode=None)
 _MOST_CONFUSED = 10
@@ -37,17 +46,24 @@ def agreement(
         say("No image has been read by two readers. Ask for that with --reads or --check-share.")
     if found["readers"]:
         _say_readers(found["readers"])
-    if model := found["model"]:
+    if reasons := withheld_readers(found):
+        say_lines(["", *reasons])
+    model = found["model"]
+    if model and not model["withheld"]:
         kappas = f"{estimate(model, 'kappa')} with a reader, where two readers have {estimate(model, 'readers_kappa')}"
         say(f"\nOn {folder.settings.counted(model['items'])}, the model's kappa is {kappas}.")
+    if model:
         say(model_as_reader(model))
 
 
 def _say_agreement(found: dict[str, Any], items: str) -> None:
     say(f"Several readers have read {items} of {counted(found['patients'], 'patient')}.")
-    say("Disputed: {disputed:,}, of which {tied:,} are ties and have no label. Settled: {settled:,}.".format(**found))
+    say(disputes_line(found))
     if found["overlaps"]:
-        rows = [[" and ".join(row["readers"]), row["items"], interval(row["dice"])] for row in found["overlaps"]]
+        rows = [
+            [" and ".join(row["readers"]), row["items"], WITHHELD if row["withheld"] else interval(row["dice"])]
+            for row in found["overlaps"]
+        ]
         say_table(["readers", "both outlined", "Dice"], rows)
         say("The figures below are on which classes an image has, and whether it is junk.")
     if found["findings"]:
@@ -66,13 +82,11 @@ def _say_agreement(found: dict[str, Any], items: str) -> None:
         say("The kappas and the alpha have quadratic weights, and leave out reads of OOD.")
     say(f"Fleiss's kappa {estimate(found, 'kappa')}, Krippendorff's alpha {estimate(found, 'alpha')}.")
     say("0 is chance and 1 is perfect. The 95% intervals are from resamples of whole patients.")
-    if found["patients"] < FEWEST_PATIENTS:
-        say(f"Warning: with fewer than {FEWEST_PATIENTS} patients, neither figures nor intervals can be relied on.")
     say()
-    pairs = []
-    for row in found["pairs"]:
-        kappa = estimate(row, "kappa") + " (too few patients)" * (row["patients"] < FEWEST_PATIENTS)
-        pairs.append([" and ".join(row["readers"]), row["items"], percent(row["agreement"]), kappa])
+    pairs = [
+        [" and ".join(row["readers"]), row["items"], _share(row, "agreement"), estimate(row, "kappa")]
+        for row in found["pairs"]
+    ]
     say_table(["readers", "images", "agree", "Cohen's kappa"], pairs)
     if confused := [[" and ".join(row["classes"]), row["items"]] for row in found["confused"]]:
         say()
@@ -81,11 +95,15 @@ def _say_agreement(found: dict[str, Any], items: str) -> None:
             say(f"These are {_MOST_CONFUSED} of {len(confused)} pairs; --json has all.")
 
 
+def _share(row: dict[str, Any], name: str) -> str:
+    return WITHHELD if row["withheld"] else percent(row[name])
+
+
 def _say_readers(readers: list[dict[str, Any]]) -> None:
     say()
     rows = [
         [row["reader"], row["reads"], row["skipped"], row["seconds"] or "-"]
-        + [percent(row[name]) for name in ("agreement", "model_agreement")]
+        + [_share(row, name) for name in ("agreement", "model_agreement")]
         for row in readers
     ]
     say_table(["reader", "reads", "skipped", "median seconds", "agrees with the others", "the model does"], rows)

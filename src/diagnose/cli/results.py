@@ -10,6 +10,7 @@ from typer import Argument, Option, Typer
 from diagnose.actions import messages, results
 from diagnose.actions.reporting import write_report
 from diagnose.base.errors import UserError, bullets
+from diagnose.base.plurals import agreeing, counted
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
 from diagnose.data.archives import as_place
@@ -19,18 +20,21 @@ from diagnose.findings.status import summarize
 from diagnose.jobs import ReportRequest
 from diagnose.project.annotations import MERGE
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.settings import OOD
 from diagnose.project.state import State
 from diagnose.report.wording import (
     SCORE_NAMES,
     class_table,
-    counted,
+    counts_line,
     model_note,
     percent,
-    round_score,
+    round_text,
     score_line,
     score_text,
     source_note,
     verdict_line,
+    withheld_notes,
+    withheld_rounds,
 )
 from diagnose.storage.history import MODEL
 from diagnose.storage.runs import RUN_FILE
@@ -48,32 +52,15 @@ def status(
     summary = summarize(State(ProjectFolder(project)))
     if as_json:
         return say(json.dumps(summary, indent=1))
-    say(
-        "Round {round}: {id} ID, {ood} OOD, {skipped} skipped, {test} test; "
-        "{pool:,} in the pool, {pending} pending.".format(**summary)
-    )
-    say("Labels: " + ", ".join(f"{name} {count}" for name, count in summary["labels_per_class"].items()))
-    if summary["disputed"]:
-        say(
-            "The readers differ on {disputed:,} images, with a tie on {tied:,}. See `diagnose agreement`.".format(
-                **summary
-            )
-        )
-    if summary["id_remaining"] is not None:
-        say(f"About {summary['id_remaining']:,} ID images remain in the pool.")
-    if summary["unreadable"] or summary["duplicates"]:
-        say("{unreadable} unreadable files and {duplicates} duplicates; --json lists them.".format(**summary))
-    if summary["near_duplicates"]:
-        say("{near_duplicates:,} images are near-duplicates of others; --json lists them.".format(**summary))
-    if vanished := summary["vanished_files"]:
-        say(f"{len(vanished)} labelled files have vanished:\n{bullets(vanished)}")
+    _say_counts(summary)
     if summary["rounds"]:
         say()
         _say_rounds(summary)
     if evaluation := summary["evaluation"]:
         say(f"\n{model_note(summary['model'])} {source_note(evaluation)}")
-        say_lines([f"{score_line(evaluation)}."] * (summary["task"] != "classification"))
+        say(f"{score_line(evaluation)}.")
         say_table(*class_table(evaluation))
+        say_lines(withheld_notes(evaluation))
     if evaluation and "confusion" in evaluation:
         names = [row["class"] for row in evaluation["classes"]]
         say()
@@ -81,7 +68,25 @@ def status(
             ["true \\ predicted", *names],
             [[name, *row] for name, row in zip(names, evaluation["confusion"], strict=True)],
         )
-    say_lines(["", verdict_line(summary), *summary["advice"]])
+    say_lines(["", verdict_line(summary, messages.quoted(project)), *summary["advice"]])
+
+
+def _say_counts(summary: dict[str, Any]) -> None:
+    say(f"Round {summary['round']}. {counts_line(summary['counts'], summary['pool_in_batch'], summary['unit'])}")
+    say("Labels: " + ", ".join(f"{name} {count}" for name, count in summary["labels_per_class"].items()))
+    if summary["disputed"]:
+        disputed = counted(summary["disputed"], "image")
+        say(f"The readers differ on {disputed}, with a tie on {summary['tied']:,}. See `diagnose agreement`.")
+    if summary["id_remaining"] is not None:
+        say(f"About {counted(summary['id_remaining'], 'ID image remains', 'ID images remain')} in the pool.")
+    if summary["unreadable"] or summary["duplicates"]:
+        unreadable = counted(summary["unreadable"], "unreadable file")
+        say(f"Not counted: {unreadable} and {counted(summary['duplicates'], 'duplicate')}; --json lists them.")
+    if summary["near_duplicates"]:
+        copies = counted(summary["near_duplicates"], "image is a near-duplicate", "images are near-duplicates")
+        say(f"{copies} of others; --json lists them.")
+    if vanished := summary["vanished_files"]:
+        say(f"{counted(len(vanished), 'labelled file has', 'labelled files have')} vanished:\n{bullets(vanished)}")
 
 
 @commands.command()
@@ -146,7 +151,7 @@ def report(
     table: Annotated[Path | None, Option(help="The table for --by; by default those that were imported.")] = None,
     path_column: Annotated[str | None, Option(help="That table's column of file names.")] = None,
     no_images: Annotated[
-        bool, Option("--no-images", help="Leave the pictures of mistakes out, to pass it on.")
+        bool, Option("--no-images", help="Leave out pictures, and names of files and patients, to pass it on.")
     ] = False,
     device: options.Device = None,
     weights_dir: options.WeightsDir = None,
@@ -205,8 +210,14 @@ def predict(
         )
     for note in found.notes:
         say(note)
-    items = f"{len(found.rows):,} series" if model.predictor.slices else counted(len(found.rows), "image")
+    turned_away = sum(row.get("label") == OOD for row in found.rows)
+    count = len(found.rows) - turned_away if outlines else len(found.rows)
+    items = counted(count, "series", "series") if model.predictor.slices else counted(count, "image")
     say(f"{'Outlined' if outlines else 'Labelled'} {items} with the model of {model.origin}: {out}")
+    if turned_away:
+        those = counted(turned_away, "other") if outlines else f"{turned_away:,} of them"
+        outcome = "labelled ood, with no mask" if outlines else "labelled ood"
+        say(f"{those} {agreeing(turned_away, 'is', 'are')} unlike the project's images, and so {outcome}.")
     _say_warnings(model)
 
 
@@ -240,7 +251,7 @@ def dataset(
     with showing_progress():
         rows = results.dataset(ProjectFolder(project), out, class_folders=class_folders)
     test = sum(row["split"] == "test" for row in rows)
-    say(f"Wrote {len(rows) - test:,} training and {test:,} test images: {out / TABLE}")
+    say(f"Wrote {len(rows) - test:,} training and {counted(test, 'test image')}: {out / TABLE}")
 
 
 def _say_warnings(model: results.ChosenModel) -> None:
@@ -250,7 +261,7 @@ def _say_warnings(model: results.ChosenModel) -> None:
 
 def _say_rounds(summary: dict[str, Any]) -> None:
     task = summary["task"]
-    drafts = ["Dice of the drafts"] * (task == "segmentation")
+    drafts = ["Dice of the drafts"] if task == "segmentation" else []
     say_table(
         ["round", "opened", "picked by", "labels before", SCORE_NAMES[task], "answered", "ID share", *drafts],
         [
@@ -259,7 +270,7 @@ def _say_rounds(summary: dict[str, Any]) -> None:
                 row["time"][:10],
                 row["strategy"],
                 row["labeled"],
-                score_text(round_score(row), task) + " (cross-validated)" * (row["source"] == "cross-validation"),
+                round_text(row, task),
                 f"{row['answered']} of {row['picks']}",
                 percent(row["id_share"]),
                 *(score_text(row["draft_dice"], task) for _ in drafts),
@@ -267,3 +278,4 @@ def _say_rounds(summary: dict[str, Any]) -> None:
             for row in summary["rounds"]
         ],
     )
+    say_lines(withheld_rounds(summary["rounds"]))

@@ -63,7 +63,10 @@ def mean_auroc(probabilities: np.ndarray, targets: np.ndarray, patients: np.ndar
     for chances, column in zip(probabilities.T, targets.T, strict=True):
         if (column == 1).any() and (column == 0).any():
             areas.append(resamples.aurocs(chances, column == 1, column == 0))
-    return percentiles(np.nanmean(areas, 0).clip(0, 1)) if areas else None
+    if not areas:
+        return None
+    means = np.ma.masked_invalid(areas).mean(0).filled(np.nan)  # a resample may lack one side of every finding
+    return percentiles(means.clip(0, 1))
 
 
 def _class_row(

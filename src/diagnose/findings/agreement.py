@@ -12,6 +12,7 @@ from diagnose.data.answers import BAR
 from diagnose.evaluation.agreement import cohen_kappa, fleiss_kappa, krippendorff_alpha, quadratic_weights
 from diagnose.evaluation.intervals import Estimate, PatientResamples, percentiles
 from diagnose.evaluation.outlines import patient_mean
+from diagnose.evaluation.withholding import FEWEST_OUTLINED, too_few, without
 from diagnose.project.annotations import Annotation
 from diagnose.project.overlap import overlap
 from diagnose.project.settings import OOD, SKIP
@@ -19,6 +20,7 @@ from diagnose.project.state import State
 
 AGREEMENT_FORMAT = 1
 BREAK_SECONDS = 600  # a longer look at one image was a break
+_FIGURES = ("kappa", "alpha", "agreement", "model_agreement", "readers_kappa", "difference")
 Panels = dict[str, dict[str, str]]  # each item's labels, by reader
 
 
@@ -35,7 +37,7 @@ def measure_agreement(state: State, guesses: Mapping[str, str]) -> dict[str, Any
     if task == "ordinal":  # junk has no place among the grades
         rated = _several({key: {who: it for who, it in panel.items() if it != OOD} for key, panel in panels.items()})
     graded = {key: guess for key, guess in guesses.items() if task != "ordinal" or guess != OOD}
-    return {
+    found = {
         "version": AGREEMENT_FORMAT,
         "reads": state.settings.reads,
         "items": len(panels),
@@ -52,6 +54,13 @@ def measure_agreement(state: State, guesses: Mapping[str, str]) -> dict[str, Any
         "findings": _findings(state, panels, guesses) if task == "multilabel" else [],
         "overlaps": _overlaps(state, panels) if task == "segmentation" else [],
     }
+    return _withheld(found)
+
+
+def _withheld(row: dict[str, Any]) -> dict[str, Any]:
+    """Without its figures, if they rest on too few patients. With no patient there are none to withhold."""
+    reason = too_few("patients have been read twice", row["patients"]) if row["patients"] else None
+    return without(row, _FIGURES, reason)
 
 
 def _several(panels: Panels) -> Panels:
@@ -77,7 +86,7 @@ def _findings(state: State, panels: Panels, guesses: Mapping[str, str]) -> list[
         )
         guessed = {key: str(name in guess.split(BAR)) for key, guess in guesses.items()}
         counts = {"class": name, "items": len(own), "patients": len(set(map(state.patients.of, own)))}
-        rows.append(counts | _overall(state, own) | {"model": _model(state, own, guessed)})
+        rows.append(_withheld(counts | _overall(state, own) | {"model": _model(state, own, guessed)}))
     return rows
 
 
@@ -91,8 +100,10 @@ def _overlaps(state: State, panels: Panels) -> list[dict[str, Any]]:
                 found[one, other][key] = dice
     rows = []
     for pair, by_item in sorted(found.items()):
-        dice_of_all = patient_mean(np.array(list(by_item.values())), np.array(list(map(state.patients.of, by_item))), 1)
-        rows.append({"readers": list(pair), "items": len(by_item), "dice": dice_of_all})
+        patients = [state.patients.of(key) for key in by_item]
+        dice_of_all = patient_mean(np.array(list(by_item.values())), np.array(patients), 1)
+        reason = too_few("patients have been outlined by both", len(set(patients)), FEWEST_OUTLINED)
+        rows.append(without({"readers": list(pair), "items": len(by_item), "dice": dice_of_all}, ["dice"], reason))
     return rows
 
 
@@ -107,7 +118,7 @@ def _pairs(state: State, panels: Panels) -> list[dict[str, Any]]:
         resamples = _resamples(state, keys)
         counts = {"items": len(keys), "patients": resamples.count, "agreement": float(np.mean(first == second))}
         kappa = cohen_kappa(first, second, resamples, _weights(state)).estimate()
-        rows.append({"readers": list(pair), **counts, **_named(kappa=kappa)})
+        rows.append(_withheld({"readers": list(pair), **counts, **_named(kappa=kappa)}))
     return rows
 
 
@@ -145,7 +156,7 @@ def _readers(state: State, panels: Panels, guesses: Mapping[str, str]) -> list[d
                 "model_agreement": fmean(label == guess for label, guess in guessed) if guessed else None,
             }
         )
-    return rows
+    return [_withheld(row) for row in rows]
 
 
 def _model(state: State, panels: Panels, guesses: Mapping[str, str]) -> dict[str, Any] | None:
@@ -162,7 +173,7 @@ def _model(state: State, panels: Panels, guesses: Mapping[str, str]) -> dict[str
         kappa=with_model.estimate(),
         difference=percentiles(with_model.values - among_readers.values),
     )
-    return {"items": len(panels), "patients": resamples.count, **figures}
+    return _withheld({"items": len(panels), "patients": resamples.count, **figures})
 
 
 def _resamples(state: State, keys: Sequence[str]) -> PatientResamples:

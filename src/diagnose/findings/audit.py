@@ -1,6 +1,5 @@
 """What the gate and the cross-validated model say of a project's pool and labels."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from diagnose.base.files import write_csv, write_json
 from diagnose.data.tables import Column, read_table
+from diagnose.findings.counts import remember_estimate
 from diagnose.project.annotations import Annotation
 from diagnose.project.reads import Reads
 from diagnose.project.settings import OOD
@@ -63,7 +63,7 @@ def make_audit(state: State, p_id: "np.ndarray", held_out_logits: "np.ndarray | 
     doubted = [] if held_out_logits is None else _doubted(state, held_out_logits)
     summary = Summary(
         len(rows),
-        round(float(p_id.sum())),
+        remember_estimate(state, p_id),
         len(doubted),
         state.basis,
         copies=len(state.copies),
@@ -82,14 +82,6 @@ def copy_rows(state: State) -> list[dict[str, Any]]:
         for number, group in enumerate(sorted(state.copies, key=lambda group: group[0] not in conflicts), 1)
         for key in group
     ]
-
-
-def current_estimate(state: State) -> int | None:
-    """The last audit's count of the ID images that remain, if nothing has changed since."""
-    path = state.folder.root / FOLDER / SUMMARY
-    found = json.loads(path.read_text("utf-8")) if path.exists() else {}
-    fresh = found.get("pool") == len(state.pool) and found.get("basis") == state.basis
-    return found["id_remaining"] if fresh else None
 
 
 def last_doubted(state: State) -> list[dict[str, str]] | None:

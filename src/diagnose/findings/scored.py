@@ -1,14 +1,14 @@
 """A model's answers on labelled images of whose patients it saw no label, for each kind of task."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from diagnose.evaluation import outlines
-from diagnose.evaluation.assessment import assess_classes, assess_findings, assess_grades, mean_auroc
-from diagnose.evaluation.intervals import Estimate
+from diagnose.evaluation.assessment import assess_classes, assess_findings, assess_grades
+from diagnose.evaluation.withholding import withhold
 from diagnose.project.settings import ProjectSettings
 
 
@@ -33,8 +33,16 @@ class Scored:
 
     def evaluation(self, settings: ProjectSettings) -> dict[str, Any]:
         assess = assess_grades if settings.task == "ordinal" else assess_classes
-        return assess(
-            self.probabilities, self.targets, patients=self.patients, classes=settings.classes, source=self.source
+        given = self.probabilities, self.targets
+        return withhold(assess(*given, patients=self.patients, classes=settings.classes, source=self.source))
+
+    def only(self, members: np.ndarray) -> Self:
+        return replace(
+            self,
+            keys=np.array(self.keys)[members].tolist(),
+            probabilities=self.probabilities[members],
+            targets=self.targets[members],
+            patients=self.patients[members],
         )
 
     def mistakes(self, classes: list[str]) -> list[dict[str, Any]]:
@@ -57,10 +65,7 @@ class ScoredFindings(Scored):
 
     def evaluation(self, settings: ProjectSettings) -> dict[str, Any]:
         given = self.probabilities, self.targets, self.thresholds
-        return assess_findings(*given, patients=self.patients, classes=settings.classes, source=self.source)
-
-    def score_of(self, members: np.ndarray) -> Estimate:
-        return mean_auroc(self.probabilities[members], self.targets[members], self.patients[members])
+        return withhold(assess_findings(*given, patients=self.patients, classes=settings.classes, source=self.source))
 
     def mistakes(self, classes: list[str]) -> list[dict[str, Any]]:
         """A row for each finding that is wrong."""
@@ -88,11 +93,14 @@ class ScoredMasks:
         return len(np.unique(self.patients[members]))
 
     def evaluation(self, settings: ProjectSettings) -> dict[str, Any]:
-        described = {"classes": settings.classes, "source": self.source, "unit": self.unit}
-        return outlines.assess_masks(self.figures, patients=self.patients, **described)  # type: ignore[arg-type]
+        whole = outlines.assess_masks(
+            self.figures, patients=self.patients, classes=settings.classes, source=self.source, unit=self.unit
+        )
+        return withhold(whole)
 
-    def score_of(self, members: np.ndarray) -> Estimate:
-        return outlines.patient_mean(outlines.case_dice(self.figures[members]), self.patients[members], 1)
+    def only(self, members: np.ndarray) -> Self:
+        keys = np.array(self.keys)[members].tolist()
+        return replace(self, keys=keys, figures=self.figures[members], patients=self.patients[members])
 
     def cases(self, classes: list[str]) -> list[dict[str, Any]]:
         """A row for each item, the worst first."""

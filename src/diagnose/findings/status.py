@@ -3,23 +3,19 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import asdict
 from statistics import fmean
 from typing import Any
 
 from diagnose.base.files import write_json
-from diagnose.findings.audit import current_estimate
-from diagnose.findings.verdict import GO_ON, verdict
-from diagnose.project.batches import HOLDOUT, RoundRecord
+from diagnose.base.plurals import agreeing, counted
+from diagnose.evaluation.withholding import score_reason, withhold
+from diagnose.findings.counts import count_images, id_remaining, in_open_batch, new_patients, places
+from diagnose.findings.verdict import DRAW, GO_ON, verdict
+from diagnose.project.batches import RoundRecord
 from diagnose.project.settings import OOD, SKIP, ProjectSettings
 from diagnose.project.state import State
-from diagnose.report.wording import (
-    FEWEST_PATIENTS,
-    has_overall_score,
-    is_like_chance,
-    patients_needed,
-    score_value,
-    task_in,
-)
+from diagnose.report.wording import has_overall_score, is_like_chance, score_value
 from diagnose.storage.git import is_on_branch
 
 FEW_LABELS = 10
@@ -31,35 +27,32 @@ def summarize(state: State, wanted: dict[str, Any] | None = None) -> dict[str, A
 
     `wanted` is the forecast for a score that the user has named.
     """
-    labels = [each for key, each in state.labels.items() if key not in state.split.test]
-    test_labels = [each for key, each in state.labels.items() if key in state.split.test]
-    settings = state.settings
-    per_class = Counter(name for each in labels for name in each.classes or [each.label])
-    on_target = sum(each.on_target for each in labels)
-    problems = state.folder.index.problems()
+    counts, problems = count_images(state), state.folder.index.problems()
     summary: dict[str, Any] = {
-        "task": settings.task,
+        "task": state.settings.task,
+        "unit": state.settings.unit,
         "round": state.round,
-        "id": on_target,
-        "ood": len(labels) - on_target - per_class[SKIP],
-        "skipped": sum(each.label == SKIP for each in state.labels.values()),
-        "pool": _pool_size(state),
+        "id": counts.id,
+        "ood": counts.ood,
+        "skipped": counts.skipped,
+        "tied": counts.tied,
+        "test": counts.test,
+        "withheld": counts.withheld,
+        "pool": counts.pool,
+        "counts": asdict(counts),
+        "images": len(state.items),
+        "pool_in_batch": in_open_batch(state),
+        "new_patients": new_patients(state),
         "pending": len(state.pending),
         "unoffered": len(state.unoffered_test),
         "reads": state.settings.reads,
         "disputed": len(state.disputed),
-        "tied": len(state.tied),
         "unreadable": len(problems),
         "duplicates": len(state.duplicates),
         "near_duplicates": sum(len(group) - 1 for group in state.copies),
-        "images": len(state.items),
-        "test": len(state.test) if state.items else sum(each.on_target for each in test_labels),
-        "withheld": len(state.split.barred - state.split.test),
-        "labels_per_class": {
-            name: per_class[name] for name in (*settings.classes, *[settings.no_finding] * settings.has_sets, OOD)
-        },
+        "labels_per_class": _labels_per_class(state),
         "untouched_drafts": sum(each.is_untouched for each in state.labels.values()),
-        "id_remaining": _id_remaining(state),
+        "id_remaining": id_remaining(state),
         "rounds": [_round_row(state, record) for record in state.rounds],
         "reliable_rounds": [record.number for record in state.rounds if has_overall_score(record.evaluation)],
         **_newest_scores(state),
@@ -71,6 +64,15 @@ def summarize(state: State, wanted: dict[str, Any] | None = None) -> dict[str, A
     }
     summary["verdict"] = verdict(summary, state.settings.budget, wanted)
     return summary | _advice(state, summary)
+
+
+def _labels_per_class(state: State) -> dict[str, int]:
+    """Of the labels that are trained on."""
+    settings = state.settings
+    labels = [state.labels[key] for key, place in places(state).items() if place in ("id", "ood")]
+    given = Counter(name for each in labels for name in each.classes or [each.label])
+    names = [*settings.classes, settings.no_finding] if settings.has_sets else settings.classes
+    return {name: given[name] for name in (*names, OOD)}
 
 
 def remember_scores(state: State, evaluation: dict[str, Any] | None, learner: str) -> None:
@@ -96,22 +98,15 @@ def score_warnings(evaluation: dict[str, Any] | None) -> list[str]:
     if evaluation is None:
         return []
     warnings = []
-    if not has_overall_score(evaluation) and task_in(evaluation) != "classification":
-        warnings.append(
-            f"The scores rest on too few patients to rely on: they need {patients_needed(task_in(evaluation))}."
-        )
-    elif not has_overall_score(evaluation):
-        warnings.append(
-            f"The scores rest on too few patients to rely on: two classes need {FEWEST_PATIENTS} scored patients each."
-        )
+    if reason := score_reason(evaluation):
+        warnings.append(f"The model has no score to rely on: {reason}.")
     elif is_like_chance(evaluation):
         warnings.append(
             "The model's scores cannot yet be told from chance: every AUROC's interval reaches 0.5 or below."
         )
     absent = [row["class"] for row in evaluation["classes"] if not row["images"]]
     if absent and evaluation["source"] == "test":
-        measure = "accuracy" if task_in(evaluation) == "classification" else "score"
-        warnings.append(f"No test image is of {', '.join(absent)}, so the {measure} covers only the other classes.")
+        warnings.append(f"No test image is of {', '.join(absent)}, so the test covers only the other classes.")
     return warnings
 
 
@@ -119,7 +114,10 @@ def _newest_scores(state: State) -> dict[str, Any]:
     """The figures of the model that was trained last, and which model that is."""
     path = state.folder.local / _SCORES
     scored = json.loads(path.read_text("utf-8")) if path.exists() else {}
-    if scored.get("round") != state.round:
+    # A round that was opened on the same labels has the same model, of which a report knows more.
+    latest = (state.latest.basis, state.settings.learner_name) if state.latest else None
+    is_of_latest = bool(scored.get("evaluation")) and (scored["basis"], scored["learner"]) == latest
+    if scored.get("round") != state.round and not is_of_latest:
         if state.latest is None:
             return {"evaluation": None, "model": None}
         scored = {**vars(state.latest), "learner": state.settings.learner_name}
@@ -127,20 +125,14 @@ def _newest_scores(state: State) -> dict[str, Any]:
     if not state.items:  # the basis cannot be worked out without them
         is_current = state.latest is not None and all(each.time < state.latest.time for each in state.labels.values())
     model = {"round": state.round, "labeled": scored["labeled"], "learner": scored["learner"], "current": is_current}
-    return {"evaluation": scored["evaluation"], "model": model}
-
-
-def _pool_size(state: State) -> int:
-    """Without the images, the latest round's pool less what its batch has taken."""
-    if state.items or state.latest is None:
-        return len(state.pool)
-    return state.latest.pool - sum(pick.id in state.reads or pick.id in state.split.test for pick in state.batch)
+    return {"evaluation": scored["evaluation"] and withhold(scored["evaluation"]), "model": model}
 
 
 def _round_row(state: State, record: RoundRecord) -> dict[str, Any]:
     answers = [state.labels[pick.id] for pick in record.picks if pick.id in state.labels]
     judged = [answer.on_target for answer in answers if answer.label != SKIP]
     drafted = [answer.draft_dice for answer in answers if answer.draft_dice is not None and not answer.is_untouched]
+    evaluation = withhold(record.evaluation) if record.evaluation else {}
     return {
         "round": record.number,
         "time": record.time,
@@ -149,28 +141,13 @@ def _round_row(state: State, record: RoundRecord) -> dict[str, Any]:
         "picks": len(record.picks),
         "answered": sum(pick.id in state.reads for pick in record.picks),
         "id_share": sum(judged) / len(judged) if judged else None,
-        "balanced_accuracy": record.evaluation and record.evaluation.get("balanced_accuracy"),
-        "source": record.evaluation and record.evaluation["source"],
+        "balanced_accuracy": evaluation.get("balanced_accuracy"),
+        "source": evaluation.get("source"),
         **({"score": score_value(record.evaluation)} if state.settings.task != "classification" else {}),
         **({"draft_dice": fmean(drafted) if drafted else None} if state.settings.task == "segmentation" else {}),
+        "scored": evaluation.get("images"),
+        "withheld": evaluation.get("withheld"),
     }
-
-
-def _id_remaining(state: State) -> int | None:
-    """An audit's estimate, or the latest round's less the ID images that its batch has turned up since.
-
-    Whatever else has left the pool, such as a test set, is taken to have held its share of them.
-    """
-    if (audited := current_estimate(state)) is not None:
-        return audited
-    if state.latest is None or state.latest.id_remaining is None:
-        return None
-    answered = [state.training[pick.id] for pick in state.latest.picks if pick.id in state.training]
-    skipped = sum(pick.id in state.reads and pick.id not in state.training for pick in state.latest.picks)
-    before = state.latest.pool - len(answered) - skipped * (state.latest.strategy != HOLDOUT)
-    pool = _pool_size(state)
-    left = (state.latest.id_remaining - sum(each.on_target for each in answered)) * min(1, pool / max(before, 1))
-    return max(0, min(round(left), pool))
 
 
 def _advice(state: State, summary: dict[str, Any]) -> dict[str, list[str]]:
@@ -185,24 +162,29 @@ def _advice(state: State, summary: dict[str, Any]) -> dict[str, list[str]]:
         steps.append("The images have not been read here, so the counts are estimates. Run `diagnose link`.")
     if summary["pending"]:
         waiting = state.settings.counted(summary["pending"])
-        steps.append(f"{waiting} of round {summary['round']} wait for a label: run `diagnose label`.")
-    elif summary["verdict"]["decision"] == GO_ON:
-        steps.append("Run `diagnose next` for a new batch.")
+        wait = agreeing(summary["pending"], "waits", "wait")
+        steps.append(f"{waiting} of round {summary['round']} {wait} for a label: run `diagnose label`.")
     if summary["tied"]:
         steps.append("Settle the ties with `diagnose label --settler NAME`.")
     waiting_or_read = {pick.id for pick in state.pending}.union(state.unoffered_test, state.reads)
     if unlabelled := (state.split.test & state.items.keys()) - waiting_or_read:
         steps.append(
-            f"{len(unlabelled)} test images have no label, and are not scored. `diagnose import` takes a table of "
-            "them, or the test folder if it has class folders."
+            f"{counted(len(unlabelled), 'test image has', 'test images have')} no label, and cannot be scored. "
+            "`diagnose import` takes a table of labels, or the test folder if it has class folders."
         )
-    if state.settings.task == "segmentation" and summary["id"] and not summary["evaluation"] and not state.split.test:
-        steps.append("`diagnose report` cross-validates the masks, and `diagnose next --holdout N` draws a test set.")
-    elif summary["evaluation"] and not state.split.test and summary["pool"]:
-        steps.append("For figures without the bias of selection, draw a test set with `diagnose next --holdout N`.")
-    elif summary["test"] and not has_overall_score(summary["evaluation"]) and summary["pool"]:
-        steps.append("Ordinary batches add nothing to the test set. Enlarge it with `diagnose next --holdout N`.")
+    if summary["verdict"]["decision"] != DRAW:  # which has said it
+        steps += _on_the_test_set(state, summary)
     return {"advice": steps + cautions, "cautions": cautions}
+
+
+def _on_the_test_set(state: State, summary: dict[str, Any]) -> list[str]:
+    if state.split.test:
+        return []
+    if state.settings.task == "segmentation" and summary["id"] and not summary["evaluation"]:
+        return ["`diagnose report` cross-validates the masks, and `diagnose next --holdout N` draws a test set."]
+    if summary["evaluation"] and summary["new_patients"]:
+        return ["For figures without the bias of selection, draw a test set with `diagnose next --holdout N`."]
+    return []
 
 
 def _cautions(state: State, summary: dict[str, Any]) -> list[str]:
@@ -210,9 +192,8 @@ def _cautions(state: State, summary: dict[str, Any]) -> list[str]:
     remaining, counts = summary["id_remaining"], summary["labels_per_class"]
     is_low = remaining is not None and remaining < 2 * state.settings.budget
     if is_low and summary["pool"] and summary["verdict"]["decision"] == GO_ON:
-        cautions.append(
-            f"The pool is running dry: about {remaining} usable images remain, so later rounds need new ones."
-        )
+        left = counted(remaining, "usable image remains", "usable images remain")
+        cautions.append(f"The pool is running dry: about {left}, so later rounds need new ones.")
     scarce = [name for name in state.settings.classes if counts[name] < FEW_LABELS]
     if scarce and summary["id"] and state.settings.task != "segmentation":
         cautions.append(f"Fewer than {FEW_LABELS} labels: {', '.join(scarce)}. Their figures mean little yet.")
@@ -221,11 +202,14 @@ def _cautions(state: State, summary: dict[str, Any]) -> list[str]:
             f"The readers are tied on {state.settings.counted(summary['tied'])}, which the model leaves out."
         )
     if unused := len((state.split.barred - state.split.test) & state.labels.keys()):
-        cautions.append(
-            f"{unused:,} labels are not trained on: they are of test patients, or of copies of test images."
-        )
+        labels = counted(unused, "label is", "labels are")
+        cautions.append(f"{labels} not trained on, being of test patients or of copies of test images.")
+    if vanished := len(summary["vanished_files"]):
+        gone = counted(vanished, "labelled file has", "labelled files have")
+        cautions.append(f"{gone} vanished. A label is kept, and counts again when its image is back.")
     if conflicts := len(summary["conflicting_files"]):
-        cautions.append(f"Near-duplicates of {conflicts:,} pictures have labels that differ. The audit shows them.")
+        pictures = counted(conflicts, "picture")
+        cautions.append(f"Near-duplicates of {pictures} have labels that differ. The audit shows them.")
     if untouched := summary["untouched_drafts"]:
         cautions.append(
             f"For {state.settings.counted(untouched)}, the mask is the model's draft, which no reader changed. "

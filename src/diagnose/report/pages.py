@@ -8,12 +8,16 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup, escape
 
+from diagnose.base.plurals import agreeing, counted
+from diagnose.evaluation.withholding import withhold
 from diagnose.report import wording
 
 _WORDINGS = (
     "capital",
     "class_table",
-    "counted",
+    "command_lead",
+    "counts_line",
+    "disputes_line",
     "estimate",
     "gain",
     "has_overall_score",
@@ -21,16 +25,26 @@ _WORDINGS = (
     "labels_needed",
     "model_as_reader",
     "model_note",
-    "patients_in",
-    "patients_needed",
     "percent",
-    "round_score",
+    "round_text",
     "score_in",
     "score_line",
     "score_text",
     "share",
     "source_note",
     "whole_percent",
+    "withheld_groups",
+    "withheld_notes",
+    "withheld_readers",
+    "withheld_rounds",
+)
+_MARKDOWN = re.compile(
+    r"""[\\`*\[\]|~$@]           # code, emphasis, links, cells, mathematics and mail addresses
+    | (?<![^\W_])_ | _(?![^\W_])  # inside a word, an underscore is no emphasis
+    | :(?=//) | (?<=www)\.        # addresses that would become links
+    | ^[-+=>\#] | \#$              # what starts a list, a quotation or a heading
+    """,
+    re.VERBOSE,
 )
 
 
@@ -40,8 +54,12 @@ def today() -> str:
 
 
 def markdown_text(text: object) -> str:
-    """Text that Markdown shows as it is."""
-    return re.sub(r"[^\w ,.%-]|_", lambda match: f"&#{ord(match[0])};", str(text))
+    """Text that Markdown shows as it is, on one line. Only what Markdown would read is escaped."""
+    line = " ".join(str(text).splitlines()).strip()
+    escaped = _MARKDOWN.sub(r"\\\g<0>", line)
+    escaped = re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)  # a numbered list
+    # Not every renderer takes a backslash before these two.
+    return re.sub(r"&(?=#?\w+;)", "&amp;", escaped).replace("<", "&lt;")
 
 
 def _with_code(text: str) -> Markup:
@@ -58,8 +76,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update({name: getattr(wording, name) for name in _WORDINGS})
-    environment.filters.update(with_code=_with_code, text=markdown_text)
-    environment.globals.update(fewest=wording.FEWEST_PATIENTS, score_names=wording.SCORE_NAMES)
+    environment.filters.update(with_code=_with_code, text=markdown_text, withhold=withhold)
+    environment.filters.update(agreeing=agreeing, counted=counted)
+    environment.globals.update(score_names=wording.SCORE_NAMES)
     return environment
 
 

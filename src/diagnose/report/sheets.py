@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from diagnose.data.images import Images, id_array
+from diagnose.data.masks import UNJUDGED
 from diagnose.data.masks.writing import COLOURS
 from diagnose.data.squares import middle_slice, square
 
@@ -69,6 +70,9 @@ def overlay_sheet(images: np.ndarray, truth: np.ndarray, predicted: np.ndarray) 
 
 
 def with_mask(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Each class is tinted in its colour, and what nobody judged is veiled in grey."""
     shades, values = np.atleast_3d(image), mask.astype(int)
     tinted = (3 * shades.astype(int) + 2 * np.array(COLOURS)[(values - 1) % len(COLOURS)]) // 5
-    return np.where(values[..., None] > 0, tinted, shades).astype(np.uint8)
+    shown = np.where(values[..., None] > 0, tinted, shades)
+    veiled = (shades.astype(int) + 128) // 2
+    return np.where(values[..., None] == UNJUDGED, veiled, shown).astype(np.uint8)

@@ -1,11 +1,13 @@
 """Figures as text, alike in the terminal, the pages and the model card."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from diagnose.base.plurals import counted
+from diagnose.base.plurals import agreeing, counted
+from diagnose.evaluation.withholding import score_reason, task_in
 
-FEWEST_PATIENTS = 10  # a figure that rests on fewer is withheld from the report
-FEWEST_OUTLINED = 3  # a mask says far more than a class does
+WITHHELD = "withheld"
 SCORE_NAMES = {
     "classification": "balanced accuracy",
     "ordinal": "quadratic kappa",
@@ -41,14 +43,10 @@ def interval(estimate: list[float] | None) -> str:
     return f"{estimate[0]:.2f}" + (" ({:.2f} to {:.2f})".format(*estimate[1:]) if estimate[1:] else "")
 
 
-def task_in(evaluation: dict[str, Any]) -> str:
-    return evaluation.get("task", "classification")
-
-
 def score_in(evaluation: dict[str, Any] | None) -> list[float] | None:
-    """The one figure that its task goes by, with its interval if it has one."""
+    """The one figure that its task goes by, with its interval if it has one. None if it is withheld."""
     name = "score" if evaluation and "task" in evaluation else "balanced_accuracy"
-    if evaluation is None or evaluation[name] is None:
+    if evaluation is None or evaluation[name] is None or score_reason(evaluation):
         return None
     return [evaluation[name], *evaluation.get(f"{name}_interval", [])]
 
@@ -58,7 +56,7 @@ def score_value(evaluation: dict[str, Any] | None) -> float | None:
 
 
 def round_score(row: dict[str, Any]) -> Any:
-    """Of a row of a project's rounds. None if that round was not scored."""
+    """Of a row of a project's rounds. None if that round was not scored, or its score is withheld."""
     return row["score"] if "score" in row else row["balanced_accuracy"]
 
 
@@ -69,10 +67,51 @@ def score_text(value: float | None, task: str, digits: int = 1) -> str:
     return f"{value:.{digits}%}" if task == "classification" else f"{value:.{digits + 2}f}"
 
 
+def round_text(row: dict[str, Any], task: str) -> str:
+    """The score in a row of a project's rounds."""
+    if row["withheld"]:
+        return WITHHELD
+    text = score_text(round_score(row), task)
+    return f"{text} (cross-validated)" if row["source"] == "cross-validation" else text
+
+
 def score_line(evaluation: dict[str, Any]) -> str:
+    """The score, or why there is none."""
     task = task_in(evaluation)
+    if reason := score_reason(evaluation):
+        return f"The {SCORE_NAMES[task]} is withheld: {reason}"
     text = percent(score_value(evaluation)) if task == "classification" else interval(score_in(evaluation))
     return f"{capital(SCORE_NAMES[task])} {text}"
+
+
+def score_sentence(evaluation: dict[str, Any]) -> str:
+    """For the end of a run, with the score's source in place of its interval."""
+    task = task_in(evaluation)
+    if score_reason(evaluation):
+        return f"{score_line(evaluation)}."
+    return f"{capital(SCORE_NAMES[task])} is {score_text(score_value(evaluation), task)} ({evaluation['source']})."
+
+
+def withheld_notes(evaluation: dict[str, Any]) -> list[str]:
+    """Why the figures of some classes are missing."""
+    return why_withheld((row["class"], row["withheld"]) for row in evaluation["classes"])
+
+
+def withheld_rounds(rounds: Sequence[dict[str, Any]]) -> list[str]:
+    return why_withheld((f"round {row['round']}", row["withheld"]) for row in rounds)
+
+
+def withheld_groups(groups: Sequence[dict[str, Any]]) -> list[str]:
+    return why_withheld((row["value"] or "no value", row["withheld"]) for row in groups)
+
+
+def why_withheld(reasons: Iterable[tuple[str, str | None]]) -> list[str]:
+    """From the name and the reason of each row of a table: a sentence for each reason."""
+    names = defaultdict(list)
+    for name, reason in reasons:
+        if reason:
+            names[reason].append(name)
+    return [f"Withheld for {', '.join(own)}: {reason}." for reason, own in names.items()]
 
 
 def capital(text: str) -> str:
@@ -90,21 +129,12 @@ def class_table(evaluation: dict[str, Any]) -> tuple[list[str], list[list[object
         [
             row["class"],
             row["images"],
-            *(interval(row[name]) for name in figures.values()),
+            *(WITHHELD if row["withheld"] else interval(row[name]) for name in figures.values()),
             *(row[name] for name in plain),
         ]
         for row in evaluation["classes"]
     ]
     return ["class", "images", *figures, *plain], rows
-
-
-def patients_needed(task: str) -> str:
-    """For its score to be given."""
-    needs = {
-        "multilabel": f"{FEWEST_PATIENTS} patients with a finding and {FEWEST_PATIENTS} without",
-        "segmentation": f"masks of {FEWEST_OUTLINED} patients",
-    }
-    return needs.get(task, f"{FEWEST_PATIENTS} patients in each of two classes")
 
 
 def source_note(evaluation: dict[str, Any]) -> str:
@@ -123,33 +153,55 @@ def source_note(evaluation: dict[str, Any]) -> str:
 
 def model_note(model: dict[str, Any]) -> str:
     """Says which model a project's figures are from."""
+    labels = counted(model["labeled"], "label")
     if model["current"]:
-        return f"The {model['learner']} model of all {model['labeled']} labels so far."
+        return f"The {model['learner']} model of {agreeing(model['labeled'], 'the', 'all')} {labels} so far."
     return (
-        f"An earlier {model['learner']} model, of the {model['labeled']} labels at round {model['round']}. "
+        f"An earlier {model['learner']} model, of the {labels} at round {model['round']}. "
         "`diagnose report` trains and scores one on all labels."
     )
 
 
-def verdict_line(summary: dict[str, Any]) -> str:
-    return "{decision}. {reason}".format(**summary["verdict"])
+def verdict_line(summary: dict[str, Any], project: str = "PROJECT") -> str:
+    """`project` is the folder as the command should name it."""
+    verdict = summary["verdict"]
+    command = verdict["command"].removesuffix("PROJECT") + project
+    return f"{verdict['decision']}. {verdict['reason']} {command_lead(verdict)} `{command}`."
 
 
-def patients_in(row: dict[str, Any]) -> int:
-    """Of a class. A round that an earlier release scored has only its images."""
-    return row.get("patients", row["images"])
+def command_lead(verdict: Mapping[str, str]) -> str:
+    """The words that say what a verdict's command is for."""
+    command = verdict["command"]
+    if "--force" in command:
+        return "This draws them, and puts the open batch's unlabelled images back in the pool:"
+    if "--holdout" in command:
+        return "Draw them with"
+    leads = {"export": "Take the model with", "audit": "Start with", "report": "Score them with"}
+    return leads.get(command.split()[1], "Label more with")
+
+
+def counts_line(counts: Mapping[str, int], in_batch: int, unit: str) -> str:
+    """Where a project's images are. `in_batch` of the pool's are in the open batch."""
+    places = {
+        "id": "labelled as usable (ID)",
+        "ood": "labelled as not for this task (OOD)",
+        "skipped": "skipped",
+        "tied": "without a label until a dispute is settled",
+        "test": "scored as the test set",
+        "test_ood": "OOD in the test set",
+        "test_waiting": "waiting for a label in the test set",
+        "withheld": "kept out with their test patients",
+        "spare_copies": "passed over as near-duplicates",
+        "pool": f"in the pool, with {in_batch:,} of those in the open batch" if in_batch else "in the pool",
+    }
+    parts = [f"{counts[name]:,} {text}" for name, text in places.items() if counts[name] or name in ("id", "pool")]
+    total = sum(counts.values())
+    items = counted(total, "series", "series") if unit == "series" else counted(total, "image")
+    return f"{items}: {', '.join(parts[:-1])} and {parts[-1]}."
 
 
 def has_overall_score(evaluation: dict[str, Any] | None) -> bool:
-    """Whether its score rests on enough patients."""
-    if evaluation is None or score_in(evaluation) is None:
-        return False
-    rows = evaluation["classes"]
-    if task_in(evaluation) == "segmentation":
-        return evaluation["patients"] >= FEWEST_OUTLINED
-    if task_in(evaluation) == "multilabel":
-        return any(min(row["patients"], row["other_patients"]) >= FEWEST_PATIENTS for row in rows)
-    return sum(patients_in(row) >= FEWEST_PATIENTS for row in rows) >= 2
+    return score_in(evaluation) is not None
 
 
 def is_like_chance(evaluation: dict[str, Any]) -> bool:
@@ -157,7 +209,7 @@ def is_like_chance(evaluation: dict[str, Any]) -> bool:
     return bool(areas) and all(low <= 0.5 for _, low, _ in areas)
 
 
-def labels_needed(needed: dict[str, Any]) -> str:
+def labels_needed(needed: Mapping[str, Any]) -> str:
     """A forecast for one wanted score."""
     if needed["outlook"] in ("reached", "unknown"):
         return "none: it is reached" if needed["outlook"] == "reached" else "cannot be told yet"
@@ -167,19 +219,41 @@ def labels_needed(needed: dict[str, Any]) -> str:
     if needed["more"] is None:
         return f"{beyond} more labels, though as few as {needed['low']:,} may do"
     high = beyond if needed["high"] is None else f"{needed['high']:,}"
-    return f"about {needed['more']:,} more labels ({needed['low']:,} to {high})"
+    return f"about {counted(needed['more'], 'more label')} ({needed['low']:,} to {high})"
 
 
 def estimate(figures: dict[str, Any], name: str) -> str:
     """A figure whose interval stands beside it."""
+    if figures["withheld"]:
+        return WITHHELD
     return interval(None if figures[name] is None else [figures[name], *figures[f"{name}_interval"]])
 
 
 def model_as_reader(model: dict[str, Any]) -> str:
     """How the model's agreement with a reader compares with that of two readers."""
+    if model["withheld"]:
+        return f"The model is not compared with a reader: {model['withheld']}."
     if model["difference"] is None:
         return "The model cannot be compared with a reader: only one answer was ever given."
     low, high = model["difference_interval"]
     if low <= 0 <= high:
         return "It cannot be told whether the model agrees with a reader more or less than another reader does."
     return f"The model agrees with a reader {'more' if low > 0 else 'less'} than another reader does."
+
+
+def disputes_line(agreement: Mapping[str, Any]) -> str:
+    ties = counted(agreement["tied"], "is a tie and has", "are ties and have")
+    return f"Disputed: {agreement['disputed']:,}, of which {ties} no label. Settled: {agreement['settled']:,}."
+
+
+def withheld_readers(agreement: Mapping[str, Any]) -> list[str]:
+    """Why figures of the readers' agreement are missing."""
+    reasons = [("all readers together", agreement["withheld"])]
+    reasons += [(f"the masks of {' and '.join(row['readers'])}", row["withheld"]) for row in agreement["overlaps"]]
+    for row in agreement["findings"]:
+        reasons.append((row["class"], row["withheld"]))
+        if row["model"] and not row["withheld"]:
+            reasons.append((f"the model on {row['class']}", row["model"]["withheld"]))
+    reasons += [(" with ".join(row["readers"]), row["withheld"]) for row in agreement["pairs"]]
+    reasons += [(row["reader"], row["withheld"]) for row in agreement["readers"]]
+    return why_withheld(reasons)
