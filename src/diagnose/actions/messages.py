@@ -8,12 +8,14 @@ from statistics import fmean, stdev
 from typing import Any
 
 from diagnose.base.errors import UserError
+from diagnose.base.plurals import agreeing, counted
 from diagnose.exchange.batch_files import MASKS, TABLE
 from diagnose.exchange.label_tables import read_label_file
 from diagnose.exchange.rows import ImportOptions
 from diagnose.findings.audit import FOLDER as AUDIT
 from diagnose.findings.audit import Summary
 from diagnose.project.state import State
+from diagnose.report.endings import ending_of
 from diagnose.storage.history import SHEET
 from diagnose.storage.runs import Run, round_folder
 
@@ -33,19 +35,23 @@ def results_in(out: Path) -> str:
 def simulation_lines(run: Run) -> list[str]:
     """The last is the result."""
     last = run.metrics[-1]
+    usable, picks = int(last["id_picks"]), int(last["id_picks"] + last["ood_picks"])
     result = (
-        f"{run.strategy} on {run.scenario}{' (synthetic)' * run.synthetic}: {last['id_picks']} ID images in "
-        f"{last['id_picks'] + last['ood_picks']} picks, balanced accuracy {last['balanced_accuracy']:.1%}."
+        f"{run.strategy} on {run.scenario}{' (synthetic)' * run.synthetic}: {counted(usable, 'ID image')} in "
+        f"{counted(picks, 'pick')}, balanced accuracy {last['balanced_accuracy']:.1%}."
     )
     return [*run.notes, result]
 
 
 def demo_lines(runs: Sequence[Run]) -> list[str]:
     """The last is the result."""
+    from diagnose.report.comparison import sections
     from diagnose.report.savings import saving_sentence
 
     lines = [line for run in runs for line in simulation_lines(run)]
-    return [*lines, f"On this synthetic phantom, {saving_sentence(*runs)}"]
+    (phantom,) = sections(runs)
+    saving = saving_sentence(*(phantom.curve(run.strategy) for run in runs))
+    return [*lines, f"In this one run on a synthetic phantom, {saving} One seed proves nothing: a study runs several."]
 
 
 def study_table(runs: Sequence[Run]) -> Table:
@@ -63,21 +69,26 @@ def training_lines(metrics: Mapping[str, Any]) -> list[str]:
     """The first is the result."""
     chosen = "" if metrics["lambda"] is None else f", λ = {metrics['lambda']:g}"
     if not metrics["validation_labels"]:
-        trained = "{method} on {data} with {labeled} masks, {unlabeled} likely-ID images and {steps:,} steps".format(
-            **metrics
+        masks, pool = counted(metrics["labeled"], "mask"), counted(metrics["unlabeled"], "likely-ID image")
+        trained = (
+            f"{metrics['method']} on {metrics['data']} with {masks}, {pool} and {counted(metrics['steps'], 'step')}"
         )
         if metrics["test_score"] is None:
             return [
                 f"{trained}{chosen}.",
                 "Every mask was trained on, so there is no score. --labeled N holds some out.",
             ]
-        return [f"{trained}: Dice {metrics['test_score']:.3f} on {metrics['tested']} other masks{chosen}."]
+        return [f"{trained}: Dice {metrics['test_score']:.3f} on {counted(metrics['tested'], 'other mask')}{chosen}."]
     trained = "{method} on {data} with {labeled} labelled and {validation_labels} to validate".format(**metrics)
     lines = [f"{trained}: test {metrics['score']} {metrics['test_score']:.3f}{chosen}."]
     if metrics["probe_test_score"] is not None:
         lines.append(f"A linear probe on the frozen encoder has {metrics['probe_test_score']:.3f}.")
-    ending = "it no longer improved" if metrics["converged"] else "the limit; raise --steps to let it converge"
-    ending = "it diverged; try a lower --lambda" if metrics["diverged"] else ending
+    ending = {
+        "diverged": "it diverged; try a lower --lambda",
+        "converged": "it no longer improved",
+        "improving": "the limit, while still improving; raise --steps to let it converge",
+        "limit": "the limit",
+    }[ending_of(metrics)]
     return [
         *lines,
         f"The weights are from step {metrics['best_step']:,}. Training stopped at {metrics['steps']:,}: {ending}.",
@@ -102,12 +113,15 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str
 
 
 def audit_lines(found: Summary) -> list[str]:
-    return [
-        f"About {found.id_remaining:,} of the pool's {found.pool:,} images are ID.",
+    are = agreeing(found.id_remaining, "is", "are")
+    lines = [
+        f"About {found.id_remaining:,} of the pool's {counted(found.pool, 'image')} {are} ID.",
         f"The model doubts {found.doubted} of the labels.",
-        *[f"{found.copies:,} pictures have near-duplicates, and {found.conflicts:,} of them labels that differ."]
-        * bool(found.copies),
     ]
+    if found.copies:
+        pictures = counted(found.copies, "picture has", "pictures have")
+        lines.append(f"{pictures} near-duplicates, with labels that differ for {found.conflicts:,}.")
+    return lines
 
 
 def audit_files(project: Path) -> str:
@@ -123,8 +137,12 @@ def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:
             f"Round {number}: {state.settings.counted(len(state.batch))} to label, picked by {state.latest.strategy}.",
             *state.latest.notes,
         ]
-    lack = "wait for a further reader" if any(pick.id in state.reads for pick in state.pending) else "have no label"
-    lines = [f"Round {number} is still open: {len(state.pending)} of {len(state.batch)} {lack}."]
+    waiting = len(state.pending)
+    if any(pick.id in state.reads for pick in state.pending):
+        lack = f"{agreeing(waiting, 'waits', 'wait')} for a further reader"
+    else:
+        lack = f"{agreeing(waiting, 'has', 'have')} no label"
+    lines = [f"Round {number} is still open: {waiting} of {len(state.batch)} {lack}."]
     if _holds_new_labels(state, round_folder(project, number) / TABLE):
         lines.append("Its table has labels that are not imported yet.")
     return [*lines, "To go on without them, use --force."]

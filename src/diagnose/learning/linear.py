@@ -28,6 +28,10 @@ def fit_linear(
         # The bias has no penalty, so centring does not change the result.
         is_wide = features.shape[1] > len(features)
         centre = features.mean(0) * is_wide
+        if 2 * len(present) > len(targets):
+            # scikit-learn suspects a regression where most classes have one example. Each example twice, at half its
+            # weight, is the same problem.
+            features, targets, balanced = (np.repeat(each, 2, 0) for each in (features, targets, balanced / 2))
         # scikit-learn fits two classes with one vector, on which the same penalty is half as strong.
         strength = c * (2 if len(present) == 2 else 1)
         solver = LogisticRegression(C=strength, solver="newton-cg" if is_wide else "lbfgs", max_iter=1000)

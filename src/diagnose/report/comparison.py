@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from diagnose.base.errors import UserError
+from diagnose.base.plurals import counted
 from diagnose.evaluation.significance import paired_p, spread
-from diagnose.report.savings import labels_to_reach
+from diagnose.report.savings import Curve, labels_saved, saving_sentence
 from diagnose.storage.runs import Run
 
 ALPHA = 0.05
 SCORE = "balanced_accuracy"
+RANDOM = "random"
 
 
 @dataclass(frozen=True)
@@ -76,11 +78,34 @@ class Section:
         start = curves[:, 0].mean()
         return sorted({round(float(start + share * (curves.max() - start)), 3) for share in (0.5, 0.75, 0.9)})
 
-    def labels_needed(self, strategy: str, target: float) -> int | None:
-        """By the mean curve."""
+    def curve(self, strategy: str) -> Curve:
+        """The mean over the seeds."""
         labels, scores = (self.values(strategy, name).mean(0).tolist() for name in ("labeled", SCORE))
-        needed = labels_to_reach(labels, scores, target)
-        return None if needed is None else round(needed)
+        return Curve(self.label(strategy), labels, scores)
+
+    def savings(self) -> list[str]:
+        """What each strategy saved against random picks. One seed shows nothing, and gets no claim."""
+        if RANDOM not in self.runs or len(self.first.metrics) < 2:
+            return []
+        rivals = [name for name in self.runs if name != RANDOM]
+        repeated = [name for name in rivals if len(self.differences(name, RANDOM)) > 1]
+        lines = [self._saving(name) for name in repeated]
+        if once := [name for name in rivals if name not in repeated]:
+            lines.append(
+                f"One seed cannot show whether {' or '.join(once)} needs fewer labels than random picks. "
+                "`diagnose study --seeds 5` runs several."
+            )
+        return lines
+
+    def _saving(self, strategy: str) -> str:
+        """It is claimed only where the strategy is significantly ahead over the rounds."""
+        curve, baseline = self.curve(strategy), self.curve(RANDOM)
+        gaps = self.differences(strategy, RANDOM).mean(1)
+        is_ahead = gaps.mean() > 0 and paired_p(gaps) < ALPHA
+        over = f"Over {counted(len(gaps), 'seed')}"
+        if labels_saved(curve, baseline) and not is_ahead:
+            return f"{over}, it cannot be told whether {curve.strategy} needs fewer labels than random picks."
+        return f"{over}, {saving_sentence(curve, baseline)}"
 
 
 def sections(runs: Iterable[Run]) -> list[Section]:

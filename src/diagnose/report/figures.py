@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ from diagnose.report.sheets import data_url
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "os^Dv<>PXph*dH8+x1234"
 _DASHES = ("-", "--", ":")
+_LINE = 24  # letters of a name on an axis
 
 
 def series_style(index: int) -> dict[str, Any]:
@@ -50,12 +52,16 @@ def panels(
 
 
 def heatmap(values: np.ndarray, names: Sequence[str], rows: str, columns: str, digits: int, top: float) -> Figure:
-    side = min(2.2 + 0.36 * len(names), 12)
+    labels = [plain(textwrap.fill(name, _LINE)) for name in names]
+    is_wrapped = any(len(name) > _LINE for name in names)
+    side = min(3.2 + 0.65 * len(names), 16) if is_wrapped else min(2.2 + 0.36 * len(names), 12)
     figure = Figure(figsize=(side, side), layout="constrained")
     axis = figure.subplots()
     axis.imshow(values, cmap="Blues", vmin=0, vmax=top or 1)
-    axis.set_xticks(range(len(names)), [plain(name[:24]) for name in names], rotation=45, ha="right")
-    axis.set_yticks(range(len(names)), [plain(name[:24]) for name in names])
+    axis.set_xticks(
+        range(len(names)), labels, rotation=90 if is_wrapped else 45, ha="center" if is_wrapped else "right"
+    )
+    axis.set_yticks(range(len(names)), labels)
     axis.set(xlabel=columns, ylabel=rows)
     for row, column in zip(*values.nonzero(), strict=True):
         colour = "white" if values[row, column] > 0.55 * top else "black"

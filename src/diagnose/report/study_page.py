@@ -14,7 +14,6 @@ from diagnose.evaluation.significance import spread
 from diagnose.report.comparison import SCORE, Section, sections
 from diagnose.report.figures import heatmap, panels, plain, save, series_style
 from diagnose.report.pages import render
-from diagnose.report.savings import saving_sentence
 from diagnose.report.sheets import data_url
 from diagnose.storage.runs import METRICS, Run
 
@@ -67,7 +66,6 @@ def _draw(part: Section, strategies: list[str], targets: list[float], out: Path)
     ablated = _ABLATED & {name for names in families.values() for name in names}
     present = [name for name in strategies if name in part.runs]
     main = [name for name in present if name not in ablated] or present
-    single = {name: next(iter(runs.values())) for name, runs in part.runs.items() if len(runs) == 1}
     return {
         "section": part,
         "curves": save(curves_figure(part, main, strategies), out / f"{part.name}-curves.png"),
@@ -75,15 +73,11 @@ def _draw(part: Section, strategies: list[str], targets: list[float], out: Path)
         "penalty": _is_testable(part) and _penalty(part.penalties(present), present, 1, out, part.name),
         "targets": targets,
         "needed": [
-            {"scenario": part.name, "strategy": name, SCORE: target, "labels": part.labels_needed(name, target)}
+            {"scenario": part.name, "strategy": name, SCORE: target, "labels": part.curve(name).labels_needed(target)}
             for name in present
             for target in targets
         ],
-        "savings": [
-            saving_sentence(run, single["random"])
-            for name, run in single.items()
-            if "random" in single and name != "random"
-        ],
+        "savings": part.savings(),
         "notes": dict.fromkeys(note for runs in part.runs.values() for run in runs.values() for note in run.notes),
     }
 

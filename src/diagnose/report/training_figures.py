@@ -1,5 +1,6 @@
 """The figures of the report of training with few labels."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -13,19 +14,21 @@ from diagnose.report.figures import panels, series_style
 Groups = dict[tuple[str, int], dict[int, dict[str, Any]]]  # runs by method and budget, then by seed
 
 _CURVES_A_ROW = 4
+_LEVEL_LAMBDAS = 8  # more than these have no room side by side
 
 
 def scores_figure(groups: Groups, score: str) -> Figure:
-    figure, (scores, times) = panels(2, 5, 1.2 + 0.3 * len(groups))
+    figure, (scores, times) = panels(2, 5, 1.4 + 0.3 * len(groups))
     ordered = sorted(groups, key=lambda key: key[1])
     for place, key in enumerate(ordered):
         values = [run["test_score"] for run in groups[key].values()]
         scores.plot(values, [place] * len(values), "o", color=series_style(0)["color"], alpha=0.5)
         scores.plot(np.mean(values), place, "k|", markersize=14)
         times.barh(place, np.mean([run["seconds"] for run in groups[key].values()]), color=series_style(0)["color"])
-    for axis, label in ((scores, f"Test {score}: each seed, and the mean"), (times, "Seconds for one training")):
+    for axis, label in ((scores, f"Test {score}:\neach seed, and the mean"), (times, "Seconds for one training")):
         axis.set_yticks(range(len(ordered)), [f"{method}, {budget}" for method, budget in ordered])
         axis.set(xlabel=label, ylim=(len(ordered) - 0.5, -0.5))
+        axis.xaxis.set_major_locator(MaxNLocator(4))
     return figure
 
 
@@ -34,14 +37,16 @@ def lambdas_figure(groups: Groups, score: str) -> Figure:
     searches = {
         key: [run["search"] for run in runs.values()] for key, runs in groups.items() if key[0].startswith("vat")
     }
+    # The values stand evenly apart, since close ones would run together on a true scale.
+    tried = sorted({trial["lambda"] for by_seed in searches.values() for trial in by_seed[0]})
     for (method, budget), by_seed in searches.items():
-        strengths = np.array([trial["lambda"] for trial in by_seed[0]])
+        places = np.array([tried.index(trial["lambda"]) for trial in by_seed[0]])
         values = np.array([[trial["validation_score"] for trial in search] for search in by_seed])
-        values = values[:, strengths.argsort()]
+        values = values[:, places.argsort()]
         style: dict[str, Any] = _style(groups, method) | {"linestyle": _dashes(groups, budget), "elinewidth": 0.5}
-        axis.errorbar(np.sort(strengths), values.mean(0), spread(values), label=f"{method}, {budget}", **style)
-    axis.set_xscale("symlog", linthresh=strengths[strengths > 0].min())
-    axis.set_xticks(strengths, [f"{strength:g}" for strength in strengths])
+        axis.errorbar(np.sort(places), values.mean(0), spread(values), label=f"{method}, {budget}", **style)
+    rotation = 90 if len(tried) > _LEVEL_LAMBDAS else 0
+    axis.set_xticks(range(len(tried)), [f"{strength:g}" for strength in tried], rotation=rotation)
     axis.set(xlabel="λ", ylabel=f"Validation {score}")
     axis.legend(frameon=False)
     return figure
@@ -57,10 +62,10 @@ def convergence_figure(groups: Groups, score: str) -> Figure:
             axis.plot(*_series(run, "validation_score"), color=colour, linewidth=0.9, alpha=0.7)
             axis.plot(run["best_step"], run["validation_score"], "ko", markersize=3)
         axis.sharey(axes[0])
-        axis.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axis.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         axis.set_title(f"{method}, {budget}", size=10)
     figure.supxlabel("Step", size=10)
-    figure.supylabel(f"Validation {score}", size=10)
+    figure.supylabel(textwrap.fill(f"Validation {score}", 26), size=10)
     return figure
 
 

@@ -1,7 +1,7 @@
 """The report of training with few labels."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from diagnose.base.files import write, write_csv, write_json
 from diagnose.evaluation.significance import paired_interval, paired_p, spread
+from diagnose.report.endings import ending_of
 from diagnose.report.figures import save
 from diagnose.report.pages import render
 from diagnose.report.sheets import data_url
@@ -47,7 +48,7 @@ def write_training_page(folders: Sequence[Path], out: Path, failures: Sequence[s
         groups[run["method"], run["labeled"]][run["seed"]] = run
         if (folder / "overlays.png").exists() and run["method"] not in overlays:
             overlays[run["method"]] = run, data_url((folder / "overlays.png").read_bytes())
-    for name in ("convergence", "scores"):  # of an earlier training in this folder
+    for name in ("convergence", "scores", "lambda", "alignment"):  # of an earlier training in this folder
         (out / f"{name}.png").unlink(missing_ok=True)
     first, title = runs[0], f"Training with few labels on {runs[0]['data']}"
     if first["test_score"] is None:
@@ -71,8 +72,7 @@ def write_training_page(folders: Sequence[Path], out: Path, failures: Sequence[s
         lambdas=searched and save(lambdas_figure(groups, first["score"]), out / "lambda.png"),
         convergence=has_curves and save(convergence_figure(groups, first["score"]), out / "convergence.png"),
         alignment=has_vat and save(alignment_figure(groups), out / "alignment.png"),
-        unfinished=sum(run["converged"] is False and not run.get("diverged") for run in runs),
-        diverged=sum(run.get("diverged", False) for run in runs),
+        endings=Counter(ending_of(run) for run in runs if run["curve"]),
         overlays=overlays,
         failures=failures,
     )
