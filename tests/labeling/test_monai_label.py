@@ -1,20 +1,20 @@
 """MONAI Label's own client, used as 3D Slicer's extension uses it, against a real server."""
 
-from urllib.parse import quote_plus
-
 import httpx
 import numpy as np
 import pytest
 import SimpleITK as sitk
 from monailabel.client import MONAILabelClient
 from monailabel.client.client import MONAILabelClientException
-from outlined import Outlined
+from outlined import CLASSES, Outlined
+from slicer import image_of, submit
 
 from diagnose import Project
+from diagnose.data.masks.grid import Grid
+from diagnose.storage.masks import PackedMask
 from helpers import wait_until
 
 pytestmark = pytest.mark.server
-SEGMENTS = [{"name": "organ", "idx": 1}, {"name": "bone", "idx": 2}]
 
 
 @pytest.fixture
@@ -24,18 +24,14 @@ def connect(tmp_path):
     def client_of(study, *readers, **options):
         pages.append(page := Project(study.project).page(readers, port=0, **options))
         links = list(page.links.values())
-        return MONAILabelClient(links[0].partition("/#")[0].rstrip("/"), tmpdir=str(tmp_path)), links
+        client = MONAILabelClient(links[0].partition("/#")[0].rstrip("/"), tmpdir=str(tmp_path))
+        if len(links) == 1 and isinstance(study, Outlined):
+            client.update_auth(client.auth_token("user-xyz", links[0]))
+        return client, links
 
     yield client_of
     for page in pages:
         page.stop()
-
-
-def image_of(client, sample, folder):
-    """Without any header, as Slicer downloads it."""
-    answer = httpx.get(f"{client.get_server_url()}/datastore/image?image={quote_plus(sample['id'])}").raise_for_status()
-    (file := folder / sample["name"]).write_bytes(answer.content)
-    return sitk.ReadImage(file)
 
 
 def draft_of(client, sample):
@@ -43,11 +39,6 @@ def draft_of(client, sample):
     file, said = client.infer("diagnose", sample["id"], params)
     assert said["label_names"] == {"organ": 1, "bone": 2}
     return sitk.ReadImage(file)
-
-
-def submit(client, sample, mask, folder, segments=SEGMENTS):
-    sitk.WriteImage(mask, folder / "drawn.nii.gz")
-    return client.save_label(sample["id"], str(folder / "drawn.nii.gz"), params={"label_info": segments})
 
 
 def path_of(study, sample):
@@ -62,7 +53,7 @@ def test_the_whole_loop_ends_in_a_better_draft(tmp_path, connect):
     study = Outlined(tmp_path, volumes=True, count=8, junk=0)
     study.init("--set", "budget=6", "--set", "masks.steps=100", "--set", "masks.objective=supervised", labeled=0)
     client, _ = connect(study, "ada")
-    assert not client.auth_enabled() and client.info()["models"]["diagnose"]["type"] == "segmentation"
+    assert client.auth_valid_token() and client.info()["models"]["diagnose"]["type"] == "segmentation"
     with pytest.raises(MONAILabelClientException, match="no mask to train on"):
         client.train_start("diagnose", {})
 
@@ -86,7 +77,7 @@ def test_the_whole_loop_ends_in_a_better_draft(tmp_path, connect):
     assert submit(client, sample, draft, tmp_path)["notes"] == ["This is the model's draft, unchanged."]
     assert (study.status()["untouched_drafts"], client.info()["datastore"]) == (1, {"total": 6, "completed": 5})
 
-    submit(client, client.next_sample("batch", {}), draft, tmp_path, [*SEGMENTS, {"name": "OOD", "idx": 3}])
+    submit(client, client.next_sample("batch", {}), draft, tmp_path, ["organ", "bone", "OOD"])
     assert {record["reader"] for record in study.records()} == {"ada"} and study.status()["ood"] == 1
 
 
@@ -96,12 +87,32 @@ def test_a_picture_is_one_slice_and_segments_go_by_name(tmp_path, connect):
     image = image_of(client, sample := client.next_sample("batch", {}), tmp_path)
     assert image.GetSize() == draft_of(client, sample).GetSize() == (44, 48, 1)
     truth = study.true(path_of(study, sample))
-    (mask := sitk.GetImageFromArray(np.array([0, 3, 1], np.uint8)[truth][None])).CopyInformation(image)
+    (mask := sitk.GetImageFromArray(np.array([0, 2, 1], np.uint8)[truth][None])).CopyInformation(image)
     with pytest.raises(MONAILabelClientException, match=r"Segment_1.* is no class"):
-        submit(client, sample, mask, tmp_path, [{"name": "bone", "idx": 1}, {"name": "Segment_1", "idx": 3}])
-    submit(client, sample, mask, tmp_path, [{"name": "bone", "idx": 1}, {"name": "organ", "idx": 3}])
+        submit(client, sample, mask, tmp_path, ["bone", "Segment_1"])
+    submit(client, sample, mask, tmp_path, ["background", "bone", "organ"])
     assert np.array_equal(study.stored(path_of(study, sample)), truth)
     assert client.next_sample("batch", {}) != sample and study.status()["round"] == 2
+
+
+def test_slicers_default_settings_load_the_draft(tmp_path, connect):
+    (study := Outlined(tmp_path, count=6, junk=0)).init("--set", "masks.objective=supervised")
+    client, _ = connect(study)
+    assert client.info()["datastore"] == {"total": 6, "completed": 3}  # which turns the Train button on
+    image = image_of(client, sample := client.next_sample("batch", {}), tmp_path)
+    state, key = study.state, sample["name"].partition(".")[0]
+    truth = study.true(path_of(study, sample))[None]
+    state.add_drafts({key: PackedMask.of(truth, Grid(truth.shape), CLASSES)})
+    empty = sitk.Cast(image * 0, sitk.sitkUInt8)
+    with pytest.raises(MONAILabelClientException, match="draft has not been loaded"):
+        submit(client, sample, empty, tmp_path)
+
+    original = client.datastore()["objects"][sample["id"]]["labels"]["original"]
+    assert list(original["info"]["params"]["label_names"]) == CLASSES
+    draft = sitk.ReadImage(client.download_label(sample["id"], "original"))
+    assert np.array_equal(sitk.GetArrayFromImage(draft), truth)
+    submit(client, sample, empty, tmp_path)
+    assert study.state.labels[key].label == "No Finding"
 
 
 def test_training_can_be_stopped(tmp_path, connect):
