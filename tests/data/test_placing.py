@@ -43,6 +43,7 @@ def test_tilted_or_uneven_slices_may_be_stacked_in_any_programs_way(own, offsets
         (MASK, np.diag([-1, -1, 1, 1])[:, XYZ]),
         (MASK[::2], np.eye(4)[:, XYZ]),
         (MASK, np.diag([3, 1, 1, 1])),
+        (MASK.repeat(2, 1), np.diag([3, 0.5, 1, 1])),
         (MASK, moved(STRAIGHT, [0, 1, 0])),
         (MASK, moved(STRAIGHT, [0, 0, 0], [0.8, 1, 1])),
         (MASK.T, STRAIGHT),

@@ -50,6 +50,8 @@ def place(values: np.ndarray, affines: list[np.ndarray], grid: Grid, *, is_cropp
         return Placed(_pasted(*crop, grid.shape))
     if not grid.is_oriented:
         raise Unreadable(f"it is {_size(values.shape)} and its image {_size(grid.shape)}, which has no geometry")
+    if not affine[:3, 3].any() and not _spans_the_same(values.shape, affine, grid):
+        raise Unreadable("its origin is zero, and it does not span its image. Save it with the image's geometry")
     return Placed(_resampled(values, affine, _to_resample_on(affine, grid)), is_resampled=True)
 
 
@@ -105,6 +107,14 @@ def _is_irregular(grid: Grid) -> bool:
 def _is_identity(affine: np.ndarray) -> bool:
     """As nibabel or as ITK writes an array that has lost its geometry."""
     return any(np.allclose(affine, each[:, XYZ]) for each in (np.eye(4), LPS_TO_RAS))
+
+
+def _spans_the_same(shape: tuple[int, ...], affine: np.ndarray, grid: Grid) -> bool:
+    """Give or take a voxel of each."""
+    change = np.linalg.solve(_readings(grid)[0], affine)
+    corners = (change @ _corners(shape))[:3]
+    slack = 1 + np.abs(change[:3, :3]).sum(1)
+    return bool((np.abs(corners.min(1)) <= slack).all() and (np.abs(corners.max(1) + 1 - grid.shape) <= slack).all())
 
 
 def _restacked(affine: np.ndarray, shape: tuple[int, ...], grid: Grid) -> list[np.ndarray]:
