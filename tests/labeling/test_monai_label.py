@@ -98,8 +98,8 @@ def test_a_picture_is_one_slice_and_segments_go_by_name(tmp_path, connect):
 def test_slicers_default_settings_load_the_draft(tmp_path, connect):
     (study := Outlined(tmp_path, count=6, junk=0)).init("--set", "masks.objective=supervised")
     client, _ = connect(study)
-    assert client.info()["datastore"] == {"total": 6, "completed": 3}  # which turns the Train button on
     image = image_of(client, sample := client.next_sample("batch", {}), tmp_path)
+    assert client.info()["datastore"] == {"total": 6, "completed": 3}  # which turns the Train button on
     state, key = study.state, sample["name"].partition(".")[0]
     truth = study.true(path_of(study, sample))[None]
     state.add_drafts({key: PackedMask.of(truth, Grid(truth.shape), CLASSES)})
