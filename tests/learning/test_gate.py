@@ -122,3 +122,12 @@ def test_three_labels_are_enough_to_tell_plain_junk_in_a_small_pool():
         accepted.append(gate.fit_gate(labels, labels[:0], pool, seed).p_id(features, np.arange(135)) >= 0.5)
     assert np.array(accepted)[:, kind == 0].mean() > 0.8
     assert np.array(accepted)[:, kind > 0].mean() < 0.15
+
+
+@pytest.mark.parametrize("junk_labels", [1, 3])
+def test_labels_of_plain_junk_do_not_shut_out_the_id_images_that_no_label_resembles(junk_labels):
+    pool, new, labels = clusters(80, [0], 1), clusters(400, [0], 2), clusters(100, [0], 3)
+    labels = labels[labels[:, :16].sum(1).argsort()[:10]]
+    module = gate.fit_gate(labels, clusters(junk_labels, [5], 4), pool, 0).module()
+    assert (module(new) >= 0.5).float().mean() > 0.85
+    assert (module(clusters(100, range(1, 12), 5)) < 0.5).float().mean() > 0.9

@@ -12,17 +12,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from diagnose.data.answers import ID_FROM
 from diagnose.data.dataset import Dataset
 from diagnose.data.images import positions
 from diagnose.learning import distance, lookalikes
 from diagnose.learning.networks import unit_rows
 
 SAMPLE = 8000  # pool images that the gate learns from
-LIKELY = 0.5
+LIKELY = ID_FROM
 
 _MAX_LABELS = 3000  # of each kind
 _MAX_EXAMPLES = 1000  # ID images that distances are measured from
-_STRAY_OOD = 0.02  # so few OOD labels for each ID label do not show that the pool holds junk
+_STRAY_OOD = 0.02  # so few OOD labels for each ID label do not show that the pool holds junk like the ID images
+_SOME_NEAR = 0.2  # if this share of the refused images is near, distance is measured again with them among the ID
+_CLEAR_GAP = 7.0  # unless so many standard deviations part them from the accepted ones
 _FOOLED = 1.0  # so many OOD labels must have got past the boundary before there is a second look
 _FOLDS, _REFITS, _CALIBRATIONS = 5, 4, 5
 _LABEL_WEIGHT = 4.0
@@ -94,14 +97,14 @@ def gate_pool(
     known_id, known_ood, pool = (positions(ids, part) for part in (dataset.known_id, dataset.private.ids, dataset.pool))
     sample = np.sort(np.random.default_rng(seed).permutation(pool)[:SAMPLE])
     positive, negative, unknown = (torch.from_numpy(features[rows]) for rows in (known_id, known_ood, sample))
-    gate = fit_gate(positive, negative, unknown, seed, _column(lengths, np.r_[known_id, sample]))
+    gate = fit_gate(positive, negative, unknown, seed, _column(lengths, np.r_[known_id, sample, known_ood]))
     return gate, gate.p_id(features, pool, lengths)
 
 
 def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengths: Tensor | None = None) -> Gate:
     """From the features of three sets, each [n, d]. Without an ID label every image gets one half.
 
-    `lengths` are those of `known_id` and then of `pool`.
+    `lengths` are those of `known_id`, then of `pool`, and then of `known_ood`.
     """
     random = np.random.default_rng(seed)
     known_id, known_ood, pool = (part.cpu().float() for part in (known_id, known_ood, pool))
@@ -109,34 +112,71 @@ def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengt
     weights, fooled = _fit_boundary(labeled, pool, random)
     if not len(known_id):
         return _as_gate(weights)
-    features = torch.cat([known_id, pool])
-    lengths = torch.ones(len(features), 1) if lengths is None else lengths
-
-    def unscaled(rows: np.ndarray) -> Tensor:
-        sample = random.permutation(rows)[:_MAX_EXAMPLES]
-        return features[sample] * lengths[sample]
-
-    is_accepted = _as_gate(weights).p_id(features.numpy(), np.arange(len(features))) >= LIKELY
+    features = torch.cat([known_id, pool, known_ood])
+    images = _Images(features, torch.ones(len(features), 1) if lengths is None else lengths, random, seed)
+    others, ood_rows = np.split(np.arange(len(features)), [len(known_id) + len(pool)])
+    is_accepted = _as_gate(weights).p_id(features.numpy(), others) >= LIKELY
     is_accepted[: len(known_id)] = True
-    accepted, refused = np.flatnonzero(is_accepted), np.flatnonzero(~is_accepted)
+    accepted, refused = others[is_accepted], others[~is_accepted]
     if len(accepted) < distance.FEWEST:
         return _as_gate(weights)
-    weights |= distance.fit_distance(unscaled(accepted), seed)
-    if len(refused) and len(known_ood) <= _STRAY_OOD * len(known_id):
-        # In a pool without junk the boundary learns to shut out the ID images that no label resembles yet, and then
-        # none of them is ever picked. So unless OOD labels or distance bear it out, it is dropped.
-        refused = random.permutation(refused)[:_MAX_EXAMPLES]
-        is_near = (distance.nearness(features[refused] * lengths[refused], weights) >= LIKELY).numpy()
-        if is_near.mean() > 0.5:
+    weights |= images.distance_from(accepted)
+    # In a pool with little junk the boundary learns to shut out the ID images that no label resembles yet, and then
+    # none of them is ever picked or answered. So it is dropped, unless distance bears it out, or OOD labels that
+    # distance would let in. One label alone may be a slip.
+    strays = 1 if len(known_ood) == 1 else _STRAY_OOD * len(known_id)
+    if len(refused) and len(images.near(ood_rows, weights)) <= strays:
+        wider = images.distance_with_most_of(refused, accepted, weights)
+        if wider and len(images.near(ood_rows, wider)) <= strays:
+            weights |= wider
             weights["weight"] = torch.zeros_like(weights["weight"])
-            weights["bias"] = torch.tensor([len(features) + 1.0]).log()
-            weights |= distance.fit_distance(unscaled(np.r_[accepted, refused[is_near]]), seed)
+            weights["bias"] = torch.tensor([len(others) + 1.0]).log()
             fooled = torch.ones_like(fooled)
     if fooled.sum() >= _FOOLED and len(known_id) >= distance.FEWEST:
         shuffled = pool[random.permutation(len(pool))[: lookalikes.MOST_OF_POOL]]
         ids, oods, unknown = (unit_rows(part, weights["mean"], weights["deviation"]) for part in (*labeled, shuffled))
         weights |= lookalikes.fit_lookalikes(ids, oods, unknown, fooled, seed)
     return _as_gate(weights)
+
+
+@dataclass(frozen=True)
+class _Images:
+    """Those that a gate learns from, for measuring distances among them. Each is known by its row."""
+
+    features: Tensor
+    lengths: Tensor
+    random: np.random.Generator
+    seed: int
+
+    def distance_from(self, rows: np.ndarray) -> dict[str, Tensor]:
+        """The weights of `distance.nearness`."""
+        return distance.fit_distance(self._unscaled(self._sample(rows)), self.seed)
+
+    def near(self, rows: np.ndarray, weights: dict[str, Tensor]) -> np.ndarray:
+        return rows[(distance.nearness(self._unscaled(rows), weights) >= LIKELY).numpy()]
+
+    def distance_with_most_of(
+        self, refused: np.ndarray, accepted: np.ndarray, weights: dict[str, Tensor]
+    ) -> dict[str, Tensor] | None:
+        """From the accepted images and the refused ones near them, if most are. `weights` are of the accepted alone."""
+        refused = self._sample(refused)
+        near = self.near(refused, weights)
+        # Labels that lean to one side of the ID images make the other side look far, though no gap lies between.
+        if _SOME_NEAR < len(near) / len(refused) <= 0.5 and self._gap(accepted, refused, weights) < _CLEAR_GAP:
+            near = np.union1d(near, self.near(refused, self.distance_from(np.r_[accepted, near])))
+        return self.distance_from(np.r_[accepted, near]) if len(near) / len(refused) > 0.5 else None
+
+    def _gap(self, accepted: np.ndarray, refused: np.ndarray, weights: dict[str, Tensor]) -> float:
+        """Between their mean scores by the boundary, in standard deviations."""
+        scores = unit_rows(self.features, weights["mean"], weights["deviation"]) @ weights["weight"]
+        variance = (scores[accepted].var(correction=0) + scores[refused].var(correction=0)) / 2
+        return float((scores[accepted].mean() - scores[refused].mean()) / (variance + _TINY).sqrt())
+
+    def _sample(self, rows: np.ndarray) -> np.ndarray:
+        return self.random.permutation(rows)[:_MAX_EXAMPLES]
+
+    def _unscaled(self, rows: np.ndarray) -> Tensor:
+        return self.features[rows] * self.lengths[rows]
 
 
 def _as_gate(weights: dict[str, Tensor]) -> Gate:
