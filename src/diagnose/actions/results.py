@@ -157,7 +157,7 @@ def choose_model(folder: ProjectFolder | Path, number: int | None, train: Train)
             raise UserError(f"--round needs a project, and {folder} is a single model.")
         from diagnose.learning.trained_files import load_any
 
-        return ChosenModel(load_any(folder), f"the training {folder.resolve().parent.name}", None)
+        return ChosenModel(load_any(folder), "the training", None)
     pinned = folder.local_setting("round")
     if number is None and pinned:
         number = int(pinned)

@@ -12,7 +12,7 @@ from diagnose.actions.training import ProjectModel
 from diagnose.actions.updating import update_project
 from diagnose.base.errors import UserError
 from diagnose.base.files import write, write_csv
-from diagnose.data.answers import answer_of
+from diagnose.data.answers import OOD, answer_of, gated_answer
 from diagnose.data.archives import Archive
 from diagnose.data.squares import squares
 from diagnose.engine.runner import Runner
@@ -62,6 +62,9 @@ def explain_image(
     target: int | None = int((chances / torch.tensor(predictor.thresholds or 1.0).clamp(min=1e-9)).argmax())
     if predictor.segmenter:  # whose own mask says where; here is only whether the image is like the labelled ones
         label, confidence, target = "To be outlined", float(p_id), None
+    label, confidence = gated_answer((label, confidence), float(p_id))
+    if label == OOD:
+        target = None
     with folder.locked():
         explorer = ProjectModel(State(folder), run).explorer
         explanation = explorer.explain(example, explorer.heat_maps(module.network, size, len(chances)), target)

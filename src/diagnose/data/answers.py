@@ -7,9 +7,19 @@ OOD = "ood"  # the label of an image that is not for the task
 ID_FROM = 0.5  # the gate turns away an image whose p_id is lower
 
 
+def is_turned_away(p_id: float | None) -> bool:
+    """A network that has no gate gives a p_id of NaN or None, and turns nothing away."""
+    return p_id is not None and p_id < ID_FROM
+
+
 def gated(label: str, p_id: float) -> str:
     """The model's `label`, unless the gate turns the image away."""
-    return label if p_id >= ID_FROM else OOD
+    return OOD if is_turned_away(p_id) else label
+
+
+def gated_answer(answer: tuple[str, float], p_id: float) -> tuple[str, float]:
+    """A label and its confidence, which for OOD is the probability that the image is not ID."""
+    return (OOD, 1 - p_id) if is_turned_away(p_id) else answer
 
 
 def label_of(amounts: Mapping[str, float], no_finding: str | None) -> str:

@@ -53,6 +53,7 @@ def export_model(
         "task": predictor.task,
         "classes": predictor.classes,
         "no_finding": predictor.no_finding,
+        "ood_below_p_id": answers.ID_FROM,
         "thresholds": predictor.thresholds,
         "masks": predictor.segmenter and asdict(predictor.segmenter.plan),
         "input_size": size,

@@ -9,7 +9,7 @@ import torch
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
 from diagnose.base.progress import working
-from diagnose.data.answers import label_of
+from diagnose.data.answers import OOD, is_turned_away, label_of
 from diagnose.data.folders import LeftOut, attempt
 from diagnose.data.imaging.limits import Unreadable
 from diagnose.data.imaging.stacks import Stack
@@ -37,10 +37,15 @@ def check_mask_folder(out: Path, images: Path | str) -> None:
 def outline_all(
     predictor: Predictor, found: Predictions, device: torch.device, out: Path | None, *, dicom_seg: bool
 ) -> Predictions:
-    """`found` has the items and their `p_id`. Without `out`, only the table is made."""
+    """`found` has the items and their `p_id`. Without `out`, only the table is made.
+
+    An item that the gate turns away has a row, with neither a mask nor sizes.
+    """
     assert predictor.segmenter is not None
     outliner, classes = Outliner.of(predictor.segmenter, device), predictor.classes
-    columns = [*COLUMNS, *(f"size:{name}" for name in classes), *["address"] * ("address" in found.columns)]
+    columns = [*COLUMNS, *(f"size:{name}" for name in classes)]
+    if "address" in found.columns:
+        columns.append("address")
     outlined = Predictions(columns, [], found.left_out)
     sources = [found.sources[row["path"]] for row in found.rows]
     names = mask_names(
@@ -50,6 +55,13 @@ def outline_all(
         write_csv(out / TABLE, columns, [])  # which marks the folder as ours, should this be interrupted
     for number, (row, source, name) in enumerate(zip(found.rows, sources, names, strict=True)):
         working(f"Outlining: {number:,} of {len(names):,}")
+        dicom_name = f"{split_suffix(name)[0]}.seg.dcm"
+        if out:  # what an earlier run made of this item must not pass for this one's
+            (out / name).unlink(missing_ok=True)
+            (out / dicom_name).unlink(missing_ok=True)
+        if is_turned_away(row["p_id"]):
+            outlined.rows.append({column: row.get(column) for column in columns} | {"mask": "", "label": OOD})
+            continue
         if isinstance(result := attempt(partial(_outline, outliner), source), LeftOut):
             outlined.left_out[row["path"]] = result.reason or "it is no image any more"
             continue
@@ -62,7 +74,7 @@ def outline_all(
             write_mask(out / name, mask, grid, len(classes))
         if out and dicom_seg:
             try:
-                write_segmentation(out / f"{split_suffix(name)[0]}.seg.dcm", mask, stack, source.archive.files, classes)
+                write_segmentation(out / dicom_name, mask, stack, source.archive.files, classes)
             except Unreadable as error:
                 outlined.left_out[f"the DICOM segmentation of {row['path']}"] = str(error)
     if out:

@@ -1,7 +1,7 @@
 """Labels image files with the exported model beside this script: python predict.py FILE_OR_FOLDER... [--out FOLDER]
 
 It prints one JSON object for each picture or series. A model that outlines also writes each mask, under --out.
-README.md lists the libraries that it needs.
+An image that is not for the task has the label ood, and no mask. README.md lists the libraries that it needs.
 """
 
 import argparse
@@ -17,7 +17,7 @@ import numpy as np
 if __name__ == "__main__":  # however it was started, its readers lie beside it
     sys.path.insert(0, str(Path(__file__).parent))
 
-from diagnose.data.answers import answer_of, label_of
+from diagnose.data.answers import OOD, answer_of, gated_answer, is_turned_away, label_of
 from diagnose.data.imaging.files import Files
 from diagnose.data.imaging.headers import Header
 from diagnose.data.imaging.limits import NotAnImage, Unreadable
@@ -82,11 +82,14 @@ class ExportedModel:
         shown = model_view(series, self.reading) if slices else series.shown()
         pixels = as_stack(square(shown, model["input_size"]), slices or 1)
         (chances,), (p_id,) = (each.tolist() for each in self.sessions[0].run(None, {"images": pixels[None]}))
-        label, confidence = answer_of(chances, model["classes"], model["thresholds"], model["no_finding"])
-        answer = {"label": label, "confidence": confidence, "p_id": None if np.isnan(p_id) else p_id}
-        return answer | (
-            {"probabilities": dict(zip(model["classes"], chances, strict=True))} if model["thresholds"] else {}
-        )
+        answer = answer_of(chances, model["classes"], model["thresholds"], model["no_finding"])
+        label, confidence = gated_answer(answer, p_id)
+        return {
+            "label": label,
+            "confidence": confidence,
+            "p_id": None if np.isnan(p_id) else p_id,
+            "probabilities": dict(zip(model["classes"], chances, strict=False)),  # beside masks there is one for all
+        }
 
     def outline(self, series: Series, out: Path) -> dict[str, Any]:
         from diagnose.data.masks.grid import grid_of
@@ -94,6 +97,9 @@ class ExportedModel:
         from diagnose.data.masks.sliding import slide
         from diagnose.data.masks.writing import write_mask
 
+        p_id = self.classify(series)["p_id"]
+        if is_turned_away(p_id):
+            return {"mask": None, "label": OOD, "p_id": p_id, "unit": None, "sizes": None}
         plan, grid, classes = Plan(**self.described["masks"]), grid_of(series, FILES), self.described["classes"]
         chances = slide(
             lambda some: self.sessions[1].run(None, {"images": some})[0], plan.prepare(series, grid), plan.patch
@@ -104,7 +110,7 @@ class ExportedModel:
         return {
             "mask": str(out),
             "label": label_of(sizes, self.described["no_finding"]),
-            "p_id": self.classify(series)["p_id"],
+            "p_id": p_id,
             "unit": grid.unit,
             "sizes": sizes,
         }

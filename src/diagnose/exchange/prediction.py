@@ -12,8 +12,9 @@ import numpy as np
 import torch
 
 from diagnose.base.errors import UserError, bullets
+from diagnose.base.plurals import counted
 from diagnose.base.progress import working
-from diagnose.data.answers import answer_of
+from diagnose.data.answers import answer_of, gated_answer
 from diagnose.data.archives import Archive
 from diagnose.data.folders import LeftOut, read_each
 from diagnose.data.imaging.headers import Header
@@ -40,7 +41,7 @@ class Predictions:
     @property
     def notes(self) -> list[str]:
         lines = [f"{path}: {reason}" for path, reason in self.left_out.items()]
-        return [f"Left out {len(lines)} files:\n{bullets(lines)}"] if lines else []
+        return [f"Left out {counted(len(lines), 'file')}:\n{bullets(lines)}"] if lines else []
 
 
 def predict_archive(
@@ -59,7 +60,7 @@ def predict_archive(
             probabilities, p_ids = module(torch.from_numpy(np.stack(pixels)).to(device))
         for name, chances, p_id in zip(names, probabilities.tolist(), p_ids.tolist(), strict=True):
             answer = answer_of(chances, predictor.classes, predictor.thresholds, predictor.no_finding)
-            cells = [name, *answer, None if math.isnan(p_id) else p_id, *chances]
+            cells = [name, *gated_answer(answer, p_id), None if math.isnan(p_id) else p_id, *chances]
             found.rows.append(dict(zip(columns, cells, strict=not predictor.segmenter)))
         working(f"Predicting: {len(found.rows):,} done")
     if not found.rows:
