@@ -40,7 +40,8 @@ def train(
     method: Annotated[
         str | None,
         Option(
-            help="vat (the default), baseline, vat-late, simclr, context or rotation; with mask files, mean-teacher."
+            help="vat (the default), baseline, vat-late, simclr, context or rotation. "
+            "With mask files: baseline (the default), vat or mean-teacher."
         ),
     ] = None,
     masks: Masks = None,

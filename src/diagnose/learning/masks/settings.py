@@ -16,7 +16,7 @@ Steps = Annotated[list[Annotated[float, Field(gt=0)]], Field(min_length=3, max_l
 class MaskSettings(Settings):
     """The defaults suit two cores. What is left empty is planned from the masks."""
 
-    objective: MaskObjective = Field("mean-teacher", description="How the likely-ID pool is used, if at all.")
+    objective: MaskObjective = Field("supervised", description="How the likely-ID pool is used, if at all.")
     steps: int | None = Field(None, ge=1, description="Updates; 400 for pictures and 900 for volumes by default.")
     batch_size: int | None = Field(None, ge=2, description="4 pictures, or 2 patches, by default.")
     learning_rate: float | None = Field(None, gt=0, le=1, description="The first rate of the cosine schedule.")
