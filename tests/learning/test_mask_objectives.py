@@ -10,7 +10,8 @@ from diagnose.data.imaging.files import Files
 from diagnose.data.imaging.series import Series, opener
 from diagnose.data.imaging.stacks import split_series
 from diagnose.data.masks.grid import grid_of, voxels_of
-from diagnose.learning.masks.fitting import Outlining, train_segmenter
+from diagnose.learning.masks.fitting import train_segmenter
+from diagnose.learning.masks.loss import Outlining
 from diagnose.learning.masks.segmenter import Outliner
 from diagnose.learning.masks.settings import MaskSettings
 from diagnose.learning.objectives import Supervised
@@ -72,6 +73,9 @@ class Balls:
 
     def mask(self, row, grid):
         return np.uint8(voxels_of(self.open(row)[0]) > 0.7)
+
+    def unjudged(self, row):
+        return ()
 
 
 @pytest.mark.parametrize("objective", ["mean-teacher", "vat"])

@@ -105,7 +105,9 @@ def find_data(name: str, machine: Machine, runner: Callable[[Machine], Runner]) 
     members = {key: "train" for key, each in state.training.items() if each.label in classes}
     members |= dict.fromkeys(state.test, "test")
     targets = examples.answers_of(state, {key: state.labels[key] for key in members}).targets
-    members |= dict.fromkeys(id_list(model.run.get(model.gated.part("likely"), np.ndarray)), "pool")
+    likely = id_list(model.run.get(model.gated.part("likely"), np.ndarray))
+    # An image that many patients share may be a tested patient's too.
+    members |= {key: "pool" for key in likely if key not in state.patients.shared}
     ids = id_array(list(members))
     patients = examples.patients_of(state, members)
     images = examples.thumbnails_of(state).only(ids)

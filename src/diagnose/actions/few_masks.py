@@ -9,9 +9,10 @@ import numpy as np
 
 from diagnose.actions.creation import InitOptions, create_project
 from diagnose.actions.mask_folders import METHODS, classes_in
-from diagnose.actions.outlining import affordable, items_of, reading_items
+from diagnose.actions.outlining import MOST_OF_POOL, affordable, items_of, reading_items
 from diagnose.actions.training import ProjectModel
 from diagnose.base.errors import UserError
+from diagnose.base.plurals import counted
 from diagnose.base.progress import warn
 from diagnose.data.masks.challenge_folders import described
 from diagnose.data.training_data import TrainingData
@@ -36,6 +37,7 @@ class MaskData(TrainingData):
     labeled: MaskItems
     patients: np.ndarray  # of those
     pool: MaskItems  # likely ID
+    pool_patients: np.ndarray
     test: MaskItems
     settings: MaskSettings
     gate: Predictor  # which lacks only the network of masks
@@ -44,21 +46,39 @@ class MaskData(TrainingData):
     def of(cls, model: ProjectModel) -> "MaskData":
         state, outlines, gate = model.state, model.outlines, model.predictor(with_masks=False)
         assert outlines and gate
-        labeled, test = items_of(state, outlines.keys), items_of(state, list(state.test))
-        patients = examples.patients_of(state, outlines.keys)
-        return cls("masks", state.folder.root, "", labeled, patients, outlines.pool, test, state.settings.masks, gate)
+        # An image that many patients share may be a tested patient's too.
+        likely = [key for key in outlines.likely if key not in state.patients.shared][:MOST_OF_POOL]
+        patients = examples.patients_of(state, [*outlines.keys, *likely])
+        return cls(
+            kind="masks",
+            path=state.folder.root,
+            key="",
+            labeled=items_of(state, outlines.keys),
+            patients=patients[: len(outlines.keys)],
+            pool=items_of(state, likely),
+            pool_patients=patients[len(outlines.keys) :],
+            test=items_of(state, list(state.test)),
+            settings=state.settings.masks,
+            gate=gate,
+        )
 
     def divided(self, count: int | None, seed: int) -> tuple[MaskItems, MaskItems, MaskItems]:
-        """The labelled, the pool and the test set. Without a test set, a `count` sets a third of the patients aside."""
+        """The labelled, the pool and the test set. Without a test set, a `count` sets a third of the patients aside.
+
+        Their other images are then used for nothing.
+        """
         if count is None:
-            return self.labeled, self.pool, self.test
+            return self.labeled, affordable(self.pool), self.test
         random = np.random.default_rng(seed)
         names = random.permutation(np.unique(self.patients))
-        is_tested = np.isin(self.patients, [] if self.test else names[: max(1, len(names) // 3)])
+        tested = names[: 0 if self.test else max(1, len(names) // 3)]
+        is_tested = np.isin(self.patients, tested)
         rows = random.permutation(np.flatnonzero(~is_tested))
         if count > len(rows):
-            raise UserError(f"There are {len(rows)} masks to train on, beside those for the test. Lower --labeled.")
-        pool = affordable(self.labeled.only(rows[count:], with_masks=False).plus(self.pool))
+            left = counted(len(rows), "mask is", "masks are")
+            raise UserError(f"Only {left} left to train on, beside those for the test. Lower --labeled.")
+        of_others = self.pool.only(np.flatnonzero(~np.isin(self.pool_patients, tested)))
+        pool = affordable(self.labeled.only(rows[count:]).plus(of_others))
         return self.labeled.only(rows[:count]), pool, self.test or self.labeled.only(np.flatnonzero(is_tested))
 
 
@@ -93,6 +113,7 @@ def train_on_masks(run: Runner, job: Training, data: MaskData) -> tuple[dict[str
         stored = fit_masks(run, settings, labeled, pool, seed=job.seed)
         seconds = time.perf_counter() - began
         scores = run.get(run(score_masks, stored, test), MaskScores) if test else None
+    scores = scores if scores and scores.rows else None
     segmenter, steps = run.get(stored, Segmenter), steps_for(settings, labeled.is_volumes)
     shown = {name: getattr(scores, name)[:_SHOWN] for name in ("images", "truth", "predicted") if scores}
     score = float(case_dice(scores.figures).mean()) if scores else None
@@ -102,8 +123,8 @@ def train_on_masks(run: Runner, job: Training, data: MaskData) -> tuple[dict[str
         "input_size": max(segmenter.plan.patch),
         "classes": segmenter.outputs,
         "labeled": len(labeled),
-        "unlabeled": len(pool) * (settings.objective != "supervised"),
-        "tested": len(test),
+        "unlabeled": 0 if settings.objective == "supervised" else len(pool),
+        "tested": len(scores.rows) if scores else 0,
         "validation_labels": 0,
         "score": "Dice",
         "test_score": score,

@@ -1,7 +1,7 @@
 """A segmentation project's network of masks: its training, its drafts and its scores."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -11,7 +11,7 @@ import numpy as np
 from diagnose.base.errors import UserError
 from diagnose.base.progress import warn, working
 from diagnose.data.archives import PacsError
-from diagnose.data.images import id_list
+from diagnose.data.images import id_array, id_list
 from diagnose.data.imaging.limits import Unreadable
 from diagnose.engine.round import Round
 from diagnose.engine.steps.masks import WORST, MaskItems, MaskScores, score_masks, weigh_doubts
@@ -19,6 +19,7 @@ from diagnose.evaluation.folds import patient_folds
 from diagnose.evaluation.outlines import case_dice
 from diagnose.findings.scored import ScoredMasks
 from diagnose.learning.masks.fitting import steps_for
+from diagnose.learning.masks.loss import Unjudged
 from diagnose.learning.masks.segmenter import Outliner, Segmenter
 from diagnose.project import examples
 from diagnose.project.state import State
@@ -27,7 +28,7 @@ from diagnose.storage.blobs import Ref
 from diagnose.storage.masks import PackedMask
 
 FOLDS = 3
-_MOST_OF_POOL, _MOST_VOXELS = 200, 1_000_000_000  # that are read for one purpose
+MOST_OF_POOL, _MOST_VOXELS = 200, 1_000_000_000  # that are read for one purpose
 _FEWEST_OF_POOL = 8
 
 
@@ -36,16 +37,33 @@ def items_of(state: State, keys: Sequence[str]) -> MaskItems:
         [source_of(state.folder, state.items[key].path) for key in keys],
         [state.items[key].version + key for key in keys],
         [state.labels[key].mask if key in state.labels else "" for key in keys],
+        [_unjudged(state, key) for key in keys],
         state.folder.masks,
         state.settings.unit == "series",
     )
 
 
+def _unjudged(state: State, key: str) -> Unjudged:
+    classes = state.settings.classes
+    names = state.labels[key].unjudged(classes) if key in state.labels else ()
+    return tuple(classes.index(name) + 1 for name in names)
+
+
+def barred_by(state: State, tested: Iterable[str]) -> list[str]:
+    """What a model must not see, even unlabelled, if it is to be scored on these items.
+
+    That is all of their patients' items with their copies, and whatever many patients share.
+    """
+    patients = state.patients
+    names = set(map(patients.of, tested))
+    return [key for key in state.corpus if patients.of(key) in names or key in patients.shared]
+
+
 def affordable(pool: MaskItems, fewest: int = _FEWEST_OF_POOL) -> MaskItems:
     """The first of them. Ids are digests, so those are a random sample."""
     sizes = [len(each.stack.frames) * math.prod(each.stack.header.shape) if each.stack else 0 for each in pool.sources]
-    count = max(fewest, min(_MOST_OF_POOL, int((np.cumsum(sizes) <= _MOST_VOXELS).sum())))
-    return pool.only(np.arange(min(count, len(pool))), with_masks=False)
+    count = max(fewest, min(MOST_OF_POOL, int((np.cumsum(sizes) <= _MOST_VOXELS).sum())))
+    return pool.only(np.arange(min(count, len(pool)))).without_masks()
 
 
 @contextmanager
@@ -83,11 +101,7 @@ class MaskModel:
 
     @cached_property
     def segmenter(self) -> Ref:
-        return self._train(self.keys, self.state.settings.masks.steps)
-
-    @cached_property
-    def pool(self) -> MaskItems:
-        return affordable(items_of(self.state, self.likely[:_MOST_OF_POOL]))
+        return self._train(self.keys, self.likely, self.state.settings.masks.steps)
 
     def drafts(self, keys: Sequence[str]) -> dict[str, PackedMask]:
         outliner = Outliner.of(self.run.get(self.segmenter, Segmenter), self.run.workspace.device)
@@ -96,7 +110,7 @@ class MaskModel:
 
     def doubts(self, budget: int) -> Ref:
         """Of the pool. The network runs on a sample of the likely-ID images, and the others are NaN."""
-        sample = affordable(items_of(self.state, self.likely[: max(_MOST_OF_POOL, 3 * budget)]), 3 * budget)
+        sample = affordable(items_of(self.state, self.likely[: max(MOST_OF_POOL, 3 * budget)]), 3 * budget)
         with reading_items():
             weighed = self.run.get(self.run(weigh_doubts, self.segmenter, sample), np.ndarray)
         doubt_of = dict(zip(self.likely, weighed.tolist(), strict=False))
@@ -117,23 +131,35 @@ class MaskModel:
         parts = []
         for fold in np.unique(folds):
             self.run.stage = f"fold {fold + 1}"
-            parts.append((keys[folds == fold].tolist(), self._train(keys[folds != fold].tolist(), steps)))
+            tested, others = keys[folds == fold].tolist(), keys[folds != fold].tolist()
+            parts.append((tested, self._train(others, self._likely_beside(tested), steps)))
         self.run.stage = ""
         return self._scored("cross-validation", parts)
 
-    def _train(self, keys: list[str], steps: int | None) -> Ref:
-        settings = self.state.settings.masks.changed(steps=steps)
-        with reading_items():
-            return self.steps.fit_masks(settings, items_of(self.state, keys), self.pool)
+    def _likely_beside(self, tested: list[str]) -> list[str]:
+        """The pool of a network that is to be scored on these items."""
+        if self.state.settings.masks.objective == "supervised":
+            return []
+        answers = examples.answers_of(self.state, self.state.training)
+        dataset = self.steps.dataset_without(answers, id_array(barred_by(self.state, tested)))
+        return id_list(self.run.get(self.steps.likely(dataset), np.ndarray))
 
-    def _scored(self, source: str, parts: list[tuple[list[str], Ref]]) -> ScoredMasks:
+    def _train(self, keys: list[str], likely: list[str], steps: int | None) -> Ref:
+        settings = self.state.settings.masks.changed(steps=steps)
+        pool = affordable(items_of(self.state, likely[:MOST_OF_POOL]))
+        with reading_items():
+            return self.steps.fit_masks(settings, items_of(self.state, keys), pool)
+
+    def _scored(self, source: str, parts: list[tuple[list[str], Ref]]) -> ScoredMasks | None:
         """`parts` are items, each with the network that never saw them."""
         with reading_items():
             found = [
                 self.run.get(self.run(score_masks, segmenter, items_of(self.state, keys)), MaskScores)
                 for keys, segmenter in parts
             ]
-        keys = [key for some, _ in parts for key in some]
+        keys = [some[row] for (some, _), each in zip(parts, found, strict=True) for row in each.rows]
+        if not keys:
+            return None
         unit = "mm" if all(each.is_in_millimetres for each in found) else "pixels"
         figures = np.concatenate([each.figures for each in found])
         scored = ScoredMasks(source, keys, figures, examples.patients_of(self.state, keys), unit, {})

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from diagnose.actions.exploring import Explorer
-from diagnose.actions.outlining import MaskModel
+from diagnose.actions.outlining import MaskModel, barred_by
 from diagnose.actions.updating import update_project
 from diagnose.data.images import id_array, id_list
 from diagnose.engine.round import Round
@@ -16,6 +16,7 @@ from diagnose.engine.runner import Runner
 from diagnose.engine.steps.curve import Folded
 from diagnose.evaluation.forecast import Forecast
 from diagnose.findings.agreement import panels_of
+from diagnose.findings.counts import remember_estimate
 from diagnose.findings.scored import AnyScored, Scored, ScoredFindings
 from diagnose.findings.status import class_warnings, remember_scores
 from diagnose.learning.findings import FindingsWithOod
@@ -49,6 +50,9 @@ def train_model(folder: ProjectFolder, run: Runner) -> Trained:
     with folder.locked():
         model = ProjectModel(run.uncached(update_project, folder), run, final=True)
         trained = _assessed(model, model.scored)
+        picking = ProjectModel(model.state, run) if model.state.settings.final_learner else model
+        if picking.has_id_label:  # as the audit counts them
+            remember_estimate(model.state, picking.p_id)
     if not (outlines := model.outlines) or trained.scored:
         return trained
 
@@ -75,6 +79,14 @@ def _assessed(model: "ProjectModel", scored: AnyScored | None) -> Trained:
     return Trained(model.predictor(), evaluation, len(state.training), scored, forecast, guesses, explain)
 
 
+def _taught_classes(state: State) -> set[str]:
+    """Those that some label names. A network of masks also needs one that has judged the class wholly."""
+    labels, classes = state.training.values(), state.settings.classes
+    named = {name for each in labels for name in each.classes}
+    silences = [set(each.unjudged(classes)) for each in labels if each.mask]
+    return named - set.intersection(*silences) if silences else named
+
+
 class ProjectModel:
     """Fits the round's model when it is made. The `final` one is for taking home, not for picking."""
 
@@ -86,7 +98,7 @@ class ProjectModel:
         self.state, self.run = state, run
         self.answers = examples.answers_of(state, state.training)
         self.has_id_label = bool(self.answers.on_target.any())
-        self.warnings = class_warnings(settings, (name for each in state.training.values() for name in each.classes))
+        self.warnings = class_warnings(settings, _taught_classes(state))
         self.steps = Round(run, images, corpus, task=examples.task_of(state), learner=learner, seed=settings.seed)
         self.fitted = self.steps.fit(self.steps.build_dataset(run.put(self.answers)))
 
@@ -195,7 +207,7 @@ class ProjectModel:
         stored = self.fitted.model
         if fold is not None:
             folds = self._folds_of(self.state.training)
-            stored = self.steps.fit_without(fold, self.answers, folds, self.fitted.unlabeled)
+            stored = self.steps.fit_without(fold, self.answers, folds, self._fold_pools.get(fold))
         return self.run.get(stored, Model)
 
     @cached_property
@@ -220,9 +232,19 @@ class ProjectModel:
         if len(self._fold_of_patient) < 2:
             return None
         folds = self._folds_of(self.state.training)
-        return self.steps.cross_validate(
-            self.fitted.unlabeled, self.answers, folds, id_array(keys), self._folds_of(keys)
-        )
+        return self.steps.cross_validate(self._fold_pools, self.answers, folds, id_array(keys), self._folds_of(keys))
+
+    @cached_property
+    def _fold_pools(self) -> dict[int, Ref]:
+        """The unlabelled images of each fold's model, chosen as if that fold were the test set."""
+        if not self.steps.learner.uses_pool:
+            return {}
+        keys, folds = np.array(list(self.state.training)), self._folds_of(self.state.training)
+        pools = {}
+        for fold in np.unique(folds).tolist():
+            barred = id_array(barred_by(self.state, keys[folds == fold].tolist()))
+            pools[fold] = self.steps.unlabeled(self.steps.dataset_without(self.answers, barred))
+        return pools
 
     def _folds_of(self, keys: Iterable[str]) -> np.ndarray:
         """Any fold serves for a patient without a label."""

@@ -1,10 +1,11 @@
 """The one round: build dataset → train → embed → kernel → select. Simulations, projects and `Loop` all use it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from diagnose.data.dataset import Answers
+from diagnose.data.dataset import Answers, Corpus
 from diagnose.data.images import Images
 from diagnose.engine.cache import Pixels
 from diagnose.engine.runner import Runner
@@ -80,8 +81,24 @@ class Round:
         return self.run(build_dataset, self.corpus, answers, fixed_query)
 
     def fit(self, dataset: Ref) -> Fitted:
-        unlabeled = self._unlabeled(dataset) if self.learner.uses_pool else None
+        unlabeled = self.unlabeled(dataset) if self.learner.uses_pool else None
         return Fitted(dataset, self._train(self.learner, dataset.part("labeled"), unlabeled), unlabeled)
+
+    def dataset_without(self, answers: Answers, barred: np.ndarray) -> Ref:
+        """As if the images with these ids were a test set: they are neither among the labels nor in the pool."""
+        corpus = self.run.get(self.corpus, Corpus)
+        withheld = barred if corpus.withheld is None else np.union1d(corpus.withheld, barred)
+        others = answers.where(~np.isin(answers.ids, barred))
+        return self.run(build_dataset, self.run.put(replace(corpus, withheld=withheld)), self.run.put(others), None)
+
+    def unlabeled(self, dataset: Ref) -> Ref:
+        """The ids of the pool images that a learner may use."""
+        return dataset.part("pool") if self.learner.unlabeled == "all" else self.likely(dataset)
+
+    def likely(self, dataset: Ref) -> Ref:
+        """The ids of the pool's likely-ID images, by a model that needs no pool."""
+        plain_model = self._train(self.learner.without_pool(), dataset.part("labeled"), None)
+        return self.gate(dataset, self.embed(plain_model)).part("likely")
 
     def fit_masks(self, settings: MaskSettings, labeled: MaskItems, pool: MaskItems) -> Ref:
         """A network that outlines. The round's own model then only tells junk."""
@@ -146,13 +163,21 @@ class Round:
         return self._train(self.learner, self.run.put(answers.where(folds != fold).examples()), unlabeled)
 
     def cross_validate(
-        self, unlabeled: Ref | None, answers: Answers, folds: np.ndarray, ids: np.ndarray, folds_of_ids: np.ndarray
+        self,
+        pools: Mapping[int, Ref] | None,
+        answers: Answers,
+        folds: np.ndarray,
+        ids: np.ndarray,
+        folds_of_ids: np.ndarray,
     ) -> np.ndarray:
-        """Logits for the sorted `ids`, each from a model that saw none of the `answers` in its fold."""
+        """Logits for the sorted `ids`, each from a model that saw none of the `answers` in its fold.
+
+        `pools` has each fold's unlabelled images, for a learner that uses any.
+        """
         logits = np.zeros((len(ids), self.task.outputs), np.float32)
-        for fold in np.unique(folds_of_ids):
+        for fold in np.unique(folds_of_ids).tolist():
             self.run.stage = f"fold {fold + 1}"
-            model = self.fit_without(fold, answers, folds, unlabeled)
+            model = self.fit_without(fold, answers, folds, pools[fold] if pools else None)
             logits[folds_of_ids == fold] = self.logits(model, ids)[folds_of_ids == fold]
         self.run.stage = ""
         return logits
@@ -185,12 +210,6 @@ class Round:
             pretrained=self.pretrained,
             seed=self.seed,
         )
-
-    def _unlabeled(self, dataset: Ref) -> Ref:
-        if self.learner.unlabeled == "all":
-            return dataset.part("pool")
-        plain_model = self._train(self.learner.without_pool(), dataset.part("labeled"), None)
-        return self.gate(dataset, self.embed(plain_model)).part("likely")
 
     def _pixels(self, ids: Ref) -> Pixels:
         return Pixels.of(self.images, self.run.get(ids, np.ndarray))

@@ -1,22 +1,23 @@
 """Scores of masks: overlap, and the distance between surfaces."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import ndimage, stats
 
+from diagnose.data.masks import UNJUDGED
 from diagnose.evaluation.intervals import as_score
 
 FIGURES = ("dice", "surface", "hd95")
 
 
 def class_dice(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
-    """For each class. It is NaN where neither mask holds it."""
+    """For each class, over the voxels that both masks have judged. It is NaN where neither holds it."""
+    counts = (truth != UNJUDGED) & (predicted != UNJUDGED) & ((truth > 0) | (predicted > 0))
+    truth, predicted = truth[counts], predicted[counts]
     in_truth, in_predicted, in_both = (
-        np.bincount(values, minlength=classes + 1)[1:]
-        for values in (truth[truth > 0], predicted[predicted > 0], truth[(truth > 0) & (truth == predicted)])
+        np.bincount(values, minlength=classes + 1)[1:] for values in (truth, predicted, truth[truth == predicted])
     )
     return 2 * in_both / np.where(in_truth + in_predicted > 0, in_truth + in_predicted, np.nan)
 
@@ -26,22 +27,35 @@ def mean_dice(truth: np.ndarray, predicted: np.ndarray, classes: int) -> float:
     return _mean_or_perfect(class_dice(truth, predicted, classes))
 
 
-def score_masks(truth: np.ndarray, predicted: np.ndarray, classes: int, spacing: Sequence[float]) -> np.ndarray:
-    """[classes, FIGURES]. A distance is in the units of `spacing`, and is NaN unless both masks hold the class."""
-    import torch
-    from monai.metrics import compute_average_surface_distance, compute_hausdorff_distance
+def score_masks(
+    truth: np.ndarray, predicted: np.ndarray, classes: int, spacing: Sequence[float], unjudged: Collection[int] = ()
+) -> np.ndarray:
+    """[classes, FIGURES]. A distance is in the units of `spacing`, and is NaN unless both masks hold the class.
 
+    `unjudged` has the values of the classes on which the truth is silent. They get no figures.
+    """
     figures = np.full((classes, len(FIGURES)), np.nan)
-    figures[:, 0] = class_dice(truth, predicted, classes)
+    dice = class_dice(truth, predicted, classes)
     steps = [float(step) for step, side in zip(spacing, truth.shape, strict=True) if side > 1]
-    for row in range(classes):
-        pair = [torch.from_numpy((mask == row + 1).squeeze())[None, None] for mask in (predicted, truth)]
-        if pair[0].any() and pair[1].any():
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", FutureWarning)  # of MONAI's own use of its functions
-                figures[row, 1] = compute_average_surface_distance(*pair, True, symmetric=True, spacing=steps).item()
-                figures[row, 2] = compute_hausdorff_distance(*pair, True, percentile=95, spacing=steps).item()
+    truth, predicted = truth.squeeze(), predicted.squeeze()
+    for row, value in enumerate(range(1, classes + 1)):
+        if value not in unjudged and not np.isnan(dice[row]):
+            figures[row] = dice[row], *_surface_distances(truth == value, predicted == value, truth == UNJUDGED, steps)
     return figures
+
+
+def _surface_distances(
+    one: np.ndarray, other: np.ndarray, is_unjudged: np.ndarray, spacing: list[float]
+) -> tuple[float, float]:
+    """The mean and HD95. Where a structure runs into unjudged voxels, it has no surface that could be measured."""
+    (box,) = ndimage.find_objects((one | other).astype(np.uint8))
+    box = tuple(slice(max(0, side.start - 1), side.stop + 1) for side in box)
+    is_unjudged = is_unjudged[box]
+    surfaces = [each[box] & ~is_unjudged & ~ndimage.binary_erosion(each[box] | is_unjudged) for each in (one, other)]
+    if not all(each.any() for each in surfaces):
+        return np.nan, np.nan
+    ways = [ndimage.distance_transform_edt(~end, spacing)[start] for start, end in (surfaces, surfaces[::-1])]
+    return float(np.concatenate(ways).mean()), max(float(np.percentile(each, 95)) for each in ways)
 
 
 def case_dice(figures: np.ndarray) -> np.ndarray:
@@ -57,7 +71,7 @@ def assess_masks(
     for name, own in zip(classes, figures.swapaxes(0, 1), strict=True):
         held = ~np.isnan(own[:, 0])
         row = {"class": name, "images": int(held.sum()), "patients": len(np.unique(patients[held]))}
-        row["missed"] = int((held & np.isnan(own[:, 1])).sum())  # in only one of the two masks
+        row["missed"] = int(((own[:, 0] == 0) & np.isnan(own[:, 1])).sum())  # in only one of the two masks
         tops = (1, np.inf, np.inf)
         rows.append(row | {each: patient_mean(own[:, at], patients, tops[at]) for at, each in enumerate(FIGURES)})
     score = as_score(patient_mean(case_dice(figures), patients, 1))

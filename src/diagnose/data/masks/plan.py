@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from diagnose.data.imaging.limits import Unreadable
 from diagnose.data.imaging.picture import windowed
-from diagnose.data.imaging.series import Series, is_hounsfield
+from diagnose.data.imaging.series import Series
 from diagnose.data.masks.grid import Grid, voxels_of
 from diagnose.data.squares import place, square
 
@@ -30,7 +30,7 @@ class Plan:
         if self.spacing is None:
             return square(series.shown(), self.patch[0]).transpose(2, 0, 1)
         shape, voxels = self._working_shape(grid), grid.to_standard(voxels_of(series))
-        is_ct = self.window is not None and is_hounsfield([voxels[len(voxels) // 2]])
+        is_ct = self.window is not None and series.is_ct([voxels[len(voxels) // 2]])
         resampled = _resized(voxels, shape)
         low, high = self.window if self.window and is_ct else np.percentile(resampled, (0.5, 99.5)).tolist()
         if low == high:  # a small finding on an empty ground

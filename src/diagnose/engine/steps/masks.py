@@ -6,16 +6,20 @@ from typing import Self
 
 import numpy as np
 
+from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
 from diagnose.base.progress import working
 from diagnose.data.imaging.limits import Unreadable
 from diagnose.data.imaging.series import Series
+from diagnose.data.masks import UNJUDGED
 from diagnose.data.masks.grid import Grid, grid_of
+from diagnose.data.masks.slices import Misfit
 from diagnose.data.squares import square, square_mask
 from diagnose.data.stack_reading import ItemSource
 from diagnose.engine.cache import Workspace
 from diagnose.evaluation import outlines
 from diagnose.learning.masks.fitting import train_segmenter
+from diagnose.learning.masks.loss import Unjudged
 from diagnose.learning.masks.segmenter import Outliner, Segmenter, doubt_of
 from diagnose.learning.masks.settings import MaskSettings
 from diagnose.learning.weights import Pretrained
@@ -33,6 +37,7 @@ class MaskItems:
     sources: list[ItemSource]
     versions: list[str]
     masks: list[str]
+    silences: list[Unjudged]  # of each mask
     store: MaskStore
     is_volumes: bool
 
@@ -44,26 +49,46 @@ class MaskItems:
         return series, grid_of(series, self.sources[row].archive.files)
 
     def mask(self, row: int, grid: Grid) -> np.ndarray:
-        return self.store.read(self.masks[row], grid)
+        try:
+            return self.store.read(self.masks[row], grid)
+        except Misfit as error:
+            raise UserError(f"{self.sources[row].path}: {error}.") from None
 
-    def only(self, rows: np.ndarray | list[int], *, with_masks: bool = True) -> Self:
-        sources, versions = [self.sources[row] for row in rows], [self.versions[row] for row in rows]
-        return replace(self, sources=sources, versions=versions, masks=[self.masks[row] * with_masks for row in rows])
+    def unjudged(self, row: int) -> Unjudged:
+        return self.silences[row]
+
+    def only(self, rows: np.ndarray | list[int]) -> Self:
+        return replace(
+            self,
+            sources=[self.sources[row] for row in rows],
+            versions=[self.versions[row] for row in rows],
+            masks=[self.masks[row] for row in rows],
+            silences=[self.silences[row] for row in rows],
+        )
+
+    def without_masks(self) -> Self:
+        return replace(self, masks=[""] * len(self), silences=[()] * len(self))
 
     def plus(self, other: Self) -> Self:
-        sources, versions = self.sources + other.sources, self.versions + other.versions
-        return replace(self, sources=sources, versions=versions, masks=self.masks + other.masks)
+        return replace(
+            self,
+            sources=self.sources + other.sources,
+            versions=self.versions + other.versions,
+            masks=self.masks + other.masks,
+            silences=self.silences + other.silences,
+        )
 
     @property
     def key(self) -> str:
         places = [source.stack and [source.stack.affine, source.stack.offsets] for source in self.sources]
         meaning = [list(self.store.classes), dict(self.store.spellings)] if any(self.masks) else None
-        return digest_json([self.versions, places, self.masks, meaning])
+        return digest_json([self.versions, places, self.masks, self.silences, meaning])
 
 
 @dataclass(frozen=True)
 class MaskScores:
-    figures: np.ndarray  # [items, classes, outlines.FIGURES]
+    rows: list[int]  # the items that were scored, which are those in which anything was judged
+    figures: np.ndarray  # [rows, classes, outlines.FIGURES]
     is_in_millimetres: bool
     worst: list[int]  # rows, for each of which the slice with most errors follows
     images: np.ndarray
@@ -98,17 +123,30 @@ def weigh_doubts(workspace: Workspace, segmenter: Ref, items: MaskItems) -> Ref:
 
 def score_masks(workspace: Workspace, segmenter: Ref, items: MaskItems) -> Ref:
     outliner = Outliner.of(workspace.store.get(segmenter, Segmenter), workspace.device)
-    figures, shown, is_measured = [], [], True
+    classes = len(items.store.classes)
+    figures: dict[int, np.ndarray] = {}
+    shown: dict[int, list[np.ndarray]] = {}
+    is_measured = True
     for row in range(len(items)):
         working(f"Scoring mask {row + 1:,} of {len(items):,}")
         series, grid = items.open(row)
-        truth, predicted = items.mask(row, grid), outliner.outline(series, grid)
-        figures.append(outlines.score_masks(truth, predicted, len(items.store.classes), grid.spacing.tolist()))
-        shown.append(_worst_slice(series, truth, predicted))
+        truth, unjudged = items.mask(row, grid), items.unjudged(row)
+        if len(unjudged) == classes or (truth == UNJUDGED).all():
+            continue
+        predicted = outliner.outline(series, grid)
+        figures[row] = outlines.score_masks(truth, predicted, classes, grid.spacing.tolist(), unjudged)
+        shown[row] = _worst_slice(series, truth, _as_far_as_judged(predicted, truth, unjudged))
         is_measured &= grid.affine is not None
-    worst = np.argsort(outlines.case_dice(np.array(figures)), kind="stable")[:WORST].tolist()
-    pictures = map(np.stack, zip(*(shown[row] for row in worst), strict=True))
-    return workspace.store.put(MaskScores(np.array(figures), is_measured, worst, *pictures))
+    rows, table = list(figures), np.reshape(list(figures.values()), (-1, classes, len(outlines.FIGURES)))
+    worst = [rows[at] for at in np.argsort(outlines.case_dice(table), kind="stable")[:WORST]]
+    pictures = (np.array([shown[row][part] for row in worst]) for part in range(3))
+    return workspace.store.put(MaskScores(rows, table, is_measured, worst, *pictures))
+
+
+def _as_far_as_judged(predicted: np.ndarray, truth: np.ndarray, unjudged: Unjudged) -> np.ndarray:
+    """UNJUDGED wherever the truth cannot say whether the prediction is right."""
+    is_open = (truth == UNJUDGED) | ((truth == 0) & np.isin(predicted, unjudged))
+    return np.where(is_open, np.uint8(UNJUDGED), predicted)
 
 
 def _worst_slice(series: Series, truth: np.ndarray, predicted: np.ndarray) -> list[np.ndarray]:
@@ -116,8 +154,9 @@ def _worst_slice(series: Series, truth: np.ndarray, predicted: np.ndarray) -> li
     from PIL import Image
 
     plane = series.plane
-    errors = [np.count_nonzero(plane.cut(truth, at) != plane.cut(predicted, at)) for at in range(plane.count)]
-    number = int(np.argmax(errors))
+    is_wrong = (truth != predicted) & (predicted != UNJUDGED)
+    is_shown = is_wrong if is_wrong.any() else truth != UNJUDGED
+    number = int(np.argmax([np.count_nonzero(plane.cut(is_shown, at)) for at in range(plane.count)]))
     picture = series.pictures(plane, [number])[0].display()
     masks = (Image.fromarray(plane.cut(mask, number)) for mask in (truth, predicted))
     in_proportion = (np.asarray(mask.resize(picture.shape[1::-1], Image.Resampling.NEAREST)) for mask in masks)

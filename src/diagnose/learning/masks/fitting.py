@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -16,6 +16,8 @@ from diagnose.data.imaging.series import Series
 from diagnose.data.masks.grid import Grid
 from diagnose.data.masks.plan import Plan
 from diagnose.learning.masks import planning
+from diagnose.learning.masks.loss import Outlining, Unjudged
+from diagnose.learning.masks.networks import MaskDecoder
 from diagnose.learning.masks.patches import PatchSupervised
 from diagnose.learning.masks.segmenter import Segmenter
 from diagnose.learning.masks.settings import MaskSettings
@@ -23,7 +25,6 @@ from diagnose.learning.model import network_weights
 from diagnose.learning.networks import Network
 from diagnose.learning.objectives import Supervised
 from diagnose.learning.settings import Augmentation
-from diagnose.learning.tasks import Segmentation
 from diagnose.learning.trainer import Epoch, train_objective
 from diagnose.learning.training import Recipe, seeded
 from diagnose.learning.weights import Pretrained
@@ -44,19 +45,7 @@ class Items(Protocol):
 
     def mask(self, row: int, grid: Grid) -> np.ndarray: ...
 
-
-@dataclass(frozen=True)
-class Outlining(Segmentation):
-    """Dice and cross-entropy together, on pictures or volumes. `classes` counts the background."""
-
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        from monai.losses import DiceCELoss
-
-        loss = DiceCELoss(include_background=False, to_onehot_y=True, softmax=True, batch=True)
-        return loss(outputs.float(), targets[:, None])
-
-    def decide(self, outputs: Tensor) -> Tensor:
-        return outputs.max(1).indices  # many times faster than `argmax` across channels
+    def unjudged(self, row: int) -> Unjudged: ...
 
 
 def steps_for(settings: MaskSettings, is_volumes: bool) -> int:
@@ -81,6 +70,9 @@ def train_segmenter(
         series, grid = labeled.open(row)
         images.append(plan.prepare(series, grid))
         masks.append(plan.prepare_mask(labeled.mask(row, grid), series, grid))
+    unjudged = [labeled.unjudged(row) for row in range(len(labeled))]
+    untaught = planning.untaught_classes(masks, unjudged, classes)
+    masks = [np.where(np.isin(mask, untaught), 0, mask) for mask in masks]
     plan = replace(plan, smallest=planning.plan_islands(masks, classes))
     unlabeled = _prepared(pool, plan) if pool else []
     segmenter = Segmenter(plan, classes + 1, settings.width)
@@ -98,7 +90,10 @@ def train_segmenter(
         return False
 
     with seeded(seed, device):
-        supervised = _objective(segmenter.network(pretrained), images, masks, plan, classes, device)
+        network = segmenter.network(pretrained)
+        assert isinstance(network.head, MaskDecoder)
+        network.head.rule_out(untaught)
+        supervised = _objective(network, images, masks, unjudged, plan=plan, classes=classes, device=device)
         network, _ = train_objective(supervised, recipe, _on_device(unlabeled, plan, device), device, tell)
     return replace(segmenter, weights=network_weights(network))
 
@@ -126,10 +121,18 @@ def _prepared(pool: Items, plan: Plan) -> list[np.ndarray]:
 
 
 def _objective(
-    network: Network, images: list[np.ndarray], masks: list[np.ndarray], plan: Plan, classes: int, device: torch.device
+    network: Network,
+    images: list[np.ndarray],
+    masks: list[np.ndarray],
+    unjudged: list[Unjudged],
+    *,
+    plan: Plan,
+    classes: int,
+    device: torch.device,
 ) -> Supervised:
-    task, mirror = Outlining(classes + 1), planning.can_mirror(masks, classes)
-    inputs, targets = _on_device(images, plan, device), _on_device(masks, plan, device)
+    task, mirror = Outlining.of(classes + 1, unjudged), planning.can_mirror(masks, classes)
+    inputs = _on_device(images, plan, device)
+    targets = _on_device(list(map(task.targets, masks, unjudged)), plan, device)
     if isinstance(inputs, list) and isinstance(targets, list):
         return PatchSupervised(network, task, inputs, targets, plan, mirror)
     assert isinstance(inputs, Tensor) and isinstance(targets, Tensor)

@@ -8,6 +8,8 @@ from torch.nn import functional as F
 
 from diagnose.learning.encoders import Encoder
 
+_NEVER = -1e4  # a logit whose probability is exactly 0, so that no gradient brings it back
+
 
 def _block(axes: int, before: int, after: int, stride: Sequence[int] | int = 1) -> nn.Module:
     from monai.networks.blocks import UnetBasicBlock
@@ -50,6 +52,12 @@ class MaskDecoder(nn.Module):
         self.sharpen = enlarge(own[0], outputs, tuple(stride), tuple(stride), bias=False)  # type: ignore[arg-type]
         nn.init.zeros_(self.sharpen.weight)
         self.smooth = "bilinear" if axes == 2 else "trilinear"
+
+    def rule_out(self, values: list[int]) -> None:
+        """These classes are never predicted, however it is trained afterwards."""
+        assert self.classify.bias is not None
+        with torch.no_grad():
+            self.classify.bias[values] = _NEVER
 
     def forward(self, maps: list[Tensor]) -> Tensor:
         current = self.sideways[-1](maps[-1])

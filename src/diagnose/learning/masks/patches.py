@@ -1,13 +1,13 @@
 """Supervised training on random patches of volumes."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from diagnose.data.masks import UNJUDGED
 from diagnose.data.masks.plan import Plan
 from diagnose.learning.networks import Network
 from diagnose.learning.objectives import Supervised
@@ -28,12 +28,14 @@ class PatchSupervised(Supervised):
         super().__init__(network, task, images, masks)  # type: ignore[arg-type]
         self.mirror, device = mirror, images[0].device
         self.patch, self.spacing = plan.patch, torch.tensor(plan.spacing, device=device)
-        self.places = [[_some(mask == value) for value in mask.unique() if value] for mask in masks]
+        self.structures = [[_some(mask == value) for value in mask.unique() if 0 < value < UNJUDGED] for mask in masks]
+        self.judged = [_some(mask != UNJUDGED) if (mask == UNJUDGED).any() else None for mask in masks]
 
     def batch(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         images, masks = [], []
         for row in rows.tolist():
-            where = self._random_view(self.images[row], self.places[row])
+            with _in_full_precision(rows):
+                where = self._random_view(self.images[row], self._random_voxel(row))
             images.append(_sampled(self.images[row], where, "bilinear"))
             masks.append(_sampled(self.targets[row][None], where, "nearest"))
         return _relit(torch.cat(images) / 255), torch.cat(masks)[:, 0].long()
@@ -42,17 +44,24 @@ class PatchSupervised(Supervised):
         return [*self.images, *pool]
 
     def augmented(self, images: Any, rows: Tensor) -> Tensor:
-        cut = [_sampled(images[row], self._random_view(images[row], []), "bilinear") for row in rows.tolist()]
+        with _in_full_precision(rows):
+            cut = [_sampled(images[row], self._random_view(images[row], None), "bilinear") for row in rows.tolist()]
         return _relit(torch.cat(cut) / 255)
 
-    def _random_view(self, image: Tensor, places: Sequence[Tensor]) -> Tensor:
+    def _random_voxel(self, row: int) -> Tensor | None:
+        """For a patch to hold: one of a structure, or else any that was judged. None if any voxel will do."""
+        structures, voxels = self.structures[row], self.judged[row]
+        if structures and torch.rand(()) < _ON_A_STRUCTURE:
+            voxels = structures[int(torch.randint(len(structures), ()))]
+        if voxels is None or not len(voxels):
+            return None
+        return voxels[int(torch.randint(len(voxels), ()))]
+
+    def _random_view(self, image: Tensor, voxel: Tensor | None) -> Tensor:
         """Where each voxel of a patch lies in the image, as `grid_sample` takes it. It cuts and turns in one step."""
         shape, patch = (torch.tensor(sides, device=image.device) for sides in (image.shape[1:], self.patch))
         slack = ((shape - patch) / 2).clamp(min=0)
-        centre = slack * _between(image)
-        if places and torch.rand(()) < _ON_A_STRUCTURE:
-            voxels = places[int(torch.randint(len(places), ()))]
-            centre = (voxels[int(torch.randint(len(voxels), ()))] + 0.5 - shape / 2).clamp(-slack, slack)
+        centre = slack * _between(image) if voxel is None else (voxel + 0.5 - shape / 2).clamp(-slack, slack)
         centre = centre + _STRAY * patch * _between(image)
         linear = self._random_turn(image) * (_ZOOM * (_between(image)[0] + _between(image) / 2)).exp()
         if self.mirror and torch.rand(()) < 0.5:
@@ -70,6 +79,11 @@ class PatchSupervised(Supervised):
         return turn * self.spacing / self.spacing[:, None]
 
 
+def _in_full_precision(like: Tensor) -> torch.autocast:
+    """A coordinate in bf16 has 8 bits, which would miss by up to half a voxel."""
+    return torch.autocast(like.device.type, enabled=False)
+
+
 def _between(like: Tensor) -> Tensor:
     return 2 * torch.rand(3, device=like.device) - 1
 
@@ -80,7 +94,7 @@ def _some(members: Tensor) -> Tensor:
 
 
 def _sampled(image: Tensor, where: Tensor, mode: str) -> Tensor:
-    return F.grid_sample(image[None].float(), where.float(), mode, "border", align_corners=False)
+    return F.grid_sample(image[None].float(), where, mode, "border", align_corners=False)
 
 
 def _relit(images: Tensor) -> Tensor:

@@ -1,11 +1,12 @@
 """Chooses a network's spacing, patch and augmentation from the labelled items, much as nnU-Net does."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from scipy import ndimage
 
-from diagnose.data.imaging.series import Series, is_hounsfield
+from diagnose.data.imaging.series import Series
+from diagnose.data.masks import UNJUDGED
 from diagnose.data.masks.grid import Grid
 
 MOST_VOXELS = 2_000_000  # of a usual volume, once it is resampled
@@ -48,11 +49,13 @@ def strides_for(patch: Sequence[int], spacing: Sequence[float]) -> list[list[int
 
 
 def outlined_ct_values(series: Series, mask: np.ndarray) -> np.ndarray:
-    """A sample of the values under the mask, if the series is CT."""
-    frames = np.flatnonzero(mask.any((1, 2)))
-    if not len(frames) or not is_hounsfield([series.middle.values]):
+    """A sample of the values in the outlined structures, if the series is CT."""
+    is_outlined = (mask > 0) & (mask != UNJUDGED)
+    frames = np.flatnonzero(is_outlined.any((1, 2)))
+    if not len(frames) or not series.is_ct([series.middle.values]):
         return np.zeros(0)
-    values = np.concatenate([series.frame(at).values[mask[at] > 0] for at in frames[:: len(frames) // 8 + 1].tolist()])
+    sampled = frames[:: len(frames) // 8 + 1].tolist()
+    values = np.concatenate([series.frame(at).values[is_outlined[at]] for at in sampled])
     return values[:: len(values) // 10_000 + 1]
 
 
@@ -65,21 +68,37 @@ def plan_window(values: Sequence[np.ndarray]) -> list[float] | None:
     return [low - room, high + room]
 
 
+def untaught_classes(masks: Sequence[np.ndarray], unjudged: Sequence[Collection[int]], classes: int) -> list[int]:
+    """Those that no mask shows, or that none has judged. Nothing then says where they are, or where they are not."""
+    shown = set(np.concatenate([np.unique(mask) for mask in masks]).tolist())
+    return [value for value in range(1, classes + 1) if value not in shown or all(value in each for each in unjudged)]
+
+
 def plan_islands(masks: Sequence[np.ndarray], classes: int) -> list[int]:
     """For each class, a size below which the readers drew next to nothing. It is 0 for scattered lesions."""
     smallest = []
     for value in range(1, classes + 1):
-        sizes = [np.bincount(ndimage.label(mask == value)[0].ravel())[1:] for mask in masks if (mask == value).any()]
-        least = int(_ISLAND * min((each.max() for each in sizes), default=0))
-        smallest.append(least if all(each[each < least].sum() < 0.005 * each.sum() for each in sizes) else 0)
+        found = [_islands(mask, value) for mask in masks if (mask == value).any()]
+        least = int(_ISLAND * min((sizes.max() for sizes, is_whole in found if is_whole.all()), default=0))
+        is_scattered = any(sizes[is_whole & (sizes < least)].sum() >= 0.005 * sizes.sum() for sizes, is_whole in found)
+        smallest.append(0 if is_scattered else least)
     return smallest
 
 
+def _islands(mask: np.ndarray, value: int) -> tuple[np.ndarray, np.ndarray]:
+    """The size of each, and whether that is all of it: one that touches unjudged voxels may go on among them."""
+    islands, count = ndimage.label(mask == value)
+    cut = islands[ndimage.binary_dilation(mask == UNJUDGED)]
+    return np.bincount(islands.ravel())[1:], ~np.isin(np.arange(1, count + 1), cut)
+
+
 def can_mirror(masks: Sequence[np.ndarray], classes: int) -> bool:
-    """Whether left and right may be swapped in training. They may not if a class leans to one side."""
+    """Whether left and right may be swapped in training. They may not if a class leans to one side, or might."""
     for value in range(1, classes + 1):
-        members = [mask == value for mask in masks if (mask == value).any()]
-        if members and np.mean([(each & each[..., ::-1]).sum() / each.sum() for each in members]) < _SYMMETRIC:
+        holding = [mask for mask in masks if (mask == value).any()]
+        opposites = [mask[..., ::-1][mask == value] for mask in holding]
+        shares = [np.mean(each[each != UNJUDGED] == value) for each in opposites if (each != UNJUDGED).any()]
+        if holding and (not shares or np.mean(shares) < _SYMMETRIC):
             return False
     return True
 
