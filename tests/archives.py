@@ -80,7 +80,7 @@ class Pacs:
 
 
 @contextmanager
-def orthanc(folder):
+def orthanc(folder, **more):
     program = shutil.which("Orthanc", path=f"{os.environ['PATH']}:/usr/sbin")
     if not program and not os.environ.get("CI"):
         pytest.skip("Orthanc is not installed")
@@ -94,7 +94,7 @@ def orthanc(folder):
         "Plugins": ["/usr/share/orthanc/plugins/libOrthancDicomWeb.so"],
         "DicomWeb": {"Enable": True, "Root": "/dicom-web/"},
     }
-    (folder / "orthanc.json").write_text(json.dumps(settings))
+    (folder / "orthanc.json").write_text(json.dumps(settings | more))
     pacs = Pacs(f"http://127.0.0.1:{port}")
 
     def is_up():

@@ -12,7 +12,7 @@ from diagnose.actions.updating import update_project
 from diagnose.cli import options
 from diagnose.cli.output import say, say_lines, say_tally, showing_progress
 from diagnose.cli.running import direct_runner, run_flow, wants_flow
-from diagnose.exchange.rows import ImportOptions
+from diagnose.exchange.rows import BlankMeaning, ImportOptions
 from diagnose.jobs import BatchRequest
 from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.state import State
@@ -32,10 +32,16 @@ SkipDisagreements = Annotated[
 ]
 MaskValues = Annotated[
     str | None,
-    Option(metavar="128=liver,...", help="What the masks' values or colours mean, unless 1, 2, ... in order."),
+    Option(
+        metavar="128=liver,...", help="What the masks' values, colours or segments mean: a class, background or ignore."
+    ),
 ]
 IgnoreOtherFindings = Annotated[
     bool, Option("--ignore-other-findings", help="Pass over a table's findings that are no classes.")
+]
+BlankMeans = Annotated[
+    BlankMeaning | None,
+    Option(help="What an empty cell says of a finding; unknown by default, and absent in CheXpert's tables."),
 ]
 MovedFrom = Annotated[Path | None, Option(metavar="FOLDER", help="Where the images were when the table was written.")]
 Reader = Annotated[str | None, Option(help="Who gave the labels; your user name by default.")]
@@ -63,6 +69,7 @@ def init(
         str | None, Option(help="What a table calls none of the findings; No Finding by default.")
     ] = None,
     ignore_other_findings: IgnoreOtherFindings = False,
+    blank_means: BlankMeans = None,
     labels: Annotated[
         Path | None, Option(help="A table of labels that you have, or a folder of class folders.")
     ] = None,
@@ -173,6 +180,7 @@ def import_file(
     moved_from: MovedFrom = None,
     mask_values: MaskValues = None,
     ignore_other_findings: IgnoreOtherFindings = False,
+    blank_means: BlankMeans = None,
     overrule: Annotated[bool, Option("--overrule", help="Also take answers that later ones have corrected.")] = False,
     reader: Reader = None,
 ) -> None:

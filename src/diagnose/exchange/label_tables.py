@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from diagnose.base.errors import UserError, bullets
+from diagnose.base.plurals import counted
 from diagnose.data.answers import BAR
 from diagnose.data.imaging.naming import folder_of
 from diagnose.data.tables import (
@@ -20,9 +21,9 @@ from diagnose.data.tables import (
     read_table,
 )
 from diagnose.exchange import label_studio
-from diagnose.exchange.finding_labels import findings_of_columns
+from diagnose.exchange.finding_labels import BLANKS, findings_of_columns
 from diagnose.exchange.mask_names import holds_masks
-from diagnose.exchange.rows import ImportOptions, LabelRow, LabelSource
+from diagnose.exchange.rows import BlankMeaning, ImportOptions, LabelRow, LabelSource
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State
 from diagnose.storage.index import TEST_PREFIX
@@ -33,6 +34,7 @@ _TICKS = YES_NO | {"x": True, "": False}
 _SERIES_NAMES = ("SeriesInstanceUID", "series_uid", "series", "series_id", "folder")
 _FINDINGS_NAMES = ("labels", "findings", "finding", "finding_labels")
 _CLASS, _READER = "class ", "reader "  # the roles of a column for each
+_OF_CHEXPERT = ("Enlarged Cardiomediastinum", "Pleural Other")  # columns that only its labeller writes
 
 
 def read_source(state: State, given: Path, options: ImportOptions, *, in_test_folder: bool = False) -> LabelSource:
@@ -45,12 +47,16 @@ def read_source(state: State, given: Path, options: ImportOptions, *, in_test_fo
 
 
 def read_label_file(path: Path, settings: ProjectSettings, options: ImportOptions) -> LabelSource:
+    if options.blank_means == "absent" and settings.task != "multilabel":
+        raise UserError("--blank-means absent is for findings, and so for a project of the task multilabel.")
     if path.suffix.lower() == ".json":
-        return LabelSource(path.name, label_studio.read_export(path, joins=settings.has_sets), path)
+        return label_studio.read_export(path, joins=settings.has_sets)
     table = _read_table(path, settings, options)
     if label_studio.is_flat_export(table.headers):
-        return LabelSource(path.name, label_studio.read_flat_export(table), path)
-    rows, notes = [], []
+        return label_studio.read_flat_export(table, path)
+    is_chexpert = all(name in table.headers for name in _OF_CHEXPERT)
+    blank: BlankMeaning = options.blank_means or ("absent" if is_chexpert else "unknown")
+    rows = []
     ticked = {role: role.removeprefix(_CLASS) for role in table.headers if role.startswith(_CLASS)}
     readers = {role: header for role, header in table.headers.items() if role.startswith(_READER)}
     for number, cells in table.rows:
@@ -64,18 +70,52 @@ def read_label_file(path: Path, settings: ProjectSettings, options: ImportOption
         if options.reader_column and row.label and not row.reader:
             raise UserError(f"In {row.place} of {path}, a label has no reader. Fill in {table.headers['reader']!r}.")
         if ticked:
-            row = _with_ticks(row, {name: cells[role] for role, name in ticked.items()}, settings, path)
+            row = _with_ticks(row, {name: cells[role] for role, name in ticked.items()}, settings, path, blank)
         rows.append(row)
-    if ticked and (unticked := sum(not row.label for row in rows)):
-        notes.append(f"{unticked} rows mark none of the columns {', '.join(ticked.values())}, and stay unlabelled.")
-    if not ticked and not readers and "label" not in table.headers:
-        notes.append(
-            "The table gave patients and no labels. If it has a column of labels, name it with --label-column. "
-            "If it has one for each class, call each as its class; if one for each reader, use --reader-columns. "
-            + "A column of findings needs a project of the task multilabel."
-            * (settings.task != "multilabel")
-        )
+    answering = [*ticked, *readers, *table.headers.keys() & {"label"}]
+    if options.blank_means == "absent" and answering and not ticked:
+        rows = [replace(row, label=row.label or settings.no_finding) for row in rows]
+    notes = _on_unlabelled_rows(path, table, answering, rows, settings)
+    if settings.task == "multilabel":
+        notes += _on_blanks(table, answering, blank, is_implied=is_chexpert and not options.blank_means)
     return LabelSource(path.name, rows, path, notes)
+
+
+def _on_unlabelled_rows(
+    path: Path, table: Table, answering: list[str], rows: list[LabelRow], settings: ProjectSettings
+) -> list[str]:
+    """`answering` has the roles of the columns that hold labels."""
+    columns = ", ".join(table.headers[role] for role in answering)
+    unlabelled = sum(not row.label for row in rows)
+    if not rows:
+        return [f"{path.name} has a header and no rows, so it gave no labels."]
+    if not answering:
+        note = (
+            "The table gave patients and no labels. If it has a column of labels, name it with --label-column. "
+            "If it has one for each class, call each as its class; if one for each reader, use --reader-columns."
+        )
+        is_multilabel = settings.task == "multilabel"
+        return [note if is_multilabel else f"{note} A column of findings needs a project of the task multilabel."]
+    if unlabelled and answering[0].startswith(_CLASS):
+        return [f"Left {counted(unlabelled, 'row')} unlabelled, where none of the columns {columns} is marked."]
+    if unlabelled == len(rows):
+        return [
+            f"{path.name} gave no labels, since every cell under {columns!r} is empty. "
+            "Save the table once it is filled in, or name another column with --label-column."
+        ]
+    return []
+
+
+def _on_blanks(table: Table, answering: list[str], blank: BlankMeaning, *, is_implied: bool) -> list[str]:
+    count = sum(cells[role].casefold() in BLANKS for _, cells in table.rows for role in answering)
+    if not count:
+        return []
+    taken = f"Took {counted(count, 'blank cell')} to mean {blank}"
+    if blank == "unknown":
+        return [f"{taken}, which is neither trained on nor scored. If a blank means absent, pass --blank-means absent."]
+    if is_implied:
+        return [f"{taken}, as in CheXpert, whose columns the table has. Otherwise pass --blank-means unknown."]
+    return [f"{taken}."]
 
 
 def row_of(number: int, cells: dict[str, str]) -> LabelRow:
@@ -120,17 +160,20 @@ def _read_table(path: Path, settings: ProjectSettings, options: ImportOptions) -
         names = [*settings.labels, *[settings.no_finding] * is_multilabel] * (settings.task != "segmentation")
         headers = {name: (name, *(f"{old}_{name}" for old in LABEL_NAMES)) for name in names}
         by_class = {_CLASS + name: Column(accepted) for name, accepted in headers.items()}
+        telltales = {name: Column((name,)) for name in _OF_CHEXPERT}
         try:
-            return read_table(path, columns | by_class, [keys, ("patient", *by_class)])
+            return read_table(path, columns | by_class | telltales, [keys, ("patient", *by_class)])
         except NoHeader:
             raise NoHeader(f"{error} With a column for each reader, use --reader-columns.") from None
 
 
-def _with_ticks(row: LabelRow, cells: dict[str, str], settings: ProjectSettings, path: Path) -> LabelRow:
+def _with_ticks(
+    row: LabelRow, cells: dict[str, str], settings: ProjectSettings, path: Path, blank: BlankMeaning
+) -> LabelRow:
     if settings.task != "multilabel":
         return replace(row, label=_ticked_class(cells, row, path))
     try:
-        label, unknown = findings_of_columns(cells, settings)
+        label, unknown = findings_of_columns(cells, settings, blank)
     except UserError as error:
         raise UserError(f"In {row.place} of {path}, {error}.") from None
     return replace(row, label=label, unknown=unknown)

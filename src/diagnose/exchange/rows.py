@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from diagnose.base.config import Settings, distinct, listed
 from diagnose.storage.masks import PackedMask
+
+BlankMeaning = Literal["absent", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class ImportOptions(Settings):
     reader_columns: Annotated[list[str], BeforeValidator(listed), AfterValidator(distinct)] | None = None
     moved_from: Path | None = None  # where the image folder was when the table was written
     mask_values: str | None = None  # such as 128=liver,255=tumour
+    blank_means: BlankMeaning | None = None  # of a finding; by default unknown, but absent in CheXpert's tables
     ignore_other_findings: bool = False
     ignore_missing: bool = False
     skip_disagreements: bool = False

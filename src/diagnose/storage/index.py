@@ -2,9 +2,10 @@
 
 import fnmatch
 import os
+import re
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -98,8 +99,8 @@ class Index:
         with self._connection() as database:
             scan = self._start_scan(database)
             for prefix, (archive, listing) in archives.items():
-                for path in [path for pattern in ignored for path in fnmatch.filter(listing.files, pattern)]:
-                    listing.files.pop(path, None)
+                for path in matching(listing.files, ignored):
+                    del listing.files[path]
                 scan.add_archive(prefix, archive, listing)
             scan.finish()
             copies.update_copies(database, max(self.sizes), self.files)
@@ -144,6 +145,14 @@ class Index:
             raise UserError(
                 f"The image index failed: {error}. Free some disk space, or else delete {self.path}, which is rebuilt."
             ) from None
+
+
+def matching(paths: Iterable[str], patterns: Sequence[str]) -> list[str]:
+    """The paths that fit any of the patterns, in any letter case."""
+    if not patterns:
+        return []
+    fits = re.compile("|".join(map(fnmatch.translate, patterns)), re.IGNORECASE).match
+    return [path for path in paths if fits(path)]
 
 
 class Scan(ABC):
