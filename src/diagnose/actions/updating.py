@@ -37,7 +37,7 @@ def update_project(folder: ProjectFolder, *, strict: bool = False) -> State:
             warn(note)
     if state.vanished:
         gone = counted(len(state.vanished), "labelled file has", "labelled files have")
-        warn(f"{gone} vanished. No label is lost:\n{bullets(state.vanished)}")
+        warn(f"{gone} vanished or been left out. No label is lost:\n{bullets(state.vanished)}")
     if state.pending:
         write_batch_files(state)
     return state

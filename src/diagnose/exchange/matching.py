@@ -63,6 +63,8 @@ class ItemFinder:
     def describe_miss(self, row: LabelRow, *, suggest: bool) -> str:
         name = row.path or row.id or row.instance or row.series
         message = f"{row.place}: no readable image is {name[:200]!r}"
+        if reason := self._left_out.get(name.replace("\\", "/")):
+            return f"{message}. That file was left out: {reason}"
         if not self.state.items:
             return f"{message}. A clone knows paths only from its images: run `diagnose link --images FOLDER`"
         if suggest and self._series.is_series and any(path.startswith(f"{name.rstrip('/')}/") for path in self._ids):
@@ -99,6 +101,10 @@ class ItemFinder:
         if len(keys) > 1:
             raise UserError("several different series have this SeriesInstanceUID. Give their paths")
         return next(iter(keys), None)
+
+    @cached_property
+    def _left_out(self) -> dict[str, str]:
+        return self.state.folder.index.problems()
 
     @cached_property
     def _instances(self) -> dict[str, set[str]]:

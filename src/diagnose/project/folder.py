@@ -61,6 +61,8 @@ class ProjectFolder:
         path = self.root / "params.yaml"
         if (self.local / INITIALIZING).exists():
             raise UserError(f"`diagnose init` did not finish in {self.root}. Run it again: it resumes.")
+        if not self.root.exists():
+            raise UserError(f"The folder {self.root} is missing. Check its name, and that its disk is mounted.")
         if not path.is_file() or not (self.root / "labels").is_dir():
             mend = (
                 "If it is a new clone, run `diagnose link`"
