@@ -25,7 +25,7 @@ def summary(scores, task="classification", *, width=0.1, patients=(30, 30, 30), 
     if task != "classification":
         evaluation["task"] = task
     rounds = [
-        {"labeled": 99 + 30 * at, name: score, "source": source, "scored": total, "strategy": "triage"}
+        {"labeled": 99 + 30 * at, name: score, "source": source, "scored": total, "strategy": "triage", "id_share": 0.5}
         for at, score in enumerate(scores)
     ]
     counts = {"id": rounds[-1]["labeled"], "ood": 0, "test": total if source == "test" else 0, "pool": 500}
@@ -86,6 +86,9 @@ def test_a_target_and_an_empty_pool_come_first():
     assert reached == [STOP, DRAW]
     assert said(RISING, source="cross-validation", wanted={"target": 0.7, "outlook": "reached"})[0] == DRAW
     assert said(RISING, pool=0)[0] == said(RISING, id_remaining=5)[0] == STOP
+    still_yielding = summary(RISING, id_remaining=5)
+    still_yielding["rounds"][-1]["id_share"] = 1
+    assert verdict(still_yielding, 30)["decision"] == GO_ON
 
 
 def test_the_trend_is_scipys_line_and_a_larger_test_set_is_no_gain():

@@ -79,12 +79,15 @@ def _say_counts(summary: dict[str, Any]) -> None:
         say(f"The readers differ on {disputed}, with a tie on {summary['tied']:,}. See `diagnose agreement`.")
     if summary["id_remaining"] is not None:
         say(f"About {counted(summary['id_remaining'], 'ID image remains', 'ID images remain')} in the pool.")
-    if summary["unreadable"] or summary["duplicates"]:
-        unreadable = counted(summary["unreadable"], "unreadable file")
-        say(f"Not counted: {unreadable} and {counted(summary['duplicates'], 'duplicate')}; --json lists them.")
+    if summary["unreadable"]:
+        say(f"{counted(summary['unreadable'], 'unreadable file is', 'unreadable files are')} left out; see --json.")
+    if summary["duplicates"]:
+        say(
+            f"{counted(summary['duplicates'], 'file repeats', 'files repeat')} an image, which counts once; see --json."
+        )
     if summary["near_duplicates"]:
         copies = counted(summary["near_duplicates"], "image is a near-duplicate", "images are near-duplicates")
-        say(f"{copies} of others; --json lists them.")
+        say(f"{copies} of others; see --json.")
     if vanished := summary["vanished_files"]:
         say(f"{counted(len(vanished), 'labelled file has', 'labelled files have')} vanished:\n{bullets(vanished)}")
 

@@ -193,7 +193,7 @@ def _cautions(state: State, summary: dict[str, Any]) -> list[str]:
     is_low = remaining is not None and remaining < 2 * state.settings.budget
     if is_low and summary["pool"] and summary["verdict"]["decision"] == GO_ON:
         left = counted(remaining, "usable image remains", "usable images remain")
-        cautions.append(f"The pool is running dry: about {left}, so later rounds need new ones.")
+        cautions.append(f"The pool seems to be running dry: about {left}, so later rounds need new ones.")
     scarce = [name for name in state.settings.classes if counts[name] < FEW_LABELS]
     if scarce and summary["id"] and state.settings.task != "segmentation":
         cautions.append(f"Fewer than {FEW_LABELS} labels: {', '.join(scarce)}. Their figures mean little yet.")

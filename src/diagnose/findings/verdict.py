@@ -16,6 +16,7 @@ from diagnose.report.wording import SCORE_NAMES, is_like_chance, labels_needed, 
 GO_ON, DRAW, STOP = "Go on", "Draw more test patients", "Stop"
 _WIDEST = 0.2  # of the score's interval; a wider one says too little to stop on
 _ROUNDS_WITHOUT_TEST = 4  # after so many, a project that cannot tell whether it gains is told to draw a test set
+_MOSTLY_USABLE = 0.8  # a batch with such a share of usable images belies an estimate that the pool is dry
 _EXPORT = "diagnose export --out model PROJECT"
 
 
@@ -63,7 +64,9 @@ class _Judge:
             return None
         if not summary["pool"]:
             return Verdict(STOP, "There is nothing left to label. Only new images can improve the model.", _EXPORT)
-        if remaining is not None and remaining < self.budget:
+        picked = [row for row in summary["rounds"] if row["strategy"] != HOLDOUT and row["id_share"] is not None]
+        still_yields = bool(picked) and picked[-1]["id_share"] >= _MOSTLY_USABLE and summary["pool"] >= self.budget
+        if remaining is not None and remaining < self.budget and not still_yields:
             left = counted(remaining, "usable image remains", "usable images remain")
             return Verdict(STOP, f"The pool is running dry: about {left}. More need to be added.", _EXPORT)
         return None
@@ -71,6 +74,8 @@ class _Judge:
     def _no_score(self) -> Verdict | None:
         if self.score:
             return None
+        if coming := self._test_set_to_come():
+            return coming
         if self.evaluation is None:
             is_outlined = self.task == "segmentation" and self.summary["id"]
             if not is_outlined:
@@ -151,18 +156,26 @@ class _Judge:
 
     def _draw(self, reason: str, times: float = 1) -> Verdict | None:
         """For a first test set, or one of so many `times` the patients. None if the pool cannot spare enough."""
+        if coming := self._test_set_to_come():
+            return coming
         summary = self.summary
-        if summary["unoffered"] or (summary["pending"] and summary["rounds"][-1]["strategy"] == HOLDOUT):
-            return self._go_on("New test patients are drawn, and their images wait for labels.")
-        scored = self.evaluation["images"] if self.is_tested else 0
-        if summary["test"] > scored and not (summary["model"] and summary["model"]["current"]):
-            return Verdict(GO_ON, "The test set has labels that are not scored yet.", "diagnose report PROJECT")
         wanted, least = self._patients_to_draw(times)
         count = min(wanted, summary["new_patients"] // 2)  # the other half is left to train on
         if count < least:
             return None
         force = " --force" if summary["pending"] else ""
         return Verdict(DRAW, reason, f"diagnose next --holdout {count}{force} PROJECT")
+
+    def _test_set_to_come(self) -> Verdict | None:
+        """Where test patients have been drawn since the model was scored."""
+        summary = self.summary
+        if summary["unoffered"] or (summary["pending"] and summary["rounds"][-1]["strategy"] == HOLDOUT):
+            return self._go_on("New test patients are drawn, and their images wait for labels.")
+        scored = self.evaluation["images"] if self.is_tested else 0
+        is_current = summary["model"] and summary["model"]["current"]
+        if summary["test"] > scored and summary["id"] and not is_current:
+            return Verdict(GO_ON, "The test set has labels that are not scored yet.", "diagnose report PROJECT")
+        return None
 
     def _patients_to_draw(self, times: float) -> tuple[int, int]:
         """As many as are wanted, and the fewest that would be worth a draw."""
