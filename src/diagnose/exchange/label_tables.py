@@ -78,7 +78,7 @@ def read_label_file(path: Path, settings: ProjectSettings, options: ImportOption
     notes = _on_unlabelled_rows(path, table, answering, rows, settings)
     if settings.task == "multilabel":
         notes += _on_blanks(table, answering, blank, is_implied=is_chexpert and not options.blank_means)
-    return LabelSource(path.name, rows, path, notes)
+    return LabelSource(path.name, rows, path, notes, class_columns=tuple(ticked.values()))
 
 
 def _on_unlabelled_rows(

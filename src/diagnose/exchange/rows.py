@@ -34,6 +34,7 @@ class LabelRow:
     draft_dice: float | None = None
     accepts: bool = False  # if its mask is the draft, the reader has said so
     lost: bool = False  # it is known to fit no image
+    made_for: str = ""  # the id of the list of classes that its file was made for, if that is a former one
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class LabelSource:
     rows: list[LabelRow]
     file: Path | None = None
     notes: list[str] = field(default_factory=list)
+    class_columns: tuple[str, ...] = ()  # the classes that have a column of their own
 
 
 class ImportOptions(Settings):
