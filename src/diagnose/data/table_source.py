@@ -10,6 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from diagnose.base.errors import UserError, bullets
 from diagnose.base.files import digest_file, digest_json
+from diagnose.base.plurals import agreeing, counted
 from diagnose.base.progress import warn
 from diagnose.data.copies import find_copies
 from diagnose.data.folders import LeftOut, list_files, read_files
@@ -101,7 +102,8 @@ def _rows_of_table(spec: Folder, table: Path, matcher: PathMatcher, further: Col
         else:
             strays.append(f"row {number}: {cells['path']!r}")
     if strays:
-        raise UserError(f"{len(strays):,} rows of {table} name no file in {matcher.root}:\n{bullets(strays)}")
+        rows_of_table = f"{counted(len(strays), 'row')} of {table} {agreeing(len(strays), 'names', 'name')}"
+        raise UserError(f"{rows_of_table} no file in {matcher.root}:\n{bullets(strays)}")
     return rows
 
 
@@ -112,7 +114,7 @@ def _read_pictures(root: Path, rows: list[Row], size: int) -> tuple[list[Row], l
     chunks = read_files(root, [row["path"] for row in rows], None, lambda picture: reduced(picture.display()))
     read = {path: result for chunk in chunks for path, result in chunk.items()}
     if faults := [f"{path}: {each.reason}" for path, each in read.items() if isinstance(each, LeftOut) and each.reason]:
-        warn(f"Left out {len(faults):,} files of {root}:\n{bullets(faults)}")
+        warn(f"Left out {counted(len(faults), 'file')} of {root}:\n{bullets(faults)}")
     pictures = {path: each for path, each in read.items() if not isinstance(each, LeftOut)}
     if not pictures:
         raise UserError(f"There is no readable image in {root}.")
