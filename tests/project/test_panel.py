@@ -14,7 +14,7 @@ from diagnose.project.annotations import DECISION, PANEL, PLAIN, REVIEW, Annotat
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.reads import Reads
 from diagnose.project.state import State
-from helpers import SHARED, TINY_ENCODER, cli, needs_real_data, rows, write_rows
+from helpers import SHARED, TINY_ENCODER, cli, needs_real_data, write_rows
 
 READS = {
     "p00/000.png": ["liver", "liver", "liver"],
@@ -96,7 +96,7 @@ def test_a_tie_is_neither_trained_on_nor_offered_until_a_decision_that_wins(clin
     clinic.init("--reads", reads, labeled=0)
     import_columns(clinic)
     clinic("next", "--budget", 100)
-    seen = [row["path"] for name in ("batch.csv", "labeled.csv") for row in rows(clinic.table.with_name(name))]
+    seen = clinic.used_paths()
     assert set(clinic.truth) - set(seen) == {"p01/003.png"}
     project = Project(clinic.project)
     project.label({"003": "ood", "001": "liver"}, "senior", settle=True)

@@ -10,6 +10,7 @@ from PIL import Image
 
 from diagnose import Project
 from diagnose.base.errors import UserError
+from diagnose.exchange.reader_files import saved_masks
 from diagnose.project.folder import ProjectFolder
 from helpers import SHARED, TINY_ENCODER, cli, git, needs_real_data, rows, run, tree, write_rows
 
@@ -113,7 +114,7 @@ def study(tmp_path):
 def test_a_project_starts_without_masks_and_is_cross_validated_later(study):
     study.init(labeled=0)
     assert "picked by typical" in study("next", "--budget", 6)
-    assert not any((study.table.parent / "masks").iterdir())
+    assert not saved_masks(study.table.parent / "masks")
     study("import", study.fill())
     assert "The masks are not scored yet" in study("status")
     study("report")
@@ -122,7 +123,7 @@ def test_a_project_starts_without_masks_and_is_cross_validated_later(study):
     study("audit")
 
 
-def test_an_untouched_draft_is_counted_and_no_mask_is_overwritten(study):
+def test_an_untouched_draft_counts_once_accepted_and_no_mask_is_overwritten(study):
     study.init()
     study("next")
     first, second, third = (row["path"] for row in rows(study.table))
@@ -130,8 +131,10 @@ def test_an_untouched_draft_is_counted_and_no_mask_is_overwritten(study):
     shutil.copy(study.folder / "truth" / first, drafts)
     Image.new("L", (44, 48), 0).save(drafts / second)
     said = study("import", drafts, "--reader", "ada")
-    assert "came back untouched for 1 image" in said and third in said
-    assert study.status()["untouched_drafts"] == 1
+    assert "Passed over 1 unchanged draft" in said and third in said
+    assert (study.status()["untouched_drafts"], study.status()["pending"]) == (0, 1)
+    Project(study.project).label({third: "accept"}, "ada")
+    assert (study.status()["untouched_drafts"], study.status()["pending"]) == (1, 0)
     assert not study.stored(second).any() and study.status()["labels_per_class"]["No Finding"] == 1
 
     before = tree(study.project / "masks")

@@ -1,6 +1,6 @@
 """Changes to a project between rounds: labels, classes, skipped images, and where things are."""
 
-from collections import defaultdict
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,15 +9,16 @@ from diagnose.actions.updating import publish, pull, record_split, update_projec
 from diagnose.base.errors import UserError, unknown
 from diagnose.base.progress import warn
 from diagnose.data.archives import Place
-from diagnose.exchange.batch_files import MASKS, TABLE
 from diagnose.exchange.columns import remember_table
 from diagnose.exchange.importing import Imported, Plan, UnmatchedRows, apply_import, plan_import
 from diagnose.exchange.label_tables import read_label_file, read_source
 from diagnose.exchange.mask_names import holds_masks
+from diagnose.exchange.reader_files import MASKS, TABLE, keep_reader_files, saved_masks
 from diagnose.exchange.rows import ImportOptions, LabelSource
-from diagnose.project.annotations import MERGE, WITHDRAWN, Annotation
+from diagnose.exchange.table_classes import with_former_classes
+from diagnose.project.annotations import WITHDRAWN, Annotation
+from diagnose.project.class_history import extended, record_lists
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.reads import Reads
 from diagnose.project.settings import OOD, SKIP
 from diagnose.project.state import State
 from diagnose.storage.clones import fill_empty_clone
@@ -28,7 +29,7 @@ TABLE_READER = "the batch table"
 _ON_A_NEW_CLASS = {
     "ordinal": "A new grade is the highest. To put it elsewhere, reorder `classes` in params.yaml.",
     "multilabel": "The new finding is unknown on the images that are labelled already, until a table says.",
-    "segmentation": "The masks so far count as having none of the new class. Correct those that do.",
+    "segmentation": "The new class is unjudged in the masks so far, until a reader corrects or accepts each again.",
 }
 
 
@@ -37,7 +38,10 @@ def changing(folder: ProjectFolder, message: str, *, strict: bool = False) -> It
     """Pulls first, and commits and pushes afterwards."""
     folder.require_branch()
     with folder.locked():
-        yield pull(folder, strict=strict)
+        state = pull(folder, strict=strict)
+        state.record_classes()
+        keep_reader_files(state)
+        yield state
         folder.commit(message)
         publish(folder, strict=strict)
 
@@ -61,7 +65,7 @@ def import_labels(
     """`given` is a file, a folder of class folders or of masks, or rows. Without a `reader` they are the user's."""
     with changing(folder, "Import labels") as state:
         if isinstance(given, Path) and not given.is_dir() and not holds_masks(state, given):
-            given = read_label_file(given, state.settings, options)
+            given = read_label_file(given, with_former_classes(state.settings), options)
         # Otherwise the images are not needed, unless a row names a file that is not known.
         if isinstance(given, Path) or options.ignore_missing:
             state = _scan(folder)
@@ -105,11 +109,11 @@ def unanswered_rows(state: State) -> int:
 def _plan_of_table(state: State) -> Plan:
     """With the masks that were corrected in the round's folder. A draft that lies there untouched is no answer."""
     files = round_folder(state.folder.root, state.round)
-    plan = plan_import(state, read_source(state, files / TABLE, ImportOptions()), TABLE_READER, ImportOptions())
-    if any(path.is_file() for path in (files / MASKS).rglob("[!.]*")):
+    table = read_label_file(files / TABLE, with_former_classes(state.settings), ImportOptions())
+    plan = plan_import(state, table, TABLE_READER, ImportOptions())
+    if saved_masks(files / MASKS):
         drawn = plan_import(state, read_source(state, files / MASKS, ImportOptions()), TABLE_READER, ImportOptions())
-        corrected = {key: each for key, each in drawn.labels.items() if not each.is_untouched}
-        plan.labels, plan.masks = corrected | plan.labels, drawn.masks | plan.masks
+        plan.labels, plan.masks = drawn.labels | plan.labels, drawn.masks | plan.masks
 
     def is_new(row: Annotation) -> bool:
         if not (reads := state.reads.get(row.id)):
@@ -136,7 +140,7 @@ def put_back(folder: ProjectFolder, names: list[str], reader: str) -> int:
 
 
 def edit_classes(folder: ProjectFolder, *, add: list[str], rename: Pair | None, merge: Pair | None) -> None:
-    """Labels keep the name that they were given under; `renamed` in params.yaml translates them."""
+    """Labels keep the name that they were given under; the history of the classes translates them."""
     with changing(folder, "Change the classes") as state:
         if known := next((name for name in add if name in state.settings.classes), None):
             raise UserError(f"{known!r} is a class already.")
@@ -152,22 +156,14 @@ def edit_classes(folder: ProjectFolder, *, add: list[str], rename: Pair | None, 
         current = {name.strip().casefold() for name in classes}
         reused = {former.casefold(): now for former, now in renamed.items() if former.casefold() in current}
         renamed = {former: now for former, now in renamed.items() if former.casefold() not in reused}
-        if state.settings.has_sets and any(now.casefold() != former for former, now in reused.items()):
-            raise UserError(f"Earlier answers mean another class by {min(reused)!r}. Choose another name.")
-        state.settings.changed(classes=classes, renamed=renamed)  # refuses a bad name before anything is recorded
-        # A former name that is a class again can no longer be translated, so its labels are restated as what they are.
-        as_given: dict[str, Reads] = defaultdict(Reads)
-        for each in state.annotations:
-            as_given[each.id] = as_given[each.id].plus(each)
-        stale = [
-            each
-            for reads in as_given.values()
-            for each in reads.standing
-            if reused.get(each.label.casefold(), each.label).casefold() != each.label.casefold()
-        ]
-        state.record([each.renamed(reused)._replace(source=MERGE) for each in stale])
-        if stale:
-            warn(f"{len(stale)} labels that had that name stay in the class that it was merged into or renamed to.")
+        if state.settings.task == "segmentation" and any(now.casefold() != former for former, now in reused.items()):
+            raise UserError(f"Stored masks mean another class by {min(reused)!r}. Choose another name.")
+        checked = state.settings.changed(classes=classes, renamed=renamed)  # refuses a bad name
+        # The journal comes first: without it, the old answers would pass to a new class of their name.
+        record_lists(folder, extended(state.class_history.lists, time.time(), checked.classes, checked.renamed, reused))
+        for former, now in reused.items():
+            if former != now.casefold():
+                warn(f"The labels that were given as {former!r} stay in the class {now!r}.")
         folder.change_settings(classes=classes, renamed=renamed)
 
 

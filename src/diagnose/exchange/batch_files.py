@@ -1,14 +1,25 @@
 """The files that a reader gets for a batch. Git ignores them, and any clone can write them again."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from diagnose.base.files import write, write_csv, write_json
+from diagnose.base.plurals import counted
 from diagnose.base.progress import warn
 from diagnose.data.folders import LeftOut, attempt
 from diagnose.exchange import label_studio
 from diagnose.exchange.mask_names import mask_name_of
+from diagnose.exchange.reader_files import (
+    DRAFTS_WRITTEN,
+    MASKS,
+    TABLE,
+    keep_reader_files,
+    mark_numbering,
+    numbering_in,
+    saved_masks,
+)
 from diagnose.project.batches import Pick
 from diagnose.project.settings import OOD, SKIP
 from diagnose.project.state import State
@@ -18,8 +29,6 @@ from diagnose.storage.runs import round_folder
 if TYPE_CHECKING:
     import numpy as np
 
-TABLE, MASKS = "batch.csv", "masks"
-_DRAFTS_WRITTEN = ".drafts-written"
 _TILE = 160
 
 
@@ -41,6 +50,7 @@ def batch_table(state: State) -> tuple[list[str], list[dict[str, Any]]]:
 def write_batch_files(state: State) -> None:
     """Writes whichever are missing for the latest round. A table that is there may hold labels, and is left alone."""
     folder = round_folder(state.folder.root, state.round)
+    keep_reader_files(state)
     if not (folder / TABLE).exists():
         write_csv(folder / TABLE, *batch_table(state))
     settings = state.settings
@@ -49,8 +59,9 @@ def write_batch_files(state: State) -> None:
         choices.get(settings.task, settings.labels), settings.mode == "site", several=settings.task == "multilabel"
     )
     write(folder / "labelstudio/config.xml", config)
-    if settings.task == "segmentation" and state.items and not (folder / _DRAFTS_WRITTEN).exists():
+    if settings.task == "segmentation" and state.items and not (folder / DRAFTS_WRITTEN).exists():
         _write_drafts(state, folder)
+    keep_reader_files(state)
     if state.items and not ((folder / SHEET).exists() and (folder / "labelstudio/tasks.json").exists()):
         _write_pictures(state, folder)
 
@@ -61,24 +72,30 @@ def _write_drafts(state: State, folder: Path) -> None:
     from diagnose.data.masks.writing import write_mask
     from diagnose.project.viewing import source_of
 
-    store, names = state.folder.masks, mask_name_of(state)
+    history, names = state.class_history, mask_name_of(state)
+    # Drafts that join others are numbered like those.
+    made_for = numbering_in(folder / MASKS, history) if saved_masks(folder / MASKS) else None
+    made_for = history.today if made_for is None else made_for
+    then = history.until(made_for).settings
+    store = replace(state.folder.masks, classes=then.classes, spellings=then.spellings())
+    latest = {draft.id: draft.mask for draft in state.all_drafts if draft.made_for <= made_for}
+    drafts = {pick.id: latest[pick.id] for pick in state.pending if state.draft_of(pick.id) and pick.id in latest}
 
     def write_draft(pick: Pick) -> None:
         source = source_of(state.folder, state.path(pick))
         grid = grid_of(source.open(), source.archive.files)
-        write_mask(folder / MASKS / names[pick.id], store.read(state.draft_of(pick.id), grid), grid, len(store.classes))
+        write_mask(folder / MASKS / names[pick.id], store.read(drafts[pick.id], grid), grid, len(store.classes))
 
     (folder / MASKS).mkdir(exist_ok=True)
-    wanted = [
-        pick for pick in state.pending if state.draft_of(pick.id) and not (folder / MASKS / names[pick.id]).exists()
-    ]
-    failed = [
-        p for p in wanted if not store.holds(state.draft_of(p.id)) or isinstance(attempt(write_draft, p), LeftOut)
-    ]
+    wanted = [pick for pick in state.pending if pick.id in drafts and not (folder / MASKS / names[pick.id]).exists()]
+    if wanted:
+        state.record_classes()
+        mark_numbering(folder / MASKS, history.lists[made_for].id)
+    failed = [p for p in wanted if not store.holds(drafts[p.id]) or isinstance(attempt(write_draft, p), LeftOut)]
     if failed:
-        warn(f"{len(failed)} drafts could not be written: their images cannot be read, or no DVC remote has them.")
+        warn(f"{counted(len(failed), 'draft')} could not be written: no DVC remote has it, or its image is unreadable.")
     else:
-        write(folder / _DRAFTS_WRITTEN, "")
+        write(folder / DRAFTS_WRITTEN, "")
 
 
 def _write_pictures(state: State, folder: Path) -> None:

@@ -17,11 +17,10 @@ def find_outdated(
 
     `unsigned` is the reader of rows that name none. Such a row may repeat anybody's answer.
     """
-    spellings = state.settings.spellings()
     histories: dict[str, list[Annotation]] = defaultdict(list)
     imports: dict[tuple[int, str], set[str]] = defaultdict(set)  # the items that were recorded together
     for each in state.annotations:
-        histories[each.id].append(each.as_of_today(spellings, state.settings))
+        histories[each.id].append(state.class_history.translate(each))
         imports[each.seq, each.source].add(each.id)
     listed_again = {key for key, items in imports.items() if len(items) > 1 and items <= named}
     saved = datetime.fromtimestamp(source.file.stat().st_mtime, UTC) if source.file else None
@@ -29,6 +28,8 @@ def find_outdated(
     def is_outdated(answer: Annotation, latest: Annotation, repeated: list[Annotation]) -> bool:
         if answer.dated:
             return (latest.dated or bool(repeated)) and _is_before(parse_time(answer.time), latest)
+        if answer.mask and answer.present and repeated:
+            return True  # nobody draws the same outline twice
         if not repeated or _is_before(saved, latest):
             return bool(repeated)
         if source.file and latest.source == source.name:
@@ -40,10 +41,13 @@ def find_outdated(
         history = [old for old in histories[answer.id] if _would_replace(answer, old)]
         if not history:
             continue
-        standing = state.reads.get(answer.id, NO_READS).standing
-        latest = standing[-1] if answer.kind == PLAIN and standing else history[-1]
+        reads = state.reads.get(answer.id, NO_READS)
+        overrules_all = answer.kind == PLAIN or (answer.kind == DECISION and reads.is_reopened)
+        latest = reads.standing[-1] if overrules_all and reads else history[-1]
         own = [old for old in history if answer.reader in (old.reader, unsigned) or old.source == source.name]
         repeated = [old for old in own if old.answer == answer.answer]
+        if answer.mask and answer.present and answer.mask != latest.mask:
+            repeated = [old for old in history if old.mask == answer.mask]
         if answer.answer != latest.answer and is_outdated(answer, latest, repeated):
             outdated.append(answer)
     return sorted(outdated, key=lambda each: each.path)

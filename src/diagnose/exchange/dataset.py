@@ -19,7 +19,7 @@ READS = "reads.csv"
 READ_COLUMNS = ["id", "path", "reader", "label", "on_target", "kind", "time", "seconds", "note"]
 
 
-MORE_COLUMNS = {"multilabel": ["unknown_findings"], "segmentation": ["mask", "untouched_draft"]}
+MORE_COLUMNS = {"multilabel": ["unknown_findings"], "segmentation": ["mask", "untouched_draft", "unjudged_classes"]}
 
 
 def columns_of(state: State, columns: list[str]) -> list[str]:
@@ -28,10 +28,13 @@ def columns_of(state: State, columns: list[str]) -> list[str]:
 
 
 def more_cells(state: State, answer: Annotation) -> dict[str, Any]:
-    unknown = (
-        name for name in state.settings.classes if answer.is_set and name not in (*answer.present, *answer.absent)
-    )
-    cells = {"unknown_findings": BAR.join(unknown), "mask": answer.mask, "untouched_draft": int(answer.is_untouched)}
+    unjudged = BAR.join(answer.unjudged(state.settings.classes))
+    cells = {
+        "unknown_findings": unjudged,
+        "mask": answer.mask,
+        "untouched_draft": int(answer.is_untouched),
+        "unjudged_classes": unjudged,
+    }
     return {name: cells[name] for name in columns_of(state, [])}
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from diagnose.base.errors import bullets
+from diagnose.base.plurals import counted
 from diagnose.project.annotations import DECISION, PLAIN, Annotation
 from diagnose.project.reads import NO_READS, Reads
 from diagnose.project.settings import OOD, SKIP
 from diagnose.project.state import State
-from diagnose.report.wording import counted
 
 
 def describe_changes(
@@ -18,11 +18,8 @@ def describe_changes(
     relabelled = {key: state.labels[key] for key in keys if key in labels and key in state.labels}
     corrected = {key: now for key, now in relabelled.items() if now.answer != labels[key].answer}
     notes = []
-    if untouched := [each.path for each in recorded if each.is_untouched]:
-        notes.append(
-            f"The model's draft came back untouched for {state.settings.counted(len(untouched))}, and now counts as "
-            f"the reader's mask. If nobody has checked it, label the image again:\n{bullets(untouched)}"
-        )
+    if accepted := sum(each.is_untouched for each in recorded):
+        notes.append(f"Took {counted(accepted, 'accepted draft')} as the reader's own.")
     if empty := sum(bool(each.mask) and not each.present for each in recorded):
         notes.append(f"Took {counted(empty, 'empty mask')} to say that there is nothing to outline.")
     if corrected:
@@ -51,6 +48,11 @@ def describe_changes(
             "several. `diagnose agreement` compares the readers."
         )
     notes += _on_disputes(state, keys)
+    if reopened := [key for key in keys if state.reads[key].is_reopened and reads.get(key, NO_READS).decision]:
+        notes.append(
+            f"This corrects answers that a settler had decided on, so {state.settings.counted(len(reopened))} "
+            "went back to the disputes."
+        )
     if ignored := {each.id for each in recorded if _defies(each, state.reads[each.id].decision, reads)}:
         notes.append(f"On {state.settings.counted(len(ignored))} an earlier decision stands. --settle replaces it.")
     return notes
@@ -63,7 +65,12 @@ def said(annotation: Annotation) -> str:
 
 def _on_disputes(state: State, keys: list[str]) -> list[str]:
     counting = {key: state.reads[key].counting(state.settings.reads) for key in keys}
-    disputes = {key: reads.votes for key, reads in counting.items() if reads.differ and not reads.decision}
+    disputed = set(state.disputed) if state.settings.task == "segmentation" else set()
+    disputes = {
+        key: reads.votes
+        for key, reads in counting.items()
+        if not reads.decision and (reads.differ or (key in disputed and len(reads.votes) > 1))
+    }
     if not disputes:
         return []
     note = f"The readers disagree on {state.settings.counted(len(disputes))}."

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from diagnose.base.errors import UserError, bullets, nearest
+from diagnose.base.plurals import counted
 from diagnose.data.answers import BAR
 from diagnose.data.identifiers import is_placeholder, salted
 from diagnose.exchange.corrections import find_outdated
@@ -13,6 +14,7 @@ from diagnose.exchange.import_notes import describe_changes, said
 from diagnose.exchange.label_tables import YES_NO, plain_number
 from diagnose.exchange.matching import ItemFinder
 from diagnose.exchange.rows import ImportOptions, LabelRow, LabelSource, parse_time
+from diagnose.exchange.table_classes import in_todays_classes
 from diagnose.project.annotations import DECISION, EARLIER, PANEL, PLAIN, Annotation
 from diagnose.project.folder import default_reader
 from diagnose.project.reads import NO_READS, reader_name
@@ -63,13 +65,14 @@ def plan_import(
         from diagnose.exchange.mask_files import with_masks
 
         finder.source = source = with_masks(state, source, finder, options)
+    else:
+        finder.source = source = in_todays_classes(state, source, finder)
     planner = _Planner(state, finder, reader or default_reader(), options)
     for row in source.rows:
         planner.add(row)
     plan = planner.finish()
     unsigned = None if reader else planner.reader
     _keep_signatures(state, plan, unsigned)
-    _spare_answers(state, plan, {row.id for row in source.rows if row.mask and not row.accepts})
     if not options.overrule:
         _pass_over(
             state, plan, find_outdated(state, source, plan.labels.values(), plan.named, unsigned=unsigned), unsigned
@@ -116,20 +119,6 @@ def _keep_signatures(state: State, plan: Plan, unsigned: str | None) -> None:
             plan.labels.setdefault((signed.id, *signed.slot), signed)
 
 
-def _spare_answers(state: State, plan: Plan, from_files: set[str]) -> None:
-    """A draft that nobody has touched lies in its round's folder whatever the reader said, and so overrules nothing."""
-    passed = []
-    for key, new in list(plan.labels.items()):
-        reads = state.reads.get(new.id, NO_READS)
-        is_answered = reads.in_slot(new.slot) or not state.reads_missing(new.id)
-        differs = all(old.mask != new.mask for old in reads.standing)
-        if new.is_untouched and new.id in from_files and is_answered and differs:
-            passed.append(new.path)
-            del plan.labels[key]
-    if passed:
-        plan.notes.append(f"Passed over these untouched drafts, as their images have an answer:\n{bullets(passed)}")
-
-
 def _pass_over(state: State, plan: Plan, outdated: list[Annotation], unsigned: str | None) -> None:
     """An outdated answer corrects nothing. It is still kept if it is all that its reader has said of the image."""
     if not outdated:
@@ -171,6 +160,7 @@ class _Planner:
         self.problems: list[str] = []
         self.unmatched: list[LabelRow] = []
         self.placeholders = 0
+        self.drafts: dict[str, str] = {}  # the paths of the items whose file is still their draft
         self.other_findings: set[str] = set()
 
     def add(self, row: LabelRow) -> None:
@@ -188,7 +178,10 @@ class _Planner:
         else:
             self.plan.patients |= dict.fromkeys(keys, salted(self.settings.salt, row.patient.casefold()))
         for annotation in annotations:
-            self.given[annotation.id].append((row, annotation))
+            if annotation.is_untouched and not row.accepts:
+                self.drafts[annotation.id] = annotation.path
+            else:
+                self.given[annotation.id].append((row, annotation))
 
     def finish(self) -> Plan:
         plan, options = self.plan, self.options
@@ -199,10 +192,16 @@ class _Planner:
             plan.notes.append(
                 f"These rows name a series that was split, and went to its largest stacks:\n{bullets(spread)}"
             )
+        if drafts := [path for key, path in self.drafts.items() if key not in self.given]:
+            plan.notes.append(
+                f"Passed over {counted(len(drafts), 'unchanged draft')}. A draft is no answer until a reader accepts "
+                f"it: on the page, in Slicer, or with `accept` in batch.csv.\n{bullets(drafts)}"
+            )
         if self.other_findings:
             self._weigh_other_findings()
         if self.placeholders:
-            plan.notes.append(f"{self.placeholders} rows have a placeholder for the patient, which names nobody.")
+            rows = counted(self.placeholders, "row has", "rows have")
+            plan.notes.append(f"{rows} a placeholder for the patient, which names nobody.")
         if options.skip_disagreements and self.disputes:
             plan.labels = {key: each for key, each in plan.labels.items() if each.id not in self.disputes}
             plan.notes.append(f"Left as they were:\n{bullets(list(self.disputes.values()))}")
@@ -217,7 +216,8 @@ class _Planner:
         if self.problems:
             raise UserError(f"{heading}\n{bullets(self.problems)}")
         if self.unmatched:
-            plan.notes.append(f"{len(self.unmatched)} rows name no file and were passed over.")
+            rows = counted(len(self.unmatched), "row names no file and was", "rows name no file and were")
+            plan.notes.append(f"{rows} passed over.")
         return plan
 
     def _weigh_other_findings(self) -> None:
@@ -302,9 +302,9 @@ class _Planner:
         path, source = self.finder.paths[key], self.finder.source.name
         reader = reader_name(row.reader, self.readers) if row.reader else self.reader
         annotation = Annotation.new(key, label, reader=reader, path=path, source=source, on_target=on_target)
-        annotation = annotation._replace(seconds=row.seconds)
+        annotation = annotation._replace(seconds=row.seconds, made_for=row.made_for)
         if not isinstance(answer, str):
-            annotation = annotation.holding(answer, set(self.settings.classes).difference(row.unknown), self.settings)
+            annotation = annotation.judging(answer, row.unknown, self.settings)
         if row.mask:
             self.plan.masks[row.mask.name] = row.mask
             annotation = annotation._replace(mask=row.mask.name, draft_dice=row.draft_dice)

@@ -5,7 +5,7 @@ from diagnose.exchange.finding_labels import findings_in
 from diagnose.exchange.rows import LabelRow
 from diagnose.labeling.messages import Answer
 from diagnose.labeling.queues import Batch, Queue
-from diagnose.project.annotations import WITHDRAWN, Annotation
+from diagnose.project.annotations import PAGE, WITHDRAWN, Annotation
 from diagnose.project.reads import NO_READS
 from diagnose.project.settings import OOD, SKIP, ProjectSettings
 
@@ -20,7 +20,7 @@ def annotation_of(queue: Queue, reader: str, answer: Answer, path: str, drawn: L
     on_target = answer.on_target or settings.mode != "site"
 
     def signed(label: str) -> Annotation:
-        return Annotation.new(answer.id, label, reader=reader, path=path, source="page", on_target=on_target)
+        return Annotation.new(answer.id, label, reader=reader, path=path, source=PAGE, on_target=on_target)
 
     if not settings.has_sets or (not drawn and answer.label.casefold() in (WITHDRAWN, OOD, SKIP)):
         return signed(answer.label and _spelt(answer.label, settings))
@@ -33,8 +33,8 @@ def annotation_of(queue: Queue, reader: str, answer: Answer, path: str, drawn: L
     drawn = drawn or _known_mask(queue, reader, answer)
     assert drawn.mask is not None
     state.folder.masks.add(drawn.mask)
-    annotation = signed(drawn.label).holding(drawn.mask.classes, settings.classes, settings)
-    return annotation._replace(mask=drawn.mask.name, draft_dice=drawn.draft_dice)
+    annotation = signed(drawn.label).judging(drawn.mask.classes, drawn.unknown, settings)
+    return annotation._replace(mask=drawn.mask.name, draft_dice=drawn.draft_dice, made_for=drawn.made_for)
 
 
 def check_may_see(queue: Queue, reader: str, key: str, mask: str) -> None:

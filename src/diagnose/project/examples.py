@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from diagnose.base.errors import UserError
+from diagnose.base.plurals import counted
 from diagnose.data.answers import answer_of
 from diagnose.data.dataset import Answers, Corpus
 from diagnose.data.images import id_array
@@ -83,9 +84,8 @@ def draw_holdout(state: State, count: int, seed: int) -> list[str]:
     unseen = sorted(set(map(patients.of, pool)).difference(map(patients.of, state.reads)))
     everyone = {patients.of(key) for key in state.corpus if key not in patients.shared}
     if count > len(unseen) or count == len(everyone):
-        raise UserError(
-            f"Only {len(unseen)} patients have no label yet, and some must stay for training. Ask for fewer."
-        )
+        patients_have = counted(len(unseen), "patient has", "patients have")
+        raise UserError(f"Only {patients_have} no label yet, and some must stay for training. Ask for fewer.")
     drawn = {unseen[index] for index in random.choice(len(unseen), count, replace=False)}
     by_series: dict[str, list[str]] = {}
     for index in random.permutation(len(pool)):

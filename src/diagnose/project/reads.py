@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from diagnose.base.errors import UserError
 from diagnose.data.tables import clean
-from diagnose.project.annotations import DECISION, EARLIER, MERGE, PLAIN, REVIEW, WITHDRAWN, Annotation
+from diagnose.project.annotations import DECISION, EARLIER, MERGE, PAGE, PLAIN, REVIEW, WITHDRAWN, Annotation
+from diagnose.project.class_history import ClassHistory
+from diagnose.project.mask_panels import mask_label
 from diagnose.project.settings import OOD, SKIP, ProjectSettings
-from diagnose.storage.masks import PANEL
+from diagnose.storage.masks import MaskStore
 
 SURE_ENOUGH = 0.75  # the probability at which the readers' reliability breaks a tie
 
@@ -16,17 +18,44 @@ SURE_ENOUGH = 0.75  # the probability at which the readers' reliability breaks a
 @dataclass(frozen=True, slots=True)
 class Reads:
     standing: tuple[Annotation, ...] = ()  # the latest in each slot, oldest first
+    settled: tuple[Annotation, ...] = ()  # those that stood when the last decision was made, with it
 
     def __bool__(self) -> bool:
         return bool(self.standing)
 
     def plus(self, new: Annotation) -> "Reads":
+        """A decision stands until one of the answers that it settled is corrected, and again if that is undone."""
+        standing = self._with(new)
+        if new.kind == DECISION:
+            return Reads(standing, standing if Reads(standing).decision else ())
+        if not (self.settled and standing):
+            return Reads(standing)
+        reads = tuple(each for each in standing if each.kind != DECISION)
+        if any(map(self._reopens, reads)):
+            return Reads(reads, self.settled)
+        decisions = () if self.decision else tuple(each for each in self.settled if each.kind == DECISION)
+        return Reads((*standing, *decisions), self.settled)
+
+    def _with(self, new: Annotation) -> tuple[Annotation, ...]:
         others = tuple(each for each in self.standing if each.slot != new.slot)
         if new.label == WITHDRAWN:  # a plain withdrawal puts the item back in the pool
-            return Reads(() if new.kind == PLAIN else others)
+            return () if new.kind == PLAIN else others
         if new.source == MERGE and len(others) < len(self.standing):
-            return Reads(tuple(new if each.slot == new.slot else each for each in self.standing))
-        return Reads((new, *others) if new.kind == EARLIER else (*others, new))
+            return tuple(new if each.slot == new.slot else each for each in self.standing)
+        return (new, *others) if new.kind == EARLIER else (*others, new)
+
+    def _reopens(self, read: Annotation) -> bool:
+        """A further reader's opinion does not. On the page, a plain answer corrects the label that it shows."""
+        decision = Reads(self.settled).decision
+        if decision is None or read in self.settled or read.label == SKIP or read.kind == EARLIER:
+            return False
+        own = [each for each in self.settled if each.reader == read.reader]
+        corrects = read.source != MERGE and (bool(own) or (read.source, read.kind) == (PAGE, PLAIN))
+        return corrects and all(differ([read, each]) or read.mask != each.mask for each in (decision, *own))
+
+    @property
+    def is_reopened(self) -> bool:
+        return bool(self.settled) and not self.decision
 
     def in_slot(self, slot: tuple[str, str]) -> Annotation | None:
         return next((each for each in self.standing if each.slot == slot), None)
@@ -89,26 +118,34 @@ class Reads:
 NO_READS = Reads()
 
 
-def add_reads(reads: dict[str, Reads], annotations: Iterable[Annotation], settings: ProjectSettings) -> None:
-    """`annotations` come oldest first. An item on which nothing stands has no entry."""
-    spellings = settings.spellings()
+def derive_reads(annotations: Iterable[Annotation], history: ClassHistory) -> dict[str, Reads]:
+    """In today's classes. `annotations` come oldest first. An item on which nothing stands has no entry."""
+    reads: dict[str, Reads] = {}
+    as_given: dict[tuple[str, ...], Annotation] = {}  # by item and slot
     for each in annotations:
-        before, today = reads.get(each.id, NO_READS), each.as_of_today(spellings, settings)
-        if today.is_set and (own := before.in_slot(today.slot)):
-            today = today.over(own, settings)
-        if after := before.plus(today):
+        before, slot = reads.get(each.id, NO_READS), (each.id, *each.slot)
+        if each.is_set and not each.mask and before.in_slot(each.slot):
+            each = _filled_in(each, as_given[slot], history)
+        as_given[slot] = each
+        if after := before.plus(history.translate(each)):
             reads[each.id] = after
         else:
             reads.pop(each.id, None)
+    return reads
 
 
-def derive_labels(reads: Mapping[str, Reads], settings: ProjectSettings, test: Container[str]) -> dict[str, Annotation]:
+def _filled_in(answer: Annotation, earlier: Annotation, history: ClassHistory) -> Annotation:
+    """With its reader's `earlier` findings, in the classes of that day: a later merge would blur which is corrected."""
+    then = history.until(max(history.list_of(each.classes_id, each.seq) for each in (answer, earlier)))
+    return then.translate(answer).over(then.translate(earlier), then.settings)._replace(classes_id=then.id)
+
+
+def derive_labels(
+    reads: Mapping[str, Reads], settings: ProjectSettings, test: Container[str], masks: MaskStore
+) -> dict[str, Annotation]:
     """The annotation that stands for each item. The `test` items never get an estimate, nor inform one."""
     counting = {key: each.counting(settings.reads) for key, each in reads.items()}
-    labels = {key: label for key, each in counting.items() if (label := each.label())}
-    for key, each in reads.items() if settings.task != "classification" else ():
-        if len(each.standing) > 1 and (label := panel_label(each, counting[key], settings)):
-            labels[key] = label
+    labels = {key: label for key in reads if (label := _label(reads[key], counting[key], settings, masks))}
     if settings.consensus == "dawid-skene":
         labels |= _weighed({key: each for key, each in counting.items() if key not in test})
     if unlisted := {each.label for each in labels.values() if not each.is_set}.difference(settings.labels):
@@ -119,21 +156,30 @@ def derive_labels(reads: Mapping[str, Reads], settings: ProjectSettings, test: C
     return labels
 
 
-def panel_label(reads: Reads, counting: Reads, settings: ProjectSettings) -> Annotation | None:
-    """Of grades, the median. Of sets, each finding's majority. None leaves it to the whole answers' majority."""
+def _label(reads: Reads, counting: Reads, settings: ProjectSettings, masks: MaskStore) -> Annotation | None:
+    """Of grades, the median. Of findings and of masks, each class's majority. Otherwise the commonest answer."""
+    if settings.task == "classification" or len(reads.standing) == 1:
+        return counting.label()
     votes = [counting.decision] if counting.decision else counting.votes
     usable = [each for each in votes if each.label != OOD]
-    if 2 * len(usable) <= len(votes) or not all(each.is_set or each.label in settings.classes for each in usable):
+    if 2 * len(usable) < len(votes) or not usable:
+        return counting.label()
+    if 2 * len(usable) == len(votes):  # half of the readers take it for junk
         return None
-    if settings.task == "ordinal":
-        ordered = sorted(usable, key=lambda each: settings.classes.index(each.label))
-        low, high = ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2]
-        return high if low.answer == high.answer else None
-    yes, no = (Counter(name for each in usable for name in getattr(each, side)) for side in ("present", "absent"))
+    if not all(each.is_set or each.label in settings.classes for each in usable):
+        return counting.label()
     if settings.task == "segmentation":
-        label = usable[-1].holding(yes - no, no - yes, settings) if yes != no else usable[-1]
-        return label._replace(mask=PANEL.join(sorted(each.mask for each in usable)))
-    label = usable[-1].holding(yes - no, no - yes, settings)
+        return mask_label(masks, usable, settings)
+    if settings.task == "multilabel":
+        return _findings_label(reads, usable, settings) or counting.label()
+    ordered = sorted(usable, key=lambda each: settings.classes.index(each.label))
+    low, high = ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2]
+    return high if low.answer == high.answer else counting.label()
+
+
+def _findings_label(reads: Reads, votes: Sequence[Annotation], settings: ProjectSettings) -> Annotation | None:
+    yes, no = (Counter(name for each in votes for name in getattr(each, side)) for side in ("present", "absent"))
+    label = votes[-1].holding(yes - no, no - yes, settings, set(votes[-1].partly).difference(yes, no))
     if not label.is_set:
         return None
     for earlier in reversed(reads.standing):  # who may have judged other findings

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from diagnose.base.config import Settings
+from diagnose.base.plurals import counted
 from diagnose.data.answers import BAR
 from diagnose.data.archives import PacsFilter
 from diagnose.data.imaging.reading import CT_WINDOWS, DEFAULT_SLICES, Reading
@@ -167,7 +168,7 @@ class ProjectSettings(Settings):
 
     def counted(self, count: int) -> str:
         """So many items, in words."""
-        return f"{count:,} series" if self.unit == "series" else f"{count:,} image{'s' * (count != 1)}"
+        return counted(count, "series", "series") if self.unit == "series" else counted(count, "image")
 
     @property
     def input_sizes(self) -> list[int]:

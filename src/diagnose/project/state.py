@@ -3,19 +3,28 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
+from typing import NamedTuple
 
 from diagnose.base.files import digest_json
-from diagnose.project.annotations import Annotation
+from diagnose.project.annotations import DECISION, PLAIN, Annotation
 from diagnose.project.batches import HOLDOUT, Pick, RoundRecord
+from diagnose.project.class_history import ClassHistory, read_class_history, record_lists
 from diagnose.project.copies import in_conflict
-from diagnose.project.folder import DRAFTS, NOTES, ProjectFolder
-from diagnose.project.overlap import DISPUTED_BELOW, overlap
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.journals import DRAFTS, NOTES
+from diagnose.project.mask_panels import disputed_classes, with_agreement
 from diagnose.project.patients import Patients
-from diagnose.project.reads import NO_READS, Reads, add_reads, derive_labels
+from diagnose.project.reads import NO_READS, Reads, derive_labels, derive_reads
 from diagnose.project.settings import SKIP
 from diagnose.project.split import Split, derive_split
 from diagnose.storage.index import TEST_PREFIX, IndexedFile
 from diagnose.storage.masks import PackedMask
+
+
+class Draft(NamedTuple):
+    id: str
+    mask: str
+    made_for: int  # the list of classes at the time
 
 
 class State:
@@ -35,16 +44,19 @@ class State:
         return [Annotation.from_record(record) for record in self.folder.read("labels")]
 
     @cached_property
+    def class_history(self) -> ClassHistory:
+        return read_class_history(self.folder, self.settings)
+
+    @cached_property
     def reads(self) -> dict[str, Reads]:
         """Of each item on which some answer stands."""
-        reads: dict[str, Reads] = {}
-        add_reads(reads, self.annotations, self.settings)
-        return reads
+        return derive_reads(self.annotations, self.class_history)
 
     @cached_property
     def labels(self) -> dict[str, Annotation]:
         is_estimated = self.settings.consensus != "majority"  # otherwise the split is not needed
-        return derive_labels(self.reads, self.settings, self.split.barred | self.split.test if is_estimated else ())
+        test = self.split.barred | self.split.test if is_estimated else ()
+        return derive_labels(self.reads, self.settings, test, self.folder.masks)
 
     @property
     def tied(self) -> list[str]:
@@ -55,21 +67,29 @@ class State:
     def disputed(self) -> list[str]:
         """Items whose readers differ, and that nobody has settled."""
         unsettled = ((key, reads) for key, reads in self.reads.items() if not reads.decision)
-        return [key for key, reads in unsettled if reads.differ or self._masks_differ(reads)]
+        return [key for key, reads in unsettled if reads.differ or reads.is_reopened or self._masks_differ(reads)]
 
     def _masks_differ(self, reads: Reads) -> bool:
         if self.settings.task != "segmentation" or len(reads.standing) < 2:
             return False
-        pairs = combinations([each.mask for each in reads.counting(self.settings.reads).votes if each.mask], 2)
-        overlaps = (overlap(self.folder.masks, *pair) for pair in pairs)
-        return any(dice is not None and dice < DISPUTED_BELOW for dice in overlaps)
+        store, votes = self.folder.masks, reads.counting(self.settings.reads).votes
+        return any(disputed_classes(store, *pair) for pair in combinations((each for each in votes if each.mask), 2))
+
+    @property
+    def all_drafts(self) -> list[Draft]:
+        """Oldest first."""
+        list_of = self.class_history.list_of
+        return [
+            Draft(record["id"], record["mask"], list_of(record.get("classes_id", ""), record["seq"]))
+            for record in self.folder.read(DRAFTS)
+        ]
 
     @cached_property
     def drafts(self) -> dict[str, list[str]]:
         """The masks that a model has proposed for each item, the oldest first."""
         drafts: dict[str, list[str]] = {}
-        for record in self.folder.read(DRAFTS):
-            drafts.setdefault(record["id"], []).append(record["mask"])
+        for draft in self.all_drafts:
+            drafts.setdefault(draft.id, []).append(draft.mask)
         return drafts
 
     def draft_of(self, key: str) -> str:
@@ -80,7 +100,8 @@ class State:
         for mask in drafts.values():
             self.folder.masks.add(mask)
         new = {key: mask.name for key, mask in drafts.items() if self.drafts.get(key, [])[-1:] != [mask.name]}
-        self.folder.append(DRAFTS, ({"id": key, "mask": name} for key, name in new.items()))
+        classes_id = self.record_classes()
+        self.folder.append(DRAFTS, ({"id": key, "mask": name, "classes_id": classes_id} for key, name in new.items()))
         vars(self).pop("drafts", None)
 
     @cached_property
@@ -98,14 +119,36 @@ class State:
         """Each name that has signed an answer, by its lower case."""
         return {each.reader.casefold(): each.reader for each in self.annotations}
 
+    def record_classes(self) -> str:
+        """Journals today's classes, if they are new, and returns their id."""
+        record_lists(self.folder, self.class_history.lists)
+        return self.class_history.id
+
     def record(self, annotations: Sequence[Annotation]) -> None:
-        """On disk when it returns. Only what follows from the answers is worked out again."""
-        reads = self.reads
+        """Answers in today's classes, on disk when it returns. Only what follows from them is worked out again."""
+        reads, classes_id = self.reads, self.record_classes()
+        annotations = [each._replace(classes_id=classes_id) for each in self._with_agreement(annotations)]
         self.folder.append("labels", (each.as_record() for each in annotations))
         self.annotations.extend(annotations)
-        add_reads(reads, annotations, self.settings)
+        keys = {each.id for each in annotations}
+        changed = derive_reads((each for each in self.annotations if each.id in keys), self.class_history)
+        reads.update(changed)
+        for key in keys - changed.keys():
+            reads.pop(key, None)
         for derived in ("labels", "readers", "split", "corpus", "training", "test", "pool", "basis"):
             vars(self).pop(derived, None)
+
+    def _with_agreement(self, annotations: Sequence[Annotation]) -> list[Annotation]:
+        """Each mask of a panel is compared with those before it."""
+        earlier: dict[str, list[Annotation]] = {}
+        compared = []
+        for each in annotations:
+            if each.mask and each.kind not in (PLAIN, DECISION):
+                others = earlier.setdefault(each.id, list(self.reads.get(each.id, NO_READS).standing))
+                each = with_agreement(self.folder.masks, each, [old for old in others if old.slot != each.slot])
+                others.append(each)
+            compared.append(each)
+        return compared
 
     @cached_property
     def patient_table(self) -> dict[str, str]:
