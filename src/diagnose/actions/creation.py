@@ -14,6 +14,7 @@ from diagnose.base.config import nested
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
 from diagnose.data.archives import as_place
+from diagnose.data.masks.challenge_folders import BACKGROUND, IGNORE
 from diagnose.exchange.columns import remember_table
 from diagnose.exchange.importing import Plan, apply_import, plan_import
 from diagnose.exchange.label_tables import read_source
@@ -121,10 +122,20 @@ class InitOptions(ImportOptions):
         if self.class_folders:
             raise UserError("A segmentation project takes --masks, and no --class-folders.")
         implied = implied_options(self.images, self.masks, self.test_labels)
-        settings = {"not_images": implied.pop("not_images", [])} | self.settings
-        settings = {"budget": MASKS_IN_A_BATCH} | settings
         lacking = {name: value for name, value in implied.items() if name == "masks" or not getattr(self, name)}
-        return self.model_copy(update=lacking | {"task": "segmentation", "settings": settings})
+        completed = self.model_copy(update=lacking | {"task": "segmentation"})
+        settings = {"budget": MASKS_IN_A_BATCH, "not_images": completed._not_images()} | self.settings
+        return completed.model_copy(update={"settings": settings})
+
+    def _not_images(self) -> list[str]:
+        from diagnose.actions.mask_patterns import not_images
+        from diagnose.data.masks.legend import parse_values
+
+        if not isinstance(self.images, Path) or not self.images.is_dir():
+            return []
+        segments = parse_values(self.mask_values).of_segments if self.mask_values else {}
+        places = [place for place in (self.masks, self.test_labels) if place]
+        return not_images(self.images, places, [*map(str, self.classes), *segments])
 
     def project_settings(self, salt: str) -> ProjectSettings:
         if not self.classes:
@@ -135,7 +146,7 @@ class InitOptions(ImportOptions):
         values |= {"ct_window": windows[0]} if len(windows) == 1 else {"ct_windows": windows}
         values |= {"pacs.modalities": self.modality, "pacs.since": self.since, "pacs.until": self.until}
         nothing = (self.no_finding or ProjectSettings.model_fields["no_finding"].default).casefold()
-        none_of_them = {"multilabel": [nothing], "segmentation": [nothing, "background"]}.get(self.task or "", [])
+        none_of_them = {"multilabel": [nothing], "segmentation": [nothing, BACKGROUND, IGNORE]}.get(self.task or "", [])
         values |= {"task": self.task, "no_finding": self.no_finding}
         values |= {
             "classes": [str(name) for name in self.classes if str(name).casefold() not in none_of_them],

@@ -1,13 +1,12 @@
 """What a folder of images with masks says of the project, or of the training, that is made from it."""
 
-import glob
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from diagnose.base.errors import UserError
-from diagnose.data.masks.challenge_folders import MASK_FOLDERS, described
-from diagnose.exchange.mask_names import ENDINGS
+from diagnose.data.masks.challenge_folders import BACKGROUND, IGNORE, MASK_FOLDERS, described
 from diagnose.learning.masks.settings import MaskObjective, MaskSettings
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.settings import MOST_MASK_CLASSES
@@ -17,7 +16,7 @@ METHODS: dict[str, MaskObjective] = {"baseline": "supervised", "vat": "vat", "me
 
 
 def implied_options(images: Path | str, masks: Path | None, test_masks: Path | None) -> dict[str, Any]:
-    """Options of `init`, for those that the user has left out, and the patterns that keep masks out of the pool."""
+    """Options of `init`, for those that the user has left out."""
     from diagnose.data.imaging.volumes import volume_format
 
     if masks and not masks.exists():
@@ -30,22 +29,11 @@ def implied_options(images: Path | str, masks: Path | None, test_masks: Path | N
         implied["classes"] = description.classes
         implied["masks"] = masks = training if masks in (None, description.root) and training.is_dir() else masks
         if images == description.root and test.is_dir() and any(test.iterdir()):
-            implied["test_labels"] = test_masks = test_masks or test
+            implied["test_labels"] = test_masks or test
     some = [path for path in islice(images.rglob("*"), _LOOKED_AT) if path.is_file()] if images.is_dir() else []
     if any(map(volume_format, some)) or (masks and any(map(volume_format, islice(masks.rglob("*"), _LOOKED_AT)))):
         implied["unit"] = "series"
-    return implied | {
-        "not_images": [each for place in (masks, test_masks) if place for each in _patterns(images, place)]
-    }
-
-
-def _patterns(images: Path, masks: Path) -> list[str]:
-    if not masks.resolve().is_relative_to(images.resolve()):
-        return []
-    if inner := masks.resolve().relative_to(images.resolve()).parts:
-        return [glob.escape("/".join(inner)) + "/*" * masks.is_dir()]
-    # They lie among the images, and only their names tell them apart.
-    return [pattern for word in ENDINGS for pattern in (f"*[-_./]{word}.*", f"{word}/*")]
+    return implied
 
 
 def images_and_masks(data: Path, masks: Path | None) -> tuple[Path, Path] | None:
@@ -79,19 +67,23 @@ def default_method(data: Path, masks: Path | None = None) -> str:
 
 def classes_in(masks: Path) -> list[str]:
     """The names of the segments, or else the values themselves."""
-    import numpy as np
-
     from diagnose.data.folders import LeftOut, attempt
+    from diagnose.data.imaging.limits import Unreadable
+    from diagnose.data.masks import UNJUDGED
+    from diagnose.data.masks.colours import BLACK, CLEAR, values_in
+    from diagnose.data.masks.legend import Legend
     from diagnose.data.masks.reading import read_layers
 
     names: dict[str, None] = {}
     values: set[int] = set()
     for path in sorted(filter(Path.is_file, masks.rglob("*"))):
         for layer in [] if isinstance(layers := attempt(read_layers, path), LeftOut) else layers:
-            names |= dict.fromkeys(layer.names.values())
-            values.update(np.unique(layer.values[layer.values > 0]).tolist())
-    if names or values in (set(), {255}):
+            names |= {name: None for name in layer.names.values() if name.casefold() not in (BACKGROUND, IGNORE)}
+            with suppress(Unreadable):  # the import names it
+                values.update(Legend(["1"]).paints(layer, values_in(layer.values))[1])
+    values -= {BLACK, CLEAR, UNJUDGED}  # which is white too: the only class, or a ground
+    if names or not values or (len(values) == 1 and max(values) > MOST_MASK_CLASSES):
         return list(names) or ["1"]
     if max(values) > MOST_MASK_CLASSES:
         raise UserError(f"The masks in {masks} hold other values than 1, 2 and so on. Name the classes with --classes.")
-    return [str(value) for value in range(1, max(values) + 1)]
+    return [str(value) for value in range(1, max(*values, 1) + 1)]

@@ -5,8 +5,10 @@ from pathlib import Path
 from diagnose.project.state import State
 from diagnose.storage.index import TEST_PREFIX
 
-ENDINGS = ("mask", "masks", "seg", "segmentation", "label", "labels", "gt")  # that people add to an image's name
+# That people add to an image's name.
+ENDINGS = ("mask", "masks", "seg", "segmentation", "label", "labels", "labelmap", "gt")
 FOLDERS = (*ENDINGS, "segmentations", "annotations", "labelstr", "labelsts")
+FINAL, ORIGINAL = "final", "original"  # in MONAI Label's folder `labels`: the readers' masks, and the model's
 _OF_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".json")
 
 

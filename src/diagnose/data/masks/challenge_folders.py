@@ -9,6 +9,7 @@ from diagnose.data.tables import read_text
 
 DESCRIPTION = "dataset.json"
 MASK_FOLDERS = ("labelsTr", "labelsTs")
+BACKGROUND, IGNORE = "background", "ignore"  # names of values that are no class; nobody has judged the second
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Described:
 
     @property
     def classes(self) -> list[str]:
-        return [name for _, name in sorted(self.names.items())]
+        return [name for _, name in sorted(self.names.items()) if name.casefold() != IGNORE]
 
 
 def described(folder: Path) -> Described | None:
@@ -38,6 +39,8 @@ def described(folder: Path) -> Described | None:
         raise
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UserError(f'{path} is not as the Decathlon and nnU-Net write it, with "labels". Mend it.') from None
-    if len(channels) > 1 and content.get("file_ending", "").lower() not in (".png", ".bmp", ".tif"):
+    # The channels of a colour picture lie in one file.
+    is_picture = str(content.get("file_ending")).lower() in (".png", ".bmp", ".tif", ".tiff", ".jpg", ".jpeg")
+    if len(channels) > 1 and (not is_picture or any(root.glob("imagesT[rs]/*_0001.*"))):
         raise UserError(f"{path} has {len(channels)} channels for each case, and a model takes one. Keep one of them.")
     return Described(root, {value: name for value, name in names.items() if value})
