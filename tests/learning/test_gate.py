@@ -131,3 +131,17 @@ def test_labels_of_plain_junk_do_not_shut_out_the_id_images_that_no_label_resemb
     module = gate.fit_gate(labels, clusters(junk_labels, [5], 4), pool, 0).module()
     assert (module(new) >= 0.5).float().mean() > 0.85
     assert (module(clusters(100, range(1, 12), 5)) < 0.5).float().mean() > 0.9
+
+
+def test_rounds_that_label_the_likeliest_images_do_not_shut_out_the_rest():
+    def images(count, offset, seed):
+        return clusters(count, [0], seed) + offset * torch.eye(48)[0]
+
+    ids, junk = images(300, 0, 1), images(80, 6, 2)
+    labeled = torch.arange(300) < 20
+    for _ in range(8):
+        module = gate.fit_gate(ids[labeled], junk[:10], torch.cat([ids[~labeled], junk[10:]]), 0).module()
+        likeliest = module(ids).masked_fill(labeled, -1).topk(30).indices
+        accepted = (module(ids[~labeled]) >= 0.5).float().mean()
+        labeled[likeliest] = True
+    assert accepted > 0.7 and (module(junk[10:]) >= 0.5).float().mean() < 0.35

@@ -26,6 +26,8 @@ _MAX_EXAMPLES = 1000  # ID images that distances are measured from
 _STRAY_OOD = 0.02  # so few OOD labels for each ID label do not show that the pool holds junk like the ID images
 _SOME_NEAR = 0.2  # if this share of the refused images is near, distance is measured again with them among the ID
 _CLEAR_GAP = 7.0  # unless so many standard deviations part them from the accepted ones
+_DRY = 2  # a pool looks dry with fewer accepted images than this for each ID label
+_JUNK_FROM = 0.75  # the quantile of the held-out OOD labels' scores that then gets even odds
 _FOOLED = 1.0  # so many OOD labels must have got past the boundary before there is a second look
 _FOLDS, _REFITS, _CALIBRATIONS = 5, 4, 5
 _LABEL_WEIGHT = 4.0
@@ -67,7 +69,7 @@ class GateModule(nn.Module):
 
     def forward(self, features: Tensor, lengths: Tensor | float = 1.0) -> Tensor:
         """`lengths` [n, 1] undoes a scaling of the features to unit length, which hides how far off an image is."""
-        if not hasattr(self, "weight"):  # of a network that was trained outside a project, and saw no junk
+        if not hasattr(self, "weight"):  # of a network that `diagnose train` saved without a gate
             return torch.full_like(features[:, 0], torch.nan)
         rows, weights = unit_rows(features, self.mean, self.deviation), dict(self.named_buffers())
         p_id = torch.sigmoid(rows @ self.weight + self.bias)
@@ -122,21 +124,38 @@ def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengt
         return _as_gate(weights)
     weights |= images.distance_from(accepted)
     # In a pool with little junk the boundary learns to shut out the ID images that no label resembles yet, and then
-    # none of them is ever picked or answered. So it is dropped, unless distance bears it out, or OOD labels that
-    # distance would let in. One label alone may be a slip.
-    strays = 1 if len(known_ood) == 1 else _STRAY_OOD * len(known_id)
-    if len(refused) and len(images.near(ood_rows, weights)) <= strays:
-        wider = images.distance_with_most_of(refused, accepted, weights)
-        if wider and len(images.near(ood_rows, wider)) <= strays:
-            weights |= wider
-            weights["weight"] = torch.zeros_like(weights["weight"])
-            weights["bias"] = torch.tensor([len(others) + 1.0]).log()
-            fooled = torch.ones_like(fooled)
+    # none of them is ever picked or answered. So it stands as it is only if distance bears it out, or OOD labels do.
+    strays = 1 if len(known_ood) == 1 else _STRAY_OOD * len(known_id)  # one label alone may be a slip
+    is_needless = len(images.near(ood_rows, weights)) <= strays
+    looks_dry = len(accepted) - len(known_id) < _DRY * len(known_id)
+    wider = images.distance_with_most_of(refused, accepted, weights) if is_needless or looks_dry else None
+    if wider and is_needless and len(images.near(ood_rows, wider)) <= strays:
+        weights |= wider | _no_boundary(features[: len(others)])
+        fooled = torch.ones_like(fooled)
+    elif looks_dry and len(known_ood) > 1:
+        # Labels are picked among the accepted images, so round by round they draw the boundary in. It is moved out
+        # to where the OOD labels begin. If the pool is truly dry, the next picks are junk, and move it back.
+        weights |= wider or {}
+        weights["bias"] -= fooled.logit(_TINY).quantile(_JUNK_FROM).clamp(max=0)
     if fooled.sum() >= _FOOLED and len(known_id) >= distance.FEWEST:
         shuffled = pool[random.permutation(len(pool))[: lookalikes.MOST_OF_POOL]]
         ids, oods, unknown = (unit_rows(part, weights["mean"], weights["deviation"]) for part in (*labeled, shuffled))
         weights |= lookalikes.fit_lookalikes(ids, oods, unknown, fooled, seed)
     return _as_gate(weights)
+
+
+def fit_distance_gate(features: Tensor, lengths: Tensor, seed: int) -> Gate:
+    """For images that are all ID. It has no boundary, and so goes by nearness to them alone."""
+    if len(features) < distance.FEWEST:
+        return Gate({})
+    mean, deviation = moments(features)
+    nearness = distance.fit_distance(features * lengths, seed)
+    return _as_gate({"mean": mean, "deviation": deviation, **_no_boundary(features), **nearness})
+
+
+def _no_boundary(features: Tensor) -> dict[str, Tensor]:
+    """Weights that accept any image, as surely as so many ID images without junk warrant."""
+    return {"weight": features.new_zeros(features.shape[1]), "bias": torch.tensor([len(features) + 1.0]).log()}
 
 
 @dataclass(frozen=True)
@@ -159,6 +178,8 @@ class _Images:
         self, refused: np.ndarray, accepted: np.ndarray, weights: dict[str, Tensor]
     ) -> dict[str, Tensor] | None:
         """From the accepted images and the refused ones near them, if most are. `weights` are of the accepted alone."""
+        if not len(refused):
+            return None
         refused = self._sample(refused)
         near = self.near(refused, weights)
         # Labels that lean to one side of the ID images make the other side look far, though no gap lies between.
