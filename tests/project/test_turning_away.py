@@ -8,8 +8,13 @@ from outlined import Outlined
 from PIL import Image
 
 from diagnose import Project
+from diagnose.actions.few_labels import train_once
 from diagnose.data.answers import gated_answer
-from helpers import Clinic, rows, slices, tree
+from diagnose.data.training_data import TrainingData
+from diagnose.engine.runner import Runner
+from diagnose.jobs import Machine
+from diagnose.jobs.training import Training
+from helpers import TINY_ENCODER, Clinic, cli, rows, slices, tree
 
 
 @pytest.mark.parametrize(
@@ -57,3 +62,18 @@ def test_junk_gets_no_mask_and_no_sizes_and_an_earlier_runs_mask_goes(tmp_path):
     assert [junk[name] for name in ("label", "mask", "unit", "size:organ", "size:bone")] == ["ood", "", "", "", ""]
     assert real["label"] != "ood" and real["size:organ"]
     assert project.explain(new / "b.png")["label"] == "ood"
+
+
+def test_a_network_from_arrays_turns_away_what_is_unlike_its_images(tmp_path):
+    images, labels = slices(120, size=32)
+    np.savez(tmp_path / "set.npz", train_images=images, train_labels=labels)
+    regimen = {"encoder": TINY_ENCODER, "input_size": 32, "steps": 2}
+    job, data = Training.parse({"method": "baseline", "regimen": regimen}), TrainingData.find(str(tmp_path / "set.npz"))
+    train_once(Runner(Machine()), job, data, tmp_path / "out", arm="baseline", keep_model=True)
+    (new := tmp_path / "new").mkdir()
+    save_junk(new / "junk.png")
+    for number, pixels in enumerate(slices(10, seed=999, size=32)[0]):
+        Image.fromarray(pixels).save(new / f"{number}.png")
+    cli("predict", tmp_path / "out", new, "--out", tmp_path / "table.csv")
+    *real, junk = (row["label"] for row in rows(tmp_path / "table.csv"))
+    assert junk == "ood" and real.count("ood") <= 1

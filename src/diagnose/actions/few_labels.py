@@ -1,6 +1,5 @@
 """One training with few labels, on a file or on a project."""
 
-import json
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
 from diagnose.actions.few_masks import MaskData, make_project, train_on_masks
 from diagnose.actions.mask_folders import images_and_masks
@@ -38,7 +36,7 @@ from diagnose.jobs.training import FewLabels, Training
 from diagnose.learning.few_labels import default_size
 from diagnose.learning.pretext import PRETEXTS
 from diagnose.learning.tasks import TASKS
-from diagnose.learning.trained_files import TRAINING_FORMAT
+from diagnose.learning.trained_files import TRAINING_FORMAT, file_content
 from diagnose.learning.training import resolve_precision
 from diagnose.learning.weights import Pretrained
 from diagnose.project import examples
@@ -215,7 +213,9 @@ def _train_on_arrays(
     if isinstance(data, ProjectData):
         described = described | {"class_names": data.class_names, "reading": data.reading}
     if keep_model:
-        model = safetensors.numpy.save(run.get(trials[best].part("weights"), dict), {"diagnose": json.dumps(described)})
+        weights = run.get(trials[best].part("weights"), dict)
+        seen = parts.labeled.images, parts.validation.images, parts.pool
+        model = file_content(described, weights, seen, job.seed, run.workspace.device)
     return metrics, tested, model
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from diagnose.actions.updating import pull, update_project
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
+from diagnose.base.plurals import counted
 from diagnose.base.progress import warn
 from diagnose.data.archives import Place, open_archive
 from diagnose.exchange.dataset import write_dataset
@@ -204,5 +205,5 @@ def _model_of_round(state: State, number: int) -> ChosenModel:
     from diagnose.learning.predictor import Predictor
 
     record = next(record for record in state.rounds if record.number == number)
-    origin = f"round {number} ({record.labeled} labels, git tag {record.tag})"
+    origin = f"round {number} ({counted(record.labeled, 'label')}, git tag {record.tag})"
     return ChosenModel(Predictor.load(path), origin, record.evaluation)
