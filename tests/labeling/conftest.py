@@ -1,8 +1,10 @@
 import re
 
 import pytest
+from playwright.sync_api import expect
 
-from helpers import start
+from diagnose import Project
+from helpers import press, start
 
 
 @pytest.fixture
@@ -19,3 +21,19 @@ def serve():
     for process in processes:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def visit(page):
+    servers = []
+
+    def open_page(study, *readers, **options):
+        servers.append(Project(study.project).page(readers, port=0, **options))
+        page.goto(next(iter(servers[-1].links.values())))
+        expect(page.locator("#position")).to_contain_text(" 1 ")
+        press(page)
+        return servers[-1]
+
+    yield open_page
+    for server in servers:
+        server.stop()

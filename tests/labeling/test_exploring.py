@@ -1,12 +1,12 @@
 """Search, the map and the model's reasons, in a real browser."""
 
 import numpy as np
-from pages import api_of
 from playwright.sync_api import expect
 from scipy.spatial import ConvexHull
 
 from diagnose import Project
 from helpers import Clinic, press, rows
+from pages import api_of
 
 
 def on_screen(page, points):
@@ -81,6 +81,10 @@ def test_a_search_from_the_page_becomes_the_batch(clinic, serve, page):
     assert tiles.evaluate_all("tiles => tiles.map(tile => tile.value)") == expected
     for at in (0, 2):
         tiles.nth(at).click()
+    page.click("#found-batch")  # the question is dismissed
+    expect(page.locator("#found-batch")).to_be_enabled()
+    assert clinic.status()["round"] == 1
+    page.once("dialog", lambda question: question.accept())
     page.click("#found-batch")
     expect(page.locator("#round")).to_have_text("Round 2", timeout=120_000)
     assert [row["id"] for row in rows(clinic.table)] == [expected[0], expected[2], *(row["id"] for row in before)]

@@ -3,10 +3,10 @@ import shutil
 import httpx
 import numpy as np
 import pytest
-from pages import api_of
 from playwright.sync_api import expect
 
 from helpers import Clinic, press, rows, write_dicom
+from pages import api_of
 
 
 def test_a_reader_labels_a_batch_and_gets_the_next(tmp_path, serve, page):

@@ -48,7 +48,8 @@ def test_three_browsers_share_a_batch_through_a_kill_and_a_plain_restart(clinic,
     assert pages[0].locator("#error code").count() == 1 and "`" not in pages[0].text_content("#error")
     assert serve(clinic, port=None, readers=3)[1:] == tuple(links)
     for each in pages:
-        expect(each.locator("#error")).to_contain_text("The server is back")
+        expect(each.locator("#notice")).to_contain_text("The server is back")
+        expect(each.locator("#error")).to_be_hidden()
     everyone_answers()
     everyone_answers()
     assert sorted((row["id"], row["reader"], row["label"]) for row in clinic.records()[9:]) == sorted(given)
@@ -57,7 +58,7 @@ def test_three_browsers_share_a_batch_through_a_kill_and_a_plain_restart(clinic,
     pages[0].click("#next")
     expect(pages[0].locator("#job")).to_contain_text("Picking the next batch")
     expect(pages[0].locator("#round")).to_have_text("Round 2", timeout=120_000)
-    expect(pages[1].locator("#error")).to_contain_text("Round 1 has ended", timeout=15_000)
+    expect(pages[1].locator("#notice")).to_contain_text("Round 1 has ended", timeout=15_000)
 
 
 def test_blind_reads_are_settled_side_by_side_and_doubted_labels_are_checked(clinic, serve, page):

@@ -9,21 +9,6 @@ from diagnose import Project
 from helpers import press, rows
 
 
-@pytest.fixture
-def visit(page):
-    servers = []
-
-    def open_page(study, *readers, **options):
-        servers.append(Project(study.project).page(readers, port=0, **options))
-        page.goto(next(iter(servers[-1].links.values())))
-        expect(page.locator("#position")).to_contain_text(" 1 ")
-        press(page)
-
-    yield open_page
-    for server in servers:
-        server.stop()
-
-
 def labels_of(study):
     labels = dict(Project(study.project).labels()[["path", "label"]].to_numpy().tolist())
     return [labels.get(row["path"]) for row in rows(study.table)]
@@ -83,6 +68,10 @@ def test_a_draft_is_accepted_corrected_or_dropped(tmp_path, page, visit):
     assert labels_of(study)[2:] == ["No Finding", "ood"]
     press(page, "u", "u")
     assert labels_of(study)[2:] == [None, None]
+    page.reload()
+    expect(page.locator("#undo")).to_contain_text("Undo the mask on image 2")
+    press(page, "u")
+    assert labels_of(study)[0] and labels_of(study)[1:] == [None, None, None]
 
 
 def test_a_settler_sees_each_readers_mask_on_every_plane(tmp_path, page, visit):

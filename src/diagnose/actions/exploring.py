@@ -8,14 +8,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
+from diagnose.data.answers import gated
+from diagnose.data.archives import PacsError
 from diagnose.data.copies import are_copies
 from diagnose.data.images import id_array, id_list, positions, read_squares
-from diagnose.data.squares import square, squares
+from diagnose.data.squares import slice_count, square, squares
 from diagnose.engine.steps.layout import lay_out
+from diagnose.learning.gate import Gate
 from diagnose.learning.heat import HeatMaps
 from diagnose.learning.model import Model, Outputs
 from diagnose.learning.networks import Network, as_input
-from diagnose.report.explanation import Explanation, Neighbour
+from diagnose.project.examples import guesses_of, previews_of
+from diagnose.project.viewing import FAULTS, source_of
+from diagnose.report.explanation import Explanation, Neighbour, SeenSlices
 
 if TYPE_CHECKING:
     from diagnose.actions.training import ProjectModel
@@ -63,12 +68,14 @@ class Explorer:
         own = example.key or self._original_of(example)
         patient = own and state.patients.of(own)
         others = [key for key in state.training if state.patients.of(key) != patient]
-        neighbours = [
-            Neighbour(key, state.items[key].path, state.training[key].label, similarity, self.example(key).pixels)
-            for key, similarity in self.most_like([example], others, NEIGHBOURS)
-        ]
+        neighbours = []
+        for key, similarity in self.most_like([example], others, NEIGHBOURS):
+            pixels = self._for_the_eye(self.example(key).pixels, key)
+            neighbours.append(Neighbour(key, state.items[key].path, state.training[key].label, similarity, pixels))
         hot = None if target is None else heat.of(square(example.pixels, heat.size), target)
-        return Explanation(example.path, example.pixels, hot, neighbours)
+        alike = own or next((each.id for each in neighbours), None)  # a file from outside has no preview
+        pixels = self._for_the_eye(example.pixels, alike)
+        return Explanation(example.path, pixels, hot, neighbours, self._seen_slices(example))
 
     def explain_item(self, key: str, target: int | None, fold: int | None = None) -> Explanation:
         if fold not in self._heat_maps:
@@ -94,24 +101,49 @@ class Explorer:
 
     def points(self) -> list[dict[str, Any]]:
         """The labelled and the pool images on the map. Ids are digests, so the first of them are a random sample."""
-        state, task = self.state, self.model.steps.task
+        state = self.state
         rows = np.arange(min(len(self.outputs.ids), MOST_ON_THE_MAP))
         laid_out = self.run(lay_out, self.model.outputs.part("features"), self.run.put(rows), state.settings.seed)
         places = self.run.get(laid_out, np.ndarray).astype(float).round(4).tolist()
-        # A point has one colour, so of several findings the likeliest is its guess, and the first its label.
-        guesses = task.labels(task.class_logits(self.outputs.logits[rows]).argmax(1), state.settings.classes)
-        has_model = self.model.has_id_label
-        chances = self.model.p_id.astype(float).round(3).tolist() if has_model else [None] * len(state.pool)
-        p_ids = dict(zip(state.pool, chances, strict=True))
-        points = []
-        for key, (x, y), guess in zip(id_list(self.outputs.ids[rows]), places, guesses, strict=True):
-            point = {"id": key, "x": x, "y": y, "guess": guess if has_model else None, "label": None, "p_id": None}
-            if key in state.training:
-                given = state.training[key]
-                points.append(point | {"label": next(iter(given.classes), given.label)})
-            elif key in p_ids:
-                points.append(point | {"p_id": p_ids[key]})
+        pool, points = set(state.pool), []
+        for key, (x, y), (guess, p_id) in zip(
+            id_list(self.outputs.ids[rows]), places, self._guesses(rows), strict=True
+        ):
+            label = state.training[key].label if key in state.training else None
+            if label or key in pool:
+                points.append({"id": key, "x": x, "y": y, "guess": guess, "label": label, "p_id": p_id})
         return points
+
+    def _guesses(self, rows: np.ndarray) -> list[tuple[str | None, float | None]]:
+        """The label that `predict` gives, and P(ID). Of masks, this model tells only which images are OOD."""
+        if not self.model.has_id_label:
+            return [(None, None)] * len(rows)
+        gate = self.run.get(self.model.gated.part("gate"), Gate)
+        p_ids = gate.p_id(self.outputs.features, rows, self.outputs.lengths).tolist()
+        if self.state.settings.task == "segmentation":
+            labels = [""] * len(rows)
+        else:
+            labels = [label for label, _ in guesses_of(self.state, self.outputs.logits[rows], self.model.thresholds)]
+        return [(gated(label, p_id) or None, round(p_id, 3)) for label, p_id in zip(labels, p_ids, strict=True)]
+
+    def _seen_slices(self, example: Example) -> SeenSlices | None:
+        """Where the model's slices lie in an item's series."""
+        if not example.key or self.state.settings.unit != "series":
+            return None
+        try:
+            series = source_of(self.state.folder, example.path).open()
+            numbers = series.spread(slice_count(example.pixels))
+            return SeenSlices(numbers, series.plane.count, is_clip=bool(series.stack.frame_seconds))
+        except (*FAULTS, PacsError):  # the model's own copy of the pixels is enough to explain by
+            return None
+
+    def _for_the_eye(self, pixels: np.ndarray, key: str | None) -> np.ndarray:
+        """The model's view of a grey series has a CT window in each channel. People get the first, in grey."""
+        if self.state.settings.unit != "series" or not key:
+            return pixels
+        (preview,) = previews_of(self.state).pictures(id_array([key]))
+        is_colour = np.ptp(np.atleast_3d(preview), axis=2).any()
+        return pixels if is_colour or pixels.ndim == 2 else pixels[..., ::3].repeat(3, axis=2)
 
     def _original_of(self, example: Example) -> str | None:
         """The item of which a file from outside is a copy."""

@@ -50,7 +50,7 @@ class Exploring:
                 raise UserError("This image is not in the image folder now.")
             guess = guess.partition(BAR)[0] if settings.has_sets else guess
             target = settings.classes.index(guess) if guess in settings.classes else None
-            return model.explorer.explain_item(key, target).for_a_page(_HEAT_SIDE)
+            return model.explorer.explain_item(key, target).for_a_page(_HEAT_SIDE) | {"about": guess}
 
     def _model_for(self, now: State, *, afresh: bool = False) -> ProjectModel:
         """While a batch is open, this is the model that picked it."""

@@ -1,15 +1,20 @@
-"""What the page sends."""
+"""What the page sends, and the refusal that it shows as plain news."""
 
 from typing import Annotated
 
 from pydantic import BaseModel, Field
 
 from diagnose.actions.exploring import MOST_ON_THE_MAP
+from diagnose.base.errors import UserError
 from diagnose.labeling.queues import QueueName
 
 MOST_AT_ONCE = 24  # images in a grid
 LONGEST_NOTE = 500
 Keys = Annotated[list[str], Field(max_length=MOST_AT_ONCE)]
+
+
+class Routine(UserError):
+    """There was nothing to do, and nothing is wrong."""
 
 
 class FromPage(BaseModel):
@@ -49,7 +54,11 @@ class Found(FromPage):
     """Pool images that a reader has chosen from a search or on the map."""
 
     ids: list[str] = Field([], max_length=MOST_ON_THE_MAP)
-    undo: bool = False  # takes back the reader's latest marks instead
+    undo: bool = False  # takes back the reader's latest step instead, if that marked junk
+
+
+class Undo(FromPage):
+    step: int  # the number of the one that the page's button names
 
 
 class Hold(FromPage):

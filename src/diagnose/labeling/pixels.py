@@ -12,7 +12,7 @@ from diagnose.base.errors import UserError
 from diagnose.data.archives import PacsError
 from diagnose.data.imaging.picture import Picture
 from diagnose.data.imaging.reading import CT_WINDOWS
-from diagnose.data.imaging.series import Plane, Series, compact, is_hounsfield
+from diagnose.data.imaging.series import Plane, Series, compact, letters_of
 from diagnose.data.stack_reading import content_id
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.items import Item
@@ -20,6 +20,7 @@ from diagnose.project.viewing import FAULTS, source_of
 from diagnose.storage.series_index import SeriesIndex
 
 _OPEN_AT_ONCE = 3  # the item on screen, the next, and the last
+_LPS_TO_RAS = (-1, -1, 1)
 _FINE_RANGE = 16  # values that span less are no whole numbers
 
 
@@ -33,12 +34,17 @@ class Pixels:
         with self.reading(item) as series:
             plane, number = find_slice(series, plane_name, number)
             (picture,) = series.pictures(plane, [number])
+        if plane.count == 1 and picture.is_lost_in_window:
+            picture = picture.in_fitted_window()
         values = compact(picture.values) if plane.count > 1 else picture.values
         layout = {"height": values.shape[0], "width": values.shape[1], "type": values.dtype.name}
         layout |= {name: getattr(picture, name) for name in ("low", "high", "inverted", "aspect", "sigmoid")}
         layout |= _windowing(series, picture)
         layout |= {"plane": plane.name, "slice": number, "frame_seconds": series.stack.frame_seconds}
-        listed = [{"name": each.name, "count": each.count, "letters": each.letters} for each in series.planes]
+        listed = [
+            {"name": each.name, "count": each.count, "letters": each.letters or _sides_as_stored(series.middle)}
+            for each in series.planes
+        ]
         return values, layout | {"planes": listed}
 
     @contextmanager
@@ -69,14 +75,29 @@ def find_slice(series: Series, plane_name: str | None, number: int | None) -> tu
     return plane, number
 
 
+def _sides_as_stored(picture: Picture) -> dict[str, str] | None:
+    """The patient's direction at each edge of a frame that is shown as it is stored, such as a single CT slice."""
+    if len(picture.orientation) != 6:
+        return None
+    cosines = np.reshape(picture.orientation, (2, 3))
+    if not np.allclose(cosines @ cosines.T, np.eye(2), atol=0.02):  # some anonymisers leave zeros
+        return None
+    right, down = cosines * _LPS_TO_RAS
+    directions = {"left": -right, "right": right, "top": -down, "bottom": down}
+    return {side: letters_of(direction) for side, direction in directions.items()}
+
+
 def _windowing(series: Series, picture: Picture) -> dict[str, Any]:
     """DICOM's LINEAR function takes `step` off the top of a window, so 40/400 runs from -160 to 239."""
     middle = series.middle
-    is_ct = middle.modality == "CT" if middle.modality else is_hounsfield([middle.values])
+    is_ct = series.is_ct([middle.values])
     is_fine = not picture.has_window and picture.high - picture.low < _FINE_RANGE
+    presets = CT_WINDOWS if is_ct else {}
+    is_clip, is_colour = bool(series.stack.frame_seconds), middle.values.ndim == 3
     return {
         "step": int(not (picture.exact or is_fine)),
         "windows": [{"name": name, "level": level, "width": width} for name, level, width in picture.windows],
-        "presets": [{"name": name, "level": level, "width": width} for name, (level, width) in CT_WINDOWS.items()]
-        * is_ct,
+        "presets": [{"name": name, "level": level, "width": width} for name, (level, width) in presets.items()],
+        # A window that the reader types lasts only among images of one kind.
+        "kind": "CT" if is_ct else f"{middle.modality} {middle.values.dtype} clip={is_clip} colour={is_colour}",
     }

@@ -15,7 +15,7 @@ from diagnose.labeling.answers import Stale
 from diagnose.labeling.guard import Guard
 from diagnose.labeling.mask_files import MaskFiles
 from diagnose.labeling.mask_routes import add_mask_routes
-from diagnose.labeling.messages import Answers, Claim, Examples, Found, FromPage, Hold, Note, OneAnswer
+from diagnose.labeling.messages import Answers, Claim, Examples, Found, FromPage, Hold, Note, OneAnswer, Routine, Undo
 from diagnose.labeling.queues import QueueName
 from diagnose.labeling.session import LabelingSession
 from diagnose.report import pool_map
@@ -43,7 +43,8 @@ def create_app(session: LabelingSession, access: Access) -> FastAPI:
 
     @app.exception_handler(UserError)
     def mistake(request: Request, error: UserError) -> Response:
-        return _json({"error": str(error), "stale": isinstance(error, Stale)}, 409)
+        kinds = {"stale": isinstance(error, Stale), "routine": isinstance(error, Routine)}
+        return _json({"error": str(error), **kinds}, 409)
 
     @app.exception_handler(ValidationError)
     def malformed(request: Request, error: ValidationError) -> Response:
@@ -100,6 +101,10 @@ def create_app(session: LabelingSession, access: Access) -> FastAPI:
     def labels(given: Answers, request: Request) -> Response:
         return _json(session.answer(request.state.reader, given, given.answers))
 
+    @app.post("/api/undo")
+    def undo(asked: Undo, request: Request) -> Response:
+        return _json(session.undo(request.state.reader, asked))
+
     @app.post("/api/note")
     def note(given: Note, request: Request) -> Response:
         session.note(request.state.reader, given)
@@ -142,7 +147,8 @@ def _add_exploring(app: FastAPI, session: LabelingSession) -> None:
 
     @app.post("/api/junk")
     def junk(found: Found, request: Request) -> Response:
-        return _json({"ids": session.mark_junk(request.state.reader, found)})
+        act = session.undo_marks if found.undo else session.mark_junk
+        return _json({"ids": act(request.state.reader, found)})
 
     @app.post("/api/offer")
     def offer(found: Found, request: Request) -> Response:

@@ -7,6 +7,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from PIL import Image
 
+from diagnose.data.answers import OOD
 from diagnose.data.squares import fit, middle_slice, place, slices_of
 from diagnose.report.figures import plain, to_png
 from diagnose.report.sheets import data_url, png_bytes
@@ -25,11 +26,21 @@ class Neighbour:
 
 
 @dataclass(frozen=True)
+class SeenSlices:
+    """Those that the model sees of a series, numbered from 0 as the page's viewer has them."""
+
+    numbers: list[int]
+    count: int  # of the whole series
+    is_clip: bool
+
+
+@dataclass(frozen=True)
 class Explanation:
     path: str
-    pixels: np.ndarray  # as the model sees it
+    pixels: np.ndarray  # the slices that the model sees, with CT in grey
     heat: np.ndarray | None  # [slices, size, size], over the model's square
     neighbours: list[Neighbour]
+    seen: SeenSlices | None = None
 
     @property
     def heat_on_the_image(self) -> np.ndarray | None:
@@ -45,6 +56,17 @@ class Explanation:
     def slice_number(self) -> int:
         """Of a stack, the slice with the hottest place."""
         return len(slices_of(self.pixels)) // 2 if self.heat is None else int(self.heat.max((1, 2)).argmax())
+
+    @property
+    def slice_name(self) -> str:
+        """Of the slice that is shown. A lone picture has none."""
+        if self.seen is None:
+            count = len(slices_of(self.pixels))
+            return f"slice {self.slice_number + 1} of the {count} seen" if count > 1 else ""
+        if self.seen.count == 1:
+            return ""
+        word = "frame" if self.seen.is_clip else "slice"
+        return f"{word} {self.seen.numbers[self.slice_number] + 1} of {self.seen.count}"
 
     def plain_picture(self, side: int = _SIDE) -> np.ndarray:
         return np.asarray(Image.fromarray(fit(slices_of(self.pixels)[self.slice_number], side)).convert("RGB"))
@@ -67,18 +89,19 @@ class Explanation:
             for each in self.neighbours
         ]
         heat = None if self.heat is None else data_url(png_bytes(self.heated_picture(side)))
-        return {"heat": heat, "nearest": nearest}
+        number = self.seen.numbers[self.slice_number] if self.seen else None
+        return {"heat": heat, "nearest": nearest, "slice": number, "slice_name": self.slice_name}
 
 
 def explanation_picture(explanation: Explanation, *, label: str, confidence: float, p_id: float) -> bytes:
     figure = Figure(figsize=(8, 7), layout="constrained")
     rows = figure.add_gridspec(2, 1, height_ratios=[4.3, 2.7])
     above, below = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
-    doubt = "\nIt looks unlike the task's images, so the class means little." * (p_id < 0.5)
+    doubt = "\nIt looks unlike the task's images, so it gets no class." if label == OOD else ""
     above.suptitle(plain(f"{label[:60]}: {confidence:.0%} sure, and {p_id:.0%} likely to be ID{doubt}"))
-    count = len(slices_of(explanation.pixels))
-    which = f", slice {explanation.slice_number + 1} of the {count} seen" * (count > 1)
-    heat_title = "This model gives no heat map" if explanation.heat is None else "What speaks for it: yellow most"
+    which = f", {explanation.slice_name}" if explanation.slice_name else ""
+    no_heat = "No class, so no heat map" if label == OOD else "This model gives no heat map"
+    heat_title = no_heat if explanation.heat is None else "What speaks for it: yellow most"
     tiles = [
         (explanation.plain_picture(), _ending(explanation.path, 44 - len(which)) + which),
         (explanation.heated_picture(), heat_title),

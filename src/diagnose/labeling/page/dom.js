@@ -16,6 +16,13 @@ export function showError(error) {
   $("error").hidden = false;
 }
 
-export function showNotice(text) {
-  Object.assign($("notice"), { textContent: text, hidden: !text });
+// It fades, unless it is `lasting`: then it stays until the next answer.
+export function showNotice(text, { lasting = false } = {}) {
+  const notice = Object.assign($("notice"), { textContent: text, hidden: !text, className: lasting ? "lasting" : "" });
+  for (const fading of notice.getAnimations()) fading.currentTime = 0;
+}
+
+// Such as "1 mark" and "2 marks". Give `several` where an s does not make it.
+export function counted(count, one, several = `${one}s`) {
+  return `${count.toLocaleString("en")} ${count === 1 ? one : several}`;
 }

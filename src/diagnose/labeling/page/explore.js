@@ -1,79 +1,108 @@
 // The dialog in which a reader searches the pool, by examples or on its map, and acts on what is found.
 import { ask, thumbnail } from "./api.js";
-import { $, element } from "./dom.js";
+import { $, counted, element } from "./dom.js";
+import { isSecondTap } from "./keys.js";
 import { PoolMap } from "./poolmap.js";
 
 const MOST_EXAMPLES = 24;
 
 export class Explorer {
   #points = new Map();
-  #isBusy = false;
+  #work = null; // what the dialog waits for. The reply to anything that was asked before is not shown
 
-  // `onBatch` is given the new round.
-  constructor(onBatch) {
+  // Of the `page`, `queue()` is the open queue, `onBatch` is given the new round, and `onMarks` a request under way.
+  constructor(page) {
+    this.page = page;
     const buttons = {
       "found-all": () => this.#chooseAll(),
-      "found-more": () => this.#search(this.#chosen.slice(0, MOST_EXAMPLES)),
-      "found-junk": () => this.#markJunk(),
-      "found-undo": () => this.#undo(),
-      "found-batch": async () => {
-        const round = await ask("offer", { reader: this.reader, ids: this.#chosen });
-        $("explore").close();
-        onBatch(round);
-      },
+      "found-more": (isWanted) => this.#search(this.#chosen.slice(0, MOST_EXAMPLES), isWanted),
+      "found-junk": (isWanted) => this.#markJunk(isWanted),
+      "found-batch": () => this.#offer(),
     };
-    for (const [id, action] of Object.entries(buttons)) $(id).onclick = () => this.#work(action);
+    for (const [id, action] of Object.entries(buttons)) $(id).onclick = () => this.#work || this.#start(action);
+    $("found-undo").onclick = (event) => isSecondTap(event, "undo") || this.#work || this.#start((isWanted) => this.#undo(isWanted));
   }
 
-  showSimilar(queue, id) {
-    return this.#open(queue, "Images like this one", () => this.#search([id]));
+  showSimilar(id) {
+    return this.#open("Images like this one", (isWanted) => this.#search([id], isWanted));
   }
 
-  showMap(queue) {
-    return this.#open(queue, "Map of the pool", async () => {
+  showMap() {
+    return this.#open("Map of the pool", async (isWanted) => {
       this.#say("Laying out the map. The first time, this takes a little while.");
       const { points } = await ask("map", {});
+      if (!isWanted()) return;
       this.#points = new Map(points.map((point) => [point.id, point]));
       $("map").hidden = false;
-      const onCircle = (circled) => this.#isBusy || this.#listCircled(circled);
-      this.map = new PoolMap($("map"), points, { classes: queue.classes, pictureOf: ({ id }) => thumbnail(id, "", true), onCircle });
+      const onCircle = (circled) => this.#work || this.#listCircled(circled);
+      this.map = new PoolMap($("map"), points, { classes: this.page.queue().classes, pictureOf: ({ id }) => thumbnail(id, "", true), onCircle });
       this.#say("Drag to circle a cluster. Scroll to zoom, and Shift-drag to move. Orange is only unlike the usable labels so far, and may be usable too.");
     });
   }
 
-  #open(queue, title, action) {
-    if (this.#isBusy) return $("explore").showModal();
-    Object.assign(this, { reader: queue.reader, map: null });
+  draw() {
+    const count = this.#chosen.length, listed = $("found").children.length, isBusy = Boolean(this.#work);
+    $("explore").ariaBusy = isBusy;
+    $("found-all").textContent = count && count === listed ? "Choose none" : "Choose all";
+    $("found-junk").textContent = `Mark ${count} as not for this task`;
+    $("found-batch").textContent = `Label ${count} as a batch`;
+    for (const id of ["found-more", "found-junk", "found-batch"]) $(id).disabled = isBusy || !count;
+    $("found-all").disabled = isBusy || !listed;
+    // It is the page's one Undo, for as long as the latest step is of marks.
+    const { undo } = this.page.queue();
+    const areMarks = undo?.where === "marks";
+    $("found-undo").textContent = areMarks ? `Undo ${counted(undo.count, "mark")}` : "Undo marks";
+    $("found-undo").disabled = isBusy || !areMarks;
+  }
+
+  #open(title, action) {
+    this.map = null;
     $("explore-title").textContent = title;
-    $("map").hidden = true;
+    $("map").hidden = $("examples").hidden = true;
     $("found").replaceChildren();
     $("explore").showModal();
-    return this.#work(action);
+    return this.#start(action);
   }
 
-  async #work(action) {
-    if (this.#isBusy) return;
-    $("explore").ariaBusy = this.#isBusy = true;
-    this.#count();
+  async #start(action) {
+    const work = (this.#work = {});
+    const isWanted = () => work === this.#work;
+    this.draw();
     try {
-      await action();
+      await action(isWanted);
     } catch (error) {
-      this.#say(error.message);
+      if (isWanted()) this.#say(error.message);
     }
-    $("explore").ariaBusy = this.#isBusy = false;
-    this.#count();
+    if (isWanted()) this.#work = null;
+    this.draw();
   }
 
-  async #search(ids) {
+  async #search(ids, isWanted) {
     this.#say("Searching…");
+    $("found").replaceChildren();
+    $("examples").firstChild.replaceChildren(...ids.map((id) => thumbnail(id, "The image that was searched by", true)));
+    $("examples").lastChild.textContent = ids.length > 1 ? `Like these ${ids.length}` : "Like this one";
+    $("examples").hidden = false;
     const found = (await ask("similar", { ids })).ids;
+    if (!isWanted()) return;
     this.#list(found, false);
     this.#say(found.length ? "The most alike come first. Click those that you want." : "No unlabelled image is left.");
+  }
+
+  async #offer() {
+    const ids = this.#chosen, { reader, progress } = this.page.queue();
+    const question = `Open round ${progress.round + 1} with ${counted(ids.length, "chosen image")}? It ends round ${progress.round} for every reader, and cannot be undone. Images that still wait there come along.`;
+    if (!confirm(question)) return;
+    this.#say("Making the batch…");
+    const round = await ask("offer", { reader, ids });
+    $("explore").close();
+    this.page.onBatch(round);
   }
 
   #listCircled(circled) {
     const ids = circled.filter((point) => !point.label).map((point) => point.id);
     const labelled = circled.length - ids.length;
+    $("examples").hidden = true;
     this.#list(ids, true);
     this.#say(`${ids.length} circled${labelled ? `, and ${labelled} labelled` : ""}. Look at each, and click any that does not belong.`);
   }
@@ -83,11 +112,11 @@ export class Explorer {
       const tile = element("button", { value: id, ariaPressed: isChosen }, thumbnail(id, `Found image ${at + 1}`));
       tile.onclick = () => {
         tile.ariaPressed = tile.ariaPressed !== "true";
-        this.#count();
+        this.draw();
       };
       return tile;
     }));
-    this.#count();
+    this.draw();
   }
 
   get #chosen() {
@@ -99,54 +128,37 @@ export class Explorer {
     for (const tile of $("found").children) tile.ariaPressed = !isAll;
   }
 
-  async #markJunk() {
+  async #markJunk(isWanted) {
     const asked = this.#chosen;
-    const { ids } = await ask("junk", { reader: this.reader, ids: asked });
+    const ids = await this.#changeMarks({ ids: asked });
+    if (!isWanted()) return;
     for (const tile of $("found").querySelectorAll("[aria-pressed=true]")) tile.remove();
     this.#recolour(ids, "ood");
     const others = asked.length - ids.length;
     this.#say(`Marked ${ids.length} as not for this task.${others ? ` ${others} had an answer or a batch by now.` : ""}`);
   }
 
-  async #undo() {
-    const { ids } = await ask("junk", { reader: this.reader, undo: true });
+  async #undo(isWanted) {
+    const ids = await this.#changeMarks({ undo: true });
+    if (!isWanted()) return;
     this.#recolour(ids, null);
+    $("examples").hidden = true;
     this.#list(ids, true);
-    this.#say(ids.length ? `Took back your last ${ids.length} marks.` : "You have no mark to take back.");
+    this.#say(ids.length ? `Took back ${counted(ids.length, "mark")}.` : "You have no mark to take back.");
+  }
+
+  async #changeMarks(body) {
+    const asking = ask("junk", { reader: this.page.queue().reader, ...body });
+    await this.page.onMarks(asking);
+    return (await asking).ids;
   }
 
   #recolour(ids, label) {
     for (const id of ids) Object.assign(this.#points.get(id) ?? {}, { label });
-    this.map?.draw();
-  }
-
-  #count() {
-    const count = this.#chosen.length, listed = $("found").children.length;
-    $("found-all").textContent = count && count === listed ? "Choose none" : "Choose all";
-    $("found-junk").textContent = `Mark ${count} as not for this task`;
-    $("found-batch").textContent = `Label ${count} as a batch`;
-    for (const id of ["found-more", "found-junk", "found-batch"]) $(id).disabled = this.#isBusy || !count;
-    $("found-all").disabled = this.#isBusy || !listed;
-    $("found-undo").disabled = this.#isBusy;
+    this.map?.release();
   }
 
   #say(text) {
     $("found-text").textContent = text;
   }
-}
-
-// The heat map and the nearest labels, under the model's guess. They take longer than the guess itself.
-export async function showReasons(id) {
-  const holder = $("reasons");
-  holder.replaceChildren(element("p", { className: "help" }, "Looking for its reasons…"));
-  holder.dataset.id = id;
-  const { heat, nearest, error } = await ask(`explanation/${id}`).catch((error) => ({ error, nearest: [] }));
-  if (holder.dataset.id !== id) return;
-  const figure = (src, caption) => element("figure", {}, element("img", { src, alt: caption }), element("figcaption", { className: "help" }, caption));
-  holder.replaceChildren(
-    ...(error ? [element("p", { className: "help" }, error.message)] : []),
-    ...(heat ? [figure(heat, "What speaks for the guess: yellow most")] : []),
-    ...(nearest.length ? [element("p", { className: "help" }, "The nearest labelled images")] : []),
-    element("div", {}, ...nearest.map(({ picture, label }) => figure(picture, label))),
-  );
 }

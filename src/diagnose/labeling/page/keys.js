@@ -1,5 +1,8 @@
 const REPEATING = ["+", "-", "=", "arrowup", "arrowdown", "pageup", "pagedown"];
+const MENU_KEYS = /^(Arrow(Up|Down)|Page.+|Home|End|Enter| )$/; // a menu that has the focus leaves all others to the page
 const BY_PLACE = { Minus: "-", Equal: "+" };
+const DOUBLE_TAP_MS = 500;
+const tappedAt = {};
 
 // The shortcut that a key press stands for, on any keyboard. A Latin letter is what is printed on its key. Other
 // letters, and the row of digits, which AZERTY shifts, go by where the key is.
@@ -11,12 +14,21 @@ export function shortcutOf({ key, code, shiftKey }) {
   return REPEATING.includes(key) ? key : BY_PLACE[code] ?? key.toLowerCase();
 }
 
+// Whether a click or a tap is the second of a pair on controls of one `kind`. A key never is.
+export function isSecondTap(event, kind) {
+  if (!event?.detail) return false;
+  if (event.timeStamp - (tappedAt[kind] ?? -Infinity) < DOUBLE_TAP_MS) return true;
+  tappedAt[kind] = event.timeStamp;
+  return false;
+}
+
 // `actionOf` gives what a shortcut does just now, if anything.
 export function listenToKeys(actionOf) {
   addEventListener("keydown", (event) => {
-    const isTyping = event.target.matches("input:not([type=range]), textarea, select");
+    const isTyping = event.target.matches("input:not([type=range]), textarea");
+    const isInMenu = event.target.matches("select") && MENU_KEYS.test(event.key);
     const isOnButton = event.target.matches("button") && [" ", "Enter"].includes(event.key);
-    if (isTyping || isOnButton || document.querySelector("dialog[open]")) return;
+    if (isTyping || isInMenu || isOnButton || document.querySelector("dialog[open]")) return;
     const key = shortcutOf(event);
     const isCommand = event.ctrlKey || event.metaKey || event.altKey;
     const action = isCommand ? key === "z" && actionOf("u") : actionOf(key);

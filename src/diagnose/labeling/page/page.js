@@ -1,24 +1,26 @@
 import { ask, remember, signIn, signOut } from "./api.js";
+import { classKeys } from "./class-keys.js";
 import { $, element, showError, showNotice } from "./dom.js";
-import { Explorer, showReasons } from "./explore.js";
+import { Explorer } from "./explore.js";
 import { openGuide } from "./guide.js";
-import { listenToKeys } from "./keys.js";
+import { hideHint, toggleHint } from "./hint.js";
+import { isSecondTap, listenToKeys } from "./keys.js";
 import { download, drawLegend, Overlay } from "./masks.js";
 import { Notes } from "./notes.js";
 import { Queue } from "./queue.js";
 import { Slices } from "./slices.js";
 import { Stack } from "./stack.js";
+import { Steps, TOO_SOON } from "./steps.js";
+import { Ticks } from "./ticks.js";
 import { Viewer } from "./viewer.js";
-import { chosenJunk, drawControls, drawHeader, drawJunk, drawOpinions, drawReview } from "./views.js";
+import { chosenJunk, describeStep, drawControls, drawHeader, drawJunk, drawOpinions, drawReview } from "./views.js";
 import { Windows } from "./windows.js";
 
-const CLASS_KEYS = "1234567890qwetypadfhjklcvbn";
 const SLICE_KEYS = ["+", "-", "=", "arrowup", "arrowdown", "pageup", "pagedown", "home", "end", " "]; // a grid scrolls
 const SKIPS = { batch: "Skip: cannot tell", disputes: "Cannot tell: leave the image out", doubted: "Cannot tell: keep the label" };
 const SLICES_AHEAD = 4; // of the next item, to each side of its first
 const JUNK_AT_ONCE = 24;
 const SEEN_MS = 250; // no image takes an answer before it has been on screen this long
-const DOUBLE_TAP_MS = 500;
 const PULSE_MS = 1000;
 const PULSES_A_REPORT = 4;
 const IDLE_MS = 10 * 60 * 1000; // a page that is untouched for so long lets its image go
@@ -28,54 +30,53 @@ const windows = new Windows(viewer);
 const slices = new Slices(viewer, showError);
 const overlay = new Overlay(viewer, showError);
 const notes = new Notes();
-const explorer = new Explorer((round) => queueStep(() => open(round)));
-const state = { view: "review", item: null, onTarget: true, findings: new Set() };
+const ticks = new Ticks();
+const steps = new Steps({ begin: () => (isOffline = false), recover, draw });
+const explorer = new Explorer({
+  queue: () => queue,
+  onBatch: (round) => steps.queue(() => open(round)),
+  onMarks: (asking) => steps.queue(() => asking.then(() => queue.hold(queue.held), () => {})), // to learn what Undo is now
+});
+const state = { view: "review", item: null, onTarget: true };
 let queue, keys = {}, stacks = new Map(), opinions = [];
-let steps = 0, lastStep = Promise.resolve(), reporting = Promise.resolve();
-let shownAt = 0, tappedAt = -Infinity, touchedAt = 0, pulses = 0, isOffline = false, hasFailedToLoad = false;
-
-// One step at a time: a key pressed before an image is on screen must not label it unseen.
-function step(action) {
-  if (!steps) queueStep(action);
-}
-
-// For what must not be dropped. It runs after the steps that are under way.
-function queueStep(action) {
-  steps += 1;
-  document.body.ariaBusy = true;
-  lastStep = Promise.all([lastStep, reporting]).then(async () => {
-    $("error").hidden = true;
-    isOffline = false;
-    await action().catch(recover).catch(showError);
-    if (queue) draw();
-    document.body.ariaBusy = (steps -= 1) > 0;
-  });
-}
+let shownAt = 0, touchedAt = 0, pulses = 0, isOffline = false, hasFailedToLoad = false;
+let lastUndo = { endedAt: -Infinity, isLarge: false };
 
 async function recover(error) {
   isOffline ||= Boolean(error.offline);
+  if (error.stale && hasChangedTicks() && !error.unsaved) {
+    Object.assign(error, { message: `The change to image ${state.item.number} was not saved. ${error.message}`, unsaved: true });
+  }
   if (error.stale) await open(await ask(`batch?queue=${queue.queue}`));
   throw error;
 }
 
 function draw() {
-  drawHeader(queue, (name) => queueStep(async () => open(await ask(`batch?queue=${name}`))));
-  drawControls(queue, state, overlay);
+  if (!queue) return;
+  drawHeader(queue, (name) => steps.queue(leaving(async () => open(await ask(`batch?queue=${name}`)))));
+  drawControls(queue, state, overlay, ticks);
+  explorer.draw();
 }
 
 async function open(content) {
+  setUp(content);
+  await advance(queue.items[0]);
+}
+
+// Takes up a queue, with its buttons and keys.
+function setUp(content) {
   if (queue && content.reader !== queue.reader) throw new Error(`The server now signs as ${content.reader}. Reload the page if that is you.`);
   queue = new Queue(content);
   $("sign-out").hidden = !remember(queue.reader);
   keys = { ...TOOL_KEYS };
   const button = ([key, label, text]) => {
     const isFinding = queue.task === "multilabel" && queue.classes.includes(label);
-    const action = isFinding ? () => toggle(label) : (event) => give({ label, on_target: state.onTarget }, event);
+    const action = isFinding ? () => forImage(() => toggle(label)) : (event) => give({ label, on_target: state.onTarget }, event);
     if (key) keys[key] = action;
     return element("button", { value: label, onclick: action }, element("kbd", { hidden: !key }, key?.toUpperCase() ?? ""), text);
   };
   const isOutlined = queue.task === "segmentation";
-  const answers = isOutlined ? [["e", queue.no_finding, "Nothing to outline"]] : queue.classes.map((name, at) => [CLASS_KEYS[at], name, name]);
+  const answers = isOutlined ? [["e", queue.no_finding, "Nothing to outline"]] : classKeys(queue.classes).map((key, at) => [key, queue.classes[at], queue.classes[at]]);
   $("classes").replaceChildren(...answers.map(button));
   $("masks").hidden = !isOutlined;
   if (isOutlined) Object.assign(keys, Object.fromEntries(Object.values(MASK_BUTTONS)));
@@ -84,7 +85,6 @@ async function open(content) {
   document.body.classList.toggle("many", answers.length > 6);
   for (const hint of document.querySelectorAll("kbd[data-key]")) hint.hidden = keys[hint.dataset.key] !== TOOL_KEYS[hint.dataset.key];
   $("site").hidden = !queue.site_mode;
-  await advance(queue.items[0]);
 }
 
 // To the first image from `start` on that is free for this reader.
@@ -112,11 +112,11 @@ async function tryToShow(item) {
 async function show(item, followingId) {
   const answer = queue.answerOf(item);
   Object.assign(state, { view: "image", item, onTarget: !queue.isUsable(answer) || answer.on_target });
-  const saved = queue.task === "multilabel" && queue.isUsable(answer) ? answer.label.split("|") : [];
-  state.findings = queue.ticked.get(item.id) ?? new Set(saved);
+  ticks.show(queue, item);
   await overlay.show(queue, item.id, "");
   notes.show(item, queue.reader);
-  $("hint").hidden = $("reasons").hidden = $("retry").hidden = true;
+  hideHint();
+  $("retry").hidden = true;
   stacks = new Map([item.id, followingId].filter(Boolean).map((id) => [id, stacks.get(id) ?? Stack.open(id)]));
   stacks.forEach((loading, id) => loading.catch(() => stacks.delete(id)));
   const [loading, following] = stacks.values();
@@ -128,10 +128,10 @@ async function show(item, followingId) {
     // What was fetched ahead may have failed for a reason that has passed.
     const stack = await loading.catch(() => Stack.open(item.id));
     if (queue.queue !== "batch") opinions = (await ask(`opinions/${item.id}?queue=${queue.queue}`)).reads;
-    drawOpinions(queue, opinions, (read, event) => (read.mask ? step(() => showMask(read)) : give(read, event)));
+    drawOpinions(queue, opinions, (read, event) => (read.mask ? steps.take(() => showMask(read)) : give(read, event)));
     await slices.show(stack);
     windows.show();
-    if (queue.task === "multilabel" && queue.queue === "doubted" && !answer && !state.findings.size) state.findings = new Set(opinions[0].label.split("|"));
+    if (queue.task === "multilabel" && queue.queue === "doubted" && !answer) ticks.startFrom(opinions[0].label);
     await showMask(answer?.mask ? answer : opinions.find(({ mask }) => mask));
   } finally {
     $("retry").hidden = !(hasFailedToLoad = !viewer.picture);
@@ -148,18 +148,37 @@ function showMask(answer) {
   return overlay.show(queue, state.item.id, answer?.mask ?? state.item.draft, title);
 }
 
+// A key that comes while the image loads counts once that is on screen.
+function forImage(action) {
+  if (state.view === "image") steps.whenSettled(() => state.view === "image" && action());
+  else if (steps.isBusy) showNotice(TOO_SOON);
+}
+
 function toggle(finding) {
-  if (state.view !== "image" || steps) return;
-  if (!state.findings.delete(finding)) state.findings.add(finding);
-  queue.ticked.set(state.item.id, state.findings);
+  ticks.toggle(finding);
   draw();
+}
+
+const hasChangedTicks = () => state.view === "image" && ticks.areChanged;
+const tickedAnswer = () => ({ id: state.item.id, label: ticks.label, on_target: state.onTarget });
+
+// Makes a step that takes the reader from the image. A change to its saved findings is saved first.
+function leaving(action) {
+  return async () => {
+    if (hasChangedTicks()) {
+      const remarks = await queue.save([tickedAnswer()]);
+      showNotice([`Saved the change to image ${state.item.number}.`, ...remarks].join(" "));
+    } else if (state.view === "image" && queue.ticked.get(state.item.id)?.size) {
+      showNotice(`The ticks on image ${state.item.number} are not saved. Enter saves them.`);
+    }
+    await action();
+  };
 }
 
 function confirm(event) {
   if (state.view !== "image") return;
   if (queue.task === "multilabel") {
-    const label = queue.classes.filter((name) => state.findings.has(name)).join("|") || queue.no_finding;
-    give({ label, on_target: state.onTarget }, event);
+    give(tickedAnswer(), event);
   } else if (overlay.isOnScreen) {
     give({ label: "accept", mask: overlay.mask }, event);
   } else if (overlay.mask) {
@@ -180,13 +199,14 @@ async function upload() {
 
 function give({ label, on_target, mask }, event) {
   if (state.view !== "image") return;
-  const isSecondTap = Boolean(event?.detail) && event.timeStamp - tappedAt < DOUBLE_TAP_MS;
-  if (steps || isSecondTap) return showNotice("That came too soon after the last step, and was not taken.");
-  if (event?.detail) tappedAt = event.timeStamp;
+  if (steps.isBusy || isSecondTap(event, "answer")) return showNotice(TOO_SOON);
   showNotice("");
-  step(async () => {
+  steps.take(async () => {
     if (!viewer.picture && label !== "skip") throw new Error("This image is not on screen, so it cannot be given a class.");
-    await queue.save([{ id: state.item.id, label, on_target, mask, seconds: viewer.picture ? (performance.now() - shownAt) / 1000 : null }]);
+    const seconds = viewer.picture ? (performance.now() - shownAt) / 1000 : null;
+    const remarks = await queue.save([{ id: state.item.id, label, on_target, mask, seconds }]);
+    ticks.show(queue, state.item);
+    if (remarks.length) showNotice(remarks.join(" "), { lasting: true });
     await advance(queue.items[state.item.number % queue.items.length]);
   });
 }
@@ -195,22 +215,42 @@ function give({ label, on_target, mask }, event) {
 async function switchSite() {
   if (state.view !== "image" || !queue.site_mode) return;
   const answer = queue.answerOf(state.item);
-  if (queue.isUsable(answer)) await queue.save([{ id: state.item.id, label: answer.label, on_target: !state.onTarget }]);
+  if (queue.isUsable(answer)) {
+    const remarks = await queue.save([{ id: state.item.id, label: answer.label, on_target: !state.onTarget }]);
+    showNotice(remarks.join(" "), { lasting: true });
+  }
   state.onTarget = !state.onTarget;
 }
 
+// A quick second press goes back one more answer. It never takes back many at once, which the button had no time to name.
+function askToUndo(event) {
+  if (isSecondTap(event, "undo")) return;
+  const pressedAt = performance.now();
+  steps.queue(async () => {
+    if (hasChangedTicks()) return ticks.show(queue, state.item);
+    if (!queue.undo) return showNotice("There is nothing to take back.");
+    const isLarge = queue.undo.where === "marks" || queue.undo.count > 1;
+    if (pressedAt < lastUndo.endedAt && (isLarge || lastUndo.isLarge)) return showNotice(TOO_SOON);
+    await undo();
+    lastUndo = { endedAt: performance.now(), isLarge };
+  });
+}
+
 async function undo() {
-  if (!queue.canUndo) return;
-  showNotice("");
-  const items = await queue.undo();
-  if (items.length > 1) return showJunk(items[0]);
-  if (!items.length || !(await tryToShow(items[0]))) await review();
+  const { where } = queue.undo, named = describeStep(queue, queue.undo);
+  const ids = await queue.takeBack();
+  showNotice(`Took back ${named}.`);
+  if (!ids.length) return;
+  if (where !== queue.queue || !queue.byId.has(ids[0])) setUp(await ask(`batch?queue=${where}`));
+  const item = queue.byId.get(ids[0]);
+  if (ids.length > 1 && where === "batch") return showJunk(item);
+  if (!item || !(await tryToShow(item))) await review();
 }
 
 async function leaveImage(view) {
   state.view = view;
   hasFailedToLoad = false;
-  $("hint").hidden = $("reasons").hidden = true;
+  hideHint();
   notes.show(null);
   await slices.show(null);
 }
@@ -219,7 +259,11 @@ async function review() {
   await queue.refresh();
   await leaveImage("review");
   state.item &&= queue.byId.get(state.item.id);
-  drawReview(queue, (item) => step(async () => (await tryToShow(item)) || showNotice("Another reader has that image.")));
+  drawReview(queue, openFromGrid);
+}
+
+function openFromGrid(item) {
+  steps.take(async () => (await tryToShow(item)) || showNotice("Another reader has that image."));
 }
 
 async function showJunk(start) {
@@ -239,16 +283,6 @@ async function markJunk() {
   await (queue.progress.free > queue.held.length ? showJunk(queue.byId.get(queue.held[0])) : advance(queue.items[0]));
 }
 
-async function hint() {
-  if (state.view !== "image") return;
-  const { guess, confidence, p_id, reason, path } = await ask(`hint/${state.item.id}`);
-  const percent = (value) => `${Math.round(100 * value)}%`;
-  const opinion = guess ? `Guess: ${guess} (${percent(confidence)}), ${percent(p_id)} likely to be ID` : state.item.draft && p_id !== null ? `${percent(p_id)} likely to be ID` : "The model has no guess.";
-  Object.assign($("hint"), { textContent: `${opinion}\nWhy picked: ${reason}\nFile: ${path}`, hidden: !$("hint").hidden });
-  $("reasons").hidden = $("hint").hidden;
-  if (!$("reasons").hidden) showReasons(state.item.id);
-}
-
 // Long work on the server. `pulse` shows how far it is.
 async function run(path, title) {
   queue.progress.job = { title, step: "Starting", seconds: 0 };
@@ -264,27 +298,34 @@ async function run(path, title) {
 async function pulse() {
   const isUrgent = isOffline || queue?.progress.job;
   const isDue = (pulses += 1) % PULSES_A_REPORT === 0;
-  if (!queue || (steps && !queue.progress.job) || !(isUrgent || isDue) || performance.now() - touchedAt > IDLE_MS) return;
+  if (!queue || (steps.isBusy && !queue.progress.job) || !(isUrgent || isDue) || performance.now() - touchedAt > IDLE_MS) return;
   const asked = queue;
   // The image must not change under a note that is being typed.
-  const isEngaged = () => steps > 0 || document.activeElement === $("note");
+  const isEngaged = () => steps.isBusy || document.activeElement === $("note");
   const isKept = await queue.hold(queue.held).catch((error) => {
     isOffline ||= Boolean(error.offline);
     if (isEngaged() || asked !== queue) return;
-    if (error.stale) queueStep(() => Promise.reject(error));
+    if (error.stale) steps.queue(() => Promise.reject(error));
     else if ($("error").hidden) showError(error); // or it would hide that an answer was not saved
   });
   if (asked !== queue || isKept === undefined) return;
-  if (isOffline) showError(new Error("The server is back. If your last answer was not saved, give it again."));
+  if (isOffline) {
+    $("error").hidden = true;
+    showNotice("The server is back. If your last answer was not saved, give it again.", { lasting: true });
+  }
   isOffline = false;
   notes.send();
+  if (queue.isBehind && !isEngaged()) {
+    await queue.refresh(queue.held).catch(() => {}); // the next pulse meets the same fault, and tells of it
+    if (state.view === "review") drawReview(queue, openFromGrid);
+  }
   draw();
   if (isEngaged()) return;
   if (!isKept) {
     showNotice("Another reader has taken over what you had open.");
-    step(() => (state.view === "junk" ? showJunk() : advance(state.item)));
+    steps.take(() => (state.view === "junk" ? showJunk() : advance(state.item)));
   } else if (hasFailedToLoad) {
-    step(() => show(state.item));
+    steps.take(() => show(state.item));
   }
 }
 
@@ -294,22 +335,24 @@ function showView() {
   $("readout").textContent = `${viewer.picture.width} × ${viewer.picture.height} px · ${Math.round(100 * viewer.scale)}%`;
 }
 
+const stepOnImage = (action) => () => forImage(() => steps.take(action));
 const leaveGrid = () => (state.item && queue.answerOf(state.item) ? move(0) : advance(state.item));
+const exploring = (action) => leaving(() => void action()); // the page does not wait for the dialog
 const BUTTONS = {
-  undo: ["u", () => queueStep(undo)],
-  "show-review": ["g", () => step(state.view === "review" ? leaveGrid : review)],
-  "show-junk": ["j", () => step(state.view === "junk" ? leaveGrid : () => showJunk(state.item))],
+  undo: ["u", askToUndo],
+  "show-review": ["g", () => steps.take(state.view === "review" ? leaveGrid : leaving(review))],
+  "show-junk": ["j", () => steps.take(state.view === "junk" ? leaveGrid : leaving(() => showJunk(state.item)))],
   "show-guide": ["h", () => openGuide().catch(showError)],
-  previous: ["arrowleft", () => step(() => move(-1))],
-  following: ["arrowright", () => step(() => move(1))],
+  previous: ["arrowleft", () => steps.take(leaving(() => move(-1)))],
+  following: ["arrowright", () => steps.take(leaving(() => move(1)))],
   reset: ["r", () => viewer.reset()],
   invert: ["i", () => viewer.invert()],
-  "show-hint": ["m", () => step(hint)],
-  "show-similar": ["f", () => state.view === "image" && !steps && explorer.showSimilar(queue, state.item.id)],
-  "show-map": ["l", () => queue && !steps && explorer.showMap(queue)],
-  site: ["x", () => step(switchSite)],
+  "show-hint": ["m", stepOnImage(() => toggleHint(state.item, (number) => slices.goToInOwnPlane(number)))],
+  "show-similar": ["f", stepOnImage(exploring(() => explorer.showSimilar(state.item.id)))],
+  "show-map": ["l", () => steps.whenSettled(() => queue && steps.take(exploring(() => explorer.showMap())))],
+  site: ["x", stepOnImage(switchSite)],
 };
-const onImage = (action) => () => state.view === "image" && !steps && action();
+const onImage = (action) => () => state.view === "image" && !steps.isBusy && action();
 const MASK_BUTTONS = {
   "hide-mask": ["t", () => overlay.toggle()],
   upload: ["c", onImage(() => $("mask-file").click())],
@@ -318,8 +361,8 @@ const MASK_BUTTONS = {
 };
 const TOOL_KEYS = {
   ...Object.fromEntries(Object.values(BUTTONS)),
-  backspace: () => queueStep(undo),
-  enter: () => (state.view === "junk" ? step(markJunk) : confirm()),
+  backspace: askToUndo,
+  enter: () => (state.view === "junk" ? steps.take(markJunk) : confirm()),
   n: () => $("note").focus(),
   v: () => windows.next(),
   arrowup: () => slices.step(-1),
@@ -344,17 +387,20 @@ const STEPS = {
   "leave-junk": leaveGrid,
 };
 for (const [id, [, action]] of Object.entries({ ...BUTTONS, ...MASK_BUTTONS })) $(id).onclick = action;
-for (const [id, action] of Object.entries(STEPS)) $(id).onclick = () => step(action);
+for (const [id, action] of Object.entries(STEPS)) $(id).onclick = () => steps.take(action);
 $("confirm").onclick = confirm;
-$("mask-file").onchange = () => queueStep(upload);
+$("mask-file").onchange = () => steps.queue(upload);
 $("sign-out").onclick = signOut;
 listenToKeys((key) => (state.view !== "image" && SLICE_KEYS.includes(key) ? null : keys[key]));
 for (const input of ["keydown", "pointerdown", "pointermove", "wheel"]) {
   addEventListener(input, () => (touchedAt = performance.now()), { passive: true, capture: true });
 }
-addEventListener("pagehide", () => queue?.release());
-setInterval(() => (reporting = reporting.then(pulse)), PULSE_MS);
-queueStep(async () => {
+addEventListener("pagehide", () => {
+  if (hasChangedTicks()) queue.saveAtOnce(tickedAnswer());
+  queue?.release();
+});
+setInterval(() => steps.report(pulse), PULSE_MS);
+steps.queue(async () => {
   await signIn();
   await open(await ask("batch"));
 });

@@ -9,22 +9,30 @@ addEventListener("pagehide", () => sessionStorage.setItem("page", PAGE));
 export class Queue {
   held = []; // the ids that the server keeps from other readers
   progress = {};
-  ticked = new Map(); // findings that are not saved yet, by image
-  #undoable = [];
+  ticked = new Map(); // findings on images that have no answer yet
+  undo = null; // the step that Undo would take back. The server keeps the history
 
   constructor(content) {
     this.update(content);
   }
 
   update(content) {
-    Object.assign(this, content);
-    this.byId = new Map(this.items.map((item, at) => [item.id, Object.assign(item, { number: at + 1 })]));
+    // An image stays the same object, as the page may have it on screen.
+    const items = content.items.map((item, at) => Object.assign(this.byId?.get(item.id) ?? {}, item, { number: at + 1 }));
+    Object.assign(this, content, { items, byId: new Map(items.map((item) => [item.id, item])) });
   }
 
-  async refresh() {
+  // Keeps only the images `held`.
+  async refresh(held = []) {
     const content = await ask(`batch?queue=${this.queue}`);
     if (content.reader === this.reader && (content.round === this.round || this.queue !== "batch")) this.update(content);
-    await this.hold([]); // which tells of an ended round
+    await this.hold(held); // which tells of an ended round
+  }
+
+  // Whether images have joined or left the list since it was fetched, or a decision has been given or overturned.
+  get isBehind() {
+    const { total, unfinished } = this.progress;
+    return total !== this.items.length || (this.queue === "disputes" && unfinished !== this.items.filter((item) => !item.finished).length);
   }
 
   // The answer to show. Where readers share the work, that is never somebody else's.
@@ -40,19 +48,15 @@ export class Queue {
     return item.finished && !this.answerOf(item);
   }
 
-  get canUndo() {
-    return this.#undoable.length > 0;
-  }
-
   async claim(start, count = 1) {
-    this.progress = await this.#send("claim", { page: PAGE, start, count });
+    this.#learn(await this.#send("claim", { page: PAGE, start, count }));
     this.held = this.progress.ids;
     return this.progress;
   }
 
   // Returns whether all of them are free for this page.
   async hold(ids) {
-    this.progress = await this.#send("hold", { page: PAGE, ids });
+    this.#learn(await this.#send("hold", { page: PAGE, ids }));
     this.held = ids.filter((id) => !this.progress.lost.includes(id));
     return !this.progress.lost.length;
   }
@@ -63,26 +67,42 @@ export class Queue {
 
   // A `file` is the mask of the one answer. Returns what the server has to say of it.
   async save(answers, file) {
-    const before = answers.map(({ id }) => ({ id, label: "", ...this.byId.get(id).own }));
-    const notes = await this.#store(answers, file);
-    this.#undoable.push(before);
-    for (const { id } of answers) this.ticked.delete(id);
-    return notes;
-  }
-
-  // Returns the items whose answers were taken back.
-  async undo() {
-    await this.#store(this.#undoable.at(-1));
-    return this.#undoable.pop().map(({ id }) => this.byId.get(id)).filter(Boolean);
-  }
-
-  async #store(answers, file) {
     const sending = file ? this.#upload(answers[0], file) : answers.length === 1 ? this.#send("label", answers[0]) : this.#send("labels", { answers });
-    const { items, notes = [] } = await sending.catch((error) => {
-      throw Object.assign(error, { message: `Not saved. ${error.message}` });
+    const reply = await sending.catch((error) => {
+      throw Object.assign(error, { message: `Not saved. ${error.message}`, unsaved: true });
     });
-    for (const item of items) Object.assign(this.byId.get(item.id) ?? {}, item);
-    return notes;
+    this.#store(reply);
+    const numberOf = (id) => this.byId.get(id).number;
+    return [
+      ...(reply.notes ?? []),
+      ...reply.reopened.map((id) => `A settler had decided otherwise on image ${numberOf(id)}, so its dispute is open again.`),
+      ...reply.overruled.map((id) => `A settler has decided otherwise on image ${numberOf(id)}, and that label stands.`),
+    ];
+  }
+
+  // For a page that is being closed.
+  saveAtOnce(answer) {
+    request("label", { ...this.#signature, ...answer }, { keepalive: true }).catch(() => {});
+  }
+
+  // Takes back the step that `undo` names. Returns the ids of the answers, which may be of another queue.
+  async takeBack() {
+    const { step, where } = this.undo;
+    const reply = await this.#send("undo", { step });
+    this.#store(where === this.queue ? reply : { ...reply, items: [] });
+    return reply.items.map(({ id }) => id);
+  }
+
+  #store({ items, undo }) {
+    this.undo = undo;
+    for (const item of items) {
+      Object.assign(this.byId.get(item.id) ?? {}, item);
+      this.ticked.delete(item.id);
+    }
+  }
+
+  #learn(progress) {
+    Object.assign(this, { progress, undo: progress.undo, queues: progress.queues });
   }
 
   #upload(answer, file) {

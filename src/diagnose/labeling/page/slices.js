@@ -64,6 +64,13 @@ export class Slices {
     this.#draw();
   }
 
+  // A slice of the plane in which the stack opened.
+  async goToInOwnPlane(number) {
+    const { stack } = this;
+    if (stack && stack.plane !== stack.ownPlane) await this.turnTo(stack.ownPlane);
+    if (stack === this.stack) await this.goTo(number);
+  }
+
   nextPlane() {
     const planes = this.stack?.planes ?? [];
     if (planes.length > 1) this.turnTo(planes[(planes.indexOf(this.stack.plane) + 1) % planes.length]);

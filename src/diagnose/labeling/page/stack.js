@@ -18,7 +18,7 @@ export class Stack {
 
   constructor(id, first) {
     Object.assign(this, { id, planes: first.planes, frameSeconds: first.frame_seconds, number: first.slice });
-    this.plane = this.planes.find(({ name }) => name === first.plane);
+    this.plane = this.ownPlane = this.planes.find(({ name }) => name === first.plane);
     this.#loaded.set(first.slice, first);
     this.bytes = first.values.byteLength;
   }

@@ -2,6 +2,7 @@ import { $, element } from "./dom.js";
 
 const OWN = "own";
 const TYPED = "typed";
+const LIKE_SCALE = 3; // the most by which the widths of two images' own windows may differ
 
 // The window's controls. What the reader chooses holds for the next images too, where it can mean the same.
 export class Windows {
@@ -25,12 +26,14 @@ export class Windows {
       this.#choose($("window").value);
       $("window").blur();
     };
+    // An open menu takes the press of Esc for itself, and the page gets only its release.
+    $("window").onkeyup = ({ key }) => key === "Escape" && $("window").blur();
     $("drag-window").onclick = () => ($("drag-window").ariaPressed = viewer.dragsWindow = !viewer.dragsWindow);
   }
 
   // Call when a new item is on screen.
   show() {
-    const { windows, presets, low, high } = this.viewer.picture;
+    const { windows, presets } = this.viewer.picture;
     const named = (value, name, { level, width }) => ({ value, level, width, text: `${name} (${round(level)} / ${round(width)})` });
     const title = (name) => name[0].toUpperCase() + name.slice(1).replace("-", " ");
     const own = this.viewer.ownWindow;
@@ -42,10 +45,8 @@ export class Windows {
     ];
     const typed = element("option", { value: TYPED, hidden: true }, "Your own window");
     $("window").replaceChildren(...this.options.map(({ value, text }) => element("option", { value }, text)), typed);
-    // Outside CT the same numbers may be all black on the next image. The choice then waits for one that it fits.
-    const { value, level, width, isCt } = this.#choice;
-    const overlaps = level - width / 2 < high && level + width / 2 > low;
-    if (value === TYPED && isCt === presets.length > 0 && (isCt || overlaps)) this.#apply(this.#choice);
+    const { value } = this.#choice;
+    if (value === TYPED && this.#fits(this.#choice)) this.#apply(this.#choice);
     else this.#apply(this.options.find((option) => option.value === value) ?? this.options[0]);
   }
 
@@ -61,6 +62,15 @@ export class Windows {
     }
   }
 
+  // Outside CT the same numbers may be all black on the next image. The choice then waits for one that it fits.
+  #fits({ level, width, kind, ownWidth }) {
+    const { picture, ownWindow } = this.viewer;
+    if (kind !== picture.kind) return false;
+    const overlaps = level - width / 2 < picture.high && level + width / 2 > picture.low;
+    const isOnLikeScale = Math.abs(Math.log(ownWindow.width / ownWidth)) < Math.log(LIKE_SCALE);
+    return kind === "CT" || (overlaps && isOnLikeScale);
+  }
+
   #choose(value) {
     this.#choice = { value };
     this.#apply(this.options.find((option) => option.value === value));
@@ -74,7 +84,7 @@ export class Windows {
   #keepAsTyped() {
     const { level, width, picture } = this.viewer;
     if (!picture) return;
-    this.#choice = { value: TYPED, level, width, isCt: picture.presets.length > 0 };
+    this.#choice = { value: TYPED, level, width, kind: picture.kind, ownWidth: this.viewer.ownWindow.width };
     $("window").value = TYPED;
   }
 }

@@ -29,6 +29,9 @@ export class PoolMap {
 
   constructor(holder, points, { classes, pictureOf, onCircle }) {
     Object.assign(this, { points, classes, pictureOf, onCircle });
+    // Beside the classes, there may be a name for an answer that holds none of them.
+    const named = points.flatMap(({ label, guess }) => [label, guess].flatMap((answer) => this.#namesIn(answer)));
+    this.names = [...new Set([...classes, ...named])].filter((name) => name !== "ood");
     const modes = Object.entries(MODES).map(([value, textContent]) => make("option", { value, textContent }));
     this.mode = make("select", { ariaLabel: "Colour by", onchange: () => this.draw() }, { width: "auto" }, ...modes);
     this.mode.value = points.some((point) => point.p_id !== null) ? "p_id" : "label";
@@ -50,38 +53,55 @@ export class PoolMap {
     return [x + zoom * (MARGIN + point.x * (width - 2 * MARGIN)), y + zoom * (MARGIN + point.y * (height - 2 * MARGIN))];
   }
 
+  // Lets go of what was circled, as after its labels have changed.
+  release() {
+    this.#circled.clear();
+    this.draw();
+  }
+
   draw() {
     this.size = [this.canvas.clientWidth, this.canvas.clientHeight];
     [this.canvas.width, this.canvas.height] = this.size.map((side) => side * devicePixelRatio);
     const pen = this.canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
     const radius = Math.min(6, Math.max(1.3, 110 / Math.sqrt(this.points.length)) * Math.sqrt(this.#view.zoom));
-    const coloured = this.points.map((point) => [point, this.#colourOf(point)]);
+    const coloured = this.points.map((point) => [point, this.#coloursOf(point)]);
     for (const isKnown of [false, true]) {
-      for (const [point, colour] of coloured.filter(([, colour]) => (colour !== UNKNOWN) === isKnown)) {
+      for (const [point, colours] of coloured.filter(([, [first]]) => (first !== UNKNOWN) === isKnown)) {
         pen.globalAlpha = (isKnown ? 0.9 : 0.45) * (this.#circled.size && !this.#circled.has(point) ? 0.3 : 1);
-        pen.fillStyle = colour;
-        pen.beginPath();
-        pen.arc(...this.placeOf(point), radius, 0, 2 * Math.PI);
-        pen.fill();
+        (point.label === "ood" ? drawCross : drawPie)(pen, this.placeOf(point), radius, colours);
       }
     }
     this.#drawLegend();
   }
 
-  #colourOf(point) {
+  // An answer may hold several findings.
+  #namesIn(answer) {
+    return !answer ? [] : this.classes.includes(answer) ? [answer] : answer.split("|");
+  }
+
+  #coloursOf(point) {
     const mode = this.mode.value;
-    if (mode === "p_id") return point.label ? shade(Number(point.label !== "ood")) : point.p_id === null ? UNKNOWN : shade(point.p_id);
-    const at = this.classes.indexOf(point[mode]);
-    return point[mode] === "ood" ? JUNK : at < 0 ? UNKNOWN : COLOURS[at] ?? `hsl(${(at * 137) % 360} 55% 55%)`;
+    if (point.label === "ood") return [JUNK];
+    if (mode === "p_id") return [point.label ? shade(1) : point.p_id === null ? UNKNOWN : shade(point.p_id)];
+    return point[mode] ? this.#namesIn(point[mode]).map((name) => this.#colourOf(name)) : [UNKNOWN];
+  }
+
+  #colourOf(name) {
+    const at = this.names.indexOf(name);
+    return name === "ood" ? JUNK : COLOURS[at] ?? `hsl(${(at * 137) % 360} 55% 55%)`;
   }
 
   #drawLegend() {
     const mode = this.mode.value;
-    const named = [...this.classes, ...(mode === "label" ? ["ood"] : [])].map((name) => [name, this.#colourOf({ [mode]: name })]);
-    const entries = mode === "p_id" ? [["low", shade(0)], ["even", shade(0.5)], ["high: likely usable", shade(1)]] : named;
-    if (mode === "label") entries.push(["no label", UNKNOWN]);
-    this.legend.replaceChildren(...entries.map(([name, color]) => make("span", {}, {}, make("span", {}, { color }, "● "), name)));
+    const named = this.names.map((name) => [name, this.#colourOf(name)]);
+    const entries = {
+      p_id: [["low", shade(0)], ["even", shade(0.5)], ["high: likely usable", shade(1)]],
+      guess: [...named, ["ood", JUNK]],
+      label: [...named, ["no label", UNKNOWN]],
+    }[mode];
+    const entry = ([name, color, sign = "●"]) => make("span", {}, {}, make("span", {}, { color }, `${sign} `), name);
+    this.legend.replaceChildren(...[...entries, ["labelled ood", JUNK, "✕"]].map(entry));
   }
 
   #show(view) {
@@ -164,8 +184,31 @@ export class PoolMap {
 }
 
 export function describe({ label, guess, p_id, path }) {
-  const opinion = guess && p_id !== null ? `Prediction: ${guess}, P(ID) ${Math.round(100 * p_id)}%` : "No label";
+  const opinion = p_id === null ? "No label" : `${guess ? `Prediction: ${guess}, ` : ""}P(ID) ${Math.round(100 * p_id)}%`;
   return [label ? `Label: ${label}` : opinion, path].filter(Boolean).join(" · ");
+}
+
+function drawPie(pen, place, radius, colours) {
+  const angle = (2 * Math.PI) / colours.length;
+  colours.forEach((colour, at) => {
+    pen.fillStyle = colour;
+    pen.beginPath();
+    pen.moveTo(...place);
+    pen.arc(...place, radius, at * angle, (at + 1) * angle);
+    pen.fill();
+  });
+}
+
+// A mark must show among unlabelled junk, which has its colour.
+function drawCross(pen, [x, y], radius, [colour]) {
+  const arm = Math.max(radius, 2.5);
+  Object.assign(pen, { strokeStyle: colour, lineWidth: Math.max(1, arm / 3) });
+  pen.beginPath();
+  for (const side of [arm, -arm]) {
+    pen.moveTo(x - side, y - arm);
+    pen.lineTo(x + side, y + arm);
+  }
+  pen.stroke();
 }
 
 // From the junk's orange, through a pale yellow, to blue.
