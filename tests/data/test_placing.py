@@ -7,6 +7,7 @@ from nibabel.affines import from_matvec
 from diagnose.data.imaging.limits import Unreadable
 from diagnose.data.masks import UNJUDGED
 from diagnose.data.masks.grid import XYZ, Grid
+from diagnose.data.masks.merging import merged
 from diagnose.data.masks.placing import place
 
 MASK = np.zeros((12, 14, 16), np.uint8)
@@ -53,6 +54,20 @@ def test_a_mask_that_lost_its_geometry_is_not_moved(values, affine):
     for is_one_file in (False, True):
         with pytest.raises(Unreadable, match="Save it with the image's"):
             place(values, [affine], Grid(MASK.shape, STRAIGHT, is_oriented=True, is_one_file=is_one_file))
+
+
+@pytest.mark.parametrize(
+    "rows, expected",
+    [
+        (["111000", "002220"], "112220"),
+        (["001000", "022200", "333330"], "321230"),
+        (["111110", "022200"], "122210"),
+    ],
+)
+def test_the_later_class_counts_unless_it_would_hide_another(rows, expected):
+    parts = [(slice(1, 2), np.array([[list(row)]]).astype(np.uint8)) for row in rows]
+    mask, overlaps = merged(lambda: parts, (2, 1, 6))
+    assert "".join(map(str, mask[1, 0])) == expected and overlaps and not mask[0].any()
 
 
 def test_a_mask_of_fewer_slices_leaves_the_rest_of_a_series_unjudged():

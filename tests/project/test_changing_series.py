@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from outlined import load
-from pages import api_of
 
 from diagnose import Project, UserError
 from diagnose.data.masks import UNJUDGED
@@ -19,6 +18,7 @@ from diagnose.project.overlap import overlap
 from diagnose.project.viewing import reading_now, source_of
 from diagnose.storage.masks import MaskStore, PackedMask
 from helpers import TINY_ENCODER, git, write_dicom
+from pages import api_of
 
 EVERY, OUTLINED, IGNORE = list(range(12)), [5, 6, 7], 2
 GAPPED = [0, 1, 4, 5, 6, 7, 8, 9, 10, 11]
@@ -66,7 +66,12 @@ def exported(project, out):
     found = {}
     for row in project.dataset(out).itertuples():
         numbers = load(out / f"imagesTr/{row.id}_0000.nii.gz")[0, 0] // 100
-        found[row.path] = dict(zip(numbers.tolist(), load(out / row.mask)[0, 0].tolist(), strict=True))
+        labels = load(out / f"labelsTr/{row.id}.nii.gz")[0, 0]
+        found[row.path] = dict(zip(numbers.tolist(), labels.tolist(), strict=True))
+        late = np.flatnonzero(labels == IGNORE) if row.mask.startswith("drawn/") else []
+        assert row.unjudged_slices == "|".join(map(str, late))
+        labels[late] = 0
+        assert np.array_equal(load(out / row.mask)[0, 0], labels)
     return found
 
 

@@ -1,6 +1,7 @@
 """Lays the layers of mask files on a project's image."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from diagnose.data.masks import UNJUDGED
 from diagnose.data.masks.exif import UPRIGHT, is_as_stored, orientation_of
 from diagnose.data.masks.grid import Grid, grid_of, stack_of
 from diagnose.data.masks.legend import Legend
+from diagnose.data.masks.merging import Part, merged
 from diagnose.data.masks.placing import Placed, covering, place, place_frame
 from diagnose.data.masks.reading import Layer
 from diagnose.data.masks.slices import Misfit, carried, has_same_frames
@@ -44,7 +46,7 @@ class MaskPlacer:
         found = {
             "These masks are on another grid than their image, and were resampled": self._resampled,
             "These masks differ in size from their image. Check that none is another image's": self._resized,
-            "In these masks segments overlap, and the later class counts there": self._overlapping,
+            "In these masks segments overlap. The later class counts, unless it hides the other": self._overlapping,
         }
         return [f"{heading}:\n{bullets(places)}" for heading, places in found.items() if places]
 
@@ -62,7 +64,7 @@ class MaskPlacer:
             raise UserError(str(error)) from None
         if laid.is_resampled:
             self._resampled.append(place)
-        elif any(not each.names and each.values.size != laid.mask.size for each in layers):  # Slicer crops its own
+        elif any(_should_be_whole(each) and each.values.size != laid.mask.size for each in layers):
             self._resized.append(place)
         if laid.overlaps:
             self._overlapping.append(place)
@@ -180,23 +182,21 @@ class MaskPlacer:
         return laid._replace(mask=carried(laid.mask, laid.grid, then), grid=then)
 
     def _on_grid(self, key: str, layers: list[Layer], grid: Grid) -> _Laid:
-        """A class counts before UNJUDGED, and that before the background."""
-        mask, is_unjudged = np.zeros(grid.shape, np.uint8), np.zeros(grid.shape, bool)
-        is_resampled = overlaps = False
-        for layer in layers:
-            frames, placed = self._placed(layer, key, grid)
-            is_unjudged[frames] |= placed.mask == UNJUDGED
-            outline = np.where(placed.mask == UNJUDGED, 0, placed.mask)
-            overlaps |= bool(((mask[frames] > 0) & (outline > 0) & (mask[frames] != outline)).any())
-            is_resampled |= placed.is_resampled
-            mask[frames] = np.maximum(mask[frames], outline)
-        mask[is_unjudged & (mask == 0)] = UNJUDGED
-        return _Laid(mask, grid, is_resampled, overlaps)
+        resampled = []
+
+        def parts() -> Iterator[Part]:
+            for layer in layers:
+                frames, placed = self._placed(layer, key, grid)
+                resampled.append(placed.is_resampled)
+                yield frames, placed.mask
+
+        mask, overlaps = merged(parts, grid.shape)
+        return _Laid(mask, grid, any(resampled), overlaps)
 
     def _placed(self, layer: Layer, key: str, grid: Grid) -> tuple[slice, Placed]:
         """With the frames that it covers."""
         if not (layer.instance or layer.series):
-            return slice(None), place(layer.values, layer.affines, grid, is_cropped=bool(layer.names))
+            return slice(None), place(layer.values, layer.affines, grid, is_cropped=layer.is_cropped)
         if layer.affines and grid.is_oriented:
             number, placed = place_frame(layer.values, layer.affines[0], grid) or (None, None)
             if number is None or placed is None:
@@ -209,6 +209,11 @@ class MaskPlacer:
             if (uids[path], index) == (layer.instance, layer.frame):
                 return slice(number, number + 1), place(layer.values, [], Grid((1, *grid.shape[1:])))
         raise Unreadable("one of its frames names no frame of its image")
+
+
+def _should_be_whole(layer: Layer) -> bool:
+    """Slicer crops its own masks, and DICOM holds them frame by frame."""
+    return not (layer.is_cropped or layer.instance or layer.series)
 
 
 def _goes_by_place(layers: list[Layer]) -> bool:

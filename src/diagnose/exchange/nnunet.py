@@ -10,15 +10,18 @@ import numpy as np
 from diagnose.base.errors import bullets
 from diagnose.base.files import write, write_json
 from diagnose.base.progress import warn, working
+from diagnose.data.answers import BAR
 from diagnose.data.imaging.series import compact
 from diagnose.data.masks import UNJUDGED
 from diagnose.data.masks.grid import grid_of, voxels_of
 from diagnose.data.masks.writing import write_volume
+from diagnose.data.stack_reading import ItemSource
 from diagnose.evaluation.folds import patient_folds
 from diagnose.project.state import State
 from diagnose.project.viewing import reading_now, source_of
 from diagnose.report.sheets import png_bytes
 
+DRAWN = "drawn"  # the folder of masks as their readers gave them, for series that have gained slices since
 _OURS = re.compile(r"i[0-9a-f]{20}(_0000)?\.(png|nii\.gz)")
 
 
@@ -27,62 +30,80 @@ def write_nnunet(state: State, rows: list[dict[str, Any]], out: Path) -> None:
 
     Voxels that nobody judged get nnU-Net's label `ignore`, which has to be the highest.
     """
-    for old in (*out.glob("imagesT[rs]/*"), *out.glob("labelsT[rs]/*")):  # its mask or its split may have changed
+    # A case's mask or its split may have changed.
+    for old in (*out.glob("imagesT[rs]/*"), *out.glob("labelsT[rs]/*"), *out.glob(f"{DRAWN}/*")):
         if _OURS.fullmatch(old.name):
             old.unlink()
     cases = [row for row in rows if state.labels[row["id"]].mask]
     sources = [source_of(state.folder, state.items[row["id"]].path) for row in cases]
-    is_volumes = state.settings.unit == "series"
-    suffix, is_colour = ".nii.gz" if is_volumes else ".png", False
-    for source in [] if is_volumes else sources:
+    writer = _CaseWriter(state, out)
+    for source in [] if writer.is_volumes else sources:
         with reading_now(source):
-            is_colour = is_colour or source.open().middle.values.ndim == 3
-    classes, store = state.settings.classes, state.folder.masks
-    ignore, has_unjudged = len(classes) + 1, False
-    losses = []
+            writer.is_colour = writer.is_colour or source.open().middle.values.ndim == 3
     for number, (row, source) in enumerate(zip(cases, sources, strict=True)):
         working(f"Writing {number:,} of {state.settings.counted(len(cases))}")
-        part = "Ts" if row["split"] == "test" else "Tr"
-        image, row["mask"] = out / f"images{part}/{row['id']}_0000{suffix}", f"labels{part}/{row['id']}{suffix}"
         with reading_now(source):
-            grid = grid_of(series := source.open(), source.archive.files)
-            label = state.labels[row["id"]]
-            mask = store.read(label.mask, grid)
-            is_unjudged = mask == UNJUDGED
-            if label.unjudged(classes):  # such a class may lie anywhere in the background
-                is_unjudged |= mask == 0
-            mask[is_unjudged] = ignore
-            has_unjudged = has_unjudged or bool(is_unjudged.any())
-            lost = store.lost_slices(label.mask, grid) if is_volumes else []
-            if lost:
-                losses.append(f"{source.path}: {', '.join(map(str, lost))}")
-            if is_volumes:
-                square = replace(grid, affine=grid.squared, is_oriented=True)
-                write_volume(image, compact(voxels_of(series)), square)
-                write_volume(out / row["mask"], mask, square)
-            else:
-                shown = replace(series.middle, aspect=1.0).display()
-                write(image, png_bytes(np.dstack([shown] * 3) if is_colour and shown.ndim == 2 else shown))
-                write(out / row["mask"], png_bytes(mask[0]))
-    if losses:
+            row["mask"], late = writer.write(row["id"], "Ts" if row["split"] == "test" else "Tr", source)
+        row["unjudged_slices"] = BAR.join(map(str, late))
+    if writer.losses:
         warn(
             "These outlined slices are gone, counted as their series was when it was outlined. The rest is exported, "
-            f"and they count again if they come back:\n{bullets(losses)}"
+            f"and they count again if they come back:\n{bullets(writer.losses)}"
         )
-    labels = {name: value for value, name in enumerate(["background", *classes])}
-    if has_unjudged:
-        labels["ignore"] = ignore
+    labels = {name: value for value, name in enumerate(["background", *state.settings.classes])}
+    if writer.has_unjudged:
+        labels["ignore"] = writer.ignore
     is_ct = bool(sources) and all(source.stack and source.stack.header.is_ct for source in sources)
-    channels = ["R", "G", "B"] if is_colour else ["CT" if is_ct else "intensity"]
+    channels = ["R", "G", "B"] if writer.is_colour else ["CT" if is_ct else "intensity"]
     training = [row for row in cases if row["split"] == "train"]
     description = {
         "channel_names": {str(at): name for at, name in enumerate(channels)},
         "labels": labels,
         "numTraining": len(training),
-        "file_ending": suffix,
+        "file_ending": writer.suffix,
     }
     write_json(out / "dataset.json", description)
     write_json(out / "splits_final.json", _splits(training))
+
+
+class _CaseWriter:
+    def __init__(self, state: State, out: Path) -> None:
+        self.state, self.out = state, out
+        self.is_volumes = state.settings.unit == "series"
+        self.suffix = ".nii.gz" if self.is_volumes else ".png"
+        self.ignore = len(state.settings.classes) + 1
+        self.is_colour = False  # of all cases, if it is so of one
+        self.has_unjudged = False
+        self.losses: list[str] = []
+
+    def write(self, key: str, part: str, source: ItemSource) -> tuple[str, list[int]]:
+        """Returns the path of the reader's mask, and the slices that came after it."""
+        label, store = self.state.labels[key], self.state.folder.masks
+        series = source.open()
+        grid = grid_of(series, source.archive.files)
+        drawn = store.read(label.mask, grid)
+        drawn[drawn == UNJUDGED] = self.ignore
+        # A class that the reader did not judge may lie anywhere in the background.
+        mask = np.where(drawn == 0, self.ignore, drawn) if label.unjudged(self.state.settings.classes) else drawn
+        self.has_unjudged = self.has_unjudged or bool((mask == self.ignore).any())
+        image, name = self.out / f"images{part}/{key}_0000{self.suffix}", f"labels{part}/{key}{self.suffix}"
+        if not self.is_volumes:
+            shown = replace(series.middle, aspect=1.0).display()
+            write(image, png_bytes(np.dstack([shown] * 3) if self.is_colour and shown.ndim == 2 else shown))
+            write(self.out / name, png_bytes(mask[0]))
+            return name, []
+
+        square = replace(grid, affine=grid.squared, is_oriented=True)
+        write_volume(image, compact(voxels_of(series)), square)
+        write_volume(self.out / name, mask, square)
+        lost, late = store.lost_slices(label.mask, grid), store.late_slices(label.mask, grid)
+        if lost:
+            self.losses.append(f"{source.path}: {', '.join(map(str, lost))}")
+        if late:  # a program that takes any value above 0 for an outline must not find one there
+            name = f"{DRAWN}/{key}{self.suffix}"
+            drawn[late] = 0
+            write_volume(self.out / name, drawn, square)
+        return name, late
 
 
 def _splits(rows: list[dict[str, Any]]) -> list[dict[str, list[str]]]:

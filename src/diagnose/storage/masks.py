@@ -99,6 +99,13 @@ class MaskStore:
 
         return max((lost_slices(*self.drawn(each), grid) for each in name.split(PANEL)), key=len)
 
+    def late_slices(self, name: str, grid: "Grid") -> list[int]:
+        """The slices of `grid` that came after the outline, counted from 0."""
+        from diagnose.data.masks.slices import frames_now
+
+        seen = {number for each in name.split(PANEL) for number in frames_now(self.drawn(each).grid, grid).tolist()}
+        return [number for number in range(grid.shape[0]) if number not in seen]
+
     def says(self, name: str, mask: "np.ndarray", grid: "Grid") -> bool:
         """Whether the stored mask is this one on this grid, in whatever format and under whatever classes' names."""
         import numpy as np
