@@ -92,7 +92,7 @@ def test_labels_that_differ_are_kept_and_listed(clinic):
     clinic("import", write_rows(clinic.folder / "l.csv", [{"path": other, "label": "spleen"}]))
     assert "p00/000.png is liver, but other.png is spleen" in clinic("link")
     assert clinic.status()["conflicting_files"] == [["p00/000.png", other]] and clinic.status()["id"] == 13
-    assert "1 of them labels that differ" in clinic("audit")
+    assert "labels that differ for 1." in clinic("audit")
     listed = [(row["path"], row["label"], row["conflict"]) for row in rows(clinic.project / "audit/copies.csv")]
     assert listed == [("p00/000.png", "liver", "1"), (other, "spleen", "1")]
 

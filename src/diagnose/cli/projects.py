@@ -9,6 +9,7 @@ from diagnose.actions import editing, messages
 from diagnose.actions.contents import describe_contents
 from diagnose.actions.creation import InitOptions, create_project
 from diagnose.actions.updating import update_project
+from diagnose.base.plurals import counted
 from diagnose.cli import options
 from diagnose.cli.output import say, say_lines, say_tally, showing_progress
 from diagnose.cli.running import direct_runner, run_flow, wants_flow
@@ -190,9 +191,10 @@ def import_file(
     with showing_progress():
         editing.configure(folder, reads=reads)
         result = editing.import_labels(folder, file, reader, table)
-    say(f"Imported {result.new} new labels and {result.corrected} corrections; {result.unchanged} were known already.")
+    taken = f"{counted(result.new, 'new label')} and {counted(result.corrected, 'correction')}"
+    say(f"Imported {taken}; {counted(result.unchanged, 'was', 'were')} known already.")
     if result.reads > result.new + result.corrected:
-        say(f"In all, {result.reads} reads were recorded.")
+        say(f"In all, {counted(result.reads, 'read was', 'reads were')} recorded.")
     for note in result.notes:
         say(note)
     state = State(folder)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
     from diagnose.data.imaging.headers import Header
     from diagnose.data.pictures import Picture
+    from diagnose.data.stack_reading import ItemSource
 
 INDEX_FORMAT = 2
 _READERS = 2  # raise it when files come to be shown differently, and each is read again
@@ -103,7 +104,7 @@ class Index:
                     del listing.files[path]
                 scan.add_archive(prefix, archive, listing)
             scan.finish()
-            copies.update_copies(database, max(self.sizes), self.files)
+            copies.update_copies(database, max(self.sizes), self.files, scan.volume_of)
         for other in self.path.parent.glob("index-*.sqlite"):
             if other != self.path:
                 other.unlink()
@@ -177,6 +178,10 @@ class Scan(ABC):
     @abstractmethod
     def tidy(self) -> None:
         """Drops what is known and no longer present."""
+
+    def volume_of(self, file: IndexedFile) -> "ItemSource | None":
+        """Where the frames of a stack are. A picture is none."""
+        return None
 
     def has_images(self, prefix: str) -> bool:
         return any(path.startswith(TEST_PREFIX) == bool(prefix) for path in self.present)

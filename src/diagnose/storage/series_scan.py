@@ -17,7 +17,7 @@ from diagnose.data.imaging.stacks import Stack, series_key
 from diagnose.data.imaging.views import model_view
 from diagnose.data.squares import fit
 from diagnose.data.stack_reading import ItemSource, ReadSeries, content_id, is_sampled, read_series
-from diagnose.storage.index import TEST_PREFIX, Index, Scan
+from diagnose.storage.index import TEST_PREFIX, Index, IndexedFile, Scan
 from diagnose.storage.series_index import PREVIEW
 
 _PREVIEW_SIDE = 224
@@ -49,6 +49,11 @@ class SeriesScan(Scan):
                     self.problems[prefix + name] = result.reason
             self.database.commit()
             working(f"Reading headers: {(done := done + len(chunk)):,} of {len(changed):,} new files")
+
+    def volume_of(self, file: IndexedFile) -> ItemSource | None:
+        query = "SELECT json FROM stacks JOIN layouts ON key = stack WHERE path = ?"
+        (layout,) = self.database.execute(query, (os.fsencode(file.path),)).fetchone()
+        return ItemSource(self.archives[_prefix(file.path)], "", None, Stack.from_json(layout))
 
     def has_images(self, prefix: str) -> bool:
         rows = self.database.execute("SELECT path FROM parts WHERE family NOT NULL")
