@@ -129,7 +129,7 @@ def test_a_folder_shows_the_ground_and_the_void_that_one_file_does_not(pictures,
     found = [stored(pictures, row) for row in answers(pictures, tmp_path / "white").rows]
     assert np.array_equal(found, [SQUARE, corner, 0 * SQUARE])
 
-    masks = [SQUARE + corner * UNJUDGED, corner * UNJUDGED]
+    masks = [SQUARE + corner * UNJUDGED, 2 * SQUARE + corner * UNJUDGED, corner * UNJUDGED]
     for number, mask in enumerate(masks):
         picture(tmp_path / f"void/00{number}.png", mask)
     assert np.array_equal([stored(pictures, row) for row in answers(pictures, tmp_path / "void").rows], masks)
@@ -155,10 +155,11 @@ def test_of_monai_labels_folders_only_the_final_one_holds_answers(pictures, tmp_
 @pytest.mark.parametrize(
     "images, masks, later, place",
     [
-        (["smith.png"], ["smith_mask.png", "smith_mask_1.png"], ["b_Mask (2).png", "b_GT.png"], ""),
+        (["smith.png"], ["smith_mask.png", "smith_mask_1.png"], ["b_Mask (2).png", "b_GT.png", "b_liver.png"], ""),
         (["smith.png"], [], ["labels/final/smith.png", "labels/original/smith.png"], None),
         (["smith/ct.png"], ["smith/liver.png", "smith/aorta.png"], ["b/spleen.png", "b/aorta.png"], ""),
-        (["smith.png", "liver/b.png"], ["smith_liver.png"], ["c_spleen.png"], ""),
+        (["smith.png", "liver/b.png"], ["smith_liver.png", "smith_aorta.png"], ["c_spleen.png", "c_aorta.png"], ""),
+        (["smith.jpg"], ["smith.png"], ["b.png"], ""),
         (["smith/ct.png"], ["smith/drawn/ct.png"], ["b/drawn/ct.png"], "smith/drawn"),
         (["smith.png"], ["smith_seg.png"], [], "smith_seg.png"),
         (["seg/smith.png", "b_label.png"], [], [], None),
@@ -192,3 +193,14 @@ def test_nnunets_ignore_label_is_no_class_and_its_channels_are_no_images(tmp_pat
     assert len(State(folder).items) == 1
     with pytest.raises(UserError, match="3 channels for each case"):
         described(tmp_path / "set")
+
+
+def test_files_with_different_segments_are_one_answer(pictures, tmp_path):
+    for name, segment, shift in (("000.seg.nrrd", "bone", 0), ("000_seg.seg.nrrd", "aorta", 12)):
+        image = sitk.GetImageFromArray(np.roll(SQUARE, shift, 0).astype(np.uint8)[None])
+        image.SetMetaData("Segment0_Name", segment)
+        sitk.WriteImage(image, tmp_path / name)
+    (row,) = answers(pictures, tmp_path).rows
+    assert np.array_equal(stored(pictures, row), 2 * SQUARE) and row.unknown == ("organ",)
+    (row,) = answers(pictures, tmp_path, mask_values="aorta=organ").rows
+    assert np.array_equal(stored(pictures, row), 2 * SQUARE + np.roll(SQUARE, 12, 0)) and not row.unknown

@@ -128,3 +128,14 @@ def test_a_class_is_absent_only_if_it_is_listed(state, tmp_path):
 def test_what_cannot_be_laid_is_refused_by_name(state, tmp_path, structures, reason):
     with pytest.raises(UserError, match=rf"RS\.dcm: .*{reason}"):
         answer(state, structure_set(tmp_path / "RS.dcm", **structures))
+
+
+def test_where_each_slice_is_an_image_each_gets_its_own_contours(state, tmp_path):
+    liver = [contour(DEPTHS[at], box(2, 9, 2, 2 + at)) for at in (1, 4)]
+    for each, at in zip(liver, (1, 4), strict=True):
+        each.ContourImageSequence = [item(ReferencedSOPInstanceUID=f"1.2.2.{at}")]
+    given = {"masks": structure_set(tmp_path / "RS.dcm", liver=liver, tumour=[]), "classes": ["liver", "tumour"]}
+    project = Project.create(tmp_path / "project", images=state.folder.images, encoder=TINY_ENCODER, **given)
+    slices = State(ProjectFolder(project.path))
+    sizes = {each.path: slices.folder.masks.read(each.mask).sum() for each in slices.labels.values()}
+    assert sizes == {"ct/1.dcm": 16, "ct/4.dcm": 40}

@@ -4,15 +4,17 @@ They go into params.yaml, and so into git. They therefore name kinds of files, a
 """
 
 import glob
+import random
 import re
-from collections import defaultdict
+import sys
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from diagnose.data.folders import LeftOut, attempt, list_files
 from diagnose.data.imaging.limits import Unreadable
-from diagnose.data.imaging.naming import folder_of
 from diagnose.data.masks.colours import values_in
 from diagnose.data.masks.legend import Legend
 from diagnose.data.masks.reading import read_layers
@@ -20,7 +22,7 @@ from diagnose.data.masks.writing import split_suffix
 from diagnose.exchange.mask_names import ENDINGS, FOLDERS
 from diagnose.storage.index import matching
 
-_OPENED = 3  # files of a pattern
+_OPENED = 4  # files of a pattern
 _MOST_VALUES = 32  # that a mask is taken to have, where it has to be told from an image
 
 
@@ -38,7 +40,7 @@ def not_images(images: Path, masks: Sequence[Path], structures: Sequence[str]) -
         if place.parts and (images / place).is_dir():
             patterns += _of_folder(files, place, patterns)
         else:
-            patterns += _of_structures(files, structures)
+            patterns += _of_structures(files, structures, patterns) + _of_formats(files)
     return list(dict.fromkeys(patterns + _of_channels(files)))
 
 
@@ -49,6 +51,9 @@ class _Files:
 
     def fitting(self, pattern: str) -> list[str]:
         return matching(self.names, [pattern])
+
+    def starting(self, start: str) -> list[str]:
+        return self.names[bisect_left(self.names, start) : bisect_left(self.names, start + chr(sys.maxunicode))]
 
     def are_images(self, pattern: str) -> bool:
         kinds = list(self._kinds(pattern))
@@ -61,7 +66,7 @@ class _Files:
     def _kinds(self, pattern: str) -> Iterator[bool]:
         """For some of the files that fit, whether each is a mask. Files that are no pictures at all do not count."""
         names = self.fitting(pattern)
-        for name in names[:: len(names) // _OPENED + 1]:
+        for name in random.Random(0).sample(names, min(len(names), _OPENED)):
             layers = attempt(read_layers, self.root / name)
             if isinstance(layers, LeftOut):
                 if layers.reason:
@@ -88,31 +93,43 @@ def _of_folder(files: _Files, place: Path, general: list[str]) -> list[str]:
     return [f"*/{glob.escape(place.name)}/*"]
 
 
-def _of_structures(files: _Files, structures: Sequence[str]) -> list[str]:
+def _of_structures(files: _Files, structures: Sequence[str], general: list[str]) -> list[str]:
     """The forms in which the masks among the images are named for structures."""
     words = [re.sub(r"[\s_-]+", "[-_ ]", glob.escape(name)) for name in structures]
-    patterns = []
-    for form in ("{}.*", "*/{}.*", "*[-_. ]{}.*", "*[-_. /]{}[-_ ][0-9]*", "{}[-_]*", "{}/*", "*/{}/*"):
-        if not any(files.are_masks(form.format(word)) for word in words):
-            continue
-        patterns += [form.format(word) for word in words if not files.are_images(form.format(word))]
-        if form == "*/{}.*":
-            others = (form.format(glob.escape(word)) for word in _beside(files, [form.format(each) for each in words]))
-            patterns += filter(files.are_masks, others)
-    return patterns
+    last = "*[-_./ ]{}.*"
+    patterns = [last.format(word) for word in words if not word.isdecimal()]
+    for form in (last, "{}.*", "*[-_./ ]{}[-_ ][0-9]*", "{}[-_]*", "{}/*", "*/{}/*"):
+        if any(files.are_masks(form.format(word)) for word in words):
+            patterns += [form.format(word) for word in words]
+    patterns = [each for each in dict.fromkeys(patterns) if not files.are_images(each)]
+    others = _other_structures(files, structures, set(matching(files.names, general + patterns)))
+    return patterns + [each for each in map(last.format, map(glob.escape, others)) if files.are_masks(each)]
 
 
-def _beside(files: _Files, patterns: list[str]) -> list[str]:
-    """The names that every folder with such a file has, as TotalSegmentator gives each case the same structures."""
-    known = {name for pattern in patterns for name in files.fitting(pattern)}
-    folders = set(map(folder_of, known))
-    stems = defaultdict(set)
-    for name in files.names:
-        folder, _, last = name.rpartition("/")
-        is_of_the_case = any(part.casefold() in re.split("[-_. ]", last.casefold()) for part in folder.split("/"))
-        if folder in folders and name not in known and not is_of_the_case and not last.endswith(".dcm"):
-            stems[folder].add(split_suffix(last)[0])
-    return sorted(set.intersection(*(stems[folder] for folder in folders)))
+def _other_structures(files: _Files, structures: Sequence[str], masks: set[str]) -> list[str]:
+    """What follows every case's name where a class does, as TotalSegmentator gives each the same structures."""
+    ending = "|".join(re.sub(r"(\\?[\s_-])+", "[-_ ]", re.escape(name)) for name in structures)
+    named = re.compile(f"(.*[-_./ ])({ending})", re.IGNORECASE)
+    starts = {found[1] for name in masks if (found := named.fullmatch(split_suffix(name)[0]))}
+    counts = Counter[str]()
+    for start in starts:
+        rests = [name.removeprefix(start) for name in files.starting(start) if name not in masks]
+        of_the_case = set(_words(start)) - set(FOLDERS)
+        stems = {split_suffix(rest)[0] for rest in rests if "/" not in rest and not rest.endswith(".dcm")}
+        counts.update(stem for stem in stems if not of_the_case.intersection(_words(stem)))
+    return sorted(stem for stem, count in counts.items() if count == len(starts))
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]{2,}", text.casefold())
+
+
+def _of_formats(files: _Files) -> list[str]:
+    """Where only the suffix tells a mask from its image, as case.png from case.jpg."""
+    split = list(map(split_suffix, files.names))
+    counts = Counter(stem for stem, _ in split)
+    paired = {suffix for _, suffix in split} - {suffix for stem, suffix in split if counts[stem] < 2}
+    return [f"*{suffix}" for suffix in sorted(paired) if suffix and files.are_masks(f"*{suffix}")]
 
 
 def _of_channels(files: _Files) -> list[str]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -55,12 +56,14 @@ class Joiner:
     def of_whole_files(self, key: str, parts: list[Part], *, are_numbered: bool = False) -> list[Outline]:
         """One answer if they are numbered or hold different segments. Otherwise each is an answer of its own."""
         parts = [replace(part, layers=self.stated.applied(part.layers)) for part in parts]
-        segments = [{folded(name) for layer in part.layers for name in layer.names.values()} for part in parts]
+        segments = [set(map(folded, _segments(part))) - {BACKGROUND, IGNORE} for part in parts]
         are_distinct = all(segments) and len(set().union(*segments)) == sum(map(len, segments))
         try:
             if are_numbered and len(parts) > 1 and not are_distinct:
                 _packed((part.name, layer) for part in parts for layer in self._numbered(part))  # which checks them
-            groups = [parts] if are_numbered or are_distinct else [[part] for part in parts]
+            if are_distinct and len(parts) > 1:
+                return [self._of_segment_files(key, parts)]
+            groups = [parts] if are_numbered else [[part] for part in parts]
             return [self._outline(key, group) for group in groups]
         except Unreadable as error:
             raise UserError(str(error)) from None
@@ -74,8 +77,7 @@ class Joiner:
             for part in parts:
                 part = replace(part, layers=self.stated.applied(part.layers))
                 read.append(replace(part, layers=[]))
-                names = [name for layer in part.layers for name in layer.names.values()]
-                judged.update(map(self.legend.class_of, [self.stated.meaning(part.structure), *names]))
+                judged.update(map(self.legend.class_of, [self.stated.meaning(part.structure), *_segments(part)]))
                 yield from ((part.name, layer) for layer in self._of_structure(part))
 
         try:
@@ -83,6 +85,14 @@ class Joiner:
             return self._completed(key, Outline(place_of(read), [part.path for part in read], packed), judged)
         except Unreadable as error:
             raise UserError(str(error)) from None
+
+    def _of_segment_files(self, key: str, parts: list[Part]) -> Outline:
+        """Of files that each name their own structures, as a DICOM segmentation for each organ does."""
+        known = [part for part in parts if part.listed or any(map(self.is_known, _segments(part)))] or parts
+        self.passed_over.update(set().union(*map(_segments, parts)).difference(*map(_segments, known)))
+        outline = self._outline(key, known)
+        judged = {self.legend.class_of(name) for part in known for name in _segments(part)}
+        return outline if any(part.listed for part in known) else self._completed(key, outline, judged)
 
     def _outline(self, key: str, parts: list[Part]) -> Outline:
         layers = [layer for part in parts for layer in part.layers]
@@ -128,7 +138,7 @@ class Joiner:
             if legend.number_of(name) in (0, UNJUDGED) or (value == BLACK and legend.number_of(name) == number)
         }
         try:
-            if any(legend.class_of(name) for layer in part.layers for name in layer.names.values()):
+            if any(map(legend.class_of, _segments(part))):
                 return legend.translate(part.layers)
             self._refuse_a_labelmap(part)
             layers = Legend([structure], names=names).translate(part.layers)
@@ -175,8 +185,13 @@ def place_of(parts: Sequence[Part]) -> str:
     return parts[0].name if len(parts) == 1 else f"{parts[0].name} and {len(parts) - 1} more"
 
 
+def _segments(part: Part) -> set[str]:
+    return {name for layer in part.layers for name in layer.names.values()}
+
+
 def _on_grid(values: np.ndarray, grid: Grid) -> Layer:
-    return Layer(values, [grid.affine] if grid.is_oriented and grid.affine is not None else [], states_orientation=True)
+    affines = [grid.affine] if grid.is_oriented and grid.affine is not None else []
+    return Layer(values, affines, states_orientation=True, is_on_grid=True)
 
 
 def _packed(named: Iterable[tuple[str, Layer]]) -> list[Layer]:
@@ -199,11 +214,10 @@ def _packed(named: Iterable[tuple[str, Layer]]) -> list[Layer]:
 
 
 def _lies_alike(first: Layer, second: Layer) -> bool:
-    places = [
-        (each.values.shape, each.instance, each.frame, each.time_point, each.states_orientation, each.is_cropped)
-        for each in (first, second)
-    ]
-    return places[0] == places[1] and np.array_equal(first.affines, second.affines)
+    place = attrgetter(
+        "values.shape", "instance", "frame", "time_point", "states_orientation", "is_cropped", "is_on_grid"
+    )
+    return place(first) == place(second) and np.array_equal(first.affines, second.affines)
 
 
 def _refuse_a_second_opinion(name: str, values: np.ndarray, earlier: np.ndarray) -> None:

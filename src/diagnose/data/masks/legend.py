@@ -59,7 +59,7 @@ class Legend:
             if not (are_colours_named or is_blended):
                 return layer, held
             layer, held = replace(layer, values=colours, palette={}), values_in(colours)
-        is_exact = set(held) <= exact or len(held) < 3 or self._is_numbered(held, len(self.classes))
+        is_exact = len(held) < 3 or set(held) <= {*exact, UNJUDGED}
         if layer.is_lossy or (not is_exact and has_soft_edges(layer.values, exact)):
             usual = self._by_order.keys() - {code_of(UNJUDGED_COLOUR)}  # which is too nearly grey
             layer = replace(layer, values=sharpened(layer.values, self.names, usual))
@@ -68,16 +68,17 @@ class Legend:
 
     def habits_of(self, layers: Iterable[Layer]) -> Habits:
         """Of some masks of one folder. Their usual ground is that of two thirds of those which show theirs."""
-        grounds, has_void = Counter[int](), False
+        grounds, with_void, with_white = Counter[int](), 0, 0
         for layer in layers:
             layer, held = self.paints(layer, values_in(layer.values))
             is_numbered = self._is_numbered(held)
-            has_void |= is_numbered and UNJUDGED in held
+            with_void += is_numbered and UNJUDGED in held
+            with_white += not is_numbered and WHITE in held
             ground = BLACK if is_numbered else Border(layer.values).surrounding
             if ground is not None and len(held) > 1:
                 grounds[ground] += 1
         usual = [ground for ground, count in grounds.items() if count * 3 >= grounds.total() * 2]
-        return Habits(usual[0] if usual else None, has_void)
+        return Habits(usual[0] if usual else None, has_void=with_void > with_white)
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -93,10 +94,12 @@ class Legend:
         known |= {code_of(VOC_VOID): UNJUDGED, code_of(UNJUDGED_COLOUR): UNJUDGED}
         return known | {number: number for number in numbers}
 
-    def _is_numbered(self, held: Collection[int], most: int = _DIMMEST_PAINT - 1) -> bool:
+    def _is_numbered(self, held: Collection[int]) -> bool:
         """Whether its values are small numbers, beside which 255 marks what nobody has judged."""
         numbers = set(held) - {BLACK, CLEAR, UNJUDGED}
-        return bool(numbers) and max(numbers) <= max(most, len(self.classes))
+        if not numbers or max(numbers) > max(_DIMMEST_PAINT - 1, len(self.classes)):
+            return False
+        return UNJUDGED not in held or min(numbers) <= len(self.classes)  # or else dark grey and white
 
     def _alias(self, layers: list[Layer], found: list[list[int]]) -> str | None:
         """With one class, a mask's only segment is that class, whatever it is called."""

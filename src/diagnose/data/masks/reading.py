@@ -45,6 +45,7 @@ class Layer:
     states_orientation: bool = False  # a picture's own EXIF tag says which way is up
     palette: dict[int, int] = field(default_factory=dict)  # the colour of each value, where a palette numbers them
     is_cropped: bool = False  # by its editor, to the outline, so that all around it is background
+    is_on_grid: bool = False  # made by us on its image as that is now, as from contours
     is_lossy: bool = False  # a JPEG, none of whose values is exact
     habits: Habits = Habits()  # noqa: RUF009
     contours: list[Contour] | None = None  # of an RT structure, which has no values until it is filled on its image
