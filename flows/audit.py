@@ -2,24 +2,23 @@
 
 from pathlib import Path
 
-from prefect import flow
 from prefect.states import State as RunState
 
 from diagnose.actions import messages
 from diagnose.actions.auditing import audit_project
 from diagnose.jobs import Machine
-from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.tasks.project import describe, show_audit
+from diagnose.tasks.project import describe, open_project, show_audit
 from diagnose.tasks.runner import PrefectRunner
+from diagnose.tasks.running import diagnose_flow
 from diagnose.tasks.story import Story
 
 
-@flow(name="audit", flow_run_name="audit of {project.name}", persist_result=False)
+@diagnose_flow("audit", "audit of {project.name}")
 def audit(project: Path, machine: Machine = Machine()) -> RunState:
     """Writes each pool image's probability of being ID, how many ID images remain, and the labels in doubt."""
     with Story() as story:
-        folder = ProjectFolder(project)
+        folder = open_project(project)
         run = PrefectRunner(folder.machine(machine))
         summary = audit_project(folder, run).summary
         story.came_in.append(describe(folder, State(folder)))

@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Literal
 
-from prefect import flow
 from prefect.states import State as RunState
 
 from diagnose.actions import messages
 from diagnose.flows.simulate import Outcome, play, show_progress
 from diagnose.jobs import Machine, Simulation
 from diagnose.learning.settings import LearnerSettings
-from diagnose.storage.runs import prepare_output
 from diagnose.tasks.reporting import report_runs
 from diagnose.tasks.runner import PrefectRunner
-from diagnose.tasks.story import Story, output_folder
+from diagnose.tasks.running import diagnose_flow
+from diagnose.tasks.story import Story
+from diagnose.tasks.withholding import allow
 
 OUT = Path("out/demo")
 DEMO = Simulation(
@@ -25,13 +25,14 @@ DEMO = Simulation(
 )
 
 
-@flow(name="demo", flow_run_name="demo on the synthetic phantom", persist_result=False)
+@diagnose_flow("demo", "demo on the synthetic phantom")
 def demo(out: Path = OUT, machine: Machine = Machine(), unit: Literal["image", "series"] = "image") -> RunState:
     """Trains a small network from scratch on synthetic slices, once with chosen labels and once with random ones."""
     with Story("Synthetic CT-like scans, in a pool where most images are other views or bad scans.") as story:
-        prepare_output(out := output_folder(out, OUT))
+        out = story.output_folder(out, OUT)
         run = PrefectRunner(machine)
         chosen = DEMO.changed(scenario="phantom-3d", budget=20) if unit == "series" else DEMO
+        allow(chosen)
         jobs = chosen, chosen.changed(strategy="random")
         runs = [play(job, run, out / job.strategy, show_progress(job)) for job in jobs]
         report_runs([out / result.strategy for result in runs], out, [])

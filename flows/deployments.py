@@ -18,6 +18,7 @@ from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.types.entrypoint import EntrypointType
 from prefect.workers.process import ProcessWorker
 
+from diagnose.base.files import digest_json
 from diagnose.flows.audit import audit
 from diagnose.flows.automations import TAG, crash_silent_runs, find_block, notified_block, notify_through
 from diagnose.flows.demo import demo
@@ -27,10 +28,12 @@ from diagnose.flows.simulate import simulate
 from diagnose.flows.study import study
 from diagnose.flows.training import compare, train
 from diagnose.jobs import Machine, Service
+from diagnose.service.overrides import without_empty
 
 FLOWS: list[Flow] = [demo, simulate, study, train, compare, next_round, train_project, audit, nightly]
 _FIRST_QUEUE = "nightly"  # goes ahead of the forms' runs
 _OUR_FOLDER = "diagnose.working-dir"  # a label with the folder that was last set from here, to tell an operator's by
+_OUR_PROJECT = "diagnose.project"  # likewise, as a digest, since a remote's address may hold a password
 
 
 def deploy(service: Service, machine: Machine) -> list[str]:
@@ -45,7 +48,7 @@ def deploy(service: Service, machine: Machine) -> list[str]:
             client.create_work_pool(pool)
         with suppress(ObjectAlreadyExists):
             client.create_work_queue(_FIRST_QUEUE, priority=1, work_pool_name=service.pool)
-        for flow in FLOWS:
+        for flow in FLOWS:  # the nightly is the last, so the others see the project that it had
             _deploy(client, flow, service, machine)
         crash_silent_runs(client)
     return [f"{flow.name}/{flow.name}" for flow in FLOWS]
@@ -76,9 +79,14 @@ def _deploy(client: SyncPrefectClient, flow: Flow, service: Service, machine: Ma
         before = client.read_deployment_by_name(f"{flow.name}/{flow.name}")
     except ObjectNotFound:
         before = client.read_deployment(_create(flow, service))
+    variables = _job_variables(service, before.job_variables)
+    is_new_project = False
+    if service.project and "project" in flow.parameters.properties:
+        is_new_project = digest_json(service.project) != _last_named_project(client, before)
+        variables = variables | {"labels": variables["labels"] | {_OUR_PROJECT: digest_json(service.project)}}
     wanted: dict[str, Any] = {
-        "parameters": _parameters(flow, service, machine, before.parameters),
-        "job_variables": _job_variables(service, before.job_variables),
+        "parameters": _parameters(flow, service, machine, before.parameters, is_new_project=is_new_project),
+        "job_variables": variables,
         "parameter_openapi_schema": flow.parameters.model_dump(mode="json", exclude_unset=True),
     }
     changes = {name: value for name, value in wanted.items() if value != getattr(before, name)}
@@ -88,6 +96,20 @@ def _deploy(client: SyncPrefectClient, flow: Flow, service: Service, machine: Ma
         client.update_deployment(before.id, DeploymentUpdate(**changes))
     if flow is nightly and "project" in wanted["parameters"]:
         _set_schedule(client, before, service)
+    for schedule in before.schedules:
+        overrides = without_empty(schedule.parameters or {})
+        if overrides != (schedule.parameters or {}):
+            client.update_deployment_schedule(before.id, schedule.id, parameters=overrides)
+
+
+def _last_named_project(client: SyncPrefectClient, deployment: DeploymentResponse) -> str | None:
+    """Its digest. Where no label says, it is the nightly's."""
+    if label := deployment.job_variables.get("labels", {}).get(_OUR_PROJECT):
+        return label
+    if "project" in deployment.parameters:
+        with suppress(ObjectNotFound):
+            return digest_json(client.read_deployment_by_name("nightly/nightly").parameters.get("project"))
+    return None
 
 
 def _create(flow: Flow, service: Service) -> Any:
@@ -101,15 +123,19 @@ def _create(flow: Flow, service: Service) -> Any:
     return deployment.apply(work_pool_name=service.pool)
 
 
-def _parameters(flow: Flow, service: Service, machine: Machine, before: dict[str, Any]) -> dict[str, Any]:
+def _parameters(
+    flow: Flow, service: Service, machine: Machine, before: dict[str, Any], *, is_new_project: bool
+) -> dict[str, Any]:
+    """A project that is named as it was last time, as at every restart, does not replace an operator's choice."""
     given = machine.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     parameters = {**before, "machine": {"device": machine.device, **(before.get("machine") or {}), **given}}
-    if flow is nightly:
-        if service.project not in (None, before.get("project")):  # the folders were another project's
-            parameters = {"machine": parameters["machine"]}
-        return parameters | service.model_dump(mode="json", include={"project", "images"}, exclude_none=True)
-    if service.project and "project" in flow.parameters.properties and Path(service.project).is_dir():
-        parameters["project"] = service.project
+    if flow is not nightly:
+        is_folder = is_new_project and Path(str(service.project)).is_dir()
+        return parameters | {"project": service.project} if is_folder else parameters
+    if is_new_project and service.project != before.get("project"):  # the folders were another project's
+        parameters = {"machine": parameters["machine"], "project": service.project}
+    if service.images and service.project in (None, parameters.get("project")):
+        parameters["images"] = service.images
     return parameters
 
 

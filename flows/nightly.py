@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from prefect import flow
 from prefect.runtime import flow_run
 from prefect.states import State as RunState
 
@@ -11,18 +10,18 @@ from diagnose.actions.editing import import_finished_table, unanswered_rows
 from diagnose.actions.rounds import open_round
 from diagnose.actions.updating import publish, update_project
 from diagnose.base.errors import UserError
+from diagnose.base.plurals import counted
 from diagnose.jobs import BatchRequest, ImagePlace, Machine
-from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.report.wording import counted
 from diagnose.service.making_up import TAG as MAKE_UP
 from diagnose.storage.clones import find_or_clone
-from diagnose.tasks.project import Contents, describe, show_round
+from diagnose.tasks.project import Contents, describe, open_project, show_round
 from diagnose.tasks.runner import PrefectRunner
+from diagnose.tasks.running import diagnose_flow
 from diagnose.tasks.story import Story
 
 
-@flow(name="nightly", flow_run_name="nightly round", persist_result=False)
+@diagnose_flow("nightly", "nightly round")
 def nightly(
     project: str, images: ImagePlace | None = None, test_images: Path | None = None, machine: Machine = Machine()
 ) -> RunState:
@@ -36,7 +35,7 @@ def nightly(
     """
     with Story(*["This makes up a scheduled run that was lost."] * (MAKE_UP in flow_run.tags)) as story:
         # The runner is made first, so that a missing GPU is an error tonight and not on the night that there is work.
-        folder = ProjectFolder(PrefectRunner(machine).uncached(find_or_clone, project))
+        folder = open_project(PrefectRunner(machine).uncached(find_or_clone, project))
         run = PrefectRunner(folder.machine(machine))
         folder.require_branch()
         with folder.locked():

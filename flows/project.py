@@ -2,25 +2,29 @@
 
 from pathlib import Path
 
-from prefect import flow
 from prefect.states import State as RunState
 
 from diagnose.actions import messages, results
 from diagnose.actions.reporting import write_report
 from diagnose.actions.rounds import next_batch
 from diagnose.actions.training import train_model
+from diagnose.base.plurals import counted
 from diagnose.findings.status import summarize
 from diagnose.jobs import BatchRequest, Machine
-from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.report.wording import SCORE_NAMES, capital, counted, score_text, score_value, source_note, verdict_line
+from diagnose.report.wording import (
+    score_sentence,
+    source_note,
+    verdict_line,
+)
 from diagnose.tasks.artifacts import Progress
-from diagnose.tasks.project import Contents, describe, show_curve, show_round, show_scores
+from diagnose.tasks.project import Contents, describe, open_project, show_curve, show_round, show_scores
 from diagnose.tasks.runner import PrefectRunner
+from diagnose.tasks.running import diagnose_flow
 from diagnose.tasks.story import Story, is_from_form
 
 
-@flow(name="next-round", flow_run_name="next batch for {project.name}", persist_result=False)
+@diagnose_flow("next-round", "next batch for {project.name}")
 def next_round(project: Path, request: BatchRequest = BatchRequest(), machine: Machine = Machine()) -> RunState:
     """Trains on all labels so far and opens the next batch, unless one is still open.
 
@@ -30,7 +34,7 @@ def next_round(project: Path, request: BatchRequest = BatchRequest(), machine: M
         machine: The device, and where the worker keeps things.
     """
     with Story() as story:
-        folder, progress = ProjectFolder(project), Progress(1)
+        folder, progress = open_project(project), Progress(1)
         before = Contents.of(State(folder))
         outcome = next_batch(folder, request, PrefectRunner(folder.machine(machine)))
         state = State(folder)
@@ -47,7 +51,7 @@ def next_round(project: Path, request: BatchRequest = BatchRequest(), machine: M
         return story.end(outcome, result, done=done, files=[sheet], then=ways)
 
 
-@flow(name="train-project", flow_run_name="model for {project.name}", persist_result=False)
+@diagnose_flow("train-project", "model for {project.name}")
 def train_project(project: Path, machine: Machine = Machine()) -> RunState:
     """Trains and scores a model on all labels so far, without opening a batch. The model and its report are left in
     the project's folder.
@@ -57,7 +61,7 @@ def train_project(project: Path, machine: Machine = Machine()) -> RunState:
         machine: The device, and where the worker keeps things.
     """
     with Story() as story:
-        folder = ProjectFolder(project)
+        folder = open_project(project)
         run = PrefectRunner(folder.machine(machine))
         trained = train_model(folder, run)
         if trained.cross_validate and is_from_form():  # whose run ends with a report
@@ -69,8 +73,7 @@ def train_project(project: Path, machine: Machine = Machine()) -> RunState:
             return story.end(trained, results.NO_MODEL, then=summary["advice"], name="Unchanged")
         message, done, files = f"Trained on {counted(trained.labeled, 'label')}.", [], []
         if evaluation := trained.evaluation:
-            task, score = state.settings.task, score_value(evaluation)
-            message += f" {capital(SCORE_NAMES[task])} is {score_text(score, task)} ({evaluation['source']})."
+            message += f" {score_sentence(evaluation)}"
             done.append(source_note(evaluation))
             show_scores(evaluation)
         show_curve(summary)

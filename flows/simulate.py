@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from prefect import flow
 from prefect.states import State as RunState
 
 from diagnose.actions import messages
+from diagnose.base.plurals import counted
 from diagnose.base.progress import announce
 from diagnose.data.dataset import Answers
 from diagnose.data.images import ArrayImages
@@ -20,15 +20,16 @@ from diagnose.engine.steps.split import SourceFiles, draw_split
 from diagnose.jobs import Machine, Protocol, Simulation
 from diagnose.learning.settings import LearnerSettings
 from diagnose.learning.tasks import ClassificationWithOod
-from diagnose.report.wording import counted
 from diagnose.selection.rounds import round_seed
 from diagnose.storage.blobs import Ref
-from diagnose.storage.runs import Run, prepare_output
+from diagnose.storage.runs import Run
 from diagnose.tasks.artifacts import Progress
 from diagnose.tasks.recording import record_run
 from diagnose.tasks.reporting import report_runs
 from diagnose.tasks.runner import PrefectRunner
-from diagnose.tasks.story import Story, output_folder
+from diagnose.tasks.running import diagnose_flow
+from diagnose.tasks.story import Story
+from diagnose.tasks.withholding import allow
 
 OUT = Path("out/simulation")
 OnRound = Callable[[int, dict[str, float]], None]
@@ -43,11 +44,11 @@ class Outcome:
     reused: dict[str, int]
 
 
-@flow(name="simulate", flow_run_name="{job.strategy} on {job.scenario}, seed {job.seed}", persist_result=False)
+@diagnose_flow("simulate", "{job.strategy} on {job.scenario}, seed {job.seed}")
 def simulate(job: Simulation = Simulation(), out: Path = OUT, machine: Machine = Machine()) -> RunState:
     """Runs one strategy on one scenario, and writes each round's sets and metrics."""
     with Story(f"{job.strategy} on {job.scenario}, seed {job.seed}.", describe_protocol(job)) as story:
-        prepare_output(out := output_folder(out, OUT))
+        out = story.output_folder(out, OUT)
         run = PrefectRunner(machine)
         played = play(job, run, out, show_progress(job))
         report_runs([out], out, [])
@@ -96,6 +97,7 @@ def play(job: Simulation, run: Runner, out: Path, on_round: OnRound = lambda *_:
 
 def split_of(job: Simulation, run: Runner) -> Ref:
     scenario = load_scenario(job.scenario, job.data_dir)
+    allow(scenario.name)
     return run(draw_split, scenario, SourceFiles.of(scenario, job.data_dir, job.download), job.seed)
 
 

@@ -3,30 +3,31 @@
 from collections import Counter
 from pathlib import Path
 
-from prefect import flow
 from prefect.states import State as RunState
 
 from diagnose.actions import messages
 from diagnose.base.errors import UserError
+from diagnose.base.plurals import counted
 from diagnose.data.scenario import load_scenario
 from diagnose.flows.simulate import Outcome, describe_protocol, play, round_on, split_of
 from diagnose.jobs import Machine, Simulation, Study
-from diagnose.report.wording import counted
-from diagnose.storage.runs import prepare_output, run_folder
+from diagnose.storage.runs import run_folder
 from diagnose.tasks.artifacts import Progress
 from diagnose.tasks.parallel import Job, Workers
 from diagnose.tasks.reporting import report_finished, report_runs
 from diagnose.tasks.runner import PrefectRunner
-from diagnose.tasks.story import Story, output_folder
+from diagnose.tasks.running import diagnose_flow
+from diagnose.tasks.story import Story
+from diagnose.tasks.withholding import allow
 
 OUT = Path("out/study")
 
 
-@flow(name="study", flow_run_name="study of {job.title}", persist_result=False)
+@diagnose_flow("study", "study of {job.title}")
 def study(job: Study = Study(), out: Path = OUT, machine: Machine = Machine(), report: bool = True) -> RunState:
     """Compares strategies on shared splits and first models, and writes one report. Run again, it resumes."""
     with Story(f"{job.title}, with {counted(job.seeds, 'seed')}.", describe_protocol(job)) as story:
-        prepare_output(out := output_folder(out, OUT))
+        out = story.output_folder(out, OUT)
         outcome = _study(job, out, machine, report)
         story.log(messages.aligned(*messages.study_table(outcome.runs)))
         return story.end(
@@ -43,6 +44,7 @@ def _study(job: Study, out: Path, machine: Machine, report: bool) -> Outcome:
     machine = machine.anchored()
     out = out.absolute()
     names = {scenario: load_scenario(scenario, job.data_dir).name for scenario in job.scenarios}
+    allow(names)
     if len(set(names.values())) < len(names):
         raise UserError("Two of the scenarios have the same name. Give each file its own `name`.")
     starts = [job.simulation(scenario, job.strategies[0], seed) for seed in job.seed_list for scenario in job.scenarios]

@@ -4,36 +4,37 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from prefect import flow
 from prefect.states import State as RunState
 
 from diagnose.actions import messages
 from diagnose.actions.few_labels import opened_data, train_once
 from diagnose.actions.mask_folders import has_mask_files
 from diagnose.base.errors import UserError
+from diagnose.base.plurals import counted
 from diagnose.data.training_data import TrainingData
 from diagnose.jobs import Machine
 from diagnose.jobs.training import ALL_LABELS, Comparison, FewLabels, Training
 from diagnose.learning.weights import Pretrained
-from diagnose.report.wording import counted
-from diagnose.storage.runs import prepare_output
 from diagnose.tasks.artifacts import Progress
 from diagnose.tasks.parallel import Job, Workers
 from diagnose.tasks.reporting import report_finished, report_trainings
 from diagnose.tasks.runner import PrefectRunner
-from diagnose.tasks.story import Story, output_folder
+from diagnose.tasks.running import diagnose_flow
+from diagnose.tasks.story import Story
+from diagnose.tasks.withholding import allow
 
 TRAIN_OUT, COMPARE_OUT = Path("out/train"), Path("out/comparison")
 Result = tuple[dict[str, Any], Counter[str], Counter[str]]  # the metrics, and the tasks computed and reused
 
 
-@flow(name="train", flow_run_name="{job.method} on {job.data}, seed {job.seed}", persist_result=False)
+@diagnose_flow("train", "{job.method} on {job.data}, seed {job.seed}")
 def train(job: Training = Training(), out: Path = TRAIN_OUT, machine: Machine = Machine()) -> RunState:
     """Trains one network on few labels, with Variance-Aware Training or a method to compare it with."""
     with Story(f"{job.method} on {job.data}, seed {job.seed}.", _describe(job)) as story:
-        prepare_output(out := output_folder(out, TRAIN_OUT))
+        out = story.output_folder(out, TRAIN_OUT)
         with opened_data(job, machine, PrefectRunner) as data:
             metrics, computed, reused = _train(job.method, job, data, out, machine, keep_model=True)
+        allow(metrics["data"])
         report_trainings([out], out, [])
         result, *notes = messages.training_lines(metrics)
         return story.end(
@@ -45,15 +46,16 @@ def train(job: Training = Training(), out: Path = TRAIN_OUT, machine: Machine = 
         )
 
 
-@flow(name="compare", flow_run_name="methods on {job.data}", persist_result=False)
+@diagnose_flow("compare", "methods on {job.data}")
 def compare(job: Comparison = Comparison(), out: Path = COMPARE_OUT, machine: Machine = Machine()) -> RunState:
     """Compares methods over budgets and seeds, and writes one report. Run again, it resumes."""
     asked = f"{', '.join(job.methods)} on {job.data}, with {counted(job.seeds, 'seed')}."
     with Story(asked, _describe(job)) as story:
-        prepare_output(out := output_folder(out, COMPARE_OUT))
+        out = story.output_folder(out, COMPARE_OUT)
         with opened_data(job.anchored(), machine, PrefectRunner) as data:
             results = _compare(job, data, out, machine)
         trainings, computed, reused = zip(*results, strict=True)
+        allow(trainings[0]["data"])
         story.log(messages.aligned(*messages.comparison_table(trainings)))
         return story.end(
             results,
@@ -67,6 +69,7 @@ def compare(job: Comparison = Comparison(), out: Path = COMPARE_OUT, machine: Ma
 def _describe(job: FewLabels) -> str:
     if has_mask_files(Path(job.data), job.mask_folder):
         return "The task is segmentation."
+    allow(job.regimen.encoder_name)
     return f"The task is {job.regimen.task}, with {job.regimen.encoder_name}."
 
 

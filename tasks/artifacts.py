@@ -1,18 +1,15 @@
 """What a run's page in the Prefect UI shows."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
-from prefect.artifacts import (
-    create_image_artifact,
-    create_markdown_artifact,
-    create_progress_artifact,
-    update_progress_artifact,
-)
+from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
 
 from diagnose.report.pages import markdown_text
 from diagnose.report.sheets import data_url
+from diagnose.tasks.withholding import without_names
 
 _PROGRESS_SECONDS = 2
 
@@ -29,16 +26,22 @@ class Progress:
 
 
 def show_picture(key: str, png: bytes, description: str) -> None:
-    create_image_artifact(data_url(png), key=key, description=markdown_text(description))
+    """As Markdown, since under an image artifact the UI prints the address, which here is the whole file."""
+    create_markdown_artifact(f"![{key}]({data_url(png)})", key=key, description=_text(description))
 
 
 def show_table(key: str, rows: Sequence[Mapping[str, Any]], description: str) -> None:
-    def line(cells: Any) -> str:
-        texts = (
-            "" if cell is None else f"{cell:.3f}" if isinstance(cell, float) else markdown_text(cell) for cell in cells
-        )
-        return f"| {' | '.join(texts)} |"
+    def line(cells: Iterable[object]) -> str:
+        return f"| {' | '.join(map(_text, cells))} |"
 
     if rows:
         lines = [line(rows[0]), "|---" * len(rows[0]) + "|", *(line(row.values()) for row in rows)]
-        create_markdown_artifact("\n".join(lines), key=key, description=markdown_text(description))
+        create_markdown_artifact("\n".join(lines), key=key, description=_text(description))
+
+
+def _text(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, Real):
+        return f"{value:.3f}" if isinstance(value, float) else str(value)
+    return markdown_text(without_names(str(value)).replace("\n", " "))

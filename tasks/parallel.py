@@ -20,6 +20,7 @@ from diagnose.base.devices import resolve_device, share_out_gpus, usable_gpus
 from diagnose.base.errors import UserError
 from diagnose.base.progress import working
 from diagnose.jobs import Machine
+from diagnose.tasks.failures import failing_without_names, real_errors
 from diagnose.tasks.processes import WorkerDied, WorkerProcess
 
 _BYTES_A_WORKER = 2 << 30
@@ -43,6 +44,7 @@ class Failure:
 
 
 @task(name="job", task_run_name="{job.name}", cache_policy=NO_CACHE, persist_result=False)
+@failing_without_names
 def run_job(job: Job, on_dask: bool = False, device: str = "auto") -> Any:
     with _alone():
         if on_dask:
@@ -118,7 +120,8 @@ class Workers:
 
 def _result_or_failure(job: Job, wait: Callable[[], Any]) -> Any:
     try:
-        return wait()
+        with real_errors():
+            return wait()
     except (UserError, WorkerDied) as error:
         return Failure(job.name, str(error))
     except Exception as error:

@@ -1,16 +1,27 @@
-"""What the pages of a project's runs show. Artifacts name no image's file, and show images only after an opt-in."""
+"""What the pages of a project's runs show. Artifacts show images only after an opt-in."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
+from diagnose.base.plurals import counted
 from diagnose.findings.audit import FOLDER, Summary
 from diagnose.findings.status import summarize
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.report.wording import SCORE_NAMES, class_table, counted, percent, round_score, score_text, source_note
+from diagnose.report.wording import (
+    SCORE_NAMES,
+    class_table,
+    percent,
+    round_text,
+    source_note,
+    withheld_notes,
+    withheld_rounds,
+)
 from diagnose.storage.history import SHEET
 from diagnose.storage.runs import round_folder
 from diagnose.tasks.artifacts import show_picture, show_table
+from diagnose.tasks.withholding import allow
 
 
 @dataclass(frozen=True)
@@ -35,9 +46,17 @@ class Contents:
         changes = {
             "Took in {}.": counted(len(self.labels.items() - before.labels.items()), "label"),
             "Found {}.": f"{new:,} new series" if self.unit == "series" else counted(new, "new image"),
-            "Left out {}, which the log names.": counted(len(self.left_out - before.left_out), "unreadable file"),
+            "Left out {}.": counted(len(self.left_out - before.left_out), "unreadable file"),
         }
         return [sentence.format(count) for sentence, count in changes.items() if not count.startswith("0 ")]
+
+
+def open_project(root: Path) -> ProjectFolder:
+    """Its settings are in git, so the run's page may name them too, such as its classes."""
+    folder = ProjectFolder(root)
+    allow(folder.root)
+    allow(folder.settings)
+    return folder
 
 
 def describe(folder: ProjectFolder, state: State) -> str:
@@ -57,11 +76,12 @@ def show_round(folder: ProjectFolder) -> None:
             "labels": row["labeled"],
             "answered": f"{row['answered']} of {row['picks']}",
             "ID": percent(row["id_share"]),
-            "accuracy" if task == "classification" else "score": score_text(round_score(row), task),
+            "accuracy" if task == "classification" else "score": round_text(row, task),
         }
         for row in summary["rounds"]
     ]
-    show_table("rounds", rounds, f"The labels before each round, its answers, and the {SCORE_NAMES[task]}")
+    title = f"The labels before each round, its answers, and the {SCORE_NAMES[task]}."
+    show_table("rounds", rounds, " ".join([title, *withheld_rounds(summary["rounds"])]))
     show_curve(summary)
     sheet = round_folder(folder.root, state.round) / SHEET
     if state.settings.share_pixels and sheet.exists():
@@ -80,7 +100,7 @@ def show_curve(summary: dict[str, Any]) -> None:
 def show_scores(evaluation: dict[str, Any]) -> None:
     header, rows = class_table(evaluation)
     cells = [{title: cell for title, cell in zip(header, row, strict=True) if title != "images"} for row in rows]
-    show_table("scores", cells, source_note(evaluation))
+    show_table("scores", cells, " ".join([source_note(evaluation), *withheld_notes(evaluation)]))
 
 
 def show_audit(folder: ProjectFolder, summary: Summary) -> None:

@@ -10,7 +10,9 @@ from prefect.cache_policies import NO_CACHE
 from diagnose.base.errors import UserError, bullets
 from diagnose.report.wording import gain, percent
 from diagnose.tasks.artifacts import show_picture, show_table
+from diagnose.tasks.failures import failing_without_names
 from diagnose.tasks.parallel import Failure
+from diagnose.tasks.withholding import allow
 
 
 def report_finished(results: dict[Path, Any], out: Path, report: Callable[..., Any] | None) -> None:
@@ -24,13 +26,16 @@ def report_finished(results: dict[Path, Any], out: Path, report: Callable[..., A
 
 
 @task(name="report", cache_policy=NO_CACHE, persist_result=False)
+@failing_without_names
 def report_runs(folders: list[Path], out: Path, failures: list[str]) -> None:
-    from diagnose.report.study_page import write_study_page
+    from diagnose.report.figures import to_png
+    from diagnose.report.study_page import curves_figure, write_study_page
 
     for section in write_study_page(folders, out, failures):
-        show_picture(
-            "learning-curve", (out / f"{section.name}-curves.png").read_bytes(), f"Learning curves on {section.name}"
-        )
+        strategies = list(section.runs)  # all of them, where the report gives the ablations a figure of their own
+        allow(section.name, strategies)
+        curves = to_png(curves_figure(section, strategies, strategies), 100)
+        show_picture("learning-curve", curves, f"Learning curves on {section.name}")
         rows = [
             {
                 "strategy": row["strategy"],
@@ -58,6 +63,7 @@ def report_runs(folders: list[Path], out: Path, failures: list[str]) -> None:
 
 
 @task(name="report", cache_policy=NO_CACHE, persist_result=False)
+@failing_without_names
 def report_trainings(folders: list[Path], out: Path, failures: list[str]) -> None:
     from diagnose.report.training_page import write_training_page
 

@@ -16,6 +16,7 @@ from diagnose.engine.cache import step_name
 from diagnose.engine.runner import Runner
 from diagnose.learning.weights import Pretrained
 from diagnose.storage.blobs import Ref
+from diagnose.tasks.failures import failing_without_names, real_error, real_errors
 from diagnose.tasks.spreading import spread_features
 
 P = ParamSpec("P")
@@ -26,7 +27,7 @@ _LASTING_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.
 
 def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
     """Whether trying again could help."""
-    error = state.data
+    error = real_error(state.data)
     if isinstance(error, UserError):
         return False
     return isinstance(error, torch.OutOfMemoryError) or (
@@ -39,12 +40,14 @@ _RETRIES: dict[str, Any] = {"retries": 2, "retry_delay_seconds": [1, 5], "retry_
 
 # Prefect's own cache policies miss an edited helper, so the key is the engine's.
 @task(cache_key_fn=lambda _, given: given["key"], persist_result=True, result_serializer="json", **_RETRIES)
+@failing_without_names
 def cached_step(key: str, compute: Callable[[], Ref], upstream: list[Ref]) -> Ref:
     """`upstream` lets the UI draw which task feeds which."""
     return compute()
 
 
 @task(cache_policy=NO_CACHE, persist_result=False, **_RETRIES)
+@failing_without_names
 def uncached_step(act: Callable[[], Any]) -> Any:
     return act()
 
@@ -56,10 +59,12 @@ class PrefectRunner(Runner):
         named = cached_step.with_options(name=name, task_run_name=run_name, result_storage=self.workspace.records)
         upstream = [value for value in compute.keywords.values() if isinstance(value, Ref)]
         state = named(key, compute, upstream, return_state=True)
-        return state.result(), state.name == "Cached"
+        with real_errors():
+            return state.result(), state.name == "Cached"
 
     def uncached(self, action: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return uncached_step.with_options(name=step_name(action))(partial(action, *args, **kwargs))
+        with real_errors():
+            return uncached_step.with_options(name=step_name(action))(partial(action, *args, **kwargs))
 
     def spread_features(self, images: Images, ids: np.ndarray, pretrained: Pretrained) -> None:
         if self.machine.dask:

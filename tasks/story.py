@@ -1,8 +1,13 @@
 """What a run's page says happened: its log, its state message and its summary."""
 
 import logging
+import os
 import re
+import shutil
+import socket
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -13,20 +18,26 @@ from prefect.logging.handlers import APILogHandler
 from prefect.states import Completed, State
 from pydantic import BaseModel
 
+from diagnose.base import environment
 from diagnose.base.errors import UserError
 from diagnose.base.progress import log
 from diagnose.report.pages import markdown_text
+from diagnose.storage.runs import prepare_output
+from diagnose.tasks.failures import real_error
+from diagnose.tasks.withholding import MARK, allow, without_names
 
+_KEPT_LOGS = 500
 _FLAG = re.compile(r"`[^`]*`|(?<![\w/-])--([a-z][a-z-]*)(?: N\b)?")  # a whole command, in backticks, is left as it is
 
 
 class Story:
     """Wraps a flow's work. All that the library announces meanwhile reaches the run's log, and a summary is written
-    however the run ends."""
+    however the run ends. Names stay in a log on this machine."""
 
     def __init__(self, *came_in: str) -> None:
         self.came_in = list(came_in)
         self._handler = _RunLog()
+        self._made_folder: Path | None = None
 
     def __enter__(self) -> Self:
         self._level = log.level
@@ -37,15 +48,36 @@ class Story:
     def __exit__(self, kind: Any, error: BaseException | None, _: TracebackType | None) -> None:
         log.removeHandler(self._handler)
         log.setLevel(self._level)
-        if isinstance(error, UserError):
-            error.args = (in_form_terms(str(error)),)
+        error = error and real_error(error)
+        if error and self._made_folder and not any(path.is_file() for path in self._made_folder.rglob("*")):
+            shutil.rmtree(self._made_folder, ignore_errors=True)
         if isinstance(error, Exception):
-            message = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
-            self._log(message, logging.ERROR)
-            again = "Mend that, and run it again. What was finished is cached."
-            headline, *details = message.splitlines() or [""]
-            self._summarize(f"It failed: {headline}", {"What went wrong": details, "Next": [again]})
+            self._tell_failure(error)
         self._handler.flush()  # so that the log is whole by the time that the run is seen to have ended
+
+    def _tell_failure(self, error: Exception) -> None:
+        message = str(error)
+        if not isinstance(error, UserError):
+            allow(type(error).__name__)
+            message = f"{type(error).__name__}: {error}"
+            self._handler.keep_here("".join(traceback.format_exception(error)))
+        self._log(message, logging.ERROR)
+        again = "Mend that, and run it again. What was finished is cached."
+        headline, *details = message.splitlines() or [""]
+        self._summarize(f"It failed: {headline}", {"What went wrong": details, "Next": [again]})
+
+    def output_folder(self, out: Path, default: Path) -> Path:
+        """A form's run never replaces earlier results unless it names their folder. A command says that it does."""
+        if out == default and is_from_form():
+            out = self._made_folder = _new_folder(default)
+        out = out.absolute() if is_from_form() else out
+        allow(out)
+        if (out / "report.html").exists():
+            log.warning(f"Replacing the earlier results in {out}. To keep them, name another folder with --out.")
+        if not out.exists():
+            self._made_folder = out
+        prepare_output(out)
+        return out
 
     def end(
         self,
@@ -57,11 +89,11 @@ class Story:
         then: Sequence[str] = (),
         name: str = "Completed",
     ) -> State:
-        """The flow's final state, whose result is `value`. Notifications quote `message`, so it names no file."""
+        """The flow's final state, whose result is `value`. Notifications quote `message`."""
         for line in (message, *done, *files, *then):
             self._log(line)
         self._summarize(message, {"What was done": done, "Files": files, "Next": then})
-        return Completed(name=name, message=in_form_terms(message), data=value)
+        return Completed(name=name, message=_public(message), data=value)
 
     def log(self, lines: Sequence[str]) -> None:
         """For what the terminal is told, and a summary has no room for."""
@@ -76,8 +108,10 @@ class Story:
             if lines:
                 text += [
                     f"#### {title}",
-                    "\n".join(f"- {_markdown(line.strip().removeprefix('- '))}" for line in lines),
+                    "\n".join(f"- {_markdown(line)}" for line in lines),
                 ]
+        if self._handler.has_kept:
+            text.append(markdown_text(self._handler.where_names_are))
         create_markdown_artifact("\n\n".join(text), key="outcome", description=_markdown(message))
 
 
@@ -102,20 +136,15 @@ def in_form_terms(text: str) -> str:
     return _FLAG.sub(renamed, text)
 
 
-def output_folder(out: Path, default: Path) -> Path:
-    """A form's run never replaces earlier results unless it names their folder. A command says that it does."""
-    if out == default and is_from_form():
-        number = 1
-        while True:
-            try:
-                out.mkdir(parents=True)
-                return out.absolute()
-            except FileExistsError:
-                number += 1
-                out = default.with_name(f"{default.name}-{number}")
-    if (out / "report.html").exists():
-        log.warning(f"Replacing the earlier results in {out}. To keep them, name another folder with --out.")
-    return out.absolute() if is_from_form() else out
+def _new_folder(default: Path) -> Path:
+    out, number = default, 1
+    while True:
+        try:
+            out.mkdir(parents=True)
+            return out
+        except FileExistsError:
+            number += 1
+            out = default.with_name(f"{default.name}-{number}")
 
 
 def _field_names(values: Mapping[str, Any]) -> Iterator[str]:
@@ -125,8 +154,12 @@ def _field_names(values: Mapping[str, Any]) -> Iterator[str]:
             yield from _field_names(dict(value))
 
 
+def _public(text: str) -> str:
+    return in_form_terms(without_names(text))
+
+
 def _markdown(text: str) -> str:
-    return markdown_text(in_form_terms(text))
+    return markdown_text(_public(text).strip().removeprefix("- "))
 
 
 class _RunLog(APILogHandler):
@@ -136,16 +169,33 @@ class _RunLog(APILogHandler):
         super().__init__(logging.INFO)
         context = FlowRunContext.get()
         self.run_id = context and context.flow_run and context.flow_run.id
+        self.file = environment.home() / "logs" / "runs" / f"{self.run_id}.log"
+        self.has_kept = False
 
-    def prepare(self, record: logging.LogRecord) -> dict[str, Any]:
-        shown = {"msg": in_form_terms(record.getMessage()), "args": (), "flow_run_id": self.run_id}
-        return super().prepare(logging.makeLogRecord(vars(record) | shown))
+    @property
+    def where_names_are(self) -> str:
+        return f"Names are left out here, as {MARK}. The whole text is in {self.file} on {socket.gethostname()}."
 
+    def emit(self, record: logging.LogRecord) -> None:
+        text = record.getMessage()
+        shown = without_names(text)
+        self._send(in_form_terms(shown), record.levelno)
+        if shown.split() != text.split():
+            self.keep_here(text)
 
-def _unless_a_mistake(record: logging.LogRecord) -> bool:
-    """A user's mistake is told once, in plain words. Prefect would add a traceback for the task and for the flow."""
-    error = record.exc_info[1] if record.exc_info else None
-    return not isinstance(error, UserError)
+    def keep_here(self, text: str) -> None:
+        with suppress(OSError):  # a full disk must not hide the run's own error
+            self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with self.file.open("a", encoding="utf-8", errors="backslashreplace") as stream:
+                print(text, file=stream)
+            if not self.has_kept:
+                self.has_kept = True
+                self._send(self.where_names_are, logging.INFO)
+                for old in sorted(self.file.parent.iterdir(), key=os.path.getmtime)[:-_KEPT_LOGS]:
+                    old.unlink()
+
+    def _send(self, text: str, level: int) -> None:
+        super().emit(log.makeRecord(log.name, level, "", 0, text, (), None, extra={"flow_run_id": self.run_id}))
 
 
 def _unless_routine(record: logging.LogRecord) -> bool:
@@ -153,6 +203,4 @@ def _unless_routine(record: logging.LogRecord) -> bool:
     return record.levelno > logging.INFO or not str(record.msg).startswith("Finished in state")
 
 
-logging.getLogger("prefect.flow_runs").addFilter(_unless_a_mistake)
-logging.getLogger("prefect.task_runs").addFilter(_unless_a_mistake)
 logging.getLogger("prefect.task_runs").addFilter(_unless_routine)

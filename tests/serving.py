@@ -61,7 +61,7 @@ class Served:
     def end_of(self, run_id):
         def ended():
             state = self.api(f"flow_runs/{run_id}")["state"]
-            return state["type"] in ("COMPLETED", "FAILED", "CRASHED") and state
+            return state["type"] in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED") and state
 
         return wait_until(ended, 300, 0.5)
 
@@ -78,6 +78,21 @@ class Served:
     def log(self, run_id):
         lines = self.api("logs/filter", {"logs": {"flow_run_id": {"any_": [run_id]}}})
         return "\n".join(line["message"] for line in lines)
+
+    def everything(self):
+        """All that the API holds about runs, as text."""
+        kinds = "flow_runs", "task_runs", "logs", "artifacts"
+        found = [self.api("events/filter", {"limit": 50})]
+        while found[-1]["next_page"]:
+            found.append(self.api(found[-1]["next_page"].partition("/api/")[2]))
+        for kind in kinds:
+            offset = 0
+            while page := self.api(f"{kind}/filter", {"offset": offset}):
+                found.append(page)
+                offset += len(page)
+                if kind.endswith("_runs"):
+                    found += [self.api(f"{kind[:-1]}_states/?{kind[:-1]}_id={each['id']}") for each in page]
+        return str(found)
 
     def child(self, module):
         return next(

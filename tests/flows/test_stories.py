@@ -2,6 +2,8 @@
 
 import html
 import logging
+import re
+from pathlib import Path
 
 import pytest
 from prefect import get_client
@@ -11,9 +13,14 @@ from prefect.client.schemas.sorting import FlowRunSort
 from diagnose import UserError
 from diagnose.flows.nightly import nightly
 from diagnose.flows.project import next_round
+from diagnose.flows.simulate import simulate
+from diagnose.flows.training import train
+from diagnose.jobs import Simulation
+from diagnose.jobs.training import Training
 from helpers import TINY_ENCODER, cli, rows, write_rows
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
+NAME = "Roe Jane/7654321.png"
 
 
 def latest_page():
@@ -23,7 +30,12 @@ def latest_page():
         of_run = {"flow_run_id": {"any_": [run.id]}}
         log = "\n".join(line.message for line in client.read_logs(LogFilter(**of_run)))
         artifacts = client.read_artifacts(artifact_filter=ArtifactFilter(**of_run))
-    return run.state, log, {each.key: html.unescape(str(each.data)) for each in artifacts}
+    return run.state, log, {each.key: html.unescape(str(each.data).replace("\\", "")) for each in artifacts}
+
+
+def kept_here():
+    """The file that the last run's log points to."""
+    return Path(re.search(r"The whole text is in (.*\.log) on ", latest_page()[1])[1]).read_text()
 
 
 @pytest.mark.parametrize("command", ["simulate", "study", "train", "compare", "next", "audit"])
@@ -53,9 +65,11 @@ def test_what_a_command_prints_is_in_its_runs_log(command, scenario, clinic, tmp
         (clinic.images / "broken.png").write_bytes(b"no picture")
         capsys.readouterr()
         said = clinic(command)
-        assert "broken.png" in latest_page()[1]
+        assert "broken.png" in kept_here() and "broken.png" not in latest_page()[1]
     state, log, artifacts = latest_page()
     assert [line for line in said.splitlines() if line.strip() not in log] == []
+    assert command not in arguments or "…" not in log + "".join(artifacts.values())
+    assert "…" not in "".join(text for key, text in artifacts.items() if key != "outcome")
     assert state.message in artifacts["outcome"] and "broken.png" not in "".join(artifacts.values())
     assert all(f"#### {title}" in artifacts["outcome"] for title in ("What came in", "What was done", "Files", "Next"))
     assert all(text.splitlines()[0].count("|") <= 6 for text in artifacts.values())
@@ -93,10 +107,9 @@ def test_a_night_counts_what_came_in_and_what_is_missing(clinic):
     clinic.add(5)
     (clinic.images / "broken.png").write_bytes(b"no picture")
     assert night() == (
-        "Took in 6 labels. Found 5 new images. Left out 1 unreadable file, which the log names. "
-        "Opened round 2, with 6 images to label."
+        "Took in 6 labels. Found 5 new images. Left out 1 unreadable file. Opened round 2, with 6 images to label."
     )
-    assert "broken.png" in latest_page()[1]
+    assert "broken.png" in kept_here() and "broken.png" not in latest_page()[1]
 
 
 def test_a_failed_run_has_a_summary_too(tmp_path):
@@ -104,3 +117,28 @@ def test_a_failed_run_has_a_summary_too(tmp_path):
         next_round(tmp_path)
     _, log, artifacts = latest_page()
     assert str(raised.value) in log and "Traceback" not in log and str(raised.value) in artifacts["outcome"]
+
+
+@pytest.mark.parametrize("error", [UserError(NAME), PermissionError(13, "Permission denied", NAME), KeyError(NAME)])
+def test_a_failure_reaches_its_caller_whole_and_prefect_without_names(clinic, monkeypatch, error):
+    def fail(*_, **__):
+        raise error from ValueError(NAME)
+
+    clinic.init()
+    monkeypatch.setattr("diagnose.learning.learners.train", fail)
+    with pytest.raises(type(error), match=NAME):
+        next_round(clinic.project)
+    state, log, artifacts = latest_page()
+    assert state.message.startswith(type(error).__name__) and NAME in kept_here()
+    assert not re.search("Roe|Jane|7654321", f"{state.message} {log} {artifacts}")
+
+
+def test_a_missing_folder_is_called_so(tmp_path):
+    gone = tmp_path / "gone"
+    for start in (
+        lambda: next_round(gone, return_state=True),
+        lambda: nightly(str(gone), return_state=True),
+        lambda: simulate(Simulation(scenario=str(gone)), tmp_path / "out", return_state=True),
+        lambda: train(Training(data=str(gone)), tmp_path / "out", return_state=True),
+    ):
+        assert f"folder {gone} is missing." in start().message and not (tmp_path / "out").exists()

@@ -3,7 +3,9 @@
 import json
 import re
 import shutil
+import sqlite3
 import threading
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -11,10 +13,11 @@ import psutil
 import pytest
 
 from diagnose import UserError
-from helpers import BIN, ROOT, Clinic, cli, run, wait_until
+from helpers import BIN, ROOT, SCRATCH, Clinic, cli, run, wait_until
 from serving import Served
 
 DAY = 86400
+PLANTED = r"\bRoe [A-Z…]|Jane/|7654321"
 WEBHOOK = """
 import sys
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
@@ -99,6 +102,60 @@ def test_a_crashed_night_is_made_up_once_and_people_are_told(served, clinic, inb
     assert len(served.api("automations/filter", {})) == 1
 
 
+def test_a_time_that_is_changed_in_the_ui_changes_nothing_else(served, clinic, page):
+    given = {"images": str(clinic.images), "machine": {"device": "cpu", "cache_dir": str(served.home / "kept")}}
+    given["project"] = str(clinic.project)
+    nightly = served.deployment("nightly")["id"]
+    served.api(f"deployments/{nightly}", {"parameters": given}, "PATCH")
+    set_schedule(served, schedule={"cron": "0 2 1 1 *"})
+    page.goto(f"{served.url}/v2/deployments/deployment/{nightly}")
+    page.get_by_role("button", name="Open menu").last.click()
+    page.get_by_role("menuitem", name="Edit").click()
+    page.locator("input[name='schedule.cron']").fill("30 4 1 6 *")
+    with page.expect_response(lambda response: response.request.method == "PATCH") as saved:
+        page.get_by_role("button", name="Save").click()
+    overrides = saved.value.request.post_data_json["parameters"]
+    (schedule,) = served.deployment("nightly")["schedules"]
+    assert (schedule["schedule"]["cron"], schedule["parameters"]) == ("30 4 1 6 *", {})
+
+    # A run as another server would schedule it. Its project has a broken image.
+    clinic("next")
+    (clinic.images / "Roe Jane").mkdir()
+    (clinic.images / "Roe Jane/7654321 left.png").write_bytes(b"no picture")
+    body = {"parameters": given | overrides, "tags": ["auto-scheduled"], "enforce_parameter_schema": False}
+    night = served.api(f"deployments/{nightly}/create_flow_run", body)["id"]
+    assert served.end_of(night)["message"].startswith("Left out 1 unreadable file.")
+    assert served.api(f"flow_runs/{night}")["parameters"] == given
+    assert "Roe Jane/7654321 left.png" in (served.home / f"logs/runs/{night}.log").read_text()
+    assert f"logs/runs/{night}.log" in served.log(night)
+    wait_until(lambda: len(served.of_run("task_runs", night)) >= 4, 60, 0.5)
+    assert not re.search(PLANTED, served.everything())
+
+
+def test_a_cancelled_run_ends_cleanly_and_keeps_the_name_that_it_was_given(served, scenario):
+    job = {"scenario": str(scenario), "data_dir": str(scenario.parent), "learner": {**SCRATCH, "epochs": 9999}}
+    job["learner"]["learning_rate"] = 1e-9  # so that it never fits its labels
+    body = {"parameters": {"job": job, "machine": {"cache_dir": str(scenario.parent / "cache")}}, "name": "first-trial"}
+    cancelled = served.api(f"deployments/{served.deployment('simulate')['id']}/create_flow_run", body)["id"]
+    broken = scenario.parent / "broken"
+    for label in ("liver", "kidney"):
+        (broken / label).mkdir(parents=True)
+        (broken / label / "Roe Jane 7654321.png").write_bytes(b"no picture")
+    following = served.launch("simulate", job={"scenario": str(broken)})
+    wait_until(lambda: list(scenario.parent.glob("cache/results/build-dataset-*")), 200)
+    served.api(f"flow_runs/{cancelled}/set_state", {"state": {"type": "CANCELLING"}})
+    assert served.end_of(cancelled)["message"].startswith("It was cancelled.")
+    assert served.end_of(following)["type"] == "FAILED"
+    assert "crash" not in served.log(cancelled).lower() and not list(served.home.glob("out/simulation*"))
+    assert served.api(f"flow_runs/{cancelled}")["name"] == "first-trial"
+    assert served.api(f"flow_runs/{following}")["name"] == f"logdetcmi on {broken}, seed 0"
+
+    # The run that followed failed in a task, over a file.
+    wait_until(lambda: "FAILED" in [task["state_type"] for task in served.of_run("task_runs", following)], 60, 0.5)
+    assert "Roe Jane 7654321.png" in (served.home / f"logs/runs/{following}.log").read_text()
+    assert not re.search(PLANTED, served.everything())
+
+
 def test_what_an_operator_set_stands_after_a_restart_unless_a_flag_says_otherwise(served, clinic, tmp_path):
     def schedule():
         (only,) = served.deployment("nightly")["schedules"]
@@ -111,10 +168,16 @@ def test_what_an_operator_set_stands_after_a_restart_unless_a_flag_says_otherwis
     edits = {"parameters": parameters, "job_variables": variables, "tags": ["ours"], "description": "Ask Radiology"}
     served.api(f"deployments/{simulate['id']}", edits, "PATCH")
     served.api("work_pools/gpu", {"concurrency_limit": 2}, "PATCH")
+    served.api(f"deployments/{served.deployment('audit')['id']}", {"parameters": {"project": "/srv/other"}}, "PATCH")
     interrupted = served.launch("demo")
     wait_until(lambda: served.api(f"flow_runs/{interrupted}")["infrastructure_pid"])
     served.stop()
+    with closing(sqlite3.connect(served.home / "prefect/prefect.db")) as database, database:  # as the UI once left it
+        database.execute("UPDATE deployment_schedule SET parameters = ?", ['{"images": null, "machine": {}}'])
     served.start(clinic.project)
+    assert served.deployment("nightly")["schedules"][0]["parameters"] == {}
+    assert served.deployment("audit")["parameters"]["project"] == "/srv/other"
+    assert served.deployment("next-round")["parameters"]["project"] == str(clinic.project)
     assert served.end_of(interrupted)["message"].startswith("The service was stopped during this run.")
     assert schedule() == (False, "30 5 * * *", "Europe/Vienna")
     assert {name: served.deployment("simulate")[name] for name in edits} == edits

@@ -64,6 +64,7 @@ def test_a_run_from_the_form_completes_and_shows_its_pictures(served, scenario, 
             )
             > 500
         )
+        expect(page.get_by_text("base64")).to_have_count(0)
 
 
 def test_a_form_keeps_earlier_results_and_a_mistake_names_its_field(served, scenario, page):

@@ -21,6 +21,10 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> UserError:
     )
 
 
+def missing(path: object, kind: str = "folder") -> UserError:
+    return UserError(f"The {kind} {path} is missing. Check its name, and that its disk is mounted.")
+
+
 def bullets(lines: Sequence[str], most: int = 20) -> str:
     shown = [f"  - {line}" for line in lines[:most]]
     if len(lines) > most:

@@ -34,6 +34,13 @@ class FileFault(OSError):
     """The server cannot give this file, but may well give others."""
 
 
+class _Session(requests.Session):
+    def prepare_request(self, request: requests.Request) -> requests.PreparedRequest:
+        prepared = super().prepare_request(request)
+        prepared.url = str(prepared.url).replace("%2A", "*")  # Orthanc takes an escaped wildcard for three letters
+        return prepared
+
+
 class _PlainHttp(HTTPAdapter):
     """Every request over plain http passes here before a connection is made, also one that follows a redirect."""
 
@@ -68,11 +75,11 @@ class DicomWeb:
         self._local = threading.local()
 
     def studies(self, **filters: str) -> Iterator[Answer]:
-        fields = ["NumberOfStudyRelatedInstances", "ModalitiesInStudy"]
+        fields = ["NumberOfStudyRelatedInstances", "NumberOfStudyRelatedSeries", "ModalitiesInStudy"]
         search = partial(self._client.search_for_studies, search_filters=filters, fields=fields)
         return self._paged(search, "StudyInstanceUID")
 
-    def series(self, study: str) -> Iterator[Answer]:
+    def series(self, study: str | None = None) -> Iterator[Answer]:
         search = partial(self._client.search_for_series, study, fields=["NumberOfSeriesRelatedInstances"])
         return self._paged(search, "SeriesInstanceUID")
 
@@ -97,7 +104,7 @@ class DicomWeb:
     @property
     def _client(self) -> DICOMwebClient:
         if not hasattr(self._local, "client"):
-            session = requests.Session()
+            session = _Session()
             if token := os.environ.get(TOKEN, "").strip():
                 session.auth = partial(_with_token, token)
             elif user := os.environ.get(USER):

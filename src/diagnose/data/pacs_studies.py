@@ -4,9 +4,10 @@ A study says how many files it has, so their list can be checked. Nothing says h
 for them is also made in parts: a part that gives fewer than the whole did was not cut short.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date, timedelta
-from string import digits
+from itertools import islice
+from string import ascii_letters, digits
 from typing import NamedTuple
 
 from diagnose.data.archives import PacsError
@@ -22,65 +23,101 @@ class Part(NamedTuple):
     studies: Studies
 
 
+class Found(NamedTuple):
+    studies: Studies
+    is_sure: bool  # each came from a search that was not cut short
+
+
 class Instance(NamedTuple):
     series: str
     answer: Answer
 
 
 def all_studies(server: DicomWeb, search: Search) -> Studies:
-    return _completed(server, _searched(server, search), is_capped=False)
+    """By date, and since a study may have none or share it with many, also by patient."""
+    whole = _searched(server, search)
+    most = len(whole.studies)
+    if most < 2:
+        return whole.studies
+    by_date = _by_date(server, whole)
+    series = _count_series(server, most + 1)
+    if len(by_date.studies) == most and series > most:  # another search gives more, so this one met no cap
+        return whole.studies
+    by_patient = _by_patient(server, whole)
+    found = by_date.studies | by_patient.studies
+    reported = sum(int(value(each, "NumberOfStudyRelatedSeries") or 0) for each in found.values())
+    is_capped = len(found) > most or series == most < reported
+    if is_capped and not (by_date.is_sure or by_patient.is_sure):
+        raise PacsError(
+            f"The PACS at {server.address} gives at most {most:,} studies for a search, and has studies that cannot be "
+            f"asked for apart, by their dates or their patients. {_MEND}"
+        )
+    return found
 
 
 def _searched(server: DicomWeb, search: Search) -> Part:
     return Part(search, {value(each, "StudyInstanceUID"): each for each in server.studies(**search)})
 
 
-def _completed(server: DicomWeb, whole: Part, *, is_capped: bool) -> Studies:
+def _count_series(server: DicomWeb, most: int) -> int:
+    try:
+        return len(list(islice(server.series(), most)))
+    except FileFault:  # it searches only within a study
+        return 0
+
+
+def _joined(server: DicomWeb, whole: Part, parts: list[Part], split: Callable[[DicomWeb, Part], Found]) -> Found:
+    """A part that gives as many as the whole did is split in its turn."""
     found = dict(whole.studies)
-    if len(found) < 2:
-        return found
-    parts = _parts_by_uid(server, whole) or _parts_by_date(server, whole)
-    is_capped = is_capped or any(part.studies.keys() - found.keys() for part in parts)
-    in_parts = {study for part in parts for study in part.studies}
-    if is_capped and found.keys() - in_parts:  # it may hold more of those that no narrower search reaches
-        raise PacsError(
-            f"The PACS at {server.address} gives at most {len(found):,} studies for a search, and has studies that "
-            f"cannot be asked for apart, since they share a date or have none. {_MEND}"
-        )
+    is_sure = found.keys() <= {study for part in parts for study in part.studies}
     for part in parts:
-        is_full = len(part.studies) >= len(whole.studies)
-        found |= _completed(server, part, is_capped=is_capped) if is_full else part.studies
-    return found
+        inner = split(server, part) if len(part.studies) >= len(whole.studies) else Found(part.studies, True)
+        found |= inner.studies
+        is_sure = is_sure and inner.is_sure
+    return Found(found, is_sure)
 
 
-def _parts_by_uid(server: DicomWeb, whole: Part) -> list[Part]:
-    """By one more of the UID's last characters. The standard has no wildcards for UIDs, so some servers give none."""
-    ending = whole.search.get("StudyInstanceUID", "*").removeprefix("*")
-    seen = {study.removesuffix(ending)[-1:] for study in whole.studies} - {""}
-    parts = []
-    for character in [*sorted(seen), *sorted(set(digits + ".") - seen)]:
-        longer = character + ending
-        try:
-            part = _searched(server, whole.search | {"StudyInstanceUID": f"*{longer}"})
-        except FileFault:
-            return []
-        expected = {study for study in whole.studies if study.endswith(longer)}
-        if expected != part.studies.keys() & whole.studies.keys():
-            return []
-        parts.append(part)
-    return parts
-
-
-def _parts_by_date(server: DicomWeb, whole: Part) -> list[Part]:
-    """The days before the middle study's, that day, and the days after it."""
+def _by_date(server: DicomWeb, whole: Part) -> Found:
+    """The parts are the days before the middle study's, that day, and the days after it."""
     first, _, last = whole.search.get("StudyDate", "-").partition("-")
     days = sorted(day for day in map(_day_of, whole.studies.values()) if day)
     if not days or (first and first == last):
-        return []
+        return Found(whole.studies, False)
     middle = days[len(days) // 2]
     before, day, after = (f"{middle + timedelta(shift):%Y%m%d}" for shift in (-1, 0, 1))
+    if day < first or (last and day > last):  # the server ignores dates
+        return Found(whole.studies, False)
     spans = [(start, end) for start, end in [(first, before), (day, day), (after, last)] if not end or start <= end]
-    return [_searched(server, whole.search | {"StudyDate": f"{start}-{end}"}) for start, end in spans]
+    parts = [_searched(server, whole.search | {"StudyDate": f"{start}-{end}"}) for start, end in spans]
+    return _joined(server, whole, parts, _by_date)
+
+
+def _by_patient(server: DicomWeb, whole: Part) -> Found:
+    """The parts differ in one more of the last characters of the patient's id. One patient's are split by date."""
+    pattern = whole.search.get("PatientID", "*")
+    parts = _parts_by_patient(server, whole, pattern[1:]) if pattern.startswith("*") else []
+    return _joined(server, whole, parts, _by_patient) if parts else _by_date(server, whole)
+
+
+def _parts_by_patient(server: DicomWeb, whole: Part, ending: str) -> list[Part]:
+    """None where the server has no wildcards."""
+    patients = {value(each, "PatientID") for each in whole.studies.values()}
+    seen = {patient[: len(patient) - len(ending)][-1:] for patient in patients} - {"", "*", "?"}
+    are_numbers = ending and seen <= set(digits)
+    characters = sorted(seen) + sorted(set(digits if are_numbers else digits + ascii_letters + "-_.") - seen)
+    patterns = [f"*{character}{ending}" for character in characters]
+    parts: dict[frozenset[str], Part] = {}  # where case is ignored, two searches give the same
+    for pattern in [*patterns, ending] if ending else patterns:
+        try:
+            part = _searched(server, whole.search | {"PatientID": pattern})
+        except FileFault:
+            return []
+        wanted = pattern.removeprefix("*").casefold()
+        if not all(value(each, "PatientID").casefold().endswith(wanted) for each in part.studies.values()):
+            return []
+        if part.studies:
+            parts.setdefault(frozenset(part.studies), part)
+    return list(parts.values())
 
 
 def _day_of(study: Answer) -> date | None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from diagnose.base.config import Settings, read_yaml
-from diagnose.base.errors import UserError, unknown
+from diagnose.base.errors import UserError, missing, unknown
 
 _BUILT_IN = Path(__file__).parent / "scenarios"
 
@@ -121,8 +121,10 @@ def load_scenario(name: str, data_dir: Path | None = None) -> Scenario:
         path = _BUILT_IN / f"{name.lower()}.yaml"
     elif Path(name).is_file() or Path(name).suffix.lower() in (".yaml", ".yml"):
         path = data_dir / name if data_dir and not Path(name).exists() and (data_dir / name).exists() else Path(name)
+    elif Path(name).name != name:
+        raise missing(name)
     else:
-        raise unknown("scenario", name, scenario_names())
+        raise UserError(f"{unknown('scenario', name, scenario_names())} If it names a folder, that is missing.")
     return Scenario.parse({"name": path.stem, **read_yaml(path)}, str(path))
 
 

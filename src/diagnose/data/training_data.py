@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from diagnose.base.errors import UserError
+from diagnose.base.errors import UserError, missing
 from diagnose.base.files import digest_file, digest_json
 from diagnose.data import catalog, challenges
 from diagnose.data.collections import Collection, from_arrays
@@ -27,6 +27,8 @@ class TrainingData:
         path = Path(name)
         if name == catalog.PHANTOM:
             return cls(name, path, name)
+        if not path.exists():
+            raise missing(name, "file or folder")
         if path.is_file():
             return cls("npz", path, digest_file(path))
         if path.is_dir() and (kind := challenges.recognize(path)):

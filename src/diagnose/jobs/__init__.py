@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 from diagnose.base.config import Settings, distinct
 from diagnose.base.environment import default_cache
 from diagnose.base.errors import nearest
+from diagnose.base.plurals import counted
 from diagnose.data.archives import as_place
 from diagnose.data.scenario import scenario_names
 from diagnose.learning.settings import LearnerSettings
@@ -94,7 +95,7 @@ class Study(Protocol, Grid):
 
     @property
     def title(self) -> str:
-        return f"{len(self.strategies)} strategies on {', '.join(self.scenarios)}"
+        return f"{counted(len(self.strategies), 'strategy', 'strategies')} on {', '.join(self.scenarios)}"
 
     def anchored(self) -> Self:
         """With paths that mean the same in another process."""

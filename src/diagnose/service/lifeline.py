@@ -10,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+MOST_LOG_BYTES = 5 << 20
+
 
 class Child:
     """`python -m module arguments`, which must call `when_parent_ends`."""
@@ -19,7 +21,7 @@ class Child:
         log.parent.mkdir(parents=True, exist_ok=True)
         if log.exists():  # it may say why the last one ended
             log.replace(log.with_suffix(".previous.log"))
-        with log.open("wb") as output:
+        with log.open("ab") as output:  # so that it goes on at the start when the log is emptied
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", module, *arguments],
                 stdin=subprocess.PIPE,
@@ -46,6 +48,15 @@ class Child:
         self.process.kill()
         self.process.wait()
         kill_all(family)
+
+    def limit_log(self) -> None:
+        """The end of a log that has grown too long becomes the previous one."""
+        with suppress(OSError), self.log.open("rb+") as stream:
+            if stream.seek(0, os.SEEK_END) > MOST_LOG_BYTES:
+                stream.seek(-MOST_LOG_BYTES, os.SEEK_END)
+                end = stream.read()
+                stream.truncate(0)
+                self.log.with_suffix(".previous.log").write_bytes(end)
 
     def last_words(self) -> str:
         return "\n".join(self.log.read_text("utf-8", "replace").splitlines()[-5:])

@@ -18,6 +18,11 @@ TAG = "make-up"
 _LOOK_BACK = timedelta(days=7)
 
 
+def is_scheduled(run: FlowRun) -> bool:
+    """Whether a schedule made it, or it stands in for one that a schedule made."""
+    return "auto-scheduled" in run.tags or TAG in run.tags
+
+
 def scheduled_runs(client: SyncPrefectClient, pool: str, states: list[str], **more: Any) -> list[FlowRun]:
     """The pool's runs that a schedule made, the latest first."""
     wanted = {"state": {"type": {"any_": states}}, "tags": {"all_": ["auto-scheduled"]}, **more}

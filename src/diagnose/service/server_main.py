@@ -13,6 +13,7 @@ from typing import Any
 from diagnose.service.access import Access
 from diagnose.service.database import queue_sqlite_writers
 from diagnose.service.lifeline import when_parent_ends
+from diagnose.service.overrides import dropping_empty_overrides
 
 _ONLY_THIS_SERVER = b"default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'none'"
 
@@ -69,7 +70,7 @@ def main(host: str, port: str, scratch: str | None = None) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
-    app = create_app(ephemeral=bool(scratch), final=True)
+    app = dropping_empty_overrides(create_app(ephemeral=bool(scratch), final=True))
     guarded = app if scratch else _guard(app, open_to_all=not os.environ.get("PREFECT_SERVER_API_AUTH_STRING"))
     # A client keeps an idle connection for 25 s. If the server closed it sooner, a request could cross the closing.
     timeouts: dict[str, Any] = {"timeout_keep_alive": 90, "timeout_graceful_shutdown": 3}

@@ -91,6 +91,7 @@ class Supervisor:
                     announce(f"The {name} stopped, and is started again. It last said:\n{child.last_words()}")
                     self._children[name] = launch, launch()
                     time.sleep(_STEADY_SECONDS)
+                child.limit_log()
             self._watch_database()
 
     def _watch_database(self) -> None:

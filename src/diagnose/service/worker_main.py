@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from typing import Any
 from uuid import UUID
 
 import httpx
@@ -15,13 +16,14 @@ from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter, WorkPoolFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import ObjectNotFound
-from prefect.states import Crashed
-from prefect.workers.process import ProcessWorker
+from prefect.states import Cancelled, Crashed
+from prefect.workers.process import ProcessWorker, ProcessWorkerResult
 
 from diagnose.service.lifeline import descendants, kill_all, when_parent_ends
 from diagnose.service.making_up import make_up_lost_runs, merge_missed_runs
 
 NAME = f"diagnose@{socket.gethostname()}"
+_CACHED = "The next run uses what it cached."
 _CHECK_SECONDS = 3
 _AWAY_SECONDS = 120  # out of touch with the server for this long, a worker has been away
 
@@ -41,10 +43,10 @@ def _is_lost(run: FlowRun, started: float) -> bool:
         return True
 
 
-def crash_lost_runs(pool: str, started: float, *, stopping: bool = False) -> None:
+def end_lost_runs(pool: str, started: float, cancelled: set[UUID], *, stopping: bool = False) -> None:
     """Frees the pool's slot of a run that was killed together with its worker, or while the server was away.
 
-    With `stopping`, all of this worker's runs are about to be.
+    With `stopping`, all of this worker's runs are about to be. One that somebody ended is added to `cancelled`.
     """
     cause = "The service was stopped during this run." if stopping else "Its process is gone."
     active = FlowRunFilter.model_validate({"state": {"type": {"any_": ["RUNNING", "PENDING", "CANCELLING"]}}})
@@ -57,8 +59,11 @@ def crash_lost_runs(pool: str, started: float, *, stopping: bool = False) -> Non
         ]
         for run in lost:
             state = client.read_flow_run(run.id).state  # it may have ended well a moment ago
-            if state and not state.is_final():
-                client.set_flow_run_state(run.id, Crashed(message=f"{cause} The next run uses what it cached."))
+            if state and state.is_cancelling():
+                client.set_flow_run_state(run.id, Cancelled(message=f"It was cancelled. {_CACHED}"), force=True)
+                cancelled.add(run.id)
+            elif state and not state.is_final():
+                client.set_flow_run_state(run.id, Crashed(message=f"{cause} {_CACHED}"))
 
 
 def making_up(worker: ProcessWorker, pool: str, stopping: threading.Event) -> ProcessWorker:
@@ -82,25 +87,47 @@ def making_up(worker: ProcessWorker, pool: str, stopping: threading.Event) -> Pr
     return worker
 
 
+def letting_go(worker: ProcessWorker, cancelled: set[UUID]) -> ProcessWorker:
+    """Frees the worker as soon as a cancelled run's process is gone. Prefect would first start another process, to
+    load the flow and look for hooks, of which ours have none."""
+    run = worker.run
+
+    async def run_until_cancelled(flow_run: FlowRun, **options: Any) -> ProcessWorkerResult:
+        running = asyncio.ensure_future(run(flow_run, **options))
+        while not running.done() and flow_run.id not in cancelled:
+            await asyncio.wait([running], timeout=0.5)
+        if flow_run.id not in cancelled:
+            return running.result()
+        cancelled.discard(flow_run.id)
+        running.cancel()
+        await asyncio.gather(running, return_exceptions=True)
+        return ProcessWorkerResult(status_code=0, identifier=str(flow_run.id))
+
+    worker.run = run_until_cancelled  # type: ignore[method-assign, assignment]
+    return worker
+
+
 def main(pool: str) -> None:
     started, stopping = time.time(), threading.Event()
+    cancelled: set[UUID] = set()
 
     def watch() -> None:
         while True:
-            crash_lost_runs(pool, started)
+            end_lost_runs(pool, started, cancelled)
             time.sleep(_CHECK_SECONDS)
 
     def leave() -> None:
         stopping.set()
         try:  # first, or Prefect would see the kill and blame it on memory
-            crash_lost_runs(pool, time.time(), stopping=True)
+            end_lost_runs(pool, time.time(), cancelled, stopping=True)
         finally:
             kill_all(descendants(os.getpid()))
             os._exit(0)
 
     when_parent_ends(leave)
     threading.Thread(target=watch, daemon=True).start()
-    asyncio.run(making_up(ProcessWorker(pool, name=NAME, limit=1, prefetch_seconds=0), pool, stopping).start())
+    worker = ProcessWorker(pool, name=NAME, limit=1, prefetch_seconds=0)
+    asyncio.run(letting_go(making_up(worker, pool, stopping), cancelled).start())
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from diagnose.base import environment
-from diagnose.base.errors import UserError
+from diagnose.base.errors import UserError, missing
 from diagnose.base.files import digest_json
 from diagnose.storage.git import Git, GitError, SyncError
 
@@ -16,6 +16,8 @@ def find_or_clone(location: str) -> Path:
     folder = Path(location)
     if (folder / "params.yaml").exists():
         return folder
+    if ":" not in location and not folder.exists():
+        raise missing(location)
     if ":" not in location and not (folder / "HEAD").exists():
         raise UserError(f"{location} is neither a labelling project nor a git remote.")
     address = str(folder.resolve()) if folder.exists() else location

@@ -1,0 +1,146 @@
+"""The rule for all words that go to Prefect: only what is known to be no name passes.
+
+A path or a patient's name can stand in any message, also in another library's error, and can look like anything. So it
+is not searched for. What passes is this package's own wording, counts, ids, and what the run was asked to do.
+"""
+
+import errno
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.machinery import SourceFileLoader
+from itertools import pairwise
+from pathlib import Path, PurePath
+from types import CodeType
+
+from pydantic import BaseModel
+
+import diagnose
+
+MARK = "…"
+_AROUND = "\"'`.,:;!?()[]"
+_ID = re.compile(r"[a-z][0-9a-f]{20}")
+_NUMBER = re.compile(r"[-+−]?(0|[1-9]\d{0,3}|\d{1,3}(,\d{3})+)(\.\d+)?%?")  # a longer one may be a record number
+_allowed: set[str] = set()
+
+
+@dataclass
+class _Wording:
+    """Of the texts in this package's source."""
+
+    pairs: set[tuple[str, str]] = field(default_factory=set)  # of words that follow each other
+    lone: set[str] = field(default_factory=set)  # words that are a text by themselves
+
+    def add(self, text: str) -> None:
+        for piece in re.split(r"\{[^{}]*\}|\n", text):
+            words = [_core(word) for word in piece.split()]
+            words = [word for word in words if word]
+            if len(words) == 1:
+                self.lone.update([words[0], f"{words[0]}s", *words[0].split("/")])
+            elif words:
+                self.pairs.update(pairwise(words))
+                self.pairs.add((words[0][0].upper() + words[0][1:], words[1]))  # as a sentence's start
+                self.pairs.add((words[-2], f"{words[-1]}s"))  # as a plural
+
+
+def allow(*values: object) -> None:
+    """For what is public already: a run's parameters, a project's settings, the folder of a run's results."""
+    for value in values:
+        if isinstance(value, BaseModel):
+            allow(value.model_dump(mode="json"))
+        elif isinstance(value, Mapping):
+            allow(*value.values())
+        elif isinstance(value, list | tuple):
+            allow(*value)
+        elif isinstance(value, str | int | float | PurePath):
+            path = PurePath(text := str(value))
+            _allowed.update(map(_core, [text, path.name, path.stem, os.path.abspath(text)]))
+
+
+def without_names(text: str) -> str:
+    """With a mark in place of each stretch of words that does not pass."""
+    spaced = sorted((value for value in _allowed if " " in value), key=len, reverse=True)
+    word = re.compile(f"((?:{'|'.join([*map(re.escape, spaced), '[^ ]'])})+)")
+    lines = []
+    for line in text.splitlines():
+        pieces = word.split(line)  # every second one is a word
+        words = pieces[1::2]
+        pieces[1::2] = [each if passes else _marked(each) for each, passes in zip(words, _passing(words), strict=True)]
+        lines.append(re.sub(f"{MARK}(?:[ {re.escape(_AROUND)}]+{MARK})+", MARK, "".join(pieces)))
+    return "\n".join(lines)
+
+
+def _passing(words: list[str]) -> list[bool]:
+    wording, cores = _wording(), [_core(word) for word in words]
+    in_phrase = [False] * len(words)
+    for at, pair in enumerate(pairwise(cores)):
+        if pair in wording.pairs:
+            in_phrase[at] = in_phrase[at + 1] = True
+    passing = [known or _passes_alone(core) for known, core in zip(in_phrase, cores, strict=True)]
+    for at, core in enumerate(cores):
+        if _NUMBER.fullmatch(core) and not in_phrase[at]:
+            passing[at] = _is_count(words, at, passing)
+    return passing
+
+
+def _passes_alone(word: str) -> bool:
+    if not any(map(str.isalnum, word)) or _ID.fullmatch(word) or _NUMBER.fullmatch(word):
+        return True
+    return word in _allowed or word in _wording().lone or _is_our_file(word)
+
+
+def _is_count(words: list[str], at: int, passing: list[bool]) -> bool:
+    """Not if it is quoted, heads a line of a list, follows `patient`, or may be a part of a name."""
+    word, before = words[at], words[at - 1] if at else ""
+    heads_item = at == 1 and before == "-" and (word.endswith(":") or len(words) == 2)
+    if word[0] in "\"'" or heads_item or before.lower() == "patient":
+        return False
+    follows_name = at > 0 and not passing[at - 1] and before[-1] not in _AROUND
+    leads_name = at + 1 < len(words) and not passing[at + 1] and word[-1] not in _AROUND
+    return not (follows_name or leads_name)
+
+
+def _is_our_file(word: str) -> bool:
+    """Below an allowed folder, with only names that this package gives, as in rounds/001/sheet.png."""
+    parts = word.split(os.sep)
+    for start in range(len(parts) - 1, 0, -1):
+        if parts[start - 1] and os.sep.join(parts[:start]) in _allowed:
+            steps = pairwise(parts[start - 1 :])
+            return all(name in _wording().lone or (above == "rounds" and name.isdigit()) for above, name in steps)
+    return False
+
+
+def _core(word: str) -> str:
+    return word.strip(_AROUND).removesuffix("'s")
+
+
+def _marked(word: str) -> str:
+    start, end = len(word) - len(word.lstrip(_AROUND)), len(word.rstrip(_AROUND))
+    return word[:start] + MARK + word[end:]
+
+
+@cache
+def _wording() -> _Wording:
+    wording = _Wording()
+    tasks = Path(__file__).parent
+    folders = {Path(diagnose.__file__).parent, tasks, tasks.with_name("flows")}
+    for file in {file for folder in folders for file in folder.rglob("*.py")}:
+        for text in _texts(SourceFileLoader(file.stem, str(file)).get_code(file.stem)):
+            wording.add(text)
+    for number in errno.errorcode:
+        wording.add(f"Errno {number} {os.strerror(number)}")
+    return wording
+
+
+def _texts(constant: object) -> Iterator[str]:
+    """The compiled code is read, since parsing the source would take a second."""
+    if isinstance(constant, str):
+        yield constant
+    elif isinstance(constant, CodeType):
+        yield constant.co_name.replace("_", "-")  # a step is named after its function
+        yield from _texts(constant.co_consts)
+    elif isinstance(constant, tuple | frozenset):
+        for each in constant:
+            yield from _texts(each)
