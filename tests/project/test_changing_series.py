@@ -12,9 +12,13 @@ from outlined import load
 from diagnose import Project, UserError
 from diagnose.data.masks import UNJUDGED
 from diagnose.data.masks.grid import Grid
+from diagnose.data.masks.legend import Legend
+from diagnose.data.masks.reading import Layer
 from diagnose.data.masks.slices import Misfit
+from diagnose.exchange.mask_placing import MaskPlacer
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.overlap import overlap
+from diagnose.project.state import State
 from diagnose.project.viewing import reading_now, source_of
 from diagnose.storage.masks import MaskStore, PackedMask
 from helpers import TINY_ENCODER, git, write_dicom
@@ -108,6 +112,22 @@ def test_masks_stay_on_their_slices(tmp_path, caplog):
     project.import_labels(tmp_path / "anew")
     project.import_labels(tmp_path / "old")
     assert exported(project, tmp_path / "set") == right | {"plain-gap": expected(EVERY, EVERY)}
+
+
+def test_old_contours_leave_late_slices_unjudged(tmp_path):
+    write_slices(images := tmp_path / "images", "plain-gap", GAPPED)
+    draw(images, "plain-gap", tmp_path / "old")
+    given = {"unit": "series", "classes": "x", "encoder": TINY_ENCODER, "input_size": 32}
+    project = Project.create(tmp_path / "project", images=images, masks=tmp_path / "old", **given)
+    write_slices(images, "plain-gap", EVERY)
+    project.link(images)
+    state = State(ProjectFolder(tmp_path / "project"))
+    (key,), placer = state.items, MaskPlacer(state)
+    for outlined, slices in ((OUTLINED, GAPPED), ([3, *OUTLINED], EVERY)):
+        filled = np.zeros((12, 10, 12), np.uint8)
+        filled[outlined, :4] = 1
+        mask, _ = placer.lay("", key, [Layer(filled, [placer.grid(key).affine], is_on_grid=True)], Legend(["x"]))
+        assert np.array_equal(mask, filled[slices])
 
 
 def grid_at(numbers, **fields):

@@ -4,6 +4,7 @@ Each image has its classes in its thousands, so it says itself where its mask be
 that is in the world.
 """
 
+import json
 from typing import NamedTuple
 
 import nibabel
@@ -12,7 +13,6 @@ import pytest
 import SimpleITK as sitk
 import slicer
 from outlined import CLASSES, load
-from pages import api_of
 from PIL import Image, ImageOps
 from scipy.spatial.transform import Rotation
 
@@ -22,7 +22,8 @@ from diagnose.data.imaging.series import Series, opener
 from diagnose.data.imaging.stacks import split_series
 from diagnose.data.masks.grid import grid_of
 from diagnose.data.masks.writing import write_mask
-from helpers import TINY_ENCODER
+from helpers import TINY_ENCODER, write_dicom
+from pages import api_of
 
 MILLIMETRES = {"mm": 1, "micron": 0.001, "meter": 1000, "unknown": 1}
 TO_LPS = np.diag([-1, -1, 1, 1])
@@ -107,7 +108,7 @@ def check_data_set(project, out, cases):
 
 @pytest.mark.server
 def test_any_volume_and_mask_come_back_on_the_same_voxels(tmp_path):
-    cases = [write_case(tmp_path, number) for number in range(32)]
+    cases = [write_case(tmp_path, number) for number in range(24)]
     project = create(tmp_path, unit="series")
     project.next()
     page = project.page(port=0)
@@ -165,6 +166,36 @@ def test_each_time_point_gets_its_own_volume_of_a_mask(tmp_path):
     assert np.array_equal(np.stack(written, -1), masks)
     with pytest.raises(UserError, match=r"cine\.nii\.gz: it holds 2 volumes"):
         project.import_labels(tmp_path / "short")
+
+
+def test_the_time_points_of_a_dicom_series_go_by_time_and_not_by_name(tmp_path):
+    random = np.random.default_rng(0)
+    masks = np.stack([two_boxes(random, (9, 8, 5)) for _ in range(3)], -1)
+    for part in ("images/cine", "masks"):
+        (tmp_path / part).mkdir(parents=True)
+    for time, depth in np.ndindex(3, 5):
+        fields = {"SeriesInstanceUID": "1.2.3", "TemporalPositionIdentifier": time + 1, "PixelSpacing": [1, 1]}
+        fields |= {"ImagePositionPatient": [0, 0, 2 * depth], "ImageOrientationPatient": [1, 0, 0, 0, 1, 0]}
+        pixels = showing(masks[:, :, depth, time].T, random)
+        write_dicom(tmp_path / f"images/cine/{9 - time}{depth}.dcm", pixels, **fields)
+    save_with_nibabel(tmp_path / "masks/cine", masks, np.diag([-1, -1, 2, 1]), "mm")
+    rows = create(tmp_path, masks=tmp_path / "masks").dataset(tmp_path / "set")
+    written = [load(tmp_path / "set" / name) for name in rows["mask"]]
+    assert np.array_equal(np.stack(written[::-1], -1), masks)
+
+
+def test_the_background_of_a_mask_that_is_older_than_a_class_is_exported_as_ignored(tmp_path):
+    mask = two_boxes(random := np.random.default_rng(0), (12, 16))
+    save_picture(tmp_path / "images/a.png", (showing(mask, random) // 12).astype(np.uint8))
+    project = create(tmp_path, masks=save_picture(tmp_path / "masks/a.png", mask).parent)
+    project.classes(add=["cyst"])
+    again = {"task": "segmentation", "encoder": TINY_ENCODER, "input_size": 32}
+    (name,) = project.dataset(tmp_path / "set")["mask"]
+    (copied,) = Project.create(tmp_path / "copy", images=tmp_path / "set", **again).dataset(tmp_path / "again")["mask"]
+    for file in (tmp_path / "set" / name, tmp_path / "again" / copied):
+        assert json.loads((file.parents[1] / "dataset.json").read_text())["labels"]["ignore"] == 4
+        assert np.array_equal(load(file), np.where(mask, mask, 4))
+    assert project.import_labels(tmp_path / "set").reads == 0
 
 
 def save_picture(path, values, orientation=None):

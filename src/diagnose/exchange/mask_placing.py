@@ -19,7 +19,7 @@ from diagnose.data.masks.legend import Legend
 from diagnose.data.masks.merging import Part, merged
 from diagnose.data.masks.placing import Placed, covering, place, place_frame
 from diagnose.data.masks.reading import Layer
-from diagnose.data.masks.slices import Misfit, carried, has_same_frames
+from diagnose.data.masks.slices import Misfit, carried, has_same_frames, lost_slices
 from diagnose.project.state import State
 from diagnose.project.viewing import reading_now, source_of, time_point_of
 
@@ -169,17 +169,23 @@ class MaskPlacer:
             if fit < fit_now:
                 continue
             with suppress(Unreadable):
-                laid = self._on_grid(key, layers, then) if _goes_by_place(layers) else self._by_uids(key, layers, then)
-                if np.array_equal(laid.mask > 0, mask > 0):
+                laid = self._on_former(key, layers, now, then)
+                if np.array_equal(laid.mask > 0, mask > 0) and not laid.is_resampled:
                     return laid
                 if fit > best_fit:
                     best, best_fit = laid, fit
         return best
 
-    def _by_uids(self, key: str, layers: list[Layer], then: Grid) -> _Laid:
-        """Frames that name their image and have no position are found among today's slices."""
-        laid = self._on_grid(key, layers, self.grid(key))
-        return laid._replace(mask=carried(laid.mask, laid.grid, then), grid=then)
+    def _on_former(self, key: str, layers: list[Layer], now: Grid, then: Grid) -> _Laid:
+        """Layers that can only be found among today's slices are carried back, if their outlines are all there."""
+        of_today = [layer for layer in layers if _is_of_today(layer)]
+        others = [layer for layer in layers if not _is_of_today(layer)]
+        if of_today:
+            mask = self._on_grid(key, of_today, now).mask
+            if lost_slices(mask, now, then):
+                raise Misfit
+            others.append(Layer(carried(mask, now, then)))
+        return self._on_grid(key, others, then)
 
     def _on_grid(self, key: str, layers: list[Layer], grid: Grid) -> _Laid:
         resampled = []
@@ -216,13 +222,15 @@ def _should_be_whole(layer: Layer) -> bool:
     return not (layer.is_cropped or layer.instance or layer.series)
 
 
-def _goes_by_place(layers: list[Layer]) -> bool:
-    return all(layer.affines or not layer.instance for layer in layers)
+def _is_of_today(layer: Layer) -> bool:
+    """Filled contours, and frames that name their image and have no position."""
+    return layer.is_on_grid or bool(layer.instance and not layer.affines)
 
 
 def _fit(layers: list[Layer], grid: Grid) -> int:
     """2 if they state this very grid, 1 if they cover it with a step of their own, and otherwise 0."""
-    if any(layer.instance or layer.series for layer in layers):  # DICOM holds only the slices with an outline
+    layers = [layer for layer in layers if not layer.is_on_grid]
+    if not layers or any(layer.instance or layer.series for layer in layers):  # DICOM has only the outlined slices
         return 0
     grids = (grid, replace(grid, offsets=None))
     return sum(all(covering(layer.values, layer.affines, each) is not None for layer in layers) for each in grids)
