@@ -12,16 +12,17 @@ from diagnose.data.masks.grid import Grid
 GONE = -1
 _SAME_SLICE = 0.25  # of the smallest step
 _ON_EVEN_STEPS = 0.05  # of a step
+_CHANGED = (
+    "its slices have changed since it was outlined, and its stored mask does not say on which of them it lay. "
+    "Restore the series as it was, import a mask that was drawn on it as it is now, or label it skip"
+)
 
 
 class Misfit(Unreadable):
     """A stored mask has no sure place on its image as that is now."""
 
-    def __init__(self) -> None:
-        super().__init__(
-            "its slices have changed since it was outlined, and its stored mask does not say on which of them it lay. "
-            "Restore the series as it was, import a mask that was drawn on it as it is now, or label it skip"
-        )
+    def __init__(self, reason: str = _CHANGED) -> None:
+        super().__init__(reason)
 
 
 def carried(mask: np.ndarray, then: Grid, now: Grid) -> np.ndarray:
