@@ -88,6 +88,12 @@ def test_a_class_without_a_file_is_unknown_until_its_file_comes(pictures, tmp_pa
     assert np.array_equal(pictures.stored("003.png"), truth) and not label.unjudged(STRUCTURES)
 
 
+@pytest.mark.parametrize("values, label", [(SQUARE, "bone"), (SQUARE + 2 * np.roll(SQUARE, 12, 0), "organ|bone")])
+def test_a_folder_named_for_a_class_holds_that_class_unless_its_files_number_theirs(pictures, tmp_path, values, label):
+    picture(tmp_path / "bone/000.png", values)
+    assert [row.label for row in answers(pictures, tmp_path / "bone").rows] == [label]
+
+
 def test_an_empty_file_says_that_its_class_is_absent(pictures, tmp_path):
     picture(tmp_path / "000_organ.png", SQUARE)
     picture(tmp_path / "000_bone.png", 0 * SQUARE)

@@ -1,6 +1,7 @@
 """Reads the mask files that a user hands in, as answers."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -8,17 +9,18 @@ from pathlib import Path
 
 from diagnose.base.errors import UserError, bullets
 from diagnose.base.progress import working
-from diagnose.data.folders import LeftOut, attempt, list_files
+from diagnose.data.folders import LeftOut, attempt
 from diagnose.data.imaging.limits import Unreadable
 from diagnose.data.imaging.volumes import volume_format
 from diagnose.data.masks import UNJUDGED
-from diagnose.data.masks.challenge_folders import MASK_FOLDERS, described
+from diagnose.data.masks.challenge_folders import described
+from diagnose.data.masks.colours import BLACK, CLEAR, values_in
 from diagnose.data.masks.legend import Legend, MaskValues, parse_values
 from diagnose.data.masks.reading import Habits, Layer, read_layers
 from diagnose.exchange import mask_matching
 from diagnose.exchange.mask_joining import Joiner, Outline, Part
+from diagnose.exchange.mask_listing import list_masks
 from diagnose.exchange.mask_matching import MaskMatcher, Match, only_one
-from diagnose.exchange.mask_names import FINAL, ORIGINAL, mask_name_of
 from diagnose.exchange.mask_reader import MaskReader
 from diagnose.exchange.matching import ItemFinder
 from diagnose.exchange.rows import ImportOptions, LabelRow, LabelSource
@@ -70,7 +72,7 @@ def with_masks(state: State, source: LabelSource, finder: ItemFinder, options: I
 
 def read_one_mask(reader: MaskReader, place: str, key: str, path: Path, stated: MaskValues | None = None) -> LabelRow:
     """A file that is known to be the mask of the item `key`."""
-    joiner = Joiner(reader, stated or MaskValues())
+    legend, joiner = reader.legend, Joiner(reader, stated or MaskValues())
     matcher = MaskMatcher(reader.state, joiner.is_known)
     layers = _layers(path)
     part = Part(place, path, layers, listed=_listed(layers))
@@ -81,7 +83,8 @@ def read_one_mask(reader: MaskReader, place: str, key: str, path: Path, stated: 
         part = replace(part, layers=found.get(key, layers))
     # An upload lies here under another name than its sender's, which is its place.
     structure = matcher.structure_named(key, path.name) or matcher.structure_named(key, place)
-    if structure and not any(layer.names for layer in layers) and len(reader.legend.classes) > 1:
+    names_its_own = any(layer.names for layer in layers) or any(map(legend.class_of, legend.names.values()))
+    if legend.class_of(structure) and not names_its_own and len(legend.classes) > 1:
         outline = joiner.of_structures(key, [replace(part, structure=structure)])
     else:
         (outline,) = joiner.of_whole_files(key, [part])
@@ -98,7 +101,7 @@ class _MaskFolder:
     """The files of one import. What keeps them out gathers in `problems`, and in `lost` if it is the image."""
 
     def __init__(self, state: State, given: Path, stated: MaskValues, *, in_test_folder: bool) -> None:
-        self.folder, self.names = _mask_files(state, given)
+        self.folder, self.names = list_masks(state, given)
         self.may_be_other = given.is_dir()
         self.reader = MaskReader(state, _names_of_values(state, self.folder, stated))
         self.joiner = Joiner(self.reader, stated)
@@ -193,7 +196,8 @@ class _MaskFolder:
         whole = [self._part(key, name) for name, match in matches.items() if not match.structure]
         are_numbered = any(match.is_numbered for match in matches.values())
         outlines = self.joiner.of_whole_files(key, whole, are_numbered=are_numbered) if whole else []
-        if structures := {name: match.structure for name, match in matches.items() if match.structure}:
+        structures = {name: match.structure for name, match in matches.items() if match.structure}
+        if any(self.reader.legend.class_of(self.joiner.stated.meaning(each)) for each in structures.values()):
             parts = (replace(self._part(key, name), structure=each) for name, each in structures.items())
             outlines.append(self.joiner.of_structures(key, parts))
         return outlines
@@ -213,24 +217,33 @@ class _MaskFolder:
 
     @cached_property
     def _structure_of_folder(self) -> str:
-        """The class that the folder is named for, if other classes have folders beside it."""
+        """The class that the folder is named for, unless it is a whole set with that name, and numbers its classes."""
         folder, legend = self.folder.resolve(), self.reader.legend
         if len(legend.classes) == 1 or not legend.class_of(folder.name):
             return ""
-        classes = {legend.class_of(path.name) for path in folder.parent.iterdir() if path.is_dir()}
-        return folder.name if len(classes - {None}) > 1 else ""
+        beside = {legend.class_of(path.name) for path in folder.parent.iterdir() if path.is_dir()}
+        if len(beside - {None}) > 1:
+            return folder.name
+        paints: set[int] = set()
+        for layer in self._sample(with_large=True):
+            with suppress(Unreadable):
+                paints.update(legend.paints(layer, values_in(layer.values))[1])
+        paints -= {BLACK, CLEAR, *legend.names}
+        return folder.name if len(paints) == 1 and paints != {legend.number_of(folder.name)} else ""
 
     @cached_property
     def _habits(self) -> Habits:
-        paths = [path for name in self.names if _goes_by_name(path := self.folder / name)]
-        layers = []
-        for path in paths[:: len(paths) // _SAMPLED + 1] if len(paths) > 1 else ():
-            if not volume_format(path) or path.stat().st_size < _SMALL_VOLUME:
-                with suppress(UserError):  # it is named when its turn comes
-                    layers += [layer for layer in _layers(path)[:1] if not layer.names]
         with suppress(Unreadable):
-            return self.reader.legend.habits_of(layers)
+            return self.reader.legend.habits_of(self._sample(with_large=False) if len(self.names) > 1 else ())
         return Habits()
+
+    def _sample(self, *, with_large: bool) -> Iterator[Layer]:
+        """Of some files that name no segments."""
+        paths = list(filter(_goes_by_name, (self.folder / name for name in self.names)))
+        for path in paths[:: len(paths) // _SAMPLED + 1]:
+            if with_large or not volume_format(path) or path.stat().st_size < _SMALL_VOLUME:
+                with suppress(UserError):  # it is named when its turn comes
+                    yield from (layer for layer in _layers(path)[:1] if not layer.names)
 
 
 class _BadFile(UserError):
@@ -239,8 +252,7 @@ class _BadFile(UserError):
 
 def _goes_by_name(path: Path) -> bool:
     """Any other file may be DICOM, which names its images itself, or no mask at all."""
-    is_mask_format = bool(volume_format(path)) or path.suffix.lower() in _PICTURES
-    return is_mask_format and not path.name.startswith("._")
+    return bool(volume_format(path)) or path.suffix.lower() in _PICTURES
 
 
 def _listed(layers: list[Layer]) -> frozenset[str]:
@@ -285,41 +297,3 @@ def _names_of_values(state: State, folder: Path, stated: MaskValues) -> dict[int
     if not any(map(legend.class_of, names.values())):
         names = {value: name for value, name in names.items() if legend.number_of(name) in (0, UNJUDGED)}
     return names | stated.of_values
-
-
-def _mask_files(state: State, given: Path) -> tuple[Path, list[str]]:
-    """A folder, and the paths within it. The project's own images are no masks."""
-    if not given.is_dir():
-        # Its folders may be part of its name, as in patient-1/series-2.nii.gz.
-        known, whole = {name.casefold() for name in mask_name_of(state).values()}, given.absolute()
-        tails = {folder: whole.relative_to(folder).as_posix() for folder in reversed(whole.parents)}
-        root = next((folder for folder, tail in tails.items() if tail.casefold() in known), whole.parent)
-        return root, [tails[root]]
-    parts = [name for name in (MASK_FOLDERS[0], "masks", "labels") if (given / name).is_dir()]
-    is_whole_set = parts and any((given / name).exists() for name in ("images", "imagesTr", "round.json"))
-    folder = given / parts[0] if is_whole_set else given
-    images = state.folder.images
-    own = {(images / file.file).resolve() for file in state.files} if images else set()
-    series = {path.parent for path in own if path.suffix.lower() in ("", ".dcm")}  # and all their other slices
-    listing = list_files(folder)
-    if listing.failed:
-        raise UserError(f"Nothing was imported: {': '.join(min(listing.failed.items()))}.")
-    names = [name for name in sorted(listing.files) if not Path(name).name.startswith(".")]
-    paths = {name: (folder / name).resolve() for name in names if not _is_a_models(folder, name)}
-    return folder, [
-        name for name, path in paths.items() if path not in own and (path.parent not in series or _is_seg(path))
-    ]
-
-
-def _is_a_models(folder: Path, name: str) -> bool:
-    """MONAI Label keeps what its model drew beside what readers gave, under another tag than `final`."""
-    folders = [folder.resolve().name, *name.split("/")[:-1]]
-    if "labels" not in folders[:-1]:
-        return False
-    at = folders.index("labels")
-    has_final = folder.joinpath(*folders[1 : at + 1], FINAL).is_dir()
-    return folders[at + 1] == ORIGINAL or (has_final and folders[at + 1] != FINAL)
-
-
-def _is_seg(path: Path) -> bool:
-    return not isinstance(attempt(read_layers, path), LeftOut)

@@ -57,7 +57,7 @@ class Joiner:
         """One answer if they are numbered or hold different segments. Otherwise each is an answer of its own."""
         parts = [replace(part, layers=self.stated.applied(part.layers)) for part in parts]
         segments = [set(map(folded, _segments(part))) - {BACKGROUND, IGNORE} for part in parts]
-        are_distinct = all(segments) and len(set().union(*segments)) == sum(map(len, segments))
+        are_distinct = all(segments) and len(set[str]().union(*segments)) == sum(map(len, segments))
         try:
             if are_numbered and len(parts) > 1 and not are_distinct:
                 _packed((part.name, layer) for part in parts for layer in self._numbered(part))  # which checks them
@@ -89,7 +89,7 @@ class Joiner:
     def _of_segment_files(self, key: str, parts: list[Part]) -> Outline:
         """Of files that each name their own structures, as a DICOM segmentation for each organ does."""
         known = [part for part in parts if part.listed or any(map(self.is_known, _segments(part)))] or parts
-        self.passed_over.update(set().union(*map(_segments, parts)).difference(*map(_segments, known)))
+        self.passed_over.update(set[str]().union(*map(_segments, parts)).difference(*map(_segments, known)))
         outline = self._outline(key, known)
         judged = {self.legend.class_of(name) for part in known for name in _segments(part)}
         return outline if any(part.listed for part in known) else self._completed(key, outline, judged)
@@ -169,6 +169,8 @@ class Joiner:
         """A class without a file is unknown, for an empty file says absent. An earlier outline of it stays."""
         state, classes = self.reader.state, self.legend.classes
         outline.unknown = tuple(name for name in classes if name not in judged)
+        if len(outline.unknown) == len(classes):
+            raise Unreadable("it outlines none of the classes. Say which it holds with --mask-values")
         label = state.labels.get(key)
         if not outline.unknown or label is None or not label.mask or state.reads_wanted(key) > 1:
             return outline
