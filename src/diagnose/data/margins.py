@@ -29,15 +29,16 @@ def without_margin(pixels: np.ndarray) -> np.ndarray | None:
 
 def _extent(contrast: np.ndarray) -> tuple[float, float]:
     """Where the rows that are no border begin and end."""
-    return _start(contrast), len(contrast) - _start(contrast[::-1])
+    is_inside = contrast.max(1) > 2 * _PLAIN
+    above, below = int(is_inside.argmax()), int(is_inside[::-1].argmax())
+    return _start(contrast, above), len(contrast) - _start(contrast[::-1], below)
 
 
-def _start(contrast: np.ndarray) -> float:
+def _start(contrast: np.ndarray, first: int) -> float:
     """To a fraction of a pixel, since a reduced picture's first rows are mixed with the border."""
-    first = int((contrast.max(1) > 2 * _PLAIN).argmax())
-    profile = contrast[first : first + 3].mean(1)
-    if first == 0 or len(profile) < 3:
+    if first == 0 or first + 3 > len(contrast):
         return first
+    profile = contrast[first : first + 3].mean(1)
     return first + 2 - float(np.minimum(profile[:2] / max(profile[2], 1e-3), 1).sum())
 
 
