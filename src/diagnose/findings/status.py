@@ -212,7 +212,7 @@ def _cautions(state: State, summary: dict[str, Any]) -> list[str]:
         cautions.append(f"Near-duplicates of {pictures} have labels that differ. The audit shows them.")
     if untouched := summary["untouched_drafts"]:
         cautions.append(
-            f"For {state.settings.counted(untouched)}, the mask is the model's draft, which no reader changed. "
+            f"For {state.settings.counted(untouched)}, the mask is the model's draft, accepted unchanged. "
             "Scores against those flatter the model."
         )
     cautions += class_warnings(state.settings, [name for name, count in counts.items() if count])
