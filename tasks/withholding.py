@@ -139,8 +139,11 @@ def _texts(constant: object) -> Iterator[str]:
     if isinstance(constant, str):
         yield constant
     elif isinstance(constant, CodeType):
-        yield constant.co_name.replace("_", "-")  # a step is named after its function
-        yield from _texts(constant.co_consts)
+        if constant.co_name.islower():
+            yield constant.co_name.replace("_", "-")  # a step is named after its function
+        # Classes and imported constants are among the texts too, and one such as WHITE may be somebody's name.
+        names = {name for name in (*constant.co_names, constant.co_name) if not name.islower()}
+        yield from (text for text in _texts(constant.co_consts) if text not in names)
     elif isinstance(constant, tuple | frozenset):
         for each in constant:
             yield from _texts(each)

@@ -10,6 +10,8 @@ from helpers import ROOT
 
 NAMES = [
     "Roe",
+    "WHITE",
+    "Child",
     "May Long",
     "Mark White/scan 1.png",
     "/srv/archive/DOE^JANE/001",

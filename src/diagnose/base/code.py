@@ -10,7 +10,7 @@ from pathlib import Path
 _COMPUTING = "faiss-cpu monai numpy pandas scikit-learn scipy statsmodels timm torch torchvision transformers triton"
 _DECODING = (
     "h5py highdicom imagecodecs medmnist nibabel pillow pydicom pylibjpeg pylibjpeg-libjpeg pylibjpeg-openjpeg "
-    "simpleitk tifffile wilds"
+    "scikit-image simpleitk tifffile wilds"
 )
 LIBRARIES = (*_COMPUTING.split(), *_DECODING.split())  # whose versions can change a result
 # These word errors, move bytes and find files. None of them can change a number.
