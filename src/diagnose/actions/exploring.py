@@ -10,8 +10,8 @@ import torch
 
 from diagnose.data.answers import gated
 from diagnose.data.archives import PacsError
-from diagnose.data.copies import are_copies
 from diagnose.data.images import id_array, id_list, positions, read_squares
+from diagnose.data.likeness import are_copies
 from diagnose.data.squares import slice_count, square, squares
 from diagnose.engine.steps.layout import lay_out
 from diagnose.learning.gate import Gate

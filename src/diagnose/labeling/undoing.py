@@ -79,7 +79,8 @@ class UndoHistory:
                 return None
             standing = [change for change in step.changes if _still_stands(state, change.after)]
             if standing:
-                return replace(step, changes=standing)
+                is_possible = all(_has_classes_left(state, change.before) for change in standing if change.before)
+                return replace(step, changes=standing) if is_possible else None
         return None
 
     def named(self, reader: str) -> NamedStep | None:
@@ -134,6 +135,12 @@ def _still_stands(state: State, given: Annotation) -> bool:
     if own is None:
         return given.label == WITHDRAWN
     return own.answer == state.class_history.translate(given).answer
+
+
+def _has_classes_left(state: State, answer: Annotation) -> bool:
+    """An answer of a class that has been struck from params.yaml cannot come back."""
+    today = state.class_history.translate(answer)
+    return today.is_set or today.label in state.settings.labels
 
 
 def _reversal(state: State, change: Change) -> list[Annotation]:

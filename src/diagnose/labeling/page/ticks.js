@@ -1,10 +1,12 @@
 // The findings that are ticked on the image on screen.
 export class Ticks {
   #findings = new Set();
+  #isTouched = false;
 
   // An image with an answer shows that. One without shows what was ticked on it before.
   show(queue, item) {
     Object.assign(this, { queue, item });
+    this.#isTouched = false;
     this.#findings = queue.answerOf(item) ? new Set(this.#saved) : queue.ticked.get(item.id) ?? new Set();
   }
 
@@ -18,6 +20,7 @@ export class Ticks {
   }
 
   toggle(finding) {
+    this.#isTouched = true;
     if (!this.#findings.delete(finding)) this.#findings.add(finding);
     if (!this.queue.answerOf(this.item)) this.queue.ticked.set(this.item.id, this.#findings);
   }
@@ -30,9 +33,9 @@ export class Ticks {
     return this.queue.classes.filter((name) => this.has(name)).join("|") || this.queue.no_finding;
   }
 
-  // Whether they differ from an answer that the image has.
+  // Whether the reader has made them differ from an answer that the image has.
   get areChanged() {
-    if (!this.item || !this.queue.answerOf(this.item)) return false;
+    if (!this.#isTouched || !this.queue.answerOf(this.item)) return false;
     return this.#saved.length !== this.count || !this.#saved.every((name) => this.has(name));
   }
 
