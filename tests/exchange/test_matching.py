@@ -182,7 +182,7 @@ class TestAnOlderFileAfterACorrection:
         assert story("fix.csv", "path,label\n000,spleen\n") == "spleen"
         assert story("old.csv") == "spleen" and "--overrule" in story.said
         assert story("copy.csv", old) == "spleen"
-        assert story("longer.csv", f"{old}002,spleen\n") == "spleen" and "1 new labels" in story.said
+        assert story("longer.csv", f"{old}002,spleen\n") == "spleen" and "1 new label" in story.said
         assert story("old.csv", None, "--overrule") == "liver"
 
     def test_a_table_that_is_filled_further_after_a_correction_elsewhere(self, story, clinic):

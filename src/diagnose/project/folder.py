@@ -21,8 +21,6 @@ from diagnose.project.copies import group_copies
 from diagnose.project.guide_file import hide_paths
 from diagnose.project.identities import Identities
 from diagnose.project.items import Item, gather_items
-from diagnose.project.journals import DRAFTS as DRAFTS
-from diagnose.project.journals import NOTES as NOTES
 from diagnose.project.journals import Journals, path_of
 from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
 from diagnose.storage.git import LOCAL, is_on_branch, private_folder
