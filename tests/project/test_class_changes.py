@@ -53,8 +53,12 @@ def test_a_class_that_took_in_an_unjudged_one_is_not_wholly_judged(tmp_path):
     drawn.project.classes(add="b")
     drawn.project.import_labels(drawn.save("masks", {2: bars(1, 2)}), "ana")
     assert drawn.bars_of(2) == ["a", "b"]
+    drawn.project.import_labels(drawn.save("masks", {3: bars(255)}) / "3.png", "ana", mask_values="255=b")
+    drawn.project.dataset(tmp_path / "set")
+    assert drawn.project.import_labels(tmp_path / "set", "ana").reads == 0
     drawn.project.classes(merge=("b", "a"))
-    assert drawn.labels("label", "unjudged_classes") == {0: ["a", "a"], 1: ["No Finding", "a"], 2: ["a", ""]}
+    expected = {0: ["a", "a"], 1: ["No Finding", "a"], 2: ["a", ""], 3: ["a", ""]}
+    assert drawn.labels("label", "unjudged_classes") == expected
 
 
 def test_an_old_table_leaves_a_new_finding_unknown_until_one_names_it(tmp_path):
@@ -115,3 +119,15 @@ def test_grades_that_move_up_take_their_labels_and_tables_along(tmp_path):
     assert drawn.labels() == {0: "0", 1: "2", 2: "3", 3: "2"}
     project.import_labels(drawn.table("new.csv", {1: 1}), "ana")
     assert drawn.labels()[1] == "1"
+
+
+@pytest.mark.parametrize("reads", [1, 3])
+def test_a_merge_brings_back_no_finding_that_was_overruled(tmp_path, reads):
+    drawn = Drawn(tmp_path, "mass,gas", "multilabel", reads=reads)
+    drawn.project.label({"0.png": "mass", "1.png": "mass"}, "ana")
+    for reader in ("ben", "cy"):
+        drawn.project.label({"0.png": "gas"}, reader)
+    drawn.project.classes(add="nodule")
+    drawn.project.import_labels(drawn.table("nodules.csv", {1: {"nodule": 0}}), "dee")
+    drawn.project.classes(merge=("nodule", "mass"))
+    assert findings(drawn) == {0: ["gas", "mass"], 1: ["mass", ""]}

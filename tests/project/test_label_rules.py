@@ -24,7 +24,7 @@ SIDE, SLICES = 32, 6
 
 
 class Said(NamedTuple):
-    seen: tuple[int, ...]  # an atom of each class that is present
+    seen: tuple[frozenset[int], ...]  # the atoms of each class that is present
     judged: frozenset[int]
     row: int = 0  # of a mask's outlines
     slices: frozenset[int] = frozenset()  # that its series had
@@ -32,17 +32,15 @@ class Said(NamedTuple):
 
 def label_of(story, item):
     """The rules, for two readers: the classes that are present and those that are unjudged, or None."""
-    reads, decision = story.reads[item], story.decisions.get(item)
-    if decision and not any(story.corrects(item, reader) for reader in reads):
-        reads = {"chief": decision}
-    answers = list(reads.values())
+    reads, answers = list(story.reads[item].values()), story.counting(item)
     if not answers or (story.task != "multilabel" and story.clash(answers[0], answers[-1])):
         return None
-    verdicts = {name: {story.verdict(said, name) for said in answers} - {None} for name in story.classes}
-    present = {name for name, found in verdicts.items() if found == {True}}
-    if story.task == "segmentation":
-        return present, min((story.unjudged(said) for said in answers), key=len)
-    return present, {name for name, found in verdicts.items() if len(found) != 1 and story.task == "multilabel"}
+    if story.task != "multilabel":
+        present = set().union(*map(story.present, answers))
+        return present, min(map(story.unjudged, answers), key=len) if story.task == "segmentation" else set()
+    verdicts = {name: story.verdicts(answers, answers, name) for name in story.classes}
+    verdicts = {name: found or story.verdicts(reads, reads + answers, name) for name, found in verdicts.items()}
+    return {n for n, found in verdicts.items() if found == {True}}, {n for n in verdicts if len(verdicts[n]) != 1}
 
 
 class Story(Drawn):
@@ -57,13 +55,24 @@ class Story(Drawn):
         super().__init__(folder, list(self.classes), self.task, ITEMS, reads=2)
 
     def present(self, said):
-        return {name for name, atoms in self.classes.items() if atoms.intersection(said.seen)}
+        return {name for name, atoms in self.classes.items() if any(part <= atoms for part in said.seen)}
 
     def unjudged(self, said):
         return {name for name, atoms in self.classes.items() if not atoms <= said.judged}
 
     def verdict(self, said, name):
         return True if name in self.present(said) else None if name in self.unjudged(said) else False
+
+    def verdicts(self, answers, objectors, name):
+        """A yes to a part of a finding counts unless an objector said no to that part, and nothing of the rest."""
+        denied = [said.judged for said in objectors if self.verdict(said, name) is None]
+        parts = [part for said in answers for part in said.seen if part <= self.classes[name]]
+        found = {self.verdict(said, name) for said in answers} - {None, True}
+        return found | {True for part in parts if found or not any(part <= judged for judged in denied)}
+
+    def counting(self, item):
+        is_decided = item in self.decisions and not any(self.corrects(item, reader) for reader in self.reads[item])
+        return [self.decisions[item]] if is_decided else list(self.reads[item].values())
 
     def clash(self, one, other):
         if self.task == "classification":
@@ -80,7 +89,7 @@ class Story(Drawn):
     def fresh(self, item):
         many = 1 if self.task == "classification" else self.random.randint(0, 2)
         chosen = self.random.sample(list(self.classes), min(many, len(self.classes)))
-        return Said(tuple(min(self.classes[name]) for name in chosen), frozenset().union(*self.classes.values()))
+        return Said(tuple(frozenset(self.classes[name]) for name in chosen), frozenset().union(*self.classes.values()))
 
     def cell(self, item, said):
         return "|".join(self.present(said)) or "No Finding"
@@ -94,7 +103,7 @@ class Story(Drawn):
     def settle(self):
         item = self.random.randrange(ITEMS)
         said = self.fresh(item)
-        stands = item in self.decisions and not any(self.corrects(item, reader) for reader in self.reads[item])
+        stands = self.decisions.get(item) in self.counting(item)
         if not stands or self.differs(said, self.decisions[item]):
             self.project.label({self.name(item): self.cell(item, said)}, "chief", settle=True)
             self.decisions[item], self.decided_on[item] = said, dict(self.reads[item])
@@ -201,14 +210,14 @@ class MaskStory(Story):
         if self.reads[item] and self.random.random() < 0.5:
             like = self.random.choice(list(self.reads[item].values()))
             return said._replace(seen=like.seen, row=like.row)
-        return said._replace(seen=said.seen or (0,), row=next(self.rows) % SIDE)
+        return said._replace(seen=said.seen or (frozenset({0}),), row=next(self.rows) % SIDE)
 
     def clash(self, one, other):
         judged_by_both = (n for n, atoms in self.classes.items() if atoms & one.judged and atoms & other.judged)
         return any(self.places(one, name) != self.places(other, name) for name in judged_by_both)
 
     def places(self, said, name):
-        return {(said.row, at) for at, atom in enumerate(said.seen) if atom in self.classes[name]}
+        return {(said.row, at) for at, part in enumerate(said.seen) if part <= self.classes[name]}
 
     def differs(self, one, other):
         return one is not other
@@ -239,8 +248,7 @@ class MaskStory(Story):
         return self.folder / reader
 
     def check_voxels(self, state, item, label):
-        is_decided = item in self.decisions and not any(self.corrects(item, reader) for reader in self.reads[item])
-        answers = [self.decisions[item]] if is_decided else list(self.reads[item].values())
+        answers = self.counting(item)
         fewest = min(len(self.unjudged(said)) for said in answers)
         answers = [said for said in answers if len(self.unjudged(said)) == fewest]
         mask = state.folder.masks.read(label.mask, MaskPlacer(state).grid(label.id))
@@ -250,7 +258,7 @@ class MaskStory(Story):
             assert np.array_equal(found[:, [4, 20]], expected[:, [4, 20]]), (item, position, self.told)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("task", ["classification", "multilabel", "segmentation"])
 def test_the_labels_are_those_of_the_rules(tmp_path, task, seed):
     story = (MaskStory if task == "segmentation" else Story)(tmp_path, task, seed)

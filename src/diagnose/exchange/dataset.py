@@ -27,6 +27,12 @@ def columns_of(state: State, columns: list[str]) -> list[str]:
     return [*columns, *MORE_COLUMNS.get(state.settings.task, ())]
 
 
+def _columns_of_table(state: State) -> list[str]:
+    """Slices that came after a mask are counted only as it is written."""
+    columns = columns_of(state, COLUMNS)
+    return [*columns, "unjudged_slices"] if state.settings.task == "segmentation" else columns
+
+
 def more_cells(state: State, answer: Annotation) -> dict[str, Any]:
     unjudged = BAR.join(answer.unjudged(state.settings.classes))
     cells = {
@@ -96,7 +102,7 @@ def write_dataset(state: State, out: Path, *, class_folders: bool) -> list[dict[
 
         write_csv(out / TABLE, COLUMNS, [])  # which marks the folder as ours, should this be interrupted
         write_nnunet(state, rows, out)
-    write_csv(out / TABLE, columns_of(state, COLUMNS), rows)
+    write_csv(out / TABLE, _columns_of_table(state), rows)
     write_csv(out / READS, columns_of(state, READ_COLUMNS), read_rows(state))
     if class_folders:
         _write_items(state, rows, out)

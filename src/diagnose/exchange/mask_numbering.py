@@ -53,6 +53,7 @@ class MaskFile:
         self.known, self.files = known, files
         self.saved = max((file.stat().st_mtime for file in files), default=float("inf"))
         self.readings: dict[int, Reading] = {}
+        self.is_named = False  # whether names say which classes its values are
         self.fault: UserError | None = None  # why today's classes do not fit it
 
     def read(self, placer: MaskPlacer, place: str, key: str, layers: list[Layer], legend: Legend) -> None:
@@ -69,6 +70,12 @@ class MaskFile:
                     then = replace(legend, classes=former.classes, former=former.renamed)
                     mask, grid = trials.lay(place, key, layers, then)
                     self.readings[at] = Reading(at, mask, self._renumbered(mask, at), grid)
+        self.is_named = any(
+            legend.class_of(name) for layer in layers for name in (layer.names or legend.names).values()
+        )
+        if self.is_named and history.today in self.readings:  # then a former list only tells what the file has judged
+            as_named = self.readings[history.today].mask
+            self.readings = {at: each for at, each in self.readings.items() if np.array_equal(each.mask, as_named)}
 
     def holds_a_later_class(self, at: int) -> bool:
         """Whether classes have only been added to that list, and the file has one of them."""

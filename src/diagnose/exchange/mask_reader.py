@@ -114,7 +114,7 @@ class MaskReader:
             return file.repeated[1].made_for
         if file.marked in file.readings:
             return file.marked
-        if file.marked is not None and file.readings and not file.holds_a_later_class(file.marked):
+        if file.marked is not None and file.readings and not (file.is_named or file.holds_a_later_class(file.marked)):
             raise UserError(
                 f"its draft was numbered {self._worded(file.marked)}, and it holds other values. "
                 "Say what they mean with --mask-values"

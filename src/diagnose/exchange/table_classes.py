@@ -76,13 +76,14 @@ class _Table:
 
     def _unknown(self, row: LabelRow, made_for: int) -> set[str]:
         history = self.history
-        added = history.added_after(made_for)
-        # A class that it calls by a later name is judged under that name.
-        later_names = self.names.difference(history.lists[made_for].classes, (name for name, _ in added))
-        respelt = {history.meaning(name, made_for) for name in later_names}
-        silent = {history.meaning(name, at) for name, at in added if name not in self.names} - respelt
+        then, added = history.lists[made_for], history.added_after(made_for)
+        newer = self.names.difference(then.classes, then.renamed)  # a name that has been reused tells nothing
+        # A class that it calls by another name than that list does is judged under that name.
+        other_names = self.names.difference(then.classes, newer.intersection(name for name, _ in added))
+        respelt = {history.meaning(name, made_for) for name in other_names}
+        silent = {history.meaning(name, at) for name, at in added if name not in newer} - respelt
         self._silent_on |= silent
-        own = (name for name in history.lists[made_for].classes if history.meaning(name, made_for) not in respelt)
+        own = (name for name in then.classes if history.meaning(name, made_for) not in respelt)
         return silent | {history.meaning(name, made_for) for name in self.names.union(own).intersection(row.unknown)}
 
     def _said(self, row: LabelRow) -> str | set[str]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from diagnose.base.errors import UserError
 from diagnose.data.tables import clean
@@ -19,6 +19,7 @@ SURE_ENOUGH = 0.75  # the probability at which the readers' reliability breaks a
 class Reads:
     standing: tuple[Annotation, ...] = ()  # the latest in each slot, oldest first
     settled: tuple[Annotation, ...] = ()  # those that stood when the last decision was made, with it
+    given: tuple[Annotation, ...] = ()  # `standing` in the classes of its day, where a merge has blurred findings
 
     def __bool__(self) -> bool:
         return bool(self.standing)
@@ -49,8 +50,9 @@ class Reads:
         decision = Reads(self.settled).decision
         if decision is None or read in self.settled or read.label == SKIP or read.kind == EARLIER:
             return False
-        own = [each for each in self.settled if each.reader == read.reader]
-        corrects = read.source != MERGE and (bool(own) or (read.source, read.kind) == (PAGE, PLAIN))
+        saw_it = (read.source, read.kind) == (PAGE, PLAIN)
+        own = [] if saw_it else [each for each in self.settled if each.reader == read.reader]
+        corrects = saw_it or (bool(own) and read.source != MERGE)
         return corrects and all(differ([read, each]) or read.mask != each.mask for each in (decision, *own))
 
     @property
@@ -131,6 +133,9 @@ def derive_reads(annotations: Iterable[Annotation], history: ClassHistory) -> di
             reads[each.id] = after
         else:
             reads.pop(each.id, None)
+    for key, found in reads.items():
+        if len(found.standing) > 1 and any(each.partly and not each.mask for each in found.standing):
+            reads[key] = replace(found, given=tuple(as_given[key, *each.slot] for each in found.standing))
     return reads
 
 
@@ -141,11 +146,15 @@ def _filled_in(answer: Annotation, earlier: Annotation, history: ClassHistory) -
 
 
 def derive_labels(
-    reads: Mapping[str, Reads], settings: ProjectSettings, test: Container[str], masks: MaskStore
+    reads: Mapping[str, Reads], history: ClassHistory, test: Container[str], masks: MaskStore
 ) -> dict[str, Annotation]:
     """The annotation that stands for each item. The `test` items never get an estimate, nor inform one."""
+    settings = history.settings
     counting = {key: each.counting(settings.reads) for key, each in reads.items()}
     labels = {key: label for key in reads if (label := _label(reads[key], counting[key], settings, masks))}
+    for key, label in labels.items():
+        if reads[key].given and label.is_set:
+            labels[key] = _as_before_merges(label, reads[key], history, masks)
     if settings.consensus == "dawid-skene":
         labels |= _weighed({key: each for key, each in counting.items() if key not in test})
     if unlisted := {each.label for each in labels.values() if not each.is_set}.difference(settings.labels):
@@ -178,14 +187,35 @@ def _label(reads: Reads, counting: Reads, settings: ProjectSettings, masks: Mask
 
 
 def _findings_label(reads: Reads, votes: Sequence[Annotation], settings: ProjectSettings) -> Annotation | None:
-    yes, no = (Counter(name for each in votes for name in getattr(each, side)) for side in ("present", "absent"))
-    label = votes[-1].holding(yes - no, no - yes, settings, set(votes[-1].partly).difference(yes, no))
-    if not label.is_set:
-        return None
-    for earlier in reversed(reads.standing):  # who may have judged other findings
-        present, absent = (set(part).difference(yes, no) for part in (earlier.present, earlier.absent))
-        label = label.over(earlier.holding(present, absent, settings), settings)
-    return label
+    """A finding on which the `votes` are silent goes by the panel that a decision settled, or by earlier answers."""
+    others = [reads.votes] if settings.reads > 1 else [[each] for each in reversed(reads.standing)]
+    present: set[str] = set()
+    absent: set[str] = set()
+    judged: set[str] = set()
+    for group in (votes, *others):
+        yes, no = (Counter(name for each in group for name in getattr(each, side)) for side in ("present", "absent"))
+        present |= set(yes - no) - judged
+        absent |= set(no - yes) - judged
+        judged.update(yes, no)
+    label = votes[-1].holding(present, absent, settings, set(votes[-1].partly) - judged)
+    return label if label.is_set else None
+
+
+def _as_before_merges(label: Annotation, reads: Reads, history: ClassHistory, masks: MaskStore) -> Annotation:
+    """A reader's no to one part of a merged finding is no verdict on the whole, but counts against a yes to it."""
+    lists = [history.list_of(each.classes_id, each.seq) for each in reads.given]
+    last = max(at for at, each in zip(lists, reads.standing, strict=True) if each.partly)
+    blurred = {name for each in reads.standing for name in each.partly}
+    for at, each in zip(lists, reads.standing, strict=True):
+        if at > last:
+            blurred.difference_update(each.present, each.absent)
+    then = history.until(last)
+    before = Reads(tuple(then.translate(each) for at, each in zip(lists, reads.given, strict=True) if at <= last))
+    found = _label(before, before.counting(then.settings.reads), then.settings, masks)
+    found = history.translate(found._replace(classes_id=then.id)) if found else label._replace(present=(), absent=())
+    present = set(label.present) - blurred | blurred.intersection(found.present)
+    absent = set(label.absent) | blurred.intersection(found.absent)
+    return label.holding(present, absent, history.settings, blurred - absent)
 
 
 def differ(answers: Sequence[Annotation]) -> bool:

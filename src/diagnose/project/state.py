@@ -56,7 +56,7 @@ class State:
     def labels(self) -> dict[str, Annotation]:
         is_estimated = self.settings.consensus != "majority"  # otherwise the split is not needed
         test = self.split.barred | self.split.test if is_estimated else ()
-        return derive_labels(self.reads, self.settings, test, self.folder.masks)
+        return derive_labels(self.reads, self.class_history, test, self.folder.masks)
 
     @property
     def tied(self) -> list[str]:
