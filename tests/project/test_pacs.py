@@ -116,7 +116,9 @@ def test_a_night_takes_in_only_what_is_new_and_nothing_secret_is_kept(department
     pacs.requests.clear()
     night = nightly(str(department.project), pacs.address, return_state=True)
     assert night.message == "Found 3 new series. Opened round 1, with 3 series to label."
-    assert not [path for path in pacs.requests for each in headers if each.StudyInstanceUID in path]
+    # No known study is listed again. Only a likely copy of a new series has its middle slices read, to compare them.
+    of_known = {path for path in pacs.requests for each in headers if each.StudyInstanceUID in path}
+    assert of_known <= set(fetched(pacs)) and len(of_known) <= 2
     assert all(row["address"].startswith(f"{pacs.address}/studies/1.2.") for row in rows(department.table))
 
     predicted = Project(department.project).predict(pacs.address)
