@@ -26,6 +26,7 @@ _MAX_EXAMPLES = 1000  # ID images that distances are measured from
 _STRAY_OOD = 0.02  # so few OOD labels for each ID label do not show that the pool holds junk like the ID images
 _SOME_NEAR = 0.2  # if this share of the refused images is near, distance is measured again with them among the ID
 _CLEAR_GAP = 7.0  # unless so many standard deviations part them from the accepted ones
+_LITTLE_JUNK = 0.5  # far images for each accepted one, up to which the near ones are taken for ID however few
 _DRY = 2  # a pool looks dry with fewer accepted images than this for each ID label
 _JUNK_FROM = 0.75  # the quantile of the held-out OOD labels' scores that then gets even odds
 _FOOLED = 1.0  # so many OOD labels must have got past the boundary before there is a second look
@@ -128,7 +129,7 @@ def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengt
     strays = 1 if len(known_ood) == 1 else _STRAY_OOD * len(known_id)  # one label alone may be a slip
     is_needless = len(images.near(ood_rows, weights)) <= strays
     looks_dry = len(accepted) - len(known_id) < _DRY * len(known_id)
-    wider = images.distance_with_most_of(refused, accepted, weights) if is_needless or looks_dry else None
+    wider = images.wider_distance(refused, accepted, weights) if is_needless or looks_dry else None
     if wider and is_needless and len(images.near(ood_rows, wider)) <= strays:
         weights |= wider | _no_boundary(features[: len(others)])
         fooled = torch.ones_like(fooled)
@@ -174,18 +175,26 @@ class _Images:
     def near(self, rows: np.ndarray, weights: dict[str, Tensor]) -> np.ndarray:
         return rows[(distance.nearness(self._unscaled(rows), weights) >= LIKELY).numpy()]
 
-    def distance_with_most_of(
+    def wider_distance(
         self, refused: np.ndarray, accepted: np.ndarray, weights: dict[str, Tensor]
     ) -> dict[str, Tensor] | None:
-        """From the accepted images and the refused ones near them, if most are. `weights` are of the accepted alone."""
+        """From the accepted images and the refused ones near them, unless the refused look like junk as a whole.
+
+        `weights` are those of the boundary, and of the distance from the accepted images alone.
+        """
         if not len(refused):
             return None
-        refused = self._sample(refused)
-        near = self.near(refused, weights)
-        # Labels that lean to one side of the ID images make the other side look far, though no gap lies between.
-        if _SOME_NEAR < len(near) / len(refused) <= 0.5 and self._gap(accepted, refused, weights) < _CLEAR_GAP:
-            near = np.union1d(near, self.near(refused, self.distance_from(np.r_[accepted, near])))
-        return self.distance_from(np.r_[accepted, near]) if len(near) / len(refused) > 0.5 else None
+        sample = self._sample(refused)
+        near = self.near(sample, weights)
+        if len(near) / len(sample) <= 0.5:
+            if len(near) / len(sample) <= _SOME_NEAR or self._gap(accepted, sample, weights) >= _CLEAR_GAP:
+                return None
+            # Labels that lean to one side of the ID images make the other side look far, though no gap lies between.
+            near = np.union1d(near, self.near(sample, self.distance_from(np.r_[accepted, near])))
+            far = 1 - len(near) / len(sample)
+            if far >= 0.5 and far * len(refused) > _LITTLE_JUNK * len(accepted):
+                return None
+        return self.distance_from(np.r_[accepted, near])
 
     def _gap(self, accepted: np.ndarray, refused: np.ndarray, weights: dict[str, Tensor]) -> float:
         """Between their mean scores by the boundary, in standard deviations."""
