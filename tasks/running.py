@@ -77,4 +77,5 @@ def _is_slug(name: str) -> bool:
 def _slug_words() -> set[str]:
     from coolname.data import config
 
-    return {word for each in config.values() for word in each.get("words", ())}
+    lists: dict[str, Any] = config
+    return {word for each in lists.values() for word in each.get("words", ())}

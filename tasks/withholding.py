@@ -17,7 +17,7 @@ from types import CodeType
 
 from pydantic import BaseModel
 
-import diagnose
+from diagnose import base
 
 MARK = "…"
 _AROUND = "\"'`.,:;!?()[]"
@@ -125,7 +125,7 @@ def _marked(word: str) -> str:
 def _wording() -> _Wording:
     wording = _Wording()
     tasks = Path(__file__).parent
-    folders = {Path(diagnose.__file__).parent, tasks, tasks.with_name("flows")}
+    folders = {Path(base.__file__).parents[1], tasks, tasks.with_name("flows")}
     for file in {file for folder in folders for file in folder.rglob("*.py")}:
         for text in _texts(SourceFileLoader(file.stem, str(file)).get_code(file.stem)):
             wording.add(text)

@@ -11,6 +11,7 @@ import pytest
 
 from diagnose import Project
 from diagnose.data.identifiers import salted
+from diagnose.evaluation.withholding import withhold
 from diagnose.project.folder import ProjectFolder
 from helpers import PROBE, ROOT, Clinic, cli, environment, git, passed_on, rows, run, tiny_scenario, tree, write_rows
 
@@ -80,8 +81,13 @@ def upgraded(clinic):
 
 
 def holds(status, released):
-    """Whether it says all that the release said, apart from the wording of its advice."""
-    return all(status[key] == value for key, value in released.items() if key != "advice")
+    """Whether it says all that the release said, apart from its advice and the figures that are now withheld."""
+    scores = {"evaluation": withhold(released["evaluation"])}
+    rounds = [{key: value for key, value in row.items() if key != "balanced_accuracy"} for row in released["rounds"]]
+    facts = {key: value for key, value in released.items() if key not in ("advice", "cautions", "verdict", "rounds")}
+    same_rounds = all(old.items() <= new.items() for old, new in zip(rounds, status["rounds"], strict=True))
+    assert {key: status[key] for key in facts} == facts | scores | {"id_remaining": round(released["id_remaining"])}
+    return same_rounds
 
 
 def test_a_project_and_its_model_open_whole(old, tmp_path):

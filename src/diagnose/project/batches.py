@@ -51,10 +51,10 @@ class RoundRecord:
         return {key: at / len(self.picks) for at, key in enumerate(sorted(pick.id for pick in self.picks))}
 
     def save(self, root: Path) -> None:
-        content = asdict(self) | {"version": ROUND_FORMAT}
+        content = asdict(self)
         for pick in content["picks"]:
             del pick["path"]
-        write_json(round_folder(root, self.number) / RECORD, content, durable=True)
+        write_json(round_folder(root, self.number) / RECORD, content | {"version": ROUND_FORMAT}, durable=True)
 
 
 def read_rounds(root: Path, merged: Mapping[str, str], path_of: Callable[[str], str]) -> list[RoundRecord]:
@@ -65,14 +65,14 @@ def read_rounds(root: Path, merged: Mapping[str, str], path_of: Callable[[str], 
         for pick in content["picks"]:
             key = merged.get(pick["id"], pick["id"])
             picks.append(Pick(**pick | {"id": key, "path": pick.get("path") or path_of(key)}))
-        records.append(RoundRecord(**content | {"picks": picks}))
+        records.append(RoundRecord(**{**content, "picks": picks}))
     return sorted(records, key=lambda record: record.number)
 
 
 def rounds_with_paths(root: Path) -> list[RoundRecord]:
     """Those of format 1."""
     contents = [each for each in _stored_rounds(root) if any("path" in pick for pick in each["picks"])]
-    return [RoundRecord(**each | {"picks": [Pick(**pick) for pick in each["picks"]]}) for each in contents]
+    return [RoundRecord(**{**each, "picks": [Pick(**pick) for pick in each["picks"]]}) for each in contents]
 
 
 def _stored_rounds(root: Path) -> list[dict[str, Any]]:

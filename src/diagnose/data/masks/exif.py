@@ -48,4 +48,5 @@ def is_as_stored(mask: np.ndarray, orientation: int, shown: tuple[int, ...], kno
 
 def _difference(one: np.ndarray, other: np.ndarray) -> float:
     """The share of their outlines that is not in both."""
-    return np.count_nonzero((one > 0) != (other > 0)) / max(1, np.count_nonzero((one > 0) | (other > 0)))
+    either = int(np.count_nonzero((one > 0) | (other > 0)))
+    return int(np.count_nonzero((one > 0) != (other > 0))) / max(1, either)
