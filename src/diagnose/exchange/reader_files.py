@@ -28,7 +28,7 @@ def keep_reader_files(state: State) -> None:
         if (folder / TABLE).exists():
             _link(folder / TABLE, backup / TABLE)
         if state.settings.task == "segmentation":
-            _keep_masks(state, folder, backup)
+            _keep_masks(state, record, folder, backup)
 
 
 def saved_masks(masks: Path) -> list[Path]:
@@ -52,7 +52,7 @@ def _backup_of(root: Path, record: RoundRecord) -> Path:
     return private_folder(root) / "rounds" / f"{record.number:03d}-{re.sub(r'[^0-9]', '', record.time)}"
 
 
-def _keep_masks(state: State, folder: Path, backup: Path) -> None:
+def _keep_masks(state: State, record: RoundRecord, folder: Path, backup: Path) -> None:
     masks, kept = folder / MASKS, backup / MASKS
     if not (masks / ".git").exists():  # the folder is new, or `git clean -ff` has taken it
         for path in _files_to_keep(kept):
@@ -63,12 +63,18 @@ def _keep_masks(state: State, folder: Path, backup: Path) -> None:
     _hide_from_git(masks)
     written = folder / DRAFTS_WRITTEN
     if written.exists() and saved_masks(masks) and not (masks / _NUMBERING).exists():  # by an earlier release
-        history = state.class_history
-        mark_numbering(masks, history.lists[history.at_time(written.stat().st_mtime) or 0].id)
+        mark_numbering(masks, _numbering_by_time(state, record, written.stat().st_mtime))
     for path in _files_to_keep(kept) - _files_to_keep(masks):
         (kept / path).unlink()
     for path in _files_to_keep(masks):
         _link(masks / path, kept / path)
+
+
+def _numbering_by_time(state: State, record: RoundRecord, written: float) -> str:
+    """A change that is known only from git has its time in whole seconds, and so may seem a second early."""
+    history, keys = state.class_history, {pick.id for pick in record.picks}
+    when_drafted = min({draft.id: draft.made_for for draft in state.all_drafts if draft.id in keys}.values(), default=0)
+    return history.lists[max(when_drafted, history.at_time(written - 1) or 0)].id
 
 
 def _files_to_keep(masks: Path) -> set[Path]:
