@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -127,7 +128,9 @@ def measure_volumes(data: Path, pattern: str, count: int) -> list[str]:
         links = [(number[first], number[second]) for first, second in index.copies()[0]]
     found = [first % len(edits) for first, second in links if first == second]
     shares = [f"{found.count(at)} of {len(range(at, count, len(edits)))}" for at in range(len(edits))]
-    return [*shares, f"{len(links) - len(found)} of {len(paths)}"]
+    cases = [re.sub(r"_(t1|t1ce|flair)\b", "", path.name) for path in paths]
+    strangers = sum(cases[first] != cases[second] for first, second in links)
+    return [*shares, str(len(links) - len(found) - strangers), f"{strangers} of {len(paths)}"]
 
 
 def measure_time(data: Path, count: int) -> list[object]:
@@ -166,7 +169,7 @@ def main() -> None:
     print(hardware())
     if options.volumes:
         rows = [[name, *measure_volumes(options.data, each, options.volumes)] for name, each in VOLUME_SETS.items()]
-        return print_table(["Copies found", *VOLUME_EDITS, "Others joined"], rows)
+        return print_table(["Copies found", *VOLUME_EDITS, "Joined to another sequence", "Patients joined"], rows)
     if not options.counts:
         return measure_quality(options.data)
     header = [

@@ -58,12 +58,20 @@ def test_copies_of_volumes_are_found_among_new_files_and_nothing_else(tmp_path):
 
 
 def test_a_series_and_its_conversion_with_thinner_slices_are_copies(tmp_path):
-    paths = write_series(tmp_path / "images/series", texture(0, (12, 32, 32)).astype("i2"), SeriesInstanceUID="1.2")
-    reader = sitk.ImageSeriesReader()
-    image = sitk.ReadImage(reader.GetGDCMSeriesFileNames(str(paths[0].parent)))
+    write_series(tmp_path / "images/series", texture(0, (12, 32, 32)).astype("i2"), SeriesInstanceUID="1.2")
+    image = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path / "images/series")))
     sitk.WriteImage(sitk.Expand(image, [1, 1, 3]), tmp_path / "images/thin.nii")
     index = SeriesIndex(tmp_path, sizes=[112], reading=Reading(slices=7), salt="")
     assert linked(index, tmp_path / "images") == [["series", "thin.nii"]]
+
+
+def test_mr_with_negative_values_is_a_copy_of_its_conversion_which_passes_for_ct(tmp_path):
+    voxels = (2 * texture(0, (12, 32, 32)) - 1000).astype("i2")
+    write_series(tmp_path / "images/series", voxels, SeriesInstanceUID="1.2", Modality="MR")
+    files = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path / "images/series"))
+    sitk.WriteImage(sitk.ReadImage(files), tmp_path / "images/phase.nii")
+    index = SeriesIndex(tmp_path, sizes=[112], reading=Reading(slices=7), salt="")
+    assert linked(index, tmp_path / "images") == [["phase.nii", "series"]]
 
 
 def test_an_index_with_the_former_fingerprints_finds_mirrored_copies(tmp_path):

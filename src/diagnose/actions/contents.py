@@ -5,6 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from diagnose.base.errors import bullets
+from diagnose.base.plurals import counted
 from diagnose.data.imaging.limits import NEEDS_SERIES
 from diagnose.project.state import State
 from diagnose.storage.index import Index
@@ -17,20 +18,21 @@ _SLICES_OF_A_SERIES = 5
 def describe_contents(state: State) -> list[str]:
     """A headline, and then whatever was left out, split, found twice or not taken for a patient."""
     index = state.folder.index
-    patients = f" of {state.patients.count():,} patients" if state.patients else ""
+    patients = f" of {counted(state.patients.count(), 'patient')}" if state.patients else ""
     lines = [
         f"Read {state.settings.counted(len(state.items))}{patients}: {len(state.training):,} labelled, "
         f"{len(state.pool):,} in the pool, {len(state.split.barred):,} kept for testing."
     ]
     if problems := [f"{path}: {reason}" for path, reason in index.problems().items()]:
-        lines.append(f"Left out {len(problems):,} unreadable files:\n{bullets(problems)}")
+        lines.append(f"Left out {counted(len(problems), 'unreadable file')}:\n{bullets(problems)}")
     lines += worded(oddities(index)) if isinstance(index, SeriesIndex) else _if_like_series(state, problems)
     if twice := [f"{path} is {first}" for path, first in state.duplicates.items()]:
-        lines.append(f"Found {len(twice):,} duplicates, which count once:\n{bullets(twice)}")
+        found = counted(len(twice), "duplicate, which counts", "duplicates, which count")
+        lines.append(f"Found {found} once:\n{bullets(twice)}")
     if copies := [_some([state.items[key].path for key in group]) for group in state.copies]:
         lines.append(
-            f"Found {len(copies):,} groups of near-duplicates. Each is offered once, and stays on one side of the "
-            f"split:\n{bullets(copies, 5)}"
+            f"Found {counted(len(copies), 'group')} of near-duplicates. Each is offered once, and stays on one "
+            f"side of the split:\n{bullets(copies, 5)}"
         )
     if state.conflicts:
         lines.append(f"These near-duplicates have labels that differ:\n{bullets(conflict_lines(state))}")
@@ -50,9 +52,7 @@ def oddities(index: Index) -> list[Oddity]:
     """What is worth a look among the series."""
     if not isinstance(index, SeriesIndex):
         return []
-    others = [
-        f"{len(paths):,} {kind}{'s' * (len(paths) > 1)}: {_some(paths)}" for kind, paths in index.others().items()
-    ]
+    others = [f"{counted(len(paths), kind)}: {_some(paths)}" for kind, paths in index.others().items()]
     splits = [f"by {' and by '.join(reasons)}, into {len(paths)}: {_some(paths)}" for paths, reasons in index.splits()]
     repeats = [f"{path}: {count:,}" for path, count in index.repeats().items()]
     found = {
@@ -72,8 +72,11 @@ def _if_like_series(state: State, problems: list[str]) -> list[str]:
     sizes = Counter(item.files[0].series for item in state.items.values() if item.files[0].series).values()
     slices = [size for size in sizes if size >= _SLICES_OF_A_SERIES]
     volumes = sum(line.endswith(NEEDS_SERIES) for line in problems)
-    signs = [f"{sum(slices):,} images are slices of {len(slices):,} series"] * bool(slices)
-    signs += [f"{volumes:,} files are volumes or clips"] * bool(volumes)
+    signs = []
+    if slices:
+        signs.append(f"{sum(slices):,} images are slices of {len(slices):,} series")
+    if volumes:
+        signs.append(counted(volumes, "file is a volume or a clip", "files are volumes or clips"))
     advice = "To label each as a whole, start a project with --unit series."
     return [f"This looks like an archive of series: {', and '.join(signs)}. {advice}"] if signs else []
 

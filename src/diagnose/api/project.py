@@ -24,6 +24,7 @@ from diagnose.api.notebook import BatchFrame, Status
 from diagnose.api.torch_dataset import LabeledImages
 from diagnose.base.config import nested
 from diagnose.base.errors import UserError
+from diagnose.base.plurals import agreeing, counted
 from diagnose.base.progress import announce, warn
 from diagnose.data.answers import BAR
 from diagnose.data.archives import as_place
@@ -90,7 +91,8 @@ class Project:
             warn("There is nothing left to label.")
             return BatchFrame(columns=batch_table(state)[0])
         if outcome.status == "still open":
-            warn(f"Round {state.round} is still open: {len(state.pending)} images have no label. force=True goes on.")
+            waiting = counted(len(state.pending), "image has", "images have")
+            warn(f"Round {state.round} is still open: {waiting} no label. force=True goes on.")
         elif state.latest:
             _warn_of(state.latest.notes)
         return self._batch(state)
@@ -345,7 +347,9 @@ class Project:
             row.update(label=label, on_target=on_target)
         batch = BatchFrame(rows, columns=columns)
         batch.sheet = round_folder(self.path, state.round) / SHEET
-        batch.title = f"Round {state.round}: {len(state.pending)} of {len(rows)} images wait for a label"
+        waiting = len(state.pending)
+        share = f"{waiting} of {counted(len(rows), 'image')}"
+        batch.title = f"Round {state.round}: {share} {agreeing(waiting, 'waits', 'wait')} for a label"
         return batch
 
 

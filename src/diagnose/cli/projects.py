@@ -9,7 +9,7 @@ from diagnose.actions import editing, messages
 from diagnose.actions.contents import describe_contents
 from diagnose.actions.creation import InitOptions, create_project
 from diagnose.actions.updating import update_project
-from diagnose.base.plurals import counted
+from diagnose.base.plurals import agreeing, counted
 from diagnose.cli import options
 from diagnose.cli.output import say, say_lines, say_tally, showing_progress
 from diagnose.cli.running import direct_runner, run_flow, wants_flow
@@ -198,10 +198,12 @@ def import_file(
     for note in result.notes:
         say(note)
     state = State(folder)
+    waiting = len(state.pending)
+    images = f"{counted(waiting, 'image')} of the open batch"
     if any(pick.id in state.reads for pick in state.pending):
-        return say(f"{len(state.pending)} images of the open batch wait for a further reader.")
-    if state.pending:
-        return say(f"{len(state.pending)} images of the open batch have no label yet.")
+        return say(f"{images} {agreeing(waiting, 'waits', 'wait')} for a further reader.")
+    if waiting:
+        return say(f"{images} {agreeing(waiting, 'has', 'have')} no label yet.")
     say(f"Next: diagnose next {messages.quoted(project)}")
 
 
@@ -231,7 +233,7 @@ def put_back_skipped(
     """Return skipped images to the pool."""
     with showing_progress():
         count = editing.put_back(ProjectFolder(project), names or [], reader or default_reader())
-    say(f"Put back {count} images.")
+    say(f"Put back {counted(count, 'image')}.")
 
 
 @commands.command()

@@ -24,7 +24,7 @@ _COMPARED_SLICES = 7
 _MOST_NEIGHBOURS = 9
 _FEWEST_PIXELS = 9  # along a side; with fewer, a mix of slices can be made to fit anything
 # What may remain, overall and in the worst spot, in units of the detail. Resampling loses some of that.
-_MOST_IF_RESAMPLED, _MOST_IF_REVERSED = (0.35, 1.5), (0.1, 0.5)
+_MOST_IF_RESAMPLED, _MOST_IF_SAME_SIZE = (0.35, 1.5), (0.1, 0.5)
 
 
 def measures(stack: Stack) -> np.ndarray:
@@ -51,14 +51,15 @@ def worth_reading(first: np.ndarray, second: np.ndarray, sizes: np.ndarray) -> l
     ones, others = ([grey(each, _ROUGH_SIDE, RIM) for each in slices_of(pixels)] for pixels in (first, second))
     ways = arrangements(ones, others, _LEAST_CORRELATION) if len(ones) == len(others) else []
     if _is_same_size(sizes[0], sizes[1:])[0]:
-        return [way for way in ways[:1] if way.is_reversed]
+        windows_differ = _is_grey(first) != _is_grey(second)  # a conversion has no modality, and may pass for CT
+        return [way for way in ways[:1] if way.is_reversed or windows_differ]
     return ways if _may_be_resampled(sizes[0], sizes[1:])[0] else []
 
 
 def is_same_volume(first: Series, second: Series, way: Arrangement) -> bool:
     """By their own values, so that windows play no part. A pair that differs costs only its middle slices."""
     sizes = np.stack([measures(first.stack), measures(second.stack)])
-    most_overall, most_in_a_spot = _MOST_IF_REVERSED if _is_same_size(sizes[0], sizes[1:])[0] else _MOST_IF_RESAMPLED
+    most_overall, most_in_a_spot = _MOST_IF_SAME_SIZE if _is_same_size(sizes[0], sizes[1:])[0] else _MOST_IF_RESAMPLED
     (coarse, coarse_turn), (fine, fine_turn) = sorted(
         [(first, 0), (second, way.turn)], key=lambda each: (each[0].plane.count, np.prod(each[0].shape))
     )
@@ -80,6 +81,11 @@ def is_same_volume(first: Series, second: Series, way: Arrangement) -> bool:
         if errors.mean() >= most_overall**2 or uniform_filter(errors, (1, 5, 5)).max() >= most_in_a_spot**2:
             return False
     return bool(np.mean(details) > 0)
+
+
+def _is_grey(view: np.ndarray) -> bool:
+    channels = np.atleast_3d(view)
+    return bool((channels[..., ::3] == channels[..., 2::3]).all())
 
 
 def _is_same_size(size: np.ndarray, others: np.ndarray) -> np.ndarray:

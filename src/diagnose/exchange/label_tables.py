@@ -213,11 +213,10 @@ def read_class_folders(state: State, folder: Path) -> LabelSource:
         "These folders are no class, so their images stay unlabelled": classless,
         "The outer of two class folders counts": nested,
     }
-    notes = [
-        f"{heading}:\n{bullets([f'{name} ({count:,} images)' for name, count in counts.items()])}"
-        for heading, counts in found.items()
-        if counts
-    ]
+    notes = []
+    for heading, counts in found.items():
+        if lines := [f"{name} ({counted(count, 'image')})" for name, count in counts.items()]:
+            notes.append(f"{heading}:\n{bullets(lines)}")
     return LabelSource("class folders", rows, notes=notes)
 
 

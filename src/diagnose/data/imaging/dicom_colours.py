@@ -95,7 +95,7 @@ def _is_decoded_to_rgb(frame: bytes) -> bool:
 
 def _as_rgb(samples: np.ndarray, space: str) -> np.ndarray:
     if space == YBR_PARTIAL:  # PS3.3 C.7.6.3.1.2
-        full = (samples - np.float32([16, 128, 128])) * np.float32([255 / 219, 255 / 224, 255 / 224]) + [0, 128, 128]
+        full = (samples - np.array([16.0, 128, 128])) * 255 / [219, 224, 224] + [0, 128, 128]
         return _as_rgb(full.round().clip(0, 255).astype(np.uint8), YBR)
     if space == YBR:
         return convert_color_space(samples, YBR, RGB)
