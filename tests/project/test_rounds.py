@@ -108,7 +108,7 @@ def test_a_round_comes_back_and_later_labels_stay(clinic):
     assert "round 2 (15 labels" in clinic("predict", clinic.images, "--out", clinic.folder / "out.csv")
     clinic("restore", "--latest")
     assert "(27 in all)" in clinic("predict", clinic.images, "--out", clinic.folder / "out.csv")
-    assert len(clinic("history").splitlines()) == 4
+    assert [line[0] for line in clinic("history").splitlines() if line[:1].isdigit()] == ["1", "2", "3"]
 
 
 @pytest.mark.usefixtures("prefect_server")

@@ -14,6 +14,9 @@ from diagnose.data.training_data import TrainingData
 from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Training
+from diagnose.learning.gate import Gate
+from diagnose.learning.model import Model
+from diagnose.learning.predictor import Predictor
 from helpers import TINY_ENCODER, Clinic, cli, rows, slices, tree
 
 
@@ -77,3 +80,10 @@ def test_a_network_from_arrays_turns_away_what_is_unlike_its_images(tmp_path):
     cli("predict", tmp_path / "out", new, "--out", tmp_path / "table.csv")
     *real, junk = (row["label"] for row in rows(tmp_path / "table.csv"))
     assert junk == "ood" and real.count("ood") <= 1
+
+
+def test_a_model_remembers_that_its_gate_is_of_an_earlier_release(tmp_path):
+    model = Model("probe", TINY_ENCODER, 32, 3, {"head.mean": np.zeros(1, np.float32)})
+    for has_older_gate in (False, True):
+        Predictor(model, Gate({}), ["a", "b"], None, has_older_gate=has_older_gate).save(tmp_path / "model")
+        assert Predictor.load(tmp_path / "model").has_older_gate == has_older_gate

@@ -175,12 +175,10 @@ def _model_of_all_labels(folder: ProjectFolder, train: Train) -> ChosenModel:
         return _model_of_round(state, state.round)
     if is_current:
         with suppress(UserError):  # its files may be gone, and can be made again
-            from diagnose.learning.predictor import FORMAT_FOR_PICTURES
-
             model = _model_of_round(state, state.round)
             if model.predictor.model.needs_code and has_images:  # which may have been edited since
                 return _chosen(train(), state)
-            if model.predictor.version >= FORMAT_FOR_PICTURES or not has_images:
+            if not model.predictor.has_older_gate or not has_images:
                 return model
     return _chosen(train(), state)
 

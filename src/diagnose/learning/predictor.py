@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
+from diagnose.data.answers import ID_FROM
 from diagnose.data.imaging.reading import Reading
 from diagnose.data.masks.plan import Plan
 from diagnose.learning.gate import Gate
@@ -48,6 +49,7 @@ class Predictor:
     no_finding: str | None = None  # where an answer is a set of classes: the name of the empty one
     thresholds: list[float] | None = None  # of each finding's probability
     segmenter: Segmenter | None = None  # beside which `model` only tells junk
+    has_older_gate: bool = False  # from when p_id decided no label, and could be low for many ID images
 
     @property
     def task(self) -> str:
@@ -68,6 +70,8 @@ class Predictor:
             del described["task_name"]
         header = {name: getattr(self, name) for name in ("version", "classes", "ct_window", "warnings")}
         header |= {"model": described} | (self.reading._asdict() if self.slices else {})
+        if not self.has_older_gate:
+            header["ood_below_p_id"] = ID_FROM
         tensors = self.model.weights | {_GATE + name: values for name, values in self.gate.weights.items()}
         if self.version >= MODEL_FORMAT:
             header |= {"no_finding": self.no_finding, "thresholds": self.thresholds}
@@ -93,9 +97,9 @@ class Predictor:
         model = Model(**header["model"], weights=tensors)
         described = header["classes"], window, header.get("warnings", [_OF_FORMAT_1]), header["version"]
         of_series = header.get("slices"), tuple(map(tuple, header.get("ct_windows", ())))
-        return cls(
-            model, Gate(gate), *described, *of_series, header.get("no_finding"), header.get("thresholds"), segmenter
-        )
+        of_sets = header.get("no_finding"), header.get("thresholds")
+        has_older_gate = "ood_below_p_id" not in header
+        return cls(model, Gate(gate), *described, *of_series, *of_sets, segmenter, has_older_gate)
 
     def whole(self, weights_dir: Path | None = None) -> "Predictor":
         """With a probe's pretrained encoder among its weights, so that it needs nothing else."""
