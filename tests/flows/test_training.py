@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import torch
 from outlined import Outlined, load
-from safetensors.numpy import load_file
+from safetensors import safe_open
+from safetensors.numpy import load_file, save
 from scipy.stats import ttest_rel
 from sklearn.metrics import cohen_kappa_score, f1_score, roc_auc_score
 
@@ -175,7 +176,8 @@ def test_train_takes_a_folder_with_masks_and_predict_and_export_take_its_output(
     assert json.loads((out / "metrics.json").read_text())["unlabeled"] >= 2
     assert "Segmentations" in (out / "report.html").read_text()
 
-    assert "Outlined 20 images" in cli("predict", out, study.images, "--out", tmp_path / "predicted")
+    said = cli("predict", out, study.images, "--out", tmp_path / "predicted")
+    assert f"Outlined {len(list((tmp_path / 'predicted').glob('*.png')))} images" in said
     assert load(tmp_path / "predicted/000.png").shape == (48, 44)
     assert "size:bone" in rows(tmp_path / "predicted/predictions.csv")[0]
     cli("export", out, "--out", tmp_path / "exported")
@@ -219,6 +221,11 @@ def test_a_network_from_arrays_predicts_what_it_was_scored_on(tmp_path, task):
     job, data = Training.parse({"method": "baseline", "regimen": regimen}), TrainingData.find(str(tmp_path / "set.npz"))
     metrics = train_once(Runner(Machine()), job, data, tmp_path / "out", arm="baseline", keep_model=True)
 
+    # Without its gate, as earlier releases saved it, the network answers every image.
+    with safe_open(file := tmp_path / "out/model.safetensors", "numpy") as opened:
+        header = json.loads(opened.metadata()["diagnose"])
+    del header["gate"]
+    file.write_bytes(save(load_file(file), {"diagnose": json.dumps(header)}))
     out = tmp_path / ("masks" if task == "segmentation" else "table.csv")
     assert "no p_id" in cli("predict", tmp_path / "out", tmp_path / "new", "--out", out)
     if task == "segmentation":

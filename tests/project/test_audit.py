@@ -60,7 +60,8 @@ def test_the_final_learner_is_taken_home_and_the_probe_picks(clinic):
         np.stack([square(np.asarray(Image.open(clinic.images / path)), 32) for path in clinic.truth])
     )
     for name, predictor in (("predicted.csv", taken_home), ("probe.csv", picking)):
-        expected = predictor.module()(squares)[0].amax(1).tolist()
+        chances, p_id = predictor.module()(squares)
+        expected = torch.where(p_id < 0.5, 1 - p_id, chances.amax(1)).tolist()
         assert [float(row["confidence"]) for row in rows(clinic.folder / name)] == pytest.approx(expected, abs=1e-4)
     assert rows(clinic.folder / "predicted.csv") != rows(clinic.folder / "probe.csv")
     assert clinic.status()["model"]["learner"] == "finetune"

@@ -57,7 +57,8 @@ def test_each_finding_has_its_score_and_its_threshold(tmp_path):
     for row in evaluation["classes"]:
         truth, chances = [row["class"] in ward.truth[name] for name in test.index], test[f"probability:{row['class']}"]
         assert row["auroc"][0] == pytest.approx(roc_auc_score(truth, chances), abs=0.01)
-        assert test["label"].str.contains(row["class"]).tolist() == (chances >= row["threshold"]).tolist()
+        is_named = (chances >= row["threshold"]) & (test["p_id"] >= 0.5)
+        assert test["label"].str.contains(row["class"]).tolist() == is_named.tolist()
     assert evaluation["score"] == pytest.approx(np.mean([row["auroc"][0] for row in evaluation["classes"]]))
     assert "Mean AUROC:" in (ward.project / "report/index.html").read_text()
     assert "threshold" in ward("status")
@@ -70,7 +71,9 @@ def test_each_finding_has_its_score_and_its_threshold(tmp_path):
 
 def test_grades_are_scored_by_quadratic_kappa(tmp_path):
     ward, predicted = tested(tmp_path, "ordinal")
-    given = [ward.truth[name] for name in ward.usable[-40:]], predicted["label"][ward.usable[-40:]]
+    likeliest = predicted.filter(like="probability:").idxmax(axis=1).str.removeprefix("probability:")
+    assert predicted["label"].tolist() == likeliest.where(predicted["p_id"] >= 0.5, "ood").tolist()
+    given = [ward.truth[name] for name in ward.usable[-40:]], likeliest[ward.usable[-40:]]
     assert ward.status()["evaluation"]["score"] == pytest.approx(
         cohen_kappa_score(*given, labels=GRADES, weights="quadratic")
     )

@@ -43,7 +43,13 @@ def test_predictions_lie_on_their_images_and_give_the_reports_score(trained, tmp
     trained("predict", trained.images, "--out", tmp_path / "masks")
     table = {row["path"]: row for row in rows(tmp_path / "masks/predictions.csv")}
     assert table.keys() == trained.truth.keys()
+    turned_away = {name for name, row in table.items() if row["label"] == "ood"}
+    junk = {name for name, truth in trained.truth.items() if truth == "ood"}
+    assert junk <= turned_away and len(turned_away - junk) <= 2  # the gate has seen only 10 of the 14
     for name, row in table.items():
+        if name in turned_away:
+            assert not row["mask"] and not (tmp_path / "masks" / name).exists()
+            continue
         mask = load(tmp_path / "masks" / row["mask"])
         assert mask.shape == trained.true(name).shape
         assert float(row["size:organ"]) == pytest.approx(
@@ -52,17 +58,14 @@ def test_predictions_lie_on_their_images_and_give_the_reports_score(trained, tmp
         if trained.volumes:
             own, its = (nibabel.load(folder / name).affine for folder in (tmp_path / "masks", trained.images))
             assert own == pytest.approx(its, abs=1e-4)
-    p_ids = {
-        kind: [float(row["p_id"]) for name, row in table.items() if (trained.truth[name] == "ood") == kind]
-        for kind in (0, 1)
-    }
-    assert np.mean(p_ids[1]) < np.mean(p_ids[0])
 
     by_site = write_rows(tmp_path / "sites.csv", [{"path": name, "site": "north"} for name in trained.truth])
     trained("report", "--by", "site", "--table", by_site)
-    expected = {name: dice(load(tmp_path / "masks" / name), trained.true(name)) for name in list(trained.truth)[10:14]}
-    assert trained.metrics()["score"] == pytest.approx(np.mean(list(expected.values())))
-    assert [row["path"] for row in rows(trained.project / "report/cases.csv")] == sorted(expected, key=expected.get)
+    cases = {row["path"]: float(row["dice"]) for row in rows(trained.project / "report/cases.csv")}
+    assert list(cases) == sorted(list(trained.truth)[10:14], key=cases.get)
+    for name in cases.keys() - turned_away:
+        assert cases[name] == pytest.approx(dice(load(tmp_path / "masks" / name), trained.true(name)))
+    assert trained.metrics()["score"] == pytest.approx(np.mean(list(cases.values())))
     page = (trained.project / "report/index.html").read_text()
     assert page.count('class="tiles overlay"') == 4
     assert all(text in page for text in ("Surface distance", "By site", f"Dice: {trained.metrics()['score']:.2f} ("))
@@ -77,7 +80,10 @@ def test_the_export_gives_the_same_masks_without_torch(trained, tmp_path):
     printed = run(sys.executable, tmp_path / "model/predict.py", trained.images, "--out", tmp_path / "theirs").stdout
     p_ids = {row["path"]: float(row["p_id"]) for row in rows(tmp_path / "ours/predictions.csv")}
     for name, line in zip(sorted(trained.truth), printed.splitlines(), strict=True):
-        assert (load(tmp_path / "ours" / name) != load(tmp_path / "theirs" / name)).mean() < 0.001
+        if p_ids[name] < 0.5:
+            assert json.loads(line)["label"] == "ood" and not (tmp_path / "theirs" / name).exists()
+        else:
+            assert (load(tmp_path / "ours" / name) != load(tmp_path / "theirs" / name)).mean() < 0.001
         assert json.loads(line)["p_id"] == pytest.approx(p_ids[name], abs=2e-3)
     assert "| organ | 4 |" in (tmp_path / "model/README.md").read_text()
 
