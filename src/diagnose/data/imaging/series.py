@@ -92,7 +92,7 @@ class Series:
             return middle.modality == "CT"
         is_screenshot = middle.stored.itemsize == 1
         lacks_intercept = _share_above(slices, _UNSHIFTED_FAT) > 0.2  # so that air is 0, and water 1024
-        return not (is_screenshot or lacks_intercept)
+        return not (is_screenshot or lacks_intercept or self.stack.header.is_localizer)
 
     @cached_property
     def plane(self) -> Plane:
