@@ -15,10 +15,11 @@ from diagnose.data.phantom_tasks import CLASSES
 from helpers import Clinic, rows, run, write_rows
 
 FINDINGS, GRADES = CLASSES["multilabel"], CLASSES["ordinal"]
+TESTED = 90  # enough for no figure to be withheld
 
 
 class Ward(Clinic):
-    def __init__(self, folder, task, count=210):
+    def __init__(self, folder, task, count=360):
         self.task, self.count = task, count
         super().__init__(folder, CLASSES[task])
         self.usable = [name for name, label in self.truth.items() if label != "ood"]
@@ -35,7 +36,7 @@ class Ward(Clinic):
 
 def tested(folder, task):
     ward = Ward(folder, task)
-    ward.init("--test-labels", ward.table_of(ward.usable[-40:]), labeled=90)
+    ward.init("--test-labels", ward.table_of(ward.usable[-TESTED:]), labeled=90)
     ward.play()
     ward("predict", ward.images, "--out", folder / "predictions.csv")
     ward("report")
@@ -53,7 +54,7 @@ def exported_labels(ward):
 
 def test_each_finding_has_its_score_and_its_threshold(tmp_path):
     ward, predicted = tested(tmp_path, "multilabel")
-    evaluation, test = ward.status()["evaluation"], predicted.loc[ward.usable[-40:]]
+    evaluation, test = ward.status()["evaluation"], predicted.loc[ward.usable[-TESTED:]]
     for row in evaluation["classes"]:
         truth, chances = [row["class"] in ward.truth[name] for name in test.index], test[f"probability:{row['class']}"]
         assert row["auroc"][0] == pytest.approx(roc_auc_score(truth, chances), abs=0.01)
@@ -73,7 +74,7 @@ def test_grades_are_scored_by_quadratic_kappa(tmp_path):
     ward, predicted = tested(tmp_path, "ordinal")
     likeliest = predicted.filter(like="probability:").idxmax(axis=1).str.removeprefix("probability:")
     assert predicted["label"].tolist() == likeliest.where(predicted["p_id"] >= 0.5, "ood").tolist()
-    given = [ward.truth[name] for name in ward.usable[-40:]], likeliest[ward.usable[-40:]]
+    given = [ward.truth[name] for name in ward.usable[-TESTED:]], likeliest[ward.usable[-TESTED:]]
     assert ward.status()["evaluation"]["score"] == pytest.approx(
         cohen_kappa_score(*given, labels=GRADES, weights="quadratic")
     )
