@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT, run
 from released.surface import commands
 
-OF_OTHER_PROGRAMS = ("storage/git.py", "storage/history.py", "storage/clones.py")
+OF_OTHER_PROGRAMS = ("project/class_history.py", "storage/git.py", "storage/history.py", "storage/clones.py")
 
 
 def texts():

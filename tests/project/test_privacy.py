@@ -1,5 +1,6 @@
 """What leaves the machine names no file and no patient, and a clone gets both back from its own images."""
 
+import copy
 import shutil
 
 import pytest
@@ -20,9 +21,10 @@ def named(tmp_path_factory):
     for folder in list(clinic.images.iterdir()):
         folder.rename(folder.with_name(f"DOE_{folder.name}"))
     clinic.truth = {f"DOE_{path}": label for path, label in clinic.truth.items()}
-    (clinic.images / "DOE_tests/liver").mkdir(parents=True)
-    write_dicom(clinic.images / "DOE_tests/liver/x.dcm", slices(1, seed=7)[0][0].astype("u2"), PatientID="4711")
-    clinic.init("--patient-pattern", "^(D.._p..)/", "--test-images", clinic.images / "DOE_tests")
+    tests = clinic.images / f"DOE_{'я' * 40}"  # longer, once it is sealed, than a folder's name may be
+    (tests / "liver").mkdir(parents=True)
+    write_dicom(tests / "liver/x.dcm", slices(1, seed=7)[0][0].astype("u2"), PatientID="4711")
+    clinic.init("--patient-pattern", "^(D.._p..)/", "--test-images", tests)
     table = [{"path": f"DOE_p{at:02d}/{3 * at:03d}.png", "patient": "0815"} for at in (10, 11)]
     clinic("import", write_rows(clinic.folder / "DOE_patients.csv", table))
     clinic("import", write_rows(clinic.folder / "DOE_one.csv", [{"path": "DOE_p05/015.png", "label": "ood"}]))
@@ -100,3 +102,16 @@ def test_a_clone_names_an_image_that_has_moved_or_vanished(clinic):
     other("link")
     assert other.status()["vanished_files"] == ["p00/000.png"]
     assert Project(other.project).history("p00/001.png")["label"].tolist() == ["kidney"]
+
+
+def test_the_patients_of_another_sites_own_images_do_not_stop_this_one(clinic):
+    site = clinic.folder / "site"
+    site.mkdir()
+    (clinic.images / "p10").rename(site / "p10")
+    clinic.init()
+    clinic.share()
+    other = copy.copy(clinic)
+    other.images = site
+    table = write_rows(clinic.folder / "a.csv", [{"path": "p10/030.png", "label": "liver", "patient": "7"}])
+    other.clone("other")("import", table)
+    assert "6 images to label" in clinic("next")

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from outlined import Outlined, load, save
 
+from diagnose.base.progress import listening
 from diagnose.data.phantom_archive import write_series
 from diagnose.data.phantom_volumes import phantom_volume
 from diagnose.project.folder import ProjectFolder
@@ -130,7 +131,7 @@ def test_masks_and_open_drafts(kind, old_cli, tmp_path):  # noqa: F811
     imports = imported(old, [(tmp_path / "second", "--reader", "bob", "--reads", 2)])
     old("next")
     accepted, corrected, untouched = rows(old.table)
-    old("import", table_of(old, "accepted.csv", {accepted["path"]: "accept"}), "--reader", "ann")
+    imports += imported(old, [(table_of(old, "accepted.csv", {accepted["path"]: "accept"}), "--reader", "ann")])
     drafts = old.table.with_name("masks")
     shutil.copy(tmp_path / "truth" / corrected["mask"], drafts / corrected["mask"])
     old("classes", "--rename", "organ", "liver")
@@ -143,6 +144,24 @@ def test_masks_and_open_drafts(kind, old_cli, tmp_path):  # noqa: F811
     assert np.array_equal(new.stored(corrected["path"]), new.true(corrected["mask"]))
     new("next", "--force")
     assert new.status()["round"] == 2
+
+
+def test_a_mask_whose_series_has_had_a_gap_filled_is_named_and_stops_nothing(old_cli, tmp_path):  # noqa: F811
+    old = Scanned(tmp_path, volumes=True, count=6, junk=0)
+    old.cli, late = old_cli, old.images / "case0/0004.dcm"
+    late.rename(tmp_path / "late.dcm")
+    old.init()
+    outlined = {row["path"] for row in said(old).labels}
+    (tmp_path / "late.dcm").rename(late)
+    new = upgraded(old)
+    with listening((heard := []).append):
+        new("link")
+    assert any("on which slices they lay" in each and "case0" in each for each in heard)
+    new("next")
+    assert set(new.trained_on()) == {row["path"] for row in said(new).labels} == outlined - {"case0"}
+    assert new.status()["id"] == len(outlined) - 1
+    new("import", tmp_path / "masks")
+    assert {row["path"] for row in said(new).labels} == outlined
 
 
 def test_findings_with_unknowns_and_a_merge(old_cli, tmp_path):  # noqa: F811

@@ -61,7 +61,7 @@ def labelled_rows(state: State) -> list[dict[str, Any]]:
     """Each labelled image on this machine, skipped ones apart. All of a test patient's are in the test split."""
     rows = []
     for key, each in state.labels.items():
-        if key in state.items and each.label != SKIP:
+        if key in state.items and each.label != SKIP and key not in state.misfits:
             path = state.items[key].path
             file = state.folder.locate(path)
             if path.startswith(TEST_PREFIX):

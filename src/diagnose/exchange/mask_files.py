@@ -59,7 +59,7 @@ def with_masks(state: State, source: LabelSource, finder: ItemFinder, options: I
         try:
             is_done = row.mask or row.lost or row.label.casefold() in ("", OOD, SKIP)
             if not is_done and (key := finder.find(row)):
-                made = _of_cell(reader, stated, row, key, source.file.parent if source.file else Path())
+                made = _of_cell(reader, stated, row, key, source.file)
                 row = replace(row, label=made.label, mask=made.mask, draft_dice=made.draft_dice, accepts=made.accepts)
                 row = replace(row, unknown=made.unknown, made_for=made.made_for)
             rows.append(row if is_done or row.mask else replace(row, label=SKIP, lost=True))
@@ -267,14 +267,15 @@ def _stated(options: ImportOptions) -> MaskValues:
     return parse_values(options.mask_values) if options.mask_values else MaskValues()
 
 
-def _of_cell(reader: MaskReader, stated: MaskValues, row: LabelRow, key: str, beside: Path) -> LabelRow:
+def _of_cell(reader: MaskReader, stated: MaskValues, row: LabelRow, key: str, table: Path | None) -> LabelRow:
     state, typed = reader.state, row.label.casefold()
+    beside = table.parent if table else Path()
     if typed == ACCEPT:
         if not state.draft_of(key):
             raise UserError("this image has no draft to accept")
-        return reader.of_stored(row.place, key, state.draft_of(key))
+        return reader.of_stored(row.place, key, state.draft_of(key), table)
     if typed == state.settings.no_finding.casefold():
-        return reader.of_stored(row.place, key, None)
+        return reader.of_stored(row.place, key, None, table)
     if not (path := beside / Path(row.label.replace("\\", "/")).expanduser()).is_file():
         choices = f"{OOD}, {SKIP}, {ACCEPT}, {state.settings.no_finding!r} or a mask's file"
         raise UserError(f"{row.label[:100]!r} is none of {choices}. Masks can be imported as a folder, too")

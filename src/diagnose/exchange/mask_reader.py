@@ -17,6 +17,7 @@ from diagnose.evaluation.outlines import mean_dice
 from diagnose.exchange.mask_numbering import CLOSELY, LOOSELY, Known, MaskFile, Reading, drawn_part, without_unjudged
 from diagnose.exchange.mask_placing import MaskPlacer
 from diagnose.exchange.rows import LabelRow
+from diagnose.project.annotations import PAGE
 from diagnose.project.state import State
 from diagnose.storage.masks import PackedMask
 
@@ -100,14 +101,28 @@ class MaskReader:
         reading = Reading(self.history.today, mask, mask, grid)
         return self._row(place, key, MaskFile(self.state, self._known[key], []), reading, set())
 
-    def of_stored(self, place: str, key: str, name: str | None) -> LabelRow:
+    def of_stored(self, place: str, key: str, name: str | None, table: Path | None = None) -> LabelRow:
         """A mask that the project has, or without a `name` an empty one. A reader has chosen it, draft or not."""
         grid = self.placer.grid(key)
         try:
             mask = self.state.folder.masks.read(name, grid) if name else np.zeros(grid.shape, np.uint8)
         except Misfit as error:
             raise UserError(str(error)) from None
-        return replace(self.of_array(place, key, mask, grid), accepts=True)
+        row = replace(self.of_array(place, key, mask, grid), accepts=True)
+        return self._as_in_table(row, table) if table else row
+
+    def _as_in_table(self, row: LabelRow, table: Path) -> LabelRow:
+        """A table judges no class that came after it was saved, or after it first gave this answer."""
+        history = self.history
+        saved = history.at_time(table.stat().st_mtime)
+        made_for = history.today if saved is None else saved
+        for known in self._known[row.id]:
+            is_from_a_file = known.answer and known.answer.source not in (PAGE, "python")
+            if is_from_a_file and row.mask and known.name == row.mask.name:
+                made_for = min(made_for, known.made_for)
+        if made_for == history.today:
+            return row
+        return replace(row, unknown=tuple(sorted(history.unjudged_by(made_for))), made_for=history.lists[made_for].id)
 
     def _sure_list(self, file: MaskFile) -> int | None:
         if file.repeated:

@@ -66,7 +66,7 @@ class ItemFinder:
         if reason := self._left_out.get(name.replace("\\", "/")):
             return f"{message}. That file was left out: {reason}"
         if not self.state.items:
-            return f"{message}. A clone knows paths only from its images: run `diagnose link --images FOLDER`"
+            return f"{message}. A clone knows paths only from its images: run `diagnose link` first"
         if suggest and self._series.is_series and any(path.startswith(f"{name.rstrip('/')}/") for path in self._ids):
             return f"{message}. That folder holds several series; name one of them"
         if suggest and is_located(name):

@@ -29,6 +29,7 @@ from diagnose.storage.index import TEST_PREFIX, Index
 from diagnose.storage.journal import Record
 from diagnose.storage.locks import holding
 from diagnose.storage.masks import MaskStore
+from diagnose.storage.sealing import SEALED
 from diagnose.storage.series_index import SeriesIndex
 
 INITIALIZING = "initializing"
@@ -249,7 +250,7 @@ class ProjectFolder:
     @property
     def test_images(self) -> Path | None:
         """The folder that this machine was told of, or else the part of the image folder that the split names."""
-        inner = [record["folder"] for record in self.journals.read("holdout") if "folder" in record]
+        inner = [each["folder"] for each in self.journals.read("holdout") if "folder" in each and SEALED not in each]
         linked = self.linked("test_images")
         if inner and not (linked and linked.is_dir()) and self.images and (self.images / inner[-1]).is_dir():
             return self.images / inner[-1]

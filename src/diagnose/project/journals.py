@@ -76,9 +76,12 @@ class Journals:
         here = self.keys.names()
         return next((record["id"] for record in self.stored[LOCKS].read() if record["id"] in here), None)
 
-    def lacks_a_key(self) -> bool:
-        """Whether some of what they say of patients and of the test set cannot be read here."""
-        return any(sealing.SEALED in record for name in ("patients", "holdout") for record in self.read(name))
+    def lacks_a_key(self, items: Mapping[str, Item]) -> bool:
+        """Whether some of what they say of the test set, or of the patients of these items, cannot be read here."""
+        holdout = self.read("holdout")
+        needed = items.keys() | {record["id"] for record in holdout}
+        patients = [record for record in self.read("patients") if record["id"] in needed]
+        return any(sealing.SEALED in record for record in (*holdout, *patients))
 
     def known_paths(self) -> dict[str, str]:
         """Where each item was when this machine last recorded something about it."""

@@ -42,7 +42,7 @@ def share_keys(folder: ProjectFolder) -> None:
 
 def require_keys(folder: ProjectFolder) -> None:
     """Without them, a test patient's images could be trained on."""
-    if folder.journals.lacks_a_key():
+    if folder.journals.lacks_a_key(folder.items()):
         raise UserError(
             "The project's patients are encrypted, and none of the images that open them is here. Link a folder with "
             "more of the project's images once, or copy .git/diagnose/keys from a clone that has them."

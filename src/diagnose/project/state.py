@@ -135,7 +135,7 @@ class State:
         reads.update(changed)
         for key in keys - changed.keys():
             reads.pop(key, None)
-        for derived in ("labels", "readers", "split", "corpus", "training", "test", "pool", "basis"):
+        for derived in ("labels", "readers", "split", "corpus", "misfits", "training", "test", "pool", "basis"):
             vars(self).pop(derived, None)
 
     def _with_agreement(self, annotations: Sequence[Annotation]) -> list[Annotation]:
@@ -171,12 +171,23 @@ class State:
 
     @cached_property
     def training(self) -> dict[str, Annotation]:
-        return {key: self.labels[key] for key in self.corpus if key in self.labels and self.labels[key].label != SKIP}
+        usable = (key for key in self.corpus if key in self.labels and key not in self.misfits)
+        return {key: self.labels[key] for key in usable if self.labels[key].label != SKIP}
+
+    @cached_property
+    def misfits(self) -> set[str]:
+        """Series whose mask has no sure place since their slices changed. They are neither trained on nor scored."""
+        if self.settings.task != "segmentation" or self.settings.unit != "series":
+            return set()
+        from diagnose.project.viewing import has_misfit
+
+        present = (each for key, each in self.labels.items() if each.mask and key in self.items)
+        return {each.id for each in present if has_misfit(self.folder, self.items[each.id], each.mask)}
 
     @cached_property
     def test(self) -> dict[str, Annotation]:
         """The on-target test images that are present, and have a majority or a settled label."""
-        present = sorted(self.split.test & self.labels.keys() & self.items.keys())
+        present = sorted(self.split.test & self.labels.keys() & self.items.keys() - self.misfits)
         to_come = {pick.id: self.reads_missing(pick.id) for pick in self.batch}
         sure = [k for k in present if self.reads[k].counting(self.settings.reads).has_majority(to_come.get(k, 0))]
         return {key: self.labels[key] for key in sure if self.labels[key].on_target}

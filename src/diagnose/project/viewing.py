@@ -19,6 +19,7 @@ from diagnose.data.masks.slices import Misfit
 from diagnose.data.squares import as_stack, fit
 from diagnose.data.stack_reading import ItemSource
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.items import Item
 from diagnose.project.state import State
 from diagnose.storage.index import TEST_PREFIX, IndexedFile
 from diagnose.storage.series_index import SeriesIndex
@@ -32,6 +33,22 @@ def source_of(folder: ProjectFolder, path: str) -> ItemSource:
     index = folder.index
     stack = index.stack(path)[0] if isinstance(index, SeriesIndex) else None
     return ItemSource(folder.archive_of(path), path.removeprefix(TEST_PREFIX), folder.settings.ct_window, stack)
+
+
+def has_misfit(folder: ProjectFolder, item: Item, mask: str) -> bool:
+    """Only a series whose number of slices has changed is opened. Other faults are met where the mask is used."""
+    from diagnose.data.masks.grid import grid_of
+
+    store = folder.masks
+    try:
+        if store.depths(mask) != {item.files[0].frames}:
+            source = source_of(folder, item.path)
+            store.late_slices(mask, grid_of(source.open(), source.archive.files))
+    except Misfit:
+        return True
+    except (*FAULTS, UserError):
+        return False
+    return False
 
 
 def time_point_of(state: State, file: IndexedFile) -> tuple[int, int]:

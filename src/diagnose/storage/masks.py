@@ -93,6 +93,16 @@ class MaskStore:
         masks = [carried(each.mask, each.grid, grid) for each in drawn]
         return masks[0] if len(masks) == 1 else _consensus(masks)
 
+    def depths(self, name: str) -> set[int]:
+        """How many slices its series had for each reader. No voxel is unpacked."""
+        from safetensors import safe_open
+
+        depths = set()
+        for each in name.split(PANEL):
+            with safe_open(self._path(each), "numpy") as file:
+                depths.add(json.loads(file.metadata()["diagnose"])["shape"][0])
+        return depths
+
     def lost_slices(self, name: str, grid: "Grid") -> list[int]:
         """The slices with an outline that `grid` no longer has, counted from 1 as the series was then."""
         from diagnose.data.masks.slices import lost_slices

@@ -18,7 +18,7 @@ PLANES = {"axial": ("S", "P", "L"), "coronal": ("P", "I", "L"), "sagittal": ("L"
 AS_STORED = "frames"
 _THICK = 1.27  # no usual ratio of spacings, so rounding never decides
 _FEWEST_TO_REFORMAT = 8
-_FAT, _DENSEST = -60, 3100  # Hounsfield units
+_AIR, _BELOW_FAT, _FAT, _DENSEST = -800, -200, -60, 3100  # Hounsfield units
 _UNSHIFTED_FAT = 900
 _NO_MODALITY = ("", "OT", "SC")  # "other" and "secondary capture", which converters write
 
@@ -227,8 +227,12 @@ def is_hounsfield(slices: Sequence[np.ndarray]) -> bool:
     """By the values, as NIfTI has no modality.
 
     CT reaches down to fat or air, and only metal is denser than bone. PET and MR, where negative, mostly reach higher.
+    Fractions that reach far below fat, though not to air, are a map such as MR's of the field.
     """
-    if slices[0].ndim != 2 or not -40_000 < min(float(each.min()) for each in slices) < _FAT:
+    lowest = min(float(each.min()) for each in slices)
+    if slices[0].ndim != 2 or not -40_000 < lowest < _FAT:
+        return False
+    if _AIR < lowest < _BELOW_FAT and any((each % 1).any() for each in slices):
         return False
     return _share_above(slices, _DENSEST) < 0.01
 
