@@ -247,3 +247,21 @@ def test_a_labelmap_goes_by_its_colour_table(tmp_path, name, table):
     (tmp_path / name).write_text(table)
     file = slicer_file(tmp_path / "a-label.nrrd", [TWO], [])
     assert np.array_equal(read(file, "heart,left lung"), np.array([0, 2, 1])[TWO])
+
+
+@pytest.mark.parametrize("paints", [(WHITE, RED), (BLUE, RED), (WHITE, BLACK), (BLACK, WHITE)])
+@pytest.mark.parametrize("truth", [ONE, disc(22, (5, 60))], ids=["inside", "on a side"])
+def test_a_palettes_ground_need_not_be_its_first_place(saved, paints, truth):
+    assert np.array_equal(read(saved(painted(truth, *paints).convert("P"))), truth)
+
+
+def test_a_white_sheet_may_have_a_clear_margin(saved):
+    sheet = painted(ONE, WHITE, RED)
+    sheet.putalpha(Image.fromarray(np.pad(np.full((90, 122), 255, np.uint8), 3)))
+    assert np.array_equal(read(saved(sheet)), ONE)
+
+
+def test_stray_ones_do_not_make_a_white_outline_unjudged(saved):
+    values = ONE * 255
+    values[3, 3] = values[17, 100] = 1
+    assert np.array_equal(read(saved(Image.fromarray(values))), ONE)

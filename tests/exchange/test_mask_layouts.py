@@ -5,8 +5,9 @@ import json
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import tifffile
 from outlined import GEOMETRIES, Outlined, save
-from PIL import Image
+from PIL import ExifTags, Image
 
 from diagnose import Project
 from diagnose.actions.mask_patterns import not_images
@@ -56,7 +57,16 @@ def answers(study, given, **options):
 
 @pytest.mark.parametrize(
     "layout",
-    ["000/{}.png", "000_{}.png", "{}/000.bmp", "000_{}_mask.tif", "{}-000.png", "000/masks/{}.png", "{}_masks/000.png"],
+    [
+        "000/{}.png",
+        "000/STRUCTURES/{}.png",
+        "000_{}.png",
+        "{}/000.bmp",
+        "000_{}_mask.tif",
+        "{}-000.png",
+        "000/masks/{}.png",
+        "{}_masks/000.png",
+    ],
 )
 def test_a_file_for_each_structure_is_one_answer(pictures, tmp_path, layout):
     truth = pictures.true("000.png")
@@ -165,6 +175,13 @@ def test_of_monai_labels_folders_only_the_final_one_holds_answers(pictures, tmp_
         (["smith.png"], [], ["labels/final/smith.png", "labels/original/smith.png"], None),
         (["smith/ct.png"], ["smith/liver.png", "smith/aorta.png"], ["b/spleen.png", "b/aorta.png"], ""),
         (["smith.png", "liver/b.png"], ["smith_liver.png", "smith_aorta.png"], ["c_spleen.png", "c_aorta.png"], ""),
+        (["smith.png"], ["smith_gt2.png", "smith_label1.png", "smith_mask_b.png", "mask_smith.png"], [], ""),
+        (
+            ["a/ct.png", "b/ct.png", "smith/ct.png"],
+            ["a/liver.png", "a/rib.png", "b/liver.png", "b/rib.png", "smith/liver.png"],
+            [],
+            "",
+        ),
         (["smith.jpg"], ["smith.png"], ["b.png"], ""),
         (["smith/ct.png"], ["smith/drawn/ct.png"], ["b/drawn/ct.png"], "smith/drawn"),
         (["smith.png"], ["smith_seg.png"], [], "smith_seg.png"),
@@ -210,3 +227,43 @@ def test_files_with_different_segments_are_one_answer(pictures, tmp_path):
     assert np.array_equal(stored(pictures, row), 2 * SQUARE) and row.unknown == ("organ",)
     (row,) = answers(pictures, tmp_path, mask_values="aorta=organ").rows
     assert np.array_equal(stored(pictures, row), 2 * SQUARE + np.roll(SQUARE, 12, 0)) and not row.unknown
+
+
+def test_a_file_for_the_background_adds_nothing_and_a_name_may_start_with_mask(pictures, tmp_path):
+    truth = pictures.true("000.png")
+    for name, value in (STRUCTURES | {"background": 0}).items():
+        picture(tmp_path / f"000_{name}.png", (truth == value) * 255)
+    picture(tmp_path / "mask_001.png", pictures.true("001.png"))
+    found = {pictures.state.items[row.id].path: stored(pictures, row) for row in answers(pictures, tmp_path).rows}
+    assert found.keys() == {"000.png", "001.png"}
+    assert all(np.array_equal(mask, pictures.true(name)) for name, mask in found.items())
+
+
+def test_a_volumes_mask_may_be_a_tiff_stack_or_have_nan_for_its_background(volumes, tmp_path):
+    truth = volumes.true("001.nii.gz")
+    tifffile.imwrite(tmp_path / "001.tif", truth.T.astype(np.uint8), imagej=True, metadata={"axes": "ZYX"})
+    save(tmp_path / "001.nii.gz", np.where(truth, truth, np.nan).astype(np.float32), GEOMETRIES["flipped"])
+    for file in tmp_path.iterdir():
+        (row,) = answers(volumes, file).rows
+        assert np.array_equal(stored(volumes, row), truth), file
+
+
+def test_a_crop_that_its_structure_fills_is_not_taken_for_a_ground(tmp_path):
+    save(tmp_path / "images/a.nii.gz", np.random.default_rng(0).integers(0, 900, (12, 12, 12), np.int16), np.eye(4))
+    crop = np.pad(np.zeros((2, 2, 2), np.uint8), 2, constant_values=255)
+    save(tmp_path / "masks/a.nii.gz", crop, np.eye(4) + np.outer([3, 3, 3, 0], [0, 0, 0, 1]))
+    given = {"images": tmp_path / "images", "masks": tmp_path / "masks", "classes": "cyst", "encoder": TINY_ENCODER}
+    folder = ProjectFolder(Project.create(tmp_path / "project", **given).path)
+    (label,) = State(folder).labels.values()
+    assert np.array_equal(folder.masks.read(label.mask), np.pad(crop > 0, 3))
+
+
+def test_an_upright_mask_that_kept_its_photos_exif_tag_is_not_turned_twice(tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    for folder, values in (("images", NOISE), ("masks", np.rot90(np.roll(SQUARE, 12, 0), -1) * 255)):
+        (tmp_path / folder).mkdir()
+        Image.fromarray(values.astype(np.uint8)).save(tmp_path / folder / "a.png", exif=exif)
+    given = {"images": tmp_path / "images", "masks": tmp_path / "masks", "classes": "cyst", "encoder": TINY_ENCODER}
+    with pytest.raises(UserError, match=r"a\.png: it is"):
+        Project.create(tmp_path / "project", **given)

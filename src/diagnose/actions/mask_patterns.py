@@ -4,6 +4,7 @@ They go into params.yaml, and so into git. They therefore name kinds of files, a
 """
 
 import glob
+import math
 import random
 import re
 import sys
@@ -14,7 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from diagnose.data.folders import LeftOut, attempt, list_files
-from diagnose.data.imaging.limits import Unreadable
+from diagnose.data.imaging.limits import Unreadable, explaining_faults
+from diagnose.data.imaging.volumes import open_volume
 from diagnose.data.masks.colours import values_in
 from diagnose.data.masks.legend import Legend
 from diagnose.data.masks.reading import read_layers
@@ -23,6 +25,7 @@ from diagnose.exchange.mask_names import ENDINGS, FOLDERS
 from diagnose.storage.index import matching
 
 _OPENED = 4  # files of a pattern
+_VOXELS_A_BYTE = 100
 _MOST_VALUES = 32  # that a mask is taken to have, where it has to be told from an image
 
 
@@ -33,9 +36,13 @@ def not_images(images: Path, masks: Sequence[Path], structures: Sequence[str]) -
     # These also hold for masks that come later, unless the user's images have such names.
     patterns = [each for word in FOLDERS for each in (f"{word}/*", f"*/{word}/*")]
     patterns += [each for word in ENDINGS for each in (f"{word}.*", f"*[-_./ ]{word}.*")]
-    patterns += [f"*[-_./ ]{word}{number}*" for word in ("mask", "seg") for number in ("[0-9]", "[-_ ][0-9(]")]
-    patterns += [f"*[-_./ ]{word}[-_ ][0-9(]*" for word in ("segmentation", "label", "gt")]
+    words = ("mask", "seg", "segmentation", "label", "gt")
+    patterns += [f"*[-_./ ]{word}{number}*" for word in words for number in ("[0-9]", "[-_ ][0-9(]")]
     patterns = [each for each in patterns if not files.are_images(each)]
+    # Images may well have such names, so these hold only where the files show it: case_mask_b.png, mask_case.png.
+    left = set(files.names).difference(matching(files.names, patterns))
+    loose = [each for word in words for each in (f"*[-_./ ]{word}[-_ ]*", f"{word}[-_ ]*")]
+    patterns += [each for each in loose if left.intersection(files.fitting(each)) and files.are_masks(each)]
     for place in inner:
         if place.parts and (images / place).is_dir():
             patterns += _of_folder(files, place, patterns)
@@ -67,6 +74,9 @@ class _Files:
         """For some of the files that fit, whether each is a mask. Files that are no pictures at all do not count."""
         names = self.fitting(pattern)
         for name in random.Random(0).sample(names, min(len(names), _OPENED)):
+            if attempt(_packs_like_a_mask, self.root / name) is True:
+                yield True
+                continue
             layers = attempt(read_layers, self.root / name)
             if isinstance(layers, LeftOut):
                 if layers.reason:
@@ -76,6 +86,15 @@ class _Files:
             with suppress(Unreadable):
                 held = Legend(["any"]).paints(layers[0], held)[1]
             yield len(held) <= _MOST_VALUES or held == list(range(len(held)))
+
+
+def _packs_like_a_mask(path: Path) -> bool:
+    """Decoding a CT's mask takes seconds, and TotalSegmentator writes a hundred. No image packs so tightly."""
+    if not path.name.lower().endswith((".nii.gz", ".nrrd", ".mha")):
+        return False
+    with explaining_faults():
+        header = open_volume(path).header
+    return path.stat().st_size * _VOXELS_A_BYTE < math.prod(header.shape) * header.depth
 
 
 def _is_within(path: Path, folder: Path) -> bool:
@@ -107,7 +126,7 @@ def _of_structures(files: _Files, structures: Sequence[str], general: list[str])
 
 
 def _other_structures(files: _Files, structures: Sequence[str], masks: set[str]) -> list[str]:
-    """What follows every case's name where a class does, as TotalSegmentator gives each the same structures."""
+    """What follows several cases' names where a class does, and so is no patient's name."""
     ending = "|".join(re.sub(r"(\\?[\s_-])+", "[-_ ]", re.escape(name)) for name in structures)
     named = re.compile(f"(.*[-_./ ])({ending})", re.IGNORECASE)
     starts = {found[1] for name in masks if (found := named.fullmatch(split_suffix(name)[0]))}
@@ -117,7 +136,7 @@ def _other_structures(files: _Files, structures: Sequence[str], masks: set[str])
         of_the_case = set(_words(start)) - set(FOLDERS)
         stems = {split_suffix(rest)[0] for rest in rests if "/" not in rest and not rest.endswith(".dcm")}
         counts.update(stem for stem in stems if not of_the_case.intersection(_words(stem)))
-    return sorted(stem for stem, count in counts.items() if count == len(starts))
+    return sorted(stem for stem, count in counts.items() if count >= min(2, len(starts)))
 
 
 def _words(text: str) -> list[str]:

@@ -196,8 +196,10 @@ class _MaskFolder:
         whole = [self._part(key, name) for name, match in matches.items() if not match.structure]
         are_numbered = any(match.is_numbered for match in matches.values())
         outlines = self.joiner.of_whole_files(key, whole, are_numbered=are_numbered) if whole else []
-        structures = {name: match.structure for name, match in matches.items() if match.structure}
-        if any(self.reader.legend.class_of(self.joiner.stated.meaning(each)) for each in structures.values()):
+        legend, meaning = self.reader.legend, self.joiner.stated.meaning
+        # A file for the background adds nothing.
+        structures = {name: one.structure for name, one in matches.items() if legend.number_of(meaning(one.structure))}
+        if any(legend.class_of(meaning(each)) for each in structures.values()):
             parts = (replace(self._part(key, name), structure=each) for name, each in structures.items())
             outlines.append(self.joiner.of_structures(key, parts))
         return outlines

@@ -20,6 +20,7 @@ from diagnose.storage.index import TEST_PREFIX
 
 _WORD = f"(?:{'|'.join(ENDINGS)})"
 _ENDING = re.compile(f"[-_. ]{_WORD}$", re.IGNORECASE)
+_BEGINNING = re.compile(f"(^|/){_WORD}[-_. ](?=[^/]+$)", re.IGNORECASE)
 _NUMBERED = re.compile(rf"((?:.*[-_. /])?{_WORD})[-_. ]?\(?\d+\)?", re.IGNORECASE | re.DOTALL)
 _AROUND_A_STRUCTURE = re.compile(f"^({_WORD}[-_. ])+|([-_. ]{_WORD})+$", re.IGNORECASE)
 _SEPARATOR = re.compile("[-_. ]+")
@@ -148,11 +149,11 @@ def images_named(state: State, file_name: str, is_known: Callable[[str], bool]) 
 
 
 def shortened(stem: str) -> list[str]:
-    """It, and then without each further ending, such as those of case-Segmentation-label."""
+    """It, then without each further ending, as of case-Segmentation-label, and last without the start of mask_case."""
     stems = [stem]
     while _ENDING.search(stems[-1]):
         stems.append(_ENDING.sub("", stems[-1]))
-    return stems
+    return list(dict.fromkeys([*stems, _BEGINNING.sub(r"\1", stems[-1])]))
 
 
 def _paths_of_image(stem: str) -> list[str]:

@@ -7,7 +7,7 @@ from diagnose.storage.index import TEST_PREFIX
 
 # That people add to an image's name.
 ENDINGS = ("mask", "masks", "seg", "segmentation", "label", "labels", "labelmap", "gt")
-FOLDERS = (*ENDINGS, "segmentations", "annotations", "labelstr", "labelsts")
+FOLDERS = (*ENDINGS, "segmentations", "structures", "annotations", "labelstr", "labelsts")
 FINAL, ORIGINAL = "final", "original"  # in MONAI Label's folder `labels`: the readers' masks, and the model's
 _OF_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".json")
 

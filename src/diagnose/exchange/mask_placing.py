@@ -1,5 +1,6 @@
 """Lays the layers of mask files on a project's image."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -114,6 +115,7 @@ class MaskPlacer:
 
     def _translated(self, key: str, layers: list[Layer], legend: Legend, grid: Grid) -> list[Layer]:
         """With the classes' numbers. Voxels that went to an editor as unjudged, and were left so, stay unjudged."""
+        layers = [replace(each, is_partial=each.values.size < math.prod(grid.shape)) for each in layers]
         if len(layers) != 1 or not self._has_our_marking(key, layers[0], grid):
             return legend.translate(layers)
         (layer,) = layers
@@ -148,7 +150,7 @@ class MaskPlacer:
         turned = []
         for layer in layers:
             is_said = (self.is_drawn_upright or layer.states_orientation) and layer.values.shape == grid.shape
-            if is_said or len(layer.values) > 1:
+            if is_said or layer.is_turned or len(layer.values) > 1:
                 turned.append(layer)
             elif is_as_stored(layer.values[0], orientation, grid.shape[1:], known):
                 turned.append(replace(layer, values=upright(layer.values[0], orientation)[None], affines=[]))

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from diagnose.data.imaging.limits import Unreadable
-from diagnose.data.masks.colours import BLACK, WHITE, typed, worded
+from diagnose.data.masks.colours import BLACK, CLEAR, WHITE, typed, worded
 
 
 class Border:
@@ -56,6 +56,13 @@ def ground_of_picture(border: Border, found: Collection[int], free: Collection[i
     if len(free) == 1 or border.share(rival) >= 0.75:
         return rival
     raise _doubt(rival, next(value for value in free if value != rival))
+
+
+def is_white_within_a_margin(values: np.ndarray) -> bool:
+    """Whether it is a white sheet, with a narrow transparent margin."""
+    is_seen = values != CLEAR
+    sheet = values[:, is_seen.any((0, 2))][:, :, is_seen.any((0, 1))]
+    return bool(sheet.size * 2 > values.size and CLEAR not in sheet and Border(sheet).surrounding == WHITE)
 
 
 def _checked(ground: int, free: Collection[int], usual: int | None) -> int:

@@ -13,7 +13,7 @@ from diagnose.data.imaging.limits import Unreadable
 from diagnose.data.masks import UNJUDGED
 from diagnose.data.masks.challenge_folders import BACKGROUND, IGNORE
 from diagnose.data.masks.colours import BLACK, CLEAR, VOC_CLASSES, VOC_VOID, WHITE, code_of, typed, values_in, worded
-from diagnose.data.masks.ground import Border, ground_of_picture
+from diagnose.data.masks.ground import Border, ground_of_picture, is_white_within_a_margin
 from diagnose.data.masks.reading import Habits, Layer
 from diagnose.data.masks.shades import has_soft_edges, sharpened
 from diagnose.data.masks.writing import UNJUDGED_COLOUR, colour_of
@@ -56,9 +56,12 @@ class Legend:
             colours = _renumbered(layer.values, layer.palette, np.int32)
             are_colours_named = any(layer.palette.get(at) in self.names for at in held if at not in self.names)
             is_blended = not set(held) <= {*exact, UNJUDGED} and has_soft_edges(colours, exact)
-            if not (are_colours_named or is_blended):
+            if not (are_colours_named or is_blended or self._is_on_a_sheet(layer, held)):
                 return layer, held
             layer, held = replace(layer, values=colours, palette={}), values_in(colours)
+        if UNJUDGED in held and not (self.names or layer.habits.has_void) and self._is_numbered(held):
+            layer = replace(layer, values=_without_specks(layer.values))
+            held = values_in(layer.values)
         is_exact = len(held) < 3 or set(held) <= {*exact, UNJUDGED}
         if layer.is_lossy or (not is_exact and has_soft_edges(layer.values, exact)):
             usual = self._by_order.keys() - {code_of(UNJUDGED_COLOUR)}  # which is too nearly grey
@@ -101,6 +104,17 @@ class Legend:
             return False
         return UNJUDGED not in held or min(numbers) <= len(self.classes)  # or else dark grey and white
 
+    def _is_on_a_sheet(self, layer: Layer, held: list[int]) -> bool:
+        """Whether a palette has its ground elsewhere than at place 0, so that its places number no classes."""
+        border = Border(layer.values)
+        for place in held:
+            colour = layer.palette[place]
+            is_our_draft = place == 1 and layer.states_orientation
+            is_class = colour in self._by_order or (place in self._by_order and colour != WHITE) or is_our_draft
+            if place and not is_class and place not in self.names and border.holds_a_side(place):
+                return True
+        return False
+
     def _alias(self, layers: list[Layer], found: list[list[int]]) -> str | None:
         """With one class, a mask's only segment is that class, whatever it is called."""
         names = {
@@ -140,6 +154,8 @@ class Legend:
         if BLACK in stated or layer.palette:
             return {BLACK, CLEAR}
         if CLEAR in held:
+            if len(held) > 2 and is_white_within_a_margin(layer.values):
+                return {CLEAR, WHITE}
             # Black is paint on a clear sheet, unless it is a sheet itself, with a clear margin.
             is_sheet = len(held) > 2 and np.sum(layer.values == BLACK) > np.sum(layer.values == CLEAR)
             return {CLEAR, BLACK} if is_sheet or self._is_numbered(held) else {CLEAR}
@@ -148,6 +164,8 @@ class Legend:
             is_all_around = border.share(value) > (0 if value == WHITE else 0.5)
             if layer.is_picture and is_all_around and (not is_numbered or len(held) == 2):
                 return set()
+        if layer.is_partial:  # its border may be all structure
+            return {BLACK}
         free = [value for value in held if value not in self.names]
         if is_numbered or min(held) < 0:
             counts_from_one = len(self.classes) == 1 and BLACK not in held and len(held) > 1
@@ -218,6 +236,14 @@ def parse_values(text: str) -> MaskValues:
 
 def folded(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+
+
+def _without_specks(values: np.ndarray) -> np.ndarray:
+    """A few lone pixels of 1 beside an outline of 255 are noise, and no class beside what nobody has judged."""
+    is_faint = (values > BLACK) & (values < WHITE)
+    are_lone = not (is_faint[..., 1:] & is_faint[..., :-1]).any() and not (is_faint[:, 1:] & is_faint[:, :-1]).any()
+    is_outline = 100 * is_faint.sum() < np.sum(values == WHITE) < np.sum(values == BLACK)
+    return np.where(is_faint, BLACK, values) if are_lone and is_outline else values
 
 
 def _renumbered(values: np.ndarray, numbers: Mapping[int, int], kind: type = np.uint8) -> np.ndarray:

@@ -20,15 +20,15 @@ class MaskPicture(NamedTuple):
     values: np.ndarray  # [rows, columns], upright
     palette: dict[int, int]  # the colour of each value, where the values are places in a palette
     is_lossy: bool
-    states_orientation: bool
+    orientation: int | None  # its own EXIF tag
 
 
 def read_picture(path: Path) -> MaskPicture:
     with open_raster(path) as image:
         make_room(image.height, image.width)
         orientation = image.getexif().get(ExifTags.Base.Orientation)
-        # TIFF's writers add the tag unasked.
-        states_orientation = orientation is not None and not (image.format == "TIFF" and orientation == 1)
+        if image.format == "TIFF" and orientation == 1:  # its writers add the tag unasked
+            orientation = None
         palette = {}
         if image.mode.startswith(("I", "F")):
             values = whole_numbers(np.asarray(image)[None])[0]
@@ -43,7 +43,7 @@ def read_picture(path: Path) -> MaskPicture:
                 values, palette = places, used
         # Pillow turns a TIFF upright as it loads it, and then drops the tag.
         values = upright(values, image.getexif().get(ExifTags.Base.Orientation, 1))
-        return MaskPicture(values, palette, image.format in ("JPEG", "MPO"), states_orientation)
+        return MaskPicture(values, palette, image.format in ("JPEG", "MPO"), orientation)
 
 
 def whole_numbers(values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Reads mask files as their makers wrote them: PNG and its kin, NIfTI, NRRD, MetaImage, DICOM SEG and RTSTRUCT."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,8 +43,10 @@ class Layer:
     frame: int = 0  # of that instance
     time_point: int | None = None  # where the file holds several volumes
     states_orientation: bool = False  # a picture's own EXIF tag says which way is up
+    is_turned: bool = False  # by that tag already, so that it lies on no photo's stored pixels
     palette: dict[int, int] = field(default_factory=dict)  # the colour of each value, where a palette numbers them
     is_cropped: bool = False  # by its editor, to the outline, so that all around it is background
+    is_partial: bool = False  # it has fewer voxels than its image
     is_on_grid: bool = False  # made by us on its image as that is now, as from contours
     is_lossy: bool = False  # a JPEG, none of whose values is exact
     habits: Habits = Habits()  # noqa: RUF009
@@ -85,9 +87,11 @@ def _read(path: Path) -> list[Layer]:
             raise NotAnImage
         if header.kind == TIFF:
             decode = files.frames(path.name)
-            return [Layer(whole_numbers(np.stack([decode(at).stored for at in range(header.volumes * header.depth)])))]
-        values, palette, is_lossy, states_orientation = read_picture(path)
-        return [Layer(values[None], palette=palette, is_lossy=is_lossy, states_orientation=states_orientation)]
+            pages = np.stack([decode(at).stored for at in range(header.volumes * header.depth)])
+            return [Layer(whole_numbers(pages if pages.shape[-1] >= 3 else pages[..., 0]))]
+        values, palette, is_lossy, orientation = read_picture(path)
+        layer = Layer(values[None], palette=palette, is_lossy=is_lossy)
+        return [replace(layer, states_orientation=orientation is not None, is_turned=orientation in range(2, 9))]
 
 
 def _of_volume(path: Path) -> list[Layer]:
@@ -106,7 +110,9 @@ def _of_volume(path: Path) -> list[Layer]:
 
 def _volumes(file: VolumeFile) -> list[np.ndarray]:
     header = file.header
-    voxels = whole_numbers(np.stack([file.picture(at).values for at in range(header.volumes * header.depth)]))
+    frames = map(file.picture, range(header.volumes * header.depth))
+    # NaN is background, where an image's reader takes it for the lowest value of its slice.
+    voxels = whole_numbers(np.stack([np.where(np.isnan(each.stored), 0, each.values) for each in frames]))
     return np.split(voxels, header.volumes)
 
 
