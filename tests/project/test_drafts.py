@@ -5,7 +5,7 @@ import pytest
 from drawn import Drawn, bars
 from PIL import Image
 
-from helpers import git, rows
+from helpers import git, rows, write_rows
 
 
 @pytest.fixture
@@ -50,10 +50,12 @@ def test_what_readers_save_outlives_git(drawn, command):
     saved = {0: bars(2, 2)} if command == "clean -xffd" else {0: bars(2, 2), 3: bars(1)}
     drawn.save(drawn.drafts, saved)
     table.write_text(table.read_text().replace("1.png,,", "1.png,ood,"))
+    third = rows(table)[2]
     git(project.path, *command.split())
+    project.import_labels(write_rows(project.path.with_name("empty.csv"), [third | {"label": "No Finding"}]))
     project.import_labels(table)
     project.import_labels(drawn.drafts)
-    assert drawn.labels() == {0: "b", 1: "ood"} | ({3: "a"} if 3 in saved else {})
+    assert drawn.labels() == {0: "b", 1: "ood", 2: "No Finding"} | ({3: "a"} if 3 in saved else {})
     assert [row["label"] for row in rows(table)] == ["", "ood", "", ""]
     git(project.path, "add", "--all")
     assert not [name for name in git(project.path, "ls-files").split() if "001/masks" in name or "batch" in name]

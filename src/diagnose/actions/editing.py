@@ -69,7 +69,7 @@ def import_labels(
         # Otherwise the images are not needed, unless a row names a file that is not known.
         if isinstance(given, Path) or options.ignore_missing:
             state = _scan(folder)
-        elif any(row.patient and not row.label for row in given.rows):  # such a row may name a new file unnoticed
+        elif _gains_by_a_scan(state, given):
             with suppress(UserError):
                 state = _scan(folder)
         source = read_source(state, given, options) if isinstance(given, Path) else given
@@ -84,6 +84,13 @@ def import_labels(
         if plan.patients:
             result.notes.extend(State(folder).patients.notes)
     return result
+
+
+def _gains_by_a_scan(state: State, table: LabelSource) -> bool:
+    """A mask is laid on its image as that is now, and a patient's row may name a new file unnoticed."""
+    takes_masks = state.settings.task == "segmentation"
+    names_masks = takes_masks and any(row.label.casefold() not in ("", OOD, SKIP) for row in table.rows)
+    return names_masks or any(row.patient and not row.label for row in table.rows)
 
 
 def _scan(folder: ProjectFolder) -> State:
