@@ -111,7 +111,8 @@ def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengt
     """
     random = np.random.default_rng(seed)
     known_id, known_ood, pool = (part.cpu().float() for part in (known_id, known_ood, pool))
-    labeled = [part[random.permutation(len(part))[:_MAX_LABELS]] for part in (known_id, known_ood)]
+    id_order, ood_order = (random.permutation(len(part))[:_MAX_LABELS] for part in (known_id, known_ood))
+    labeled = [known_id[id_order], known_ood[ood_order]]
     weights, fooled = _fit_boundary(labeled, pool, random)
     if not len(known_id):
         return _as_gate(weights)
@@ -132,7 +133,8 @@ def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengt
     wider = images.wider_distance(refused, accepted, weights) if is_needless or looks_dry else None
     if wider and is_needless and len(images.near(ood_rows, wider)) <= strays:
         weights |= wider | _no_boundary(features[: len(others)])
-        fooled = torch.ones_like(fooled)
+        # Junk that distance turns away calls for no second look, which would only cast doubt on the ID images.
+        fooled = torch.from_numpy(np.isin(ood_rows[ood_order], images.near(ood_rows, wider))).float()
     elif looks_dry and len(known_ood) > 1:
         # Labels are picked among the accepted images, so round by round they draw the boundary in. It is moved out
         # to where the OOD labels begin. If the pool is truly dry, the next picks are junk, and move it back.
