@@ -133,6 +133,12 @@ def test_labels_of_plain_junk_do_not_shut_out_the_id_images_that_no_label_resemb
     assert (module(clusters(100, range(1, 12), 5)) < 0.5).float().mean() > 0.9
 
 
+def test_labels_of_junk_that_lies_far_off_cast_no_doubt_on_the_id_images():
+    labels, pool = clusters(12, [0], 1), clusters(45, [0], 2)
+    with_junk = gate.fit_gate(labels, clusters(2, [5], 3), pool, 0).module()
+    assert with_junk(clusters(200, [0], 4)).median() > 0.9
+
+
 def test_rounds_that_label_the_likeliest_images_do_not_shut_out_the_rest():
     def images(count, offset, seed):
         return clusters(count, [0], seed) + offset * torch.eye(48)[0]

@@ -133,13 +133,14 @@ def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengt
     wider = images.wider_distance(refused, accepted, weights) if is_needless or looks_dry else None
     if wider and is_needless and len(images.near(ood_rows, wider)) <= strays:
         weights |= wider | _no_boundary(features[: len(others)])
-        # Junk that distance turns away calls for no second look, which would only cast doubt on the ID images.
-        fooled = torch.from_numpy(np.isin(ood_rows[ood_order], images.near(ood_rows, wider))).float()
+        fooled = torch.ones_like(fooled)
     elif looks_dry and len(known_ood) > 1:
         # Labels are picked among the accepted images, so round by round they draw the boundary in. It is moved out
         # to where the OOD labels begin. If the pool is truly dry, the next picks are junk, and move it back.
         weights |= wider or {}
         weights["bias"] -= fooled.logit(_TINY).quantile(_JUNK_FROM).clamp(max=0)
+    if is_needless:  # junk that distance turns away calls for no second look, which would cast doubt on the ID images
+        fooled = fooled * torch.from_numpy(np.isin(ood_rows[ood_order], images.near(ood_rows, weights)))
     if fooled.sum() >= _FOOLED and len(known_id) >= distance.FEWEST:
         shuffled = pool[random.permutation(len(pool))[: lookalikes.MOST_OF_POOL]]
         ids, oods, unknown = (unit_rows(part, weights["mean"], weights["deviation"]) for part in (*labeled, shuffled))
