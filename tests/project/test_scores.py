@@ -51,7 +51,10 @@ def test_one_labelled_class_is_warned_of_everywhere(clinic, caplog):
     assert not any(pick["guess"] for pick in json.loads(clinic.table.with_name("round.json").read_text())["picks"])
     assert warning in clinic("predict", clinic.images, "--out", clinic.folder / "out.csv")
     assert len(rows(clinic.folder / "out.csv")) == 75
-    Project(clinic.project).predict(clinic.images)
+    answered = Project(clinic.project).predict(clinic.images).query("label != 'ood'")
+    assert set(answered["label"]) == {"liver"} and answered["confidence"].tolist() == pytest.approx(
+        [1 / 3] * len(answered), abs=0.01
+    )
     assert warning in caplog.text
     Project(clinic.project).label({"001": "kidney"})
     assert "never predicted: spleen" in clinic("predict", clinic.images, "--out", clinic.folder / "out.csv")

@@ -59,6 +59,10 @@ def test_predictions_lie_on_their_images_and_give_the_reports_score(trained, tmp
             own, its = (nibabel.load(folder / name).affine for folder in (tmp_path / "masks", trained.images))
             assert own == pytest.approx(its, abs=1e-4)
 
+    trained("predict", trained.images, "--out", tmp_path / "all", "--outline-ood")
+    for row in rows(tmp_path / "all/predictions.csv"):
+        assert row["label"] == table[row["path"]]["label"] and (tmp_path / "all" / row["mask"]).is_file()
+
     by_site = write_rows(tmp_path / "sites.csv", [{"path": name, "site": "north"} for name in trained.truth])
     trained("report", "--by", "site", "--table", by_site)
     cases = {row["path"]: float(row["dice"]) for row in rows(trained.project / "report/cases.csv")}

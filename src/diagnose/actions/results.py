@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from diagnose.learning.predictor import Predictor
 
 Train = Callable[[], "Trained"]  # trains on all labels, here or in a flow
+_UNSCORED = "This model's masks have not been scored on a test set, so check them before you use their sizes."
 NO_MODEL = "There is no model yet, as no image has a class. Label a batch first."
 
 
@@ -38,7 +39,10 @@ class ChosenModel:
 
     @property
     def warnings(self) -> list[str]:
-        return self.predictor.warnings + score_warnings(self.evaluation)
+        warnings = self.predictor.warnings + score_warnings(self.evaluation)
+        if self.predictor.segmenter and self.evaluation is None and _UNSCORED not in warnings:
+            warnings.append(_UNSCORED)
+        return warnings
 
 
 def predict(
@@ -50,6 +54,7 @@ def predict(
     machine: Machine,
     train: Train,
     dicom_seg: bool = False,
+    outline_ood: bool = False,
 ) -> "tuple[Predictions, ChosenModel]":
     """`source` is a project, or a model's file. `out` is a table, or for masks a folder."""
     if isinstance(images, Path) and not images.is_dir():
@@ -61,6 +66,10 @@ def predict(
     folder, outlines = source if isinstance(source, ProjectFolder) else None, gives_masks(source)
     if dicom_seg and not (outlines and out):
         raise UserError("--dicom-seg needs a model that outlines, and a folder to write to.")
+    if outline_ood and not outlines:
+        raise UserError(
+            "--outline-ood needs a model that outlines. The probabilities of an ood image are always given."
+        )
     own = [folder.root.resolve() / name for name in ("rounds", "masks")] if folder else []
     if out and ((out.is_dir() and not outlines) or any(map(out.resolve().is_relative_to, own))):
         raise UserError(f"{out} is a folder, or belongs to a round. Name another file with --out.")
@@ -71,7 +80,7 @@ def predict(
         archive = open_archive(images, Path(catalogue), folder.settings.pacs if folder else None)
         found = predict_archive(model.predictor, archive, device, _weights_dir(source, machine))
         if outlines:
-            return outline_all(model.predictor, found, device, out, dicom_seg=dicom_seg), model
+            return outline_all(model.predictor, found, device, out, dicom_seg=dicom_seg, outline_ood=outline_ood), model
     if out:
         write_csv(out, found.columns, found.rows)
     return found, model

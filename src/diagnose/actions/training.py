@@ -135,6 +135,9 @@ class ProjectModel:
             return None
         settings = self.state.settings
         model = self.run.get(self.fitted.model, Model)
+        taught = _taught_classes(self.state)
+        if len(taught) == 1 and not settings.has_sets:
+            model = model.undecided(settings.classes.index(min(taught)))
         gate = self.run.get(self.gated.part("gate"), Gate)
         return Predictor(
             model,

@@ -210,7 +210,13 @@ class Project:
         return pd.DataFrame(audit.pool, columns=POOL_COLUMNS), pd.DataFrame(audit.doubted, columns=DOUBTED_COLUMNS)
 
     def predict(
-        self, folder: Place, out: Place | None = None, *, round: int | None = None, dicom_seg: bool = False
+        self,
+        folder: Place,
+        out: Place | None = None,
+        *,
+        round: int | None = None,
+        dicom_seg: bool = False,
+        outline_ood: bool = False,
     ) -> pd.DataFrame:
         """`out` is a table, or a folder for masks."""
         table = _path(out) if out else None
@@ -222,6 +228,7 @@ class Project:
             machine=self._machine,
             train=self._train,
             dicom_seg=dicom_seg,
+            outline_ood=outline_ood,
         )
         _warn_of(model.warnings)
         _warn_of(found.notes)

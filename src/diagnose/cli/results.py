@@ -202,6 +202,9 @@ def predict(
     dicom_seg: Annotated[
         bool, Option("--dicom-seg", help="Also write DICOM SEG files, which hold their source's patient and study.")
     ] = False,
+    outline_ood: Annotated[
+        bool, Option("--outline-ood", help="Give masks to the images that are labelled ood, too.")
+    ] = False,
 ) -> None:
     """Label or outline a folder, with a confidence and a probability of being ID."""
     source, machine = results.open_source(project), options.machine(device, None, weights_dir)
@@ -209,17 +212,25 @@ def predict(
         outlines, train = results.gives_masks(source), partial(running.train, project, machine)
         out = out or Path("predictions" if outlines else "predictions.csv")
         found, model = results.predict(
-            source, as_place(folder), out=out, number=number, machine=machine, train=train, dicom_seg=dicom_seg
+            source,
+            as_place(folder),
+            out=out,
+            number=number,
+            machine=machine,
+            train=train,
+            dicom_seg=dicom_seg,
+            outline_ood=outline_ood,
         )
     for note in found.notes:
         say(note)
     turned_away = sum(row.get("label") == OOD for row in found.rows)
-    count = len(found.rows) - turned_away if outlines else len(found.rows)
+    omits = outlines and not outline_ood
+    count = len(found.rows) - turned_away if omits else len(found.rows)
     items = counted(count, "series", "series") if model.predictor.slices else counted(count, "image")
     say(f"{'Outlined' if outlines else 'Labelled'} {items} with the model of {model.origin}: {out}")
     if turned_away:
-        those = counted(turned_away, "other") if outlines else f"{turned_away:,} of them"
-        outcome = "labelled ood, with no mask" if outlines else "labelled ood"
+        those = counted(turned_away, "other") if omits else f"{turned_away:,} of them"
+        outcome = "labelled ood, with no mask" if omits else "labelled ood"
         say(f"{those} {agreeing(turned_away, 'is', 'are')} unlike the project's images, and so {outcome}.")
     _say_warnings(model)
 

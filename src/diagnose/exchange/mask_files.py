@@ -17,6 +17,7 @@ from diagnose.data.masks.challenge_folders import described
 from diagnose.data.masks.colours import BLACK, CLEAR, values_in
 from diagnose.data.masks.legend import Legend, MaskValues, parse_values
 from diagnose.data.masks.reading import Habits, Layer, read_layers
+from diagnose.data.masks.writing import split_suffix
 from diagnose.exchange import mask_matching
 from diagnose.exchange.mask_joining import Joiner, Outline, Part
 from diagnose.exchange.mask_listing import list_masks
@@ -31,6 +32,7 @@ ACCEPT = "accept"  # in a table: the draft is right as it is
 _FORMATS = "PNG, NIfTI, NRRD, DICOM SEG or RTSTRUCT file"
 _PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp")
 _SAMPLED = 12  # files, from which a folder's habits are told
+_MOST_HINTS = 3
 _SMALL_VOLUME = 1 << 16  # bytes
 
 
@@ -150,7 +152,7 @@ class _MaskFolder:
             try:
                 for match in self._matches(name):
                     if match is None:
-                        self.lost[name] = "no image has this name"
+                        self.lost[name] = f"no image has this name{self._nearest(name)}"
                     elif match.structure and not self.joiner.is_known(match.structure):
                         others[name] = match.structure
                     else:
@@ -167,6 +169,11 @@ class _MaskFolder:
                 mend = f"--mask-values '{structure}={self.reader.legend.classes[0]}'"
                 self.lost[name] = f"no image has this name. If it names a structure, give its class, as in {mend}"
         return files
+
+    def _nearest(self, name: str) -> str:
+        """For the first few files only, since the search is slow."""
+        close = self.matcher.finder.nearest(split_suffix(name)[0]) if len(self.lost) < _MOST_HINTS else ""
+        return f". The nearest is {close!r}" if close else ""
 
     def _matches(self, name: str) -> list[Match | None]:
         if not _goes_by_name(self.folder / name):

@@ -9,7 +9,7 @@ import torch
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
 from diagnose.base.progress import working
-from diagnose.data.answers import OOD, is_turned_away, label_of
+from diagnose.data.answers import OOD, gated, is_turned_away, label_of
 from diagnose.data.folders import LeftOut, attempt
 from diagnose.data.imaging.limits import Unreadable
 from diagnose.data.imaging.stacks import Stack
@@ -35,11 +35,17 @@ def check_mask_folder(out: Path, images: Path | str) -> None:
 
 
 def outline_all(
-    predictor: Predictor, found: Predictions, device: torch.device, out: Path | None, *, dicom_seg: bool
+    predictor: Predictor,
+    found: Predictions,
+    device: torch.device,
+    out: Path | None,
+    *,
+    dicom_seg: bool,
+    outline_ood: bool,
 ) -> Predictions:
     """`found` has the items and their `p_id`. Without `out`, only the table is made.
 
-    An item that the gate turns away has a row, with neither a mask nor sizes.
+    An item that the gate turns away has a row, with neither a mask nor sizes unless `outline_ood` asks for them.
     """
     assert predictor.segmenter is not None
     outliner, classes = Outliner.of(predictor.segmenter, device), predictor.classes
@@ -59,7 +65,7 @@ def outline_all(
         if out:  # what an earlier run made of this item must not pass for this one's
             (out / name).unlink(missing_ok=True)
             (out / dicom_name).unlink(missing_ok=True)
-        if is_turned_away(row["p_id"]):
+        if is_turned_away(row["p_id"]) and not outline_ood:
             outlined.rows.append({column: row.get(column) for column in columns} | {"mask": "", "label": OOD})
             continue
         if isinstance(result := attempt(partial(_outline, outliner), source), LeftOut):
@@ -67,7 +73,8 @@ def outline_all(
             continue
         mask, grid, stack = result
         sizes = grid.sizes_of(mask, classes)
-        row |= {"mask": name if out else "", "label": label_of(sizes, predictor.no_finding), "unit": grid.unit}
+        label = gated(label_of(sizes, predictor.no_finding), row["p_id"])
+        row |= {"mask": name if out else "", "label": label, "unit": grid.unit}
         row |= {f"size:{each}": size for each, size in sizes.items()}
         outlined.rows.append({column: row[column] for column in columns})
         if out:

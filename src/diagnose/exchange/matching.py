@@ -71,8 +71,12 @@ class ItemFinder:
             return f"{message}. That folder holds several series; name one of them"
         if suggest and is_located(name):
             return f"{message}. If the image folder was there once, give its former place with --moved-from"
-        close = self._matcher.nearest(name) if suggest and name and not (row.instance or row.series) else ""
+        close = self.nearest(name) if suggest and name and not (row.instance or row.series) else ""
         return f"{message}. The nearest is {close!r}" if close else message
+
+    def nearest(self, name: str) -> str:
+        """The path of the image whose name is most like this one."""
+        return self._matcher.nearest(name)
 
     def _by_path(self, name: str) -> str | None:
         if name.startswith(TEST_PREFIX):

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from diagnose.base.files import write_json
@@ -67,10 +68,13 @@ def in_open_batch(state: State) -> int:
 
 
 def _pool_size(state: State) -> int:
-    """Without the images, the latest round's pool less what its batch has taken."""
+    """Without the images, the latest round's pool less what has been drawn or read since."""
     if state.items or state.latest is None:
         return len(state.pool)
-    return state.latest.pool - sum(pick.id in state.reads or pick.id in state.split.test for pick in state.batch)
+    opened = datetime.fromisoformat(state.latest.time).timestamp()
+    read_before = {each.id for each in state.annotations if 0 < each.seq < 1000 * opened}
+    drawn = {pick.id for pick in state.batch} & state.split.test
+    return state.latest.pool - len(drawn | (state.reads.keys() - read_before - state.split.test))
 
 
 def new_patients(state: State) -> int:

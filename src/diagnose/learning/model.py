@@ -1,6 +1,6 @@
 """A trained classifier, and what it makes of images."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from diagnose.learning.registry.names import Kind, kind_of, parts_of
 from diagnose.learning.tasks import Classification, ClassificationWithOod
 from diagnose.learning.weights import Blueprints, Pretrained
 
+_LEANING = 0.01  # in log-odds: enough to break a tie
 ROUND_TASKS = {task.name: task for task in (ClassificationWithOod, GradesWithOod, FindingsWithOod)}
 
 
@@ -47,6 +48,13 @@ class Model:
         return self.learner != "scratch" and any(
             kind_of(name) is not Kind.TIMM and not plan for name, plan in zip(names, plans, strict=True)
         )
+
+    def undecided(self, only: int) -> "Model":
+        """For a model that has seen `only` one class, and so cannot tell it from any other: all are about as likely."""
+        weight, bias = (self.weights[f"head.linear.{name}"].copy() for name in ("weight", "bias"))
+        others = [each for each in range(self.task.classes) if each != only]
+        weight[others], bias[others] = weight[only], bias[only] - _LEANING
+        return replace(self, weights=self.weights | {"head.linear.weight": weight, "head.linear.bias": bias})
 
     def network(self, pretrained: Pretrained | None = None) -> Network:
         if self.learner == "scratch":
