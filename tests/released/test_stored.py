@@ -120,6 +120,7 @@ def test_clones_that_upgrade_apart_lose_and_double_no_label_and_commit_no_name(o
     origin.rename(old.folder / "down")
     other("import", other.fill(3))  # which the release could not push
     count, before = len(other.records()), Project(other.project).labels()
+    history = Project(other.project).history("p00/000.png")
     first, second = upgraded(old), upgraded(other)
     for clone in (first, second):
         clone("link")  # each makes a key of its own
@@ -131,12 +132,12 @@ def test_clones_that_upgrade_apart_lose_and_double_no_label_and_commit_no_name(o
 
     salt = ProjectFolder(fresh.project).settings.salt
     newest = passed_on(fresh.project, "HEAD^{tree}") + (fresh.project / "rounds/002/labeled.csv").read_bytes()
-    for name in ("p00/", "correction.csv", salted(salt, "4711")):
+    for name in ("p00/", salted(salt, "4711")):
         assert name.encode() in passed_on(fresh.project, "--all") and name.encode() not in newest, name
-    assert b"path:p" not in newest  # a test patient, whom only the later release journalled
+    assert b"path:p" not in newest and b'.csv"' not in newest  # which only the later release journalled
     for clone in (first, second, fresh):
         assert len(clone.records()) == count and Project(clone.project).labels().equals(before)
-        assert Project(clone.project).history("p00/000.png")["source"].tolist() == ["start.csv", "correction.csv"]
+        assert Project(clone.project).history("p00/000.png").equals(history)
         assert git(clone.project, "status", "--porcelain") == ""
     assert not (second.project / ".diagnose/superseded").exists()
 
