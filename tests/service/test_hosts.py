@@ -165,10 +165,11 @@ def test_after_a_cut_link_there_is_one_round_and_every_label(hosts, clinic):
     assert (copies[2] / "rounds/002/model.safetensors").read_bytes() == (
         clone / "rounds/002/model.safetensors"
     ).read_bytes()
+    path_of = {record["id"]: record["path"] for record in clinic.records()}
     for copy in copies:
         assert git(copy, "tag").split() == ["round-001", "round-002"]
         labels = [json.loads(line) for path in copy.glob("labels/*.jsonl") for line in path.read_text().splitlines()]
-        assert sorted(each["path"] for each in labels) == sorted([*known, *(row["path"] for row in more)])
+        assert sorted(path_of[each["id"]] for each in labels) == sorted([*known, *(row["path"] for row in more)])
 
 
 def test_a_forms_study_runs_on_dask_workers_of_other_hosts(hosts, tmp_path):
