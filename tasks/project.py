@@ -11,6 +11,7 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.report.wording import (
     SCORE_NAMES,
+    answered_text,
     class_table,
     percent,
     round_text,
@@ -74,7 +75,7 @@ def show_round(folder: ProjectFolder) -> None:
         {
             "round": row["round"],
             "labels": row["labeled"],
-            "answered": f"{row['answered']} of {row['picks']}",
+            "answered": answered_text(row),
             "ID": percent(row["id_share"]),
             "accuracy" if task == "classification" else "score": round_text(row, task),
         }

@@ -7,7 +7,7 @@ from scipy.stats import linregress
 from diagnose.evaluation.withholding import withhold
 from diagnose.findings.trend import Point, trend_of_rounds
 from diagnose.findings.verdict import DRAW, GO_ON, STOP, verdict
-from diagnose.report.wording import SCORE_NAMES, verdict_line
+from diagnose.report.wording import SCORE_NAMES, score_line, verdict_line
 
 FLAT, RISING = [0.80, 0.81, 0.79, 0.80, 0.81, 0.80], [0.60, 0.68, 0.72, 0.76, 0.79, 0.81]
 NEXT, EXPORT = "diagnose next PROJECT", "diagnose export --out model PROJECT"
@@ -37,6 +37,15 @@ def summary(scores, task="classification", *, width=0.1, patients=(30, 30, 30), 
 def said(*given, wanted=None, **options):
     found = verdict(summary(*given, **options), 30, wanted)
     return found["decision"], found["command"]
+
+
+def test_the_score_comes_with_the_interval_that_the_verdict_goes_by():
+    assert score_line(summary(FLAT, width=0.3)["evaluation"]) == "Balanced accuracy 80.0% (65 to 95)"
+
+
+def test_no_export_is_advised_without_a_model():
+    assert said(FLAT, pool=0) == (STOP, EXPORT)
+    assert said(FLAT, pool=0, id=0) == (STOP, NEXT)
 
 
 @pytest.mark.parametrize("task", SCORE_NAMES)

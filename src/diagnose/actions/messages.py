@@ -124,6 +124,23 @@ def audit_lines(found: Summary) -> list[str]:
     return lines
 
 
+def sync_line(*, has_git: bool, has_dvc: bool) -> str:
+    """What a sync has exchanged, and what stays on this machine for want of a remote."""
+    if has_git and has_dvc:
+        return "Sent this clone's labels, masks and rounds to the remotes, and took in those of other clones."
+    if has_git:
+        return (
+            "Sent this clone's labels and rounds to the git remote, and took in those of other clones. "
+            "Models and masks stay here, until `dvc remote add -d` gives the project a DVC remote."
+        )
+    if has_dvc:
+        return (
+            "Sent this clone's models and masks to the DVC remote. "
+            "Labels and rounds stay here, until `git remote add` gives the project a git remote."
+        )
+    return "Saved here. The project has no git or DVC remote."
+
+
 def audit_files(project: Path) -> str:
     return f"Tables and sheets: {project / AUDIT}. Open {project / AUDIT / 'index.html'}"
 
@@ -151,10 +168,17 @@ def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:
 def ways_to_label(state: State, project: Path) -> list[str]:
     folder = round_folder(project, state.round)
     if state.settings.task == "segmentation" and state.settings.reads == 1:
+        masks = f"diagnose import {quoted(project)} {quoted(folder / MASKS)}"
+        if not any(state.draft_of(pick.id) for pick in state.batch):  # a first batch, or a test set
+            return [
+                f"Contact sheet: {folder / SHEET}",
+                f"Outline them in 3D Slicer, or upload masks on the page: diagnose label {quoted(project)}",
+                f"Or save masks under the names in {folder / TABLE}, then: {masks}",
+            ]
         return [
             f"Contact sheet: {folder / SHEET}",
             f"Outline them in 3D Slicer, or check the drafts on the page: diagnose label {quoted(project)}",
-            f"Or correct the drafts' files, then: diagnose import {quoted(project)} {quoted(folder / MASKS)}",
+            f"Or correct the drafts' files, then: {masks}",
         ]
     if state.settings.reads > 1:
         return [

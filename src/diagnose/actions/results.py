@@ -195,7 +195,10 @@ def _model_of_all_labels(folder: ProjectFolder, train: Train) -> ChosenModel:
 def _chosen(trained: "Trained", state: State) -> ChosenModel:
     if trained.predictor is None:
         raise UserError(NO_MODEL)
-    origin = f"round {state.round} with the labels given since ({trained.labeled} in all)"
+    if state.round:
+        origin = f"round {state.round} with the labels given since ({trained.labeled:,} in all)"
+    else:
+        origin = f"the {counted(trained.labeled, 'label')} given before any round"
     return ChosenModel(trained.predictor, origin, trained.evaluation)
 
 

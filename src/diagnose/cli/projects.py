@@ -252,9 +252,10 @@ def link(
 @commands.command()
 def sync(project: options.Project) -> None:
     """Exchange labels and rounds with the project's git and DVC remotes."""
+    folder = ProjectFolder(project)
     with showing_progress():
-        has_remote = editing.sync(ProjectFolder(project))
-    say("Up to date with the remotes." if has_remote else "Saved here. The project has no git or DVC remote.")
+        editing.sync(folder)
+    say(messages.sync_line(has_git=folder.history.has_git_remote(), has_dvc=folder.history.dvc.has_remote()))
 
 
 def _say_batch(state: State, project: Path, *, new: bool) -> None:

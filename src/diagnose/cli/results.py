@@ -1,6 +1,7 @@
 """Commands that say how a project is doing, and hand its model over."""
 
 import json
+from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,9 +25,11 @@ from diagnose.project.settings import OOD
 from diagnose.project.state import State
 from diagnose.report.wording import (
     SCORE_NAMES,
+    answered_text,
     class_table,
     counts_line,
     model_note,
+    naming_project,
     percent,
     round_text,
     score_line,
@@ -52,12 +55,13 @@ def status(
     summary = summarize(State(ProjectFolder(project)))
     if as_json:
         return say(json.dumps(summary, indent=1))
-    _say_counts(summary)
+    folder = messages.quoted(project)
+    _say_counts(summary, folder)
     if summary["rounds"]:
         say()
         _say_rounds(summary)
     if evaluation := summary["evaluation"]:
-        say(f"\n{model_note(summary['model'])} {source_note(evaluation)}")
+        say(f"\n{naming_project(model_note(summary['model']), folder)} {source_note(evaluation)}")
         say(f"{score_line(evaluation)}.")
         say_table(*class_table(evaluation))
         say_lines(withheld_notes(evaluation))
@@ -68,15 +72,16 @@ def status(
             ["true \\ predicted", *names],
             [[name, *row] for name, row in zip(names, evaluation["confusion"], strict=True)],
         )
-    say_lines(["", verdict_line(summary, messages.quoted(project)), *summary["advice"]])
+    say_lines(["", verdict_line(summary, folder)])
+    say_lines(naming_project(line, folder) for line in summary["advice"])
 
 
-def _say_counts(summary: dict[str, Any]) -> None:
+def _say_counts(summary: dict[str, Any], folder: str) -> None:
     say(f"Round {summary['round']}. {counts_line(summary['counts'], summary['pool_in_batch'], summary['unit'])}")
     say("Labels: " + ", ".join(f"{name} {count}" for name, count in summary["labels_per_class"].items()))
     if summary["disputed"]:
         disputed = counted(summary["disputed"], "image")
-        say(f"The readers differ on {disputed}, with a tie on {summary['tied']:,}. See `diagnose agreement`.")
+        say(f"The readers differ on {disputed}, with a tie on {summary['tied']:,}. See `diagnose agreement {folder}`.")
     if summary["id_remaining"] is not None:
         say(f"About {counted(summary['id_remaining'], 'ID image remains', 'ID images remain')} in the pool.")
     if summary["unreadable"]:
@@ -114,6 +119,8 @@ def history(
         say_table(["time", "reader", "label"], rows)
         notes = [note for key in keys_of(state, image) for note in state.notes.get(key, {}).items()]
         return say_lines(f"Note by {reader}: {text}" for reader, text in notes)
+    if not state.rounds:
+        return say(f"There is no round yet. Open the first with `diagnose next {messages.quoted(project)}`.")
     _say_rounds(summarize(state))
     if pinned := state.folder.local_setting("round"):
         say(f"predict and export use round {pinned}, until the next round or `diagnose restore --latest`.")
@@ -226,10 +233,10 @@ def predict(
     turned_away = sum(row.get("label") == OOD for row in found.rows)
     omits = outlines and not outline_ood
     count = len(found.rows) - turned_away if omits else len(found.rows)
-    items = counted(count, "series", "series") if model.predictor.slices else counted(count, "image")
-    say(f"{'Outlined' if outlines else 'Labelled'} {items} with the model of {model.origin}: {out}")
+    noun = ("series", "series") if model.predictor.slices else ("image", "images")
+    say(f"{'Outlined' if outlines else 'Labelled'} {counted(count, *noun)} with the model of {model.origin}: {out}")
     if turned_away:
-        those = counted(turned_away, "other") if omits else f"{turned_away:,} of them"
+        those = counted(turned_away, *noun)
         outcome = "labelled ood, with no mask" if omits else "labelled ood"
         say(f"{those} {agreeing(turned_away, 'is', 'are')} unlike the project's images, and so {outcome}.")
     _say_warnings(model)
@@ -264,8 +271,12 @@ def dataset(
     """Hand the labelled set to other tools, as a table with the split and the patients. Masks are as for nnU-Net."""
     with showing_progress():
         rows = results.dataset(ProjectFolder(project), out, class_folders=class_folders)
-    test = sum(row["split"] == "test" for row in rows)
-    say(f"Wrote {len(rows) - test:,} training and {counted(test, 'test image')}: {out / TABLE}")
+    usable = Counter(row["split"] for row in rows if row["label"] != OOD)
+    say(
+        f"Wrote {counted(usable['train'], 'training image')} and {counted(usable['test'], 'test image')}: {out / TABLE}"
+    )
+    if junk := len(rows) - usable.total():
+        say(f"The table also lists {counted(junk, 'image')} labelled ood.")
 
 
 def _say_warnings(model: results.ChosenModel) -> None:
@@ -285,7 +296,7 @@ def _say_rounds(summary: dict[str, Any]) -> None:
                 row["strategy"],
                 row["labeled"],
                 round_text(row, task),
-                f"{row['answered']} of {row['picks']}",
+                answered_text(row),
                 percent(row["id_share"]),
                 *(score_text(row["draft_dice"], task) for _ in drafts),
             ]

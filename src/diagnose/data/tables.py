@@ -60,6 +60,7 @@ class Column:
 class Table:
     headers: dict[str, str]  # of the columns that were found, by role
     rows: list[tuple[int, dict[str, str]]]  # the row number that a spreadsheet shows, and the cells by role
+    other_headers: tuple[str, ...] = ()  # of the columns that have no role
 
 
 def clean(text: str) -> str:
@@ -122,7 +123,8 @@ def read_table(path: Path, columns: Mapping[str, Column], required: Iterable[tup
             body.append(
                 (number, {role: from_cell(cells[at]) if at < len(cells) else "" for role, at in places.items()})
             )
-    return Table({role: header[at] for role, at in places.items()}, body)
+    others = tuple(name for at, name in enumerate(header) if name and at not in places.values())
+    return Table({role: header[at] for role, at in places.items()}, body, others)
 
 
 def _places(path: Path, header: list[str], columns: Mapping[str, Column]) -> dict[str, int]:

@@ -20,6 +20,29 @@ from diagnose.storage.blobs import Ref
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_DOINGS = {  # what each step is called for whoever waits
+    "build-dataset": "Gathering the labels",
+    "extract-features": "Looking at new images",
+    "train": "Training the model",
+    "train-masks": "Learning to outline",
+    "weigh-doubts": "Outlining candidates",
+    "score-masks": "Scoring the model",
+    "embed": "Running the model",
+    "fit-gate": "Telling junk from usable images",
+    "build-kernel": "Comparing the images",
+    "lay-out": "Placing the images",
+    "select": "Choosing images",
+    "draw-split": "Drawing the split",
+    "evaluate": "Scoring the model",
+    "learning-curve": "Scoring parts of the labels",
+    "curve-hits": "Scoring parts of the labels",
+    "divide-data": "Dividing the data",
+    "pretrain": "Pre-training the network",
+    "fit-probe": "Fitting the probe",
+    "train-network": "Training the network",
+    "score-network": "Scoring the network",
+}
+
 
 class Runner:
     """Runs steps over a cache, and counts those that had to compute."""
@@ -34,7 +57,8 @@ class Runner:
 
     def __call__(self, step: Callable[Concatenate[Workspace, P], Ref], *args: P.args, **kwargs: P.kwargs) -> Ref:
         name = step_name(step)
-        working(f"{self.stage}: {name}" if self.stage else name)
+        doing = _DOINGS.get(name, name)
+        working(f"{self.stage}: {doing}" if self.stage else doing)
         inputs = inspect.signature(step).bind(self.workspace, *args, **kwargs).arguments
         result, was_cached = self._run(name, step_key(step, inputs), partial(step, **inputs))
         (self.reused if was_cached else self.computed)[name] += 1

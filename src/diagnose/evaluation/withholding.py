@@ -45,7 +45,7 @@ def score_reason(evaluation: Figures) -> str | None:
     """Why its overall score is withheld, if it is."""
     who = {
         "segmentation": "patients have a scored mask",
-        "multilabel": "scored patients are on the smaller side, with or without, of every finding",
+        "multilabel": "scored patients have any one finding, or too few lack it",
     }.get(task_in(evaluation), "scored patients are in the second largest class")
     return too_few(who, *score_support(evaluation))
 

@@ -84,7 +84,8 @@ def _on_disputes(state: State, keys: list[str]) -> list[str]:
     if not ties:
         return [note]
     return [
-        f"{note} Ties have no label until they get another read, or `diagnose label --settler`:\n{bullets(ties, 5)}"
+        f"{note} Ties have no label until they get another read, or are settled with "
+        f"`diagnose label PROJECT --settler NAME`:\n{bullets(ties, 5)}"
     ]
 
 

@@ -75,27 +75,26 @@ def read_label_file(path: Path, settings: ProjectSettings, options: ImportOption
     answering = [*ticked, *readers, *table.headers.keys() & {"label"}]
     if options.blank_means == "absent" and answering and not ticked:
         rows = [replace(row, label=row.label or settings.no_finding) for row in rows]
-    notes = _on_unlabelled_rows(path, table, answering, rows, settings)
+    notes = _on_unlabelled_rows(path, table, answering, rows)
     if settings.task == "multilabel":
         notes += _on_blanks(table, answering, blank, is_implied=is_chexpert and not options.blank_means)
     return LabelSource(path.name, rows, path, notes, class_columns=tuple(ticked.values()))
 
 
-def _on_unlabelled_rows(
-    path: Path, table: Table, answering: list[str], rows: list[LabelRow], settings: ProjectSettings
-) -> list[str]:
+def _on_unlabelled_rows(path: Path, table: Table, answering: list[str], rows: list[LabelRow]) -> list[str]:
     """`answering` has the roles of the columns that hold labels."""
     columns = ", ".join(table.headers[role] for role in answering)
     unlabelled = sum(not row.label for row in rows)
     if not rows:
         return [f"{path.name} has a header and no rows, so it gave no labels."]
     if not answering:
-        note = (
-            "The table gave patients and no labels. If it has a column of labels, name it with --label-column. "
-            "If it has one for each class, call each as its class; if one for each reader, use --reader-columns."
-        )
-        is_multilabel = settings.task == "multilabel"
-        return [note if is_multilabel else f"{note} A column of findings needs a project of the task multilabel."]
+        note = "The table gave patients and no labels."
+        if not table.other_headers:
+            return [note]
+        return [
+            f"{note} If another of its columns holds labels, name it with --label-column; "
+            "if several do, call each as its class, or name the readers' with --reader-columns."
+        ]
     if unlabelled and answering[0].startswith(_CLASS):
         return [f"Left {counted(unlabelled, 'row')} unlabelled, where none of the columns {columns} is marked."]
     if unlabelled == len(rows):

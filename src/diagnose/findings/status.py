@@ -85,9 +85,8 @@ def class_warnings(settings: ProjectSettings, labels: Iterable[str]) -> list[str
     """What is amiss with a model that was trained on labels of these classes."""
     known = set(labels).intersection(settings.classes)
     if len(known) == 1 and not settings.has_sets:
-        return [
-            f"Only {min(known)!r} has labels, so the model calls every image that, and its confidence means nothing."
-        ]
+        only = f"Only {min(known)!r} has labels"
+        return [f"{only}, so the model calls every usable image that, and its confidence means nothing."]
     missing = [name for name in settings.classes if name not in known]
     if settings.task == "ordinal":
         return [f"No label yet, and so placed by their order alone: {', '.join(missing)}."] if known and missing else []
@@ -140,6 +139,7 @@ def _round_row(state: State, record: RoundRecord) -> dict[str, Any]:
         "labeled": record.labeled,
         "picks": len(record.picks),
         "answered": sum(pick.id in state.reads for pick in record.picks),
+        "skipped": len(answers) - len(judged),
         "id_share": sum(judged) / len(judged) if judged else None,
         "balanced_accuracy": evaluation.get("balanced_accuracy"),
         "source": evaluation.get("source"),
@@ -163,7 +163,8 @@ def _advice(state: State, summary: dict[str, Any]) -> dict[str, list[str]]:
     if summary["pending"]:
         waiting = state.settings.counted(summary["pending"])
         wait = agreeing(summary["pending"], "waits", "wait")
-        steps.append(f"{waiting} of round {summary['round']} {wait} for a label: run `diagnose label`.")
+        lack = "a further reader" if any(pick.id in state.reads for pick in state.pending) else "a label"
+        steps.append(f"{waiting} of round {summary['round']} {wait} for {lack}: run `diagnose label`.")
     if summary["tied"]:
         steps.append("Settle the ties with `diagnose label --settler NAME`.")
     waiting_or_read = {pick.id for pick in state.pending}.union(state.unoffered_test, state.reads)
@@ -180,7 +181,7 @@ def _advice(state: State, summary: dict[str, Any]) -> dict[str, list[str]]:
 def _on_the_test_set(state: State, summary: dict[str, Any]) -> list[str]:
     if state.split.test:
         return []
-    if state.settings.task == "segmentation" and summary["id"] and not summary["evaluation"]:
+    if state.settings.task == "segmentation" and summary["id"] > 1 and not summary["evaluation"]:
         return ["`diagnose report` cross-validates the masks, and `diagnose next --holdout N` draws a test set."]
     if summary["evaluation"] and summary["new_patients"]:
         return ["For figures without the bias of selection, draw a test set with `diagnose next --holdout N`."]

@@ -62,6 +62,9 @@ class _Judge:
         summary, remaining = self.summary, self.summary["id_remaining"]
         if summary["pending"] or summary["unoffered"]:
             return None
+        if not summary["pool"] and not summary["id"]:  # so there is no model to export
+            reason = "There is nothing left to label, and no usable image to train on. New images are needed."
+            return Verdict(STOP, reason, "diagnose next PROJECT")
         if not summary["pool"]:
             return Verdict(STOP, "There is nothing left to label. Only new images can improve the model.", _EXPORT)
         picked = [row for row in summary["rounds"] if row["strategy"] != HOLDOUT and row["id_share"] is not None]

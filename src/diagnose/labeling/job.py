@@ -8,20 +8,6 @@ from typing import Any
 
 from diagnose.base.progress import listening
 
-_STEPS = {
-    "build-dataset": "Gathering the labels",
-    "extract-features": "Looking at new images",
-    "train": "Training the model",
-    "train-masks": "Learning to outline",
-    "weigh-doubts": "Outlining candidates",
-    "score-masks": "Scoring the model",
-    "embed": "Running the model",
-    "fit-gate": "Telling junk from usable images",
-    "build-kernel": "Comparing the images",
-    "lay-out": "Placing the images",
-    "select": "Choosing images",
-}
-
 
 class Stopped(BaseException):
     """Like Ctrl-C, it passes every handler of faults."""
@@ -39,7 +25,7 @@ class Job:
         def hear(message: str) -> None:
             if stop and stop.is_set():
                 raise Stopped
-            job["step"] = "Scoring the model" if message.startswith("fold ") else _STEPS.get(message, message)
+            job["step"] = "Scoring the model" if message.startswith("fold ") else message
 
         self._running.append(job)
         try:

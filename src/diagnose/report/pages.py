@@ -13,6 +13,7 @@ from diagnose.evaluation.withholding import withhold
 from diagnose.report import wording
 
 _WORDINGS = (
+    "answered_text",
     "capital",
     "class_table",
     "command_lead",

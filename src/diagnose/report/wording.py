@@ -1,5 +1,6 @@
 """Figures as text, alike in the terminal, the pages and the model card."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -75,13 +76,22 @@ def round_text(row: dict[str, Any], task: str) -> str:
     return f"{text} (cross-validated)" if row["source"] == "cross-validation" else text
 
 
+def answered_text(row: Mapping[str, Any]) -> str:
+    """Of a row of a project's rounds. Its ID share leaves out the skipped images, so they are named."""
+    text = f"{row['answered']} of {row['picks']}"
+    return f"{text}, {row['skipped']} skipped" if row["skipped"] else text
+
+
 def score_line(evaluation: dict[str, Any]) -> str:
     """The score, or why there is none."""
     task = task_in(evaluation)
     if reason := score_reason(evaluation):
         return f"The {SCORE_NAMES[task]} is withheld: {reason}"
-    text = percent(score_value(evaluation)) if task == "classification" else interval(score_in(evaluation))
-    return f"{capital(SCORE_NAMES[task])} {text}"
+    score = score_in(evaluation)
+    if task != "classification":
+        return f"{capital(SCORE_NAMES[task])} {interval(score)}"
+    ends = f" ({100 * score[1]:.0f} to {100 * score[2]:.0f})" if score and score[1:] else ""
+    return f"{capital(SCORE_NAMES[task])} {percent(score_value(evaluation))}{ends}"
 
 
 def score_sentence(evaluation: dict[str, Any]) -> str:
@@ -169,6 +179,11 @@ def verdict_line(summary: dict[str, Any], project: str = "PROJECT") -> str:
     return f"{verdict['decision']}. {verdict['reason']} {command_lead(verdict)} `{command}`."
 
 
+def naming_project(advice: str, project: str) -> str:
+    """With the project's folder in each command, so that it runs as printed."""
+    return re.sub(r"`diagnose [a-z-]+", lambda command: f"{command[0]} {project}", advice)
+
+
 def command_lead(verdict: Mapping[str, str]) -> str:
     """The words that say what a verdict's command is for."""
     command = verdict["command"]
@@ -187,7 +202,7 @@ def counts_line(counts: Mapping[str, int], in_batch: int, unit: str) -> str:
         "ood": "labelled as not for this task (OOD)",
         "skipped": "skipped",
         "tied": "without a label until a dispute is settled",
-        "test": "scored as the test set",
+        "test": "usable in the test set",
         "test_ood": "OOD in the test set",
         "test_waiting": "waiting for a label in the test set",
         "withheld": "kept out with their test patients",

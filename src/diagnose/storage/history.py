@@ -110,7 +110,10 @@ class History:
                 self.pull()
 
     def has_remote(self) -> bool:
-        return bool(self._git_remote()) or self.dvc.has_remote()
+        return self.has_git_remote() or self.dvc.has_remote()
+
+    def has_git_remote(self) -> bool:
+        return bool(self._git_remote())
 
     def main_branch(self) -> str:
         """The one to go back to from a tag: that with the newest commit."""
