@@ -114,6 +114,11 @@ def test_slicers_default_settings_load_the_draft(tmp_path, connect):
     submit(client, sample, empty, tmp_path)
     assert study.state.labels[key].label == "No Finding"
 
+    study("classes", "--add", "lung")
+    for segments, absent in ((CLASSES, []), ([*CLASSES, "lung"], ["lung"])):
+        submit(client, sample, draft, tmp_path, segments)
+        assert list(study.state.labels[key].absent) == absent
+
 
 def test_training_can_be_stopped(tmp_path, connect):
     (study := Outlined(tmp_path)).init("--set", "masks.steps=3000")

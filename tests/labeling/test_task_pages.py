@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from diagnose import Project
 from helpers import press, rows
+from pages import api_of
 
 
 def labels_of(study):
@@ -23,7 +24,7 @@ def opaque(page):
 def test_findings_are_toggled_by_key(clinic, page, visit):
     clinic.init("--task", "multilabel", labeled=0)
     clinic("next")
-    visit(clinic)
+    api = api_of(*visit(clinic).links.values())
     press(page, "3", "1", "2", "2", "ArrowRight", "ArrowLeft")
     expect(page.locator("#classes [aria-pressed=true]")).to_have_text(["1liver", "3spleen"])
     assert labels_of(clinic)[0] is None
@@ -34,6 +35,22 @@ def test_findings_are_toggled_by_key(clinic, page, visit):
     press(page, "u")
     assert labels_of(clinic)[0] == "liver|spleen"
     expect(page.locator("#classes [aria-pressed=true]")).to_have_count(2)
+
+    clinic("classes", "--rename", "liver", "hepar")
+    press(page, "g")
+    expect(page.locator("#notice")).to_contain_text("The classes have changed")
+    press(page, "1", "Enter")
+    assert labels_of(clinic)[3] == "hepar"
+    shown = api.get("batch").json()["classes_digest"]
+    clinic("classes", "--add", "lung")
+    unseen = api.post("label", json={"id": rows(clinic.table)[4]["id"], "label": "hepar", "classes_digest": shown})
+    assert unseen.json()["stale"] and labels_of(clinic)[4] is None
+    expect(page.locator("#classes")).to_contain_text("lung", timeout=15_000)
+
+    press(page, "ArrowLeft", "2")
+    page.click("#sign-out")
+    expect(page.locator("#error")).to_contain_text("Open the whole link")
+    assert labels_of(clinic)[3] == "hepar|kidney"
 
 
 def test_a_draft_is_accepted_corrected_or_dropped(tmp_path, page, visit):
@@ -62,8 +79,10 @@ def test_a_draft_is_accepted_corrected_or_dropped(tmp_path, page, visit):
     press(page, "Enter")
     assert np.array_equal(study.stored(names[1]), study.true(names[1]))
 
-    page.set_input_files("#mask-file", file)
-    expect(page.locator("#error")).to_contain_text("of another image")
+    other = names[1].removesuffix(".png")
+    for stem in (file.stem, f"my {file.stem}", other, f"{other}(1)", f"{other}_corrected", f"Copy of {other}"):
+        page.set_input_files("#mask-file", {"name": f"{stem}.png", "mimeType": "", "buffer": file.read_bytes()})
+        expect(page.locator("#error")).to_contain_text(f"{stem}.png is the mask of another image")
     press(page, "e", "o")
     assert labels_of(study)[2:] == ["No Finding", "ood"]
     press(page, "u", "u")

@@ -23,6 +23,8 @@ _ENDING = re.compile(f"[-_. ]{_WORD}$", re.IGNORECASE)
 _BEGINNING = re.compile(f"(^|/){_WORD}[-_. ](?=[^/]+$)", re.IGNORECASE)
 _NUMBERED = re.compile(rf"((?:.*[-_. /])?{_WORD})[-_. ]?\(?\d+\)?", re.IGNORECASE | re.DOTALL)
 _AROUND_A_STRUCTURE = re.compile(f"^({_WORD}[-_. ])+|([-_. ]{_WORD})+$", re.IGNORECASE)
+_COPY_NUMBER = re.compile(r" ?\(\d+\)$")
+_VERSION = re.compile(r"\d\d?")
 _SEPARATOR = re.compile("[-_. ]+")
 
 
@@ -143,8 +145,12 @@ def images_named(state: State, file_name: str, is_known: Callable[[str], bool]) 
             items[stem.removesuffix("_0000")].add(key)
     stem = split_suffix(file_name)[0].casefold()
     numbered = _NUMBERED.fullmatch(stem)
-    images = [stem, numbered[1] if numbered else ""]
-    images += [image for image, written in _readings(stem) if is_known(_AROUND_A_STRUCTURE.sub("", written))]
+    original = _COPY_NUMBER.sub("", stem)
+    readings = list(_readings(original))
+    images = [stem, numbered[1] if numbered else "", original]
+    images += [image for image, written in readings if is_known(_AROUND_A_STRUCTURE.sub("", written))]
+    # As case_corrected or Copy of case. The 2 of final_2 is a version, and no image.
+    images += [image for image, _ in readings if original.startswith(image) or not _VERSION.fullmatch(image)]
     return next((items[name] for image in images for name in shortened(image) if name in items), set())
 
 

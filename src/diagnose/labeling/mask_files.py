@@ -100,7 +100,7 @@ class MaskFiles:
         """Records a file as the reader's mask. `names` are those of its values, if the sender says."""
         self.session.item(answer.id)
         state = self.session.now()
-        named = _OUR_NAME.match(file_name)
+        named = _OUR_NAME.search(file_name)
         by_name = {named[0]} if named else images_named(state, file_name)
         if by_name and answer.id not in by_name:
             raise UserError(f"By its name, {file_name} is the mask of another image. Rename it if it is this one's.")
@@ -115,6 +115,10 @@ class MaskFiles:
                 raise UserError(f"This mask cannot be taken: {error}.") from None
         if refusal_if_empty and drawn.mask and not drawn.mask.classes:
             raise UserError(refusal_if_empty)
+        if names and drawn.mask:  # an editor has no segment for a class that came while it was open
+            judged = {*map(masks.legend.class_of, names.values()), *drawn.mask.classes}
+            unoffered = state.class_history.unjudged_by(0) - judged
+            drawn = replace(drawn, unknown=tuple(sorted(unoffered.union(drawn.unknown))))
         saved = self.session.answer(reader, page, [answer.model_copy(update={"label": drawn.label})], drawn)
         untouched = ["This is the model's draft, unchanged."] * (drawn.draft_dice == 1)
         return saved | {"notes": untouched + masks.notes}

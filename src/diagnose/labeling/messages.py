@@ -18,11 +18,12 @@ class Routine(UserError):
 
 
 class FromPage(BaseModel):
-    """`round` and `reader` are what the page shows. If either no longer holds, nothing is done."""
+    """`round`, `reader` and `classes_digest` are what the page shows. If one no longer holds, nothing is done."""
 
     queue: QueueName = "batch"
     round: int | None = None
     reader: str | None = None
+    classes_digest: str | None = None
 
 
 class Answer(BaseModel):

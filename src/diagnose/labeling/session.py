@@ -13,6 +13,7 @@ from diagnose.actions.rounds import next_batch, open_chosen
 from diagnose.actions.updating import publish
 from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
+from diagnose.base.files import digest_json
 from diagnose.data.images import id_array
 from diagnose.data.squares import fit
 from diagnose.engine.runner import Runner
@@ -257,6 +258,8 @@ class LabelingSession:
             self._check_signature(reader, page)
             if page.queue == "batch" and page.round not in (None, self.state.round):
                 raise Stale(f"Round {page.round} has ended, and round {self.state.round} is open.")
+            if page.classes_digest not in (None, digest_json(self.state.settings.classes)):
+                raise Stale("The classes have changed, and so may their keys.")
             yield self._queue(reader, page.queue)
 
     def _check_signature(self, reader: str, page: FromPage) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any, TypedDict
 
+from diagnose.base.files import digest_json
 from diagnose.data.answers import BAR, gated_answer
 from diagnose.data.masks.writing import colour_of
 from diagnose.labeling.queues import Batch, Queue
@@ -20,6 +21,7 @@ def task_of(settings: ProjectSettings) -> dict[str, Any]:
     return {
         "task": settings.task,
         "classes": settings.classes,
+        "classes_digest": digest_json(settings.classes),
         "no_finding": settings.no_finding,
         "colours": [colour_of(value) for value, _ in enumerate(settings.classes, 1)],
         "site_mode": settings.mode == "site",

@@ -390,7 +390,7 @@ for (const [id, [, action]] of Object.entries({ ...BUTTONS, ...MASK_BUTTONS })) 
 for (const [id, action] of Object.entries(STEPS)) $(id).onclick = () => steps.take(action);
 $("confirm").onclick = confirm;
 $("mask-file").onchange = () => steps.queue(upload);
-$("sign-out").onclick = signOut;
+$("sign-out").onclick = () => (hasChangedTicks() ? steps.queue(leaving(signOut)) : signOut());
 listenToKeys((key) => (state.view !== "image" && SLICE_KEYS.includes(key) ? null : keys[key]));
 for (const input of ["keydown", "pointerdown", "pointermove", "wheel"]) {
   addEventListener(input, () => (touchedAt = performance.now()), { passive: true, capture: true });

@@ -25,8 +25,9 @@ export class Queue {
   // Keeps only the images `held`.
   async refresh(held = []) {
     const content = await ask(`batch?queue=${this.queue}`);
-    if (content.reader === this.reader && (content.round === this.round || this.queue !== "batch")) this.update(content);
-    await this.hold(held); // which tells of an ended round
+    const hasSameButtons = content.reader === this.reader && content.classes_digest === this.classes_digest;
+    if (hasSameButtons && (content.round === this.round || this.queue !== "batch")) this.update(content);
+    await this.hold(held); // which tells of an ended round, or of other classes
   }
 
   // Whether images have joined or left the list since it was fetched, or a decision has been given or overturned.
@@ -113,7 +114,7 @@ export class Queue {
   }
 
   get #signature() {
-    return { queue: this.queue, round: this.round, reader: this.reader };
+    return { queue: this.queue, round: this.round, reader: this.reader, classes_digest: this.classes_digest };
   }
 
   #send(path, body) {
