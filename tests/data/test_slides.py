@@ -20,11 +20,11 @@ from helpers import write_dicom
 TISSUE = np.random.default_rng(0).integers(0, 255, (256, 256, 3), np.uint8)
 
 
-def write_levels(path, steps, *, nested=False, **options):
+def write_levels(path, steps, *, nested=False, kind=1, **options):
     with tifffile.TiffWriter(path) as file:
         file.write(TISSUE, subifds=len(steps) if nested else None, **options)
         for step in steps:
-            file.write(TISSUE[::step, ::step], subfiletype=1, **options)
+            file.write(TISSUE[::step, ::step], subfiletype=kind, **options)
 
 
 @pytest.mark.parametrize("kind, reading", [(Index, Reading()), (SeriesIndex, Reading(slices=7))])
@@ -35,6 +35,8 @@ def test_every_kind_of_slide_is_named_and_plain_pictures_stay(tmp_path, kind, re
     write_levels(images / "slide-pages.tif", [4], metadata=None, **tiled)
     write_levels(images / "slide-shaped.tif", [2], **tiled)
     write_levels(images / "slide-strips.tif", [2, 4], metadata=None)
+    write_levels(images / "slide-unmarked.tif", [2, 4], kind=0)
+    write_levels(images / "slide-unmarked-nested.tif", [2, 4], nested=True, kind=0, **tiled)
     write_levels(images / "slide.SVS", [], **tiled)
     write_levels(images / "slide-renamed.tif", [], description="Aperio Image Library v11", metadata=None, **tiled)
     Image.fromarray(TISSUE).save(images / "slide.mrxs", "JPEG")

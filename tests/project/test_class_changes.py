@@ -1,6 +1,7 @@
 """An answer, and a file of answers, keeps its meaning through any change of the classes."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -131,3 +132,56 @@ def test_a_merge_brings_back_no_finding_that_was_overruled(tmp_path, reads):
     drawn.project.import_labels(drawn.table("nodules.csv", {1: {"nodule": 0}}), "dee")
     drawn.project.classes(merge=("nodule", "mass"))
     assert findings(drawn) == {0: ["gas", "mass"], 1: ["mass", ""]}
+
+
+def test_an_old_empty_mask_undoes_no_correction(tmp_path):
+    drawn = Drawn(tmp_path)
+    old = drawn.save("old", {0: bars(), 1: bars(1, 2)})
+    drawn.project.import_labels(old, "ana")
+    drawn.project.label({"0.png": drawn.save("fixed", {0: bars(2)}) / "0.png"}, "chief")
+    drawn.project.classes(add="c")
+    for again, reader in ((old / "0.png", "ana"), (drawn.copy(old, "copy"), "ben")):
+        drawn.project.import_labels(again, reader)
+        assert drawn.labels()[0] == "b"
+    drawn.project.import_labels(drawn.save("new", {0: bars()}) / "0.png", "ana")
+    assert drawn.labels()[0] == "No Finding"
+
+
+def test_an_old_table_under_another_name_brings_back_no_merged_finding(tmp_path):
+    drawn = Drawn(tmp_path, "mass,gas", "multilabel")
+    old = drawn.table("old.csv", {0: "mass", 1: "gas"})
+    drawn.project.import_labels(old, "ana")
+    drawn.project.label({"0.png": "gas"}, "chief")
+    drawn.project.classes(add="lesion")
+    drawn.project.classes(merge=("mass", "lesion"))
+    drawn.project.import_labels(old, "ben")
+    assert findings(drawn)[0] == ["gas", "lesion"]
+
+
+def test_a_copy_of_a_second_readers_old_masks_is_numbered_like_the_first_readers(tmp_path):
+    drawn = Drawn(tmp_path, "a,b,c", reads=2)
+    drawn.project.import_labels(drawn.save("ana", {0: bars(1, 2), 1: bars(2, 2)}), "ana")
+    late = drawn.save("ben", {0: bars(1, 2, top=3), 1: bars(2, 2, top=3), 2: bars(1, 2)})
+    drawn.project.classes(merge=("a", "c"))
+    drawn.project.import_labels(drawn.copy(late, "copy"), "ben")
+    assert [drawn.bars_of(number) for number in range(3)] == [["c", "b"], ["b", "b"], ["c", "b"]]
+
+
+def test_a_file_from_before_the_project_has_not_judged_an_added_class(tmp_path):
+    def aged(path):
+        for file in (path, *path.glob("*")):
+            os.utime(file, (1e9, 1e9))
+        return path
+
+    drawn = Drawn(tmp_path, "a")
+    drawn.project.import_labels(drawn.save("first", {2: bars(1)}), "ana")
+    drawn.project.classes(add="b")
+    drawn.project.import_labels(aged(drawn.save("rest", {0: bars(1)})), "ana")
+    drawn.project.import_labels(aged(drawn.save("both", {1: bars(1), 2: bars(1, 2)})), "ana")
+    assert drawn.labels("label", "unjudged_classes") == {0: ["a", "b"], 1: ["a", ""], 2: ["a|b", ""]}
+
+    (tmp_path / "findings").mkdir()
+    drawn = Drawn(tmp_path / "findings", "gas,fluid", "multilabel")
+    drawn.project.classes(add=["mass", "metal"])
+    drawn.project.import_labels(aged(drawn.table("old.csv", {0: "gas", 1: "metal"})), "ana")
+    assert findings(drawn) == {0: ["gas", "mass"], 1: ["metal", "mass"]}

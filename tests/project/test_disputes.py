@@ -2,6 +2,7 @@
 
 import pytest
 from drawn import Drawn, bars
+from PIL import Image
 
 from diagnose.project.annotations import DECISION, PAGE, PANEL, PLAIN, Annotation
 from diagnose.project.reads import Reads
@@ -36,6 +37,25 @@ def test_a_reader_does_not_vote_on_a_class_that_came_later(tmp_path):
     drawn.project.import_labels(drawn.save("late", {0: bars(1, 2, 3)}), "ben")
     assert drawn.bars_of(0, 3) == ["a", "b", "c"] and not drawn.state.disputed
     assert drawn.labels("label", "unjudged_classes") == {0: ["a|b|c", ""], 1: ["a|b", "c"]}
+
+
+def test_readers_of_different_classes_make_no_empty_mask(tmp_path):
+    drawn = Drawn(tmp_path, reads=2)
+    for reader, name, mask in (("ana", "0_a.png", bars(255)), ("ben", "0_b.png", bars(0, 255))):
+        (tmp_path / reader).mkdir()
+        Image.fromarray(mask).save(tmp_path / reader / name)
+        drawn.project.import_labels(tmp_path / reader, reader)
+    assert drawn.labels("label", "unjudged_classes") == {0: ["b", "a"]} and drawn.bars_of(0) == ["", "b"]
+
+
+def test_an_old_mask_that_a_merge_made_like_another_leaves_the_decision(tmp_path):
+    drawn = Drawn(tmp_path, "a,b,c", reads=2)
+    for reader, mask in {"ana": bars(1, 2), "ben": bars(2, 1)}.items():
+        drawn.project.import_labels(drawn.save(reader, {0: mask}), reader)
+    drawn.project.label({"0.png": drawn.save("chief", {0: bars(3, 3)}) / "0.png"}, "chief", settle=True)
+    drawn.project.classes(merge=("a", "b"))
+    assert drawn.project.import_labels(tmp_path / "ben", "ben").reads == 0
+    assert drawn.labels() == {0: "c"}
 
 
 def test_a_corrected_table_opens_the_dispute_again_and_the_old_decision_does_not_close_it(tmp_path):

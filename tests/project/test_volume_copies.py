@@ -41,6 +41,7 @@ EDITS = {
     "turned": np.rot90,
     "reversed": lambda voxels: voxels[:, :, ::-1],
     "mirrored-twice": lambda voxels: zoom(voxels[::-1], 2, order=1),
+    "slices-twice": lambda voxels: zoom(voxels, (2, 2, 1), order=1),
 }
 
 

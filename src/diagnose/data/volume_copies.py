@@ -5,6 +5,7 @@ the coarser volume must then be a mix of the finer one's slices at that place, w
 """
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 from scipy.ndimage import gaussian_filter, uniform_filter
@@ -95,11 +96,19 @@ def _is_same_size(size: np.ndarray, others: np.ndarray) -> np.ndarray:
 def _may_be_resampled(size: np.ndarray, others: np.ndarray) -> np.ndarray:
     """It has other voxels over the same lengths, or the same proportions, since a careless copy keeps its spacing."""
     fewer, more = np.minimum(size[0], others[:, 0]), np.maximum(size[0], others[:, 0])
-    factor = more.sum(1, keepdims=True) / fewer.sum(1, keepdims=True)
-    is_in_proportion = (np.abs(more / factor - fewer) <= 1).all(1)
+    is_in_proportion = _are_in_proportion(size[0], others[:, 0])
+    for axis, other_axis in product(range(3), repeat=2):  # or only its slices were resized
+        slices, other_slices = np.delete(size[0], axis), np.delete(others[:, 0], other_axis, 1)
+        is_in_proportion |= (others[:, 0, other_axis] == size[0, axis]) & _are_in_proportion(slices, other_slices)
     slack = np.maximum(size[1], others[:, 1]) * (0.01 + 1 / fewer[:, :1])
     is_as_long = (np.abs(others[:, 1] - size[1]) <= slack).all(1)
     return (more > _OTHER_SIZE * fewer).any(1) & (is_in_proportion | is_as_long)
+
+
+def _are_in_proportion(counts: np.ndarray, others: np.ndarray) -> np.ndarray:
+    fewer, more = np.minimum(counts, others), np.maximum(counts, others)
+    factor = more.sum(1, keepdims=True) / fewer.sum(1, keepdims=True)
+    return (np.abs(more / factor - fewer) <= 1).all(1)
 
 
 def _around(number: int, count: int, finer_count: int, is_reversed: bool) -> list[int]:

@@ -1,7 +1,7 @@
 """Tells a new correction from an old answer that comes back in an old file."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import UTC, datetime
 
 from diagnose.exchange.rows import LabelSource, parse_time
@@ -11,7 +11,7 @@ from diagnose.project.state import State
 
 
 def find_outdated(
-    state: State, source: LabelSource, given: Iterable[Annotation], named: set[str], *, unsigned: str | None
+    state: State, source: LabelSource, given: Collection[Annotation], named: set[str], *, unsigned: str | None
 ) -> list[Annotation]:
     """Those of the `given` answers that a later one has corrected. `named` has every item that the source lists.
 
@@ -23,6 +23,10 @@ def find_outdated(
         histories[each.id].append(state.class_history.translate(each))
         imports[each.seq, each.source].add(each.id)
     listed_again = {key for key, items in imports.items() if len(items) > 1 and items <= named}
+    # An empty mask is like any other empty one. The outlines beside it tell which import comes again.
+    outlines = {(each.id, each.mask) for each in given if each.mask and each.present and not each.is_untouched}
+    drawn_again = {(each.seq, each.source) for each in state.annotations if (each.id, each.mask) in outlines}
+    drawn_again &= listed_again
     saved = datetime.fromtimestamp(source.file.stat().st_mtime, UTC) if source.file else None
 
     def is_outdated(answer: Annotation, latest: Annotation, repeated: list[Annotation]) -> bool:
@@ -48,6 +52,8 @@ def find_outdated(
         repeated = [old for old in own if old.answer == answer.answer]
         if answer.mask and answer.present and answer.mask != latest.mask:
             repeated = [old for old in history if old.mask == answer.mask]
+        elif answer.mask and answer.mask != latest.mask:
+            repeated += [old for old in history if old.mask == answer.mask and (old.seq, old.source) in drawn_again]
         if answer.answer != latest.answer and is_outdated(answer, latest, repeated):
             outdated.append(answer)
     return sorted(outdated, key=lambda each: each.path)

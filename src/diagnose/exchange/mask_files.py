@@ -49,7 +49,7 @@ def read_masks(state: State, given: Path, options: ImportOptions, *, in_test_fol
     rows += [LabelRow(name, path=name, label=SKIP, lost=True) for name in masks.lost]
     if not rows:
         raise UserError(f"There is no mask in {given}. A mask is a {_FORMATS}.")
-    return LabelSource(given.resolve().name, rows, notes=masks.notes)
+    return LabelSource(given.resolve().name, rows, given if given.is_file() else None, masks.notes)
 
 
 def with_masks(state: State, source: LabelSource, finder: ItemFinder, options: ImportOptions) -> LabelSource:

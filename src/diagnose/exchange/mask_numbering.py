@@ -90,10 +90,11 @@ class MaskFile:
         """The known mask that it is once more: best under the numbering of that mask's own file, or else today's."""
         trials = [(each, each.made_for) for each in self.known]
         trials += [(each, at) for at in (self.marked, self.history.today) for each in self.known if at is not None]
-        for each, at in dict.fromkeys(trials):
-            if at in self.readings and self.is_same(each, self.readings[at]):
-                return each, self.readings[at]
-        return self.exported
+        fitting = [(each, self.readings[at]) for each, at in dict.fromkeys(trials) if at in self.readings]
+        same = [pair for pair in fitting if self.is_same(*pair)]
+        if len({each.name for each, _ in same}) > 1:  # a merge has made them alike, and their names still differ
+            same.sort(key=lambda pair: self.packed_as(*pair) is None)
+        return same[0] if same else self.exported
 
     @cached_property
     def exported(self) -> tuple[Known, Reading] | None:
@@ -124,9 +125,17 @@ class MaskFile:
     def had_a_draft(self) -> bool:
         return any(each.answer is None for each in self.known)
 
-    @property
+    @cached_property
     def when_saved(self) -> int | None:
-        return self.history.at_time(self.saved)
+        """The list of that time. A file from before the project has the first, if that reads it as today's does."""
+        if not self.is_older_than_project:
+            return self.history.at_time(self.saved)
+        first, today = self.readings.get(0), self.readings.get(self.history.today)
+        return 0 if first and today and np.array_equal(first.mask, today.mask) else None
+
+    @property
+    def is_older_than_project(self) -> bool:
+        return self.history.at_time(self.saved) is None
 
     def resembled(self, alike: float) -> int | None:
         """The list under which it is clearly an edit of a known mask. A draft is there to be edited, and much."""

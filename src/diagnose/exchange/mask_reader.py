@@ -57,7 +57,8 @@ class MaskReader:
         file = MaskFile(self.state, self._known[key], files)
         file.read(self.placer, place, key, layers, self.legend)
         named = {name for layer in layers for name in (layer.names or self.legend.names).values()}
-        self._outgrown.update(at for at in range(today) if file.holds_a_later_class(at) and at not in file.readings)
+        unfit = (at for at in range(today) if at not in file.readings or file.is_older_than_project)
+        self._outgrown.update(filter(file.holds_a_later_class, unfit))
         sure = self._sure_list(file)
         made_for = sure if sure is not None else file.when_saved if file.when_saved in file.readings else today
         if made_for not in file.readings:
@@ -144,7 +145,7 @@ class MaskReader:
             return today if saved in self._outgrown and today in guess.rows else saved
         former = {at for at, _ in self._sure if at != today and at in guess.rows}
         if not former:
-            return today
+            return self._resembled_by_all if self._resembled_by_all in guess.rows else today
         if guess.resembled is not None:
             return guess.resembled
         masks = {guess.rows[at].mask.name for at in former}  # type: ignore[union-attr]
@@ -154,6 +155,13 @@ class MaskReader:
         if any(at in former and when != today for at, when in self._sure):
             return today
         return min(former) if all(guess.rows[at].mask == guess.rows[today].mask for at in former) else None
+
+    @cached_property
+    def _resembled_by_all(self) -> int:
+        """The list under which several files are like known masks, as a second reader's are. Or else today's."""
+        lists = [guess.resembled for guess in self._guesses.values() if guess.resembled is not None]
+        is_unanimous = len(lists) > 1 and len({*lists, *(at for at, _ in self._sure)}) == 1
+        return lists[0] if is_unanimous else self.history.today
 
     def _row(self, place: str, key: str, file: MaskFile, reading: Reading, named: set[str]) -> LabelRow:
         """`named` are the names that came with the file's values."""

@@ -102,6 +102,8 @@ class _Table:
         """That of the time when it was saved, or an earlier one whose names it uses."""
         history, file = self.history, self.source.file
         saved = history.at_time(file.stat().st_mtime) if file else None
+        if file and saved is None and not any(each.reused for each in history.lists):
+            saved = 0  # it is older than the project, and so than any class that was added
         latest = history.today if saved is None else saved
         former = self.names.intersection(history.lists[latest].renamed)
         return next((at for at in range(latest, -1, -1) if former <= set(history.lists[at].classes)), latest)

@@ -48,8 +48,8 @@ def mask_label(store: MaskStore, votes: Sequence[Annotation], settings: ProjectS
     if len({each.unjudged(settings.classes) for each in votes}) > 1:
         # The background of one who never looked for a class would vote against it.
         sound = [each for at, each in enumerate(votes) if at not in outvoted] or votes
-        fewest = min(len(each.unjudged(settings.classes)) for each in sound)
-        votes = [each for each in sound if len(each.unjudged(settings.classes)) == fewest]
+        fullest = min(reversed(sound), key=lambda each: (len(each.unjudged(settings.classes)), not each.present))
+        votes = [each for each in sound if each.unjudged(settings.classes) == fullest.unjudged(settings.classes)]
     unjudged = {name for each in votes for name in each.unjudged(settings.classes)}
     present = [name for name in settings.classes if 2 * sum(name in each.present for each in votes) > len(votes)]
     partly = unjudged.intersection(name for each in votes for name in each.named)

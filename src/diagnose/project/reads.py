@@ -207,7 +207,7 @@ def _as_before_merges(label: Annotation, reads: Reads, history: ClassHistory, ma
     last = max(at for at, each in zip(lists, reads.standing, strict=True) if each.partly)
     blurred = {name for each in reads.standing for name in each.partly}
     for at, each in zip(lists, reads.standing, strict=True):
-        if at > last:
+        if at > last and each.kind != EARLIER:
             blurred.difference_update(each.present, each.absent)
     then = history.until(last)
     before = Reads(tuple(then.translate(each) for at, each in zip(lists, reads.given, strict=True) if at <= last))
