@@ -56,6 +56,7 @@ def test_a_run_from_the_form_completes_and_shows_its_pictures(served, scenario, 
     assert artifacts["progress"]["data"] == 100 and "rounds" in artifacts
     for key in ("learning-curve", "contact-sheet"):
         expect(page.get_by_text(key).first).to_be_visible(timeout=30_000)
+    assert "base64" not in page.inner_text("body")
     for key in ("learning-curve", "contact-sheet"):
         page.goto(f"{served.url}/v2/artifacts/artifact/{artifacts[key]['id']}")
         assert (
@@ -64,7 +65,7 @@ def test_a_run_from_the_form_completes_and_shows_its_pictures(served, scenario, 
             )
             > 500
         )
-        expect(page.get_by_text("base64")).to_have_count(0)
+        assert "base64" not in page.inner_text("body")  # which leaves out the hidden tab with the artifact's source
 
 
 def test_a_form_keeps_earlier_results_and_a_mistake_names_its_field(served, scenario, page):
@@ -80,7 +81,8 @@ def test_a_form_keeps_earlier_results_and_a_mistake_names_its_field(served, scen
     assert "round 1 of 1" in served.log(second) and served.log(second).count("Finished in state") <= 1
     assert "--data-dir" not in served.log(mistaken) and "Traceback" not in served.log(mistaken)
     page.goto(f"{served.url}/v2/artifacts/artifact/{served.artifacts(second)['outcome']['id']}")
-    expect(page.get_by_text(f"Open {served.home}/out/simulation-2/report.html")).to_be_visible(timeout=30_000)
+    shown = page.get_by_test_id("markdown-display")
+    expect(shown.get_by_text(f"Open {served.home}/out/simulation-2/report.html")).to_be_visible(timeout=30_000)
 
 
 def test_train_project_shows_its_scores_and_leaves_a_model_and_a_report(served, clinic):
