@@ -112,6 +112,7 @@ def measure(api: httpx.Client, studies: Studies, options: argparse.Namespace) ->
         "fires_completed": sum(
             run["state_type"] == "COMPLETED" for run, fire in zip(fired, due, strict=True) if fire <= options.fires
         ),
+        "fires": {fire: run["state_name"] for run, fire in zip(fired, due, strict=True)},
         "latest_start_seconds": round(max(run["estimated_start_time_delta"] for run in fired)),
         "studies": {"finished": studies.codes.count(0), "failed": len(studies.codes) - studies.codes.count(0)},
         "tasks": api.post("task_runs/count").json(),

@@ -25,6 +25,7 @@ from diagnose.service.making_up import make_up_lost_runs, merge_missed_runs
 NAME = f"diagnose@{socket.gethostname()}"
 _CACHED = "The next run uses what it cached."
 _CHECK_SECONDS = 3
+_SECOND_LOOK_SECONDS = 1
 _AWAY_SECONDS = 120  # out of touch with the server for this long, a worker has been away
 
 
@@ -43,6 +44,14 @@ def _is_lost(run: FlowRun, started: float) -> bool:
         return True
 
 
+def lost_among(runs: list[FlowRun], started: float) -> list[FlowRun]:
+    """A process has no command line while it replaces itself with another, so each is looked at twice."""
+    suspects = [run for run in runs if _is_lost(run, started)]
+    if suspects:
+        time.sleep(_SECOND_LOOK_SECONDS)
+    return [run for run in suspects if _is_lost(run, started)]
+
+
 def end_lost_runs(pool: str, started: float, cancelled: set[UUID], *, stopping: bool = False) -> None:
     """Frees the pool's slot of a run that was killed together with its worker, or while the server was away.
 
@@ -52,12 +61,8 @@ def end_lost_runs(pool: str, started: float, cancelled: set[UUID], *, stopping: 
     active = FlowRunFilter.model_validate({"state": {"type": {"any_": ["RUNNING", "PENDING", "CANCELLING"]}}})
     in_pool = WorkPoolFilter.model_validate({"name": {"any_": [pool]}})
     with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
-        lost = [
-            run
-            for run in client.read_flow_runs(flow_run_filter=active, work_pool_filter=in_pool)
-            if _is_ours(run) and (stopping or _is_lost(run, started))
-        ]
-        for run in lost:
+        ours = list(filter(_is_ours, client.read_flow_runs(flow_run_filter=active, work_pool_filter=in_pool)))
+        for run in ours if stopping else lost_among(ours, started):
             state = client.read_flow_run(run.id).state  # it may have ended well a moment ago
             if state and state.is_cancelling():
                 client.set_flow_run_state(run.id, Cancelled(message=f"It was cancelled. {_CACHED}"), force=True)
