@@ -15,14 +15,14 @@ from PIL import Image, ImageEnhance, ImageOps
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.ndimage import zoom
 
-from diagnose.data import copies
-from diagnose.data.archives import Archive
-from diagnose.data.fingerprints import turned
-from diagnose.data.imaging.reading import Reading
-from diagnose.data.likeness import are_copies
-from diagnose.data.pictures import read_picture
-from diagnose.data.squares import fit
-from diagnose.storage.series_index import SeriesIndex
+from diagnose.imaging.archives.archive import Archive
+from diagnose.imaging.duplicates import pictures as copies
+from diagnose.imaging.duplicates.comparison import are_copies
+from diagnose.imaging.duplicates.fingerprints import turned
+from diagnose.imaging.pictures import read_picture
+from diagnose.imaging.preprocessing import fit
+from diagnose.imaging.reading import Reading
+from diagnose.project.storage.index.series import SeriesIndex
 
 
 def resized(picture: Image.Image, factor: float) -> Image.Image:

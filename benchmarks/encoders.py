@@ -12,14 +12,14 @@ import torch
 from ledger import Case, ledger_parser, print_table, results_of
 from sklearn.metrics import balanced_accuracy_score
 
-from diagnose.actions.encoders import USUAL, USUAL_SIZES, seconds_a_picture
 from diagnose.base.environment import default_cache
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
-from diagnose.learning.features import FeatureCache, standardised_features
+from diagnose.learning.encoders.features import FeatureCache, standardised_features
+from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.linear import fit_linear
 from diagnose.learning.settings import LearnerSettings
-from diagnose.learning.weights import Pretrained
+from diagnose.project.exploring.encoders import USUAL, USUAL_SIZES, seconds_a_picture
 
 SCENARIOS = ["brain-mri", "brain-mri-b", "chest-xray", "mitoses"]
 LABELS, DRAWS, MOST_IMAGES = 150, 20, 400

@@ -17,12 +17,12 @@ import numpy as np
 from ledger import Case, ledger_parser, results_of
 from sklearn.model_selection import train_test_split
 
-from diagnose.actions.few_labels import train_once
-from diagnose.data.collections import Collection
-from diagnose.data.training_data import TrainingData
+from diagnose.data.sources.collections import Collection
+from diagnose.data.sources.training_data import TrainingData
 from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Comparison
+from diagnose.project.few_labels import train_once
 
 # Small networks, so that each can train until it stops improving. In bf16 both are slower.
 MOBILENET = {"encoder": "mobilenetv3_small_100.lamb_in1k", "precision": "fp32", "pretrain_steps": 500}

@@ -21,18 +21,18 @@ from sklearn.metrics import cohen_kappa_score, roc_auc_score
 from diagnose import Project
 from diagnose.data.dataset import Answers, Corpus
 from diagnose.data.images import id_array
-from diagnose.engine.round import Round
+from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.selection import StrategyChoice
 from diagnose.jobs import Machine
+from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.model import ROUND_TASKS
-from diagnose.learning.tasks import ClassificationWithOod
 from diagnose.project.examples import thumbnails_of
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.report.figures import series_style
+from diagnose.project.storage.locks import holding
+from diagnose.reports.figures import series_style
 from diagnose.selection.rounds import Selection, round_seed
-from diagnose.storage.locks import holding
 
 BATCH, ROUNDS, SEEDS = 30, 8, range(3)
 SHOWN = [1, 3, 7]  # rounds
@@ -62,7 +62,7 @@ def play(
     """The probabilities of the test images after each round. `truth` is sorted, and only picks are looked up in it."""
     run = Runner(Machine(cache_dir=WORK / "cache"))
     corpus, known = run.put(Corpus(truth.ids[~is_test])), truth.where(np.zeros(0, int))
-    steps = Round(run, thumbnails_of(state), corpus, task=task, learner=state.settings.learner, seed=seed)
+    steps = Pipeline(run, thumbnails_of(state), corpus, task=task, learner=state.settings.learner, seed=seed)
     fitted = steps.fit(steps.build_dataset(run.put(known)))
     for number in range(ROUNDS):
         name = strategy if number or strategy == "random" else "typical"

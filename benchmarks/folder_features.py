@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from diagnose.actions.creation import InitOptions, create_project
-from diagnose.actions.training import ProjectModel
 from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine
-from diagnose.learning.features import Features
+from diagnose.learning.encoders.features import Features
 from diagnose.learning.settings import DEFAULT_PRETRAINED
+from diagnose.project.creation import InitOptions, create_project
+from diagnose.project.model import ProjectModel
 
 
 def features_by_path(images: Path, **learner: object) -> dict[str, np.ndarray]:

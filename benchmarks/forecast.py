@@ -14,9 +14,9 @@ from sklearn.metrics import balanced_accuracy_score
 
 from diagnose.engine.steps.curve import Folded, curve_hits
 from diagnose.evaluation.forecast import Forecast
+from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.linear import fit_linear
 from diagnose.learning.settings import LearnerSettings
-from diagnose.learning.tasks import ClassificationWithOod
 
 TIMES = (2, 4)
 C = LearnerSettings().probe_c

@@ -11,14 +11,14 @@ from common import hardware, labelled_sets, synthetic, timed
 from training_speed import step_seconds
 
 from diagnose import Embedding, Picks, select
-from diagnose.data.collections import Part
+from diagnose.cli.doctor.trials import CPU, SHORT, Trial, selection_trial, training_trial
 from diagnose.data.dataset import Examples
 from diagnose.data.images import ArrayImages, id_array
 from diagnose.data.phantom import AXIAL, CLASSES, phantom_arrays
-from diagnose.doctor.trials import CPU, SHORT, Trial, selection_trial, training_trial
+from diagnose.data.sources.collections import ImageSet
 from diagnose.learning import few_labels, learners
 from diagnose.learning.model import embed
-from diagnose.learning.pretext import PRETEXTS
+from diagnose.learning.objectives.pretext import PRETEXTS
 from diagnose.learning.regimen import Regimen
 from diagnose.learning.settings import LearnerSettings
 from diagnose.selection.coverage import Coverage
@@ -69,7 +69,7 @@ def _few_labels(device: torch.device) -> Results:
         ("segmentation", "dense-unet-small", masks),
     ):
         regimen = Regimen.parse({"task": task, "encoder": encoder, "steps": 4, "pretrain_steps": 1, "batch_size": 4})
-        part = Part(images, targets, np.arange(len(images)))
+        part = ImageSet(images, targets, np.arange(len(images)))
         shared: dict[str, Any] = {"size": 28, "pretrained": None, "seed": 0, "device": device}
         pretrained = [few_labels.pretrain(method, regimen, [images], **shared).weights for method in PRETEXTS]
         trained = few_labels.train_with_few_labels(

@@ -6,15 +6,15 @@ from common import hardware
 from ledger import print_table
 from scipy.ndimage import binary_dilation
 
-from diagnose.actions.encoders import USUAL
 from diagnose.data.phantom import phantom_slice
-from diagnose.data.squares import squares
-from diagnose.learning.architectures import make_encoder
-from diagnose.learning.heat import HeatMaps
+from diagnose.imaging.preprocessing import squares
+from diagnose.learning.activation_maps import ActivationMaps
+from diagnose.learning.encoders.architectures import make_encoder
+from diagnose.learning.encoders.weights import Pretrained
+from diagnose.learning.head import Classification
 from diagnose.learning.networks import Network, to_tensor
 from diagnose.learning.probe import fit_probe
-from diagnose.learning.tasks import Classification
-from diagnose.learning.weights import Pretrained
+from diagnose.project.exploring.encoders import USUAL
 
 SIDE, LABELS, NEW, SLACK = 112, 100, 80, 4
 
@@ -36,7 +36,7 @@ def phantoms(has_nodules: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def hits(name: str, images: np.ndarray, classes: np.ndarray, places: np.ndarray) -> str:
     encoder, task = make_encoder(name, SIDE, Pretrained.find(name, SIDE)), Classification(int(classes.max()) + 1)
     head = fit_probe(encoder, task, to_tensor(images[:LABELS], torch.device("cpu")), classes[:LABELS])
-    maps = HeatMaps(Network(encoder, head), task.classes, images[:16])
+    maps = ActivationMaps(Network(encoder, head), task.classes, images[:16])
     new = [at for at in range(LABELS, len(images)) if places[at].any()]
     return f"{sum(places[at].flat[np.argmax(maps.of(images[at], classes[at]))] for at in new)} of {len(new)}"
 

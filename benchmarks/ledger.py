@@ -51,7 +51,7 @@ def print_table(header: list[str], rows: list[list[object]]) -> None:
 
 def save_picture(figure: Figure, name: str, options: argparse.Namespace) -> None:
     """With a palette, which makes the file a third of the size."""
-    from diagnose.report.figures import to_png
+    from diagnose.reports.figures import to_png
 
     options.pictures.mkdir(parents=True, exist_ok=True)
     Image.open(io.BytesIO(to_png(figure, 100))).convert("RGB").quantize(128).save(options.pictures / f"{name}.png")

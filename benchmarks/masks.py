@@ -21,15 +21,15 @@ from ledger import Case, ledger_parser, print_table, results_of, save_picture
 from scipy.ndimage import zoom
 
 from diagnose import Project
-from diagnose.actions.training import ProjectModel
 from diagnose.engine.runner import Runner
-from diagnose.evaluation.outlines import case_dice
+from diagnose.evaluation.mask_scores import case_dice
 from diagnose.evaluation.significance import paired_interval
 from diagnose.jobs import Machine
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.model import ProjectModel
 from diagnose.project.state import State
-from diagnose.report.figures import panels, series_style
-from diagnose.report.wording import gain
+from diagnose.reports.figures import panels, series_style
+from diagnose.reports.wording import gain
 
 CLASSES = {"hippocampus": ["anterior", "posterior"], "lungs": ["lung"]}
 BUDGETS = [("hippocampus", 8), ("lungs", 10), ("hippocampus", 2)]

@@ -21,7 +21,7 @@ from diagnose.evaluation.folds import patient_folds
 from diagnose.evaluation.significance import paired_interval
 from diagnose.learning.linear import fit_linear
 from diagnose.learning.settings import LearnerSettings
-from diagnose.report.wording import gain
+from diagnose.reports.wording import gain
 
 SECOND_LOOKS = 0.2  # the share of the reads that goes to doubted labels
 Labels = tuple[np.ndarray, np.ndarray]  # rows, and their labels

@@ -18,8 +18,8 @@ from common import hardware
 from live_project import DIAGNOSE, command
 
 from diagnose.data.phantom import CLASSES
-from diagnose.data.phantom_archive import write_series
-from diagnose.data.phantom_volumes import phantom_volume
+from diagnose.data.phantom.archive import write_series
+from diagnose.data.phantom.volumes import phantom_volume
 
 # From each key's press until the frame after the one that shows its slice.
 WATCH = """() => {

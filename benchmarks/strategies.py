@@ -12,15 +12,15 @@ import numpy as np
 from ledger import Case, ledger_parser, print_table, results_of, save_picture
 
 from diagnose.engine.runner import Runner
+from diagnose.engine.runs import METRICS, Run
 from diagnose.evaluation.significance import paired_interval
 from diagnose.flows.simulate import play
 from diagnose.jobs import Machine, Simulation
-from diagnose.report.comparison import Section, sections
-from diagnose.report.figures import heatmap
-from diagnose.report.study_page import curves_figure
-from diagnose.report.wording import gain
+from diagnose.reports.figures import heatmap
+from diagnose.reports.studies.comparison import Section, sections
+from diagnose.reports.studies.study_page import curves_figure
+from diagnose.reports.wording import gain
 from diagnose.selection.registry import strategy_names
-from diagnose.storage.runs import METRICS, Run
 
 STAND_INS = ["skin-unrelated", "brain-corrupted", "brain-views"]
 LEARNERS = {"scratch": {"name": "scratch", "encoder": "resnet18-small"}, "probe": {"name": "probe"}}

@@ -10,15 +10,15 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from diagnose.data.phantom import phantom_arrays
 from diagnose.learning.few_labels import build_network
+from diagnose.learning.fitting import Recipe, Stepper, fit, predict, resolve_precision
+from diagnose.learning.head import TASKS, Classification
 from diagnose.learning.learners import xavier
 from diagnose.learning.model import scratch_network
 from diagnose.learning.networks import Network, to_tensor
-from diagnose.learning.objectives import Supervised
+from diagnose.learning.objectives.supervised import Supervised
+from diagnose.learning.objectives.vat import VarianceAware
 from diagnose.learning.regimen import Regimen
 from diagnose.learning.replay import replayer_for
-from diagnose.learning.tasks import TASKS, Classification
-from diagnose.learning.training import Recipe, Stepper, fit, predict, resolve_precision
-from diagnose.learning.vat import VarianceAware
 
 CPU = torch.device("cpu")
 

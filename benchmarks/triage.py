@@ -15,12 +15,12 @@ from rivals import RIVALS
 from sklearn.metrics import roc_auc_score
 
 from diagnose.data.scenario import load_scenario
-from diagnose.data.splits import Split, draw_split
+from diagnose.data.splits import ScenarioSplit, draw_split
+from diagnose.engine.loop import Loop, Round
 from diagnose.evaluation.significance import paired_interval
-from diagnose.learning.registry.choice import BEST
+from diagnose.learning.encoders.choice import BEST
 from diagnose.learning.settings import DEFAULT_PRETRAINED, LearnerSettings
-from diagnose.loop import Loop, Round
-from diagnose.report.wording import gain
+from diagnose.reports.wording import gain
 from diagnose.selection.registry import strategy_class
 
 STAND_INS = ["skin-unrelated", "brain-corrupted", "brain-views"]
@@ -41,7 +41,7 @@ def gate_quality(loop: Loop, played: Round) -> dict[str, float | None]:
 
 
 @lru_cache(maxsize=1)
-def split_of(scenario: str, data_dir: Path, seed: int) -> Split:
+def split_of(scenario: str, data_dir: Path, seed: int) -> ScenarioSplit:
     return draw_split(load_scenario(scenario), data_dir, seed)
 
 

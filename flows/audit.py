@@ -4,10 +4,10 @@ from pathlib import Path
 
 from prefect.states import State as RunState
 
-from diagnose.actions import messages
-from diagnose.actions.auditing import audit_project
 from diagnose.jobs import Machine
 from diagnose.project.state import State
+from diagnose.reports import messages
+from diagnose.reports.auditing import audit_project
 from diagnose.tasks.project import describe, open_project, show_audit
 from diagnose.tasks.runner import PrefectRunner
 from diagnose.tasks.running import diagnose_flow

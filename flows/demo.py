@@ -5,10 +5,10 @@ from typing import Literal
 
 from prefect.states import State as RunState
 
-from diagnose.actions import messages
 from diagnose.flows.simulate import Outcome, play, show_progress
 from diagnose.jobs import Machine, Simulation
 from diagnose.learning.settings import LearnerSettings
+from diagnose.reports import messages
 from diagnose.tasks.reporting import report_runs
 from diagnose.tasks.runner import PrefectRunner
 from diagnose.tasks.running import diagnose_flow

@@ -5,16 +5,16 @@ from pathlib import Path
 from prefect.runtime import flow_run
 from prefect.states import State as RunState
 
-from diagnose.actions import messages
-from diagnose.actions.editing import import_finished_table, unanswered_rows
-from diagnose.actions.rounds import open_round
-from diagnose.actions.updating import publish, update_project
 from diagnose.base.errors import UserError
 from diagnose.base.plurals import counted
 from diagnose.jobs import BatchRequest, ImagePlace, Machine
+from diagnose.project.editing import import_finished_table, unanswered_rows
+from diagnose.project.rounds import open_round
 from diagnose.project.state import State
-from diagnose.service.making_up import TAG as MAKE_UP
-from diagnose.storage.clones import find_or_clone
+from diagnose.project.storage.clones import find_or_clone
+from diagnose.project.updating import publish, update_project
+from diagnose.reports import messages
+from diagnose.service.catch_up import TAG as MAKE_UP
 from diagnose.tasks.project import Contents, describe, open_project, show_round
 from diagnose.tasks.runner import PrefectRunner
 from diagnose.tasks.running import diagnose_flow

@@ -4,19 +4,16 @@ from pathlib import Path
 
 from prefect.states import State as RunState
 
-from diagnose.actions import messages, results
-from diagnose.actions.reporting import write_report
-from diagnose.actions.rounds import next_batch
-from diagnose.actions.training import train_model
 from diagnose.base.plurals import counted
-from diagnose.findings.status import summarize
 from diagnose.jobs import BatchRequest, Machine
+from diagnose.project.exporting import results
+from diagnose.project.model import train_model
+from diagnose.project.rounds import next_batch
 from diagnose.project.state import State
-from diagnose.report.wording import (
-    score_sentence,
-    source_note,
-    verdict_line,
-)
+from diagnose.reports import messages
+from diagnose.reports.project.report import write_report
+from diagnose.reports.project.status import summarize
+from diagnose.reports.wording import score_sentence, source_note, verdict_line
 from diagnose.tasks.artifacts import Progress
 from diagnose.tasks.project import Contents, describe, open_project, show_curve, show_round, show_scores
 from diagnose.tasks.runner import PrefectRunner

@@ -6,23 +6,23 @@ from pathlib import Path
 
 from prefect.states import State as RunState
 
-from diagnose.actions import messages
 from diagnose.base.plurals import counted
 from diagnose.base.progress import announce
 from diagnose.data.dataset import Answers
 from diagnose.data.images import ArrayImages
 from diagnose.data.scenario import load_scenario
-from diagnose.engine.round import Round
+from diagnose.engine.blobs import Ref
+from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
+from diagnose.engine.runs import Run
 from diagnose.engine.simulation import SimulatedReader
 from diagnose.engine.steps.selection import StrategyChoice
 from diagnose.engine.steps.split import SourceFiles, draw_split
 from diagnose.jobs import Machine, Protocol, Simulation
+from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.settings import LearnerSettings
-from diagnose.learning.tasks import ClassificationWithOod
+from diagnose.reports import messages
 from diagnose.selection.rounds import round_seed
-from diagnose.storage.blobs import Ref
-from diagnose.storage.runs import Run
 from diagnose.tasks.artifacts import Progress
 from diagnose.tasks.recording import record_run
 from diagnose.tasks.reporting import report_runs
@@ -101,10 +101,10 @@ def split_of(job: Simulation, run: Runner) -> Ref:
     return run(draw_split, scenario, SourceFiles.of(scenario, job.data_dir, job.download), job.seed)
 
 
-def round_on(split: Ref, learner: LearnerSettings, seed: int, run: Runner) -> Round:
+def round_on(split: Ref, learner: LearnerSettings, seed: int, run: Runner) -> Pipeline:
     images = run.get(split.part("images"), ArrayImages)
     task = ClassificationWithOod(len(split.content["classes"]))
-    return Round(run, images, split.part("corpus"), task=task, learner=learner, seed=seed)
+    return Pipeline(run, images, split.part("corpus"), task=task, learner=learner, seed=seed)
 
 
 def show_progress(job: Simulation) -> OnRound:

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from prefect.states import State as RunState
 
-from diagnose.actions import messages
 from diagnose.base.errors import UserError
 from diagnose.base.plurals import counted
 from diagnose.data.scenario import load_scenario
+from diagnose.engine.runs import run_folder
 from diagnose.flows.simulate import Outcome, describe_protocol, play, round_on, split_of
 from diagnose.jobs import Machine, Simulation, Study
-from diagnose.storage.runs import run_folder
+from diagnose.reports import messages
 from diagnose.tasks.artifacts import Progress
 from diagnose.tasks.parallel import Job, Workers
 from diagnose.tasks.reporting import report_finished, report_runs

@@ -6,15 +6,15 @@ from typing import Any
 
 from prefect.states import State as RunState
 
-from diagnose.actions import messages
-from diagnose.actions.few_labels import opened_data, train_once
-from diagnose.actions.mask_folders import has_mask_files
 from diagnose.base.errors import UserError
 from diagnose.base.plurals import counted
-from diagnose.data.training_data import TrainingData
+from diagnose.data.sources.training_data import TrainingData
 from diagnose.jobs import Machine
 from diagnose.jobs.training import ALL_LABELS, Comparison, FewLabels, Training
-from diagnose.learning.weights import Pretrained
+from diagnose.learning.encoders.weights import Pretrained
+from diagnose.problems.segmentation.files.folders import has_mask_files
+from diagnose.project.few_labels import opened_data, train_once
+from diagnose.reports import messages
 from diagnose.tasks.artifacts import Progress
 from diagnose.tasks.parallel import Job, Workers
 from diagnose.tasks.reporting import report_finished, report_trainings

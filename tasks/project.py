@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from diagnose.base.plurals import counted
-from diagnose.findings.audit import FOLDER, Summary
-from diagnose.findings.status import summarize
+from diagnose.engine.runs import round_folder
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.report.wording import (
+from diagnose.project.storage.history import SHEET
+from diagnose.reports.audit import FOLDER, Summary
+from diagnose.reports.project.status import summarize
+from diagnose.reports.wording import (
     SCORE_NAMES,
     answered_text,
     class_table,
@@ -19,8 +21,6 @@ from diagnose.report.wording import (
     withheld_notes,
     withheld_rounds,
 )
-from diagnose.storage.history import SHEET
-from diagnose.storage.runs import round_folder
 from diagnose.tasks.artifacts import show_picture, show_table
 from diagnose.tasks.withholding import allow
 
@@ -91,8 +91,8 @@ def show_round(folder: ProjectFolder) -> None:
 
 def show_curve(summary: dict[str, Any]) -> None:
     """Once there is a score to draw."""
-    from diagnose.report.figures import to_png
-    from diagnose.report.project_page import progress_figure
+    from diagnose.reports.figures import to_png
+    from diagnose.reports.project.page import progress_figure
 
     if summary["evaluation"]:
         show_picture("learning-curve", to_png(progress_figure(summary), 100), "The learning curve")

@@ -8,15 +8,15 @@ from diagnose.base.files import write
 from diagnose.data.dataset import Answers
 from diagnose.data.images import id_list
 from diagnose.data.scenario import load_scenario
-from diagnose.data.splits import Split
+from diagnose.data.splits import ScenarioSplit
+from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Workspace
+from diagnose.engine.runs import Run, remove_rounds_after, round_folder, write_sets
+from diagnose.imaging.contact_sheets import MAX_TILES, contact_sheet
 from diagnose.jobs import Simulation
-from diagnose.learning.tasks import ClassificationWithOod
-from diagnose.report.sheets import MAX_TILES, contact_sheet
+from diagnose.learning.head import ClassificationWithOod
 from diagnose.selection.registry import strategy_class
 from diagnose.selection.strategy import Need
-from diagnose.storage.blobs import Ref
-from diagnose.storage.runs import Run, remove_rounds_after, round_folder, write_sets
 
 _SETTINGS = {"rounds", "budget", "learner", "final_learner", "selection", "on_validation"}
 
@@ -31,7 +31,7 @@ def record_run(
     out: Path,
 ) -> Run:
     """`history` has each round's answers and scores."""
-    drawn = workspace.store.get(split, Split)
+    drawn = workspace.store.get(split, ScenarioSplit)
     scenario = load_scenario(job.scenario, job.data_dir)
     task = ClassificationWithOod(len(drawn.classes))
     start = len(drawn.start.ids)

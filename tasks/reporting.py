@@ -8,7 +8,7 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 
 from diagnose.base.errors import UserError, bullets
-from diagnose.report.wording import gain, percent
+from diagnose.reports.wording import gain, percent
 from diagnose.tasks.artifacts import show_picture, show_table
 from diagnose.tasks.failures import failing_without_names
 from diagnose.tasks.parallel import Failure
@@ -28,8 +28,8 @@ def report_finished(results: dict[Path, Any], out: Path, report: Callable[..., A
 @task(name="report", cache_policy=NO_CACHE, persist_result=False)
 @failing_without_names
 def report_runs(folders: list[Path], out: Path, failures: list[str]) -> None:
-    from diagnose.report.figures import to_png
-    from diagnose.report.study_page import curves_figure, write_study_page
+    from diagnose.reports.figures import to_png
+    from diagnose.reports.studies.study_page import curves_figure, write_study_page
 
     for section in write_study_page(folders, out, failures):
         strategies = list(section.runs)  # all of them, where the report gives the ablations a figure of their own
@@ -65,7 +65,7 @@ def report_runs(folders: list[Path], out: Path, failures: list[str]) -> None:
 @task(name="report", cache_policy=NO_CACHE, persist_result=False)
 @failing_without_names
 def report_trainings(folders: list[Path], out: Path, failures: list[str]) -> None:
-    from diagnose.report.training_page import write_training_page
+    from diagnose.reports.studies.training_page import write_training_page
 
     rows = [
         {

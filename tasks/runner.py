@@ -12,10 +12,10 @@ from prefect.cache_policies import NO_CACHE
 
 from diagnose.base.errors import UserError
 from diagnose.data.images import Images
+from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import step_name
 from diagnose.engine.runner import Runner
-from diagnose.learning.weights import Pretrained
-from diagnose.storage.blobs import Ref
+from diagnose.learning.encoders.weights import Pretrained
 from diagnose.tasks.failures import failing_without_names, real_error, real_errors
 from diagnose.tasks.spreading import spread_features
 

@@ -10,7 +10,7 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.states import Failed, State
 
-from diagnose.service.making_up import is_scheduled
+from diagnose.service.catch_up import is_scheduled
 from diagnose.service.overrides import with_defaults
 from diagnose.tasks.failures import public_message, real_errors
 from diagnose.tasks.story import in_form_terms

@@ -10,8 +10,8 @@ from diagnose.base.errors import UserError, bullets
 from diagnose.data.images import Images
 from diagnose.engine.cache import Workspace
 from diagnose.jobs import Machine
-from diagnose.learning.features import SHARD_SIZE, FeatureCache
-from diagnose.learning.weights import Pretrained
+from diagnose.learning.encoders.features import SHARD_SIZE, FeatureCache
+from diagnose.learning.encoders.weights import Pretrained
 from diagnose.tasks.parallel import Failure, Job, Workers
 
 

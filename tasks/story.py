@@ -21,8 +21,8 @@ from pydantic import BaseModel
 from diagnose.base import environment
 from diagnose.base.errors import UserError
 from diagnose.base.progress import log
-from diagnose.report.pages import markdown_text
-from diagnose.storage.runs import prepare_output
+from diagnose.engine.runs import prepare_output
+from diagnose.reports.pages import markdown_text
 from diagnose.tasks.failures import real_error
 from diagnose.tasks.withholding import MARK, allow, without_names
 

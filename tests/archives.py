@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from diagnose.data.phantom import CLASSES
-from diagnose.data.phantom_archive import write_studies
+from diagnose.data.phantom.archive import write_studies
 from diagnose.service.connection import free_port
 from helpers import Clinic, cli, wait_until
 

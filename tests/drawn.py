@@ -6,13 +6,13 @@ import numpy as np
 from PIL import Image
 
 from diagnose import Project
-from diagnose.exchange.batch_files import write_batch_files
-from diagnose.exchange.mask_placing import MaskPlacer
+from diagnose.problems.segmentation.files.placing import MaskPlacer
+from diagnose.problems.segmentation.store import PackedMask
 from diagnose.project.batches import Pick, RoundRecord
+from diagnose.project.exporting.batch_files import write_batch_files
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.storage.journal import now
-from diagnose.storage.masks import PackedMask
+from diagnose.project.storage.journal import now
 from helpers import TINY_ENCODER, git, write_rows
 
 SIDE = 32

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from diagnose.data.phantom import phantom_slice
-from diagnose.data.phantom_volumes import phantom_volume
+from diagnose.data.phantom.volumes import phantom_volume
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from helpers import TINY_ENCODER, Clinic

@@ -1,14 +1,12 @@
 """Active learning for medical images that keeps out-of-distribution data away from the reader."""
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from diagnose.base.errors import UserError
-from diagnose.base.moved import MOVED, MovedModules
 
 if TYPE_CHECKING:
-    from diagnose.api.project import Project
+    from diagnose.project.api import Project
     from diagnose.selection.api import select
     from diagnose.selection.batch import Batch, Picks
     from diagnose.selection.embedding import Embedding
@@ -18,7 +16,7 @@ __all__ = ["Batch", "Embedding", "Inputs", "Need", "Picks", "Project", "Strategy
 
 # Imported on first use: torch takes seconds to load, and `diagnose --help` must not wait for it.
 _HOMES = {
-    "Project": "api.project",
+    "Project": "project.api",
     "select": "selection.api",
     "Batch": "selection.batch",
     "Picks": "selection.batch",
@@ -28,12 +26,8 @@ _HOMES = {
     "Strategy": "selection.strategy",
 }
 
-sys.meta_path.append(MovedModules())
-
 
 def __getattr__(name: str) -> Any:
-    if f"diagnose.{name}" in MOVED:
-        return import_module(f"diagnose.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'diagnose' has no attribute {name!r}")
     return getattr(import_module(f"diagnose.{_HOMES[name]}"), name)

@@ -6,9 +6,25 @@ import re
 import pytest
 
 from helpers import ROOT, run
-from released.surface import commands
 
 OF_OTHER_PROGRAMS = ("project/class_history.py", "storage/git.py", "storage/history.py", "storage/clones.py")
+
+
+def commands():
+    """Each command's arguments in order, then its flags. A `!` marks what is required."""
+    from typer.main import get_command
+
+    from diagnose.cli.main import app
+
+    found, waiting = {}, [("diagnose", get_command(app))]
+    while waiting:
+        name, command = waiting.pop()
+        arguments = [each for each in command.params if each.param_type_name == "argument"]
+        options = [each for each in command.params if each.param_type_name == "option"]
+        found[name] = [f"<{place}>" + "!" * each.required for place, each in enumerate(arguments)]
+        found[name] += [flag + "!" * each.required for each in options for flag in (*each.opts, *each.secondary_opts)]
+        waiting += [(f"{name} {child}", each) for child, each in getattr(command, "commands", {}).items()]
+    return found
 
 
 def texts():

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from diagnose import UserError
-from diagnose.data.collections import divide, from_arrays
-from diagnose.data.sources import ArraySource
-from diagnose.data.training_data import TrainingData
+from diagnose.data.sources.collections import divide, from_arrays
+from diagnose.data.sources.source import ArraySource
+from diagnose.data.sources.training_data import TrainingData
 from helpers import write_rows
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from diagnose import UserError
 from diagnose.data.scenario import load_scenario
-from diagnose.data.sources import ArraySource
+from diagnose.data.sources.source import ArraySource
 from diagnose.data.splits import draw_split
 from helpers import TINY_ENCODER, cli, rows
 

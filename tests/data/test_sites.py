@@ -4,9 +4,9 @@ import pytest
 from PIL import Image
 
 from diagnose import UserError
-from diagnose.data.camelyon import FOLDER, Camelyon, wilds_dataset
 from diagnose.data.dataset import build_dataset
 from diagnose.data.scenario import load_scenario
+from diagnose.data.sources.camelyon import FOLDER, Camelyon, wilds_dataset
 from diagnose.data.splits import draw_split
 from helpers import SHARED, needs_real_data, rows, write_rows
 

@@ -14,12 +14,12 @@ from diagnose.data.images import ArrayImages, id_array
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
 from diagnose.engine.cache import Workspace
+from diagnose.engine.loop import Loop
 from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine, Simulation
-from diagnose.learning.features import FeatureCache
+from diagnose.learning.encoders.features import FeatureCache
+from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.settings import LearnerSettings
-from diagnose.learning.weights import Pretrained
-from diagnose.loop import Loop
 from helpers import PROBE, ROOT, SCRATCH, run
 
 STEPS = ["features", "training", "embedding", "gate", "selection"]

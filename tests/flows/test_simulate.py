@@ -6,9 +6,9 @@ import pytest
 from diagnose.data.images import id_list, image_id
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
+from diagnose.engine.loop import Loop
 from diagnose.flows.simulate import simulate
 from diagnose.jobs import Machine, Simulation
-from diagnose.loop import Loop
 from diagnose.selection.registry import strategy_class
 from helpers import PROBE, ROOT, SCRATCH, rows, run, start, tree, wait_until
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_rel
 
+from diagnose.engine.runs import Run
 from diagnose.flows.study import study
 from diagnose.jobs import Machine, Study
-from diagnose.report.comparison import sections
-from diagnose.report.savings import labels_to_reach
-from diagnose.storage.runs import Run
+from diagnose.reports.studies.comparison import sections
+from diagnose.reports.studies.savings import labels_to_reach
 from helpers import PROBE, SCRATCH, rows, run, tree
 
 PLUGIN = """

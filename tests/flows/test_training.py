@@ -88,8 +88,8 @@ def test_a_pretrained_encoder_is_shown_beside_its_probe(train, arrays, tmp_path)
 
 def test_no_validation_test_or_pool_label_reaches_training(train, arrays):
     """With one check at the end, the validation labels have no stopping point to choose either."""
-    from diagnose.data.collections import divide, from_arrays
-    from diagnose.data.sources import ArraySource
+    from diagnose.data.sources.collections import divide, from_arrays
+    from diagnose.data.sources.source import ArraySource
 
     options = "--labeled", 2, "--lambda", "0.1"
     before, weights, _ = train(arrays, *options, task="segmentation")
@@ -191,12 +191,12 @@ def test_a_network_from_arrays_predicts_what_it_was_scored_on(tmp_path, task):
     from PIL import Image
     from sklearn.metrics import cohen_kappa_score, f1_score, roc_auc_score
 
-    from diagnose.actions.few_labels import train_once
     from diagnose.data.phantom import phantom_slice
-    from diagnose.data.training_data import TrainingData
+    from diagnose.data.sources.training_data import TrainingData
     from diagnose.engine.runner import Runner
     from diagnose.jobs import Machine
     from diagnose.jobs.training import Training
+    from diagnose.project.few_labels import train_once
 
     random, labels = np.random.default_rng(0), np.arange(40) % 2 * 2 // (1 + (task == "classification"))
     images, masks = map(np.stack, zip(*(phantom_slice(label, 0, random, 32) for label in labels), strict=True))

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from archives import Department
 from diagnose import Project
-from diagnose.data.phantom_archive import write_series
+from diagnose.data.phantom.archive import write_series
 from helpers import Clinic, press, rows, write_dicom
 from pages import api_of
 

@@ -10,8 +10,8 @@ from outlined import CLASSES, Outlined
 from slicer import image_of, submit
 
 from diagnose import Project
-from diagnose.data.masks.grid import Grid
-from diagnose.storage.masks import PackedMask
+from diagnose.imaging.masks.grid import VoxelGrid
+from diagnose.problems.segmentation.store import PackedMask
 from helpers import wait_until
 
 pytestmark = pytest.mark.server
@@ -102,7 +102,7 @@ def test_slicers_default_settings_load_the_draft(tmp_path, connect):
     assert client.info()["datastore"] == {"total": 6, "completed": 3}  # which turns the Train button on
     state, key = study.state, sample["name"].partition(".")[0]
     truth = study.true(path_of(study, sample))[None]
-    state.add_drafts({key: PackedMask.of(truth, Grid(truth.shape), CLASSES)})
+    state.add_drafts({key: PackedMask.of(truth, VoxelGrid(truth.shape), CLASSES)})
     empty = sitk.Cast(image * 0, sitk.sitkUInt8)
     with pytest.raises(MONAILabelClientException, match="draft has not been loaded"):
         submit(client, sample, empty, tmp_path)

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from diagnose import Project, UserError
-from diagnose.labeling.desks import ABANDONED_SECONDS, Desks
+from diagnose.labeling.claims import ABANDONED_SECONDS, Claims
 from diagnose.labeling.messages import Answer, Claim, FromPage, Hold
 from diagnose.labeling.session import LabelingSession
 from diagnose.project.folder import ProjectFolder
@@ -118,7 +118,7 @@ class Server:
 
     def restart(self):
         self.session = LabelingSession(ProjectFolder(self.clinic.project), is_shared=True)
-        self.session._desks = Desks(self.clinic.project / ".diagnose/desks.json", lambda: self.time)
+        self.session._desks = Claims(self.clinic.project / ".diagnose/desks.json", lambda: self.time)
 
     def claim(self, reader, count=1, **more):
         return self.session.claim(reader, Claim(page=reader, count=count, **more))["ids"]

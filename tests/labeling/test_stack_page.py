@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from archives import Department
-from diagnose.data.phantom_archive import write_series
+from diagnose.data.phantom.archive import write_series
 from helpers import press, rows, write_dicom
 
 CORNER = "picture.getContext('2d').getImageData(0, 0, 1, 1).data[0]"

@@ -3,7 +3,7 @@
 import pytest
 
 from diagnose import Project, UserError
-from diagnose.labeling.messages import Answer, Found, FromPage, Undo
+from diagnose.labeling.messages import Answer, ChosenImages, FromPage, Undo
 from diagnose.labeling.session import LabelingSession
 from diagnose.project.folder import ProjectFolder
 from helpers import write_rows
@@ -35,7 +35,7 @@ def test_steps_are_taken_back_in_order_through_a_restart_and_a_rename(clinic):
         return {key: (each.label, each.absent) for key, each in session.now().labels.items()}
 
     session.answer("ada", FromPage(), [Answer(id=first, label="spleen")])
-    session.mark_junk("ada", Found(ids=junk))
+    session.mark_junk("ada", ChosenImages(ids=junk))
     session.answer("ada", FromPage(), [Answer(id=second, label="liver")])
     assert session.batch("bob", FromPage())["undo"] is None
     assert session.undo_marks("ada", FromPage()) == []  # they are not the latest step

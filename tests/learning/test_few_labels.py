@@ -9,21 +9,21 @@ import torch
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
-from diagnose.data.collections import Part
-from diagnose.data.squares import squares
+from diagnose.data.sources.collections import ImageSet
+from diagnose.imaging.preprocessing import squares
 from diagnose.learning import few_labels
-from diagnose.learning.architectures import make_network
-from diagnose.learning.augment import augment
 from diagnose.learning.averaging import Average
+from diagnose.learning.encoders.architectures import make_network
+from diagnose.learning.encoders.weights import Pretrained
+from diagnose.learning.fitting import Recipe, Stepper, seeded
+from diagnose.learning.head import Classification
 from diagnose.learning.model import network_weights
 from diagnose.learning.networks import to_tensor
-from diagnose.learning.objectives import Supervised
+from diagnose.learning.objectives.augmentation import augment
+from diagnose.learning.objectives.supervised import Supervised
 from diagnose.learning.probe import fit_grades
 from diagnose.learning.regimen import Regimen
-from diagnose.learning.tasks import Classification
-from diagnose.learning.training import Recipe, Stepper, seeded
 from diagnose.learning.validation import statistics_gap
-from diagnose.learning.weights import Pretrained
 from helpers import TINY_ENCODER, slices
 
 CPU = torch.device("cpu")
@@ -31,7 +31,7 @@ REGIMEN = Regimen(encoder=TINY_ENCODER, steps=12, check_every=2, patience=3, bat
 
 
 def part(count, seed):
-    return Part(*slices(count, seed=seed), np.arange(count))
+    return ImageSet(*slices(count, seed=seed), np.arange(count))
 
 
 def train(regimen, validation, **more):

@@ -5,7 +5,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
-from diagnose.learning import gate, lookalikes
+from diagnose.learning.gate import gate, lookalikes
 
 
 def clusters(count, which, seed):

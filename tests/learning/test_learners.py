@@ -9,18 +9,18 @@ from diagnose.data.dataset import Examples
 from diagnose.data.images import read_squares
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
-from diagnose.learning import features as feature_module
+from diagnose.engine.loop import Loop
 from diagnose.learning import learners
-from diagnose.learning.features import FeatureCache, standardised_features
+from diagnose.learning.encoders import features as feature_module
+from diagnose.learning.encoders.features import FeatureCache, standardised_features
+from diagnose.learning.encoders.weights import Pretrained, locate_weights
+from diagnose.learning.fitting import Stepper
+from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.learners import paper_recipe, train
 from diagnose.learning.linear import fit_linear
-from diagnose.learning.metrics import accuracies
 from diagnose.learning.model import embed, scratch_network
 from diagnose.learning.networks import stage_means, to_tensor
 from diagnose.learning.settings import LearnerSettings
-from diagnose.learning.training import Stepper
-from diagnose.learning.weights import Pretrained, locate_weights
-from diagnose.loop import Loop
 from helpers import PROBE, SCRATCH, TINY_ENCODER
 
 CPU = torch.device("cpu")
@@ -155,7 +155,7 @@ def test_accuracies_drop_the_ood_logit():
         "accuracy": accuracy_score(targets, guessed),
         "balanced_accuracy": balanced_accuracy_score(targets, guessed),
     }
-    assert accuracies(logits, targets) == pytest.approx(expected)
+    assert ClassificationWithOod.with_outputs(logits.shape[1]).accuracies(logits, targets) == pytest.approx(expected)
 
 
 def test_missing_weights_name_the_file_and_the_place(tmp_path, monkeypatch):

@@ -8,15 +8,15 @@ from sklearn.metrics import f1_score
 from torch.nn import functional as F
 
 from diagnose import Embedding
-from diagnose.data.masks.grid import Grid
-from diagnose.data.masks.sliding import slide
-from diagnose.evaluation.outlines import score_masks
-from diagnose.learning.findings import FindingsWithOod, doubt_of_findings
-from diagnose.learning.grades import GradesWithOod
-from diagnose.learning.masks import planning
-from diagnose.learning.masks.segmenter import doubt_of
+from diagnose.evaluation.mask_scores import score_masks
+from diagnose.imaging.masks.grid import VoxelGrid
+from diagnose.imaging.masks.sliding_window import slide
+from diagnose.problems.multilabel.head import FindingsWithOod, doubt_of_findings
+from diagnose.problems.ordinal.head import GradesWithOod
+from diagnose.problems.segmentation.network import planning
+from diagnose.problems.segmentation.network.segmenter import doubt_of
+from diagnose.problems.segmentation.store import MaskStore, PackedMask
 from diagnose.selection.kernel import Factors
-from diagnose.storage.masks import MaskStore, PackedMask
 from helpers import cosine, git
 
 
@@ -83,7 +83,7 @@ def test_a_mask_is_stored_without_loss_and_damage_is_noticed(tmp_path):
     git(tmp_path, "init", "-q")
     store = MaskStore(tmp_path, ["a", "b"], {"a": "a", "b": "b"})
     for mask in (blobs(0), blobs(1) // 2 * 2, np.ones((1, 3, 4), np.uint8)):
-        store.add(packed := PackedMask.of(mask, Grid(mask.shape), store.classes))
+        store.add(packed := PackedMask.of(mask, VoxelGrid(mask.shape), store.classes))
         assert np.array_equal(store.read(packed.name), mask)
     for path in tmp_path.rglob(f"{packed.name}*"):
         path.write_bytes(packed.content[:-1] + b"\2")

@@ -8,9 +8,9 @@ import pytest
 import torch
 import transformers
 
-from diagnose.learning.architectures import make_encoder
+from diagnose.learning.encoders.architectures import make_encoder
+from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.model import Model, network_weights
-from diagnose.learning.weights import Pretrained
 from helpers import save_tiny_transformer
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)

@@ -12,12 +12,12 @@ from safetensors.torch import load_file, save_file
 
 from diagnose import UserError
 from diagnose.data.images import ArrayImages, id_array, image_id
-from diagnose.learning.architectures import make_encoder
-from diagnose.learning.features import FeatureCache
-from diagnose.learning.registry import choice
-from diagnose.learning.registry.names import Kind, kind_of, normal_name, without_folders
+from diagnose.learning.encoders import choice
+from diagnose.learning.encoders.architectures import make_encoder
+from diagnose.learning.encoders.features import FeatureCache
+from diagnose.learning.encoders.names import Kind, kind_of, normal_name, without_folders
+from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.settings import LearnerSettings
-from diagnose.learning.weights import Pretrained
 from helpers import TINY_ENCODER, save_tiny_transformer, slices
 
 IMAGES = torch.rand(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))

@@ -4,8 +4,8 @@ import torch
 
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
+from diagnose.engine.loop import Loop
 from diagnose.learning.settings import LearnerSettings
-from diagnose.loop import Loop
 from helpers import SCRATCH
 
 
@@ -22,10 +22,10 @@ def test_replayed_steps_train_the_same_model_in_every_round(scenario, device):
 
 
 def test_bf16_follows_the_same_gradient(device):
+    from diagnose.learning.fitting import Recipe, Stepper, seeded
+    from diagnose.learning.head import Classification
     from diagnose.learning.model import scratch_network
-    from diagnose.learning.objectives import Supervised
-    from diagnose.learning.tasks import Classification
-    from diagnose.learning.training import Recipe, Stepper, seeded
+    from diagnose.learning.objectives.supervised import Supervised
 
     gradients, where = [], torch.device(device)
     for precision in ("fp32", "bf16"):

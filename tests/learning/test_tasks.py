@@ -5,15 +5,15 @@ import pytest
 import torch
 from sklearn.metrics import cohen_kappa_score, f1_score, roc_auc_score
 
-from diagnose.data.collections import Part
-from diagnose.data.squares import square, square_mask
-from diagnose.learning.augment import augment
-from diagnose.learning.encoders import ResNet18
+from diagnose.data.sources.collections import ImageSet
+from diagnose.imaging.preprocessing import square, square_mask
+from diagnose.learning.encoders.encoder import ResNet18
 from diagnose.learning.few_labels import build_network, outputs_for
-from diagnose.learning.pretext import PRETEXTS
+from diagnose.learning.fitting import Recipe, fit, seeded
+from diagnose.learning.head import Classification, Ordinal, Segmentation
+from diagnose.learning.objectives.augmentation import augment
+from diagnose.learning.objectives.pretext import PRETEXTS
 from diagnose.learning.regimen import Regimen
-from diagnose.learning.tasks import Classification, Ordinal, Segmentation
-from diagnose.learning.training import Recipe, fit, seeded
 
 CPU = torch.device("cpu")
 
@@ -86,6 +86,6 @@ def test_a_mask_that_is_not_square_goes_through_the_one_preprocessing_and_back()
         def forward(self, images):
             return torch.cat([0.5 - images[:, :1], images[:, :1] - 0.5], 1)
 
-    outputs = outputs_for(Threshold(1, 1, 1), Part(masks * 255, masks, np.arange(2)), 80)
+    outputs = outputs_for(Threshold(1, 1, 1), ImageSet(masks * 255, masks, np.arange(2)), 80)
     assert np.array_equal(outputs.argmax(1), masks)
     assert np.mean(square_mask(masks[0], 80) == (square(masks[0] * 255, 80)[..., 0] > 127)) == 1

@@ -7,12 +7,12 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from diagnose.learning import vat
+from diagnose.learning.fitting import seeded
+from diagnose.learning.head import Classification
 from diagnose.learning.model import scratch_network
 from diagnose.learning.networks import to_tensor
-from diagnose.learning.objectives import Supervised
-from diagnose.learning.tasks import Classification
-from diagnose.learning.training import seeded
+from diagnose.learning.objectives import vat
+from diagnose.learning.objectives.supervised import Supervised
 from helpers import slices
 
 CPU = torch.device("cpu")

@@ -4,7 +4,7 @@ import pytest
 from drawn import Drawn, bars
 from PIL import Image
 
-from diagnose.project.annotations import DECISION, PAGE, PANEL, PLAIN, Annotation
+from diagnose.problems.annotations import DECISION, PAGE, PANEL, PLAIN, Annotation
 from diagnose.project.reads import Reads
 
 

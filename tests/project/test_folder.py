@@ -9,12 +9,11 @@ import pytest
 from PIL import Image
 
 from diagnose import UserError
-from diagnose.data import pictures
-from diagnose.data.imaging import files
-from diagnose.learning import features
+from diagnose.imaging import files, pictures
+from diagnose.learning.encoders import features
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.key_locks import MOST_LOCKS
 from diagnose.project.state import State
+from diagnose.project.storage.key_locks import MOST_LOCKS
 from helpers import git, rows, slices, tree, write_dicom, write_rows
 
 
@@ -84,7 +83,7 @@ def test_a_read_error_is_tried_again(clinic, monkeypatch):
 
 
 def test_an_interrupted_init_resumes(clinic, monkeypatch):
-    from diagnose.data import folders
+    from diagnose.imaging.archives import folders
 
     read, original = [], files.read_raster
 

@@ -16,8 +16,8 @@ import pytest
 from drawn import QUICK, Drawn
 
 from diagnose import Project
-from diagnose.data.masks import UNJUDGED
-from diagnose.exchange.mask_placing import MaskPlacer
+from diagnose.imaging.masks import UNJUDGED
+from diagnose.problems.segmentation.files.placing import MaskPlacer
 
 READERS, STEPS, ITEMS = ("ana", "ben"), 24, 3
 SIDE, SLICES = 32, 6

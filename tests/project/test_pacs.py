@@ -9,9 +9,9 @@ import pytest
 
 from archives import PASSWORD, USER, Department, orthanc
 from diagnose import Project, UserError
-from diagnose.data import dicomweb
-from diagnose.data.phantom_archive import write_studies
+from diagnose.data.phantom.archive import write_studies
 from diagnose.flows.nightly import nightly
+from diagnose.imaging.archives import dicomweb
 from helpers import SHARED, TINY_ENCODER, cli, git, needs_real_data, rows, tree, write_rows
 
 pytestmark = pytest.mark.server
@@ -90,7 +90,7 @@ def test_a_server_that_caps_its_pages_and_has_passing_faults(department, pacs):
 
 
 def test_after_an_outage_it_resumes(department, pacs, monkeypatch):
-    monkeypatch.setattr("diagnose.storage.series_scan._SERIES_AT_ONCE", 2)
+    monkeypatch.setattr("diagnose.project.storage.index.series_scan._SERIES_AT_ONCE", 2)
     create(department.folder / "whole", pacs.address)
     needed, pacs.requests = len(fetched(pacs)), []
     pacs.spoil = lambda _: 503 if len(fetched(pacs)) > 0.8 * needed else None

@@ -14,8 +14,8 @@ from PIL import Image
 
 from archives import Department
 from diagnose import Project, UserError
-from diagnose.data.phantom_archive import CORONAL, write_series
-from diagnose.learning.encoders import ResNet18
+from diagnose.data.phantom.archive import CORONAL, write_series
+from diagnose.learning.encoders.encoder import ResNet18
 from helpers import SHARED, TINY_ENCODER, cli, git, needs_real_data, rows, run, write_rows
 
 
@@ -169,7 +169,7 @@ def test_series_are_copies_only_if_every_slice_agrees(department):
 
 
 def test_only_a_few_frames_are_decoded_and_only_once(department, monkeypatch):
-    from diagnose.data.imaging import dicom
+    from diagnose.imaging.formats import dicom
 
     decoded, decode = [], dicom.pixel_array
     monkeypatch.setattr(dicom, "pixel_array", lambda *given, **more: decoded.append(1) or decode(*given, **more))

@@ -8,10 +8,10 @@ import pytest
 from PIL import Image
 
 from diagnose import Project
-from diagnose.actions.few_labels import find_data
-from diagnose.data.collections import divide
+from diagnose.data.sources.collections import divide
 from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine
+from diagnose.project.few_labels import find_data
 from helpers import rows, slices, write_dicom, write_rows
 
 

@@ -9,16 +9,16 @@ import torch
 from outlined import Outlined
 
 from diagnose import Project
-from diagnose.actions.few_masks import MaskData
-from diagnose.actions.outlining import items_of
-from diagnose.actions.training import ProjectModel
 from diagnose.data.dataset import Dataset, Examples
 from diagnose.data.images import id_list
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.masks import MaskScores, score_masks
 from diagnose.jobs import Machine
-from diagnose.learning.masks.segmenter import Outliner
+from diagnose.problems.segmentation.model import items_of
+from diagnose.problems.segmentation.network.segmenter import Outliner
+from diagnose.project.few_masks import MaskData
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.model import ProjectModel
 from diagnose.project.state import State
 
 

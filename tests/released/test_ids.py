@@ -14,7 +14,7 @@ import tifffile
 from PIL import Image
 
 from diagnose.data.images import image_id
-from diagnose.data.pictures import read_picture
+from diagnose.imaging.pictures import read_picture
 from helpers import ROOT, SHARED, run
 
 

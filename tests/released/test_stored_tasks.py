@@ -11,8 +11,8 @@ import pytest
 from outlined import Outlined, load, save
 
 from diagnose.base.progress import listening
-from diagnose.data.phantom_archive import write_series
-from diagnose.data.phantom_volumes import phantom_volume
+from diagnose.data.phantom.archive import write_series
+from diagnose.data.phantom.volumes import phantom_volume
 from diagnose.project.folder import ProjectFolder
 from helpers import Clinic, git, passed_on, rows, write_rows
 from released.test_stored import old_cli, upgraded  # noqa: F401

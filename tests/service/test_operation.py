@@ -9,11 +9,11 @@ import time
 import pytest
 
 from diagnose import UserError
+from diagnose.engine.pruning import cache_size, prune
 from diagnose.flows.nightly import nightly
 from diagnose.flows.simulate import simulate
 from diagnose.jobs import Machine, Simulation
 from diagnose.learning import learners
-from diagnose.storage.pruning import cache_size, prune
 from helpers import PROBE, cli, fresh_clone, git, run, tiny_scenario, tree
 
 

@@ -3,7 +3,7 @@ import pytest
 from diagnose.flows.simulate import simulate
 from diagnose.flows.study import study
 from diagnose.jobs import Machine, Simulation, Study
-from diagnose.learning import features
+from diagnose.learning.encoders import features
 from diagnose.service.connection import free_port
 from helpers import PROBE, SCRATCH, start, tree, wait_until
 

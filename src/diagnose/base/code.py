@@ -7,14 +7,14 @@ from importlib.metadata import PackageNotFoundError, packages_distributions, ver
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
-_COMPUTING = "faiss-cpu monai numpy pandas scikit-learn scipy statsmodels timm torch torchvision transformers triton"
+_COMPUTING = "monai numpy pandas scikit-learn scipy statsmodels timm torch torchvision transformers triton"
 _DECODING = (
     "h5py highdicom imagecodecs medmnist nibabel pillow pydicom pylibjpeg pylibjpeg-libjpeg pylibjpeg-openjpeg "
     "scikit-image simpleitk tifffile wilds"
 )
 LIBRARIES = (*_COMPUTING.split(), *_DECODING.split())  # whose versions can change a result
 # These word errors, move bytes and find files. None of them can change a number.
-_PLUMBING = ("diagnose.base", "diagnose.learning.weights", "diagnose.engine.cache")
+_PLUMBING = ("diagnose.base", "diagnose.learning.encoders.weights", "diagnose.engine.cache")
 
 
 @cache

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from typer import Option, Typer
 
-from diagnose.actions import reporting
 from diagnose.base.plurals import counted
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
 from diagnose.project.folder import ProjectFolder
-from diagnose.report.wording import (
+from diagnose.reports.project import report
+from diagnose.reports.wording import (
     WITHHELD,
     disputes_line,
     estimate,
@@ -37,7 +37,7 @@ def agreement(
     folder = ProjectFolder(project)
     train = partial(running.train, folder, options.machine(device, None, weights_dir))
     with showing_progress():
-        found = reporting.agreement(folder, None if no_model else train)
+        found = report.agreement(folder, None if no_model else train)
     if as_json:
         return say(json.dumps(found, indent=1))
     if found["items"]:

@@ -26,7 +26,7 @@ def _root(project: Path | None, cache_dir: Path | None) -> Path:
 @commands.command()
 def size(project: Whose = None, cache_dir: options.CacheDir = None) -> None:
     """Show where the cache is, and how large."""
-    from diagnose.storage.pruning import cache_size
+    from diagnose.engine.pruning import cache_size
 
     root = _root(project, cache_dir)
     sizes = cache_size(root)
@@ -48,7 +48,7 @@ def prune(
     cache_dir: options.CacheDir = None,
 ) -> None:
     """Remove cached results, which are computed again when needed. Labels and history are never touched."""
-    from diagnose.storage import pruning
+    from diagnose.engine import pruning
 
     limit = 0 if everything else max_size
     days = DEFAULT_DAYS if older_than is None and limit is None else older_than

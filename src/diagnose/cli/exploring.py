@@ -8,14 +8,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from diagnose.actions import messages, results
-from diagnose.actions.updating import update_project
 from diagnose.base.errors import UserError
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
+from diagnose.project.exporting import results
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.report.wording import gain, interval
+from diagnose.project.updating import update_project
+from diagnose.reports import messages
+from diagnose.reports.wording import gain, interval
 
 commands = Typer(rich_markup_mode=None)
 IMAGE_HELP = "A path in the project, an id, or any image file."
@@ -36,8 +37,8 @@ def similar(
     """Find the images that look most like one or several examples, to hunt a rare class."""
     folder = ProjectFolder(project)
     with showing_progress():
-        from diagnose.actions.rounds import open_chosen
-        from diagnose.actions.searching import find_similar
+        from diagnose.project.exploring.search import find_similar
+        from diagnose.project.rounds import open_chosen
 
         run = running.direct_runner(folder, options.machine(device, None, weights_dir))
         rows = find_similar(folder, images, run, count=max(count, batch or 0), out=out, unlabelled=bool(batch))
@@ -62,7 +63,7 @@ def explain(
     """Show why the model answers as it does: a heat map, and the nearest labelled images."""
     folder, machine = ProjectFolder(project), options.machine(device, None, weights_dir)
     with showing_progress():
-        from diagnose.actions.searching import check_output, explain_image, find_example
+        from diagnose.project.exploring.search import check_output, explain_image, find_example
 
         check_output(folder, out, ".png")
         with folder.locked():
@@ -97,7 +98,7 @@ def encoders(
     if not all(map(str.isdecimal, sides := options.split_list(sizes or ""))):
         raise UserError(f"--sizes takes whole numbers of pixels, as in 112,224, not {sizes!r}.")
     with showing_progress():
-        from diagnose.actions.encoders import change_encoder, compare_encoders
+        from diagnose.project.exploring.encoders import change_encoder, compare_encoders
 
         if is_change:
             learner = change_encoder(folder, use, input_size, machine)

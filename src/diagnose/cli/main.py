@@ -13,8 +13,8 @@ from diagnose.base.errors import UserError
 from diagnose.cli import (
     agreement,
     cache,
-    doctor,
     exploring,
+    few_labels,
     labeling,
     phantom,
     projects,
@@ -22,13 +22,13 @@ from diagnose.cli import (
     service,
     simulations,
     stages,
-    training,
 )
+from diagnose.cli.doctor import command as doctor
 from diagnose.cli.output import complain, say
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _FOR_PROJECTS = (projects, labeling, results, exploring, agreement)
-for module in (*_FOR_PROJECTS, simulations, phantom, training, service, doctor, cache, stages):
+for module in (*_FOR_PROJECTS, simulations, phantom, few_labels, service, doctor, cache, stages):
     app.add_typer(module.commands)
 
 

@@ -6,11 +6,11 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from diagnose.actions.messages import quoted
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
 from diagnose.cli import options
 from diagnose.cli.output import say, showing_progress
+from diagnose.reports.messages import quoted
 
 commands = Typer(rich_markup_mode=None)
 _FIRST_MASKS = 4
@@ -25,8 +25,8 @@ def phantom(
     task: options.Task = None,
 ) -> None:
     """Write a synthetic archive with junk in it, as PNG pictures or as DICOM series."""
-    from diagnose.data import phantom_archive
-    from diagnose.data.phantom_tasks import CLASSES
+    from diagnose.data.phantom import archive
+    from diagnose.data.phantom.lesions import CLASSES
 
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise UserError(f"{folder} is not empty. Name a new folder.")
@@ -35,16 +35,16 @@ def phantom(
     kind = task or "classification"
     with showing_progress():
         if unit == "series":
-            truth = phantom_archive.write_studies(folder / "images", count or 40, seed, task=kind)
+            truth = archive.write_studies(folder / "images", count or 40, seed, task=kind)
         else:
-            truth = phantom_archive.write_pictures(folder / "images", count or 600, seed, task=kind)
+            truth = archive.write_pictures(folder / "images", count or 600, seed, task=kind)
     write_csv(
         folder / "truth.csv", ["path", "label"], [{"path": path, "label": label} for path, label in truth.items()]
     )
     say(f"Wrote {len(truth):,} synthetic {'series' if unit == 'series' else 'images'}. Their labels are in truth.csv.")
     flags = f"--unit {unit} --classes {','.join(CLASSES[kind])}" + f" --task {task}" * bool(task)
     if task == "segmentation":
-        for file in [Path(label) for label in truth.values() if label != phantom_archive.OOD][:_FIRST_MASKS]:
+        for file in [Path(label) for label in truth.values() if label != archive.OOD][:_FIRST_MASKS]:
             (copy := folder.joinpath("masks", *file.parts[1:])).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(folder / file, copy)
         flags += f" --masks {quoted(folder / 'masks')}" * (folder / "masks").exists()

@@ -5,18 +5,19 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
-from diagnose.actions import editing, messages
-from diagnose.actions.contents import describe_contents
-from diagnose.actions.creation import InitOptions, create_project
-from diagnose.actions.updating import update_project
 from diagnose.base.plurals import agreeing, counted
 from diagnose.cli import options
 from diagnose.cli.output import say, say_lines, say_tally, showing_progress
 from diagnose.cli.running import direct_runner, run_flow, wants_flow
-from diagnose.exchange.rows import BlankMeaning, ImportOptions
 from diagnose.jobs import BatchRequest
+from diagnose.problems.label_rows import BlankMeaning, ImportOptions
+from diagnose.project import editing
+from diagnose.project.creation import InitOptions, create_project
 from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.state import State
+from diagnose.project.updating import update_project
+from diagnose.reports import messages
+from diagnose.reports.contents import describe_contents
 
 commands = Typer(rich_markup_mode=None)
 
@@ -154,7 +155,7 @@ def next_batch(
         outcome = run_flow("project", "next_round", project=folder.root, request=request, machine=machine)
     else:
         with showing_progress():
-            from diagnose.actions import rounds
+            from diagnose.project import rounds
 
             outcome = rounds.next_batch(folder, request, direct_runner(folder, machine))
     if outcome.status == "nothing left":

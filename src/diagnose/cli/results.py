@@ -8,22 +8,25 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from diagnose.actions import messages, results
-from diagnose.actions.reporting import write_report
 from diagnose.base.errors import UserError, bullets
 from diagnose.base.plurals import agreeing, counted
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
-from diagnose.data.archives import as_place
-from diagnose.exchange.dataset import TABLE
-from diagnose.exchange.matching import annotations_of, keys_of
-from diagnose.findings.status import summarize
+from diagnose.engine.runs import RUN_FILE
+from diagnose.imaging.archives.archive import as_place
 from diagnose.jobs import ReportRequest
-from diagnose.project.annotations import MERGE
+from diagnose.problems.annotations import MERGE
+from diagnose.project.exporting import results
+from diagnose.project.exporting.dataset import TABLE
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.importing.matching import annotations_of, keys_of
 from diagnose.project.settings import OOD
 from diagnose.project.state import State
-from diagnose.report.wording import (
+from diagnose.project.storage.history import MODEL
+from diagnose.reports import messages
+from diagnose.reports.project.report import write_report
+from diagnose.reports.project.status import summarize
+from diagnose.reports.wording import (
     SCORE_NAMES,
     answered_text,
     class_table,
@@ -39,8 +42,6 @@ from diagnose.report.wording import (
     withheld_notes,
     withheld_rounds,
 )
-from diagnose.storage.history import MODEL
-from diagnose.storage.runs import RUN_FILE
 
 commands = Typer(rich_markup_mode=None)
 Source = Annotated[Path, Argument(metavar="PROJECT", help="A project, or a folder that `train` wrote.")]
@@ -169,7 +170,7 @@ def report(
     """Train on all labels so far, and write a page on whether to go on, and how good the model is."""
     runs = [] if (project / "labels").is_dir() else sorted(path.parent for path in project.rglob(RUN_FILE))
     if runs:
-        from diagnose.report.study_page import PAGE, write_study_page
+        from diagnose.reports.studies.study_page import PAGE, write_study_page
 
         write_study_page(runs, out or project, targets=target or ())
         return say(f"Report: {(out or project) / PAGE}")
@@ -190,7 +191,7 @@ def audit(project: options.Project, device: options.Device = None, weights_dir: 
         found = running.run_flow("audit", "audit", project=folder.root, machine=machine)
     else:
         with showing_progress():
-            from diagnose.actions.auditing import audit_project
+            from diagnose.reports.auditing import audit_project
 
             found = audit_project(folder, running.direct_runner(folder, machine)).summary
     say_lines([*messages.audit_lines(found), messages.audit_files(project)])

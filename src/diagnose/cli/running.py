@@ -12,8 +12,8 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.service.connection import connect, find_server
 
 if TYPE_CHECKING:
-    from diagnose.actions.training import Trained
     from diagnose.engine.runner import Runner
+    from diagnose.project.model import TrainedModel
 
 
 def run_flow(module: str, name: str, **parameters: Any) -> Any:
@@ -39,10 +39,10 @@ def direct_runner(folder: ProjectFolder, machine: Machine) -> "Runner":
     return Runner(folder.machine(machine))
 
 
-def train(project: ProjectFolder | Path, machine: Machine) -> "Trained":
+def train(project: ProjectFolder | Path, machine: Machine) -> "TrainedModel":
     folder = ProjectFolder(project) if isinstance(project, Path) else project
     if wants_flow(machine):
         return run_flow("project", "train_project", project=folder.root, machine=machine)
-    from diagnose.actions.training import train_model
+    from diagnose.project.model import train_model
 
     return train_model(folder, direct_runner(folder, machine))

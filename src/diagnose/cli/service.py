@@ -10,7 +10,7 @@ from typer import Argument, Option, Typer
 from diagnose.base.errors import UserError
 from diagnose.cli import options
 from diagnose.cli.output import say, showing_progress
-from diagnose.data.archives import as_place
+from diagnose.imaging.archives.archive import as_place
 from diagnose.jobs import Machine, Service
 from diagnose.project.folder import ProjectFolder
 from diagnose.service.access import is_loopback

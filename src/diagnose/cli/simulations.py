@@ -6,15 +6,15 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from diagnose.actions import messages
 from diagnose.base.errors import UserError, unknown
 from diagnose.cli import options
 from diagnose.cli.output import say, say_lines, say_table, say_tally, showing_progress
 from diagnose.cli.running import run_flow
 from diagnose.data.scenario import load_scenario, scenario_names
+from diagnose.engine.runs import Run
 from diagnose.jobs import PRESETS, Machine, Protocol, Simulation, Study
+from diagnose.reports import messages
 from diagnose.selection.registry import strategy_names
-from diagnose.storage.runs import Run
 
 commands = Typer(rich_markup_mode=None)
 SCENARIO_HELP = f"A YAML file, a folder of labelled images, or one of: {', '.join(scenario_names())}."
@@ -22,8 +22,8 @@ SCENARIO_HELP = f"A YAML file, a folder of labelled images, or one of: {', '.joi
 
 def check_scenarios(names: list[str], protocol: Protocol) -> None:
     """Finds mistakes, and downloads what was asked for, before a server is started."""
-    from diagnose.data.catalog import locate
-    from diagnose.data.table_source import LABELS, PATIENT, read_rows
+    from diagnose.data.sources.catalog import locate
+    from diagnose.data.sources.table_source import LABELS, PATIENT, read_rows
 
     for name in names:
         scenario = load_scenario(name, protocol.data_dir)
@@ -149,9 +149,9 @@ def fetch(
     ] = options.SOURCES,
 ) -> None:
     """Download data sets and weights into a folder that can be carried offline."""
-    from diagnose.data.catalog import is_public, locate
-    from diagnose.learning.registry.names import parts_of
-    from diagnose.learning.weights import fetch_weights
+    from diagnose.data.sources.catalog import is_public, locate
+    from diagnose.learning.encoders.names import parts_of
+    from diagnose.learning.encoders.weights import fetch_weights
 
     for name in names:
         with showing_progress():

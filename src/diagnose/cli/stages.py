@@ -5,18 +5,18 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from diagnose.actions.reporting import write_report
-from diagnose.actions.results import NO_MODEL
 from diagnose.base.errors import UserError
 from diagnose.cli import options
+from diagnose.cli.few_labels import run_comparison
 from diagnose.cli.output import say
 from diagnose.cli.running import run_flow
 from diagnose.cli.simulations import run_simulation, run_study
-from diagnose.cli.training import run_comparison
 from diagnose.data.scenario import load_scenario
+from diagnose.engine.runs import run_folder
 from diagnose.jobs.params import Params
+from diagnose.project.exporting.results import NO_MODEL
 from diagnose.project.folder import ProjectFolder
-from diagnose.storage.runs import run_folder
+from diagnose.reports.project.report import write_report
 
 commands = Typer(name="stage", help="Run one stage of dvc.yaml from params.yaml.", rich_markup_mode=None)
 ParamsFile = Annotated[Path, Option("--params", help="The settings.")]
@@ -53,7 +53,7 @@ def study(scenario: str, strategy: str, out: options.Out, path: ParamsFile = PAR
 @commands.command()
 def report(cells: Path, out: options.Out, path: ParamsFile = PARAMS) -> None:
     """Write the report of the study whose cells are in CELLS."""
-    from diagnose.report.study_page import write_study_page
+    from diagnose.reports.studies.study_page import write_study_page
 
     job = Params.read(path).whole_study()
     folders = [

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from diagnose.data.squares import squares
+from diagnose.imaging.preprocessing import squares
 
 ID_DTYPE = "S21"
 

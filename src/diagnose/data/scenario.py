@@ -130,7 +130,7 @@ def load_scenario(name: str, data_dir: Path | None = None) -> Scenario:
 
 def _of_folder(root: Path) -> Scenario:
     """Its labels are in labels.csv or labels.xlsx, or are its folders. The label `ood` is the junk."""
-    from diagnose.data.table_source import LABELS, PATIENT, read_rows
+    from diagnose.data.sources.table_source import LABELS, PATIENT, read_rows
 
     table = next((path for path in (root / "labels.csv", root / "labels.xlsx") if path.is_file()), None)
     folder = Folder(images=root, table=table)

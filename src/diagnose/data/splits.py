@@ -9,17 +9,17 @@ import numpy as np
 from PIL import Image
 
 from diagnose.base.errors import UserError, unknown
-from diagnose.data.catalog import open_source
 from diagnose.data.corruptions import corrupt
 from diagnose.data.dataset import Answers, Corpus, Examples, ood_target
 from diagnose.data.images import ArrayImages, id_array, image_id
 from diagnose.data.scenario import OodSubset, Scenario, Subset
-from diagnose.data.sources import Source
-from diagnose.data.squares import slice_count
+from diagnose.data.sources.catalog import open_source
+from diagnose.data.sources.source import Source
+from diagnose.imaging.preprocessing import slice_count
 
 
 @dataclass(frozen=True)
-class Split:
+class ScenarioSplit:
     classes: list[str]
     images: ArrayImages
     corpus: Corpus
@@ -30,7 +30,7 @@ class Split:
     validation: Examples  # ID images outside all other sets, for developing a method without the test set
 
 
-def draw_split(scenario: Scenario, data_dir: Path, seed: int) -> Split:
+def draw_split(scenario: Scenario, data_dir: Path, seed: int) -> ScenarioSplit:
     """All sets are disjoint by image content. A group that has a test image has no image in any other set."""
     return _Draw(scenario, data_dir, seed).split()
 
@@ -53,7 +53,7 @@ class _Draw:
             )
         self.shape = self.source.images("train", np.arange(1)).shape[1:]
 
-    def split(self) -> Split:
+    def split(self) -> ScenarioSplit:
         scenario, name = self.scenario, self.scenario.id.source
         test = self._take(
             scenario.id,
@@ -82,7 +82,7 @@ class _Draw:
             truth = truth.joined(self._ood(subset))
         validation = self._validation(spare, used)
         ids = sorted(self.pixels)
-        return Split(
+        return ScenarioSplit(
             classes=self.classes,
             images=ArrayImages(id_array(ids), np.stack([self.pixels[key] for key in ids])),
             corpus=Corpus(np.sort(truth.ids)),
@@ -185,7 +185,7 @@ class _Draw:
 
 
 def _open_folder(scenario: Scenario, name: str, data_dir: Path) -> Source:
-    from diagnose.data.table_source import TableSource
+    from diagnose.data.sources.table_source import TableSource
 
     columns = scenario.columns_of(name) - {"patient"}
     scored = scenario.id.labels if name == scenario.id.source else []

@@ -16,7 +16,7 @@ from diagnose.base.code import code_digest
 from diagnose.base.devices import arithmetic
 from diagnose.base.files import digest_json, write
 from diagnose.data.images import Images, versions
-from diagnose.storage.blobs import BLOB_NAME, Ref, Store
+from diagnose.engine.blobs import BLOB_NAME, Ref, Store
 
 
 @dataclass(frozen=True)

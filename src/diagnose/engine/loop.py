@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from diagnose.data.dataset import Answers, Dataset
-from diagnose.data.splits import Split
+from diagnose.data.splits import ScenarioSplit
 from diagnose.engine import round as engine
 from diagnose.engine.runner import Runner
 from diagnose.engine.simulation import SimulatedReader
 from diagnose.engine.steps.selection import StrategyChoice
 from diagnose.jobs import Machine
-from diagnose.learning.features import Features
+from diagnose.learning.encoders.features import Features
+from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.model import Model, Outputs
 from diagnose.learning.settings import LearnerSettings
-from diagnose.learning.tasks import ClassificationWithOod
 from diagnose.selection.rounds import round_seed
 from diagnose.selection.strategy import Strategy
 
@@ -34,7 +34,7 @@ class Loop:
 
     def __init__(
         self,
-        split: Split,
+        split: ScenarioSplit,
         learner: LearnerSettings,
         *,
         seed: int = 0,
@@ -47,7 +47,7 @@ class Loop:
         self.split, self.learner, self.seed, self.device = split, learner, seed, run.workspace.device
         self.test = split.validation if on_validation else split.test
         task = ClassificationWithOod(len(split.classes))
-        self._round = engine.Round(run, split.images, run.put(split.corpus), task=task, learner=learner, seed=seed)
+        self._round = engine.Pipeline(run, split.images, run.put(split.corpus), task=task, learner=learner, seed=seed)
         self.pretrained = self._round.pretrained
         self.features = run.workspace.store.maybe(self._round.features, Features)
         self.test_features = run.workspace.store.maybe(self._round.features_of(run.put(self.test.ids)), Features)

@@ -7,6 +7,7 @@ import numpy as np
 
 from diagnose.data.dataset import Answers, Corpus
 from diagnose.data.images import Images
+from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Pixels
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.curve import Folded, learning_curve
@@ -16,16 +17,15 @@ from diagnose.engine.steps.features import extract_features
 from diagnose.engine.steps.gate import fit_gate
 from diagnose.engine.steps.masks import MaskItems, train_masks
 from diagnose.engine.steps.selection import StrategyChoice, build_kernel, select
-from diagnose.engine.steps.training import train
+from diagnose.engine.steps.train import train
 from diagnose.evaluation.folds import patient_folds
-from diagnose.learning.masks.settings import MaskSettings
+from diagnose.learning.encoders.weights import Pretrained
+from diagnose.learning.fitting import resolve_precision
+from diagnose.learning.head import ClassificationWithOod
+from diagnose.learning.mask_settings import MaskSettings
 from diagnose.learning.settings import LearnerSettings
-from diagnose.learning.tasks import ClassificationWithOod
-from diagnose.learning.training import resolve_precision
-from diagnose.learning.weights import Pretrained
 from diagnose.selection.rounds import FROM_MODEL
 from diagnose.selection.strategy import Need
-from diagnose.storage.blobs import Ref
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def fit_masks(
     return run(train_masks, settings, labeled=labeled, pool=used, pretrained=pretrained, seed=seed)
 
 
-class Round:
+class Pipeline:
     """What can be done in any round on one corpus, with one learner."""
 
     def __init__(

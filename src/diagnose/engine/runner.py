@@ -12,10 +12,10 @@ from diagnose.base.devices import resolve_device
 from diagnose.base.environment import default_cache
 from diagnose.base.progress import working
 from diagnose.data.images import Images
+from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Workspace, step_key, step_name
 from diagnose.jobs import Machine
-from diagnose.learning.weights import Pretrained
-from diagnose.storage.blobs import Ref
+from diagnose.learning.encoders.weights import Pretrained
 
 P = ParamSpec("P")
 T = TypeVar("T")

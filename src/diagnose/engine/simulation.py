@@ -3,10 +3,10 @@
 import numpy as np
 
 from diagnose.data.dataset import Answers
+from diagnose.engine.blobs import Ref
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.selection import StrategyChoice
 from diagnose.selection.strategy import Need
-from diagnose.storage.blobs import Ref
 
 
 class SimulatedReader:

@@ -10,8 +10,8 @@ from diagnose.base.config import Settings, distinct
 from diagnose.base.environment import default_cache
 from diagnose.base.errors import nearest
 from diagnose.base.plurals import counted
-from diagnose.data.archives import as_place
 from diagnose.data.scenario import scenario_names
+from diagnose.imaging.archives.archive import as_place
 from diagnose.learning.settings import LearnerSettings
 from diagnose.selection.registry import PAPER_STRATEGIES, checked_name, strategy_names
 from diagnose.selection.settings import SelectionSettings
@@ -75,7 +75,7 @@ class Simulation(Protocol, Case):
     """One strategy on one scenario, with hidden labels standing in for the reader."""
 
 
-class Grid(Settings):
+class StudyGrid(Settings):
     scenarios: Annotated[list[ScenarioName], AfterValidator(distinct)] = Field(
         ["phantom"], min_length=1, description="Where to compare."
     )
@@ -90,7 +90,7 @@ class Grid(Settings):
         return list(range(self.first_seed, self.first_seed + self.seeds))
 
 
-class Study(Protocol, Grid):
+class Study(Protocol, StudyGrid):
     """Scenarios × strategies × seeds."""
 
     @property

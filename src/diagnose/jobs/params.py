@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from diagnose.base.config import read_yaml
-from diagnose.jobs import Grid, Machine, Protocol, Simulation, Study
+from diagnose.jobs import Machine, Protocol, Simulation, Study, StudyGrid
 from diagnose.jobs.training import Comparison
 
 
@@ -13,7 +13,7 @@ class Params(Simulation):
     """The top level is the `simulate` stage, and all but its scenario, strategy and seed hold for the study too."""
 
     version: int = Field(1, ge=1, le=1)
-    study: Grid = Grid()
+    study: StudyGrid = StudyGrid()
     comparison: Comparison = Comparison()
     machine: Machine = Machine()
 

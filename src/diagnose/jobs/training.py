@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from diagnose.base.config import Settings, distinct, listed
 from diagnose.jobs import Seed
-from diagnose.learning.masks.settings import MaskSettings
+from diagnose.learning.mask_settings import MaskSettings
 from diagnose.learning.regimen import Method, Regimen
 
 CONTROL, ALL_LABELS = "control", "all-labels"

@@ -1,11 +1,11 @@
 """Makes an annotation of what a page sends."""
 
 from diagnose.base.errors import UserError
-from diagnose.exchange.finding_labels import findings_in
-from diagnose.exchange.rows import LabelRow
 from diagnose.labeling.messages import Answer
-from diagnose.labeling.queues import Batch, Queue
-from diagnose.project.annotations import PAGE, WITHDRAWN, Annotation
+from diagnose.labeling.queues import BatchQueue, Queue
+from diagnose.problems.annotations import PAGE, WITHDRAWN, Annotation
+from diagnose.problems.label_rows import LabelRow
+from diagnose.problems.multilabel.answers import findings_in
 from diagnose.project.reads import NO_READS
 from diagnose.project.settings import OOD, SKIP, ProjectSettings
 
@@ -42,7 +42,7 @@ def check_may_see(queue: Queue, reader: str, key: str, mask: str) -> None:
     state = queue.state
     known = [each for each in state.annotations if each.id == key and each.reader == reader]
     known += filter(None, [queue.shown(reader, key)])
-    if not isinstance(queue, Batch) and key in queue.keys:
+    if not isinstance(queue, BatchQueue) and key in queue.keys:
         known += filter(None, [*state.reads.get(key, NO_READS).standing, state.labels.get(key)])
     drafts = state.drafts[key] if state.draft_of(key) else []
     if not mask or mask not in (*drafts, *(each.mask for each in known)):
@@ -50,7 +50,7 @@ def check_may_see(queue: Queue, reader: str, key: str, mask: str) -> None:
 
 
 def _known_mask(queue: Queue, reader: str, answer: Answer) -> LabelRow:
-    from diagnose.exchange.mask_reader import MaskReader
+    from diagnose.problems.segmentation.files.reader import MaskReader
 
     if answer.mask or answer.label != queue.state.settings.no_finding:
         check_may_see(queue, reader, answer.id, answer.mask)

@@ -4,12 +4,12 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from diagnose.actions.training import ProjectModel
 from diagnose.base.errors import UserError
-from diagnose.data.answers import BAR
 from diagnose.engine.runner import Runner
-from diagnose.labeling.job import Job
+from diagnose.labeling.job import BackgroundJob
+from diagnose.problems.outputs import BAR
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.model import ProjectModel
 from diagnose.project.state import State
 
 FOUND_AT_ONCE = 48
@@ -22,7 +22,7 @@ class Exploring:
     `now` is the project's state as the page has it.
     """
 
-    def __init__(self, folder: ProjectFolder, job: Job, runner: Callable[[], Runner]) -> None:
+    def __init__(self, folder: ProjectFolder, job: BackgroundJob, runner: Callable[[], Runner]) -> None:
         self.folder, self.job, self.runner = folder, job, runner
         self._lock = threading.Lock()
         self._model: ProjectModel | None = None

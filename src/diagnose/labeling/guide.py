@@ -8,11 +8,11 @@ from markdown_it import MarkdownIt
 
 from diagnose.base.errors import UserError
 from diagnose.data.tables import clean, read_text
-from diagnose.exchange.matching import keys_of
-from diagnose.project.guide_file import PICTURE, example_names
+from diagnose.project.importing.matching import keys_of
 from diagnose.project.settings import OOD
 from diagnose.project.state import State
-from diagnose.storage.history import GUIDE
+from diagnose.project.storage.guide_file import PICTURE, example_names
+from diagnose.project.storage.history import GUIDE
 
 EXAMPLES = 4
 _HEADING = re.compile(r"^(#{1,6})[ \t]+(.+?)[ \t#]*$", re.MULTILINE)

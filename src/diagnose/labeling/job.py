@@ -13,7 +13,7 @@ class Stopped(BaseException):
     """Like Ctrl-C, it passes every handler of faults."""
 
 
-class Job:
+class BackgroundJob:
     def __init__(self) -> None:
         self._running: list[dict[str, Any]] = []
 

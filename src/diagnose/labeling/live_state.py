@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import stamp
-from diagnose.findings import audit
+from diagnose.engine.runs import round_folder
 from diagnose.labeling.queues import QUEUES, Queue
-from diagnose.project.annotations import Annotation
+from diagnose.problems.annotations import Annotation
 from diagnose.project.batches import Pick
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.items import Item
-from diagnose.project.journals import DRAFTS
 from diagnose.project.state import State
-from diagnose.storage.git import is_on_branch
-from diagnose.storage.history import RECORD
-from diagnose.storage.journal import now
-from diagnose.storage.runs import round_folder
+from diagnose.project.storage.git import is_on_branch
+from diagnose.project.storage.history import RECORD
+from diagnose.project.storage.index.items import Item
+from diagnose.project.storage.journal import now
+from diagnose.project.storage.journals import DRAFTS
+from diagnose.reports import audit
 
 
 class LiveState:

@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 
 from diagnose.base.errors import UserError
-from diagnose.data.imaging.series import compact
-from diagnose.data.masks import UNJUDGED
-from diagnose.data.masks.grid import Grid, grid_of, voxels_of
-from diagnose.data.masks.slices import Misfit
-from diagnose.data.masks.writing import colour_of, split_suffix, write_mask, write_volume
-from diagnose.exchange.mask_files import images_named, read_one_mask
-from diagnose.exchange.mask_reader import MaskReader
+from diagnose.imaging.contact_sheets import png_bytes
+from diagnose.imaging.masks import UNJUDGED
+from diagnose.imaging.masks.grid import VoxelGrid, grid_of, voxels_of
+from diagnose.imaging.masks.slices import Misfit
+from diagnose.imaging.masks.writing import colour_of, split_suffix, write_mask, write_volume
+from diagnose.imaging.series import compact
 from diagnose.labeling.messages import Answer, FromPage
 from diagnose.labeling.pixels import find_slice
 from diagnose.labeling.session import LabelingSession
-from diagnose.project.items import Item
-from diagnose.project.viewing import source_of
-from diagnose.report.sheets import png_bytes
+from diagnose.problems.segmentation.files.importing import images_named, read_one_mask
+from diagnose.problems.segmentation.files.reader import MaskReader
+from diagnose.project.pixels import source_of
+from diagnose.project.storage.index.items import Item
 
 _OPACITY = 110
 _OUR_NAME = re.compile(r"i[0-9a-f]{20}")
@@ -133,11 +133,11 @@ class MaskFiles:
         except Misfit as error:
             raise UserError(f"This image's mask cannot be shown: {error}.") from None
 
-    def _grid(self, item: Item) -> Grid:
+    def _grid(self, item: Item) -> VoxelGrid:
         with self.session.pixels.reading(item) as series:
             return grid_of(series, source_of(self.folder, item.path).archive.files)
 
-    def _for_editors(self, item: Item) -> Grid:
+    def _for_editors(self, item: Item) -> VoxelGrid:
         """They differ in what they make of a gantry's tilt and of units, so both files have neither.
 
         An image with no orientation is laid right-handed, as 3D Slicer would reverse its slices otherwise.

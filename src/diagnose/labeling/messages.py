@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from diagnose.actions.exploring import MOST_ON_THE_MAP
 from diagnose.base.errors import UserError
 from diagnose.labeling.queues import QueueName
+from diagnose.project.exploring.explorer import MOST_ON_THE_MAP
 
 MOST_AT_ONCE = 24  # images in a grid
 LONGEST_NOTE = 500
@@ -38,7 +38,7 @@ class OneAnswer(Answer, FromPage):
     pass
 
 
-class Answers(FromPage):
+class AnswerList(FromPage):
     answers: list[Answer] = Field(max_length=MOST_AT_ONCE)
 
 
@@ -47,11 +47,11 @@ class Note(FromPage):
     text: str = Field(max_length=LONGEST_NOTE)
 
 
-class Examples(FromPage):
+class SearchExamples(FromPage):
     ids: Keys
 
 
-class Found(FromPage):
+class ChosenImages(FromPage):
     """Pool images that a reader has chosen from a search or on the map."""
 
     ids: list[str] = Field([], max_length=MOST_ON_THE_MAP)

@@ -11,14 +11,14 @@ from fastapi import FastAPI, Form, HTTPException, Request, Response, UploadFile
 from pydantic import BaseModel, Field
 
 from diagnose.base.errors import UserError
-from diagnose.data.masks.writing import split_suffix
+from diagnose.imaging.masks.writing import split_suffix
 from diagnose.labeling.mask_files import MaskFiles
 from diagnose.labeling.mask_routes import as_download
 from diagnose.labeling.messages import Answer, Claim, FromPage
 from diagnose.labeling.retraining import Retraining
 from diagnose.project.settings import OOD, SKIP
 from diagnose.project.state import State
-from diagnose.report.wording import score_value
+from diagnose.reports.wording import score_value
 from diagnose.service.access import Access
 
 MODEL, STRATEGY, SUFFIX = "diagnose", "batch", ".nrrd"

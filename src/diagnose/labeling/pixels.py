@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 
 from diagnose.base.errors import UserError
-from diagnose.data.archives import PacsError
-from diagnose.data.imaging.picture import Picture
-from diagnose.data.imaging.reading import CT_WINDOWS
-from diagnose.data.imaging.series import Plane, Series, compact, letters_of
-from diagnose.data.stack_reading import content_id
+from diagnose.imaging.archives.archive import PacsError
+from diagnose.imaging.archives.items import content_id
+from diagnose.imaging.picture import Picture
+from diagnose.imaging.reading import CT_WINDOWS
+from diagnose.imaging.series import Plane, Series, compact, letters_of
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.items import Item
-from diagnose.project.viewing import FAULTS, source_of
-from diagnose.storage.series_index import SeriesIndex
+from diagnose.project.pixels import FAULTS, source_of
+from diagnose.project.storage.index.items import Item
+from diagnose.project.storage.index.series import SeriesIndex
 
 _OPEN_AT_ONCE = 3  # the item on screen, the next, and the last
 _LPS_TO_RAS = (-1, -1, 1)
 _FINE_RANGE = 16  # values that span less are no whole numbers
 
 
-class Pixels:
+class SliceCache:
     def __init__(self, folder: ProjectFolder) -> None:
         self.folder = folder
         self._open = lru_cache(_OPEN_AT_ONCE)(self._opened)

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any, Literal
 
-from diagnose.findings.audit import is_reviewed, last_doubted
-from diagnose.project.annotations import DECISION, PANEL, PLAIN, REVIEW, Annotation
+from diagnose.problems.annotations import DECISION, PANEL, PLAIN, REVIEW, Annotation
 from diagnose.project.reads import NO_READS
 from diagnose.project.state import State
+from diagnose.reports.audit import is_reviewed, last_doubted
 
 QueueName = Literal["batch", "disputes", "doubted"]
 
@@ -52,7 +52,7 @@ class Queue(ABC):
         return {pick.id for pick in self.state.pending}
 
 
-class Batch(Queue):
+class BatchQueue(Queue):
     kind = PLAIN
 
     def _keys(self) -> list[str]:
@@ -135,4 +135,4 @@ def _mask_of(answer: Annotation | None) -> dict[str, str]:
     return {"mask": answer.mask} if answer and answer.mask else {}
 
 
-QUEUES: dict[str, type[Queue]] = {"batch": Batch, "disputes": Disputes, "doubted": Doubted}
+QUEUES: dict[str, type[Queue]] = {"batch": BatchQueue, "disputes": Disputes, "doubted": Doubted}

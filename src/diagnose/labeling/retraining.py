@@ -3,12 +3,12 @@
 import threading
 from typing import Any
 
-from diagnose.actions.rounds import redraft
 from diagnose.base.errors import UserError
+from diagnose.base.plurals import counted
 from diagnose.base.progress import warn
 from diagnose.labeling.job import Stopped
 from diagnose.labeling.session import LabelingSession
-from diagnose.report.wording import counted
+from diagnose.project.rounds import redraft
 
 
 class Retraining:

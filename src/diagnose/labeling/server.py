@@ -10,16 +10,27 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
 
 from diagnose.base.errors import UserError
+from diagnose.imaging.contact_sheets import png_bytes
 from diagnose.labeling import monai_label
 from diagnose.labeling.answers import Stale
 from diagnose.labeling.guard import Guard
 from diagnose.labeling.mask_files import MaskFiles
 from diagnose.labeling.mask_routes import add_mask_routes
-from diagnose.labeling.messages import Answers, Claim, Examples, Found, FromPage, Hold, Note, OneAnswer, Routine, Undo
+from diagnose.labeling.messages import (
+    AnswerList,
+    ChosenImages,
+    Claim,
+    FromPage,
+    Hold,
+    Note,
+    OneAnswer,
+    Routine,
+    SearchExamples,
+    Undo,
+)
 from diagnose.labeling.queues import QueueName
 from diagnose.labeling.session import LabelingSession
-from diagnose.report import pool_map
-from diagnose.report.sheets import png_bytes
+from diagnose.reports import pool_map
 from diagnose.service.access import HEADERS, Access
 
 MAX_BODY_BYTES = 4096
@@ -98,7 +109,7 @@ def create_app(session: LabelingSession, access: Access) -> FastAPI:
         return _json(session.answer(request.state.reader, answer, [answer]))
 
     @app.post("/api/labels")
-    def labels(given: Answers, request: Request) -> Response:
+    def labels(given: AnswerList, request: Request) -> Response:
         return _json(session.answer(request.state.reader, given, given.answers))
 
     @app.post("/api/undo")
@@ -138,7 +149,7 @@ def _add_exploring(app: FastAPI, session: LabelingSession) -> None:
         return _json(session.exploring.explanation(session.now(), key, session.hint(key)["guess"]))
 
     @app.post("/api/similar")
-    def similar(asked: Examples) -> Response:
+    def similar(asked: SearchExamples) -> Response:
         return _json({"ids": session.similar(asked.ids)})
 
     @app.post("/api/map")
@@ -146,11 +157,11 @@ def _add_exploring(app: FastAPI, session: LabelingSession) -> None:
         return _json({"points": session.points()})
 
     @app.post("/api/junk")
-    def junk(found: Found, request: Request) -> Response:
+    def junk(found: ChosenImages, request: Request) -> Response:
         act = session.undo_marks if found.undo else session.mark_junk
         return _json({"ids": act(request.state.reader, found)})
 
     @app.post("/api/offer")
-    def offer(found: Found, request: Request) -> Response:
+    def offer(found: ChosenImages, request: Request) -> Response:
         session.offer(found.ids)
         return _json(session.batch(request.state.reader, FromPage()))

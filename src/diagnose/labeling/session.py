@@ -8,39 +8,39 @@ from typing import Any
 
 import numpy as np
 
-from diagnose.actions.auditing import audit_project
-from diagnose.actions.rounds import next_batch, open_chosen
-from diagnose.actions.updating import publish
 from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
 from diagnose.data.images import id_array
-from diagnose.data.squares import fit
 from diagnose.engine.runner import Runner
-from diagnose.exchange.rows import LabelRow
+from diagnose.imaging.preprocessing import fit
 from diagnose.jobs import BatchRequest, Machine
 from diagnose.labeling.answers import Stale, annotation_of, check_may_see
-from diagnose.labeling.desks import ABANDONED_SECONDS, Desk, Desks
+from diagnose.labeling.claims import ABANDONED_SECONDS, Claims, OpenImages
 from diagnose.labeling.exploring import Exploring
 from diagnose.labeling.guide import read_guide
-from diagnose.labeling.job import Job
+from diagnose.labeling.job import BackgroundJob
 from diagnose.labeling.live_state import LiveState
-from diagnose.labeling.messages import Answer, Claim, Found, FromPage, Hold, Note, Routine, Undo
-from diagnose.labeling.pixels import Pixels
-from diagnose.labeling.queues import Batch, Doubted, Queue
-from diagnose.labeling.undoing import MARKS, Step, UndoHistory
+from diagnose.labeling.messages import Answer, ChosenImages, Claim, FromPage, Hold, Note, Routine, Undo
+from diagnose.labeling.pixels import SliceCache
+from diagnose.labeling.queues import BatchQueue, Doubted, Queue
+from diagnose.labeling.undo import MARKS, Step, UndoHistory
 from diagnose.labeling.views import counts_of, entry_of, hint_of, task_of, waiting_for
-from diagnose.project.annotations import PANEL, PLAIN, WITHDRAWN, Annotation
+from diagnose.problems.annotations import PANEL, PLAIN, WITHDRAWN, Annotation
+from diagnose.problems.label_rows import LabelRow
 from diagnose.project.batches import Pick
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.items import Item
-from diagnose.project.journals import NOTES
+from diagnose.project.pixels import reading_now, source_of
 from diagnose.project.reads import NO_READS
+from diagnose.project.rounds import next_batch, open_chosen
 from diagnose.project.settings import OOD
 from diagnose.project.state import State
-from diagnose.project.viewing import reading_now, source_of
-from diagnose.storage.series_index import PREVIEW
-from diagnose.storage.thumbnails import Thumbnails
+from diagnose.project.storage.index.items import Item
+from diagnose.project.storage.index.series import PREVIEW
+from diagnose.project.storage.index.thumbnails import Thumbnails
+from diagnose.project.storage.journals import NOTES
+from diagnose.project.updating import publish
+from diagnose.reports.auditing import audit_project
 
 THUMBNAIL = 224
 _FROM_A_SEARCH = "search"  # the source of a mark
@@ -49,11 +49,11 @@ _FROM_A_SEARCH = "search"  # the source of a mark
 class LabelingSession:
     def __init__(self, folder: ProjectFolder, *, settlers: Collection[str] = (), is_shared: bool = False) -> None:
         self.folder, self.settlers, self.is_shared = folder, settlers, is_shared
-        self.job = Job()
+        self.job = BackgroundJob()
         self.exploring = Exploring(folder, self.job, self.runner)
         self._lock = threading.RLock()
-        self._desks = Desks(folder.local / "desks.json")
-        self.pixels = Pixels(folder)
+        self._desks = Claims(folder.local / "desks.json")
+        self.pixels = SliceCache(folder)
         self._live = LiveState(folder)
         self._history = UndoHistory(self._live)
 
@@ -87,7 +87,7 @@ class LabelingSession:
             awaited = {desk.following for desk in self._desks.others(claim.page)}
             free.sort(key=awaited.__contains__)
             keys, following = free[: claim.count], next(iter(free[claim.count :]), None)
-            self._desks.put(claim.page, Desk(reader, keys, following, patience=patience))
+            self._desks.put(claim.page, OpenImages(reader, keys, following, patience=patience))
             return {"ids": keys, "following": following, **self._progress(queue, reader, claim.page)}
 
     def hold(self, reader: str, hold: Hold) -> dict[str, Any]:
@@ -96,7 +96,7 @@ class LabelingSession:
             unanswered = [key for key in hold.ids if not queue.own(reader, key)]
             kept = self._free(queue, reader, hold.page, unanswered)
             desk = self._desks.of(hold.page)
-            self._desks.put(hold.page, Desk(reader, kept, desk.following if desk and kept == desk.keys else None))
+            self._desks.put(hold.page, OpenImages(reader, kept, desk.following if desk and kept == desk.keys else None))
             return {"lost": [key for key in unanswered if key not in kept], **self._progress(queue, reader, hold.page)}
 
     def answer(
@@ -206,7 +206,7 @@ class LabelingSession:
         self._live.shown.update(point["id"] for point in points)
         return points
 
-    def mark_junk(self, reader: str, found: Found) -> list[str]:
+    def mark_junk(self, reader: str, found: ChosenImages) -> list[str]:
         """Labels pool images OOD, and returns which. It never touches another answer."""
         with self._lock:
             self._live.catch_up(afresh=True)
@@ -304,7 +304,7 @@ class LabelingSession:
         self, queue: Queue, reader: str, answer: Answer, page: FromPage, drawn: LabelRow | None
     ) -> Annotation:
         is_listed = answer.id in queue.keys or not answer.label
-        if not (self._live.pick(answer.id) if isinstance(queue, Batch) else is_listed):
+        if not (self._live.pick(answer.id) if isinstance(queue, BatchQueue) else is_listed):
             raise Stale("This image is not in the list now.")
         annotation = annotation_of(queue, reader, answer, self._live.path(answer.id), drawn)
         label = annotation.label

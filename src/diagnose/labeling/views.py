@@ -3,14 +3,14 @@
 from typing import Any, TypedDict
 
 from diagnose.base.files import digest_json
-from diagnose.data.answers import BAR, gated_answer
-from diagnose.data.masks.writing import colour_of
-from diagnose.labeling.queues import Batch, Queue
+from diagnose.imaging.masks.writing import colour_of
+from diagnose.labeling.queues import BatchQueue, Queue
+from diagnose.problems.outputs import BAR, gated_answer
 from diagnose.project.batches import Pick
 from diagnose.project.settings import ProjectSettings
 
 
-class Counts(TypedDict):
+class QueueCounts(TypedDict):
     total: int
     unfinished: int  # need a reader
     waiting: int  # need this reader
@@ -50,12 +50,14 @@ def waiting_for(queue: Queue, reader: str) -> int:
     return sum(queue.missing(key) > 0 and not queue.own(reader, key) for key in queue.keys)
 
 
-def counts_of(queue: Queue, reader: str) -> Counts:
+def counts_of(queue: Queue, reader: str) -> QueueCounts:
     unfinished = sum(queue.missing(key) > 0 for key in queue.keys)
     # Not before the batch's end: a reader would learn from it what the others had said.
-    has_ended = isinstance(queue, Batch) and not unfinished
+    has_ended = isinstance(queue, BatchQueue) and not unfinished
     unsettled = sum(key not in queue.state.labels for key in queue.keys) if has_ended else 0
-    return Counts(total=len(queue.keys), unfinished=unfinished, waiting=waiting_for(queue, reader), unsettled=unsettled)
+    return QueueCounts(
+        total=len(queue.keys), unfinished=unfinished, waiting=waiting_for(queue, reader), unsettled=unsettled
+    )
 
 
 def hint_of(pick: Pick, settings: ProjectSettings) -> dict[str, Any]:

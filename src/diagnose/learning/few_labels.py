@@ -9,27 +9,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diagnose.data.collections import Part
-from diagnose.data.squares import place, square_mask, squares
-from diagnose.learning.architectures import make_encoder, make_network
-from diagnose.learning.encoders import Encoder
+from diagnose.data.sources.collections import ImageSet
+from diagnose.imaging.preprocessing import place, square_mask, squares
+from diagnose.learning.encoders.architectures import make_encoder, make_network
+from diagnose.learning.encoders.encoder import Encoder
+from diagnose.learning.encoders.weights import Pretrained
+from diagnose.learning.fitting import Diverged, Recipe, fit, predict, seeded
+from diagnose.learning.head import TASKS
 from diagnose.learning.model import network_weights
 from diagnose.learning.networks import Network, StagesHead, to_tensor
-from diagnose.learning.objectives import at_resolution
-from diagnose.learning.pretext import PRETEXTS
+from diagnose.learning.objectives.pretext import PRETEXTS
+from diagnose.learning.objectives.supervised import at_resolution
 from diagnose.learning.probe import fit_probe
 from diagnose.learning.regimen import Regimen
-from diagnose.learning.tasks import TASKS
 from diagnose.learning.trainer import train_network
-from diagnose.learning.training import Diverged, Recipe, fit, predict, seeded
 from diagnose.learning.validation import Curve, Validator
-from diagnose.learning.weights import Pretrained
 
 PRETRAINING_BATCH = 32  # at least: a contrastive loss needs images to contrast with
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedNetwork:
     weights: dict[str, np.ndarray]  # of the plain network, or of a pre-trained encoder alone
     seconds: float
     steps: int
@@ -56,7 +56,7 @@ def build_network(regimen: Regimen, classes: int, size: int, pretrained: Pretrai
     return network
 
 
-def build_probe(regimen: Regimen, labeled: Part, classes: int, *, size: int, encoder: Encoder) -> Network:
+def build_probe(regimen: Regimen, labeled: ImageSet, classes: int, *, size: int, encoder: Encoder) -> Network:
     images = to_tensor(squares(labeled.images, size), next(encoder.parameters()).device)
     return Network(encoder, fit_probe(encoder, TASKS[regimen.task](classes), images, labeled.targets))
 
@@ -69,7 +69,7 @@ def pretrain(
     pretrained: Pretrained | None,
     seed: int,
     device: torch.device,
-) -> Trained:
+) -> TrainedNetwork:
     start = time.perf_counter()
     with seeded(seed, device):
         encoder = build_encoder(regimen, size, pretrained)
@@ -77,13 +77,13 @@ def pretrain(
         objective = PRETEXTS[method](encoder, pixels, regimen.augmentations)
         recipe = _recipe(regimen, regimen.pretrain_steps)
         steps = fit(objective, replace(recipe, batch_size=max(recipe.batch_size, PRETRAINING_BATCH)), device)
-    return Trained(network_weights(encoder), time.perf_counter() - start, steps)
+    return TrainedNetwork(network_weights(encoder), time.perf_counter() - start, steps)
 
 
 def train_with_few_labels(
     regimen: Regimen,
-    labeled: Part,
-    validation: Part,
+    labeled: ImageSet,
+    validation: ImageSet,
     classes: int,
     *,
     size: int,
@@ -94,7 +94,7 @@ def train_with_few_labels(
     pool: np.ndarray | None = None,
     strength: float | None = None,
     late: bool = False,
-) -> Trained:
+) -> TrainedNetwork:
     """With a `strength` it is Variance-Aware Training on the `pool`; without, the pool is only watched. The validation
     labels choose when to stop and which weights to keep, and never enter a loss."""
     start = time.perf_counter()
@@ -128,10 +128,10 @@ def train_with_few_labels(
             diverged = True
     seconds, steps = time.perf_counter() - start, int(validator.curve[-1]["step"] or 0)
     ending = validator.best_step, validator.converged, diverged
-    return Trained(validator.weights, seconds, steps, validator.best, validator.curve, *ending)
+    return TrainedNetwork(validator.weights, seconds, steps, validator.best, validator.curve, *ending)
 
 
-def outputs_for(network: Network, part: Part, size: int) -> Tensor:
+def outputs_for(network: Network, part: ImageSet, size: int) -> Tensor:
     """The logits of a mask come back on the mask's own grid."""
     device = next(network.parameters()).device
     blocks = (squares(part.images[start : start + 512], size) for start in range(0, len(part.images), 512))

@@ -8,16 +8,16 @@ from torch import nn
 
 from diagnose.data.dataset import Examples
 from diagnose.data.images import Images, read_squares
-from diagnose.learning.architectures import make_network
-from diagnose.learning.features import Features
+from diagnose.learning.encoders.architectures import make_network
+from diagnose.learning.encoders.features import Features
+from diagnose.learning.encoders.weights import Pretrained
+from diagnose.learning.fitting import Recipe, predict, seeded
+from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.linear import fit_with_pseudo_labels
 from diagnose.learning.model import ROUND_TASKS, Model, network_weights
 from diagnose.learning.networks import Network
 from diagnose.learning.settings import LearnerSettings
-from diagnose.learning.tasks import ClassificationWithOod
 from diagnose.learning.trainer import Epoch, train_network
-from diagnose.learning.training import Recipe, predict, seeded
-from diagnose.learning.weights import Pretrained
 
 TARGET_ACCURACY = 0.99
 MAX_UNLABELED = 4000

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from diagnose.learning.tasks import ClassificationWithOod
+from diagnose.learning.head import ClassificationWithOod
 
 ABSENT_LOGIT = -30.0
 _thread_pools = cache(ThreadpoolController)  # finding them takes longer than a fit

@@ -9,14 +9,14 @@ import torch
 from diagnose.base.errors import UserError
 from diagnose.base.matrices import new_matrix
 from diagnose.data.images import Images, positions
-from diagnose.learning.architectures import make_encoder, make_network
-from diagnose.learning.features import Features
-from diagnose.learning.findings import FindingsWithOod
-from diagnose.learning.grades import GradesWithOod
+from diagnose.learning.encoders.architectures import make_encoder, make_network
+from diagnose.learning.encoders.features import Features
+from diagnose.learning.encoders.names import Kind, kind_of, parts_of
+from diagnose.learning.encoders.weights import Blueprints, Pretrained
+from diagnose.learning.head import Classification, ClassificationWithOod
 from diagnose.learning.networks import Network, StagesHead, run_batches
-from diagnose.learning.registry.names import Kind, kind_of, parts_of
-from diagnose.learning.tasks import Classification, ClassificationWithOod
-from diagnose.learning.weights import Blueprints, Pretrained
+from diagnose.problems.multilabel.head import FindingsWithOod
+from diagnose.problems.ordinal.head import GradesWithOod
 
 _LEANING = 0.01  # in log-odds: enough to break a tie
 ROUND_TASKS = {task.name: task for task in (ClassificationWithOod, GradesWithOod, FindingsWithOod)}

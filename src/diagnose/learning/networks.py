@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from diagnose.data.images import Images, read_squares
-from diagnose.learning.encoders import Encoder
+from diagnose.learning.encoders.encoder import Encoder
 
 
 class Network(nn.Module):

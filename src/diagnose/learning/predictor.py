@@ -11,16 +11,16 @@ from torch import Tensor, nn
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
-from diagnose.data.answers import ID_FROM
-from diagnose.data.imaging.reading import Reading
-from diagnose.data.masks.plan import Plan
-from diagnose.learning.gate import Gate
-from diagnose.learning.masks.segmenter import Segmenter
+from diagnose.imaging.masks.plan import MaskPlan
+from diagnose.imaging.reading import Reading
+from diagnose.learning.encoders.names import is_of_timm
+from diagnose.learning.encoders.weights import Pretrained
+from diagnose.learning.gate.gate import Gate
+from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.model import Model, network_weights
 from diagnose.learning.networks import Network, as_input
-from diagnose.learning.registry.names import is_of_timm
-from diagnose.learning.tasks import ClassificationWithOod
-from diagnose.learning.weights import Pretrained
+from diagnose.problems.outputs import ID_FROM
+from diagnose.problems.segmentation.network.segmenter import Segmenter
 
 FORMAT_FOR_PICTURES, FORMAT_FOR_SERIES, FORMAT_FOR_ENCODERS, MODEL_FORMAT = 2, 3, 4, 5
 _GATE, _MASKS = "gate.", "masks."
@@ -92,7 +92,7 @@ class Predictor:
             for prefix in (_GATE, _MASKS)
         )
         outlining = header.get("segmenter")
-        segmenter = outlining and Segmenter(**outlining | {"plan": Plan(**outlining["plan"]), "weights": of_masks})
+        segmenter = outlining and Segmenter(**outlining | {"plan": MaskPlan(**outlining["plan"]), "weights": of_masks})
         window = header["ct_window"] and tuple(header["ct_window"])
         model = Model(**header["model"], weights=tensors)
         described = header["classes"], window, header.get("warnings", [_OF_FORMAT_1]), header["version"]

@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diagnose.learning.encoders import Encoder
+from diagnose.learning.encoders.encoder import Encoder
+from diagnose.learning.head import Head, Ordinal
 from diagnose.learning.linear import fit_linear
 from diagnose.learning.networks import StagesHead, stage_means
-from diagnose.learning.tasks import Ordinal, Task
 
 PROBE_C = 10.0
 RIDGE = 1.0
 _FLOOR = 0.3  # of the mean deviation: a few labels can leave a channel nearly silent by chance
 
 
-def fit_probe(encoder: Encoder, task: Task, images: Tensor, targets: np.ndarray) -> StagesHead:
+def fit_probe(encoder: Encoder, task: Head, images: Tensor, targets: np.ndarray) -> StagesHead:
     """`images` are the labelled ones, uint8 [n, 3, h, w] on the encoder's device."""
     encoder.eval()
     with torch.no_grad():

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from diagnose.base.config import Settings, listed
-from diagnose.learning.registry.names import normal_name
+from diagnose.learning.encoders.names import normal_name
 from diagnose.learning.settings import DEFAULT_PRETRAINED, SCRATCH_WIDTHS, UNET_WIDTHS, Augmentation, Precision
 
 TaskName = Literal["classification", "ordinal", "segmentation"]

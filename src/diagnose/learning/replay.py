@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from diagnose.base.devices import current
+from diagnose.learning.fitting import Recipe, Stepper
+from diagnose.learning.head import Head
 from diagnose.learning.model import scratch_network
-from diagnose.learning.objectives import Supervised
-from diagnose.learning.tasks import Task
-from diagnose.learning.training import Recipe, Stepper
+from diagnose.learning.objectives.supervised import Supervised
 
 _WARM_UP = 3
 
@@ -87,7 +87,7 @@ def replayer_for(encoder: str, fresh: Supervised, recipe: Recipe, device: torch.
 
 
 @cache
-def _replayer(encoder: str, size: int, task: Task, recipe: Recipe, device: torch.device) -> Replayer:
+def _replayer(encoder: str, size: int, task: Head, recipe: Recipe, device: torch.device) -> Replayer:
     with torch.random.fork_rng([]):  # so that a round draws the same numbers whether or not it is the first
         network = scratch_network(encoder, size, task.outputs)
     return Replayer(Supervised(network, task, torch.empty(0), torch.empty(0)), recipe, device)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from diagnose.base.config import Settings, listed
-from diagnose.learning.registry.names import normal_name
+from diagnose.learning.encoders.names import normal_name
 
 SCRATCH_WIDTHS = {"resnet18": 64, "resnet18-small": 16}
 UNET_WIDTHS = {"dense-unet": 16, "dense-unet-small": 4}
@@ -71,10 +71,6 @@ class LearnerSettings(Settings):
         """The cheapest learner on the same encoder that needs no pool. Its features say which images are likely ID."""
         plain = {"pseudo_labels": False, "vat_lambda": None}
         return self.model_copy(update=plain | ({"name": "probe", "augment": None} if self.pretrained else {}))
-
-    def scout(self) -> Self:
-        """The released name of `without_pool`."""
-        return self.without_pool()
 
     @property
     def pretrained(self) -> bool:

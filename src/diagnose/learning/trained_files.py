@@ -11,16 +11,16 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from diagnose.base.errors import UserError
-from diagnose.data.masks.plan import Plan
-from diagnose.data.squares import squares
-from diagnose.learning.architectures import make_encoder
-from diagnose.learning.gate import Gate, fit_distance_gate
-from diagnose.learning.grades import rounding_head
+from diagnose.imaging.masks.plan import MaskPlan
+from diagnose.imaging.preprocessing import squares
+from diagnose.learning.encoders.architectures import make_encoder
+from diagnose.learning.gate.gate import Gate, fit_distance_gate
 from diagnose.learning.linear import ABSENT_LOGIT
-from diagnose.learning.masks.segmenter import Segmenter
 from diagnose.learning.model import Model
 from diagnose.learning.networks import batch_size, to_tensor
 from diagnose.learning.predictor import MODEL_FORMAT, Predictor
+from diagnose.problems.ordinal.head import rounding_head
+from diagnose.problems.segmentation.network.segmenter import Segmenter
 
 TRAINING_FORMAT = 2
 _NO_GATE = "This network has no p_id, and gives any image an answer. Train it again, on at least 6 images."
@@ -66,7 +66,7 @@ def _as_predictor(header: dict[str, Any], weights: dict[str, np.ndarray]) -> Pre
     names = header.get("class_names") or list(map(str, range(count)))
     segmenter = None
     if header["task"] == "segmentation":
-        segmenter, names = Segmenter(Plan([size, size]), count, None, header["encoder"], weights=weights), names[1:]
+        segmenter, names = Segmenter(MaskPlan([size, size]), count, None, header["encoder"], weights=weights), names[1:]
         weights = {name: values for name, values in weights.items() if name.startswith("encoder.")}
         weight, bias = np.zeros((1, make_encoder(header["encoder"], size).widths[-1])), np.zeros(1)
     else:

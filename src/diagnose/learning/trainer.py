@@ -8,13 +8,13 @@ import numpy as np
 import torch
 
 from diagnose.learning.averaging import Average
+from diagnose.learning.fitting import Recipe, Stepper, fit
+from diagnose.learning.head import Head
 from diagnose.learning.networks import Network, to_tensor
-from diagnose.learning.objectives import Supervised
+from diagnose.learning.objectives.mean_teacher import MeanTeacher
+from diagnose.learning.objectives.supervised import Supervised
+from diagnose.learning.objectives.vat import VarianceAware
 from diagnose.learning.replay import replayer_for
-from diagnose.learning.tasks import Task
-from diagnose.learning.teacher import MeanTeacher
-from diagnose.learning.training import Recipe, Stepper, fit
-from diagnose.learning.vat import VarianceAware
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Epoch:
 
 def train_network(
     network: Network,
-    task: Task,
+    task: Head,
     recipe: Recipe,
     *,
     images: np.ndarray,

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from diagnose.base.progress import working
-from diagnose.learning.encoders import Encoder
+from diagnose.learning.encoders.encoder import Encoder
+from diagnose.learning.fitting import Diverged
 from diagnose.learning.model import network_weights
 from diagnose.learning.networks import Network
+from diagnose.learning.objectives.vat import fuse
 from diagnose.learning.trainer import Epoch
-from diagnose.learning.training import Diverged
-from diagnose.learning.vat import fuse
 
 WATCHED = 48  # images of each set whose statistics are compared
 Curve = list[dict[str, float | None]]  # at each check: step, validation_score, discriminator_accuracy, statistics_gap

@@ -9,8 +9,8 @@ from typing import Any
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_json
-from diagnose.storage.history import RECORD
-from diagnose.storage.runs import round_folder
+from diagnose.engine.runs import round_folder
+from diagnose.project.storage.history import RECORD
 
 ROUND_FORMAT = 2
 HOLDOUT, SEARCH = "holdout", "search"

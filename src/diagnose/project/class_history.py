@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
 
 from diagnose.base.files import digest_json
-from diagnose.project.annotations import Annotation
+from diagnose.problems.annotations import Annotation
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.journals import CLASSES
 from diagnose.project.settings import ProjectSettings
-from diagnose.storage.git import Git, GitError
+from diagnose.project.storage.git import Git, GitError
+from diagnose.project.storage.journals import CLASSES
 
 
 @dataclass(frozen=True)

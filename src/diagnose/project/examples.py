@@ -7,16 +7,16 @@ import numpy as np
 
 from diagnose.base.errors import UserError
 from diagnose.base.plurals import counted
-from diagnose.data.answers import answer_of
 from diagnose.data.dataset import Answers, Corpus
 from diagnose.data.images import id_array
-from diagnose.learning.findings import FindingsWithOod
+from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.model import ROUND_TASKS
-from diagnose.learning.tasks import ClassificationWithOod
-from diagnose.project.annotations import Annotation
+from diagnose.problems.annotations import Annotation
+from diagnose.problems.multilabel.head import FindingsWithOod
+from diagnose.problems.outputs import answer_of
 from diagnose.project.state import State
-from diagnose.storage.series_index import PREVIEW
-from diagnose.storage.thumbnails import Thumbnails
+from diagnose.project.storage.index.series import PREVIEW
+from diagnose.project.storage.index.thumbnails import Thumbnails
 
 
 def task_of(state: State) -> ClassificationWithOod:

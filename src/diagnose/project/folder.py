@@ -14,23 +14,23 @@ from pathlib import Path
 from diagnose.base.config import read_yaml
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json, stamp, write, write_json
-from diagnose.data.archives import Archive, Place, as_place, open_archive
+from diagnose.imaging.archives.archive import Archive, Place, as_place, open_archive
 from diagnose.jobs import Machine
+from diagnose.problems.segmentation.store import MaskStore
 from diagnose.project.batches import RoundRecord, read_rounds
 from diagnose.project.copies import group_copies
-from diagnose.project.guide_file import hide_paths
-from diagnose.project.identities import Identities
-from diagnose.project.items import Item, gather_items
-from diagnose.project.journals import Journals, path_of
 from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
-from diagnose.storage.git import LOCAL, is_on_branch, private_folder
-from diagnose.storage.history import GUIDE, SERIES_JOURNAL, History
-from diagnose.storage.index import TEST_PREFIX, Index
-from diagnose.storage.journal import Record
-from diagnose.storage.locks import holding
-from diagnose.storage.masks import MaskStore
-from diagnose.storage.sealing import SEALED
-from diagnose.storage.series_index import SeriesIndex
+from diagnose.project.storage.encryption import SEALED
+from diagnose.project.storage.git import LOCAL, is_on_branch, private_folder
+from diagnose.project.storage.guide_file import hide_paths
+from diagnose.project.storage.history import GUIDE, SERIES_JOURNAL, History
+from diagnose.project.storage.index.identities import Identities
+from diagnose.project.storage.index.items import Item, gather_items
+from diagnose.project.storage.index.pictures import TEST_PREFIX, Index
+from diagnose.project.storage.index.series import SeriesIndex
+from diagnose.project.storage.journal import Record
+from diagnose.project.storage.journals import Journals, path_of
+from diagnose.project.storage.locks import holding
 
 INITIALIZING = "initializing"
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from diagnose.base.files import digest_json
 from diagnose.base.plurals import counted
 from diagnose.data.identifiers import PLACEHOLDERS, is_placeholder, salted
-from diagnose.project.items import Item
 from diagnose.project.settings import ProjectSettings, compile_pattern
-from diagnose.storage.index import TEST_PREFIX, IndexedFile
+from diagnose.project.storage.index.items import Item
+from diagnose.project.storage.index.pictures import TEST_PREFIX, IndexedFile
 
 TABLE, COPY, FILE = "table:", "copy:", "file:"
 _MANY_PATIENTS = 3  # an image that so many hold is a logo or a dose sheet; in two, it is one person registered twice

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 from diagnose.base.errors import UserError
 from diagnose.data.tables import clean
-from diagnose.project.annotations import DECISION, EARLIER, MERGE, PAGE, PLAIN, REVIEW, WITHDRAWN, Annotation
+from diagnose.problems.annotations import DECISION, EARLIER, MERGE, PAGE, PLAIN, REVIEW, WITHDRAWN, Annotation
+from diagnose.problems.segmentation.answers import mask_label
+from diagnose.problems.segmentation.store import MaskStore
 from diagnose.project.class_history import ClassHistory
-from diagnose.project.mask_panels import mask_label
 from diagnose.project.settings import OOD, SKIP, ProjectSettings
-from diagnose.storage.masks import MaskStore
 
 SURE_ENOUGH = 0.75  # the probability at which the readers' reliability breaks a tie
 

@@ -9,13 +9,15 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from diagnose.base.config import Settings
 from diagnose.base.plurals import counted
-from diagnose.data.answers import BAR
-from diagnose.data.archives import PacsFilter
-from diagnose.data.imaging.reading import CT_WINDOWS, DEFAULT_SLICES, Reading
+from diagnose.imaging.archives.archive import PacsFilter
+from diagnose.imaging.reading import CT_WINDOWS, DEFAULT_SLICES, Reading
 from diagnose.jobs import Seed, StrategyName
-from diagnose.learning.masks.settings import MaskSettings
-from diagnose.learning.registry.names import is_of_timm
+from diagnose.learning.encoders.names import is_of_timm
+from diagnose.learning.mask_settings import MaskSettings
 from diagnose.learning.settings import LearnerSettings
+from diagnose.problems.outputs import BAR
+from diagnose.problems.problem import Problem
+from diagnose.problems.registry import DEFAULT_PROBLEM, PROBLEMS, ProblemName
 from diagnose.selection.settings import SelectionSettings
 
 PROJECT_FORMAT = 3
@@ -24,7 +26,6 @@ KEYS_OF_FORMAT_2 = {"unit", "slices", "ct_windows", "pacs", "reads", "check_shar
 KEYS_OF_FORMAT_3 = {"task", "no_finding", "masks", "not_images"}
 OOD, SKIP = "ood", "skip"
 MOST_MASK_CLASSES = 254
-TaskName = Literal["classification", "ordinal", "multilabel", "segmentation"]
 THUMBNAIL_FOR_SCRATCH = 32
 
 
@@ -71,7 +72,7 @@ CtWindow = Annotated[tuple[float, Annotated[float, Field(gt=1)]], BeforeValidato
 class ProjectSettings(Settings):
     version: int = Field(1, ge=1)
     unit: Literal["image", "series"] = Field("image", description="What gets one answer. It is fixed by `init`.")
-    task: TaskName = Field("classification", description="What an answer is. It is fixed by `init`.")
+    task: ProblemName = Field(DEFAULT_PROBLEM.name, description="What an answer is. It is fixed by `init`.")
     classes: list[ClassName] = Field(min_length=1, max_length=500)
     no_finding: ClassName = Field("No Finding", description="Names an answer that holds none of the classes.")
     renamed: dict[str, str] = Field({}, description="Former class names, and the class that each is now.")
@@ -135,6 +136,10 @@ class ProjectSettings(Settings):
                     "in segmentation the learner only tells junk, and is a probe. See the settings `masks`"
                 )
         return self
+
+    @property
+    def problem(self) -> Problem:
+        return PROBLEMS[self.task]
 
     @property
     def has_sets(self) -> bool:

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from diagnose.project.items import Item
 from diagnose.project.patients import COPY, TABLE, Patients
-from diagnose.storage.index import TEST_PREFIX
-from diagnose.storage.journal import Record
+from diagnose.project.storage.index.items import Item
+from diagnose.project.storage.index.pictures import TEST_PREFIX
+from diagnose.project.storage.journal import Record
 
 
 @dataclass(frozen=True)

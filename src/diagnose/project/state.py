@@ -6,19 +6,19 @@ from itertools import combinations
 from typing import NamedTuple
 
 from diagnose.base.files import digest_json
-from diagnose.project.annotations import DECISION, PLAIN, Annotation
+from diagnose.problems.annotations import DECISION, PLAIN, Annotation
+from diagnose.problems.segmentation.answers import disputed_classes, with_agreement
+from diagnose.problems.segmentation.store import PackedMask
 from diagnose.project.batches import HOLDOUT, Pick, RoundRecord
 from diagnose.project.class_history import ClassHistory, read_class_history, record_lists
 from diagnose.project.copies import in_conflict
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.journals import DRAFTS, NOTES
-from diagnose.project.mask_panels import disputed_classes, with_agreement
 from diagnose.project.patients import Patients
 from diagnose.project.reads import NO_READS, Reads, derive_labels, derive_reads
 from diagnose.project.settings import SKIP
 from diagnose.project.split import Split, derive_split
-from diagnose.storage.index import TEST_PREFIX, IndexedFile
-from diagnose.storage.masks import PackedMask
+from diagnose.project.storage.index.pictures import TEST_PREFIX, IndexedFile
+from diagnose.project.storage.journals import DRAFTS, NOTES
 
 
 class Draft(NamedTuple):
@@ -179,7 +179,7 @@ class State:
         """Series whose mask has no sure place since their slices changed. They are neither trained on nor scored."""
         if self.settings.task != "segmentation" or self.settings.unit != "series":
             return set()
-        from diagnose.project.viewing import has_misfit
+        from diagnose.project.pixels import has_misfit
 
         present = (each for key, each in self.labels.items() if each.mask and key in self.items)
         return {each.id for each in present if has_misfit(self.folder, self.items[each.id], each.mask)}

@@ -8,8 +8,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from diagnose.learning.findings import doubt_of_findings
-from diagnose.learning.tasks import ClassificationWithOod
+from diagnose.learning.head import ClassificationWithOod
+from diagnose.problems.multilabel.head import doubt_of_findings
 from diagnose.selection.batch import Batch
 from diagnose.selection.embedding import Embedding
 from diagnose.selection.settings import SelectionSettings

@@ -19,8 +19,8 @@ from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Crashed
 from prefect.workers.process import ProcessWorker, ProcessWorkerResult
 
+from diagnose.service.catch_up import make_up_lost_runs, merge_missed_runs
 from diagnose.service.lifeline import descendants, kill_all, when_parent_ends
-from diagnose.service.making_up import make_up_lost_runs, merge_missed_runs
 
 NAME = f"diagnose@{socket.gethostname()}"
 _CACHED = "The next run uses what it cached."

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Workspace
 from diagnose.evaluation.forecast import SHARES
-from diagnose.learning.features import Features
+from diagnose.learning.encoders.features import Features
+from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.linear import fit_linear
-from diagnose.learning.tasks import ClassificationWithOod
-from diagnose.storage.blobs import Ref
 
 _MOST_DRAWS, _LABELS_IN_ALL_DRAWS = 6, 4000
 

@@ -1,8 +1,8 @@
 """The step that derives a round's sets from the labels."""
 
 from diagnose.data import dataset
+from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Workspace
-from diagnose.storage.blobs import Ref
 
 
 def build_dataset(workspace: Workspace, corpus: Ref, answers: Ref, fixed_query: Ref | None) -> Ref:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from diagnose.data.dataset import Examples
+from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Pixels, Workspace
 from diagnose.learning import model as models
-from diagnose.learning.features import Features
-from diagnose.learning.weights import Pretrained
-from diagnose.storage.blobs import Ref
+from diagnose.learning.encoders.features import Features
+from diagnose.learning.encoders.weights import Pretrained
 
 
 def embed(

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Pixels, Workspace
-from diagnose.learning.features import FeatureCache, Features, standardised_features
-from diagnose.learning.weights import Pretrained
-from diagnose.storage.blobs import Ref
+from diagnose.learning.encoders.features import FeatureCache, Features, standardised_features
+from diagnose.learning.encoders.weights import Pretrained
 
 
 def extract_features(workspace: Workspace, pixels: Pixels, ids: Ref, pretrained: Pretrained, like: Ref | None) -> Ref:

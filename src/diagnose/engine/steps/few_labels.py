@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diagnose.data.collections import Part, divide
-from diagnose.data.training_data import TrainingData
+from diagnose.data.sources.collections import ImageSet, divide
+from diagnose.data.sources.training_data import TrainingData
+from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Workspace
 from diagnose.learning import few_labels
+from diagnose.learning.encoders.weights import Pretrained
+from diagnose.learning.head import TASKS
 from diagnose.learning.model import network_weights
 from diagnose.learning.regimen import Regimen
-from diagnose.learning.tasks import TASKS
-from diagnose.learning.weights import Pretrained
-from diagnose.storage.blobs import Ref
 
 _SHOWN = 8
 
@@ -79,8 +79,8 @@ def train_network(
     store = workspace.store
     trained = few_labels.train_with_few_labels(
         setup.regimen,
-        store.get(labeled, Part),
-        store.get(validation, Part),
+        store.get(labeled, ImageSet),
+        store.get(validation, ImageSet),
         setup.classes,
         size=setup.size,
         pretrained=setup.pretrained,
@@ -97,13 +97,13 @@ def train_network(
 def fit_probe(workspace: Workspace, setup: Setup, labeled: Ref) -> Ref:
     """The weights of the pretrained encoder's linear probe, which every method must beat to be worth its time."""
     encoder = few_labels.build_encoder(setup.regimen, setup.size, setup.pretrained).to(workspace.device)
-    part = workspace.store.get(labeled, Part)
+    part = workspace.store.get(labeled, ImageSet)
     probe = few_labels.build_probe(setup.regimen, part, setup.classes, size=setup.size, encoder=encoder)
     return workspace.store.put(network_weights(probe))
 
 
 def score_network(workspace: Workspace, setup: Setup, weights: Ref, test: Ref) -> Ref:
-    part, task = workspace.store.get(test, Part), TASKS[setup.regimen.task](setup.classes)
+    part, task = workspace.store.get(test, ImageSet), TASKS[setup.regimen.task](setup.classes)
     network = few_labels.build_network(setup.regimen, setup.classes, setup.size)
     few_labels.load_weights(network, workspace.store.get(weights, dict))
     outputs, examples = few_labels.outputs_for(network.to(workspace.device), part, setup.size), None

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from diagnose.data.dataset import Dataset
+from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Workspace
-from diagnose.learning import gate
-from diagnose.storage.blobs import Ref
+from diagnose.learning.gate import gate
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Workspace
-from diagnose.learning import layout
-from diagnose.storage.blobs import Ref
+from diagnose.learning import projection
 
 
 def lay_out(workspace: Workspace, features: Ref, rows: Ref, seed: int) -> Ref:
     store = workspace.store
-    return store.put(layout.lay_out(store.get(features, np.ndarray), store.get(rows, np.ndarray), seed))
+    return store.put(projection.lay_out(store.get(features, np.ndarray), store.get(rows, np.ndarray), seed))

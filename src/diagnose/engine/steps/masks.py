@@ -9,22 +9,22 @@ import numpy as np
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
 from diagnose.base.progress import working
-from diagnose.data.imaging.limits import Unreadable
-from diagnose.data.imaging.series import Series
-from diagnose.data.masks import UNJUDGED
-from diagnose.data.masks.grid import Grid, grid_of
-from diagnose.data.masks.slices import Misfit
-from diagnose.data.squares import square, square_mask
-from diagnose.data.stack_reading import ItemSource
+from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Workspace
-from diagnose.evaluation import outlines
-from diagnose.learning.masks.fitting import train_segmenter
-from diagnose.learning.masks.loss import Unjudged
-from diagnose.learning.masks.segmenter import Outliner, Segmenter, doubt_of
-from diagnose.learning.masks.settings import MaskSettings
-from diagnose.learning.weights import Pretrained
-from diagnose.storage.blobs import Ref
-from diagnose.storage.masks import MaskStore
+from diagnose.evaluation import mask_scores
+from diagnose.imaging.archives.items import ItemSource
+from diagnose.imaging.limits import Unreadable
+from diagnose.imaging.masks import UNJUDGED
+from diagnose.imaging.masks.grid import VoxelGrid, grid_of
+from diagnose.imaging.masks.slices import Misfit
+from diagnose.imaging.preprocessing import square, square_mask
+from diagnose.imaging.series import Series
+from diagnose.learning.encoders.weights import Pretrained
+from diagnose.learning.mask_settings import MaskSettings
+from diagnose.problems.segmentation.head import Unjudged
+from diagnose.problems.segmentation.network.fitting import train_segmenter
+from diagnose.problems.segmentation.network.segmenter import Outliner, Segmenter, doubt_of
+from diagnose.problems.segmentation.store import MaskStore
 
 WORST = 12
 _SIDE = 256
@@ -44,11 +44,11 @@ class MaskItems:
     def __len__(self) -> int:
         return len(self.sources)
 
-    def open(self, row: int) -> tuple[Series, Grid]:
+    def open(self, row: int) -> tuple[Series, VoxelGrid]:
         series = self.sources[row].open()
         return series, grid_of(series, self.sources[row].archive.files)
 
-    def mask(self, row: int, grid: Grid) -> np.ndarray:
+    def mask(self, row: int, grid: VoxelGrid) -> np.ndarray:
         try:
             return self.store.read(self.masks[row], grid)
         except Misfit as error:
@@ -134,11 +134,11 @@ def score_masks(workspace: Workspace, segmenter: Ref, items: MaskItems) -> Ref:
         if len(unjudged) == classes or (truth == UNJUDGED).all():
             continue
         predicted = outliner.outline(series, grid)
-        figures[row] = outlines.score_masks(truth, predicted, classes, grid.spacing.tolist(), unjudged)
+        figures[row] = mask_scores.score_masks(truth, predicted, classes, grid.spacing.tolist(), unjudged)
         shown[row] = _worst_slice(series, truth, _as_far_as_judged(predicted, truth, unjudged))
         is_measured &= grid.affine is not None
-    rows, table = list(figures), np.reshape(list(figures.values()), (-1, classes, len(outlines.FIGURES)))
-    worst = [rows[at] for at in np.argsort(outlines.case_dice(table), kind="stable")[:WORST]]
+    rows, table = list(figures), np.reshape(list(figures.values()), (-1, classes, len(mask_scores.FIGURES)))
+    worst = [rows[at] for at in np.argsort(mask_scores.case_dice(table), kind="stable")[:WORST]]
     pictures = (np.array([shown[row][part] for row in worst]) for part in range(3))
     return workspace.store.put(MaskScores(rows, table, is_measured, worst, *pictures))
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from diagnose.base.code import code_digest
 from diagnose.data.dataset import Dataset
+from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Workspace
 from diagnose.learning.model import Outputs
 from diagnose.selection import rounds
 from diagnose.selection.registry import strategy_class, strategy_module
 from diagnose.selection.settings import SelectionSettings
 from diagnose.selection.strategy import Need, Strategy
-from diagnose.storage.blobs import Ref
 
 
 @dataclass(frozen=True)

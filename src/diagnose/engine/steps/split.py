@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from diagnose.data import catalog, splits, table_source
+from diagnose.data import splits
 from diagnose.data.scenario import Scenario
+from diagnose.data.sources import catalog, table_source
+from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Workspace
-from diagnose.storage.blobs import Ref
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import torch
 
-from diagnose.learning.tasks import closeness
+from diagnose.learning.head import closeness
 from diagnose.selection.batch import Batch
 from diagnose.selection.strategy import Inputs, Kernel, Need, Strategy
 

@@ -1,1 +1,0 @@
-"""The Python API for projects."""

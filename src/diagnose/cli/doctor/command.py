@@ -1,0 +1,46 @@
+"""The command that checks a machine."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+from diagnose.cli import options
+from diagnose.cli.output import say, showing_progress
+
+commands = Typer(rich_markup_mode=None)
+
+DOCTOR_FORMAT = 1
+
+
+@commands.command()
+def doctor(
+    as_json: Annotated[bool, Option("--json", help="Print the findings as JSON.")] = False,
+    cache_dir: options.CacheDir = None,
+    weights_dir: options.WeightsDir = None,
+) -> None:
+    """Say what this machine has, try a selection and a training on each device, and name the mend for each fault."""
+    with showing_progress("Checking"):
+        from diagnose.cli.doctor import installation
+        from diagnose.cli.doctor.devices import check_devices
+
+        findings = [
+            *installation.check_system(),
+            *check_devices(),
+            *installation.check_decoders(),
+            *installation.check_weights(weights_dir),
+            *installation.check_git(),
+            *installation.check_cache(cache_dir),
+            *installation.check_server(),
+        ]
+    faults = sum(finding.status == "fault" for finding in findings)
+    if as_json:
+        print(json.dumps({"version": DOCTOR_FORMAT, "ok": not faults, "checks": list(map(asdict, findings))}, indent=2))
+    else:
+        for finding in findings:
+            say(f"{finding.status:5}  {finding.check}: {finding.detail}")
+            if finding.mend:
+                say(f"{'':7}{finding.mend}")
+        say(f"\n{faults} fault{'s' * (faults > 1)} to mend." if faults else "\nNo faults.")
+    raise Exit(1 if faults else 0)

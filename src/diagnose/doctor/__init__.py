@@ -1,1 +1,0 @@
-"""What this machine has, and whether it computes what it should."""

@@ -1,0 +1,169 @@
+"""All that a PACS holds, although it may cut the results of a search short, and not say so.
+
+A study says how many files it has, so their list can be checked. Nothing says how many studies there are. So a search
+for them is also made in parts: a part that gives fewer than the whole did was not cut short.
+"""
+
+from collections.abc import Callable, Iterator
+from datetime import date, timedelta
+from itertools import islice
+from string import ascii_letters, digits
+from typing import NamedTuple
+
+from diagnose.imaging.archives.archive import PacsError
+from diagnose.imaging.archives.dicomweb import Answer, DicomWeb, FileFault, value
+
+Search = dict[str, str]  # attributes, and what they must match
+Studies = dict[str, Answer]  # by UID
+_MEND = "Have its limit on results raised, or export the images to a folder."
+
+
+class SearchPart(NamedTuple):
+    search: Search
+    studies: Studies
+
+
+class FoundStudies(NamedTuple):
+    studies: Studies
+    is_sure: bool  # each came from a search that was not cut short
+
+
+class Instance(NamedTuple):
+    series: str
+    answer: Answer
+
+
+def all_studies(server: DicomWeb, search: Search) -> Studies:
+    """By date, and since a study may have none or share it with many, also by patient."""
+    whole = _searched(server, search)
+    most = len(whole.studies)
+    if most < 2:
+        return whole.studies
+    by_date = _by_date(server, whole)
+    series = _count_series(server, most + 1)
+    if len(by_date.studies) == most and series > most:  # another search gives more, so this one met no cap
+        return whole.studies
+    by_patient = _by_patient(server, whole)
+    found = by_date.studies | by_patient.studies
+    reported = sum(int(value(each, "NumberOfStudyRelatedSeries") or 0) for each in found.values())
+    is_capped = len(found) > most or series == most < reported
+    if is_capped and not (by_date.is_sure or by_patient.is_sure):
+        raise PacsError(
+            f"The PACS at {server.address} gives at most {most:,} studies for a search, and has studies that cannot be "
+            f"asked for apart, by their dates or their patients. {_MEND}"
+        )
+    return found
+
+
+def _searched(server: DicomWeb, search: Search) -> SearchPart:
+    return SearchPart(search, {value(each, "StudyInstanceUID"): each for each in server.studies(**search)})
+
+
+def _count_series(server: DicomWeb, most: int) -> int:
+    try:
+        return len(list(islice(server.series(), most)))
+    except FileFault:  # it searches only within a study
+        return 0
+
+
+def _joined(
+    server: DicomWeb, whole: SearchPart, parts: list[SearchPart], split: Callable[[DicomWeb, SearchPart], FoundStudies]
+) -> FoundStudies:
+    """A part that gives as many as the whole did is split in its turn."""
+    found = dict(whole.studies)
+    is_sure = found.keys() <= {study for part in parts for study in part.studies}
+    for part in parts:
+        inner = split(server, part) if len(part.studies) >= len(whole.studies) else FoundStudies(part.studies, True)
+        found |= inner.studies
+        is_sure = is_sure and inner.is_sure
+    return FoundStudies(found, is_sure)
+
+
+def _by_date(server: DicomWeb, whole: SearchPart) -> FoundStudies:
+    """The parts are the days before the middle study's, that day, and the days after it."""
+    first, _, last = whole.search.get("StudyDate", "-").partition("-")
+    days = sorted(day for day in map(_day_of, whole.studies.values()) if day)
+    if not days or (first and first == last):
+        return FoundStudies(whole.studies, False)
+    middle = days[len(days) // 2]
+    before, day, after = (f"{middle + timedelta(shift):%Y%m%d}" for shift in (-1, 0, 1))
+    if day < first or (last and day > last):  # the server ignores dates
+        return FoundStudies(whole.studies, False)
+    spans = [(start, end) for start, end in [(first, before), (day, day), (after, last)] if not end or start <= end]
+    parts = [_searched(server, whole.search | {"StudyDate": f"{start}-{end}"}) for start, end in spans]
+    return _joined(server, whole, parts, _by_date)
+
+
+def _by_patient(server: DicomWeb, whole: SearchPart) -> FoundStudies:
+    """The parts differ in one more of the last characters of the patient's id. One patient's are split by date."""
+    pattern = whole.search.get("PatientID", "*")
+    parts = _parts_by_patient(server, whole, pattern[1:]) if pattern.startswith("*") else []
+    return _joined(server, whole, parts, _by_patient) if parts else _by_date(server, whole)
+
+
+def _parts_by_patient(server: DicomWeb, whole: SearchPart, ending: str) -> list[SearchPart]:
+    """None where the server has no wildcards."""
+    patients = {value(each, "PatientID") for each in whole.studies.values()}
+    seen = {patient[: len(patient) - len(ending)][-1:] for patient in patients} - {"", "*", "?"}
+    are_numbers = ending and seen <= set(digits)
+    characters = sorted(seen) + sorted(set(digits if are_numbers else digits + ascii_letters + "-_.") - seen)
+    patterns = [f"*{character}{ending}" for character in characters]
+    parts: dict[frozenset[str], SearchPart] = {}  # where case is ignored, two searches give the same
+    for pattern in [*patterns, ending] if ending else patterns:
+        try:
+            part = _searched(server, whole.search | {"PatientID": pattern})
+        except FileFault:
+            return []
+        wanted = pattern.removeprefix("*").casefold()
+        if not all(value(each, "PatientID").casefold().endswith(wanted) for each in part.studies.values()):
+            return []
+        if part.studies:
+            parts.setdefault(frozenset(part.studies), part)
+    return list(parts.values())
+
+
+def _day_of(study: Answer) -> date | None:
+    try:
+        day = date.fromisoformat(value(study, "StudyDate"))
+    except ValueError:
+        return None
+    return day if 1000 < day.year < 9999 else None
+
+
+def all_instances(server: DicomWeb, study: str, count: str, modalities: list[str]) -> list[Instance]:
+    """Those of the wanted modalities. `count` is the study's number of files, if the server tells it."""
+    if count:
+        instances, passed_over = _listed(server, study, modalities)
+        if len(instances) + passed_over >= int(count):
+            return instances
+    headers = server.metadata(study)  # which is no search, and so has no cap
+    if count and len(headers) < int(count):
+        raise PacsError(
+            f"The PACS at {server.address} says that a study has {int(count):,} files, and lists only "
+            f"{len(headers):,}. If files are being deleted there, try again later. {_MEND}"
+        )
+    return [Instance(value(each, "SeriesInstanceUID"), each) for each in headers if _is_wanted(each, modalities)]
+
+
+def _listed(server: DicomWeb, study: str, modalities: list[str]) -> tuple[list[Instance], int]:
+    """What searches find, and how many files the series of other modalities have."""
+    instances: list[Instance] = []
+    passed_over = 0
+    for answer in server.series(study):
+        count = int(value(answer, "NumberOfSeriesRelatedInstances") or 0)
+        if _is_wanted(answer, modalities):
+            instances += _of_series(server, study, value(answer, "SeriesInstanceUID"), count)
+        else:
+            passed_over += count
+    return instances, passed_over
+
+
+def _of_series(server: DicomWeb, study: str, series: str, count: int) -> Iterator[Instance]:
+    answers = list(server.instances(study, series))
+    if len(answers) < count:
+        answers = server.metadata(study, series)
+    return (Instance(series, each) for each in answers)
+
+
+def _is_wanted(answer: Answer, modalities: list[str]) -> bool:
+    return not modalities or value(answer, "Modality") in modalities

@@ -1,0 +1,1 @@
+"""Finds pictures and volumes that are copies of each other."""

@@ -1,0 +1,101 @@
+"""Whether two pictures are the same, but for size, compression, tones, orientation and a plain border."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter, uniform_filter
+
+from diagnose.imaging.duplicates.fingerprints import TURNS, grey, turned
+from diagnose.imaging.duplicates.margins import without_margin
+from diagnose.imaging.preprocessing import slices_of
+
+COMPARED_SIDE = 64
+# What may remain of the difference between copies, in units of the picture's own detail: over all of it, and in its
+# worst spot. The second keeps apart two images that differ only by a small finding.
+_MOST_OVERALL, _MOST_IN_A_SPOT = 0.14, 0.6
+_MOST_IN_THE_MIDDLE = 0.3  # in units of the detail there
+_CUT_RIM = 0.05  # of a side; next to a border, the pixels are mixed with it
+_SMALL = 48  # px; a smaller picture is mostly outline, so less may remain, in proportion
+_AS_GOOD = 0.02  # of correlation; a nearly symmetric picture fits in several ways
+_LEAST_CORRELATION = 0.6
+
+
+class Arrangement(NamedTuple):
+    """How one stack of slices lies on another."""
+
+    turn: int
+    is_reversed: bool
+
+    def of(self, slices: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [turned(each, self.turn) for each in (slices[::-1] if self.is_reversed else slices)]
+
+
+def are_copies(first: np.ndarray, second: np.ndarray) -> bool:
+    """Of two pictures as a model sees them. Stacks must agree in every slice."""
+    if _agree(first, second, is_cut=False):
+        return True
+    one, other = without_margin(first), without_margin(second)
+    is_as_large = one is not None and other is not None and np.allclose(one.shape, other.shape, rtol=0.03)
+    if is_as_large and first.shape[:2] == second.shape[:2]:  # it has only moved on its ground, as a patient does
+        return False
+    pairs = [(first, other), (one, second), (one, other)]
+    return any(_agree(left, right, is_cut=True) for left, right in pairs if left is not None and right is not None)
+
+
+def arrangements(ones: Sequence[np.ndarray], others: Sequence[np.ndarray], least: float) -> list[Arrangement]:
+    """Those of `others` that fit `ones` best, if their detail correlates by `least`. All are grey squares."""
+    wanted, given = detail(np.stack(ones)), list(detail(np.stack(others)))
+    scale = np.linalg.norm(wanted) * np.linalg.norm(given) + 1e-6
+    orders = (False, True) if len(given) > 1 else (False,)
+    ways = [Arrangement(turn, is_reversed) for is_reversed in orders for turn in range(TURNS)]
+    fits = {way: float(np.vdot(wanted, way.of(given)) / scale) for way in ways}
+    enough = max(least, max(fits.values()) - _AS_GOOD)
+    return sorted((way for way in ways if fits[way] >= enough), key=lambda way: -fits[way])
+
+
+def detail(pixels: np.ndarray) -> np.ndarray:
+    """Without its noise and its shading."""
+    return gaussian_filter(pixels, 0.6, axes=(-2, -1)) - gaussian_filter(pixels, 2.1, axes=(-2, -1))
+
+
+def slight_moves(pixels: np.ndarray) -> list[np.ndarray]:
+    """A mix of these, added to a square, shifts and stretches it by a fraction of a pixel."""
+    down, across = np.gradient(pixels)
+    ramp = np.linspace(-1, 1, len(pixels), dtype=np.float32)
+    return [down, across, down * ramp[:, None], across * ramp]
+
+
+def best_mix(parts: Sequence[np.ndarray], wanted: np.ndarray) -> np.ndarray:
+    columns = np.stack(parts, 2)
+    return columns @ np.linalg.lstsq(columns.reshape(wanted.size, -1), wanted.ravel())[0]
+
+
+def _agree(first: np.ndarray, second: np.ndarray, *, is_cut: bool) -> bool:
+    side = min(COMPARED_SIDE, max(first.shape[:2]), max(second.shape[:2]))
+    rim = _CUT_RIM if is_cut else 0
+    ones, others = ([grey(each, side, rim) for each in slices_of(pixels)] for pixels in (first, second))
+    if len(ones) != len(others):
+        return False
+
+    def are_same(one: np.ndarray, other: np.ndarray) -> bool:
+        return _turns_into(one, other, is_cut) or _turns_into(other, one, is_cut)
+
+    return any(all(map(are_same, ones, way.of(others))) for way in arrangements(ones, others, _LEAST_CORRELATION))
+
+
+def _turns_into(source: np.ndarray, target: np.ndarray, is_cut: bool) -> bool:
+    """Whether a change of tones and of sharpness is all that lies between them. Clipping works only one way.
+
+    Where a border was cut off, the edges are not exact. And outlines then match by design, so the middle must too.
+    """
+    toned = np.interp(source, np.sort(source, axis=None), np.sort(target, axis=None))
+    given, wanted = detail(toned), detail(target)
+    parts = [given, gaussian_filter(given, 0.7), *(slight_moves(given) if is_cut else [])]
+    misses = np.square(best_mix(parts, wanted) - wanted)
+    if is_cut:
+        middle = (slice(len(target) // 4, -len(target) // 4),) * 2
+        if misses[middle].mean() + 0.01 >= _MOST_IN_THE_MIDDLE**2 * wanted[middle].var():
+            return False
+    errors = misses / (wanted.var() + 1e-3) / min(1, len(target) / _SMALL) ** 2
+    return bool(errors.mean() < _MOST_OVERALL**2 and uniform_filter(errors, 5).max() < _MOST_IN_A_SPOT**2)

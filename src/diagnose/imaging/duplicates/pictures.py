@@ -1,0 +1,78 @@
+"""Finds near-duplicates: resized, recompressed, brightened, mirrored, turned or padded copies of one picture.
+
+Short hashes of each picture's fine structure find the likely pairs. Then the pixels of each pair are compared.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from diagnose.base.progress import working
+from diagnose.imaging.duplicates.comparison import are_copies
+from diagnose.imaging.duplicates.fingerprints import CODE_BYTES, fingerprints, likely_pairs
+from diagnose.imaging.duplicates.margins import without_margin
+
+CHUNK = 1024  # pictures that are hashed at once
+Pair = tuple[int, int]
+
+
+def hashes(pictures: Sequence[np.ndarray]) -> list[bytes]:
+    """Of each picture its fingerprint, followed by that of what lies within its border if it has one."""
+    found = [code.tobytes() for code in fingerprints(pictures)]
+    inner = {row: cut for row, cut in enumerate(map(without_margin, pictures)) if cut is not None}
+    if inner:
+        for row, code in zip(inner, fingerprints(list(inner.values())), strict=True):
+            found[row] += code.tobytes()
+    return found
+
+
+def likely_copies(hashed: Sequence[bytes], new: np.ndarray) -> np.ndarray:
+    """Rows [m, 2] of the `hashes`, of which at least one is among the rows `new`. The closest pair comes first."""
+    codes = np.frombuffer(b"".join(hashed), np.uint8).reshape(-1, CODE_BYTES)
+    owners = np.repeat(np.arange(len(hashed)), [len(each) // CODE_BYTES for each in hashed])
+    pairs = owners[likely_pairs(codes, np.flatnonzero(np.isin(owners, new)))]
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    return pairs[np.sort(np.unique(pairs, axis=0, return_index=True)[1])]
+
+
+def link_copies(
+    pairs: np.ndarray,
+    confirm: Callable[[int, int], bool],
+    known: Sequence[Pair] = (),
+    place_of: Callable[[int], dict[str, str]] = lambda _: {},
+) -> Iterator[Pair]:
+    """Just enough of the likely `pairs` to connect each group of copies, beside the links that are `known`.
+
+    `place_of` says which part of which series a picture is. No group gets two parts of one, even by way of a third.
+    """
+    groups = DisjointSet([*pairs.ravel().tolist(), *(row for link in known for row in link)])
+    places = {row: place_of(row) for row in groups}
+
+    def places_in(*rows: int) -> list[dict[str, str]]:
+        return sorted((places[groups[row]] for row in rows), key=len)
+
+    def merge(first: int, second: int) -> None:
+        fewer, more = places_in(first, second)
+        more.update(fewer)
+        groups.merge(first, second)
+        places[groups[first]] = more
+
+    for link in known:
+        merge(*link)
+    for number, (first, second) in enumerate(pairs.tolist()):
+        if number % 1000 == 0:
+            working(f"Comparing likely copies: {number:,} of {len(pairs):,}")
+        if groups.connected(first, second):
+            continue
+        fewer, more = places_in(first, second)
+        if all(more.get(series, part) == part for series, part in fewer.items()) and confirm(first, second):
+            merge(first, second)
+            yield first, second
+
+
+def find_copies(pictures: Sequence[np.ndarray]) -> list[Pair]:
+    """The links between these pictures, by their places."""
+    hashed = [each for start in range(0, len(pictures), CHUNK) for each in hashes(pictures[start : start + CHUNK])]
+    pairs = likely_copies(hashed, np.arange(len(hashed)))
+    return list(link_copies(pairs, lambda first, second: are_copies(pictures[first], pictures[second])))

@@ -1,0 +1,155 @@
+"""Reads files of any format by their path within a folder."""
+
+import io
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+from PIL import Image, UnidentifiedImageError
+
+from diagnose.imaging.formats.raster import open_raster, read_raster
+from diagnose.imaging.formats.slides import refuse_slide_dicom, refuse_slide_name
+from diagnose.imaging.formats.volumes import open_volume, volume_format
+from diagnose.imaging.headers import DICOM, PICTURE, TIFF, VOLUME, Header
+from diagnose.imaging.limits import NEEDS_SERIES, NotAnImage, Unreadable, check_size, explaining_faults, make_room
+from diagnose.imaging.picture import Picture
+from diagnose.imaging.reading import Window
+
+Frames = Callable[[int], Picture]
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_PACKED = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar")
+
+
+class Files:
+    """Each method raises `NotAnImage`, `Unreadable`, or an `OSError` for a fault of the disk."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def picture(self, path: str, ct_window: Window | None = None) -> Picture:
+        """Of a file that holds just one."""
+        with explaining_faults():
+            kind = self._kind(path)
+            if kind == VOLUME:
+                raise Unreadable(f"it is a {volume_format(self.root / path)} volume, {NEEDS_SERIES}")
+            if kind == TIFF and (header := self.header(path)).volumes * header.depth > 1:
+                raise Unreadable(f"it is a stack of pages, {NEEDS_SERIES}")
+            if kind == DICOM:
+                return self._dicom_frames(path, ct_window, alone=True)(0)
+            return self._frames(path, kind)(0)
+
+    def header(self, path: str) -> Header:
+        with explaining_faults():
+            kind = self._kind(path)
+            if kind == DICOM:
+                return self._dicom_header(path)
+            if kind == VOLUME:
+                is_segmentation = path.lower().endswith((".seg.nrrd", ".seg.nhdr"))
+                return Header("segmentation object") if is_segmentation else open_volume(self.root / path).header
+            if path.lower().endswith(_PACKED):
+                raise Unreadable("it is a packed archive; unpack it")
+            if kind == TIFF and (pages := self._tiff(path)):
+                shape, seconds = (pages.rows, pages.columns), 0.1 if pages.is_clip else None
+                return Header(TIFF, shape, volumes=pages.count, depth=pages.depth, frame_seconds=seconds)
+            with open_raster(self.root / path) as image:
+                check_size(image.height, image.width)
+                return Header(PICTURE, (image.height, image.width))
+
+    def frames(self, path: str, ct_window: Window | None = None) -> Frames:
+        """Opens a file, whose frames can then be decoded one by one."""
+        with explaining_faults():
+            kind = self._kind(path)
+            decode = self._dicom_frames(path, ct_window, alone=False) if kind == DICOM else self._frames(path, kind)
+        return explaining_faults()(decode)
+
+    def dicom_fields(self, path: str) -> Any:
+        """A DICOM file's whole header."""
+        from diagnose.imaging.formats.dicom import read_dataset
+
+        with explaining_faults(), self._dicom_stream(path) as stream:
+            return read_dataset(stream, pixels=False)
+
+    def _kind(self, path: str) -> str:
+        name = Path(path).name.lower()
+        if name.startswith("._"):
+            raise NotAnImage
+        refuse_slide_name(name)
+        with (self.root / path).open("rb") as stream:
+            head = stream.read(132)
+        if volume_format(self.root / path):
+            return VOLUME
+        # With no preamble, a file starts with a low element of group 2 or 8.
+        is_bare = head[:2] in (b"\2\0", b"\x08\0") and head[3:4] == b"\0" and head[2] <= 0x60
+        if head[128:] == b"DICM" or head[:4] == b"DICM" or is_bare or head[:3] == b"\0\x08\0":
+            return DICOM
+        return TIFF if head[:4] in _TIFF_STARTS else PICTURE
+
+    def _frames(self, path: str, kind: str) -> Frames:
+        if kind == VOLUME:
+            return open_volume(self.root / path).picture
+        if kind == TIFF and (pages := self._tiff(path)):
+            return pages.picture
+        return lambda _: read_raster(self.root / path)
+
+    def _tiff(self, path: str) -> Any:
+        """None if Pillow reads all that it holds."""
+        from diagnose.imaging.formats.tiff import TiffPages
+
+        pages = TiffPages(self.root / path)
+        if pages.count * pages.depth > 1 or pages.has_channels:
+            return pages
+        try:
+            Image.open(self.root / path, formats=["TIFF"]).close()
+        except UnidentifiedImageError:
+            return pages
+        return None
+
+    def _dicom_header(self, path: str) -> Header:
+        from diagnose.imaging.formats.dicom import read_dataset
+        from diagnose.imaging.formats.dicom_headers import check_length, describe
+
+        if Path(path).name.lower() == "dicomdir":  # which can be large
+            return Header("directory file")
+        with self._dicom_stream(path) as stream:
+            dataset = read_dataset(stream, pixels=False)
+            if (header := describe(dataset)).is_image:
+                check_length(stream, dataset)
+        return header
+
+    def _dicom_frames(self, path: str, ct_window: Window | None, *, alone: bool) -> Frames:
+        from diagnose.imaging.formats.dicom import read_frame
+
+        dataset = self._dataset(path, alone=alone)
+        refuse_slide_dicom(dataset)  # a PACS tells only the sizes beforehand
+        tables = alone or dataset.get("Modality") not in ("CT", "MR")  # a volume keeps its units
+        return lambda index: read_frame(dataset, index, ct_window, tables=tables)
+
+    def _dataset(self, path: str, *, alone: bool) -> Any:
+        from diagnose.imaging.formats.dicom import read_dataset
+
+        if Path(path).name.lower() == "dicomdir":
+            raise NotAnImage
+        with self._dicom_stream(path) as stream:
+            admit_dicom(read_dataset(stream, pixels=False), alone=alone)
+            stream.seek(0)
+            return read_dataset(stream, pixels=True)
+
+    def _dicom_stream(self, path: str) -> IO[bytes]:
+        """pydicom reads a file without its preamble only if the prefix is gone too."""
+        stream = (self.root / path).open("rb")
+        if not stream.peek(6).startswith(b"DICM\2\0"):
+            return stream
+        with stream:
+            return io.BytesIO(stream.read()[4:])
+
+
+def admit_dicom(header: Any, *, alone: bool) -> None:
+    """Call before the pixels are read. `alone` asks for a file with a single frame."""
+    from diagnose.imaging.formats.dicom import frame_count
+
+    if "Rows" not in header:
+        raise Unreadable("it is a DICOM file with no image in it")
+    refuse_slide_dicom(header)
+    if alone and frame_count(header) > 1:
+        raise Unreadable(f"it is a multi-frame DICOM file, {NEEDS_SERIES}")
+    make_room(header.Rows, header.Columns, frame_count(header))

@@ -1,0 +1,163 @@
+"""A DICOM frame as a viewer shows it (PS3.3 C.7.6.3 and C.11)."""
+
+from dataclasses import replace
+from itertools import chain, repeat
+from typing import IO, Any
+
+import numpy as np
+import pydicom
+from pydicom import Dataset, uid
+from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
+
+from diagnose.imaging.formats import jpeg
+from diagnose.imaging.formats.dicom_colours import read_colours
+from diagnose.imaging.picture import Picture, aspect_of, finite, in_strips, linear_bounds, tissue_range
+from diagnose.imaging.reading import Window
+
+_IDENTIFIERS = dict(
+    patient="PatientID", series="SeriesInstanceUID", study="StudyInstanceUID", instance="SOPInstanceUID"
+)
+_SYNTAXES = {(True, True): uid.ImplicitVRLittleEndian, (False, True): uid.ExplicitVRLittleEndian}
+_SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "PixelAspectRatio")
+
+jpeg.register()
+
+
+def read_dataset(stream: IO[bytes], *, pixels: bool) -> Dataset:
+    """With or without a preamble and file meta information."""
+    dataset = pydicom.dcmread(stream, stop_before_pixels=not pixels, force=True)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        encoding: Any = dataset.original_encoding
+        dataset.file_meta.TransferSyntaxUID = _SYNTAXES.get(encoding, uid.ExplicitVRBigEndian)
+    return dataset
+
+
+def frame_count(dataset: Dataset) -> int:
+    return int(dataset.get("NumberOfFrames") or 1)
+
+
+def identifiers(dataset: Dataset) -> dict[str, Any]:
+    return {name: str(dataset.get(field) or "").strip() for name, field in _IDENTIFIERS.items()}
+
+
+def of_frame(dataset: Dataset, index: int, group: str) -> Dataset:
+    """What holds a functional group's attributes for this frame. A classic file has them at its top level."""
+    own, shared = (dataset.get(f"{kind}FunctionalGroupsSequence") or [] for kind in ("PerFrame", "Shared"))
+    holders = [*([own[index]] if index < len(own) else []), *shared]
+    return next((holder.get(group)[0] for holder in holders if holder.get(group)), dataset)
+
+
+def numbers(holder: Dataset, keyword: str) -> list[float]:
+    """Empty where the attribute is missing, empty or no number."""
+    try:
+        value = holder.get(keyword)
+        found = [float(each) for each in (value if hasattr(value, "append") else [value])]
+    except (TypeError, ValueError):
+        return []
+    return found if all(map(np.isfinite, found)) else []
+
+
+def number(holder: Dataset, keyword: str, default: float = 0) -> float:
+    return next(iter(numbers(holder, keyword)), default)
+
+
+def pixel_spacing(dataset: Dataset, index: int) -> list[float]:
+    """Between rows, and between columns."""
+    measures = of_frame(dataset, index, "PixelMeasuresSequence")
+    candidates = (numbers(holder, keyword) for keyword in _SPACINGS for holder in (measures, dataset))
+    return next((pair for pair in candidates if len(pair) == 2 and aspect_of(*pair)), [1.0, 1.0])
+
+
+def read_frame(dataset: Dataset, index: int, ct_window: Window | None, *, tables: bool = True) -> Picture:
+    """Without `tables`, a VOI table is passed over, so that the values stay the modality's."""
+    photometric = dataset.PhotometricInterpretation
+    described: dict[str, Any] = identifiers(dataset) | {"aspect": aspect_of(*pixel_spacing(dataset, index))}
+    plane = of_frame(dataset, index, "PlaneOrientationSequence")
+    described["orientation"] = tuple(numbers(plane, "ImageOrientationPatient"))
+    if dataset.SamplesPerPixel > 1:
+        colours = read_colours(dataset, index)
+        return Picture(colours.stored, colours.rgb, **described)
+    stored = pixel_array(dataset, index=index)
+    if photometric == "PALETTE COLOR":
+        colour = apply_color_lut(stored, dataset)[..., :3]
+        return Picture(stored, (colour >> (8 if colour.max() > 255 else 0)).astype(np.uint8), **described)
+
+    values = _modality_values(stored, of_frame(dataset, index, "PixelValueTransformationSequence"))
+    picture = Picture(stored, values, inverted=photometric == "MONOCHROME1", has_window=True, **described)
+    voi = of_frame(dataset, index, "FrameVOILUTSequence")
+    picture = replace(picture, windows=_windows(voi), modality=str(dataset.get("Modality") or ""))
+    padding = _padding(stored, dataset)
+    if ct_window and dataset.get("Modality") == "CT":
+        picture = _between(picture, *linear_bounds(ct_window))
+    elif tables and voi.get("VOILUTSequence"):
+        picture = _through_table(picture, voi.VOILUTSequence[0], dataset)
+    elif shown := _in_own_window(picture, voi):
+        picture = shown
+    else:
+        tissue = values if padding is None else values[~padding]
+        picture = replace(_between(picture, *tissue_range(tissue)), has_window=False)
+    if padding is not None:
+        tissue = picture.values[~padding]
+        picture.values[padding] = (
+            max(tissue.max(), picture.high) if picture.inverted else min(tissue.min(), picture.low)
+        )
+    return picture
+
+
+def _between(picture: Picture, low: float, high: float) -> Picture:
+    return replace(picture, low=low, high=high)
+
+
+def _modality_values(stored: np.ndarray, holder: Dataset) -> np.ndarray:
+    if holder.get("ModalityLUTSequence"):
+        return apply_modality_lut(stored, holder).astype(np.float32)
+    slope, intercept = number(holder, "RescaleSlope") or 1.0, number(holder, "RescaleIntercept")
+    return finite(in_strips(lambda strip: (strip * slope + intercept).astype(np.float32), stored))
+
+
+def _in_own_window(picture: Picture, voi: Dataset) -> Picture | None:
+    centres, width = numbers(voi, "WindowCenter"), number(voi, "WindowWidth")
+    function = str(voi.get("VOILUTFunction") or "").strip().upper()
+    if centres and width > 0 and function in ("SIGMOID", "LINEAR_EXACT"):
+        exact = _between(picture, centres[0] - width / 2, centres[0] + width / 2)
+        return replace(exact, sigmoid=function == "SIGMOID", exact=True)
+    return _between(picture, *linear_bounds((centres[0], width))) if centres and width > 1 else None
+
+
+def _windows(voi: Dataset) -> tuple[tuple[str, float, float], ...]:
+    explained = voi.get("WindowCenterWidthExplanation") or []
+    names = chain([explained] if isinstance(explained, str) else map(str, explained), repeat(""))
+    windows = zip(names, numbers(voi, "WindowCenter"), numbers(voi, "WindowWidth"), strict=False)
+    return tuple(window for window in windows if window[2] > 0)
+
+
+def _through_table(picture: Picture, table: Dataset, dataset: Dataset) -> Picture:
+    """The table's whole output range is black to white, and the values are no longer the modality's.
+
+    pydicom's own lookup overflows on entries of 8 bits.
+    """
+    entries, first, bits = table.LUTDescriptor
+    entries = entries % 65536 or 65536
+    if first >= 32768 and (dataset.PixelRepresentation or picture.values.min() < 0):
+        first -= 65536
+    if isinstance(table.LUTData, bytes):
+        word = ">u2" if dataset.file_meta.TransferSyntaxUID == uid.ExplicitVRBigEndian else "<u2"
+        levels = np.frombuffer(table.LUTData, word)
+    else:
+        levels = np.array(table.LUTData, "<u2", ndmin=1)
+    if len(levels) < entries:  # two entries of 8 bits in each word
+        levels = levels.astype("<u2").view(np.uint8)
+    outputs = levels[:entries].astype(np.float32)
+    values = in_strips(lambda strip: outputs.take(strip.round().astype(np.int64) - first, mode="clip"), picture.values)
+    return replace(picture, values=values, low=0, high=max(2**bits - 1, float(outputs.max())), windows=(), modality="")
+
+
+def _padding(stored: np.ndarray, dataset: Dataset) -> np.ndarray | None:
+    """Where the pixels are no part of the picture, if some are and some are not."""
+    limits = [dataset.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    limits = [int.from_bytes(each, "little") if isinstance(each, bytes) else each for each in limits]
+    if limits[0] is None or stored.dtype.kind == "f":
+        return None
+    ends = np.array([each for each in limits if each is not None]).astype(stored.dtype)  # also mends a wrong sign
+    padding = (stored >= ends.min()) & (stored <= ends.max())
+    return padding if padding.any() and not padding.all() else None

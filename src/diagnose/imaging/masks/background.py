@@ -1,0 +1,79 @@
+"""Which value of a mask is the ground that it was drawn on."""
+
+from collections import Counter
+from collections.abc import Collection
+
+import numpy as np
+
+from diagnose.imaging.limits import Unreadable
+from diagnose.imaging.masks.formats.colours import BLACK, CLEAR, WHITE, typed, worded
+
+
+class Border:
+    """The outermost pixels of each frame."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        sides = [values[:, 0], values[:, -1], values[:, 1:-1, 0], values[:, 1:-1, -1]]
+        self._counts = Counter(np.concatenate([side.ravel() for side in sides]).tolist())
+        self._corners = Counter(values[:, [0, 0, -1, -1], [0, -1, 0, -1]].ravel().tolist())
+
+    def share(self, value: int) -> float:
+        return self._counts[value] / self._counts.total()
+
+    def holds_a_side(self, value: int) -> bool:
+        return self.share(value) >= 0.3 or self._corners[value] * 2 >= self._corners.total()
+
+    @property
+    def surrounding(self) -> int | None:
+        """The value that has every corner, and most of the rest."""
+        value = next(iter(self._corners))
+        return value if len(self._corners) == 1 and self.share(value) >= 0.75 else None
+
+
+def ground_of_picture(border: Border, found: Collection[int], free: Collection[int], usual: int | None) -> int | None:
+    """Of the values `found`, the `free` ones have no meaning yet. `usual` is the ground of the files beside it.
+
+    The ground is what surrounds the rest. Where a structure reaches the border too, it is black, or else white.
+    """
+    rivals = [value for value in free if value != BLACK and border.share(value) > 0]
+    if not rivals:
+        return BLACK if BLACK in free and border.surrounding != BLACK else _checked(BLACK, free, usual)
+    rival = max(rivals, key=border.share)
+    if len(found) == 1:  # a blank sheet, or a structure that fills it
+        if usual is None:
+            raise _doubt(rival, BLACK)
+        return usual
+    if border.surrounding is not None and border.surrounding in free:
+        return _checked(border.surrounding, free, usual)
+    if usual in free:
+        return usual
+    if BLACK in free and border.share(BLACK) > 0:
+        if border.holds_a_side(BLACK) or border.share(rival) < 0.5:
+            return BLACK
+        raise _doubt(rival, BLACK)
+    if WHITE in free and border.holds_a_side(WHITE):
+        return WHITE
+    if len(free) == 1 or border.share(rival) >= 0.75:
+        return rival
+    raise _doubt(rival, next(value for value in free if value != rival))
+
+
+def is_white_within_a_margin(values: np.ndarray) -> bool:
+    """Whether it is a white sheet, with a narrow transparent margin."""
+    is_seen = values != CLEAR
+    sheet = values[:, is_seen.any((0, 2))][:, :, is_seen.any((0, 1))]
+    return bool(sheet.size * 2 > values.size and CLEAR not in sheet and Border(sheet).surrounding == WHITE)
+
+
+def _checked(ground: int, free: Collection[int], usual: int | None) -> int:
+    """A structure that fills its picture surrounds its own holes, and so looks like a ground."""
+    if usual is not None and usual != ground and usual in free and ground in free:
+        raise _doubt(usual, ground)
+    return ground
+
+
+def _doubt(one: int, other: int) -> Unreadable:
+    return Unreadable(
+        f"its background may be {worded(one)} or {worded(other)}. "
+        f"Say which, as in --mask-values '{typed(one)}=background'"
+    )

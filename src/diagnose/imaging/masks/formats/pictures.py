@@ -1,0 +1,88 @@
+"""The values of a mask that is a picture: PNG, JPEG and their kin, with colours, a palette or transparency."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import ExifTags
+
+from diagnose.imaging.formats.raster import open_raster, upright
+from diagnose.imaging.limits import Unreadable, make_room
+from diagnose.imaging.masks import UNJUDGED
+from diagnose.imaging.masks.formats.colours import BLACK, CLEAR, COLOURED, WHITE, code_of, codes_of, values_in
+from diagnose.imaging.masks.formats.shades import has_soft_edges, sharpened
+from diagnose.imaging.masks.writing import COLOURS
+
+_OF_ONE_CLASS = [BLACK] * 3 + [WHITE] * 3  # the palette of our drafts, in which white is never the ground
+
+
+class MaskPicture(NamedTuple):
+    values: np.ndarray  # [rows, columns], upright
+    palette: dict[int, int]  # the colour of each value, where the values are places in a palette
+    is_lossy: bool
+    orientation: int | None  # its own EXIF tag
+
+
+def read_picture(path: Path) -> MaskPicture:
+    with open_raster(path) as image:
+        make_room(image.height, image.width)
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        if image.format == "TIFF" and orientation == 1:  # its writers add the tag unasked
+            orientation = None
+        palette = {}
+        if image.mode.startswith(("I", "F")):
+            values = whole_numbers(np.asarray(image)[None])[0]
+        else:
+            values = _as_seen(np.asarray(image.convert("RGBA")))
+        if image.mode == "P":
+            places = np.asarray(image)
+            colours = np.zeros(256, np.int32)
+            colours[places] = values
+            used = {place: int(colours[place]) for place in values_in(places)}
+            if _is_numbered(used) or (max(used) <= 1 and image.getpalette()[:6] == _OF_ONE_CLASS):
+                values, palette = places, used
+        # Pillow turns a TIFF upright as it loads it, and then drops the tag.
+        values = upright(values, image.getexif().get(ExifTags.Base.Orientation, 1))
+        return MaskPicture(values, palette, image.format in ("JPEG", "MPO"), orientation)
+
+
+def whole_numbers(values: np.ndarray) -> np.ndarray:
+    """Of [frames, rows, columns], with or without a last axis for colour."""
+    if values.ndim == 4:
+        return codes_of(values)
+    if values.dtype.kind != "f":
+        return values.astype(np.uint8) if values.dtype == bool else values
+    rounded = values.round()
+    is_odd = ~(np.abs(values - rounded) < 0.01)
+    if is_odd.any() and not _is_soft_binary(values, is_odd):
+        raise Unreadable(f"it holds the value {values[is_odd][0]:g}, and a class is a whole number")
+    return rounded.astype(np.uint8 if rounded.min() >= 0 and rounded.max() < 256 else np.int32)
+
+
+def _is_soft_binary(values: np.ndarray, is_odd: np.ndarray) -> bool:
+    """Whether it is 0 and 1, with fractions along the edges as interpolation leaves them."""
+    is_within = values.min() > -0.5 and 0.99 < values.max() < 1.5
+    ones = np.count_nonzero(np.abs(values - 1) < 0.05)
+    middling = np.count_nonzero(np.abs(values - 0.5) < 0.25)
+    return bool(is_within and middling < ones and len(np.unique(values[is_odd])) > 2)
+
+
+def _as_seen(rgba: np.ndarray) -> np.ndarray:
+    values, opacity = codes_of(rgba), rgba[None, ..., 3]
+    if opacity.all():
+        return values
+    if has_soft_edges(opacity):
+        opacity = sharpened(opacity)
+    return np.where(opacity[0] > 0, values, CLEAR)
+
+
+def _is_numbered(colours: dict[int, int]) -> bool:
+    """Whether a palette's places are the classes' numbers: it starts with black, and has real colours."""
+    paints = {place: colour for place, colour in colours.items() if place}
+    if colours.get(0, BLACK) not in (BLACK, CLEAR) or {BLACK, CLEAR} & set(paints.values()):
+        return False
+    classes = {place: colour for place, colour in paints.items() if place != UNJUDGED}
+    ours = dict(enumerate(map(code_of, COLOURS), 1))
+    if set(classes.values()) <= set(ours.values()) and any(ours.get(at, each) != each for at, each in classes.items()):
+        return False  # an editor has saved a draft with its palette in another order
+    return any(colour >= COLOURED for colour in paints.values())

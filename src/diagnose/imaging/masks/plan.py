@@ -1,0 +1,98 @@
+"""How an item is brought to a network of masks, and the network's answer back to the item's own grid."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from diagnose.imaging.limits import Unreadable
+from diagnose.imaging.masks.grid import VoxelGrid, voxels_of
+from diagnose.imaging.picture import windowed
+from diagnose.imaging.preprocessing import place, square
+from diagnose.imaging.series import Series
+
+MAX_WORKING_VOXELS = 100_000_000
+
+
+@dataclass(frozen=True)
+class MaskPlan:
+    """A picture is fitted into one square. A volume is resampled to `spacing`, and is seen a `patch` at a time."""
+
+    patch: list[int]
+    spacing: list[float] | None = None  # of axial slices, their rows and their columns
+    window: list[float] | None = None  # the lowest and highest value of CT; other volumes use their own range
+    smallest: list[int] | None = None  # for each class, the voxels below which an island is taken for noise
+
+    def prepare(self, series: Series, grid: VoxelGrid) -> np.ndarray:
+        """uint8: [3, size, size] of a picture, or [1, slices, rows, columns] of a volume."""
+        if self.spacing is None:
+            return square(series.shown(), self.patch[0]).transpose(2, 0, 1)
+        shape, voxels = self._working_shape(grid), grid.to_standard(voxels_of(series))
+        is_ct = self.window is not None and series.is_ct([voxels[len(voxels) // 2]])
+        resampled = _resized(voxels, shape)
+        low, high = self.window if self.window and is_ct else np.percentile(resampled, (0.5, 99.5)).tolist()
+        if low == high:  # a small finding on an empty ground
+            low, high = float(resampled.min()), float(resampled.max())
+        return windowed(resampled, low, high)[None]
+
+    def prepare_mask(self, mask: np.ndarray, series: Series, grid: VoxelGrid) -> np.ndarray:
+        """It lies exactly over what `prepare` gives."""
+        if self.spacing is not None:
+            standard = grid.to_standard(mask)
+            return _zoomed(standard, self._working_shape(grid), order=0)
+        canvas = np.zeros(self.patch, np.uint8)
+        inside = self._inside(series)
+        canvas[inside] = np.asarray(
+            Image.fromarray(mask[0]).resize(canvas[inside].shape[::-1], Image.Resampling.NEAREST)
+        )
+        return canvas
+
+    def restore(self, chances: np.ndarray, series: Series, grid: VoxelGrid) -> np.ndarray:
+        """The mask from the probabilities, [classes + 1, ...]. They are resampled, so that its edges stay smooth."""
+        chances = self._without_islands(chances)
+        if self.spacing is None:
+            rows, columns = self._inside(series)
+            return _likeliest(_zoomed(each[rows, columns], grid.shape[1:], order=1) for each in chances)[None]
+        standard = _likeliest(_zoomed(each, grid.standard_shape, order=1) for each in chances)
+        return np.ascontiguousarray(grid.from_standard(standard))
+
+    def _inside(self, series: Series) -> tuple[slice, slice]:
+        return place(series.shown().shape, self.patch[0])
+
+    def _working_shape(self, grid: VoxelGrid) -> np.ndarray:
+        shape = np.maximum(1, np.round(grid.standard_shape * grid.standard_spacing / self.spacing)).astype(int)
+        if np.prod(shape, dtype=float) > MAX_WORKING_VOXELS:
+            raise Unreadable(f"at the model's spacing it has more than the limit of {MAX_WORKING_VOXELS:,} voxels")
+        return shape
+
+    def _without_islands(self, chances: np.ndarray) -> np.ndarray:
+        decided, chances = chances.argmax(0), chances.copy()
+        for value, least in enumerate(self.smallest or (), 1):
+            islands, _ = ndimage.label(decided == value)
+            is_small = np.bincount(islands.ravel()) < least
+            is_small[0] = False
+            chances[value][is_small[islands]] = 0
+        return chances
+
+
+def _resized(voxels: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    blur = np.maximum(0, (voxels.shape / shape - 1) / 2)  # against aliasing
+    return _zoomed(ndimage.gaussian_filter(voxels, blur) if blur.any() else voxels, shape, order=1)
+
+
+def _zoomed(values: np.ndarray, shape: Iterable[int], *, order: int) -> np.ndarray:
+    factors = np.divide(list(shape), values.shape)
+    return values if (factors == 1).all() else ndimage.zoom(values, factors, None, order, "nearest", grid_mode=True)
+
+
+def _likeliest(chances: Iterable[np.ndarray]) -> np.ndarray:
+    """Class by class, since all of them together may not fit in memory at full size."""
+    remaining = iter(chances)
+    best = next(remaining).copy()
+    mask = np.zeros(best.shape, np.uint8)
+    for value, each in enumerate(remaining, 1):
+        mask[each > best] = value
+        np.maximum(best, each, out=best)
+    return mask

@@ -1,0 +1,200 @@
+"""Puts a series' frames into stacks.
+
+The rule: frames are one stack if they have the same size, spacing and direction, and lie at different positions. Where
+positions repeat, each echo or image type is a stack, and then each time point. A localizer never joins other frames.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from diagnose.imaging.formats.volumes import LPS_TO_RAS
+from diagnose.imaging.headers import DICOM, Frame, Header, Vector
+
+_SAME_PLACE = 0.01  # mm
+_SAME_DIRECTION = 2e-3
+_EVEN = 0.02  # of the mean step
+
+
+class Stack(NamedTuple):
+    """A series, volume, clip or lone picture. Slices are in the order of their positions."""
+
+    frames: list[tuple[str, int]]  # each one's file, and its place in that
+    header: Header  # of the first frame's file, without its frames
+    affine: list[Vector] | None = None  # from frame, row and column to RAS
+    is_oriented: bool = False
+    offsets: Vector | None = None  # of each frame along the stack in mm, where the steps are uneven
+    frame_seconds: float | None = None  # of a clip
+    spare: list[str] = []  # files that repeat one of its slices  # noqa: RUF012
+    split_by: str = ""  # what sets it apart from others of its series
+
+    @property
+    def files(self) -> list[str]:
+        return [*sorted({path for path, _ in self.frames}), *self.spare]
+
+    def to_json(self) -> str:
+        return json.dumps(self, separators=(",", ":"))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Stack":
+        frames, header, *rest = json.loads(text)
+        return cls([(path, index) for path, index in frames], Header(*header), *rest)
+
+
+class _Entry(NamedTuple):
+    path: str
+    place: int  # in its file
+    frame: Frame
+    header: Header
+    spare: list[str]
+
+
+Entries = list[_Entry]
+
+
+def series_key(path: str, header: Header) -> str:
+    """The same for all files of one series. Where that has lost its UID, a folder's slices are taken for one."""
+    if header.kind != DICOM or not (header.series or header.is_slice):
+        return f"file {path}"
+    return f"series {header.patient} {header.study} {header.series or path.rpartition('/')[0]}"
+
+
+def split_series(headers: Mapping[str, Header]) -> list[Stack]:
+    """`headers` are those of one series' files. The largest stack comes first."""
+    path, header = next(iter(headers.items()))
+    if header.kind != DICOM:
+        return _stacks_of_file(path, header)
+    groups = _alike(_entries(headers))
+    parts = [(part, why) for group in groups for part, why in _without_repeats(group)]
+    stacks = [_stack(part, why or "size, direction or kind" * (len(parts) > 1)) for part, why in parts]
+    return sorted(stacks, key=lambda stack: -len(stack.frames))
+
+
+def _stacks_of_file(path: str, header: Header) -> list[Stack]:
+    frames = [(path, index) for index in range(header.volumes * header.depth)]
+    shared: dict[str, Any] = {name: getattr(header, name) for name in ("affine", "is_oriented", "frame_seconds")}
+    return [
+        Stack(frames[start : start + header.depth], header, split_by="time point" * (header.volumes > 1), **shared)
+        for start in range(0, len(frames), header.depth)
+    ]
+
+
+def _entries(headers: Mapping[str, Header]) -> Entries:
+    """In the order of time. A second copy of a slice's file adds no frame."""
+    entries: dict[Hashable, _Entry] = {}
+    for path, header in sorted(headers.items()):
+        for place, frame in enumerate(header.frames):
+            is_known = header.instance and (frame.position or header.is_slice)
+            key = (header.instance, *frame.time, *(frame.position or ())) if is_known else path, place
+            if key in entries:
+                entries[key].spare.append(path)
+            else:
+                entries[key] = _Entry(path, place, frame, header, [])
+    return sorted(entries.values(), key=lambda entry: (entry.frame.time, entry.header.instance))
+
+
+def _alike(entries: Entries) -> list[Entries]:
+    directions: list[Vector] = []
+
+    def kind(entry: _Entry) -> Hashable:
+        frame, header = entry.frame, entry.header
+        if frame.orientation is None:
+            return (header.shape, frame.contrast) if header.is_slice and len(header.frames) == 1 else entry.path
+        lie = [*frame.orientation, *frame.spacing]
+        near = (known for known in directions if max(map(abs, np.subtract(known, lie))) < _SAME_DIRECTION)
+        if lie not in directions and (lie := next(near, lie)) not in directions:
+            directions.append(lie)
+        return header.shape, tuple(lie), header.is_localizer
+
+    return _grouped(entries, kind)
+
+
+def _without_repeats(entries: Entries) -> Iterator[tuple[Entries, str]]:
+    """Each part, with what sets it apart."""
+    if entries[0].frame.position is None:
+        yield entries, ""
+        return
+    places = _by_position(entries)
+    contrasts = _grouped(entries, lambda entry: entry.frame.contrast)
+    if len(places) == len(entries):
+        runs = _overlapping_runs([place[0] for place in places])
+        yield from ((run, "acquisition" * (len(runs) > 1)) for run in runs)
+    elif len(contrasts) > 1:
+        for group in contrasts:
+            yield from ((part, why or "echo or image type") for part, why in _without_repeats(group))
+    elif len(places) == 1:
+        yield entries, ""
+    else:
+        layers = [[place[at] for place in places if at < len(place)] for at in range(max(map(len, places)))]
+        kept = [layer for layer in layers if 2 * len(layer) > len(places)]
+        # A few slices that were sent twice are no time point.
+        kept[0][0].spare.extend(
+            path for layer in layers[len(kept) :] for each in layer for path in (each.path, *each.spare)
+        )
+        yield from ((layer, "time point" * (len(kept) > 1)) for layer in kept)
+
+
+def _overlapping_runs(ordered: Entries) -> list[Entries]:
+    """Two passes over one region may lie a little apart, and would otherwise be shuffled into each other."""
+    runs = _grouped(ordered, lambda entry: entry.frame.time[2])
+    changes = sum(one.frame.time[2] != other.frame.time[2] for one, other in pairwise(ordered))
+    is_shuffled = changes > 2 * len(runs) and not _is_even(_offsets(ordered))
+    return runs if is_shuffled else [ordered]
+
+
+def _by_position(entries: Entries) -> list[Entries]:
+    offsets = _offsets(entries)
+    order = np.argsort(offsets, kind="stable")
+    starts = np.flatnonzero(np.diff(offsets[order]) > _SAME_PLACE) + 1
+    return [[entries[at] for at in sorted(place)] for place in np.split(order, starts)]
+
+
+def _offsets(entries: Entries) -> np.ndarray:
+    from highdicom.spatial import get_normal_vector
+
+    orientation: Any = entries[0].frame.orientation
+    return np.array([entry.frame.position for entry in entries]) @ get_normal_vector(orientation)
+
+
+def _is_even(offsets: np.ndarray) -> bool:
+    steps = np.diff(offsets)
+    return len(steps) < 2 or bool(np.ptp(steps) <= max(_EVEN * steps.mean(), 2 * _SAME_PLACE))
+
+
+def _stack(entries: Entries, split_by: str) -> Stack:
+    first = entries[0]
+    frames = [(entry.path, entry.place) for entry in entries]
+    spare = sorted({path for entry in entries for path in entry.spare}.difference(path for path, _ in frames))
+    stack = Stack(frames, first.header._replace(frames=()), spare=spare, split_by=split_by)
+    if first.frame.position is None:
+        return stack._replace(frame_seconds=first.header.frame_seconds)
+    offsets = _offsets(entries)
+    if len(entries) > 1 and len(_by_position(entries)) == 1:
+        seconds = (entries[-1].frame.time[1] - first.frame.time[1]) / (len(entries) - 1) / 1000
+        return stack._replace(affine=_affine(entries[:1]), is_oriented=True, frame_seconds=seconds or 0.1)
+    uneven = None if _is_even(offsets) else (offsets - offsets[0]).tolist()
+    return stack._replace(affine=_affine(entries), is_oriented=True, offsets=uneven)
+
+
+def _affine(entries: Entries) -> list[Vector]:
+    from highdicom.spatial import create_affine_matrix_from_attributes
+
+    first: Any = entries[0].frame
+    across, down, through, origin = create_affine_matrix_from_attributes(
+        first.position, first.orientation, first.spacing
+    ).T
+    if len(entries) > 1:  # under a tilted gantry, the step is not along the normal
+        last: Any = entries[-1].frame
+        through[:3] = np.subtract(last.position, first.position) / (len(entries) - 1)
+    return (LPS_TO_RAS @ np.stack([through, down, across, origin], 1)).tolist()
+
+
+def _grouped(entries: Entries, key: Callable[[_Entry], Hashable]) -> list[Entries]:
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[key(entry)].append(entry)
+    return list(groups.values())

@@ -1,0 +1,1 @@
+"""The registry of encoders, their weights, and the features that they give."""

@@ -1,0 +1,53 @@
+"""Which encoder a project gets, and whether it works here."""
+
+from pathlib import Path
+
+from diagnose.base.environment import offline
+from diagnose.base.errors import UserError
+from diagnose.learning.encoders.names import Kind, anchored, kind_of, parts_of
+from diagnose.learning.encoders.weights import Pretrained, check_timm_name, is_on_disk, weights_folder
+from diagnose.learning.settings import DEFAULT_PRETRAINED, LearnerSettings
+
+DINO = "facebook/dinov2-small"
+BEST = f"{DEFAULT_PRETRAINED}+{DINO}"  # by benchmarks/encoders.py
+MOST_FOR_BEST = 20_000  # pictures, of which 2 cores take about ten minutes
+
+
+def default_encoder(pictures: int, weights_dir: Path | None) -> tuple[str | None, str]:
+    """For a new project that names none, with a note on why. None is ResNet-18, as in a project that has no name."""
+    from diagnose.base.devices import usable_gpus
+
+    quick = "The encoder is ResNet-18"
+    if pictures > MOST_FOR_BEST and not usable_gpus():
+        return None, f"{quick}, since the pool is large and there is no GPU. `diagnose encoders` weighs slower ones."
+    lacking = (
+        f"{quick}, since DINOv2 cannot be had here. For both, run `diagnose fetch {BEST} --out FOLDER` on a connected "
+        f"machine, and then `diagnose encoders PROJECT --use {BEST} --weights-dir FOLDER`."
+    )
+    if not is_on_disk(BEST, weights_dir) and (offline() or weights_folder(weights_dir)):
+        return None, lacking
+    try:
+        Pretrained.find(BEST, 0, weights_dir)
+    except UserError:
+        return None, lacking
+    return BEST, "The encoder is ResNet-18 joined with DINOv2-small. `diagnose encoders` compares others."
+
+
+def checked(learner: LearnerSettings, weights_dir: Path | None) -> LearnerSettings:
+    """Builds a named encoder and shows it an image. Returns the settings with whole paths.
+
+    A timm model can be tried without its weights, which may be brought later.
+    """
+    if not learner.pretrained or learner.encoder in (None, "small"):
+        return learner
+    from diagnose.learning.encoders.architectures import make_encoder
+    from diagnose.learning.encoders.encoder import TimmEncoder
+
+    name, size = anchored(learner.encoder_name), learner.size(0)
+    for part in parts_of(name):
+        if kind_of(part) is Kind.TIMM and not is_on_disk(part, weights_dir):
+            check_timm_name(part)
+            TimmEncoder(part, size)
+        else:
+            make_encoder(part, size, Pretrained.find(part, size, weights_dir))
+    return learner if name == learner.encoder_name else learner.changed(encoder=name)

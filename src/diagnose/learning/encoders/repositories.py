@@ -1,0 +1,140 @@
+"""Finds a model that is laid out as on the Hugging Face hub: in a folder, in the hub's cache, or on the hub."""
+
+import json
+import os
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from diagnose.base.environment import offline
+from diagnose.base.errors import UserError
+from diagnose.base.files import replacing
+from diagnose.base.progress import announce
+from diagnose.learning.encoders.names import Kind, kind_of
+
+CONFIG, PREPROCESSING = "config.json", "preprocessor_config.json"
+TRUST = "DIAGNOSE_TRUST_CODE"
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # of the second, torch reads only the tensors
+
+
+@dataclass(frozen=True)
+class Repository:
+    folder: Path
+
+    @property
+    def weights(self) -> Path:
+        if found := _weights_in(self.folder):
+            return found
+        raise UserError(f"{self.folder} has no {' or '.join(_WEIGHTS)}. Save the weights there, as one file.")
+
+    def blueprint(self) -> dict[str, Any]:
+        """All that builds the network and prepares its input, apart from the weights."""
+        config = self._read(CONFIG)
+        config.pop("_name_or_path", None)
+        if _is_of_timm(config):
+            return {"timm": {key: config.get(key, {}) for key in ("architecture", "pretrained_cfg", "model_args")}}
+        return {"config": config, "preprocessing": self._read(PREPROCESSING)}
+
+    def _read(self, file: str) -> dict[str, Any]:
+        path = self.folder / file
+        if not path.is_file():
+            raise UserError(f"{self.folder} has no {file}. Save the model and its image processor there.")
+        with suppress(ValueError):
+            if isinstance(content := json.loads(path.read_bytes()), dict):
+                return content
+        raise UserError(f"{path} is not a JSON object. Fetch or save it again.")
+
+
+def is_trusted(name: str) -> bool:
+    """Whether the user lets this model's own code run. A project cannot say so, since anybody may have written it."""
+    trusted = [each.strip() for each in os.environ.get(TRUST, "").split(",")]
+    return name in trusted or (kind_of(name) is Kind.FOLDER and Path(name).name in trusted)
+
+
+def on_disk(name: str, folder: Path | None) -> Repository | None:
+    """`folder` is the user's folder of weights. Where one is named, the hub's cache does not count."""
+    from huggingface_hub import try_to_load_from_cache
+
+    is_hub = kind_of(name) is Kind.HUB
+    places = [] if is_hub else [Path(name).expanduser()]
+    if folder:
+        places += [folder / name] * is_hub + [folder / Path(name).name]
+    if place := next((place for place in places if (place / CONFIG).is_file()), None):
+        return Repository(place.absolute())
+    if is_hub and not folder:
+        with suppress(ValueError):  # no repository can have this name
+            cached = try_to_load_from_cache(name, CONFIG)
+            if isinstance(cached, str) and _weights_in(Path(cached).parent) and not _lacks_code(name, Path(cached)):
+                return Repository(Path(cached).parent)
+    return None
+
+
+def find_repository(name: str, folder: Path | None) -> Repository:
+    if found := on_disk(name, folder):
+        return found
+    if kind_of(name) is Kind.FOLDER:
+        raise UserError(
+            f"There is no {CONFIG} in {name}. An encoder's folder holds that and {_WEIGHTS[0]}. If it is elsewhere "
+            "on this machine, name the folder above it with --weights-dir."
+        )
+    fetch = f"Run `diagnose fetch {name} --out FOLDER` on a connected machine, and name that folder with --weights-dir."
+    if folder:
+        raise UserError(f"{name} is not in {folder}. {fetch}")
+    if offline():
+        raise UserError(f"The weights of {name} are not on disk, and offline mode is on. {fetch}")
+    announce(f"Downloading {name} from huggingface.co")
+    try:
+        return _download(name)
+    except UserError:
+        raise
+    except Exception as error:  # the hub's client raises those of whichever HTTP library it uses
+        raise UserError(
+            f"Could not download {name} ({type(error).__name__}). Check the name. A gated model needs HF_TOKEN. "
+            f"Is this machine cut off? {fetch}"
+        ) from None
+
+
+def fetch_repository(name: str, folder: Path) -> Path:
+    """Puts a copy where `find_repository(name, folder)` finds it."""
+    if found := on_disk(name, folder):
+        return found.folder
+    source = find_repository(name, None).folder
+    for file in sorted(source.iterdir(), key=lambda file: file.name == CONFIG):  # which marks the copy as whole
+        if file.is_file():
+            with file.open("rb") as original, replacing(folder / name / file.name) as copy:
+                shutil.copyfileobj(original, copy)
+    return folder / name
+
+
+def _download(name: str) -> Repository:
+    """The weights come last, so that where they are, all is."""
+    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub.errors import EntryNotFoundError
+
+    config = Path(hf_hub_download(name, CONFIG))
+    if not _is_of_timm(json.loads(config.read_bytes())):
+        try:
+            hf_hub_download(name, PREPROCESSING)
+        except EntryNotFoundError:
+            raise UserError(f"{name} has no {PREPROCESSING}, so it is no model of images. Check the name.") from None
+    if _lacks_code(name, config):
+        snapshot_download(name, allow_patterns="*.py")
+    try:
+        hf_hub_download(name, _WEIGHTS[0])
+    except EntryNotFoundError:
+        hf_hub_download(name, _WEIGHTS[1])
+    return Repository(config.parent)
+
+
+def _lacks_code(name: str, config: Path) -> bool:
+    return is_trusted(name) and "auto_map" in json.loads(config.read_bytes()) and not any(config.parent.glob("*.py"))
+
+
+def _is_of_timm(config: dict[str, Any]) -> bool:
+    return "architecture" in config
+
+
+def _weights_in(folder: Path) -> Path | None:
+    return next((folder / file for file in _WEIGHTS if (folder / file).is_file()), None)

@@ -1,0 +1,174 @@
+"""Finds a pretrained encoder's weights: in a folder, in the hub's cache, or on the hub."""
+
+import os
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from diagnose.base.environment import offline
+from diagnose.base.errors import UserError
+from diagnose.base.files import digest_file, digest_json, stamp, write
+from diagnose.base.progress import announce
+from diagnose.learning.encoders import repositories
+from diagnose.learning.encoders.names import Kind, kind_of, normal_name, parts_of
+
+_FILE = "model.safetensors"
+BLUEPRINT_VERSION = 2  # the input is as the image processor makes it; with no version, as the numbers in its file say
+Blueprints = list[dict[str, Any] | None]  # one for each part of an encoder
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """An encoder with particular weights, at an input size, pooled over a grid."""
+
+    name: str
+    size: int
+    digest: str
+    path: str = field(compare=False)
+    grid: int = 1
+    blueprint: dict[str, Any] | None = field(default=None, compare=False)  # of a model from the hub or a folder
+    joined: tuple["Pretrained", ...] = ()
+
+    @classmethod
+    def find(cls, name: str, size: int, folder: Path | None = None, grid: int = 1) -> "Pretrained":
+        folder = weights_folder(folder)
+        if len(names := parts_of(name)) > 1:
+            parts = tuple(cls.find(part, size, folder, grid) for part in names)
+            paths = " and ".join(part.path for part in parts)
+            return cls(name, size, digest_json([part.digest for part in parts]), paths, grid, joined=parts)
+        if kind_of(name) is Kind.TIMM:
+            path = locate_weights(name, folder)
+            return cls(name, size, _digest(path, stamp(path)), str(path), grid)
+        if kind_of(name) is Kind.OWN:
+            from diagnose.learning.encoders.own import find_source, own_digest
+
+            source = find_source(name, folder)
+            return cls(name, size, own_digest(name, source), str(source), grid)
+        repository = repositories.find_repository(name, folder)
+        path, blueprint = repository.weights, repository.blueprint()
+        code = [digest_file(file) for file in sorted(repository.folder.glob("*.py"))]
+        digest = digest_json([_digest(path, stamp(path)), blueprint, code])  # of the files alone, as models store it
+        if "config" in blueprint and "auto_map" not in blueprint["config"]:
+            blueprint["version"] = BLUEPRINT_VERSION
+        return cls(name, size, digest, str(path), grid, blueprint)
+
+    @property
+    def parts(self) -> tuple["Pretrained", ...]:
+        return self.joined or (self,)
+
+    @property
+    def blueprints(self) -> Blueprints | None:
+        """For a trained model to keep, so that it can be built without the hub. Code of its own needs the files."""
+        kept = [
+            None if "auto_map" in (part.blueprint or {}).get("config", ()) else part.blueprint for part in self.parts
+        ]
+        return kept if any(kept) else None
+
+    @property
+    def key(self) -> str:
+        return f"{self.name}-{self.size}-{self.digest}" + f"-{self.grid}" * (self.grid > 1)
+
+
+@cache
+def _digest(path: Path, _stamp: tuple[int, ...]) -> str:
+    return digest_file(path)[:32]
+
+
+def weights_folder(given: Path | None) -> Path | None:
+    named = given or os.environ.get("DIAGNOSE_WEIGHTS_DIR")
+    return Path(named) if named else None
+
+
+def weights_in(folder: Path, name: str) -> Path | None:
+    places = (f"{name}.safetensors", f"{name}/{_FILE}", f"timm/{name}/{_FILE}")
+    return next((folder / place for place in places if (folder / place).is_file()), None)
+
+
+def weights_are_local(name: str, folder: Path | None = None) -> bool:
+    """Whether `locate_weights` would stay on this machine."""
+    return bool(weights_folder(folder) or _cached(f"timm/{name}"))
+
+
+def is_on_disk(name: str, folder: Path | None = None) -> bool:
+    """Whether this machine has the weights of every part."""
+    folder = weights_folder(folder)
+
+    def has(part: str) -> object:
+        if kind_of(part) is Kind.TIMM:
+            return (weights_in(folder, part) or (folder / _FILE).is_file()) if folder else _cached(f"timm/{part}")
+        return kind_of(part) is Kind.OWN or repositories.on_disk(part, folder)
+
+    return all(map(has, parts_of(name)))
+
+
+def locate_weights(name: str, folder: Path | None = None) -> Path:
+    """Never touches the network when the weights are on disk, or when a folder is named."""
+    if folder := weights_folder(folder):
+        path = weights_in(folder, name) or folder / _FILE
+        if not path.is_file():
+            raise UserError(
+                f"{name}.safetensors is not in {folder}. Run `diagnose fetch {name} --out FOLDER` on a connected "
+                "machine and put the file there."
+            )
+        return path.absolute()
+    return _cached(f"timm/{name}") or _from_hub(name)
+
+
+def _cached(repository: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        path = try_to_load_from_cache(repository, _FILE)
+    except ValueError:  # no repository can have this name
+        return None
+    return Path(path) if isinstance(path, str) else None
+
+
+def check_timm_name(name: str) -> None:
+    import timm
+
+    known = timm.list_pretrained()
+    if name not in (names := {*known, *(tagged.split(".")[0] for tagged in known)}):
+        close = "".join(f" Did you mean {each!r}?" for each in get_close_matches(name, names, 1, 0.8))
+        raise UserError(
+            f"timm has no pretrained encoder {name!r}.{close} A model of Hugging Face is named with its owner, as "
+            f"{Kind.HUB.value}, and a folder as {Kind.FOLDER.value}."
+        )
+
+
+def _from_hub(name: str) -> Path:
+    import timm
+    from huggingface_hub import hf_hub_download
+
+    check_timm_name(name)
+    repository = timm.get_pretrained_cfg(name).hf_hub_id or f"timm/{name}"
+    if path := _cached(repository):
+        return path
+    mend = (
+        f"Get https://huggingface.co/{repository}/resolve/main/{_FILE}, save it as {name}.safetensors in a folder, "
+        "and name that folder with --weights-dir."
+    )
+    if offline():
+        raise UserError(f"The weights of {name} are not on disk, and offline mode is on. {mend}")
+    announce(f"Downloading the weights of {name} from huggingface.co")
+    try:
+        return Path(hf_hub_download(repository, _FILE))
+    except Exception as error:  # the hub's client raises those of whichever HTTP library it uses
+        raise UserError(f"Could not download the weights of {name} ({type(error).__name__}). {mend}") from None
+
+
+def fetch_weights(name: str, folder: Path) -> Path:
+    """Puts a copy where `Pretrained.find` finds it, given this folder. `name` is of one encoder, not of joined ones."""
+    name = normal_name(name)
+    if kind_of(name) is Kind.OWN:
+        raise UserError(f"{name} is code of your own. Copy its file into {folder}.")
+    if kind_of(name) is not Kind.TIMM:
+        return repositories.fetch_repository(name, folder)
+    if path := weights_in(folder, name):
+        return path
+    source = _cached(f"timm/{name}") or _from_hub(name)
+    path = folder / f"{name}.safetensors"
+    write(path, source.read_bytes())
+    return path

@@ -1,0 +1,1 @@
+"""The gate, which tells ID images from junk."""

@@ -1,0 +1,50 @@
+"""How far an image lies from the known ID images.
+
+A boundary learnt in a pool only rules out the junk that the pool holds. This rules out what it never held: the
+distance is what remains of an image's features once the main ways in which ID images vary are taken off.
+"""
+
+import torch
+from torch import Tensor
+
+from diagnose.learning.fitting import seeded
+
+FEWEST = 6  # ID images; fewer say nothing of their own spread
+
+_DIRECTIONS = 32
+_FOLDS = 3
+_LIMIT = 1.5  # even odds lie this many spreads past the median, where a spread reaches the ninth decile
+_SHARPNESS = 6.0  # log-odds for each spread
+_LEAST_SPREAD = 0.02
+
+
+def fit_distance(examples: Tensor, seed: int) -> dict[str, Tensor]:
+    """The weights of `nearness`, from the features [n, d] of ID images."""
+    folds = torch.arange(len(examples)) % _FOLDS
+    with seeded(seed, examples.device):
+        weights = _fit_subspace(examples)
+        # The limit is for new images, so it is set on examples that the subspace was not fitted to.
+        held_out = [_log_distance(examples[folds == k], _fit_subspace(examples[folds != k])) for k in range(_FOLDS)]
+    median, decile = torch.cat(held_out).quantile(torch.tensor([0.5, 0.9]))
+    spread = (decile - median).clamp(min=_LEAST_SPREAD)
+    return weights | {"limit": (median + _LIMIT * spread)[None], "slope": (_SHARPNESS / spread)[None]}
+
+
+def nearness(features: Tensor, weights: dict[str, Tensor]) -> Tensor:
+    """Near 1 among the ID images, and falling to 0 with distance from them."""
+    return torch.sigmoid((weights["limit"] - _log_distance(features, weights)) * weights["slope"])
+
+
+def _fit_subspace(examples: Tensor) -> dict[str, Tensor]:
+    centre = examples.mean(0)
+    deviation = (examples - centre).square().mean(0).sqrt()
+    scale = deviation.clamp(min=0.5 * float(deviation.mean()) + 1e-6)  # a quiet channel must not decide alone
+    count = min(_DIRECTIONS, min(examples.shape) // 3)
+    directions = torch.svd_lowrank((examples - centre) / scale, count)[2] if count else centre.new_zeros(len(centre), 1)
+    return {"centre": centre, "scale": scale, "directions": directions.contiguous()}
+
+
+def _log_distance(features: Tensor, weights: dict[str, Tensor]) -> Tensor:
+    scaled = (features - weights["centre"]) / weights["scale"]
+    remainder = scaled - scaled @ weights["directions"] @ weights["directions"].T
+    return (remainder.abs().mean(1) + 1e-6).log()

@@ -1,0 +1,111 @@
+"""Variance-Aware Training (Shubin et al., 2021). It is not Virtual Adversarial Training."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from diagnose.learning.fitting import Objective
+from diagnose.learning.objectives.supervised import Supervised
+
+HIDDEN = 300
+_EPSILON = 1e-6  # keeps the deviation of a constant map, and its gradient, finite
+
+
+class _ReversedStatistics(torch.autograd.Function):
+    """Each channel's spatial mean and standard deviation, behind a gradient reversal.
+
+    Written as one function so that the backward pass crosses a map once, where autograd would cross it five times.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, maps: Tensor) -> Tensor:
+        mean = _spatial_mean(maps)
+        centred = maps - mean
+        deviation = (_spatial_mean(centred.square()).float() + _EPSILON).sqrt()
+        ctx.save_for_backward(centred, deviation)
+        return torch.cat([mean.float(), deviation], 1).flatten(1)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        centred, deviation = ctx.saved_tensors
+        of_mean, of_deviation = (
+            gradient.reshape(len(gradient), -1, *deviation.shape[2:]) / -centred[0, 0].numel()
+        ).chunk(2, 1)
+        return torch.addcmul(of_mean.to(centred.dtype), centred, (of_deviation / deviation).to(centred.dtype))
+
+
+def _spatial_mean(maps: Tensor) -> Tensor:
+    if maps.ndim == 5:
+        return maps.mean((2, 3, 4), keepdim=True)
+    return F.avg_pool2d(maps, maps.shape[2:])  # several times faster than `mean` on channels-last maps
+
+
+def fuse(maps: list[Tensor]) -> Tensor:
+    """The fusion block: [n, 2 × channels of all maps]."""
+    return torch.cat([_ReversedStatistics.apply(stage) for stage in maps], 1)
+
+
+def sample_auxiliary(rows: Tensor, labeled: int, pool: int) -> tuple[Tensor, Tensor]:
+    """For each row, by a coin flip, another labelled image or a pool image, which is numbered after the labelled ones.
+
+    Returns the numbers, and whether each is a labelled image.
+    """
+    is_labeled = torch.rand(len(rows), device=rows.device) < (0.5 if labeled > 1 else 0)
+    other = (rows + 1 + torch.randint_like(rows, max(labeled - 1, 1))) % labeled
+    return torch.where(is_labeled, other, labeled + torch.randint_like(rows, pool)), is_labeled
+
+
+class VarianceAware(Objective):
+    """The task's loss plus λ times that of a discriminator, which guesses from both images' statistics whether the
+    auxiliary one is labelled. The encoder gets its gradient reversed. Only `supervised.network` is kept afterwards.
+
+    Two variants are not the paper's. λ can rise from 0 over `ramp` steps, and the statistics can be `normalised` over
+    the batch, so that the channels with the largest values do not decide alone.
+    """
+
+    tally: Tensor  # the discriminator's right guesses, and all its guesses
+
+    def __init__(
+        self,
+        supervised: Supervised,
+        pool: Tensor,
+        strength: float,
+        late: bool = False,
+        ramp: int = 0,
+        normalised: bool = False,
+    ) -> None:
+        super().__init__()
+        self.supervised, self.size, self.strength = supervised, supervised.size, strength
+        self.ramp, self.normalised, self.steps = ramp, normalised, 0
+        self.images = supervised.with_pool(pool)
+        self.memory_format = supervised.memory_format
+        self.stages = slice(-1 if late else 0, None)
+        width = 4 * sum(supervised.network.encoder.widths[self.stages])
+        self.discriminator = nn.Sequential(nn.Linear(width, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1))
+        self.register_buffer("tally", torch.zeros(2), persistent=False)
+
+    def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        plain, network = self.supervised, self.supervised.network
+        images, targets = plain.batch(rows)
+        partners, is_labeled = sample_auxiliary(rows, self.size, len(self.images) - self.size)
+        # Augmented alike and in one batch, or the discriminator would learn the difference in their treatment.
+        auxiliary = plain.augmented(self.images, partners)
+        maps = network.encoder(torch.cat([images, auxiliary]))
+        loss, right = plain.judge(network.head([stage[: len(rows)] for stage in maps]), targets)
+        statistics = fuse(maps[self.stages])
+        if self.normalised:
+            statistics = F.batch_norm(statistics, None, None, training=True)
+        guesses = self.discriminator(torch.cat(statistics.chunk(2), 1))[:, 0].float()
+        self.tally[0] += ((guesses > 0) == is_labeled).sum()
+        self.tally[1] += len(rows)
+        self.steps += 1
+        strength = self.strength * min(1, self.steps / max(self.ramp, 1))
+        return loss + strength * F.binary_cross_entropy_with_logits(guesses, is_labeled.float()), right
+
+    def take_accuracy(self) -> float | None:
+        """The discriminator's, since this was last asked. At λ = 0 it is not trained, and has none."""
+        right, guesses = self.tally.tolist()
+        self.tally.zero_()
+        return right / guesses if self.strength else None

@@ -1,0 +1,81 @@
+"""Labels as a file gives them, before they are checked."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from diagnose.base.config import Settings, distinct, listed
+from diagnose.problems.segmentation.store import PackedMask
+
+BlankMeaning = Literal["absent", "unknown"]
+
+
+@dataclass(frozen=True)
+class LabelRow:
+    """One row of a table, or one annotation of an export. `place` says where it stands."""
+
+    place: str
+    id: str = ""
+    path: str = ""
+    instance: str = ""  # a SOPInstanceUID
+    series: str = ""  # a SeriesInstanceUID
+    label: str = ""
+    on_target: str = ""
+    patient: str = ""
+    reader: str = ""
+    time: str = ""  # when the answer was given, if the file says
+    seconds: float | None = None  # how long it took
+    settles: bool = False  # it is marked as the truth
+    unknown: tuple[str, ...] = ()  # findings that it does not judge; any other that its label lacks is absent
+    mask: PackedMask | None = None
+    draft_dice: float | None = None
+    accepts: bool = False  # if its mask is the draft, the reader has said so
+    lost: bool = False  # it is known to fit no image
+    made_for: str = ""  # the id of the list of classes that its file was made for, if that is a former one
+
+
+@dataclass(frozen=True)
+class LabelSource:
+    name: str  # the annotations' `source`
+    rows: list[LabelRow]
+    file: Path | None = None
+    notes: list[str] = field(default_factory=list)
+    class_columns: tuple[str, ...] = ()  # the classes that have a column of their own
+
+
+class ImportOptions(Settings):
+    path_column: str | None = None
+    label_column: str | None = None
+    patient_column: str | None = None
+    reader_column: str | None = None
+    reader_columns: Annotated[list[str], BeforeValidator(listed), AfterValidator(distinct)] | None = None
+    moved_from: Path | None = None  # where the image folder was when the table was written
+    mask_values: str | None = None  # such as 128=liver,255=tumour
+    blank_means: BlankMeaning | None = None  # of a finding; by default unknown, but absent in CheXpert's tables
+    ignore_other_findings: bool = False
+    ignore_missing: bool = False
+    skip_disagreements: bool = False
+    overrule: bool = False  # take answers that later ones have corrected, too
+    settle: bool = False  # the answers are decisions
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.reader_columns and (self.reader_column or self.label_column):
+            raise ValueError("--reader-columns holds the labels, so it takes no --reader-column or --label-column")
+        if self.mask_values:
+            from diagnose.imaging.masks.legend import parse_values
+
+            parse_values(self.mask_values)
+        return self
+
+
+def parse_time(text: str) -> datetime | None:
+    """Only a time with its zone can be set against another machine's."""
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return time if time.tzinfo else None

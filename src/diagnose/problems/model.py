@@ -1,0 +1,5 @@
+"""How a round's model is fitted and used."""
+
+
+class ProblemModel:
+    """How a round's model is fitted and used."""

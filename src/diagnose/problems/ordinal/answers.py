@@ -1,0 +1,7 @@
+"""How an answer is parsed, stored, and joined across readers."""
+
+from diagnose.problems.answers import AnswerRules
+
+
+class GradeAnswers(AnswerRules):
+    pass

@@ -1,0 +1,54 @@
+"""Each item has a mask."""
+
+from typing import TYPE_CHECKING
+
+from diagnose.problems.problem import Problem
+
+if TYPE_CHECKING:
+    from diagnose.learning.head import Head
+    from diagnose.problems.answer_files import AnswerFiles
+    from diagnose.problems.answers import AnswerRules
+    from diagnose.problems.model import ProblemModel
+    from diagnose.problems.outputs import OutputFormat
+    from diagnose.problems.scores import Scoring
+
+
+class Segmentation(Problem):
+    name = "segmentation"
+    answer = "a mask"
+
+    @property
+    def answers(self) -> "type[AnswerRules]":
+        from diagnose.problems.segmentation.answers import MaskAnswers
+
+        return MaskAnswers
+
+    @property
+    def head(self) -> "type[Head]":
+        from diagnose.learning.head import ClassificationWithOod
+
+        return ClassificationWithOod
+
+    @property
+    def scoring(self) -> "type[Scoring]":
+        from diagnose.problems.segmentation.scores import MaskScoring
+
+        return MaskScoring
+
+    @property
+    def output(self) -> "type[OutputFormat]":
+        from diagnose.problems.segmentation.outputs import MaskOutput
+
+        return MaskOutput
+
+    @property
+    def model(self) -> "type[ProblemModel]":
+        from diagnose.problems.segmentation.model import MaskModel
+
+        return MaskModel
+
+    @property
+    def files(self) -> "type[AnswerFiles]":
+        from diagnose.problems.segmentation.files.answer_files import MaskAnswerFiles
+
+        return MaskAnswerFiles

@@ -1,0 +1,1 @@
+"""Masks as files: how they are found, read and handed out."""

@@ -1,0 +1,1 @@
+"""The U-Net: its plan, its training and its masks."""

@@ -1,0 +1,107 @@
+"""Chooses a network's spacing, patch and augmentation from the labelled items, much as nnU-Net does."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from diagnose.imaging.masks import UNJUDGED
+from diagnose.imaging.masks.grid import VoxelGrid
+from diagnose.imaging.series import Series
+
+MOST_VOXELS = 2_000_000  # of a usual volume, once it is resampled
+PATCH_VOXELS = 100_000
+LEVELS = 3
+_ISLAND = 0.05  # of the smallest structure
+_SYMMETRIC = 0.5  # the share of a class that its mirror image covers: 0.8 of lungs, 0.3 of a hippocampus's tail
+
+
+def plan_spacing(grids: Sequence[VoxelGrid]) -> list[float]:
+    """The median, with its finest axes made coarser until a usual volume is small enough."""
+    spacing = np.median([grid.standard_spacing for grid in grids], 0)
+    while np.prod(_extent(grids) / spacing) > MOST_VOXELS:
+        spacing = np.maximum(spacing, 1.05 * spacing.min())
+    return spacing.tolist()
+
+
+def plan_patch(grids: Sequence[VoxelGrid], spacing: list[float]) -> list[int]:
+    """A whole usual volume, or else as near a cube of it as is affordable."""
+    sides = np.maximum(1, _extent(grids) / spacing)
+    while np.prod(sides) > PATCH_VOXELS:
+        sides[np.argmax(sides * spacing * (sides > 1))] *= 0.95
+    return fitted_patch(sides.round().astype(int).tolist(), spacing)
+
+
+def fitted_patch(sides: list[int], spacing: list[float]) -> list[int]:
+    """The nearest that the network can halve as often as it does."""
+    multiples = np.prod(strides_for(sides, spacing), 0)
+    return (np.maximum(1, np.round(np.divide(sides, multiples))) * multiples).astype(int).tolist()
+
+
+def strides_for(patch: Sequence[int], spacing: Sequence[float]) -> list[list[int]]:
+    """For each level. An axis is halved only while it is long enough, and no coarser than twice the finest."""
+    sides, steps, strides = np.array(patch, float), np.array(spacing, float), []
+    for _ in range(LEVELS):
+        stride = np.where((steps < 2 * steps.min()) & (sides >= 8), 2, 1)
+        sides, steps = sides / stride, steps * stride
+        strides.append(stride.tolist())
+    return strides
+
+
+def outlined_ct_values(series: Series, mask: np.ndarray) -> np.ndarray:
+    """A sample of the values in the outlined structures, if the series is CT."""
+    is_outlined = (mask > 0) & (mask != UNJUDGED)
+    frames = np.flatnonzero(is_outlined.any((1, 2)))
+    if not len(frames) or not series.is_ct([series.middle.values]):
+        return np.zeros(0)
+    sampled = frames[:: len(frames) // 8 + 1].tolist()
+    values = np.concatenate([series.frame(at).values[is_outlined[at]] for at in sampled])
+    return values[:: len(values) // 10_000 + 1]
+
+
+def plan_window(values: Sequence[np.ndarray]) -> list[float] | None:
+    """With room on both sides, so that what borders on a structure can still be told from it."""
+    if not len(joined := np.concatenate(values)):
+        return None
+    low, high = np.percentile(joined, (0.5, 99.5)).tolist()
+    room = max(50, (high - low) / 4)
+    return [low - room, high + room]
+
+
+def untaught_classes(masks: Sequence[np.ndarray], unjudged: Sequence[Collection[int]], classes: int) -> list[int]:
+    """Those that no mask shows, or that none has judged. Nothing then says where they are, or where they are not."""
+    shown = set(np.concatenate([np.unique(mask) for mask in masks]).tolist())
+    return [value for value in range(1, classes + 1) if value not in shown or all(value in each for each in unjudged)]
+
+
+def plan_islands(masks: Sequence[np.ndarray], classes: int) -> list[int]:
+    """For each class, a size below which the readers drew next to nothing. It is 0 for scattered lesions."""
+    smallest = []
+    for value in range(1, classes + 1):
+        found = [_islands(mask, value) for mask in masks if (mask == value).any()]
+        least = int(_ISLAND * min((sizes.max() for sizes, is_whole in found if is_whole.all()), default=0))
+        is_scattered = any(sizes[is_whole & (sizes < least)].sum() >= 0.005 * sizes.sum() for sizes, is_whole in found)
+        smallest.append(0 if is_scattered else least)
+    return smallest
+
+
+def _islands(mask: np.ndarray, value: int) -> tuple[np.ndarray, np.ndarray]:
+    """The size of each, and whether that is all of it: one that touches unjudged voxels may go on among them."""
+    islands, count = ndimage.label(mask == value)
+    cut = islands[ndimage.binary_dilation(mask == UNJUDGED)]
+    return np.bincount(islands.ravel())[1:], ~np.isin(np.arange(1, count + 1), cut)
+
+
+def can_mirror(masks: Sequence[np.ndarray], classes: int) -> bool:
+    """Whether left and right may be swapped in training. They may not if a class leans to one side, or might."""
+    for value in range(1, classes + 1):
+        holding = [mask for mask in masks if (mask == value).any()]
+        opposites = [mask[..., ::-1][mask == value] for mask in holding]
+        shares = [np.mean(each[each != UNJUDGED] == value) for each in opposites if (each != UNJUDGED).any()]
+        if holding and (not shares or np.mean(shares) < _SYMMETRIC):
+            return False
+    return True
+
+
+def _extent(grids: Sequence[VoxelGrid]) -> np.ndarray:
+    return np.median([grid.standard_shape * grid.standard_spacing for grid in grids], 0)

@@ -1,0 +1,7 @@
+"""How a model is scored, and how far readers agree."""
+
+from diagnose.problems.scores import Scoring
+
+
+class MaskScoring(Scoring):
+    pass

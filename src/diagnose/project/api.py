@@ -1,0 +1,395 @@
+"""`diagnose.Project`: what the commands do, from Python."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from diagnose.base.config import nested
+from diagnose.base.errors import UserError
+from diagnose.base.plurals import agreeing, counted
+from diagnose.base.progress import announce, warn
+from diagnose.data.tables import clean
+from diagnose.engine import pruning
+from diagnose.engine.preloading import warm_up
+from diagnose.engine.runner import Runner
+from diagnose.engine.runs import prepare_output, round_folder
+from diagnose.imaging.archives.archive import as_place
+from diagnose.jobs import BatchRequest, Machine, ReportRequest
+from diagnose.jobs.training import Training
+from diagnose.labeling.hosting import LabelingPage
+from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
+from diagnose.problems.outputs import BAR
+from diagnose.problems.segmentation.files.folders import default_method, task_of_data
+from diagnose.project import editing
+from diagnose.project.creation import InitOptions, create_project
+from diagnose.project.exploring import search
+from diagnose.project.exploring.encoders import change_encoder, compare_encoders
+from diagnose.project.exporting import dataset, results
+from diagnose.project.exporting.batch_files import batch_table
+from diagnose.project.exporting.torch_dataset import LabeledImages
+from diagnose.project.few_labels import opened_data, train_once
+from diagnose.project.folder import ProjectFolder, default_reader
+from diagnose.project.importing.matching import annotations_of, keys_of_all
+from diagnose.project.importing.plan import Imported
+from diagnose.project.model import TrainedModel, train_model
+from diagnose.project.rounds import next_batch, open_chosen
+from diagnose.project.state import State
+from diagnose.project.storage.git import SyncError
+from diagnose.project.storage.history import SHEET
+from diagnose.project.updating import update_project
+from diagnose.reports.audit import DOUBTED_COLUMNS, POOL_COLUMNS
+from diagnose.reports.auditing import audit_project
+from diagnose.reports.contents import describe_contents
+from diagnose.reports.notebook import BatchFrame, Status
+from diagnose.reports.project import report
+from diagnose.reports.project.status import summarize
+from diagnose.reports.studies.training_page import write_training_page
+
+Place = str | os.PathLike[str]
+_LABEL_COLUMNS = ["id", "path", "label", "split", "patient", "on_target", "reader", "time"]
+
+
+class Project:
+    """A labelling project. It needs no Prefect server, and shares its cache with the commands and the flows."""
+
+    def __init__(self, path: Place, **machine: Any) -> None:
+        """`machine` takes `device`, `cache_dir` and `weights_dir`."""
+        self._folder = ProjectFolder(_path(path))
+        self._machine = Machine.parse(machine)
+        self.path = self._folder.root
+        warm_up()
+
+    @classmethod
+    def open(cls, path: Place, **machine: Any) -> Self:
+        return cls(path, **machine)
+
+    @classmethod
+    def create(cls, path: Place, **options: Any) -> Self:
+        """Takes the options of `diagnose init`, of which `images` and `classes` are required, and `settings`."""
+        settings = {name: options.pop(name) for name in ("budget", "strategy", "seed") if name in options}
+        options["settings"] = settings | _checked(options.get("settings", {}), dict, "settings must be a dict")
+        state, notes = create_project(_path(path), InitOptions.parse(options))
+        headline, *problems = describe_contents(state)
+        announce(headline)
+        _warn_of(problems + notes)
+        return cls(path)
+
+    def __repr__(self) -> str:
+        return f"Project({str(self.path)!r})"
+
+    def next(
+        self, budget: int | None = None, *, strategy: str | None = None, holdout: int | None = None, force: bool = False
+    ) -> pd.DataFrame:
+        """Trains on all labels and picks a batch. An open batch is returned again; with nothing left, no rows are."""
+        request = BatchRequest.parse({"budget": budget, "strategy": strategy, "holdout": holdout, "force": force})
+        outcome = next_batch(self._folder, request, self._runner())
+        state = State(self._folder)
+        if outcome.status == "nothing left":
+            warn("There is nothing left to label.")
+            return BatchFrame(columns=batch_table(state)[0])
+        if outcome.status == "still open":
+            waiting = counted(len(state.pending), "image has", "images have")
+            warn(f"Round {state.round} is still open: {waiting} no label. force=True goes on.")
+        elif state.latest:
+            _warn_of(state.latest.notes)
+        return self._batch(state)
+
+    def batch(self) -> pd.DataFrame:
+        """The latest batch, with the labels that it has so far."""
+        return self._batch(State(self._folder))
+
+    def label(
+        self,
+        labels: Mapping[Any, Any] | pd.Series | pd.DataFrame,
+        reader: str | None = None,
+        *,
+        on_target: bool = True,
+        ignore_missing: bool = False,
+        settle: bool = False,
+    ) -> Imported:
+        """Records answers by path or id, or from a table like a batch: all, or none. `settle` makes them decisions.
+
+        Findings may be a list or a set. A mask is its file's path, or `accept` for the draft.
+        """
+        wanted = "labels must be a dict or a Series keyed by path or id, or a DataFrame. `import_labels` reads a file"
+        _checked(labels, Mapping | pd.Series | pd.DataFrame, wanted)
+        if not isinstance(labels, pd.DataFrame):
+            pairs = [(_text(name), label) for name, label in labels.items()]
+            labels = pd.DataFrame(pairs, columns=["id", "label"], index=[name for name, _ in pairs], dtype=object)
+        if "label" not in labels or not {"id", "path"}.intersection(labels):
+            raise UserError("The table needs a column `label`, and a column `id` or `path`.")
+        nothing = self._folder.settings.no_finding
+        labels = labels.assign(label=[_joined(each) or nothing if _is_set(each) else each for each in labels["label"]])
+        table = labels.filter(["id", "path", "label", "on_target", "patient"]).map(_text)
+        if "on_target" not in table:
+            table = table.assign(on_target=str(on_target))
+        rows = [
+            LabelRow(f"row {at!r}", **cells) for at, cells in zip(table.index, table.to_dict("records"), strict=True)
+        ]
+        return self._import(
+            LabelSource("python", rows),
+            reader,
+            ImportOptions(overrule=True, ignore_missing=ignore_missing, settle=settle),
+        )
+
+    def import_labels(self, file: Place, reader: str | None = None, **options: Any) -> Imported:
+        """Takes the files and the options of `diagnose import`."""
+        self._configure(options)
+        return self._import(_path(file), reader, ImportOptions.parse(options))
+
+    def page(self, readers: Sequence[str] = (), *, settlers: Sequence[str] = (), **options: Any) -> LabelingPage:
+        """Serves the labelling page in the background, until its `stop()`. Takes the options of `diagnose label`."""
+        self._configure(options)
+        page = LabelingPage(self._folder, readers=_listed(readers), settlers=_listed(settlers), **options)
+        _warn_of(page.notes)
+        threading.Thread(target=page.serve, daemon=True).start()
+        return page
+
+    def labels(self) -> pd.DataFrame:
+        """The label that stands for each image, skipped and vanished ones included."""
+        state = State(self._folder)
+        rows = []
+        for key, each in state.labels.items():
+            split = "test" if key in state.split.barred or key in state.split.test else "train"
+            rows.append(
+                {**each._asdict(), "path": state.path(each), "split": split, "patient": state.patients.name(key)}
+                | dataset.more_cells(state, each)
+            )
+        return pd.DataFrame(rows, columns=dataset.columns_of(state, _LABEL_COLUMNS))
+
+    def reads(self) -> pd.DataFrame:
+        """Each reader's answers that stand, with their notes."""
+        state = State(self._folder)
+        return pd.DataFrame(dataset.read_rows(state), columns=dataset.columns_of(state, dataset.READ_COLUMNS))
+
+    def agreement(self, *, model: bool = True) -> dict[str, Any]:
+        """The dict of `diagnose agreement --json`."""
+        return report.agreement(self._folder, self._train if model else None)
+
+    def status(self) -> dict[str, Any]:
+        return Status(summarize(State(self._folder)))
+
+    def history(self, image: str | None = None) -> pd.DataFrame:
+        """The rounds, or every answer that an image has had."""
+        state = State(self._folder)
+        if image is None:
+            return pd.DataFrame(summarize(state)["rounds"])
+        answers = [each._asdict() for each in annotations_of(state, image)]
+        return pd.DataFrame(answers, columns=["time", "reader", "label", "on_target", "source"])
+
+    def classes(
+        self, *, add: Sequence[str] = (), rename: tuple[str, str] | None = None, merge: tuple[str, str] | None = None
+    ) -> list[str]:
+        """Lists the classes, after any change."""
+        for pair in filter(None, (rename, merge)):
+            if isinstance(pair, str) or len(pair) != 2:
+                raise UserError(f"Give the old name and the new one, as in ('old', 'new'), not {pair!r}.")
+        if add or rename or merge:
+            editing.edit_classes(self._folder, add=_listed(add), rename=rename, merge=merge)
+        return list(self._folder.settings.classes)
+
+    def put_back(self, images: Sequence[str] = (), reader: str | None = None) -> int:
+        """Returns skipped images to the pool, all by default, and says how many."""
+        return editing.put_back(self._folder, _listed(images), reader or default_reader())
+
+    def report(
+        self, out: Place | None = None, *, target: float | None = None, by: Sequence[str] = (), **options: Any
+    ) -> Path:
+        """Trains on all labels, and returns the page. Also takes `sensitivity`, `table`, `path_column` and `images`."""
+        request = ReportRequest.parse({"targets": [] if target is None else [target], "by": _listed(by), **options})
+        return report.write_report(self._folder, _path(out) if out else self.path / "report", self._train, request)[0]
+
+    def audit(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Each pool image's probability of being ID, and the labels in doubt; the most suspect first."""
+        audit = audit_project(self._folder, self._runner())
+        return pd.DataFrame(audit.pool, columns=POOL_COLUMNS), pd.DataFrame(audit.doubted, columns=DOUBTED_COLUMNS)
+
+    def predict(
+        self,
+        folder: Place,
+        out: Place | None = None,
+        *,
+        round: int | None = None,
+        dicom_seg: bool = False,
+        outline_ood: bool = False,
+    ) -> pd.DataFrame:
+        """`out` is a table, or a folder for masks."""
+        table = _path(out) if out else None
+        found, model = results.predict(
+            self._folder,
+            as_place(folder),
+            out=table,
+            number=_round(round),
+            machine=self._machine,
+            train=self._train,
+            dicom_seg=dicom_seg,
+            outline_ood=outline_ood,
+        )
+        _warn_of(model.warnings)
+        _warn_of(found.notes)
+        return pd.DataFrame(found.rows, columns=found.columns)
+
+    def similar(self, images: Place | Sequence[Place], *, count: int = 100, unlabelled: bool = False) -> pd.DataFrame:
+        """The images most like these: paths in the project, ids, or any files. `offer` makes a batch of some."""
+        names = [os.fspath(each) for each in ([images] if isinstance(images, str | os.PathLike) else images)]
+        rows = search.find_similar(self._folder, names, self._runner(), count=count, out=None, unlabelled=unlabelled)
+        return pd.DataFrame(rows, columns=search.SIMILAR_COLUMNS)
+
+    def offer(self, images: Sequence[str]) -> pd.DataFrame:
+        """Opens a batch of these pool images, by path or id. What still waits in the open batch comes along."""
+        open_chosen(self._folder, keys_of_all(State(self._folder), _listed(images)), self._runner())
+        return self.batch()
+
+    def explain(self, image: Place, out: Place | None = None, *, round: int | None = None) -> dict[str, Any]:
+        """The answer, the `nearest` labelled images, and the `heat` [slices, h, w] on the image's own grid."""
+        picture = _path(out) if out else None
+        search.check_output(self._folder, picture, ".png")
+        with self._folder.locked():
+            example = search.find_example(update_project(self._folder), os.fspath(image))
+        model = results.choose_model(self._folder, _round(round), self._train)
+        return search.explain_image(self._folder, example, model, self._runner(), picture)
+
+    def compare_encoders(self, encoders: Sequence[str] = (), sizes: Sequence[int] = ()) -> pd.DataFrame:
+        """The table of `diagnose encoders`. The first row is the present one."""
+        return pd.DataFrame(compare_encoders(self._folder, _listed(encoders), sizes, self._runner()).rows)
+
+    def use_encoder(self, encoder: Place | None = None, *, input_size: int | None = None) -> None:
+        change_encoder(self._folder, None if encoder is None else os.fspath(encoder), input_size, self._machine)
+
+    def export(self, out: Place, *, round: int | None = None) -> Path:
+        model = results.export(self._folder, _path(out), number=_round(round), machine=self._machine, train=self._train)
+        _warn_of(model.warnings)
+        return _path(out)
+
+    def dataset(self, out: Place, *, class_folders: bool = False) -> pd.DataFrame:
+        """Writes the labelled set for other tools, and returns its table."""
+        return pd.DataFrame(results.dataset(self._folder, _path(out), class_folders=class_folders))
+
+    def torch_dataset(
+        self,
+        split: str = "train",
+        *,
+        size: int | None = None,
+        with_ood: bool = False,
+        transform: Callable[[Any], Any] | None = None,
+    ) -> LabeledImages:
+        """Images are float [3, size, size] in 0..1, or what `transform` makes of the whole picture as a PIL image.
+
+        A series is a stack of those, one for each slice that the model sees.
+        """
+        with self._folder.locked():
+            state = update_project(self._folder)
+        return LabeledImages(
+            state,
+            split,
+            size=_checked(size, int | None, "size is one side, in pixels"),
+            with_ood=with_ood,
+            transform=transform,
+        )
+
+    def train(self, out: Place, **settings: Any) -> dict[str, Any]:
+        """`diagnose train` on this project. Takes `method`, `labeled`, `seed`, `lambdas` and `regimen`."""
+        defaults = {"method": default_method(self.path)} | ({} if "regimen" in settings else task_of_data(self.path))
+        job = Training.parse(nested({**defaults, **settings, "data": str(self.path)}))
+        prepare_output(_path(out))
+        with opened_data(job, self._machine, Runner) as data:
+            metrics = train_once(self._runner(), job, data, _path(out), arm=job.method, keep_model=True)
+        write_training_page([_path(out)], _path(out))
+        return metrics
+
+    def restore(self, round: int | None = None) -> Path | None:
+        """Brings back a round's files, and its model for `predict` and `export`. Without a round, that ends."""
+        if round is None:
+            self._folder.set_local(round=None)
+            return None
+        return results.pin_round(self._folder, _round(round) or 0)
+
+    def link(
+        self, images: Place | None = None, *, test_images: Place | None = None, weights_dir: Place | None = None
+    ) -> None:
+        """Says where things are on this machine, after a clone or a move."""
+        places = {"images": images, "test_images": test_images, "weights": weights_dir}
+        editing.link(self.path, **{name: as_place(place) for name, place in places.items() if place})
+
+    def sync(self) -> bool:
+        """Exchanges labels and rounds with the remotes, and says whether there are any."""
+        try:
+            return editing.sync(self._folder)
+        except SyncError as error:
+            raise UserError(str(error)) from None
+
+    def cache_size(self) -> dict[str, int]:
+        return pruning.cache_size(self._machine.cache_dir or self._folder.cache)
+
+    def prune_cache(self, *, older_than: float | None = 30, max_size: float | None = None) -> int:
+        """Drops results unused for so many days, or past so many GB. Returns the bytes freed."""
+        with self._folder.locked():
+            return pruning.prune_to(self._machine.cache_dir or self._folder.cache, days=older_than, gigabytes=max_size)
+
+    def _configure(self, options: dict[str, Any]) -> None:
+        """Takes out those options that are settings of the project, and keeps them there."""
+        editing.configure(self._folder, **{name: options.pop(name, None) for name in ("reads", "check_share")})
+
+    def _runner(self) -> Runner:
+        return Runner(self._folder.machine(self._machine))
+
+    def _train(self) -> TrainedModel:
+        return train_model(self._folder, self._runner())
+
+    def _import(self, given: Path | LabelSource, reader: str | None, options: ImportOptions) -> Imported:
+        imported = editing.import_labels(self._folder, given, reader, options)
+        _warn_of(imported.notes)
+        return imported
+
+    def _batch(self, state: State) -> BatchFrame:
+        columns, rows = batch_table(state)
+        for row in rows:
+            is_final = row["id"] in state.labels and not state.reads_missing(row["id"])  # further readers are blind
+            label, on_target = state.labels[row["id"]].answer[:2] if is_final else ("", None)
+            row.update(label=label, on_target=on_target)
+        batch = BatchFrame(rows, columns=columns)
+        batch.sheet = round_folder(self.path, state.round) / SHEET
+        waiting = len(state.pending)
+        share = f"{waiting} of {counted(len(rows), 'image')}"
+        batch.title = f"Round {state.round}: {share} {agreeing(waiting, 'waits', 'wait')} for a label"
+        return batch
+
+
+def _path(place: Place) -> Path:
+    return Path(_checked(place, str | os.PathLike, "Expected the path of a file or folder")).expanduser()
+
+
+def _round(number: Any) -> int | None:
+    return None if number is None else int(_checked(number, Integral, "A round is a whole number"))
+
+
+def _checked(value: Any, kind: Any, expectation: str) -> Any:
+    if not isinstance(value, kind):
+        raise UserError(f"{expectation}; got {type(value).__name__}.")
+    return value
+
+
+def _listed(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _is_set(value: Any) -> bool:
+    return isinstance(value, set | frozenset | list | tuple)
+
+
+def _joined(findings: Iterable[Any]) -> str:
+    return BAR.join(map(str, findings))
+
+
+def _text(value: Any) -> str:
+    return "" if pd.isna(value) is True else clean(str(value))
+
+
+def _warn_of(notes: list[str]) -> None:
+    for note in notes:
+        warn(note)

@@ -1,0 +1,152 @@
+"""Changes a project's encoder, and compares encoders on its labels."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from diagnose.base.config import distinct
+from diagnose.base.errors import UserError
+from diagnose.base.progress import warn, working
+from diagnose.data.dataset import Answers, Corpus
+from diagnose.engine.round import Pipeline
+from diagnose.engine.runner import Runner
+from diagnose.evaluation.folds import patient_folds
+from diagnose.evaluation.trials import advised, standings
+from diagnose.jobs import Machine
+from diagnose.learning.encoders.architectures import make_encoder
+from diagnose.learning.encoders.choice import BEST, DINO, checked
+from diagnose.learning.encoders.names import anchored, parts_of
+from diagnose.learning.encoders.weights import Pretrained
+from diagnose.learning.networks import batch_size
+from diagnose.learning.settings import DEFAULT_PRETRAINED, LearnerSettings
+from diagnose.project import examples
+from diagnose.project.editing import changing
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.pixels import SourceImages
+from diagnose.project.state import State
+from diagnose.project.updating import update_project
+
+USUAL, USUAL_SIZES = [DEFAULT_PRETRAINED, DINO, BEST], [112, 224]
+MOST_LABELS = 1000
+_FEWEST_PATIENTS = 5  # of each of two classes
+_REPEATS, _FOLDS = 3, 5
+
+
+@dataclass(frozen=True)
+class EncoderComparison:
+    """The first row is the project's present encoder."""
+
+    rows: list[dict[str, Any]]
+    labels: int
+
+    @property
+    def advised(self) -> dict[str, Any]:
+        return next(row for row in self.rows if row["advised"])
+
+
+def change_encoder(folder: ProjectFolder, name: str | None, size: int | None, machine: Machine) -> LearnerSettings:
+    """For all later rounds, in all clones. Labels stay, and so do the models of earlier rounds."""
+    learner = checked(
+        folder.settings.learner.changed(encoder=name, input_size=size), folder.machine(machine).weights_dir
+    )
+    with changing(folder, "Change the encoder"):
+        folder.change_settings(learner=learner)
+    return learner
+
+
+def compare_encoders(
+    folder: ProjectFolder, names: Sequence[str], sizes: Sequence[int], run: Runner
+) -> EncoderComparison:
+    """Linear probes, cross-validated by patient on the training labels. The test set stays closed."""
+    with folder.locked():
+        state = run.uncached(update_project, folder)
+    if state.settings.has_sets:
+        raise UserError("Encoders are compared on labels of one class an image. --use changes one all the same.")
+    answers, patients = _labels(state)
+    hits = []
+    rows: list[dict[str, Any]] = []
+    for learner in _candidates(state, names, sizes, run):
+        size = learner.size(0)
+        working(f"Trying {learner.encoder_name} at {size} px")
+        images = SourceImages.of(state, answers.ids, size)
+        steps = Pipeline(
+            run, images, run.put(Corpus(answers.ids)), task=examples.task_of(state), learner=learner, seed=0
+        )
+        hits.append(_held_out_hits(steps, answers, patients))
+        assert steps.pretrained is not None
+        seconds = len(state.corpus) * images.slices * seconds_a_picture(steps.pretrained, run.workspace.device)
+        rows.append({"encoder": learner.encoder_name, "input_size": size, "seconds": round(seconds, 1)})
+    scored = answers.on_target
+    found = standings(np.array(hits)[:, scored], answers.targets[scored], patients[scored])
+    best = advised(found, [row["seconds"] for row in rows])
+    for at, (row, standing) in enumerate(zip(rows, found, strict=True)):
+        row |= {"balanced_accuracy": standing.balanced_accuracy, "gain": standing.gain, "advised": at == best}
+    return EncoderComparison(rows, int(scored.sum()))
+
+
+def _labels(state: State) -> tuple[Answers, np.ndarray]:
+    """With each one's patient. Ids are digests, so the first of them are a random sample."""
+    labels = dict(sorted(state.training.items(), key=lambda pair: (not pair[1].on_target, pair[0]))[:MOST_LABELS])
+    labels = dict(sorted(labels.items()))
+    answers, patients = examples.answers_of(state, labels), examples.patients_of(state, labels)
+    targets = np.unique(answers.targets[answers.on_target])
+    counts = [len(set(patients[answers.on_target & (answers.targets == target)])) for target in targets]
+    if sum(count >= _FEWEST_PATIENTS for count in counts) < 2:
+        raise UserError(
+            f"A comparison needs two classes with labels of {_FEWEST_PATIENTS} patients each. Label more first."
+        )
+    return answers, patients
+
+
+def _candidates(state: State, names: Sequence[str], sizes: Sequence[int], run: Runner) -> list[LearnerSettings]:
+    present = state.settings.learner
+    probe = present.without_pool() if present.pretrained else LearnerSettings()
+    if not present.pretrained:
+        warn("The project trains from scratch, so a probe on ResNet-18 stands in for it.")
+    usable = [anchored(name) for name in names] or [name for name in USUAL if _is_at_hand(name, run)]
+    pairs = [(name, size) for size in sizes or USUAL_SIZES for name in distinct([probe.encoder_name, *usable])]
+    learners = [
+        probe.changed(encoder=name, input_size=size)
+        for name, size in distinct([(probe.encoder_name, probe.size(0)), *pairs])
+    ]
+    return [checked(learner, run.machine.weights_dir) for learner in learners]
+
+
+def _is_at_hand(name: str, run: Runner) -> bool:
+    try:
+        Pretrained.find(name, 0, run.machine.weights_dir)
+    except UserError as error:
+        if len(parts_of(name)) == 1:
+            warn(f"Left out {name}. {error}")
+        return False
+    return True
+
+
+def _held_out_hits(steps: Pipeline, answers: Answers, patients: np.ndarray) -> np.ndarray:
+    """Averaged over several ways to cut the folds, since with few labels one way says little."""
+    hits = []
+    for repeat in range(_REPEATS):
+        renumbered = np.random.default_rng(repeat).permutation(patients.max() + 1)[patients]
+        order = np.argsort(renumbered, kind="stable")
+        folds = np.empty(len(order), int)
+        folds[order] = patient_folds(answers.targets[order], renumbered[order], _FOLDS)
+        logits = steps.cross_validate(None, answers, folds, answers.ids, folds)
+        hits.append(steps.task.class_logits(logits).argmax(1) == answers.targets)
+    return np.mean(hits, 0)
+
+
+def seconds_a_picture(pretrained: Pretrained, device: torch.device) -> float:
+    """Timed afresh, since the features themselves may have come from the cache."""
+    encoder = make_encoder(pretrained.name, pretrained.size, pretrained).eval().to(device)
+    images = torch.rand(batch_size(pretrained.size, 1, device), 3, pretrained.size, pretrained.size, device=device)
+    times = []
+    for _ in range(2):
+        began = time.perf_counter()
+        with torch.inference_mode():
+            encoder(images.contiguous(memory_format=torch.channels_last))[-1].cpu()
+        times.append(time.perf_counter() - began)
+    return min(times) / len(images)

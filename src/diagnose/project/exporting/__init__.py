@@ -1,0 +1,1 @@
+"""What a project hands out: batches, predictions, models and the labelled set."""

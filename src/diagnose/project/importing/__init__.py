@@ -1,0 +1,1 @@
+"""Takes labels in from tables, folders and other tools."""

@@ -1,0 +1,1 @@
+"""Keeps a project's labels in git and its rounds in DVC."""

@@ -1,0 +1,81 @@
+"""Hands the key of the sealed records to every clone that has the images, and to nobody else.
+
+A lock is the key, encrypted with a digest of one image's stored pixels. Git holds the locks of a few dozen images, and
+any one of those images opens its lock. An image's id is another digest, which tells nothing of this one.
+"""
+
+import hashlib
+import heapq
+from collections import defaultdict
+from contextlib import suppress
+
+from diagnose.base.errors import UserError
+from diagnose.imaging.archives.folders import LeftOut, attempt
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.storage.encryption import name_of
+from diagnose.project.storage.index.items import Item
+from diagnose.project.storage.index.pictures import TEST_PREFIX
+from diagnose.project.storage.journals import LOCKS
+
+MOST_LOCKS = 64
+
+
+def share_keys(folder: ProjectFolder) -> None:
+    """Opens the keys that this machine lacks, and locks its own with enough of its images."""
+    items, keys = folder.items(), folder.journals.keys
+    if not items:
+        return
+    locks: dict[str, dict[str, str]] = defaultdict(dict)  # of each key, by item
+    for record in folder.journals.read(LOCKS):
+        locks[record["id"]].update(record["locks"])
+    with suppress(UserError):  # the archive is away, and a later command catches up
+        for name in locks.keys() - keys.names():
+            _unlock(folder, name, locks[name])
+        # Ids are digests, so the lowest are a random sample, and much the same one in every clone.
+        usable = (key for key, item in items.items() if not (item.files[0].blank or item.path.startswith(TEST_PREFIX)))
+        sample = heapq.nsmallest(MOST_LOCKS, usable)
+        for name in keys.names() or [keys.add_new()]:
+            lacking = [items[key] for key in sample if key not in locks[name]]
+            if 2 * len(lacking) > len(sample):
+                _lock(folder, name, lacking)
+
+
+def require_keys(folder: ProjectFolder) -> None:
+    """Without them, a test patient's images could be trained on."""
+    if folder.journals.lacks_a_key(folder.items()):
+        raise UserError(
+            "The project's patients are encrypted, and none of the images that open them is here. Link a folder with "
+            "more of the project's images once, or copy .git/diagnose/keys from a clone that has them."
+        )
+
+
+def _lock(folder: ProjectFolder, name: str, items: list[Item]) -> None:
+    key = folder.journals.keys.key(name)
+    pads = {item.id: _pad(folder, item, name) for item in items}
+    locks = {item_id: _xor(key, pad).hex() for item_id, pad in pads.items() if pad}
+    if locks:
+        folder.journals.append(LOCKS, [{"id": name, "locks": locks}], folder.writer)
+
+
+def _unlock(folder: ProjectFolder, name: str, locks: dict[str, str]) -> None:
+    items, merged = folder.items(), folder.merged_ids()
+    for item_id, lock in locks.items():
+        item = items.get(merged.get(item_id, item_id))
+        pad = _pad(folder, item, name) if item else None
+        if pad and name_of(key := _xor(bytes.fromhex(lock), pad)) == name:
+            folder.journals.keys.add(key)
+            return
+
+
+def _pad(folder: ProjectFolder, item: Item, name: str) -> bytes | None:
+    """It differs for each key's `name`. None if the image cannot be read, or is so plain that it could be guessed."""
+    from diagnose.project.pixels import source_of
+
+    pixels = attempt(lambda path: source_of(folder, path).open().middle.stored, item.path)
+    if isinstance(pixels, LeftOut) or pixels.min() == pixels.max():
+        return None
+    return hashlib.sha256(name.encode() + pixels.astype(pixels.dtype.newbyteorder("<")).tobytes()).digest()
+
+
+def _xor(first: bytes, second: bytes) -> bytes:
+    return bytes(one ^ other for one, other in zip(first, second, strict=True))

@@ -1,0 +1,102 @@
+"""Brings a project up to date with its image folder and its remotes. Callers hold the project's lock."""
+
+from collections.abc import Callable
+
+from diagnose.base.errors import bullets
+from diagnose.base.plurals import counted
+from diagnose.base.progress import announce, warn
+from diagnose.project.exporting.batch_files import write_batch_files
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.split import folder_record
+from diagnose.project.state import State
+from diagnose.project.storage.git import SyncError, is_on_branch
+from diagnose.project.storage.key_locks import require_keys, share_keys
+from diagnose.project.storage.upgrading import upgrade_project
+from diagnose.reports.contents import oddities, worded
+
+
+def update_project(folder: ProjectFolder, *, strict: bool = False) -> State:
+    """With the images unmounted it stops before it has changed anything."""
+    known_problems = folder.index.problems()
+    # On a new index all would be news, and `link` tells those itself.
+    known_oddities = set(oddities(folder.index)) if folder.index.path.exists() else None
+    scanned = folder.index.path, folder.test_images
+    read = folder.scan()
+    state = pull(folder, strict=strict)
+    if (folder.index.path, folder.test_images) != scanned:  # the remote brought other settings
+        read = folder.scan()
+        state = record_split(folder)
+    require_keys(folder)
+    folder.remember_paths([*state.reads, *(pick.id for pick in state.batch)])
+    if read:
+        announce(f"Read {counted(read, 'new or changed file')}.")
+    if problems := [f"{path}: {why}" for path, why in folder.index.problems().items() if path not in known_problems]:
+        warn(f"Left out {counted(len(problems), 'more file')}:\n{bullets(problems)}")
+    if known_oddities is not None:
+        for note in worded([each for each in oddities(folder.index) if each not in known_oddities]):
+            warn(note)
+    if state.vanished:
+        gone = counted(len(state.vanished), "labelled file has", "labelled files have")
+        warn(f"{gone} vanished or been left out. No label is lost:\n{bullets(state.vanished)}")
+    if misfits := sorted(state.items[key].path for key in state.misfits):
+        warn(
+            "These series have changed since they were outlined, and their masks do not say on which slices they lay. "
+            f"They are left out until you restore them, or import their masks again:\n{bullets(misfits)}"
+        )
+    if state.pending:
+        write_batch_files(state)
+    return state
+
+
+def pull(folder: ProjectFolder, *, strict: bool = False) -> State:
+    """Commits what is here, and merges the remote's work. A checked-out tag is left as it is."""
+    state = record_split(folder)
+    if not is_on_branch(folder.root):
+        return state
+    folder.set_local()  # puts back its backup, or makes the first
+    folder.history.seal_rounds(folder.settings.share_pixels)
+    _commit(folder)
+    folder.history.is_unreachable = False
+    if not _exchange(folder, folder.history.pull, strict):
+        return state
+    state = record_split(folder)  # the remote may have brought a key
+    _commit(folder)  # or what a clone with an earlier release has stored
+    return state
+
+
+def _commit(folder: ProjectFolder) -> None:
+    upgrade_project(folder)
+    folder.commit("Record labels and settings")
+
+
+def publish(folder: ProjectFolder, *, strict: bool = False) -> None:
+    _exchange(folder, folder.history.push, strict)
+
+
+def record_split(folder: ProjectFolder) -> State:
+    """Journals all that this clone knows of the test set. This also migrates format 1, which left it to each clone."""
+    folder.fix_ids()
+    share_keys(folder)
+    state = State(folder)
+    records = list(state.split.unrecorded)
+    tests, images = folder.linked("test_images"), folder.linked("images")
+    if tests and images and images in tests.parents:
+        inner = folder_record(tests.relative_to(images).as_posix())
+        records += [inner] if all(record.get("folder") != inner["folder"] for record in folder.read("holdout")) else []
+    folder.append("holdout", records)
+    return state
+
+
+def _exchange(folder: ProjectFolder, transfer: Callable[[], None], strict: bool) -> bool:
+    """Unless `strict`, it heeds the `sync` setting, and a remote that fails is only reported. False if skipped."""
+    if not (strict or folder.settings.sync) or not folder.history.has_remote():
+        return False
+    try:
+        transfer()
+    except SyncError as error:
+        if strict:
+            raise
+        if not folder.history.is_unreachable:
+            warn(f"Saved here, but not exchanged with the remote; `diagnose sync` tries again. {error}")
+        folder.history.is_unreachable = True
+    return True

@@ -1,1 +1,0 @@
-"""Curves, penalty matrices and contact sheets."""

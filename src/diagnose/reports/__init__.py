@@ -1,0 +1,1 @@
+"""What is said of a project or a study: status, verdict, audit and pages."""

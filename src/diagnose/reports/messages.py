@@ -1,0 +1,206 @@
+"""What is said when a job has ended: in the terminal, and on its run's page."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+from diagnose.base.errors import UserError
+from diagnose.base.plurals import agreeing, counted
+from diagnose.engine.runs import Run, round_folder
+from diagnose.problems.label_rows import ImportOptions
+from diagnose.project.exporting.batch_files import TABLE
+from diagnose.project.importing.label_tables import read_label_file
+from diagnose.project.importing.reader_files import MASKS
+from diagnose.project.state import State
+from diagnose.project.storage.history import SHEET
+from diagnose.reports.audit import FOLDER as AUDIT
+from diagnose.reports.audit import Summary
+from diagnose.reports.studies.endings import ending_of
+
+NOTHING_LEFT = "There is nothing left to label. Add images to the folder, or use `diagnose put-back`."
+Table = tuple[list[str], list[list[object]]]  # the header and the rows
+
+
+def tally(computed: Mapping[str, int], reused: Mapping[str, int]) -> str:
+    detail = ", ".join(f"{name} {count}" for name, count in computed.items())
+    return f"Tasks: {sum(computed.values())} computed{f' ({detail})' if detail else ''}, {sum(reused.values())} cached."
+
+
+def results_in(out: Path) -> str:
+    return f"Results: {out}. Open {out / 'report.html'}"
+
+
+def simulation_lines(run: Run) -> list[str]:
+    """The last is the result."""
+    last = run.metrics[-1]
+    usable, picks = int(last["id_picks"]), int(last["id_picks"] + last["ood_picks"])
+    result = (
+        f"{run.strategy} on {run.scenario}{' (synthetic)' * run.synthetic}: {counted(usable, 'ID image')} in "
+        f"{counted(picks, 'pick')}, balanced accuracy {last['balanced_accuracy']:.1%}."
+    )
+    return [*run.notes, result]
+
+
+def demo_lines(runs: Sequence[Run]) -> list[str]:
+    """The last is the result."""
+    from diagnose.reports.studies.comparison import sections
+    from diagnose.reports.studies.savings import saving_sentence
+
+    lines = [line for run in runs for line in simulation_lines(run)]
+    (phantom,) = sections(runs)
+    saving = saving_sentence(*(phantom.curve(run.strategy) for run in runs))
+    return [*lines, f"In this one run on a synthetic phantom, {saving} One seed proves nothing: a study runs several."]
+
+
+def study_table(runs: Sequence[Run]) -> Table:
+    from diagnose.reports.studies.comparison import sections
+
+    rows: list[list[object]] = [
+        [part.name, row["strategy"], f"{row['id_picks']:.1f}", f"{row['mean_balanced_accuracy']:.1%}"]
+        for part in sections(runs)
+        for row in part.summary()
+    ]
+    return ["scenario", "strategy", "ID picks", "balanced accuracy after round 0"], rows
+
+
+def training_lines(metrics: Mapping[str, Any]) -> list[str]:
+    """The first is the result."""
+    chosen = "" if metrics["lambda"] is None else f", λ = {metrics['lambda']:g}"
+    if not metrics["validation_labels"]:
+        masks, pool = counted(metrics["labeled"], "mask"), counted(metrics["unlabeled"], "likely-ID image")
+        trained = (
+            f"{metrics['method']} on {metrics['data']} with {masks}, {pool} and {counted(metrics['steps'], 'step')}"
+        )
+        if metrics["test_score"] is None:
+            return [
+                f"{trained}{chosen}.",
+                "Every mask was trained on, so there is no score. --labeled N holds some out.",
+            ]
+        return [f"{trained}: Dice {metrics['test_score']:.3f} on {counted(metrics['tested'], 'other mask')}{chosen}."]
+    trained = "{method} on {data} with {labeled} labelled and {validation_labels} to validate".format(**metrics)
+    lines = [f"{trained}: test {metrics['score']} {metrics['test_score']:.3f}{chosen}."]
+    if metrics["probe_test_score"] is not None:
+        lines.append(f"A linear probe on the frozen encoder has {metrics['probe_test_score']:.3f}.")
+    ending = {
+        "diverged": "it diverged; try a lower --lambda",
+        "converged": "it no longer improved",
+        "improving": "the limit, while still improving; raise --steps to let it converge",
+        "limit": "the limit",
+    }[ending_of(metrics)]
+    return [
+        *lines,
+        f"The weights are from step {metrics['best_step']:,}. Training stopped at {metrics['steps']:,}: {ending}.",
+    ]
+
+
+def comparison_table(trainings: Sequence[Mapping[str, Any]]) -> Table:
+    scores: dict[tuple[int, str], list[float]] = defaultdict(list)
+    for metrics in trainings:
+        scores[metrics["labeled"], metrics["method"]].append(metrics["test_score"])
+    rows: list[list[object]] = [
+        [method, budget, f"{fmean(values):.3f}" + (f" ± {stdev(values):.3f}" if values[1:] else "")]
+        for (budget, method), values in scores.items()
+    ]
+    return ["method", "labelled", f"mean test {trainings[0]['score']}"], rows
+
+
+def aligned(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
+    cells = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
+
+
+def audit_lines(found: Summary) -> list[str]:
+    are = agreeing(found.id_remaining, "is", "are")
+    lines = [
+        f"About {found.id_remaining:,} of the pool's {counted(found.pool, 'image')} {are} ID.",
+        f"The model doubts {found.doubted} of the labels.",
+    ]
+    if found.copies:
+        pictures = counted(found.copies, "picture has", "pictures have")
+        lines.append(f"{pictures} near-duplicates, with labels that differ for {found.conflicts:,}.")
+    return lines
+
+
+def sync_line(*, has_git: bool, has_dvc: bool) -> str:
+    """What a sync has exchanged, and what stays on this machine for want of a remote."""
+    if has_git and has_dvc:
+        return "Sent this clone's labels, masks and rounds to the remotes, and took in those of other clones."
+    if has_git:
+        return (
+            "Sent this clone's labels and rounds to the git remote, and took in those of other clones. "
+            "Models and masks stay here, until `dvc remote add -d` gives the project a DVC remote."
+        )
+    if has_dvc:
+        return (
+            "Sent this clone's models and masks to the DVC remote. "
+            "Labels and rounds stay here, until `git remote add` gives the project a git remote."
+        )
+    return "Saved here. The project has no git or DVC remote."
+
+
+def audit_files(project: Path) -> str:
+    return f"Tables and sheets: {project / AUDIT}. Open {project / AUDIT / 'index.html'}"
+
+
+def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:
+    """Where the latest batch stands. The first line is the result."""
+    assert state.latest is not None
+    number = state.latest.number
+    if new:
+        return [
+            f"Round {number}: {state.settings.counted(len(state.batch))} to label, picked by {state.latest.strategy}.",
+            *state.latest.notes,
+        ]
+    waiting = len(state.pending)
+    if any(pick.id in state.reads for pick in state.pending):
+        lack = f"{agreeing(waiting, 'waits', 'wait')} for a further reader"
+    else:
+        lack = f"{agreeing(waiting, 'has', 'have')} no label"
+    lines = [f"Round {number} is still open: {waiting} of {len(state.batch)} {lack}."]
+    if _holds_new_labels(state, round_folder(project, number) / TABLE):
+        lines.append("Its table has labels that are not imported yet.")
+    return [*lines, "To go on without them, use --force."]
+
+
+def ways_to_label(state: State, project: Path) -> list[str]:
+    folder = round_folder(project, state.round)
+    if state.settings.task == "segmentation" and state.settings.reads == 1:
+        masks = f"diagnose import {quoted(project)} {quoted(folder / MASKS)}"
+        if not any(state.draft_of(pick.id) for pick in state.batch):  # a first batch, or a test set
+            return [
+                f"Contact sheet: {folder / SHEET}",
+                f"Outline them in 3D Slicer, or upload masks on the page: diagnose label {quoted(project)}",
+                f"Or save masks under the names in {folder / TABLE}, then: {masks}",
+            ]
+        return [
+            f"Contact sheet: {folder / SHEET}",
+            f"Outline them in 3D Slicer, or check the drafts on the page: diagnose label {quoted(project)}",
+            f"Or correct the drafts' files, then: {masks}",
+        ]
+    if state.settings.reads > 1:
+        return [
+            f"Contact sheet: {folder / SHEET}",
+            f"Each needs {state.settings.reads} readers: diagnose label {quoted(project)} --reader NAME --reader NAME",
+            f"Or each fills in a copy of {folder / TABLE}, then: diagnose import {quoted(project)} COPY --reader NAME",
+        ]
+    return [
+        f"Contact sheet: {folder / SHEET}",
+        f"Label them with: diagnose label {quoted(project)}",
+        f"Or fill in the table, then: diagnose import {quoted(project)} {quoted(folder / TABLE)}",
+    ]
+
+
+def quoted(path: Path) -> str:
+    return shlex.quote(str(path))
+
+
+def _holds_new_labels(state: State, table: Path) -> bool:
+    try:
+        rows = read_label_file(table, state.settings, ImportOptions()).rows
+        return any(row.label and row.id not in state.reads for row in rows)
+    except UserError:  # `import` explains what is wrong with it
+        return False

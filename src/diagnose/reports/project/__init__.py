@@ -1,0 +1,1 @@
+"""What is said of a live project: its status, the verdict and the report."""

@@ -1,0 +1,1 @@
+"""The reports of simulations, and of trainings with few labels."""

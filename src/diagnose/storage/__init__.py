@@ -1,1 +1,0 @@
-"""Journals, the image index, the blob store, git and DVC."""

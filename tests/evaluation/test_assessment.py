@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from diagnose.evaluation.folds import patient_folds
+from diagnose.evaluation.intervals import PatientResamples, wilson
+
+
+@pytest.mark.parametrize("hits, trials", [(0, 7), (3, 10), (40, 40)])
+def test_wilson_equals_scipys(hits, trials):
+    assert wilson(hits, trials)[1:] == pytest.approx(list(binomtest(hits, trials).proportion_ci(method="wilson")))
+
+
+def test_the_auroc_interval_covers_about_95_percent():
+    random, positive, true = np.random.default_rng(0), np.arange(60) < 20, 0.7602  # Φ(1/√2)
+    auroc = PatientResamples(np.arange(60)).auroc
+    intervals = np.array([auroc(random.normal(size=60) + positive, positive)[1:] for _ in range(400)])
+    assert 0.92 <= np.mean((intervals[:, 0] < true) & (true < intervals[:, 1])) <= 0.99
+    value, low, high = auroc(positive.astype(float), positive)
+    assert value == high == 1 and 0.8 < low < 0.99
+
+
+def test_folds_keep_patients_whole_and_spread_the_classes():
+    patients = np.arange(90) // 3
+    targets = patients % 3
+    folds = patient_folds(targets, patients, 5)
+    assert len(set(zip(patients, folds, strict=True))) == 30
+    assert np.bincount(folds * 3 + targets).tolist() == [6] * 15

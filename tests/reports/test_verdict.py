@@ -1,0 +1,110 @@
+"""The verdict tells labelling more, drawing test patients and stopping apart."""
+
+import numpy as np
+import pytest
+from scipy.stats import linregress
+
+from diagnose.evaluation.withholding import withhold
+from diagnose.reports.project.trend import Point, trend_of_rounds
+from diagnose.reports.project.verdict import DRAW, GO_ON, STOP, verdict
+from diagnose.reports.wording import SCORE_NAMES, score_line, verdict_line
+
+FLAT, RISING = [0.80, 0.81, 0.79, 0.80, 0.81, 0.80], [0.60, 0.68, 0.72, 0.76, 0.79, 0.81]
+NEXT, EXPORT = "diagnose next PROJECT", "diagnose export --out model PROJECT"
+
+
+def summary(scores, task="classification", *, width=0.1, patients=(30, 30, 30), source="test", gain=None, **changes):
+    """Of a project whose rounds had 99, 129 and so on labels."""
+    total, name = sum(patients), "balanced_accuracy" if task == "classification" else "score"
+    classes = [
+        {"class": f"class {at}", "images": own, "patients": own, "other_patients": total - own, "auroc": [0.9, 0.8, 1]}
+        for at, own in enumerate(patients)
+    ]
+    evaluation = {"source": source, "images": total, "patients": total, "classes": classes, "gain_from_doubling": gain}
+    evaluation |= {name: scores[-1], f"{name}_interval": [scores[-1] - width / 2, scores[-1] + width / 2]}
+    if task != "classification":
+        evaluation["task"] = task
+    rounds = [
+        {"labeled": 99 + 30 * at, name: score, "source": source, "scored": total, "strategy": "triage", "id_share": 0.5}
+        for at, score in enumerate(scores)
+    ]
+    counts = {"id": rounds[-1]["labeled"], "ood": 0, "test": total if source == "test" else 0, "pool": 500}
+    counts |= {"id_remaining": 400, "new_patients": 400, "pending": 0, "unoffered": 0, "counts": {"test_ood": 0}}
+    model = {"current": True}
+    return {"task": task, "evaluation": withhold(evaluation), "rounds": rounds, "model": model, **counts, **changes}
+
+
+def said(*given, wanted=None, **options):
+    found = verdict(summary(*given, **options), 30, wanted)
+    return found["decision"], found["command"]
+
+
+def test_the_score_comes_with_the_interval_that_the_verdict_goes_by():
+    assert score_line(summary(FLAT, width=0.3)["evaluation"]) == "Balanced accuracy 80.0% (65 to 95)"
+
+
+def test_no_export_is_advised_without_a_model():
+    assert said(FLAT, pool=0) == (STOP, EXPORT)
+    assert said(FLAT, pool=0, id=0) == (STOP, NEXT)
+
+
+@pytest.mark.parametrize("task", SCORE_NAMES)
+def test_each_task_has_all_three(task):
+    small_class = {"width": 0.3, "patients": (25, 12, 3)}
+    assert said(RISING, task) == said(RISING, task, **small_class) == (GO_ON, NEXT)
+    assert said(FLAT, task) == (STOP, EXPORT)
+    # An interval of 30 points needs 2.25 times the 40 patients to be one of 20.
+    assert said(FLAT, task, **small_class) == (DRAW, "diagnose next --holdout 50 PROJECT")
+    assert said(FLAT, task, **small_class, new_patients=9) == (STOP, EXPORT)
+    assert said(FLAT[:2], task) == (GO_ON, NEXT)
+    assert said(FLAT, task, source="cross-validation")[0] == DRAW
+    assert said(RISING, task, patients=(1, 1))[0] == DRAW
+
+
+def test_the_reason_names_the_small_class_and_the_command_runs_with_a_batch_open():
+    given = summary(FLAT, width=0.3, patients=(25, 12, 3), pending=30)
+    line = verdict_line({"verdict": verdict(given, 30)}, "lungs")
+    assert "More labels are not likely to help" in line and "3 of them with class 2" in line
+    assert line.endswith("`diagnose next --holdout 50 --force lungs`.")
+
+
+def test_test_patients_are_not_drawn_twice():
+    given = summary(FLAT, width=0.3, pending=50)
+    given["rounds"][-1]["strategy"] = "holdout"
+    assert verdict(given, 30)["command"] == "diagnose label PROJECT"
+    assert said(FLAT, width=0.3, test=140, model={"current": False}) == (GO_ON, "diagnose report PROJECT")
+
+
+@pytest.mark.parametrize(
+    "gain, width, decision",
+    [
+        ([0.04, 0.02, 0.06], 0.3, GO_ON),
+        ([0.002, -0.01, 0.015], 0.1, STOP),
+        ([0.002, -0.01, 0.015], 0.3, DRAW),
+        ([0.005, -0.05, 0.05], 0.1, GO_ON),
+        ([0.005, -0.05, 0.05], 0.3, DRAW),
+    ],
+)
+def test_before_there_are_rounds_the_forecast_decides(gain, width, decision):
+    assert said([0.8], gain=gain, width=width)[0] == decision
+    assert said(FLAT, gain=gain)[0] == STOP
+
+
+def test_a_target_and_an_empty_pool_come_first():
+    reached = [said(RISING, wanted={"target": target, "outlook": "reached"})[0] for target in (0.75, 0.78)]
+    assert reached == [STOP, DRAW]
+    assert said(RISING, source="cross-validation", wanted={"target": 0.7, "outlook": "reached"})[0] == DRAW
+    assert said(RISING, pool=0)[0] == said(RISING, id_remaining=5)[0] == STOP
+    still_yielding = summary(RISING, id_remaining=5)
+    still_yielding["rounds"][-1]["id_share"] = 1
+    assert verdict(still_yielding, 30)["decision"] == GO_ON
+
+
+def test_the_trend_is_scipys_line_and_a_larger_test_set_is_no_gain():
+    labels = 120 + 24 * np.arange(6)
+    moved = linregress(np.log2(labels), RISING).slope
+    trend = trend_of_rounds([Point(*pair, 90) for pair in zip(labels, RISING, strict=True)], 240, "Dice")
+    assert trend == ("rising", f"from 120 to 240 labels, the Dice moved by {100 * moved:+.1f} points")
+    stepped = [Point(count, 0.7, 40) if count < 190 else Point(count, 0.8, 90) for count in labels]
+    assert trend_of_rounds(stepped, 240, "Dice").kind == "flat"
+    assert trend_of_rounds(stepped, 2000, "Dice") is None

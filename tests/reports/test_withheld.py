@@ -1,0 +1,84 @@
+"""A figure that rests on too few patients is withheld everywhere, with its true reason."""
+
+import json
+
+import numpy as np
+import pytest
+from sklearn.metrics import recall_score, roc_auc_score
+
+from diagnose import Project
+from diagnose.evaluation.assessment import assess_classes, assess_findings
+from diagnose.evaluation.mask_scores import assess_masks
+from diagnose.evaluation.withholding import withhold
+from helpers import rows, tree, write_rows
+
+
+def of_classes(*sizes):
+    targets = np.repeat(np.arange(len(sizes)), sizes)
+    described = {"patients": np.arange(len(targets)), "classes": list("abc"[: len(sizes)]), "source": "test"}
+    return withhold(assess_classes(np.eye(len(sizes))[targets], targets, **described))
+
+
+def test_the_reason_is_the_one_that_applies():
+    found = of_classes(30, 4)
+    assert [row["withheld"] for row in found["classes"]] == [
+        "too few scored patients are known not to have the class (4 of the 10 needed)",
+        "too few scored patients have the class (4 of the 10 needed)",
+    ]
+    assert found["withheld"] == "too few scored patients are in the second largest class (4 of the 10 needed)"
+    assert [found[name] for name in ("accuracy", "balanced_accuracy", "balanced_accuracy_interval")] == [None] * 3
+    assert withhold(found) == found
+    enough = of_classes(10, 10, 9)
+    assert (enough["withheld"], enough["balanced_accuracy"]) == (None, 1)
+    assert [row["auroc"] and row["auroc"][0] for row in enough["classes"]] == [1, 1, None]
+
+
+def test_findings_and_masks_follow_the_rule():
+    targets = np.c_[np.arange(20) % 2, np.arange(20) < 17].astype(int)
+    described = {"classes": ["a", "b"], "source": "test"}
+    findings = withhold(assess_findings(targets * 0.9, targets, [0.5, 0.5], patients=np.arange(20), **described))
+    assert findings["score"] == 1 and "not to have the class (3 of" in findings["classes"][1]["withheld"]
+    figures = np.full((4, 2, 3), 0.5)
+    figures[2:, 1] = np.nan
+    masks = withhold(assess_masks(figures, patients=np.arange(4), unit="mm", **described))
+    assert masks["score"] == 0.5 and [row["dice"] and row["dice"][0] for row in masks["classes"]] == [0.5, None]
+    assert withhold(assess_masks(figures, patients=np.arange(4) // 2, unit="mm", **described))["score"] is None
+
+
+def test_no_output_shows_what_the_report_withholds(clinic):
+    usable = [{"path": path, "label": label} for path, label in clinic.truth.items() if label != "ood"]
+    clinic.init("--test-labels", write_rows(clinic.folder / "test.csv", usable[-12:]), labeled=9)
+    project = Project(clinic.project)
+    project.next()
+    clinic("import", write_rows(clinic.folder / "second.csv", usable[:4]), "--reader", "second", "--reads", 2)
+    page = project.report().read_text()
+    project.export(clinic.folder / "model")
+    card = (clinic.folder / "model/README.md").read_text()
+    assert not any(clinic.folder.name.encode() in content for content in tree(clinic.folder / "model").values())
+    reason = "too few scored patients are in the second largest class (4 of the 10 needed)"
+    for text in (page, card, clinic("status"), clinic("history"), project.status()._repr_html_()):
+        assert reason in text and "withheld" in text and "&#39;" not in card
+    status = clinic.status()
+    files = ("rounds/001/round.json", "report/metrics.json", "report/agreement.json")
+    record, metrics, agreement = (json.loads((clinic.project / name).read_text()) for name in files)
+    for figures in (status["evaluation"], status["rounds"][0], record["evaluation"], metrics):
+        assert (figures["balanced_accuracy"], figures["withheld"]) == (None, reason)
+    assert {row["sensitivity"] for row in status["evaluation"]["classes"]} == {None}
+    assert rows(clinic.project / "report/rounds.csv")[0]["balanced_accuracy"] == ""
+    assert project.history()["balanced_accuracy"].isna().all()
+    assert (agreement["kappa"], agreement["pairs"][0]["agreement"]) == (None, None)
+    assert agreement["withheld"] in page and agreement["withheld"] in clinic("agreement")
+
+
+def test_with_enough_patients_the_figures_are_sklearns(clinic):
+    tested = dict(list(clinic.truth.items())[9:45])
+    table = [{"path": path, "label": label} for path, label in tested.items()]
+    clinic.init("--test-labels", write_rows(clinic.folder / "test.csv", table), labeled=9)
+    predicted = Project(clinic.project).predict(clinic.images).set_index("path").loc[list(tested)]
+    likeliest = predicted.filter(like="probability:").idxmax(axis=1)
+    for figures in clinic.status()["evaluation"]["classes"]:
+        column = f"probability:{figures['class']}"
+        truth, called = np.array(list(tested.values())) == figures["class"], likeliest == column
+        expected = recall_score(truth, called), recall_score(~truth, ~called), roc_auc_score(truth, predicted[column])
+        found = [figures[key][0] for key in ("sensitivity", "specificity", "auroc")]
+        assert found == pytest.approx(expected, abs=0.01)
