@@ -6,8 +6,9 @@ from diagnose.labeling.queues import BatchQueue, Queue
 from diagnose.problems.annotations import PAGE, WITHDRAWN, Annotation
 from diagnose.problems.label_rows import LabelRow
 from diagnose.problems.multilabel.answers import findings_in
+from diagnose.problems.scheme import SKIP
 from diagnose.project.reads import NO_READS
-from diagnose.project.settings import OOD, SKIP, ProjectSettings
+from diagnose.project.settings import OOD, ProjectSettings
 
 
 class Stale(UserError):

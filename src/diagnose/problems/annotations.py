@@ -1,10 +1,10 @@
 """An annotation is one reader's answer on one item. None is ever dropped, and labels are derived from them."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
-from diagnose.project.settings import OOD, SKIP, ProjectSettings
-from diagnose.project.storage.journal import Record, now
+from diagnose.problems.scheme import OOD, SKIP, LabelScheme
 
 WITHDRAWN = ""
 MERGE = "merge"  # the source of a label that an earlier release restated at a change of classes
@@ -47,16 +47,17 @@ class Annotation(NamedTuple):
 
     @classmethod
     def new(cls, key: str, label: str, *, reader: str, path: str, source: str, on_target: bool = True) -> "Annotation":
-        return cls(key, label, on_target and label not in (OOD, SKIP, WITHDRAWN), reader, path, now(), source)
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        return cls(key, label, on_target and label not in (OOD, SKIP, WITHDRAWN), reader, path, now, source)
 
     @classmethod
-    def from_record(cls, record: Record) -> "Annotation":
+    def from_record(cls, record: dict[str, Any]) -> "Annotation":
         read = cls(*(record[name] if name in record else cls._field_defaults[name] for name in cls._fields))
         if not read.is_set:
             return read
         return read._replace(**{name: tuple(getattr(read, name)) for name in _LISTS})  # type: ignore[arg-type]
 
-    def as_record(self) -> Record:
+    def as_record(self) -> dict[str, Any]:
         unused = [name for name in _OPTIONAL if not getattr(self, name)]
         if self.draft_dice is None:
             unused.append("draft_dice")
@@ -93,10 +94,10 @@ class Annotation(NamedTuple):
         return tuple(name for name in classes if self.is_set and name not in judged)
 
     def holding(
-        self, present: Collection[str], absent: Collection[str], settings: ProjectSettings, partly: Collection[str] = ()
+        self, present: Collection[str], absent: Collection[str], settings: LabelScheme, partly: Collection[str] = ()
     ) -> "Annotation":
         """With this set for its answer. A finding is present if a part of it is, while a mask may lack the rest."""
-        if settings.task != "segmentation":
+        if getattr(settings, "task", "") != "segmentation":
             partly = set(partly).difference(present)
         return self._replace(
             label=settings.joined(present),
@@ -105,13 +106,13 @@ class Annotation(NamedTuple):
             partly=tuple(name for name in settings.classes if name in partly),
         )
 
-    def judging(self, present: Collection[str], unknown: Collection[str], settings: ProjectSettings) -> "Annotation":
+    def judging(self, present: Collection[str], unknown: Collection[str], settings: LabelScheme) -> "Annotation":
         """With every other class absent."""
         absent = set(settings.classes).difference(unknown)
         partly = set(unknown).intersection(present) if present or absent else unknown
         return self.holding(present, absent, settings, partly)
 
-    def over(self, earlier: "Annotation", settings: ProjectSettings) -> "Annotation":
+    def over(self, earlier: "Annotation", settings: LabelScheme) -> "Annotation":
         """With what an `earlier` answer said of the findings on which this one is silent."""
         if not (self.is_set and earlier.is_set) or self.mask:
             return self

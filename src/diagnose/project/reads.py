@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from diagnose.base.errors import UserError
 from diagnose.data.tables import clean
 from diagnose.problems.annotations import DECISION, EARLIER, MERGE, PAGE, PLAIN, REVIEW, WITHDRAWN, Annotation
+from diagnose.problems.class_history import ClassHistory
+from diagnose.problems.scheme import SKIP
 from diagnose.problems.segmentation.answers import mask_label
 from diagnose.problems.segmentation.store import MaskStore
-from diagnose.project.class_history import ClassHistory
-from diagnose.project.settings import OOD, SKIP, ProjectSettings
+from diagnose.project.settings import OOD, ProjectSettings
 
 SURE_ENOUGH = 0.75  # the probability at which the readers' reliability breaks a tie
 
@@ -142,14 +143,14 @@ def derive_reads(annotations: Iterable[Annotation], history: ClassHistory) -> di
 def _filled_in(answer: Annotation, earlier: Annotation, history: ClassHistory) -> Annotation:
     """With its reader's `earlier` findings, in the classes of that day: a later merge would blur which is corrected."""
     then = history.until(max(history.list_of(each.classes_id, each.seq) for each in (answer, earlier)))
-    return then.translate(answer).over(then.translate(earlier), then.settings)._replace(classes_id=then.id)
+    return then.translate(answer).over(then.translate(earlier), then.scheme)._replace(classes_id=then.id)
 
 
 def derive_labels(
     reads: Mapping[str, Reads], history: ClassHistory, test: Container[str], masks: MaskStore
 ) -> dict[str, Annotation]:
     """The annotation that stands for each item. The `test` items never get an estimate, nor inform one."""
-    settings = history.settings
+    settings = history.scheme
     counting = {key: each.counting(settings.reads) for key, each in reads.items()}
     labels = {key: label for key in reads if (label := _label(reads[key], counting[key], settings, masks))}
     for key, label in labels.items():
@@ -211,11 +212,11 @@ def _as_before_merges(label: Annotation, reads: Reads, history: ClassHistory, ma
             blurred.difference_update(each.present, each.absent)
     then = history.until(last)
     before = Reads(tuple(then.translate(each) for at, each in zip(lists, reads.given, strict=True) if at <= last))
-    found = _label(before, before.counting(then.settings.reads), then.settings, masks)
+    found = _label(before, before.counting(then.scheme.reads), then.scheme, masks)
     found = history.translate(found._replace(classes_id=then.id)) if found else label._replace(present=(), absent=())
     present = set(label.present) - blurred | blurred.intersection(found.present)
     absent = set(label.absent) | blurred.intersection(found.absent)
-    return label.holding(present, absent, history.settings, blurred - absent)
+    return label.holding(present, absent, history.scheme, blurred - absent)
 
 
 def differ(answers: Sequence[Annotation]) -> bool:

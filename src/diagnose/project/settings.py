@@ -1,14 +1,10 @@
 """The params.yaml of a labelling project."""
 
 import re
-import unicodedata
-from collections.abc import Collection
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from diagnose.base.config import Settings
-from diagnose.base.plurals import counted
 from diagnose.imaging.archives.archive import PacsFilter
 from diagnose.imaging.reading import CT_WINDOWS, DEFAULT_SLICES, Reading
 from diagnose.jobs import Seed, StrategyName
@@ -18,24 +14,15 @@ from diagnose.learning.settings import LearnerSettings
 from diagnose.problems.outputs import BAR
 from diagnose.problems.problem import Problem
 from diagnose.problems.registry import DEFAULT_PROBLEM, PROBLEMS, ProblemName
+from diagnose.problems.scheme import LabelScheme
 from diagnose.selection.settings import SelectionSettings
 
 PROJECT_FORMAT = 3
 # Keys that format 1 lacks. They are written only where they are used, so that earlier releases open other projects.
 KEYS_OF_FORMAT_2 = {"unit", "slices", "ct_windows", "pacs", "reads", "check_share", "consensus", "near_duplicates"}
 KEYS_OF_FORMAT_3 = {"task", "no_finding", "masks", "not_images"}
-OOD, SKIP = "ood", "skip"
 MOST_MASK_CLASSES = 254
 THUMBNAIL_FOR_SCRATCH = 32
-
-
-def _class_name(name: str) -> str:
-    name = unicodedata.normalize("NFC", name).strip()
-    if not name or len(name) > 100 or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
-        raise ValueError(f"{name!r} cannot name a class: use 1 to 100 characters on one line")
-    if name.casefold() in (OOD, SKIP):
-        raise ValueError(f"{name!r} cannot name a class: ood and skip are always there")
-    return name
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
@@ -65,24 +52,16 @@ def _window(value: Any) -> Any:
     return CT_WINDOWS.get(name) or parts
 
 
-ClassName = Annotated[str, AfterValidator(_class_name)]
 CtWindow = Annotated[tuple[float, Annotated[float, Field(gt=1)]], BeforeValidator(_window)]
 
 
-class ProjectSettings(Settings):
+class ProjectSettings(LabelScheme):
     version: int = Field(1, ge=1)
-    unit: Literal["image", "series"] = Field("image", description="What gets one answer. It is fixed by `init`.")
     task: ProblemName = Field(DEFAULT_PROBLEM.name, description="What an answer is. It is fixed by `init`.")
-    classes: list[ClassName] = Field(min_length=1, max_length=500)
-    no_finding: ClassName = Field("No Finding", description="Names an answer that holds none of the classes.")
-    renamed: dict[str, str] = Field({}, description="Former class names, and the class that each is now.")
-    mode: Literal["ood", "site"] = Field("ood", description="site: an image from another site keeps its class.")
     strategy: StrategyName = "triage"
     budget: int = Field(30, ge=1, le=10_000)
     seed: Seed = 0
-    reads: int = Field(1, ge=1, le=25, description="How many readers see each image, blind to each other.")
     check_share: float = Field(0, ge=0, le=1, description="The share of each batch that is read at least twice.")
-    consensus: Literal["majority", "dawid-skene"] = Field("majority", description="How several reads give a label.")
     series_cap: int | None = Field(None, ge=1, description="The most picks from one series in a batch.")
     near_duplicates: bool = Field(True, description="Offer copies of a picture once, and keep them on one side.")
     patient_pattern: str | None = None
@@ -101,11 +80,6 @@ class ProjectSettings(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        folded = [name.casefold() for name in (*self.classes, *self.renamed)]
-        if twice := next((name for name in folded if folded.count(name) > 1), None):
-            raise ValueError(f"classes: {twice!r} is named twice, or is a former name listed under renamed")
-        if gone := next((name for name in self.renamed.values() if name not in (*self.classes, OOD)), None):
-            raise ValueError(f"renamed: {gone!r} is not one of the classes")
         if self.patient_pattern:
             compile_pattern(self.patient_pattern)
         if self.unit == "image" and (self.ct_windows or self.slices != DEFAULT_SLICES):
@@ -151,10 +125,6 @@ class ProjectSettings(Settings):
         """Of the model that is scored."""
         return "segmentation" if self.task == "segmentation" else self.learner.name
 
-    def joined(self, names: Collection[str]) -> str:
-        """The label of a set of classes."""
-        return BAR.join(name for name in self.classes if name in names) or self.no_finding
-
     def stored(self) -> dict[str, Any]:
         """For params.yaml, in the oldest format that holds it."""
         unused = {key for key in KEYS_OF_FORMAT_2 if getattr(self, key) == type(self).model_fields[key].default}
@@ -171,22 +141,8 @@ class ProjectSettings(Settings):
     def reading(self) -> Reading:
         return Reading(self.ct_window, self.slices if self.unit == "series" else None, tuple(self.ct_windows))
 
-    def counted(self, count: int) -> str:
-        """So many items, in words."""
-        return counted(count, "series", "series") if self.unit == "series" else counted(count, "image")
-
     @property
     def input_sizes(self) -> list[int]:
         return sorted(
             {learner.size(THUMBNAIL_FOR_SCRATCH) for learner in (self.learner, self.final_learner) if learner}
         )
-
-    @property
-    def labels(self) -> list[str]:
-        return [*self.classes, OOD, SKIP]
-
-    def spellings(self) -> dict[str, str]:
-        """Today's label for each present or former one, in lower case."""
-        return {old.casefold(): new for old, new in self.renamed.items()} | {
-            name.casefold(): name for name in self.labels
-        }

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 from diagnose.base.files import digest_json
 from diagnose.problems.annotations import DECISION, PLAIN, Annotation
+from diagnose.problems.class_history import ClassHistory
+from diagnose.problems.scheme import SKIP
 from diagnose.problems.segmentation.answers import disputed_classes, with_agreement
 from diagnose.problems.segmentation.store import PackedMask
 from diagnose.project.batches import HOLDOUT, Pick, RoundRecord
-from diagnose.project.class_history import ClassHistory, read_class_history, record_lists
+from diagnose.project.class_history import read_class_history, record_lists
 from diagnose.project.copies import in_conflict
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.patients import Patients
 from diagnose.project.reads import NO_READS, Reads, derive_labels, derive_reads
-from diagnose.project.settings import SKIP
 from diagnose.project.split import Split, derive_split
 from diagnose.project.storage.index.pictures import TEST_PREFIX, IndexedFile
 from diagnose.project.storage.journals import DRAFTS, NOTES

@@ -8,7 +8,7 @@ from diagnose.data.tables import clean, plain_number
 from diagnose.problems.answers import AnswerRules
 from diagnose.problems.label_rows import BlankMeaning
 from diagnose.problems.outputs import BAR
-from diagnose.project.settings import OOD, SKIP, ProjectSettings
+from diagnose.problems.scheme import OOD, SKIP, LabelScheme
 
 BLANKS = ("", "nan")  # pandas may write an empty cell so
 _VERDICTS: dict[str, bool | None] = dict.fromkeys(("1", "yes", "y", "true", "x"), True)
@@ -18,7 +18,7 @@ _DEVICES = {"device", "hardware", "implant", "prosthesis", "pacemaker", "defibri
 _DEVICES |= {"tube", "ett", "ngt", "line", "catheter", "cvc", "picc", "port", "drain", "wire", "lead", "clip", "cast"}
 
 
-def findings_in(cell: str, settings: ProjectSettings, spelt: Callable[[str], str]) -> str | set[str]:
+def findings_in(cell: str, settings: LabelScheme, spelt: Callable[[str], str]) -> str | set[str]:
     """A set, or else `ood`, `skip` or nothing. `spelt` gives a name as the project has it, or nothing to drop it."""
     known = {*settings.spellings(), settings.no_finding.casefold()}
     parts = [part for part in map(clean, cell.split(BAR)) if part]
@@ -36,7 +36,7 @@ def findings_in(cell: str, settings: ProjectSettings, spelt: Callable[[str], str
 
 
 def findings_of_columns(
-    cells: Mapping[str, str], settings: ProjectSettings, blank: BlankMeaning
+    cells: Mapping[str, str], settings: LabelScheme, blank: BlankMeaning
 ) -> tuple[str, tuple[str, ...]]:
     """A label, and the unknown findings: those that are uncertain or have no column, and blanks that mean so."""
     typed = {name: plain_number(cell).casefold() for name, cell in cells.items()}

@@ -7,9 +7,9 @@ from contextlib import suppress
 from diagnose.base.errors import UserError
 from diagnose.problems.annotations import Annotation
 from diagnose.problems.answers import AnswerRules
+from diagnose.problems.scheme import LabelScheme
 from diagnose.problems.segmentation.overlap import DISPUTED_BELOW
 from diagnose.problems.segmentation.store import PANEL, MaskStore
-from diagnose.project.settings import ProjectSettings
 
 _known: dict[
     tuple[object, ...], dict[str, float] | None
@@ -36,7 +36,7 @@ def with_agreement(store: MaskStore, answer: Annotation, others: Sequence[Annota
     return answer._replace(agrees_with=tuple(agreeing))
 
 
-def mask_label(store: MaskStore, votes: Sequence[Annotation], settings: ProjectSettings) -> Annotation | None:
+def mask_label(store: MaskStore, votes: Sequence[Annotation], settings: LabelScheme) -> Annotation | None:
     """The readers' consensus. There is none unless, on every class, over half of those who judged it agree."""
     disputes = [[disputed_classes(store, one, other) for other in votes] for one in votes]
     outvoted: set[int] = set()

@@ -9,7 +9,7 @@ from diagnose.base.files import write, write_csv
 from diagnose.base.progress import working
 from diagnose.problems.annotations import Annotation
 from diagnose.problems.outputs import BAR
-from diagnose.project.settings import SKIP
+from diagnose.problems.scheme import SKIP
 from diagnose.project.state import State
 from diagnose.project.storage.index.pictures import TEST_PREFIX
 

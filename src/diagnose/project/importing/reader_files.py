@@ -8,8 +8,8 @@ from pathlib import Path
 
 from diagnose.base.files import write
 from diagnose.engine.runs import round_folder
+from diagnose.problems.class_history import ClassHistory
 from diagnose.project.batches import RoundRecord
-from diagnose.project.class_history import ClassHistory
 from diagnose.project.state import State
 from diagnose.project.storage.git import private_folder
 

@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from diagnose.base.files import write_json
+from diagnose.problems.scheme import SKIP
 from diagnose.project.batches import HOLDOUT
-from diagnose.project.settings import SKIP
 from diagnose.project.state import State
 
 if TYPE_CHECKING:

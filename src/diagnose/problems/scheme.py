@@ -1,0 +1,62 @@
+"""The settings that say what an answer can be. A project's settings extend them."""
+
+import unicodedata
+from collections.abc import Collection
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from diagnose.base.config import Settings
+from diagnose.base.plurals import counted
+from diagnose.problems.outputs import BAR
+
+OOD, SKIP = "ood", "skip"
+
+
+def _class_name(name: str) -> str:
+    name = unicodedata.normalize("NFC", name).strip()
+    if not name or len(name) > 100 or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
+        raise ValueError(f"{name!r} cannot name a class: use 1 to 100 characters on one line")
+    if name.casefold() in (OOD, SKIP):
+        raise ValueError(f"{name!r} cannot name a class: ood and skip are always there")
+    return name
+
+
+ClassName = Annotated[str, AfterValidator(_class_name)]
+
+
+class LabelScheme(Settings):
+    unit: Literal["image", "series"] = Field("image", description="What gets one answer. It is fixed by `init`.")
+    classes: list[ClassName] = Field(min_length=1, max_length=500)
+    no_finding: ClassName = Field("No Finding", description="Names an answer that holds none of the classes.")
+    renamed: dict[str, str] = Field({}, description="Former class names, and the class that each is now.")
+    mode: Literal["ood", "site"] = Field("ood", description="site: an image from another site keeps its class.")
+    reads: int = Field(1, ge=1, le=25, description="How many readers see each image, blind to each other.")
+    consensus: Literal["majority", "dawid-skene"] = Field("majority", description="How several reads give a label.")
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        folded = [name.casefold() for name in (*self.classes, *self.renamed)]
+        if twice := next((name for name in folded if folded.count(name) > 1), None):
+            raise ValueError(f"classes: {twice!r} is named twice, or is a former name listed under renamed")
+        if gone := next((name for name in self.renamed.values() if name not in (*self.classes, OOD)), None):
+            raise ValueError(f"renamed: {gone!r} is not one of the classes")
+        return self
+
+    @property
+    def labels(self) -> list[str]:
+        """The classes, then `ood` and `skip`."""
+        return [*self.classes, OOD, SKIP]
+
+    def spellings(self) -> dict[str, str]:
+        """Returns today's label for each present or former one, by its lower case."""
+        former = {old.casefold(): new for old, new in self.renamed.items()}
+        return former | {name.casefold(): name for name in self.labels}
+
+    def joined(self, names: Collection[str]) -> str:
+        """Returns the label of a set of classes."""
+        return BAR.join(name for name in self.classes if name in names) or self.no_finding
+
+    def counted(self, count: int) -> str:
+        """Returns so many items in words, such as `3 images`."""
+        return counted(count, "series", "series") if self.unit == "series" else counted(count, "image")
