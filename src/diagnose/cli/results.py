@@ -16,11 +16,11 @@ from diagnose.engine.runs import RUN_FILE
 from diagnose.imaging.archives.archive import as_place
 from diagnose.jobs import ReportRequest
 from diagnose.problems.annotations import MERGE
+from diagnose.problems.scheme import OOD
 from diagnose.project.exporting import results
 from diagnose.project.exporting.dataset import TABLE
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.matching import annotations_of, keys_of
-from diagnose.project.settings import OOD
 from diagnose.project.state import State
 from diagnose.project.storage.history import MODEL
 from diagnose.reports import messages

@@ -6,9 +6,9 @@ from diagnose.labeling.queues import BatchQueue, Queue
 from diagnose.problems.annotations import PAGE, WITHDRAWN, Annotation
 from diagnose.problems.label_rows import LabelRow
 from diagnose.problems.multilabel.answers import findings_in
-from diagnose.problems.scheme import SKIP
+from diagnose.problems.scheme import OOD, SKIP
 from diagnose.project.reads import NO_READS
-from diagnose.project.settings import OOD, ProjectSettings
+from diagnose.project.settings import ProjectSettings
 
 
 class Stale(UserError):

@@ -8,8 +8,8 @@ from markdown_it import MarkdownIt
 
 from diagnose.base.errors import UserError
 from diagnose.data.tables import clean, read_text
+from diagnose.problems.scheme import OOD
 from diagnose.project.importing.matching import keys_of
-from diagnose.project.settings import OOD
 from diagnose.project.state import State
 from diagnose.project.storage.guide_file import PICTURE, example_names
 from diagnose.project.storage.history import GUIDE

@@ -16,8 +16,7 @@ from diagnose.labeling.mask_files import MaskFiles
 from diagnose.labeling.mask_routes import as_download
 from diagnose.labeling.messages import Answer, Claim, FromPage
 from diagnose.labeling.retraining import Retraining
-from diagnose.problems.scheme import SKIP
-from diagnose.project.settings import OOD
+from diagnose.problems.scheme import OOD, SKIP
 from diagnose.project.state import State
 from diagnose.reports.wording import score_value
 from diagnose.service.access import Access

@@ -28,12 +28,12 @@ from diagnose.labeling.undo import MARKS, Step, UndoHistory
 from diagnose.labeling.views import counts_of, entry_of, hint_of, task_of, waiting_for
 from diagnose.problems.annotations import PANEL, PLAIN, WITHDRAWN, Annotation
 from diagnose.problems.label_rows import LabelRow
+from diagnose.problems.scheme import OOD
 from diagnose.project.batches import Pick
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.pixels import reading_now, source_of
 from diagnose.project.reads import NO_READS
 from diagnose.project.rounds import next_batch, open_chosen
-from diagnose.project.settings import OOD
 from diagnose.project.state import State
 from diagnose.project.storage.index.items import Item
 from diagnose.project.storage.index.series import PREVIEW

@@ -11,7 +11,7 @@ from diagnose.engine.runs import round_folder
 from diagnose.imaging.archives.archive import Place
 from diagnose.problems.annotations import WITHDRAWN, Annotation
 from diagnose.problems.label_rows import ImportOptions, LabelSource
-from diagnose.problems.scheme import SKIP
+from diagnose.problems.scheme import OOD, SKIP
 from diagnose.problems.segmentation.files.names import holds_masks
 from diagnose.project.class_history import extended, record_lists
 from diagnose.project.folder import ProjectFolder
@@ -20,7 +20,6 @@ from diagnose.project.importing.label_tables import read_label_file, read_source
 from diagnose.project.importing.plan import Imported, ImportPlan, UnmatchedRows, apply_import, plan_import
 from diagnose.project.importing.reader_files import MASKS, TABLE, keep_reader_files, saved_masks
 from diagnose.project.importing.table_classes import with_former_classes
-from diagnose.project.settings import OOD
 from diagnose.project.state import State
 from diagnose.project.storage.clones import fill_empty_clone
 from diagnose.project.updating import publish, pull, record_split, update_project

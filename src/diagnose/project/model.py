@@ -17,13 +17,14 @@ from diagnose.learning.gate.gate import Gate
 from diagnose.learning.model import Model
 from diagnose.learning.predictor import Predictor, oldest_format
 from diagnose.problems.multilabel.head import FindingsWithOod
+from diagnose.problems.scheme import OOD
 from diagnose.problems.scores import AnyScored, Scored, ScoredFindings
 from diagnose.problems.segmentation.model import MaskModel, barred_by
 from diagnose.problems.segmentation.network.segmenter import Segmenter
 from diagnose.project import examples
 from diagnose.project.exploring.explorer import Explorer
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.settings import OOD, THUMBNAIL_FOR_SCRATCH
+from diagnose.project.settings import THUMBNAIL_FOR_SCRATCH
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
 from diagnose.reports.explanation import Explanation

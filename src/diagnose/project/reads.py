@@ -8,10 +8,10 @@ from diagnose.base.errors import UserError
 from diagnose.data.tables import clean
 from diagnose.problems.annotations import DECISION, EARLIER, MERGE, PAGE, PLAIN, REVIEW, WITHDRAWN, Annotation
 from diagnose.problems.class_history import ClassHistory
-from diagnose.problems.scheme import SKIP
+from diagnose.problems.scheme import OOD, SKIP
 from diagnose.problems.segmentation.answers import mask_label
 from diagnose.problems.segmentation.store import MaskStore
-from diagnose.project.settings import OOD, ProjectSettings
+from diagnose.project.settings import ProjectSettings
 
 SURE_ENOUGH = 0.75  # the probability at which the readers' reliability breaks a tie
 

@@ -17,13 +17,13 @@ from diagnose.jobs import BatchRequest
 from diagnose.learning.model import Outputs
 from diagnose.learning.predictor import Predictor
 from diagnose.problems.outputs import BAR
+from diagnose.problems.scheme import OOD
 from diagnose.problems.segmentation.store import PackedMask
 from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord
 from diagnose.project.examples import draw_holdout, guesses_of
 from diagnose.project.exporting.batch_files import write_batch_files
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
-from diagnose.project.settings import OOD
 from diagnose.project.state import State
 from diagnose.project.storage.history import MODEL
 from diagnose.project.storage.journal import now

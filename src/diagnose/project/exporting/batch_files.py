@@ -10,7 +10,7 @@ from diagnose.base.plurals import counted
 from diagnose.base.progress import warn
 from diagnose.engine.runs import round_folder
 from diagnose.imaging.archives.folders import LeftOut, attempt
-from diagnose.problems.scheme import SKIP
+from diagnose.problems.scheme import OOD, SKIP
 from diagnose.problems.segmentation.files.names import mask_name_of
 from diagnose.project.batches import Pick
 from diagnose.project.importing import label_studio
@@ -23,7 +23,6 @@ from diagnose.project.importing.reader_files import (
     numbering_in,
     saved_masks,
 )
-from diagnose.project.settings import OOD
 from diagnose.project.state import State
 from diagnose.project.storage.history import SHEET
 

@@ -10,10 +10,10 @@ from torch.utils.data import Dataset
 from diagnose.base.errors import UserError, unknown
 from diagnose.imaging.preprocessing import slices_of, squares
 from diagnose.learning.networks import as_input
+from diagnose.problems.scheme import OOD
 from diagnose.project.examples import answers_of
 from diagnose.project.exporting.dataset import labelled_rows
 from diagnose.project.pixels import read_view, source_of
-from diagnose.project.settings import OOD
 from diagnose.project.state import State
 
 

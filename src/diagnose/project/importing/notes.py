@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from diagnose.base.errors import bullets
 from diagnose.base.plurals import counted
 from diagnose.problems.annotations import DECISION, PLAIN, Annotation
-from diagnose.problems.scheme import SKIP
+from diagnose.problems.scheme import OOD, SKIP
 from diagnose.project.reads import NO_READS, Reads
-from diagnose.project.settings import OOD
 from diagnose.project.state import State
 
 

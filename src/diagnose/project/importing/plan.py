@@ -12,7 +12,7 @@ from diagnose.problems.annotations import DECISION, EARLIER, PANEL, PLAIN, Annot
 from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource, parse_time
 from diagnose.problems.multilabel.answers import findings_in
 from diagnose.problems.outputs import BAR
-from diagnose.problems.scheme import SKIP
+from diagnose.problems.scheme import OOD, SKIP
 from diagnose.problems.segmentation.store import PackedMask
 from diagnose.project.folder import default_reader
 from diagnose.project.importing.corrections import find_outdated
@@ -21,7 +21,6 @@ from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.importing.notes import describe_changes, said
 from diagnose.project.importing.table_classes import in_todays_classes
 from diagnose.project.reads import NO_READS, reader_name
-from diagnose.project.settings import OOD
 from diagnose.project.state import State
 
 _MOST_SUGGESTIONS = 3

@@ -14,9 +14,8 @@ from diagnose.evaluation.mask_scores import patient_mean
 from diagnose.evaluation.withholding import FEWEST_OUTLINED, too_few, without
 from diagnose.problems.annotations import Annotation
 from diagnose.problems.outputs import BAR
-from diagnose.problems.scheme import SKIP
+from diagnose.problems.scheme import OOD, SKIP
 from diagnose.problems.segmentation.overlap import overlap
-from diagnose.project.settings import OOD
 from diagnose.project.state import State
 
 AGREEMENT_FORMAT = 1

@@ -10,9 +10,9 @@ from typing import Any
 from diagnose.base.files import write_json
 from diagnose.base.plurals import agreeing, counted
 from diagnose.evaluation.withholding import score_reason, withhold
-from diagnose.problems.scheme import SKIP
+from diagnose.problems.scheme import OOD, SKIP
 from diagnose.project.batches import RoundRecord
-from diagnose.project.settings import OOD, ProjectSettings
+from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State
 from diagnose.project.storage.git import is_on_branch
 from diagnose.reports.project.counts import count_images, id_remaining, in_open_batch, new_patients, places

@@ -19,14 +19,13 @@ from diagnose.imaging.masks.formats.reading import Habits, Layer, read_layers
 from diagnose.imaging.masks.legend import Legend, MaskValues, parse_values
 from diagnose.imaging.masks.writing import split_suffix
 from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
-from diagnose.problems.scheme import SKIP
+from diagnose.problems.scheme import OOD, SKIP
 from diagnose.problems.segmentation.files import matching
 from diagnose.problems.segmentation.files.joining import Joiner, MaskPart, Outline
 from diagnose.problems.segmentation.files.listing import list_masks
 from diagnose.problems.segmentation.files.matching import MaskMatcher, Match, only_one
 from diagnose.problems.segmentation.files.reader import MaskReader
 from diagnose.project.importing.matching import ItemFinder
-from diagnose.project.settings import OOD
 from diagnose.project.state import State
 
 ACCEPT = "accept"  # in a table: the draft is right as it is
