@@ -19,7 +19,7 @@ from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.duplicates import pictures as copies
 from diagnose.imaging.duplicates.comparison import are_copies
 from diagnose.imaging.duplicates.fingerprints import turned
-from diagnose.imaging.pictures import read_picture
+from diagnose.imaging.files import read_picture
 from diagnose.imaging.preprocessing import fit
 from diagnose.imaging.reading import Reading
 from diagnose.project.storage.index.series import SeriesIndex

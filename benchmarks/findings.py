@@ -19,18 +19,18 @@ from PIL import Image
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
 from diagnose import Project
-from diagnose.data.dataset import Answers, Corpus
-from diagnose.data.images import id_array
+from diagnose.data.dataset import Corpus, KnownLabels
 from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.selection import StrategyChoice
+from diagnose.imaging.ids import id_array
 from diagnose.jobs import Machine
 from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.model import ROUND_TASKS
 from diagnose.project.examples import thumbnails_of
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.project.storage.locks import holding
+from diagnose.project.storage.project_lock import holding
 from diagnose.reports.figures import series_style
 from diagnose.selection.rounds import Selection, round_seed
 
@@ -52,7 +52,7 @@ def project_on(name: str, images: Path) -> State:
 def play(
     state: State,
     task: ClassificationWithOod,
-    truth: Answers,
+    truth: KnownLabels,
     is_test: np.ndarray,
     *,
     strategy: str,
@@ -87,12 +87,12 @@ def measure_findings(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     is_test = table["Patient ID"].isin(patients[: len(patients) // 3]).to_numpy()
     usable, areas = np.ones(len(ids), bool), {}
     if case["arm"] not in (EACH, SHARED):
-        truth = Answers(ids, np.pad(marks.to_numpy(np.int64), [(0, 0), (0, 1)]), usable)
+        truth = KnownLabels(ids, np.pad(marks.to_numpy(np.int64), [(0, 0), (0, 1)]), usable)
         task = ROUND_TASKS["multilabel"](marks.shape[1])
         curve = list(play(state, task, truth, is_test, strategy=case["arm"], seed=case["seed"], batch=BATCH))
     for at, name in enumerate(marks):
         if case["arm"] in (EACH, SHARED):
-            truth = Answers(ids, marks[name].to_numpy(np.int64), usable)
+            truth = KnownLabels(ids, marks[name].to_numpy(np.int64), usable)
             batch = round(BATCH / marks.shape[1]) if case["arm"] == SHARED else BATCH
             rounds = play(
                 state, ClassificationWithOod(2), truth, is_test, strategy="triage", seed=case["seed"], batch=batch
@@ -117,7 +117,7 @@ def measure_grades(case: Case, options: argparse.Namespace) -> dict[str, Any]:
                     Image.fromarray(pixels).save(images / name)
     state = project_on("grades", images)
     ids, table = in_id_order(state, pd.DataFrame.from_dict(rows, orient="index"))
-    truth, is_test = Answers(ids, table["grade"].to_numpy(), np.ones(len(ids), bool)), table["is_test"].to_numpy()
+    truth, is_test = KnownLabels(ids, table["grade"].to_numpy(), np.ones(len(ids), bool)), table["is_test"].to_numpy()
     rounds = play(
         state, ROUND_TASKS[case["task"]](5), truth, is_test, strategy=case["arm"], seed=case["seed"], batch=BATCH
     )

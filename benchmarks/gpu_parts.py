@@ -13,9 +13,10 @@ from training_speed import step_seconds
 from diagnose import Embedding, Picks, select
 from diagnose.cli.doctor.trials import CPU, SHORT, Trial, selection_trial, training_trial
 from diagnose.data.dataset import Examples
-from diagnose.data.images import ArrayImages, id_array
+from diagnose.data.images import ArrayImages
 from diagnose.data.phantom import AXIAL, CLASSES, phantom_arrays
 from diagnose.data.sources.collections import ImageSet
+from diagnose.imaging.ids import id_array
 from diagnose.learning import few_labels, learners
 from diagnose.learning.model import embed
 from diagnose.learning.objectives.pretext import PRETEXTS

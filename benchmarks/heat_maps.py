@@ -7,7 +7,7 @@ from ledger import print_table
 from scipy.ndimage import binary_dilation
 
 from diagnose.data.phantom import phantom_slice
-from diagnose.imaging.preprocessing import squares
+from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning.activation_maps import ActivationMaps
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.weights import Pretrained
@@ -30,7 +30,7 @@ def phantoms(has_nodules: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         place = (np.hypot(down - row, across - column) < 7) & (target == 1) if has_nodules else mask == 1
         images.append(np.where(place, 240, pixels).astype(np.uint8) if has_nodules else pixels)
         places.append(binary_dilation(place, iterations=SLACK))
-    return squares(images, SIDE), classes, np.stack(places)
+    return letterbox_all(images, SIDE), classes, np.stack(places)
 
 
 def hits(name: str, images: np.ndarray, classes: np.ndarray, places: np.ndarray) -> str:

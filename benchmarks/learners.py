@@ -10,7 +10,7 @@ from functools import cache
 import pandas as pd
 from common import hardware, scenario_cases, scenario_parser, side_by_side, timed
 
-from diagnose.data.dataset import Answers
+from diagnose.data.dataset import KnownLabels
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
 from diagnose.engine.loop import Loop
@@ -47,7 +47,7 @@ def play(scenario: str, seed: int, options: argparse.Namespace) -> list[dict[str
         return Loop(split, LearnerSettings.parse(LEARNERS[learner]), seed=seed, on_validation=not options.test)
 
     @cache
-    def labels(picker: str) -> Answers:
+    def labels(picker: str) -> KnownLabels:
         strategy, learner = PICKERS[picker]
         return list(loop(learner).play(strategy_class(strategy)()))[-1].answers
 

@@ -20,10 +20,10 @@ from common import hardware, timed
 from PIL import Image
 
 from diagnose import Project
-from diagnose.data.images import id_list
 from diagnose.data.phantom import CLASSES, phantom_slice
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
+from diagnose.imaging.ids import id_list
 
 DIAGNOSE = [sys.executable, "-m", "diagnose"]
 

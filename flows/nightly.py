@@ -6,7 +6,7 @@ from prefect.runtime import flow_run
 from prefect.states import State as RunState
 
 from diagnose.base.errors import UserError
-from diagnose.base.plurals import counted
+from diagnose.base.text import counted
 from diagnose.jobs import BatchRequest, ImagePlace, Machine
 from diagnose.project.editing import import_finished_table, unanswered_rows
 from diagnose.project.rounds import open_round

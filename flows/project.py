@@ -4,7 +4,7 @@ from pathlib import Path
 
 from prefect.states import State as RunState
 
-from diagnose.base.plurals import counted
+from diagnose.base.text import counted
 from diagnose.jobs import BatchRequest, Machine
 from diagnose.project.exporting import results
 from diagnose.project.model import train_model

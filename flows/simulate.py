@@ -6,9 +6,9 @@ from pathlib import Path
 
 from prefect.states import State as RunState
 
-from diagnose.base.plurals import counted
 from diagnose.base.progress import announce
-from diagnose.data.dataset import Answers
+from diagnose.base.text import counted
+from diagnose.data.dataset import KnownLabels
 from diagnose.data.images import ArrayImages
 from diagnose.data.scenario import load_scenario
 from diagnose.engine.blobs import Ref
@@ -69,7 +69,7 @@ def describe_protocol(job: Protocol) -> str:
 def play(job: Simulation, run: Runner, out: Path, on_round: OnRound = lambda *_: None) -> Run:
     split = split_of(job, run)
     test = split.part("validation" if job.on_validation else "test")
-    reader = SimulatedReader(run, run.get(split.part("truth"), Answers))
+    reader = SimulatedReader(run, run.get(split.part("truth"), KnownLabels))
     strategy = StrategyChoice.named(job.strategy, job.selection)
     steps = round_on(split, job.learner, job.seed, run)
     answers = split.part("start")

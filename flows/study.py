@@ -6,7 +6,7 @@ from pathlib import Path
 from prefect.states import State as RunState
 
 from diagnose.base.errors import UserError
-from diagnose.base.plurals import counted
+from diagnose.base.text import counted
 from diagnose.data.scenario import load_scenario
 from diagnose.engine.runs import run_folder
 from diagnose.flows.simulate import Outcome, describe_protocol, play, round_on, split_of

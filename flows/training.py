@@ -7,7 +7,7 @@ from typing import Any
 from prefect.states import State as RunState
 
 from diagnose.base.errors import UserError
-from diagnose.base.plurals import counted
+from diagnose.base.text import counted
 from diagnose.data.sources.training_data import TrainingData
 from diagnose.jobs import Machine
 from diagnose.jobs.training import ALL_LABELS, Comparison, FewLabels, Training

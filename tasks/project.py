@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from diagnose.base.plurals import counted
+from diagnose.base.text import counted
 from diagnose.engine.runs import round_folder
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State

@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from diagnose.base.files import write
-from diagnose.data.dataset import Answers
-from diagnose.data.images import id_list
+from diagnose.data.dataset import KnownLabels
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import ScenarioSplit
 from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Workspace
 from diagnose.engine.runs import Run, remove_rounds_after, round_folder, write_sets
 from diagnose.imaging.contact_sheets import MAX_TILES, contact_sheet
+from diagnose.imaging.ids import id_list
 from diagnose.jobs import Simulation
 from diagnose.learning.head import ClassificationWithOod
 from diagnose.selection.registry import strategy_class
@@ -38,7 +38,7 @@ def record_run(
     rows: list[dict[str, object]] = []
     metrics: list[dict[str, float]] = []
     for number, (answers_ref, scores) in enumerate(history):
-        answers = workspace.store.get(answers_ref, Answers)
+        answers = workspace.store.get(answers_ref, KnownLabels)
         new = answers.where(np.arange(len(rows), len(answers.ids)))
         rows += [
             {"id": key, "label": label, "on_target": int(on_target), "round": number}

@@ -7,7 +7,8 @@ from typing import Any
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from diagnose.base.errors import UserError, bullets
+from diagnose.base.errors import UserError
+from diagnose.base.text import bullets
 from diagnose.reports.wording import gain, percent
 from diagnose.tasks.artifacts import show_picture, show_table
 from diagnose.tasks.failures import failing_without_names

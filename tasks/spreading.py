@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from diagnose.base.devices import resolve_device
-from diagnose.base.errors import UserError, bullets
+from diagnose.base.errors import UserError
+from diagnose.base.text import bullets
 from diagnose.data.images import Images
 from diagnose.engine.cache import Workspace
 from diagnose.jobs import Machine

@@ -7,10 +7,10 @@ import pytest
 
 from diagnose import UserError
 from diagnose.data.corruptions import blur, corrupt, miscrop, over_expose, under_expose
-from diagnose.data.images import image_id
 from diagnose.data.scenario import load_scenario
 from diagnose.data.sources import catalog
 from diagnose.data.splits import draw_split
+from diagnose.imaging.ids import image_id
 from helpers import SHARED, needs_real_data, slices
 
 

@@ -8,10 +8,10 @@ from PIL import Image
 
 from diagnose import UserError
 from diagnose.cli.simulations import check_scenarios
-from diagnose.data.images import id_list, image_id
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
 from diagnose.engine.steps.split import SourceFiles
+from diagnose.imaging.ids import id_list, image_id
 from diagnose.jobs import Protocol
 from helpers import SHARED, edited, needs_real_data, rows, slices, write_rows
 

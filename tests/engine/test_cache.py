@@ -10,12 +10,13 @@ import pytest
 import torch
 
 from diagnose.base import code
-from diagnose.data.images import ArrayImages, id_array
+from diagnose.data.images import ArrayImages
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
 from diagnose.engine.cache import Workspace
 from diagnose.engine.loop import Loop
 from diagnose.engine.runner import Runner
+from diagnose.imaging.ids import id_array
 from diagnose.jobs import Machine, Simulation
 from diagnose.learning.encoders.features import FeatureCache
 from diagnose.learning.encoders.weights import Pretrained

@@ -3,11 +3,11 @@ import shutil
 import numpy as np
 import pytest
 
-from diagnose.data.images import id_list, image_id
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
 from diagnose.engine.loop import Loop
 from diagnose.flows.simulate import simulate
+from diagnose.imaging.ids import id_list, image_id
 from diagnose.jobs import Machine, Simulation
 from diagnose.selection.registry import strategy_class
 from helpers import PROBE, ROOT, SCRATCH, rows, run, start, tree, wait_until

@@ -12,10 +12,10 @@ from PIL import Image, ImageOps
 from pydicom import Dataset
 from pydicom.pixels import pixel_array
 
-from diagnose.data.images import image_id
+from diagnose.imaging.files import read_picture
+from diagnose.imaging.ids import image_id
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.picture import tissue_range
-from diagnose.imaging.pictures import read_picture
 from helpers import run, write_dicom
 
 PYDICOM_FILES = Path(pydicom.__file__).parent / "data/test_files"

@@ -9,10 +9,10 @@ from PIL import Image
 from pydicom.pixels import apply_color_lut
 from pydicom.uid import JPEG2000Lossless, RLELossless
 
-from diagnose.data.images import image_id
+from diagnose.imaging.files import read_picture
+from diagnose.imaging.ids import image_id
 from diagnose.imaging.limits import NotAnImage, Unreadable
-from diagnose.imaging.pictures import read_picture
-from diagnose.imaging.preprocessing import square
+from diagnose.imaging.preprocessing import letterbox
 from helpers import SHARED, needs_real_data, write_dicom
 
 PYDICOM_FILES = Path(pydicom.__file__).parent / "data/test_files"
@@ -143,7 +143,7 @@ def test_the_pixel_limit_is_read_from_the_header(tmp_path, side):
 
 @pytest.mark.parametrize("shape, filled", [((1, 1), 64), ((10, 40), 16), ((3000, 1), 8)])
 def test_any_aspect_is_kept(shape, filled):
-    result = square(np.full(shape, 9, "u1"), 8)
+    result = letterbox(np.full(shape, 9, "u1"), 8)
     assert result.shape == (8, 8, 3)
     assert (result[..., 0] == 9).sum() == filled
 

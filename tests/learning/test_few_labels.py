@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from diagnose.data.sources.collections import ImageSet
-from diagnose.imaging.preprocessing import squares
+from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning import few_labels
 from diagnose.learning.averaging import Average
 from diagnose.learning.encoders.architectures import make_network
@@ -48,7 +48,9 @@ def test_the_probe_is_a_logistic_regression_on_every_stages_means():
     network, labeled, new = probe(), part(24, 0), part(9, 1)
     with torch.no_grad():
         means, new_means = (
-            torch.cat([stage.mean((2, 3)) for stage in network.encoder(to_tensor(squares(images, 16), CPU) / 255)], 1)
+            torch.cat(
+                [stage.mean((2, 3)) for stage in network.encoder(to_tensor(letterbox_all(images, 16), CPU) / 255)], 1
+            )
             for images in (labeled.images, new.images)
         )
     spread = means.std(0, correction=0)
@@ -100,7 +102,9 @@ def test_a_watched_pool_changes_no_weight():
 def test_the_encoder_learns_at_its_share_of_the_rate_and_the_average_follows_its_formula():
     with seeded(0, CPU):
         network = make_network("resnet18-small", Classification(3), 16)
-    objective = Supervised(network, Classification(3), to_tensor(squares(slices(6)[0], 16), CPU), torch.arange(6) % 3)
+    objective = Supervised(
+        network, Classification(3), to_tensor(letterbox_all(slices(6)[0], 16), CPU), torch.arange(6) % 3
+    )
     stepper = Stepper(objective, replace(Recipe("adam", 0.01, 1, 6), encoder_share=0.1), CPU)
     stepper.set_rate(0.01)
     average = Average(network, stepper.optimizer, decay=0.2, anchor=0.25)

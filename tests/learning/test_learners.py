@@ -6,7 +6,7 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
 from diagnose import UserError
 from diagnose.data.dataset import Examples
-from diagnose.data.images import read_squares
+from diagnose.data.images import read_letterboxed
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
 from diagnose.engine.loop import Loop
@@ -70,7 +70,7 @@ def test_the_saved_probe_gives_the_logits_of_the_cached_features(split, cache):
     np.testing.assert_allclose(np.linalg.norm(features.matrix, axis=1), 1, rtol=1e-5)
     given = dict(images=split.images, features=features, pretrained=cache.pretrained, seed=0, device=CPU)
     model = train(LearnerSettings(**PROBE), split.start.examples(), 3, **given)
-    direct = model.network(cache.pretrained)(to_tensor(read_squares(split.images, split.corpus.ids, 32), CPU) / 255)
+    direct = model.network(cache.pretrained)(to_tensor(read_letterboxed(split.images, split.corpus.ids, 32), CPU) / 255)
     np.testing.assert_allclose(
         direct.detach(), embed(model, split.corpus.ids, split.images, features, CPU).logits, atol=1e-3
     )

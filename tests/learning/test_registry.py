@@ -11,7 +11,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from diagnose import UserError
-from diagnose.data.images import ArrayImages, id_array, image_id
+from diagnose.data.images import ArrayImages
+from diagnose.imaging.ids import id_array, image_id
 from diagnose.learning.encoders import choice
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.features import FeatureCache

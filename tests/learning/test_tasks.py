@@ -6,7 +6,7 @@ import torch
 from sklearn.metrics import cohen_kappa_score, f1_score, roc_auc_score
 
 from diagnose.data.sources.collections import ImageSet
-from diagnose.imaging.preprocessing import square, square_mask
+from diagnose.imaging.preprocessing import letterbox, letterbox_mask
 from diagnose.learning.encoders.encoder import ResNet18
 from diagnose.learning.few_labels import build_network, outputs_for
 from diagnose.learning.fitting import Recipe, fit, seeded
@@ -88,4 +88,4 @@ def test_a_mask_that_is_not_square_goes_through_the_one_preprocessing_and_back()
 
     outputs = outputs_for(Threshold(1, 1, 1), ImageSet(masks * 255, masks, np.arange(2)), 80)
     assert np.array_equal(outputs.argmax(1), masks)
-    assert np.mean(square_mask(masks[0], 80) == (square(masks[0] * 255, 80)[..., 0] > 127)) == 1
+    assert np.mean(letterbox_mask(masks[0], 80) == (letterbox(masks[0] * 255, 80)[..., 0] > 127)) == 1

@@ -9,11 +9,11 @@ import pytest
 from PIL import Image
 
 from diagnose import UserError
-from diagnose.imaging import files, pictures
+from diagnose.imaging import files
 from diagnose.learning.encoders import features
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.project.storage.key_locks import MOST_LOCKS
+from diagnose.project.storage.key_sharing import MOST_LOCKS
 from helpers import git, rows, slices, tree, write_dicom, write_rows
 
 
@@ -118,7 +118,7 @@ def test_an_edited_header_recomputes_the_features_of_that_image_alone(clinic, mo
     write_dicom(clinic.images / "a.dcm", pixels, photometric="MONOCHROME1")
     next(clinic.project.glob(".diagnose/index-*")).unlink()  # the index need not remember the edit
     clinic("audit")
-    assert len(seen) == 1 and np.array_equal(seen[0], pictures.read_picture(clinic.images / "a.dcm").display())
+    assert len(seen) == 1 and np.array_equal(seen[0], files.read_picture(clinic.images / "a.dcm").display())
 
 
 def test_dicom_groups_by_patient_and_no_header_or_pixel_leaves(clinic):

@@ -10,9 +10,9 @@ from outlined import Outlined
 
 from diagnose import Project
 from diagnose.data.dataset import Dataset, Examples
-from diagnose.data.images import id_list
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.masks import MaskScores, score_masks
+from diagnose.imaging.ids import id_list
 from diagnose.jobs import Machine
 from diagnose.problems.segmentation.model import items_of
 from diagnose.problems.segmentation.network.segmenter import Outliner

@@ -13,8 +13,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from diagnose.data.images import image_id
-from diagnose.imaging.pictures import read_picture
+from diagnose.imaging.files import read_picture
+from diagnose.imaging.ids import image_id
 from helpers import ROOT, SHARED, run
 
 

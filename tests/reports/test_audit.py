@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from diagnose import UserError
 from diagnose.engine.runner import Runner
-from diagnose.imaging.preprocessing import square
+from diagnose.imaging.preprocessing import letterbox
 from diagnose.jobs import Machine
 from diagnose.learning.predictor import Predictor
 from diagnose.project.folder import ProjectFolder
@@ -57,7 +57,7 @@ def test_the_final_learner_is_taken_home_and_the_probe_picks(clinic):
     taken_home = train_model(folder, Runner(folder.machine(Machine()))).predictor
     assert (picking.model.learner, taken_home.model.learner) == ("probe", "finetune")
     squares = torch.from_numpy(
-        np.stack([square(np.asarray(Image.open(clinic.images / path)), 32) for path in clinic.truth])
+        np.stack([letterbox(np.asarray(Image.open(clinic.images / path)), 32) for path in clinic.truth])
     )
     for name, predictor in (("predicted.csv", taken_home), ("probe.csv", picking)):
         chances, p_id = predictor.module()(squares)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from diagnose.data.dataset import Answers, Corpus, build_dataset
-from diagnose.data.images import id_array, image_id
+from diagnose.data.dataset import Corpus, KnownLabels, build_dataset
+from diagnose.imaging.ids import id_array, image_id
 from diagnose.learning.model import Outputs
 from diagnose.selection import rounds
 from diagnose.selection.registry import strategy_class, strategy_names
@@ -19,7 +19,7 @@ def test_the_picks_are_the_same(name, monkeypatch):
     ids = np.sort(id_array([image_id(np.full((2, 2), number, np.uint8)) for number in range(50)]))
     outputs = Outputs(ids, random.normal(size=(50, 6)).astype("f"), random.normal(size=(50, 3)).astype("f"))
     targets = np.arange(12) % 3
-    dataset = build_dataset(Corpus(ids), Answers(ids[:12], targets, targets < 2))
+    dataset = build_dataset(Corpus(ids), KnownLabels(ids[:12], targets, targets < 2))
     strategy = strategy_class(name)(SelectionSettings())
     known = {"p_id": random.random(38), "is_id": np.arange(38) % 2 > 0}
 

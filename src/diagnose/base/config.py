@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from diagnose.base.errors import UserError, bullets, nearest
+from diagnose.base.errors import UserError, nearest
+from diagnose.base.text import bullets
 
 MAX_YAML_BYTES = 1 << 20
 

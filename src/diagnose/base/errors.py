@@ -1,6 +1,6 @@
 """The error that a user can mend, and helpers that word it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from difflib import get_close_matches
 
 
@@ -23,10 +23,3 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> UserError:
 
 def missing(path: object, kind: str = "folder") -> UserError:
     return UserError(f"The {kind} {path} is missing. Check its name, and that its disk is mounted.")
-
-
-def bullets(lines: Sequence[str], most: int = 20) -> str:
-    shown = [f"  - {line}" for line in lines[:most]]
-    if len(lines) > most:
-        shown.append(f"  ... and {len(lines) - most} more")
-    return "\n".join(shown)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option, Typer
 
-from diagnose.base.plurals import counted
+from diagnose.base.text import counted
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
 from diagnose.project.folder import ProjectFolder

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from diagnose.base.errors import UserError, bullets
-from diagnose.base.plurals import agreeing, counted
+from diagnose.base.errors import UserError
+from diagnose.base.text import agreeing, bullets, counted
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
 from diagnose.engine.runs import RUN_FILE

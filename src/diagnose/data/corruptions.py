@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageFilter
 
-from diagnose.data.images import image_id
+from diagnose.imaging.ids import image_id
 from diagnose.imaging.preprocessing import slices_of
 
 _PAPER_SIZE = 28  # the paper gives its lengths in pixels of an image of this size

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diagnose.data.images import positions
+from diagnose.imaging.ids import positions
 
 
 def ood_target(class_count: int) -> int:
@@ -24,22 +24,24 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Answers:
+class KnownLabels:
     """What is known of some images. An off-target image has a class, but comes from another site."""
 
     ids: np.ndarray
     targets: np.ndarray
     on_target: np.ndarray
 
-    def where(self, index: np.ndarray) -> "Answers":
-        return Answers(self.ids[index], self.targets[index], self.on_target[index])
+    def where(self, index: np.ndarray) -> "KnownLabels":
+        return KnownLabels(self.ids[index], self.targets[index], self.on_target[index])
 
-    def about(self, ids: np.ndarray) -> "Answers":
+    def about(self, ids: np.ndarray) -> "KnownLabels":
         order = np.argsort(self.ids)
         return self.where(order[positions(self.ids[order], ids)])
 
-    def joined(self, other: "Answers") -> "Answers":
-        return Answers(*(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True)))
+    def joined(self, other: "KnownLabels") -> "KnownLabels":
+        return KnownLabels(
+            *(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
     def examples(self) -> Examples:
         order = np.argsort(self.ids)
@@ -67,7 +69,7 @@ class Dataset:
     pool_series: np.ndarray | None
 
 
-def build_dataset(corpus: Corpus, answers: Answers, fixed_query: Examples | None = None) -> Dataset:
+def build_dataset(corpus: Corpus, answers: KnownLabels, fixed_query: Examples | None = None) -> Dataset:
     """Q is the labelled on-target images, unless `fixed_query` gives examples of the target that are not trained on."""
     on_target = answers.where(answers.on_target).examples()
     query = on_target if fixed_query is None else fixed_query

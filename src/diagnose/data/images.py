@@ -1,43 +1,15 @@
-"""An image's id, and access to pixels by id."""
+"""Access to images' pixels by their ids."""
 
-import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from diagnose.imaging.preprocessing import squares
-
-ID_DTYPE = "S21"
-
-
-def image_id(pixels: np.ndarray) -> str:
-    """A digest of the stored pixels and their shape. The letter keeps spreadsheets from reading it as a number."""
-    native = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("<"))
-    digest = hashlib.sha256(f"{native.shape}{native.dtype.str}".encode())
-    digest.update(native.data)
-    return "i" + digest.hexdigest()[:20]
-
-
-def derived_id(key: str, shown: np.ndarray) -> str:
-    """Names one way in which the image `key` is shown."""
-    return "i" + hashlib.sha256(f"{key}{image_id(shown)}".encode()).hexdigest()[:20]
-
-
-def id_array(ids: object) -> np.ndarray:
-    return np.asarray(ids, dtype=ID_DTYPE)
-
-
-def id_list(ids: np.ndarray) -> list[str]:
-    return ids.astype(str).tolist()
-
-
-def positions(sorted_ids: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    found = np.searchsorted(sorted_ids, ids)
-    if len(ids) and (found.max() >= len(sorted_ids) or (sorted_ids[found] != ids).any()):
-        raise KeyError(f"unknown image {np.setdiff1d(ids, sorted_ids)[0].decode()}")
-    return found
+from diagnose.imaging.contact_sheets import data_url, png_bytes
+from diagnose.imaging.ids import derived_id, id_array, id_list, positions
+from diagnose.imaging.preprocessing import letterbox_all, middle_slice
 
 
 class Images(Protocol):
@@ -58,9 +30,15 @@ def versions(images: Images, ids: np.ndarray) -> np.ndarray:
     return images.versions(ids) if hasattr(images, "versions") else ids
 
 
-def read_squares(images: Images, ids: np.ndarray, size: int) -> np.ndarray:
+def read_letterboxed(images: Images, ids: np.ndarray, size: int) -> np.ndarray:
     """uint8, [n, size, size, 3 × slices]."""
-    return squares(images.pictures(ids), size)
+    return letterbox_all(images.pictures(ids), size)
+
+
+def tiles(rows: Sequence[Mapping[str, Any]], images: Images) -> list[tuple[Mapping[str, Any], str]]:
+    """Each row with the picture of its `id`, as an address to embed."""
+    pictures = map(middle_slice, images.pictures(id_array([row["id"] for row in rows])))
+    return [(row, data_url(png_bytes(pixels))) for row, pixels in zip(rows, pictures, strict=True)]
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,12 @@ from PIL import Image
 
 from diagnose.base.errors import UserError, unknown
 from diagnose.data.corruptions import corrupt
-from diagnose.data.dataset import Answers, Corpus, Examples, ood_target
-from diagnose.data.images import ArrayImages, id_array, image_id
+from diagnose.data.dataset import Corpus, Examples, KnownLabels, ood_target
+from diagnose.data.images import ArrayImages
 from diagnose.data.scenario import OodSubset, Scenario, Subset
 from diagnose.data.sources.catalog import open_source
 from diagnose.data.sources.source import Source
+from diagnose.imaging.ids import id_array, image_id
 from diagnose.imaging.preprocessing import slice_count
 
 
@@ -23,9 +24,9 @@ class ScenarioSplit:
     classes: list[str]
     images: ArrayImages
     corpus: Corpus
-    start: Answers
+    start: KnownLabels
     fixed_query: Examples | None
-    truth: Answers  # of the whole corpus: only the simulated reader and the oracle may look
+    truth: KnownLabels  # of the whole corpus: only the simulated reader and the oracle may look
     test: Examples
     validation: Examples  # ID images outside all other sets, for developing a method without the test set
 
@@ -93,7 +94,7 @@ class _Draw:
             validation=validation.examples(),
         )
 
-    def _query(self, rows: np.ndarray) -> Answers:
+    def _query(self, rows: np.ndarray) -> KnownLabels:
         query, subset = self.scenario.query, self.scenario.id
         if query is None or query.from_each is None:
             return self._draw(subset, query.per_class if query else 0, "query.per_class", rows)
@@ -115,7 +116,7 @@ class _Draw:
         by_class = [rows[labels == label] for label in self.labels]
         return np.concatenate([members[: math.ceil(share * len(members))][:most] for members in by_class])
 
-    def _draw(self, subset: Subset, per_class: int | None, exact_key: str | None, rows: np.ndarray) -> Answers:
+    def _draw(self, subset: Subset, per_class: int | None, exact_key: str | None, rows: np.ndarray) -> KnownLabels:
         """Up to `per_class` images a class; exactly that many if `exact_key` names the setting."""
         chosen = self._per_class(subset, rows[self.free[subset.source][rows]], "train", per_class)
         if exact_key and per_class:
@@ -125,14 +126,14 @@ class _Draw:
                     raise UserError(f"{exact_key} is {per_class}, but class {name} has only {found} images for it.")
         return self._take(subset, "train", chosen)
 
-    def _take(self, subset: Subset, split: str, rows: np.ndarray) -> Answers:
+    def _take(self, subset: Subset, split: str, rows: np.ndarray) -> KnownLabels:
         source = self.sources[subset.source]
         if split == "train":
             self.free[subset.source][rows] = False
         targets = [self.labels.index(label) for label in source.column(split, "labels")[rows]]
         return self._register(list(source.images(split, rows)), targets, on_target=subset is self.scenario.id)
 
-    def _ood(self, subset: OodSubset) -> Answers:
+    def _ood(self, subset: OodSubset) -> KnownLabels:
         source, rows = self.sources[subset.source], self._rows(subset, "train")
         count = subset.count or len(rows)
         if not len(rows) or (count > len(rows) and not subset.corrupt):
@@ -148,7 +149,7 @@ class _Draw:
             images = [corrupt(pixels, int(variant)) for pixels, variant in zip(images, variants, strict=True)]
         return self._register(images, [ood_target(len(self.classes))] * count, on_target=False)
 
-    def _validation(self, spare: np.ndarray, used: np.ndarray) -> Answers:
+    def _validation(self, spare: np.ndarray, used: np.ndarray) -> KnownLabels:
         subset = self.scenario.id
         spare = spare[~self._in_groups("train", "train", used)[spare]]
         official = self._rows(subset, "val")
@@ -175,13 +176,13 @@ class _Draw:
         picture = Image.fromarray(pixels).convert("RGB" if len(self.shape) == 3 else "L")
         return np.asarray(picture.resize((self.shape[1], self.shape[0]), Image.Resampling.BILINEAR))
 
-    def _register(self, images: list[np.ndarray], targets: list[int], on_target: bool) -> Answers:
+    def _register(self, images: list[np.ndarray], targets: list[int], on_target: bool) -> KnownLabels:
         """Drops any image whose pixels an earlier set holds."""
         kept = {}
         for pixels, target in zip(map(self._conform, images), targets, strict=True):
             if (key := image_id(pixels)) not in self.pixels:
                 self.pixels[key], kept[key] = pixels, target
-        return Answers(id_array(list(kept)), np.array(list(kept.values()), np.int64), np.full(len(kept), on_target))
+        return KnownLabels(id_array(list(kept)), np.array(list(kept.values()), np.int64), np.full(len(kept), on_target))
 
 
 def _open_folder(scenario: Scenario, name: str, data_dir: Path) -> Source:

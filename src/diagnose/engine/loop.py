@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from diagnose.data.dataset import Answers, Dataset
+from diagnose.data.dataset import Dataset, KnownLabels
 from diagnose.data.splits import ScenarioSplit
 from diagnose.engine import round as engine
 from diagnose.engine.runner import Runner
@@ -24,7 +24,7 @@ from diagnose.selection.strategy import Strategy
 @dataclass(frozen=True)
 class Round:
     number: int
-    answers: Answers
+    answers: KnownLabels
     model: Model
     scores: dict[str, float]
 
@@ -63,7 +63,7 @@ class Loop:
                 picks = self.pick(strategy, dataset, model, budget, round_seed(self.seed, number))
                 answers = answers.joined(self.split.truth.about(picks))
 
-    def dataset(self, answers: Answers) -> Dataset:
+    def dataset(self, answers: KnownLabels) -> Dataset:
         query = None if self.split.fixed_query is None else self._run.put(self.split.fixed_query)
         return self._run.get(self._round.build_dataset(self._run.put(answers), query), Dataset)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from diagnose.data.dataset import Answers, Corpus
+from diagnose.data.dataset import Corpus, KnownLabels
 from diagnose.data.images import Images
 from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Pixels
@@ -84,7 +84,7 @@ class Pipeline:
         unlabeled = self.unlabeled(dataset) if self.learner.uses_pool else None
         return Fitted(dataset, self._train(self.learner, dataset.part("labeled"), unlabeled), unlabeled)
 
-    def dataset_without(self, answers: Answers, barred: np.ndarray) -> Ref:
+    def dataset_without(self, answers: KnownLabels, barred: np.ndarray) -> Ref:
         """As if the images with these ids were a test set: they are neither among the labels nor in the pool."""
         corpus = self.run.get(self.corpus, Corpus)
         withheld = barred if corpus.withheld is None else np.union1d(corpus.withheld, barred)
@@ -155,17 +155,17 @@ class Pipeline:
         outputs = self.run(embed, model, stored, self._pixels(stored), self.features_of(stored), self.pretrained)
         return self.run.get(outputs.part("logits"), np.ndarray)
 
-    def folds(self, answers: Answers, patients: np.ndarray) -> np.ndarray:
+    def folds(self, answers: KnownLabels, patients: np.ndarray) -> np.ndarray:
         return patient_folds(self.task.strata(answers.targets), patients, 5 if self.learner.name == "probe" else 3)
 
-    def fit_without(self, fold: int, answers: Answers, folds: np.ndarray, unlabeled: Ref | None = None) -> Ref:
+    def fit_without(self, fold: int, answers: KnownLabels, folds: np.ndarray, unlabeled: Ref | None = None) -> Ref:
         """The model that has seen none of the `answers` in this fold."""
         return self._train(self.learner, self.run.put(answers.where(folds != fold).examples()), unlabeled)
 
     def cross_validate(
         self,
         pools: Mapping[int, Ref] | None,
-        answers: Answers,
+        answers: KnownLabels,
         folds: np.ndarray,
         ids: np.ndarray,
         folds_of_ids: np.ndarray,

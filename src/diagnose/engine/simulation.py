@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from diagnose.data.dataset import Answers
+from diagnose.data.dataset import KnownLabels
 from diagnose.engine.blobs import Ref
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.selection import StrategyChoice
@@ -12,13 +12,13 @@ from diagnose.selection.strategy import Need
 class SimulatedReader:
     """The only holder of the truth in a simulation."""
 
-    def __init__(self, run: Runner, truth: Answers) -> None:
+    def __init__(self, run: Runner, truth: KnownLabels) -> None:
         self._run, self._truth = run, truth
 
     def label(self, answers: Ref, batch: Ref) -> Ref:
         """The answers so far, and those for this batch."""
         new = self._truth.about(self._run.get(batch.part("ids"), np.ndarray))
-        return self._run.put(self._run.get(answers, Answers).joined(new))
+        return self._run.put(self._run.get(answers, KnownLabels).joined(new))
 
     def tell_oracle(self, strategy: StrategyChoice, dataset: Ref) -> Ref | None:
         """Which pool images are ID, if the strategy is an oracle. Any other is told nothing."""

@@ -1,6 +1,7 @@
 """Decodes pictures, series, volumes and clips.
 
-Exported models carry a copy of this package, so it imports nothing else of ours but `squares`.
+Exported models carry a copy of the modules here and in `formats`, so those import each other relatively, and nothing
+else of ours.
 """
 
 import warnings

@@ -3,16 +3,14 @@
 import base64
 import io
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from diagnose.data.images import Images, id_array
-from diagnose.imaging.masks import UNJUDGED
-from diagnose.imaging.masks.writing import COLOURS
-from diagnose.imaging.preprocessing import middle_slice, square
+from .masks import UNJUDGED
+from .masks.writing import COLOURS
+from .preprocessing import letterbox, middle_slice
 
 MAX_TILES = 300
 _MARK = "#E69F00"
@@ -38,19 +36,13 @@ def contact_sheet(
     for number, pixels in enumerate(pictures):
         left = gap + number % columns * width
         top = gap + number // columns * height
-        sheet.paste(Image.fromarray(square(middle_slice(pixels), tile)), (left, top))
+        sheet.paste(Image.fromarray(letterbox(middle_slice(pixels), tile)), (left, top))
         if marked and marked[number]:
             draw.rectangle((left, top, left + tile - 1, top + tile - 1), outline=_MARK, width=gap)
             draw.polygon([(left, top), (left + tile // 3, top), (left, top + tile // 3)], fill=_MARK)
         if captions:
             draw.text((left, top + tile + 2), captions[number][: tile // 5], "black", font)
     return png_bytes(np.asarray(sheet))
-
-
-def tiles(rows: Sequence[Mapping[str, Any]], images: Images) -> list[tuple[Mapping[str, Any], str]]:
-    """Each row with the picture of its `id`, as an address to embed."""
-    pictures = map(middle_slice, images.pictures(id_array([row["id"] for row in rows])))
-    return [(row, data_url(png_bytes(pixels))) for row, pixels in zip(rows, pictures, strict=True)]
 
 
 def png_bytes(pixels: np.ndarray) -> bytes:

@@ -7,13 +7,13 @@ from typing import IO, Any
 
 from PIL import Image, UnidentifiedImageError
 
-from diagnose.imaging.formats.raster import open_raster, read_raster
-from diagnose.imaging.formats.slides import refuse_slide_dicom, refuse_slide_name
-from diagnose.imaging.formats.volumes import open_volume, volume_format
-from diagnose.imaging.headers import DICOM, PICTURE, TIFF, VOLUME, Header
-from diagnose.imaging.limits import NEEDS_SERIES, NotAnImage, Unreadable, check_size, explaining_faults, make_room
-from diagnose.imaging.picture import Picture
-from diagnose.imaging.reading import Window
+from .formats.raster import open_raster, read_raster
+from .formats.slides import refuse_slide_dicom, refuse_slide_name
+from .formats.volumes import open_volume, volume_format
+from .headers import DICOM, PICTURE, TIFF, VOLUME, Header
+from .limits import NEEDS_SERIES, NotAnImage, Unreadable, check_size, explaining_faults, make_room
+from .picture import Picture
+from .reading import Window
 
 Frames = Callable[[int], Picture]
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -64,7 +64,7 @@ class Files:
 
     def dicom_fields(self, path: str) -> Any:
         """A DICOM file's whole header."""
-        from diagnose.imaging.formats.dicom import read_dataset
+        from .formats.dicom import read_dataset
 
         with explaining_faults(), self._dicom_stream(path) as stream:
             return read_dataset(stream, pixels=False)
@@ -93,7 +93,7 @@ class Files:
 
     def _tiff(self, path: str) -> Any:
         """None if Pillow reads all that it holds."""
-        from diagnose.imaging.formats.tiff import TiffPages
+        from .formats.tiff import TiffPages
 
         pages = TiffPages(self.root / path)
         if pages.count * pages.depth > 1 or pages.has_channels:
@@ -105,8 +105,8 @@ class Files:
         return None
 
     def _dicom_header(self, path: str) -> Header:
-        from diagnose.imaging.formats.dicom import read_dataset
-        from diagnose.imaging.formats.dicom_headers import check_length, describe
+        from .formats.dicom import read_dataset
+        from .formats.dicom_headers import check_length, describe
 
         if Path(path).name.lower() == "dicomdir":  # which can be large
             return Header("directory file")
@@ -117,7 +117,7 @@ class Files:
         return header
 
     def _dicom_frames(self, path: str, ct_window: Window | None, *, alone: bool) -> Frames:
-        from diagnose.imaging.formats.dicom import read_frame
+        from .formats.dicom import read_frame
 
         dataset = self._dataset(path, alone=alone)
         refuse_slide_dicom(dataset)  # a PACS tells only the sizes beforehand
@@ -125,7 +125,7 @@ class Files:
         return lambda index: read_frame(dataset, index, ct_window, tables=tables)
 
     def _dataset(self, path: str, *, alone: bool) -> Any:
-        from diagnose.imaging.formats.dicom import read_dataset
+        from .formats.dicom import read_dataset
 
         if Path(path).name.lower() == "dicomdir":
             raise NotAnImage
@@ -143,9 +143,14 @@ class Files:
             return io.BytesIO(stream.read()[4:])
 
 
+def read_picture(path: Path, ct_window: Window | None = None) -> Picture:
+    """Returns the picture of a file that holds one. An `OSError` is a fault of the disk, not of the file."""
+    return Files(path.parent).picture(path.name, ct_window)
+
+
 def admit_dicom(header: Any, *, alone: bool) -> None:
     """Call before the pixels are read. `alone` asks for a file with a single frame."""
-    from diagnose.imaging.formats.dicom import frame_count
+    from .formats.dicom import frame_count
 
     if "Rows" not in header:
         raise Unreadable("it is a DICOM file with no image in it")

@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
-from diagnose.imaging.headers import DICOM
+from .headers import DICOM
 
 if TYPE_CHECKING:
-    from diagnose.imaging.stacks import Stack
+    from .stacks import Stack
 
 
 class Holding(NamedTuple):

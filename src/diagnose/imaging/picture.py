@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from PIL import Image
 
-from diagnose.imaging.limits import MAX_PIXELS
-from diagnose.imaging.reading import Window
+from .limits import MAX_PIXELS
+from .reading import Window
 
 _STRIP = 1 << 20  # pixels
 _SAMPLE = 1 << 16  # pixels

@@ -5,9 +5,9 @@ import io
 
 import numpy as np
 
-from diagnose.imaging.contact_sheets import png_bytes
-from diagnose.imaging.preprocessing import fit
-from diagnose.imaging.series import Series, compact
+from .contact_sheets import png_bytes
+from .preprocessing import fit
+from .series import Series, compact
 
 _MONTAGE_SLICES, _MONTAGE_TILE = 25, 384
 

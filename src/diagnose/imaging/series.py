@@ -6,12 +6,12 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from diagnose.imaging.files import Files, Frames
-from diagnose.imaging.headers import PICTURE, Header
-from diagnose.imaging.limits import NotAnImage, Unreadable, check_size
-from diagnose.imaging.picture import Picture, aspect_of, linear_bounds
-from diagnose.imaging.reading import CT_WINDOWS, Window, evenly_spread
-from diagnose.imaging.stacks import Stack
+from .files import Files, Frames
+from .headers import PICTURE, Header
+from .limits import NotAnImage, Unreadable, check_size
+from .picture import Picture, aspect_of, linear_bounds
+from .reading import CT_WINDOWS, Window, evenly_spread
+from .stacks import Stack
 
 # Where the slice number, the row and the column of each plane increase, as radiologists view it.
 PLANES = {"axial": ("S", "P", "L"), "coronal": ("P", "I", "L"), "sagittal": ("L", "I", "P")}

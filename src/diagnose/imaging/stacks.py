@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from diagnose.imaging.formats.volumes import LPS_TO_RAS
-from diagnose.imaging.headers import DICOM, Frame, Header, Vector
+from .formats.volumes import LPS_TO_RAS
+from .headers import DICOM, Frame, Header, Vector
 
 _SAME_PLACE = 0.01  # mm
 _SAME_DIRECTION = 2e-3

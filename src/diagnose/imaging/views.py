@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from diagnose.imaging.picture import in_proportion, linear_bounds, windowed
-from diagnose.imaging.reading import CT_WINDOWS, Reading, Window
-from diagnose.imaging.series import Series
+from .picture import in_proportion, linear_bounds, windowed
+from .reading import CT_WINDOWS, Reading, Window
+from .series import Series
 
 DEFAULT_CT_WINDOWS = (CT_WINDOWS["soft-tissue"], CT_WINDOWS["brain"], (0, 2000))  # the last spans lung to bone
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 from diagnose.base.config import Settings, distinct
 from diagnose.base.environment import default_cache
 from diagnose.base.errors import nearest
-from diagnose.base.plurals import counted
+from diagnose.base.text import counted
 from diagnose.data.scenario import scenario_names
 from diagnose.imaging.archives.archive import as_place
 from diagnose.learning.settings import LearnerSettings

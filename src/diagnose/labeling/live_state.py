@@ -14,7 +14,7 @@ from diagnose.project.storage.git import is_on_branch
 from diagnose.project.storage.history import RECORD
 from diagnose.project.storage.index.items import Item
 from diagnose.project.storage.journal import now
-from diagnose.project.storage.journals import DRAFTS
+from diagnose.project.storage.sealed_journals import DRAFTS
 from diagnose.reports import audit
 
 

@@ -4,8 +4,8 @@ import threading
 from typing import Any
 
 from diagnose.base.errors import UserError
-from diagnose.base.plurals import counted
 from diagnose.base.progress import warn
+from diagnose.base.text import counted
 from diagnose.labeling.job import Stopped
 from diagnose.labeling.session import LabelingSession
 from diagnose.project.rounds import redraft

@@ -11,8 +11,8 @@ import numpy as np
 from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
-from diagnose.data.images import id_array
 from diagnose.engine.runner import Runner
+from diagnose.imaging.ids import id_array
 from diagnose.imaging.preprocessing import fit
 from diagnose.jobs import BatchRequest, Machine
 from diagnose.labeling.answers import Stale, annotation_of, check_may_see
@@ -38,7 +38,7 @@ from diagnose.project.state import State
 from diagnose.project.storage.index.items import Item
 from diagnose.project.storage.index.series import PREVIEW
 from diagnose.project.storage.index.thumbnails import Thumbnails
-from diagnose.project.storage.journals import NOTES
+from diagnose.project.storage.sealed_journals import NOTES
 from diagnose.project.updating import publish
 from diagnose.reports.auditing import audit_project
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from diagnose.data.sources.collections import ImageSet
-from diagnose.imaging.preprocessing import place, square_mask, squares
+from diagnose.imaging.preprocessing import letterbox_all, letterbox_area, letterbox_mask
 from diagnose.learning.encoders.architectures import make_encoder, make_network
 from diagnose.learning.encoders.encoder import Encoder
 from diagnose.learning.encoders.weights import Pretrained
@@ -57,7 +57,7 @@ def build_network(regimen: Regimen, classes: int, size: int, pretrained: Pretrai
 
 
 def build_probe(regimen: Regimen, labeled: ImageSet, classes: int, *, size: int, encoder: Encoder) -> Network:
-    images = to_tensor(squares(labeled.images, size), next(encoder.parameters()).device)
+    images = to_tensor(letterbox_all(labeled.images, size), next(encoder.parameters()).device)
     return Network(encoder, fit_probe(encoder, TASKS[regimen.task](classes), images, labeled.targets))
 
 
@@ -73,7 +73,7 @@ def pretrain(
     start = time.perf_counter()
     with seeded(seed, device):
         encoder = build_encoder(regimen, size, pretrained)
-        pixels = to_tensor(np.concatenate([squares(part, size) for part in images]), device)
+        pixels = to_tensor(np.concatenate([letterbox_all(part, size) for part in images]), device)
         objective = PRETEXTS[method](encoder, pixels, regimen.augmentations)
         recipe = _recipe(regimen, regimen.pretrain_steps)
         steps = fit(objective, replace(recipe, batch_size=max(recipe.batch_size, PRETRAINING_BATCH)), device)
@@ -99,8 +99,8 @@ def train_with_few_labels(
     labels choose when to stop and which weights to keep, and never enter a loss."""
     start = time.perf_counter()
     task = TASKS[regimen.task](classes)
-    images = squares(labeled.images, size)
-    pool = None if pool is None or not len(pool) else squares(pool, size)
+    images = letterbox_all(labeled.images, size)
+    pool = None if pool is None or not len(pool) else letterbox_all(pool, size)
 
     def score(network: Network) -> float:
         return task.score(outputs_for(network, validation, size), validation.targets, validation.volumes)
@@ -115,7 +115,7 @@ def train_with_few_labels(
             network = build_probe(regimen, labeled, classes, size=size, encoder=network.encoder)
             validator.check(network, 0)  # so the probe is the result unless fine-tuning does as well
         recipe = replace(_recipe(regimen, regimen.steps), vat_lambda=strength, vat_late=late)
-        targets = np.stack([square_mask(mask, size) for mask in labeled.targets]) if task.dense else labeled.targets
+        targets = np.stack([letterbox_mask(mask, size) for mask in labeled.targets]) if task.dense else labeled.targets
         diverged = False
         try:
             train_network(
@@ -134,10 +134,10 @@ def train_with_few_labels(
 def outputs_for(network: Network, part: ImageSet, size: int) -> Tensor:
     """The logits of a mask come back on the mask's own grid."""
     device = next(network.parameters()).device
-    blocks = (squares(part.images[start : start + 512], size) for start in range(0, len(part.images), 512))
+    blocks = (letterbox_all(part.images[start : start + 512], size) for start in range(0, len(part.images), 512))
     outputs = torch.cat([predict(network, to_tensor(block, device)).cpu() for block in blocks])
     if outputs.ndim == 4:
-        rows, columns = place(part.targets.shape[1:], size)
+        rows, columns = letterbox_area(part.targets.shape[1:], size)
         outputs = at_resolution(outputs, torch.empty(0, size, size))[..., rows, columns]
     return at_resolution(outputs, torch.empty(0, *part.targets.shape[1:]))
 

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from diagnose.data.dataset import Examples
-from diagnose.data.images import Images, read_squares
+from diagnose.data.images import Images, read_letterboxed
 from diagnose.learning.encoders.architectures import make_network
 from diagnose.learning.encoders.features import Features
 from diagnose.learning.encoders.weights import Pretrained
@@ -62,9 +62,9 @@ def train(
             network,
             task,
             _recipe(settings),
-            images=read_squares(images, labeled.ids, size),
+            images=read_letterboxed(images, labeled.ids, size),
             targets=labeled.targets,
-            pool=None if settings.vat_lambda is None else read_squares(images, pool, size),
+            pool=None if settings.vat_lambda is None else read_letterboxed(images, pool, size),
             device=device,
             stop=_fits_its_labels if settings.name == "scratch" else lambda _: False,
         )

@@ -8,7 +8,8 @@ import torch
 
 from diagnose.base.errors import UserError
 from diagnose.base.matrices import new_matrix
-from diagnose.data.images import Images, positions
+from diagnose.data.images import Images
+from diagnose.imaging.ids import positions
 from diagnose.learning.encoders.architectures import make_encoder, make_network
 from diagnose.learning.encoders.features import Features
 from diagnose.learning.encoders.names import Kind, kind_of, parts_of

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from diagnose.data.images import Images, read_squares
+from diagnose.data.images import Images, read_letterboxed
 from diagnose.learning.encoders.encoder import Encoder
 
 
@@ -106,14 +106,16 @@ def run_batches(
 ) -> Iterator[np.ndarray]:
     """`function` of each batch. The next batches are read meanwhile. All are padded to one size, so that an image's
     result does not depend on the company it is in."""
-    batch = batch_size(size, read_squares(images, ids[:1], size).shape[3] // 3, device)
+    batch = batch_size(size, read_letterboxed(images, ids[:1], size).shape[3] // 3, device)
     starts = range(0, len(ids), batch)
     with ThreadPoolExecutor(2) as readers:
-        ahead = deque(readers.submit(read_squares, images, ids[start : start + batch], size) for start in starts[:3])
+        ahead = deque(
+            readers.submit(read_letterboxed, images, ids[start : start + batch], size) for start in starts[:3]
+        )
         for start in starts:
             pixels = ahead.popleft().result()
             if len(later := ids[start + 3 * batch : start + 4 * batch]):
-                ahead.append(readers.submit(read_squares, images, later, size))
+                ahead.append(readers.submit(read_letterboxed, images, later, size))
             padded = np.pad(pixels, [(0, batch - len(pixels)), (0, 0), (0, 0), (0, 0)])
             with torch.inference_mode():
                 result = function(as_input(torch.from_numpy(padded).to(device)))[: len(pixels)].cpu().numpy()

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 
 from diagnose.base.errors import UserError
 from diagnose.imaging.masks.plan import MaskPlan
-from diagnose.imaging.preprocessing import squares
+from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.gate.gate import Gate, fit_distance_gate
 from diagnose.learning.linear import ABSENT_LOGIT
@@ -51,8 +51,10 @@ def file_content(
     network, size = _as_predictor(header, dict(weights)).model.network().to(device), header["input_size"]
     images = [image for part in seen for image in part]
     sample = [images[row] for row in np.random.default_rng(seed).permutation(len(images))[:_MOST_FOR_GATE]]
-    step = batch_size(size, squares(sample[:1], size).shape[3] // 3, device)
-    blocks = (to_tensor(squares(sample[start : start + step], size), device) for start in range(0, len(sample), step))
+    step = batch_size(size, letterbox_all(sample[:1], size).shape[3] // 3, device)
+    blocks = (
+        to_tensor(letterbox_all(sample[start : start + step], size), device) for start in range(0, len(sample), step)
+    )
     with torch.no_grad():
         joined = torch.cat([network.features_and_lengths(block / 255).cpu() for block in blocks])
     gate = fit_distance_gate(joined[:, :-1], joined[:, -1:], seed)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from diagnose.base.config import Settings
-from diagnose.base.plurals import counted
+from diagnose.base.text import counted
 from diagnose.problems.outputs import BAR
 
 OOD, SKIP = "ood", "skip"

@@ -11,8 +11,8 @@ import pandas as pd
 
 from diagnose.base.config import nested
 from diagnose.base.errors import UserError
-from diagnose.base.plurals import agreeing, counted
 from diagnose.base.progress import announce, warn
+from diagnose.base.text import agreeing, counted
 from diagnose.data.tables import clean
 from diagnose.engine import pruning
 from diagnose.engine.preloading import warm_up

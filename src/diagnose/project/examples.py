@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from diagnose.base.errors import UserError
-from diagnose.base.plurals import counted
-from diagnose.data.dataset import Answers, Corpus
-from diagnose.data.images import id_array
+from diagnose.base.text import counted
+from diagnose.data.dataset import Corpus, KnownLabels
+from diagnose.imaging.ids import id_array
 from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.model import ROUND_TASKS
 from diagnose.problems.annotations import Annotation
@@ -50,7 +50,7 @@ def corpus_of(state: State) -> Corpus:
     return Corpus(id_array(state.corpus), series, id_array(skipped_tied_or_copies))
 
 
-def answers_of(state: State, labels: Mapping[str, Annotation]) -> Answers:
+def answers_of(state: State, labels: Mapping[str, Annotation]) -> KnownLabels:
     task, given = task_of(state), labels.values()
     if isinstance(task, FindingsWithOod):
         sets = [each.present for each in given], [each.absent for each in given]
@@ -60,7 +60,7 @@ def answers_of(state: State, labels: Mapping[str, Annotation]) -> Answers:
     else:
         targets = task.targets([each.label for each in given], state.settings.classes)
     on_target = np.array([each.on_target for each in labels.values()], bool)
-    return Answers(id_array(list(labels)), targets, on_target)
+    return KnownLabels(id_array(list(labels)), targets, on_target)
 
 
 def guesses_of(state: State, logits: np.ndarray, thresholds: list[float] | None) -> list[tuple[str, float]]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json, write, write_json
-from diagnose.data.images import id_array, id_list, read_squares
+from diagnose.data.images import read_letterboxed
 from diagnose.data.sources.collections import Collection, Division
 from diagnose.data.sources.training_data import TrainingData
 from diagnose.engine.blobs import Ref
@@ -27,7 +27,8 @@ from diagnose.engine.steps.few_labels import (
 )
 from diagnose.imaging.archives.items import ItemSource
 from diagnose.imaging.contact_sheets import overlay_sheet
-from diagnose.imaging.preprocessing import squares
+from diagnose.imaging.ids import id_array, id_list
+from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.imaging.reading import Reading
 from diagnose.jobs import Machine
 from diagnose.jobs.training import FewLabels, Training
@@ -67,9 +68,11 @@ class ProjectData(TrainingData):
 
         def read(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             if size in (None, self.thumbnails.natural_size):
-                return read_squares(self.thumbnails, self.ids[rows], self.thumbnails.natural_size), self.targets[rows]
+                return read_letterboxed(self.thumbnails, self.ids[rows], self.thumbnails.natural_size), self.targets[
+                    rows
+                ]
             pictures = (read_view(self.sources[row], self.reading) for row in rows)
-            return squares(pictures, size or 0), self.targets[rows]
+            return letterbox_all(pictures, size or 0), self.targets[rows]
 
         return Collection(self.splits, np.arange(len(self.ids)), self.patients, self.targets, self.class_count, read)
 

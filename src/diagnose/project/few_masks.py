@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from diagnose.base.errors import UserError
-from diagnose.base.plurals import counted
 from diagnose.base.progress import warn
+from diagnose.base.text import counted
 from diagnose.data.sources.training_data import TrainingData
 from diagnose.engine.round import fit_masks
 from diagnose.engine.runner import Runner

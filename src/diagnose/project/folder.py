@@ -25,12 +25,12 @@ from diagnose.project.storage.git import LOCAL, is_on_branch, private_folder
 from diagnose.project.storage.guide_file import hide_paths
 from diagnose.project.storage.history import GUIDE, SERIES_JOURNAL, History
 from diagnose.project.storage.index.identities import Identities
-from diagnose.project.storage.index.items import Item, gather_items
-from diagnose.project.storage.index.pictures import TEST_PREFIX, Index
+from diagnose.project.storage.index.items import TEST_PREFIX, Item, gather_items
+from diagnose.project.storage.index.pictures import Index
 from diagnose.project.storage.index.series import SeriesIndex
 from diagnose.project.storage.journal import Record
-from diagnose.project.storage.journals import Journals, path_of
-from diagnose.project.storage.locks import holding
+from diagnose.project.storage.project_lock import holding
+from diagnose.project.storage.sealed_journals import SealedJournals, path_of
 
 INITIALIZING = "initializing"
 
@@ -42,7 +42,7 @@ class ProjectFolder:
         self.local = self.root / LOCAL
         self.cache = self.local / "cache"
         self.history = History(self.root)
-        self.journals = Journals(self.root)
+        self.journals = SealedJournals(self.root)
         self.given_settings = settings
         self._parsed: dict[tuple[int, ...], ProjectSettings] = {}
         self._found: tuple[object, dict[str, Item], Identities | None] = None, {}, None

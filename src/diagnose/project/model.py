@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from diagnose.data.images import id_array, id_list
 from diagnose.engine.blobs import Ref
 from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.curve import Folded
 from diagnose.evaluation.forecast import Forecast
+from diagnose.imaging.ids import id_array, id_list
 from diagnose.learning.gate.gate import Gate
 from diagnose.learning.model import Model
 from diagnose.learning.predictor import Predictor, oldest_format

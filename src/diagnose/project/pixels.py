@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from diagnose.base.errors import UserError, bullets
-from diagnose.data.images import id_array, id_list
+from diagnose.base.errors import UserError
+from diagnose.base.text import bullets
 from diagnose.imaging.archives.archive import PacsError
 from diagnose.imaging.archives.items import ItemSource
 from diagnose.imaging.headers import DICOM
+from diagnose.imaging.ids import id_array, id_list
 from diagnose.imaging.limits import NotAnImage, Unreadable
 from diagnose.imaging.masks.slices import Misfit
 from diagnose.imaging.preprocessing import as_stack, fit
@@ -20,8 +21,7 @@ from diagnose.imaging.stacks import split_series
 from diagnose.imaging.views import model_view
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.project.storage.index.items import Item
-from diagnose.project.storage.index.pictures import TEST_PREFIX, IndexedFile
+from diagnose.project.storage.index.items import TEST_PREFIX, IndexedFile, Item
 from diagnose.project.storage.index.series import SeriesIndex
 from diagnose.project.storage.index.thumbnails import Thumbnails
 

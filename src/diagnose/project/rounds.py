@@ -8,11 +8,11 @@ import numpy as np
 
 from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
-from diagnose.base.plurals import counted
-from diagnose.data.images import id_array, id_list, positions
+from diagnose.base.text import counted
 from diagnose.engine.runner import Runner
 from diagnose.engine.runs import round_folder, write_sets
 from diagnose.engine.steps.selection import StrategyChoice
+from diagnose.imaging.ids import id_array, id_list, positions
 from diagnose.jobs import BatchRequest
 from diagnose.learning.model import Outputs
 from diagnose.learning.predictor import Predictor

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from diagnose.project.patients import COPY, TABLE, Patients
-from diagnose.project.storage.index.items import Item
-from diagnose.project.storage.index.pictures import TEST_PREFIX
+from diagnose.project.storage.index.items import TEST_PREFIX, Item
 from diagnose.project.storage.journal import Record
 
 

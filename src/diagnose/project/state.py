@@ -18,8 +18,8 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.project.patients import Patients
 from diagnose.project.reads import NO_READS, Reads, derive_labels, derive_reads
 from diagnose.project.split import Split, derive_split
-from diagnose.project.storage.index.pictures import TEST_PREFIX, IndexedFile
-from diagnose.project.storage.journals import DRAFTS, NOTES
+from diagnose.project.storage.index.items import TEST_PREFIX, IndexedFile
+from diagnose.project.storage.sealed_journals import DRAFTS, NOTES
 
 
 class Draft(NamedTuple):

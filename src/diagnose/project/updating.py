@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 
-from diagnose.base.errors import bullets
-from diagnose.base.plurals import counted
 from diagnose.base.progress import announce, warn
+from diagnose.base.text import bullets, counted
 from diagnose.project.exporting.batch_files import write_batch_files
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.split import folder_record
 from diagnose.project.state import State
 from diagnose.project.storage.git import SyncError, is_on_branch
-from diagnose.project.storage.key_locks import require_keys, share_keys
+from diagnose.project.storage.key_sharing import require_keys, share_keys
 from diagnose.project.storage.upgrading import upgrade_project
 from diagnose.reports.contents import oddities, worded
 

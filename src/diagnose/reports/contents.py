@@ -4,8 +4,7 @@ from collections import Counter
 from itertools import groupby
 from operator import itemgetter
 
-from diagnose.base.errors import bullets
-from diagnose.base.plurals import counted
+from diagnose.base.text import bullets, counted
 from diagnose.imaging.limits import NEEDS_SERIES
 from diagnose.project.state import State
 from diagnose.project.storage.index.pictures import Index

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from diagnose.imaging.contact_sheets import data_url, png_bytes
-from diagnose.imaging.preprocessing import fit, middle_slice, place, slices_of
+from diagnose.imaging.preprocessing import fit, letterbox_area, middle_slice, slices_of
 from diagnose.problems.outputs import OOD
 from diagnose.reports.figures import plain, to_png
 
@@ -48,7 +48,7 @@ class Explanation:
         if self.heat is None:
             return None
         height, width = self.pixels.shape[:2]
-        inside = [each[place(self.pixels.shape, len(each))] for each in self.heat]
+        inside = [each[letterbox_area(self.pixels.shape, len(each))] for each in self.heat]
         resized = (Image.fromarray(each).resize((width, height), Image.Resampling.BILINEAR) for each in inside)
         return np.stack(list(map(np.asarray, resized)))
 
@@ -75,7 +75,7 @@ class Explanation:
         picture = self.plain_picture(side)
         if self.heat is None:
             return picture
-        inside = self.heat[self.slice_number][place(self.pixels.shape, self.heat.shape[1])]
+        inside = self.heat[self.slice_number][letterbox_area(self.pixels.shape, self.heat.shape[1])]
         heat = np.asarray(Image.fromarray(inside).resize(picture.shape[1::-1], Image.Resampling.BICUBIC))
         heat = (heat / max(float(heat.max()), 1e-12)).clip(0, 1)
         cover = 0.65 * ((heat - _FAINT) / (1 - _FAINT)).clip(0, 1)[..., None] ** 0.5

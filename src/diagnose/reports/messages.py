@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from diagnose.base.errors import UserError
-from diagnose.base.plurals import agreeing, counted
+from diagnose.base.text import agreeing, counted
 from diagnose.engine.runs import Run, round_folder
 from diagnose.problems.label_rows import ImportOptions
 from diagnose.project.exporting.batch_files import TABLE

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup, escape
 
-from diagnose.base.plurals import agreeing, counted
+from diagnose.base.text import agreeing, counted
 from diagnose.evaluation.withholding import withhold
 from diagnose.reports import wording
 

@@ -11,7 +11,8 @@ import numpy as np
 from PIL import Image
 
 from diagnose.base.progress import working
-from diagnose.data.images import Images, id_array
+from diagnose.data.images import Images
+from diagnose.imaging.ids import id_array
 from diagnose.imaging.preprocessing import fit, middle_slice
 
 SCRIPT = Path(__file__).parent / "templates" / "poolmap.js"

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from diagnose.base.plurals import agreeing, counted
+from diagnose.base.text import agreeing, counted
 from diagnose.evaluation.withholding import score_reason, task_in
 
 WITHHELD = "withheld"

@@ -9,8 +9,9 @@ import torch
 from diagnose import select
 from diagnose.cli.doctor.trials import SHORT, training_trial
 from diagnose.data.dataset import Examples
-from diagnose.data.images import ArrayImages, id_array
+from diagnose.data.images import ArrayImages
 from diagnose.data.sources.collections import ImageSet
+from diagnose.imaging.ids import id_array
 from diagnose.learning import few_labels, learners
 from diagnose.learning.encoders.features import FeatureCache, standardised_features
 from diagnose.learning.encoders.weights import Pretrained

@@ -12,7 +12,7 @@ from PIL import Image
 
 from diagnose import Project, UserError
 from diagnose.evaluation.trials import advised, standings
-from diagnose.imaging.preprocessing import squares
+from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning.encoders.choice import BEST
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.predictor import Predictor
@@ -28,7 +28,7 @@ def assert_export_equals_predict(clinic, size):
     clinic("predict", clinic.images, "--out", clinic.folder / "p.csv")
     clinic("export", "--out", out := clinic.folder / "model")
     predicted = rows(clinic.folder / "p.csv")[::9]
-    pixels = squares((np.asarray(Image.open(clinic.images / row["path"])) for row in predicted), size)
+    pixels = letterbox_all((np.asarray(Image.open(clinic.images / row["path"])) for row in predicted), size)
     expected = [[float(row[f"probability:{name}"]) for name in clinic.classes] for row in predicted]
     chances, p_id = onnxruntime.InferenceSession(out / "model.onnx").run(None, {"images": pixels})
     np.testing.assert_allclose(chances, expected, atol=2e-3)

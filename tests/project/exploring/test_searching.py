@@ -8,7 +8,7 @@ from scipy.ndimage import binary_dilation
 from sklearn.manifold import trustworthiness
 
 from diagnose import Project, UserError
-from diagnose.imaging.preprocessing import squares
+from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning import projection
 from diagnose.learning.activation_maps import ActivationMaps
 from diagnose.learning.encoders.architectures import make_encoder
@@ -25,7 +25,7 @@ def test_similarity_is_the_mean_cosine_of_the_models_features(clinic):
     paths = [path for path in clinic.truth if path not in test]
     clinic("similar", paths[-1], clinic.images / paths[-2], "--out", out := clinic.folder / "like.csv")
     network = Predictor.load(clinic.project / "rounds/002/model.safetensors").module().network
-    pixels = squares((np.asarray(Image.open(clinic.images / path)) for path in paths), 32)
+    pixels = letterbox_all((np.asarray(Image.open(clinic.images / path)) for path in paths), 32)
     features = network.features(as_input(torch.from_numpy(pixels))).detach().numpy()
     expected = dict(zip(paths[:-2], cosine(features[:-2], features[-2:]).mean(1), strict=True))
     found = {row["path"]: float(row["similarity"]) for row in rows(out)}

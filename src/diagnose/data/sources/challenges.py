@@ -12,9 +12,9 @@ from PIL import Image
 from diagnose.base.errors import UserError
 from diagnose.data.sources.collections import Collection
 from diagnose.data.tables import Column, read_table
+from diagnose.imaging.files import read_picture
 from diagnose.imaging.limits import NotAnImage, Unreadable
-from diagnose.imaging.pictures import read_picture
-from diagnose.imaging.preprocessing import square
+from diagnose.imaging.preprocessing import letterbox
 
 _PCAM_FILE = "camelyonpatch_level_2_split_{}_{}.h5"
 
@@ -36,7 +36,7 @@ def open_challenge(name: str, folder: Path, size: int) -> Collection:
         )
     if (folder / "train_labels.csv").is_file():  # Kaggle's edition, which the paper used
         return _from_table(
-            folder / "train_labels.csv", folder / "train", ".tif", 23, lambda pixels: square(pixels, size)
+            folder / "train_labels.csv", folder / "train", ".tif", 23, lambda pixels: letterbox(pixels, size)
         )
     return _pcam_hdf5(folder, size)
 
@@ -87,7 +87,7 @@ def _pcam_hdf5(folder: Path, size: int) -> Collection:
             with ExitStack() as stack:
                 stream = path if path.exists() else stack.enter_context(gzip.open(f"{path}.gz"))
                 values = stack.enter_context(h5py.File(stream))[kind]
-                return values[:] if rows is None else np.array([square(values[row], size) for row in rows], np.uint8)
+                return values[:] if rows is None else np.array([letterbox(values[row], size) for row in rows], np.uint8)
         except (OSError, KeyError, EOFError):
             raise UserError(f"{path.name} is missing from {folder}, or damaged. Put it there again.") from None
 

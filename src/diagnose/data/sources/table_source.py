@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from diagnose.base.errors import UserError, bullets
+from diagnose.base.errors import UserError
 from diagnose.base.files import digest_file, digest_json
-from diagnose.base.plurals import agreeing, counted
 from diagnose.base.progress import warn
+from diagnose.base.text import agreeing, bullets, counted
 from diagnose.data.identifiers import is_placeholder
 from diagnose.data.paths import PathMatcher
 from diagnose.data.scenario import Folder
 from diagnose.data.tables import LABEL_NAMES, PATH_NAMES, PATIENT_NAMES, Column, plain_number, read_table
 from diagnose.imaging.archives.folders import LeftOut, list_files, read_files
 from diagnose.imaging.duplicates.pictures import find_copies
-from diagnose.imaging.preprocessing import fit, square
+from diagnose.imaging.preprocessing import fit, letterbox
 
 LABELS, PATIENT = "labels", "patient"
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -43,7 +43,7 @@ class TableSource:
         kept = sorted(min(group, key=lambda at: (splits[at] != "test", at)) for group in agreed)
         self.rows, self.splits = [rows[at] for at in kept], np.array([splits[at] for at in kept])
         side = min(spec.size, max(max(pixels.shape[:2]) for pixels in pictures))
-        self.pixels = np.stack([square(pictures[at], side) for at in kept])
+        self.pixels = np.stack([letterbox(pictures[at], side) for at in kept])
         if all((pixels == pixels[..., :1]).all() for pixels in self.pixels):
             self.pixels = self.pixels[..., 0]
 

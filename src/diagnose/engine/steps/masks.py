@@ -17,7 +17,7 @@ from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.grid import VoxelGrid, grid_of
 from diagnose.imaging.masks.slices import Misfit
-from diagnose.imaging.preprocessing import square, square_mask
+from diagnose.imaging.preprocessing import letterbox, letterbox_mask
 from diagnose.imaging.series import Series
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.mask_settings import MaskSettings
@@ -160,4 +160,4 @@ def _worst_slice(series: Series, truth: np.ndarray, predicted: np.ndarray) -> li
     picture = series.pictures(plane, [number])[0].display()
     masks = (Image.fromarray(plane.cut(mask, number)) for mask in (truth, predicted))
     in_proportion = (np.asarray(mask.resize(picture.shape[1::-1], Image.Resampling.NEAREST)) for mask in masks)
-    return [square(picture, _SIDE), *(square_mask(mask, _SIDE) for mask in in_proportion)]
+    return [letterbox(picture, _SIDE), *(letterbox_mask(mask, _SIDE) for mask in in_proportion)]

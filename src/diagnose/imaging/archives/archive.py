@@ -13,10 +13,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from diagnose.base.config import Settings, listed
 from diagnose.base.errors import UserError
-from diagnose.imaging.archives.folders import Listing, list_files
+
+from .folders import Listing, list_files
 
 if TYPE_CHECKING:
-    from diagnose.imaging.files import Files
+    from ..files import Files
 
 Place = Path | str  # a folder, or a DICOMweb address
 USER, PASSWORD, TOKEN = (f"DIAGNOSE_DICOMWEB_{name}" for name in ("USER", "PASSWORD", "TOKEN"))
@@ -66,7 +67,7 @@ class Archive:
 
     @property
     def files(self) -> "Files":
-        from diagnose.imaging.files import Files
+        from ..files import Files
 
         return Files(Path(self.place))
 
@@ -86,7 +87,7 @@ def open_archive(place: Place, catalogue: Path, wanted: PacsFilter | None = None
     """`catalogue` is a folder in which to remember what a PACS holds."""
     if isinstance(place, Path):
         return Archive(place)
-    from diagnose.imaging.archives.pacs import PacsArchive
+    from .pacs import PacsArchive
 
     return PacsArchive(place, folder=catalogue, wanted=wanted or PacsFilter())
 

@@ -18,7 +18,7 @@ from requests.utils import select_proxy
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 from urllib3.util import parse_url
 
-from diagnose.imaging.archives.archive import PASSWORD, PLAIN_HTTP, TOKEN, USER, PacsError
+from .archive import PASSWORD, PLAIN_HTTP, TOKEN, USER, PacsError
 
 T = TypeVar("T")
 Answer = dict[str, Any]  # a data set in DICOM's JSON model

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from diagnose.base.errors import UserError
-from diagnose.imaging.limits import NO_MEMORY, NotAnImage, Unreadable, decoding_job
+
+from ..limits import NO_MEMORY, NotAnImage, Unreadable, decoding_job
 
 if TYPE_CHECKING:
-    from diagnose.imaging.picture import Picture
+    from ..picture import Picture
 
 T = TypeVar("T")
 CHUNK = 256
@@ -69,7 +70,7 @@ def read_files(
     root: Path, paths: Sequence[str], window: tuple[float, float] | None, reduce: "Callable[[Picture], T]"
 ) -> Iterator[dict[str, T | LeftOut]]:
     """`reduce` of each file's picture, as `read_each` yields them."""
-    from diagnose.imaging.pictures import read_picture
+    from ..files import read_picture
 
     return read_each(lambda path: reduce(read_picture(root / path, window)), paths, min(8, os.cpu_count() or 1))
 

@@ -6,13 +6,13 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from diagnose.data.images import id_array, image_id
-from diagnose.imaging.archives.archive import Archive
-from diagnose.imaging.headers import DICOM, Header
-from diagnose.imaging.limits import Unreadable
-from diagnose.imaging.reading import Window, evenly_spread
-from diagnose.imaging.series import BadFrame, Series, opener
-from diagnose.imaging.stacks import Stack, split_series
+from ..headers import DICOM, Header
+from ..ids import id_array, image_id
+from ..limits import Unreadable
+from ..reading import Window, evenly_spread
+from ..series import BadFrame, Series, opener
+from ..stacks import Stack, split_series
+from .archive import Archive
 
 T = TypeVar("T")
 SAMPLED = 7  # slices of a DICOM series that go into its id

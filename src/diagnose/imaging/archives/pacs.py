@@ -13,14 +13,15 @@ from pydicom import Dataset
 
 from diagnose.base.files import digest_json
 from diagnose.base.progress import working
-from diagnose.imaging.archives.archive import Archive, PacsError, PacsFilter
-from diagnose.imaging.archives.dicomweb import Answer, DicomWeb, FileFault, as_dataset, value, values
-from diagnose.imaging.archives.folders import Listing
-from diagnose.imaging.archives.pacs_studies import all_instances, all_studies
-from diagnose.imaging.files import Files, admit_dicom
-from diagnose.imaging.formats.dicom import frame_count
-from diagnose.imaging.formats.dicom_headers import describe, is_mosaic
-from diagnose.imaging.headers import DICOM, Header
+
+from ..files import Files, admit_dicom
+from ..formats.dicom import frame_count
+from ..formats.dicom_headers import describe, is_mosaic
+from ..headers import DICOM, Header
+from .archive import Archive, PacsError, PacsFilter
+from .dicomweb import Answer, DicomWeb, FileFault, as_dataset, value, values
+from .folders import Listing
+from .pacs_studies import all_instances, all_studies
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS studies (study PRIMARY KEY, count);

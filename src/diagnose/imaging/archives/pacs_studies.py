@@ -10,8 +10,8 @@ from itertools import islice
 from string import ascii_letters, digits
 from typing import NamedTuple
 
-from diagnose.imaging.archives.archive import PacsError
-from diagnose.imaging.archives.dicomweb import Answer, DicomWeb, FileFault, value
+from .archive import PacsError
+from .dicomweb import Answer, DicomWeb, FileFault, value
 
 Search = dict[str, str]  # attributes, and what they must match
 Studies = dict[str, Answer]  # by UID

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter, uniform_filter
 
-from diagnose.imaging.duplicates.fingerprints import TURNS, grey, turned
-from diagnose.imaging.duplicates.margins import without_margin
-from diagnose.imaging.preprocessing import slices_of
+from ..preprocessing import slices_of
+from .fingerprints import TURNS, grey, turned
+from .margins import without_margin
 
 COMPARED_SIDE = 64
 # What may remain of the difference between copies, in units of the picture's own detail: over all of it, and in its

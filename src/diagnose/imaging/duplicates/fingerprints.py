@@ -12,7 +12,8 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from diagnose.base.progress import working
-from diagnose.imaging.preprocessing import slice_count, slices_of
+
+from ..preprocessing import slice_count, slices_of
 
 TURNS = 8
 RIM = 0.125  # of a volume's slices, at each edge. Resampling often leaves black there

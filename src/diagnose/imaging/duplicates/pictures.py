@@ -9,9 +9,10 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from diagnose.base.progress import working
-from diagnose.imaging.duplicates.comparison import are_copies
-from diagnose.imaging.duplicates.fingerprints import CODE_BYTES, fingerprints, likely_pairs
-from diagnose.imaging.duplicates.margins import without_margin
+
+from .comparison import are_copies
+from .fingerprints import CODE_BYTES, fingerprints, likely_pairs
+from .margins import without_margin
 
 CHUNK = 1024  # pictures that are hashed at once
 Pair = tuple[int, int]

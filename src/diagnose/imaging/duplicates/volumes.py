@@ -10,7 +10,10 @@ from itertools import product
 import numpy as np
 from scipy.ndimage import gaussian_filter, uniform_filter
 
-from diagnose.imaging.duplicates.comparison import (
+from ..preprocessing import slices_of
+from ..series import Series
+from ..stacks import Stack
+from .comparison import (
     COMPARED_SIDE,
     Arrangement,
     arrangements,
@@ -18,10 +21,7 @@ from diagnose.imaging.duplicates.comparison import (
     detail,
     slight_moves,
 )
-from diagnose.imaging.duplicates.fingerprints import RIM, grey, nearest, turned
-from diagnose.imaging.preprocessing import slices_of
-from diagnose.imaging.series import Series
-from diagnose.imaging.stacks import Stack
+from .fingerprints import RIM, grey, nearest, turned
 
 _CANDIDATES = 3  # for each volume, of its own size and of another
 _MOST_BITS_APART = 296  # as at a correlation of 0.35

@@ -9,10 +9,10 @@ import pydicom
 from pydicom import Dataset, uid
 from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 
-from diagnose.imaging.formats import jpeg
-from diagnose.imaging.formats.dicom_colours import read_colours
-from diagnose.imaging.picture import Picture, aspect_of, finite, in_strips, linear_bounds, tissue_range
-from diagnose.imaging.reading import Window
+from ..picture import Picture, aspect_of, finite, in_strips, linear_bounds, tissue_range
+from ..reading import Window
+from . import jpeg
+from .dicom_colours import read_colours
 
 _IDENTIFIERS = dict(
     patient="PatientID", series="SeriesInstanceUID", study="StudyInstanceUID", instance="SOPInstanceUID"

@@ -6,11 +6,11 @@ from typing import IO
 
 from pydicom import Dataset, uid
 
-from diagnose.imaging.formats.dicom import frame_count, identifiers, number, numbers, of_frame, pixel_spacing
-from diagnose.imaging.formats.dicom_colours import SUBSAMPLED
-from diagnose.imaging.formats.slides import refuse_slide_dicom
-from diagnose.imaging.headers import DICOM, Frame, Header, checksum
-from diagnose.imaging.limits import Unreadable, check_size
+from ..headers import DICOM, Frame, Header, checksum
+from ..limits import Unreadable, check_size
+from .dicom import frame_count, identifiers, number, numbers, of_frame, pixel_spacing
+from .dicom_colours import SUBSAMPLED
+from .slides import refuse_slide_dicom
 
 # By the start of the SOP class.
 _NO_IMAGES = {

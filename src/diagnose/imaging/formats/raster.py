@@ -8,8 +8,8 @@ from typing import IO, Any
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from diagnose.imaging.limits import TOO_MANY_PIXELS, NotAnImage, Unreadable, make_room
-from diagnose.imaging.picture import Picture, aspect_of, finite, in_strips, tissue_range
+from ..limits import TOO_MANY_PIXELS, NotAnImage, Unreadable, make_room
+from ..picture import Picture, aspect_of, finite, in_strips, tissue_range
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000")
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".jp2", ".dcm", ".dicom", ".ima"}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from diagnose.imaging.limits import Unreadable
+from ..limits import Unreadable
 
 SLIDE = "it is a whole slide or a pyramid, which would shrink to one small picture; cut it into tiles"
 _SUFFIXES = (".svs", ".ndpi", ".scn", ".bif", ".mrxs", ".vms", ".vmu", ".vsi", ".svslide", ".qptiff", ".isyntax")

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from diagnose.imaging.formats.slides import refuse_slide_tiff
-from diagnose.imaging.limits import check_size, make_room
-from diagnose.imaging.picture import Picture, finite, tissue_range, windowed
+from ..limits import check_size, make_room
+from ..picture import Picture, finite, tissue_range, windowed
+from .slides import refuse_slide_tiff
 
 # Red, green, blue, magenta, cyan, yellow, grey.
 _CHANNEL_COLOURS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 0, 1], [0, 1, 1], [1, 1, 0], [1, 1, 1]], np.uint16)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from diagnose.imaging.headers import VOLUME, Header
-from diagnose.imaging.limits import Unreadable, check_size, make_room
-from diagnose.imaging.picture import Picture, finite, tissue_range
+from ..headers import VOLUME, Header
+from ..limits import Unreadable, check_size, make_room
+from ..picture import Picture, finite, tissue_range
 
 NAMES = {
     ".nii": "NIfTI",

@@ -10,7 +10,7 @@ from scipy import ndimage
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks.grid import VoxelGrid, voxels_of
 from diagnose.imaging.picture import windowed
-from diagnose.imaging.preprocessing import place, square
+from diagnose.imaging.preprocessing import letterbox, letterbox_area
 from diagnose.imaging.series import Series
 
 MAX_WORKING_VOXELS = 100_000_000
@@ -28,7 +28,7 @@ class MaskPlan:
     def prepare(self, series: Series, grid: VoxelGrid) -> np.ndarray:
         """uint8: [3, size, size] of a picture, or [1, slices, rows, columns] of a volume."""
         if self.spacing is None:
-            return square(series.shown(), self.patch[0]).transpose(2, 0, 1)
+            return letterbox(series.shown(), self.patch[0]).transpose(2, 0, 1)
         shape, voxels = self._working_shape(grid), grid.to_standard(voxels_of(series))
         is_ct = self.window is not None and series.is_ct([voxels[len(voxels) // 2]])
         resampled = _resized(voxels, shape)
@@ -59,7 +59,7 @@ class MaskPlan:
         return np.ascontiguousarray(grid.from_standard(standard))
 
     def _inside(self, series: Series) -> tuple[slice, slice]:
-        return place(series.shown().shape, self.patch[0])
+        return letterbox_area(series.shown().shape, self.patch[0])
 
     def _working_shape(self, grid: VoxelGrid) -> np.ndarray:
         shape = np.maximum(1, np.round(grid.standard_shape * grid.standard_spacing / self.spacing)).astype(int)

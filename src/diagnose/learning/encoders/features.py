@@ -15,7 +15,8 @@ from diagnose.base.devices import arithmetic
 from diagnose.base.files import digest_json, replacing
 from diagnose.base.matrices import new_matrix
 from diagnose.base.progress import working
-from diagnose.data.images import ID_DTYPE, Images, id_list, positions, versions
+from diagnose.data.images import Images, versions
+from diagnose.imaging.ids import ID_DTYPE, id_list, positions
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.encoder import Encoder
 from diagnose.learning.encoders.weights import Pretrained

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from diagnose.data.dataset import Dataset
-from diagnose.data.images import positions
+from diagnose.imaging.ids import positions
 from diagnose.learning.gate import distance, lookalikes
 from diagnose.learning.networks import unit_rows
 from diagnose.problems.outputs import ID_FROM

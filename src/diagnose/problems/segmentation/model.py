@@ -10,13 +10,13 @@ import numpy as np
 
 from diagnose.base.errors import UserError
 from diagnose.base.progress import warn, working
-from diagnose.data.images import id_array, id_list
 from diagnose.engine.blobs import Ref
 from diagnose.engine.round import Pipeline
 from diagnose.engine.steps.masks import WORST, MaskItems, MaskScores, score_masks, weigh_doubts
 from diagnose.evaluation.folds import patient_folds
 from diagnose.evaluation.mask_scores import case_dice
 from diagnose.imaging.archives.archive import PacsError
+from diagnose.imaging.ids import id_array, id_list
 from diagnose.imaging.limits import Unreadable
 from diagnose.problems.model import ProblemModel
 from diagnose.problems.scores import ScoredMasks

@@ -11,7 +11,7 @@ import torch
 from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
 from diagnose.base.progress import warn, working
-from diagnose.data.dataset import Answers, Corpus
+from diagnose.data.dataset import Corpus, KnownLabels
 from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
 from diagnose.evaluation.folds import patient_folds
@@ -88,7 +88,7 @@ def compare_encoders(
     return EncoderComparison(rows, int(scored.sum()))
 
 
-def _labels(state: State) -> tuple[Answers, np.ndarray]:
+def _labels(state: State) -> tuple[KnownLabels, np.ndarray]:
     """With each one's patient. Ids are digests, so the first of them are a random sample."""
     labels = dict(sorted(state.training.items(), key=lambda pair: (not pair[1].on_target, pair[0]))[:MOST_LABELS])
     labels = dict(sorted(labels.items()))
@@ -126,7 +126,7 @@ def _is_at_hand(name: str, run: Runner) -> bool:
     return True
 
 
-def _held_out_hits(steps: Pipeline, answers: Answers, patients: np.ndarray) -> np.ndarray:
+def _held_out_hits(steps: Pipeline, answers: KnownLabels, patients: np.ndarray) -> np.ndarray:
     """Averaged over several ways to cut the folds, since with few labels one way says little."""
     hits = []
     for repeat in range(_REPEATS):

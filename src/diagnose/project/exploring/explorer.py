@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from diagnose.data.images import id_array, id_list, positions, read_squares
+from diagnose.data.images import read_letterboxed
 from diagnose.engine.steps.layout import lay_out
 from diagnose.imaging.archives.archive import PacsError
 from diagnose.imaging.duplicates.comparison import are_copies
-from diagnose.imaging.preprocessing import slice_count, square, squares
+from diagnose.imaging.ids import id_array, id_list, positions
+from diagnose.imaging.preprocessing import letterbox, letterbox_all, slice_count
 from diagnose.learning.activation_maps import ActivationMaps
 from diagnose.learning.gate.gate import Gate
 from diagnose.learning.model import Model, Outputs
@@ -72,7 +73,7 @@ class Explorer:
         for key, similarity in self.most_like([example], others, NEIGHBOURS):
             pixels = self._for_the_eye(self.example(key).pixels, key)
             neighbours.append(Neighbour(key, state.items[key].path, state.training[key].label, similarity, pixels))
-        hot = None if target is None else heat.of(square(example.pixels, heat.size), target)
+        hot = None if target is None else heat.of(letterbox(example.pixels, heat.size), target)
         alike = own or next((each.id for each in neighbours), None)  # a file from outside has no preview
         pixels = self._for_the_eye(example.pixels, alike)
         return Explanation(example.path, pixels, hot, neighbours, self._seen_slices(example))
@@ -96,7 +97,7 @@ class Explorer:
             ranks[strata == stratum] = np.arange((strata == stratum).sum())
         count = max(2, _USUAL // (self.state.settings.reading.slices or 1))
         usual = answers.ids[np.argsort(ranks, kind="stable")[:count]] if len(ranks) else self.outputs.ids[:count]
-        pixels, are_rivals = read_squares(self.model.steps.images, usual, size), not self.state.settings.has_sets
+        pixels, are_rivals = read_letterboxed(self.model.steps.images, usual, size), not self.state.settings.has_sets
         return ActivationMaps(network.to(self.run.workspace.device), classes, pixels, are_rivals=are_rivals)
 
     def points(self) -> list[dict[str, Any]]:
@@ -155,7 +156,7 @@ class Explorer:
             return self._unit(self.outputs.features[positions(self.outputs.ids, id_array([example.key]))])[0]
         with torch.inference_mode():
             return self._unit(
-                self._network.features(as_input(torch.from_numpy(squares([example.pixels], self.size)))).numpy()
+                self._network.features(as_input(torch.from_numpy(letterbox_all([example.pixels], self.size)))).numpy()
             )[0]
 
     def _unit(self, features: np.ndarray) -> np.ndarray:

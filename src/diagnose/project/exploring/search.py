@@ -10,7 +10,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import write, write_csv
 from diagnose.engine.runner import Runner
 from diagnose.imaging.archives.archive import Archive
-from diagnose.imaging.preprocessing import squares
+from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.problems.outputs import OOD, answer_of, gated_answer
 from diagnose.project.exploring.explorer import Example
 from diagnose.project.exporting.prediction import ModelViews
@@ -57,7 +57,7 @@ def explain_image(
     predictor, size = model.predictor, model.predictor.model.input_size
     module = predictor.module(run.machine.weights_dir)
     with torch.inference_mode():
-        (chances,), (p_id,) = module(torch.from_numpy(squares([example.pixels], size)))
+        (chances,), (p_id,) = module(torch.from_numpy(letterbox_all([example.pixels], size)))
     label, confidence = answer_of(chances.tolist(), predictor.classes, predictor.thresholds, predictor.no_finding)
     target: int | None = int((chances / torch.tensor(predictor.thresholds or 1.0).clamp(min=1e-9)).argmax())
     if predictor.segmenter:  # whose own mask says where; here is only whether the image is like the labelled ones

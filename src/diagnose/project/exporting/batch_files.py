@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from diagnose.base.files import write, write_csv, write_json
-from diagnose.base.plurals import counted
 from diagnose.base.progress import warn
+from diagnose.base.text import counted
 from diagnose.engine.runs import round_folder
 from diagnose.imaging.archives.folders import LeftOut, attempt
 from diagnose.problems.scheme import OOD, SKIP

@@ -11,7 +11,7 @@ from diagnose.problems.annotations import Annotation
 from diagnose.problems.outputs import BAR
 from diagnose.problems.scheme import SKIP
 from diagnose.project.state import State
-from diagnose.project.storage.index.pictures import TEST_PREFIX
+from diagnose.project.storage.index.items import TEST_PREFIX
 
 TABLE = "labels.csv"
 COLUMNS = ["id", "path", "label", "split", "patient", "on_target", "scored", "reader", "time", "file"]

@@ -12,7 +12,7 @@ import torch
 
 from diagnose import imaging
 from diagnose.base.files import write, write_json
-from diagnose.imaging import masks, pictures, preprocessing
+from diagnose.imaging import files, masks, preprocessing
 from diagnose.learning.encoders.names import without_folders
 from diagnose.learning.predictor import Predictor
 from diagnose.problems import outputs as answers
@@ -88,7 +88,7 @@ def export_model(
 
 def _copy_readers(out: Path) -> None:
     """The very code that prepared the training images, with imports that work beside the model."""
-    modules = {"pictures.py": pictures, "squares.py": preprocessing, "answers.py": answers, "predict.py": onnx_predict}
+    modules = {"pictures.py": files, "squares.py": preprocessing, "answers.py": answers, "predict.py": onnx_predict}
     sources = {name: Path(str(module.__file__)) for name, module in modules.items()}
     sources |= {f"imaging/{path.name}": path for path in Path(imaging.__file__).parent.glob("*.py")}
     sources |= {f"masks/{name}.py": Path(masks.__file__).with_name(f"{name}.py") for name in _OF_MASKS}

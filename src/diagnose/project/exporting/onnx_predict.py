@@ -21,7 +21,7 @@ from diagnose.imaging.files import Files
 from diagnose.imaging.headers import Header
 from diagnose.imaging.limits import NotAnImage, Unreadable
 from diagnose.imaging.naming import holding_of, name_stacks
-from diagnose.imaging.preprocessing import as_stack, square
+from diagnose.imaging.preprocessing import as_stack, letterbox
 from diagnose.imaging.reading import Reading
 from diagnose.imaging.series import Series, opener
 from diagnose.imaging.stacks import series_key, split_series
@@ -80,7 +80,7 @@ class ExportedModel:
     def classify(self, series: Series) -> dict[str, Any]:
         model, slices = self.described, self.reading.slices
         shown = model_view(series, self.reading) if slices else series.shown()
-        pixels = as_stack(square(shown, model["input_size"]), slices or 1)
+        pixels = as_stack(letterbox(shown, model["input_size"]), slices or 1)
         (chances,), (p_id,) = (each.tolist() for each in self.sessions[0].run(None, {"images": pixels[None]}))
         answer = answer_of(chances, model["classes"], model["thresholds"], model["no_finding"])
         label, confidence = gated_answer(answer, p_id)

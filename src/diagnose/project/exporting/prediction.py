@@ -11,15 +11,15 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from diagnose.base.errors import UserError, bullets
-from diagnose.base.plurals import counted
+from diagnose.base.errors import UserError
 from diagnose.base.progress import working
+from diagnose.base.text import bullets, counted
 from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.archives.folders import LeftOut, read_each
 from diagnose.imaging.archives.items import ItemSource, ReadSeries, read_series
 from diagnose.imaging.headers import Header
 from diagnose.imaging.naming import Holding, holding_of, name_stacks
-from diagnose.imaging.preprocessing import as_stack, square
+from diagnose.imaging.preprocessing import as_stack, letterbox
 from diagnose.imaging.reading import Reading
 from diagnose.imaging.series import Series
 from diagnose.imaging.stacks import Stack, series_key
@@ -116,7 +116,7 @@ class ModelViews:
         return as_stack(self._sized(model_view(series, self.reading)), self.reading.slices or 1)
 
     def _sized(self, pixels: np.ndarray) -> np.ndarray:
-        return square(pixels, self.size) if self.size else pixels
+        return letterbox(pixels, self.size) if self.size else pixels
 
     def _each(self, read: Callable[[str], T], paths: list[str]) -> Iterator[tuple[str, T]]:
         for chunk in read_each(read, paths, self.archive.threads):

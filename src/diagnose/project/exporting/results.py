@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
-from diagnose.base.plurals import counted
 from diagnose.base.progress import warn
+from diagnose.base.text import counted
 from diagnose.imaging.archives.archive import Place, open_archive
 from diagnose.jobs import Machine
 from diagnose.project.exporting.dataset import write_dataset

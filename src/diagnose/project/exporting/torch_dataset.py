@@ -8,7 +8,7 @@ from PIL import Image
 from torch.utils.data import Dataset
 
 from diagnose.base.errors import UserError, unknown
-from diagnose.imaging.preprocessing import slices_of, squares
+from diagnose.imaging.preprocessing import letterbox_all, slices_of
 from diagnose.learning.networks import as_input
 from diagnose.problems.scheme import OOD
 from diagnose.project.examples import answers_of
@@ -56,5 +56,5 @@ class LabeledImages(Dataset[tuple[Any, Any]]):
             images: Any = [self._transform(Image.fromarray(each).convert("RGB")) for each in slices]
             images = torch.stack(images) if all(map(torch.is_tensor, images)) else images
         else:
-            images = as_input(torch.from_numpy(squares(slices, self._size)))
+            images = as_input(torch.from_numpy(letterbox_all(slices, self._size)))
         return images if self._reading.slices else images[0], self.targets[index]

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from diagnose.base.errors import UserError, bullets
+from diagnose.base.errors import UserError
+from diagnose.base.text import bullets
 from diagnose.data.tables import Table, clean, read_text
 from diagnose.problems.label_rows import LabelRow, LabelSource
 from diagnose.problems.outputs import BAR

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from diagnose.base.errors import UserError, bullets
-from diagnose.base.plurals import counted
+from diagnose.base.errors import UserError
+from diagnose.base.text import bullets, counted
 from diagnose.data.tables import (
     LABEL_NAMES,
     PATH_NAMES,
@@ -26,7 +26,7 @@ from diagnose.problems.segmentation.files.names import holds_masks
 from diagnose.project.importing import label_studio
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State
-from diagnose.project.storage.index.pictures import TEST_PREFIX
+from diagnose.project.storage.index.items import TEST_PREFIX
 from diagnose.project.storage.index.series import SeriesIndex
 
 YES_NO = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)

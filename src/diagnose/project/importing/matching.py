@@ -13,7 +13,7 @@ from diagnose.problems.label_rows import LabelRow, LabelSource
 from diagnose.project.batches import Pick
 from diagnose.project.importing.series_names import SeriesNames
 from diagnose.project.state import State
-from diagnose.project.storage.index.pictures import TEST_PREFIX
+from diagnose.project.storage.index.items import TEST_PREFIX
 
 _OUR_ID = re.compile(r"i[0-9a-f]{20}")
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from diagnose.base.errors import bullets
-from diagnose.base.plurals import counted
+from diagnose.base.text import bullets, counted
 from diagnose.problems.annotations import DECISION, PLAIN, Annotation
 from diagnose.problems.scheme import OOD, SKIP
 from diagnose.project.reads import NO_READS, Reads

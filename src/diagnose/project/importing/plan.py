@@ -4,8 +4,8 @@ import difflib
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from diagnose.base.errors import UserError, bullets, nearest
-from diagnose.base.plurals import counted
+from diagnose.base.errors import UserError, nearest
+from diagnose.base.text import bullets, counted
 from diagnose.data.identifiers import is_placeholder, salted
 from diagnose.data.tables import plain_number
 from diagnose.problems.annotations import DECISION, EARLIER, PANEL, PLAIN, Annotation

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
 
-from diagnose.base.errors import UserError, bullets
+from diagnose.base.errors import UserError
+from diagnose.base.text import bullets
 from diagnose.data.tables import plain_number
 from diagnose.problems.annotations import Annotation
 from diagnose.problems.label_rows import LabelRow, LabelSource, parse_time

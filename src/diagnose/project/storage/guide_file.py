@@ -7,13 +7,13 @@ from urllib.parse import unquote
 
 from diagnose.base.files import write
 from diagnose.project.storage.index.items import Item
-from diagnose.project.storage.journals import Journals
+from diagnose.project.storage.sealed_journals import SealedJournals
 
 PICTURE = re.compile(r"!\[[^\]]*\]\(<?(.+?)>?\)")
 _NAMELESS = re.compile(r"i[0-9a-f]{20}|k[0-9a-f]{12}\.[\w=-]{64,}")
 
 
-def hide_paths(guide: Path, items: Mapping[str, Item], journals: Journals) -> None:
+def hide_paths(guide: Path, items: Mapping[str, Item], journals: SealedJournals) -> None:
     """An item's own path becomes its id. Any other name is sealed, since it may yet come to mean an image."""
     # Every other byte stays as it is, whatever the file's encoding.
     text = guide.read_bytes().decode(errors="surrogateescape") if guide.exists() else ""
@@ -27,6 +27,6 @@ def hide_paths(guide: Path, items: Mapping[str, Item], journals: Journals) -> No
     write(guide, text.encode(errors="surrogateescape"), durable=True)
 
 
-def example_names(text: str, journals: Journals) -> list[str]:
+def example_names(text: str, journals: SealedJournals) -> list[str]:
     """The ids and paths of the pictures in a piece of the guide."""
     return [unquote(journals.keys.open(name) or name) for name in PICTURE.findall(text)]

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from diagnose.base.files import write_json
-from diagnose.base.plurals import agreeing, counted
+from diagnose.base.text import agreeing, counted
 from diagnose.evaluation.withholding import score_reason, withhold
 from diagnose.problems.scheme import OOD, SKIP
 from diagnose.project.batches import RoundRecord

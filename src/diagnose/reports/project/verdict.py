@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from diagnose.base.plurals import counted
+from diagnose.base.text import counted
 from diagnose.evaluation.withholding import FEWEST_OUTLINED, FEWEST_PATIENTS, patients_in, score_support
 from diagnose.project.batches import HOLDOUT
 from diagnose.reports.project.trend import Point, Trend, trend_of_forecast, trend_of_rounds

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from diagnose.base.errors import UserError
-from diagnose.base.plurals import counted
+from diagnose.base.text import counted
 from diagnose.engine.runs import Run
 from diagnose.evaluation.significance import paired_p, spread
 from diagnose.reports.studies.savings import Curve, labels_saved, saving_sentence

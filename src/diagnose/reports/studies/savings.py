@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from diagnose.base.plurals import counted
+from diagnose.base.text import counted
 
 
 def labels_to_reach(labels: Sequence[float], scores: Sequence[float], target: float) -> float | None:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from diagnose.base.errors import UserError, bullets
+from diagnose.base.errors import UserError
 from diagnose.base.progress import working
+from diagnose.base.text import bullets
 from diagnose.imaging.archives.folders import LeftOut, attempt
 from diagnose.imaging.formats.volumes import volume_format
 from diagnose.imaging.limits import Unreadable

@@ -16,7 +16,7 @@ from diagnose.problems.label_rows import LabelRow, LabelSource
 from diagnose.problems.segmentation.files.names import ENDINGS, FINAL, FOLDERS, mask_name_of
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
-from diagnose.project.storage.index.pictures import TEST_PREFIX
+from diagnose.project.storage.index.items import TEST_PREFIX
 
 _WORD = f"(?:{'|'.join(ENDINGS)})"
 _ENDING = re.compile(f"[-_. ]{_WORD}$", re.IGNORECASE)

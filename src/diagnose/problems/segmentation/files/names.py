@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from diagnose.project.state import State
-from diagnose.project.storage.index.pictures import TEST_PREFIX
+from diagnose.project.storage.index.items import TEST_PREFIX
 
 # That people add to an image's name.
 ENDINGS = ("mask", "masks", "seg", "segmentation", "label", "labels", "labelmap", "gt")

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from diagnose.base.errors import bullets
 from diagnose.base.files import write, write_json
 from diagnose.base.progress import warn, working
+from diagnose.base.text import bullets
 from diagnose.evaluation.folds import patient_folds
 from diagnose.imaging.archives.items import ItemSource
 from diagnose.imaging.contact_sheets import png_bytes

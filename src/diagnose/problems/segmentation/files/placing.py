@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from diagnose.base.errors import UserError, bullets
+from diagnose.base.errors import UserError
+from diagnose.base.text import bullets
 from diagnose.imaging.formats.raster import upright
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks import UNJUDGED

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from diagnose.base.errors import UserError, bullets
+from diagnose.base.errors import UserError
+from diagnose.base.text import bullets
 from diagnose.evaluation.mask_scores import mean_dice
 from diagnose.imaging.masks.formats.reading import Layer
 from diagnose.imaging.masks.grid import VoxelGrid

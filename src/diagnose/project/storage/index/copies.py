@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from diagnose.imaging.archives.items import ItemSource
-    from diagnose.project.storage.index.pictures import IndexedFile
+    from diagnose.project.storage.index.items import IndexedFile
 
 # The table `fingerprints` of earlier indexes knew one orientation. Without it all are compared again, and links stay.
 SCHEMA = """

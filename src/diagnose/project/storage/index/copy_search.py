@@ -12,7 +12,7 @@ from diagnose.imaging.duplicates import pictures as copies
 from diagnose.imaging.duplicates import volumes as volume_copies
 from diagnose.imaging.duplicates.comparison import Arrangement, are_copies
 from diagnose.imaging.duplicates.fingerprints import CODE_BYTES
-from diagnose.project.storage.index.pictures import IndexedFile
+from diagnose.project.storage.index.items import IndexedFile
 from diagnose.project.storage.index.thumbnails import read_thumbnail
 
 

@@ -3,7 +3,25 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from diagnose.project.storage.index.pictures import IndexedFile
+TEST_PREFIX = "test://"  # marks a path in the test folder; no relative path can hold two slashes
+
+
+class IndexedFile(NamedTuple):
+    path: str
+    id: str
+    version: str  # names the picture as it is shown, which an edited header changes
+    blank: bool
+    patient: str  # these four are salted hashes from a DICOM header, or empty
+    study: str
+    series: str
+    instance: str
+    first: str = ""  # a stack's first file
+    frames: int = 1
+
+    @property
+    def file(self) -> str:
+        """The path of a real file, which a series' own is not always."""
+        return self.first or self.path
 
 
 class Item(NamedTuple):

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
@@ -18,6 +18,7 @@ from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.archives.folders import LeftOut, Listing, read_each
 from diagnose.imaging.reading import Reading
 from diagnose.project.storage.index import copies
+from diagnose.project.storage.index.items import TEST_PREFIX, IndexedFile
 
 if TYPE_CHECKING:
     import numpy as np
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 
 INDEX_FORMAT = 2
 _READERS = 2  # raise it when files come to be shown differently, and each is read again
-TEST_PREFIX = "test://"  # marks a path in the test folder; no relative path can hold two slashes
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS files (
@@ -42,24 +42,6 @@ _FROM_FORMAT_1 = """
 INSERT OR IGNORE INTO files SELECT path, NULL, NULL, id, id, 0, patient, '', series, '' FROM old.files;
 INSERT INTO problems SELECT * FROM old.problems;
 """
-
-
-class IndexedFile(NamedTuple):
-    path: str
-    id: str
-    version: str  # names the picture as it is shown, which an edited header changes
-    blank: bool
-    patient: str  # these four are salted hashes from a DICOM header, or empty
-    study: str
-    series: str
-    instance: str
-    first: str = ""  # a stack's first file
-    frames: int = 1
-
-    @property
-    def file(self) -> str:
-        """The path of a real file, which a series' own is not always."""
-        return self.first or self.path
 
 
 class Index:
@@ -237,7 +219,7 @@ class PictureScan(Scan):
 
     def _reduce(self, picture: "Picture") -> tuple[tuple, list[tuple]]:
         """A file's row from its id on, and the rows of its thumbnails."""
-        from diagnose.data.images import derived_id, image_id
+        from diagnose.imaging.ids import derived_id, image_id
 
         shown = picture.display()
         key = image_id(picture.stored)

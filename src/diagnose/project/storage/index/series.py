@@ -10,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import TYPE_CHECKING, NamedTuple
 
-from diagnose.project.storage.index.pictures import Index, IndexedFile, Scan
+from diagnose.project.storage.index.items import IndexedFile
+from diagnose.project.storage.index.pictures import Index, Scan
 
 if TYPE_CHECKING:
     from diagnose.imaging.stacks import Stack

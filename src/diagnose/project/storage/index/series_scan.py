@@ -7,17 +7,18 @@ from typing import NamedTuple
 
 from diagnose.base.files import digest_json
 from diagnose.base.progress import working
-from diagnose.data.images import derived_id
 from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.archives.folders import LeftOut, Listing, attempt, read_each
 from diagnose.imaging.archives.items import ItemSource, ReadSeries, content_id, is_sampled, read_series
 from diagnose.imaging.headers import Header
+from diagnose.imaging.ids import derived_id
 from diagnose.imaging.naming import Holding, holding_of, name_stacks
 from diagnose.imaging.preprocessing import fit
 from diagnose.imaging.series import Series
 from diagnose.imaging.stacks import Stack, series_key
 from diagnose.imaging.views import model_view
-from diagnose.project.storage.index.pictures import TEST_PREFIX, Index, IndexedFile, Scan
+from diagnose.project.storage.index.items import TEST_PREFIX, IndexedFile
+from diagnose.project.storage.index.pictures import Index, Scan
 from diagnose.project.storage.index.series import PREVIEW
 
 _PREVIEW_SIDE = 224

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from diagnose.data.images import id_array, id_list
+from diagnose.imaging.ids import id_array, id_list
 from diagnose.imaging.preprocessing import as_stack
 
 

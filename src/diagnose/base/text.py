@@ -1,4 +1,6 @@
-"""Words that agree with a number."""
+"""Words that agree with a number, and lists in messages."""
+
+from collections.abc import Sequence
 
 
 def agreeing(count: int, one: str, several: str) -> str:
@@ -9,3 +11,10 @@ def agreeing(count: int, one: str, several: str) -> str:
 def counted(count: int, one: str, several: str = "") -> str:
     """Such as `1 image` and `1,200 images`. Give `several` where an s does not make it: `"file is", "files are"`."""
     return f"{count:,} {agreeing(count, one, several or one + 's')}"
+
+
+def bullets(lines: Sequence[str], most: int = 20) -> str:
+    shown = [f"  - {line}" for line in lines[:most]]
+    if len(lines) > most:
+        shown.append(f"  ... and {len(lines) - most} more")
+    return "\n".join(shown)

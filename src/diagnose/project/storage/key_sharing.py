@@ -13,9 +13,8 @@ from diagnose.base.errors import UserError
 from diagnose.imaging.archives.folders import LeftOut, attempt
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.storage.encryption import name_of
-from diagnose.project.storage.index.items import Item
-from diagnose.project.storage.index.pictures import TEST_PREFIX
-from diagnose.project.storage.journals import LOCKS
+from diagnose.project.storage.index.items import TEST_PREFIX, Item
+from diagnose.project.storage.sealed_journals import LOCKS
 
 MOST_LOCKS = 64
 

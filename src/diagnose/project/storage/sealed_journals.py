@@ -16,7 +16,7 @@ NOTES, DRAFTS, CLASSES, LOCKS = "labels/notes", "labels/drafts", "labels/classes
 _WITH_NAMES = (*JOURNALS, NOTES)
 
 
-class Journals:
+class SealedJournals:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.stored = {name: Journal(root, name) for name in (*JOURNALS, SERIES_JOURNAL, NOTES, DRAFTS, CLASSES, LOCKS)}
