@@ -12,7 +12,6 @@ import torch
 
 from diagnose import imaging
 from diagnose.base.files import write, write_json
-from diagnose.imaging import files, masks, preprocessing
 from diagnose.learning.encoders.names import without_folders
 from diagnose.learning.predictor import Predictor
 from diagnose.problems import outputs as answers
@@ -20,7 +19,6 @@ from diagnose.problems.segmentation.network.segmenter import Outliner
 from diagnose.project.exporting import onnx_predict
 from diagnose.reports.pages import render
 
-_OF_MASKS = ("__init__", "grid", "plan", "sliding", "writing")
 _STEPS = [
     "Decode as a viewer shows it (pictures.py): EXIF rotation applied, transparency over black, DICOM rescale and "
     "window applied, MONOCHROME1 inverted, other images of more than 8 bits scaled to their range less outliers, "
@@ -88,12 +86,12 @@ def export_model(
 
 def _copy_readers(out: Path) -> None:
     """The very code that prepared the training images, with imports that work beside the model."""
-    modules = {"pictures.py": files, "squares.py": preprocessing, "answers.py": answers, "predict.py": onnx_predict}
-    sources = {name: Path(str(module.__file__)) for name, module in modules.items()}
-    sources |= {f"imaging/{path.name}": path for path in Path(imaging.__file__).parent.glob("*.py")}
-    sources |= {f"masks/{name}.py": Path(masks.__file__).with_name(f"{name}.py") for name in _OF_MASKS}
-    for name, source in sources.items():
-        write(out / name, source.read_text("utf-8").replace("from diagnose.data.", "from "))
+    root = Path(imaging.__file__).parents[1]
+    sources = [*root.glob("imaging/**/*.py"), root / "problems/outputs.py", root / "problems/__init__.py"]
+    targets = {out / "inference" / source.relative_to(root): source for source in sources}
+    targets[out / "predict.py"] = Path(onnx_predict.__file__)
+    for target, source in targets.items():
+        write(target, source.read_text("utf-8").replace("from diagnose.", "from inference."))
 
 
 def _to_onnx(module: torch.nn.Module, shape: list[int], outputs: list[str], description: dict[str, Any]) -> bytes:
