@@ -76,7 +76,7 @@ def _write_drafts(state: State, folder: Path) -> None:
     # Drafts that join others are numbered like those.
     made_for = numbering_in(folder / MASKS, history) if saved_masks(folder / MASKS) else None
     made_for = history.today if made_for is None else made_for
-    then = history.until(made_for).settings
+    then = history.until(made_for).scheme
     store = replace(state.folder.masks, classes=then.classes, spellings=then.spellings())
     latest = {draft.id: draft.mask for draft in state.all_drafts if draft.made_for <= made_for}
     drafts = {pick.id: latest[pick.id] for pick in state.pending if state.draft_of(pick.id) and pick.id in latest}

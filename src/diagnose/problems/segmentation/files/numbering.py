@@ -81,7 +81,7 @@ class MaskFile:
         """Whether classes have only been added to that list, and the file has one of them."""
         history, today = self.history, self.readings.get(self.history.today)
         meant = [history.meaning(name, at) for name in history.lists[at].classes]
-        if today is None or meant != history.settings.classes[: len(meant)]:
+        if today is None or meant != history.scheme.classes[: len(meant)]:
             return False
         return bool(((today.mask > len(meant)) & (today.mask != UNJUDGED)).any())
 
@@ -174,7 +174,7 @@ class MaskFile:
 
     def _renumbered(self, mask: np.ndarray, made_for: int, to: int | None = None) -> np.ndarray:
         history = self.history if to is None else self.history.until(to)
-        classes, numbers = history.settings.classes, np.arange(UNJUDGED + 1, dtype=np.uint8)
+        classes, numbers = history.scheme.classes, np.arange(UNJUDGED + 1, dtype=np.uint8)
         for value, name in enumerate(history.lists[made_for].classes, 1):
             meant = history.meaning(name, made_for)
             if meant in classes:
