@@ -10,6 +10,7 @@ import pytest
 from archives import PASSWORD, USER, Department, orthanc
 from diagnose import Project, UserError
 from diagnose.data.phantom.archive import write_studies
+from diagnose.data.phantom.truth import PhantomTruth
 from diagnose.flows.nightly import nightly
 from diagnose.imaging.archives import dicomweb
 from helpers import SHARED, TINY_ENCODER, cli, git, needs_real_data, rows, tree, write_rows
@@ -111,7 +112,7 @@ def test_a_night_takes_in_only_what_is_new_and_nothing_secret_is_kept(department
     ]
     department.init("--images", pacs.address, "--labels", write_rows(department.folder / "a.csv", table), labeled=0)
     assert len(department.records()) == 12
-    write_studies(department.folder / "new", 1, seed=1, shape=(12, 24, 24))
+    write_studies(department.folder / "new", 1, PhantomTruth(), seed=1, shape=(12, 24, 24))
     pacs.store(department.folder / "new")
     pacs.requests.clear()
     night = nightly(str(department.project), pacs.address, return_state=True)

@@ -1,6 +1,5 @@
 """The command that writes synthetic images to try a project on."""
 
-import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -10,10 +9,10 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
 from diagnose.cli import options
 from diagnose.cli.output import say, showing_progress
+from diagnose.problems.registry import DEFAULT_PROBLEM, problem_named
 from diagnose.reports.messages import quoted
 
 commands = Typer(rich_markup_mode=None)
-_FIRST_MASKS = 4
 
 
 @commands.command()
@@ -25,27 +24,23 @@ def phantom(
     task: options.Task = None,
 ) -> None:
     """Write a synthetic archive with junk in it, as PNG pictures or as DICOM series."""
-    from diagnose.data.phantom import archive
-    from diagnose.data.phantom.lesions import CLASSES
+    from diagnose.data.phantom.archive import OOD, write_pictures, write_studies
 
+    truth = (problem_named(task) if task else DEFAULT_PROBLEM).phantom()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise UserError(f"{folder} is not empty. Name a new folder.")
-    if unit == "series" and task in ("ordinal", "multilabel"):
-        raise UserError("Only the phantom's pictures have grades and findings. Leave out --unit series.")
-    kind = task or "classification"
+    if unit == "series" and not truth.has_volumes:
+        raise UserError(f"For --task {task}, the phantom has only pictures. Leave out --unit series.")
     with showing_progress():
         if unit == "series":
-            truth = archive.write_studies(folder / "images", count or 40, seed, task=kind)
+            answers = write_studies(folder / "images", count or 40, truth, seed)
         else:
-            truth = archive.write_pictures(folder / "images", count or 600, seed, task=kind)
-    write_csv(
-        folder / "truth.csv", ["path", "label"], [{"path": path, "label": label} for path, label in truth.items()]
-    )
-    say(f"Wrote {len(truth):,} synthetic {'series' if unit == 'series' else 'images'}. Their labels are in truth.csv.")
-    flags = f"--unit {unit} --classes {','.join(CLASSES[kind])}" + f" --task {task}" * bool(task)
-    if task == "segmentation":
-        for file in [Path(label) for label in truth.values() if label != archive.OOD][:_FIRST_MASKS]:
-            (copy := folder.joinpath("masks", *file.parts[1:])).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(folder / file, copy)
-        flags += f" --masks {quoted(folder / 'masks')}" * (folder / "masks").exists()
-    say(f"Next: diagnose init organs --images {quoted(folder / 'images')} {flags}")
+            answers = write_pictures(folder / "images", count or 600, truth, seed)
+    rows = [{"path": path, "label": label} for path, label in answers.items()]
+    write_csv(folder / "truth.csv", ["path", "label"], rows)
+    items = "series" if unit == "series" else "images"
+    say(f"Wrote {len(answers):,} synthetic {items}. Their labels are in truth.csv.")
+    masks = truth.first_answers(folder, [label for label in answers.values() if label != OOD])
+    flags = {"unit": unit, "classes": ",".join(truth.classes), "task": task, "masks": masks and quoted(masks)}
+    spelt = " ".join(f"--{name} {value}" for name, value in flags.items() if value)
+    say(f"Next: diagnose init organs --images {quoted(folder / 'images')} {spelt}")

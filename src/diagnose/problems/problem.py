@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from diagnose.data.phantom.truth import PhantomTruth
     from diagnose.learning.head import Head
     from diagnose.problems.answer_files import AnswerFiles
     from diagnose.problems.answers import AnswerRules
@@ -53,6 +54,13 @@ class Problem(ABC):
         from diagnose.problems.answer_files import AnswerFiles
 
         return AnswerFiles
+
+    @property
+    def phantom(self) -> "type[PhantomTruth]":
+        """The synthetic images on which users, and the contract suite, try the problem."""
+        from diagnose.data.phantom.truth import PhantomTruth
+
+        return PhantomTruth
 
     @property
     def panel(self) -> Path:

@@ -8,64 +8,57 @@ from PIL import Image
 
 from diagnose.base.progress import working
 from diagnose.data.phantom import CLASSES, phantom_slice
-from diagnose.data.phantom.lesions import with_findings, with_grade
+from diagnose.data.phantom.truth import PhantomTruth
 from diagnose.data.phantom.volumes import AIR, in_view, phantom_volume
 from diagnose.imaging.masks.grid import VoxelGrid
-from diagnose.imaging.masks.writing import write_mask
 
 OOD = "ood"
-TRUE_MASKS = "truth"  # a folder beside the images
 AXIAL, CORONAL, SAGITTAL = (1, 0, 0, 0, 1, 0), (1, 0, 0, 0, 0, -1), (0, 1, 0, 0, 0, -1)
 _FIELD = 320  # mm
+_Attributes = dict[str, Any]  # keywords for `write_series`
 
 
-def write_pictures(
-    folder: Path, count: int, seed: int = 0, size: int = 96, task: str = "classification"
-) -> dict[str, str]:
-    """Each file's true label, or its mask's file. Two in three are coronal or sagittal, and so junk."""
-    random, truth = np.random.default_rng(seed), {}
+def write_pictures(folder: Path, count: int, truth: PhantomTruth, seed: int = 0, size: int = 96) -> dict[str, str]:
+    """Returns each file's true answer. Two in three are coronal or sagittal, and so junk."""
+    random = np.random.default_rng(seed)
+    answers = {}
     folder.mkdir(parents=True, exist_ok=True)
     for number in range(count):
+        name = f"{number:04d}.png"
         organ, view = int(random.integers(len(CLASSES))), int(random.integers(3))
-        (pixels, mask), name, label = phantom_slice(organ, view, random, size), f"{number:04d}.png", CLASSES[organ]
-        if task in ("multilabel", "ordinal"):
-            pixels, label = (with_findings if task == "multilabel" else with_grade)(pixels, random)
-        elif task == "segmentation" and not view:
-            write_mask(folder.parent / (label := f"{TRUE_MASKS}/{name}"), mask[None], VoxelGrid((1, size, size)), 2)
+        pixels, mask = phantom_slice(organ, view, random, size)
+        pixels, label = truth.paint(pixels, CLASSES[organ], random)
         Image.fromarray(pixels).save(folder / name)
-        truth[name] = OOD if view else label
-    return truth
+        answers[name] = OOD if view else truth.save(folder.parent, name, label, mask[None], VoxelGrid((1, size, size)))
+    return answers
 
 
 def write_studies(
-    folder: Path, count: int, seed: int = 0, shape: tuple[int, int, int] = (32, 96, 96), task: str = "classification"
+    folder: Path, count: int, truth: PhantomTruth, seed: int = 0, shape: tuple[int, int, int] = (32, 96, 96)
 ) -> dict[str, str]:
-    """Each series' folder and true label. A study has an axial CT, a localizer, and one more piece of junk."""
-    truth = {}
+    """Returns the true answer for each series' folder. A study has an axial CT, a localizer and other junk."""
+    answers = {}
     for number in range(count):
         working(f"Writing study {number + 1:,} of {count:,}")
         random = np.random.default_rng([seed, number])
         organ, patient = number % len(CLASSES), f"phantom-{seed}-{number:03d}"
         volume, mask = phantom_volume(organ, random, shape)
-        study: dict[str, Any] = {
+        study = {
             "PatientID": patient,
             "StudyInstanceUID": _uid(patient),
             "StudyDate": f"2024{number % 12 + 1:02d}15",
         }
         projection = (AIR + 1.5 * (volume - AIR).mean(1)[None, ::-1]).astype(np.int16)
-        series: list[tuple[str, np.ndarray, dict[str, Any]]] = [
+        series: list[tuple[str, np.ndarray, _Attributes]] = [
             (CLASSES[organ], volume, {}),
             (OOD, projection, {"orientation": CORONAL, "ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}),
             (OOD, *_more_junk(volume, number % 3, random)),
         ]
         for place, (label, voxels, fields) in zip(random.permutation(3) + 1, series, strict=True):
             path = f"{patient}/series-{place}"
-            write_series(folder / path, voxels, **study, SeriesInstanceUID=_uid(path), **fields)
-            truth[path] = label
-            if task == "segmentation" and label != OOD:
-                truth[path] = f"{TRUE_MASKS}/{path}.nii.gz"
-                write_mask(folder.parent / truth[path], mask, _axial_grid(shape), 2)
-    return dict(sorted(truth.items()))
+            write_series(folder / path, voxels, SeriesInstanceUID=_uid(path), **(study | fields))
+            answers[path] = OOD if label == OOD else truth.save(folder.parent, path, label, mask, _axial_grid(shape))
+    return dict(sorted(answers.items()))
 
 
 def write_series(
@@ -104,7 +97,7 @@ def _axial_grid(shape: tuple[int, int, int]) -> VoxelGrid:
     )
 
 
-def _more_junk(volume: np.ndarray, kind: int, random: np.random.Generator) -> tuple[np.ndarray, dict[str, Any]]:
+def _more_junk(volume: np.ndarray, kind: int, random: np.random.Generator) -> tuple[np.ndarray, _Attributes]:
     """Thick coronal slabs, an MR-like sequence, or a screen capture with lines like text."""
     if kind == 0:
         return in_view(volume, 1)[:: max(1, volume.shape[1] // 8)], {"orientation": CORONAL}

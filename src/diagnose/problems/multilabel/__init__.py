@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from diagnose.problems.problem import Problem
 
 if TYPE_CHECKING:
+    from diagnose.data.phantom.truth import PhantomTruth
     from diagnose.learning.head import Head
     from diagnose.problems.answers import AnswerRules
     from diagnose.problems.outputs import OutputFormat
@@ -38,3 +39,9 @@ class Multilabel(Problem):
         from diagnose.problems.multilabel.outputs import FindingOutput
 
         return FindingOutput
+
+    @property
+    def phantom(self) -> "type[PhantomTruth]":
+        from diagnose.problems.multilabel.phantom import FindingPhantom
+
+        return FindingPhantom

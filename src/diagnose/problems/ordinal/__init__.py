@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from diagnose.problems.problem import Problem
 
 if TYPE_CHECKING:
+    from diagnose.data.phantom.truth import PhantomTruth
     from diagnose.learning.head import Head
     from diagnose.problems.answers import AnswerRules
     from diagnose.problems.outputs import OutputFormat
@@ -38,3 +39,9 @@ class Ordinal(Problem):
         from diagnose.problems.classification.outputs import ClassOutput
 
         return ClassOutput
+
+    @property
+    def phantom(self) -> "type[PhantomTruth]":
+        from diagnose.problems.ordinal.phantom import GradePhantom
+
+        return GradePhantom

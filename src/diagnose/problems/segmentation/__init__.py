@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from diagnose.problems.problem import Problem
 
 if TYPE_CHECKING:
+    from diagnose.data.phantom.truth import PhantomTruth
     from diagnose.learning.head import Head
     from diagnose.problems.answer_files import AnswerFiles
     from diagnose.problems.answers import AnswerRules
@@ -52,3 +53,9 @@ class Segmentation(Problem):
         from diagnose.problems.segmentation.files.answer_files import MaskAnswerFiles
 
         return MaskAnswerFiles
+
+    @property
+    def phantom(self) -> "type[PhantomTruth]":
+        from diagnose.problems.segmentation.phantom import MaskPhantom
+
+        return MaskPhantom
