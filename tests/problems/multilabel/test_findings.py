@@ -11,21 +11,21 @@ from sklearn.metrics import cohen_kappa_score, roc_auc_score
 from diagnose import Project
 from diagnose.base.errors import UserError
 from diagnose.data.phantom.archive import write_pictures
-from diagnose.data.phantom.lesions import CLASSES
+from diagnose.problems.registry import PROBLEMS
 from helpers import Clinic, rows, run, write_rows
 
-FINDINGS, GRADES = CLASSES["multilabel"], CLASSES["ordinal"]
+FINDINGS, GRADES = PROBLEMS["multilabel"].phantom.classes, PROBLEMS["ordinal"].phantom.classes
 TESTED = 90  # enough for no figure to be withheld
 
 
 class Ward(Clinic):
     def __init__(self, folder, task, count=360):
         self.task, self.count = task, count
-        super().__init__(folder, CLASSES[task])
+        super().__init__(folder, PROBLEMS[task].phantom.classes)
         self.usable = [name for name, label in self.truth.items() if label != "ood"]
 
     def add(self, _, junk=False):
-        self.truth = self.truth or write_pictures(self.images, self.count, size=32, task=self.task)
+        self.truth = self.truth or write_pictures(self.images, self.count, PROBLEMS[self.task].phantom(), size=32)
 
     def init(self, *options, labeled=0):
         return super().init("--task", self.task, "--set", "near_duplicates=false", *options, labeled=labeled)
