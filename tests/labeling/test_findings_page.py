@@ -36,7 +36,7 @@ def test_digits_ties_and_disputes(tmp_path, page, visit):
     project = Project(clinic.project)
     first, second = project.next()["id"]
     visit(clinic, settlers=["cy"])
-    script = "async names => (await import('./class-keys.js')).classKeys(names).join('')"
+    script = "async names => (await import('./panels/classes.js')).classKeys(names).join('')"
     assert {names: page.evaluate(script, names.split(",")) for names in KEYS} == KEYS
 
     page.click("#window")

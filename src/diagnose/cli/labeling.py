@@ -5,12 +5,12 @@ from typing import Annotated
 
 from typer import Option, Typer
 
+from diagnose.base.access import is_loopback
 from diagnose.cli import options
 from diagnose.cli.output import say, say_lines, showing_progress
 from diagnose.labeling.hosting import DEFAULT_PORT, LabelingPage
 from diagnose.project.editing import configure
 from diagnose.project.folder import ProjectFolder
-from diagnose.service.access import is_loopback
 
 commands = Typer(rich_markup_mode=None)
 

@@ -7,13 +7,13 @@ from typing import Annotated
 from pydantic import ValidationError
 from typer import Argument, Option, Typer
 
+from diagnose.base.access import is_loopback
 from diagnose.base.errors import UserError
 from diagnose.cli import options
 from diagnose.cli.output import say, showing_progress
 from diagnose.imaging.archives.archive import as_place
 from diagnose.jobs import Machine, Service
 from diagnose.project.folder import ProjectFolder
-from diagnose.service.access import is_loopback
 
 commands = Typer(rich_markup_mode=None)
 

@@ -2,9 +2,9 @@
 
 from fastapi import Request
 
+from diagnose.base.access import Access
 from diagnose.labeling import monai_label
 from diagnose.labeling.mask_routes import UPLOAD
-from diagnose.service.access import Access
 
 MAX_MASK_BYTES = 512 << 20
 _LARGER_BODIES = dict.fromkeys(("/api/junk", "/api/offer"), 1 << 20)  # for the ids of a whole map

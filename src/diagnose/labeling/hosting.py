@@ -6,6 +6,7 @@ import socket
 from pathlib import Path
 from typing import NamedTuple
 
+from diagnose.base.access import Access, is_loopback
 from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
 from diagnose.engine.preloading import warm_up
@@ -13,7 +14,6 @@ from diagnose.labeling.tokens import reader_tokens
 from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.reads import reader_name
 from diagnose.project.updating import update_project
-from diagnose.service.access import Access, is_loopback
 
 DEFAULT_PORT = 8765
 

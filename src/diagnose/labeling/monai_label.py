@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from fastapi import FastAPI, Form, HTTPException, Request, Response, UploadFile
 from pydantic import BaseModel, Field
 
+from diagnose.base.access import Access
 from diagnose.base.errors import UserError
 from diagnose.imaging.masks.writing import split_suffix
 from diagnose.labeling.mask_files import MaskFiles
@@ -19,7 +20,6 @@ from diagnose.labeling.retraining import Retraining
 from diagnose.problems.scheme import OOD, SKIP
 from diagnose.project.state import State
 from diagnose.reports.wording import score_value
-from diagnose.service.access import Access
 
 MODEL, STRATEGY, SUFFIX = "diagnose", "batch", ".nrrd"
 PREFIXES = ("/info", "/activelearning", "/datastore", "/infer", "/train", "/auth/token/valid")

@@ -9,6 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
 
+from diagnose.base.access import HEADERS, Access
 from diagnose.base.errors import UserError
 from diagnose.imaging.contact_sheets import png_bytes
 from diagnose.labeling import monai_label
@@ -31,7 +32,6 @@ from diagnose.labeling.messages import (
 from diagnose.labeling.queues import QueueName
 from diagnose.labeling.session import LabelingSession
 from diagnose.reports import pool_map
-from diagnose.service.access import HEADERS, Access
 
 MAX_BODY_BYTES = 4096
 
@@ -130,6 +130,10 @@ def create_app(session: LabelingSession, access: Access) -> FastAPI:
     def audit(request: Request) -> Response:
         session.audit()
         return batch(request, "doubted")
+
+    @app.get("/panel.js")
+    def panel_script() -> Response:
+        return Response(session.folder.settings.problem.panel.read_bytes(), media_type="text/javascript")
 
     _add_exploring(app, session)
     if outlines:

@@ -10,7 +10,7 @@ import shutil
 import sys
 from typing import Any
 
-from diagnose.service.access import Access
+from diagnose.base.access import Access
 from diagnose.service.database import queue_sqlite_writers
 from diagnose.service.lifeline import when_parent_ends
 from diagnose.service.overrides import dropping_empty_overrides

@@ -1,9 +1,10 @@
+// Signs the reader in, and talks to the server.
 import { $, element } from "./dom.js";
 
 // The token arrives in the link's fragment, which browsers never send, and leaves the address bar at once.
-const given = new URLSearchParams(location.hash.slice(1)).get("token");
-if (given) {
-  sessionStorage.setItem("token", given);
+const linkToken = new URLSearchParams(location.hash.slice(1)).get("token");
+if (linkToken) {
+  sessionStorage.setItem("token", linkToken);
   history.replaceState(null, "", location.pathname);
 }
 addEventListener("hashchange", () => location.reload());
@@ -16,7 +17,7 @@ export async function signIn() {
   if (sessionStorage.getItem("token")) return;
   // Other projects may have been served on this port.
   const replies = await Promise.all(knownReaders().map(({ token }) => reach("reader", { headers: signedWith(token) })));
-  const known = knownReaders().filter((_, at) => replies[at]?.ok);
+  const known = knownReaders().filter((_, index) => replies[index]?.ok);
   if (!known.length) return;
   const token = known.length === 1 ? known[0].token : await new Promise((choose) => {
     $("who-list").replaceChildren(...known.map(({ reader, token }) => element("button", { onclick: () => choose(token) }, reader)));
@@ -63,6 +64,15 @@ export async function request(path, body, more = {}) {
 
 export async function ask(path, body) {
   return (await request(path, body)).json();
+}
+
+// Saves a file of the server's among the reader's downloads.
+export async function download(path) {
+  const response = await request(path);
+  const [, name] = response.headers.get("Content-Disposition").match(/filename="(.+)"/);
+  const href = URL.createObjectURL(await response.blob());
+  element("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 const ARRAYS = { uint8: Uint8Array, int16: Int16Array, float32: Float32Array };

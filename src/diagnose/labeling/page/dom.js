@@ -1,3 +1,4 @@
+// Small helpers for elements and for what the page says.
 export const $ = (id) => document.getElementById(id);
 
 export function element(tag, properties, ...children) {
@@ -8,7 +9,7 @@ export function element(tag, properties, ...children) {
 
 // The server marks commands with backticks.
 export function withCode(text) {
-  return text.split("`").map((part, at) => (at % 2 ? element("code", {}, part) : part));
+  return text.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part));
 }
 
 export function showError(error) {
@@ -21,6 +22,8 @@ export function showNotice(text, { lasting = false } = {}) {
   const notice = Object.assign($("notice"), { textContent: text, hidden: !text, className: lasting ? "lasting" : "" });
   for (const fading of notice.getAnimations()) fading.currentTime = 0;
 }
+
+export const percent = (share) => `${Math.round(100 * share)}%`;
 
 // Such as "1 mark" and "2 marks". Give `several` where an s does not make it.
 export function counted(count, one, several = `${one}s`) {

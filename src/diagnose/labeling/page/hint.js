@@ -1,32 +1,33 @@
 // The model's guess and its reasons. They are hidden unless asked for, as they bias the reader.
 import { ask } from "./api.js";
-import { $, element } from "./dom.js";
+import { $, element, percent } from "./dom.js";
+import { slices, state } from "./state.js";
 
-const percent = (value) => `${Math.round(100 * value)}%`;
 const help = (text) => element("p", { className: "help" }, text);
 
 export function hideHint() {
   $("hint").hidden = $("reasons").hidden = true;
 }
 
-// `showSlice` moves the viewer to a slice of the plane that the model sees.
-export async function toggleHint(item, showSlice) {
+export async function toggleHint() {
+  const { item } = state;
   if (!$("hint").hidden) return hideHint();
   const hint = await ask(`hint/${item.id}`);
   $("hint").textContent = `${opinionOf(hint, item)}\nWhy picked: ${hint.reason}\nFile: ${hint.path}`;
   $("hint").hidden = $("reasons").hidden = false;
-  showReasons(item.id, showSlice);
+  showReasons(item.id);
 }
 
-function opinionOf({ guess, confidence, p_id }, item) {
+function opinionOf(hint, item) {
+  const { guess, p_id } = hint;
   const chance = `${percent(p_id)} likely to be ID`;
   if (guess === "ood") return `Guess: not for this task (OOD), ${chance}`;
-  if (guess) return `Guess: ${guess} (${percent(confidence)}), ${chance}`;
+  if (guess) return `Guess: ${state.panel.describeGuess(hint)}, ${chance}`;
   return item.draft && p_id !== null ? chance : "The model has no guess.";
 }
 
 // The heat map and the nearest labels. They take longer than the guess itself.
-async function showReasons(id, showSlice) {
+async function showReasons(id) {
   const holder = $("reasons");
   holder.replaceChildren(help("Looking for its reasons…"));
   holder.dataset.id = id;
@@ -35,7 +36,7 @@ async function showReasons(id, showSlice) {
   const figure = (src, caption) => element("figure", {}, element("img", { src, alt: caption }), element("figcaption", { className: "help" }, caption));
   const parts = error ? [help(error.message)] : [];
   if (heat) parts.push(figure(heat, `What speaks for ${about}${slice_name ? `, on ${slice_name}` : ""}: yellow most`));
-  if (heat && slice_name && slice !== null) parts.push(element("button", { onclick: () => showSlice(slice) }, `Go to ${slice_name}`));
+  if (heat && slice_name && slice !== null) parts.push(element("button", { onclick: () => slices.goToInOwnPlane(slice) }, `Go to ${slice_name}`));
   if (nearest.length) parts.push(help("The nearest labelled images"));
   holder.replaceChildren(...parts, element("div", {}, ...nearest.map(({ picture, label }) => figure(picture, label))));
 }

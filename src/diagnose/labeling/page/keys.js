@@ -1,3 +1,4 @@
+// Turns key presses into shortcuts, and tells a double tap from two answers.
 const REPEATING = ["+", "-", "=", "arrowup", "arrowdown", "pageup", "pagedown"];
 const MENU_KEYS = /^(Arrow(Up|Down)|Page.+|Home|End|Enter| )$/; // a menu that has the focus leaves all others to the page
 const BY_PLACE = { Minus: "-", Equal: "+" };
@@ -25,7 +26,8 @@ export function isSecondTap(event, kind) {
 // `actionOf` gives what a shortcut does just now, if anything.
 export function listenToKeys(actionOf) {
   addEventListener("keydown", (event) => {
-    const isTyping = event.target.matches("input:not([type=range]), textarea");
+    // A panel's own field stops the keys that it takes, and leaves the others to the page.
+    const isTyping = event.target.matches("input:not([type=range]), textarea") && !event.target.closest("#panel");
     const isInMenu = event.target.matches("select") && MENU_KEYS.test(event.key);
     const isOnButton = event.target.matches("button") && [" ", "Enter"].includes(event.key);
     if (isTyping || isInMenu || isOnButton || document.querySelector("dialog[open]")) return;

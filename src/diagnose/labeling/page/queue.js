@@ -9,7 +9,7 @@ addEventListener("pagehide", () => sessionStorage.setItem("page", PAGE));
 export class Queue {
   held = []; // the ids that the server keeps from other readers
   progress = {};
-  ticked = new Map(); // findings on images that have no answer yet
+  unsaved = new Map(); // what the reader has entered on images that have no answer yet. It is the panel's
   undo = null; // the step that Undo would take back. The server keeps the history
 
   constructor(content) {
@@ -18,7 +18,7 @@ export class Queue {
 
   update(content) {
     // An image stays the same object, as the page may have it on screen.
-    const items = content.items.map((item, at) => Object.assign(this.byId?.get(item.id) ?? {}, item, { number: at + 1 }));
+    const items = content.items.map((item, index) => Object.assign(this.byId?.get(item.id) ?? {}, item, { number: index + 1 }));
     Object.assign(this, content, { items, byId: new Map(items.map((item) => [item.id, item])) });
   }
 
@@ -39,6 +39,11 @@ export class Queue {
   // The answer to show. Where readers share the work, that is never somebody else's.
   answerOf(item) {
     return (this.shared ? item.own : item.label && item) || null;
+  }
+
+  // The item that follows. After the last comes the first.
+  after(item) {
+    return this.items[item.number % this.items.length];
   }
 
   isUsable(answer) {
@@ -66,7 +71,7 @@ export class Queue {
     request("hold", { ...this.#signature, page: PAGE, ids: [] }, { keepalive: true }).catch(() => {});
   }
 
-  // A `file` is the mask of the one answer. Returns what the server has to say of it.
+  // A `file` is the one answer itself, such as a mask. Returns what the server has to say of it.
   async save(answers, file) {
     const sending = file ? this.#upload(answers[0], file) : answers.length === 1 ? this.#send("label", answers[0]) : this.#send("labels", { answers });
     const reply = await sending.catch((error) => {
@@ -98,7 +103,7 @@ export class Queue {
     this.undo = undo;
     for (const item of items) {
       Object.assign(this.byId.get(item.id) ?? {}, item);
-      this.ticked.delete(item.id);
+      this.unsaved.delete(item.id);
     }
   }
 

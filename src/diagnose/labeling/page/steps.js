@@ -8,10 +8,11 @@ export class Steps {
   #last = Promise.resolve();
   #reporting = Promise.resolve();
 
-  // `begin` and `draw` come before and after every step. `recover` is given its error, and throws what is to be shown.
-  constructor({ begin, recover, draw }) {
-    Object.assign(this, { begin, recover, draw });
-  }
+  // The page sets these. `begin` and `draw` come before and after every step. `recover` is given its error, and throws
+  // what is to be shown.
+  begin = null;
+  recover = null;
+  draw = null;
 
   get isBusy() {
     return this.#count > 0;

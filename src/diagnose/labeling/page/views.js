@@ -1,28 +1,51 @@
 // Draws the page from its state. Nothing here changes that state.
 import { thumbnail } from "./api.js";
-import { $, counted, element } from "./dom.js";
+import { $, counted, element, percent } from "./dom.js";
+import { hasChange, state, viewer } from "./state.js";
 
 const QUEUES = { batch: "Batch", disputes: "Disputes", doubted: "Doubted labels" };
 const DONE = { batch: "labelled", disputes: "settled", doubted: "checked" };
+const SKIPS = { batch: "Skip: cannot tell", disputes: "Cannot tell: leave the image out", doubted: "Cannot tell: keep the label" };
 
-export function describe(queue, answer) {
+function describe(answer) {
+  const { queue, panel } = state;
   if (!answer) return queue.queue === "batch" ? "no label" : `not ${DONE[queue.queue]}`;
   if (!queue.isUsable(answer)) return answer.label === "ood" ? "OOD" : "skipped";
-  const text = ["multilabel", "segmentation"].includes(queue.task) ? answer.label.replaceAll("|", ", ") : answer.label;
+  const text = panel.describe(answer.label);
   return answer.on_target ? text : `${text} (another site)`;
 }
 
 // A step of the history, in words.
-export function describeStep(queue, { where, count, id, label }) {
+export function describeStep({ where, count, id, label }) {
+  const { queue, panel } = state;
   if (where === "marks") return counted(count, "junk mark");
   if (count > 1) return `${count} answers`;
-  const isMask = queue.task === "segmentation" && label !== queue.no_finding && queue.isUsable({ label });
-  const answer = !label ? "the withdrawal" : isMask ? "the mask" : describe(queue, { label, on_target: true });
+  const answer = !label ? "the withdrawal" : queue.isUsable({ label }) ? panel.describeForUndo(label) : describe({ label });
   const item = where === queue.queue && queue.byId.get(id);
   return item ? `${answer} on ${queue.unit} ${item.number}` : `${answer}, in ${QUEUES[where]}`;
 }
 
-export function drawHeader(queue, switchTo) {
+// Makes the controls that take an answer in this queue.
+export function drawPanel() {
+  const { queue, panel } = state;
+  panel.keys = {};
+  $("panel").replaceChildren(...panel.controls());
+  for (const hint of document.querySelectorAll("kbd[data-key]")) hint.hidden = hint.dataset.key in panel.keys;
+  $("others").hidden = false;
+  $("skip").lastChild.textContent = SKIPS[queue.queue];
+  $("site").hidden = !queue.site_mode;
+  enableControls();
+}
+
+function enableControls() {
+  for (const control of document.querySelectorAll("#panel button, #others button, #site, #note, #show-hint, #show-similar")) {
+    control.disabled = state.view !== "image";
+  }
+  state.panel.draw();
+}
+
+export function drawHeader(switchTo) {
+  const { queue } = state;
   const { items, progress } = queue;
   const own = items.filter((item) => queue.answerOf(item)).length;
   const { total = items.length, unfinished = total, unsettled = 0 } = progress;
@@ -43,35 +66,29 @@ export function drawHeader(queue, switchTo) {
   if (job) $("job-text").textContent = `${job.title}: ${job.step} (${job.seconds} s)`;
 }
 
-export function drawControls(queue, { view, item, onTarget }, overlay, ticks) {
-  const answer = view === "image" ? queue.answerOf(item) : null;
+export function drawControls() {
+  const { queue, panel, view, item, onTarget } = state;
+  const { answer } = panel;
   document.body.dataset.view = view;
   [$("viewing").hidden, $("review").hidden, $("junk").hidden] = ["image", "review", "junk"].map((name) => name !== view);
-  const isChanged = view === "image" && ticks.areChanged;
-  const undone = isChanged ? "the unsaved ticks" : queue.undo && describeStep(queue, queue.undo);
+  const isChanged = hasChange();
+  const undone = isChanged ? `the unsaved ${panel.inputName}` : queue.undo && describeStep(queue.undo);
   $("undo").title = $("undo").lastChild.textContent = undone ? `Undo ${undone}` : "Undo";
   $("undo").disabled = !undone;
   $("show-junk").hidden = queue.queue !== "batch";
   $("site").ariaPressed = !onTarget;
   const isUnsaved = !onTarget && !queue.isUsable(answer);
-  $("site").lastChild.textContent = onTarget ? "From this site" : `From another site${isUnsaved ? ": now give its class" : ""}`;
-  for (const control of document.querySelectorAll("#classes button, #others button, #site, #note, #show-hint, #show-similar, #masks button")) {
-    control.disabled = view !== "image";
-  }
-  for (const button of document.querySelectorAll("#classes button, #others button")) {
-    button.ariaPressed = ticks.has(button.value) || (button.value === answer?.label && !(queue.task === "multilabel" && queue.isUsable(answer)));
-  }
-  const confirmations = {
-    multilabel: ticks.count ? `Save ${counted(ticks.count, "finding")}` : `Save as ${queue.no_finding}`,
-    segmentation: overlay.mask ? `Accept: ${overlay.title}` : "No draft to accept",
-  };
-  $("confirm").hidden = !confirmations[queue.task];
-  $("confirm").lastChild.textContent = confirmations[queue.task] ?? "";
-  $("confirm").disabled = view !== "image" || (queue.task === "segmentation" && !overlay.mask);
+  $("site").lastChild.textContent = onTarget ? "From this site" : `From another site${isUnsaved ? `: now give its ${panel.answerName}` : ""}`;
+  for (const button of $("others").children) button.ariaPressed = button.value === answer?.label;
+  enableControls();
   if (view === "image") {
-    $("position").textContent = `${queue.unit === "series" ? "Series" : "Image"} ${item.number} · ${describe(queue, answer)}${isChanged ? " · changed, not saved yet" : ""}`;
+    $("position").textContent = `${queue.unit === "series" ? "Series" : "Image"} ${item.number} · ${describe(answer)}${isChanged ? " · changed, not saved yet" : ""}`;
   }
   if (view === "review") drawEnding(queue);
+}
+
+export function drawReadout() {
+  $("readout").textContent = `${viewer.picture.width} × ${viewer.picture.height} px · ${percent(viewer.scale)}`;
 }
 
 function drawEnding({ queue, items, progress, audited }) {
@@ -92,13 +109,15 @@ function drawEnding({ queue, items, progress, audited }) {
   $("next").disabled = $("audit").disabled = Boolean(job);
 }
 
-export function drawReview(queue, open) {
+export function drawReview(open) {
+  const { queue, panel } = state;
   const isShown = (item) => queue.answerOf(item) || !(queue.shared || item.finished);
   $("grid").replaceChildren(...queue.items.filter(isShown).map((item) => {
     const answer = queue.answerOf(item);
     const className = !answer ? "open" : queue.isUsable(answer) ? "" : "other";
-    const caption = `${item.number} · ${describe(queue, answer)}${!answer && queue.ticked.get(item.id)?.size ? " · ticks not saved" : ""}${item.note ? " · note" : ""}`;
-    return element("button", { className, onclick: () => open(item) }, thumbnail(item.id, `Image ${item.number}`), caption);
+    const isUnsaved = !answer && queue.unsaved.has(item.id);
+    const caption = [item.number, describe(answer), isUnsaved && `${panel.inputName} not saved`, item.note && "note"].filter(Boolean);
+    return element("button", { className, onclick: () => open(item) }, panel.tile(item), caption.join(" · "));
   }));
 }
 
@@ -123,14 +142,15 @@ export function chosenJunk() {
   return [...$("junk-grid").querySelectorAll("[aria-pressed=true]")].map((tile) => tile.value);
 }
 
-// A dispute's reads side by side, or the label in doubt. Pressing one gives that answer, or shows its mask.
-export function drawOpinions(queue, reads, agree) {
+// A dispute's reads side by side, or the label in doubt.
+export function drawOpinions() {
+  const { opinions: reads, panel } = state;
   $("opinions").hidden = !reads.length;
   $("opinions").replaceChildren(...reads.map((read) => element(
     "button",
-    { onclick: (event) => agree(read, event), disabled: read.label === "skip" },
+    { onclick: (event) => panel.choose(read, event), disabled: read.label === "skip" },
     read.reader ? element("small", {}, read.reader) : element("small", {}, element("kbd", {}, "Enter"), " Confirm the present label"),
-    element("strong", {}, describe(queue, read)),
+    element("strong", {}, describe(read)),
     element("small", { hidden: !read.note }, read.note),
   )));
 }

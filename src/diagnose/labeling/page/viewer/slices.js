@@ -1,4 +1,4 @@
-import { $ } from "./dom.js";
+import { $, element } from "../dom.js";
 
 const WHEEL_STEP = 40; // pixels of a touchpad; a notch of a wheel is more
 const SIDES = ["left", "right", "top", "bottom"];
@@ -26,9 +26,7 @@ export class Slices {
     $("slices").hidden = this.count < 2;
     await stack?.load(stack.number);
     this.viewer.show(stack?.picture);
-    const button = (plane) => Object.assign(document.createElement("button"), {
-      textContent: plane.name, value: plane.name, onclick: () => this.turnTo(plane),
-    });
+    const button = (plane) => element("button", { value: plane.name, onclick: () => this.turnTo(plane) }, plane.name);
     $("planes").replaceChildren(...(stack?.planes.length > 1 ? stack.planes.map(button) : []));
     $("play").hidden = !stack?.frameSeconds;
     $("slice-help").hidden = this.count < 2;

@@ -1,5 +1,6 @@
-import { ask, thumbnail } from "./api.js";
-import { $, element, withCode } from "./dom.js";
+// The dialog that shows the project's labelling guide.
+import { ask, thumbnail } from "../api.js";
+import { $, element, withCode } from "../dom.js";
 
 const TITLES = { ood: "Not for this task (OOD)", skip: "Skip" };
 

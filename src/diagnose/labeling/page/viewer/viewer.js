@@ -1,9 +1,10 @@
 // Shows one picture, with zoom, panning and a window over its full-depth values.
 export class Viewer {
   #pointers = new Map(); // where each finger or pressed mouse was last
+  #listeners = [];
 
-  constructor(stage, canvas, onChange) {
-    Object.assign(this, { stage, canvas, onChange, picture: null, dragsWindow: false });
+  constructor(stage, canvas) {
+    Object.assign(this, { stage, canvas, picture: null, dragsWindow: false });
     Object.assign(this, { onWheel: () => false, onDragWindow: () => {}, onReset: () => {} });
     new ResizeObserver(() => this.place()).observe(stage);
     stage.addEventListener("contextmenu", (event) => event.preventDefault());
@@ -23,6 +24,11 @@ export class Viewer {
       const { x, y } = this.#fromCentre(event);
       this.zoomBy(Math.exp(-Math.max(-100, Math.min(100, event.deltaY)) / 400), x, y);
     }, { passive: false });
+  }
+
+  // Calls `listener` after each change of the picture, its window, its zoom or its position.
+  onChange(listener) {
+    this.#listeners.push(listener);
   }
 
   show(picture) {
@@ -130,7 +136,7 @@ export class Viewer {
       }
     }
     this.canvas.getContext("2d").putImageData(this.frame, 0, 0);
-    this.onChange();
+    for (const listener of this.#listeners) listener();
   }
 
   place() {
@@ -139,6 +145,6 @@ export class Viewer {
     const { width, height, aspect } = this.picture;
     this.scale = this.zoom * Math.min(clientWidth / width, clientHeight / (height * aspect));
     this.canvas.style.transform = `translate(-50%, -50%) translate(${this.x}px, ${this.y}px) scale(${this.scale}, ${this.scale * aspect})`;
-    this.onChange();
+    for (const listener of this.#listeners) listener();
   }
 }

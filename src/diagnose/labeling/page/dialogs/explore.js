@@ -1,8 +1,9 @@
 // The dialog in which a reader searches the pool, by examples or on its map, and acts on what is found.
-import { ask, thumbnail } from "./api.js";
-import { $, counted, element } from "./dom.js";
-import { isSecondTap } from "./keys.js";
-import { PoolMap } from "./poolmap.js";
+import { ask, thumbnail } from "../api.js";
+import { $, counted, element } from "../dom.js";
+import { isSecondTap } from "../keys.js";
+import { PoolMap } from "../poolmap.js";
+import { state, steps } from "../state.js";
 
 const MOST_EXAMPLES = 24;
 
@@ -10,9 +11,9 @@ export class Explorer {
   #points = new Map();
   #work = null; // what the dialog waits for. The reply to anything that was asked before is not shown
 
-  // Of the `page`, `queue()` is the open queue, `onBatch` is given the new round, and `onMarks` a request under way.
-  constructor(page) {
-    this.page = page;
+  // `onBatch` is given the round that a reader has opened with images from here.
+  constructor({ onBatch }) {
+    this.onBatch = onBatch;
     const buttons = {
       "found-all": () => this.#chooseAll(),
       "found-more": (isWanted) => this.#search(this.#chosen.slice(0, MOST_EXAMPLES), isWanted),
@@ -35,7 +36,7 @@ export class Explorer {
       this.#points = new Map(points.map((point) => [point.id, point]));
       $("map").hidden = false;
       const onCircle = (circled) => this.#work || this.#listCircled(circled);
-      this.map = new PoolMap($("map"), points, { classes: this.page.queue().classes, pictureOf: ({ id }) => thumbnail(id, "", true), onCircle });
+      this.map = new PoolMap($("map"), points, { classes: state.queue.classes, pictureOf: ({ id }) => thumbnail(id, "", true), onCircle });
       this.#say("Drag to circle a cluster. Scroll to zoom, and Shift-drag to move. Orange is only unlike the usable labels so far, and may be usable too.");
     });
   }
@@ -49,7 +50,7 @@ export class Explorer {
     for (const id of ["found-more", "found-junk", "found-batch"]) $(id).disabled = isBusy || !count;
     $("found-all").disabled = isBusy || !listed;
     // It is the page's one Undo, for as long as the latest step is of marks.
-    const { undo } = this.page.queue();
+    const { undo } = state.queue;
     const areMarks = undo?.where === "marks";
     $("found-undo").textContent = areMarks ? `Undo ${counted(undo.count, "mark")}` : "Undo marks";
     $("found-undo").disabled = isBusy || !areMarks;
@@ -90,13 +91,13 @@ export class Explorer {
   }
 
   async #offer() {
-    const ids = this.#chosen, { reader, progress } = this.page.queue();
+    const ids = this.#chosen, { reader, progress } = state.queue;
     const question = `Open round ${progress.round + 1} with ${counted(ids.length, "chosen image")}? It ends round ${progress.round} for every reader, and cannot be undone. Images that still wait there come along.`;
     if (!confirm(question)) return;
     this.#say("Making the batch…");
     const round = await ask("offer", { reader, ids });
     $("explore").close();
-    this.page.onBatch(round);
+    this.onBatch(round);
   }
 
   #listCircled(circled) {
@@ -108,8 +109,8 @@ export class Explorer {
   }
 
   #list(ids, isChosen) {
-    $("found").replaceChildren(...ids.map((id, at) => {
-      const tile = element("button", { value: id, ariaPressed: isChosen }, thumbnail(id, `Found image ${at + 1}`));
+    $("found").replaceChildren(...ids.map((id, index) => {
+      const tile = element("button", { value: id, ariaPressed: isChosen }, thumbnail(id, `Found image ${index + 1}`));
       tile.onclick = () => {
         tile.ariaPressed = tile.ariaPressed !== "true";
         this.draw();
@@ -148,8 +149,8 @@ export class Explorer {
   }
 
   async #changeMarks(body) {
-    const asking = ask("junk", { reader: this.page.queue().reader, ...body });
-    await this.page.onMarks(asking);
+    const asking = ask("junk", { reader: state.queue.reader, ...body });
+    await steps.queue(() => asking.then(() => state.queue.hold(state.queue.held), () => {})); // to learn what Undo is now
     return (await asking).ids;
   }
 

@@ -1,4 +1,4 @@
-import { loadPicture } from "./api.js";
+import { loadPicture } from "../api.js";
 
 const MOST_BYTES = 512 << 20;
 const LOADERS = 2;

@@ -7,7 +7,7 @@ export class Ticks {
   show(queue, item) {
     Object.assign(this, { queue, item });
     this.#isTouched = false;
-    this.#findings = queue.answerOf(item) ? new Set(this.#saved) : queue.ticked.get(item.id) ?? new Set();
+    this.#findings = queue.answerOf(item) ? new Set(this.#saved) : queue.unsaved.get(item.id) ?? new Set();
   }
 
   // Where a label is in doubt, the reader starts from it.
@@ -22,7 +22,9 @@ export class Ticks {
   toggle(finding) {
     this.#isTouched = true;
     if (!this.#findings.delete(finding)) this.#findings.add(finding);
-    if (!this.queue.answerOf(this.item)) this.queue.ticked.set(this.item.id, this.#findings);
+    if (this.queue.answerOf(this.item)) return;
+    if (this.count) this.queue.unsaved.set(this.item.id, this.#findings);
+    else this.queue.unsaved.delete(this.item.id);
   }
 
   get count() {
@@ -44,6 +46,6 @@ export class Ticks {
   }
 
   #namedIn(label) {
-    return this.queue.task === "multilabel" ? label.split("|").filter((name) => this.queue.classes.includes(name)) : [];
+    return label.split("|").filter((name) => this.queue.classes.includes(name));
   }
 }

@@ -1,4 +1,4 @@
-import { $, element } from "./dom.js";
+import { $, element } from "../dom.js";
 
 const OWN = "own";
 const TYPED = "typed";
@@ -10,6 +10,7 @@ export class Windows {
 
   constructor(viewer) {
     this.viewer = viewer;
+    viewer.onChange(() => this.draw());
     viewer.onDragWindow = () => this.#keepAsTyped();
     viewer.onReset = () => ($("window").value = (this.#choice = { value: OWN }).value);
     for (const field of [$("level"), $("width")]) {

@@ -1,0 +1,94 @@
+// Gives answers, and takes them back.
+import { showNotice } from "./dom.js";
+import { isSecondTap } from "./keys.js";
+import { advance, fetchQueue, review, showJunk, takeUp, tryToShow } from "./navigation.js";
+import { hasChange, state, steps, viewer } from "./state.js";
+import { TOO_SOON } from "./steps.js";
+import { chosenJunk, describeStep } from "./views.js";
+
+let lastUndo = { endedAt: -Infinity, isLarge: false };
+
+// Saves an answer for the image on screen, and goes on. `event` is the click, if it was one.
+export function give({ label, on_target = state.onTarget, mask }, event) {
+  if (state.view !== "image") return;
+  if (steps.isBusy || isSecondTap(event, "answer")) return showNotice(TOO_SOON);
+  showNotice("");
+  steps.take(async () => {
+    const { queue, item, panel } = state;
+    if (!viewer.picture && label !== "skip") throw new Error(`This image is not on screen, so it cannot be given a ${panel.answerName}.`);
+    const seconds = viewer.picture ? (performance.now() - state.shownAt) / 1000 : null;
+    const remarks = await queue.save([{ id: item.id, label, on_target, mask, seconds }]);
+    panel.revert();
+    if (remarks.length) showNotice(remarks.join(" "), { lasting: true });
+    await advance(queue.after(item));
+  });
+}
+
+// A key that comes while the image loads counts once that is on screen.
+export function forImage(action) {
+  if (state.view === "image") steps.whenSettled(() => state.view === "image" && action());
+  else if (steps.isBusy) showNotice(TOO_SOON);
+}
+
+export const changedAnswer = () => ({ id: state.item.id, label: state.panel.changedLabel, on_target: state.onTarget });
+
+// Makes a step that takes the reader from the image. A change to its saved answer is saved first.
+export function leaving(action) {
+  return async () => {
+    const { queue, item, panel } = state;
+    if (hasChange()) {
+      const remarks = await queue.save([changedAnswer()]);
+      showNotice([`Saved the change to image ${item.number}.`, ...remarks].join(" "));
+    } else if (state.view === "image" && queue.unsaved.has(item.id)) {
+      showNotice(`The ${panel.inputName} on image ${item.number} are not saved. Enter saves them.`);
+    }
+    await action();
+  };
+}
+
+// On an image that has an answer, the change is saved at once.
+export async function switchSite() {
+  const { queue, item } = state;
+  if (state.view !== "image" || !queue.site_mode) return;
+  const answer = queue.answerOf(item);
+  if (queue.isUsable(answer)) {
+    const remarks = await queue.save([{ id: item.id, label: answer.label, on_target: !state.onTarget }]);
+    showNotice(remarks.join(" "), { lasting: true });
+  }
+  state.onTarget = !state.onTarget;
+}
+
+export async function markJunk() {
+  const { queue } = state;
+  const ids = chosenJunk();
+  if (!ids.length) return;
+  await queue.save(ids.map((id) => ({ id, label: "ood" })));
+  showNotice(`Marked ${ids.length} as not for this task.`);
+  await (queue.progress.free > queue.held.length ? showJunk(queue.byId.get(queue.held[0])) : advance(queue.items[0]));
+}
+
+// A quick second press goes back one more answer. It never takes back many at once, which the button had no time to name.
+export function askToUndo(event) {
+  if (isSecondTap(event, "undo")) return;
+  const pressedAt = performance.now();
+  steps.queue(async () => {
+    if (hasChange()) return state.panel.revert();
+    const step = state.queue.undo;
+    if (!step) return showNotice("There is nothing to take back.");
+    const isLarge = step.where === "marks" || step.count > 1;
+    if (pressedAt < lastUndo.endedAt && (isLarge || lastUndo.isLarge)) return showNotice(TOO_SOON);
+    await undo(step);
+    lastUndo = { endedAt: performance.now(), isLarge };
+  });
+}
+
+async function undo(step) {
+  const description = describeStep(step);
+  const ids = await state.queue.takeBack();
+  showNotice(`Took back ${description}.`);
+  if (!ids.length) return;
+  if (step.where !== state.queue.queue || !state.queue.byId.has(ids[0])) takeUp(await fetchQueue(step.where));
+  const item = state.queue.byId.get(ids[0]);
+  if (ids.length > 1 && step.where === "batch") return showJunk(item);
+  if (!item || !(await tryToShow(item))) await review();
+}

@@ -1,0 +1,139 @@
+// Takes the reader from image to image, and to the grids.
+import { ask, remember } from "./api.js";
+import { $, showNotice } from "./dom.js";
+import { hideHint } from "./hint.js";
+import { Queue } from "./queue.js";
+import { notes, slices, state, steps, viewer, windows } from "./state.js";
+import { Stack } from "./viewer/stack.js";
+import { drawJunk, drawOpinions, drawPanel, drawReview } from "./views.js";
+
+const SLICES_AHEAD = 4; // of the next item, to each side of its first
+const JUNK_AT_ONCE = 24;
+const SEEN_MS = 250; // no image takes an answer before it has been on screen this long
+
+let stacks = new Map(); // of the image on screen and the next, as they load
+
+export const fetchQueue = (name) => ask(`batch?queue=${name}`);
+
+// Takes up a queue, with its buttons and keys.
+export function takeUp(content) {
+  if (state.queue && content.reader !== state.queue.reader) {
+    throw new Error(`The server now signs as ${content.reader}. Reload the page if that is you.`);
+  }
+  state.queue = new Queue(content);
+  $("sign-out").hidden = !remember(content.reader);
+  drawPanel();
+}
+
+export async function open(content) {
+  takeUp(content);
+  await advance(state.queue.items[0]);
+}
+
+// To the first image from `start` on that is free for this reader.
+export async function advance(start) {
+  const { queue } = state;
+  const { ids: [id], following } = await queue.claim(start?.id);
+  if (id && !queue.byId.has(id)) queue.update(await fetchQueue(queue.queue));
+  await (id ? show(queue.byId.get(id), following) : review());
+}
+
+// To the nearest image before or after that this reader has answered, or may answer.
+export async function move(by) {
+  const { queue, item, view } = state;
+  const from = item ? item.number - 1 + (view === "image" ? by : 0) : 0;
+  for (let index = from; queue.items[index]; index += by || 1) {
+    if (!queue.isOthers(queue.items[index]) && (await tryToShow(queue.items[index]))) return;
+  }
+  if (view === "image") await hold(item);
+}
+
+// Returns whether the image was free for this reader.
+export async function tryToShow(item) {
+  const isFree = await hold(item);
+  if (isFree) await show(item, state.queue.items[item.number]?.id);
+  return isFree;
+}
+
+const hold = (item) => state.queue.hold(state.queue.answerOf(item) ? [] : [item.id]);
+
+export async function show(item, followingId) {
+  const { queue, panel } = state;
+  const answer = queue.answerOf(item);
+  Object.assign(state, { view: "image", item, opinions: [], onTarget: !queue.isUsable(answer) || answer.on_target });
+  await panel.beforeImage();
+  notes.show(item, queue.reader);
+  hideHint();
+  $("retry").hidden = true;
+  const [loading, following] = loadStacks([item.id, followingId].filter(Boolean));
+  await slices.show(null);
+  drawOpinions();
+  steps.draw();
+  $("readout").textContent = "Loading…";
+  try {
+    // What was fetched ahead may have failed for a reason that has passed.
+    const stack = await loading.catch(() => Stack.open(item.id));
+    if (queue.queue !== "batch") state.opinions = (await ask(`opinions/${item.id}?queue=${queue.queue}`)).reads;
+    drawOpinions();
+    await slices.show(stack);
+    windows.show();
+    await panel.afterImage();
+  } finally {
+    state.hasFailedToLoad = !viewer.picture;
+    $("retry").hidden = !state.hasFailedToLoad;
+    if (state.hasFailedToLoad) $("readout").textContent = "";
+  }
+  following?.then((stack) => stack !== slices.stack && stack.fetchAhead(SLICES_AHEAD), () => {});
+  state.shownAt = performance.now();
+  await new Promise((resolve) => setTimeout(resolve, SEEN_MS));
+}
+
+// Returns a promise of each stack, and lets all others go.
+function loadStacks(ids) {
+  stacks = new Map(ids.map((id) => [id, stacks.get(id) ?? Stack.open(id)]));
+  stacks.forEach((loading, id) => loading.catch(() => stacks.delete(id)));
+  return stacks.values();
+}
+
+async function leaveImage(view) {
+  Object.assign(state, { view, hasFailedToLoad: false });
+  hideHint();
+  notes.show(null);
+  await slices.show(null);
+}
+
+export async function review() {
+  await state.queue.refresh();
+  await leaveImage("review");
+  state.item &&= state.queue.byId.get(state.item.id);
+  drawReview(openFromGrid);
+}
+
+export function openFromGrid(item) {
+  steps.take(async () => (await tryToShow(item)) || showNotice("Another reader has that image."));
+}
+
+export function leaveGrid() {
+  return state.item && state.queue.answerOf(state.item) ? move(0) : advance(state.item);
+}
+
+export async function showJunk(start) {
+  const { queue } = state;
+  if (queue.queue !== "batch") return;
+  const { ids } = await queue.claim(start?.id, JUNK_AT_ONCE);
+  if (!ids.length) return review();
+  await leaveImage("junk");
+  drawJunk(ids.map((id) => queue.byId.get(id)));
+  $("more-junk").hidden = queue.progress.free <= ids.length;
+}
+
+// Starts long work on the server, and opens the queue that comes of it. The heartbeat shows how far it is.
+export async function openAfterJob(path, title) {
+  state.queue.progress.job = { title, step: "Starting", seconds: 0 };
+  steps.draw();
+  try {
+    await open(await ask(path, {}));
+  } finally {
+    state.queue.progress.job = null;
+  }
+}
