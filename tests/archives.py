@@ -13,6 +13,7 @@ import pytest
 
 from diagnose.data.phantom import CLASSES
 from diagnose.data.phantom.archive import write_studies
+from diagnose.data.phantom.truth import PhantomTruth
 from diagnose.service.connection import free_port
 from helpers import Clinic, cli, wait_until
 
@@ -25,7 +26,7 @@ class Department(Clinic):
     def __init__(self, folder, studies=12):
         self.folder, self.images, self.project = folder, folder / "images", folder / "project"
         self.classes, self.cli = list(CLASSES), cli
-        self.truth = write_studies(self.images, studies, shape=(12, 24, 24))
+        self.truth = write_studies(self.images, studies, PhantomTruth(), shape=(12, 24, 24))
 
     def init(self, *options, labeled=12):
         return super().init("--unit", "series", *options, labeled=labeled)
