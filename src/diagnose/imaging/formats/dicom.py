@@ -11,7 +11,7 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 
 from ..picture import Picture, aspect_of, finite, in_strips, linear_bounds, tissue_range
 from ..reading import Window
-from . import jpeg
+from .dicom_codecs import plugin_for
 from .dicom_colours import read_colours
 
 _IDENTIFIERS = dict(
@@ -19,8 +19,6 @@ _IDENTIFIERS = dict(
 )
 _SYNTAXES = {(True, True): uid.ImplicitVRLittleEndian, (False, True): uid.ExplicitVRLittleEndian}
 _SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "PixelAspectRatio")
-
-jpeg.register()
 
 
 def read_dataset(stream: IO[bytes], *, pixels: bool) -> Dataset:
@@ -77,7 +75,7 @@ def read_frame(dataset: Dataset, index: int, ct_window: Window | None, *, tables
     if dataset.SamplesPerPixel > 1:
         colours = read_colours(dataset, index)
         return Picture(colours.stored, colours.rgb, **described)
-    stored = pixel_array(dataset, index=index)
+    stored = pixel_array(dataset, index=index, decoding_plugin=plugin_for(dataset))
     if photometric == "PALETTE COLOR":
         colour = apply_color_lut(stored, dataset)[..., :3]
         return Picture(stored, (colour >> (8 if colour.max() > 255 else 0)).astype(np.uint8), **described)

@@ -10,9 +10,10 @@ from pydicom import Dataset, uid
 from pydicom.encaps import get_frame
 from pydicom.pixels import as_pixel_options, convert_color_space, get_decoder, pixel_array
 
+from .dicom_codecs import LOSSY_JPEG, plugin_for
+
 RGB, YBR, YBR_PARTIAL = "RGB", "YBR_FULL", "YBR_PARTIAL"
 SUBSAMPLED = ("YBR_FULL_422", "YBR_PARTIAL_422")  # uncompressed, these take two samples a pixel
-_LOSSY_JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 _CONVERTED_BY_PYDICOM = ("YBR_FULL", "YBR_FULL_422")
 _SIZE_MARKER, _STYLE_MARKER = b"\xff\x4f\xff\x51", b"\xff\x52\x00"  # of JPEG 2000
 
@@ -24,14 +25,14 @@ class Colours(NamedTuple):
 
 def read_colours(dataset: Dataset, index: int) -> Colours:
     """Of a frame with several samples a pixel."""
-    layout = _true_layout(dataset)
+    layout, plugin = _true_layout(dataset), plugin_for(dataset)
     decoder = get_decoder(dataset.file_meta.TransferSyntaxUID)
-    samples, decoded = decoder.as_array(dataset, index=index, raw=True, **layout)
+    samples, decoded = decoder.as_array(dataset, index=index, raw=True, decoding_plugin=plugin, **layout)
     space = _true_space(dataset, index)
     rgb = _as_rgb((samples >> max(dataset.BitsStored - 8, 0)).astype(np.uint8), space)
     if layout:
         with suppress(AttributeError, ValueError):  # pydicom refuses what the header says
-            return Colours(pixel_array(dataset, index=index), rgb)
+            return Colours(pixel_array(dataset, index=index, decoding_plugin=plugin), rgb)
         return Colours(rgb, rgb)
     if decoded["photometric_interpretation"] not in _CONVERTED_BY_PYDICOM or samples.dtype != np.uint8:
         return Colours(samples, rgb)
@@ -56,7 +57,7 @@ def _true_space(dataset: Dataset, index: int) -> str:
     if syntax in uid.JPEGTransferSyntaxes:
         # JPEG has no partial range, whatever the header calls it.
         by_header = YBR if stated.startswith("YBR") else stated
-        return _space_of_jpeg(_compressed(dataset, index), is_lossy=syntax in _LOSSY_JPEG) or by_header
+        return _space_of_jpeg(_compressed(dataset, index), is_lossy=syntax in LOSSY_JPEG) or by_header
     if syntax in uid.JPEG2000TransferSyntaxes and _is_decoded_to_rgb(_compressed(dataset, index)):
         return RGB
     if stated in ("YBR_ICT", "YBR_RCT"):  # a decoder has undone these, though a file may still name them
