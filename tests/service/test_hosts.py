@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import psutil
 import pytest
 
-from diagnose.service.lifeline import descendants, kill_all
+from diagnose.service.children import descendants, kill_all
 from helpers import environment, git, rows, run, tiny_scenario, wait_until, write_rows
 
 pytestmark = pytest.mark.server

@@ -1,6 +1,6 @@
 """The logs of the server and the worker."""
 
-from diagnose.service import lifeline
+from diagnose.service import children
 from helpers import wait_until
 
 TALKER = "import sys\nprint('a' * 200 + 'end', flush=True)\nsys.stdin.read()\nprint('more')\n"
@@ -8,8 +8,8 @@ TALKER = "import sys\nprint('a' * 200 + 'end', flush=True)\nsys.stdin.read()\npr
 
 def test_a_log_does_not_grow_without_end(tmp_path, monkeypatch):
     (tmp_path / "talker.py").write_text(TALKER)
-    monkeypatch.setattr(lifeline, "MOST_LOG_BYTES", 100)
-    child = lifeline.Child("talker", [], {"PYTHONPATH": str(tmp_path)}, tmp_path / "server.log")
+    monkeypatch.setattr(children, "MOST_LOG_BYTES", 100)
+    child = children.Child("talker", [], {"PYTHONPATH": str(tmp_path)}, tmp_path / "server.log")
     wait_until(lambda: child.log.read_text().endswith("\n"))
     child.limit_log()
     child.stop()

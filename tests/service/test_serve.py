@@ -12,7 +12,7 @@ from diagnose import UserError
 from diagnose.problems.annotations import Annotation
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.service.connection import answers
+from diagnose.service.connection import is_reachable
 from helpers import PROBE, ROOT, SCRATCH, cli, git, rows, run, tree, wait_until
 from serving import Served
 
@@ -139,7 +139,7 @@ def test_a_killed_worker_or_server_loses_nothing(served, scenario, tmp_path, vic
     kept = list(tmp_path.glob("cache/results/train-*"))
     for process in (served.child(victim), *served.child(victim).children(recursive=True)):
         process.kill()
-    wait_until(lambda: answers(f"{served.url}/api"))
+    wait_until(lambda: is_reachable(f"{served.url}/api"))
     ended = served.end_of(first)["type"]
     assert victim == "server_main" or ended == "CRASHED"
     second = served.launch("simulate", **parameters)

@@ -1,18 +1,11 @@
-"""Who may talk to our servers."""
+"""Where our servers listen, and who may talk to them."""
 
 import ipaddress
 import secrets
+import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
-
-HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-store",
-}
 
 
 def is_loopback(host: str) -> bool:
@@ -20,6 +13,18 @@ def is_loopback(host: str) -> bool:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Returns a socket that listens on an IPv4 or IPv6 host."""
+    return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+
+
+def host_in_url(host: str) -> str:
+    """Returns the name under which others reach a server that listens on `host`."""
+    if host in ("0.0.0.0", "::"):
+        return socket.gethostname()
+    return f"[{host}]" if ":" in host else host
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Access:
     only_loopback: bool = False  # refuses any other host name, as it always does without tokens
 
     def is_foreign(self, path: str, headers: Mapping[str, str]) -> bool:
-        """Whether another site's page made this request, directly or by pointing its own name at this machine."""
+        """Returns whether another site's page made this request, also by pointing its own name at this machine."""
         host = headers.get("host", "")
         is_local = self.only_loopback or self.tokens is None
         try:
@@ -44,6 +49,7 @@ class Access:
         return path != "/" and headers.get("sec-fetch-site", "none") not in ("same-origin", "none")
 
     def identify(self, headers: Mapping[str, str]) -> str | None:
+        """Returns the reader whose token the request has, if any."""
         if self.tokens is None:
             return self.reader
         offered = headers.get("authorization", "").removeprefix("Bearer ").encode()

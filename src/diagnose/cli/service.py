@@ -14,6 +14,7 @@ from diagnose.cli.output import say, showing_progress
 from diagnose.imaging.archives.archive import as_place
 from diagnose.jobs import Machine, Service
 from diagnose.project.folder import ProjectFolder
+from diagnose.service.connection import ServiceAddress, find_server, publish_address
 
 commands = Typer(rich_markup_mode=None)
 
@@ -56,16 +57,14 @@ def serve(
     weights_dir: options.WeightsDir = None,
 ) -> None:
     """Start a Prefect server with its UI, the deployments and a worker. Other commands then use it."""
-    from diagnose.service.supervisor import Supervisor, log_folder, only_server, publish_address
+    from diagnose.service.supervisor import Supervisor, log_folder, only_server
 
     if not is_loopback(host) and not auth:
         raise UserError(
             "Whoever reaches this server can run code on the worker. Beyond loopback, set --auth USER:PASSWORD."
         )
-    service, machine = (
-        _service(project, images, pool, cron, timezone, every).changed(notify=notify),
-        options.machine(device, cache_dir, weights_dir),
-    )
+    service = _service(project, images, pool=pool, cron=cron, timezone=timezone, every=every, notify=notify)
+    machine = options.machine(device, cache_dir, weights_dir)
     if with_worker and machine.device.startswith("cuda"):
         from diagnose.base.devices import resolve_device
 
@@ -77,7 +76,7 @@ def serve(
             _register(service, machine)
             if with_worker:
                 supervisor.start_worker(pool)
-        publish_address(f"{address}/api", auth)
+        publish_address(ServiceAddress(api_url=f"{address}/api", auth=auth))
         say(f"Prefect UI: {address}\nLogs are in {log_folder()}. Press Ctrl-C to stop.\n{_nights()}")
         with showing_progress("Serving"):
             supervisor.watch()
@@ -100,7 +99,7 @@ def deploy(
     weights_dir: options.WeightsDir = None,
 ) -> None:
     """Register the work pool and the deployments on a server that is running already."""
-    service = _service(project, images, pool, cron, timezone, every).changed(notify=notify)
+    service = _service(project, images, pool=pool, cron=cron, timezone=timezone, every=every, notify=notify)
     if working_dir:
         service = service.changed(working_dir=working_dir, working_dir_is_default=False)
     _require_server()
@@ -120,15 +119,16 @@ def worker(pool: Pool = "gpu") -> None:
         supervisor.watch()
 
 
-def _service(
-    project: str | None, images: str | None, pool: str, cron: str | None, timezone: str | None, every: float | None
-) -> Service:
-    if project and ":" not in project:
-        project = str(Path(project).resolve() if Path(project, "HEAD").exists() else ProjectFolder(Path(project)).root)
+def _service(project: str | None, images: str | None, **settings: object) -> Service:
+    """Returns the service's settings, with paths that hold wherever a run starts."""
+    if project and ":" not in project:  # a folder, and no address of a git remote
+        is_bare_repository = Path(project, "HEAD").exists()
+        project = str(Path(project).resolve() if is_bare_repository else ProjectFolder(Path(project)).root)
     place = images and as_place(images)
-    place = place.absolute() if isinstance(place, Path) else place
-    values = dict(project=project, images=place, cron=cron, timezone=timezone, every=every)
-    return Service(pool=pool, working_dir=Path.cwd(), working_dir_is_default=True).changed(**values)
+    if isinstance(place, Path):
+        place = place.absolute()
+    service = Service(working_dir=Path.cwd(), working_dir_is_default=True)
+    return service.changed(project=project, images=place, **settings)
 
 
 def _register(service: Service, machine: Machine) -> list[str]:
@@ -149,7 +149,5 @@ def _nights() -> str:
 
 
 def _require_server() -> None:
-    from diagnose.service.connection import find_server
-
     if not find_server():
         raise UserError("No Prefect server is known. Set PREFECT_API_URL, or start `diagnose serve`.")

@@ -9,7 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
 
-from diagnose.base.access import HEADERS, Access
+from diagnose.base.access import Access
 from diagnose.base.errors import UserError
 from diagnose.imaging.contact_sheets import png_bytes
 from diagnose.labeling import monai_label
@@ -34,6 +34,13 @@ from diagnose.labeling.session import LabelingSession
 from diagnose.reports import pool_map
 
 MAX_BODY_BYTES = 4096
+HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
 
 
 def _json(content: Any, status: int = 200) -> Response:

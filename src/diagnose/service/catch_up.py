@@ -1,8 +1,7 @@
-"""A scheduled run that crashed or was missed is made up, once."""
+"""Catches up on scheduled runs that crashed or were missed. Each is run again once."""
 
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
-from typing import Any
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
@@ -19,13 +18,13 @@ _LOOK_BACK = timedelta(days=7)
 
 
 def is_scheduled(run: FlowRun) -> bool:
-    """Whether a schedule made it, or it stands in for one that a schedule made."""
+    """Returns whether a schedule made the run, or it stands in for one that a schedule made."""
     return "auto-scheduled" in run.tags or TAG in run.tags
 
 
-def scheduled_runs(client: SyncPrefectClient, pool: str, states: list[str], **more: Any) -> list[FlowRun]:
-    """The pool's runs that a schedule made, the latest first."""
-    wanted = {"state": {"type": {"any_": states}}, "tags": {"all_": ["auto-scheduled"]}, **more}
+def _scheduled_runs(client: SyncPrefectClient, pool: str, states: list[str], due: dict[str, datetime]) -> list[FlowRun]:
+    """Returns the pool's runs that a schedule made, the latest first."""
+    wanted = {"state": {"type": {"any_": states}}, "tags": {"all_": ["auto-scheduled"]}, "expected_start_time": due}
     return client.read_flow_runs(
         flow_run_filter=FlowRunFilter.model_validate(wanted),
         work_pool_filter=WorkPoolFilter.model_validate({"name": {"any_": [pool]}}),
@@ -34,9 +33,9 @@ def scheduled_runs(client: SyncPrefectClient, pool: str, states: list[str], **mo
 
 
 def merge_missed_runs(client: SyncPrefectClient, pool: str) -> None:
-    """Call when the worker has been away. Of a deployment's overdue runs, the latest does the work of all."""
+    """Cancels a deployment's overdue runs, but for the latest, which does the work of all."""
     overdue: dict[UUID | None, list[FlowRun]] = defaultdict(list)
-    for run in scheduled_runs(client, pool, ["SCHEDULED"], expected_start_time={"before_": datetime.now(UTC)}):
+    for run in _scheduled_runs(client, pool, ["SCHEDULED"], {"before_": datetime.now(UTC)}):
         overdue[run.deployment_id].append(run)
     for latest, *earlier in overdue.values():
         for run in earlier:
@@ -45,18 +44,18 @@ def merge_missed_runs(client: SyncPrefectClient, pool: str) -> None:
                 client.set_flow_run_state(run.id, Cancelled(name="Missed", message=message))
 
 
-def make_up_lost_runs(client: SyncPrefectClient, pool: str, settled: set[UUID]) -> None:
-    """Starts again each scheduled run that crashed or lost its remotes. `settled` remembers those that were seen."""
+def retry_lost_runs(client: SyncPrefectClient, pool: str, seen: set[UUID]) -> None:
+    """Starts again each scheduled run that crashed or lost its remotes. `seen` remembers them between calls."""
     recent = {"after_": datetime.now(UTC) - _LOOK_BACK}
-    for run in scheduled_runs(client, pool, ["CRASHED", "FAILED"], expected_start_time=recent):
-        if run.id not in settled and run.deployment_id and _was_lost(run) and _is_still_wanted(client, run):
+    for run in _scheduled_runs(client, pool, ["CRASHED", "FAILED"], recent):
+        if run.id not in seen and run.deployment_id and _was_lost(run) and _is_still_wanted(client, run):
             client.create_flow_run_from_deployment(
                 run.deployment_id,
                 parameters=run.parameters,
                 tags=[TAG],
                 idempotency_key=f"{TAG} {run.id}",  # once, however many workers see it
             )
-        settled.add(run.id)
+        seen.add(run.id)
 
 
 def _was_lost(run: FlowRun) -> bool:
@@ -67,15 +66,14 @@ def _was_lost(run: FlowRun) -> bool:
 
 
 def _is_still_wanted(client: SyncPrefectClient, run: FlowRun) -> bool:
-    """Not if its schedule has been paused, or a later run has done its work."""
+    """Returns False if its schedule has been paused, or a later run has done its work."""
     deployment = DeploymentFilter.model_validate({"id": {"any_": [run.deployment_id]}})
     later = {
         "state": {"type": {"any_": ["COMPLETED"]}},
         "start_time": {"after_": run.start_time or run.expected_start_time},
     }
-    if client.read_flow_runs(
-        deployment_filter=deployment, flow_run_filter=FlowRunFilter.model_validate(later), limit=1
-    ):
+    later_runs = FlowRunFilter.model_validate(later)
+    if client.read_flow_runs(deployment_filter=deployment, flow_run_filter=later_runs, limit=1):
         return False
-    found = client.read_deployments(deployment_filter=deployment)
-    return any(schedule.active and not each.paused for each in found for schedule in each.schedules)
+    deployments = client.read_deployments(deployment_filter=deployment)
+    return any(schedule.active for stored in deployments if not stored.paused for schedule in stored.schedules)

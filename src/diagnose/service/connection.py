@@ -11,17 +11,33 @@ import urllib.request
 from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
+from typing import TypedDict
 
 from diagnose.base import environment
 from diagnose.base.errors import UserError
-from diagnose.service.lifeline import Child
+from diagnose.service.children import Child
 
 STARTUP_SECONDS = 180
 _private_servers: list[Child] = []
 
 
+class ServiceAddress(TypedDict):
+    """Where `diagnose serve` is running, as it tells this user's other commands."""
+
+    api_url: str
+    auth: str | None
+
+
 def address_file() -> Path:
     return environment.home() / "server.json"
+
+
+def publish_address(address: ServiceAddress) -> None:
+    """Lets this user's other commands find the server. Only they can read the auth string."""
+    partial = address_file().with_suffix(".partial")
+    with open(partial, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
+        json.dump(address, stream)
+    partial.replace(address_file())
 
 
 def free_port() -> int:
@@ -29,7 +45,8 @@ def free_port() -> int:
         return listener.getsockname()[1]
 
 
-def answers(api_url: str, auth: str | None = None, route: str = "health") -> bool:
+def is_reachable(api_url: str, auth: str | None = None, route: str = "health") -> bool:
+    """Returns whether the server answers that route without an error. No proxy is asked."""
     headers = {"Authorization": f"Basic {base64.b64encode(auth.encode()).decode()}"} if auth else {}
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
@@ -39,15 +56,16 @@ def answers(api_url: str, auth: str | None = None, route: str = "health") -> boo
         return False
 
 
-def wait_for(server: Child, api_url: str, auth: str | None) -> None:
+def wait_until_up(server: Child, api_url: str, auth: str | None) -> None:
     deadline = time.monotonic() + STARTUP_SECONDS
-    while not answers(api_url, auth):
+    while not is_reachable(api_url, auth):
         if not server.running or time.monotonic() > deadline:
-            raise UserError(f"The Prefect server did not start. It said:\n{server.last_words()}")
+            raise UserError(f"The Prefect server did not start. It said:\n{server.log_tail()}")
         time.sleep(0.1)
 
 
 def use_server(api_url: str, auth: str | None) -> None:
+    """Points Prefect's client at a server, in this process and its children."""
     os.environ["PREFECT_API_URL"] = api_url
     if auth:
         os.environ["PREFECT_API_AUTH_STRING"] = auth
@@ -55,25 +73,30 @@ def use_server(api_url: str, auth: str | None) -> None:
     os.environ["no_proxy"] = os.environ["NO_PROXY"] = bypass
 
 
-def served() -> dict[str, str] | None:
-    """The address and auth string of a running `diagnose serve`."""
+def service_address() -> ServiceAddress | None:
+    """Returns the address of `diagnose serve`, if that is running."""
     try:
         address = json.loads(address_file().read_text("utf-8"))
     except FileNotFoundError:
         return None
-    return address if answers(address["api_url"], address["auth"]) else None
+    return address if is_reachable(address["api_url"], address["auth"]) else None
 
 
 def find_server() -> bool:
-    """Whether a server was named, or `diagnose serve` is running. Prefect's client is then pointed at it."""
-    if not os.environ.get("PREFECT_API_URL") and (address := served()):
+    """Returns whether a server was named, or `diagnose serve` is running. Prefect's client is then pointed at it."""
+    if os.environ.get("PREFECT_API_URL"):
+        return True
+    address = service_address()
+    if address:
         use_server(address["api_url"], address["auth"])
-    return bool(os.environ.get("PREFECT_API_URL"))
+    return address is not None
 
 
 def connect() -> Callable[[], None]:
-    """Call before Prefect is imported. Returns a function that waits until the server is up, so that the caller can
-    do its own slow imports meanwhile."""
+    """Finds or starts a server. Call it before Prefect is imported.
+
+    Returns a function that waits until the server is up, so that the caller can do its own slow imports meanwhile.
+    """
     environment.configure()
     if find_server():
         return lambda: None
@@ -81,7 +104,7 @@ def connect() -> Callable[[], None]:
 
 
 def start_private_server() -> Callable[[], None]:
-    """One that only this process and its children know. Returns a function that waits until it is up."""
+    """Starts one that only this process and its children know. Returns a function that waits until it is up."""
     scratch = tempfile.mkdtemp(prefix="diagnose-")
     port = free_port()
     auth = f"diagnose:{secrets.token_hex(16)}"
@@ -102,4 +125,4 @@ def start_private_server() -> Callable[[], None]:
     use_server(api_url, auth)
     # The server stays until this process exits and its pipe closes: Prefect still sends events from exit handlers.
     _private_servers.append(server)
-    return lambda: wait_for(server, api_url, auth)
+    return lambda: wait_until_up(server, api_url, auth)

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
 
-from sqlalchemy.engine import make_url
+from sqlalchemy.engine import URL, make_url
 from sqlalchemy.exc import ArgumentError
+from sqlalchemy.ext.asyncio import AsyncSession, AsyncSessionTransaction, create_async_engine
 
 from diagnose.base.errors import UserError
 
@@ -24,7 +24,7 @@ SETTINGS = {
 
 
 def postgresql_url(address: str) -> str:
-    """An address as psql takes it, in the form that Prefect does. The database must answer."""
+    """Returns an address that psql takes in the form that Prefect takes. The database must answer."""
     try:
         url = make_url(address)
     except (ArgumentError, ValueError):
@@ -44,9 +44,7 @@ def postgresql_url(address: str) -> str:
     return url.render_as_string(hide_password=False)
 
 
-async def _connect(url: Any) -> None:
-    from sqlalchemy.ext.asyncio import create_async_engine
-
+async def _connect(url: URL) -> None:
     engine = create_async_engine(url, connect_args={"timeout": 20})
     try:
         async with engine.connect():
@@ -56,7 +54,7 @@ async def _connect(url: Any) -> None:
 
 
 def queue_sqlite_writers() -> None:
-    """Call in the server's process, before it opens the database.
+    """Makes SQLite's writers wait their turn. Call it in the server's process, before it opens the database.
 
     Prefect's transactions read first and write later. If another has written in between, SQLite refuses at once,
     whatever its timeout, and the client gets a 503. Here each transaction takes the write lock as it begins. They wait
@@ -70,7 +68,9 @@ def queue_sqlite_writers() -> None:
 
     class OneWriter(AioSqliteConfiguration):
         @asynccontextmanager
-        async def begin_transaction(self, session: Any, with_for_update: bool = False) -> AsyncIterator[Any]:
+        async def begin_transaction(
+            self, session: AsyncSession, with_for_update: bool = False
+        ) -> AsyncIterator[AsyncSessionTransaction]:
             turn = turns.setdefault(asyncio.get_running_loop(), asyncio.Lock())
             async with turn, super().begin_transaction(session, with_for_update=True) as transaction:
                 yield transaction

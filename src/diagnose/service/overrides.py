@@ -7,28 +7,32 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+
+from pydantic import JsonValue
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _SCHEDULES = re.compile(r"/api/deployments/[^/]+/schedules(/[^/]+)?")
 
 
-def without_empty(parameters: Mapping[str, Any]) -> dict[str, Any]:
+def without_empty(parameters: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
+    """Returns the parameters that have a value, at any depth."""
     inner = {name: without_empty(value) if isinstance(value, dict) else value for name, value in parameters.items()}
     return {name: value for name, value in inner.items() if value not in (None, "", {}, [])}
 
 
-def with_defaults(parameters: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+def with_defaults(parameters: Mapping[str, JsonValue], defaults: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
+    """Returns the defaults, with each parameter that has a value in its place."""
     whole = dict(defaults)
     for name, value in without_empty(parameters).items():
-        has_parts = isinstance(value, dict) and isinstance(defaults.get(name), dict)
-        whole[name] = with_defaults(value, defaults[name]) if has_parts else value
+        default = defaults.get(name)
+        whole[name] = with_defaults(value, default) if isinstance(value, dict) and isinstance(default, dict) else value
     return whole
 
 
-def dropping_empty_overrides(app: Any) -> Any:
-    """Wraps the server's ASGI app, so that it never stores them."""
+def dropping_empty_overrides(app: ASGIApp) -> ASGIApp:
+    """Returns the server's app, wrapped so that it never stores an empty override."""
 
-    async def wrapped(scope: dict[str, Any], receive: Any, send: Any) -> None:
+    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") not in ("POST", "PATCH") or not _SCHEDULES.fullmatch(scope["path"]):
             return await app(scope, receive, send)
         parts = [await receive()]
@@ -39,10 +43,10 @@ def dropping_empty_overrides(app: Any) -> Any:
         headers.append((b"content-length", str(len(body)).encode()))
         waiting = [{"type": "http.request", "body": body}]
 
-        async def receive_cleaned() -> Any:
+        async def receive_cleaned() -> Message:
             return waiting.pop() if waiting else await receive()
 
-        await app(scope | {"headers": headers}, receive_cleaned, send)
+        await app({**scope, "headers": headers}, receive_cleaned, send)
 
     return wrapped
 

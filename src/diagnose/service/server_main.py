@@ -8,20 +8,22 @@ import gc
 import os
 import shutil
 import sys
-from typing import Any
+
+import uvicorn
+from sqlalchemy.schema import CreateIndex, CreateTable
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from diagnose.base.access import Access
+from diagnose.service.children import when_parent_ends
 from diagnose.service.database import queue_sqlite_writers
-from diagnose.service.lifeline import when_parent_ends
 from diagnose.service.overrides import dropping_empty_overrides
 
 _ONLY_THIS_SERVER = b"default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'none'"
 
 
 async def _create_tables() -> None:
-    """Directly, which is seconds faster than replaying every migration."""
+    """Creates them directly, which is seconds faster than replaying every migration."""
     from prefect.server.database import provide_database_interface
-    from sqlalchemy.schema import CreateIndex, CreateTable
 
     database = provide_database_interface()
     engine = await database.engine()
@@ -33,12 +35,12 @@ async def _create_tables() -> None:
     await engine.dispose()
 
 
-def _guard(app: Any, open_to_all: bool) -> Any:
+def _guard(app: ASGIApp, *, open_to_all: bool) -> ASGIApp:
     """Prefect takes requests from any web page, and whoever makes a deployment runs code on the worker."""
     access = Access("", None if open_to_all else {})
 
-    async def guarded(scope: dict[str, Any], receive: Any, send: Any) -> None:
-        async def send_with_policy(message: dict[str, Any]) -> None:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_policy(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message.get("headers", []), (b"content-security-policy", _ONLY_THIS_SERVER)]
             await send(message)
@@ -67,14 +69,15 @@ def main(host: str, port: str, scratch: str | None = None) -> None:
         when_parent_ends(vanish)
         asyncio.run(_create_tables())
 
-    import uvicorn
     from prefect.server.api.server import create_app
 
     app = dropping_empty_overrides(create_app(ephemeral=bool(scratch), final=True))
     guarded = app if scratch else _guard(app, open_to_all=not os.environ.get("PREFECT_SERVER_API_AUTH_STRING"))
     # A client keeps an idle connection for 25 s. If the server closed it sooner, a request could cross the closing.
-    timeouts: dict[str, Any] = {"timeout_keep_alive": 90, "timeout_graceful_shutdown": 3}
-    server = uvicorn.Server(uvicorn.Config(guarded, host, int(port), log_level="warning", lifespan="on", **timeouts))
+    config = uvicorn.Config(
+        guarded, host, int(port), log_level="warning", lifespan="on", timeout_keep_alive=90, timeout_graceful_shutdown=3
+    )
+    server = uvicorn.Server(config)
     if not scratch:
         when_parent_ends(lambda: setattr(server, "should_exit", True))
     server.run()

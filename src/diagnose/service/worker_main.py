@@ -19,8 +19,8 @@ from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Crashed
 from prefect.workers.process import ProcessWorker, ProcessWorkerResult
 
-from diagnose.service.catch_up import make_up_lost_runs, merge_missed_runs
-from diagnose.service.lifeline import descendants, kill_all, when_parent_ends
+from diagnose.service.catch_up import merge_missed_runs, retry_lost_runs
+from diagnose.service.children import descendants, kill_all, when_parent_ends
 
 NAME = f"diagnose@{socket.gethostname()}"
 _CACHED = "The next run uses what it cached."
@@ -34,7 +34,7 @@ def _is_ours(run: FlowRun) -> bool:
 
 
 def _is_lost(run: FlowRun, started: float) -> bool:
-    """Whether this machine has no process for it any more."""
+    """Returns whether this machine has no process for the run any more."""
     if not run.infrastructure_pid:  # still being started, unless the worker that took it has died
         return run.state is not None and run.state.timestamp.timestamp() < started
     try:
@@ -45,7 +45,7 @@ def _is_lost(run: FlowRun, started: float) -> bool:
 
 
 def lost_among(runs: list[FlowRun], started: float) -> list[FlowRun]:
-    """A process has no command line while it replaces itself with another, so each is looked at twice."""
+    """Returns the lost runs. A process has no command line while it replaces itself, so each is looked at twice."""
     suspects = [run for run in runs if _is_lost(run, started)]
     if suspects:
         time.sleep(_SECOND_LOOK_SECONDS)
@@ -71,17 +71,17 @@ def end_lost_runs(pool: str, started: float, cancelled: set[UUID], *, stopping: 
                 client.set_flow_run_state(run.id, Crashed(message=f"{cause} {_CACHED}"))
 
 
-def making_up(worker: ProcessWorker, pool: str, stopping: threading.Event) -> ProcessWorker:
+def catch_up_before_each_poll(worker: ProcessWorker, pool: str, stopping: threading.Event) -> None:
     """Has the worker see to lost and missed runs before it asks for work. A subclass would be a new type of worker."""
     take_runs, last_seen = worker.get_and_submit_flow_runs, 0.0
-    settled: set[UUID] = set()
+    seen: set[UUID] = set()
 
     def catch_up() -> None:
         nonlocal last_seen
         with suppress(httpx.HTTPError, ObjectNotFound), get_client(sync_client=True) as client:
             if time.time() - last_seen > _AWAY_SECONDS:
                 merge_missed_runs(client, pool)
-            make_up_lost_runs(client, pool, settled)
+            retry_lost_runs(client, pool, seen)
             last_seen = time.time()
 
     async def catch_up_and_take_runs() -> list[FlowRun]:
@@ -89,10 +89,9 @@ def making_up(worker: ProcessWorker, pool: str, stopping: threading.Event) -> Pr
         return [] if stopping.is_set() else await take_runs()
 
     worker.get_and_submit_flow_runs = catch_up_and_take_runs  # type: ignore[method-assign]
-    return worker
 
 
-def letting_go(worker: ProcessWorker, cancelled: set[UUID]) -> ProcessWorker:
+def drop_cancelled_runs(worker: ProcessWorker, cancelled: set[UUID]) -> None:
     """Frees the worker as soon as a cancelled run's process is gone. Prefect would first start another process, to
     load the flow and look for hooks, of which ours have none."""
     run = worker.run
@@ -109,7 +108,6 @@ def letting_go(worker: ProcessWorker, cancelled: set[UUID]) -> ProcessWorker:
         return ProcessWorkerResult(status_code=0, identifier=str(flow_run.id))
 
     worker.run = run_until_cancelled  # type: ignore[method-assign, assignment]
-    return worker
 
 
 def main(pool: str) -> None:
@@ -132,7 +130,9 @@ def main(pool: str) -> None:
     when_parent_ends(leave)
     threading.Thread(target=watch, daemon=True).start()
     worker = ProcessWorker(pool, name=NAME, limit=1, prefetch_seconds=0)
-    asyncio.run(letting_go(making_up(worker, pool, stopping), cancelled).start())
+    catch_up_before_each_poll(worker, pool, stopping)
+    drop_cancelled_runs(worker, cancelled)
+    asyncio.run(worker.start())
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from diagnose.base.environment import default_cache, offline
 from diagnose.base.errors import UserError
 from diagnose.cli.doctor.checks import CheckResult
 from diagnose.learning.settings import DEFAULT_PRETRAINED
-from diagnose.service.connection import answers, served
+from diagnose.service.connection import is_reachable, service_address
 
 _LITTLE_SPACE = 2 << 30
 
@@ -133,22 +133,22 @@ def check_server() -> Iterator[CheckResult]:
     if address := os.environ.get("PREFECT_API_URL", "").rstrip("/"):
         shown = urlsplit(address)._replace(netloc=urlsplit(address).netloc.rpartition("@")[2]).geturl()
         auth = os.environ.get("PREFECT_API_AUTH_STRING")
-        if not answers(address, auth):
+        if not is_reachable(address, auth):
             yield CheckResult("server", "fault", f"{shown} does not answer", "Start it, or unset PREFECT_API_URL.")
-        elif not answers(address, auth, "admin/version"):
+        elif not is_reachable(address, auth, "admin/version"):
             yield CheckResult(
                 "server", "fault", f"{shown} refuses us", "Set PREFECT_API_AUTH_STRING to its USER:PASSWORD."
             )
         else:
             yield _with_database(address, auth, f"{shown} answers")
-    elif running := served():
+    elif running := service_address():
         yield _with_database(running["api_url"], running["auth"], f"`diagnose serve` answers at {running['api_url']}")
     else:
         yield CheckResult("server", "ok", "none is running, and none is needed; `diagnose serve` starts one with a UI")
 
 
 def _with_database(address: str, auth: str | None, detail: str) -> CheckResult:
-    if answers(address, auth, "ready"):
+    if is_reachable(address, auth, "ready"):
         return CheckResult("server", "ok", detail)
     return CheckResult(
         "server", "fault", f"{detail}, but its database does not", "Start the database, or mend its network."

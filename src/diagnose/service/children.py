@@ -11,10 +11,11 @@ from pathlib import Path
 import psutil
 
 MOST_LOG_BYTES = 5 << 20
+_SECONDS_TO_END = 15
 
 
 class Child:
-    """`python -m module arguments`, which must call `when_parent_ends`."""
+    """Starts `python -m module arguments`. The module must call `when_parent_ends`."""
 
     def __init__(self, module: str, arguments: list[str], environment: Mapping[str, str], log: Path) -> None:
         self.log = log
@@ -35,16 +36,13 @@ class Child:
     def running(self) -> bool:
         return self.process.poll() is None
 
-    def release(self) -> None:
-        """Tells the child to end, without waiting for it."""
+    def stop(self) -> None:
+        """Tells the child to end, waits a while, and kills what is left of it and of its own children."""
+        family = descendants(self.process.pid) if self.running else []
         assert self.process.stdin is not None
         self.process.stdin.close()
-
-    def stop(self, patience: float = 15) -> None:
-        family = descendants(self.process.pid) if self.running else []
-        self.release()
         with suppress(subprocess.TimeoutExpired):
-            self.process.wait(patience)
+            self.process.wait(_SECONDS_TO_END)
         self.process.kill()
         self.process.wait()
         kill_all(family)
@@ -58,7 +56,7 @@ class Child:
                 stream.truncate(0)
                 self.log.with_suffix(".previous.log").write_bytes(end)
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         return "\n".join(self.log.read_text("utf-8", "replace").splitlines()[-5:])
 
 
@@ -76,7 +74,7 @@ def kill_all(processes: list[psutil.Process]) -> None:
 
 
 def when_parent_ends(action: Callable[[], None]) -> None:
-    """Standard input is a pipe from the parent, and closes however that ends."""
+    """Calls `action` in a thread once standard input closes. That is a pipe from the parent, however it ends."""
 
     def watch() -> None:
         while os.read(0, 1):
