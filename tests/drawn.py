@@ -7,7 +7,7 @@ from PIL import Image
 
 from diagnose import Project
 from diagnose.problems.segmentation.files.placing import MaskPlacer
-from diagnose.problems.segmentation.store import PackedMask
+from diagnose.problems.segmentation.store import MaskStore, pack_mask
 from diagnose.project.batches import Pick, RoundRecord
 from diagnose.project.exporting.batch_files import write_batch_files
 from diagnose.project.folder import ProjectFolder
@@ -66,7 +66,7 @@ class Drawn:
         state = self.state
         keys = {int(item.path[:-4]): key for key, item in state.items.items()}
         packed = {
-            keys[number]: PackedMask.of(mask[None], MaskPlacer(state).grid(keys[number]), state.settings.classes)
+            keys[number]: pack_mask(mask[None], MaskPlacer(state).grid(keys[number]), state.settings.classes)
             for number, mask in drafts.items()
             if mask is not None
         }
@@ -97,5 +97,5 @@ class Drawn:
         """The class of each bar in the mask that stands."""
         state = self.state
         (label,) = (each for each in state.labels.values() if each.path == f"{number}.png")
-        mask, names = state.folder.masks.read(label.mask)[0], ["", *state.settings.classes]
+        mask, names = MaskStore.of(state).read(label.mask)[0], ["", *state.settings.classes]
         return [names[mask[top + 4, 4 + 6 * at]] for at in range(count)]

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from diagnose.data.phantom import phantom_slice
 from diagnose.data.phantom.volumes import phantom_volume
+from diagnose.problems.segmentation.store import MaskStore
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from helpers import TINY_ENCODER, Clinic
@@ -96,7 +97,7 @@ class Outlined(Clinic):
         """The mask that stands for this image, in its file's own order of axes."""
         state = self.state
         (label,) = (each for each in state.labels.values() if each.path == name)
-        mask = state.folder.masks.read(label.mask)
+        mask = MaskStore.of(state).read(label.mask)
         return mask.T if self.volumes else mask[0]
 
     def true(self, name):

@@ -11,11 +11,12 @@ from diagnose import Embedding
 from diagnose.evaluation.mask_scores import score_masks
 from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.imaging.masks.sliding_window import slide
+from diagnose.problems.answer_store import PackedAnswer
 from diagnose.problems.multilabel.head import FindingsWithOod, doubt_of_findings
 from diagnose.problems.ordinal.head import GradesWithOod
 from diagnose.problems.segmentation.network import planning
 from diagnose.problems.segmentation.network.segmenter import doubt_of
-from diagnose.problems.segmentation.store import MaskStore, PackedMask
+from diagnose.problems.segmentation.store import MaskStore
 from diagnose.selection.kernel import Factors
 from helpers import cosine, git
 
@@ -83,7 +84,7 @@ def test_a_mask_is_stored_without_loss_and_damage_is_noticed(tmp_path):
     git(tmp_path, "init", "-q")
     store = MaskStore(tmp_path, ["a", "b"], {"a": "a", "b": "b"})
     for mask in (blobs(0), blobs(1) // 2 * 2, np.ones((1, 3, 4), np.uint8)):
-        store.add(packed := PackedMask.of(mask, VoxelGrid(mask.shape), store.classes))
+        store.add(packed := PackedAnswer.of(mask, VoxelGrid(mask.shape), store.classes))
         assert np.array_equal(store.read(packed.name), mask)
     for path in tmp_path.rglob(f"{packed.name}*"):
         path.write_bytes(packed.content[:-1] + b"\2")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import stamp
+from diagnose.data.items import Item
 from diagnose.engine.runs import round_folder
 from diagnose.labeling.queues import QUEUES, Queue
 from diagnose.problems.annotations import Annotation
@@ -12,7 +13,6 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.storage.git import is_on_branch
 from diagnose.project.storage.history import RECORD
-from diagnose.project.storage.index.items import Item
 from diagnose.project.storage.journal import now
 from diagnose.project.storage.sealed_journals import DRAFTS
 from diagnose.reports import audit

@@ -14,7 +14,7 @@ from diagnose.base.errors import UserError
 from diagnose.imaging.contact_sheets import png_bytes
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.grid import VoxelGrid, grid_of, voxels_of
-from diagnose.imaging.masks.slices import Misfit
+from diagnose.imaging.masks.slices import SeriesChanged
 from diagnose.imaging.masks.writing import colour_of, split_suffix, write_mask, write_volume
 from diagnose.imaging.series import compact
 from diagnose.labeling.messages import Answer, FromPage
@@ -130,7 +130,7 @@ class MaskFiles:
     def _read(self, key: str, name: str, _version: tuple[str, ...]) -> np.ndarray:
         try:
             return self.folder.masks.read(name, self._grid(self.session.item(key)))
-        except Misfit as error:
+        except SeriesChanged as error:
             raise UserError(f"This image's mask cannot be shown: {error}.") from None
 
     def _grid(self, item: Item) -> VoxelGrid:

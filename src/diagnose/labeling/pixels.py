@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from diagnose.base.errors import UserError
+from diagnose.data.items import Item
 from diagnose.imaging.archives.archive import PacsError
+from diagnose.imaging.archives.faults import FAULTS
 from diagnose.imaging.archives.items import content_id
 from diagnose.imaging.picture import Picture
 from diagnose.imaging.reading import CT_WINDOWS
 from diagnose.imaging.series import Plane, Series, compact, letters_of
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.pixels import FAULTS, source_of
-from diagnose.project.storage.index.items import Item
+from diagnose.project.pixels import source_of
 from diagnose.project.storage.index.series import SeriesIndex
 
 _OPEN_AT_ONCE = 3  # the item on screen, the next, and the last

@@ -11,7 +11,9 @@ import numpy as np
 from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
+from diagnose.data.items import Item
 from diagnose.engine.runner import Runner
+from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.ids import id_array
 from diagnose.imaging.preprocessing import fit
 from diagnose.jobs import BatchRequest, Machine
@@ -31,11 +33,10 @@ from diagnose.problems.label_rows import LabelRow
 from diagnose.problems.scheme import OOD
 from diagnose.project.batches import Pick
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.pixels import reading_now, source_of
+from diagnose.project.pixels import source_of
 from diagnose.project.reads import NO_READS
 from diagnose.project.rounds import next_batch, open_chosen
 from diagnose.project.state import State
-from diagnose.project.storage.index.items import Item
 from diagnose.project.storage.index.series import PREVIEW
 from diagnose.project.storage.index.thumbnails import Thumbnails
 from diagnose.project.storage.sealed_journals import NOTES

@@ -1,5 +1,106 @@
-"""How answers come and go that are files of their own."""
+"""How answers come and go that are files of their own, as masks are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from diagnose.base.errors import UserError
+from diagnose.base.files import write
+from diagnose.problems.class_history import ClassHistory
+from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
+from diagnose.problems.project_view import ItemLookup, ProjectView
+from diagnose.problems.scheme import LabelScheme
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from diagnose.imaging.series import Series
+
+CLASS_LIST_MARK = ".classes"  # in a folder of drafts: the id of the list of classes that numbers them
+_NO_FILES = "In this project an answer is no file."
+
+
+@dataclass(frozen=True)
+class InitInputs:
+    """What `init` is given, as far as answer files can complete it. None leaves a setting at its default."""
+
+    images: Path | str
+    answers: Path | None  # the folder of answer files
+    test_labels: Path | None
+    classes: list[str]
+    unit: str | None
+    budget: int | None = None
+    not_images: list[str] | None = None
+
+
+class DatasetCase(NamedTuple):
+    """A labelled item that `dataset` hands out."""
+
+    id: str
+    patient: str
+    is_test: bool
 
 
 class AnswerFiles:
-    """How answers come and go that are files of their own."""
+    """By default an answer fits in a table's cell, and so there is no file to read or to write."""
+
+    folder = "answers"  # names the store's folder, and the one in each round that has the drafts
+    option: str | None = None  # of `init`, which names a folder of such files and so implies the problem
+    column = ""  # of the tables that name an item's file
+    dataset_columns: tuple[str, ...] = ()  # further ones that `write_dataset` fills
+    unusable_warning = ""  # stands above the paths of the `unusable` items
+
+    def __init__(self, project: ProjectView) -> None:
+        self.project = project
+
+    @classmethod
+    def complete_inputs(cls, inputs: InitInputs, options: ImportOptions) -> InitInputs:
+        """Returns the inputs of `init`, with what its folders imply where the user has said nothing."""
+        return inputs
+
+    def takes(self, path: Path) -> bool:
+        """Returns whether an import of this file or folder is one of answer files."""
+        return False
+
+    def read(self, path: Path, finder: ItemLookup, options: ImportOptions) -> LabelSource:
+        """Returns the answers in a file or folder that it `takes`."""
+        raise UserError(_NO_FILES)
+
+    def read_cells(self, table: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource | None:
+        """Returns the table with the files that its cells name, or None where a cell is the answer itself."""
+        return None
+
+    def accept(self, place: str, key: str, name: str | None) -> LabelRow:
+        """Returns a stored file as a reader's answer. Without a `name`, the answer is that there is nothing."""
+        raise UserError(_NO_FILES)
+
+    def file_names(self) -> dict[str, str]:
+        """Returns the path that each item's file has within a folder of answers."""
+        return {}
+
+    def write_draft(self, key: str, name: str, path: Path, scheme: LabelScheme) -> bool:
+        """Writes a stored draft for an editor, in the classes of `scheme`. Returns whether it could."""
+        raise UserError(_NO_FILES)
+
+    def with_draft(self, key: str, series: "Series", thumbnail: "np.ndarray") -> "np.ndarray":
+        """Returns the item's thumbnail with its draft drawn on it."""
+        return thumbnail
+
+    def unusable(self) -> set[str]:
+        """Returns the items whose label no longer fits their pixels. They are neither trained on nor scored."""
+        return set()
+
+    def write_dataset(self, cases: Sequence[DatasetCase], out: Path) -> dict[str, dict[str, str]]:
+        """Writes the cases' files for other tools. Returns the cells that this gives each case in the table."""
+        return {}
+
+
+def mark_class_list(folder: Path, list_id: str) -> None:
+    write(folder / CLASS_LIST_MARK, list_id)
+
+
+def marked_class_list(folder: Path, history: ClassHistory) -> int | None:
+    """Returns the list of classes that numbers the drafts in this folder, or in this copy of one."""
+    mark = folder / CLASS_LIST_MARK
+    return history.find(mark.read_text("utf-8", "replace").strip()) if mark.is_file() else None

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from diagnose.base.config import Settings, distinct, listed
-from diagnose.problems.segmentation.store import PackedMask
+from diagnose.problems.answer_store import PackedAnswer
 
 BlankMeaning = Literal["absent", "unknown"]
 
@@ -30,7 +30,7 @@ class LabelRow:
     seconds: float | None = None  # how long it took
     settles: bool = False  # it is marked as the truth
     unknown: tuple[str, ...] = ()  # findings that it does not judge; any other that its label lacks is absent
-    mask: PackedMask | None = None
+    mask: PackedAnswer | None = None
     draft_dice: float | None = None
     accepts: bool = False  # if its mask is the draft, the reader has said so
     lost: bool = False  # it is known to fit no image

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from diagnose.data.items import Item
 from diagnose.problems.annotations import Annotation
 from diagnose.problems.scheme import SKIP
 from diagnose.project.patients import connect
-from diagnose.project.storage.index.items import Item
 
 
 def group_copies(

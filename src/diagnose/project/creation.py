@@ -129,7 +129,7 @@ class InitOptions(ImportOptions):
 
     def _not_images(self) -> list[str]:
         from diagnose.imaging.masks.legend import parse_values
-        from diagnose.problems.segmentation.files.patterns import not_images
+        from diagnose.problems.segmentation.files.not_images import not_images
 
         if not isinstance(self.images, Path) or not self.images.is_dir():
             return []

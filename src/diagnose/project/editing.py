@@ -18,7 +18,7 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.columns import remember_table
 from diagnose.project.importing.label_tables import read_label_file, read_source
 from diagnose.project.importing.plan import Imported, ImportPlan, UnmatchedRows, apply_import, plan_import
-from diagnose.project.importing.reader_files import MASKS, TABLE, keep_reader_files, saved_masks
+from diagnose.project.importing.reader_files import MASKS, TABLE, keep_reader_files, saved_files
 from diagnose.project.importing.table_classes import with_former_classes
 from diagnose.project.state import State
 from diagnose.project.storage.clones import fill_empty_clone
@@ -118,7 +118,7 @@ def _plan_of_table(state: State) -> ImportPlan:
     files = round_folder(state.folder.root, state.round)
     table = read_label_file(files / TABLE, with_former_classes(state.settings), ImportOptions())
     plan = plan_import(state, table, TABLE_READER, ImportOptions())
-    if saved_masks(files / MASKS):
+    if saved_files(files / MASKS):
         drawn = plan_import(state, read_source(state, files / MASKS, ImportOptions()), TABLE_READER, ImportOptions())
         plan.labels, plan.masks = drawn.labels | plan.labels, drawn.masks | plan.masks
 

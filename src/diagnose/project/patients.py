@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from diagnose.base.files import digest_json
 from diagnose.base.text import counted
 from diagnose.data.identifiers import PLACEHOLDERS, is_placeholder, salted
+from diagnose.data.items import TEST_PREFIX, IndexedFile, Item
 from diagnose.project.settings import ProjectSettings, compile_pattern
-from diagnose.project.storage.index.items import TEST_PREFIX, IndexedFile, Item
 
 TABLE, COPY, FILE = "table:", "copy:", "file:"
 _MANY_PATIENTS = 3  # an image that so many hold is a logo or a dose sheet; in two, it is one person registered twice

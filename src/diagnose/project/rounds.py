@@ -16,9 +16,9 @@ from diagnose.imaging.ids import id_array, id_list, positions
 from diagnose.jobs import BatchRequest
 from diagnose.learning.model import Outputs
 from diagnose.learning.predictor import Predictor
+from diagnose.problems.answer_store import PackedAnswer
 from diagnose.problems.outputs import BAR
 from diagnose.problems.scheme import OOD
-from diagnose.problems.segmentation.store import PackedMask
 from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord
 from diagnose.project.examples import draw_holdout, guesses_of
 from diagnose.project.exporting.batch_files import write_batch_files
@@ -171,7 +171,7 @@ def _with_guesses(model: ProjectModel, picks: list[Pick]) -> list[Pick]:
 
 
 def record_round(
-    state: State, record: RoundRecord, predictor: Predictor | None, drafts: Mapping[str, PackedMask]
+    state: State, record: RoundRecord, predictor: Predictor | None, drafts: Mapping[str, PackedAnswer]
 ) -> None:
     """The record is written last: until then the round does not exist, and after it any command can finish it."""
     folder = state.folder

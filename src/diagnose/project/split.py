@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from diagnose.data.items import TEST_PREFIX, Item
 from diagnose.project.patients import COPY, TABLE, Patients
-from diagnose.project.storage.index.items import TEST_PREFIX, Item
 from diagnose.project.storage.journal import Record
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from diagnose.base.files import digest_json
 from diagnose.problems.annotations import DECISION, PLAIN, Annotation
+from diagnose.problems.answer_store import PackedAnswer
 from diagnose.problems.class_history import ClassHistory
 from diagnose.problems.scheme import SKIP
 from diagnose.problems.segmentation.answers import disputed_classes, with_agreement
-from diagnose.problems.segmentation.store import PackedMask
 from diagnose.project.batches import HOLDOUT, Pick, RoundRecord
 from diagnose.project.class_history import read_class_history, record_lists
 from diagnose.project.copies import in_conflict
@@ -97,7 +97,7 @@ class State:
         """The latest, or nothing. A test image gets none."""
         return self.drafts[key][-1] if key in self.drafts and key not in self.split.test else ""
 
-    def add_drafts(self, drafts: Mapping[str, PackedMask]) -> None:
+    def add_drafts(self, drafts: Mapping[str, PackedAnswer]) -> None:
         for mask in drafts.values():
             self.folder.masks.add(mask)
         new = {key: mask.name for key, mask in drafts.items() if self.drafts.get(key, [])[-1:] != [mask.name]}

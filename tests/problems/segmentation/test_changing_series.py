@@ -10,16 +10,18 @@ import SimpleITK as sitk
 from outlined import load
 
 from diagnose import Project, UserError
+from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.formats.reading import Layer
 from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.imaging.masks.legend import Legend
-from diagnose.imaging.masks.slices import Misfit
+from diagnose.imaging.masks.slices import SeriesChanged
+from diagnose.problems.answer_store import AnswerStore
 from diagnose.problems.segmentation.files.placing import MaskPlacer
 from diagnose.problems.segmentation.overlap import overlap
-from diagnose.problems.segmentation.store import MaskStore, PackedMask
+from diagnose.problems.segmentation.store import MaskStore, encodings_of, pack_mask
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.pixels import reading_now, source_of
+from diagnose.project.pixels import source_of
 from diagnose.project.state import State
 from helpers import TINY_ENCODER, git, write_dicom
 from pages import api_of
@@ -144,17 +146,19 @@ def mask_at(numbers, outlined=OUTLINED):
 @pytest.fixture
 def store(tmp_path):
     git(tmp_path, "init", "-q")
-    return MaskStore(tmp_path, ["x"], {"x": "x"})
+    return MaskStore(AnswerStore(tmp_path / "masks", tmp_path / "backup"), ["x"], {"x": "x"})
 
 
 def stored(store, mask, grid):
-    store.add(packed := PackedMask.of(mask, grid, store.classes))
+    store.files.add(packed := pack_mask(mask, grid, store.classes))
     return packed.name
 
 
 def in_format_1(store, numbers):
-    name = stored(store, mask_at(numbers), grid_at(numbers, knows_steps=False))
-    assert b'version\\": 1' in next(store.root.rglob(f"{name}*")).read_bytes()
+    _, packed = encodings_of(mask_at(numbers), grid_at(numbers, knows_steps=False), store.classes)
+    store.files.add(packed)
+    name = packed.name
+    assert b'version\\": 1' in next(store.files.shared.rglob(f"{name}*")).read_bytes()
     return name
 
 
@@ -168,7 +172,7 @@ def test_a_mask_of_format_1_stays_on_its_slices(store, before, after):
 
 @pytest.mark.parametrize("after", [EVERY, GAPPED[1:], GAPPED[:-2]])
 def test_a_mask_of_format_1_is_refused_where_it_cannot_say_where_the_gap_was(store, after):
-    with pytest.raises(Misfit):
+    with pytest.raises(SeriesChanged):
         store.read(in_format_1(store, GAPPED), grid_at(after))
 
 

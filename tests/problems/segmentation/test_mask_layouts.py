@@ -15,9 +15,11 @@ from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.formats.challenge_folders import described
 from diagnose.problems.label_rows import ImportOptions
 from diagnose.problems.segmentation.files.importing import images_named, read_masks, read_one_mask
-from diagnose.problems.segmentation.files.patterns import not_images
+from diagnose.problems.segmentation.files.not_images import not_images
 from diagnose.problems.segmentation.files.reader import MaskReader
+from diagnose.problems.segmentation.store import MaskStore
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.importing.matching import finder_of
 from diagnose.project.state import State
 from diagnose.project.storage.index.pictures import matching
 from helpers import TINY_ENCODER
@@ -46,13 +48,13 @@ def picture(path, values):
 
 
 def stored(study, row):
-    store = study.state.folder.masks
-    store.add(row.mask)
+    store = MaskStore.of(study.state)
+    store.files.add(row.mask)
     return store.read(row.mask.name).T if study.volumes else store.read(row.mask.name)[0]
 
 
 def answers(study, given, **options):
-    return read_masks(study.state, given, ImportOptions(**options))
+    return read_masks(study.state, given, finder_of(study.state), ImportOptions(**options))
 
 
 @pytest.mark.parametrize(
@@ -115,7 +117,9 @@ def test_an_upload_is_of_the_structure_and_the_image_that_it_is_named_for(pictur
     state = pictures.state
     (key,) = images_named(state, "001_Bone.png")
     assert state.items[key].path == "001.png" and images_named(state, "001_mask_2.png") == {key}
-    row = read_one_mask(MaskReader(state), "001_Bone.png", key, picture(tmp_path / "mask.png", SQUARE))
+    row = read_one_mask(
+        MaskReader(state), finder_of(state), "001_Bone.png", key, picture(tmp_path / "mask.png", SQUARE)
+    )
     assert (row.label, row.unknown) == ("bone", ("organ",))
 
 
@@ -209,7 +213,7 @@ def test_nnunets_ignore_label_is_no_class_and_its_channels_are_no_images(tmp_pat
     folder = ProjectFolder(project.path)
     (label,) = State(folder).labels.values()
     assert project.classes() == ["lesion"]
-    assert np.array_equal(folder.masks.read(label.mask)[0], np.array([0, 1, UNJUDGED])[mask])
+    assert np.array_equal(MaskStore.of(State(folder)).read(label.mask)[0], np.array([0, 1, UNJUDGED])[mask])
 
     picture(tmp_path / "set/imagesTr/a_0001.png", NOISE.T)
     folder.scan()
@@ -255,7 +259,7 @@ def test_a_crop_that_its_structure_fills_is_not_taken_for_a_ground(tmp_path):
     given = {"images": tmp_path / "images", "masks": tmp_path / "masks", "classes": "cyst", "encoder": TINY_ENCODER}
     folder = ProjectFolder(Project.create(tmp_path / "project", **given).path)
     (label,) = State(folder).labels.values()
-    assert np.array_equal(folder.masks.read(label.mask), np.pad(crop > 0, 3))
+    assert np.array_equal(MaskStore.of(State(folder)).read(label.mask), np.pad(crop > 0, 3))
 
 
 def test_an_upright_mask_that_kept_its_photos_exif_tag_is_not_turned_twice(tmp_path):

@@ -10,7 +10,9 @@ from diagnose import Project
 from diagnose.base.errors import UserError
 from diagnose.problems.label_rows import ImportOptions
 from diagnose.problems.segmentation.files.importing import read_masks
+from diagnose.problems.segmentation.store import MaskStore
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.importing.matching import finder_of
 from diagnose.project.state import State
 from helpers import TINY_ENCODER
 
@@ -81,10 +83,10 @@ def structure_set(path, **structures):
 
 
 def answer(state, given, **options):
-    source = read_masks(state, given, ImportOptions(**options))
+    source = read_masks(state, given, finder_of(state), ImportOptions(**options))
     (row,) = source.rows
-    state.folder.masks.add(row.mask)
-    return state.folder.masks.read(row.mask.name), row.unknown, "\n".join(source.notes)
+    state.store.add(row.mask)
+    return MaskStore.of(state).read(row.mask.name), row.unknown, "\n".join(source.notes)
 
 
 def test_holes_islands_and_several_contours_a_slice(state, tmp_path):
@@ -137,5 +139,5 @@ def test_where_each_slice_is_an_image_each_gets_its_own_contours(state, tmp_path
     given = {"masks": structure_set(tmp_path / "RS.dcm", liver=liver, tumour=[]), "classes": ["liver", "tumour"]}
     project = Project.create(tmp_path / "project", images=state.folder.images, encoder=TINY_ENCODER, **given)
     slices = State(ProjectFolder(project.path))
-    sizes = {each.path: slices.folder.masks.read(each.mask).sum() for each in slices.labels.values()}
+    sizes = {each.path: MaskStore.of(slices).read(each.mask).sum() for each in slices.labels.values()}
     assert sizes == {"ct/1.dcm": 16, "ct/4.dcm": 40}

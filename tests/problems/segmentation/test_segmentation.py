@@ -11,7 +11,9 @@ from PIL import Image
 from diagnose import Project
 from diagnose.base.errors import UserError
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.importing.reader_files import saved_masks
+from diagnose.project.importing.matching import finder_of
+from diagnose.project.importing.reader_files import saved_files
+from diagnose.project.state import State
 from helpers import SHARED, TINY_ENCODER, cli, git, needs_real_data, rows, run, tree, write_rows
 
 
@@ -124,7 +126,7 @@ def study(tmp_path):
 def test_a_project_starts_without_masks_and_is_cross_validated_later(study):
     study.init(labeled=0)
     assert "picked by typical" in study("next", "--budget", 6)
-    assert not saved_masks(study.table.parent / "masks")
+    assert not saved_files(study.table.parent / "masks")
     study("import", study.fill())
     assert "The masks are not scored yet" in study("status")
     study("report")
@@ -229,11 +231,13 @@ def test_a_real_series_mask_comes_back_unchanged_from_each_kind_of_file(tmp_path
     masks, source = MaskReader(session.state), source_of(folder, session.state.items[key].path)
     mask = np.zeros((grid := masks.placer.grid(key)).shape, np.uint8)
     mask[1:3, 5:9, 10:30], mask[-1, 20:40, 3:6] = 1, 2
-    folder.masks.add(packed := masks.of_array("", key, mask, grid).mask)
+    folder.store.add(packed := masks.of_array("", key, mask, grid).mask)
     write_segmentation(tmp_path / "mask.dcm", mask, source.stack, source.archive.files, CLASSES)
     for suffix in (".nrrd", ".nii.gz"):
         (tmp_path / f"mask{suffix}").write_bytes(MaskFiles(session).mask(key, packed.name, suffix))
-    assert [read_one_mask(masks, "", key, file).mask.name for file in tmp_path.glob("mask.*")] == [packed.name] * 3
+    assert [
+        read_one_mask(masks, finder_of(State(folder)), "", key, file).mask.name for file in tmp_path.glob("mask.*")
+    ] == [packed.name] * 3
 
 
 def test_dicom_segmentations_are_written_only_when_asked_for_and_come_back(tmp_path):

@@ -16,7 +16,7 @@ from diagnose.imaging.archives.items import ItemSource
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.grid import VoxelGrid, grid_of
-from diagnose.imaging.masks.slices import Misfit
+from diagnose.imaging.masks.slices import SeriesChanged
 from diagnose.imaging.preprocessing import letterbox, letterbox_mask
 from diagnose.imaging.series import Series
 from diagnose.learning.encoders.weights import Pretrained
@@ -51,7 +51,7 @@ class MaskItems:
     def mask(self, row: int, grid: VoxelGrid) -> np.ndarray:
         try:
             return self.store.read(self.masks[row], grid)
-        except Misfit as error:
+        except SeriesChanged as error:
             raise UserError(f"{self.sources[row].path}: {error}.") from None
 
     def unjudged(self, row: int) -> Unjudged:

@@ -18,7 +18,7 @@ _CHANGED = (
 )
 
 
-class Misfit(Unreadable):
+class SeriesChanged(Unreadable):
     """A stored mask has no sure place on its image as that is now."""
 
     def __init__(self, reason: str = _CHANGED) -> None:
@@ -38,7 +38,7 @@ def carried(mask: np.ndarray, then: VoxelGrid, now: VoxelGrid) -> np.ndarray:
 def has_same_frames(then: VoxelGrid, now: VoxelGrid) -> bool:
     try:
         return np.array_equal(frames_now(then, now), np.arange(now.shape[0]))
-    except Misfit:
+    except SeriesChanged:
         return False
 
 
@@ -52,7 +52,7 @@ def frames_now(then: VoxelGrid, now: VoxelGrid) -> np.ndarray:
     """For each frame of `then`, its number in `now`, or GONE."""
     numbers = np.full(then.shape[0], GONE)
     if then.shape[1:] != now.shape[1:]:
-        raise Misfit
+        raise SeriesChanged
     if then.marks and now.marks:
         numbers = _by_marks(then.marks, now.marks)
     elif _are_in_line(then, now):
@@ -62,7 +62,7 @@ def frames_now(then: VoxelGrid, now: VoxelGrid) -> np.ndarray:
     # An item is known by its pixels or its UIDs. With nothing else in common, these are the same frames under another
     # header, as after a new anonymisation.
     if then.shape != now.shape:
-        raise Misfit
+        raise SeriesChanged
     return np.arange(then.shape[0])
 
 
@@ -112,5 +112,5 @@ def _recalled(evenly: np.ndarray, known: np.ndarray, tolerance: float) -> np.nda
     step = abs(evenly[1] - evenly[0])
     is_on_even_steps = np.abs(between[:, None] - evenly).min(1) <= _ON_EVEN_STEPS * step
     if not is_on_even_steps.all():  # there was a gap, and nothing says where
-        raise Misfit
+        raise SeriesChanged
     return evenly

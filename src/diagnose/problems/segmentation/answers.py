@@ -65,13 +65,13 @@ def _overlaps(store: MaskStore, first: str, second: str) -> dict[str, float] | N
     key = (first, second, *store.spellings.items())
     if key not in _known:
         from diagnose.evaluation.mask_scores import class_dice
-        from diagnose.imaging.masks.slices import Misfit
+        from diagnose.imaging.masks.slices import SeriesChanged
 
         try:
             one = store.drawn(first)
             scores = class_dice(one.mask, store.read(second, one.grid), len(store.classes)).tolist()
             _known[key] = {name: dice for name, dice in zip(store.classes, scores, strict=True) if not math.isnan(dice)}
-        except Misfit:
+        except SeriesChanged:
             _known[key] = None
     return _known[key]
 

@@ -16,16 +16,17 @@ from diagnose.engine.steps.masks import WORST, MaskItems, MaskScores, score_mask
 from diagnose.evaluation.folds import patient_folds
 from diagnose.evaluation.mask_scores import case_dice
 from diagnose.imaging.archives.archive import PacsError
+from diagnose.imaging.archives.faults import FAULTS
 from diagnose.imaging.ids import id_array, id_list
 from diagnose.imaging.limits import Unreadable
+from diagnose.problems.answer_store import PackedAnswer
 from diagnose.problems.model import ProblemModel
 from diagnose.problems.scores import ScoredMasks
 from diagnose.problems.segmentation.head import Unjudged
 from diagnose.problems.segmentation.network.fitting import steps_for
 from diagnose.problems.segmentation.network.segmenter import Outliner, Segmenter
-from diagnose.problems.segmentation.store import PackedMask
 from diagnose.project import examples
-from diagnose.project.pixels import FAULTS, source_of
+from diagnose.project.pixels import source_of
 from diagnose.project.state import State
 
 FOLDS = 3
@@ -79,14 +80,14 @@ def reading_items() -> Iterator[None]:
         raise UserError(f"{where} cannot be used just now: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def draft(outliner: Outliner, state: State, keys: Sequence[str]) -> dict[str, PackedMask]:
+def draft(outliner: Outliner, state: State, keys: Sequence[str]) -> dict[str, PackedAnswer]:
     """An item that the network cannot take gets none."""
     items, drafts = items_of(state, keys), {}
     for row, key in enumerate(keys):
         working(f"Drafting mask {row + 1:,} of {len(keys):,}")
         try:
             series, grid = items.open(row)
-            drafts[key] = PackedMask.of(outliner.outline(series, grid), grid, state.settings.classes)
+            drafts[key] = PackedAnswer.of(outliner.outline(series, grid), grid, state.settings.classes)
         except Unreadable as error:
             warn(f"{state.items[key].path} has no draft: {error}.")
     return drafts
@@ -104,7 +105,7 @@ class MaskModel(ProblemModel):
     def segmenter(self) -> Ref:
         return self._train(self.keys, self.likely, self.state.settings.masks.steps)
 
-    def drafts(self, keys: Sequence[str]) -> dict[str, PackedMask]:
+    def drafts(self, keys: Sequence[str]) -> dict[str, PackedAnswer]:
         outliner = Outliner.of(self.run.get(self.segmenter, Segmenter), self.run.workspace.device)
         with reading_items():
             return draft(outliner, self.state, keys)

@@ -22,12 +22,12 @@ def overlap(store: MaskStore, first: str, second: str) -> float | None:
 
 def _dice(store: MaskStore, first: str, second: str) -> float | None:
     from diagnose.evaluation.mask_scores import mean_dice
-    from diagnose.imaging.masks.slices import Misfit
+    from diagnose.imaging.masks.slices import SeriesChanged
 
     grid = store.drawn(first.partition(PANEL)[0]).grid
     try:
         one, other = store.read(first, grid), store.read(second, grid)
-    except Misfit:
+    except SeriesChanged:
         return None
     is_judged = (one != UNJUDGED) & (other != UNJUDGED)
     return mean_dice(one[is_judged], other[is_judged], len(store.classes)) if is_judged.any() else None

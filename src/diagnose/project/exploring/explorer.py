@@ -11,6 +11,7 @@ import torch
 from diagnose.data.images import read_letterboxed
 from diagnose.engine.steps.layout import lay_out
 from diagnose.imaging.archives.archive import PacsError
+from diagnose.imaging.archives.faults import FAULTS
 from diagnose.imaging.duplicates.comparison import are_copies
 from diagnose.imaging.ids import id_array, id_list, positions
 from diagnose.imaging.preprocessing import letterbox, letterbox_all, slice_count
@@ -20,7 +21,7 @@ from diagnose.learning.model import Model, Outputs
 from diagnose.learning.networks import Network, as_input
 from diagnose.problems.outputs import gated
 from diagnose.project.examples import guesses_of, previews_of
-from diagnose.project.pixels import FAULTS, source_of
+from diagnose.project.pixels import source_of
 from diagnose.reports.explanation import Explanation, Neighbour, SeenSlices
 
 if TYPE_CHECKING:

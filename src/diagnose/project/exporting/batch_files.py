@@ -1,7 +1,6 @@
 """The files that a reader gets for a batch. Git ignores them, and any clone can write them again."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,19 +9,11 @@ from diagnose.base.progress import warn
 from diagnose.base.text import counted
 from diagnose.engine.runs import round_folder
 from diagnose.imaging.archives.folders import LeftOut, attempt
+from diagnose.problems.answer_files import mark_class_list, marked_class_list
 from diagnose.problems.scheme import OOD, SKIP
-from diagnose.problems.segmentation.files.names import mask_name_of
 from diagnose.project.batches import Pick
 from diagnose.project.importing import label_studio
-from diagnose.project.importing.reader_files import (
-    DRAFTS_WRITTEN,
-    MASKS,
-    TABLE,
-    keep_reader_files,
-    mark_numbering,
-    numbering_in,
-    saved_masks,
-)
+from diagnose.project.importing.reader_files import DRAFTS_WRITTEN, TABLE, keep_reader_files, saved_files
 from diagnose.project.state import State
 from diagnose.project.storage.history import SHEET
 
@@ -34,14 +25,15 @@ _TILE = 160
 
 def batch_table(state: State) -> tuple[list[str], list[dict[str, Any]]]:
     """The columns and the rows of the latest batch, with no label filled in."""
-    columns = ["id", "path", "label", *["on_target"] * (state.settings.mode == "site"), "number", "reason"]
+    answer = ["label", "on_target"] if state.settings.mode == "site" else ["label"]
+    columns = ["id", "path", *answer, "number", "reason"]
     rows: list[dict[str, Any]] = [
         {"id": pick.id, "path": state.path(pick), "number": at, "reason": pick.reason}
         for at, pick in enumerate(state.batch, 1)
     ]
-    if state.settings.task == "segmentation" and state.items:
-        names = mask_name_of(state)
-        columns, rows = [*columns, "mask"], [row | {"mask": names[row["id"]]} for row in rows]
+    if names := state.answer_files.file_names():
+        column = state.answer_files.column
+        columns, rows = [*columns, column], [row | {column: names[row["id"]]} for row in rows]
     if state.items and isinstance(state.folder.place, str):  # so that a reader finds it in the PACS's own viewer
         return [*columns, "address"], [row | {"address": state.folder.locate(row["path"])} for row in rows]
     return columns, rows
@@ -59,7 +51,7 @@ def write_batch_files(state: State) -> None:
         choices.get(settings.task, settings.labels), settings.mode == "site", several=settings.task == "multilabel"
     )
     write(folder / "labelstudio/config.xml", config)
-    if settings.task == "segmentation" and state.items and not (folder / DRAFTS_WRITTEN).exists():
+    if not (folder / DRAFTS_WRITTEN).exists():
         _write_drafts(state, folder)
     keep_reader_files(state)
     if state.items and not ((folder / SHEET).exists() and (folder / "labelstudio/tasks.json").exists()):
@@ -67,56 +59,41 @@ def write_batch_files(state: State) -> None:
 
 
 def _write_drafts(state: State, folder: Path) -> None:
-    """Once, since a reader may correct a draft in place, or delete it."""
-    from diagnose.imaging.masks.grid import grid_of
-    from diagnose.imaging.masks.writing import write_mask
-    from diagnose.project.pixels import source_of
-
-    history, names = state.class_history, mask_name_of(state)
+    """They are written once, since a reader may correct a draft in place, or delete it."""
+    files, history = state.answer_files, state.class_history
+    names, answers = files.file_names(), folder / files.folder
+    if not names:
+        return
     # Drafts that join others are numbered like those.
-    made_for = numbering_in(folder / MASKS, history) if saved_masks(folder / MASKS) else None
-    made_for = history.today if made_for is None else made_for
-    then = history.until(made_for).scheme
-    store = replace(state.folder.masks, classes=then.classes, spellings=then.spellings())
+    marked = marked_class_list(answers, history) if saved_files(answers) else None
+    made_for = history.today if marked is None else marked
     latest = {draft.id: draft.mask for draft in state.all_drafts if draft.made_for <= made_for}
-    drafts = {pick.id: latest[pick.id] for pick in state.pending if state.draft_of(pick.id) and pick.id in latest}
-
-    def write_draft(pick: Pick) -> None:
-        source = source_of(state.folder, state.path(pick))
-        grid = grid_of(source.open(), source.archive.files)
-        write_mask(folder / MASKS / names[pick.id], store.read(drafts[pick.id], grid), grid, len(store.classes))
-
-    (folder / MASKS).mkdir(exist_ok=True)
-    wanted = [pick for pick in state.pending if pick.id in drafts and not (folder / MASKS / names[pick.id]).exists()]
-    if wanted:
+    drafted = [pick.id for pick in state.pending if state.draft_of(pick.id) and pick.id in latest]
+    missing = [key for key in drafted if not (answers / names[key]).exists()]
+    answers.mkdir(exist_ok=True)
+    if missing:
         state.record_classes()
-        mark_numbering(folder / MASKS, history.lists[made_for].id)
-    failed = [p for p in wanted if not store.holds(drafts[p.id]) or isinstance(attempt(write_draft, p), LeftOut)]
-    if failed:
-        warn(f"{counted(len(failed), 'draft')} could not be written: no DVC remote has it, or its image is unreadable.")
-    else:
+        mark_class_list(answers, history.lists[made_for].id)
+    scheme = history.until(made_for).scheme
+    written = [files.write_draft(key, latest[key], answers / names[key], scheme) for key in missing]
+    if all(written):
         write(folder / DRAFTS_WRITTEN, "")
+    else:
+        failed = counted(written.count(False), "draft")
+        warn(f"{failed} could not be written: no DVC remote has it, or its image is unreadable.")
 
 
 def _write_pictures(state: State, folder: Path) -> None:
     import numpy as np
-    from PIL import Image
 
-    from diagnose.imaging.contact_sheets import contact_sheet, png_bytes, with_mask
-    from diagnose.imaging.masks.grid import grid_of
+    from diagnose.imaging.contact_sheets import contact_sheet, png_bytes
     from diagnose.imaging.plain_files import montage
     from diagnose.imaging.preprocessing import fit
-    from diagnose.project.pixels import source_of
 
     def render(pick: Pick) -> "tuple[bytes, np.ndarray]":
-        series = (source := source_of(state.folder, state.path(pick))).open()
+        series = state.source(pick.id).open()
         shown = series.shown()
-        tile = fit(shown, _TILE)
-        if (draft := state.draft_of(pick.id)) and state.folder.masks.holds(draft):
-            cut = series.plane.cut(
-                state.folder.masks.read(draft, grid_of(series, source.archive.files)), series.plane.count // 2
-            )
-            tile = with_mask(tile, np.asarray(Image.fromarray(cut).resize(tile.shape[1::-1], Image.Resampling.NEAREST)))
+        tile = state.answer_files.with_draft(pick.id, series, fit(shown, _TILE))
         return png_bytes(montage(series) if series.plane.count > 1 else shown), tile
 
     def tile_of(pick: Pick) -> "np.ndarray | None":

@@ -110,8 +110,9 @@ def write_dataset(state: State, out: Path, *, class_folders: bool) -> list[dict[
 
 
 def _write_items(state: State, rows: list[dict[str, Any]], out: Path) -> None:
+    from diagnose.imaging.archives.faults import reading_now
     from diagnose.imaging.plain_files import plain_file
-    from diagnose.project.pixels import reading_now, source_of
+    from diagnose.project.pixels import source_of
 
     for number, row in enumerate(rows):
         working(f"Writing {number:,} of {state.settings.counted(len(rows))}")

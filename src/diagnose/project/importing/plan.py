@@ -9,11 +9,11 @@ from diagnose.base.text import bullets, counted
 from diagnose.data.identifiers import is_placeholder, salted
 from diagnose.data.tables import plain_number
 from diagnose.problems.annotations import DECISION, EARLIER, PANEL, PLAIN, Annotation
+from diagnose.problems.answer_store import PackedAnswer
 from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource, parse_time
 from diagnose.problems.multilabel.answers import findings_in
 from diagnose.problems.outputs import BAR
 from diagnose.problems.scheme import OOD, SKIP
-from diagnose.problems.segmentation.store import PackedMask
 from diagnose.project.folder import default_reader
 from diagnose.project.importing.corrections import find_outdated
 from diagnose.project.importing.label_tables import YES_NO
@@ -43,7 +43,7 @@ class ImportPlan:
     patients: dict[str, str] = field(default_factory=dict)
     named: set[str] = field(default_factory=set)  # every item in the file, labelled or not
     notes: list[str] = field(default_factory=list)
-    masks: dict[str, PackedMask] = field(default_factory=dict)  # by name
+    masks: dict[str, PackedAnswer] = field(default_factory=dict)  # by name
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from diagnose.base.files import write
-from diagnose.project.storage.index.items import Item
+from diagnose.data.items import Item
 from diagnose.project.storage.sealed_journals import SealedJournals
 
 PICTURE = re.compile(r"!\[[^\]]*\]\(<?(.+?)>?\)")

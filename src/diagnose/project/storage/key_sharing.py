@@ -10,10 +10,10 @@ from collections import defaultdict
 from contextlib import suppress
 
 from diagnose.base.errors import UserError
+from diagnose.data.items import TEST_PREFIX, Item
 from diagnose.imaging.archives.folders import LeftOut, attempt
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.storage.encryption import name_of
-from diagnose.project.storage.index.items import TEST_PREFIX, Item
 from diagnose.project.storage.sealed_journals import LOCKS
 
 MOST_LOCKS = 64

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from pathlib import Path
 
+from diagnose.data.items import Item
 from diagnose.project.storage import encryption
 from diagnose.project.storage.git import private_folder
 from diagnose.project.storage.history import JOURNALS, SERIES_JOURNAL
-from diagnose.project.storage.index.items import Item
 from diagnose.project.storage.journal import Journal, Record
 
 # These lie within a folder that every project shares already.

@@ -1,7 +1,78 @@
-"""How answers come and go that are files of their own."""
+"""Masks as files, in and out. Every command loads this module, so the work is imported when it is asked for."""
 
-from diagnose.problems.answer_files import AnswerFiles
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from diagnose.problems.answer_files import AnswerFiles, DatasetCase, InitInputs
+from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
+from diagnose.problems.project_view import ItemLookup
+from diagnose.problems.scheme import LabelScheme
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from diagnose.imaging.series import Series
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".json")
 
 
 class MaskAnswerFiles(AnswerFiles):
-    pass
+    folder = option = "masks"
+    column = "mask"
+    dataset_columns = ("unjudged_slices",)
+    unusable_warning = (
+        "These series have changed since they were outlined, and their masks do not say on which slices they lay. "
+        "They are left out until you restore them, or import their masks again"
+    )
+
+    @classmethod
+    def complete_inputs(cls, inputs: InitInputs, options: ImportOptions) -> InitInputs:
+        from diagnose.problems.segmentation.files.new_project import complete_inputs
+
+        return complete_inputs(inputs, options)
+
+    def takes(self, path: Path) -> bool:
+        return path.exists() and path.suffix.lower() not in _TABLE_SUFFIXES
+
+    def read(self, path: Path, finder: ItemLookup, options: ImportOptions) -> LabelSource:
+        from diagnose.problems.segmentation.files.importing import read_masks
+
+        return read_masks(self.project, path, finder, options)
+
+    def read_cells(self, table: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource:
+        from diagnose.problems.segmentation.files.importing import with_masks
+
+        return with_masks(self.project, table, finder, options)
+
+    def accept(self, place: str, key: str, name: str | None) -> LabelRow:
+        from diagnose.problems.segmentation.files.reader import MaskReader
+
+        return MaskReader(self.project).of_stored(place, key, name)
+
+    def file_names(self) -> dict[str, str]:
+        from diagnose.problems.segmentation.files.names import mask_name_of
+
+        return mask_name_of(self.project)
+
+    def write_draft(self, key: str, name: str, path: Path, scheme: LabelScheme) -> bool:
+        from diagnose.problems.segmentation.files.drafts import write_draft
+
+        return write_draft(self.project, key, name, path, scheme)
+
+    def with_draft(self, key: str, series: "Series", thumbnail: "np.ndarray") -> "np.ndarray":
+        from diagnose.problems.segmentation.files.drafts import with_draft
+
+        return with_draft(self.project, key, series, thumbnail)
+
+    def unusable(self) -> set[str]:
+        if self.project.settings.unit != "series":
+            return set()
+        from diagnose.problems.segmentation.store import changed_series
+
+        return changed_series(self.project)
+
+    def write_dataset(self, cases: Sequence[DatasetCase], out: Path) -> dict[str, dict[str, str]]:
+        from diagnose.problems.segmentation.files.nnunet import write_nnunet
+
+        return write_nnunet(self.project, cases, out)

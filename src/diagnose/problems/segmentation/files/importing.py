@@ -20,14 +20,13 @@ from diagnose.imaging.masks.formats.reading import Habits, Layer, read_layers
 from diagnose.imaging.masks.legend import Legend, MaskValues, parse_values
 from diagnose.imaging.masks.writing import split_suffix
 from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
+from diagnose.problems.project_view import ItemLookup, ProjectView
 from diagnose.problems.scheme import OOD, SKIP
 from diagnose.problems.segmentation.files import matching
 from diagnose.problems.segmentation.files.joining import Joiner, MaskPart, Outline
 from diagnose.problems.segmentation.files.listing import list_masks
 from diagnose.problems.segmentation.files.matching import MaskMatcher, Match, only_one
 from diagnose.problems.segmentation.files.reader import MaskReader
-from diagnose.project.importing.matching import ItemFinder
-from diagnose.project.state import State
 
 ACCEPT = "accept"  # in a table: the draft is right as it is
 _FORMATS = "PNG, NIfTI, NRRD, DICOM SEG or RTSTRUCT file"
@@ -37,9 +36,9 @@ _MOST_HINTS = 3
 _SMALL_VOLUME = 1 << 16  # bytes
 
 
-def read_masks(state: State, given: Path, options: ImportOptions, *, in_test_folder: bool = False) -> LabelSource:
+def read_masks(state: ProjectView, given: Path, finder: ItemLookup, options: ImportOptions) -> LabelSource:
     """`given` is a mask, or a folder of them. Every file is checked, and one that fails keeps all of them out."""
-    masks = _MaskFolder(state, given, _stated(options), in_test_folder=in_test_folder)
+    masks = _MaskFolder(state, given, _stated(options), finder)
     rows = masks.read()
     problems = masks.problems
     if masks.lost and not options.ignore_missing:
@@ -53,7 +52,7 @@ def read_masks(state: State, given: Path, options: ImportOptions, *, in_test_fol
     return LabelSource(given.resolve().name, rows, given if given.is_file() else None, masks.notes)
 
 
-def with_masks(state: State, source: LabelSource, finder: ItemFinder, options: ImportOptions) -> LabelSource:
+def with_masks(state: ProjectView, source: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource:
     """A table's labels may be `accept`, the name for an empty mask, or a mask's file."""
     stated = _stated(options)
     reader = MaskReader(state, stated.of_values)
@@ -62,7 +61,7 @@ def with_masks(state: State, source: LabelSource, finder: ItemFinder, options: I
         try:
             is_done = row.mask or row.lost or row.label.casefold() in ("", OOD, SKIP)
             if not is_done and (key := finder.find(row)):
-                made = _of_cell(reader, stated, row, key, source.file)
+                made = _of_cell(reader, finder, stated, row, key, source.file)
                 row = replace(row, label=made.label, mask=made.mask, draft_dice=made.draft_dice, accepts=made.accepts)
                 row = replace(row, unknown=made.unknown, made_for=made.made_for)
             rows.append(row if is_done or row.mask else replace(row, label=SKIP, lost=True))
@@ -73,10 +72,12 @@ def with_masks(state: State, source: LabelSource, finder: ItemFinder, options: I
     return replace(source, rows=rows, notes=source.notes + reader.notes)
 
 
-def read_one_mask(reader: MaskReader, place: str, key: str, path: Path, stated: MaskValues | None = None) -> LabelRow:
+def read_one_mask(
+    reader: MaskReader, finder: ItemLookup, place: str, key: str, path: Path, stated: MaskValues | None = None
+) -> LabelRow:
     """A file that is known to be the mask of the item `key`."""
     legend, joiner = reader.legend, Joiner(reader, stated or MaskValues())
-    matcher = MaskMatcher(reader.state, joiner.is_known)
+    matcher = MaskMatcher(reader.state, finder, joiner.is_known)
     layers = _layers(path)
     part = MaskPart(place, path, layers, listed=_listed(layers))
     if part.listed:
@@ -94,7 +95,7 @@ def read_one_mask(reader: MaskReader, place: str, key: str, path: Path, stated: 
     return _with_unknown(reader.of_layers(place, key, outline.layers, outline.files), outline.unknown)
 
 
-def images_named(state: State, file_name: str) -> set[str]:
+def images_named(state: ProjectView, file_name: str) -> set[str]:
     """Every item that an import could take a file of this bare name for."""
     legend = Legend(state.settings.classes, state.settings.renamed)
     return matching.images_named(state, file_name, lambda name: legend.number_of(name) is not None)
@@ -103,12 +104,12 @@ def images_named(state: State, file_name: str) -> set[str]:
 class _MaskFolder:
     """The files of one import. What keeps them out gathers in `problems`, and in `lost` if it is the image."""
 
-    def __init__(self, state: State, given: Path, stated: MaskValues, *, in_test_folder: bool) -> None:
+    def __init__(self, state: ProjectView, given: Path, stated: MaskValues, finder: ItemLookup) -> None:
         self.folder, self.names = list_masks(state, given)
         self.may_be_other = given.is_dir()
         self.reader = MaskReader(state, _names_of_values(state, self.folder, stated))
         self.joiner = Joiner(self.reader, stated)
-        self.matcher = MaskMatcher(state, self.joiner.is_known, in_test_folder=in_test_folder)
+        self.matcher = MaskMatcher(state, finder, self.joiner.is_known)
         self.problems: list[str] = []
         self.lost: dict[str, str] = {}
         self._incomplete: list[str] = []
@@ -277,7 +278,9 @@ def _stated(options: ImportOptions) -> MaskValues:
     return parse_values(options.mask_values) if options.mask_values else MaskValues()
 
 
-def _of_cell(reader: MaskReader, stated: MaskValues, row: LabelRow, key: str, table: Path | None) -> LabelRow:
+def _of_cell(
+    reader: MaskReader, finder: ItemLookup, stated: MaskValues, row: LabelRow, key: str, table: Path | None
+) -> LabelRow:
     state, typed = reader.state, row.label.casefold()
     beside = table.parent if table else Path()
     if typed == ACCEPT:
@@ -289,7 +292,7 @@ def _of_cell(reader: MaskReader, stated: MaskValues, row: LabelRow, key: str, ta
     if not (path := beside / Path(row.label.replace("\\", "/")).expanduser()).is_file():
         choices = f"{OOD}, {SKIP}, {ACCEPT}, {state.settings.no_finding!r} or a mask's file"
         raise UserError(f"{row.label[:100]!r} is none of {choices}. Masks can be imported as a folder, too")
-    return read_one_mask(reader, row.place, key, path, stated)
+    return read_one_mask(reader, finder, row.place, key, path, stated)
 
 
 def _layers(path: Path, *, may_be_other: bool = False) -> list[Layer]:
@@ -301,7 +304,7 @@ def _layers(path: Path, *, may_be_other: bool = False) -> list[Layer]:
     return []
 
 
-def _names_of_values(state: State, folder: Path, stated: MaskValues) -> dict[int, str]:
+def _names_of_values(state: ProjectView, folder: Path, stated: MaskValues) -> dict[int, str]:
     """The user's, and those of a dataset.json unless the user has given the classes names of their own."""
     description, legend = described(folder), Legend(state.settings.classes, state.settings.renamed)
     names = {value: stated.meaning(name) for value, name in description.names.items()} if description else {}

@@ -17,6 +17,7 @@ from diagnose.imaging.masks.formats.reading import Contour, Layer
 from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.imaging.masks.legend import Legend, MaskValues, folded
 from diagnose.problems.segmentation.files.reader import MaskReader
+from diagnose.problems.segmentation.store import MaskStore
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,7 @@ class Joiner:
         if not outline.unknown or label is None or not label.mask or state.reads_wanted(key) > 1:
             return outline
         grid = self.reader.placer.grid(key)
-        earlier = state.folder.masks.read(label.mask, grid)
+        earlier = MaskStore.of(state).read(label.mask, grid)
         kept = [classes.index(name) + 1 for name in outline.unknown if name not in label.unjudged(classes)]
         if kept:
             outline.layers.append(self._with_names(_on_grid(earlier * np.isin(earlier, [*kept, UNJUDGED]), grid)))

@@ -6,11 +6,11 @@ from diagnose.base.errors import UserError
 from diagnose.imaging.archives.folders import LeftOut, attempt, list_files
 from diagnose.imaging.masks.formats.challenge_folders import MASK_FOLDERS
 from diagnose.imaging.masks.formats.reading import read_layers
+from diagnose.problems.project_view import ProjectView
 from diagnose.problems.segmentation.files.names import FINAL, ORIGINAL, mask_name_of
-from diagnose.project.state import State
 
 
-def list_masks(state: State, given: Path) -> tuple[Path, list[str]]:
+def list_masks(state: ProjectView, given: Path) -> tuple[Path, list[str]]:
     """A folder, and the paths within it. The project's own images are no masks."""
     if not given.is_dir():
         # Its folders may be part of its name, as in patient-1/series-2.nii.gz.
@@ -21,7 +21,7 @@ def list_masks(state: State, given: Path) -> tuple[Path, list[str]]:
     parts = [name for name in (MASK_FOLDERS[0], "masks", "labels") if (given / name).is_dir()]
     is_whole_set = parts and any((given / name).exists() for name in ("images", "imagesTr", "round.json"))
     folder = given / parts[0] if is_whole_set else given
-    images = state.folder.images
+    images = state.images
     own = {(images / file.file).resolve() for file in state.files} if images else set()
     series = {path.parent for path in own if path.suffix.lower() in ("", ".dcm")}  # and all their other slices
     listing = list_files(folder)

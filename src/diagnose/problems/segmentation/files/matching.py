@@ -9,14 +9,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from diagnose.base.errors import UserError
+from diagnose.data.items import TEST_PREFIX
 from diagnose.imaging.masks.formats.reading import Layer
 from diagnose.imaging.masks.writing import split_suffix
 from diagnose.imaging.naming import folder_of
-from diagnose.problems.label_rows import LabelRow, LabelSource
+from diagnose.problems.label_rows import LabelRow
+from diagnose.problems.project_view import ItemLookup, ProjectView
 from diagnose.problems.segmentation.files.names import ENDINGS, FINAL, FOLDERS, mask_name_of
-from diagnose.project.importing.matching import ItemFinder
-from diagnose.project.state import State
-from diagnose.project.storage.index.items import TEST_PREFIX
 
 _WORD = f"(?:{'|'.join(ENDINGS)})"
 _ENDING = re.compile(f"[-_. ]{_WORD}$", re.IGNORECASE)
@@ -35,10 +34,8 @@ class Match(NamedTuple):
 
 
 class MaskMatcher:
-    def __init__(self, state: State, is_known: Callable[[str], bool], *, in_test_folder: bool = False) -> None:
-        """`is_known` says whether a structure's name has a meaning in the project."""
-        self.state, self.is_known, self.in_test_folder = state, is_known, in_test_folder
-        self.finder = ItemFinder(state, LabelSource("", []), moved_from=None, in_test_folder=in_test_folder)
+    def __init__(self, state: ProjectView, finder: ItemLookup, is_known: Callable[[str], bool]) -> None:
+        self.state, self.finder, self.is_known, self.in_test_folder = state, finder, is_known, finder.in_test_folder
 
     def by_uids(self, layers: list[Layer]) -> dict[str | None, list[Layer]]:
         """A DICOM object says itself which images it is of. None has what fits no image."""
@@ -135,7 +132,7 @@ def only_one(keys: list[str]) -> str:
     return keys[0]
 
 
-def images_named(state: State, file_name: str, is_known: Callable[[str], bool]) -> set[str]:
+def images_named(state: ProjectView, file_name: str, is_known: Callable[[str], bool]) -> set[str]:
     """Every item that a file of this name could be taken for, in whatever folder it lay."""
     items = defaultdict(set)
     for key, mask_name in mask_name_of(state).items():

@@ -15,12 +15,13 @@ from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.formats.reading import Layer
 from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.imaging.masks.legend import Legend
-from diagnose.imaging.masks.slices import Misfit
+from diagnose.imaging.masks.slices import SeriesChanged
 from diagnose.problems.annotations import Annotation
+from diagnose.problems.answer_files import marked_class_list
+from diagnose.problems.answer_store import PackedAnswer
+from diagnose.problems.project_view import ProjectView
 from diagnose.problems.segmentation.files.placing import MaskPlacer
-from diagnose.problems.segmentation.store import PackedMask
-from diagnose.project.importing.reader_files import numbering_in
-from diagnose.project.state import State
+from diagnose.problems.segmentation.store import MaskStore, encodings_of
 
 # A file is an edit of a known mask if their Dice under one numbering is so high, and by a margin above the other's.
 LOOSELY, CLOSELY = 0.5, 0.9
@@ -48,8 +49,8 @@ class Numbering:
 class MaskFile:
     """The ways in which a file can be read, and the signs of which is meant."""
 
-    def __init__(self, state: State, known: Sequence[Known], files: Sequence[Path]) -> None:
-        self.state, self.history, self.store = state, state.class_history, state.folder.masks
+    def __init__(self, state: ProjectView, known: Sequence[Known], files: Sequence[Path]) -> None:
+        self.state, self.history, self.store = state, state.class_history, MaskStore.of(state)
         self.known, self.files = known, files
         self.saved = max((file.stat().st_mtime for file in files), default=float("inf"))
         self.readings: dict[int, Numbering] = {}
@@ -103,7 +104,7 @@ class MaskFile:
         if reading is None or not reading.mask.all():
             return None
         for each in reversed(self.known):
-            with suppress(Misfit):
+            with suppress(SeriesChanged):
                 stored = self.store.read(each.name, reading.grid) if self.store.holds(each.name) else None
                 if (
                     each.answer
@@ -118,7 +119,7 @@ class MaskFile:
         """The list that its folder of drafts names, if the item had a draft."""
         if not (self.files and self.had_a_draft):
             return None
-        found = (numbering_in(folder, self.history) for folder in self.files[0].absolute().parents)
+        found = (marked_class_list(folder, self.history) for folder in self.files[0].absolute().parents)
         return next((at for at in found if at is not None), None)
 
     @property
@@ -151,20 +152,20 @@ class MaskFile:
         if not self.store.holds(known.name):
             return self.packed_as(known, reading) is not None
         if known.answer:
-            return self.store.says(known.name, reading.mask, reading.grid)
+            return self.store.equals(known.name, reading.mask, reading.grid)
         draft = drawn_part(self.state, known.name, reading.grid)
         return draft is not None and np.array_equal(draft, without_unjudged(reading.mask))
 
-    def packed_as(self, known: Known, reading: Numbering) -> PackedMask | None:
+    def packed_as(self, known: Known, reading: Numbering) -> PackedAnswer | None:
         """If it has that mask's name under some list and format. A clone without a DVC remote has only the names."""
         first_format = replace(reading.grid, marks=(), knows_steps=False)
         for at in range(reading.made_for, self.history.today + 1):
             with suppress(UserError):
                 mask = self._renumbered(reading.as_numbered, reading.made_for, at)
                 for grid in (reading.grid, first_format):
-                    packed = PackedMask.of(mask, grid, self.history.lists[at].classes)
-                    if packed.name == known.name:
-                        return packed
+                    for packed in encodings_of(mask, grid, self.history.lists[at].classes):
+                        if packed.name == known.name:
+                            return packed
         return None
 
     def _outgrows(self, at: int) -> bool:
@@ -196,10 +197,10 @@ def without_unjudged(mask: np.ndarray) -> np.ndarray:
     return np.where(mask == UNJUDGED, 0, mask)
 
 
-def drawn_part(state: State, name: str, grid: VoxelGrid) -> np.ndarray | None:
+def drawn_part(state: ProjectView, name: str, grid: VoxelGrid) -> np.ndarray | None:
     """A stored mask as an editor gets it. None if it is not here, or no longer fits."""
-    store = state.folder.masks
+    store = MaskStore.of(state)
     try:
         return without_unjudged(store.read(name, grid)) if store.holds(name) else None
-    except Misfit:
+    except SeriesChanged:
         return None

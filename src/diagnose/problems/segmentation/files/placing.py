@@ -12,7 +12,10 @@ import numpy as np
 
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets
+from diagnose.data.items import IndexedFile
+from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.formats.raster import upright
+from diagnose.imaging.headers import DICOM
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.formats.exif import UPRIGHT, is_as_stored, orientation_of
@@ -21,9 +24,10 @@ from diagnose.imaging.masks.grid import VoxelGrid, grid_of, stack_of
 from diagnose.imaging.masks.legend import Legend
 from diagnose.imaging.masks.merging import Part, merged
 from diagnose.imaging.masks.placing import Placed, covering, place, place_frame
-from diagnose.imaging.masks.slices import Misfit, carried, has_same_frames, lost_slices
-from diagnose.project.pixels import reading_now, source_of, time_point_of
-from diagnose.project.state import State
+from diagnose.imaging.masks.slices import SeriesChanged, carried, has_same_frames, lost_slices
+from diagnose.imaging.stacks import split_series
+from diagnose.problems.project_view import ProjectView
+from diagnose.problems.segmentation.store import MaskStore
 
 
 class _Laid(NamedTuple):
@@ -36,7 +40,7 @@ class _Laid(NamedTuple):
 class MaskPlacer:
     """What the user should know of the masks that it has laid gathers in `notes`."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: ProjectView) -> None:
         self.state = state
         self.is_drawn_upright = False  # known of masks that were drawn on an image which we handed out
         self._resampled: list[str] = []
@@ -74,12 +78,12 @@ class MaskPlacer:
 
     def known_masks(self, key: str) -> list[str]:
         """The names of the item's drafts, and then of all that readers have given it, the oldest first."""
-        return [*self.state.drafts.get(key, ()), *self._answered.get(key, ())]
+        return [*self._drafted.get(key, ()), *self._answered.get(key, ())]
 
     def grid(self, key: str) -> VoxelGrid:
         if key not in self.state.items:
             raise UserError("its image is not here, and a mask is laid on its image")
-        with reading_now(source := source_of(self.state.folder, self.state.items[key].path)):
+        with reading_now(source := self.state.source(key)):
             return grid_of(source.open(), source.archive.files)
 
     @cached_property
@@ -90,14 +94,21 @@ class MaskPlacer:
                 names[each.id].append(each.mask)
         return names
 
+    @cached_property
+    def _drafted(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for each in self.state.all_drafts:
+            names[each.id].append(each.mask)
+        return names
+
     def _held(self, key: str) -> list[str]:
-        return [name for name in dict.fromkeys(self.known_masks(key)) if self.state.folder.masks.holds(name)]
+        return [name for name in dict.fromkeys(self.known_masks(key)) if MaskStore.of(self.state).holds(name)]
 
     def _known_on(self, key: str, grid: VoxelGrid) -> list[np.ndarray]:
         masks = []
         for name in self._held(key):
-            with suppress(Misfit):
-                masks.append(self.state.folder.masks.read(name, grid))
+            with suppress(SeriesChanged):
+                masks.append(MaskStore.of(self.state).read(name, grid))
         return masks
 
     def _of_time_point(self, key: str, layers: list[Layer]) -> list[Layer]:
@@ -143,7 +154,7 @@ class MaskPlacer:
         """Turns those that were drawn on the stored pixels of a photo."""
         if grid.affine is not None or grid.shape[0] > 1:
             return layers
-        with reading_now(source := source_of(self.state.folder, self.state.items[key].path)):
+        with reading_now(source := self.state.source(key)):
             orientation = orientation_of(source.archive.files, source.stack.files[0] if source.stack else source.path)
         if orientation == UPRIGHT:
             return layers
@@ -163,7 +174,7 @@ class MaskPlacer:
         """Where they repeat a stored mask from before the series changed, or fit its grid better than today's."""
         if now.is_one_file or not (now.is_oriented or now.marks):
             return None
-        stored = [self.state.folder.masks.drawn(name) for name in reversed(self._held(key))]
+        stored = [MaskStore.of(self.state).drawn(name) for name in reversed(self._held(key))]
         if all(has_same_frames(each.grid, now) for each in stored):
             return None
         best, best_fit = None, (fit_now := _fit(layers, now))
@@ -186,7 +197,7 @@ class MaskPlacer:
         if of_today:
             mask = self._on_grid(key, of_today, now).mask
             if lost_slices(mask, now, then):
-                raise Misfit
+                raise SeriesChanged
             others.append(Layer(carried(mask, now, then)))
         return self._on_grid(key, others, then)
 
@@ -211,13 +222,28 @@ class MaskPlacer:
             if number is None or placed is None:
                 return slice(None), place(layer.values, layer.affines, grid, is_cropped=True)
             return slice(number, number + 1), placed
-        source = source_of(self.state.folder, self.state.items[key].path)
+        source = self.state.source(key)
         frames = stack_of(source.open(), source.archive.files).frames
         uids = {path: source.archive.files.header(path).instance for path, _ in frames}
         for number, (path, index) in enumerate(frames):
             if (uids[path], index) == (layer.instance, layer.frame):
                 return slice(number, number + 1), place(layer.values, [], VoxelGrid((1, *grid.shape[1:])))
         raise Unreadable("one of its frames names no frame of its image")
+
+
+def time_point_of(state: ProjectView, file: IndexedFile) -> tuple[int, int]:
+    source = state.source_at(file.path)
+    stack = source.stack
+    if stack is None or stack.split_by != "time point":
+        return 0, 1
+    if stack.header.kind != DICOM:
+        return stack.frames[0][1] // stack.header.depth, stack.header.volumes
+    others = (state.source_at(each.path).stack for each in state.files if each.series == file.series)
+    paths = {path for other in others if other and other.split_by == stack.split_by for path in other.files}
+    with reading_now(source):
+        in_time = split_series({path: source.archive.files.header(path) for path in sorted(paths)})
+    firsts = [each.frames[0] for each in in_time]
+    return (firsts.index(stack.frames[0]), len(firsts)) if stack.frames[0] in firsts else (0, 1)
 
 
 def _should_be_whole(layer: Layer) -> bool:

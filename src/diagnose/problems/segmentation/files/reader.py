@@ -14,9 +14,11 @@ from diagnose.evaluation.mask_scores import mean_dice
 from diagnose.imaging.masks.formats.reading import Layer
 from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.imaging.masks.legend import Legend
-from diagnose.imaging.masks.slices import Misfit
+from diagnose.imaging.masks.slices import SeriesChanged
 from diagnose.problems.annotations import PAGE
+from diagnose.problems.answer_store import PackedAnswer
 from diagnose.problems.label_rows import LabelRow
+from diagnose.problems.project_view import ProjectView
 from diagnose.problems.segmentation.files.numbering import (
     CLOSELY,
     LOOSELY,
@@ -27,8 +29,7 @@ from diagnose.problems.segmentation.files.numbering import (
     without_unjudged,
 )
 from diagnose.problems.segmentation.files.placing import MaskPlacer
-from diagnose.problems.segmentation.store import PackedMask
-from diagnose.project.state import State
+from diagnose.problems.segmentation.store import MaskStore
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class _Guess:
 class MaskReader:
     """Makes rows that carry a mask. What the user should know of them gathers in `notes`."""
 
-    def __init__(self, state: State, names: Mapping[int, str] | None = None) -> None:
+    def __init__(self, state: ProjectView, names: Mapping[int, str] | None = None) -> None:
         """`names` are those of the files' values, where their order is not the classes'."""
         self.state, self.history = state, state.class_history
         self.legend = Legend(state.settings.classes, state.settings.renamed, names or {})
@@ -115,8 +116,8 @@ class MaskReader:
         """A mask that the project has, or without a `name` an empty one. A reader has chosen it, draft or not."""
         grid = self.placer.grid(key)
         try:
-            mask = self.state.folder.masks.read(name, grid) if name else np.zeros(grid.shape, np.uint8)
-        except Misfit as error:
+            mask = MaskStore.of(self.state).read(name, grid) if name else np.zeros(grid.shape, np.uint8)
+        except SeriesChanged as error:
             raise UserError(str(error)) from None
         row = replace(self.of_array(place, key, mask, grid), accepts=True)
         return self._as_in_table(row, table) if table else row
@@ -176,7 +177,7 @@ class MaskReader:
         """`named` are the names that came with the file's values."""
         settings, history = self.state.settings, self.history
         known, reading = file.repeated or (None, reading)
-        packed = self.state.folder.masks.pack(reading.mask, reading.grid, self.placer.known_masks(key))
+        packed = MaskStore.of(self.state).pack(reading.mask, reading.grid, self.placer.known_masks(key))
         unknown = history.unjudged_by(reading.made_for)
         if known and known.answer:
             packed = self._as_known(file, known, reading, packed)
@@ -195,10 +196,10 @@ class MaskReader:
             made_for=history.lists[reading.made_for].id if reading.made_for < history.today else "",
         )
 
-    def _as_known(self, file: MaskFile, known: Known, reading: Numbering, packed: PackedMask) -> PackedMask:
+    def _as_known(self, file: MaskFile, known: Known, reading: Numbering, packed: PackedAnswer) -> PackedAnswer:
         """Under the name that it had, also where the store lacks that mask."""
-        if self.state.folder.masks.holds(known.name):
-            return self.state.folder.masks.pack(reading.mask, reading.grid, [known.name])
+        if MaskStore.of(self.state).holds(known.name):
+            return MaskStore.of(self.state).pack(reading.mask, reading.grid, [known.name])
         return replace(file.packed_as(known, reading) or packed, classes=packed.classes)
 
     def _draft_dice(self, file: MaskFile, reading: Numbering) -> float | None:

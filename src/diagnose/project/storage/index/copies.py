@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from diagnose.data.items import IndexedFile
     from diagnose.imaging.archives.items import ItemSource
-    from diagnose.project.storage.index.items import IndexedFile
 
 # The table `fingerprints` of earlier indexes knew one orientation. Without it all are compared again, and links stay.
 SCHEMA = """

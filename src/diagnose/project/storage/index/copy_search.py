@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from diagnose.base.progress import working
+from diagnose.data.items import IndexedFile
 from diagnose.imaging.archives.folders import LeftOut, attempt
 from diagnose.imaging.archives.items import ItemSource
 from diagnose.imaging.duplicates import pictures as copies
 from diagnose.imaging.duplicates import volumes as volume_copies
 from diagnose.imaging.duplicates.comparison import Arrangement, are_copies
 from diagnose.imaging.duplicates.fingerprints import CODE_BYTES
-from diagnose.project.storage.index.items import IndexedFile
 from diagnose.project.storage.index.thumbnails import read_thumbnail
 
 

@@ -7,7 +7,7 @@ series, it journals that id with marks of a few frames. From then on, the stack 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from diagnose.project.storage.index.items import IndexedFile
+from diagnose.data.items import IndexedFile
 from diagnose.project.storage.index.series import SeriesIndex
 from diagnose.project.storage.journal import Record
 

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import TYPE_CHECKING, NamedTuple
 
-from diagnose.project.storage.index.items import IndexedFile
+from diagnose.data.items import IndexedFile
 from diagnose.project.storage.index.pictures import Index, Scan
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from diagnose.base.files import digest_json
 from diagnose.base.progress import working
+from diagnose.data.items import TEST_PREFIX, IndexedFile
 from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.archives.folders import LeftOut, Listing, attempt, read_each
 from diagnose.imaging.archives.items import ItemSource, ReadSeries, content_id, is_sampled, read_series
@@ -17,7 +18,6 @@ from diagnose.imaging.preprocessing import fit
 from diagnose.imaging.series import Series
 from diagnose.imaging.stacks import Stack, series_key
 from diagnose.imaging.views import model_view
-from diagnose.project.storage.index.items import TEST_PREFIX, IndexedFile
 from diagnose.project.storage.index.pictures import Index, Scan
 from diagnose.project.storage.index.series import PREVIEW
 

@@ -1,0 +1,72 @@
+"""What the parts of a problem may know of a project. `State` and `ItemFinder` satisfy these protocols."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from diagnose.data.items import IndexedFile, Item
+from diagnose.problems.annotations import Annotation
+from diagnose.problems.answer_store import AnswerStore
+from diagnose.problems.class_history import ClassHistory
+from diagnose.problems.label_rows import LabelRow
+from diagnose.problems.scheme import LabelScheme
+
+if TYPE_CHECKING:
+    from diagnose.imaging.archives.items import ItemSource
+
+
+class Draft(NamedTuple):
+    """An answer file that a model has proposed for an item."""
+
+    id: str
+    mask: str  # its name in the store
+    made_for: int  # the list of classes at the time
+
+
+class ProjectView(Protocol):
+    """A project at one moment. A key is an item's id, and sequences have the oldest first."""
+
+    @property
+    def settings(self) -> LabelScheme: ...
+    @property
+    def class_history(self) -> ClassHistory: ...
+    @property
+    def items(self) -> Mapping[str, Item]: ...
+    @property
+    def files(self) -> Sequence[IndexedFile]: ...
+    @property
+    def images(self) -> Path | None: ...
+    @property
+    def annotations(self) -> Sequence[Annotation]: ...
+    @property
+    def labels(self) -> Mapping[str, Annotation]: ...
+    @property
+    def all_drafts(self) -> Sequence[Draft]: ...
+    @property
+    def store(self) -> AnswerStore: ...
+
+    def draft_of(self, key: str) -> str:
+        """Returns the name of the draft that a reader gets for the item, or nothing."""
+
+    def reads_wanted(self, key: str) -> int:
+        """Returns how many readers are to answer the item."""
+
+    def source(self, key: str) -> "ItemSource":
+        """Returns where the item's pixels are."""
+
+    def source_at(self, path: str) -> "ItemSource":
+        """Returns where the pixels of one of the `files` are."""
+
+
+class ItemLookup(Protocol):
+    """Finds the items that a user means by an id, a path or a UID."""
+
+    @property
+    def in_test_folder(self) -> bool:
+        """Whether the paths are those within the folder of test images."""
+
+    def find(self, row: LabelRow) -> str | None: ...
+    def find_all(self, row: LabelRow) -> list[str]: ...
+
+    def nearest(self, name: str) -> str:
+        """Returns the path that is most like a name which fits none."""
