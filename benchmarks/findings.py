@@ -62,14 +62,14 @@ def play(
     """The probabilities of the test images after each round. `truth` is sorted, and only picks are looked up in it."""
     run = Runner(Machine(cache_dir=WORK / "cache"))
     corpus, known = run.put(Corpus(truth.ids[~is_test])), truth.where(np.zeros(0, int))
-    steps = Pipeline(run, thumbnails_of(state), corpus, task=task, learner=state.settings.learner, seed=seed)
-    fitted = steps.fit(steps.build_dataset(run.put(known)))
+    steps = Pipeline.prepare(run, thumbnails_of(state), corpus, head=task, learner=state.settings.learner, seed=seed)
+    fitted = steps.train(steps.build_dataset(run.put(known)))
     for number in range(ROUNDS):
         name = strategy if number or strategy == "random" else "typical"
         choice = StrategyChoice.named(name, state.settings.selection)
         picks = steps.propose(fitted, choice, budget=batch, seed=round_seed(seed, number))
         known = known.joined(truth.about(run.get(picks, Selection).ids))
-        fitted = steps.fit(steps.build_dataset(run.put(known)))
+        fitted = steps.train(steps.build_dataset(run.put(known)))
         yield task.probabilities(steps.logits(fitted.model, truth.ids[is_test]))
 
 

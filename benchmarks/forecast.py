@@ -12,11 +12,11 @@ from folder_features import features_by_path
 from ledger import print_table
 from sklearn.metrics import balanced_accuracy_score
 
-from diagnose.engine.steps.curve import Folded, curve_hits
 from diagnose.evaluation.forecast import Forecast
 from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.linear import fit_linear
 from diagnose.learning.settings import LearnerSettings
+from diagnose.problems.classification.learning_curve import Folded, curve_hits
 
 TIMES = (2, 4)
 C = LearnerSettings().probe_c

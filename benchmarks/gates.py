@@ -16,8 +16,8 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.neighbors import kneighbors_graph
 from triage import split_of
 
-from diagnose.engine.loop import Loop
 from diagnose.learning.settings import LearnerSettings
+from diagnose.loop import Loop
 from diagnose.selection.batch import Batch
 from diagnose.selection.strategies.triage import Triage
 from diagnose.selection.strategy import Inputs, Kernel, Need, Strategy

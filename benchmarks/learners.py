@@ -13,8 +13,8 @@ from common import hardware, scenario_cases, scenario_parser, side_by_side, time
 from diagnose.data.dataset import KnownLabels
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
-from diagnose.engine.loop import Loop
 from diagnose.learning.settings import LearnerSettings
+from diagnose.loop import Loop
 from diagnose.selection.registry import strategy_class
 
 SMALL = {"name": "scratch", "encoder": "resnet18-small"}

@@ -17,11 +17,11 @@ from diagnose import Project  # noqa: E402
 from diagnose.data.phantom import phantom_arrays  # noqa: E402
 from diagnose.data.scenario import load_scenario  # noqa: E402
 from diagnose.data.splits import draw_split  # noqa: E402
-from diagnose.engine.loop import Loop  # noqa: E402
 from diagnose.flows.project import next_round  # noqa: E402
 from diagnose.flows.simulate import simulate  # noqa: E402
 from diagnose.jobs import BatchRequest, Machine, Simulation  # noqa: E402
 from diagnose.learning.settings import LearnerSettings  # noqa: E402
+from diagnose.loop import Loop  # noqa: E402
 from diagnose.project.storage.history import History  # noqa: E402
 from diagnose.selection.registry import strategy_class  # noqa: E402
 

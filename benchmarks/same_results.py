@@ -124,8 +124,8 @@ def trainings(data: Path) -> Results:
 def simulations(data: Path) -> Results:
     from diagnose.data.scenario import load_scenario
     from diagnose.data.splits import draw_split
-    from diagnose.engine.loop import Loop
     from diagnose.learning.settings import LearnerSettings
+    from diagnose.loop import Loop
     from diagnose.selection.registry import strategy_class
 
     split = draw_split(load_scenario("phantom"), data, seed=0)

@@ -16,10 +16,11 @@ from sklearn.metrics import roc_auc_score
 
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import ScenarioSplit, draw_split
-from diagnose.engine.loop import Loop, Round
+from diagnose.engine.simulation import PlayedRound
 from diagnose.evaluation.significance import paired_interval
 from diagnose.learning.encoders.choice import BEST
 from diagnose.learning.settings import DEFAULT_PRETRAINED, LearnerSettings
+from diagnose.loop import Loop
 from diagnose.reports.wording import gain
 from diagnose.selection.registry import strategy_class
 
@@ -33,7 +34,7 @@ ARMS = [OURS, ("oracle", "joined"), ("logdetcmi", "joined"), ("triage", "resnet"
 SEEDS, SEEDS_OF_RIVALS = 10, 3  # which take minutes a run on the stand-ins
 
 
-def gate_quality(loop: Loop, played: Round) -> dict[str, float | None]:
+def gate_quality(loop: Loop, played: PlayedRound) -> dict[str, float | None]:
     dataset = loop.dataset(played.answers)
     p_id, is_id = loop.p_id(dataset, loop.outputs(played.model)), loop.split.truth.about(dataset.pool).on_target
     auroc = None if is_id.all() else float(roc_auc_score(is_id, p_id))

@@ -11,9 +11,9 @@ from diagnose.learning.settings import LearnerSettings
 from diagnose.reports import messages
 from diagnose.tasks.reporting import report_runs
 from diagnose.tasks.runner import PrefectRunner
-from diagnose.tasks.running import diagnose_flow
-from diagnose.tasks.story import Story
-from diagnose.tasks.withholding import allow
+from diagnose.tasks.runtime.flow_decorator import diagnose_flow
+from diagnose.tasks.runtime.summary import RunSummary
+from diagnose.tasks.runtime.withholding import allow
 
 OUT = Path("out/demo")
 DEMO = Simulation(
@@ -28,8 +28,8 @@ DEMO = Simulation(
 @diagnose_flow("demo", "demo on the synthetic phantom")
 def demo(out: Path = OUT, machine: Machine = Machine(), unit: Literal["image", "series"] = "image") -> RunState:
     """Trains a small network from scratch on synthetic slices, once with chosen labels and once with random ones."""
-    with Story("Synthetic CT-like scans, in a pool where most images are other views or bad scans.") as story:
-        out = story.output_folder(out, OUT)
+    with RunSummary("Synthetic CT-like scans, in a pool where most images are other views or bad scans.") as summary:
+        out = summary.output_folder(out, OUT)
         run = PrefectRunner(machine)
         chosen = DEMO.changed(scenario="phantom-3d", budget=20) if unit == "series" else DEMO
         allow(chosen)
@@ -39,4 +39,4 @@ def demo(out: Path = OUT, machine: Machine = Machine(), unit: Literal["image", "
         *done, result = messages.demo_lines(runs)
         then = "Try your own images with `diagnose init`, or other strategies with a study."
         outcome = Outcome(runs, dict(run.computed), dict(run.reused))
-        return story.end(outcome, result, done=done, files=[messages.results_in(out)], then=[then])
+        return summary.end(outcome, result, done=done, files=[messages.results_in(out)], then=[then])

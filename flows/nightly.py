@@ -15,10 +15,10 @@ from diagnose.project.storage.clones import find_or_clone
 from diagnose.project.updating import publish, update_project
 from diagnose.reports import messages
 from diagnose.service.catch_up import TAG as MAKE_UP
-from diagnose.tasks.project import Contents, describe, open_project, show_round
 from diagnose.tasks.runner import PrefectRunner
-from diagnose.tasks.running import diagnose_flow
-from diagnose.tasks.story import Story
+from diagnose.tasks.runtime.flow_decorator import diagnose_flow
+from diagnose.tasks.runtime.project_artifacts import Contents, describe, open_project, show_round
+from diagnose.tasks.runtime.summary import RunSummary
 
 
 @diagnose_flow("nightly", "nightly round")
@@ -33,7 +33,7 @@ def nightly(
         test_images: Where the test set is on the worker, if that has a folder of its own.
         machine: The device, and where the worker keeps things.
     """
-    with Story(*["This makes up a scheduled run that was lost."] * (MAKE_UP in flow_run.tags)) as story:
+    with RunSummary(*["This makes up a scheduled run that was lost."] * (MAKE_UP in flow_run.tags)) as summary:
         # The runner is made first, so that a missing GPU is an error tonight and not on the night that there is work.
         folder = open_project(PrefectRunner(machine).uncached(find_or_clone, project))
         run = PrefectRunner(folder.machine(machine))
@@ -46,22 +46,22 @@ def nightly(
             state = run.uncached(update_project, folder, strict=True)
             state = run.uncached(import_finished_table, state)
             news = Contents.of(state).since(before)
-            story.came_in += [describe(folder, state), *(news or ["Nothing new."])]
+            summary.came_in += [describe(folder, state), *(news or ["Nothing new."])]
             is_new = _open_and_publish(state, run)
         state = State(folder)
         if not state.pending:
-            return story.end(None, " ".join([*news, messages.NOTHING_LEFT]), name="Unchanged")
+            return summary.end(None, " ".join([*news, messages.NOTHING_LEFT]), name="Unchanged")
         sheet, *ways = messages.ways_to_label(state, folder.root)
         if not Path(project, "params.yaml").exists():  # this is the worker's own clone
             ways = ["In a reader's clone, run `diagnose sync`, and then `diagnose label`."]
         if not is_new:
-            return story.end(None, " ".join([*news, _still_open(state)]), files=[sheet], then=ways, name="Unchanged")
+            return summary.end(None, " ".join([*news, _still_open(state)]), files=[sheet], then=ways, name="Unchanged")
         show_round(folder)
         done = [*messages.batch_lines(state, folder.root, new=True), messages.tally(run.computed, run.reused)]
         message = " ".join(
             [*news, f"Opened round {state.round}, with {state.settings.counted(len(state.batch))} to label."]
         )
-        return story.end(None, message, done=done, files=[sheet], then=ways)
+        return summary.end(None, message, done=done, files=[sheet], then=ways)
 
 
 def _open_and_publish(state: State, run: PrefectRunner) -> bool:

@@ -14,11 +14,18 @@ from diagnose.reports import messages
 from diagnose.reports.project.report import write_report
 from diagnose.reports.project.status import summarize
 from diagnose.reports.wording import score_sentence, source_note, verdict_line
-from diagnose.tasks.artifacts import Progress
-from diagnose.tasks.project import Contents, describe, open_project, show_curve, show_round, show_scores
 from diagnose.tasks.runner import PrefectRunner
-from diagnose.tasks.running import diagnose_flow
-from diagnose.tasks.story import Story, is_from_form
+from diagnose.tasks.runtime.artifacts import Progress
+from diagnose.tasks.runtime.flow_decorator import diagnose_flow
+from diagnose.tasks.runtime.project_artifacts import (
+    Contents,
+    describe,
+    open_project,
+    show_curve,
+    show_round,
+    show_scores,
+)
+from diagnose.tasks.runtime.summary import RunSummary, is_from_form
 
 
 @diagnose_flow("next-round", "next batch for {project.name}")
@@ -30,22 +37,22 @@ def next_round(project: Path, request: BatchRequest = BatchRequest(), machine: M
         request: What to pick, where that differs from the project's settings.
         machine: The device, and where the worker keeps things.
     """
-    with Story() as story:
+    with RunSummary() as summary:
         folder, progress = open_project(project), Progress(1)
         before = Contents.of(State(folder))
         outcome = next_batch(folder, request, PrefectRunner(folder.machine(machine)))
         state = State(folder)
-        story.came_in += [describe(folder, state), *Contents.of(state).since(before)]
+        summary.came_in += [describe(folder, state), *Contents.of(state).since(before)]
         progress.update(1)
         if outcome.status == "nothing left":
-            return story.end(outcome, messages.NOTHING_LEFT, name="Unchanged")
+            return summary.end(outcome, messages.NOTHING_LEFT, name="Unchanged")
         result, *notes = messages.batch_lines(state, folder.root, new=outcome.status == "opened")
         sheet, *ways = messages.ways_to_label(state, folder.root)
         if outcome.status == "still open":
-            return story.end(outcome, result, files=[sheet], then=[*ways, *notes], name="Unchanged")
+            return summary.end(outcome, result, files=[sheet], then=[*ways, *notes], name="Unchanged")
         show_round(folder)
         done = [*notes, messages.tally(outcome.computed, outcome.reused)]
-        return story.end(outcome, result, done=done, files=[sheet], then=ways)
+        return summary.end(outcome, result, done=done, files=[sheet], then=ways)
 
 
 @diagnose_flow("train-project", "model for {project.name}")
@@ -57,26 +64,26 @@ def train_project(project: Path, machine: Machine = Machine()) -> RunState:
         project: The project's folder on the worker.
         machine: The device, and where the worker keeps things.
     """
-    with Story() as story:
+    with RunSummary() as summary:
         folder = open_project(project)
         run = PrefectRunner(folder.machine(machine))
         trained = train_model(folder, run)
         if trained.cross_validate and is_from_form():  # whose run ends with a report
             trained = trained.cross_validate()
         state = State(folder)
-        summary = summarize(state)
-        story.came_in.append(describe(folder, state))
+        status = summarize(state)
+        summary.came_in.append(describe(folder, state))
         if trained.predictor is None:
-            return story.end(trained, results.NO_MODEL, then=summary["advice"], name="Unchanged")
+            return summary.end(trained, results.NO_MODEL, then=status["advice"], name="Unchanged")
         message, done, files = f"Trained on {counted(trained.labeled, 'label')}.", [], []
         if evaluation := trained.evaluation:
             message += f" {score_sentence(evaluation)}"
             done.append(source_note(evaluation))
             show_scores(evaluation)
-        show_curve(summary)
+        show_curve(status)
         if is_from_form():  # a command writes what its user asked for
             page, _ = run.uncached(write_report, folder, folder.root / "report", lambda: trained)
             model = run.uncached(results.keep_model, folder, trained, machine)
             files = [f"Report: {page}", f"Model, as ONNX and safetensors with its card: {model}"]
         done.append(messages.tally(run.computed, run.reused))
-        return story.end(trained, message, done=done, files=files, then=[verdict_line(summary), *summary["advice"]])
+        return summary.end(trained, message, done=done, files=files, then=[verdict_line(status), *status["advice"]])

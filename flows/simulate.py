@@ -8,31 +8,25 @@ from prefect.states import State as RunState
 
 from diagnose.base.progress import announce
 from diagnose.base.text import counted
-from diagnose.data.dataset import KnownLabels
-from diagnose.data.images import ArrayImages
 from diagnose.data.scenario import load_scenario
-from diagnose.engine.blobs import Ref
-from diagnose.engine.round import Pipeline
+from diagnose.data.splits import ScenarioSplit
+from diagnose.engine import steps
 from diagnose.engine.runner import Runner
 from diagnose.engine.runs import Run
-from diagnose.engine.simulation import SimulatedReader
+from diagnose.engine.simulation import PlayedRound, SimulationLoop, source_files
 from diagnose.engine.steps.selection import StrategyChoice
-from diagnose.engine.steps.split import SourceFiles, draw_split
 from diagnose.jobs import Machine, Protocol, Simulation
-from diagnose.learning.head import ClassificationWithOod
-from diagnose.learning.settings import LearnerSettings
 from diagnose.reports import messages
-from diagnose.selection.rounds import round_seed
-from diagnose.tasks.artifacts import Progress
 from diagnose.tasks.recording import record_run
 from diagnose.tasks.reporting import report_runs
 from diagnose.tasks.runner import PrefectRunner
-from diagnose.tasks.running import diagnose_flow
-from diagnose.tasks.story import Story
-from diagnose.tasks.withholding import allow
+from diagnose.tasks.runtime.artifacts import Progress
+from diagnose.tasks.runtime.flow_decorator import diagnose_flow
+from diagnose.tasks.runtime.summary import RunSummary
+from diagnose.tasks.runtime.withholding import allow
 
 OUT = Path("out/simulation")
-OnRound = Callable[[int, dict[str, float]], None]
+OnRound = Callable[[PlayedRound], None]
 
 
 @dataclass(frozen=True)
@@ -47,72 +41,55 @@ class Outcome:
 @diagnose_flow("simulate", "{job.strategy} on {job.scenario}, seed {job.seed}")
 def simulate(job: Simulation = Simulation(), out: Path = OUT, machine: Machine = Machine()) -> RunState:
     """Runs one strategy on one scenario, and writes each round's sets and metrics."""
-    with Story(f"{job.strategy} on {job.scenario}, seed {job.seed}.", describe_protocol(job)) as story:
-        out = story.output_folder(out, OUT)
+    with RunSummary(f"{job.strategy} on {job.scenario}, seed {job.seed}.", describe_protocol(job)) as summary:
+        out = summary.output_folder(out, OUT)
         run = PrefectRunner(machine)
-        played = play(job, run, out, show_progress(job))
+        result = play(job, run, out, show_progress(job))
         report_runs([out], out, [])
-        *notes, result = messages.simulation_lines(played)
-        return story.end(
-            Outcome([played], dict(run.computed), dict(run.reused)),
-            result,
+        *notes, headline = messages.simulation_lines(result)
+        return summary.end(
+            Outcome([result], dict(run.computed), dict(run.reused)),
+            headline,
             done=[*notes, messages.tally(run.computed, run.reused)],
             files=[messages.results_in(out)],
             then=["One seed says little. A study compares strategies over several."],
         )
 
 
+def play(job: Simulation, run: Runner, out: Path, on_round: OnRound = lambda _: None) -> Run:
+    """Runs the pipeline for each round of a simulation, and returns the record of the run."""
+    loop = loop_of(job, run)
+    strategy = StrategyChoice.named(job.strategy, job.selection)
+    rounds = []
+    # Each round: build the dataset → train → embed gradients → build the kernel → select
+    for played in loop.play_rounds(strategy, job.rounds, job.budget, job.final_learner):
+        on_round(played)
+        rounds.append(played)
+    return run.record(record_run, job, loop.split, rounds, out)
+
+
+def loop_of(job: Simulation, run: Runner) -> SimulationLoop:
+    """Draws the job's split, and returns the loop on it."""
+    scenario = load_scenario(job.scenario, job.data_dir)
+    allow(scenario.name)
+    split = run(steps.draw_split, scenario, source_files(scenario, job.data_dir, job.download), job.seed)
+    return SimulationLoop(
+        run, run.get(split, ScenarioSplit), job.learner, seed=job.seed, on_validation=job.on_validation
+    )
+
+
 def describe_protocol(job: Protocol) -> str:
+    """Returns the sentence on a job's rounds and learner."""
     return f"{counted(job.rounds, 'selection')} of {job.budget}, with the learner {job.learner.name}."
 
 
-def play(job: Simulation, run: Runner, out: Path, on_round: OnRound = lambda *_: None) -> Run:
-    split = split_of(job, run)
-    test = split.part("validation" if job.on_validation else "test")
-    reader = SimulatedReader(run, run.get(split.part("truth"), KnownLabels))
-    strategy = StrategyChoice.named(job.strategy, job.selection)
-    steps = round_on(split, job.learner, job.seed, run)
-    answers = split.part("start")
-    history, notes = [], []
-    for number in range(job.rounds + 1):
-        run.stage = f"{job.strategy} round {number}"
-        if number == job.rounds and job.final_learner:
-            steps = round_on(split, job.final_learner, job.seed, run)
-        dataset = steps.build_dataset(answers, split.optional("fixed_query"))  # L, Q ← I, P ← O, and U
-        fitted = steps.fit(dataset)  # train on L
-        scores = steps.evaluate(fitted.model, test)
-        history.append((answers, scores))
-        on_round(number, scores)
-        if number < job.rounds:
-            is_id = reader.tell_oracle(strategy, dataset)
-            seed = round_seed(job.seed, number)
-            # A ← argmax I(A; Q | P)
-            batch = steps.propose(
-                fitted, strategy, budget=job.budget, seed=seed, is_id=is_id, is_first_batch=not number
-            )
-            answers = reader.label(answers, batch)  # L, I and O grow by A
-            notes += batch.content["notes"]
-    return run.uncached(record_run, run.workspace, job, split=split, history=history, notes=notes, out=out)
-
-
-def split_of(job: Simulation, run: Runner) -> Ref:
-    scenario = load_scenario(job.scenario, job.data_dir)
-    allow(scenario.name)
-    return run(draw_split, scenario, SourceFiles.of(scenario, job.data_dir, job.download), job.seed)
-
-
-def round_on(split: Ref, learner: LearnerSettings, seed: int, run: Runner) -> Pipeline:
-    images = run.get(split.part("images"), ArrayImages)
-    task = ClassificationWithOod(len(split.content["classes"]))
-    return Pipeline(run, images, split.part("corpus"), task=task, learner=learner, seed=seed)
-
-
 def show_progress(job: Simulation) -> OnRound:
-    """Tells the terminal and the run's page how far it is."""
+    """Returns a function that tells the terminal and the run's page how far the simulation is."""
     progress = Progress(job.rounds + 1)
 
-    def show(number: int, scores: dict[str, float]) -> None:
-        announce(f"{job.strategy}, round {number} of {job.rounds}: balanced accuracy {scores['balanced_accuracy']:.1%}")
-        progress.update(number + 1)
+    def show(played: PlayedRound) -> None:
+        score = played.scores["balanced_accuracy"]
+        announce(f"{job.strategy}, round {played.number} of {job.rounds}: balanced accuracy {score:.1%}")
+        progress.update(played.number + 1)
 
     return show

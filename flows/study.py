@@ -9,16 +9,17 @@ from diagnose.base.errors import UserError
 from diagnose.base.text import counted
 from diagnose.data.scenario import load_scenario
 from diagnose.engine.runs import run_folder
-from diagnose.flows.simulate import Outcome, describe_protocol, play, round_on, split_of
+from diagnose.engine.steps.selection import StrategyChoice
+from diagnose.flows.simulate import Outcome, describe_protocol, loop_of, play
 from diagnose.jobs import Machine, Simulation, Study
 from diagnose.reports import messages
-from diagnose.tasks.artifacts import Progress
-from diagnose.tasks.parallel import Job, Workers
 from diagnose.tasks.reporting import report_finished, report_runs
 from diagnose.tasks.runner import PrefectRunner
-from diagnose.tasks.running import diagnose_flow
-from diagnose.tasks.story import Story
-from diagnose.tasks.withholding import allow
+from diagnose.tasks.runtime.artifacts import Progress
+from diagnose.tasks.runtime.flow_decorator import diagnose_flow
+from diagnose.tasks.runtime.summary import RunSummary
+from diagnose.tasks.runtime.withholding import allow
+from diagnose.tasks.runtime.workers import Job, Workers
 
 OUT = Path("out/study")
 
@@ -26,11 +27,11 @@ OUT = Path("out/study")
 @diagnose_flow("study", "study of {job.title}")
 def study(job: Study = Study(), out: Path = OUT, machine: Machine = Machine(), report: bool = True) -> RunState:
     """Compares strategies on shared splits and first models, and writes one report. Run again, it resumes."""
-    with Story(f"{job.title}, with {counted(job.seeds, 'seed')}.", describe_protocol(job)) as story:
-        out = story.output_folder(out, OUT)
+    with RunSummary(f"{job.title}, with {counted(job.seeds, 'seed')}.", describe_protocol(job)) as summary:
+        out = summary.output_folder(out, OUT)
         outcome = _study(job, out, machine, report)
-        story.log(messages.aligned(*messages.study_table(outcome.runs)))
-        return story.end(
+        summary.log(messages.aligned(*messages.study_table(outcome.runs)))
+        return summary.end(
             outcome,
             f"Finished {counted(len(outcome.runs), 'run')}: {job.title}.",
             done=[messages.tally(outcome.computed, outcome.reused)],
@@ -72,14 +73,12 @@ def _study(job: Study, out: Path, machine: Machine, report: bool) -> Outcome:
 
 
 def _prepare(job: Simulation, machine: Machine) -> Outcome:
-    """What all strategies share, so that no two of them compute it at once."""
+    """Computes what all strategies share, so that no two of them compute it at once."""
     run = PrefectRunner(machine)
-    split = split_of(job, run)
-    steps = round_on(split, job.learner, job.seed, run)
-    fitted = steps.fit(steps.build_dataset(split.part("start"), split.optional("fixed_query")))
-    steps.evaluate(fitted.model, split.part("validation" if job.on_validation else "test"))
+    loop = loop_of(job, run)
+    (first,) = loop.play_rounds(StrategyChoice.named(job.strategy, job.selection), 0, job.budget)
     if job.rounds:
-        steps.embed(fitted.model)
+        loop.pipeline.embed_gradients(first.fitted.model)
     return Outcome([], dict(run.computed), dict(run.reused))
 
 

@@ -15,13 +15,13 @@ from diagnose.learning.encoders.weights import Pretrained
 from diagnose.problems.segmentation.files.folders import has_mask_files
 from diagnose.project.few_labels import opened_data, train_once
 from diagnose.reports import messages
-from diagnose.tasks.artifacts import Progress
-from diagnose.tasks.parallel import Job, Workers
 from diagnose.tasks.reporting import report_finished, report_trainings
 from diagnose.tasks.runner import PrefectRunner
-from diagnose.tasks.running import diagnose_flow
-from diagnose.tasks.story import Story
-from diagnose.tasks.withholding import allow
+from diagnose.tasks.runtime.artifacts import Progress
+from diagnose.tasks.runtime.flow_decorator import diagnose_flow
+from diagnose.tasks.runtime.summary import RunSummary
+from diagnose.tasks.runtime.withholding import allow
+from diagnose.tasks.runtime.workers import Job, Workers
 
 TRAIN_OUT, COMPARE_OUT = Path("out/train"), Path("out/comparison")
 Result = tuple[dict[str, Any], Counter[str], Counter[str]]  # the metrics, and the tasks computed and reused
@@ -30,7 +30,7 @@ Result = tuple[dict[str, Any], Counter[str], Counter[str]]  # the metrics, and t
 @diagnose_flow("train", "{job.method} on {job.data}, seed {job.seed}")
 def train(job: Training = Training(), out: Path = TRAIN_OUT, machine: Machine = Machine()) -> RunState:
     """Trains one network on few labels, with Variance-Aware Training or a method to compare it with."""
-    with Story(f"{job.method} on {job.data}, seed {job.seed}.", _describe(job)) as story:
+    with RunSummary(f"{job.method} on {job.data}, seed {job.seed}.", _describe(job)) as story:
         out = story.output_folder(out, TRAIN_OUT)
         with opened_data(job, machine, PrefectRunner) as data:
             metrics, computed, reused = _train(job.method, job, data, out, machine, keep_model=True)
@@ -50,7 +50,7 @@ def train(job: Training = Training(), out: Path = TRAIN_OUT, machine: Machine = 
 def compare(job: Comparison = Comparison(), out: Path = COMPARE_OUT, machine: Machine = Machine()) -> RunState:
     """Compares methods over budgets and seeds, and writes one report. Run again, it resumes."""
     asked = f"{', '.join(job.methods)} on {job.data}, with {counted(job.seeds, 'seed')}."
-    with Story(asked, _describe(job)) as story:
+    with RunSummary(asked, _describe(job)) as story:
         out = story.output_folder(out, COMPARE_OUT)
         with opened_data(job.anchored(), machine, PrefectRunner) as data:
             results = _compare(job, data, out, machine)

@@ -1,1 +1,1 @@
-"""What Prefect adds to the engine: its steps as cached tasks, workers, and the artifacts of a run's page."""
+"""The pipeline's steps as Prefect tasks, by name, in `pipeline.py`. What they need in order to run is in `runtime/`."""

@@ -10,10 +10,10 @@ from prefect.cache_policies import NO_CACHE
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets
 from diagnose.reports.wording import gain, percent
-from diagnose.tasks.artifacts import show_picture, show_table
-from diagnose.tasks.failures import failing_without_names
-from diagnose.tasks.parallel import Failure
-from diagnose.tasks.withholding import allow
+from diagnose.tasks.runtime.artifacts import show_picture, show_table
+from diagnose.tasks.runtime.failures import failing_without_names
+from diagnose.tasks.runtime.withholding import allow
+from diagnose.tasks.runtime.workers import Failure
 
 
 def report_finished(results: dict[Path, Any], out: Path, report: Callable[..., Any] | None) -> None:

@@ -13,20 +13,22 @@ from diagnose.base import code
 from diagnose.data.images import ArrayImages
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
-from diagnose.engine.cache import Workspace
-from diagnose.engine.loop import Loop
+from diagnose.engine import steps
+from diagnose.engine.cache import step_key
 from diagnose.engine.runner import Runner
 from diagnose.imaging.ids import id_array
 from diagnose.jobs import Machine, Simulation
 from diagnose.learning.encoders.features import FeatureCache
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.settings import LearnerSettings
+from diagnose.loop import Loop
 from helpers import PROBE, ROOT, SCRATCH, run
 
-STEPS = ["features", "training", "embedding", "gate", "selection"]
+STEPS = ["extract_features", "train", "embed_gradients", "fit_gate", "select"]
 DIGESTS = f"""
 from diagnose.base.code import code_digest
-print(*(code_digest(f"diagnose.engine.steps.{{step}}") for step in {STEPS}))
+from diagnose.engine import steps
+print(*(code_digest(getattr(steps, name).function.__module__) for name in {STEPS}))
 """
 
 
@@ -59,9 +61,12 @@ def test_an_edit_changes_the_keys_of_the_steps_that_use_that_code(tmp_path):
                 source.write("EDITED = True\n")
         return list(np.array(STEPS)[digests() != before])
 
-    assert changed_by("base/errors.py", "base/progress.py", "learning/weights.py", "report/sheets.py") == []
-    assert changed_by("learning/distance.py") == ["gate"]
-    assert changed_by("data/squares.py") == STEPS
+    assert (
+        changed_by("base/errors.py", "base/progress.py", "learning/encoders/weights.py", "imaging/contact_sheets.py")
+        == []
+    )
+    assert changed_by("learning/gate/distance.py") == ["fit_gate"]
+    assert changed_by("imaging/preprocessing.py") == STEPS
 
 
 @pytest.mark.parametrize("learner", [PROBE, SCRATCH])
@@ -79,16 +84,16 @@ def test_the_loop_notices_other_pixels_under_the_same_ids(scenario, tmp_path, le
 
 def test_the_loops_features_are_keyed_by_their_code(scenario, tmp_path, monkeypatch):
     split = draw_split(load_scenario(str(scenario)), tmp_path, 0)
-    Loop(split, LearnerSettings(**PROBE), cache_dir=tmp_path)
-    for module in ("engine.cache", "learning.features"):
+    assert Loop(split, LearnerSettings(**PROBE), cache_dir=tmp_path).pipeline.features
+    for module in ("engine.cache", "learning.encoders.features"):
         monkeypatch.setattr(f"diagnose.{module}.code_digest", lambda _: "edited")
-    Loop(split, LearnerSettings(**PROBE), cache_dir=tmp_path)
+    assert Loop(split, LearnerSettings(**PROBE), cache_dir=tmp_path).pipeline.features
     assert len(list((tmp_path / "features").iterdir())) == 2
 
 
 @pytest.mark.parametrize("library", ["monai", "scipy", "transformers", "pydicom"])
 def test_a_librarys_version_is_in_the_key(library, monkeypatch):
-    digest = partial(code.code_digest.__wrapped__, "diagnose.engine.steps.features")
+    digest = partial(code.code_digest.__wrapped__, steps.extract_features.function.__module__)
     before, installed = digest(), code._version
     monkeypatch.setattr(code, "_version", lambda name: "99" if name == library else installed(name))
     assert digest() != before
@@ -107,9 +112,8 @@ def test_features_of_another_device_or_precision_are_kept_apart(tmp_path):
 
     def keys(name):
         device = torch.device(name)
-        return FeatureCache(tmp_path, Pretrained("any", 8, "", ""), images, device).folder, Workspace(
-            tmp_path, device
-        ).key
+        folder = FeatureCache(tmp_path, Pretrained("any", 8, "", ""), images, device).folder
+        return folder, step_key(steps.train, {"device": device})
 
     found = [keys("cpu"), keys("cuda")]
     with torch.autocast("cpu", torch.bfloat16):

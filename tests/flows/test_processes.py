@@ -7,8 +7,8 @@ import subprocess
 import psutil
 import pytest
 
-from diagnose.tasks import processes
-from diagnose.tasks.processes import WorkerDied, WorkerProcess
+from diagnose.tasks.runtime import processes
+from diagnose.tasks.runtime.processes import WorkerDied, WorkerProcess
 
 
 def test_each_kind_of_death_is_reported_and_the_next_call_works(monkeypatch, tmp_path):

@@ -5,10 +5,10 @@ import pytest
 
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
-from diagnose.engine.loop import Loop
 from diagnose.flows.simulate import simulate
 from diagnose.imaging.ids import id_list, image_id
 from diagnose.jobs import Machine, Simulation
+from diagnose.loop import Loop
 from diagnose.selection.registry import strategy_class
 from helpers import PROBE, ROOT, SCRATCH, rows, run, start, tree, wait_until
 

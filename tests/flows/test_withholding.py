@@ -4,8 +4,8 @@ import ast
 
 import pytest
 
-from diagnose.tasks.failures import StepFailed, failing_without_names
-from diagnose.tasks.withholding import allow, without_names
+from diagnose.tasks.runtime.failures import StepFailed, failing_without_names
+from diagnose.tasks.runtime.withholding import allow, without_names
 from helpers import ROOT
 
 NAMES = [
@@ -59,7 +59,8 @@ def test_a_task_raises_a_stand_in():
 
 
 def test_every_task_and_flow_is_guarded():
-    for file in [*ROOT.glob("tasks/*.py"), *ROOT.glob("flows/*.py")]:
+    for file in [*ROOT.glob("tasks/**/*.py"), *ROOT.glob("flows/*.py")]:
         for node in ast.walk(ast.parse(file.read_text())):
             names = [ast.unparse(each).partition("(")[0] for each in getattr(node, "decorator_list", ())]
-            assert "flow" not in names and ("task" not in names or names[-1] == "failing_without_names"), file
+            is_task = any(name.endswith("task") for name in names)
+            assert "flow" not in names and (not is_task or names[-1] == "failing_without_names"), file

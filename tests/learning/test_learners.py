@@ -9,7 +9,6 @@ from diagnose.data.dataset import Examples
 from diagnose.data.images import read_letterboxed
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
-from diagnose.engine.loop import Loop
 from diagnose.learning import learners
 from diagnose.learning.encoders import features as feature_module
 from diagnose.learning.encoders.features import FeatureCache, standardised_features
@@ -21,6 +20,7 @@ from diagnose.learning.linear import fit_linear
 from diagnose.learning.model import embed, scratch_network
 from diagnose.learning.networks import stage_means, to_tensor
 from diagnose.learning.settings import LearnerSettings
+from diagnose.loop import Loop
 from helpers import PROBE, SCRATCH, TINY_ENCODER
 
 CPU = torch.device("cpu")

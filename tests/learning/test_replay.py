@@ -4,8 +4,8 @@ import torch
 
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
-from diagnose.engine.loop import Loop
 from diagnose.learning.settings import LearnerSettings
+from diagnose.loop import Loop
 from helpers import SCRATCH
 
 

@@ -6,9 +6,9 @@ import pytest
 from diagnose import UserError
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
-from diagnose.engine.loop import Loop
 from diagnose.imaging.ids import id_list
 from diagnose.learning.settings import LearnerSettings
+from diagnose.loop import Loop
 from diagnose.selection.registry import strategy_class
 from helpers import PROBE, Clinic, git, rows, run, tree, write_rows
 

@@ -11,11 +11,11 @@ from outlined import Outlined
 from diagnose import Project
 from diagnose.data.dataset import Dataset, Examples
 from diagnose.engine.runner import Runner
-from diagnose.engine.steps.masks import MaskScores, score_masks
 from diagnose.imaging.ids import id_list
 from diagnose.jobs import Machine
 from diagnose.problems.segmentation.model import items_of
 from diagnose.problems.segmentation.network.segmenter import Outliner
+from diagnose.problems.segmentation.steps import MaskScores, score_masks
 from diagnose.project.few_masks import MaskData
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
@@ -30,7 +30,7 @@ class Watched(Runner):
         self.inputs = defaultdict(list)
 
     def __call__(self, step, *arguments, **named):
-        self.inputs[step.__name__].append((arguments, named))
+        self.inputs[step.function.__name__].append((arguments, named))
         return super().__call__(step, *arguments, **named)
 
 
@@ -97,4 +97,6 @@ def test_a_class_added_later_is_neither_predicted_nor_scored_until_a_mask_has_ju
     assert not outliner.chances(outliner.plan.prepare(*items.open(0)))[3].any()
 
     nothing_judged = replace(items, silences=[(1, 2, 3), (3,)])
-    assert model.run.get(model.run(score_masks, model.outlines.segmenter, nothing_judged), MaskScores).rows == [1]
+    assert model.run.get(
+        model.run(score_masks, model.outlines.segmenter, nothing_judged, model.run.device), MaskScores
+    ).rows == [1]

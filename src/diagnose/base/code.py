@@ -7,34 +7,34 @@ from importlib.metadata import PackageNotFoundError, packages_distributions, ver
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
-_COMPUTING = "monai numpy pandas scikit-learn scipy statsmodels timm torch torchvision transformers triton"
+_COMPUTING = "monai numpy pandas scikit-learn scipy timm torch torchvision transformers triton"
 _DECODING = (
-    "h5py highdicom imagecodecs medmnist nibabel pillow pydicom pylibjpeg pylibjpeg-libjpeg pylibjpeg-openjpeg "
-    "scikit-image simpleitk tifffile wilds"
+    "h5py highdicom imagecodecs medmnist nibabel pillow pydicom pylibjpeg pylibjpeg-openjpeg scikit-image simpleitk "
+    "tifffile wilds"
 )
 LIBRARIES = (*_COMPUTING.split(), *_DECODING.split())  # whose versions can change a result
 # These word errors, move bytes and find files. None of them can change a number.
-_PLUMBING = ("diagnose.base", "diagnose.learning.encoders.weights", "diagnose.engine.cache")
+_PLUMBING = ("diagnose.base", "diagnose.learning.encoders.weights")
 
 
 @cache
 def code_digest(module: str) -> str:
-    """Covers the module, all that it imports from its own package and from this one, and the libraries' versions."""
+    """Returns a digest of the module, of all that it imports from its package or ours, and of libraries' versions."""
     packages = {"diagnose", module.split(".")[0]}
-    seen: dict[str, bytes] = {}
+    sources: dict[str, bytes] = {}
     foreign: set[str] = set()  # what a user's own code imports, such as a strategy's
     waiting = [module]
     while waiting:
         name = waiting.pop()
-        if name not in seen and name.split(".")[0] in packages and not name.startswith(_PLUMBING):
-            seen[name], imported = _read(name)
+        if name not in sources and name.split(".")[0] in packages and not name.startswith(_PLUMBING):
+            sources[name], imported = _read(name)
             waiting += imported
             if name.split(".")[0] != "diagnose":
-                foreign.update(each.split(".")[0] for each in imported)
-    libraries = {*LIBRARIES, *(each for name in foreign - packages for each in _distributions().get(name, ()))}
+                foreign.update(other.split(".")[0] for other in imported)
+    libraries = set(LIBRARIES).union(*(_distributions().get(name, ()) for name in foreign - packages))
     digest = hashlib.sha256(" ".join(f"{name}={_version(name)}" for name in sorted(libraries)).encode())
-    for name in sorted(seen):
-        digest.update(seen[name])
+    for name in sorted(sources):
+        digest.update(sources[name])
     return digest.hexdigest()[:32]
 
 
@@ -51,6 +51,7 @@ def _version(library: str) -> str:
 
 @cache
 def _read(module: str) -> tuple[bytes, tuple[str, ...]]:
+    """Returns a module's source, and the names of the modules that it imports."""
     try:
         spec = find_spec(module)
     except ModuleNotFoundError:

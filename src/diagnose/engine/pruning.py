@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from diagnose.engine.blobs import BLOB_NAME
+from diagnose.base.blobs import BLOB_NAME
 
 _RECORD = re.compile(r"[a-z-]+-[0-9a-f]{32}")
 _SHARD = re.compile(r"[0-9a-f]{32}\.npy")

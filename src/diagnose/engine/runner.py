@@ -2,84 +2,89 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable
-from functools import partial
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from collections.abc import Callable, Mapping
+from typing import ParamSpec, TypeVar, get_type_hints
 
 import numpy as np
 
+from diagnose.base.blobs import Ref
 from diagnose.base.devices import resolve_device
 from diagnose.base.environment import default_cache
 from diagnose.base.progress import working
+from diagnose.base.steps import Keyed, Step
 from diagnose.data.images import Images
-from diagnose.engine.blobs import Ref
-from diagnose.engine.cache import Workspace, step_key, step_name
+from diagnose.engine.cache import Cache, step_key
 from diagnose.jobs import Machine
 from diagnose.learning.encoders.weights import Pretrained
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_DOINGS = {  # what each step is called for whoever waits
-    "build-dataset": "Gathering the labels",
-    "extract-features": "Looking at new images",
-    "train": "Training the model",
-    "train-masks": "Learning to outline",
-    "weigh-doubts": "Outlining candidates",
-    "score-masks": "Scoring the model",
-    "embed": "Running the model",
-    "fit-gate": "Telling junk from usable images",
-    "build-kernel": "Comparing the images",
-    "lay-out": "Placing the images",
-    "select": "Choosing images",
-    "draw-split": "Drawing the split",
-    "evaluate": "Scoring the model",
-    "learning-curve": "Scoring parts of the labels",
-    "curve-hits": "Scoring parts of the labels",
-    "divide-data": "Dividing the data",
-    "pretrain": "Pre-training the network",
-    "fit-probe": "Fitting the probe",
-    "train-network": "Training the network",
-    "score-network": "Scoring the network",
-}
+
+class StepCall:
+    """A step with its arguments, and its place in the cache."""
+
+    def __init__(self, step: Step, arguments: Mapping[str, object], cache: Cache) -> None:
+        self.step, self.arguments, self.cache = step, arguments, cache
+        self.key = step_key(step, arguments)
+
+    def cached(self) -> Ref | None:
+        """Returns the result that either runner has left, if there is one."""
+        return self.cache.read(self.key)
+
+    def compute(self) -> Ref:
+        """Calls the step's function on the loaded arguments, and returns its result, which is then in the cache."""
+        values = {name: self._load(name, argument) for name, argument in self.arguments.items()}
+        result = self.cache.store.put(self.step.function(**values))
+        self.cache.write(self.key, result)
+        return result
+
+    def _load(self, name: str, argument: object) -> object:
+        if isinstance(argument, Ref):
+            return self.cache.store.get(argument, get_type_hints(self.step.function)[name])
+        return argument.value if isinstance(argument, Keyed) else argument
 
 
 class Runner:
-    """Runs steps over a cache, and counts those that had to compute."""
+    """Runs steps over a cache, and counts those that it computed and those that it found there."""
 
     def __init__(self, machine: Machine) -> None:
-        root = (machine.cache_dir or default_cache()).expanduser().resolve()
         self.machine = machine
-        self.workspace = Workspace(root, resolve_device(machine.device))
+        self.device = resolve_device(machine.device)
+        self.weights_dir = machine.weights_dir
+        self.cache = Cache((machine.cache_dir or default_cache()).expanduser().resolve())
         self.computed: Counter[str] = Counter()
         self.reused: Counter[str] = Counter()
         self.stage = ""  # names the part of the job in progress messages
 
-    def __call__(self, step: Callable[Concatenate[Workspace, P], Ref], *args: P.args, **kwargs: P.kwargs) -> Ref:
-        name = step_name(step)
-        doing = _DOINGS.get(name, name)
-        working(f"{self.stage}: {doing}" if self.stage else doing)
-        inputs = inspect.signature(step).bind(self.workspace, *args, **kwargs).arguments
-        result, was_cached = self._run(name, step_key(step, inputs), partial(step, **inputs))
-        (self.reused if was_cached else self.computed)[name] += 1
+    def __call__(self, step: Step, *args: object, **kwargs: object) -> Ref:
+        """Returns the reference to the step's result for these arguments."""
+        working(f"{self.stage}: {step.activity}" if self.stage else step.activity)
+        arguments = inspect.signature(step.function).bind(*args, **kwargs).arguments
+        result, was_cached = self._run(StepCall(step, arguments, self.cache))
+        counter = self.reused if was_cached else self.computed
+        counter[step.name] += 1
         return result
 
-    def _run(self, name: str, key: str, compute: partial[Ref]) -> tuple[Ref, bool]:
-        if cached := self.workspace.read_record(key):
-            return cached, True
-        result = compute()
-        self.workspace.write_record(key, result)
-        return result, False
+    def _run(self, call: StepCall) -> tuple[Ref, bool]:
+        cached = call.cached()
+        return (cached, True) if cached else (call.compute(), False)
+
+    def record(self, write: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Calls the function that writes a job's results, which is never cached, and returns what that does."""
+        return write(*args, **kwargs)
 
     def uncached(self, action: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """For what reads or changes the world outside the cache."""
+        """Calls any other function that reads or changes the world outside the cache, and returns what that does."""
         return action(*args, **kwargs)
 
     def spread_features(self, images: Images, ids: np.ndarray, pretrained: Pretrained) -> None:
         """A runner with other machines at hand fills the feature cache there. This one has none."""
 
     def get(self, ref: Ref, kind: type[T]) -> T:
-        return self.workspace.store.get(ref, kind)
+        """Returns the value that a reference stands for."""
+        return self.cache.store.get(ref, kind)
 
-    def put(self, value: Any) -> Ref:
-        return self.workspace.store.put(value)
+    def put(self, value: object) -> Ref:
+        """Stores a value, and returns the reference by which steps take it."""
+        return self.cache.store.put(value)

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from diagnose.base.blobs import Ref
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json, write, write_json
 from diagnose.data.images import read_letterboxed
 from diagnose.data.sources.collections import Collection, Division
 from diagnose.data.sources.training_data import TrainingData
-from diagnose.engine.blobs import Ref
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.few_labels import (
     Setup,

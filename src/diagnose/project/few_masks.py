@@ -11,10 +11,8 @@ from diagnose.base.errors import UserError
 from diagnose.base.progress import warn
 from diagnose.base.text import counted
 from diagnose.data.sources.training_data import TrainingData
-from diagnose.engine.round import fit_masks
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.few_labels import Tested
-from diagnose.engine.steps.masks import MaskItems, MaskScores, score_masks
 from diagnose.evaluation.mask_scores import case_dice
 from diagnose.imaging.masks.formats.challenge_folders import described
 from diagnose.jobs import Machine
@@ -25,6 +23,7 @@ from diagnose.problems.segmentation.files.folders import METHODS, classes_in
 from diagnose.problems.segmentation.model import MOST_OF_POOL, affordable, items_of, reading_items
 from diagnose.problems.segmentation.network.fitting import steps_for
 from diagnose.problems.segmentation.network.segmenter import Segmenter
+from diagnose.problems.segmentation.steps import MaskItems, MaskScores, fit_masks, score_masks
 from diagnose.project import examples
 from diagnose.project.creation import InitOptions, create_project
 from diagnose.project.model import ProjectModel

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from diagnose.engine.blobs import Ref
+from diagnose.base.blobs import Ref
 from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
-from diagnose.engine.steps.curve import Folded
 from diagnose.evaluation.forecast import Forecast
 from diagnose.imaging.ids import id_array, id_list
 from diagnose.learning.gate.gate import Gate
 from diagnose.learning.model import Model
 from diagnose.learning.predictor import Predictor, oldest_format
+from diagnose.problems.classification.learning_curve import Folded, learning_curve
 from diagnose.problems.multilabel.head import FindingsWithOod
 from diagnose.problems.scheme import OOD
 from diagnose.problems.scores import AnyScored, Scored, ScoredFindings
@@ -102,16 +102,18 @@ class ProjectModel:
         self.answers = examples.answers_of(state, state.training)
         self.has_id_label = bool(self.answers.on_target.any())
         self.warnings = class_warnings(settings, _taught_classes(state))
-        self.steps = Pipeline(run, images, corpus, task=examples.task_of(state), learner=learner, seed=settings.seed)
-        self.fitted = self.steps.fit(self.steps.build_dataset(run.put(self.answers)))
+        self.steps = Pipeline.prepare(
+            run, images, corpus, head=examples.task_of(state), learner=learner, seed=settings.seed
+        )
+        self.fitted = self.steps.train(self.steps.build_dataset(run.put(self.answers)))
 
     @cached_property
     def outputs(self) -> Ref:
-        return self.steps.embed(self.fitted.model)
+        return self.steps.embed_gradients(self.fitted.model)
 
     @cached_property
     def gated(self) -> Ref:
-        return self.steps.gate(self.fitted.dataset, self.outputs)
+        return self.steps.fit_gate(self.fitted.dataset, self.outputs)
 
     @cached_property
     def p_id(self) -> np.ndarray:
@@ -128,7 +130,7 @@ class ProjectModel:
     @cached_property
     def thresholds(self) -> list[float] | None:
         """Of the findings. They are set on held-out training labels, and never on the test set."""
-        if not isinstance(task := self.steps.task, FindingsWithOod):
+        if not isinstance(task := self.steps.head, FindingsWithOod):
             return None
         logits = self.held_out_logits
         return [0.5] * task.classes if logits is None else task.thresholds(logits, self.answers.targets)
@@ -171,7 +173,7 @@ class ProjectModel:
             logits = self.held_out_logits[on_target]
         else:
             return None
-        keys, probabilities = id_list(answers.ids), self.steps.task.probabilities(logits)
+        keys, probabilities = id_list(answers.ids), self.steps.head.probabilities(logits)
         patients = examples.patients_of(state, keys)
         if self.thresholds:
             return ScoredFindings(source, keys, probabilities, answers.targets[:, :-1], patients, self.thresholds)
@@ -203,7 +205,7 @@ class ProjectModel:
         """With OOD among them."""
         guesses = examples.guesses_of(self.state, logits, self.thresholds)
         return [
-            OOD if is_ood else label for (label, _), is_ood in zip(guesses, self.steps.task.is_ood(logits), strict=True)
+            OOD if is_ood else label for (label, _), is_ood in zip(guesses, self.steps.head.is_ood(logits), strict=True)
         ]
 
     def fold_of(self, key: str) -> int | None:
@@ -213,7 +215,7 @@ class ProjectModel:
         stored = self.fitted.model
         if fold is not None:
             folds = self._folds_of(self.state.training)
-            stored = self.steps.fit_without(fold, self.answers, folds, self._fold_pools.get(fold))
+            stored = self.steps.train_without(fold, self.answers, folds, self._fold_pools.get(fold))
         return self.run.get(stored, Model)
 
     @cached_property
@@ -228,10 +230,14 @@ class ProjectModel:
         patients = examples.patients_of(self.state, keys)
         labeled = Folded(self.answers.ids, self.answers.targets, patients, self._folds_of(keys))
         folds = np.full(len(scored.keys), -1) if scored.source == "test" else self._folds_of(scored.keys)
-        curve = self.steps.learning_curve(
-            labeled, Folded(id_array(scored.keys), scored.targets, scored.patients, folds)
-        )
-        return None if curve is None else Forecast.fit(len(keys), scored.hits, curve, scored.targets, scored.patients)
+        held_out = Folded(id_array(scored.keys), scored.targets, scored.patients, folds)
+        steps, run = self.steps, self.run
+        if steps.features is None:
+            return None
+        sets = {"labeled": run.put(labeled), "scored": run.put(held_out)}
+        features = {"features": steps.features, "scored_features": steps.features_of(held_out.ids)}
+        curve = run(learning_curve, steps.head, steps.learner.probe_c, **sets, **features, seed=steps.seed)
+        return Forecast.fit(len(keys), scored.hits, run.get(curve, np.ndarray), scored.targets, scored.patients)
 
     def _held_out(self, keys: list[str]) -> np.ndarray | None:
         """`keys` are sorted. With labels of only one patient, nothing can be held out."""

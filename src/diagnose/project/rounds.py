@@ -128,7 +128,7 @@ def _open(model: ProjectModel, strategy: str, picks: list[Pick], notes: list[str
     )
     # The test set gets no drafts: masks that began as the model's would flatter it.
     drafts = model.outlines.drafts([pick.id for pick in picks]) if model.outlines and strategy != HOLDOUT else {}
-    run.uncached(record_round, state, record, model.predictor(), drafts)
+    run.record(record_round, state, record, model.predictor(), drafts)
     return RoundOutcome("opened", record.number, dict(run.computed), dict(run.reused))
 
 

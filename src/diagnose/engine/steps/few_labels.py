@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from diagnose.base.blobs import Ref
 from diagnose.data.sources.collections import ImageSet, divide
 from diagnose.data.sources.training_data import TrainingData
-from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Workspace
 from diagnose.learning import few_labels
 from diagnose.learning.encoders.weights import Pretrained

@@ -3,14 +3,12 @@
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import torch
 
 from diagnose.base.code import code_digest
 from diagnose.data.dataset import Dataset
-from diagnose.engine.blobs import Ref
-from diagnose.engine.cache import Workspace
 from diagnose.learning.model import Outputs
 from diagnose.selection import rounds
 from diagnose.selection.registry import strategy_class, strategy_module
@@ -22,18 +20,20 @@ from diagnose.selection.strategy import Need, Strategy
 class StrategyChoice:
     """A strategy with its settings, and what the cache knows it by."""
 
+    name: str
     create: Callable[[], Strategy]
-    key: Any
+    key: object
 
     @classmethod
     def named(cls, name: str, settings: SelectionSettings) -> "StrategyChoice":
+        """Returns the registry's strategy of this name, which the cache knows by its code and its settings."""
         key = [name, settings.model_dump(), code_digest(strategy_module(name))]
-        return cls(lambda: strategy_class(name)(settings), key)
+        return cls(name, lambda: strategy_class(name)(settings), key)
 
     @classmethod
-    def given(cls, strategy: Strategy) -> "StrategyChoice":
-        """An object's code and state cannot be known, so its picks are never taken from the cache."""
-        return cls(lambda: strategy, secrets.token_hex(16))
+    def of(cls, strategy: Strategy) -> "StrategyChoice":
+        """Returns a caller's own object. Its code and state cannot be known, so no earlier picks are reused."""
+        return cls(type(strategy).__name__, lambda: strategy, secrets.token_hex(16))
 
     @property
     def needs(self) -> Need:
@@ -44,33 +44,32 @@ class StrategyChoice:
         return type(self.create()).build_kernel is not Strategy.build_kernel
 
 
-def build_kernel(workspace: Workspace, choice: StrategyChoice, dataset: Ref, outputs: Ref | None) -> Ref:
-    store, strategy = workspace.store, choice.create()
-    inputs = rounds.gather_inputs(
-        strategy, store.get(dataset, Dataset), store.maybe(outputs, Outputs), workspace.device
-    )
-    return store.put(rounds.build_kernel(strategy, inputs))
+def build_kernel(
+    choice: StrategyChoice, dataset: Dataset, outputs: Outputs | None, device: torch.device
+) -> dict[str, np.ndarray]:
+    """Returns the blocks of similarities that the strategy asks for."""
+    strategy = choice.create()
+    return rounds.build_kernel(strategy, rounds.gather_inputs(strategy, dataset, outputs, device))
 
 
 def select(
-    workspace: Workspace,
     choice: StrategyChoice,
-    dataset: Ref,
+    dataset: Dataset,
     *,
-    outputs: Ref | None,
-    kernel: Ref | None,
-    p_id: Ref | None,
-    is_id: Ref | None,
+    outputs: Outputs | None,
+    kernel: dict[str, np.ndarray] | None,
+    p_id: np.ndarray | None,
+    is_id: np.ndarray | None,
+    doubt: np.ndarray | None,
+    is_first_batch: bool,
     budget: int,
     seed: int,
     series_cap: int | None,
-    is_first_batch: bool = False,
-    doubt: Ref | None = None,
-) -> Ref:
-    store, strategy = workspace.store, choice.create()
-    sets = store.get(dataset, Dataset)
-    known: dict[str, Any] = {"p_id": store.maybe(p_id, np.ndarray), "is_id": store.maybe(is_id, np.ndarray)}
-    known |= {"is_first_batch": is_first_batch, "doubt": store.maybe(doubt, np.ndarray)}
-    inputs = rounds.gather_inputs(strategy, sets, store.maybe(outputs, Outputs), workspace.device, **known)
-    blocks = store.maybe(kernel, dict) or {}
-    return store.put(rounds.select_batch(strategy, sets, inputs, blocks, budget, seed, series_cap))
+    device: torch.device,
+) -> rounds.Selection:
+    """Returns the next batch. `p_id`, `is_id` and `doubt` are in the order of the pool."""
+    strategy = choice.create()
+    inputs = rounds.gather_inputs(
+        strategy, dataset, outputs, device, p_id=p_id, is_id=is_id, is_first_batch=is_first_batch, doubt=doubt
+    )
+    return rounds.select_batch(strategy, dataset, inputs, kernel or {}, budget, seed, series_cap)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from diagnose.base.blobs import Ref
 from diagnose.data.dataset import Examples
-from diagnose.engine.blobs import Ref
 from diagnose.engine.cache import Pixels, Workspace
 from diagnose.learning import learners
 from diagnose.learning.encoders.features import Features

@@ -8,11 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
+from diagnose.base.blobs import Ref
 from diagnose.base.errors import UserError
 from diagnose.base.progress import warn, working
-from diagnose.engine.blobs import Ref
 from diagnose.engine.round import Pipeline
-from diagnose.engine.steps.masks import WORST, MaskItems, MaskScores, score_masks, weigh_doubts
 from diagnose.evaluation.folds import patient_folds
 from diagnose.evaluation.mask_scores import case_dice
 from diagnose.imaging.archives.archive import PacsError
@@ -25,6 +24,7 @@ from diagnose.problems.scores import ScoredMasks
 from diagnose.problems.segmentation.head import Unjudged
 from diagnose.problems.segmentation.network.fitting import steps_for
 from diagnose.problems.segmentation.network.segmenter import Outliner, Segmenter
+from diagnose.problems.segmentation.steps import WORST, MaskItems, MaskScores, fit_masks, score_masks, weigh_doubts
 from diagnose.project import examples
 from diagnose.project.pixels import source_of
 from diagnose.project.state import State
@@ -106,7 +106,7 @@ class MaskModel(ProblemModel):
         return self._train(self.keys, self.likely, self.state.settings.masks.steps)
 
     def drafts(self, keys: Sequence[str]) -> dict[str, PackedAnswer]:
-        outliner = Outliner.of(self.run.get(self.segmenter, Segmenter), self.run.workspace.device)
+        outliner = Outliner.of(self.run.get(self.segmenter, Segmenter), self.run.device)
         with reading_items():
             return draft(outliner, self.state, keys)
 
@@ -114,7 +114,7 @@ class MaskModel(ProblemModel):
         """Of the pool. The network runs on a sample of the likely-ID images, and the others are NaN."""
         sample = affordable(items_of(self.state, self.likely[: max(MOST_OF_POOL, 3 * budget)]), 3 * budget)
         with reading_items():
-            weighed = self.run.get(self.run(weigh_doubts, self.segmenter, sample), np.ndarray)
+            weighed = self.run.get(self.run(weigh_doubts, self.segmenter, sample, self.run.device), np.ndarray)
         doubt_of = dict(zip(self.likely, weighed.tolist(), strict=False))
         return self.run.put(np.array([doubt_of.get(key, np.nan) for key in self.state.pool]))
 
@@ -150,13 +150,13 @@ class MaskModel(ProblemModel):
         settings = self.state.settings.masks.changed(steps=steps)
         pool = affordable(items_of(self.state, likely[:MOST_OF_POOL]))
         with reading_items():
-            return self.steps.fit_masks(settings, items_of(self.state, keys), pool)
+            return fit_masks(self.run, settings, items_of(self.state, keys), pool, seed=self.steps.seed)
 
     def _scored(self, source: str, parts: list[tuple[list[str], Ref]]) -> ScoredMasks | None:
         """`parts` are items, each with the network that never saw them."""
         with reading_items():
             found = [
-                self.run.get(self.run(score_masks, segmenter, items_of(self.state, keys)), MaskScores)
+                self.run.get(self.run(score_masks, segmenter, items_of(self.state, keys), self.run.device), MaskScores)
                 for keys, segmenter in parts
             ]
         keys = [some[row] for (some, _), each in zip(parts, found, strict=True) for row in each.rows]

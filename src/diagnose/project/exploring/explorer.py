@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from diagnose.data.images import read_letterboxed
-from diagnose.engine.steps.layout import lay_out
+from diagnose.engine.steps import lay_out
 from diagnose.imaging.archives.archive import PacsError
 from diagnose.imaging.archives.faults import FAULTS
 from diagnose.imaging.duplicates.comparison import are_copies

@@ -3,6 +3,7 @@
 import html
 import logging
 import re
+from functools import wraps
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from prefect.client.schemas.filters import ArtifactFilter, LogFilter
 from prefect.client.schemas.sorting import FlowRunSort
 
 from diagnose import UserError
+from diagnose.engine import steps
 from diagnose.flows.nightly import nightly
 from diagnose.flows.project import next_round
 from diagnose.flows.simulate import simulate
@@ -121,11 +123,12 @@ def test_a_failed_run_has_a_summary_too(tmp_path):
 
 @pytest.mark.parametrize("error", [UserError(NAME), PermissionError(13, "Permission denied", NAME), KeyError(NAME)])
 def test_a_failure_reaches_its_caller_whole_and_prefect_without_names(clinic, monkeypatch, error):
+    @wraps(steps.train.function)
     def fail(*_, **__):
         raise error from ValueError(NAME)
 
     clinic.init()
-    monkeypatch.setattr("diagnose.learning.learners.train", fail)
+    monkeypatch.setattr(steps.train, "function", fail)
     with pytest.raises(type(error), match=NAME):
         next_round(clinic.project)
     state, log, artifacts = latest_page()

@@ -23,14 +23,14 @@ from diagnose.base.errors import UserError
 from diagnose.base.progress import log
 from diagnose.engine.runs import prepare_output
 from diagnose.reports.pages import markdown_text
-from diagnose.tasks.failures import real_error
-from diagnose.tasks.withholding import MARK, allow, without_names
+from diagnose.tasks.runtime.failures import real_error
+from diagnose.tasks.runtime.withholding import MARK, allow, without_names
 
 _KEPT_LOGS = 500
 _FLAG = re.compile(r"`[^`]*`|(?<![\w/-])--([a-z][a-z-]*)(?: N\b)?")  # a whole command, in backticks, is left as it is
 
 
-class Story:
+class RunSummary:
     """Wraps a flow's work. All that the library announces meanwhile reaches the run's log, and a summary is written
     however the run ends. Names stay in a log on this machine."""
 
@@ -199,7 +199,7 @@ class _RunLog(APILogHandler):
 
 
 def _unless_routine(record: logging.LogRecord) -> bool:
-    """A line for each task that went well would bury the story, and cost the server a write."""
+    """A line for each task that went well would bury the rest, and cost the server a write."""
     return record.levelno > logging.INFO or not str(record.msg).startswith("Finished in state")
 
 

@@ -1,18 +1,24 @@
 """Prefect records the text and the traceback of whatever a task raises. So it gets a stand-in that holds no name."""
 
+import errno
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar, cast
 
+import torch
+from prefect import Task
+from prefect.client.schemas.objects import State, TaskRun
 from prefect.exceptions import TerminationSignal
 
 from diagnose.base.errors import UserError
-from diagnose.tasks.withholding import without_names
+from diagnose.tasks.runtime.withholding import without_names
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_LASTING_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.EFBIG)
 
 
 class StepFailed(Exception):
@@ -30,15 +36,27 @@ class StepFailed(Exception):
 
 
 def real_error(error: BaseException) -> BaseException:
+    """Returns the error that a stand-in carries, or else the error itself."""
     return error.error if isinstance(error, StepFailed) else error
 
 
+def may_pass(_task: Task, _run: TaskRun, state: State) -> bool:
+    """Returns whether trying a failed task again could help."""
+    error = real_error(cast(BaseException, state.data))
+    if isinstance(error, UserError):
+        return False
+    if isinstance(error, OSError):
+        return error.errno not in _LASTING_FAULTS
+    return isinstance(error, torch.OutOfMemoryError)
+
+
 def public_message(error: BaseException) -> str:
+    """Returns the error's type and its text, without names."""
     return f"{type(error).__name__}: {without_names(str(error))}"
 
 
 def failing_without_names(function: Callable[P, T]) -> Callable[P, T]:
-    """Goes under every `@task`."""
+    """Returns the function, made to raise only stand-ins. It goes under every `@task`."""
 
     @wraps(function)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -54,7 +72,7 @@ def failing_without_names(function: Callable[P, T]) -> Callable[P, T]:
 
 @contextmanager
 def real_errors() -> Iterator[None]:
-    """Around the call of a task, so that its caller can catch what the task's function raised."""
+    """Goes around the call of a task, so that its caller can catch what the task's function raised."""
     try:
         yield
     except StepFailed as failed:
@@ -62,7 +80,7 @@ def real_errors() -> Iterator[None]:
 
 
 def _without_tracebacks(record: logging.LogRecord) -> bool:
-    """A failure is told once, by the run's story. A traceback quotes every error that led to it."""
+    """A failure is told once, by the run's summary. A traceback quotes every error that led to it."""
     error = record.exc_info[1] if record.exc_info else None
     if error is None or isinstance(error, StepFailed | UserError):
         return error is None

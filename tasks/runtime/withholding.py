@@ -124,7 +124,7 @@ def _marked(word: str) -> str:
 @cache
 def _wording() -> _Wording:
     wording = _Wording()
-    tasks = Path(__file__).parent
+    tasks = Path(__file__).parents[1]
     folders = {Path(base.__file__).parents[1], tasks, tasks.with_name("flows")}
     for file in {file for folder in folders for file in folder.rglob("*.py")}:
         for text in _texts(SourceFileLoader(file.stem, str(file)).get_code(file.stem)):

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import torch
 
+from diagnose.base.blobs import Ref
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
 from diagnose.base.progress import working
-from diagnose.engine.blobs import Ref
-from diagnose.engine.cache import Workspace
+from diagnose.base.steps import StepRunner, step
 from diagnose.evaluation import mask_scores
 from diagnose.imaging.archives.items import ItemSource
 from diagnose.imaging.limits import Unreadable
@@ -20,6 +21,7 @@ from diagnose.imaging.masks.slices import SeriesChanged
 from diagnose.imaging.preprocessing import letterbox, letterbox_mask
 from diagnose.imaging.series import Series
 from diagnose.learning.encoders.weights import Pretrained
+from diagnose.learning.fitting import resolve_precision
 from diagnose.learning.mask_settings import MaskSettings
 from diagnose.problems.segmentation.head import Unjudged
 from diagnose.problems.segmentation.network.fitting import train_segmenter
@@ -96,33 +98,45 @@ class MaskScores:
     predicted: np.ndarray
 
 
+def fit_masks(run: StepRunner, settings: MaskSettings, labeled: MaskItems, pool: MaskItems, *, seed: int) -> Ref:
+    """Returns the `Segmenter` that is trained on these masks, and on the pool if its objective uses that."""
+    settings = settings.changed(precision=resolve_precision(settings.precision, run.device))
+    pretrained = None
+    if settings.pretrained and not labeled.is_volumes:
+        pretrained = Pretrained.find(settings.encoder_name, settings.input_size, run.weights_dir)
+    used = None if settings.objective == "supervised" else pool
+    return run(train_masks, settings, labeled=labeled, pool=used, pretrained=pretrained, seed=seed, device=run.device)
+
+
+@step("Learning to outline")
 def train_masks(
-    workspace: Workspace,
     settings: MaskSettings,
     *,
     labeled: MaskItems,
     pool: MaskItems | None,
     pretrained: Pretrained | None,
     seed: int,
-) -> Ref:
-    classes, device = len(labeled.store.classes), workspace.device
-    segmenter = train_segmenter(settings, labeled, pool, classes, pretrained=pretrained, seed=seed, device=device)
-    return workspace.store.put(segmenter)
+    device: torch.device,
+) -> Segmenter:
+    classes = len(labeled.store.classes)
+    return train_segmenter(settings, labeled, pool, classes, pretrained=pretrained, seed=seed, device=device)
 
 
-def weigh_doubts(workspace: Workspace, segmenter: Ref, items: MaskItems) -> Ref:
+@step("Outlining candidates")
+def weigh_doubts(segmenter: Segmenter, items: MaskItems, device: torch.device) -> np.ndarray:
     """NaN for an item that the network cannot take."""
-    outliner = Outliner.of(workspace.store.get(segmenter, Segmenter), workspace.device)
+    outliner = Outliner.of(segmenter, device)
     doubts = np.full(len(items), np.nan)
     for row in range(len(items)):
         working(f"Outlining candidate {row + 1:,} of {len(items):,}")
         with suppress(Unreadable):
             doubts[row] = doubt_of(outliner.chances(outliner.plan.prepare(*items.open(row))))
-    return workspace.store.put(doubts)
+    return doubts
 
 
-def score_masks(workspace: Workspace, segmenter: Ref, items: MaskItems) -> Ref:
-    outliner = Outliner.of(workspace.store.get(segmenter, Segmenter), workspace.device)
+@step("Scoring the model")
+def score_masks(segmenter: Segmenter, items: MaskItems, device: torch.device) -> MaskScores:
+    outliner = Outliner.of(segmenter, device)
     classes = len(items.store.classes)
     figures: dict[int, np.ndarray] = {}
     shown: dict[int, list[np.ndarray]] = {}
@@ -140,7 +154,7 @@ def score_masks(workspace: Workspace, segmenter: Ref, items: MaskItems) -> Ref:
     rows, table = list(figures), np.reshape(list(figures.values()), (-1, classes, len(mask_scores.FIGURES)))
     worst = [rows[at] for at in np.argsort(mask_scores.case_dice(table), kind="stable")[:WORST]]
     pictures = (np.array([shown[row][part] for row in worst]) for part in range(3))
-    return workspace.store.put(MaskScores(rows, table, is_measured, worst, *pictures))
+    return MaskScores(rows, table, is_measured, worst, *pictures)
 
 
 def _as_far_as_judged(predicted: np.ndarray, truth: np.ndarray, unjudged: Unjudged) -> np.ndarray:

@@ -12,9 +12,9 @@ from prefect.states import Failed, State
 
 from diagnose.service.catch_up import is_scheduled
 from diagnose.service.overrides import with_defaults
-from diagnose.tasks.failures import public_message, real_errors
-from diagnose.tasks.story import in_form_terms
-from diagnose.tasks.withholding import allow
+from diagnose.tasks.runtime.failures import public_message, real_errors
+from diagnose.tasks.runtime.summary import in_form_terms
+from diagnose.tasks.runtime.withholding import allow
 
 P = ParamSpec("P")
 _SUGGESTED_BY_THE_FORM = re.compile(

@@ -9,7 +9,7 @@ from prefect.artifacts import create_markdown_artifact, create_progress_artifact
 
 from diagnose.imaging.contact_sheets import data_url
 from diagnose.reports.pages import markdown_text
-from diagnose.tasks.withholding import without_names
+from diagnose.tasks.runtime.withholding import without_names
 
 _PROGRESS_SECONDS = 2
 

@@ -21,8 +21,8 @@ from diagnose.reports.wording import (
     withheld_notes,
     withheld_rounds,
 )
-from diagnose.tasks.artifacts import show_picture, show_table
-from diagnose.tasks.withholding import allow
+from diagnose.tasks.runtime.artifacts import show_picture, show_table
+from diagnose.tasks.runtime.withholding import allow
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diagnose.engine.blobs import Ref
-from diagnose.engine.cache import Workspace
+from diagnose.base.steps import step
 from diagnose.evaluation.forecast import SHARES
 from diagnose.learning.encoders.features import Features
 from diagnose.learning.head import ClassificationWithOod
@@ -24,21 +23,19 @@ class Folded:
     folds: np.ndarray
 
 
+@step("Scoring parts of the labels")
 def learning_curve(
-    workspace: Workspace,
     task: ClassificationWithOod,
     c: float,
     *,
-    labeled: Ref,
-    features: Ref,
-    scored: Ref,
-    scored_features: Ref,
+    labeled: Folded,
+    features: Features,
+    scored: Folded,
+    scored_features: Features,
     seed: int,
-) -> Ref:
-    store = workspace.store
-    training, scoring = store.get(labeled, Folded), store.get(scored, Folded)
-    matrices = store.get(features, Features).of(training.ids), store.get(scored_features, Features).of(scoring.ids)
-    return store.put(curve_hits(task, c, training, scoring, *matrices, seed=seed))
+) -> np.ndarray:
+    """Returns `curve_hits` for the features of these images."""
+    return curve_hits(task, c, labeled, scored, features.of(labeled.ids), scored_features.of(scored.ids), seed=seed)
 
 
 def curve_hits(

@@ -1,4 +1,4 @@
-"""A content-addressed store for arrays and weights, and the small references that tasks pass instead."""
+"""A content-addressed store for arrays and weights, and the small references that steps pass instead."""
 
 import dataclasses
 import hashlib
@@ -26,9 +26,11 @@ class Ref(BaseModel):
     content: dict[str, Any]
 
     def part(self, field: str) -> "Ref":
+        """Returns the reference to one field of the stored dataclass."""
         return Ref(content=self.content[field])
 
     def optional(self, field: str) -> "Ref | None":
+        """Returns the reference to a field, or None if the field is None."""
         return None if self.content[field] is None else self.part(field)
 
 
@@ -39,19 +41,18 @@ class Store:
         self.root = root
 
     def put(self, value: Any) -> Ref:
-        """Stores a dataclass, an array or a dict of arrays."""
+        """Stores a dataclass, an array or a dict of arrays, and returns the reference to it."""
         return Ref(content=self._encode(value))
 
     def get(self, ref: Ref, kind: type[T]) -> T:
+        """Returns the stored value. Its large arrays are mapped into memory, and not read."""
         return self._decode(ref.content, kind)
-
-    def maybe(self, ref: Ref | None, kind: type[T]) -> T | None:
-        return None if ref is None else self.get(ref, kind)
 
     def path(self, name: str) -> Path:
         return self.root / name[:2] / name
 
     def holds(self, name: str) -> bool:
+        """Returns whether the blob is there, with the size that its name gives."""
         try:
             return self.path(name).stat().st_size == int(name[33:].split(".")[0])
         except FileNotFoundError:
@@ -71,12 +72,14 @@ class Store:
         return value
 
     def _put_array(self, array: np.ndarray) -> str:
+        # An array that was mapped from this store keeps its name, so a large pool is hashed only once.
         mapped = Path(getattr(array, "filename", None) or "")
         if BLOB_NAME.fullmatch(mapped.name) and mapped == self.path(mapped.name).resolve():
             whole = np.load(mapped, mmap_mode="r")
             if (whole.shape, whole.strides, whole.dtype) == (array.shape, array.strides, array.dtype):
                 return mapped.name
-        array, sink = np.asarray(array, order="C"), _Digester()
+        array = np.asarray(array, order="C")
+        sink = _Digester()
         np.lib.format.write_array(sink, array, allow_pickle=False)
         name = f"{sink.digest.hexdigest()[:32]}-{sink.size}.npy"
         if not self.holds(name):

@@ -20,8 +20,8 @@ from diagnose.base.devices import resolve_device, share_out_gpus, usable_gpus
 from diagnose.base.errors import UserError
 from diagnose.base.progress import working
 from diagnose.jobs import Machine
-from diagnose.tasks.failures import failing_without_names, real_errors
-from diagnose.tasks.processes import WorkerDied, WorkerProcess
+from diagnose.tasks.runtime.failures import failing_without_names, real_errors
+from diagnose.tasks.runtime.processes import WorkerDied, WorkerProcess
 
 _BYTES_A_WORKER = 2 << 30
 _one_job_at_a_time = threading.Lock()  # torch's seed and thread count belong to the whole process
