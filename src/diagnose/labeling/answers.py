@@ -33,7 +33,7 @@ def annotation_of(queue: Queue, reader: str, answer: Answer, path: str, drawn: L
 
     drawn = drawn or _known_mask(queue, reader, answer)
     assert drawn.mask is not None
-    state.folder.masks.add(drawn.mask)
+    state.store.add(drawn.mask)
     annotation = signed(drawn.label).judging(drawn.mask.classes, drawn.unknown, settings)
     return annotation._replace(mask=drawn.mask.name, draft_dice=drawn.draft_dice, made_for=drawn.made_for)
 
@@ -51,11 +51,9 @@ def check_may_see(queue: Queue, reader: str, key: str, mask: str) -> None:
 
 
 def _known_mask(queue: Queue, reader: str, answer: Answer) -> LabelRow:
-    from diagnose.problems.segmentation.files.reader import MaskReader
-
     if answer.mask or answer.label != queue.state.settings.no_finding:
         check_may_see(queue, reader, answer.id, answer.mask)
-    return MaskReader(queue.state).of_stored("page", answer.id, answer.mask or None)
+    return queue.state.answer_files.accept("page", answer.id, answer.mask or None)
 
 
 def _spelt(name: str, settings: ProjectSettings) -> str:
