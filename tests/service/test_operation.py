@@ -5,15 +5,16 @@ import os
 import re
 import shutil
 import time
+from functools import wraps
 
 import pytest
 
 from diagnose import UserError
+from diagnose.engine import steps
 from diagnose.engine.pruning import cache_size, prune
 from diagnose.flows.nightly import nightly
 from diagnose.flows.simulate import simulate
 from diagnose.jobs import Machine, Simulation
-from diagnose.learning import learners
 from helpers import PROBE, cli, fresh_clone, git, run, tiny_scenario, tree
 
 
@@ -25,15 +26,16 @@ def play(prefect_server, scenario, tmp_path):
 
 @pytest.mark.parametrize("fault, attempts", [(OSError(errno.EIO, "passing"), 2), (UserError("mistake"), 1)])
 def test_a_passing_fault_is_retried_and_a_mistake_is_not(play, monkeypatch, fault, attempts):
-    calls, original = [], learners.train
+    calls, original = [], steps.train.function
 
+    @wraps(original)
     def flaky(*arguments, **more):
         calls.append(None)
         if len(calls) == 1:
             raise fault
         return original(*arguments, **more)
 
-    monkeypatch.setattr(learners, "train", flaky)
+    monkeypatch.setattr(steps.train, "function", flaky)
     if attempts == 1:
         with pytest.raises(UserError):
             play()
