@@ -13,7 +13,6 @@ from diagnose.engine.runs import Run, round_folder
 from diagnose.problems.label_rows import ImportOptions
 from diagnose.project.exporting.batch_files import TABLE
 from diagnose.project.importing.label_tables import read_label_file
-from diagnose.project.importing.reader_files import MASKS
 from diagnose.project.state import State
 from diagnose.project.storage.history import SHEET
 from diagnose.reports.audit import FOLDER as AUDIT
@@ -169,7 +168,7 @@ def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:
 def ways_to_label(state: State, project: Path) -> list[str]:
     folder = round_folder(project, state.round)
     if state.settings.task == "segmentation" and state.settings.reads == 1:
-        masks = f"diagnose import {quoted(project)} {quoted(folder / MASKS)}"
+        masks = f"diagnose import {quoted(project)} {quoted(folder / state.answer_files.folder)}"
         if not any(state.draft_of(pick.id) for pick in state.batch):  # a first batch, or a test set
             return [
                 f"Contact sheet: {folder / SHEET}",

@@ -16,6 +16,7 @@ from diagnose.problems.annotations import Annotation
 from diagnose.problems.outputs import BAR
 from diagnose.problems.scheme import OOD, SKIP
 from diagnose.problems.segmentation.overlap import overlap
+from diagnose.problems.segmentation.store import MaskStore
 from diagnose.project.state import State
 
 AGREEMENT_FORMAT = 1
@@ -96,7 +97,7 @@ def _overlaps(state: State, panels: Panels) -> list[dict[str, Any]]:
     for key in panels:
         drawn = sorted((each.reader, each.mask) for each in state.reads[key].blind.votes if each.mask)
         for (one, first), (other, second) in combinations(drawn, 2):
-            if (dice := overlap(state.folder.masks, first, second)) is not None:
+            if (dice := overlap(MaskStore.of(state), first, second)) is not None:
                 found[one, other][key] = dice
     rows = []
     for pair, by_item in sorted(found.items()):

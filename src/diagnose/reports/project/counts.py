@@ -44,7 +44,7 @@ def _place_outside_pool(state: State, key: str) -> str:
     label = state.labels.get(key)
     if label is None and key in state.reads:
         return "tied"
-    if (label and label.label == SKIP) or key in state.misfits:
+    if (label and label.label == SKIP) or key in state.unusable:
         return "skipped"
     if key in state.split.test:
         if label and not label.on_target:
