@@ -24,7 +24,7 @@ def audit_project(folder: ProjectFolder, run: Runner) -> Audit:
             raise UserError("An audit needs labels of ID images to go by. Label a batch first.")
         model = ProjectModel(state, run)
         audit = make_audit(state, model.p_id, model.held_out_logits)
-        run.uncached(record_audit, state, audit, model.explorer.points())
+        run.record(record_audit, state, audit, model.explorer.points())
     return audit
 
 
