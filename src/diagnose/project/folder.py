@@ -10,13 +10,15 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from diagnose.base.config import read_yaml
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json, stamp, write, write_json
+from diagnose.data.items import TEST_PREFIX, Item, gather_items
 from diagnose.imaging.archives.archive import Archive, Place, as_place, open_archive
 from diagnose.jobs import Machine
-from diagnose.problems.segmentation.store import MaskStore
+from diagnose.problems.answer_store import AnswerStore
 from diagnose.project.batches import RoundRecord, read_rounds
 from diagnose.project.copies import group_copies
 from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
@@ -25,12 +27,14 @@ from diagnose.project.storage.git import LOCAL, is_on_branch, private_folder
 from diagnose.project.storage.guide_file import hide_paths
 from diagnose.project.storage.history import GUIDE, SERIES_JOURNAL, History
 from diagnose.project.storage.index.identities import Identities
-from diagnose.project.storage.index.items import TEST_PREFIX, Item, gather_items
 from diagnose.project.storage.index.pictures import Index
 from diagnose.project.storage.index.series import SeriesIndex
 from diagnose.project.storage.journal import Record
 from diagnose.project.storage.project_lock import holding
 from diagnose.project.storage.sealed_journals import SealedJournals, path_of
+
+if TYPE_CHECKING:
+    from diagnose.imaging.archives.items import ItemSource
 
 INITIALIZING = "initializing"
 
@@ -41,13 +45,12 @@ class ProjectFolder:
         self.root = root.absolute()
         self.local = self.root / LOCAL
         self.cache = self.local / "cache"
-        self.history = History(self.root)
         self.journals = SealedJournals(self.root)
         self.given_settings = settings
         self._parsed: dict[tuple[int, ...], ProjectSettings] = {}
         self._found: tuple[object, dict[str, Item], Identities | None] = None, {}, None
         self._copies: tuple[object, list[list[str]]] = None, []
-        self.settings  # noqa: B018  # refuses a folder that is no project
+        self.history = History(self.root, self.settings.problem.files.folder)  # refuses a folder that is no project
         if not is_on_branch(self.root):  # so that a checked-out tag hides no label
             for name, journal in self.journals.stored.items():
                 journal.restore(self.history.journals_of_branches(name))
@@ -80,8 +83,8 @@ class ProjectFolder:
         return kind(self.local, sizes=settings.input_sizes, reading=settings.reading, salt=settings.salt)
 
     @property
-    def masks(self) -> MaskStore:
-        return MaskStore(self.root, self.settings.classes, self.settings.spellings())
+    def store(self) -> AnswerStore:
+        return self.history.store
 
     def items(self) -> dict[str, Item]:
         """Those that the last scan found."""
@@ -255,6 +258,14 @@ class ProjectFolder:
         if inner and not (linked and linked.is_dir()) and self.images and (self.images / inner[-1]).is_dir():
             return self.images / inner[-1]
         return linked
+
+    def source_at(self, path: str) -> "ItemSource":
+        """Returns where the pixels are of the item that has this path now."""
+        from diagnose.imaging.archives.items import ItemSource
+
+        index = self.index
+        stack = index.stack(path)[0] if isinstance(index, SeriesIndex) else None
+        return ItemSource(self.archive_of(path), path.removeprefix(TEST_PREFIX), self.settings.ct_window, stack)
 
     def locate(self, path: str) -> str:
         """An item's whole path, or its address."""

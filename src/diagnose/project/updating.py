@@ -37,11 +37,8 @@ def update_project(folder: ProjectFolder, *, strict: bool = False) -> State:
     if state.vanished:
         gone = counted(len(state.vanished), "labelled file has", "labelled files have")
         warn(f"{gone} vanished or been left out. No label is lost:\n{bullets(state.vanished)}")
-    if misfits := sorted(state.items[key].path for key in state.misfits):
-        warn(
-            "These series have changed since they were outlined, and their masks do not say on which slices they lay. "
-            f"They are left out until you restore them, or import their masks again:\n{bullets(misfits)}"
-        )
+    if unusable := sorted(state.items[key].path for key in state.unusable):
+        warn(f"{state.answer_files.unusable_warning}:\n{bullets(unusable)}")
     if state.pending:
         write_batch_files(state)
     return state

@@ -1,7 +1,9 @@
 """Lists and reads the files of an image folder, which is never written to."""
 
+import fnmatch
 import os
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -30,6 +32,14 @@ class LeftOut:
     """Why a file gave no image. Without a reason, it never looked like one."""
 
     reason: str | None
+
+
+def matching(paths: Iterable[str], patterns: Sequence[str]) -> list[str]:
+    """Returns the paths that fit any of the patterns, in any letter case."""
+    if not patterns:
+        return []
+    fits = re.compile("|".join(map(fnmatch.translate, patterns)), re.IGNORECASE).match
+    return [path for path in paths if fits(path)]
 
 
 def list_files(root: Path, skip: Sequence[Path] = ()) -> Listing:

@@ -9,9 +9,9 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import write
 from diagnose.base.progress import warn
 from diagnose.engine.runs import SET_FILES, round_folder
-from diagnose.problems.segmentation import store
+from diagnose.problems.answer_store import AnswerStore
 from diagnose.project.storage.dvc import Dvc
-from diagnose.project.storage.git import LOCAL, Git, GitError, SyncError
+from diagnose.project.storage.git import LOCAL, Git, GitError, SyncError, is_on_branch, private_folder
 
 JOURNALS = ("labels", "patients", "holdout")
 SERIES_JOURNAL = "series"  # only in a project of series
@@ -32,11 +32,18 @@ _PUSH_ATTEMPTS = 4
 
 
 class History:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, answers: str) -> None:
+        """`answers` names the folder of the answers that are files."""
+        self.root, self._answers = root, answers
         self.git = Git(root)
         self.is_unreachable = False  # whether the user has just been told that the remote failed
         self.dvc = Dvc(root)
+
+    @property
+    def store(self) -> AnswerStore:
+        return AnswerStore(
+            self.root / self._answers, private_folder(self.root) / self._answers, is_on_branch(self.root)
+        )
 
     def create(self) -> None:
         self.git("init", "--quiet", "--initial-branch=main")
@@ -47,7 +54,7 @@ class History:
         ignored = self.root / ".gitignore"
         if (self.root / GUIDE).exists() and ignored.exists() and f"!/{GUIDE}" not in ignored.read_text("utf-8"):
             write(ignored, f"{ignored.read_text('utf-8').rstrip()}\n!/{GUIDE}\n")
-        more += self._add_masks()
+        more += self._add_answer_files()
         return self.git.commit(message, [name for name in (*_SHARED, *more) if (self.root / name).exists()])
 
     def seal_rounds(self, share_pixels: bool) -> None:
@@ -80,7 +87,7 @@ class History:
         """Merges the remote's work. Labels never conflict; where both sides opened a round, the remote's stands."""
         self.commit("Record labels and settings")
         if not (remote := self._git_remote()):
-            return self._fetch_masks()
+            return self._fetch_answer_files()
         upstream = f"refs/remotes/{remote}/{self._branch()}"
         wanted = f"+refs/heads/*:refs/remotes/{remote}/*", "+refs/tags/round-*:refs/tags/round-*"
         try:
@@ -90,11 +97,11 @@ class History:
         is_there = self.git.succeeds("rev-parse", "--verify", upstream)
         if is_there and not self.git.succeeds("merge-base", "--is-ancestor", upstream, "HEAD"):
             self._merge(upstream)
-        self._fetch_masks()
+        self._fetch_answer_files()
 
     def push(self) -> None:
         """DVC first, so that no clone sees a round whose files it cannot get."""
-        self.dvc.transfer("push", sorted([*self.root.glob("rounds/*/*.dvc"), *self._mask_pointers()]))
+        self.dvc.transfer("push", sorted([*self.root.glob("rounds/*/*.dvc"), *self._answer_pointers()]))
         if not (remote := self._git_remote()):
             return
         self._agree_on_branch(remote)
@@ -130,24 +137,24 @@ class History:
                     )
         return found
 
-    def _mask_pointers(self) -> list[Path]:
-        return sorted(self.root.glob(f"{store.FOLDER}/*.dvc"))
+    def _answer_pointers(self) -> list[Path]:
+        return sorted(self.root.glob(f"{self._answers}/*.dvc"))
 
-    def _add_masks(self) -> tuple[str, ...]:
+    def _add_answer_files(self) -> tuple[str, ...]:
         """Puts the new ones in DVC. Returns the folder of their pointers, if there are any."""
-        store.mirror(self.root)
-        pointers = {path.stem for path in self._mask_pointers() if path.stat().st_size}
-        if new := [path for path in self.root.glob(f"{store.FOLDER}/*{store.SUFFIX}") if path.name not in pointers]:
+        self.store.mirror()
+        pointers = {path.stem for path in self._answer_pointers() if path.stat().st_size}
+        if new := [path for path in self.store.shared_files() if path.name not in pointers]:
             self.dvc.add(new)
-        return (store.FOLDER,) if pointers or new else ()
+        return (self._answers,) if pointers or new else ()
 
-    def _fetch_masks(self) -> None:
+    def _fetch_answer_files(self) -> None:
         """Those that another clone has added. One that it has not pushed is missed only when it is needed."""
-        if lacking := [path for path in self._mask_pointers() if not path.with_suffix("").exists()]:
+        if lacking := [path for path in self._answer_pointers() if not path.with_suffix("").exists()]:
             self.dvc.transfer("fetch", lacking)
             with suppress(UserError):
                 self.dvc.check_out(lacking, "")
-            store.mirror(self.root)
+            self.store.mirror()
 
     def _records(self) -> dict[Path, str]:
         """When each round was opened, which tells it from another clone's round of that number."""

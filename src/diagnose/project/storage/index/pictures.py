@@ -1,11 +1,9 @@
 """What is in the image folder on this machine. A file is read again only when its size or time changes."""
 
-import fnmatch
 import os
-import re
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,11 +12,11 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
 from diagnose.base.progress import working
 from diagnose.data.identifiers import is_placeholder, salted
+from diagnose.data.items import TEST_PREFIX, IndexedFile
 from diagnose.imaging.archives.archive import Archive
-from diagnose.imaging.archives.folders import LeftOut, Listing, read_each
+from diagnose.imaging.archives.folders import LeftOut, Listing, matching, read_each
 from diagnose.imaging.reading import Reading
 from diagnose.project.storage.index import copies
-from diagnose.project.storage.index.items import TEST_PREFIX, IndexedFile
 
 if TYPE_CHECKING:
     import numpy as np
@@ -128,14 +126,6 @@ class Index:
             raise UserError(
                 f"The image index failed: {error}. Free some disk space, or else delete {self.path}, which is rebuilt."
             ) from None
-
-
-def matching(paths: Iterable[str], patterns: Sequence[str]) -> list[str]:
-    """The paths that fit any of the patterns, in any letter case."""
-    if not patterns:
-        return []
-    fits = re.compile("|".join(map(fnmatch.translate, patterns)), re.IGNORECASE).match
-    return [path for path in paths if fits(path)]
 
 
 class Scan(ABC):
