@@ -10,7 +10,7 @@ from diagnose import UserError
 from diagnose.cli.simulations import check_scenarios
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
-from diagnose.engine.steps.split import SourceFiles
+from diagnose.engine.simulation import source_files
 from diagnose.imaging.ids import id_list, image_id
 from diagnose.jobs import Protocol
 from helpers import SHARED, edited, needs_real_data, rows, slices, write_rows
@@ -112,7 +112,7 @@ def test_the_user_is_told_how_the_labels_were_read(table, capsys):
 
 def test_the_cache_knows_a_changed_label_or_image(table):
     def key():
-        return SourceFiles.of(load_scenario(str(table.parent)), table.parent, False).key["images"]
+        return source_files(load_scenario(str(table.parent)), table.parent, False).key["images"]
 
     keys = [key(), key()]
     table.write_text(table.read_text().replace(",a,", ",b,", 1))
