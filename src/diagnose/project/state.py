@@ -3,14 +3,19 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from diagnose.base.files import digest_json
+from diagnose.data.items import TEST_PREFIX, IndexedFile
 from diagnose.problems.annotations import DECISION, PLAIN, Annotation
-from diagnose.problems.answer_store import PackedAnswer
+from diagnose.problems.answer_files import AnswerFiles
+from diagnose.problems.answer_store import AnswerStore, PackedAnswer
 from diagnose.problems.class_history import ClassHistory
+from diagnose.problems.project_view import Draft
 from diagnose.problems.scheme import SKIP
 from diagnose.problems.segmentation.answers import disputed_classes, with_agreement
+from diagnose.problems.segmentation.store import MaskStore
 from diagnose.project.batches import HOLDOUT, Pick, RoundRecord
 from diagnose.project.class_history import read_class_history, record_lists
 from diagnose.project.copies import in_conflict
@@ -18,14 +23,10 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.project.patients import Patients
 from diagnose.project.reads import NO_READS, Reads, derive_labels, derive_reads
 from diagnose.project.split import Split, derive_split
-from diagnose.project.storage.index.items import TEST_PREFIX, IndexedFile
 from diagnose.project.storage.sealed_journals import DRAFTS, NOTES
 
-
-class Draft(NamedTuple):
-    id: str
-    mask: str
-    made_for: int  # the list of classes at the time
+if TYPE_CHECKING:
+    from diagnose.imaging.archives.items import ItemSource
 
 
 class State:
@@ -38,6 +39,24 @@ class State:
     @cached_property
     def files(self) -> list[IndexedFile]:
         return [file for item in self.items.values() for file in item.files]
+
+    @property
+    def images(self) -> Path | None:
+        return self.folder.images
+
+    def source(self, key: str) -> "ItemSource":
+        return self.folder.source_at(self.items[key].path)
+
+    def source_at(self, path: str) -> "ItemSource":
+        return self.folder.source_at(path)
+
+    @property
+    def store(self) -> AnswerStore:
+        return self.folder.store
+
+    @cached_property
+    def answer_files(self) -> AnswerFiles:
+        return self.settings.problem.files(self)
 
     @cached_property
     def annotations(self) -> list[Annotation]:
@@ -57,7 +76,7 @@ class State:
     def labels(self) -> dict[str, Annotation]:
         is_estimated = self.settings.consensus != "majority"  # otherwise the split is not needed
         test = self.split.barred | self.split.test if is_estimated else ()
-        return derive_labels(self.reads, self.class_history, test, self.folder.masks)
+        return derive_labels(self.reads, self.class_history, test, MaskStore.of(self))
 
     @property
     def tied(self) -> list[str]:
@@ -73,7 +92,7 @@ class State:
     def _masks_differ(self, reads: Reads) -> bool:
         if self.settings.task != "segmentation" or len(reads.standing) < 2:
             return False
-        store, votes = self.folder.masks, reads.counting(self.settings.reads).votes
+        store, votes = MaskStore.of(self), reads.counting(self.settings.reads).votes
         return any(disputed_classes(store, *pair) for pair in combinations((each for each in votes if each.mask), 2))
 
     @property
@@ -99,7 +118,7 @@ class State:
 
     def add_drafts(self, drafts: Mapping[str, PackedAnswer]) -> None:
         for mask in drafts.values():
-            self.folder.masks.add(mask)
+            self.store.add(mask)
         new = {key: mask.name for key, mask in drafts.items() if self.drafts.get(key, [])[-1:] != [mask.name]}
         classes_id = self.record_classes()
         self.folder.append(DRAFTS, ({"id": key, "mask": name, "classes_id": classes_id} for key, name in new.items()))
@@ -136,7 +155,7 @@ class State:
         reads.update(changed)
         for key in keys - changed.keys():
             reads.pop(key, None)
-        for derived in ("labels", "readers", "split", "corpus", "misfits", "training", "test", "pool", "basis"):
+        for derived in ("labels", "readers", "split", "corpus", "unusable", "training", "test", "pool", "basis"):
             vars(self).pop(derived, None)
 
     def _with_agreement(self, annotations: Sequence[Annotation]) -> list[Annotation]:
@@ -146,7 +165,7 @@ class State:
         for each in annotations:
             if each.mask and each.kind not in (PLAIN, DECISION):
                 others = earlier.setdefault(each.id, list(self.reads.get(each.id, NO_READS).standing))
-                each = with_agreement(self.folder.masks, each, [old for old in others if old.slot != each.slot])
+                each = with_agreement(MaskStore.of(self), each, [old for old in others if old.slot != each.slot])
                 others.append(each)
             compared.append(each)
         return compared
@@ -172,23 +191,18 @@ class State:
 
     @cached_property
     def training(self) -> dict[str, Annotation]:
-        usable = (key for key in self.corpus if key in self.labels and key not in self.misfits)
+        usable = (key for key in self.corpus if key in self.labels and key not in self.unusable)
         return {key: self.labels[key] for key in usable if self.labels[key].label != SKIP}
 
     @cached_property
-    def misfits(self) -> set[str]:
-        """Series whose mask has no sure place since their slices changed. They are neither trained on nor scored."""
-        if self.settings.task != "segmentation" or self.settings.unit != "series":
-            return set()
-        from diagnose.project.pixels import has_misfit
-
-        present = (each for key, each in self.labels.items() if each.mask and key in self.items)
-        return {each.id for each in present if has_misfit(self.folder, self.items[each.id], each.mask)}
+    def unusable(self) -> set[str]:
+        """Items whose label no longer fits their pixels. They are neither trained on nor scored."""
+        return self.answer_files.unusable()
 
     @cached_property
     def test(self) -> dict[str, Annotation]:
         """The on-target test images that are present, and have a majority or a settled label."""
-        present = sorted(self.split.test & self.labels.keys() & self.items.keys() - self.misfits)
+        present = sorted(self.split.test & self.labels.keys() & self.items.keys() - self.unusable)
         to_come = {pick.id: self.reads_missing(pick.id) for pick in self.batch}
         sure = [k for k in present if self.reads[k].counting(self.settings.reads).has_majority(to_come.get(k, 0))]
         return {key: self.labels[key] for key in sure if self.labels[key].on_target}

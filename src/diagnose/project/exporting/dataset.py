@@ -7,11 +7,12 @@ from typing import Any
 from diagnose.base.errors import UserError
 from diagnose.base.files import write, write_csv
 from diagnose.base.progress import working
+from diagnose.data.items import TEST_PREFIX
 from diagnose.problems.annotations import Annotation
+from diagnose.problems.answer_files import DatasetCase
 from diagnose.problems.outputs import BAR
 from diagnose.problems.scheme import SKIP
 from diagnose.project.state import State
-from diagnose.project.storage.index.items import TEST_PREFIX
 
 TABLE = "labels.csv"
 COLUMNS = ["id", "path", "label", "split", "patient", "on_target", "scored", "reader", "time", "file"]
@@ -25,12 +26,6 @@ MORE_COLUMNS = {"multilabel": ["unknown_findings"], "segmentation": ["mask", "un
 def columns_of(state: State, columns: list[str]) -> list[str]:
     """With those that only some tasks have."""
     return [*columns, *MORE_COLUMNS.get(state.settings.task, ())]
-
-
-def _columns_of_table(state: State) -> list[str]:
-    """Slices that came after a mask are counted only as it is written."""
-    columns = columns_of(state, COLUMNS)
-    return [*columns, "unjudged_slices"] if state.settings.task == "segmentation" else columns
 
 
 def more_cells(state: State, answer: Annotation) -> dict[str, Any]:
@@ -61,7 +56,7 @@ def labelled_rows(state: State) -> list[dict[str, Any]]:
     """Each labelled image on this machine, skipped ones apart. All of a test patient's are in the test split."""
     rows = []
     for key, each in state.labels.items():
-        if key in state.items and each.label != SKIP and key not in state.misfits:
+        if key in state.items and each.label != SKIP and key not in state.unusable:
             path = state.items[key].path
             file = state.folder.locate(path)
             if path.startswith(TEST_PREFIX):
@@ -97,12 +92,11 @@ def write_dataset(state: State, out: Path, *, class_folders: bool) -> list[dict[
             old.unlink()
             if not any(old.parent.iterdir()):
                 old.parent.rmdir()
-    if state.settings.task == "segmentation":
-        from diagnose.problems.segmentation.files.nnunet import write_nnunet
-
-        write_csv(out / TABLE, COLUMNS, [])  # which marks the folder as ours, should this be interrupted
-        write_nnunet(state, rows, out)
-    write_csv(out / TABLE, _columns_of_table(state), rows)
+    write_csv(out / TABLE, COLUMNS, [])  # which marks the folder as ours, should this be interrupted
+    cases = [DatasetCase(row["id"], row["patient"], row["split"] == "test") for row in rows]
+    cells = state.answer_files.write_dataset(cases, out)
+    rows = [row | cells.get(row["id"], {}) for row in rows]
+    write_csv(out / TABLE, [*columns_of(state, COLUMNS), *state.answer_files.dataset_columns], rows)
     write_csv(out / READS, columns_of(state, READ_COLUMNS), read_rows(state))
     if class_folders:
         _write_items(state, rows, out)
@@ -124,7 +118,7 @@ def _write_items(state: State, rows: list[dict[str, Any]], out: Path) -> None:
 def _check_destination(state: State, out: Path) -> None:
     folder = state.folder
     kept_apart = filter(
-        None, (folder.images, folder.test_images, folder.root / "rounds", folder.root / "labels", folder.root / "masks")
+        None, (folder.images, folder.test_images, folder.root / "rounds", folder.root / "labels", state.store.shared)
     )
     if any(out.resolve().is_relative_to(place.resolve()) for place in kept_apart):
         raise UserError(f"{out} lies among the images or the project's own files. Name another folder with --out.")

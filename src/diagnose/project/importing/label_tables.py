@@ -7,6 +7,7 @@ from typing import Any
 
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets, counted
+from diagnose.data.items import TEST_PREFIX
 from diagnose.data.tables import (
     LABEL_NAMES,
     PATH_NAMES,
@@ -22,11 +23,10 @@ from diagnose.imaging.naming import folder_of
 from diagnose.problems.label_rows import BlankMeaning, ImportOptions, LabelRow, LabelSource
 from diagnose.problems.multilabel.answers import BLANKS, findings_of_columns
 from diagnose.problems.outputs import BAR
-from diagnose.problems.segmentation.files.names import holds_masks
 from diagnose.project.importing import label_studio
+from diagnose.project.importing.matching import finder_of
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State
-from diagnose.project.storage.index.items import TEST_PREFIX
 from diagnose.project.storage.index.series import SeriesIndex
 
 YES_NO = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
@@ -39,10 +39,8 @@ _OF_CHEXPERT = ("Enlarged Cardiomediastinum", "Pleural Other")  # columns that o
 
 def read_source(state: State, given: Path, options: ImportOptions, *, in_test_folder: bool = False) -> LabelSource:
     """Of whatever a user hands in."""
-    if holds_masks(state, given):
-        from diagnose.problems.segmentation.files.importing import read_masks
-
-        return read_masks(state, given, options, in_test_folder=in_test_folder)
+    if state.answer_files.takes(given):
+        return state.answer_files.read(given, finder_of(state, in_test_folder=in_test_folder), options)
     return read_class_folders(state, given) if given.is_dir() else read_label_file(given, state.settings, options)
 
 

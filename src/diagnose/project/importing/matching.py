@@ -6,6 +6,7 @@ from pathlib import Path
 
 from diagnose.base.errors import UserError
 from diagnose.data.identifiers import salted
+from diagnose.data.items import TEST_PREFIX
 from diagnose.data.paths import PathMatcher, is_located
 from diagnose.data.tables import plain_number
 from diagnose.problems.annotations import Annotation
@@ -13,7 +14,6 @@ from diagnose.problems.label_rows import LabelRow, LabelSource
 from diagnose.project.batches import Pick
 from diagnose.project.importing.series_names import SeriesNames
 from diagnose.project.state import State
-from diagnose.project.storage.index.items import TEST_PREFIX
 
 _OUR_ID = re.compile(r"i[0-9a-f]{20}")
 
@@ -141,6 +141,11 @@ class ItemFinder:
         )
         matcher.survey(row.path or row.id for row in self.source.rows)
         return matcher
+
+
+def finder_of(state: State, *, in_test_folder: bool = False) -> ItemFinder:
+    """Returns a finder for names that stand in no table."""
+    return ItemFinder(state, LabelSource("", []), moved_from=None, in_test_folder=in_test_folder)
 
 
 def keys_of(state: State, name: str) -> list[str]:

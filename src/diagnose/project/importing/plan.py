@@ -62,12 +62,8 @@ def plan_import(
 ) -> ImportPlan:
     """Checks every row, and records nothing. Rows that name no reader are `reader`'s, or else the user's."""
     finder = ItemFinder(state, source, moved_from=options.moved_from, in_test_folder=in_test_folder)
-    if state.settings.task == "segmentation":
-        from diagnose.problems.segmentation.files.importing import with_masks
-
-        finder.source = source = with_masks(state, source, finder, options)
-    else:
-        finder.source = source = in_todays_classes(state, source, finder)
+    source = state.answer_files.read_cells(source, finder, options) or in_todays_classes(state, source, finder)
+    finder.source = source
     planner = _Planner(state, finder, reader or default_reader(), options)
     for row in source.rows:
         planner.add(row)
@@ -89,7 +85,7 @@ def apply_import(state: State, plan: ImportPlan) -> Imported:
     state.folder.append("patients", ({"id": key, "patient": name} for key, name in patients.items()))
     for each in recorded:
         if each.mask:
-            state.folder.masks.add(plan.masks[each.mask])
+            state.store.add(plan.masks[each.mask])
     state.record(recorded)
     labels = {each.id: state.labels[each.id] for each in plan.labels.values() if each.id in state.labels}
     known = labels.keys() & labels_before.keys()
