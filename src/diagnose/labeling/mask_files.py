@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from diagnose.base.errors import UserError
+from diagnose.data.items import Item
 from diagnose.imaging.contact_sheets import png_bytes
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.grid import VoxelGrid, grid_of, voxels_of
@@ -23,7 +24,6 @@ from diagnose.labeling.session import LabelingSession
 from diagnose.problems.segmentation.files.importing import images_named, read_one_mask
 from diagnose.problems.segmentation.files.reader import MaskReader
 from diagnose.project.pixels import source_of
-from diagnose.project.storage.index.items import Item
 
 _OPACITY = 110
 _OUR_NAME = re.compile(r"i[0-9a-f]{20}")

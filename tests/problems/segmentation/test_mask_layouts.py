@@ -11,6 +11,7 @@ from PIL import ExifTags, Image
 
 from diagnose import Project
 from diagnose.base.errors import UserError
+from diagnose.imaging.archives.folders import matching
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.formats.challenge_folders import described
 from diagnose.problems.label_rows import ImportOptions
@@ -21,7 +22,6 @@ from diagnose.problems.segmentation.store import MaskStore
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.matching import finder_of
 from diagnose.project.state import State
-from diagnose.project.storage.index.pictures import matching
 from helpers import TINY_ENCODER
 
 STRUCTURES = {"organ": 1, "bone": 2}

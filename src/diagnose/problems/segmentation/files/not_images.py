@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from diagnose.imaging.archives.folders import LeftOut, attempt, list_files
+from diagnose.imaging.archives.folders import LeftOut, attempt, list_files, matching
 from diagnose.imaging.formats.volumes import open_volume
 from diagnose.imaging.limits import Unreadable, explaining_faults
 from diagnose.imaging.masks.formats.colours import values_in
@@ -22,7 +22,6 @@ from diagnose.imaging.masks.formats.reading import read_layers
 from diagnose.imaging.masks.legend import Legend
 from diagnose.imaging.masks.writing import split_suffix
 from diagnose.problems.segmentation.files.names import ENDINGS, FOLDERS
-from diagnose.project.storage.index.pictures import matching
 
 _OPENED = 4  # files of a pattern
 _VOXELS_A_BYTE = 100
