@@ -24,7 +24,7 @@ def ledger_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data-dir", type=Path, default=Path("data/sources"))
     parser.add_argument("--results", type=Path, default=HERE / "results", help="An empty folder measures all again.")
-    parser.add_argument("--pictures", type=Path, default=HERE.parent / "docs" / "pictures")
+    parser.add_argument("--pictures", type=Path, default=HERE / "pictures")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--saved", action="store_true", help="Run nothing, and report on what has finished.")
     return parser

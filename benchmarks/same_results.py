@@ -27,6 +27,7 @@ ROOT = Path(__file__).parent.parent
 ENCODER = "test_resnet.r160_in1k"
 ORGANS = "liver,kidney,spleen,bladder"
 TINY_UNET = {"masks.steps": 12, "masks.width": 4, "masks.input_size": 32}
+MASK_NAME = re.compile(r"\bm[0-9a-f]{16,}")  # which depends on the format that it is stored in
 Results = Iterator[tuple[str, Any]]  # each thing that a user gets, with its name
 
 
@@ -207,7 +208,8 @@ def compare(cases: list[str], before: Path, after: Path) -> bool:
     """Prints what differs, and returns whether all is equal."""
     all_equal = True
     for case in cases:
-        old, new = ((folder / case).read_text("utf-8").splitlines() for folder in (before, after))
+        old, new = ((folder / case).read_text("utf-8") for folder in (before, after))
+        old, new = (MASK_NAME.sub("…", text).splitlines() for text in (old, new))
         changes = [line[:200] for line in difflib.unified_diff(old, new, n=0, lineterm="") if line[0] != "@"][2:]
         print(f"{case}: {len(changes)} lines differ, of {len(old):,}", *changes[:30], sep="\n")
         all_equal &= not changes

@@ -101,7 +101,7 @@ def tiny_scenario(folder):
 
 
 @functools.cache
-def _command():
+def cli_command():
     from typer.main import get_command
 
     from diagnose.cli.main import app
@@ -112,7 +112,7 @@ def _command():
 def cli(*arguments):
     """Runs the command in this process, and returns what it printed. A user's error is raised."""
     with contextlib.redirect_stdout(io.StringIO()) as output:
-        _command()([str(argument) for argument in arguments], standalone_mode=False)
+        cli_command()([str(argument) for argument in arguments], standalone_mode=False)
     return output.getvalue()
 
 

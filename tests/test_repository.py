@@ -1,10 +1,12 @@
 """The repository as a new user gets it: its wheel and its DVC pipeline."""
 
+import sys
 import zipfile
 
 import pytest
 
 from helpers import ROOT, fresh_clone, git, rows, run, tiny_scenario, tree
+from manual import save_random_weights
 
 
 @pytest.fixture
@@ -12,11 +14,19 @@ def clone(tmp_path):
     return fresh_clone(tmp_path / "clone")
 
 
-def test_the_wheel_holds_every_file_of_the_package(clone, tmp_path):
+@pytest.mark.usefixtures("prefect_server")
+def test_the_wheel_of_a_git_url_holds_every_file_and_runs_the_readme(clone, tmp_path):
     run("pip", "wheel", "--no-deps", "--no-build-isolation", "--no-index", "-w", tmp_path, f"git+{clone.as_uri()}")
-    held = set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
+    wheel = zipfile.ZipFile(next(tmp_path.glob("*.whl")))
     sources = git(clone, "ls-files", "src", "flows", "tasks").splitlines()
-    assert {name[4:] if name.startswith("src/") else f"diagnose/{name}" for name in sources} <= held
+    assert {name[4:] if name.startswith("src/") else f"diagnose/{name}" for name in sources} <= set(wheel.namelist())
+    wheel.extractall(tmp_path / "site")
+    (tmp_path / "home").mkdir()
+    variables = {"PYTHONPATH": tmp_path / "site", "DIAGNOSE_WEIGHTS_DIR": save_random_weights(tmp_path)}
+    followed = run(sys.executable, ROOT / "tests/manual.py", ROOT / "README.md", cwd=tmp_path / "home", **variables)
+    assert followed.stdout.splitlines()[-1].startswith(str(tmp_path / "site"))
+    assert len(rows(tmp_path / "home/predictions.csv")) == 600
+    assert (tmp_path / "home/model/model.onnx").is_file() and (tmp_path / "home/out/study/report.html").is_file()
 
 
 @pytest.mark.usefixtures("prefect_server")
