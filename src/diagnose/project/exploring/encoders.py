@@ -73,12 +73,12 @@ def compare_encoders(
         size = learner.size(0)
         working(f"Trying {learner.encoder_name} at {size} px")
         images = SourceImages.of(state, answers.ids, size)
-        steps = Pipeline(
-            run, images, run.put(Corpus(answers.ids)), task=examples.task_of(state), learner=learner, seed=0
+        steps = Pipeline.prepare(
+            run, images, run.put(Corpus(answers.ids)), head=examples.task_of(state), learner=learner, seed=0
         )
         hits.append(_held_out_hits(steps, answers, patients))
         assert steps.pretrained is not None
-        seconds = len(state.corpus) * images.slices * seconds_a_picture(steps.pretrained, run.workspace.device)
+        seconds = len(state.corpus) * images.slices * seconds_a_picture(steps.pretrained, run.device)
         rows.append({"encoder": learner.encoder_name, "input_size": size, "seconds": round(seconds, 1)})
     scored = answers.on_target
     found = standings(np.array(hits)[:, scored], answers.targets[scored], patients[scored])
@@ -135,7 +135,7 @@ def _held_out_hits(steps: Pipeline, answers: KnownLabels, patients: np.ndarray) 
         folds = np.empty(len(order), int)
         folds[order] = patient_folds(answers.targets[order], renumbered[order], _FOLDS)
         logits = steps.cross_validate(None, answers, folds, answers.ids, folds)
-        hits.append(steps.task.class_logits(logits).argmax(1) == answers.targets)
+        hits.append(steps.head.class_logits(logits).argmax(1) == answers.targets)
     return np.mean(hits, 0)
 
 

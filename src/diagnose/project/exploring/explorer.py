@@ -93,13 +93,13 @@ class Explorer:
     def heat_maps(self, network: Network, size: int, classes: int) -> ActivationMaps:
         """The usual images are taken from each class in turn."""
         answers = self.model.answers.where(self.model.answers.on_target)
-        ranks, strata = np.zeros(len(answers.ids), int), self.model.steps.task.strata(answers.targets)
+        ranks, strata = np.zeros(len(answers.ids), int), self.model.steps.head.strata(answers.targets)
         for stratum in np.unique(strata):
             ranks[strata == stratum] = np.arange((strata == stratum).sum())
         count = max(2, _USUAL // (self.state.settings.reading.slices or 1))
         usual = answers.ids[np.argsort(ranks, kind="stable")[:count]] if len(ranks) else self.outputs.ids[:count]
         pixels, are_rivals = read_letterboxed(self.model.steps.images, usual, size), not self.state.settings.has_sets
-        return ActivationMaps(network.to(self.run.workspace.device), classes, pixels, are_rivals=are_rivals)
+        return ActivationMaps(network.to(self.run.device), classes, pixels, are_rivals=are_rivals)
 
     def points(self) -> list[dict[str, Any]]:
         """The labelled and the pool images on the map. Ids are digests, so the first of them are a random sample."""
