@@ -1,39 +1,15 @@
 """What a folder of images with masks says of the project, or of the training, that is made from it."""
 
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from diagnose.base.errors import UserError
-from diagnose.imaging.masks.formats.challenge_folders import BACKGROUND, IGNORE, MASK_FOLDERS, described
+from diagnose.imaging.masks.formats.challenge_folders import BACKGROUND, IGNORE, MASK_FOLDERS
 from diagnose.learning.mask_settings import MaskObjective, MaskSettings
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.settings import MOST_MASK_CLASSES
 
-_LOOKED_AT = 2000  # files
 METHODS: dict[str, MaskObjective] = {"baseline": "supervised", "vat": "vat", "mean-teacher": "mean-teacher"}
-
-
-def implied_options(images: Path | str, masks: Path | None, test_masks: Path | None) -> dict[str, Any]:
-    """Options of `init`, for those that the user has left out."""
-    from diagnose.imaging.formats.volumes import volume_format
-
-    if masks and not masks.exists():
-        raise UserError(f"There is no folder {masks}.")
-    if not isinstance(images, Path):
-        return {}
-    implied: dict[str, Any] = {}
-    if description := described(images) or (masks and described(masks)):
-        training, test = (description.root / name for name in MASK_FOLDERS)
-        implied["classes"] = description.classes
-        implied["masks"] = masks = training if masks in (None, description.root) and training.is_dir() else masks
-        if images == description.root and test.is_dir() and any(test.iterdir()):
-            implied["test_labels"] = test_masks or test
-    some = [path for path in islice(images.rglob("*"), _LOOKED_AT) if path.is_file()] if images.is_dir() else []
-    if any(map(volume_format, some)) or (masks and any(map(volume_format, islice(masks.rglob("*"), _LOOKED_AT)))):
-        implied["unit"] = "series"
-    return implied
 
 
 def images_and_masks(data: Path, masks: Path | None) -> tuple[Path, Path] | None:
