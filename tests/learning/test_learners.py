@@ -1,3 +1,5 @@
+from functools import wraps
+
 import numpy as np
 import pytest
 import torch
@@ -9,7 +11,7 @@ from diagnose.data.dataset import Examples
 from diagnose.data.images import read_letterboxed
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
-from diagnose.learning import learners
+from diagnose.engine import steps
 from diagnose.learning.encoders import features as feature_module
 from diagnose.learning.encoders.features import FeatureCache, standardised_features
 from diagnose.learning.encoders.weights import Pretrained, locate_weights
@@ -95,8 +97,9 @@ def test_finetuning_starts_at_the_probe_and_moves_the_encoder(split, tmp_path):
 
 @pytest.mark.parametrize("unlabeled", ["likely-id", "all"])
 def test_vat_draws_from_the_likely_id_pool_unless_told_otherwise(split, tmp_path, monkeypatch, unlabeled):
-    given, original = [], learners.train
-    monkeypatch.setattr(learners, "train", lambda *a, **more: given.append(more["unlabeled"]) or original(*a, **more))
+    given, original = [], steps.train.function
+    watched = wraps(original)(lambda **more: given.append(more["unlabeled"]) or original(**more))
+    monkeypatch.setattr(steps.train, "function", watched)
     settings = {**PROBE, "name": "finetune", "epochs": 1, "vat_lambda": 0.01, "unlabeled": unlabeled}
     loop = Loop(split, LearnerSettings(**settings), cache_dir=tmp_path)
     loop.fit(loop.dataset(split.start))

@@ -147,7 +147,7 @@ def train_once(
         model = predictor.as_bytes() if keep_model else None
     else:
         found, tested, model = _train_on_arrays(run, job, data, keep_model)
-    run.uncached(record_training, out, metrics | found, tested, model)
+    run.record(record_training, out, metrics | found, tested, model)
     return metrics | found
 
 
@@ -157,7 +157,7 @@ def _train_on_arrays(
     """Divide, pre-train, train at each λ, and test the best."""
     if job.method == "mean-teacher":
         raise UserError("mean-teacher needs a folder of images with masks, or a segmentation project.")
-    regimen = job.regimen.changed(precision=resolve_precision(job.regimen.precision, run.workspace.device))
+    regimen = job.regimen.changed(precision=resolve_precision(job.regimen.precision, run.device))
     counts = {"budget": job.labeled, "validation": job.validation}
     division = run(
         divide_data, data, segmentation=regimen.task == "segmentation", size=regimen.input_size, seed=job.seed, **counts
@@ -173,7 +173,13 @@ def _train_on_arrays(
     encoder = None
     if job.method in PRETEXTS:
         encoder = run(
-            pretrain, setup, job.method, steps=regimen.pretrain_steps, labeled_images=labeled.part("images"), pool=pool
+            pretrain,
+            setup,
+            job.method,
+            steps=regimen.pretrain_steps,
+            labeled_images=labeled.part("images"),
+            pool=pool,
+            device=run.device,
         )
     trials: dict[float | None, Ref] = {}
     for strength in job.lambdas if uses_vat else [None]:
@@ -187,13 +193,16 @@ def _train_on_arrays(
             pool=pool,
             strength=strength,
             late=job.method == "vat-late",
+            device=run.device,
         )
     scores = {strength: trial.content["validation_score"] for strength, trial in trials.items()}
     best = max(scores, key=scores.__getitem__)
-    tested = run.get(run(score_network, setup, trials[best].part("weights"), division.part("test")), Tested)
+    tested = run.get(run(score_network, setup, trials[best].part("weights"), division.part("test"), run.device), Tested)
     probe_score = None
     if regimen.starts_from_probe:
-        probe_score = run(score_network, setup, run(fit_probe, setup, labeled), division.part("test")).content["score"]
+        probe_score = run(
+            score_network, setup, run(fit_probe, setup, labeled, run.device), division.part("test"), run.device
+        ).content["score"]
     chosen = trials[best].content
     pretraining_seconds = encoder.content["seconds"] if encoder else 0
     described: dict[str, Any] = {"version": TRAINING_FORMAT, "task": regimen.task, "encoder": regimen.encoder_name}
@@ -218,7 +227,7 @@ def _train_on_arrays(
     if keep_model:
         weights = run.get(trials[best].part("weights"), dict)
         seen = parts.labeled.images, parts.validation.images, parts.pool
-        model = file_content(described, weights, seen, job.seed, run.workspace.device)
+        model = file_content(described, weights, seen, job.seed, run.device)
     return metrics, tested, model
 
 

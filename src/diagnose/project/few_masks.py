@@ -111,7 +111,7 @@ def train_on_masks(run: Runner, job: Training, data: MaskData) -> tuple[dict[str
         began = time.perf_counter()
         stored = fit_masks(run, settings, labeled, pool, seed=job.seed)
         seconds = time.perf_counter() - began
-        scores = run.get(run(score_masks, stored, test), MaskScores) if test else None
+        scores = run.get(run(score_masks, stored, test, run.device), MaskScores) if test else None
     scores = scores if scores and scores.rows else None
     segmenter, steps = run.get(stored, Segmenter), steps_for(settings, labeled.is_volumes)
     shown = {name: getattr(scores, name)[:_SHOWN] for name in ("images", "truth", "predicted") if scores}

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
-from diagnose.base.blobs import Ref
-from diagnose.data.sources.collections import ImageSet, divide
+from diagnose.base.steps import step
+from diagnose.data.sources.collections import Division, ImageSet, divide
 from diagnose.data.sources.training_data import TrainingData
-from diagnose.engine.cache import Workspace
 from diagnose.learning import few_labels
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.head import TASKS
@@ -44,69 +44,64 @@ class Tested:
     examples: dict[str, np.ndarray] | None  # of segmentation: images, true masks and predicted ones
 
 
+@step("Dividing the data")
 def divide_data(
-    workspace: Workspace,
-    data: TrainingData,
-    *,
-    segmentation: bool,
-    size: int | None,
-    budget: int | None,
-    validation: int | None,
-    seed: int,
-) -> Ref:
-    return workspace.store.put(divide(data.open(segmentation, size), budget, seed, validation))
+    data: TrainingData, *, segmentation: bool, size: int | None, budget: int | None, validation: int | None, seed: int
+) -> Division:
+    return divide(data.open(segmentation, size), budget, seed, validation)
 
 
-def pretrain(workspace: Workspace, setup: Setup, method: str, *, steps: int, labeled_images: Ref, pool: Ref) -> Ref:
-    images = [workspace.store.get(part, np.ndarray) for part in (labeled_images, pool)]
+@step("Pre-training the network")
+def pretrain(
+    setup: Setup, method: str, *, steps: int, labeled_images: np.ndarray, pool: np.ndarray, device: torch.device
+) -> object:
     regimen = setup.regimen.changed(pretrain_steps=steps)
-    return workspace.store.put(
-        few_labels.pretrain(method, regimen, images, setup.size, setup.pretrained, setup.seed, workspace.device)
-    )
+    images = [labeled_images, pool]
+    return few_labels.pretrain(method, regimen, images, setup.size, setup.pretrained, setup.seed, device)
 
 
+@step("Training the network")
 def train_network(
-    workspace: Workspace,
     setup: Setup,
     *,
-    labeled: Ref,
-    validation: Ref,
-    encoder: Ref | None,
-    pool: Ref | None,
+    labeled: ImageSet,
+    validation: ImageSet,
+    encoder: dict[str, np.ndarray] | None,
+    pool: np.ndarray | None,
     strength: float | None,
     late: bool,
-) -> Ref:
-    store = workspace.store
-    trained = few_labels.train_with_few_labels(
+    device: torch.device,
+) -> object:
+    return few_labels.train_with_few_labels(
         setup.regimen,
-        store.get(labeled, ImageSet),
-        store.get(validation, ImageSet),
+        labeled,
+        validation,
         setup.classes,
         size=setup.size,
         pretrained=setup.pretrained,
         seed=setup.seed,
-        device=workspace.device,
-        encoder_weights=store.maybe(encoder, dict),
-        pool=store.maybe(pool, np.ndarray),
+        device=device,
+        encoder_weights=encoder,
+        pool=pool,
         strength=strength,
         late=late,
     )
-    return store.put(trained)
 
 
-def fit_probe(workspace: Workspace, setup: Setup, labeled: Ref) -> Ref:
+@step("Fitting the probe")
+def fit_probe(setup: Setup, labeled: ImageSet, device: torch.device) -> dict[str, np.ndarray]:
     """The weights of the pretrained encoder's linear probe, which every method must beat to be worth its time."""
-    encoder = few_labels.build_encoder(setup.regimen, setup.size, setup.pretrained).to(workspace.device)
-    part = workspace.store.get(labeled, ImageSet)
-    probe = few_labels.build_probe(setup.regimen, part, setup.classes, size=setup.size, encoder=encoder)
-    return workspace.store.put(network_weights(probe))
+    encoder = few_labels.build_encoder(setup.regimen, setup.size, setup.pretrained).to(device)
+    probe = few_labels.build_probe(setup.regimen, labeled, setup.classes, size=setup.size, encoder=encoder)
+    return network_weights(probe)
 
 
-def score_network(workspace: Workspace, setup: Setup, weights: Ref, test: Ref) -> Ref:
-    part, task = workspace.store.get(test, ImageSet), TASKS[setup.regimen.task](setup.classes)
+@step("Scoring the network")
+def score_network(setup: Setup, weights: dict[str, np.ndarray], part: ImageSet, device: torch.device) -> Tested:
+    task = TASKS[setup.regimen.task](setup.classes)
     network = few_labels.build_network(setup.regimen, setup.classes, setup.size)
-    few_labels.load_weights(network, workspace.store.get(weights, dict))
-    outputs, examples = few_labels.outputs_for(network.to(workspace.device), part, setup.size), None
+    few_labels.load_weights(network, weights)
+    outputs, examples = few_labels.outputs_for(network.to(device), part, setup.size), None
     if task.dense:
         shown = np.linspace(0, len(part.images) - 1, _SHOWN + 2).astype(int)[1:-1]
         examples = {
@@ -114,4 +109,4 @@ def score_network(workspace: Workspace, setup: Setup, weights: Ref, test: Ref) -
             "truth": part.targets[shown],
             "predicted": task.decide(outputs[shown]).numpy(),
         }
-    return workspace.store.put(Tested(task.score(outputs, part.targets, part.volumes), examples))
+    return Tested(task.score(outputs, part.targets, part.volumes), examples)
