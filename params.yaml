@@ -1,4 +1,4 @@
-# Settings of `dvc repro`. docs/settings.md lists every key.
+# Settings of `dvc repro`. docs/reference.md lists every key.
 version: 1
 
 # A built-in scenario, or a YAML file in data_dir, which DVC watches.
