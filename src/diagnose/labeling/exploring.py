@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from diagnose.base.errors import UserError
+from diagnose.data.labels import BAR
 from diagnose.engine.runner import Runner
 from diagnose.labeling.job import BackgroundJob
-from diagnose.problems.outputs import BAR
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
 from diagnose.project.state import State

@@ -3,9 +3,10 @@
 from typing import Any, TypedDict
 
 from diagnose.base.files import digest_json
+from diagnose.data.labels import BAR
 from diagnose.imaging.masks.writing import colour_of
 from diagnose.labeling.queues import BatchQueue, Queue
-from diagnose.problems.outputs import BAR, gated_answer
+from diagnose.problems.outputs import gated_answer
 from diagnose.project.batches import Pick
 from diagnose.project.settings import ProjectSettings
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
+from diagnose.data.labels import ID_FROM
 from diagnose.imaging.masks.plan import MaskPlan
 from diagnose.imaging.reading import Reading
 from diagnose.learning.encoders.names import is_of_timm
@@ -19,7 +20,6 @@ from diagnose.learning.gate.gate import Gate
 from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.model import Model, network_weights
 from diagnose.learning.networks import Network, as_input
-from diagnose.problems.outputs import ID_FROM
 from diagnose.problems.segmentation.network.segmenter import Segmenter
 
 FORMAT_FOR_PICTURES, FORMAT_FOR_SERIES, FORMAT_FOR_ENCODERS, MODEL_FORMAT = 2, 3, 4, 5

@@ -1,20 +1,175 @@
-"""A model's probabilities as a label. Exported models carry a copy of this file."""
+"""What a model's predictions become: a label, a row of `predict`'s table, and any files.
 
-from collections.abc import Mapping, Sequence
+Exported models run this file and their problem's `outputs.py`. So both import no torch, and import our own modules
+relatively: the export copies whatever they reach that way.
+"""
 
-BAR = "|"  # joins the classes of one answer
-OOD = "ood"  # the label of an image that is not for the task
-ID_FROM = 0.5  # the gate turns away an image whose p_id is lower
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+
+from ..base.errors import UserError
+from ..data.labels import BAR, OOD, is_turned_away
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from diagnose.imaging.files import Files
+    from diagnose.imaging.series import Series
+    from diagnose.imaging.stacks import Stack
+    from diagnose.problems.scheme import LabelScheme
+
+Row = dict[str, str | float | None]  # of `predict`'s table
+Record = Mapping[str, str | float | dict[str, float] | None]  # what an export prints of an item
+NO_PLACE_FOR_TABLE = "{out} is a folder, or belongs to a round. Name another file with --out."
 
 
-def is_turned_away(p_id: float | None) -> bool:
-    """A network that has no gate gives a p_id of NaN or None, and turns nothing away."""
-    return p_id is not None and p_id < ID_FROM
+class Guess(NamedTuple):
+    """A model's label for one item, and how sure it is, if it can say."""
+
+    label: str
+    confidence: float | None
 
 
-def gated(label: str, p_id: float) -> str:
-    """The model's `label`, unless the gate turns the image away."""
-    return OOD if is_turned_away(p_id) else label
+def gated(guess: Guess, p_id: float | None) -> Guess:
+    """Returns the guess, or `ood` if the gate turns the item away. Its confidence is then that the item is not ID."""
+    return Guess(OOD, 1 - p_id) if p_id is not None and is_turned_away(p_id) else guess
+
+
+@dataclass(frozen=True)
+class PredictedItem:
+    """An item that has been through the head and the gate."""
+
+    path: str
+    predictions: list[float]  # the head's
+    p_id: float | None
+    files: "Files"
+    stack: "Stack | None"  # None for a file that is taken as one picture
+    open: "Callable[[], Series]"  # reads its pixels again
+
+    @property
+    def frames(self) -> int:
+        return len(self.stack.frames) if self.stack else 1
+
+
+@dataclass(frozen=True)
+class LoadedNetwork:
+    """One of a problem's further networks, ready to run in torch or in ONNX Runtime."""
+
+    plan: Mapping[str, object]  # how items are brought to it, as in model.json
+    run: "Callable[[np.ndarray], np.ndarray]"
+
+
+@dataclass(frozen=True)
+class OutputRequest:
+    """What the user has asked `predict` to write."""
+
+    out: Path | None = None
+    dicom_seg: bool = False
+    outline_ood: bool = False
+
+
+class Summary(NamedTuple):
+    """The words in which `predict` says what it did."""
+
+    verb: str
+    answered: int  # items
+    fate_of_ood: str
+
+
+@dataclass(frozen=True)
+class OutputFormat(ABC):
+    """Its fields are all that it needs to decide. They are stored with the model, and go into an export's model.json.
+
+    The defaults suit an answer that fits in a table's cell, so most problems need only `guess`.
+    """
+
+    classes: list[str]
+    no_finding: str | None = None  # the label of an answer that holds none of the classes
+    thresholds: list[float] | None = None  # of each class's probability
+
+    default_out: ClassVar[Path] = Path("predictions.csv")
+    onnx_output: ClassVar[str] = "probabilities"
+    card_title: ClassVar[tuple[str, str]] = ("An image classifier", "A classifier of series")
+    card_returns: ClassVar[str] = "over the classes"
+    map_title: ClassVar[str] = "What speaks for it"
+    unscored_warning: ClassVar[str | None] = None  # for a model that comes without scores
+
+    @classmethod
+    def of(cls, scheme: "LabelScheme", thresholds: list[float] | None = None) -> Self:
+        """Returns the format of a project's model."""
+        return cls(scheme.classes)
+
+    @abstractmethod
+    def guess(self, predictions: Sequence[float]) -> Guess:
+        """Returns the label for the head's predictions on one item, if that item is ID."""
+
+    def label_of_set(self, amounts: Mapping[str, float]) -> str:
+        """Returns the label that names each class of which there is any."""
+        return BAR.join(name for name, amount in amounts.items() if amount) or str(self.no_finding)
+
+    # What `predict` and an export write.
+
+    @classmethod
+    def check_request(cls, request: OutputRequest, images: Path | str) -> None:
+        """Refuses, before any work, what this problem cannot write."""
+        if request.dicom_seg:
+            raise UserError("--dicom-seg needs a model that outlines, and a folder to write to.")
+        if request.outline_ood:
+            raise UserError(
+                f"--outline-ood needs a model that outlines. The {cls.onnx_output} of an ood image are always given."
+            )
+        if request.out and request.out.is_dir():
+            raise UserError(NO_PLACE_FOR_TABLE.format(out=request.out))
+
+    @property
+    def columns(self) -> list[str]:
+        return ["path", "label", "confidence", "p_id"]
+
+    def row(self, item: PredictedItem) -> Row:
+        label, confidence = gated(self.guess(item.predictions), item.p_id)
+        return {"path": item.path, "label": label, "confidence": confidence, "p_id": item.p_id}
+
+    def rows(
+        self,
+        items: Sequence[PredictedItem],
+        networks: Mapping[str, LoadedNetwork],
+        request: OutputRequest,
+        left_out: dict[str, str],
+    ) -> list[Row]:
+        """Returns `predict`'s table, and writes any file that goes with a row. What fails is added to `left_out`."""
+        return [self.row(item) for item in items]
+
+    def record(self, item: PredictedItem, networks: Mapping[str, LoadedNetwork], out: Path, name: str) -> Record:
+        """Returns what an export prints of an item. A file that goes with it is written into `out`, after `name`."""
+        return self.row(item)
+
+    def table_file(self, out: Path) -> Path:
+        return out
+
+    def summary(self, request: OutputRequest, items: int, turned_away: int) -> Summary:
+        return Summary("Labelled", items, "labelled ood")
+
+    # What `explain`, the page and `encoders` ask.
+
+    def explained_guess(self, predictions: Sequence[float], p_id: float) -> Guess:
+        """Returns the answer that `explain` shows, before the gate has its say."""
+        return self.guess(predictions)
+
+    def deciding_output(self, predictions: Sequence[float]) -> int | None:
+        """Returns the output whose activation map explains these predictions, if one does."""
+        return 0
+
+    def output_behind(self, guess: str) -> tuple[str, int | None]:
+        """Returns what the activation map of a guess is about, and the output that it is drawn for."""
+        return guess, self.classes.index(guess) if guess in self.classes else None
+
+    @classmethod
+    def check_encoders_comparable(cls) -> None:
+        """Refuses `encoders`, which goes by the balanced accuracy, unless each item has one class."""
+        raise UserError("Encoders are compared on labels of one class an image. --use changes one all the same.")
 
 
 def gated_answer(answer: tuple[str, float], p_id: float) -> tuple[str, float]:
@@ -40,7 +195,3 @@ def answer_of(
     flags = [chance >= threshold for chance, threshold in zip(chances, thresholds, strict=True)]
     label = label_of(dict(zip(classes, flags, strict=True)), no_finding)
     return label, min(chance if flag else 1 - chance for chance, flag in zip(chances, flags, strict=True))
-
-
-class OutputFormat:
-    """What `predict` and an exported model write."""

@@ -13,6 +13,7 @@ from diagnose.base.config import nested
 from diagnose.base.errors import UserError
 from diagnose.base.progress import announce, warn
 from diagnose.base.text import agreeing, counted
+from diagnose.data.labels import BAR
 from diagnose.data.tables import clean
 from diagnose.engine import pruning
 from diagnose.engine.preloading import warm_up
@@ -23,7 +24,6 @@ from diagnose.jobs import BatchRequest, Machine, ReportRequest
 from diagnose.jobs.training import Training
 from diagnose.labeling.hosting import LabelingPage
 from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
-from diagnose.problems.outputs import BAR
 from diagnose.problems.segmentation.files.folders import default_method, task_of_data
 from diagnose.project import editing
 from diagnose.project.creation import InitOptions, create_project

@@ -13,12 +13,13 @@ from diagnose.problems.annotations import WITHDRAWN, Annotation
 from diagnose.problems.label_rows import ImportOptions, LabelSource
 from diagnose.problems.scheme import OOD, SKIP
 from diagnose.problems.segmentation.files.names import holds_masks
+from diagnose.problems.segmentation.outputs import MASKS
 from diagnose.project.class_history import extended, record_lists
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.columns import remember_table
 from diagnose.project.importing.label_tables import read_label_file, read_source
 from diagnose.project.importing.plan import Imported, ImportPlan, UnmatchedRows, apply_import, plan_import
-from diagnose.project.importing.reader_files import MASKS, TABLE, keep_reader_files, saved_files
+from diagnose.project.importing.reader_files import TABLE, keep_reader_files, saved_files
 from diagnose.project.importing.table_classes import with_former_classes
 from diagnose.project.state import State
 from diagnose.project.storage.clones import fill_empty_clone

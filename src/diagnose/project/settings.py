@@ -5,13 +5,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from diagnose.data.labels import BAR
 from diagnose.imaging.archives.archive import PacsFilter
 from diagnose.imaging.reading import CT_WINDOWS, DEFAULT_SLICES, Reading
 from diagnose.jobs import Seed, StrategyName
 from diagnose.learning.encoders.names import is_of_timm
 from diagnose.learning.mask_settings import MaskSettings
 from diagnose.learning.settings import LearnerSettings
-from diagnose.problems.outputs import BAR
 from diagnose.problems.problem import Problem
 from diagnose.problems.registry import DEFAULT_PROBLEM, PROBLEMS, ProblemName
 from diagnose.problems.scheme import LabelScheme

@@ -7,9 +7,9 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from PIL import Image
 
+from diagnose.data.labels import OOD
 from diagnose.imaging.contact_sheets import data_url, png_bytes
 from diagnose.imaging.preprocessing import fit, letterbox_area, middle_slice, slices_of
-from diagnose.problems.outputs import OOD
 from diagnose.reports.figures import plain, to_png
 
 _SIDE = 336

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor, nn
 
 from diagnose.data.dataset import Dataset
+from diagnose.data.labels import ID_FROM
 from diagnose.imaging.ids import positions
 from diagnose.learning.gate import distance, lookalikes
 from diagnose.learning.networks import unit_rows
-from diagnose.problems.outputs import ID_FROM
 
 SAMPLE = 8000  # pool images that the gate learns from
 LIKELY = ID_FROM

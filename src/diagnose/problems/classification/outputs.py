@@ -1,7 +1,36 @@
-"""What `predict` and an exported model write."""
+"""A class for each item, with the probability of every class."""
 
-from diagnose.problems.outputs import OutputFormat
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ..outputs import Guess, LoadedNetwork, OutputFormat, PredictedItem, Record, Row
 
 
-class ClassOutput(OutputFormat):
-    pass
+class ProbabilityOutput(OutputFormat):
+    """Gives each class's probability beside the label, also for an item that the gate turns away."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [*super().columns, *(f"probability:{name}" for name in self.classes)]
+
+    def row(self, item: PredictedItem) -> Row:
+        return super().row(item) | {f"probability:{name}": value for name, value in self._by_class(item).items()}
+
+    def record(self, item: PredictedItem, networks: Mapping[str, LoadedNetwork], out: Path, name: str) -> Record:
+        return {**super().row(item), "probabilities": self._by_class(item)}
+
+    def _by_class(self, item: PredictedItem) -> dict[str, float]:
+        return dict(zip(self.classes, item.predictions, strict=True))
+
+
+class ClassOutput(ProbabilityOutput):
+    def guess(self, predictions: Sequence[float]) -> Guess:
+        likeliest = self.deciding_output(predictions)
+        return Guess(self.classes[likeliest], predictions[likeliest])
+
+    def deciding_output(self, predictions: Sequence[float]) -> int:
+        return max(range(len(predictions)), key=predictions.__getitem__)
+
+    @classmethod
+    def check_encoders_comparable(cls) -> None:
+        """Each item has one class, so they are."""

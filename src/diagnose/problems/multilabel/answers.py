@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Mapping
 
 from diagnose.base.errors import UserError
+from diagnose.data.labels import BAR
 from diagnose.data.tables import clean, plain_number
 from diagnose.problems.answers import AnswerRules
 from diagnose.problems.label_rows import BlankMeaning
-from diagnose.problems.outputs import BAR
 from diagnose.problems.scheme import OOD, SKIP, LabelScheme
 
 BLANKS = ("", "nan")  # pandas may write an empty cell so

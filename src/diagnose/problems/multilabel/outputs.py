@@ -1,7 +1,34 @@
-"""What `predict` and an exported model write."""
+"""The findings of each item, with the probability of every finding."""
 
-from diagnose.problems.outputs import OutputFormat
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Self
+
+from ...data.labels import BAR
+from ..classification.outputs import ProbabilityOutput
+from ..outputs import Guess
+
+if TYPE_CHECKING:
+    from diagnose.problems.scheme import LabelScheme
 
 
-class FindingOutput(OutputFormat):
-    pass
+class FindingOutput(ProbabilityOutput):
+    thresholds: list[float]
+
+    @classmethod
+    def of(cls, scheme: "LabelScheme", thresholds: list[float] | None = None) -> Self:
+        return cls(scheme.classes, scheme.no_finding, thresholds or [0.5] * len(scheme.classes))
+
+    def guess(self, predictions: Sequence[float]) -> Guess:
+        """Names each finding that reaches its threshold. The confidence is that of the least sure yes or no."""
+        flags = [value >= threshold for value, threshold in zip(predictions, self.thresholds, strict=True)]
+        confidence = min(value if flag else 1 - value for value, flag in zip(predictions, flags, strict=True))
+        return Guess(self.label_of_set(dict(zip(self.classes, flags, strict=True))), confidence)
+
+    def deciding_output(self, predictions: Sequence[float]) -> int:
+        """That is the finding that stands highest against its threshold."""
+        ratios = [value / max(threshold, 1e-9) for value, threshold in zip(predictions, self.thresholds, strict=True)]
+        return ratios.index(max(ratios))
+
+    def output_behind(self, guess: str) -> tuple[str, int | None]:
+        """Of several findings, the map is for the first."""
+        return super().output_behind(guess.partition(BAR)[0])

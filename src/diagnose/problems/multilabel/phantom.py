@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from diagnose.data.labels import BAR
 from diagnose.data.phantom.truth import PhantomTruth, with_ellipse
-from diagnose.problems.outputs import BAR
 
 # How often each finding is there, its centre and half-axes (across and down), and its brightness.
 _FINDINGS = {

@@ -9,6 +9,7 @@ import torch
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
 from diagnose.base.progress import working
+from diagnose.data.labels import OOD, is_turned_away
 from diagnose.imaging.archives.folders import LeftOut, attempt
 from diagnose.imaging.archives.items import ItemSource
 from diagnose.imaging.limits import Unreadable
@@ -17,10 +18,11 @@ from diagnose.imaging.masks.grid import VoxelGrid, grid_of, stack_of
 from diagnose.imaging.masks.writing import mask_names, split_suffix, write_mask
 from diagnose.imaging.stacks import Stack
 from diagnose.learning.predictor import Predictor
-from diagnose.problems.outputs import OOD, OutputFormat, gated, is_turned_away, label_of
+from diagnose.problems.outputs import Guess, OutputFormat, label_of
 from diagnose.problems.segmentation.network.segmenter import Outliner
 from diagnose.project.exporting.prediction import Predictions
 
+MASKS = "masks"
 TABLE = "predictions.csv"
 COLUMNS = ["path", "mask", "label", "p_id", "unit"]
 
@@ -73,7 +75,7 @@ def outline_all(
             continue
         mask, grid, stack = result
         sizes = grid.sizes_of(mask, classes)
-        label = gated(label_of(sizes, predictor.no_finding), row["p_id"])
+        label = OOD if is_turned_away(row["p_id"]) else label_of(sizes, predictor.no_finding)
         row |= {"mask": name if out else "", "label": label, "unit": grid.unit}
         row |= {f"size:{each}": size for each, size in sizes.items()}
         outlined.rows.append({column: row[column] for column in columns})
@@ -96,4 +98,5 @@ def _outline(outliner: Outliner, source: ItemSource) -> tuple[np.ndarray, VoxelG
 
 
 class MaskOutput(OutputFormat):
-    pass
+    def guess(self, predictions):
+        return Guess("", None)

@@ -19,7 +19,7 @@ from diagnose.learning.activation_maps import ActivationMaps
 from diagnose.learning.gate.gate import Gate
 from diagnose.learning.model import Model, Outputs
 from diagnose.learning.networks import Network, as_input
-from diagnose.problems.outputs import gated
+from diagnose.problems.outputs import Guess, gated
 from diagnose.project.examples import guesses_of, previews_of
 from diagnose.project.pixels import source_of
 from diagnose.reports.explanation import Explanation, Neighbour, SeenSlices
@@ -126,7 +126,10 @@ class Explorer:
             labels = [""] * len(rows)
         else:
             labels = [label for label, _ in guesses_of(self.state, self.outputs.logits[rows], self.model.thresholds)]
-        return [(gated(label, p_id) or None, round(p_id, 3)) for label, p_id in zip(labels, p_ids, strict=True)]
+        return [
+            (gated(Guess(label, None), p_id).label or None, round(p_id, 3))
+            for label, p_id in zip(labels, p_ids, strict=True)
+        ]
 
     def _seen_slices(self, example: Example) -> SeenSlices | None:
         """Where the model's slices lie in an item's series."""

@@ -8,10 +8,11 @@ import torch
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write, write_csv
+from diagnose.data.labels import OOD
 from diagnose.engine.runner import Runner
 from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.preprocessing import letterbox_all
-from diagnose.problems.outputs import OOD, answer_of, gated_answer
+from diagnose.problems.outputs import answer_of, gated_answer
 from diagnose.project.exploring.explorer import Example
 from diagnose.project.exporting.prediction import ModelViews
 from diagnose.project.exporting.results import ChosenModel

@@ -12,9 +12,9 @@ import torch
 
 from diagnose import imaging
 from diagnose.base.files import write, write_json
+from diagnose.data import labels as answers
 from diagnose.learning.encoders.names import without_folders
 from diagnose.learning.predictor import Predictor
-from diagnose.problems import outputs as answers
 from diagnose.problems.segmentation.network.segmenter import Outliner
 from diagnose.project.exporting import onnx_predict
 from diagnose.reports.pages import render
@@ -87,7 +87,12 @@ def export_model(
 def _copy_readers(out: Path) -> None:
     """The very code that prepared the training images, with imports that work beside the model."""
     root = Path(imaging.__file__).parents[1]
-    sources = [*root.glob("imaging/**/*.py"), root / "problems/outputs.py", root / "problems/__init__.py"]
+    sources = [
+        *root.glob("imaging/**/*.py"),
+        root / "problems/outputs.py",
+        *root.glob("base/*.py"),
+        root / "data/labels.py",
+    ]
     targets = {out / "inference" / source.relative_to(root): source for source in sources}
     targets[out / "predict.py"] = Path(onnx_predict.__file__)
     for target, source in targets.items():

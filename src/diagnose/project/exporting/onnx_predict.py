@@ -17,6 +17,7 @@ import numpy as np
 if __name__ == "__main__":  # however it was started, its readers lie beside it
     sys.path.insert(0, str(Path(__file__).parent))
 
+from diagnose.data.labels import OOD, is_turned_away
 from diagnose.imaging.files import Files
 from diagnose.imaging.headers import Header
 from diagnose.imaging.limits import NotAnImage, Unreadable
@@ -26,7 +27,7 @@ from diagnose.imaging.reading import Reading
 from diagnose.imaging.series import Series, opener
 from diagnose.imaging.stacks import series_key, split_series
 from diagnose.imaging.views import model_view
-from diagnose.problems.outputs import OOD, answer_of, gated_answer, is_turned_away, label_of
+from diagnose.problems.outputs import answer_of, gated_answer, label_of
 
 FILES = Files(Path())
 

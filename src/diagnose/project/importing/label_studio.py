@@ -12,9 +12,9 @@ from xml.etree import ElementTree
 
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets
+from diagnose.data.labels import BAR
 from diagnose.data.tables import Table, clean, read_text
 from diagnose.problems.label_rows import LabelRow, LabelSource
-from diagnose.problems.outputs import BAR
 
 _ID = re.compile(r"i[0-9a-f]{20}")
 _SITE = {"this site": "yes", "another site": "no"}

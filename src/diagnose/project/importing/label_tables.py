@@ -8,6 +8,7 @@ from typing import Any
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets, counted
 from diagnose.data.items import TEST_PREFIX
+from diagnose.data.labels import BAR
 from diagnose.data.tables import (
     LABEL_NAMES,
     PATH_NAMES,
@@ -22,7 +23,6 @@ from diagnose.data.tables import (
 from diagnose.imaging.naming import folder_of
 from diagnose.problems.label_rows import BlankMeaning, ImportOptions, LabelRow, LabelSource
 from diagnose.problems.multilabel.answers import BLANKS, findings_of_columns
-from diagnose.problems.outputs import BAR
 from diagnose.project.importing import label_studio
 from diagnose.project.importing.matching import finder_of
 from diagnose.project.settings import ProjectSettings

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets
+from diagnose.data.labels import BAR
 from diagnose.data.tables import plain_number
 from diagnose.problems.annotations import Annotation
 from diagnose.problems.label_rows import LabelRow, LabelSource, parse_time
 from diagnose.problems.multilabel.answers import findings_in
-from diagnose.problems.outputs import BAR
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State

@@ -10,6 +10,7 @@ import numpy as np
 from diagnose.base.files import write, write_json
 from diagnose.base.progress import warn, working
 from diagnose.base.text import bullets
+from diagnose.data.labels import BAR
 from diagnose.evaluation.folds import patient_folds
 from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.archives.items import ItemSource
@@ -20,7 +21,6 @@ from diagnose.imaging.masks.grid import grid_of, voxels_of
 from diagnose.imaging.masks.writing import write_volume
 from diagnose.imaging.series import compact
 from diagnose.problems.answer_files import DatasetCase
-from diagnose.problems.outputs import BAR
 from diagnose.problems.project_view import ProjectView
 from diagnose.problems.segmentation.store import MaskStore
 

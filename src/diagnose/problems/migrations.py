@@ -1,0 +1,69 @@
+"""Reads the model files of earlier releases, by bringing their header and tensors to format 6.
+
+Rounds and exports wrote model formats 1 to 5. `diagnose train` wrote a plain network, in training formats 1 and 2.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from diagnose.learning.networks import Weights
+from diagnose.problems.networks import stored_fields
+from diagnose.problems.registry import problem_named
+
+LAST_TRAINING_FORMAT = 2
+NO_GATE = "This network has no p_id, and gives any image an answer. Train it again, on at least 6 images."
+_OF_FORMAT_1 = "This model is of format 1: its p_id stays high for junk of a kind that the project's pool never held."
+RawHeader = dict[str, Any]  # before it is checked
+
+
+def problem_name(header: RawHeader) -> str:
+    """Returns the name of the problem that an old file is for."""
+    if "segmenter" in header:
+        return "segmentation"
+    return header.get("task") or header["model"].get("task_name", "classification")
+
+
+def upgraded(header: RawHeader, tensors: Weights) -> tuple[RawHeader, Weights]:
+    """Returns the header and the tensors as format 6 has them."""
+    return (_from_model(header), tensors) if "model" in header else _from_training(header, tensors)
+
+
+def _from_model(header: RawHeader) -> RawHeader:
+    """The tensors have kept their names."""
+    return {
+        "problem": problem_name(header),
+        "model": _without(header["model"], "task_name"),
+        "networks": {"masks": _without(header["segmenter"], "weights")} if "segmenter" in header else {},
+        "output": {name: header.get(name) for name in ("classes", "no_finding", "thresholds")},
+        "reading": [header["ct_window"], header.get("slices"), header.get("ct_windows", [])],
+        "warnings": header.get("warnings", [_OF_FORMAT_1]),
+        "has_older_gate": "ood_below_p_id" not in header,
+    }
+
+
+def _from_training(header: RawHeader, weights: Weights) -> tuple[RawHeader, Weights]:
+    """The gate, if there is one, lies in the header. Segmentation counted the background among its classes."""
+    problem, count = problem_named(header["task"]), header["classes"]
+    classifier, segmenter = problem.few_labels.head(count).as_networks(header["encoder"], header["input_size"], weights)
+    classes = header.get("class_names") or [str(number) for number in range(count)]
+    gate = {f"gate.{name}": np.array(values, np.float32) for name, values in header.get("gate", {}).items()}
+    tensors = classifier.weights | gate
+    upgraded_header = {
+        "problem": problem.name,
+        "model": stored_fields(classifier),
+        "networks": {},
+        "output": {"classes": classes},
+        "reading": header.get("reading", []),
+        "warnings": [] if gate else [NO_GATE],
+        "has_older_gate": False,
+    }
+    if segmenter:
+        upgraded_header["networks"] = {"masks": stored_fields(segmenter)}
+        upgraded_header["output"] = {"classes": classes[1:], "no_finding": "No Finding"}
+        tensors |= {f"masks.{name}": values for name, values in segmenter.weights.items()}
+    return upgraded_header, tensors
+
+
+def _without(fields: RawHeader, name: str) -> RawHeader:
+    return {key: value for key, value in fields.items() if key != name}

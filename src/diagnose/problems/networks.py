@@ -1,0 +1,50 @@
+"""A network that a problem needs beside the encoder, the head and the gate, such as that of masks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from pydantic import JsonValue
+from torch import nn
+
+from diagnose.learning.few_labels import TrainedNetwork
+from diagnose.problems.outputs import LoadedNetwork
+
+
+class ProblemNetwork(TrainedNetwork, ABC):
+    """All its fields but the weights are stored as JSON. An export has it as ONNX, under the name that it is given."""
+
+    plan: Any  # a dataclass that says how items are brought to it
+
+    @classmethod
+    @abstractmethod
+    def from_stored(cls, fields: Mapping[str, Any], weights: dict[str, np.ndarray]) -> Self:
+        """Returns the network that was stored with these fields."""
+
+    @property
+    @abstractmethod
+    def input_shape(self) -> list[int]:
+        """That of one input, which is uint8."""
+
+    @abstractmethod
+    def module(self) -> nn.Module:
+        """Returns the whole network, from a batch of inputs to probabilities."""
+
+    def loaded(self, device: torch.device) -> LoadedNetwork:
+        module = self.module().to(device)
+
+        @torch.no_grad()
+        def run(inputs: np.ndarray) -> np.ndarray:
+            return module(torch.from_numpy(inputs).to(device)).cpu().numpy()
+
+        return LoadedNetwork(asdict(self.plan), run)
+
+
+def stored_fields(network: TrainedNetwork) -> dict[str, JsonValue]:
+    """Returns all that is stored of a network beside its weights."""
+    fields = asdict(replace(network, weights={}))
+    del fields["weights"]
+    return fields

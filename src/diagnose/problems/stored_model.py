@@ -1,0 +1,169 @@
+"""The model that a user takes home, and the one file that rounds, `train` and `export` keep it in.
+
+The file is safetensors. The classifier's tensors have their plain names, and those of the gate and of each further
+network have its name in front. All else is JSON, under `diagnose` in the file's metadata.
+"""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from diagnose.base.errors import UserError
+from diagnose.base.files import write
+from diagnose.imaging.reading import Reading
+from diagnose.learning.encoders.weights import Pretrained
+from diagnose.learning.gate.gate import Gate
+from diagnose.learning.head import Head
+from diagnose.learning.model import Model, network_weights
+from diagnose.learning.networks import Network, as_input
+from diagnose.problems import migrations
+from diagnose.problems.networks import ProblemNetwork, stored_fields
+from diagnose.problems.outputs import OutputFormat
+from diagnose.problems.problem import Problem
+from diagnose.problems.registry import problem_named
+
+MODEL_FORMAT = 6
+_GATE = "gate"
+_Fields = dict[str, Any]  # of a dataclass, as JSON has them
+
+
+class _Header(BaseModel):
+    version: int = MODEL_FORMAT
+    problem: str
+    model: _Fields  # the classifier. Earlier releases look for this key before they refuse the version by name
+    networks: dict[str, _Fields]
+    output: _Fields
+    reading: Reading
+    warnings: list[str]
+    has_older_gate: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredModel:
+    problem: Problem
+    classifier: Model  # the encoder and the head
+    gate: Gate
+    reading: Reading
+    output: OutputFormat  # with the classes, the thresholds and whatever else turns predictions into a label
+    networks: dict[str, ProblemNetwork] = field(default_factory=dict)  # that the problem needs besides
+    warnings: list[str] = field(default_factory=list)  # what whoever uses its answers must know
+    has_older_gate: bool = False  # from when p_id decided no label, and could be low for many ID images
+
+    @property
+    def head(self) -> Head:
+        return self.problem.head.for_classes(len(self.output.classes))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Returns the model in a file that this release or an earlier one wrote."""
+        stored, tensors = _read_header(path), safetensors.numpy.load_file(path)
+        if stored["version"] < MODEL_FORMAT:
+            stored, tensors = migrations.upgraded(stored, tensors)
+        header = _Header.model_validate(stored)
+        problem = problem_named(header.problem)
+        networks = {
+            name: problem.networks[name].from_stored(fields, _take_group(tensors, name))
+            for name, fields in header.networks.items()
+        }
+        gate = Gate(_take_group(tensors, _GATE))
+        return cls(
+            problem=problem,
+            classifier=Model(**header.model, weights=tensors),
+            gate=gate,
+            reading=header.reading,
+            output=problem.output(**header.output),
+            networks=networks,
+            warnings=header.warnings,
+            has_older_gate=header.has_older_gate,
+        )
+
+    def save(self, path: Path) -> None:
+        write(path, self.as_bytes(), durable=True)
+
+    def as_bytes(self) -> bytes:
+        header = _Header(
+            problem=self.problem.name,
+            model=stored_fields(self.classifier),
+            networks={name: stored_fields(network) for name, network in self.networks.items()},
+            output=asdict(self.output),
+            reading=self.reading,
+            warnings=self.warnings,
+            has_older_gate=self.has_older_gate,
+        )
+        tensors = dict(self.classifier.weights)
+        groups = {_GATE: self.gate.weights} | {name: network.weights for name, network in self.networks.items()}
+        for group, weights in groups.items():
+            tensors |= {f"{group}.{name}": values for name, values in weights.items()}
+        return safetensors.numpy.save(tensors, {"diagnose": json.dumps(header.model_dump())})
+
+    def with_encoder(self, weights_dir: Path | None = None) -> Self:
+        """Returns the model with a probe's pretrained encoder among its weights, so that it needs no other file."""
+        if any(name.startswith("encoder.") for name in self.classifier.weights):
+            return self
+        weights = network_weights(self.classifier.network(self._pretrained(weights_dir)))
+        return replace(self, classifier=replace(self.classifier, weights=weights))
+
+    def module(self, weights_dir: Path | None = None) -> "GatedNetwork":
+        """Returns the encoder, the head and the gate as one torch module."""
+        classifier = self.with_encoder(weights_dir).classifier
+        code = self._pretrained(weights_dir) if classifier.needs_code else None
+        return GatedNetwork(classifier.network(code), self.head, self.gate.module()).eval()
+
+    def _pretrained(self, weights_dir: Path | None) -> Pretrained:
+        classifier = self.classifier
+        pretrained = Pretrained.find(classifier.encoder, classifier.input_size, weights_dir)
+        if pretrained.digest == classifier.encoder_digest:
+            return pretrained
+        message = (
+            f"{pretrained.path} is not the file that this model was trained on. Name its folder with --weights-dir."
+        )
+        if classifier.needs_code:
+            message += " If you have edited its code, only a model of all labels can be had."
+        raise UserError(message)
+
+
+class GatedNetwork(nn.Module):
+    """From uint8 [n, size, size, 3 × slices] to the head's predictions [n, k] and P(ID) [n]."""
+
+    def __init__(self, network: Network, head: Head, gate: nn.Module) -> None:
+        super().__init__()
+        self.network, self.head, self.gate = network, head, gate
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        joined = self.network.features_and_lengths(as_input(images))
+        features, lengths = joined[:, :-1], joined[:, -1:]
+        logits = self.network.get_submodule("head.linear")(features)
+        return self.head.predictions(logits), self.gate(features, lengths)
+
+
+def problem_of_file(path: Path) -> Problem:
+    """Returns the problem of a stored model, without reading its weights."""
+    header = _read_header(path)
+    return problem_named(header["problem"] if header["version"] == MODEL_FORMAT else migrations.problem_name(header))
+
+
+def _read_header(path: Path) -> dict[str, Any]:
+    try:
+        with safe_open(path, "numpy") as file:
+            header = json.loads(file.metadata()["diagnose"])
+        version = header["version"]
+    except (SafetensorError, KeyError, TypeError):
+        raise UserError(f"{path} is damaged, or is no model that diagnose wrote.") from None
+    if "model" not in header and version > migrations.LAST_TRAINING_FORMAT:
+        raise UserError(f"{path} has training format {version}. Upgrade diagnose.")
+    if version > MODEL_FORMAT:
+        raise UserError(f"{path} has model format {version}; this release reads up to {MODEL_FORMAT}.")
+    return header
+
+
+def _take_group(tensors: dict[str, np.ndarray], group: str) -> dict[str, np.ndarray]:
+    """Takes the tensors out that have this name in front, and returns them without it."""
+    prefix = f"{group}."
+    return {name.removeprefix(prefix): tensors.pop(name) for name in list(tensors) if name.startswith(prefix)}
