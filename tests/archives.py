@@ -109,3 +109,13 @@ def orthanc(folder, **more):
         finally:
             pacs.proxy.shutdown()
             process.kill()
+
+
+@pytest.fixture
+def pacs(server, monkeypatch):
+    """The test module's own `server`, emptied, with the credentials for it set."""
+    monkeypatch.setenv("DIAGNOSE_DICOMWEB_USER", USER)
+    monkeypatch.setenv("DIAGNOSE_DICOMWEB_PASSWORD", PASSWORD)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    server.clear()
+    return server

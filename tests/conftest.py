@@ -25,6 +25,7 @@ os.environ |= {
 import pytest  # noqa: E402
 import torch  # noqa: E402
 
+from archives import pacs  # noqa: E402, F401
 from diagnose.base import environment  # noqa: E402
 from diagnose.base.devices import usable_gpus  # noqa: E402
 from diagnose.service import connection  # noqa: E402

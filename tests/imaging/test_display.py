@@ -188,12 +188,12 @@ def test_every_exif_orientation_is_pillows(tmp_path, name, orientation):
 READ_LARGE = """
 import resource, sys
 from pathlib import Path
-from diagnose.data.folders import read_files
-from diagnose.data.pictures import Unreadable, read_picture
-from diagnose.data.squares import square
+from diagnose.imaging.archives.folders import read_each
+from diagnose.imaging.files import Unreadable, read_picture
+from diagnose.imaging.preprocessing import letterbox
 folder = Path(sys.argv[1])
 def used(name): return 1024 * int(Path("/proc/self/status").read_text().split(name)[1].split()[0])
-(chunk,) = read_files(folder, ["a.png", "b.png"], None, lambda picture: square(picture.display(), 8).max())
+(chunk,) = read_each(lambda name: letterbox(read_picture(folder / name).display(), 8).max(), ["a.png", "b.png"], 2)
 print(*chunk.values(), used("VmHWM:"))
 resource.setrlimit(resource.RLIMIT_AS, (used("VmSize:") + (100 << 20),) * 2)
 try:

@@ -21,7 +21,9 @@ def seen(folder):
     """[slices, h, w, 3] of the folder's one series."""
     archive = Archive(folder)
     headers = {path: archive.files.header(path) for path in archive.list().files}
-    ((_, view),) = read_series(archive, headers, None, lambda series: model_view(series, Reading(slices=3))).stacks
+    ((_, view),) = read_series(
+        archive.files, headers, None, lambda series: model_view(series, Reading(slices=3))
+    ).stacks
     return np.stack(np.split(view, 3, 2))
 
 

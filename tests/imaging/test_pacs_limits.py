@@ -12,9 +12,10 @@ import pytest
 from pydicom import Dataset, dcmwrite
 from pydicom.uid import CTImageStorage
 
-from archives import PASSWORD, USER, orthanc
+from archives import orthanc
 from diagnose import UserError
-from diagnose.imaging.archives.archive import PacsFilter, open_archive
+from diagnose.imaging.archives.archive import PacsFilter
+from diagnose.imaging.archives.opening import open_archive
 
 SLICES = [[20], [1] * 9, *[[1]] * 10]  # of each series of each study
 FILES = sum(map(sum, SLICES))
@@ -24,15 +25,6 @@ FILES = sum(map(sum, SLICES))
 def server(tmp_path_factory):
     with orthanc(tmp_path_factory.mktemp("orthanc"), LimitFindResults=5, LimitFindInstances=7) as pacs:
         yield pacs
-
-
-@pytest.fixture
-def pacs(server, monkeypatch):
-    monkeypatch.setenv("DIAGNOSE_DICOMWEB_USER", USER)
-    monkeypatch.setenv("DIAGNOSE_DICOMWEB_PASSWORD", PASSWORD)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    server.clear()
-    return server
 
 
 def store(pacs, day=lambda study: f"{date(2024, 1, 1) + timedelta(study):%Y%m%d}"):

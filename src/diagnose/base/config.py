@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
 
 from diagnose.base.errors import UserError, nearest
 from diagnose.base.text import bullets
@@ -17,14 +18,15 @@ class Settings(BaseModel):
 
     @classmethod
     def parse(cls, values: Any, origin: str = "the options") -> Self:
+        """Returns the checked settings, or raises a `UserError` that lists what is wrong in `origin`."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            problems = [_describe(cls, problem) for problem in error.errors()]
-            raise UserError(f"Please correct {origin}:\n{bullets(problems)}") from None
+            mistakes = [_describe(cls, mistake) for mistake in error.errors()]
+            raise UserError(f"Please correct {origin}:\n{bullets(mistakes)}") from None
 
     def changed(self, **changes: Any) -> Self:
-        """A checked copy. A value of None leaves that setting as it is."""
+        """Returns a checked copy. A value of None leaves that setting as it is."""
         given = {key: value for key, value in changes.items() if value is not None}
         return self.parse({**self.model_dump(exclude_unset=True), **given})
 
@@ -36,15 +38,21 @@ def listed(value: Any) -> Any:
     return [part.strip() for part in value.strip("[] ").split(",") if part.strip() not in ("", "none")]
 
 
+def as_list(value: Any) -> Any:
+    """Lets a single value stand for a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
 def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
-    """Dotted keys as nested settings. None means that an option was not given."""
+    """Returns dotted keys as nested settings. None means that an option was not given."""
     tree: dict[str, Any] = {}
     for key, value in flat.items():
         if value is not None:
             *parents, leaf = key.split(".")
             branch = tree
             for parent in parents:
-                if not isinstance(branch := branch.setdefault(parent, {}), dict):
+                branch = branch.setdefault(parent, {})
+                if not isinstance(branch, dict):
                     raise UserError(f"{key} is no setting: {parent} has no parts.")
             branch[leaf] = {**branch.get(leaf, {}), **value} if isinstance(value, dict) else value
     return tree
@@ -54,24 +62,25 @@ def distinct(values: list[Any]) -> list[Any]:
     return list(dict.fromkeys(values))
 
 
-def _describe(model: type[BaseModel], problem: Mapping[str, Any]) -> str:
-    key = ".".join(map(str, problem["loc"]))
-    if problem["type"] in ("extra_forbidden", "invalid_key"):
+def _describe(model: type[BaseModel], mistake: ErrorDetails) -> str:
+    key = ".".join(map(str, mistake["loc"]))
+    if mistake["type"] in ("extra_forbidden", "invalid_key"):
         schema = model.model_json_schema()
         keys = [name for part in (schema, *schema.get("$defs", {}).values()) for name in part.get("properties", ())]
-        return f"{key}: no such setting. Did you mean {nearest(str(problem['loc'][-1]), keys)!r}?"
-    if problem["type"] == "value_error":
-        return f"{key}: {problem['ctx']['error']}" if key else str(problem["ctx"]["error"])
-    if problem["type"] == "missing":
+        return f"{key}: no such setting. Did you mean {nearest(str(mistake['loc'][-1]), keys)!r}?"
+    if mistake["type"] == "value_error":
+        return f"{key}: {mistake['ctx']['error']}" if key else str(mistake["ctx"]["error"])
+    if mistake["type"] == "missing":
         return f"{key}: is required"
-    return f"{key or 'the top level'}: {problem['msg']}, not {problem['input']!r:.60}"
+    return f"{key or 'the top level'}: {mistake['msg']}, not {mistake['input']!r:.60}"
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    from diagnose.base.yaml_files import parse_yaml  # here, so that the library imports on a machine without PyYAML
+    """Returns a file's settings before they are checked, with every value as text or None."""
+    from diagnose.base.yaml_files import parse_yaml  # here, so that the library imports without ruamel.yaml
 
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
     if path.stat().st_size > MAX_YAML_BYTES:
         raise UserError(f"{path} is over the limit of 1 MiB for a settings file.")
-    return parse_yaml(path)
+    return parse_yaml(path, str(path))

@@ -14,7 +14,7 @@ from diagnose.base.progress import warn
 
 
 def resolve_device(name: str) -> torch.device:
-    """`auto` takes CUDA where it works, and `cuda` never falls back to the CPU. `cpu` leaves CUDA untouched.
+    """Returns the device. `auto` takes CUDA where it works, `cuda` never falls back, and `cpu` leaves CUDA untouched.
 
     The card that is chosen becomes the current one, on which graphs, kernels and random numbers run.
     torch is then set to its repeatable algorithms.
@@ -55,25 +55,25 @@ def _make_cuda_repeatable() -> None:
 
 
 def repeatable_attention(device: torch.device) -> AbstractContextManager[Any]:
-    """For training: the gradients of CUDA's fused attention differ from run to run."""
+    """Returns a context for training, since the gradients of CUDA's fused attention differ from run to run."""
     return sdpa_kernel(SDPBackend.MATH) if device.type == "cuda" else nullcontext()
 
 
 def arithmetic(device: torch.device) -> str:
-    """The kind of device and the precision that torch is set to there. Results differ with both."""
+    """Returns the kind of device and the precision that torch is set to there. Results differ with both."""
     backends: Any = torch.backends
     if device.type == "cuda":
         operations = backends.cuda.matmul, backends.cudnn.conv
     else:
         operations = backends.mkldnn.matmul, backends.mkldnn.conv
-    precisions = [each.fp32_precision.replace("none", "ieee") for each in operations]
+    precisions = [operation.fp32_precision.replace("none", "ieee") for operation in operations]
     is_cast = torch.is_autocast_enabled(device.type)
     dtype = torch.get_autocast_dtype(device.type) if is_cast else torch.get_default_dtype()
     return " ".join([device.type, str(dtype), *precisions])
 
 
 def free_bytes(device: torch.device) -> float:
-    """What a GPU can still hold. A CPU maps files into memory, and so has no such limit."""
+    """Returns what a GPU can still hold. A CPU maps files into memory, and so has no such limit."""
     if device.type != "cuda":
         return float("inf")
     return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
@@ -84,7 +84,7 @@ def usable_gpus() -> list[int]:
 
 
 def gpu_fault(index: int) -> str | None:
-    """Why this torch cannot compute on a card that it sees, and the mend."""
+    """Returns why this torch cannot compute on a card that it sees, with the mend, or None if it can."""
     if not torch.cuda.is_available():
         return (
             f"A GPU is visible, but CUDA {torch.version.cuda} does not start on it. "
@@ -105,12 +105,13 @@ def gpu_fault(index: int) -> str | None:
 
 def share_out_gpus(name: str, rank: int) -> None:
     """Gives worker number `rank` its own card, unless the device `name` is the CPU or one card."""
-    if name in ("auto", "cuda") and (usable := usable_gpus()):
+    usable = usable_gpus() if name in ("auto", "cuda") else []
+    if usable:
         torch.cuda.set_device(usable[rank % len(usable)])
 
 
 def current(device: torch.device) -> AbstractContextManager[Any]:
-    """For work that goes to the current card wherever its tensors are. Each thread has its own current card."""
+    """Returns a context in which this card is the thread's current one, for work that goes there regardless."""
     return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
 
 

@@ -16,7 +16,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = False) -> Iterator[IO[bytes]]:
-    """A stream whose content replaces `path` in one step. `durable` also survives a power cut."""
+    """Yields a stream whose content replaces `path` in one step. With `durable` it also survives a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
@@ -54,13 +54,14 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, An
 
 
 def as_cell(value: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Returns the value for a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     if isinstance(value, float):
         return float(f"{value:.6g}")
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
 
 
 def from_cell(text: str) -> str:
+    """Returns a cell's text without the apostrophe that `as_cell` gave it."""
     return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA_STARTS) else text
 
 
@@ -70,7 +71,7 @@ def digest_file(path: Path, algorithm: str = "sha256") -> str:
 
 
 def stamp(path: Path) -> tuple[int, int, int]:
-    """Changes when the file does."""
+    """Returns numbers that change when the file does."""
     status = path.stat()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 

@@ -9,7 +9,7 @@ IN_MEMORY_BYTES = 1 << 27
 
 
 def new_matrix(rows: int, columns: int, scratch: Path | None = None) -> np.ndarray:
-    """An empty float32 matrix. A large one is mapped from a file in `scratch` that goes when the matrix does."""
+    """Returns an empty float32 matrix. A large one is mapped from a file in `scratch` that goes when it does."""
     if 4 * rows * columns <= IN_MEMORY_BYTES:
         return np.empty((rows, columns), np.float32)
     with tempfile.TemporaryFile(dir=scratch) as file:

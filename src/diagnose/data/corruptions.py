@@ -34,10 +34,10 @@ CORRUPTIONS = (blur, under_expose, over_expose, miscrop)
 
 
 def corrupt(pixels: np.ndarray, variant: int) -> np.ndarray:
-    """The image's `variant`-th bad copy. It does not depend on a run's seed, so runs share cached features."""
+    """Returns the image's `variant`-th bad copy. No run's seed plays a part, so runs share cached features."""
     key = int(image_id(pixels)[1:], 16)
     spoil = CORRUPTIONS[(key + variant) % len(CORRUPTIONS)]
-    spoilt = [spoil(each, np.random.default_rng([key, variant])) for each in slices_of(pixels)]  # all slices alike
+    spoilt = [spoil(part, np.random.default_rng([key, variant])) for part in slices_of(pixels)]  # all slices alike
     return spoilt[0] if len(spoilt) == 1 else np.concatenate(spoilt, 2)
 
 

@@ -8,13 +8,13 @@ from diagnose.imaging.ids import positions
 
 
 def ood_target(class_count: int) -> int:
-    """All OOD images share one target, which comes after the classes."""
+    """Returns the target that all OOD images share, which comes after the classes."""
     return class_count
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Images with the targets that a task trains on."""
+    """Images with the targets that a learner trains on."""
 
     ids: np.ndarray
     targets: np.ndarray
@@ -39,9 +39,8 @@ class KnownLabels:
         return self.where(order[positions(self.ids[order], ids)])
 
     def joined(self, other: "KnownLabels") -> "KnownLabels":
-        return KnownLabels(
-            *(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return KnownLabels(*map(np.concatenate, pairs))
 
     def examples(self) -> Examples:
         order = np.argsort(self.ids)
@@ -69,18 +68,18 @@ class Dataset:
     pool_series: np.ndarray | None
 
 
-def build_dataset(corpus: Corpus, answers: KnownLabels, fixed_query: Examples | None = None) -> Dataset:
-    """Q is the labelled on-target images, unless `fixed_query` gives examples of the target that are not trained on."""
-    on_target = answers.where(answers.on_target).examples()
+def build_dataset(corpus: Corpus, labels: KnownLabels, fixed_query: Examples | None = None) -> Dataset:
+    """Returns a round's sets. The query is the labelled on-target images, unless a `fixed_query` is given."""
+    on_target = labels.where(labels.on_target).examples()
     query = on_target if fixed_query is None else fixed_query
     in_pool = np.ones(len(corpus.ids), bool)
-    for ids in (answers.ids, query.ids, corpus.withheld):
+    for ids in (labels.ids, query.ids, corpus.withheld):
         if ids is not None:
             in_pool[positions(corpus.ids, ids)] = False
     return Dataset(
-        labeled=answers.examples(),
+        labeled=labels.examples(),
         query=query,
-        private=answers.where(~answers.on_target).examples(),
+        private=labels.where(~labels.on_target).examples(),
         known_id=np.union1d(on_target.ids, query.ids),
         pool=corpus.ids[in_pool],
         pool_series=None if corpus.series is None else corpus.series[in_pool],

@@ -8,9 +8,10 @@ PLACEHOLDERS |= {"anon", "anonym", "anonymous", "anonymised", "anonymized", "dei
 
 
 def is_placeholder(patient: str) -> bool:
-    """Whether it stands where no id is known, and so names nobody."""
+    """Tells whether the text stands where no id is known, and so names nobody."""
     return not patient or patient.casefold() in PLACEHOLDERS
 
 
 def salted(salt: str, text: str) -> str:
+    """Returns a hash from which only who has the salt can guess the text. An empty text stays empty."""
     return text and hmac.new(salt.encode(), text.encode(errors="replace"), hashlib.sha256).hexdigest()[:16]

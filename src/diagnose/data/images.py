@@ -1,15 +1,13 @@
 """Access to images' pixels by their ids."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from diagnose.imaging.contact_sheets import data_url, png_bytes
 from diagnose.imaging.ids import derived_id, id_array, id_list, positions
-from diagnose.imaging.preprocessing import letterbox_all, middle_slice
+from diagnose.imaging.preprocessing import letterbox_all
 
 
 class Images(Protocol):
@@ -22,23 +20,17 @@ class Images(Protocol):
         """The input size of a network that is trained from scratch."""
 
     def pictures(self, ids: np.ndarray) -> list[np.ndarray]:
-        """uint8, [h, w] or [h, w, 3], or for stacks [h, w, 3 × slices]."""
+        """Returns each as uint8 [h, w] or [h, w, 3], or for a stack [h, w, 3 × slices]."""
 
 
 def versions(images: Images, ids: np.ndarray) -> np.ndarray:
-    """Names each image as it is shown now. A source without `versions` of its own has the ids do that."""
+    """Returns a name for each image as it is shown now. Where the source has no `versions`, that is the id."""
     return images.versions(ids) if hasattr(images, "versions") else ids
 
 
 def read_letterboxed(images: Images, ids: np.ndarray, size: int) -> np.ndarray:
-    """uint8, [n, size, size, 3 × slices]."""
+    """Returns the images as uint8 [n, size, size, 3 × slices]."""
     return letterbox_all(images.pictures(ids), size)
-
-
-def tiles(rows: Sequence[Mapping[str, Any]], images: Images) -> list[tuple[Mapping[str, Any], str]]:
-    """Each row with the picture of its `id`, as an address to embed."""
-    pictures = map(middle_slice, images.pictures(id_array([row["id"] for row in rows])))
-    return [(row, data_url(png_bytes(pixels))) for row, pixels in zip(rows, pictures, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -63,7 +55,7 @@ class ArrayImages:
         return self._digests[positions(self.ids, ids)]
 
     def only(self, ids: np.ndarray) -> "ArrayImages":
-        """Just these sorted `ids`, to send to another process."""
+        """Returns a copy with just these sorted `ids`, to send to another process."""
         return ArrayImages(ids, np.asarray(self.pixels[positions(self.ids, ids)]))
 
     @cached_property

@@ -60,7 +60,7 @@ class PathMatcher:
         self.may_guess = self.may_guess and len(self.folders) < 2
 
     def match(self, name: str) -> str | None:
-        """The path that `name` means, or None. A name that fits different images is refused."""
+        """Returns the path that `name` means, or None. A name that fits different images is refused."""
         folded = _fold(name)
         paths = self.exact.get(name) or self.exact.get(name.replace("\\", "/"))
         if not paths and "/" in folded:
@@ -73,6 +73,7 @@ class PathMatcher:
         return paths[0]
 
     def nearest(self, name: str) -> str:
+        """Returns the path that looks most like `name`, to suggest."""
         folded = _fold(name)
         padded = (form for form in self.endings if folded.isdecimal() and form.lstrip("0") == folded.lstrip("0"))
         if form := next(padded, None):  # a spreadsheet drops leading zeros
@@ -84,7 +85,8 @@ class PathMatcher:
         parts = re.split(r"[\\/]+", name)
         for start in range(1, len(parts)):
             folder, rest = "/".join(parts[:start]), "/".join(parts[start:])
-            if not (paths := self.exact.get(rest) or self.whole.get(_fold(rest))):
+            paths = self.exact.get(rest) or self.whole.get(_fold(rest))
+            if not paths:
                 continue
             if not is_located(name):
                 if _fold(parts[start - 1]) == self.root_name:
@@ -127,6 +129,7 @@ class PathMatcher:
 
 
 def is_located(name: str) -> bool:
+    """Tells whether a name says where its file lies, as `/`, `C:`, `~/` and `../` do."""
     return bool(_LOCATED.match(name))
 
 

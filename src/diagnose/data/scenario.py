@@ -2,38 +2,15 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from diagnose.base.config import Settings, read_yaml
+from diagnose.base.config import Settings, as_list, read_yaml
 from diagnose.base.errors import UserError, missing, unknown
+from diagnose.data.sources.labeled_folder import LABELS, PATIENT, ImageFolder, read_rows
 
 _BUILT_IN = Path(__file__).parent / "scenarios"
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
-class Folder(Settings):
-    """Image files with their labels. Relative paths start in the data folder."""
-
-    images: Path
-    table: Path | None = Field(None, description="Without one, an image's label is the name of its folder.")
-    path_column: str | None = None
-    label_column: Annotated[list[str], BeforeValidator(_listed)] = Field([], description="Of several, the majority.")
-    patient_column: str | None = None
-    size: int = Field(224, ge=16, le=1024, description="Larger images are reduced to this side.")
-    test_share: float = Field(0.25, gt=0, lt=1, description="Of the patients, unless the table has a column `split`.")
-    validation_share: float = Field(0.15, ge=0, lt=1)
-
-    def root(self, data_dir: Path) -> Path:
-        if not (root := data_dir / self.images.expanduser()).is_dir():
-            raise UserError(
-                f"There is no folder {root}. Put the images there, or name the data folder with --data-dir."
-            )
-        return root
 
 
 class Subset(Settings):
@@ -43,7 +20,7 @@ class Subset(Settings):
     labels: list[int | str] | None = Field(
         None, min_length=1, description="The source's labels to keep; all by default."
     )
-    where: dict[str, Annotated[list[int | str], BeforeValidator(_listed)]] = Field(
+    where: dict[str, Annotated[list[int | str], BeforeValidator(as_list)]] = Field(
         {}, description="Values to keep of the source's further columns."
     )
 
@@ -77,9 +54,9 @@ class Scenario(Settings):
     description: str = ""
     synthetic: bool = False
     classes: list[str] | None = Field(None, description="Names for the ID labels, in their order.")
-    folders: dict[str, Folder] = Field({}, description="Sources that are folders of images, each under a name.")
+    folders: dict[str, ImageFolder] = Field({}, description="Sources that are folders of images, each under a name.")
     id: IdSubset
-    ood: Annotated[list[OodSubset], BeforeValidator(_listed)] = Field(default_factory=list)
+    ood: Annotated[list[OodSubset], BeforeValidator(as_list)] = Field(default_factory=list)
     off_target: OffTarget | None = None
     query: Query | None = None
     start_per_class: int = Field(ge=0)
@@ -99,11 +76,11 @@ class Scenario(Settings):
 
     @property
     def sources(self) -> list[str]:
-        """Those of the catalogue, which the `folders` are not."""
+        """The names of those in the catalogue, which the `folders` are not."""
         return sorted({subset.source for subset in self.subsets} - self.folders.keys())
 
     def columns_of(self, source: str) -> set[str]:
-        """The further ones that are read of it."""
+        """Returns the further columns that the scenario reads of a source."""
         columns = {name for subset in self.subsets if subset.source == source for name in subset.where}
         named = [self.id.group, self.query.from_each if self.query else None] if source == self.id.source else []
         return columns.union(filter(None, named))
@@ -114,7 +91,7 @@ def scenario_names() -> list[str]:
 
 
 def load_scenario(name: str, data_dir: Path | None = None) -> Scenario:
-    """A built-in scenario, or a YAML file here or in the data folder, or a folder of labelled images."""
+    """Returns a built-in scenario, that of a YAML file here or in the data folder, or that of a folder of images."""
     if name.lower() not in scenario_names() and Path(name).is_dir():
         return _of_folder(Path(name).resolve())
     if name.lower() in scenario_names():
@@ -130,25 +107,23 @@ def load_scenario(name: str, data_dir: Path | None = None) -> Scenario:
 
 def _of_folder(root: Path) -> Scenario:
     """Its labels are in labels.csv or labels.xlsx, or are its folders. The label `ood` is the junk."""
-    from diagnose.data.sources.table_source import LABELS, PATIENT, read_rows
-
     table = next((path for path in (root / "labels.csv", root / "labels.xlsx") if path.is_file()), None)
-    folder = Folder(images=root, table=table)
-    found = sorted({row[LABELS] for row in read_rows(folder, root)})
-    classes = [label for label in found if label.casefold() not in ("ood", "skip")]
+    folder = ImageFolder(images=root, table=table)
+    labels = sorted({row[LABELS] for row in read_rows(folder, root)})
+    classes = [label for label in labels if label.casefold() not in ("ood", "skip")]
     if len(classes) < 2:
         where = f"{table} gives" if table else f"{root} has no labels.csv, and its folders give"
         raise UserError(
             f"{where} fewer than two classes. Put a labels.csv there with the columns path and label, "
             "or describe your table in a scenario file."
         )
-    has_junk = any(label.casefold() == "ood" for label in found)
+    has_junk = any(label.casefold() == "ood" for label in labels)
     return Scenario.parse(
         {
             "name": re.sub(r"[^\w .+-]", "_", root.name).strip(" .+-") or "images",
             "folders": {"images": folder},
             "id": {"source": "images", "labels": classes, "group": PATIENT},
-            "ood": [{"source": "images", "labels": ["ood"]}] * has_junk,
+            "ood": [{"source": "images", "labels": ["ood"]}] if has_junk else [],
             "start_per_class": 5,
         },
         f"the labels in {root}",

@@ -15,6 +15,7 @@ from diagnose.data.images import ArrayImages
 from diagnose.data.scenario import OodSubset, Scenario, Subset
 from diagnose.data.sources.catalog import open_source
 from diagnose.data.sources.source import Source
+from diagnose.data.sources.table_source import read_folder
 from diagnose.imaging.ids import id_array, image_id
 from diagnose.imaging.preprocessing import slice_count
 
@@ -32,20 +33,20 @@ class ScenarioSplit:
 
 
 def draw_split(scenario: Scenario, data_dir: Path, seed: int) -> ScenarioSplit:
-    """All sets are disjoint by image content. A group that has a test image has no image in any other set."""
-    return _Draw(scenario, data_dir, seed).split()
+    """Returns sets that share no image. A group that has a test image has no image in any other set."""
+    sources = {name: open_source(name, data_dir) for name in scenario.sources}
+    sources |= {name: _open_folder(scenario, name, data_dir) for name in scenario.folders}
+    return _Draw(scenario, sources, seed).split()
 
 
 class _Draw:
-    def __init__(self, scenario: Scenario, data_dir: Path, seed: int) -> None:
-        self.scenario, self.random = scenario, np.random.default_rng(seed)
-        self.sources = {name: open_source(name, data_dir) for name in scenario.sources}
-        self.sources |= {name: _open_folder(scenario, name, data_dir) for name in scenario.folders}
+    def __init__(self, scenario: Scenario, sources: dict[str, Source], seed: int) -> None:
+        self.scenario, self.sources, self.random = scenario, sources, np.random.default_rng(seed)
         self.source = self.sources[scenario.id.source]
         self.free = {name: np.ones(source.size("train"), bool) for name, source in self.sources.items()}
         self.pixels: dict[str, np.ndarray] = {}
         train_labels = self.source.column("train", "labels")[_matching(self.source, "train", scenario.id)]
-        self.labels = _as_in(self.source, scenario.id) or np.unique(train_labels).tolist()
+        self.labels = _source_labels(self.source, scenario.id) or np.unique(train_labels).tolist()
         self.classes = scenario.classes or [str(label) for label in self.labels]
         if len(self.labels) < 2 or len(self.classes) != len(self.labels):
             raise UserError(
@@ -56,11 +57,8 @@ class _Draw:
 
     def split(self) -> ScenarioSplit:
         scenario, name = self.scenario, self.scenario.id.source
-        test = self._take(
-            scenario.id,
-            "test",
-            self._per_class(scenario.id, self._rows(scenario.id, "test"), "test", scenario.test_per_class),
-        )
+        test_rows = self._per_class(scenario.id, self._rows(scenario.id, "test"), "test", scenario.test_per_class)
+        test = self._take(scenario.id, "test", test_rows)
         if not len(test.ids):
             raise UserError(f"{name} has no test image of scenario {scenario.name}'s ID classes.")
         self.free[name] &= ~self._in_groups("train", "test", np.ones(self.source.size("test"), bool))
@@ -122,8 +120,9 @@ class _Draw:
         if exact_key and per_class:
             labels = self.sources[subset.source].column("train", "labels")[chosen]
             for label, name in zip(self.labels, self.classes, strict=True):
-                if (found := int((labels == label).sum())) < per_class:
-                    raise UserError(f"{exact_key} is {per_class}, but class {name} has only {found} images for it.")
+                count = int((labels == label).sum())
+                if count < per_class:
+                    raise UserError(f"{exact_key} is {per_class}, but class {name} has only {count} images for it.")
         return self._take(subset, "train", chosen)
 
     def _take(self, subset: Subset, split: str, rows: np.ndarray) -> KnownLabels:
@@ -180,30 +179,29 @@ class _Draw:
         """Drops any image whose pixels an earlier set holds."""
         kept = {}
         for pixels, target in zip(map(self._conform, images), targets, strict=True):
-            if (key := image_id(pixels)) not in self.pixels:
+            key = image_id(pixels)
+            if key not in self.pixels:
                 self.pixels[key], kept[key] = pixels, target
         return KnownLabels(id_array(list(kept)), np.array(list(kept.values()), np.int64), np.full(len(kept), on_target))
 
 
 def _open_folder(scenario: Scenario, name: str, data_dir: Path) -> Source:
-    from diagnose.data.sources.table_source import TableSource
-
     columns = scenario.columns_of(name) - {"patient"}
     scored = scenario.id.labels if name == scenario.id.source else []
     classes = None if scored is None else {str(label).casefold() for label in scored}
-    return TableSource(scenario.folders[name], data_dir, columns, classes)
+    return read_folder(scenario.folders[name], data_dir, columns, classes)
 
 
-def _as_in(source: Source, subset: Subset) -> list[Any] | None:
+def _source_labels(source: Source, subset: Subset) -> list[Any] | None:
     """The subset's labels as the source has them: as numbers, or as text in the table's spelling."""
     if subset.labels is None:
         return None
-    known = source.column("train", "labels")
-    if known.dtype.kind != "U":
+    held = source.column("train", "labels")
+    if held.dtype.kind != "U":
         if odd := next((label for label in subset.labels if not str(label).isdecimal()), None):
             raise UserError(f"The labels of {subset.source} are whole numbers, and {odd!r} is none.")
         return [int(label) for label in subset.labels]
-    spellings = {label.casefold(): label for label in np.unique(known).tolist()}
+    spellings = {label.casefold(): label for label in np.unique(held).tolist()}
     if odd := next((label for label in map(str, subset.labels) if label.casefold() not in spellings), None):
         raise unknown(f"label in the pool of {subset.source}:", odd, spellings.values())
     return [spellings[str(label).casefold()] for label in subset.labels]
@@ -212,7 +210,7 @@ def _as_in(source: Source, subset: Subset) -> list[Any] | None:
 def _matching(source: Source, split: str, subset: Subset) -> np.ndarray:
     keep = np.ones(source.size(split), bool)
     if subset.labels is not None:
-        keep &= np.isin(source.column(split, "labels"), _as_in(source, subset) or [])
+        keep &= np.isin(source.column(split, "labels"), _source_labels(source, subset) or [])
     for column, values in subset.where.items():
         keep &= np.isin(source.column(split, column).astype(str), [str(value) for value in values])
     return keep

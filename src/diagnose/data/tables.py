@@ -47,12 +47,12 @@ class Column:
     given: str | None = None
 
     def find(self, header: list[str]) -> list[int]:
-        """The first of `names` wins if it is there. Otherwise several matches are ambiguous."""
+        """Returns the places that fit. The first of `names` wins if it is there; otherwise several are ambiguous."""
         keys = [_key(cell) for cell in header]
         for wanted in ([self.given],) if self.given else (self.names[:1], self.names):
             accepted = set(map(_key, wanted))
-            if found := [index for index, key in enumerate(keys) if key in accepted]:
-                return found
+            if places := [index for index, key in enumerate(keys) if key in accepted]:
+                return places
         return []
 
 
@@ -68,7 +68,7 @@ def clean(text: str) -> str:
 
 
 def plain_number(text: str) -> str:
-    """pandas and spreadsheets write 1 as 1.0, or 1,0."""
+    """Returns `1` for `1.0` or `1,0`, as pandas and spreadsheets write it."""
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
 
 
@@ -89,29 +89,31 @@ def check_size(path: Path) -> None:
 
 
 def read_table(path: Path, columns: Mapping[str, Column], required: Iterable[tuple[str, ...]]) -> Table:
-    """The header is the first row that has one role of each tuple in `required`."""
+    """Returns the cells of these `columns`. The header is the first row with one role of each tuple in `required`."""
     check_size(path)
     spreadsheet = path.suffix.lower() in (".xlsx", ".xlsm")
     required = list(required)
-    found, widest = [], [""]
+    candidates, widest = [], [""]
     for name, rows in _sheets(path) if spreadsheet else _dialects(path):
         for _, cells in itertools.islice(rows, _HEADER_WITHIN):
             if all(any(columns[role].find(cells) for role in roles) for roles in required):
-                found.append((name, cells, rows))
+                candidates.append((name, cells, rows))
                 break
             widest = max(widest, [cell for cell in cells if cell], key=len) if cells else widest
-        if found and not spreadsheet:
+        if candidates and not spreadsheet:
             break
-    if len(found) > 1:
-        raise UserError(f"{path} has labels on several sheets ({', '.join(name for name, *_ in found)}). Keep one.")
-    if not found:
+    if len(candidates) > 1:
+        raise UserError(
+            f"{path} has labels on several sheets ({', '.join(name for name, *_ in candidates)}). Keep one."
+        )
+    if not candidates:
         options = " and ".join(filter(None, (columns[roles[0]].option for roles in required)))
         wanted = " and ".join(repr(columns[roles[0]].given or columns[roles[0]].names[0]) for roles in required)
         raise NoHeader(
             f"{path} has no header row with the columns {wanted}. Its widest row is: {', '.join(widest)[:200]!r}. "
             + (f"Add a header, or name the columns with {options}." if options else "Add a header.")
         )
-    _, header, rows = found[0]
+    _, header, rows = candidates[0]
     places = _places(path, header, columns)
     body = []
     for number, cells in rows:
@@ -120,11 +122,10 @@ def read_table(path: Path, columns: Mapping[str, Column], required: Iterable[tup
                 f"Row {number} of {path} has more cells than the header. Quote a cell that holds the separator."
             )
         if cells != header:
-            body.append(
-                (number, {role: from_cell(cells[at]) if at < len(cells) else "" for role, at in places.items()})
-            )
-    others = tuple(name for at, name in enumerate(header) if name and at not in places.values())
-    return Table({role: header[at] for role, at in places.items()}, body, others)
+            by_role = {role: from_cell(cells[place]) if place < len(cells) else "" for role, place in places.items()}
+            body.append((number, by_role))
+    others = tuple(name for place, name in enumerate(header) if name and place not in places.values())
+    return Table({role: header[place] for role, place in places.items()}, body, others)
 
 
 def _places(path: Path, header: list[str], columns: Mapping[str, Column]) -> dict[str, int]:
@@ -157,7 +158,8 @@ def _dialects(path: Path) -> Iterator[tuple[str, Rows]]:
                 for cell in cells[1:]
             ):
                 raise UserError(f"Row {number} of {path} has a quote that is never closed.")
-            if any(cleaned := [clean(cell) for cell in cells]):
+            cleaned = [clean(cell) for cell in cells]
+            if any(cleaned):
                 yield number, cleaned
 
     def guarded(delimiter: str) -> Rows:
@@ -191,7 +193,8 @@ def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:
         # A formula that was never computed has only its text.
         for number, pair in enumerate(zip(computed[name].values, typed[name].values, strict=True), 1):
             cells = [text if value is None else value for value, text in zip(*pair, strict=True)]
-            if any(cleaned := [clean("" if cell is None else str(cell)) for cell in cells]):
+            cleaned = [clean("" if cell is None else str(cell)) for cell in cells]
+            if any(cleaned):
                 yield number, cleaned
 
     return ((sheet.title, rows(sheet.title)) for sheet in computed.worksheets)

@@ -1,19 +1,26 @@
-"""Contact sheets."""
+"""Pictures for people to look at: contact sheets, masks laid over images, and PNG."""
 
 import base64
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Protocol, TypeVar
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from .ids import id_array
 from .masks import UNJUDGED
 from .masks.writing import COLOURS
 from .preprocessing import letterbox, middle_slice
 
 MAX_TILES = 300
 _MARK = "#E69F00"
+Row = TypeVar("Row", bound=Mapping[str, object])
+
+
+class _HasPictures(Protocol):
+    def pictures(self, ids: np.ndarray) -> list[np.ndarray]: ...
 
 
 def contact_sheet(
@@ -24,7 +31,7 @@ def contact_sheet(
     tile: int = 112,
     columns: int = 10,
 ) -> bytes:
-    """A PNG of the first `MAX_TILES` pictures. A marked one gets an orange frame and a corner flag."""
+    """Returns a PNG of the first `MAX_TILES` pictures. A marked one gets an orange frame and a corner flag."""
     pictures = pictures[:MAX_TILES]
     gap = max(2, tile // 28)
     caption_height = 16 if captions else 0
@@ -45,6 +52,12 @@ def contact_sheet(
     return png_bytes(np.asarray(sheet))
 
 
+def tiles(rows: Sequence[Row], images: _HasPictures) -> list[tuple[Row, str]]:
+    """Returns each row with the picture of its `id`, as an address to embed."""
+    pictures = map(middle_slice, images.pictures(id_array([row["id"] for row in rows])))
+    return [(row, data_url(png_bytes(pixels))) for row, pixels in zip(rows, pictures, strict=True)]
+
+
 def png_bytes(pixels: np.ndarray) -> bytes:
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "PNG", compress_level=1)
@@ -56,13 +69,13 @@ def data_url(png: bytes) -> str:
 
 
 def overlay_sheet(images: np.ndarray, truth: np.ndarray, predicted: np.ndarray) -> bytes:
-    """The true masks over the images in one row, and the predicted ones below."""
+    """Returns a PNG with the true masks over the images in one row, and the predicted ones below."""
     tiles = [with_mask(image, mask) for masks in (truth, predicted) for image, mask in zip(images, masks, strict=True)]
     return contact_sheet(tiles, tile=128, columns=len(images))
 
 
 def with_mask(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Each class is tinted in its colour, and what nobody judged is veiled in grey."""
+    """Returns the image with each class tinted in its colour, and what nobody judged veiled in grey."""
     shades, values = np.atleast_3d(image), mask.astype(int)
     tinted = (3 * shades.astype(int) + 2 * np.array(COLOURS)[(values - 1) % len(COLOURS)]) // 5
     shown = np.where(values[..., None] > 0, tinted, shades)

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 from PIL import Image, UnidentifiedImageError
 
@@ -14,6 +14,11 @@ from .headers import DICOM, PICTURE, TIFF, VOLUME, Header
 from .limits import NEEDS_SERIES, NotAnImage, Unreadable, check_size, explaining_faults, make_room
 from .picture import Picture
 from .reading import Window
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+    from .formats.tiff import TiffPages
 
 Frames = Callable[[int], Picture]
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -27,16 +32,17 @@ class Files:
         self.root = root
 
     def picture(self, path: str, ct_window: Window | None = None) -> Picture:
-        """Of a file that holds just one."""
+        """Returns the picture of a file that holds just one."""
         with explaining_faults():
             kind = self._kind(path)
             if kind == VOLUME:
                 raise Unreadable(f"it is a {volume_format(self.root / path)} volume, {NEEDS_SERIES}")
-            if kind == TIFF and (header := self.header(path)).volumes * header.depth > 1:
+            pages = self._tiff(path, kind)
+            if pages and pages.count * pages.depth > 1:
                 raise Unreadable(f"it is a stack of pages, {NEEDS_SERIES}")
             if kind == DICOM:
                 return self._dicom_frames(path, ct_window, alone=True)(0)
-            return self._frames(path, kind)(0)
+            return pages.picture(0) if pages else read_raster(self.root / path)
 
     def header(self, path: str) -> Header:
         with explaining_faults():
@@ -48,7 +54,7 @@ class Files:
                 return Header("segmentation object") if is_segmentation else open_volume(self.root / path).header
             if path.lower().endswith(_PACKED):
                 raise Unreadable("it is a packed archive; unpack it")
-            if kind == TIFF and (pages := self._tiff(path)):
+            if pages := self._tiff(path, kind):
                 shape, seconds = (pages.rows, pages.columns), 0.1 if pages.is_clip else None
                 return Header(TIFF, shape, volumes=pages.count, depth=pages.depth, frame_seconds=seconds)
             with open_raster(self.root / path) as image:
@@ -56,14 +62,14 @@ class Files:
                 return Header(PICTURE, (image.height, image.width))
 
     def frames(self, path: str, ct_window: Window | None = None) -> Frames:
-        """Opens a file, whose frames can then be decoded one by one."""
+        """Opens a file, and returns a function that decodes one of its frames."""
         with explaining_faults():
             kind = self._kind(path)
             decode = self._dicom_frames(path, ct_window, alone=False) if kind == DICOM else self._frames(path, kind)
         return explaining_faults()(decode)
 
-    def dicom_fields(self, path: str) -> Any:
-        """A DICOM file's whole header."""
+    def dicom_fields(self, path: str) -> "Dataset":
+        """Returns a DICOM file's whole header."""
         from .formats.dicom import read_dataset
 
         with explaining_faults(), self._dicom_stream(path) as stream:
@@ -87,12 +93,14 @@ class Files:
     def _frames(self, path: str, kind: str) -> Frames:
         if kind == VOLUME:
             return open_volume(self.root / path).picture
-        if kind == TIFF and (pages := self._tiff(path)):
+        if pages := self._tiff(path, kind):
             return pages.picture
         return lambda _: read_raster(self.root / path)
 
-    def _tiff(self, path: str) -> Any:
-        """None if Pillow reads all that it holds."""
+    def _tiff(self, path: str, kind: str) -> "TiffPages | None":
+        """Returns None for another format, and for a TIFF file that Pillow reads whole."""
+        if kind != TIFF:
+            return None
         from .formats.tiff import TiffPages
 
         pages = TiffPages(self.root / path)
@@ -112,7 +120,8 @@ class Files:
             return Header("directory file")
         with self._dicom_stream(path) as stream:
             dataset = read_dataset(stream, pixels=False)
-            if (header := describe(dataset)).is_image:
+            header = describe(dataset)
+            if header.is_image:
                 check_length(stream, dataset)
         return header
 
@@ -124,7 +133,7 @@ class Files:
         tables = alone or dataset.get("Modality") not in ("CT", "MR")  # a volume keeps its units
         return lambda index: read_frame(dataset, index, ct_window, tables=tables)
 
-    def _dataset(self, path: str, *, alone: bool) -> Any:
+    def _dataset(self, path: str, *, alone: bool) -> "Dataset":
         from .formats.dicom import read_dataset
 
         if Path(path).name.lower() == "dicomdir":
@@ -148,8 +157,8 @@ def read_picture(path: Path, ct_window: Window | None = None) -> Picture:
     return Files(path.parent).picture(path.name, ct_window)
 
 
-def admit_dicom(header: Any, *, alone: bool) -> None:
-    """Call before the pixels are read. `alone` asks for a file with a single frame."""
+def admit_dicom(header: "Dataset", *, alone: bool) -> None:
+    """Refuses a file by its header, before its pixels are read. `alone` asks for a file with a single frame."""
     from .formats.dicom import frame_count
 
     if "Rows" not in header:

@@ -1,11 +1,19 @@
 """What a file's header says of its frames: enough to put them in stacks without decoding any."""
 
 import json
-import zlib
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 Vector = list[float]
 DICOM, VOLUME, TIFF, PICTURE = "dicom", "volume", "tiff", "picture"
+
+
+class Identifiers(TypedDict):
+    """What a DICOM file says it belongs to. Each may be empty."""
+
+    patient: str
+    study: str
+    series: str
+    instance: str
 
 
 class Frame(NamedTuple):
@@ -47,7 +55,3 @@ class Header(NamedTuple):
     def from_json(cls, text: str) -> "Header":
         header = cls(*json.loads(text))
         return header._replace(shape=tuple(header.shape), frames=tuple(Frame(*frame) for frame in header.frames))
-
-
-def checksum(*values: object) -> int:
-    return zlib.crc32(repr(values).encode(errors="replace"))

@@ -8,7 +8,7 @@ ID_DTYPE = "S21"
 
 
 def image_id(pixels: np.ndarray) -> str:
-    """A digest of the stored pixels and their shape. The letter keeps spreadsheets from reading it as a number."""
+    """Returns a digest of the stored pixels and their shape. The letter keeps spreadsheets from reading a number."""
     native = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("<"))
     digest = hashlib.sha256(f"{native.shape}{native.dtype.str}".encode())
     digest.update(native.data)
@@ -16,7 +16,7 @@ def image_id(pixels: np.ndarray) -> str:
 
 
 def derived_id(key: str, shown: np.ndarray) -> str:
-    """Names one way in which the image `key` is shown."""
+    """Returns a name for one way in which the image `key` is shown."""
     return "i" + hashlib.sha256(f"{key}{image_id(shown)}".encode()).hexdigest()[:20]
 
 
@@ -29,7 +29,8 @@ def id_list(ids: np.ndarray) -> list[str]:
 
 
 def positions(sorted_ids: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    found = np.searchsorted(sorted_ids, ids)
-    if len(ids) and (found.max() >= len(sorted_ids) or (sorted_ids[found] != ids).any()):
+    """Returns the row of each of the `ids` in `sorted_ids`."""
+    rows = np.searchsorted(sorted_ids, ids)
+    if len(ids) and (rows.max() >= len(sorted_ids) or (sorted_ids[rows] != ids).any()):
         raise KeyError(f"unknown image {np.setdiff1d(ids, sorted_ids)[0].decode()}")
-    return found
+    return rows

@@ -26,7 +26,7 @@ class Unreadable(Exception):
 
 
 def check_size(rows: int, columns: int, frames: int = 1) -> None:
-    """Call with what the header says, before decoding."""
+    """Refuses a file that is too large, by what its header says."""
     if rows * columns > MAX_PIXELS:
         raise Unreadable(TOO_MANY_PIXELS)
     if rows * columns * frames > MAX_VOXELS:
@@ -46,7 +46,7 @@ def decoding_job() -> Iterator[None]:
 
 
 def make_room(rows: int, columns: int, frames: int = 1) -> None:
-    """Call before decoding. Within a job, a large file waits its turn."""
+    """Checks the size before decoding. Within a job, a large file then waits its turn."""
     check_size(rows, columns, frames)
     if math.prod((rows, columns, frames)) > _LARGE and not getattr(_job, "is_large", True):
         _large_files.acquire()

@@ -33,6 +33,7 @@ class Picture:
     windows: tuple[tuple[str, float, float], ...] = ()  # all that the file names: explanation, centre and width
     modality: str = ""
     orientation: tuple[float, ...] = ()  # DICOM's directions of a row and of a column, in LPS
+    is_lossy_jpeg: bool = False  # in DICOM, where earlier releases decoded it to other pixels
 
     @property
     def is_lost_in_window(self) -> bool:
@@ -47,7 +48,7 @@ class Picture:
         return replace(self, low=low, high=high, has_window=False, sigmoid=False, exact=False)
 
     def display(self) -> np.ndarray:
-        """uint8, with the window applied, in true proportions."""
+        """Returns it as uint8, with the window applied, in true proportions."""
         shown = self.values
         if shown.dtype != np.uint8 or (self.low, self.high) != (0, 255) or self.sigmoid:
             shown = in_strips(lambda strip: windowed(strip, self.low, self.high, self.sigmoid), shown)
@@ -55,6 +56,7 @@ class Picture:
 
 
 def windowed(values: np.ndarray, low: float, high: float, sigmoid: bool = False) -> np.ndarray:
+    """Returns the values as uint8, with `low` black and `high` white."""
     levels = (values.astype(np.float32) - low) * (255 / max(high - low, 1e-30))
     if sigmoid:
         levels = 127.5 * (1 + np.tanh(levels / 127.5 - 1))  # the logistic curve of PS3.3 C.11.2.1.3.1
@@ -62,13 +64,13 @@ def windowed(values: np.ndarray, low: float, high: float, sigmoid: bool = False)
 
 
 def linear_bounds(window: Window) -> tuple[float, float]:
-    """The values that are black and white under DICOM's LINEAR function."""
+    """Returns the values that are black and white under DICOM's LINEAR function."""
     centre, width = window
     return centre - width / 2, centre + width / 2 - 1
 
 
 def in_proportion(pixels: np.ndarray, aspect: float) -> np.ndarray:
-    """With square pixels. The coarser direction is stretched, unless that would pass the limit."""
+    """Returns the picture with square pixels. The coarser direction is stretched, unless that would pass the limit."""
     height, width = pixels.shape[:2]
     taller, wider = (width, round(height * aspect)), (round(width / aspect), height)
     stretched, squeezed = (taller, wider) if aspect > 1 else (wider, taller)
@@ -79,14 +81,14 @@ def in_proportion(pixels: np.ndarray, aspect: float) -> np.ndarray:
 
 
 def aspect_of(height: float, width: float) -> float | None:
-    """Of a pixel with these sides, or None where they cannot be meant."""
+    """Returns the aspect of a pixel with these sides, or None where they cannot be meant."""
     if not (height > 0 and width > 0 and 0.01 <= height / width <= 100):
         return None
     return 1.0 if abs(height / width - 1) < 0.005 else height / width
 
 
 def in_strips(function: Callable[[np.ndarray], np.ndarray], pixels: np.ndarray) -> np.ndarray:
-    """`function` of a few rows at a time, so that its temporary arrays stay small."""
+    """Returns `function(pixels)`, worked out a few rows at a time so that its temporary arrays stay small."""
     rows = max(1, _STRIP // pixels.shape[1])
     first = function(pixels[:rows])
     result = np.empty((len(pixels), *first.shape[1:]), first.dtype)
@@ -97,7 +99,7 @@ def in_strips(function: Callable[[np.ndarray], np.ndarray], pixels: np.ndarray) 
 
 
 def tissue_range(values: np.ndarray) -> tuple[float, float]:
-    """The lowest and highest value, less a hot pixel or a burnt-in marker.
+    """Returns the lowest and highest value, less a hot pixel or a burnt-in marker.
 
     Those are the few values that lie beyond an empty gap which is wider than the range of all the rest.
     """
@@ -116,9 +118,10 @@ def _before_gap(ascending: np.ndarray, tail: int) -> float:
 
 
 def finite(values: np.ndarray) -> np.ndarray:
-    """float32, with NaN as the lowest value there is, and infinities as the extremes."""
+    """Returns the values as float32, with NaN as the lowest value there is, and infinities as the extremes."""
     floats = values.astype(np.float32, copy=False)
-    if values.dtype.kind != "f" or (known := np.isfinite(floats)).all():
+    if values.dtype.kind != "f" or np.isfinite(floats).all():
         return floats
-    low, high = (floats[known].min(), floats[known].max()) if known.any() else (0, 0)
+    numbers = floats[np.isfinite(floats)]
+    low, high = (numbers.min(), numbers.max()) if numbers.size else (0, 0)
     return np.nan_to_num(floats, nan=low, posinf=high, neginf=low)

@@ -13,7 +13,7 @@ _MONTAGE_SLICES, _MONTAGE_TILE = 25, 384
 
 
 def plain_file(series: Series) -> tuple[str, bytes]:
-    """A suffix and the content: NIfTI for a volume, TIFF for a clip or another stack, and PNG for a picture."""
+    """Returns a suffix and the content: NIfTI for a volume, TIFF for a clip or another stack, and PNG for a picture."""
     stack, count = series.stack, series.shape[0]
     if count == 1:
         return ".png", png_bytes(series.shown())
@@ -28,12 +28,14 @@ def plain_file(series: Series) -> tuple[str, bytes]:
 
 
 def montage(series: Series) -> np.ndarray:
-    """Evenly spread slices in one picture, row by row, for a tool that shows no stack."""
+    """Returns evenly spread slices in one picture, row by row, for a tool that shows no stack."""
     numbers = sorted(set(series.spread(min(series.plane.count, _MONTAGE_SLICES))))
     tiles = [fit(picture.display(), _MONTAGE_TILE) for picture in series.pictures(series.plane, numbers)]
     columns = int(np.ceil(np.sqrt(len(tiles))))
     tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % columns)
-    return np.concatenate([np.concatenate(tiles[at : at + columns], 1) for at in range(0, len(tiles), columns)])
+    return np.concatenate(
+        [np.concatenate(tiles[start : start + columns], 1) for start in range(0, len(tiles), columns)]
+    )
 
 
 def _nifti(voxels: np.ndarray, affine: np.ndarray, offsets: list[float] | None, *, is_oriented: bool) -> bytes:
@@ -41,9 +43,8 @@ def _nifti(voxels: np.ndarray, affine: np.ndarray, offsets: list[float] | None, 
     from scipy.interpolate import make_interp_spline
 
     if offsets:  # NIfTI has one step. With the usual one, a gap is filled and the other slices stay as they are
-        evenly = np.linspace(
-            0, offsets[-1], min(round(offsets[-1] / np.median(np.diff(offsets))) + 1, 2 * len(offsets))
-        )
+        count = round(offsets[-1] / np.median(np.diff(offsets))) + 1
+        evenly = np.linspace(0, offsets[-1], min(count, 2 * len(offsets)))
         affine[:3, 0] *= (len(offsets) - 1) / (len(evenly) - 1)
         weights = make_interp_spline(offsets, np.eye(len(offsets)), k=1)(evenly).astype(np.float32)
         voxels = np.tensordot(weights, voxels, 1)

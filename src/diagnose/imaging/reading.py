@@ -14,5 +14,5 @@ class Reading(NamedTuple):
 
 
 def evenly_spread(count: int, total: int) -> list[int]:
-    """The middle slices of `count` equal parts of a stack."""
+    """Returns the numbers of the middle slices of `count` equal parts of a stack."""
     return [(2 * part + 1) * total // (2 * count) for part in range(count)]

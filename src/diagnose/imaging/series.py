@@ -41,7 +41,7 @@ class Plane:
     letters: dict[str, str] | None = None  # the patient's direction at the left, right, top and bottom
 
     def cut(self, voxels: np.ndarray, number: int) -> np.ndarray:
-        """A slice of an array that has the stack's shape, such as a mask, as the stack's own is shown."""
+        """Returns a slice of an array that has the stack's shape, such as a mask, turned as it is shown."""
         first, second, third = self.flips
         return np.ascontiguousarray(voxels.transpose(self.axes)[::first, ::second, ::third][number])
 
@@ -60,16 +60,15 @@ class Series:
 
     @classmethod
     def of_picture(cls, files: Files, path: str, ct_window: Window | None) -> "Series":
-        """A file that is taken as one picture."""
+        """Returns a series of one frame, for a file that is taken as one picture."""
         picture = files.picture(path, ct_window)
-        return cls(
-            lambda _: lambda _: picture, Stack([(path, 0)], Header(PICTURE, picture.values.shape[:2])), ct_window
-        )
+        stack = Stack([(path, 0)], Header(PICTURE, picture.values.shape[:2]))
+        return cls(lambda _path: lambda _index: picture, stack, ct_window)
 
     def frame(self, number: int) -> Picture:
-        """As it is stored."""
-        if picture := self._recent.get(number):
-            return picture
+        """Returns a frame as it is stored, before any turning."""
+        if number in self._recent:
+            return self._recent[number]
         path, index = self.stack.frames[number]
         try:
             picture = self._decode(self._open(path), index)
@@ -84,11 +83,11 @@ class Series:
         return self.frame(self.shape[0] // 2)
 
     def is_ct(self, slices: Sequence[np.ndarray]) -> bool:
-        """Whether its values are Hounsfield units. The modality decides, and without one these `slices` of it do."""
+        """Tells whether its values are Hounsfield units. The modality decides, and without one these `slices` do."""
         middle = self.middle
         if middle.modality in _NO_MODALITY:
             return is_hounsfield(slices)
-        if middle.modality != "CT" or min(each.min() for each in slices) < 0:
+        if middle.modality != "CT" or min(values.min() for values in slices) < 0:
             return middle.modality == "CT"
         is_screenshot = middle.stored.itemsize == 1
         lacks_intercept = _share_above(slices, _UNSHIFTED_FAT) > 0.2  # so that air is 0, and water 1024
@@ -96,7 +95,7 @@ class Series:
 
     @cached_property
     def plane(self) -> Plane:
-        """The one that the model sees, and that the page opens with.
+        """The plane that the model sees, and that the page opens with.
 
         It follows from the geometry alone, so it is the same in any format and axis order: across a thin slab or thick
         slices, and otherwise axial.
@@ -116,7 +115,7 @@ class Series:
 
     @cached_property
     def planes(self) -> list[Plane]:
-        """All three for a regular volume. Cuts across tilted or uneven slices would be distorted."""
+        """The planes to offer: all three for a regular volume. Cuts across tilted or uneven slices are distorted."""
         stack = self.stack
         if not stack.is_oriented or stack.offsets or stack.frame_seconds or min(self.shape) < _FEWEST_TO_REFORMAT:
             return [self.plane]
@@ -124,7 +123,7 @@ class Series:
         return self._standard_planes() if np.allclose(directions.T @ directions, np.eye(3), atol=0.01) else [self.plane]
 
     def slices(self, plane: Plane, numbers: Sequence[int]) -> list[np.ndarray]:
-        """Values, [h, w] or [h, w, 3]."""
+        """Returns the values of these slices, each [h, w] or [h, w, 3]."""
         across, *others = plane.axes
         places = [number if plane.flips[0] > 0 else plane.count - 1 - number for number in numbers]
         if across == 0:
@@ -136,23 +135,23 @@ class Series:
         return [np.ascontiguousarray(cut[:: plane.flips[1], :: plane.flips[2]]) for cut in turned]
 
     def pictures(self, plane: Plane, numbers: Sequence[int]) -> list[Picture]:
-        """All in one window, so that brightness holds still while scrolling."""
-        look = replace(self._look, aspect=plane.aspect or self.middle.aspect)
-        return [replace(look, stored=values, values=values) for values in self.slices(plane, numbers)]
+        """Returns these slices all in one window, so that brightness holds still while scrolling."""
+        template = replace(self._in_shared_window, aspect=plane.aspect or self.middle.aspect)
+        return [replace(template, stored=values, values=values) for values in self.slices(plane, numbers)]
 
     def shown(self) -> np.ndarray:
-        """The middle slice as uint8."""
+        """Returns the middle slice as uint8."""
         return self.pictures(self.plane, [self.plane.count // 2])[0].display()
 
     def spread(self, count: int) -> list[int]:
-        """The slices of `plane` at the centres of `count` equal parts of its length."""
+        """Returns the numbers of the slices of `plane` at the centres of `count` equal parts of its length."""
         if not (offsets := self.stack.offsets):
             return evenly_spread(count, self.plane.count)
         along = np.array(offsets) if self.plane.flips[0] > 0 else offsets[-1] - np.array(offsets[::-1])
         return [int(np.abs(along - (part + 0.5) / count * offsets[-1]).argmin()) for part in range(count)]
 
     @cached_property
-    def _look(self) -> Picture:
+    def _in_shared_window(self) -> Picture:
         """The middle frame's window, or else one that suits the values."""
         middle = self.middle
         if self.shape[0] == 1 and not self.stack.is_oriented:
@@ -188,7 +187,7 @@ class Series:
             axes = tuple(np.argsort(change[:, 0]).tolist())
             flips = [int(change[axis, 1]) for axis in axes]
             flips[0] = 1 if self.stack.frame_seconds else flips[0]  # time runs forward
-            down, right = (affine[:3, axes[at]] * flips[at] for at in (1, 2))
+            down, right = (affine[:3, axes[axis]] * flips[axis] for axis in (1, 2))
             letters = {
                 "left": letters_of(-right),
                 "right": letters_of(right),
@@ -219,30 +218,30 @@ class Series:
 
 
 def opener(files: Files, ct_window: Window | None) -> Callable[[str], Frames]:
-    """Keeps the last file open, for its further frames and its further stacks."""
+    """Returns a function that opens a file, and keeps the last one open for its further frames and stacks."""
     return lru_cache(1)(lambda path: files.frames(path, ct_window))
 
 
 def is_hounsfield(slices: Sequence[np.ndarray]) -> bool:
-    """By the values, as NIfTI has no modality.
+    """Tells CT by its values, as NIfTI has no modality.
 
     CT reaches down to fat or air, and only metal is denser than bone. PET and MR, where negative, mostly reach higher.
     Fractions that reach far below fat, though not to air, are a map such as MR's of the field.
     """
-    lowest = min(float(each.min()) for each in slices)
+    lowest = min(float(values.min()) for values in slices)
     if slices[0].ndim != 2 or not -40_000 < lowest < _FAT:
         return False
-    if _AIR < lowest < _BELOW_FAT and any((each % 1).any() for each in slices):
+    if _AIR < lowest < _BELOW_FAT and any((values % 1).any() for values in slices):
         return False
     return _share_above(slices, _DENSEST) < 0.01
 
 
-def _share_above(slices: Sequence[np.ndarray], value: float) -> float:
-    return float(np.mean([np.mean(each > value) for each in slices]))
+def _share_above(slices: Sequence[np.ndarray], limit: float) -> float:
+    return float(np.mean([np.mean(values > limit) for values in slices]))
 
 
 def compact(values: np.ndarray) -> np.ndarray:
-    """As int16 where that loses nothing, as for most CT and MR."""
+    """Returns the values as int16 where that loses nothing, as for most CT and MR."""
     if values.dtype != np.float32:
         return values
     short = values.clip(-32768, 32767).astype(np.int16)
@@ -250,6 +249,6 @@ def compact(values: np.ndarray) -> np.ndarray:
 
 
 def letters_of(direction: np.ndarray) -> str:
-    """The main direction first, then any that is over a quarter of it."""
+    """Returns a direction's letters, such as `LP`: the main one first, then any that is over a quarter of it."""
     sizes = np.abs(direction) / np.linalg.norm(direction)
     return "".join(("RAS" if direction[axis] > 0 else "LPI")[axis] for axis in np.argsort(-sizes) if sizes[axis] > 0.25)

@@ -57,39 +57,40 @@ Entries = list[_Entry]
 
 
 def series_key(path: str, header: Header) -> str:
-    """The same for all files of one series. Where that has lost its UID, a folder's slices are taken for one."""
+    """Returns a text that all files of one series share. Without a series' UID, a folder's slices are taken for one."""
     if header.kind != DICOM or not (header.series or header.is_slice):
         return f"file {path}"
     return f"series {header.patient} {header.study} {header.series or path.rpartition('/')[0]}"
 
 
 def split_series(headers: Mapping[str, Header]) -> list[Stack]:
-    """`headers` are those of one series' files. The largest stack comes first."""
+    """Returns the stacks of one series' files, the largest first."""
     path, header = next(iter(headers.items()))
     if header.kind != DICOM:
         return _stacks_of_file(path, header)
     groups = _alike(_entries(headers))
     parts = [(part, why) for group in groups for part, why in _without_repeats(group)]
-    stacks = [_stack(part, why or "size, direction or kind" * (len(parts) > 1)) for part, why in parts]
+    otherwise = "size, direction or kind" if len(parts) > 1 else ""
+    stacks = [_stack(part, why or otherwise) for part, why in parts]
     return sorted(stacks, key=lambda stack: -len(stack.frames))
 
 
 def _stacks_of_file(path: str, header: Header) -> list[Stack]:
     frames = [(path, index) for index in range(header.volumes * header.depth)]
-    shared: dict[str, Any] = {name: getattr(header, name) for name in ("affine", "is_oriented", "frame_seconds")}
+    split_by = "time point" if header.volumes > 1 else ""
+    stack = Stack([], header, header.affine, header.is_oriented, frame_seconds=header.frame_seconds, split_by=split_by)
     return [
-        Stack(frames[start : start + header.depth], header, split_by="time point" * (header.volumes > 1), **shared)
-        for start in range(0, len(frames), header.depth)
+        stack._replace(frames=frames[start : start + header.depth]) for start in range(0, len(frames), header.depth)
     ]
 
 
 def _entries(headers: Mapping[str, Header]) -> Entries:
-    """In the order of time. A second copy of a slice's file adds no frame."""
+    """Returns the frames in the order of time. A second copy of a slice's file adds no frame."""
     entries: dict[Hashable, _Entry] = {}
     for path, header in sorted(headers.items()):
         for place, frame in enumerate(header.frames):
-            is_known = header.instance and (frame.position or header.is_slice)
-            key = (header.instance, *frame.time, *(frame.position or ())) if is_known else path, place
+            is_identified = header.instance and (frame.position or header.is_slice)
+            key = (header.instance, *frame.time, *(frame.position or ())) if is_identified else path, place
             if key in entries:
                 entries[key].spare.append(path)
             else:
@@ -98,23 +99,26 @@ def _entries(headers: Mapping[str, Header]) -> Entries:
 
 
 def _alike(entries: Entries) -> list[Entries]:
+    """Returns the groups of frames that have the same size, spacing and direction."""
     directions: list[Vector] = []
 
     def kind(entry: _Entry) -> Hashable:
         frame, header = entry.frame, entry.header
         if frame.orientation is None:
             return (header.shape, frame.contrast) if header.is_slice and len(header.frames) == 1 else entry.path
-        lie = [*frame.orientation, *frame.spacing]
-        near = (known for known in directions if max(map(abs, np.subtract(known, lie))) < _SAME_DIRECTION)
-        if lie not in directions and (lie := next(near, lie)) not in directions:
-            directions.append(lie)
-        return header.shape, tuple(lie), header.is_localizer
+        direction = [*frame.orientation, *frame.spacing]
+        if direction not in directions:
+            near = (other for other in directions if np.abs(np.subtract(other, direction)).max() < _SAME_DIRECTION)
+            direction = next(near, direction)
+        if direction not in directions:
+            directions.append(direction)
+        return header.shape, tuple(direction), header.is_localizer
 
     return _grouped(entries, kind)
 
 
 def _without_repeats(entries: Entries) -> Iterator[tuple[Entries, str]]:
-    """Each part, with what sets it apart."""
+    """Yields parts in which no position repeats, each with what sets it apart."""
     if entries[0].frame.position is None:
         yield entries, ""
         return
@@ -122,20 +126,20 @@ def _without_repeats(entries: Entries) -> Iterator[tuple[Entries, str]]:
     contrasts = _grouped(entries, lambda entry: entry.frame.contrast)
     if len(places) == len(entries):
         runs = _overlapping_runs([place[0] for place in places])
-        yield from ((run, "acquisition" * (len(runs) > 1)) for run in runs)
+        yield from ((run, "acquisition" if len(runs) > 1 else "") for run in runs)
     elif len(contrasts) > 1:
         for group in contrasts:
             yield from ((part, why or "echo or image type") for part, why in _without_repeats(group))
     elif len(places) == 1:
         yield entries, ""
     else:
-        layers = [[place[at] for place in places if at < len(place)] for at in range(max(map(len, places)))]
+        layers = [[place[index] for place in places if index < len(place)] for index in range(max(map(len, places)))]
         kept = [layer for layer in layers if 2 * len(layer) > len(places)]
         # A few slices that were sent twice are no time point.
         kept[0][0].spare.extend(
-            path for layer in layers[len(kept) :] for each in layer for path in (each.path, *each.spare)
+            path for layer in layers[len(kept) :] for entry in layer for path in (entry.path, *entry.spare)
         )
-        yield from ((layer, "time point" * (len(kept) > 1)) for layer in kept)
+        yield from ((layer, "time point" if len(kept) > 1 else "") for layer in kept)
 
 
 def _overlapping_runs(ordered: Entries) -> list[Entries]:
@@ -150,7 +154,7 @@ def _by_position(entries: Entries) -> list[Entries]:
     offsets = _offsets(entries)
     order = np.argsort(offsets, kind="stable")
     starts = np.flatnonzero(np.diff(offsets[order]) > _SAME_PLACE) + 1
-    return [[entries[at] for at in sorted(place)] for place in np.split(order, starts)]
+    return [[entries[index] for index in sorted(place)] for place in np.split(order, starts)]
 
 
 def _offsets(entries: Entries) -> np.ndarray:

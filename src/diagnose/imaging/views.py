@@ -12,7 +12,7 @@ DEFAULT_CT_WINDOWS = (CT_WINDOWS["soft-tissue"], CT_WINDOWS["brain"], (0, 2000))
 
 
 def model_view(series: Series, reading: Reading) -> np.ndarray:
-    """uint8 [h, w, 3 × slices], or a lone picture as it is shown.
+    """Returns uint8 [h, w, 3 × slices], or a lone picture as it is shown.
 
     A volume's own window is passed over, since its NIfTI conversion has none.
     """
@@ -24,21 +24,23 @@ def model_view(series: Series, reading: Reading) -> np.ndarray:
     shown = as_channels(values, ct_windows, is_ct=series.is_ct(values))
     is_inverted = not stack.is_oriented and series.middle.inverted
     aspect = plane.aspect or series.middle.aspect
-    return np.concatenate([in_proportion(255 - each if is_inverted else each, aspect) for each in shown], 2)
+    return np.concatenate([in_proportion(255 - pixels if is_inverted else pixels, aspect) for pixels in shown], 2)
 
 
 def as_channels(
     slices: Sequence[np.ndarray], ct_windows: Sequence[Window] = (), *, is_ct: bool = False
 ) -> list[np.ndarray]:
-    """uint8 [h, w, 3] for each. CT has a window in each channel, and other grey values one for all the slices."""
+    """Returns each slice as uint8 [h, w, 3]. CT has a window in each channel, other grey values one for all slices."""
     if slices[0].ndim == 3 and slices[0].dtype == np.uint8:
         return list(slices)
     if is_ct:
         windows = list(ct_windows or DEFAULT_CT_WINDOWS)
         bounds = [linear_bounds(window) for window in (windows + windows[-1:] * 2)[:3]]
-        return [np.stack([windowed(each, *pair) for pair in bounds], 2) for each in slices]
+        return [np.stack([windowed(pixels, *pair) for pair in bounds], 2) for pixels in slices]
     sample = np.stack(slices)
     low, high = np.percentile(sample, (0.5, 99.5)).tolist()
-    if low == high:  # a small finding on an empty ground
+    if low == high:  # a small lesion on an empty ground
         low, high = float(sample.min()), float(sample.max())
-    return [np.broadcast_to(np.atleast_3d(windowed(each, low, high)), (*each.shape[:2], 3)).copy() for each in slices]
+    return [
+        np.broadcast_to(np.atleast_3d(windowed(pixels, low, high)), (*pixels.shape[:2], 3)).copy() for pixels in slices
+    ]

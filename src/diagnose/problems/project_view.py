@@ -12,7 +12,7 @@ from diagnose.problems.label_rows import LabelRow
 from diagnose.problems.scheme import LabelScheme
 
 if TYPE_CHECKING:
-    from diagnose.imaging.archives.items import ItemSource
+    from diagnose.imaging.archives.archive import ItemSource
 
 
 class Draft(NamedTuple):

@@ -25,7 +25,7 @@ from diagnose.engine.steps.few_labels import (
     score_network,
     train_network,
 )
-from diagnose.imaging.archives.items import ItemSource
+from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.contact_sheets import overlay_sheet
 from diagnose.imaging.ids import id_array, id_list
 from diagnose.imaging.preprocessing import letterbox_all

@@ -16,7 +16,8 @@ from diagnose.base.config import read_yaml
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json, stamp, write, write_json
 from diagnose.data.items import TEST_PREFIX, Item, gather_items
-from diagnose.imaging.archives.archive import Archive, Place, as_place, open_archive
+from diagnose.imaging.archives.archive import Archive, Place, as_place
+from diagnose.imaging.archives.opening import open_archive
 from diagnose.jobs import Machine
 from diagnose.problems.answer_store import AnswerStore
 from diagnose.project.batches import RoundRecord, read_rounds
@@ -34,7 +35,7 @@ from diagnose.project.storage.project_lock import holding
 from diagnose.project.storage.sealed_journals import SealedJournals, path_of
 
 if TYPE_CHECKING:
-    from diagnose.imaging.archives.items import ItemSource
+    from diagnose.imaging.archives.archive import ItemSource
 
 INITIALIZING = "initializing"
 
@@ -261,7 +262,7 @@ class ProjectFolder:
 
     def source_at(self, path: str) -> "ItemSource":
         """Returns where the pixels are of the item that has this path now."""
-        from diagnose.imaging.archives.items import ItemSource
+        from diagnose.imaging.archives.archive import ItemSource
 
         index = self.index
         stack = index.stack(path)[0] if isinstance(index, SeriesIndex) else None

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.archives.faults import reading_now
-from diagnose.imaging.archives.items import ItemSource
 from diagnose.imaging.ids import id_array, id_list
 from diagnose.imaging.preprocessing import as_stack, fit
 from diagnose.imaging.reading import Reading

@@ -26,7 +26,7 @@ from diagnose.project.split import Split, derive_split
 from diagnose.project.storage.sealed_journals import DRAFTS, NOTES
 
 if TYPE_CHECKING:
-    from diagnose.imaging.archives.items import ItemSource
+    from diagnose.imaging.archives.archive import ItemSource
 
 
 class State:

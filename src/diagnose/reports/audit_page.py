@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from diagnose.base.files import write
-from diagnose.data.images import Images, tiles
-from diagnose.imaging.contact_sheets import contact_sheet
+from diagnose.data.images import Images
+from diagnose.imaging.contact_sheets import contact_sheet, tiles
 from diagnose.imaging.ids import id_array
 from diagnose.reports.pages import render, today
 

@@ -32,7 +32,7 @@ def test_a_sound_machine_has_no_fault(tmp_path):
 def test_each_fault_has_its_mend(tmp_path):
     (tmp_path / "resnet18.a1_in1k.safetensors").write_bytes(b"cut short")
     (tmp_path / "file").touch()
-    (tmp_path / "libjpeg.py").write_text("raise ImportError")
+    (tmp_path / "openjpeg.py").write_text("raise ImportError")
     broken = dict(PATH=tmp_path, PYTHONPATH=tmp_path, PREFECT_API_URL=f"http://me:secret@127.0.0.1:{free_port()}/api")
     options = "--weights-dir", tmp_path, "--cache-dir", tmp_path / "file/cache"
     result = run(sys.executable, "-m", "diagnose", "doctor", *options, check=False, **broken)

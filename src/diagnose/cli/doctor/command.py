@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
+from diagnose.base.text import counted
 from diagnose.cli import options
 from diagnose.cli.output import say, showing_progress
 
@@ -25,7 +26,7 @@ def doctor(
         from diagnose.cli.doctor import installation
         from diagnose.cli.doctor.devices import check_devices
 
-        findings = [
+        results = [
             *installation.check_system(),
             *check_devices(),
             *installation.check_decoders(),
@@ -34,13 +35,13 @@ def doctor(
             *installation.check_cache(cache_dir),
             *installation.check_server(),
         ]
-    faults = sum(finding.status == "fault" for finding in findings)
+    faults = sum(result.status == "fault" for result in results)
     if as_json:
-        print(json.dumps({"version": DOCTOR_FORMAT, "ok": not faults, "checks": list(map(asdict, findings))}, indent=2))
+        print(json.dumps({"version": DOCTOR_FORMAT, "ok": not faults, "checks": list(map(asdict, results))}, indent=2))
     else:
-        for finding in findings:
-            say(f"{finding.status:5}  {finding.check}: {finding.detail}")
-            if finding.mend:
-                say(f"{'':7}{finding.mend}")
-        say(f"\n{faults} fault{'s' * (faults > 1)} to mend." if faults else "\nNo faults.")
+        for result in results:
+            say(f"{result.status:5}  {result.check}: {result.detail}")
+            if result.mend:
+                say(f"{'':7}{result.mend}")
+        say(f"\n{counted(faults, 'fault')} to mend." if faults else "\nNo faults.")
     raise Exit(1 if faults else 0)

@@ -34,32 +34,28 @@ def check_decoders() -> Iterator[CheckResult]:
     from PIL import features
 
     pictures = {"PNG": "zlib", "JPEG": "jpg", "TIFF": "libtiff"}
-    found = {name: bool(features.check(codec)) for name, codec in pictures.items()}
-    yield _decoders("pictures", found, "pip install --force-reinstall pillow")
+    available = {name: bool(features.check(codec)) for name, codec in pictures.items()}
+    yield _decoders("pictures", available, "pip install --force-reinstall pillow")
     libraries = {
         "NIfTI": "nibabel",
         "NRRD and MetaImage": "SimpleITK",
         "TIFF stacks": "tifffile",
         "deep colour": "imagecodecs",
     }
-    found = {name: _loads(library) for name, library in libraries.items()}
-    yield _decoders("volumes", found, f"pip install --force-reinstall {' '.join(libraries.values())}")
-    reinstall = "pip install --force-reinstall pylibjpeg pylibjpeg-libjpeg pylibjpeg-openjpeg"
+    available = {name: _loads(library) for name, library in libraries.items()}
+    yield _decoders("volumes", available, f"pip install --force-reinstall {' '.join(libraries.values())}")
+    reinstall = "pip install --force-reinstall imagecodecs pylibjpeg pylibjpeg-openjpeg"
     try:
         from pydicom import uid
         from pydicom.pixels import get_decoder
     except ImportError as error:  # pydicom loads its decoders at once
         yield CheckResult("dicom", "fault", f"a decoder does not load ({error})", reinstall)
         return
-    syntaxes = {
-        "JPEG": uid.JPEGBaseline8Bit,
-        "lossless JPEG": uid.JPEGLosslessSV1,
-        "JPEG-LS": uid.JPEGLSLossless,
-        "JPEG 2000": uid.JPEG2000Lossless,
-        "RLE": uid.RLELossless,
-    }
-    found = {name: get_decoder(syntax).is_available for name, syntax in syntaxes.items()}
-    yield _decoders("dicom", found, reinstall)
+    codecs = {"JPEG": "JPEG8", "lossless JPEG": "JPEG8", "JPEG-LS": "JPEGLS"}
+    available = {name: _has_codec(codec) for name, codec in codecs.items()}
+    syntaxes = {"JPEG 2000": uid.JPEG2000Lossless, "RLE": uid.RLELossless}
+    available |= {name: get_decoder(syntax).is_available for name, syntax in syntaxes.items()}
+    yield _decoders("dicom", available, reinstall)
 
 
 def _loads(library: str) -> bool:
@@ -69,14 +65,18 @@ def _loads(library: str) -> bool:
         return False
 
 
-def _decoders(check: str, found: dict[str, bool], mend: str) -> CheckResult:
-    if missing := [name for name, is_there in found.items() if not is_there]:
+def _has_codec(name: str) -> bool:
+    return _loads("imagecodecs") and getattr(import_module("imagecodecs"), name).available
+
+
+def _decoders(check: str, available: dict[str, bool], mend: str) -> CheckResult:
+    if missing := [name for name, is_there in available.items() if not is_there]:
         return CheckResult(check, "fault", f"no decoder for {', '.join(missing)}", mend)
-    return CheckResult(check, "ok", f"decodes {', '.join(found)}")
+    return CheckResult(check, "ok", f"decodes {', '.join(available)}")
 
 
 def check_weights(folder: Path | None) -> Iterator[CheckResult]:
-    """Nothing is downloaded."""
+    """Says whether the default weights are on disk and load. Nothing is downloaded."""
     from diagnose.learning.encoders.choice import DINO
     from diagnose.learning.encoders.encoder import TimmEncoder
     from diagnose.learning.encoders.weights import is_on_disk, locate_weights, weights_are_local, weights_folder
@@ -107,9 +107,8 @@ def check_git() -> Iterator[CheckResult]:
     if shutil.which("git") is None:
         yield CheckResult("git", "fault", "not on PATH, and projects keep their labels in it", "Install git.")
     else:
-        yield CheckResult(
-            "git", "ok", subprocess.run(["git", "--version"], capture_output=True, text=True).stdout.strip()
-        )
+        reply = subprocess.run(["git", "--version"], capture_output=True, text=True)
+        yield CheckResult("git", "ok", reply.stdout.strip())
 
 
 def check_cache(folder: Path | None) -> Iterator[CheckResult]:

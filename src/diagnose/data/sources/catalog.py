@@ -24,7 +24,7 @@ def is_public(name: str) -> bool:
 
 
 def locate(name: str, folder: Path, download: bool = False) -> list[Path]:
-    """The files of a source, present and, for a public set, true to its checksum."""
+    """Returns the files of a source, which are present and, for a public set, true to its checksum."""
     if name in (PHANTOM, PHANTOM_3D):
         return []
     if name == CIFAR10:
@@ -44,12 +44,11 @@ def locate(name: str, folder: Path, download: bool = False) -> list[Path]:
 
 
 def fingerprint(name: str, folder: Path, download: bool = False) -> str:
-    """Changes when the source's content does."""
+    """Returns a digest that changes when the source's content does."""
     digests = [digest_file(path) for path in locate(name, folder, download)]
     if name == CAMELYON:  # too many patches to read, so a slide counts as changed when a file in it comes or goes
-        digests += [
-            f"{slide.name} {slide.stat().st_mtime_ns}" for slide in sorted((folder / camelyon.FOLDER).glob("patches/*"))
-        ]
+        slides = sorted((folder / camelyon.FOLDER).glob("patches/*"))
+        digests += [f"{slide.name} {slide.stat().st_mtime_ns}" for slide in slides]
     return digest_json(digests)
 
 
@@ -65,6 +64,7 @@ def open_source(name: str, folder: Path) -> Source:
 
 
 def may_download(what: str, path: Path, url: str, download: bool) -> None:
+    """Announces a download, or refuses it with a message that says how to get the file."""
     if download and not offline():
         announce(f"Downloading {what} from {url}")
         return

@@ -20,6 +20,7 @@ _PCAM_FILE = "camelyonpatch_level_2_split_{}_{}.h5"
 
 
 def recognize(folder: Path) -> str | None:
+    """Returns the name of the challenge whose layout the folder has, or None."""
     if (folder / "train.csv").is_file() and (folder / "train_images").is_dir():
         return "aptos"
     if (folder / "train_labels.csv").is_file() or any(folder.glob(_PCAM_FILE.format("train", "x") + "*")):
@@ -53,10 +54,7 @@ def circular_crop(pixels: np.ndarray, size: int) -> np.ndarray:
 def _from_table(
     table: Path, folder: Path, suffix: str, validation: int, prepare: Callable[[np.ndarray], np.ndarray]
 ) -> Collection:
-    columns = {
-        "id": Column(("id", "id_code")),
-        "label": Column(("label", "diagnosis")),
-    }
+    columns = {"id": Column(("id", "id_code")), "label": Column(("label", "diagnosis"))}
     rows = read_table(table, columns, [("id",), ("label",)]).rows
     if bad := next((number for number, cells in rows if not cells["label"].isdecimal()), None if rows else 2):
         raise UserError(f"Row {bad} of {table} must have a label that is a whole number.")
@@ -114,6 +112,9 @@ def _acdc_masks(folder: Path) -> list[Path]:
 def _acdc(folder: Path, size: int) -> Collection:
     import nibabel
 
+    def resized(values: np.ndarray, resampling: Image.Resampling) -> np.ndarray:
+        return np.asarray(Image.fromarray(values.astype(np.uint8)).resize((size, size), resampling))
+
     images, masks, volumes, patients = [], [], [], []
     for volume, mask_path in enumerate(_acdc_masks(folder)):
         try:
@@ -126,13 +127,9 @@ def _acdc(folder: Path, size: int) -> Collection:
         if scan.shape != mask.shape or scan.ndim != 3:
             raise UserError(f"{mask_path} and its image must be volumes of one shape.")
         low, high = np.percentile(scan, [0, 99.5])
-        for picture, outline in zip(((scan - low) / max(high - low, 1e-6)).clip(0, 1) * 255, mask, strict=True):
-            images.append(
-                np.asarray(Image.fromarray(picture.astype(np.uint8)).resize((size, size), Image.Resampling.BILINEAR))
-            )
-            masks.append(
-                np.asarray(Image.fromarray(outline.astype(np.uint8)).resize((size, size), Image.Resampling.NEAREST))
-            )
+        for picture, classes in zip(((scan - low) / max(high - low, 1e-6)).clip(0, 1) * 255, mask, strict=True):
+            images.append(resized(picture, Image.Resampling.BILINEAR))
+            masks.append(resized(classes, Image.Resampling.NEAREST))
             volumes.append(volume)
             patients.append(mask_path.parent.name)
     pixels, targets = np.stack(images), np.stack(masks)

@@ -18,10 +18,10 @@ class Source(Protocol):
     def size(self, split: str) -> int: ...
 
     def column(self, split: str, name: str) -> np.ndarray:
-        """One value an image, such as `labels`."""
+        """Returns one value for each image, such as its `labels`."""
 
     def images(self, split: str, rows: np.ndarray) -> np.ndarray:
-        """uint8, [n, h, w] or [n, h, w, 3], or for volumes [n, h, w, 3 × slices]."""
+        """Returns uint8 [n, h, w] or [n, h, w, 3], or for volumes [n, h, w, 3 × slices]."""
 
 
 class ArraySource:

@@ -1,4 +1,4 @@
-"""Where images are: a folder, or a PACS. Neither is ever written to."""
+"""An archive of images, and the place of one item in it."""
 
 import errno
 import os
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -14,10 +14,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from diagnose.base.config import Settings, listed
 from diagnose.base.errors import UserError
 
-from .folders import Listing, list_files
+from ..reading import Window
+from .folders import THREADS, Listing, list_files
 
 if TYPE_CHECKING:
     from ..files import Files
+    from ..series import Series
+    from ..stacks import Stack
 
 Place = Path | str  # a folder, or a DICOMweb address
 USER, PASSWORD, TOKEN = (f"DIAGNOSE_DICOMWEB_{name}" for name in ("USER", "PASSWORD", "TOKEN"))
@@ -33,12 +36,13 @@ class PacsError(UserError, OSError):
 
 
 def _modalities(names: list[str]) -> list[str]:
-    if odd := next((name for name in names if not name.isalnum()), None):
-        raise ValueError(f"{odd!r} is no DICOM modality, such as CT, MR or US")
+    for name in names:
+        if not name.isalnum():
+            raise ValueError(f"{name!r} is no DICOM modality, such as CT, MR or US")
     return sorted({name.upper() for name in names})
 
 
-def _day(value: Any) -> Any:
+def _day(value: object) -> date | None:
     """Also as DICOM writes it, 20240131, which would otherwise be taken for seconds."""
     try:
         return date.fromisoformat(str(value)) if value else None
@@ -63,7 +67,7 @@ class Archive:
     """A folder. Paths are relative to it."""
 
     place: Place
-    threads: int = min(8, os.cpu_count() or 1)
+    threads: int = THREADS
 
     @property
     def files(self) -> "Files":
@@ -75,30 +79,40 @@ class Archive:
         return list_files(Path(self.place), skip)
 
     def locate(self, path: str) -> str:
-        """Where other tools find it."""
+        """Returns the whole path or the address by which other tools find the file."""
         return str((Path(self.place) / path).absolute())
 
     @property
     def if_empty(self) -> str:
+        """What to advise when no image is found."""
         return "If it is a mount point, mount it."
 
 
-def open_archive(place: Place, catalogue: Path, wanted: PacsFilter | None = None) -> Archive:
-    """`catalogue` is a folder in which to remember what a PACS holds."""
-    if isinstance(place, Path):
-        return Archive(place)
-    from .pacs import PacsArchive
+@dataclass(frozen=True)
+class ItemSource:
+    """Where one item's pixels are. It can be sent to another process."""
 
-    return PacsArchive(place, folder=catalogue, wanted=wanted or PacsFilter())
+    archive: Archive
+    path: str
+    ct_window: Window | None
+    stack: "Stack | None" = None  # None for a file that is taken as one picture
+
+    def open(self, *, keep: bool = False) -> "Series":
+        from ..series import Series, opener
+
+        files = self.archive.files
+        if self.stack:
+            return Series(opener(files, self.ct_window), self.stack, self.ct_window, keep=keep)
+        return Series.of_picture(files, self.path, self.ct_window)
 
 
-def as_place(given: Any) -> Place:
-    """A folder as a `Path`, and an address as text."""
-    if not isinstance(given, str | os.PathLike):
-        raise UserError(f"Expected the path of a folder, or a DICOMweb address; got {type(given).__name__}.")
-    scheme, colon, rest = os.fspath(given).partition(":/")
+def as_place(location: object) -> Place:
+    """Returns a folder as a `Path`, and a DICOMweb address as text."""
+    if not isinstance(location, str | os.PathLike):
+        raise UserError(f"Expected the path of a folder, or a DICOMweb address; got {type(location).__name__}.")
+    scheme, colon, rest = os.fspath(location).partition(":/")
     if not colon or scheme.strip().lower() not in ("http", "https"):
-        return Path(given).expanduser()
+        return Path(location).expanduser()
     address = f"{scheme.strip().lower()}://{rest.lstrip('/').strip().rstrip('/')}"  # a `Path` keeps only one slash
     if any(sign in address for sign in "@?#;"):
         raise UserError(

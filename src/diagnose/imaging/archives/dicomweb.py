@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 from ipaddress import ip_address
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar
 from urllib.parse import urlsplit
 
 import requests
@@ -20,8 +20,15 @@ from urllib3.util import parse_url
 
 from .archive import PASSWORD, PLAIN_HTTP, TOKEN, USER, PacsError
 
+
+class JsonElement(TypedDict, total=False):
+    vr: str
+    Value: list[object]
+    BulkDataURI: str
+
+
 T = TypeVar("T")
-Answer = dict[str, Any]  # a data set in DICOM's JSON model
+Attributes = dict[str, JsonElement]  # a data set in DICOM's JSON model, by tag
 PAGE = 200
 _ATTEMPTS = 5  # over about 8 s
 _PASSING = (408, 429, 500, 502, 503, 504)
@@ -74,31 +81,31 @@ class DicomWeb:
         self.address = address
         self._local = threading.local()
 
-    def studies(self, **filters: str) -> Iterator[Answer]:
+    def studies(self, **filters: str) -> Iterator[Attributes]:
         fields = ["NumberOfStudyRelatedInstances", "NumberOfStudyRelatedSeries", "ModalitiesInStudy"]
         search = partial(self._client.search_for_studies, search_filters=filters, fields=fields)
         return self._paged(search, "StudyInstanceUID")
 
-    def series(self, study: str | None = None) -> Iterator[Answer]:
+    def series(self, study: str | None = None) -> Iterator[Attributes]:
         search = partial(self._client.search_for_series, study, fields=["NumberOfSeriesRelatedInstances"])
         return self._paged(search, "SeriesInstanceUID")
 
-    def instances(self, study: str, series: str) -> Iterator[Answer]:
+    def instances(self, study: str, series: str) -> Iterator[Attributes]:
         return self._paged(partial(self._client.search_for_instances, study, series), "SOPInstanceUID")
 
-    def metadata(self, study: str, series: str | None = None) -> list[Answer]:
+    def metadata(self, study: str, series: str | None = None) -> list[Attributes]:
         if series is None:
             return self._ask(partial(self._client.retrieve_study_metadata, study))
         return self._ask(partial(self._client.retrieve_series_metadata, study, series))
 
-    def header(self, study: str, series: str, instance: str) -> Answer:
+    def header(self, study: str, series: str, instance: str) -> Attributes:
         try:
             return self._ask(partial(self._client.retrieve_instance_metadata, study, series, instance))
         except IndexError:  # an empty answer
             raise FileFault(404, "the PACS no longer has it") from None
 
     def instance(self, study: str, series: str, instance: str) -> Dataset:
-        """In the transfer syntax that it is stored in, so that its pixels are those of its file."""
+        """Returns it in the transfer syntax that it is stored in, so that its pixels are those of its file."""
         return self._ask(partial(self._client.retrieve_instance, study, series, instance))
 
     @property
@@ -114,7 +121,7 @@ class DicomWeb:
             self._local.client.set_http_retry_params(retry=False)  # its own miss a reply that breaks off
         return self._local.client
 
-    def _paged(self, search: Callable[..., list[Answer]], key: str) -> Iterator[Answer]:
+    def _paged(self, search: Callable[..., list[Attributes]], key: str) -> Iterator[Attributes]:
         """A server may send fewer than were asked for, so only a page with nothing new is the last."""
         seen: set[str] = set()
         offset = 0
@@ -154,21 +161,21 @@ class DicomWeb:
         raise PacsError(f"The PACS at {self.address} {cause}.")
 
 
-def values(answer: Answer, keyword: str) -> list[str]:
-    """Some servers join them with backslashes, as a DICOM file does."""
-    given = answer.get(f"{tag_for_keyword(keyword):08X}", {}).get("Value") or ()
-    return [part for each in given if each for part in str(each).split("\\")]
+def values(answer: Attributes, keyword: str) -> list[str]:
+    """Returns an attribute's values. Some servers join them with backslashes, as a DICOM file does."""
+    entries = answer.get(f"{tag_for_keyword(keyword):08X}", {}).get("Value") or ()
+    return [part for entry in entries if entry for part in str(entry).split("\\")]
 
 
-def value(answer: Answer, keyword: str) -> str:
-    """The first one, or an empty text."""
+def value(answer: Attributes, keyword: str) -> str:
+    """Returns an attribute's first value, or an empty text."""
     return next(iter(values(answer, keyword)), "")
 
 
-def as_dataset(answer: Answer) -> Dataset:
-    """Without private and bulky attributes, which take most of the time and are not needed."""
-    public = {tag: each for tag, each in answer.items() if int(tag[:4], 16) % 2 == 0 and "BulkDataURI" not in each}
-    return Dataset.from_json(public)
+def as_dataset(answer: Attributes) -> Dataset:
+    """Returns the data set without private and bulky attributes, which take most of the time and are not needed."""
+    public = {tag: element for tag, element in answer.items() if int(tag[:4], 16) % 2 == 0}
+    return Dataset.from_json({tag: element for tag, element in public.items() if "BulkDataURI" not in element})
 
 
 def _with_token(token: str, request: requests.PreparedRequest) -> requests.PreparedRequest:

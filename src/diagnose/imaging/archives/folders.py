@@ -8,16 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
-from diagnose.base.errors import UserError
-
+from ...base.errors import UserError
 from ..limits import NO_MEMORY, NotAnImage, Unreadable, decoding_job
 
-if TYPE_CHECKING:
-    from ..picture import Picture
-
-T = TypeVar("T")
+T, Target = TypeVar("T"), TypeVar("Target")
+THREADS = min(8, os.cpu_count() or 1)
 CHUNK = 256
 
 
@@ -42,8 +39,12 @@ def matching(paths: Iterable[str], patterns: Sequence[str]) -> list[str]:
     return [path for path in paths if fits(path)]
 
 
+def folder_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
 def list_files(root: Path, skip: Sequence[Path] = ()) -> Listing:
-    """Follows links, visits each folder once, and passes over hidden folders."""
+    """Returns the files below `root`. It follows links, visits each folder once, and passes over hidden folders."""
     if not root.is_dir():
         raise UserError(f"The image folder {root} is not there. Mount it, or give its place to `diagnose link`.")
     listing = Listing()
@@ -51,7 +52,8 @@ def list_files(root: Path, skip: Sequence[Path] = ()) -> Listing:
     waiting = [""]
     while waiting:
         prefix = waiting.pop()
-        if (real := os.path.realpath(root / prefix)) in visited:
+        real = os.path.realpath(root / prefix)
+        if real in visited:
             continue
         visited.add(real)
         try:
@@ -76,15 +78,6 @@ def list_files(root: Path, skip: Sequence[Path] = ()) -> Listing:
     return listing
 
 
-def read_files(
-    root: Path, paths: Sequence[str], window: tuple[float, float] | None, reduce: "Callable[[Picture], T]"
-) -> Iterator[dict[str, T | LeftOut]]:
-    """`reduce` of each file's picture, as `read_each` yields them."""
-    from ..files import read_picture
-
-    return read_each(lambda path: reduce(read_picture(root / path, window)), paths, min(8, os.cpu_count() or 1))
-
-
 def read_each(read: Callable[[str], T], paths: Sequence[str], threads: int) -> Iterator[dict[str, T | LeftOut]]:
     """Reads in threads, and yields a chunk at a time. `read` should return little, as a chunk is held whole."""
     pool = ThreadPoolExecutor(threads)
@@ -97,11 +90,11 @@ def read_each(read: Callable[[str], T], paths: Sequence[str], threads: int) -> I
         pool.shutdown(cancel_futures=True)
 
 
-def attempt(read: Callable[[Any], T], what: Any) -> T | LeftOut:
-    """The fault of one file is no error. That of a whole archive is a `UserError`."""
+def attempt(read: Callable[[Target], T], target: Target) -> T | LeftOut:
+    """Returns `read(target)`, or why that file is left out. The fault of a whole archive is raised as a `UserError`."""
     try:
         with decoding_job():
-            return read(what)
+            return read(target)
     except UserError:
         raise
     except NotAnImage:

@@ -1,18 +1,21 @@
-"""Reads an archive's files as series."""
+"""Reads files as series, and gives each stack its id and its path."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from pathlib import PurePosixPath
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from ..files import Files
 from ..headers import DICOM, Header
 from ..ids import id_array, image_id
 from ..limits import Unreadable
 from ..reading import Window, evenly_spread
 from ..series import BadFrame, Series, opener
 from ..stacks import Stack, split_series
-from .archive import Archive
+from .folders import folder_of
 
 T = TypeVar("T")
 SAMPLED = 7  # slices of a DICOM series that go into its id
@@ -26,33 +29,34 @@ class ReadSeries(Generic[T]):
 
 
 def read_series(
-    archive: Archive, headers: Mapping[str, Header], ct_window: Window | None, reduce: Callable[[Series], T]
+    files: Files, headers: Mapping[str, Header], ct_window: Window | None, reduce: Callable[[Series], T]
 ) -> ReadSeries[T]:
-    """`reduce` of each stack of one series. A file that will not decode is left out, and the rest are stacked again."""
-    open_file = opener(archive.files, ct_window)
-    damaged: dict[str, str] = {}
-    while usable := {path: header for path, header in headers.items() if path not in damaged}:
-        found = ReadSeries[T]([], damaged, {})
+    """Returns `reduce` of each stack of one series. A file that will not decode is left out of the stacks."""
+    open_file = opener(files, ct_window)
+    usable, damaged = dict(headers), dict[str, str]()
+    while usable:
+        result = ReadSeries[T]([], damaged, {})
         for stack in split_series(usable):
             try:
-                found.stacks.append((stack, reduce(Series(open_file, stack, ct_window))))
+                result.stacks.append((stack, reduce(Series(open_file, stack, ct_window))))
             except BadFrame as error:
                 damaged[error.path] = str(error)
+                del usable[error.path]
                 break
             except Unreadable as error:
-                found.refused[stack.files[0]] = f"with the rest of its series, {error}"
+                result.refused[stack.files[0]] = f"with the rest of its series, {error}"
         else:
-            return found
+            return result
     return ReadSeries([], damaged, {})
 
 
 def is_sampled(stack: Stack) -> bool:
-    """Whether its id rests on some of its frames. Other formats are read whole anyway."""
+    """Tells whether its id rests on only some of its frames. Formats other than DICOM are read whole anyway."""
     return stack.header.kind == DICOM and len(stack.frames) > SAMPLED
 
 
 def content_id(series: Series, *, whole: bool = False) -> str:
-    """A digest of the number of frames and of their stored pixels. A single frame has the id of that picture."""
+    """Returns a digest of the number of frames and their stored pixels. A single frame has that picture's id."""
     count = len(series.stack.frames)
     numbers: Iterable[int] = range(count)
     if is_sampled(series.stack) and not whole:
@@ -61,17 +65,34 @@ def content_id(series: Series, *, whole: bool = False) -> str:
     return ids[0] if count == 1 else image_id(np.frombuffer(id_array([*ids, str(count)]).tobytes(), np.uint8))
 
 
-@dataclass(frozen=True)
-class ItemSource:
-    """Where one item's pixels are. It can be sent to another process."""
+class StackFiles(NamedTuple):
+    """Where the files of one stack lie."""
 
-    archive: Archive
-    path: str
-    ct_window: Window | None
-    stack: Stack | None = None  # None for a file that is taken as one picture
+    first: str
+    folders: list[str]
+    is_dicom: bool
 
-    def open(self, *, keep: bool = False) -> Series:
-        files = self.archive.files
-        if self.stack:
-            return Series(opener(files, self.ct_window), self.stack, self.ct_window, keep=keep)
-        return Series.of_picture(files, self.path, self.ct_window)
+
+def stack_files(stack: Stack) -> StackFiles:
+    return StackFiles(stack.files[0], sorted(set(map(folder_of, stack.files))), stack.header.kind == DICOM)
+
+
+def name_stacks(stacks: Mapping[int, StackFiles]) -> dict[int, str]:
+    """Returns each stack's path: a DICOM series' folder where that holds no other image, or else its first file.
+
+    Where several stacks begin in one file, the later ones have #2, #3 and so on after it.
+    """
+    stacks_below: dict[str, set[int]] = defaultdict(set)
+    for key, files in stacks.items():
+        for path in map(PurePosixPath, files.folders):
+            for ancestor in (path, *path.parents):
+                stacks_below[str(ancestor)].add(key)
+    names, seen = {}, Counter[str]()
+    for key, files in stacks.items():
+        folder = folder_of(files.first)
+        seen[files.first] += 1
+        if files.is_dicom and folder and stacks_below[folder] == {key}:
+            names[key] = folder
+        else:
+            names[key] = files.first if seen[files.first] == 1 else f"{files.first}#{seen[files.first]}"
+    return names

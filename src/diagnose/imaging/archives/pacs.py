@@ -19,7 +19,7 @@ from ..formats.dicom import frame_count
 from ..formats.dicom_headers import describe, is_mosaic
 from ..headers import DICOM, Header
 from .archive import Archive, PacsError, PacsFilter
-from .dicomweb import Answer, DicomWeb, FileFault, as_dataset, value, values
+from .dicomweb import Attributes, DicomWeb, FileFault, as_dataset, value, values
 from .folders import Listing
 from .pacs_studies import all_instances, all_studies
 
@@ -57,18 +57,18 @@ class PacsArchive(Archive):
         return self.folder / f"pacs-{digest_json([self.place, self.wanted.model_dump(mode='json')])[:12]}.sqlite"
 
     def list(self, skip: Sequence[Path] = ()) -> Listing:
-        """Only a study that is new, or whose number of files has changed, is looked into."""
+        """Returns all its files. Only a study that is new, or whose number of files has changed, is looked into."""
         server, listing = DicomWeb(str(self.place)), Listing()
         with _opened(self._catalogue) as catalogue:
             if catalogue.execute("PRAGMA user_version").fetchone() == (0,):
                 catalogue.executescript(_TO_VERSION_1)
-            known = dict(catalogue.execute("SELECT study, count FROM studies"))
+            catalogued = dict(catalogue.execute("SELECT study, count FROM studies"))
             counts = self._studies(server)
-            for study in known.keys() - counts.keys():  # a study that arrives between two pages can hide another
+            for study in catalogued.keys() - counts.keys():  # a study that arrives between two pages can hide another
                 counts |= self._studies(server, StudyInstanceUID=study)
-            for study in known.keys() - counts.keys():
+            for study in catalogued.keys() - counts.keys():
                 _forget(catalogue, study)
-            changed = [study for study, count in counts.items() if not count or known.get(study) != count]
+            changed = [study for study, count in counts.items() if not count or catalogued.get(study) != count]
             for number, study in enumerate(changed):
                 working(f"Listing the PACS: {number:,} of {len(changed):,} new or changed studies")
                 try:
@@ -85,29 +85,31 @@ class PacsArchive(Archive):
         return listing
 
     def locate(self, path: str) -> str:
-        """The address of the instance, or of the series that a folder stands for."""
+        """Returns the address of the instance, or of the series that a folder stands for."""
         query = "SELECT path, study, series, instance FROM instances WHERE path >= ? ORDER BY path LIMIT 1"
+        start = path.partition("#")[0]
         with _opened(self._catalogue) as catalogue:
-            found = catalogue.execute(query, (start := path.partition("#")[0],)).fetchone()
-        if found is None or not found[0].startswith(start):  # it has left the PACS or the filter
+            row = catalogue.execute(query, (start,)).fetchone()
+        if row is None or not row[0].startswith(start):  # it has left the PACS or the filter
             return ""
-        _, study, series, instance = found
-        return f"{self.place}/studies/{study}/series/{series}" + f"/instances/{instance}" * (path.count("/") > 1)
+        _, study, series, instance = row
+        address = f"{self.place}/studies/{study}/series/{series}"
+        return f"{address}/instances/{instance}" if path.count("/") > 1 else address
 
     def _studies(self, server: DicomWeb, **filters: str) -> dict[str, str]:
-        """Each one's number of files, if the server tells it."""
+        """Returns each study's number of files, if the server tells it."""
         days = [f"{day:%Y%m%d}" if day else "" for day in (self.wanted.since, self.wanted.until)]
         filters |= {"StudyDate": "-".join(days)} if any(days) else {}
         try:
-            found = all_studies(server, filters)
+            studies = all_studies(server, filters)
         except FileFault as error:
             mend = "Check the address, which often ends in /dicom-web"
             raise PacsError(f"No studies can be listed at {self.place}: {error.strerror}. {mend}.") from None
         return {
-            study: value(each, "NumberOfStudyRelatedInstances") for study, each in found.items() if self._fits(each)
+            uid: value(study, "NumberOfStudyRelatedInstances") for uid, study in studies.items() if self._fits(study)
         }
 
-    def _fits(self, study: Answer) -> bool:
+    def _fits(self, study: Attributes) -> bool:
         """The server is not asked to choose by modality, since one that does so after its cap hides the cap."""
         held = values(study, "ModalitiesInStudy")
         return not (self.wanted.modalities and held) or any(name in held for name in self.wanted.modalities)
@@ -125,7 +127,7 @@ class _PacsFiles(Files):
     def __init__(self, address: str, catalogue: Path) -> None:
         self.server, self.catalogue = DicomWeb(address), catalogue
         self._fetching = threading.Lock()
-        self._metadata: dict[str, Answer] = {}  # of the series that was asked for last
+        self._metadata: dict[str, Attributes] = {}  # of the series that was asked for last
 
     def _kind(self, path: str) -> str:
         return DICOM
@@ -155,7 +157,7 @@ class _PacsFiles(Files):
             if instance not in self._metadata:
                 recent = list(self._metadata.items())[-64:]  # other threads may still be at the series before
                 fetched = self.server.metadata(study, series)
-                self._metadata = dict(recent) | {value(each, "SOPInstanceUID"): each for each in fetched}
+                self._metadata = dict(recent) | {value(header, "SOPInstanceUID"): header for header in fetched}
             answer = self._metadata.get(instance)
         return as_dataset(answer or self.server.header(study, series, instance))  # the series' may be cut short
 

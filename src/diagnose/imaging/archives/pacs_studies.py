@@ -11,10 +11,10 @@ from string import ascii_letters, digits
 from typing import NamedTuple
 
 from .archive import PacsError
-from .dicomweb import Answer, DicomWeb, FileFault, value
+from .dicomweb import Attributes, DicomWeb, FileFault, value
 
 Search = dict[str, str]  # attributes, and what they must match
-Studies = dict[str, Answer]  # by UID
+Studies = dict[str, Attributes]  # by UID
 _MEND = "Have its limit on results raised, or export the images to a folder."
 
 
@@ -30,11 +30,11 @@ class FoundStudies(NamedTuple):
 
 class Instance(NamedTuple):
     series: str
-    answer: Answer
+    answer: Attributes
 
 
 def all_studies(server: DicomWeb, search: Search) -> Studies:
-    """By date, and since a study may have none or share it with many, also by patient."""
+    """Returns the studies that match. They are sought by date, and also by patient, as dates may be missing."""
     whole = _searched(server, search)
     most = len(whole.studies)
     if most < 2:
@@ -44,19 +44,19 @@ def all_studies(server: DicomWeb, search: Search) -> Studies:
     if len(by_date.studies) == most and series > most:  # another search gives more, so this one met no cap
         return whole.studies
     by_patient = _by_patient(server, whole)
-    found = by_date.studies | by_patient.studies
-    reported = sum(int(value(each, "NumberOfStudyRelatedSeries") or 0) for each in found.values())
-    is_capped = len(found) > most or series == most < reported
+    studies = by_date.studies | by_patient.studies
+    reported = sum(int(value(answer, "NumberOfStudyRelatedSeries") or 0) for answer in studies.values())
+    is_capped = len(studies) > most or series == most < reported
     if is_capped and not (by_date.is_sure or by_patient.is_sure):
         raise PacsError(
             f"The PACS at {server.address} gives at most {most:,} studies for a search, and has studies that cannot be "
             f"asked for apart, by their dates or their patients. {_MEND}"
         )
-    return found
+    return studies
 
 
 def _searched(server: DicomWeb, search: Search) -> SearchPart:
-    return SearchPart(search, {value(each, "StudyInstanceUID"): each for each in server.studies(**search)})
+    return SearchPart(search, {value(answer, "StudyInstanceUID"): answer for answer in server.studies(**search)})
 
 
 def _count_series(server: DicomWeb, most: int) -> int:
@@ -70,13 +70,13 @@ def _joined(
     server: DicomWeb, whole: SearchPart, parts: list[SearchPart], split: Callable[[DicomWeb, SearchPart], FoundStudies]
 ) -> FoundStudies:
     """A part that gives as many as the whole did is split in its turn."""
-    found = dict(whole.studies)
-    is_sure = found.keys() <= {study for part in parts for study in part.studies}
+    studies = dict(whole.studies)
+    is_sure = studies.keys() <= {study for part in parts for study in part.studies}
     for part in parts:
         inner = split(server, part) if len(part.studies) >= len(whole.studies) else FoundStudies(part.studies, True)
-        found |= inner.studies
+        studies |= inner.studies
         is_sure = is_sure and inner.is_sure
-    return FoundStudies(found, is_sure)
+    return FoundStudies(studies, is_sure)
 
 
 def _by_date(server: DicomWeb, whole: SearchPart) -> FoundStudies:
@@ -102,8 +102,8 @@ def _by_patient(server: DicomWeb, whole: SearchPart) -> FoundStudies:
 
 
 def _parts_by_patient(server: DicomWeb, whole: SearchPart, ending: str) -> list[SearchPart]:
-    """None where the server has no wildcards."""
-    patients = {value(each, "PatientID") for each in whole.studies.values()}
+    """Returns no parts where the server has no wildcards."""
+    patients = {value(answer, "PatientID") for answer in whole.studies.values()}
     seen = {patient[: len(patient) - len(ending)][-1:] for patient in patients} - {"", "*", "?"}
     are_numbers = ending and seen <= set(digits)
     characters = sorted(seen) + sorted(set(digits if are_numbers else digits + ascii_letters + "-_.") - seen)
@@ -115,14 +115,14 @@ def _parts_by_patient(server: DicomWeb, whole: SearchPart, ending: str) -> list[
         except FileFault:
             return []
         wanted = pattern.removeprefix("*").casefold()
-        if not all(value(each, "PatientID").casefold().endswith(wanted) for each in part.studies.values()):
+        if not all(value(answer, "PatientID").casefold().endswith(wanted) for answer in part.studies.values()):
             return []
         if part.studies:
             parts.setdefault(frozenset(part.studies), part)
     return list(parts.values())
 
 
-def _day_of(study: Answer) -> date | None:
+def _day_of(study: Attributes) -> date | None:
     try:
         day = date.fromisoformat(value(study, "StudyDate"))
     except ValueError:
@@ -131,7 +131,7 @@ def _day_of(study: Answer) -> date | None:
 
 
 def all_instances(server: DicomWeb, study: str, count: str, modalities: list[str]) -> list[Instance]:
-    """Those of the wanted modalities. `count` is the study's number of files, if the server tells it."""
+    """Returns a study's files of the wanted modalities. `count` is its number of files, if the server tells it."""
     if count:
         instances, passed_over = _listed(server, study, modalities)
         if len(instances) + passed_over >= int(count):
@@ -142,11 +142,13 @@ def all_instances(server: DicomWeb, study: str, count: str, modalities: list[str
             f"The PACS at {server.address} says that a study has {int(count):,} files, and lists only "
             f"{len(headers):,}. If files are being deleted there, try again later. {_MEND}"
         )
-    return [Instance(value(each, "SeriesInstanceUID"), each) for each in headers if _is_wanted(each, modalities)]
+    return [
+        Instance(value(answer, "SeriesInstanceUID"), answer) for answer in headers if _is_wanted(answer, modalities)
+    ]
 
 
 def _listed(server: DicomWeb, study: str, modalities: list[str]) -> tuple[list[Instance], int]:
-    """What searches find, and how many files the series of other modalities have."""
+    """Returns the files that searches find, and how many files the series of other modalities have."""
     instances: list[Instance] = []
     passed_over = 0
     for answer in server.series(study):
@@ -162,8 +164,8 @@ def _of_series(server: DicomWeb, study: str, series: str, count: int) -> Iterato
     answers = list(server.instances(study, series))
     if len(answers) < count:
         answers = server.metadata(study, series)
-    return (Instance(series, each) for each in answers)
+    return (Instance(series, answer) for answer in answers)
 
 
-def _is_wanted(answer: Answer, modalities: list[str]) -> bool:
+def _is_wanted(answer: Attributes, modalities: list[str]) -> bool:
     return not modalities or value(answer, "Modality") in modalities

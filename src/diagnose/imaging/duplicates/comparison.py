@@ -12,7 +12,7 @@ from .margins import without_margin
 
 COMPARED_SIDE = 64
 # What may remain of the difference between copies, in units of the picture's own detail: over all of it, and in its
-# worst spot. The second keeps apart two images that differ only by a small finding.
+# worst spot. The second keeps apart two images that differ only by a small lesion.
 _MOST_OVERALL, _MOST_IN_A_SPOT = 0.14, 0.6
 _MOST_IN_THE_MIDDLE = 0.3  # in units of the detail there
 _CUT_RIM = 0.05  # of a side; next to a border, the pixels are mixed with it
@@ -28,11 +28,12 @@ class Arrangement(NamedTuple):
     is_reversed: bool
 
     def of(self, slices: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return [turned(each, self.turn) for each in (slices[::-1] if self.is_reversed else slices)]
+        """Returns the slices turned and ordered in this way."""
+        return [turned(part, self.turn) for part in (slices[::-1] if self.is_reversed else slices)]
 
 
 def are_copies(first: np.ndarray, second: np.ndarray) -> bool:
-    """Of two pictures as a model sees them. Stacks must agree in every slice."""
+    """Tells whether two pictures, as a model sees them, are copies. Stacks must agree in every slice."""
     if _agree(first, second, is_cut=False):
         return True
     one, other = without_margin(first), without_margin(second)
@@ -44,37 +45,38 @@ def are_copies(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def arrangements(ones: Sequence[np.ndarray], others: Sequence[np.ndarray], least: float) -> list[Arrangement]:
-    """Those of `others` that fit `ones` best, if their detail correlates by `least`. All are grey squares."""
-    wanted, given = detail(np.stack(ones)), list(detail(np.stack(others)))
-    scale = np.linalg.norm(wanted) * np.linalg.norm(given) + 1e-6
-    orders = (False, True) if len(given) > 1 else (False,)
+    """Returns the ways in which `others` fit `ones` best, if their detail correlates by `least`. All are square."""
+    expected, actual = detail(np.stack(ones)), list(detail(np.stack(others)))
+    scale = np.linalg.norm(expected) * np.linalg.norm(actual) + 1e-6
+    orders = (False, True) if len(actual) > 1 else (False,)
     ways = [Arrangement(turn, is_reversed) for is_reversed in orders for turn in range(TURNS)]
-    fits = {way: float(np.vdot(wanted, way.of(given)) / scale) for way in ways}
+    fits = {way: float(np.vdot(expected, way.of(actual)) / scale) for way in ways}
     enough = max(least, max(fits.values()) - _AS_GOOD)
     return sorted((way for way in ways if fits[way] >= enough), key=lambda way: -fits[way])
 
 
 def detail(pixels: np.ndarray) -> np.ndarray:
-    """Without its noise and its shading."""
+    """Returns the picture without its noise and its shading."""
     return gaussian_filter(pixels, 0.6, axes=(-2, -1)) - gaussian_filter(pixels, 2.1, axes=(-2, -1))
 
 
 def slight_moves(pixels: np.ndarray) -> list[np.ndarray]:
-    """A mix of these, added to a square, shifts and stretches it by a fraction of a pixel."""
+    """Returns patterns whose mix, added to the picture, shifts and stretches it by a fraction of a pixel."""
     down, across = np.gradient(pixels)
     ramp = np.linspace(-1, 1, len(pixels), dtype=np.float32)
     return [down, across, down * ramp[:, None], across * ramp]
 
 
-def best_mix(parts: Sequence[np.ndarray], wanted: np.ndarray) -> np.ndarray:
+def best_mix(parts: Sequence[np.ndarray], expected: np.ndarray) -> np.ndarray:
+    """Returns the weighted sum of the `parts` that comes closest to `expected`."""
     columns = np.stack(parts, 2)
-    return columns @ np.linalg.lstsq(columns.reshape(wanted.size, -1), wanted.ravel())[0]
+    return columns @ np.linalg.lstsq(columns.reshape(expected.size, -1), expected.ravel())[0]
 
 
 def _agree(first: np.ndarray, second: np.ndarray, *, is_cut: bool) -> bool:
     side = min(COMPARED_SIDE, max(first.shape[:2]), max(second.shape[:2]))
     rim = _CUT_RIM if is_cut else 0
-    ones, others = ([grey(each, side, rim) for each in slices_of(pixels)] for pixels in (first, second))
+    ones, others = ([grey(part, side, rim) for part in slices_of(pixels)] for pixels in (first, second))
     if len(ones) != len(others):
         return False
 
@@ -90,12 +92,12 @@ def _turns_into(source: np.ndarray, target: np.ndarray, is_cut: bool) -> bool:
     Where a border was cut off, the edges are not exact. And outlines then match by design, so the middle must too.
     """
     toned = np.interp(source, np.sort(source, axis=None), np.sort(target, axis=None))
-    given, wanted = detail(toned), detail(target)
-    parts = [given, gaussian_filter(given, 0.7), *(slight_moves(given) if is_cut else [])]
-    misses = np.square(best_mix(parts, wanted) - wanted)
+    actual, expected = detail(toned), detail(target)
+    parts = [actual, gaussian_filter(actual, 0.7), *(slight_moves(actual) if is_cut else [])]
+    misses = np.square(best_mix(parts, expected) - expected)
     if is_cut:
         middle = (slice(len(target) // 4, -len(target) // 4),) * 2
-        if misses[middle].mean() + 0.01 >= _MOST_IN_THE_MIDDLE**2 * wanted[middle].var():
+        if misses[middle].mean() + 0.01 >= _MOST_IN_THE_MIDDLE**2 * expected[middle].var():
             return False
-    errors = misses / (wanted.var() + 1e-3) / min(1, len(target) / _SMALL) ** 2
+    errors = misses / (expected.var() + 1e-3) / min(1, len(target) / _SMALL) ** 2
     return bool(errors.mean() < _MOST_OVERALL**2 and uniform_filter(errors, 5).max() < _MOST_IN_A_SPOT**2)

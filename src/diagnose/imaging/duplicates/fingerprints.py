@@ -27,19 +27,19 @@ _CHUNK = 1 << 16
 
 
 def turned(pixels: np.ndarray, turn: int) -> np.ndarray:
-    """By quarter turns of its first two axes, and from 4 on mirrored too."""
+    """Returns the picture after `turn` quarter turns, and from 4 on mirrored too."""
     return np.rot90(pixels[:, ::-1] if turn >= 4 else pixels, turn % 4)
 
 
 def grey(pixels: np.ndarray, side: int, rim: float = 0) -> np.ndarray:
-    """Stretched to a square, as a careless resize would. `rim` is the share that is left off at each edge."""
+    """Returns it in grey, stretched to a square as a careless resize would. The share `rim` is left off each edge."""
     height, width = pixels.shape[:2]
     box = rim * width, rim * height, (1 - rim) * width, (1 - rim) * height
     return np.asarray(Image.fromarray(pixels).convert("F").resize((side, side), Image.Resampling.BILINEAR, box))
 
 
 def fingerprints(pictures: Sequence[np.ndarray]) -> np.ndarray:
-    """uint8 [n, CODE_BYTES]. The share of bits in which two differ is the angle between their high-passed thumbnails.
+    """Returns uint8 [n, CODE_BYTES]. The share of bits in which two differ is the angle between their detail.
 
     A blank picture has no bit set, and is no copy of anything.
     """
@@ -49,7 +49,7 @@ def fingerprints(pictures: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def likely_pairs(codes: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Rows [m, 2] of `codes`, of which at least one is among the rows `new`. The closest pair comes first."""
+    """Returns pairs [m, 2] of rows of `codes`, one of each among the rows `new`. The closest pair comes first."""
     blocks, is_new = _blocks(codes), np.isin(np.arange(len(codes)), new)
     pairs, distances = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
     for word in range(_WORDS if len(new) else 0):
@@ -65,7 +65,7 @@ def likely_pairs(codes: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 
 def nearest(codes: np.ndarray, row: int, among: np.ndarray, count: int, most_bits_apart: int) -> np.ndarray:
-    """The rows `among` whose codes are closest to that of `row`. It is a full search, so they may be far apart."""
+    """Returns the rows `among` whose codes are closest to that of `row`, by a full search."""
     blocks = _blocks(codes)
     if len(among) > _SHORTLIST:
         roughly = np.bitwise_count(blocks[among, :1] ^ blocks[row]).sum(2, np.uint8).min(1)
@@ -79,7 +79,7 @@ def _thumbnail(pixels: np.ndarray) -> np.ndarray:
     """A stack's is the mean of its slices, which their order does not change."""
     if slice_count(pixels) == 1:
         return grey(pixels, _SIDE)
-    return np.mean([grey(each, _SIDE, RIM) for each in slices_of(pixels)], 0)
+    return np.mean([grey(part, _SIDE, RIM) for part in slices_of(pixels)], 0)
 
 
 def _blocks(codes: np.ndarray) -> np.ndarray:
@@ -118,8 +118,8 @@ def _orders() -> np.ndarray:
     """For each turn of a picture, which of its own blocks make up the turned picture's code."""
     corners = np.arange(4).reshape(2, 2)
     views = [turned(corners, turn) for turn in range(TURNS)]
-    known = [view.tolist() for view in views]
-    return np.array([[known.index(turned(view, turn).tolist()) for turn in range(TURNS)] for view in views])
+    layouts = [view.tolist() for view in views]
+    return np.array([[layouts.index(turned(view, turn).tolist()) for turn in range(TURNS)] for view in views])
 
 
 @cache

@@ -10,7 +10,7 @@ _FEWEST_PIXELS = 32
 
 
 def without_margin(pixels: np.ndarray) -> np.ndarray | None:
-    """Grey, as float32. None for a stack, and for a picture that has no border or little else."""
+    """Returns the inside in grey, as float32, or None for a stack and a picture with no border or little else."""
     if pixels.shape[2:] not in ((), (3,)):
         return None
     levels = pixels if pixels.ndim == 2 else np.asarray(Image.fromarray(pixels).convert("L"))

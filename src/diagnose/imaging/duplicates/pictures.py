@@ -19,19 +19,19 @@ Pair = tuple[int, int]
 
 
 def hashes(pictures: Sequence[np.ndarray]) -> list[bytes]:
-    """Of each picture its fingerprint, followed by that of what lies within its border if it has one."""
-    found = [code.tobytes() for code in fingerprints(pictures)]
+    """Returns each picture's fingerprint, followed by that of what lies within its border if it has one."""
+    codes = [code.tobytes() for code in fingerprints(pictures)]
     inner = {row: cut for row, cut in enumerate(map(without_margin, pictures)) if cut is not None}
     if inner:
         for row, code in zip(inner, fingerprints(list(inner.values())), strict=True):
-            found[row] += code.tobytes()
-    return found
+            codes[row] += code.tobytes()
+    return codes
 
 
 def likely_copies(hashed: Sequence[bytes], new: np.ndarray) -> np.ndarray:
-    """Rows [m, 2] of the `hashes`, of which at least one is among the rows `new`. The closest pair comes first."""
+    """Returns pairs [m, 2] of rows of `hashed`, one of each among the rows `new`. The closest pair comes first."""
     codes = np.frombuffer(b"".join(hashed), np.uint8).reshape(-1, CODE_BYTES)
-    owners = np.repeat(np.arange(len(hashed)), [len(each) // CODE_BYTES for each in hashed])
+    owners = np.repeat(np.arange(len(hashed)), [len(code) // CODE_BYTES for code in hashed])
     pairs = owners[likely_pairs(codes, np.flatnonzero(np.isin(owners, new)))]
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
     return pairs[np.sort(np.unique(pairs, axis=0, return_index=True)[1])]
@@ -40,14 +40,14 @@ def likely_copies(hashed: Sequence[bytes], new: np.ndarray) -> np.ndarray:
 def link_copies(
     pairs: np.ndarray,
     confirm: Callable[[int, int], bool],
-    known: Sequence[Pair] = (),
+    linked: Sequence[Pair] = (),
     place_of: Callable[[int], dict[str, str]] = lambda _: {},
 ) -> Iterator[Pair]:
-    """Just enough of the likely `pairs` to connect each group of copies, beside the links that are `known`.
+    """Yields just enough of the likely `pairs` to connect each group of copies, beside those already `linked`.
 
     `place_of` says which part of which series a picture is. No group gets two parts of one, even by way of a third.
     """
-    groups = DisjointSet([*pairs.ravel().tolist(), *(row for link in known for row in link)])
+    groups = DisjointSet([*pairs.ravel().tolist(), *(row for link in linked for row in link)])
     places = {row: place_of(row) for row in groups}
 
     def places_in(*rows: int) -> list[dict[str, str]]:
@@ -59,7 +59,7 @@ def link_copies(
         groups.merge(first, second)
         places[groups[first]] = more
 
-    for link in known:
+    for link in linked:
         merge(*link)
     for number, (first, second) in enumerate(pairs.tolist()):
         if number % 1000 == 0:
@@ -73,7 +73,7 @@ def link_copies(
 
 
 def find_copies(pictures: Sequence[np.ndarray]) -> list[Pair]:
-    """The links between these pictures, by their places."""
-    hashed = [each for start in range(0, len(pictures), CHUNK) for each in hashes(pictures[start : start + CHUNK])]
+    """Returns links between the pictures that are copies, by their places in the list."""
+    hashed = [code for start in range(0, len(pictures), CHUNK) for code in hashes(pictures[start : start + CHUNK])]
     pairs = likely_copies(hashed, np.arange(len(hashed)))
     return list(link_copies(pairs, lambda first, second: are_copies(pictures[first], pictures[second])))

@@ -36,27 +36,27 @@ _MOST_IF_RESAMPLED, _MOST_IF_SAME_SIZE = (0.35, 1.5), (0.1, 0.5)
 
 
 def measures(stack: Stack) -> np.ndarray:
-    """float32 [2, 3]: its voxels and its length along each axis, both sorted, since a copy may have another order."""
+    """Returns float32 [2, 3]: its voxels and its length along each axis, sorted, as a copy may have another order."""
     counts = np.array([len(stack.frames), *stack.header.shape])
     steps = np.ones(3) if stack.affine is None else np.linalg.norm(np.array(stack.affine)[:3, :3], axis=0)
     return np.sort([counts, counts * steps]).astype(np.float32)
 
 
 def likely_volumes(codes: np.ndarray, sizes: np.ndarray, new: Sequence[int]) -> list[tuple[int, int]]:
-    """For each of the rows `new`, the most alike among those of fitting `sizes`, which are their `measures`."""
+    """Returns pairs of each of the rows `new` with the most alike of those whose `sizes` (their `measures`) fit."""
     kinds, kind_of = np.unique(sizes, axis=0, return_inverse=True)
     pairs = set()
     for row in new:
         for fits in (_is_same_size(sizes[row], kinds), _may_be_resampled(sizes[row], kinds)):
             among = np.flatnonzero(fits[kind_of.ravel()])
-            found = nearest(codes, row, among[among != row], _CANDIDATES, _MOST_BITS_APART)
-            pairs |= {(min(row, other), max(row, other)) for other in found.tolist()}
+            closest = nearest(codes, row, among[among != row], _CANDIDATES, _MOST_BITS_APART)
+            pairs |= {(min(row, other), max(row, other)) for other in closest.tolist()}
     return sorted(pairs)
 
 
 def worth_reading(first: np.ndarray, second: np.ndarray, sizes: np.ndarray) -> list[Arrangement]:
-    """The ways in which the second of two model views may lie on the first, where only their volumes can tell."""
-    ones, others = ([grey(each, _ROUGH_SIDE, RIM) for each in slices_of(pixels)] for pixels in (first, second))
+    """Returns the ways in which the second model view may lie on the first, where only their volumes can tell."""
+    ones, others = ([grey(cut, _ROUGH_SIDE, RIM) for cut in slices_of(pixels)] for pixels in (first, second))
     ways = arrangements(ones, others, _LEAST_CORRELATION) if len(ones) == len(others) else []
     if _is_same_size(sizes[0], sizes[1:])[0]:
         windows_differ = _is_grey(first) != _is_grey(second)  # a conversion has no modality, and may pass for CT
@@ -65,13 +65,13 @@ def worth_reading(first: np.ndarray, second: np.ndarray, sizes: np.ndarray) -> l
 
 
 def is_same_volume(first: Series, second: Series, way: Arrangement) -> bool:
-    """By their own values, so that windows play no part. A pair that differs costs only its middle slices."""
+    """Compares two volumes by their values, so that windows play no part. Their middle slices are tried first."""
     sizes = np.stack([measures(first.stack), measures(second.stack)])
     most_overall, most_in_a_spot = _MOST_IF_SAME_SIZE if _is_same_size(sizes[0], sizes[1:])[0] else _MOST_IF_RESAMPLED
     (coarse, coarse_turn), (fine, fine_turn) = sorted(
-        [(first, 0), (second, way.turn)], key=lambda each: (each[0].plane.count, np.prod(each[0].shape))
+        [(first, 0), (second, way.turn)], key=lambda pair: (pair[0].plane.count, np.prod(pair[0].shape))
     )
-    across = min(max(each.shape[axis] for axis in each.plane.axes[1:]) for each in (coarse, fine))
+    across = min(max(series.shape[axis] for axis in series.plane.axes[1:]) for series in (coarse, fine))
     side = round(min(COMPARED_SIDE, across) * (1 - 2 * RIM))
     if side < _FEWEST_PIXELS:
         return False
@@ -80,10 +80,10 @@ def is_same_volume(first: Series, second: Series, way: Arrangement) -> bool:
     misses, details = [], []
     for part, leeway in (([middle], 1.5), (numbers, 1)):
         around = [_around(number, coarse.plane.count, fine.plane.count, way.is_reversed) for number in part]
-        targets = _squares(coarse, part, coarse_turn, side)
-        sources = _squares(fine, sorted(set().union(*around)), fine_turn, side)
+        targets = _details(coarse, part, coarse_turn, side)
+        sources = _details(fine, sorted(set().union(*around)), fine_turn, side)
         for number, neighbours in zip(part, around, strict=True):
-            misses.append(_misses([sources[each] for each in neighbours], targets[number]))
+            misses.append(_misses([sources[other] for other in neighbours], targets[number]))
             details.append(targets[number].var())
         errors = np.stack(misses) / (np.mean(details) + 1e-20) / leeway**2
         if errors.mean() >= most_overall**2 or uniform_filter(errors, (1, 5, 5)).max() >= most_in_a_spot**2:
@@ -127,10 +127,10 @@ def _around(number: int, count: int, finer_count: int, is_reversed: bool) -> lis
     return np.unique(places.round().clip(0, finer_count - 1).astype(int)).tolist()
 
 
-def _squares(series: Series, numbers: list[int], turn: int, side: int) -> dict[int, np.ndarray]:
+def _details(series: Series, numbers: list[int], turn: int, side: int) -> dict[int, np.ndarray]:
     """The detail of these slices."""
-    slices = (np.atleast_3d(each).mean(2, dtype=np.float32) for each in series.slices(series.plane, numbers))
-    return {number: detail(turned(grey(each, side, RIM), turn)) for number, each in zip(numbers, slices, strict=True)}
+    slices = (np.atleast_3d(cut).mean(2, dtype=np.float32) for cut in series.slices(series.plane, numbers))
+    return {number: detail(turned(grey(cut, side, RIM), turn)) for number, cut in zip(numbers, slices, strict=True)}
 
 
 def _misses(sources: list[np.ndarray], target: np.ndarray) -> np.ndarray:

@@ -9,20 +9,18 @@ import pydicom
 from pydicom import Dataset, uid
 from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 
+from ..headers import Identifiers
 from ..picture import Picture, aspect_of, finite, in_strips, linear_bounds, tissue_range
 from ..reading import Window
-from .dicom_codecs import plugin_for
+from .dicom_codecs import LOSSY_JPEG, plugin_for
 from .dicom_colours import read_colours
 
-_IDENTIFIERS = dict(
-    patient="PatientID", series="SeriesInstanceUID", study="StudyInstanceUID", instance="SOPInstanceUID"
-)
 _SYNTAXES = {(True, True): uid.ImplicitVRLittleEndian, (False, True): uid.ExplicitVRLittleEndian}
 _SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "PixelAspectRatio")
 
 
 def read_dataset(stream: IO[bytes], *, pixels: bool) -> Dataset:
-    """With or without a preamble and file meta information."""
+    """Returns a file's data set. The file may lack its preamble and its meta information."""
     dataset = pydicom.dcmread(stream, stop_before_pixels=not pixels, force=True)
     if "TransferSyntaxUID" not in dataset.file_meta:
         encoding: Any = dataset.original_encoding
@@ -34,25 +32,27 @@ def frame_count(dataset: Dataset) -> int:
     return int(dataset.get("NumberOfFrames") or 1)
 
 
-def identifiers(dataset: Dataset) -> dict[str, Any]:
-    return {name: str(dataset.get(field) or "").strip() for name, field in _IDENTIFIERS.items()}
+def identifiers(dataset: Dataset) -> Identifiers:
+    keywords = "PatientID", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"
+    patient, study, series, instance = (str(dataset.get(keyword) or "").strip() for keyword in keywords)
+    return Identifiers(patient=patient, study=study, series=series, instance=instance)
 
 
 def of_frame(dataset: Dataset, index: int, group: str) -> Dataset:
-    """What holds a functional group's attributes for this frame. A classic file has them at its top level."""
-    own, shared = (dataset.get(f"{kind}FunctionalGroupsSequence") or [] for kind in ("PerFrame", "Shared"))
-    holders = [*([own[index]] if index < len(own) else []), *shared]
+    """Returns what holds a functional group's attributes for this frame. A classic file has them at its top level."""
+    per_frame, shared = (dataset.get(f"{kind}FunctionalGroupsSequence") or [] for kind in ("PerFrame", "Shared"))
+    holders = [per_frame[index], *shared] if index < len(per_frame) else shared
     return next((holder.get(group)[0] for holder in holders if holder.get(group)), dataset)
 
 
 def numbers(holder: Dataset, keyword: str) -> list[float]:
-    """Empty where the attribute is missing, empty or no number."""
+    """Returns an attribute's numbers, or none where it is missing, empty or no number."""
     try:
         value = holder.get(keyword)
-        found = [float(each) for each in (value if hasattr(value, "append") else [value])]
+        values = [float(part) for part in (value if hasattr(value, "append") else [value])]
     except (TypeError, ValueError):
         return []
-    return found if all(map(np.isfinite, found)) else []
+    return values if all(map(np.isfinite, values)) else []
 
 
 def number(holder: Dataset, keyword: str, default: float = 0) -> float:
@@ -60,28 +60,35 @@ def number(holder: Dataset, keyword: str, default: float = 0) -> float:
 
 
 def pixel_spacing(dataset: Dataset, index: int) -> list[float]:
-    """Between rows, and between columns."""
+    """Returns the distance between rows, and that between columns."""
     measures = of_frame(dataset, index, "PixelMeasuresSequence")
     candidates = (numbers(holder, keyword) for keyword in _SPACINGS for holder in (measures, dataset))
     return next((pair for pair in candidates if len(pair) == 2 and aspect_of(*pair)), [1.0, 1.0])
 
 
 def read_frame(dataset: Dataset, index: int, ct_window: Window | None, *, tables: bool = True) -> Picture:
-    """Without `tables`, a VOI table is passed over, so that the values stay the modality's."""
-    photometric = dataset.PhotometricInterpretation
-    described: dict[str, Any] = identifiers(dataset) | {"aspect": aspect_of(*pixel_spacing(dataset, index))}
+    """Returns one frame. Without `tables`, a VOI table is passed over, so that the values stay the modality's."""
     plane = of_frame(dataset, index, "PlaneOrientationSequence")
-    described["orientation"] = tuple(numbers(plane, "ImageOrientationPatient"))
+    return replace(
+        _decoded(dataset, index, ct_window, tables),
+        **identifiers(dataset),
+        aspect=aspect_of(*pixel_spacing(dataset, index)) or 1.0,
+        orientation=tuple(numbers(plane, "ImageOrientationPatient")),
+        is_lossy_jpeg=dataset.file_meta.TransferSyntaxUID in LOSSY_JPEG,
+    )
+
+
+def _decoded(dataset: Dataset, index: int, ct_window: Window | None, tables: bool) -> Picture:
+    photometric = dataset.PhotometricInterpretation
     if dataset.SamplesPerPixel > 1:
-        colours = read_colours(dataset, index)
-        return Picture(colours.stored, colours.rgb, **described)
+        return Picture(*read_colours(dataset, index))
     stored = pixel_array(dataset, index=index, decoding_plugin=plugin_for(dataset))
     if photometric == "PALETTE COLOR":
         colour = apply_color_lut(stored, dataset)[..., :3]
-        return Picture(stored, (colour >> (8 if colour.max() > 255 else 0)).astype(np.uint8), **described)
+        return Picture(stored, (colour >> (8 if colour.max() > 255 else 0)).astype(np.uint8))
 
     values = _modality_values(stored, of_frame(dataset, index, "PixelValueTransformationSequence"))
-    picture = Picture(stored, values, inverted=photometric == "MONOCHROME1", has_window=True, **described)
+    picture = Picture(stored, values, inverted=photometric == "MONOCHROME1", has_window=True)
     voi = of_frame(dataset, index, "FrameVOILUTSequence")
     picture = replace(picture, windows=_windows(voi), modality=str(dataset.get("Modality") or ""))
     padding = _padding(stored, dataset)
@@ -89,16 +96,15 @@ def read_frame(dataset: Dataset, index: int, ct_window: Window | None, *, tables
         picture = _between(picture, *linear_bounds(ct_window))
     elif tables and voi.get("VOILUTSequence"):
         picture = _through_table(picture, voi.VOILUTSequence[0], dataset)
-    elif shown := _in_own_window(picture, voi):
+    elif shown := _in_file_window(picture, voi):
         picture = shown
     else:
         tissue = values if padding is None else values[~padding]
         picture = replace(_between(picture, *tissue_range(tissue)), has_window=False)
     if padding is not None:
         tissue = picture.values[~padding]
-        picture.values[padding] = (
-            max(tissue.max(), picture.high) if picture.inverted else min(tissue.min(), picture.low)
-        )
+        black = max(tissue.max(), picture.high) if picture.inverted else min(tissue.min(), picture.low)
+        picture.values[padding] = black
     return picture
 
 
@@ -113,7 +119,7 @@ def _modality_values(stored: np.ndarray, holder: Dataset) -> np.ndarray:
     return finite(in_strips(lambda strip: (strip * slope + intercept).astype(np.float32), stored))
 
 
-def _in_own_window(picture: Picture, voi: Dataset) -> Picture | None:
+def _in_file_window(picture: Picture, voi: Dataset) -> Picture | None:
     centres, width = numbers(voi, "WindowCenter"), number(voi, "WindowWidth")
     function = str(voi.get("VOILUTFunction") or "").strip().upper()
     if centres and width > 0 and function in ("SIGMOID", "LINEAR_EXACT"):
@@ -153,9 +159,9 @@ def _through_table(picture: Picture, table: Dataset, dataset: Dataset) -> Pictur
 def _padding(stored: np.ndarray, dataset: Dataset) -> np.ndarray | None:
     """Where the pixels are no part of the picture, if some are and some are not."""
     limits = [dataset.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
-    limits = [int.from_bytes(each, "little") if isinstance(each, bytes) else each for each in limits]
+    limits = [int.from_bytes(limit, "little") if isinstance(limit, bytes) else limit for limit in limits]
     if limits[0] is None or stored.dtype.kind == "f":
         return None
-    ends = np.array([each for each in limits if each is not None]).astype(stored.dtype)  # also mends a wrong sign
+    ends = np.array([limit for limit in limits if limit is not None]).astype(stored.dtype)  # also mends a wrong sign
     padding = (stored >= ends.min()) & (stored <= ends.max())
     return padding if padding.any() and not padding.all() else None

@@ -24,7 +24,7 @@ class Colours(NamedTuple):
 
 
 def read_colours(dataset: Dataset, index: int) -> Colours:
-    """Of a frame with several samples a pixel."""
+    """Returns the colours of a frame that has several samples a pixel."""
     layout, plugin = _true_layout(dataset), plugin_for(dataset)
     decoder = get_decoder(dataset.file_meta.TransferSyntaxUID)
     samples, decoded = decoder.as_array(dataset, index=index, raw=True, decoding_plugin=plugin, **layout)
@@ -52,7 +52,7 @@ def _true_layout(dataset: Dataset) -> Any:
 
 
 def _true_space(dataset: Dataset, index: int) -> str:
-    """Of the samples that the decoder returns."""
+    """Returns the colour space of the samples that the decoder gives."""
     syntax, stated = dataset.file_meta.TransferSyntaxUID, str(dataset.PhotometricInterpretation)
     if syntax in uid.JPEGTransferSyntaxes:
         # JPEG has no partial range, whatever the header calls it.
@@ -72,7 +72,7 @@ def _compressed(dataset: Dataset, index: int) -> bytes:
 
 
 def _space_of_jpeg(frame: bytes, *, is_lossy: bool) -> str | None:
-    """None where its markers do not say."""
+    """Returns the colour space that its markers name, if they do."""
     try:
         image: Any = Image.open(io.BytesIO(frame), formats=["JPEG"])
     except UnidentifiedImageError:  # Pillow opens only those of 8 bits

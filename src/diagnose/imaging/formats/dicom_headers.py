@@ -2,11 +2,12 @@
 
 import math
 import os
+import zlib
 from typing import IO
 
 from pydicom import Dataset, uid
 
-from ..headers import DICOM, Frame, Header, checksum
+from ..headers import DICOM, Frame, Header
 from ..limits import Unreadable, check_size
 from .dicom import frame_count, identifiers, number, numbers, of_frame, pixel_spacing
 from .dicom_colours import SUBSAMPLED
@@ -29,10 +30,12 @@ _END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0"
 
 
 def describe(dataset: Dataset) -> Header:
+    """Returns what stacking needs of a data set, or what it is if it is no image."""
     meta = getattr(dataset, "file_meta", {})
     sop_class = f"{dataset.get('SOPClassUID') or meta.get('MediaStorageSOPClassUID')}."
-    if kind := next((kind for start, kind in _NO_IMAGES.items() if sop_class.startswith(start)), None):
-        return Header(kind)
+    for start, kind in _NO_IMAGES.items():
+        if sop_class.startswith(start):
+            return Header(kind)
     if not dataset.get("Rows"):
         if "Image" in uid.UID(sop_class[:-1]).name:
             raise Unreadable("it is truncated or damaged")
@@ -91,7 +94,8 @@ def _frame(dataset: Dataset, index: int) -> Frame:
         number(dataset, "AcquisitionNumber"),
         number(dataset, "InstanceNumber"),
     ]
-    frame = Frame(None, None, pixel_spacing(dataset, index), checksum(str(kind), echo), time)
+    contrast = zlib.crc32(repr((str(kind), echo)).encode(errors="replace"))
+    frame = Frame(None, None, pixel_spacing(dataset, index), contrast, time)
     return frame._replace(position=position, orientation=orientation) if is_placed else frame
 
 
@@ -109,7 +113,9 @@ def _frame_seconds(dataset: Dataset) -> float | None:
     rate = number(dataset, "RecommendedDisplayFrameRate") or number(dataset, "CineRate")
     if sum(steps) > 0:
         return sum(steps) / len(steps) / 1000
-    return 1 / rate if rate > 0 else 1 / 15 if dataset.get("Modality") in _FILMED else None
+    if rate > 0:
+        return 1 / rate
+    return 1 / 15 if dataset.get("Modality") in _FILMED else None
 
 
 def _unpacked(header: Header, dataset: Dataset) -> Header:

@@ -67,7 +67,7 @@ def read_raster(path: Path) -> Picture:
 
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    """By the EXIF tag."""
+    """Returns the pixels turned as the EXIF tag `orientation` says."""
     turned = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
     down = -1 if orientation in (3, 4, 7, 8) else 1
     across = -1 if orientation in (2, 3, 6, 7) else 1

@@ -17,7 +17,7 @@ def refuse_slide_name(name: str) -> None:
 
 
 def refuse_slide_tiff(file: Any) -> None:
-    """Of a `tifffile.TiffFile`. One smaller page beside a plain picture is only its preview."""
+    """Refuses a `tifffile.TiffFile` that is a slide. One smaller page beside a plain picture is only its preview."""
     page = file.pages.first
     marked = max(len(series.levels) for series in file.series)
     levels = max(marked, _levels_by_size(file))
@@ -40,6 +40,6 @@ def _levels_by_size(file: Any) -> int:
 
 
 def refuse_slide_dicom(dataset: Any) -> None:
-    """A slide's label and overview are files of the same class."""
+    """Refuses a file of a DICOM slide, and so also its label and its overview."""
     if dataset.get("SOPClassUID") == _WHOLE_SLIDE_CLASS or "TotalPixelMatrixColumns" in dataset:
         raise Unreadable(SLIDE)

@@ -28,7 +28,9 @@ class TiffPages:
             refuse_slide_tiff(file)
             page, series = file.pages.first, file.series[0]
             self._is_described = series.size > page.size  # by ImageJ, OME or tifffile, with named axes
-            self._pages = [] if self._is_described else [each.index for each in file.pages if each.shape == page.shape]
+            self._pages = (
+                [] if self._is_described else [other.index for other in file.pages if other.shape == page.shape]
+            )
             self._axes = series.axes if self._is_described else "I" + page.axes
             shape = series.shape if self._is_described else (len(self._pages), *page.shape)
             self._photometric = page.photometric
@@ -67,14 +69,13 @@ class TiffPages:
         make_room(self.rows, self.columns, self.count * self.depth * self.channels)
         with tifffile.TiffFile(self.path) as file:
             pages: Any = file.pages
-            whole = (
-                file.series[0].asarray()
-                if self._is_described
-                else np.stack([pages[at].asarray() for at in self._pages])
-            )
+            if self._is_described:
+                whole = file.series[0].asarray()
+            else:
+                whole = np.stack([pages[number].asarray() for number in self._pages])
 
-        def place(at: int) -> int:
-            return {"Y": 2, "X": 3, "C": 4, "S": 4}.get(self._axes[at], int(at == self._depth_axis))
+        def place(axis: int) -> int:
+            return {"Y": 2, "X": 3, "C": 4, "S": 4}.get(self._axes[axis], int(axis == self._depth_axis))
 
         return whole.transpose(sorted(range(whole.ndim), key=place)).reshape(-1, self.rows, self.columns, self.channels)
 

@@ -47,8 +47,8 @@ class VolumeFile:
         check_size(rows, columns, depth * math.prod(more))
         if not np.isfinite(affine).all() or not abs(np.linalg.det(affine[:3, :3])) > 0:
             affine, is_oriented = np.eye(4), False
-        placed: dict[str, Any] = {"affine": scaled(affine, unit_mm)[:, _REVERSED].tolist(), "is_oriented": is_oriented}
-        self.header = Header(VOLUME, (rows, columns), volumes=math.prod(more), depth=depth, **placed)
+        header = Header(VOLUME, (rows, columns), volumes=math.prod(more), depth=depth, is_oriented=is_oriented)
+        self.header = header._replace(affine=scaled(affine, unit_mm)[:, _REVERSED].tolist())
 
     def picture(self, index: int) -> Picture:
         stored = self._frames[index]
@@ -117,12 +117,12 @@ class ItkFile(VolumeFile):
 
 
 def scaled(affine: np.ndarray, factor: float) -> np.ndarray:
-    """With all its lengths multiplied."""
+    """Returns the affine with all its lengths multiplied."""
     return np.diag([factor, factor, factor, 1]) @ affine
 
 
 def nifti_unit(header: Any) -> float:
-    """The length of its unit in millimetres. The low three bits of `xyzt_units` name it."""
+    """Returns the length of a header's unit in millimetres. The low three bits of `xyzt_units` name it."""
     return {1: 1000.0, 3: 0.001}.get(int(header.get("xyzt_units", 0)) & 7, 1.0)
 
 
@@ -130,12 +130,13 @@ def _nrrd_unit(path: Path) -> float:
     """The length of its unit in millimetres, which ITK passes over."""
     with path.open("rb") as stream:
         header = re.split(rb"\r?\n\r?\n", stream.read(1 << 20), maxsplit=1)[0].decode(errors="replace")
-    found = re.search(r'^(?:space ?)?units:(?: *"")* *"([^"]+)"', header, re.MULTILINE | re.IGNORECASE)
-    name = found[1].lower() if found else "mm"
+    match = re.search(r'^(?:space ?)?units:(?: *"")* *"([^"]+)"', header, re.MULTILINE | re.IGNORECASE)
+    name = match[1].lower() if match else "mm"
     return next((length for length, names in _UNIT_NAMES.items() if re.fullmatch(names, name)), 1.0)
 
 
 def volume_format(path: Path) -> str | None:
+    """Returns the name of the file's format, or None if it is no volume."""
     if path.suffix == ".hdr" and path.with_suffix(".img").exists():  # other formats have that suffix too
         return "NIfTI"
     return next((kind for suffix, kind in NAMES.items() if path.name.lower().endswith(suffix)), None)

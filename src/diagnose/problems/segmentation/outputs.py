@@ -10,8 +10,8 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
 from diagnose.base.progress import working
 from diagnose.data.labels import OOD, is_turned_away
+from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.archives.folders import LeftOut, attempt
-from diagnose.imaging.archives.items import ItemSource
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks.formats.dicom_seg import write_segmentation
 from diagnose.imaging.masks.grid import VoxelGrid, grid_of, stack_of

@@ -13,7 +13,7 @@ from diagnose.base.files import digest_json
 from diagnose.base.progress import working
 from diagnose.base.steps import StepRunner, step
 from diagnose.evaluation import mask_scores
-from diagnose.imaging.archives.items import ItemSource
+from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.grid import VoxelGrid, grid_of

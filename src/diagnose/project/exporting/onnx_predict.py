@@ -18,10 +18,10 @@ if __name__ == "__main__":  # however it was started, its readers lie beside it
     sys.path.insert(0, str(Path(__file__).parent))
 
 from diagnose.data.labels import OOD, is_turned_away
+from diagnose.imaging.archives.items import name_stacks, stack_files
 from diagnose.imaging.files import Files
 from diagnose.imaging.headers import Header
 from diagnose.imaging.limits import NotAnImage, Unreadable
-from diagnose.imaging.naming import holding_of, name_stacks
 from diagnose.imaging.preprocessing import as_stack, letterbox
 from diagnose.imaging.reading import Reading
 from diagnose.imaging.series import Series, opener
@@ -53,7 +53,7 @@ def read_series(paths: list[str], reading: Reading, failed: dict[str, str]) -> I
             failed |= {path: str(error)} if path in asked else {}
     stacks = [stack for headers in families.values() for stack in split_series(headers)]
     open_file = opener(FILES, reading.ct_window)
-    for stack, name in zip(stacks, name_stacks(dict(enumerate(map(holding_of, stacks)))).values(), strict=True):
+    for stack, name in zip(stacks, name_stacks(dict(enumerate(map(stack_files, stacks)))).values(), strict=True):
         if asked.isdisjoint(stack.files):
             continue
         try:

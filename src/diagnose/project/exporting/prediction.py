@@ -14,11 +14,10 @@ import torch
 from diagnose.base.errors import UserError
 from diagnose.base.progress import working
 from diagnose.base.text import bullets, counted
-from diagnose.imaging.archives.archive import Archive
+from diagnose.imaging.archives.archive import Archive, ItemSource
 from diagnose.imaging.archives.folders import LeftOut, read_each
-from diagnose.imaging.archives.items import ItemSource, ReadSeries, read_series
+from diagnose.imaging.archives.items import ReadSeries, StackFiles, name_stacks, read_series, stack_files
 from diagnose.imaging.headers import Header
-from diagnose.imaging.naming import Holding, holding_of, name_stacks
 from diagnose.imaging.preprocessing import as_stack, letterbox
 from diagnose.imaging.reading import Reading
 from diagnose.imaging.series import Series
@@ -85,7 +84,7 @@ class ModelViews:
     def __init__(self, archive: Archive, reading: Reading, size: int | None, left_out: dict[str, str]) -> None:
         self.archive, self.left_out = archive, left_out
         self.reading, self.size = reading, size
-        self.holdings: list[Holding] = []  # of the series so far, which can be named only once all are known
+        self.holdings: list[StackFiles] = []  # of the series so far, which can be named only once all are known
         self.stacks: list[Stack] | None = None  # of those, if they are to be read again
 
     def pictures(self, paths: list[str]) -> Iterator[tuple[str, np.ndarray]]:
@@ -107,7 +106,7 @@ class ModelViews:
         for _, found in self._each(read, list(by_first)):
             self.left_out |= found.damaged | found.refused
             for stack, pixels in found.stacks:
-                self.holdings.append(holding_of(stack))
+                self.holdings.append(stack_files(stack))
                 if self.stacks is not None:
                     self.stacks.append(stack)
                 yield stack.files[0], pixels

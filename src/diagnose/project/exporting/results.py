@@ -11,7 +11,8 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
 from diagnose.base.progress import warn
 from diagnose.base.text import counted
-from diagnose.imaging.archives.archive import Place, open_archive
+from diagnose.imaging.archives.archive import Place
+from diagnose.imaging.archives.opening import open_archive
 from diagnose.jobs import Machine
 from diagnose.project.exporting.dataset import write_dataset
 from diagnose.project.folder import ProjectFolder

@@ -20,7 +20,7 @@ from diagnose.data.tables import (
     plain_number,
     read_table,
 )
-from diagnose.imaging.naming import folder_of
+from diagnose.imaging.archives.folders import folder_of
 from diagnose.problems.label_rows import BlankMeaning, ImportOptions, LabelRow, LabelSource
 from diagnose.problems.multilabel.answers import BLANKS, findings_of_columns
 from diagnose.project.importing import label_studio

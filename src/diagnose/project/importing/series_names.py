@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from diagnose.imaging.naming import folder_of
+from diagnose.imaging.archives.folders import folder_of
 from diagnose.project.state import State
 from diagnose.project.storage.index.series import Member, SeriesIndex
 

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from diagnose.base.files import write, write_csv, write_json
-from diagnose.data.images import Images, tiles
-from diagnose.imaging.contact_sheets import data_url, png_bytes, with_mask
+from diagnose.data.images import Images
+from diagnose.imaging.contact_sheets import data_url, png_bytes, tiles, with_mask
 from diagnose.reports.figures import heatmap, panels, save, series_style
 from diagnose.reports.pages import render, today
 from diagnose.reports.wording import SCORE_NAMES, capital, has_overall_score, round_score, score_value

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from diagnose.base.errors import UserError
 from diagnose.data.items import TEST_PREFIX
+from diagnose.imaging.archives.folders import folder_of
 from diagnose.imaging.masks.formats.reading import Layer
 from diagnose.imaging.masks.writing import split_suffix
-from diagnose.imaging.naming import folder_of
 from diagnose.problems.label_rows import LabelRow
 from diagnose.problems.project_view import ItemLookup, ProjectView
 from diagnose.problems.segmentation.files.names import ENDINGS, FINAL, FOLDERS, mask_name_of

@@ -12,8 +12,8 @@ from diagnose.base.progress import warn, working
 from diagnose.base.text import bullets
 from diagnose.data.labels import BAR
 from diagnose.evaluation.folds import patient_folds
+from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.archives.faults import reading_now
-from diagnose.imaging.archives.items import ItemSource
 from diagnose.imaging.contact_sheets import png_bytes
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.formats.challenge_folders import BACKGROUND, IGNORE

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from diagnose.data.items import IndexedFile
-    from diagnose.imaging.archives.items import ItemSource
+    from diagnose.imaging.archives.archive import ItemSource
 
 # The table `fingerprints` of earlier indexes knew one orientation. Without it all are compared again, and links stay.
 SCHEMA = """

@@ -7,8 +7,8 @@ import numpy as np
 
 from diagnose.base.progress import working
 from diagnose.data.items import IndexedFile
+from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.archives.folders import LeftOut, attempt
-from diagnose.imaging.archives.items import ItemSource
 from diagnose.imaging.duplicates import pictures as copies
 from diagnose.imaging.duplicates import volumes as volume_copies
 from diagnose.imaging.duplicates.comparison import Arrangement, are_copies

@@ -21,7 +21,7 @@ from diagnose.project.storage.index import copies
 if TYPE_CHECKING:
     import numpy as np
 
-    from diagnose.imaging.archives.items import ItemSource
+    from diagnose.imaging.archives.archive import ItemSource
     from diagnose.imaging.headers import Header
     from diagnose.imaging.picture import Picture
 

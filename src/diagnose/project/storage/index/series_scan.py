@@ -8,12 +8,19 @@ from typing import NamedTuple
 from diagnose.base.files import digest_json
 from diagnose.base.progress import working
 from diagnose.data.items import TEST_PREFIX, IndexedFile
-from diagnose.imaging.archives.archive import Archive
+from diagnose.imaging.archives.archive import Archive, ItemSource
 from diagnose.imaging.archives.folders import LeftOut, Listing, attempt, read_each
-from diagnose.imaging.archives.items import ItemSource, ReadSeries, content_id, is_sampled, read_series
+from diagnose.imaging.archives.items import (
+    ReadSeries,
+    StackFiles,
+    content_id,
+    is_sampled,
+    name_stacks,
+    read_series,
+    stack_files,
+)
 from diagnose.imaging.headers import Header
 from diagnose.imaging.ids import derived_id
-from diagnose.imaging.naming import Holding, holding_of, name_stacks
 from diagnose.imaging.preprocessing import fit
 from diagnose.imaging.series import Series
 from diagnose.imaging.stacks import Stack, series_key
@@ -98,7 +105,7 @@ class SeriesScan(Scan):
             if not headers[family]:
                 return ReadSeries([], {}, {})
             return read_series(
-                self.archives[_prefix(family)], headers[family], self.index.reading.ct_window, self._render
+                self.archives[_prefix(family)].files, headers[family], self.index.reading.ct_window, self._render
             )
 
         for chunk in read_each(read, families, self.archives[""].threads):
@@ -132,7 +139,7 @@ class SeriesScan(Scan):
         execute("DELETE FROM stacks WHERE family = ?", (family,))
         for stack, rendered in found.stacks:
             self.database.executemany("INSERT OR IGNORE INTO pictures VALUES (?, ?, ?, ?, ?)", rendered.thumbnails)
-            header, holding = stack.header, holding_of(stack)
+            header, holding = stack.header, stack_files(stack)
             row = {
                 **{name: getattr(rendered, name) for name in ("id", "version", "blank")},
                 **{name: getattr(header, name) for name in ("patient", "study", "series", "instance")},
@@ -172,7 +179,7 @@ class SeriesScan(Scan):
         rows = self.database.execute("SELECT key, family, holding, path FROM stacks ORDER BY key").fetchall()
         for prefix in self.archives:
             own = [row for row in rows if _prefix(row[1]) == prefix]
-            names = name_stacks({key: Holding(*json.loads(holding)) for key, _, holding, _ in own})
+            names = name_stacks({key: StackFiles(*json.loads(holding)) for key, _, holding, _ in own})
             paths = [(os.fsencode(prefix + names[key]), key, before) for key, _, _, before in own]
             changed = [(path, key) for path, key, before in paths if path != before]
             self.database.executemany("UPDATE stacks SET path = ? WHERE key = ?", changed)
