@@ -9,8 +9,7 @@ from diagnose.base.text import bullets
 
 from ..limits import NotAnImage, Unreadable
 from ..masks.slices import SeriesChanged
-from .archive import PacsError
-from .items import ItemSource
+from .archive import ItemSource, PacsError
 
 FAULTS = (OSError, Unreadable, NotAnImage)
 
