@@ -101,7 +101,7 @@ class ModelViews:
         by_first = {min(headers): headers for headers in families.values()}
 
         def read(first: str) -> ReadSeries[np.ndarray]:
-            return read_series(self.archive, by_first[first], self.reading.ct_window, self._input)
+            return read_series(self.archive.files, by_first[first], self.reading.ct_window, self._input)
 
         for _, found in self._each(read, list(by_first)):
             self.left_out |= found.damaged | found.refused
