@@ -8,9 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from diagnose.base.config import Settings
 from diagnose.base.text import counted
-from diagnose.data.labels import BAR
-
-OOD, SKIP = "ood", "skip"
+from diagnose.data.labels import BAR, OOD, SKIP
 
 
 def _class_name(name: str) -> str:
