@@ -46,7 +46,7 @@ def extended(
 
 def _lists_in_git(folder: ProjectFolder) -> list[ClassList]:
     """For a project that has journalled none."""
-    import yaml
+    from diagnose.base.yaml_files import parse_yaml
 
     git = folder.history.git
     if not (folder.root / ".git").exists() or not git.succeeds("rev-parse", "--verify", "HEAD"):
@@ -55,9 +55,9 @@ def _lists_in_git(folder: ProjectFolder) -> list[ClassList]:
     for line in git("log", "--first-parent", "--reverse", "--format=%H %ct", "--", "params.yaml").splitlines():
         commit, time = line.split()
         try:
-            values = yaml.load(git("show", f"{commit}:params.yaml"), yaml.BaseLoader)
+            values = parse_yaml(git("show", f"{commit}:params.yaml"), "params.yaml")
             classes, renamed = list(values["classes"]), dict(values.get("renamed") or {})
-        except (GitError, yaml.YAMLError, KeyError, TypeError, ValueError):  # no command ever worked with that one
+        except (GitError, KeyError, TypeError, ValueError):  # no command ever worked with that one
             continue
         since = max(int(time), _last_answer_in(git, commit)) if lists else int(time)
         lists = extended(lists, since, classes, renamed)

@@ -5,12 +5,12 @@ from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-import yaml
 from pydantic import AfterValidator, BeforeValidator, PlainValidator
 
 from diagnose.base.config import nested
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
+from diagnose.base.yaml_files import write_yaml
 from diagnose.imaging.archives.archive import as_place
 from diagnose.imaging.masks.formats.challenge_folders import BACKGROUND, IGNORE
 from diagnose.learning.encoders import choice
@@ -244,7 +244,7 @@ def _plan_imports(state: State, options: InitOptions) -> tuple[ImportPlan, Impor
 
 def _write_files(folder: ProjectFolder) -> None:
     settings = folder.settings.stored()
-    write(folder.root / "params.yaml", yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), durable=True)
+    write_yaml(folder.root / "params.yaml", settings)
     write(folder.root / "dvc.yaml", _DVC_YAML)
     write(folder.root / ".gitignore", _GITIGNORE + _OF_MASKS * (folder.settings.task == "segmentation"))
     write(folder.root / ".gitattributes", "* -text\n*.jsonl merge=union\n")
