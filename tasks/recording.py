@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from diagnose.base.files import write
+from diagnose.data.labels import OOD
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import ScenarioSplit
 from diagnose.engine.runs import Run, remove_rounds_after, round_folder, write_sets
@@ -12,7 +13,6 @@ from diagnose.engine.simulation import PlayedRound
 from diagnose.imaging.contact_sheets import MAX_TILES, contact_sheet
 from diagnose.imaging.ids import id_list
 from diagnose.jobs import Simulation
-from diagnose.problems.scheme import OOD
 from diagnose.selection.registry import strategy_class
 from diagnose.selection.strategy import Need
 

@@ -11,7 +11,7 @@ from slicer import image_of, submit
 
 from diagnose import Project
 from diagnose.imaging.masks.grid import VoxelGrid
-from diagnose.problems.answer_store import PackedAnswer
+from diagnose.problems.segmentation.store import pack_mask
 from helpers import wait_until
 
 pytestmark = pytest.mark.server
@@ -102,7 +102,7 @@ def test_slicers_default_settings_load_the_draft(tmp_path, connect):
     assert client.info()["datastore"] == {"total": 6, "completed": 3}  # which turns the Train button on
     state, key = study.state, sample["name"].partition(".")[0]
     truth = study.true(path_of(study, sample))[None]
-    state.add_drafts({key: PackedAnswer.of(truth, VoxelGrid(truth.shape), CLASSES)})
+    state.add_drafts({key: pack_mask(truth, VoxelGrid(truth.shape), CLASSES)})
     empty = sitk.Cast(image * 0, sitk.sitkUInt8)
     with pytest.raises(MONAILabelClientException, match="draft has not been loaded"):
         submit(client, sample, empty, tmp_path)

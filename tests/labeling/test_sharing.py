@@ -118,7 +118,7 @@ class Server:
 
     def restart(self):
         self.session = LabelingSession(ProjectFolder(self.clinic.project), is_shared=True)
-        self.session._desks = Claims(self.clinic.project / ".diagnose/desks.json", lambda: self.time)
+        self.session._claims = Claims(self.clinic.project / ".diagnose/desks.json", lambda: self.time)
 
     def claim(self, reader, count=1, **more):
         return self.session.claim(reader, Claim(page=reader, count=count, **more))["ids"]

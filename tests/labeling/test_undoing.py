@@ -32,7 +32,7 @@ def test_steps_are_taken_back_in_order_through_a_restart_and_a_rename(clinic):
     junk = sorted(session.state.pool_beyond_batch)[:3]
 
     def labels():
-        return {key: (each.label, each.absent) for key, each in session.now().labels.items()}
+        return {key: (each.label, each.absent) for key, each in session.live.snapshot().labels.items()}
 
     session.answer("ada", FromPage(), [Answer(id=first, label="spleen")])
     session.mark_junk("ada", ChosenImages(ids=junk))

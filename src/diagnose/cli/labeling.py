@@ -8,8 +8,7 @@ from typer import Option, Typer
 from diagnose.base.access import is_loopback
 from diagnose.cli import options
 from diagnose.cli.output import say, say_lines, showing_progress
-from diagnose.labeling.hosting import DEFAULT_PORT, LabelingPage
-from diagnose.project.editing import configure
+from diagnose.labeling.hosting import DEFAULT_PORT, PageOptions, open_page
 from diagnose.project.folder import ProjectFolder
 
 commands = Typer(rich_markup_mode=None)
@@ -39,12 +38,9 @@ def label(
     key: Annotated[Path | None, Option(exists=True, help="The certificate's private key.")] = None,
 ) -> None:
     """Serve the labelling page."""
+    arguments = options.named_in(PageOptions, locals()) | {"readers": reader or [], "settlers": settler or []}
     with showing_progress():
-        folder = ProjectFolder(project)
-        configure(folder, reads=reads, check_share=check_share)
-        page = LabelingPage(
-            folder, readers=reader, settlers=settler, host=host, port=port, token=token, cert=cert, key=key
-        )
+        page = open_page(ProjectFolder(project), PageOptions.parse(arguments))
     say_lines([repr(page), *page.notes])
     if not is_loopback(host) and not cert:
         say("Without --cert, images and tokens cross the network unencrypted. Prefer TLS or an SSH tunnel.")

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -9,9 +9,17 @@ from diagnose.base import config
 from diagnose.base.errors import UserError
 from diagnose.jobs import Machine
 from diagnose.learning.settings import ENCODER_HELP
+from diagnose.problems.registry import DEFAULT_PROBLEM, PROBLEMS
 from diagnose.selection.registry import strategy_names
 
 STRATEGY_HELP = f"One of: {', '.join(strategy_names())}."
+_ANSWERS = "; ".join(f"for {problem.name}, {problem.answer}" for problem in PROBLEMS.values())
+TASK_HELP = f"What an answer is: {_ANSWERS}. The default is {DEFAULT_PROBLEM.name}."
+
+if TYPE_CHECKING:
+    TaskName = str
+else:
+    TaskName = Literal[*PROBLEMS]  # of which typer makes the option's choices
 
 Project = Annotated[Path, Argument(metavar="PROJECT", help="The project's folder.")]
 Strategy = Annotated[str | None, Option(help=STRATEGY_HELP)]
@@ -24,10 +32,7 @@ DataDir = Annotated[Path, Option(envvar="DIAGNOSE_DATA_DIR", help="The folder th
 Download = Annotated[bool, Option("--download", help="Download a public data set that is not in the folder.")]
 Out = Annotated[Path, Option(help="Where the results go.")]
 Unit = Annotated[Literal["image", "series"], Option(help="series: each series, volume or clip is one item.")]
-Task = Annotated[
-    Literal["classification", "ordinal", "multilabel", "segmentation"] | None,
-    Option(help="What an answer is: a class (the default), a grade, a set of findings, or a mask."),
-]
+Task = Annotated[TaskName | None, Option(help=TASK_HELP)]
 Reads = Annotated[int | None, Option(help="How many readers see each image, blind to each other. It is kept.")]
 CheckShare = Annotated[
     float | None, Option(help="The share of each batch that is read twice, such as 0.1. It is kept.")

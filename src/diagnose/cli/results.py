@@ -12,11 +12,11 @@ from diagnose.base.errors import UserError
 from diagnose.base.text import agreeing, bullets, counted
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
+from diagnose.data.labels import OOD
 from diagnose.engine.runs import RUN_FILE
 from diagnose.imaging.archives.archive import as_place
 from diagnose.jobs import ReportRequest
 from diagnose.problems.annotations import MERGE
-from diagnose.problems.scheme import OOD
 from diagnose.project.exporting import results
 from diagnose.project.exporting.dataset import TABLE
 from diagnose.project.folder import ProjectFolder

@@ -1,62 +1,58 @@
 """Makes an annotation of what a page sends."""
 
-from diagnose.base.errors import UserError
+from diagnose.labeling.live_state import LiveState
 from diagnose.labeling.messages import Answer
 from diagnose.labeling.queues import BatchQueue, Queue
-from diagnose.problems.annotations import PAGE, WITHDRAWN, Annotation
+from diagnose.problems.annotations import PAGE, PANEL, PLAIN, WITHDRAWN, Annotation
+from diagnose.problems.answers import UnknownClass
 from diagnose.problems.label_rows import LabelRow
-from diagnose.problems.multilabel.answers import findings_in
-from diagnose.problems.scheme import OOD, SKIP
+from diagnose.problems.panel import Stale
 from diagnose.project.reads import NO_READS
-from diagnose.project.settings import ProjectSettings
+from diagnose.project.state import State
 
 
-class Stale(UserError):
-    """The page shows what no longer holds, and has to load afresh."""
+def annotation_of(
+    live: LiveState, queue: Queue, reader: str, answer: Answer, *, upload: LabelRow | None, is_blind: bool
+) -> Annotation:
+    """Returns the answer as it goes in the journal. Any file that it has is in the store by then.
+
+    `upload` is the answer itself, if that came as a file. A page that `is_blind` shows no other reader's answers.
+    """
+    state, key = queue.state, answer.id
+    is_listed = live.pick(key) if isinstance(queue, BatchQueue) else key in queue.keys or not answer.label
+    if not is_listed:
+        raise Stale("This image is not in the list now.")
+    if answer.mask and not upload:
+        queue.check_may_see(reader, key, answer.mask)
+    row = upload or live.backend.row_of(state, key, answer.label, answer.mask)
+    try:
+        parsed = state.rules.parse(row)
+    except UnknownClass as error:
+        raise Stale(f"{error.name!r} is not a class now.") from None
+    if row.mask:
+        state.store.add(row.mask)
+    on_target = answer.on_target or state.settings.mode != "site"
+    annotation = parsed.signed(key, reader=reader, path=live.path(key), source=PAGE, on_target=on_target)
+
+    kind = queue.kind_of(key)
+    is_withdrawal = annotation.label == WITHDRAWN
+    has_others = any(read.reader != reader for read in state.reads.get(key, NO_READS).standing)
+    if kind == PLAIN and (is_withdrawal or (has_others and is_blind)):
+        kind = PANEL  # it must neither correct nor withdraw an answer that the reader has not seen
+    earlier = queue.own(reader, key)
+    seconds = earlier.seconds if earlier else answer.seconds and round(answer.seconds, 1)  # a correction is no new look
+    return annotation._replace(kind=kind, seconds=None if is_withdrawal else seconds)
 
 
-def annotation_of(queue: Queue, reader: str, answer: Answer, path: str, drawn: LabelRow | None) -> Annotation:
-    """`drawn` has a mask that came as a file. Any mask is in the store when this returns."""
-    state, settings = queue.state, queue.state.settings
-    on_target = answer.on_target or settings.mode != "site"
-
-    def signed(label: str) -> Annotation:
-        return Annotation.new(answer.id, label, reader=reader, path=path, source=PAGE, on_target=on_target)
-
-    if not settings.has_sets or (not drawn and answer.label.casefold() in (WITHDRAWN, OOD, SKIP)):
-        return signed(answer.label and _spelt(answer.label, settings))
-    if settings.task == "multilabel":
-        found = findings_in(answer.label, settings, lambda name: _spelt(name, settings))
-        return (
-            signed(found) if isinstance(found, str) else signed(answer.label).holding(found, settings.classes, settings)
-        )
-
-    drawn = drawn or _known_mask(queue, reader, answer)
-    assert drawn.mask is not None
-    state.store.add(drawn.mask)
-    annotation = signed(drawn.label).judging(drawn.mask.classes, drawn.unknown, settings)
-    return annotation._replace(mask=drawn.mask.name, draft_dice=drawn.draft_dice, made_for=drawn.made_for)
+def is_new(queue: Queue, annotation: Annotation) -> bool:
+    """Returns whether it changes anything. A page whose reply was lost sends its answer again."""
+    own, shown = queue.own(annotation.reader, annotation.id), queue.shown(annotation.reader, annotation.id)
+    if annotation.label == WITHDRAWN:
+        return own is not None
+    return not (own and shown and own.answer == shown.answer == annotation.answer)
 
 
-def check_may_see(queue: Queue, reader: str, key: str, mask: str) -> None:
-    """In a batch a reader is blind to the masks of others, unless one read is enough."""
-    state = queue.state
-    known = [each for each in state.annotations if each.id == key and each.reader == reader]
-    known += filter(None, [queue.shown(reader, key)])
-    if not isinstance(queue, BatchQueue) and key in queue.keys:
-        known += filter(None, [*state.reads.get(key, NO_READS).standing, state.labels.get(key)])
-    drafts = state.drafts[key] if state.draft_of(key) else []
-    if not mask or mask not in (*drafts, *(each.mask for each in known)):
-        raise Stale("That mask is not one of this image's.")
-
-
-def _known_mask(queue: Queue, reader: str, answer: Answer) -> LabelRow:
-    if answer.mask or answer.label != queue.state.settings.no_finding:
-        check_may_see(queue, reader, answer.id, answer.mask)
-    return queue.state.answer_files.accept("page", answer.id, answer.mask or None)
-
-
-def _spelt(name: str, settings: ProjectSettings) -> str:
-    if (label := settings.spellings().get(name.casefold())) is None:
-        raise Stale(f"{name!r} is not a class now.")
-    return label
+def is_overruled(state: State, annotation: Annotation) -> bool:
+    """Returns whether a settler has decided otherwise."""
+    decision = state.reads.get(annotation.id, NO_READS).decision
+    return decision is not None and annotation.label != WITHDRAWN and decision.answer != annotation.answer

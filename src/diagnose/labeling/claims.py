@@ -23,35 +23,36 @@ class OpenImages:
 
 
 class Claims:
-    """One for each open page. They are kept in a file, and so outlive a restart. The caller holds a lock."""
+    """Each open page has one. They are kept in a file, and so outlive a restart. The caller holds a lock."""
 
     def __init__(self, path: Path, clock: Callable[[], float] = time.monotonic) -> None:
         self._path, self._clock = path, clock
-        self._desks: dict[str, OpenImages] = {}
+        self._by_page: dict[str, OpenImages] = {}
         with suppress(OSError, ValueError):  # the pages soon say again what they have open
             stored = json.loads(path.read_text("utf-8"))
-            self._desks = {page: OpenImages(reader, keys, seen=clock()) for page, (reader, keys) in stored.items()}
+            self._by_page = {page: OpenImages(reader, keys, seen=clock()) for page, (reader, keys) in stored.items()}
 
     def of(self, page: str) -> OpenImages | None:
-        return self._desks.get(page)
+        return self._by_page.get(page)
 
     def others(self, page: str) -> list[OpenImages]:
+        """Returns the claims of all other pages that are still in use."""
         now = self._clock()
-        self._desks = {name: desk for name, desk in self._desks.items() if desk.seen + desk.patience > now}
-        return [desk for name, desk in self._desks.items() if name != page]
+        self._by_page = {name: claim for name, claim in self._by_page.items() if claim.seen + claim.patience > now}
+        return [claim for name, claim in self._by_page.items() if name != page]
 
-    def put(self, page: str, desk: OpenImages) -> None:
-        before = self._desks.get(page)
-        desk.seen = self._clock()
-        self._desks[page] = desk
-        if before is None or before.keys != desk.keys:
+    def put(self, page: str, claim: OpenImages) -> None:
+        before = self._by_page.get(page)
+        claim.seen = self._clock()
+        self._by_page[page] = claim
+        if before is None or before.keys != claim.keys:
             with suppress(OSError):
-                write_json(self._path, {name: [each.reader, each.keys] for name, each in self._desks.items()})
+                write_json(self._path, {name: [held.reader, held.keys] for name, held in self._by_page.items()})
 
     def open_elsewhere(
         self, page: str, reader: str, has_read: Callable[[str, str], bool]
     ) -> tuple[Counter[str], set[str]]:
-        """How many other readers are about to answer each item, and the items that this reader has on another page."""
-        held = {(desk.reader, key) for desk in self.others(page) for key in desk.keys}
+        """Returns how many other readers are about to answer each item, and what this reader has on another page."""
+        held = {(claim.reader, key) for claim in self.others(page) for key in claim.keys}
         by_others = Counter(key for name, key in held if name != reader and not has_read(name, key))
         return by_others, {key for name, key in held if name == reader}

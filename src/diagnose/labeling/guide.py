@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Container
-from typing import Any
+from typing import TypedDict
 
 from markdown_it import MarkdownIt
 
 from diagnose.base.errors import UserError
+from diagnose.data.labels import OOD
 from diagnose.data.tables import clean, read_text
-from diagnose.problems.scheme import OOD
 from diagnose.project.importing.matching import keys_of
 from diagnose.project.state import State
 from diagnose.project.storage.guide_file import PICTURE, example_names
@@ -20,8 +20,21 @@ _HEADING = re.compile(r"^(#{1,6})[ \t]+(.+?)[ \t#]*$", re.MULTILINE)
 _MARKDOWN = MarkdownIt("js-default").disable("image")
 
 
-def read_guide(state: State, in_question: Container[str]) -> dict[str, Any]:
-    """A class without examples of its own gets labelled images, but none whose label is `in_question`."""
+class GuideSection(TypedDict):
+    label: str
+    html: str
+    examples: list[str]
+    unknown: list[str]  # the names of examples that are no image of the project
+
+
+class Guide(TypedDict):
+    written: bool
+    html: str  # of the text that is about no one label
+    sections: list[GuideSection]
+
+
+def read_guide(state: State, in_question: Container[str]) -> Guide:
+    """Returns the guide. A class without examples of its own gets labelled images, but none that is `in_question`."""
     path = state.folder.root / GUIDE
     texts = _sections(read_text(path) if path.exists() else "", state.settings.spellings())
     sections = []
@@ -31,12 +44,12 @@ def read_guide(state: State, in_question: Container[str]) -> dict[str, Any]:
         examples = [key for key in named.values() if key] or _best_agreed(state, label, in_question)
         unknown = [name for name, key in named.items() if not key]
         html = _MARKDOWN.render(PICTURE.sub("", text))
-        sections.append({"label": label, "html": html, "examples": examples, "unknown": unknown})
+        sections.append(GuideSection(label=label, html=html, examples=examples, unknown=unknown))
     return {"written": path.exists(), "html": _MARKDOWN.render(texts[""]), "sections": sections}
 
 
 def _sections(text: str, spellings: dict[str, str]) -> dict[str, str]:
-    """The text under each heading that names a label. All other text is under ``""``."""
+    """Returns the text under each heading that names a label. All other text is under ``""``."""
     texts, label, start, level = {"": ""}, "", 0, 0
     for heading in _HEADING.finditer(text):
         named = spellings.get(clean(heading[2]).strip("*_`:").casefold(), "")
@@ -54,8 +67,6 @@ def _find(state: State, name: str) -> str | None:
 
 
 def _best_agreed(state: State, label: str, in_question: Container[str]) -> list[str]:
-    keys = [
-        key for key, each in state.training.items() if label in (each.label, *each.classes) and key not in in_question
-    ]
-    agreed = [key for key in keys if not state.reads[key].differ]
+    keys = [key for key, answer in state.training.items() if label in (answer.label, *answer.classes)]
+    agreed = [key for key in keys if key not in in_question and not state.rules.differ(state.reads[key].votes)]
     return sorted(agreed, key=lambda key: -len(state.reads[key].standing))[:EXAMPLES]

@@ -2,23 +2,45 @@
 
 import json
 import os
+import secrets
 import socket
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from diagnose.base.access import Access, is_loopback
-from diagnose.base.config import distinct
+from diagnose.base.access import Access, host_in_url, is_loopback, listen
+from diagnose.base.config import Settings, distinct
 from diagnose.base.errors import UserError
+from diagnose.base.files import write_json
 from diagnose.engine.preloading import warm_up
-from diagnose.labeling.tokens import reader_tokens
+from diagnose.project.editing import configure
 from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.reads import reader_name
 from diagnose.project.updating import update_project
 
+if TYPE_CHECKING:
+    import uvicorn
+
+    from diagnose.labeling.session import LabelingSession
+
 DEFAULT_PORT = 8765
 
 
-class Sitting(NamedTuple):
+class PageOptions(Settings):
+    """The options of `diagnose label`."""
+
+    readers: tuple[str, ...] = ()
+    settlers: tuple[str, ...] = ()
+    reads: int | None = None  # this and `check_share` are kept in the project's settings
+    check_share: float | None = None
+    host: str = "127.0.0.1"
+    port: int | None = None
+    token: bool | None = None  # only False serves a lone reader on loopback without one, and that is never remembered
+    cert: Path | None = None
+    key: Path | None = None
+
+
+class _LastServed(NamedTuple):
     """How the page was served, so that after a plain restart the same links work and sign the same names."""
 
     readers: list[str]
@@ -27,68 +49,18 @@ class Sitting(NamedTuple):
     port: int
 
 
+@dataclass(frozen=True)
 class LabelingPage:
-    """It listens from the moment that it is made. `links` has each reader's address, with their token.
+    """A page that is listening. It answers once `serve` is called."""
 
-    Only `token=False` serves a lone reader on loopback without one, and that is never remembered.
-    """
-
-    def __init__(
-        self,
-        folder: ProjectFolder,
-        *,
-        readers: list[str] | None = None,
-        settlers: list[str] | None = None,
-        host: str = "127.0.0.1",
-        port: int | None = None,
-        token: bool | None = None,
-        cert: Path | None = None,
-        key: Path | None = None,
-    ) -> None:
-        self.notes: list[str] = []
-        last = _last_sitting(folder)
-        if last.readers and not readers and not settlers and not os.environ.get("DIAGNOSE_READER"):
-            readers, settlers = last.readers, last.settlers
-            token = True if token is None and last.token else token
-            self.notes.append("The readers are those of last time. Name others with --reader.")
-        if not is_loopback(host) and not readers and not settlers:
-            raise UserError("Beyond loopback each reader needs a token. Name them with --reader NAME.")
-        if key and not cert:
-            raise UserError("--key needs --cert.")
-        folder.require_branch()
-        with folder.locked():
-            state = update_project(folder)
-        known = {name.casefold(): name for name in last.readers} | state.readers
-        settlers = [reader_name(name, known) for name in settlers or []]
-        named = distinct([*(reader_name(name, known) for name in readers or []), *settlers])
-        readers = named or [reader_name(default_reader(), known)]
-        is_private = not token and len(readers) == 1 and is_loopback(host)
-        tokens = None if is_private and token is False else reader_tokens(folder, readers)
-        if len(readers) < (wanted := max(state.settings.reads, 2 * bool(state.settings.check_share))):
-            self.notes.append(f"Images need up to {wanted} readers, so a batch stays open until others have read too.")
-        warm_up()
-        import uvicorn
-
-        from diagnose.labeling.server import create_app
-        from diagnose.labeling.session import LabelingSession
-
-        self._session = LabelingSession(folder, settlers=settlers, is_shared=len(readers) > 1)
-        self._listener = _listen(host, [port] if port is not None else [last.port, DEFAULT_PORT, 0])
-        port = self._listener.getsockname()[1]
-        folder.set_local(sitting=json.dumps(Sitting(named, settlers, not is_private, port)))
-        app = create_app(self._session, Access(readers[0], tokens, only_loopback=is_private))
-        config = uvicorn.Config(app, log_level="error", ssl_certfile=cert, ssl_keyfile=key, timeout_graceful_shutdown=2)
-        self._server = uvicorn.Server(config)
-        name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-        address = f"{'https' if cert else 'http'}://{name}:{port}/"
-        self.links = {reader: f"{address}#token={tokens[reader]}" if tokens else address for reader in readers}
-
-        if state.settings.task == "segmentation":
-            signing_in = " (sign in with your name, and your link as the password)" if tokens else ""
-            self.notes.append(f"In 3D Slicer's MONAI Label module, the server is {address.rstrip('/')}{signing_in}")
+    links: dict[str, str]  # each reader's address, with their token
+    notes: list[str]
+    _session: "LabelingSession"
+    _server: "uvicorn.Server"
+    _listener: socket.socket
 
     def serve(self) -> None:
-        """Until `stop` or Ctrl-C."""
+        """Answers requests until `stop` or Ctrl-C."""
         try:
             self._server.run([self._listener])
         finally:
@@ -101,19 +73,93 @@ class LabelingPage:
         return "\n".join(f"Labelling page for {reader}: {link}" for reader, link in self.links.items())
 
 
-def _last_sitting(folder: ProjectFolder) -> Sitting:
+def open_page(folder: ProjectFolder, options: PageOptions) -> LabelingPage:
+    """Brings the project up to date, and returns its page."""
+    configure(folder, reads=options.reads, check_share=options.check_share)
+    last, notes = _last_served(folder), []
+    if last.readers and not (options.readers or options.settlers or os.environ.get("DIAGNOSE_READER")):
+        token = True if options.token is None and last.token else options.token
+        options = options.changed(readers=last.readers, settlers=last.settlers, token=token)
+        notes.append("The readers are those of last time. Name others with --reader.")
+    if not (is_loopback(options.host) or options.readers or options.settlers):
+        raise UserError("Beyond loopback each reader needs a token. Name them with --reader NAME.")
+    if options.key and not options.cert:
+        raise UserError("--key needs --cert.")
+    folder.require_branch()
+    with folder.locked():
+        state = update_project(folder)
+
+    spellings = {name.casefold(): name for name in last.readers} | state.readers
+    settlers = [reader_name(name, spellings) for name in options.settlers]
+    named = distinct([*(reader_name(name, spellings) for name in options.readers), *settlers])
+    readers = named or [reader_name(default_reader(), spellings)]
+    wanted = max(state.settings.reads, 2 if state.settings.check_share else 1)
+    if len(readers) < wanted:
+        notes.append(f"Images need up to {wanted} readers, so a batch stays open until others have read too.")
+    is_private = not options.token and len(readers) == 1 and is_loopback(options.host)
+    tokens = None if is_private and options.token is False else _reader_tokens(folder, readers)
+    access = Access(readers[0], tokens, only_loopback=is_private)
+    session, server = _make_server(folder, options, access, settlers, is_shared=len(readers) > 1)
+
+    listener = _listen(options.host, [last.port, DEFAULT_PORT, 0] if options.port is None else [options.port])
+    port = listener.getsockname()[1]
+    folder.set_local(sitting=json.dumps(_LastServed(named, settlers, not is_private, port)))
+    address = f"{'https' if options.cert else 'http'}://{host_in_url(options.host)}:{port}/"
+    links = {reader: f"{address}#token={tokens[reader]}" if tokens else address for reader in readers}
+    notes += session.live.backend.start_notes(address, has_tokens=bool(tokens))
+    return LabelingPage(links, notes, session, server, listener)
+
+
+def _make_server(
+    folder: ProjectFolder, options: PageOptions, access: Access, settlers: list[str], *, is_shared: bool
+) -> tuple["LabelingSession", "uvicorn.Server"]:
+    warm_up()
+    import uvicorn
+
+    from diagnose.labeling.server import create_app
+    from diagnose.labeling.session import LabelingSession
+
+    session = LabelingSession(folder, settlers=settlers, is_shared=is_shared)
+    app = create_app(session, access)
+    config = uvicorn.Config(
+        app, log_level="error", ssl_certfile=options.cert, ssl_keyfile=options.key, timeout_graceful_shutdown=2
+    )
+    return session, uvicorn.Server(config)
+
+
+def _last_served(folder: ProjectFolder) -> _LastServed:
     stored = folder.local_setting("sitting")
-    return Sitting(*json.loads(stored)) if stored else Sitting([], [], False, DEFAULT_PORT)
+    return _LastServed(*json.loads(stored)) if stored else _LastServed([], [], False, DEFAULT_PORT)
 
 
 def _listen(host: str, ports: list[int]) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    for candidate in ports:
+    """Returns a socket on the first of the ports that is free."""
+    for port in ports:
         try:
-            listener = socket.create_server((host, candidate), family=family)
+            listener = listen(host, port)
         except OSError as error:
             reason = error.strerror
             continue
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply's body waits 40 ms for an ACK
         return listener
     raise UserError(f"Cannot listen on {host}: {reason}. Choose another --host or --port.")
+
+
+def _reader_tokens(folder: ProjectFolder, readers: list[str]) -> dict[str, str]:
+    """Returns each reader's token. They are kept on this machine, so that links and bookmarks outlive a restart."""
+    path = _private_folder(folder) / "tokens.json"
+    stored = json.loads(path.read_text("utf-8")) if path.exists() else {}
+    tokens = {reader: stored.get(reader) or secrets.token_urlsafe(24) for reader in readers}
+    write_json(path, stored | tokens, durable=True)
+    path.chmod(0o600)
+    return tokens
+
+
+def _private_folder(folder: ProjectFolder) -> Path:
+    """Returns one that this account alone can open. Where accounts share a project, each has its own."""
+    path = folder.local / "private"
+    if os.name == "posix" and path.exists() and path.stat().st_uid != os.getuid():
+        path = path.with_name(f"private-{os.getuid()}")
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.chmod(0o700)  # a copy or an unpacked archive may have opened it
+    return path

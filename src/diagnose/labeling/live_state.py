@@ -1,11 +1,16 @@
 """The project as the page's server has it, kept up with what commands and other clones do meanwhile."""
 
-from collections.abc import Sequence
+import copy
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import stamp
 from diagnose.data.items import Item
+from diagnose.engine.runner import Runner
 from diagnose.engine.runs import round_folder
+from diagnose.jobs import Machine
 from diagnose.labeling.queues import QUEUES, Queue
 from diagnose.problems.annotations import Annotation
 from diagnose.project.batches import Pick
@@ -17,25 +22,42 @@ from diagnose.project.storage.journal import now
 from diagnose.project.storage.sealed_journals import DRAFTS
 from diagnose.reports import audit
 
+UNREADABLE = "This image cannot be read just now. Check the image folder, or skip it."
+
 
 class LiveState:
-    """Whoever changes it holds the session's lock."""
+    """Whoever changes it holds its `lock`."""
 
     def __init__(self, folder: ProjectFolder) -> None:
         self.folder = folder
+        self.backend = folder.settings.problem.panel_backend()
+        self.lock = threading.RLock()
         self.shown: set[str] = set()  # in the guide, by a search or on the map
         self._began = now()
         self._reload()
 
-    def catch_up(self, *, afresh: bool = False) -> None:
-        """A checked-out tag does not end the open round."""
-        is_behind = len(self.folder.read("labels")) != self._known_records or self._stamps() != self._known_files
-        if (afresh or is_behind) and is_on_branch(self.folder.root):
-            self._reload()
+    @contextmanager
+    def current(self, *, afresh: bool = False) -> Iterator[State]:
+        """Holds the lock, and yields the state as it is on disk. A checked-out tag does not end the open round."""
+        with self.lock:
+            is_behind = len(self.folder.read("labels")) != self._seen_records or self._stamps() != self._seen_files
+            if (afresh or is_behind) and is_on_branch(self.folder.root):
+                self._reload()
+            yield self.state
+
+    def snapshot(self) -> State:
+        """Returns the state for long work, during which answers go on coming in."""
+        with self.current() as state:
+            snapshot = copy.copy(state)
+            snapshot.reads = dict(state.reads)
+            return snapshot
+
+    def runner(self) -> Runner:
+        return Runner(self.folder.machine(Machine()))
 
     def record(self, annotations: Sequence[Annotation]) -> None:
         self.state.record(annotations)
-        self._known_records += len(annotations)
+        self._seen_records += len(annotations)
         self._queues.pop("disputes", None)  # any answer may open one
 
     def queue(self, name: str) -> Queue:
@@ -44,28 +66,30 @@ class LiveState:
         return self._queues[name]
 
     def item(self, key: str) -> Item:
-        """As the latest scan found it, which another command may have made."""
-        self.path(key)
-        if item := self.folder.items().get(self.folder.merged_ids().get(key, key)):
-            return item
-        raise UserError("This image cannot be read just now. Check the image folder, or skip it.")
+        """Returns the item as the latest scan found it, which another command may have made."""
+        self.path(key)  # refuses an image that the page has not been shown
+        item = self.folder.items().get(self.folder.merged_ids().get(key, key))
+        if item is None:
+            raise UserError(UNREADABLE)
+        return item
 
     def path(self, key: str) -> str:
-        """Only images that were picked, answered, named in the guide or found from the page are served."""
-        state = self.state
-        if known := self.pick(key) or (key in state.reads and state.reads[key].standing[-1]):
-            return state.path(known)
+        """Returns the path of an image that was picked, answered, named in the guide or found from the page."""
+        state, pick = self.state, self.pick(key)
+        if pick or key in state.reads:
+            return state.path(pick or state.reads[key].standing[-1])
         if key in self.shown and key in state.items:
             return state.items[key].path
         raise UserError("This image is in no batch. Reload the page.")
 
     def pick(self, key: str) -> Pick | None:
+        """Returns the image's pick in the latest round that has it."""
         return next((pick for record in reversed(self.state.rounds) for pick in record.picks if pick.id == key), None)
 
     def _reload(self) -> None:
-        self._known_records = len(self.folder.read("labels"))  # first, so that nothing slips in between unnoticed
+        self._seen_records = len(self.folder.read("labels"))  # first, so that nothing slips in between unnoticed
         self.state = State(self.folder)
-        self._known_files = self._stamps()
+        self._seen_files = self._stamps()
         self._queues: dict[str, Queue] = {}
 
     def _stamps(self) -> list[object]:

@@ -1,4 +1,4 @@
-"""What the page sends, and the refusal that it shows as plain news."""
+"""What the page sends."""
 
 from typing import Annotated
 
@@ -13,8 +13,8 @@ LONGEST_NOTE = 500
 Keys = Annotated[list[str], Field(max_length=MOST_AT_ONCE)]
 
 
-class Routine(UserError):
-    """There was nothing to do, and nothing is wrong."""
+class NothingToDo(UserError):
+    """Nothing is wrong, so the page shows the message as news."""
 
 
 class FromPage(BaseModel):
@@ -25,12 +25,18 @@ class FromPage(BaseModel):
     reader: str | None = None
     classes_digest: str | None = None
 
+    def check_reader(self, reader: str) -> None:
+        if self.reader not in (None, reader):
+            raise UserError(
+                f"This page is {self.reader}'s, but the server now signs as {reader}. Reload it if that is you."
+            )
+
 
 class Answer(BaseModel):
     id: str
     label: str  # empty takes the reader's answer back
     on_target: bool = True
-    mask: str = ""  # one that the page was told of: a draft, or a reader's. Without it, no finding is an empty mask
+    mask: str = ""  # a stored file that the reader accepts: a draft, or another reader's
     seconds: float | None = Field(None, ge=0, allow_inf_nan=False)
 
 

@@ -1,74 +1,112 @@
-"""The slices that the page is sent."""
+"""The slices and thumbnails that the page is sent."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from diagnose.base.errors import UserError
-from diagnose.data.items import Item
 from diagnose.imaging.archives.archive import PacsError
-from diagnose.imaging.archives.faults import FAULTS
+from diagnose.imaging.archives.faults import FAULTS, reading_now
 from diagnose.imaging.archives.items import content_id
+from diagnose.imaging.ids import id_array
 from diagnose.imaging.picture import Picture
+from diagnose.imaging.preprocessing import fit
 from diagnose.imaging.reading import CT_WINDOWS
 from diagnose.imaging.series import Plane, Series, compact, letters_of
-from diagnose.project.folder import ProjectFolder
-from diagnose.project.pixels import source_of
-from diagnose.project.storage.index.series import SeriesIndex
+from diagnose.labeling.live_state import UNREADABLE, LiveState
+from diagnose.project.storage.index.series import PREVIEW, SeriesIndex
+from diagnose.project.storage.index.thumbnails import Thumbnails
 
+_THUMBNAIL_SIDE = 224
 _OPEN_AT_ONCE = 3  # the item on screen, the next, and the last
 _LPS_TO_RAS = (-1, -1, 1)
 _FINE_RANGE = 16  # values that span less are no whole numbers
 
 
-class SliceCache:
-    def __init__(self, folder: ProjectFolder) -> None:
-        self.folder = folder
-        self._open = lru_cache(_OPEN_AT_ONCE)(self._opened)
+class NamedWindow(TypedDict):
+    name: str
+    level: float
+    width: float
 
-    def slice(self, item: Item, plane_name: str | None, number: int | None) -> tuple[np.ndarray, dict[str, Any]]:
-        """Its values at full depth, and all that the page needs to show them. The middle one by default."""
-        with self.reading(item) as series:
+
+class PlaneLayout(TypedDict):
+    name: str
+    count: int
+    letters: Mapping[str, str] | None  # the patient's direction at each edge
+
+
+class SliceLayout(TypedDict):
+    """All that the page needs to show a slice's values."""
+
+    height: int
+    width: int
+    type: str
+    low: float
+    high: float
+    inverted: bool
+    aspect: float
+    sigmoid: bool
+    step: int  # DICOM's LINEAR function takes it off the top of a window, so 40/400 runs from -160 to 239
+    windows: list[NamedWindow]  # the file's own
+    presets: list[NamedWindow]
+    kind: str  # a window that the reader types lasts only among images of one kind
+    plane: str
+    slice: int
+    frame_seconds: float | None
+    planes: list[PlaneLayout]
+
+
+class SliceCache:
+    def __init__(self, live: LiveState) -> None:
+        self._live, self._folder = live, live.folder
+        self._recent = lru_cache(_OPEN_AT_ONCE)(self._open)
+
+    def slice(self, key: str, plane_name: str | None, number: int | None) -> tuple[np.ndarray, SliceLayout]:
+        """Returns a slice's values at full depth, and their layout. It is the middle one by default."""
+        with self.opened(key) as series:
             plane, number = find_slice(series, plane_name, number)
             (picture,) = series.pictures(plane, [number])
         if plane.count == 1 and picture.is_lost_in_window:
             picture = picture.in_fitted_window()
         values = compact(picture.values) if plane.count > 1 else picture.values
-        layout = {"height": values.shape[0], "width": values.shape[1], "type": values.dtype.name}
-        layout |= {name: getattr(picture, name) for name in ("low", "high", "inverted", "aspect", "sigmoid")}
-        layout |= _windowing(series, picture)
-        layout |= {"plane": plane.name, "slice": number, "frame_seconds": series.stack.frame_seconds}
-        listed = [
-            {"name": each.name, "count": each.count, "letters": each.letters or _sides_as_stored(series.middle)}
-            for each in series.planes
-        ]
-        return values, layout | {"planes": listed}
+        return values, _layout(series, plane, number, picture, values)
+
+    def thumbnail(self, key: str) -> np.ndarray:
+        item = self._live.item(key)
+        if self._live.state.settings.unit == "series":
+            previews = Thumbnails(self._folder.index.path, PREVIEW, {item.id: item.version})
+            return previews.pictures(id_array([item.id]))[0]
+        source = self._folder.source_at(item.path)
+        with reading_now(source):
+            return fit(source.open().shown(), _THUMBNAIL_SIDE)
 
     @contextmanager
-    def reading(self, item: Item) -> Iterator[Series]:
-        """One reader at a time, or each request would load a whole file for itself."""
+    def opened(self, key: str) -> Iterator[Series]:
+        """Yields the item to one thread at a time, or each request would load a whole file for itself."""
+        item = self._live.item(key)
         try:
-            series, lock = self._open(item.id, item.path, item.version)
+            series, lock = self._recent(item.id, item.path, item.version)
             with lock:
                 yield series
         except PacsError:
             raise
         except FAULTS:
-            raise UserError("This image cannot be read just now. Check the image folder, or skip it.") from None
+            raise UserError(UNREADABLE) from None
 
-    def _opened(self, key: str, path: str, _version: str) -> tuple[Series, threading.Lock]:
-        index = self.folder.index
-        series = source_of(self.folder, path).open(keep=True)
+    def _open(self, key: str, path: str, _version: str) -> tuple[Series, threading.Lock]:
+        index = self._folder.index
+        series = self._folder.source_at(path).open(keep=True)
         if content_id(series) != (index.stack(path)[1] if isinstance(index, SeriesIndex) else key):
             raise UserError("This file has changed since the batch was made. Skip it.")
         return series, threading.Lock()
 
 
 def find_slice(series: Series, plane_name: str | None, number: int | None) -> tuple[Plane, int]:
+    """Returns the plane and the slice that the page names: by default, the middle of the series' own plane."""
     plane = {plane.name: plane for plane in series.planes}.get(plane_name or "", series.plane)
     number = plane.count // 2 if number is None else number
     if plane_name not in (None, plane.name) or not 0 <= number < plane.count:
@@ -77,7 +115,7 @@ def find_slice(series: Series, plane_name: str | None, number: int | None) -> tu
 
 
 def _sides_as_stored(picture: Picture) -> dict[str, str] | None:
-    """The patient's direction at each edge of a frame that is shown as it is stored, such as a single CT slice."""
+    """Returns the patient's direction at each edge of a frame that is shown as stored, such as a lone CT slice."""
     if len(picture.orientation) != 6:
         return None
     cosines = np.reshape(picture.orientation, (2, 3))
@@ -88,17 +126,30 @@ def _sides_as_stored(picture: Picture) -> dict[str, str] | None:
     return {side: letters_of(direction) for side, direction in directions.items()}
 
 
-def _windowing(series: Series, picture: Picture) -> dict[str, Any]:
-    """DICOM's LINEAR function takes `step` off the top of a window, so 40/400 runs from -160 to 239."""
+def _layout(series: Series, plane: Plane, number: int, picture: Picture, values: np.ndarray) -> SliceLayout:
     middle = series.middle
     is_ct = series.is_ct([middle.values])
     is_fine = not picture.has_window and picture.high - picture.low < _FINE_RANGE
     presets = CT_WINDOWS if is_ct else {}
     is_clip, is_colour = bool(series.stack.frame_seconds), middle.values.ndim == 3
     return {
+        "height": values.shape[0],
+        "width": values.shape[1],
+        "type": values.dtype.name,
+        "low": picture.low,
+        "high": picture.high,
+        "inverted": picture.inverted,
+        "aspect": picture.aspect,
+        "sigmoid": picture.sigmoid,
         "step": int(not (picture.exact or is_fine)),
         "windows": [{"name": name, "level": level, "width": width} for name, level, width in picture.windows],
         "presets": [{"name": name, "level": level, "width": width} for name, (level, width) in presets.items()],
-        # A window that the reader types lasts only among images of one kind.
         "kind": "CT" if is_ct else f"{middle.modality} {middle.values.dtype} clip={is_clip} colour={is_colour}",
+        "plane": plane.name,
+        "slice": number,
+        "frame_seconds": series.stack.frame_seconds,
+        "planes": [
+            {"name": plane.name, "count": plane.count, "letters": plane.letters or _sides_as_stored(middle)}
+            for plane in series.planes
+        ],
     }

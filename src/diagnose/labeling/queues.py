@@ -2,14 +2,20 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal, NotRequired
 
 from diagnose.problems.annotations import DECISION, PANEL, PLAIN, REVIEW, Annotation
+from diagnose.problems.panel import ShownAnswer, Stale
 from diagnose.project.reads import NO_READS
 from diagnose.project.state import State
 from diagnose.reports.audit import is_reviewed, last_doubted
 
 QueueName = Literal["batch", "disputes", "doubted"]
+
+
+class Opinion(ShownAnswer):
+    reader: NotRequired[str]  # a label in doubt is nobody's
+    note: str
 
 
 class Queue(ABC):
@@ -18,7 +24,7 @@ class Queue(ABC):
     kind: str  # of the annotations that it records
 
     def __init__(self, state: State, since: str) -> None:
-        """`since` is when this sitting began."""
+        """`since` is when the server started."""
         self.state, self.since = state, since
         self.keys = self._keys()
 
@@ -27,24 +33,50 @@ class Queue(ABC):
 
     @abstractmethod
     def missing(self, key: str) -> int:
-        """How many more readers the item needs."""
+        """Returns how many more readers the item needs."""
 
     def kind_of(self, key: str) -> str:
         return self.kind
 
     def own(self, reader: str, key: str) -> Annotation | None:
+        """Returns the answer that this reader has given in this queue."""
         return self.state.reads.get(key, NO_READS).in_slot((reader, self.kind))
 
     def shown(self, reader: str, key: str) -> Annotation | None:
-        """The answer that the page may tell this reader of."""
+        """Returns the answer that the page may tell this reader of."""
         return self.own(reader, key)
 
-    def opinions(self, key: str) -> dict[str, Any]:
-        """What is shown beside the image."""
-        return {"reads": []}
+    def opinions(self, key: str) -> list[Opinion]:
+        """Returns the answers that are shown beside the image."""
+        return []
+
+    def unfinished(self) -> int:
+        """Returns how many items need a reader."""
+        return sum(self.missing(key) > 0 for key in self.keys)
+
+    def waiting_for(self, reader: str) -> int:
+        """Returns how many items need this reader."""
+        return sum(self.missing(key) > 0 and not self.own(reader, key) for key in self.keys)
+
+    def unsettled(self) -> int:
+        """Returns how many items have all their reads, and no label."""
+        return 0
+
+    def check_may_see(self, reader: str, key: str, file: str) -> None:
+        """Refuses a stored file that is neither a draft of the item nor an answer that this reader may see."""
+        own = [answer for answer in self.state.annotations if answer.id == key and answer.reader == reader]
+        answers = [*own, self.shown(reader, key), *self._open_to_all(key)]
+        drafts = self.state.drafts[key] if self.state.draft_of(key) else []
+        if not file or file not in (*drafts, *(answer.mask for answer in answers if answer)):
+            raise Stale("That mask is not one of this image's.")
+
+    def _open_to_all(self, key: str) -> list[Annotation | None]:
+        if key not in self.keys:
+            return []
+        return [*self.state.reads.get(key, NO_READS).standing, self.state.labels.get(key)]
 
     def _is_closed(self, key: str) -> bool:
-        """Whether it is here and waits for no blind reader, whom seeing it with its answers would bias."""
+        """Returns whether it is here and waits for no blind reader, whom seeing it with its answers would bias."""
         return key in self.state.items and key not in self._pending
 
     @cached_property
@@ -69,9 +101,16 @@ class BatchQueue(Queue):
             return self.own(reader, key)
         return self.state.reads.get(key, NO_READS).counting(1).label() or self.own(reader, key)
 
+    def unsettled(self) -> int:
+        """Returns 0 until the batch's end, or a reader would learn from it what the others had said."""
+        return 0 if self.unfinished() else sum(key not in self.state.labels for key in self.keys)
+
+    def _open_to_all(self, key: str) -> list[Annotation | None]:
+        return []
+
 
 class Disputes(Queue):
-    """Ties come first, as they have no label. The decisions of this sitting stay in it."""
+    """Ties come first, as they have no label. Those that were settled since the server started stay in it."""
 
     kind = DECISION
 
@@ -87,52 +126,50 @@ class Disputes(Queue):
     def shown(self, reader: str, key: str) -> Annotation | None:
         return self.state.reads.get(key, NO_READS).decision
 
-    def opinions(self, key: str) -> dict[str, Any]:
+    def opinions(self, key: str) -> list[Opinion]:
         notes = self.state.notes.get(key, {})
-        reads = [
-            {
-                "reader": each.reader,
-                "label": each.label,
-                "on_target": each.on_target,
-                "note": notes.get(each.reader, ""),
-            }
-            | _mask_of(each)
-            for each in self.state.reads.get(key, NO_READS).opinions
-        ]
-        return {"reads": sorted(reads, key=lambda read: str(read["reader"]))}
+        reads = sorted(self.state.reads.get(key, NO_READS).opinions, key=lambda read: read.reader)
+        return [{"reader": read.reader, **shown_answer(read), "note": notes.get(read.reader, "")} for read in reads]
 
 
 class Doubted(Queue):
-    """The labels that the last audit doubted, less those that were changed or looked at again before this sitting."""
+    """The labels that the last audit doubted, less those changed or looked at again before the server started."""
 
     kind = REVIEW
 
     def _keys(self) -> list[str]:
         rows = last_doubted(self.state)
         self.is_audited = rows is not None
-        self.rows = {row["id"]: row for row in rows or [] if row["id"] in self.state.reads}
-        return [key for key in self.rows if self._is_closed(key) and self._still_stands(key)]
+        self._doubted = {row["id"]: row["given"] for row in rows or [] if row["id"] in self.state.reads}
+        return [key for key in self._doubted if self._is_closed(key) and self._still_stands(key)]
 
     def missing(self, key: str) -> int:
         return int(key in self.state.reads and not is_reviewed(self.state.reads[key]))
 
-    def opinions(self, key: str) -> dict[str, Any]:
-        votes, label = self.state.reads.get(key, NO_READS).blind.votes, self.rows[key]["given"]
-        given = [each for each in votes if each.label == label]
-        support = [f"Given by {len(given)} of {len(votes)} readers."] * (len(votes) > 1)
-        notes = " ".join([*support, *self.state.notes.get(key, {}).values()])
-        read = {"label": label, "on_target": any(each.on_target for each in given), "note": notes}
-        return {"reads": [read | _mask_of(self.state.labels.get(key))]}
+    def opinions(self, key: str) -> list[Opinion]:
+        votes, label = self.state.reads.get(key, NO_READS).blind.votes, self._doubted[key]
+        agreeing = [vote for vote in votes if vote.label == label]
+        notes = list(self.state.notes.get(key, {}).values())
+        if len(votes) > 1:
+            notes.insert(0, f"Given by {len(agreeing)} of {len(votes)} readers.")
+        opinion = Opinion(label=label, on_target=any(vote.on_target for vote in agreeing), note=" ".join(notes))
+        present = self.state.labels.get(key)
+        if present and present.mask:
+            opinion["mask"] = present.mask
+        return [opinion]
 
     def _still_stands(self, key: str) -> bool:
         reads = self.state.reads[key]
         if is_reviewed(reads) or reads.decision:
             return reads.standing[-1].kind == REVIEW and reads.standing[-1].time >= self.since
-        return key in self.state.labels and self.state.labels[key].label == self.rows[key]["given"]
+        return key in self.state.labels and self.state.labels[key].label == self._doubted[key]
 
 
-def _mask_of(answer: Annotation | None) -> dict[str, str]:
-    return {"mask": answer.mask} if answer and answer.mask else {}
+def shown_answer(annotation: Annotation) -> ShownAnswer:
+    answer = ShownAnswer(label=annotation.label, on_target=annotation.on_target)
+    if annotation.mask:
+        answer["mask"] = annotation.mask
+    return answer
 
 
 QUEUES: dict[str, type[Queue]] = {"batch": BatchQueue, "disputes": Disputes, "doubted": Doubted}

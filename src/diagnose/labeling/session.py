@@ -1,171 +1,196 @@
 """What the labelling page can ask of a project."""
 
-import copy
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
-
-import numpy as np
 
 from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
-from diagnose.data.items import Item
-from diagnose.engine.runner import Runner
-from diagnose.imaging.archives.faults import reading_now
-from diagnose.imaging.ids import id_array
-from diagnose.imaging.preprocessing import fit
-from diagnose.jobs import BatchRequest, Machine
-from diagnose.labeling.answers import Stale, annotation_of, check_may_see
+from diagnose.data.labels import OOD
+from diagnose.imaging.masks.writing import colour_of
+from diagnose.jobs import BatchRequest
+from diagnose.labeling.answers import annotation_of, is_new, is_overruled
 from diagnose.labeling.claims import ABANDONED_SECONDS, Claims, OpenImages
-from diagnose.labeling.exploring import Exploring
-from diagnose.labeling.guide import read_guide
+from diagnose.labeling.exploring import PoolSearch
+from diagnose.labeling.guide import Guide, read_guide
 from diagnose.labeling.job import BackgroundJob
 from diagnose.labeling.live_state import LiveState
-from diagnose.labeling.messages import Answer, ChosenImages, Claim, FromPage, Hold, Note, Routine, Undo
+from diagnose.labeling.messages import Answer, ChosenImages, Claim, FromPage, Hold, Note, NothingToDo, Undo
 from diagnose.labeling.pixels import SliceCache
-from diagnose.labeling.queues import BatchQueue, Doubted, Queue
-from diagnose.labeling.undo import MARKS, Step, UndoHistory
-from diagnose.labeling.views import counts_of, entry_of, hint_of, task_of, waiting_for
-from diagnose.problems.annotations import PANEL, PLAIN, WITHDRAWN, Annotation
+from diagnose.labeling.queues import Doubted, Opinion, Queue
+from diagnose.labeling.replies import (
+    Changed,
+    Claimed,
+    Held,
+    Hint,
+    QueueContent,
+    QueueProgress,
+    Saved,
+    entry_of,
+    hint_of,
+)
+from diagnose.labeling.undo import MARKS, UndoHistory, UndoStep
+from diagnose.problems.annotations import PANEL, Annotation
 from diagnose.problems.label_rows import LabelRow
-from diagnose.problems.scheme import OOD
+from diagnose.problems.panel import Entry, Stale
 from diagnose.project.batches import Pick
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.pixels import source_of
 from diagnose.project.reads import NO_READS
 from diagnose.project.rounds import next_batch, open_chosen
 from diagnose.project.state import State
-from diagnose.project.storage.index.series import PREVIEW
-from diagnose.project.storage.index.thumbnails import Thumbnails
 from diagnose.project.storage.sealed_journals import NOTES
 from diagnose.project.updating import publish
 from diagnose.reports.auditing import audit_project
 
-THUMBNAIL = 224
 _FROM_A_SEARCH = "search"  # the source of a mark
 
 
 class LabelingSession:
+    """Serves all readers of one project. `is_shared` says that there are several."""
+
     def __init__(self, folder: ProjectFolder, *, settlers: Collection[str] = (), is_shared: bool = False) -> None:
         self.folder, self.settlers, self.is_shared = folder, settlers, is_shared
+        self.live = LiveState(folder)
         self.job = BackgroundJob()
-        self.exploring = Exploring(folder, self.job, self.runner)
-        self._lock = threading.RLock()
-        self._desks = Claims(folder.local / "desks.json")
-        self.pixels = SliceCache(folder)
-        self._live = LiveState(folder)
-        self._history = UndoHistory(self._live)
+        self.pixels = SliceCache(self.live)
+        self.search = PoolSearch(self.live, self.job)
+        self._claims = Claims(folder.local / "desks.json")
+        self._history = UndoHistory(self.live)
 
     @property
     def state(self) -> State:
-        return self._live.state
+        return self.live.state
 
-    def batch(self, reader: str, page: FromPage) -> dict[str, Any]:
-        """The model's guesses, the reasons and the file names are not in it: they would bias the reader."""
-        with self._lock:
-            self._live.catch_up(afresh=True)
-            queue, settings = self._queue(reader, page.queue), self.state.settings
-            doubted = self._queue(reader, "doubted")
+    # What there is to read
+
+    def batch(self, reader: str, page: FromPage) -> QueueContent:
+        """Returns the queue that the page names."""
+        with self.live.current(afresh=True) as state:
+            queue, doubted, settings = self._queue(reader, page.queue), self.live.queue("doubted"), state.settings
             return {
-                "round": self.state.round,
-                **task_of(settings),
+                "round": state.round,
+                "task": settings.task,
+                "classes": settings.classes,
+                "classes_digest": digest_json(settings.classes),
+                "no_finding": settings.no_finding,
+                "colours": [colour_of(value) for value, _ in enumerate(settings.classes, 1)],
+                "site_mode": settings.mode == "site",
+                "unit": settings.unit,
                 "reader": reader,
                 "shared": self.is_shared or settings.reads > 1 or settings.check_share > 0,
                 "queue": page.queue,
-                "queues": self._tabs(reader),
+                "queues": self._waiting_by_queue(reader),
                 "audited": isinstance(doubted, Doubted) and doubted.is_audited,
-                "items": [entry_of(queue, reader, key) for key in queue.keys],
+                "items": self._entries(queue, reader, queue.keys),
                 "undo": self._history.named(reader),
             }
 
-    def claim(self, reader: str, claim: Claim, patience: float = ABANDONED_SECONDS) -> dict[str, Any]:
-        """Gives the page images that nobody else has open, in place of those that it had."""
-        with self._visiting(reader, claim) as queue:
+    def claim(self, reader: str, claim: Claim, patience: float = ABANDONED_SECONDS) -> Claimed:
+        """Returns images that nobody else has open, and keeps them for the page in place of those that it had."""
+        with self.visiting(reader, claim) as queue:
             start = queue.keys.index(claim.start) if claim.start in queue.keys else 0
             free = self._free(queue, reader, claim.page, queue.keys[start:] + queue.keys[:start])
-            awaited = {desk.following for desk in self._desks.others(claim.page)}
-            free.sort(key=awaited.__contains__)
+            awaited = {other.following for other in self._claims.others(claim.page)}
+            free.sort(key=lambda key: key in awaited)
             keys, following = free[: claim.count], next(iter(free[claim.count :]), None)
-            self._desks.put(claim.page, OpenImages(reader, keys, following, patience=patience))
+            self._claims.put(claim.page, OpenImages(reader, keys, following, patience=patience))
             return {"ids": keys, "following": following, **self._progress(queue, reader, claim.page)}
 
-    def hold(self, reader: str, hold: Hold) -> dict[str, Any]:
-        """Keeps for the page those images that are still free for it. `lost` are those that others have taken."""
-        with self._visiting(reader, hold) as queue:
+    def hold(self, reader: str, hold: Hold) -> Held:
+        """Keeps for the page those images that are still free for it, and returns the others."""
+        with self.visiting(reader, hold) as queue:
             unanswered = [key for key in hold.ids if not queue.own(reader, key)]
             kept = self._free(queue, reader, hold.page, unanswered)
-            desk = self._desks.of(hold.page)
-            self._desks.put(hold.page, OpenImages(reader, kept, desk.following if desk and kept == desk.keys else None))
+            before = self._claims.of(hold.page)
+            following = before.following if before and kept == before.keys else None
+            self._claims.put(hold.page, OpenImages(reader, kept, following))
             return {"lost": [key for key in unanswered if key not in kept], **self._progress(queue, reader, hold.page)}
 
-    def answer(
-        self, reader: str, page: FromPage, answers: list[Answer], drawn: LabelRow | None = None
-    ) -> dict[str, Any]:
-        """All on disk when it returns, or none. It touches only this reader's own answers."""
-        with self._visiting(reader, page) as queue:
-            annotations = [self._annotation(queue, reader, answer, page, drawn) for answer in answers]
-            news = [each for each in annotations if _is_news(queue, each)]
-            settled = [each.id for each in news if _is_overruled(self.state, each)]
-            self._history.record(reader, page.queue, news)
-            if news and not any(map(queue.missing, queue.keys)):
-                threading.Thread(target=self.commit).start()
-            return {
-                "saved": True,
-                "items": [entry_of(queue, reader, answer.id) for answer in answers],
-                "undo": self._history.named(reader),
-                "reopened": [key for key in settled if not self.state.reads.get(key, NO_READS).decision],
-                "overruled": [each.id for each in annotations if _is_overruled(self.state, each)],
-            }
-
-    def undo(self, reader: str, asked: Undo) -> dict[str, Any]:
-        """Takes back the step that the page has named, and never another, however often it is asked."""
-        with self._lock:
-            self._live.catch_up()
-            self._check_signature(reader, asked)
-            step = self._history.latest(reader)
-            if step is None or step.number != asked.step:
-                raise Routine("Nothing was taken back: that is no longer your latest step.")
-            self._take_back(reader, step)
-            keys = [] if step.where == MARKS else step.keys
-            entries = [entry_of(self._live.queue(step.where), reader, key) for key in keys]
-            return {"items": entries, "undo": self._history.named(reader)}
-
-    def note(self, reader: str, note: Note) -> None:
-        with self._lock:
-            self._check_signature(reader, note)
-            self._live.path(note.id)
-            self.folder.append(NOTES, [{"id": note.id, "reader": reader, "text": note.text.strip()}])
-            vars(self.state).pop("notes", None)
-
-    def opinions(self, reader: str, page: FromPage, key: str) -> dict[str, Any]:
-        with self._visiting(reader, page) as queue:
+    def opinions(self, reader: str, page: FromPage, key: str) -> list[Opinion]:
+        """Returns the answers that stand beside the image in the page's queue."""
+        with self.visiting(reader, page) as queue:
             if key not in queue.keys:
                 raise Stale("This image has left the list.")
             return queue.opinions(key)
 
-    def hint(self, key: str) -> dict[str, Any]:
-        pick = self._live.pick(key) or Pick(key, self._live.path(key), "it came with the imported labels")
-        return hint_of(pick, self.state.settings)
+    def hint(self, key: str) -> Hint:
+        pick = self.live.pick(key) or Pick(key, self.live.path(key), "it came with the imported labels")
+        return hint_of(pick, self.state)
 
-    def guide(self) -> dict[str, Any]:
-        with self._lock:
-            self._live.catch_up()
-            in_question = {*self._live.queue("batch").keys, *self._live.queue("doubted").keys}
-            guide = read_guide(self.state, in_question)
-            self._live.shown.update(key for section in guide["sections"] for key in section["examples"])
+    def guide(self) -> Guide:
+        with self.live.current() as state:
+            guide = read_guide(state, {*self.live.queue("batch").keys, *self.live.queue("doubted").keys})
+            self.live.shown.update(key for section in guide["sections"] for key in section["examples"])
             return guide
 
-    def slice(self, key: str, plane: str | None, number: int | None) -> tuple[np.ndarray, dict[str, Any]]:
-        return self.pixels.slice(self.item(key), plane, number)
+    # Answers
 
-    def thumbnail(self, key: str) -> np.ndarray:
-        item = self.item(key)
-        if self.state.settings.unit == "series":
-            return Thumbnails(self.folder.index.path, PREVIEW, {item.id: item.version}).pictures(id_array([item.id]))[0]
-        with reading_now(source := source_of(self.folder, item.path)):
-            return fit(source.open().shown(), THUMBNAIL)
+    def answer(self, reader: str, page: FromPage, answers: list[Answer], upload: LabelRow | None = None) -> Saved:
+        """Puts all answers on disk, or none, and returns what that has changed. It touches only this reader's own."""
+        with self.visiting(reader, page) as queue:
+            is_blind = self.is_shared and bool(page.reader)
+            annotations = [
+                annotation_of(self.live, queue, reader, answer, upload=upload, is_blind=is_blind) for answer in answers
+            ]
+            new = [annotation for annotation in annotations if is_new(queue, annotation)]
+            settled = [annotation.id for annotation in new if is_overruled(self.state, annotation)]
+            self._history.record(reader, page.queue, new)
+            if new and not any(map(queue.missing, queue.keys)):
+                self._commit_soon()
+            return {
+                "saved": True,
+                "items": self._entries(queue, reader, [answer.id for answer in answers]),
+                "undo": self._history.named(reader),
+                "reopened": [key for key in settled if not self.state.reads.get(key, NO_READS).decision],
+                "overruled": [annotation.id for annotation in annotations if is_overruled(self.state, annotation)],
+            }
+
+    def mark_junk(self, reader: str, chosen: ChosenImages) -> list[str]:
+        """Labels pool images OOD, and returns which. It never touches another answer."""
+        with self.live.current(afresh=True) as state:
+            chosen.check_reader(reader)
+            free = state.pool_beyond_batch
+            keys = [key for key in distinct(chosen.ids) if key in free]
+            marks = (
+                Annotation.new(key, OOD, reader=reader, path=state.items[key].path, source=_FROM_A_SEARCH)
+                for key in keys
+            )
+            self._history.record(reader, MARKS, [mark._replace(kind=PANEL) for mark in marks])
+        self._commit_soon()
+        return keys
+
+    def undo(self, reader: str, request: Undo) -> Changed:
+        """Takes back the step that the page has named, and never another, however often it is asked."""
+        with self.live.current():
+            request.check_reader(reader)
+            step = self._history.latest(reader)
+            if step is None or step.number != request.step:
+                raise NothingToDo("Nothing was taken back: that is no longer your latest step.")
+            if step.where == MARKS:
+                self._take_back_marks(reader, step)
+                return {"items": [], "undo": self._history.named(reader)}
+            self._queue(reader, step.where)  # refuses a reader who may no longer settle
+            self._history.take_back(reader, step)
+            entries = self._entries(self.live.queue(step.where), reader, step.keys)
+            return {"items": entries, "undo": self._history.named(reader)}
+
+    def undo_marks(self, reader: str, page: FromPage) -> list[str]:
+        """Takes back the reader's latest step if it marked junk, and returns the images."""
+        with self.live.current():
+            page.check_reader(reader)
+            step = self._history.latest(reader)
+            if step is None or step.where != MARKS:
+                return []
+            self._take_back_marks(reader, step)
+            return step.keys
+
+    def note(self, reader: str, note: Note) -> None:
+        with self.live.lock:
+            note.check_reader(reader)
+            self.live.path(note.id)  # refuses an image that the page has not been shown
+            self.folder.append(NOTES, [{"id": note.id, "reader": reader, "text": note.text.strip()}])
+            vars(self.state).pop("notes", None)
 
     def commit(self) -> None:
         """Puts the answers in git. If the project is busy or that fails, the next command does it."""
@@ -174,160 +199,70 @@ class LabelingSession:
             self.folder.commit("Record labels from the page")
             publish(self.folder)
 
+    # Long work
+
     def next_batch(self) -> None:
         with self.job.running("Picking the next batch"):
-            outcome = next_batch(self.folder, BatchRequest(), self.runner())
+            outcome = next_batch(self.folder, BatchRequest(), self.live.runner())
         if outcome.status == "nothing left":
-            raise Routine("There is nothing left to label.")
-
-    def audit(self) -> None:
-        with self.job.running("Looking for doubtful labels"):
-            audit_project(self.folder, self.runner())
-
-    def similar(self, keys: list[str]) -> list[str]:
-        for key in keys:
-            self._live.path(key)
-        self._live.shown.update(found := self.exploring.similar(self.now(), keys))
-        return found
-
-    def now(self) -> State:
-        """For long work, during which answers go on coming in."""
-        with self._lock:
-            self._live.catch_up()
-            state = copy.copy(self.state)
-            state.reads = dict(self.state.reads)
-            return state
-
-    def check_mask(self, reader: str, page: FromPage, key: str, mask: str) -> None:
-        with self._visiting(reader, page) as queue:
-            check_may_see(queue, reader, key, mask)
-
-    def points(self) -> list[dict[str, Any]]:
-        points = self.exploring.points(self.now())
-        self._live.shown.update(point["id"] for point in points)
-        return points
-
-    def mark_junk(self, reader: str, found: ChosenImages) -> list[str]:
-        """Labels pool images OOD, and returns which. It never touches another answer."""
-        with self._lock:
-            self._live.catch_up(afresh=True)
-            self._check_signature(reader, found)
-            state, free = self.state, self.state.pool_beyond_batch
-            keys = [key for key in distinct(found.ids) if key in free]
-            marks = (
-                Annotation.new(key, OOD, reader=reader, path=state.items[key].path, source=_FROM_A_SEARCH)
-                for key in keys
-            )
-            self._history.record(reader, MARKS, [mark._replace(kind=PANEL) for mark in marks])
-        threading.Thread(target=self.commit).start()
-        return keys
-
-    def undo_marks(self, reader: str, page: FromPage) -> list[str]:
-        """Takes back the reader's latest step if it marked junk, and returns the images."""
-        with self._lock:
-            self._live.catch_up()
-            self._check_signature(reader, page)
-            step = self._history.latest(reader)
-            if step is None or step.where != MARKS:
-                return []
-            self._take_back(reader, step)
-            return step.keys
+            raise NothingToDo("There is nothing left to label.")
 
     def offer(self, keys: list[str]) -> None:
         with self.job.running("Making the batch"):
-            open_chosen(self.folder, keys, self.runner())
+            open_chosen(self.folder, keys, self.live.runner())
 
-    def runner(self) -> Runner:
-        return Runner(self.folder.machine(Machine()))
-
-    def item(self, key: str) -> Item:
-        return self._live.item(key)
-
-    def _take_back(self, reader: str, step: Step) -> None:
-        if step.where == MARKS:
-            self._live.shown.update(step.keys)
-        else:
-            self._queue(reader, step.where)  # refuses a reader who may no longer settle
-        self._history.take_back(reader, step)
-        if step.where == MARKS:
-            threading.Thread(target=self.commit).start()
+    def audit(self) -> None:
+        with self.job.running("Looking for doubtful labels"):
+            audit_project(self.folder, self.live.runner())
 
     @contextmanager
-    def _visiting(self, reader: str, page: FromPage) -> Iterator[Queue]:
-        with self._lock:
-            self._live.catch_up()
-            self._check_signature(reader, page)
-            if page.queue == "batch" and page.round not in (None, self.state.round):
-                raise Stale(f"Round {page.round} has ended, and round {self.state.round} is open.")
-            if page.classes_digest not in (None, digest_json(self.state.settings.classes)):
+    def visiting(self, reader: str, page: FromPage) -> Iterator[Queue]:
+        """Holds the lock and yields the page's queue, unless the page shows what no longer holds."""
+        with self.live.current() as state:
+            page.check_reader(reader)
+            if page.queue == "batch" and page.round not in (None, state.round):
+                raise Stale(f"Round {page.round} has ended, and round {state.round} is open.")
+            if page.classes_digest not in (None, digest_json(state.settings.classes)):
                 raise Stale("The classes have changed, and so may their keys.")
             yield self._queue(reader, page.queue)
-
-    def _check_signature(self, reader: str, page: FromPage) -> None:
-        if page.reader not in (None, reader):
-            raise UserError(
-                f"This page is {page.reader}'s, but the server now signs as {reader}. Reload it if that is you."
-            )
 
     def _queue(self, reader: str, name: str) -> Queue:
         if name == "disputes" and reader not in self.settlers:
             raise UserError("Only a reader who is named with `diagnose label --settler` may settle disputes.")
-        return self._live.queue(name)
+        return self.live.queue(name)
+
+    def _entries(self, queue: Queue, reader: str, keys: list[str]) -> list[Entry]:
+        return [entry_of(queue, reader, key, self.live.backend) for key in keys]
 
     def _free(self, queue: Queue, reader: str, page: str, keys: list[str]) -> list[str]:
-        """Those that need this reader, beside all who have them open."""
-        by_others, by_self = self._desks.open_elsewhere(page, reader, lambda name, key: bool(queue.own(name, key)))
-        by_self = (
-            by_self if self.is_shared else set()
-        )  # a lone reader's old page must not keep an image from the new one
-        return [
-            key
-            for key in keys
-            if queue.missing(key) > by_others[key] and key not in by_self and not queue.own(reader, key)
-        ]
+        """Returns the images that need this reader, beside all who have them open."""
+        by_others, by_self = self._claims.open_elsewhere(page, reader, lambda name, key: bool(queue.own(name, key)))
+        if not self.is_shared:  # a lone reader's old page must not keep an image from the new one
+            by_self = set()
+        needed = (key for key in keys if queue.missing(key) > by_others[key] and not queue.own(reader, key))
+        return [key for key in needed if key not in by_self]
 
-    def _tabs(self, reader: str) -> dict[str, int]:
-        """How many images wait for the reader in each of their queues."""
+    def _waiting_by_queue(self, reader: str) -> dict[str, int]:
         names = ["batch", "disputes", "doubted"] if reader in self.settlers else ["batch", "doubted"]
-        return {name: waiting_for(self._live.queue(name), reader) for name in names}
+        return {name: self.live.queue(name).waiting_for(reader) for name in names}
 
-    def _progress(self, queue: Queue, reader: str, page: str) -> dict[str, Any]:
+    def _progress(self, queue: Queue, reader: str, page: str) -> QueueProgress:
         return {
             "round": self.state.round,
-            **counts_of(queue, reader),
-            "queues": self._tabs(reader),
+            "total": len(queue.keys),
+            "unfinished": queue.unfinished(),
+            "waiting": queue.waiting_for(reader),
+            "unsettled": queue.unsettled(),
+            "queues": self._waiting_by_queue(reader),
             "free": len(self._free(queue, reader, page, queue.keys)),
             "job": self.job.progress(),
             "undo": self._history.named(reader),
         }
 
-    def _annotation(
-        self, queue: Queue, reader: str, answer: Answer, page: FromPage, drawn: LabelRow | None
-    ) -> Annotation:
-        is_listed = answer.id in queue.keys or not answer.label
-        if not (self._live.pick(answer.id) if isinstance(queue, BatchQueue) else is_listed):
-            raise Stale("This image is not in the list now.")
-        annotation = annotation_of(queue, reader, answer, self._live.path(answer.id), drawn)
-        label = annotation.label
-        kind = queue.kind_of(answer.id)
-        # A shared page shows nobody else's answer, so it can neither correct nor withdraw one.
-        others = {each.reader for each in self.state.reads.get(answer.id, NO_READS).standing} - {reader}
-        if kind == PLAIN and (label == WITHDRAWN or (others and page.reader and self.is_shared)):
-            kind = PANEL
-        own = queue.own(reader, answer.id)
-        seconds = own.seconds if own else answer.seconds and round(answer.seconds, 1)  # a correction is no new look
-        return annotation._replace(kind=kind, seconds=seconds if label else None)
+    def _take_back_marks(self, reader: str, step: UndoStep) -> None:
+        self.live.shown.update(step.keys)
+        self._history.take_back(reader, step)
+        self._commit_soon()
 
-
-def _is_news(queue: Queue, annotation: Annotation) -> bool:
-    """A page whose reply was lost sends its answer again."""
-    own, shown = queue.own(annotation.reader, annotation.id), queue.shown(annotation.reader, annotation.id)
-    if annotation.label == WITHDRAWN:
-        return own is not None
-    return not (own and shown and own.answer == shown.answer == annotation.answer)
-
-
-def _is_overruled(state: State, annotation: Annotation) -> bool:
-    """Whether a settler has decided otherwise."""
-    decision = state.reads.get(annotation.id, NO_READS).decision
-    return decision is not None and annotation.label != WITHDRAWN and decision.answer != annotation.answer
+    def _commit_soon(self) -> None:
+        threading.Thread(target=self.commit).start()

@@ -24,7 +24,7 @@ _MOST_STEPS = 500
 
 
 @dataclass(frozen=True)
-class Change:
+class _Change:
     before: Annotation | None  # the reader's own answer, of the kind that it would come back as
     after: Annotation
 
@@ -40,11 +40,11 @@ class NamedStep(TypedDict):
 
 
 @dataclass(frozen=True)
-class Step:
+class UndoStep:
     number: int
     where: str  # the name of a queue, or MARKS
     round: int
-    changes: list[Change]
+    changes: list[_Change]
 
     @property
     def keys(self) -> list[str]:
@@ -52,55 +52,57 @@ class Step:
 
 
 class UndoHistory:
-    """The caller holds the session's lock."""
+    """The caller holds the state's lock."""
 
     def __init__(self, live: LiveState) -> None:
         self._live = live
-        self._steps: dict[str, list[Step]] = {}  # by reader, the oldest first
+        self._steps: dict[str, list[UndoStep]] = {}  # by reader, the oldest first
 
     def record(self, reader: str, where: str, annotations: Sequence[Annotation]) -> None:
         """Puts the annotations in the journal, as one step."""
         if not annotations:
             return
         state, steps = self._live.state, self._steps_of(reader)
-        changes = [_change_by(state, each) for each in annotations]
+        changes = [_change_by(state, annotation) for annotation in annotations]
         self._live.record(annotations)
         number = max(time.time_ns() // 1_000_000, steps[-1].number + 1 if steps else 0)
-        steps.append(Step(number, where, state.round, changes))
+        steps.append(UndoStep(number, where, state.round, changes))
         with suppress(OSError):  # the answer itself is safe, and Undo works until a restart
             _write_step(self._file(reader, number), steps[-1])
         self._forget(reader, steps[:-_MOST_STEPS])
 
-    def latest(self, reader: str) -> Step | None:
-        """Less what an import has changed since. The history ends at an answer of an ended round."""
+    def latest(self, reader: str) -> UndoStep | None:
+        """Returns the latest step, less what an import has changed since. The history stops at an ended round."""
         state = self._live.state
         for step in reversed(self._steps_of(reader)):
             if step.where != MARKS and step.round != state.round:
                 return None
             standing = [change for change in step.changes if _still_stands(state, change.after)]
             if standing:
-                is_possible = all(_has_classes_left(state, change.before) for change in standing if change.before)
-                return replace(step, changes=standing) if is_possible else None
+                # An answer of a class that has been struck from params.yaml cannot come back.
+                earlier = (state.rules.translate(change.before) for change in standing if change.before)
+                return replace(step, changes=standing) if all(map(state.rules.is_valid, earlier)) else None
         return None
 
     def named(self, reader: str) -> NamedStep | None:
+        """Returns the latest step as the page names it."""
         step = self.latest(reader)
         if step is None:
             return None
-        first = self._live.state.class_history.translate(step.changes[0].after)
+        first = self._live.state.rules.translate(step.changes[0].after)
         return NamedStep(step=step.number, where=step.where, count=len(step.changes), id=first.id, label=first.label)
 
-    def take_back(self, reader: str, step: Step) -> None:
+    def take_back(self, reader: str, step: UndoStep) -> None:
         state = self._live.state
-        self._live.record([each for change in step.changes for each in _reversal(state, change)])
-        self._forget(reader, [each for each in self._steps_of(reader) if each.number >= step.number])
+        self._live.record([annotation for change in step.changes for annotation in _reversal(state, change)])
+        self._forget(reader, [later for later in self._steps_of(reader) if later.number >= step.number])
 
-    def _steps_of(self, reader: str) -> list[Step]:
+    def _steps_of(self, reader: str) -> list[UndoStep]:
         if reader not in self._steps:
             self._steps[reader] = _read_steps(self._folder(reader))
         return self._steps[reader]
 
-    def _forget(self, reader: str, steps: list[Step]) -> None:
+    def _forget(self, reader: str, steps: list[UndoStep]) -> None:
         numbers = {step.number for step in steps}
         self._steps[reader] = [step for step in self._steps[reader] if step.number not in numbers]
         for number in numbers:
@@ -114,10 +116,10 @@ class UndoHistory:
         return self._folder(reader) / f"{number}.json"
 
 
-def _change_by(state: State, new: Annotation) -> Change:
+def _change_by(state: State, new: Annotation) -> _Change:
     """Both answers name today's list of classes, so that they keep their meaning if that changes."""
     before, today = _replaced_by(state, new), state.class_history.id
-    return Change(before and before._replace(classes_id=today), new._replace(classes_id=today))
+    return _Change(before and before._replace(classes_id=today), new._replace(classes_id=today))
 
 
 def _replaced_by(state: State, new: Annotation) -> Annotation | None:
@@ -130,49 +132,43 @@ def _replaced_by(state: State, new: Annotation) -> Annotation | None:
     return before._replace(kind=new.kind) if before.kind == PLAIN else before
 
 
-def _still_stands(state: State, given: Annotation) -> bool:
-    own = state.reads.get(given.id, NO_READS).in_slot(given.slot)
+def _still_stands(state: State, answer: Annotation) -> bool:
+    own = state.reads.get(answer.id, NO_READS).in_slot(answer.slot)
     if own is None:
-        return given.label == WITHDRAWN
-    return own.answer == state.class_history.translate(given).answer
+        return answer.label == WITHDRAWN
+    return own.answer == state.rules.translate(answer).answer
 
 
-def _has_classes_left(state: State, answer: Annotation) -> bool:
-    """An answer of a class that has been struck from params.yaml cannot come back."""
-    today = state.class_history.translate(answer)
-    return today.is_set or today.label in state.settings.labels
-
-
-def _reversal(state: State, change: Change) -> list[Annotation]:
-    """The annotations that put the reader's answer back as it was. They touch nobody else's."""
+def _reversal(state: State, change: _Change) -> list[Annotation]:
+    """Returns the annotations that put the reader's answer back as it was. They touch nobody else's."""
     after = change.after
     path = state.path(after)
     withdrawal = Annotation.new(after.id, WITHDRAWN, reader=after.reader, path=path, source=after.source)
     withdrawal = withdrawal._replace(kind=PANEL if after.is_blind else after.kind)
     if change.before is None:
         return [withdrawal]
-    restored = state.class_history.translate(change.before)
+    restored = state.rules.translate(change.before)
     restored = restored._replace(path=path, time=now(), dated=True, source=after.source)
     if restored.unjudged(state.settings.classes):
         return [withdrawal, restored]  # or it would keep the undone answer's word on what it leaves unknown
     return [restored]
 
 
-def _write_step(file: Path, step: Step) -> None:
-    changes = [[each.before and each.before.as_record(), each.after.as_record()] for each in step.changes]
+def _write_step(file: Path, step: UndoStep) -> None:
+    changes = [[change.before and change.before.as_record(), change.after.as_record()] for change in step.changes]
     write_json(file, {"where": step.where, "round": step.round, "changes": changes})
 
 
-def _read_steps(folder: Path) -> list[Step]:
+def _read_steps(folder: Path) -> list[UndoStep]:
     steps = []
     try:
         for file in sorted(folder.glob("*.json")):
             stored = json.loads(file.read_text("utf-8"))
             changes = [
-                Change(Annotation.from_record(before) if before else None, Annotation.from_record(after))
+                _Change(Annotation.from_record(before) if before else None, Annotation.from_record(after))
                 for before, after in stored["changes"]
             ]
-            steps.append(Step(int(file.stem), stored["where"], stored["round"], changes))
+            steps.append(UndoStep(int(file.stem), stored["where"], stored["round"], changes))
     except (OSError, ValueError, KeyError):
         return []  # with a step missing, Undo would skip to an older one
     return sorted(steps, key=lambda step: step.number)

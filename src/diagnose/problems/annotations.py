@@ -4,7 +4,8 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from diagnose.problems.scheme import OOD, SKIP, LabelScheme
+from diagnose.data.labels import OOD, SKIP
+from diagnose.problems.scheme import LabelScheme
 
 WITHDRAWN = ""
 MERGE = "merge"  # the source of a label that an earlier release restated at a change of classes

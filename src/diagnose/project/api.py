@@ -22,7 +22,7 @@ from diagnose.engine.runs import prepare_output, round_folder
 from diagnose.imaging.archives.archive import as_place
 from diagnose.jobs import BatchRequest, Machine, ReportRequest
 from diagnose.jobs.training import Training
-from diagnose.labeling.hosting import LabelingPage
+from diagnose.labeling.hosting import LabelingPage, PageOptions, open_page
 from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.problems.segmentation.files.folders import default_method, task_of_data
 from diagnose.project import editing
@@ -144,8 +144,8 @@ class Project:
 
     def page(self, readers: Sequence[str] = (), *, settlers: Sequence[str] = (), **options: Any) -> LabelingPage:
         """Serves the labelling page in the background, until its `stop()`. Takes the options of `diagnose label`."""
-        self._configure(options)
-        page = LabelingPage(self._folder, readers=_listed(readers), settlers=_listed(settlers), **options)
+        names = {"readers": _listed(readers), "settlers": _listed(settlers)}
+        page = open_page(self._folder, PageOptions.parse(names | options))
         _warn_of(page.notes)
         threading.Thread(target=page.serve, daemon=True).start()
         return page

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from diagnose.data.items import Item
+from diagnose.data.labels import SKIP
 from diagnose.problems.annotations import Annotation
-from diagnose.problems.scheme import SKIP
 from diagnose.project.patients import connect
 
 

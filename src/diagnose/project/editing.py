@@ -7,11 +7,11 @@ from pathlib import Path
 
 from diagnose.base.errors import UserError, unknown
 from diagnose.base.progress import warn
+from diagnose.data.labels import OOD, SKIP
 from diagnose.engine.runs import round_folder
 from diagnose.imaging.archives.archive import Place
 from diagnose.problems.annotations import WITHDRAWN, Annotation
 from diagnose.problems.label_rows import ImportOptions, LabelSource
-from diagnose.problems.scheme import OOD, SKIP
 from diagnose.problems.segmentation.files.names import holds_masks
 from diagnose.problems.segmentation.outputs import MASKS
 from diagnose.project.class_history import extended, record_lists

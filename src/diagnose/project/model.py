@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from diagnose.base.blobs import Ref
+from diagnose.data.labels import OOD
 from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
 from diagnose.evaluation.forecast import Forecast
@@ -17,7 +18,6 @@ from diagnose.learning.model import Model
 from diagnose.learning.predictor import Predictor, oldest_format
 from diagnose.problems.classification.learning_curve import Folded, learning_curve
 from diagnose.problems.multilabel.head import FindingsWithOod
-from diagnose.problems.scheme import OOD
 from diagnose.problems.scores import AnyScored, Scored, ScoredFindings
 from diagnose.problems.segmentation.model import MaskModel, barred_by
 from diagnose.problems.segmentation.network.segmenter import Segmenter

@@ -5,10 +5,10 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from diagnose.base.errors import UserError
+from diagnose.data.labels import OOD, SKIP
 from diagnose.data.tables import clean
 from diagnose.problems.annotations import DECISION, EARLIER, MERGE, PAGE, PLAIN, REVIEW, WITHDRAWN, Annotation
 from diagnose.problems.class_history import ClassHistory
-from diagnose.problems.scheme import OOD, SKIP
 from diagnose.problems.segmentation.answers import mask_label
 from diagnose.problems.segmentation.store import MaskStore
 from diagnose.project.settings import ProjectSettings

@@ -9,7 +9,7 @@ import numpy as np
 from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
 from diagnose.base.text import counted
-from diagnose.data.labels import BAR
+from diagnose.data.labels import BAR, OOD
 from diagnose.engine.runner import Runner
 from diagnose.engine.runs import round_folder, write_sets
 from diagnose.engine.steps.selection import StrategyChoice
@@ -18,7 +18,6 @@ from diagnose.jobs import BatchRequest
 from diagnose.learning.model import Outputs
 from diagnose.learning.predictor import Predictor
 from diagnose.problems.answer_store import PackedAnswer
-from diagnose.problems.scheme import OOD
 from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord
 from diagnose.project.examples import draw_holdout, guesses_of
 from diagnose.project.exporting.batch_files import write_batch_files

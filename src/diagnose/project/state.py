@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from diagnose.base.files import digest_json
 from diagnose.data.items import TEST_PREFIX, IndexedFile
+from diagnose.data.labels import SKIP
 from diagnose.problems.annotations import DECISION, PLAIN, Annotation
 from diagnose.problems.answer_files import AnswerFiles
 from diagnose.problems.answer_store import AnswerStore, PackedAnswer
 from diagnose.problems.class_history import ClassHistory
 from diagnose.problems.project_view import Draft
-from diagnose.problems.scheme import SKIP
 from diagnose.problems.segmentation.answers import disputed_classes, with_agreement
 from diagnose.problems.segmentation.store import MaskStore
 from diagnose.project.batches import HOLDOUT, Pick, RoundRecord

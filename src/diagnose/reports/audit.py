@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from diagnose.base.files import write_csv, write_json
+from diagnose.data.labels import OOD
 from diagnose.data.tables import Column, read_table
 from diagnose.problems.annotations import Annotation
-from diagnose.problems.scheme import OOD
 from diagnose.project.reads import Reads
 from diagnose.project.state import State
 from diagnose.reports.project.counts import remember_estimate

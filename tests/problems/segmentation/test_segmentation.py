@@ -218,10 +218,10 @@ def test_the_nightly_run_takes_corrected_masks_but_no_untouched_draft(study):
 @pytest.mark.parametrize("name", ["ct_ge_tilted", "mr_sagittal", "mr_enhanced"])
 def test_a_real_series_mask_comes_back_unchanged_from_each_kind_of_file(tmp_path, name):
     from diagnose.imaging.masks.formats.dicom_seg import write_segmentation
-    from diagnose.labeling.mask_files import MaskFiles
     from diagnose.labeling.session import LabelingSession
     from diagnose.problems.segmentation.files.importing import read_one_mask
     from diagnose.problems.segmentation.files.reader import MaskReader
+    from diagnose.problems.segmentation.page.mask_files import EditorFiles
     from diagnose.project.pixels import source_of
 
     given = {"unit": "series", "task": "segmentation", "classes": CLASSES, "encoder": TINY_ENCODER, "input_size": 32}
@@ -234,7 +234,7 @@ def test_a_real_series_mask_comes_back_unchanged_from_each_kind_of_file(tmp_path
     folder.store.add(packed := masks.of_array("", key, mask, grid).mask)
     write_segmentation(tmp_path / "mask.dcm", mask, source.stack, source.archive.files, CLASSES)
     for suffix in (".nrrd", ".nii.gz"):
-        (tmp_path / f"mask{suffix}").write_bytes(MaskFiles(session).mask(key, packed.name, suffix))
+        (tmp_path / f"mask{suffix}").write_bytes(EditorFiles(session).mask(key, packed.name, suffix))
     assert [
         read_one_mask(masks, finder_of(State(folder)), "", key, file).mask.name for file in tmp_path.glob("mask.*")
     ] == [packed.name] * 3

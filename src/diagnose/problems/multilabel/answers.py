@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Mapping
 
 from diagnose.base.errors import UserError
-from diagnose.data.labels import BAR
+from diagnose.data.labels import BAR, OOD, SKIP
 from diagnose.data.tables import clean, plain_number
 from diagnose.problems.answers import AnswerRules
 from diagnose.problems.label_rows import BlankMeaning
-from diagnose.problems.scheme import OOD, SKIP, LabelScheme
+from diagnose.problems.scheme import LabelScheme
 
 BLANKS = ("", "nan")  # pandas may write an empty cell so
 _VERDICTS: dict[str, bool | None] = dict.fromkeys(("1", "yes", "y", "true", "x"), True)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from diagnose.base.files import write, write_csv, write_json
 from diagnose.base.progress import warn
 from diagnose.base.text import counted
+from diagnose.data.labels import OOD, SKIP
 from diagnose.engine.runs import round_folder
 from diagnose.imaging.archives.folders import LeftOut, attempt
 from diagnose.problems.answer_files import mark_class_list, marked_class_list
-from diagnose.problems.scheme import OOD, SKIP
 from diagnose.project.batches import Pick
 from diagnose.project.importing import label_studio
 from diagnose.project.importing.reader_files import DRAFTS_WRITTEN, TABLE, keep_reader_files, saved_files

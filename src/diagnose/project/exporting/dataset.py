@@ -8,10 +8,9 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import write, write_csv
 from diagnose.base.progress import working
 from diagnose.data.items import TEST_PREFIX
-from diagnose.data.labels import BAR
+from diagnose.data.labels import BAR, SKIP
 from diagnose.problems.annotations import Annotation
 from diagnose.problems.answer_files import DatasetCase
-from diagnose.problems.scheme import SKIP
 from diagnose.project.state import State
 
 TABLE = "labels.csv"

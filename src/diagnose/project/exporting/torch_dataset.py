@@ -8,9 +8,9 @@ from PIL import Image
 from torch.utils.data import Dataset
 
 from diagnose.base.errors import UserError, unknown
+from diagnose.data.labels import OOD
 from diagnose.imaging.preprocessing import letterbox_all, slices_of
 from diagnose.learning.networks import as_input
-from diagnose.problems.scheme import OOD
 from diagnose.project.examples import answers_of
 from diagnose.project.exporting.dataset import labelled_rows
 from diagnose.project.pixels import read_view, source_of

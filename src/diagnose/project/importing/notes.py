@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from diagnose.base.text import bullets, counted
+from diagnose.data.labels import OOD, SKIP
 from diagnose.problems.annotations import DECISION, PLAIN, Annotation
-from diagnose.problems.scheme import OOD, SKIP
 from diagnose.project.reads import NO_READS, Reads
 from diagnose.project.state import State
 

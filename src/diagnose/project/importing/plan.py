@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from diagnose.base.errors import UserError, nearest
 from diagnose.base.text import bullets, counted
 from diagnose.data.identifiers import is_placeholder, salted
-from diagnose.data.labels import BAR
+from diagnose.data.labels import BAR, OOD, SKIP
 from diagnose.data.tables import plain_number
 from diagnose.problems.annotations import DECISION, EARLIER, PANEL, PLAIN, Annotation
 from diagnose.problems.answer_store import PackedAnswer
 from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource, parse_time
 from diagnose.problems.multilabel.answers import findings_in
-from diagnose.problems.scheme import OOD, SKIP
 from diagnose.project.folder import default_reader
 from diagnose.project.importing.corrections import find_outdated
 from diagnose.project.importing.label_tables import YES_NO

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from diagnose.data.labels import BAR
+from diagnose.data.labels import BAR, OOD, SKIP
 from diagnose.evaluation.agreement import cohen_kappa, fleiss_kappa, krippendorff_alpha, quadratic_weights
 from diagnose.evaluation.intervals import Estimate, PatientResamples, percentiles
 from diagnose.evaluation.mask_scores import patient_mean
 from diagnose.evaluation.withholding import FEWEST_OUTLINED, too_few, without
 from diagnose.problems.annotations import Annotation
-from diagnose.problems.scheme import OOD, SKIP
 from diagnose.problems.segmentation.overlap import overlap
 from diagnose.problems.segmentation.store import MaskStore
 from diagnose.project.state import State

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from diagnose.base.files import write_json
-from diagnose.problems.scheme import SKIP
+from diagnose.data.labels import SKIP
 from diagnose.project.batches import HOLDOUT
 from diagnose.project.state import State
 

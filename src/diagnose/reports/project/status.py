@@ -9,8 +9,8 @@ from typing import Any
 
 from diagnose.base.files import write_json
 from diagnose.base.text import agreeing, counted
+from diagnose.data.labels import OOD, SKIP
 from diagnose.evaluation.withholding import score_reason, withhold
-from diagnose.problems.scheme import OOD, SKIP
 from diagnose.project.batches import RoundRecord
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State

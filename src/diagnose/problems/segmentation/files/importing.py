@@ -10,6 +10,7 @@ from pathlib import Path
 from diagnose.base.errors import UserError
 from diagnose.base.progress import working
 from diagnose.base.text import bullets
+from diagnose.data.labels import OOD, SKIP
 from diagnose.imaging.archives.folders import LeftOut, attempt
 from diagnose.imaging.formats.volumes import volume_format
 from diagnose.imaging.limits import Unreadable
@@ -21,7 +22,6 @@ from diagnose.imaging.masks.legend import Legend, MaskValues, parse_values
 from diagnose.imaging.masks.writing import split_suffix
 from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.problems.project_view import ItemLookup, ProjectView
-from diagnose.problems.scheme import OOD, SKIP
 from diagnose.problems.segmentation.files import matching
 from diagnose.problems.segmentation.files.joining import Joiner, MaskPart, Outline
 from diagnose.problems.segmentation.files.listing import list_masks

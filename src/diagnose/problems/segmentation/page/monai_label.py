@@ -5,25 +5,27 @@ import hmac
 import json
 import secrets
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import FastAPI, Form, HTTPException, Request, Response, UploadFile
 from pydantic import BaseModel, Field
+from urllib3 import encode_multipart_formdata
 
 from diagnose.base.access import Access
 from diagnose.base.errors import UserError
+from diagnose.data.labels import OOD, SKIP
 from diagnose.imaging.masks.writing import split_suffix
-from diagnose.labeling.mask_files import MaskFiles
-from diagnose.labeling.mask_routes import as_download
-from diagnose.labeling.messages import Answer, Claim, FromPage
-from diagnose.labeling.retraining import Retraining
-from diagnose.problems.scheme import OOD, SKIP
-from diagnose.project.state import State
-from diagnose.reports.wording import score_value
+from diagnose.problems.annotations import PAGE
+from diagnose.problems.label_rows import LabelRow
+from diagnose.problems.panel import PanelHost
+from diagnose.problems.segmentation.files.uploads import read_upload
+from diagnose.problems.segmentation.page.mask_files import EditorFiles, as_download
+from diagnose.problems.segmentation.page.retraining import Retraining, RetrainingStatus
 
 MODEL, STRATEGY, SUFFIX = "diagnose", "batch", ".nrrd"
-PREFIXES = ("/info", "/activelearning", "/datastore", "/infer", "/train", "/auth/token/valid")
-IMAGE, LABEL, TOKEN = "/datastore/image", "/datastore/label", "/auth/token"
+PREFIXES = ("/info", "/activelearning", "/datastore", "/infer", "/train", "/auth/")
+SIGN_IN_ROUTES = ("/auth/", "/auth/token")
+IMAGE, LABEL = "/datastore/image", "/datastore/label"
 DRAFT_TAG, OWN_TAG = "original", "final"  # with its default settings, Slicer loads the first with each image
 _DRAWING_SECONDS = 3600  # for which an image is kept from other readers
 
@@ -38,8 +40,8 @@ class Submission(BaseModel):
 
     def names_of_values(self) -> dict[int, str]:
         """Slicer leaves out its `background` and scribbles. `idx` counts them all the same, and the voxels do not."""
-        by_index = {each.idx: each.name for each in self.label_info}
-        by_place = {place: each.name for place, each in enumerate(self.label_info, 1)}
+        by_index = {segment.idx: segment.name for segment in self.label_info}
+        by_place = {place: segment.name for place, segment in enumerate(self.label_info, 1)}
         if not all(one < other for one, other in pairwise([0, *by_index])):  # then another client means its values
             return by_index
         is_consistent = all(by_place.get(value, name) == name for value, name in by_index.items())
@@ -50,32 +52,30 @@ class Inference(BaseModel):
     result_extension: Literal[".nrrd", ".seg.nrrd", ".nii", ".nii.gz"] = ".nrrd"
 
 
-def sample_id(key: str, reader: str, access: Access) -> str:
-    """Slicer downloads an image without its token, so the id itself is a ticket for that one image."""
-    if access.tokens is None:
-        return key
-    return f"{key}-{hmac.new(access.tokens[reader].encode(), key.encode(), 'sha256').hexdigest()[:32]}"
+def add_routes(app: FastAPI, host: PanelHost, files: EditorFiles) -> None:
+    _add_signing_in(app, host.access)
+    _add_samples(app, host, files)
+    _add_masks(app, host, files)
+    _add_training(app, Retraining(host))
 
 
-def holder_of(ticket: str, access: Access) -> str | None:
-    offered = ticket.encode(errors="replace")
-    issued = ((reader, sample_id(_key(ticket), reader, access)) for reader in access.tokens or ())
-    return next((reader for reader, own in issued if secrets.compare_digest(offered, own.encode())), None)
-
-
-def add_monai_label(app: FastAPI, files: MaskFiles, access: Access) -> None:
-    _add_signing_in(app, access)
-    _add_samples(app, files, access)
-    _add_masks(app, files)
-    _add_training(app, Retraining(files.session))
+def ticket_holder(request: Request, access: Access) -> str | None:
+    """Returns the reader who was given the sample whose image the request asks for."""
+    if (request.method, request.scope["path"]) != ("GET", IMAGE):
+        return None
+    sample = request.query_params.get("image", "")
+    for reader in access.tokens or ():
+        if secrets.compare_digest(sample.encode(errors="replace"), _sample_id(_key(sample), reader, access).encode()):
+            return reader
+    return None
 
 
 def _add_signing_in(app: FastAPI, access: Access) -> None:
     @app.get("/auth/")
-    def is_enabled() -> dict[str, Any]:
+    def is_enabled() -> dict[str, bool]:
         return {"enabled": access.tokens is not None}
 
-    @app.post(TOKEN)
+    @app.post("/auth/token")
     def sign_in(username: Annotated[str, Form()], password: Annotated[str, Form()]) -> dict[str, str]:
         """The password is the reader's token, or their whole link. A lone reader may leave Slicer's name as it is."""
         token = password.rpartition("#token=")[2].strip()
@@ -90,67 +90,60 @@ def _add_signing_in(app: FastAPI, access: Access) -> None:
         return {"username": request.state.reader}
 
 
-def _add_samples(app: FastAPI, files: MaskFiles, access: Access) -> None:
-    session = files.session
+def _add_samples(app: FastAPI, host: PanelHost, files: EditorFiles) -> None:
     latest: dict[str, str] = {}  # each reader's sample
 
     @app.get("/info/")
-    def info(request: Request) -> dict[str, Any]:
-        items, state = session.batch(request.state.reader, FromPage())["items"], session.now()
-        labels = _labels(state)
-        score = score_value(state.latest.evaluation if state.latest else None)
+    def info(request: Request) -> dict[str, object]:
+        entries, project = host.entries(request.state.reader), host.project()
+        labels, score = _labels(host), host.score()
         # Slicer's Train button is off while nothing is completed, so the masks of earlier batches count too.
-        earlier = len({key for key, each in state.training.items() if each.mask} - {each["id"] for each in items})
-        completed = earlier + sum(each["finished"] for each in items)
+        with_mask = {key for key, label in project.training.items() if label.mask}
+        earlier = len(with_mask.difference(entry["id"] for entry in entries))
+        completed = earlier + sum(entry["finished"] for entry in entries)
         return {
             "name": "diagnose",
-            "description": f"Round {state.round}. To pass over an image, add a segment named {OOD} or {SKIP}.",
+            "description": f"Round {project.round}. To pass over an image, add a segment named {OOD} or {SKIP}.",
             "labels": list(labels),
             "models": {MODEL: {"type": "segmentation", "labels": labels, "dimension": 3, "description": "Its draft"}},
             "trainers": {MODEL: {"description": "Trains on all masks, and drafts the open batch anew", "config": {}}},
             "strategies": {STRATEGY: {"description": "The project's open batch, and after it the next"}},
             "scoring": {},
-            "datastore": {"total": earlier + len(items), "completed": completed},
+            "datastore": {"total": earlier + len(entries), "completed": completed},
             "train_stats": {MODEL: {"epoch": 1, "total_epochs": 1, "best_metric": score} if score else {}},
         }
 
     @app.post("/activelearning/{strategy}")
     def next_sample(strategy: str, request: Request) -> dict[str, str]:
         reader = request.state.reader
-        if not session.now().pending:
-            session.next_batch()
-        keys = [pick.id for pick in session.now().batch]
-        after = keys[(keys.index(latest[reader]) + 1) % len(keys)] if latest.get(reader) in keys else None
-        claim = Claim.model_construct(page=f"editor of {reader}", start=after)
-        if not (free := session.claim(reader, claim, _DRAWING_SECONDS)["ids"]):
+        key = host.claim(reader, latest.get(reader), _DRAWING_SECONDS)
+        if key is None:
             raise UserError("The rest of this batch waits for other readers.")
-        key = latest[reader] = free[0]
+        latest[reader] = key
         # Slicer keeps downloads by their name, and without a checksum would show a series as it once was.
         checksum = hashlib.sha256(files.image(key, SUFFIX)).hexdigest()
-        return {"id": sample_id(key, reader, access), "name": key + SUFFIX, "checksum": f"SHA256:{checksum}"}
+        return {"id": _sample_id(key, reader, host.access), "name": key + SUFFIX, "checksum": f"SHA256:{checksum}"}
 
     @app.get("/datastore/")
-    def datastore(request: Request) -> dict[str, Any]:
+    def datastore(request: Request) -> dict[str, object]:
         reader = request.state.reader
-        items = session.batch(reader, FromPage())["items"]
-        described = {"ext": SUFFIX, "info": {"params": {"label_names": _labels(session.now())}}}
-        objects = {
-            sample_id(each["id"], reader, access): {
-                "image": {"ext": SUFFIX, "info": {"name": each["id"] + SUFFIX}},
-                "labels": {tag: described for tag, name in ((DRAFT_TAG, "draft"), (OWN_TAG, "mask")) if each[name]},
+        entries = host.entries(reader)
+        described = {"ext": SUFFIX, "info": {"params": {"label_names": _labels(host)}}}
+        objects = {}
+        for entry in entries:
+            masks = {DRAFT_TAG: entry["draft"], OWN_TAG: entry["mask"]}
+            objects[_sample_id(entry["id"], reader, host.access)] = {
+                "image": {"ext": SUFFIX, "info": {"name": entry["id"] + SUFFIX}},
+                "labels": {tag: described for tag, name in masks.items() if name},
             }
-            for each in items
-        }
-        return {"total": len(items), "completed": sum(each["finished"] for each in items), "objects": objects}
+        return {"total": len(entries), "completed": sum(entry["finished"] for entry in entries), "objects": objects}
 
     @app.get(IMAGE)
     def image(image: str) -> Response:
         return as_download(files.image(_key(image), SUFFIX), _key(image) + SUFFIX)
 
 
-def _add_masks(app: FastAPI, files: MaskFiles) -> None:
-    session = files.session
-
+def _add_masks(app: FastAPI, host: PanelHost, files: EditorFiles) -> None:
     loaded: set[tuple[str, str]] = set()  # each reader's drafts, by their items
 
     def load_draft(reader: str, key: str, suffix: str) -> bytes:
@@ -161,18 +154,22 @@ def _add_masks(app: FastAPI, files: MaskFiles) -> None:
 
     @app.post("/infer/{model}")
     def draft(model: str, request: Request, image: str = "", params: Annotated[str, Form()] = "{}") -> Response:
-        """Blank where there is no model yet, and for a test image."""
+        """The mask is blank where there is no model yet, and for a test image."""
         key, suffix = _key(image), Inference.model_validate_json(params).result_extension
         mask = load_draft(request.state.reader, key, suffix)
-        return _multipart(json.dumps({"label_names": _labels(session.now())}), f"{key}-draft{suffix}", mask)
+        parts = {
+            "params": (None, json.dumps({"label_names": _labels(host)}), "application/json"),
+            "image": (f"{key}-draft{suffix}", mask, "application/octet-stream"),
+        }
+        body, media_type = encode_multipart_formdata(parts)  # type: ignore[arg-type]
+        return Response(body, media_type=media_type)
 
     @app.get(LABEL)
     def tagged_mask(label: str, request: Request, tag: str = OWN_TAG) -> Response:
         reader, key = request.state.reader, _key(label)
         if tag == DRAFT_TAG and files.draft(key):
             return as_download(load_draft(reader, key, SUFFIX), f"{key}-draft{SUFFIX}")
-        items = session.batch(reader, FromPage())["items"]
-        name = next((each["mask"] for each in items if each["id"] == key), "")
+        name = next((entry["mask"] for entry in host.entries(reader) if entry["id"] == key), "")
         if not name or tag != OWN_TAG:
             raise HTTPException(404, "This image has no such mask.")
         return as_download(files.mask(key, name, SUFFIX), f"{key}-mask{SUFFIX}")
@@ -180,32 +177,27 @@ def _add_masks(app: FastAPI, files: MaskFiles) -> None:
     @app.put(LABEL)
     def submit(
         image: str, label: UploadFile, request: Request, params: Annotated[str, Form()] = "{}"
-    ) -> dict[str, Any]:
+    ) -> dict[str, object]:
         reader, key, submission = request.state.reader, _key(image), Submission.model_validate_json(params)
-        page, answer = FromPage(reader=reader), Answer(id=key, label="")
-        no_finding = session.now().settings.no_finding
-        segments = {each.name.strip().casefold() for each in submission.label_info}
+        segments = {segment.name.strip().casefold() for segment in submission.label_info}
         verdict = next((name for name in (OOD, SKIP) if name in segments), None)
         if verdict:
-            session.answer(reader, page, [answer.model_copy(update={"label": verdict})])
+            host.answer(reader, key, LabelRow(PAGE, label=verdict))
             return {"image": image, "label": verdict, "notes": []}
-        refusal = ""
+        host.item(key)  # refuses an image that readers have not been shown
+        project = host.project()
+        file_name = key + split_suffix(label.filename or "")[1]  # Slicer makes up the name
+        names = submission.names_of_values()
+        row, notes = read_upload(project, key, file_name, label.file.read(), names, host.finder())
+        no_finding = project.settings.no_finding
         is_deliberate = (reader, key) in loaded or no_finding.casefold() in segments
-        if not is_deliberate and files.has_outline(key, files.draft(key)):
-            refusal = (
+        if row.mask and not row.mask.classes and not is_deliberate and files.draft_has_foreground(key):
+            raise UserError(
                 "The segments are empty, and this image's draft has not been loaded. Press Run to load it. If there "
                 f"is nothing to outline, add a segment named {no_finding}."
             )
-        saved = files.take(
-            reader,
-            page,
-            answer,
-            file_name=key + split_suffix(label.filename or "")[1],  # Slicer makes up the name
-            content=label.file.read(),
-            names=submission.names_of_values(),
-            refusal_if_empty=refusal,
-        )
-        return {"image": image, "label": image, "notes": saved["notes"]}
+        host.answer(reader, key, row)
+        return {"image": image, "label": image, "notes": notes}
 
 
 def _add_training(app: FastAPI, training: Retraining) -> None:
@@ -213,39 +205,35 @@ def _add_training(app: FastAPI, training: Retraining) -> None:
 
     @app.post("/train/")
     @app.post("/train/{model}")
-    def start(run_sync: bool = False) -> dict[str, Any] | None:
+    def start(run_sync: bool = False) -> RetrainingStatus | None:
         training.start()
         if run_sync:
             training.wait()
         return training.status()
 
     @app.get("/train/")
-    def status(check_if_running: bool = False) -> dict[str, Any]:
-        found = training.status()
-        if not found or (check_if_running and found["status"] != "RUNNING"):
+    def status(check_if_running: bool = False) -> RetrainingStatus:
+        latest = training.status()
+        if not latest or (check_if_running and latest.status != "RUNNING"):
             raise HTTPException(404, "No training is running.")
-        return found
+        return latest
 
     @app.delete("/train/")
-    def stop() -> dict[str, Any] | None:
+    def stop() -> RetrainingStatus | None:
         training.stop()
         return training.status()
 
 
-def _labels(state: State) -> dict[str, int]:
-    return {name: value for value, name in enumerate(state.settings.classes, 1)}
+def _labels(host: PanelHost) -> dict[str, int]:
+    return {name: value for value, name in enumerate(host.project().settings.classes, 1)}
+
+
+def _sample_id(key: str, reader: str, access: Access) -> str:
+    """Slicer downloads an image without its token, so the id itself is a ticket for that one image."""
+    if access.tokens is None:
+        return key
+    return f"{key}-{hmac.new(access.tokens[reader].encode(), key.encode(), 'sha256').hexdigest()[:32]}"
 
 
 def _key(sample: str) -> str:
     return sample.partition("-")[0]
-
-
-def _multipart(params: str, file_name: str, content: bytes) -> Response:
-    from urllib3 import encode_multipart_formdata
-
-    parts = [
-        ("params", (None, params, "application/json")),
-        ("image", (file_name, content, "application/octet-stream")),
-    ]
-    body, kind = encode_multipart_formdata(parts)  # type: ignore[arg-type]
-    return Response(body, media_type=kind)

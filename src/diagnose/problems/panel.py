@@ -1,0 +1,126 @@
+"""What the labelling server does for a problem's panel, beyond what all problems share."""
+
+import threading
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import ClassVar, NotRequired, Protocol, TypedDict
+
+from fastapi import FastAPI, Request
+
+from diagnose.base.access import Access
+from diagnose.base.errors import UserError
+from diagnose.data.items import Item
+from diagnose.imaging.series import Plane, Series
+from diagnose.problems.annotations import PAGE, Annotation
+from diagnose.problems.label_rows import LabelRow
+from diagnose.problems.project_view import ItemLookup, ProjectView
+
+UPLOAD = "/api/upload"
+
+
+class Stale(UserError):
+    """The page shows what no longer holds, and has to load afresh."""
+
+
+class ShownAnswer(TypedDict):
+    label: str
+    on_target: bool
+    mask: NotRequired[str]
+
+
+class EntryFiles(TypedDict, total=False):
+    """The names of an item's stored files that a panel shows. Each is empty where there is none."""
+
+    mask: str  # of the entry's answer
+    draft: str
+
+
+class Entry(EntryFiles):
+    """One item of a queue, as one reader may know it."""
+
+    id: str
+    label: str  # the reader's own, or another's where no blind read is to come
+    on_target: bool | str  # empty where there is no label
+    own: ShownAnswer | None
+    finished: bool
+    note: str
+
+
+class ServedProject(ProjectView, Protocol):
+    @property
+    def round(self) -> int: ...
+    @property
+    def training(self) -> Mapping[str, Annotation]: ...
+
+
+class PanelHost(Protocol):
+    """What the labelling server offers to a problem's own routes."""
+
+    access: Access
+
+    def project(self) -> ServedProject:
+        """Returns the project as it is now. Later answers do not change what is returned."""
+
+    def finder(self) -> ItemLookup:
+        """Returns what finds an item by a name that a reader gives."""
+
+    def item(self, key: str) -> Item:
+        """Returns the item. One that readers have not been shown is refused."""
+
+    def opened(self, key: str) -> AbstractContextManager[Series]:
+        """Returns the item's pixels, for one thread at a time."""
+
+    def find_slice(self, key: str, plane: str, number: int) -> tuple[Plane, int]:
+        """Returns the plane and the slice that the page names."""
+
+    def check_may_see(self, reader: str, queue: str, key: str, file: str) -> None:
+        """Refuses a stored file to which the reader is blind, or that is not this item's."""
+
+    def entries(self, reader: str) -> list[Entry]:
+        """Returns the open batch."""
+
+    def claim(self, reader: str, after: str | None, seconds: float) -> str | None:
+        """Returns the next free item, which is kept from others for so long. A finished batch is followed by a new."""
+
+    def answer(self, reader: str, key: str, row: LabelRow) -> None:
+        """Records the reader's answer on an item of a batch."""
+
+    def score(self) -> float | None:
+        """Returns the score of the model that picked the open batch."""
+
+    def redraft(self, stop: threading.Event) -> int | None:
+        """Trains, and drafts the open batch anew. Returns how many drafts it made, or None if `stop` was set."""
+
+    def current_step(self) -> str | None:
+        """Returns how far the server's long work is, if there is any."""
+
+
+class PanelBackend:
+    """The defaults suit an answer that the page sends as text."""
+
+    upload_routes: ClassVar[tuple[str, ...]] = ()  # take a large body that is no JSON
+    editor_prefixes: ClassVar[tuple[str, ...]] = ()  # of routes for another program than the page
+    sign_in_routes: ClassVar[tuple[str, ...]] = ()  # those among them that need no token
+
+    def add_routes(self, app: FastAPI, host: PanelHost) -> None:
+        """Adds the problem's own routes. Each finds its reader in `request.state.reader`."""
+
+    def reader_without_token(self, request: Request, access: Access) -> str | None:
+        """Returns the reader of a request that proves who made it in another way."""
+        return None
+
+    def start_notes(self, address: str, *, has_tokens: bool) -> list[str]:
+        """Returns what `diagnose label` says beside the links."""
+        return []
+
+    def entry_files(self, project: ProjectView, key: str, shown: Annotation | None) -> EntryFiles:
+        """Returns the files that go with an item and with the answer that is `shown` for it."""
+        return {}
+
+    def row_of(self, project: ProjectView, key: str, label: str, file: str) -> LabelRow:
+        """Returns what the panel has sent, for the problem's parser. `file` names a stored one that the reader saw."""
+        return LabelRow(PAGE, label=label)
+
+    def read_upload(self, host: PanelHost, key: str, file_name: str, content: bytes) -> tuple[LabelRow, list[str]]:
+        """Returns an uploaded file as an answer, and notes for its reader."""
+        raise UserError("In this project an answer is no file.")

@@ -1,0 +1,111 @@
+"""The images and masks that go to the page and to an editor as files."""
+
+import tempfile
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from fastapi import Response
+
+from diagnose.base.errors import UserError
+from diagnose.imaging.contact_sheets import png_bytes
+from diagnose.imaging.masks import UNJUDGED
+from diagnose.imaging.masks.grid import VoxelGrid, grid_of, voxels_of
+from diagnose.imaging.masks.slices import SeriesChanged
+from diagnose.imaging.masks.writing import colour_of, write_mask, write_volume
+from diagnose.imaging.series import compact
+from diagnose.problems.panel import PanelHost
+from diagnose.problems.segmentation.store import MaskStore
+
+_OPACITY = 110
+
+
+def as_download(content: bytes, name: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(content, headers=headers, media_type="application/octet-stream")
+
+
+class EditorFiles:
+    """A file holds pixels and geometry, and nothing else of its source's header. The caller checks who may see it."""
+
+    def __init__(self, host: PanelHost) -> None:
+        self._host = host
+        self._recent = lru_cache(3)(self._read)
+
+    def overlay(self, key: str, name: str, plane_name: str, number: int) -> tuple[bytes, list[int]]:
+        """Returns a clear PNG to lay over a slice, and the first and the last slice that have any of the mask."""
+        mask = self._mask(key, name)
+        plane, number = self._host.find_slice(key, plane_name, number)
+        palette = np.array([(0, 0, 0, 0), *((*colour_of(value), _OPACITY) for value in range(1, 256))], np.uint8)
+        has_foreground = np.ravel(_foreground(mask).any(plane.axes[1:]))
+        slices = np.flatnonzero(has_foreground[:: plane.flips[0]]).tolist()
+        return png_bytes(palette[plane.cut(mask, number)]), slices[:1] + slices[-1:]
+
+    def draft(self, key: str) -> str:
+        """Returns the name of the item's draft, or nothing if it has none that can be shown."""
+        name = self._host.project().draft_of(key)
+        if name:
+            try:
+                self._mask(key, name)
+            except UserError:
+                return ""
+        return name
+
+    def draft_has_foreground(self, key: str) -> bool:
+        name = self.draft(key)
+        return bool(name and _foreground(self._mask(key, name)).any())
+
+    def suffix(self, key: str) -> str:
+        """Returns the kind of file in which the page hands out the item and its mask."""
+        return ".png" if self._grid(key).shape[0] == 1 else ".nii.gz"
+
+    def image(self, key: str, suffix: str) -> bytes:
+        """Returns the item as a file."""
+        grid = self._editors_grid(key)
+        with self._host.opened(key) as series, tempfile.TemporaryDirectory() as folder:
+            middle = series.middle
+            if suffix == ".png":
+                return png_bytes(replace(middle, aspect=1.0).display())
+            is_colour = middle.values.ndim == 3 and grid.shape[0] == 1 and suffix == ".nrrd"
+            voxels = middle.values[None] if is_colour else compact(voxels_of(series))
+            file = Path(folder, "image" + suffix)
+            write_volume(file, voxels.max() - voxels if middle.inverted else voxels, grid)
+            return file.read_bytes()
+
+    def mask(self, key: str, name: str, suffix: str, *, marks_unjudged: bool = True) -> bytes:
+        """Returns a mask as a file, blank without a `name`. Unjudged voxels that keep their value come back so."""
+        grid = self._editors_grid(key)
+        mask = self._mask(key, name) if name else np.zeros(grid.shape, np.uint8)
+        if not marks_unjudged:
+            mask = np.where(mask == UNJUDGED, 0, mask)
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "mask" + suffix)
+            write_mask(file, mask, grid, len(self._host.project().settings.classes))
+            return file.read_bytes()
+
+    def _mask(self, key: str, name: str) -> np.ndarray:
+        return self._recent(key, name, (self._host.item(key).version, *self._host.project().settings.classes))
+
+    def _read(self, key: str, name: str, _version: tuple[str, ...]) -> np.ndarray:
+        try:
+            return MaskStore.of(self._host.project()).read(name, self._grid(key))
+        except SeriesChanged as error:
+            raise UserError(f"This image's mask cannot be shown: {error}.") from None
+
+    def _grid(self, key: str) -> VoxelGrid:
+        source = self._host.project().source_at(self._host.item(key).path)
+        with self._host.opened(key) as series:
+            return grid_of(series, source.archive.files)
+
+    def _editors_grid(self, key: str) -> VoxelGrid:
+        """Editors differ in what they make of a gantry's tilt and of units, so both files have neither.
+
+        An image with no orientation is laid right-handed, as 3D Slicer would reverse its slices otherwise.
+        """
+        grid = self._grid(key)
+        return replace(grid, affine=grid.squared if grid.is_oriented else grid.as_itk_lays_it, unit_mm=1.0)
+
+
+def _foreground(mask: np.ndarray) -> np.ndarray:
+    return (mask > 0) & (mask != UNJUDGED)
