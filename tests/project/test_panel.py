@@ -10,9 +10,9 @@ from statsmodels.stats import inter_rater
 
 from diagnose import Project, UserError
 from diagnose.problems.annotations import DECISION, PANEL, PLAIN, REVIEW, Annotation
+from diagnose.problems.reads import Reads
 from diagnose.project.editing import import_finished_table
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.reads import Reads
 from diagnose.project.state import State
 from helpers import SHARED, TINY_ENCODER, cli, needs_real_data, write_rows
 

@@ -23,8 +23,7 @@ SCENARIO_HELP = f"A YAML file, a folder of labelled images, or one of: {', '.joi
 def check_scenarios(names: list[str], protocol: Protocol) -> None:
     """Finds mistakes, and downloads what was asked for, before a server is started."""
     from diagnose.data.sources.catalog import locate
-    from diagnose.data.sources.labeled_folder import LABELS, PATIENT
-    from diagnose.data.sources.table_source import read_rows
+    from diagnose.data.sources.labeled_folder import LABELS, PATIENT, read_rows
 
     for name in names:
         scenario = load_scenario(name, protocol.data_dir)

@@ -7,7 +7,7 @@ from diagnose.problems.annotations import PAGE, PANEL, PLAIN, WITHDRAWN, Annotat
 from diagnose.problems.answers import UnknownClass
 from diagnose.problems.label_rows import LabelRow
 from diagnose.problems.panel import Stale
-from diagnose.project.reads import NO_READS
+from diagnose.problems.reads import NO_READS
 from diagnose.project.state import State
 
 

@@ -15,7 +15,7 @@ from diagnose.base.files import write_json
 from diagnose.engine.preloading import warm_up
 from diagnose.project.editing import configure
 from diagnose.project.folder import ProjectFolder, default_reader
-from diagnose.project.reads import reader_name
+from diagnose.project.labels import reader_name
 from diagnose.project.updating import update_project
 
 if TYPE_CHECKING:

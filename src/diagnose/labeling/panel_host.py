@@ -13,7 +13,7 @@ from diagnose.labeling.session import LabelingSession
 from diagnose.problems.label_rows import LabelRow
 from diagnose.problems.panel import Entry
 from diagnose.problems.project_view import ItemLookup
-from diagnose.project.importing.matching import finder_of
+from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.rounds import redraft
 from diagnose.project.state import State
 from diagnose.reports.wording import score_value
@@ -27,7 +27,7 @@ class SessionHost:
         return self._session.live.snapshot()
 
     def finder(self) -> ItemLookup:
-        return finder_of(self.project())
+        return ItemFinder(self.project())
 
     def item(self, key: str) -> Item:
         return self._session.live.item(key)

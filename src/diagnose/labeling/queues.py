@@ -6,7 +6,7 @@ from typing import Literal, NotRequired
 
 from diagnose.problems.annotations import DECISION, PANEL, PLAIN, REVIEW, Annotation
 from diagnose.problems.panel import ShownAnswer, Stale
-from diagnose.project.reads import NO_READS
+from diagnose.problems.reads import NO_READS
 from diagnose.project.state import State
 from diagnose.reports.audit import is_reviewed, last_doubted
 

@@ -34,9 +34,9 @@ from diagnose.labeling.undo import MARKS, UndoHistory, UndoStep
 from diagnose.problems.annotations import PANEL, Annotation
 from diagnose.problems.label_rows import LabelRow
 from diagnose.problems.panel import Entry, Stale
+from diagnose.problems.reads import NO_READS
 from diagnose.project.batches import Pick
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.reads import NO_READS
 from diagnose.project.rounds import next_batch, open_chosen
 from diagnose.project.state import State
 from diagnose.project.storage.sealed_journals import NOTES

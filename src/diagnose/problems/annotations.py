@@ -1,15 +1,17 @@
 """An annotation is one reader's answer on one item. None is ever dropped, and labels are derived from them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from diagnose.data.labels import OOD, SKIP
-from diagnose.problems.scheme import LabelScheme
 
 WITHDRAWN = ""
-MERGE = "merge"  # the source of a label that an earlier release restated at a change of classes
-PAGE = "page"
+NO_ANSWERS = (OOD, SKIP, WITHDRAWN)  # the labels that every problem has, and that say nothing of the item's content
+
+# Sources that are no file.
+PAGE, PYTHON = "page", "python"
+MERGE = "merge"  # of a label that an earlier release restated at a change of classes
 
 # The kinds of annotation.
 PLAIN = ""  # where one read is enough, it corrects all before it
@@ -18,19 +20,20 @@ EARLIER = "earlier"  # a read that came in after a later one, and so corrects no
 REVIEW = "review"  # a second look at a doubted label, which the reader was shown
 DECISION = "decision"  # settles a dispute
 
-
 _LISTS = ("present", "absent", "partly", "agrees_with")
 _OPTIONAL = ("kind", "seconds", "mask", "classes_id", "made_for", *_LISTS)
 
 
 class Annotation(NamedTuple):
+    """A line of the journal. Its problem's `AnswerRules` fill in the answer, and say what follows from it."""
+
     id: str
-    label: str  # a class, several joined by a bar or the name for none, or else OOD, SKIP or WITHDRAWN
-    on_target: bool  # a class, on an image of the site that matters
+    label: str  # the answer as text, or else one of NO_ANSWERS
+    on_target: bool  # an answer, on an image of the site that matters
     reader: str
     path: str  # of the item at the time
     time: str
-    source: str = ""  # `page`, `python`, MERGE, or the name of an imported file
+    source: str = ""  # PAGE, PYTHON, MERGE, or the name of an imported file
     dated: bool = True  # whether `time` is when the answer was given, and not just when it was imported
     seq: int = 0  # annotations that were recorded together share it
     kind: str = PLAIN
@@ -47,18 +50,30 @@ class Annotation(NamedTuple):
     agrees_with: tuple[str, ...] = ()  # other readers' masks of the item
 
     @classmethod
-    def new(cls, key: str, label: str, *, reader: str, path: str, source: str, on_target: bool = True) -> "Annotation":
-        now = datetime.now(UTC).isoformat(timespec="milliseconds")
-        return cls(key, label, on_target and label not in (OOD, SKIP, WITHDRAWN), reader, path, now, source)
+    def unsigned(cls, label: str) -> "Annotation":
+        """Returns an answer that has no item and no reader yet."""
+        return cls(id="", label=label, on_target=label not in NO_ANSWERS, reader="", path="", time="")
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Annotation":
-        read = cls(*(record[name] if name in record else cls._field_defaults[name] for name in cls._fields))
-        if not read.is_set:
-            return read
-        return read._replace(**{name: tuple(getattr(read, name)) for name in _LISTS})  # type: ignore[arg-type]
+    def new(cls, key: str, label: str, *, reader: str, path: str, source: str, on_target: bool = True) -> "Annotation":
+        """Returns an annotation of this moment whose label needs no parsing, such as `ood`."""
+        return cls.unsigned(label).signed(key, reader=reader, path=path, source=source, on_target=on_target)
 
-    def as_record(self) -> dict[str, Any]:
+    def signed(self, key: str, *, reader: str, path: str, source: str, on_target: bool = True) -> "Annotation":
+        """Returns this answer as the reader's on the item `key`, given at this moment."""
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        on_target = on_target and self.on_target
+        return self._replace(id=key, reader=reader, path=path, source=source, time=now, on_target=on_target)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Annotation":
+        """Returns the annotation in a journal's line of any format."""
+        fields = {name: record[name] for name in cls._fields if name in record}
+        lists = {name: tuple(fields[name]) for name in _LISTS if name in fields}
+        return cls(**fields | lists)
+
+    def as_record(self) -> dict[str, object]:
+        """Returns its line of the journal, without the fields that it does not use."""
         unused = [name for name in _OPTIONAL if not getattr(self, name)]
         if self.draft_dice is None:
             unused.append("draft_dice")
@@ -66,13 +81,35 @@ class Annotation(NamedTuple):
 
     @property
     def answer(self) -> tuple[str | bool, ...]:
-        """Equal for two annotations that say the same."""
+        """A value that is equal for two annotations which say the same."""
         if not self.mask:
             return self.label, self.on_target, *self.absent
-        return self.label, self.on_target, *self.absent, self.mask, *(n for n in self.present if n in self.partly)
+        partly_drawn = (name for name in self.present if name in self.partly)
+        return self.label, self.on_target, *self.absent, self.mask, *partly_drawn
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether its reader gave it without being shown another answer."""
+        return self.kind not in (REVIEW, DECISION)
+
+    @property
+    def slot(self) -> tuple[str, str]:
+        """A reader has at most one read, one review and one decision on an item. This says which it is."""
+        return self.reader, PLAIN if self.is_blind else self.kind
+
+    @property
+    def recording(self) -> tuple[int, str]:
+        """A value that is equal for the annotations which were recorded together, as by one import."""
+        return self.seq, self.source
+
+    @property
+    def is_untouched(self) -> bool:
+        """Whether it is the model's draft, unchanged."""
+        return self.draft_dice == 1
 
     @property
     def is_set(self) -> bool:
+        """Whether the answer is a set of classes."""
         return bool(self.present or self.absent or self.partly)
 
     @property
@@ -82,62 +119,12 @@ class Annotation(NamedTuple):
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """Those that it names."""
-        return self.present if self.is_set else () if self.label in (OOD, SKIP, WITHDRAWN) else (self.label,)
-
-    @property
-    def is_untouched(self) -> bool:
-        return self.draft_dice == 1
+        """The classes that are present, in a project that has classes."""
+        if self.is_set:
+            return self.present
+        return () if self.label in NO_ANSWERS else (self.label,)
 
     def unjudged(self, classes: Collection[str]) -> tuple[str, ...]:
-        """Those of the `classes` that a set has not wholly judged. In a mask, they may lie in its background."""
+        """Returns those of the `classes` that a set has not wholly judged. They may lie in a mask's background."""
         judged = {*self.present, *self.absent}.difference(self.partly)
         return tuple(name for name in classes if self.is_set and name not in judged)
-
-    def holding(
-        self, present: Collection[str], absent: Collection[str], settings: LabelScheme, partly: Collection[str] = ()
-    ) -> "Annotation":
-        """With this set for its answer. A finding is present if a part of it is, while a mask may lack the rest."""
-        if getattr(settings, "task", "") != "segmentation":
-            partly = set(partly).difference(present)
-        return self._replace(
-            label=settings.joined(present),
-            present=tuple(name for name in settings.classes if name in present),
-            absent=tuple(name for name in settings.classes if name in absent and name not in present),
-            partly=tuple(name for name in settings.classes if name in partly),
-        )
-
-    def judging(self, present: Collection[str], unknown: Collection[str], settings: LabelScheme) -> "Annotation":
-        """With every other class absent."""
-        absent = set(settings.classes).difference(unknown)
-        partly = set(unknown).intersection(present) if present or absent else unknown
-        return self.holding(present, absent, settings, partly)
-
-    def over(self, earlier: "Annotation", settings: LabelScheme) -> "Annotation":
-        """With what an `earlier` answer said of the findings on which this one is silent."""
-        if not (self.is_set and earlier.is_set) or self.mask:
-            return self
-        kept = set(earlier.present).difference(self.absent)
-        absent = {*self.absent, *earlier.absent}
-        return self.holding(kept.union(self.present), absent, settings, {*self.partly, *earlier.partly} - absent)
-
-    @property
-    def is_blind(self) -> bool:
-        """Whether its reader gave it without being shown another answer."""
-        return self.kind not in (REVIEW, DECISION)
-
-    @property
-    def slot(self) -> tuple[str, str]:
-        """A reader has at most one read, one review and one decision on an item."""
-        return self.reader, PLAIN if self.is_blind else self.kind
-
-    def renamed(self, spellings: dict[str, str]) -> "Annotation":
-        """Under other names of its classes."""
-        if self.is_set:
-            present, absent, partly = (
-                tuple(spellings.get(name.casefold(), name) for name in names)
-                for names in (self.present, self.absent, self.partly)
-            )
-            return self._replace(present=present, absent=absent, partly=partly)
-        label = spellings.get(self.label.casefold(), self.label)
-        return self if label == self.label else self._replace(label=label, on_target=self.on_target and label != OOD)

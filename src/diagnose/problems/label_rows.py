@@ -11,6 +11,7 @@ from diagnose.base.config import Settings, distinct, listed
 from diagnose.problems.answer_store import PackedAnswer
 
 BlankMeaning = Literal["absent", "unknown"]
+YES_NO = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class LabelRow:
     instance: str = ""  # a SOPInstanceUID
     series: str = ""  # a SeriesInstanceUID
     label: str = ""
+    ticks: dict[str, str] = field(default_factory=dict)  # the cells of the classes that have a column each
     on_target: str = ""
     patient: str = ""
     reader: str = ""
@@ -44,6 +46,7 @@ class LabelSource:
     file: Path | None = None
     notes: list[str] = field(default_factory=list)
     class_columns: tuple[str, ...] = ()  # the classes that have a column of their own
+    roles: tuple[str, ...] = ()  # of the columns that its table has
 
 
 class ImportOptions(Settings):
@@ -73,7 +76,7 @@ class ImportOptions(Settings):
 
 
 def parse_time(text: str) -> datetime | None:
-    """Only a time with its zone can be set against another machine's."""
+    """Returns the time if it has a zone, without which it cannot be set against another machine's."""
     try:
         time = datetime.fromisoformat(text)
     except ValueError:

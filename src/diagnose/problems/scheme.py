@@ -1,6 +1,7 @@
 """The settings that say what an answer can be. A project's settings extend them."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Collection
 from typing import Annotated, Literal, Self
 
@@ -9,6 +10,8 @@ from pydantic import AfterValidator, Field, model_validator
 from diagnose.base.config import Settings
 from diagnose.base.text import counted
 from diagnose.data.labels import BAR, OOD, SKIP
+from diagnose.learning.mask_settings import MaskSettings
+from diagnose.learning.settings import LearnerSettings
 
 
 def _class_name(name: str) -> str:
@@ -25,7 +28,7 @@ ClassName = Annotated[str, AfterValidator(_class_name)]
 
 class LabelScheme(Settings):
     unit: Literal["image", "series"] = Field("image", description="What gets one answer. It is fixed by `init`.")
-    classes: list[ClassName] = Field(min_length=1, max_length=500)
+    classes: list[ClassName] = Field([], max_length=500)
     no_finding: ClassName = Field("No Finding", description="Names an answer that holds none of the classes.")
     renamed: dict[str, str] = Field({}, description="Former class names, and the class that each is now.")
     mode: Literal["ood", "site"] = Field("ood", description="site: an image from another site keeps its class.")
@@ -34,12 +37,18 @@ class LabelScheme(Settings):
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
-        folded = [name.casefold() for name in (*self.classes, *self.renamed)]
-        if twice := next((name for name in folded if folded.count(name) > 1), None):
-            raise ValueError(f"classes: {twice!r} is named twice, or is a former name listed under renamed")
-        if gone := next((name for name in self.renamed.values() if name not in (*self.classes, OOD)), None):
-            raise ValueError(f"renamed: {gone!r} is not one of the classes")
+        for name, count in Counter(name.casefold() for name in self.all_names).items():
+            if count > 1:
+                raise ValueError(f"classes: {name!r} is named twice, or is a former name listed under renamed")
+        for name in self.renamed.values():
+            if name not in (*self.classes, OOD):
+                raise ValueError(f"renamed: {name!r} is not one of the classes")
         return self
+
+    @property
+    def all_names(self) -> list[str]:
+        """The classes, then their former names. A user's table may use either."""
+        return [*self.classes, *self.renamed]
 
     @property
     def labels(self) -> list[str]:
@@ -58,3 +67,20 @@ class LabelScheme(Settings):
     def counted(self, count: int) -> str:
         """Returns so many items in words, such as `3 images`."""
         return counted(count, "series", "series") if self.unit == "series" else counted(count, "image")
+
+
+class ProblemSettings(LabelScheme):
+    """The scheme, and what is trained on its labels."""
+
+    learner: LearnerSettings = LearnerSettings()
+    final_learner: LearnerSettings | None = Field(None, description="For report, predict and export, instead.")
+    masks: MaskSettings = Field(MaskSettings(), description="For segmentation: the network that outlines.")
+
+    @property
+    def learners(self) -> dict[str, LearnerSettings]:
+        """The learner and any final one, by their keys in the settings."""
+        learners = {"learner": self.learner, "final_learner": self.final_learner}
+        return {key: learner for key, learner in learners.items() if learner}
+
+    def is_default(self, key: str) -> bool:
+        return bool(getattr(self, key) == type(self).model_fields[key].default)

@@ -12,7 +12,7 @@ from diagnose.project.storage.sealed_journals import CLASSES
 
 
 def read_class_history(folder: ProjectFolder, settings: ProjectSettings) -> ClassHistory:
-    """With the list of params.yaml last, which a person may have edited since the journal's last line."""
+    """Returns the journalled lists, and last that of params.yaml, which a person may have edited since."""
     recorded = {
         record["id"]: ClassList(record["id"], record["since"], record["classes"], record["renamed"], record["reused"])
         for record in folder.read(CLASSES)
@@ -24,9 +24,9 @@ def read_class_history(folder: ProjectFolder, settings: ProjectSettings) -> Clas
 
 
 def record_lists(folder: ProjectFolder, lists: Sequence[ClassList]) -> None:
-    """Journals those that are not there yet."""
+    """Journals the lists that are not there yet."""
     recorded = {record["id"] for record in folder.read(CLASSES)}
-    folder.append(CLASSES, (asdict(each) for each in lists if each.id not in recorded))
+    folder.append(CLASSES, (asdict(class_list) for class_list in lists if class_list.id not in recorded))
 
 
 def extended(
@@ -36,16 +36,16 @@ def extended(
     renamed: Mapping[str, str],
     reused: Mapping[str, str] | None = None,
 ) -> list[ClassList]:
-    """With one more, unless that is the last already. Clones that make the same change give it the same id."""
+    """Returns the lists with one more, unless it is the last. Clones that make the same change give it the same id."""
     last = lists[-1] if lists else ClassList("", since, [], {})
-    if (last.classes, last.renamed) == (list(classes), renamed):
+    if lists and (last.classes, last.renamed) == (list(classes), renamed):
         return list(lists)
     list_id = "c" + digest_json([last.id, classes, renamed, reused or {}])[:12]
     return [*lists, ClassList(list_id, max(since, last.since), list(classes), dict(renamed), dict(reused or {}))]
 
 
 def _lists_in_git(folder: ProjectFolder) -> list[ClassList]:
-    """For a project that has journalled none."""
+    """Returns the lists that params.yaml has had, for a project that has journalled none."""
     from diagnose.base.yaml_files import parse_yaml
 
     git = folder.history.git
@@ -65,9 +65,9 @@ def _lists_in_git(folder: ProjectFolder) -> list[ClassList]:
 
 
 def _last_answer_in(git: Git, commit: str) -> float:
-    """A time just after it. A commit's own time is in whole seconds, and so may lie before what it holds."""
+    """Returns a time just after that answer. A commit's own is in whole seconds, and may lie before what it holds."""
     try:
-        found = git("grep", "-h", "--only-matching", '"seq": [0-9]*', commit, "--", "labels")
+        matches = git("grep", "-h", "--only-matching", '"seq": [0-9]*', commit, "--", "labels")
     except GitError:
         return 0
-    return (max(int(line.split()[-1]) for line in found.splitlines()) + 1) / 1000
+    return (max(int(line.split()[-1]) for line in matches.splitlines()) + 1) / 1000

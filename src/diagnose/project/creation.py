@@ -1,6 +1,7 @@
 """Makes a project from a folder of images."""
 
 import secrets
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -12,15 +13,16 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import write
 from diagnose.base.yaml_files import write_yaml
 from diagnose.imaging.archives.archive import as_place
-from diagnose.imaging.masks.formats.challenge_folders import BACKGROUND, IGNORE
 from diagnose.learning.encoders import choice
-from diagnose.learning.settings import LearnerSettings
+from diagnose.problems.answer_files import InitInputs
 from diagnose.problems.label_rows import ImportOptions
-from diagnose.problems.segmentation.files.folders import implied_options
+from diagnose.problems.problem import Problem
+from diagnose.problems.registry import DEFAULT_PROBLEM, PROBLEMS
 from diagnose.project.folder import INITIALIZING, ProjectFolder
 from diagnose.project.importing.columns import remember_table
 from diagnose.project.importing.label_tables import read_source
-from diagnose.project.importing.plan import ImportPlan, apply_import, plan_import
+from diagnose.project.importing.plan import apply_import, plan_import
+from diagnose.project.importing.planner import ImportPlan
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State
 from diagnose.project.storage.git import LOCAL
@@ -49,8 +51,19 @@ _GITIGNORE = """\
 !/rounds/*/*.dvc
 *.partial
 """
-_OF_MASKS = "!/masks\n/masks/*\n!/masks/*.dvc\n"
-MASKS_IN_A_BATCH = 5  # an outline takes minutes
+_STORE_IN_GITIGNORE = "!/{0}\n/{0}/*\n!/{0}/*.dvc\n"
+# The options of `init` that are settings too: under the same name, and under another.
+_SAME_IN_SETTINGS = {"task", "no_finding", "unit", "slices", "mode", "reads", "check_share"}
+_SAME_IN_SETTINGS |= {"patient_pattern", "series_cap", "share_pixels"}
+_KEYS_IN_SETTINGS = {
+    "modality": "pacs.modalities",
+    "since": "pacs.since",
+    "until": "pacs.until",
+    "learner": "learner.name",
+    "encoder": "learner.encoder",
+    "input_size": "learner.input_size",
+    "final_learner": "final_learner.name",
+}
 _DVC_YAML = """\
 stages:
   rebuild:
@@ -67,13 +80,13 @@ stages:
 """
 
 
-def _split_at_commas(value: Any) -> Any:
+def _split_at_commas(value: object) -> object:
     return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
-def _as_windows(value: Any) -> Any:
-    """One window, or a list of them."""
-    is_pair = isinstance(value, list | tuple) and all(isinstance(each, Real) for each in value)
+def _as_windows(value: object) -> object:
+    """Lets one window be given in place of a list of them."""
+    is_pair = isinstance(value, list | tuple) and all(isinstance(number, Real) for number in value)
     return [value] if isinstance(value, str) or (is_pair and value) else value
 
 
@@ -113,47 +126,52 @@ class InitOptions(ImportOptions):
     reader: str | None = None
     settings: dict[str, Any] = {}  # any others of params.yaml, by dotted keys  # noqa: RUF012
 
+    @property
+    def problem(self) -> Problem:
+        """The one that is named, or else implied by a folder of answer files. A wrong name is refused later."""
+        for problem in PROBLEMS.values():
+            if self.answer_files(problem):
+                if self.task not in (None, problem.name):
+                    raise UserError(f"--{problem.files.option} needs --task {problem.name}, not {self.task}.")
+                return problem
+        return PROBLEMS.get(self.task or "", DEFAULT_PROBLEM)
+
+    def answer_files(self, problem: Problem) -> Path | None:
+        """Returns the folder that was given with the problem's own option, such as --masks."""
+        return getattr(self, problem.files.option) if problem.files.option else None
+
     def completed(self) -> Self:
-        """With what the folders of a segmentation project imply."""
-        if self.masks and self.task not in (None, "segmentation"):
-            raise UserError(f"--masks needs --task segmentation, not {self.task}.")
-        if not self.masks and self.task != "segmentation":
+        """Returns the options with what a problem's answer files imply, where the user has said nothing."""
+        problem = self.problem
+        option = problem.files.option
+        if not option:
             return self
         if self.class_folders:
-            raise UserError("A segmentation project takes --masks, and no --class-folders.")
-        implied = implied_options(self.images, self.masks, self.test_labels)
-        lacking = {name: value for name, value in implied.items() if name == "masks" or not getattr(self, name)}
-        completed = self.model_copy(update=lacking | {"task": "segmentation"})
-        settings = {"budget": MASKS_IN_A_BATCH, "not_images": completed._not_images()} | self.settings
-        return completed.model_copy(update={"settings": settings})
-
-    def _not_images(self) -> list[str]:
-        from diagnose.imaging.masks.legend import parse_values
-        from diagnose.problems.segmentation.files.not_images import not_images
-
-        if not isinstance(self.images, Path) or not self.images.is_dir():
-            return []
-        segments = parse_values(self.mask_values).of_segments if self.mask_values else {}
-        places = [place for place in (self.masks, self.test_labels) if place]
-        return not_images(self.images, places, [*map(str, self.classes), *segments])
+            raise UserError(f"A {problem.name} project takes --{option}, and no --class-folders.")
+        classes = list(map(str, self.classes))
+        inputs = InitInputs(self.images, self.answer_files(problem), self.test_labels, classes, self.unit)
+        inputs = problem.files.complete_inputs(inputs, self)
+        implied = {option: inputs.answers, "test_labels": inputs.test_labels, "classes": inputs.classes}
+        settings = {"not_images": inputs.not_images} | self.settings
+        return self.model_copy(update=implied | {"task": problem.name, "unit": inputs.unit, "settings": settings})
 
     def project_settings(self, salt: str) -> ProjectSettings:
-        if not self.classes:
+        """Returns the checked settings of the new project."""
+        rules = self.problem.answers
+        if rules.needs_classes and not self.classes:
             raise UserError("Name the classes with --classes, separated by commas.")
-        values = self.model_dump(include={"unit", "slices", "mode", "patient_pattern", "series_cap", "share_pixels"})
-        values |= {"reads": self.reads, "check_share": self.check_share}
+        no_finding = self.no_finding or ProjectSettings.model_fields["no_finding"].default
         windows = self.ct_window or [None]
+        values = self.model_dump(include=_SAME_IN_SETTINGS)
+        values |= {key: getattr(self, option) for option, key in _KEYS_IN_SETTINGS.items()}
         values |= {"ct_window": windows[0]} if len(windows) == 1 else {"ct_windows": windows}
-        values |= {"pacs.modalities": self.modality, "pacs.since": self.since, "pacs.until": self.until}
-        nothing = (self.no_finding or ProjectSettings.model_fields["no_finding"].default).casefold()
-        none_of_them = {"multilabel": [nothing], "segmentation": [nothing, BACKGROUND, IGNORE]}.get(self.task or "", [])
-        values |= {"task": self.task, "no_finding": self.no_finding}
         values |= {
-            "classes": [str(name) for name in self.classes if str(name).casefold() not in none_of_them],
-            "final_learner.name": self.final_learner,
+            "classes": rules.classes_among(list(map(str, self.classes)), no_finding),
+            "budget": rules.default_budget,
         }
-        values |= {"learner.name": self.learner, "learner.encoder": self.encoder, "learner.input_size": self.input_size}
-        return ProjectSettings.parse(nested({**values, **self.settings, "salt": salt}))
+        settings = ProjectSettings.parse(nested({**values, **self.settings, "salt": salt}))
+        check = partial(choice.checked, weights_dir=self.weights_dir)
+        return settings.problem.answers.with_checked_encoders(settings, check)
 
 
 def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
@@ -168,7 +186,7 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
     if isinstance(options.images, str) and (options.class_folders or options.patient_pattern):
         raise UserError("A PACS has no folders, so --class-folders and --patient-pattern cannot be used with it.")
     salt = marker.read_text() if marker.exists() else secrets.token_hex(16)
-    folder = ProjectFolder(root, _with_checked_encoders(options.project_settings(salt), options.weights_dir))
+    folder = ProjectFolder(root, options.project_settings(salt))
     for table in filter(None, (options.labels, options.test_labels)):
         if not table.exists():
             raise UserError(f"There is no file {table}.")
@@ -176,32 +194,21 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
     with folder.locked():
         write(marker, salt)
         folder.scan()
-        masks, labels, tests = _plan_imports(State(folder), options)
+        files, labels, tests = _plan_imports(State(folder), options)
         encoder_notes = _choose_encoder(folder)
         _write_files(folder)
         folder.history.create()
         folder.set_local()  # now that its backup has a place
         folder.append("holdout", ({"id": key} for key in sorted(tests.named - State(folder).split.test)))
-        notes = [note for plan in (masks, labels, tests) for note in apply_import(State(folder), plan).notes]
+        notes = [note for plan in (files, labels, tests) for note in apply_import(State(folder), plan).notes]
         record_split(folder)
         folder.commit("Start the project")
         marker.unlink()
     return State(folder), notes + encoder_notes
 
 
-def _with_checked_encoders(settings: ProjectSettings, weights_dir: Path | None) -> ProjectSettings:
-    learners = {"learner": settings.learner, "final_learner": settings.final_learner}
-    settings = settings.changed(**{name: each and choice.checked(each, weights_dir) for name, each in learners.items()})
-    if settings.task != "segmentation" or settings.unit == "series" or not settings.masks.pretrained:
-        return settings
-    # The encoder that the user names serves for the masks too, unless they have one of their own.
-    named = settings.masks.encoder if "encoder" in settings.masks.model_fields_set else settings.learner.encoder
-    learner = LearnerSettings(encoder=named or settings.masks.encoder, input_size=settings.masks.input_size)
-    return settings.changed(masks=settings.masks.changed(encoder=choice.checked(learner, weights_dir).encoder))
-
-
 def _choose_encoder(folder: ProjectFolder) -> list[str]:
-    """Where the user named none. It goes into params.yaml, so that no later default changes a project's model."""
+    """Writes the default encoder into the settings if the user named none, so that no later default changes it."""
     learner = folder.settings.learner
     if learner.encoder or learner.name != "probe" or folder.settings.unit == "series":
         return []
@@ -222,31 +229,32 @@ def _check_unused(root: Path) -> None:
 
 
 def _plan_imports(state: State, options: InitOptions) -> tuple[ImportPlan, ImportPlan, ImportPlan]:
-    """Of the masks, of the labels, and of the test set's."""
+    """Returns the plans of the answer files, of the labels, and of the test set's labels."""
     if state.settings.patient_pattern and not state.patients and not state.patients.notes:
         raise UserError(f"patient_pattern fits no path, such as {state.files[0].file!r}.")
 
-    def plan(given: Path | None, in_test_folder: bool) -> ImportPlan:
-        if given is None:
+    def plan(path: Path | None, in_test_folder: bool) -> ImportPlan:
+        if path is None:
             return ImportPlan()
-        source = read_source(state, given, options, in_test_folder=in_test_folder)
+        source = read_source(state, path, options, in_test_folder=in_test_folder)
         remember_table(state.folder, source, options, in_test_folder=in_test_folder)
         return plan_import(state, source, options.reader, options, in_test_folder=in_test_folder)
 
     labels = plan(Path(options.images) if options.class_folders else options.labels, in_test_folder=False)
-    class_folders = None if state.settings.task == "segmentation" else options.test_images
+    class_folders = options.test_images if state.rules.folder_classes else None
     tests = plan(options.test_labels or class_folders, in_test_folder=bool(options.test_images))
-    for key in labels.labels.keys() & tests.labels.keys():
-        if (given := labels.labels[key]).label != tests.labels[key].label:
-            raise UserError(f"The labels and the test labels disagree on {given.path}. Correct one of them.")
-    return plan(options.masks, in_test_folder=False), labels, tests
+    for slot, answer in labels.labels.items():
+        if tests.labels.get(slot, answer).label != answer.label:
+            raise UserError(f"The labels and the test labels disagree on {answer.path}. Correct one of them.")
+    return plan(options.answer_files(state.settings.problem), in_test_folder=False), labels, tests
 
 
 def _write_files(folder: ProjectFolder) -> None:
     settings = folder.settings.stored()
     write_yaml(folder.root / "params.yaml", settings)
     write(folder.root / "dvc.yaml", _DVC_YAML)
-    write(folder.root / ".gitignore", _GITIGNORE + _OF_MASKS * (folder.settings.task == "segmentation"))
+    files = folder.settings.problem.files
+    write(folder.root / ".gitignore", _GITIGNORE + (_STORE_IN_GITIGNORE.format(files.folder) if files.option else ""))
     write(folder.root / ".gitattributes", "* -text\n*.jsonl merge=union\n")
     for name in JOURNALS:
         write(folder.root / name / ".keep", "")

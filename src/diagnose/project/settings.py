@@ -1,32 +1,32 @@
 """The params.yaml of a labelling project."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
-from diagnose.data.labels import BAR
 from diagnose.imaging.archives.archive import PacsFilter
 from diagnose.imaging.reading import CT_WINDOWS, DEFAULT_SLICES, Reading
 from diagnose.jobs import Seed, StrategyName
-from diagnose.learning.encoders.names import is_of_timm
-from diagnose.learning.mask_settings import MaskSettings
-from diagnose.learning.settings import LearnerSettings
 from diagnose.problems.problem import Problem
 from diagnose.problems.registry import DEFAULT_PROBLEM, PROBLEMS, ProblemName
-from diagnose.problems.scheme import LabelScheme
+from diagnose.problems.scheme import ProblemSettings
 from diagnose.selection.settings import SelectionSettings
 
-PROJECT_FORMAT = 3
-# Keys that format 1 lacks. They are written only where they are used, so that earlier releases open other projects.
-KEYS_OF_FORMAT_2 = {"unit", "slices", "ct_windows", "pacs", "reads", "check_share", "consensus", "near_duplicates"}
-KEYS_OF_FORMAT_3 = {"task", "no_finding", "masks", "not_images"}
-MOST_MASK_CLASSES = 254
+PROJECT_FORMAT = 4  # every format has only added keys, so an older one is read with their defaults
 THUMBNAIL_FOR_SCRATCH = 32
+_SETTINGS_OF_SERIES = ("slices", "ct_windows")
+_SETTINGS_OF_PROBLEMS = ("no_finding", "masks")
+# The keys of `learner` and `masks` that every stored round's basis covers. A later key counts only where it is set.
+_FIRST_KEYS = {
+    "learner": "name encoder input_size grid learning_rate epochs precision probe_c augment pseudo_labels vat_lambda "
+    "unlabeled cuda_graph",
+    "masks": "objective steps batch_size learning_rate encoder input_size width spacing patch vat_lambda precision",
+}
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
-    """`{patient}/{series}/*`, or a regular expression whose group `patient`, or else first group, is the patient."""
+    """Returns the expression for `{patient}/{series}/*`, or for one whose group `patient`, or else first, is that."""
     if "{patient}" in pattern:
         parts = {"{patient}": "(?P<patient>[^/]+?)", "{series}": "(?P<series>[^/]+?)", "**": ".*", "*": "[^/]*"}
         pieces = re.split(r"(\{patient\}|\{series\}|\*\*|\*)", pattern)
@@ -40,12 +40,13 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
     return compiled
 
 
-def _window(value: Any) -> Any:
-    """Also as `40,400`, or by name."""
+def _window(value: object) -> object:
+    """Lets a window be given as `40,400`, or by its name."""
     if not isinstance(value, str):
         return value
     name = value.strip().lower().replace(" ", "-").replace("_", "-")
-    if name not in CT_WINDOWS and len(parts := re.split(r"[,/]", value)) != 2:
+    parts = re.split(r"[,/]", value)
+    if name not in CT_WINDOWS and len(parts) != 2:
         raise ValueError(
             f"{value!r} is no window. Give a centre and a width, as in 40,400, or one of {', '.join(CT_WINDOWS)}"
         )
@@ -55,7 +56,7 @@ def _window(value: Any) -> Any:
 CtWindow = Annotated[tuple[float, Annotated[float, Field(gt=1)]], BeforeValidator(_window)]
 
 
-class ProjectSettings(LabelScheme):
+class ProjectSettings(ProblemSettings):
     version: int = Field(1, ge=1)
     task: ProblemName = Field(DEFAULT_PROBLEM.name, description="What an answer is. It is fixed by `init`.")
     strategy: StrategyName = "triage"
@@ -73,42 +74,15 @@ class ProjectSettings(LabelScheme):
     share_pixels: bool = Field(False, description="Lets contact sheets into DVC and into Prefect artifacts.")
     sync: bool = Field(True, description="Exchange labels and rounds with the git and DVC remotes, if any are set.")
     salt: str = Field(min_length=8, description="For hashing patient and series ids.")
-    learner: LearnerSettings = LearnerSettings()
-    final_learner: LearnerSettings | None = Field(None, description="For report, predict and export, instead.")
-    masks: MaskSettings = Field(MaskSettings(), description="For segmentation: the network that outlines.")
     selection: SelectionSettings = SelectionSettings()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.patient_pattern:
             compile_pattern(self.patient_pattern)
-        if self.unit == "image" and (self.ct_windows or self.slices != DEFAULT_SLICES):
+        if self.unit == "image" and not all(map(self.is_default, _SETTINGS_OF_SERIES)):
             raise ValueError("slices, and several CT windows, need --unit series")
-        return self
-
-    @model_validator(mode="after")
-    def _check_task(self) -> Self:
-        if self.task == "ordinal" and len(self.classes) < 2:
-            raise ValueError("classes: an ordinal task needs two or more grades, the lowest first")
-        if self.task != "segmentation" and self.masks != MaskSettings():
-            raise ValueError("masks: these settings need --task segmentation")
-        if self.task != "classification" and any(
-            each and each.pseudo_labels for each in (self.learner, self.final_learner)
-        ):
-            raise ValueError("pseudo_labels needs the task classification")
-        if self.has_sets:
-            reserved = {self.no_finding.casefold(), *["background"] * (self.task == "segmentation")}
-            if odd := next((name for name in self.classes if BAR in name or name.casefold() in reserved), None):
-                raise ValueError(f"classes: {odd!r} holds a {BAR}, or stands for none of the classes. Leave it out")
-            if self.consensus != "majority":
-                raise ValueError(f"consensus: {self.consensus} needs one class an image")
-        if self.task == "segmentation":
-            if len(self.classes) > MOST_MASK_CLASSES or self.mode == "site":
-                raise ValueError(f"segmentation takes up to {MOST_MASK_CLASSES} classes, and the mode ood")
-            if self.learner.name != "probe" or self.final_learner:
-                raise ValueError(
-                    "in segmentation the learner only tells junk, and is a probe. See the settings `masks`"
-                )
+        self.problem.answers.check_settings(self)
         return self
 
     @property
@@ -117,25 +91,12 @@ class ProjectSettings(LabelScheme):
 
     @property
     def has_sets(self) -> bool:
-        """Whether an answer may hold several classes, or none."""
         return self.task in ("multilabel", "segmentation")
 
     @property
     def learner_name(self) -> str:
-        """Of the model that is scored."""
-        return "segmentation" if self.task == "segmentation" else self.learner.name
-
-    def stored(self) -> dict[str, Any]:
-        """For params.yaml, in the oldest format that holds it."""
-        unused = {key for key in KEYS_OF_FORMAT_2 if getattr(self, key) == type(self).model_fields[key].default}
-        unused -= {"slices", "ct_windows"} if self.unit == "series" else set()
-        has_new_encoder = not all(is_of_timm(each.encoder_name) for each in (self.learner, self.final_learner) if each)
-        version = 1 if unused == KEYS_OF_FORMAT_2 and not has_new_encoder else 2
-        needed = {"task", "no_finding"} if self.has_sets else set()
-        needed |= {"masks"} if self.task == "segmentation" else set()
-        needed |= {key for key in KEYS_OF_FORMAT_3 if getattr(self, key) != type(self).model_fields[key].default}
-        stored = self.model_dump(mode="json", exclude=unused | KEYS_OF_FORMAT_3 - needed)
-        return stored | {"version": 3 if needed else version}
+        """The name of the model that is scored."""
+        return self.problem.answers.scored_learner or self.learner.name
 
     @property
     def reading(self) -> Reading:
@@ -143,6 +104,28 @@ class ProjectSettings(LabelScheme):
 
     @property
     def input_sizes(self) -> list[int]:
-        return sorted(
-            {learner.size(THUMBNAIL_FOR_SCRATCH) for learner in (self.learner, self.final_learner) if learner}
-        )
+        return sorted({learner.size(THUMBNAIL_FOR_SCRATCH) for learner in self.learners.values()})
+
+    def stored(self) -> dict[str, JsonValue]:
+        """Returns the content of params.yaml, without the settings that mean nothing in a project of this kind."""
+        unused = set(_SETTINGS_OF_PROBLEMS).difference(self.problem.answers.own_settings)
+        if self.unit != "series":
+            unused.update(_SETTINGS_OF_SERIES)
+        values = self.model_dump(mode="json", exclude={"version", *filter(self.is_default, unused)})
+        return {"version": PROJECT_FORMAT, "task": self.task} | values
+
+    def model_basis(self) -> dict[str, object]:
+        """Returns the settings that the model depends on, in the form whose digest earlier releases have stored."""
+        keys = {"classes", "learner", "seed", "ct_window"}
+        if self.problem is not DEFAULT_PROBLEM:  # which was once the only one
+            keys |= {"task", "masks", "no_finding"}
+        basis = self.model_dump(mode="json", include=keys)
+        for section in keys & _FIRST_KEYS.keys():
+            defaults = type(self).model_fields[section].default.model_dump(mode="json")
+            first_keys = _FIRST_KEYS[section].split()
+            basis[section] = {
+                key: value for key, value in basis[section].items() if key in first_keys or value != defaults[key]
+            }
+        if self.unit == "series":
+            basis["reading"] = self.reading
+        return basis

@@ -2,26 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from diagnose.base.files import digest_json
 from diagnose.data.items import TEST_PREFIX, IndexedFile
 from diagnose.data.labels import SKIP
-from diagnose.problems.annotations import DECISION, PLAIN, Annotation
+from diagnose.problems.annotations import Annotation
 from diagnose.problems.answer_files import AnswerFiles
 from diagnose.problems.answer_store import AnswerStore, PackedAnswer
+from diagnose.problems.answers import AnswerRules
 from diagnose.problems.class_history import ClassHistory
 from diagnose.problems.project_view import Draft
-from diagnose.problems.segmentation.answers import disputed_classes, with_agreement
-from diagnose.problems.segmentation.store import MaskStore
+from diagnose.problems.reads import NO_READS, Reads
 from diagnose.project.batches import HOLDOUT, Pick, RoundRecord
 from diagnose.project.class_history import read_class_history, record_lists
 from diagnose.project.copies import in_conflict
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.labels import derive_labels, derive_reads
 from diagnose.project.patients import Patients
-from diagnose.project.reads import NO_READS, Reads, derive_labels, derive_reads
 from diagnose.project.split import Split, derive_split
 from diagnose.project.storage.sealed_journals import DRAFTS, NOTES
 
@@ -60,7 +59,7 @@ class State:
 
     @cached_property
     def annotations(self) -> list[Annotation]:
-        """Oldest first."""
+        """Every answer that was ever given, oldest first."""
         return [Annotation.from_record(record) for record in self.folder.read("labels")]
 
     @cached_property
@@ -68,15 +67,19 @@ class State:
         return read_class_history(self.folder, self.settings)
 
     @cached_property
+    def rules(self) -> AnswerRules:
+        return self.settings.problem.answers(self.class_history, self.store)
+
+    @cached_property
     def reads(self) -> dict[str, Reads]:
-        """Of each item on which some answer stands."""
-        return derive_reads(self.annotations, self.class_history)
+        """The reads of each item on which some answer stands."""
+        return derive_reads(self.annotations, self.rules)
 
     @cached_property
     def labels(self) -> dict[str, Annotation]:
         is_estimated = self.settings.consensus != "majority"  # otherwise the split is not needed
         test = self.split.barred | self.split.test if is_estimated else ()
-        return derive_labels(self.reads, self.class_history, test, MaskStore.of(self))
+        return derive_labels(self.reads, self.rules, test)
 
     @property
     def tied(self) -> list[str]:
@@ -87,17 +90,11 @@ class State:
     def disputed(self) -> list[str]:
         """Items whose readers differ, and that nobody has settled."""
         unsettled = ((key, reads) for key, reads in self.reads.items() if not reads.decision)
-        return [key for key, reads in unsettled if reads.differ or reads.is_reopened or self._masks_differ(reads)]
-
-    def _masks_differ(self, reads: Reads) -> bool:
-        if self.settings.task != "segmentation" or len(reads.standing) < 2:
-            return False
-        store, votes = MaskStore.of(self), reads.counting(self.settings.reads).votes
-        return any(disputed_classes(store, *pair) for pair in combinations((each for each in votes if each.mask), 2))
+        return [key for key, reads in unsettled if reads.is_reopened or self.rules.is_disputed(reads)]
 
     @property
     def all_drafts(self) -> list[Draft]:
-        """Oldest first."""
+        """Every draft that a model has proposed, oldest first."""
         list_of = self.class_history.list_of
         return [
             Draft(record["id"], record["mask"], list_of(record.get("classes_id", ""), record["seq"]))
@@ -113,7 +110,7 @@ class State:
         return drafts
 
     def draft_of(self, key: str) -> str:
-        """The latest, or nothing. A test image gets none."""
+        """Returns the name of the item's latest draft, or nothing. A test image gets none."""
         return self.drafts[key][-1] if key in self.drafts and key not in self.split.test else ""
 
     def add_drafts(self, drafts: Mapping[str, PackedAnswer]) -> None:
@@ -137,7 +134,7 @@ class State:
     @cached_property
     def readers(self) -> dict[str, str]:
         """Each name that has signed an answer, by its lower case."""
-        return {each.reader.casefold(): each.reader for each in self.annotations}
+        return {annotation.reader.casefold(): annotation.reader for annotation in self.annotations}
 
     def record_classes(self) -> str:
         """Journals today's classes, if they are new, and returns their id."""
@@ -145,30 +142,18 @@ class State:
         return self.class_history.id
 
     def record(self, annotations: Sequence[Annotation]) -> None:
-        """Answers in today's classes, on disk when it returns. Only what follows from them is worked out again."""
+        """Journals answers in today's classes. Only what follows from them is worked out again."""
         reads, classes_id = self.reads, self.record_classes()
-        annotations = [each._replace(classes_id=classes_id) for each in self._with_agreement(annotations)]
-        self.folder.append("labels", (each.as_record() for each in annotations))
+        annotations = [new._replace(classes_id=classes_id) for new in self.rules.for_journal(annotations, reads)]
+        self.folder.append("labels", (new.as_record() for new in annotations))
         self.annotations.extend(annotations)
-        keys = {each.id for each in annotations}
-        changed = derive_reads((each for each in self.annotations if each.id in keys), self.class_history)
+        keys = {new.id for new in annotations}
+        changed = derive_reads((annotation for annotation in self.annotations if annotation.id in keys), self.rules)
         reads.update(changed)
         for key in keys - changed.keys():
             reads.pop(key, None)
         for derived in ("labels", "readers", "split", "corpus", "unusable", "training", "test", "pool", "basis"):
             vars(self).pop(derived, None)
-
-    def _with_agreement(self, annotations: Sequence[Annotation]) -> list[Annotation]:
-        """Each mask of a panel is compared with those before it."""
-        earlier: dict[str, list[Annotation]] = {}
-        compared = []
-        for each in annotations:
-            if each.mask and each.kind not in (PLAIN, DECISION):
-                others = earlier.setdefault(each.id, list(self.reads.get(each.id, NO_READS).standing))
-                each = with_agreement(MaskStore.of(self), each, [old for old in others if old.slot != each.slot])
-                others.append(each)
-            compared.append(each)
-        return compared
 
     @cached_property
     def patient_table(self) -> dict[str, str]:
@@ -181,7 +166,7 @@ class State:
     @cached_property
     def split(self) -> Split:
         drawn = {pick.id for record in self.rounds if record.strategy == HOLDOUT for pick in record.picks}
-        from_test_folder = (each.id for each in self.annotations if each.path.startswith(TEST_PREFIX))
+        from_test_folder = (answer.id for answer in self.annotations if answer.path.startswith(TEST_PREFIX))
         return derive_split(self.folder.read("holdout"), self.items, self.patients, drawn=drawn, named=from_test_folder)
 
     @cached_property
@@ -204,7 +189,7 @@ class State:
         """The on-target test images that are present, and have a majority or a settled label."""
         present = sorted(self.split.test & self.labels.keys() & self.items.keys() - self.unusable)
         to_come = {pick.id: self.reads_missing(pick.id) for pick in self.batch}
-        sure = [k for k in present if self.reads[k].counting(self.settings.reads).has_majority(to_come.get(k, 0))]
+        sure = [key for key in present if self.rules.has_majority(self.reads[key], to_come.get(key, 0))]
         return {key: self.labels[key] for key in sure if self.labels[key].on_target}
 
     @cached_property
@@ -217,7 +202,7 @@ class State:
         return set(self.pool).difference(pick.id for pick in self.batch)
 
     def spare_copies(self) -> set[str]:
-        """Those that are not offered, because another of their group has been, or would be."""
+        """Returns the copies that are not offered, because another of their group has been, or would be."""
         offered = {pick.id for pick in self.batch} if self.copies else set()
         spare: set[str] = set()
         for group in self.copies:
@@ -239,7 +224,7 @@ class State:
     @property
     def vanished(self) -> list[str]:
         """Paths of labelled images that are gone. Their labels are kept, and count again if they come back."""
-        return sorted(each.path for key, each in self.labels.items() if self.items and key not in self.items)
+        return sorted(label.path for key, label in self.labels.items() if self.items and key not in self.items)
 
     @property
     def duplicates(self) -> dict[str, str]:
@@ -261,28 +246,24 @@ class State:
 
     @property
     def pending(self) -> list[Pick]:
-        """Those that wait for a reader."""
+        """The picks of the batch that wait for a reader."""
         return [pick for pick in self.batch if self.reads_missing(pick.id)]
 
     def reads_wanted(self, key: str) -> int:
+        """Returns how many readers are to answer the item. A share of each batch is read at least twice."""
         share = self.settings.check_share
         is_checked = share > 0 and self.latest is not None and self.latest.lots.get(key, 1) < share
-        return max(self.settings.reads, 2 * is_checked)
+        return max(self.settings.reads, 2) if is_checked else self.settings.reads
 
     def reads_missing(self, key: str) -> int:
         return self.reads.get(key, NO_READS).missing(self.reads_wanted(key))
 
-    def path(self, known: Pick | Annotation) -> str:
-        """Where its item is now, or else where it was."""
-        return self.items[known.id].path if known.id in self.items else known.path
+    def path(self, mention: Pick | Annotation) -> str:
+        """Returns where its item is now, or else where it was."""
+        return self.items[mention.id].path if mention.id in self.items else mention.path
 
     @cached_property
     def basis(self) -> str:
-        """Changes when the model or its scores would, apart from changes to the pool."""
-        sets = [[(key, *each.answer) for key, each in part.items()] for part in (self.training, self.test)]
-        settings = self.settings.model_dump(mode="json", include={"classes", "learner", "seed", "ct_window"})
-        if self.settings.unit == "series":
-            settings["reading"] = self.settings.reading
-        if self.settings.task != "classification":
-            settings |= self.settings.model_dump(mode="json", include={"task", "masks", "no_finding"})
-        return digest_json([sets, settings])
+        """A digest that changes when the model or its scores would, apart from changes to the pool."""
+        sets = [[(key, *label.answer) for key, label in part.items()] for part in (self.training, self.test)]
+        return digest_json([sets, self.settings.model_basis()])

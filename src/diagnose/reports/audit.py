@@ -10,7 +10,7 @@ from diagnose.base.files import write_csv, write_json
 from diagnose.data.labels import OOD
 from diagnose.data.tables import Column, read_table
 from diagnose.problems.annotations import Annotation
-from diagnose.project.reads import Reads
+from diagnose.problems.reads import Reads
 from diagnose.project.state import State
 from diagnose.reports.project.counts import remember_estimate
 

@@ -13,7 +13,7 @@ from diagnose import Project
 from diagnose.base.errors import UserError
 from diagnose.problems.label_rows import ImportOptions
 from diagnose.problems.segmentation.files.importing import read_masks
-from diagnose.project.importing.matching import finder_of
+from diagnose.project.importing.matching import ItemFinder
 from helpers import TINY_ENCODER
 
 NAMES = [f"{number:03d}.nii.gz" for number in range(len(GEOMETRIES))]
@@ -32,7 +32,7 @@ def pictures(tmp_path_factory):
 
 
 def is_clean(study, file, **options):
-    (row,) = read_masks(study.state, file, finder_of(study.state), ImportOptions(**options)).rows
+    (row,) = read_masks(study.state, file, ItemFinder(study.state), ImportOptions(**options)).rows
     return row.mask.name == study.state.labels[row.id].mask
 
 

@@ -20,7 +20,7 @@ from diagnose.problems.segmentation.files.not_images import not_images
 from diagnose.problems.segmentation.files.reader import MaskReader
 from diagnose.problems.segmentation.store import MaskStore
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.importing.matching import finder_of
+from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
 from helpers import TINY_ENCODER
 
@@ -54,7 +54,7 @@ def stored(study, row):
 
 
 def answers(study, given, **options):
-    return read_masks(study.state, given, finder_of(study.state), ImportOptions(**options))
+    return read_masks(study.state, given, ItemFinder(study.state), ImportOptions(**options))
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_an_upload_is_of_the_structure_and_the_image_that_it_is_named_for(pictur
     (key,) = images_named(state, "001_Bone.png")
     assert state.items[key].path == "001.png" and images_named(state, "001_mask_2.png") == {key}
     row = read_one_mask(
-        MaskReader(state), finder_of(state), "001_Bone.png", key, picture(tmp_path / "mask.png", SQUARE)
+        MaskReader(state), ItemFinder(state), "001_Bone.png", key, picture(tmp_path / "mask.png", SQUARE)
     )
     assert (row.label, row.unknown) == ("bone", ("organ",))
 

@@ -12,7 +12,7 @@ from diagnose.problems.label_rows import ImportOptions
 from diagnose.problems.segmentation.files.importing import read_masks
 from diagnose.problems.segmentation.store import MaskStore
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.importing.matching import finder_of
+from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
 from helpers import TINY_ENCODER
 
@@ -83,7 +83,7 @@ def structure_set(path, **structures):
 
 
 def answer(state, given, **options):
-    source = read_masks(state, given, finder_of(state), ImportOptions(**options))
+    source = read_masks(state, given, ItemFinder(state), ImportOptions(**options))
     (row,) = source.rows
     state.store.add(row.mask)
     return MaskStore.of(state).read(row.mask.name), row.unknown, "\n".join(source.notes)

@@ -11,7 +11,7 @@ from PIL import Image
 from diagnose import Project
 from diagnose.base.errors import UserError
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.importing.matching import finder_of
+from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.importing.reader_files import saved_files
 from diagnose.project.state import State
 from helpers import SHARED, TINY_ENCODER, cli, git, needs_real_data, rows, run, tree, write_rows
@@ -236,7 +236,7 @@ def test_a_real_series_mask_comes_back_unchanged_from_each_kind_of_file(tmp_path
     for suffix in (".nrrd", ".nii.gz"):
         (tmp_path / f"mask{suffix}").write_bytes(EditorFiles(session).mask(key, packed.name, suffix))
     assert [
-        read_one_mask(masks, finder_of(State(folder)), "", key, file).mask.name for file in tmp_path.glob("mask.*")
+        read_one_mask(masks, ItemFinder(State(folder)), "", key, file).mask.name for file in tmp_path.glob("mask.*")
     ] == [packed.name] * 3
 
 

@@ -33,7 +33,7 @@ def planned(shared_clinic, tmp_path):
         if content is not None:
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         state, options = State(ProjectFolder(shared_clinic.project)), ImportOptions(**options)
-        result = plan_import(state, read_label_file(tmp_path / name, state.settings, options), "me", options)
+        result = plan_import(state, read_label_file(tmp_path / name, state.rules, options), "me", options)
         return {each.path: each.label for each in result.labels.values()}
 
     return plan

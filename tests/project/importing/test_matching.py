@@ -46,7 +46,7 @@ def planned(home, monkeypatch):
         if text:
             path.write_text(text.replace("HOME", str(home)))
         state, options = State(ProjectFolder(home / "project")), ImportOptions(**options)
-        result = plan_import(state, read_label_file(path, state.settings, options), "me", options)
+        result = plan_import(state, read_label_file(path, state.rules, options), "me", options)
         return {each.path: each.label for each in result.labels.values()}
 
     return plan

@@ -5,6 +5,8 @@ import json
 import pytest
 
 from diagnose import Project, UserError
+from diagnose.problems.answer_store import AnswerStore
+from diagnose.problems.class_history import ClassHistory, ClassList
 from diagnose.problems.label_rows import ImportOptions
 from diagnose.project.importing.label_tables import read_label_file
 from diagnose.project.settings import ProjectSettings
@@ -18,7 +20,9 @@ def read(tmp_path):
     def source(text, name="labels.csv", task="multilabel", **options):
         (tmp_path / name).write_text(text)
         settings = ProjectSettings.parse({"classes": FINDINGS, "task": task, "salt": "0" * 32})
-        return read_label_file(tmp_path / name, settings, ImportOptions(**options))
+        history = ClassHistory([ClassList("c", 0, FINDINGS, {})], settings)
+        rules = settings.problem.answers(history, AnswerStore(tmp_path, tmp_path))
+        return read_label_file(tmp_path / name, rules, ImportOptions(**options))
 
     return source
 

@@ -1,64 +1,155 @@
-"""Reads sets of findings from a table's cells."""
+"""Answers that are sets of findings. Each finding has a vote of its own."""
 
-import re
-from collections.abc import Callable, Mapping
+import difflib
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from diagnose.base.errors import UserError
+from diagnose.data.identifiers import is_placeholder
 from diagnose.data.labels import BAR, OOD, SKIP
-from diagnose.data.tables import clean, plain_number
-from diagnose.problems.answers import AnswerRules
-from diagnose.problems.label_rows import BlankMeaning
-from diagnose.problems.scheme import LabelScheme
+from diagnose.data.tables import LABEL_NAMES, Column
+from diagnose.problems.annotations import EARLIER, Annotation
+from diagnose.problems.answers import StudioControl
+from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
+from diagnose.problems.multilabel.cells import CHEXPERT_COLUMNS, findings_in, read_findings
+from diagnose.problems.multilabel.sets import SetAnswers
+from diagnose.problems.reads import Reads
 
-BLANKS = ("", "nan")  # pandas may write an empty cell so
-_VERDICTS: dict[str, bool | None] = dict.fromkeys(("1", "yes", "y", "true", "x"), True)
-_VERDICTS |= dict.fromkeys(("0", "no", "n", "false"), False)
-_VERDICTS |= dict.fromkeys((*BLANKS, "-1", "?", "na", "n/a"), None)  # CheXpert writes -1 for uncertain
-_DEVICES = {"device", "hardware", "implant", "prosthesis", "pacemaker", "defibrillator", "icd", "stent", "electrode"}
-_DEVICES |= {"tube", "ett", "ngt", "line", "catheter", "cvc", "picc", "port", "drain", "wire", "lead", "clip", "cast"}
-
-
-def findings_in(cell: str, settings: LabelScheme, spelt: Callable[[str], str]) -> str | set[str]:
-    """A set, or else `ood`, `skip` or nothing. `spelt` gives a name as the project has it, or nothing to drop it."""
-    known = {*settings.spellings(), settings.no_finding.casefold()}
-    parts = [part for part in map(clean, cell.split(BAR)) if part]
-    if len(parts) == 1 and parts[0].casefold() not in known:  # a list as people and pandas write it
-        loose = [clean(part).strip("'\"") for part in re.split(r"[;,]", parts[0].strip("[](){}"))]
-        parts = loose if all(part.casefold() in known for part in loose) else parts
-    nothing = {settings.no_finding.casefold(), *{"none", "[]"}.difference(known)}
-    named = [part for part in parts if part.casefold() not in nothing]
-    names = set(filter(None, map(spelt, named)))
-    denies_a_finding = len(named) < len(parts) and not all(map(_is_device, names))
-    if len(parts) > 1 and (names & {OOD, SKIP} or denies_a_finding):
-        rule = f"ood and skip stand alone, and {settings.no_finding!r} goes only with a device, such as a tube"
-        raise UserError(f"{cell[:100]!r} contradicts itself: {rule}. Take one of them out")
-    return "" if not parts else min(names) if names & {OOD, SKIP} else names
+_HEADERS = (*LABEL_NAMES, "labels", "findings", "finding", "finding_labels")
+_NEARLY = 0.87  # how alike two names are if one is a slip for the other
 
 
-def findings_of_columns(
-    cells: Mapping[str, str], settings: LabelScheme, blank: BlankMeaning
-) -> tuple[str, tuple[str, ...]]:
-    """A label, and the unknown findings: those that are uncertain or have no column, and blanks that mean so."""
-    typed = {name: plain_number(cell).casefold() for name, cell in cells.items()}
-    if odd := next((name for name, cell in typed.items() if cell not in _VERDICTS), None):
-        raise UserError(f"the column {odd!r} holds {cells[odd][:100]!r}. It must be 1, 0, -1 for uncertain, or empty")
-    verdicts = {name: _VERDICTS[cell] for name, cell in typed.items()}
-    if verdicts.get(settings.no_finding):
-        verdicts |= {name: False for name in settings.classes if typed.get(name, "") in BLANKS}
-    elif blank == "absent":
-        verdicts |= {name: False for name, cell in typed.items() if cell in BLANKS}
-    marked = [name for name, verdict in verdicts.items() if verdict]
-    unknown = tuple(name for name in settings.classes if verdicts.get(name) is None)
-    if marked:
-        return BAR.join(marked), unknown
-    return settings.no_finding if len(unknown) < len(settings.classes) else "", unknown
+class FindingAnswers(SetAnswers):
+    new_class_note = "The new finding is unknown on the images that are labelled already, until a table says."
+    dataset_columns = ("unknown_findings",)
+    round_columns = ("absent",)
 
+    def parse(self, row: LabelRow, ignored: set[str] | None = None) -> Annotation:
+        def spell(name: str) -> str:
+            if ignored is None or self._label_named(name) or is_placeholder(name):
+                return self.parse_label(name)
+            ignored.add(name[:100])
+            return ""
 
-def _is_device(finding: str) -> bool:
-    """A device is no pathology, so an image can have one and no finding."""
-    words = map(str.casefold, re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", finding))
-    return any(word in _DEVICES or word.removesuffix("s") in _DEVICES for word in words)
+        findings = findings_in(row.label, self.scheme, spell)
+        return Annotation.unsigned(findings) if isinstance(findings, str) else self.answer_of(findings, row.unknown)
 
+    def with_sets(
+        self, answer: Annotation, present: Collection[str], absent: Collection[str], partly: Collection[str]
+    ) -> Annotation:
+        """Returns the answer with these sets. A finding is wholly present if a part of it is."""
+        return super().with_sets(answer, present, absent, set(partly).difference(present))
 
-class FindingAnswers(AnswerRules):
-    pass
+    def filled_in(self, answer: Annotation, earlier: Annotation) -> Annotation:
+        """Returns the answer with what the `earlier` one said of the findings on which it is silent.
+
+        They are joined in the classes of the later one's day, since a merge after it would blur which is corrected.
+        """
+        if not answer.is_set:
+            return answer
+        then = self.until(max(self._list_of(answer), self._list_of(earlier)))
+        answer, earlier = then.translate(answer), then.translate(earlier)
+        if answer.is_set and earlier.is_set:
+            present = set(earlier.present).difference(answer.absent).union(answer.present)
+            absent = {*answer.absent, *earlier.absent}
+            answer = then.with_sets(answer, present, absent, {*answer.partly, *earlier.partly} - absent)
+        return answer._replace(classes_id=then.history.id)
+
+    def label(self, reads: Reads) -> Annotation | None:
+        label = super().label(reads)
+        if label and label.is_set and reads.as_given and any(read.partly for read in reads.standing):
+            return self._as_before_merges(label, reads)
+        return label
+
+    def join(self, votes: Sequence[Annotation], reads: Reads) -> Annotation | None:
+        """Returns each finding's majority.
+
+        One on which the `votes` are silent goes by the panel that a decision settled, or by earlier answers.
+        """
+        fallbacks = [reads.votes] if self.scheme.reads > 1 else [[read] for read in reversed(reads.standing)]
+        present: set[str] = set()
+        absent: set[str] = set()
+        judged: set[str] = set()
+        for group in (votes, *fallbacks):
+            yes = Counter(name for vote in group for name in vote.present)
+            no = Counter(name for vote in group for name in vote.absent)
+            present |= set(yes - no) - judged
+            absent |= set(no - yes) - judged
+            judged.update(yes, no)
+        label = self.with_sets(votes[-1], present, absent, set(votes[-1].partly) - judged)
+        return label if label.is_set else super().join(votes, reads)
+
+    def _as_before_merges(self, label: Annotation, reads: Reads) -> Annotation:
+        """A reader's no to one part of a merged finding is no verdict on the whole, but counts against a yes to it."""
+        lists = [self._list_of(read) for read in reads.as_given]
+        last = max(index for index, read in zip(lists, reads.standing, strict=True) if read.partly)
+        blurred = {name for read in reads.standing for name in read.partly}
+        for index, read in zip(lists, reads.standing, strict=True):
+            if index > last and read.kind != EARLIER:
+                blurred.difference_update(read.present, read.absent)
+        then = self.until(last)
+        former_reads = (read for index, read in zip(lists, reads.as_given, strict=True) if index <= last)
+        former = then.label(Reads(tuple(map(then.translate, former_reads))))
+        present, absent = set(label.present) - blurred, set(label.absent)
+        if former:
+            former = self.translate(former._replace(classes_id=then.history.id))
+            present |= blurred.intersection(former.present)
+            absent |= blurred.intersection(former.absent)
+        return self.with_sets(label, present, absent, blurred - absent)
+
+    @property
+    def folder_classes(self) -> list[str]:
+        return self.scheme.classes
+
+    def names_in(self, cell: str) -> str | set[str]:
+        with suppress(UserError):  # `parse` refuses it later
+            return findings_in(cell, self.scheme, self._as_listed)
+        return ""
+
+    def check_import(self, options: ImportOptions) -> None:
+        """Findings take every option."""
+
+    def label_columns(self, named: str | None) -> dict[str, Column]:
+        columns = {"label": Column(_HEADERS, "--label-column", named), "unknown": Column(("unknown_findings",))}
+        return columns | {name: Column((name,)) for name in CHEXPERT_COLUMNS}
+
+    @property
+    def tick_names(self) -> list[str]:
+        return [*self.scheme.all_names, OOD, SKIP, self.scheme.no_finding]
+
+    def read_cells(self, source: LabelSource, options: ImportOptions) -> LabelSource:
+        return read_findings(source, self.scheme, options.blank_means)
+
+    def weigh_ignored(
+        self, ignored: Collection[str], answers: Collection[Annotation], options: ImportOptions
+    ) -> tuple[list[str], list[str]]:
+        """A name that is nearly that of a class which no row has is a slip, whose images must not become negatives."""
+        others = {name.casefold(): name for name in sorted(ignored)}
+        unused = set(self.scheme.classes).difference(*(answer.present for answer in answers))
+        slips = [
+            f"{others[close]!r} is not a class. Did you mean {name!r}? Spell the two alike"
+            for name in sorted(unused)
+            for close in difflib.get_close_matches(name.casefold(), others, 1, _NEARLY)
+        ]
+        names = ", ".join(list(others.values())[:50])
+        if options.ignore_other_findings:
+            return [f"Ignored these findings, which are no classes: {names}."], slips
+        mends = "Add them to the classes, or pass --ignore-other-findings. The setting no_finding names the empty set"
+        return [], [*slips, f"These findings are no classes: {names}. {mends}"]
+
+    @property
+    def studio_controls(self) -> list[StudioControl]:
+        choices = [*self.scheme.classes, self.scheme.no_finding, OOD, SKIP]
+        return [StudioControl("Choices", choices=choices, multiple=True)]
+
+    def cells(self, answer: Annotation) -> dict[str, str | int]:
+        return {"unknown_findings": BAR.join(answer.unjudged(self.scheme.classes)), "absent": BAR.join(answer.absent)}
+
+    def targets(self, answers: Sequence[Annotation]) -> list[list[int]]:
+        """Returns 1, 0, or -1 for unknown, for each finding and then for `ood`."""
+        rows = []
+        for answer in answers:
+            verdicts = dict.fromkeys(answer.absent, 0) | dict.fromkeys(answer.present, 1)
+            rows.append([*(verdicts.get(name, -1) for name in self.scheme.classes), int(not verdicts)])
+        return rows

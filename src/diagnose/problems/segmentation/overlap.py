@@ -1,33 +1,50 @@
 """How far two stored masks of one item agree."""
 
+import math
+from statistics import fmean
+
+import numpy as np
+
+from diagnose.evaluation.mask_scores import class_dice
 from diagnose.imaging.masks import UNJUDGED
+from diagnose.imaging.masks.slices import SeriesChanged
 from diagnose.problems.segmentation.store import PANEL, MaskStore
 
-DISPUTED_BELOW = 0.7  # Dice between two readers
-_known: dict[tuple[object, ...], float | None] = {}  # a mask never changes, and the page asks again and again
+# A mask never changes, and the page asks again and again.
+_COMPARED: dict[tuple[object, ...], tuple[dict[str, float] | None, bool]] = {}
+
+
+def class_overlaps(store: MaskStore, first: str, second: str) -> dict[str, float] | None:
+    """Returns the Dice of each class that either mask holds where both have judged.
+
+    It is None if one of them is not on this machine, or no longer fits the other's slices.
+    """
+    return _compared(store, first, second)[0]
 
 
 def overlap(store: MaskStore, first: str, second: str) -> float | None:
-    """Their Dice where both have judged, averaged over the classes that either holds there.
-
-    None if one is not here, or if they have no judged voxel in common.
-    """
-    if not store.holds(first) or not store.holds(second):
+    """Returns the mean of `class_overlaps`, or None if the masks have no judged voxel in common."""
+    overlaps, share_voxels = _compared(store, first, second)
+    if overlaps is None or not share_voxels:
         return None
+    return fmean(overlaps.values()) if overlaps else 1.0
+
+
+def _compared(store: MaskStore, first: str, second: str) -> tuple[dict[str, float] | None, bool]:
+    if not (store.holds(first) and store.holds(second)):
+        return None, False
     key = (first, second, *store.spellings.items())
-    if key not in _known:
-        _known[key] = _dice(store, first, second)
-    return _known[key]
+    if key not in _COMPARED:
+        _COMPARED[key] = _compare(store, first, second)
+    return _COMPARED[key]
 
 
-def _dice(store: MaskStore, first: str, second: str) -> float | None:
-    from diagnose.evaluation.mask_scores import mean_dice
-    from diagnose.imaging.masks.slices import SeriesChanged
-
+def _compare(store: MaskStore, first: str, second: str) -> tuple[dict[str, float] | None, bool]:
     grid = store.drawn(first.partition(PANEL)[0]).grid
     try:
         one, other = store.read(first, grid), store.read(second, grid)
     except SeriesChanged:
-        return None
-    is_judged = (one != UNJUDGED) & (other != UNJUDGED)
-    return mean_dice(one[is_judged], other[is_judged], len(store.classes)) if is_judged.any() else None
+        return None, False
+    scores = zip(store.classes, class_dice(one, other, len(store.classes)).tolist(), strict=True)
+    share_voxels = bool(np.any((one != UNJUDGED) & (other != UNJUDGED)))
+    return {name: dice for name, dice in scores if not math.isnan(dice)}, share_voxels

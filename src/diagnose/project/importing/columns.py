@@ -24,10 +24,11 @@ class UsersTable(NamedTuple):
 def remember_table(
     folder: ProjectFolder, source: LabelSource, options: ImportOptions, *, in_test_folder: bool = False
 ) -> None:
-    """Where it is, on this machine only."""
+    """Notes where the table is, on this machine only."""
     if source.file is None or source.file.suffix.lower() == ".json":
         return
-    if not (file := source.file.resolve()).is_relative_to(folder.root.resolve() / "rounds"):
+    file = source.file.resolve()
+    if not file.is_relative_to(folder.root.resolve() / "rounds"):
         others = [table for table in _remembered(folder) if table.file != str(file)]
         folder.set_local(tables=json.dumps([*others, UsersTable(str(file), options.path_column, in_test_folder)]))
 
@@ -35,10 +36,11 @@ def remember_table(
 def read_columns(
     state: State, names: Sequence[str], file: Path | None, path_column: str | None
 ) -> dict[str, dict[str, str]]:
-    """Each column's value for each item: from `file`, or else from the tables that were imported on this machine."""
+    """Returns each column's value for each item, from `file` or else from the tables imported on this machine."""
     if file:
-        places = [False, *[True] * bool(state.folder.test_images)]
-        tables = [UsersTable(str(file), path_column, in_test_folder) for in_test_folder in places]
+        tables = [UsersTable(str(file), path_column)]
+        if state.folder.test_images:
+            tables.append(UsersTable(str(file), path_column, in_test_folder=True))
     else:
         tables = _remembered(state.folder)
     return {name: _read_column(state, name, tables) for name in names}
@@ -62,7 +64,7 @@ def _values(state: State, name: str, table: UsersTable) -> dict[str, str]:
     keys = key_columns(state.settings, table.path_column)
     rows = read_table(Path(table.file), keys | {"value": Column((name,), "--by", name)}, [tuple(keys)]).rows
     source = LabelSource("", [row_of(*row) for row in rows], Path(table.file))
-    finder = ItemFinder(state, source, moved_from=None, in_test_folder=table.in_test_folder)
+    finder = ItemFinder(state, source, in_test_folder=table.in_test_folder)
     values: dict[str, str] = {}
     for row, (_, cells) in zip(source.rows, rows, strict=True):
         with suppress(UserError):  # an ambiguous row gives no value, and the report counts the images without one

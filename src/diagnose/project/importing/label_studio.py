@@ -3,7 +3,6 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +13,10 @@ from diagnose.base.errors import UserError
 from diagnose.base.text import bullets
 from diagnose.data.labels import BAR
 from diagnose.data.tables import Table, clean, read_text
+from diagnose.problems.answers import AnswerRules, StudioControl
 from diagnose.problems.label_rows import LabelRow, LabelSource
+from diagnose.project.importing.matching import OUR_ID
 
-_ID = re.compile(r"i[0-9a-f]{20}")
 _SITE = {"this site": "yes", "another site": "no"}
 _KINDS = {
     "rectangle": "rectangles",
@@ -30,123 +30,172 @@ _KINDS = {
     "textarea": "texts",
 }
 _NO_CHOICE = "annotations in which nothing was chosen"
-FLAT_COLUMNS = ("annotation_id", "annotator", "diagnose_id", "site", "updated_at", "lead_time")
+_FLAT_COLUMNS = ("annotation_id", "annotator", "diagnose_id", "site", "updated_at", "lead_time")
+
+Unchecked = dict[str, Any]  # a part of an export
 
 
-def tasks(ids: list[str], images: str) -> list[dict[str, Any]]:
-    """`images` is the PNGs' folder, relative to Label Studio's local document root."""
+def tasks(ids: list[str], images: str) -> list[dict[str, dict[str, str]]]:
+    """Returns a task for each item. `images` is the PNGs' folder, relative to Label Studio's local document root."""
     return [{"data": {"image": f"/data/local-files/?d={images}/{key}.png", "diagnose_id": key}} for key in ids]
 
 
-def labeling_config(labels: list[str], site_mode: bool, *, several: bool = False) -> str:
+def labeling_config(rules: AnswerRules) -> str:
+    """Returns the XML that sets Label Studio up for the project's answers."""
+    controls = list(rules.studio_controls)
+    if rules.scheme.mode == "site":
+        controls.append(StudioControl("Choices", "site", list(_SITE)))
     view = ElementTree.Element("View")
     ElementTree.SubElement(view, "Image", name="image", value="$image", zoom="true", zoomControl="true")
-    for name, options in [("label", labels), *[("site", list(_SITE))] * site_mode]:
-        choice = "multiple" if several and name == "label" else "single"
-        choices = ElementTree.SubElement(view, "Choices", name=name, toName="image", choice=choice, showInline="true")
-        for option in options:
+    for control in controls:
+        element = ElementTree.SubElement(view, control.tag, name=control.name, toName="image")
+        if control.choices:
+            element.attrib |= {"choice": "multiple" if control.multiple else "single", "showInline": "true"}
+        for choice in control.choices:
             # Label Studio reads `$name` in a value as a variable; the alias is what it exports.
-            shown = {"value": option.replace("$", "＄"), "alias": option} if "$" in option else {"value": option}
-            ElementTree.SubElement(choices, "Choice", shown)
+            shown = {"value": choice.replace("$", "＄"), "alias": choice} if "$" in choice else {"value": choice}
+            ElementTree.SubElement(element, "Choice", shown)
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="unicode") + "\n"
 
 
-def read_export(path: Path, *, joins: bool = False) -> LabelSource:
-    """A row for each annotation of a JSON export. A cancelled annotation is none, and nor is a prediction.
-
-    `joins` makes one label of an annotation's choices.
-    """
+def read_export(path: Path, rules: AnswerRules) -> LabelSource:
+    """Returns a row for each annotation of a JSON export. A cancelled annotation is none, and nor is a prediction."""
+    export = _Export(path, rules)
     try:
         content = json.loads(read_text(path))
-        exported = [content] if isinstance(content, dict) else content
-        rows = [row for task in exported for row in _rows(task, joins)]
-        results = Counter(kind for task in exported for kind in _unread_results(task))
-        lacks = Counter(lack for task in exported for lack in _lacks(task))
+        for task in [content] if isinstance(content, dict) else content:
+            export.add_task(task)
     except json.JSONDecodeError as error:
         raise UserError(f"{path} is not valid JSON (line {error.lineno}). Export it from Label Studio again.") from None
     except (KeyError, TypeError, AttributeError, RecursionError):
         raise UserError(f"{path} is not a Label Studio export. Choose JSON or CSV there, not JSON-MIN.") from None
-    return _source(path, rows, results, lacks)
+    return export.source()
 
 
-def is_flat_export(headers: dict[str, str]) -> bool:
-    return "annotation_id" in headers and "annotator" in headers
+def flat_columns(rules: AnswerRules) -> list[str]:
+    """Returns the columns that a CSV or TSV export has beside its labels and its images."""
+    return [*_FLAT_COLUMNS, *(control.name for control in rules.studio_controls if control.name != "label")]
 
 
-def read_flat_export(table: Table, path: Path) -> LabelSource:
-    """The CSV or TSV export, in which `id` is the task's and the image is an address."""
-    rows, results, lacks = [], Counter[str](), Counter[str]()
+def is_flat_export(table: Table) -> bool:
+    return "annotation_id" in table.headers and "annotator" in table.headers
+
+
+def read_flat_export(table: Table, path: Path, rules: AnswerRules) -> LabelSource:
+    """Returns the rows of a CSV or TSV export, in which `id` is the task's and the image is an address."""
+    export = _Export(path, rules)
     for number, cells in table.rows:
-        cell = cells.get("label", "")
-        kinds = _kinds_in_cell(cell)
-        results.update(kinds)
-        if not cell:
-            lacks[_NO_CHOICE] += 1
-        row = LabelRow(
-            f"row {number}",
-            **_image(cells.get("diagnose_id", ""), cells.get("path", "")),
-            label="" if kinds else _choices(cell),
+        export.add_flat_row(number, cells)
+    return export.source()
+
+
+class _Export:
+    """Gathers the rows of an export, and counts what gave no label."""
+
+    def __init__(self, path: Path, rules: AnswerRules) -> None:
+        self.path, self.rules = path, rules
+        self.tags = {control.tag.lower(): control.tag for control in rules.studio_controls}  # by their value's key
+        self.rows: list[LabelRow] = []
+        self.other_results = Counter[str]()  # those of other controls, by their kind
+        self.unanswered = Counter[str]()  # by the reason
+
+    def add_task(self, task: Unchecked) -> None:
+        data = task["data"]
+        row = _row_of_image(str(data.get("diagnose_id") or ""), str(data.get("image") or task.get("file_upload") or ""))
+        annotations = [annotation for annotation in task.get("annotations", []) if not annotation.get("was_cancelled")]
+        if not annotations:
+            self.unanswered[_why_unanswered(task)] += 1
+        for annotation in annotations:
+            reader = _reader(annotation.get("completed_by"))
+            self._add_annotation(
+                annotation, replace(row, place=f"task {task.get('id', '?')} ({reader})", reader=reader)
+            )
+
+    def _add_annotation(self, annotation: Unchecked, row: LabelRow) -> None:
+        if not annotation["result"]:
+            self.unanswered[_NO_CHOICE] += 1
+        sites: list[str] = []
+        answers: list[str] = []
+        for result in annotation["result"]:
+            value = result.get("value", {})
+            if not any(key in value for key in self.tags):
+                self.other_results[_kind(result.get("type") or "other")] += 1
+            elif result.get("from_name") == "site":
+                sites += self._texts(value)
+            else:
+                answers += self._texts(value)
+        row = replace(
+            row,
+            on_target=_SITE.get(sites[0], "") if sites else "",
+            time=annotation.get("updated_at") or annotation.get("created_at") or "",
+            seconds=_seconds(annotation.get("lead_time")),
+            settles=bool(annotation.get("ground_truth")),
+        )
+        self.rows += [replace(row, label=label) for label in self.rules.labels_of_choices(answers)]
+
+    def add_flat_row(self, number: int, cells: dict[str, str]) -> None:
+        answered = list(filter(None, (cells.get(control.name) for control in self.rules.studio_controls)))
+        if not answered:
+            self.unanswered[_NO_CHOICE] += 1
+        row = replace(
+            _row_of_image(cells.get("diagnose_id", ""), cells.get("path", "")),
+            place=f"row {number}",
+            label=BAR.join(text for cell in answered for text in self._texts_in_cell(cell)),
             on_target=_SITE.get(cells.get("site", ""), ""),
             reader=_reader(cells["annotator"]),
             time=cells.get("updated_at", ""),
             seconds=_seconds(cells.get("lead_time")),
         )
-        rows.append(row)
-    return _source(path, rows, results, lacks)
+        self.rows.append(row)
+
+    def _texts_in_cell(self, cell: str) -> list[str]:
+        """One choice is plain text, and several are a JSON object. Any other control gives a JSON list of values."""
+        with suppress(ValueError, TypeError):
+            content = json.loads(cell)
+            if isinstance(content, dict) and "choices" in content:
+                return self._texts(content)
+            if isinstance(content, list) and content:
+                values = [dict(value) for value in content]
+                for value in values:
+                    if not self._texts(value):
+                        self.other_results[min(set(map(_kind, value)) & _KINDS.keys(), default="regions")] += 1
+                return [text for value in values for text in self._texts(value)]
+        return [cell]
+
+    def _texts(self, value: Unchecked) -> list[str]:
+        """Returns what a value of one of the project's controls says."""
+        parts = [value[key] if isinstance(value[key], list) else [value[key]] for key in self.tags if key in value]
+        return [clean(str(text)) for part in parts for text in part]
+
+    def source(self) -> LabelSource:
+        path, notes = self.path, []
+        has_labels = any(row.label for row in self.rows)
+        if self.other_results:
+            listed = ", ".join(
+                f"{_KINDS.get(kind, kind)} ({count:,})" for kind, count in self.other_results.most_common()
+            )
+            tags = " and ".join(self.tags.values())
+            mend = f"Only {tags} are read from Label Studio, as in a round's labelstudio/config.xml."
+            if self.other_results.keys() & {"brush", "polygon"}:
+                mend += " For masks, save the outlines as PNG files, each named as its image, and import that folder."
+            if not has_labels:
+                raise UserError(f"Nothing was imported from {path}, which has no choices, but {listed}. {mend}")
+            notes.append(f"Passed over these results in {path.name}: {listed}. {mend}")
+        if self.unanswered:
+            lines = [f"{reason}: {count:,}" for reason, count in self.unanswered.most_common()]
+            notes.append(f"These in {path.name} gave no label:\n{bullets(lines)}")
+        if not (has_labels or notes):
+            notes.append(f"{path.name} holds no task with a label.")
+        return LabelSource(path.name, self.rows, path, notes)
 
 
-def _source(path: Path, rows: list[LabelRow], results: Counter[str], lacks: Counter[str]) -> LabelSource:
-    """Says what gave no label: `results` of other kinds than choices, and tasks that lack an answer."""
-    notes = []
-    has_labels = any(row.label for row in rows)
-    if results:
-        listed = ", ".join(f"{_KINDS.get(kind, kind)} ({count:,})" for kind, count in results.most_common())
-        mend = "Only Choices are read from Label Studio, as in a round's labelstudio/config.xml."
-        if results.keys() & {"brush", "polygon"}:
-            mend += " For masks, save the outlines as PNG files, each named as its image, and import that folder."
-        if not has_labels:
-            raise UserError(f"Nothing was imported from {path}, which has no choices, but {listed}. {mend}")
-        notes.append(f"Passed over these results in {path.name}: {listed}. {mend}")
-    if lacks:
-        lines = [f"{lack}: {count:,}" for lack, count in lacks.most_common()]
-        notes.append(f"These in {path.name} gave no label:\n{bullets(lines)}")
-    if not (has_labels or notes):
-        notes.append(f"{path.name} holds no task with a label.")
-    return LabelSource(path.name, rows, path, notes)
-
-
-def _unread_results(task: dict[str, Any]) -> Iterator[str]:
-    for note in _standing(task):
-        for part in note["result"]:
-            if "choices" not in part.get("value", {}):
-                yield _kind(part.get("type") or "other")
-
-
-def _lacks(task: dict[str, Any]) -> Iterator[str]:
-    if standing := _standing(task):
-        yield from (_NO_CHOICE for note in standing if not note["result"])
-    elif task.get("annotations") or task.get("cancelled_annotations"):
-        yield "tasks that were skipped or cancelled"
-    elif task.get("drafts"):
-        yield "tasks with a draft that was never submitted"
-    elif task.get("predictions"):
-        yield "tasks with only a model's prediction"
-    else:
-        yield "tasks with no annotation"
-
-
-def _standing(task: dict[str, Any]) -> list[Any]:
-    return [note for note in task.get("annotations", []) if not note.get("was_cancelled")]
-
-
-def _kinds_in_cell(cell: str) -> list[str]:
-    """Regions and the like come as a JSON list, with each one's kind among its keys."""
-    with suppress(ValueError, TypeError):
-        if isinstance(regions := json.loads(cell), list):
-            kinds = ({_kind(key) for key in dict(region)} & _KINDS.keys() for region in regions)
-            return [min(found, default="regions") for found in kinds]
-    return []
+def _why_unanswered(task: Unchecked) -> str:
+    if task.get("annotations") or task.get("cancelled_annotations"):
+        return "tasks that were skipped or cancelled"
+    if task.get("drafts"):
+        return "tasks with a draft that was never submitted"
+    return "tasks with only a model's prediction" if task.get("predictions") else "tasks with no annotation"
 
 
 def _kind(name: str) -> str:
@@ -154,46 +203,18 @@ def _kind(name: str) -> str:
     return name.removesuffix("labels") or name
 
 
-def _rows(task: dict[str, Any], joins: bool) -> list[LabelRow]:
-    data = task["data"]
-    image = _image(str(data.get("diagnose_id") or ""), str(data.get("image") or task.get("file_upload") or ""))
-    rows = []
-    for note in _standing(task):
-        reader = _reader(note.get("completed_by"))
-        choices = [
-            (part.get("from_name"), name)
-            for part in note["result"]
-            for name in part.get("value", {}).get("choices", [])
-        ]
-        on_target = next((_SITE.get(name, "") for field, name in choices if field == "site"), "")
-        time = note.get("updated_at") or note.get("created_at") or ""
-        place = f"task {task.get('id', '?')} ({reader})"
-        labels = [clean(name) for field, name in choices if field != "site"]
-        row = LabelRow(place, **image, on_target=on_target, reader=reader, time=time)
-        row = replace(row, seconds=_seconds(note.get("lead_time")), settles=bool(note.get("ground_truth")))
-        rows += [replace(row, label=label) for label in ([BAR.join(labels)] if joins else labels)]
-    return rows
-
-
-def _choices(cell: str) -> str:
-    """Several come as JSON."""
-    with suppress(ValueError, KeyError, TypeError):
-        return BAR.join(json.loads(cell)["choices"])
-    return cell
-
-
-def _image(our_id: str, address: str) -> dict[str, Any]:
-    """Our id, which an upload keeps in its name, or else the file's path."""
-    if found := _ID.findall(our_id or address):
-        return {"id": found[-1]}
-    return {"path": re.sub(r"^/data/(upload/\d+/[0-9a-f]{8}-|local-files/\?d=)", "", address)}
+def _row_of_image(our_id: str, address: str) -> LabelRow:
+    """The row has our id, which an upload keeps in its name, or else the file's path."""
+    if ids := OUR_ID.findall(our_id or address):
+        return LabelRow("", id=ids[-1])
+    return LabelRow("", path=re.sub(r"^/data/(upload/\d+/[0-9a-f]{8}-|local-files/\?d=)", "", address))
 
 
 def _seconds(lead_time: object) -> float | None:
     return round(float(str(lead_time)), 1) if re.fullmatch(r"\d{1,9}(\.\d+)?", str(lead_time)) else None
 
 
-def _reader(author: Any) -> str:
+def _reader(author: object) -> str:
     if isinstance(author, dict):
         return str(author.get("email") or author.get("id"))
     return str(author) if "@" in str(author) else f"Label Studio user {author}"

@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets, counted
@@ -21,174 +20,143 @@ from diagnose.data.tables import (
     read_table,
 )
 from diagnose.imaging.archives.folders import folder_of
-from diagnose.problems.label_rows import BlankMeaning, ImportOptions, LabelRow, LabelSource
-from diagnose.problems.multilabel.answers import BLANKS, findings_of_columns
+from diagnose.problems.answers import AnswerRules
+from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
+from diagnose.problems.scheme import LabelScheme
 from diagnose.project.importing import label_studio
-from diagnose.project.importing.matching import finder_of
-from diagnose.project.settings import ProjectSettings
+from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
 from diagnose.project.storage.index.series import SeriesIndex
 
-YES_NO = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
-_TICKS = YES_NO | {"x": True, "": False}
 _SERIES_NAMES = ("SeriesInstanceUID", "series_uid", "series", "series_id", "folder")
-_FINDINGS_NAMES = ("labels", "findings", "finding", "finding_labels")
-_CLASS, _READER = "class ", "reader "  # the roles of a column for each
-_OF_CHEXPERT = ("Enlarged Cardiomediastinum", "Pleural Other")  # columns that only its labeller writes
+_CLASS, _READER = "class ", "reader "  # these begin the role of a column that is one class's, or one reader's
 
 
-def read_source(state: State, given: Path, options: ImportOptions, *, in_test_folder: bool = False) -> LabelSource:
-    """Of whatever a user hands in."""
-    if state.answer_files.takes(given):
-        return state.answer_files.read(given, finder_of(state, in_test_folder=in_test_folder), options)
-    return read_class_folders(state, given) if given.is_dir() else read_label_file(given, state.settings, options)
+def read_source(state: State, path: Path, options: ImportOptions, *, in_test_folder: bool = False) -> LabelSource:
+    """Returns the labels in whatever file or folder a user hands in."""
+    if state.answer_files.takes(path):
+        return state.answer_files.read(path, ItemFinder(state, in_test_folder=in_test_folder), options)
+    return _read_class_folders(state, path) if path.is_dir() else read_label_file(path, state.rules, options)
 
 
-def read_label_file(path: Path, settings: ProjectSettings, options: ImportOptions) -> LabelSource:
-    if options.blank_means == "absent" and settings.task != "multilabel":
-        raise UserError("--blank-means absent is for findings, and so for a project of the task multilabel.")
+def read_label_file(path: Path, rules: AnswerRules, options: ImportOptions) -> LabelSource:
+    """Returns the rows of a table or of an export, whose labels are still as the file has them."""
+    rules.check_import(options)
     if path.suffix.lower() == ".json":
-        return label_studio.read_export(path, joins=settings.has_sets)
-    table = _read_table(path, settings, options)
-    if label_studio.is_flat_export(table.headers):
-        return label_studio.read_flat_export(table, path)
-    is_chexpert = all(name in table.headers for name in _OF_CHEXPERT)
-    blank: BlankMeaning = options.blank_means or ("absent" if is_chexpert else "unknown")
-    rows = []
-    ticked = {role: role.removeprefix(_CLASS) for role in table.headers if role.startswith(_CLASS)}
+        return label_studio.read_export(path, rules)
+    table = _read_table(path, rules, options)
+    if label_studio.is_flat_export(table):
+        return label_studio.read_flat_export(table, path, rules)
+    ticked = tuple(role.removeprefix(_CLASS) for role in table.headers if role.startswith(_CLASS))
+    source = LabelSource(path.name, _rows(table, path, options), path, class_columns=ticked, roles=tuple(table.headers))
+    answering = [
+        header for role, header in table.headers.items() if role == "label" or role.startswith((_CLASS, _READER))
+    ]
+    if answering:
+        source = rules.read_cells(source, options)
+    return replace(source, notes=[*_on_unlabelled_rows(source, table, answering), *source.notes])
+
+
+def _rows(table: Table, path: Path, options: ImportOptions) -> list[LabelRow]:
+    """Where each reader has a column, a row of the table gives one for each reader."""
     readers = {role: header for role, header in table.headers.items() if role.startswith(_READER)}
+    rows = []
     for number, cells in table.rows:
         row = row_of(number, cells)
-        if readers:
-            rows += [
-                replace(row, place=f"{row.place} ({name})", label=cells[role], reader=name, time="")
-                for role, name in readers.items()
-            ]
-            continue
         if options.reader_column and row.label and not row.reader:
             raise UserError(f"In {row.place} of {path}, a label has no reader. Fill in {table.headers['reader']!r}.")
-        if ticked:
-            row = _with_ticks(row, {name: cells[role] for role, name in ticked.items()}, settings, path, blank)
-        rows.append(row)
-    answering = [*ticked, *readers, *table.headers.keys() & {"label"}]
-    if options.blank_means == "absent" and answering and not ticked:
-        rows = [replace(row, label=row.label or settings.no_finding) for row in rows]
-    notes = _on_unlabelled_rows(path, table, answering, rows)
-    if settings.task == "multilabel":
-        notes += _on_blanks(table, answering, blank, is_implied=is_chexpert and not options.blank_means)
-    return LabelSource(path.name, rows, path, notes, class_columns=tuple(ticked.values()))
+        for role, name in readers.items():
+            rows.append(replace(row, place=f"{row.place} ({name})", label=cells[role], reader=name))
+        if not readers:
+            rows.append(row)
+    return rows
 
 
-def _on_unlabelled_rows(path: Path, table: Table, answering: list[str], rows: list[LabelRow]) -> list[str]:
-    """`answering` has the roles of the columns that hold labels."""
-    columns = ", ".join(table.headers[role] for role in answering)
-    unlabelled = sum(not row.label for row in rows)
-    if not rows:
-        return [f"{path.name} has a header and no rows, so it gave no labels."]
+def row_of(number: int, cells: dict[str, str]) -> LabelRow:
+    """Returns the row that has these cells, by their roles."""
+    reader = plain_number(cells.get("reader", ""))
+    return LabelRow(
+        f"row {number}",
+        id=cells.get("id", ""),
+        path=cells.get("path", ""),
+        instance=cells.get("instance", ""),
+        series=cells.get("series", ""),
+        label=cells.get("label", ""),
+        ticks={role.removeprefix(_CLASS): cell for role, cell in cells.items() if role.startswith(_CLASS)},
+        unknown=tuple(filter(None, cells.get("unknown", "").split(BAR))),
+        on_target=cells.get("on_target", ""),
+        patient=plain_number(cells.get("patient", "")),
+        reader=reader,
+        # A time says when the answer was given only in tables like ours, which also name the reader.
+        time=cells.get("time", "") if reader else "",
+    )
+
+
+def _on_unlabelled_rows(source: LabelSource, table: Table, answering: list[str]) -> list[str]:
+    """`answering` has the headers of the columns that hold labels."""
+    columns = ", ".join(answering)
+    unlabelled = sum(not row.label for row in source.rows)
+    if not source.rows:
+        return [f"{source.name} has a header and no rows, so it gave no labels."]
     if not answering:
         note = "The table gave patients and no labels."
-        if not table.other_headers:
-            return [note]
-        return [
-            f"{note} If another of its columns holds labels, name it with --label-column; "
-            "if several do, call each as its class, or name the readers' with --reader-columns."
-        ]
-    if unlabelled and answering[0].startswith(_CLASS):
+        if table.other_headers:
+            note += (
+                " If another of its columns holds labels, name it with --label-column; "
+                "if several do, call each as its class, or name the readers' with --reader-columns."
+            )
+        return [note]
+    if unlabelled and source.class_columns:
         return [f"Left {counted(unlabelled, 'row')} unlabelled, where none of the columns {columns} is marked."]
-    if unlabelled == len(rows):
+    if unlabelled == len(source.rows):
         return [
-            f"{path.name} gave no labels, since every cell under {columns!r} is empty. "
+            f"{source.name} gave no labels, since every cell under {columns!r} is empty. "
             "Save the table once it is filled in, or name another column with --label-column."
         ]
     return []
 
 
-def _on_blanks(table: Table, answering: list[str], blank: BlankMeaning, *, is_implied: bool) -> list[str]:
-    count = sum(cells[role].casefold() in BLANKS for _, cells in table.rows for role in answering)
-    if not count:
-        return []
-    taken = f"Took {counted(count, 'blank cell')} to mean {blank}"
-    if blank == "unknown":
-        return [f"{taken}, which is neither trained on nor scored. If a blank means absent, pass --blank-means absent."]
-    if is_implied:
-        return [f"{taken}, as in CheXpert, whose columns the table has. Otherwise pass --blank-means unknown."]
-    return [f"{taken}."]
-
-
-def row_of(number: int, cells: dict[str, str]) -> LabelRow:
-    texts: dict[str, Any] = {role: cells[role] for role in cells.keys() & LabelRow.__annotations__}
-    texts["unknown"] = tuple(filter(None, cells.get("unknown", "").split(BAR)))
-    row = LabelRow(f"row {number}", **texts)
-    # A time says when the answer was given only in tables like ours, which also name the reader.
-    time = row.time if row.reader else ""
-    return replace(row, patient=plain_number(row.patient), reader=plain_number(row.reader), time=time)
-
-
-def key_columns(settings: ProjectSettings, path_column: str | None) -> dict[str, Column]:
-    """Those by which a row can name its item."""
+def key_columns(scheme: LabelScheme, path_column: str | None) -> dict[str, Column]:
+    """Returns the columns by which a row can name its item."""
     columns = {
         "path": Column(PATH_NAMES, "--path-column", path_column),
         "id": Column(("id",), "--path-column"),
         "instance": Column(("SOPInstanceUID", "sop_uid", "instance_uid"), "--path-column"),
     }
-    return columns | ({"series": Column(_SERIES_NAMES, "--path-column")} if settings.unit == "series" else {})
+    if scheme.unit == "series":
+        columns["series"] = Column(_SERIES_NAMES, "--path-column")
+    return columns
 
 
-def _read_table(path: Path, settings: ProjectSettings, options: ImportOptions) -> Table:
-    columns = key_columns(settings, options.path_column)
-    keys, is_multilabel = tuple(columns), settings.task == "multilabel"
-    columns |= {
-        "patient": Column(PATIENT_NAMES, "--patient-column", options.patient_column),
-        "on_target": Column(("on_target",)),
-    }
+def _read_table(path: Path, rules: AnswerRules, options: ImportOptions) -> Table:
+    """The labels are in a column for each reader, or else in one column, or else in a column for each class."""
+    columns = key_columns(rules.scheme, options.path_column)
+    keys = tuple(columns)
+    columns["patient"] = Column(PATIENT_NAMES, "--patient-column", options.patient_column)
+    columns["on_target"] = Column(("on_target",))
     if options.reader_columns:
         by_reader = {_READER + name: Column((name,), "--reader-columns", name) for name in options.reader_columns}
         return read_table(path, columns | by_reader, [keys, tuple(by_reader)])
-    columns |= {
-        "label": Column((*LABEL_NAMES, *_FINDINGS_NAMES * is_multilabel), "--label-column", options.label_column),
-        "reader": Column(("reader",), "--reader-column", options.reader_column),
-        **({"unknown": Column(("unknown_findings",))} if is_multilabel else {}),
-        **{name: Column((name,)) for name in ("time", *label_studio.FLAT_COLUMNS)},
-    }
+    columns |= rules.label_columns(options.label_column)
+    columns["reader"] = Column(("reader",), "--reader-column", options.reader_column)
+    columns |= {name: Column((name,)) for name in ("time", *label_studio.flat_columns(rules))}
     try:
         return read_table(path, columns, [keys, ("label",)])
     except NoHeader as error:
         # pandas.get_dummies puts the old column's name in front of each class.
-        names = [*settings.labels, *[settings.no_finding] * is_multilabel] * (settings.task != "segmentation")
-        headers = {name: (name, *(f"{old}_{name}" for old in LABEL_NAMES)) for name in names}
-        by_class = {_CLASS + name: Column(accepted) for name, accepted in headers.items()}
-        telltales = {name: Column((name,)) for name in _OF_CHEXPERT}
+        by_class = {
+            _CLASS + name: Column((name, *(f"{old}_{name}" for old in LABEL_NAMES))) for name in rules.tick_names
+        }
         try:
-            return read_table(path, columns | by_class | telltales, [keys, ("patient", *by_class)])
+            return read_table(path, columns | by_class, [keys, ("patient", *by_class)])
         except NoHeader:
             raise NoHeader(f"{error} With a column for each reader, use --reader-columns.") from None
 
 
-def _with_ticks(
-    row: LabelRow, cells: dict[str, str], settings: ProjectSettings, path: Path, blank: BlankMeaning
-) -> LabelRow:
-    if settings.task != "multilabel":
-        return replace(row, label=_ticked_class(cells, row, path))
-    try:
-        label, unknown = findings_of_columns(cells, settings, blank)
-    except UserError as error:
-        raise UserError(f"In {row.place} of {path}, {error}.") from None
-    return replace(row, label=label, unknown=unknown)
-
-
-def _ticked_class(cells: dict[str, str], row: LabelRow, path: Path) -> str:
-    """From a column of 0 and 1 for each class."""
-    ticks = {name: _TICKS.get(plain_number(cell).casefold()) for name, cell in cells.items()}
-    chosen = [name for name, tick in ticks.items() if tick]
-    if odd := next((name for name, tick in ticks.items() if tick is None), None):
-        raise UserError(f"In {row.place} of {path}, the column {odd!r} holds {cells[odd][:100]!r}. It must be 0 or 1.")
-    if len(chosen) > 1:
-        raise UserError(f"In {row.place} of {path}, {' and '.join(chosen)} are both marked. An image has one class.")
-    return chosen[0] if chosen else ""
-
-
-def read_class_folders(state: State, folder: Path) -> LabelSource:
+def _read_class_folders(state: State, folder: Path) -> LabelSource:
     """An image under `folder` takes the name of its outermost folder that is a class, `ood` or `skip`."""
+    if not state.rules.folder_classes:
+        raise UserError(f"A {state.settings.task} project has no class folders. Give its labels in a table.")
     prefix = _prefix_of(state, folder)
     spellings = state.settings.spellings()
     rows = []
@@ -206,19 +174,19 @@ def read_class_folders(state: State, folder: Path) -> LabelSource:
                 nested[f"{parent}/ is {labels[0]}"] += 1
     if not rows:
         raise UserError(f"No folder of images is named after a class ({', '.join(state.settings.classes)}).")
-    found = {
+    remarks = {
         "These folders are no class, so their images stay unlabelled": classless,
         "The outer of two class folders counts": nested,
     }
     notes = []
-    for heading, counts in found.items():
+    for heading, counts in remarks.items():
         if lines := [f"{name} ({counted(count, 'image')})" for name, count in counts.items()]:
             notes.append(f"{heading}:\n{bullets(lines)}")
     return LabelSource("class folders", rows, notes=notes)
 
 
 def _a_file_in_each_folder(state: State) -> list[tuple[str, str]]:
-    """Paths with their item's id. The slices of one series may have been sorted into different classes."""
+    """Returns paths with their item's id. The slices of one series may have been sorted into different classes."""
     index, ids = state.folder.index, {file.path: file.id for file in state.files}
     if not isinstance(index, SeriesIndex):
         return list(ids.items())

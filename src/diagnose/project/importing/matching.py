@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from diagnose.base.errors import UserError
+from diagnose.base.text import bullets
 from diagnose.data.identifiers import salted
 from diagnose.data.items import TEST_PREFIX
 from diagnose.data.paths import PathMatcher, is_located
@@ -15,52 +16,77 @@ from diagnose.project.batches import Pick
 from diagnose.project.importing.series_names import SeriesNames
 from diagnose.project.state import State
 
-_OUR_ID = re.compile(r"i[0-9a-f]{20}")
+OUR_ID = re.compile(r"i[0-9a-f]{20}")
+_NO_ROWS = LabelSource("", [])
+_MOST_STACKS_NAMED = 4
 
 
 class ItemFinder:
-    """By our id, or else by path, or else by a UID. `in_test_folder` makes the paths those of that folder."""
+    """Goes by our id, or else by the path, or else by a UID. `source` has the rows that it will be asked for.
 
-    def __init__(self, state: State, source: LabelSource, *, moved_from: Path | None, in_test_folder: bool) -> None:
+    `in_test_folder` makes the paths those of the folder of test images.
+    """
+
+    def __init__(
+        self,
+        state: State,
+        source: LabelSource = _NO_ROWS,
+        *,
+        moved_from: Path | None = None,
+        in_test_folder: bool = False,
+    ) -> None:
         self.state, self.source, self.moved_from, self.in_test_folder = state, source, moved_from, in_test_folder
-        known: list[Pick | Annotation] = [
+        # A clone that lacks the images knows those that were picked or labelled.
+        mentions: list[Pick | Annotation] = [
             *(pick for record in state.rounds for pick in record.picks),
             *(reads.standing[-1] for reads in state.reads.values()),
         ]
-        self.paths = {each.id: each.path for each in known} | {key: item.path for key, item in state.items.items()}
+        self.paths = {mention.id: mention.path for mention in mentions}
+        self.paths |= {key: item.path for key, item in state.items.items()}
         self._named_ids = {row.id.lower() for row in source.rows}
-        self._ids = {each.path: each.id for each in known if each.id not in state.items}
+        self._ids = {mention.path: mention.id for mention in mentions if mention.id not in state.items}
         self._ids |= {file.path: file.id for file in state.files}
         self._test_folder = state.folder.test_images if state.items else None
         self._merged = state.folder.merged_ids()
         self._series = SeriesNames(state)
-        self.notes: set[str] = set()
-        self.spread: list[str] = []  # rows that were given to several stacks
+        self._guesses: set[str] = set()
+        self._spread: list[str] = []  # rows that were given to several stacks
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of the rows that were found so far."""
+        heading = "These rows name a series that was split, and went to its largest stacks"
+        return sorted(self._guesses) + ([f"{heading}:\n{bullets(self._spread)}"] if self._spread else [])
 
     def find_all(self, row: LabelRow) -> list[str]:
-        """A row that names a whole series, which was split, means each of its largest stacks."""
+        """Returns the row's items. One that names a whole series, which was split, means each of its largest stacks."""
         key = self.find(row)
         if key not in self._series.groups:
             return [key] if key else []
         keys = self._series.groups[key]
-        self.spread.append(f"{row.place}: {', '.join(self.paths[each] for each in keys[:4])}{', …' * (len(keys) > 4)}")
+        paths = ", ".join(self.paths[stack] for stack in keys[:_MOST_STACKS_NAMED])
+        self._spread.append(f"{row.place}: {paths}, …" if len(keys) > _MOST_STACKS_NAMED else f"{row.place}: {paths}")
         return keys
 
     def find(self, row: LabelRow) -> str | None:
-        if (key := self._merged.get(row.id.lower(), row.id.lower())) in self.paths:
+        """Returns the id of the row's item, or the name of a group of stacks, or None."""
+        key = self._merged.get(row.id.lower(), row.id.lower())
+        if key in self.paths:
             by_path = self._ids.get(row.path, key)
             if by_path != key and by_path in self._named_ids and row.path != self.paths[key]:
                 raise UserError("its id and its path name different images. Was one column sorted alone?")
             return key
-        if _OUR_ID.fullmatch(key):
+        if OUR_ID.fullmatch(key):
             return None  # the file at that path has other pixels than those that were labelled
-        if not row.path and (by_uid := self._by_series(row.series)):  # such a table's `id` is only its own numbering
+        by_uid = None if row.path else self._by_series(row.series)
+        if by_uid:  # such a table's `id` is only its own numbering
             return by_uid
         name = row.path or row.series or row.id
-        found = self._by_path(name) or self._by_path(plain_number(name))
-        return found or self._by_instance(row.instance or name) or self._by_series(row.series or name)
+        by_name = self._by_path(name) or self._by_path(plain_number(name))
+        return by_name or self._by_instance(row.instance or name) or self._by_series(row.series or name)
 
     def describe_miss(self, row: LabelRow, *, suggest: bool) -> str:
+        """Returns why the row names no item. `suggest` adds a mend, which can be slow to find."""
         name = row.path or row.id or row.instance or row.series
         message = f"{row.place}: no readable image is {name[:200]!r}"
         if reason := self._left_out.get(name.replace("\\", "/")):
@@ -75,7 +101,7 @@ class ItemFinder:
         return f"{message}. The nearest is {close!r}" if close else message
 
     def nearest(self, name: str) -> str:
-        """The path of the image whose name is most like this one."""
+        """Returns the path of the image whose name is most like this one."""
         return self._matcher.nearest(name)
 
     def _by_path(self, name: str) -> str | None:
@@ -84,13 +110,16 @@ class ItemFinder:
         if path := self._matcher.match(name.rstrip("/\\")):
             for folder, guessed in self._matcher.folders.items():
                 if guessed and self._matcher.may_guess:
-                    self.notes.add(f"{folder} was taken for the image folder's former place.")
+                    self._guesses.add(f"{folder} was taken for the image folder's former place.")
             return self._matcher.ids[path]
         return None if self.in_test_folder else self._by_place_in_test_folder(name)
 
     def _by_place_in_test_folder(self, name: str) -> str | None:
         tests, images = self._test_folder, self._matcher.root
-        if tests is None or images is None or not (file := (images / name).resolve()).is_relative_to(tests.resolve()):
+        if tests is None or images is None:
+            return None
+        file = (images / name).resolve()
+        if not file.is_relative_to(tests.resolve()):
             return None
         return self._all_ids.get(TEST_PREFIX + file.relative_to(tests.resolve()).as_posix())
 
@@ -143,32 +172,30 @@ class ItemFinder:
         return matcher
 
 
-def finder_of(state: State, *, in_test_folder: bool = False) -> ItemFinder:
-    """Returns a finder for names that stand in no table."""
-    return ItemFinder(state, LabelSource("", []), moved_from=None, in_test_folder=in_test_folder)
-
-
 def keys_of(state: State, name: str) -> list[str]:
-    """Of the item that a table would mean by `name`."""
+    """Returns the ids of the items that a table would mean by `name`."""
     row = LabelRow("", id=name)
-    return ItemFinder(state, LabelSource("", [row]), moved_from=None, in_test_folder=False).find_all(row)
+    return ItemFinder(state, LabelSource("", [row])).find_all(row)
 
 
 def keys_of_all(state: State, names: list[str]) -> list[str]:
-    """A name that means no item is refused."""
+    """Returns the ids of the items that the names mean, and refuses a name that means none."""
     rows = [LabelRow("", id=name) for name in names]
-    finder = ItemFinder(state, LabelSource("", rows), moved_from=None, in_test_folder=False)
-    found = [finder.find_all(row) for row in rows]
-    if stray := next((name for name, keys in zip(names, found, strict=True) if not keys), None):
-        raise UserError(f"No image has the id or path {stray!r}.")
-    return [key for keys in found for key in keys]
+    finder = ItemFinder(state, LabelSource("", rows))
+    keys = []
+    for row in rows:
+        meant = finder.find_all(row)
+        if not meant:
+            raise UserError(f"No image has the id or path {row.id!r}.")
+        keys += meant
+    return keys
 
 
 def annotations_of(state: State, name: str) -> list[Annotation]:
-    """Of the item that a table would mean by `name`, or that once had this path."""
+    """Returns the annotations of the item that a table would mean by `name`, or that once had this path."""
     keys = keys_of(state, name)
     meant = {*keys, name, *state.folder.journals.ids_once_at(name)}
-    found = [each for each in state.annotations if each.id in meant or each.path == name]
-    if not found and not keys:
+    annotations = [annotation for annotation in state.annotations if annotation.id in meant or annotation.path == name]
+    if not annotations and not keys:
         raise UserError(f"No image has the id or path {name!r}.")
-    return found
+    return annotations

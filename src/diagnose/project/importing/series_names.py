@@ -25,7 +25,9 @@ class SeriesNames:
         named = {
             folder: members for folder, members in folders.items() if folder.strip("/") and _is_one_series(members)
         }
-        return {name: self._key(members) for name, members in (named | self._sharing(lambda each: each.path)).items()}
+        return {
+            name: self._key(members) for name, members in (named | self._sharing(lambda member: member.path)).items()
+        }
 
     @cached_property
     def by_instance(self) -> dict[str, set[str]]:
@@ -41,24 +43,25 @@ class SeriesNames:
 
     def _by(self, name: Callable[[Member], str]) -> dict[str, set[str]]:
         """Badly anonymised series can share a UID, which then leads to several."""
-        found: dict[str, set[str]] = defaultdict(set)
+        grouped: dict[str, set[str]] = defaultdict(set)
         for members in self._sharing(lambda member: f"{member.family} {name(member)}").values():
             if uid := name(members[0]):
-                found[uid].add(self._key(members))
-        return found
+                grouped[uid].add(self._key(members))
+        return grouped
 
     def _sharing(self, name: Callable[[Member], str]) -> dict[str, list[Member]]:
-        found = defaultdict(list)
+        grouped = defaultdict(list)
         for member in self._members:
-            found[name(member)].append(member)
-        return found
+            grouped[name(member)].append(member)
+        return grouped
 
     def _key(self, members: Iterable[Member]) -> str:
         frames = {file.id: file.frames for file in (self._files[member.stack] for member in members)}
         if len(frames) == 1:
             return next(iter(frames))
         largest = sorted(key for key, count in frames.items() if count == max(frames.values()))
-        self.groups[name := "+" + " ".join(largest)] = largest
+        name = "+" + " ".join(largest)
+        self.groups[name] = largest
         return name
 
 

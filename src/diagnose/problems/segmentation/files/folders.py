@@ -6,8 +6,8 @@ from pathlib import Path
 from diagnose.base.errors import UserError
 from diagnose.imaging.masks.formats.challenge_folders import BACKGROUND, IGNORE, MASK_FOLDERS
 from diagnose.learning.mask_settings import MaskObjective, MaskSettings
+from diagnose.problems.segmentation.answers import MOST_CLASSES
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.settings import MOST_MASK_CLASSES
 
 METHODS: dict[str, MaskObjective] = {"baseline": "supervised", "vat": "vat", "mean-teacher": "mean-teacher"}
 
@@ -58,8 +58,8 @@ def classes_in(masks: Path) -> list[str]:
             with suppress(Unreadable):  # the import names it
                 values.update(Legend(["1"]).paints(layer, values_in(layer.values))[1])
     values -= {BLACK, CLEAR, UNJUDGED}  # which is white too: the only class, or a ground
-    if names or not values or (len(values) == 1 and max(values) > MOST_MASK_CLASSES):
+    if names or not values or (len(values) == 1 and max(values) > MOST_CLASSES):
         return list(names) or ["1"]
-    if max(values) > MOST_MASK_CLASSES:
+    if max(values) > MOST_CLASSES:
         raise UserError(f"The masks in {masks} hold other values than 1, 2 and so on. Name the classes with --classes.")
     return [str(value) for value in range(1, max(*values, 1) + 1)]
