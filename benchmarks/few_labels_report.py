@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from ledger import print_table, save_picture
 
-from diagnose.evaluation.significance import paired_interval, spread
+from diagnose.evaluation.intervals import paired_interval, spread
+from diagnose.evaluation.metrics import gain
 from diagnose.reports.studies.training_figures import Groups, alignment_figure, convergence_figure
 from diagnose.reports.studies.training_page import PAPER, summarize_trainings
-from diagnose.reports.wording import gain
 
 Results = list[dict[str, Any]]
 TITLES = {"pcam": "PCam, AUC", "retina": "RetinaMNIST, kappa", "acdc": "ACDC, Dice", "skin": "Skin, AUC"}

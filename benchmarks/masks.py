@@ -22,14 +22,14 @@ from scipy.ndimage import zoom
 
 from diagnose import Project
 from diagnose.engine.runner import Runner
+from diagnose.evaluation.intervals import paired_interval
 from diagnose.evaluation.mask_scores import case_dice
-from diagnose.evaluation.significance import paired_interval
+from diagnose.evaluation.metrics import gain
 from diagnose.jobs import Machine
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
 from diagnose.project.state import State
 from diagnose.reports.figures import panels, series_style
-from diagnose.reports.wording import gain
 
 CLASSES = {"hippocampus": ["anterior", "posterior"], "lungs": ["lung"]}
 BUDGETS = [("hippocampus", 8), ("lungs", 10), ("hippocampus", 2)]

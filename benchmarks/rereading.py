@@ -17,11 +17,11 @@ from ledger import print_table
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupShuffleSplit
 
-from diagnose.evaluation.folds import patient_folds
-from diagnose.evaluation.significance import paired_interval
+from diagnose.evaluation.intervals import paired_interval
+from diagnose.evaluation.metrics import gain
+from diagnose.evaluation.patients import patient_folds
 from diagnose.learning.linear import fit_linear
 from diagnose.learning.settings import LearnerSettings
-from diagnose.reports.wording import gain
 
 SECOND_LOOKS = 0.2  # the share of the reads that goes to doubted labels
 Labels = tuple[np.ndarray, np.ndarray]  # rows, and their labels

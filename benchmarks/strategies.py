@@ -13,13 +13,13 @@ from ledger import Case, ledger_parser, print_table, results_of, save_picture
 
 from diagnose.engine.runner import Runner
 from diagnose.engine.runs import METRICS, Run
-from diagnose.evaluation.significance import paired_interval
+from diagnose.evaluation.intervals import paired_interval
+from diagnose.evaluation.metrics import gain
 from diagnose.flows.simulate import play
 from diagnose.jobs import Machine, Simulation
 from diagnose.reports.figures import heatmap
 from diagnose.reports.studies.comparison import Section, sections
 from diagnose.reports.studies.study_page import curves_figure
-from diagnose.reports.wording import gain
 from diagnose.selection.registry import strategy_names
 
 STAND_INS = ["skin-unrelated", "brain-corrupted", "brain-views"]

@@ -17,11 +17,11 @@ from sklearn.metrics import roc_auc_score
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import ScenarioSplit, draw_split
 from diagnose.engine.simulation import PlayedRound
-from diagnose.evaluation.significance import paired_interval
+from diagnose.evaluation.intervals import paired_interval
+from diagnose.evaluation.metrics import gain
 from diagnose.learning.encoders.choice import BEST
 from diagnose.learning.settings import DEFAULT_PRETRAINED, LearnerSettings
 from diagnose.loop import Loop
-from diagnose.reports.wording import gain
 from diagnose.selection.registry import strategy_class
 
 STAND_INS = ["skin-unrelated", "brain-corrupted", "brain-views"]

@@ -7,7 +7,7 @@ from prefect.states import State as RunState
 from diagnose.jobs import Machine
 from diagnose.project.state import State
 from diagnose.reports import messages
-from diagnose.reports.auditing import audit_project
+from diagnose.reports.audit import audit_project
 from diagnose.tasks.runner import PrefectRunner
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
 from diagnose.tasks.runtime.project_artifacts import describe, open_project, show_audit

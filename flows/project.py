@@ -13,7 +13,8 @@ from diagnose.project.state import State
 from diagnose.reports import messages
 from diagnose.reports.project.report import write_report
 from diagnose.reports.project.status import summarize
-from diagnose.reports.wording import score_sentence, source_note, verdict_line
+from diagnose.reports.project.wording import verdict_line
+from diagnose.reports.wording import score_sentence, source_note
 from diagnose.tasks.runner import PrefectRunner
 from diagnose.tasks.runtime.artifacts import Progress
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow

@@ -9,7 +9,7 @@ from prefect.cache_policies import NO_CACHE
 
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets
-from diagnose.reports.wording import gain, percent
+from diagnose.evaluation.metrics import gain, percent
 from diagnose.tasks.runtime.artifacts import show_picture, show_table
 from diagnose.tasks.runtime.failures import failing_without_names
 from diagnose.tasks.runtime.withholding import allow

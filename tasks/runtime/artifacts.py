@@ -7,8 +7,8 @@ from typing import Any
 
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
 
+from diagnose.base.markdown import markdown_text
 from diagnose.imaging.contact_sheets import data_url
-from diagnose.reports.pages import markdown_text
 from diagnose.tasks.runtime.withholding import without_names
 
 _PROGRESS_SECONDS = 2

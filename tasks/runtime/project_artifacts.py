@@ -6,21 +6,14 @@ from typing import Any, Self
 
 from diagnose.base.text import counted
 from diagnose.engine.runs import round_folder
+from diagnose.evaluation.metrics import percent
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.storage.history import SHEET
-from diagnose.reports.audit import FOLDER, Summary
+from diagnose.reports.audit import FOLDER, AuditSummary
 from diagnose.reports.project.status import summarize
-from diagnose.reports.wording import (
-    SCORE_NAMES,
-    answered_text,
-    class_table,
-    percent,
-    round_text,
-    source_note,
-    withheld_notes,
-    withheld_rounds,
-)
+from diagnose.reports.project.wording import withheld_rounds
+from diagnose.reports.wording import SCORE_NAMES, answered_text, class_table, round_text, source_note, withheld_notes
 from diagnose.tasks.runtime.artifacts import show_picture, show_table
 from diagnose.tasks.runtime.withholding import allow
 
@@ -104,7 +97,7 @@ def show_scores(evaluation: dict[str, Any]) -> None:
     show_table("scores", cells, " ".join([source_note(evaluation), *withheld_notes(evaluation)]))
 
 
-def show_audit(folder: ProjectFolder, summary: Summary) -> None:
+def show_audit(folder: ProjectFolder, summary: AuditSummary) -> None:
     show_table("audit", [{"pool": summary.pool, "ID": summary.id_remaining, "doubted": summary.doubted}], "The audit")
     if folder.settings.share_pixels:
         show_picture("junk", (folder.root / FOLDER / "junk.png").read_bytes(), "The likeliest junk")

@@ -20,9 +20,9 @@ from pydantic import BaseModel
 
 from diagnose.base import environment
 from diagnose.base.errors import UserError
+from diagnose.base.markdown import markdown_text
 from diagnose.base.progress import log
 from diagnose.engine.runs import prepare_output
-from diagnose.reports.pages import markdown_text
 from diagnose.tasks.runtime.failures import real_error
 from diagnose.tasks.runtime.withholding import MARK, allow, without_names
 

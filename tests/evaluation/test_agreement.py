@@ -6,7 +6,7 @@ from statsmodels.stats import inter_rater
 
 from diagnose.evaluation.agreement import cohen_kappa, fleiss_kappa, krippendorff_alpha
 from diagnose.evaluation.forecast import SHARES, Forecast
-from diagnose.evaluation.intervals import PatientResamples
+from diagnose.evaluation.patients import PatientResamples
 from diagnose.evaluation.reliability import dawid_skene
 from diagnose.evaluation.thresholds import calibration, operating_point, roc_points
 

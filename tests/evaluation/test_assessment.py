@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from diagnose.evaluation.folds import patient_folds
-from diagnose.evaluation.intervals import PatientResamples, wilson
+from diagnose.evaluation.intervals import wilson
+from diagnose.evaluation.patients import PatientResamples, patient_folds
 
 
 @pytest.mark.parametrize("hits, trials", [(0, 7), (3, 10), (40, 40)])

@@ -3,8 +3,7 @@ import pytest
 from scipy.stats import binomtest, norm
 from sklearn.metrics import roc_auc_score
 
-from diagnose.evaluation.folds import patient_folds
-from diagnose.evaluation.intervals import PatientResamples
+from diagnose.evaluation.patients import PatientResamples, patient_folds
 
 
 def cohort(random, patients, most_images, likeness, separation):

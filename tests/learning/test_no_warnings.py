@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from diagnose.evaluation.assessment import mean_auroc
 from diagnose.learning.linear import fit_linear
+from diagnose.problems.multilabel.scores import mean_auroc
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from diagnose import Project
-from diagnose.reports.wording import counts_line
+from diagnose.reports.project.counts import counts_line
 from helpers import Clinic, edited
 
 

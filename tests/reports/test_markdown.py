@@ -5,7 +5,7 @@ import random
 import pytest
 from markdown_it import MarkdownIt
 
-from diagnose.reports.pages import markdown_text
+from diagnose.base.markdown import markdown_text
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 PIECES = [*"ab1 _*`[]()<>|~#-+=!&;:.\\$@'\"", "&amp;", "&#39;", "<b>", "http://", "www.", "1. ", "**", "__", "\n"]

@@ -5,9 +5,10 @@ import pytest
 from scipy.stats import linregress
 
 from diagnose.evaluation.withholding import withhold
-from diagnose.reports.project.trend import Point, trend_of_rounds
+from diagnose.reports.project.trend import RoundScore, trend_of_rounds
 from diagnose.reports.project.verdict import DRAW, GO_ON, STOP, verdict
-from diagnose.reports.wording import SCORE_NAMES, score_line, verdict_line
+from diagnose.reports.project.wording import verdict_line
+from diagnose.reports.wording import SCORE_NAMES, score_line
 
 FLAT, RISING = [0.80, 0.81, 0.79, 0.80, 0.81, 0.80], [0.60, 0.68, 0.72, 0.76, 0.79, 0.81]
 NEXT, EXPORT = "diagnose next PROJECT", "diagnose export --out model PROJECT"
@@ -103,8 +104,8 @@ def test_a_target_and_an_empty_pool_come_first():
 def test_the_trend_is_scipys_line_and_a_larger_test_set_is_no_gain():
     labels = 120 + 24 * np.arange(6)
     moved = linregress(np.log2(labels), RISING).slope
-    trend = trend_of_rounds([Point(*pair, 90) for pair in zip(labels, RISING, strict=True)], 240, "Dice")
+    trend = trend_of_rounds([RoundScore(*pair, 90) for pair in zip(labels, RISING, strict=True)], 240, "Dice")
     assert trend == ("rising", f"from 120 to 240 labels, the Dice moved by {100 * moved:+.1f} points")
-    stepped = [Point(count, 0.7, 40) if count < 190 else Point(count, 0.8, 90) for count in labels]
+    stepped = [RoundScore(count, 0.7, 40) if count < 190 else RoundScore(count, 0.8, 90) for count in labels]
     assert trend_of_rounds(stepped, 240, "Dice").kind == "flat"
     assert trend_of_rounds(stepped, 2000, "Dice") is None

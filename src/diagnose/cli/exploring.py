@@ -11,12 +11,12 @@ from typer import Argument, Option, Typer
 from diagnose.base.errors import UserError
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
+from diagnose.evaluation.metrics import gain, interval
 from diagnose.project.exporting import results
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
 from diagnose.reports import messages
-from diagnose.reports.wording import gain, interval
 
 commands = Typer(rich_markup_mode=None)
 IMAGE_HELP = "A path in the project, an id, or any image file."

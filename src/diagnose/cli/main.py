@@ -11,7 +11,6 @@ from typer import Exit, Option, Typer
 from diagnose.base import environment
 from diagnose.base.errors import UserError
 from diagnose.cli import (
-    agreement,
     cache,
     exploring,
     few_labels,
@@ -25,6 +24,7 @@ from diagnose.cli import (
 )
 from diagnose.cli.doctor import command as doctor
 from diagnose.cli.output import complain, say
+from diagnose.cli.results import agreement
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _FOR_PROJECTS = (projects, labeling, results, exploring, agreement)

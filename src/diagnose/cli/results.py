@@ -4,19 +4,21 @@ import json
 from collections import Counter
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from diagnose.base.blocks import as_lines
 from diagnose.base.errors import UserError
-from diagnose.base.text import agreeing, bullets, counted
+from diagnose.base.text import agreeing, counted
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
 from diagnose.data.labels import OOD
 from diagnose.engine.runs import RUN_FILE
+from diagnose.evaluation.metrics import Metric
 from diagnose.imaging.archives.archive import as_place
 from diagnose.jobs import ReportRequest
-from diagnose.problems.annotations import MERGE
+from diagnose.problems.annotations import MERGE, Annotation
 from diagnose.project.exporting import results
 from diagnose.project.exporting.dataset import TABLE
 from diagnose.project.folder import ProjectFolder
@@ -24,78 +26,44 @@ from diagnose.project.importing.matching import annotations_of, keys_of
 from diagnose.project.state import State
 from diagnose.project.storage.history import MODEL
 from diagnose.reports import messages
+from diagnose.reports.audit import audit_project
+from diagnose.reports.project.agreement import agreement_text, compare_readers
 from diagnose.reports.project.report import write_report
 from diagnose.reports.project.status import summarize
-from diagnose.reports.wording import (
-    SCORE_NAMES,
-    answered_text,
-    class_table,
-    counts_line,
-    model_note,
-    naming_project,
-    percent,
-    round_text,
-    score_line,
-    score_text,
-    source_note,
-    verdict_line,
-    withheld_notes,
-    withheld_rounds,
-)
+from diagnose.reports.project.wording import history_table, status_text
 
 commands = Typer(rich_markup_mode=None)
+AsJson = Annotated[bool, Option("--json", help="Print everything as JSON.")]
 Source = Annotated[Path, Argument(metavar="PROJECT", help="A project, or a folder that `train` wrote.")]
 RoundOption = Annotated[int | None, Option("--round", help="Use that round's model, not one trained on all labels.")]
 
 
 @commands.command()
-def status(
-    project: options.Project, as_json: Annotated[bool, Option("--json", help="Print everything as JSON.")] = False
-) -> None:
+def status(project: options.Project, as_json: AsJson = False) -> None:
     """Show where the project stands, and whether to go on."""
-    summary = summarize(State(ProjectFolder(project)))
+    state = State(ProjectFolder(project))
+    summary = summarize(state)
     if as_json:
         return say(json.dumps(summary, indent=1))
-    folder = messages.quoted(project)
-    _say_counts(summary, folder)
-    if summary["rounds"]:
-        say()
-        _say_rounds(summary)
-    if evaluation := summary["evaluation"]:
-        say(f"\n{naming_project(model_note(summary['model']), folder)} {source_note(evaluation)}")
-        say(f"{score_line(evaluation)}.")
-        say_table(*class_table(evaluation))
-        say_lines(withheld_notes(evaluation))
-    if evaluation and "confusion" in evaluation:
-        names = [row["class"] for row in evaluation["classes"]]
-        say()
-        say_table(
-            ["true \\ predicted", *names],
-            [[name, *row] for name, row in zip(names, evaluation["confusion"], strict=True)],
-        )
-    say_lines(["", verdict_line(summary, folder)])
-    say_lines(naming_project(line, folder) for line in summary["advice"])
+    say_lines(as_lines(status_text(summary, state.settings.scoring, messages.quoted(project))))
 
 
-def _say_counts(summary: dict[str, Any], folder: str) -> None:
-    say(f"Round {summary['round']}. {counts_line(summary['counts'], summary['pool_in_batch'], summary['unit'])}")
-    say("Labels: " + ", ".join(f"{name} {count}" for name, count in summary["labels_per_class"].items()))
-    if summary["disputed"]:
-        disputed = counted(summary["disputed"], "image")
-        say(f"The readers differ on {disputed}, with a tie on {summary['tied']:,}. See `diagnose agreement {folder}`.")
-    if summary["id_remaining"] is not None:
-        say(f"About {counted(summary['id_remaining'], 'ID image remains', 'ID images remain')} in the pool.")
-    if summary["unreadable"]:
-        say(f"{counted(summary['unreadable'], 'unreadable file is', 'unreadable files are')} left out; see --json.")
-    if summary["duplicates"]:
-        say(
-            f"{counted(summary['duplicates'], 'file repeats', 'files repeat')} an image, which counts once; see --json."
-        )
-    if summary["near_duplicates"]:
-        copies = counted(summary["near_duplicates"], "image is a near-duplicate", "images are near-duplicates")
-        say(f"{copies} of others; see --json.")
-    if vanished := summary["vanished_files"]:
-        say(f"{counted(len(vanished), 'labelled file has', 'labelled files have')} vanished:\n{bullets(vanished)}")
+@commands.command()
+def agreement(
+    project: options.Project,
+    as_json: AsJson = False,
+    no_model: Annotated[bool, Option("--no-model", help="Train no model to compare with the readers.")] = False,
+    device: options.Device = None,
+    weights_dir: options.WeightsDir = None,
+) -> None:
+    """Show how far the readers agree with each other, and with the model."""
+    folder = ProjectFolder(project)
+    train = partial(running.train, folder, options.machine(device, None, weights_dir))
+    with showing_progress():
+        measured = compare_readers(folder, None if no_model else train)
+    if as_json:
+        return say(json.dumps(measured, indent=1))
+    say_lines(as_lines(agreement_text(measured, folder.settings.scoring.comparison)))
 
 
 @commands.command()
@@ -106,25 +74,27 @@ def history(
     """List the rounds."""
     state = State(ProjectFolder(project))
     if image is not None:
-        rows = [
-            [
-                each.time,
-                each.reader,
-                (each.label or "(withdrawn)")
-                + " (by a merge of classes)" * (each.source == MERGE)
-                + f" (mask {each.mask[:9]}{', the untouched draft' * each.is_untouched})" * bool(each.mask)
-                + f" ({each.kind})" * (not each.is_blind),
-            ]
-            for each in annotations_of(state, image)
-        ]
+        rows = [[read.time, read.reader, _described(read)] for read in annotations_of(state, image)]
         say_table(["time", "reader", "label"], rows)
         notes = [note for key in keys_of(state, image) for note in state.notes.get(key, {}).items()]
         return say_lines(f"Note by {reader}: {text}" for reader, text in notes)
     if not state.rounds:
         return say(f"There is no round yet. Open the first with `diagnose next {messages.quoted(project)}`.")
-    _say_rounds(summarize(state))
+    say_lines(as_lines([history_table(summarize(state)["rounds"], state.settings.scoring)]))
     if pinned := state.folder.local_setting("round"):
         say(f"predict and export use round {pinned}, until the next round or `diagnose restore --latest`.")
+
+
+def _described(read: Annotation) -> str:
+    """Its label, with how it came about."""
+    remarks = []
+    if read.source == MERGE:
+        remarks.append("by a merge of classes")
+    if read.mask:
+        remarks.append(f"mask {read.mask[:9]}, the untouched draft" if read.is_untouched else f"mask {read.mask[:9]}")
+    if not read.is_blind:
+        remarks.append(read.kind)
+    return " ".join([read.label or "(withdrawn)", *(f"({remark})" for remark in remarks)])
 
 
 @commands.command()
@@ -153,7 +123,7 @@ def report(
     out: Annotated[Path | None, Option(help="Where the page goes; PROJECT/report by default.")] = None,
     target: Annotated[
         list[float] | None,
-        Option(min=0, max=1, help="A wanted score, such as 0.85: count the labels that it needs."),
+        Option(min=0, help="A wanted score, such as 0.85: count the labels that it needs."),
     ] = None,
     sensitivity: Annotated[float, Option(help="Give each class the threshold that finds this share of it.")] = 0.9,
     by: Annotated[
@@ -172,14 +142,18 @@ def report(
     if runs:
         from diagnose.reports.studies.study_page import PAGE, write_study_page
 
+        for wanted in target or ():
+            Metric("balanced accuracy").check_target(wanted)
         write_study_page(runs, out or project, targets=target or ())
         return say(f"Report: {(out or project) / PAGE}")
     asked = {"targets": target or [], "by": by or [], "table": table, "path_column": path_column}
     request = ReportRequest.parse(asked | {"sensitivity": sensitivity, "images": not no_images})
     folder = ProjectFolder(project)
     with showing_progress():
+        from diagnose.reports.project.report import write_report
+
         train = partial(running.train, folder, options.machine(device, None, weights_dir))
-        page, _ = write_report(folder, out or project / "report", train, request)
+        page = write_report(folder, out or project / "report", train, request)
     say(f"Report: {page}")
 
 
@@ -188,13 +162,11 @@ def audit(project: options.Project, device: options.Device = None, weights_dir: 
     """Write a map of the pool, each image's probability of being ID, the doubted labels and the near-duplicates."""
     folder, machine = ProjectFolder(project), options.machine(device, None, weights_dir)
     if running.wants_flow(machine):
-        found = running.run_flow("audit", "audit", project=folder.root, machine=machine)
+        summary = running.run_flow("audit", "audit", project=folder.root, machine=machine)
     else:
         with showing_progress():
-            from diagnose.reports.auditing import audit_project
-
-            found = audit_project(folder, running.direct_runner(folder, machine)).summary
-    say_lines([*messages.audit_lines(found), messages.audit_files(project)])
+            summary = audit_project(folder, running.direct_runner(folder, machine)).summary
+    say_lines([*messages.audit_lines(summary), messages.audit_files(project)])
 
 
 @commands.command()
@@ -283,25 +255,3 @@ def dataset(
 def _say_warnings(model: results.ChosenModel) -> None:
     for warning in model.warnings:
         say(f"Warning: {warning}")
-
-
-def _say_rounds(summary: dict[str, Any]) -> None:
-    task = summary["task"]
-    drafts = ["Dice of the drafts"] if task == "segmentation" else []
-    say_table(
-        ["round", "opened", "picked by", "labels before", SCORE_NAMES[task], "answered", "ID share", *drafts],
-        [
-            [
-                row["round"],
-                row["time"][:10],
-                row["strategy"],
-                row["labeled"],
-                round_text(row, task),
-                answered_text(row),
-                percent(row["id_share"]),
-                *(score_text(row["draft_dice"], task) for _ in drafts),
-            ]
-            for row in summary["rounds"]
-        ],
-    )
-    say_lines(withheld_rounds(summary["rounds"]))

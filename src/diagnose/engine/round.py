@@ -17,7 +17,7 @@ from diagnose.engine import steps
 from diagnose.engine.cache import keyed_images
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.selection import StrategyChoice
-from diagnose.evaluation.folds import patient_folds
+from diagnose.evaluation.patients import patient_folds
 from diagnose.learning.encoders.features import FeatureCache
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.fitting import resolve_precision

@@ -1,1 +1,1 @@
-"""Scores and their intervals, folds, and significance."""
+"""The statistics that any problem may use: scores, intervals, folds, agreement and forecasts."""

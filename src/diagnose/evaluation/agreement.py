@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diagnose.evaluation.intervals import Estimate, PatientResamples, percentiles, wilson
+from diagnose.evaluation.intervals import Estimate, percentiles, wilson
+from diagnose.evaluation.patients import PatientResamples
 
 
 @dataclass(frozen=True)
-class Agreement:
-    """The first entry of each array is the data's own, and the others are its resamples'."""
+class Kappa:
+    """Agreement beyond chance. The first entry of each array is the data's own, and the others are its resamples'."""
 
     observed: np.ndarray
     expected: np.ndarray
@@ -20,12 +21,14 @@ class Agreement:
 
     @property
     def values(self) -> np.ndarray:
-        """NaN where only one answer was ever given."""
+        """The figure for the data and for each resample. It is NaN where only one answer was ever given."""
         room = 1 - self.expected
         return (self.observed - self.expected) / np.where(room > 1e-12, room, np.nan)
 
     def estimate(self) -> Estimate:
-        if np.isnan(value := self.values[0]):
+        """Returns the figure with its interval, or None if it has no value."""
+        value = self.values[0]
+        if np.isnan(value):
             return None
         if self.observed[0] < 1 - 1e-12:
             return percentiles(self.values)
@@ -35,12 +38,12 @@ class Agreement:
 
 
 def quadratic_weights(grades: int) -> np.ndarray:
-    """How far two grades agree: fully if they are the same, and not at all for the lowest and the highest."""
+    """Returns how far each two grades agree: fully if they are the same, and not at all at the scale's two ends."""
     return 1 - (np.subtract.outer(np.arange(grades), np.arange(grades)) / max(grades - 1, 1)) ** 2
 
 
-def fleiss_kappa(counts: np.ndarray, resamples: PatientResamples, weights: np.ndarray | None = None) -> Agreement:
-    """`counts` is [item, answer], with at least two reads of each item. Items weigh the same.
+def fleiss_kappa(counts: np.ndarray, resamples: PatientResamples, weights: np.ndarray | None = None) -> Kappa:
+    """Returns Fleiss's kappa, in which items weigh the same. `counts` is [item, answer], with two reads or more each.
 
     `weights` says how far each two answers agree. Without them, only the same answers do.
     """
@@ -48,29 +51,27 @@ def fleiss_kappa(counts: np.ndarray, resamples: PatientResamples, weights: np.nd
     agreeing = (_paired(counts, counts, weights) - reads) / (reads * (reads - 1))
     shares = resamples.sums(counts / reads[:, None])
     items = shares.sum(1)
-    return Agreement(resamples.sums(agreeing) / items, _paired(shares, shares, weights) / items**2, resamples.count)
+    return Kappa(resamples.sums(agreeing) / items, _paired(shares, shares, weights) / items**2, resamples.count)
 
 
-def krippendorff_alpha(counts: np.ndarray, resamples: PatientResamples, weights: np.ndarray | None = None) -> Agreement:
-    """Reads weigh the same. With quadratic weights it is the alpha for interval data."""
+def krippendorff_alpha(counts: np.ndarray, resamples: PatientResamples, weights: np.ndarray | None = None) -> Kappa:
+    """Returns Krippendorff's alpha, in which reads weigh the same. Quadratic weights give that for interval data."""
     matches = (_paired(counts, counts, weights) - counts.sum(1)) / (counts.sum(1) - 1)
     totals = resamples.sums(counts)
     reads = totals.sum(1)
     expected = (_paired(totals, totals, weights) - reads) / (reads * (reads - 1))
-    return Agreement(resamples.sums(matches) / reads, expected, resamples.count)
+    return Kappa(resamples.sums(matches) / reads, expected, resamples.count)
 
 
 def cohen_kappa(
     first: np.ndarray, second: np.ndarray, resamples: PatientResamples, weights: np.ndarray | None = None
-) -> Agreement:
-    """Of two readers' answers, as whole numbers."""
+) -> Kappa:
+    """Returns Cohen's kappa of two readers, whose answers are given as whole numbers."""
     answers = np.union1d(first, second) if weights is None else np.arange(len(weights))
     totals = [resamples.sums(side[:, None] == answers) for side in (first, second)]
     items = totals[0].sum(1)
     agreeing = first == second if weights is None else weights[first, second]
-    return Agreement(
-        resamples.sums(agreeing) / items, _paired(totals[0], totals[1], weights) / items**2, resamples.count
-    )
+    return Kappa(resamples.sums(agreeing) / items, _paired(totals[0], totals[1], weights) / items**2, resamples.count)
 
 
 def _paired(first: np.ndarray, second: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

@@ -4,14 +4,39 @@ Models of a part of the labels give a learning curve. Its error is taken to go o
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Literal, Self
 
 import numpy as np
 
-from diagnose.evaluation.intervals import Estimate, PatientResamples, percentiles
+from diagnose.base.text import counted
+from diagnose.evaluation.intervals import Estimate, percentiles
+from diagnose.evaluation.patients import PatientResamples
 
 SHARES = (0.25, 0.5, 1.0)  # of the labels
 HORIZON = 4  # times the present labels; real curves bend, so nothing is said of more
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """The further labels that one wanted score needs, with the range of 8 in 10 resamples."""
+
+    target: float
+    kind: Literal["reached", "estimated", "far", "unknown"]
+    most: int = 0  # that a forecast can speak of; in the three below, None stands for more
+    more: int | None = None
+    low: int | None = None
+    high: int | None = None
+
+    def __str__(self) -> str:
+        if self.kind in ("reached", "unknown"):
+            return "none: it is reached" if self.kind == "reached" else "cannot be told yet"
+        beyond = f"over {self.most:,}"
+        if self.kind == "far":
+            return f"{beyond} more labels, if labels can reach it at all"
+        if self.more is None:
+            return f"{beyond} more labels, though as few as {self.low:,} may do"
+        high = beyond if self.high is None else f"{self.high:,}"
+        return f"about {counted(self.more, 'more label')} ({self.low:,} to {high})"
 
 
 @dataclass(frozen=True)
@@ -26,37 +51,29 @@ class Forecast:
     def fit(cls, labels: int, hits: np.ndarray, curve: np.ndarray, targets: np.ndarray, patients: np.ndarray) -> Self:
         """`hits` says which images the model has right. `curve` is the same, [draw, share, image], for the parts."""
         resamples = PatientResamples(patients)
-        members = targets[:, None] == np.unique(targets)
-        sizes = resamples.sums(members)
-        sizes[sizes == 0] = np.nan
-
-        def errors(right: np.ndarray) -> np.ndarray:
-            return 1 - np.nanmean(resamples.sums(members * right[:, None]) / sizes, 1)
-
+        errors = 1 - np.array([resamples.balanced_accuracies(right, targets) for right in (hits, *curve.mean(0))])
         floor = 0.5 / len(targets)  # a perfect score has no logarithm
-        logs = np.log([errors(share).clip(min=floor) for share in curve.mean(0)])
-        return cls(labels, errors(hits), -np.polyfit(np.log(SHARES), logs, 1)[0])
+        return cls(labels, errors[0], -np.polyfit(np.log(SHARES), np.log(errors[1:].clip(min=floor)), 1)[0])
 
     def gain(self, times: float) -> Estimate:
-        """In balanced accuracy, from so many times the labels."""
+        """Returns the balanced accuracy that so many times the labels would add."""
         return percentiles(self.errors * (1 - times**-self.slopes))
 
-    def needed(self, target: float) -> dict[str, Any]:
-        """The further labels, with the range of 8 in 10 resamples. None stands for more than `most`."""
+    def needed(self, target: float) -> Outlook:
+        """Returns what it takes to reach this balanced accuracy."""
         most = (HORIZON - 1) * self.labels
         if self.errors[0] <= 1 - target + 1e-9:
-            return {"target": target, "outlook": "reached"}
+            return Outlook(target, "reached")
         with np.errstate(all="ignore"):
             times = (self.errors / (1 - target)) ** (1 / self.slopes.clip(min=1e-9))
         more = (self.labels * (times - 1)).clip(0, most + 1)
         low, high = np.percentile(more[1:], [10, 90])
         if low > most:
-            return {"target": target, "outlook": "far", "most": most}
+            return Outlook(target, "far", most)
         if np.percentile(self.slopes[1:], 10) <= 0:
-            return {"target": target, "outlook": "unknown"}
-        counts = {"more": more[0], "low": min(low, more[0]), "high": max(high, more[0])}
-        rounded = {name: None if count > most else _round(count) for name, count in counts.items()}
-        return {"target": target, "outlook": "estimated", "most": most, **rounded}
+            return Outlook(target, "unknown")
+        counts = more[0], min(low, more[0]), max(high, more[0])
+        return Outlook(target, "estimated", most, *(None if count > most else _round(count) for count in counts))
 
 
 def _round(count: float) -> int:

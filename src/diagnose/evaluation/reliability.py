@@ -13,7 +13,7 @@ _MOST_STEPS, _TOLERANCE = 200, 1e-6
 
 
 def dawid_skene(panels: Mapping[str, Mapping[str, Answer]]) -> dict[str, dict[Answer, float]]:
-    """The probability of each answer that an item was given. `panels` has each item's answers by reader.
+    """Returns the probability of each answer that an item was given. `panels` has each item's answers by reader.
 
     Expectation-maximisation over a confusion matrix for each reader (Dawid and Skene, 1979), from the votes' shares.
     """

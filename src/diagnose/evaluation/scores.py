@@ -4,12 +4,12 @@ import numpy as np
 
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
-    """[true class, predicted class]."""
+    """Returns the counts as [true class, predicted class]."""
     return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
 def accuracy_scores(confusion: np.ndarray) -> dict[str, float]:
-    """Balanced accuracy is the mean over the classes that are present."""
+    """Returns the accuracy and the balanced accuracy, which is the mean over the classes that are present."""
     support = confusion.sum(1)
     return {
         "accuracy": float(confusion.trace() / support.sum()),
@@ -18,7 +18,7 @@ def accuracy_scores(confusion: np.ndarray) -> dict[str, float]:
 
 
 def roc_auc(probabilities: np.ndarray, targets: np.ndarray) -> float:
-    """The mean over the classes that are present, each against the rest. With one class it is chance."""
+    """Returns the mean over the classes that are present, each against the rest. With one class it is chance."""
     from sklearn.metrics import roc_auc_score
 
     present = np.unique(targets)
@@ -29,6 +29,7 @@ def roc_auc(probabilities: np.ndarray, targets: np.ndarray) -> float:
 
 
 def quadratic_kappa(truth: np.ndarray, predicted: np.ndarray, grades: int) -> float:
+    """Returns Cohen's kappa with quadratic weights."""
     from sklearn.metrics import cohen_kappa_score
 
     if len(np.union1d(truth, predicted)) < 2:  # chance alone would agree always
@@ -37,7 +38,7 @@ def quadratic_kappa(truth: np.ndarray, predicted: np.ndarray, grades: int) -> fl
 
 
 def dice(truth: np.ndarray, predicted: np.ndarray, volumes: np.ndarray, classes: int) -> float:
-    """The mean over volumes and foreground classes. A class that is in neither mask of a volume does not count."""
+    """Returns the mean over volumes and foreground classes, without a class that neither mask of a volume holds."""
     scores = []
     for volume in np.unique(volumes):
         true, guessed = (masks[volumes == volume].ravel().astype(np.int64) for masks in (truth, predicted))

@@ -1,17 +1,30 @@
 """What a classifier's probabilities are worth: ROC curves, thresholds and calibration."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from diagnose.evaluation.intervals import PatientResamples
+from diagnose.evaluation.intervals import Estimate
+from diagnose.evaluation.patients import PatientResamples
 
 _MOST_POINTS = 200
 _MOST_BINS, _SMALLEST_BIN = 8, 15
 
 
+class OperatingPoint(NamedTuple):
+    threshold: float
+    sensitivity: Estimate
+    specificity: Estimate
+
+
+class CalibrationBin(NamedTuple):
+    images: int
+    confidence: float  # how sure the model was
+    right: Estimate  # how often it was right
+
+
 def roc_points(scores: np.ndarray, positive: np.ndarray) -> list[list[float]]:
-    """Pairs of the false and the true positive rate."""
+    """Returns pairs of the false and the true positive rate."""
     from sklearn.metrics import roc_curve
 
     points = np.column_stack(roc_curve(positive, scores)[:2])
@@ -20,27 +33,22 @@ def roc_points(scores: np.ndarray, positive: np.ndarray) -> list[list[float]]:
 
 def operating_point(
     scores: np.ndarray, positive: np.ndarray, sensitivity: float, resamples: PatientResamples
-) -> dict[str, Any]:
-    """The highest threshold that finds this share of the positives. A score at the threshold counts as found."""
+) -> OperatingPoint:
+    """Returns the highest threshold that finds this share of the positives. A score at the threshold is flagged."""
     ranked = np.sort(scores[positive])[::-1]
     threshold = ranked[max(0, int(np.ceil(sensitivity * len(ranked) - 1e-9)) - 1)]
     threshold = _round_down(float(threshold))
     flagged = scores >= threshold
-    return {
-        "threshold": threshold,
-        "sensitivity": resamples.share(flagged, positive),
-        "specificity": resamples.share(~flagged, ~positive),
-    }
+    return OperatingPoint(threshold, resamples.share(flagged, positive), resamples.share(~flagged, ~positive))
 
 
-def calibration(confidence: np.ndarray, hits: np.ndarray, resamples: PatientResamples) -> list[dict[str, Any]]:
-    """For bins with like numbers of images: how sure the model was, and how often it was right."""
+def calibration(confidence: np.ndarray, hits: np.ndarray, resamples: PatientResamples) -> list[CalibrationBin]:
+    """Returns bins with like numbers of images, from the least sure to the surest."""
     count = int(np.clip(len(hits) // _SMALLEST_BIN, 1, _MOST_BINS))
     bins = []
     for rows in np.array_split(np.argsort(confidence, kind="stable"), count):
         members = np.isin(np.arange(len(hits)), rows)
-        right = resamples.share(hits, members)
-        bins.append({"images": len(rows), "confidence": float(confidence[rows].mean()), "right": right})
+        bins.append(CalibrationBin(len(rows), float(confidence[rows].mean()), resamples.share(hits, members)))
     return bins
 
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diagnose.evaluation.intervals import Estimate, PatientResamples, percentiles
+from diagnose.evaluation.intervals import Estimate, percentiles
+from diagnose.evaluation.patients import PatientResamples
 
 _WORTH_A_CHANGE = 0.01  # of balanced accuracy
 _SURE_ENOUGH = 0.9  # the share of resamples in which a gain must hold
@@ -18,21 +19,18 @@ class Standing:
 
 
 def standings(hits: np.ndarray, targets: np.ndarray, patients: np.ndarray) -> list[Standing]:
-    """`hits` is [models, images]: how often each image was got right when it was held out."""
+    """Returns each model's standing. `hits` is [models, images]: how often each held-out image was got right."""
     resamples = PatientResamples(patients)
-    members = targets[:, None] == np.unique(targets)
-    counts = resamples.sums(members)
-    counts[counts == 0] = np.nan
-    scores = [np.nanmean(resamples.sums(members * row[:, None]) / counts, 1) for row in hits]
+    scores = np.array([resamples.balanced_accuracies(row, targets) for row in hits])
     return [
         Standing(resamples.balanced_accuracy(row, targets), percentiles(gain), float((gain[1:] > 0).mean()))
-        for row, gain in zip(hits, (each - scores[0] for each in scores), strict=True)
+        for row, gain in zip(hits, scores - scores[0], strict=True)
     ]
 
 
-def advised(found: list[Standing], costs: list[float]) -> int:
-    """The first stays unless another is surely better. Of those, the cheapest that is close to the best."""
-    gains = [each.gain[0] if each.gain else 0.0 for each in found]
-    better = [at for at, each in enumerate(found) if each.wins >= _SURE_ENOUGH and gains[at] >= _WORTH_A_CHANGE]
-    close = [at for at in better if gains[at] > max(gains[other] for other in better) - _WORTH_A_CHANGE]
+def advised(models: list[Standing], costs: list[float]) -> int:
+    """Returns the index of the model to use: the first, or the cheapest near the best of those surely better."""
+    gains = {index: model.gain[0] for index, model in enumerate(models) if model.gain and model.wins >= _SURE_ENOUGH}
+    better = {index: gain for index, gain in gains.items() if gain >= _WORTH_A_CHANGE}
+    close = [index for index, gain in better.items() if gain > max(better.values()) - _WORTH_A_CHANGE]
     return min(close, key=costs.__getitem__, default=0)

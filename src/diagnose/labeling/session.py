@@ -41,7 +41,7 @@ from diagnose.project.rounds import next_batch, open_chosen
 from diagnose.project.state import State
 from diagnose.project.storage.sealed_journals import NOTES
 from diagnose.project.updating import publish
-from diagnose.reports.auditing import audit_project
+from diagnose.reports.audit import audit_project
 
 _FROM_A_SEARCH = "search"  # the source of a mark
 

@@ -42,8 +42,7 @@ from diagnose.project.state import State
 from diagnose.project.storage.git import SyncError
 from diagnose.project.storage.history import SHEET
 from diagnose.project.updating import update_project
-from diagnose.reports.audit import DOUBTED_COLUMNS, POOL_COLUMNS
-from diagnose.reports.auditing import audit_project
+from diagnose.reports.audit import DOUBTED_COLUMNS, POOL_COLUMNS, audit_project
 from diagnose.reports.contents import describe_contents
 from diagnose.reports.notebook import BatchFrame, Status
 from diagnose.reports.project import report

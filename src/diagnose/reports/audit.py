@@ -1,137 +1,189 @@
 """What the gate and the cross-validated model say of a project's pool and labels."""
 
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
-from diagnose.base.files import write_csv, write_json
-from diagnose.data.labels import OOD
+from diagnose.base.errors import UserError
+from diagnose.base.files import write, write_csv, write_json
 from diagnose.data.tables import Column, read_table
-from diagnose.problems.annotations import Annotation
+from diagnose.imaging.contact_sheets import contact_sheet, tiles
+from diagnose.imaging.ids import id_array
 from diagnose.problems.reads import Reads
+from diagnose.project.estimates import remember_estimate
+from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.reports.project.counts import remember_estimate
+from diagnose.project.updating import update_project
+from diagnose.reports.project.counts import count_images, counts_line, in_open_batch
 
 if TYPE_CHECKING:
-    import numpy as np
+    from diagnose.engine.runner import Runner
+    from diagnose.project.exploring.explorer import MapPoint
+    from diagnose.project.model import ProjectModel
 
-FOLDER, SUMMARY, DOUBTED = "audit", "summary.json", "doubted.csv"
+FOLDER, DOUBTED = "audit", "doubted.csv"
 AUDIT_FORMAT = 1
-POOL_COLUMNS = ["id", "path", "p_id"]
-DOUBTED_COLUMNS = ["id", "path", "given", "reader", "p_given", "guess", "p_guess", "reviewed"]
-COPY_COLUMNS = ["group", "id", "path", "label", "split", "conflict"]
-_FEWEST_TO_DOUBT = 3  # labels of a class; with fewer, a model that is denied one hardly knows the class
-_DOUBTFUL_FINDING = 0.2  # with many findings, nearly every image has one at less than a half
-_USABLE = "usable"
-Doubt = tuple[Annotation, float, str, float]  # a label and its probability, and the guess and its own
+_SHOWN, _SHOWN_OF_A_GROUP = 60, 6
+
+
+class PoolRow(TypedDict):
+    id: str
+    path: str
+    p_id: float
+
+
+class DoubtedRow(TypedDict):
+    id: str
+    path: str
+    given: str
+    reader: str
+    p_given: float
+    guess: str
+    p_guess: float
+    reviewed: int
+
+
+class CopyRow(TypedDict):
+    group: int
+    id: str
+    path: str
+    label: str
+    split: str
+    conflict: int
+
+
+POOL_COLUMNS, DOUBTED_COLUMNS = list(PoolRow.__annotations__), list(DoubtedRow.__annotations__)
 
 
 @dataclass(frozen=True)
-class Audit:
-    """Both lists start with the most suspect image."""
-
-    pool: list[dict[str, Any]]
-    doubted: list[dict[str, Any]]
-    summary: "Summary"
-    copies: list[dict[str, Any]]
-
-    def save(self, out: Path) -> None:
-        write_csv(out / "p_id.csv", POOL_COLUMNS, self.pool)
-        write_csv(out / DOUBTED, DOUBTED_COLUMNS, self.doubted)
-        write_csv(out / "copies.csv", COPY_COLUMNS, self.copies)
-        write_json(out / SUMMARY, asdict(self.summary))
-
-
-@dataclass(frozen=True)
-class Summary:
+class AuditSummary:
     pool: int
     id_remaining: int
     doubted: int
     basis: str
+    copies: int  # groups of near-duplicates
+    conflicts: int  # of those, with labels that differ
     version: int = AUDIT_FORMAT
-    copies: int = 0  # groups of near-duplicates
-    conflicts: int = 0  # of those, with labels that differ
 
 
-def make_audit(state: State, p_id: "np.ndarray", held_out_logits: "np.ndarray | None") -> Audit:
-    """`p_id` is for the pool, and the logits for the labelled images, each from a model that never saw it."""
-    rows = [
-        {"id": key, "path": state.items[key].path, "p_id": float(p)} for key, p in zip(state.pool, p_id, strict=True)
-    ]
-    doubted = [] if held_out_logits is None else _doubted(state, held_out_logits)
-    summary = Summary(
-        len(rows),
-        remember_estimate(state, p_id),
-        len(doubted),
-        state.basis,
-        copies=len(state.copies),
-        conflicts=len(state.conflicts),
+@dataclass(frozen=True)
+class Audit:
+    """Each list starts with the most suspect image."""
+
+    pool: list[PoolRow]
+    doubted: list[DoubtedRow]
+    copies: list[CopyRow]
+    summary: AuditSummary
+
+
+def audit_project(folder: ProjectFolder, run: "Runner") -> Audit:
+    """Trains on all labels, writes the audit's page and tables, and returns the audit."""
+    from diagnose.project.exploring.explorer import Explorer
+    from diagnose.project.model import ProjectModel
+
+    with folder.locked():
+        state = run.uncached(update_project, folder)
+        if not any(label.on_target for label in state.training.values()):
+            raise UserError("An audit needs labels of ID images to go by. Label a batch first.")
+        model = ProjectModel.fit(state, run)
+        p_id = dict(zip(state.pool, model.p_id.tolist(), strict=True))
+        pool = [
+            PoolRow(id=key, path=state.items[key].path, p_id=p_id[key]) for key in sorted(p_id, key=p_id.__getitem__)
+        ]
+        doubted, remaining = _doubted(state, model), remember_estimate(state, model.p_id)
+        summary = AuditSummary(len(pool), remaining, len(doubted), state.basis, len(state.copies), len(state.conflicts))
+        audit = Audit(pool, doubted, _copies(state), summary)
+        run.record(record_audit, state, audit, Explorer(model).points())
+    return audit
+
+
+def _doubted(state: State, model: "ProjectModel") -> list[DoubtedRow]:
+    if model.held_out_logits is None:
+        return []
+    doubts = state.settings.scoring.doubts(
+        list(state.training.values()), model.held_out_logits.astype(float), model.head
     )
-    return Audit(sorted(rows, key=lambda row: row["p_id"]), doubted, summary, copy_rows(state))
-
-
-def copy_rows(state: State) -> list[dict[str, Any]]:
-    """A row for each image that has a near-duplicate. Groups whose labels differ come first."""
-    conflicts = {group[0] for group in state.conflicts}
     return [
-        {"group": number, "id": key, "path": state.items[key].path}
-        | {"label": state.labels[key].label if key in state.labels else "", "conflict": int(group[0] in conflicts)}
-        | {"split": "test" if key in state.split.test else "withheld" if key in state.split.barred else "train"}
-        for number, group in enumerate(sorted(state.copies, key=lambda group: group[0] not in conflicts), 1)
-        for key in group
+        {
+            "id": label.id,
+            "path": state.path(label),
+            "given": label.label,
+            "reader": label.reader,
+            "p_given": p_given,
+            "guess": guess,
+            "p_guess": p_guess,
+            "reviewed": int(is_reviewed(state.reads[label.id])),
+        }
+        for label, p_given, guess, p_guess in sorted(doubts, key=lambda doubt: doubt.p_given - doubt.p_guess)
     ]
+
+
+def _copies(state: State) -> list[CopyRow]:
+    """A row for each image that has a near-duplicate. Groups whose labels differ come first."""
+    rows, conflicts = [], {group[0] for group in state.conflicts}
+    for number, group in enumerate(sorted(state.copies, key=lambda group: group[0] not in conflicts), 1):
+        for key in group:
+            path, label = state.items[key].path, state.labels[key].label if key in state.labels else ""
+            split = "test" if key in state.split.test else "withheld" if key in state.split.barred else "train"
+            rows.append(
+                CopyRow(group=number, id=key, path=path, label=label, split=split, conflict=int(group[0] in conflicts))
+            )
+    return rows
+
+
+def record_audit(state: State, audit: Audit, points: "list[MapPoint]") -> None:
+    """Writes its files. They show the user's images, so git ignores their folder."""
+    out = state.folder.root / FOLDER
+    _write_page(out, state, audit, points)
+    write_csv(out / "p_id.csv", POOL_COLUMNS, audit.pool)
+    write_csv(out / DOUBTED, DOUBTED_COLUMNS, audit.doubted)
+    write_csv(out / "copies.csv", list(CopyRow.__annotations__), audit.copies)
+    write_json(out / "summary.json", asdict(audit.summary))
+
+
+def _write_page(out: Path, state: State, audit: Audit, points: "list[MapPoint]") -> None:
+    """With two contact sheets, which only number their images, since their font cannot show every class's name."""
+    from diagnose.project.examples import previews_of
+    from diagnose.reports.pages import render
+    from diagnose.reports.pool_map import map_parts
+
+    images, pool, doubted = previews_of(state), audit.pool[:_SHOWN], audit.doubted[:_SHOWN]
+    sheets = {
+        "junk.png": {row["id"]: f"{number}  P(ID) {row['p_id']:.2f}" for number, row in enumerate(pool, 1)},
+        "doubted.png": {row["id"]: f"{number} of {len(audit.doubted)}" for number, row in enumerate(doubted, 1)},
+    }
+    for file, captions in sheets.items():
+        pictures = images.pictures(id_array(list(captions)))
+        write(out / file, contact_sheet(pictures, list(captions.values()), tile=140, columns=8))
+    junk = [row for row in audit.pool if row["p_id"] < 0.5]
+    groups = [list(rows) for _, rows in groupby(audit.copies, itemgetter("group"))]
+    named = [{**point, "path": state.items[point["id"]].path} for point in points]
+    page = render(
+        "audit.html",
+        title=f"Audit of {state.folder.root.resolve().name}",
+        round=state.round,
+        counts=counts_line(count_images(state), in_open_batch(state), state.settings.unit),
+        summary=audit.summary,
+        junk=junk,
+        junk_tiles=tiles(junk[:_SHOWN], images),
+        doubted_tiles=tiles(doubted, images),
+        copy_tiles=[(tiles(rows[:_SHOWN_OF_A_GROUP], images), len(rows)) for rows in groups[:_SHOWN]],
+        **map_parts(named, state.settings.classes, images),
+    )
+    write(out / "index.html", page)
 
 
 def last_doubted(state: State) -> list[dict[str, str]] | None:
-    """The rows of the last audit on this machine, the most suspect first. None if there has been none."""
-    if not (path := state.folder.root / FOLDER / DOUBTED).exists():
+    """Returns the rows of the last audit on this machine, the most suspect first, or None if there has been none."""
+    path = state.folder.root / FOLDER / DOUBTED
+    if not path.exists():
         return None
     columns = {name: Column((name,)) for name in ("id", "given", "guess", "p_guess")}
     return [cells for _, cells in read_table(path, columns, [(name,) for name in columns]).rows]
 
 
 def is_reviewed(reads: Reads) -> bool:
-    """Whether somebody has been shown its label since, and has confirmed or changed it."""
+    """Returns whether somebody has been shown the item's label, and has confirmed or changed it."""
     return not reads.standing[-1].is_blind
-
-
-def _doubted(state: State, logits: "np.ndarray") -> list[dict[str, Any]]:
-    second_guess = _of_findings if state.settings.task == "multilabel" else _of_classes
-    rows: list[dict[str, Any]] = [
-        {"id": given.id, "path": state.path(given), "given": given.label, "reader": given.reader}
-        | {"reviewed": int(is_reviewed(state.reads[given.id])), "p_given": p_given, "guess": guess, "p_guess": p_guess}
-        for given, p_given, guess, p_guess in second_guess(state, logits.astype(float))
-    ]
-    return sorted(rows, key=lambda row: row["p_given"] - row["p_guess"])
-
-
-def _of_classes(state: State, logits: "np.ndarray") -> Iterator[Doubt]:
-    """Of a mask, only whether its image is junk is in question."""
-    from scipy.special import softmax
-
-    is_outlined = state.settings.task == "segmentation"
-    names = [*([_USABLE] if is_outlined else state.settings.classes), OOD]
-    labels = [_USABLE if each.mask else each.label for each in state.training.values()]
-    counts = Counter(labels)
-    for given, label, chances in zip(state.training.values(), labels, softmax(logits, 1), strict=True):
-        if (guess := names[chances.argmax()]) != label and counts[label] >= _FEWEST_TO_DOUBT:
-            yield given, float(chances[names.index(label)]), guess, float(chances.max())
-
-
-def _of_findings(state: State, logits: "np.ndarray") -> Iterator[Doubt]:
-    """The guess is the label with its most doubted yes or no turned round."""
-    from scipy.special import expit
-
-    settings = state.settings
-    counts = Counter(name for each in state.training.values() for name in each.classes or [each.label])
-    for given, row in zip(state.training.values(), expit(logits).tolist(), strict=True):
-        chances = dict(zip([*settings.classes, OOD], row, strict=True))
-        support = {name: chances[name] for name in given.present or [OOD] * (given.label == OOD)}
-        support |= {name: 1 - chances[name] for name in (*given.absent, *[OOD] * given.is_set)}
-        doubted = [(chance, name) for name, chance in support.items() if counts[name] >= _FEWEST_TO_DOUBT]
-        chance, name = min(doubted, default=(1, ""))
-        if chance < _DOUBTFUL_FINDING:
-            guess = settings.joined({name}.symmetric_difference(given.present))
-            yield given, chance, (OOD if given.is_set else _USABLE) if name == OOD else guess, 1 - chance

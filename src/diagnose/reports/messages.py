@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
+from diagnose.base.blocks import Cell, Table
 from diagnose.base.errors import UserError
 from diagnose.base.text import agreeing, counted
 from diagnose.engine.runs import Run, round_folder
@@ -16,11 +17,10 @@ from diagnose.project.importing.label_tables import read_label_file
 from diagnose.project.state import State
 from diagnose.project.storage.history import SHEET
 from diagnose.reports.audit import FOLDER as AUDIT
-from diagnose.reports.audit import Summary
+from diagnose.reports.audit import AuditSummary
 from diagnose.reports.studies.endings import ending_of
 
 NOTHING_LEFT = "There is nothing left to label. Add images to the folder, or use `diagnose put-back`."
-Table = tuple[list[str], list[list[object]]]  # the header and the rows
 
 
 def tally(computed: Mapping[str, int], reused: Mapping[str, int]) -> str:
@@ -57,12 +57,12 @@ def demo_lines(runs: Sequence[Run]) -> list[str]:
 def study_table(runs: Sequence[Run]) -> Table:
     from diagnose.reports.studies.comparison import sections
 
-    rows: list[list[object]] = [
+    rows: list[list[Cell]] = [
         [part.name, row["strategy"], f"{row['id_picks']:.1f}", f"{row['mean_balanced_accuracy']:.1%}"]
         for part in sections(runs)
         for row in part.summary()
     ]
-    return ["scenario", "strategy", "ID picks", "balanced accuracy after round 0"], rows
+    return Table(["scenario", "strategy", "ID picks", "balanced accuracy after round 0"], rows)
 
 
 def training_lines(metrics: Mapping[str, Any]) -> list[str]:
@@ -99,20 +99,14 @@ def comparison_table(trainings: Sequence[Mapping[str, Any]]) -> Table:
     scores: dict[tuple[int, str], list[float]] = defaultdict(list)
     for metrics in trainings:
         scores[metrics["labeled"], metrics["method"]].append(metrics["test_score"])
-    rows: list[list[object]] = [
+    rows: list[list[Cell]] = [
         [method, budget, f"{fmean(values):.3f}" + (f" ± {stdev(values):.3f}" if values[1:] else "")]
         for (budget, method), values in scores.items()
     ]
-    return ["method", "labelled", f"mean test {trainings[0]['score']}"], rows
+    return Table(["method", "labelled", f"mean test {trainings[0]['score']}"], rows)
 
 
-def aligned(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
-    cells = [list(header), *([str(cell) for cell in row] for row in rows)]
-    widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
-    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
-
-
-def audit_lines(found: Summary) -> list[str]:
+def audit_lines(found: AuditSummary) -> list[str]:
     are = agreeing(found.id_remaining, "is", "are")
     lines = [
         f"About {found.id_remaining:,} of the pool's {counted(found.pool, 'image')} {are} ID.",
@@ -199,7 +193,7 @@ def quoted(path: Path) -> str:
 
 def _holds_new_labels(state: State, table: Path) -> bool:
     try:
-        rows = read_label_file(table, state.settings, ImportOptions()).rows
+        rows = read_label_file(table, state.rules, ImportOptions()).rows
         return any(row.label and row.id not in state.reads for row in rows)
     except UserError:  # `import` explains what is wrong with it
         return False

@@ -2,13 +2,15 @@
 
 from html import escape
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pandas as pd
 
 from diagnose.imaging.contact_sheets import MAX_TILES, data_url
+from diagnose.problems.scores import Scoring
 from diagnose.reports.figures import to_png
 from diagnose.reports.project.page import progress_figure, render_status
+from diagnose.reports.project.records import ProjectStatus
 
 
 class BatchFrame(pd.DataFrame):
@@ -25,7 +27,13 @@ class BatchFrame(pd.DataFrame):
         return f"<p><b>{escape(self.title)}</b></p>{picture}{self.to_html(index=False, max_rows=MAX_TILES)}"
 
 
-class Status(dict[str, Any]):
+class Status(dict[str, object]):
+    """The dict of `status --json`, which a notebook shows as a page."""
+
+    def __init__(self, status: ProjectStatus, scoring: Scoring) -> None:
+        super().__init__(status)
+        self._status, self._scoring = status, scoring
+
     def _repr_html_(self) -> str:
-        progress = data_url(to_png(progress_figure(self), 100))
-        return render_status("status.html", self, progress)
+        progress = data_url(to_png(progress_figure(self._status, self._scoring), 100))
+        return render_status("status.html", self._status, self._scoring, progress, details="")

@@ -1,7 +1,156 @@
-"""How a model is scored, and how far readers agree."""
+"""The scores of a model that gives each item one class."""
 
-from diagnose.problems.scores import Scoring
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import NotRequired
+
+import numpy as np
+
+from diagnose.base.blocks import Block, Cell, Confusion, Heading, Table, Text
+from diagnose.data.labels import OOD
+from diagnose.evaluation.forecast import Forecast, Outlook
+from diagnose.evaluation.intervals import split_estimate
+from diagnose.evaluation.metrics import PercentMetric, percent, share
+from diagnose.evaluation.patients import PatientResamples
+from diagnose.evaluation.scores import accuracy_scores, confusion_matrix
+from diagnose.evaluation.thresholds import CalibrationBin, calibration
+from diagnose.evaluation.withholding import unless_withheld
+from diagnose.problems.classification.agreement import KappaComparison
+from diagnose.problems.classification.class_rows import ClassEvaluation, patients_in
+from diagnose.problems.classification.probabilities import Mistake, ProbabilityScoring, class_row
+from diagnose.problems.scores import HeldOut
+
+_ON_THE_FORECAST = (
+    "A rough guide, from how the score grew over parts of the present labels. The truth falls outside the range in "
+    "brackets about one time in four."
+)
 
 
-class ClassScoring(Scoring):
-    pass
+class OneClassEvaluation(ClassEvaluation):
+    accuracy: float | None
+    balanced_accuracy_interval: NotRequired[list[float] | None]  # an early release had none
+    confusion: list[list[int]]
+    within_one: NotRequired[float | None]  # of grades: the share that are at most one away
+
+
+def _hits(held_out: HeldOut) -> np.ndarray:
+    return held_out.predictions.argmax(1) == held_out.targets
+
+
+class OneClassScoring(ProbabilityScoring[OneClassEvaluation]):
+    """What classes and grades share: the model's answer is its likeliest class."""
+
+    overall_figures = ("accuracy", "balanced_accuracy", "score", "within_one")
+    supporters = "scored patients are in the second largest class"
+    group_notes = (
+        "Accuracy is the share of images that the model gets right, and means little unless it is above the commonest "
+        "class's share, which always giving that answer would reach. Where intervals overlap much, a difference may be "
+        "chance.",
+    )
+
+    def measure(self, held_out: HeldOut) -> OneClassEvaluation:
+        targets, predicted = held_out.targets, held_out.predictions.argmax(1)
+        resamples = PatientResamples(held_out.patients)
+        confusion = confusion_matrix(targets, predicted, len(self.scheme.classes))
+        accuracies = accuracy_scores(confusion)
+        _, balanced_interval = split_estimate(resamples.balanced_accuracy(predicted == targets, targets))
+        return {
+            **held_out.counts,
+            "accuracy": accuracies["accuracy"],
+            "balanced_accuracy": accuracies["balanced_accuracy"],
+            "balanced_accuracy_interval": balanced_interval,
+            "classes": [
+                class_row(name, held_out.predictions[:, index], predicted == index, targets == index, resamples)
+                for index, name in enumerate(self.scheme.classes)
+            ],
+            "confusion": confusion.tolist(),
+        }
+
+    def support(self, evaluation: OneClassEvaluation) -> int:
+        sizes = sorted(map(patients_in, evaluation["classes"]), reverse=True)
+        return sizes[1] if len(sizes) > 1 else 0
+
+    def sides(self, held_out: HeldOut, index: int) -> tuple[np.ndarray, np.ndarray]:
+        return held_out.targets == index, held_out.targets != index
+
+    def calibration(self, held_out: HeldOut) -> list[CalibrationBin]:
+        return calibration(held_out.predictions.max(1), _hits(held_out), PatientResamples(held_out.patients))
+
+    def mistakes(self, held_out: HeldOut) -> list[Mistake]:
+        classes, predicted = self.scheme.classes, held_out.predictions.argmax(1).tolist()
+        answers = zip(held_out.keys, held_out.targets, predicted, held_out.predictions.max(1).tolist(), strict=True)
+        return [
+            Mistake(key, classes[target], classes[guess], confidence, guess)
+            for key, target, guess, confidence in answers
+            if guess != target
+        ]
+
+    @property
+    def label_names(self) -> list[str]:
+        return [*self.scheme.classes, OOD]
+
+    def label_warnings(self, taught: Collection[str]) -> list[str]:
+        classes = [name for name in self.scheme.classes if name in taught]
+        if len(classes) != 1:
+            return super().label_warnings(taught)
+        only = f"Only {classes[0]!r} has labels"
+        return [f"{only}, so the model calls every usable image that, and its confidence means nothing."]
+
+    def terminal_blocks(self, evaluation: OneClassEvaluation) -> list[Text]:
+        names = [row["class"] for row in evaluation["classes"]]
+        rows = [[name, *map(str, counts)] for name, counts in zip(names, evaluation["confusion"], strict=True)]
+        return [self.table(evaluation), "", Table(["true \\ predicted", *names], rows)]
+
+    def details(
+        self, held_out: HeldOut, evaluation: OneClassEvaluation, outlook: list[Outlook], sensitivity: float
+    ) -> list[Block]:
+        confusion = Confusion([row["class"] for row in evaluation["classes"]], evaluation["confusion"])
+        return [*super().details(held_out, evaluation, outlook, sensitivity), confusion]
+
+    def group_header(self) -> list[str]:
+        return ["Commonest class", "Accuracy", "Balanced accuracy"]
+
+    def group_cells(self, group: HeldOut, evaluation: OneClassEvaluation) -> list[Cell]:
+        """The first two have no need of a second class, and so are never withheld."""
+        hits, resamples = _hits(group), PatientResamples(group.patients)
+        return [
+            percent(np.bincount(group.targets).max() / len(hits), 0),
+            share(resamples.share(hits, np.ones_like(hits))),
+            unless_withheld(evaluation, share(resamples.balanced_accuracy(hits, group.targets))),
+        ]
+
+
+class ClassScoring(OneClassScoring):
+    """The score is the balanced accuracy, of which there is a forecast."""
+
+    metric = PercentMetric("balanced accuracy", short_name="accuracy")
+    comparison_class = KappaComparison
+    score_key = "balanced_accuracy"
+
+    def explain_score(self, evaluation: OneClassEvaluation) -> str:
+        chance = percent(1 / sum(row["images"] > 0 for row in evaluation["classes"]), 0)
+        return f"The share of each class that the model gets right, averaged over the classes. Guessing gives {chance}."
+
+    def forecast(self, held_out: HeldOut, labels: int, curve: Callable[[], np.ndarray | None]) -> Forecast | None:
+        hits_of_parts = curve()
+        if hits_of_parts is None:
+            return None
+        return Forecast.fit(labels, _hits(held_out), hits_of_parts, held_out.targets, held_out.patients)
+
+    def outlook(self, score: float, forecast: Forecast | None, targets: Sequence[float]) -> list[Outlook]:
+        """Without `targets`, it is for the next two steps of five points."""
+        steps = [step / 20 for step in range(math.floor(20 * score + 0.2) + 1, 20)]
+        return super().outlook(score, forecast, targets or steps[:2])
+
+    def details(
+        self, held_out: HeldOut, evaluation: OneClassEvaluation, outlook: list[Outlook], sensitivity: float
+    ) -> list[Block]:
+        answer: Block = "That cannot be told yet, as the score is withheld."
+        if outlook:
+            rows = [[percent(wanted.target, 0), str(wanted)] for wanted in outlook]
+            answer = Table(
+                ["For a balanced accuracy of", "It is likely to take"], rows, [_ON_THE_FORECAST], is_prose=True
+            )
+        elif self.score(evaluation):
+            answer = "The score is near its ceiling. `diagnose report --target` asks about a higher one."
+        return [Heading("How many more labels?"), answer, *super().details(held_out, evaluation, outlook, sensitivity)]

@@ -12,8 +12,8 @@ from diagnose.base.blobs import Ref
 from diagnose.base.errors import UserError
 from diagnose.base.progress import warn, working
 from diagnose.engine.round import Pipeline
-from diagnose.evaluation.folds import patient_folds
 from diagnose.evaluation.mask_scores import case_dice
+from diagnose.evaluation.patients import patient_folds
 from diagnose.imaging.archives.archive import PacsError
 from diagnose.imaging.archives.faults import FAULTS
 from diagnose.imaging.ids import id_array, id_list

@@ -1,7 +1,184 @@
-"""How a model is scored, and how far readers agree."""
+"""The scores of masks, and how far the masks of two readers overlap."""
 
-from diagnose.problems.scores import Scoring
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from diagnose.base.blocks import MOST_ROWS, Block, Cell, Heading, Legend, Paragraph, Table, Text
+from diagnose.evaluation.intervals import split_estimate
+from diagnose.evaluation.mask_scores import FIGURES, case_dice
+from diagnose.evaluation.metrics import Metric, capital, interval
+from diagnose.evaluation.patients import patient_mean
+from diagnose.evaluation.withholding import too_few, unless_withheld, without
+from diagnose.imaging.contact_sheets import with_mask
+from diagnose.problems.agreement import Agreement, Panels
+from diagnose.problems.annotations import Annotation
+from diagnose.problems.classification.agreement import KappaAgreement, KappaComparison, Overlap
+from diagnose.problems.classification.class_rows import ClassEvaluation, ClassRow, PerClassScoring, doubt_classes
+from diagnose.problems.scores import INTERVAL_NOTE, USABLE, Case, CaseList, Doubt, DraftScore, ScoredItems
+from diagnose.problems.segmentation.overlap import overlap
+from diagnose.problems.segmentation.store import MaskStore
+
+if TYPE_CHECKING:
+    from diagnose.learning.head import Head
+
+_FEWEST_PATIENTS = 3  # a mask says far more than a class does
+_ON_CLASSES = "The figures below are on which classes an image has, and whether it is junk."
+_LEGEND = [
+    "Surface distance: how far the two outlines lie apart on average. HD95: how far at worst, leaving out the "
+    "farthest 5%.",
+    "Missed: images on which only one of the two masks has the class. They have a Dice of 0, and no distance.",
+    INTERVAL_NOTE,
+]
+_ON_CASES = (
+    "The reader's mask is on the left, and the model's on the right. Of a volume, this is the slice on which they "
+    "differ most. What nobody judged is veiled in grey, and is not scored. Sometimes it is the reader's mask that is "
+    "wrong."
+)
 
 
-class MaskScoring(Scoring):
-    pass
+@dataclass(frozen=True)
+class HeldOutMasks(ScoredItems):
+    figures: np.ndarray  # [items, classes, FIGURES]
+    unit: str  # of distances
+    worst: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]]  # a slice of each, its reader's mask and the model's
+
+
+class MaskEvaluation(ClassEvaluation):
+    unit: str
+
+
+class MaskComparison(KappaComparison):
+    includes_model = False
+
+    def measure(self, panels: Panels, counts: Agreement) -> KappaAgreement:
+        dice_by_pair: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+        store = MaskStore.of(panels.project)
+        for key, reads in panels.reads.items():
+            drawn = sorted((read.reader, read.mask) for read in reads if read.mask)
+            for (one, first), (other, second) in combinations(drawn, 2):
+                dice = overlap(store, first, second)
+                if dice is not None:
+                    dice_by_pair[one, other][key] = dice
+        overlaps = []
+        for readers, by_item in sorted(dice_by_pair.items()):
+            patients = np.array([panels.patient_of(key) for key in by_item])
+            mean = patient_mean(np.array(list(by_item.values())), patients, (0, 1))
+            reason = too_few("patients have been outlined by both", len(set(patients)), _FEWEST_PATIENTS)
+            overlaps.append(without(Overlap(readers=list(readers), items=len(by_item), dice=mean), ["dice"], reason))
+        return {**super().measure(panels, counts), "overlaps": overlaps}
+
+    def withheld(self, agreement: KappaAgreement) -> list[tuple[str, str | None]]:
+        reasons = [(f"the masks of {' and '.join(row['readers'])}", row["withheld"]) for row in agreement["overlaps"]]
+        return reasons + super().withheld(agreement)
+
+    def terminal_blocks(self, agreement: KappaAgreement) -> list[Text]:
+        table = Table(["readers", "both outlined", "Dice"], _overlap_rows(agreement), [_ON_CLASSES])
+        blocks = super().terminal_blocks(agreement)
+        return [table, *blocks] if table.rows else blocks
+
+    def page_blocks(self, agreement: KappaAgreement) -> list[Block]:
+        header = ["Pair", "Images that both outlined", "Dice between their masks"]
+        note = f"A model can hardly be shown to do better than this. {_ON_CLASSES}"
+        table = Table(header, _overlap_rows(agreement)[:MOST_ROWS], [note])
+        blocks = super().page_blocks(agreement)
+        return [table, *blocks] if table.rows else blocks
+
+
+def _overlap_rows(agreement: KappaAgreement) -> list[list[Cell]]:
+    return [
+        [" and ".join(row["readers"]), row["items"], unless_withheld(row, interval(row["dice"]))]
+        for row in agreement["overlaps"]
+    ]
+
+
+class MaskScoring(PerClassScoring[HeldOutMasks, MaskEvaluation]):
+    metric = Metric("Dice")
+    comparison_class = MaskComparison
+    class_figures = FIGURES
+    fewest_patients = _FEWEST_PATIENTS
+    supporters = "patients have a scored mask"
+    needs = "a test set, or a report on masks of two patients"
+    unscored_advice = "`diagnose report` cross-validates the masks, and `diagnose next --holdout N` draws a test set."
+    cross_validation_note = "Each fold's network has fewer masks, and half the training."
+
+    def measure(self, held_out: HeldOutMasks) -> MaskEvaluation:
+        """A patient's items are averaged first, so that each patient counts once."""
+        patients = held_out.patients
+        rows: list[ClassRow] = []
+        for name, (dice, surface, hd95) in zip(self.scheme.classes, held_out.figures.transpose(1, 2, 0), strict=True):
+            is_held = ~np.isnan(dice)
+            rows.append(
+                {
+                    "class": name,
+                    "images": int(is_held.sum()),
+                    "patients": len(np.unique(patients[is_held])),
+                    "missed": int(((dice == 0) & np.isnan(surface)).sum()),
+                    "dice": patient_mean(dice, patients, (0, 1)),
+                    "surface": patient_mean(surface, patients),
+                    "hd95": patient_mean(hd95, patients),
+                }
+            )
+        evaluation: MaskEvaluation = {"task": "segmentation", **held_out.counts, "unit": held_out.unit, "classes": rows}
+        mean_dice = patient_mean(case_dice(held_out.figures), patients, (0, 1))
+        evaluation["score"], evaluation["score_interval"] = split_estimate(mean_dice)
+        return evaluation
+
+    def class_reason(self, evaluation: MaskEvaluation, row: ClassRow) -> str | None:
+        return too_few("scored patients have the class in either mask", row["patients"], _FEWEST_PATIENTS)
+
+    def score_drafts(self, labels: Sequence[Annotation]) -> DraftScore:
+        corrected = [label.draft_dice for label in labels if label.draft_dice is not None and not label.is_untouched]
+        return {"draft_dice": fmean(corrected) if corrected else None}
+
+    def doubts(self, labels: Sequence[Annotation], logits: np.ndarray, head: "Head") -> Iterator[Doubt]:
+        """Of a mask, only whether its image is junk is in question."""
+        return doubt_classes(labels, [USABLE if label.mask else label.label for label in labels], [USABLE], logits)
+
+    def unscored_reason(self, draft_scores: Sequence[float]) -> str:
+        reason = "The masks are not scored yet."
+        if draft_scores:
+            reason += (
+                f" The latest drafts that were corrected had a Dice of {draft_scores[-1]:.2f} with their corrections."
+            )
+        return reason
+
+    def scarcity_warnings(self, counts: Mapping[str, int]) -> list[str]:
+        """A few masks can be enough."""
+        return []
+
+    def table(self, evaluation: MaskEvaluation) -> Table:
+        unit, rows = evaluation["unit"], []
+        for row in evaluation["classes"]:
+            figures = [unless_withheld(row, interval(figure)) for figure in (row["dice"], row["surface"], row["hd95"])]
+            rows.append([row["class"], row["images"], *figures, row["missed"]])
+        header = ["class", "images", "Dice", f"surface distance ({unit})", f"HD95 ({unit})", "missed"]
+        return Table(header, rows, self.withheld_classes(evaluation))
+
+    def explain_score(self, evaluation: MaskEvaluation) -> str:
+        return (
+            "How far the model's mask overlaps the reader's, averaged over classes and patients. "
+            "0 is not at all, and 1 is exactly."
+        )
+
+    def page_blocks(self, evaluation: MaskEvaluation) -> list[Block]:
+        table = self.table(evaluation)
+        return [replace(table, header=list(map(capital, table.header))), Legend(_LEGEND)]
+
+    def cases(self, held_out: HeldOutMasks) -> CaseList:
+        """Every item is listed."""
+        columns = [f"{figure}:{name}" for name in self.scheme.classes for figure in FIGURES]
+        dice, cases = case_dice(held_out.figures), []
+        for row in np.argsort(dice, kind="stable"):
+            key = held_out.keys[row]
+            figures = [None if np.isnan(value) else float(value) for value in held_out.figures[row].ravel()]
+            cells = {"dice": float(dice[row]), **dict(zip(columns, figures, strict=True))}
+            image, *masks = held_out.worst.get(key, [np.empty(0)])
+            cases.append(Case(key, cells, f"{dice[row]:.2f}", overlays=[with_mask(image, mask) for mask in masks]))
+        introduction: list[Block] = [Heading("The worst cases"), Paragraph(note=_ON_CASES)]
+        return CaseList("cases.csv", ["id", "path", "dice", *columns, "disputed"], cases, introduction)

@@ -1,43 +1,35 @@
 """Where a project's images are. Each is in exactly one count, and `status`, the report and the audit show these."""
 
-import json
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING
 
-from diagnose.base.files import write_json
+from diagnose.base.text import counted
 from diagnose.data.labels import SKIP
 from diagnose.project.batches import HOLDOUT
+from diagnose.project.estimates import remembered_estimate
 from diagnose.project.state import State
 
-if TYPE_CHECKING:
-    import numpy as np
-
-_ESTIMATE = "estimate.json"
-
-
-@dataclass(frozen=True)
-class Counts:
-    """They add up to the images that are on this machine."""
-
-    id: int = 0  # trained on, as is `ood`
-    ood: int = 0
-    skipped: int = 0
-    tied: int = 0  # read, but without a label until the dispute is settled
-    test: int = 0  # scored
-    test_ood: int = 0
-    test_waiting: int = 0  # for a label, or for a further reader
-    withheld: int = 0  # the other images of test patients, and copies of test images
-    spare_copies: int = 0  # near-duplicates that are not offered, since another of their group is
-    pool: int = 0  # with those of the open batch that nobody has read
+# The name of each count, with its words.
+_PLACES = {
+    "id": "labelled as usable (ID)",
+    "ood": "labelled as not for this task (OOD)",
+    "skipped": "skipped",
+    "tied": "without a label until a dispute is settled",
+    "test": "usable in the test set",
+    "test_ood": "OOD in the test set",
+    "test_waiting": "waiting for a label in the test set",  # or for a further reader
+    "withheld": "kept out with their test patients",  # or as copies of test images
+    "spare_copies": "passed over as near-duplicates",  # since another of their group is offered
+    "pool": "in the pool",  # with those of the open batch that nobody has read
+}
 
 
 def places(state: State) -> dict[str, str]:
-    """For each image, the name of its count. Without the images, for those that the journals know."""
+    """Returns the name of each image's count. Without the images, it has those that the journals know."""
     pool = set(state.pool)
-    known = state.items.keys() or state.reads.keys() | state.split.test
-    return {key: "pool" if key in pool else _place_outside_pool(state, key) for key in known}
+    keys = state.items.keys() or state.reads.keys() | state.split.test
+    return {key: "pool" if key in pool else _place_outside_pool(state, key) for key in keys}
 
 
 def _place_outside_pool(state: State, key: str) -> str:
@@ -57,12 +49,23 @@ def _place_outside_pool(state: State, key: str) -> str:
     return "id" if label.on_target else "ood"
 
 
-def count_images(state: State) -> Counts:
-    return Counts(**{**Counter(places(state).values()), "pool": _pool_size(state)})
+def count_images(state: State) -> dict[str, int]:
+    """Returns the counts by their names. They add up to the images that are on this machine."""
+    counts = Counter(places(state).values())
+    return {name: counts[name] for name in _PLACES} | {"pool": _pool_size(state)}
+
+
+def counts_line(counts: Mapping[str, int], in_batch: int, unit: str) -> str:
+    """Returns the counts as a sentence. `in_batch` of the pool's images are in the open batch."""
+    parts = [f"{counts[name]:,} {text}" for name, text in _PLACES.items() if counts[name] or name in ("id", "pool")]
+    of_the_pool = f", with {in_batch:,} of those in the open batch" if in_batch else ""
+    total = sum(counts.values())
+    items = counted(total, "series", "series") if unit == "series" else counted(total, "image")
+    return f"{items}: {', '.join(parts[:-1])} and {parts[-1]}{of_the_pool}."
 
 
 def in_open_batch(state: State) -> int:
-    """How many of the pool's images wait there."""
+    """Returns how many of the pool's images wait in the open batch."""
     unread = {pick.id for pick in state.batch}.difference(state.reads, state.split.test)
     return len(unread.intersection(state.pool) if state.items else unread)
 
@@ -72,13 +75,13 @@ def _pool_size(state: State) -> int:
     if state.items or state.latest is None:
         return len(state.pool)
     opened = datetime.fromisoformat(state.latest.time).timestamp()
-    read_before = {each.id for each in state.annotations if 0 < each.seq < 1000 * opened}
+    read_before = {read.id for read in state.annotations if 0 < read.seq < 1000 * opened}
     drawn = {pick.id for pick in state.batch} & state.split.test
     return state.latest.pool - len(drawn | (state.reads.keys() - read_before - state.split.test))
 
 
 def new_patients(state: State) -> int:
-    """The pool's patients who have no answer yet, and so can be drawn for the test set."""
+    """Returns the number of the pool's patients who have no answer yet, and so can be drawn for the test set."""
     if not state.items:
         return _pool_size(state)
     patients = state.patients
@@ -86,23 +89,15 @@ def new_patients(state: State) -> int:
     return len(in_pool.difference(map(patients.of, state.reads)))
 
 
-def remember_estimate(state: State, p_id: "np.ndarray") -> int:
-    """Counts the pool's usable images from their `p_id`. That stands until the labels or the pool change."""
-    remaining = round(float(p_id.sum()))
-    estimate = {"pool": len(state.pool), "basis": state.basis, "id_remaining": remaining}
-    write_json(state.folder.local / _ESTIMATE, estimate)
-    return remaining
-
-
 def id_remaining(state: State) -> int | None:
-    """The estimate of an audit or a report, or the latest round's less the ID images that its batch has turned up.
+    """Returns how many usable images the pool is thought to hold, or None if nothing has estimated that.
 
-    Whatever else has left the pool, such as a test set, is taken to have held its share of them.
+    It is the estimate of an audit or a report, or else the latest round's less the ID images that its batch has turned
+    up. Whatever else has left the pool, such as a test set, is taken to have held its share of them.
     """
-    path = state.folder.local / _ESTIMATE
-    estimate = json.loads(path.read_text("utf-8")) if path.exists() else {}
-    if estimate.get("pool") == len(state.pool) and estimate.get("basis") == state.basis:
-        return estimate["id_remaining"]
+    estimate = remembered_estimate(state)
+    if estimate is not None:
+        return estimate
     if state.latest is None or state.latest.id_remaining is None:
         return None
     answered = [state.training[pick.id] for pick in state.latest.picks if pick.id in state.training]
@@ -111,5 +106,5 @@ def id_remaining(state: State) -> int | None:
     if state.latest.strategy != HOLDOUT:
         before -= skipped
     pool = _pool_size(state)
-    left = (state.latest.id_remaining - sum(each.on_target for each in answered)) * min(1, pool / max(before, 1))
+    left = (state.latest.id_remaining - sum(label.on_target for label in answered)) * min(1, pool / max(before, 1))
     return max(0, min(round(left), pool))

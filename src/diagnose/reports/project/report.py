@@ -1,73 +1,128 @@
-"""A project's report, and its readers' agreement."""
+"""Writes a project's report. It shows the images of the model's worst mistakes, so git ignores its folder."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from diagnose.base.errors import UserError
-from diagnose.base.progress import warn
+import numpy as np
+from matplotlib.figure import Figure
+
+from diagnose.base.blocks import Block, Confusion
+from diagnose.base.files import write, write_csv, write_json
+from diagnose.imaging.contact_sheets import data_url, png_bytes, tiles
 from diagnose.jobs import ReportRequest
+from diagnose.problems.scores import Case, CaseList
+from diagnose.project.examples import previews_of
+from diagnose.project.exploring.explorer import Explorer
 from diagnose.project.exporting.results import Train
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.columns import read_columns
+from diagnose.project.model import TrainedModel
 from diagnose.project.state import State
-from diagnose.project.updating import pull
+from diagnose.reports.explanation import PageExplanation, page_explanation
+from diagnose.reports.figures import heatmap, save
+from diagnose.reports.project.agreement import agreement_section, measure_agreement
+from diagnose.reports.project.groups import group_section
+from diagnose.reports.project.page import progress_figure, render_status
+from diagnose.reports.project.records import ProjectStatus
 from diagnose.reports.project.status import summarize
-from diagnose.reports.wording import score_value
 
-if TYPE_CHECKING:
-    from diagnose.project.model import TrainedModel
-
-
-def write_report(
-    folder: ProjectFolder, out: Path, train: Train, request: ReportRequest | None = None
-) -> "tuple[Path, TrainedModel]":
-    from diagnose.problems.scores import ScoredMasks
-    from diagnose.project.examples import previews_of
-    from diagnose.reports.project import details
-    from diagnose.reports.project.agreement import measure_agreement
-    from diagnose.reports.project.groups import group_scores
-    from diagnose.reports.project.page import MOST_MISTAKES, write_project_page
-
-    request = request or ReportRequest()
-    columns = read_columns(State(folder), request.by, request.table, request.path_column)  # a slip costs no training
-    trained = train()
-    if trained.cross_validate:
-        trained = trained.cross_validate()
-    state = State(folder)
-    found: dict[str, Any] = {"agreement": measure_agreement(state, trained.guesses), "sensitivity": request.sensitivity}
-    if (scored := trained.scored) and trained.evaluation:
-        score = score_value(trained.evaluation)
-        if score is not None:  # a part of what is withheld is withheld too
-            found["outlook"] = details.outlook(trained.forecast, score, request.targets)
-        found["groups"] = {
-            name: group_scores(scored, state, name, values, may_name=request.images) if score is not None else []
-            for name, values in columns.items()
-        }
-        if isinstance(scored, ScoredMasks):
-            found |= {"cases": details.cases(scored, state), "slices": scored.worst if request.images else {}}
-        else:
-            found["curves"] = details.class_curves(scored, trained.evaluation, request.sensitivity)
-            found |= {"calibration": details.calibration_bins(scored), "mistakes": details.mistakes(scored, state)}
-    explain = trained.explain_mistake
-    shown = found.get("mistakes", [])[:MOST_MISTAKES] if request.images else []
-    found["reasons"] = {
-        (row["id"], row["about"]): explain(row["id"], row["about"]).for_a_page(160) for row in shown if explain
-    }
-    summary = summarize(state, found["outlook"][0] if request.targets and "outlook" in found else None)
-    images = previews_of(state) if request.images else None
-    return write_project_page(out, folder.root.resolve().name, summary, found, images), trained
+_MOST_PICTURES = 12
+_NOT_IN_EVERY_REPORT = ("confusion.png", "cases.csv", "mistakes.csv", "rounds.csv")
+_LONGEST_NAME = 48  # in the figure of the confusion matrix
 
 
-def agreement(folder: ProjectFolder, train: Train | None) -> dict[str, Any]:
-    """With `train`, the model is compared with the readers too, if it can be trained here."""
-    from diagnose.reports.project.agreement import measure_agreement, panels_of
+def write_report(folder: ProjectFolder, out: Path, train: Train, request: ReportRequest | None = None) -> Path:
+    """Trains on all labels, writes the report's files, and returns its page.
 
-    with folder.locked():
-        state = pull(folder)
-    guesses = {}
-    if train and panels_of(state) and state.settings.task != "segmentation":
-        try:
-            guesses = train().guesses
-        except UserError as error:
-            warn(f"The model is left out. {error}")
-    return measure_agreement(State(folder), guesses)
+    Without `request.images` it is for passing on: no file of it names an image's file, a folder or a patient.
+    """
+    request, scoring = request or ReportRequest(), folder.settings.scoring
+    for target in request.targets:  # before the training, so that a slip costs none
+        scoring.metric.check_target(target)
+    columns = read_columns(State(folder), request.by, request.table, request.path_column)
+    trained = train().with_all_scores()
+    state, scored, score = State(folder), trained.scored, scoring.score(trained.evaluation)
+    outlook = scoring.outlook(score[0], trained.forecast, request.targets) if score else []
+    status = summarize(state, outlook[0] if outlook and request.targets else None)
+    agreement = measure_agreement(state, trained.model.problem.held_out_labels(state.panels))
+
+    details: list[Block] = []
+    groups: list[Block] = []
+    worst = None
+    if scored:
+        details = scoring.details(scored, trained.evaluation, outlook, request.sensitivity)
+        worst = _with_paths(scoring.cases(scored), state)
+        for column, values in columns.items():  # a part of what is withheld is withheld too
+            groups += group_section(scored if score else None, state, column, values, may_name=request.images)
+
+    _write_files(out, status, details, worst, may_name=request.images)
+    write_json(out / "agreement.json", agreement)
+    shown = worst.cases[:_MOST_PICTURES] if worst and request.images else []
+    page = render_status(
+        "project.html",
+        status,
+        scoring,
+        save(progress_figure(status, scoring), out / "progress.png"),
+        title=folder.root.resolve().name if request.images else "Report on a labelling project",
+        score_name=scoring.metric.name,
+        curves=details,
+        worst=worst,
+        mistakes=_explained(shown, trained, state),
+        overlays=[(case, [data_url(png_bytes(pixels)) for pixels in case.overlays]) for case in shown if case.overlays],
+        groups=groups,
+        readers=agreement_section(agreement, scoring.comparison),
+    )
+    write(out / "index.html", page)
+    return out / "index.html"
+
+
+def _with_paths(worst: CaseList, state: State) -> CaseList:
+    """Without any case whose label was withdrawn during the training."""
+    cases = []
+    for case in worst.cases:
+        if case.id in state.labels:
+            path, is_disputed = state.path(state.labels[case.id]), state.rules.differ(state.reads[case.id].votes)
+            cases.append(replace(case, cells={**case.cells, "id": case.id, "path": path, "disputed": is_disputed}))
+    return worst._replace(cases=cases)
+
+
+def _explained(cases: list[Case], trained: TrainedModel, state: State) -> list[tuple[Case, str, PageExplanation]]:
+    """Each mistake with its picture, and with what spoke for the model's answer."""
+    outputs = [(case, case.output) for case in cases if case.output is not None]
+    if not outputs:
+        return []
+    explorer, pictures = Explorer(trained.model), tiles([case.cells for case, _ in outputs], previews_of(state))
+    return [
+        (case, picture, page_explanation(explorer.explain_mistake(case.id, output), 160))
+        for (case, output), (_, picture) in zip(outputs, pictures, strict=True)
+    ]
+
+
+def _write_files(
+    out: Path, status: ProjectStatus, details: list[Block], worst: CaseList | None, *, may_name: bool
+) -> None:
+    for file in _NOT_IN_EVERY_REPORT:  # an earlier report's may name files, and would pass for this one's
+        (out / file).unlink(missing_ok=True)
+    for block in details:
+        if isinstance(block, Confusion):
+            save(_confusion_figure(block), out / "confusion.png")
+    if worst:
+        columns = [column for column in worst.columns if may_name or column != "path"]
+        write_csv(out / worst.file, columns, [case.cells for case in worst.cases])
+    if status["rounds"]:
+        write_csv(out / "rounds.csv", list(status["rounds"][0]), status["rounds"])
+    assert status["model"] is not None
+    evaluation = dict(status["evaluation"] or {})
+    scores = {key: evaluation[key] for key in ("accuracy", "balanced_accuracy", "score") if key in evaluation}
+    if evaluation.get("withheld"):
+        scores["withheld"] = evaluation["withheld"]
+    counts = {"labeled": status["model"]["labeled"], "id": status["id"], "ood": status["ood"]}
+    write_json(out / "metrics.json", {**counts, **scores})
+
+
+def _confusion_figure(confusion: Confusion) -> Figure:
+    """With the classes' numbers, unless the figure has the room and the letters for all their names."""
+    counts, names = np.array(confusion.counts), confusion.names
+    if not all(name.isascii() and len(name) <= _LONGEST_NAME for name in names):
+        names = [f"class {number}" for number in range(1, len(names) + 1)]
+    return heatmap(counts, names, "True class", "Predicted class", 0, counts.max())

@@ -1,4 +1,4 @@
-"""Whether a project's score still rises with its labels."""
+"""Whether a project's score still improves with its labels. It is flat if twice the labels gain less than a point."""
 
 import math
 from collections import defaultdict
@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-FLAT_GAIN = 0.01  # from twice the labels
+from diagnose.evaluation.metrics import Metric
+
 _LONG_SPAN = 0.75  # doublings of the labels; over so many, a level score is flat however much it wavers
 _RECENT = 2 / 3  # of the present labels; rounds that all had fewer say nothing of today's curve
 
 
 class Trend(NamedTuple):
-    kind: Literal["rising", "flat", "unclear"]
+    kind: Literal["improving", "flat", "unclear"]
     evidence: str  # a clause
 
 
-class Point(NamedTuple):
+class RoundScore(NamedTuple):
     """A round's score on the test set."""
 
     labels: int
@@ -25,54 +26,55 @@ class Point(NamedTuple):
 
 
 class _Line(NamedTuple):
-    gain: float  # for each doubling of the labels
+    slope: float  # for each doubling of the labels
     error: float  # its standard error
     span: float  # in doublings
 
 
-def trend_of_forecast(gain: float, low: float, high: float) -> Trend:
-    """From the gain that twice the labels are forecast to bring, and its interval."""
-    evidence = f"twice the labels would add about {100 * max(gain, 0):.1f} points of balanced accuracy"
-    if gain < FLAT_GAIN and high < 2 * FLAT_GAIN:
+def trend_of_forecast(gain: float, low: float, high: float, *, score: float, metric: Metric) -> Trend:
+    """Returns the trend from the gain on `score` that twice the labels are forecast to bring, and its interval."""
+    point = metric.point(score)
+    evidence = f"twice the labels would add about {metric.change(max(gain, 0)).lstrip('+')} of {metric.name}"
+    if gain < point and high < 2 * point:
         return Trend("flat", evidence)
-    return Trend("rising" if low > 0 else "unclear", evidence)
+    return Trend("improving" if low > 0 else "unclear", evidence)
 
 
-def trend_of_rounds(points: Sequence[Point], labels: int, score_name: str) -> Trend | None:
-    """Over the rounds since half the present `labels`, or else since a quarter. None with too few rounds."""
-    if not points or points[-1].labels < _RECENT * labels:
+def trend_of_rounds(scores: Sequence[RoundScore], labels: int, metric: Metric) -> Trend | None:
+    """Returns the trend since half the present `labels`, or else since a quarter. Too few rounds have none."""
+    if not scores or scores[-1].labels < _RECENT * labels:
         return None
-    trend = None
+    trend, point = None, metric.point(scores[-1].score)
     for fewest in (labels / 2, labels / 4):
-        recent = [point for point in points if point.labels >= max(fewest, 1)]
+        recent = [scored for scored in scores if scored.labels >= max(fewest, 1)]
         line = _fit(recent)
         if line is None:
             continue
-        moved = f"{100 * line.gain * line.span:+.1f} points".replace("-", "−")
-        evidence = f"from {recent[0].labels:,} to {recent[-1].labels:,} labels, the {score_name} moved by {moved}"
-        if line.gain >= max(FLAT_GAIN, 2 * line.error):
-            return Trend("rising", evidence)
-        is_sure = line.span >= _LONG_SPAN or line.gain + 2 * line.error < 2 * FLAT_GAIN
-        if line.gain < FLAT_GAIN and is_sure:
+        gain, moved = metric.direction * line.slope, metric.change(line.slope * line.span)
+        evidence = f"from {recent[0].labels:,} to {recent[-1].labels:,} labels, the {metric.name} moved by {moved}"
+        if gain >= max(point, 2 * line.error):
+            return Trend("improving", evidence)
+        is_sure = line.span >= _LONG_SPAN or gain + 2 * line.error < 2 * point
+        if gain < point and is_sure:
             return Trend("flat", evidence)
         trend = Trend("unclear", evidence)
     return trend
 
 
-def _fit(points: Sequence[Point]) -> _Line | None:
+def _fit(scores: Sequence[RoundScore]) -> _Line | None:
     """Least squares on the logarithm of the labels: one slope, and a level for each test set. It needs four rounds."""
     by_test_set: dict[int, dict[float, float]] = defaultdict(dict)
-    for point in points:  # a round without new labels replaces the one before
-        by_test_set[point.tested][math.log2(point.labels)] = point.score
+    for scored in scores:  # a round without new labels replaces the one before
+        by_test_set[scored.tested][math.log2(scored.labels)] = scored.score
     centred: list[tuple[float, float]] = []
-    for scores in by_test_set.values():
-        middle, level = fmean(scores), fmean(scores.values())
-        centred += [(place - middle, score - level) for place, score in scores.items()]
+    for curve in by_test_set.values():
+        middle, level = fmean(curve), fmean(curve.values())
+        centred += [(place - middle, score - level) for place, score in curve.items()]
     freedom = len(centred) - len(by_test_set) - 1
     if freedom < 2:
         return None
     spread = sum(place**2 for place, _ in centred)
-    gain = sum(place * score for place, score in centred) / spread
-    variance = sum((score - gain * place) ** 2 for place, score in centred) / freedom
-    span = sum(max(scores) - min(scores) for scores in by_test_set.values())
-    return _Line(gain, math.sqrt(variance / spread), span)
+    slope = sum(place * score for place, score in centred) / spread
+    variance = sum((score - slope * place) ** 2 for place, score in centred) / freedom
+    span = sum(max(curve) - min(curve) for curve in by_test_set.values())
+    return _Line(slope, math.sqrt(variance / spread), span)

@@ -1,77 +1,73 @@
 """What to do next: label more, draw more test patients, or stop. One verdict, with its reason and its command.
 
-Labels raise a score, and test patients narrow its interval. Neither does the other's work.
+Labels improve a score, and test patients narrow its interval. Neither does the other's work.
 """
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
 
 from diagnose.base.text import counted
-from diagnose.evaluation.withholding import FEWEST_OUTLINED, FEWEST_PATIENTS, patients_in, score_support
+from diagnose.evaluation.forecast import Outlook
+from diagnose.problems.scores import Scoring
 from diagnose.project.batches import HOLDOUT
-from diagnose.reports.project.trend import Point, Trend, trend_of_forecast, trend_of_rounds
-from diagnose.reports.wording import SCORE_NAMES, is_like_chance, labels_needed, round_score, score_in, score_text
+from diagnose.reports.project.records import StatusFigures, Verdict
+from diagnose.reports.project.trend import RoundScore, Trend, trend_of_forecast, trend_of_rounds
 
 GO_ON, DRAW, STOP = "Go on", "Draw more test patients", "Stop"
-_WIDEST = 0.2  # of the score's interval; a wider one says too little to stop on
+_WIDEST = 20  # points of the score's interval; a wider one says too little to stop on
 _ROUNDS_WITHOUT_TEST = 4  # after so many, a project that cannot tell whether it gains is told to draw a test set
 _MOSTLY_USABLE = 0.8  # a batch with such a share of usable images belies an estimate that the pool is dry
-_EXPORT = "diagnose export --out model PROJECT"
 
 
-class Verdict(NamedTuple):
-    decision: str
-    reason: str
-    command: str  # it ends with the word PROJECT, since a report that is passed on names no folder
+def _verdict(decision: str, reason: str, command: str = "export --out model") -> Verdict:
+    return {"decision": decision, "reason": reason, "command": f"diagnose {command} PROJECT"}
 
 
-def verdict(summary: Mapping[str, Any], budget: int, wanted: Mapping[str, Any] | None = None) -> dict[str, str]:
-    """`summary` is the project's status, and `wanted` the forecast for a score that the user has named."""
-    return _Judge(summary, budget, wanted).decide()._asdict()
+class Judge:
+    """`wanted` is the forecast for a score that the user has named."""
 
-
-class _Judge:
-    def __init__(self, summary: Mapping[str, Any], budget: int, wanted: Mapping[str, Any] | None) -> None:
-        self.summary, self.budget, self.wanted = summary, budget, wanted
-        self.evaluation, self.task = summary["evaluation"], summary["task"]
-        self.name = SCORE_NAMES[self.task]
-        self.score = score_in(self.evaluation)  # then the ends of its interval, if it has one
-        self.is_tested = bool(self.evaluation) and self.evaluation["source"] == "test"
+    def __init__(self, status: StatusFigures, scoring: Scoring, budget: int, wanted: Outlook | None = None) -> None:
+        self.status, self.scoring, self.budget, self.wanted = status, scoring, budget, wanted
+        self.evaluation, self.metric = status["evaluation"], scoring.metric
+        self.tested = self.evaluation if self.evaluation and self.evaluation["source"] == "test" else None
+        self.score = scoring.score(self.evaluation) or []  # then the ends of its interval, if it has one
 
     def decide(self) -> Verdict:
-        """The first rule that holds."""
+        """Returns the verdict of the first rule that holds."""
         return self._target_is_met() or self._nothing_to_label() or self._no_score() or self._by_the_trend()
 
     def _target_is_met(self) -> Verdict | None:
-        if not (self.wanted and self.score and self.score[1:]) or self.score[0] < self.wanted["target"]:
+        if not (self.wanted and self.score[1:] and self.metric.reaches(self.score[0], self.wanted.target)):
             return None
-        value, low, _ = self.score
-        target = self.wanted["target"]
+        (value, low, high), target, name = self.score, self.wanted.target, self.metric.name
         the_target = f"The wanted {self._text(target)}"
-        if not self.is_tested:
+        if not self.tested:
             return self._draw(f"{the_target} seems reached, but only a test set can confirm it.")
-        if low >= target:
-            return Verdict(STOP, f"{the_target} is reached: the {self.name} is at least {self._text(low)}.", _EXPORT)
-        reason = f"{the_target} seems reached, but the {self.name} may be as low as {self._text(low)}."
-        times = ((value - low) / max(value - target, 1e-3)) ** 2
+        worst, at_worst, as_bad_as = (
+            (low, "at least", "as low as") if self.metric.direction > 0 else (high, "at most", "as high as")
+        )
+        if self.metric.reaches(worst, target):
+            return _verdict(STOP, f"{the_target} is reached: the {name} is {at_worst} {self._text(worst)}.")
+        reason = f"{the_target} seems reached, but the {name} may be {as_bad_as} {self._text(worst)}."
+        times = ((value - worst) / max(abs(value - target), self.metric.point(value) / 10)) ** 2
         # Close to the target, no test set that a pool can spare would tell.
         return self._draw(reason, times) if times <= 4 else None
 
     def _nothing_to_label(self) -> Verdict | None:
-        summary, remaining = self.summary, self.summary["id_remaining"]
-        if summary["pending"] or summary["unoffered"]:
+        status, remaining = self.status, self.status["id_remaining"]
+        if status["pending"] or status["unoffered"]:
             return None
-        if not summary["pool"] and not summary["id"]:  # so there is no model to export
+        if not status["pool"] and not status["id"]:  # so there is no model to export
             reason = "There is nothing left to label, and no usable image to train on. New images are needed."
-            return Verdict(STOP, reason, "diagnose next PROJECT")
-        if not summary["pool"]:
-            return Verdict(STOP, "There is nothing left to label. Only new images can improve the model.", _EXPORT)
-        picked = [row for row in summary["rounds"] if row["strategy"] != HOLDOUT and row["id_share"] is not None]
-        still_yields = bool(picked) and picked[-1]["id_share"] >= _MOSTLY_USABLE and summary["pool"] >= self.budget
+            return _verdict(STOP, reason, "next")
+        if not status["pool"]:
+            return _verdict(STOP, "There is nothing left to label. Only new images can improve the model.")
+        shares = [
+            row["id_share"] for row in status["rounds"] if row["strategy"] != HOLDOUT and row["id_share"] is not None
+        ]
+        still_yields = shares and shares[-1] >= _MOSTLY_USABLE and status["pool"] >= self.budget
         if remaining is not None and remaining < self.budget and not still_yields:
             left = counted(remaining, "usable image remains", "usable images remain")
-            return Verdict(STOP, f"The pool is running dry: about {left}. More need to be added.", _EXPORT)
+            return _verdict(STOP, f"The pool is running dry: about {left}. More need to be added.")
         return None
 
     def _no_score(self) -> Verdict | None:
@@ -80,32 +76,34 @@ class _Judge:
         if coming := self._test_set_to_come():
             return coming
         if self.evaluation is None:
-            is_outlined = self.task == "segmentation" and self.summary["id"]
-            if not is_outlined:
-                return self._go_on("It is too early to judge: nothing has been scored yet.")
-            reason = f"The masks are not scored yet.{self._on_the_drafts()}"
-            return self._first_test_set(reason) or self._go_on(reason)
+            return self._unscored()
         reason = f"It is too early to judge: {self.evaluation['withheld'] or 'the score cannot be worked out yet'}."
-        if not self.is_tested:
+        if not self.tested:
             return self._go_on(reason)
-        patients, needed = score_support(self.evaluation)
-        drawing = self._draw(f"{reason} Ordinary batches add nothing to the test set.", needed / max(patients, 1))
+        times = self.scoring.fewest_patients / max(self.scoring.support(self.evaluation), 1)
+        drawing = self._draw(f"{reason} Ordinary batches add nothing to the test set.", times)
         return drawing or self._go_on(f"{reason} The pool has too few new patients to enlarge the test set.")
+
+    def _unscored(self) -> Verdict:
+        drafts = [row.get("draft_dice") for row in self.status["rounds"]]
+        reason = self.scoring.unscored_reason([score for score in drafts if score is not None])
+        if reason and self.status["id"]:
+            return self._first_test_set(reason) or self._go_on(reason)
+        return self._go_on("It is too early to judge: nothing has been scored yet.")
 
     def _by_the_trend(self) -> Verdict:
         trend = self._trend()
-        outlook = self.wanted["outlook"] if self.wanted else None
         if trend and trend.kind == "flat":
             return self._when_flat(trend)
-        if outlook == "estimated":
+        if self.wanted and self.wanted.kind == "estimated":
             return self._go_on(self._forecast().strip())
-        if trend and trend.kind == "rising":
+        if trend and trend.kind == "improving":
             return self._go_on(f"More labels are likely to help: {trend.evidence}.{self._forecast()}")
         if trend is None:
             reason = "Nothing shows yet that more labels have stopped helping."
         else:
             reason = "It cannot be told yet whether more labels help."
-        if not self.is_tested:
+        if not self.tested:
             drawing = self._first_test_set("Cross-validated scores cannot show whether the rounds gain anything.")
         else:
             drawing = self._narrowing(reason) if trend else None
@@ -115,105 +113,96 @@ class _Judge:
         reason = f"More labels are not likely to help: {trend.evidence}.{self._forecast()}"
         if drawing := self._narrowing(reason):
             return drawing
-        if is_like_chance(self.evaluation):
-            reason += " The model cannot be told from chance, so check the classes and the images."
-            return Verdict(STOP, reason, "diagnose audit PROJECT")
-        if self._width() > _WIDEST:
+        if self.scoring.is_like_chance(self.evaluation):
+            reason += f" The model cannot be told from chance, so check {self.scoring.chance_suspects}."
+            return _verdict(STOP, reason, "audit")
+        if self._excess_width() > 1:
             reason += f" {self._uncertainty()} The pool has too few new patients to narrow that."
-        return Verdict(STOP, reason, _EXPORT)
+        return _verdict(STOP, reason)
 
     def _trend(self) -> Trend | None:
         """What the rounds have shown goes before what is forecast."""
-        summary = self.summary
-        tested = [row for row in summary["rounds"] if row["source"] == "test" and round_score(row) is not None]
-        points = [Point(row["labeled"], round_score(row), row["scored"]) for row in tested]
-        shown = trend_of_rounds(points, summary["id"] + summary["ood"], self.name)
-        doubling = self.evaluation.get("gain_from_doubling")
+        scores = []
+        for row in self.status["rounds"]:
+            score = row.get(self.scoring.score_key)
+            if row["source"] == "test" and score is not None:
+                scores.append(RoundScore(row["labeled"], score, row["scored"] or 0))
+        shown = trend_of_rounds(scores, self.status["id"] + self.status["ood"], self.metric)
+        doubling = self.evaluation.get("gain_from_doubling") if self.evaluation else None
         if doubling and (shown is None or shown.kind == "unclear"):
-            return trend_of_forecast(*doubling)
+            return trend_of_forecast(*doubling, score=self.score[0], metric=self.metric)
         return shown
 
     def _forecast(self) -> str:
         """Sentences on the wanted score, to follow another."""
-        wanted = self.wanted
-        if not wanted or wanted["outlook"] not in ("estimated", "far"):
+        wanted, status = self.wanted, self.status
+        if not wanted or wanted.kind not in ("estimated", "far"):
             return ""
-        text = f" A {self.name} of {self._text(wanted['target'])} is likely to need {labels_needed(wanted)}."
-        usable = self.summary["pool"] if self.summary["id_remaining"] is None else self.summary["id_remaining"]
-        if usable < (wanted.get("more") or wanted["most"]):
+        text = f" A {self.metric.name} of {self._text(wanted.target)} is likely to need {wanted}."
+        usable = status["pool"] if status["id_remaining"] is None else status["id_remaining"]
+        if usable < (wanted.more or wanted.most):
             text += f" The pool has only about {counted(usable, 'usable image')}, so that would take new ones too."
         return text
 
     def _go_on(self, reason: str) -> Verdict:
-        return Verdict(GO_ON, reason, "diagnose label PROJECT" if self.summary["pending"] else "diagnose next PROJECT")
+        return _verdict(GO_ON, reason, "label" if self.status["pending"] else "next")
 
     def _first_test_set(self, reason: str) -> Verdict | None:
-        sizes = {row["labeled"] for row in self.summary["rounds"] if row["labeled"]}
+        sizes = {row["labeled"] for row in self.status["rounds"] if row["labeled"]}
         return self._draw(reason) if len(sizes) >= _ROUNDS_WITHOUT_TEST else None
 
     def _narrowing(self, reason: str) -> Verdict | None:
         """For an interval that is too wide. Its width falls with the root of the patients."""
-        if self._width() <= _WIDEST:
-            return None
-        return self._draw(f"{reason} {self._uncertainty()}", (self._width() / _WIDEST) ** 2)
+        excess = self._excess_width()
+        return self._draw(f"{reason} {self._uncertainty()}", excess**2) if excess > 1 else None
 
     def _draw(self, reason: str, times: float = 1) -> Verdict | None:
         """For a first test set, or one of so many `times` the patients. None if the pool cannot spare enough."""
         if coming := self._test_set_to_come():
             return coming
-        summary = self.summary
         wanted, least = self._patients_to_draw(times)
-        count = min(wanted, summary["new_patients"] // 2)  # the other half is left to train on
+        count = min(wanted, self.status["new_patients"] // 2)  # the other half is left to train on
         if count < least:
             return None
-        force = " --force" if summary["pending"] else ""
-        return Verdict(DRAW, reason, f"diagnose next --holdout {count}{force} PROJECT")
+        force = " --force" if self.status["pending"] else ""
+        return _verdict(DRAW, reason, f"next --holdout {count}{force}")
 
     def _test_set_to_come(self) -> Verdict | None:
         """Where test patients have been drawn since the model was scored."""
-        summary = self.summary
-        if summary["unoffered"] or (summary["pending"] and summary["rounds"][-1]["strategy"] == HOLDOUT):
+        status = self.status
+        if status["unoffered"] or (status["pending"] and status["rounds"][-1]["strategy"] == HOLDOUT):
             return self._go_on("New test patients are drawn, and their images wait for labels.")
-        scored = self.evaluation["images"] if self.is_tested else 0
-        is_current = summary["model"] and summary["model"]["current"]
-        if summary["test"] > scored and summary["id"] and not is_current:
-            return Verdict(GO_ON, "The test set has labels that are not scored yet.", "diagnose report PROJECT")
+        scored = self.tested["images"] if self.tested else 0
+        is_current = status["model"] and status["model"]["current"]
+        if status["test"] > scored and status["id"] and not is_current:
+            return _verdict(GO_ON, "The test set has labels that are not scored yet.", "report")
         return None
 
     def _patients_to_draw(self, times: float) -> tuple[int, int]:
         """As many as are wanted, and the fewest that would be worth a draw."""
-        summary = self.summary
-        fewest = FEWEST_OUTLINED if self.task == "segmentation" else FEWEST_PATIENTS
-        if self.is_tested:
-            patients = patients_in(self.evaluation)
+        status, fewest = self.status, self.scoring.fewest_patients
+        if self.tested:
+            patients = self.tested.get("patients", self.tested["images"])
             wanted = max(fewest, patients * (times - 1))
             least = min(wanted, patients / 2)
         else:
             least = 2 * fewest
             wanted = 2 * least
-        if summary["test"]:  # a draw brings its share of junk too
-            wanted *= (summary["test"] + summary["counts"]["test_ood"]) / summary["test"]
+        if status["test"]:  # a draw brings its share of junk too
+            wanted *= (status["test"] + status["counts"]["test_ood"]) / status["test"]
         return math.ceil(round(wanted, 6)), math.ceil(least)
 
-    def _width(self) -> float:
-        return self.score[2] - self.score[1] if self.score and self.score[1:] else 0.0
+    def _excess_width(self) -> float:
+        """The width of the score's interval, as a multiple of the widest that will do."""
+        value, *ends = self.score
+        return (ends[1] - ends[0]) / (_WIDEST * self.metric.point(value)) if ends else 0.0
 
     def _uncertainty(self) -> str:
-        assert self.score is not None
-        spread = f"The {self.name} may be anywhere from {self._text(self.score[1])} to {self._text(self.score[2])}"
-        if not self.is_tested:
+        _, low, high = map(self._text, self.score)
+        spread = f"The {self.metric.name} may be anywhere from {low} to {high}"
+        if not self.tested:
             return f"{spread}, and there is no test set."
-        cause = f"the test set has {counted(patients_in(self.evaluation), 'patient')}"
-        if self.task in ("classification", "multilabel"):  # whose score gives a small class a whole share
-            smallest = min((row for row in self.evaluation["classes"] if row["images"]), key=patients_in)
-            cause += f", {patients_in(smallest):,} of them with {smallest['class']}"
-        return f"{spread}, since {cause}. Labels do not change that."
-
-    def _on_the_drafts(self) -> str:
-        overlaps = [row["draft_dice"] for row in self.summary["rounds"] if row["draft_dice"] is not None]
-        if not overlaps:
-            return ""
-        return f" The latest drafts that were corrected had a Dice of {overlaps[-1]:.2f} with their corrections."
+        return f"{spread}, since the test set has {self.scoring.test_size(self.tested)}. Labels do not change that."
 
     def _text(self, score: float) -> str:
-        return score_text(score, self.task, digits=0)
+        return self.metric.text(score, digits=0)

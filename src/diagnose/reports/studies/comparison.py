@@ -10,7 +10,7 @@ import numpy as np
 from diagnose.base.errors import UserError
 from diagnose.base.text import counted
 from diagnose.engine.runs import Run
-from diagnose.evaluation.significance import paired_p, spread
+from diagnose.evaluation.intervals import paired_p, spread
 from diagnose.reports.studies.savings import Curve, labels_saved, saving_sentence
 
 ALPHA = 0.05

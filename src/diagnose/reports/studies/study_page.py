@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from diagnose.base.files import write, write_csv, write_json
 from diagnose.engine.runs import METRICS, Run
-from diagnose.evaluation.significance import spread
+from diagnose.evaluation.intervals import spread
 from diagnose.imaging.contact_sheets import data_url
 from diagnose.reports.figures import heatmap, panels, plain, save, series_style
 from diagnose.reports.pages import render

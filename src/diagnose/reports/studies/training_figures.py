@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from diagnose.evaluation.significance import spread
+from diagnose.evaluation.intervals import spread
 from diagnose.reports.figures import panels, series_style
 
 Groups = dict[tuple[str, int], dict[int, dict[str, Any]]]  # runs by method and budget, then by seed

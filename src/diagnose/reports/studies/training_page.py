@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from diagnose.base.files import write, write_csv, write_json
-from diagnose.evaluation.significance import paired_interval, paired_p, spread
+from diagnose.evaluation.intervals import paired_interval, paired_p, spread
 from diagnose.imaging.contact_sheets import data_url
 from diagnose.reports.figures import save
 from diagnose.reports.pages import render

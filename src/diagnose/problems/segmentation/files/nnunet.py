@@ -11,7 +11,7 @@ from diagnose.base.files import write, write_json
 from diagnose.base.progress import warn, working
 from diagnose.base.text import bullets
 from diagnose.data.labels import BAR
-from diagnose.evaluation.folds import patient_folds
+from diagnose.evaluation.patients import patient_folds
 from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.contact_sheets import png_bytes

@@ -1,0 +1,109 @@
+"""What a score is called, which way is better, and how figures are written in the terminal and on pages."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from diagnose.base.errors import UserError
+from diagnose.evaluation.intervals import Estimate
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def percent(value: float | None, digits: int = 1) -> str:
+    return "-" if value is None else f"{value:.{digits}%}"
+
+
+def share(estimate: Estimate, digits: int = 0) -> str:
+    """Returns text such as `80% (65 to 95)`."""
+    if estimate is None:
+        return "-"
+    ends = f" ({100 * estimate[1]:.0f} to {100 * estimate[2]:.0f})" if estimate[1:] else ""
+    return percent(estimate[0], digits) + ends
+
+
+def interval(estimate: Estimate) -> str:
+    """Returns text such as `0.80 (0.65 to 0.95)`."""
+    if estimate is None:
+        return "-"
+    return f"{estimate[0]:.2f}" + (" ({:.2f} to {:.2f})".format(*estimate[1:]) if estimate[1:] else "")
+
+
+def gain(estimate: float, low: float | None, high: float | None, digits: int = 3) -> str:
+    """Returns a difference in a score with its sign, and with its interval if it has one."""
+    text = f"{estimate:+.{digits}f}" + ("" if low is None else f" ({low:+.{digits}f} to {high:+.{digits}f})")
+    return text.replace("-", "−")
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A score that rises to 1."""
+
+    name: str
+    short_name: str = "score"
+    direction: ClassVar[int] = 1  # -1 where lower is better
+    axis_scale: ClassVar[int] = 1
+    axis_note: ClassVar[str] = ""
+
+    def text(self, value: float | None, digits: int = 1) -> str:
+        """Returns the value as text. `digits` are those that it would have as a percentage."""
+        return "-" if value is None else f"{value:.{digits + 2}f}"
+
+    def with_interval(self, estimate: Estimate, digits: int = 0) -> str:
+        return interval(estimate)
+
+    def change(self, difference: float) -> str:
+        """Returns a difference between two scores as text."""
+        return f"{100 * difference:+.1f} points".replace("-", "−")
+
+    def point(self, score: float) -> float:
+        """Returns the smallest gain on this score that is worth having. The verdict measures in such points."""
+        return 0.01
+
+    def reaches(self, score: float, target: float) -> bool:
+        return self.direction * score >= self.direction * target
+
+    def check_target(self, target: float) -> None:
+        if not 0 < target <= 1:
+            raise UserError(f"--target: give a share above 0 and up to 1, such as 0.85 for 85%, not {target:g}")
+
+
+class PercentMetric(Metric):
+    """A share, which is written in percent."""
+
+    axis_scale = 100
+    axis_note = " (%)"
+
+    def text(self, value: float | None, digits: int = 1) -> str:
+        return percent(value, digits)
+
+    def with_interval(self, estimate: Estimate, digits: int = 0) -> str:
+        return share(estimate, digits)
+
+
+class ErrorMetric(Metric):
+    """An error in the user's own unit. It has no upper bound, and lower is better."""
+
+    direction = -1
+    axis_note = " (lower is better)"
+
+    def text(self, value: float | None, digits: int = 1) -> str:
+        return "-" if value is None else np.format_float_positional(value, 3, fractional=False, trim="-")
+
+    def with_interval(self, estimate: Estimate, digits: int = 0) -> str:
+        value, *ends = map(self.text, estimate or [None])
+        return f"{value} ({' to '.join(ends)})" if ends else value
+
+    def change(self, difference: float) -> str:
+        return ("−" if difference < 0 else "+") + self.text(abs(difference))
+
+    def point(self, score: float) -> float:
+        """The unit says nothing of what is large, so a point is 2% of the error itself."""
+        return max(0.02 * score, 1e-12)
+
+    def check_target(self, target: float) -> None:
+        if not 0 < target < np.inf:
+            raise UserError(f"--target: give a {self.name} above 0, in the unit of the labels, not {target:g}")

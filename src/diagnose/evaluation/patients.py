@@ -1,0 +1,134 @@
+"""Statistics on images of which a patient may have many: intervals, means and folds.
+
+Resampling patients gives a score's variance, and so the number of independent images that it is worth. Wilson's
+interval on that number keeps a width at a perfect score, where the resamples themselves are all alike.
+"""
+
+import warnings
+
+import numpy as np
+import scipy
+
+from diagnose.evaluation.intervals import Estimate, paired_interval, wilson
+
+RESAMPLES = 1000
+_MANY_PATIENTS = 5000  # past this the intervals are narrow, and fewer resamples save memory
+
+
+class PatientResamples:
+    """Seeded bootstrap draws of whole patients. `patients` has an entry for each image."""
+
+    def __init__(self, patients: np.ndarray) -> None:
+        names, self.patients = np.unique(patients, return_inverse=True)
+        self.count = count = len(names)
+        random = np.random.default_rng(0)
+        resamples = RESAMPLES if count <= _MANY_PATIENTS else RESAMPLES // 5
+        self.times_drawn = np.empty((resamples, count))
+        for row in self.times_drawn:
+            row[:] = np.bincount(random.integers(max(count, 1), size=count), minlength=count)
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Returns the sum of `values`, [image, ...], over the images themselves and then over each resample."""
+        by_patient = np.zeros((self.count, *values.shape[1:]))
+        np.add.at(by_patient, self.patients, values)
+        return np.concatenate([by_patient.sum(0)[None], self.times_drawn @ by_patient])
+
+    def balanced_accuracy(self, hits: np.ndarray, targets: np.ndarray) -> Estimate:
+        """Returns the mean of each class's share of `hits`."""
+        classes = [targets == target for target in np.unique(targets)]
+        value = np.mean([hits[members].mean() for members in classes])
+        resampled = np.nanmean([self._means(hits, members) for members in classes], 0)
+        # A mean over classes is worth their number times the harmonic mean of what each is worth.
+        patients = len(classes) ** 2 / sum(1 / self._patient_count(members) for members in classes)
+        return _interval(float(value), resampled, patients, len(hits))
+
+    def balanced_accuracies(self, hits: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Returns the images' balanced accuracy, then each resample's."""
+        members = targets[:, None] == np.unique(targets)
+        sizes = self.sums(members)
+        sizes[sizes == 0] = np.nan
+        return np.nanmean(self.sums(members * hits[:, None]) / sizes, 1)
+
+    def share(self, hits: np.ndarray, members: np.ndarray) -> Estimate:
+        """Returns the share of the `members` that are `hits`."""
+        images = int(members.sum())
+        if len(np.unique(self.patients[members])) == images:
+            return wilson(int(hits[members].sum()), images)
+        return _interval(hits[members].mean(), self._means(hits, members), self._patient_count(members), images)
+
+    def auroc(self, scores: np.ndarray, positive: np.ndarray) -> Estimate:
+        """Returns the area under the ROC curve, or None unless both sides have images."""
+        positives = int(positive.sum())
+        negatives = int((~positive).sum())
+        if not positives or not negatives:
+            return None
+        areas = self.aurocs(scores, positive, ~positive)
+        patients = min(self._patient_count(positive), self._patient_count(~positive))
+        return _interval(areas[0], areas[1:], patients, 3 * min(positives, negatives))
+
+    def aurocs(self, scores: np.ndarray, positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
+        """Returns the images' AUROC, then each resample's to the first order. Those on neither side do not count."""
+        # DeLong's placements: the share of the other side that an image is rightly ordered against.
+        others_below = np.zeros(len(scores))
+        others_below[positive | negative] = scipy.stats.rankdata(scores[positive | negative])
+        for side in (positive, negative):
+            others_below[side] -= scipy.stats.rankdata(scores[side])
+        placements = np.where(positive, others_below / negative.sum(), 1 - others_below / positive.sum())
+        area = placements[positive].mean()
+        return np.r_[area, (self._means(placements, positive) + self._means(placements, negative) - area)]
+
+    def _patient_count(self, members: np.ndarray) -> float:
+        """Kish's effective number, which is lower where a few patients have most of the images."""
+        images = np.bincount(self.patients, members)
+        return float(images.sum() ** 2 / np.square(images).sum())
+
+    def _means(self, values: np.ndarray, members: np.ndarray) -> np.ndarray:
+        """The members' mean in each resample; NaN where it holds none of them."""
+        totals = self.times_drawn @ np.bincount(self.patients, values * members)
+        counts = self.times_drawn @ np.bincount(self.patients, members)
+        return totals / np.where(counts > 0, counts, np.nan)
+
+
+def _interval(value: float, resampled: np.ndarray, patients: float, most: int) -> Estimate:
+    """The score is worth at least its `patients`, and at `most` what independent images could give."""
+    worth = patients
+    variance = np.nanvar(resampled)
+    if patients >= 2 and variance > 1e-12:
+        few_patients = (
+            (scipy.stats.norm.ppf(0.975) / scipy.stats.t.ppf(0.975, patients - 1)) ** 2 * (patients - 1) / patients
+        )
+        worth = float(np.clip(few_patients * value * (1 - value) / variance, patients, most))
+    return [float(value), *(wilson(value * worth, worth) or [])[1:]]
+
+
+def patient_mean(values: np.ndarray, patients: np.ndarray, limits: tuple[float, float] = (0, np.inf)) -> Estimate:
+    """Returns the mean of each patient's mean, leaving out NaN.
+
+    The interval is Student's, cut to the `limits`. Unlike resampling, it is honest about a handful of patients.
+    """
+    is_known = ~np.isnan(values)
+    means = np.array([values[is_known & (patients == patient)].mean() for patient in np.unique(patients[is_known])])
+    if len(means) < 2:
+        return means.tolist() or None
+    return [float(means.mean()), *np.clip(np.array(paired_interval(means)), *limits).tolist()]
+
+
+def patient_folds(targets: np.ndarray, patients: np.ndarray, folds: int) -> np.ndarray:
+    """Returns a fold for each image. A patient stays whole, and the folds get like shares of each class."""
+    from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
+
+    fold_of = np.zeros(len(targets), int)
+    folds = min(folds, len(np.unique(patients)))
+    if folds < 2:
+        return fold_of
+    if np.bincount(targets).max() < folds:  # too few to stratify
+        splits = GroupKFold(folds).split(targets, targets, patients)
+    elif len(np.unique(patients)) == len(patients):  # there are no groups to keep whole
+        splits = StratifiedKFold(folds).split(targets, targets)
+    else:
+        splits = StratifiedGroupKFold(folds).split(targets, targets, patients)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        for fold, (_, members) in enumerate(splits):
+            fold_of[members] = fold
+    return fold_of

@@ -1,0 +1,156 @@
+"""How a problem measures the agreement between its readers, and between them and its model."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+
+import numpy as np
+
+from diagnose.base.blocks import Block, Cell, Text
+from diagnose.evaluation.intervals import Estimate
+from diagnose.evaluation.metrics import interval, percent
+from diagnose.evaluation.patients import PatientResamples
+from diagnose.evaluation.withholding import Figures, Record, too_few, unless_withheld, without
+from diagnose.problems.annotations import Annotation
+from diagnose.problems.project_view import ProjectView
+from diagnose.problems.scheme import LabelScheme
+
+
+@dataclass(frozen=True)
+class Panels:
+    """The items that several readers have read, blind to each other."""
+
+    reads: Mapping[str, Sequence[Annotation]]  # by item
+    guesses: Mapping[str, str]  # the model's label, for items of whose patients it saw no label
+    patient_of: Callable[[str], str]
+    project: ProjectView
+
+    @cached_property
+    def labels(self) -> dict[str, dict[str, str]]:
+        """Each item's labels, by reader."""
+        return {key: {read.reader: read.label for read in reads} for key, reads in self.reads.items()}
+
+    def relabelled(self, label_of: Callable[[Annotation], str | None], guesses: Mapping[str, str]) -> Self:
+        """Returns the panels on another question. A read for which `label_of` gives None is left out."""
+        panels = {}
+        for key, reads in self.reads.items():
+            kept = [
+                read._replace(label=label) for read, label in zip(reads, map(label_of, reads), strict=True) if label
+            ]
+            if len(kept) > 1:
+                panels[key] = kept
+        return replace(self, reads=panels, guesses=guesses)
+
+    def without_label(self, label: str) -> Self:
+        """Returns the panels without the reads and the guesses that have this label."""
+        guesses = {key: guess for key, guess in self.guesses.items() if guess != label}
+        return self.relabelled(lambda read: None if read.label == label else read.label, guesses)
+
+    def shared_items(self) -> list[tuple[tuple[str, str], list[str]]]:
+        """Returns each pair of readers, with the items that both have read."""
+        shared = defaultdict(list)
+        for key, panel in self.labels.items():
+            for pair in combinations(sorted(panel), 2):
+                shared[pair].append(key)
+        return sorted(shared.items())
+
+    def count_patients(self, keys: Iterable[str]) -> int:
+        return len(set(map(self.patient_of, keys)))
+
+    def resamples(self, keys: Iterable[str]) -> PatientResamples:
+        return PatientResamples(np.array([self.patient_of(key) for key in keys]))
+
+
+class ReaderRow(Figures):
+    reader: str
+    reads: int
+    skipped: int
+    seconds: float | None  # the median
+    patients: int  # whom another reader has read too
+    agreement: float | None  # the mean of `compare` with those others
+    model_agreement: float | None  # the model's, with the same others
+
+
+class Agreement(Figures):
+    """What `agreement --json` holds for any problem. Each adds its own keys."""
+
+    version: int
+    reads: int
+    items: int
+    patients: int
+    disputed: int
+    tied: int
+    settled: int
+    readers: list[ReaderRow]
+
+
+def withhold_agreement(figures: Record, names: Iterable[str], patients: int) -> Record:
+    """Returns the figures without the named ones, if too few patients were read. With none, nothing is withheld."""
+    return without(figures, names, too_few("patients have been read twice", patients) if patients else None)
+
+
+def with_intervals(**estimates: Estimate) -> Any:
+    """Returns the keys `NAME` and `NAME_interval` for each estimate, as a part of a record."""
+    figures: dict[str, object] = {}
+    for name, estimate in estimates.items():
+        figures |= {name: estimate and estimate[0], f"{name}_interval": estimate and estimate[1:]}
+    return figures
+
+
+def cell(figures: Figures, name: str, as_text: Callable[[Estimate], str] = interval) -> Cell:
+    """Returns one of the figures that `with_intervals` gave, for a table or a sentence."""
+    value, ends = figures.get(name), cast(list[float], figures.get(f"{name}_interval"))
+    return unless_withheld(figures, as_text([value, *ends] if isinstance(value, float) else None))
+
+
+def model_as_reader(advantage: list[float] | None) -> str:
+    """Returns a sentence from the interval of how much better the model agrees with a reader than another does."""
+    if advantage is None:
+        return "The model cannot be compared with a reader: only one answer was ever given."
+    low, high = advantage
+    if low <= 0 <= high:
+        return "It cannot be told whether the model agrees with a reader more or less than another reader does."
+    return f"The model agrees with a reader {'more' if low > 0 else 'less'} than another reader does."
+
+
+Measured = TypeVar("Measured", bound=Agreement)
+
+
+class ReaderComparison(ABC, Generic[Measured]):
+    includes_model: ClassVar[bool] = True  # whether the model's guesses can be set beside the reads
+    reader_heading: ClassVar[str] = "agrees with the others"
+
+    def __init__(self, scheme: LabelScheme) -> None:
+        self.scheme = scheme
+
+    def compare(self, label: str, other: str) -> float | None:
+        """Returns the figure for two labels that the table of readers averages, or None if they have none."""
+        return label == other
+
+    def compared_text(self, mean: float | None, digits: int) -> str:
+        """Returns a mean of `compare` as text."""
+        return percent(mean, digits)
+
+    @abstractmethod
+    def measure(self, panels: Panels, counts: Agreement) -> Measured:
+        """Returns the `counts` with the problem's own figures, less those that are withheld."""
+
+    @abstractmethod
+    def withheld(self, agreement: Measured) -> list[tuple[str, str | None]]:
+        """Returns the name of each row of its tables, with the reason if the row is withheld."""
+
+    @abstractmethod
+    def terminal_blocks(self, agreement: Measured) -> list[Text]:
+        """Returns what `agreement` prints of the items that were read twice."""
+
+    @abstractmethod
+    def model_lines(self, agreement: Measured) -> list[str]:
+        """Returns what `agreement` prints last: how the model compares with a reader."""
+
+    @abstractmethod
+    def page_blocks(self, agreement: Measured) -> list[Block]:
+        """Returns what the report shows of the items that were read twice."""

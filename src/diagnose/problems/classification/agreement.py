@@ -1,0 +1,218 @@
+"""How far readers agree on answers that are either the same or not: the kappas, and Krippendorff's alpha."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations, permutations
+from typing import TypedDict
+
+import numpy as np
+
+from diagnose.base.blocks import MOST_ROWS, Block, Cell, Paragraph, Table, Text
+from diagnose.evaluation.agreement import cohen_kappa, fleiss_kappa, krippendorff_alpha
+from diagnose.evaluation.intervals import Estimate, percentiles
+from diagnose.evaluation.metrics import percent
+from diagnose.evaluation.withholding import Figures, unless_withheld
+from diagnose.problems.agreement import (
+    Agreement,
+    Panels,
+    ReaderComparison,
+    cell,
+    model_as_reader,
+    with_intervals,
+    withhold_agreement,
+)
+from diagnose.problems.classification.class_rows import OfClass
+
+_MOST_CONFUSED = 10
+_REST = "agreement.json has all."
+
+
+class Kappas(Figures):
+    """Of all readers together."""
+
+    kappa: float | None
+    kappa_interval: Estimate
+    alpha: float | None
+    alpha_interval: Estimate
+
+
+class PairKappa(Figures):
+    readers: list[str]
+    items: int
+    patients: int
+    agreement: float | None
+    kappa: float | None
+    kappa_interval: Estimate
+
+
+class ModelKappa(Figures):
+    """The model's kappa with a reader, beside that of two readers on the same items."""
+
+    items: int
+    patients: int
+    readers_kappa: float | None
+    readers_kappa_interval: Estimate
+    kappa: float | None
+    kappa_interval: Estimate
+    difference: float | None
+    difference_interval: Estimate
+
+
+class Confused(TypedDict):
+    classes: list[str]
+    items: int  # that were given both
+
+
+class FindingKappas(OfClass, Kappas):
+    items: int
+    patients: int
+    model: ModelKappa | None
+
+
+class Overlap(Figures):
+    readers: list[str]
+    items: int
+    dice: Estimate
+
+
+class KappaAgreement(Agreement, Kappas):
+    pairs: list[PairKappa]
+    confused: list[Confused]
+    model: ModelKappa | None
+    weighted: bool  # true of grades
+    findings: list[FindingKappas]  # empty but for findings
+    overlaps: list[Overlap]  # empty but for masks
+
+
+class KappaComparison(ReaderComparison[KappaAgreement]):
+    def rated(self, panels: Panels) -> Panels:
+        """Returns the reads that the kappas are of."""
+        return panels
+
+    def scale(self, labels: set[str]) -> tuple[list[str], np.ndarray | None]:
+        """Returns the possible answers, and how far each two agree if more than the same ones do."""
+        return sorted(labels), None
+
+    def measure(self, panels: Panels, counts: Agreement) -> KappaAgreement:
+        rated = self.rated(panels)
+        both_given = Counter(
+            pair for panel in panels.labels.values() for pair in combinations(sorted({*panel.values()}), 2)
+        )
+        agreement: KappaAgreement = {
+            **counts,
+            **self.kappas(rated),
+            "pairs": [self._pair(rated, readers, keys) for readers, keys in rated.shared_items()],
+            "confused": [{"classes": list(pair), "items": items} for pair, items in both_given.most_common()],
+            "model": self.model_kappa(rated),
+            "weighted": False,
+            "findings": [],
+            "overlaps": [],
+        }
+        return withhold_agreement(agreement, ["kappa", "alpha"], counts["patients"])
+
+    def kappas(self, panels: Panels) -> Kappas:
+        """Returns the figures of all readers together."""
+        if not panels.labels:
+            return with_intervals(kappa=None, alpha=None)
+        tallies = [Counter(panel.values()) for panel in panels.labels.values()]
+        answers, weights = self.scale(set().union(*tallies))
+        counts = np.array([[tally[answer] for answer in answers] for tally in tallies])
+        resamples = panels.resamples(panels.labels)
+        kappa, alpha = fleiss_kappa(counts, resamples, weights), krippendorff_alpha(counts, resamples, weights)
+        return with_intervals(kappa=kappa.estimate(), alpha=alpha.estimate())
+
+    def _pair(self, panels: Panels, readers: tuple[str, str], keys: list[str]) -> PairKappa:
+        (first, second), weights = self._coded(*([panels.labels[key][reader] for key in keys] for reader in readers))
+        resamples = panels.resamples(keys)
+        pair: PairKappa = {
+            "readers": list(readers),
+            "items": len(keys),
+            "patients": resamples.count,
+            "agreement": float(np.mean(first == second)),
+            **with_intervals(kappa=cohen_kappa(first, second, resamples, weights).estimate()),
+        }
+        return withhold_agreement(pair, ["agreement", "kappa"], resamples.count)
+
+    def model_kappa(self, panels: Panels) -> ModelKappa | None:
+        """Returns the kappa of each read with every other of its item, and with the model's guess in their place."""
+        guessed = {key: panel for key, panel in panels.labels.items() if key in panels.guesses}
+        if not guessed:
+            return None
+        pairs = [(key, *pair) for key, panel in guessed.items() for pair in permutations(panel.values(), 2)]
+        keys, labels, others = zip(*pairs, strict=True)
+        (reader, other, model), weights = self._coded(labels, others, [panels.guesses[key] for key in keys])
+        resamples = panels.resamples(keys)
+        among_readers, with_model = (cohen_kappa(reader, rival, resamples, weights) for rival in (other, model))
+        estimates = {
+            "readers_kappa": among_readers.estimate(),
+            "kappa": with_model.estimate(),
+            "difference": percentiles(with_model.values - among_readers.values),
+        }
+        figures: ModelKappa = {"items": len(guessed), "patients": resamples.count, **with_intervals(**estimates)}
+        return withhold_agreement(figures, estimates, resamples.count)
+
+    def _coded(self, *sides: Sequence[str]) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each side's labels as whole numbers, and the weights."""
+        answers, weights = self.scale(set().union(*sides))
+        code_of = {answer: code for code, answer in enumerate(answers)}
+        return np.array([[code_of[label] for label in side] for side in sides]), weights
+
+    def withheld(self, agreement: KappaAgreement) -> list[tuple[str, str | None]]:
+        return [(" with ".join(pair["readers"]), pair["withheld"]) for pair in agreement["pairs"]]
+
+    def terminal_blocks(self, agreement: KappaAgreement) -> list[Text]:
+        blocks: list[Text] = [
+            f"Fleiss's kappa {cell(agreement, 'kappa')}, Krippendorff's alpha {cell(agreement, 'alpha')}.",
+            "0 is chance and 1 is perfect. The 95% intervals are from resamples of whole patients.",
+            "",
+            Table(["readers", "images", "agree", "Cohen's kappa"], _pair_rows(agreement, digits=1)),
+        ]
+        confused = _confused_rows(agreement)
+        if confused:
+            blocks += ["", Table(["confused", "images"], confused[:_MOST_CONFUSED])]
+        if len(confused) > _MOST_CONFUSED:
+            blocks.append(f"These are {_MOST_CONFUSED} of {len(confused)} pairs; --json has all.")
+        return blocks
+
+    def model_lines(self, agreement: KappaAgreement) -> list[str]:
+        model = agreement["model"]
+        if model is None:
+            return []
+        if model["withheld"]:
+            return [f"The model is not compared with a reader: {model['withheld']}."]
+        kappas = f"{cell(model, 'kappa')} with a reader, where two readers have {cell(model, 'readers_kappa')}"
+        standing = model_as_reader(model["difference_interval"])
+        return ["", f"On {self.scheme.counted(model['items'])}, the model's kappa is {kappas}.", standing]
+
+    def page_blocks(self, agreement: KappaAgreement) -> list[Block]:
+        kappas = f"Fleiss's kappa: {cell(agreement, 'kappa')}. Krippendorff's alpha: {cell(agreement, 'alpha')}."
+        meaning = "Both say how far the readers agree beyond chance: 0 is no more than chance, and 1 is always."
+        blocks: list[Block] = [Paragraph(kappas, note=meaning)]
+        model = agreement["model"]
+        if model and not model["withheld"]:
+            of_model, of_readers = cell(model, "kappa"), cell(model, "readers_kappa")
+            kappas = f"Its kappa with a reader is {of_model}, where two readers have {of_readers}."
+            basis = f"On {model['items']} images, each judged by a model that saw no label of that patient."
+            blocks.append(Paragraph(model_as_reader(model["difference_interval"]), kappas, basis))
+        pairs = Table(["Pair", "Images", "Same answer", "Cohen's kappa"], _pair_rows(agreement, digits=0))
+        blocks.append(pairs.first(MOST_ROWS, _REST))
+        if agreement["confused"]:
+            confused = Table(["Classes that get confused", "Images given both"], _confused_rows(agreement))
+            blocks.append(confused.first(_MOST_CONFUSED, _REST))
+        return blocks
+
+
+def _pair_rows(agreement: KappaAgreement, digits: int) -> list[list[Cell]]:
+    return [
+        [
+            " and ".join(pair["readers"]),
+            pair["items"],
+            unless_withheld(pair, percent(pair["agreement"], digits)),
+            cell(pair, "kappa"),
+        ]
+        for pair in agreement["pairs"]
+    ]
+
+
+def _confused_rows(agreement: KappaAgreement) -> list[list[Cell]]:
+    return [[" and ".join(row["classes"]), row["items"]] for row in agreement["confused"]]

@@ -1,0 +1,129 @@
+"""The scoring that problems with classes share: a row of figures for each class."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar, NotRequired, TypedDict, TypeVar
+
+import numpy as np
+import scipy
+
+from diagnose.data.labels import OOD
+from diagnose.evaluation.intervals import Estimate
+from diagnose.evaluation.withholding import Figures, too_few, why_withheld, without
+from diagnose.problems.annotations import Annotation
+from diagnose.problems.scores import Doubt, Evaluation, Items, Scoring
+
+if TYPE_CHECKING:
+    from diagnose.learning.head import Head
+
+FEW_LABELS = 10
+FEWEST_TO_DOUBT = 3  # labels of a class; with fewer, a model that is denied one hardly knows the class
+
+
+OfClass = TypedDict("OfClass", {"class": str})
+
+
+class ClassRow(OfClass, Figures):
+    """One class's figures. Each problem has those of one of the two groups."""
+
+    images: int
+    patients: NotRequired[int]  # an early release counted only images
+
+    other_patients: NotRequired[int]  # who are known not to have the class
+    sensitivity: NotRequired[Estimate]
+    specificity: NotRequired[Estimate]
+    auroc: NotRequired[Estimate]
+    threshold: NotRequired[float]
+
+    missed: NotRequired[int]  # items that have the class in only one of the two masks
+    dice: NotRequired[Estimate]
+    surface: NotRequired[Estimate]
+    hd95: NotRequired[Estimate]
+
+
+class ClassEvaluation(Evaluation):
+    classes: list[ClassRow]
+
+
+ClassScores = TypeVar("ClassScores", bound=ClassEvaluation)
+
+
+def patients_in(row: ClassRow) -> int:
+    """Returns the number of patients who have the class."""
+    return row.get("patients", row["images"])
+
+
+class PerClassScoring(Scoring[Items, ClassScores]):
+    class_figures: ClassVar[tuple[str, ...]] = ("sensitivity", "specificity", "auroc")
+    needs = "labels of two classes from two patients, or a labelled test set"
+    label_heading = "Class"
+    chance_suspects = "the classes and the images"
+    untaught: ClassVar[str] = "never predicted"  # what becomes of a class without a label
+
+    def withhold(self, evaluation: ClassScores) -> ClassScores:
+        """A class's figures go together, since a specificity alone would flatter."""
+        withheld = super().withhold(evaluation)
+        withheld["classes"] = [
+            without(row, self.class_figures, self.class_reason(evaluation, row)) for row in evaluation["classes"]
+        ]
+        return withheld
+
+    def class_reason(self, evaluation: ClassScores, row: ClassRow) -> str | None:
+        """Returns why a class's figures are withheld, if they are."""
+        others = row.get("other_patients", evaluation["images"] - row["images"])
+        lack_of_cases = too_few("scored patients have the class", patients_in(row))
+        return lack_of_cases or too_few("scored patients are known not to have the class", others)
+
+    def withheld_classes(self, evaluation: ClassScores) -> list[str]:
+        """Returns the notes that say why the figures of some classes are missing."""
+        return why_withheld((row["class"], row["withheld"]) for row in evaluation["classes"])
+
+    def is_like_chance(self, evaluation: ClassScores) -> bool:
+        areas = list(filter(None, (row.get("auroc") for row in evaluation["classes"])))
+        return bool(areas) and all(low <= 0.5 for _, low, _ in areas)
+
+    def score_warnings(self, evaluation: ClassScores | None) -> list[str]:
+        if evaluation is None:
+            return []
+        warnings = super().score_warnings(evaluation)
+        if not warnings and self.is_like_chance(evaluation):
+            warnings = [
+                "The model's scores cannot yet be told from chance: every AUROC's interval reaches 0.5 or below."
+            ]
+        absent = [row["class"] for row in evaluation["classes"] if not row["images"]]
+        if absent and evaluation["source"] == "test":
+            warnings.append(f"No test image is of {', '.join(absent)}, so the test covers only the other classes.")
+        return warnings
+
+    @property
+    def label_names(self) -> list[str]:
+        """What the labels are counted under."""
+        return [*self.scheme.classes, self.scheme.no_finding, OOD]
+
+    def count_labels(self, labels: Sequence[Annotation]) -> dict[str, int]:
+        counts = Counter(name for annotation in labels for name in annotation.classes or [annotation.label])
+        return {name: counts[name] for name in self.label_names}
+
+    def scarcity_warnings(self, counts: Mapping[str, int]) -> list[str]:
+        scarce = ", ".join(name for name in self.scheme.classes if counts[name] < FEW_LABELS)
+        return [f"Fewer than {FEW_LABELS} labels: {scarce}. Their figures mean little yet."] if scarce else []
+
+    def label_warnings(self, taught: Collection[str]) -> list[str]:
+        missing = [name for name in self.scheme.classes if name not in taught]
+        if not 0 < len(missing) < len(self.scheme.classes):
+            return []
+        return [f"No label yet, and so {self.untaught}: {', '.join(missing)}."]
+
+    def doubts(self, labels: Sequence[Annotation], logits: np.ndarray, head: "Head") -> Iterator[Doubt]:
+        return doubt_classes(labels, [annotation.label for annotation in labels], self.scheme.classes, logits)
+
+
+def doubt_classes(
+    labels: Sequence[Annotation], given: list[str], classes: list[str], logits: np.ndarray
+) -> Iterator[Doubt]:
+    """Yields the labels whose `given` class is not the likeliest. The logits are of the `classes`, and then of OOD."""
+    names, counts = [*classes, OOD], Counter(given)
+    for annotation, name, probabilities in zip(labels, given, scipy.special.softmax(logits, 1), strict=True):
+        guess = names[probabilities.argmax()]
+        if guess != name and counts[name] >= FEWEST_TO_DOUBT:
+            yield Doubt(annotation, float(probabilities[names.index(name)]), guess, float(probabilities.max()))

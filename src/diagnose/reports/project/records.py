@@ -1,0 +1,80 @@
+"""What `status --json` and `Project.status()` hold."""
+
+from typing import NotRequired, TypedDict
+
+from diagnose.evaluation.withholding import Figures
+from diagnose.problems.scores import DraftScore, Evaluation
+
+
+class RoundRow(Figures, DraftScore):
+    round: int
+    time: str
+    strategy: str
+    labeled: int  # before the round
+    picks: int
+    answered: int
+    skipped: int
+    id_share: float | None  # of the answers, without the skipped ones
+    balanced_accuracy: float | None
+    source: str | None
+    score: NotRequired[float | None]  # unless the score is the balanced accuracy
+    scored: NotRequired[int | None]  # images
+
+
+class ScoredModel(TypedDict):
+    """The model that the status's scores are of."""
+
+    round: int
+    labeled: int
+    learner: str
+    current: bool  # whether it has seen all labels
+
+
+class Verdict(TypedDict):
+    decision: str
+    reason: str
+    command: str  # it ends with the word PROJECT, since a report that is passed on names no folder
+
+
+class StatusFigures(TypedDict):
+    """All that the verdict and the advice go by."""
+
+    task: str
+    unit: str
+    round: int
+    id: int
+    ood: int
+    skipped: int
+    tied: int
+    test: int
+    withheld: int
+    pool: int
+    counts: dict[str, int]  # the seven above, and the rest of `count_images`
+    images: int
+    pool_in_batch: int
+    new_patients: int
+    pending: int
+    unoffered: int
+    reads: int
+    disputed: int
+    unreadable: int
+    duplicates: int
+    near_duplicates: int
+    labels_per_class: dict[str, int]
+    untouched_drafts: int
+    id_remaining: int | None
+    rounds: list[RoundRow]
+    reliable_rounds: list[int]  # whose score is not withheld
+    evaluation: Evaluation | None
+    model: ScoredModel | None
+    vanished_files: list[str]
+    unreadable_files: dict[str, str]
+    duplicate_files: dict[str, str]
+    near_duplicate_files: list[list[str]]
+    conflicting_files: list[list[str]]
+
+
+class ProjectStatus(StatusFigures):
+    verdict: Verdict
+    advice: list[str]  # the commands to run, and then the cautions
+    cautions: list[str]  # which are for a clinician too
