@@ -40,6 +40,7 @@ class Item(NamedTuple):
 
 
 def gather_items(files: Iterable[IndexedFile]) -> dict[str, Item]:
+    """Returns the items by their ids, each with all the files that hold it."""
     items: dict[str, Item] = {}
     for file in files:
         items.setdefault(file.id, Item(file.id, [])).files.append(file)
