@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from diagnose.base.files import write, write_csv, write_json
 from diagnose.base.progress import warn
 from diagnose.base.text import counted
-from diagnose.data.labels import OOD, SKIP
 from diagnose.engine.runs import round_folder
 from diagnose.imaging.archives.folders import LeftOut, attempt
 from diagnose.problems.answer_files import mark_class_list, marked_class_list
@@ -45,12 +44,7 @@ def write_batch_files(state: State) -> None:
     keep_reader_files(state)
     if not (folder / TABLE).exists():
         write_csv(folder / TABLE, *batch_table(state))
-    settings = state.settings
-    choices = {"segmentation": [OOD, SKIP], "multilabel": [*settings.classes, settings.no_finding, OOD, SKIP]}
-    config = label_studio.labeling_config(
-        choices.get(settings.task, settings.labels), settings.mode == "site", several=settings.task == "multilabel"
-    )
-    write(folder / "labelstudio/config.xml", config)
+    write(folder / "labelstudio/config.xml", label_studio.labeling_config(state.rules))
     if not (folder / DRAFTS_WRITTEN).exists():
         _write_drafts(state, folder)
     keep_reader_files(state)

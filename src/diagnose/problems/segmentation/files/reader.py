@@ -19,6 +19,7 @@ from diagnose.problems.annotations import PAGE
 from diagnose.problems.answer_store import PackedAnswer
 from diagnose.problems.label_rows import LabelRow
 from diagnose.problems.project_view import ProjectView
+from diagnose.problems.segmentation.answers import MaskAnswers
 from diagnose.problems.segmentation.files.numbering import (
     CLOSELY,
     LOOSELY,
@@ -181,7 +182,7 @@ class MaskReader:
         unknown = history.unjudged_by(reading.made_for)
         if known and known.answer:
             packed = self._as_known(file, known, reading, packed)
-            unknown = set(history.translate(known.answer).unjudged(settings.classes))
+            unknown = set(MaskAnswers(history, self.state.store).translate(known.answer).unjudged(settings.classes))
         # A class that came later is judged by a file that names it.
         later = {
             history.meaning(name, at) for name, at in history.added_after(0) if name in named and not file.exported
