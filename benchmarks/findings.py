@@ -25,14 +25,14 @@ from diagnose.engine.runner import Runner
 from diagnose.engine.steps.selection import StrategyChoice
 from diagnose.imaging.ids import id_array
 from diagnose.jobs import Machine
-from diagnose.learning.head import ClassificationWithOod
-from diagnose.learning.model import ROUND_TASKS
+from diagnose.problems.classification.head import ClassHead
 from diagnose.project.examples import thumbnails_of
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.storage.project_lock import holding
 from diagnose.reports.figures import series_style
 from diagnose.selection.rounds import Selection, round_seed
+from diagnose.tasks.pipeline import ROUND_TASKS
 
 BATCH, ROUNDS, SEEDS = 30, 8, range(3)
 SHOWN = [1, 3, 7]  # rounds
@@ -51,7 +51,7 @@ def project_on(name: str, images: Path) -> State:
 
 def play(
     state: State,
-    task: ClassificationWithOod,
+    task: ClassHead,
     truth: KnownLabels,
     is_test: np.ndarray,
     *,
@@ -94,9 +94,7 @@ def measure_findings(case: Case, options: argparse.Namespace) -> dict[str, Any]:
         if case["arm"] in (EACH, SHARED):
             truth = KnownLabels(ids, marks[name].to_numpy(np.int64), usable)
             batch = round(BATCH / marks.shape[1]) if case["arm"] == SHARED else BATCH
-            rounds = play(
-                state, ClassificationWithOod(2), truth, is_test, strategy="triage", seed=case["seed"], batch=batch
-            )
+            rounds = play(state, ClassHead(2), truth, is_test, strategy="triage", seed=case["seed"], batch=batch)
             scores = [each[:, 1] for each in rounds]
         else:
             scores = [each[:, at] for each in curve]

@@ -8,7 +8,7 @@ import numpy as np
 from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine
 from diagnose.learning.encoders.features import Features
-from diagnose.learning.settings import DEFAULT_PRETRAINED
+from diagnose.learning.encoders.names import DEFAULT_PRETRAINED
 from diagnose.project.creation import InitOptions, create_project
 from diagnose.project.model import ProjectModel
 

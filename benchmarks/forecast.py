@@ -13,9 +13,9 @@ from ledger import print_table
 from sklearn.metrics import balanced_accuracy_score
 
 from diagnose.evaluation.forecast import Forecast
-from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.linear import fit_linear
 from diagnose.learning.settings import LearnerSettings
+from diagnose.problems.classification.head import ClassHead
 from diagnose.problems.classification.learning_curve import Folded, curve_hits
 
 TIMES = (2, 4)
@@ -24,7 +24,7 @@ C = LearnerSettings().probe_c
 
 def one_seed(features: np.ndarray, targets: np.ndarray, count: int, tested: int, seed: int) -> list[list[float]]:
     """For each multiple: the forecast gain, the true one, and whether the range of labels for that score held it."""
-    task = ClassificationWithOod(targets.max() + 1)
+    task = ClassHead(targets.max() + 1)
     test, train = np.split(np.random.default_rng(seed).permutation(len(targets)), [tested])
 
     def part(rows: np.ndarray, fold: int) -> Folded:

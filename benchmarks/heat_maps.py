@@ -11,9 +11,9 @@ from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning.activation_maps import ActivationMaps
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.learning.head import Classification
 from diagnose.learning.networks import Network, to_tensor
 from diagnose.learning.probe import fit_probe
+from diagnose.problems.classification.head import PlainClassHead
 from diagnose.project.exploring.encoders import USUAL
 
 SIDE, LABELS, NEW, SLACK = 112, 100, 80, 4
@@ -34,7 +34,7 @@ def phantoms(has_nodules: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def hits(name: str, images: np.ndarray, classes: np.ndarray, places: np.ndarray) -> str:
-    encoder, task = make_encoder(name, SIDE, Pretrained.find(name, SIDE)), Classification(int(classes.max()) + 1)
+    encoder, task = make_encoder(name, SIDE, Pretrained.find(name, SIDE)), PlainClassHead(int(classes.max()) + 1)
     head = fit_probe(encoder, task, to_tensor(images[:LABELS], torch.device("cpu")), classes[:LABELS])
     maps = ActivationMaps(Network(encoder, head), task.classes, images[:16])
     new = [at for at in range(LABELS, len(images)) if places[at].any()]

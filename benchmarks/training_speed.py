@@ -10,15 +10,17 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from diagnose.data.phantom import phantom_arrays
 from diagnose.learning.few_labels import build_network
-from diagnose.learning.fitting import Recipe, Stepper, fit, predict, resolve_precision
-from diagnose.learning.head import TASKS, Classification
+from diagnose.learning.fitting import Recipe, fit
+from diagnose.learning.head import TASKS
 from diagnose.learning.learners import xavier
 from diagnose.learning.model import scratch_network
-from diagnose.learning.networks import Network, to_tensor
+from diagnose.learning.networks import Network, run_network, to_tensor
 from diagnose.learning.objectives.supervised import Supervised
 from diagnose.learning.objectives.vat import VarianceAware
 from diagnose.learning.regimen import Regimen
 from diagnose.learning.replay import replayer_for
+from diagnose.learning.stepping import Stepper, resolve_precision
+from diagnose.problems.classification.head import PlainClassHead
 
 CPU = torch.device("cpu")
 
@@ -34,7 +36,7 @@ def train(way: str, network: Network, epochs: int, device: torch.device, encoder
     images, labels = phantom("train", 200)
     if way != "plain":
         recipe = Recipe("sgd", 0.01, epochs, 20, 5e-4, cosine=True, precision=way.removesuffix("+graph"))
-        objective = Supervised(network, Classification(4), images.to(device), labels.to(device))
+        objective = Supervised(network, PlainClassHead(4), images.to(device), labels.to(device))
         stepper = replayer_for(encoder, objective, recipe, device) if way.endswith("+graph") else None
         fit(objective := stepper.restart(objective) if stepper else objective, recipe, device, stepper=stepper)
         return objective.network
@@ -71,7 +73,9 @@ def accuracy(ways: list[str], device: torch.device) -> None:
         for seed in range(5):
             torch.manual_seed(seed)
             network = train(way, xavier(scratch_network("resnet18-small", 32, 4)), 8, device, "resnet18-small")
-            scores.append(100 * float((predict(network, images.to(device)).argmax(1).cpu() == labels).float().mean()))
+            scores.append(
+                100 * float((run_network(network, images.to(device)).argmax(1).cpu() == labels).float().mean())
+            )
         print(f"Small encoder, phantom, {way}: {np.mean(scores):.1f} ± {statistics.stdev(scores):.1f}% over 5 seeds")
 
 

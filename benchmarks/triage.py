@@ -20,7 +20,8 @@ from diagnose.engine.simulation import PlayedRound
 from diagnose.evaluation.intervals import paired_interval
 from diagnose.evaluation.metrics import gain
 from diagnose.learning.encoders.choice import BEST
-from diagnose.learning.settings import DEFAULT_PRETRAINED, LearnerSettings
+from diagnose.learning.encoders.names import DEFAULT_PRETRAINED
+from diagnose.learning.settings import LearnerSettings
 from diagnose.loop import Loop
 from diagnose.selection.registry import strategy_class
 

@@ -6,14 +6,12 @@ from typing import Any
 
 from prefect.states import State as RunState
 
-from diagnose.base.errors import UserError
 from diagnose.base.text import counted
-from diagnose.data.sources.training_data import TrainingData
+from diagnose.engine.few_labels import TrainingInput
 from diagnose.jobs import Machine
-from diagnose.jobs.training import ALL_LABELS, Comparison, FewLabels, Training
-from diagnose.learning.encoders.weights import Pretrained
-from diagnose.problems.segmentation.files.folders import has_mask_files
+from diagnose.jobs.training import Comparison, FewLabels, Training
 from diagnose.project.few_labels import opened_data, train_once
+from diagnose.project.training_source import TrainingSource
 from diagnose.reports import messages
 from diagnose.tasks.reporting import report_finished, report_trainings
 from diagnose.tasks.runner import PrefectRunner
@@ -30,14 +28,14 @@ Result = tuple[dict[str, Any], Counter[str], Counter[str]]  # the metrics, and t
 @diagnose_flow("train", "{job.method} on {job.data}, seed {job.seed}")
 def train(job: Training = Training(), out: Path = TRAIN_OUT, machine: Machine = Machine()) -> RunState:
     """Trains one network on few labels, with Variance-Aware Training or a method to compare it with."""
-    with RunSummary(f"{job.method} on {job.data}, seed {job.seed}.", _describe(job)) as story:
-        out = story.output_folder(out, TRAIN_OUT)
+    with RunSummary(f"{job.method} on {job.data}, seed {job.seed}.", _describe(job)) as summary:
+        out = summary.output_folder(out, TRAIN_OUT)
         with opened_data(job, machine, PrefectRunner) as data:
             metrics, computed, reused = _train(job.method, job, data, out, machine, keep_model=True)
         allow(metrics["data"])
         report_trainings([out], out, [])
         result, *notes = messages.training_lines(metrics)
-        return story.end(
+        return summary.end(
             (metrics, computed, reused),
             result,
             done=[*notes, messages.tally(computed, reused)],
@@ -50,14 +48,14 @@ def train(job: Training = Training(), out: Path = TRAIN_OUT, machine: Machine = 
 def compare(job: Comparison = Comparison(), out: Path = COMPARE_OUT, machine: Machine = Machine()) -> RunState:
     """Compares methods over budgets and seeds, and writes one report. Run again, it resumes."""
     asked = f"{', '.join(job.methods)} on {job.data}, with {counted(job.seeds, 'seed')}."
-    with RunSummary(asked, _describe(job)) as story:
-        out = story.output_folder(out, COMPARE_OUT)
+    with RunSummary(asked, _describe(job)) as summary:
+        out = summary.output_folder(out, COMPARE_OUT)
         with opened_data(job.anchored(), machine, PrefectRunner) as data:
             results = _compare(job, data, out, machine)
         trainings, computed, reused = zip(*results, strict=True)
         allow(trainings[0]["data"])
-        story.log(messages.aligned(*messages.comparison_table(trainings)))
-        return story.end(
+        summary.log(messages.aligned(*messages.comparison_table(trainings)))
+        return summary.end(
             results,
             f"Finished {counted(len(results), 'training')} on {trainings[0]['data']}.",
             done=[messages.tally(sum(computed, Counter()), sum(reused, Counter()))],
@@ -67,25 +65,23 @@ def compare(job: Comparison = Comparison(), out: Path = COMPARE_OUT, machine: Ma
 
 
 def _describe(job: FewLabels) -> str:
-    if has_mask_files(Path(job.data), job.mask_folder):
-        return "The task is segmentation."
-    allow(job.regimen.encoder_name)
-    return f"The task is {job.regimen.task}, with {job.regimen.encoder_name}."
+    source = TrainingSource.at(Path(job.data), job.mask_folder)
+    if source.files:
+        return f"The task is {source.task}."
+    allow(job.full_regimen.encoder_name)
+    return f"The task is {job.regimen.task}, with {job.full_regimen.encoder_name}."
 
 
-def _compare(job: Comparison, data: TrainingData, out: Path, machine: Machine) -> list[Result]:
-    if data.kind == "masks" and ALL_LABELS in job.methods:
-        raise UserError("With mask files, all-labels would leave none to test on. Give the largest --labeled instead.")
+def _compare(job: Comparison, data: TrainingInput, out: Path, machine: Machine) -> list[Result]:
     job = job.anchored()
     machine = machine.anchored()
     out = out.absolute()
+    data.prepare(job, machine)
     trainings = job.trainings()
-    if job.regimen.pretrained and data.kind != "masks":  # here, so that the workers do not all download them
-        Pretrained.find(job.regimen.encoder_name, 0, machine.weights_dir)
-    folders = [out / "runs" / f"{arm}-{each.labeled or 'all'}-seed-{each.seed}" for arm, each in trainings]
+    folders = [out / "runs" / f"{arm}-{training.labeled or 'all'}-seed-{training.seed}" for arm, training in trainings]
     jobs = [
-        Job(folder.name, _train, (arm, each, data, folder, machine))
-        for (arm, each), folder in zip(trainings, folders, strict=True)
+        Job(folder.name, _train, (arm, training, data, folder, machine))
+        for (arm, training), folder in zip(trainings, folders, strict=True)
     ]
     with Workers(machine) as workers:
         results = workers.map(jobs, Progress(len(jobs)).update)
@@ -94,7 +90,7 @@ def _compare(job: Comparison, data: TrainingData, out: Path, machine: Machine) -
 
 
 def _train(
-    arm: str, job: Training, data: TrainingData, out: Path, machine: Machine, keep_model: bool = False
+    arm: str, job: Training, data: TrainingInput, out: Path, machine: Machine, keep_model: bool = False
 ) -> Result:
     run = PrefectRunner(machine)
     metrics = train_once(run, job, data, out, arm=arm, keep_model=keep_model)

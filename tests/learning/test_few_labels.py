@@ -12,18 +12,17 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from diagnose.data.sources.collections import ImageSet
 from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning import few_labels
-from diagnose.learning.averaging import Average
 from diagnose.learning.encoders.architectures import make_network
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.learning.fitting import Recipe, Stepper, seeded
-from diagnose.learning.head import Classification
-from diagnose.learning.model import network_weights
-from diagnose.learning.networks import to_tensor
+from diagnose.learning.fitting import Recipe, RunningAverage
+from diagnose.learning.networks import network_weights, seeded, to_tensor
 from diagnose.learning.objectives.augmentation import augment
 from diagnose.learning.objectives.supervised import Supervised
 from diagnose.learning.probe import fit_grades
 from diagnose.learning.regimen import Regimen
+from diagnose.learning.stepping import Stepper
 from diagnose.learning.validation import statistics_gap
+from diagnose.problems.classification.head import PlainClassHead
 from helpers import TINY_ENCODER, slices
 
 CPU = torch.device("cpu")
@@ -89,7 +88,7 @@ def test_the_kept_weights_load_and_earn_the_best_score_of_the_curve(from_probe):
     assert not trained.converged and ("head.mean" in trained.weights) == from_probe
     network = few_labels.build_network(REGIMEN, 3, 16)
     few_labels.load_weights(network, trained.weights)
-    score = Classification(3).score(few_labels.outputs_for(network, validation, 16), validation.targets, None)
+    score = PlainClassHead(3).score(few_labels.outputs_for(network, validation, 16), validation.targets, None)
     assert score == pytest.approx(max(check["validation_score"] for check in trained.curve))
 
 
@@ -101,13 +100,13 @@ def test_a_watched_pool_changes_no_weight():
 
 def test_the_encoder_learns_at_its_share_of_the_rate_and_the_average_follows_its_formula():
     with seeded(0, CPU):
-        network = make_network("resnet18-small", Classification(3), 16)
+        network = make_network("resnet18-small", PlainClassHead(3), 16)
     objective = Supervised(
-        network, Classification(3), to_tensor(letterbox_all(slices(6)[0], 16), CPU), torch.arange(6) % 3
+        network, PlainClassHead(3), to_tensor(letterbox_all(slices(6)[0], 16), CPU), torch.arange(6) % 3
     )
     stepper = Stepper(objective, replace(Recipe("adam", 0.01, 1, 6), encoder_share=0.1), CPU)
     stepper.set_rate(0.01)
-    average = Average(network, stepper.optimizer, decay=0.2, anchor=0.25)
+    average = RunningAverage(network, stepper.optimizer, decay=0.2, anchor=0.25)
     states = [copy.deepcopy(network.state_dict())]
     for _ in range(4):
         stepper(torch.arange(6))

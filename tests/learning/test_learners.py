@@ -15,14 +15,14 @@ from diagnose.engine import steps
 from diagnose.learning.encoders import features as feature_module
 from diagnose.learning.encoders.features import FeatureCache, standardised_features
 from diagnose.learning.encoders.weights import Pretrained, locate_weights
-from diagnose.learning.fitting import Stepper
-from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.learners import paper_recipe, train
 from diagnose.learning.linear import fit_linear
 from diagnose.learning.model import embed, scratch_network
 from diagnose.learning.networks import stage_means, to_tensor
 from diagnose.learning.settings import LearnerSettings
+from diagnose.learning.stepping import Stepper
 from diagnose.loop import Loop
+from diagnose.problems.classification.head import ClassHead
 from helpers import PROBE, SCRATCH, TINY_ENCODER
 
 CPU = torch.device("cpu")
@@ -158,7 +158,7 @@ def test_accuracies_drop_the_ood_logit():
         "accuracy": accuracy_score(targets, guessed),
         "balanced_accuracy": balanced_accuracy_score(targets, guessed),
     }
-    assert ClassificationWithOod.with_outputs(logits.shape[1]).accuracies(logits, targets) == pytest.approx(expected)
+    assert ClassHead.with_outputs(logits.shape[1]).accuracies(logits, targets) == pytest.approx(expected)
 
 
 def test_missing_weights_name_the_file_and_the_place(tmp_path, monkeypatch):

@@ -11,9 +11,10 @@ from diagnose import Embedding
 from diagnose.evaluation.mask_scores import score_masks
 from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.imaging.masks.sliding_window import slide
+from diagnose.learning.head import sigmoid_doubt
 from diagnose.problems.answer_store import PackedAnswer
-from diagnose.problems.multilabel.head import FindingsWithOod, doubt_of_findings
-from diagnose.problems.ordinal.head import GradesWithOod
+from diagnose.problems.multilabel.head import FindingsHead
+from diagnose.problems.ordinal.head import GradeHead
 from diagnose.problems.segmentation.network import planning
 from diagnose.problems.segmentation.network.segmenter import doubt_of
 from diagnose.problems.segmentation.store import MaskStore
@@ -35,7 +36,7 @@ def test_the_kernel_of_findings_is_the_cosine_of_the_summed_losss_gradients():
         loss = F.binary_cross_entropy_with_logits(
             head(row)[targets >= 0], targets[targets >= 0].double(), reduction="sum"
         )
-        assert FindingsWithOod(3).loss(head(row)[None].float(), targets[None]).item() == pytest.approx(loss.item())
+        assert FindingsHead(3).loss(head(row)[None].float(), targets[None]).item() == pytest.approx(loss.item())
         gradients.append(torch.cat([part.ravel() for part in torch.autograd.grad(loss, head.parameters())]).numpy())
     factors = Factors.of(Embedding.from_gradients(features, head(features).detach(), labels))
     assert factors.similarity(factors).numpy() == pytest.approx(cosine(*[np.array(gradients)] * 2), abs=1e-5)
@@ -43,12 +44,12 @@ def test_the_kernel_of_findings_is_the_cosine_of_the_summed_losss_gradients():
 
 def test_doubt_of_a_rare_finding_counts_for_more():
     labels = torch.tensor([[1, 1, 0], *[[1, 0, 0]] * 8])
-    of_common, of_rare = doubt_of_findings(torch.tensor([[0.0, -20, -20], [-20, 0.0, -20]]), labels)
+    of_common, of_rare = sigmoid_doubt(torch.tensor([[0.0, -20, -20], [-20, 0.0, -20]]), labels)
     assert (of_common.item(), of_rare.item()) == pytest.approx((1 / 6, 5 / 6), abs=1e-6)
 
 
 def test_grades_keep_their_order_and_one_without_labels_can_be_given():
-    task, random = GradesWithOod(5), np.random.default_rng(0)
+    task, random = GradeHead(5), np.random.default_rng(0)
     grades = random.choice([0, 1, 3, 4], 200)
     weight, bias = task.fit_head((grades + random.normal(0, 0.2, 200))[:, None].astype(np.float32), grades, 1.0)
     assert (np.arange(5)[:, None] @ weight.T + bias).argmax(1).tolist() == [0, 1, 2, 3, 4]

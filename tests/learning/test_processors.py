@@ -10,7 +10,8 @@ import transformers
 
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.learning.model import Model, network_weights
+from diagnose.learning.model import Model
+from diagnose.learning.networks import network_weights
 from helpers import save_tiny_transformer
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)

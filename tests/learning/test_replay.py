@@ -22,16 +22,18 @@ def test_replayed_steps_train_the_same_model_in_every_round(scenario, device):
 
 
 def test_bf16_follows_the_same_gradient(device):
-    from diagnose.learning.fitting import Recipe, Stepper, seeded
-    from diagnose.learning.head import Classification
+    from diagnose.learning.fitting import Recipe
     from diagnose.learning.model import scratch_network
+    from diagnose.learning.networks import seeded
     from diagnose.learning.objectives.supervised import Supervised
+    from diagnose.learning.stepping import Stepper
+    from diagnose.problems.classification.head import PlainClassHead
 
     gradients, where = [], torch.device(device)
     for precision in ("fp32", "bf16"):
         with seeded(0, where):
             images, rows = torch.randint(256, (20, 3, 16, 16), device=where), torch.arange(20, device=where)
-            plain = Supervised(scratch_network("resnet18-small", 16, 4), Classification(4), images, rows % 4)
+            plain = Supervised(scratch_network("resnet18-small", 16, 4), PlainClassHead(4), images, rows % 4)
         Stepper(plain, Recipe("sgd", 0.01, 1, 20, precision=precision), where)(rows)
         gradients.append(torch.cat([parameter.grad.flatten() for parameter in plain.parameters()]))
     assert 0.9 < torch.cosine_similarity(*gradients, 0) < 1 - 1e-6

@@ -9,11 +9,14 @@ from diagnose.data.sources.collections import ImageSet
 from diagnose.imaging.preprocessing import letterbox, letterbox_mask
 from diagnose.learning.encoders.encoder import ResNet18
 from diagnose.learning.few_labels import build_network, outputs_for
-from diagnose.learning.fitting import Recipe, fit, seeded
-from diagnose.learning.head import Classification, Ordinal, Segmentation
+from diagnose.learning.fitting import Recipe, fit
+from diagnose.learning.networks import seeded
 from diagnose.learning.objectives.augmentation import augment
 from diagnose.learning.objectives.pretext import PRETEXTS
 from diagnose.learning.regimen import Regimen
+from diagnose.problems.classification.head import PlainClassHead
+from diagnose.problems.ordinal.head import PlainGradeHead
+from diagnose.problems.segmentation import Segmentation
 
 CPU = torch.device("cpu")
 
@@ -24,11 +27,11 @@ def test_scores_equal_scikit_learns(seed):
     grades, outputs = random.integers(0, 5, 80), random.normal(size=(80, 5))
     guessed = grades + outputs[:, 0]
     kappa = cohen_kappa_score(grades, guessed.round().clip(0, 4), weights="quadratic")
-    assert Ordinal(5).score(torch.tensor(guessed[:, None]), grades, None) == pytest.approx(kappa)
+    assert PlainGradeHead(5).score(torch.tensor(guessed[:, None]), grades, None) == pytest.approx(kappa)
     many = roc_auc_score(grades, torch.tensor(outputs).softmax(1), multi_class="ovr")
-    assert Classification(5).score(torch.tensor(outputs), grades, None) == pytest.approx(many)
+    assert PlainClassHead(5).score(torch.tensor(outputs), grades, None) == pytest.approx(many)
     two = roc_auc_score(grades > 2, outputs[:, 1] - outputs[:, 0])
-    assert Classification(2).score(torch.tensor(outputs[:, :2]), (grades > 2) * 1, None) == pytest.approx(two)
+    assert PlainClassHead(2).score(torch.tensor(outputs[:, :2]), (grades > 2) * 1, None) == pytest.approx(two)
     masks, logits = random.integers(0, 4, (6, 8, 8)), random.normal(size=(6, 4, 8, 8))
     by_volume = [
         f1_score(masks[part].ravel(), logits[part].argmax(1).ravel(), labels=[1, 2, 3], average="macro")

@@ -7,12 +7,11 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from diagnose.learning.fitting import seeded
-from diagnose.learning.head import Classification
 from diagnose.learning.model import scratch_network
-from diagnose.learning.networks import to_tensor
+from diagnose.learning.networks import seeded, to_tensor
 from diagnose.learning.objectives import vat
 from diagnose.learning.objectives.supervised import Supervised
+from diagnose.problems.classification.head import PlainClassHead
 from helpers import slices
 
 CPU = torch.device("cpu")
@@ -25,7 +24,7 @@ def pixels(count, seed=0):
 def objective(strength, late=False, augmentations=()):
     with seeded(0, CPU):
         network = scratch_network("resnet18-small", 32, 3)
-        plain = Supervised(network, Classification(3), pixels(9), torch.arange(9) % 3, augmentations)
+        plain = Supervised(network, PlainClassHead(3), pixels(9), torch.arange(9) % 3, augmentations)
         return vat.VarianceAware(plain, pixels(12, 1), strength, late)
 
 

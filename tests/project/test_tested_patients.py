@@ -14,7 +14,7 @@ from diagnose.engine.runner import Runner
 from diagnose.imaging.ids import id_list
 from diagnose.jobs import Machine
 from diagnose.problems.segmentation.model import items_of
-from diagnose.problems.segmentation.network.segmenter import Outliner
+from diagnose.problems.segmentation.network.segmenter import MaskPredictor
 from diagnose.problems.segmentation.steps import MaskScores, score_masks
 from diagnose.project.few_masks import MaskData
 from diagnose.project.folder import ProjectFolder
@@ -93,7 +93,7 @@ def test_a_class_added_later_is_neither_predicted_nor_scored_until_a_mask_has_ju
 
     model = ProjectModel(state, Runner(Machine()))
     assert [row["images"] for row in model.evaluation()["classes"]] == [2, 2, 0]
-    outliner = Outliner.of(model.predictor().segmenter, torch.device("cpu"))
+    outliner = MaskPredictor.of(model.predictor().segmenter, torch.device("cpu"))
     assert not outliner.chances(outliner.plan.prepare(*items.open(0)))[3].any()
 
     nothing_judged = replace(items, silences=[(1, 2, 3), (3,)])

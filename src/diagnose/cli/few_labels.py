@@ -2,7 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
@@ -11,16 +11,17 @@ from diagnose.cli import options
 from diagnose.cli.output import say, say_lines, say_table, say_tally
 from diagnose.cli.running import run_flow
 from diagnose.jobs import Machine
-from diagnose.jobs.training import PAPER_BUDGETS, PAPER_REGIMENS, Comparison, Training
-from diagnose.problems.segmentation.files.folders import METHODS, default_method, has_mask_files, task_of_data
+from diagnose.jobs.training import PRESETS, TRAINABLE, Comparison, Training
+from diagnose.project.training_source import TrainingSource
 from diagnose.reports import messages
 
 commands = Typer(rich_markup_mode=None)
+_DEFAULT_TASK, *_OTHER_TASKS = TRAINABLE
 
 Data = Annotated[
     str, Argument(help="phantom, an npz file, a project, a folder with masks, or one of ACDC, APTOS 2019 or PCam.")
 ]
-Task = Annotated[str | None, Option(help="classification (the default), ordinal or segmentation.")]
+Task = Annotated[str | None, Option(help=f"{_DEFAULT_TASK} (the default), {' or '.join(_OTHER_TASKS)}.")]
 Preset = Annotated[str | None, Option(help="acdc, aptos or pcam: the paper's task, network, size and budgets.")]
 Encoder = Annotated[str | None, Option(help="A timm model, resnet18-small, dense-unet or dense-unet-small.")]
 Steps = Annotated[int | None, Option(help="The most updates; 3,000 by default. It stops once it no longer improves.")]
@@ -60,14 +61,16 @@ def train(
     weights_dir: options.WeightsDir = None,
 ) -> None:
     """Train one network on few labels, with Variance-Aware Training or a method to compare it with."""
-    values = _shared(data, task, preset, encoder=encoder, steps=steps, masks=masks)
+    source = _source(data, masks)
+    values = {"data": data, **_network_options(data, source, task, preset, encoder=encoder, steps=steps)}
     values |= {
+        "mask_folder": masks,
         "lambdas": lambdas,
         "classes": classes,
-        "method": method or default_method(Path(data), masks),
+        "method": method or source.default_method,
         "seed": seed,
         "validation": validation,
-        "labeled": PAPER_BUDGETS[preset][0] if preset and labeled is None else labeled,
+        "labeled": PRESETS[preset].budgets[0] if preset and labeled is None else labeled,
     }
     job = Training.parse(options.nested(values, overrides))
     metrics, computed, reused = run_flow(
@@ -104,16 +107,18 @@ def compare(
     weights_dir: options.WeightsDir = None,
 ) -> None:
     """Compare the methods of train over budgets and seeds, and write one report."""
-    values = _shared(data, task, preset, encoder=encoder, steps=steps, masks=masks)
+    source = _source(data, masks)
+    values = {"data": data, **_network_options(data, source, task, preset, encoder=encoder, steps=steps)}
     if not labeled and not preset:
         raise UserError("Give the budgets with --labeled, as in --labeled 22,44, or a --preset.")
     values |= {
+        "mask_folder": masks,
         "lambdas": lambdas,
         "classes": classes,
-        "methods": methods or (list(METHODS) if "masks" in values else None),
+        "methods": methods or (list(source.files.methods) if source.files else None),
         "seeds": seeds,
         "validation": validation,
-        "budgets": labeled or PAPER_BUDGETS[preset or ""],
+        "budgets": labeled or PRESETS[preset or ""].budgets,
     }
     run_comparison(
         Comparison.parse(options.nested(values, overrides)),
@@ -124,23 +129,29 @@ def compare(
 
 def run_comparison(job: Comparison, out: Path, machine: Machine) -> None:
     results = run_flow("training", "compare", job=job, out=out, machine=machine)
-    say_table(*messages.comparison_table([metrics for metrics, *_ in results]))
-    say_tally(*(sum((result[part] for result in results), Counter()) for part in (1, 2)))
+    trainings, computed, reused = zip(*results, strict=True)
+    say_table(*messages.comparison_table(trainings))
+    say_tally(sum(computed, Counter()), sum(reused, Counter()))
     say(messages.results_in(out))
 
 
-def _shared(
-    data: str, task: str | None, preset: str | None, *, encoder: str | None, steps: int | None, masks: Path | None
-) -> dict[str, Any]:
-    if preset is not None and preset not in PAPER_REGIMENS:
-        raise unknown("preset", preset, PAPER_REGIMENS)
+def _source(data: str, masks: Path | None) -> TrainingSource:
     if data != "phantom" and not Path(data).exists():
         raise UserError(f"There is no file or folder {data}.")
-    task = task or (None if preset else task_of_data(Path(data), masks).get("regimen.task"))
-    if has_mask_files(Path(data), masks):
-        if task != "segmentation":
-            raise UserError(f"{data} has mask files, so its task is segmentation, and it takes no preset.")
-        network = {key: value for key, value in dict(encoder=encoder, steps=steps).items() if value is not None}
-        return {"data": data, "mask_folder": masks, "masks": network, "regimen": {"task": task}}
-    given = {key: value for key, value in dict(task=task, encoder=encoder, steps=steps).items() if value is not None}
-    return {"data": data, "regimen": PAPER_REGIMENS.get(preset or "", {}) | given}
+    return TrainingSource.at(Path(data), masks)
+
+
+def _network_options(
+    data: str, source: TrainingSource, task: str | None, preset: str | None, *, encoder: str | None, steps: int | None
+) -> dict[str, object]:
+    """The job's `regimen`, and its `masks` where those take the regimen's place."""
+    if preset is not None and preset not in PRESETS:
+        raise unknown("preset", preset, sorted(PRESETS))
+    task = task or (None if preset else source.task)
+    network = {key: value for key, value in dict(encoder=encoder, steps=steps).items() if value is not None}
+    if source.files:
+        if task != source.task:
+            raise UserError(f"{data} has mask files, so its task is {source.task}, and it takes no preset.")
+        return {"masks": network, "regimen": {"task": task}}
+    regimen = PRESETS[preset].regimen if preset else {}
+    return {"regimen": regimen | network | ({"task": task} if task else {})}

@@ -20,9 +20,9 @@ from diagnose.engine.steps.selection import StrategyChoice
 from diagnose.evaluation.patients import patient_folds
 from diagnose.learning.encoders.features import FeatureCache
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.learning.fitting import resolve_precision
-from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.settings import LearnerSettings
+from diagnose.learning.stepping import resolve_precision
+from diagnose.problems.classification.head import ClassHead
 from diagnose.selection.rounds import FROM_MODEL
 from diagnose.selection.strategy import Need
 
@@ -42,7 +42,7 @@ class Pipeline:
     run: Runner
     images: Images
     corpus: Ref
-    head: ClassificationWithOod
+    head: ClassHead
     learner: LearnerSettings
     seed: int
     corpus_images: Keyed
@@ -56,7 +56,7 @@ class Pipeline:
         images: Images,
         corpus: Ref,
         *,
-        head: ClassificationWithOod,
+        head: ClassHead,
         learner: LearnerSettings,
         seed: int,
     ) -> Self:

@@ -16,9 +16,9 @@ from diagnose.data.splits import ScenarioSplit
 from diagnose.engine.round import Fitted, Pipeline
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.selection import StrategyChoice
-from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.model import Model
 from diagnose.learning.settings import LearnerSettings
+from diagnose.problems.classification.head import ClassHead
 from diagnose.selection.rounds import Selection, round_seed
 from diagnose.selection.strategy import Need
 
@@ -83,7 +83,7 @@ class SimulationLoop:
             notes = batch.notes
 
     def _pipeline_of(self, learner: LearnerSettings) -> Pipeline:
-        head = ClassificationWithOod(len(self.split.classes))
+        head = ClassHead(len(self.split.classes))
         corpus = self.run.put(self.split.corpus)
         return Pipeline.prepare(self.run, self.split.images, corpus, head=head, learner=learner, seed=self.seed)
 

@@ -1,33 +1,36 @@
 """What the flows of training with few labels are asked to do."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from diagnose.base.config import Settings, distinct, listed
 from diagnose.jobs import Seed
-from diagnose.learning.mask_settings import MaskSettings
-from diagnose.learning.regimen import Method, Regimen
+from diagnose.learning.settings import MASKS, REGIMEN, LearnerSettings, MasksSection
+from diagnose.problems.few_labels import FewLabelRules
+from diagnose.problems.problem import Problem
+from diagnose.problems.registry import DEFAULT_PROBLEM, PROBLEMS
 
-CONTROL, ALL_LABELS = "control", "all-labels"
+Method = Literal["baseline", "vat", "vat-late", "simclr", "context", "rotation", "mean-teacher"]
 Arm = Literal["baseline", "control", "vat", "vat-late", "simclr", "context", "rotation", "mean-teacher", "all-labels"]
+CONTROL, ALL_LABELS = "control", "all-labels"
+_ARM_SETTINGS = {CONTROL: {"method": "vat", "lambdas": [0]}, ALL_LABELS: {"method": "baseline"}}
 
-_EFFICIENTNET = {"encoder": "efficientnet_b3.ra2_in1k"}
-_LONG = {"steps": 6000, "check_every": 20, "patience": 50, "pretrain_steps": 20_000}
-_AS_PUBLISHED = {"batch_size": 32, "from_probe": False, "average": 0, **_LONG}
-_SLICES = {"encoder": "dense-unet", "augment": ["flip", "rotate", "elastic", "crop", "gamma"]}
-PAPER_BUDGETS = {"acdc": [2, 4, 8], "aptos": [59, 122, 234], "pcam": [22, 44, 83]}
-PAPER_REGIMENS: dict[str, dict[str, Any]] = {
-    "acdc": {"task": "segmentation", **_SLICES, "input_size": 154, **_AS_PUBLISHED},
-    "aptos": {"task": "ordinal", **_EFFICIENTNET, "input_size": 256, **_AS_PUBLISHED},
-    "pcam": {"task": "classification", **_EFFICIENTNET, "input_size": 96, **_AS_PUBLISHED},
+TRAINABLE = {name: problem.few_labels for name, problem in PROBLEMS.items() if problem.few_labels}
+PRESETS = {
+    name: preset._replace(regimen={"task": task, **preset.regimen})
+    for task, rules in TRAINABLE.items()
+    for name, preset in rules.presets.items()
 }
+_TASK = Literal[*TRAINABLE], Field(DEFAULT_PROBLEM.name, description="Decides the head, the loss and the score.")  # type: ignore[valid-type]
+_REGIMEN = replace(REGIMEN, fields=REGIMEN.fields | {"task": _TASK})
 
 
 class FewLabels(Settings):
     data: str = Field("phantom", description="phantom, an npz file, a project, or a folder: with masks, or of a paper.")
-    regimen: Regimen = Regimen()
+    regimen: Annotated[LearnerSettings, _REGIMEN.validator()] = _REGIMEN.parse({})
     lambdas: Annotated[list[Annotated[float, Field(ge=0)]], BeforeValidator(listed), AfterValidator(distinct)] = Field(
         [0.001, 0.01, 0.1], min_length=1, description="VAT keeps the λ with the best validation score."
     )
@@ -37,12 +40,25 @@ class FewLabels(Settings):
 
     mask_folder: Path | None = Field(None, description="The masks of a folder of images, if they lie elsewhere.")
     classes: Annotated[list[str] | None, BeforeValidator(listed)] = Field(None, description="Names of their values.")
-    masks: MaskSettings = Field(
-        MaskSettings(), description="Takes the regimen's place for a folder or project of masks."
+    masks: MasksSection = Field(
+        MASKS.parse({}), description="Takes the regimen's place for a folder or project of masks."
     )
 
+    @property
+    def problem(self) -> Problem:
+        return PROBLEMS[str(self.regimen.task)]
+
+    @property
+    def rules(self) -> FewLabelRules:
+        return TRAINABLE[self.problem.name]
+
+    @property
+    def full_regimen(self) -> LearnerSettings:
+        """The regimen, with its task's defaults for what is left empty."""
+        return self.regimen.with_defaults(**self.rules.defaults)
+
     def anchored(self) -> Self:
-        """With a path that means the same in another process."""
+        """Returns the job with a path that means the same in another process."""
         masks = self.mask_folder and self.mask_folder.absolute()
         return self if self.data == "phantom" else self.changed(data=str(Path(self.data).absolute()), mask_folder=masks)
 
@@ -53,6 +69,10 @@ class Training(FewLabels):
     method: Method = Field("vat", description="How the unlabelled images are used.")
     labeled: int | None = Field(None, ge=1, description="Images, or volumes for segmentation; all by default.")
     seed: Seed = Field(0, description="Draws the labelled images and the first weights.")
+
+    @property
+    def uses_vat(self) -> bool:
+        return self.method in ("vat", "vat-late")
 
 
 class Comparison(FewLabels):
@@ -67,14 +87,12 @@ class Comparison(FewLabels):
     seeds: int = Field(5, ge=1, le=1000)
 
     def trainings(self) -> list[tuple[Arm, Training]]:
-        shared, trainings = self.model_dump(include=set(FewLabels.model_fields)), []
+        """Returns every training of the comparison, each with its arm."""
+        shared = self.model_dump(include=set(FewLabels.model_fields))
+        trainings = []
         for seed in range(self.seeds):
             for arm in self.methods:
-                special: dict[str, Any] = {
-                    CONTROL: {"method": "vat", "lambdas": [0]},
-                    ALL_LABELS: {"method": "baseline"},
-                }
                 for budget in [None] if arm == ALL_LABELS else self.budgets:
-                    values = {**shared, "method": arm, "labeled": budget, "seed": seed, **special.get(arm, {})}
+                    values = {**shared, "method": arm, "labeled": budget, "seed": seed, **_ARM_SETTINGS.get(arm, {})}
                     trainings.append((arm, Training.parse(values)))
         return trainings

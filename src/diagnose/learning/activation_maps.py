@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 from torch import Tensor, nn
 
 from diagnose.imaging.preprocessing import slices_of
-from diagnose.learning.networks import LinearHead, Network, StagesHead, as_input, stage_means
+from diagnose.learning.networks import AllStagesLayer, LastStageLayer, Network, as_input, stage_means
 
 _SMOOTHING = 1 / 40  # of the side: the early stages answer to single edges
 
@@ -20,7 +20,7 @@ class ActivationMaps:
 
     def __init__(self, network: Network, classes: int, usual: np.ndarray, *, are_rivals: bool = True) -> None:
         """Findings are no rivals: what speaks against one does not speak for another."""
-        assert isinstance(network.head, LinearHead)
+        assert isinstance(network.head, LastStageLayer)
         self.encoder, self.head, self.classes = network.encoder, network.head, classes
         self.size, self.are_rivals = usual.shape[1], are_rivals
         self.usual = [torch.stack(stage).mean(0) for stage in zip(*map(self._maps, usual), strict=True)]
@@ -42,7 +42,7 @@ class ActivationMaps:
         rows = self.head.linear.weight.detach()
         others = [index for index in range(len(rows)) if index != target][: max(1, self.classes - 1)]
         weights, grid = rows[target] - self.are_rivals * rows[others].mean(0), 1
-        if isinstance(self.head, StagesHead):
+        if isinstance(self.head, AllStagesLayer):
             weights, grid = weights / self.head.deviation, self.head.grid
         maps = self._maps(square)
         parts = []
@@ -57,4 +57,4 @@ class ActivationMaps:
     @torch.no_grad()
     def _maps(self, square: np.ndarray) -> list[Tensor]:
         maps = self.encoder(as_input(torch.from_numpy(np.stack(slices_of(square))).to(self.head.linear.weight.device)))
-        return maps if isinstance(self.head, StagesHead) else maps[-1:]
+        return maps if isinstance(self.head, AllStagesLayer) else maps[-1:]

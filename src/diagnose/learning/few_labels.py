@@ -1,171 +1,248 @@
 """One training with few labels. Every method gets the same network, first weights, data and number of updates."""
 
-import math
 import time
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from diagnose.data.sources.collections import ImageSet
 from diagnose.imaging.preprocessing import letterbox_all, letterbox_area, letterbox_mask
-from diagnose.learning.encoders.architectures import make_encoder, make_network
+from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.encoder import Encoder
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.learning.fitting import Diverged, Recipe, fit, predict, seeded
-from diagnose.learning.head import TASKS
-from diagnose.learning.model import network_weights
-from diagnose.learning.networks import Network, StagesHead, to_tensor
+from diagnose.learning.fitting import Diverged, fit, objective_for
+from diagnose.learning.gate.gate import Gate, fit_distance_gate
+from diagnose.learning.head import PlainHead
+from diagnose.learning.model import Model
+from diagnose.learning.networks import (
+    AllStagesLayer,
+    Network,
+    Weights,
+    batch_size,
+    load_weights,
+    network_weights,
+    run_network,
+    seeded,
+    stage_means,
+    to_tensor,
+    unit_rows,
+)
 from diagnose.learning.objectives.pretext import PRETEXTS
-from diagnose.learning.objectives.supervised import at_resolution
-from diagnose.learning.probe import fit_probe
-from diagnose.learning.regimen import Regimen
-from diagnose.learning.trainer import train_network
-from diagnose.learning.validation import Curve, Validator
+from diagnose.learning.objectives.supervised import Supervised, at_resolution
+from diagnose.learning.settings import LearnerSettings
+from diagnose.learning.validation import Check, Validator
 
-PRETRAINING_BATCH = 32  # at least: a contrastive loss needs images to contrast with
+EXAMPLES_SHOWN = 8
+_PRETRAINING_BATCH = 32  # at least: a contrastive loss needs images to contrast with
+_LEAST_SIZE = 64  # below it, a pretrained encoder's last stage is one pixel
+_DEVIATION_FLOOR = 0.3  # of the mean deviation: a few labels can leave a channel nearly silent by chance
+_MOST_FOR_GATE = 1000  # images
+# A few labels teach a pretrained encoder little, and can make it forget much.
+_FROM_PROBE = dict(frozen_statistics=True, encoder_share=0.1, anchor=0.5)
 
 
 @dataclass(frozen=True)
-class TrainedNetwork:
-    weights: dict[str, np.ndarray]  # of the plain network, or of a pre-trained encoder alone
+class TrainingSetup:
+    """What all trainings on one division of the data share."""
+
+    regimen: LearnerSettings
+    head: PlainHead
+    size: int
+    pretrained: Pretrained | None
+    seed: int
+
+    @property
+    def key(self) -> list[object]:
+        regimen = self.regimen.model_dump(exclude={"pretrain_steps"})
+        return [regimen, self.head.key, self.size, self.pretrained and self.pretrained.key, self.seed]
+
+    @property
+    def starts_from_probe(self) -> bool:
+        return self.regimen.from_probe and self.regimen.pretrained and not self.head.dense
+
+    @property
+    def settings(self) -> LearnerSettings:
+        return self.regimen.with_defaults(**_FROM_PROBE) if self.starts_from_probe else self.regimen
+
+    def encoder(self) -> Encoder:
+        """Returns the encoder with its first weights."""
+        return make_encoder(self.regimen.encoder_name, self.size, self.pretrained)
+
+    def trained_network(self, weights: Weights) -> Network:
+        """Returns the network of any training of this setup, whichever last layer it has."""
+        network = self.head.network(self.encoder())
+        if AllStagesLayer.is_in(weights):
+            network.head = AllStagesLayer(sum(network.encoder.widths), self.head.outputs)
+        load_weights(network, weights)
+        return network
+
+    def pixels(self, images: np.ndarray, device: torch.device) -> Tensor:
+        """Returns the images at the network's size, as uint8 on the device."""
+        return to_tensor(letterbox_all(images, self.size), device)
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    weights: Weights  # of the plain network, or of a pre-trained encoder alone
     seconds: float
     steps: int
     validation_score: float | None = None
-    curve: Curve = field(default_factory=list)
+    curve: list[Check] = field(default_factory=list)
     best_step: int = 0  # whose weights these are; 0 is the probe
     converged: bool = False  # it stopped because it no longer improved, and not at the limit of steps
     diverged: bool = False  # VAT blew up, and these are the best weights from before that
 
 
-def default_size(regimen: Regimen, side: int) -> int:
-    """Masks keep their size. A pretrained encoder gets at least 64 px, below which its last stage is one pixel."""
-    return regimen.input_size or (max(side, 64) if regimen.pretrained and regimen.task != "segmentation" else side)
+@dataclass(frozen=True)
+class ExampleMasks:
+    """Some tested images, each with its true mask and the predicted one."""
+
+    images: np.ndarray
+    truth: np.ndarray
+    predicted: np.ndarray
 
 
-def build_encoder(regimen: Regimen, size: int, pretrained: Pretrained | None) -> Encoder:
-    return make_encoder(regimen.encoder_name, size, pretrained)
+@dataclass(frozen=True)
+class Tested:
+    score: float
+    examples: ExampleMasks | None
 
 
-def build_network(regimen: Regimen, classes: int, size: int, pretrained: Pretrained | None = None) -> Network:
-    """It loads the weights of any training of this task and encoder, whichever head they have."""
-    network = make_network(regimen.encoder_name, TASKS[regimen.task](classes), size, pretrained)
-    network.register_load_state_dict_pre_hook(_match_saved_head)
-    return network
-
-
-def build_probe(regimen: Regimen, labeled: ImageSet, classes: int, *, size: int, encoder: Encoder) -> Network:
-    images = to_tensor(letterbox_all(labeled.images, size), next(encoder.parameters()).device)
-    return Network(encoder, fit_probe(encoder, TASKS[regimen.task](classes), images, labeled.targets))
+def input_size(regimen: LearnerSettings, head: PlainHead, side: int) -> int:
+    """Returns the side of the network's input, for images whose longer side is `side`. Masks keep their size."""
+    return regimen.input_size or (max(side, _LEAST_SIZE) if regimen.pretrained and not head.dense else side)
 
 
 def pretrain(
-    method: str,
-    regimen: Regimen,
-    images: list[np.ndarray],
-    size: int,
-    pretrained: Pretrained | None,
-    seed: int,
-    device: torch.device,
-) -> TrainedNetwork:
+    setup: TrainingSetup, method: str, *, steps: int, labeled: np.ndarray, pool: np.ndarray, device: torch.device
+) -> TrainingResult:
+    """Returns the encoder after so many steps of a self-supervised method, on the images of both sets."""
     start = time.perf_counter()
-    with seeded(seed, device):
-        encoder = build_encoder(regimen, size, pretrained)
-        pixels = to_tensor(np.concatenate([letterbox_all(part, size) for part in images]), device)
-        objective = PRETEXTS[method](encoder, pixels, regimen.augmentations)
-        recipe = _recipe(regimen, regimen.pretrain_steps)
-        steps = fit(objective, replace(recipe, batch_size=max(recipe.batch_size, PRETRAINING_BATCH)), device)
-    return TrainedNetwork(network_weights(encoder), time.perf_counter() - start, steps)
+    batch = max(setup.regimen.batch_size or 0, _PRETRAINING_BATCH)
+    settings = setup.settings.model_copy(update=dict(steps=steps, batch_size=batch, average=0.0, anchor=0.0))
+    pixels = np.concatenate([letterbox_all(images, setup.size) for images in (labeled, pool)])
+    with seeded(setup.seed, device):
+        objective = PRETEXTS[method](setup.encoder(), to_tensor(pixels, device), settings.augmentations)
+        last = fit(objective, settings, device)
+    return TrainingResult(network_weights(last.network), time.perf_counter() - start, last.steps)
 
 
-def train_with_few_labels(
-    regimen: Regimen,
+def train_network(
+    setup: TrainingSetup,
+    *,
     labeled: ImageSet,
     validation: ImageSet,
-    classes: int,
-    *,
-    size: int,
-    pretrained: Pretrained | None,
-    seed: int,
     device: torch.device,
-    encoder_weights: dict[str, np.ndarray] | None = None,
+    encoder_weights: Weights | None = None,
     pool: np.ndarray | None = None,
-    strength: float | None = None,
-    late: bool = False,
-) -> TrainedNetwork:
-    """With a `strength` it is Variance-Aware Training on the `pool`; without, the pool is only watched. The validation
-    labels choose when to stop and which weights to keep, and never enter a loss."""
+    vat_lambda: float | None = None,
+    vat_late: bool = False,
+) -> TrainingResult:
+    """Returns the weights that score best on `validation`, whose labels also say when to stop and never enter a loss.
+
+    With a `vat_lambda` it is Variance-Aware Training on the `pool`. Without, the pool is only watched.
+    """
     start = time.perf_counter()
-    task = TASKS[regimen.task](classes)
-    images = letterbox_all(labeled.images, size)
-    pool = None if pool is None or not len(pool) else letterbox_all(pool, size)
+    head = setup.head
+    settings = setup.settings.with_defaults(vat_lambda=vat_lambda, vat_late=vat_late)
+    images = setup.pixels(labeled.images, device)
+    targets = (
+        np.stack([letterbox_mask(mask, setup.size) for mask in labeled.targets]) if head.dense else labeled.targets
+    )
+    pool_images = None if pool is None or not len(pool) else setup.pixels(pool, device)
 
-    def score(network: Network) -> float:
-        return task.score(outputs_for(network, validation, size), validation.targets, validation.volumes)
+    def score(network: nn.Module) -> float:
+        return head.score(outputs_for(network, validation, setup.size), validation.targets, validation.volumes)
 
-    watched_pool = None if pool is None else to_tensor(pool, device)
-    validator = Validator(score, regimen.patience, to_tensor(images, device), watched_pool)
-    with seeded(seed, device):
-        network = build_network(regimen, classes, size, pretrained).to(device)
+    validator = Validator(score, settings.patience, images, pool_images)
+    diverged = False
+    with seeded(setup.seed, device):
+        network = head.network(setup.encoder()).to(device)
         if encoder_weights:
             load_weights(network.encoder, encoder_weights)
-        if regimen.starts_from_probe:
-            network = build_probe(regimen, labeled, classes, size=size, encoder=network.encoder)
+        if setup.starts_from_probe:
+            network = probe_network(network.encoder, head, images, targets)
             validator.check(network, 0)  # so the probe is the result unless fine-tuning does as well
-        recipe = replace(_recipe(regimen, regimen.steps), vat_lambda=strength, vat_late=late)
-        targets = np.stack([letterbox_mask(mask, size) for mask in labeled.targets]) if task.dense else labeled.targets
-        diverged = False
+        supervised = Supervised(network, head, images, _as_targets(targets, head, device), settings.augmentations)
         try:
-            train_network(
-                network, task, recipe, images=images, targets=targets, pool=pool, device=device, stop=validator
-            )
+            fit(objective_for(settings, supervised, pool_images), settings, device, validator)
         except Diverged:
             # The encoder can raise the discriminator's loss without bound. One such λ must not end a search.
-            if not (strength and validator.weights):
+            if not (vat_lambda and validator.weights):
                 raise
             diverged = True
-    seconds, steps = time.perf_counter() - start, int(validator.curve[-1]["step"] or 0)
-    ending = validator.best_step, validator.converged, diverged
-    return TrainedNetwork(validator.weights, seconds, steps, validator.best, validator.curve, *ending)
+    return TrainingResult(
+        weights=validator.weights,
+        seconds=time.perf_counter() - start,
+        steps=validator.curve[-1]["step"],
+        validation_score=validator.best,
+        curve=validator.curve,
+        best_step=validator.best_step,
+        converged=validator.converged,
+        diverged=diverged,
+    )
 
 
-def outputs_for(network: Network, part: ImageSet, size: int) -> Tensor:
-    """The logits of a mask come back on the mask's own grid."""
+def _as_targets(targets: np.ndarray, head: PlainHead, device: torch.device) -> Tensor:
+    """A file's labels may be of any integer type. Masks stay small until a batch is drawn."""
+    return torch.tensor(targets, device=device, dtype=None if head.dense else torch.long)
+
+
+def probe_network(encoder: Encoder, head: PlainHead, images: Tensor, targets: np.ndarray) -> Network:
+    """Returns the encoder with a linear layer fitted on its features of the uint8 `images`.
+
+    A random layer's first gradients wreck pretrained features (Kumar et al., 2022). A fitted one does not.
+    """
+    encoder.eval()
+    with torch.no_grad():
+        means = torch.cat([stage_means(encoder(batch / 255)) for batch in images.split(64)]).cpu()
+    layer = AllStagesLayer(means.shape[1], head.outputs)
+    spread = means.std(0, correction=0)
+    layer.mean = means.mean(0)
+    layer.deviation = spread.clamp(min=_DEVIATION_FLOOR * float(spread.mean()) + 1e-6)
+    fitted = head.fit_probe(unit_rows(means, layer.mean, layer.deviation).numpy(), targets)
+    load_weights(layer.linear, fitted._asdict())
+    return Network(encoder, layer.to(images.device))
+
+
+def fit_probe(setup: TrainingSetup, labeled: ImageSet, device: torch.device) -> Weights:
+    """Returns the weights of the pretrained encoder's probe, which every method must beat to be worth its time."""
+    images = setup.pixels(labeled.images, device)
+    return network_weights(probe_network(setup.encoder().to(device), setup.head, images, labeled.targets))
+
+
+def score_network(setup: TrainingSetup, weights: Weights, test: ImageSet, device: torch.device) -> Tested:
+    """Returns the score on the test set, with some of the masks if the network gives any."""
+    outputs = outputs_for(setup.trained_network(weights).to(device), test, setup.size)
+    examples = None
+    if setup.head.dense:
+        shown = np.linspace(0, len(test.images) - 1, EXAMPLES_SHOWN + 2).astype(int)[1:-1]
+        predicted = setup.head.decide(outputs[shown]).numpy()
+        examples = ExampleMasks(test.images[shown], test.targets[shown], predicted)
+    return Tested(setup.head.score(outputs, test.targets, test.volumes), examples)
+
+
+def outputs_for(network: nn.Module, part: ImageSet, size: int) -> Tensor:
+    """Returns the network's outputs on the CPU. The logits of a mask come back on the mask's own grid."""
     device = next(network.parameters()).device
     blocks = (letterbox_all(part.images[start : start + 512], size) for start in range(0, len(part.images), 512))
-    outputs = torch.cat([predict(network, to_tensor(block, device)).cpu() for block in blocks])
+    outputs = torch.cat([run_network(network, to_tensor(block, device)).cpu() for block in blocks])
     if outputs.ndim == 4:
         rows, columns = letterbox_area(part.targets.shape[1:], size)
-        outputs = at_resolution(outputs, torch.empty(0, size, size))[..., rows, columns]
-    return at_resolution(outputs, torch.empty(0, *part.targets.shape[1:]))
+        outputs = at_resolution(outputs, (size, size))[..., rows, columns]
+    return at_resolution(outputs, part.targets.shape[1:])
 
 
-def load_weights(module: torch.nn.Module, weights: dict[str, np.ndarray]) -> None:
-    module.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
-
-
-def _match_saved_head(network: Network, weights: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    if f"{prefix}head.mean" in weights:
-        outputs, width = weights[f"{prefix}head.linear.weight"].shape
-        network.head = StagesHead(width, outputs).to(next(network.encoder.parameters()).device)
-
-
-def _recipe(regimen: Regimen, steps: int) -> Recipe:
-    length = min(regimen.check_every, steps)
-    recipe = Recipe(
-        "adam",
-        regimen.learning_rate,
-        math.ceil(steps / length),
-        regimen.batch_size,
-        epoch_steps=length,
-        precision=regimen.precision,
-        augmentations=tuple(regimen.augmentations),
-        average=regimen.average,
-        vat_ramp=regimen.vat_ramp,
-        vat_normalised=regimen.vat_normalised,
-    )
-    # A few labels teach a pretrained encoder little, and can make it forget much.
-    gentle = replace(recipe, frozen_statistics=True, encoder_share=0.1, anchor=0.5)
-    return gentle if regimen.starts_from_probe else recipe
+def gate_for(setup: TrainingSetup, model: Model, seen: Sequence[np.ndarray], device: torch.device) -> Gate:
+    """Returns a gate that turns away whatever lies far from the images in the arrays `seen`."""
+    images = [image for part in seen for image in part]
+    sample = [images[row] for row in np.random.default_rng(setup.seed).permutation(len(images))[:_MOST_FOR_GATE]]
+    pixels = torch.from_numpy(letterbox_all(sample, setup.size)).permute(0, 3, 1, 2)
+    network = model.network(setup.pretrained).to(device)
+    with torch.no_grad():
+        batches = pixels.split(batch_size(setup.size, pixels.shape[1] // 3, device))
+        joined = torch.cat([network.features_and_lengths(batch.to(device) / 255).cpu() for batch in batches])
+    return fit_distance_gate(joined[:, :-1], joined[:, -1:], setup.seed)

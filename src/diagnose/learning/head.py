@@ -1,178 +1,174 @@
-"""A task owns its targets, head, loss, score and uncertainty."""
+"""What differs between kinds of answer in a network: its last layer, its targets, its loss and its doubt.
+
+The heads themselves are in `problems/*/head.py`. Whoever trains or runs a network is handed one.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Protocol, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import Tensor
 
-from diagnose.data.dataset import ood_target
-from diagnose.evaluation import scores
-from diagnose.learning.encoders.dense_unet import DenseDecoder
-from diagnose.learning.networks import LinearHead
+from diagnose.base.code import code_digest
+from diagnose.learning.encoders.encoder import Encoder
+from diagnose.learning.model import Model, TrainedNetwork
+from diagnose.learning.networks import LastStageLayer, LinearWeights, Network, Weights
 
-Logits = TypeVar("Logits", Tensor, np.ndarray)
+
+class Label(Protocol):
+    """What a head may read of an item's label."""
+
+    @property
+    def label(self) -> str: ...
+
+    @property
+    def present(self) -> Sequence[str]: ...
+
+    @property
+    def absent(self) -> Sequence[str]: ...
+
+    @property
+    def mask(self) -> str: ...
 
 
 @dataclass(frozen=True)
-class Head(ABC):
-    classes: int
-    score_name: ClassVar[str]
+class BaseHead(ABC):
+    """All that the fitting loop needs to know about the targets."""
+
+    classes: int  # or, where an answer is no class, how many numbers it is
     dense: ClassVar[bool] = False  # whether a target is a mask, which moves with its image
 
     @property
     def outputs(self) -> int:
         return self.classes
 
-    @abstractmethod
-    def head(self, widths: list[int]) -> nn.Module: ...
+    @property
+    def key(self) -> list[object]:
+        """What the cache knows it by. No step imports a head, so the key must cover the head's own code."""
+        return [type(self).__name__, self.classes, code_digest(type(self).__module__)]
+
+    def network(self, encoder: Encoder) -> Network:
+        """Returns the encoder with a new last layer."""
+        return Network(encoder, LastStageLayer(encoder.widths[-1], self.outputs))
 
     @abstractmethod
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor: ...
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Returns the mean loss of a batch."""
 
-    @abstractmethod
     def decide(self, outputs: Tensor) -> Tensor:
-        """The predicted targets."""
+        """Returns the predicted targets."""
+        return outputs.argmax(1)
 
     def hits(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """Whether each image is answered rightly."""
+        """Returns whether each image is answered rightly. Training from scratch ends when nearly all are."""
         return self.decide(outputs) == targets
-
-    @abstractmethod
-    def score(self, outputs: Tensor, targets: np.ndarray, volumes: np.ndarray) -> float:
-        """Higher is better. `volumes` says which slices belong together."""
 
 
 @dataclass(frozen=True)
-class Classification(Head):
-    """Cross-entropy, which for two classes is the paper's binary one."""
+class Head(BaseHead):
+    """The head of a project's model. Its last output is OOD, and the others give the answer for an ID image."""
 
-    class_weights: Tensor | None = None
-    score_name = "ROC AUC"
-
-    def head(self, widths: list[int]) -> nn.Module:
-        return LinearHead(widths[-1], self.outputs)
-
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return F.cross_entropy(outputs, targets, self.class_weights)
-
-    def decide(self, outputs: Tensor) -> Tensor:
-        return outputs.argmax(1)
-
-    def score(self, outputs: Tensor, targets: np.ndarray, volumes: np.ndarray) -> float:
-        return scores.roc_auc(outputs.double().softmax(1).cpu().numpy(), targets)
-
-
-class ClassificationWithOod(Classification):
-    """The task of a round. OOD is trained on as one more class, and left out wherever an ID image is judged."""
-
-    name: ClassVar[str] = "classification"
+    subject: ClassVar[str]  # completes "the model is unsure of its ..."
+    has_probabilities: ClassVar[bool] = True  # if not, `entropy` and `margin` pick by `doubt`
+    are_rivals: ClassVar[bool] = True  # whether what speaks against one output speaks for the others
 
     @classmethod
-    def with_outputs(cls, outputs: int) -> Self:
-        return cls(outputs - 1)
+    def for_classes(cls, count: int) -> Self:
+        """Returns the head of a project with so many classes."""
+        return cls(count)
 
     @property
     def outputs(self) -> int:
         return self.classes + 1
 
-    @property
-    def key(self) -> list[object]:
-        return [type(self).__name__, self.classes]
+    @abstractmethod
+    def targets(self, labels: Sequence[Label], class_names: Sequence[str]) -> np.ndarray:
+        """Returns what to train on, with one row for each label. OOD labels are among them."""
 
-    def targets(self, labels: Sequence[str], names: Sequence[str]) -> np.ndarray:
-        """`names` are those of the classes. Any other label is OOD."""
-        target_of = {name: target for target, name in enumerate(names)}
-        return np.array([target_of.get(label, ood_target(self.classes)) for label in labels], np.int64)
-
-    def labels(self, targets: np.ndarray, names: Sequence[str]) -> list[str]:
-        return ["ood" if target == ood_target(self.classes) else names[target] for target in targets]
-
-    def class_logits(self, logits: Logits) -> Logits:
-        return logits[:, : self.classes]
-
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        """Of each class, given that the image is ID."""
-        return self.chances(torch.tensor(logits).double()).numpy()
-
-    def is_ood(self, logits: np.ndarray) -> np.ndarray:
-        return logits.argmax(1) == ood_target(self.classes)
-
-    def chances(self, logits: Tensor) -> Tensor:
-        return self.class_logits(logits).softmax(1)
-
-    def fit_head(self, features: np.ndarray, targets: np.ndarray, c: float) -> tuple[np.ndarray, np.ndarray]:
-        """The weight and the bias of a linear layer on fixed features."""
-        from diagnose.learning.linear import fit_linear
-
-        return fit_linear(features, targets, self.outputs, c)
-
-    def balancing_weights(self, targets: np.ndarray) -> Tensor:
-        counts = torch.tensor(np.bincount(targets, minlength=self.outputs)).float()
-        return 1 / counts.clamp(min=max(1.0, len(targets) / self.outputs / 4))  # a lone label must not weigh as a class
-
+    @abstractmethod
     def strata(self, targets: np.ndarray) -> np.ndarray:
-        """A number for each image, of which folds get like shares."""
+        """Returns a whole number for each image, of which folds get like shares."""
+
+    @abstractmethod
+    def fit_probe(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
+        """Returns a last layer fitted on fixed features. `c` is the inverse strength of its penalty."""
+
+    def balanced(self, targets: np.ndarray, device: torch.device) -> Self:
+        """Returns the head to fine-tune with, whose loss may give rare answers more weight."""
+        return self
+
+    def standardised(self, targets: np.ndarray) -> np.ndarray:
+        """Returns the targets on the scale on which a network is trained."""
         return targets
 
-    def uncertainty(self, logits: Tensor) -> Tensor:
-        """From 0, for an image whose class is sure, to 1."""
-        return closeness(self.class_logits(logits).double().softmax(1))
+    def unstandardised(self, layer: LinearWeights, targets: np.ndarray) -> LinearWeights:
+        """Returns a layer that was trained on `standardised(targets)`, rescaled to answer in the targets' own unit."""
+        return layer
 
-    def accuracies(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, float]:
-        predicted = self.class_logits(logits).argmax(1)
-        return scores.accuracy_scores(scores.confusion_matrix(targets, predicted, self.classes))
+    @abstractmethod
+    def predictions(self, logits: Tensor) -> Tensor:
+        """Returns [n, outputs - 1], such as each class's probability, given that the image is ID. ONNX traces it."""
+
+    def predict(self, logits: np.ndarray) -> np.ndarray:
+        """Returns the `predictions` for an array."""
+        return self.predictions(torch.tensor(logits).double()).numpy()
+
+    def is_ood(self, logits: np.ndarray) -> np.ndarray:
+        """Returns whether the OOD output claims each image."""
+        return logits[:, -1] > 0
+
+    def thresholds(self, logits: np.ndarray | None, targets: np.ndarray) -> list[float] | None:
+        """Returns a threshold for each prediction, if they need any. `logits` are held out, where any could be."""
+        return None
+
+    def hedged(self, layer: LinearWeights, targets: np.ndarray) -> LinearWeights:
+        """Returns the layer to answer with, which is no surer than these targets can have made it."""
+        return layer
+
+    @abstractmethod
+    def doubt(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """Returns how unsure the model is of each image, from 0 to 1. `targets` are those that it was trained on."""
+
+    def as_classifier(self, logits: np.ndarray, targets: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
+        """Returns the logits and the labels that strategies take gradients at. No labels means the likeliest class."""
+        return logits, targets
+
+
+@dataclass(frozen=True)
+class PlainHead(BaseHead):
+    """The head of `diagnose train`, whose images are all ID. It has no OOD output, and is scored on validation data."""
+
+    score_name: ClassVar[str]
+
+    @abstractmethod
+    def score(self, outputs: Tensor, targets: np.ndarray, volumes: np.ndarray) -> float:
+        """Returns a score of which more is better. `volumes` says which slices belong together."""
+
+    def fit_probe(self, features: np.ndarray, targets: np.ndarray) -> LinearWeights:
+        """Returns a last layer fitted on fixed features. A dense head has none."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def as_networks(self, encoder: str, size: int, weights: Weights) -> tuple[Model, Mapping[str, TrainedNetwork]]:
+        """Returns trained weights as a project holds them: a model with an idle OOD output, and others by name."""
 
 
 def closeness(probabilities: Tensor) -> Tensor:
-    """One minus the gap between the two likeliest classes, summed so that it does not round to zero."""
+    """Returns one minus the gap between the two likeliest classes, summed so that it does not round to zero."""
     ordered = probabilities.sort(1).values
     return ordered[:, :-1].sum(1) + ordered[:, -2:-1].sum(1)
 
 
-class Ordinal(Head):
-    """One number, trained by its mean absolute error and rounded to the nearest grade."""
-
-    score_name = "quadratic kappa"
-
-    def head(self, widths: list[int]) -> nn.Module:
-        return LinearHead(widths[-1], 1)
-
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return F.l1_loss(outputs[:, 0], targets.float())
-
-    def decide(self, outputs: Tensor) -> Tensor:
-        return outputs[:, 0].round().clamp(0, self.classes - 1).long()
-
-    def score(self, outputs: Tensor, targets: np.ndarray, volumes: np.ndarray) -> float:
-        return scores.quadratic_kappa(targets, self.decide(outputs).cpu().numpy(), self.classes)
+def softmax_doubt(logits: Tensor, targets: Tensor | None = None) -> Tensor:
+    """Returns the doubt among classes of which exactly one holds, leaving the OOD output aside."""
+    return closeness(logits[:, :-1].double().softmax(1))
 
 
-class Segmentation(Head):
-    """The smoothed Dice loss, averaged over all classes. The score leaves the background out."""
-
-    score_name = "Dice"
-    dense = True
-
-    def head(self, widths: list[int]) -> nn.Module:
-        return DenseDecoder(widths, self.classes)
-
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        chances = outputs.float().softmax(1)
-        truth = targets[:, None] == torch.arange(self.classes, device=targets.device)[:, None, None]
-        overlap = (chances * truth).sum((0, 2, 3))
-        total = chances.sum((0, 2, 3)) + truth.sum((0, 2, 3))
-        return 1 - ((2 * overlap + 1) / (total + 1)).mean()
-
-    def decide(self, outputs: Tensor) -> Tensor:
-        return outputs.argmax(1)
-
-    def score(self, outputs: Tensor, targets: np.ndarray, volumes: np.ndarray) -> float:
-        return scores.dice(targets, self.decide(outputs).cpu().numpy(), volumes, self.classes)
-
-
-TASKS: dict[str, type[Head]] = {"classification": Classification, "ordinal": Ordinal, "segmentation": Segmentation}
+def sigmoid_doubt(logits: Tensor, targets: Tensor) -> Tensor:
+    """Returns the doubt over outputs that are each a yes or no. One counts by how few of the `targets` have it."""
+    probabilities = logits[:, :-1].double().sigmoid()
+    scarcity = 1 / (1 + (targets[:, :-1] == 1).sum(0).double())
+    return 4 * (probabilities * (1 - probabilities)) @ scarcity / scarcity.sum()

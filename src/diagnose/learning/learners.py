@@ -1,6 +1,7 @@
-"""The learners of the active-learning loop."""
+"""The learners of a round: a probe, a fine-tuned encoder, or a network trained from scratch."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,25 +9,26 @@ from torch import nn
 
 from diagnose.data.dataset import Examples
 from diagnose.data.images import Images, read_letterboxed
-from diagnose.learning.encoders.architectures import make_network
+from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.features import Features
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.learning.fitting import Recipe, predict, seeded
-from diagnose.learning.head import ClassificationWithOod
+from diagnose.learning.fitting import Epoch, fit, objective_for
+from diagnose.learning.head import Head
 from diagnose.learning.linear import fit_with_pseudo_labels
-from diagnose.learning.model import ROUND_TASKS, Model, network_weights
-from diagnose.learning.networks import Network
+from diagnose.learning.model import Model
+from diagnose.learning.networks import Network, Weights, network_weights, run_network, seeded, to_tensor
+from diagnose.learning.objectives.supervised import Supervised
 from diagnose.learning.settings import LearnerSettings
-from diagnose.learning.trainer import Epoch, train_network
 
 TARGET_ACCURACY = 0.99
 MAX_UNLABELED = 4000
+_SMALL_ENCODER_RATE = 0.01  # of the authors' code, at which it needs fewer epochs than at the paper's
 
 
 def train(
     settings: LearnerSettings,
     labeled: Examples,
-    class_count: int,
+    head: Head,
     *,
     images: Images,
     features: Features | None,
@@ -34,50 +36,30 @@ def train(
     seed: int,
     device: torch.device,
     unlabeled: np.ndarray | None = None,
-    task_name: str = "classification",
 ) -> Model:
-    """A model of `class_count` classes and OOD. The pretrained learners need `features` and `pretrained`.
+    """Returns the trained model. The pretrained learners need `features` and `pretrained`.
 
     `unlabeled` has the ids of pool images for pseudo-labels and for Variance-Aware Training.
     """
-    task = ROUND_TASKS[task_name](class_count)
     size = settings.size(images.natural_size)
     pool = labeled.ids[:0] if unlabeled is None else np.random.default_rng(seed).permutation(unlabeled)[:MAX_UNLABELED]
-    model = Model(settings.name, settings.encoder_name, size, task.outputs, weights={}, grid=settings.grid)
-    model = replace(model, task_name=task_name)
-    with seeded(seed, device):
-        if settings.name == "scratch":
-            network = xavier(make_network(settings.encoder_name, task, size))
-        else:
-            assert features is not None and pretrained is not None
-            model = replace(model, blueprints=pretrained.blueprints, encoder_digest=pretrained.digest)
-            head = _fit_head(settings, labeled, pool, features, task)
-            probe = replace(model, learner="probe", weights=head)
-            if settings.name == "probe":
-                return probe
-            # Fine-tuning starts from the probe, so that a random head does not wreck the features (Kumar et al., 2022).
-            network = probe.network(pretrained)
-            task = replace(task, class_weights=task.balancing_weights(labeled.targets).to(device))
-        network, _ = train_network(
-            network,
-            task,
-            _recipe(settings),
-            images=read_letterboxed(images, labeled.ids, size),
-            targets=labeled.targets,
-            pool=None if settings.vat_lambda is None else read_letterboxed(images, pool, size),
-            device=device,
-            stop=_fits_its_labels if settings.name == "scratch" else lambda _: False,
-        )
-    return replace(model, weights=network_weights(network))
-
-
-def paper_recipe(settings: LearnerSettings) -> Recipe:
-    """The paper's. The small encoder defaults to the rate of the authors' code, at which it needs fewer epochs."""
-    rate = settings.learning_rate or (0.01 if settings.encoder_name == "resnet18-small" else 0.001)
-    return Recipe("sgd", rate, settings.epochs or 300, 20, 5e-4, cosine=True, precision=settings.precision)
+    standardised = Examples(labeled.ids, head.standardised(labeled.targets))
+    model = Model(
+        learner=settings.name, encoder=settings.encoder_name, input_size=size, outputs=head.outputs, grid=settings.grid
+    )
+    if settings.pretrained:
+        assert features is not None and pretrained is not None
+        probe = _fit_probe(settings, standardised, pool, features, head)
+        model = replace(model, weights=probe, blueprints=pretrained.blueprints, encoder_digest=pretrained.digest)
+    if settings.name != "probe":
+        with seeded(seed, device):
+            network = _fit_network(settings, model, standardised, head, images, pool, pretrained, device)
+        model = replace(model, weights=network_weights(network))
+    return model.with_last_layer(head.unstandardised(model.last_layer, labeled.targets))
 
 
 def xavier(network: Network) -> Network:
+    """Returns the network with its weights drawn anew, as the paper draws them."""
     for module in network.modules():
         if isinstance(module, nn.Conv2d | nn.Linear):
             nn.init.xavier_uniform_(module.weight)
@@ -86,35 +68,48 @@ def xavier(network: Network) -> Network:
     return network
 
 
-def _recipe(settings: LearnerSettings) -> Recipe:
-    finetuning = Recipe(
-        "adam", settings.learning_rate or 1e-4, settings.epochs or 8, 16, cosine=True, frozen_statistics=True
-    )
-    return replace(
-        paper_recipe(settings) if settings.name == "scratch" else finetuning,
-        precision=settings.precision,
-        augmentations=tuple(settings.augmentations),
-        vat_lambda=settings.vat_lambda,
-        replayed_encoder=settings.encoder_name if settings.cuda_graph else None,
-    )
-
-
-def _fit_head(
-    settings: LearnerSettings, labeled: Examples, pool: np.ndarray, features: Features, task: ClassificationWithOod
-) -> dict[str, np.ndarray]:
-    given = features.of(labeled.ids), labeled.targets
+def _fit_probe(
+    settings: LearnerSettings, labeled: Examples, pool: np.ndarray, features: Features, head: Head
+) -> Weights:
+    rows = features.of(labeled.ids)
     if settings.pseudo_labels and len(pool):
-        weight, bias = fit_with_pseudo_labels(*given, task.outputs, settings.probe_c, features.of(pool))
+        layer = fit_with_pseudo_labels(rows, labeled.targets, head.outputs, settings.probe_c, features.of(pool))
     else:
-        weight, bias = task.fit_head(*given, settings.probe_c)
-    head = {"linear.weight": weight, "linear.bias": bias, "mean": features.mean, "deviation": features.deviation}
-    return {f"head.{name}": np.array(values) for name, values in head.items()}
+        layer = head.fit_probe(rows, labeled.targets, settings.probe_c)
+    return layer.as_weights() | {"head.mean": np.array(features.mean), "head.deviation": np.array(features.deviation)}
 
 
-def _fits_its_labels(epoch: Epoch) -> bool:
-    trained = epoch.trained
+def _fit_network(
+    settings: LearnerSettings,
+    start: Model,
+    labeled: Examples,
+    head: Head,
+    images: Images,
+    pool: np.ndarray,
+    pretrained: Pretrained | None,
+    device: torch.device,
+) -> nn.Module:
+    def pixels(ids: np.ndarray) -> torch.Tensor:
+        return to_tensor(read_letterboxed(images, ids, start.input_size), device)
+
+    if settings.pretrained:
+        # Fine-tuning starts from the probe, so that a random head does not wreck the features (Kumar et al., 2022).
+        network = start.network(pretrained)
+        head = head.balanced(labeled.targets, device)
+    else:
+        network = xavier(head.network(make_encoder(start.encoder, start.input_size)))
+        if start.encoder == "resnet18-small":
+            settings = settings.with_defaults(learning_rate=_SMALL_ENCODER_RATE)
+    targets = torch.tensor(labeled.targets, device=device)
+    supervised = Supervised(network, head, pixels(labeled.ids), targets, settings.augmentations)
+    objective = objective_for(settings, supervised, pixels(pool) if settings.uses_vat else None)
+    stop = None if settings.pretrained else partial(_fits_its_labels, supervised)
+    return fit(objective, settings, device, stop).network
+
+
+def _fits_its_labels(supervised: Supervised, epoch: Epoch) -> bool:
     # The running figure comes free, but uses each batch's own statistics; the saved model must pass too.
-    if epoch.accuracy < (0.9 if trained.augmentations else TARGET_ACCURACY):
+    if epoch.accuracy < (0.9 if supervised.augmentations else TARGET_ACCURACY):
         return False
-    right = trained.task.hits(predict(trained.network, trained.images), trained.targets)
-    return float(right.double().mean()) >= TARGET_ACCURACY
+    is_right = supervised.head.hits(run_network(epoch.network, supervised.images), supervised.targets)
+    return float(is_right.double().mean()) >= TARGET_ACCURACY

@@ -1,21 +1,38 @@
-"""Class-balanced logistic regression on fixed features."""
+"""Linear models on fixed features, of which the heads make their probes."""
 
 import warnings
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from diagnose.learning.head import ClassificationWithOod
+from diagnose.learning.networks import LinearWeights
 
 ABSENT_LOGIT = -30.0
+PROBE_C = 10.0  # the default of the setting `probe_c`
 _thread_pools = cache(ThreadpoolController)  # finding them takes longer than a fit
+
+
+class RidgeFit(NamedTuple):
+    slope: np.ndarray
+    offset: float
+    left_out: np.ndarray  # each example's answer from a fit without it
+
+
+def fit_ridge(features: np.ndarray, values: np.ndarray, penalty: float) -> RidgeFit:
+    """Returns the ridge regression on two or more examples."""
+    from sklearn.linear_model import RidgeCV
+
+    # With a scoring function, the stored results are the answers and not their errors.
+    ridge = RidgeCV([penalty], scoring="neg_mean_squared_error", store_cv_results=True).fit(features, values)
+    return RidgeFit(ridge.coef_, ridge.intercept_, ridge.cv_results_[:, 0])
 
 
 def fit_linear(
     features: np.ndarray, targets: np.ndarray, outputs: int, c: float, weights: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """A weight [outputs, d] and a bias [outputs]. Classes weigh the same; one with no example is never predicted."""
+) -> LinearWeights:
+    """Returns the logistic regression in which classes weigh the same. One with no example is never predicted."""
     weight, bias = np.zeros((outputs, features.shape[1])), np.full(outputs, ABSENT_LOGIT)
     present = np.unique(targets)
     bias[present] = 0
@@ -27,11 +44,11 @@ def fit_linear(
         # With more features than examples Newton's method is four times faster, and more so on centred features.
         # The bias has no penalty, so centring does not change the result.
         is_wide = features.shape[1] > len(features)
-        centre = features.mean(0) * is_wide
+        centre = features.mean(0) if is_wide else np.zeros_like(features[0])
         if 2 * len(present) > len(targets):
             # scikit-learn suspects a regression where most classes have one example. Each example twice, at half its
             # weight, is the same problem.
-            features, targets, balanced = (np.repeat(each, 2, 0) for each in (features, targets, balanced / 2))
+            features, targets, balanced = (np.repeat(rows, 2, 0) for rows in (features, targets, balanced / 2))
         # scikit-learn fits two classes with one vector, on which the same penalty is half as strong.
         strength = c * (2 if len(present) == 2 else 1)
         solver = LogisticRegression(C=strength, solver="newton-cg" if is_wide else "lbfgs", max_iter=1000)
@@ -41,20 +58,27 @@ def fit_linear(
         sign = np.array([-0.5, 0.5]) if len(present) == 2 else np.ones(len(present))
         weight[present] = sign[:, None] * fitted.coef_
         bias[present] = sign * (fitted.intercept_ - fitted.coef_ @ centre)
-    return weight.astype(np.float32), bias.astype(np.float32)
+    return LinearWeights(weight.astype(np.float32), bias.astype(np.float32))
+
+
+def fit_binary(features: np.ndarray, is_positive: np.ndarray, c: float) -> tuple[np.ndarray, float]:
+    """Returns the slope and the offset of the log-odds, with both sides weighing the same."""
+    weight, bias = fit_linear(features, is_positive.astype(int), 2, c)
+    return weight[1] - weight[0], bias[1] - bias[0]
 
 
 def fit_with_pseudo_labels(
     features: np.ndarray, targets: np.ndarray, outputs: int, c: float, pool: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Refits with the surer half of each class's likely-ID pool images, together at half the labels' weight."""
+) -> LinearWeights:
+    """Returns a refit with the surer half of each class's pool images, together at half the labels' weight."""
     weight, bias = fit_linear(features, targets, outputs, c)
-    logits = ClassificationWithOod.with_outputs(outputs).class_logits(pool @ weight.T + bias)
+    logits = (pool @ weight.T + bias)[:, :-1]  # the pool is likely ID, so none of it is guessed to be OOD
     guesses = logits.argmax(1)
     top_two = np.sort(logits, axis=1)[:, -2:]
-    sureness = top_two[:, -1] - top_two[:, 0]
-    sure = np.zeros(len(pool), bool)
+    margins = top_two[:, -1] - top_two[:, 0]
+    is_sure = np.zeros(len(pool), bool)
     for label in np.intersect1d(guesses, targets):
-        sure |= (guesses == label) & (sureness >= np.median(sureness[guesses == label]))
-    weights = np.r_[np.ones(len(targets)), np.full(sure.sum(), min(1, len(targets) / 2 / max(sure.sum(), 1)))]
-    return fit_linear(np.r_[features, pool[sure]], np.r_[targets, guesses[sure]], outputs, c, weights)
+        is_sure |= (guesses == label) & (margins >= np.median(margins[guesses == label]))
+    guess_weight = min(1, len(targets) / 2 / max(is_sure.sum(), 1))
+    weights = np.r_[np.ones(len(targets)), np.full(is_sure.sum(), guess_weight)]
+    return fit_linear(np.r_[features, pool[is_sure]], np.r_[targets, guesses[is_sure]], outputs, c, weights)

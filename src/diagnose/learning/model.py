@@ -1,7 +1,9 @@
-"""A trained classifier, and what it makes of images."""
+"""Trained networks as plain records, and what a round's model makes of images."""
 
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,66 +12,79 @@ from diagnose.base.errors import UserError
 from diagnose.base.matrices import new_matrix
 from diagnose.data.images import Images
 from diagnose.imaging.ids import positions
-from diagnose.learning.encoders.architectures import make_encoder, make_network
+from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.features import Features
 from diagnose.learning.encoders.names import Kind, kind_of, parts_of
 from diagnose.learning.encoders.weights import Blueprints, Pretrained
-from diagnose.learning.head import Classification, ClassificationWithOod
-from diagnose.learning.networks import Network, StagesHead, run_batches
-from diagnose.problems.multilabel.head import FindingsWithOod
-from diagnose.problems.ordinal.head import GradesWithOod
+from diagnose.learning.linear import ABSENT_LOGIT
+from diagnose.learning.networks import AllStagesLayer, LastStageLayer, LinearWeights, Network, Weights, run_batches
 
-_LEANING = 0.01  # in log-odds: enough to break a tie
-ROUND_TASKS = {task.name: task for task in (ClassificationWithOod, GradesWithOod, FindingsWithOod)}
+_BLOCK = 512  # images whose logits are computed at once
 
 
-@dataclass(frozen=True)
-class Model:
-    """A probe's weights are only its head's."""
+@dataclass(frozen=True, kw_only=True)
+class TrainedNetwork(ABC):
+    """A network's weights, with all that it takes to build the network again. The other fields are plain JSON."""
+
+    encoder: str | None
+    outputs: int
+    weights: Weights = field(default_factory=dict)
+    blueprints: Blueprints | None = None
+
+    @abstractmethod
+    def network(self, pretrained: Pretrained | None = None) -> Network:
+        """Returns the network, ready to run. What `weights` lacks of the encoder comes from `pretrained`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(TrainedNetwork):
+    """An encoder with one linear layer, whose last output is OOD. A probe's weights are only that layer's."""
 
     learner: str
     encoder: str
     input_size: int
-    outputs: int
-    weights: dict[str, np.ndarray]
     encoder_digest: str | None = None  # of the pretrained encoder that it started from
     grid: int = 1
-    blueprints: Blueprints | None = None
-    task_name: str = "classification"
 
-    @property
-    def task(self) -> ClassificationWithOod:
-        return ROUND_TASKS[self.task_name].with_outputs(self.outputs)
+    @classmethod
+    def with_idle_ood(cls, encoder: str, size: int, weights: Weights, layer: LinearWeights) -> Self:
+        """Returns the model of a network that was trained on ID images alone. Its OOD output claims no image."""
+        weight = np.pad(layer.weight, [(0, 1), (0, 0)]).astype(np.float32)
+        bias = np.append(layer.bias, ABSENT_LOGIT).astype(np.float32)
+        learner = "finetune" if AllStagesLayer.is_in(weights) else "scratch"
+        model = cls(learner=learner, encoder=encoder, input_size=size, outputs=len(bias), weights=weights)
+        return model.with_last_layer(LinearWeights(weight, bias))
 
     @property
     def needs_code(self) -> bool:
         """Whether its encoder can be built only from files of the user's or of the hub's."""
         names = parts_of(self.encoder)
-        plans = self.blueprints or [None] * len(names)
+        blueprints = self.blueprints or [None] * len(names)
         return self.learner != "scratch" and any(
-            kind_of(name) is not Kind.TIMM and not plan for name, plan in zip(names, plans, strict=True)
+            kind_of(name) is not Kind.TIMM and not blueprint for name, blueprint in zip(names, blueprints, strict=True)
         )
 
-    def undecided(self, only: int) -> "Model":
-        """For a model that has seen `only` one class, and so cannot tell it from any other: all are about as likely."""
-        weight, bias = (self.weights[f"head.linear.{name}"].copy() for name in ("weight", "bias"))
-        others = [each for each in range(self.task.classes) if each != only]
-        weight[others], bias[others] = weight[only], bias[only] - _LEANING
-        return replace(self, weights=self.weights | {"head.linear.weight": weight, "head.linear.bias": bias})
+    @property
+    def last_layer(self) -> LinearWeights:
+        return LinearWeights.of(self.weights)
+
+    def with_last_layer(self, layer: LinearWeights) -> Self:
+        return replace(self, weights=self.weights | layer.as_weights())
 
     def network(self, pretrained: Pretrained | None = None) -> Network:
+        encoder = make_encoder(self.encoder, self.input_size, pretrained, self.blueprints)
         if self.learner == "scratch":
-            network = scratch_network(self.encoder, self.input_size, self.outputs)
+            network = Network(encoder, LastStageLayer(encoder.widths[-1], self.outputs))
         else:
-            encoder = make_encoder(self.encoder, self.input_size, pretrained, self.blueprints)
-            network = Network(encoder, StagesHead(sum(encoder.widths), self.outputs, self.grid))
-        state = {name: torch.tensor(values) for name, values in self.weights.items()}
-        if strangers := state.keys() - network.state_dict().keys():
+            network = Network(encoder, AllStagesLayer(sum(encoder.widths), self.outputs, self.grid))
+        unknown = self.weights.keys() - network.state_dict().keys()
+        if unknown:
             raise UserError(
-                f"{self.encoder} has changed since this model was trained, and has no tensor {min(strangers)} now. "
+                f"{self.encoder} has changed since this model was trained, and has no tensor {min(unknown)} now. "
                 "Go back to the code or the release of transformers that it was trained with, or train again."
             )
-        network.load_state_dict({**network.encoder.state_dict(prefix="encoder."), **state})
+        trained = {name: torch.tensor(values) for name, values in self.weights.items()}
+        network.load_state_dict(encoder.state_dict(prefix="encoder.") | trained)
         return network.eval()
 
 
@@ -86,14 +101,6 @@ class Outputs:
         return positions(self.ids, ids)
 
 
-def scratch_network(encoder_name: str, size: int, outputs: int) -> Network:
-    return make_network(encoder_name, Classification(outputs), size)
-
-
-def network_weights(network: torch.nn.Module) -> dict[str, np.ndarray]:
-    return {name: values.cpu().contiguous().numpy().copy() for name, values in network.state_dict().items()}
-
-
 def embed(
     model: Model,
     ids: np.ndarray,
@@ -103,13 +110,14 @@ def embed(
     scratch: Path | None = None,
     pretrained: Pretrained | None = None,
 ) -> Outputs:
-    """The outputs for the sorted `ids`. A probe takes `features` of those same images, and shares their matrix."""
-    weight, bias = (torch.tensor(model.weights[f"head.linear.{name}"]).double() for name in ("weight", "bias"))
+    """Returns the outputs for the sorted `ids`. A probe takes `features` of those images, and shares their matrix."""
+    weight, bias = (torch.tensor(values).double() for values in model.last_layer)
     if model.learner == "probe":
         assert features is not None and np.array_equal(features.ids, ids)
         matrix, lengths = features.matrix, features.lengths
     else:
-        network = model.network(pretrained if model.needs_code else None).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network = model.network(pretrained if model.needs_code else None)
+        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         matrix = new_matrix(len(ids), weight.shape[1], scratch)
         lengths = np.empty(len(ids), np.float32)
         done = 0
@@ -118,6 +126,7 @@ def embed(
             lengths[done : done + len(batch)] = batch[:, -1]
             done += len(batch)
     logits = np.empty((len(ids), model.outputs), np.float32)
-    for start in range(0, len(ids), 512):
-        logits[start : start + 512] = (torch.tensor(matrix[start : start + 512]).double() @ weight.T + bias).numpy()
+    for start in range(0, len(ids), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        logits[block] = (torch.tensor(matrix[block]).double() @ weight.T + bias).numpy()
     return Outputs(ids, matrix, logits, lengths)

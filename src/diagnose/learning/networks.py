@@ -1,15 +1,21 @@
-"""An encoder with a head, and running one over many images."""
+"""An encoder with its last layer, their weights, and running them over many images."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from diagnose.base.devices import current, repeatable_attention
 from diagnose.data.images import Images, read_letterboxed
 from diagnose.learning.encoders.encoder import Encoder
+
+Weights = dict[str, np.ndarray]
+_READ_AHEAD = 3  # batches
 
 
 class Network(nn.Module):
@@ -20,35 +26,14 @@ class Network(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.encoder(images))
 
-    def features(self, images: Tensor) -> Tensor:
-        """What the last linear layer sees."""
-        assert isinstance(self.head, LinearHead)
-        return self.head.features(self.encoder(images))
-
     def features_and_lengths(self, images: Tensor) -> Tensor:
-        """The features, and in one more column the length that scaling has taken from them."""
-        assert isinstance(self.head, LinearHead)
+        """Returns what the last linear layer sees, and in one more column the length that scaling has taken from it."""
+        assert isinstance(self.head, LastStageLayer)
         maps = self.encoder(images)
         return torch.cat([self.head.features(maps), self.head.lengths(maps)], 1)
 
 
-def stage_means(maps: list[Tensor], grid: int = 1) -> Tensor:
-    """Over each cell of a `grid` × `grid`. This is adaptive average pooling, in a form that ONNX has."""
-
-    def bands(side: int) -> list[slice]:
-        return [slice(band * side // grid, -(-(band + 1) * side // grid)) for band in range(grid)]
-
-    cells = [
-        stage[..., down, across] for stage in maps for down in bands(stage.shape[2]) for across in bands(stage.shape[3])
-    ]
-    return torch.cat([cell.mean((2, 3)) for cell in cells], 1).float()
-
-
-def unit_rows(features: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
-    return nn.functional.normalize((features - mean) / deviation)
-
-
-class LinearHead(nn.Module):
+class LastStageLayer(nn.Module):
     """A linear layer on the mean of the last stage."""
 
     def __init__(self, width: int, outputs: int) -> None:
@@ -67,17 +52,23 @@ class LinearHead(nn.Module):
             return self.linear(features)
 
 
-class StagesHead(LinearHead):
-    """A linear layer on the means of all stages, standardised and scaled to unit length."""
+class AllStagesLayer(LastStageLayer):
+    """A linear layer on the means of all stages, standardised and scaled to unit length. A probe is one."""
 
     mean: Tensor
     deviation: Tensor
 
     def __init__(self, channels: int, outputs: int, grid: int = 1) -> None:
-        super().__init__(width := channels * grid**2, outputs)
+        width = channels * grid**2
+        super().__init__(width, outputs)
         self.grid = grid
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("deviation", torch.ones(width))
+
+    @staticmethod
+    def is_in(weights: Weights) -> bool:
+        """Returns whether a network with these weights ends in such a layer."""
+        return "head.mean" in weights
 
     def features(self, maps: list[Tensor]) -> Tensor:
         return unit_rows(stage_means(maps, self.grid), self.mean, self.deviation)
@@ -86,37 +77,96 @@ class StagesHead(LinearHead):
         return ((stage_means(maps, self.grid) - self.mean) / self.deviation).norm(dim=1, keepdim=True)
 
 
+class LinearWeights(NamedTuple):
+    """The weights of a network's last linear layer."""
+
+    weight: np.ndarray  # [outputs, features]
+    bias: np.ndarray
+
+    @classmethod
+    def of(cls, weights: Weights) -> Self:
+        return cls(weights["head.linear.weight"], weights["head.linear.bias"])
+
+    def as_weights(self) -> Weights:
+        return {"head.linear.weight": self.weight, "head.linear.bias": self.bias}
+
+
+def network_weights(network: nn.Module) -> Weights:
+    """Returns a copy of the weights, on the CPU."""
+    return {name: values.cpu().contiguous().numpy().copy() for name, values in network.state_dict().items()}
+
+
+def load_weights(network: nn.Module, weights: Weights) -> None:
+    network.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seeds torch for the block, and leaves the caller's generators as they were."""
+    cards = [device] if device.type == "cuda" else []
+    with current(device), repeatable_attention(device), torch.random.fork_rng(cards):
+        torch.default_generator.manual_seed(seed)
+        if cards:
+            torch.cuda.manual_seed(seed)
+        yield
+
+
+def stage_means(maps: list[Tensor], grid: int = 1) -> Tensor:
+    """Returns the means over each cell of a `grid` × `grid`: adaptive average pooling, in a form that ONNX has."""
+
+    def bands(side: int) -> list[slice]:
+        return [slice(band * side // grid, -(-(band + 1) * side // grid)) for band in range(grid)]
+
+    cells = [
+        stage[..., down, across] for stage in maps for down in bands(stage.shape[2]) for across in bands(stage.shape[3])
+    ]
+    return torch.cat([cell.mean((2, 3)) for cell in cells], 1).float()
+
+
+def unit_rows(features: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
+    """Returns the features standardised, and each row then scaled to unit length."""
+    return nn.functional.normalize((features - mean) / deviation)
+
+
 def to_tensor(pixels: np.ndarray, device: torch.device) -> Tensor:
-    """uint8 [n, h, w, c] as uint8 [n, c, h, w] on the device, channels last in memory."""
+    """Returns uint8 [n, h, w, c] as uint8 [n, c, h, w] on the device, channels last in memory."""
     return torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2)
 
 
-def as_input(squares: Tensor) -> Tensor:
-    """uint8 [n, h, w, c] as an encoder takes it."""
-    return squares.permute(0, 3, 1, 2).float() / 255
+def as_input(pixels: Tensor) -> Tensor:
+    """Returns uint8 [n, h, w, c] as an encoder takes it."""
+    return pixels.permute(0, 3, 1, 2).float() / 255
 
 
 def batch_size(size: int, slices: int, device: torch.device) -> int:
+    """Returns how many items to run at once."""
     pictures = int(np.clip(400_000 // size**2, 4, 128)) * (1 if device.type == "cpu" else 8)
     return max(1, pictures // slices)
+
+
+def run_network(network: nn.Module, images: Tensor) -> Tensor:
+    """Returns the outputs for uint8 images that are on the device already."""
+    network.eval()
+    with torch.no_grad():
+        return torch.cat([network(batch / 255) for batch in images.split(64)])
 
 
 def run_batches(
     function: Callable[[Tensor], Tensor], images: Images, ids: np.ndarray, size: int, device: torch.device
 ) -> Iterator[np.ndarray]:
-    """`function` of each batch. The next batches are read meanwhile. All are padded to one size, so that an image's
-    result does not depend on the company it is in."""
-    batch = batch_size(size, read_letterboxed(images, ids[:1], size).shape[3] // 3, device)
-    starts = range(0, len(ids), batch)
+    """Yields `function` of each batch, and reads the next batches meanwhile.
+
+    All are padded to one size, so that an image's result does not depend on the company it is in.
+    """
+    length = batch_size(size, read_letterboxed(images, ids[:1], size).shape[3] // 3, device)
+    unread = deque(ids[start : start + length] for start in range(0, len(ids), length))
     with ThreadPoolExecutor(2) as readers:
-        ahead = deque(
-            readers.submit(read_letterboxed, images, ids[start : start + batch], size) for start in starts[:3]
-        )
-        for start in starts:
+        ahead: deque[Future[np.ndarray]] = deque()
+        while unread or ahead:
+            while unread and len(ahead) <= _READ_AHEAD:
+                ahead.append(readers.submit(read_letterboxed, images, unread.popleft(), size))
             pixels = ahead.popleft().result()
-            if len(later := ids[start + 3 * batch : start + 4 * batch]):
-                ahead.append(readers.submit(read_letterboxed, images, later, size))
-            padded = np.pad(pixels, [(0, batch - len(pixels)), (0, 0), (0, 0), (0, 0)])
+            padded = np.pad(pixels, [(0, length - len(pixels)), (0, 0), (0, 0), (0, 0)])
             with torch.inference_mode():
                 result = function(as_input(torch.from_numpy(padded).to(device)))[: len(pixels)].cpu().numpy()
             yield result

@@ -17,9 +17,9 @@ from diagnose.imaging.reading import Reading
 from diagnose.learning.encoders.names import is_of_timm
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.gate.gate import Gate
-from diagnose.learning.head import ClassificationWithOod
-from diagnose.learning.model import Model, network_weights
-from diagnose.learning.networks import Network, as_input
+from diagnose.learning.model import Model
+from diagnose.learning.networks import Network, as_input, network_weights
+from diagnose.problems.classification.head import ClassHead
 from diagnose.problems.segmentation.network.segmenter import Segmenter
 
 FORMAT_FOR_PICTURES, FORMAT_FOR_SERIES, FORMAT_FOR_ENCODERS, MODEL_FORMAT = 2, 3, 4, 5
@@ -127,14 +127,14 @@ class Predictor:
 class PredictorModule(nn.Module):
     """uint8 [n, size, size, 3 × slices] to the probabilities of the ID classes [n, classes], and P(ID) [n]."""
 
-    def __init__(self, network: Network, gate: nn.Module, task: ClassificationWithOod | None = None) -> None:
+    def __init__(self, network: Network, gate: nn.Module, task: ClassHead | None = None) -> None:
         super().__init__()
         self.network, self.gate, self.task = network, gate, task
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         features, p_id = self._features_and_p_id(as_input(images))
         logits = self.network.get_submodule("head.linear")(features)
-        return (self.task or ClassificationWithOod.with_outputs(logits.shape[1])).chances(logits), p_id
+        return (self.task or ClassHead.with_outputs(logits.shape[1])).chances(logits), p_id
 
     def p_id(self, images: Tensor) -> Tensor:
         """For images as the encoder takes them."""

@@ -2,34 +2,42 @@
 
 import math
 from collections.abc import Callable
+from typing import TypedDict
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from diagnose.base.progress import working
-from diagnose.learning.encoders.encoder import Encoder
-from diagnose.learning.fitting import Diverged
-from diagnose.learning.model import network_weights
-from diagnose.learning.networks import Network
+from diagnose.learning.fitting import Diverged, Epoch
+from diagnose.learning.networks import Weights, network_weights
 from diagnose.learning.objectives.vat import fuse
-from diagnose.learning.trainer import Epoch
 
 WATCHED = 48  # images of each set whose statistics are compared
-Curve = list[dict[str, float | None]]  # at each check: step, validation_score, discriminator_accuracy, statistics_gap
+
+
+class Check(TypedDict):
+    """One point of the `curve` in metrics.json."""
+
+    step: int
+    validation_score: float
+    discriminator_accuracy: float | None
+    statistics_gap: float | None
 
 
 class Validator:
     """`labeled` and `pool` are uint8 images on the device. They are only watched, and decide nothing."""
 
-    def __init__(self, score: Callable[[Network], float], patience: int, labeled: Tensor, pool: Tensor | None) -> None:
+    def __init__(
+        self, score: Callable[[nn.Module], float], patience: int, labeled: Tensor, pool: Tensor | None
+    ) -> None:
         self.score, self.patience = score, patience
         self.labeled, self.pool = _spaced(labeled), None if pool is None else _spaced(pool)
         self.best, self.best_step, self.misses = -math.inf, 0, 0
-        self.weights: dict[str, np.ndarray] = {}
-        self.curve: Curve = []
+        self.weights: Weights = {}
+        self.curve: list[Check] = []
 
     def __call__(self, epoch: Epoch) -> bool:
+        """Returns whether to stop."""
         if not all(weight.isfinite().all() for weight in epoch.network.parameters()):  # the loss shows it a step later
             raise Diverged("Training diverged. Lower the learning_rate.")
         self.check(epoch.network, epoch.steps, epoch.discriminator_accuracy)
@@ -39,19 +47,20 @@ class Validator:
     def converged(self) -> bool:
         return self.misses >= self.patience
 
-    def check(self, network: Network, step: int, discriminator_accuracy: float | None = None) -> None:
+    def check(self, network: nn.Module, step: int, discriminator_accuracy: float | None = None) -> None:
         score = self.score(network)
         self.misses = 0 if score > self.best else self.misses + 1
         if score >= self.best:
             self.best, self.best_step, self.weights = score, step, network_weights(network)
-        gap = None if self.pool is None else statistics_gap(network.encoder, self.labeled, self.pool)
-        watched = {"discriminator_accuracy": discriminator_accuracy, "statistics_gap": gap}
-        self.curve.append({"step": step, "validation_score": score, **watched})
+        gap = None if self.pool is None else statistics_gap(network.get_submodule("encoder"), self.labeled, self.pool)
+        self.curve.append(
+            Check(step=step, validation_score=score, discriminator_accuracy=discriminator_accuracy, statistics_gap=gap)
+        )
         working(f"Step {step:,}: validation score {score:.3f}; the best is {self.best:.3f}, at step {self.best_step:,}")
 
 
-def statistics_gap(encoder: Encoder, first: Tensor, second: Tensor) -> float:
-    """How far apart two sets of images are in what VAT's discriminator sees.
+def statistics_gap(encoder: nn.Module, first: Tensor, second: Tensor) -> float:
+    """Returns how far apart two sets of images are in what VAT's discriminator sees.
 
     It is the difference of the sets' means in standard deviations, averaged over the statistics that vary.
     """

@@ -10,7 +10,7 @@ import torch
 from pydantic import JsonValue
 from torch import nn
 
-from diagnose.learning.few_labels import TrainedNetwork
+from diagnose.learning.model import TrainedNetwork
 from diagnose.problems.outputs import LoadedNetwork
 
 

@@ -21,8 +21,8 @@ from diagnose.imaging.reading import Reading
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.gate.gate import Gate
 from diagnose.learning.head import Head
-from diagnose.learning.model import Model, network_weights
-from diagnose.learning.networks import Network, as_input
+from diagnose.learning.model import Model
+from diagnose.learning.networks import Network, as_input, network_weights
 from diagnose.problems import migrations
 from diagnose.problems.networks import ProblemNetwork, stored_fields
 from diagnose.problems.outputs import OutputFormat

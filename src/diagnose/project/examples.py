@@ -9,24 +9,20 @@ from diagnose.base.errors import UserError
 from diagnose.base.text import counted
 from diagnose.data.dataset import Corpus, KnownLabels
 from diagnose.imaging.ids import id_array
-from diagnose.learning.head import ClassificationWithOod
-from diagnose.learning.model import ROUND_TASKS
 from diagnose.problems.annotations import Annotation
-from diagnose.problems.multilabel.head import FindingsWithOod
+from diagnose.problems.classification.head import ClassHead
+from diagnose.problems.multilabel.head import FindingsHead
 from diagnose.problems.outputs import answer_of
 from diagnose.project.state import State
 from diagnose.project.storage.index.series import PREVIEW
 from diagnose.project.storage.index.thumbnails import Thumbnails
+from diagnose.tasks.pipeline import ROUND_TASKS
 
 
-def task_of(state: State) -> ClassificationWithOod:
+def task_of(state: State) -> ClassHead:
     """In segmentation this is the task of telling junk, with one class for all that has a mask."""
     settings = state.settings
-    return (
-        ClassificationWithOod(1)
-        if settings.task == "segmentation"
-        else ROUND_TASKS[settings.task](len(settings.classes))
-    )
+    return ClassHead(1) if settings.task == "segmentation" else ROUND_TASKS[settings.task](len(settings.classes))
 
 
 def thumbnails_of(state: State, size: int | None = None) -> Thumbnails:
@@ -52,7 +48,7 @@ def corpus_of(state: State) -> Corpus:
 
 def answers_of(state: State, labels: Mapping[str, Annotation]) -> KnownLabels:
     task, given = task_of(state), labels.values()
-    if isinstance(task, FindingsWithOod):
+    if isinstance(task, FindingsHead):
         sets = [each.present for each in given], [each.absent for each in given]
         targets = task.targets_of_sets(*sets, state.settings.classes)
     elif state.settings.task == "segmentation":

@@ -17,7 +17,7 @@ from diagnose.learning.gate.gate import Gate
 from diagnose.learning.model import Model
 from diagnose.learning.predictor import Predictor, oldest_format
 from diagnose.problems.classification.learning_curve import Folded, learning_curve
-from diagnose.problems.multilabel.head import FindingsWithOod
+from diagnose.problems.multilabel.head import FindingsHead
 from diagnose.problems.scores import AnyScored, Scored, ScoredFindings
 from diagnose.problems.segmentation.model import MaskModel, barred_by
 from diagnose.problems.segmentation.network.segmenter import Segmenter
@@ -130,7 +130,7 @@ class ProjectModel:
     @cached_property
     def thresholds(self) -> list[float] | None:
         """Of the findings. They are set on held-out training labels, and never on the test set."""
-        if not isinstance(task := self.steps.head, FindingsWithOod):
+        if not isinstance(task := self.steps.head, FindingsHead):
             return None
         logits = self.held_out_logits
         return [0.5] * task.classes if logits is None else task.thresholds(logits, self.answers.targets)

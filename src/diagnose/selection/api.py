@@ -1,5 +1,6 @@
 """Selection from arrays, for notebooks and other programs."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 
 from diagnose.base.devices import resolve_device
 from diagnose.base.errors import UserError
+from diagnose.learning.head import sigmoid_doubt
 from diagnose.selection.batch import Batch, Picks
 from diagnose.selection.embedding import Embedding, as_tensor
 from diagnose.selection.registry import strategy_class
@@ -54,6 +56,8 @@ def select(
     codes = None if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
     per_image = [None if values is None else as_tensor(values).to(pool.device) for values in (p_id, is_id, codes)]
     inputs = Inputs(pool, query, private, labeled, *per_image)  # type: ignore[arg-type]
+    if inputs.has_findings and labeled.labels is not None:
+        inputs = replace(inputs, measure_doubt=sigmoid_doubt, subject="findings")
     batch = Batch(len(pool), int(budget), seed, pool=pool, groups=codes, group_cap=group_cap)
     if not batch.full:
         strategy.pick(inputs, batch, strategy.build_kernel(inputs))

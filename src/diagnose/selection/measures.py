@@ -48,7 +48,8 @@ class InformationMeasure(Strategy):
 
     def pick(self, inputs: Inputs, batch: Batch, kernel: Kernel) -> None:
         sets = self.sets(inputs)
-        like = ["like the ID labels"] * bool(len(sets.query)) + ["unlike the OOD labels"] * bool(len(sets.private))
+        phrases = {"like the ID labels": sets.query, "unlike the OOD labels": sets.private}
+        like = [phrase for phrase, labels in phrases.items() if len(labels)]
         reason = ", ".join([*like, "adds to the other picks"])
         if len(sets.query) or self.uses_private:
             if self.settings.engine == "submodlib":

@@ -8,6 +8,7 @@ import torch
 
 from diagnose.base.devices import free_bytes
 from diagnose.data.dataset import Dataset
+from diagnose.learning.head import Head
 from diagnose.learning.model import Outputs
 from diagnose.selection.batch import Batch
 from diagnose.selection.embedding import Embedding, as_tensor
@@ -34,6 +35,7 @@ def gather_inputs(
     outputs: Outputs | None,
     device: torch.device,
     *,
+    head: Head,
     p_id: np.ndarray | None = None,
     is_id: np.ndarray | None = None,
     is_first_batch: bool = False,
@@ -44,22 +46,34 @@ def gather_inputs(
     storage = None if outputs is None else _placed(as_tensor(outputs.features), device)
 
     def embedding(ids: np.ndarray, targets: np.ndarray | None = None) -> Embedding:
-        labels = None if targets is None else np.array(targets)
-        if outputs is None:
-            return Embedding.from_features(torch.zeros(len(ids), 1, device=device), labels)
-        rows = outputs.rows(ids)
-        if wants_logits:
-            if labels is None and dataset.labeled.targets.ndim == 2:  # each output is a yes or no
-                labels = (outputs.logits[rows] > 0).astype(np.int64)
-            return Embedding.from_gradients(storage, outputs.logits[rows], labels, rows=rows, device=device)
-        return Embedding.from_features(storage, labels, rows=rows, device=device)
+        targets = None if targets is None else np.array(targets)
+        rows = None if outputs is None else outputs.rows(ids)
+        logits = np.zeros((len(ids), head.outputs), np.float32) if outputs is None else outputs.logits[rows]
+        logits, labels = head.as_classifier(logits, targets)
+        if outputs is not None and wants_logits:
+            return Embedding.from_gradients(storage, logits, labels, rows=rows, device=device)
+        features = torch.zeros(len(ids), 1, device=device) if outputs is None else storage
+        return Embedding.from_features(features, None if targets is None else labels, rows=rows, device=device)
 
-    labeled = [embedding(part.ids, part.targets) for part in (dataset.query, dataset.private, dataset.labeled)]
-    per_image = [
-        None if values is None else torch.tensor(values, device=device)
-        for values in (p_id, is_id, dataset.pool_series, doubt)
-    ]
-    return Inputs(embedding(dataset.pool), *labeled, *per_image[:3], is_first_batch, per_image[3])  # type: ignore[arg-type, call-arg]
+    def per_image(values: np.ndarray | None) -> torch.Tensor | None:
+        return None if values is None else torch.tensor(values, device=device)
+
+    if outputs is not None and Need.PROBABILITIES in strategy.needs and not head.has_probabilities:
+        pool_logits = torch.tensor(outputs.logits[outputs.rows(dataset.pool)])
+        doubt = head.doubt(pool_logits, torch.tensor(dataset.labeled.targets)).numpy()
+    return Inputs(
+        pool=embedding(dataset.pool),
+        query=embedding(dataset.query.ids, dataset.query.targets),
+        private=embedding(dataset.private.ids, dataset.private.targets),
+        labeled=embedding(dataset.labeled.ids, dataset.labeled.targets),
+        p_id=per_image(p_id),
+        is_id=per_image(is_id),
+        groups=per_image(dataset.pool_series),
+        is_first_batch=is_first_batch,
+        doubt=per_image(doubt),
+        measure_doubt=head.doubt,
+        subject=head.subject,
+    )
 
 
 def _placed(features: torch.Tensor, device: torch.device) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """What a strategy is given, and what it must do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Flag, auto
 from typing import ClassVar
@@ -8,8 +9,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from diagnose.learning.head import ClassificationWithOod
-from diagnose.problems.multilabel.head import doubt_of_findings
+from diagnose.learning.head import softmax_doubt
 from diagnose.selection.batch import Batch
 from diagnose.selection.embedding import Embedding
 from diagnose.selection.settings import SelectionSettings
@@ -41,7 +41,9 @@ class Inputs:
     is_id: Tensor | None = None
     groups: Tensor | None = None  # one number for all images of a series
     is_first_batch: bool = False  # the labels were brought along, so they do not show what the pool holds
-    doubt: Tensor | None = None  # of a network of masks, from 0 to 1; NaN for the pool images that it has not seen
+    doubt: Tensor | None = None  # from 0 to 1, where the probabilities do not show it; NaN for an image that has none
+    measure_doubt: Callable[[Tensor, Tensor], Tensor] = softmax_doubt  # otherwise, from logits and the labels of L
+    subject: str = "class"  # completes "the model is unsure of its ..."
 
     @property
     def has_findings(self) -> bool:
@@ -60,15 +62,13 @@ class Inputs:
         return self.log_probabilities.exp()
 
     def uncertainty(self, members: Tensor) -> Tensor:
-        """How unsure the model is of these pool images' classes, from 0 to 1."""
+        """How unsure the model is of these pool images' answers, from 0 to 1."""
         assert self.pool.logits is not None, "the strategy must declare Need.PROBABILITIES"
         if self.doubt is not None:
             relative = self.doubt / self.doubt.nan_to_num().max().clamp(min=1e-9)
             return relative[members].nan_to_num(float(relative.nanmedian().nan_to_num()))
-        if self.has_findings and self.labeled.labels is not None:
-            return doubt_of_findings(self.pool.logits[members], self.labeled.labels)
-        task = ClassificationWithOod.with_outputs(self.pool.logits.shape[1])
-        return task.uncertainty(self.pool.logits[members])
+        labels = torch.empty(0) if self.labeled.labels is None else self.labeled.labels
+        return self.measure_doubt(self.pool.logits[members], labels)
 
 
 class Strategy(ABC):

@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 
 from diagnose.cli.doctor import installation
 from diagnose.cli.doctor.devices import check_results
-from diagnose.learning.fitting import Stepper
+from diagnose.learning.stepping import Stepper
 from diagnose.selection.kernel import Factors
 from diagnose.service.connection import free_port
 from helpers import ROOT, cli, run

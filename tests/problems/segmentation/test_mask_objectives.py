@@ -13,9 +13,9 @@ from diagnose.imaging.stacks import split_series
 from diagnose.learning.mask_settings import MaskSettings
 from diagnose.learning.objectives.mean_teacher import MeanTeacher
 from diagnose.learning.objectives.supervised import Supervised
-from diagnose.problems.segmentation.head import Outlining
+from diagnose.problems.segmentation.head import MaskHead
 from diagnose.problems.segmentation.network.fitting import train_segmenter
-from diagnose.problems.segmentation.network.segmenter import Outliner
+from diagnose.problems.segmentation.network.segmenter import MaskPredictor
 
 ROWS, CPU = torch.arange(2), torch.device("cpu")
 
@@ -26,7 +26,7 @@ def teacher_of_thresholds(warm_up):
     nn.init.zeros_(network.weight)
     network.bias.data = torch.tensor([0.0, 0, 1])
     white = torch.full((2, 3, 9, 9), 255, dtype=torch.uint8)
-    plain = Supervised(network, Outlining(3), white, torch.ones(2, 9, 9, dtype=torch.uint8))
+    plain = Supervised(network, MaskHead(3), white, torch.ones(2, 9, 9, dtype=torch.uint8))
     return MeanTeacher(plain, torch.zeros_like(white), warm_up), plain, network
 
 
@@ -38,7 +38,7 @@ def test_the_teacher_joins_after_the_warm_up_with_a_labelled_box_in_each_pool_im
     loss, _ = objective(ROWS)
     is_white = seen[-1][:, 0] == 1
     assert is_white.sum((1, 2)).tolist() == [81, 81, 36]
-    assert loss == Outlining(3).loss(network(seen[-1]), torch.where(is_white, 1, 2))
+    assert loss == MaskHead(3).loss(network(seen[-1]), torch.where(is_white, 1, 2))
 
 
 def test_the_teacher_follows_the_network_by_a_running_average():
@@ -86,5 +86,5 @@ def test_volumes_are_learnt_with_the_pool(tmp_path, objective):
 
     one, other, unseen = trained(Balls(tmp_path, [2, 3])), trained(Balls(tmp_path, [4, 5])), Balls(tmp_path, [6])
     assert any(not np.array_equal(values, other.weights[name]) for name, values in one.weights.items())
-    found, truth = Outliner.of(one, CPU).outline(*unseen.open(0)), unseen.mask(0, None)
+    found, truth = MaskPredictor.of(one, CPU).outline(*unseen.open(0)), unseen.mask(0, None)
     assert 2 * (found & truth).sum() / (found.sum() + truth.sum()) > 0.85

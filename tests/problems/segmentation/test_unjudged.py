@@ -13,7 +13,7 @@ from diagnose.imaging.masks.plan import MaskPlan
 from diagnose.learning.objectives.augmentation import augment
 from diagnose.learning.objectives.mean_teacher import MeanTeacher
 from diagnose.learning.objectives.supervised import Supervised
-from diagnose.problems.segmentation.head import Outlining
+from diagnose.problems.segmentation.head import MaskHead
 from diagnose.problems.segmentation.network import planning
 from diagnose.problems.segmentation.network.patches import PatchSupervised
 
@@ -31,20 +31,20 @@ def test_the_loss_is_monais_on_the_judged_voxels_alone(sides):
     is_judged = targets != UNJUDGED
     oracle = DiceCELoss(include_background=False, to_onehot_y=True, softmax=True, batch=True)
     expected = oracle(outputs.movedim(1, 0)[:, is_judged][None], targets[is_judged][None, None])
-    found = Outlining(3).loss(outputs, targets)
+    found = MaskHead(3).loss(outputs, targets)
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(*(torch.autograd.grad(each, outputs) for each in (found, expected)))
 
 
 def test_a_batch_with_nothing_judged_teaches_nothing():
     outputs = logits(2, 3, 4, 4)
-    loss = Outlining(3).loss(outputs, torch.full((2, 4, 4), UNJUDGED))
+    loss = MaskHead(3).loss(outputs, torch.full((2, 4, 4), UNJUDGED))
     assert loss.item() == pytest.approx(0, abs=1e-6) and not torch.autograd.grad(loss, outputs)[0].any()
 
 
 def test_an_unjudged_class_counts_with_its_masks_background():
     older, newer = np.array([[0, 0, 1]], np.uint8), np.array([[0, 2, 1]], np.uint8)
-    task, outputs = Outlining.of(3, [(2,), ()]), logits(2, 3, 1, 3)
+    task, outputs = MaskHead.of(3, [(2,), ()]), logits(2, 3, 1, 3)
     found = task.loss(outputs, torch.tensor(np.stack([task.targets(older, (2,)), task.targets(newer, ())])).long())
 
     old, new = outputs.softmax(1)[:, :, 0]
@@ -58,7 +58,7 @@ def test_an_unjudged_class_counts_with_its_masks_background():
 
 def test_the_teachers_pasted_box_stays_as_unjudged_as_it_was():
     """The labelled images are white and hide class 1 in their background. The teacher calls the black pool class 2."""
-    network, task = nn.Conv2d(3, 3, 1), Outlining.of(3, [(1,)])
+    network, task = nn.Conv2d(3, 3, 1), MaskHead.of(3, [(1,)])
     nn.init.zeros_(network.weight)
     network.bias.data = torch.tensor([0.0, 0, 1])
     white = torch.full((2, 3, 9, 9), 255, dtype=torch.uint8)
@@ -78,8 +78,8 @@ def test_augmentation_moves_targets_and_makes_no_new_ones():
 
 def patches_of(mask, patch):
     image = torch.randint(256, (1, *mask.shape), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-    targets = torch.tensor(Outlining(2).targets(mask, ()))
-    return PatchSupervised(nn.Identity(), Outlining(2), [image] * 2, [targets] * 2, MaskPlan(patch, [1.0] * 3), False)
+    targets = torch.tensor(MaskHead(2).targets(mask, ()))
+    return PatchSupervised(nn.Identity(), MaskHead(2), [image] * 2, [targets] * 2, MaskPlan(patch, [1.0] * 3), False)
 
 
 def test_every_patch_of_a_sparsely_judged_volume_holds_judged_voxels():
@@ -94,7 +94,7 @@ def test_patches_and_pictures_are_cut_at_the_same_places_in_bf16():
     mask = np.random.default_rng(0).integers(2, size=(12, 20, 200), dtype=np.uint8)
     patches = patches_of(mask, [8, 16, 160])
     pictures = Supervised(
-        nn.Identity(), Outlining(2), patches.images[0][0].view(4, 3, 20, 200), patches.targets[0][:4], ["tilt", "zoom"]
+        nn.Identity(), MaskHead(2), patches.images[0][0].view(4, 3, 20, 200), patches.targets[0][:4], ["tilt", "zoom"]
     )
 
     def cut(in_bf16):

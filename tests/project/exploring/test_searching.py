@@ -12,7 +12,7 @@ from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning import projection
 from diagnose.learning.activation_maps import ActivationMaps
 from diagnose.learning.encoders.architectures import make_encoder
-from diagnose.learning.networks import LinearHead, Network, StagesHead, as_input, stage_means
+from diagnose.learning.networks import AllStagesLayer, LastStageLayer, Network, as_input, stage_means
 from diagnose.learning.predictor import Predictor
 from helpers import TINY_ENCODER, cosine, rows, slices
 
@@ -110,7 +110,7 @@ def test_the_nearest_labels_are_of_other_patients(clinic):
 def test_the_parts_of_a_heat_map_add_up_to_the_heads_own_margin(grid, stack):
     torch.manual_seed(0)
     encoder = make_encoder("resnet18-small", 16).eval()
-    head = StagesHead(sum(encoder.widths), 4, grid) if grid else LinearHead(encoder.widths[-1], 4)
+    head = AllStagesLayer(sum(encoder.widths), 4, grid) if grid else LastStageLayer(encoder.widths[-1], 4)
     pixels = np.random.default_rng(0).integers(256, size=(4, 16, 16, 3 * stack), dtype=np.uint8)
     parts = ActivationMaps(Network(encoder, head), 3, pixels[1:]).parts(pixels[0], 1)
     with torch.no_grad():

@@ -11,7 +11,7 @@ from diagnose.base.devices import gpu_fault, resolve_device
 from diagnose.base.progress import working
 from diagnose.cli.doctor.checks import CheckResult
 from diagnose.cli.doctor.trials import CPU, SHORT, selection_trial, training_trial
-from diagnose.learning.fitting import resolve_precision
+from diagnose.learning.stepping import resolve_precision
 
 _CPU_BUILDS = "https://download.pytorch.org/whl/cpu"
 _REINSTALL = "Install torch and torchvision again, as https://pytorch.org/get-started/locally says for this machine."

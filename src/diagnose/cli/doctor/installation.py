@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from diagnose.base.environment import default_cache, offline
 from diagnose.base.errors import UserError
 from diagnose.cli.doctor.checks import CheckResult
-from diagnose.learning.settings import DEFAULT_PRETRAINED
+from diagnose.learning.encoders.names import DEFAULT_PRETRAINED
 from diagnose.service.connection import is_reachable, service_address
 
 _LITTLE_SPACE = 2 << 30

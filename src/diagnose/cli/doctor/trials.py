@@ -1,23 +1,26 @@
 """A small selection and a small training on a device, each against a reference on the CPU."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from diagnose.data.phantom import AXIAL, phantom_slice
-from diagnose.learning.encoders.architectures import make_network
-from diagnose.learning.fitting import Recipe, seeded
-from diagnose.learning.head import TASKS
-from diagnose.learning.networks import Network, to_tensor
-from diagnose.learning.trainer import train_network
+from diagnose.learning.encoders.architectures import make_encoder
+from diagnose.learning.fitting import fit
+from diagnose.learning.head import PlainHead
+from diagnose.learning.networks import seeded, to_tensor
+from diagnose.learning.objectives.supervised import Supervised
+from diagnose.learning.settings import LearnerSettings
+from diagnose.problems.registry import DEFAULT_PROBLEM, problem_named
 from diagnose.selection.api import select
 from diagnose.selection.embedding import Embedding
 
 CPU = torch.device("cpu")
-SHORT = Recipe("sgd", 1e-4, epochs=2, batch_size=20, cosine=True)  # at a higher rate, rounding errors grow
+# At a higher rate, rounding errors grow.
+SHORT = LearnerSettings(name="scratch", encoder="resnet18-small", learning_rate=1e-4, epochs=2, precision="fp32")
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Trial:
 def selection_trial(
     strategy: str, device: torch.device, pool: int = 600, labels: int = 30, **settings: object
 ) -> Trial:
-    """The sum of the picks' gains in float32 on the device, against the plain path's in float64 on the CPU.
+    """Returns how far the sum of the picks' gains in float32 on the device is from the plain path's in float64.
 
     The picks themselves may differ, where two are nearly tied.
     """
@@ -44,8 +47,8 @@ def selection_trial(
 
         def embedded(count: int, targets: np.ndarray | None = None) -> Embedding:
             features = random.normal(0.3, 1, (count, len(head)))
-            given = (torch.tensor(values, dtype=dtype, device=where) for values in (features, features @ head / 3))
-            return Embedding.from_gradients(next(given), next(given), targets)
+            logits = torch.tensor(features @ head / 3, dtype=dtype, device=where)
+            return Embedding.from_gradients(torch.tensor(features, dtype=dtype, device=where), logits, targets)
 
         query, private = embedded(labels, np.arange(labels) % 3), embedded(labels // 2, np.full(labels // 2, 3))
         candidates = embedded(pool)
@@ -56,30 +59,35 @@ def selection_trial(
     return Trial(abs(total_gain(device, torch.float32, **settings) - reference) / abs(reference), 1e-3)
 
 
-def training_trial(device: torch.device, recipe: Recipe = SHORT, task: str = "classification") -> Trial:
-    """How the outputs move in a few steps on the device, against plain fp32 steps on the CPU without oneDNN."""
+def training_trial(device: torch.device, settings: LearnerSettings = SHORT, task: str = DEFAULT_PROBLEM.name) -> Trial:
+    """Returns how far a few steps on the device are from plain fp32 steps on the CPU without oneDNN."""
+    rules = problem_named(task).few_labels
+    assert rules is not None
+    head = rules.head(3)
     with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
-        reference = _movement(CPU, replace(recipe, precision="fp32", replayed_encoder=None), task)
-    error = float((_movement(device, recipe, task) - reference).norm() / reference.norm())
+        reference = _movement(CPU, settings.changed(precision="fp32", cuda_graph=False), head)
+    error = float((_movement(device, settings, head) - reference).norm() / reference.norm())
     # Rounding flips some ReLUs, and a GPU convolves in TF32. A step that is lost or stale costs far more.
-    return Trial(error, 0.3 if recipe.precision == "bf16" or task == "segmentation" else 0.15)
+    return Trial(error, 0.3 if settings.precision == "bf16" or head.dense else 0.15)
 
 
-def _movement(device: torch.device, recipe: Recipe, task_name: str) -> Tensor:
-    random, task = np.random.default_rng(0), TASKS[task_name](3)
+def _movement(device: torch.device, settings: LearnerSettings, head: PlainHead) -> Tensor:
+    """The change in a new network's outputs."""
+    random = np.random.default_rng(0)
     labels = np.arange(50) % 3  # so the last batch is smaller than the others
     drawn = [phantom_slice(int(label), AXIAL, random, 16) for label in labels]
     slices, masks = map(np.stack, zip(*drawn, strict=True))
     images = np.repeat(slices[..., None], 3, 3)
+    targets = torch.tensor(masks if head.dense else labels, device=device)
     with seeded(0, device):
-        network = make_network("dense-unet-small" if task.dense else "resnet18-small", task, 16)
+        network = head.network(make_encoder("dense-unet-small" if head.dense else settings.encoder_name, 16))
         before = _outputs(network, images)
-        given = {"images": images, "targets": masks if task.dense else labels, "pool": None}
-        trained, _ = train_network(network, task, recipe, **given, device=device)  # type: ignore[arg-type]
+        supervised = Supervised(network, head, to_tensor(images, device), targets)
+        trained = fit(supervised, settings.with_defaults(weight_decay=0.0), device).network
     return _outputs(trained, images) - before
 
 
-def _outputs(network: Network, images: np.ndarray) -> Tensor:
+def _outputs(network: nn.Module, images: np.ndarray) -> Tensor:
     """On the CPU, and with the batch's own statistics, so that only what the steps did to the weights shows."""
     with torch.no_grad():
         return copy.deepcopy(network).to(CPU).train()(to_tensor(images, CPU) / 255)

@@ -44,7 +44,7 @@ class Division:
     units: int
 
 
-def from_arrays(source: ArraySource, segmentation: bool) -> Collection:
+def from_arrays(source: ArraySource, with_masks: bool) -> Collection:
     """A volume is one `frame` of one `patient`, where the file has those columns."""
     present = [split for split in SPLITS if source.size(split)]
 
@@ -53,8 +53,8 @@ def from_arrays(source: ArraySource, segmentation: bool) -> Collection:
         return np.concatenate([read(split, name) for split in present])
 
     images = joined("images")
-    targets = joined("masks" if segmentation else "labels")
-    if segmentation and (
+    targets = joined("masks" if with_masks else "labels")
+    if with_masks and (
         targets.shape != images.shape[:3]
         or targets.dtype.kind not in "biu"
         or not 0 <= targets.min() < targets.max() < 255
@@ -67,9 +67,9 @@ def from_arrays(source: ArraySource, segmentation: bool) -> Collection:
     # Splits may number their patients apart, and the file has divided them already.
     patients = codes(splits, joined(group)) if group else np.arange(len(images))
     units = np.arange(len(images))
-    if segmentation and group:
+    if with_masks and group:
         units = codes(patients, joined("frame")) if source.has("frame") else patients
-    labels = None if segmentation else targets
+    labels = None if with_masks else targets
     return Collection(
         splits, units, patients, labels, int(targets.max()) + 1, lambda rows: (images[rows], targets[rows])
     )

@@ -1,4 +1,4 @@
-"""Encoders by name, and networks from an encoder and a task."""
+"""Encoders by name."""
 
 from pathlib import Path
 from typing import Any
@@ -6,32 +6,26 @@ from typing import Any
 from diagnose.learning.encoders.dense_unet import DenseEncoder
 from diagnose.learning.encoders.encoder import Encoder, JoinedEncoder, ResNet18, TimmEncoder
 from diagnose.learning.encoders.hugging_face import HuggingFaceEncoder
-from diagnose.learning.encoders.names import Kind, kind_of, parts_of
+from diagnose.learning.encoders.names import SCRATCH_WIDTHS, UNET_WIDTHS, Kind, kind_of, parts_of
 from diagnose.learning.encoders.own import OwnEncoder
 from diagnose.learning.encoders.weights import Blueprints, Pretrained
-from diagnose.learning.head import Head
-from diagnose.learning.networks import Network
-from diagnose.learning.settings import SCRATCH_WIDTHS, UNET_WIDTHS
 
 
 def make_encoder(
     name: str, size: int, pretrained: Pretrained | None = None, blueprints: Blueprints | None = None
 ) -> Encoder:
-    """The one registry. With `blueprints` in place of `pretrained`, it has the right shape and is ready for weights."""
+    """Returns the encoder of this name. With `blueprints` in place of `pretrained`, it is only ready for weights."""
     if name in UNET_WIDTHS:
         return DenseEncoder(UNET_WIDTHS[name])
     if name in SCRATCH_WIDTHS:
         return ResNet18(SCRATCH_WIDTHS[name], size)
-    names = parts_of(name)
-    found: list[Any] = list(pretrained.parts) if pretrained else [None] * len(names)
-    plans: list[Any] = blueprints or [None] * len(names)
-    parts = [_make_part(part, size, files, plan) for part, files, plan in zip(names, found, plans, strict=True)]
+    parts = [
+        _make_part(
+            part, size, pretrained.parts[index] if pretrained else None, blueprints[index] if blueprints else None
+        )
+        for index, part in enumerate(parts_of(name))
+    ]
     return parts[0] if len(parts) == 1 else JoinedEncoder(parts)
-
-
-def make_network(name: str, task: Head, size: int, pretrained: Pretrained | None = None) -> Network:
-    encoder = make_encoder(name, size, pretrained)
-    return Network(encoder, task.head(encoder.widths))
 
 
 def _make_part(name: str, size: int, pretrained: Pretrained | None, blueprint: dict[str, Any] | None) -> Encoder:

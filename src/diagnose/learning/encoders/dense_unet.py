@@ -1,4 +1,4 @@
-"""The Dense U-Net of the Variance-Aware Training paper."""
+"""The encoder of the Dense U-Net in the Variance-Aware Training paper."""
 
 import torch
 from torch import Tensor, nn
@@ -38,20 +38,3 @@ class DenseEncoder(Encoder):
             maps.append(level(current))
             current = F.max_pool2d(maps[-1], 2, ceil_mode=True)
         return maps
-
-
-class DenseDecoder(nn.Module):
-    """Logits at the resolution of the encoder's first stage."""
-
-    def __init__(self, widths: list[int], classes: int) -> None:
-        super().__init__()
-        self.levels = nn.ModuleList(
-            DenseBlock(deep + skip, skip) for deep, skip in zip(widths[::-1], widths[-2::-1], strict=False)
-        )
-        self.classify = nn.Conv2d(widths[0], classes, 1)
-
-    def forward(self, maps: list[Tensor]) -> Tensor:
-        current = maps[-1]
-        for level, skip in zip(self.levels, maps[-2::-1], strict=True):
-            current = level(torch.cat([F.interpolate(current, skip.shape[2:]).to(skip.dtype), skip], 1))
-        return self.classify(current)

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from diagnose.base.errors import UserError
-from diagnose.learning.encoders.weights import Pretrained
 
 
 class Encoder(nn.Module):
@@ -45,10 +44,11 @@ def over_slices(forward: Callable[[Any, Tensor], list[Tensor]]) -> Callable[[Any
 
     @wraps(forward)
     def pooled(encoder: Any, images: Tensor) -> list[Tensor]:
-        if (slices := images.shape[1] // 3) < 2:
+        slices = images.shape[1] // 3
+        if slices < 2:
             return forward(encoder, images)
-        each = images.reshape(-1, 3, *images.shape[2:]).contiguous(memory_format=torch.channels_last)
-        return [stage.unflatten(0, (-1, slices)).mean(1) for stage in forward(encoder, each)]
+        singles = images.reshape(-1, 3, *images.shape[2:]).contiguous(memory_format=torch.channels_last)
+        return [stage.unflatten(0, (-1, slices)).mean(1) for stage in forward(encoder, singles)]
 
     return pooled
 
@@ -63,7 +63,8 @@ class ResNet18(Encoder):
         super().__init__()
         self.widths = [width, width, 2 * width, 4 * width, 8 * width]
         stem = convolution(3, width, 3, 1) if size <= 64 else convolution(3, width, 7, 2)
-        self.stages = nn.ModuleList([nn.Sequential(stem, nn.ReLU(True), *[nn.MaxPool2d(3, 2, 1)] * (size > 64))])
+        pooling = [] if size <= 64 else [nn.MaxPool2d(3, 2, 1)]
+        self.stages = nn.ModuleList([nn.Sequential(stem, nn.ReLU(True), *pooling)])
         for before, after in zip(self.widths, self.widths[1:], strict=False):
             self.stages.append(nn.Sequential(_Block(before, after), _Block(after, after)))
 
@@ -97,17 +98,17 @@ class TimmEncoder(Encoder):
     deviation: Tensor
 
     def __init__(
-        self, name: str, size: int, weights: str | None = None, described: dict[str, Any] | None = None
+        self, name: str, size: int, weights: str | None = None, hub_config: dict[str, Any] | None = None
     ) -> None:
-        """`described` is what the config.json of a model outside timm's own list says of it."""
+        """`hub_config` is what the config.json of a model outside timm's own list says of it."""
         import timm
         from safetensors import SafetensorError
 
         super().__init__()
         if not timm.is_model(name):
             raise UserError(f"timm has no model {name!r}.")
-        config = vars(timm.get_pretrained_cfg(name)) | (described["pretrained_cfg"] if described else {})
-        options: dict[str, Any] = dict(described["model_args"]) if described else {}
+        config = vars(timm.get_pretrained_cfg(name)) | (hub_config["pretrained_cfg"] if hub_config else {})
+        options: dict[str, Any] = dict(hub_config["model_args"]) if hub_config else {}
         options.pop("num_classes", None)
         if config["fixed_input_size"]:
             options["img_size"] = size
@@ -128,10 +129,6 @@ class TimmEncoder(Encoder):
                 f"{name} does not work at {size} px with the weights {weights} ({str(error).splitlines()[0]}). "
                 "Check the encoder's name, its weights and the input size."
             ) from None
-
-    @classmethod
-    def load(cls, pretrained: Pretrained) -> "TimmEncoder":
-        return cls(pretrained.name, pretrained.size, pretrained.path)
 
     @over_slices
     def forward(self, images: Tensor) -> list[Tensor]:

@@ -6,6 +6,9 @@ from pathlib import Path, PurePath
 
 from diagnose.base.errors import UserError
 
+DEFAULT_PRETRAINED = "resnet18.a1_in1k"
+SCRATCH_WIDTHS = {"resnet18": 64, "resnet18-small": 16}
+UNET_WIDTHS = {"dense-unet": 16, "dense-unet-small": 4}
 JOIN = "+"
 _HUB_PREFIX = re.compile(r"^(https://huggingface\.co/|hf[-_]hub:|hf:)")
 _OWN = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<function>\w+)")

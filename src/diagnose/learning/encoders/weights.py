@@ -42,7 +42,7 @@ class Pretrained:
             path = locate_weights(name, folder)
             return cls(name, size, _digest(path, stamp(path)), str(path), grid)
         if kind_of(name) is Kind.OWN:
-            from diagnose.learning.encoders.own import find_source, own_digest
+            from diagnose.learning.encoders.own import find_source, own_digest  # imports torch
 
             source = find_source(name, folder)
             return cls(name, size, own_digest(name, source), str(source), grid)
@@ -68,7 +68,7 @@ class Pretrained:
 
     @property
     def key(self) -> str:
-        return f"{self.name}-{self.size}-{self.digest}" + f"-{self.grid}" * (self.grid > 1)
+        return f"{self.name}-{self.size}-{self.digest}-{self.grid}"
 
 
 @cache

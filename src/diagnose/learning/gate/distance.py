@@ -7,7 +7,7 @@ distance is what remains of an image's features once the main ways in which ID i
 import torch
 from torch import Tensor
 
-from diagnose.learning.fitting import seeded
+from diagnose.learning.networks import seeded
 
 FEWEST = 6  # ID images; fewer say nothing of their own spread
 

@@ -13,13 +13,12 @@ import torch
 from torch import Tensor, nn
 
 from diagnose.data.dataset import Dataset
-from diagnose.data.labels import ID_FROM
 from diagnose.imaging.ids import positions
 from diagnose.learning.gate import distance, lookalikes
 from diagnose.learning.networks import unit_rows
 
 SAMPLE = 8000  # pool images that the gate learns from
-LIKELY = ID_FROM
+LIKELY = 0.5  # the P(ID) from which an image counts as ID
 
 _MAX_LABELS = 3000  # of each kind
 _MAX_EXAMPLES = 1000  # ID images that distances are measured from

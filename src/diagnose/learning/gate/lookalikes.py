@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from diagnose.learning.fitting import seeded
+from diagnose.learning.networks import seeded
 
 _AXES = 128
 _BANDWIDTH = 0.5

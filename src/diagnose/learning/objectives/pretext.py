@@ -7,19 +7,21 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from diagnose.learning.encoders.encoder import Encoder
-from diagnose.learning.fitting import Objective
 from diagnose.learning.networks import stage_means
 from diagnose.learning.objectives.augmentation import augment
+from diagnose.learning.objectives.objective import Objective
 from diagnose.learning.settings import Augmentation
 
 
 class Pretext(Objective):
+    """A task whose answers come from the uint8 `images` themselves. Only the encoder is kept afterwards."""
+
     inputs: int = 1  # images that the head sees at once
     outputs: int
 
     def __init__(self, encoder: Encoder, images: Tensor, augmentations: Collection[Augmentation]) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.encoder = self.network = encoder
         self.images = images
         self.size = len(images)
         self.augmentations = set(augmentations)

@@ -1,62 +1,68 @@
 """Plain supervised training."""
 
 from collections.abc import Collection
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from diagnose.learning.fitting import Objective
-from diagnose.learning.head import Head
+from diagnose.learning.head import BaseHead
 from diagnose.learning.networks import Network
 from diagnose.learning.objectives.augmentation import augment
+from diagnose.learning.objectives.objective import Objective
 from diagnose.learning.settings import Augmentation
+
+ImageTensors = Tensor | list[Tensor]  # a list where they differ in shape, as volumes do
 
 
 class Supervised(Objective):
-    """`images` is uint8 [n, 3, h, w]."""
+    """The head's loss on the labelled images, which are uint8 [n, 3, h, w]. Other objectives add to it."""
+
+    network: Network
 
     def __init__(
         self,
         network: Network,
-        task: Head,
+        head: BaseHead,
         images: Tensor,
         targets: Tensor,
         augmentations: Collection[Augmentation] = (),
     ) -> None:
         super().__init__()
-        self.network, self.task, self.augmentations = network, task, augmentations
-        self.images = images
-        self.targets = targets
-        self.size = len(images)
+        self.network, self.head, self.augmentations = network, head, augmentations
+        self.images, self.targets, self.size = images, targets, len(images)
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         images, targets = self.batch(rows)
         return self.judge(self.network(images), targets)
 
     def batch(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        targets = self.targets[rows].long()
-        images, masks = augment(self.images[rows] / 255, self.augmentations, targets if self.task.dense else None)
+        """Returns these labelled images, augmented, and their targets."""
+        targets = self.targets[rows]
+        images, masks = augment(
+            self.images[rows] / 255, self.augmentations, targets.long() if self.head.dense else None
+        )
         return images, targets if masks is None else masks
 
-    def with_pool(self, pool: Any) -> Any:
-        """The labelled images, and after them the pool's."""
+    def with_pool(self, pool: ImageTensors) -> ImageTensors:
+        """Returns the labelled images, and after them the pool's."""
+        assert isinstance(pool, Tensor)
         return torch.cat([self.images, pool])
 
-    def augmented(self, images: Any, rows: Tensor) -> Tensor:
-        """Some of these other `images`, treated as the labelled ones are."""
+    def augmented(self, images: ImageTensors, rows: Tensor) -> Tensor:
+        """Returns some of these other `images`, treated as the labelled ones are."""
         return augment(images[rows] / 255, self.augmentations)[0]
 
     def judge(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = at_resolution(outputs, targets)
+        """Returns the loss, and the number of right answers. No mask counts as right."""
+        outputs = at_resolution(outputs, targets.shape[1:])
         with torch.no_grad():
-            right = outputs.new_zeros(()) if self.task.dense else self.task.hits(outputs, targets).sum()
-        return self.task.loss(outputs, targets), right
+            right = outputs.new_zeros(()) if self.head.dense else self.head.hits(outputs, targets).sum()
+        return self.head.loss(outputs, targets), right
 
 
-def at_resolution(outputs: Tensor, targets: Tensor) -> Tensor:
-    """A timm encoder's first stage is smaller than the image, and so are the logits of a mask."""
-    if outputs.ndim == 4 and outputs.shape[2:] != targets.shape[1:]:
-        return F.interpolate(outputs, targets.shape[1:], mode="bilinear")
+def at_resolution(outputs: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Returns the logits of masks at this shape, since a timm encoder's first stage is smaller than the image."""
+    if outputs.ndim == 4 and outputs.shape[2:] != shape:
+        return F.interpolate(outputs, shape, mode="bilinear")
     return outputs

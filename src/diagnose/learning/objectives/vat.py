@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from diagnose.learning.fitting import Objective
-from diagnose.learning.objectives.supervised import Supervised
+from diagnose.learning.objectives.objective import Objective
+from diagnose.learning.objectives.supervised import ImageTensors, Supervised
+from diagnose.learning.settings import LearnerSettings
 
 HIDDEN = 300
 _EPSILON = 1e-6  # keeps the deviation of a constant map, and its gradient, finite
@@ -43,7 +44,7 @@ def _spatial_mean(maps: Tensor) -> Tensor:
 
 
 def fuse(maps: list[Tensor]) -> Tensor:
-    """The fusion block: [n, 2 × channels of all maps]."""
+    """Returns the fusion block's statistics, [n, 2 × channels of all maps]."""
     return torch.cat([_ReversedStatistics.apply(stage) for stage in maps], 1)
 
 
@@ -58,30 +59,27 @@ def sample_auxiliary(rows: Tensor, labeled: int, pool: int) -> tuple[Tensor, Ten
 
 
 class VarianceAware(Objective):
-    """The task's loss plus λ times that of a discriminator, which guesses from both images' statistics whether the
-    auxiliary one is labelled. The encoder gets its gradient reversed. Only `supervised.network` is kept afterwards.
+    """The head's loss plus λ times that of a discriminator, which guesses from both images' statistics whether the
+    auxiliary one is labelled. The encoder gets its gradient reversed. Only the network is kept afterwards.
 
-    Two variants are not the paper's. λ can rise from 0 over `ramp` steps, and the statistics can be `normalised` over
-    the batch, so that the channels with the largest values do not decide alone.
+    Two variants are not the paper's. λ can rise from 0 over `vat_ramp` steps, and `vat_normalised` standardises the
+    statistics over the batch, so that the channels with the largest values do not decide alone.
     """
 
     tally: Tensor  # the discriminator's right guesses, and all its guesses
 
-    def __init__(
-        self,
-        supervised: Supervised,
-        pool: Tensor,
-        strength: float,
-        late: bool = False,
-        ramp: int = 0,
-        normalised: bool = False,
-    ) -> None:
+    def __init__(self, supervised: Supervised, pool: ImageTensors, settings: LearnerSettings) -> None:
         super().__init__()
-        self.supervised, self.size, self.strength = supervised, supervised.size, strength
-        self.ramp, self.normalised, self.steps = ramp, normalised, 0
+        self.supervised, self.network = supervised, supervised.network
+        self.size, self.memory_format = supervised.size, supervised.memory_format
         self.images = supervised.with_pool(pool)
-        self.memory_format = supervised.memory_format
-        self.stages = slice(-1 if late else 0, None)
+        self.strength, self.ramp, self.normalised = (
+            settings.vat_lambda or 0.0,
+            settings.vat_ramp,
+            settings.vat_normalised,
+        )
+        self.stages = slice(-1 if settings.vat_late else 0, None)
+        self.steps = 0
         width = 4 * sum(supervised.network.encoder.widths[self.stages])
         self.discriminator = nn.Sequential(nn.Linear(width, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1))
         self.register_buffer("tally", torch.zeros(2), persistent=False)
@@ -104,8 +102,8 @@ class VarianceAware(Objective):
         strength = self.strength * min(1, self.steps / max(self.ramp, 1))
         return loss + strength * F.binary_cross_entropy_with_logits(guesses, is_labeled.float()), right
 
-    def take_accuracy(self) -> float | None:
-        """The discriminator's, since this was last asked. At λ = 0 it is not trained, and has none."""
+    def take_discriminator_accuracy(self) -> float | None:
+        """At λ = 0 the discriminator is not trained, and has none."""
         right, guesses = self.tally.tolist()
         self.tally.zero_()
         return right / guesses if self.strength else None

@@ -23,9 +23,9 @@ class Classification(Problem):
 
     @property
     def head(self) -> "type[Head]":
-        from diagnose.learning.head import ClassificationWithOod
+        from diagnose.problems.classification.head import ClassHead
 
-        return ClassificationWithOod
+        return ClassHead
 
     @property
     def scoring(self) -> "type[Scoring]":

@@ -7,8 +7,8 @@ import numpy as np
 from diagnose.base.steps import step
 from diagnose.evaluation.forecast import SHARES
 from diagnose.learning.encoders.features import Features
-from diagnose.learning.head import ClassificationWithOod
 from diagnose.learning.linear import fit_linear
+from diagnose.problems.classification.head import ClassHead
 
 _MOST_DRAWS, _LABELS_IN_ALL_DRAWS = 6, 4000
 
@@ -25,7 +25,7 @@ class Folded:
 
 @step("Scoring parts of the labels")
 def learning_curve(
-    task: ClassificationWithOod,
+    task: ClassHead,
     c: float,
     *,
     labeled: Folded,
@@ -39,7 +39,7 @@ def learning_curve(
 
 
 def curve_hits(
-    task: ClassificationWithOod,
+    task: ClassHead,
     c: float,
     labeled: Folded,
     scored: Folded,

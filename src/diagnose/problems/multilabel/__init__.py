@@ -24,9 +24,9 @@ class Multilabel(Problem):
 
     @property
     def head(self) -> "type[Head]":
-        from diagnose.problems.multilabel.head import FindingsWithOod
+        from diagnose.problems.multilabel.head import FindingsHead
 
-        return FindingsWithOod
+        return FindingsHead
 
     @property
     def scoring(self) -> "type[Scoring]":

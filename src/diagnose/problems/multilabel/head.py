@@ -1,40 +1,49 @@
-"""The task of a round in which an image may have several findings, or none."""
+"""The head for items that may have several findings, or none."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from diagnose.learning.head import ClassificationWithOod
-from diagnose.learning.linear import ABSENT_LOGIT, fit_linear
+from diagnose.learning.head import Head, Label, sigmoid_doubt
+from diagnose.learning.linear import ABSENT_LOGIT, fit_binary, fit_ridge
+from diagnose.learning.networks import LinearWeights
 
 UNKNOWN = -1
 _RIDGE = 30.0  # over the setting `probe_c`
 _LEAST_SEPARATION = 0.25  # standard deviations. Leaving one of few positives out makes a head look worse than it is
 
 
-class FindingsWithOod(ClassificationWithOod):
-    """Each output is a yes or no of its own, and the last is OOD. Targets are [n, outputs] of 1, 0 and UNKNOWN."""
+@dataclass(frozen=True)
+class FindingsHead(Head):
+    """Each output is a yes or no of its own. Targets are [n, outputs] of 1, 0 and UNKNOWN."""
 
-    name = "multilabel"
+    positive_weights: Tensor | None = None
+    subject = "findings"
+    are_rivals = False
 
-    def targets_of_sets(
-        self, present: Sequence[Collection[str]], absent: Sequence[Collection[str]], names: Sequence[str]
-    ) -> np.ndarray:
-        """An image of which neither says anything is OOD."""
-        rows = [
-            [*(1 if name in yes else 0 if name in no else UNKNOWN for name in names), int(not yes and not no)]
-            for yes, no in zip(present, absent, strict=True)
-        ]
-        return np.array(rows, np.int64).reshape(-1, self.outputs)
+    def targets(self, labels: Sequence[Label], class_names: Sequence[str]) -> np.ndarray:
+        """A label that says nothing of any finding is OOD."""
+        targets = np.full((len(labels), self.outputs), UNKNOWN, np.int64)
+        for row, label in zip(targets, labels, strict=True):
+            row[:-1] = [1 if name in label.present else 0 if name in label.absent else UNKNOWN for name in class_names]
+            row[-1] = not label.present and not label.absent
+        return targets
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """An image's stratum is its rarest finding, and those with none share one more."""
+        counts = np.where(targets == 1, (targets == 1).sum(0), np.inf)
+        return np.where((targets == 1).any(1), counts.argmin(1), self.outputs)
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """Summed over the findings that are known."""
-        known, truth = (targets != UNKNOWN).float(), (targets == 1).float()
+        """An image's loss is the sum over the findings that are known."""
+        is_known, is_present = (targets != UNKNOWN).float(), (targets == 1).float()
         summed = F.binary_cross_entropy_with_logits(
-            outputs, truth, known, reduction="sum", pos_weight=self.class_weights
+            outputs, is_present, is_known, reduction="sum", pos_weight=self.positive_weights
         )
         return summed / len(outputs)
 
@@ -44,55 +53,46 @@ class FindingsWithOod(ClassificationWithOod):
     def hits(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return ((self.decide(outputs) == targets) | (targets == UNKNOWN)).all(1)
 
-    def balancing_weights(self, targets: np.ndarray) -> Tensor:
-        """Of each finding's positives. The root, since a lone label must not weigh as all the others."""
-        return torch.tensor(((targets == 0).sum(0) + 1) / ((targets == 1).sum(0) + 1)).sqrt().float()
+    def fit_probe(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
+        findings = [_fit_finding(features, column, _RIDGE / c) for column in targets.T[:-1]]
+        slopes, offsets = zip(*findings, fit_binary(features, targets[:, -1], c), strict=True)
+        return LinearWeights(np.array(slopes, np.float32), np.array(offsets, np.float32))
 
-    def strata(self, targets: np.ndarray) -> np.ndarray:
-        """Each image's rarest finding, or else one more number."""
-        counts = np.where(targets == 1, (targets == 1).sum(0), np.inf)
-        return np.where((targets == 1).any(1), counts.argmin(1), self.outputs)
+    def balanced(self, targets: np.ndarray, device: torch.device) -> Self:
+        """Positives weigh the root of the odds against them, since a lone one must not weigh as all the others."""
+        odds = torch.tensor(((targets == 0).sum(0) + 1) / ((targets == 1).sum(0) + 1))
+        return replace(self, positive_weights=odds.sqrt().float().to(device))
 
-    def is_ood(self, logits: np.ndarray) -> np.ndarray:
-        return logits[:, -1] > 0
+    def predictions(self, logits: Tensor) -> Tensor:
+        return logits[:, : self.classes].sigmoid()
 
-    def chances(self, logits: Tensor) -> Tensor:
-        return self.class_logits(logits).sigmoid()
-
-    def fit_head(self, features: np.ndarray, targets: np.ndarray, c: float) -> tuple[np.ndarray, np.ndarray]:
-        fitted = [_fit_finding(features, column, _RIDGE / c) for column in targets.T[:-1]]
-        sides, offsets = fit_linear(features, targets[:, -1], 2, c)
-        weights, biases = zip(*fitted, (sides[1] - sides[0], offsets[1] - offsets[0]), strict=True)
-        return np.array(weights, np.float32), np.array(biases, np.float32)
-
-    def thresholds(self, logits: np.ndarray, targets: np.ndarray) -> list[float]:
-        """For each finding, the probability that flags as many of these images as the readers did."""
+    def thresholds(self, logits: np.ndarray | None, targets: np.ndarray) -> list[float]:
+        """Each finding's threshold flags as many of these images as the readers did."""
+        if logits is None:
+            return [0.5] * self.classes
         thresholds = []
-        for chances, column in zip(self.probabilities(logits).T, targets.T, strict=False):
-            ranked, positives = np.sort(chances[column != UNKNOWN])[::-1], int((column == 1).sum())
+        for probabilities, column in zip(self.predict(logits).T, targets.T, strict=False):
+            ranked = np.sort(probabilities[column != UNKNOWN])[::-1]
+            positives = int((column == 1).sum())
             is_mixed = 0 < positives < len(ranked)
             thresholds.append(float(f"{ranked[positives - 1 : positives + 1].mean():.4g}") if is_mixed else 0.5)
         return thresholds
 
+    def doubt(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return sigmoid_doubt(logits, targets)
 
-def doubt_of_findings(logits: Tensor, labels: Tensor) -> Tensor:
-    """From 0 to 1. A finding counts by how few of the `labels` have it, so that the rare ones are looked after."""
-    chances = logits[:, :-1].double().sigmoid()
-    scarcity = 1 / (1 + (labels[:, :-1] == 1).sum(0).double())
-    return 4 * (chances * (1 - chances)) @ scarcity / scarcity.sum()
+    def as_classifier(self, logits: np.ndarray, targets: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        return logits, (logits > 0).astype(np.int64) if targets is None else targets
 
 
-def _fit_finding(features: np.ndarray, column: np.ndarray, ridge: float) -> tuple[np.ndarray, float]:
+def _fit_finding(features: np.ndarray, column: np.ndarray, penalty: float) -> tuple[np.ndarray, float]:
     """Ridge regression, scaled to log-odds by how well it parts the images that it was not shown."""
-    from sklearn.linear_model import RidgeCV
-
-    rows, truth = features[column != UNKNOWN].astype(float), column[column != UNKNOWN] == 1
-    if truth.all() or not truth.any():
-        return np.zeros(features.shape[1]), -ABSENT_LOGIT if truth.any() else ABSENT_LOGIT
-    fitted = RidgeCV([ridge], scoring="neg_mean_squared_error", store_cv_results=True).fit(rows, truth.astype(float))
-    left_out = fitted.cv_results_[:, 0]
-    means = left_out[truth].mean(), left_out[~truth].mean()
-    deviation = max(float(np.std(left_out - np.where(truth, *means))), 0.1 * float(left_out.std()), 1e-6)
+    rows, is_present = features[column != UNKNOWN].astype(float), column[column != UNKNOWN] == 1
+    if is_present.all() or not is_present.any():
+        return np.zeros(features.shape[1]), -ABSENT_LOGIT if is_present.any() else ABSENT_LOGIT
+    slope, offset, left_out = fit_ridge(rows, is_present.astype(float), penalty)
+    means = left_out[is_present].mean(), left_out[~is_present].mean()
+    deviation = max(float(np.std(left_out - np.where(is_present, *means))), 0.1 * float(left_out.std()), 1e-6)
     separation = max((means[0] - means[1]) / deviation, _LEAST_SEPARATION)
-    slope, boundary = separation / deviation, means[1] + separation * deviation / 2
-    return slope * fitted.coef_, slope * (fitted.intercept_ - boundary) + np.log(truth.sum() / (~truth).sum())
+    scale, boundary = separation / deviation, means[1] + separation * deviation / 2
+    return scale * slope, scale * (offset - boundary) + np.log(is_present.sum() / (~is_present).sum())

@@ -24,9 +24,9 @@ class Ordinal(Problem):
 
     @property
     def head(self) -> "type[Head]":
-        from diagnose.problems.ordinal.head import GradesWithOod
+        from diagnose.problems.ordinal.head import GradeHead
 
-        return GradesWithOod
+        return GradeHead
 
     @property
     def scoring(self) -> "type[Scoring]":

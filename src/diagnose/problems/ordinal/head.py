@@ -1,22 +1,24 @@
-"""The task of a round whose classes are grades."""
+"""The heads for classes that are grades."""
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from diagnose.learning.head import ClassificationWithOod
-from diagnose.learning.linear import fit_linear
-from diagnose.learning.probe import RIDGE
+from diagnose.evaluation.scores import quadratic_kappa
+from diagnose.learning.head import PlainHead
+from diagnose.learning.linear import PROBE_C, fit_binary, fit_ridge
+from diagnose.learning.model import Model, TrainedNetwork
+from diagnose.learning.networks import LinearWeights, Weights
+from diagnose.problems.classification.head import ClassHead
 
-_SPREAD = 0.6  # grades: how far a network's target leaks to the neighbours
+_RIDGE = 1.0  # at the default `probe_c`
+_SPREAD = 0.6  # grades: how far a target, or a plain network's answer, leaks to the neighbours
 _LEAST_ERROR = 0.25  # grades
 
 
-class GradesWithOod(ClassificationWithOod):
+class GradeHead(ClassHead):
     """It has an output for each grade, so all that reads a classifier reads this too. Training keeps their order."""
-
-    name = "ordinal"
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Cross-entropy with soft targets, so that a near miss costs less than a far one (Díaz and Marathe, 2019)."""
@@ -25,31 +27,68 @@ class GradesWithOod(ClassificationWithOod):
         graded = (-((distances / _SPREAD) ** 2) / 2).softmax(1) * ~is_ood
         return F.cross_entropy(outputs, torch.cat([graded, is_ood], 1), self.class_weights)
 
-    def fit_head(self, features: np.ndarray, targets: np.ndarray, c: float) -> tuple[np.ndarray, np.ndarray]:
+    def fit_probe(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
         """One regression on the grade, whose error is taken to be normal. So a grade without a label can be given."""
         from scipy.special import logsumexp
-        from sklearn.linear_model import Ridge, RidgeCV
+        from sklearn.linear_model import Ridge
 
         is_graded = targets < self.classes
         rows, grades = features[is_graded].astype(float), targets[is_graded]
         if len(np.unique(grades)) < 2:
-            return super().fit_head(features, targets, c)
-        ridge = RidgeCV([RIDGE * 10 / c], scoring="neg_mean_squared_error", store_cv_results=True).fit(rows, grades)
-        left_out = ridge.cv_results_[:, 0] - grades.mean()
-        # Unstretched, nearly every answer would round to the middle grade.
-        stretch = grades.std() / max(float(left_out.std()), 1e-6)
+            return super().fit_probe(features, targets, c)
+        ridge = fit_ridge(rows, grades, _RIDGE * PROBE_C / c)
+        left_out = ridge.left_out - grades.mean()
+        stretch = _stretch(grades, left_out)
         error = max(float(np.std(stretch * left_out - grades)), _LEAST_ERROR)
-        slope = stretch * ridge.coef_
-        weight, bias = rounding_head(slope, grades.mean() - rows.mean(0) @ slope, self.classes, error)
+        slope = stretch * ridge.slope
+        weight, bias = _rounding_layer(slope, grades.mean() - rows.mean(0) @ slope, self.classes, error)
+
         # The OOD output is set against all grades together.
-        level = Ridge(RIDGE).fit(features, logsumexp(features @ weight.T + bias, 1))
-        sides, offsets = fit_linear(features, (~is_graded).astype(int), 2, c)
-        weight = np.r_[weight, [sides[1] - sides[0] + level.coef_]]
-        return weight.astype(np.float32), np.r_[bias, offsets[1] - offsets[0] + level.intercept_].astype(np.float32)
+        level = Ridge(_RIDGE).fit(features, logsumexp(features @ weight.T + bias, 1))
+        ood_slope, ood_offset = fit_binary(features, ~is_graded, c)
+        weight = np.r_[weight, [ood_slope + level.coef_]]
+        bias = np.r_[bias, ood_offset + level.intercept_]
+        return LinearWeights(weight.astype(np.float32), bias.astype(np.float32))
 
 
-def rounding_head(slope: np.ndarray, offset: float, grades: int, error: float) -> tuple[np.ndarray, np.ndarray]:
+class PlainGradeHead(PlainHead):
+    """One number, trained by its mean absolute error and rounded to the nearest grade."""
+
+    score_name = "quadratic kappa"
+
+    @property
+    def outputs(self) -> int:
+        return 1
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return F.l1_loss(outputs[:, 0], targets.float())
+
+    def decide(self, outputs: Tensor) -> Tensor:
+        return outputs[:, 0].round().clamp(0, self.classes - 1).long()
+
+    def score(self, outputs: Tensor, targets: np.ndarray, volumes: np.ndarray) -> float:
+        return quadratic_kappa(targets, self.decide(outputs).cpu().numpy(), self.classes)
+
+    def fit_probe(self, features: np.ndarray, targets: np.ndarray) -> LinearWeights:
+        if len(np.unique(targets)) < 2:
+            return LinearWeights(np.zeros((1, features.shape[1])), targets[:1].astype(float))
+        ridge = fit_ridge(features, targets, _RIDGE)
+        slope = _stretch(targets, ridge.left_out) * ridge.slope
+        return LinearWeights(slope[None], np.array([targets.mean() - features.mean(0) @ slope]))
+
+    def as_networks(self, encoder: str, size: int, weights: Weights) -> tuple[Model, dict[str, TrainedNetwork]]:
+        weight, bias = LinearWeights.of(weights)
+        layer = _rounding_layer(weight[0], float(bias[0]), self.classes, _SPREAD)
+        return Model.with_idle_ood(encoder, size, weights, layer), {}
+
+
+def _stretch(grades: np.ndarray, left_out: np.ndarray) -> float:
+    """The factor that makes answers on new images vary as the grades do. Without it, most round to the middle grade."""
+    return grades.std() / max(float(left_out.std()), 1e-6)
+
+
+def _rounding_layer(slope: np.ndarray, offset: float, grades: int, error: float) -> LinearWeights:
     """A linear layer whose softmax is a normal curve around `slope · x + offset`, taken at each grade."""
     middle = (grades - 1) / 2
     centred = np.arange(grades) - middle
-    return np.outer(centred, slope) / error**2, (centred * (offset - middle) - centred**2 / 2) / error**2
+    return LinearWeights(np.outer(centred, slope) / error**2, (centred * (offset - middle) - centred**2 / 2) / error**2)

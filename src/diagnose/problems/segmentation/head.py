@@ -1,36 +1,67 @@
-"""The loss of a network that outlines, which learns only from what a reader has judged."""
+"""The heads of a segmentation project's two networks: one tells junk, and the other gives masks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from diagnose.evaluation import scores
 from diagnose.imaging.masks import UNJUDGED
-from diagnose.learning.head import Segmentation
+from diagnose.imaging.masks.plan import MaskPlan
+from diagnose.learning.encoders.architectures import make_encoder
+from diagnose.learning.encoders.encoder import Encoder
+from diagnose.learning.head import Label, PlainHead
+from diagnose.learning.model import Model
+from diagnose.learning.networks import LinearWeights, Network, Weights
+from diagnose.problems.classification.head import ClassHead
+from diagnose.problems.segmentation.network.segmenter import Segmenter
+from diagnose.problems.segmentation.network.unet import DenseDecoder
 
 Unjudged = tuple[int, ...]  # the values of the classes on which a mask is silent
-_SMOOTH = 1e-5
+
+
+class JunkHead(ClassHead):
+    """All that has a mask is one class, and the rest is OOD."""
+
+    subject = "outline"
+
+    @classmethod
+    def for_classes(cls, count: int) -> Self:
+        return cls(1)
+
+    def targets(self, labels: Sequence[Label], class_names: Sequence[str]) -> np.ndarray:
+        return np.array([not label.mask for label in labels], np.int64)
 
 
 @dataclass(frozen=True)
-class Outlining(Segmentation):
-    """Dice and cross-entropy together, on pictures or volumes. `classes` counts the background.
+class MaskHead(PlainHead):
+    """A class for each voxel of a picture or a volume. `classes` counts the background.
 
-    A mask that is silent on some classes may hide them in its background, so there their probabilities count with the
-    background's: the marginal loss of Shi et al. (2021). Each such kind of background has a target of its own, past
-    UNJUDGED, and so keeps its meaning wherever its voxels are turned, cut or pasted to.
+    The loss is Dice and cross-entropy together, and learns only from what a reader has judged. A mask that is silent on
+    some classes may hide them in its background, so there their probabilities count with the background's: the marginal
+    loss of Shi et al. (2021). Each such kind of background has a target of its own, past UNJUDGED, and so keeps its
+    meaning wherever its voxels are turned, cut or pasted to.
     """
 
     backgrounds: tuple[Unjudged, ...] = ()
+    dice_alone: bool = False  # as in Variance-Aware Training's paper: smoothed by 1, and with the background's
+    dense = True
+    score_name = "Dice"
 
     @classmethod
-    def of(cls, classes: int, unjudged: Sequence[Unjudged]) -> "Outlining":
-        """For masks that are silent on these classes."""
+    def of(cls, classes: int, unjudged: Sequence[Unjudged]) -> Self:
+        """Returns the head for masks that are silent on these classes."""
         return cls(classes, tuple(sorted(set(unjudged) - {()})))
 
+    def network(self, encoder: Encoder) -> Network:
+        """Returns the paper's U-Net. Mask files get one that is planned from them."""
+        return Network(encoder, DenseDecoder(encoder.widths, self.classes))
+
     def targets(self, mask: np.ndarray, unjudged: Unjudged) -> np.ndarray:
+        """Returns the mask with its own kind of background."""
         targets = mask.astype(np.int16)
         if unjudged:
             targets[mask == 0] = UNJUDGED + 1 + self.backgrounds.index(unjudged)
@@ -38,22 +69,28 @@ class Outlining(Segmentation):
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         is_possible = self._possible_classes().to(targets.device)[targets].movedim(-1, 1)
-        log_chances = outputs.float().log_softmax(1)
-        surprise = -log_chances.masked_fill(~is_possible, -torch.inf).logsumexp(1)
+        if self.dice_alone:
+            return 1 - _soft_dice(outputs.float().softmax(1), targets, is_possible, smoothing=1).mean()
+        log_probabilities = outputs.float().log_softmax(1)
+        surprise = -log_probabilities.masked_fill(~is_possible, -torch.inf).logsumexp(1)
         is_judged = targets != UNJUDGED
         cross_entropy = (surprise * is_judged).sum() / is_judged.sum().clamp(min=1)
-
-        # A class's Dice is taken over the voxels that are known to be it, or known not to be.
-        is_true = is_possible & (targets < UNJUDGED)[:, None]
-        chances = log_chances.exp() * (is_true | ~is_possible)
-        voxels = [0, *range(2, outputs.ndim)]
-        overlap = (chances * is_true).sum(voxels)
-        total = chances.sum(voxels) + is_true.sum(voxels)
-        dice = (2 * overlap + _SMOOTH) / (total + _SMOOTH)
+        dice = _soft_dice(log_probabilities.exp(), targets, is_possible, smoothing=1e-5)
         return cross_entropy + 1 - dice[1:].mean()
 
     def decide(self, outputs: Tensor) -> Tensor:
         return outputs.max(1).indices  # many times faster than `argmax` across channels
+
+    def score(self, outputs: Tensor, targets: np.ndarray, volumes: np.ndarray) -> float:
+        return scores.dice(targets, self.decide(outputs).cpu().numpy(), volumes, self.classes)
+
+    def as_networks(self, encoder: str, size: int, weights: Weights) -> tuple[Model, dict[str, Segmenter]]:
+        """The model beside the U-Net has the same encoder, and serves only the gate."""
+        encoder_weights = {name: values for name, values in weights.items() if name.startswith("encoder.")}
+        one_class = LinearWeights(np.zeros((1, make_encoder(encoder, size).widths[-1])), np.zeros(1))
+        plan = MaskPlan([size, size])
+        segmenter = Segmenter(plan=plan, outputs=self.classes, width=None, encoder=encoder, weights=weights)
+        return Model.with_idle_ood(encoder, size, encoder_weights, one_class), {"masks": segmenter}
 
     def _possible_classes(self) -> Tensor:
         """[targets, classes]: whether a voxel with that target may be of that class."""
@@ -62,3 +99,13 @@ class Outlining(Segmentation):
         for target, unjudged in enumerate(self.backgrounds, UNJUDGED + 1):
             possible[target, [0, *unjudged]] = True
         return possible
+
+
+def _soft_dice(probabilities: Tensor, targets: Tensor, is_possible: Tensor, smoothing: float) -> Tensor:
+    """Each class's Dice, over the voxels that are known to be of it, or known not to be."""
+    is_true = is_possible & (targets < UNJUDGED)[:, None]
+    judged = probabilities * (is_true | ~is_possible)
+    voxels = [0, *range(2, probabilities.ndim)]
+    overlap = (judged * is_true).sum(voxels)
+    total = judged.sum(voxels) + is_true.sum(voxels)
+    return (2 * overlap + smoothing) / (total + smoothing)

@@ -23,7 +23,7 @@ from diagnose.problems.model import ProblemModel
 from diagnose.problems.scores import ScoredMasks
 from diagnose.problems.segmentation.head import Unjudged
 from diagnose.problems.segmentation.network.fitting import steps_for
-from diagnose.problems.segmentation.network.segmenter import Outliner, Segmenter
+from diagnose.problems.segmentation.network.segmenter import MaskPredictor, Segmenter
 from diagnose.problems.segmentation.steps import WORST, MaskItems, MaskScores, fit_masks, score_masks, weigh_doubts
 from diagnose.project import examples
 from diagnose.project.pixels import source_of
@@ -80,7 +80,7 @@ def reading_items() -> Iterator[None]:
         raise UserError(f"{where} cannot be used just now: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def draft(outliner: Outliner, state: State, keys: Sequence[str]) -> dict[str, PackedAnswer]:
+def draft(outliner: MaskPredictor, state: State, keys: Sequence[str]) -> dict[str, PackedAnswer]:
     """An item that the network cannot take gets none."""
     items, drafts = items_of(state, keys), {}
     for row, key in enumerate(keys):
@@ -106,7 +106,7 @@ class MaskModel(ProblemModel):
         return self._train(self.keys, self.likely, self.state.settings.masks.steps)
 
     def drafts(self, keys: Sequence[str]) -> dict[str, PackedAnswer]:
-        outliner = Outliner.of(self.run.get(self.segmenter, Segmenter), self.run.device)
+        outliner = MaskPredictor.of(self.run.get(self.segmenter, Segmenter), self.run.device)
         with reading_items():
             return draft(outliner, self.state, keys)
 

@@ -19,7 +19,7 @@ from diagnose.imaging.masks.writing import mask_names, split_suffix, write_mask
 from diagnose.imaging.stacks import Stack
 from diagnose.learning.predictor import Predictor
 from diagnose.problems.outputs import Guess, OutputFormat, label_of
-from diagnose.problems.segmentation.network.segmenter import Outliner
+from diagnose.problems.segmentation.network.segmenter import MaskPredictor
 from diagnose.project.exporting.prediction import Predictions
 
 MASKS = "masks"
@@ -50,7 +50,7 @@ def outline_all(
     An item that the gate turns away has a row, with neither a mask nor sizes unless `outline_ood` asks for them.
     """
     assert predictor.segmenter is not None
-    outliner, classes = Outliner.of(predictor.segmenter, device), predictor.classes
+    outliner, classes = MaskPredictor.of(predictor.segmenter, device), predictor.classes
     columns = [*COLUMNS, *(f"size:{name}" for name in classes)]
     if "address" in found.columns:
         columns.append("address")
@@ -91,7 +91,7 @@ def outline_all(
     return outlined
 
 
-def _outline(outliner: Outliner, source: ItemSource) -> tuple[np.ndarray, VoxelGrid, Stack]:
+def _outline(outliner: MaskPredictor, source: ItemSource) -> tuple[np.ndarray, VoxelGrid, Stack]:
     series, files = source.open(), source.archive.files
     grid = grid_of(series, files)
     return outliner.outline(series, grid), grid, stack_of(series, files)

@@ -21,11 +21,11 @@ from diagnose.imaging.masks.slices import SeriesChanged
 from diagnose.imaging.preprocessing import letterbox, letterbox_mask
 from diagnose.imaging.series import Series
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.learning.fitting import resolve_precision
 from diagnose.learning.mask_settings import MaskSettings
+from diagnose.learning.stepping import resolve_precision
 from diagnose.problems.segmentation.head import Unjudged
 from diagnose.problems.segmentation.network.fitting import train_segmenter
-from diagnose.problems.segmentation.network.segmenter import Outliner, Segmenter, doubt_of
+from diagnose.problems.segmentation.network.segmenter import MaskPredictor, Segmenter, doubt_of
 from diagnose.problems.segmentation.store import MaskStore
 
 WORST = 12
@@ -125,7 +125,7 @@ def train_masks(
 @step("Outlining candidates")
 def weigh_doubts(segmenter: Segmenter, items: MaskItems, device: torch.device) -> np.ndarray:
     """NaN for an item that the network cannot take."""
-    outliner = Outliner.of(segmenter, device)
+    outliner = MaskPredictor.of(segmenter, device)
     doubts = np.full(len(items), np.nan)
     for row in range(len(items)):
         working(f"Outlining candidate {row + 1:,} of {len(items):,}")
@@ -136,7 +136,7 @@ def weigh_doubts(segmenter: Segmenter, items: MaskItems, device: torch.device) -
 
 @step("Scoring the model")
 def score_masks(segmenter: Segmenter, items: MaskItems, device: torch.device) -> MaskScores:
-    outliner = Outliner.of(segmenter, device)
+    outliner = MaskPredictor.of(segmenter, device)
     classes = len(items.store.classes)
     figures: dict[int, np.ndarray] = {}
     shown: dict[int, list[np.ndarray]] = {}

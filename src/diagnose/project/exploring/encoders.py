@@ -19,10 +19,10 @@ from diagnose.evaluation.trials import advised, standings
 from diagnose.jobs import Machine
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.choice import BEST, DINO, checked
-from diagnose.learning.encoders.names import anchored, parts_of
+from diagnose.learning.encoders.names import DEFAULT_PRETRAINED, anchored, parts_of
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.networks import batch_size
-from diagnose.learning.settings import DEFAULT_PRETRAINED, LearnerSettings
+from diagnose.learning.settings import LearnerSettings
 from diagnose.project import examples
 from diagnose.project.editing import changing
 from diagnose.project.folder import ProjectFolder

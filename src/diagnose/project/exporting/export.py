@@ -15,7 +15,7 @@ from diagnose.base.files import write, write_json
 from diagnose.data import labels as answers
 from diagnose.learning.encoders.names import without_folders
 from diagnose.learning.predictor import Predictor
-from diagnose.problems.segmentation.network.segmenter import Outliner
+from diagnose.problems.segmentation.network.segmenter import MaskPredictor
 from diagnose.project.exporting import onnx_predict
 from diagnose.reports.pages import render
 
@@ -67,7 +67,7 @@ def export_model(
     write(out / "model.onnx", _to_onnx(whole.module(weights_dir), shape, ["probabilities", "p_id"], description))
     if segmenter := predictor.segmenter:
         outliner, shape = (
-            Outliner.of(segmenter, torch.device("cpu")),
+            MaskPredictor.of(segmenter, torch.device("cpu")),
             [1 if segmenter.strides else 3, *segmenter.plan.patch],
         )
         write(out / "masks.onnx", _to_onnx(outliner, shape, ["probabilities"], description))

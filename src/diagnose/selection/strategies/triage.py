@@ -90,7 +90,7 @@ class _Teaching:
         self.p_id, self.rows = p_id, factors(inputs.pool.features(members))
         low = self.rows.nearest(factors(torch.cat([inputs.labeled.features(), earlier]))).clamp(min=0)
         self.doubt = inputs.uncertainty(members).clamp(min=_LEAST_DOUBT)
-        self.subject = "outline" if inputs.doubt is not None else "findings" if inputs.has_findings else "class"
+        self.subject = inputs.subject
         self.coverage = Coverage(self.rows, self.rows, low, torch.full_like(low, torch.inf), self.doubt * p_id)
 
     def gains(self, candidates: Tensor | None) -> Tensor:
@@ -104,5 +104,5 @@ class _Teaching:
         others = int((self.rows.nearest(self.rows.take(slice(index, index + 1))) > self.coverage.low).sum()) - 1
         kind = "likely ID" if self.p_id[index] >= LIKELY else "among the likeliest ID images left"
         doubt = f", the model is unsure of its {self.subject}" if self.doubt[index] >= 0.5 else ""
-        near = f"stands for {others} other unlabelled image{'s' * (others > 1)}"
+        near = f"stands for {others} other unlabelled {'images' if others > 1 else 'image'}"
         return f"{kind}{doubt}, and {near if others > 0 else 'is unlike any label'}"

@@ -6,8 +6,6 @@ from diagnose.learning.head import closeness
 from diagnose.selection.batch import Batch
 from diagnose.selection.strategy import Inputs, Kernel, Need, Strategy
 
-_UNSURE_OUTLINE = "the model is unsure of its outline"
-
 
 class Entropy(Strategy):
     """The highest entropy (Settles, 2009)."""
@@ -16,7 +14,7 @@ class Entropy(Strategy):
 
     def pick(self, inputs: Inputs, batch: Batch, kernel: Kernel) -> None:
         if inputs.doubt is not None:
-            return batch.fill(inputs.doubt.nan_to_num(), _UNSURE_OUTLINE)
+            return batch.fill(inputs.doubt.nan_to_num(), f"the model is unsure of its {inputs.subject}")
         logarithms = inputs.log_probabilities
         entropy = -(logarithms.exp() * logarithms).sum(1)
         if inputs.has_findings:  # a no has its part too
@@ -31,7 +29,7 @@ class Margin(Strategy):
 
     def pick(self, inputs: Inputs, batch: Batch, kernel: Kernel) -> None:
         if inputs.doubt is not None:
-            return batch.fill(inputs.doubt.nan_to_num(), _UNSURE_OUTLINE)
+            return batch.fill(inputs.doubt.nan_to_num(), f"the model is unsure of its {inputs.subject}")
         if inputs.has_findings:
             return batch.fill(1 - (2 * inputs.probabilities - 1).abs().amin(1), "the model wavers on a finding")
         batch.fill(closeness(inputs.probabilities), "the model wavers between two classes")

@@ -1,7 +1,6 @@
 """Supervised training on random patches of volumes."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,9 +8,9 @@ from torch.nn import functional as F
 
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.plan import MaskPlan
-from diagnose.learning.head import Head
+from diagnose.learning.head import BaseHead
 from diagnose.learning.networks import Network
-from diagnose.learning.objectives.supervised import Supervised
+from diagnose.learning.objectives.supervised import ImageTensors, Supervised
 
 _ON_A_STRUCTURE = 0.5  # the share of patches that are centred on one
 _TILT, _ZOOM, _WARP, _STRAY = math.radians(15), 0.15, 0.03, 0.1
@@ -23,13 +22,15 @@ class PatchSupervised(Supervised):
     memory_format = torch.channels_last_3d
 
     def __init__(
-        self, network: Network, task: Head, images: list[Tensor], masks: list[Tensor], plan: MaskPlan, mirror: bool
+        self, network: Network, head: BaseHead, images: list[Tensor], masks: list[Tensor], plan: MaskPlan, mirror: bool
     ) -> None:
-        super().__init__(network, task, images, masks)  # type: ignore[arg-type]
+        super().__init__(network, head, images, masks)  # type: ignore[arg-type]
         self.mirror, device = mirror, images[0].device
         self.patch, self.spacing = plan.patch, torch.tensor(plan.spacing, device=device)
-        self.structures = [[_some(mask == value) for value in mask.unique() if 0 < value < UNJUDGED] for mask in masks]
-        self.judged = [_some(mask != UNJUDGED) if (mask == UNJUDGED).any() else None for mask in masks]
+        self.structures = [
+            [_sample_of_voxels(mask == value) for value in mask.unique() if 0 < value < UNJUDGED] for mask in masks
+        ]
+        self.judged = [_sample_of_voxels(mask != UNJUDGED) if (mask == UNJUDGED).any() else None for mask in masks]
 
     def batch(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         images, masks = [], []
@@ -38,15 +39,15 @@ class PatchSupervised(Supervised):
                 where = self._random_view(self.images[row], self._random_voxel(row))
             images.append(_sampled(self.images[row], where, "bilinear"))
             masks.append(_sampled(self.targets[row][None], where, "nearest"))
-        return _relit(torch.cat(images) / 255), torch.cat(masks)[:, 0].long()
+        return _with_random_intensity(torch.cat(images) / 255), torch.cat(masks)[:, 0].long()
 
-    def with_pool(self, pool: Any) -> Any:
+    def with_pool(self, pool: ImageTensors) -> ImageTensors:
         return [*self.images, *pool]
 
-    def augmented(self, images: Any, rows: Tensor) -> Tensor:
+    def augmented(self, images: ImageTensors, rows: Tensor) -> Tensor:
         with _in_full_precision(rows):
             cut = [_sampled(images[row], self._random_view(images[row], None), "bilinear") for row in rows.tolist()]
-        return _relit(torch.cat(cut) / 255)
+        return _with_random_intensity(torch.cat(cut) / 255)
 
     def _random_voxel(self, row: int) -> Tensor | None:
         """For a patch to hold: one of a structure, or else any that was judged. None if any voxel will do."""
@@ -61,9 +62,9 @@ class PatchSupervised(Supervised):
         """Where each voxel of a patch lies in the image, as `grid_sample` takes it. It cuts and turns in one step."""
         shape, patch = (torch.tensor(sides, device=image.device) for sides in (image.shape[1:], self.patch))
         slack = ((shape - patch) / 2).clamp(min=0)
-        centre = slack * _between(image) if voxel is None else (voxel + 0.5 - shape / 2).clamp(-slack, slack)
-        centre = centre + _STRAY * patch * _between(image)
-        linear = self._random_turn(image) * (_ZOOM * (_between(image)[0] + _between(image) / 2)).exp()
+        centre = slack * _uniform_triple(image) if voxel is None else (voxel + 0.5 - shape / 2).clamp(-slack, slack)
+        centre = centre + _STRAY * patch * _uniform_triple(image)
+        linear = self._random_turn(image) * (_ZOOM * (_uniform_triple(image)[0] + _uniform_triple(image) / 2)).exp()
         if self.mirror and torch.rand(()) < 0.5:
             linear[:, 2] *= -1
         affine = torch.cat([linear * patch / shape[:, None], (2 * centre / shape)[:, None]], 1)
@@ -74,7 +75,7 @@ class PatchSupervised(Supervised):
     def _random_turn(self, image: Tensor) -> Tensor:
         """In voxels. Thick slices are turned only within their own plane."""
         is_thick = self.spacing > 2.5 * self.spacing.min()
-        about = _TILT * _between(image) * (is_thick if is_thick.any() else 1)
+        about = _TILT * _uniform_triple(image) * (is_thick if is_thick.any() else 1)
         turn = torch.linalg.matrix_exp(torch.linalg.cross(torch.eye(3, device=image.device), about.expand(3, 3)))
         return turn * self.spacing / self.spacing[:, None]
 
@@ -84,11 +85,11 @@ def _in_full_precision(like: Tensor) -> torch.autocast:
     return torch.autocast(like.device.type, enabled=False)
 
 
-def _between(like: Tensor) -> Tensor:
+def _uniform_triple(like: Tensor) -> Tensor:
     return 2 * torch.rand(3, device=like.device) - 1
 
 
-def _some(members: Tensor) -> Tensor:
+def _sample_of_voxels(members: Tensor) -> Tensor:
     places = members.nonzero()
     return places[:: len(places) // 1000 + 1].clone()
 
@@ -97,12 +98,12 @@ def _sampled(image: Tensor, where: Tensor, mode: str) -> Tensor:
     return F.grid_sample(image[None].float(), where, mode, "border", align_corners=False)
 
 
-def _relit(images: Tensor) -> Tensor:
+def _with_random_intensity(images: Tensor) -> Tensor:
     """As another scanner might show them: lit unevenly, with another contrast, and with noise."""
 
     def drawn(scale: float, side: int = 1) -> Tensor:
         return scale * torch.randn(len(images), 1, side, side, side, device=images.device)
 
     light = F.interpolate(drawn(0.08) + drawn(0.08, 3), images.shape[2:], mode="trilinear").exp()
-    relit = (images * light).clamp(0, 1) ** drawn(0.2).exp() + drawn(0.02) * torch.randn_like(images)
-    return relit.contiguous(memory_format=torch.channels_last_3d)
+    changed = (images * light).clamp(0, 1) ** drawn(0.2).exp() + drawn(0.02) * torch.randn_like(images)
+    return changed.contiguous(memory_format=torch.channels_last_3d)

@@ -17,7 +17,7 @@ _SYMMETRIC = 0.5  # the share of a class that its mirror image covers: 0.8 of lu
 
 
 def plan_spacing(grids: Sequence[VoxelGrid]) -> list[float]:
-    """The median, with its finest axes made coarser until a usual volume is small enough."""
+    """Returns the median spacing, with its finest axes made coarser until a usual volume is small enough."""
     spacing = np.median([grid.standard_spacing for grid in grids], 0)
     while np.prod(_extent(grids) / spacing) > MOST_VOXELS:
         spacing = np.maximum(spacing, 1.05 * spacing.min())
@@ -25,7 +25,7 @@ def plan_spacing(grids: Sequence[VoxelGrid]) -> list[float]:
 
 
 def plan_patch(grids: Sequence[VoxelGrid], spacing: list[float]) -> list[int]:
-    """A whole usual volume, or else as near a cube of it as is affordable."""
+    """Returns a whole usual volume, or else as near a cube of it as is affordable."""
     sides = np.maximum(1, _extent(grids) / spacing)
     while np.prod(sides) > PATCH_VOXELS:
         sides[np.argmax(sides * spacing * (sides > 1))] *= 0.95
@@ -33,13 +33,13 @@ def plan_patch(grids: Sequence[VoxelGrid], spacing: list[float]) -> list[int]:
 
 
 def fitted_patch(sides: list[int], spacing: list[float]) -> list[int]:
-    """The nearest that the network can halve as often as it does."""
+    """Returns the nearest patch that the network can halve as often as it does."""
     multiples = np.prod(strides_for(sides, spacing), 0)
     return (np.maximum(1, np.round(np.divide(sides, multiples))) * multiples).astype(int).tolist()
 
 
 def strides_for(patch: Sequence[int], spacing: Sequence[float]) -> list[list[int]]:
-    """For each level. An axis is halved only while it is long enough, and no coarser than twice the finest."""
+    """Returns each level's stride. An axis is halved only while it is long, and finer than twice the finest."""
     sides, steps, strides = np.array(patch, float), np.array(spacing, float), []
     for _ in range(LEVELS):
         stride = np.where((steps < 2 * steps.min()) & (sides >= 8), 2, 1)
@@ -48,20 +48,21 @@ def strides_for(patch: Sequence[int], spacing: Sequence[float]) -> list[list[int
     return strides
 
 
-def outlined_ct_values(series: Series, mask: np.ndarray) -> np.ndarray:
-    """A sample of the values in the outlined structures, if the series is CT."""
-    is_outlined = (mask > 0) & (mask != UNJUDGED)
-    frames = np.flatnonzero(is_outlined.any((1, 2)))
+def ct_values_in(series: Series, mask: np.ndarray) -> np.ndarray:
+    """Returns a sample of the values in the mask's structures, if the series is CT."""
+    is_structure = (mask > 0) & (mask != UNJUDGED)
+    frames = np.flatnonzero(is_structure.any((1, 2)))
     if not len(frames) or not series.is_ct([series.middle.values]):
         return np.zeros(0)
     sampled = frames[:: len(frames) // 8 + 1].tolist()
-    values = np.concatenate([series.frame(at).values[is_outlined[at]] for at in sampled])
+    values = np.concatenate([series.frame(frame).values[is_structure[frame]] for frame in sampled])
     return values[:: len(values) // 10_000 + 1]
 
 
 def plan_window(values: Sequence[np.ndarray]) -> list[float] | None:
-    """With room on both sides, so that what borders on a structure can still be told from it."""
-    if not len(joined := np.concatenate(values)):
+    """Returns a CT window with room on both sides, so that what borders on a structure can be told from it."""
+    joined = np.concatenate(values)
+    if not len(joined):
         return None
     low, high = np.percentile(joined, (0.5, 99.5)).tolist()
     room = max(50, (high - low) / 4)
@@ -69,18 +70,20 @@ def plan_window(values: Sequence[np.ndarray]) -> list[float] | None:
 
 
 def untaught_classes(masks: Sequence[np.ndarray], unjudged: Sequence[Collection[int]], classes: int) -> list[int]:
-    """Those that no mask shows, or that none has judged. Nothing then says where they are, or where they are not."""
+    """Returns the classes that no mask shows, or none has judged. Nothing says where they are, or are not."""
     shown = set(np.concatenate([np.unique(mask) for mask in masks]).tolist())
-    return [value for value in range(1, classes + 1) if value not in shown or all(value in each for each in unjudged)]
+    return [value for value in range(1, classes + 1) if value not in shown or all(value in mask for mask in unjudged)]
 
 
 def plan_islands(masks: Sequence[np.ndarray], classes: int) -> list[int]:
-    """For each class, a size below which the readers drew next to nothing. It is 0 for scattered lesions."""
+    """Returns for each class a size below which the readers drew next to nothing. It is 0 for scattered lesions."""
     smallest = []
     for value in range(1, classes + 1):
-        found = [_islands(mask, value) for mask in masks if (mask == value).any()]
-        least = int(_ISLAND * min((sizes.max() for sizes, is_whole in found if is_whole.all()), default=0))
-        is_scattered = any(sizes[is_whole & (sizes < least)].sum() >= 0.005 * sizes.sum() for sizes, is_whole in found)
+        islands = [_islands(mask, value) for mask in masks if (mask == value).any()]
+        least = int(_ISLAND * min((sizes.max() for sizes, is_whole in islands if is_whole.all()), default=0))
+        is_scattered = any(
+            sizes[is_whole & (sizes < least)].sum() >= 0.005 * sizes.sum() for sizes, is_whole in islands
+        )
         smallest.append(0 if is_scattered else least)
     return smallest
 
@@ -93,11 +96,11 @@ def _islands(mask: np.ndarray, value: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def can_mirror(masks: Sequence[np.ndarray], classes: int) -> bool:
-    """Whether left and right may be swapped in training. They may not if a class leans to one side, or might."""
+    """Returns whether training may swap left and right. It may not if a class leans to one side, or might."""
     for value in range(1, classes + 1):
         holding = [mask for mask in masks if (mask == value).any()]
         opposites = [mask[..., ::-1][mask == value] for mask in holding]
-        shares = [np.mean(each[each != UNJUDGED] == value) for each in opposites if (each != UNJUDGED).any()]
+        shares = [np.mean(side[side != UNJUDGED] == value) for side in opposites if (side != UNJUDGED).any()]
         if holding and (not shares or np.mean(shares) < _SYMMETRIC):
             return False
     return True

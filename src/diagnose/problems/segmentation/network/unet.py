@@ -1,4 +1,4 @@
-"""U-Nets of MONAI's blocks, with the encoder apart, since Variance-Aware Training reads its stages."""
+"""U-Nets, each with its encoder apart, since Variance-Aware Training reads its stages."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from diagnose.learning.encoders.dense_unet import DenseBlock
 from diagnose.learning.encoders.encoder import Encoder
 
 _NEVER = -1e4  # a logit whose probability is exactly 0, so that no gradient brings it back
@@ -44,12 +45,12 @@ class MaskDecoder(nn.Module):
         super().__init__()
         axes = len(stride)
         project, enlarge = (nn.Conv2d, nn.ConvTranspose2d) if axes == 2 else (nn.Conv3d, nn.ConvTranspose3d)
-        own = [min(width << level, 4 * width) for level in range(len(widths))]
-        self.sideways = nn.ModuleList(project(theirs, ours, 1) for theirs, ours in zip(widths, own, strict=True))
-        self.upward = nn.ModuleList(project(deep, fine, 1) for deep, fine in zip(own[1:], own, strict=False))
-        self.levels = nn.ModuleList(_block(axes, each, each) for each in own[:-1])
-        self.classify = project(own[0], outputs, 1)
-        self.sharpen = enlarge(own[0], outputs, tuple(stride), tuple(stride), bias=False)  # type: ignore[arg-type]
+        narrow = [min(width << level, 4 * width) for level in range(len(widths))]
+        self.sideways = nn.ModuleList(project(theirs, ours, 1) for theirs, ours in zip(widths, narrow, strict=True))
+        self.upward = nn.ModuleList(project(deep, fine, 1) for deep, fine in zip(narrow[1:], narrow, strict=False))
+        self.levels = nn.ModuleList(_block(axes, channels, channels) for channels in narrow[:-1])
+        self.classify = project(narrow[0], outputs, 1)
+        self.sharpen = enlarge(narrow[0], outputs, tuple(stride), tuple(stride), bias=False)  # type: ignore[arg-type]
         nn.init.zeros_(self.sharpen.weight)
         self.smooth = "bilinear" if axes == 2 else "trilinear"
 
@@ -61,10 +62,27 @@ class MaskDecoder(nn.Module):
 
     def forward(self, maps: list[Tensor]) -> Tensor:
         current = self.sideways[-1](maps[-1])
-        for at in reversed(range(len(self.levels))):
-            skip = self.sideways[at](maps[at])
-            current = self.levels[at](skip + F.interpolate(self.upward[at](current), skip.shape[2:]))
+        for level in reversed(range(len(self.levels))):
+            skip = self.sideways[level](maps[level])
+            current = self.levels[level](skip + F.interpolate(self.upward[level](current), skip.shape[2:]))
         detail = self.sharpen(current)
         with torch.autocast(current.device.type, enabled=False):
             coarse = self.classify(current.float()).contiguous()
             return detail + F.interpolate(coarse, detail.shape[2:], mode=self.smooth)
+
+
+class DenseDecoder(nn.Module):
+    """The decoder of Variance-Aware Training's paper. Its logits are at the resolution of the encoder's first stage."""
+
+    def __init__(self, widths: list[int], classes: int) -> None:
+        super().__init__()
+        self.levels = nn.ModuleList(
+            DenseBlock(deep + skip, skip) for deep, skip in zip(widths[::-1], widths[-2::-1], strict=False)
+        )
+        self.classify = nn.Conv2d(widths[0], classes, 1)
+
+    def forward(self, maps: list[Tensor]) -> Tensor:
+        current = maps[-1]
+        for level, skip in zip(self.levels, maps[-2::-1], strict=True):
+            current = level(torch.cat([F.interpolate(current, skip.shape[2:]).to(skip.dtype), skip], 1))
+        return self.classify(current)
