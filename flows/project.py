@@ -14,7 +14,6 @@ from diagnose.reports import messages
 from diagnose.reports.project.report import write_report
 from diagnose.reports.project.status import summarize
 from diagnose.reports.project.wording import verdict_line
-from diagnose.reports.wording import score_sentence, source_note
 from diagnose.tasks.runner import PrefectRunner
 from diagnose.tasks.runtime.artifacts import Progress
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
@@ -72,19 +71,21 @@ def train_project(project: Path, machine: Machine = Machine()) -> RunState:
         if trained.cross_validate and is_from_form():  # whose run ends with a report
             trained = trained.cross_validate()
         state = State(folder)
-        status = summarize(state)
+        status, scoring = summarize(state), state.settings.scoring
         summary.came_in.append(describe(folder, state))
         if trained.predictor is None:
             return summary.end(trained, results.NO_MODEL, then=status["advice"], name="Unchanged")
         message, done, files = f"Trained on {counted(trained.labeled, 'label')}.", [], []
         if evaluation := trained.evaluation:
-            message += f" {score_sentence(evaluation)}"
-            done.append(source_note(evaluation))
-            show_scores(evaluation)
-        show_curve(status)
+            message += f" {scoring.score_sentence(evaluation)}"
+            done.append(scoring.source_note(evaluation))
+            show_scores(evaluation, scoring)
+        show_curve(status, scoring)
         if is_from_form():  # a command writes what its user asked for
-            page, _ = run.uncached(write_report, folder, folder.root / "report", lambda: trained)
+            page = run.uncached(write_report, folder, folder.root / "report", lambda: trained)
             model = run.uncached(results.keep_model, folder, trained, machine)
             files = [f"Report: {page}", f"Model, as ONNX and safetensors with its card: {model}"]
         done.append(messages.tally(run.computed, run.reused))
-        return summary.end(trained, message, done=done, files=files, then=[verdict_line(status), *status["advice"]])
+        return summary.end(
+            trained, message, done=done, files=files, then=[verdict_line(status["verdict"]), *status["advice"]]
+        )

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from prefect.states import State as RunState
 
+from diagnose.base.blocks import as_lines
 from diagnose.base.errors import UserError
 from diagnose.base.text import counted
 from diagnose.data.scenario import load_scenario
@@ -30,7 +31,7 @@ def study(job: Study = Study(), out: Path = OUT, machine: Machine = Machine(), r
     with RunSummary(f"{job.title}, with {counted(job.seeds, 'seed')}.", describe_protocol(job)) as summary:
         out = summary.output_folder(out, OUT)
         outcome = _study(job, out, machine, report)
-        summary.log(messages.aligned(*messages.study_table(outcome.runs)))
+        summary.log(as_lines([messages.study_table(outcome.runs)]))
         return summary.end(
             outcome,
             f"Finished {counted(len(outcome.runs), 'run')}: {job.title}.",

@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from diagnose.base.text import counted
 from diagnose.engine.runs import round_folder
-from diagnose.evaluation.metrics import percent
+from diagnose.problems.scores import Evaluation, Scoring
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.storage.history import SHEET
 from diagnose.reports.audit import FOLDER, AuditSummary
+from diagnose.reports.project.records import ProjectStatus
 from diagnose.reports.project.status import summarize
-from diagnose.reports.project.wording import withheld_rounds
-from diagnose.reports.wording import SCORE_NAMES, answered_text, class_table, round_text, source_note, withheld_notes
+from diagnose.reports.project.wording import round_cells, withheld_rounds
 from diagnose.tasks.runtime.artifacts import show_picture, show_table
 from diagnose.tasks.runtime.withholding import allow
 
@@ -63,38 +63,33 @@ def show_round(folder: ProjectFolder) -> None:
     summary = summarize(state)
     picks = [{"id": pick.id, "p_id": pick.p_id, "reason": pick.reason} for pick in state.batch[:100]]
     show_table("batch", picks, f"The batch of round {state.round}")
-    task = summary["task"]
-    rounds = [
-        {
-            "round": row["round"],
-            "labels": row["labeled"],
-            "answered": answered_text(row),
-            "ID": percent(row["id_share"]),
-            "accuracy" if task == "classification" else "score": round_text(row, task),
-        }
-        for row in summary["rounds"]
-    ]
-    title = f"The labels before each round, its answers, and the {SCORE_NAMES[task]}."
+    scoring, rounds = state.settings.scoring, []
+    for row in summary["rounds"]:
+        _, labels, score, answered, usable, *_ = round_cells(row, scoring)
+        cells = {"round": row["round"], "labels": labels, "answered": answered, "ID": usable}
+        rounds.append(cells | {scoring.metric.short_name: str(score)})
+    title = f"The labels before each round, its answers, and the {scoring.metric.name}."
     show_table("rounds", rounds, " ".join([title, *withheld_rounds(summary["rounds"])]))
-    show_curve(summary)
+    show_curve(summary, scoring)
     sheet = round_folder(folder.root, state.round) / SHEET
     if state.settings.share_pixels and sheet.exists():
         show_picture("contact-sheet", sheet.read_bytes(), f"The batch of round {state.round}")
 
 
-def show_curve(summary: dict[str, Any]) -> None:
+def show_curve(summary: ProjectStatus, scoring: Scoring) -> None:
     """Once there is a score to draw."""
     from diagnose.reports.figures import to_png
     from diagnose.reports.project.page import progress_figure
 
     if summary["evaluation"]:
-        show_picture("learning-curve", to_png(progress_figure(summary), 100), "The learning curve")
+        show_picture("learning-curve", to_png(progress_figure(summary, scoring), 100), "The learning curve")
 
 
-def show_scores(evaluation: dict[str, Any]) -> None:
-    header, rows = class_table(evaluation)
-    cells = [{title: cell for title, cell in zip(header, row, strict=True) if title != "images"} for row in rows]
-    show_table("scores", cells, " ".join([source_note(evaluation), *withheld_notes(evaluation)]))
+def show_scores(evaluation: Evaluation, scoring: Scoring) -> None:
+    table = scoring.table(evaluation)
+    rows = [zip(table.header, row, strict=True) for row in table.rows]
+    cells = [{title: str(cell) for title, cell in row if title != "images"} for row in rows]
+    show_table("scores", cells, " ".join([scoring.source_note(evaluation), *table.notes]))
 
 
 def show_audit(folder: ProjectFolder, summary: AuditSummary) -> None:

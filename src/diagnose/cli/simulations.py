@@ -6,9 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from diagnose.base.blocks import as_lines
 from diagnose.base.errors import UserError, unknown
 from diagnose.cli import options
-from diagnose.cli.output import say, say_lines, say_table, say_tally, showing_progress
+from diagnose.cli.output import say, say_lines, say_tally, showing_progress
 from diagnose.cli.running import run_flow
 from diagnose.data.scenario import load_scenario, scenario_names
 from diagnose.engine.runs import Run
@@ -130,7 +131,7 @@ def study(
     given = {key: value for key, value in values.items() if value is not None}
     job = Study.parse(options.nested({**PRESETS.get(preset or "", {}), **given}, overrides))
     runs = run_study(job, out, options.machine(device, cache_dir, weights_dir, jobs, dask))
-    say_table(*messages.study_table(runs))
+    say_lines(as_lines([messages.study_table(runs)]))
     say(messages.results_in(out))
 
 

@@ -16,7 +16,6 @@ from diagnose.engine.runs import run_folder
 from diagnose.jobs.params import Params
 from diagnose.project.exporting.results import NO_MODEL
 from diagnose.project.folder import ProjectFolder
-from diagnose.reports.project.report import write_report
 
 commands = Typer(name="stage", help="Run one stage of dvc.yaml from params.yaml.", rich_markup_mode=None)
 ParamsFile = Annotated[Path, Option("--params", help="The settings.")]
@@ -26,10 +25,11 @@ PARAMS = Path("params.yaml")
 @commands.command()
 def rebuild() -> None:
     """Rebuild the model and the report of the project in this folder from its labels."""
+    from diagnose.reports.project.report import write_report
+
     folder = ProjectFolder(Path())
-    page, trained = write_report(
-        folder, Path("report"), lambda: run_flow("project", "train_project", project=folder.root)
-    )
+    trained = run_flow("project", "train_project", project=folder.root)
+    page = write_report(folder, Path("report"), lambda: trained)
     say(f"Report: {page}")
     if trained.predictor is None:
         raise UserError(NO_MODEL)
