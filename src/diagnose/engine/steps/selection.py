@@ -9,6 +9,7 @@ import torch
 
 from diagnose.base.code import code_digest
 from diagnose.data.dataset import Dataset
+from diagnose.learning.head import Head
 from diagnose.learning.model import Outputs
 from diagnose.selection import rounds
 from diagnose.selection.registry import strategy_class, strategy_module
@@ -45,17 +46,18 @@ class StrategyChoice:
 
 
 def build_kernel(
-    choice: StrategyChoice, dataset: Dataset, outputs: Outputs | None, device: torch.device
+    choice: StrategyChoice, dataset: Dataset, outputs: Outputs | None, head: Head, device: torch.device
 ) -> dict[str, np.ndarray]:
     """Returns the blocks of similarities that the strategy asks for."""
     strategy = choice.create()
-    return rounds.build_kernel(strategy, rounds.gather_inputs(strategy, dataset, outputs, device))
+    return rounds.build_kernel(strategy, rounds.gather_inputs(strategy, dataset, outputs, device, head=head))
 
 
 def select(
     choice: StrategyChoice,
     dataset: Dataset,
     *,
+    head: Head,
     outputs: Outputs | None,
     kernel: dict[str, np.ndarray] | None,
     p_id: np.ndarray | None,
@@ -70,6 +72,14 @@ def select(
     """Returns the next batch. `p_id`, `is_id` and `doubt` are in the order of the pool."""
     strategy = choice.create()
     inputs = rounds.gather_inputs(
-        strategy, dataset, outputs, device, p_id=p_id, is_id=is_id, is_first_batch=is_first_batch, doubt=doubt
+        strategy,
+        dataset,
+        outputs,
+        device,
+        head=head,
+        p_id=p_id,
+        is_id=is_id,
+        is_first_batch=is_first_batch,
+        doubt=doubt,
     )
     return rounds.select_batch(strategy, dataset, inputs, kernel or {}, budget, seed, series_cap)
