@@ -6,8 +6,7 @@ import numpy as np
 from PIL import Image
 
 from diagnose import Project
-from diagnose.problems.segmentation.files.placing import MaskPlacer
-from diagnose.problems.segmentation.store import MaskStore, pack_mask
+from diagnose.problems.segmentation.store import MaskStore, item_grid, pack_mask
 from diagnose.project.batches import Pick, RoundRecord
 from diagnose.project.exporting.batch_files import write_batch_files
 from diagnose.project.folder import ProjectFolder
@@ -66,7 +65,7 @@ class Drawn:
         state = self.state
         keys = {int(item.path[:-4]): key for key, item in state.items.items()}
         packed = {
-            keys[number]: pack_mask(mask[None], MaskPlacer(state).grid(keys[number]), state.settings.classes)
+            keys[number]: pack_mask(mask[None], item_grid(state, keys[number]), state.settings.classes)
             for number, mask in drafts.items()
             if mask is not None
         }

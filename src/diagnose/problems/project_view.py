@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from diagnose.data.items import IndexedFile, Item
 from diagnose.problems.annotations import Annotation
 from diagnose.problems.answer_store import AnswerStore
+from diagnose.problems.answers import AnswerRules
 from diagnose.problems.class_history import ClassHistory
 from diagnose.problems.label_rows import LabelRow
 from diagnose.problems.scheme import LabelScheme
@@ -28,6 +29,8 @@ class ProjectView(Protocol):
 
     @property
     def settings(self) -> LabelScheme: ...
+    @property
+    def rules(self) -> AnswerRules: ...
     @property
     def class_history(self) -> ClassHistory: ...
     @property

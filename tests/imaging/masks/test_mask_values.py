@@ -11,7 +11,8 @@ from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.formats.reading import read_layers
 from diagnose.imaging.masks.grid import VoxelGrid
-from diagnose.imaging.masks.legend import Legend, parse_values
+from diagnose.imaging.masks.values.legend import Legend
+from diagnose.imaging.masks.values.stated import parse_values
 from diagnose.imaging.masks.writing import COLOURS, write_mask
 
 BLACK, WHITE, GREY = (0, 0, 0), (255, 255, 255), (128, 128, 128)
@@ -37,7 +38,7 @@ def painted(mask, *paints):
 
 def read(path, classes="lesion", values=None):
     stated = parse_values(values or "unused=background")
-    layers = Legend(classes.split(","), names=stated.of_values).translate(stated.applied(read_layers(path)))
+    layers = Legend(classes.split(","), names=stated.of_values).translate(stated.renamed(read_layers(path)))
     return np.max([layer.values for layer in layers], 0).squeeze()
 
 

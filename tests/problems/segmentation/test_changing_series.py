@@ -12,12 +12,12 @@ from outlined import load
 from diagnose import Project, UserError
 from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.masks import UNJUDGED
-from diagnose.imaging.masks.formats.reading import Layer
 from diagnose.imaging.masks.grid import VoxelGrid
-from diagnose.imaging.masks.legend import Legend
+from diagnose.imaging.masks.layers import MaskLayer
 from diagnose.imaging.masks.slices import SeriesChanged
+from diagnose.imaging.masks.values.legend import Legend
 from diagnose.problems.answer_store import AnswerStore
-from diagnose.problems.segmentation.files.placing import MaskPlacer
+from diagnose.problems.segmentation.files.reader import MaskReader
 from diagnose.problems.segmentation.overlap import overlap
 from diagnose.problems.segmentation.store import MaskStore, encodings_of, pack_mask
 from diagnose.project.folder import ProjectFolder
@@ -124,11 +124,11 @@ def test_old_contours_leave_late_slices_unjudged(tmp_path):
     write_slices(images, "plain-gap", EVERY)
     project.link(images)
     state = State(ProjectFolder(tmp_path / "project"))
-    (key,), placer = state.items, MaskPlacer(state)
+    (target,) = map(MaskReader(state).target, state.items)
     for outlined, slices in ((OUTLINED, GAPPED), ([3, *OUTLINED], EVERY)):
         filled = np.zeros((12, 10, 12), np.uint8)
         filled[outlined, :4] = 1
-        mask, _ = placer.lay("", key, [Layer(filled, [placer.grid(key).affine], is_on_grid=True)], Legend(["x"]))
+        mask = target.place([MaskLayer(filled, [target.grid.affine], is_on_grid=True)], Legend(["x"])).mask
         assert np.array_equal(mask, filled[slices])
 
 

@@ -13,11 +13,13 @@ from diagnose import Project
 from diagnose.base.errors import UserError
 from diagnose.imaging.archives.folders import matching
 from diagnose.imaging.masks import UNJUDGED
-from diagnose.imaging.masks.formats.challenge_folders import described
+from diagnose.imaging.masks.values.legend import Legend
 from diagnose.problems.label_rows import ImportOptions
-from diagnose.problems.segmentation.files.importing import images_named, read_masks, read_one_mask
+from diagnose.problems.segmentation.files.importing import read_masks
+from diagnose.problems.segmentation.files.layouts import read_description
+from diagnose.problems.segmentation.files.matching import MaskMatcher
 from diagnose.problems.segmentation.files.not_images import not_images
-from diagnose.problems.segmentation.files.reader import MaskReader
+from diagnose.problems.segmentation.files.single_files import read_upload
 from diagnose.problems.segmentation.store import MaskStore
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.matching import ItemFinder
@@ -115,11 +117,11 @@ def test_an_empty_file_says_that_its_class_is_absent(pictures, tmp_path):
 
 def test_an_upload_is_of_the_structure_and_the_image_that_it_is_named_for(pictures, tmp_path):
     state = pictures.state
-    (key,) = images_named(state, "001_Bone.png")
-    assert state.items[key].path == "001.png" and images_named(state, "001_mask_2.png") == {key}
-    row = read_one_mask(
-        MaskReader(state), ItemFinder(state), "001_Bone.png", key, picture(tmp_path / "mask.png", SQUARE)
-    )
+    items_named = MaskMatcher(state, ItemFinder(state), Legend(state.settings.classes).number_of).items_named
+    (key,) = items_named("001_Bone.png")
+    assert state.items[key].path == "001.png" and items_named("001_mask_2.png") == {key}
+    content = picture(tmp_path / "mask.png", SQUARE).read_bytes()
+    row, _ = read_upload(state, key, "001_Bone.png", content, {}, ItemFinder(state))
     assert (row.label, row.unknown) == ("bone", ("organ",))
 
 
@@ -219,7 +221,7 @@ def test_nnunets_ignore_label_is_no_class_and_its_channels_are_no_images(tmp_pat
     folder.scan()
     assert len(State(folder).items) == 1
     with pytest.raises(UserError, match="3 channels for each case"):
-        described(tmp_path / "set")
+        read_description(tmp_path / "set")
 
 
 def test_files_with_different_segments_are_one_answer(pictures, tmp_path):

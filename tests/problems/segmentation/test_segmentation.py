@@ -13,7 +13,6 @@ from diagnose.base.errors import UserError
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.importing.reader_files import saved_files
-from diagnose.project.state import State
 from helpers import SHARED, TINY_ENCODER, cli, git, needs_real_data, rows, run, tree, write_rows
 
 
@@ -217,27 +216,29 @@ def test_the_nightly_run_takes_corrected_masks_but_no_untouched_draft(study):
 @needs_real_data
 @pytest.mark.parametrize("name", ["ct_ge_tilted", "mr_sagittal", "mr_enhanced"])
 def test_a_real_series_mask_comes_back_unchanged_from_each_kind_of_file(tmp_path, name):
-    from diagnose.imaging.masks.formats.dicom_seg import write_segmentation
+    from diagnose.base.access import Access
+    from diagnose.imaging.masks.dicom_writing import write_segmentation
+    from diagnose.labeling.panel_host import SessionHost
     from diagnose.labeling.session import LabelingSession
-    from diagnose.problems.segmentation.files.importing import read_one_mask
-    from diagnose.problems.segmentation.files.reader import MaskReader
+    from diagnose.problems.segmentation.files.single_files import read_upload
     from diagnose.problems.segmentation.page.mask_files import EditorFiles
-    from diagnose.project.pixels import source_of
+    from diagnose.problems.segmentation.store import item_grid, pack_mask
 
     given = {"unit": "series", "task": "segmentation", "classes": CLASSES, "encoder": TINY_ENCODER, "input_size": 32}
     project = Project.create(tmp_path / "project", images=SHARED / "full/archive" / name, **given)
     key = project.next(1)["id"][0]
-    session = LabelingSession(folder := ProjectFolder(project.path))
-    masks, source = MaskReader(session.state), source_of(folder, session.state.items[key].path)
-    mask = np.zeros((grid := masks.placer.grid(key)).shape, np.uint8)
+    session = LabelingSession(ProjectFolder(project.path))
+    state = session.state
+    grid, source = item_grid(state, key), state.source(key)
+    mask = np.zeros(grid.shape, np.uint8)
     mask[1:3, 5:9, 10:30], mask[-1, 20:40, 3:6] = 1, 2
-    folder.store.add(packed := masks.of_array("", key, mask, grid).mask)
+    state.store.add(packed := pack_mask(mask, grid, CLASSES))
     write_segmentation(tmp_path / "mask.dcm", mask, source.stack, source.archive.files, CLASSES)
-    for suffix in (".nrrd", ".nii.gz"):
-        (tmp_path / f"mask{suffix}").write_bytes(EditorFiles(session).mask(key, packed.name, suffix))
-    assert [
-        read_one_mask(masks, ItemFinder(State(folder)), "", key, file).mask.name for file in tmp_path.glob("mask.*")
-    ] == [packed.name] * 3
+    editor = EditorFiles(SessionHost(session, Access("ada")))
+    files = {suffix: editor.mask(key, packed.name, suffix) for suffix in (".nrrd", ".nii.gz")}
+    for suffix, content in (files | {".dcm": (tmp_path / "mask.dcm").read_bytes()}).items():
+        row, _ = read_upload(state, key, key + suffix, content, {}, ItemFinder(state))
+        assert row.mask.name == packed.name
 
 
 def test_dicom_segmentations_are_written_only_when_asked_for_and_come_back(tmp_path):

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from diagnose.imaging.files import Files
-from diagnose.imaging.formats.volumes import LPS_TO_RAS, nifti_unit, open_volume, scaled
-from diagnose.imaging.headers import DICOM, PICTURE, VOLUME
-from diagnose.imaging.limits import explaining_faults
-from diagnose.imaging.series import PLANES, Series
-from diagnose.imaging.stacks import Stack, split_series
+from ..files import Files
+from ..formats.volumes import LPS_TO_RAS, nifti_unit, open_volume, scaled
+from ..headers import DICOM, PICTURE, VOLUME
+from ..limits import explaining_faults
+from ..series import PLANES, Series
+from ..stacks import Stack, split_series
 
 XYZ = [2, 1, 0, 3]  # swaps an affine's columns between frame, row, column and the x, y, z of volume files
 
@@ -23,10 +23,10 @@ class VoxelGrid:
     affine: np.ndarray | None = None  # from those to RAS, in millimetres
     is_oriented: bool = False  # otherwise the affine gives only the spacing
     offsets: list[float] | None = None  # of each frame along the stack, where the steps are uneven
-    others: tuple[np.ndarray, ...] = ()  # what other programs may take for its affine
+    other_affines: tuple[np.ndarray, ...] = ()  # what other programs may take for its affine
     unit_mm: float = 1.0  # the length of the unit in which its file states the affine
     is_one_file: bool = False  # a volume file, which unlike a DICOM series neither gains nor loses slices
-    marks: tuple[str, ...] = ()  # a digest of each frame's pixels, where the frames have no positions to go by
+    digests: tuple[str, ...] = ()  # of each frame's pixels, where the frames have no positions to go by
     knows_steps: bool = True  # false for a stored mask that kept only the places of its first and last frame
 
     @property
@@ -38,11 +38,11 @@ class VoxelGrid:
 
     @property
     def spacing(self) -> np.ndarray:
-        """In millimetres, or ones where the file does not say."""
+        """A voxel's size in millimetres, or ones where the file does not say."""
         return np.ones(3) if self.affine is None else np.linalg.norm(self.affine[:3, :3], axis=0)
 
     @property
-    def squared(self) -> np.ndarray:
+    def untilted(self) -> np.ndarray:
         """The affine without a gantry's tilt, which NIfTI's readers refuse. A plain picture lies as ITK lays it."""
         affine = LPS_TO_RAS[:, XYZ] if self.affine is None else self.affine.astype(float)
         across = affine[:3, 2]
@@ -52,8 +52,8 @@ class VoxelGrid:
         return affine
 
     @property
-    def as_itk_lays_it(self) -> np.ndarray:
-        """For an image that has a spacing and no orientation. Unlike nibabel's guess, it is right-handed."""
+    def itk_affine(self) -> np.ndarray:
+        """The affine of an image with a spacing and no orientation. Unlike nibabel's guess, it is right-handed."""
         return LPS_TO_RAS[:, XYZ] * [*self.spacing, 1]
 
     @property
@@ -63,37 +63,38 @@ class VoxelGrid:
         return "mm2" if self.shape[0] == 1 else "ml"
 
     def size_of(self, members: np.ndarray) -> float:
-        """The area or the volume of these voxels, in `unit`."""
+        """Returns the area or the volume of these voxels, in `unit`."""
         counts = np.count_nonzero(members, (1, 2))
         if self.affine is None:
             return float(counts.sum())
         area = np.linalg.norm(np.cross(self.affine[:3, 1], self.affine[:3, 2]))
         if self.shape[0] == 1:
             return float(counts.sum() * area)
-        thickness = np.gradient(self.offsets) if self.offsets else np.linalg.norm(self.squared[:3, 0])
+        thickness = np.gradient(self.offsets) if self.offsets else np.linalg.norm(self.untilted[:3, 0])
         return float((counts * thickness).sum() * area / 1000)
 
     def sizes_of(self, mask: np.ndarray, classes: Sequence[str]) -> dict[str, float]:
         return {name: self.size_of(mask == value) for value, name in enumerate(classes, 1)}
 
     def to_standard(self, voxels: np.ndarray) -> np.ndarray:
-        """As axial slices, in whatever order the file has its axes."""
-        axes, flips = self._turn()
+        """Returns the voxels as axial slices, in whatever order the file has its axes."""
+        axes, flips = self._to_axial()
         return np.flip(voxels, flips).transpose(axes)
 
     def from_standard(self, voxels: np.ndarray) -> np.ndarray:
-        axes, flips = self._turn()
+        axes, flips = self._to_axial()
         return np.flip(voxels.transpose(np.argsort(axes)), flips)
 
     @property
     def standard_shape(self) -> np.ndarray:
-        return np.array(self.shape)[self._turn()[0]]
+        return np.array(self.shape)[self._to_axial()[0]]
 
     @property
     def standard_spacing(self) -> np.ndarray:
-        return self.spacing[self._turn()[0]]
+        return self.spacing[self._to_axial()[0]]
 
-    def _turn(self) -> tuple[list[int], tuple[int, ...]]:
+    def _to_axial(self) -> tuple[list[int], tuple[int, ...]]:
+        """Returns the order of the axes that gives axial slices, and the axes to flip first."""
         if not self.is_oriented:
             return [0, 1, 2], ()
         from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
@@ -103,22 +104,23 @@ class VoxelGrid:
 
 
 def grid_of(series: Series, files: Files) -> VoxelGrid:
+    """Returns the grid on which the item's masks lie."""
     stack = stack_of(series, files)
     shape = (len(stack.frames), *(series.shape[1:] if len(stack.frames) > 1 else series.middle.values.shape[:2]))
     if stack.header.kind == VOLUME:
         return _grid_of_volume(files.root / stack.frames[0][0], shape)
     if stack.frame_seconds:
-        return VoxelGrid(shape, marks=_marks(series, stack))
+        return VoxelGrid(shape, digests=_digests(series, stack))
     if stack.affine is None:
         frames = files.header(stack.frames[0][0]).frames if stack.header.kind == DICOM and shape[0] == 1 else ()
         is_measured = frames and list(frames[0].spacing) != [1, 1]  # which stands for a spacing that is missing
         affine = LPS_TO_RAS[:, XYZ] * [1, *frames[0].spacing, 1] if is_measured else None
-        return VoxelGrid(shape, affine, marks=_marks(series, stack))
+        return VoxelGrid(shape, affine, digests=_digests(series, stack))
     return VoxelGrid(shape, np.array(stack.affine), stack.is_oriented, stack.offsets)
 
 
 def _grid_of_volume(path: Path, shape: tuple[int, ...]) -> VoxelGrid:
-    """From the file itself, as an index of an earlier release has its affine without the unit."""
+    """It is read from the file itself, as an index of an earlier release has its affine without the unit."""
     with explaining_faults():
         file = open_volume(path)
         affine = np.array(file.header.affine)
@@ -126,29 +128,30 @@ def _grid_of_volume(path: Path, shape: tuple[int, ...]) -> VoxelGrid:
     if file.unit_mm != 1:  # a mask is often saved with its image's numbers and without their unit
         others += [scaled(each, 1 / file.unit_mm) for each in (affine, *others)]
     return VoxelGrid(
-        shape, affine, file.header.is_oriented, others=tuple(others), unit_mm=file.unit_mm, is_one_file=True
+        shape, affine, file.header.is_oriented, other_affines=tuple(others), unit_mm=file.unit_mm, is_one_file=True
     )
 
 
-def _marks(series: Series, stack: Stack) -> tuple[str, ...]:
+def _digests(series: Series, stack: Stack) -> tuple[str, ...]:
     """Only frames that come in DICOM files of their own can arrive or go."""
     is_one_slice = stack.header.is_slice and len(stack.frames) == 1
     if series.stack.header.kind != DICOM or not (is_one_slice or len(stack.files) > 1):
         return ()
-    pixels = (series.frame(number).stored.tobytes() for number in range(len(stack.frames)))
-    return tuple(hashlib.sha256(each).hexdigest()[:12] for each in pixels)
+    frames = map(series.frame, range(len(stack.frames)))
+    return tuple(hashlib.sha256(frame.stored.tobytes()).hexdigest()[:12] for frame in frames)
 
 
 def stack_of(series: Series, files: Files) -> Stack:
-    """A DICOM file that is taken as a single picture has a geometry all the same."""
+    """Returns the item's stack. A DICOM file that is taken as a single picture has a geometry all the same."""
     path = series.stack.frames[0][0]
-    if series.stack.header.kind != PICTURE or not series.middle.instance or (header := files.header(path)).tiles:
+    if series.stack.header.kind != PICTURE or not series.middle.instance:
         return series.stack
-    return split_series({path: header})[0]
+    header = files.header(path)
+    return series.stack if header.tiles else split_series({path: header})[0]
 
 
 def nifti_affines(path: str) -> list[np.ndarray]:
-    """The sform and the qform, where they are set, in millimetres. Programs differ on which of the two counts."""
+    """Returns the sform and the qform, where they are set, in millimetres. Programs differ on which counts."""
     if not path.lower().endswith((".nii", ".nii.gz")):
         return []
     import nibabel
@@ -159,7 +162,7 @@ def nifti_affines(path: str) -> list[np.ndarray]:
 
 
 def voxels_of(series: Series) -> np.ndarray:
-    """Its values as float32, with colour turned to grey."""
+    """Returns its values as float32, with colour turned to grey."""
     voxels = np.empty((series.shape[0], *series.middle.values.shape[:2]), np.float32)
     for number in range(len(voxels)):
         values = series.frame(number).values

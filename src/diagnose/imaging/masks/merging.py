@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from diagnose.imaging.masks import UNJUDGED
+from . import UNJUDGED
 
-Part = tuple[slice, np.ndarray]  # some frames, and their values
+MaskPart = tuple[slice, np.ndarray]  # some frames, and their values
 _NEARLY_ALL = 0.9
 
 
-def merged(parts: Callable[[], Iterable[Part]], shape: tuple[int, ...]) -> tuple[np.ndarray, bool]:
-    """The mask, and whether classes overlap in it. `parts` makes them anew, as there may be too many to hold.
+def merged(parts: Callable[[], Iterable[MaskPart]], shape: tuple[int, ...]) -> tuple[np.ndarray, bool]:
+    """Returns the mask, and whether classes overlap. `parts` makes them anew, as there may be too many to hold.
 
     The later class counts, unless it would hide a smaller one, as a liver its tumour. Any class counts before UNJUDGED,
     and that before the background.
@@ -30,16 +30,16 @@ def merged(parts: Callable[[], Iterable[Part]], shape: tuple[int, ...]) -> tuple
     return mask, bool(covered)
 
 
-def _uncover(mask: np.ndarray, parts: Iterable[Part], covered: set[int]) -> None:
+def _uncover(mask: np.ndarray, parts: Iterable[MaskPart], covered: set[int]) -> None:
     """Paints the classes again that lie within a larger one, the smallest last."""
     pieces: dict[int, list[np.ndarray]] = {value: [] for value in covered}
     for frames, values in parts:
         start = (frames.start or 0) * mask[0].size
         for value in covered.intersection(np.unique(values).tolist()):
             pieces[value].append(start + np.flatnonzero(values == value))
-    voxels = [(np.unique(np.concatenate(each)), value) for value, each in pieces.items()]
-    for own, value in sorted(voxels, key=lambda each: -len(each[0])):
-        shown = np.bincount(mask.flat[own], minlength=value + 1)
-        is_hidden = shown[value] < (1 - _NEARLY_ALL) * len(own)
-        if is_hidden and len(own) < _NEARLY_ALL * np.count_nonzero(mask == shown.argmax()):
-            mask.flat[own] = value
+    voxels = [(np.unique(np.concatenate(indexes)), value) for value, indexes in pieces.items()]
+    for indexes, value in sorted(voxels, key=lambda pair: -len(pair[0])):
+        shown = np.bincount(mask.flat[indexes], minlength=value + 1)
+        is_hidden = shown[value] < (1 - _NEARLY_ALL) * len(indexes)
+        if is_hidden and len(indexes) < _NEARLY_ALL * np.count_nonzero(mask == shown.argmax()):
+            mask.flat[indexes] = value

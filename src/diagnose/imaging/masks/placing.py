@@ -6,34 +6,34 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from diagnose.imaging.formats.volumes import LPS_TO_RAS
-from diagnose.imaging.limits import Unreadable
-from diagnose.imaging.masks import UNJUDGED
-from diagnose.imaging.masks.grid import XYZ, VoxelGrid
+from ..formats.volumes import LPS_TO_RAS
+from ..limits import Unreadable
+from . import UNJUDGED
+from .grid import XYZ, VoxelGrid
 
 _ON_THE_LATTICE = 0.1  # voxels
 _SAME_VOXEL = 0.49  # a mask of its image's size may be off by this much, as rounding moves nothing
 _OUTSIDE = "by its geometry, it lies partly or wholly outside its image. Save it with the image's geometry"
 
 
-class Placed(NamedTuple):
+class PlacedMask(NamedTuple):
     mask: np.ndarray
     is_resampled: bool = False
 
 
-def place(values: np.ndarray, affines: list[np.ndarray], grid: VoxelGrid, *, is_cropped: bool = False) -> Placed:
-    """`affines` are what the mask's file says of its place, if anything.
+def place(values: np.ndarray, affines: list[np.ndarray], grid: VoxelGrid, *, is_cropped: bool = False) -> PlacedMask:
+    """Returns the mask on the grid. `affines` are what its file says of its place, if anything.
 
     A mask of whole slices leaves the other slices of a DICOM series UNJUDGED, since they may have come after it. One
     that `is_cropped` to its outline by its editor has background all around.
     """
     whole = covering(values, affines, grid)
     if whole is not None:
-        return Placed(whole)
+        return PlacedMask(whole)
     if not affines:
         raise Unreadable(f"it is {_size(values.shape)} and its image {_size(grid.shape)}. Save it at its image's size")
     affine = affines[0]
-    if grid.is_oriented and _is_identity(affine) and not _is_identity(_readings(grid)[0]):
+    if grid.is_oriented and _is_identity(affine) and not _is_identity(_image_affines(grid)[0]):
         raise Unreadable("its affine is the identity, and its image's is not. Save it with the image's affine")
     is_series = grid.is_oriented and not grid.is_one_file and grid.shape[0] > 1
     if is_series:
@@ -47,29 +47,29 @@ def place(values: np.ndarray, affines: list[np.ndarray], grid: VoxelGrid, *, is_
         )
     crop = _as_crop(values, affine, grid)
     if crop:
-        return Placed(_pasted(*crop, grid.shape))
+        return PlacedMask(_pasted(*crop, grid.shape))
     if not grid.is_oriented:
         raise Unreadable(f"it is {_size(values.shape)} and its image {_size(grid.shape)}, which has no geometry")
     if not affine[:3, 3].any() and not _spans_the_same(values.shape, affine, grid):
         raise Unreadable("its origin is zero, and it does not span its image. Save it with the image's geometry")
-    return Placed(_resampled(values, affine, _to_resample_on(affine, grid)), is_resampled=True)
+    return PlacedMask(_resampled(values, affine, _to_resample_on(affine, grid)), is_resampled=True)
 
 
 def covering(values: np.ndarray, affines: list[np.ndarray], grid: VoxelGrid) -> np.ndarray | None:
-    """The mask in its image's axes, if it was drawn on all of the image's voxels and on no others."""
+    """Returns the mask in its image's axes, if it was drawn on all of the image's voxels and on no others."""
     stated = list(affines)
     if grid.is_oriented and _is_irregular(grid):
         stated += [each for affine in affines for each in _restacked(affine, values.shape, grid)]
     # Of a qform and an sform that differ, the right one is that by which the mask covers the image exactly.
-    for theirs, ours in product(stated, _readings(grid)):
+    for theirs, ours in product(stated, _image_affines(grid)):
         aligned = _aligned(values, np.linalg.solve(ours, theirs), _SAME_VOXEL)
         if aligned and aligned[0].shape == grid.shape and not aligned[1].any():
             return np.ascontiguousarray(aligned[0])
     return values if values.shape == grid.shape and not (affines and grid.is_oriented) else None
 
 
-def place_frame(values: np.ndarray, affine: np.ndarray, grid: VoxelGrid) -> tuple[int, Placed] | None:
-    """One frame of a DICOM segmentation, with the number of the slice that it lies on. None if it cuts across them."""
+def place_frame(values: np.ndarray, affine: np.ndarray, grid: VoxelGrid) -> tuple[slice, PlacedMask] | None:
+    """Returns the slice that a frame of a DICOM segmentation lies on, and the frame. None if it cuts across slices."""
     assert grid.affine is not None
     depths = (np.linalg.solve(grid.affine, affine) @ _corners(values.shape))[0]
     if np.ptp(depths) > _ON_THE_LATTICE:
@@ -79,24 +79,25 @@ def place_frame(values: np.ndarray, affine: np.ndarray, grid: VoxelGrid) -> tupl
         raise Unreadable("one of its frames lies on no slice of its image")
     of_slice = grid.affine.copy()
     of_slice[:, 3] = grid.affine @ [depths[0], 0, 0, 1]
-    return number, place(values, [affine], VoxelGrid((1, *grid.shape[1:]), of_slice, is_oriented=True))
+    one_slice = VoxelGrid((1, *grid.shape[1:]), of_slice, is_oriented=True)
+    return slice(number, number + 1), place(values, [affine], one_slice)
 
 
-def _readings(grid: VoxelGrid) -> list[np.ndarray]:
-    """The image's affine, and then those that other programs take for it."""
+def _image_affines(grid: VoxelGrid) -> list[np.ndarray]:
+    """Returns the image's affine, and then those that other programs take for it."""
     if grid.affine is None:
-        return [grid.squared]
+        return [grid.untilted]
     if not grid.is_oriented:
-        return [grid.affine, grid.as_itk_lays_it, *grid.others]
+        return [grid.affine, grid.itk_affine, *grid.other_affines]
     # ITK stacks tilted slices along their normal, but keeps the length of the slanted step.
-    upright = grid.squared
+    upright = grid.untilted
     upright[:3, 0] *= grid.spacing[0] / np.linalg.norm(upright[:3, 0])
-    return [grid.affine, grid.squared, upright, *grid.others]
+    return [grid.affine, grid.untilted, upright, *grid.other_affines]
 
 
 def _is_tilted(grid: VoxelGrid) -> bool:
     """Whether its last voxel lies elsewhere once the tilt is left out."""
-    change = np.linalg.solve(_readings(grid)[0], grid.squared)
+    change = np.linalg.solve(_image_affines(grid)[0], grid.untilted)
     return bool(np.abs((change - np.eye(4)) @ _corners(grid.shape)).max() > _SAME_VOXEL)
 
 
@@ -105,58 +106,58 @@ def _is_irregular(grid: VoxelGrid) -> bool:
 
 
 def _is_identity(affine: np.ndarray) -> bool:
-    """As nibabel or as ITK writes an array that has lost its geometry."""
+    """Whether it is what nibabel or ITK writes for an array that has lost its geometry."""
     return any(np.allclose(affine, each[:, XYZ]) for each in (np.eye(4), LPS_TO_RAS))
 
 
 def _spans_the_same(shape: tuple[int, ...], affine: np.ndarray, grid: VoxelGrid) -> bool:
-    """Give or take a voxel of each."""
-    change = np.linalg.solve(_readings(grid)[0], affine)
+    """Whether the mask reaches as far as its image does, give or take a voxel of each."""
+    change = np.linalg.solve(_image_affines(grid)[0], affine)
     corners = (change @ _corners(shape))[:3]
     slack = 1 + np.abs(change[:3, :3]).sum(1)
     return bool((np.abs(corners.min(1)) <= slack).all() and (np.abs(corners.max(1) + 1 - grid.shape) <= slack).all())
 
 
 def _restacked(affine: np.ndarray, shape: tuple[int, ...], grid: VoxelGrid) -> list[np.ndarray]:
-    """A mask's affine with the image's step from slice to slice, held at its first slice and at its last.
+    """Returns a mask's affine with the image's step from slice to slice, held at its first slice and at its last.
 
     Each program makes up its own step for tilted or uneven slices, while all agree on where the first one lies.
     """
-    own = _readings(grid)[0]
-    rises = np.linalg.solve(own, affine)[0, :3]
+    ours = _image_affines(grid)[0]
+    rises = np.linalg.solve(ours, affine)[0, :3]
     axis = int(np.abs(rises).argmax())
     from_first = affine.copy()
-    from_first[:, axis] = np.sign(rises[axis]) * own[:, 0]
+    from_first[:, axis] = np.sign(rises[axis]) * ours[:, 0]
     from_last = from_first.copy()
     from_last[:, 3] += (shape[axis] - 1) * (affine[:, axis] - from_first[:, axis])
     return [from_first, from_last]
 
 
 def _whole_slices(values: np.ndarray, affine: np.ndarray, grid: VoxelGrid) -> tuple[np.ndarray, np.ndarray] | None:
-    """If its slices have the image's own pixels: those slices, and the depth of each in the image's even steps."""
-    found = []
-    for ours in _readings(grid):
+    """Returns its slices if they have the image's own pixels, and the depth of each in the image's even steps."""
+    candidates = []
+    for ours in _image_affines(grid):
         change = np.linalg.solve(ours, affine)
         axis = int(np.abs(change[0, :3]).argmax())
         depths = change[0, 3] + change[0, axis] * np.arange(values.shape[axis])
         change[0, axis], change[0, 3] = 1, 0
         aligned = _aligned(values, change, _ON_THE_LATTICE)
         if aligned and aligned[0].shape[1:] == grid.shape[1:] and not aligned[1].any():
-            found.append((aligned[0], depths))
+            candidates.append((aligned[0], depths))
 
-    def misfit(candidate: tuple[np.ndarray, np.ndarray]) -> float:
+    def distance(candidate: tuple[np.ndarray, np.ndarray]) -> float:
         depths = candidate[1][:, None]
         return min(np.abs(depths - each).min(1).mean() for each in (grid.positions, np.arange(grid.shape[0])))
 
-    return min(found, key=misfit, default=None)
+    return min(candidates, key=distance, default=None)
 
 
-def _on_some_slices(values: np.ndarray, affine: np.ndarray, grid: VoxelGrid, *, elsewhere: int) -> Placed | None:
-    """A mask that was drawn when its series had other slices. None if it is no such mask."""
-    found = _whole_slices(values, affine, grid)
-    if found is None:
+def _on_some_slices(values: np.ndarray, affine: np.ndarray, grid: VoxelGrid, *, elsewhere: int) -> PlacedMask | None:
+    """Places a mask that was drawn when its series had other slices. Returns None if it is no such mask."""
+    whole = _whole_slices(values, affine, grid)
+    if whole is None:
         return None
-    slices, depths = found
+    slices, depths = whole
     is_by_mean_step = len(depths) > 1 and np.allclose(depths, depths.round(), atol=0.02)
     is_by_mean_step = is_by_mean_step and abs(round(depths[1] - depths[0])) == 1
     positions = np.arange(grid.shape[0]) if is_by_mean_step else grid.positions
@@ -177,16 +178,16 @@ def _on_some_slices(values: np.ndarray, affine: np.ndarray, grid: VoxelGrid, *, 
     mask = np.full(grid.shape, elsewhere, np.uint8)
     theirs, ours = np.nonzero(is_pair)
     mask[ours] = slices[theirs]
-    return Placed(mask, is_resampled=bool(slices[~is_pair.any(1)].any()))
+    return PlacedMask(mask, is_resampled=bool(slices[~is_pair.any(1)].any()))
 
 
 def _as_crop(values: np.ndarray, affine: np.ndarray, grid: VoxelGrid) -> tuple[np.ndarray, np.ndarray] | None:
-    """As `_aligned`, by the reading of the image that fits best."""
-    if grid.offsets and 1 in values.shape:  # a lone slice has no step that would show an even reading
+    """Returns what `_aligned` does, by the affine of the image that fits best."""
+    if grid.offsets and 1 in values.shape:  # a lone slice has no step that would show that they were taken for even
         return None
-    # Only a close fit tells an even reading of uneven slices from their true places.
+    # Only a close fit tells uneven slices that were taken for even from their true places.
     tolerances = (0.002, 0.02) if grid.offsets else (0.002, 0.02, _ON_THE_LATTICE)
-    for tolerance, ours in product(tolerances, _readings(grid)):
+    for tolerance, ours in product(tolerances, _image_affines(grid)):
         aligned = _aligned(values, np.linalg.solve(ours, affine), tolerance)
         if aligned:
             return aligned
@@ -194,16 +195,15 @@ def _as_crop(values: np.ndarray, affine: np.ndarray, grid: VoxelGrid) -> tuple[n
 
 
 def _to_resample_on(affine: np.ndarray, grid: VoxelGrid) -> VoxelGrid:
-    """The image as the mask's maker saw it. Tilted or uneven slices may have been stacked as if they were not."""
+    """Returns the grid as the mask's maker saw it, who may have stacked tilted or uneven slices as regular ones."""
     if not _is_irregular(grid):
         return grid
-    readings = _readings(grid)
-    for ours in readings:
+    for ours in _image_affines(grid):
         change = np.linalg.solve(ours, affine)
         has_our_step = np.abs(np.abs(change[:3, :3].T) - [1, 0, 0]).max(1).min() < 1e-3
         if has_our_step and abs(change[0, 3] - round(change[0, 3])) < 0.02:
             return VoxelGrid(grid.shape, ours, is_oriented=True)
-    axes = np.abs(np.linalg.solve(grid.squared, affine)[:3, :3])
+    axes = np.abs(np.linalg.solve(grid.untilted, affine)[:3, :3])
     if _is_tilted(grid) and (axes.max(0) > 0.999 * axes.sum(0)).all():
         raise Unreadable(
             "it has another spacing than its image, whose slices are tilted, and programs differ on where such slices "
@@ -213,7 +213,7 @@ def _to_resample_on(affine: np.ndarray, grid: VoxelGrid) -> VoxelGrid:
 
 
 def _aligned(values: np.ndarray, change: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray] | None:
-    """If its voxels are the image's own: the mask in the image's axes, and the voxel at which it starts."""
+    """Returns the mask in the image's axes and the voxel at which it starts, if its voxels are the image's own."""
     steps = change[:3, :3].round() * (np.array(values.shape) > 1)
     for axis in np.flatnonzero(np.array(values.shape) == 1):  # the step along an axis of one voxel means nothing
         steps[np.abs(steps).sum(1).argmin(), axis] = 1
@@ -243,7 +243,7 @@ def _pasted(values: np.ndarray, start: np.ndarray, shape: tuple[int, ...]) -> np
 
 def _resampled(values: np.ndarray, affine: np.ndarray, grid: VoxelGrid) -> np.ndarray:
     """Each of the image's voxels takes the value of the mask's nearest."""
-    change = np.linalg.solve(_readings(grid)[0], affine)
+    change = np.linalg.solve(_image_affines(grid)[0], affine)
     drawn = np.flatnonzero(values)
     sample = np.stack(np.unravel_index(drawn[:: len(drawn) // 100_000 + 1], values.shape))
     places = (change[:3, :3] @ sample + change[:3, 3:]).T

@@ -7,11 +7,11 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from diagnose.imaging.limits import Unreadable
-from diagnose.imaging.masks.grid import VoxelGrid, voxels_of
-from diagnose.imaging.picture import windowed
-from diagnose.imaging.preprocessing import letterbox, letterbox_area
-from diagnose.imaging.series import Series
+from ..limits import Unreadable
+from ..picture import windowed
+from ..preprocessing import letterbox, letterbox_area
+from ..series import Series
+from .grid import VoxelGrid, voxels_of
 
 MAX_WORKING_VOXELS = 100_000_000
 
@@ -26,22 +26,21 @@ class MaskPlan:
     smallest: list[int] | None = None  # for each class, the voxels below which an island is taken for noise
 
     def prepare(self, series: Series, grid: VoxelGrid) -> np.ndarray:
-        """uint8: [3, size, size] of a picture, or [1, slices, rows, columns] of a volume."""
+        """Returns uint8: [3, size, size] of a picture, or [1, slices, rows, columns] of a volume."""
         if self.spacing is None:
             return letterbox(series.shown(), self.patch[0]).transpose(2, 0, 1)
         shape, voxels = self._working_shape(grid), grid.to_standard(voxels_of(series))
         is_ct = self.window is not None and series.is_ct([voxels[len(voxels) // 2]])
         resampled = _resized(voxels, shape)
         low, high = self.window if self.window and is_ct else np.percentile(resampled, (0.5, 99.5)).tolist()
-        if low == high:  # a small finding on an empty ground
+        if low == high:  # a small structure on an empty background
             low, high = float(resampled.min()), float(resampled.max())
         return windowed(resampled, low, high)[None]
 
     def prepare_mask(self, mask: np.ndarray, series: Series, grid: VoxelGrid) -> np.ndarray:
-        """It lies exactly over what `prepare` gives."""
+        """Returns the mask so that it lies exactly over what `prepare` gives."""
         if self.spacing is not None:
-            standard = grid.to_standard(mask)
-            return _zoomed(standard, self._working_shape(grid), order=0)
+            return _zoomed(grid.to_standard(mask), self._working_shape(grid), order=0)
         canvas = np.zeros(self.patch, np.uint8)
         inside = self._inside(series)
         canvas[inside] = np.asarray(
@@ -49,13 +48,13 @@ class MaskPlan:
         )
         return canvas
 
-    def restore(self, chances: np.ndarray, series: Series, grid: VoxelGrid) -> np.ndarray:
-        """The mask from the probabilities, [classes + 1, ...]. They are resampled, so that its edges stay smooth."""
-        chances = self._without_islands(chances)
+    def restore(self, probabilities: np.ndarray, series: Series, grid: VoxelGrid) -> np.ndarray:
+        """Returns the mask for probabilities [classes + 1, ...]. They are resampled, so that its edges stay smooth."""
+        probabilities = self._without_islands(probabilities)
         if self.spacing is None:
             rows, columns = self._inside(series)
-            return _likeliest(_zoomed(each[rows, columns], grid.shape[1:], order=1) for each in chances)[None]
-        standard = _likeliest(_zoomed(each, grid.standard_shape, order=1) for each in chances)
+            return _likeliest(_zoomed(each[rows, columns], grid.shape[1:], order=1) for each in probabilities)[None]
+        standard = _likeliest(_zoomed(each, grid.standard_shape, order=1) for each in probabilities)
         return np.ascontiguousarray(grid.from_standard(standard))
 
     def _inside(self, series: Series) -> tuple[slice, slice]:
@@ -67,14 +66,14 @@ class MaskPlan:
             raise Unreadable(f"at the model's spacing it has more than the limit of {MAX_WORKING_VOXELS:,} voxels")
         return shape
 
-    def _without_islands(self, chances: np.ndarray) -> np.ndarray:
-        decided, chances = chances.argmax(0), chances.copy()
+    def _without_islands(self, probabilities: np.ndarray) -> np.ndarray:
+        decided, probabilities = probabilities.argmax(0), probabilities.copy()
         for value, least in enumerate(self.smallest or (), 1):
             islands, _ = ndimage.label(decided == value)
             is_small = np.bincount(islands.ravel()) < least
             is_small[0] = False
-            chances[value][is_small[islands]] = 0
-        return chances
+            probabilities[value][is_small[islands]] = 0
+        return probabilities
 
 
 def _resized(voxels: np.ndarray, shape: np.ndarray) -> np.ndarray:
@@ -87,9 +86,9 @@ def _zoomed(values: np.ndarray, shape: Iterable[int], *, order: int) -> np.ndarr
     return values if (factors == 1).all() else ndimage.zoom(values, factors, None, order, "nearest", grid_mode=True)
 
 
-def _likeliest(chances: Iterable[np.ndarray]) -> np.ndarray:
-    """Class by class, since all of them together may not fit in memory at full size."""
-    remaining = iter(chances)
+def _likeliest(probabilities: Iterable[np.ndarray]) -> np.ndarray:
+    """Returns the argmax, class by class, since all of them together may not fit in memory at full size."""
+    remaining = iter(probabilities)
     best = next(remaining).copy()
     mask = np.zeros(best.shape, np.uint8)
     for value, each in enumerate(remaining, 1):

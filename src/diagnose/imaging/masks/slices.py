@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from diagnose.imaging.limits import Unreadable
-from diagnose.imaging.masks import UNJUDGED
-from diagnose.imaging.masks.grid import VoxelGrid
+from ..limits import Unreadable
+from . import UNJUDGED
+from .grid import VoxelGrid
 
 GONE = -1
 _SAME_SLICE = 0.25  # of the smallest step
@@ -25,9 +25,9 @@ class SeriesChanged(Unreadable):
         super().__init__(reason)
 
 
-def carried(mask: np.ndarray, then: VoxelGrid, now: VoxelGrid) -> np.ndarray:
-    """The `mask` of `then` on `now`. Slices that `then` lacks are UNJUDGED."""
-    numbers = frames_now(then, now)
+def carried_over(mask: np.ndarray, then: VoxelGrid, now: VoxelGrid) -> np.ndarray:
+    """Returns the `mask` of the grid `then` on the grid `now`. Slices that `then` lacks are UNJUDGED."""
+    numbers = matched_frames(then, now)
     if np.array_equal(numbers, np.arange(now.shape[0])):
         return mask
     on_now = np.full(now.shape, UNJUDGED, np.uint8)
@@ -37,24 +37,24 @@ def carried(mask: np.ndarray, then: VoxelGrid, now: VoxelGrid) -> np.ndarray:
 
 def has_same_frames(then: VoxelGrid, now: VoxelGrid) -> bool:
     try:
-        return np.array_equal(frames_now(then, now), np.arange(now.shape[0]))
+        return np.array_equal(matched_frames(then, now), np.arange(now.shape[0]))
     except SeriesChanged:
         return False
 
 
 def lost_slices(mask: np.ndarray, then: VoxelGrid, now: VoxelGrid) -> list[int]:
-    """The slices with an outline that `now` lacks, counted from 1."""
+    """Returns the slices with an outline that `now` lacks, counted from 1."""
     is_outlined = ((mask > 0) & (mask != UNJUDGED)).any((1, 2))
-    return (np.flatnonzero(is_outlined & (frames_now(then, now) == GONE)) + 1).tolist()
+    return (np.flatnonzero(is_outlined & (matched_frames(then, now) == GONE)) + 1).tolist()
 
 
-def frames_now(then: VoxelGrid, now: VoxelGrid) -> np.ndarray:
-    """For each frame of `then`, its number in `now`, or GONE."""
+def matched_frames(then: VoxelGrid, now: VoxelGrid) -> np.ndarray:
+    """Returns the number in `now` of each frame of `then`, or GONE. It raises `SeriesChanged` if that is in doubt."""
     numbers = np.full(then.shape[0], GONE)
     if then.shape[1:] != now.shape[1:]:
         raise SeriesChanged
-    if then.marks and now.marks:
-        numbers = _by_marks(then.marks, now.marks)
+    if then.digests and now.digests:
+        numbers = _by_digests(then.digests, now.digests)
     elif _are_in_line(then, now):
         numbers = _by_position(then, now)
     if (numbers != GONE).any():
@@ -66,12 +66,12 @@ def frames_now(then: VoxelGrid, now: VoxelGrid) -> np.ndarray:
     return np.arange(then.shape[0])
 
 
-def _by_marks(then: Sequence[str], now: Sequence[str]) -> np.ndarray:
+def _by_digests(then: Sequence[str], now: Sequence[str]) -> np.ndarray:
     """Frames with equal pixels are paired in their order."""
     free = defaultdict(list)
-    for number, mark in enumerate(now):
-        free[mark].append(number)
-    return np.array([free[mark].pop(0) if free[mark] else GONE for mark in then])
+    for number, digest in enumerate(now):
+        free[digest].append(number)
+    return np.array([free[digest].pop(0) if free[digest] else GONE for digest in then])
 
 
 def _are_in_line(then: VoxelGrid, now: VoxelGrid) -> bool:
@@ -90,22 +90,22 @@ def _by_position(then: VoxelGrid, now: VoxelGrid) -> np.ndarray:
     old, new = _depths(then, now), _depths(now, now)
     smallest_step = min(np.abs(np.r_[np.diff(old), np.diff(new)]), default=1.0)
     if not then.knows_steps:
-        old = _recalled(old, new, _SAME_SLICE * smallest_step)
+        old = _recovered_depths(old, new, _SAME_SLICE * smallest_step)
     elif not now.knows_steps:
-        new = _recalled(new, old, _SAME_SLICE * smallest_step)
+        new = _recovered_depths(new, old, _SAME_SLICE * smallest_step)
     distances = np.abs(old[:, None] - new)
     return np.where(distances.min(1) <= _SAME_SLICE * smallest_step, distances.argmin(1), GONE)
 
 
 def _depths(grid: VoxelGrid, seen_from: VoxelGrid) -> np.ndarray:
-    """Of each frame, in millimetres along the normal of the slices."""
+    """Returns the depth of each frame, in millimetres along the normal of the slices."""
     assert grid.affine is not None
-    normal = seen_from.squared[:3, 0] / np.linalg.norm(seen_from.squared[:3, 0])
+    normal = seen_from.untilted[:3, 0] / np.linalg.norm(seen_from.untilted[:3, 0])
     return normal @ grid.affine[:3, 3] + grid.positions * (normal @ grid.affine[:3, 0])
 
 
-def _recalled(evenly: np.ndarray, known: np.ndarray, tolerance: float) -> np.ndarray:
-    """The depths of frames of which only the first, the last and the count were kept, from the `known` slices."""
+def _recovered_depths(evenly: np.ndarray, known: np.ndarray, tolerance: float) -> np.ndarray:
+    """Returns the depths of frames of which only the ends and the count were kept, from the `known` slices."""
     between = known[(known > evenly.min() - tolerance) & (known < evenly.max() + tolerance)]
     if len(between) == len(evenly) and np.abs(between - evenly)[[0, -1]].max() <= tolerance:
         return between

@@ -6,29 +6,29 @@ from itertools import product
 
 import numpy as np
 
-Run = Callable[[np.ndarray], np.ndarray]  # uint8 [n, channels, *patch] to probabilities [n, classes + 1, *patch]
+# From uint8 [n, channels, *patch] to probabilities [n, classes + 1, *patch].
+PatchNetwork = Callable[[np.ndarray], np.ndarray]
 _AT_ONCE = 4
 
 
-def slide(run: Run, image: np.ndarray, patch: Sequence[int]) -> np.ndarray:
-    """Probabilities for `image`, [channels, ...]. Windows overlap by half, and each counts most at its centre."""
+def slide(network: PatchNetwork, image: np.ndarray, patch: Sequence[int]) -> np.ndarray:
+    """Returns probabilities for `image`, [channels, ...]. Windows overlap by half, and count most at their centre."""
     lacking = [max(0, side - length) for side, length in zip(patch, image.shape[1:], strict=True)]
     padded = np.pad(image, [(0, 0), *((count // 2, count - count // 2) for count in lacking)], "edge")
     windows = list(product(*map(_spans, padded.shape[1:], patch)))
-    bell = reduce(
-        np.multiply.outer, [np.exp(-(np.linspace(-2.5, 2.5, side, dtype=np.float32) ** 2) / 2) for side in patch]
-    )
+    bells = [np.exp(-(np.linspace(-2.5, 2.5, side, dtype=np.float32) ** 2) / 2) for side in patch]
+    weights = reduce(np.multiply.outer, bells)
     total: np.ndarray | None = None
     for start in range(0, len(windows), _AT_ONCE):
-        some = [(slice(None), *window) for window in windows[start : start + _AT_ONCE]]
-        for window, chances in zip(some, run(np.stack([padded[window] for window in some])), strict=True):
+        batch = [(slice(None), *window) for window in windows[start : start + _AT_ONCE]]
+        for window, probabilities in zip(batch, network(np.stack([padded[window] for window in batch])), strict=True):
             if total is None:
-                total = np.zeros((len(chances), *padded.shape[1:]), np.float32)
-            total[window] += chances * bell
+                total = np.zeros((len(probabilities), *padded.shape[1:]), np.float32)
+            total[window] += probabilities * weights
     assert total is not None
     total /= total.sum(0)
-    own = [slice(count // 2, count // 2 + length) for count, length in zip(lacking, image.shape[1:], strict=True)]
-    return total[:, *own]
+    unpadded = [slice(count // 2, count // 2 + length) for count, length in zip(lacking, image.shape[1:], strict=True)]
+    return total[:, *unpadded]
 
 
 def _spans(length: int, side: int) -> list[slice]:

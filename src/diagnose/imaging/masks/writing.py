@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image
 
-from diagnose.imaging.formats.volumes import LPS_TO_RAS, NAMES, NIFTI_UNITS, NRRD_UNITS, scaled
-from diagnose.imaging.masks import UNJUDGED
-from diagnose.imaging.masks.grid import XYZ, VoxelGrid
+from ..formats.volumes import LPS_TO_RAS, NAMES, NIFTI_UNITS, NRRD_UNITS, scaled
+from . import UNJUDGED
+from .grid import XYZ, VoxelGrid
 
 # Of the classes in turn. People who are colour-blind can tell them apart.
 COLOURS = [(213, 94, 0), (86, 180, 233), (240, 228, 66), (0, 158, 115), (204, 121, 167), (0, 114, 178), (230, 159, 0)]
@@ -23,24 +23,24 @@ def colour_of(value: int) -> tuple[int, int, int]:
 
 
 def split_suffix(path: str) -> tuple[str, str]:
-    """A name such as a UID, which ends in digits, has none."""
-    found = _SUFFIX.search(path)
-    return (path[: found.start()], found[0]) if found else (path, "")
+    """Returns the path's stem and suffix. A name such as a UID, which ends in digits, has no suffix."""
+    match = _SUFFIX.search(path)
+    return (path[: match.start()], match[0]) if match else (path, "")
 
 
 def mask_names(paths: Sequence[str], frames: Sequence[int]) -> list[str]:
-    """Each is its image's name: `.png` for a picture, a volume's own suffix, and `.nii.gz` for any other stack.
+    """Returns each image's name, with `.png` for a picture, a volume's own suffix, and `.nii.gz` for other stacks.
 
     Where two would be the same, they keep their image's suffix too.
     """
     short, long = [], []
     for path, count in zip(paths, frames, strict=True):
         file, number = re.fullmatch(r"(.*?)(?:#(\d+))?", path, re.DOTALL).groups()  # type: ignore[union-attr]
-        stem, own = split_suffix(file)
-        suffix = own if own.lower() in NAMES else ".png" if count == 1 else ".nii.gz"
+        stem, image_suffix = split_suffix(file)
+        suffix = image_suffix if image_suffix.lower() in NAMES else ".png" if count == 1 else ".nii.gz"
         ending = (f"#{number}" if number else "") + suffix
         short.append(stem + ending)
-        long.append(stem + ending if own == suffix else file + ending)
+        long.append(stem + ending if image_suffix == suffix else file + ending)
     taken = Counter(name.casefold() for name in short)
     return [name if taken[name.casefold()] == 1 else other for name, other in zip(short, long, strict=True)]
 
@@ -61,7 +61,7 @@ def write_mask(path: Path, mask: np.ndarray, grid: VoxelGrid, classes: int) -> N
 
 
 def write_volume(path: Path, voxels: np.ndarray, grid: VoxelGrid) -> None:
-    """As NIfTI, NRRD or MetaImage, by the suffix. No field of the image's header is in it but the geometry.
+    """Writes NIfTI, NRRD or MetaImage, by the suffix. No field of the image's header is in it but the geometry.
 
     Lengths are in the image's own unit where the format has it, so that programs which ignore units agree too.
     """
@@ -79,7 +79,7 @@ def _write_nifti(path: Path, voxels: np.ndarray, grid: VoxelGrid) -> None:
     affine = _in_unit(grid, unit_mm)
     image = nibabel.Nifti1Image(voxels.T, affine)
     image.header.set_xyzt_units(NIFTI_UNITS[unit_mm])
-    image.set_qform(scaled(grid.squared, 1 / unit_mm)[:, XYZ], code=int(grid.is_oriented))
+    image.set_qform(scaled(grid.untilted, 1 / unit_mm)[:, XYZ], code=int(grid.is_oriented))
     image.set_sform(affine, code=int(grid.is_oriented))
     nibabel.save(image, path)
 
@@ -102,5 +102,5 @@ def _write_with_itk(path: Path, voxels: np.ndarray, grid: VoxelGrid) -> None:
 
 
 def _in_unit(grid: VoxelGrid, unit_mm: float) -> np.ndarray:
-    """The affine as a file states it, from x, y and z."""
-    return scaled(grid.squared if grid.affine is None else grid.affine, 1 / unit_mm)[:, XYZ]
+    """Returns the affine as a file states it, from x, y and z."""
+    return scaled(grid.untilted if grid.affine is None else grid.affine, 1 / unit_mm)[:, XYZ]

@@ -9,7 +9,7 @@ from itertools import combinations
 
 from diagnose.base.errors import UserError
 from diagnose.data.labels import BAR
-from diagnose.imaging.masks.formats.challenge_folders import BACKGROUND, IGNORE
+from diagnose.imaging.masks import BACKGROUND, IGNORE
 from diagnose.learning.settings import LearnerSettings
 from diagnose.problems.annotations import DECISION, PLAIN, Annotation
 from diagnose.problems.answers import EncoderCheck, SomeSettings

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from diagnose.base.errors import UserError
-from diagnose.imaging.masks.formats.challenge_folders import BACKGROUND, IGNORE, MASK_FOLDERS, described
+from diagnose.imaging.masks import BACKGROUND, IGNORE
 from diagnose.learning.settings import MASK_AUGMENTATIONS
 from diagnose.problems.few_labels import FewLabelRules, FileTrainer, FileTraining, Preset
 from diagnose.problems.segmentation.answers import MOST_CLASSES
+from diagnose.problems.segmentation.files.layouts import MASK_FOLDERS, read_description
 
 if TYPE_CHECKING:
     from diagnose.learning.head import PlainHead
@@ -30,7 +31,7 @@ class MaskFileTraining(FileTraining):
 
     def classes_in(self, answers: Path) -> list[str]:
         """The classes are the names of the segments, or else the values themselves."""
-        if described(answers):
+        if read_description(answers):
             return []
         names, values = _names_and_values(answers)
         if names or not values or (len(values) == 1 and max(values) > MOST_CLASSES):
@@ -69,9 +70,9 @@ def _names_and_values(masks: Path) -> tuple[list[str], set[int]]:
     from diagnose.imaging.archives.folders import LeftOut, attempt
     from diagnose.imaging.limits import Unreadable
     from diagnose.imaging.masks import UNJUDGED
-    from diagnose.imaging.masks.formats.colours import BLACK, CLEAR, values_in
     from diagnose.imaging.masks.formats.reading import read_layers
-    from diagnose.imaging.masks.legend import Legend
+    from diagnose.imaging.masks.values.colours import BLACK, CLEAR, values_in
+    from diagnose.imaging.masks.values.legend import Legend
 
     names: list[str] = []
     values: set[int] = set()

@@ -13,7 +13,7 @@ from diagnose.data.labels import OOD, is_turned_away
 from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.archives.folders import LeftOut, attempt
 from diagnose.imaging.limits import Unreadable
-from diagnose.imaging.masks.formats.dicom_seg import write_segmentation
+from diagnose.imaging.masks.dicom_writing import write_segmentation
 from diagnose.imaging.masks.grid import VoxelGrid, grid_of, stack_of
 from diagnose.imaging.masks.writing import mask_names, split_suffix, write_mask
 from diagnose.imaging.stacks import Stack

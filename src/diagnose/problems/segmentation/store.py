@@ -14,7 +14,7 @@ from diagnose.base.errors import UserError
 from diagnose.imaging.archives.faults import FAULTS, reading_now
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.grid import VoxelGrid, grid_of
-from diagnose.imaging.masks.slices import SeriesChanged, carried, frames_now, lost_slices
+from diagnose.imaging.masks.slices import SeriesChanged, carried_over, lost_slices, matched_frames
 from diagnose.problems.answer_store import AnswerStore, PackedAnswer
 from diagnose.problems.project_view import ProjectView
 
@@ -48,7 +48,7 @@ class MaskStore:
         """Returns the mask on `grid`, whose slices are UNJUDGED if they came after it. It may raise `SeriesChanged`."""
         stored = self._each_reader(name)
         grid = grid or max((each.grid for each in stored), key=lambda grid: grid.shape[0])
-        masks = [carried(each.mask, each.grid, grid) for each in stored]
+        masks = [carried_over(each.mask, each.grid, grid) for each in stored]
         return masks[0] if len(masks) == 1 else _consensus(masks)
 
     def read_if_fitting(self, name: str, grid: VoxelGrid) -> np.ndarray | None:
@@ -78,7 +78,7 @@ class MaskStore:
             np.array(header["affine"]) if header["affine"] else None,
             is_oriented=bool(header["affine"]),
             offsets=header.get("offsets") or None,
-            marks=tuple(header.get("marks", ())),
+            digests=tuple(header.get("marks", ())),
             knows_steps="offsets" in header or len(mask) < 3,
         )
         return StoredMask(mask, grid)
@@ -97,7 +97,7 @@ class MaskStore:
 
     def late_slices(self, name: str, grid: VoxelGrid) -> list[int]:
         """Returns the slices of `grid` that came after the outline, counted from 0."""
-        seen = {number for each in self._each_reader(name) for number in frames_now(each.grid, grid).tolist()}
+        seen = {number for each in self._each_reader(name) for number in matched_frames(each.grid, grid).tolist()}
         return [number for number in range(grid.shape[0]) if number not in seen]
 
     def pack(self, mask: np.ndarray, grid: VoxelGrid, earlier: Iterable[str]) -> PackedAnswer:
@@ -186,8 +186,8 @@ def encodings_of(mask: np.ndarray, grid: VoxelGrid, classes: Sequence[str]) -> l
 
 def _slice_fields(grid: VoxelGrid) -> dict[str, list[float] | list[str]]:
     """Returns the fields by which a series' slices are found when others have arrived. Even steps have no offsets."""
-    if grid.marks:
-        return {"marks": list(grid.marks)}
+    if grid.digests:
+        return {"marks": list(grid.digests)}
     if grid.is_oriented and grid.knows_steps and not grid.is_one_file and grid.shape[0] > 2:
         return {"offsets": [round(offset, 4) for offset in grid.offsets or ()]}
     return {}

@@ -8,16 +8,16 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import ExifTags
 
-from diagnose.imaging.files import Files
-from diagnose.imaging.formats.raster import open_raster, upright
-from diagnose.imaging.headers import PICTURE
-from diagnose.imaging.limits import Unreadable
+from ...files import Files
+from ...formats.raster import open_raster, upright
+from ...headers import PICTURE
+from ...limits import Unreadable
 
 UPRIGHT = 1
 
 
 def orientation_of(files: Files, path: str) -> int:
-    """The EXIF tag by which an image is turned before it is shown."""
+    """Returns the EXIF tag by which an image is turned before it is shown."""
     if files.header(path).kind != PICTURE:
         return UPRIGHT
     with open_raster(files.root / path) as image:
@@ -25,8 +25,8 @@ def orientation_of(files: Files, path: str) -> int:
     return tag if tag in range(2, 9) else UPRIGHT
 
 
-def is_as_stored(mask: np.ndarray, orientation: int, shown: tuple[int, ...], known: Sequence[np.ndarray]) -> bool:
-    """Whether a picture's `mask` lies on its stored pixels. The photo has the shape `shown` when it is upright.
+def is_as_stored(mask: np.ndarray, orientation: int, shown: tuple[int, ...], earlier: Sequence[np.ndarray]) -> bool:
+    """Returns whether a `mask` lies on its photo's stored pixels. Upright, the photo has the shape `shown`.
 
     The mask's size tells, or else its likeness to a draft or an earlier mask. Without either, it is refused.
     """
@@ -35,7 +35,7 @@ def is_as_stored(mask: np.ndarray, orientation: int, shown: tuple[int, ...], kno
         return False
     if mask.shape != shown:
         return True
-    for other in reversed(known):
+    for other in reversed(earlier):
         as_shown, as_stored = _difference(mask, other), _difference(turned, other)
         if min(as_shown, as_stored) < min(0.5, max(as_shown, as_stored) / 3):
             return as_stored < as_shown
@@ -47,6 +47,6 @@ def is_as_stored(mask: np.ndarray, orientation: int, shown: tuple[int, ...], kno
 
 
 def _difference(one: np.ndarray, other: np.ndarray) -> float:
-    """The share of their outlines that is not in both."""
+    """Returns the share of their outlines that is not in both."""
     either = int(np.count_nonzero((one > 0) | (other > 0)))
     return int(np.count_nonzero((one > 0) != (other > 0))) / max(1, either)

@@ -1,29 +1,24 @@
 """The values of a mask that is a picture: PNG, JPEG and their kin, with colours, a palette or transparency."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags
 
-from diagnose.imaging.formats.raster import open_raster, upright
-from diagnose.imaging.limits import Unreadable, make_room
-from diagnose.imaging.masks import UNJUDGED
-from diagnose.imaging.masks.formats.colours import BLACK, CLEAR, COLOURED, WHITE, code_of, codes_of, values_in
-from diagnose.imaging.masks.formats.shades import has_soft_edges, sharpened
-from diagnose.imaging.masks.writing import COLOURS
+from ...formats.raster import open_raster, upright
+from ...limits import Unreadable, make_room
+from .. import UNJUDGED
+from ..layers import MaskLayer
+from ..values.colours import BLACK, CLEAR, COLOURED, WHITE, code_of, codes_of, values_in
+from ..values.soft_edges import has_soft_edges, sharpened
+from ..writing import COLOURS
 
 _OF_ONE_CLASS = [BLACK] * 3 + [WHITE] * 3  # the palette of our drafts, in which white is never the ground
 
 
-class MaskPicture(NamedTuple):
-    values: np.ndarray  # [rows, columns], upright
-    palette: dict[int, int]  # the colour of each value, where the values are places in a palette
-    is_lossy: bool
-    orientation: int | None  # its own EXIF tag
-
-
-def read_picture(path: Path) -> MaskPicture:
+def picture_layer(path: Path) -> MaskLayer:
+    """Returns the picture's values as it is shown, upright."""
     with open_raster(path) as image:
         make_room(image.height, image.width)
         orientation = image.getexif().get(ExifTags.Base.Orientation)
@@ -43,11 +38,12 @@ def read_picture(path: Path) -> MaskPicture:
                 values, palette = places, used
         # Pillow turns a TIFF upright as it loads it, and then drops the tag.
         values = upright(values, image.getexif().get(ExifTags.Base.Orientation, 1))
-        return MaskPicture(values, palette, image.format in ("JPEG", "MPO"), orientation)
+        layer = MaskLayer(values[None], palette=palette, is_lossy=image.format in ("JPEG", "MPO"))
+    return replace(layer, states_orientation=orientation is not None, is_turned=orientation in range(2, 9))
 
 
 def whole_numbers(values: np.ndarray) -> np.ndarray:
-    """Of [frames, rows, columns], with or without a last axis for colour."""
+    """Returns a code for each pixel of [frames, rows, columns], with or without a last axis for colour."""
     if values.ndim == 4:
         return codes_of(values)
     if values.dtype.kind != "f":
@@ -78,11 +74,11 @@ def _as_seen(rgba: np.ndarray) -> np.ndarray:
 
 def _is_numbered(colours: dict[int, int]) -> bool:
     """Whether a palette's places are the classes' numbers: it starts with black, and has real colours."""
-    paints = {place: colour for place, colour in colours.items() if place}
-    if colours.get(0, BLACK) not in (BLACK, CLEAR) or {BLACK, CLEAR} & set(paints.values()):
+    foreground = {place: colour for place, colour in colours.items() if place}
+    if colours.get(0, BLACK) not in (BLACK, CLEAR) or {BLACK, CLEAR} & set(foreground.values()):
         return False
-    classes = {place: colour for place, colour in paints.items() if place != UNJUDGED}
+    classes = {place: colour for place, colour in foreground.items() if place != UNJUDGED}
     ours = dict(enumerate(map(code_of, COLOURS), 1))
-    if set(classes.values()) <= set(ours.values()) and any(ours.get(at, each) != each for at, each in classes.items()):
+    if set(classes.values()) <= set(ours.values()) and any(ours.get(n, code) != code for n, code in classes.items()):
         return False  # an editor has saved a draft with its palette in another order
-    return any(colour >= COLOURED for colour in paints.values())
+    return any(colour >= COLOURED for colour in foreground.values())

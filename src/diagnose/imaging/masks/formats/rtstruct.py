@@ -9,17 +9,17 @@ import pydicom
 from pydicom import Dataset
 from skimage.measure import grid_points_in_poly
 
-from diagnose.imaging.formats.volumes import LPS_TO_RAS
-from diagnose.imaging.limits import Unreadable
-from diagnose.imaging.masks.formats.reading import Contour, Layer
-from diagnose.imaging.masks.grid import VoxelGrid
+from ...formats.volumes import LPS_TO_RAS
+from ...limits import Unreadable
+from ..grid import VoxelGrid
+from ..layers import Contour, MaskLayer
 
 _OFF_THE_SLICE = 0.25  # of the step between slices
 _INSIDE = 1  # in what scikit-image gives, where higher values lie on the polygon itself
 
 
-def read_structure_set(path: Path) -> list[Layer]:
-    """A layer for each structure and image that it refers to. Points and open lines enclose nothing, and give none."""
+def read_structure_set(path: Path) -> list[MaskLayer]:
+    """Returns a layer for each structure and image. Points and open lines enclose nothing, and give none."""
     dataset = pydicom.dcmread(path, force=True)
     drawn = {each.ReferencedROINumber: each.get("ContourSequence") for each in dataset.get("ROIContourSequence") or ()}
     layers = []
@@ -33,8 +33,8 @@ def read_structure_set(path: Path) -> list[Layer]:
         names = {1: str(structure.get("ROIName") or structure.ROINumber)}
         series = _series_of(dataset, structure)
         layers += [
-            Layer(np.zeros((1, 1, 1), np.uint8), names=names, instance=instance, series=series, contours=some)
-            for instance, some in contours.items()
+            MaskLayer(np.zeros((1, 1, 1), np.uint8), names=names, instance=instance, series=series, contours=polygons)
+            for instance, polygons in contours.items()
         ]
     if not layers:
         raise Unreadable("it is an RT structure set with no closed contour")
@@ -42,7 +42,7 @@ def read_structure_set(path: Path) -> list[Layer]:
 
 
 def filled(contours: Sequence[Contour], grid: VoxelGrid) -> np.ndarray:
-    """The voxels whose centres the contours enclose, or pass through."""
+    """Returns the voxels whose centres the contours enclose, or pass through."""
     if grid.affine is None or not grid.is_oriented:
         raise Unreadable("its contours lie in the patient, and its image does not say where its voxels are")
     to_voxels = np.linalg.inv(grid.affine)
@@ -67,18 +67,18 @@ def _contour(item: Dataset, structure: Dataset) -> Contour:
 
 
 def _series_of(dataset: Dataset, structure: Dataset) -> str:
-    """The UID of the series that it was drawn on, or none where the file names several."""
+    """Returns the UID of the series that the structure was drawn on, or none where the file names several."""
     frames = dataset.get("ReferencedFrameOfReferenceSequence") or ()
-    own = [each for each in frames if each.get("FrameOfReferenceUID") == structure.get("ReferencedFrameOfReferenceUID")]
-    studies = [study for frame in own or frames for study in frame.get("RTReferencedStudySequence") or ()]
-    uids = {
-        each.get("SeriesInstanceUID", "") for study in studies for each in study.get("RTReferencedSeriesSequence", ())
-    }
+    wanted = structure.get("ReferencedFrameOfReferenceUID")
+    frames = [frame for frame in frames if frame.get("FrameOfReferenceUID") == wanted] or frames
+    studies = [study for frame in frames for study in frame.get("RTReferencedStudySequence") or ()]
+    series = [each for study in studies for each in study.get("RTReferencedSeriesSequence", ())]
+    uids = {each.get("SeriesInstanceUID", "") for each in series}
     return str(uids.pop()) if len(uids) == 1 else ""
 
 
 def _slice_of(places: np.ndarray, grid: VoxelGrid) -> tuple[int, int]:
-    """The axis across which a contour lies, and its slice. A converted volume need not have its slices as frames."""
+    """Returns the axis across which a contour lies, and its slice. A converted volume may have them on any axis."""
     flat_axes = np.flatnonzero(np.ptp(places, axis=0) <= _OFF_THE_SLICE)
     if not len(flat_axes):
         raise Unreadable("its contours cut across its image's slices. Were they drawn on another series?")

@@ -41,19 +41,19 @@ class MaskAnswerFiles(AnswerFiles):
         return read_masks(self.project, path, finder, options)
 
     def read_cells(self, table: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource:
-        from diagnose.problems.segmentation.files.importing import with_masks
+        from diagnose.problems.segmentation.files.single_files import read_cells
 
-        return with_masks(self.project, table, finder, options)
+        return read_cells(self.project, table, finder, options)
 
     def accept(self, place: str, key: str, name: str | None) -> LabelRow:
         from diagnose.problems.segmentation.files.reader import MaskReader
 
-        return MaskReader(self.project).of_stored(place, key, name)
+        return MaskReader(self.project).accept(place, key, name)
 
     def file_names(self) -> dict[str, str]:
-        from diagnose.problems.segmentation.files.names import mask_name_of
+        from diagnose.problems.segmentation.files.layouts import mask_names_of
 
-        return mask_name_of(self.project)
+        return mask_names_of(self.project)
 
     def write_draft(self, key: str, name: str, path: Path, scheme: LabelScheme) -> bool:
         from diagnose.problems.segmentation.files.drafts import write_draft

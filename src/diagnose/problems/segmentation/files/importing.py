@@ -1,4 +1,4 @@
-"""Reads the mask files that a user hands in, as answers."""
+"""Reads a folder of masks, or one of its files, as answers."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,106 +10,59 @@ from pathlib import Path
 from diagnose.base.errors import UserError
 from diagnose.base.progress import working
 from diagnose.base.text import bullets
-from diagnose.data.labels import OOD, SKIP
-from diagnose.imaging.archives.folders import LeftOut, attempt
+from diagnose.data.labels import SKIP
 from diagnose.imaging.formats.volumes import volume_format
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks import UNJUDGED
-from diagnose.imaging.masks.formats.challenge_folders import described
-from diagnose.imaging.masks.formats.colours import BLACK, CLEAR, values_in
-from diagnose.imaging.masks.formats.reading import Habits, Layer, read_layers
-from diagnose.imaging.masks.legend import Legend, MaskValues, parse_values
+from diagnose.imaging.masks.layers import FolderConventions, MaskLayer
+from diagnose.imaging.masks.values.colours import BLACK, CLEAR
+from diagnose.imaging.masks.values.legend import Legend
+from diagnose.imaging.masks.values.stated import MaskValues, parse_values
 from diagnose.imaging.masks.writing import split_suffix
 from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.problems.project_view import ItemLookup, ProjectView
-from diagnose.problems.segmentation.files import matching
-from diagnose.problems.segmentation.files.joining import Joiner, MaskPart, Outline
-from diagnose.problems.segmentation.files.listing import list_masks
-from diagnose.problems.segmentation.files.matching import MaskMatcher, Match, only_one
+from diagnose.problems.segmentation.files.joining import JoinedMask, MaskFile, MaskJoiner, rt_structures_in
+from diagnose.problems.segmentation.files.layouts import FORMATS, layers_in, list_masks, read_description
+from diagnose.problems.segmentation.files.matching import MaskMatch, MaskMatcher, only_one
+from diagnose.problems.segmentation.files.numbering import REFUSALS
+from diagnose.problems.segmentation.files.placing import MaskTarget
 from diagnose.problems.segmentation.files.reader import MaskReader
 
-ACCEPT = "accept"  # in a table: the draft is right as it is
-_FORMATS = "PNG, NIfTI, NRRD, DICOM SEG or RTSTRUCT file"
 _PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp")
-_SAMPLED = 12  # files, from which a folder's habits are told
-_MOST_HINTS = 3
+_SAMPLED = 12  # files, from which a folder's conventions are told
+_MOST_HINTS = 3  # of the nearest name, whose search is slow
 _SMALL_VOLUME = 1 << 16  # bytes
 
 
-def read_masks(state: ProjectView, given: Path, finder: ItemLookup, options: ImportOptions) -> LabelSource:
-    """`given` is a mask, or a folder of them. Every file is checked, and one that fails keeps all of them out."""
-    masks = _MaskFolder(state, given, _stated(options), finder)
-    rows = masks.read()
-    problems = masks.problems
-    if masks.lost and not options.ignore_missing:
-        problems += [f"{name}: {reason}" for name, reason in masks.lost.items()]
-        problems.insert(0, "A mask needs its image's name. --ignore-missing passes over those that have no image")
+def read_masks(project: ProjectView, path: Path, finder: ItemLookup, options: ImportOptions) -> LabelSource:
+    """Returns the answers in a mask or a folder of them. Every file is checked, and one that fails keeps all out."""
+    folder = _MaskFolder(project, path, finder, parse_values(options.mask_values))
+    rows, problems = folder.read(), folder.problems
+    if folder.lost and not options.ignore_missing:
+        hint = "A mask needs its image's name. --ignore-missing passes over those that have no image"
+        problems = [hint, *problems, *(f"{name}: {reason}" for name, reason in folder.lost.items())]
     if problems:
-        raise UserError(f"Nothing was imported from {given}:\n{bullets(problems)}")
-    rows += [LabelRow(name, path=name, label=SKIP, lost=True) for name in masks.lost]
+        raise UserError(f"Nothing was imported from {path}:\n{bullets(problems)}")
+    rows += [LabelRow(name, path=name, label=SKIP, lost=True) for name in folder.lost]
     if not rows:
-        raise UserError(f"There is no mask in {given}. A mask is a {_FORMATS}.")
-    return LabelSource(given.resolve().name, rows, given if given.is_file() else None, masks.notes)
+        raise UserError(f"There is no mask in {path}. A mask is a {FORMATS}.")
+    return LabelSource(path.resolve().name, rows, path if path.is_file() else None, folder.notes)
 
 
-def with_masks(state: ProjectView, source: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource:
-    """A table's labels may be `accept`, the name for an empty mask, or a mask's file."""
-    stated = _stated(options)
-    reader = MaskReader(state, stated.of_values)
-    rows, problems = [], []
-    for row in source.rows:
-        try:
-            is_done = row.mask or row.lost or row.label.casefold() in ("", OOD, SKIP)
-            if not is_done and (key := finder.find(row)):
-                made = _of_cell(reader, finder, stated, row, key, source.file)
-                row = replace(row, label=made.label, mask=made.mask, draft_dice=made.draft_dice, accepts=made.accepts)
-                row = replace(row, unknown=made.unknown, made_for=made.made_for)
-            rows.append(row if is_done or row.mask else replace(row, label=SKIP, lost=True))
-        except UserError as error:
-            problems.append(f"{row.place}: {error}")
-    if problems:
-        raise UserError(f"Nothing was imported from {source.file or source.name}:\n{bullets(problems)}")
-    return replace(source, rows=rows, notes=source.notes + reader.notes)
-
-
-def read_one_mask(
-    reader: MaskReader, finder: ItemLookup, place: str, key: str, path: Path, stated: MaskValues | None = None
-) -> LabelRow:
-    """A file that is known to be the mask of the item `key`."""
-    legend, joiner = reader.legend, Joiner(reader, stated or MaskValues())
-    matcher = MaskMatcher(reader.state, finder, joiner.is_known)
-    layers = _layers(path)
-    part = MaskPart(place, path, layers, listed=_listed(layers))
-    if part.listed:
-        found = matcher.by_uids(layers)
-        if any(found) and key not in found:
-            raise UserError("by its UIDs, it was drawn on another image")
-        part = replace(part, layers=found.get(key, layers))
-    # An upload lies here under another name than its sender's, which is its place.
-    structure = matcher.structure_named(key, path.name) or matcher.structure_named(key, place)
-    names_its_own = any(layer.names for layer in layers) or any(map(legend.class_of, legend.names.values()))
-    if legend.class_of(structure) and not names_its_own and len(legend.classes) > 1:
-        outline = joiner.of_structures(key, [replace(part, structure=structure)])
-    else:
-        (outline,) = joiner.of_whole_files(key, [part])
-    return _with_unknown(reader.of_layers(place, key, outline.layers, outline.files), outline.unknown)
-
-
-def images_named(state: ProjectView, file_name: str) -> set[str]:
-    """Every item that an import could take a file of this bare name for."""
-    legend = Legend(state.settings.classes, state.settings.renamed)
-    return matching.images_named(state, file_name, lambda name: legend.number_of(name) is not None)
+class _BadFile(UserError):
+    """Its message begins with the file's name."""
 
 
 class _MaskFolder:
-    """The files of one import. What keeps them out gathers in `problems`, and in `lost` if it is the image."""
+    """The files of one import. What keeps them out gathers in `problems`, and in `lost` if they have no image."""
 
-    def __init__(self, state: ProjectView, given: Path, stated: MaskValues, finder: ItemLookup) -> None:
-        self.folder, self.names = list_masks(state, given)
-        self.may_be_other = given.is_dir()
-        self.reader = MaskReader(state, _names_of_values(state, self.folder, stated))
-        self.joiner = Joiner(self.reader, stated)
-        self.matcher = MaskMatcher(state, finder, self.joiner.is_known)
+    def __init__(self, project: ProjectView, path: Path, finder: ItemLookup, stated: MaskValues) -> None:
+        self.folder, self.names = list_masks(project, path)
+        self.may_hold_others = path.is_dir()
+        self.reader = MaskReader(project, _names_of_values(project, self.folder, stated))
+        self.legend, self.stated = self.reader.legend, stated
+        self.joiner = MaskJoiner(self.legend, stated)
+        self.matcher = MaskMatcher(project, finder, self.joiner.is_known)
         self.problems: list[str] = []
         self.lost: dict[str, str] = {}
         self._incomplete: list[str] = []
@@ -117,81 +70,73 @@ class _MaskFolder:
 
     @property
     def notes(self) -> list[str]:
-        notes = list(self.reader.notes)
-        if self.joiner.passed_over:
-            names = sorted(self.joiner.passed_over)
-            notes.append(f"Passed over these structures, which are no classes:\n{bullets(names)}")
-        if self._incomplete:
-            heading = "These answers have no file or structure for some classes, which so are unknown there"
-            notes.append(f"{heading}. An empty one says that a class is absent:\n{bullets(self._incomplete)}")
-        return notes
+        notes = {
+            "Passed over these structures, which are no classes": sorted(self.joiner.passed_over),
+            "These answers have no file or structure for some classes, which so are unknown there. "
+            "An empty one says that a class is absent": self._incomplete,
+        }
+        return self.reader.notes + [f"{heading}:\n{bullets(lines)}" for heading, lines in notes.items() if lines]
 
     def read(self) -> list[LabelRow]:
-        rows, unknown = [], []
-        files = self._by_image()
-        for number, (keys, matches) in enumerate(files.items(), 1):
-            working(f"Reading the masks of image {number:,} of {len(files):,}")
+        rows, by_image = [], self._by_image()
+        for number, (keys, matches) in enumerate(by_image.items(), 1):
+            working(f"Reading the masks of image {number:,} of {len(by_image):,}")
             place = next(iter(matches))
             try:
-                for key in self._items(list(keys), place):
-                    for outline in self._outlines(key, matches):
-                        place = outline.place
-                        rows.append(self.reader.of_layers(place, key, outline.layers, outline.files))
-                        unknown.append(outline.unknown)
-                        if outline.unknown:
-                            self._incomplete.append(f"{place}: {', '.join(outline.unknown)}")
-            except _BadFile as error:
-                self.problems.append(str(error))
-            except UserError as error:
-                self.problems.append(f"{place}: {error}")
-        return rows if self.problems else list(map(_with_unknown, self.reader.settled(rows), unknown))
+                for target in map(self.reader.target, self._items(list(keys), place)):
+                    for joined in self._answers(target, matches):
+                        place = joined.place
+                        rows.append(self.reader.read(target, joined))
+                        if joined.unknown:
+                            self._incomplete.append(f"{place}: {', '.join(joined.unknown)}")
+            except REFUSALS as error:
+                self._refuse(place, error)
+        return rows if self.problems else self.reader.settled(rows)
 
-    def _by_image(self) -> dict[tuple[str, ...], dict[str, Match]]:
-        """Each image's files, by their names."""
-        files: dict[tuple[str, ...], dict[str, Match]] = defaultdict(dict)
-        others: dict[str, str] = {}
+    def _refuse(self, place: str, error: Exception) -> None:
+        self.problems.append(str(error) if isinstance(error, _BadFile) else f"{place}: {error}")
+
+    def _by_image(self) -> dict[tuple[str, ...], dict[str, MaskMatch]]:
+        """Returns each image's files, by their names."""
+        by_image: dict[tuple[str, ...], dict[str, MaskMatch]] = defaultdict(dict)
+        unknown_structures: dict[str, str] = {}
         for name in self.names:
             try:
                 for match in self._matches(name):
                     if match is None:
-                        self.lost[name] = f"no image has this name{self._nearest(name)}"
-                    elif match.structure and not self.joiner.is_known(match.structure):
-                        others[name] = match.structure
+                        close = (
+                            self.matcher.finder.nearest(split_suffix(name)[0]) if len(self.lost) < _MOST_HINTS else ""
+                        )
+                        self.lost[name] = "no image has this name" + (f". The nearest is {close!r}" if close else "")
+                    elif self._is_known(match):
+                        by_image[tuple(match.keys)][name] = match
                     else:
-                        files[tuple(match.keys)][name] = match
-            except _BadFile as error:
-                self.problems.append(str(error))
+                        unknown_structures[name] = match.structure
             except UserError as error:
-                self.problems.append(f"{name}: {error}")
+                self._refuse(name, error)
         # Only beside files that are named for classes is the rest of a name known to be a structure's.
-        if any(match.structure for matches in files.values() for match in matches.values()):
-            self.joiner.passed_over.update(others.values())
+        if any(match.structure for matches in by_image.values() for match in matches.values()):
+            self.joiner.passed_over.update(unknown_structures.values())
         else:
-            for name, structure in others.items():
-                mend = f"--mask-values '{structure}={self.reader.legend.classes[0]}'"
+            for name, structure in unknown_structures.items():
+                mend = f"--mask-values '{structure}={self.legend.classes[0]}'"
                 self.lost[name] = f"no image has this name. If it names a structure, give its class, as in {mend}"
-        return files
+        return by_image
 
-    def _nearest(self, name: str) -> str:
-        """For the first few files only, since the search is slow."""
-        close = self.matcher.finder.nearest(split_suffix(name)[0]) if len(self.lost) < _MOST_HINTS else ""
-        return f". The nearest is {close!r}" if close else ""
-
-    def _matches(self, name: str) -> list[Match | None]:
+    def _matches(self, name: str) -> list[MaskMatch | None]:
+        """Returns a match for each image that the file outlines, with None for one that is not here."""
         if not _goes_by_name(self.folder / name):
-            if not (layers := self._layers(name)):
-                return []
-            if any(found := self.matcher.by_uids(layers)):
-                return [Match([key]) if key else None for key in found]
+            layers = self._layers(name)
+            by_uids = self.matcher.by_uids(layers)
+            if any(by_uids) or not layers:
+                return [MaskMatch([key]) if key else None for key in by_uids]
             if any(layer.names for layer in layers):
                 match = self.matcher.by_name(name)
-                return [match._replace(structure="") if match and self._is_whole(match) else None]
+                return [match._replace(structure="") if match and self._is_known(match) else None]
         match = self.matcher.by_name(name)
-        if match and not match.structure and self._structure_of_folder:
-            return [match._replace(structure=self._structure_of_folder)]
-        return [match]
+        return [match and match._replace(structure=match.structure or self._structure_of_folder)]
 
-    def _is_whole(self, match: Match) -> bool:
+    def _is_known(self, match: MaskMatch) -> bool:
         return not match.structure or self.joiner.is_known(match.structure)
 
     def _items(self, keys: list[str], name: str) -> list[str]:
@@ -201,64 +146,61 @@ class _MaskFolder:
             return together
         return [only_one(keys)]
 
-    def _outlines(self, key: str, matches: dict[str, Match]) -> list[Outline]:
-        whole = [self._part(key, name) for name, match in matches.items() if not match.structure]
+    def _answers(self, target: MaskTarget, matches: dict[str, MaskMatch]) -> list[JoinedMask]:
+        whole = [self._file(target.key, name) for name, match in matches.items() if not match.structure]
         are_numbered = any(match.is_numbered for match in matches.values())
-        outlines = self.joiner.of_whole_files(key, whole, are_numbered=are_numbered) if whole else []
-        legend, meaning = self.reader.legend, self.joiner.stated.meaning
-        # A file for the background adds nothing.
-        structures = {name: one.structure for name, one in matches.items() if legend.number_of(meaning(one.structure))}
-        if any(legend.class_of(meaning(each)) for each in structures.values()):
-            parts = (replace(self._part(key, name), structure=each) for name, each in structures.items())
-            outlines.append(self.joiner.of_structures(key, parts))
-        return outlines
+        answers = self.joiner.join_whole(target, whole, are_numbered=are_numbered)
+        if any(self.joiner.class_of(match.structure) for match in matches.values()):
+            files = (
+                self._file(target.key, name, match.structure)
+                for name, match in matches.items()
+                if self.legend.number_of(self.stated.meaning(match.structure))  # the background adds nothing
+            )
+            answers.append(self.joiner.join_structures(target, files))
+        return answers
 
-    def _part(self, key: str, name: str) -> MaskPart:
-        path = self.folder / name
+    def _file(self, key: str, name: str, structure: str = "") -> MaskFile:
         layers = self._layers(name)
-        own = self.matcher.by_uids(layers).get(key, layers)
-        return MaskPart(name, path, [replace(layer, habits=self._habits) for layer in own], listed=_listed(layers))
+        of_item = self.matcher.by_uids(layers).get(key, layers)
+        of_item = [replace(layer, conventions=self._conventions) for layer in of_item]
+        return MaskFile(name, self.folder / name, of_item, rt_structures_in(layers), structure)
 
-    def _read(self, name: str) -> list[Layer]:
+    def _read(self, name: str) -> list[MaskLayer]:
         path = self.folder / name
         try:
-            return _layers(path, may_be_other=self.may_be_other and not _goes_by_name(path))
+            return layers_in(path, may_be_other=self.may_hold_others and not _goes_by_name(path))
         except UserError as error:
             raise _BadFile(f"{name}: {error}") from None
 
     @cached_property
     def _structure_of_folder(self) -> str:
         """The class that the folder is named for, unless it is a whole set with that name, and numbers its classes."""
-        folder, legend = self.folder.resolve(), self.reader.legend
+        folder, legend = self.folder.resolve(), self.legend
         if len(legend.classes) == 1 or not legend.class_of(folder.name):
             return ""
         beside = {legend.class_of(path.name) for path in folder.parent.iterdir() if path.is_dir()}
         if len(beside - {None}) > 1:
             return folder.name
-        paints: set[int] = set()
+        values: set[int] = set()
         for layer in self._sample(with_large=True):
             with suppress(Unreadable):
-                paints.update(legend.paints(layer, values_in(layer.values))[1])
-        paints -= {BLACK, CLEAR, *legend.names}
-        return folder.name if len(paints) == 1 and paints != {legend.number_of(folder.name)} else ""
+                values.update(legend.without_blends(layer)[1])
+        values -= {BLACK, CLEAR, *legend.names}
+        return folder.name if len(values) == 1 and values != {legend.number_of(folder.name)} else ""
 
     @cached_property
-    def _habits(self) -> Habits:
+    def _conventions(self) -> FolderConventions:
         with suppress(Unreadable):
-            return self.reader.legend.habits_of(self._sample(with_large=False) if len(self.names) > 1 else ())
-        return Habits()
+            return self.legend.conventions_of(self._sample(with_large=False) if len(self.names) > 1 else ())
+        return FolderConventions()
 
-    def _sample(self, *, with_large: bool) -> Iterator[Layer]:
-        """Of some files that name no segments."""
+    def _sample(self, *, with_large: bool) -> Iterator[MaskLayer]:
+        """Yields the first layer of some files that name no segments."""
         paths = list(filter(_goes_by_name, (self.folder / name for name in self.names)))
         for path in paths[:: len(paths) // _SAMPLED + 1]:
             if with_large or not volume_format(path) or path.stat().st_size < _SMALL_VOLUME:
                 with suppress(UserError):  # it is named when its turn comes
-                    yield from (layer for layer in _layers(path)[:1] if not layer.names)
-
-
-class _BadFile(UserError):
-    """Its message begins with the file's name."""
+                    yield from (layer for layer in layers_in(path)[:1] if not layer.names)
 
 
 def _goes_by_name(path: Path) -> bool:
@@ -266,47 +208,9 @@ def _goes_by_name(path: Path) -> bool:
     return bool(volume_format(path)) or path.suffix.lower() in _PICTURES
 
 
-def _listed(layers: list[Layer]) -> frozenset[str]:
-    return frozenset(layer.names[1] for layer in layers if layer.contours is not None)
-
-
-def _with_unknown(row: LabelRow, classes: tuple[str, ...]) -> LabelRow:
-    return replace(row, unknown=tuple(dict.fromkeys((*row.unknown, *classes)))) if classes else row
-
-
-def _stated(options: ImportOptions) -> MaskValues:
-    return parse_values(options.mask_values) if options.mask_values else MaskValues()
-
-
-def _of_cell(
-    reader: MaskReader, finder: ItemLookup, stated: MaskValues, row: LabelRow, key: str, table: Path | None
-) -> LabelRow:
-    state, typed = reader.state, row.label.casefold()
-    beside = table.parent if table else Path()
-    if typed == ACCEPT:
-        if not state.draft_of(key):
-            raise UserError("this image has no draft to accept")
-        return reader.of_stored(row.place, key, state.draft_of(key), table)
-    if typed == state.settings.no_finding.casefold():
-        return reader.of_stored(row.place, key, None, table)
-    if not (path := beside / Path(row.label.replace("\\", "/")).expanduser()).is_file():
-        choices = f"{OOD}, {SKIP}, {ACCEPT}, {state.settings.no_finding!r} or a mask's file"
-        raise UserError(f"{row.label[:100]!r} is none of {choices}. Masks can be imported as a folder, too")
-    return read_one_mask(reader, finder, row.place, key, path, stated)
-
-
-def _layers(path: Path, *, may_be_other: bool = False) -> list[Layer]:
-    """With `may_be_other`, a file that is no image at all gives none."""
-    if not isinstance(layers := attempt(read_layers, path), LeftOut):
-        return layers
-    if layers.reason or not may_be_other:
-        raise UserError(layers.reason or f"it is no {_FORMATS}")
-    return []
-
-
-def _names_of_values(state: ProjectView, folder: Path, stated: MaskValues) -> dict[int, str]:
-    """The user's, and those of a dataset.json unless the user has given the classes names of their own."""
-    description, legend = described(folder), Legend(state.settings.classes, state.settings.renamed)
+def _names_of_values(project: ProjectView, folder: Path, stated: MaskValues) -> dict[int, str]:
+    """Returns the user's, and those of a dataset.json unless the user has given the classes names of their own."""
+    description, legend = read_description(folder), Legend(project.settings.classes, project.settings.renamed)
     names = {value: stated.meaning(name) for value, name in description.names.items()} if description else {}
     if not any(map(legend.class_of, names.values())):
         names = {value: name for value, name in names.items() if legend.number_of(name) in (0, UNJUDGED)}

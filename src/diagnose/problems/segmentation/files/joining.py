@@ -8,114 +8,117 @@ from pathlib import Path
 
 import numpy as np
 
-from diagnose.base.errors import UserError
 from diagnose.imaging.limits import Unreadable
-from diagnose.imaging.masks import UNJUDGED
-from diagnose.imaging.masks.formats.challenge_folders import BACKGROUND, IGNORE
-from diagnose.imaging.masks.formats.colours import BLACK, values_in
-from diagnose.imaging.masks.formats.reading import Contour, Layer
+from diagnose.imaging.masks import BACKGROUND, IGNORE, UNJUDGED
 from diagnose.imaging.masks.grid import VoxelGrid
-from diagnose.imaging.masks.legend import Legend, MaskValues, folded
-from diagnose.problems.segmentation.files.reader import MaskReader
-from diagnose.problems.segmentation.store import MaskStore
+from diagnose.imaging.masks.layers import Contour, MaskLayer
+from diagnose.imaging.masks.values.colours import BLACK, values_in
+from diagnose.imaging.masks.values.legend import Legend
+from diagnose.imaging.masks.values.stated import MaskValues, folded
+from diagnose.problems.segmentation.files.placing import MaskTarget
 
 
 @dataclass(frozen=True)
-class MaskPart:
+class MaskFile:
     """What one file holds of one image."""
 
     name: str
     path: Path
-    layers: list[Layer]
+    layers: list[MaskLayer]
+    rt_structures: frozenset[str]  # all that it has if it is an RT structure set, also those on other images
     structure: str = ""  # the class that its path names
-    listed: frozenset[str] = frozenset()  # all structures of an RT structure set, also those on other images
+
+    @property
+    def segments(self) -> set[str]:
+        return {name for layer in self.layers for name in layer.names.values()}
+
+
+@dataclass(frozen=True)
+class JoinedMask:
+    """The files of one answer, and their layers."""
+
+    files: Sequence[MaskFile]
+    layers: list[MaskLayer]
+    unknown: tuple[str, ...] = ()  # classes that none of the files speaks of
+
+    @property
+    def place(self) -> str:
+        first, *others = self.files
+        return f"{first.name} and {len(others)} more" if others else first.name
 
 
 @dataclass
-class Outline:
-    """One answer, as it goes to the reader of masks."""
+class MaskJoiner:
+    """Files that cannot be joined raise `Unreadable`."""
 
-    place: str
-    files: list[Path]
-    layers: list[Layer]
-    unknown: tuple[str, ...] = ()  # classes that none of its files speaks of
-
-
-@dataclass
-class Joiner:
-    reader: MaskReader
+    legend: Legend
     stated: MaskValues
     passed_over: set[str] = field(default_factory=set)  # structures that are no class
 
-    @property
-    def legend(self) -> Legend:
-        return self.reader.legend
-
     def is_known(self, structure: str) -> bool:
+        """Returns whether the name means a class, the background or what nobody has judged."""
         return self.legend.number_of(self.stated.meaning(structure)) is not None
 
-    def of_whole_files(self, key: str, parts: list[MaskPart], *, are_numbered: bool = False) -> list[Outline]:
-        """One answer if they are numbered or hold different segments. Otherwise each is an answer of its own."""
-        parts = [replace(part, layers=self.stated.applied(part.layers)) for part in parts]
-        segments = [set(map(folded, _segments(part))) - {BACKGROUND, IGNORE} for part in parts]
-        are_distinct = all(segments) and len(set[str]().union(*segments)) == sum(map(len, segments))
-        try:
-            if are_numbered and len(parts) > 1 and not are_distinct:
-                _packed((part.name, layer) for part in parts for layer in self._numbered(part))  # which checks them
-            if are_distinct and len(parts) > 1:
-                return [self._of_segment_files(key, parts)]
-            groups = [parts] if are_numbered else [[part] for part in parts]
-            return [self._outline(key, group) for group in groups]
-        except Unreadable as error:
-            raise UserError(str(error)) from None
+    def class_of(self, structure: str) -> str | None:
+        return self.legend.class_of(self.stated.meaning(structure))
 
-    def of_structures(self, key: str, parts: Iterable[MaskPart]) -> Outline:
-        """Of a file for each structure. They are read one by one, as there may be a hundred volumes."""
-        read: list[MaskPart] = []
+    def join_whole(self, target: MaskTarget, files: list[MaskFile], *, are_numbered: bool = False) -> list[JoinedMask]:
+        """Returns one answer if the files are numbered or hold different segments, and otherwise one for each."""
+        files = [replace(file, layers=self.stated.renamed(file.layers)) for file in files]
+        segments = [set(map(folded, file.segments)) - {BACKGROUND, IGNORE} for file in files]
+        are_distinct = all(segments) and len(set[str]().union(*segments)) == sum(map(len, segments))
+        if len(files) > 1 and are_distinct:
+            return [self._join_segments(target, files)]
+        if len(files) > 1 and are_numbered:
+            numbered = ((file.name, layer) for file in files for layer in self.legend.translate(_solid(file.layers)))
+            _flattened(numbered)  # which refuses two outlines of one structure
+            return [self._join(target, files)]
+        return [self._join(target, [file]) for file in files]
+
+    def join_structures(self, target: MaskTarget, files: Iterable[MaskFile]) -> JoinedMask:
+        """Returns the answer in a file for each structure. They are read one by one, as there may be a hundred."""
+        done: list[MaskFile] = []
         judged: set[str | None] = set()
 
-        def layers() -> Iterator[tuple[str, Layer]]:
-            for part in parts:
-                part = replace(part, layers=self.stated.applied(part.layers))
-                read.append(replace(part, layers=[]))
-                judged.update(map(self.legend.class_of, [self.stated.meaning(part.structure), *_segments(part)]))
-                yield from ((part.name, layer) for layer in self._of_structure(part))
+        def numbered() -> Iterator[tuple[str, MaskLayer]]:
+            for file in files:
+                file = replace(file, layers=self.stated.renamed(file.layers))
+                done.append(replace(file, layers=[]))
+                judged.update([self.class_of(file.structure), *map(self.legend.class_of, file.segments)])
+                yield from ((file.name, layer) for layer in self._numbered_by_structure(file))
 
-        try:
-            packed = [self._on_image(key, self._with_names(layer)) for layer in _packed(layers())]
-            return self._completed(key, Outline(place_of(read), [part.path for part in read], packed), judged)
-        except Unreadable as error:
-            raise UserError(str(error)) from None
+        layers = [_blank_if_one_voxel(target, self._named(layer)) for layer in _flattened(numbered())]
+        return self._completed(target, JoinedMask(done, layers), judged)
 
-    def _of_segment_files(self, key: str, parts: list[MaskPart]) -> Outline:
-        """Of files that each name their own structures, as a DICOM segmentation for each organ does."""
-        known = [part for part in parts if part.listed or any(map(self.is_known, _segments(part)))] or parts
-        self.passed_over.update(set[str]().union(*map(_segments, parts)).difference(*map(_segments, known)))
-        outline = self._outline(key, known)
-        judged = {self.legend.class_of(name) for part in known for name in _segments(part)}
-        return outline if any(part.listed for part in known) else self._completed(key, outline, judged)
+    def _join_segments(self, target: MaskTarget, files: list[MaskFile]) -> JoinedMask:
+        """Joins files that each name their own structures, as a DICOM segmentation for each organ does."""
+        wanted = [file for file in files if file.rt_structures or any(map(self.is_known, file.segments))] or files
+        segments = {name for file in wanted for name in file.segments}
+        self.passed_over.update(name for file in files for name in file.segments - segments)
+        joined = self._join(target, wanted)
+        if any(file.rt_structures for file in wanted):
+            return joined
+        return self._completed(target, joined, set(map(self.legend.class_of, segments)))
 
-    def _outline(self, key: str, parts: list[MaskPart]) -> Outline:
-        layers = [layer for part in parts for layer in part.layers]
-        solid = [self._on_image(key, layer) for layer in layers if layer.contours is None]
-        outline = Outline(place_of(parts), [part.path for part in parts], solid)
-        listed = {name for part in parts for name in part.listed}
-        if not listed:
-            return outline
+    def _join(self, target: MaskTarget, files: list[MaskFile]) -> JoinedMask:
+        layers = [layer for file in files for layer in file.layers]
+        solid = [_blank_if_one_voxel(target, layer) for layer in _solid(layers)]
+        structures = sorted({name for file in files for name in file.rt_structures})
+        if not structures:
+            return JoinedMask(files, solid)
         # A structure set has the body, the couch and much else that is no class.
-        judged = {self.legend.class_of(self.stated.meaning(name)) for name in listed}
+        judged = set(map(self.class_of, structures))
         if judged == {None}:
-            names = sorted(listed)
             raise Unreadable(
-                f"none of its structures is a class: {', '.join(names[:20])}. "
-                f"Say which are, as in --mask-values '{names[0]}={self.legend.classes[0]}'"
+                f"none of its structures is a class: {', '.join(structures[:20])}. "
+                f"Say which are, as in --mask-values '{structures[0]}={self.legend.classes[0]}'"
             )
-        self.passed_over.update(name for name in listed if not self.is_known(name))
-        outline.layers = solid + self._filled(self.reader.placer.grid(key), layers)
-        named = {self.legend.class_of(name) for layer in solid for name in layer.names.values()}
-        return self._completed(key, outline, judged | named)
+        self.passed_over.update(name for name in structures if not self.is_known(name))
+        judged.update(self.legend.class_of(name) for layer in solid for name in layer.names.values())
+        return self._completed(target, JoinedMask(files, solid + self._filled(target.grid, layers)), judged)
 
-    def _filled(self, grid: VoxelGrid, layers: list[Layer]) -> list[Layer]:
+    def _filled(self, grid: VoxelGrid, layers: list[MaskLayer]) -> list[MaskLayer]:
+        """Returns the voxels within the contours that are of a class."""
         from diagnose.imaging.masks.formats.rtstruct import filled
 
         structures: dict[tuple[int, int], list[Contour]] = defaultdict(list)
@@ -123,15 +126,12 @@ class Joiner:
             if layer.contours and (number := self.legend.number_of(layer.names[1])):
                 structures[layer.contours[0].structure, number] += layer.contours
         volumes = (filled(contours, grid) * np.uint8(number) for (_, number), contours in structures.items())
-        packed = _packed(("", _on_grid(volume, grid)) for volume in volumes)
-        return list(map(self._with_names, packed or [_on_grid(np.zeros(grid.shape, np.uint8), grid)]))
+        flat = _flattened(("", _layer_on(grid, volume)) for volume in volumes)
+        return list(map(self._named, flat or [_layer_on(grid)]))
 
-    def _numbered(self, part: MaskPart) -> list[Layer]:
-        return self.legend.translate([layer for layer in part.layers if layer.contours is None])
-
-    def _of_structure(self, part: MaskPart) -> list[Layer]:
-        """With its class's number for whatever it outlines, unless its own segments are named for classes."""
-        legend, structure = self.legend, self.stated.meaning(part.structure)
+    def _numbered_by_structure(self, file: MaskFile) -> list[MaskLayer]:
+        """Whatever the file outlines gets its structure's number, unless its own segments are named for classes."""
+        legend, structure = self.legend, self.stated.meaning(file.structure)
         number = legend.number_of(structure) or 0
         names = {
             value: name
@@ -139,71 +139,72 @@ class Joiner:
             if legend.number_of(name) in (0, UNJUDGED) or (value == BLACK and legend.number_of(name) == number)
         }
         try:
-            if any(map(legend.class_of, _segments(part))):
-                return legend.translate(part.layers)
-            self._refuse_a_labelmap(part)
-            layers = Legend([structure], names=names).translate(part.layers)
+            if any(map(legend.class_of, file.segments)):
+                return legend.translate(file.layers)
+            self._refuse_a_labelmap(file)
+            layers = Legend([structure], names=names).translate(file.layers)
         except Unreadable as error:
-            raise Unreadable(f"in {part.name}, {error}") from None
-        return [replace(each, values=np.where(each.values == 1, np.uint8(number), each.values)) for each in layers]
+            raise Unreadable(f"in {file.name}, {error}") from None
+        return [replace(layer, values=np.where(layer.values == 1, np.uint8(number), layer.values)) for layer in layers]
 
-    def _refuse_a_labelmap(self, part: MaskPart) -> None:
+    def _refuse_a_labelmap(self, file: MaskFile) -> None:
         """In a set called liver, case_liver.nii.gz may well hold the liver and its tumours."""
-        for layer in part.layers:
+        for layer in file.layers:
             held = [value for value in values_in(layer.values) if value and value not in self.legend.names]
             if len(held) > 1 and held[-1] <= len(self.legend.classes) and not layer.names:
                 raise Unreadable("several classes have their numbers, and the name is one class's. Take that out of it")
 
-    def _with_names(self, layer: Layer) -> Layer:
-        """Of a layer that has the classes' numbers."""
-        names = dict(enumerate([BACKGROUND, *self.legend.classes])) | {UNJUDGED: IGNORE}
-        return replace(layer, names=names)
+    def _named(self, layer: MaskLayer) -> MaskLayer:
+        """Gives a layer that has the classes' numbers their names too."""
+        return replace(layer, names=dict(enumerate([BACKGROUND, *self.legend.classes])) | {UNJUDGED: IGNORE})
 
-    def _on_image(self, key: str, layer: Layer) -> Layer:
-        """Slicer saves a segmentation with nothing in it as one voxel, at any place."""
-        if layer.values.size > 1 or layer.values.any() or not layer.affines:
-            return layer
-        grid = self.reader.placer.grid(key)
-        return replace(_on_grid(np.zeros(grid.shape, np.uint8), grid), names=layer.names)
-
-    def _completed(self, key: str, outline: Outline, judged: set[str | None]) -> Outline:
+    def _completed(self, target: MaskTarget, joined: JoinedMask, judged: set[str | None]) -> JoinedMask:
         """A class without a file is unknown, for an empty file says absent. An earlier outline of it stays."""
-        state, classes = self.reader.state, self.legend.classes
-        outline.unknown = tuple(name for name in classes if name not in judged)
-        if len(outline.unknown) == len(classes):
+        project, classes = target.project, self.legend.classes
+        unknown = tuple(name for name in classes if name not in judged)
+        if len(unknown) == len(classes):
             raise Unreadable("it outlines none of the classes. Say which it holds with --mask-values")
-        label = state.labels.get(key)
-        if not outline.unknown or label is None or not label.mask or state.reads_wanted(key) > 1:
-            return outline
-        grid = self.reader.placer.grid(key)
-        earlier = MaskStore.of(state).read(label.mask, grid)
-        kept = [classes.index(name) + 1 for name in outline.unknown if name not in label.unjudged(classes)]
+        label = project.labels.get(target.key)
+        if not unknown or label is None or not label.mask or project.reads_wanted(target.key) > 1:
+            return replace(joined, unknown=unknown)
+        earlier, layers = target.store.read(label.mask, target.grid), list(joined.layers)
+        still_unknown = tuple(name for name in unknown if name in label.unjudged(classes))
+        kept = [classes.index(name) + 1 for name in unknown if name not in still_unknown]
         if kept:
-            outline.layers.append(self._with_names(_on_grid(earlier * np.isin(earlier, [*kept, UNJUDGED]), grid)))
-        outline.unknown = tuple(name for name in outline.unknown if name in label.unjudged(classes))
-        return outline
+            layers.append(self._named(_layer_on(target.grid, earlier * np.isin(earlier, [*kept, UNJUDGED]))))
+        return JoinedMask(joined.files, layers, still_unknown)
 
 
-def place_of(parts: Sequence[MaskPart]) -> str:
-    return parts[0].name if len(parts) == 1 else f"{parts[0].name} and {len(parts) - 1} more"
+def rt_structures_in(layers: list[MaskLayer]) -> frozenset[str]:
+    return frozenset(layer.names[1] for layer in layers if layer.contours is not None)
 
 
-def _segments(part: MaskPart) -> set[str]:
-    return {name for layer in part.layers for name in layer.names.values()}
+def _solid(layers: list[MaskLayer]) -> list[MaskLayer]:
+    """Returns those that hold voxels, and no contours."""
+    return [layer for layer in layers if layer.contours is None]
 
 
-def _on_grid(values: np.ndarray, grid: VoxelGrid) -> Layer:
+def _layer_on(grid: VoxelGrid, values: np.ndarray | None = None) -> MaskLayer:
+    """Without `values`, the layer is blank."""
     affines = [grid.affine] if grid.is_oriented and grid.affine is not None else []
-    return Layer(values, affines, states_orientation=True, is_on_grid=True)
+    values = np.zeros(grid.shape, np.uint8) if values is None else values
+    return MaskLayer(values, affines, states_orientation=True, is_on_grid=True)
 
 
-def _packed(named: Iterable[tuple[str, Layer]]) -> list[Layer]:
-    """In as few layers as their places and overlaps allow. They have the classes' numbers, and their files' names."""
-    packed: list[Layer] = []
-    for name, layer in named:
+def _blank_if_one_voxel(target: MaskTarget, layer: MaskLayer) -> MaskLayer:
+    """Slicer saves a segmentation with nothing in it as one voxel, at any place."""
+    if layer.values.size > 1 or layer.values.any() or not layer.affines:
+        return layer
+    return replace(_layer_on(target.grid), names=layer.names)
+
+
+def _flattened(numbered: Iterable[tuple[str, MaskLayer]]) -> list[MaskLayer]:
+    """Returns as few layers as their places and overlaps allow. Each comes with its file's name, if it has a file."""
+    flat: list[MaskLayer] = []
+    for name, layer in numbered:
         is_drawn = layer.values > 0
         drawn = layer.values[is_drawn]
-        alike = [other for other in packed if _lies_alike(other, layer)]
+        alike = [other for other in flat if _lies_alike(other, layer)]
         for other in alike if name else ():
             _refuse_a_second_opinion(name, layer.values, other.values)
         for other in alike:
@@ -212,11 +213,11 @@ def _packed(named: Iterable[tuple[str, Layer]]) -> list[Layer]:
                 other.values[is_drawn] = drawn
                 break
         else:
-            packed.append(replace(layer, values=layer.values.copy()))
-    return packed
+            flat.append(replace(layer, values=layer.values.copy()))
+    return flat
 
 
-def _lies_alike(first: Layer, second: Layer) -> bool:
+def _lies_alike(first: MaskLayer, second: MaskLayer) -> bool:
     place = attrgetter(
         "values.shape", "instance", "frame", "time_point", "states_orientation", "is_cropped", "is_on_grid"
     )

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from diagnose.base.errors import UserError
 from diagnose.imaging.formats.volumes import volume_format
-from diagnose.imaging.masks.formats.challenge_folders import MASK_FOLDERS, described
-from diagnose.imaging.masks.legend import parse_values
+from diagnose.imaging.masks.values.stated import parse_values
 from diagnose.problems.answer_files import InitInputs
 from diagnose.problems.label_rows import ImportOptions
+from diagnose.problems.segmentation.files.layouts import MASK_FOLDERS, read_description
 from diagnose.problems.segmentation.files.not_images import not_images
 
 MASKS_IN_A_BATCH = 5  # an outline takes minutes
@@ -28,14 +28,14 @@ def complete_inputs(inputs: InitInputs, options: ImportOptions) -> InitInputs:
         inputs = replace(inputs, unit="series")
     if not images.is_dir():
         return inputs
-    segments = parse_values(options.mask_values).of_segments if options.mask_values else {}
+    segments = parse_values(options.mask_values).of_segments
     places = [place for place in (inputs.answers, inputs.test_labels) if place]
     return replace(inputs, not_images=not_images(images, places, [*inputs.classes, *segments]))
 
 
 def _with_description(inputs: InitInputs, images: Path) -> InitInputs:
     """Returns the inputs with what the dataset.json of a Decathlon or nnU-Net folder says."""
-    description = described(images) or (inputs.answers and described(inputs.answers))
+    description = read_description(images) or (inputs.answers and read_description(inputs.answers))
     if not description:
         return inputs
     training, test = (description.root / name for name in MASK_FOLDERS)

@@ -15,8 +15,7 @@ from diagnose.evaluation.patients import patient_folds
 from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.contact_sheets import png_bytes
-from diagnose.imaging.masks import UNJUDGED
-from diagnose.imaging.masks.formats.challenge_folders import BACKGROUND, IGNORE
+from diagnose.imaging.masks import BACKGROUND, IGNORE, UNJUDGED
 from diagnose.imaging.masks.grid import grid_of, voxels_of
 from diagnose.imaging.masks.writing import write_volume
 from diagnose.imaging.series import compact
@@ -102,7 +101,7 @@ class _CaseWriter:
             write(self.out / name, png_bytes(mask[0]))
             return name, []
 
-        untilted = replace(grid, affine=grid.squared, is_oriented=True)
+        untilted = replace(grid, affine=grid.untilted, is_oriented=True)
         write_volume(image, compact(voxels_of(series)), untilted)
         write_volume(self.out / name, mask, untilted)
         lost, late = store.lost_slices(label.mask, grid), store.late_slices(label.mask, grid)

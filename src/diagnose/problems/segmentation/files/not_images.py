@@ -12,16 +12,17 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from diagnose.imaging.archives.folders import LeftOut, attempt, list_files, matching
 from diagnose.imaging.formats.volumes import open_volume
 from diagnose.imaging.limits import Unreadable, explaining_faults
-from diagnose.imaging.masks.formats.colours import values_in
 from diagnose.imaging.masks.formats.reading import read_layers
-from diagnose.imaging.masks.legend import Legend
+from diagnose.imaging.masks.values.colours import values_in
+from diagnose.imaging.masks.values.legend import Legend
 from diagnose.imaging.masks.writing import split_suffix
-from diagnose.problems.segmentation.files.names import ENDINGS, FOLDERS
+from diagnose.problems.segmentation.files.layouts import ENDINGS, FOLDERS
 
 _OPENED = 4  # files of a pattern
 _VOXELS_A_BYTE = 100
@@ -29,19 +30,20 @@ _MOST_VALUES = 32  # that a mask is taken to have, where it has to be told from 
 
 
 def not_images(images: Path, masks: Sequence[Path], structures: Sequence[str]) -> list[str]:
-    """`masks` are the places of those that the user brings, and `structures` the names that their files may have."""
-    files = _Files(images)
-    inner = [each.resolve().relative_to(images.resolve()) for each in masks if _is_within(each, images)]
+    """Returns the patterns. `masks` are the places of those that the user brings, which may be named `structures`."""
+    files = _Files(images, sorted(name for name in list_files(images).files if not Path(name).name.startswith(".")))
+    root, places = images.resolve(), [place.resolve() for place in masks]
+    inner = [place.relative_to(root) for place in places if place.is_relative_to(root)]
     # These also hold for masks that come later, unless the user's images have such names.
-    patterns = [each for word in FOLDERS for each in (f"{word}/*", f"*/{word}/*")]
-    patterns += [each for word in ENDINGS for each in (f"{word}.*", f"*[-_./ ]{word}.*")]
+    patterns = [pattern for word in FOLDERS for pattern in (f"{word}/*", f"*/{word}/*")]
+    patterns += [pattern for word in ENDINGS for pattern in (f"{word}.*", f"*[-_./ ]{word}.*")]
     words = ("mask", "seg", "segmentation", "label", "gt")
     patterns += [f"*[-_./ ]{word}{number}*" for word in words for number in ("[0-9]", "[-_ ][0-9(]")]
-    patterns = [each for each in patterns if not files.are_images(each)]
+    patterns = [pattern for pattern in patterns if not files.are_images(pattern)]
     # Images may well have such names, so these hold only where the files show it: case_mask_b.png, mask_case.png.
     left = set(files.names).difference(matching(files.names, patterns))
-    loose = [each for word in words for each in (f"*[-_./ ]{word}[-_ ]*", f"{word}[-_ ]*")]
-    patterns += [each for each in loose if left.intersection(files.fitting(each)) and files.are_masks(each)]
+    loose = [pattern for word in words for pattern in (f"*[-_./ ]{word}[-_ ]*", f"{word}[-_ ]*")]
+    patterns += [pattern for pattern in loose if left.intersection(files.fitting(pattern)) and files.are_masks(pattern)]
     for place in inner:
         if place.parts and (images / place).is_dir():
             patterns += _of_folder(files, place, patterns)
@@ -50,10 +52,10 @@ def not_images(images: Path, masks: Sequence[Path], structures: Sequence[str]) -
     return list(dict.fromkeys(patterns + _of_channels(files)))
 
 
+@dataclass
 class _Files:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.names = sorted(name for name in list_files(root).files if not Path(name).name.startswith("."))
+    root: Path
+    names: list[str]  # sorted
 
     def fitting(self, pattern: str) -> list[str]:
         return matching(self.names, [pattern])
@@ -62,15 +64,15 @@ class _Files:
         return self.names[bisect_left(self.names, start) : bisect_left(self.names, start + chr(sys.maxunicode))]
 
     def are_images(self, pattern: str) -> bool:
-        kinds = list(self._kinds(pattern))
-        return kinds.count(False) > kinds.count(True)
+        are_masks = list(self._sampled(pattern))
+        return are_masks.count(False) > are_masks.count(True)
 
     def are_masks(self, pattern: str) -> bool:
-        kinds = list(self._kinds(pattern))
-        return bool(kinds) and all(kinds)
+        are_masks = list(self._sampled(pattern))
+        return bool(are_masks) and all(are_masks)
 
-    def _kinds(self, pattern: str) -> Iterator[bool]:
-        """For some of the files that fit, whether each is a mask. Files that are no pictures at all do not count."""
+    def _sampled(self, pattern: str) -> Iterator[bool]:
+        """Yields whether each is a mask, for some of the files that fit. Those that are no pictures do not count."""
         names = self.fitting(pattern)
         for name in random.Random(0).sample(names, min(len(names), _OPENED)):
             if attempt(_packs_like_a_mask, self.root / name) is True:
@@ -83,7 +85,7 @@ class _Files:
                 continue
             held = values_in(layers[0].values)
             with suppress(Unreadable):
-                held = Legend(["any"]).paints(layers[0], held)[1]
+                held = Legend(["any"]).without_blends(layers[0])[1]
             yield len(held) <= _MOST_VALUES or held == list(range(len(held)))
 
 
@@ -96,12 +98,8 @@ def _packs_like_a_mask(path: Path) -> bool:
     return path.stat().st_size * _VOXELS_A_BYTE < math.prod(header.shape) * header.depth
 
 
-def _is_within(path: Path, folder: Path) -> bool:
-    return path.resolve().is_relative_to(folder.resolve())
-
-
 def _of_folder(files: _Files, place: Path, general: list[str]) -> list[str]:
-    """By the name of the outermost folder that holds only masks, since those above it may be patients'."""
+    """Returns the pattern of the outermost folder that holds only masks, since those above it may be patients'."""
     if matching([f"{place.as_posix()}/"], general):
         return []
     inside = set(files.fitting(f"{glob.escape(place.as_posix())}/*"))
@@ -112,23 +110,24 @@ def _of_folder(files: _Files, place: Path, general: list[str]) -> list[str]:
 
 
 def _of_structures(files: _Files, structures: Sequence[str], general: list[str]) -> list[str]:
-    """The forms in which the masks among the images are named for structures."""
+    """Returns the forms in which the masks among the images are named for structures."""
     words = [re.sub(r"[\s_-]+", "[-_ ]", glob.escape(name)) for name in structures]
     last = "*[-_./ ]{}.*"
     patterns = [last.format(word) for word in words if not word.isdecimal()]
     for form in (last, "{}.*", "*[-_./ ]{}[-_ ][0-9]*", "{}[-_]*", "{}/*", "*/{}/*"):
         if any(files.are_masks(form.format(word)) for word in words):
             patterns += [form.format(word) for word in words]
-    patterns = [each for each in dict.fromkeys(patterns) if not files.are_images(each)]
+    patterns = [pattern for pattern in dict.fromkeys(patterns) if not files.are_images(pattern)]
     others = _other_structures(files, structures, set(matching(files.names, general + patterns)))
-    return patterns + [each for each in map(last.format, map(glob.escape, others)) if files.are_masks(each)]
+    return patterns + [pattern for pattern in map(last.format, map(glob.escape, others)) if files.are_masks(pattern)]
 
 
 def _other_structures(files: _Files, structures: Sequence[str], masks: set[str]) -> list[str]:
-    """What follows several cases' names where a class does, and so is no patient's name."""
+    """Returns what follows several cases' names where a class does, and so is no patient's name."""
     ending = "|".join(re.sub(r"(\\?[\s_-])+", "[-_ ]", re.escape(name)) for name in structures)
     named = re.compile(f"(.*[-_./ ])({ending})", re.IGNORECASE)
-    starts = {found[1] for name in masks if (found := named.fullmatch(split_suffix(name)[0]))}
+    matches = (named.fullmatch(split_suffix(name)[0]) for name in masks)
+    starts = {match[1] for match in matches if match}
     counts = Counter[str]()
     for start in starts:
         rests = [name.removeprefix(start) for name in files.starting(start) if name not in masks]
@@ -143,7 +142,7 @@ def _words(text: str) -> list[str]:
 
 
 def _of_formats(files: _Files) -> list[str]:
-    """Where only the suffix tells a mask from its image, as case.png from case.jpg."""
+    """Returns the suffixes that alone tell a mask from its image, as case.png from case.jpg."""
     split = list(map(split_suffix, files.names))
     counts = Counter(stem for stem, _ in split)
     paired = {suffix for _, suffix in split} - {suffix for stem, suffix in split if counts[stem] < 2}

@@ -1,17 +1,14 @@
-"""Lays the layers of mask files on a project's image."""
+"""Lays the layers of mask files on one of a project's items."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from diagnose.base.errors import UserError
-from diagnose.base.text import bullets
 from diagnose.data.items import IndexedFile
 from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.formats.raster import upright
@@ -19,247 +16,219 @@ from diagnose.imaging.headers import DICOM
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.formats.exif import UPRIGHT, is_as_stored, orientation_of
-from diagnose.imaging.masks.formats.reading import Layer
-from diagnose.imaging.masks.grid import VoxelGrid, grid_of, stack_of
-from diagnose.imaging.masks.legend import Legend
-from diagnose.imaging.masks.merging import Part, merged
-from diagnose.imaging.masks.placing import Placed, covering, place, place_frame
-from diagnose.imaging.masks.slices import SeriesChanged, carried, has_same_frames, lost_slices
+from diagnose.imaging.masks.grid import VoxelGrid, stack_of
+from diagnose.imaging.masks.layers import MaskLayer
+from diagnose.imaging.masks.merging import MaskPart, merged
+from diagnose.imaging.masks.placing import PlacedMask, covering, place, place_frame
+from diagnose.imaging.masks.slices import SeriesChanged, carried_over, has_same_frames, lost_slices
+from diagnose.imaging.masks.values.legend import Legend
 from diagnose.imaging.stacks import split_series
+from diagnose.problems.annotations import Annotation
 from diagnose.problems.project_view import ProjectView
-from diagnose.problems.segmentation.store import MaskStore
+from diagnose.problems.segmentation.store import MaskStore, item_grid
 
 
-class _Laid(NamedTuple):
+class EarlierMask(NamedTuple):
+    """A mask that an item has had."""
+
+    name: str
+    made_for: int  # the list of classes that numbered its file
+    answer: Annotation | None  # None for a draft
+
+
+class Placement(NamedTuple):
     mask: np.ndarray
-    grid: VoxelGrid
+    grid: VoxelGrid  # that it was drawn on, which is an earlier one if the series has changed since
     is_resampled: bool = False
-    overlaps: bool = False
+    has_overlaps: bool = False
+    is_resized: bool = False  # its file should have had its image's size, and has another
 
 
-class MaskPlacer:
-    """What the user should know of the masks that it has laid gathers in `notes`."""
+@dataclass
+class MaskTarget:
+    """The item that a mask is for. A mask that does not fit it raises `Unreadable`."""
 
-    def __init__(self, state: ProjectView) -> None:
-        self.state = state
-        self.is_drawn_upright = False  # known of masks that were drawn on an image which we handed out
-        self._resampled: list[str] = []
-        self._overlapping: list[str] = []
-        self._resized: list[str] = []
-
-    @property
-    def notes(self) -> list[str]:
-        found = {
-            "These masks are on another grid than their image, and were resampled": self._resampled,
-            "These masks differ in size from their image. Check that none is another image's": self._resized,
-            "In these masks segments overlap. The later class counts, unless it hides the other": self._overlapping,
-        }
-        return [f"{heading}:\n{bullets(places)}" for heading, places in found.items() if places]
-
-    def lay(self, place: str, key: str, layers: list[Layer], legend: Legend) -> tuple[np.ndarray, VoxelGrid]:
-        """The layers as one mask of the item `key`. `place` names them in the notes.
-
-        The grid is the one that they were drawn on, which is an earlier one if the series has changed since.
-        """
-        now = self.grid(key)
-        try:
-            layers = self._of_time_point(key, layers)
-            numbered = self._upright(key, self._translated(key, layers, legend, now), now)
-            laid = self._on_earlier_grid(key, numbered, now) or self._on_grid(key, numbered, now)
-        except Unreadable as error:
-            raise UserError(str(error)) from None
-        if laid.is_resampled:
-            self._resampled.append(place)
-        elif any(_should_be_whole(each) and each.values.size != laid.mask.size for each in layers):
-            self._resized.append(place)
-        if laid.overlaps:
-            self._overlapping.append(place)
-        return laid.mask, laid.grid
-
-    def known_masks(self, key: str) -> list[str]:
-        """The names of the item's drafts, and then of all that readers have given it, the oldest first."""
-        return [*self._drafted.get(key, ()), *self._answered.get(key, ())]
-
-    def grid(self, key: str) -> VoxelGrid:
-        if key not in self.state.items:
-            raise UserError("its image is not here, and a mask is laid on its image")
-        with reading_now(source := self.state.source(key)):
-            return grid_of(source.open(), source.archive.files)
+    project: ProjectView
+    key: str
+    earlier: Sequence[EarlierMask] = ()  # its answers and then its drafts, the oldest first
+    is_drawn_upright: bool = False  # known of masks that were drawn on an image which we handed out
 
     @cached_property
-    def _answered(self) -> dict[str, list[str]]:
-        names = defaultdict(list)
-        for each in self.state.annotations:
-            if each.mask:
-                names[each.id].append(each.mask)
-        return names
+    def grid(self) -> VoxelGrid:
+        return item_grid(self.project, self.key)
 
     @cached_property
-    def _drafted(self) -> dict[str, list[str]]:
-        names = defaultdict(list)
-        for each in self.state.all_drafts:
-            names[each.id].append(each.mask)
-        return names
+    def store(self) -> MaskStore:
+        return MaskStore.of(self.project)
 
-    def _held(self, key: str) -> list[str]:
-        return [name for name in dict.fromkeys(self.known_masks(key)) if MaskStore.of(self.state).holds(name)]
+    @cached_property
+    def earlier_names(self) -> list[str]:
+        """Those of its drafts come first here, so that the latest answer is the last."""
+        return [each.name for each in sorted(self.earlier, key=lambda each: each.answer is not None)]
 
-    def _known_on(self, key: str, grid: VoxelGrid) -> list[np.ndarray]:
-        masks = []
-        for name in self._held(key):
-            with suppress(SeriesChanged):
-                masks.append(MaskStore.of(self.state).read(name, grid))
-        return masks
+    def place(self, layers: list[MaskLayer], legend: Legend) -> Placement:
+        """Returns the layers as one mask, numbered by the legend's classes."""
+        grid = self.grid
+        layers = self._of_time_point(layers)
+        numbered = self._upright(self._numbered(layers, legend))
+        placement = self._on_earlier_grid(numbered) or self._on_grid(numbered, grid)
+        sizes = {layer.values.size for layer in layers if not (layer.is_cropped or layer.is_dicom)}
+        return placement._replace(is_resized=not placement.is_resampled and bool(sizes - {placement.mask.size}))
 
-    def _of_time_point(self, key: str, layers: list[Layer]) -> list[Layer]:
-        """Of a mask with as many volumes as its image's file or series, the one that belongs to this item."""
+    def _earlier_masks(self) -> list[np.ndarray]:
+        masks = (self.store.read_if_fitting(name, self.grid) for name in dict.fromkeys(self.earlier_names))
+        return [mask for mask in masks if mask is not None]
+
+    def _of_time_point(self, layers: list[MaskLayer]) -> list[MaskLayer]:
+        """Of a mask with as many volumes as its image's file or series, it returns the one of this item."""
         count = len({layer.time_point for layer in layers} - {None})
         if not count:
             return layers
-        for file in self.state.items[key].files:
-            own, of_image = time_point_of(self.state, file)
-            if of_image == count:
-                return [layer for layer in layers if layer.time_point in (None, own)]
+        for file in self.project.items[self.key].files:
+            time_point, time_points = _time_point_of(self.project, file)
+            if time_points == count:
+                return [layer for layer in layers if layer.time_point in (None, time_point)]
         raise Unreadable(
             f"it holds {count} volumes, and its image does not. Save one for each of the image's time points, "
             "with a number for each class"
         )
 
-    def _translated(self, key: str, layers: list[Layer], legend: Legend, grid: VoxelGrid) -> list[Layer]:
-        """With the classes' numbers. Voxels that went to an editor as unjudged, and were left so, stay unjudged."""
-        layers = [replace(each, is_partial=each.values.size < math.prod(grid.shape)) for each in layers]
-        if len(layers) != 1 or not self._has_our_marking(key, layers[0], grid):
+    def _numbered(self, layers: list[MaskLayer], legend: Legend) -> list[MaskLayer]:
+        """Voxels that went to an editor as unjudged, and were left so, stay unjudged."""
+        layers = [replace(layer, is_partial=layer.values.size < math.prod(self.grid.shape)) for layer in layers]
+        if len(layers) != 1 or not self._has_our_unjudged(layers[0]):
             return legend.translate(layers)
         (layer,) = layers
         is_marked = layer.values == UNJUDGED
         outline = replace(layer, values=np.where(is_marked, 0, layer.values))
         return [*legend.translate([outline]), replace(layer, values=is_marked * np.uint8(UNJUDGED))]
 
-    def _has_our_marking(self, key: str, layer: Layer, grid: VoxelGrid) -> bool:
-        """Other files use the value of UNJUDGED for an outline. Ours have it only where a known mask has."""
-        if not self.known_masks(key) or UNJUDGED in layer.names or not (layer.values == UNJUDGED).any():
+    def _has_our_unjudged(self, layer: MaskLayer) -> bool:
+        """Other files use the value of UNJUDGED for an outline. Ours have it only where an earlier mask has."""
+        if not self.earlier or UNJUDGED in layer.names or not (layer.values == UNJUDGED).any():
             return False
         try:
-            is_marked = place((layer.values == UNJUDGED).astype(np.uint8), layer.affines, grid).mask == 1
+            is_marked = place((layer.values == UNJUDGED).astype(np.uint8), layer.affines, self.grid).mask == 1
         except Unreadable:
             return False
         is_no_outline = is_marked.all((1, 2)).any() or not np.isin(layer.values, (0, UNJUDGED)).all()
-        for known in self._known_on(key, grid):
-            is_unjudged = known == UNJUDGED
-            if is_unjudged[is_marked].all() and (is_no_outline or is_marked[is_unjudged].all()):
-                return True
-        return False
+        unjudged = (mask == UNJUDGED for mask in self._earlier_masks())
+        return any(each[is_marked].all() and (is_no_outline or is_marked[each].all()) for each in unjudged)
 
-    def _upright(self, key: str, layers: list[Layer], grid: VoxelGrid) -> list[Layer]:
+    def _upright(self, layers: list[MaskLayer]) -> list[MaskLayer]:
         """Turns those that were drawn on the stored pixels of a photo."""
+        grid = self.grid
         if grid.affine is not None or grid.shape[0] > 1:
             return layers
-        with reading_now(source := self.state.source(key)):
+        source = self.project.source(self.key)
+        with reading_now(source):
             orientation = orientation_of(source.archive.files, source.stack.files[0] if source.stack else source.path)
         if orientation == UPRIGHT:
             return layers
-        known = [mask[0] for mask in self._known_on(key, grid)]
-        turned = []
-        for layer in layers:
-            is_said = (self.is_drawn_upright or layer.states_orientation) and layer.values.shape == grid.shape
-            if is_said or layer.is_turned or len(layer.values) > 1:
-                turned.append(layer)
-            elif is_as_stored(layer.values[0], orientation, grid.shape[1:], known):
-                turned.append(replace(layer, values=upright(layer.values[0], orientation)[None], affines=[]))
-            else:
-                turned.append(layer)
-        return turned
+        earlier = [mask[0] for mask in self._earlier_masks()]
 
-    def _on_earlier_grid(self, key: str, layers: list[Layer], now: VoxelGrid) -> _Laid | None:
-        """Where they repeat a stored mask from before the series changed, or fit its grid better than today's."""
-        if now.is_one_file or not (now.is_oriented or now.marks):
+        def turned(layer: MaskLayer) -> MaskLayer:
+            is_upright = (self.is_drawn_upright or layer.states_orientation) and layer.values.shape == grid.shape
+            may_be_as_stored = not (is_upright or layer.is_turned or len(layer.values) > 1)
+            if may_be_as_stored and is_as_stored(layer.values[0], orientation, grid.shape[1:], earlier):
+                return replace(layer, values=upright(layer.values[0], orientation)[None], affines=[])
+            return layer
+
+        return list(map(turned, layers))
+
+    def _on_earlier_grid(self, layers: list[MaskLayer]) -> Placement | None:
+        """Places layers that repeat a mask from before the series changed, or fit its grid better than today's."""
+        now = self.grid
+        if now.is_one_file or not (now.is_oriented or now.digests):
             return None
-        stored = [MaskStore.of(self.state).drawn(name) for name in reversed(self._held(key))]
+        held = filter(self.store.holds, dict.fromkeys(self.earlier_names))
+        stored = [self.store.drawn(name) for name in held]
         if all(has_same_frames(each.grid, now) for each in stored):
             return None
-        best, best_fit = None, (fit_now := _fit(layers, now))
-        for mask, then in stored:
+        fit_now = _fit(layers, now)
+        best, best_fit = None, fit_now
+        for mask, then in reversed(stored):
             fit = _fit(layers, then)
             if fit < fit_now:
                 continue
             with suppress(Unreadable):
-                laid = self._on_former(key, layers, now, then)
-                if np.array_equal(laid.mask > 0, mask > 0) and not laid.is_resampled:
-                    return laid
+                placement = self._on_grid(self._carried_back(layers, then), then)
+                if np.array_equal(placement.mask > 0, mask > 0) and not placement.is_resampled:
+                    return placement
                 if fit > best_fit:
-                    best, best_fit = laid, fit
+                    best, best_fit = placement, fit
         return best
 
-    def _on_former(self, key: str, layers: list[Layer], now: VoxelGrid, then: VoxelGrid) -> _Laid:
-        """Layers that can only be found among today's slices are carried back, if their outlines are all there."""
-        of_today = [layer for layer in layers if _is_of_today(layer)]
-        others = [layer for layer in layers if not _is_of_today(layer)]
-        if of_today:
-            mask = self._on_grid(key, of_today, now).mask
-            if lost_slices(mask, now, then):
-                raise SeriesChanged
-            others.append(Layer(carried(mask, now, then)))
-        return self._on_grid(key, others, then)
+    def _carried_back(self, layers: list[MaskLayer], then: VoxelGrid) -> list[MaskLayer]:
+        """Layers that can only be found among today's slices go to those of `then`, which must have all of them."""
+        of_today = list(filter(_needs_todays_slices, layers))
+        if not of_today:
+            return layers
+        mask = self._on_grid(of_today, self.grid).mask
+        if lost_slices(mask, self.grid, then):
+            raise SeriesChanged
+        others = [layer for layer in layers if not _needs_todays_slices(layer)]
+        return [*others, MaskLayer(carried_over(mask, self.grid, then))]
 
-    def _on_grid(self, key: str, layers: list[Layer], grid: VoxelGrid) -> _Laid:
+    def _on_grid(self, layers: list[MaskLayer], grid: VoxelGrid) -> Placement:
         resampled = []
 
-        def parts() -> Iterator[Part]:
+        def parts() -> Iterator[MaskPart]:
             for layer in layers:
-                frames, placed = self._placed(layer, key, grid)
+                frames, placed = self._placed(layer, grid)
                 resampled.append(placed.is_resampled)
                 yield frames, placed.mask
 
-        mask, overlaps = merged(parts, grid.shape)
-        return _Laid(mask, grid, any(resampled), overlaps)
+        mask, has_overlaps = merged(parts, grid.shape)
+        return Placement(mask, grid, any(resampled), has_overlaps)
 
-    def _placed(self, layer: Layer, key: str, grid: VoxelGrid) -> tuple[slice, Placed]:
-        """With the frames that it covers."""
-        if not (layer.instance or layer.series):
+    def _placed(self, layer: MaskLayer, grid: VoxelGrid) -> tuple[slice, PlacedMask]:
+        """Returns the frames that the layer covers, and its values there."""
+        if not layer.is_dicom:
             return slice(None), place(layer.values, layer.affines, grid, is_cropped=layer.is_cropped)
         if layer.affines and grid.is_oriented:
-            number, placed = place_frame(layer.values, layer.affines[0], grid) or (None, None)
-            if number is None or placed is None:
-                return slice(None), place(layer.values, layer.affines, grid, is_cropped=True)
-            return slice(number, number + 1), placed
-        source = self.state.source(key)
-        frames = stack_of(source.open(), source.archive.files).frames
-        uids = {path: source.archive.files.header(path).instance for path, _ in frames}
-        for number, (path, index) in enumerate(frames):
-            if (uids[path], index) == (layer.instance, layer.frame):
-                return slice(number, number + 1), place(layer.values, [], VoxelGrid((1, *grid.shape[1:])))
-        raise Unreadable("one of its frames names no frame of its image")
+            on_a_slice = place_frame(layer.values, layer.affines[0], grid)
+            return on_a_slice or (slice(None), place(layer.values, layer.affines, grid, is_cropped=True))
+        if (layer.instance, layer.frame) not in self._frames:
+            raise Unreadable("one of its frames names no frame of its image")
+        number = self._frames.index((layer.instance, layer.frame))
+        return slice(number, number + 1), place(layer.values, [], VoxelGrid((1, *grid.shape[1:])))
+
+    @cached_property
+    def _frames(self) -> list[tuple[str, int]]:
+        """The SOPInstanceUID of each of the item's frames, with its place in that instance."""
+        source = self.project.source(self.key)
+        files = source.archive.files
+        frames = stack_of(source.open(), files).frames
+        instances = {path: files.header(path).instance for path in dict(frames)}
+        return [(instances[path], index) for path, index in frames]
 
 
-def time_point_of(state: ProjectView, file: IndexedFile) -> tuple[int, int]:
-    source = state.source_at(file.path)
+def _time_point_of(project: ProjectView, file: IndexedFile) -> tuple[int, int]:
+    """Returns which volume of its file or its DICOM series a stack is, counted from 0, and how many there are."""
+    source = project.source_at(file.path)
     stack = source.stack
     if stack is None or stack.split_by != "time point":
         return 0, 1
     if stack.header.kind != DICOM:
         return stack.frames[0][1] // stack.header.depth, stack.header.volumes
-    others = (state.source_at(each.path).stack for each in state.files if each.series == file.series)
-    paths = {path for other in others if other and other.split_by == stack.split_by for path in other.files}
+    siblings = (project.source_at(other.path).stack for other in project.files if other.series == file.series)
+    paths = {path for other in siblings if other and other.split_by == stack.split_by for path in other.files}
     with reading_now(source):
         in_time = split_series({path: source.archive.files.header(path) for path in sorted(paths)})
-    firsts = [each.frames[0] for each in in_time]
+    firsts = [volume.frames[0] for volume in in_time]
     return (firsts.index(stack.frames[0]), len(firsts)) if stack.frames[0] in firsts else (0, 1)
 
 
-def _should_be_whole(layer: Layer) -> bool:
-    """Slicer crops its own masks, and DICOM holds them frame by frame."""
-    return not (layer.is_cropped or layer.instance or layer.series)
-
-
-def _is_of_today(layer: Layer) -> bool:
-    """Filled contours, and frames that name their image and have no position."""
+def _needs_todays_slices(layer: MaskLayer) -> bool:
+    """So it is with filled contours, and with frames that name their image and have no position."""
     return layer.is_on_grid or bool(layer.instance and not layer.affines)
 
 
-def _fit(layers: list[Layer], grid: VoxelGrid) -> int:
-    """2 if they state this very grid, 1 if they cover it with a step of their own, and otherwise 0."""
+def _fit(layers: list[MaskLayer], grid: VoxelGrid) -> int:
+    """Returns 2 if the layers state this very grid, 1 if they cover it with a step of their own, and otherwise 0."""
     layers = [layer for layer in layers if not layer.is_on_grid]
-    if not layers or any(layer.instance or layer.series for layer in layers):  # DICOM has only the outlined slices
+    if not layers or any(layer.is_dicom for layer in layers):
         return 0
     grids = (grid, replace(grid, offsets=None))
     return sum(all(covering(layer.values, layer.affines, each) is not None for layer in layers) for each in grids)

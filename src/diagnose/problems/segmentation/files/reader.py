@@ -10,34 +10,28 @@ import numpy as np
 
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets
-from diagnose.evaluation.mask_scores import mean_dice
-from diagnose.imaging.masks.formats.reading import Layer
-from diagnose.imaging.masks.grid import VoxelGrid
-from diagnose.imaging.masks.legend import Legend
 from diagnose.imaging.masks.slices import SeriesChanged
+from diagnose.imaging.masks.values.legend import Legend
 from diagnose.problems.annotations import PAGE
-from diagnose.problems.answer_store import PackedAnswer
 from diagnose.problems.label_rows import LabelRow
 from diagnose.problems.project_view import ProjectView
-from diagnose.problems.segmentation.answers import MaskAnswers
-from diagnose.problems.segmentation.files.numbering import (
-    CLOSELY,
-    LOOSELY,
-    Known,
-    MaskFile,
-    Numbering,
-    drawn_part,
-    without_unjudged,
-)
-from diagnose.problems.segmentation.files.placing import MaskPlacer
-from diagnose.problems.segmentation.store import MaskStore
+from diagnose.problems.segmentation.files.joining import JoinedMask
+from diagnose.problems.segmentation.files.numbering import CLOSELY, LOOSELY, NumberedMask, Numberings
+from diagnose.problems.segmentation.files.placing import EarlierMask, MaskTarget, Placement
+
+_PLACING_NOTES = {
+    "is_resampled": "These masks are on another grid than their image, and were resampled",
+    "is_resized": "These masks differ in size from their image. Check that none is another image's",
+    "has_overlaps": "In these masks segments overlap. The later class counts, unless it hides the other",
+}
+_RENUMBERED = "These masks are from before the classes changed, and were read so. --mask-values says otherwise"
 
 
 @dataclass(frozen=True)
-class _Guess:
-    """A file that does not show by itself which classes it was made for. It keeps no voxels."""
+class _Undecided:
+    """A file that does not show by itself which list of classes it was made for. It keeps no voxels."""
 
-    rows: dict[int, LabelRow]  # by list of classes
+    rows: dict[int, LabelRow]  # by list
     when_saved: int | None
     had_a_draft: bool
     resembled: int | None
@@ -46,81 +40,81 @@ class _Guess:
 class MaskReader:
     """Makes rows that carry a mask. What the user should know of them gathers in `notes`."""
 
-    def __init__(self, state: ProjectView, names: Mapping[int, str] | None = None) -> None:
+    def __init__(self, project: ProjectView, names: Mapping[int, str] | None = None) -> None:
         """`names` are those of the files' values, where their order is not the classes'."""
-        self.state, self.history = state, state.class_history
-        self.legend = Legend(state.settings.classes, state.settings.renamed, names or {})
-        self.placer = MaskPlacer(state)
-        self._guesses: dict[tuple[str, str], _Guess] = {}  # by place and item
-        self._sure: set[tuple[int, int | None]] = set()  # the list of each other file, and that of its time
+        self.project, self.history = project, project.class_history
+        self.legend = Legend(project.settings.classes, project.settings.renamed, names or {})
+        self._placing_notes: dict[str, list[str]] = {heading: [] for heading in _PLACING_NOTES.values()}
+        self._undecided: dict[tuple[str, str], _Undecided] = {}  # by place and item
+        self._decided: set[tuple[int, int | None]] = set()  # the list of each other file, and that of its time
         self._outgrown: set[int] = set()  # lists that lack a class which some file holds
-        self._renumbered: dict[tuple[str, str], int] = {}
+        self._renumbered: dict[tuple[str, str], int] = {}  # files that mean another mask than by today's list
 
     @property
     def notes(self) -> list[str]:
-        lines = [f"{place}: {self._worded(at)}" for (place, _), at in self._renumbered.items()]
-        note = "These masks are from before the classes changed, and were read so. --mask-values says otherwise:"
-        return [*self.placer.notes, f"{note}\n{bullets(lines)}"] if lines else self.placer.notes
+        renumbered = [f"{place}: {self._as_option(index)}" for (place, _), index in self._renumbered.items()]
+        notes = self._placing_notes | {_RENUMBERED: renumbered}
+        return [f"{heading}:\n{bullets(lines)}" for heading, lines in notes.items() if lines]
 
-    def of_layers(self, place: str, key: str, layers: list[Layer], files: Sequence[Path]) -> LabelRow:
-        """`files` are those that the `layers` were read from."""
-        today = self.history.today
-        file = MaskFile(self.state, self._known[key], files)
-        file.read(self.placer, place, key, layers, self.legend)
-        named = {name for layer in layers for name in (layer.names or self.legend.names).values()}
-        unfit = (at for at in range(today) if at not in file.readings or file.is_older_than_project)
+    def target(self, key: str) -> MaskTarget:
+        return MaskTarget(self.project, key, self._earlier[key])
+
+    def read(self, target: MaskTarget, joined: JoinedMask) -> LabelRow:
+        """Returns the answer in these files. In a folder, `settled` may yet number it otherwise."""
+        today, place = self.history.today, joined.place
+        file = Numberings(target, [file.path for file in joined.files])
+        self._note(place, file.read(joined.layers, self.legend))
+        unfit = (index for index in range(today) if index not in file.by_list or file.is_older_than_project)
         self._outgrown.update(filter(file.holds_a_later_class, unfit))
-        sure = self._sure_list(file)
-        made_for = sure if sure is not None else file.when_saved if file.when_saved in file.readings else today
-        if made_for not in file.readings:
+        decided = self._list_by_itself(file)
+        by_time = file.when_saved if file.when_saved in file.by_list else today
+        made_for = by_time if decided is None else decided
+        if made_for not in file.by_list:
             raise file.fault or UserError("it fits none of the classes")
-        lists = file.readings if sure is None else [sure]
-        rows = {at: self._row(place, key, file, file.readings[at], named) for at in lists}
-        if sure is None:
-            self._guesses[place, key] = _Guess(rows, file.when_saved, file.had_a_draft, file.resembled(LOOSELY))
+        named = self.legend.names_in(joined.layers)
+        lists = file.by_list if decided is None else [decided]
+        rows = {index: self._row(place, file, file.by_list[index], named, joined.unknown) for index in lists}
+        if decided is None:
+            undecided = _Undecided(rows, file.when_saved, bool(file.drafts), file.resembled(LOOSELY))
+            self._undecided[place, target.key] = undecided
         else:
-            self._sure.add((sure, file.when_saved))
-        now = file.readings.get(today)
-        if now is None or not np.array_equal(now.mask, file.readings[made_for].mask):
-            self._renumbered[place, key] = made_for
+            self._decided.add((decided, file.when_saved))
+        if today not in file.by_list or not np.array_equal(file.by_list[today].mask, file.by_list[made_for].mask):
+            self._renumbered[place, target.key] = made_for
         return rows[made_for]
 
     def settled(self, rows: Sequence[LabelRow]) -> list[LabelRow]:
-        """The `rows` of one folder, in which a file that shows no numbering of its own takes that of the others."""
+        """Returns the rows of one folder, in which a file that shows no list of its own has that of the others."""
         settled, doubts = list(rows), []
         for number, row in enumerate(rows):
-            guess = self._guesses.get((row.place, row.id))
-            if guess is None or len(guess.rows) == 1:
+            file = self._undecided.get((row.place, row.id))
+            if file is None or len(file.rows) == 1:
                 continue
-            made_for = self._like_the_others(guess)
+            made_for = self._list_by_the_others(file)
             if made_for is None:
                 doubts.append(row.place)
                 continue
-            settled[number], now = guess.rows[made_for], guess.rows.get(self.history.today)
+            settled[number], by_today = file.rows[made_for], file.rows.get(self.history.today)
             self._renumbered.pop((row.place, row.id), None)
-            if now is None or now.mask != settled[number].mask:
+            if by_today is None or by_today.mask != settled[number].mask:
                 self._renumbered[row.place, row.id] = made_for
         if doubts:
             raise UserError(
                 "Nothing was imported. These masks lie beside ones from before the classes changed, and their values "
                 f"may mean the classes of then or of now:\n{bullets(doubts)}\nImport them on their own, and say which "
-                f"with --mask-values. Today that is '{self._worded(self.history.today)}'."
+                f"with --mask-values. Today that is '{self._as_option(self.history.today)}'."
             )
         return settled
 
-    def of_array(self, place: str, key: str, mask: np.ndarray, grid: VoxelGrid) -> LabelRow:
-        """`mask` is in today's classes, and judges them all."""
-        reading = Numbering(self.history.today, mask, mask, grid)
-        return self._row(place, key, MaskFile(self.state, self._known[key], []), reading, set())
-
-    def of_stored(self, place: str, key: str, name: str | None, table: Path | None = None) -> LabelRow:
-        """A mask that the project has, or without a `name` an empty one. A reader has chosen it, draft or not."""
-        grid = self.placer.grid(key)
+    def accept(self, place: str, key: str, name: str | None, table: Path | None = None) -> LabelRow:
+        """Returns a stored mask that a reader has chosen, or without a `name` an empty one. It judges all classes."""
+        target = self.target(key)
         try:
-            mask = MaskStore.of(self.state).read(name, grid) if name else np.zeros(grid.shape, np.uint8)
+            mask = target.store.read(name, target.grid) if name else np.zeros(target.grid.shape, np.uint8)
         except SeriesChanged as error:
             raise UserError(str(error)) from None
-        row = replace(self.of_array(place, key, mask, grid), accepts=True)
+        numbered = NumberedMask(self.history.today, mask, mask, target.grid)
+        row = replace(self._row(place, Numberings(target), numbered, set(), ()), accepts=True)
         return self._as_in_table(row, table) if table else row
 
     def _as_in_table(self, row: LabelRow, table: Path) -> LabelRow:
@@ -128,102 +122,104 @@ class MaskReader:
         history = self.history
         saved = history.at_time(table.stat().st_mtime)
         made_for = history.today if saved is None else saved
-        for known in self._known[row.id]:
-            is_from_a_file = known.answer and known.answer.source not in (PAGE, "python")
-            if is_from_a_file and row.mask and known.name == row.mask.name:
-                made_for = min(made_for, known.made_for)
+        for earlier in self._earlier[row.id]:
+            is_from_a_file = earlier.answer and earlier.answer.source not in (PAGE, "python")
+            if is_from_a_file and row.mask and earlier.name == row.mask.name:
+                made_for = min(made_for, earlier.made_for)
         if made_for == history.today:
             return row
         return replace(row, unknown=tuple(sorted(history.unjudged_by(made_for))), made_for=history.lists[made_for].id)
 
-    def _sure_list(self, file: MaskFile) -> int | None:
+    def _note(self, place: str, placement: Placement | None) -> None:
+        for flag, heading in _PLACING_NOTES.items():
+            if placement and getattr(placement, flag):
+                self._placing_notes[heading].append(place)
+
+    def _list_by_itself(self, file: Numberings) -> int | None:
+        """Returns the list that the file is known to be made for, whatever lies beside it."""
         if file.repeated:
             return file.repeated[1].made_for
-        if file.marked in file.readings:
+        if file.marked in file.by_list:
             return file.marked
-        if file.marked is not None and file.readings and not (file.is_named or file.holds_a_later_class(file.marked)):
+        if file.marked is not None and file.by_list and not (file.is_named or file.holds_a_later_class(file.marked)):
             raise UserError(
-                f"its draft was numbered {self._worded(file.marked)}, and it holds other values. "
+                f"its draft was numbered {self._as_option(file.marked)}, and it holds other values. "
                 "Say what they mean with --mask-values"
             )
-        is_old = file.when_saved != self.history.today and file.when_saved in file.readings
+        is_old = file.when_saved != self.history.today and file.when_saved in file.by_list
         return None if is_old else file.resembled(CLOSELY)
 
-    def _like_the_others(self, guess: _Guess) -> int | None:
-        """None where it is in doubt."""
-        today, saved = self.history.today, guess.when_saved
-        if saved in guess.rows and saved != today:
-            return today if saved in self._outgrown and today in guess.rows else saved
-        former = {at for at, _ in self._sure if at != today and at in guess.rows}
+    def _list_by_the_others(self, file: _Undecided) -> int | None:
+        """Returns the list that its time and the files beside it point to, or None if that is in doubt."""
+        today, saved = self.history.today, file.when_saved
+        if saved in file.rows and saved != today:
+            return today if saved in self._outgrown and today in file.rows else saved
+        former = {index for index, _ in self._decided if index != today and index in file.rows}
         if not former:
-            return self._resembled_by_all if self._resembled_by_all in guess.rows else today
-        if guess.resembled is not None:
-            return guess.resembled
-        masks = {guess.rows[at].mask.name for at in former}  # type: ignore[union-attr]
-        if len(masks) == 1 and (guess.had_a_draft or saved is None):
+            return self._resembled_by_all if self._resembled_by_all in file.rows else today
+        if file.resembled is not None:
+            return file.resembled
+        masks = [file.rows[index].mask for index in former]
+        if masks.count(masks[0]) == len(masks) and (file.had_a_draft or saved is None):
             return min(former)
         # Copying a folder makes every file new. Where the old ones have kept their time, a new one is new.
-        if any(at in former and when != today for at, when in self._sure):
+        if any(index in former and when != today for index, when in self._decided):
             return today
-        return min(former) if all(guess.rows[at].mask == guess.rows[today].mask for at in former) else None
+        return min(former) if masks.count(file.rows[today].mask) == len(masks) else None
 
     @cached_property
     def _resembled_by_all(self) -> int:
-        """The list under which several files are like known masks, as a second reader's are. Or else today's."""
-        lists = [guess.resembled for guess in self._guesses.values() if guess.resembled is not None]
-        is_unanimous = len(lists) > 1 and len({*lists, *(at for at, _ in self._sure)}) == 1
+        """The list under which several files are like earlier masks, as a second reader's are, or else today's."""
+        lists = [file.resembled for file in self._undecided.values() if file.resembled is not None]
+        is_unanimous = len(lists) > 1 and len({*lists, *(index for index, _ in self._decided)}) == 1
         return lists[0] if is_unanimous else self.history.today
 
-    def _row(self, place: str, key: str, file: MaskFile, reading: Numbering, named: set[str]) -> LabelRow:
-        """`named` are the names that came with the file's values."""
-        settings, history = self.state.settings, self.history
-        known, reading = file.repeated or (None, reading)
-        packed = MaskStore.of(self.state).pack(reading.mask, reading.grid, self.placer.known_masks(key))
-        unknown = history.unjudged_by(reading.made_for)
-        if known and known.answer:
-            packed = self._as_known(file, known, reading, packed)
-            unknown = set(MaskAnswers(history, self.state.store).translate(known.answer).unjudged(settings.classes))
-        # A class that came later is judged by a file that names it.
-        later = {
-            history.meaning(name, at) for name, at in history.added_after(0) if name in named and not file.exported
-        }
+    def _row(
+        self, place: str, file: Numberings, numbered: NumberedMask, named: set[str], lacking: tuple[str, ...]
+    ) -> LabelRow:
+        """`named` are the names that came with the file's values, and `lacking` the classes that have no file."""
+        settings, history, target = self.project.settings, self.history, file.target
+        earlier, numbered = file.repeated or (None, numbered)
+        packed = target.store.pack(numbered.mask, numbered.grid, target.earlier_names)
+        unknown = history.unjudged_by(numbered.made_for)
+        if earlier and earlier.answer:  # it keeps the name that it had, also where the store lacks that mask
+            unknown = set(self.project.rules.translate(earlier.answer).unjudged(settings.classes))
+            if target.store.holds(earlier.name):
+                packed = target.store.pack(numbered.mask, numbered.grid, [earlier.name])
+            else:
+                packed = replace(file.packed_as(earlier, numbered) or packed, classes=packed.classes)
+        if not file.exported:  # a class that came later is judged by a file that names it
+            unknown -= {history.meaning(name, index) for name, index in history.added_after(0) if name in named}
         return LabelRow(
             place,
-            id=key,
+            id=target.key,
             label=settings.joined(packed.classes),
-            unknown=tuple(sorted(unknown - later)),
+            unknown=tuple(dict.fromkeys([*sorted(unknown), *lacking])),
             mask=packed,
-            draft_dice=self._draft_dice(file, reading),
-            made_for=history.lists[reading.made_for].id if reading.made_for < history.today else "",
+            draft_dice=_draft_dice(file, numbered),
+            made_for=history.lists[numbered.made_for].id if numbered.made_for < history.today else "",
         )
 
-    def _as_known(self, file: MaskFile, known: Known, reading: Numbering, packed: PackedAnswer) -> PackedAnswer:
-        """Under the name that it had, also where the store lacks that mask."""
-        if MaskStore.of(self.state).holds(known.name):
-            return MaskStore.of(self.state).pack(reading.mask, reading.grid, [known.name])
-        return replace(file.packed_as(known, reading) or packed, classes=packed.classes)
-
-    def _draft_dice(self, file: MaskFile, reading: Numbering) -> float | None:
-        drafts = [each for each in file.known if not each.answer]
-        if any(file.is_same(each, reading) for each in drafts):
-            return 1
-        latest = drawn_part(self.state, drafts[-1].name, reading.grid) if drafts else None
-        if latest is None:
-            return None
-        dice = mean_dice(without_unjudged(reading.mask), latest, len(self.state.settings.classes))
-        return min(0.9999, round(dice, 4))
-
     @cached_property
-    def _known(self) -> dict[str, list[Known]]:
-        """Each item's answers and then its drafts, the oldest first."""
-        known, list_of = defaultdict(list), self.history.list_of
-        for each in self.state.annotations:
-            if each.mask:
-                known[each.id].append(Known(each.mask, list_of(each.made_for or each.classes_id, each.seq), each))
-        for draft in self.state.all_drafts:
-            known[draft.id].append(Known(draft.mask, draft.made_for, None))
-        return known
+    def _earlier(self) -> dict[str, list[EarlierMask]]:
+        earlier = defaultdict(list)
+        for answer in self.project.annotations:
+            if answer.mask:
+                made_for = self.history.list_of(answer.made_for or answer.classes_id, answer.seq)
+                earlier[answer.id].append(EarlierMask(answer.mask, made_for, answer))
+        for draft in self.project.all_drafts:
+            earlier[draft.id].append(EarlierMask(draft.mask, draft.made_for, None))
+        return earlier
 
-    def _worded(self, at: int) -> str:
-        names = (self.history.meaning(name, at) for name in self.history.lists[at].classes)
+    def _as_option(self, index: int) -> str:
+        """Returns a list's numbering as --mask-values would give it."""
+        names = (self.history.meaning(name, index) for name in self.history.lists[index].classes)
         return ",".join(f"{value}={name}" for value, name in enumerate(names, 1))
+
+
+def _draft_dice(file: Numberings, numbered: NumberedMask) -> float | None:
+    """Returns its Dice with the item's latest draft. It is 1 only for a draft that came back untouched."""
+    if any(file.is_same(draft, numbered) for draft in file.drafts):
+        return 1
+    dice = file.dice(file.drafts[-1], numbered) if file.drafts else None
+    return None if dice is None else min(0.9999, round(dice, 4))

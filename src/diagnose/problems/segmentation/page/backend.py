@@ -10,7 +10,7 @@ from diagnose.problems.label_rows import LabelRow
 from diagnose.problems.panel import UPLOAD, EntryFiles, PanelBackend, PanelHost, Stale
 from diagnose.problems.project_view import ProjectView
 from diagnose.problems.segmentation.files.answer_files import MaskAnswerFiles
-from diagnose.problems.segmentation.files.uploads import read_upload
+from diagnose.problems.segmentation.files.single_files import read_upload
 from diagnose.problems.segmentation.page import monai_label
 from diagnose.problems.segmentation.page.mask_files import EditorFiles, as_download
 

@@ -18,7 +18,7 @@ from diagnose.imaging.masks.writing import split_suffix
 from diagnose.problems.annotations import PAGE
 from diagnose.problems.label_rows import LabelRow
 from diagnose.problems.panel import PanelHost
-from diagnose.problems.segmentation.files.uploads import read_upload
+from diagnose.problems.segmentation.files.single_files import read_upload
 from diagnose.problems.segmentation.page.mask_files import EditorFiles, as_download
 from diagnose.problems.segmentation.page.retraining import Retraining, RetrainingStatus
 

@@ -17,28 +17,29 @@ def code_of(colour: Sequence[int]) -> int:
 
 
 def codes_of(rgb: np.ndarray) -> np.ndarray:
-    """The last axis has red, green and blue."""
+    """Returns the code of each colour. The last axis has red, green and blue."""
     red, green, blue = np.moveaxis(rgb[..., :3].astype(np.int32), -1, 0)
     return np.where((red == green) & (red == blue), red, COLOURED | red << 16 | green << 8 | blue)
 
 
 def channels_of(codes: np.ndarray) -> np.ndarray:
-    """With a last axis for red, green, blue and transparency."""
+    """Returns the colours, with a last axis for red, green, blue and transparency."""
     codes = codes.astype(np.int64)[..., None]
     rgb = np.where(codes >= COLOURED, codes >> [16, 8, 0] & 255, codes)
     return np.concatenate([rgb, (codes == CLEAR) * 255], -1).astype(np.float32)
 
 
 def values_in(values: np.ndarray) -> list[int]:
+    """Returns the distinct values, in order."""
     import pandas as pd  # which unlike numpy does not sort them all
 
     return sorted(map(int, pd.unique(values.ravel())))
 
 
-def typed(code: int) -> str:
-    """As a user gives it to --mask-values."""
+def as_option(code: int) -> str:
+    """Returns the value as a user gives it to --mask-values."""
     return f"#{code - COLOURED:06x}" if code >= COLOURED else str(code)
 
 
-def worded(code: int) -> str:
-    return f"the {'colour' if code >= COLOURED else 'value'} {typed(code)}"
+def in_words(code: int) -> str:
+    return f"the {'colour' if code >= COLOURED else 'value'} {as_option(code)}"

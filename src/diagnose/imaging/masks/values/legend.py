@@ -9,67 +9,65 @@ from functools import cached_property
 import numpy as np
 
 from diagnose.base.errors import nearest
-from diagnose.imaging.limits import Unreadable
-from diagnose.imaging.masks import UNJUDGED
-from diagnose.imaging.masks.background import Border, ground_of_picture, is_white_within_a_margin
-from diagnose.imaging.masks.formats.challenge_folders import BACKGROUND, IGNORE
-from diagnose.imaging.masks.formats.colours import (
-    BLACK,
-    CLEAR,
-    VOC_CLASSES,
-    VOC_VOID,
-    WHITE,
-    code_of,
-    typed,
-    values_in,
-    worded,
-)
-from diagnose.imaging.masks.formats.reading import Habits, Layer
-from diagnose.imaging.masks.formats.shades import has_soft_edges, sharpened
-from diagnose.imaging.masks.writing import UNJUDGED_COLOUR, colour_of
 
-_DIMMEST_PAINT = 32  # smaller values look black, and so are numbers
+from ...limits import Unreadable
+from .. import BACKGROUND, IGNORE, UNJUDGED
+from ..layers import FolderConventions, MaskLayer
+from ..writing import UNJUDGED_COLOUR, colour_of
+from .background import Border, is_white_within_a_margin, picture_background
+from .colours import BLACK, CLEAR, VOC_CLASSES, VOC_VOID, WHITE, as_option, code_of, in_words, values_in
+from .soft_edges import has_soft_edges, sharpened
+from .stated import folded
+
+_DIMMEST_GREY = 32  # smaller values look black, and so are numbers
+_UNNAMED_SEGMENT = re.compile(r"segment \d+")  # which Slicer adds, and a reader may leave empty
 
 
 @dataclass(frozen=True)
 class Legend:
+    """The classes that masks are read for, and what is known of their values."""
+
     classes: Sequence[str]
     former: Mapping[str, str] = field(default_factory=dict)  # earlier names of classes
     names: Mapping[int, str] = field(default_factory=dict)  # of values, for files that do not name their own
 
-    def translate(self, layers: list[Layer]) -> list[Layer]:
-        """With the classes' numbers for values. Segments go by their names, and other values by their order."""
-        found = [values_in(layer.values) for layer in layers]
-        alias = self._alias(layers, found)
-        translated = []
-        for layer, held in zip(layers, found, strict=True):
+    def translate(self, layers: list[MaskLayer]) -> list[MaskLayer]:
+        """Returns the layers with the classes' numbers. Segments go by their names, and other values by order."""
+        alias, translated = self._alias(layers), []
+        for layer in layers:
             if layer.names:
+                held = values_in(layer.values)
                 meanings = {value: self._by_name(value, layer.names, alias) for value in held if value}
             else:
-                layer, held = self.paints(layer, held)
+                layer, held = self.without_blends(layer)
                 meanings = self._meanings(layer, held, alias)
             translated.append(replace(layer, values=_renumbered(layer.values, meanings)))
         return translated
 
     def number_of(self, name: str) -> int | None:
-        """0 for the background, and UNJUDGED for `ignore`. `lesion 2` is a lesion, unless it is a class itself."""
+        """Returns a class's number, 0 or UNJUDGED. `lesion 2` is a lesion, unless it is a class itself."""
         return self._numbers.get(folded(name), self._numbers.get(re.sub(r" \(?\d+\)?$", "", folded(name))))
 
     def class_of(self, name: str) -> str | None:
         number = self.number_of(name)
         return self.classes[number - 1] if number and number != UNJUDGED else None
 
-    def paints(self, layer: Layer, held: list[int]) -> tuple[Layer, list[int]]:
-        """The layer without the blends of soft edges, and the values that are left of those it `held`."""
+    def names_in(self, layers: list[MaskLayer]) -> set[str]:
+        """Returns the names that come with the values of these layers."""
+        return {name for layer in layers for name in (layer.names or self.names).values()}
+
+    def without_blends(self, layer: MaskLayer) -> tuple[MaskLayer, list[int]]:
+        """Returns the layer with its soft edges made sharp, and the values that it then holds."""
+        held = values_in(layer.values)
         exact = {BLACK, CLEAR, *self.names, *self._by_order}
         if layer.palette:
             colours = _renumbered(layer.values, layer.palette, np.int32)
-            are_colours_named = any(layer.palette.get(at) in self.names for at in held if at not in self.names)
+            are_colours_named = any(layer.palette.get(n) in self.names for n in held if n not in self.names)
             is_blended = not set(held) <= {*exact, UNJUDGED} and has_soft_edges(colours, exact)
-            if not (are_colours_named or is_blended or self._is_on_a_sheet(layer, held)):
+            if not (are_colours_named or is_blended or self._has_shifted_background(layer, held)):
                 return layer, held
             layer, held = replace(layer, values=colours, palette={}), values_in(colours)
-        if UNJUDGED in held and not (self.names or layer.habits.has_void) and self._is_numbered(held):
+        if UNJUDGED in held and not (self.names or layer.conventions.marks_unjudged) and self._is_numbered(held):
             layer = replace(layer, values=_without_specks(layer.values))
             held = values_in(layer.values)
         is_exact = len(held) < 3 or set(held) <= {*exact, UNJUDGED}
@@ -79,43 +77,43 @@ class Legend:
             held = values_in(layer.values)
         return layer, held
 
-    def habits_of(self, layers: Iterable[Layer]) -> Habits:
-        """Of some masks of one folder. Their usual ground is that of two thirds of those which show theirs."""
-        grounds, with_void, with_white = Counter[int](), 0, 0
+    def conventions_of(self, layers: Iterable[MaskLayer]) -> FolderConventions:
+        """Returns what masks of one folder share. Their background is that of two thirds of those that show one."""
+        backgrounds, with_unjudged, with_white = Counter[int](), 0, 0
         for layer in layers:
-            layer, held = self.paints(layer, values_in(layer.values))
+            layer, held = self.without_blends(layer)
             is_numbered = self._is_numbered(held)
-            with_void += is_numbered and UNJUDGED in held
+            with_unjudged += is_numbered and UNJUDGED in held
             with_white += not is_numbered and WHITE in held
-            ground = BLACK if is_numbered else Border(layer.values).surrounding
-            if ground is not None and len(held) > 1:
-                grounds[ground] += 1
-        usual = [ground for ground, count in grounds.items() if count * 3 >= grounds.total() * 2]
-        return Habits(usual[0] if usual else None, has_void=with_void > with_white)
+            background = BLACK if is_numbered else Border(layer.values).surrounding
+            if background is not None and len(held) > 1:
+                backgrounds[background] += 1
+        usual = (value for value, count in backgrounds.items() if count * 3 >= backgrounds.total() * 2)
+        return FolderConventions(next(usual, None), marks_unjudged=with_unjudged > with_white)
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        numbers = {IGNORE: UNJUDGED, BACKGROUND: 0} | {folded(name): at for at, name in enumerate(self.classes, 1)}
+        numbers = {IGNORE: UNJUDGED, BACKGROUND: 0} | {folded(name): n for n, name in enumerate(self.classes, 1)}
         return numbers | {folded(old): numbers.get(folded(new), 0) for old, new in self.former.items()}
 
     @cached_property
     def _by_order(self) -> dict[int, int]:
         """The values that need no name: the classes' numbers, and their colours in Pascal VOC and in our drafts."""
         numbers = range(1, len(self.classes) + 1)
-        known = {code_of(colour): number for number, colour in zip(numbers, VOC_CLASSES, strict=False)}
-        known |= {code_of(colour_of(number)): number for number in reversed(numbers)}
-        known |= {code_of(VOC_VOID): UNJUDGED, code_of(UNJUDGED_COLOUR): UNJUDGED}
-        return known | {number: number for number in numbers}
+        by_colour = {code_of(colour): number for number, colour in zip(numbers, VOC_CLASSES, strict=False)}
+        by_colour |= {code_of(colour_of(number)): number for number in reversed(numbers)}
+        by_colour |= {code_of(VOC_VOID): UNJUDGED, code_of(UNJUDGED_COLOUR): UNJUDGED}
+        return by_colour | {number: number for number in numbers}
 
     def _is_numbered(self, held: Collection[int]) -> bool:
         """Whether its values are small numbers, beside which 255 marks what nobody has judged."""
         numbers = set(held) - {BLACK, CLEAR, UNJUDGED}
-        if not numbers or max(numbers) > max(_DIMMEST_PAINT - 1, len(self.classes)):
+        if not numbers or max(numbers) > max(_DIMMEST_GREY - 1, len(self.classes)):
             return False
         return UNJUDGED not in held or min(numbers) <= len(self.classes)  # or else dark grey and white
 
-    def _is_on_a_sheet(self, layer: Layer, held: list[int]) -> bool:
-        """Whether a palette has its ground elsewhere than at place 0, so that its places number no classes."""
+    def _has_shifted_background(self, layer: MaskLayer, held: list[int]) -> bool:
+        """Whether a palette has its background at another place than 0, so that its places number no classes."""
         border = Border(layer.values)
         for place in held:
             colour = layer.palette[place]
@@ -125,31 +123,34 @@ class Legend:
                 return True
         return False
 
-    def _alias(self, layers: list[Layer], found: list[list[int]]) -> str | None:
-        """With one class, a mask's only segment is that class, whatever it is called."""
+    def _alias(self, layers: list[MaskLayer]) -> str | None:
+        """Returns the name of a mask's only segment. With one class, it is that class whatever it is called."""
         names = {
             name
-            for layer, held in zip(layers, found, strict=True)
+            for layer in layers
             for value, name in (layer.names or self.names).items()
-            if value in held or not re.fullmatch(r"segment \d+", folded(name))  # one that was added and left empty
+            if not _UNNAMED_SEGMENT.fullmatch(folded(name)) or (layer.values == value).any()
         }
         structures = [name for name in names if self.number_of(name) not in (0, UNJUDGED)]
         return structures[0] if len(structures) == len(self.classes) == 1 else None
 
-    def _meanings(self, layer: Layer, held: list[int], alias: str | None) -> dict[int, int]:
-        grounds = self._grounds(layer, held)
-        has_void = self._is_numbered(held) or layer.habits.has_void or layer.palette.get(UNJUDGED) in self._by_order
+    def _meanings(self, layer: MaskLayer, held: list[int], alias: str | None) -> dict[int, int]:
+        """Returns the number that each value gets, in a layer that names none."""
+        backgrounds = self._backgrounds(layer, held)
+        marks_unjudged = (
+            self._is_numbered(held) or layer.conventions.marks_unjudged or layer.palette.get(UNJUDGED) in self._by_order
+        )
         are_classes_named = any(self.number_of(name) not in (0, UNJUDGED) for name in self.names.values())
         meanings = {}
         for value in held:
             if value in self.names:
                 meanings[value] = self._by_name(value, self.names, alias)
-            elif value in grounds:
+            elif value in backgrounds:
                 meanings[value] = 0
-            elif self._by_order.get(value) == UNJUDGED or (value == UNJUDGED and has_void):
+            elif self._by_order.get(value) == UNJUDGED or (value == UNJUDGED and marks_unjudged):
                 meanings[value] = UNJUDGED
             elif are_classes_named:
-                raise self._unnamed(value, f"none of {', '.join(map(typed, self.names))}")
+                raise self._unnamed(value, f"none of {', '.join(map(as_option, self.names))}")
             elif len(self.classes) == 1:
                 meanings[value] = int(value >= 0)
             elif value in self._by_order:
@@ -158,18 +159,18 @@ class Legend:
                 raise self._unnamed(value, f"no class: those are 1 to {len(self.classes)}")
         return meanings
 
-    def _grounds(self, layer: Layer, held: list[int]) -> set[int | None]:
-        """The values that are background though nobody has said so."""
+    def _backgrounds(self, layer: MaskLayer, held: list[int]) -> set[int | None]:
+        """Returns the values that are background though nobody has said so."""
         stated = {value for value, name in self.names.items() if self.number_of(name) == 0}
         if BLACK in stated or layer.palette:
             return {BLACK, CLEAR}
         if CLEAR in held:
             if len(held) > 2 and is_white_within_a_margin(layer.values):
                 return {CLEAR, WHITE}
-            # Black is paint on a clear sheet, unless it is a sheet itself, with a clear margin.
+            # Black is drawn on a clear sheet, unless it is a sheet itself, with a clear margin.
             is_sheet = len(held) > 2 and np.sum(layer.values == BLACK) > np.sum(layer.values == CLEAR)
             return {CLEAR, BLACK} if is_sheet or self._is_numbered(held) else {CLEAR}
-        border, is_numbered = Border(layer.values), self._is_numbered(held) or layer.habits.has_void
+        border, is_numbered = Border(layer.values), self._is_numbered(held) or layer.conventions.marks_unjudged
         for value in stated.intersection(held):
             is_all_around = border.share(value) > (0 if value == WHITE else 0.5)
             if layer.is_picture and is_all_around and (not is_numbered or len(held) == 2):
@@ -184,11 +185,11 @@ class Legend:
             return {next((value for value in free if border.share(value) == 1 and len(held) > 1), BLACK)}
         if BLACK in held or len(held) == 1:
             free = [value for value in free if value not in self._by_order]
-        return {ground_of_picture(border, held, free, layer.habits.ground)}
+        return {picture_background(border, held, free, layer.conventions.background)}
 
     def _by_name(self, value: int, names: Mapping[int, str], alias: str | None) -> int:
         if value not in names:
-            raise self._unnamed(value, f"none of {', '.join(map(typed, names))}")
+            raise self._unnamed(value, f"none of {', '.join(map(as_option, names))}")
         name = names[value]
         number = 1 if name == alias else self.number_of(name)
         if number is None:
@@ -200,52 +201,9 @@ class Legend:
 
     def _unnamed(self, value: int, what: str) -> Unreadable:
         return Unreadable(
-            f"it holds {worded(value)}, which is {what}. Say what each value means, as in "
-            f"--mask-values '{typed(value)}={self.classes[0]}'. A value can be {BACKGROUND} or {IGNORE}, too"
+            f"it holds {in_words(value)}, which is {what}. Say what each value means, as in "
+            f"--mask-values '{as_option(value)}={self.classes[0]}'. A value can be {BACKGROUND} or {IGNORE}, too"
         )
-
-
-@dataclass(frozen=True)
-class MaskValues:
-    """What the user says that masks mean. Each meaning is a class, `background` or `ignore`."""
-
-    of_values: dict[int, str] = field(default_factory=dict)  # and colours
-    of_segments: dict[str, str] = field(default_factory=dict)  # by their folded names
-
-    def meaning(self, segment: str) -> str:
-        return self.of_segments.get(folded(segment), segment)
-
-    def applied(self, layers: list[Layer]) -> list[Layer]:
-        """With their segments renamed. A value that several of the segments have stands for none of them."""
-        uses = Counter(value for value, _ in {pair for layer in layers for pair in layer.names.items()})
-        by_value = {value: meaning for value, meaning in self.of_values.items() if uses[value] < 2}
-        return [replace(layer, names=self._names(layer, by_value)) if layer.names else layer for layer in layers]
-
-    def _names(self, layer: Layer, by_value: dict[int, str]) -> dict[int, str]:
-        held = {value: meaning for value, meaning in by_value.items() if value and (layer.values == value).any()}
-        renamed = {value: self.meaning(name) for value, name in layer.names.items() if folded(name) in self.of_segments}
-        return layer.names | held | renamed
-
-
-def parse_values(text: str) -> MaskValues:
-    """From `128=liver,#ff0000=tumour,Segment_1=liver`."""
-    parsed = MaskValues()
-    for part in text.split(","):
-        key, _, meaning = (each.strip() for each in part.partition("="))
-        is_colour = re.fullmatch(r"#[0-9a-fA-F]{6}", key)
-        if not key or not meaning or (key.startswith("#") and not is_colour):
-            raise ValueError(f"{text!r} is not like 128=liver,255=tumour or #ff0000=liver or Segment_1=liver")
-        if is_colour:
-            parsed.of_values[code_of(list(bytes.fromhex(key[1:])))] = meaning
-        elif re.fullmatch(r"-?\d{1,9}", key):
-            parsed.of_values[int(key)] = meaning
-        else:
-            parsed.of_segments[folded(key)] = meaning
-    return parsed
-
-
-def folded(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
 
 
 def _without_specks(values: np.ndarray) -> np.ndarray:
@@ -257,7 +215,7 @@ def _without_specks(values: np.ndarray) -> np.ndarray:
 
 
 def _renumbered(values: np.ndarray, numbers: Mapping[int, int], kind: type = np.uint8) -> np.ndarray:
-    """Any other value becomes 0."""
+    """Returns the values with each replaced by its number, or else by 0."""
     import pandas as pd
 
     if values.dtype == np.uint8:

@@ -1,12 +1,12 @@
-"""Which value of a mask is the ground that it was drawn on."""
+"""Which value of a mask is its background."""
 
 from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
 
-from diagnose.imaging.limits import Unreadable
-from diagnose.imaging.masks.formats.colours import BLACK, CLEAR, WHITE, typed, worded
+from ...limits import Unreadable
+from .colours import BLACK, CLEAR, WHITE, as_option, in_words
 
 
 class Border:
@@ -21,6 +21,7 @@ class Border:
         return self._counts[value] / self._counts.total()
 
     def holds_a_side(self, value: int) -> bool:
+        """Returns whether the value has about a side's length of the border, or half of the corners."""
         return self.share(value) >= 0.3 or self._corners[value] * 2 >= self._corners.total()
 
     @property
@@ -30,16 +31,16 @@ class Border:
         return value if len(self._corners) == 1 and self.share(value) >= 0.75 else None
 
 
-def ground_of_picture(border: Border, found: Collection[int], free: Collection[int], usual: int | None) -> int | None:
-    """Of the values `found`, the `free` ones have no meaning yet. `usual` is the ground of the files beside it.
+def picture_background(border: Border, held: Collection[int], free: Collection[int], usual: int | None) -> int | None:
+    """Returns its value. It surrounds the rest, and where a structure reaches the border too, it is black or white.
 
-    The ground is what surrounds the rest. Where a structure reaches the border too, it is black, or else white.
+    Of the values `held`, the `free` ones have no meaning yet. `usual` is the background of the files beside it.
     """
     rivals = [value for value in free if value != BLACK and border.share(value) > 0]
     if not rivals:
         return BLACK if BLACK in free and border.surrounding != BLACK else _checked(BLACK, free, usual)
     rival = max(rivals, key=border.share)
-    if len(found) == 1:  # a blank sheet, or a structure that fills it
+    if len(held) == 1:  # a blank sheet, or a structure that fills it
         if usual is None:
             raise _doubt(rival, BLACK)
         return usual
@@ -59,21 +60,21 @@ def ground_of_picture(border: Border, found: Collection[int], free: Collection[i
 
 
 def is_white_within_a_margin(values: np.ndarray) -> bool:
-    """Whether it is a white sheet, with a narrow transparent margin."""
+    """Returns whether it is a white sheet, with a narrow transparent margin."""
     is_seen = values != CLEAR
     sheet = values[:, is_seen.any((0, 2))][:, :, is_seen.any((0, 1))]
     return bool(sheet.size * 2 > values.size and CLEAR not in sheet and Border(sheet).surrounding == WHITE)
 
 
-def _checked(ground: int, free: Collection[int], usual: int | None) -> int:
-    """A structure that fills its picture surrounds its own holes, and so looks like a ground."""
-    if usual is not None and usual != ground and usual in free and ground in free:
-        raise _doubt(usual, ground)
-    return ground
+def _checked(background: int, free: Collection[int], usual: int | None) -> int:
+    """A structure that fills its picture surrounds its own holes, and so looks like a background."""
+    if usual is not None and usual != background and usual in free and background in free:
+        raise _doubt(usual, background)
+    return background
 
 
 def _doubt(one: int, other: int) -> Unreadable:
     return Unreadable(
-        f"its background may be {worded(one)} or {worded(other)}. "
-        f"Say which, as in --mask-values '{typed(one)}=background'"
+        f"its background may be {in_words(one)} or {in_words(other)}. "
+        f"Say which, as in --mask-values '{as_option(one)}=background'"
     )

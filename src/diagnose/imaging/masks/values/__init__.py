@@ -1,0 +1,1 @@
+"""Which class each value or colour of a mask file stands for."""
