@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Iterator
-from dataclasses import replace
 
 import psutil
 import torch
@@ -36,10 +35,10 @@ def check_devices() -> Iterator[CheckResult]:
 
 
 def check_results(device: torch.device) -> Iterator[CheckResult]:
-    recipe = replace(SHORT, precision=resolve_precision("auto", device))
+    settings = SHORT.changed(precision=resolve_precision("auto", device))
     trials = {
         "selection": lambda: [selection_trial(strategy, device) for strategy in ("logdetcmi", "flcmi")],
-        "training": lambda: [training_trial(device, recipe)],
+        "training": lambda: [training_trial(device, settings)],
     }
     mend = _REINSTALL if device == CPU else f"Use --device cpu meanwhile. {_REINSTALL}"
     for name, run in trials.items():
