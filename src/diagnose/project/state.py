@@ -86,6 +86,12 @@ class State:
         """Items that have reads and no label. They are neither trained on nor offered again."""
         return [key for key in self.reads if key not in self.labels]
 
+    @cached_property
+    def panels(self) -> dict[str, list[Annotation]]:
+        """The reads of each item that has several. Skips, decisions and second looks are no independent reads."""
+        votes = {key: reads.blind.votes for key, reads in sorted(self.reads.items()) if len(reads.standing) > 1}
+        return {key: panel for key, panel in votes.items() if len(panel) > 1}
+
     @property
     def disputed(self) -> list[str]:
         """Items whose readers differ, and that nobody has settled."""
