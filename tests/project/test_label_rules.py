@@ -17,8 +17,7 @@ from drawn import QUICK, Drawn
 
 from diagnose import Project
 from diagnose.imaging.masks import UNJUDGED
-from diagnose.problems.segmentation.files.placing import MaskPlacer
-from diagnose.problems.segmentation.store import MaskStore
+from diagnose.problems.segmentation.store import MaskStore, item_grid
 
 READERS, STEPS, ITEMS = ("ana", "ben"), 24, 3
 SIDE, SLICES = 32, 6
@@ -252,7 +251,7 @@ class MaskStory(Story):
         answers = self.counting(item)
         fewest = min(len(self.unjudged(said)) for said in answers)
         answers = [said for said in answers if len(self.unjudged(said)) == fewest]
-        mask = MaskStore.of(state).read(label.mask, MaskPlacer(state).grid(label.id))
+        mask = MaskStore.of(state).read(label.mask, item_grid(state, label.id))
         for position, found in zip(sorted(self.slices[item]), mask, strict=True):
             is_judged = any(position in said.slices for said in answers)
             expected = self.voxels(answers[0]) if is_judged else np.full_like(found, UNJUDGED)
