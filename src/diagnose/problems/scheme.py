@@ -10,8 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 from diagnose.base.config import Settings
 from diagnose.base.text import counted
 from diagnose.data.labels import BAR, OOD, SKIP
-from diagnose.learning.mask_settings import MaskSettings
-from diagnose.learning.settings import LearnerSettings
+from diagnose.learning.settings import MASKS, LearnerSettings, MasksSection
 
 
 def _class_name(name: str) -> str:
@@ -74,7 +73,7 @@ class ProblemSettings(LabelScheme):
 
     learner: LearnerSettings = LearnerSettings()
     final_learner: LearnerSettings | None = Field(None, description="For report, predict and export, instead.")
-    masks: MaskSettings = Field(MaskSettings(), description="For segmentation: the network that outlines.")
+    masks: MasksSection = Field(MASKS.parse({}), description="For segmentation: the network that outlines.")
 
     @property
     def learners(self) -> dict[str, LearnerSettings]:

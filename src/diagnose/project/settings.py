@@ -1,7 +1,7 @@
 """The params.yaml of a labelling project."""
 
 import re
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
@@ -12,6 +12,9 @@ from diagnose.problems.problem import Problem
 from diagnose.problems.registry import DEFAULT_PROBLEM, PROBLEMS, ProblemName
 from diagnose.problems.scheme import ProblemSettings
 from diagnose.selection.settings import SelectionSettings
+
+if TYPE_CHECKING:
+    from diagnose.problems.scores import Scoring
 
 PROJECT_FORMAT = 4  # every format has only added keys, so an older one is read with their defaults
 THUMBNAIL_FOR_SCRATCH = 32
@@ -88,6 +91,10 @@ class ProjectSettings(ProblemSettings):
     @property
     def problem(self) -> Problem:
         return PROBLEMS[self.task]
+
+    @property
+    def scoring(self) -> "Scoring":
+        return self.problem.scoring(self)
 
     @property
     def has_sets(self) -> bool:

@@ -27,6 +27,19 @@ from diagnose.project.storage.sealed_journals import DRAFTS, NOTES
 if TYPE_CHECKING:
     from diagnose.imaging.archives.archive import ItemSource
 
+_FROM_THE_ANNOTATIONS = (
+    "labels",
+    "panels",
+    "readers",
+    "split",
+    "corpus",
+    "unusable",
+    "training",
+    "test",
+    "pool",
+    "basis",
+)
+
 
 class State:
     def __init__(self, folder: ProjectFolder) -> None:
@@ -158,7 +171,7 @@ class State:
         reads.update(changed)
         for key in keys - changed.keys():
             reads.pop(key, None)
-        for derived in ("labels", "readers", "split", "corpus", "unusable", "training", "test", "pool", "basis"):
+        for derived in _FROM_THE_ANNOTATIONS:
             vars(self).pop(derived, None)
 
     @cached_property
