@@ -30,7 +30,7 @@ stages:
     cmd: diagnose stage report data/study --out data/report
     deps:
       - data/study
-      - src/diagnose/report
+      - src/diagnose/reports
     params: [study]
     outs:
       - data/report/report.html

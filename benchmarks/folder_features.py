@@ -19,7 +19,7 @@ def features_by_path(images: Path, **learner: object) -> dict[str, np.ndarray]:
     options = InitOptions.parse({"images": images, "classes": "any", "settings": {"learner": learner}})
     with tempfile.TemporaryDirectory() as root:
         state, _ = create_project(Path(root), options)
-        model = ProjectModel(state, Runner(Machine()))
-        assert model.steps.features is not None
-        matrix = np.array(model.run.get(model.steps.features, Features).matrix)
+        model = ProjectModel.fit(state, Runner(Machine()))
+        assert model.pipeline.features is not None
+        matrix = np.array(model.run.get(model.pipeline.features, Features).matrix)
         return {state.items[key].path: row for key, row in zip(state.corpus, matrix, strict=True)}

@@ -16,7 +16,7 @@ from diagnose.evaluation.forecast import Forecast
 from diagnose.learning.linear import fit_linear
 from diagnose.learning.settings import LearnerSettings
 from diagnose.problems.classification.head import ClassHead
-from diagnose.problems.classification.learning_curve import Folded, curve_hits
+from diagnose.problems.classification.learning_curve import FoldedExamples, curve_hits
 
 TIMES = (2, 4)
 C = LearnerSettings().probe_c
@@ -27,8 +27,8 @@ def one_seed(features: np.ndarray, targets: np.ndarray, count: int, tested: int,
     task = ClassHead(targets.max() + 1)
     test, train = np.split(np.random.default_rng(seed).permutation(len(targets)), [tested])
 
-    def part(rows: np.ndarray, fold: int) -> Folded:
-        return Folded(rows, targets[rows], np.arange(len(rows)), np.full(len(rows), fold))
+    def part(rows: np.ndarray, fold: int) -> FoldedExamples:
+        return FoldedExamples(rows, targets[rows], np.arange(len(rows)), np.full(len(rows), fold))
 
     def score(labels: int) -> float:
         weight, bias = fit_linear(features[train[:labels]], targets[train[:labels]], task.outputs, C)

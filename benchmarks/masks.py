@@ -26,6 +26,7 @@ from diagnose.evaluation.intervals import paired_interval
 from diagnose.evaluation.mask_scores import case_dice
 from diagnose.evaluation.metrics import gain
 from diagnose.jobs import Machine
+from diagnose.problems.segmentation.model import MaskModel
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
 from diagnose.project.state import State
@@ -64,16 +65,17 @@ class Study:
 
     def scores(self) -> dict[str, float]:
         state = State(ProjectFolder(self.project.path))
-        outlines = ProjectModel(state, Runner(self.machine)).outlines
-        assert outlines is not None
+        model = ProjectModel.fit(state, Runner(self.machine)).problem
+        assert isinstance(model, MaskModel) and model.fitted.likely is not None
         began = time.process_time()  # which other work on the machine does not lengthen
-        assert outlines.segmenter
+        assert model.segmenter
         seconds = time.process_time() - began
-        assert outlines.tested is not None
-        dice = case_dice(outlines.tested.figures)
-        is_test = np.array([Path(state.items[key].path).name not in self.validation for key in outlines.tested.keys])
+        tested = model.tested()
+        assert tested is not None
+        dice = case_dice(tested.figures)
+        is_test = np.array([Path(state.items[key].path).name not in self.validation for key in tested.keys])
         found = {"validation": dice[~is_test].mean(), "test": dice[is_test].mean(), "seconds": seconds}
-        return found | {"surface": np.nanmean(outlines.tested.figures[is_test, :, 1]), "masks": len(outlines.keys)}
+        return found | {"surface": np.nanmean(tested.figures[is_test, :, 1]), "masks": len(model.keys)}
 
 
 def add_other_views(folder: Path, data: Path, count: int) -> None:

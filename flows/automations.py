@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
+from typing import NamedTuple
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
@@ -18,23 +18,34 @@ from diagnose.base.errors import UserError
 TAG = "diagnose"
 _SILENCE = timedelta(minutes=10)  # three missed heartbeats
 _FLOW_RUNS = ResourceSpecification({"prefect.resource.id": ["prefect.flow-run.*"]})
-# The text of an error may name an image's file, so a failure is told without it.
-_NOTICES: dict[str, dict[str, Any]] = {
-    "diagnose: a night failed": {
-        "flows": ["nightly"],
-        "states": ["Failed", "Crashed", "TimedOut"],
-        "body": "The nightly run ended as {{ event.resource['prefect.state-name'] }}. {{ flow_run|ui_url }}",
-    },
-    "diagnose: a batch is ready": {
-        "flows": ["nightly", "next-round"],
-        "states": ["Completed"],  # a run that opens no batch ends as Unchanged
-        "body": "{{ event.resource['prefect.state-message'] }} {{ flow_run|ui_url }}",
-    },
-}
+
+
+class _Notice(NamedTuple):
+    name: str
+    flows: list[str]
+    states: list[str]
+    body: str
+
+
+_NOTICES = [
+    _Notice(
+        "diagnose: a night failed",
+        flows=["nightly"],
+        states=["Failed", "Crashed", "TimedOut"],
+        # The text of an error may name an image's file, so a failure is told without it.
+        body="The nightly run ended as {{ event.resource['prefect.state-name'] }}. {{ flow_run|ui_url }}",
+    ),
+    _Notice(
+        "diagnose: a batch is ready",
+        flows=["nightly", "next-round"],
+        states=["Completed"],  # a run that opens no batch ends as Unchanged
+        body="{{ event.resource['prefect.state-message'] }} {{ flow_run|ui_url }}",
+    ),
+]
 
 
 def crash_silent_runs(client: SyncPrefectClient) -> None:
-    """A run whose whole machine died would otherwise hold the pool's slot for ever."""
+    """Has the server end a run whose machine has died, which would otherwise hold the pool's slot for ever."""
     name = "diagnose: crash silent runs"
     if client.read_automations_by_name(name):
         return
@@ -55,7 +66,7 @@ def crash_silent_runs(client: SyncPrefectClient) -> None:
 
 
 def find_block(client: SyncPrefectClient, block: str) -> UUID:
-    """`block` is TYPE/NAME, as the UI shows it."""
+    """Returns the id of a block that can notify. `block` is TYPE/NAME, as the UI shows it."""
     kind, _, name = block.partition("/")
     try:
         document = client.read_block_document_by_name(name, kind, include_secrets=False)
@@ -74,9 +85,10 @@ def find_block(client: SyncPrefectClient, block: str) -> UUID:
 
 
 def notified_block(client: SyncPrefectClient) -> str | None:
-    """As TYPE/NAME."""
-    for automation in client.read_automations_by_name(next(iter(_NOTICES))):
-        if automation.enabled and isinstance(action := automation.actions[0], SendNotification):
+    """Returns the block that notifications go through, as TYPE/NAME, if there is one."""
+    for automation in client.read_automations_by_name(_NOTICES[0].name):
+        action = automation.actions[0]
+        if automation.enabled and isinstance(action, SendNotification):
             with suppress(ObjectNotFound):
                 document = client.read_block_document(action.block_document_id, include_secrets=False)
                 return f"{document.block_type and document.block_type.slug}/{document.name}"
@@ -84,18 +96,18 @@ def notified_block(client: SyncPrefectClient) -> str | None:
 
 
 def notify_through(client: SyncPrefectClient, block: UUID | None) -> None:
-    """With no block, nobody is notified any more."""
-    for name, notice in _NOTICES.items():
-        for earlier in client.read_automations_by_name(name):
+    """Sends all notifications through this block. With no block, nobody is notified any more."""
+    for notice in _NOTICES:
+        for earlier in client.read_automations_by_name(notice.name):
             client.delete_automation(earlier.id)
         if block:
             trigger = EventTrigger(
-                expect={f"prefect.flow-run.{state}" for state in notice["states"]},
+                expect={f"prefect.flow-run.{state}" for state in notice.states},
                 match=_FLOW_RUNS,
                 match_related=ResourceSpecification(
-                    {"prefect.resource.role": "flow", "prefect.resource.name": notice["flows"]}
+                    {"prefect.resource.role": "flow", "prefect.resource.name": notice.flows}
                 ),
                 for_each={"prefect.resource.id"},
             )
-            action = SendNotification(block_document_id=block, subject=name, body=notice["body"])
-            client.create_automation(AutomationCore(name=name, trigger=trigger, actions=[action]))
+            action = SendNotification(block_document_id=block, subject=notice.name, body=notice.body)
+            client.create_automation(AutomationCore(name=notice.name, trigger=trigger, actions=[action]))

@@ -31,6 +31,7 @@ from diagnose.jobs import Machine, Service
 from diagnose.service.overrides import without_empty
 
 FLOWS: list[Flow] = [demo, simulate, study, train, compare, next_round, train_project, audit, nightly]
+_Fields = dict[str, Any]  # of a deployment, as Prefect's client gives and takes them
 _FIRST_QUEUE = "nightly"  # goes ahead of the forms' runs
 _OUR_FOLDER = "diagnose.working-dir"  # a label with the folder that was last set from here, to tell an operator's by
 _OUR_PROJECT = "diagnose.project"  # likewise, as a digest, since a remote's address may hold a password
@@ -55,17 +56,17 @@ def deploy(service: Service, machine: Machine) -> list[str]:
 
 
 def describe_nights() -> list[str]:
-    """The nightly run as the server has it now, with whatever an operator has changed."""
+    """Returns sentences on the nightly run as the server has it now, with whatever an operator has changed."""
     with get_client(sync_client=True) as client:
-        deployment, block = client.read_deployment_by_name("nightly/nightly"), notified_block(client)
-    times = [
-        _in_words(each.schedule) + ", paused" * (deployment.paused or not each.active) for each in deployment.schedules
-    ]
+        deployment = client.read_deployment_by_name("nightly/nightly")
+        block = notified_block(client)
+    times = []
+    for entry in deployment.schedules:
+        time = _in_words(entry.schedule)
+        times.append(time if entry.active and not deployment.paused else f"{time}, paused")
     project = re.sub(r"//[^/]*@", "//", deployment.parameters.get("project") or "")  # a remote may hold a password
-    return [
-        f"Nightly run of {project}: {'; '.join(times) or 'no schedule'}." if project else "No project is run nightly.",
-        *[f"Notifications go to {block}."] * bool(block),
-    ]
+    run = f"Nightly run of {project}: {'; '.join(times) or 'no schedule'}." if project else "No project is run nightly."
+    return [run, f"Notifications go to {block}."] if block else [run]
 
 
 def _in_words(schedule: Any) -> str:
@@ -84,7 +85,7 @@ def _deploy(client: SyncPrefectClient, flow: Flow, service: Service, machine: Ma
     if service.project and "project" in flow.parameters.properties:
         is_new_project = digest_json(service.project) != _last_named_project(client, before)
         variables = variables | {"labels": variables["labels"] | {_OUR_PROJECT: digest_json(service.project)}}
-    wanted: dict[str, Any] = {
+    wanted: _Fields = {
         "parameters": _parameters(flow, service, machine, before.parameters, is_new_project=is_new_project),
         "job_variables": variables,
         "parameter_openapi_schema": flow.parameters.model_dump(mode="json", exclude_unset=True),
@@ -103,7 +104,7 @@ def _deploy(client: SyncPrefectClient, flow: Flow, service: Service, machine: Ma
 
 
 def _last_named_project(client: SyncPrefectClient, deployment: DeploymentResponse) -> str | None:
-    """Its digest. Where no label says, it is the nightly's."""
+    """Returns the digest of the project that was last named from here. Where no label says, it is the nightly's."""
     if label := deployment.job_variables.get("labels", {}).get(_OUR_PROJECT):
         return label
     if "project" in deployment.parameters:
@@ -123,12 +124,10 @@ def _create(flow: Flow, service: Service) -> Any:
     return deployment.apply(work_pool_name=service.pool)
 
 
-def _parameters(
-    flow: Flow, service: Service, machine: Machine, before: dict[str, Any], *, is_new_project: bool
-) -> dict[str, Any]:
+def _parameters(flow: Flow, service: Service, machine: Machine, before: _Fields, *, is_new_project: bool) -> _Fields:
     """A project that is named as it was last time, as at every restart, does not replace an operator's choice."""
-    given = machine.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-    parameters = {**before, "machine": {"device": machine.device, **(before.get("machine") or {}), **given}}
+    chosen = machine.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    parameters = {**before, "machine": {"device": machine.device, **(before.get("machine") or {}), **chosen}}
     if flow is not nightly:
         is_folder = is_new_project and Path(str(service.project)).is_dir()
         return parameters | {"project": service.project} if is_folder else parameters
@@ -139,7 +138,7 @@ def _parameters(
     return parameters
 
 
-def _job_variables(service: Service, before: dict[str, Any]) -> dict[str, Any]:
+def _job_variables(service: Service, before: _Fields) -> _Fields:
     labels, folder = before.get("labels", {}), str(service.working_dir)
     is_operators = _OUR_FOLDER in labels and labels[_OUR_FOLDER] != before.get("working_dir")
     if is_operators and service.working_dir_is_default:
@@ -151,20 +150,21 @@ def _set_schedule(client: SyncPrefectClient, before: DeploymentResponse, service
     """A schedule that was paused stays paused, and one that was deleted comes back only if a time is given."""
     is_given = bool({"cron", "timezone", "every"} & service.model_fields_set)
     if before.schedules:
-        first = min(before.schedules, key=lambda each: (each.created, each.id))
-        if is_given and (schedule := _schedule(service, first.schedule)) != first.schedule:
+        first = min(before.schedules, key=lambda entry: (entry.created, entry.id))
+        schedule = _schedule(service, first.schedule) if is_given else first.schedule
+        if schedule != first.schedule:
             client.update_deployment_schedule(before.id, first.id, schedule=schedule)
     elif is_given or "project" not in before.parameters:
         client.create_deployment_schedules(before.id, [(_schedule(service, None), True)])
 
 
 def _schedule(service: Service, before: Any) -> Any:
-    """`before`, with those parts changed that were given."""
-    given = service.model_fields_set
-    timezone = service.timezone if "timezone" in given or before is None else before.timezone
+    """Returns the schedule `before`, with those parts changed that the user has set."""
+    chosen = service.model_fields_set
+    timezone = service.timezone if "timezone" in chosen or before is None else before.timezone
     if service.every:
         interval = timedelta(seconds=service.every)
         return before if getattr(before, "interval", None) == interval else IntervalSchedule(interval=interval)
-    if "cron" in given or before is None:
+    if "cron" in chosen or before is None:
         return CronSchedule(cron=service.cron, timezone=timezone)
     return before.model_copy(update={"timezone": timezone})

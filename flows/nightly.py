@@ -14,7 +14,7 @@ from diagnose.project.state import State
 from diagnose.project.storage.clones import find_or_clone
 from diagnose.project.updating import publish, update_project
 from diagnose.reports import messages
-from diagnose.service.catch_up import TAG as MAKE_UP
+from diagnose.service.catch_up import TAG as CATCH_UP
 from diagnose.tasks.runner import PrefectRunner
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
 from diagnose.tasks.runtime.project_artifacts import Contents, describe, open_project, show_round
@@ -33,7 +33,9 @@ def nightly(
         test_images: Where the test set is on the worker, if that has a folder of its own.
         machine: The device, and where the worker keeps things.
     """
-    with RunSummary(*["This makes up a scheduled run that was lost."] * (MAKE_UP in flow_run.tags)) as summary:
+    with RunSummary() as summary:
+        if CATCH_UP in flow_run.tags:
+            summary.came_in.append("This makes up a scheduled run that was lost.")
         # The runner is made first, so that a missing GPU is an error tonight and not on the night that there is work.
         folder = open_project(PrefectRunner(machine).uncached(find_or_clone, project))
         run = PrefectRunner(folder.machine(machine))
@@ -58,17 +60,16 @@ def nightly(
             return summary.end(None, " ".join([*news, _still_open(state)]), files=[sheet], then=ways, name="Unchanged")
         show_round(folder)
         done = [*messages.batch_lines(state, folder.root, new=True), messages.tally(run.computed, run.reused)]
-        message = " ".join(
-            [*news, f"Opened round {state.round}, with {state.settings.counted(len(state.batch))} to label."]
-        )
-        return summary.end(None, message, done=done, files=[sheet], then=ways)
+        opened = f"Opened round {state.round}, with {state.settings.counted(len(state.batch))} to label."
+        return summary.end(None, " ".join([*news, opened]), done=done, files=[sheet], then=ways)
 
 
 def _open_and_publish(state: State, run: PrefectRunner) -> bool:
-    """Whether the readers have a new batch. It may be one that an earlier run opened, and failed to publish."""
+    """Returns whether the readers have a new batch, which an earlier run may have opened and failed to publish."""
     folder = state.folder
     if not state.pending:
         folder.set_local(unpublished=state.round + 1)
+    # build the dataset → train → embed gradients → build the kernel → select → record
     outcome = open_round(state, BatchRequest(), run)
     run.uncached(publish, folder, strict=True)
     is_new = outcome.status != "nothing left" and folder.local_setting("unpublished") == str(outcome.round)

@@ -7,15 +7,15 @@ from prefect.states import State as RunState
 from diagnose.base.text import counted
 from diagnose.jobs import BatchRequest, Machine
 from diagnose.project.exporting import results
-from diagnose.project.model import train_model
 from diagnose.project.rounds import next_batch
 from diagnose.project.state import State
+from diagnose.project.trained_model import train_model
 from diagnose.reports import messages
 from diagnose.reports.project.report import write_report
 from diagnose.reports.project.status import summarize
 from diagnose.reports.project.wording import verdict_line
 from diagnose.tasks.runner import PrefectRunner
-from diagnose.tasks.runtime.artifacts import Progress
+from diagnose.tasks.runtime.artifacts import ProgressBar
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
 from diagnose.tasks.runtime.project_artifacts import (
     Contents,
@@ -38,8 +38,9 @@ def next_round(project: Path, request: BatchRequest = BatchRequest(), machine: M
         machine: The device, and where the worker keeps things.
     """
     with RunSummary() as summary:
-        folder, progress = open_project(project), Progress(1)
+        folder, progress = open_project(project), ProgressBar(1)
         before = Contents.of(State(folder))
+        # build the dataset → train → embed gradients → build the kernel → select → record
         outcome = next_batch(folder, request, PrefectRunner(folder.machine(machine)))
         state = State(folder)
         summary.came_in += [describe(folder, state), *Contents.of(state).since(before)]
@@ -68,12 +69,12 @@ def train_project(project: Path, machine: Machine = Machine()) -> RunState:
         folder = open_project(project)
         run = PrefectRunner(folder.machine(machine))
         trained = train_model(folder, run)
-        if trained.cross_validate and is_from_form():  # whose run ends with a report
-            trained = trained.cross_validate()
+        if is_from_form():  # whose run ends with a report
+            trained = trained.with_all_scores()
         state = State(folder)
         status, scoring = summarize(state), state.settings.scoring
         summary.came_in.append(describe(folder, state))
-        if trained.predictor is None:
+        if trained.stored is None:
             return summary.end(trained, results.NO_MODEL, then=status["advice"], name="Unchanged")
         message, done, files = f"Trained on {counted(trained.labeled, 'label')}.", [], []
         if evaluation := trained.evaluation:

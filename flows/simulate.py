@@ -15,12 +15,12 @@ from diagnose.engine.runner import Runner
 from diagnose.engine.runs import Run
 from diagnose.engine.simulation import PlayedRound, SimulationLoop, source_files
 from diagnose.engine.steps.selection import StrategyChoice
-from diagnose.jobs import Machine, Protocol, Simulation
+from diagnose.jobs import Machine, Simulation, SimulationSettings
 from diagnose.reports import messages
 from diagnose.tasks.recording import record_run
 from diagnose.tasks.reporting import report_runs
 from diagnose.tasks.runner import PrefectRunner
-from diagnose.tasks.runtime.artifacts import Progress
+from diagnose.tasks.runtime.artifacts import ProgressBar
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
 from diagnose.tasks.runtime.summary import RunSummary
 from diagnose.tasks.runtime.withholding import allow
@@ -78,14 +78,14 @@ def loop_of(job: Simulation, run: Runner) -> SimulationLoop:
     )
 
 
-def describe_protocol(job: Protocol) -> str:
+def describe_protocol(job: SimulationSettings) -> str:
     """Returns the sentence on a job's rounds and learner."""
     return f"{counted(job.rounds, 'selection')} of {job.budget}, with the learner {job.learner.name}."
 
 
 def show_progress(job: Simulation) -> OnRound:
     """Returns a function that tells the terminal and the run's page how far the simulation is."""
-    progress = Progress(job.rounds + 1)
+    progress = ProgressBar(job.rounds + 1)
 
     def show(played: PlayedRound) -> None:
         score = played.scores["balanced_accuracy"]

@@ -1,6 +1,7 @@
 """A study: scenarios × strategies × seeds."""
 
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 from prefect.states import State as RunState
@@ -16,11 +17,11 @@ from diagnose.jobs import Machine, Simulation, Study
 from diagnose.reports import messages
 from diagnose.tasks.reporting import report_finished, report_runs
 from diagnose.tasks.runner import PrefectRunner
-from diagnose.tasks.runtime.artifacts import Progress
+from diagnose.tasks.runtime.artifacts import ProgressBar
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
 from diagnose.tasks.runtime.summary import RunSummary
 from diagnose.tasks.runtime.withholding import allow
-from diagnose.tasks.runtime.workers import Job, Workers
+from diagnose.tasks.runtime.workers import WorkerJob, Workers
 
 OUT = Path("out/study")
 
@@ -30,7 +31,7 @@ def study(job: Study = Study(), out: Path = OUT, machine: Machine = Machine(), r
     """Compares strategies on shared splits and first models, and writes one report. Run again, it resumes."""
     with RunSummary(f"{job.title}, with {counted(job.seeds, 'seed')}.", describe_protocol(job)) as summary:
         out = summary.output_folder(out, OUT)
-        outcome = _study(job, out, machine, report)
+        outcome = _study(job.anchored(), out.absolute(), machine.anchored(), report)
         summary.log(as_lines([messages.study_table(outcome.runs)]))
         return summary.end(
             outcome,
@@ -42,35 +43,29 @@ def study(job: Study = Study(), out: Path = OUT, machine: Machine = Machine(), r
 
 
 def _study(job: Study, out: Path, machine: Machine, report: bool) -> Outcome:
-    job = job.anchored()
-    machine = machine.anchored()
-    out = out.absolute()
     names = {scenario: load_scenario(scenario, job.data_dir).name for scenario in job.scenarios}
     allow(names)
     if len(set(names.values())) < len(names):
         raise UserError("Two of the scenarios have the same name. Give each file its own `name`.")
-    starts = [job.simulation(scenario, job.strategies[0], seed) for seed in job.seed_list for scenario in job.scenarios]
-    folders = {
-        start.changed(strategy=strategy): run_folder(out, names[start.scenario], strategy, start.seed)
-        for start in starts
-        for strategy in job.strategies
-    }
-    progress = Progress(len(folders))
     local = machine.model_copy(update={"dask": None})  # a run stays on its worker
-    first_models = [Job(f"first model on {names[s.scenario]}, seed {s.seed}", _prepare, (s, local)) for s in starts]
-    jobs = [
-        Job(f"{run.strategy} on {names[run.scenario]}, seed {run.seed}", _play, (run, folder, local))
-        for run, folder in folders.items()
-    ]
+    first_models, runs = [], {}
+    for seed, (scenario, name) in product(job.seed_list, names.items()):
+        start = job.simulation(scenario, job.strategies[0], seed)
+        first_models.append(WorkerJob(f"first model on {name}, seed {seed}", _prepare, (start, local)))
+        for strategy in job.strategies:
+            folder = run_folder(out, name, strategy, seed)
+            arguments = start.changed(strategy=strategy), folder, local
+            runs[folder] = WorkerJob(f"{strategy} on {name}, seed {seed}", _play, arguments)
+    progress = ProgressBar(len(runs))
     with Workers(machine) as workers:
         prepared = workers.map(first_models[: len(names)])  # the first seed goes ahead: the others reuse its features
         prepared += workers.map(first_models[len(names) :])
-        results = workers.map(jobs, progress.update)
-    report_finished(dict(zip(folders.values(), results, strict=True)), out, report_runs if report else None)
+        results = workers.map(list(runs.values()), progress.update)
+    report_finished(dict(zip(runs, results, strict=True)), out, report_runs if report else None)
     outcomes = [outcome for outcome in prepared + results if isinstance(outcome, Outcome)]
-    computed = sum((Counter(each.computed) for each in outcomes), Counter())
-    reused = sum((Counter(each.reused) for each in outcomes), Counter())
-    return Outcome([run for outcome in results for run in outcome.runs], dict(computed), dict(reused))
+    computed = sum((Counter(outcome.computed) for outcome in outcomes), Counter())
+    reused = sum((Counter(outcome.reused) for outcome in outcomes), Counter())
+    return Outcome([run for outcome in outcomes for run in outcome.runs], dict(computed), dict(reused))
 
 
 def _prepare(job: Simulation, machine: Machine) -> Outcome:

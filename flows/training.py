@@ -15,11 +15,11 @@ from diagnose.project.training_source import TrainingSource
 from diagnose.reports import messages
 from diagnose.tasks.reporting import report_finished, report_trainings
 from diagnose.tasks.runner import PrefectRunner
-from diagnose.tasks.runtime.artifacts import Progress
+from diagnose.tasks.runtime.artifacts import ProgressBar
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
 from diagnose.tasks.runtime.summary import RunSummary
 from diagnose.tasks.runtime.withholding import allow
-from diagnose.tasks.runtime.workers import Job, Workers
+from diagnose.tasks.runtime.workers import WorkerJob, Workers
 
 TRAIN_OUT, COMPARE_OUT = Path("out/train"), Path("out/comparison")
 Result = tuple[dict[str, Any], Counter[str], Counter[str]]  # the metrics, and the tasks computed and reused
@@ -80,11 +80,11 @@ def _compare(job: Comparison, data: TrainingInput, out: Path, machine: Machine) 
     trainings = job.trainings()
     folders = [out / "runs" / f"{arm}-{training.labeled or 'all'}-seed-{training.seed}" for arm, training in trainings]
     jobs = [
-        Job(folder.name, _train, (arm, training, data, folder, machine))
+        WorkerJob(folder.name, _train, (arm, training, data, folder, machine))
         for (arm, training), folder in zip(trainings, folders, strict=True)
     ]
     with Workers(machine) as workers:
-        results = workers.map(jobs, Progress(len(jobs)).update)
+        results = workers.map(jobs, ProgressBar(len(jobs)).update)
     report_finished(dict(zip(folders, results, strict=True)), out, report_trainings)
     return results
 

@@ -14,7 +14,9 @@ from diagnose.tasks.runtime.withholding import without_names
 _PROGRESS_SECONDS = 2
 
 
-class Progress:
+class ProgressBar:
+    """Shows on a run's page how much of it is done."""
+
     def __init__(self, total: int) -> None:
         self.total, self.shown = total, time.monotonic()
         self.artifact: Any = create_progress_artifact(0.0, key="progress")
@@ -26,11 +28,11 @@ class Progress:
 
 
 def show_picture(key: str, png: bytes, description: str) -> None:
-    """As Markdown, since under an image artifact the UI prints the address, which here is the whole file."""
+    """Shows it as Markdown, since under an image artifact the UI prints the address, which here is the whole file."""
     create_markdown_artifact(f"![{key}]({data_url(png)})", key=key, description=_text(description))
 
 
-def show_table(key: str, rows: Sequence[Mapping[str, Any]], description: str) -> None:
+def show_table(key: str, rows: Sequence[Mapping[str, object]], description: str) -> None:
     def line(cells: Iterable[object]) -> str:
         return f"| {' | '.join(map(_text, cells))} |"
 

@@ -12,7 +12,7 @@ from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine
 from diagnose.learning.encoders.features import SHARD_SIZE, FeatureCache
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.tasks.runtime.workers import Failure, Job, Workers
+from diagnose.tasks.runtime.workers import Failure, WorkerJob, Workers
 
 
 def spread_features(run: Runner, images: Images, ids: np.ndarray, pretrained: Pretrained) -> None:
@@ -24,7 +24,7 @@ def spread_features(run: Runner, images: Images, ids: np.ndarray, pretrained: Pr
         shard = np.array(missing[start : start + SHARD_SIZE])
         portable = images.only(shard)  # type: ignore[attr-defined]
         jobs.append(
-            Job(f"features, shard {number}", _compute, (run.cache.features, portable, shard, pretrained, machine))
+            WorkerJob(f"features, shard {number}", _compute, (run.cache.features, portable, shard, pretrained, machine))
         )
     with Workers(machine) as workers:
         failures = [str(result) for result in workers.map(jobs) if isinstance(result, Failure)]

@@ -24,7 +24,7 @@ _SUGGESTED_BY_THE_FORM = re.compile(
 
 
 def diagnose_flow(name: str, run_name: str) -> Callable[[Callable[P, State]], Flow[P, State]]:
-    """In place of `@flow`. `run_name` is a template of the parameters, for a run that nobody has named."""
+    """Returns our `@flow`. `run_name` is a template of the parameters, for a run that nobody has named."""
 
     def decorate(function: Callable[P, State]) -> Flow[P, State]:
         @wraps(function)
@@ -48,17 +48,17 @@ def _context() -> tuple[FlowRunContext, FlowRun]:
     return context, context.flow_run
 
 
-def _parameters() -> dict[str, Any]:
+def _parameters() -> dict[str, object]:
     """Where a schedule's overrides leave something empty, the deployment's own value holds."""
     context, run = _context()
-    given = dict(context.parameters or {})
+    parameters = dict(context.parameters or {})
     if not (context.flow and run.deployment_id and is_scheduled(run)):
-        return given
+        return parameters
     with get_client(sync_client=True) as client:
         whole = with_defaults(run.parameters, client.read_deployment(run.deployment_id).parameters)
         if whole != run.parameters:
             client.update_flow_run(run.id, parameters=whole)
-    return given | context.flow.validate_parameters(whole)
+    return parameters | context.flow.validate_parameters(whole)
 
 
 def _run_name(template: str) -> str:
@@ -77,5 +77,5 @@ def _is_slug(name: str) -> bool:
 def _slug_words() -> set[str]:
     from coolname.data import config
 
-    lists: dict[str, Any] = config
-    return {word for each in lists.values() for word in each.get("words", ())}
+    word_lists: Any = config
+    return {word for word_list in word_lists.values() for word in word_list.get("words", ())}

@@ -34,6 +34,7 @@ class WorkerProcess:
         self._starting = threading.Lock()
 
     def call(self, function: Callable[[], Any]) -> Any:
+        """Returns what the function does in the worker, or raises `WorkerDied`."""
         self._start()
         try:
             self._pipe.send_bytes(cloudpickle.dumps(function))
@@ -45,7 +46,7 @@ class WorkerProcess:
             raise WorkerDied(f"its process ended with code {self._process.exitcode}") from None
 
     def dismiss(self, *, at_once: bool) -> None:
-        """Unless `at_once`, the worker has a moment to send its last events."""
+        """Ends the worker. Unless `at_once`, it has a moment to send its last events."""
         with self._starting:
             self._dismissed = True
         if self._process is not None:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Self
 
 from prefect.artifacts import create_markdown_artifact
 from prefect.context import FlowRunContext
@@ -31,8 +31,10 @@ _FLAG = re.compile(r"`[^`]*`|(?<![\w/-])--([a-z][a-z-]*)(?: N\b)?")  # a whole c
 
 
 class RunSummary:
-    """Wraps a flow's work. All that the library announces meanwhile reaches the run's log, and a summary is written
-    however the run ends. Names stay in a log on this machine."""
+    """Wraps a flow's work, and writes a summary however the run ends.
+
+    All that the library announces meanwhile reaches the run's log. Names stay in a log on this machine.
+    """
 
     def __init__(self, *came_in: str) -> None:
         self.came_in = list(came_in)
@@ -45,7 +47,7 @@ class RunSummary:
         log.addHandler(self._handler)
         return self
 
-    def __exit__(self, kind: Any, error: BaseException | None, _: TracebackType | None) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, _: TracebackType | None) -> None:
         log.removeHandler(self._handler)
         log.setLevel(self._level)
         error = error and real_error(error)
@@ -67,7 +69,10 @@ class RunSummary:
         self._summarize(f"It failed: {headline}", {"What went wrong": details, "Next": [again]})
 
     def output_folder(self, out: Path, default: Path) -> Path:
-        """A form's run never replaces earlier results unless it names their folder. A command says that it does."""
+        """Returns the folder for the results, which is then there.
+
+        A form's run never replaces earlier results unless it names their folder. A command says that it does.
+        """
         if out == default and is_from_form():
             out = self._made_folder = _new_folder(default)
         out = out.absolute() if is_from_form() else out
@@ -81,7 +86,7 @@ class RunSummary:
 
     def end(
         self,
-        value: Any,
+        value: object,
         message: str,
         *,
         done: Sequence[str] = (),
@@ -89,14 +94,14 @@ class RunSummary:
         then: Sequence[str] = (),
         name: str = "Completed",
     ) -> State:
-        """The flow's final state, whose result is `value`. Notifications quote `message`."""
+        """Returns the flow's final state, whose result is `value`. Notifications quote `message`."""
         for line in (message, *done, *files, *then):
             self._log(line)
         self._summarize(message, {"What was done": done, "Files": files, "Next": then})
         return Completed(name=name, message=_public(message), data=value)
 
     def log(self, lines: Sequence[str]) -> None:
-        """For what the terminal is told, and a summary has no room for."""
+        """Logs what the terminal is told, and a summary has no room for."""
         self._log("\n".join(lines))
 
     def _log(self, line: str, level: int = logging.INFO) -> None:
@@ -106,23 +111,20 @@ class RunSummary:
         text = [f"**{_markdown(message)}**"]
         for title, lines in {"What came in": self.came_in, **parts}.items():
             if lines:
-                text += [
-                    f"#### {title}",
-                    "\n".join(f"- {_markdown(line)}" for line in lines),
-                ]
+                text += [f"#### {title}", "\n".join(f"- {_markdown(line)}" for line in lines)]
         if self._handler.has_kept:
             text.append(markdown_text(self._handler.where_names_are))
         create_markdown_artifact("\n\n".join(text), key="outcome", description=_markdown(message))
 
 
 def is_from_form() -> bool:
-    """Whether a deployment started the present run, and not a command or a program."""
+    """Returns whether a deployment started the present run, and not a command or a program."""
     context = FlowRunContext.get()
     return bool(context and context.flow_run and context.flow_run.deployment_id)
 
 
 def in_form_terms(text: str) -> str:
-    """In a deployment's run, names the form's field where a message names a flag."""
+    """Returns the text, which in a deployment's run names the form's field in place of each flag."""
     context = FlowRunContext.get()
     if not (context and is_from_form()):
         return text
@@ -147,7 +149,7 @@ def _new_folder(default: Path) -> Path:
             out = default.with_name(f"{default.name}-{number}")
 
 
-def _field_names(values: Mapping[str, Any]) -> Iterator[str]:
+def _field_names(values: Mapping[str, object]) -> Iterator[str]:
     for name, value in values.items():
         yield name
         if isinstance(value, BaseModel):

@@ -28,7 +28,7 @@ _allowed: set[str] = set()
 
 @dataclass
 class _Wording:
-    """Of the texts in this package's source."""
+    """The words of the texts in this package's source."""
 
     pairs: set[tuple[str, str]] = field(default_factory=set)  # of words that follow each other
     lone: set[str] = field(default_factory=set)  # words that are a text by themselves
@@ -46,7 +46,7 @@ class _Wording:
 
 
 def allow(*values: object) -> None:
-    """For what is public already: a run's parameters, a project's settings, the folder of a run's results."""
+    """Lets pass what is public already: a run's parameters, a project's settings, the folder of a run's results."""
     for value in values:
         if isinstance(value, BaseModel):
             allow(value.model_dump(mode="json"))
@@ -55,19 +55,20 @@ def allow(*values: object) -> None:
         elif isinstance(value, list | tuple):
             allow(*value)
         elif isinstance(value, str | int | float | PurePath):
-            path = PurePath(text := str(value))
+            text = str(value)
+            path = PurePath(text)
             _allowed.update(map(_core, [text, path.name, path.stem, os.path.abspath(text)]))
 
 
 def without_names(text: str) -> str:
-    """With a mark in place of each stretch of words that does not pass."""
+    """Returns the text with a mark in place of each stretch of words that does not pass."""
     spaced = sorted((value for value in _allowed if " " in value), key=len, reverse=True)
-    word = re.compile(f"((?:{'|'.join([*map(re.escape, spaced), '[^ ]'])})+)")
+    word_pattern = re.compile(f"((?:{'|'.join([*map(re.escape, spaced), '[^ ]'])})+)")
     lines = []
     for line in text.splitlines():
-        pieces = word.split(line)  # every second one is a word
+        pieces = word_pattern.split(line)  # every second one is a word
         words = pieces[1::2]
-        pieces[1::2] = [each if passes else _marked(each) for each, passes in zip(words, _passing(words), strict=True)]
+        pieces[1::2] = [word if passes else _marked(word) for word, passes in zip(words, _passing(words), strict=True)]
         lines.append(re.sub(f"{MARK}(?:[ {re.escape(_AROUND)}]+{MARK})+", MARK, "".join(pieces)))
     return "\n".join(lines)
 
@@ -75,13 +76,13 @@ def without_names(text: str) -> str:
 def _passing(words: list[str]) -> list[bool]:
     wording, cores = _wording(), [_core(word) for word in words]
     in_phrase = [False] * len(words)
-    for at, pair in enumerate(pairwise(cores)):
+    for index, pair in enumerate(pairwise(cores)):
         if pair in wording.pairs:
-            in_phrase[at] = in_phrase[at + 1] = True
-    passing = [known or _passes_alone(core) for known, core in zip(in_phrase, cores, strict=True)]
-    for at, core in enumerate(cores):
-        if _NUMBER.fullmatch(core) and not in_phrase[at]:
-            passing[at] = _is_count(words, at, passing)
+            in_phrase[index] = in_phrase[index + 1] = True
+    passing = [is_ours or _passes_alone(core) for is_ours, core in zip(in_phrase, cores, strict=True)]
+    for index, core in enumerate(cores):
+        if _NUMBER.fullmatch(core) and not in_phrase[index]:
+            passing[index] = _is_count(words, index, passing)
     return passing
 
 
@@ -91,19 +92,19 @@ def _passes_alone(word: str) -> bool:
     return word in _allowed or word in _wording().lone or _is_our_file(word)
 
 
-def _is_count(words: list[str], at: int, passing: list[bool]) -> bool:
-    """Not if it is quoted, heads a line of a list, follows `patient`, or may be a part of a name."""
-    word, before = words[at], words[at - 1] if at else ""
-    heads_item = at == 1 and before == "-" and (word.endswith(":") or len(words) == 2)
+def _is_count(words: list[str], index: int, passing: list[bool]) -> bool:
+    """A number is no count if it is quoted, heads a line of a list, follows `patient`, or may be part of a name."""
+    word, before = words[index], words[index - 1] if index else ""
+    heads_item = index == 1 and before == "-" and (word.endswith(":") or len(words) == 2)
     if word[0] in "\"'" or heads_item or before.lower() == "patient":
         return False
-    follows_name = at > 0 and not passing[at - 1] and before[-1] not in _AROUND
-    leads_name = at + 1 < len(words) and not passing[at + 1] and word[-1] not in _AROUND
+    follows_name = index > 0 and not passing[index - 1] and before[-1] not in _AROUND
+    leads_name = index + 1 < len(words) and not passing[index + 1] and word[-1] not in _AROUND
     return not (follows_name or leads_name)
 
 
 def _is_our_file(word: str) -> bool:
-    """Below an allowed folder, with only names that this package gives, as in rounds/001/sheet.png."""
+    """Ours is a path below an allowed folder with only names that this package gives, as in rounds/001/sheet.png."""
     parts = word.split(os.sep)
     for start in range(len(parts) - 1, 0, -1):
         if parts[start - 1] and os.sep.join(parts[:start]) in _allowed:
@@ -145,5 +146,5 @@ def _texts(constant: object) -> Iterator[str]:
         names = {name for name in (*constant.co_names, constant.co_name) if not name.islower()}
         yield from (text for text in _texts(constant.co_consts) if text not in names)
     elif isinstance(constant, tuple | frozenset):
-        for each in constant:
-            yield from _texts(each)
+        for member in constant:
+            yield from _texts(member)

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
 import psutil
 import torch
@@ -23,15 +23,18 @@ from diagnose.jobs import Machine
 from diagnose.tasks.runtime.failures import failing_without_names, real_errors
 from diagnose.tasks.runtime.processes import WorkerDied, WorkerProcess
 
+T = TypeVar("T")
+
+_FlowContext = dict[str, Any]  # as Prefect serializes it
 _BYTES_A_WORKER = 2 << 30
 _one_job_at_a_time = threading.Lock()  # torch's seed and thread count belong to the whole process
 
 
 @dataclass(frozen=True)
-class Job:
+class WorkerJob(Generic[T]):
     name: str
-    function: Callable[..., Any]
-    arguments: tuple[Any, ...]
+    function: Callable[..., T]
+    arguments: tuple[object, ...]
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,8 @@ class Failure:
 
 @task(name="job", task_run_name="{job.name}", cache_policy=NO_CACHE, persist_result=False)
 @failing_without_names
-def run_job(job: Job, on_dask: bool = False, device: str = "auto") -> Any:
+def run_job(job: WorkerJob[T], on_dask: bool = False, device: str = "auto") -> T:
+    """Returns the result of one of a flow's independent jobs."""
     with _alone():
         if on_dask:
             _claim_gpu_on_dask(device)
@@ -69,23 +73,23 @@ class Workers:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: Any, *_: object) -> None:
+    def __exit__(self, kind: object, *_: object) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         for process in self._processes:
             process.dismiss(at_once=kind is not None)
         self._stack.close()
 
-    def map(self, jobs: Sequence[Job], done: Callable[[int], None] = lambda _: None) -> list[Any]:
-        """Each job's result, or its `Failure`. A job that fails, or takes its process down, loses no other."""
+    def map(self, jobs: Sequence[WorkerJob[T]], done: Callable[[int], None] = lambda _: None) -> list[T | Failure]:
+        """Returns each job's result, or its `Failure`. A job that fails, or takes its process down, loses no other."""
         waits = [self._submit(job, is_lone=len(jobs) == 1) for job in jobs]
-        results: list[Any] = []
+        results: list[T | Failure] = []
         for job, wait in zip(jobs, waits, strict=True):
             working(f"{job.name} ({len(results) + 1} of {len(jobs)})")
             results.append(_result_or_failure(job, wait))
             done(len(results))
         return results
 
-    def _submit(self, job: Job, is_lone: bool) -> Callable[[], Any]:
+    def _submit(self, job: WorkerJob, is_lone: bool) -> Callable[[], Any]:
         """Returns a function that waits for the job's result."""
         if self.machine.dask:
             self._cluster = self._cluster or self._stack.enter_context(self._dask())
@@ -94,7 +98,7 @@ class Workers:
             return partial(run_job, job)
         return self._threads.submit(self._in_process, job, serialize_context()).result
 
-    def _in_process(self, job: Job, context: dict[str, Any]) -> Any:
+    def _in_process(self, job: WorkerJob, context: _FlowContext) -> Any:
         process = self._idle.get()
         call = partial(_within_flow, job, context, self.machine.device, process.rank)
         try:
@@ -118,7 +122,7 @@ class Workers:
             yield runner
 
 
-def _result_or_failure(job: Job, wait: Callable[[], Any]) -> Any:
+def _result_or_failure(job: WorkerJob, wait: Callable[[], T]) -> T | Failure:
     try:
         with real_errors():
             return wait()
@@ -128,7 +132,7 @@ def _result_or_failure(job: Job, wait: Callable[[], Any]) -> Any:
         return Failure(job.name, f"{type(error).__name__}: {error}")
 
 
-def _within_flow(job: Job, context: dict[str, Any], device: str, rank: int) -> Any:
+def _within_flow(job: WorkerJob, context: _FlowContext, device: str, rank: int) -> Any:
     share_out_gpus(device, rank)
     with hydrated_context(context):
         return _result_or_failure(job, partial(run_job, job))
@@ -157,8 +161,7 @@ def _claim_gpu_on_dask(device: str) -> None:
     if device != "cpu" and torch.cuda.device_count() > 1:
         from distributed import get_client, get_worker
 
-        me = get_worker().address
-        neighbours = sorted(
-            address for address in get_client().nthreads() if address.rsplit(":", 1)[0] == me.rsplit(":", 1)[0]
-        )
-        share_out_gpus(device, neighbours.index(me))
+        this_worker = get_worker().address
+        host = this_worker.rsplit(":", 1)[0]
+        neighbours = sorted(address for address in get_client().nthreads() if address.rsplit(":", 1)[0] == host)
+        share_out_gpus(device, neighbours.index(this_worker))

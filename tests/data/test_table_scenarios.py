@@ -12,7 +12,7 @@ from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
 from diagnose.engine.simulation import source_files
 from diagnose.imaging.ids import id_list, image_id
-from diagnose.jobs import Protocol
+from diagnose.jobs import SimulationSettings
 from helpers import SHARED, edited, needs_real_data, rows, slices, write_rows
 
 
@@ -103,7 +103,7 @@ def test_a_mistake_is_named(table, changes, message):
 
 def test_the_user_is_told_how_the_labels_were_read(table, capsys):
     table.write_text(table.read_text().replace("ood", "junk"))
-    check_scenarios([str(table.parent)], Protocol())
+    check_scenarios([str(table.parent)], SimulationSettings())
     assert "a 40, b 40, c 40, junk 30.\nThe classes are a, b, c, junk. There is no junk" in capsys.readouterr().out
     table.rename(table.with_name("metadata.csv"))
     with pytest.raises(UserError, match=r"labels\.csv"):

@@ -1,5 +1,6 @@
 """One cache under both runners, keyed by what a result depends on and no more."""
 
+import json
 import shutil
 import sys
 from dataclasses import replace
@@ -14,7 +15,8 @@ from diagnose.data.images import ArrayImages
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
 from diagnose.engine import steps
-from diagnose.engine.cache import step_key
+from diagnose.engine.cache import Cache, step_key
+from diagnose.engine.pruning import cache_size, prune
 from diagnose.engine.runner import Runner
 from diagnose.imaging.ids import id_array
 from diagnose.jobs import Machine, Simulation
@@ -22,7 +24,7 @@ from diagnose.learning.encoders.features import FeatureCache
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.settings import LearnerSettings
 from diagnose.loop import Loop
-from helpers import PROBE, ROOT, SCRATCH, run
+from helpers import PROBE, ROOT, SCRATCH, run, wait_until
 
 STEPS = ["extract_features", "train", "embed_gradients", "fit_gate", "select"]
 DIGESTS = f"""
@@ -48,6 +50,44 @@ def test_each_runner_finds_what_the_other_computed(scenario, tmp_path):
     assert direct.computed == {}
 
 
+@pytest.mark.usefixtures("prefect_server")
+def test_each_step_is_a_task_that_shows_its_hits_and_sources_and_can_be_refreshed(scenario, tmp_path):
+    from prefect import get_client
+    from prefect.client.schemas.filters import FlowRunFilter
+    from prefect.settings import PREFECT_TASKS_REFRESH_CACHE, temporary_settings
+
+    from diagnose.flows.simulate import play, simulate
+
+    job = Simulation(scenario=str(scenario), data_dir=tmp_path, rounds=1, budget=6, learner=PROBE)
+    machine = Machine(cache_dir=tmp_path / "cache")
+    play(job, Runner(machine), tmp_path / "direct")
+    flow_run = simulate(job, tmp_path / "flow", machine, return_state=True).state_details.flow_run_id
+
+    def finished():
+        with get_client(sync_client=True) as client:
+            tasks = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [flow_run]}))
+        return {task.name.removeprefix("logdetcmi round 0 "): task for task in tasks if task.state.is_completed()}
+
+    pipeline = ["build-dataset", "train", "embed", "build-kernel", "select"]
+    wait_until(lambda: finished().keys() >= set(pipeline))
+    tasks = finished()
+    assert [tasks[name].state_name for name in pipeline] == ["Cached"] * 5
+    assert tasks["build-kernel"].id in [source.id for source in tasks["select"].task_inputs["upstream"]]
+    assert {task.task_key.split("-")[0] for task in tasks.values()} >= {"train", "embed_gradients", "select"}
+    with temporary_settings({PREFECT_TASKS_REFRESH_CACHE: True}):
+        assert simulate(job.changed(rounds=0), tmp_path / "flow", machine).reused == {}
+
+
+def test_a_record_of_an_earlier_release_is_no_hit_and_is_pruned(tmp_path):
+    cache, key = Cache(tmp_path), f"train-{'0' * 32}"
+    stored = cache.store.put(np.arange(3))
+    cache.write(key, stored)
+    assert cache.read(key) == stored
+    (cache.records / key).write_text(json.dumps({"metadata": {}, "result": json.dumps({"data": stored.model_dump()})}))
+    assert cache.read(key) is None
+    assert prune(tmp_path, unused_for=0) > 0 and not any(cache_size(tmp_path).values())
+
+
 def test_an_edit_changes_the_keys_of_the_steps_that_use_that_code(tmp_path):
     package = shutil.copytree(ROOT / "src/diagnose", tmp_path / "diagnose")
 
@@ -65,6 +105,7 @@ def test_an_edit_changes_the_keys_of_the_steps_that_use_that_code(tmp_path):
         changed_by("base/errors.py", "base/progress.py", "learning/encoders/weights.py", "imaging/contact_sheets.py")
         == []
     )
+    assert changed_by("problems/ordinal/head.py", "problems/scores.py", "selection/strategies/badge.py") == []
     assert changed_by("learning/gate/distance.py") == ["fit_gate"]
     assert changed_by("imaging/preprocessing.py") == STEPS
 

@@ -13,9 +13,9 @@ from diagnose.data.dataset import Dataset, Examples
 from diagnose.engine.runner import Runner
 from diagnose.imaging.ids import id_list
 from diagnose.jobs import Machine
-from diagnose.problems.segmentation.model import items_of
+from diagnose.problems.segmentation.items import items_of
 from diagnose.problems.segmentation.network.segmenter import MaskPredictor
-from diagnose.problems.segmentation.steps import MaskScores, score_masks
+from diagnose.problems.segmentation.scoring_step import MaskScores, score_masks
 from diagnose.project.few_masks import MaskData
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
@@ -36,7 +36,7 @@ class Watched(Runner):
 
 def patients_in(items):
     """The last digit of a name says whose it is."""
-    return {source.path[2] for source in items.sources}
+    return {item.source.path[2] for item in items.items}
 
 
 @pytest.fixture(scope="module")
@@ -49,14 +49,14 @@ def study(tmp_path_factory):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_training_on_some_masks_bars_the_tested_patients_from_the_pool(study, seed):
-    labeled, pool, test = MaskData.of(ProjectModel(study.state, Runner(Machine()))).divided(2, seed)
+    labeled, pool, test = MaskData.of(ProjectModel.fit(study.state, Runner(Machine()))).divided(2, seed)
     assert len(patients_in(test)) == 2
     assert patients_in(pool) == set("0123456789") - patients_in(test) >= patients_in(labeled)
 
 
 def test_a_fold_of_masks_has_its_patients_in_no_pool(study):
     run = Watched()
-    ProjectModel(study.state, run).outlines.cross_validated()
+    ProjectModel.fit(study.state, run).problem.cross_validated()
     assert len(run.inputs["train_masks"]) == 3
     for (_, trained), ((_, tested), _) in zip(run.inputs["train_masks"], run.inputs["score_masks"], strict=True):
         assert patients_in(trained["pool"]) == set("0123456789") - patients_in(tested)
@@ -67,9 +67,9 @@ def test_a_fold_of_classes_has_its_patients_neither_in_the_pool_nor_in_the_gate_
     labels = dict(list(clinic.truth.items())[:40:4])
     Project(clinic.project).label(labels)
     state, run = State(ProjectFolder(clinic.project)), Watched()
-    model = ProjectModel(state, run)
+    model = ProjectModel.fit(state, run)
     run.inputs.clear()
-    assert model.scored.source == "cross-validation"
+    assert model.problem.scored().source == "cross-validation"
 
     def patients(ids):
         return {state.items[key].path[:3] for key in id_list(ids)}
@@ -89,14 +89,19 @@ def test_a_class_added_later_is_neither_predicted_nor_scored_until_a_mask_has_ju
     study("classes", "--add", "lesion")
     state = study.state
     items = items_of(state, list(state.test))
-    assert items.silences == [(3,), (3,)] and items.key != replace(items, silences=[(), ()]).key
 
-    model = ProjectModel(state, Runner(Machine()))
-    assert [row["images"] for row in model.evaluation()["classes"]] == [2, 2, 0]
-    outliner = MaskPredictor.of(model.predictor().segmenter, torch.device("cpu"))
-    assert not outliner.chances(outliner.plan.prepare(*items.open(0)))[3].any()
+    def silent_on(*unjudged):
+        changed = [replace(item, unjudged=classes) for item, classes in zip(items.items, unjudged, strict=True)]
+        return replace(items, items=changed)
 
-    nothing_judged = replace(items, silences=[(1, 2, 3), (3,)])
+    assert items == silent_on((3,), (3,)) and items.key != silent_on((), ()).key
+
+    model = ProjectModel.fit(state, Runner(Machine()))
+    assert [row["images"] for row in state.settings.scoring.evaluate(model.problem.scored())["classes"]] == [2, 2, 0]
+    predictor = MaskPredictor.of(model.stored().networks["masks"], torch.device("cpu"))
+    assert not predictor.probabilities(predictor.plan.prepare(*items.open(0)))[3].any()
+
+    nothing_judged = silent_on((1, 2, 3), (3,))
     assert model.run.get(
-        model.run(score_masks, model.outlines.segmenter, nothing_judged, model.run.device), MaskScores
+        model.run(score_masks, model.problem.segmenter, nothing_judged, model.run.device), MaskScores
     ).rows == [1]

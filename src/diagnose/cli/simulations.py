@@ -11,9 +11,9 @@ from diagnose.base.errors import UserError, unknown
 from diagnose.cli import options
 from diagnose.cli.output import say, say_lines, say_tally, showing_progress
 from diagnose.cli.running import run_flow
-from diagnose.data.scenario import load_scenario, scenario_names
+from diagnose.data.scenario import Scenario, load_scenario, scenario_names
 from diagnose.engine.runs import Run
-from diagnose.jobs import PRESETS, Machine, Protocol, Simulation, Study
+from diagnose.jobs import PRESETS, Machine, Simulation, SimulationSettings, Study
 from diagnose.reports import messages
 from diagnose.selection.registry import strategy_names
 
@@ -21,29 +21,31 @@ commands = Typer(rich_markup_mode=None)
 SCENARIO_HELP = f"A YAML file, a folder of labelled images, or one of: {', '.join(scenario_names())}."
 
 
-def check_scenarios(names: list[str], protocol: Protocol) -> None:
+def check_scenarios(names: list[str], job: SimulationSettings) -> None:
     """Finds mistakes, and downloads what was asked for, before a server is started."""
     from diagnose.data.sources.catalog import locate
-    from diagnose.data.sources.labeled_folder import LABELS, PATIENT, read_rows
 
     for name in names:
-        scenario = load_scenario(name, protocol.data_dir)
-        for source, spec in scenario.folders.items():
-            rows = read_rows(spec, protocol.data_dir, scenario.columns_of(source) - {PATIENT})
-            counts = ", ".join(
-                f"{label} {count:,}" for label, count in Counter(row[LABELS] for row in rows).most_common(20)
-            )
-            say(f"Labels in {spec.images}: {counts}.")
+        scenario = load_scenario(name, job.data_dir)
         if scenario.folders:
-            junk = ", ".join(str(label) for subset in scenario.ood for label in subset.labels or [subset.source])
-            classes = ", ".join(map(str, scenario.id.labels or ["all"]))
-            say(
-                f"The classes are {classes}. "
-                + (f"The junk is {junk}." if junk else "There is no junk: its label is ood.")
-            )
+            _say_labels(scenario, job.data_dir)
         for source in scenario.sources:
             with showing_progress():
-                locate(source, protocol.data_dir, protocol.download)
+                locate(source, job.data_dir, job.download)
+
+
+def _say_labels(scenario: Scenario, data_dir: Path) -> None:
+    from diagnose.data.sources.labeled_folder import LABELS, PATIENT, read_rows
+
+    for source, spec in scenario.folders.items():
+        rows = read_rows(spec, data_dir, scenario.columns_of(source) - {PATIENT})
+        commonest = Counter(row[LABELS] for row in rows).most_common(20)
+        counts = ", ".join(f"{label} {count:,}" for label, count in commonest)
+        say(f"Labels in {spec.images}: {counts}.")
+    classes = ", ".join(map(str, scenario.id.labels or ["all"]))
+    junk = ", ".join(str(label) for subset in scenario.ood for label in subset.labels or [subset.source])
+    on_junk = f"The junk is {junk}." if junk else "There is no junk: its label is ood."
+    say(f"The classes are {classes}. {on_junk}")
 
 
 def run_simulation(job: Simulation, out: Path, machine: Machine) -> None:
@@ -128,14 +130,15 @@ def study(
     values: dict[str, object] = dict(scenarios=scenarios or None, strategies=names, seeds=seeds, first_seed=first_seed)
     values |= dict(rounds=rounds, budget=budget, data_dir=data_dir, download=download)
     values |= {"learner.name": learner, "learner.encoder": encoder, "final_learner.name": final_learner}
-    given = {key: value for key, value in values.items() if value is not None}
-    job = Study.parse(options.nested({**PRESETS.get(preset or "", {}), **given}, overrides))
+    chosen = {key: value for key, value in values.items() if value is not None}
+    job = Study.parse(options.nested({**PRESETS.get(preset or "", {}), **chosen}, overrides))
     runs = run_study(job, out, options.machine(device, cache_dir, weights_dir, jobs, dask))
     say_lines(as_lines([messages.study_table(runs)]))
     say(messages.results_in(out))
 
 
 def run_study(job: Study, out: Path, machine: Machine, report: bool = True) -> list[Run]:
+    """Runs a study as a flow, and returns its runs."""
     check_scenarios(job.scenarios, job)
     outcome = run_flow("study", "study", job=job, out=out, machine=machine, report=report)
     say_tally(outcome.computed, outcome.reused)

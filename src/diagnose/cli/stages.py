@@ -31,9 +31,9 @@ def rebuild() -> None:
     trained = run_flow("project", "train_project", project=folder.root)
     page = write_report(folder, Path("report"), lambda: trained)
     say(f"Report: {page}")
-    if trained.predictor is None:
+    if trained.stored is None:
         raise UserError(NO_MODEL)
-    trained.predictor.save(Path("model/model.safetensors"))
+    trained.stored.save(Path("model/model.safetensors"))
 
 
 @commands.command()

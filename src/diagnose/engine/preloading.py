@@ -17,7 +17,7 @@ _LIBRARIES = (
 
 
 @cache
-def warm_up() -> None:
+def preload() -> None:
     environment.keep_offline()
     for library in _LIBRARIES:
         import_module(library)

@@ -16,6 +16,8 @@ _GRACE_SECONDS = 3600  # a running job may hold a blob that no record names yet
 
 @dataclass(frozen=True)
 class _Entry:
+    """A result, or one encoder's features: files that are used together."""
+
     used: float
     files: set[Path]
 
@@ -36,10 +38,12 @@ def _parts(root: Path) -> dict[str, list[Path]]:
 
 
 def cache_size(root: Path) -> dict[str, int]:
+    """Returns the bytes that each part of the cache takes."""
     return {name: sum(path.stat().st_size for path in paths) for name, paths in _parts(root).items()}
 
 
 def prune_to(root: Path, *, days: float | None, gigabytes: float | None) -> int:
+    """Prunes by limits in a user's units, and returns the bytes freed."""
     return prune(root, None if days is None else days * 86400, None if gigabytes is None else int(gigabytes * 1e9))
 
 
@@ -50,22 +54,21 @@ def prune(root: Path, unused_for: float | None = None, max_bytes: int | None = N
     """
     records, blobs, shards, partials = _parts(root).values()
     status = {path: path.stat() for path in (*records, *blobs, *shards, *partials)}
-    by_name, now = {path.name: path for path in blobs}, time.time()
-    entries = [
-        _Entry(
-            status[record].st_mtime,
-            {record, *(by_name[name] for name in BLOB_NAME.findall(record.read_text()) if name in by_name)},
-        )
-        for record in records
-    ]
+    by_name = {path.name: path for path in blobs}
+    entries = []
+    for record in records:  # of any format, since only the names of blobs are read
+        named = by_name.keys() & BLOB_NAME.findall(record.read_text())
+        entries.append(_Entry(status[record].st_mtime, {record, *(by_name[name] for name in named)}))
     for folder in {shard.parent for shard in shards}:
         entries.append(_Entry(folder.stat().st_mtime, {shard for shard in shards if shard.parent == folder}))
     users = Counter(path for entry in entries for path in entry.files)
+    now = time.time()
     grace = 0 if max_bytes == 0 else _GRACE_SECONDS
     doomed = {path for path in status if not users[path] and now - status[path].st_mtime >= grace}
     kept = sum(status[path].st_size for path in status.keys() - doomed)
     for entry in sorted(entries, key=lambda entry: entry.used):
-        if (unused_for is not None and now - entry.used >= unused_for) or (max_bytes is not None and kept > max_bytes):
+        is_old = unused_for is not None and now - entry.used >= unused_for
+        if is_old or (max_bytes is not None and kept > max_bytes):
             users.subtract(entry.files)
             freed = {path for path in entry.files if not users[path]}
             doomed |= freed

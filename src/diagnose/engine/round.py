@@ -20,9 +20,9 @@ from diagnose.engine.steps.selection import StrategyChoice
 from diagnose.evaluation.patients import patient_folds
 from diagnose.learning.encoders.features import FeatureCache
 from diagnose.learning.encoders.weights import Pretrained
+from diagnose.learning.head import Head
 from diagnose.learning.settings import LearnerSettings
 from diagnose.learning.stepping import resolve_precision
-from diagnose.problems.classification.head import ClassHead
 from diagnose.selection.rounds import FROM_MODEL
 from diagnose.selection.strategy import Need
 
@@ -42,7 +42,7 @@ class Pipeline:
     run: Runner
     images: Images
     corpus: Ref
-    head: ClassHead
+    head: Head
     learner: LearnerSettings
     seed: int
     corpus_images: Keyed
@@ -56,7 +56,7 @@ class Pipeline:
         images: Images,
         corpus: Ref,
         *,
-        head: ClassHead,
+        head: Head,
         learner: LearnerSettings,
         seed: int,
     ) -> Self:
@@ -102,12 +102,15 @@ class Pipeline:
         """
         run, dataset = self.run, fitted.dataset
         outputs = self.embed_gradients(fitted.model) if strategy.needs & FROM_MODEL else None
-        kernel = run(steps.build_kernel, strategy, dataset, outputs, run.device) if strategy.has_kernel else None
+        kernel = None
+        if strategy.has_kernel:
+            kernel = run(steps.build_kernel, strategy, dataset, outputs, self.head, run.device)
         p_id = self.fit_gate(dataset, outputs).part("p_id") if outputs and Need.P_ID in strategy.needs else None
         return run(
             steps.select,
             strategy,
             dataset,
+            head=self.head,
             outputs=outputs,
             kernel=kernel,
             p_id=p_id,
@@ -193,14 +196,13 @@ class Pipeline:
             steps.train,
             learner,
             labeled=labeled,
-            class_count=self.head.classes,
+            head=self.head,
             images=self.corpus_images if unlabeled else self._images(labeled.part("ids")),
             features=self.features,
             pretrained=self.pretrained,
             seed=self.seed,
             device=self.run.device,
             unlabeled=unlabeled,
-            task_name=self.head.name,
         )
 
     def _apply(self, step: Step, model: Ref, examples: Ref, images: Keyed, features: Ref | None) -> Ref:

@@ -1,9 +1,11 @@
 """The files that a simulation leaves: each round's sets, its metrics, and a record of the whole run."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+
+from pydantic import JsonValue
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv, write_json
@@ -16,14 +18,16 @@ METRICS = ("round", "labeled", "id_picks", "ood_picks", "accuracy", "balanced_ac
 
 @dataclass(frozen=True)
 class Run:
+    """The record of one simulation, as run.json has it."""
+
     scenario: str
     description: str
     synthetic: bool
     strategy: str
     oracle: bool
     seed: int
-    settings: dict[str, Any]
-    metrics: list[dict[str, float]]
+    settings: dict[str, JsonValue]  # those that all runs of a study share
+    metrics: list[dict[str, float]]  # the METRICS of each round
     notes: list[str]
 
     def save(self, folder: Path) -> None:
@@ -34,7 +38,8 @@ class Run:
     @classmethod
     def load(cls, folder: Path) -> "Run":
         content = json.loads((folder / RUN_FILE).read_text("utf-8"))
-        if (version := content.pop("version")) > RUN_FORMAT:
+        version = content.pop("version")
+        if version > RUN_FORMAT:
             raise UserError(
                 f"{folder} has run format {version}; this release reads up to {RUN_FORMAT}. Upgrade diagnose."
             )
@@ -42,22 +47,25 @@ class Run:
 
 
 def round_folder(root: Path, number: int) -> Path:
+    """Returns the folder of a round of a simulation or a project."""
     return root / "rounds" / f"{number:03d}"
 
 
 def run_folder(study: Path, scenario: str, strategy: str, seed: int) -> Path:
+    """Returns the folder of one of a study's runs."""
     return study / "runs" / scenario / strategy / f"seed-{seed}"
 
 
-def write_sets(folder: Path, rows: list[dict[str, Any]], columns: tuple[str, ...]) -> None:
-    """Each row has `id` and `on_target`. ood.csv holds all that is not on target."""
-    rows = sorted(rows, key=lambda row: row["id"])
+def write_sets(folder: Path, rows: Sequence[Mapping[str, object]], columns: tuple[str, ...]) -> None:
+    """Writes a round's sets from rows that have `id` and `on_target`. ood.csv holds all that is not on target."""
+    rows = sorted(rows, key=lambda row: str(row["id"]))
     parts = (rows, [row for row in rows if row["on_target"]], [row for row in rows if not row["on_target"]])
     for name, part in zip(SET_FILES, parts, strict=True):
         write_csv(folder / name, columns, part)
 
 
 def prepare_output(out: Path) -> None:
+    """Makes the folder for a job's results, unless it is a file or a project."""
     if (out / "labels").is_dir() and (out / "params.yaml").exists():
         raise UserError(f"{out} is a labelling project, whose rounds must stay. Name another folder with --out.")
     if out.exists() and not out.is_dir():

@@ -18,7 +18,7 @@ from diagnose.engine.runner import Runner
 from diagnose.engine.steps.selection import StrategyChoice
 from diagnose.learning.model import Model
 from diagnose.learning.settings import LearnerSettings
-from diagnose.problems.classification.head import ClassHead
+from diagnose.problems.registry import DEFAULT_PROBLEM
 from diagnose.selection.rounds import Selection, round_seed
 from diagnose.selection.strategy import Need
 
@@ -83,7 +83,7 @@ class SimulationLoop:
             notes = batch.notes
 
     def _pipeline_of(self, learner: LearnerSettings) -> Pipeline:
-        head = ClassHead(len(self.split.classes))
+        head = DEFAULT_PROBLEM.head.for_classes(len(self.split.classes))  # a scenario has classes
         corpus = self.run.put(self.split.corpus)
         return Pipeline.prepare(self.run, self.split.images, corpus, head=head, learner=learner, seed=self.seed)
 

@@ -43,14 +43,14 @@ class Machine(Settings):
     dask: str | None = Field(None, description="The address of a Dask scheduler whose workers share the cache folder.")
 
     def anchored(self) -> Self:
-        """With paths that mean the same in another process."""
+        """Returns a copy with paths that mean the same in another process."""
         return self.changed(
             cache_dir=(self.cache_dir or default_cache()).absolute(),
             weights_dir=self.weights_dir and self.weights_dir.absolute(),
         )
 
 
-class Protocol(Settings):
+class SimulationSettings(Settings):
     """What all runs of a comparison share."""
 
     rounds: int = Field(9, ge=0, le=999, description="The number of selections.")
@@ -65,17 +65,19 @@ class Protocol(Settings):
     on_validation: bool = Field(False, description="Score on validation images and leave the test set closed.")
 
 
-class Case(Settings):
+class _Case(Settings):
     scenario: ScenarioName = Field("phantom", description="Which images are ID and which are OOD.")
     strategy: StrategyName = Field("logdetcmi", description="How images are picked.")
     seed: Seed = Field(0, description="Draws the split, the initial weights and the order of ties.")
 
 
-class Simulation(Protocol, Case):
+class Simulation(SimulationSettings, _Case):
     """One strategy on one scenario, with hidden labels standing in for the reader."""
 
 
 class StudyGrid(Settings):
+    """What the runs of a study differ in."""
+
     scenarios: Annotated[list[ScenarioName], AfterValidator(distinct)] = Field(
         ["phantom"], min_length=1, description="Where to compare."
     )
@@ -90,7 +92,7 @@ class StudyGrid(Settings):
         return list(range(self.first_seed, self.first_seed + self.seeds))
 
 
-class Study(Protocol, StudyGrid):
+class Study(SimulationSettings, StudyGrid):
     """Scenarios × strategies × seeds."""
 
     @property
@@ -98,7 +100,7 @@ class Study(Protocol, StudyGrid):
         return f"{counted(len(self.strategies), 'strategy', 'strategies')} on {', '.join(self.scenarios)}"
 
     def anchored(self) -> Self:
-        """With paths that mean the same in another process."""
+        """Returns a copy with paths that mean the same in another process."""
         files = [
             str(Path(name).absolute()) if name not in scenario_names() and Path(name).exists() else name
             for name in self.scenarios
@@ -106,7 +108,8 @@ class Study(Protocol, StudyGrid):
         return self.changed(data_dir=self.data_dir.absolute(), scenarios=files)
 
     def simulation(self, scenario: str, strategy: str, seed: int) -> Simulation:
-        shared = self.model_dump(include=set(Protocol.model_fields))
+        """Returns one of the study's runs."""
+        shared = self.model_dump(include=set(SimulationSettings.model_fields))
         return Simulation.parse({**shared, "scenario": scenario, "strategy": strategy, "seed": seed})
 
 
@@ -140,7 +143,7 @@ Share = Annotated[float, AfterValidator(_share)]
 class ReportRequest(Settings):
     """What a project's report is asked, beyond its usual figures."""
 
-    targets: list[Share] = Field([], description="Wanted balanced accuracies.")
+    targets: list[float] = Field([], description="Wanted scores.")
     sensitivity: Share = Field(0.9, description="Each class gets the threshold that finds this share.")
     by: list[str] = Field([], description="Columns of a table, for each of whose values the model is scored.")
     table: Path | None = Field(None, description="That table; by default those that were imported.")
@@ -158,12 +161,13 @@ def _cron(text: str) -> str:
 
 
 def _timezone(name: str) -> str:
-    if name not in (known := zoneinfo.available_timezones()):
-        raise ValueError(f"{name!r} is no time zone. Did you mean {nearest(name, known)!r}?")
+    zones = zoneinfo.available_timezones()
+    if name not in zones:
+        raise ValueError(f"{name!r} is no time zone. Did you mean {nearest(name, zones)!r}?")
     return name
 
 
-ImagePlace = Annotated[str, BeforeValidator(lambda given: str(as_place(given)))]  # a folder, or a DICOMweb address
+ImagePlace = Annotated[str, BeforeValidator(lambda place: str(as_place(place)))]  # a folder, or a DICOMweb address
 
 
 class Service(Settings):

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from diagnose.base.config import read_yaml
-from diagnose.jobs import Machine, Protocol, Simulation, Study, StudyGrid
+from diagnose.jobs import Machine, Simulation, SimulationSettings, Study, StudyGrid
 from diagnose.jobs.training import Comparison
 
 
@@ -22,7 +22,9 @@ class Params(Simulation):
         return cls.parse(read_yaml(path), str(path))
 
     def simulation(self) -> Simulation:
+        """Returns the job of the `simulate` stage."""
         return Simulation.parse(self.model_dump(include=set(Simulation.model_fields)))
 
     def whole_study(self) -> Study:
-        return Study.parse({**self.model_dump(include=set(Protocol.model_fields)), **self.study.model_dump()})
+        """Returns the job of all cells of the `study` stage together."""
+        return Study.parse({**self.model_dump(include=set(SimulationSettings.model_fields)), **self.study.model_dump()})

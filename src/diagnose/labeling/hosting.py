@@ -12,7 +12,7 @@ from diagnose.base.access import Access, host_in_url, is_loopback, listen
 from diagnose.base.config import Settings, distinct
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_json
-from diagnose.engine.preloading import warm_up
+from diagnose.engine.preloading import preload
 from diagnose.project.editing import configure
 from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.labels import reader_name
@@ -113,7 +113,7 @@ def open_page(folder: ProjectFolder, options: PageOptions) -> LabelingPage:
 def _make_server(
     folder: ProjectFolder, options: PageOptions, access: Access, settlers: list[str], *, is_shared: bool
 ) -> tuple["LabelingSession", "uvicorn.Server"]:
-    warm_up()
+    preload()
     import uvicorn
 
     from diagnose.labeling.server import create_app

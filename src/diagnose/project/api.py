@@ -16,7 +16,7 @@ from diagnose.base.text import agreeing, counted
 from diagnose.data.labels import BAR
 from diagnose.data.tables import clean
 from diagnose.engine import pruning
-from diagnose.engine.preloading import warm_up
+from diagnose.engine.preloading import preload
 from diagnose.engine.runner import Runner
 from diagnose.engine.runs import prepare_output, round_folder
 from diagnose.imaging.archives.archive import as_place
@@ -36,11 +36,11 @@ from diagnose.project.few_labels import opened_data, train_once
 from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.importing.matching import annotations_of, keys_of_all
 from diagnose.project.importing.plan import Imported
-from diagnose.project.model import TrainedModel, train_model
 from diagnose.project.rounds import next_batch, open_chosen
 from diagnose.project.state import State
 from diagnose.project.storage.git import SyncError
 from diagnose.project.storage.history import SHEET
+from diagnose.project.trained_model import TrainedModel, train_model
 from diagnose.project.updating import update_project
 from diagnose.reports.audit import DOUBTED_COLUMNS, POOL_COLUMNS, audit_project
 from diagnose.reports.contents import describe_contents
@@ -61,7 +61,7 @@ class Project:
         self._folder = ProjectFolder(_path(path))
         self._machine = Machine.parse(machine)
         self.path = self._folder.root
-        warm_up()
+        preload()
 
     @classmethod
     def open(cls, path: Place, **machine: Any) -> Self:

@@ -10,6 +10,7 @@ from typing import Any
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_json
 from diagnose.engine.runs import round_folder
+from diagnose.problems.scores import Evaluation
 from diagnose.project.storage.history import RECORD
 
 ROUND_FORMAT = 2
@@ -37,7 +38,7 @@ class RoundRecord:
     labeled: int
     pool: int
     basis: str  # a digest of the labels and settings that the model was trained on
-    evaluation: dict[str, Any] | None = None
+    evaluation: Evaluation | None = None
     id_remaining: float | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -48,7 +49,7 @@ class RoundRecord:
     @cached_property
     def lots(self) -> dict[str, float]:
         """The picks, spread evenly from 0 to 1 in a random order that is the same in every clone: that of their ids."""
-        return {key: at / len(self.picks) for at, key in enumerate(sorted(pick.id for pick in self.picks))}
+        return {key: rank / len(self.picks) for rank, key in enumerate(sorted(pick.id for pick in self.picks))}
 
     def save(self, root: Path) -> None:
         content = asdict(self)
@@ -58,7 +59,7 @@ class RoundRecord:
 
 
 def read_rounds(root: Path, merged: Mapping[str, str], path_of: Callable[[str], str]) -> list[RoundRecord]:
-    """`merged` has today's id for some earlier ones."""
+    """Returns a project's rounds in their order. `merged` has today's id for some earlier ones."""
     records = []
     for content in _stored_rounds(root):
         picks = []
@@ -70,9 +71,9 @@ def read_rounds(root: Path, merged: Mapping[str, str], path_of: Callable[[str], 
 
 
 def rounds_with_paths(root: Path) -> list[RoundRecord]:
-    """Those of format 1."""
-    contents = [each for each in _stored_rounds(root) if any("path" in pick for pick in each["picks"])]
-    return [RoundRecord(**{**each, "picks": [Pick(**pick) for pick in each["picks"]]}) for each in contents]
+    """Returns the rounds of format 1, whose records name files, as they are stored."""
+    contents = [content for content in _stored_rounds(root) if any("path" in pick for pick in content["picks"])]
+    return [RoundRecord(**content | {"picks": [Pick(**pick) for pick in content["picks"]]}) for content in contents]
 
 
 def _stored_rounds(root: Path) -> list[dict[str, Any]]:

@@ -14,7 +14,7 @@ _MOST_DRAWS, _LABELS_IN_ALL_DRAWS = 6, 4000
 
 
 @dataclass(frozen=True)
-class Folded:
+class FoldedExamples:
     """Images for training or for scoring. One is scored by the models of all folds but its own."""
 
     ids: np.ndarray
@@ -25,30 +25,30 @@ class Folded:
 
 @step("Scoring parts of the labels")
 def learning_curve(
-    task: ClassHead,
+    head: ClassHead,
     c: float,
     *,
-    labeled: Folded,
+    labeled: FoldedExamples,
     features: Features,
-    scored: Folded,
+    scored: FoldedExamples,
     scored_features: Features,
     seed: int,
 ) -> np.ndarray:
     """Returns `curve_hits` for the features of these images."""
-    return curve_hits(task, c, labeled, scored, features.of(labeled.ids), scored_features.of(scored.ids), seed=seed)
+    return curve_hits(head, c, labeled, scored, features.of(labeled.ids), scored_features.of(scored.ids), seed=seed)
 
 
 def curve_hits(
-    task: ClassHead,
+    head: ClassHead,
     c: float,
-    labeled: Folded,
-    scored: Folded,
+    labeled: FoldedExamples,
+    scored: FoldedExamples,
     features: np.ndarray,
     scored_features: np.ndarray,
     *,
     seed: int,
 ) -> np.ndarray:
-    """Whether each model has each scored image right: [draw, share, image]."""
+    """Returns whether each model has each scored image right: [draw, share, image]."""
     random = np.random.default_rng(seed)
     draws = int(np.clip(_LABELS_IN_ALL_DRAWS // len(labeled.ids), 1, _MOST_DRAWS))
     hits = np.zeros((draws, len(SHARES), len(scored.ids)), bool)
@@ -56,14 +56,14 @@ def curve_hits(
         held_out, rows = scored.folds == fold, np.flatnonzero(labeled.folds != fold)
         for draw in range(draws):
             places = _places(labeled.targets[rows], labeled.patients[rows], random)
-            for at, share in enumerate(SHARES):
+            for column, share in enumerate(SHARES):
                 if share == 1 and draw:  # all labels are the same in every draw
-                    hits[draw, at] = hits[0, at]
+                    hits[draw, column] = hits[0, column]
                     continue
                 part = rows[places < share]
-                weight, bias = fit_linear(features[part], labeled.targets[part], task.outputs, c)
-                predicted = task.class_logits(scored_features[held_out] @ weight.T + bias).argmax(1)
-                hits[draw, at, held_out] = predicted == scored.targets[held_out]
+                weight, bias = fit_linear(features[part], labeled.targets[part], head.outputs, c)
+                predicted = (scored_features[held_out] @ weight.T + bias)[:, :-1].argmax(1)  # OOD is left out
+                hits[draw, column, held_out] = predicted == scored.targets[held_out]
     return hits
 
 

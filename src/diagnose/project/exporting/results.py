@@ -25,7 +25,7 @@ from diagnose.reports.project.status import score_warnings
 if TYPE_CHECKING:
     from diagnose.learning.predictor import Predictor
     from diagnose.project.exporting.prediction import Predictions
-    from diagnose.project.model import TrainedModel
+    from diagnose.project.trained_model import TrainedModel
 
 Train = Callable[[], "TrainedModel"]  # trains on all labels, here or in a flow
 _UNSCORED = "This model's masks have not been scored on a test set, so check them before you use their sizes."

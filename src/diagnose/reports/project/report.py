@@ -16,8 +16,8 @@ from diagnose.project.exploring.explorer import Explorer
 from diagnose.project.exporting.results import Train
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.columns import read_columns
-from diagnose.project.model import TrainedModel
 from diagnose.project.state import State
+from diagnose.project.trained_model import TrainedModel
 from diagnose.reports.explanation import PageExplanation, page_explanation
 from diagnose.reports.figures import heatmap, save
 from diagnose.reports.project.agreement import agreement_section, measure_agreement

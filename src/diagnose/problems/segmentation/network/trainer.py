@@ -17,12 +17,11 @@ from diagnose.problems.few_labels import NEEDS_POOL, FileTrainer, TrainingMetric
 from diagnose.problems.model import ProblemModel
 from diagnose.problems.networks import ProblemNetwork
 from diagnose.problems.segmentation.head import MaskHead
-from diagnose.problems.segmentation.items import MOST_OF_POOL
-from diagnose.problems.segmentation.model import affordable, items_of, reading_items
+from diagnose.problems.segmentation.items import MOST_OF_POOL, MaskItems, affordable, items_of, reading_items
 from diagnose.problems.segmentation.network.fitting import steps_for
 from diagnose.problems.segmentation.network.segmenter import Segmenter
-from diagnose.problems.segmentation.scoring_step import score_masks
-from diagnose.problems.segmentation.steps import MaskItems, MaskScores, fit_masks
+from diagnose.problems.segmentation.scoring_step import MaskScores, score_masks
+from diagnose.problems.segmentation.steps import fit_masks
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,74 @@
+"""The step that scores a network of masks. It stands apart, so that a change to a score trains nothing again."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from PIL import Image
+
+from diagnose.base.progress import working
+from diagnose.base.steps import step
+from diagnose.evaluation import mask_scores
+from diagnose.imaging.masks import UNJUDGED
+from diagnose.imaging.preprocessing import letterbox, letterbox_mask
+from diagnose.imaging.series import Series
+from diagnose.problems.segmentation.head import Unjudged
+from diagnose.problems.segmentation.items import MaskItems
+from diagnose.problems.segmentation.network.segmenter import MaskPredictor, Segmenter
+
+WORST = 12
+_SIDE = 256
+
+
+@dataclass(frozen=True)
+class MaskScores:
+    rows: list[int]  # the items that were scored, which are those in which anything was judged
+    figures: np.ndarray  # [rows, classes, mask_scores.FIGURES]
+    is_in_millimetres: bool
+    worst: list[int]  # rows, for each of which the slice with most errors follows
+    images: np.ndarray
+    truth: np.ndarray
+    predicted: np.ndarray
+
+
+@step("Scoring the model")
+def score_masks(segmenter: Segmenter, items: MaskItems, device: torch.device) -> MaskScores:
+    """Returns each item's figures, and a slice of those that the network does worst on."""
+    predictor = MaskPredictor.of(segmenter, device)
+    classes = len(items.store.classes)
+    figures: dict[int, np.ndarray] = {}
+    shown: dict[int, list[np.ndarray]] = {}
+    is_measured = True
+    for row in range(len(items)):
+        working(f"Scoring mask {row + 1:,} of {len(items):,}")
+        series, grid = items.open(row)
+        truth, unjudged = items.mask(row, grid), items.unjudged(row)
+        if len(unjudged) == classes or (truth == UNJUDGED).all():
+            continue
+        predicted = predictor.predict_mask(series, grid)
+        figures[row] = mask_scores.score_masks(truth, predicted, classes, grid.spacing.tolist(), unjudged)
+        shown[row] = _worst_slice(series, truth, _as_far_as_judged(predicted, truth, unjudged))
+        is_measured &= grid.affine is not None
+    rows = list(figures)
+    table = np.reshape(list(figures.values()), (-1, classes, len(mask_scores.FIGURES)))
+    worst = [rows[index] for index in np.argsort(mask_scores.case_dice(table), kind="stable")[:WORST]]
+    pictures = (np.array([shown[row][part] for row in worst]) for part in range(3))
+    return MaskScores(rows, table, is_measured, worst, *pictures)
+
+
+def _as_far_as_judged(predicted: np.ndarray, truth: np.ndarray, unjudged: Unjudged) -> np.ndarray:
+    """Returns the prediction, with UNJUDGED wherever the truth cannot say whether it is right."""
+    is_open = (truth == UNJUDGED) | ((truth == 0) & np.isin(predicted, unjudged))
+    return np.where(is_open, np.uint8(UNJUDGED), predicted)
+
+
+def _worst_slice(series: Series, truth: np.ndarray, predicted: np.ndarray) -> list[np.ndarray]:
+    """Returns the slice with most errors and its two masks, letterboxed so that they lie over each other."""
+    plane = series.plane
+    is_wrong = (truth != predicted) & (predicted != UNJUDGED)
+    is_shown = is_wrong if is_wrong.any() else truth != UNJUDGED
+    number = int(np.argmax([np.count_nonzero(plane.cut(is_shown, index)) for index in range(plane.count)]))
+    picture = series.pictures(plane, [number])[0].display()
+    masks = (Image.fromarray(plane.cut(mask, number)) for mask in (truth, predicted))
+    in_proportion = (np.asarray(mask.resize(picture.shape[1::-1], Image.Resampling.NEAREST)) for mask in masks)
+    return [letterbox(picture, _SIDE), *(letterbox_mask(mask, _SIDE) for mask in in_proportion)]
