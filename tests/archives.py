@@ -9,13 +9,17 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
+import imagecodecs
+import numpy as np
+import pydicom
 import pytest
+from PIL import Image
 
 from diagnose.data.phantom import CLASSES
 from diagnose.data.phantom.archive import write_studies
 from diagnose.data.phantom.truth import PhantomTruth
 from diagnose.service.connection import free_port
-from helpers import Clinic, cli, wait_until
+from helpers import Clinic, cli, wait_until, write_dicom
 
 USER, PASSWORD = "reader", "s3cr:et@pacs"
 
@@ -119,3 +123,25 @@ def pacs(server, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     server.clear()
     return server
+
+
+def write_jpeg_dicom(path, pixels, jpeg=None, **fields):
+    """A DICOM file whose frame is a lossy JPEG: the given one, or else that of these pixels."""
+    dataset = pydicom.dcmread(write_dicom(path, pixels, **fields))
+    is_deep = pixels.itemsize > 1
+    dataset.BitsStored, dataset.HighBit = (12, 11) if is_deep else (8, 7)
+    dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEGExtended12Bit if is_deep else pydicom.uid.JPEGBaseline8Bit
+    jpeg = jpeg or imagecodecs.jpeg8_encode(pixels, 90, bitspersample=dataset.BitsStored)
+    dataset.PixelData = pydicom.encaps.encapsulate([jpeg])
+    dataset["PixelData"].VR, dataset["PixelData"].is_undefined_length = "OB", True
+    dataset.save_as(path)
+    return path
+
+
+def as_jpeg_dicom(clinic):
+    """Turns a clinic's pictures into lossy JPEG in DICOM, with no UID of a series."""
+    for name in clinic.truth:
+        pixels = np.asarray(Image.open(clinic.images / name))
+        write_jpeg_dicom((clinic.images / name).with_suffix(".dcm"), pixels, Modality="CR")
+        (clinic.images / name).unlink()
+    clinic.truth = {name.replace(".png", ".dcm"): label for name, label in clinic.truth.items()}

@@ -13,7 +13,7 @@ from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.files import Files
 from diagnose.imaging.formats.slides import SLIDE
 from diagnose.imaging.reading import Reading
-from diagnose.project.storage.index.pictures import Index
+from diagnose.project.storage.index.database import Index
 from diagnose.project.storage.index.series import SeriesIndex
 from helpers import write_dicom
 

@@ -1,8 +1,11 @@
-"""Every file that release 50cd719 could read has the id that it had then."""
+"""Every file that release 50cd719 could read has the id that it had then, or for a lossy JPEG can be given it."""
 
 import importlib.util
+import io
 import itertools
 import os
+import shutil
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,9 +16,18 @@ import pytest
 import tifffile
 from PIL import Image
 
+from archives import as_jpeg_dicom, write_jpeg_dicom
 from diagnose.imaging.files import read_picture
+from diagnose.imaging.formats import dicom
 from diagnose.imaging.ids import image_id
-from helpers import ROOT, SHARED, run
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.state import State
+from diagnose.project.storage import former_ids
+from diagnose.project.storage.former_ids import decoding_as_before
+from diagnose.project.storage.index import scan
+from diagnose.project.storage.records import FORMER_IDS, NOTES
+from diagnose.project.updating import update_project
+from helpers import ROOT, SHARED, git, run, write_rows
 
 
 @pytest.fixture
@@ -48,9 +60,22 @@ def write_rasters(folder):
             )
 
 
+def write_jpegs(folder):
+    deep = np.random.default_rng(0).integers(0, 4096, (37, 42, 3)).astype("u2")
+    colour = deep.astype("u1")
+    write_jpeg_dicom(folder / "deep.dcm", deep[..., 0].copy())
+    for subsampling in ("444", "422", "420", "440", "411"):
+        jpeg = imagecodecs.jpeg8_encode(colour, 90, subsampling=subsampling)
+        write_jpeg_dicom(folder / f"{subsampling}.dcm", colour, jpeg, photometric="YBR_FULL")
+    for option in ("progressive", "restart_marker_rows"):
+        Image.fromarray(colour).save(jpeg := io.BytesIO(), "JPEG", **{option: 1})
+        write_jpeg_dicom(folder / f"{option}.dcm", colour, jpeg.getvalue(), photometric="YBR_FULL")
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_no_id_has_changed(released, tmp_path):
     write_rasters(tmp_path)
+    write_jpegs(tmp_path)
     folders = (
         tmp_path,
         Path(pydicom.__file__).parent / "data/test_files",
@@ -62,4 +87,81 @@ def test_no_id_has_changed(released, tmp_path):
         with suppress(released.Unreadable, released.NotAnImage):
             before[path] = image_id(released.read_picture(path).stored)
     assert len(before) > 200
-    assert [path.name for path, key in before.items() if image_id(read_picture(path).stored) != key] == []
+    changed = [path for path, key in before.items() if image_id(read_picture(path).stored) != key]
+    assert [path.name for path in changed if not read_picture(path).is_lossy_jpeg] == []
+    with decoding_as_before():
+        assert [path.name for path in changed if image_id(read_picture(path).stored) != before[path]] == []
+
+
+WITHOUT_LIBJPEG = """
+import sys
+from pathlib import Path
+sys.modules["libjpeg"] = None
+from diagnose.imaging.files import read_picture
+from diagnose.imaging.ids import image_id
+print(*(image_id(read_picture(Path(name)).stored) for name in sys.argv[1:]))
+"""
+
+
+def test_the_gpl_decoder_is_neither_needed_nor_used():
+    names = ["SC_rgb_jpeg_dcmtk", "JPGExtended", "SC_rgb_jpeg_gdcm", "MR_small_jpeg_ls_lossless", "JPEG2000"]
+    paths = [Path(pydicom.__file__).parent / f"data/test_files/{name}.dcm" for name in names]
+    without = run(sys.executable, "-c", WITHOUT_LIBJPEG, *paths).stdout.split()
+    assert without == [image_id(read_picture(path).stored) for path in paths]
+
+
+def recorded(clinic):
+    state = State(ProjectFolder(clinic.project))
+    labels = {key: (state.items[key].path, label.label) for key, label in state.labels.items()}
+    return labels, state.notes, state.patient_table, state.split.barred, state.pending, set(state.items)
+
+
+@pytest.mark.parametrize("unit", ["image", "series"])
+def test_all_that_was_recorded_of_a_lossy_jpeg_follows_it(clinic, monkeypatch, unit):
+    as_jpeg_dicom(clinic)
+    for path in clinic.images.rglob("*.dcm"):  # so that only its pixels tell a series
+        dataset = pydicom.dcmread(path)
+        del dataset.SOPInstanceUID
+        dataset.save_as(path)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(dicom, "plugin_for", lambda _: "pylibjpeg")
+        earlier.setattr(scan, "_READERS", 2)
+        earlier.setattr("diagnose.project.updating.keep_former_ids", lambda _: None)
+        clinic.init("--unit", unit)
+        patients = [{"path": path, "patient": path[:3]} for path in clinic.truth]
+        clinic("import", write_rows(clinic.folder / "patients.csv", patients))
+        clinic("next", "--holdout", 6)
+        clinic("import", clinic.fill(3))
+        folder = ProjectFolder(clinic.project)
+        folder.append(NOTES, [{"id": min(folder.items()), "reader": "ana", "text": "blurred"}])
+        folder.commit("Record a note")
+        before = recorded(clinic)
+    git(clinic.folder, "clone", "-q", "project", "clone")
+    git(clinic.folder / "clone", "remote", "remove", "origin")
+    swapped = next(name for name in clinic.truth if name not in dict(before[0].values()))
+    labelled = min(path for path, _ in before[0].values())
+
+    update_project(ProjectFolder(clinic.project))
+    assert recorded(clinic) == before
+    assert {file.id for file in ProjectFolder(clinic.project).index.files()}.isdisjoint(before[0])
+
+    clinic.project = clinic.folder / "clone"  # which has no index and no key, and finds two files swapped
+    copied = shutil.copytree(clinic.images, clinic.folder / "copied")
+    shutil.copy(clinic.images / swapped, copied / labelled)
+    shutil.copy(clinic.images / labelled, copied / swapped)
+    clinic("link", "--images", copied)
+    labels, *rest = recorded(clinic)
+    assert labels == {key: (swapped if path == labelled else path, label) for key, (path, label) in before[0].items()}
+    assert rest[:3] == list(before[1:4]) and [pick.id for pick in rest[3]] == [pick.id for pick in before[4]]
+
+    monkeypatch.setattr(former_ids, "_record_of", lambda *_: pytest.fail("it is journalled"))
+    (copied / swapped).unlink()
+    update_project(ProjectFolder(clinic.project))
+
+
+def test_a_new_project_seeks_no_former_id(clinic):
+    as_jpeg_dicom(clinic)
+    clinic.init()
+    (clinic.images / min(clinic.truth)).unlink()
+    state = update_project(ProjectFolder(clinic.project))
+    assert state.vanished and len(state.folder.read(FORMER_IDS)) == 1

@@ -19,3 +19,9 @@ def bullets(lines: Sequence[str], most: int = 20) -> str:
     if len(lines) > most:
         shown.append(f"  ... and {len(lines) - most} more")
     return "\n".join(shown)
+
+
+def first_few(names: Sequence[str]) -> str:
+    """Returns the first four names in a line, and says how many more there are."""
+    shown = ", ".join(names[:4])
+    return f"{shown} and {len(names) - 4:,} more" if len(names) > 4 else shown

@@ -19,7 +19,7 @@ from diagnose.project.state import State
 from diagnose.project.storage.git import is_on_branch
 from diagnose.project.storage.history import RECORD
 from diagnose.project.storage.journal import now
-from diagnose.project.storage.sealed_journals import DRAFTS
+from diagnose.project.storage.records import DRAFTS
 from diagnose.reports import audit
 
 UNREADABLE = "This image cannot be read just now. Check the image folder, or skip it."

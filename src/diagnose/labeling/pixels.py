@@ -18,8 +18,8 @@ from diagnose.imaging.preprocessing import fit
 from diagnose.imaging.reading import CT_WINDOWS
 from diagnose.imaging.series import Plane, Series, compact, letters_of
 from diagnose.labeling.live_state import UNREADABLE, LiveState
-from diagnose.project.storage.index.series import PREVIEW, SeriesIndex
-from diagnose.project.storage.index.thumbnails import Thumbnails
+from diagnose.project.storage.index.series import SeriesIndex
+from diagnose.project.storage.index.thumbnails import PREVIEW, Thumbnails
 
 _THUMBNAIL_SIDE = 224
 _OPEN_AT_ONCE = 3  # the item on screen, the next, and the last

@@ -39,7 +39,7 @@ from diagnose.project.batches import Pick
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.rounds import next_batch, open_chosen
 from diagnose.project.state import State
-from diagnose.project.storage.sealed_journals import NOTES
+from diagnose.project.storage.records import NOTES
 from diagnose.project.updating import publish
 from diagnose.reports.audit import audit_project
 

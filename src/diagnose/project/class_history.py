@@ -8,7 +8,7 @@ from diagnose.problems.class_history import ClassHistory, ClassList
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.storage.git import Git, GitError
-from diagnose.project.storage.sealed_journals import CLASSES
+from diagnose.project.storage.records import CLASSES
 
 
 def read_class_history(folder: ProjectFolder, settings: ProjectSettings) -> ClassHistory:

@@ -26,7 +26,7 @@ from diagnose.project.importing.planner import ImportPlan
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State
 from diagnose.project.storage.git import LOCAL
-from diagnose.project.storage.history import JOURNALS
+from diagnose.project.storage.records import JOURNALS
 from diagnose.project.updating import record_split
 
 # Everything is ignored unless it is named here, so that no `git add` can take in an image.

@@ -12,8 +12,7 @@ from diagnose.imaging.ids import id_array
 from diagnose.learning.head import Head
 from diagnose.problems.annotations import Annotation
 from diagnose.project.state import State
-from diagnose.project.storage.index.series import PREVIEW
-from diagnose.project.storage.index.thumbnails import Thumbnails
+from diagnose.project.storage.index.thumbnails import PREVIEW, Thumbnails
 
 
 def head_of(state: State) -> Head:

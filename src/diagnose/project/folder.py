@@ -1,7 +1,6 @@
 """A labelling project on disk: its settings, its journals, what only this machine knows, and its lock."""
 
 import getpass
-import io
 import json
 import os
 import secrets
@@ -10,13 +9,14 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import cast
 
 from diagnose.base.config import read_yaml
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json, stamp, write, write_json
-from diagnose.data.items import TEST_PREFIX, Item, gather_items
-from diagnose.imaging.archives.archive import Archive, Place, as_place
+from diagnose.base.yaml_files import edit_yaml
+from diagnose.data.items import TEST_PREFIX, Item
+from diagnose.imaging.archives.archive import Archive, ItemSource, Place, as_place
 from diagnose.imaging.archives.opening import open_archive
 from diagnose.jobs import Machine
 from diagnose.problems.answer_store import AnswerStore
@@ -26,16 +26,22 @@ from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
 from diagnose.project.storage.encryption import SEALED
 from diagnose.project.storage.git import LOCAL, is_on_branch, private_folder
 from diagnose.project.storage.guide_file import hide_paths
-from diagnose.project.storage.history import GUIDE, SERIES_JOURNAL, History
+from diagnose.project.storage.history import GUIDE, History
+from diagnose.project.storage.index.database import Index
 from diagnose.project.storage.index.identities import Identities
-from diagnose.project.storage.index.pictures import Index
 from diagnose.project.storage.index.series import SeriesIndex
-from diagnose.project.storage.journal import Record
 from diagnose.project.storage.project_lock import holding
+from diagnose.project.storage.records import (
+    FORMER_IDS,
+    HOLDOUT_JOURNAL,
+    LABELS,
+    PATIENTS,
+    SERIES_JOURNAL,
+    JournalName,
+    R,
+    Record,
+)
 from diagnose.project.storage.sealed_journals import SealedJournals, path_of
-
-if TYPE_CHECKING:
-    from diagnose.imaging.archives.archive import ItemSource
 
 INITIALIZING = "initializing"
 
@@ -49,7 +55,7 @@ class ProjectFolder:
         self.journals = SealedJournals(self.root)
         self.given_settings = settings
         self._parsed: dict[tuple[int, ...], ProjectSettings] = {}
-        self._found: tuple[object, dict[str, Item], Identities | None] = None, {}, None
+        self._identified: tuple[object, Identities] | None = None
         self._copies: tuple[object, list[list[str]]] = None, []
         self.history = History(self.root, self.settings.problem.files.folder)  # refuses a folder that is no project
         if not is_on_branch(self.root):  # so that a checked-out tag hides no label
@@ -58,7 +64,7 @@ class ProjectFolder:
 
     @property
     def settings(self) -> ProjectSettings:
-        """As params.yaml has them now."""
+        """The settings as params.yaml has them now."""
         if self.given_settings:
             return self.given_settings
         path = self.root / "params.yaml"
@@ -67,13 +73,11 @@ class ProjectFolder:
         if not self.root.exists():
             raise UserError(f"The folder {self.root} is missing. Check its name, and that its disk is mounted.")
         if not path.is_file() or not (self.root / "labels").is_dir():
-            mend = (
-                "If it is a new clone, run `diagnose link`"
-                if (self.root / ".git").exists()
-                else "Make one with `diagnose init`"
-            )
+            is_clone = (self.root / ".git").exists()
+            mend = "If it is a new clone, run `diagnose link`" if is_clone else "Make one with `diagnose init`"
             raise UserError(f"{self.root} is not a labelling project. {mend}.")
-        if (key := stamp(path)) not in self._parsed:
+        key = stamp(path)
+        if key not in self._parsed:
             self._parsed[key] = _read_settings(path)
         return self._parsed[key]
 
@@ -88,91 +92,90 @@ class ProjectFolder:
         return self.history.store
 
     def items(self) -> dict[str, Item]:
-        """Those that the last scan found."""
-        return self._gathered()[0]
+        """Returns the items that the last scan found, by their ids."""
+        return self._identities().items
 
     def copies(self) -> list[list[str]]:
-        """Groups of items that are near-duplicates."""
+        """Returns the groups of items that are near-duplicates."""
         items = self.items()
         if self._copies[0] is not items:
             self._copies = items, group_copies(items, *self.index.copies())
         return self._copies[1] if self.settings.near_duplicates else []
 
     def merged_ids(self) -> dict[str, str]:
-        """Further ids under which series have been recorded, with the id that each has now."""
-        identities = self._gathered()[1] if self.settings.unit == "series" else None
-        return identities.merged if identities else {}
+        """Returns today's id for each other one under which an item may have been recorded."""
+        has_others = self.settings.unit == "series" or any(record["marks"] for record in self.journals.read(FORMER_IDS))
+        return self._identities().merged if has_others else {}
 
     def fix_ids(self, ids: Iterable[str] = ()) -> None:
         """Call before anything is recorded about these items. A series then keeps its id when its files change."""
-        if self.settings.unit == "series" and (identities := self._gathered()[1]):
-            self.journals.append(SERIES_JOURNAL, identities.unrecorded(ids), self.writer)
+        if self.settings.unit == "series":
+            self.journals.append(SERIES_JOURNAL, self._identities().unrecorded(ids), self.writer)
 
-    def _gathered(self) -> tuple[dict[str, Item], Identities | None]:
-        """They are read again only when the index or the journal of series has changed."""
-        index, journal = self.index, self.journals.read(SERIES_JOURNAL)
-        key = index.path, index.path.exists() and stamp(index.path), len(journal)
-        if not key[1] or key != self._found[0]:
-            identities = Identities(journal, index) if isinstance(index, SeriesIndex) else None
-            self._found = key, gather_items(identities.files if identities else index.files()), identities
-        return self._found[1:]
+    def _identities(self) -> Identities:
+        """They are worked out again only when the index or one of their journals has changed."""
+        index, series, former_ids = self.index, self.journals.read(SERIES_JOURNAL), self.journals.read(FORMER_IDS)
+        key = index.path, index.path.exists() and stamp(index.path), len(series), len(former_ids)
+        cached = self._identified
+        if cached is None or cached[0] != key or not key[1]:
+            cached = self._identified = key, Identities(index, series, former_ids)
+        return cached[1]
 
     def machine(self, given: Machine) -> Machine:
-        """With the project's own cache and weights, where the given settings name none."""
+        """Returns the machine's settings with the project's own cache and weights, where they name none."""
         return given.changed(
             cache_dir=given.cache_dir or self.cache, weights_dir=given.weights_dir or self.linked("weights")
         )
 
     def scan(self) -> int:
+        """Brings the index up to date with the images, and returns how many files it read."""
         return self.index.scan(self.archive, self.test_images, [self.root], self.settings.not_images)
 
-    def read(self, journal: str) -> list[Record]:
-        if journal == "labels":
-            return self.journals.labels(self.items(), self.merged_ids())
-        records, merged = self.journals.read(journal), self.merged_ids()
-        return [record | {"id": merged.get(record["id"], record["id"])} for record in records] if merged else records
+    def read(self, journal: JournalName[R]) -> list[R]:
+        """Returns a journal's records, oldest first, each under its item's id of today."""
+        merged = self.merged_ids()
+        if journal == LABELS:
+            return cast(list[R], self.journals.labels(self.items(), merged))
+        records = cast(list[Record], self.journals.read(journal))
+        if merged:
+            records = [record | {"id": merged.get(record["id"], record["id"])} for record in records]
+        return cast(list[R], records)
 
     def rounds(self) -> list[RoundRecord]:
-        path = partial(path_of, known=self.journals.known_paths(), items=self.items())
+        path = partial(path_of, paths_seen=self.journals.known_paths(), items=self.items())
         return read_rounds(self.root, self.merged_ids(), path)
 
     def remember_paths(self, keys: Iterable[str]) -> None:
-        """So that these items can be named after their files have gone."""
+        """Notes where these items are, so that they can be named after their files have gone."""
         items = self.items()
         self.journals.remember({key: items[key].path for key in keys if key in items}, self.writer)
 
-    def append(self, journal: str, records: Iterable[Record]) -> None:
-        if records := list(records):
-            if journal == "patients" and not (self.items() or self.journals.shared_key()):
-                raise UserError(
-                    "Patients are stored encrypted, with a key that a clone gets from its images. "
-                    f"Run `diagnose link {self.root} --images FOLDER` first."
-                )
-            self.fix_ids(record["id"] for record in records)
-            self.journals.append(journal, records, self.writer)
+    def append(self, journal: JournalName[R], new: Iterable[R]) -> None:
+        """Adds all the records or none. They are on disk when it returns."""
+        records = list(new)
+        if not records:
+            return
+        if journal == PATIENTS and not (self.items() or self.journals.shared_key()):
+            raise UserError(
+                "Patients are stored encrypted, with a key that a clone gets from its images. "
+                f"Run `diagnose link {self.root} --images FOLDER` first."
+            )
+        self.fix_ids(record["id"] for record in cast(list[Record], records))
+        self.journals.append(journal, records, self.writer)
 
     def commit(self, message: str) -> None:
-        """With any lines that a clean, a stash or a reset has taken from the working tree."""
+        """Commits the shared files, with any lines that a clean, a stash or a reset has taken from the working tree."""
         self.journals.restore(self.writer)
         if (self.root / GUIDE).exists():
             hide_paths(self.root / GUIDE, self.items(), self.journals)
         self.history.commit(message, GUIDE)
 
     def change_settings(self, **changes: object) -> None:
-        """In params.yaml, whose comments stay. A value of None leaves that setting as it is."""
+        """Edits params.yaml, whose comments stay. A value of None leaves that setting as it is."""
         before, after = self.settings.stored(), self.settings.changed(**changes).stored()
-        if before == after:
-            return
-        from ruamel.yaml import YAML
-
-        editor, text = YAML(), io.BytesIO()
-        editor.preserve_quotes = True
-        content = editor.load(self.root / "params.yaml")
-        for key in before.keys() - after.keys():
-            content.pop(key, None)
-        content.update({key: value for key, value in after.items() if value != before.get(key)})
-        editor.dump(content, text)
-        write(self.root / "params.yaml", text.getvalue(), durable=True)
+        if before != after:
+            changed = {key: value for key, value in after.items() if value != before.get(key)}
+            edit_yaml(self.root / "params.yaml", changed, before.keys() - after.keys())
 
     def locked(self, *, wait: bool = True) -> AbstractContextManager[None]:
         return holding(self.local, wait=wait, recover=self.history.git.recover)
@@ -193,7 +196,7 @@ class ProjectFolder:
         return "w" + digest_json([path.read_text(), socket.gethostname(), str(self.root)])[:12]
 
     def local_setting(self, key: str) -> str | None:
-        """A setting of this machine, which git never sees."""
+        """Returns a setting of this machine, which git never sees."""
         return _read_local(*self._local_files()).get(key)
 
     def set_local(self, **values: object) -> None:
@@ -209,33 +212,33 @@ class ProjectFolder:
 
     def link(self, **places: Place | None) -> None:
         """Says where `images`, `test_images` or `weights` are on this machine. `images` may be a DICOMweb address."""
-        given = {key: as_place(place) for key, place in places.items() if place is not None}
-        for key, place in given.items():
+        parsed = {key: as_place(place) for key, place in places.items() if place is not None}
+        for key, place in parsed.items():
             if isinstance(place, str) and key == "images":
                 continue
             if not isinstance(place, Path) or not place.is_dir():
-                hint = " An address starts with https:// or http://." * (
-                    "dicom-web" in str(place) or ":" in str(place)[2:]
-                )
+                is_like_address = "dicom-web" in str(place) or ":" in str(place)[2:]
+                hint = " An address starts with https:// or http://." if is_like_address else ""
                 raise UserError(f"There is no folder {place}.{hint}")
             if key != "weights" and self.root.resolve().is_relative_to(place.resolve()):
                 raise UserError(f"The project must not lie inside {place}, which is never written to.")
-            given[key] = place.resolve()
+            parsed[key] = place.resolve()
         former = self.linked("images")
-        if former and given.get("images", former) != former:
-            given["former_images"] = former
-        self.set_local(**given)
+        if former and parsed.get("images", former) != former:
+            parsed["former_images"] = former
+        self.set_local(**parsed)
 
     def linked(self, key: str) -> Path | None:
-        """The folder that this machine was told of. An address is none."""
+        """Returns the folder that this machine was told of, or None if there is none or it is an address."""
         value = self.local_setting(key)
-        return place if value and isinstance(place := as_place(value), Path) else None
+        place = as_place(value) if value else None
+        return place if isinstance(place, Path) else None
 
     @property
     def place(self) -> Place | None:
-        """Of the images."""
-        given = self.local_setting("images") or os.environ.get("DIAGNOSE_IMAGES")
-        return as_place(given) if given else None
+        """Where the images are, if this machine has been told."""
+        location = self.local_setting("images") or os.environ.get("DIAGNOSE_IMAGES")
+        return as_place(location) if location else None
 
     @property
     def archive(self) -> Archive:
@@ -248,28 +251,27 @@ class ProjectFolder:
 
     @property
     def images(self) -> Path | None:
-        """The image folder. With a PACS there is none."""
-        return place if isinstance(place := self.archive.place, Path) else None
+        """The image folder, or None with a PACS."""
+        place = self.archive.place
+        return place if isinstance(place, Path) else None
 
     @property
     def test_images(self) -> Path | None:
         """The folder that this machine was told of, or else the part of the image folder that the split names."""
-        inner = [each["folder"] for each in self.journals.read("holdout") if "folder" in each and SEALED not in each]
+        holdout = self.journals.read(HOLDOUT_JOURNAL)
+        inner = [record["folder"] for record in holdout if "folder" in record and SEALED not in record]
         linked = self.linked("test_images")
         if inner and not (linked and linked.is_dir()) and self.images and (self.images / inner[-1]).is_dir():
             return self.images / inner[-1]
         return linked
 
-    def source_at(self, path: str) -> "ItemSource":
+    def source_at(self, path: str) -> ItemSource:
         """Returns where the pixels are of the item that has this path now."""
-        from diagnose.imaging.archives.archive import ItemSource
-
-        index = self.index
-        stack = index.stack(path)[0] if isinstance(index, SeriesIndex) else None
+        stack = self.index.stack(path)
         return ItemSource(self.archive_of(path), path.removeprefix(TEST_PREFIX), self.settings.ct_window, stack)
 
     def locate(self, path: str) -> str:
-        """An item's whole path, or its address."""
+        """Returns an item's whole path, or its address."""
         return self.archive_of(path).locate(path.removeprefix(TEST_PREFIX))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from diagnose.data.items import TEST_PREFIX, Item
 from diagnose.project.patients import COPY, TABLE, Patients
-from diagnose.project.storage.journal import Record
+from diagnose.project.storage.records import Record
 
 
 @dataclass(frozen=True)

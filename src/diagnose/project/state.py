@@ -22,7 +22,7 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.project.labels import derive_labels, derive_reads
 from diagnose.project.patients import Patients
 from diagnose.project.split import Split, derive_split
-from diagnose.project.storage.sealed_journals import DRAFTS, NOTES
+from diagnose.project.storage.records import DRAFTS, NOTES
 
 if TYPE_CHECKING:
     from diagnose.imaging.archives.archive import ItemSource

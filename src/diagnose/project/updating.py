@@ -8,17 +8,21 @@ from diagnose.project.exporting.batch_files import write_batch_files
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.split import folder_record
 from diagnose.project.state import State
+from diagnose.project.storage.former_ids import keep_former_ids
 from diagnose.project.storage.git import SyncError, is_on_branch
+from diagnose.project.storage.index.database import describe_oddities
 from diagnose.project.storage.key_sharing import require_keys, share_keys
+from diagnose.project.storage.records import (
+    HOLDOUT_JOURNAL,
+)
 from diagnose.project.storage.upgrading import upgrade_project
-from diagnose.reports.contents import oddities, worded
 
 
 def update_project(folder: ProjectFolder, *, strict: bool = False) -> State:
-    """With the images unmounted it stops before it has changed anything."""
-    known_problems = folder.index.problems()
+    """Scans, pulls, tells the user what is new, and returns the state. Unmounted images stop it before any change."""
+    old_problems = folder.index.problems()
     # On a new index all would be news, and `link` tells those itself.
-    known_oddities = set(oddities(folder.index)) if folder.index.path.exists() else None
+    old_oddities = set(folder.index.oddities()) if folder.index.path.exists() else None
     scanned = folder.index.path, folder.test_images
     read = folder.scan()
     state = pull(folder, strict=strict)
@@ -29,10 +33,10 @@ def update_project(folder: ProjectFolder, *, strict: bool = False) -> State:
     folder.remember_paths([*state.reads, *(pick.id for pick in state.batch)])
     if read:
         announce(f"Read {counted(read, 'new or changed file')}.")
-    if problems := [f"{path}: {why}" for path, why in folder.index.problems().items() if path not in known_problems]:
+    if problems := [f"{path}: {why}" for path, why in folder.index.problems().items() if path not in old_problems]:
         warn(f"Left out {counted(len(problems), 'more file')}:\n{bullets(problems)}")
-    if known_oddities is not None:
-        for note in worded([each for each in oddities(folder.index) if each not in known_oddities]):
+    if old_oddities is not None:
+        for note in describe_oddities([odd for odd in folder.index.oddities() if odd not in old_oddities]):
             warn(note)
     if state.vanished:
         gone = counted(len(state.vanished), "labelled file has", "labelled files have")
@@ -71,6 +75,7 @@ def publish(folder: ProjectFolder, *, strict: bool = False) -> None:
 
 def record_split(folder: ProjectFolder) -> State:
     """Journals all that this clone knows of the test set. This also migrates format 1, which left it to each clone."""
+    keep_former_ids(folder)
     folder.fix_ids()
     share_keys(folder)
     state = State(folder)
@@ -78,8 +83,9 @@ def record_split(folder: ProjectFolder) -> State:
     tests, images = folder.linked("test_images"), folder.linked("images")
     if tests and images and images in tests.parents:
         inner = folder_record(tests.relative_to(images).as_posix())
-        records += [inner] if all(record.get("folder") != inner["folder"] for record in folder.read("holdout")) else []
-    folder.append("holdout", records)
+        if all(record.get("folder") != inner["folder"] for record in folder.read(HOLDOUT_JOURNAL)):
+            records.append(inner)
+    folder.append(HOLDOUT_JOURNAL, records)
     return state
 
 

@@ -7,7 +7,7 @@ from operator import itemgetter
 from diagnose.base.text import bullets, counted
 from diagnose.imaging.limits import NEEDS_SERIES
 from diagnose.project.state import State
-from diagnose.project.storage.index.pictures import Index
+from diagnose.project.storage.index.database import Index
 from diagnose.project.storage.index.series import SeriesIndex
 
 Oddity = tuple[str, str]  # a heading, and a line under it

@@ -10,7 +10,7 @@ from diagnose.data.identifiers import salted
 from diagnose.labeling.guide import read_guide
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.project.storage.sealed_journals import NOTES
+from diagnose.project.storage.records import NOTES
 from helpers import Clinic, git, passed_on, rows, slices, write_dicom, write_rows
 
 

@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter, zoom
 from diagnose.data.phantom.archive import write_series
 from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.reading import Reading
-from diagnose.project.storage.index.pictures import Index
+from diagnose.project.storage.index.database import Index
 from diagnose.project.storage.index.series import SeriesIndex
 
 

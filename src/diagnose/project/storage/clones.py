@@ -12,7 +12,7 @@ from diagnose.project.storage.git import Git, GitError, SyncError
 
 
 def find_or_clone(location: str) -> Path:
-    """`location` is a project's folder, or a git remote, which is cloned once and kept."""
+    """Returns the project's folder. `location` is that folder, or a git remote, which is cloned once and kept."""
     folder = Path(location)
     if (folder / "params.yaml").exists():
         return folder
@@ -39,7 +39,7 @@ def find_or_clone(location: str) -> Path:
 
 
 def fill_empty_clone(root: Path) -> None:
-    """A clone is empty where the remote's default branch is one that was never pushed."""
+    """Checks out the project in a clone that is empty because the remote's default branch was never pushed."""
     if (root / ".git").exists() and not (root / "params.yaml").exists():
         git = Git(root)
         if not git.succeeds("rev-parse", "--verify", "HEAD"):

@@ -45,7 +45,7 @@ class Dvc:
             repository.checkout([str(path) for path in pointers], force=True)
 
     def transfer(self, direction: str, pointers: list[Path]) -> None:
-        """`direction` is `push` or `fetch`. Without a remote it does nothing."""
+        """Runs `push` or `fetch`, as `direction` says. Without a remote it does nothing."""
         if not pointers or not self.has_remote():
             return
         failure = f"The DVC remote cannot be reached, or refused. Check it with `dvc {direction}` in the project."

@@ -4,15 +4,15 @@ import base64
 import hashlib
 import json
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from diagnose.base.files import write
+from diagnose.project.storage.records import Record
 
 SEALED = "sealed"  # the field of a stored record that holds its private fields, each encrypted
 _PRIVATE_FIELDS = ("patient", "folder", "text", "source")
-_OWN_SOURCES = ("page", "python", "merge", "put-back", "search")  # any other source is the name of a user's file
+_BUILT_IN_SOURCES = ("page", "python", "merge", "put-back", "search")  # any other source is the name of a user's file
 _WITHOUT_KEY = {"source": "a file", "text": ""}  # any other field stays encrypted, which still tells equal from unequal
 _KEY_BYTES = 32
 _PADDING = 32  # bytes; so that a name's length does not show
@@ -34,7 +34,7 @@ class KeyRing:
         return self._read[name]
 
     def add(self, key: bytes) -> str:
-        """Returns its name."""
+        """Stores the key, and returns its name."""
         # Whoever may use the project's folder may read its images too, so the key takes the folder's permissions.
         write(self.folder / f"{name_of(key)}.key", key.hex(), durable=True)
         return name_of(key)
@@ -43,7 +43,7 @@ class KeyRing:
         return self.add(secrets.token_bytes(_KEY_BYTES))
 
     def seal(self, text: str, name: str) -> str:
-        """The same text always gives the same token under one key."""
+        """Returns a token for the text, which is always the same under the key `name`."""
         from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
         plain = json.dumps(text).encode()
@@ -51,7 +51,7 @@ class KeyRing:
         return f"{name}.{base64.urlsafe_b64encode(AESSIV(self.key(name)).encrypt(padded, None)).decode()}"
 
     def open(self, token: str) -> str | None:
-        """None if its key is not here, or if it is no token."""
+        """Returns a token's text, or None if its key is not here or it is no token."""
         name, _, sealed = token.partition(".")
         if name not in self._read and name not in self.names():
             return None
@@ -68,44 +68,44 @@ def name_of(key: bytes) -> str:
     return "k" + hashlib.sha256(key).hexdigest()[:12]
 
 
-def private_fields(record: Mapping[str, Any]) -> list[str]:
-    """Those that it holds in the clear."""
+def private_fields(record: Record) -> list[str]:
+    """Returns the names of the private fields that the record holds in the clear."""
     fields = [name for name in _PRIVATE_FIELDS if record.get(name)]
-    return [name for name in fields if name != "source" or record[name] not in _OWN_SOURCES]
+    return [name for name in fields if name != "source" or record[name] not in _BUILT_IN_SOURCES]
 
 
-def is_nameless(record: Mapping[str, Any]) -> bool:
+def is_nameless(record: Record) -> bool:
     return "path" not in record and not private_fields(record)
 
 
-def nameless(record: Mapping[str, Any], seal: Callable[[str], str]) -> dict[str, Any]:
-    """As git may hold it: without its path, and with its private fields sealed."""
+def nameless(record: Record, seal: Callable[[str], str]) -> Record:
+    """Returns the record as git may hold it: without its path, and with its private fields sealed."""
     private = private_fields(record)
     stored = {name: value for name, value in record.items() if name != "path" and name not in private}
     if "folder" in record:
         stored["id"] = ""  # up to format 2, the id repeated the folder's name
     if private:
-        stored[SEALED] = {name: _each(seal, record[name]) for name in private}
+        stored[SEALED] = {name: _applied(seal, record[name]) for name in private}
     return stored
 
 
-def opened(stored: dict[str, Any], open_token: Callable[[str], str | None]) -> dict[str, Any]:
-    """With its private fields. It keeps the field SEALED only if a key is lacking."""
+def opened(stored: Record, open_token: Callable[[str], str | None]) -> Record:
+    """Returns the record with its private fields. It keeps the field SEALED only if a key is lacking."""
     if SEALED not in stored:
         return stored
-    fields = {name: _each(open_token, token) for name, token in stored[SEALED].items()}
+    fields = {name: _applied(open_token, token) for name, token in stored[SEALED].items()}
     if any(value is None or (isinstance(value, list) and None in value) for value in fields.values()):
         return stored | {name: _WITHOUT_KEY.get(name, token) for name, token in stored[SEALED].items()}
     return {name: value for name, value in stored.items() if name != SEALED} | fields
 
 
-def identity(stored: dict[str, Any]) -> str:
-    """The same for a record in the clear, and for that record sealed with any key."""
+def identity(stored: Record) -> str:
+    """Returns a text that is the same for a record in the clear, and for that record sealed with any key."""
     left_out = {"path", "version", SEALED, *_PRIVATE_FIELDS}
     if "folder" in stored or "folder" in stored.get(SEALED, ()):
         left_out.add("id")
     return json.dumps({name: value for name, value in stored.items() if name not in left_out}, sort_keys=True)
 
 
-def _each(change: Callable[[str], str | None], value: str | list[str]) -> object:
-    return [change(each) for each in value] if isinstance(value, list) else change(value)
+def _applied(change: Callable[[str], str | None], value: str | list[str]) -> object:
+    return [change(text) for text in value] if isinstance(value, list) else change(value)

@@ -13,10 +13,11 @@ from diagnose.base.errors import UserError
 
 LOCAL = ".diagnose"  # in a project: what git ignores and only this machine has
 _PATIENCE_SECONDS = 3
+_OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
 class GitError(UserError):
-    pass
+    """A git command failed."""
 
 
 class SyncError(OSError):
@@ -24,13 +25,13 @@ class SyncError(OSError):
 
 
 def git_folder(root: Path) -> Path:
-    """In a worktree or a submodule, `.git` is a file that names the folder."""
+    """Returns git's own folder. In a worktree or a submodule, `.git` is a file that names it."""
     path = root / ".git"
     return root / path.read_text("utf-8").removeprefix("gitdir:").strip() if path.is_file() else path
 
 
 def private_folder(root: Path) -> Path:
-    """Where a project keeps what must outlive `git clean`, a stash and a checkout."""
+    """Returns the folder for what must outlive `git clean`, a stash and a checkout."""
     return git_folder(root) / "diagnose" if (root / ".git").exists() else root / LOCAL
 
 
@@ -94,16 +95,12 @@ class Git:
 
     @cached_property
     def _identity(self) -> list[str]:
-        known = self._run("config", "--get-regexp", r"^user\.(name|email)$").stdout
+        configured = self._run("config", "--get-regexp", r"^user\.(name|email)$").stdout
         defaults = {"user.name": "diagnose", "user.email": "diagnose@localhost"}
-        return [part for key, value in defaults.items() if key not in known for part in ("-c", f"{key}={value}")]
+        return [part for key, value in defaults.items() if key not in configured for part in ("-c", f"{key}={value}")]
 
     def _run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-        }
+        inherited = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY}
         try:
             return subprocess.run(
                 ["git", "-c", "gc.autoDetach=false", *arguments],

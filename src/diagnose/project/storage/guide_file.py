@@ -14,7 +14,7 @@ _NAMELESS = re.compile(r"i[0-9a-f]{20}|k[0-9a-f]{12}\.[\w=-]{64,}")
 
 
 def hide_paths(guide: Path, items: Mapping[str, Item], journals: SealedJournals) -> None:
-    """An item's own path becomes its id. Any other name is sealed, since it may yet come to mean an image."""
+    """Replaces each item's path by its id. Any other name is sealed, since it may yet come to mean an image."""
     # Every other byte stays as it is, whatever the file's encoding.
     text = guide.read_bytes().decode(errors="surrogateescape") if guide.exists() else ""
     names = {name for name in PICTURE.findall(text) if not _NAMELESS.fullmatch(name)}
@@ -23,10 +23,10 @@ def hide_paths(guide: Path, items: Mapping[str, Item], journals: SealedJournals)
     ids = {file.path: file.id for item in items.values() for file in item.files}
     seal = journals.sealer()
     hidden = {name: ids.get(unquote(name)) or seal(name) for name in names}
-    text = PICTURE.sub(lambda found: f"{found[0].partition('](')[0]}]({hidden.get(found[1], found[1])})", text)
+    text = PICTURE.sub(lambda match: f"{match[0].partition('](')[0]}]({hidden.get(match[1], match[1])})", text)
     write(guide, text.encode(errors="surrogateescape"), durable=True)
 
 
 def example_names(text: str, journals: SealedJournals) -> list[str]:
-    """The ids and paths of the pictures in a piece of the guide."""
+    """Returns the ids and paths of the pictures in a piece of the guide."""
     return [unquote(journals.keys.open(name) or name) for name in PICTURE.findall(text)]

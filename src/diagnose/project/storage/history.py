@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from diagnose.engine.runs import SET_FILES, round_folder
 from diagnose.problems.answer_store import AnswerStore
 from diagnose.project.storage.dvc import Dvc
 from diagnose.project.storage.git import LOCAL, Git, GitError, SyncError, is_on_branch, private_folder
+from diagnose.project.storage.records import (
+    JOURNALS,
+    SERIES_JOURNAL,
+)
 
-JOURNALS = ("labels", "patients", "holdout")
-SERIES_JOURNAL = "series"  # only in a project of series
 GUIDE = "guide.md"
 RECORD, MODEL, SHEET = "round.json", "model.safetensors", "sheet.png"
 _SHARED = (
@@ -50,7 +53,7 @@ class History:
         self.dvc.create()
 
     def commit(self, message: str, *more: str) -> bool:
-        """The guide is committed only where `more` names it, which says that it holds no path."""
+        """Commits the shared files and `more`, and tells whether any had changed. Name the guide only without paths."""
         ignored = self.root / ".gitignore"
         if (self.root / GUIDE).exists() and ignored.exists() and f"!/{GUIDE}" not in ignored.read_text("utf-8"):
             write(ignored, f"{ignored.read_text('utf-8').rstrip()}\n!/{GUIDE}\n")
@@ -60,17 +63,19 @@ class History:
     def seal_rounds(self, share_pixels: bool) -> None:
         """Gives every round its DVC files, commit and tag. After an interruption it does what is left."""
         tags = set(self.git("tag", "--list", "round-*").split())
-        for folder in self._records():
-            if (tag := f"round-{folder.name}") not in tags:
+        for folder in self._opening_times():
+            tag = f"round-{folder.name}"
+            if tag not in tags:
                 record = f"rounds/{folder.name}/{RECORD}"
                 if not self.git.succeeds("cat-file", "-e", f"HEAD:{record}"):
-                    self._commit_round(folder, [*SET_FILES, MODEL, *[SHEET] * share_pixels])
+                    self._commit_round(folder, [*SET_FILES, MODEL, SHEET] if share_pixels else [*SET_FILES, MODEL])
                 self.git("tag", "--no-sign", tag, self.git("log", "-1", "--format=%H", "--", record))
 
     def restore(self, number: int) -> Path:
-        """Makes a round's files whole again, from DVC's cache or its remote."""
+        """Makes a round's files whole again, from DVC's cache or its remote, and returns their folder."""
         folder = round_folder(self.root, number)
-        if not (pointers := sorted(folder.glob("*.dvc"))):
+        pointers = sorted(folder.glob("*.dvc"))
+        if not pointers:
             raise UserError(f"There is no round {number}. `diagnose history` lists the rounds.")
         try:
             self.dvc.transfer("fetch", pointers)
@@ -86,7 +91,8 @@ class History:
     def pull(self) -> None:
         """Merges the remote's work. Labels never conflict; where both sides opened a round, the remote's stands."""
         self.commit("Record labels and settings")
-        if not (remote := self._git_remote()):
+        remote = self._git_remote()
+        if not remote:
             return self._fetch_answer_files()
         upstream = f"refs/remotes/{remote}/{self._branch()}"
         wanted = f"+refs/heads/*:refs/remotes/{remote}/*", "+refs/tags/round-*:refs/tags/round-*"
@@ -100,16 +106,16 @@ class History:
         self._fetch_answer_files()
 
     def push(self) -> None:
-        """DVC first, so that no clone sees a round whose files it cannot get."""
+        """Sends the work to the remotes, DVC first, so that no clone sees a round whose files it cannot get."""
         self.dvc.transfer("push", sorted([*self.root.glob("rounds/*/*.dvc"), *self._answer_pointers()]))
-        if not (remote := self._git_remote()):
+        remote = self._git_remote()
+        if not remote:
             return
         self._agree_on_branch(remote)
+        wanted = f"HEAD:refs/heads/{self._branch()}", "refs/tags/round-*"
         for attempt in range(1, _PUSH_ATTEMPTS + 1):
             try:
-                self.git(
-                    "push", "--quiet", "--atomic", remote, f"HEAD:refs/heads/{self._branch()}", "refs/tags/round-*"
-                )
+                self.git("push", "--quiet", "--atomic", remote, *wanted)
                 return
             except GitError as error:
                 if attempt == _PUSH_ATTEMPTS:
@@ -123,19 +129,17 @@ class History:
         return bool(self._git_remote())
 
     def main_branch(self) -> str:
-        """The one to go back to from a tag: that with the newest commit."""
+        """Returns the branch to go back to from a tag, which is that with the newest commit."""
         return self.git("for-each-ref", "--count=1", "--sort=-committerdate", "--format=%(refname:short)", "refs/heads")
 
     def journals_of_branches(self, name: str) -> dict[str, list[bytes]]:
-        """The lines that the local branches hold, by file name."""
-        found: dict[str, list[bytes]] = {}
+        """Returns the lines of a journal that the local branches hold, by file name."""
+        lines: dict[str, list[bytes]] = defaultdict(list)
         for branch in self.git("for-each-ref", "--format=%(refname)", "refs/heads").split():
             for path in self.git("ls-tree", "--name-only", branch, f"{name}/").splitlines():
                 if path.endswith(".jsonl"):
-                    found.setdefault(Path(path).name, []).extend(
-                        self.git("show", f"{branch}:{path}").encode().splitlines()
-                    )
-        return found
+                    lines[Path(path).name] += self.git("show", f"{branch}:{path}").encode().splitlines()
+        return lines
 
     def _answer_pointers(self) -> list[Path]:
         return sorted(self.root.glob(f"{self._answers}/*.dvc"))
@@ -156,7 +160,7 @@ class History:
                 self.dvc.check_out(lacking, "")
             self.store.mirror()
 
-    def _records(self) -> dict[Path, str]:
+    def _opening_times(self) -> dict[Path, str]:
         """When each round was opened, which tells it from another clone's round of that number."""
         paths = sorted(self.root.glob(f"rounds/*/{RECORD}"))
         return {path.parent: json.loads(path.read_bytes())["time"] for path in paths}
@@ -185,7 +189,7 @@ class History:
                     self.git.succeeds("branch", "--move", Git(Path(empty))("symbolic-ref", "--short", "HEAD"))
 
     def _merge(self, upstream: str) -> None:
-        before = self._records()
+        before = self._opening_times()
         if not self.git.succeeds("merge", "--quiet", "--no-edit", "--no-verify", upstream):
             conflicts = self.git("diff", "--name-only", "--diff-filter=U").splitlines()
             if not conflicts or not all(path.startswith("rounds/") for path in conflicts):
@@ -196,8 +200,8 @@ class History:
                 )
             self.git("checkout", "--theirs", "--", *conflicts)
             self.git("commit", "--quiet", "--no-verify", "--no-edit", "--all")
-        for folder, record in self._records().items():
-            if before.get(folder, record) != record:
+        for folder, time in self._opening_times().items():
+            if before.get(folder, time) != time:
                 self._set_aside(folder)
 
     def _set_aside(self, folder: Path) -> None:

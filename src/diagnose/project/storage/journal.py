@@ -14,7 +14,6 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
@@ -22,9 +21,9 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import stamp, write
 from diagnose.project.storage.encryption import identity
 from diagnose.project.storage.git import is_on_branch, private_folder
+from diagnose.project.storage.records import Record
 
 JOURNAL_FORMAT = 3
-Record = dict[str, Any]
 
 
 def now() -> str:
@@ -32,10 +31,10 @@ def now() -> str:
 
 
 class Journal:
-    """`seq` orders the records. It is above any that the writer had seen, so a correction wins whatever the clocks
-    say, and at least the time in milliseconds, so that of two writers who had not seen each other the later wins.
+    """One journal's records, in the order of their `seq`. A journal that is not `shared` is kept in the backup alone.
 
-    One that is not `shared` is kept in the backup alone.
+    `seq` is above any that the writer had seen, so a correction wins whatever the clocks say. It is also at least the
+    time in milliseconds, so that of two writers who had not seen each other the later wins.
     """
 
     def __init__(self, root: Path, name: str, *, shared: bool = True) -> None:
@@ -46,20 +45,21 @@ class Journal:
         self._stamps: dict[Path, tuple[int, ...]] = {}  # of the files that those were read from
 
     def read(self) -> list[Record]:
-        """Oldest first."""
+        """Returns the records, oldest first."""
         with self._mutex:
             self._catch_up()
             return list(self._records.values())
 
     def superseded(self) -> list[Record]:
-        """Earlier forms of its records that some file still holds, until `restore` drops them."""
+        """Returns earlier forms of its records that some file still holds, until `restore` drops them."""
         with self._mutex:
             self._catch_up()
             return [record for key, record in self._parsed.values() if self._records.get(key) is not record]
 
     def append(self, records: Iterable[Record], writer: str) -> None:
-        """All or nothing, and on disk when it returns."""
-        if not (records := list(records)):
+        """Adds all the records or none. They are on disk when it returns."""
+        records = list(records)
+        if not records:
             return
         with self._writing() as (backup, *shared):
             newest = next(reversed(self._records.values()), {"seq": 0})
@@ -72,7 +72,7 @@ class Journal:
                     _extend(folder / f"{writer}.jsonl", list(by_line), durable=False)
             self._parsed.update(by_line)
             self._records.update(by_line.values())
-            self._stamps |= {path: found for path, found in self._find_files().items() if path.stem == writer}
+            self._stamps |= {path: stamped for path, stamped in self._find_files().items() if path.stem == writer}
 
     def restore(self, more: dict[str, list[bytes]] | None = None) -> None:
         """Gives the working tree and the backup the lines that each lacks. `more` has further lines, by file name."""
@@ -135,7 +135,8 @@ class Journal:
         return {path: stamp(path) for path in sorted(paths, key=lambda path: path.name)}
 
     def _catch_up(self) -> None:
-        if (stamps := self._find_files()) == self._stamps:
+        stamps = self._find_files()
+        if stamps == self._stamps:
             return
         lines = {line: path for path in stamps for line in _whole_lines(path)}
         records = {key: self._parsed[line][1] for key, line in self._newest(lines.items()).items()}
@@ -157,7 +158,7 @@ def _parse(line: bytes, path: Path) -> Record:
         record = json.loads(line)
         _order(record)
     except (ValueError, KeyError, TypeError):
-        number = [each.strip() for each in path.read_bytes().splitlines()].index(line) + 1
+        number = [text.strip() for text in path.read_bytes().splitlines()].index(line) + 1
         raise UserError(f"Line {number} of {path} is damaged. Repair it, or restore it from git.") from None
     if record.get("version", 1) > JOURNAL_FORMAT:
         raise UserError(

@@ -7,14 +7,17 @@ any one of those images opens its lock. An image's id is another digest, which t
 import hashlib
 import heapq
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from diagnose.base.errors import UserError
 from diagnose.data.items import TEST_PREFIX, Item
 from diagnose.imaging.archives.folders import LeftOut, attempt
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.storage.encryption import name_of
-from diagnose.project.storage.sealed_journals import LOCKS
+from diagnose.project.storage.former_ids import decoding_as_before
+from diagnose.project.storage.records import (
+    LOCKS,
+)
 
 MOST_LOCKS = 64
 
@@ -40,8 +43,10 @@ def share_keys(folder: ProjectFolder) -> None:
 
 
 def require_keys(folder: ProjectFolder) -> None:
-    """Without them, a test patient's images could be trained on."""
-    if folder.journals.lacks_a_key(folder.items()):
+    """Refuses to go on without the keys, since a test patient's images could then be trained on."""
+    items = folder.items()
+    merged_here = [other for other, key in folder.merged_ids().items() if key in items]
+    if folder.journals.lacks_a_key([*items, *merged_here]):
         raise UserError(
             "The project's patients are encrypted, and none of the images that open them is here. Link a folder with "
             "more of the project's images once, or copy .git/diagnose/keys from a clone that has them."
@@ -58,19 +63,21 @@ def _lock(folder: ProjectFolder, name: str, items: list[Item]) -> None:
 
 def _unlock(folder: ProjectFolder, name: str, locks: dict[str, str]) -> None:
     items, merged = folder.items(), folder.merged_ids()
-    for item_id, lock in locks.items():
-        item = items.get(merged.get(item_id, item_id))
-        pad = _pad(folder, item, name) if item else None
-        if pad and name_of(key := _xor(bytes.fromhex(lock), pad)) == name:
-            folder.journals.keys.add(key)
-            return
+    # An earlier release made its locks from other pixels of a lossy JPEG.
+    for decoding in (nullcontext, decoding_as_before):
+        for item_id, lock in locks.items():
+            item = items.get(merged.get(item_id, item_id))
+            with decoding():
+                pad = _pad(folder, item, name) if item else None
+            key = _xor(bytes.fromhex(lock), pad) if pad else b""
+            if name_of(key) == name:
+                folder.journals.keys.add(key)
+                return
 
 
 def _pad(folder: ProjectFolder, item: Item, name: str) -> bytes | None:
-    """It differs for each key's `name`. None if the image cannot be read, or is so plain that it could be guessed."""
-    from diagnose.project.pixels import source_of
-
-    pixels = attempt(lambda path: source_of(folder, path).open().middle.stored, item.path)
+    """Returns an image's secret for the key `name`, or None if it cannot be read, or is so plain as to be guessed."""
+    pixels = attempt(lambda path: folder.source_at(path).open().middle.stored, item.path)
     if isinstance(pixels, LeftOut) or pixels.min() == pixels.max():
         return None
     return hashlib.sha256(name.encode() + pixels.astype(pixels.dtype.newbyteorder("<")).tobytes()).digest()

@@ -16,7 +16,7 @@ from diagnose.base.progress import warn
 
 @contextmanager
 def holding(folder: Path, *, wait: bool, recover: Callable[[float | None], None]) -> Iterator[None]:
-    """The system frees the lock of a process that dies. `recover` is told when such a one began, if any."""
+    """Holds the project's lock. If a holder died, `recover` is told when that one began."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / "lock", is_singleton=True)
     running = folder / "running"

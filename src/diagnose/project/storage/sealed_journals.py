@@ -4,22 +4,36 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from pathlib import Path
+from typing import cast
 
 from diagnose.data.items import Item
 from diagnose.project.storage import encryption
 from diagnose.project.storage.git import private_folder
-from diagnose.project.storage.history import JOURNALS, SERIES_JOURNAL
-from diagnose.project.storage.journal import Journal, Record
+from diagnose.project.storage.journal import Journal
+from diagnose.project.storage.records import (
+    CLASSES,
+    DRAFTS,
+    FORMER_IDS,
+    HOLDOUT_JOURNAL,
+    JOURNALS,
+    LABELS,
+    LOCKS,
+    NOTES,
+    PATIENTS,
+    SERIES_JOURNAL,
+    JournalName,
+    R,
+    Record,
+)
 
-# These lie within a folder that every project shares already.
-NOTES, DRAFTS, CLASSES, LOCKS = "labels/notes", "labels/drafts", "labels/classes", "labels/locks"
 _WITH_NAMES = (*JOURNALS, NOTES)
+_ALL = (*_WITH_NAMES, SERIES_JOURNAL, DRAFTS, CLASSES, LOCKS, FORMER_IDS)
 
 
 class SealedJournals:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.stored = {name: Journal(root, name) for name in (*JOURNALS, SERIES_JOURNAL, NOTES, DRAFTS, CLASSES, LOCKS)}
+        self.stored: dict[str, Journal] = {name: Journal(root, name) for name in _ALL}
         self._paths = Journal(root, "paths", shared=False)  # so that an image which has vanished can still be named
         self._mutex = threading.Lock()
         # The page reads all labels for each answer, so each record is opened once, while keys and items stay the same.
@@ -32,11 +46,11 @@ class SealedJournals:
     def keys(self) -> encryption.KeyRing:
         return encryption.KeyRing(private_folder(self.root) / "keys")
 
-    def read(self, name: str) -> list[Record]:
-        """Oldest first, and opened as far as this machine has the keys."""
+    def read(self, name: JournalName[R]) -> list[R]:
+        """Returns the records, oldest first, and opened as far as this machine has the keys."""
         records, keys = self.stored[name].read(), self.keys
         if name not in _WITH_NAMES:
-            return records
+            return cast(list[R], records)
         with self._mutex:
             if keys.names() != self._opened_with:
                 self._opened, self._labels, self._opened_with = {}, {}, keys.names()
@@ -44,67 +58,68 @@ class SealedJournals:
             for record in records:
                 if id(record) not in self._opened:
                     self._opened[id(record)] = record, encryption.opened(record, open_token)
-            return [self._opened[id(record)][1] for record in records]
+            return cast(list[R], [self._opened[id(record)][1] for record in records])
 
     def labels(self, items: Mapping[str, Item], merged: Mapping[str, str]) -> list[Record]:
-        """Each with its path, and with today's id where `merged` has one."""
-        records = self.read("labels")
+        """Returns the labels, each with its path, and with today's id where `merged` has one."""
+        records = self.read(LABELS)
         with self._mutex:
             if items is not self._labels_with:
                 self._labels, self._labels_with = {}, items
             if new := [record for record in records if id(record) not in self._labels]:
-                known = self.known_paths()
+                paths_seen = self.known_paths()
                 for record in new:
                     key = merged.get(record["id"], record["id"])
-                    path = record.get("path") or known.get(record["id"]) or path_of(key, known, items)
+                    path = record.get("path") or paths_seen.get(record["id"]) or path_of(key, paths_seen, items)
                     self._labels[id(record)] = record, record | {"id": key, "path": path}
             return [self._labels[id(record)][1] for record in records]
 
-    def append(self, name: str, records: list[Record], writer: str) -> None:
+    def append(self, name: JournalName[R], new: Iterable[R], writer: str) -> None:
+        records = cast(list[Record], list(new))
         self.remember({record["id"]: record["path"] for record in records if "path" in record}, writer)
         seal = self.sealer() if any(map(encryption.private_fields, records)) else str
         self.stored[name].append([encryption.nameless(record, seal) for record in records], writer)
 
     def sealer(self) -> Callable[[str], str]:
-        """A clone that has no images uses a key of its own, which the others get once it has."""
+        """Returns what seals a text. A clone without images uses a key of its own, which the others get later."""
         keys = self.keys
         name = self.shared_key() or next(iter(keys.names()), None) or keys.add_new()
         return cache(partial(keys.seal, name=name))
 
     def shared_key(self) -> str | None:
-        """The name of the oldest key that is here, and that other clones can get."""
+        """Returns the name of the oldest key that is here, and that other clones can get."""
         here = self.keys.names()
         return next((record["id"] for record in self.stored[LOCKS].read() if record["id"] in here), None)
 
-    def lacks_a_key(self, items: Mapping[str, Item]) -> bool:
-        """Whether some of what they say of the test set, or of the patients of these items, cannot be read here."""
-        holdout = self.read("holdout")
-        needed = items.keys() | {record["id"] for record in holdout}
-        patients = [record for record in self.read("patients") if record["id"] in needed]
+    def lacks_a_key(self, ids: Iterable[str]) -> bool:
+        """Tells whether something about the test set, or about the patients of these items, cannot be read here."""
+        holdout = self.read(HOLDOUT_JOURNAL)
+        needed = {*ids, *(record["id"] for record in holdout)}
+        patients = [record for record in self.read(PATIENTS) if record["id"] in needed]
         return any(encryption.SEALED in record for record in (*holdout, *patients))
 
     def known_paths(self) -> dict[str, str]:
-        """Where each item was when this machine last recorded something about it."""
+        """Returns where each item was when this machine last recorded something about it."""
         return {record["id"]: record["path"] for record in self._paths.read()}
 
     def ids_once_at(self, path: str) -> set[str]:
         return {record["id"] for record in self._paths.read() if record["path"] == path}
 
     def remember(self, paths: Mapping[str, str], writer: str) -> None:
-        known = self.known_paths() if paths else {}
-        news = ({"id": key, "path": path} for key, path in paths.items() if path not in (key, known.get(key)))
+        paths_seen = self.known_paths() if paths else {}
+        news = ({"id": key, "path": path} for key, path in paths.items() if path not in (key, paths_seen.get(key)))
         self._paths.append(news, writer)
 
     def restore(self, writer: str) -> None:
         """Puts back lines that a clean, a stash or a reset has taken, and drops earlier forms of upgraded ones."""
-        self._remember_from(self.stored["labels"].superseded(), writer)
+        self._remember_from(self.stored[LABELS].superseded(), writer)
         for journal in self.stored.values():
             journal.restore()
 
     def upgrade(self, writer: str) -> None:
-        """Lines of formats 1 and 2 hold names in the clear. They are sealed once other clones can get the key."""
+        """Seals the names that lines of formats 1 and 2 hold in the clear, once other clones can get the key."""
         outdated = [name for name in _WITH_NAMES if not all(map(encryption.is_nameless, self.stored[name].read()))]
-        self._remember_from(self.stored["labels"].read() if outdated else [], writer)
+        self._remember_from(self.stored[LABELS].read() if outdated else [], writer)
         if not outdated or not self.shared_key():
             return
         seal = self.sealer()
@@ -116,10 +131,10 @@ class SealedJournals:
     def _remember_from(self, labels: Iterable[Record], writer: str) -> None:
         """The paths in lines of an earlier format, unless this machine knows later ones."""
         paths = {record["id"]: record["path"] for record in labels if "path" in record}
-        known = self.known_paths() if paths else {}
-        self.remember({key: path for key, path in paths.items() if key not in known}, writer)
+        paths_seen = self.known_paths() if paths else {}
+        self.remember({key: path for key, path in paths.items() if key not in paths_seen}, writer)
 
 
-def path_of(key: str, known: Mapping[str, str], items: Mapping[str, Item]) -> str:
-    """Where an item was, or else where it is. One that this machine has never seen goes by its id."""
-    return known.get(key) or (items[key].path if key in items else key)
+def path_of(key: str, paths_seen: Mapping[str, str], items: Mapping[str, Item]) -> str:
+    """Returns where an item was, or else where it is. One that this machine has never seen goes by its id."""
+    return paths_seen.get(key) or (items[key].path if key in items else key)

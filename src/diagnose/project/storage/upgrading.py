@@ -13,7 +13,7 @@ from diagnose.project.folder import ProjectFolder
 
 
 def upgrade_project(folder: ProjectFolder) -> None:
-    """The paths stay on this machine. After an interruption it does what is left."""
+    """Moves the paths from the shared files to this machine. After an interruption it does what is left."""
     folder.journals.upgrade(folder.writer)
     uncommitted = folder.local / "upgrading"
     for record in rounds_with_paths(folder.root):
@@ -25,8 +25,8 @@ def upgrade_project(folder: ProjectFolder) -> None:
 
 
 def _upgrade_round(folder: ProjectFolder, record: RoundRecord) -> None:
-    known = folder.journals.known_paths()
-    folder.journals.remember({pick.id: pick.path for pick in record.picks if pick.id not in known}, folder.writer)
+    paths_seen = folder.journals.known_paths()
+    folder.journals.remember({pick.id: pick.path for pick in record.picks if pick.id not in paths_seen}, folder.writer)
     tables = [round_folder(folder.root, record.number) / name for name in SET_FILES]
     if not all(table.exists() for table in tables):
         with suppress(UserError):  # what neither this clone nor a remote has cannot be passed on from here

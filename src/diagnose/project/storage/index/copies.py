@@ -1,47 +1,108 @@
-"""The index's record of which pictures are copies of each other. Only new pictures are compared."""
+"""Compares an index's new pictures and volumes with all that it holds."""
 
 import sqlite3
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
-if TYPE_CHECKING:
-    from diagnose.data.items import IndexedFile
-    from diagnose.imaging.archives.archive import ItemSource
+import numpy as np
 
-# The table `fingerprints` of earlier indexes knew one orientation. Without it all are compared again, and links stay.
-SCHEMA = """
-DROP TABLE IF EXISTS fingerprints;
-CREATE TABLE IF NOT EXISTS hashes (version PRIMARY KEY, code, measures, is_compared) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS copies (first, second);
-"""
-_GONE = "NOT IN (SELECT version FROM pictures)"
-_ANY_GONE = f"""
-SELECT 1 FROM hashes WHERE version {_GONE} UNION ALL SELECT 1 FROM copies WHERE first {_GONE} OR second {_GONE}
-"""
-# Links are few, so a picture that goes may have held a group together. Those beside it are compared again.
-_FORGET_THE_GONE = f"""
-DELETE FROM hashes WHERE version {_GONE};
-UPDATE hashes SET is_compared = 0 WHERE version IN (
-    SELECT first FROM copies WHERE second {_GONE} UNION SELECT second FROM copies WHERE first {_GONE}
-);
-DELETE FROM copies WHERE first {_GONE} OR second {_GONE};
-"""
+from diagnose.base.progress import working
+from diagnose.data.items import IndexedFile
+from diagnose.imaging.archives.archive import ItemSource
+from diagnose.imaging.archives.folders import LeftOut, attempt
+from diagnose.imaging.duplicates import pictures as picture_copies
+from diagnose.imaging.duplicates import volumes as volume_copies
+from diagnose.imaging.duplicates.comparison import Arrangement, are_copies
+from diagnose.imaging.duplicates.fingerprints import CODE_BYTES
+from diagnose.project.storage.index.thumbnails import read_thumbnail
 
 
-def update_copies(
-    database: sqlite3.Connection,
-    size: int,
-    files: "Callable[[], list[IndexedFile]]",
-    volume_of: "Callable[[IndexedFile], ItemSource | None]",
-) -> None:
-    """From the thumbnails of this `size`, and of volumes from their files. An interrupted search keeps its hashes."""
-    if database.execute(_ANY_GONE).fetchone():
-        database.executescript(f"BEGIN; {_FORGET_THE_GONE} COMMIT;")
-    query = "SELECT version FROM pictures WHERE size = ? AND version NOT IN (SELECT version FROM hashes)"
-    lacking = [version for (version,) in database.execute(query, (size,))]
-    if lacking or database.execute("SELECT 1 FROM hashes WHERE NOT is_compared").fetchone():
-        from diagnose.project.storage.index.copy_search import CopySearch
+class CopySearch:
+    def __init__(
+        self,
+        database: sqlite3.Connection,
+        size: int,
+        files: Sequence[IndexedFile],
+        volume_of: Callable[[IndexedFile], ItemSource | None],
+    ) -> None:
+        self._database, self._size, self._volume_of = database, size, volume_of
+        self._files = {file.version: file for file in files}
+        self._unread: set[str] = set()  # volumes that failed just now, and are compared again next time
 
-        search = CopySearch(database, size, files(), volume_of)
-        search.add_hashes(lacking)
-        search.link()
+    def add_hashes(self, versions: list[str]) -> None:
+        for start in range(0, len(versions), picture_copies.CHUNK):
+            working(f"Looking for copies: {start:,} of {len(versions):,} new images")
+            part = versions[start : start + picture_copies.CHUNK]
+            hashed = picture_copies.hashes([self._picture(version) for version in part])
+            rows = list(zip(part, hashed, map(self._measures, part), strict=True))
+            self._database.executemany("INSERT INTO hashes VALUES (?, ?, ?, 0)", rows)
+            self._database.commit()
+
+    def link(self) -> None:
+        execute = self._database.execute
+        versions, hashed, measures, is_compared = zip(*execute("SELECT * FROM hashes").fetchall(), strict=True)
+        new = np.flatnonzero(np.logical_not(is_compared))
+        likely = [*picture_copies.likely_copies(hashed, new).tolist(), *_likely_volumes(hashed, measures, is_compared)]
+        pairs = np.array(list(dict.fromkeys(map(tuple, likely))), int).reshape(-1, 2)
+        row_of = {version: row for row, version in enumerate(versions)}
+        linked = [(row_of[first], row_of[second]) for first, second in execute("SELECT * FROM copies")]
+
+        def confirm(first: int, second: int) -> bool:
+            return self._confirm(versions[first], versions[second])
+
+        confirmed = picture_copies.link_copies(pairs, confirm, linked, lambda row: self._place(versions[row]))
+        links = [(versions[first], versions[second]) for first, second in confirmed]
+        self._database.executemany("INSERT INTO copies VALUES (?, ?)", links)
+        execute("UPDATE hashes SET is_compared = 1 WHERE NOT is_compared")
+        for version in self._unread:
+            execute("UPDATE hashes SET is_compared = 0 WHERE version = ?", (version,))
+        self._database.commit()
+
+    def _confirm(self, first: str, second: str) -> bool:
+        if first not in self._files or second not in self._files:
+            return False
+        pictures = self._picture(first), self._picture(second)
+        one, other = self._volume(first), self._volume(second)
+        if not (one and one.stack and other and other.stack):
+            return one is None and other is None and are_copies(*pictures)
+        sizes = np.stack([volume_copies.measures(one.stack), volume_copies.measures(other.stack)])
+        has_same_slices = len(one.stack.frames) == len(other.stack.frames) or np.array_equal(*sizes[:, 0])
+        if has_same_slices and are_copies(*pictures):
+            return True
+
+        def compare(ways: list[Arrangement]) -> bool:
+            volumes = one.open(), other.open()
+            return any(volume_copies.is_same_volume(*volumes, way) for way in ways)
+
+        is_same = attempt(compare, volume_copies.worth_reading(*pictures, sizes))
+        if isinstance(is_same, LeftOut):
+            self._unread.update((first, second))
+            return False
+        return is_same
+
+    def _place(self, version: str) -> dict[str, str]:
+        """Slices differ in their instance, and the stacks of one file in the number after its name."""
+        file = self._files.get(version)
+        return {file.series or file.file: file.instance + file.path.partition(file.file)[2]} if file else {}
+
+    def _picture(self, version: str) -> np.ndarray:
+        return read_thumbnail(self._database, version, self._size)
+
+    def _volume(self, version: str) -> ItemSource | None:
+        file = self._files.get(version)
+        return self._volume_of(file) if file and file.frames > 1 else None
+
+    def _measures(self, version: str) -> bytes | None:
+        source = self._volume(version)
+        return volume_copies.measures(source.stack).tobytes() if source and source.stack else None
+
+
+def _likely_volumes(
+    hashed: Sequence[bytes], measures: Sequence[bytes], is_compared: Sequence[int]
+) -> list[tuple[int, int]]:
+    rows = [row for row, measured in enumerate(measures) if measured]
+    new = [place for place, row in enumerate(rows) if not is_compared[row]]
+    if not new:
+        return []
+    codes = np.frombuffer(b"".join(hashed[row][:CODE_BYTES] for row in rows), np.uint8).reshape(len(rows), -1)
+    sizes = np.frombuffer(b"".join(measures[row] for row in rows), np.float32).reshape(len(rows), 2, 3)
+    return [(rows[first], rows[second]) for first, second in volume_copies.likely_volumes(codes, sizes, new)]

@@ -1,49 +1,75 @@
-"""Keeps a series' id while its files come and go.
+"""Keeps an item's id although the digest of its pixels changes.
 
-A stack's own id is a digest of its pixels, so it changes when a slice arrives. Before the project says anything of a
-series, it journals that id with marks of a few frames. From then on, the stack with most of those marks has it.
+A stack's digest changes when a slice arrives. So before the project says anything of a series, it journals the id with
+marks of a few frames. From then on, the stack with most of those marks has it. The digest of a lossy JPEG changed with
+the decoder, and the journal of former ids says which digests are one image's.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from diagnose.data.items import IndexedFile
-from diagnose.project.storage.index.series import SeriesIndex
-from diagnose.project.storage.journal import Record
+from diagnose.data.items import gather_items
+from diagnose.project.storage.index.database import Index
+from diagnose.project.storage.records import IdentityRecord
 
 
 class Identities:
-    def __init__(self, journal: list[Record], index: SeriesIndex) -> None:
-        self._index = index
-        self._marks: dict[str, set[str]] = defaultdict(set)  # of each journalled id, the oldest first
-        for record in journal:
-            self._marks[record["id"]].update(record["marks"])
-        files = index.files()
-        present = {file.id for file in files}
-        holders = index.holders_of({mark for marks in self._marks.values() for mark in marks})
-        self._marked = {own for owns in holders.values() for own in owns}
-        claimed: dict[str, str] = {}
-        # Two clones may each have met the series at another stage. The later id then stands for the earlier.
-        self.merged: dict[str, str] = {}
-        for key, marks in self._marks.items():
-            votes = Counter(own for mark in marks for own in holders.get(mark, ()))
-            votes.update(marks & present)  # its pixels, which survive a new anonymisation
-            if votes:
-                first = claimed.setdefault(min(votes, key=lambda own: (-votes[own], own)), key)
-                self.merged |= {key: first} if first != key else {}
-        self._current = {own: claimed.get(own) or self.merged.get(own, own) for own in present}
-        self.files: list[IndexedFile] = [file._replace(id=self._current[file.id]) for file in files]
+    """The `items` under the ids that they keep. `merged` gives that id for each other that an item has gone by."""
 
-    def unrecorded(self, ids: Iterable[str]) -> list[Record]:
-        """What the journal lacks on these items, and on those that it has and whose pixels or UIDs have changed."""
+    def __init__(self, index: Index, series: list[IdentityRecord], former_ids: list[IdentityRecord]) -> None:
+        self._index = index
+        self._marks: dict[str, set[str]] = defaultdict(set)  # of each journalled series, the oldest first
+        for record in series:
+            self._marks[record["id"]].update(record["marks"])
+        aliases, files = _aliases(former_ids), index.files()
+        by_pixels = defaultdict(list)
+        for digest in {file.id for file in files}:
+            by_pixels[aliases.get(digest, digest)].append(digest)
+        holders = index.holders_of(set().union(*self._marks.values()))
+        self._marked = set().union(*holders.values())
+        self.merged: dict[str, str] = {}
+        claimed: dict[str, str] = {}
+        for key, marks in self._marks.items():
+            votes = Counter(digest for mark in marks for digest in holders.get(mark, ()))
+            for mark in marks:  # its pixels, which survive a new anonymisation
+                votes.update(by_pixels.get(aliases.get(mark, mark), ()))
+            if votes:
+                # Two clones may each have met the series at another stage. The later id then stands for the earlier.
+                first = claimed.setdefault(min(votes, key=lambda digest: (-votes[digest], digest)), key)
+                self.merged |= {key: first} if first != key else {}
+        self._ids = {
+            digest: claimed.get(digest) or self.merged.get(alias, alias)
+            for alias, digests in by_pixels.items()
+            for digest in digests
+        }
+        for other, alias in aliases.items():
+            key = self._ids[min(by_pixels[alias])] if alias in by_pixels else alias
+            if other != key and other not in self._marks:
+                self.merged[other] = key
+        self.items = gather_items(
+            file if self._ids[file.id] == file.id else file._replace(id=self._ids[file.id]) for file in files
+        )
+
+    def unrecorded(self, ids: Iterable[str]) -> list[IdentityRecord]:
+        """Returns what the journal of series lacks on these items, and on its own whose pixels or UIDs have changed."""
         wanted = {*ids, *self._marks}
         unsure = {
-            own: key
-            for own, key in self._current.items()
-            if key in wanted and (own not in self._marks.get(key, ()) or own not in self._marked)
+            digest: key
+            for digest, key in self._ids.items()
+            if key in wanted and (digest not in self._marks.get(key, ()) or digest not in self._marked)
         }
         marks = self._index.marks_of(unsure) if unsure else {}
-        records: list[Record] = [
-            {"id": key, "marks": [own, *marks.get(own, ())]} for own, key in sorted(unsure.items())
+        records = [
+            IdentityRecord(id=unsure[digest], marks=[digest, *marks.get(digest, ())]) for digest in sorted(unsure)
         ]
         return [record for record in records if not self._marks.get(record["id"], set()).issuperset(record["marks"])]
+
+
+def _aliases(former_ids: list[IdentityRecord]) -> dict[str, str]:
+    """Returns the id that each digest goes by. Where clones have chosen differently, the oldest record stands."""
+    aliases: dict[str, str] = {}
+    for record in former_ids:
+        key = next((aliases[digest] for digest in record["marks"] if digest in aliases), record["id"])
+        for digest in record["marks"]:
+            aliases.setdefault(digest, key)
+    return aliases

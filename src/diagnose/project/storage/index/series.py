@@ -10,13 +10,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import TYPE_CHECKING, NamedTuple
 
+from diagnose.base.text import counted, first_few
 from diagnose.data.items import IndexedFile
-from diagnose.project.storage.index.pictures import Index, Scan
+from diagnose.project.storage.index.database import Index, Oddity
 
 if TYPE_CHECKING:
     from diagnose.imaging.stacks import Stack
-
-PREVIEW = 0  # the size under which each stack's middle slice is kept, for people to look at
+    from diagnose.project.storage.index.scan import Scan
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS parts (path BLOB PRIMARY KEY, size, modified, family, kind, header) WITHOUT ROWID;
@@ -57,14 +57,13 @@ class SeriesIndex(Index):
         files = map(IndexedFile._make, rows)
         return [file._replace(path=os.fsdecode(file.path), first=os.fsdecode(file.first)) for file in files]
 
-    def stack(self, path: str) -> "tuple[Stack, str]":
-        """With its id as `content_id` gives it."""
+    def sampled_id(self, path: str) -> str:
+        return self._row_at(path, "SELECT sampled_id FROM stacks")[0]
+
+    def stack(self, path: str) -> "Stack":
         from diagnose.imaging.stacks import Stack
 
-        query = "SELECT json, sampled_id FROM stacks JOIN layouts ON key = stack WHERE path = ?"
-        if not (rows := self._query(query, os.fsencode(path))):
-            raise FileNotFoundError(2, "It has left the archive", path)
-        return Stack.from_json(rows[0][0]), rows[0][1]
+        return Stack.from_json(self._row_at(path, "SELECT json FROM stacks JOIN layouts ON key = stack")[0])
 
     def members(self) -> list[Member]:
         rows = self._query(
@@ -76,7 +75,6 @@ class SeriesIndex(Index):
         ]
 
     def marks_of(self, ids: Collection[str]) -> dict[str, list[str]]:
-        """A few of each stack's, from its first frame to its last."""
         query = (
             "SELECT id, mark FROM stacks JOIN members ON key = stack "
             "WHERE id IN (SELECT value FROM json_each(?)) AND mark != '' ORDER BY members.rowid"
@@ -85,44 +83,43 @@ class SeriesIndex(Index):
         for key, mark in self._query(query, json.dumps(list(ids))):
             marks[key].append(mark)
         steps = range(_MARKS_KEPT)
-        return {key: sorted({each[(len(each) - 1) * at // steps[-1]] for at in steps}) for key, each in marks.items()}
+        return {key: sorted({row[(len(row) - 1) * step // steps[-1]] for step in steps}) for key, row in marks.items()}
 
     def holders_of(self, marks: Collection[str]) -> dict[str, list[str]]:
-        """The ids of the stacks that have each mark now."""
         query = "SELECT mark, id FROM members JOIN stacks ON key = stack WHERE mark IN (SELECT value FROM json_each(?))"
         holders = defaultdict(list)
         for mark, key in self._query(query, json.dumps(list(marks))):
             holders[mark].append(key)
         return holders
 
-    def others(self) -> dict[str, list[str]]:
-        """The files that are no images, by what they are."""
-        found = defaultdict(list)
+    def oddities(self) -> list[Oddity]:
+        repeats = self._query("SELECT path, spare FROM stacks WHERE spare AND path NOT NULL ORDER BY path")
+        uneven = self._query("SELECT path FROM stacks WHERE is_uneven AND path NOT NULL ORDER BY path")
+        lines = {
+            "These files are no images of their own": self._other_files(),
+            "These series are no single stack, and were split": self._splits(),
+            "These series have files that repeat a slice, which is shown once": [
+                f"{os.fsdecode(path)}: {count:,}" for path, count in repeats
+            ],
+            "These series lack a slice, or have uneven steps": [os.fsdecode(path) for (path,) in uneven],
+        }
+        return [Oddity(heading, line) for heading in lines for line in lines[heading]]
+
+    def _other_files(self) -> list[str]:
+        by_kind = defaultdict(list)
         for kind, path in self._query("SELECT kind, path FROM parts WHERE family IS NULL AND kind != '' ORDER BY 1, 2"):
-            found[kind].append(os.fsdecode(path))
-        return found
+            by_kind[kind].append(os.fsdecode(path))
+        return [f"{counted(len(paths), kind)}: {first_few(paths)}" for kind, paths in by_kind.items()]
 
-    def splits(self) -> list[tuple[list[str], list[str]]]:
-        """Of each series that is several items, their paths and what sets them apart."""
-        found: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-        for family, path, why in self._query(
-            "SELECT family, path, split_by FROM stacks WHERE split_by != '' ORDER BY key"
-        ):
-            found[family][0].append(os.fsdecode(path or ""))
-            found[family][1].append(why)
-        return sorted((sorted(paths), sorted(set(reasons))) for paths, reasons in found.values())
+    def _splits(self) -> list[str]:
+        paths_of, reasons_of = defaultdict(list), defaultdict(set)
+        for family, path, reason in self._query("SELECT family, path, split_by FROM stacks WHERE split_by != ''"):
+            paths_of[family].append(os.fsdecode(path or ""))
+            reasons_of[family].add(reason)
+        splits = sorted((sorted(paths_of[family]), sorted(reasons_of[family])) for family in paths_of)
+        return [f"by {' and by '.join(reasons)}, into {len(paths)}: {first_few(paths)}" for paths, reasons in splits]
 
-    def repeats(self) -> dict[str, int]:
-        """How many files of each stack only repeat one of its slices."""
-        rows = self._query("SELECT path, spare FROM stacks WHERE spare AND path NOT NULL ORDER BY path")
-        return {os.fsdecode(path): count for path, count in rows}
-
-    def uneven(self) -> list[str]:
-        """The stacks whose steps differ, as where a slice is missing."""
-        rows = self._query("SELECT path FROM stacks WHERE is_uneven AND path NOT NULL ORDER BY path")
-        return [os.fsdecode(path) for (path,) in rows]
-
-    def _start_scan(self, database: sqlite3.Connection) -> Scan:
+    def _start_scan(self, database: sqlite3.Connection) -> "Scan":
         from diagnose.project.storage.index.series_scan import SeriesScan
 
-        return SeriesScan(self, database)
+        return SeriesScan(database, self.sizes, self.reading, self.salt)

@@ -10,6 +10,8 @@ import numpy as np
 from diagnose.imaging.ids import id_array, id_list
 from diagnose.imaging.preprocessing import as_stack
 
+PREVIEW = 0  # the size under which each stack's middle slice is kept, for people to look at
+
 
 @dataclass(frozen=True)
 class Thumbnails:
@@ -30,8 +32,8 @@ class Thumbnails:
     def pictures(self, ids: np.ndarray) -> list[np.ndarray]:
         with closing(sqlite3.connect(self.database, timeout=60)) as database:
             database.execute("BEGIN")
-            found = [read_thumbnail(database, self.shown_as[key], self.natural_size) for key in id_list(ids)]
-        return [as_stack(array, self.slices) for array in found]
+            arrays = [read_thumbnail(database, self.shown_as[key], self.natural_size) for key in id_list(ids)]
+        return [as_stack(array, self.slices) for array in arrays]
 
 
 def read_thumbnail(database: sqlite3.Connection, version: str, size: int) -> np.ndarray:

@@ -1,0 +1,169 @@
+"""Brings an index up to date with the archive."""
+
+import os
+import sqlite3
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from diagnose.base.errors import UserError
+from diagnose.base.progress import working
+from diagnose.data.identifiers import is_placeholder, salted
+from diagnose.data.items import TEST_PREFIX, IndexedFile
+from diagnose.imaging.archives.archive import Archive, ItemSource
+from diagnose.imaging.archives.folders import LeftOut, Listing, read_each
+from diagnose.imaging.headers import Header, Identifiers
+from diagnose.imaging.ids import derived_id, image_id
+from diagnose.imaging.picture import Picture
+from diagnose.imaging.preprocessing import shrink
+from diagnose.imaging.reading import Reading
+
+T = TypeVar("T")
+_READERS = 3  # raise it when files come to be shown differently, and each is read again
+_GONE = "NOT IN (SELECT version FROM pictures)"
+_ANY_GONE = f"""
+SELECT 1 FROM hashes WHERE version {_GONE} UNION ALL SELECT 1 FROM copies WHERE first {_GONE} OR second {_GONE}
+"""
+# Links are few, so a picture that goes may have held a group together. Those beside it are compared again.
+_FORGET_THE_GONE = f"""
+DELETE FROM hashes WHERE version {_GONE};
+UPDATE hashes SET is_compared = 0 WHERE version IN (
+    SELECT first FROM copies WHERE second {_GONE} UNION SELECT second FROM copies WHERE first {_GONE}
+);
+DELETE FROM copies WHERE first {_GONE} OR second {_GONE};
+"""
+
+
+class Rendered(NamedTuple):
+    """What the index keeps of a picture's or a stack's pixels."""
+
+    id: str
+    version: str
+    blank: bool
+    is_lossy_jpeg: bool
+    thumbnails: dict[int, np.ndarray]  # by size
+
+
+class Scan(ABC):
+    """Finds what has changed. What is kept of a file is the subclass's matter."""
+
+    table: str  # with each file's path, size and time
+
+    def __init__(self, database: sqlite3.Connection, sizes: list[int], reading: Reading, salt: str) -> None:
+        self.database, self.sizes, self.reading, self.salt = database, sizes, reading, salt
+        self.archives: dict[str, Archive] = {}  # by the prefix of their paths
+        if database.execute("PRAGMA user_version").fetchone()[0] < _READERS:
+            database.executescript(f"UPDATE {self.table} SET size = NULL; PRAGMA user_version = {_READERS}")
+        rows = database.execute(f"SELECT path, size, modified FROM {self.table}")
+        self.indexed = {os.fsdecode(path): (size, modified) for path, size, modified in rows}
+        self.present: set[str] = set()
+        self.problems: dict[str, str] = {}
+        self.count = 0
+
+    @abstractmethod
+    def read(self, prefix: str, archive: Archive, listing: Listing, changed: list[str]) -> None:
+        """Reads the changed files of one archive, and stores what they hold."""
+
+    @abstractmethod
+    def tidy(self) -> None:
+        """Drops what is indexed and no longer present."""
+
+    def volume_of(self, file: IndexedFile) -> ItemSource | None:
+        """Returns where the frames of a stack are, or None for a picture."""
+        return None
+
+    def has_images(self, prefix: str) -> bool:
+        return any(path.startswith(TEST_PREFIX) == bool(prefix) for path in self.present)
+
+    def add_archive(self, prefix: str, archive: Archive, listing: Listing) -> None:
+        self.archives[prefix] = archive
+        self.problems |= {prefix + path: reason for path, reason in listing.failed.items()}
+        if unlisted := tuple(prefix + path for path in listing.failed if path.endswith("/")):
+            self.present.update(path for path in self.indexed if path.startswith(unlisted))  # a fault is no removal
+        changed = [path for path, stamp in listing.files.items() if self.indexed.get(prefix + path) != stamp]
+        self.present.update(prefix + path for path in listing.files.keys() - changed)
+        self.read(prefix, archive, listing, changed)
+        if not self.has_images(prefix):
+            first = next((f" The first file left out is {path}: {why}." for path, why in self.problems.items()), "")
+            raise UserError(f"There is no readable image in {archive.place}. {archive.if_empty}{first}")
+
+    def finish(self) -> None:
+        self.tidy()
+        problems = [(os.fsencode(path), reason) for path, reason in self.problems.items()]
+        if set(problems) != set(self.database.execute("SELECT * FROM problems")):
+            self.database.execute("DELETE FROM problems")
+            self.database.executemany("INSERT INTO problems VALUES (?, ?)", problems)
+        self.database.commit()
+
+    def update_copies(self, files: Callable[[], list[IndexedFile]]) -> None:
+        """Compares the new pictures with all others. An interrupted search keeps its hashes."""
+        execute, size = self.database.execute, max(self.sizes)
+        if execute(_ANY_GONE).fetchone():
+            self.database.executescript(f"BEGIN; {_FORGET_THE_GONE} COMMIT;")
+        query = "SELECT version FROM pictures WHERE size = ? AND version NOT IN (SELECT version FROM hashes)"
+        unhashed = [version for (version,) in execute(query, (size,))]
+        if unhashed or execute("SELECT 1 FROM hashes WHERE NOT is_compared").fetchone():
+            from diagnose.project.storage.index.copies import CopySearch
+
+            search = CopySearch(self.database, size, files(), self.volume_of)
+            search.add_hashes(unhashed)
+            search.link()
+
+    def read_new(
+        self, read: Callable[[str], T], prefix: str, archive: Archive, changed: list[str], what: str
+    ) -> Iterator[tuple[str, T]]:
+        """Yields each file that `read` can read, with its result, and notes the others. It commits as it goes."""
+        done = 0
+        for chunk in read_each(read, changed, archive.threads):
+            for path, result in chunk.items():
+                if not isinstance(result, LeftOut):
+                    yield path, result
+                    self.present.add(prefix + path)
+                    self.count += 1
+                elif result.reason:
+                    self.problems[prefix + path] = result.reason
+            self.database.commit()
+            done += len(chunk)
+            working(f"Reading {what}: {done:,} of {len(changed):,} new files")
+
+    def salted_ids(self, source: Picture | Header) -> Identifiers:
+        patient = "" if is_placeholder(source.patient) else source.patient
+        texts = patient, source.study, source.series, source.instance
+        patient, study, series, instance = (salted(self.salt, text) for text in texts)
+        return Identifiers(patient=patient, study=study, series=series, instance=instance)
+
+    def thumbnails(self, shown: np.ndarray) -> dict[int, np.ndarray]:
+        return {size: shrink(shown, size) for size in self.sizes}
+
+    def save_pixels(self, rendered: Rendered) -> None:
+        for size, pixels in rendered.thumbnails.items():
+            row = rendered.version, size, *pixels.shape[:2], pixels.tobytes()
+            self.database.execute("INSERT OR IGNORE INTO pictures VALUES (?, ?, ?, ?, ?)", row)
+        if rendered.is_lossy_jpeg:
+            self.database.execute("INSERT OR IGNORE INTO lossy_jpegs VALUES (?)", (rendered.version,))
+
+
+class PictureScan(Scan):
+    table = "files"
+
+    def read(self, prefix: str, archive: Archive, listing: Listing, changed: list[str]) -> None:
+        def render(path: str) -> tuple[Rendered, Identifiers]:
+            picture = archive.files.picture(path, self.reading.ct_window)
+            key, shown = image_id(picture.stored), picture.display()
+            blank = bool(shown.min() == shown.max())
+            rendered = Rendered(key, derived_id(key, shown), blank, picture.is_lossy_jpeg, self.thumbnails(shown))
+            return rendered, self.salted_ids(picture)
+
+        for path, (rendered, ids) in self.read_new(render, prefix, archive, changed, "images"):
+            self.save_pixels(rendered)
+            row: tuple = os.fsencode(prefix + path), *listing.files[path], rendered.id, rendered.version, rendered.blank
+            row += tuple(ids.values())
+            self.database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+    def tidy(self) -> None:
+        gone = [(os.fsencode(path),) for path in self.indexed.keys() - self.present]
+        self.database.executemany("DELETE FROM files WHERE path = ?", gone)
+        if gone or self.count:
+            self.database.execute("DELETE FROM pictures WHERE version NOT IN (SELECT version FROM files)")

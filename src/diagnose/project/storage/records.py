@@ -1,0 +1,62 @@
+"""The journals that a project has, and what a record of each holds."""
+
+from typing import Any, Generic, NotRequired, TypedDict, TypeVar
+
+Record = dict[str, Any]  # a line of any journal, as it is stored
+R = TypeVar("R")
+
+
+class JournalName(str, Generic[R]):
+    """A journal's folder within the project. `R` is the type of its records."""
+
+
+class Entry(TypedDict):
+    """What every record has. The journal adds `seq`, which orders them."""
+
+    id: str
+    seq: NotRequired[int]
+
+
+class PatientRecord(Entry):
+    patient: str  # the salted id that a table gave
+
+
+class HoldoutRecord(Entry, total=False):
+    """A test item, or else a `folder` within the image folder whose files all are."""
+
+    patient: list[str]  # the names of the item's patient and of its copies
+    drawn: bool
+    folder: str
+
+
+class NoteRecord(Entry):
+    reader: str
+    text: str
+
+
+class DraftRecord(Entry):
+    mask: str
+    classes_id: NotRequired[str]
+
+
+class IdentityRecord(Entry):
+    marks: list[str]  # ids of its pixels, and for a series also digests of a few frames' UIDs
+
+
+class KeyRecord(Entry):
+    """Its id is a key's name."""
+
+    locks: dict[str, str]  # by the id of the item that opens each
+
+
+LABELS = JournalName[Record]("labels")  # each is read as an `Annotation`
+PATIENTS = JournalName[PatientRecord]("patients")
+HOLDOUT_JOURNAL = JournalName[HoldoutRecord]("holdout")
+SERIES_JOURNAL = JournalName[IdentityRecord]("series")
+# These lie within a folder that every project shares already.
+NOTES = JournalName[NoteRecord]("labels/notes")
+DRAFTS = JournalName[DraftRecord]("labels/drafts")
+CLASSES = JournalName[Record]("labels/classes")  # each is read as a `ClassList`
+LOCKS = JournalName[KeyRecord]("labels/locks")
+FORMER_IDS = JournalName[IdentityRecord]("labels/ids")
+JOURNALS = (LABELS, PATIENTS, HOLDOUT_JOURNAL)  # whose folders a new project has
