@@ -11,13 +11,8 @@ from diagnose.imaging.ids import id_array, id_list
 from diagnose.imaging.preprocessing import as_stack, fit
 from diagnose.imaging.reading import Reading
 from diagnose.imaging.views import model_view
-from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.storage.index.thumbnails import Thumbnails
-
-
-def source_of(folder: ProjectFolder, path: str) -> ItemSource:
-    return folder.source_at(path)
 
 
 def read_view(source: ItemSource, reading: Reading) -> np.ndarray:

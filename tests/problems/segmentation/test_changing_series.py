@@ -21,7 +21,6 @@ from diagnose.problems.segmentation.files.reader import MaskReader
 from diagnose.problems.segmentation.overlap import overlap
 from diagnose.problems.segmentation.store import MaskStore, encodings_of, pack_mask
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.pixels import source_of
 from diagnose.project.state import State
 from helpers import TINY_ENCODER, git, write_dicom
 from pages import api_of
@@ -95,7 +94,7 @@ def test_masks_stay_on_their_slices(tmp_path, caplog):
     project = Project.create(tmp_path / "project", images=images, masks=tmp_path / "old", input_size=32, **given)
     for name, (_, _, after) in SERIES.items():
         write_slices(images, name, after)
-    source = source_of(ProjectFolder(tmp_path / "project"), "plain-loss")
+    source = ProjectFolder(tmp_path / "project").source_at("plain-loss")
     with pytest.raises(UserError, match=r"are gone from .*\n.*plain-loss/01\.dcm"), reading_now(source):
         source.open().frame(1)
     project.link(images)
