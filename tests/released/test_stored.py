@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from archives import as_jpeg_dicom
 from diagnose import Project
 from diagnose.data.identifiers import salted
 from diagnose.evaluation.withholding import withhold
@@ -140,6 +141,27 @@ def test_clones_that_upgrade_apart_lose_and_double_no_label_and_commit_no_name(o
         assert Project(clone.project).history("p00/000.png").equals(history)
         assert git(clone.project, "status", "--porcelain") == ""
     assert not (second.project / ".diagnose/superseded").exists()
+
+
+def test_labels_and_the_test_set_follow_lossy_jpeg_to_its_new_decoder(old_cli, clinic):
+    as_jpeg_dicom(clinic)
+    clinic.cli = old_cli
+    clinic.init("--patient-pattern", "{patient}/*")
+    clinic("next", "--holdout", 6)
+    clinic("import", clinic.fill(4))
+    batch, labels = rows(clinic.table), Project(clinic.project).labels()
+    git(clinic.folder, "clone", "-q", "project", "fresh")
+    git(clinic.folder / "fresh", "remote", "remove", "origin")
+    for path in clinic.images.rglob("*.dcm"):
+        path.touch()
+    new = upgraded(clinic)
+    for new.project in (clinic.folder / "fresh", clinic.project):
+        assert "vanished" not in new("link", "--images", new.images)
+        assert Project(new.project).labels().equals(labels) and new.status()["pending"] == 2
+        assert [row["id"] for row in rows(new.table)] == [row["id"] for row in batch]
+    new("import", new.fill())
+    new("next", "--budget", 100)
+    assert {path[:3] for path in new.used_paths()}.isdisjoint(row["path"][:3] for row in batch)
 
 
 def test_a_run_is_reported_as_it_was(old_cli, tmp_path):

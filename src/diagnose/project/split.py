@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from diagnose.data.items import TEST_PREFIX, Item
 from diagnose.project.patients import COPY, TABLE, Patients
-from diagnose.project.storage.records import Record
+from diagnose.project.storage.records import HoldoutRecord
 
 
 @dataclass(frozen=True)
@@ -14,11 +14,16 @@ class Split:
     test: set[str]  # the items of the test set, labelled or not, on this machine or not
     drawn: set[str]  # those of them that were drawn at random, to be offered as a batch
     barred: set[str]  # every item of a test patient: none is trained on or picked
-    unrecorded: list[Record]  # what this clone knows and the journal lacks
+    unrecorded: list[HoldoutRecord]  # what this clone knows and the journal lacks
 
 
 def derive_split(
-    journal: list[Record], items: Mapping[str, Item], patients: Patients, *, drawn: set[str], named: Iterable[str]
+    journal: list[HoldoutRecord],
+    items: Mapping[str, Item],
+    patients: Patients,
+    *,
+    drawn: set[str],
+    named: Iterable[str],
 ) -> Split:
     """`drawn` has the picks of the holdout rounds, and `named` any other items that are known to be test images.
 
@@ -34,7 +39,7 @@ def derive_split(
     in_folders = [file.id for item in items.values() for file in item.files if file.file.startswith(folders)]
     test = drawn.union(recorded, named, in_folders)
 
-    unrecorded = []
+    unrecorded: list[HoldoutRecord] = []
     for key in sorted(test):
         # Tables of patients are journalled already, and a later one may correct them.
         names = {name for name in _own_names(key, patients) if not name.startswith(TABLE)}
@@ -53,7 +58,7 @@ def derive_split(
     return Split(test, drawn | recorded_as_drawn, barred, unrecorded)
 
 
-def folder_record(relative: str) -> Record:
+def folder_record(relative: str) -> HoldoutRecord:
     return {"id": "", "folder": relative}
 
 

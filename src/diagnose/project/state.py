@@ -22,7 +22,7 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.project.labels import derive_labels, derive_reads
 from diagnose.project.patients import Patients
 from diagnose.project.split import Split, derive_split
-from diagnose.project.storage.records import DRAFTS, NOTES
+from diagnose.project.storage.records import DRAFTS, HOLDOUT_JOURNAL, LABELS, NOTES, PATIENTS
 
 if TYPE_CHECKING:
     from diagnose.imaging.archives.archive import ItemSource
@@ -73,7 +73,7 @@ class State:
     @cached_property
     def annotations(self) -> list[Annotation]:
         """Every answer that was ever given, oldest first."""
-        return [Annotation.from_record(record) for record in self.folder.read("labels")]
+        return [Annotation.from_record(record) for record in self.folder.read(LABELS)]
 
     @cached_property
     def class_history(self) -> ClassHistory:
@@ -164,7 +164,7 @@ class State:
         """Journals answers in today's classes. Only what follows from them is worked out again."""
         reads, classes_id = self.reads, self.record_classes()
         annotations = [new._replace(classes_id=classes_id) for new in self.rules.for_journal(annotations, reads)]
-        self.folder.append("labels", (new.as_record() for new in annotations))
+        self.folder.append(LABELS, (new.as_record() for new in annotations))
         self.annotations.extend(annotations)
         keys = {new.id for new in annotations}
         changed = derive_reads((annotation for annotation in self.annotations if annotation.id in keys), self.rules)
@@ -176,7 +176,7 @@ class State:
 
     @cached_property
     def patient_table(self) -> dict[str, str]:
-        return {record["id"]: record["patient"] for record in self.folder.read("patients")}
+        return {record["id"]: record["patient"] for record in self.folder.read(PATIENTS)}
 
     @cached_property
     def patients(self) -> Patients:
@@ -186,7 +186,9 @@ class State:
     def split(self) -> Split:
         drawn = {pick.id for record in self.rounds if record.strategy == HOLDOUT for pick in record.picks}
         from_test_folder = (answer.id for answer in self.annotations if answer.path.startswith(TEST_PREFIX))
-        return derive_split(self.folder.read("holdout"), self.items, self.patients, drawn=drawn, named=from_test_folder)
+        return derive_split(
+            self.folder.read(HOLDOUT_JOURNAL), self.items, self.patients, drawn=drawn, named=from_test_folder
+        )
 
     @cached_property
     def corpus(self) -> list[str]:
