@@ -43,25 +43,24 @@ def _from_model(header: RawHeader) -> RawHeader:
 
 
 def _from_training(header: RawHeader, weights: Weights) -> tuple[RawHeader, Weights]:
-    """The gate, if there is one, lies in the header. Segmentation counted the background among its classes."""
+    """The gate, if there is one, lies in the header."""
     problem, count = problem_named(header["task"]), header["classes"]
-    classifier, segmenter = problem.few_labels.head(count).as_networks(header["encoder"], header["input_size"], weights)
-    classes = header.get("class_names") or [str(number) for number in range(count)]
+    rules = problem.few_labels
+    assert rules is not None
+    classifier, networks = rules.head(count).as_networks(header["encoder"], header["input_size"], weights)
     gate = {f"gate.{name}": np.array(values, np.float32) for name, values in header.get("gate", {}).items()}
     tensors = classifier.weights | gate
     upgraded_header = {
         "problem": problem.name,
         "model": stored_fields(classifier),
-        "networks": {},
-        "output": {"classes": classes},
+        "networks": {name: stored_fields(network) for name, network in networks.items()},
+        "output": rules.output_fields(count, header.get("class_names")),
         "reading": header.get("reading", []),
         "warnings": [] if gate else [NO_GATE],
         "has_older_gate": False,
     }
-    if segmenter:
-        upgraded_header["networks"] = {"masks": stored_fields(segmenter)}
-        upgraded_header["output"] = {"classes": classes[1:], "no_finding": "No Finding"}
-        tensors |= {f"masks.{name}": values for name, values in segmenter.weights.items()}
+    for group, network in networks.items():
+        tensors |= {f"{group}.{name}": values for name, values in network.weights.items()}
     return upgraded_header, tensors
 
 
