@@ -21,7 +21,6 @@ from diagnose.learning.model import Model, Outputs
 from diagnose.learning.networks import Network, as_input
 from diagnose.problems.outputs import Guess, gated
 from diagnose.project.examples import guesses_of, previews_of
-from diagnose.project.pixels import source_of
 from diagnose.reports.explanation import Explanation, Neighbour, SeenSlices
 
 if TYPE_CHECKING:
@@ -136,7 +135,7 @@ class Explorer:
         if not example.key or self.state.settings.unit != "series":
             return None
         try:
-            series = source_of(self.state.folder, example.path).open()
+            series = self.state.folder.source_at(example.path).open()
             numbers = series.spread(slice_count(example.pixels))
             return SeenSlices(numbers, series.plane.count, is_clip=bool(series.stack.frame_seconds))
         except (*FAULTS, PacsError):  # the model's own copy of the pixels is enough to explain by

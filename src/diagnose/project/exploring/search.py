@@ -19,7 +19,7 @@ from diagnose.project.exporting.results import ChosenModel
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.matching import keys_of
 from diagnose.project.model import ProjectModel
-from diagnose.project.pixels import read_view, source_of
+from diagnose.project.pixels import read_view
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
 from diagnose.reports.explanation import explanation_picture
@@ -100,7 +100,7 @@ def find_example(state: State, name: str) -> Example:
     )
     if keys:
         path = state.items[keys[0]].path
-        return Example(keys[0], path, read_view(source_of(state.folder, path), state.settings.reading))
+        return Example(keys[0], path, read_view(state.folder.source_at(path), state.settings.reading))
     if not given.exists():
         raise UserError(f"{name!r} is no file here, and no image of the project has that path or id.")
     if given.is_dir() and state.settings.unit != "series":
