@@ -137,9 +137,8 @@ class Legend:
     def _meanings(self, layer: MaskLayer, held: list[int], alias: str | None) -> dict[int, int]:
         """Returns the number that each value gets, in a layer that names none."""
         backgrounds = self._backgrounds(layer, held)
-        marks_unjudged = (
-            self._is_numbered(held) or layer.conventions.marks_unjudged or layer.palette.get(UNJUDGED) in self._by_order
-        )
+        has_unjudged_colour = layer.palette.get(UNJUDGED) in self._by_order
+        marks_unjudged = self._is_numbered(held) or layer.conventions.marks_unjudged or has_unjudged_colour
         are_classes_named = any(self.number_of(name) not in (0, UNJUDGED) for name in self.names.values())
         meanings = {}
         for value in held:

@@ -42,7 +42,8 @@ class MaskMatcher:
     def by_uids(self, layers: list[MaskLayer]) -> dict[str | None, list[MaskLayer]]:
         """Returns the layers of a DICOM object by the item that they name. Those that fit no image are under None."""
         by_item: dict[str | None, list[MaskLayer]] = defaultdict(list)
-        for layer in [each for each in layers if each.contours != []] or layers:
+        not_empty = [layer for layer in layers if layer.contours != []]
+        for layer in not_empty or layers:
             row = LabelRow("", instance=layer.instance, series=layer.series)
             keys = self.finder.find_all(replace(row, series="")) if layer.instance else []
             if not keys and layer.series:

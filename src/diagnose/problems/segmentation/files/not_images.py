@@ -32,18 +32,9 @@ _MOST_VALUES = 32  # that a mask is taken to have, where it has to be told from 
 def not_images(images: Path, masks: Sequence[Path], structures: Sequence[str]) -> list[str]:
     """Returns the patterns. `masks` are the places of those that the user brings, which may be named `structures`."""
     files = _Files(images, sorted(name for name in list_files(images).files if not Path(name).name.startswith(".")))
-    root, places = images.resolve(), [place.resolve() for place in masks]
-    inner = [place.relative_to(root) for place in places if place.is_relative_to(root)]
-    # These also hold for masks that come later, unless the user's images have such names.
-    patterns = [pattern for word in FOLDERS for pattern in (f"{word}/*", f"*/{word}/*")]
-    patterns += [pattern for word in ENDINGS for pattern in (f"{word}.*", f"*[-_./ ]{word}.*")]
-    words = ("mask", "seg", "segmentation", "label", "gt")
-    patterns += [f"*[-_./ ]{word}{number}*" for word in words for number in ("[0-9]", "[-_ ][0-9(]")]
-    patterns = [pattern for pattern in patterns if not files.are_images(pattern)]
-    # Images may well have such names, so these hold only where the files show it: case_mask_b.png, mask_case.png.
-    left = set(files.names).difference(matching(files.names, patterns))
-    loose = [pattern for word in words for pattern in (f"*[-_./ ]{word}[-_ ]*", f"{word}[-_ ]*")]
-    patterns += [pattern for pattern in loose if left.intersection(files.fitting(pattern)) and files.are_masks(pattern)]
+    root = images.resolve()
+    inner = [place.relative_to(root) for place in map(Path.resolve, masks) if place.is_relative_to(root)]
+    patterns = _of_usual_names(files)
     for place in inner:
         if place.parts and (images / place).is_dir():
             patterns += _of_folder(files, place, patterns)
@@ -98,6 +89,20 @@ def _packs_like_a_mask(path: Path) -> bool:
     return path.stat().st_size * _VOXELS_A_BYTE < math.prod(header.shape) * header.depth
 
 
+def _of_usual_names(files: _Files) -> list[str]:
+    # These also hold for masks that come later, unless the user's images have such names.
+    patterns = [pattern for word in FOLDERS for pattern in (f"{word}/*", f"*/{word}/*")]
+    patterns += [pattern for word in ENDINGS for pattern in (f"{word}.*", f"*[-_./ ]{word}.*")]
+    words = ("mask", "seg", "segmentation", "label", "gt")
+    patterns += [f"*[-_./ ]{word}{number}*" for word in words for number in ("[0-9]", "[-_ ][0-9(]")]
+    patterns = [pattern for pattern in patterns if not files.are_images(pattern)]
+    # Images may well have such names, so these hold only where the files show it: case_mask_b.png, mask_case.png.
+    left = set(files.names).difference(matching(files.names, patterns))
+    loose = [pattern for word in words for pattern in (f"*[-_./ ]{word}[-_ ]*", f"{word}[-_ ]*")]
+    loose = [pattern for pattern in loose if left.intersection(files.fitting(pattern))]
+    return patterns + list(filter(files.are_masks, loose))
+
+
 def _of_folder(files: _Files, place: Path, general: list[str]) -> list[str]:
     """Returns the pattern of the outermost folder that holds only masks, since those above it may be patients'."""
     if matching([f"{place.as_posix()}/"], general):
@@ -150,7 +155,7 @@ def _of_formats(files: _Files) -> list[str]:
 
 
 def _of_channels(files: _Files) -> list[str]:
-    """nnU-Net has case_0000.png for the first channel, and case_0001.png for the next."""
+    """Returns the pattern of further channels. nnU-Net has case_0000.png for the first, and case_0001.png next."""
     folder = "" if files.root.resolve().name.startswith("imagesT") else "imagesT[rs]/"
     cases = {re.sub(r"_000\d$", "_0000", split_suffix(name)[0]) for name in files.fitting(f"{folder}*")}
     firsts = {split_suffix(name)[0] for name in files.fitting(f"{folder}*_0000.*")}
