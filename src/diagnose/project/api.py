@@ -157,14 +157,14 @@ class Project:
             split = "test" if key in state.split.barred or key in state.split.test else "train"
             rows.append(
                 {**each._asdict(), "path": state.path(each), "split": split, "patient": state.patients.name(key)}
-                | dataset.more_cells(state, each)
+                | state.rules.cells(each)
             )
-        return pd.DataFrame(rows, columns=dataset.columns_of(state, _LABEL_COLUMNS))
+        return pd.DataFrame(rows, columns=[*_LABEL_COLUMNS, *state.rules.dataset_columns])
 
     def reads(self) -> pd.DataFrame:
         """Each reader's answers that stand, with their notes."""
-        state = State(self._folder)
-        return pd.DataFrame(dataset.read_rows(state), columns=dataset.columns_of(state, dataset.READ_COLUMNS))
+        columns, rows = dataset.table_of_reads(State(self._folder))
+        return pd.DataFrame(rows, columns=columns)
 
     def agreement(self, *, model: bool = True) -> dict[str, Any]:
         """The dict of `diagnose agreement --json`."""
