@@ -27,7 +27,7 @@ from diagnose.cli.output import complain, say
 from diagnose.cli.results import agreement
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-_FOR_PROJECTS = (projects, labeling, results, exploring, agreement)
+_FOR_PROJECTS = (projects, labeling, results, exploring)
 for module in (*_FOR_PROJECTS, simulations, phantom, few_labels, service, doctor, cache, stages):
     app.add_typer(module.commands)
 

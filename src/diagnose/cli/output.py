@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.status import Status
 from rich.text import Text
 
+from diagnose.base.blocks import aligned
 from diagnose.base.progress import log
 from diagnose.reports import messages
 
@@ -36,7 +37,7 @@ def say_lines(lines: Iterable[str]) -> None:
 
 
 def say_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    say_lines(messages.aligned(header, rows))
+    say_lines(aligned(header, rows))
 
 
 def say_tally(computed: Mapping[str, int], reused: Mapping[str, int]) -> None:

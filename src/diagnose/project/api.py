@@ -23,6 +23,7 @@ from diagnose.imaging.archives.archive import as_place
 from diagnose.jobs import BatchRequest, Machine, ReportRequest
 from diagnose.jobs.training import Training
 from diagnose.labeling.hosting import LabelingPage, PageOptions, open_page
+from diagnose.problems.agreement import Agreement
 from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.problems.segmentation.files.folders import default_method, task_of_data
 from diagnose.project import editing
@@ -46,6 +47,7 @@ from diagnose.reports.audit import DOUBTED_COLUMNS, POOL_COLUMNS, audit_project
 from diagnose.reports.contents import describe_contents
 from diagnose.reports.notebook import BatchFrame, Status
 from diagnose.reports.project import report
+from diagnose.reports.project.agreement import compare_readers
 from diagnose.reports.project.status import summarize
 from diagnose.reports.studies.training_page import write_training_page
 
@@ -166,12 +168,12 @@ class Project:
         columns, rows = dataset.table_of_reads(State(self._folder))
         return pd.DataFrame(rows, columns=columns)
 
-    def agreement(self, *, model: bool = True) -> dict[str, Any]:
+    def agreement(self, *, model: bool = True) -> Agreement:
         """The dict of `diagnose agreement --json`."""
-        return report.agreement(self._folder, self._train if model else None)
+        return compare_readers(self._folder, self._train if model else None)
 
     def status(self) -> dict[str, Any]:
-        return Status(summarize(State(self._folder)))
+        return Status(summarize(State(self._folder)), self._folder.settings.scoring)
 
     def history(self, image: str | None = None) -> pd.DataFrame:
         """The rounds, or every answer that an image has had."""
@@ -201,7 +203,7 @@ class Project:
     ) -> Path:
         """Trains on all labels, and returns the page. Also takes `sensitivity`, `table`, `path_column` and `images`."""
         request = ReportRequest.parse({"targets": [] if target is None else [target], "by": _listed(by), **options})
-        return report.write_report(self._folder, _path(out) if out else self.path / "report", self._train, request)[0]
+        return report.write_report(self._folder, _path(out) if out else self.path / "report", self._train, request)
 
     def audit(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Each pool image's probability of being ID, and the labels in doubt; the most suspect first."""
