@@ -25,7 +25,6 @@ from diagnose.jobs.training import Training
 from diagnose.labeling.hosting import LabelingPage, PageOptions, open_page
 from diagnose.problems.agreement import Agreement
 from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
-from diagnose.problems.segmentation.files.folders import default_method, task_of_data
 from diagnose.project import editing
 from diagnose.project.creation import InitOptions, create_project
 from diagnose.project.exploring import search
@@ -42,6 +41,7 @@ from diagnose.project.state import State
 from diagnose.project.storage.git import SyncError
 from diagnose.project.storage.history import SHEET
 from diagnose.project.trained_model import TrainedModel, train_model
+from diagnose.project.training_source import TrainingSource
 from diagnose.project.updating import update_project
 from diagnose.reports.audit import DOUBTED_COLUMNS, POOL_COLUMNS, audit_project
 from diagnose.reports.contents import describe_contents
@@ -295,7 +295,8 @@ class Project:
 
     def train(self, out: Place, **settings: Any) -> dict[str, Any]:
         """`diagnose train` on this project. Takes `method`, `labeled`, `seed`, `lambdas` and `regimen`."""
-        defaults = {"method": default_method(self.path)} | ({} if "regimen" in settings else task_of_data(self.path))
+        source = TrainingSource.at(self.path)
+        defaults = {"method": source.default_method, "regimen.task": None if "regimen" in settings else source.task}
         job = Training.parse(nested({**defaults, **settings, "data": str(self.path)}))
         prepare_output(_path(out))
         with opened_data(job, self._machine, Runner) as data:
