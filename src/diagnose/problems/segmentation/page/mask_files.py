@@ -104,7 +104,7 @@ class EditorFiles:
         An image with no orientation is laid right-handed, as 3D Slicer would reverse its slices otherwise.
         """
         grid = self._grid(key)
-        return replace(grid, affine=grid.squared if grid.is_oriented else grid.as_itk_lays_it, unit_mm=1.0)
+        return replace(grid, affine=grid.untilted if grid.is_oriented else grid.itk_affine, unit_mm=1.0)
 
 
 def _foreground(mask: np.ndarray) -> np.ndarray:
