@@ -19,7 +19,7 @@ from diagnose.project.state import State
 from diagnose.project.storage.git import is_on_branch
 from diagnose.project.storage.history import RECORD
 from diagnose.project.storage.journal import now
-from diagnose.project.storage.records import DRAFTS
+from diagnose.project.storage.records import DRAFTS, LABELS
 from diagnose.reports import audit
 
 UNREADABLE = "This image cannot be read just now. Check the image folder, or skip it."
@@ -40,7 +40,7 @@ class LiveState:
     def current(self, *, afresh: bool = False) -> Iterator[State]:
         """Holds the lock, and yields the state as it is on disk. A checked-out tag does not end the open round."""
         with self.lock:
-            is_behind = len(self.folder.read("labels")) != self._seen_records or self._stamps() != self._seen_files
+            is_behind = len(self.folder.read(LABELS)) != self._seen_records or self._stamps() != self._seen_files
             if (afresh or is_behind) and is_on_branch(self.folder.root):
                 self._reload()
             yield self.state
@@ -87,7 +87,7 @@ class LiveState:
         return next((pick for record in reversed(self.state.rounds) for pick in record.picks if pick.id == key), None)
 
     def _reload(self) -> None:
-        self._seen_records = len(self.folder.read("labels"))  # first, so that nothing slips in between unnoticed
+        self._seen_records = len(self.folder.read(LABELS))  # first, so that nothing slips in between unnoticed
         self.state = State(self.folder)
         self._seen_files = self._stamps()
         self._queues: dict[str, Queue] = {}

@@ -18,7 +18,6 @@ from diagnose.imaging.preprocessing import fit
 from diagnose.imaging.reading import CT_WINDOWS
 from diagnose.imaging.series import Plane, Series, compact, letters_of
 from diagnose.labeling.live_state import UNREADABLE, LiveState
-from diagnose.project.storage.index.series import SeriesIndex
 from diagnose.project.storage.index.thumbnails import PREVIEW, Thumbnails
 
 _THUMBNAIL_SIDE = 224
@@ -98,9 +97,10 @@ class SliceCache:
             raise UserError(UNREADABLE) from None
 
     def _open(self, key: str, path: str, _version: str) -> tuple[Series, threading.Lock]:
-        index = self._folder.index
         series = self._folder.source_at(path).open(keep=True)
-        if content_id(series) != (index.stack(path)[1] if isinstance(index, SeriesIndex) else key):
+        item = self._folder.items().get(key)
+        is_still_there = item is not None and any(file.path == path for file in item.files)
+        if not is_still_there or content_id(series) != self._folder.index.sampled_id(path):
             raise UserError("This file has changed since the batch was made. Skip it.")
         return series, threading.Lock()
 
