@@ -78,7 +78,7 @@ def test_with_one_read_the_later_label_stands_until_reads_is_raised(clinic):
     assert "Passed over" in clinic("import", clinic.folder / "first.csv", "--reader", "first")
     clinic("import", clinic.folder / "first.csv", "--reader", "first", "--reads", 3)
     assert labels(clinic) == MAJORITY and len(clinic.records()) == 14
-    assert "version: 2" in (clinic.project / "params.yaml").read_text()
+    assert "reads: 3" in (clinic.project / "params.yaml").read_text()
 
 
 def test_an_older_read_of_another_reader_is_kept_and_corrects_nothing(clinic):

@@ -250,10 +250,10 @@ def test_an_encoder_averages_its_maps_over_the_slices():
         torch.testing.assert_close(pooled, sum(alone) / 3)
 
 
-def test_the_default_unit_names_the_option_and_keeps_format_1(department):
+def test_the_default_unit_names_the_option(department):
     said = cli(*department.init_arguments(labeled=0))
     assert "This looks like an archive of series" in said and "--unit series" in said
-    assert "unit" not in (settings := (department.project / "params.yaml").read_text()) and "version: 1" in settings
+    assert "unit: image" in (department.project / "params.yaml").read_text()
 
 
 @pytest.mark.parametrize(

@@ -12,14 +12,12 @@ from diagnose.project.patients import connect
 def group_copies(
     items: Mapping[str, Item], links: Sequence[tuple[str, str]], sizes: Mapping[str, int]
 ) -> list[list[str]]:
-    """`links` are between versions. In each group the largest file comes first, since it is likely the original."""
+    """Returns the groups, each with its largest file, the likely original, first. `links` are between versions."""
     # Volumes can share a version, and differ only in slices that the model does not see. One of them stands for it.
     linked = {version for link in links for version in link}
-    key_of = (
-        {file.version: key for key, item in items.items() for file in item.files if file.version in linked}
-        if linked
-        else {}
-    )
+    if not linked:
+        return []
+    key_of = {file.version: key for key, item in items.items() for file in item.files if file.version in linked}
     shared: dict[str, set[str]] = defaultdict(set)
     for number, link in enumerate(links):
         for version in key_of.keys() & set(link):
@@ -32,4 +30,5 @@ def group_copies(
 
 
 def in_conflict(group: list[str], labels: Mapping[str, Annotation]) -> bool:
+    """Returns whether the copies of a group have different labels."""
     return len({labels[key].label for key in group if key in labels} - {SKIP}) > 1

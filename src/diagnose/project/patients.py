@@ -37,27 +37,29 @@ class Patients:
         for group in copies:
             if self._is_of_many(group):
                 self.shared.update(group)
-        own = {key: names for key, names in self.names.items() if key not in self.shared}
-        self._are_known = bool(own)
+        joining = {key: names for key, names in self.names.items() if key not in self.shared}
+        self._are_known = bool(joining)
         for key, names in _names_by_file(files).items():
             if key not in self.shared:
                 self.names[key] |= names
-                own[key] = self.names[key]
+                joining[key] = self.names[key]
         # Copies stay together even where they join no patients.
-        self._patient = connect(own | {key: {*own.get(key, ()), COPY + group[0]} for key, group in self.copies.items()})
+        joining |= {key: {*joining.get(key, ()), COPY + group[0]} for key, group in self.copies.items()}
+        self._patient = connect(joining)
 
     def __bool__(self) -> bool:
         return self._are_known
 
     def of(self, key: str) -> str:
-        """An item without a known patient is one of its own."""
+        """Returns the id that stands for the item's patient. An item without a known patient is one of its own."""
         return self._patient.get(key, key)
 
     def name(self, key: str) -> str:
-        """For tables. It tells nothing of the patient's real id."""
+        """Returns the patient's name for tables, which tells nothing of their real id."""
         return "p" + self.of(key)[1:]
 
     def series(self, key: str) -> str:
+        """Returns the item's series, or its patient where no series is known."""
         return self._series.get(key) or self.of(key)
 
     def count(self) -> int:
@@ -100,7 +102,8 @@ class Patients:
         if self._is_same_throughout(named, "The DICOM headers give"):
             named = []
         by_study = [(file.id, file.study or file.series) for file in files if not (named and file.patient)]
-        if by_study := [(key, name) for key, name in by_study if name]:
+        by_study = [(key, name) for key, name in by_study if name]
+        if by_study:
             files_name = counted(len(by_study), "DICOM file names", "DICOM files name")
             self.notes.append(f"{files_name} no patient, so each study counts as one.")
         self._add("dicom:", named + by_study)
@@ -137,7 +140,7 @@ def _names_by_file(files: list[IndexedFile]) -> dict[str, set[str]]:
 
 
 def connect(names: Mapping[str, set[str]]) -> dict[str, str]:
-    """For each item, the first of all those that a chain of shared names joins it to."""
+    """Returns for each item the first of all those that a chain of shared names joins it to."""
     if not names:
         return {}
     from scipy.sparse import coo_array

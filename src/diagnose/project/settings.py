@@ -20,16 +20,13 @@ PROJECT_FORMAT = 4  # every format has only added keys, so an older one is read 
 THUMBNAIL_FOR_SCRATCH = 32
 _SETTINGS_OF_SERIES = ("slices", "ct_windows")
 _SETTINGS_OF_PROBLEMS = ("no_finding", "masks")
-# The keys of `learner` and `masks` that every stored round's basis covers. A later key counts only where it is set.
-_FIRST_KEYS = {
-    "learner": "name encoder input_size grid learning_rate epochs precision probe_c augment pseudo_labels vat_lambda "
-    "unlabeled cuda_graph",
-    "masks": "objective steps batch_size learning_rate encoder input_size width spacing patch vat_lambda precision",
-}
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
-    """Returns the expression for `{patient}/{series}/*`, or for one whose group `patient`, or else first, is that."""
+    """Compiles a pattern such as `{patient}/{series}/*`, or a regular expression.
+
+    The patient is the result's group `patient`, or else its first.
+    """
     if "{patient}" in pattern:
         parts = {"{patient}": "(?P<patient>[^/]+?)", "{series}": "(?P<series>[^/]+?)", "**": ".*", "*": "[^/]*"}
         pieces = re.split(r"(\{patient\}|\{series\}|\*\*|\*)", pattern)
@@ -127,12 +124,6 @@ class ProjectSettings(ProblemSettings):
         if self.problem is not DEFAULT_PROBLEM:  # which was once the only one
             keys |= {"task", "masks", "no_finding"}
         basis = self.model_dump(mode="json", include=keys)
-        for section in keys & _FIRST_KEYS.keys():
-            defaults = type(self).model_fields[section].default.model_dump(mode="json")
-            first_keys = _FIRST_KEYS[section].split()
-            basis[section] = {
-                key: value for key, value in basis[section].items() if key in first_keys or value != defaults[key]
-            }
         if self.unit == "series":
             basis["reading"] = self.reading
         return basis

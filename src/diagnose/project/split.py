@@ -25,7 +25,7 @@ def derive_split(
     drawn: set[str],
     named: Iterable[str],
 ) -> Split:
-    """`drawn` has the picks of the holdout rounds, and `named` any other items that are known to be test images.
+    """Returns the split. `drawn` has the picks of the holdout rounds, and `named` any other known test images.
 
     A record holds an item and the names of its patient and its copies, so that a clone without that file bars them.
     Or it holds a `folder` within the image folder, all of whose files are test images, now and later.
@@ -42,7 +42,7 @@ def derive_split(
     unrecorded: list[HoldoutRecord] = []
     for key in sorted(test):
         # Tables of patients are journalled already, and a later one may correct them.
-        names = {name for name in _own_names(key, patients) if not name.startswith(TABLE)}
+        names = {name for name in _joining_names(key, patients) if not name.startswith(TABLE)}
         names.update(COPY + other for other in patients.copies.get(key, ()) if other not in test)
         if key not in recorded or names - recorded[key] or (key in drawn and key not in recorded_as_drawn):
             unrecorded.append({"id": key, "patient": sorted(names), "drawn": key in drawn})
@@ -52,15 +52,17 @@ def derive_split(
     known_copies = [name.removeprefix(COPY) for name in test_names if name.startswith(COPY)]
     test_patients = {patients.of(key) for key in (*test, *known_by_name, *known_copies)}
     barred = {key for key in items if patients.of(key) in test_patients}
-    test_names.update(*(_own_names(key, patients) for key in barred))
+    test_names.update(*(_joining_names(key, patients) for key in barred))
     shared = {patients.of(key) for key in patients.shared if patients.names.get(key, set()) & test_names}
     barred.update(key for key in patients.shared if patients.of(key) in shared)
     return Split(test, drawn | recorded_as_drawn, barred, unrecorded)
 
 
 def folder_record(relative: str) -> HoldoutRecord:
+    """Returns the journal's line that makes a folder within the image folder one of test images."""
     return {"id": "", "folder": relative}
 
 
-def _own_names(key: str, patients: Patients) -> set[str]:
+def _joining_names(key: str, patients: Patients) -> set[str]:
+    """An item that many patients hold names none of them."""
     return set() if key in patients.shared else patients.names.get(key, set())

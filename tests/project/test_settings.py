@@ -1,0 +1,35 @@
+"""What params.yaml holds, and which of it a stored round depends on."""
+
+import pytest
+
+from diagnose.problems.registry import PROBLEMS
+from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
+
+# Rounds store a digest of these. With another key or another default, every project's model would seem outdated.
+LEARNER = {"name": "probe", "grid": 1, "precision": "auto", "probe_c": 10.0, "unlabeled": "likely-id"}
+LEARNER |= dict.fromkeys(["encoder", "input_size", "learning_rate", "epochs", "augment", "vat_lambda"])
+LEARNER |= {"pseudo_labels": False, "cuda_graph": False}
+MASKS = {"objective": "supervised", "encoder": "resnet18.a1_in1k", "input_size": 160, "width": 24, "vat_lambda": 0.01}
+MASKS |= {"precision": "auto"} | dict.fromkeys(["steps", "batch_size", "learning_rate", "spacing", "patch"])
+
+
+def settings_of(task, **values):
+    classes = ["a", "b"] if PROBLEMS[task].answers.needs_classes else []
+    return ProjectSettings.parse({"task": task, "classes": classes, "salt": "0" * 32} | values)
+
+
+@pytest.mark.parametrize("unit", ["image", "series"])
+@pytest.mark.parametrize("task", PROBLEMS)
+def test_settings_are_stored_in_the_newest_format_and_come_back_the_same(task, unit):
+    settings = settings_of(task, unit=unit, version=1)
+    stored = settings.stored()
+    assert next(iter(stored.items())) == ("version", PROJECT_FORMAT)
+    assert ProjectSettings.parse(stored).model_dump() == settings.model_dump() | {"version": PROJECT_FORMAT}
+    assert ("masks" in stored, "slices" in stored) == (task == "segmentation", unit == "series")
+
+
+def test_a_models_basis_is_what_earlier_releases_digested():
+    basis = {"classes": ["a", "b"], "learner": LEARNER, "seed": 0, "ct_window": None}
+    assert settings_of("classification").model_basis() == basis
+    for task in ("ordinal", "multilabel", "segmentation"):
+        assert settings_of(task).model_basis() == basis | {"task": task, "masks": MASKS, "no_finding": "No Finding"}
