@@ -175,6 +175,7 @@ class ProjectFolder:
         before, after = self.settings.stored(), self.settings.changed(**changes).stored()
         if before != after:
             changed = {key: value for key, value in after.items() if value != before.get(key)}
+            changed["version"] = PROJECT_FORMAT  # an earlier release may not know the keys
             edit_yaml(self.root / "params.yaml", changed, before.keys() - after.keys())
 
     def locked(self, *, wait: bool = True) -> AbstractContextManager[None]:
