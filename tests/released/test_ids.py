@@ -95,8 +95,11 @@ def test_no_id_has_changed(released, tmp_path):
 
 WITHOUT_LIBJPEG = """
 import sys
+from importlib import metadata
 from pathlib import Path
-sys.modules["libjpeg"] = None
+# As if it were not installed: pydicom loads every decoder that has an entry point.
+sys.modules["libjpeg"], listed = None, metadata.entry_points
+metadata.entry_points = lambda **chosen: [entry for entry in listed(**chosen) if entry.module != "libjpeg"]
 from diagnose.imaging.files import read_picture
 from diagnose.imaging.ids import image_id
 print(*(image_id(read_picture(Path(name)).stored) for name in sys.argv[1:]))

@@ -145,7 +145,8 @@ class Series:
 
     def spread(self, count: int) -> list[int]:
         """Returns the numbers of the slices of `plane` at the centres of `count` equal parts of its length."""
-        if not (offsets := self.stack.offsets):
+        offsets = self.stack.offsets
+        if not offsets:
             return evenly_spread(count, self.plane.count)
         along = np.array(offsets) if self.plane.flips[0] > 0 else offsets[-1] - np.array(offsets[::-1])
         return [int(np.abs(along - (part + 0.5) / count * offsets[-1]).argmin()) for part in range(count)]

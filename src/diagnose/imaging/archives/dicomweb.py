@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 from ipaddress import ip_address
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import requests
@@ -20,15 +20,8 @@ from urllib3.util import parse_url
 
 from .archive import PASSWORD, PLAIN_HTTP, TOKEN, USER, PacsError
 
-
-class JsonElement(TypedDict, total=False):
-    vr: str
-    Value: list[object]
-    BulkDataURI: str
-
-
 T = TypeVar("T")
-Attributes = dict[str, JsonElement]  # a data set in DICOM's JSON model, by tag
+Attributes = dict[str, dict]  # a data set by tag, as dicomweb_client gives it in DICOM's JSON model
 PAGE = 200
 _ATTEMPTS = 5  # over about 8 s
 _PASSING = (408, 429, 500, 502, 503, 504)

@@ -13,7 +13,8 @@ from typing import TypeVar
 from ...base.errors import UserError
 from ..limits import NO_MEMORY, NotAnImage, Unreadable, decoding_job
 
-T, Target = TypeVar("T"), TypeVar("Target")
+T = TypeVar("T")
+Target = TypeVar("Target")
 THREADS = min(8, os.cpu_count() or 1)
 CHUNK = 256
 

@@ -21,6 +21,7 @@ _HUFFMAN, _END, _SCAN, _QUANTIZATION, _RESTART_INTERVAL = 0xC4, 0xD9, 0xDA, 0xDB
 _DIAGONALS = np.add.outer(range(8), range(8))
 _ZIGZAG = np.argsort(np.argsort(8 * _DIAGONALS + np.where(_DIAGONALS % 2, *np.indices((8, 8))), axis=None))
 _FRACTION_BITS, _COSINE_BITS = 4, 9
+# The inverse transform's matrix, 512 √2 cos((2 x + 1) u π / 16), as the factorisation of Loeffler et al. rounds it.
 _HALF_OF_COSINES = np.array(
     [
         [512, 710, 669, 602, 512, 402, 277, 141],
@@ -44,24 +45,31 @@ class _Component(NamedTuple):
 def decode_as_before(frame: bytes) -> np.ndarray:
     """Returns the samples as [h, w, components], with no change of colour space."""
     reader, position = _JpegReader(), 0
-    while (marker := _SEGMENT.search(frame, position)) and marker[1][0] != _END:
-        start = marker.end()
+    while match := _SEGMENT.search(frame, position):
+        marker, start = match[1][0], match.end()
+        if marker == _END:
+            break
         position = start + int.from_bytes(frame[start : start + 2])
-        if marker[1][0] == _SCAN:
+        if marker == _SCAN:
             coded = _END_OF_SCAN.split(frame[position:], 1)[0]
             reader.read_scan(frame[start + 2 : position], coded)
             position += len(coded)
         else:
-            reader.read_segment(marker[1][0], frame[start + 2 : position])
+            reader.read_segment(marker, frame[start + 2 : position])
     return np.stack([reader.samples(component) for component in reader.components.values()], 2)
 
 
 class _JpegReader:
+    """Gathers a file's tables and coefficients, segment by segment."""
+
     def __init__(self) -> None:
         self.components: dict[int, _Component] = {}
         self.quantization: dict[int, np.ndarray] = {}
         self.huffman: dict[int, HuffmanTable] = {}
         self.restart_interval = 0
+        self.precision = self.height = self.width = 0
+        self.across = self.down = 1  # the most blocks that a component has in a unit
+        self.units = 0, 0  # rows and columns of them
 
     def read_segment(self, marker: int, body: bytes) -> None:
         if marker in _FRAMES:
