@@ -24,7 +24,6 @@ from diagnose.cli import (
 )
 from diagnose.cli.doctor import command as doctor
 from diagnose.cli.output import complain, say
-from diagnose.cli.results import agreement
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _FOR_PROJECTS = (projects, labeling, results, exploring)
@@ -53,7 +52,7 @@ def _common(
 
 
 def _explain(error: BaseException) -> str | None:
-    """The message for a fault that is not a bug."""
+    """Returns the message for a fault that is not a bug."""
     cause: BaseException | None = error
     while cause is not None:
         if isinstance(cause, UserError):
@@ -73,7 +72,8 @@ def main() -> None:
     try:
         app(prog_name="diagnose")
     except Exception as error:
-        if (message := _explain(error)) is None:
+        message = _explain(error)
+        if message is None:
             raise
         complain(f"Error: {message}")
         sys.exit(1)

@@ -1,7 +1,8 @@
 """Options that several commands share."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -50,7 +51,7 @@ SOURCES = Path("data/sources")
 
 
 def assignments(overrides: list[str] | None) -> dict[str, str]:
-    """What `--set` was given."""
+    """Returns the value of each key that `--set` was given."""
     flat = {}
     for override in overrides or ():
         key, equals, value = override.partition("=")
@@ -60,12 +61,13 @@ def assignments(overrides: list[str] | None) -> dict[str, str]:
     return flat
 
 
-def nested(values: dict[str, Any], overrides: list[str] | None) -> dict[str, Any]:
-    return config.nested(values | assignments(overrides))
+def nested(values: Mapping[str, object], overrides: list[str] | None) -> dict[str, object]:
+    """Returns a command's values and its `--set` options as nested settings, not yet checked."""
+    return config.nested({**values, **assignments(overrides)})
 
 
-def named_in(model: type[config.Settings], arguments: dict[str, Any]) -> dict[str, Any]:
-    """Those of a command's arguments that are fields of `model`."""
+def named_in(model: type[config.Settings], arguments: Mapping[str, object]) -> dict[str, object]:
+    """Returns those of a command's arguments that are fields of `model`."""
     return {name: value for name, value in arguments.items() if name in model.model_fields}
 
 

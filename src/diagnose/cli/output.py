@@ -65,6 +65,7 @@ class _Progress(logging.Handler):
 
 @contextmanager
 def showing_progress(first: str = "Starting") -> Iterator[None]:
+    """Shows the library's progress and warnings while the block runs."""
     if any(isinstance(handler, _Progress) for handler in log.handlers):
         yield
         return

@@ -16,7 +16,6 @@ from diagnose.problems.project_view import ItemLookup
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.rounds import redraft
 from diagnose.project.state import State
-from diagnose.reports.wording import score_value
 
 
 class SessionHost:
@@ -58,8 +57,9 @@ class SessionHost:
         self._session.answer(reader, FromPage(reader=reader), [Answer(id=key, label=row.label)], row)
 
     def score(self) -> float | None:
-        latest = self.project().latest
-        return score_value(latest.evaluation if latest else None)
+        state = self.project()
+        score = state.settings.scoring.score(state.latest.evaluation if state.latest else None)
+        return score[0] if score else None
 
     def redraft(self, stop: threading.Event) -> int | None:
         try:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
@@ -12,19 +12,17 @@ import pandas as pd
 from diagnose.base.config import nested
 from diagnose.base.errors import UserError
 from diagnose.base.progress import announce, warn
-from diagnose.base.text import agreeing, counted
-from diagnose.data.labels import BAR
-from diagnose.data.tables import clean
+from diagnose.base.text import counted
 from diagnose.engine import pruning
 from diagnose.engine.preloading import preload
 from diagnose.engine.runner import Runner
-from diagnose.engine.runs import prepare_output, round_folder
+from diagnose.engine.runs import prepare_output
 from diagnose.imaging.archives.archive import as_place
 from diagnose.jobs import BatchRequest, Machine, ReportRequest
 from diagnose.jobs.training import Training
 from diagnose.labeling.hosting import LabelingPage, PageOptions, open_page
 from diagnose.problems.agreement import Agreement
-from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
+from diagnose.problems.label_rows import ImportOptions, LabelSource
 from diagnose.project import editing
 from diagnose.project.creation import InitOptions, create_project
 from diagnose.project.exploring import search
@@ -34,17 +32,18 @@ from diagnose.project.exporting.batch_files import batch_table
 from diagnose.project.exporting.torch_dataset import LabeledImages
 from diagnose.project.few_labels import opened_data, train_once
 from diagnose.project.folder import ProjectFolder, default_reader
-from diagnose.project.importing.matching import annotations_of, keys_of_all
+from diagnose.project.importing.frames import Labels, read_frame
+from diagnose.project.importing.matching import keys_of_all
 from diagnose.project.importing.plan import Imported
 from diagnose.project.rounds import next_batch, open_chosen
 from diagnose.project.state import State
 from diagnose.project.storage.git import SyncError
-from diagnose.project.storage.history import SHEET
 from diagnose.project.trained_model import TrainedModel, train_model
 from diagnose.project.training_source import TrainingSource
 from diagnose.project.updating import update_project
 from diagnose.reports.audit import DOUBTED_COLUMNS, POOL_COLUMNS, audit_project
 from diagnose.reports.contents import describe_contents
+from diagnose.reports.frames import answers_frame, batch_frame, labels_frame
 from diagnose.reports.notebook import BatchFrame, Status
 from diagnose.reports.project import report
 from diagnose.reports.project.agreement import compare_readers
@@ -52,7 +51,6 @@ from diagnose.reports.project.status import summarize
 from diagnose.reports.studies.training_page import write_training_page
 
 Place = str | os.PathLike[str]
-_LABEL_COLUMNS = ["id", "path", "label", "split", "patient", "on_target", "reader", "time"]
 
 
 class Project:
@@ -67,17 +65,18 @@ class Project:
 
     @classmethod
     def open(cls, path: Place, **machine: Any) -> Self:
+        """Returns the project, or the clone, in this folder."""
         return cls(path, **machine)
 
     @classmethod
     def create(cls, path: Place, **options: Any) -> Self:
-        """Takes the options of `diagnose init`, of which `images` and `classes` are required, and `settings`."""
+        """Returns a new project. It takes the options of `diagnose init`, and `settings` for its `--set`."""
         settings = {name: options.pop(name) for name in ("budget", "strategy", "seed") if name in options}
         options["settings"] = settings | _checked(options.get("settings", {}), dict, "settings must be a dict")
         state, notes = create_project(_path(path), InitOptions.parse(options))
-        headline, *problems = describe_contents(state)
+        headline, *warnings = describe_contents(state)
         announce(headline)
-        _warn_of(problems + notes)
+        _warn_of(warnings + notes)
         return cls(path)
 
     def __repr__(self) -> str:
@@ -86,7 +85,7 @@ class Project:
     def next(
         self, budget: int | None = None, *, strategy: str | None = None, holdout: int | None = None, force: bool = False
     ) -> pd.DataFrame:
-        """Trains on all labels and picks a batch. An open batch is returned again; with nothing left, no rows are."""
+        """Trains on all labels, and returns the next batch: the open one again, or no rows if nothing is left."""
         request = BatchRequest.parse({"budget": budget, "strategy": strategy, "holdout": holdout, "force": force})
         outcome = next_batch(self._folder, request, self._runner())
         state = State(self._folder)
@@ -98,53 +97,37 @@ class Project:
             warn(f"Round {state.round} is still open: {waiting} no label. force=True goes on.")
         elif state.latest:
             _warn_of(state.latest.notes)
-        return self._batch(state)
+        return batch_frame(state)
 
     def batch(self) -> pd.DataFrame:
-        """The latest batch, with the labels that it has so far."""
-        return self._batch(State(self._folder))
+        """Returns the latest batch, with the labels that it has so far."""
+        return batch_frame(State(self._folder))
 
     def label(
         self,
-        labels: Mapping[Any, Any] | pd.Series | pd.DataFrame,
+        labels: Labels,
         reader: str | None = None,
         *,
         on_target: bool = True,
         ignore_missing: bool = False,
         settle: bool = False,
     ) -> Imported:
-        """Records answers by path or id, or from a table like a batch: all, or none. `settle` makes them decisions.
+        """Records answers by path or id, or from a table like a batch: all, or none. Returns how many were new.
 
-        Findings may be a list or a set. A mask is its file's path, or `accept` for the draft.
+        Findings may be a list or a set. A mask is its file's path, or `accept`. `settle` makes them decisions.
         """
         wanted = "labels must be a dict or a Series keyed by path or id, or a DataFrame. `import_labels` reads a file"
         _checked(labels, Mapping | pd.Series | pd.DataFrame, wanted)
-        if not isinstance(labels, pd.DataFrame):
-            pairs = [(_text(name), label) for name, label in labels.items()]
-            labels = pd.DataFrame(pairs, columns=["id", "label"], index=[name for name, _ in pairs], dtype=object)
-        if "label" not in labels or not {"id", "path"}.intersection(labels):
-            raise UserError("The table needs a column `label`, and a column `id` or `path`.")
-        nothing = self._folder.settings.no_finding
-        labels = labels.assign(label=[_joined(each) or nothing if _is_set(each) else each for each in labels["label"]])
-        table = labels.filter(["id", "path", "label", "on_target", "patient"]).map(_text)
-        if "on_target" not in table:
-            table = table.assign(on_target=str(on_target))
-        rows = [
-            LabelRow(f"row {at!r}", **cells) for at, cells in zip(table.index, table.to_dict("records"), strict=True)
-        ]
-        return self._import(
-            LabelSource("python", rows),
-            reader,
-            ImportOptions(overrule=True, ignore_missing=ignore_missing, settle=settle),
-        )
+        rows = read_frame(labels, self._folder.settings.no_finding, on_target=on_target)
+        return self._import(rows, reader, ImportOptions(overrule=True, ignore_missing=ignore_missing, settle=settle))
 
     def import_labels(self, file: Place, reader: str | None = None, **options: Any) -> Imported:
-        """Takes the files and the options of `diagnose import`."""
-        self._configure(options)
+        """Takes the files and the options of `diagnose import`, and returns how many labels were new."""
+        editing.configure(self._folder, reads=options.pop("reads", None), check_share=options.pop("check_share", None))
         return self._import(_path(file), reader, ImportOptions.parse(options))
 
     def page(self, readers: Sequence[str] = (), *, settlers: Sequence[str] = (), **options: Any) -> LabelingPage:
-        """Serves the labelling page in the background, until its `stop()`. Takes the options of `diagnose label`."""
+        """Returns the labelling page, which is served until its `stop()`. Takes the options of `diagnose label`."""
         names = {"readers": _listed(readers), "settlers": _listed(settlers)}
         page = open_page(self._folder, PageOptions.parse(names | options))
         _warn_of(page.notes)
@@ -152,41 +135,31 @@ class Project:
         return page
 
     def labels(self) -> pd.DataFrame:
-        """The label that stands for each image, skipped and vanished ones included."""
-        state = State(self._folder)
-        rows = []
-        for key, each in state.labels.items():
-            split = "test" if key in state.split.barred or key in state.split.test else "train"
-            rows.append(
-                {**each._asdict(), "path": state.path(each), "split": split, "patient": state.patients.name(key)}
-                | state.rules.cells(each)
-            )
-        return pd.DataFrame(rows, columns=[*_LABEL_COLUMNS, *state.rules.dataset_columns])
+        """Returns the label that stands for each image, skipped and vanished ones included."""
+        return labels_frame(State(self._folder))
 
     def reads(self) -> pd.DataFrame:
-        """Each reader's answers that stand, with their notes."""
+        """Returns each reader's answers that stand, with their notes."""
         columns, rows = dataset.table_of_reads(State(self._folder))
         return pd.DataFrame(rows, columns=columns)
 
     def agreement(self, *, model: bool = True) -> Agreement:
-        """The dict of `diagnose agreement --json`."""
+        """Returns the dict of `diagnose agreement --json`."""
         return compare_readers(self._folder, self._train if model else None)
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> Status:
+        """Returns the dict of `diagnose status --json`, which a notebook shows as a page."""
         return Status(summarize(State(self._folder)), self._folder.settings.scoring)
 
     def history(self, image: str | None = None) -> pd.DataFrame:
-        """The rounds, or every answer that an image has had."""
+        """Returns the rounds, or every answer that an image has had."""
         state = State(self._folder)
-        if image is None:
-            return pd.DataFrame(summarize(state)["rounds"])
-        answers = [each._asdict() for each in annotations_of(state, image)]
-        return pd.DataFrame(answers, columns=["time", "reader", "label", "on_target", "source"])
+        return pd.DataFrame(summarize(state)["rounds"]) if image is None else answers_frame(state, image)
 
     def classes(
         self, *, add: Sequence[str] = (), rename: tuple[str, str] | None = None, merge: tuple[str, str] | None = None
     ) -> list[str]:
-        """Lists the classes, after any change."""
+        """Returns the classes, after any change."""
         for pair in filter(None, (rename, merge)):
             if isinstance(pair, str) or len(pair) != 2:
                 raise UserError(f"Give the old name and the new one, as in ('old', 'new'), not {pair!r}.")
@@ -195,7 +168,7 @@ class Project:
         return list(self._folder.settings.classes)
 
     def put_back(self, images: Sequence[str] = (), reader: str | None = None) -> int:
-        """Returns skipped images to the pool, all by default, and says how many."""
+        """Puts skipped images back in the pool, all by default, and returns their number."""
         return editing.put_back(self._folder, _listed(images), reader or default_reader())
 
     def report(
@@ -206,7 +179,7 @@ class Project:
         return report.write_report(self._folder, _path(out) if out else self.path / "report", self._train, request)
 
     def audit(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Each pool image's probability of being ID, and the labels in doubt; the most suspect first."""
+        """Returns each pool image's probability of being ID, and the labels in doubt, the most suspect first."""
         audit = audit_project(self._folder, self._runner())
         return pd.DataFrame(audit.pool, columns=POOL_COLUMNS), pd.DataFrame(audit.doubted, columns=DOUBTED_COLUMNS)
 
@@ -242,7 +215,7 @@ class Project:
         return pd.DataFrame(rows, columns=search.SIMILAR_COLUMNS)
 
     def offer(self, images: Sequence[str]) -> pd.DataFrame:
-        """Opens a batch of these pool images, by path or id. What still waits in the open batch comes along."""
+        """Returns a new batch of these pool images, by path or id. What still waits in the open one comes along."""
         open_chosen(self._folder, keys_of_all(State(self._folder), _listed(images)), self._runner())
         return self.batch()
 
@@ -319,13 +292,14 @@ class Project:
         editing.link(self.path, **{name: as_place(place) for name, place in places.items() if place})
 
     def sync(self) -> bool:
-        """Exchanges labels and rounds with the remotes, and says whether there are any."""
+        """Exchanges labels and rounds with the remotes, and returns whether there are any."""
         try:
             return editing.sync(self._folder)
         except SyncError as error:
             raise UserError(str(error)) from None
 
     def cache_size(self) -> dict[str, int]:
+        """Returns the bytes that the cache takes, by kind of file."""
         return pruning.cache_size(self._machine.cache_dir or self._folder.cache)
 
     def prune_cache(self, *, older_than: float | None = 30, max_size: float | None = None) -> int:
@@ -333,33 +307,16 @@ class Project:
         with self._folder.locked():
             return pruning.prune_to(self._machine.cache_dir or self._folder.cache, days=older_than, gigabytes=max_size)
 
-    def _configure(self, options: dict[str, Any]) -> None:
-        """Takes out those options that are settings of the project, and keeps them there."""
-        editing.configure(self._folder, **{name: options.pop(name, None) for name in ("reads", "check_share")})
-
     def _runner(self) -> Runner:
         return Runner(self._folder.machine(self._machine))
 
     def _train(self) -> TrainedModel:
         return train_model(self._folder, self._runner())
 
-    def _import(self, given: Path | LabelSource, reader: str | None, options: ImportOptions) -> Imported:
-        imported = editing.import_labels(self._folder, given, reader, options)
+    def _import(self, source: Path | LabelSource, reader: str | None, options: ImportOptions) -> Imported:
+        imported = editing.import_labels(self._folder, source, reader, options)
         _warn_of(imported.notes)
         return imported
-
-    def _batch(self, state: State) -> BatchFrame:
-        columns, rows = batch_table(state)
-        for row in rows:
-            is_final = row["id"] in state.labels and not state.reads_missing(row["id"])  # further readers are blind
-            label, on_target = state.labels[row["id"]].answer[:2] if is_final else ("", None)
-            row.update(label=label, on_target=on_target)
-        batch = BatchFrame(rows, columns=columns)
-        batch.sheet = round_folder(self.path, state.round) / SHEET
-        waiting = len(state.pending)
-        share = f"{waiting} of {counted(len(rows), 'image')}"
-        batch.title = f"Round {state.round}: {share} {agreeing(waiting, 'waits', 'wait')} for a label"
-        return batch
 
 
 def _path(place: Place) -> Path:
@@ -378,18 +335,6 @@ def _checked(value: Any, kind: Any, expectation: str) -> Any:
 
 def _listed(names: Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
-
-
-def _is_set(value: Any) -> bool:
-    return isinstance(value, set | frozenset | list | tuple)
-
-
-def _joined(findings: Iterable[Any]) -> str:
-    return BAR.join(map(str, findings))
-
-
-def _text(value: Any) -> str:
-    return "" if pd.isna(value) is True else clean(str(value))
 
 
 def _warn_of(notes: list[str]) -> None:

@@ -1,0 +1,38 @@
+"""Labels that come from Python, as a dict, a Series or a DataFrame."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from diagnose.base.errors import UserError
+from diagnose.data.labels import BAR
+from diagnose.data.tables import clean
+from diagnose.problems.label_rows import LabelRow, LabelSource
+
+Labels = Mapping[Any, Any] | pd.Series | pd.DataFrame
+
+
+def read_frame(labels: Labels, no_finding: str, *, on_target: bool) -> LabelSource:
+    """Returns the labels as a table's rows. `on_target` holds where the table has no such column."""
+    if not isinstance(labels, pd.DataFrame):
+        pairs = [(_text(name), label) for name, label in labels.items()]
+        labels = pd.DataFrame(pairs, columns=["id", "label"], index=[name for name, _ in pairs], dtype=object)
+    if "label" not in labels or not {"id", "path"}.intersection(labels):
+        raise UserError("The table needs a column `label`, and a column `id` or `path`.")
+    labels = labels.assign(label=[_as_cell(label, no_finding) for label in labels["label"]])
+    table = labels.filter(["id", "path", "label", "on_target", "patient"]).map(_text)
+    if "on_target" not in table:
+        table = table.assign(on_target=str(on_target))
+    rows = zip(table.index, table.to_dict("records"), strict=True)
+    return LabelSource("python", [LabelRow(f"row {index!r}", **cells) for index, cells in rows])
+
+
+def _as_cell(label: object, no_finding: str) -> object:
+    if isinstance(label, set | frozenset | list | tuple):
+        return BAR.join(map(str, label)) or no_finding
+    return label
+
+
+def _text(value: object) -> str:
+    return "" if pd.isna(value) is True else clean(str(value))

@@ -1,0 +1,42 @@
+"""A project's batch, labels and answers as DataFrames."""
+
+import pandas as pd
+
+from diagnose.base.text import agreeing, counted
+from diagnose.engine.runs import round_folder
+from diagnose.project.exporting.batch_files import batch_table
+from diagnose.project.importing.matching import annotations_of
+from diagnose.project.state import State
+from diagnose.project.storage.history import SHEET
+from diagnose.reports.notebook import BatchFrame
+
+_LABEL_COLUMNS = ["id", "path", "label", "split", "patient", "on_target", "reader", "time"]
+
+
+def batch_frame(state: State) -> BatchFrame:
+    """Returns the latest batch. A label is in it only once all its reads are in, since further readers are blind."""
+    columns, rows = batch_table(state)
+    labels = [None if state.reads_missing(row["id"]) else state.labels.get(row["id"]) for row in rows]
+    answers = [{"label": label.label if label else "", "on_target": label and label.on_target} for label in labels]
+    batch = BatchFrame([{**row, **answer} for row, answer in zip(rows, answers, strict=True)], columns=columns)
+    batch.sheet = round_folder(state.folder.root, state.round) / SHEET
+    waiting = len(state.pending)
+    share = f"{waiting} of {counted(len(rows), 'image')}"
+    batch.title = f"Round {state.round}: {share} {agreeing(waiting, 'waits', 'wait')} for a label"
+    return batch
+
+
+def labels_frame(state: State) -> pd.DataFrame:
+    """Returns each image's label, with its split and its patient."""
+    rows = []
+    for key, label in state.labels.items():
+        split = "test" if key in state.split.barred or key in state.split.test else "train"
+        place = {"path": state.path(label), "split": split, "patient": state.patients.name(key)}
+        rows.append(label._asdict() | place | state.rules.cells(label))
+    return pd.DataFrame(rows, columns=[*_LABEL_COLUMNS, *state.rules.dataset_columns])
+
+
+def answers_frame(state: State, image: str) -> pd.DataFrame:
+    """Returns every answer that an image has had, the oldest first."""
+    answers = [answer._asdict() for answer in annotations_of(state, image)]
+    return pd.DataFrame(answers, columns=["time", "reader", "label", "on_target", "source"])
