@@ -119,8 +119,8 @@ def init(
         state, notes = create_project(project, InitOptions.parse(given))
     say("\n".join(describe_contents(state) + notes))
     folders = {part.casefold() for file in state.files for part in file.file.split("/")[:-1]}
-    has_class_folders = any(name.casefold() in folders for name in state.settings.classes)
-    if has_class_folders and not state.settings.has_sets and not (labels or class_folders or test_images):
+    has_class_folders = any(name.casefold() in folders for name in state.rules.exclusive_classes)
+    if has_class_folders and not (labels or class_folders or test_images):
         say("Some folders are named after classes. To take those as labels:")
         say(f"  diagnose import {messages.quoted(project)} {messages.quoted(Path(images).expanduser())}")
     say(f"Next: diagnose next {messages.quoted(project)}")
