@@ -36,7 +36,7 @@ def phantoms(has_nodules: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def hits(name: str, images: np.ndarray, classes: np.ndarray, places: np.ndarray) -> str:
     encoder, task = make_encoder(name, SIDE, Pretrained.find(name, SIDE)), PlainClassHead(int(classes.max()) + 1)
     head = fit_probe(encoder, task, to_tensor(images[:LABELS], torch.device("cpu")), classes[:LABELS])
-    maps = ActivationMaps(Network(encoder, head), task.classes, images[:16])
+    maps = ActivationMaps(Network(encoder, head), images[:16])
     new = [at for at in range(LABELS, len(images)) if places[at].any()]
     return f"{sum(places[at].flat[np.argmax(maps.of(images[at], classes[at]))] for at in new)} of {len(new)}"
 

@@ -6,7 +6,7 @@ from prefect.states import State as RunState
 
 from diagnose.base.text import counted
 from diagnose.jobs import BatchRequest, Machine
-from diagnose.project.exporting import results
+from diagnose.project.predicting import choosing
 from diagnose.project.rounds import next_batch
 from diagnose.project.state import State
 from diagnose.project.trained_model import train_model
@@ -75,7 +75,7 @@ def train_project(project: Path, machine: Machine = Machine()) -> RunState:
         status, scoring = summarize(state), state.settings.scoring
         summary.came_in.append(describe(folder, state))
         if trained.stored is None:
-            return summary.end(trained, results.NO_MODEL, then=status["advice"], name="Unchanged")
+            return summary.end(trained, choosing.NO_MODEL, then=status["advice"], name="Unchanged")
         message, done, files = f"Trained on {counted(trained.labeled, 'label')}.", [], []
         if evaluation := trained.evaluation:
             message += f" {scoring.score_sentence(evaluation)}"
@@ -84,7 +84,7 @@ def train_project(project: Path, machine: Machine = Machine()) -> RunState:
         show_curve(status, scoring)
         if is_from_form():  # a command writes what its user asked for
             page = run.uncached(write_report, folder, folder.root / "report", lambda: trained)
-            model = run.uncached(results.keep_model, folder, trained, machine)
+            model = run.uncached(choosing.keep_model, folder, trained, machine)
             files = [f"Report: {page}", f"Model, as ONNX and safetensors with its card: {model}"]
         done.append(messages.tally(run.computed, run.reused))
         return summary.end(

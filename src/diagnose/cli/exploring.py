@@ -4,19 +4,21 @@ import json
 import shlex
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
 from diagnose.base.errors import UserError
+from diagnose.base.files import write
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
 from diagnose.evaluation.metrics import gain, interval
-from diagnose.project.exporting import results
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from diagnose.project.updating import update_project
 from diagnose.reports import messages
+
+if TYPE_CHECKING:
+    from diagnose.project.exploring.encoders import EncoderComparison, EncoderRow
 
 commands = Typer(rich_markup_mode=None)
 IMAGE_HELP = "A path in the project, an id, or any image file."
@@ -63,17 +65,18 @@ def explain(
     """Show why the model answers as it does: a heat map, and the nearest labelled images."""
     folder, machine = ProjectFolder(project), options.machine(device, None, weights_dir)
     with showing_progress():
-        from diagnose.project.exploring.search import check_output, explain_image, find_example
+        from diagnose.project.exploring.search import check_output, explain_image
+        from diagnose.reports.explanation import explanation_picture
 
         check_output(folder, out, ".png")
-        with folder.locked():
-            example = find_example(update_project(folder), image)
-        model = results.choose_model(folder, number, partial(running.train, folder, machine))
-        found = explain_image(folder, example, model, running.direct_runner(folder, machine), out)
-    say("{path}: {label}, {confidence:.0%} sure, and {p_id:.0%} likely to be ID.".format(**found))
-    say_lines("  Like {path}: {label} ({similarity:.2f})".format(**each) for each in found["nearest"])
-    say(f"Explained with the model of {model.origin}: {out}")
-    say_lines(f"Warning: {warning}" for warning in model.warnings)
+        run, train = running.direct_runner(folder, machine), partial(running.train, folder, machine)
+        explained = explain_image(folder, image, run, number=number, train=train)
+        write(out, explanation_picture(explained))
+    say(f"{explained.explanation.path}: {explained.guess.label}, {explained.certainty}.")
+    for neighbour in explained.explanation.neighbours:
+        say(f"  Like {neighbour.path}: {neighbour.label} ({neighbour.similarity:.2f})")
+    say(f"Explained with the model of {explained.model.origin}: {out}")
+    say_lines(f"Warning: {warning}" for warning in explained.model.warnings)
 
 
 @commands.command()
@@ -95,7 +98,8 @@ def encoders(
     is_change = use is not None or input_size is not None
     if is_change and (names or sizes):
         raise UserError("--try and --sizes compare, and --use and --input-size change. Do one at a time.")
-    if not all(map(str.isdecimal, sides := options.split_list(sizes or ""))):
+    sides = options.split_list(sizes or "")
+    if not all(map(str.isdecimal, sides)):
         raise UserError(f"--sizes takes whole numbers of pixels, as in 112,224, not {sizes!r}.")
     with showing_progress():
         from diagnose.project.exploring.encoders import change_encoder, compare_encoders
@@ -106,20 +110,26 @@ def encoders(
             size = learner.size(min(folder.settings.input_sizes))
             return say(f"The encoder is {learner.encoder_name} at {size} px. The next round looks at every image anew.")
         tried = options.split_list(",".join(names or []))
-        found = compare_encoders(folder, tried, list(map(int, sides)), running.direct_runner(folder, machine))
+        comparison = compare_encoders(folder, tried, list(map(int, sides)), running.direct_runner(folder, machine))
     if as_json:
-        return say(json.dumps(found.rows, indent=1))
-    say(f"Cross-validated by patient on {found.labels:,} labels, with 95% intervals. The first is the present one.")
+        return say(json.dumps(comparison.rows, indent=1))
+    _say_comparison(comparison, project)
+
+
+def _say_comparison(comparison: "EncoderComparison", project: Path) -> None:
+    present, advised = comparison.rows[0], comparison.advised
+    labels = comparison.labels
+    say(f"Cross-validated by patient on {labels:,} labels, with 95% intervals. The first is the present one.")
     header = ["encoder", "px", "balanced accuracy", "gain in points", "time for the pool"]
-    say_table(header, [_cells(row, is_present=row is found.rows[0]) for row in found.rows])
-    if found.advised is found.rows[0]:
+    say_table(header, [_cells(row, is_present=row is present) for row in comparison.rows])
+    if advised is present:
         return say("Advice: keep the present encoder. No other is surely better on these labels.")
-    name, size = found.advised["encoder"], found.advised["input_size"]
+    name, size = advised["encoder"], advised["input_size"]
     say(f"Advice: diagnose encoders {messages.quoted(project)} --use {shlex.quote(name)} --input-size {size}")
 
 
-def _cells(row: dict[str, Any], *, is_present: bool) -> list[object]:
-    value, low, high = (100 * each for each in row["gain"])
+def _cells(row: "EncoderRow", *, is_present: bool) -> list[object]:
+    value, low, high = (100 * bound for bound in row["gain"])
     points = "" if is_present else gain(value, low, high, digits=1)
     time = f"{max(row['seconds'], 1):.0f} s" if row["seconds"] < 120 else f"{row['seconds'] / 60:,.0f} min"
     return [row["encoder"], row["input_size"], interval(row["balanced_accuracy"]), points, time]

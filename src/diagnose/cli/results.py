@@ -19,10 +19,10 @@ from diagnose.evaluation.metrics import Metric
 from diagnose.imaging.archives.archive import as_place
 from diagnose.jobs import ReportRequest
 from diagnose.problems.annotations import MERGE, Annotation
-from diagnose.project.exporting import results
 from diagnose.project.exporting.dataset import TABLE
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.matching import annotations_of, keys_of
+from diagnose.project.predicting import choosing
 from diagnose.project.state import State
 from diagnose.project.storage.history import MODEL
 from diagnose.reports import messages
@@ -111,7 +111,7 @@ def restore(
         folder.set_local(round=None)
         return say("predict and export use all labels again.")
     with showing_progress():
-        files = results.pin_round(folder, number)
+        files = choosing.pin_round(folder, number)
     say(f"The files of round {number} are in {files}.")
     if (files / MODEL).exists():
         say("predict and export use its model, until the next round or `diagnose restore --latest`.")
@@ -187,11 +187,11 @@ def predict(
     ] = False,
 ) -> None:
     """Label or outline a folder, with a confidence and a probability of being ID."""
-    source, machine = results.open_source(project), options.machine(device, None, weights_dir)
+    source, machine = choosing.open_source(project), options.machine(device, None, weights_dir)
     with showing_progress():
-        outlines, train = results.gives_masks(source), partial(running.train, project, machine)
+        outlines, train = choosing.gives_masks(source), partial(running.train, project, machine)
         out = out or Path("predictions" if outlines else "predictions.csv")
-        found, model = results.predict(
+        found, model = choosing.predict(
             source,
             as_place(folder),
             out=out,
@@ -224,9 +224,9 @@ def export(
     weights_dir: options.WeightsDir = None,
 ) -> None:
     """Write the model as ONNX and safetensors, with its pre-processing and a model card."""
-    source, machine = results.open_source(project), options.machine(device, None, weights_dir)
+    source, machine = choosing.open_source(project), options.machine(device, None, weights_dir)
     with showing_progress():
-        model = results.export(
+        model = choosing.export(
             source, out, number=number, machine=machine, train=partial(running.train, project, machine)
         )
     say(f"Exported the model of {model.origin}: {out}")
@@ -243,7 +243,7 @@ def dataset(
 ) -> None:
     """Hand the labelled set to other tools, as a table with the split and the patients. Masks are as for nnU-Net."""
     with showing_progress():
-        rows = results.dataset(ProjectFolder(project), out, class_folders=class_folders)
+        rows = choosing.dataset(ProjectFolder(project), out, class_folders=class_folders)
     usable = Counter(row["split"] for row in rows if row["label"] != OOD)
     say(
         f"Wrote {counted(usable['train'], 'training image')} and {counted(usable['test'], 'test image')}: {out / TABLE}"
@@ -252,6 +252,6 @@ def dataset(
         say(f"The table also lists {counted(junk, 'image')} labelled ood.")
 
 
-def _say_warnings(model: results.ChosenModel) -> None:
+def _say_warnings(model: choosing.ChosenModel) -> None:
     for warning in model.warnings:
         say(f"Warning: {warning}")

@@ -14,8 +14,8 @@ from diagnose.cli.simulations import run_simulation, run_study
 from diagnose.data.scenario import load_scenario
 from diagnose.engine.runs import run_folder
 from diagnose.jobs.params import Params
-from diagnose.project.exporting.results import NO_MODEL
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.predicting.choosing import NO_MODEL
 
 commands = Typer(name="stage", help="Run one stage of dvc.yaml from params.yaml.", rich_markup_mode=None)
 ParamsFile = Annotated[Path, Option("--params", help="The settings.")]

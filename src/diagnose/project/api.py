@@ -27,7 +27,7 @@ from diagnose.project import editing
 from diagnose.project.creation import InitOptions, create_project
 from diagnose.project.exploring import search
 from diagnose.project.exploring.encoders import change_encoder, compare_encoders
-from diagnose.project.exporting import dataset, results
+from diagnose.project.exporting import dataset
 from diagnose.project.exporting.batch_files import batch_table
 from diagnose.project.exporting.torch_dataset import LabeledImages
 from diagnose.project.few_labels import opened_data, train_once
@@ -35,6 +35,7 @@ from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.importing.frames import Labels, read_frame
 from diagnose.project.importing.matching import keys_of_all
 from diagnose.project.importing.plan import Imported
+from diagnose.project.predicting import choosing
 from diagnose.project.rounds import next_batch, open_chosen
 from diagnose.project.state import State
 from diagnose.project.storage.git import SyncError
@@ -194,7 +195,7 @@ class Project:
     ) -> pd.DataFrame:
         """`out` is a table, or a folder for masks."""
         table = _path(out) if out else None
-        found, model = results.predict(
+        found, model = choosing.predict(
             self._folder,
             as_place(folder),
             out=table,
@@ -225,7 +226,7 @@ class Project:
         search.check_output(self._folder, picture, ".png")
         with self._folder.locked():
             example = search.find_example(update_project(self._folder), os.fspath(image))
-        model = results.choose_model(self._folder, _round(round), self._train)
+        model = choosing.choose_model(self._folder, _round(round), self._train)
         return search.explain_image(self._folder, example, model, self._runner(), picture)
 
     def compare_encoders(self, encoders: Sequence[str] = (), sizes: Sequence[int] = ()) -> pd.DataFrame:
@@ -236,13 +237,15 @@ class Project:
         change_encoder(self._folder, None if encoder is None else os.fspath(encoder), input_size, self._machine)
 
     def export(self, out: Place, *, round: int | None = None) -> Path:
-        model = results.export(self._folder, _path(out), number=_round(round), machine=self._machine, train=self._train)
+        model = choosing.export(
+            self._folder, _path(out), number=_round(round), machine=self._machine, train=self._train
+        )
         _warn_of(model.warnings)
         return _path(out)
 
     def dataset(self, out: Place, *, class_folders: bool = False) -> pd.DataFrame:
         """Writes the labelled set for other tools, and returns its table."""
-        return pd.DataFrame(results.dataset(self._folder, _path(out), class_folders=class_folders))
+        return pd.DataFrame(choosing.dataset(self._folder, _path(out), class_folders=class_folders))
 
     def torch_dataset(
         self,
@@ -282,7 +285,7 @@ class Project:
         if round is None:
             self._folder.set_local(round=None)
             return None
-        return results.pin_round(self._folder, _round(round) or 0)
+        return choosing.pin_round(self._folder, _round(round) or 0)
 
     def link(
         self, images: Place | None = None, *, test_images: Place | None = None, weights_dir: Place | None = None

@@ -15,7 +15,7 @@ from diagnose.evaluation.trials import advised, standings
 from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning.encoders.choice import BEST
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.learning.predictor import Predictor
+from diagnose.problems.stored_model import StoredModel
 from helpers import TINY_ENCODER, cli, rows, run, save_tiny_transformer
 
 PIXELS = (
@@ -34,7 +34,7 @@ def assert_export_equals_predict(clinic, size):
     np.testing.assert_allclose(chances, expected, atol=2e-3)
     np.testing.assert_allclose(p_id, [float(row["p_id"]) for row in predicted], atol=5e-3)
     assert not any(str(clinic.folder).encode() in path.read_bytes() for path in out.iterdir() if path.is_file())
-    return Predictor.load(out / "model.safetensors"), pixels, expected
+    return StoredModel.load(out / "model.safetensors"), pixels, expected
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_a_project_changes_its_encoder_and_keeps_its_labels_and_rounds(clinic):
     clinic("encoders", "--use", clinic.folder / "tiny", "--input-size", 48)
     assert project.labels().equals(labels)
     clinic("next")
-    model = Predictor.load(clinic.project / "rounds/002/model.safetensors").model
+    model = StoredModel.load(clinic.project / "rounds/002/model.safetensors").classifier
     assert (model.encoder, model.input_size) == (str(clinic.folder / "tiny"), 48)
     assert project.predict(clinic.images, round=1).equals(before)
     (clinic.folder / "moved").mkdir()

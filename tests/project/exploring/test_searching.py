@@ -13,7 +13,7 @@ from diagnose.learning import projection
 from diagnose.learning.activation_maps import ActivationMaps
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.networks import AllStagesLayer, LastStageLayer, Network, as_input, stage_means
-from diagnose.learning.predictor import Predictor
+from diagnose.problems.stored_model import StoredModel
 from helpers import TINY_ENCODER, cosine, rows, slices
 
 
@@ -24,7 +24,7 @@ def test_similarity_is_the_mean_cosine_of_the_models_features(clinic):
     clinic("next", "--force")
     paths = [path for path in clinic.truth if path not in test]
     clinic("similar", paths[-1], clinic.images / paths[-2], "--out", out := clinic.folder / "like.csv")
-    network = Predictor.load(clinic.project / "rounds/002/model.safetensors").module().network
+    network = StoredModel.load(clinic.project / "rounds/002/model.safetensors").module().network
     pixels = letterbox_all((np.asarray(Image.open(clinic.images / path)) for path in paths), 32)
     features = network.features(as_input(torch.from_numpy(pixels))).detach().numpy()
     expected = dict(zip(paths[:-2], cosine(features[:-2], features[-2:]).mean(1), strict=True))
@@ -112,7 +112,7 @@ def test_the_parts_of_a_heat_map_add_up_to_the_heads_own_margin(grid, stack):
     encoder = make_encoder("resnet18-small", 16).eval()
     head = AllStagesLayer(sum(encoder.widths), 4, grid) if grid else LastStageLayer(encoder.widths[-1], 4)
     pixels = np.random.default_rng(0).integers(256, size=(4, 16, 16, 3 * stack), dtype=np.uint8)
-    parts = ActivationMaps(Network(encoder, head), 3, pixels[1:]).parts(pixels[0], 1)
+    parts = ActivationMaps(Network(encoder, head), pixels[1:]).parts(pixels[0], 1)
     with torch.no_grad():
         maps = encoder(as_input(torch.from_numpy(pixels)))
         logits = head.linear(stage_means(maps, grid) if grid else stage_means(maps[-1:]))

@@ -12,10 +12,7 @@ from diagnose.data.sources.training_data import TrainingData
 from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Training
-from diagnose.learning.gate.gate import Gate
-from diagnose.learning.model import Model
-from diagnose.learning.predictor import Predictor
-from diagnose.problems.outputs import gated_answer
+from diagnose.problems.outputs import Guess, gated
 from diagnose.project.few_labels import train_once
 from helpers import TINY_ENCODER, Clinic, cli, rows, slices, tree
 
@@ -24,7 +21,7 @@ from helpers import TINY_ENCODER, Clinic, cli, rows, slices, tree
     "p_id, expected", [(0.25, ("ood", 0.75)), (0.5, ("liver", 0.9)), (float("nan"), ("liver", 0.9))]
 )
 def test_only_a_p_id_below_one_half_takes_the_answer_away(p_id, expected):
-    assert gated_answer(("liver", 0.9), p_id) == expected
+    assert gated(Guess("liver", 0.9), p_id) == expected
 
 
 def save_junk(path):
@@ -80,10 +77,3 @@ def test_a_network_from_arrays_turns_away_what_is_unlike_its_images(tmp_path):
     cli("predict", tmp_path / "out", new, "--out", tmp_path / "table.csv")
     *real, junk = (row["label"] for row in rows(tmp_path / "table.csv"))
     assert junk == "ood" and real.count("ood") <= 1
-
-
-def test_a_model_remembers_that_its_gate_is_of_an_earlier_release(tmp_path):
-    model = Model("probe", TINY_ENCODER, 32, 3, {"head.mean": np.zeros(1, np.float32)})
-    for has_older_gate in (False, True):
-        Predictor(model, Gate({}), ["a", "b"], None, has_older_gate=has_older_gate).save(tmp_path / "model")
-        assert Predictor.load(tmp_path / "model").has_older_gate == has_older_gate

@@ -1,102 +1,154 @@
-"""Outlines a folder or a PACS with a trained model."""
+"""A mask for each item, with the size of every class in it."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import torch
 
-from diagnose.base.errors import UserError
-from diagnose.base.files import write_csv
-from diagnose.base.progress import working
-from diagnose.data.labels import OOD, is_turned_away
-from diagnose.imaging.archives.archive import ItemSource
-from diagnose.imaging.archives.folders import LeftOut, attempt
-from diagnose.imaging.limits import Unreadable
-from diagnose.imaging.masks.dicom_writing import write_segmentation
-from diagnose.imaging.masks.grid import VoxelGrid, grid_of, stack_of
-from diagnose.imaging.masks.writing import mask_names, split_suffix, write_mask
-from diagnose.imaging.stacks import Stack
-from diagnose.learning.predictor import Predictor
-from diagnose.problems.outputs import Guess, OutputFormat, label_of
-from diagnose.problems.segmentation.network.segmenter import MaskPredictor
-from diagnose.project.exporting.prediction import Predictions
+from ...base.errors import UserError
+from ...base.files import write_csv
+from ...base.progress import working
+from ...data.labels import OOD, is_turned_away
+from ...imaging.archives.folders import LeftOut, attempt
+from ...imaging.limits import Unreadable
+from ...imaging.masks.dicom_writing import write_segmentation
+from ...imaging.masks.grid import VoxelGrid, grid_of, stack_of
+from ...imaging.masks.plan import MaskPlan
+from ...imaging.masks.sliding_window import slide
+from ...imaging.masks.writing import mask_names, split_suffix, write_mask
+from ...imaging.stacks import Stack
+from ..outputs import Guess, LoadedNetwork, OutputFormat, OutputRequest, PredictedItem, Record, Row, Summary
 
-MASKS = "masks"
-TABLE = "predictions.csv"
-COLUMNS = ["path", "mask", "label", "p_id", "unit"]
+if TYPE_CHECKING:
+    from diagnose.problems.scheme import LabelScheme
 
-
-def check_mask_folder(out: Path, images: Path | str) -> None:
-    """A prediction has the name of a reader's mask, and of a volume itself, so it must not land on either."""
-    is_ours = (out / TABLE).is_file() and (out / TABLE).read_bytes().startswith(",".join(COLUMNS).encode())
-    if isinstance(images, Path) and out.resolve().is_relative_to(images.resolve()):
-        raise UserError(f"{out} lies among the images. Name another folder with --out.")
-    if out.is_file() or (out.exists() and any(out.iterdir()) and not is_ours):
-        raise UserError(f"{out} holds other files, which the masks could overwrite. Name an empty folder with --out.")
+MASKS = "masks"  # the name of the network of masks, in a stored model and in an export
+_TABLE = "predictions.csv"
+_COLUMNS = ["path", "mask", "label", "p_id", "unit"]
 
 
-def outline_all(
-    predictor: Predictor,
-    found: Predictions,
-    device: torch.device,
-    out: Path | None,
-    *,
-    dicom_seg: bool,
-    outline_ood: bool,
-) -> Predictions:
-    """`found` has the items and their `p_id`. Without `out`, only the table is made.
-
-    An item that the gate turns away has a row, with neither a mask nor sizes unless `outline_ood` asks for them.
-    """
-    assert predictor.segmenter is not None
-    outliner, classes = MaskPredictor.of(predictor.segmenter, device), predictor.classes
-    columns = [*COLUMNS, *(f"size:{name}" for name in classes)]
-    if "address" in found.columns:
-        columns.append("address")
-    outlined = Predictions(columns, [], found.left_out)
-    sources = [found.sources[row["path"]] for row in found.rows]
-    names = mask_names(
-        [row["path"] for row in found.rows], [len(each.stack.frames) if each.stack else 1 for each in sources]
-    )
-    if out:
-        write_csv(out / TABLE, columns, [])  # which marks the folder as ours, should this be interrupted
-    for number, (row, source, name) in enumerate(zip(found.rows, sources, names, strict=True)):
-        working(f"Outlining: {number:,} of {len(names):,}")
-        dicom_name = f"{split_suffix(name)[0]}.seg.dcm"
-        if out:  # what an earlier run made of this item must not pass for this one's
-            (out / name).unlink(missing_ok=True)
-            (out / dicom_name).unlink(missing_ok=True)
-        if is_turned_away(row["p_id"]) and not outline_ood:
-            outlined.rows.append({column: row.get(column) for column in columns} | {"mask": "", "label": OOD})
-            continue
-        if isinstance(result := attempt(partial(_outline, outliner), source), LeftOut):
-            outlined.left_out[row["path"]] = result.reason or "it is no image any more"
-            continue
-        mask, grid, stack = result
-        sizes = grid.sizes_of(mask, classes)
-        label = OOD if is_turned_away(row["p_id"]) else label_of(sizes, predictor.no_finding)
-        row |= {"mask": name if out else "", "label": label, "unit": grid.unit}
-        row |= {f"size:{each}": size for each, size in sizes.items()}
-        outlined.rows.append({column: row[column] for column in columns})
-        if out:
-            write_mask(out / name, mask, grid, len(classes))
-        if out and dicom_seg:
-            try:
-                write_segmentation(out / dicom_name, mask, stack, source.archive.files, classes)
-            except Unreadable as error:
-                outlined.left_out[f"the DICOM segmentation of {row['path']}"] = str(error)
-    if out:
-        write_csv(out / TABLE, columns, outlined.rows)
-    return outlined
-
-
-def _outline(outliner: MaskPredictor, source: ItemSource) -> tuple[np.ndarray, VoxelGrid, Stack]:
-    series, files = source.open(), source.archive.files
-    grid = grid_of(series, files)
-    return outliner.outline(series, grid), grid, stack_of(series, files)
+@dataclass(frozen=True)
+class _PredictedMask:
+    voxels: np.ndarray
+    grid: VoxelGrid
+    stack: Stack
+    sizes: dict[str, float]  # of each class, in the grid's unit
 
 
 class MaskOutput(OutputFormat):
-    def guess(self, predictions):
+    """The head only tells junk here. An item that the gate turns away has neither a mask nor sizes."""
+
+    default_out = Path("predictions")
+    card_title = ("A segmentation network", "A segmentation network")
+    unscored_warning = (
+        "This model's masks have not been scored on a test set, so check them before you use their sizes."
+    )
+
+    @classmethod
+    def of(cls, scheme: "LabelScheme", thresholds: list[float] | None = None) -> Self:
+        return cls(scheme.classes, scheme.no_finding)
+
+    def guess(self, predictions: Sequence[float]) -> Guess:
         return Guess("", None)
+
+    @classmethod
+    def check_request(cls, request: OutputRequest, images: Path | str) -> None:
+        """A prediction has the name of a reader's mask, and of a volume itself, so it must not land on either."""
+        out = request.out
+        if out is None:
+            return super().check_request(OutputRequest(dicom_seg=request.dicom_seg), images)
+        if isinstance(images, Path) and out.resolve().is_relative_to(images.resolve()):
+            raise UserError(f"{out} lies among the images. Name another folder with --out.")
+        is_ours = (out / _TABLE).is_file() and (out / _TABLE).read_bytes().startswith(",".join(_COLUMNS).encode())
+        if out.is_file() or (out.exists() and any(out.iterdir()) and not is_ours):
+            raise UserError(
+                f"{out} holds other files, which the masks could overwrite. Name an empty folder with --out."
+            )
+
+    @property
+    def columns(self) -> list[str]:
+        return [*_COLUMNS, *(f"size:{name}" for name in self.classes)]
+
+    def row(self, item: PredictedItem) -> Row:
+        """Returns the row of an item that has no mask."""
+        return dict.fromkeys(self.columns) | {"path": item.path, "mask": "", "label": OOD, "p_id": item.p_id}
+
+    def rows(
+        self,
+        items: Sequence[PredictedItem],
+        networks: Mapping[str, LoadedNetwork],
+        request: OutputRequest,
+        left_out: dict[str, str],
+    ) -> list[Row]:
+        out, rows = request.out, []
+        names = mask_names([item.path for item in items], [item.frames for item in items])
+        if out:
+            write_csv(out / _TABLE, self.columns, [])  # which marks the folder as ours, should this be interrupted
+        for number, (item, name) in enumerate(zip(items, names, strict=True)):
+            working(f"Outlining: {number:,} of {len(items):,}")
+            dicom_name = f"{split_suffix(name)[0]}.seg.dcm"
+            if out:  # what an earlier run made of this item must not pass for this one's
+                (out / name).unlink(missing_ok=True)
+                (out / dicom_name).unlink(missing_ok=True)
+            if is_turned_away(item.p_id) and not request.outline_ood:
+                rows.append(self.row(item))
+                continue
+            mask = attempt(partial(self._predict_mask, networks[MASKS]), item)
+            if isinstance(mask, LeftOut):
+                left_out[item.path] = mask.reason or "it is no image any more"
+                continue
+            rows.append(self._row_with_mask(item, mask, name if out else ""))
+            if out:
+                write_mask(out / name, mask.voxels, mask.grid, len(self.classes))
+            if out and request.dicom_seg:
+                try:
+                    write_segmentation(out / dicom_name, mask.voxels, mask.stack, item.files, self.classes)
+                except Unreadable as error:
+                    left_out[f"the DICOM segmentation of {item.path}"] = str(error)
+        return rows
+
+    def record(self, item: PredictedItem, networks: Mapping[str, LoadedNetwork], out: Path, name: str) -> Record:
+        """The mask never takes the place of another file."""
+        file = out / mask_names([name], [item.frames])[0]
+        if file.exists():
+            raise Unreadable(f"{file} is there already. Name an empty folder with --out")
+        record = {"path": item.path, "mask": None, "label": OOD, "p_id": item.p_id, "unit": None, "sizes": None}
+        if is_turned_away(item.p_id):
+            return record
+        mask = self._predict_mask(networks[MASKS], item)
+        write_mask(file, mask.voxels, mask.grid, len(self.classes))
+        label = self.label_of_set(mask.sizes)
+        return {**record, "mask": str(file), "label": label, "unit": mask.grid.unit, "sizes": mask.sizes}
+
+    def table_file(self, out: Path) -> Path:
+        return out / _TABLE
+
+    def summary(self, request: OutputRequest, items: int, turned_away: int) -> Summary:
+        if request.outline_ood:
+            return Summary("Outlined", items, "labelled ood")
+        return Summary("Outlined", items - turned_away, "labelled ood, with no mask")
+
+    def explained_guess(self, predictions: Sequence[float], p_id: float) -> Guess:
+        """The mask itself says where. Here is only whether the image is like the labelled ones."""
+        return Guess("To be outlined", p_id)
+
+    def deciding_output(self, predictions: Sequence[float]) -> None:
+        return None
+
+    def output_behind(self, guess: str) -> tuple[str, None]:
+        return guess, None
+
+    def _predict_mask(self, network: LoadedNetwork, item: PredictedItem) -> _PredictedMask:
+        plan, series = MaskPlan(**network.plan), item.open()
+        grid = grid_of(series, item.files)
+        probabilities = slide(network.run, plan.prepare(series, grid), plan.patch)
+        voxels = plan.restore(probabilities, series, grid)
+        return _PredictedMask(voxels, grid, stack_of(series, item.files), grid.sizes_of(voxels, self.classes))
+
+    def _row_with_mask(self, item: PredictedItem, mask: _PredictedMask, name: str) -> Row:
+        label = OOD if is_turned_away(item.p_id) else self.label_of_set(mask.sizes)
+        sizes = {f"size:{class_name}": size for class_name, size in mask.sizes.items()}
+        return self.row(item) | {"mask": name, "label": label, "unit": mask.grid.unit} | sizes

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from diagnose.base.progress import warn, working
 from diagnose.data.dataset import Corpus, KnownLabels
 from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
+from diagnose.evaluation.intervals import Estimate
 from diagnose.evaluation.patients import patient_folds
 from diagnose.evaluation.trials import advised, standings
 from diagnose.jobs import Machine
@@ -36,20 +37,29 @@ _FEWEST_PATIENTS = 5  # of each of two classes
 _REPEATS, _FOLDS = 3, 5
 
 
+class EncoderRow(TypedDict):
+    encoder: str
+    input_size: int
+    seconds: float  # that the whole pool would take
+    balanced_accuracy: Estimate
+    gain: Estimate  # over the present encoder
+    advised: bool
+
+
 @dataclass(frozen=True)
 class EncoderComparison:
     """The first row is the project's present encoder."""
 
-    rows: list[dict[str, Any]]
+    rows: list[EncoderRow]
     labels: int
 
     @property
-    def advised(self) -> dict[str, Any]:
+    def advised(self) -> EncoderRow:
         return next(row for row in self.rows if row["advised"])
 
 
 def change_encoder(folder: ProjectFolder, name: str | None, size: int | None, machine: Machine) -> LearnerSettings:
-    """For all later rounds, in all clones. Labels stay, and so do the models of earlier rounds."""
+    """Returns the learner that all later rounds have, in all clones. Labels and earlier rounds' models stay."""
     learner = checked(
         folder.settings.learner.changed(encoder=name, input_size=size), folder.machine(machine).weights_dir
     )
@@ -61,35 +71,40 @@ def change_encoder(folder: ProjectFolder, name: str | None, size: int | None, ma
 def compare_encoders(
     folder: ProjectFolder, names: Sequence[str], sizes: Sequence[int], run: Runner
 ) -> EncoderComparison:
-    """Linear probes, cross-validated by patient on the training labels. The test set stays closed."""
+    """Returns how linear probes do, cross-validated by patient on the training labels. The test set stays closed."""
     with folder.locked():
         state = run.uncached(update_project, folder)
-    if state.settings.has_sets:
-        raise UserError("Encoders are compared on labels of one class an image. --use changes one all the same.")
+    state.settings.problem.output.check_encoders_comparable()
     answers, patients = _labels(state)
-    hits = []
-    rows: list[dict[str, Any]] = []
-    for learner in _candidates(state, names, sizes, run):
-        size = learner.size(0)
-        working(f"Trying {learner.encoder_name} at {size} px")
-        images = SourceImages.of(state, answers.ids, size)
-        steps = Pipeline.prepare(
-            run, images, run.put(Corpus(answers.ids)), head=examples.task_of(state), learner=learner, seed=0
-        )
-        hits.append(_held_out_hits(steps, answers, patients))
-        assert steps.pretrained is not None
-        seconds = len(state.corpus) * images.slices * seconds_a_picture(steps.pretrained, run.device)
-        rows.append({"encoder": learner.encoder_name, "input_size": size, "seconds": round(seconds, 1)})
+    learners, head = _candidates(state, names, sizes, run), examples.head_of(state)
+    hits, seconds = [], []
+    for learner in learners:
+        working(f"Trying {learner.encoder_name} at {learner.size(0)} px")
+        images = SourceImages.of(state, answers.ids, learner.size(0))
+        pipeline = Pipeline.prepare(run, images, run.put(Corpus(answers.ids)), head=head, learner=learner, seed=0)
+        hits.append(_held_out_hits(pipeline, answers, patients))
+        assert pipeline.pretrained is not None
+        pictures = len(state.corpus) * images.slices
+        seconds.append(round(pictures * seconds_a_picture(pipeline.pretrained, run.device), 1))
     scored = answers.on_target
-    found = standings(np.array(hits)[:, scored], answers.targets[scored], patients[scored])
-    best = advised(found, [row["seconds"] for row in rows])
-    for at, (row, standing) in enumerate(zip(rows, found, strict=True)):
-        row |= {"balanced_accuracy": standing.balanced_accuracy, "gain": standing.gain, "advised": at == best}
+    results = standings(np.array(hits)[:, scored], answers.targets[scored], patients[scored])
+    best = advised(results, seconds)
+    rows = [
+        EncoderRow(
+            encoder=learner.encoder_name,
+            input_size=learner.size(0),
+            seconds=seconds[index],
+            balanced_accuracy=results[index].balanced_accuracy,
+            gain=results[index].gain,
+            advised=index == best,
+        )
+        for index, learner in enumerate(learners)
+    ]
     return EncoderComparison(rows, int(scored.sum()))
 
 
 def _labels(state: State) -> tuple[KnownLabels, np.ndarray]:
-    """With each one's patient. Ids are digests, so the first of them are a random sample."""
+    """Returns the labels to compare on, and their patients. Ids are digests, so the first are a random sample."""
     labels = dict(sorted(state.training.items(), key=lambda pair: (not pair[1].on_target, pair[0]))[:MOST_LABELS])
     labels = dict(sorted(labels.items()))
     answers, patients = examples.answers_of(state, labels), examples.patients_of(state, labels)
@@ -126,21 +141,21 @@ def _is_at_hand(name: str, run: Runner) -> bool:
     return True
 
 
-def _held_out_hits(steps: Pipeline, answers: KnownLabels, patients: np.ndarray) -> np.ndarray:
-    """Averaged over several ways to cut the folds, since with few labels one way says little."""
+def _held_out_hits(pipeline: Pipeline, answers: KnownLabels, patients: np.ndarray) -> np.ndarray:
+    """Returns how often each label is got right. With few labels one way to cut the folds says little."""
     hits = []
     for repeat in range(_REPEATS):
         renumbered = np.random.default_rng(repeat).permutation(patients.max() + 1)[patients]
         order = np.argsort(renumbered, kind="stable")
         folds = np.empty(len(order), int)
         folds[order] = patient_folds(answers.targets[order], renumbered[order], _FOLDS)
-        logits = steps.cross_validate(None, answers, folds, answers.ids, folds)
-        hits.append(steps.head.class_logits(logits).argmax(1) == answers.targets)
+        logits = pipeline.cross_validate(None, answers, folds, answers.ids, folds)
+        hits.append(logits[:, :-1].argmax(1) == answers.targets)
     return np.mean(hits, 0)
 
 
 def seconds_a_picture(pretrained: Pretrained, device: torch.device) -> float:
-    """Timed afresh, since the features themselves may have come from the cache."""
+    """Returns the encoder's time for one picture. It is timed afresh, since features may have come from the cache."""
     encoder = make_encoder(pretrained.name, pretrained.size, pretrained).eval().to(device)
     images = torch.rand(batch_size(pretrained.size, 1, device), 3, pretrained.size, pretrained.size, device=device)
     times = []

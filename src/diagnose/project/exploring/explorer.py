@@ -1,9 +1,9 @@
 """A project's images as its model sees them: which are alike, where they lie on a map, and why one got its answer."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TypedDict
 
 import numpy as np
 import torch
@@ -13,22 +13,21 @@ from diagnose.engine.steps import lay_out
 from diagnose.imaging.archives.archive import PacsError
 from diagnose.imaging.archives.faults import FAULTS
 from diagnose.imaging.duplicates.comparison import are_copies
-from diagnose.imaging.ids import id_array, id_list, positions
+from diagnose.imaging.ids import id_array, id_list
 from diagnose.imaging.preprocessing import letterbox, letterbox_all, slice_count
 from diagnose.learning.activation_maps import ActivationMaps
 from diagnose.learning.gate.gate import Gate
 from diagnose.learning.model import Model, Outputs
 from diagnose.learning.networks import Network, as_input
-from diagnose.problems.outputs import Guess, gated
-from diagnose.project.examples import guesses_of, previews_of
-from diagnose.reports.explanation import Explanation, Neighbour, SeenSlices
-
-if TYPE_CHECKING:
-    from diagnose.project.model import ProjectModel
+from diagnose.problems.outputs import gated
+from diagnose.project.examples import previews_of
+from diagnose.project.exploring.explanation import Explanation, Neighbour, SeenSlices
+from diagnose.project.model import ProjectModel
 
 MOST_ON_THE_MAP = 20_000
 NEIGHBOURS = 4
-_USUAL = 16  # pictures that heat maps are set against
+_USUAL = 16  # pictures that activation maps are set against
+_BLOCK = 4096  # rows of features
 
 
 @dataclass(frozen=True)
@@ -40,98 +39,105 @@ class Example:
     pixels: np.ndarray  # as the model sees it
 
 
+class MapPoint(TypedDict):
+    id: str
+    x: float
+    y: float
+    guess: str | None  # the label that `predict` gives
+    label: str | None
+    p_id: float | None
+
+
 class Explorer:
     """Test images are in no result and on no map, since whatever is found may be labelled and trained on."""
 
-    def __init__(self, model: "ProjectModel") -> None:
-        self.model, self.state, self.run = model, model.state, model.run
-        self.outputs = self.run.get(model.outputs, Outputs)
-        self.size = model.steps.learner.size(model.steps.images.natural_size)
-        self._heat_maps: dict[int | None, ActivationMaps] = {}  # by the fold that their model has not seen
+    def __init__(self, model: ProjectModel) -> None:
+        self.model, self.state, self.run, self.pipeline = model, model.state, model.run, model.pipeline
+        self._maps_by_fold: dict[int | None, ActivationMaps] = {}  # of the model that has not seen that fold
 
     def example(self, key: str) -> Example:
-        return Example(key, self.state.items[key].path, self.model.steps.images.pictures(id_array([key]))[0])
+        return Example(key, self.state.items[key].path, self.pipeline.images.pictures(id_array([key]))[0])
 
     def most_like(self, examples: Sequence[Example], among: Collection[str], count: int) -> list[tuple[str, float]]:
-        """Those `among` the corpus with the highest mean cosine to the examples. They and their copies are left out."""
+        """Returns the ids with the highest mean cosine to the examples, with that. Their copies are left out."""
         copies = self.state.patients.copies
-        own = {key for each in examples if each.key for key in copies.get(each.key, [each.key])}
-        ids = id_array(sorted(key for key in among if key not in own))
-        rows, direction = self.outputs.rows(ids), np.mean([self._direction(each) for each in examples], 0)
-        blocks = (self._unit(self.outputs.features[rows[at : at + 4096]]) for at in range(0, len(rows), 4096))
-        scores = np.concatenate([np.zeros(0), *(block @ direction for block in blocks)])
-        best = np.argsort(-scores, kind="stable")[:count]
-        return list(zip(id_list(ids[best]), scores[best].tolist(), strict=True))
+        excluded = {key for example in examples if example.key for key in copies.get(example.key, [example.key])}
+        ids = id_array(sorted(set(among) - excluded))
+        rows = self._outputs.rows(ids)
+        direction = np.mean([self._direction(example) for example in examples], 0)
+        blocks = (self._outputs.features[rows[start : start + _BLOCK]] for start in range(0, len(rows), _BLOCK))
+        cosines = np.concatenate([np.zeros(0), *(self._unit(block) @ direction for block in blocks)])
+        best = np.argsort(-cosines, kind="stable")[:count]
+        return list(zip(id_list(ids[best]), cosines[best].tolist(), strict=True))
 
-    def explain(self, example: Example, heat: ActivationMaps, target: int | None) -> Explanation:
-        """The nearest labels are of other patients, since the same patient's would prove nothing."""
+    def explain(self, example: Example, maps: ActivationMaps, output: int | None) -> Explanation:
+        """Returns the map for one of the head's outputs, if any, and the nearest labels.
+
+        Those are of other patients, since the same patient's would prove nothing.
+        """
         state = self.state
-        own = example.key or self._original_of(example)
-        patient = own and state.patients.of(own)
+        item = example.key or self._original_of(example)
+        patient = item and state.patients.of(item)
         others = [key for key in state.training if state.patients.of(key) != patient]
         neighbours = []
         for key, similarity in self.most_like([example], others, NEIGHBOURS):
-            pixels = self._for_the_eye(self.example(key).pixels, key)
+            pixels = self._for_display(self.example(key).pixels, key)
             neighbours.append(Neighbour(key, state.items[key].path, state.training[key].label, similarity, pixels))
-        hot = None if target is None else heat.of(letterbox(example.pixels, heat.size), target)
-        alike = own or next((each.id for each in neighbours), None)  # a file from outside has no preview
-        pixels = self._for_the_eye(example.pixels, alike)
-        return Explanation(example.path, pixels, hot, neighbours, self._seen_slices(example))
+        activations = None if output is None else maps.of(letterbox(example.pixels, maps.size), output)
+        alike = item or next((neighbour.id for neighbour in neighbours), None)  # a file from outside has no preview
+        pixels = self._for_display(example.pixels, alike)
+        return Explanation(example.path, pixels, activations, neighbours, self._seen_slices(example))
 
-    def explain_item(self, key: str, target: int | None, fold: int | None = None) -> Explanation:
-        if fold not in self._heat_maps:
-            model = self.model.without_fold(fold)
-            network = model.network(self.model.steps.pretrained)
-            self._heat_maps[fold] = self.heat_maps(network, model.input_size, model.task.classes)
-        return self.explain(self.example(key), self._heat_maps[fold], target)
+    def explain_guess(self, key: str, guess: str) -> Explanation:
+        """Returns the reasons for the guess that the page shows. Without a guess there is no map."""
+        about, output = self.model.problem.output.output_behind(guess)
+        return replace(self.explain(self.example(key), self._maps_without(None), output), about=about)
 
-    def explain_mistake(self, key: str, target: int) -> Explanation:
-        """By the very model that made it, which for a training label is that of its fold."""
-        return self.explain_item(key, target, self.model.fold_of(key))
+    def explain_mistake(self, key: str, output: int) -> Explanation:
+        """Returns the reasons of the very model that made it, which for a training label is that of its fold."""
+        return self.explain(self.example(key), self._maps_without(self.model.fold_of(key)), output)
 
-    def heat_maps(self, network: Network, size: int, classes: int) -> ActivationMaps:
-        """The usual images are taken from each class in turn."""
-        answers = self.model.answers.where(self.model.answers.on_target)
-        ranks, strata = np.zeros(len(answers.ids), int), self.model.steps.head.strata(answers.targets)
+    def activation_maps(self, network: Network, size: int) -> ActivationMaps:
+        """Returns the network's maps, set against some labelled images, which are taken from each stratum in turn."""
+        head, answers = self.model.head, self.model.answers.where(self.model.answers.on_target)
+        ranks, strata = np.zeros(len(answers.ids), int), head.strata(answers.targets)
         for stratum in np.unique(strata):
             ranks[strata == stratum] = np.arange((strata == stratum).sum())
+        candidates = answers.ids[np.argsort(ranks, kind="stable")] if len(ranks) else self._outputs.ids
         count = max(2, _USUAL // (self.state.settings.reading.slices or 1))
-        usual = answers.ids[np.argsort(ranks, kind="stable")[:count]] if len(ranks) else self.outputs.ids[:count]
-        pixels, are_rivals = read_letterboxed(self.model.steps.images, usual, size), not self.state.settings.has_sets
-        return ActivationMaps(network.to(self.run.device), classes, pixels, are_rivals=are_rivals)
+        usual = read_letterboxed(self.pipeline.images, candidates[:count], size)
+        return ActivationMaps(network.to(self.run.device), usual, are_rivals=head.are_rivals)
 
-    def points(self) -> list[dict[str, Any]]:
-        """The labelled and the pool images on the map. Ids are digests, so the first of them are a random sample."""
-        state = self.state
-        rows = np.arange(min(len(self.outputs.ids), MOST_ON_THE_MAP))
+    def points(self) -> list[MapPoint]:
+        """Returns the labelled and the pool images on the map. Ids are digests, so the first are a random sample."""
+        state, ids = self.state, self._outputs.ids[:MOST_ON_THE_MAP]
+        rows = np.arange(len(ids))
         laid_out = self.run(lay_out, self.model.outputs.part("features"), self.run.put(rows), state.settings.seed)
         places = self.run.get(laid_out, np.ndarray).astype(float).round(4).tolist()
         pool, points = set(state.pool), []
-        for key, (x, y), (guess, p_id) in zip(
-            id_list(self.outputs.ids[rows]), places, self._guesses(rows), strict=True
-        ):
+        for key, (x, y), (guess, p_id) in zip(id_list(ids), places, self._guesses(rows), strict=True):
             label = state.training[key].label if key in state.training else None
             if label or key in pool:
-                points.append({"id": key, "x": x, "y": y, "guess": guess, "label": label, "p_id": p_id})
+                points.append(MapPoint(id=key, x=x, y=y, guess=guess, label=label, p_id=p_id))
         return points
 
     def _guesses(self, rows: np.ndarray) -> list[tuple[str | None, float | None]]:
-        """The label that `predict` gives, and P(ID). Of masks, this model tells only which images are OOD."""
+        """Returns the label that `predict` gives each row, where the head can tell, and its P(ID)."""
         if not self.model.has_id_label:
             return [(None, None)] * len(rows)
-        gate = self.run.get(self.model.gated.part("gate"), Gate)
-        p_ids = gate.p_id(self.outputs.features, rows, self.outputs.lengths).tolist()
-        if self.state.settings.task == "segmentation":
-            labels = [""] * len(rows)
-        else:
-            labels = [label for label, _ in guesses_of(self.state, self.outputs.logits[rows], self.model.thresholds)]
-        return [
-            (gated(Guess(label, None), p_id).label or None, round(p_id, 3))
-            for label, p_id in zip(labels, p_ids, strict=True)
-        ]
+        outputs, gate = self._outputs, self.run.get(self.model.gated.part("gate"), Gate)
+        p_ids = gate.p_id(outputs.features, rows, outputs.lengths).tolist()
+        guesses = self.model.problem.guesses(outputs.logits[rows])
+        return [(gated(guess, p_id).label or None, round(p_id, 3)) for guess, p_id in zip(guesses, p_ids, strict=True)]
+
+    def _maps_without(self, fold: int | None) -> ActivationMaps:
+        if fold not in self._maps_by_fold:
+            model = self.model.without_fold(fold)
+            self._maps_by_fold[fold] = self.activation_maps(model.network(self.pipeline.pretrained), model.input_size)
+        return self._maps_by_fold[fold]
 
     def _seen_slices(self, example: Example) -> SeenSlices | None:
-        """Where the model's slices lie in an item's series."""
+        """Returns where the model's slices lie in an item's series."""
         if not example.key or self.state.settings.unit != "series":
             return None
         try:
@@ -141,7 +147,7 @@ class Explorer:
         except (*FAULTS, PacsError):  # the model's own copy of the pixels is enough to explain by
             return None
 
-    def _for_the_eye(self, pixels: np.ndarray, key: str | None) -> np.ndarray:
+    def _for_display(self, pixels: np.ndarray, key: str | None) -> np.ndarray:
         """The model's view of a grey series has a CT window in each channel. People get the first, in grey."""
         if self.state.settings.unit != "series" or not key:
             return pixels
@@ -150,27 +156,31 @@ class Explorer:
         return pixels if is_colour or pixels.ndim == 2 else pixels[..., ::3].repeat(3, axis=2)
 
     def _original_of(self, example: Example) -> str | None:
-        """The item of which a file from outside is a copy."""
+        """Returns the item of which a file from outside is a copy."""
         nearest = (key for key, _ in self.most_like([example], self.state.corpus, NEIGHBOURS))
         return next((key for key in nearest if are_copies(example.pixels, self.example(key).pixels)), None)
 
     def _direction(self, example: Example) -> np.ndarray:
         if example.key and example.key in self.state.items and example.key not in self.state.split.barred:
-            return self._unit(self.outputs.features[positions(self.outputs.ids, id_array([example.key]))])[0]
+            return self._unit(self._outputs.features[self._outputs.rows(id_array([example.key]))])[0]
+        size = self.pipeline.learner.size(self.pipeline.images.natural_size)
         with torch.inference_mode():
-            return self._unit(
-                self._network.features(as_input(torch.from_numpy(letterbox_all([example.pixels], self.size)))).numpy()
-            )[0]
+            features = self._network.features(as_input(torch.from_numpy(letterbox_all([example.pixels], size))))
+        return self._unit(features.numpy())[0]
 
     def _unit(self, features: np.ndarray) -> np.ndarray:
         centred = features - self._centre
         return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(min=1e-12)
 
     @cached_property
+    def _outputs(self) -> Outputs:
+        return self.run.get(self.model.outputs, Outputs)
+
+    @cached_property
     def _centre(self) -> np.ndarray | float:
         """Pretrained features are centred already. Those of a network from scratch are all positive."""
-        return 0.0 if self.model.steps.pretrained else self.outputs.features[:4096].mean(0)
+        return 0.0 if self.pipeline.pretrained else self._outputs.features[:_BLOCK].mean(0)
 
     @cached_property
     def _network(self) -> Network:
-        return self.run.get(self.model.fitted.model, Model).network(self.model.steps.pretrained)
+        return self.run.get(self.model.fitted.model, Model).network(self.pipeline.pretrained)

@@ -4,108 +4,125 @@ import json
 import logging
 import warnings
 from dataclasses import asdict, replace
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import torch
+from torch import nn
 
-from diagnose import imaging
+from diagnose.base.errors import UserError
 from diagnose.base.files import write, write_json
-from diagnose.data import labels as answers
+from diagnose.data.labels import ID_FROM
+from diagnose.jobs import Machine
 from diagnose.learning.encoders.names import without_folders
-from diagnose.learning.predictor import Predictor
-from diagnose.problems.segmentation.network.segmenter import MaskPredictor
-from diagnose.project.exporting import onnx_predict
-from diagnose.reports.pages import render
+from diagnose.learning.model import TrainedNetwork
+from diagnose.problems.registry import PROBLEMS
+from diagnose.problems.stored_model import MODEL_FORMAT
+from diagnose.project.exporting.bundling import bundle_code, bundled_name
+from diagnose.project.exporting.model_card import model_card, preprocessing_steps
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.predicting.choosing import (
+    ChosenModel,
+    ModelSource,
+    Train,
+    choose_model,
+    newly_trained,
+    weights_dir_for,
+)
+from diagnose.project.state import State
+from diagnose.project.storage.history import MODEL
+from diagnose.project.trained_model import TrainedModel
 
-_STEPS = [
-    "Decode as a viewer shows it (pictures.py): EXIF rotation applied, transparency over black, DICOM rescale and "
-    "window applied, MONOCHROME1 inverted, other images of more than 8 bits scaled to their range less outliers, "
-    "pixels made square.",
-    "Resize with Pillow's BILINEAR filter so that the longer side is input_size, rounding the other (squares.py).",
-    "Centre on a black square, rounding the offset down; repeat a grey channel three times.",
-    "Stack as uint8 [n, input_size, input_size, 3] in RGB order. Scaling and normalisation are inside the model.",
-]
-_STEPS_FOR_SERIES = [
-    "Put the frames in stacks, in the order of their positions (imaging/stacks.py).",
-    "Turn a volume to its standard plane, and take the middle slices of `slices` equal parts (imaging/series.py).",
-    "Give CT one of ct_windows in each channel, and scale other grey values between their 0.5th and 99.5th "
-    "percentiles. A lone picture is shown as a viewer shows it, and stands for every slice (imaging/views.py).",
-    *_STEPS[1:3],
-    "Stack as uint8 [n, input_size, input_size, 3 × slices], slice after slice. Normalisation is inside the model.",
-]
+N = TypeVar("N", bound=TrainedNetwork)
 
 
-def export_model(
-    predictor: Predictor, origin: str, evaluation: dict[str, Any] | None, out: Path, weights_dir: Path | None = None
-) -> None:
-    """`origin` names the round that the model comes from."""
-    whole, size = predictor.whole(weights_dir), predictor.model.input_size
-    shared = replace(whole.model, encoder=without_folders(whole.model.encoder))
-    outlining = whole.segmenter and replace(
-        whole.segmenter, encoder=whole.segmenter.encoder and without_folders(whole.segmenter.encoder)
+def export_model(source: ModelSource, out: Path, *, number: int | None, machine: Machine, train: Train) -> ChosenModel:
+    """Writes the export into the folder `out`, and returns the model that it is of."""
+    _check_folder(out)
+    if isinstance(source, Path) and source.resolve().parent == out.resolve():
+        raise UserError(f"{out} holds the model itself. Name another folder with --out.")
+    model = choose_model(source, number, train)
+    _write_export(model, out, weights_dir_for(source, machine))
+    return model
+
+
+def keep_model(folder: ProjectFolder, trained: TrainedModel, machine: Machine) -> Path:
+    """Leaves the export of a model of all labels in the project, and returns where it is."""
+    out = folder.root / "model"
+    _check_folder(out)
+    _write_export(newly_trained(trained, State(folder)), out, weights_dir_for(folder, machine))
+    return out
+
+
+def _check_folder(out: Path) -> None:
+    if out.exists() and not (out / MODEL).exists() and (out.is_file() or any(out.iterdir())):
+        raise UserError(f"{out} holds other files, which the export could overwrite. Name an empty folder.")
+
+
+def _write_export(model: ChosenModel, out: Path, weights_dir: Path | None) -> None:
+    stored = model.stored.with_encoder(weights_dir)
+    shared = replace(
+        stored,
+        classifier=_without_local_paths(stored.classifier),
+        networks={name: _without_local_paths(network) for name, network in stored.networks.items()},
+        warnings=model.warnings,
     )
-    replace(whole, model=shared, segmenter=outlining).save(out / "model.safetensors")
-    description = {
-        "version": predictor.version,
-        "origin": origin,
-        "task": predictor.task,
-        "classes": predictor.classes,
-        "no_finding": predictor.no_finding,
-        "ood_below_p_id": answers.ID_FROM,
-        "thresholds": predictor.thresholds,
-        "masks": predictor.segmenter and asdict(predictor.segmenter.plan),
-        "input_size": size,
-        **predictor.reading._asdict(),
-        "input": {"name": "images", "dtype": "uint8", "shape": ["n", size, size, 3 * (predictor.slices or 1)]},
-        "outputs": {"probabilities": ["n", predictor.model.task.classes], "p_id": ["n"]},
-        "preprocessing": _STEPS_FOR_SERIES if predictor.slices else _STEPS,
-        "warnings": predictor.warnings,
-    }
-    shape = [size, size, 3 * (predictor.slices or 1)]
-    write(out / "model.onnx", _to_onnx(whole.module(weights_dir), shape, ["probabilities", "p_id"], description))
-    if segmenter := predictor.segmenter:
-        outliner, shape = (
-            MaskPredictor.of(segmenter, torch.device("cpu")),
-            [1 if segmenter.strides else 3, *segmenter.plan.patch],
-        )
-        write(out / "masks.onnx", _to_onnx(outliner, shape, ["probabilities"], description))
+    shared.save(out / MODEL)
+    description = _description(model)
+    outputs = [stored.output.onnx_output, "p_id"]
+    write(out / "model.onnx", _to_onnx(stored.module(weights_dir), _input_shape(model), outputs, description))
+    for name in _network_names():
+        (out / f"{name}.onnx").unlink(missing_ok=True)
+    for name, network in stored.networks.items():
+        write(out / f"{name}.onnx", _to_onnx(network.module(), network.input_shape, ["probabilities"], description))
     write_json(out / "model.json", description)
-    _copy_readers(out)
-    card = render(
-        "card.md",
-        model=shared,
-        segmenter=outlining,
-        evaluation=evaluation,
-        release=version("diagnose-al"),
-        **description,
-    )
-    write(out / "README.md", card)
+    bundle_code(stored.output, out)
+    write(out / "README.md", model_card(replace(model, stored=shared)))
 
 
-def _copy_readers(out: Path) -> None:
-    """The very code that prepared the training images, with imports that work beside the model."""
-    root = Path(imaging.__file__).parents[1]
-    sources = [
-        *root.glob("imaging/**/*.py"),
-        root / "problems/outputs.py",
-        *root.glob("base/*.py"),
-        root / "data/labels.py",
-    ]
-    targets = {out / "inference" / source.relative_to(root): source for source in sources}
-    targets[out / "predict.py"] = Path(onnx_predict.__file__)
-    for target, source in targets.items():
-        write(target, source.read_text("utf-8").replace("from diagnose.", "from inference."))
+def _without_local_paths(network: N) -> N:
+    return replace(network, encoder=network.encoder and without_folders(network.encoder))
 
 
-def _to_onnx(module: torch.nn.Module, shape: list[int], outputs: list[str], description: dict[str, Any]) -> bytes:
+def _network_names() -> list[str]:
+    """Returns the name of every further network that any problem has."""
+    return [name for problem in PROBLEMS.values() for name in problem.networks]
+
+
+def _input_shape(model: ChosenModel) -> list[int]:
+    size = model.stored.classifier.input_size
+    return [size, size, 3 * (model.stored.reading.slices or 1)]
+
+
+def _description(model: ChosenModel) -> dict[str, object]:
+    """Returns model.json. It has the same keys for every problem: a network that this model lacks has no plan."""
+    stored = model.stored
+    plans = {name: asdict(network.plan) for name, network in stored.networks.items()}
+    return {
+        "version": MODEL_FORMAT,
+        "origin": model.origin,
+        "task": stored.problem.name,
+        "output_format": bundled_name(stored.output),
+        **asdict(stored.output),
+        "ood_below_p_id": ID_FROM,
+        "networks": list(plans),
+        **{name: plans.get(name) for name in _network_names()},
+        "input_size": stored.classifier.input_size,
+        **stored.reading._asdict(),
+        "input": {"name": "images", "dtype": "uint8", "shape": ["n", *_input_shape(model)]},
+        "outputs": {stored.output.onnx_output: ["n", stored.classifier.outputs - 1], "p_id": ["n"]},
+        "preprocessing": preprocessing_steps(stored.reading),
+        "warnings": model.warnings,
+    }
+
+
+def _to_onnx(module: nn.Module, input_shape: list[int], outputs: list[str], description: dict[str, object]) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
             module,
-            (torch.zeros(2, *shape, dtype=torch.uint8),),
+            (torch.zeros(2, *input_shape, dtype=torch.uint8),),
             input_names=["images"],
             output_names=outputs,
             dynamic_shapes=({0: "n"},),

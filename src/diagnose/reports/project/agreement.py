@@ -14,8 +14,8 @@ from diagnose.evaluation.metrics import capital
 from diagnose.evaluation.withholding import unless_withheld, why_withheld
 from diagnose.problems.agreement import Agreement, Panels, ReaderComparison, ReaderRow, withhold_agreement
 from diagnose.problems.annotations import Annotation
-from diagnose.project.exporting.results import Train
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.predicting.choosing import Train
 from diagnose.project.state import State
 from diagnose.project.updating import pull
 

@@ -13,9 +13,9 @@ from diagnose.jobs import ReportRequest
 from diagnose.problems.scores import Case, CaseList
 from diagnose.project.examples import previews_of
 from diagnose.project.exploring.explorer import Explorer
-from diagnose.project.exporting.results import Train
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.columns import read_columns
+from diagnose.project.predicting.choosing import Train
 from diagnose.project.state import State
 from diagnose.project.trained_model import TrainedModel
 from diagnose.reports.explanation import PageExplanation, page_explanation

@@ -1,0 +1,132 @@
+"""Which model `predict`, `explain` and `export` use: a round's, one of all labels so far, or one in a file."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from diagnose.base.errors import UserError
+from diagnose.base.progress import warn
+from diagnose.base.text import counted
+from diagnose.jobs import Machine
+from diagnose.problems.scores import Evaluation, Scoring
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.state import State
+from diagnose.project.storage.git import is_on_branch
+from diagnose.project.storage.history import MODEL
+from diagnose.project.updating import pull, update_project
+
+if TYPE_CHECKING:
+    from diagnose.problems.stored_model import StoredModel
+    from diagnose.project.trained_model import TrainedModel
+
+ModelSource = ProjectFolder | Path  # a project, or a model's file
+Train = Callable[[], "TrainedModel"]  # trains on all labels, here or in a flow
+NO_MODEL = "There is no model yet, as no image has a class. Label a batch first."
+
+
+@dataclass(frozen=True)
+class ChosenModel:
+    stored: "StoredModel"
+    origin: str  # a phrase that names its round
+    scoring: Scoring | None = None  # its project's. A model from a file has none
+    evaluation: Evaluation | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        warnings = list(self.stored.warnings)
+        unscored = self.stored.output.unscored_warning
+        if self.scoring and self.evaluation:
+            warnings += self.scoring.score_warnings(self.evaluation)
+        elif unscored and unscored not in warnings:
+            warnings.append(unscored)
+        return warnings
+
+
+def open_source(path: Path) -> ModelSource:
+    """Returns a project, or else the model's file in what `train` or `export` wrote."""
+    if path.is_file() and path.suffix == ".safetensors":
+        return path
+    return path / MODEL if (path / MODEL).is_file() and not (path / "labels").is_dir() else ProjectFolder(path)
+
+
+def weights_dir_for(source: ModelSource, machine: Machine) -> Path | None:
+    return (source.machine(machine) if isinstance(source, ProjectFolder) else machine).weights_dir
+
+
+def choose_model(source: ModelSource, number: int | None, train: Train) -> ChosenModel:
+    """Returns the model of round `number`, or of a pinned round, or else one of all labels so far."""
+    if isinstance(source, Path):
+        if number is not None:
+            raise UserError(f"--round needs a project, and {source} is a single model.")
+        return ChosenModel(_load(source), "the training")
+    pinned = source.local_setting("round")
+    if number is None and pinned:
+        number = int(pinned)
+    return _model_of_all_labels(source, train) if number is None else _model_of_round(State(source), number)
+
+
+def newly_trained(trained: "TrainedModel", state: State) -> ChosenModel:
+    """Returns a model that has just been trained on all labels, with its origin."""
+    if trained.stored is None:
+        raise UserError(NO_MODEL)
+    if state.round:
+        origin = f"round {state.round} with the labels given since ({trained.labeled:,} in all)"
+    else:
+        origin = f"the {counted(trained.labeled, 'label')} given before any round"
+    return ChosenModel(trained.stored, origin, state.settings.scoring, trained.evaluation)
+
+
+def pin_round(folder: ProjectFolder, number: int) -> Path:
+    """Restores a round, and has `predict` and `export` use its model if it has one. Returns the round's folder."""
+    files = _restore(folder, number)
+    if (files / MODEL).exists():
+        folder.set_local(round=number)
+    return files
+
+
+def _restore(folder: ProjectFolder, number: int) -> Path:
+    with folder.locked():
+        if is_on_branch(folder.root):
+            folder.history.seal_rounds(folder.settings.share_pixels)
+        return folder.history.restore(number)
+
+
+def _model_of_all_labels(folder: ProjectFolder, train: Train) -> ChosenModel:
+    with folder.locked():
+        has_images = _has_images(folder)
+        state = update_project(folder) if has_images else pull(folder)
+    if state.latest and not state.items:
+        warn("The images are not on this machine, so labels given since the latest round are not in this model.")
+        return _model_of_round(state, state.round)
+    if state.latest and state.latest.basis == state.basis and not state.settings.final_learner:
+        with suppress(UserError):  # its files may be gone, and can be made again
+            model = _model_of_round(state, state.round)
+            # An encoder's own code may have been edited since.
+            may_be_stale = model.stored.classifier.needs_code or model.stored.has_older_gate
+            if not (may_be_stale and has_images):
+                return model
+    return newly_trained(train(), state)
+
+
+def _model_of_round(state: State, number: int) -> ChosenModel:
+    path = _restore(state.folder, number) / MODEL
+    if not path.exists():
+        raise UserError(f"Round {number} has no model, as no image had a class then. Label a batch first.")
+    record = next(record for record in state.rounds if record.number == number)
+    origin = f"round {number} ({counted(record.labeled, 'label')}, git tag {record.tag})"
+    return ChosenModel(_load(path), origin, state.settings.scoring, record.evaluation)
+
+
+def _load(path: Path) -> "StoredModel":
+    from diagnose.problems.stored_model import StoredModel  # which imports torch
+
+    return StoredModel.load(path)
+
+
+def _has_images(folder: ProjectFolder) -> bool:
+    try:
+        return folder.images is None or any(folder.images.iterdir())
+    except (UserError, OSError):
+        return False

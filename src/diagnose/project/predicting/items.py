@@ -1,0 +1,124 @@
+"""Reads files as a model's items, and runs the model on them. Exported models carry this file."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ...base.progress import working
+from ...imaging.archives.folders import LeftOut, read_each
+from ...imaging.archives.items import ReadSeries, name_stacks, read_series, stack_files
+from ...imaging.files import Files
+from ...imaging.headers import Header
+from ...imaging.preprocessing import as_stack, letterbox
+from ...imaging.reading import Reading
+from ...imaging.series import Series, opener
+from ...imaging.stacks import Stack, series_key, split_series
+from ...imaging.views import model_view
+from ...problems.outputs import PredictedItem
+
+T = TypeVar("T")
+RunNetwork = Callable[[np.ndarray], Sequence[np.ndarray]]  # from a batch of inputs to its predictions and its p_id
+
+
+class ItemPixels(NamedTuple):
+    path: str  # of its first file
+    stack: Stack | None  # None for a file that is taken as one picture
+    pixels: np.ndarray
+
+
+class ItemReader:
+    """Gives each item as a model sees it, fitted into a square if there is a `size`."""
+
+    def __init__(self, files: Files, reading: Reading, size: int | None, threads: int) -> None:
+        self.files, self.reading, self.size, self.threads = files, reading, size, threads
+        self.left_out: dict[str, str] = {}  # the reason for each file
+        self.not_images: list[str] = []
+        self._unasked: list[Stack] = []  # which still count when the others are named
+
+    def read(self, paths: Sequence[str], neighbours: Iterable[str] = ()) -> Iterator[ItemPixels]:
+        """Yields the items in `paths`. Of the `neighbours`, only those are read that complete one of their series."""
+        if self.reading.slices:
+            return self._read_series(set(paths), sorted({*paths, *neighbours}))
+        return (ItemPixels(path, None, pixels) for path, pixels in self._each(self._picture_input, paths))
+
+    def predict(self, items: Iterator[ItemPixels], network: RunNetwork, batch_size: int) -> Iterator[PredictedItem]:
+        """Yields the network's predictions on the items that `read` gave."""
+        predicted = self._predict(items, network, batch_size)
+        if not self.reading.slices:
+            return predicted
+        series = list(predicted)  # which can be named only once all are known
+        stacks = [*(item.stack for item in series if item.stack), *self._unasked]
+        names = name_stacks(dict(enumerate(map(stack_files, stacks))))
+        return (replace(item, path=names[index]) for index, item in enumerate(series))
+
+    def _predict(self, items: Iterator[ItemPixels], network: RunNetwork, batch_size: int) -> Iterator[PredictedItem]:
+        done = 0
+        while batch := list(islice(items, batch_size)):
+            predictions, p_ids = network(np.stack([item.pixels for item in batch]))
+            done += len(batch)
+            working(f"Predicting: {done:,} done")
+            for (path, stack, _), row, p_id in zip(batch, predictions.tolist(), p_ids.tolist(), strict=True):
+                reopen = partial(self._open, path, stack)
+                yield PredictedItem(path, row, None if math.isnan(p_id) else p_id, self.files, stack, reopen)
+
+    def _read_series(self, asked: set[str], paths: list[str]) -> Iterator[ItemPixels]:
+        families = self._families(paths)
+        self.left_out = {path: reason for path, reason in self.left_out.items() if path in asked}
+        by_first_file = {}
+        for headers in families:
+            if asked.isdisjoint(headers):
+                self._unasked += split_series(headers)
+            else:
+                by_first_file[min(headers)] = headers
+
+        def read(first_file: str) -> ReadSeries[np.ndarray]:
+            return read_series(self.files, by_first_file[first_file], self.reading.ct_window, self._series_input)
+
+        for _, family in self._each(read, list(by_first_file)):
+            self.left_out |= family.damaged | family.refused
+            for stack, pixels in family.stacks:
+                if asked.isdisjoint(stack.files):
+                    self._unasked.append(stack)
+                else:
+                    yield ItemPixels(stack.files[0], stack, pixels)
+
+    def _families(self, paths: list[str]) -> list[dict[str, Header]]:
+        """Returns the files' headers, in groups that each belong to one series."""
+        families: dict[str, dict[str, Header]] = defaultdict(dict)
+        for number, (path, header) in enumerate(self._each(self.files.header, paths)):
+            if number % 256 == 0:
+                working(f"Reading headers: {number:,} of {len(paths):,} files")
+            if header.is_image:
+                families[series_key(path, header)][path] = header
+        return list(families.values())
+
+    def _open(self, path: str, stack: Stack | None) -> Series:
+        window = self.reading.ct_window
+        return (
+            Series(opener(self.files, window), stack, window) if stack else Series.of_picture(self.files, path, window)
+        )
+
+    def _picture_input(self, path: str) -> np.ndarray:
+        return self._fitted(self.files.picture(path, self.reading.ct_window).display())
+
+    def _series_input(self, series: Series) -> np.ndarray:
+        return as_stack(self._fitted(model_view(series, self.reading)), self.reading.slices or 1)
+
+    def _fitted(self, pixels: np.ndarray) -> np.ndarray:
+        return letterbox(pixels, self.size) if self.size else pixels
+
+    def _each(self, read: Callable[[str], T], paths: Sequence[str]) -> Iterator[tuple[str, T]]:
+        for chunk in read_each(read, paths, self.threads):
+            for path, result in chunk.items():
+                if not isinstance(result, LeftOut):
+                    yield path, result
+                elif result.reason:
+                    self.left_out[path] = result.reason
+                else:
+                    self.not_images.append(path)

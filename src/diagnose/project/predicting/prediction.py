@@ -1,0 +1,92 @@
+"""Labels a folder or a PACS with a trained model."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from diagnose.base.devices import resolve_device
+from diagnose.base.errors import UserError
+from diagnose.base.files import write_csv
+from diagnose.base.text import bullets, counted
+from diagnose.imaging.archives.archive import Archive, Place
+from diagnose.imaging.archives.opening import open_archive
+from diagnose.jobs import Machine
+from diagnose.learning.networks import batch_size
+from diagnose.problems.outputs import NO_PLACE_FOR_TABLE, OutputFormat, OutputRequest, PredictedItem, Row
+from diagnose.problems.stored_model import StoredModel, problem_of_file
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.predicting.choosing import ChosenModel, ModelSource, Train, choose_model, weights_dir_for
+from diagnose.project.predicting.items import ItemReader
+
+
+@dataclass(frozen=True)
+class PredictionTable:
+    model: ChosenModel
+    columns: list[str]
+    rows: list[Row]
+    left_out: dict[str, str]  # the reason for each file
+
+    @property
+    def notes(self) -> list[str]:
+        lines = [f"{path}: {reason}" for path, reason in self.left_out.items()]
+        return [f"Left out {counted(len(lines), 'file')}:\n{bullets(lines)}"] if lines else []
+
+
+def output_type(source: ModelSource) -> type[OutputFormat]:
+    """Returns the kind of output that the source's models give, without choosing or training one."""
+    return (source.settings.problem if isinstance(source, ProjectFolder) else problem_of_file(source)).output
+
+
+def predict_images(
+    source: ModelSource, images: Place, request: OutputRequest, *, number: int | None, machine: Machine, train: Train
+) -> PredictionTable:
+    """Returns a row for each item among the images, and writes what the request asks for."""
+    _check_request(source, images, request)
+    model, device = choose_model(source, number, train), resolve_device(machine.device)
+    output = model.stored.output
+    pacs_filter = source.settings.pacs if isinstance(source, ProjectFolder) else None
+    with tempfile.TemporaryDirectory() as catalogue:
+        archive = open_archive(images, Path(catalogue), pacs_filter)
+        items, left_out = _predict_items(model.stored, archive, device, weights_dir_for(source, machine))
+        networks = {name: network.loaded(device) for name, network in model.stored.networks.items()}
+        columns, rows = output.columns, output.rows(items, networks, request, left_out)
+        if isinstance(images, str):
+            columns = [*columns, "address"]
+            rows = [row | {"address": archive.locate(str(row["path"]))} for row in rows]
+    if request.out:
+        write_csv(output.table_file(request.out), columns, rows)
+    return PredictionTable(model, columns, rows, left_out)
+
+
+def _check_request(source: ModelSource, images: Place, request: OutputRequest) -> None:
+    if isinstance(images, Path) and not images.is_dir():
+        raise UserError(f"{images} is a file. Name its folder." if images.exists() else f"There is no folder {images}.")
+    if request.out and isinstance(source, ProjectFolder):
+        reserved = [source.root.resolve() / name for name in ("rounds", "masks")]
+        if any(map(request.out.resolve().is_relative_to, reserved)):
+            raise UserError(NO_PLACE_FOR_TABLE.format(out=request.out))
+    output_type(source).check_request(request, images)
+
+
+def _predict_items(
+    model: StoredModel, archive: Archive, device: torch.device, weights_dir: Path | None
+) -> tuple[list[PredictedItem], dict[str, str]]:
+    """Returns the items in the order of their paths, and the reason for each file that was left out."""
+    listing, size = archive.list(), model.classifier.input_size
+    module = model.module(weights_dir).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @torch.inference_mode()
+    def run(pixels: np.ndarray) -> list[np.ndarray]:
+        return [output.cpu().numpy() for output in module(torch.from_numpy(pixels).to(device))]
+
+    reader = ItemReader(archive.files, model.reading, size, archive.threads)
+    at_once = batch_size(size, model.reading.slices or 1, device)
+    items = sorted(reader.predict(reader.read(sorted(listing.files)), run, at_once), key=lambda item: item.path)
+    left_out = listing.failed | reader.left_out
+    if not items:
+        first = next((f" The first file left out is {path}: {why}." for path, why in left_out.items()), "")
+        raise UserError(f"There is no readable image in {archive.place}.{first}")
+    return items, left_out
