@@ -71,7 +71,7 @@ def _names_and_values(masks: Path) -> tuple[list[str], set[int]]:
     from diagnose.imaging.limits import Unreadable
     from diagnose.imaging.masks import UNJUDGED
     from diagnose.imaging.masks.formats.reading import read_layers
-    from diagnose.imaging.masks.values.colours import BLACK, CLEAR, values_in
+    from diagnose.imaging.masks.values.colours import BLACK, CLEAR
     from diagnose.imaging.masks.values.legend import Legend
 
     names: list[str] = []
@@ -81,7 +81,7 @@ def _names_and_values(masks: Path) -> tuple[list[str], set[int]]:
         for layer in [] if isinstance(layers, LeftOut) else layers:
             names += [name for name in layer.names.values() if name.casefold() not in (BACKGROUND, IGNORE)]
             with suppress(Unreadable):  # the import names it
-                values.update(Legend(["1"]).paints(layer, values_in(layer.values))[1])
+                values.update(Legend(["1"]).without_blends(layer)[1])
     return list(dict.fromkeys(names)), values - {
         BLACK,
         CLEAR,
