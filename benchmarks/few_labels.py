@@ -19,6 +19,7 @@ from sklearn.model_selection import train_test_split
 
 from diagnose.data.sources.collections import Collection
 from diagnose.data.sources.training_data import TrainingData
+from diagnose.engine.few_labels import ArrayInput
 from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Comparison
@@ -58,8 +59,8 @@ class OneCentre(TrainingData):
     count: int
     seed: int
 
-    def open(self, segmentation: bool, size: int | None) -> Collection:
-        whole = self.source.open(segmentation, size)
+    def open(self, with_masks: bool, size: int | None) -> Collection:
+        whole = self.source.open(with_masks, size)
         assert whole.labels is not None
         with np.load(self.path) as arrays:
             own = np.concatenate([arrays[f"{split}_center"] for split in ("train", "val", "test")]) == LABELED_CENTRE
@@ -77,8 +78,8 @@ class OneCentre(TrainingData):
 class WithoutTest(TrainingData):
     """A fixed fifth of the training patients stands in for the test split."""
 
-    def open(self, segmentation: bool, size: int | None) -> Collection:
-        whole = super().open(segmentation, size)
+    def open(self, with_masks: bool, size: int | None) -> Collection:
+        whole = super().open(with_masks, size)
         patients = np.unique(whole.patients[whole.splits == "train"])
         scored = np.isin(whole.patients, np.random.default_rng(0).permutation(patients)[: len(patients) // 5])
         return replace(whole, splits=np.where(scored, "test", np.where(whole.splits == "test", "spare", whole.splits)))
@@ -97,7 +98,7 @@ def measure(case: Case, options: argparse.Namespace) -> dict[str, Any]:
         data = OneCentre(data.kind, data.path, f"{data.key}-centre-{case['seed']}", data, case["labeled"], case["seed"])
     with tempfile.TemporaryDirectory() as out:
         metrics = train_once(
-            Runner(Machine()), job.changed(seed=case["seed"]), data, Path(out), arm=arm, keep_model=False
+            Runner(Machine()), job.changed(seed=case["seed"]), ArrayInput(data), Path(out), arm=arm, keep_model=False
         )
     curve = metrics.pop("curve")
     return {"metrics": metrics, "curve": {name: [check[name] for check in curve] for name in curve[0]}}

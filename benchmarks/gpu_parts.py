@@ -1,7 +1,7 @@
 """The parts of gpu.py. Each yields its results, and one that has `passed` is a check against the plain path."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,12 +16,14 @@ from diagnose.data.dataset import Examples
 from diagnose.data.images import ArrayImages
 from diagnose.data.phantom import AXIAL, CLASSES, phantom_arrays
 from diagnose.data.sources.collections import ImageSet
+from diagnose.evaluation.scores import accuracy_scores, confusion_matrix
 from diagnose.imaging.ids import id_array
+from diagnose.jobs.training import Training
 from diagnose.learning import few_labels, learners
 from diagnose.learning.model import embed
 from diagnose.learning.objectives.pretext import PRETEXTS
-from diagnose.learning.regimen import Regimen
 from diagnose.learning.settings import LearnerSettings
+from diagnose.problems.classification.head import ClassHead
 from diagnose.selection.coverage import Coverage
 from diagnose.selection.kernel import Factors
 from diagnose.selection.registry import strategy_names
@@ -57,7 +59,7 @@ def plain(device: torch.device, sizes: Sizes) -> Results:
     yield _check("logdetcmi, many labels", selection_trial("logdetcmi", device, labels=200))
     for task in ("classification", "ordinal", "segmentation"):
         yield _check(task, training_trial(device, SHORT, task))
-    yield _check("bf16", training_trial(device, replace(SHORT, precision="bf16")))
+    yield _check("bf16", training_trial(device, SHORT.changed(precision="bf16")))
     yield from _few_labels(device)
 
 
@@ -69,15 +71,23 @@ def _few_labels(device: torch.device) -> Results:
         ("ordinal", "resnet18-small", labels[:, 0]),
         ("segmentation", "dense-unet-small", masks),
     ):
-        regimen = Regimen.parse({"task": task, "encoder": encoder, "steps": 4, "pretrain_steps": 1, "batch_size": 4})
+        job = Training.parse({"regimen": {"task": task, "encoder": encoder, "steps": 4, "batch_size": 4}})
+        setup = few_labels.TrainingSetup(job.full_regimen, job.rules.head(4), 28, None, seed=0)
         part = ImageSet(images, targets, np.arange(len(images)))
-        shared: dict[str, Any] = {"size": 28, "pretrained": None, "seed": 0, "device": device}
-        pretrained = [few_labels.pretrain(method, regimen, [images], **shared).weights for method in PRETEXTS]
-        trained = few_labels.train_with_few_labels(
-            regimen, part, part, 4, **shared, encoder_weights=pretrained[0], pool=images, strength=0.1
+        pretrained = [
+            few_labels.pretrain(setup, method, steps=1, labeled=images[:12], pool=images[12:], device=device).weights
+            for method in PRETEXTS
+        ]
+        trained = few_labels.train_network(
+            setup,
+            labeled=part,
+            validation=part,
+            encoder_weights=pretrained[0],
+            pool=images,
+            vat_lambda=0.1,
+            device=device,
         )
-        network = few_labels.build_network(regimen, 4, 28)
-        few_labels.load_weights(network, trained.weights)
+        network = setup.trained_network(trained.weights)
         reference, ours = (few_labels.outputs_for(network.to(where), part, 28) for where in (CPU, device))
         yield _check(f"VAT, {task}", Trial(float((ours - reference).norm() / reference.norm()), 0.02))
 
@@ -99,7 +109,7 @@ def fused(device: torch.device, sizes: Sizes) -> Results:
 def graph(device: torch.device, sizes: Sizes) -> Results:
     """Recorded steps. A second training replays what the first recorded. On a CPU they run unrecorded."""
     for precision in ("fp32", "bf16"):
-        recipe = replace(SHORT, precision=precision, replayed_encoder="resnet18-small")
+        recipe = SHORT.changed(precision=precision, cuda_graph=True)
         for turn in ("recorded", "replayed"):
             yield _check(f"{precision}, {turn}", training_trial(device, recipe))
 
@@ -157,7 +167,7 @@ def _play(settings: LearnerSettings, device: torch.device, sizes: Sizes) -> dict
     for number in range(sizes.rounds + 1):
         examples = Examples(images.ids[labeled], truth[labeled])
         model = learners.train(
-            settings, examples, ood, images=images, features=None, pretrained=None, seed=0, device=device
+            settings, examples, ClassHead(ood), images=images, features=None, pretrained=None, seed=0, device=device
         )
         outputs = embed(model, images.ids, images, None, device)
         if number < sizes.rounds:
@@ -173,5 +183,5 @@ def _play(settings: LearnerSettings, device: torch.device, sizes: Sizes) -> dict
     return {
         "picks": len(labeled) - 40,
         "id_picks": id_picks,
-        **model.task.accuracies(outputs.logits[len(truth) :], test_truth),
+        **accuracy_scores(confusion_matrix(test_truth, outputs.logits[len(truth) :, :ood].argmax(1), ood)),
     }

@@ -9,20 +9,19 @@ from common import hardware, timed
 from torch.utils.data import DataLoader, TensorDataset
 
 from diagnose.data.phantom import phantom_arrays
-from diagnose.learning.few_labels import build_network
-from diagnose.learning.fitting import Recipe, fit
-from diagnose.learning.head import TASKS
+from diagnose.jobs.training import Training
+from diagnose.learning.encoders.architectures import make_encoder
+from diagnose.learning.fitting import fit
 from diagnose.learning.learners import xavier
-from diagnose.learning.model import scratch_network
 from diagnose.learning.networks import Network, run_network, to_tensor
 from diagnose.learning.objectives.supervised import Supervised
 from diagnose.learning.objectives.vat import VarianceAware
-from diagnose.learning.regimen import Regimen
-from diagnose.learning.replay import replayer_for
+from diagnose.learning.settings import LearnerSettings
 from diagnose.learning.stepping import Stepper, resolve_precision
 from diagnose.problems.classification.head import PlainClassHead
 
 CPU = torch.device("cpu")
+HEAD = PlainClassHead(4)
 
 
 def phantom(split: str, count: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -35,11 +34,9 @@ def train(way: str, network: Network, epochs: int, device: torch.device, encoder
     """`way` is plain, or a precision, perhaps with +graph."""
     images, labels = phantom("train", 200)
     if way != "plain":
-        recipe = Recipe("sgd", 0.01, epochs, 20, 5e-4, cosine=True, precision=way.removesuffix("+graph"))
-        objective = Supervised(network, PlainClassHead(4), images.to(device), labels.to(device))
-        stepper = replayer_for(encoder, objective, recipe, device) if way.endswith("+graph") else None
-        fit(objective := stepper.restart(objective) if stepper else objective, recipe, device, stepper=stepper)
-        return objective.network
+        speed = dict(precision=way.removesuffix("+graph"), cuda_graph=way.endswith("+graph"))
+        settings = LearnerSettings(name="scratch", encoder=encoder, learning_rate=0.01, epochs=epochs, **speed)
+        return fit(Supervised(network, HEAD, images.to(device), labels.to(device)), settings, device).network
     optimizer = torch.optim.SGD(network.to(device).parameters(), 0.01, 0.9, weight_decay=5e-4)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs)
     for _ in range(epochs):
@@ -53,7 +50,7 @@ def train(way: str, network: Network, epochs: int, device: torch.device, encoder
 
 def step_seconds(ways: list[str], device: torch.device, encoder: str, epochs: int) -> np.ndarray:
     """The ways take turns, and the first turn warms up."""
-    networks = {way: scratch_network(encoder, 28, 4) for way in ways}
+    networks = {way: HEAD.network(make_encoder(encoder, 28)) for way in ways}
     times = [
         [timed(lambda way=way: train(way, networks[way], epochs, device, encoder))[1] for way in ways] for _ in range(4)
     ]
@@ -72,7 +69,7 @@ def accuracy(ways: list[str], device: torch.device) -> None:
         scores = []
         for seed in range(5):
             torch.manual_seed(seed)
-            network = train(way, xavier(scratch_network("resnet18-small", 32, 4)), 8, device, "resnet18-small")
+            network = train(way, xavier(HEAD.network(make_encoder("resnet18-small", 32))), 8, device, "resnet18-small")
             scores.append(
                 100 * float((run_network(network, images.to(device)).argmax(1).cpu() == labels).float().mean())
             )
@@ -80,16 +77,17 @@ def accuracy(ways: list[str], device: torch.device) -> None:
 
 
 def vat_cost(device: torch.device) -> None:
-    for regimen in (Regimen(), Regimen(task="segmentation", encoder="dense-unet-small")):
+    for changes in ({}, {"task": "segmentation", "encoder": "dense-unet-small"}):
+        job = Training.parse({"regimen": {**changes, "precision": "fp32"}})
+        regimen, head = job.full_regimen.with_defaults(vat_lambda=0.01), job.rules.head(2)
         images, rows = (
             torch.randint(256, (32, 3, 64, 64), dtype=torch.uint8, device=device),
             torch.arange(32, device=device),
         )
-        task, targets = TASKS[regimen.task](2), images[:, 0] % 2 if regimen.task == "segmentation" else rows % 2
-        plain = Supervised(build_network(regimen, 2, 64), task, images, targets, regimen.augmentations).train()
-        steppers = [
-            Stepper(each, Recipe("adam", 1e-3, 1, 32), device) for each in (plain, VarianceAware(plain, images, 0.01))
-        ]
+        targets = images[:, 0] % 2 if head.dense else rows % 2
+        network = head.network(make_encoder(regimen.encoder_name, 64))
+        plain = Supervised(network, head, images, targets, regimen.augmentations).train()
+        steppers = [Stepper(objective, regimen, device) for objective in (plain, VarianceAware(plain, images, regimen))]
         alone, paired = np.median(
             [[timed(lambda step=step, rows=rows: step(rows))[1] for step in steppers] for _ in range(9)], 0
         )
@@ -100,7 +98,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", type=torch.device, default=CPU)
     device = parser.parse_args().device
-    faster = ["bf16", "bf16+graph"] if device != CPU else ["bf16"] * (resolve_precision("auto", device) == "bf16")
+    faster = ["bf16", "bf16+graph"] if device != CPU else sorted({resolve_precision("auto", device)} - {"fp32"})
     print(hardware(str(device)))
     speed(["plain", "fp32", *faster], device)
     vat_cost(device)

@@ -6,6 +6,7 @@ from typing import Any
 
 from prefect.states import State as RunState
 
+from diagnose.base.blocks import as_lines
 from diagnose.base.text import counted
 from diagnose.engine.few_labels import TrainingInput
 from diagnose.jobs import Machine
@@ -54,7 +55,7 @@ def compare(job: Comparison = Comparison(), out: Path = COMPARE_OUT, machine: Ma
             results = _compare(job, data, out, machine)
         trainings, computed, reused = zip(*results, strict=True)
         allow(trainings[0]["data"])
-        summary.log(messages.aligned(*messages.comparison_table(trainings)))
+        summary.log(as_lines([messages.comparison_table(trainings)]))
         return summary.end(
             results,
             f"Finished {counted(len(results), 'training')} on {trainings[0]['data']}.",

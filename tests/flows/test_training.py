@@ -6,15 +6,22 @@ import numpy as np
 import pytest
 import torch
 from outlined import Outlined, load
-from safetensors import safe_open
+from PIL import Image
 from safetensors.numpy import load_file, save
 from scipy.stats import ttest_rel
 from sklearn.metrics import cohen_kappa_score, f1_score, roc_auc_score
 
 from diagnose import UserError
 from diagnose.data.phantom import phantom_slice
-from diagnose.learning.few_labels import build_network
-from diagnose.learning.regimen import Regimen
+from diagnose.data.sources.collections import divide, from_arrays
+from diagnose.data.sources.source import ArraySource
+from diagnose.data.sources.training_data import TrainingData
+from diagnose.engine.few_labels import ArrayInput
+from diagnose.engine.runner import Runner
+from diagnose.jobs import Machine
+from diagnose.jobs.training import Training
+from diagnose.problems.stored_model import StoredModel
+from diagnose.project.few_labels import train_once
 from helpers import TINY_ENCODER, cli, rows
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
@@ -53,17 +60,17 @@ def train(tmp_path):
     "task, method",
     [("classification", "vat"), ("ordinal", "vat-late"), ("segmentation", "vat"), ("ordinal", "context")],
 )
-def test_the_saved_model_is_the_plain_network_and_earns_the_reported_score(train, arrays, task, method):
-    metrics, weights, _ = train(arrays, "--method", method, "--labeled", 6, "--lambda", "0.1", task=task, steps=30)
-    plain = build_network(Regimen(task=task, encoder=metrics["encoder"]), metrics["classes"], 16).eval()
-    plain.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
+def test_the_saved_model_is_the_plain_network_and_earns_the_reported_score(train, arrays, task, method, tmp_path):
+    metrics, *_ = train(arrays, "--method", method, "--labeled", 6, "--lambda", "0.1", task=task, steps=30)
+    model = StoredModel.load(tmp_path / "out/model.safetensors")
+    plain = model.networks.get("masks", model.classifier).network()  # which refuses any tensor that is not its own
     with torch.no_grad():
         outputs = plain(torch.tensor(arrays["test_images"])[:, None].expand(-1, 3, -1, -1) / 255)
     labels = arrays["test_labels"]
     if task == "classification":
-        expected = roc_auc_score(labels, outputs.double().softmax(1), multi_class="ovr")
+        expected = roc_auc_score(labels, outputs[:, :-1].double().softmax(1), multi_class="ovr")
     elif task == "ordinal":
-        expected = cohen_kappa_score(labels, outputs[:, 0].round().clamp(0, 2), weights="quadratic")
+        expected = cohen_kappa_score(labels, outputs[:, :-1].argmax(1), weights="quadratic")
     else:
         volumes = zip(arrays["test_masks"].reshape(6, -1), outputs.argmax(1).reshape(6, -1), strict=True)
         expected = np.mean([f1_score(truth, found, labels=[1, 2], average="macro") for truth, found in volumes])
@@ -88,9 +95,6 @@ def test_a_pretrained_encoder_is_shown_beside_its_probe(train, arrays, tmp_path)
 
 def test_no_validation_test_or_pool_label_reaches_training(train, arrays):
     """With one check at the end, the validation labels have no stopping point to choose either."""
-    from diagnose.data.sources.collections import divide, from_arrays
-    from diagnose.data.sources.source import ArraySource
-
     options = "--labeled", 2, "--lambda", "0.1"
     before, weights, _ = train(arrays, *options, task="segmentation")
     labeled = divide(from_arrays(ArraySource("data", arrays), True), 2, 0).labeled.images
@@ -187,17 +191,7 @@ def test_train_takes_a_folder_with_masks_and_predict_and_export_take_its_output(
 
 
 @pytest.mark.parametrize("task", ["classification", "ordinal", "segmentation"])
-def test_a_network_from_arrays_predicts_what_it_was_scored_on(tmp_path, task):
-    from PIL import Image
-    from sklearn.metrics import cohen_kappa_score, f1_score, roc_auc_score
-
-    from diagnose.data.phantom import phantom_slice
-    from diagnose.data.sources.training_data import TrainingData
-    from diagnose.engine.runner import Runner
-    from diagnose.jobs import Machine
-    from diagnose.jobs.training import Training
-    from diagnose.project.few_labels import train_once
-
+def test_a_network_from_arrays_predicts_what_it_was_scored_on(tmp_path, task, monkeypatch):
     random, labels = np.random.default_rng(0), np.arange(40) % 2 * 2 // (1 + (task == "classification"))
     images, masks = map(np.stack, zip(*(phantom_slice(label, 0, random, 32) for label in labels), strict=True))
     parts = {"train": slice(20), "val": slice(20, 30), "test": slice(30, 40)}
@@ -219,13 +213,14 @@ def test_a_network_from_arrays_predicts_what_it_was_scored_on(tmp_path, task):
         "learning_rate": 0.01,
     }
     job, data = Training.parse({"method": "baseline", "regimen": regimen}), TrainingData.find(str(tmp_path / "set.npz"))
-    metrics = train_once(Runner(Machine()), job, data, tmp_path / "out", arm="baseline", keep_model=True)
+    head, trained = type(job.rules.head(0)), {}
+    as_networks = head.as_networks
+    monkeypatch.setattr(head, "as_networks", lambda *given: trained.update(given[-1]) or as_networks(*given))
+    metrics = train_once(Runner(Machine()), job, ArrayInput(data), tmp_path / "out", arm="baseline", keep_model=True)
 
-    # Without its gate, as earlier releases saved it, the network answers every image.
-    with safe_open(file := tmp_path / "out/model.safetensors", "numpy") as opened:
-        header = json.loads(opened.metadata()["diagnose"])
-    del header["gate"]
-    file.write_bytes(save(load_file(file), {"diagnose": json.dumps(header)}))
+    # Without a gate, as earlier releases saved it, the network answers every image.
+    header = {"version": 1} | {key: metrics[key] for key in ("task", "encoder", "input_size", "classes")}
+    (tmp_path / "out/model.safetensors").write_bytes(save(trained, {"diagnose": json.dumps(header)}))
     out = tmp_path / ("masks" if task == "segmentation" else "table.csv")
     assert "no p_id" in cli("predict", tmp_path / "out", tmp_path / "new", "--out", out)
     if task == "segmentation":

@@ -1,7 +1,6 @@
 """Sound baselines: the probe, the average of the weights, and the watch over a training."""
 
 import copy
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,35 +11,39 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from diagnose.data.sources.collections import ImageSet
 from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning import few_labels
-from diagnose.learning.encoders.architectures import make_network
+from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.learning.fitting import Recipe, RunningAverage
+from diagnose.learning.few_labels import TrainingSetup
+from diagnose.learning.fitting import RunningAverage
 from diagnose.learning.networks import network_weights, seeded, to_tensor
 from diagnose.learning.objectives.augmentation import augment
 from diagnose.learning.objectives.supervised import Supervised
-from diagnose.learning.probe import fit_grades
-from diagnose.learning.regimen import Regimen
+from diagnose.learning.settings import REGIMEN
 from diagnose.learning.stepping import Stepper
 from diagnose.learning.validation import statistics_gap
 from diagnose.problems.classification.head import PlainClassHead
+from diagnose.problems.ordinal.head import PlainGradeHead
 from helpers import TINY_ENCODER, slices
 
 CPU = torch.device("cpu")
-REGIMEN = Regimen(encoder=TINY_ENCODER, steps=12, check_every=2, patience=3, batch_size=8, precision="fp32")
+QUICK = REGIMEN.parse(dict(encoder=TINY_ENCODER, steps=12, check_every=2, patience=3, batch_size=8, precision="fp32"))
 
 
 def part(count, seed):
     return ImageSet(*slices(count, seed=seed), np.arange(count))
 
 
+def setup_of(regimen):
+    return TrainingSetup(regimen, PlainClassHead(3), 16, Pretrained.find(TINY_ENCODER, 16), seed=0)
+
+
 def train(regimen, validation, **more):
-    given = dict(size=16, pretrained=Pretrained.find(TINY_ENCODER, 16), seed=0, device=CPU)
-    return few_labels.train_with_few_labels(regimen, part(24, 0), validation, 3, **given, **more)
+    return few_labels.train_network(setup_of(regimen), labeled=part(24, 0), validation=validation, device=CPU, **more)
 
 
 def probe():
-    encoder = few_labels.build_encoder(REGIMEN, 16, Pretrained.find(TINY_ENCODER, 16))
-    return few_labels.build_probe(REGIMEN, part(24, 0), 3, size=16, encoder=encoder)
+    setup = setup_of(QUICK)
+    return setup.trained_network(few_labels.fit_probe(setup, part(24, 0), CPU)).eval()
 
 
 def test_the_probe_is_a_logistic_regression_on_every_stages_means():
@@ -63,15 +66,18 @@ def test_grades_are_stretched_to_the_labels_spread():
     random = np.random.default_rng(0)
     features = random.normal(size=(40, 60)) / 8
     grades = (2 + 8 * features[:, 0] + random.normal(0, 0.5, 40)).round().clip(0, 4)
-    (weight,), bias = fit_grades(features, grades)
+    (weight,), bias = PlainGradeHead(5).fit_probe(features, grades)
     left_out = cross_val_predict(Ridge(1), features, grades, cv=LeaveOneOut())
     np.testing.assert_allclose(weight, Ridge(1).fit(features, grades).coef_ * grades.std() / left_out.std())
     assert (features @ weight + bias).mean() == pytest.approx(grades.mean())
-    assert [values.tolist() for values in fit_grades(features[:2, :1], np.array([3, 3]))] == [[[0]], [3]]
+    assert [values.tolist() for values in PlainGradeHead(5).fit_probe(features[:2, :1], np.array([3, 3]))] == [
+        [[0]],
+        [3],
+    ]
 
 
 def test_fine_tuning_that_only_harms_ends_as_the_probe():
-    trained = train(REGIMEN.changed(learning_rate=1), part(60, 0))
+    trained = train(QUICK.changed(learning_rate=1), part(60, 0))
     assert (trained.best_step, trained.steps, trained.converged) == (0, 6, True)
     assert trained.validation_score == trained.curve[0]["validation_score"] > trained.curve[-1]["validation_score"]
     for name, values in network_weights(probe()).items():
@@ -82,29 +88,28 @@ def test_fine_tuning_that_only_harms_ends_as_the_probe():
 def test_the_kept_weights_load_and_earn_the_best_score_of_the_curve(from_probe):
     validation = part(30, 1)
     trained = train(
-        REGIMEN.changed(from_probe=from_probe, patience=9), validation, pool=part(9, 2).images, strength=0.1
+        QUICK.changed(from_probe=from_probe, patience=9), validation, pool=part(9, 2).images, vat_lambda=0.1
     )
     assert [check["step"] for check in trained.curve] == list(range(0 if from_probe else 2, 13, 2))
     assert not trained.converged and ("head.mean" in trained.weights) == from_probe
-    network = few_labels.build_network(REGIMEN, 3, 16)
-    few_labels.load_weights(network, trained.weights)
+    network = setup_of(QUICK).trained_network(trained.weights)
     score = PlainClassHead(3).score(few_labels.outputs_for(network, validation, 16), validation.targets, None)
     assert score == pytest.approx(max(check["validation_score"] for check in trained.curve))
 
 
 def test_a_watched_pool_changes_no_weight():
-    watched, alone = (train(REGIMEN, part(30, 1), pool=pool) for pool in (part(9, 2).images, None))
+    watched, alone = (train(QUICK, part(30, 1), pool=pool) for pool in (part(9, 2).images, None))
     assert watched.curve[-1]["statistics_gap"] > 0 and alone.curve[-1]["statistics_gap"] is None
     assert all(np.array_equal(watched.weights[name], values) for name, values in alone.weights.items())
 
 
 def test_the_encoder_learns_at_its_share_of_the_rate_and_the_average_follows_its_formula():
     with seeded(0, CPU):
-        network = make_network("resnet18-small", PlainClassHead(3), 16)
+        network = PlainClassHead(3).network(make_encoder("resnet18-small", 16))
     objective = Supervised(
         network, PlainClassHead(3), to_tensor(letterbox_all(slices(6)[0], 16), CPU), torch.arange(6) % 3
     )
-    stepper = Stepper(objective, replace(Recipe("adam", 0.01, 1, 6), encoder_share=0.1), CPU)
+    stepper = Stepper(objective, QUICK.with_defaults(encoder_share=0.1), CPU)
     stepper.set_rate(0.01)
     average = RunningAverage(network, stepper.optimizer, decay=0.2, anchor=0.25)
     states = [copy.deepcopy(network.state_dict())]
@@ -144,8 +149,8 @@ def test_zoom_moves_the_mask_with_its_image_and_shading_leaves_it():
 
 
 def test_vat_that_diverges_keeps_its_best_weights_and_plain_training_is_refused():
-    wild = REGIMEN.model_copy(update={"learning_rate": 1e30})  # past what the settings allow
-    trained = train(wild, part(12, 1), pool=part(12, 2).images, strength=1.0)
+    wild = QUICK.model_copy(update={"learning_rate": 1e30})  # past what the settings allow
+    trained = train(wild, part(12, 1), pool=part(12, 2).images, vat_lambda=1.0)
     assert (trained.diverged, trained.converged, trained.best_step) == (True, False, 0)
     assert all(np.isfinite(weight).all() for weight in trained.weights.values())
     with pytest.raises(ValueError, match="diverged"):

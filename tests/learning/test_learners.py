@@ -12,13 +12,16 @@ from diagnose.data.images import read_letterboxed
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
 from diagnose.engine import steps
+from diagnose.engine.steps.evaluation import evaluate
 from diagnose.learning.encoders import features as feature_module
-from diagnose.learning.encoders.features import FeatureCache, standardised_features
+from diagnose.learning.encoders.architectures import make_encoder
+from diagnose.learning.encoders.features import FeatureCache, Features, standardised_features
 from diagnose.learning.encoders.weights import Pretrained, locate_weights
-from diagnose.learning.learners import paper_recipe, train
+from diagnose.learning.learners import train
 from diagnose.learning.linear import fit_linear
-from diagnose.learning.model import embed, scratch_network
-from diagnose.learning.networks import stage_means, to_tensor
+from diagnose.learning.model import Model, embed
+from diagnose.learning.networks import LinearWeights, stage_means, to_tensor
+from diagnose.learning.objectives.supervised import Supervised
 from diagnose.learning.settings import LearnerSettings
 from diagnose.learning.stepping import Stepper
 from diagnose.loop import Loop
@@ -43,12 +46,12 @@ def test_scratch_is_the_papers_network_and_recipe():
 
     reference = resnet18(num_classes=12)
     reference.conv1, reference.maxpool = torch.nn.Conv2d(3, 64, 3, 1, 1, bias=False), torch.nn.Identity()
-    network = scratch_network("resnet18", 28, 12)
+    network = ClassHead(11).network(make_encoder("resnet18", 28))
     network.load_state_dict(dict(zip(network.state_dict(), reference.state_dict().values(), strict=True)))
     images = torch.rand(2, 3, 28, 28)
     torch.testing.assert_close(network(images), reference(images * 2 - 1))
-    recipe = paper_recipe(LearnerSettings(name="scratch"))
-    group = Stepper(network, recipe, CPU).optimizer.param_groups[0]
+    recipe = LearnerSettings(name="scratch").with_defaults()
+    group = Stepper(Supervised(network, ClassHead(11), images, torch.zeros(2)), recipe, CPU).optimizer.param_groups[0]
     assert (group["lr"], group["momentum"], group["weight_decay"]) == (0.001, 0.9, 5e-4)
     assert (recipe.batch_size, recipe.epochs, recipe.cosine) == (20, 300, True)
 
@@ -60,7 +63,9 @@ def test_scratch_fits_its_labels_and_repeats(split, device):
         torch.device(device),
     )
     first, second = (
-        train(settings, labeled, 3, images=split.images, features=None, pretrained=None, seed=1, device=where)
+        train(
+            settings, labeled, ClassHead(3), images=split.images, features=None, pretrained=None, seed=1, device=where
+        )
         for _ in range(2)
     )
     assert (embed(first, labeled.ids, split.images, None, where).logits.argmax(1) == labeled.targets).all()
@@ -71,7 +76,7 @@ def test_the_saved_probe_gives_the_logits_of_the_cached_features(split, cache):
     features = standardised_features(cache, split.corpus.ids)
     np.testing.assert_allclose(np.linalg.norm(features.matrix, axis=1), 1, rtol=1e-5)
     given = dict(images=split.images, features=features, pretrained=cache.pretrained, seed=0, device=CPU)
-    model = train(LearnerSettings(**PROBE), split.start.examples(), 3, **given)
+    model = train(LearnerSettings(**PROBE), split.start.examples(), ClassHead(3), **given)
     direct = model.network(cache.pretrained)(to_tensor(read_letterboxed(split.images, split.corpus.ids, 32), CPU) / 255)
     np.testing.assert_allclose(
         direct.detach(), embed(model, split.corpus.ids, split.images, features, CPU).logits, atol=1e-3
@@ -145,7 +150,7 @@ def test_few_classes_and_examples_still_give_a_model(split, cache, learner, targ
     labeled = Examples(split.corpus.ids[: len(targets)], np.array(targets, np.int64))
     given = dict(images=split.images, features=features, pretrained=cache.pretrained, seed=0, device=CPU)
     logits = embed(
-        train(LearnerSettings(**learner), labeled, 3, **given), split.corpus.ids, split.images, features, CPU
+        train(LearnerSettings(**learner), labeled, ClassHead(3), **given), split.corpus.ids, split.images, features, CPU
     ).logits
     assert logits.shape == (159, 4) and np.isfinite(logits).all()
 
@@ -158,7 +163,10 @@ def test_accuracies_drop_the_ood_logit():
         "accuracy": accuracy_score(targets, guessed),
         "balanced_accuracy": balanced_accuracy_score(targets, guessed),
     }
-    assert ClassHead.with_outputs(logits.shape[1]).accuracies(logits, targets) == pytest.approx(expected)
+    identity, ids = LinearWeights(np.eye(4), np.zeros(4)).as_weights(), np.arange(50)
+    model = Model(learner="probe", encoder=TINY_ENCODER, input_size=32, outputs=4, weights=identity)
+    features = Features(ids, logits, np.zeros(4), np.ones(4))
+    assert evaluate(model, Examples(ids, targets), None, features, CPU, None, None) == pytest.approx(expected)
 
 
 def test_missing_weights_name_the_file_and_the_place(tmp_path, monkeypatch):

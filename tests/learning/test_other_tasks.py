@@ -12,12 +12,12 @@ from diagnose.evaluation.mask_scores import score_masks
 from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.imaging.masks.sliding_window import slide
 from diagnose.learning.head import sigmoid_doubt
-from diagnose.problems.answer_store import PackedAnswer
+from diagnose.problems.answer_store import AnswerStore
 from diagnose.problems.multilabel.head import FindingsHead
 from diagnose.problems.ordinal.head import GradeHead
 from diagnose.problems.segmentation.network import planning
 from diagnose.problems.segmentation.network.segmenter import doubt_of
-from diagnose.problems.segmentation.store import MaskStore
+from diagnose.problems.segmentation.store import MaskStore, pack_mask
 from diagnose.selection.kernel import Factors
 from helpers import cosine, git
 
@@ -49,11 +49,11 @@ def test_doubt_of_a_rare_finding_counts_for_more():
 
 
 def test_grades_keep_their_order_and_one_without_labels_can_be_given():
-    task, random = GradeHead(5), np.random.default_rng(0)
+    head, random = GradeHead(5), np.random.default_rng(0)
     grades = random.choice([0, 1, 3, 4], 200)
-    weight, bias = task.fit_head((grades + random.normal(0, 0.2, 200))[:, None].astype(np.float32), grades, 1.0)
+    weight, bias = head.fit_probe((grades + random.normal(0, 0.2, 200))[:, None].astype(np.float32), grades, 1.0)
     assert (np.arange(5)[:, None] @ weight.T + bias).argmax(1).tolist() == [0, 1, 2, 3, 4]
-    near, far = (task.loss(9 * torch.eye(6)[[guess]], torch.tensor([0])) for guess in (1, 4))
+    near, far = (head.loss(9 * torch.eye(6)[[guess]], torch.tensor([0])) for guess in (1, 4))
     assert near < far
 
 
@@ -83,9 +83,9 @@ def test_sliding_windows_cover_a_volume_of_any_size(seed):
 
 def test_a_mask_is_stored_without_loss_and_damage_is_noticed(tmp_path):
     git(tmp_path, "init", "-q")
-    store = MaskStore(tmp_path, ["a", "b"], {"a": "a", "b": "b"})
+    store = MaskStore(AnswerStore(tmp_path / "masks", tmp_path / "backup"), ["a", "b"], {"a": "a", "b": "b"})
     for mask in (blobs(0), blobs(1) // 2 * 2, np.ones((1, 3, 4), np.uint8)):
-        store.add(packed := PackedAnswer.of(mask, VoxelGrid(mask.shape), store.classes))
+        store.files.add(packed := pack_mask(mask, VoxelGrid(mask.shape), store.classes))
         assert np.array_equal(store.read(packed.name), mask)
     for path in tmp_path.rglob(f"{packed.name}*"):
         path.write_bytes(packed.content[:-1] + b"\2")

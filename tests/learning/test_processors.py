@@ -65,7 +65,9 @@ def test_a_stored_model_is_fed_as_it_was_trained(tmp_path, kind):
     head = {"head.linear.weight": np.zeros((2, 32)), "head.linear.bias": np.zeros(2)}
     head |= {"head.mean": np.zeros(32), "head.deviation": np.ones(32)}
     for blueprint, expected in ((unversioned, (IMAGES - mean) / deviation), (pretrained.blueprint, today)):
-        probe = Model("probe", str(tmp_path), 32, 2, head, blueprints=[blueprint])
+        probe = Model(
+            learner="probe", encoder=str(tmp_path), input_size=32, outputs=2, weights=head, blueprints=[blueprint]
+        )
         whole = replace(probe, weights=network_weights(probe.network(pretrained)))
         torch.testing.assert_close(fed(probe.network(pretrained).encoder), expected)
         torch.testing.assert_close(fed(whole.network().encoder), expected)

@@ -4,8 +4,13 @@ import torch
 
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
+from diagnose.learning.encoders.architectures import make_encoder
+from diagnose.learning.networks import seeded
+from diagnose.learning.objectives.supervised import Supervised
 from diagnose.learning.settings import LearnerSettings
+from diagnose.learning.stepping import Stepper
 from diagnose.loop import Loop
+from diagnose.problems.classification.head import PlainClassHead
 from helpers import SCRATCH
 
 
@@ -22,18 +27,12 @@ def test_replayed_steps_train_the_same_model_in_every_round(scenario, device):
 
 
 def test_bf16_follows_the_same_gradient(device):
-    from diagnose.learning.fitting import Recipe
-    from diagnose.learning.model import scratch_network
-    from diagnose.learning.networks import seeded
-    from diagnose.learning.objectives.supervised import Supervised
-    from diagnose.learning.stepping import Stepper
-    from diagnose.problems.classification.head import PlainClassHead
-
     gradients, where = [], torch.device(device)
     for precision in ("fp32", "bf16"):
         with seeded(0, where):
             images, rows = torch.randint(256, (20, 3, 16, 16), device=where), torch.arange(20, device=where)
-            plain = Supervised(scratch_network("resnet18-small", 16, 4), PlainClassHead(4), images, rows % 4)
-        Stepper(plain, Recipe("sgd", 0.01, 1, 20, precision=precision), where)(rows)
+            head = PlainClassHead(4)
+            plain = Supervised(head.network(make_encoder("resnet18-small", 16)), head, images, rows % 4)
+        Stepper(plain, LearnerSettings(name="scratch", precision=precision).with_defaults(), where)(rows)
         gradients.append(torch.cat([parameter.grad.flatten() for parameter in plain.parameters()]))
     assert 0.9 < torch.cosine_similarity(*gradients, 0) < 1 - 1e-6

@@ -7,10 +7,11 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from diagnose.learning.model import scratch_network
+from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.networks import seeded, to_tensor
 from diagnose.learning.objectives import vat
 from diagnose.learning.objectives.supervised import Supervised
+from diagnose.learning.settings import REGIMEN
 from diagnose.problems.classification.head import PlainClassHead
 from helpers import slices
 
@@ -23,9 +24,11 @@ def pixels(count, seed=0):
 
 def objective(strength, late=False, augmentations=()):
     with seeded(0, CPU):
-        network = scratch_network("resnet18-small", 32, 3)
+        network = PlainClassHead(3).network(make_encoder("resnet18-small", 32))
         plain = Supervised(network, PlainClassHead(3), pixels(9), torch.arange(9) % 3, augmentations)
-        return vat.VarianceAware(plain, pixels(12, 1), strength, late)
+        return vat.VarianceAware(
+            plain, pixels(12, 1), REGIMEN.parse({}).with_defaults(vat_lambda=strength, vat_late=late)
+        )
 
 
 def plain_statistics(maps):
@@ -119,7 +122,7 @@ def test_the_ramp_scales_lambda_and_the_discriminators_accuracy_is_counted():
             added.append(float(ours(rows)[0] - ours.supervised(rows)[0]))
     loss = float(F.binary_cross_entropy_with_logits(guessed[0], is_labeled.float()))
     assert added == pytest.approx([share * 0.8 * loss for share in (0.25, 0.5, 0.75, 1, 1)], abs=1e-5)
-    assert ours.take_accuracy() == pytest.approx(float(((guessed[0] > 0) == is_labeled).float().mean()))
+    assert ours.take_discriminator_accuracy() == pytest.approx(float(((guessed[0] > 0) == is_labeled).float().mean()))
 
 
 def test_normalised_statistics_have_no_mean_over_the_batch():

@@ -7,6 +7,7 @@ import torch
 from diagnose.data.dataset import Corpus, KnownLabels, build_dataset
 from diagnose.imaging.ids import id_array, image_id
 from diagnose.learning.model import Outputs
+from diagnose.problems.classification.head import ClassHead
 from diagnose.selection import rounds
 from diagnose.selection.registry import strategy_class, strategy_names
 from diagnose.selection.settings import SelectionSettings
@@ -25,7 +26,7 @@ def test_the_picks_are_the_same(name, monkeypatch):
 
     def picked(device, room):
         monkeypatch.setattr(rounds, "free_bytes", lambda _: room)
-        inputs = rounds.gather_inputs(strategy, dataset, outputs, device, **known)
+        inputs = rounds.gather_inputs(strategy, dataset, outputs, device, head=ClassHead(2), **known)
         assert inputs.pool.device == device and inputs.pool.storage.device == (device if room else torch.device("cpu"))
         return rounds.select_batch(strategy, dataset, inputs, rounds.build_kernel(strategy, inputs), 4, 0)
 

@@ -6,9 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from diagnose.base.blocks import as_lines
 from diagnose.base.errors import UserError, unknown
 from diagnose.cli import options
-from diagnose.cli.output import say, say_lines, say_table, say_tally
+from diagnose.cli.output import say, say_lines, say_tally
 from diagnose.cli.running import run_flow
 from diagnose.jobs import Machine
 from diagnose.jobs.training import PRESETS, TRAINABLE, Comparison, Training
@@ -130,7 +131,7 @@ def compare(
 def run_comparison(job: Comparison, out: Path, machine: Machine) -> None:
     results = run_flow("training", "compare", job=job, out=out, machine=machine)
     trainings, computed, reused = zip(*results, strict=True)
-    say_table(*messages.comparison_table(trainings))
+    say_lines(as_lines([messages.comparison_table(trainings)]))
     say_tally(sum(computed, Counter()), sum(reused, Counter()))
     say(messages.results_in(out))
 

@@ -45,9 +45,10 @@ class Stepper:
 
     def __call__(self, rows: Tensor) -> Tensor:
         """Returns the loss and the number of right answers, which stay on the device."""
-        return self._update(lambda: self.objective(rows))
+        return self.update(lambda: self.objective(rows))
 
-    def _update(self, forward: Callable[[], tuple[Tensor, Tensor]]) -> Tensor:
+    def update(self, forward: Callable[[], tuple[Tensor, Tensor]]) -> Tensor:
+        """Makes one update on the loss that `forward` gives, and returns what that gave."""
         self.optimizer.zero_grad()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16, cache_enabled=False):
             loss, right = forward()
@@ -96,7 +97,7 @@ class Replayer(Stepper):
 
     def _record(self, images: Tensor, targets: Tensor) -> Callable[[], Tensor]:
         def step() -> Tensor:
-            return self._update(lambda: self.objective.judge(self.objective.network(images), targets))
+            return self.update(lambda: self.objective.judge(self.objective.network(images), targets))
 
         momenta = [state["momentum_buffer"] for state in self.optimizer.state.values()]
         live = [*self.objective.state_dict().values(), *momenta]

@@ -1,7 +1,5 @@
 """No CPU tensor strays into work on another device."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -12,12 +10,13 @@ from diagnose.data.dataset import Examples
 from diagnose.data.images import ArrayImages
 from diagnose.data.sources.collections import ImageSet
 from diagnose.imaging.ids import id_array
+from diagnose.jobs.training import Training
 from diagnose.learning import few_labels, learners
 from diagnose.learning.encoders.features import FeatureCache, standardised_features
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.model import embed
-from diagnose.learning.regimen import Regimen
 from diagnose.learning.settings import LearnerSettings
+from diagnose.problems.classification.head import ClassHead
 from diagnose.selection import coverage, schur
 from diagnose.selection.registry import strategy_names
 from helpers import TINY_ENCODER, embeddings, slices
@@ -67,7 +66,7 @@ def test_selection(name, labels, settings, monkeypatch):
 
 def test_replayed_steps():
     with second_device() as device:
-        assert training_trial(device, replace(SHORT, replayed_encoder="resnet18-small")).error < 0.03
+        assert training_trial(device, SHORT.changed(cuda_graph=True)).error < 0.03
 
 
 @pytest.mark.parametrize(
@@ -82,7 +81,9 @@ def test_a_rounds_learners(learner, tmp_path):
     def logits(device):
         features = standardised_features(FeatureCache(tmp_path / str(device), pretrained, images, device), images.ids)
         given = dict(images=images, features=features, pretrained=pretrained, seed=0, device=device)
-        model = learners.train(settings, Examples(images.ids[:6], labels[:6]), 3, **given, unlabeled=images.ids[6:])
+        model = learners.train(
+            settings, Examples(images.ids[:6], labels[:6]), ClassHead(3), **given, unlabeled=images.ids[6:]
+        )
         return embed(model, images.ids, images, features, device).logits
 
     expected = logits(CPU)
@@ -102,13 +103,14 @@ def test_training_with_few_labels(task, encoder, pretext):
     pixels, labels = slices(6)
     part = ImageSet(pixels, (pixels > 128).astype(np.uint8) if task == "segmentation" else labels, np.arange(6))
     variants = dict(vat_normalised=True, vat_ramp=3, augment="flip,rotate,elastic,zoom,gamma,shading")
-    regimen = Regimen(task=task, encoder=encoder, steps=2, pretrain_steps=1, precision="fp32", **variants)
-    shared = dict(size=16, pretrained=Pretrained.find(encoder, 16) if regimen.pretrained else None, seed=0)
+    job = Training.parse({"regimen": dict(task=task, encoder=encoder, steps=2, precision="fp32", **variants)})
+    pretrained = Pretrained.find(encoder, 16) if job.full_regimen.pretrained else None
+    setup = few_labels.TrainingSetup(job.full_regimen, job.rules.head(3), 16, pretrained, seed=0)
 
     def last_gap(device):
-        start = few_labels.pretrain(pretext, regimen, [pixels], **shared, device=device).weights
-        more = dict(encoder_weights=start, pool=255 - pixels, strength=0.1, device=device)
-        return few_labels.train_with_few_labels(regimen, part, part, 3, **shared, **more).curve[-1]["statistics_gap"]
+        start = few_labels.pretrain(setup, pretext, steps=1, labeled=pixels[:3], pool=pixels[3:], device=device).weights
+        more = dict(encoder_weights=start, pool=255 - pixels, vat_lambda=0.1, device=device)
+        return few_labels.train_network(setup, labeled=part, validation=part, **more).curve[-1]["statistics_gap"]
 
     expected = last_gap(CPU)
     with second_device() as device:

@@ -10,9 +10,9 @@ from diagnose.imaging.files import Files
 from diagnose.imaging.masks.grid import grid_of, voxels_of
 from diagnose.imaging.series import Series, opener
 from diagnose.imaging.stacks import split_series
-from diagnose.learning.mask_settings import MaskSettings
 from diagnose.learning.objectives.mean_teacher import MeanTeacher
 from diagnose.learning.objectives.supervised import Supervised
+from diagnose.learning.settings import MASKS
 from diagnose.problems.segmentation.head import MaskHead
 from diagnose.problems.segmentation.network.fitting import train_segmenter
 from diagnose.problems.segmentation.network.segmenter import MaskPredictor
@@ -81,10 +81,10 @@ class Balls:
 @pytest.mark.parametrize("objective", ["mean-teacher", "vat"])
 def test_volumes_are_learnt_with_the_pool(tmp_path, objective):
     def trained(pool):
-        settings = MaskSettings(objective=objective, steps=60, width=8, precision="fp32")
+        settings = MASKS.parse(dict(objective=objective, steps=60, width=8, precision="fp32"))
         return train_segmenter(settings, Balls(tmp_path, [0, 1]), pool, 1, pretrained=None, seed=0, device=CPU)
 
     one, other, unseen = trained(Balls(tmp_path, [2, 3])), trained(Balls(tmp_path, [4, 5])), Balls(tmp_path, [6])
     assert any(not np.array_equal(values, other.weights[name]) for name, values in one.weights.items())
-    found, truth = MaskPredictor.of(one, CPU).outline(*unseen.open(0)), unseen.mask(0, None)
+    found, truth = MaskPredictor.of(one, CPU).predict_mask(*unseen.open(0)), unseen.mask(0, None)
     assert 2 * (found & truth).sum() / (found.sum() + truth.sum()) > 0.85

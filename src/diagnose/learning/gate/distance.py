@@ -19,7 +19,7 @@ _LEAST_SPREAD = 0.02
 
 
 def fit_distance(examples: Tensor, seed: int) -> dict[str, Tensor]:
-    """The weights of `nearness`, from the features [n, d] of ID images."""
+    """Returns the weights of `nearness`, from the features [n, d] of ID images."""
     folds = torch.arange(len(examples)) % _FOLDS
     with seeded(seed, examples.device):
         weights = _fit_subspace(examples)
@@ -31,7 +31,7 @@ def fit_distance(examples: Tensor, seed: int) -> dict[str, Tensor]:
 
 
 def nearness(features: Tensor, weights: dict[str, Tensor]) -> Tensor:
-    """Near 1 among the ID images, and falling to 0 with distance from them."""
+    """Returns a number that is near 1 among the ID images, and falls to 0 with distance from them."""
     return torch.sigmoid((weights["limit"] - _log_distance(features, weights)) * weights["slope"])
 
 

@@ -1,8 +1,6 @@
 """The probability that an image is ID, learnt from a few labels and the unlabelled pool.
 
-A ridge regression learns to tell the ID labels from the pool, then learns again from its own verdicts on the pool.
-ID labels that it was not shown say how far down its ranking the ID images reach, so unusual ones are not shut out.
-Where OOD labels get past that boundary, the classes' own regions take a second look.
+A straight boundary comes first. Where OOD labels get past it, the classes' own regions take a second look.
 The result is multiplied by the image's nearness to the ID images, for junk of a kind that the pool never held.
 """
 
@@ -13,12 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from diagnose.data.dataset import Dataset
+from diagnose.data.labels import ID_FROM
 from diagnose.imaging.ids import positions
 from diagnose.learning.gate import distance, lookalikes
+from diagnose.learning.gate.boundary import TINY, fit_boundary, moments
 from diagnose.learning.networks import unit_rows
 
 SAMPLE = 8000  # pool images that the gate learns from
-LIKELY = 0.5  # the P(ID) from which an image counts as ID
+LIKELY = ID_FROM
 
 _MAX_LABELS = 3000  # of each kind
 _MAX_EXAMPLES = 1000  # ID images that distances are measured from
@@ -29,15 +29,6 @@ _LITTLE_JUNK = 0.5  # far images for each accepted one, up to which the near one
 _DRY = 2  # a pool looks dry with fewer accepted images than this for each ID label
 _JUNK_FROM = 0.75  # the quantile of the held-out OOD labels' scores that then gets even odds
 _FOOLED = 1.0  # so many OOD labels must have got past the boundary before there is a second look
-_FOLDS, _REFITS, _CALIBRATIONS = 5, 4, 5
-_LABEL_WEIGHT = 4.0
-_RIDGE, _FULL_RIDGE_AT = 10.0, 3000  # the penalty is weaker in proportion on fewer images than that
-_FIRST_RIDGE, _FEW_LABELS = 40.0, 15  # and stronger with fewer labels than that, whose every quirk it would fit
-_REACH = 0.9  # the quantile of the held-out labels' ranks that sets the ID share; the rest may be mislabelled
-_FLAT = 0.01  # scores that differ by less are rounding noise
-_MAX_WIDTH = 2048  # wider features are folded down to this with random signs, since the fit is cubic in it
-_BAND = 272
-_TINY = 1e-9
 
 
 @dataclass(frozen=True)
@@ -48,6 +39,7 @@ class Gate:
         return GateModule({name: torch.tensor(values) for name, values in self.weights.items()})
 
     def p_id(self, features: np.ndarray, rows: np.ndarray, lengths: np.ndarray | None = None) -> np.ndarray:
+        """Returns P(ID) of these rows of `features` and `lengths`."""
         module = self.module()
         parts = [np.zeros(0, np.float32)]
         for start in range(0, len(rows), 512):
@@ -84,18 +76,10 @@ def _column(lengths: np.ndarray | None, rows: np.ndarray) -> Tensor:
     return torch.ones(len(rows), 1) if lengths is None else torch.from_numpy(lengths[rows])[:, None]
 
 
-def moments(features: Tensor) -> tuple[Tensor, Tensor]:
-    """Each column's mean and deviation. The floor keeps a silent column from swamping the others."""
-    mean = features.mean(0)
-    squares = torch.stack([(block - mean).square_().sum(0) for block in features.split(256)])
-    spread = (squares.sum(0) / len(features)).sqrt()
-    return mean, spread.clamp(min=0.02 * float(spread.mean()) + 1e-6)
-
-
 def gate_pool(
     dataset: Dataset, ids: np.ndarray, features: np.ndarray, seed: int, lengths: np.ndarray | None = None
 ) -> tuple[Gate, np.ndarray]:
-    """The gate for a round, and P(ID) of its pool. `features` and `lengths` have a row for each of the sorted `ids`."""
+    """Returns a round's gate, and P(ID) of its pool. `features` and `lengths` have the rows of the sorted `ids`."""
     known_id, known_ood, pool = (positions(ids, part) for part in (dataset.known_id, dataset.private.ids, dataset.pool))
     sample = np.sort(np.random.default_rng(seed).permutation(pool)[:SAMPLE])
     positive, negative, unknown = (torch.from_numpy(features[rows]) for rows in (known_id, known_ood, sample))
@@ -104,7 +88,7 @@ def gate_pool(
 
 
 def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengths: Tensor | None = None) -> Gate:
-    """From the features of three sets, each [n, d]. Without an ID label every image gets one half.
+    """Returns the gate for the features of three sets, each [n, d]. Without an ID label every image gets one half.
 
     `lengths` are those of `known_id`, then of `pool`, and then of `known_ood`.
     """
@@ -112,7 +96,7 @@ def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengt
     known_id, known_ood, pool = (part.cpu().float() for part in (known_id, known_ood, pool))
     id_order, ood_order = (random.permutation(len(part))[:_MAX_LABELS] for part in (known_id, known_ood))
     labeled = [known_id[id_order], known_ood[ood_order]]
-    weights, fooled = _fit_boundary(labeled, pool, random)
+    weights, fooled = fit_boundary(labeled, pool, random)
     if not len(known_id):
         return _as_gate(weights)
     features = torch.cat([known_id, pool, known_ood])
@@ -137,7 +121,7 @@ def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengt
         # Labels are picked among the accepted images, so round by round they draw the boundary in. It is moved out
         # to where the OOD labels begin. If the pool is truly dry, the next picks are junk, and move it back.
         weights |= wider or {}
-        weights["bias"] -= fooled.logit(_TINY).quantile(_JUNK_FROM).clamp(max=0)
+        weights["bias"] -= fooled.logit(TINY).quantile(_JUNK_FROM).clamp(max=0)
     if is_needless:  # junk that distance turns away calls for no second look, which would cast doubt on the ID images
         fooled = fooled * torch.from_numpy(np.isin(ood_rows[ood_order], images.near(ood_rows, weights)))
     if fooled.sum() >= _FOOLED and len(known_id) >= distance.FEWEST:
@@ -148,7 +132,7 @@ def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengt
 
 
 def fit_distance_gate(features: Tensor, lengths: Tensor, seed: int) -> Gate:
-    """For images that are all ID. It has no boundary, and so goes by nearness to them alone."""
+    """Returns the gate for images that are all ID. It has no boundary, and so goes by nearness to them alone."""
     if len(features) < distance.FEWEST:
         return Gate({})
     mean, deviation = moments(features)
@@ -202,7 +186,7 @@ class _Images:
         """Between their mean scores by the boundary, in standard deviations."""
         scores = unit_rows(self.features, weights["mean"], weights["deviation"]) @ weights["weight"]
         variance = (scores[accepted].var(correction=0) + scores[refused].var(correction=0)) / 2
-        return float((scores[accepted].mean() - scores[refused].mean()) / (variance + _TINY).sqrt())
+        return float((scores[accepted].mean() - scores[refused].mean()) / (variance + TINY).sqrt())
 
     def _sample(self, rows: np.ndarray) -> np.ndarray:
         return self.random.permutation(rows)[:_MAX_EXAMPLES]
@@ -213,96 +197,3 @@ class _Images:
 
 def _as_gate(weights: dict[str, Tensor]) -> Gate:
     return Gate({name: values.numpy().copy() for name, values in weights.items()})
-
-
-def _fit_boundary(labeled: list[Tensor], pool: Tensor, random: np.random.Generator) -> tuple[dict[str, Tensor], Tensor]:
-    """From the ID and the OOD labels. Also returns what it would have made of each OOD label, had it not seen it."""
-    features = torch.cat([*labeled, pool])
-    mean, deviation = moments(features)
-    width = features.shape[1]
-    coefficients, fooled = torch.zeros(width + 1), torch.zeros(len(labeled[1]))
-    if len(labeled[0]):
-        signs = torch.from_numpy(random.choice([-1, 1], width))
-        slots = torch.arange(width) % _MAX_WIDTH
-        rows = features.sub_(mean).mul_(signs / deviation)
-        rows /= rows.norm(dim=1, keepdim=True).clamp(min=1e-12)
-        if width > _MAX_WIDTH:
-            rows = rows.new_zeros(len(rows), _MAX_WIDTH).index_add_(1, slots, rows)
-        folded, fooled = _Fit(rows, *map(len, labeled)).coefficients()
-        coefficients = torch.cat([folded[slots] * signs, folded[-1:]])
-    return {"mean": mean, "deviation": deviation, "weight": coefficients[:-1], "bias": coefficients[-1:]}, fooled
-
-
-class _Fit:
-    """The rows are the ID labels, then the OOD labels, then the pool."""
-
-    def __init__(self, features: Tensor, ids: int, oods: int) -> None:
-        self.ids, self.labels = ids, ids + oods
-        self.pool = slice(self.labels if self.labels < len(features) else 0, None)
-        self.design = nn.functional.pad(features, (0, 1), value=1.0)
-        self.weights = torch.where(torch.arange(len(features)) < self.labels, _LABEL_WEIGHT, 1.0)[:, None]
-        labeled = self.design[: self.labels]
-        # Only the Gram matrix's lower half is read, and the whitening is triangular, so both go in bands.
-        width = self.design.shape[1]
-        bands = [slice(start, start + _BAND) for start in range(0, width, _BAND)]
-        gram = (_LABEL_WEIGHT - 1) * labeled.T @ labeled
-        for band in bands:
-            gram[band.start :, band] += self.design[:, band.start :].T @ self.design[:, band]
-        gram = gram.double()
-        ridge = _RIDGE * min(1, len(features) / _FULL_RIDGE_AT)
-        gram.diagonal()[:-1] += max(ridge, _FIRST_RIDGE * (1 - self.labels / _FEW_LABELS))
-        identity = torch.eye(width, dtype=torch.float64)
-        self.whitening = torch.linalg.solve_triangular(torch.linalg.cholesky(gram), identity, upper=False).float()
-        whitened = (self.design[:, : band.stop] @ self.whitening[band, : band.stop].T for band in bands)
-        own_influence = sum(torch.linalg.vector_norm(part, dim=1).square() for part in whitened)
-        self.leverage = (own_influence * self.weights.T).T.clamp(max=0.99)
-
-    def coefficients(self) -> tuple[Tensor, Tensor]:
-        """Of the log-odds, the bias last; and each OOD label's P(ID) from the fit without it."""
-        # One column for each fold, whose own ID labels pass as pool images. A lone label cannot be held out.
-        own = torch.arange(self.ids)[:, None] % _FOLDS == torch.arange(min(_FOLDS, self.ids))
-        shown = ~own | (self.ids == 1)
-        targets = torch.zeros(len(self.design), own.shape[1])
-        for _ in range(_REFITS):
-            weights, scores = self._regress(self._pinned(targets, shown))
-            targets = self._verdicts(scores, own)
-        slope, offset = self._calibrate(scores.mean(1), targets.mean(1))
-        coefficients = slope * weights.mean(1)
-        coefficients[-1] += offset
-        return coefficients, torch.sigmoid(slope * scores[self.ids : self.labels].mean(1) + offset)
-
-    def _pinned(self, targets: Tensor, shown: Tensor) -> Tensor:
-        targets[: self.ids][shown] = 1
-        targets[self.ids : self.labels] = 0
-        return targets
-
-    def _regress(self, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """The coefficients, and each row's score from a fit without it, so that no verdict confirms itself."""
-        weights = ((targets * self.weights).T @ self.design @ self.whitening.T @ self.whitening).T
-        return weights, (self.design @ weights - self.leverage * targets) / (1 - self.leverage)
-
-    def _verdicts(self, scores: Tensor, own: Tensor) -> Tensor:
-        """Soft labels that call the top of the ranking ID, as far down as the held-out labels reach."""
-        ranked = scores[self.pool].sort(0, descending=True).values
-        above = torch.searchsorted(-ranked.T.contiguous(), -scores[: self.ids].T.contiguous()).T[own]
-        count = min(len(ranked), max(2, round(float(above.float().quantile(_REACH)) / _REACH)))
-        if count == len(ranked) or (ranked[0] - ranked[-1]).max() < _FLAT:
-            return torch.ones_like(scores)
-        top, rest = ranked[:count], ranked[count:]
-        return torch.sigmoid((scores - top[-1]) * (top.mean(0) - rest.mean(0)) / (top.var(0) + _TINY))
-
-    def _calibrate(self, scores: Tensor, chances: Tensor) -> tuple[float, float]:
-        """A few steps of fitting two Gaussians of one variance, which move the threshold into the gap between them."""
-        scores, chances = scores.double(), chances.double()
-        for _ in range(_CALIBRATIONS):
-            chances = self._pinned(chances, torch.ones(self.ids, dtype=torch.bool))
-            sides = torch.stack([chances, 1 - chances])
-            if sides[1].sum() < 0.5:  # nothing looks OOD, so there is no second Gaussian to fit
-                return 0.0, float(np.log(len(scores) + 1))
-            means = sides @ scores / sides.sum(1)
-            variance = (sides * (scores - means[:, None]).square()).sum() / len(scores)
-            slope = ((means[0] - means[1]) / (variance + _TINY)).clamp(min=0)
-            in_pool = sides[:, self.pool].sum(1) + 1
-            offset = (in_pool[0] / in_pool[1]).log() - slope * means.mean()
-            chances = torch.sigmoid(slope * scores + offset)
-        return float(slope), float(offset)

@@ -20,7 +20,7 @@ _CALIBRATION_C = 30.0
 
 
 def fit_regions(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int) -> tuple[dict[str, Tensor], Tensor]:
-    """From rows of unit length, in random order. Returns the weights of `region_scores`, and the labels' own scores."""
+    """Returns the weights of `region_scores`, and the labels' own scores. Rows have unit length, and random order."""
     parts = known_id[:_MOST_LABELS], known_ood[:_MOST_LABELS], pool[:MOST_OF_POOL]
     rows = torch.cat(parts)
     labels = len(rows) - len(parts[2])
@@ -37,12 +37,12 @@ def fit_regions(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int) ->
 
 
 def region_scores(rows: Tensor, weights: dict[str, Tensor]) -> Tensor:
-    """Near 1 deep within a class, and near 0 among junk or far from every label."""
+    """Returns scores near 1 deep within a class, and near 0 among junk or far from every label."""
     return _kernel(nn.functional.normalize(rows @ weights["axes"]), weights["landmarks"]) @ weights["pulls"]
 
 
 def fit_lookalikes(known_id: Tensor, known_ood: Tensor, pool: Tensor, fooled: Tensor, seed: int) -> dict[str, Tensor]:
-    """The weights of `second_look`. `fooled` has the chance of being ID that the boundary gave each OOD label."""
+    """Returns the weights of `second_look`. `fooled` has the P(ID) that the boundary gave each OOD label."""
     weights, scores = fit_regions(known_id, known_ood, pool, seed)
     fooled = fooled[:_MOST_LABELS]
     is_id = np.arange(len(scores)) < len(scores) - len(fooled)
@@ -52,8 +52,11 @@ def fit_lookalikes(known_id: Tensor, known_ood: Tensor, pool: Tensor, fooled: Te
 
 
 def second_look(rows: Tensor, by_boundary: Tensor, weights: dict[str, Tensor]) -> Tensor:
-    """P(ID) as the mean of two estimates. The first takes the boundary's word on what is junk, and so misses the ID
-    images that no label resembles. The second goes by the regions alone, and expects as little junk as was picked."""
+    """Returns P(ID) as the mean of two estimates.
+
+    The first takes the boundary's word on what is junk, and so misses the ID images that no label resembles.
+    The second goes by the regions alone, and expects as little junk as was picked.
+    """
     slopes, offsets = weights["calibration"].unbind(1)
     if_accepted, alone = torch.sigmoid(region_scores(rows, weights)[:, None] * slopes + offsets).unbind(1)
     return (by_boundary * if_accepted + alone) / 2

@@ -82,8 +82,5 @@ def _names_and_values(masks: Path) -> tuple[list[str], set[int]]:
             names += [name for name in layer.names.values() if name.casefold() not in (BACKGROUND, IGNORE)]
             with suppress(Unreadable):  # the import names it
                 values.update(Legend(["1"]).without_blends(layer)[1])
-    return list(dict.fromkeys(names)), values - {
-        BLACK,
-        CLEAR,
-        UNJUDGED,
-    }  # which is white too: the only class, or a ground
+    values -= {BLACK, CLEAR, UNJUDGED}  # which is white too: the only class, or a ground
+    return list(dict.fromkeys(names)), values

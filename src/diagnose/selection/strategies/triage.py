@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from diagnose.learning.gate.gate import LIKELY, SAMPLE, fit_gate, moments
+from diagnose.learning.gate.boundary import moments
+from diagnose.learning.gate.gate import LIKELY, SAMPLE, fit_gate
 from diagnose.learning.gate.lookalikes import fit_regions, region_scores
 from diagnose.learning.networks import unit_rows
 from diagnose.selection.batch import Batch

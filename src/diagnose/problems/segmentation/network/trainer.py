@@ -53,7 +53,7 @@ class MaskTrainer(FileTrainer):
         self, run: StepRunner, job: TrainingRequest
     ) -> tuple[TrainingMetrics, ExampleMasks | None, dict[str, ProblemNetwork]]:
         settings = self._settings_for(job)
-        labeled, pool, test = self._divided(job.labeled, job.seed)
+        labeled, pool, test = self.divided(job.labeled, job.seed)
         if settings.uses_vat and not pool:
             raise UserError(NEEDS_POOL)
         with reading_items():
@@ -95,10 +95,10 @@ class MaskTrainer(FileTrainer):
         changes["vat_lambda"] = job.lambdas[0] if len(job.lambdas) == 1 else None  # no mask is spent on a search
         return self.settings.changed(**changes)
 
-    def _divided(self, count: int | None, seed: int) -> tuple[MaskItems, MaskItems, MaskItems]:
-        """The labelled, the pool and the test set. Without a test set, a `count` sets a third of the patients aside.
+    def divided(self, count: int | None, seed: int) -> tuple[MaskItems, MaskItems, MaskItems]:
+        """Returns the labelled items, the pool and the test set.
 
-        Their other images are then used for nothing.
+        Without a test set, a `count` sets a third of the patients aside. Their other images are then used for nothing.
         """
         if count is None:
             return self.labeled, affordable(self.pool), self.test
