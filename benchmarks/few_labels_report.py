@@ -20,7 +20,7 @@ def methods(results: Results, options: argparse.Namespace) -> None:
     tasks = by_task(results)
     rows = []
     for task, groups in tasks.items():
-        _, paper = PAPER[first_run(groups)["task"]]
+        _, paper = PAPER[first_run(groups)["score"]]
         for budget, (without, with_vat) in paper.items():
             cells = [scores(groups[method, budget]) for method in ("baseline", "vat")]
             ours = over(groups["vat", budget], groups["baseline", budget])
@@ -57,9 +57,9 @@ def defaults(results: Results, _: argparse.Namespace) -> None:
     rows = []
     for task, groups in by_task(results).items():
         for row in summarize_trainings(groups):
-            runs = groups[row["method"], row["labeled"]]
-            cells = [TITLES[task], row["labeled"], scores(runs)]
-            if row["probe"] is None:
+            runs = groups[row.method, row.labeled]
+            cells = [TITLES[task], row.labeled, scores(runs)]
+            if row.probe is None:
                 rows.append([*cells, "", "", ""])
                 continue
             probes = {seed: {"test_score": run["probe_test_score"]} for seed, run in runs.items()}
@@ -72,7 +72,7 @@ def defaults(results: Results, _: argparse.Namespace) -> None:
 def tune(results: Results, _: argparse.Namespace) -> None:
     runs: dict[str, dict[str, dict[int, Any]]] = defaultdict(lambda: defaultdict(dict))
     for result in results:
-        runs[variant_name(result)][result["task"]][result["seed"]] = result["metrics"]
+        runs[variant_name(result)][result["score"]][result["seed"]] = result["metrics"]
     baseline = runs.pop("baseline")
     rows = [[name, *(over(tasks[task], baseline[task]) for task in baseline)] for name, tasks in runs.items()]
     print_table(["VAT's gain with", *map(TITLES.get, baseline)], rows)
@@ -90,7 +90,7 @@ def by_task(results: Results) -> dict[str, Groups]:
     for result in results:
         checks = zip(*result["curve"].values(), strict=True)
         run = result["metrics"] | {"curve": [dict(zip(result["curve"], check, strict=True)) for check in checks]}
-        tasks[result["task"]][result["method"], run["labeled"]][result["seed"]] = run
+        tasks[result["score"]][result["method"], run["labeled"]][result["seed"]] = run
     return tasks
 
 

@@ -48,9 +48,12 @@ def as_run(result: dict[str, Any]) -> Run:
 
 def scores(strategy: str, parts: list[Section]) -> list[object]:
     """The ID picks, then the accuracy averaged over the rounds after round 0."""
-    rows = [next((row for row in part.summary() if row["strategy"] == strategy), None) for part in parts]
-    mean, sd = "mean_balanced_accuracy", "mean_balanced_accuracy_sd"
-    cells = [row and f"{row['id_picks']:.0f} / {100 * row[mean]:.1f} ± {100 * row[sd]:.1f}" for row in rows]
+    rows = [next((row for row in part.summary() if row.strategy == strategy), None) for part in parts]
+    text = "{:.0f} / {:.1f} ± {:.1f}".format
+    cells = [
+        row and text(row.id_picks, 100 * row.mean_balanced_accuracy, 100 * row.mean_balanced_accuracy_sd)
+        for row in rows
+    ]
     return [f"`{strategy}`", *cells]
 
 

@@ -92,7 +92,7 @@ def test_the_forecast_follows_a_power_law_and_says_when_it_cannot_tell():
         return Forecast.fit(100, curve[0, -1], curve, targets, np.arange(2000))
 
     needed = forecast(0.5).needed(0.875)  # the error falls from 0.2 to 0.125 with 2.56 times the labels
-    assert needed["more"] == 160 and needed["low"] < 160 < needed["high"]
+    assert needed.more == 160 and needed.low < 160 < needed.high
     assert forecast(0.5).gain(4)[0] == pytest.approx(0.1, abs=1e-3)
-    assert [forecast(0.5).needed(target)["outlook"] for target in (0.8, 0.99, 1)] == ["reached", "far", "far"]
-    assert forecast(0).needed(0.805)["outlook"] == "unknown"
+    assert [forecast(0.5).needed(target).kind for target in (0.8, 0.99, 1)] == ["reached", "far", "far"]
+    assert forecast(0).needed(0.805).kind == "unknown"

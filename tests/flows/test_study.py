@@ -7,8 +7,7 @@ from scipy.stats import ttest_rel
 from diagnose.engine.runs import Run
 from diagnose.flows.study import study
 from diagnose.jobs import Machine, Study
-from diagnose.reports.studies.comparison import sections
-from diagnose.reports.studies.savings import labels_to_reach
+from diagnose.reports.studies.comparison import labels_to_reach, sections
 from helpers import PROBE, SCRATCH, rows, run, tree
 
 PLUGIN = """

@@ -4,14 +4,35 @@ import numpy as np
 import pytest
 from scipy.stats import linregress
 
-from diagnose.evaluation.withholding import withhold
+from diagnose import UserError
+from diagnose.evaluation.forecast import Outlook
+from diagnose.evaluation.metrics import ErrorMetric, Metric
+from diagnose.problems.registry import problem_named
+from diagnose.problems.scheme import LabelScheme
+from diagnose.problems.segmentation.scores import MaskScoring
 from diagnose.reports.project.trend import RoundScore, trend_of_rounds
-from diagnose.reports.project.verdict import DRAW, GO_ON, STOP, verdict
+from diagnose.reports.project.verdict import DRAW, GO_ON, STOP, Judge
 from diagnose.reports.project.wording import verdict_line
-from diagnose.reports.wording import SCORE_NAMES, score_line
 
+TASKS, SCHEME, DICE = (
+    ["classification", "ordinal", "multilabel", "segmentation"],
+    LabelScheme(classes=["a", "b"]),
+    Metric("Dice"),
+)
 FLAT, RISING = [0.80, 0.81, 0.79, 0.80, 0.81, 0.80], [0.60, 0.68, 0.72, 0.76, 0.79, 0.81]
 NEXT, EXPORT = "diagnose next PROJECT", "diagnose export --out model PROJECT"
+
+
+class ErrorScoring(MaskScoring):
+    metric = ErrorMetric("error")
+
+
+def scoring_of(task):
+    return ErrorScoring(SCHEME) if task == "error" else problem_named(task).scoring(SCHEME)
+
+
+def verdict(status, budget, wanted=None):
+    return Judge(status, scoring_of(status["task"]), budget, wanted).decide()
 
 
 def summary(scores, task="classification", *, width=0.1, patients=(30, 30, 30), source="test", gain=None, **changes):
@@ -32,7 +53,14 @@ def summary(scores, task="classification", *, width=0.1, patients=(30, 30, 30), 
     counts = {"id": rounds[-1]["labeled"], "ood": 0, "test": total if source == "test" else 0, "pool": 500}
     counts |= {"id_remaining": 400, "new_patients": 400, "pending": 0, "unoffered": 0, "counts": {"test_ood": 0}}
     model = {"current": True}
-    return {"task": task, "evaluation": withhold(evaluation), "rounds": rounds, "model": model, **counts, **changes}
+    return {
+        "task": task,
+        "evaluation": scoring_of(task).withhold(evaluation),
+        "rounds": rounds,
+        "model": model,
+        **counts,
+        **changes,
+    }
 
 
 def said(*given, wanted=None, **options):
@@ -41,7 +69,10 @@ def said(*given, wanted=None, **options):
 
 
 def test_the_score_comes_with_the_interval_that_the_verdict_goes_by():
-    assert score_line(summary(FLAT, width=0.3)["evaluation"]) == "Balanced accuracy 80.0% (65 to 95)"
+    assert (
+        scoring_of("classification").score_line(summary(FLAT, width=0.3)["evaluation"])
+        == "Balanced accuracy 80.0% (65 to 95)"
+    )
 
 
 def test_no_export_is_advised_without_a_model():
@@ -49,7 +80,7 @@ def test_no_export_is_advised_without_a_model():
     assert said(FLAT, pool=0, id=0) == (STOP, NEXT)
 
 
-@pytest.mark.parametrize("task", SCORE_NAMES)
+@pytest.mark.parametrize("task", TASKS)
 def test_each_task_has_all_three(task):
     small_class = {"width": 0.3, "patients": (25, 12, 3)}
     assert said(RISING, task) == said(RISING, task, **small_class) == (GO_ON, NEXT)
@@ -64,7 +95,7 @@ def test_each_task_has_all_three(task):
 
 def test_the_reason_names_the_small_class_and_the_command_runs_with_a_batch_open():
     given = summary(FLAT, width=0.3, patients=(25, 12, 3), pending=30)
-    line = verdict_line({"verdict": verdict(given, 30)}, "lungs")
+    line = verdict_line(verdict(given, 30), "lungs")
     assert "More labels are not likely to help" in line and "3 of them with class 2" in line
     assert line.endswith("`diagnose next --holdout 50 --force lungs`.")
 
@@ -92,9 +123,9 @@ def test_before_there_are_rounds_the_forecast_decides(gain, width, decision):
 
 
 def test_a_target_and_an_empty_pool_come_first():
-    reached = [said(RISING, wanted={"target": target, "outlook": "reached"})[0] for target in (0.75, 0.78)]
+    reached = [said(RISING, wanted=Outlook(target, "reached"))[0] for target in (0.75, 0.78)]
     assert reached == [STOP, DRAW]
-    assert said(RISING, source="cross-validation", wanted={"target": 0.7, "outlook": "reached"})[0] == DRAW
+    assert said(RISING, source="cross-validation", wanted=Outlook(0.7, "reached"))[0] == DRAW
     assert said(RISING, pool=0)[0] == said(RISING, id_remaining=5)[0] == STOP
     still_yielding = summary(RISING, id_remaining=5)
     still_yielding["rounds"][-1]["id_share"] = 1
@@ -104,8 +135,28 @@ def test_a_target_and_an_empty_pool_come_first():
 def test_the_trend_is_scipys_line_and_a_larger_test_set_is_no_gain():
     labels = 120 + 24 * np.arange(6)
     moved = linregress(np.log2(labels), RISING).slope
-    trend = trend_of_rounds([RoundScore(*pair, 90) for pair in zip(labels, RISING, strict=True)], 240, "Dice")
-    assert trend == ("rising", f"from 120 to 240 labels, the Dice moved by {100 * moved:+.1f} points")
+    trend = trend_of_rounds([RoundScore(*pair, 90) for pair in zip(labels, RISING, strict=True)], 240, DICE)
+    assert trend == ("improving", f"from 120 to 240 labels, the Dice moved by {100 * moved:+.1f} points")
     stepped = [RoundScore(count, 0.7, 40) if count < 190 else RoundScore(count, 0.8, 90) for count in labels]
-    assert trend_of_rounds(stepped, 240, "Dice").kind == "flat"
-    assert trend_of_rounds(stepped, 2000, "Dice") is None
+    assert trend_of_rounds(stepped, 240, DICE).kind == "flat"
+    assert trend_of_rounds(stepped, 2000, DICE) is None
+
+
+@pytest.mark.parametrize("unit", [0.001, 1, 5000])
+def test_an_error_is_judged_the_other_way_round_and_in_any_unit(unit):
+    falling, level = (unit * np.array(errors) for errors in ([12, 11, 10.2, 9.6, 9.3, 9], [9, 9.05, 8.95, 9, 9.05, 9]))
+    assert said(falling, "error", width=2 * unit) == (GO_ON, NEXT)
+    assert said(level, "error", width=2 * unit) == said(falling[::-1], "error", width=2 * unit) == (STOP, EXPORT)
+    assert said(level, "error", width=5 * unit)[0] == DRAW
+    wanted = [Outlook(target * unit, "unknown") for target in (10.5, 9.7, 8)]
+    assert [said(falling, "error", width=2 * unit, wanted=one)[0] for one in wanted] == [STOP, DRAW, GO_ON]
+
+
+def test_an_error_has_its_own_words_and_targets():
+    status = summary([12, 11, 10.2, 9.6, 9.3, 9], "error", width=2)
+    assert verdict(status, 30, Outlook(10.5, "reached"))["reason"].endswith("reached: the error is at most 10.")
+    assert "the error moved by −" in verdict(status, 30)["reason"]
+    assert [wanted.kind for wanted in scoring_of("error").outlook(9, None, [10, 8])] == ["reached", "unknown"]
+    ErrorScoring.metric.check_target(85)
+    with pytest.raises(UserError, match="up to 1"):
+        DICE.check_target(85)

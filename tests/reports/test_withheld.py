@@ -7,16 +7,24 @@ import pytest
 from sklearn.metrics import recall_score, roc_auc_score
 
 from diagnose import Project
-from diagnose.evaluation.assessment import assess_classes, assess_findings
-from diagnose.evaluation.mask_scores import assess_masks
-from diagnose.evaluation.withholding import withhold
+from diagnose.problems.classification.scores import ClassScoring
+from diagnose.problems.multilabel.scores import FindingScoring
+from diagnose.problems.scheme import LabelScheme
+from diagnose.problems.scores import HeldOut
+from diagnose.problems.segmentation.scores import HeldOutMasks, MaskScoring
 from helpers import rows, tree, write_rows
+
+TWO_CLASSES = LabelScheme(classes=["a", "b"])
+
+
+def items_of(patients):
+    return "test", [f"k{number}" for number in range(len(patients))], patients
 
 
 def of_classes(*sizes):
     targets = np.repeat(np.arange(len(sizes)), sizes)
-    described = {"patients": np.arange(len(targets)), "classes": list("abc"[: len(sizes)]), "source": "test"}
-    return withhold(assess_classes(np.eye(len(sizes))[targets], targets, **described))
+    held_out = HeldOut(*items_of(np.arange(len(targets))), targets, np.eye(len(sizes))[targets])
+    return ClassScoring(LabelScheme(classes=list("abc"[: len(sizes)]))).evaluate(held_out)
 
 
 def test_the_reason_is_the_one_that_applies():
@@ -27,7 +35,7 @@ def test_the_reason_is_the_one_that_applies():
     ]
     assert found["withheld"] == "too few scored patients are in the second largest class (4 of the 10 needed)"
     assert [found[name] for name in ("accuracy", "balanced_accuracy", "balanced_accuracy_interval")] == [None] * 3
-    assert withhold(found) == found
+    assert ClassScoring(TWO_CLASSES).withhold(found) == found
     enough = of_classes(10, 10, 9)
     assert (enough["withheld"], enough["balanced_accuracy"]) == (None, 1)
     assert [row["auroc"] and row["auroc"][0] for row in enough["classes"]] == [1, 1, None]
@@ -35,14 +43,18 @@ def test_the_reason_is_the_one_that_applies():
 
 def test_findings_and_masks_follow_the_rule():
     targets = np.c_[np.arange(20) % 2, np.arange(20) < 17].astype(int)
-    described = {"classes": ["a", "b"], "source": "test"}
-    findings = withhold(assess_findings(targets * 0.9, targets, [0.5, 0.5], patients=np.arange(20), **described))
+    findings = FindingScoring(TWO_CLASSES).evaluate(
+        HeldOut(*items_of(np.arange(20)), targets, targets * 0.9, [0.5, 0.5])
+    )
     assert findings["score"] == 1 and "not to have the class (3 of" in findings["classes"][1]["withheld"]
     figures = np.full((4, 2, 3), 0.5)
     figures[2:, 1] = np.nan
-    masks = withhold(assess_masks(figures, patients=np.arange(4), unit="mm", **described))
+    masks = MaskScoring(TWO_CLASSES).evaluate(HeldOutMasks(*items_of(np.arange(4)), figures, "mm", {}))
     assert masks["score"] == 0.5 and [row["dice"] and row["dice"][0] for row in masks["classes"]] == [0.5, None]
-    assert withhold(assess_masks(figures, patients=np.arange(4) // 2, unit="mm", **described))["score"] is None
+    assert (
+        MaskScoring(TWO_CLASSES).evaluate(HeldOutMasks(*items_of(np.arange(4) // 2), figures, "mm", {}))["score"]
+        is None
+    )
 
 
 def test_no_output_shows_what_the_report_withholds(clinic):

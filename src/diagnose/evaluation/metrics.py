@@ -91,7 +91,10 @@ class ErrorMetric(Metric):
     axis_note = " (lower is better)"
 
     def text(self, value: float | None, digits: int = 1) -> str:
-        return "-" if value is None else np.format_float_positional(value, 3, fractional=False, trim="-")
+        """It has three significant digits, or all that stand before the point."""
+        if value is None:
+            return "-"
+        return np.format_float_positional(value, max(3, len(f"{abs(value):.0f}")), fractional=False, trim="-")
 
     def with_interval(self, estimate: Estimate, digits: int = 0) -> str:
         value, *ends = map(self.text, estimate or [None])

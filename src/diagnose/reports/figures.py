@@ -23,6 +23,7 @@ _LINE = 24  # letters of a name on an axis
 
 
 def series_style(index: int) -> dict[str, Any]:
+    """Returns matplotlib's keyword arguments for the look of one series."""
     return {
         "color": _COLOURS[index % len(_COLOURS)],
         "linestyle": _DASHES[index // len(_COLOURS) % len(_DASHES)],
@@ -40,6 +41,7 @@ def plain(text: str) -> str:
 def panels(
     count: int, width: float = 4.6, height: float = 3.5, columns: int | None = None
 ) -> tuple[Figure, list[Axes]]:
+    """Returns a figure with so many panels, each of this size in inches."""
     columns = columns or count
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
@@ -52,6 +54,7 @@ def panels(
 
 
 def heatmap(values: np.ndarray, names: Sequence[str], rows: str, columns: str, digits: int, top: float) -> Figure:
+    """Returns a square matrix in shades of blue, of which `top` is the darkest."""
     labels = [plain(textwrap.fill(name, _LINE)) for name in names]
     is_wrapped = any(len(name) > _LINE for name in names)
     side = min(3.2 + 0.65 * len(names), 16) if is_wrapped else min(2.2 + 0.36 * len(names), 12)

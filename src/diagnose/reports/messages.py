@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Any
 
 from diagnose.base.blocks import Cell, Table
 from diagnose.base.errors import UserError
 from diagnose.base.text import agreeing, counted
 from diagnose.engine.runs import Run, round_folder
+from diagnose.learning.training_metrics import TrainingMetrics, ending_of
 from diagnose.problems.label_rows import ImportOptions
 from diagnose.project.exporting.batch_files import TABLE
 from diagnose.project.importing.label_tables import read_label_file
@@ -18,12 +18,13 @@ from diagnose.project.state import State
 from diagnose.project.storage.history import SHEET
 from diagnose.reports.audit import FOLDER as AUDIT
 from diagnose.reports.audit import AuditSummary
-from diagnose.reports.studies.endings import ending_of
+from diagnose.reports.studies.comparison import saving_sentence, sections
 
 NOTHING_LEFT = "There is nothing left to label. Add images to the folder, or use `diagnose put-back`."
 
 
 def tally(computed: Mapping[str, int], reused: Mapping[str, int]) -> str:
+    """Returns the line that says which steps ran, and how many came from the cache."""
     detail = ", ".join(f"{name} {count}" for name, count in computed.items())
     return f"Tasks: {sum(computed.values())} computed{f' ({detail})' if detail else ''}, {sum(reused.values())} cached."
 
@@ -33,21 +34,18 @@ def results_in(out: Path) -> str:
 
 
 def simulation_lines(run: Run) -> list[str]:
-    """The last is the result."""
+    """Returns the run's notes, and then its result."""
     last = run.metrics[-1]
     usable, picks = int(last["id_picks"]), int(last["id_picks"] + last["ood_picks"])
+    scenario = f"{run.scenario} (synthetic)" if run.synthetic else run.scenario
     result = (
-        f"{run.strategy} on {run.scenario}{' (synthetic)' * run.synthetic}: {counted(usable, 'ID image')} in "
-        f"{counted(picks, 'pick')}, balanced accuracy {last['balanced_accuracy']:.1%}."
+        f"{counted(usable, 'ID image')} in {counted(picks, 'pick')}, balanced accuracy {last['balanced_accuracy']:.1%}"
     )
-    return [*run.notes, result]
+    return [*run.notes, f"{run.strategy} on {scenario}: {result}."]
 
 
 def demo_lines(runs: Sequence[Run]) -> list[str]:
-    """The last is the result."""
-    from diagnose.reports.studies.comparison import sections
-    from diagnose.reports.studies.savings import saving_sentence
-
+    """Returns the lines of each run, and then what the strategy saved."""
     lines = [line for run in runs for line in simulation_lines(run)]
     (phantom,) = sections(runs)
     saving = saving_sentence(*(phantom.curve(run.strategy) for run in runs))
@@ -55,18 +53,17 @@ def demo_lines(runs: Sequence[Run]) -> list[str]:
 
 
 def study_table(runs: Sequence[Run]) -> Table:
-    from diagnose.reports.studies.comparison import sections
-
+    """Returns a row for each scenario and strategy."""
     rows: list[list[Cell]] = [
-        [part.name, row["strategy"], f"{row['id_picks']:.1f}", f"{row['mean_balanced_accuracy']:.1%}"]
+        [part.name, row.strategy, f"{row.id_picks:.1f}", f"{row.mean_balanced_accuracy:.1%}"]
         for part in sections(runs)
         for row in part.summary()
     ]
     return Table(["scenario", "strategy", "ID picks", "balanced accuracy after round 0"], rows)
 
 
-def training_lines(metrics: Mapping[str, Any]) -> list[str]:
-    """The first is the result."""
+def training_lines(metrics: TrainingMetrics) -> list[str]:
+    """Returns the training's result, and then how it went."""
     chosen = "" if metrics["lambda"] is None else f", λ = {metrics['lambda']:g}"
     if not metrics["validation_labels"]:
         masks, pool = counted(metrics["labeled"], "mask"), counted(metrics["unlabeled"], "likely-ID image")
@@ -95,7 +92,8 @@ def training_lines(metrics: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def comparison_table(trainings: Sequence[Mapping[str, Any]]) -> Table:
+def comparison_table(trainings: Sequence[TrainingMetrics]) -> Table:
+    """Returns the mean test score of each method at each budget."""
     scores: dict[tuple[int, str], list[float]] = defaultdict(list)
     for metrics in trainings:
         scores[metrics["labeled"], metrics["method"]].append(metrics["test_score"])
@@ -106,20 +104,21 @@ def comparison_table(trainings: Sequence[Mapping[str, Any]]) -> Table:
     return Table(["method", "labelled", f"mean test {trainings[0]['score']}"], rows)
 
 
-def audit_lines(found: AuditSummary) -> list[str]:
-    are = agreeing(found.id_remaining, "is", "are")
+def audit_lines(summary: AuditSummary) -> list[str]:
+    """Returns what an audit has found."""
+    are = agreeing(summary.id_remaining, "is", "are")
     lines = [
-        f"About {found.id_remaining:,} of the pool's {counted(found.pool, 'image')} {are} ID.",
-        f"The model doubts {found.doubted} of the labels.",
+        f"About {summary.id_remaining:,} of the pool's {counted(summary.pool, 'image')} {are} ID.",
+        f"The model doubts {summary.doubted} of the labels.",
     ]
-    if found.copies:
-        pictures = counted(found.copies, "picture has", "pictures have")
-        lines.append(f"{pictures} near-duplicates, with labels that differ for {found.conflicts:,}.")
+    if summary.copies:
+        pictures = counted(summary.copies, "picture has", "pictures have")
+        lines.append(f"{pictures} near-duplicates, with labels that differ for {summary.conflicts:,}.")
     return lines
 
 
 def sync_line(*, has_git: bool, has_dvc: bool) -> str:
-    """What a sync has exchanged, and what stays on this machine for want of a remote."""
+    """Returns what a sync has exchanged, and what stays on this machine for want of a remote."""
     if has_git and has_dvc:
         return "Sent this clone's labels, masks and rounds to the remotes, and took in those of other clones."
     if has_git:
@@ -140,7 +139,7 @@ def audit_files(project: Path) -> str:
 
 
 def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:
-    """Where the latest batch stands. The first line is the result."""
+    """Returns where the latest batch stands, and then any notes on it."""
     assert state.latest is not None
     number = state.latest.number
     if new:
@@ -160,31 +159,19 @@ def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:
 
 
 def ways_to_label(state: State, project: Path) -> list[str]:
-    folder = round_folder(project, state.round)
-    if state.settings.task == "segmentation" and state.settings.reads == 1:
-        masks = f"diagnose import {quoted(project)} {quoted(folder / state.answer_files.folder)}"
-        if not any(state.draft_of(pick.id) for pick in state.batch):  # a first batch, or a test set
-            return [
-                f"Contact sheet: {folder / SHEET}",
-                f"Outline them in 3D Slicer, or upload masks on the page: diagnose label {quoted(project)}",
-                f"Or save masks under the names in {folder / TABLE}, then: {masks}",
-            ]
-        return [
-            f"Contact sheet: {folder / SHEET}",
-            f"Outline them in 3D Slicer, or check the drafts on the page: diagnose label {quoted(project)}",
-            f"Or correct the drafts' files, then: {masks}",
+    """Returns where the batch's contact sheet is, and then the commands by which it can be labelled."""
+    folder, files, reads = round_folder(project, state.round), state.answer_files, state.settings.reads
+    label, take_in = f"diagnose label {quoted(project)}", f"diagnose import {quoted(project)}"
+    if reads > 1:
+        ways = [
+            f"Each needs {reads} readers: {label} --reader NAME --reader NAME",
+            f"Or each fills in a copy of {folder / TABLE}, then: {take_in} COPY --reader NAME",
         ]
-    if state.settings.reads > 1:
-        return [
-            f"Contact sheet: {folder / SHEET}",
-            f"Each needs {state.settings.reads} readers: diagnose label {quoted(project)} --reader NAME --reader NAME",
-            f"Or each fills in a copy of {folder / TABLE}, then: diagnose import {quoted(project)} COPY --reader NAME",
-        ]
-    return [
-        f"Contact sheet: {folder / SHEET}",
-        f"Label them with: diagnose label {quoted(project)}",
-        f"Or fill in the table, then: diagnose import {quoted(project)} {quoted(folder / TABLE)}",
-    ]
+    else:
+        has_drafts = any(state.draft_of(pick.id) for pick in state.batch)
+        on_the_page, in_files, imported = files.ways_to_answer(folder / TABLE, has_drafts=has_drafts)
+        ways = [f"{on_the_page}: {label}", f"{in_files}, then: {take_in} {quoted(imported)}"]
+    return [f"Contact sheet: {folder / SHEET}", *ways]
 
 
 def quoted(path: Path) -> str:

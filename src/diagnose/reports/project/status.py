@@ -10,7 +10,7 @@ from diagnose.project.state import State
 from diagnose.project.storage.git import is_on_branch
 from diagnose.reports.project.counts import count_images, id_remaining, in_open_batch, new_patients, places
 from diagnose.reports.project.records import ProjectStatus, RoundRow, ScoredModel, StatusFigures, Verdict
-from diagnose.reports.project.verdict import DRAW, GO_ON, Judge, verdict
+from diagnose.reports.project.verdict import DRAW, GO_ON, Judge
 
 
 def summarize(state: State, wanted: Outlook | None = None) -> ProjectStatus:

@@ -1,7 +1,7 @@
 """The figures of the report of training with few labels."""
 
 import textwrap
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,15 +9,18 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from diagnose.evaluation.intervals import spread
+from diagnose.learning.training_metrics import TrainingMetrics
 from diagnose.reports.figures import panels, series_style
 
-Groups = dict[tuple[str, int], dict[int, dict[str, Any]]]  # runs by method and budget, then by seed
+Groups = dict[tuple[str, int], dict[int, TrainingMetrics]]  # runs by method and budget, then by seed
 
+_Watched = Literal["validation_score", "discriminator_accuracy", "statistics_gap"]
 _CURVES_A_ROW = 4
 _LEVEL_LAMBDAS = 8  # more than these have no room side by side
 
 
 def scores_figure(groups: Groups, score: str) -> Figure:
+    """Returns each seed's test score, beside the time that a training took."""
     figure, (scores, times) = panels(2, 5, 1.4 + 0.3 * len(groups))
     ordered = sorted(groups, key=lambda key: key[1])
     for place, key in enumerate(ordered):
@@ -33,6 +36,7 @@ def scores_figure(groups: Groups, score: str) -> Figure:
 
 
 def lambdas_figure(groups: Groups, score: str) -> Figure:
+    """Returns the validation score at each λ that was tried."""
     figure, (axis,) = panels(1, 6)
     searches = {
         key: [run["search"] for run in runs.values()] for key, runs in groups.items() if key[0].startswith("vat")
@@ -43,7 +47,7 @@ def lambdas_figure(groups: Groups, score: str) -> Figure:
         places = np.array([tried.index(trial["lambda"]) for trial in by_seed[0]])
         values = np.array([[trial["validation_score"] for trial in search] for search in by_seed])
         values = values[:, places.argsort()]
-        style: dict[str, Any] = _style(groups, method) | {"linestyle": _dashes(groups, budget), "elinewidth": 0.5}
+        style = _style(groups, method) | {"linestyle": _dashes(groups, budget), "elinewidth": 0.5}
         axis.errorbar(np.sort(places), values.mean(0), spread(values), label=f"{method}, {budget}", **style)
     rotation = 90 if len(tried) > _LEVEL_LAMBDAS else 0
     axis.set_xticks(range(len(tried)), [f"{strength:g}" for strength in tried], rotation=rotation)
@@ -53,7 +57,7 @@ def lambdas_figure(groups: Groups, score: str) -> Figure:
 
 
 def convergence_figure(groups: Groups, score: str) -> Figure:
-    """A panel for each method and budget, a line for each seed, and a dot where its weights were kept."""
+    """Returns a panel for each method and budget, a line for each seed, and a dot where its weights were kept."""
     columns = min(len(groups), _CURVES_A_ROW)
     figure, axes = panels(len(groups), 3.2 if columns > 1 else 6, 2.4 if columns > 1 else 3.5, columns)
     for axis, (method, budget) in zip(axes, sorted(groups, key=lambda key: key[1]), strict=True):
@@ -70,7 +74,7 @@ def convergence_figure(groups: Groups, score: str) -> Figure:
 
 
 def alignment_figure(groups: Groups) -> Figure:
-    """At the smallest budget: whether VAT hides from its discriminator which images are labelled."""
+    """Returns plots of whether VAT hides from its discriminator which images are labelled, at the smallest budget."""
     figure, (guesses, gaps) = panels(2, 5)
     smallest = min(budget for _, budget in groups)
     for (method, budget), runs in groups.items():
@@ -88,7 +92,7 @@ def alignment_figure(groups: Groups) -> Figure:
     return figure
 
 
-def _series(run: dict[str, Any], name: str) -> np.ndarray:
+def _series(run: TrainingMetrics, name: _Watched) -> np.ndarray:
     """[2, checks]: the steps and the values."""
     return (
         np.array([(check["step"], check[name]) for check in run["curve"] if check[name] is not None]).reshape(-1, 2).T
@@ -97,7 +101,8 @@ def _series(run: dict[str, Any], name: str) -> np.ndarray:
 
 def _plot_mean(axis: Axes, seeds: list[np.ndarray], style: dict[str, Any]) -> None:
     """As far as every seed trained."""
-    if checks := min(series.shape[1] for series in seeds):
+    checks = min(series.shape[1] for series in seeds)
+    if checks:
         axis.plot(*np.mean([series[:, :checks] for series in seeds], 0), **style)
 
 
@@ -107,4 +112,4 @@ def _style(groups: Groups, method: str) -> dict[str, Any]:
 
 
 def _dashes(groups: Groups, budget: int) -> str:
-    return ("-", "--", ":", "-.")[sorted({each for _, each in groups}).index(budget) % 4]
+    return ("-", "--", ":", "-.")[sorted({labeled for _, labeled in groups}).index(budget) % 4]
