@@ -54,7 +54,7 @@ def test_the_final_learner_is_taken_home_and_the_probe_picks(clinic):
     clinic("predict", clinic.images, "--round", 1, "--out", clinic.folder / "probe.csv")
     folder = ProjectFolder(clinic.project)
     picking = Predictor.load(clinic.project / "rounds/001/model.safetensors")
-    taken_home = train_model(folder, Runner(folder.machine(Machine()))).predictor
+    taken_home = train_model(folder, Runner(folder.machine(Machine()))).stored
     assert (picking.model.learner, taken_home.model.learner) == ("probe", "finetune")
     squares = torch.from_numpy(
         np.stack([letterbox(np.asarray(Image.open(clinic.images / path)), 32) for path in clinic.truth])
