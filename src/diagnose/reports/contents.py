@@ -1,16 +1,13 @@
 """Tells the user what an archive was found to hold."""
 
 from collections import Counter
-from itertools import groupby
-from operator import itemgetter
 
-from diagnose.base.text import bullets, counted
+from diagnose.base.text import bullets, counted, first_few
 from diagnose.imaging.limits import NEEDS_SERIES
 from diagnose.project.state import State
-from diagnose.project.storage.index.database import Index
+from diagnose.project.storage.index.database import describe_oddities
 from diagnose.project.storage.index.series import SeriesIndex
 
-Oddity = tuple[str, str]  # a heading, and a line under it
 _SLICES_OF_A_SERIES = 5
 
 
@@ -24,11 +21,11 @@ def describe_contents(state: State) -> list[str]:
     ]
     if problems := [f"{path}: {reason}" for path, reason in index.problems().items()]:
         lines.append(f"Left out {counted(len(problems), 'unreadable file')}:\n{bullets(problems)}")
-    lines += worded(oddities(index)) if isinstance(index, SeriesIndex) else _if_like_series(state, problems)
+    lines += describe_oddities(index.oddities()) if isinstance(index, SeriesIndex) else _if_like_series(state, problems)
     if twice := [f"{path} is {first}" for path, first in state.duplicates.items()]:
         found = counted(len(twice), "duplicate, which counts", "duplicates, which count")
         lines.append(f"Found {found} once:\n{bullets(twice)}")
-    if copies := [_some([state.items[key].path for key in group]) for group in state.copies]:
+    if copies := [first_few([state.items[key].path for key in group]) for group in state.copies]:
         lines.append(
             f"Found {counted(len(copies), 'group')} of near-duplicates. Each is offered once, and stays on one "
             f"side of the split:\n{bullets(copies, 5)}"
@@ -47,26 +44,6 @@ def conflict_lines(state: State) -> list[str]:
     return [", but ".join(f"{path} is {label}" for label, path in paths.items()) for paths in by_label]
 
 
-def oddities(index: Index) -> list[Oddity]:
-    """What is worth a look among the series."""
-    if not isinstance(index, SeriesIndex):
-        return []
-    others = [f"{counted(len(paths), kind)}: {_some(paths)}" for kind, paths in index.others().items()]
-    splits = [f"by {' and by '.join(reasons)}, into {len(paths)}: {_some(paths)}" for paths, reasons in index.splits()]
-    repeats = [f"{path}: {count:,}" for path, count in index.repeats().items()]
-    found = {
-        "These files are no images of their own": others,
-        "These series are no single stack, and were split": splits,
-        "These series have files that repeat a slice, which is shown once": repeats,
-        "These series lack a slice, or have uneven steps": index.uneven(),
-    }
-    return [(heading, line) for heading, lines in found.items() for line in lines]
-
-
-def worded(found: list[Oddity]) -> list[str]:
-    return [f"{heading}:\n{bullets([line for _, line in group])}" for heading, group in groupby(found, itemgetter(0))]
-
-
 def _if_like_series(state: State, problems: list[str]) -> list[str]:
     sizes = Counter(item.files[0].series for item in state.items.values() if item.files[0].series).values()
     slices = [size for size in sizes if size >= _SLICES_OF_A_SERIES]
@@ -78,7 +55,3 @@ def _if_like_series(state: State, problems: list[str]) -> list[str]:
         signs.append(counted(volumes, "file is a volume or a clip", "files are volumes or clips"))
     advice = "To label each as a whole, start a project with --unit series."
     return [f"This looks like an archive of series: {', and '.join(signs)}. {advice}"] if signs else []
-
-
-def _some(paths: list[str]) -> str:
-    return ", ".join(paths[:4]) + (f" and {len(paths) - 4:,} more" if len(paths) > 4 else "")
