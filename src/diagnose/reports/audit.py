@@ -147,7 +147,7 @@ def _write_page(out: Path, state: State, audit: Audit, points: "list[MapPoint]")
     """With two contact sheets, which only number their images, since their font cannot show every class's name."""
     from diagnose.project.examples import previews_of
     from diagnose.reports.pages import render
-    from diagnose.reports.pool_map import map_parts
+    from diagnose.reports.pool_map import pool_map
 
     images, pool, doubted = previews_of(state), audit.pool[:_SHOWN], audit.doubted[:_SHOWN]
     sheets = {
@@ -159,7 +159,6 @@ def _write_page(out: Path, state: State, audit: Audit, points: "list[MapPoint]")
         write(out / file, contact_sheet(pictures, list(captions.values()), tile=140, columns=8))
     junk = [row for row in audit.pool if row["p_id"] < 0.5]
     groups = [list(rows) for _, rows in groupby(audit.copies, itemgetter("group"))]
-    named = [{**point, "path": state.items[point["id"]].path} for point in points]
     page = render(
         "audit.html",
         title=f"Audit of {state.folder.root.resolve().name}",
@@ -170,7 +169,7 @@ def _write_page(out: Path, state: State, audit: Audit, points: "list[MapPoint]")
         junk_tiles=tiles(junk[:_SHOWN], images),
         doubted_tiles=tiles(doubted, images),
         copy_tiles=[(tiles(rows[:_SHOWN_OF_A_GROUP], images), len(rows)) for rows in groups[:_SHOWN]],
-        **map_parts(named, state.settings.classes, images),
+        map=pool_map(state, points, images),
     )
     write(out / "index.html", page)
 
