@@ -23,6 +23,7 @@ from diagnose.project.model import ProjectModel
 from diagnose.project.state import State
 from diagnose.project.storage.history import MODEL
 from diagnose.project.storage.journal import now
+from diagnose.project.storage.records import HOLDOUT_JOURNAL
 from diagnose.project.updating import publish, update_project
 from diagnose.selection.rounds import FROM_MODEL, Selection, round_seed
 from diagnose.selection.strategy import Need
@@ -177,7 +178,7 @@ def record_round(
     state.add_drafts(drafts)
     record.save(folder.root)
     if record.strategy == HOLDOUT:  # at once, since another clone's round may yet replace this one
-        folder.append("holdout", State(folder).split.unrecorded)
+        folder.append(HOLDOUT_JOURNAL, State(folder).split.unrecorded)
     folder.set_local(round=None)
     state.rounds.append(record)
     write_batch_files(state)
