@@ -149,7 +149,7 @@ def test_two_clones_that_open_the_same_round_keep_every_label(clinic):
 @pytest.mark.parametrize(
     "old, new, message",
     [
-        ("version: 1", "version: 4\nnovel: 1", "format version 4"),
+        ("version: 4", "version: 5\nnovel: 1", "format version 5"),
         ("budget:", "budgte:", "budgte.*'budget'"),
         ("- liver\n", "", "no longer lists"),
     ],
