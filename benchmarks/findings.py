@@ -26,13 +26,13 @@ from diagnose.engine.steps.selection import StrategyChoice
 from diagnose.imaging.ids import id_array
 from diagnose.jobs import Machine
 from diagnose.problems.classification.head import ClassHead
+from diagnose.problems.registry import problem_named
 from diagnose.project.examples import thumbnails_of
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.storage.project_lock import holding
 from diagnose.reports.figures import series_style
 from diagnose.selection.rounds import Selection, round_seed
-from diagnose.tasks.pipeline import ROUND_TASKS
 
 BATCH, ROUNDS, SEEDS = 30, 8, range(3)
 SHOWN = [1, 3, 7]  # rounds
@@ -70,7 +70,7 @@ def play(
         picks = steps.propose(fitted, choice, budget=batch, seed=round_seed(seed, number))
         known = known.joined(truth.about(run.get(picks, Selection).ids))
         fitted = steps.train(steps.build_dataset(run.put(known)))
-        yield task.probabilities(steps.logits(fitted.model, truth.ids[is_test]))
+        yield task.predict(steps.logits(fitted.model, truth.ids[is_test]))
 
 
 def in_id_order(state: State, table: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
@@ -88,7 +88,7 @@ def measure_findings(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     usable, areas = np.ones(len(ids), bool), {}
     if case["arm"] not in (EACH, SHARED):
         truth = KnownLabels(ids, np.pad(marks.to_numpy(np.int64), [(0, 0), (0, 1)]), usable)
-        task = ROUND_TASKS["multilabel"](marks.shape[1])
+        task = problem_named("multilabel").head(marks.shape[1])
         curve = list(play(state, task, truth, is_test, strategy=case["arm"], seed=case["seed"], batch=BATCH))
     for at, name in enumerate(marks):
         if case["arm"] in (EACH, SHARED):
@@ -117,7 +117,7 @@ def measure_grades(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     ids, table = in_id_order(state, pd.DataFrame.from_dict(rows, orient="index"))
     truth, is_test = KnownLabels(ids, table["grade"].to_numpy(), np.ones(len(ids), bool)), table["is_test"].to_numpy()
     rounds = play(
-        state, ROUND_TASKS[case["task"]](5), truth, is_test, strategy=case["arm"], seed=case["seed"], batch=BATCH
+        state, problem_named(case["task"]).head(5), truth, is_test, strategy=case["arm"], seed=case["seed"], batch=BATCH
     )
     kappas = [cohen_kappa_score(truth.targets[is_test], each.argmax(1), weights="quadratic") for each in rounds]
     return {"kappa": kappas, "encoder": state.settings.learner.encoder_name}
