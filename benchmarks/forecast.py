@@ -41,8 +41,8 @@ def one_seed(features: np.ndarray, targets: np.ndarray, count: int, tested: int,
     for times in TIMES:
         reached, more = score(times * count), (times - 1) * count
         needed = forecast.needed(reached)
-        is_told = needed["outlook"] in ("estimated", "far")
-        held = needed["outlook"] == "estimated" and needed["low"] <= more <= (needed["high"] or np.inf)
+        is_told = needed.kind in ("estimated", "far")
+        held = needed.kind == "estimated" and needed.low <= more <= (needed.high or np.inf)
         rows.append([(forecast.gain(times) or [0])[0], reached - (1 - forecast.errors[0]), held if is_told else np.nan])
     return rows
 

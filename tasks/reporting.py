@@ -39,10 +39,10 @@ def report_runs(folders: list[Path], out: Path, failures: list[str]) -> None:
         show_picture("learning-curve", curves, f"Learning curves on {section.name}")
         rows = [
             {
-                "strategy": row["strategy"],
-                "ID picks": f"{row['id_picks']:.0f}",
-                "mean": percent(row["mean_balanced_accuracy"]),
-                "final": percent(row["final_balanced_accuracy"]),
+                "strategy": row.strategy,
+                "ID picks": f"{row.id_picks:.0f}",
+                "mean": percent(row.mean_balanced_accuracy),
+                "final": percent(row.final_balanced_accuracy),
             }
             for row in section.summary()
         ]
@@ -70,12 +70,10 @@ def report_trainings(folders: list[Path], out: Path, failures: list[str]) -> Non
 
     rows = [
         {
-            "method": row["method"],
-            "labels": row["labeled"],
-            "score": row["test_score"],
-            "gain": ""
-            if row["over_baseline"] is None
-            else gain(row["over_baseline"], row["low_baseline"], row["high_baseline"]),
+            "method": row.method,
+            "labels": row.labeled,
+            "score": row.test_score,
+            "gain": "" if row.over_baseline is None else gain(row.over_baseline, row.low_baseline, row.high_baseline),
         }
         for row in write_training_page(folders, out, failures)
     ]
