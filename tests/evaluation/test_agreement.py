@@ -66,9 +66,9 @@ def test_the_threshold_is_the_highest_that_reaches_the_sensitivity(wanted):
     positive = random.random(150) < 0.3
     scores = 1 / (1 + np.exp(-random.normal(positive * 1.5)))
     point = operating_point(scores, positive, wanted, PatientResamples(np.arange(150)))
-    flagged = scores >= point["threshold"]
-    assert point["sensitivity"][0] == recall_score(positive, flagged) >= wanted
-    assert point["specificity"][0] == pytest.approx(recall_score(~positive, ~flagged))
+    flagged = scores >= point.threshold
+    assert point.sensitivity[0] == recall_score(positive, flagged) >= wanted
+    assert point.specificity[0] == pytest.approx(recall_score(~positive, ~flagged))
     assert recall_score(positive, scores > scores[positive & flagged].min()) < wanted
     across, up = np.array(roc_points(scores, positive)).T
     assert np.trapezoid(up, across) == pytest.approx(roc_auc_score(positive, scores))
@@ -78,7 +78,7 @@ def test_a_calibrated_model_lies_on_the_diagonal_and_balanced_accuracy_is_sklear
     random = np.random.default_rng(0)
     confidence, targets = random.uniform(0.5, 1, 2000), random.choice(3, 2000, p=[0.7, 0.2, 0.1])
     hits, resamples = random.random(2000) < confidence, PatientResamples(np.arange(2000) // 4)
-    assert all(abs(each["right"][0] - each["confidence"]) < 0.07 for each in calibration(confidence, hits, resamples))
+    assert all(abs(each.right[0] - each.confidence) < 0.07 for each in calibration(confidence, hits, resamples))
     value, low, high = resamples.balanced_accuracy(hits, targets)
     assert value == pytest.approx(balanced_accuracy_score(targets, np.where(hits, targets, (targets + 1) % 3)))
     assert low < 0.75 < high and high - low < 0.07

@@ -10,7 +10,7 @@ from diagnose import UserError
 from diagnose.engine.runner import Runner
 from diagnose.imaging.preprocessing import letterbox
 from diagnose.jobs import Machine
-from diagnose.learning.predictor import Predictor
+from diagnose.problems.stored_model import StoredModel
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.trained_model import train_model
 from helpers import TINY_ENCODER, git, rows, write_rows
@@ -53,14 +53,14 @@ def test_the_final_learner_is_taken_home_and_the_probe_picks(clinic):
     clinic("predict", clinic.images, "--out", clinic.folder / "predicted.csv")
     clinic("predict", clinic.images, "--round", 1, "--out", clinic.folder / "probe.csv")
     folder = ProjectFolder(clinic.project)
-    picking = Predictor.load(clinic.project / "rounds/001/model.safetensors")
+    picking = StoredModel.load(clinic.project / "rounds/001/model.safetensors")
     taken_home = train_model(folder, Runner(folder.machine(Machine()))).stored
-    assert (picking.model.learner, taken_home.model.learner) == ("probe", "finetune")
-    squares = torch.from_numpy(
+    assert (picking.classifier.learner, taken_home.classifier.learner) == ("probe", "finetune")
+    pictures = torch.from_numpy(
         np.stack([letterbox(np.asarray(Image.open(clinic.images / path)), 32) for path in clinic.truth])
     )
-    for name, predictor in (("predicted.csv", taken_home), ("probe.csv", picking)):
-        chances, p_id = predictor.module()(squares)
+    for name, stored in (("predicted.csv", taken_home), ("probe.csv", picking)):
+        chances, p_id = stored.module()(pictures)
         expected = torch.where(p_id < 0.5, 1 - p_id, chances.amax(1)).tolist()
         assert [float(row["confidence"]) for row in rows(clinic.folder / name)] == pytest.approx(expected, abs=1e-4)
     assert rows(clinic.folder / "predicted.csv") != rows(clinic.folder / "probe.csv")

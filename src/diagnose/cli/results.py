@@ -1,7 +1,6 @@
-"""Commands that say how a project is doing, and hand its model over."""
+"""Commands that say how a project is doing."""
 
 import json
-from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -10,16 +9,12 @@ from typer import Argument, Option, Typer
 
 from diagnose.base.blocks import as_lines
 from diagnose.base.errors import UserError
-from diagnose.base.text import agreeing, counted
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
-from diagnose.data.labels import OOD
 from diagnose.engine.runs import RUN_FILE
 from diagnose.evaluation.metrics import Metric
-from diagnose.imaging.archives.archive import as_place
 from diagnose.jobs import ReportRequest
 from diagnose.problems.annotations import MERGE, Annotation
-from diagnose.project.exporting.dataset import TABLE
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.matching import annotations_of, keys_of
 from diagnose.project.predicting import choosing
@@ -28,14 +23,11 @@ from diagnose.project.storage.history import MODEL
 from diagnose.reports import messages
 from diagnose.reports.audit import audit_project
 from diagnose.reports.project.agreement import agreement_text, compare_readers
-from diagnose.reports.project.report import write_report
 from diagnose.reports.project.status import summarize
 from diagnose.reports.project.wording import history_table, status_text
 
 commands = Typer(rich_markup_mode=None)
 AsJson = Annotated[bool, Option("--json", help="Print everything as JSON.")]
-Source = Annotated[Path, Argument(metavar="PROJECT", help="A project, or a folder that `train` wrote.")]
-RoundOption = Annotated[int | None, Option("--round", help="Use that round's model, not one trained on all labels.")]
 
 
 @commands.command()
@@ -167,91 +159,3 @@ def audit(project: options.Project, device: options.Device = None, weights_dir: 
         with showing_progress():
             summary = audit_project(folder, running.direct_runner(folder, machine)).summary
     say_lines([*messages.audit_lines(summary), messages.audit_files(project)])
-
-
-@commands.command()
-def predict(
-    project: Source,
-    folder: Annotated[str, Argument(help="The images to label: a folder, or a DICOMweb address.")],
-    out: Annotated[
-        Path | None, Option(help="The CSV file, predictions.csv by default; for masks a folder, predictions.")
-    ] = None,
-    number: RoundOption = None,
-    device: options.Device = None,
-    weights_dir: options.WeightsDir = None,
-    dicom_seg: Annotated[
-        bool, Option("--dicom-seg", help="Also write DICOM SEG files, which hold their source's patient and study.")
-    ] = False,
-    outline_ood: Annotated[
-        bool, Option("--outline-ood", help="Give masks to the images that are labelled ood, too.")
-    ] = False,
-) -> None:
-    """Label or outline a folder, with a confidence and a probability of being ID."""
-    source, machine = choosing.open_source(project), options.machine(device, None, weights_dir)
-    with showing_progress():
-        outlines, train = choosing.gives_masks(source), partial(running.train, project, machine)
-        out = out or Path("predictions" if outlines else "predictions.csv")
-        found, model = choosing.predict(
-            source,
-            as_place(folder),
-            out=out,
-            number=number,
-            machine=machine,
-            train=train,
-            dicom_seg=dicom_seg,
-            outline_ood=outline_ood,
-        )
-    for note in found.notes:
-        say(note)
-    turned_away = sum(row.get("label") == OOD for row in found.rows)
-    omits = outlines and not outline_ood
-    count = len(found.rows) - turned_away if omits else len(found.rows)
-    noun = ("series", "series") if model.predictor.slices else ("image", "images")
-    say(f"{'Outlined' if outlines else 'Labelled'} {counted(count, *noun)} with the model of {model.origin}: {out}")
-    if turned_away:
-        those = counted(turned_away, *noun)
-        outcome = "labelled ood, with no mask" if omits else "labelled ood"
-        say(f"{those} {agreeing(turned_away, 'is', 'are')} unlike the project's images, and so {outcome}.")
-    _say_warnings(model)
-
-
-@commands.command()
-def export(
-    project: Source,
-    out: Annotated[Path, Option(help="The folder to write.")],
-    number: RoundOption = None,
-    device: options.Device = None,
-    weights_dir: options.WeightsDir = None,
-) -> None:
-    """Write the model as ONNX and safetensors, with its pre-processing and a model card."""
-    source, machine = choosing.open_source(project), options.machine(device, None, weights_dir)
-    with showing_progress():
-        model = choosing.export(
-            source, out, number=number, machine=machine, train=partial(running.train, project, machine)
-        )
-    say(f"Exported the model of {model.origin}: {out}")
-    _say_warnings(model)
-
-
-@commands.command()
-def dataset(
-    project: options.Project,
-    out: Annotated[Path, Option(help="The folder to write.")],
-    class_folders: Annotated[
-        bool, Option("--class-folders", help="Also write SPLIT/CLASS/ID.png, or for a volume ID.nii.gz.")
-    ] = False,
-) -> None:
-    """Hand the labelled set to other tools, as a table with the split and the patients. Masks are as for nnU-Net."""
-    with showing_progress():
-        rows = choosing.dataset(ProjectFolder(project), out, class_folders=class_folders)
-    usable = Counter(row["split"] for row in rows if row["label"] != OOD)
-    say(
-        f"Wrote {counted(usable['train'], 'training image')} and {counted(usable['test'], 'test image')}: {out / TABLE}"
-    )
-    if junk := len(rows) - usable.total():
-        say(f"The table also lists {counted(junk, 'image')} labelled ood.")
-
-
-def _say_warnings(model: choosing.ChosenModel) -> None:
-    for warning in model.warnings:
-        say(f"Warning: {warning}")

@@ -1,14 +1,29 @@
 import numpy as np
 import pytest
 from scipy.stats import binomtest
+from statsmodels.stats.proportion import proportion_confint
+from statsmodels.stats.weightstats import DescrStatsW
 
-from diagnose.evaluation.intervals import wilson
+from diagnose.evaluation.intervals import paired_interval, paired_p, wilson
 from diagnose.evaluation.patients import PatientResamples, patient_folds
 
 
 @pytest.mark.parametrize("hits, trials", [(0, 7), (3, 10), (40, 40)])
 def test_wilson_equals_scipys(hits, trials):
     assert wilson(hits, trials)[1:] == pytest.approx(list(binomtest(hits, trials).proportion_ci(method="wilson")))
+
+
+@pytest.mark.parametrize("hits, trials", [(0.4, 2.5), (11.3, 17.9), (5, 5)])
+def test_wilson_equals_statsmodels_on_fractions_of_images(hits, trials):
+    assert wilson(hits, trials)[1:] == pytest.approx(proportion_confint(hits, trials, method="wilson"), abs=1e-15)
+
+
+@pytest.mark.parametrize("seeds", [2, 5, 30])
+def test_the_paired_test_equals_statsmodels(seeds):
+    differences = np.random.default_rng(seeds).normal(0.3, 1, seeds)
+    assert paired_p(differences) == pytest.approx(DescrStatsW(differences).ttest_mean()[1], abs=1e-14)
+    assert paired_interval(differences) == pytest.approx(DescrStatsW(differences).tconfint_mean(), abs=1e-13)
+    assert (paired_p(np.full(seeds, 0.5)), paired_p(np.zeros(seeds)), paired_p(differences[:1])) == (0, 1, 1)
 
 
 def test_the_auroc_interval_covers_about_95_percent():
