@@ -46,7 +46,7 @@ _DEFAULTS: dict[Use, dict[str, object]] = {
 class LearnerSettings(Settings):
     """How a network is trained. The fitting loop reads nothing else.
 
-    A user sets the keys of one `Section`, and only those are accepted, stored and shown in a form. Made by its
+    A user sets the keys of one `SettingsSection`, and only those are accepted, stored and shown in a form. Made by its
     constructor, it is a round's learner. `REGIMEN.parse` and `MASKS.parse` make those of the other two uses.
     """
 
@@ -125,7 +125,7 @@ class LearnerSettings(Settings):
         return {key: values[key] for key in self.section.keys if key in values}
 
     @property
-    def section(self) -> "Section":
+    def section(self) -> "SettingsSection":
         return next((section for section in (REGIMEN, MASKS) if section.use == self.name), LEARNER)
 
     def changed(self, **changes: Any) -> "LearnerSettings":
@@ -173,7 +173,7 @@ class LearnerSettings(Settings):
 
 
 @dataclass(frozen=True)
-class Section:
+class SettingsSection:
     """The keys that a user may set under one heading. `fields` has those whose default or limits are its own."""
 
     title: str
@@ -207,7 +207,7 @@ class Section:
         return LearnerSettings.model_construct(form.model_fields_set, **dict(form, name=self.use))
 
 
-LEARNER = Section(
+LEARNER = SettingsSection(
     "LearnerSettings",
     "What is trained on the labels. A setting left empty takes the learner's own default.",
     use=None,
@@ -230,7 +230,7 @@ LEARNER = Section(
         "name": (LearnerName, Field("probe", description="probe trains only a linear head; scratch is the paper's."))
     },
 )
-REGIMEN = Section(
+REGIMEN = SettingsSection(
     "Regimen",
     "How a network is trained. The defaults suit few labels; the presets have the paper's own.",
     use="few-labels",
@@ -267,7 +267,7 @@ REGIMEN = Section(
         ),
     },
 )
-MASKS = Section(
+MASKS = SettingsSection(
     "MaskSettings",
     "The defaults suit two cores. What is left empty is planned from the masks.",
     use="masks",

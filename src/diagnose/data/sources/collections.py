@@ -45,7 +45,7 @@ class Division:
 
 
 def from_arrays(source: ArraySource, with_masks: bool) -> Collection:
-    """A volume is one `frame` of one `patient`, where the file has those columns."""
+    """Returns a file's collection. A volume is one `frame` of one `patient`, where the file has those columns."""
     present = [split for split in SPLITS if source.size(split)]
 
     def joined(name: str) -> np.ndarray:
@@ -76,14 +76,16 @@ def from_arrays(source: ArraySource, with_masks: bool) -> Collection:
 
 
 def codes(*columns: np.ndarray) -> np.ndarray:
-    """One number for each distinct combination."""
+    """Returns one number for each distinct combination."""
     numbered = [np.unique(column, return_inverse=True)[1] for column in columns]
     return np.unique(np.stack(numbered, 1), axis=0, return_inverse=True)[1].reshape(-1)
 
 
 def divide(collection: Collection, budget: int | None, seed: int, validation: int | None = None) -> Division:
-    """`budget` units are labelled, or all if it is None. A missing test split is a fifth of the patients, whatever
-    the seed; a missing validation split is drawn by the seed. No patient is in two of the three.
+    """Returns the division in which `budget` units are labelled, or all if that is None.
+
+    A missing test split is a fifth of the patients, whatever the seed; a missing validation split is drawn by the seed.
+    No patient is in two of the three.
 
     Validation labels cost as much as any, so a budget gets only `validation` of them: by default the paper's number,
     or else as many again.

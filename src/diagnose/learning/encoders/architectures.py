@@ -1,13 +1,13 @@
 """Encoders by name."""
 
 from pathlib import Path
-from typing import Any
 
 from diagnose.learning.encoders.dense_unet import DenseEncoder
 from diagnose.learning.encoders.encoder import Encoder, JoinedEncoder, ResNet18, TimmEncoder
 from diagnose.learning.encoders.hugging_face import HuggingFaceEncoder
 from diagnose.learning.encoders.names import SCRATCH_WIDTHS, UNET_WIDTHS, Kind, kind_of, parts_of
 from diagnose.learning.encoders.own import OwnEncoder
+from diagnose.learning.encoders.repositories import Blueprint
 from diagnose.learning.encoders.weights import Blueprints, Pretrained
 
 
@@ -28,7 +28,7 @@ def make_encoder(
     return parts[0] if len(parts) == 1 else JoinedEncoder(parts)
 
 
-def _make_part(name: str, size: int, pretrained: Pretrained | None, blueprint: dict[str, Any] | None) -> Encoder:
+def _make_part(name: str, size: int, pretrained: Pretrained | None, blueprint: Blueprint | None) -> Encoder:
     kind = kind_of(name)
     if pretrained is None and kind is not Kind.TIMM and blueprint is None:
         pretrained = Pretrained.find(name, size)

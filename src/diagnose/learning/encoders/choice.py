@@ -14,7 +14,7 @@ MOST_FOR_BEST = 20_000  # pictures, of which 2 cores take about ten minutes
 
 
 def default_encoder(pictures: int, weights_dir: Path | None) -> tuple[str | None, str]:
-    """For a new project that names none, with a note on why. None is ResNet-18, as in a project that has no name."""
+    """Returns the encoder of a new project that names none, and a note on why. None stands for ResNet-18."""
     from diagnose.base.devices import usable_gpus
 
     quick = "The encoder is ResNet-18"

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from diagnose.base.errors import UserError
+from diagnose.learning.encoders.repositories import HubFile
 
 
 class Encoder(nn.Module):
@@ -97,9 +98,7 @@ class TimmEncoder(Encoder):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(
-        self, name: str, size: int, weights: str | None = None, hub_config: dict[str, Any] | None = None
-    ) -> None:
+    def __init__(self, name: str, size: int, weights: str | None = None, hub_config: HubFile | None = None) -> None:
         """`hub_config` is what the config.json of a model outside timm's own list says of it."""
         import timm
         from safetensors import SafetensorError

@@ -55,7 +55,7 @@ class FeatureCache:
             part.compute(ids[~part.holds(ids)])
 
     def read(self, ids: np.ndarray) -> np.ndarray:
-        """Raw features in the order of the sorted `ids`, computing those that are missing."""
+        """Returns the raw features in the order of the sorted `ids`, computing those that are missing."""
         self.compute(ids)
         ends = np.cumsum([part.width(ids) for part in self._parts])
         matrix = new_matrix(len(ids), int(ends[-1]), self.folder)
@@ -72,10 +72,10 @@ class _Shards:
         self.pretrained, self.images, self.device = pretrained, images, device
 
     def holds(self, ids: np.ndarray) -> np.ndarray:
-        known = np.zeros(len(ids), bool)
+        is_held = np.zeros(len(ids), bool)
         for _, _, wanted in self._matches(ids):
-            known[wanted] = True
-        return known
+            is_held[wanted] = True
+        return is_held
 
     def compute(self, ids: np.ndarray) -> None:
         grid = self.pretrained.grid
@@ -112,12 +112,13 @@ class _Shards:
                 shard = np.load(path, mmap_mode="r")
                 held = np.array(shard["id"])
                 where = order[np.searchsorted(wanted, held, sorter=order).clip(max=len(ids) - 1)]
-                if len(rows := np.flatnonzero(wanted[where] == held)):
+                rows = np.flatnonzero(wanted[where] == held)
+                if len(rows):
                     yield shard, rows, where[rows]
 
 
 def standardised_features(cache: FeatureCache, ids: np.ndarray, like: Features | None = None) -> Features:
-    """Standardised over these images, or as `like` was."""
+    """Returns the features, standardised over these images or as `like` was."""
     matrix = cache.read(ids)
     blocks = [matrix[start : start + 4096] for start in range(0, len(matrix), 4096)]
     if like is None:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from diagnose.base.errors import UserError
 from diagnose.learning.encoders.encoder import Encoder, over_slices
 from diagnose.learning.encoders.processors import normalisation
-from diagnose.learning.encoders.repositories import TRUST, is_trusted
+from diagnose.learning.encoders.repositories import TRUST, Blueprint, HubFile, is_trusted
 
 _BLOCKS = 4  # of a transformer, evenly spaced up to the last, whose patches are kept
 
@@ -18,13 +18,13 @@ _BLOCKS = 4  # of a transformer, evenly spaced up to the last, whose patches are
 class HuggingFaceEncoder(Encoder):
     """A convolutional network gives its stages. A transformer gives the patches of some blocks, then its class token.
 
-    The input is normalised as the model's image processor does. It is not cropped, since a finding may lie at the edge.
+    The input is normalised as the model's image processor does. It is not cropped, since a lesion may lie at the edge.
     """
 
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, name: str, size: int, blueprint: dict[str, Any], folder: Path | None) -> None:
+    def __init__(self, name: str, size: int, blueprint: Blueprint, folder: Path | None) -> None:
         """Without a `folder` the weights are random."""
         super().__init__()
         self.model: Any = _vision_part(_load(name, blueprint["config"], folder))
@@ -65,7 +65,7 @@ def _spread_over_channels(encoder: HuggingFaceEncoder, state: dict[str, Tensor],
             state[prefix + name] = state[prefix + name].expand_as(encoder.get_buffer(name))
 
 
-def _load(name: str, config: dict[str, Any], folder: Path | None) -> Any:
+def _load(name: str, config: HubFile, folder: Path | None) -> Any:
     import transformers
     from safetensors import SafetensorError
 
@@ -82,7 +82,7 @@ def _load(name: str, config: dict[str, Any], folder: Path | None) -> Any:
     if folder is None:
         return transformers.AutoModel.from_config(transformers.AutoConfig.for_model(**config), dtype=torch.float32)
     try:
-        model, found = transformers.AutoModel.from_pretrained(
+        model, loading = transformers.AutoModel.from_pretrained(
             folder,
             local_files_only=True,
             trust_remote_code=needs_own_code,
@@ -92,7 +92,8 @@ def _load(name: str, config: dict[str, Any], folder: Path | None) -> Any:
     except (SafetensorError, OSError, RuntimeError, ValueError) as error:
         reason = str(error).splitlines()[0]
         raise UserError(f"The weights in {folder} do not load ({reason}). Fetch or save them again.") from None
-    if missing := sorted(key for key in found["missing_keys"] if not key.startswith("pooler.")):
+    missing = sorted(key for key in loading["missing_keys"] if not key.startswith("pooler."))
+    if missing:
         raise UserError(f"The weights in {folder} lack {len(missing)} of the model's tensors, such as {missing[0]}.")
     return model
 

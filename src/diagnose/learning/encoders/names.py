@@ -15,7 +15,7 @@ _OWN = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<function>\w+)")
 
 
 class Kind(Enum):
-    """Each with an example."""
+    """Where an encoder comes from. The values are examples of names."""
 
     TIMM = "resnet18.a1_in1k"
     HUB = "facebook/dinov2-small"
@@ -24,12 +24,13 @@ class Kind(Enum):
 
 
 def normal_name(name: str) -> str:
-    """One spelling for each encoder. A page's address on the hub names its repository."""
+    """Returns the one spelling of an encoder's name. A page's address on the hub names its repository."""
     parts = [_HUB_PREFIX.sub("", part.strip()).rstrip("/").removeprefix("timm/") for part in name.split(JOIN)]
     if not all(parts):
         raise UserError(f"{name!r} names no encoder. Examples: {', '.join(kind.value for kind in Kind)}.")
-    if file := next((part for part in parts if part.endswith(".py")), None):
-        raise UserError(f"Name the function in {file} that makes the encoder too, as in {file}:make.")
+    for part in parts:
+        if part.endswith(".py"):
+            raise UserError(f"Name the function in {part} that makes the encoder too, as in {part}:make.")
     return JOIN.join(parts)
 
 
@@ -53,7 +54,7 @@ def is_of_timm(name: str) -> bool:
 
 
 def anchored(name: str) -> str:
-    """With paths that mean the same from any working directory."""
+    """Returns the name with paths that mean the same from any working directory."""
     import timm
 
     def whole(part: str) -> str:
@@ -66,7 +67,7 @@ def anchored(name: str) -> str:
 
 
 def without_folders(name: str) -> str:
-    """For what leaves the machine. `--weights-dir` finds a folder or a file by this much."""
+    """Returns the name as it may leave the machine. `--weights-dir` finds a folder or a file by this much."""
 
     def short(part: str) -> str:
         return f"./{PurePath(part).name}" if PurePath(part).is_absolute() else part

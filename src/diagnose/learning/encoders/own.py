@@ -36,12 +36,13 @@ class OwnEncoder(Encoder):
 
 
 def find_source(name: str, folder: Path | None) -> Path:
-    """The file of `file.py:function` or of `package.module:function`."""
+    """Returns the file of `file.py:function` or of `package.module:function`."""
     module = name.rpartition(":")[0]
     if module.endswith(".py"):
         places = [Path(module).expanduser(), *([folder / Path(module).name] if folder else [])]
-        if place := next((place for place in places if place.is_file()), None):
-            return place.absolute()
+        for place in places:
+            if place.is_file():
+                return place.absolute()
         raise UserError(f"There is no file {module}. If it is elsewhere here, name its folder with --weights-dir.")
     try:
         spec = importlib.util.find_spec(module)
@@ -53,7 +54,7 @@ def find_source(name: str, folder: Path | None) -> Path:
 
 
 def own_digest(name: str, source: Path) -> str:
-    """Of the file, of the user's other files that it imports, and of the weights that its function comes back with."""
+    """Returns a digest of the file, the user's other files that it imports, and the weights that its function gives."""
     module = name.rpartition(":")[0]
     depth = 0 if module.endswith(".py") else module.count(".") + (source.name == "__init__.py")
     return _digest(name, source, b"".join(_sources(source, source.parents[depth]).values()))
@@ -61,15 +62,16 @@ def own_digest(name: str, source: Path) -> str:
 
 def _sources(source: Path, root: Path) -> dict[Path, bytes]:
     """What is imported from `root`, at any remove. Of installed packages, only the file's own counts."""
-    found: dict[Path, bytes] = {}
+    sources: dict[Path, bytes] = {}
     own_part = root / source.relative_to(root).parts[0] if root.name.endswith("-packages") else root
     waiting = [source]
     while waiting:
-        if (path := waiting.pop()) not in found and path.is_relative_to(own_part) and path.is_file():
-            found[path] = path.read_bytes()
+        path = waiting.pop()
+        if path not in sources and path.is_relative_to(own_part) and path.is_file():
+            sources[path] = path.read_bytes()
             with suppress(SyntaxError):  # which running it will word
-                waiting += _imported(ast.parse(found[path]), path, root)
-    return found
+                waiting += _imported(ast.parse(sources[path]), path, root)
+    return sources
 
 
 def _imported(code: ast.AST, path: Path, root: Path) -> Iterator[Path]:

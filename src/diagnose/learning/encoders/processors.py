@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from diagnose.base.errors import UserError
-from diagnose.learning.encoders.repositories import CONFIG, PREPROCESSING
+from diagnose.learning.encoders.repositories import CONFIG, PREPROCESSING, Blueprint, HubFile
 
 _BLACK, _PRIMARIES, _CHECK = (0, 0, 0), [(255, 0, 0), (0, 255, 0), (0, 0, 255)], (50, 120, 200)
 
@@ -23,8 +23,8 @@ class Normalisation(NamedTuple):
     channels: tuple[int, ...] = (0, 1, 2)
 
 
-def normalisation(name: str, blueprint: dict[str, Any]) -> Normalisation:
-    """Processors have many options, and defaults that their files leave out. So the processor itself is asked."""
+def normalisation(name: str, blueprint: Blueprint) -> Normalisation:
+    """Returns what the model's processor does. That is measured, since its file leaves many defaults out."""
     settings = blueprint["preprocessing"]
     if "version" not in blueprint:  # a model that is stored so was trained with the file's numbers alone
         return _as_stated(name, settings)
@@ -34,7 +34,7 @@ def normalisation(name: str, blueprint: dict[str, Any]) -> Normalisation:
     return _as_stated(name, settings) if colours is None else _as_measured(name, colours)
 
 
-def _processed(blueprint: dict[str, Any], colours: list[tuple[int, int, int]]) -> Tensor | None:
+def _processed(blueprint: Blueprint, colours: list[tuple[int, int, int]]) -> Tensor | None:
     """What the processor makes of each plain colour, [colours, channels]. None if transformers has no such one."""
     from transformers import AutoImageProcessor
 
@@ -66,7 +66,7 @@ def _as_measured(name: str, colours: Tensor) -> Normalisation:
     return Normalisation(_per_channel(-black / slopes), _per_channel(1 / slopes), tuple(channels.tolist()))
 
 
-def _as_stated(name: str, settings: dict[str, Any]) -> Normalisation:
+def _as_stated(name: str, settings: HubFile) -> Normalisation:
     scale = 255 * (settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1)
     if not settings.get("do_normalize", True):
         settings = {"image_mean": 0.0, "image_std": 1.0}

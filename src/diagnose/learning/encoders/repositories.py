@@ -6,7 +6,7 @@ import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from diagnose.base.environment import offline
 from diagnose.base.errors import UserError
@@ -18,6 +18,17 @@ CONFIG, PREPROCESSING = "config.json", "preprocessor_config.json"
 TRUST = "DIAGNOSE_TRUST_CODE"
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # of the second, torch reads only the tensors
 
+HubFile = dict[str, Any]  # the content of one of the hub's JSON files, which the libraries read
+
+
+class Blueprint(TypedDict, total=False):
+    """All that builds a network and prepares its input, apart from the weights. It has `timm`, or the other keys."""
+
+    timm: HubFile
+    config: HubFile
+    preprocessing: HubFile
+    version: int
+
 
 @dataclass(frozen=True)
 class Repository:
@@ -25,44 +36,45 @@ class Repository:
 
     @property
     def weights(self) -> Path:
-        if found := _weights_in(self.folder):
-            return found
+        if path := _weights_in(self.folder):
+            return path
         raise UserError(f"{self.folder} has no {' or '.join(_WEIGHTS)}. Save the weights there, as one file.")
 
-    def blueprint(self) -> dict[str, Any]:
-        """All that builds the network and prepares its input, apart from the weights."""
+    def blueprint(self) -> Blueprint:
         config = self._read(CONFIG)
         config.pop("_name_or_path", None)
         if _is_of_timm(config):
             return {"timm": {key: config.get(key, {}) for key in ("architecture", "pretrained_cfg", "model_args")}}
         return {"config": config, "preprocessing": self._read(PREPROCESSING)}
 
-    def _read(self, file: str) -> dict[str, Any]:
+    def _read(self, file: str) -> HubFile:
         path = self.folder / file
         if not path.is_file():
             raise UserError(f"{self.folder} has no {file}. Save the model and its image processor there.")
         with suppress(ValueError):
-            if isinstance(content := json.loads(path.read_bytes()), dict):
+            content = json.loads(path.read_bytes())
+            if isinstance(content, dict):
                 return content
         raise UserError(f"{path} is not a JSON object. Fetch or save it again.")
 
 
 def is_trusted(name: str) -> bool:
-    """Whether the user lets this model's own code run. A project cannot say so, since anybody may have written it."""
-    trusted = [each.strip() for each in os.environ.get(TRUST, "").split(",")]
+    """Returns whether the user lets this model's code run. A project cannot say so: anybody may have written it."""
+    trusted = [entry.strip() for entry in os.environ.get(TRUST, "").split(",")]
     return name in trusted or (kind_of(name) is Kind.FOLDER and Path(name).name in trusted)
 
 
 def on_disk(name: str, folder: Path | None) -> Repository | None:
-    """`folder` is the user's folder of weights. Where one is named, the hub's cache does not count."""
+    """Returns the model if it is here. Where the user names a `folder` of weights, the hub's cache does not count."""
     from huggingface_hub import try_to_load_from_cache
 
     is_hub = kind_of(name) is Kind.HUB
     places = [] if is_hub else [Path(name).expanduser()]
     if folder:
-        places += [folder / name] * is_hub + [folder / Path(name).name]
-    if place := next((place for place in places if (place / CONFIG).is_file()), None):
-        return Repository(place.absolute())
+        places += [folder / name, folder / Path(name).name] if is_hub else [folder / Path(name).name]
+    for place in places:
+        if (place / CONFIG).is_file():
+            return Repository(place.absolute())
     if is_hub and not folder:
         with suppress(ValueError):  # no repository can have this name
             cached = try_to_load_from_cache(name, CONFIG)
@@ -72,8 +84,9 @@ def on_disk(name: str, folder: Path | None) -> Repository | None:
 
 
 def find_repository(name: str, folder: Path | None) -> Repository:
-    if found := on_disk(name, folder):
-        return found
+    """Returns the model, which is downloaded if it must and may be."""
+    if repository := on_disk(name, folder):
+        return repository
     if kind_of(name) is Kind.FOLDER:
         raise UserError(
             f"There is no {CONFIG} in {name}. An encoder's folder holds that and {_WEIGHTS[0]}. If it is elsewhere "
@@ -97,9 +110,9 @@ def find_repository(name: str, folder: Path | None) -> Repository:
 
 
 def fetch_repository(name: str, folder: Path) -> Path:
-    """Puts a copy where `find_repository(name, folder)` finds it."""
-    if found := on_disk(name, folder):
-        return found.folder
+    """Puts a copy where `find_repository(name, folder)` finds it, and returns its folder."""
+    if repository := on_disk(name, folder):
+        return repository.folder
     source = find_repository(name, None).folder
     for file in sorted(source.iterdir(), key=lambda file: file.name == CONFIG):  # which marks the copy as whole
         if file.is_file():
@@ -132,7 +145,7 @@ def _lacks_code(name: str, config: Path) -> bool:
     return is_trusted(name) and "auto_map" in json.loads(config.read_bytes()) and not any(config.parent.glob("*.py"))
 
 
-def _is_of_timm(config: dict[str, Any]) -> bool:
+def _is_of_timm(config: HubFile) -> bool:
     return "architecture" in config
 
 

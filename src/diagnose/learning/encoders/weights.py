@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from diagnose.base.environment import offline
 from diagnose.base.errors import UserError
@@ -13,10 +12,11 @@ from diagnose.base.files import digest_file, digest_json, stamp, write
 from diagnose.base.progress import announce
 from diagnose.learning.encoders import repositories
 from diagnose.learning.encoders.names import Kind, kind_of, normal_name, parts_of
+from diagnose.learning.encoders.repositories import Blueprint
 
 _FILE = "model.safetensors"
 BLUEPRINT_VERSION = 2  # the input is as the image processor makes it; with no version, as the numbers in its file say
-Blueprints = list[dict[str, Any] | None]  # one for each part of an encoder
+Blueprints = list[Blueprint | None]  # one for each part of an encoder
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,15 @@ class Pretrained:
     digest: str
     path: str = field(compare=False)
     grid: int = 1
-    blueprint: dict[str, Any] | None = field(default=None, compare=False)  # of a model from the hub or a folder
+    blueprint: Blueprint | None = field(default=None, compare=False)  # of a model from the hub or a folder
     joined: tuple["Pretrained", ...] = ()
 
     @classmethod
     def find(cls, name: str, size: int, folder: Path | None = None, grid: int = 1) -> "Pretrained":
+        """Returns the encoder with its weights, which are downloaded if they must and may be."""
         folder = weights_folder(folder)
-        if len(names := parts_of(name)) > 1:
+        names = parts_of(name)
+        if len(names) > 1:
             parts = tuple(cls.find(part, size, folder, grid) for part in names)
             paths = " and ".join(part.path for part in parts)
             return cls(name, size, digest_json([part.digest for part in parts]), paths, grid, joined=parts)
@@ -60,9 +62,10 @@ class Pretrained:
 
     @property
     def blueprints(self) -> Blueprints | None:
-        """For a trained model to keep, so that it can be built without the hub. Code of its own needs the files."""
+        """What a trained model keeps so as to be built without the hub. An encoder with its own code has none."""
+        blueprints = [part.blueprint for part in self.parts]
         kept = [
-            None if "auto_map" in (part.blueprint or {}).get("config", ()) else part.blueprint for part in self.parts
+            None if blueprint and "auto_map" in blueprint.get("config", ()) else blueprint for blueprint in blueprints
         ]
         return kept if any(kept) else None
 
@@ -76,8 +79,9 @@ def _digest(path: Path, _stamp: tuple[int, ...]) -> str:
     return digest_file(path)[:32]
 
 
-def weights_folder(given: Path | None) -> Path | None:
-    named = given or os.environ.get("DIAGNOSE_WEIGHTS_DIR")
+def weights_folder(folder: Path | None) -> Path | None:
+    """Returns the folder of weights that an option or the environment names."""
+    named = folder or os.environ.get("DIAGNOSE_WEIGHTS_DIR")
     return Path(named) if named else None
 
 
@@ -87,12 +91,12 @@ def weights_in(folder: Path, name: str) -> Path | None:
 
 
 def weights_are_local(name: str, folder: Path | None = None) -> bool:
-    """Whether `locate_weights` would stay on this machine."""
+    """Returns whether `locate_weights` would stay on this machine."""
     return bool(weights_folder(folder) or _cached(f"timm/{name}"))
 
 
 def is_on_disk(name: str, folder: Path | None = None) -> bool:
-    """Whether this machine has the weights of every part."""
+    """Returns whether this machine has the weights of every part."""
     folder = weights_folder(folder)
 
     def has(part: str) -> object:
@@ -104,7 +108,7 @@ def is_on_disk(name: str, folder: Path | None = None) -> bool:
 
 
 def locate_weights(name: str, folder: Path | None = None) -> Path:
-    """Never touches the network when the weights are on disk, or when a folder is named."""
+    """Returns a timm model's weights. It never touches the network if they are on disk, or a folder is named."""
     if folder := weights_folder(folder):
         path = weights_in(folder, name) or folder / _FILE
         if not path.is_file():
@@ -129,9 +133,10 @@ def _cached(repository: str) -> Path | None:
 def check_timm_name(name: str) -> None:
     import timm
 
-    known = timm.list_pretrained()
-    if name not in (names := {*known, *(tagged.split(".")[0] for tagged in known)}):
-        close = "".join(f" Did you mean {each!r}?" for each in get_close_matches(name, names, 1, 0.8))
+    tagged = timm.list_pretrained()
+    names = {*tagged, *(model.split(".")[0] for model in tagged)}
+    if name not in names:
+        close = "".join(f" Did you mean {match!r}?" for match in get_close_matches(name, names, 1, 0.8))
         raise UserError(
             f"timm has no pretrained encoder {name!r}.{close} A model of Hugging Face is named with its owner, as "
             f"{Kind.HUB.value}, and a folder as {Kind.FOLDER.value}."
@@ -160,7 +165,7 @@ def _from_hub(name: str) -> Path:
 
 
 def fetch_weights(name: str, folder: Path) -> Path:
-    """Puts a copy where `Pretrained.find` finds it, given this folder. `name` is of one encoder, not of joined ones."""
+    """Copies one encoder, and no joined ones, to where `Pretrained.find` looks in this folder. Returns the copy."""
     name = normal_name(name)
     if kind_of(name) is Kind.OWN:
         raise UserError(f"{name} is code of your own. Copy its file into {folder}.")

@@ -15,7 +15,7 @@ _GEOMETRIC = {"flip", "vertical-flip", "rotate", "tilt", "crop", "zoom", "elasti
 def augment(
     images: Tensor, kinds: Collection[Augmentation], masks: Tensor | None = None
 ) -> tuple[Tensor, Tensor | None]:
-    """`images` is [n, c, h, w] in 0..1. Each gets its own random change, and its mask [n, h, w] moves with it."""
+    """Returns the images [n, c, h, w] in 0..1, each with its own random change, and their masks [n, h, w] alike."""
     with torch.autocast(images.device.type, enabled=False):
         if _GEOMETRIC.intersection(kinds):
             grid = _random_grid(images, kinds)

@@ -49,9 +49,9 @@ def fuse(maps: list[Tensor]) -> Tensor:
 
 
 def sample_auxiliary(rows: Tensor, labeled: int, pool: int) -> tuple[Tensor, Tensor]:
-    """For each row, by a coin flip, another labelled image or a pool image, which is numbered after the labelled ones.
+    """Returns a partner for each row, and whether that is a labelled image.
 
-    Returns the numbers, and whether each is a labelled image.
+    By a coin flip it is another labelled image or a pool image, which is numbered after the labelled ones.
     """
     is_labeled = torch.rand(len(rows), device=rows.device) < (0.5 if labeled > 1 else 0)
     other = (rows + 1 + torch.randint_like(rows, max(labeled - 1, 1))) % labeled
