@@ -13,6 +13,7 @@ from pydicom.pixels import pixel_array
 from pydicom.pixels.encoders import RLELosslessEncoder
 
 from diagnose.imaging.files import Files
+from diagnose.project.storage.former_ids import decoding_as_before
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Photometric Interpretation")
 
@@ -121,4 +122,6 @@ def test_an_id_rests_on_what_pydicom_makes_of_the_header_so_that_labels_stay(tmp
     for photometric in KINDS[kind][2]:
         for planar in (0, 1):
             path = write(tmp_path / "a.dcm", kind, photometric, planar, [painted(0)])
-            np.testing.assert_array_equal(Files(tmp_path).picture("a.dcm").stored, pixel_array(dcmread(path), index=0))
+            with decoding_as_before():
+                stored = Files(tmp_path).picture("a.dcm").stored
+            np.testing.assert_array_equal(stored, pixel_array(dcmread(path), index=0))

@@ -114,8 +114,10 @@ def test_pydicoms_lossy_jpeg_is_the_picture_of_its_mended_twin():
 
 @pytest.mark.parametrize("name", ["SC_rgb_jpeg_dcmtk.dcm", "SC_jpeg_no_color_transform.dcm", "SC_rgb_jpeg_gdcm.dcm"])
 def test_the_second_jpeg_decoder_agrees_with_the_first(name):
-    read_picture(PYDICOM_FILES / name)
-    first, second = (pixel_array(PYDICOM_FILES / name, decoding_plugin=each) for each in ("pylibjpeg", "imagecodecs"))
+    first, second = (
+        pixel_array(PYDICOM_FILES / name, decoding_plugin="pylibjpeg"),
+        read_picture(PYDICOM_FILES / name).stored,
+    )
     assert np.abs(first.astype(int) - second).max() <= 2
 
 

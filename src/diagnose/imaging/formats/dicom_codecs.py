@@ -41,7 +41,6 @@ def is_available(syntax: str) -> bool:
 def decode(frame: bytes, runner: DecodeRunner) -> bytes:
     """Returns a frame's samples pixel by pixel, as pydicom asks of a plugin."""
     samples = _samples(frame, runner)
-    runner.set_option("planar_configuration", 0)
     return samples.astype(f"<u{runner.pixel_dtype.itemsize}", copy=False).tobytes()
 
 
@@ -49,6 +48,7 @@ def _samples(frame: bytes, runner: DecodeRunner) -> np.ndarray:
     import imagecodecs
 
     if runner.transfer_syntax in uid.JPEGLSTransferSyntaxes:
+        runner.set_option("planar_configuration", 0)  # not for JPEG, whose ids rest on the header even if it is wrong
         samples = imagecodecs.jpegls_decode(frame)
         is_planar = samples.ndim == 3 and samples.shape[:2] != (runner.rows, runner.columns)
         return np.moveaxis(samples, 0, -1) if is_planar else samples
