@@ -2,7 +2,6 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from prefect.states import State as RunState
 
@@ -11,6 +10,7 @@ from diagnose.base.text import counted
 from diagnose.engine.few_labels import TrainingInput
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Comparison, FewLabels, Training
+from diagnose.learning.training_metrics import TrainingMetrics
 from diagnose.project.few_labels import opened_data, train_once
 from diagnose.project.training_source import TrainingSource
 from diagnose.reports import messages
@@ -23,7 +23,7 @@ from diagnose.tasks.runtime.withholding import allow
 from diagnose.tasks.runtime.workers import WorkerJob, Workers
 
 TRAIN_OUT, COMPARE_OUT = Path("out/train"), Path("out/comparison")
-Result = tuple[dict[str, Any], Counter[str], Counter[str]]  # the metrics, and the tasks computed and reused
+Result = tuple[TrainingMetrics, Counter[str], Counter[str]]  # the metrics, and the tasks computed and reused
 
 
 @diagnose_flow("train", "{job.method} on {job.data}, seed {job.seed}")

@@ -11,7 +11,8 @@ from diagnose import Project
 from diagnose.data.sources.collections import divide
 from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine
-from diagnose.project.few_labels import find_data
+from diagnose.jobs.training import Training
+from diagnose.project.few_labels import opened_data
 from helpers import rows, slices, write_dicom, write_rows
 
 
@@ -135,7 +136,8 @@ def test_a_table_of_patients_needs_no_labels_and_placeholders_name_nobody(clinic
 
 
 def project_division(clinic, seed=0):
-    data = find_data(str(clinic.project), Machine(), Runner)
+    with opened_data(Training(data=str(clinic.project)), Machine(), Runner) as opened:
+        data = opened.data
     return data, divide(data.open(False, None), None, seed)
 
 

@@ -20,7 +20,8 @@ from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.few_labels import ExampleMasks, Tested, TrainingResult, TrainingSetup
 from diagnose.learning.objectives.pretext import PRETEXTS
 from diagnose.learning.stepping import resolve_precision
-from diagnose.problems.few_labels import NEEDS_POOL, TrainingMetrics
+from diagnose.learning.training_metrics import TrainingFigures
+from diagnose.problems.few_labels import NEEDS_POOL
 from diagnose.problems.migrations import NO_GATE
 from diagnose.problems.networks import ProblemNetwork
 from diagnose.problems.stored_model import StoredModel
@@ -35,7 +36,7 @@ score_network = Step.of(few_labels.score_network, "Scoring the network")
 @dataclass(frozen=True)
 class TrainingOutcome:
     task: str
-    metrics: TrainingMetrics
+    metrics: TrainingFigures
     examples: ExampleMasks | None
     model: StoredModel | None
 
@@ -90,26 +91,26 @@ class ArrayInput:
         result = tested(trials[best_lambda].part("weights"))
         probe = run(fit_probe, setup, division.part("labeled"), run.device) if setup.starts_from_probe else None
         pretraining_seconds = encoder.content["seconds"] if encoder else 0
-        metrics = TrainingMetrics(
-            encoder=setup.regimen.encoder_name,
-            input_size=setup.size,
-            classes=parts.classes,
-            labeled=parts.units,
-            score=setup.head.score_name,
-            test_score=result.score,
-            probe_test_score=tested(probe).score if probe else None,
-            validation_labels=len(np.unique(parts.validation.volumes)),
-            validation_score=best.validation_score,
-            vat_lambda=best_lambda,
-            search={vat_lambda: score for vat_lambda, score in scores.items() if vat_lambda is not None},
-            curve=best.curve,
-            steps=best.steps,
-            best_step=best.best_step,
-            converged=best.converged,
-            diverged=best.diverged,
-            seconds=best.seconds + pretraining_seconds,
-            total_seconds=sum(trial.content["seconds"] for trial in trials.values()) + pretraining_seconds,
-        )
+        metrics: TrainingFigures = {
+            "encoder": setup.regimen.encoder_name,
+            "input_size": setup.size,
+            "classes": parts.classes,
+            "labeled": parts.units,
+            "score": setup.head.score_name,
+            "test_score": result.score,
+            "probe_test_score": tested(probe).score if probe else None,
+            "validation_labels": len(np.unique(parts.validation.volumes)),
+            "validation_score": best.validation_score,
+            "lambda": best_lambda,
+            "search": [{"lambda": value, "validation_score": score} for value, score in scores.items() if job.uses_vat],
+            "curve": best.curve,
+            "steps": best.steps,
+            "best_step": best.best_step,
+            "converged": best.converged,
+            "diverged": best.diverged,
+            "seconds": best.seconds + pretraining_seconds,
+            "total_seconds": sum(trial.content["seconds"] for trial in trials.values()) + pretraining_seconds,
+        }
         model = self._stored_model(run, job, setup, best, parts) if keep_model else None
         return TrainingOutcome(job.problem.name, metrics, result.examples, model)
 

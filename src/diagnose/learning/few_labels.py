@@ -33,7 +33,8 @@ from diagnose.learning.networks import (
 from diagnose.learning.objectives.pretext import PRETEXTS
 from diagnose.learning.objectives.supervised import Supervised, at_resolution
 from diagnose.learning.settings import LearnerSettings
-from diagnose.learning.validation import Check, Validator
+from diagnose.learning.training_metrics import Check
+from diagnose.learning.validation import Validator
 
 EXAMPLES_SHOWN = 8
 _PRETRAINING_BATCH = 32  # at least: a contrastive loss needs images to contrast with

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import TypedDict
 
 import torch
 from torch import Tensor, nn
@@ -11,17 +10,9 @@ from diagnose.base.progress import working
 from diagnose.learning.fitting import Diverged, Epoch
 from diagnose.learning.networks import Weights, network_weights
 from diagnose.learning.objectives.vat import fuse
+from diagnose.learning.training_metrics import Check
 
 WATCHED = 48  # images of each set whose statistics are compared
-
-
-class Check(TypedDict):
-    """One point of the `curve` in metrics.json."""
-
-    step: int
-    validation_score: float
-    discriminator_accuracy: float | None
-    statistics_gap: float | None
 
 
 class Validator:

@@ -2,57 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from diagnose.learning.settings import LearnerSettings, ObjectiveName
+from diagnose.learning.training_metrics import TrainingFigures
 
 if TYPE_CHECKING:
     from diagnose.base.steps import StepRunner
     from diagnose.learning.few_labels import ExampleMasks
     from diagnose.learning.head import PlainHead
-    from diagnose.learning.validation import Check
     from diagnose.problems.model import ProblemModel
     from diagnose.problems.networks import ProblemNetwork
 
-METRICS_FORMAT = 2
 NEEDS_POOL = "Variance-Aware Training needs unlabelled images. Leave some with --labeled N."
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrainingMetrics:
-    """What a training reports. The defaults are those of one without a validation set."""
-
-    encoder: str
-    input_size: int
-    classes: int
-    labeled: int
-    unlabeled: int | None = None  # this and the next are counted only where answers are files
-    tested: int | None = None
-    score: str  # its name
-    test_score: float | None
-    probe_test_score: float | None = None
-    validation_labels: int = 0
-    validation_score: float | None = None
-    vat_lambda: float | None
-    search: dict[float, float] = field(default_factory=dict)  # the validation score at each λ
-    curve: "list[Check]" = field(default_factory=list)
-    steps: int
-    best_step: int
-    converged: bool | None = None
-    diverged: bool = False
-    seconds: float
-    total_seconds: float  # with the trainings at every other λ
-
-    def as_json(self, *, task: str, data: str, method: str, seed: int) -> dict[str, Any]:
-        """Returns the content of metrics.json."""
-        content = dict(version=METRICS_FORMAT, data=data, method=method, seed=seed, task=task) | asdict(self)
-        content["lambda"] = content.pop("vat_lambda")
-        content["search"] = [{"lambda": value, "validation_score": score} for value, score in self.search.items()]
-        if self.tested is None:
-            del content["unlabeled"], content["tested"]
-        return content
 
 
 class Preset(NamedTuple):
@@ -89,7 +52,7 @@ class FileTrainer(ABC):
     @abstractmethod
     def train(
         self, run: "StepRunner", job: TrainingRequest
-    ) -> "tuple[TrainingMetrics, ExampleMasks | None, dict[str, ProblemNetwork]]":
+    ) -> "tuple[TrainingFigures, ExampleMasks | None, dict[str, ProblemNetwork]]":
         """Returns the metrics, some tested items to look at, and the networks that complete the project's model."""
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.imaging.reading import Reading
 from diagnose.jobs import Machine
 from diagnose.jobs.training import ALL_LABELS, Comparison, FewLabels, Training
+from diagnose.learning.training_metrics import METRICS_FORMAT, TrainingMetrics
 from diagnose.problems.few_labels import FileTrainer
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project import examples
@@ -167,16 +167,18 @@ def _project_data(state: State, pool: list[str]) -> ProjectData:
 
 def train_once(
     run: Runner, job: Training, data: TrainingInput, out: Path, *, arm: str, keep_model: bool
-) -> dict[str, Any]:
+) -> TrainingMetrics:
     """Trains, tests and records. Returns the content of metrics.json, in which `arm` is the method."""
     outcome = data.train(run, job, keep_model=keep_model)
     name = "phantom (synthetic)" if job.data == "phantom" else Path(job.data).name
-    metrics = outcome.metrics.as_json(task=outcome.task, data=name, method=arm, seed=job.seed)
+    metrics = TrainingMetrics(
+        version=METRICS_FORMAT, data=name, method=arm, seed=job.seed, task=outcome.task, **outcome.metrics
+    )
     run.record(record_training, out, metrics, outcome)
     return metrics
 
 
-def record_training(out: Path, metrics: dict[str, Any], outcome: TrainingOutcome) -> None:
+def record_training(out: Path, metrics: TrainingMetrics, outcome: TrainingOutcome) -> None:
     if outcome.model:
         write(out / "model.safetensors", outcome.model.as_bytes())
     (out / "overlays.png").unlink(missing_ok=True)

@@ -48,11 +48,6 @@ def kind_of(part: str) -> Kind:
     return Kind.FOLDER if Path(part, "config.json").is_file() else Kind.HUB
 
 
-def is_of_timm(name: str) -> bool:
-    """Whether it is one timm model, which is all that the oldest formats know."""
-    return JOIN not in name and kind_of(name) is Kind.TIMM
-
-
 def anchored(name: str) -> str:
     """Returns the name with paths that mean the same from any working directory."""
     import timm

@@ -13,7 +13,8 @@ from diagnose.base.text import counted
 from diagnose.evaluation.mask_scores import case_dice
 from diagnose.learning.few_labels import EXAMPLES_SHOWN, ExampleMasks
 from diagnose.learning.settings import MASKS, LearnerSettings, ObjectiveName
-from diagnose.problems.few_labels import NEEDS_POOL, FileTrainer, TrainingMetrics, TrainingRequest
+from diagnose.learning.training_metrics import TrainingFigures
+from diagnose.problems.few_labels import NEEDS_POOL, FileTrainer, TrainingRequest
 from diagnose.problems.model import ProblemModel
 from diagnose.problems.networks import ProblemNetwork
 from diagnose.problems.segmentation.head import MaskHead
@@ -51,7 +52,7 @@ class MaskTrainer(FileTrainer):
 
     def train(
         self, run: StepRunner, job: TrainingRequest
-    ) -> tuple[TrainingMetrics, ExampleMasks | None, dict[str, ProblemNetwork]]:
+    ) -> tuple[TrainingFigures, ExampleMasks | None, dict[str, ProblemNetwork]]:
         settings = self._settings_for(job)
         labeled, pool, test = self.divided(job.labeled, job.seed)
         if settings.uses_vat and not pool:
@@ -68,21 +69,28 @@ class MaskTrainer(FileTrainer):
             examples = ExampleMasks(scores.images[shown], scores.truth[shown], scores.predicted[shown])
         segmenter = run.get(trained, Segmenter)
         steps = steps_for(settings, labeled.is_volumes)
-        metrics = TrainingMetrics(
-            encoder=segmenter.encoder or "a 3D U-Net",
-            input_size=max(segmenter.plan.patch),
-            classes=segmenter.outputs,
-            labeled=len(labeled),
-            unlabeled=len(pool) if settings.uses_pool else 0,
-            tested=len(scores.rows) if scores else 0,
-            score=MaskHead.score_name,
-            test_score=test_score,
-            vat_lambda=settings.vat_lambda if settings.uses_vat else None,
-            steps=steps,
-            best_step=steps,
-            seconds=seconds,
-            total_seconds=seconds,
-        )
+        metrics: TrainingFigures = {
+            "encoder": segmenter.encoder or "a 3D U-Net",
+            "input_size": max(segmenter.plan.patch),
+            "classes": segmenter.outputs,
+            "labeled": len(labeled),
+            "unlabeled": len(pool) if settings.uses_pool else 0,
+            "tested": len(scores.rows) if scores else 0,
+            "score": MaskHead.score_name,
+            "test_score": test_score,
+            "lambda": settings.vat_lambda if settings.uses_vat else None,
+            "steps": steps,
+            "best_step": steps,
+            "seconds": seconds,
+            "total_seconds": seconds,
+            "probe_test_score": None,
+            "validation_labels": 0,
+            "validation_score": None,
+            "search": [],
+            "curve": [],
+            "converged": None,
+            "diverged": False,
+        }
         return metrics, examples, {"masks": segmenter}
 
     def _settings_for(self, job: TrainingRequest) -> LearnerSettings:
