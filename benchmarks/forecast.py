@@ -13,10 +13,11 @@ from ledger import print_table
 from sklearn.metrics import balanced_accuracy_score
 
 from diagnose.evaluation.forecast import Forecast
+from diagnose.learning.encoders.features import Features
 from diagnose.learning.linear import fit_linear
 from diagnose.learning.settings import LearnerSettings
 from diagnose.problems.classification.head import ClassHead
-from diagnose.problems.classification.learning_curve import FoldedExamples, curve_hits
+from diagnose.problems.classification.learning_curve import FoldedExamples, learning_curve
 
 TIMES = (2, 4)
 C = LearnerSettings().probe_c
@@ -35,7 +36,9 @@ def one_seed(features: np.ndarray, targets: np.ndarray, count: int, tested: int,
         return balanced_accuracy_score(targets[test], (features[test] @ weight.T + bias).argmax(1))
 
     first = train[:count]
-    curve = curve_hits(task, C, part(first, 0), part(test, -1), features[first], features[test], seed=seed)
+    by_row = Features(np.arange(len(features)), features, np.zeros(1), np.ones(1))
+    sets = {"labeled": part(first, 0), "scored": part(test, -1)}
+    curve = learning_curve.function(task, C, **sets, features=by_row, scored_features=by_row, seed=seed)
     forecast = Forecast.fit(count, curve[0, -1], curve, targets[test], np.arange(tested))
     rows = []
     for times in TIMES:

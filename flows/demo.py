@@ -5,7 +5,7 @@ from typing import Literal
 
 from prefect.states import State as RunState
 
-from diagnose.flows.simulate import Outcome, play, show_progress
+from diagnose.flows.simulate import SimulationOutcome, play, show_progress
 from diagnose.jobs import Machine, Simulation
 from diagnose.learning.settings import LearnerSettings
 from diagnose.reports import messages
@@ -38,5 +38,5 @@ def demo(out: Path = OUT, machine: Machine = Machine(), unit: Literal["image", "
         report_runs([out / result.strategy for result in runs], out, [])
         *done, result = messages.demo_lines(runs)
         then = "Try your own images with `diagnose init`, or other strategies with a study."
-        outcome = Outcome(runs, dict(run.computed), dict(run.reused))
+        outcome = SimulationOutcome(runs, run.computed, run.reused)
         return summary.end(outcome, result, done=done, files=[messages.results_in(out)], then=[then])

@@ -17,7 +17,7 @@ from diagnose.reports import messages
 from diagnose.service.catch_up import TAG as CATCH_UP
 from diagnose.tasks.runner import PrefectRunner
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
-from diagnose.tasks.runtime.project_artifacts import Contents, describe, open_project, show_round
+from diagnose.tasks.runtime.project_artifacts import ProjectContents, describe, open_project, show_round
 from diagnose.tasks.runtime.summary import RunSummary
 
 
@@ -44,10 +44,10 @@ def nightly(
             folder.link(images=images, test_images=test_images)
             if folder.place is None:
                 raise UserError("Say where the images are on the worker, with --images.")
-            before = Contents.of(State(folder))
+            before = ProjectContents.of(State(folder))
             state = run.uncached(update_project, folder, strict=True)
             state = run.uncached(import_finished_table, state)
-            news = Contents.of(state).since(before)
+            news = ProjectContents.of(state).since(before)
             summary.came_in += [describe(folder, state), *(news or ["Nothing new."])]
             is_new = _open_and_publish(state, run)
         state = State(folder)

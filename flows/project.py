@@ -6,7 +6,8 @@ from prefect.states import State as RunState
 
 from diagnose.base.text import counted
 from diagnose.jobs import BatchRequest, Machine
-from diagnose.project.predicting import choosing
+from diagnose.project.exporting.export import keep_model
+from diagnose.project.predicting.choosing import NO_MODEL
 from diagnose.project.rounds import next_batch
 from diagnose.project.state import State
 from diagnose.project.trained_model import train_model
@@ -15,16 +16,10 @@ from diagnose.reports.project.report import write_report
 from diagnose.reports.project.status import summarize
 from diagnose.reports.project.wording import verdict_line
 from diagnose.tasks.runner import PrefectRunner
+from diagnose.tasks.runtime import project_artifacts
 from diagnose.tasks.runtime.artifacts import ProgressBar
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
-from diagnose.tasks.runtime.project_artifacts import (
-    Contents,
-    describe,
-    open_project,
-    show_curve,
-    show_round,
-    show_scores,
-)
+from diagnose.tasks.runtime.project_artifacts import ProjectContents, describe, open_project
 from diagnose.tasks.runtime.summary import RunSummary, is_from_form
 
 
@@ -39,11 +34,11 @@ def next_round(project: Path, request: BatchRequest = BatchRequest(), machine: M
     """
     with RunSummary() as summary:
         folder, progress = open_project(project), ProgressBar(1)
-        before = Contents.of(State(folder))
+        before = ProjectContents.of(State(folder))
         # build the dataset → train → embed gradients → build the kernel → select → record
         outcome = next_batch(folder, request, PrefectRunner(folder.machine(machine)))
         state = State(folder)
-        summary.came_in += [describe(folder, state), *Contents.of(state).since(before)]
+        summary.came_in += [describe(folder, state), *ProjectContents.of(state).since(before)]
         progress.update(1)
         if outcome.status == "nothing left":
             return summary.end(outcome, messages.NOTHING_LEFT, name="Unchanged")
@@ -51,7 +46,7 @@ def next_round(project: Path, request: BatchRequest = BatchRequest(), machine: M
         sheet, *ways = messages.ways_to_label(state, folder.root)
         if outcome.status == "still open":
             return summary.end(outcome, result, files=[sheet], then=[*ways, *notes], name="Unchanged")
-        show_round(folder)
+        project_artifacts.show_round(folder)
         done = [*notes, messages.tally(outcome.computed, outcome.reused)]
         return summary.end(outcome, result, done=done, files=[sheet], then=ways)
 
@@ -75,18 +70,17 @@ def train_project(project: Path, machine: Machine = Machine()) -> RunState:
         status, scoring = summarize(state), state.settings.scoring
         summary.came_in.append(describe(folder, state))
         if trained.stored is None:
-            return summary.end(trained, choosing.NO_MODEL, then=status["advice"], name="Unchanged")
+            return summary.end(trained, NO_MODEL, then=status["advice"], name="Unchanged")
         message, done, files = f"Trained on {counted(trained.labeled, 'label')}.", [], []
-        if evaluation := trained.evaluation:
-            message += f" {scoring.score_sentence(evaluation)}"
-            done.append(scoring.source_note(evaluation))
-            show_scores(evaluation, scoring)
-        show_curve(status, scoring)
+        if trained.evaluation:
+            message += f" {scoring.score_sentence(trained.evaluation)}"
+            done.append(scoring.source_note(trained.evaluation))
+            project_artifacts.show_scores(trained.evaluation, scoring)
+        project_artifacts.show_curve(status, scoring)
         if is_from_form():  # a command writes what its user asked for
             page = run.uncached(write_report, folder, folder.root / "report", lambda: trained)
-            model = run.uncached(choosing.keep_model, folder, trained, machine)
+            model = run.uncached(keep_model, folder, trained, machine)
             files = [f"Report: {page}", f"Model, as ONNX and safetensors with its card: {model}"]
         done.append(messages.tally(run.computed, run.reused))
-        return summary.end(
-            trained, message, done=done, files=files, then=[verdict_line(status["verdict"]), *status["advice"]]
-        )
+        advice = [verdict_line(status["verdict"]), *status["advice"]]
+        return summary.end(trained, message, done=done, files=files, then=advice)

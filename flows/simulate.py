@@ -1,5 +1,6 @@
-"""A simulation: Algorithm 1 of DIAGNOSE, with hidden labels standing in for the reader."""
+"""The flow of one simulation."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,12 +31,12 @@ OnRound = Callable[[PlayedRound], None]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SimulationOutcome:
     """The runs that finished, and how often each task computed or came from the cache."""
 
     runs: list[Run]
-    computed: dict[str, int]
-    reused: dict[str, int]
+    computed: Counter[str]
+    reused: Counter[str]
 
 
 @diagnose_flow("simulate", "{job.strategy} on {job.scenario}, seed {job.seed}")
@@ -48,7 +49,7 @@ def simulate(job: Simulation = Simulation(), out: Path = OUT, machine: Machine =
         report_runs([out], out, [])
         *notes, headline = messages.simulation_lines(result)
         return summary.end(
-            Outcome([result], dict(run.computed), dict(run.reused)),
+            SimulationOutcome([result], run.computed, run.reused),
             headline,
             done=[*notes, messages.tally(run.computed, run.reused)],
             files=[messages.results_in(out)],
@@ -72,10 +73,9 @@ def loop_of(job: Simulation, run: Runner) -> SimulationLoop:
     """Draws the job's split, and returns the loop on it."""
     scenario = load_scenario(job.scenario, job.data_dir)
     allow(scenario.name)
-    split = run(steps.draw_split, scenario, source_files(scenario, job.data_dir, job.download), job.seed)
-    return SimulationLoop(
-        run, run.get(split, ScenarioSplit), job.learner, seed=job.seed, on_validation=job.on_validation
-    )
+    files = source_files(scenario, job.data_dir, job.download)
+    split = run.get(run(steps.draw_split, scenario, files, job.seed), ScenarioSplit)
+    return SimulationLoop(run, split, job.learner, seed=job.seed, on_validation=job.on_validation)
 
 
 def describe_protocol(job: SimulationSettings) -> str:

@@ -12,7 +12,7 @@ from diagnose.base.text import counted
 from diagnose.data.scenario import load_scenario
 from diagnose.engine.runs import run_folder
 from diagnose.engine.steps.selection import StrategyChoice
-from diagnose.flows.simulate import Outcome, describe_protocol, loop_of, play
+from diagnose.flows.simulate import SimulationOutcome, describe_protocol, loop_of, play
 from diagnose.jobs import Machine, Simulation, Study
 from diagnose.reports import messages
 from diagnose.tasks.reporting import report_finished, report_runs
@@ -42,7 +42,7 @@ def study(job: Study = Study(), out: Path = OUT, machine: Machine = Machine(), r
         )
 
 
-def _study(job: Study, out: Path, machine: Machine, report: bool) -> Outcome:
+def _study(job: Study, out: Path, machine: Machine, report: bool) -> SimulationOutcome:
     names = {scenario: load_scenario(scenario, job.data_dir).name for scenario in job.scenarios}
     allow(names)
     if len(set(names.values())) < len(names):
@@ -62,22 +62,22 @@ def _study(job: Study, out: Path, machine: Machine, report: bool) -> Outcome:
         prepared += workers.map(first_models[len(names) :])
         results = workers.map(list(runs.values()), progress.update)
     report_finished(dict(zip(runs, results, strict=True)), out, report_runs if report else None)
-    outcomes = [outcome for outcome in prepared + results if isinstance(outcome, Outcome)]
-    computed = sum((Counter(outcome.computed) for outcome in outcomes), Counter())
-    reused = sum((Counter(outcome.reused) for outcome in outcomes), Counter())
-    return Outcome([run for outcome in outcomes for run in outcome.runs], dict(computed), dict(reused))
+    outcomes = [outcome for outcome in prepared + results if isinstance(outcome, SimulationOutcome)]
+    computed = sum((outcome.computed for outcome in outcomes), Counter())
+    reused = sum((outcome.reused for outcome in outcomes), Counter())
+    return SimulationOutcome([run for outcome in outcomes for run in outcome.runs], computed, reused)
 
 
-def _prepare(job: Simulation, machine: Machine) -> Outcome:
+def _prepare(job: Simulation, machine: Machine) -> SimulationOutcome:
     """Computes what all strategies share, so that no two of them compute it at once."""
     run = PrefectRunner(machine)
     loop = loop_of(job, run)
     (first,) = loop.play_rounds(StrategyChoice.named(job.strategy, job.selection), 0, job.budget)
     if job.rounds:
         loop.pipeline.embed_gradients(first.fitted.model)
-    return Outcome([], dict(run.computed), dict(run.reused))
+    return SimulationOutcome([], run.computed, run.reused)
 
 
-def _play(job: Simulation, out: Path, machine: Machine) -> Outcome:
+def _play(job: Simulation, out: Path, machine: Machine) -> SimulationOutcome:
     run = PrefectRunner(machine)
-    return Outcome([play(job, run, out)], dict(run.computed), dict(run.reused))
+    return SimulationOutcome([play(job, run, out)], run.computed, run.reused)

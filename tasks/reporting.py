@@ -1,8 +1,7 @@
 """The tasks that write the reports of simulations and of trainings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
@@ -16,7 +15,7 @@ from diagnose.tasks.runtime.withholding import allow
 from diagnose.tasks.runtime.workers import Failure
 
 
-def report_finished(results: dict[Path, Any], out: Path, report: Callable[..., Any] | None) -> None:
+def report_finished(results: Mapping[Path, object], out: Path, report: Callable[..., object] | None) -> None:
     """Reports on the runs that finished, by their folders, and then raises if any failed."""
     failures = [str(result) for result in results.values() if isinstance(result, Failure)]
     finished = [folder for folder, result in results.items() if not isinstance(result, Failure)]
@@ -29,6 +28,7 @@ def report_finished(results: dict[Path, Any], out: Path, report: Callable[..., A
 @task(name="report", cache_policy=NO_CACHE, persist_result=False)
 @failing_without_names
 def report_runs(folders: list[Path], out: Path, failures: list[str]) -> None:
+    """Writes the report of some simulations, and shows its curves and tables on the run's page."""
     from diagnose.reports.figures import to_png
     from diagnose.reports.studies.study_page import curves_figure, write_study_page
 
@@ -48,9 +48,8 @@ def report_runs(folders: list[Path], out: Path, failures: list[str]) -> None:
         ]
         show_table("summary", rows, f"Balanced accuracy on {section.name}: its mean after round 0, and the final one")
     if len(folders) == 1:
-        show_picture(
-            "contact-sheet", (folders[0] / "picks.png").read_bytes(), "Each row is a batch. OOD picks are marked."
-        )
+        sheet = (folders[0] / "picks.png").read_bytes()
+        show_picture("contact-sheet", sheet, "Each row is a batch. OOD picks are marked.")
         rounds = [
             {
                 "round": row["round"],
@@ -66,6 +65,7 @@ def report_runs(folders: list[Path], out: Path, failures: list[str]) -> None:
 @task(name="report", cache_policy=NO_CACHE, persist_result=False)
 @failing_without_names
 def report_trainings(folders: list[Path], out: Path, failures: list[str]) -> None:
+    """Writes the report of some trainings, and shows its scores on the run's page."""
     from diagnose.reports.studies.training_page import write_training_page
 
     rows = [
@@ -77,8 +77,7 @@ def report_trainings(folders: list[Path], out: Path, failures: list[str]) -> Non
         }
         for row in write_training_page(folders, out, failures)
     ]
-    if rows:
-        show_table("summary", rows, "Test scores, and each gain over the baseline with its 95% interval")
+    show_table("summary", rows, "Test scores, and each gain over the baseline with its 95% interval")
     for name, title in (("convergence", "Validation scores over training"), ("scores", "Test scores across seeds")):
         if (out / f"{name}.png").exists():
             show_picture(name, (out / f"{name}.png").read_bytes(), title)

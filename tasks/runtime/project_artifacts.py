@@ -19,7 +19,7 @@ from diagnose.tasks.runtime.withholding import allow
 
 
 @dataclass(frozen=True)
-class Contents:
+class ProjectContents:
     """What a project holds at one moment, so that a run can say what has come in."""
 
     labels: dict[tuple[str, str, str], str]  # by item and reader
@@ -29,13 +29,12 @@ class Contents:
 
     @classmethod
     def of(cls, state: State) -> Self:
-        labels = {
-            (key, *each.slot): each.label + each.mask for key, reads in state.reads.items() for each in reads.standing
-        }
+        answers = (answer for reads in state.reads.values() for answer in reads.standing)
+        labels = {(answer.id, *answer.slot): answer.label + answer.mask for answer in answers}
         return cls(labels, set(state.items), set(state.folder.index.problems()), state.settings.unit)
 
     def since(self, before: Self) -> list[str]:
-        """A sentence for each kind of change."""
+        """Returns a sentence for each kind of change."""
         new = len(self.images - before.images)
         changes = {
             "Took in {}.": counted(len(self.labels.items() - before.labels.items()), "label"),
@@ -46,43 +45,43 @@ class Contents:
 
 
 def open_project(root: Path) -> ProjectFolder:
-    """Its settings are in git, so the run's page may name them too, such as its classes."""
+    """Returns the project's folder. Its settings are in git, so the run's page may name them, such as its classes."""
     folder = ProjectFolder(root)
-    allow(folder.root)
-    allow(folder.settings)
+    allow(folder.root, folder.settings)
     return folder
 
 
 def describe(folder: ProjectFolder, state: State) -> str:
+    """Returns the sentence on what the project holds."""
     images, labels = state.settings.counted(len(state.items)), counted(len(state.labels), "label")
     return f"The project {folder.root}, with {images} and {labels}."
 
 
 def show_round(folder: ProjectFolder) -> None:
     state = State(folder)
-    summary = summarize(state)
+    status = summarize(state)
     picks = [{"id": pick.id, "p_id": pick.p_id, "reason": pick.reason} for pick in state.batch[:100]]
     show_table("batch", picks, f"The batch of round {state.round}")
     scoring, rounds = state.settings.scoring, []
-    for row in summary["rounds"]:
+    for row in status["rounds"]:
         _, labels, score, answered, usable, *_ = round_cells(row, scoring)
         cells = {"round": row["round"], "labels": labels, "answered": answered, "ID": usable}
         rounds.append(cells | {scoring.metric.short_name: str(score)})
     title = f"The labels before each round, its answers, and the {scoring.metric.name}."
-    show_table("rounds", rounds, " ".join([title, *withheld_rounds(summary["rounds"])]))
-    show_curve(summary, scoring)
+    show_table("rounds", rounds, " ".join([title, *withheld_rounds(status["rounds"])]))
+    show_curve(status, scoring)
     sheet = round_folder(folder.root, state.round) / SHEET
     if state.settings.share_pixels and sheet.exists():
         show_picture("contact-sheet", sheet.read_bytes(), f"The batch of round {state.round}")
 
 
-def show_curve(summary: ProjectStatus, scoring: Scoring) -> None:
-    """Once there is a score to draw."""
+def show_curve(status: ProjectStatus, scoring: Scoring) -> None:
+    """Shows the learning curve, once there is a score to draw."""
     from diagnose.reports.figures import to_png
     from diagnose.reports.project.page import progress_figure
 
-    if summary["evaluation"]:
-        show_picture("learning-curve", to_png(progress_figure(summary, scoring), 100), "The learning curve")
+    if status["evaluation"]:
+        show_picture("learning-curve", to_png(progress_figure(status, scoring), 100), "The learning curve")
 
 
 def show_scores(evaluation: Evaluation, scoring: Scoring) -> None:

@@ -30,7 +30,7 @@ class Watched(Runner):
         self.inputs = defaultdict(list)
 
     def __call__(self, step, *arguments, **named):
-        self.inputs[step.function.__name__].append((arguments, named))
+        self.inputs[step.name].append((arguments, named))
         return super().__call__(step, *arguments, **named)
 
 
@@ -57,9 +57,10 @@ def test_training_on_some_masks_bars_the_tested_patients_from_the_pool(study, se
 def test_a_fold_of_masks_has_its_patients_in_no_pool(study):
     run = Watched()
     ProjectModel.fit(study.state, run).problem.cross_validated()
-    assert len(run.inputs["train_masks"]) == 3
-    for (_, trained), ((_, tested), _) in zip(run.inputs["train_masks"], run.inputs["score_masks"], strict=True):
-        assert patients_in(trained["pool"]) == set("0123456789") - patients_in(tested)
+    assert len(run.inputs["train-masks"]) == 3
+    for (trained, _), (scored, _) in zip(run.inputs["train-masks"], run.inputs["score-masks"], strict=True):
+        pool, tested = trained[2], scored[1]
+        assert patients_in(pool) == set("0123456789") - patients_in(tested)
 
 
 def test_a_fold_of_classes_has_its_patients_neither_in_the_pool_nor_in_the_gate_that_chooses_it(clinic):
@@ -76,7 +77,7 @@ def test_a_fold_of_classes_has_its_patients_neither_in_the_pool_nor_in_the_gate_
 
     trainings = [named for _, named in run.inputs["train"] if named["unlabeled"]]
     assert len(trainings) == 5
-    for named, ((dataset,), _) in zip(trainings, run.inputs["fit_gate"], strict=True):
+    for named, ((dataset,), _) in zip(trainings, run.inputs["fit-gate"], strict=True):
         tested = {path[:3] for path in labels} - patients(run.get(named["labeled"], Examples).ids)
         pool, of_gate = patients(run.get(named["unlabeled"], np.ndarray)), run.get(dataset, Dataset)
         assert pool and tested

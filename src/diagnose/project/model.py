@@ -1,7 +1,6 @@
 """A project's model, trained on all labels so far."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -13,9 +12,7 @@ from diagnose.engine.round import Fitted, Pipeline
 from diagnose.engine.runner import Runner
 from diagnose.imaging.ids import id_array, id_list
 from diagnose.learning.gate.gate import Gate
-from diagnose.learning.head import Head
 from diagnose.learning.model import Model
-from diagnose.learning.settings import LearnerSettings
 from diagnose.problems.model import ProblemModel
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project import examples
@@ -23,15 +20,14 @@ from diagnose.project.settings import THUMBNAIL_FOR_SCRATCH
 from diagnose.project.state import State
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class ProjectModel:
     """The encoder, the head and the gate, which every problem has. All that differs between them is `problem`'s."""
 
-    state: State
-    run: Runner
-    pipeline: Pipeline
-    answers: KnownLabels  # of `state.training`
-    fitted: Fitted
+    def __init__(self, state: State, pipeline: Pipeline, answers: KnownLabels, fitted: Fitted) -> None:
+        self.state, self.pipeline, self.fitted = state, pipeline, fitted
+        self.run, self.head, self.learner, self.seed = pipeline.run, pipeline.head, pipeline.learner, pipeline.seed
+        self.answers = answers  # of `state.training`
+        self.has_id_label = bool(answers.on_target.any())
 
     @classmethod
     def fit(cls, state: State, run: Runner, *, final: bool = False) -> Self:
@@ -44,7 +40,7 @@ class ProjectModel:
         head = examples.head_of(state)
         pipeline = Pipeline.prepare(run, images, corpus, head=head, learner=learner, seed=settings.seed)
         dataset = pipeline.build_dataset(run.put(answers))
-        return cls(state, run, pipeline, answers, pipeline.train(dataset))
+        return cls(state, pipeline, answers, pipeline.train(dataset))
 
     @cached_property
     def problem(self) -> ProblemModel:
@@ -52,22 +48,6 @@ class ProjectModel:
         problem = self.state.settings.problem
         kind = problem.model if self.has_id_label else ProblemModel
         return kind(self.state, self, problem.output)
-
-    @property
-    def head(self) -> Head:
-        return self.pipeline.head
-
-    @property
-    def learner(self) -> LearnerSettings:
-        return self.pipeline.learner
-
-    @property
-    def seed(self) -> int:
-        return self.pipeline.seed
-
-    @property
-    def has_id_label(self) -> bool:
-        return bool(self.answers.on_target.any())
 
     @property
     def warnings(self) -> list[str]:

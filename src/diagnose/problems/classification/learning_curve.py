@@ -34,21 +34,8 @@ def learning_curve(
     scored_features: Features,
     seed: int,
 ) -> np.ndarray:
-    """Returns `curve_hits` for the features of these images."""
-    return curve_hits(head, c, labeled, scored, features.of(labeled.ids), scored_features.of(scored.ids), seed=seed)
-
-
-def curve_hits(
-    head: ClassHead,
-    c: float,
-    labeled: FoldedExamples,
-    scored: FoldedExamples,
-    features: np.ndarray,
-    scored_features: np.ndarray,
-    *,
-    seed: int,
-) -> np.ndarray:
     """Returns whether each model has each scored image right: [draw, share, image]."""
+    training_matrix, scored_matrix = features.of(labeled.ids), scored_features.of(scored.ids)
     random = np.random.default_rng(seed)
     draws = int(np.clip(_LABELS_IN_ALL_DRAWS // len(labeled.ids), 1, _MOST_DRAWS))
     hits = np.zeros((draws, len(SHARES), len(scored.ids)), bool)
@@ -61,8 +48,8 @@ def curve_hits(
                     hits[draw, column] = hits[0, column]
                     continue
                 part = rows[places < share]
-                weight, bias = fit_linear(features[part], labeled.targets[part], head.outputs, c)
-                predicted = (scored_features[held_out] @ weight.T + bias)[:, :-1].argmax(1)  # OOD is left out
+                weight, bias = fit_linear(training_matrix[part], labeled.targets[part], head.outputs, c)
+                predicted = (scored_matrix[held_out] @ weight.T + bias)[:, :-1].argmax(1)  # OOD is left out
                 hits[draw, column, held_out] = predicted == scored.targets[held_out]
     return hits
 

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from diagnose.base.code import code_digest
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
 from diagnose.imaging.archives.archive import ItemSource, PacsError
@@ -64,12 +65,13 @@ class MaskItems:
 
     @property
     def key(self) -> str:
-        """What the cache knows them by."""
+        """What the cache knows them by. It covers the code that reads them, which the training does not import."""
         stacks = (item.source.stack for item in self.items)
         geometry = [stack and [stack.affine, stack.offsets] for stack in stacks]
         has_masks = any(item.mask for item in self.items)
         meaning = [list(self.store.classes), dict(self.store.spellings)] if has_masks else None
-        return digest_json([[(item.version, item.mask, item.unjudged) for item in self.items], geometry, meaning])
+        content = [(item.version, item.mask, item.unjudged) for item in self.items]
+        return digest_json([content, geometry, meaning, code_digest(__name__)])
 
 
 def items_of(project: ProjectView, keys: Sequence[str]) -> MaskItems:

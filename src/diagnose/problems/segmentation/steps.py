@@ -7,7 +7,7 @@ import torch
 
 from diagnose.base.blobs import Ref
 from diagnose.base.progress import working
-from diagnose.base.steps import StepRunner, step
+from diagnose.base.steps import Step, StepRunner, step
 from diagnose.imaging.limits import Unreadable
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.settings import LearnerSettings
@@ -15,6 +15,8 @@ from diagnose.learning.stepping import resolve_precision
 from diagnose.problems.segmentation.items import MaskItems
 from diagnose.problems.segmentation.network.fitting import train_segmenter
 from diagnose.problems.segmentation.network.segmenter import MaskPredictor, Segmenter, doubt_of
+
+train_masks = Step("train-masks", train_segmenter, "Learning to outline")
 
 
 def fit_masks(run: StepRunner, settings: LearnerSettings, labeled: MaskItems, pool: MaskItems, *, seed: int) -> Ref:
@@ -24,21 +26,8 @@ def fit_masks(run: StepRunner, settings: LearnerSettings, labeled: MaskItems, po
     if settings.pretrained and not labeled.is_volumes:
         pretrained = Pretrained.find(settings.encoder_name, settings.input_size, run.weights_dir)
     used = None if settings.objective == "supervised" else pool
-    return run(train_masks, settings, labeled=labeled, pool=used, pretrained=pretrained, seed=seed, device=run.device)
-
-
-@step("Learning to outline")
-def train_masks(
-    settings: LearnerSettings,
-    *,
-    labeled: MaskItems,
-    pool: MaskItems | None,
-    pretrained: Pretrained | None,
-    seed: int,
-    device: torch.device,
-) -> Segmenter:
     classes = len(labeled.store.classes)
-    return train_segmenter(settings, labeled, pool, classes, pretrained=pretrained, seed=seed, device=device)
+    return run(train_masks, settings, labeled, used, classes, pretrained=pretrained, seed=seed, device=run.device)
 
 
 @step("Outlining candidates")
