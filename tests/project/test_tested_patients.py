@@ -13,10 +13,11 @@ from diagnose.data.dataset import Dataset, Examples
 from diagnose.engine.runner import Runner
 from diagnose.imaging.ids import id_list
 from diagnose.jobs import Machine
+from diagnose.jobs.training import Training
 from diagnose.problems.segmentation.items import items_of
 from diagnose.problems.segmentation.network.segmenter import MaskPredictor
 from diagnose.problems.segmentation.scoring_step import MaskScores, score_masks
-from diagnose.project.few_masks import MaskData
+from diagnose.project.few_labels import opened_data
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
 from diagnose.project.state import State
@@ -49,7 +50,8 @@ def study(tmp_path_factory):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_training_on_some_masks_bars_the_tested_patients_from_the_pool(study, seed):
-    labeled, pool, test = MaskData.of(ProjectModel.fit(study.state, Runner(Machine()))).divided(2, seed)
+    with opened_data(Training(data=str(study.project)), Machine(), Runner) as data:
+        labeled, pool, test = data.trainer.divided(2, seed)
     assert len(patients_in(test)) == 2
     assert patients_in(pool) == set("0123456789") - patients_in(test) >= patients_in(labeled)
 
