@@ -19,7 +19,7 @@ def cohort(random, patients, most_images, likeness, separation):
     [(30, 40, 0.9, 1.5), (12, 20, 0.6, 1.0), (60, 6, 0.3, 3.0), (40, 10, 0.0, 1.0), (60, 1, 0.0, 1.5)],
 )
 def test_the_intervals_cover_the_truth_95_times_in_100(patients, most_images, likeness, separation, monkeypatch):
-    monkeypatch.setattr("diagnose.evaluation.intervals.RESAMPLES", 200)
+    monkeypatch.setattr("diagnose.evaluation.patients.RESAMPLES", 200)
     random, covered = np.random.default_rng(0), []
     truths = norm.cdf(separation / 2), norm.cdf(separation / np.sqrt(2))
     for _ in range(300):

@@ -1,5 +1,8 @@
 """95% intervals, and the test of a difference between methods over seeds."""
 
+from collections.abc import Mapping
+from typing import cast
+
 import numpy as np
 import scipy  # which loads its modules when they are first used, so `status` starts quickly
 
@@ -9,6 +12,12 @@ Estimate = list[float] | None  # the value, then the ends of its interval if it 
 def split_estimate(estimate: Estimate) -> tuple[float | None, list[float]]:
     """Returns the value and the interval, which JSON files keep apart."""
     return (estimate[0], estimate[1:]) if estimate else (None, [])
+
+
+def estimate_in(figures: Mapping[str, object], name: str) -> Estimate:
+    """Returns the estimate that a record keeps under `name` and `name_interval`."""
+    ends = cast(list[float], figures.get(f"{name}_interval", []))
+    return None if figures[name] is None else [cast(float, figures[name]), *ends]
 
 
 def wilson(hits: float, trials: float) -> Estimate:

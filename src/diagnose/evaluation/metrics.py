@@ -97,7 +97,9 @@ class ErrorMetric(Metric):
         return np.format_float_positional(value, max(3, len(f"{abs(value):.0f}")), fractional=False, trim="-")
 
     def with_interval(self, estimate: Estimate, digits: int = 0) -> str:
-        value, *ends = map(self.text, estimate or [None])
+        if estimate is None:
+            return "-"
+        value, *ends = map(self.text, estimate)
         return f"{value} ({' to '.join(ends)})" if ends else value
 
     def change(self, difference: float) -> str:

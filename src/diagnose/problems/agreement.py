@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any, ClassVar, Generic, Self, TypeVar, cast
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
 from diagnose.base.blocks import Block, Cell, Text
-from diagnose.evaluation.intervals import Estimate
+from diagnose.evaluation.intervals import Estimate, estimate_in
 from diagnose.evaluation.metrics import interval, percent
 from diagnose.evaluation.patients import PatientResamples
 from diagnose.evaluation.withholding import Figures, Record, too_few, unless_withheld, without
@@ -34,13 +34,12 @@ class Panels:
         """Each item's labels, by reader."""
         return {key: {read.reader: read.label for read in reads} for key, reads in self.reads.items()}
 
-    def relabelled(self, label_of: Callable[[Annotation], str | None], guesses: Mapping[str, str]) -> Self:
-        """Returns the panels on another question. A read for which `label_of` gives None is left out."""
+    def relabelled(self, label_of: Callable[[Annotation], str], guesses: Mapping[str, str]) -> Self:
+        """Returns the panels on another question. A read for which `label_of` gives no text is left out."""
         panels = {}
         for key, reads in self.reads.items():
-            kept = [
-                read._replace(label=label) for read, label in zip(reads, map(label_of, reads), strict=True) if label
-            ]
+            relabelled = [read._replace(label=label_of(read)) for read in reads]
+            kept = [read for read in relabelled if read.label]
             if len(kept) > 1:
                 panels[key] = kept
         return replace(self, reads=panels, guesses=guesses)
@@ -48,7 +47,7 @@ class Panels:
     def without_label(self, label: str) -> Self:
         """Returns the panels without the reads and the guesses that have this label."""
         guesses = {key: guess for key, guess in self.guesses.items() if guess != label}
-        return self.relabelled(lambda read: None if read.label == label else read.label, guesses)
+        return self.relabelled(lambda read: "" if read.label == label else read.label, guesses)
 
     def shared_items(self) -> list[tuple[tuple[str, str], list[str]]]:
         """Returns each pair of readers, with the items that both have read."""
@@ -101,10 +100,9 @@ def with_intervals(**estimates: Estimate) -> Any:
     return figures
 
 
-def cell(figures: Figures, name: str, as_text: Callable[[Estimate], str] = interval) -> Cell:
+def cell(figures: Figures, name: str) -> Cell:
     """Returns one of the figures that `with_intervals` gave, for a table or a sentence."""
-    value, ends = figures.get(name), cast(list[float], figures.get(f"{name}_interval"))
-    return unless_withheld(figures, as_text([value, *ends] if isinstance(value, float) else None))
+    return unless_withheld(figures, interval(estimate_in(figures, name)))
 
 
 def model_as_reader(advantage: list[float] | None) -> str:

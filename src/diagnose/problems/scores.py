@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, Generic, Literal, NamedTuple, NotRequired, Self, TypedDict, TypeVar, cast
+from typing import TYPE_CHECKING, ClassVar, Generic, Literal, NamedTuple, NotRequired, Self, TypedDict, TypeVar
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from diagnose.base.blocks import Block, Cell, Table, Text
 from diagnose.base.text import counted
 from diagnose.data.labels import OOD
 from diagnose.evaluation.forecast import Forecast, Outlook
-from diagnose.evaluation.intervals import Estimate
+from diagnose.evaluation.intervals import Estimate, estimate_in
 from diagnose.evaluation.metrics import Metric, capital
 from diagnose.evaluation.withholding import FEWEST_PATIENTS, Figures, too_few, unless_withheld, without
 from diagnose.problems.agreement import ReaderComparison
@@ -41,7 +41,7 @@ class ScoredItems:
     def only(self, members: np.ndarray) -> Self:
         """Returns the items that a boolean array marks."""
         arrays = {name: value[members] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        return replace(self, keys=np.array(self.keys)[members].tolist(), **arrays)  # type: ignore[arg-type]
+        return replace(self, keys=np.array(self.keys)[members].tolist(), **arrays)
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,11 @@ class Evaluation(Figures):
     score_interval: NotRequired[list[float] | None]
     balanced_accuracy: NotRequired[float | None]  # where an item has one class
     gain_from_doubling: NotRequired[Estimate]  # of the labels, where there is a forecast
+
+
+def scored_patients(evaluation: Evaluation) -> int:
+    """Returns the number of patients who were scored, or of images where patients were not counted."""
+    return evaluation.get("patients", evaluation["images"])
 
 
 class DraftScore(TypedDict, total=False):
@@ -134,7 +139,7 @@ class Scoring(ABC, Generic[Items, Scores]):
 
     def support(self, evaluation: Scores) -> int:
         """Returns the number of patients that decides whether the score is given."""
-        return evaluation.get("patients", evaluation["images"])
+        return scored_patients(evaluation)
 
     def withhold(self, evaluation: Scores) -> Scores:
         """Returns it without the figures that rest on too few patients. An earlier release stored those too."""
@@ -143,10 +148,7 @@ class Scoring(ABC, Generic[Items, Scores]):
 
     def score(self, evaluation: Scores | None) -> Estimate:
         """Returns the one figure that the problem goes by, or None if there is none or it is withheld."""
-        value = evaluation and self.withhold(evaluation).get(self.score_key)
-        if not evaluation or value is None:
-            return None
-        return cast(Estimate, [value, *cast(list[float], evaluation.get(f"{self.score_key}_interval", []))])
+        return estimate_in(self.withhold(evaluation), self.score_key) if evaluation else None
 
     @abstractmethod
     def is_like_chance(self, evaluation: Scores) -> bool:
@@ -182,7 +184,8 @@ class Scoring(ABC, Generic[Items, Scores]):
         """Returns the score for the end of a run, with its source in place of its interval."""
         if evaluation["withheld"]:
             return f"{self.score_line(evaluation)}."
-        value = self.metric.text(evaluation.get(self.score_key))
+        score = self.score(evaluation)
+        value = self.metric.text(score[0] if score else None)
         return f"{capital(self.metric.name)} is {value} ({evaluation['source']})."
 
     def source_note(self, evaluation: Scores) -> str:
@@ -200,7 +203,7 @@ class Scoring(ABC, Generic[Items, Scores]):
 
     def test_size(self, evaluation: Scores) -> str:
         """Returns the patients that set the width of the score's interval, as in `40 patients`."""
-        return counted(evaluation.get("patients", evaluation["images"]), "patient")
+        return counted(scored_patients(evaluation), "patient")
 
     def unscored_reason(self, draft_scores: Sequence[float]) -> str | None:
         """Returns the verdict's reason where there are labels, but only a test set or a report gives a score."""

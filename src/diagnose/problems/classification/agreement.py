@@ -95,9 +95,8 @@ class KappaComparison(ReaderComparison[KappaAgreement]):
 
     def measure(self, panels: Panels, counts: Agreement) -> KappaAgreement:
         rated = self.rated(panels)
-        both_given = Counter(
-            pair for panel in panels.labels.values() for pair in combinations(sorted({*panel.values()}), 2)
-        )
+        answers = [sorted(set(panel.values())) for panel in panels.labels.values()]
+        both_given = Counter(pair for labels in answers for pair in combinations(labels, 2))
         agreement: KappaAgreement = {
             **counts,
             **self.kappas(rated),
@@ -124,13 +123,9 @@ class KappaComparison(ReaderComparison[KappaAgreement]):
     def _pair(self, panels: Panels, readers: tuple[str, str], keys: list[str]) -> PairKappa:
         (first, second), weights = self._coded(*([panels.labels[key][reader] for key in keys] for reader in readers))
         resamples = panels.resamples(keys)
-        pair: PairKappa = {
-            "readers": list(readers),
-            "items": len(keys),
-            "patients": resamples.count,
-            "agreement": float(np.mean(first == second)),
-            **with_intervals(kappa=cohen_kappa(first, second, resamples, weights).estimate()),
-        }
+        kappa = with_intervals(kappa=cohen_kappa(first, second, resamples, weights).estimate())
+        same = float(np.mean(first == second))
+        pair = PairKappa(readers=list(readers), items=len(keys), patients=resamples.count, agreement=same, **kappa)
         return withhold_agreement(pair, ["agreement", "kappa"], resamples.count)
 
     def model_kappa(self, panels: Panels) -> ModelKappa | None:
@@ -148,7 +143,7 @@ class KappaComparison(ReaderComparison[KappaAgreement]):
             "kappa": with_model.estimate(),
             "difference": percentiles(with_model.values - among_readers.values),
         }
-        figures: ModelKappa = {"items": len(guessed), "patients": resamples.count, **with_intervals(**estimates)}
+        figures = ModelKappa(items=len(guessed), patients=resamples.count, **with_intervals(**estimates))
         return withhold_agreement(figures, estimates, resamples.count)
 
     def _coded(self, *sides: Sequence[str]) -> tuple[np.ndarray, np.ndarray | None]:
@@ -203,15 +198,11 @@ class KappaComparison(ReaderComparison[KappaAgreement]):
 
 
 def _pair_rows(agreement: KappaAgreement, digits: int) -> list[list[Cell]]:
-    return [
-        [
-            " and ".join(pair["readers"]),
-            pair["items"],
-            unless_withheld(pair, percent(pair["agreement"], digits)),
-            cell(pair, "kappa"),
-        ]
-        for pair in agreement["pairs"]
-    ]
+    rows: list[list[Cell]] = []
+    for pair in agreement["pairs"]:
+        same = unless_withheld(pair, percent(pair["agreement"], digits))
+        rows.append([" and ".join(pair["readers"]), pair["items"], same, cell(pair, "kappa")])
+    return rows
 
 
 def _confused_rows(agreement: KappaAgreement) -> list[list[Cell]]:

@@ -114,7 +114,8 @@ class ProbabilityScoring(PerClassScoring[HeldOut, ClassScores]):
 
     def _curves(self, held_out: HeldOut, evaluation: ClassScores, sensitivity: float) -> list[Block]:
         """The ROC curve and the threshold of each class whose figures are not withheld."""
-        plots, rows = [], []
+        plots = []
+        rows: list[list[Cell]] = []
         for index, row in enumerate(evaluation["classes"]):
             if row["withheld"]:
                 continue

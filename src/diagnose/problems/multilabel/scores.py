@@ -49,7 +49,7 @@ class FindingComparison(KappaComparison):
     def _finding(self, panels: Panels, name: str) -> FindingKappas:
         """As a question of yes or no, among the readers who have judged it."""
         judged = panels.relabelled(
-            lambda read: str(name in read.present) if name in (*read.present, *read.absent) else None,
+            lambda read: str(name in read.present) if name in (*read.present, *read.absent) else "",
             {key: str(name in guess.split(BAR)) for key, guess in panels.guesses.items()},
         )
         row: FindingKappas = {
@@ -147,9 +147,8 @@ class FindingScoring(ProbabilityScoring[ClassEvaluation]):
             said_yes = [OOD] if label.label == OOD else label.present
             said_no = [*label.absent, OOD] if label.is_set else []
             support = {name: p_yes[name] for name in said_yes} | {name: 1 - p_yes[name] for name in said_no}
-            p_given, name = min(
-                ((p, name) for name, p in support.items() if counts[name] >= FEWEST_TO_DOUBT), default=(1, "")
-            )
+            candidates = [(p, name) for name, p in support.items() if counts[name] >= FEWEST_TO_DOUBT]
+            p_given, name = min(candidates, default=(1, ""))
             if p_given >= _DOUBTFUL:
                 continue
             if name == OOD:

@@ -113,9 +113,10 @@ def _write_files(
         write_csv(out / "rounds.csv", list(status["rounds"][0]), status["rounds"])
     assert status["model"] is not None
     evaluation = dict(status["evaluation"] or {})
-    scores = {key: evaluation[key] for key in ("accuracy", "balanced_accuracy", "score") if key in evaluation}
+    keys = ["accuracy", "balanced_accuracy", "score"]
     if evaluation.get("withheld"):
-        scores["withheld"] = evaluation["withheld"]
+        keys.append("withheld")
+    scores = {key: evaluation[key] for key in keys if key in evaluation}
     counts = {"labeled": status["model"]["labeled"], "id": status["id"], "ood": status["ood"]}
     write_json(out / "metrics.json", {**counts, **scores})
 

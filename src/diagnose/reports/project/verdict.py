@@ -7,7 +7,7 @@ import math
 
 from diagnose.base.text import counted
 from diagnose.evaluation.forecast import Outlook
-from diagnose.problems.scores import Scoring
+from diagnose.problems.scores import Scoring, scored_patients
 from diagnose.project.batches import HOLDOUT
 from diagnose.reports.project.records import StatusFigures, Verdict
 from diagnose.reports.project.trend import RoundScore, Trend, trend_of_forecast, trend_of_rounds
@@ -42,9 +42,9 @@ class Judge:
         the_target = f"The wanted {self._text(target)}"
         if not self.tested:
             return self._draw(f"{the_target} seems reached, but only a test set can confirm it.")
-        worst, at_worst, as_bad_as = (
-            (low, "at least", "as low as") if self.metric.direction > 0 else (high, "at most", "as high as")
-        )
+        worst, at_worst, as_bad_as = low, "at least", "as low as"
+        if self.metric.direction < 0:
+            worst, at_worst, as_bad_as = high, "at most", "as high as"
         if self.metric.reaches(worst, target):
             return _verdict(STOP, f"{the_target} is reached: the {name} is {at_worst} {self._text(worst)}.")
         reason = f"{the_target} seems reached, but the {name} may be {as_bad_as} {self._text(worst)}."
@@ -182,7 +182,7 @@ class Judge:
         """As many as are wanted, and the fewest that would be worth a draw."""
         status, fewest = self.status, self.scoring.fewest_patients
         if self.tested:
-            patients = self.tested.get("patients", self.tested["images"])
+            patients = scored_patients(self.tested)
             wanted = max(fewest, patients * (times - 1))
             least = min(wanted, patients / 2)
         else:
