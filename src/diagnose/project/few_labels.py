@@ -23,6 +23,7 @@ from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.imaging.reading import Reading
 from diagnose.jobs import Machine
 from diagnose.jobs.training import ALL_LABELS, Comparison, FewLabels, Training
+from diagnose.learning.few_labels import ExampleMasks
 from diagnose.learning.training_metrics import METRICS_FORMAT, TrainingMetrics
 from diagnose.problems.few_labels import FileTrainer
 from diagnose.problems.stored_model import StoredModel
@@ -55,12 +56,12 @@ class ProjectData(TrainingData):
             raise UserError(f"{self.path} has no masks, so its task cannot be segmentation.")
 
         def read(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            if size in (None, self.thumbnails.natural_size):
-                return read_letterboxed(self.thumbnails, self.ids[rows], self.thumbnails.natural_size), self.targets[
-                    rows
-                ]
-            pictures = (read_view(self.sources[row], self.reading) for row in rows)
-            return letterbox_all(pictures, size or 0), self.targets[rows]
+            natural = self.thumbnails.natural_size
+            if size is None or size == natural:
+                pixels = read_letterboxed(self.thumbnails, self.ids[rows], natural)
+            else:
+                pixels = letterbox_all((read_view(self.sources[row], self.reading) for row in rows), size)
+            return pixels, self.targets[rows]
 
         return Collection(self.splits, np.arange(len(self.ids)), self.patients, self.targets, self.class_count, read)
 
@@ -174,14 +175,14 @@ def train_once(
     metrics = TrainingMetrics(
         version=METRICS_FORMAT, data=name, method=arm, seed=job.seed, task=outcome.task, **outcome.metrics
     )
-    run.record(record_training, out, metrics, outcome)
+    run.record(record_training, out, metrics, outcome.examples, outcome.model.as_bytes() if outcome.model else None)
     return metrics
 
 
-def record_training(out: Path, metrics: TrainingMetrics, outcome: TrainingOutcome) -> None:
-    if outcome.model:
-        write(out / "model.safetensors", outcome.model.as_bytes())
+def record_training(out: Path, metrics: TrainingMetrics, shown: ExampleMasks | None, model: bytes | None) -> None:
+    if model:
+        write(out / "model.safetensors", model)
     (out / "overlays.png").unlink(missing_ok=True)
-    if outcome.examples:
-        write(out / "overlays.png", overlay_sheet(**vars(outcome.examples)))
+    if shown:
+        write(out / "overlays.png", overlay_sheet(shown.images, shown.truth, shown.predicted))
     write_json(out / "metrics.json", metrics)
