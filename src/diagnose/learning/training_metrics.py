@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
 
+METRICS_FORMAT = 2
 LambdaTrial = TypedDict("LambdaTrial", {"lambda": float | None, "validation_score": float | None})
 _NOT_IN_FORMAT_1 = {"curve": (), "best_step": None, "converged": None, "probe_test_score": None}
 
@@ -17,14 +18,9 @@ class Check(TypedDict):
     statistics_gap: float | None
 
 
-class TrainingMetrics(LambdaTrial):
+class TrainingFigures(LambdaTrial):
     """It is of the best trial. λ is None without VAT, and a score is None where nothing was held out for it."""
 
-    version: int
-    task: str
-    data: str
-    method: str
-    seed: int
     encoder: str
     input_size: int
     classes: int
@@ -43,6 +39,16 @@ class TrainingMetrics(LambdaTrial):
     diverged: NotRequired[bool]
     seconds: float
     total_seconds: float  # with the trials at every other λ
+
+
+class TrainingMetrics(TrainingFigures):
+    """The whole file, which also says what was asked for."""
+
+    version: int
+    task: str
+    data: str
+    method: str
+    seed: int
 
 
 def read_training(folder: Path) -> TrainingMetrics:
