@@ -30,7 +30,6 @@ class InitInputs:
     test_labels: Path | None
     classes: list[str]
     unit: str | None
-    budget: int | None = None
     not_images: list[str] | None = None
 
 

@@ -12,7 +12,6 @@ from diagnose.problems.label_rows import ImportOptions
 from diagnose.problems.segmentation.files.layouts import MASK_FOLDERS, read_description
 from diagnose.problems.segmentation.files.not_images import not_images
 
-MASKS_IN_A_BATCH = 5  # an outline takes minutes
 _LOOKED_AT = 2000  # files of a folder
 
 
@@ -20,7 +19,7 @@ def complete_inputs(inputs: InitInputs, options: ImportOptions) -> InitInputs:
     """Returns the inputs with the classes, masks, unit and `not_images` that the folders imply."""
     if inputs.answers and not inputs.answers.exists():
         raise UserError(f"There is no folder {inputs.answers}.")
-    images, inputs = inputs.images, replace(inputs, budget=MASKS_IN_A_BATCH)
+    images = inputs.images
     if not isinstance(images, Path):
         return inputs
     inputs = _with_description(inputs, images)
