@@ -74,6 +74,10 @@ class AnswerFiles:
         """Returns a stored file as a reader's answer. Without a `name`, the answer is that there is nothing."""
         raise UserError(_NO_FILES)
 
+    def ways_to_answer(self, table: Path, *, has_drafts: bool) -> tuple[str, str, Path]:
+        """Returns the words for answering a batch on the page, those for doing it in files, and what to import then."""
+        return "Label them with", "Or fill in the table", table
+
     def file_names(self) -> dict[str, str]:
         """Returns the path that each item's file has within a folder of answers."""
         return {}

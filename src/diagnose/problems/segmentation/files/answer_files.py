@@ -50,6 +50,16 @@ class MaskAnswerFiles(AnswerFiles):
 
         return MaskReader(self.project).accept(place, key, name)
 
+    def ways_to_answer(self, table: Path, *, has_drafts: bool) -> tuple[str, str, Path]:
+        masks = table.with_name(self.folder)
+        if has_drafts:
+            return "Outline them in 3D Slicer, or check the drafts on the page", "Or correct the drafts' files", masks
+        return (
+            "Outline them in 3D Slicer, or upload masks on the page",
+            f"Or save masks under the names in {table}",
+            masks,
+        )
+
     def file_names(self) -> dict[str, str]:
         from diagnose.problems.segmentation.files.layouts import mask_names_of
 
