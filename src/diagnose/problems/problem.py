@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from diagnose.problems.answer_files import AnswerFiles
     from diagnose.problems.answers import AnswerRules
     from diagnose.problems.model import ProblemModel
+    from diagnose.problems.networks import ProblemNetwork
     from diagnose.problems.outputs import OutputFormat
     from diagnose.problems.scores import Scoring
 
@@ -47,6 +48,11 @@ class Problem(ABC):
         from diagnose.problems.model import ProblemModel
 
         return ProblemModel
+
+    @property
+    def networks(self) -> "dict[str, type[ProblemNetwork]]":
+        """The networks that a stored model has beside the encoder, the head and the gate, by name. Most have none."""
+        return {}
 
     @property
     def files(self) -> "type[AnswerFiles]":

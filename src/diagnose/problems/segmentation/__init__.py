@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from diagnose.problems.answer_files import AnswerFiles
     from diagnose.problems.answers import AnswerRules
     from diagnose.problems.model import ProblemModel
+    from diagnose.problems.networks import ProblemNetwork
     from diagnose.problems.outputs import OutputFormat
     from diagnose.problems.scores import Scoring
 
@@ -47,6 +48,13 @@ class Segmentation(Problem):
         from diagnose.problems.segmentation.model import MaskModel
 
         return MaskModel
+
+    @property
+    def networks(self) -> "dict[str, type[ProblemNetwork]]":
+        from diagnose.problems.segmentation.network.segmenter import Segmenter
+        from diagnose.problems.segmentation.outputs import MASKS
+
+        return {MASKS: Segmenter}
 
     @property
     def files(self) -> "type[AnswerFiles]":
