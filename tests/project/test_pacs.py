@@ -25,15 +25,6 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture
-def pacs(server, monkeypatch):
-    monkeypatch.setenv("DIAGNOSE_DICOMWEB_USER", USER)
-    monkeypatch.setenv("DIAGNOSE_DICOMWEB_PASSWORD", PASSWORD)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    server.clear()
-    return server
-
-
-@pytest.fixture
 def department(tmp_path, pacs):
     department = Department(tmp_path, 4)
     pacs.store(department.images)
