@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from diagnose.problems.model import ProblemModel
     from diagnose.problems.networks import ProblemNetwork
     from diagnose.problems.outputs import OutputFormat
+    from diagnose.problems.panel import PanelBackend
     from diagnose.problems.scores import Scoring
 
 
@@ -72,3 +73,10 @@ class Problem(ABC):
     def panel(self) -> Path:
         """The script that takes an answer on the labelling page."""
         return Path(inspect.getfile(type(self))).with_name("panel.js")
+
+    @property
+    def panel_backend(self) -> "type[PanelBackend]":
+        """What the labelling server does for the panel. By default, it takes an answer as text."""
+        from diagnose.problems.panel import PanelBackend
+
+        return PanelBackend

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from diagnose.problems.model import ProblemModel
     from diagnose.problems.networks import ProblemNetwork
     from diagnose.problems.outputs import OutputFormat
+    from diagnose.problems.panel import PanelBackend
     from diagnose.problems.scores import Scoring
 
 
@@ -67,3 +68,9 @@ class Segmentation(Problem):
         from diagnose.problems.segmentation.phantom import MaskPhantom
 
         return MaskPhantom
+
+    @property
+    def panel_backend(self) -> "type[PanelBackend]":
+        from diagnose.problems.segmentation.page.backend import MaskBackend
+
+        return MaskBackend
