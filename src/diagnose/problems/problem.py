@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from diagnose.learning.head import Head
     from diagnose.problems.answer_files import AnswerFiles
     from diagnose.problems.answers import AnswerRules
+    from diagnose.problems.few_labels import FewLabelRules
     from diagnose.problems.model import ProblemModel
     from diagnose.problems.networks import ProblemNetwork
     from diagnose.problems.outputs import OutputFormat
@@ -61,6 +62,11 @@ class Problem(ABC):
         from diagnose.problems.answer_files import AnswerFiles
 
         return AnswerFiles
+
+    @property
+    def few_labels(self) -> "FewLabelRules | None":
+        """How `diagnose train` learns it. By default, that command refuses it."""
+        return None
 
     @property
     def phantom(self) -> "type[PhantomTruth]":

@@ -7,6 +7,7 @@ from diagnose.problems.problem import Problem
 if TYPE_CHECKING:
     from diagnose.learning.head import Head
     from diagnose.problems.answers import AnswerRules
+    from diagnose.problems.few_labels import FewLabelRules
     from diagnose.problems.outputs import OutputFormat
     from diagnose.problems.scores import Scoring
 
@@ -38,3 +39,9 @@ class Classification(Problem):
         from diagnose.problems.classification.outputs import ClassOutput
 
         return ClassOutput
+
+    @property
+    def few_labels(self) -> "FewLabelRules":
+        from diagnose.problems.classification.few_labels import FewClassLabels
+
+        return FewClassLabels()

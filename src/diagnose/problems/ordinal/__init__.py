@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from diagnose.data.phantom.truth import PhantomTruth
     from diagnose.learning.head import Head
     from diagnose.problems.answers import AnswerRules
+    from diagnose.problems.few_labels import FewLabelRules
     from diagnose.problems.outputs import OutputFormat
     from diagnose.problems.scores import Scoring
 
@@ -45,3 +46,9 @@ class Ordinal(Problem):
         from diagnose.problems.ordinal.phantom import GradePhantom
 
         return GradePhantom
+
+    @property
+    def few_labels(self) -> "FewLabelRules":
+        from diagnose.problems.ordinal.few_labels import FewGrades
+
+        return FewGrades()
