@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from diagnose.data.phantom.truth import PhantomTruth
     from diagnose.learning.head import Head
     from diagnose.problems.answers import AnswerRules
+    from diagnose.problems.model import ProblemModel
     from diagnose.problems.outputs import OutputFormat
     from diagnose.problems.scores import Scoring
 
@@ -27,6 +28,12 @@ class Multilabel(Problem):
         from diagnose.problems.multilabel.head import FindingsHead
 
         return FindingsHead
+
+    @property
+    def model(self) -> "type[ProblemModel]":
+        from diagnose.problems.multilabel.model import FindingsModel
+
+        return FindingsModel
 
     @property
     def scoring(self) -> "type[Scoring]":
