@@ -88,10 +88,8 @@ def audit_project(folder: ProjectFolder, run: "Runner") -> Audit:
         if not any(label.on_target for label in state.training.values()):
             raise UserError("An audit needs labels of ID images to go by. Label a batch first.")
         model = ProjectModel.fit(state, run)
-        p_id = dict(zip(state.pool, model.p_id.tolist(), strict=True))
-        pool = [
-            PoolRow(id=key, path=state.items[key].path, p_id=p_id[key]) for key in sorted(p_id, key=p_id.__getitem__)
-        ]
+        by_p_id = sorted(zip(state.pool, model.p_id.tolist(), strict=True), key=itemgetter(1))
+        pool = [PoolRow(id=key, path=state.items[key].path, p_id=p_id) for key, p_id in by_p_id]
         doubted, remaining = _doubted(state, model), remember_estimate(state, model.p_id)
         summary = AuditSummary(len(pool), remaining, len(doubted), state.basis, len(state.copies), len(state.conflicts))
         audit = Audit(pool, doubted, _copies(state), summary)
@@ -102,9 +100,8 @@ def audit_project(folder: ProjectFolder, run: "Runner") -> Audit:
 def _doubted(state: State, model: "ProjectModel") -> list[DoubtedRow]:
     if model.held_out_logits is None:
         return []
-    doubts = state.settings.scoring.doubts(
-        list(state.training.values()), model.held_out_logits.astype(float), model.head
-    )
+    labels, logits = list(state.training.values()), model.held_out_logits.astype(float)
+    doubts = state.settings.scoring.doubts(labels, logits, model.head)
     return [
         {
             "id": label.id,
@@ -124,12 +121,11 @@ def _copies(state: State) -> list[CopyRow]:
     """A row for each image that has a near-duplicate. Groups whose labels differ come first."""
     rows, conflicts = [], {group[0] for group in state.conflicts}
     for number, group in enumerate(sorted(state.copies, key=lambda group: group[0] not in conflicts), 1):
+        conflict = int(group[0] in conflicts)
         for key in group:
             path, label = state.items[key].path, state.labels[key].label if key in state.labels else ""
             split = "test" if key in state.split.test else "withheld" if key in state.split.barred else "train"
-            rows.append(
-                CopyRow(group=number, id=key, path=path, label=label, split=split, conflict=int(group[0] in conflicts))
-            )
+            rows.append(CopyRow(group=number, id=key, path=path, label=label, split=split, conflict=conflict))
     return rows
 
 

@@ -76,11 +76,7 @@ def _draw_learning_curve(axis: Axes, status: ProjectStatus, scoring: Scoring) ->
         points.append((evaluation["source"], model["labeled"], evaluation.get(scoring.score_key)))
     names = {"test": "Test set", "cross-validation": "Cross-validated (biased)", "drafts": "Drafts"}
     for index, (wanted, name) in enumerate(names.items()):
-        line = [
-            (labels, metric.axis_scale * score)
-            for kind, labels, score in points
-            if kind == wanted and score is not None
-        ]
+        line = [(labels, metric.axis_scale * y) for kind, labels, y in points if kind == wanted and y is not None]
         if line:
             axis.plot(*zip(*line, strict=True), label=name, **series_style(index))
     axis.set(xlabel="Labels", ylabel=capital(metric.name) + metric.axis_note)

@@ -112,12 +112,8 @@ def _round_row(state: State, record: RoundRecord) -> RoundRow:
         "source": evaluation.get("source"),
     }
     row[scoring.score_key] = evaluation.get(scoring.score_key)
-    return {
-        **row,
-        **scoring.score_drafts(labels),
-        "scored": evaluation.get("images"),
-        "withheld": evaluation.get("withheld"),
-    }
+    drafts = scoring.score_drafts(labels)
+    return {**row, **drafts, "scored": evaluation.get("images"), "withheld": evaluation.get("withheld")}
 
 
 def _steps(state: State, figures: StatusFigures, verdict: Verdict) -> list[str]:
