@@ -11,8 +11,8 @@ from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning.activation_maps import ActivationMaps
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.learning.networks import Network, to_tensor
-from diagnose.learning.probe import fit_probe
+from diagnose.learning.few_labels import probe_network
+from diagnose.learning.networks import to_tensor
 from diagnose.problems.classification.head import PlainClassHead
 from diagnose.project.exploring.encoders import USUAL
 
@@ -35,8 +35,8 @@ def phantoms(has_nodules: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def hits(name: str, images: np.ndarray, classes: np.ndarray, places: np.ndarray) -> str:
     encoder, task = make_encoder(name, SIDE, Pretrained.find(name, SIDE)), PlainClassHead(int(classes.max()) + 1)
-    head = fit_probe(encoder, task, to_tensor(images[:LABELS], torch.device("cpu")), classes[:LABELS])
-    maps = ActivationMaps(Network(encoder, head), images[:16])
+    network = probe_network(encoder, task, to_tensor(images[:LABELS], torch.device("cpu")), classes[:LABELS])
+    maps = ActivationMaps(network, images[:16])
     new = [at for at in range(LABELS, len(images)) if places[at].any()]
     return f"{sum(places[at].flat[np.argmax(maps.of(images[at], classes[at]))] for at in new)} of {len(new)}"
 
