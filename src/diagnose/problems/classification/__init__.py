@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from diagnose.learning.head import Head
     from diagnose.problems.answers import AnswerRules
     from diagnose.problems.few_labels import FewLabelRules
+    from diagnose.problems.model import ProblemModel
     from diagnose.problems.outputs import OutputFormat
     from diagnose.problems.scores import Scoring
 
@@ -45,3 +46,9 @@ class Classification(Problem):
         from diagnose.problems.classification.few_labels import FewClassLabels
 
         return FewClassLabels()
+
+    @property
+    def model(self) -> "type[ProblemModel]":
+        from diagnose.problems.classification.model import ClassModel
+
+        return ClassModel

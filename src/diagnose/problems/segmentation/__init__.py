@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from diagnose.learning.head import Head
     from diagnose.problems.answer_files import AnswerFiles
     from diagnose.problems.answers import AnswerRules
+    from diagnose.problems.few_labels import FewLabelRules
     from diagnose.problems.model import ProblemModel
     from diagnose.problems.networks import ProblemNetwork
     from diagnose.problems.outputs import OutputFormat
@@ -28,9 +29,9 @@ class Segmentation(Problem):
 
     @property
     def head(self) -> "type[Head]":
-        from diagnose.problems.classification.head import ClassHead
+        from diagnose.problems.segmentation.head import JunkHead
 
-        return ClassHead
+        return JunkHead
 
     @property
     def scoring(self) -> "type[Scoring]":
@@ -74,3 +75,9 @@ class Segmentation(Problem):
         from diagnose.problems.segmentation.page.backend import MaskBackend
 
         return MaskBackend
+
+    @property
+    def few_labels(self) -> "FewLabelRules":
+        from diagnose.problems.segmentation.few_labels import FewMasks
+
+        return FewMasks()
