@@ -43,9 +43,8 @@ class MaskPlan:
             return _zoomed(grid.to_standard(mask), self._working_shape(grid), order=0)
         canvas = np.zeros(self.patch, np.uint8)
         inside = self._inside(series)
-        canvas[inside] = np.asarray(
-            Image.fromarray(mask[0]).resize(canvas[inside].shape[::-1], Image.Resampling.NEAREST)
-        )
+        resized = Image.fromarray(mask[0]).resize(canvas[inside].shape[::-1], Image.Resampling.NEAREST)
+        canvas[inside] = np.asarray(resized)
         return canvas
 
     def restore(self, probabilities: np.ndarray, series: Series, grid: VoxelGrid) -> np.ndarray:

@@ -14,7 +14,7 @@ from ..values.colours import BLACK, CLEAR, COLOURED, WHITE, code_of, codes_of, v
 from ..values.soft_edges import has_soft_edges, sharpened
 from ..writing import COLOURS
 
-_OF_ONE_CLASS = [BLACK] * 3 + [WHITE] * 3  # the palette of our drafts, in which white is never the ground
+_OF_ONE_CLASS = [BLACK] * 3 + [WHITE] * 3  # the palette of our drafts, in which white is never the background
 
 
 def picture_layer(path: Path) -> MaskLayer:
@@ -79,6 +79,7 @@ def _is_numbered(colours: dict[int, int]) -> bool:
         return False
     classes = {place: colour for place, colour in foreground.items() if place != UNJUDGED}
     ours = dict(enumerate(map(code_of, COLOURS), 1))
-    if set(classes.values()) <= set(ours.values()) and any(ours.get(n, code) != code for n, code in classes.items()):
+    is_reordered = any(ours.get(place, colour) != colour for place, colour in classes.items())
+    if is_reordered and set(classes.values()) <= set(ours.values()):
         return False  # an editor has saved a draft with its palette in another order
     return any(colour >= COLOURED for colour in foreground.values())

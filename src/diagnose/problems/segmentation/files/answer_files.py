@@ -54,11 +54,8 @@ class MaskAnswerFiles(AnswerFiles):
         masks = table.with_name(self.folder)
         if has_drafts:
             return "Outline them in 3D Slicer, or check the drafts on the page", "Or correct the drafts' files", masks
-        return (
-            "Outline them in 3D Slicer, or upload masks on the page",
-            f"Or save masks under the names in {table}",
-            masks,
-        )
+        in_files = f"Or save masks under the names in {table}"
+        return "Outline them in 3D Slicer, or upload masks on the page", in_files, masks
 
     def file_names(self) -> dict[str, str]:
         from diagnose.problems.segmentation.files.layouts import mask_names_of

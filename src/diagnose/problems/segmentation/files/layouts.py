@@ -80,8 +80,8 @@ def list_masks(project: ProjectView, path: Path) -> tuple[Path, list[str]]:
         return root, [tails[root]]
     is_whole_set = any((path / name).exists() for name in ("images", "imagesTr", "round.json"))
     folder = (masks_folder_in(path) or path) if is_whole_set else path
-    root = project.images
-    images = {(root / file.file).resolve() for file in project.files} if root else set()
+    archive = project.images
+    images = {(archive / file.file).resolve() for file in project.files} if archive else set()
     series_folders = {image.parent for image in images if image.suffix.lower() in ("", ".dcm")}
 
     def is_image(file: Path) -> bool:
