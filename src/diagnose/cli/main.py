@@ -13,6 +13,7 @@ from diagnose.base.errors import UserError
 from diagnose.cli import (
     cache,
     exploring,
+    exporting,
     few_labels,
     labeling,
     phantom,
@@ -26,7 +27,7 @@ from diagnose.cli.doctor import command as doctor
 from diagnose.cli.output import complain, say
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-_FOR_PROJECTS = (projects, labeling, results, exploring)
+_FOR_PROJECTS = (projects, labeling, results, exporting, exploring)
 for module in (*_FOR_PROJECTS, simulations, phantom, few_labels, service, doctor, cache, stages):
     app.add_typer(module.commands)
 
