@@ -12,7 +12,8 @@ import pytest
 from archives import as_jpeg_dicom
 from diagnose import Project
 from diagnose.data.identifiers import salted
-from diagnose.evaluation.withholding import withhold
+from diagnose.problems.classification.scores import ClassScoring
+from diagnose.problems.scheme import LabelScheme
 from diagnose.project.folder import ProjectFolder
 from helpers import PROBE, ROOT, Clinic, cli, environment, git, passed_on, rows, run, tiny_scenario, tree, write_rows
 
@@ -83,7 +84,7 @@ def upgraded(clinic):
 
 def holds(status, released):
     """Whether it says all that the release said, apart from its advice and the figures that are now withheld."""
-    scores = {"evaluation": withhold(released["evaluation"])}
+    scores = {"evaluation": ClassScoring(LabelScheme(classes=["any"])).withhold(released["evaluation"])}
     rounds = [{key: value for key, value in row.items() if key != "balanced_accuracy"} for row in released["rounds"]]
     facts = {key: value for key, value in released.items() if key not in ("advice", "cautions", "verdict", "rounds")}
     same_rounds = all(old.items() <= new.items() for old, new in zip(rounds, status["rounds"], strict=True))
