@@ -39,7 +39,7 @@ from diagnose.project.batches import Pick
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.rounds import next_batch, open_chosen
 from diagnose.project.state import State
-from diagnose.project.storage.records import NOTES
+from diagnose.project.storage.records import NOTES, NoteRecord
 from diagnose.project.updating import publish
 from diagnose.reports.audit import audit_project
 
@@ -189,7 +189,7 @@ class LabelingSession:
         with self.live.lock:
             note.check_reader(reader)
             self.live.path(note.id)  # refuses an image that the page has not been shown
-            self.folder.append(NOTES, [{"id": note.id, "reader": reader, "text": note.text.strip()}])
+            self.folder.append(NOTES, [NoteRecord(id=note.id, reader=reader, text=note.text.strip())])
             vars(self.state).pop("notes", None)
 
     def commit(self) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from diagnose.base.config import nested
 from diagnose.base.errors import UserError
+from diagnose.base.files import write
 from diagnose.base.progress import announce, warn
 from diagnose.base.text import counted
 from diagnose.engine import pruning
@@ -23,19 +24,22 @@ from diagnose.jobs.training import Training
 from diagnose.labeling.hosting import LabelingPage, PageOptions, open_page
 from diagnose.problems.agreement import Agreement
 from diagnose.problems.label_rows import ImportOptions, LabelSource
+from diagnose.problems.outputs import OutputRequest
 from diagnose.project import editing
 from diagnose.project.creation import InitOptions, create_project
 from diagnose.project.exploring import search
 from diagnose.project.exploring.encoders import change_encoder, compare_encoders
 from diagnose.project.exporting import dataset
 from diagnose.project.exporting.batch_files import batch_table
+from diagnose.project.exporting.export import export_model
 from diagnose.project.exporting.torch_dataset import LabeledImages
 from diagnose.project.few_labels import opened_data, train_once
 from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.importing.frames import Labels, read_frame
 from diagnose.project.importing.matching import keys_of_all
 from diagnose.project.importing.plan import Imported
-from diagnose.project.predicting import choosing
+from diagnose.project.predicting.choosing import pin_round
+from diagnose.project.predicting.prediction import predict_images
 from diagnose.project.rounds import next_batch, open_chosen
 from diagnose.project.state import State
 from diagnose.project.storage.git import SyncError
@@ -44,6 +48,7 @@ from diagnose.project.training_source import TrainingSource
 from diagnose.project.updating import update_project
 from diagnose.reports.audit import DOUBTED_COLUMNS, POOL_COLUMNS, audit_project
 from diagnose.reports.contents import describe_contents
+from diagnose.reports.explanation import explanation_picture
 from diagnose.reports.frames import answers_frame, batch_frame, labels_frame
 from diagnose.reports.notebook import BatchFrame, Status
 from diagnose.reports.project import report
@@ -193,25 +198,17 @@ class Project:
         dicom_seg: bool = False,
         outline_ood: bool = False,
     ) -> pd.DataFrame:
-        """`out` is a table, or a folder for masks."""
-        table = _path(out) if out else None
-        found, model = choosing.predict(
-            self._folder,
-            as_place(folder),
-            out=table,
-            number=_round(round),
-            machine=self._machine,
-            train=self._train,
-            dicom_seg=dicom_seg,
-            outline_ood=outline_ood,
+        """Returns the model's answer for each image. `out` is a table to write, or a folder for masks."""
+        request = OutputRequest(_path(out) if out else None, dicom_seg, outline_ood)
+        table = predict_images(
+            self._folder, as_place(folder), request, number=_round(round), machine=self._machine, train=self._train
         )
-        _warn_of(model.warnings)
-        _warn_of(found.notes)
-        return pd.DataFrame(found.rows, columns=found.columns)
+        _warn_of([*table.model.warnings, *table.notes])
+        return pd.DataFrame(table.rows, columns=table.columns)
 
     def similar(self, images: Place | Sequence[Place], *, count: int = 100, unlabelled: bool = False) -> pd.DataFrame:
-        """The images most like these: paths in the project, ids, or any files. `offer` makes a batch of some."""
-        names = [os.fspath(each) for each in ([images] if isinstance(images, str | os.PathLike) else images)]
+        """Returns the images most like these: paths in the project, ids, or any files. `offer` takes some."""
+        names = [os.fspath(image) for image in ([images] if isinstance(images, str | os.PathLike) else images)]
         rows = search.find_similar(self._folder, names, self._runner(), count=count, out=None, unlabelled=unlabelled)
         return pd.DataFrame(rows, columns=search.SIMILAR_COLUMNS)
 
@@ -220,32 +217,36 @@ class Project:
         open_chosen(self._folder, keys_of_all(State(self._folder), _listed(images)), self._runner())
         return self.batch()
 
-    def explain(self, image: Place, out: Place | None = None, *, round: int | None = None) -> dict[str, Any]:
-        """The answer, the `nearest` labelled images, and the `heat` [slices, h, w] on the image's own grid."""
+    def explain(self, image: Place, out: Place | None = None, *, round: int | None = None) -> search.ExplainResult:
+        """Returns the answer, the `nearest` labelled images, and the `heat` [slices, h, w] on the image's own grid."""
         picture = _path(out) if out else None
         search.check_output(self._folder, picture, ".png")
-        with self._folder.locked():
-            example = search.find_example(update_project(self._folder), os.fspath(image))
-        model = choosing.choose_model(self._folder, _round(round), self._train)
-        return search.explain_image(self._folder, example, model, self._runner(), picture)
+        explained = search.explain_image(
+            self._folder, os.fspath(image), self._runner(), number=_round(round), train=self._train
+        )
+        if picture:
+            write(picture, explanation_picture(explained))
+        return explained.result()
 
     def compare_encoders(self, encoders: Sequence[str] = (), sizes: Sequence[int] = ()) -> pd.DataFrame:
-        """The table of `diagnose encoders`. The first row is the present one."""
+        """Returns the table of `diagnose encoders`. The first row is the present one."""
         return pd.DataFrame(compare_encoders(self._folder, _listed(encoders), sizes, self._runner()).rows)
 
     def use_encoder(self, encoder: Place | None = None, *, input_size: int | None = None) -> None:
+        """Changes the project's encoder, or the size of its input."""
         change_encoder(self._folder, None if encoder is None else os.fspath(encoder), input_size, self._machine)
 
     def export(self, out: Place, *, round: int | None = None) -> Path:
-        model = choosing.export(
-            self._folder, _path(out), number=_round(round), machine=self._machine, train=self._train
-        )
+        """Writes the model as ONNX and safetensors, with its card, and returns the folder."""
+        model = export_model(self._folder, _path(out), number=_round(round), machine=self._machine, train=self._train)
         _warn_of(model.warnings)
         return _path(out)
 
     def dataset(self, out: Place, *, class_folders: bool = False) -> pd.DataFrame:
         """Writes the labelled set for other tools, and returns its table."""
-        return pd.DataFrame(choosing.dataset(self._folder, _path(out), class_folders=class_folders))
+        with self._folder.locked():
+            rows = dataset.write_dataset(update_project(self._folder), _path(out), class_folders=class_folders)
+        return pd.DataFrame(rows)
 
     def torch_dataset(
         self,
@@ -255,22 +256,17 @@ class Project:
         with_ood: bool = False,
         transform: Callable[[Any], Any] | None = None,
     ) -> LabeledImages:
-        """Images are float [3, size, size] in 0..1, or what `transform` makes of the whole picture as a PIL image.
+        """Returns the labelled images as float [3, size, size] in 0..1, or as `transform` makes them of PIL images.
 
         A series is a stack of those, one for each slice that the model sees.
         """
+        _checked(size, int | None, "size is one side, in pixels")
         with self._folder.locked():
             state = update_project(self._folder)
-        return LabeledImages(
-            state,
-            split,
-            size=_checked(size, int | None, "size is one side, in pixels"),
-            with_ood=with_ood,
-            transform=transform,
-        )
+        return LabeledImages(state, split, size=size, with_ood=with_ood, transform=transform)
 
     def train(self, out: Place, **settings: Any) -> dict[str, Any]:
-        """`diagnose train` on this project. Takes `method`, `labeled`, `seed`, `lambdas` and `regimen`."""
+        """Returns the metrics of `diagnose train`. Takes `method`, `labeled`, `seed`, `lambdas` and `regimen`."""
         source = TrainingSource.at(self.path)
         defaults = {"method": source.default_method, "regimen.task": None if "regimen" in settings else source.task}
         job = Training.parse(nested({**defaults, **settings, "data": str(self.path)}))
@@ -281,11 +277,11 @@ class Project:
         return metrics
 
     def restore(self, round: int | None = None) -> Path | None:
-        """Brings back a round's files, and its model for `predict` and `export`. Without a round, that ends."""
+        """Brings back a round, pins its model and returns its folder. Without a round, it unpins the model."""
         if round is None:
             self._folder.set_local(round=None)
             return None
-        return choosing.pin_round(self._folder, _round(round) or 0)
+        return pin_round(self._folder, _round(round) or 0)
 
     def link(
         self, images: Place | None = None, *, test_images: Place | None = None, weights_dir: Place | None = None
@@ -302,7 +298,7 @@ class Project:
             raise UserError(str(error)) from None
 
     def cache_size(self) -> dict[str, int]:
-        """Returns the bytes that the cache takes, by kind of file."""
+        """Returns the bytes that each part of the cache takes."""
         return pruning.cache_size(self._machine.cache_dir or self._folder.cache)
 
     def prune_cache(self, *, older_than: float | None = 30, max_size: float | None = None) -> int:

@@ -16,9 +16,11 @@ _LABEL_COLUMNS = ["id", "path", "label", "split", "patient", "on_target", "reade
 def batch_frame(state: State) -> BatchFrame:
     """Returns the latest batch. A label is in it only once all its reads are in, since further readers are blind."""
     columns, rows = batch_table(state)
-    labels = [None if state.reads_missing(row["id"]) else state.labels.get(row["id"]) for row in rows]
-    answers = [{"label": label.label if label else "", "on_target": label and label.on_target} for label in labels]
-    batch = BatchFrame([{**row, **answer} for row, answer in zip(rows, answers, strict=True)], columns=columns)
+    for row in rows:
+        key = str(row["id"])
+        label = None if state.reads_missing(key) else state.labels.get(key)
+        row.update(label=label.label if label else "", on_target=label.on_target if label else None)
+    batch = BatchFrame(rows, columns=columns)
     batch.sheet = round_folder(state.folder.root, state.round) / SHEET
     waiting = len(state.pending)
     share = f"{waiting} of {counted(len(rows), 'image')}"

@@ -1,7 +1,7 @@
 """Labels that come from Python, as a dict, a Series or a DataFrame."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -10,7 +10,7 @@ from diagnose.data.labels import BAR
 from diagnose.data.tables import clean
 from diagnose.problems.label_rows import LabelRow, LabelSource
 
-Labels = Mapping[Any, Any] | pd.Series | pd.DataFrame
+Labels: TypeAlias = Mapping[Any, Any] | pd.Series | pd.DataFrame
 
 
 def read_frame(labels: Labels, no_finding: str, *, on_target: bool) -> LabelSource:
