@@ -68,9 +68,10 @@ class Annotation(NamedTuple):
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Annotation":
         """Returns the annotation in a journal's line of any format."""
-        fields = {name: record[name] for name in cls._fields if name in record}
-        lists = {name: tuple(fields[name]) for name in _LISTS if name in fields}
-        return cls(**fields | lists)
+        fields = {**cls._field_defaults, **record}
+        for name in _LISTS:
+            fields[name] = tuple(fields[name])
+        return cls._make(fields[name] for name in cls._fields)
 
     def as_record(self) -> dict[str, object]:
         """Returns its line of the journal, without the fields that it does not use."""

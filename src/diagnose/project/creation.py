@@ -26,7 +26,7 @@ from diagnose.project.importing.planner import ImportPlan
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State
 from diagnose.project.storage.git import LOCAL
-from diagnose.project.storage.records import HOLDOUT_JOURNAL, JOURNALS
+from diagnose.project.storage.records import HOLDOUT_JOURNAL, JOURNALS, HoldoutRecord
 from diagnose.project.updating import record_split
 
 # Everything is ignored unless it is named here, so that no `git add` can take in an image.
@@ -199,7 +199,9 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
         _write_files(folder)
         folder.history.create()
         folder.set_local()  # now that its backup has a place
-        folder.append(HOLDOUT_JOURNAL, ({"id": key} for key in sorted(tests.named - State(folder).split.test)))
+        folder.append(
+            HOLDOUT_JOURNAL, [HoldoutRecord(id=key) for key in sorted(tests.named - State(folder).split.test)]
+        )
         notes = [note for plan in (files, labels, tests) for note in apply_import(State(folder), plan).notes]
         record_split(folder)
         folder.commit("Start the project")
@@ -250,8 +252,7 @@ def _plan_imports(state: State, options: InitOptions) -> tuple[ImportPlan, Impor
 
 
 def _write_files(folder: ProjectFolder) -> None:
-    settings = folder.settings.stored()
-    write_yaml(folder.root / "params.yaml", settings)
+    write_yaml(folder.root / "params.yaml", folder.settings.stored())
     write(folder.root / "dvc.yaml", _DVC_YAML)
     files = folder.settings.problem.files
     write(folder.root / ".gitignore", _GITIGNORE + (_STORE_IN_GITIGNORE.format(files.folder) if files.option else ""))

@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING, Annotated, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from diagnose.imaging.archives.archive import PacsFilter
 from diagnose.imaging.reading import CT_WINDOWS, DEFAULT_SLICES, Reading
@@ -94,10 +94,6 @@ class ProjectSettings(ProblemSettings):
         return self.problem.scoring(self)
 
     @property
-    def has_sets(self) -> bool:
-        return self.task in ("multilabel", "segmentation")
-
-    @property
     def learner_name(self) -> str:
         """The name of the model that is scored."""
         return self.problem.answers.scored_learner or self.learner.name
@@ -110,7 +106,7 @@ class ProjectSettings(ProblemSettings):
     def input_sizes(self) -> list[int]:
         return sorted({learner.size(THUMBNAIL_FOR_SCRATCH) for learner in self.learners.values()})
 
-    def stored(self) -> dict[str, JsonValue]:
+    def stored(self) -> dict[str, object]:
         """Returns the content of params.yaml, without the settings that mean nothing in a project of this kind."""
         unused = set(_SETTINGS_OF_PROBLEMS).difference(self.problem.answers.own_settings)
         if self.unit != "series":

@@ -22,7 +22,7 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.project.labels import derive_labels, derive_reads
 from diagnose.project.patients import Patients
 from diagnose.project.split import Split, derive_split
-from diagnose.project.storage.records import DRAFTS, HOLDOUT_JOURNAL, LABELS, NOTES, PATIENTS
+from diagnose.project.storage.records import DRAFTS, HOLDOUT_JOURNAL, LABELS, NOTES, PATIENTS, DraftRecord
 
 if TYPE_CHECKING:
     from diagnose.imaging.archives.archive import ItemSource
@@ -137,7 +137,7 @@ class State:
             self.store.add(mask)
         new = {key: mask.name for key, mask in drafts.items() if self.drafts.get(key, [])[-1:] != [mask.name]}
         classes_id = self.record_classes()
-        self.folder.append(DRAFTS, ({"id": key, "mask": name, "classes_id": classes_id} for key, name in new.items()))
+        self.folder.append(DRAFTS, [DraftRecord(id=key, mask=name, classes_id=classes_id) for key, name in new.items()])
         vars(self).pop("drafts", None)
 
     @cached_property

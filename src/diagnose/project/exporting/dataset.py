@@ -16,7 +16,7 @@ from diagnose.project.state import State
 TABLE, READS = "labels.csv", "reads.csv"
 _READ_COLUMNS = ["id", "path", "reader", "label", "on_target", "kind", "time", "seconds", "note"]
 
-TableRow = dict[str, str | float | None]  # its columns depend on the problem
+TableRow = dict[str, object]  # its columns depend on the problem
 
 
 class LabelledItem(NamedTuple):
@@ -64,7 +64,7 @@ def table_of_reads(state: State) -> tuple[list[str], list[TableRow]]:
     """Returns the columns and the rows of reads.csv: each reader's answers that stand, with their notes."""
     standing = [read for reads in state.reads.values() for read in reads.standing]
     rows = [
-        read._asdict()
+        {column: getattr(read, column) for column in ("id", "reader", "label", "time", "seconds")}
         | {"path": state.path(read), "on_target": int(read.on_target), "kind": "read" if read.is_blind else read.kind}
         | {"note": state.notes.get(read.id, {}).get(read.reader, "")}
         | _answer_cells(state, read)

@@ -14,7 +14,7 @@ from diagnose.project.importing.notes import describe_changes
 from diagnose.project.importing.planner import ImportPlan, Planner
 from diagnose.project.importing.table_classes import in_todays_classes
 from diagnose.project.state import State
-from diagnose.project.storage.records import PATIENTS
+from diagnose.project.storage.records import PATIENTS, PatientRecord
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def apply_import(state: State, plan: ImportPlan) -> Imported:
     labels_before, reads_before = state.labels, dict(state.reads)
     recorded = [answer for answer in plan.labels.values() if _is_news(state, answer)]
     patients = {key: name for key, name in plan.patients.items() if state.patient_table.get(key) != name}
-    state.folder.append(PATIENTS, ({"id": key, "patient": name} for key, name in patients.items()))
+    state.folder.append(PATIENTS, [PatientRecord(id=key, patient=name) for key, name in patients.items()])
     for answer in recorded:
         if answer.mask:
             state.store.add(plan.masks[answer.mask])
