@@ -2,6 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import cast
 
 from prefect.states import State as RunState
 
@@ -87,7 +88,7 @@ def _compare(job: Comparison, data: TrainingInput, out: Path, machine: Machine) 
     with Workers(machine) as workers:
         results = workers.map(jobs, ProgressBar(len(jobs)).update)
     report_finished(dict(zip(folders, results, strict=True)), out, report_trainings)
-    return results
+    return cast(list[Result], results)  # or that would have raised
 
 
 def _train(

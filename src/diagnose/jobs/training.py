@@ -16,7 +16,10 @@ from diagnose.problems.registry import DEFAULT_PROBLEM, PROBLEMS
 Method = Literal["baseline", "vat", "vat-late", "simclr", "context", "rotation", "mean-teacher"]
 Arm = Literal["baseline", "control", "vat", "vat-late", "simclr", "context", "rotation", "mean-teacher", "all-labels"]
 CONTROL, ALL_LABELS = "control", "all-labels"
-_ARM_SETTINGS = {CONTROL: {"method": "vat", "lambdas": [0]}, ALL_LABELS: {"method": "baseline"}}
+_ARM_SETTINGS: dict[str, dict[str, object]] = {
+    CONTROL: {"method": "vat", "lambdas": [0]},
+    ALL_LABELS: {"method": "baseline"},
+}
 
 TRAINABLE = {name: problem.few_labels for name, problem in PROBLEMS.items() if problem.few_labels}
 PRESETS = {
@@ -24,7 +27,7 @@ PRESETS = {
     for task, rules in TRAINABLE.items()
     for name, preset in rules.presets.items()
 }
-_TASK = Literal[*TRAINABLE], Field(DEFAULT_PROBLEM.name, description="Decides the head, the loss and the score.")  # type: ignore[valid-type]
+_TASK = Literal[*TRAINABLE], Field(DEFAULT_PROBLEM.name, description="Decides the head, the loss and the score.")
 _REGIMEN = replace(REGIMEN, fields=REGIMEN.fields | {"task": _TASK})
 
 

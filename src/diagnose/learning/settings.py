@@ -204,10 +204,11 @@ class SettingsSection:
         return BeforeValidator(validate, json_schema_input_type=self.form)
 
     def _settings(self, form: Settings) -> LearnerSettings:
-        return LearnerSettings.model_construct(form.model_fields_set, **dict(form, name=self.use))
+        values: dict[str, Any] = dict(form, name=self.use)
+        return LearnerSettings.model_construct(form.model_fields_set, **values)
 
 
-LEARNER = SettingsSection(
+LEARNER: SettingsSection = SettingsSection(
     "LearnerSettings",
     "What is trained on the labels. A setting left empty takes the learner's own default.",
     use=None,

@@ -13,7 +13,10 @@ from diagnose.learning.objectives.supervised import Supervised
 from diagnose.learning.settings import LearnerSettings, Precision
 
 _WARM_UP = 3
-_OPTIMIZERS = {"sgd": partial(torch.optim.SGD, momentum=0.9), "adam": partial(torch.optim.Adam)}
+_OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "sgd": partial(torch.optim.SGD, momentum=0.9),
+    "adam": torch.optim.Adam,
+}
 _replayers: dict[Hashable, "Replayer"] = {}
 
 

@@ -79,7 +79,11 @@ class FewLabelRules(ABC):
 
     defaults: ClassVar[Mapping[str, object]] = {}  # for the regimen's settings that are left empty
     presets: ClassVar[Mapping[str, Preset]] = {}
-    files: ClassVar[FileTraining | None] = None
+
+    @property
+    def files(self) -> FileTraining | None:
+        """How it trains on answers that are files, if they are."""
+        return None
 
     @abstractmethod
     def head(self, classes: int) -> "PlainHead":

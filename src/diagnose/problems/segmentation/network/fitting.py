@@ -102,6 +102,7 @@ def _with_defaults(settings: LearnerSettings, is_volumes: bool) -> LearnerSettin
 
 def _plan(settings: LearnerSettings, labeled: Items) -> MaskPlan:
     if not labeled.is_volumes:
+        assert settings.input_size is not None
         return MaskPlan([settings.input_size] * 2)
     grids, values = [], []
     for row in range(len(labeled)):
