@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from diagnose.base.errors import UserError
-from diagnose.base.files import write
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
 from diagnose.evaluation.metrics import gain, interval
@@ -65,13 +64,10 @@ def explain(
     """Show why the model answers as it does: a heat map, and the nearest labelled images."""
     folder, machine = ProjectFolder(project), options.machine(device, None, weights_dir)
     with showing_progress():
-        from diagnose.project.exploring.search import check_output, explain_image
-        from diagnose.reports.explanation import explanation_picture
+        from diagnose.reports.explanation import write_explanation
 
-        check_output(folder, out, ".png")
         run, train = running.direct_runner(folder, machine), partial(running.train, folder, machine)
-        explained = explain_image(folder, image, run, number=number, train=train)
-        write(out, explanation_picture(explained))
+        explained = write_explanation(folder, image, out, run, number=number, train=train)
     say(f"{explained.explanation.path}: {explained.guess.label}, {explained.certainty}.")
     for neighbour in explained.explanation.neighbours:
         say(f"  Like {neighbour.path}: {neighbour.label} ({neighbour.similarity:.2f})")
@@ -129,7 +125,7 @@ def _say_comparison(comparison: "EncoderComparison", project: Path) -> None:
 
 
 def _cells(row: "EncoderRow", *, is_present: bool) -> list[object]:
-    value, low, high = (100 * bound for bound in row["gain"])
+    value, low, high = (100 * bound for bound in row["gain"] or ())
     points = "" if is_present else gain(value, low, high, digits=1)
     time = f"{max(row['seconds'], 1):.0f} s" if row["seconds"] < 120 else f"{row['seconds'] / 60:,.0f} min"
     return [row["encoder"], row["input_size"], interval(row["balanced_accuracy"]), points, time]

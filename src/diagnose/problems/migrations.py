@@ -12,7 +12,6 @@ from diagnose.problems.networks import stored_fields
 from diagnose.problems.registry import problem_named
 
 LAST_TRAINING_FORMAT = 2
-NO_GATE = "This network has no p_id, and gives any image an answer. Train it again, on at least 6 images."
 _OF_FORMAT_1 = "This model is of format 1: its p_id stays high for junk of a kind that the project's pool never held."
 RawHeader = dict[str, Any]  # before it is checked
 
@@ -56,8 +55,6 @@ def _from_training(header: RawHeader, weights: Weights) -> tuple[RawHeader, Weig
         "networks": {name: stored_fields(network) for name, network in networks.items()},
         "output": rules.output_fields(count, header.get("class_names")),
         "reading": header.get("reading", []),
-        "warnings": [] if gate else [NO_GATE],
-        "has_older_gate": False,
     }
     for group, network in networks.items():
         tensors |= {f"{group}.{name}": values for name, values in network.weights.items()}

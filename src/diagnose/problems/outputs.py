@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from ..base.errors import UserError
 from ..data.labels import BAR, OOD, is_turned_away
@@ -58,7 +58,7 @@ class PredictedItem:
 class LoadedNetwork:
     """One of a problem's further networks, ready to run in torch or in ONNX Runtime."""
 
-    plan: Mapping[str, object]  # how items are brought to it, as in model.json
+    plan: Mapping[str, Any]  # how items are brought to it, as in model.json
     run: "Callable[[np.ndarray], np.ndarray]"
 
 
@@ -91,10 +91,10 @@ class OutputFormat(ABC):
     thresholds: list[float] | None = None  # of each class's probability
 
     default_out: ClassVar[Path] = Path("predictions.csv")
-    onnx_output: ClassVar[str] = "probabilities"
+    onnx_output: ClassVar[str] = "probabilities"  # the name of the head's predictions in model.onnx
     card_title: ClassVar[tuple[str, str]] = ("An image classifier", "A classifier of series")
-    card_returns: ClassVar[str] = "over the classes"
-    map_title: ClassVar[str] = "What speaks for it"
+    card_returns: ClassVar[str] = "over the classes"  # follows that name in the model card
+    map_title: ClassVar[str] = "What speaks for it"  # over an activation map
     unscored_warning: ClassVar[str | None] = None  # for a model that comes without scores
 
     @classmethod
@@ -129,6 +129,7 @@ class OutputFormat(ABC):
         return ["path", "label", "confidence", "p_id"]
 
     def row(self, item: PredictedItem) -> Row:
+        """Returns the item's row of the table, as far as the head and the gate give it."""
         label, confidence = gated(self.guess(item.predictions), item.p_id)
         return {"path": item.path, "label": label, "confidence": confidence, "p_id": item.p_id}
 
@@ -147,6 +148,7 @@ class OutputFormat(ABC):
         return self.row(item)
 
     def table_file(self, out: Path) -> Path:
+        """Returns where the table goes, for `--out`."""
         return out
 
     def summary(self, request: OutputRequest, items: int, turned_away: int) -> Summary:
@@ -154,13 +156,9 @@ class OutputFormat(ABC):
 
     # What `explain`, the page and `encoders` ask.
 
-    def explained_guess(self, predictions: Sequence[float], p_id: float) -> Guess:
-        """Returns the answer that `explain` shows, before the gate has its say."""
-        return self.guess(predictions)
-
-    def deciding_output(self, predictions: Sequence[float]) -> int | None:
-        """Returns the output whose activation map explains these predictions, if one does."""
-        return 0
+    def explained(self, predictions: Sequence[float], p_id: float) -> tuple[Guess, int | None]:
+        """Returns the answer that `explain` shows of an ID item, and the output to draw an activation map for."""
+        return self.guess(predictions), 0
 
     def output_behind(self, guess: str) -> tuple[str, int | None]:
         """Returns what the activation map of a guess is about, and the output that it is drawn for."""

@@ -41,8 +41,8 @@ class _Header(BaseModel):
     networks: dict[str, _Fields]
     output: _Fields
     reading: Reading
-    warnings: list[str]
-    has_older_gate: bool
+    warnings: list[str] = []
+    has_older_gate: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """Draws an explanation, as a picture of its own or as a part of a page."""
 
+from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
@@ -7,11 +8,15 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from PIL import Image
 
+from diagnose.base.files import write
 from diagnose.data.labels import OOD
+from diagnose.engine.runner import Runner
 from diagnose.imaging.contact_sheets import data_url, png_bytes
 from diagnose.imaging.preprocessing import fit, letterbox_area, middle_slice, slices_of
 from diagnose.project.exploring.explanation import Explanation
-from diagnose.project.exploring.search import ExplainedImage
+from diagnose.project.exploring.search import ExplainedImage, check_output, explain_image
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.predicting.choosing import Train
 from diagnose.reports.figures import plain, to_png
 
 _SIDE = 336
@@ -26,7 +31,7 @@ class PageNeighbour(TypedDict):
 class PageExplanation(TypedDict):
     """Its pictures are addresses to embed. It names no file."""
 
-    overlay: str | None  # the image under its activation map
+    heat: str | None  # the image under its activation map
     about: str
     nearest: list[PageNeighbour]
     slice: int | None
@@ -39,7 +44,7 @@ def page_explanation(explanation: Explanation, side: int) -> PageExplanation:
         for other in explanation.neighbours
     ]
     return PageExplanation(
-        overlay=None if explanation.activations is None else data_url(png_bytes(_overlaid(explanation, side))),
+        heat=None if explanation.activations is None else data_url(png_bytes(_overlaid(explanation, side))),
         about=explanation.about,
         nearest=nearest,
         slice=explanation.seen.numbers[explanation.shown_slice] if explanation.seen else None,
@@ -47,7 +52,18 @@ def page_explanation(explanation: Explanation, side: int) -> PageExplanation:
     )
 
 
-def explanation_picture(explained: ExplainedImage) -> bytes:
+def write_explanation(
+    folder: ProjectFolder, name: str, out: Path | None, run: Runner, *, number: int | None, train: Train
+) -> ExplainedImage:
+    """Returns the answer on the named image with its reasons, and draws them into `out` if that is given."""
+    check_output(folder, out, ".png")
+    explained = explain_image(folder, name, run, number=number, train=train)
+    if out:
+        write(out, _picture(explained))
+    return explained
+
+
+def _picture(explained: ExplainedImage) -> bytes:
     """Returns a PNG with the image and its activation map above, and its neighbours below."""
     explanation, label = explained.explanation, explained.guess.label
     figure = Figure(figsize=(8, 7), layout="constrained")

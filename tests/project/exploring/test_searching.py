@@ -26,7 +26,7 @@ def test_similarity_is_the_mean_cosine_of_the_models_features(clinic):
     clinic("similar", paths[-1], clinic.images / paths[-2], "--out", out := clinic.folder / "like.csv")
     network = StoredModel.load(clinic.project / "rounds/002/model.safetensors").module().network
     pixels = letterbox_all((np.asarray(Image.open(clinic.images / path)) for path in paths), 32)
-    features = network.features(as_input(torch.from_numpy(pixels))).detach().numpy()
+    features = network.features_and_lengths(as_input(torch.from_numpy(pixels)))[:, :-1].detach().numpy()
     expected = dict(zip(paths[:-2], cosine(features[:-2], features[-2:]).mean(1), strict=True))
     found = {row["path"]: float(row["similarity"]) for row in rows(out)}
     assert found == pytest.approx(expected, abs=1e-3) and list(found.values()) == sorted(found.values(), reverse=True)

@@ -25,11 +25,12 @@ class ProbabilityOutput(OutputFormat):
 
 class ClassOutput(ProbabilityOutput):
     def guess(self, predictions: Sequence[float]) -> Guess:
-        likeliest = self.deciding_output(predictions)
+        likeliest = max(range(len(predictions)), key=predictions.__getitem__)
         return Guess(self.classes[likeliest], predictions[likeliest])
 
-    def deciding_output(self, predictions: Sequence[float]) -> int:
-        return max(range(len(predictions)), key=predictions.__getitem__)
+    def explained(self, predictions: Sequence[float], p_id: float) -> tuple[Guess, int]:
+        guess = self.guess(predictions)
+        return guess, self.classes.index(guess.label)
 
     @classmethod
     def check_encoders_comparable(cls) -> None:

@@ -24,10 +24,10 @@ class FindingOutput(ProbabilityOutput):
         confidence = min(value if flag else 1 - value for value, flag in zip(predictions, flags, strict=True))
         return Guess(self.label_of_set(dict(zip(self.classes, flags, strict=True))), confidence)
 
-    def deciding_output(self, predictions: Sequence[float]) -> int:
-        """That is the finding that stands highest against its threshold."""
+    def explained(self, predictions: Sequence[float], p_id: float) -> tuple[Guess, int]:
+        """The map is for the finding that stands highest against its threshold."""
         ratios = [value / max(threshold, 1e-9) for value, threshold in zip(predictions, self.thresholds, strict=True)]
-        return ratios.index(max(ratios))
+        return self.guess(predictions), ratios.index(max(ratios))
 
     def output_behind(self, guess: str) -> tuple[str, int | None]:
         """Of several findings, the map is for the first."""

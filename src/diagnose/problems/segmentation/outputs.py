@@ -14,7 +14,6 @@ from ...base.progress import working
 from ...data.labels import OOD, is_turned_away
 from ...imaging.archives.folders import LeftOut, attempt
 from ...imaging.limits import Unreadable
-from ...imaging.masks.dicom_writing import write_segmentation
 from ...imaging.masks.grid import VoxelGrid, grid_of, stack_of
 from ...imaging.masks.plan import MaskPlan
 from ...imaging.masks.sliding_window import slide
@@ -104,10 +103,7 @@ class MaskOutput(OutputFormat):
             if out:
                 write_mask(out / name, mask.voxels, mask.grid, len(self.classes))
             if out and request.dicom_seg:
-                try:
-                    write_segmentation(out / dicom_name, mask.voxels, mask.stack, item.files, self.classes)
-                except Unreadable as error:
-                    left_out[f"the DICOM segmentation of {item.path}"] = str(error)
+                left_out |= self._write_dicom(out / dicom_name, item, mask)
         return rows
 
     def record(self, item: PredictedItem, networks: Mapping[str, LoadedNetwork], out: Path, name: str) -> Record:
@@ -131,15 +127,9 @@ class MaskOutput(OutputFormat):
             return Summary("Outlined", items, "labelled ood")
         return Summary("Outlined", items - turned_away, "labelled ood, with no mask")
 
-    def explained_guess(self, predictions: Sequence[float], p_id: float) -> Guess:
+    def explained(self, predictions: Sequence[float], p_id: float) -> tuple[Guess, None]:
         """The mask itself says where. Here is only whether the image is like the labelled ones."""
-        return Guess("To be outlined", p_id)
-
-    def deciding_output(self, predictions: Sequence[float]) -> None:
-        return None
-
-    def output_behind(self, guess: str) -> tuple[str, None]:
-        return guess, None
+        return Guess("To be outlined", p_id), None
 
     def _predict_mask(self, network: LoadedNetwork, item: PredictedItem) -> _PredictedMask:
         plan, series = MaskPlan(**network.plan), item.open()
@@ -147,6 +137,16 @@ class MaskOutput(OutputFormat):
         probabilities = slide(network.run, plan.prepare(series, grid), plan.patch)
         voxels = plan.restore(probabilities, series, grid)
         return _PredictedMask(voxels, grid, stack_of(series, item.files), grid.sizes_of(voxels, self.classes))
+
+    def _write_dicom(self, file: Path, item: PredictedItem, mask: _PredictedMask) -> dict[str, str]:
+        """Writes a DICOM SEG file. Returns what was left out, if it could not be made."""
+        from ...imaging.masks.dicom_writing import write_segmentation  # an export of pictures runs without pydicom
+
+        try:
+            write_segmentation(file, mask.voxels, mask.stack, item.files, self.classes)
+        except Unreadable as error:
+            return {f"the DICOM segmentation of {item.path}": str(error)}
+        return {}
 
     def _row_with_mask(self, item: PredictedItem, mask: _PredictedMask, name: str) -> Row:
         label = OOD if is_turned_away(item.p_id) else self.label_of_set(mask.sizes)

@@ -42,7 +42,8 @@ class Explanation:
             return None
         height, width = self.pixels.shape[:2]
         inside = [plane[letterbox_area(self.pixels.shape, len(plane))] for plane in self.activations]
-        return np.stack([Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in inside])
+        resized = [Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in inside]
+        return np.stack(list(map(np.asarray, resized)))
 
     @property
     def shown_slice(self) -> int:

@@ -164,9 +164,10 @@ class Explorer:
         if example.key and example.key in self.state.items and example.key not in self.state.split.barred:
             return self._unit(self._outputs.features[self._outputs.rows(id_array([example.key]))])[0]
         size = self.pipeline.learner.size(self.pipeline.images.natural_size)
+        images = as_input(torch.from_numpy(letterbox_all([example.pixels], size)))
         with torch.inference_mode():
-            features = self._network.features(as_input(torch.from_numpy(letterbox_all([example.pixels], size))))
-        return self._unit(features.numpy())[0]
+            joined = self._network.features_and_lengths(images)
+        return self._unit(joined[:, :-1].numpy())[0]
 
     def _unit(self, features: np.ndarray) -> np.ndarray:
         centred = features - self._centre

@@ -10,7 +10,7 @@ import torch
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
-from diagnose.data.labels import OOD
+from diagnose.data.labels import is_turned_away
 from diagnose.engine.runner import Runner
 from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.preprocessing import letterbox_all
@@ -108,8 +108,9 @@ def explain_image(folder: ProjectFolder, name: str, run: Runner, *, number: int 
     with torch.inference_mode():
         batch_predictions, p_ids = module(torch.from_numpy(letterbox_all([example.pixels], size)))
     predictions, p_id = batch_predictions[0].tolist(), float(p_ids[0])
-    guess = gated(output.explained_guess(predictions, p_id), p_id)
-    mapped_output = None if guess.label == OOD else output.deciding_output(predictions)
+    guess, mapped_output = output.explained(predictions, p_id)
+    if is_turned_away(p_id):
+        guess, mapped_output = gated(guess, p_id), None
     with folder.locked():
         explorer = Explorer(ProjectModel.fit(State(folder), run))
         explanation = explorer.explain(example, explorer.activation_maps(module.network, size), mapped_output)

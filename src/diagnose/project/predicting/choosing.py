@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
 from diagnose.base.progress import warn
 from diagnose.base.text import counted
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 ModelSource = ProjectFolder | Path  # a project, or a model's file
 Train = Callable[[], "TrainedModel"]  # trains on all labels, here or in a flow
 NO_MODEL = "There is no model yet, as no image has a class. Label a batch first."
+_NO_GATE = "This network has no p_id, and gives any image an answer. Train it again, on at least 6 images."
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,15 @@ class ChosenModel:
 
     @property
     def warnings(self) -> list[str]:
+        """What whoever uses its answers must know. An exported model holds them all already."""
         warnings = list(self.stored.warnings)
-        unscored = self.stored.output.unscored_warning
+        if not self.stored.gate.weights:
+            warnings.append(_NO_GATE)
         if self.scoring and self.evaluation:
             warnings += self.scoring.score_warnings(self.evaluation)
-        elif unscored and unscored not in warnings:
-            warnings.append(unscored)
-        return warnings
+        elif self.stored.output.unscored_warning:
+            warnings.append(self.stored.output.unscored_warning)
+        return distinct(warnings)
 
 
 def open_source(path: Path) -> ModelSource:
