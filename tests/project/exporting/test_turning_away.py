@@ -9,6 +9,7 @@ from PIL import Image
 
 from diagnose import Project
 from diagnose.data.sources.training_data import TrainingData
+from diagnose.engine.few_labels import ArrayInput
 from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Training
@@ -69,7 +70,7 @@ def test_a_network_from_arrays_turns_away_what_is_unlike_its_images(tmp_path):
     np.savez(tmp_path / "set.npz", train_images=images, train_labels=labels)
     regimen = {"encoder": TINY_ENCODER, "input_size": 32, "steps": 2}
     job, data = Training.parse({"method": "baseline", "regimen": regimen}), TrainingData.find(str(tmp_path / "set.npz"))
-    train_once(Runner(Machine()), job, data, tmp_path / "out", arm="baseline", keep_model=True)
+    train_once(Runner(Machine()), job, ArrayInput(data), tmp_path / "out", arm="baseline", keep_model=True)
     (new := tmp_path / "new").mkdir()
     save_junk(new / "junk.png")
     for number, pixels in enumerate(slices(10, seed=999, size=32)[0]):
