@@ -22,7 +22,6 @@ from diagnose.learning.objectives.pretext import PRETEXTS
 from diagnose.learning.stepping import resolve_precision
 from diagnose.learning.training_metrics import TrainingFigures
 from diagnose.problems.few_labels import NEEDS_POOL
-from diagnose.problems.migrations import NO_GATE
 from diagnose.problems.networks import ProblemNetwork
 from diagnose.problems.stored_model import StoredModel
 
@@ -132,7 +131,6 @@ class ArrayInput:
             reading=self.reading or Reading(),
             output=job.problem.output(**job.rules.output_fields(parts.classes, self.class_names)),
             networks=cast(dict[str, ProblemNetwork], networks),
-            warnings=[] if gate.weights else [NO_GATE],
         )
 
 
