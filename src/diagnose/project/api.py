@@ -11,7 +11,6 @@ import pandas as pd
 
 from diagnose.base.config import nested
 from diagnose.base.errors import UserError
-from diagnose.base.files import write
 from diagnose.base.progress import announce, warn
 from diagnose.base.text import counted
 from diagnose.engine import pruning
@@ -48,7 +47,7 @@ from diagnose.project.training_source import TrainingSource
 from diagnose.project.updating import update_project
 from diagnose.reports.audit import DOUBTED_COLUMNS, POOL_COLUMNS, audit_project
 from diagnose.reports.contents import describe_contents
-from diagnose.reports.explanation import explanation_picture
+from diagnose.reports.explanation import write_explanation
 from diagnose.reports.frames import answers_frame, batch_frame, labels_frame
 from diagnose.reports.notebook import BatchFrame, Status
 from diagnose.reports.project import report
@@ -220,12 +219,9 @@ class Project:
     def explain(self, image: Place, out: Place | None = None, *, round: int | None = None) -> search.ExplainResult:
         """Returns the answer, the `nearest` labelled images, and the `heat` [slices, h, w] on the image's own grid."""
         picture = _path(out) if out else None
-        search.check_output(self._folder, picture, ".png")
-        explained = search.explain_image(
-            self._folder, os.fspath(image), self._runner(), number=_round(round), train=self._train
+        explained = write_explanation(
+            self._folder, os.fspath(image), picture, self._runner(), number=_round(round), train=self._train
         )
-        if picture:
-            write(picture, explanation_picture(explained))
         return explained.result()
 
     def compare_encoders(self, encoders: Sequence[str] = (), sizes: Sequence[int] = ()) -> pd.DataFrame:
