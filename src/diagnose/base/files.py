@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]?\d+)?")
 
 
 @contextmanager
@@ -57,7 +59,8 @@ def as_cell(value: Any) -> Any:
     """Returns the value for a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     if isinstance(value, float):
         return float(f"{value:.6g}")
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+    is_formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS) and not _NEGATIVE_NUMBER.fullmatch(value)
+    return f"'{value}" if is_formula else value
 
 
 def from_cell(text: str) -> str:

@@ -12,9 +12,7 @@ from diagnose.project.storage.former_ids import keep_former_ids
 from diagnose.project.storage.git import SyncError, is_on_branch
 from diagnose.project.storage.index.database import describe_oddities
 from diagnose.project.storage.key_sharing import require_keys, share_keys
-from diagnose.project.storage.records import (
-    HOLDOUT_JOURNAL,
-)
+from diagnose.project.storage.records import HOLDOUT_JOURNAL
 from diagnose.project.storage.upgrading import upgrade_project
 
 

@@ -10,14 +10,7 @@ from contextlib import AbstractContextManager
 from diagnose.base.progress import working
 from diagnose.data.items import IndexedFile
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.storage.records import (
-    DRAFTS,
-    FORMER_IDS,
-    JOURNALS,
-    LOCKS,
-    NOTES,
-    IdentityRecord,
-)
+from diagnose.project.storage.records import DRAFTS, FORMER_IDS, JOURNALS, LOCKS, NOTES, IdentityRecord
 
 _NEW_PROJECT = IdentityRecord(id="", marks=[])
 _SAVED_AT_ONCE = 200

@@ -13,14 +13,11 @@ from diagnose.engine.runs import SET_FILES, round_folder
 from diagnose.problems.answer_store import AnswerStore
 from diagnose.project.storage.dvc import Dvc
 from diagnose.project.storage.git import LOCAL, Git, GitError, SyncError, is_on_branch, private_folder
-from diagnose.project.storage.records import (
-    JOURNALS,
-    SERIES_JOURNAL,
-)
+from diagnose.project.storage.records import JOURNALS, SERIES_JOURNAL
 
 GUIDE = "guide.md"
 RECORD, MODEL, SHEET = "round.json", "model.safetensors", "sheet.png"
-_SHARED = (
+_SHARED: tuple[str, ...] = (
     *JOURNALS,
     SERIES_JOURNAL,
     "params.yaml",

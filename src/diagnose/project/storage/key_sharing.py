@@ -15,9 +15,7 @@ from diagnose.imaging.archives.folders import LeftOut, attempt
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.storage.encryption import name_of
 from diagnose.project.storage.former_ids import decoding_as_before
-from diagnose.project.storage.records import (
-    LOCKS,
-)
+from diagnose.project.storage.records import LOCKS, KeyRecord
 
 MOST_LOCKS = 64
 
@@ -58,7 +56,7 @@ def _lock(folder: ProjectFolder, name: str, items: list[Item]) -> None:
     pads = {item.id: _pad(folder, item, name) for item in items}
     locks = {item_id: _xor(key, pad).hex() for item_id, pad in pads.items() if pad}
     if locks:
-        folder.journals.append(LOCKS, [{"id": name, "locks": locks}], folder.writer)
+        folder.journals.append(LOCKS, [KeyRecord(id=name, locks=locks)], folder.writer)
 
 
 def _unlock(folder: ProjectFolder, name: str, locks: dict[str, str]) -> None:
