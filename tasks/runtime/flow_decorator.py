@@ -33,7 +33,7 @@ def diagnose_flow(name: str, run_name: str) -> Callable[[Callable[P, State]], Fl
                 with real_errors():
                     parameters = _parameters()
                     allow(parameters)
-                    return function(**parameters)  # type: ignore[call-arg]
+                    return function(**parameters)  # type: ignore[call-arg, arg-type]
             except Exception as error:  # the caller gets it raised, and Prefect gets only the message
                 return Failed(message=in_form_terms(public_message(error)), data=error)
 

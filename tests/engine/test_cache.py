@@ -24,7 +24,7 @@ from diagnose.learning.encoders.features import FeatureCache
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.settings import LearnerSettings
 from diagnose.loop import Loop
-from helpers import PROBE, ROOT, SCRATCH, run, wait_until
+from helpers import PROBE, ROOT, SCRATCH, run
 
 STEPS = ["extract_features", "train", "embed_gradients", "fit_gate", "select"]
 DIGESTS = f"""
@@ -51,29 +51,22 @@ def test_each_runner_finds_what_the_other_computed(scenario, tmp_path):
 
 
 @pytest.mark.usefixtures("prefect_server")
-def test_each_step_is_a_task_that_shows_its_hits_and_sources_and_can_be_refreshed(scenario, tmp_path):
-    from prefect import get_client
-    from prefect.client.schemas.filters import FlowRunFilter
+def test_each_step_is_a_task_that_shows_its_hits_and_sources_and_can_be_refreshed(scenario, tmp_path, monkeypatch):
     from prefect.settings import PREFECT_TASKS_REFRESH_CACHE, temporary_settings
 
     from diagnose.flows.simulate import play, simulate
+    from diagnose.tasks.pipeline import ROUND_TASKS, record
 
+    ended = {}  # a private server keeps no task runs
+    for task in (*ROUND_TASKS.values(), record):
+        monkeypatch.setattr(task, "on_completion_hooks", [lambda task, run, _: ended.setdefault(task.fn.__name__, run)])
     job = Simulation(scenario=str(scenario), data_dir=tmp_path, rounds=1, budget=6, learner=PROBE)
     machine = Machine(cache_dir=tmp_path / "cache")
     play(job, Runner(machine), tmp_path / "direct")
-    flow_run = simulate(job, tmp_path / "flow", machine, return_state=True).state_details.flow_run_id
-
-    def finished():
-        with get_client(sync_client=True) as client:
-            tasks = client.read_task_runs(flow_run_filter=FlowRunFilter(id={"any_": [flow_run]}))
-        return {task.name.removeprefix("logdetcmi round 0 "): task for task in tasks if task.state.is_completed()}
-
-    pipeline = ["build-dataset", "train", "embed", "build-kernel", "select"]
-    wait_until(lambda: finished().keys() >= set(pipeline))
-    tasks = finished()
-    assert [tasks[name].state_name for name in pipeline] == ["Cached"] * 5
-    assert tasks["build-kernel"].id in [source.id for source in tasks["select"].task_inputs["upstream"]]
-    assert {task.task_key.split("-")[0] for task in tasks.values()} >= {"train", "embed_gradients", "select"}
+    simulate(job, tmp_path / "flow", machine)
+    assert list(ended) == ["build_dataset", "train", "embed_gradients", "build_kernel", "select", "record"]
+    assert [run.state.name for run in ended.values()] == [*["Cached"] * 5, "Completed"]
+    assert ended["build_kernel"].id in [source.id for source in ended["select"].task_inputs["upstream"]]
     with temporary_settings({PREFECT_TASKS_REFRESH_CACHE: True}):
         assert simulate(job.changed(rounds=0), tmp_path / "flow", machine).reused == {}
 

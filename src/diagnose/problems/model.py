@@ -38,16 +38,13 @@ class TrainingView(ProjectView, Protocol):
 class FittedHead(Protocol):
     """The encoder, head and gate that every round fits. `ProjectModel` is one, and says what each member returns."""
 
+    head: Head
+    learner: LearnerSettings
+    seed: int
+    answers: KnownLabels
+
     @property
     def run(self) -> StepRunner: ...
-    @property
-    def head(self) -> Head: ...
-    @property
-    def learner(self) -> LearnerSettings: ...
-    @property
-    def seed(self) -> int: ...
-    @property
-    def answers(self) -> KnownLabels: ...
     @property
     def likely(self) -> list[str]: ...
     @property

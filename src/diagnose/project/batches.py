@@ -15,6 +15,7 @@ from diagnose.project.storage.history import RECORD
 
 ROUND_FORMAT = 2
 HOLDOUT, SEARCH = "holdout", "search"
+_StoredRound = dict[str, Any]  # a round.json of any format
 
 
 @dataclass(frozen=True)
@@ -66,17 +67,21 @@ def read_rounds(root: Path, merged: Mapping[str, str], path_of: Callable[[str], 
         for pick in content["picks"]:
             key = merged.get(pick["id"], pick["id"])
             picks.append(Pick(**pick | {"id": key, "path": pick.get("path") or path_of(key)}))
-        records.append(RoundRecord(**{**content, "picks": picks}))
+        records.append(_record_of(content, picks))
     return sorted(records, key=lambda record: record.number)
 
 
 def rounds_with_paths(root: Path) -> list[RoundRecord]:
     """Returns the rounds of format 1, whose records name files, as they are stored."""
     contents = [content for content in _stored_rounds(root) if any("path" in pick for pick in content["picks"])]
-    return [RoundRecord(**content | {"picks": [Pick(**pick) for pick in content["picks"]]}) for content in contents]
+    return [_record_of(content, [Pick(**pick) for pick in content["picks"]]) for content in contents]
 
 
-def _stored_rounds(root: Path) -> list[dict[str, Any]]:
+def _record_of(content: _StoredRound, picks: list[Pick]) -> RoundRecord:
+    return RoundRecord(**{**content, "picks": picks})
+
+
+def _stored_rounds(root: Path) -> list[_StoredRound]:
     contents = []
     for path in root.glob(f"rounds/*/{RECORD}"):
         content = json.loads(path.read_text("utf-8"))

@@ -24,7 +24,7 @@ def fit_masks(run: StepRunner, settings: LearnerSettings, labeled: MaskItems, po
     settings = settings.changed(precision=resolve_precision(settings.precision, run.device))
     pretrained = None
     if settings.pretrained and not labeled.is_volumes:
-        pretrained = Pretrained.find(settings.encoder_name, settings.input_size, run.weights_dir)
+        pretrained = Pretrained.find(settings.encoder_name, settings.size(0), run.weights_dir)
     used = None if settings.objective == "supervised" else pool
     classes = len(labeled.store.classes)
     return run(train_masks, settings, labeled, used, classes, pretrained=pretrained, seed=seed, device=run.device)
