@@ -5,7 +5,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
-from diagnose.learning.gate import gate, lookalikes
+from diagnose.learning.gate import boundary, gate, lookalikes
 
 
 def clusters(count, which, seed):
@@ -24,7 +24,7 @@ def test_it_finds_the_id_images_and_counts_them(share, ood_labels):
 
 
 def test_wide_features_are_folded(monkeypatch):
-    monkeypatch.setattr(gate, "_MAX_WIDTH", 30)
+    monkeypatch.setattr(boundary, "_MAX_WIDTH", 30)
     pool = torch.cat([clusters(100, [0], 1), clusters(400, range(1, 12), 2)])
     assert (
         roc_auc_score(np.arange(500) < 100, gate.fit_gate(clusters(30, [0], 3), pool[:0], pool, 0).module()(pool))
@@ -48,7 +48,7 @@ def test_few_or_identical_images_still_give_probabilities(sizes, constant):
 @pytest.mark.parametrize("ids, ridge", [(18, 10 * 60 / 3000), (8, 40 / 3)])
 def test_scores_equal_a_ridge_fitted_without_the_row(ids, ridge):
     features, targets = torch.nn.functional.normalize(clusters(60, range(12), 1)), torch.rand(60, 1)
-    fit = gate._Fit(features, ids, 2)
+    fit = boundary._SelfTraining.on(features, ids, 2)
     scores = fit._regress(targets)[1]
     for row in (0, 9, 30):
         others = np.arange(60) != row
