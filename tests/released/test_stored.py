@@ -15,6 +15,7 @@ from diagnose.data.identifiers import salted
 from diagnose.problems.classification.scores import ClassScoring
 from diagnose.problems.scheme import LabelScheme
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.state import State
 from helpers import PROBE, ROOT, Clinic, cli, environment, git, passed_on, rows, run, tiny_scenario, tree, write_rows
 
 RELEASES = ["50cd719", "a734549"]
@@ -158,11 +159,10 @@ def test_labels_and_the_test_set_follow_lossy_jpeg_to_its_new_decoder(old_cli, c
     new = upgraded(clinic)
     for new.project in (clinic.folder / "fresh", clinic.project):
         assert "vanished" not in new("link", "--images", new.images)
-        assert Project(new.project).labels().equals(labels) and new.status()["pending"] == 2
+        assert Project(new.project).labels().equals(labels) and new.status()["pending"] == len(batch) - 4
         assert [row["id"] for row in rows(new.table)] == [row["id"] for row in batch]
-    new("import", new.fill())
-    new("next", "--budget", 100)
-    assert {path[:3] for path in new.used_paths()}.isdisjoint(row["path"][:3] for row in batch)
+        state = State(ProjectFolder(new.project))
+        assert {state.items[key].path[:3] for key in state.corpus}.isdisjoint(row["path"][:3] for row in batch)
 
 
 def test_a_run_is_reported_as_it_was(old_cli, tmp_path):
