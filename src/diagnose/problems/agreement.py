@@ -92,9 +92,9 @@ def withhold_agreement(figures: Record, names: Iterable[str], patients: int) -> 
     return without(figures, names, too_few("patients have been read twice", patients) if patients else None)
 
 
-def with_intervals(**estimates: Estimate) -> Any:
-    """Returns the keys `NAME` and `NAME_interval` for each estimate, as a part of a record."""
-    figures: dict[str, object] = {}
+def with_intervals(others: Mapping[str, object], **estimates: Estimate) -> Any:
+    """Returns a record of the `others`, and of the keys `NAME` and `NAME_interval` for each estimate."""
+    figures = dict(others)
     for name, estimate in estimates.items():
         figures |= {name: estimate and estimate[0], f"{name}_interval": estimate and estimate[1:]}
     return figures

@@ -96,7 +96,8 @@ def comparison_table(trainings: Sequence[TrainingMetrics]) -> Table:
     """Returns the mean test score of each method at each budget."""
     scores: dict[tuple[int, str], list[float]] = defaultdict(list)
     for metrics in trainings:
-        scores[metrics["labeled"], metrics["method"]].append(metrics["test_score"])
+        if metrics["test_score"] is not None:
+            scores[metrics["labeled"], metrics["method"]].append(metrics["test_score"])
     rows: list[list[Cell]] = [
         [method, budget, f"{fmean(values):.3f}" + (f" ± {stdev(values):.3f}" if values[1:] else "")]
         for (budget, method), values in scores.items()

@@ -112,20 +112,20 @@ class KappaComparison(ReaderComparison[KappaAgreement]):
     def kappas(self, panels: Panels) -> Kappas:
         """Returns the figures of all readers together."""
         if not panels.labels:
-            return with_intervals(kappa=None, alpha=None)
+            return with_intervals({}, kappa=None, alpha=None)
         tallies = [Counter(panel.values()) for panel in panels.labels.values()]
         answers, weights = self.scale(set().union(*tallies))
         counts = np.array([[tally[answer] for answer in answers] for tally in tallies])
         resamples = panels.resamples(panels.labels)
         kappa, alpha = fleiss_kappa(counts, resamples, weights), krippendorff_alpha(counts, resamples, weights)
-        return with_intervals(kappa=kappa.estimate(), alpha=alpha.estimate())
+        return with_intervals({}, kappa=kappa.estimate(), alpha=alpha.estimate())
 
     def _pair(self, panels: Panels, readers: tuple[str, str], keys: list[str]) -> PairKappa:
         (first, second), weights = self._coded(*([panels.labels[key][reader] for key in keys] for reader in readers))
         resamples = panels.resamples(keys)
-        kappa = with_intervals(kappa=cohen_kappa(first, second, resamples, weights).estimate())
-        same = float(np.mean(first == second))
-        pair = PairKappa(readers=list(readers), items=len(keys), patients=resamples.count, agreement=same, **kappa)
+        kappa, same = cohen_kappa(first, second, resamples, weights), float(np.mean(first == second))
+        counts = {"readers": list(readers), "items": len(keys), "patients": resamples.count, "agreement": same}
+        pair: PairKappa = with_intervals(counts, kappa=kappa.estimate())
         return withhold_agreement(pair, ["agreement", "kappa"], resamples.count)
 
     def model_kappa(self, panels: Panels) -> ModelKappa | None:
@@ -143,7 +143,7 @@ class KappaComparison(ReaderComparison[KappaAgreement]):
             "kappa": with_model.estimate(),
             "difference": percentiles(with_model.values - among_readers.values),
         }
-        figures = ModelKappa(items=len(guessed), patients=resamples.count, **with_intervals(**estimates))
+        figures: ModelKappa = with_intervals({"items": len(guessed), "patients": resamples.count}, **estimates)
         return withhold_agreement(figures, estimates, resamples.count)
 
     def _coded(self, *sides: Sequence[str]) -> tuple[np.ndarray, np.ndarray | None]:

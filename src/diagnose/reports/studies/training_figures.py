@@ -24,7 +24,7 @@ def scores_figure(groups: Groups, score: str) -> Figure:
     figure, (scores, times) = panels(2, 5, 1.4 + 0.3 * len(groups))
     ordered = sorted(groups, key=lambda key: key[1])
     for place, key in enumerate(ordered):
-        values = [run["test_score"] for run in groups[key].values()]
+        values = np.array([run["test_score"] for run in groups[key].values()])
         scores.plot(values, [place] * len(values), "o", color=series_style(0)["color"], alpha=0.5)
         scores.plot(np.mean(values), place, "k|", markersize=14)
         times.barh(place, np.mean([run["seconds"] for run in groups[key].values()]), color=series_style(0)["color"])
@@ -42,12 +42,13 @@ def lambdas_figure(groups: Groups, score: str) -> Figure:
         key: [run["search"] for run in runs.values()] for key, runs in groups.items() if key[0].startswith("vat")
     }
     # The values stand evenly apart, since close ones would run together on a true scale.
-    tried = sorted({trial["lambda"] for by_seed in searches.values() for trial in by_seed[0]})
+    tried = np.unique(np.array([trial["lambda"] for by_seed in searches.values() for trial in by_seed[0]])).tolist()
     for (method, budget), by_seed in searches.items():
         places = np.array([tried.index(trial["lambda"]) for trial in by_seed[0]])
         values = np.array([[trial["validation_score"] for trial in search] for search in by_seed])
         values = values[:, places.argsort()]
-        style = _style(groups, method) | {"linestyle": _dashes(groups, budget), "elinewidth": 0.5}
+        style = _style(groups, method)
+        style.update(linestyle=_dashes(groups, budget), elinewidth=0.5)
         axis.errorbar(np.sort(places), values.mean(0), spread(values), label=f"{method}, {budget}", **style)
     rotation = 90 if len(tried) > _LEVEL_LAMBDAS else 0
     axis.set_xticks(range(len(tried)), [f"{strength:g}" for strength in tried], rotation=rotation)
@@ -64,7 +65,7 @@ def convergence_figure(groups: Groups, score: str) -> Figure:
         colour = _style(groups, method)["color"]
         for run in groups[method, budget].values():
             axis.plot(*_series(run, "validation_score"), color=colour, linewidth=0.9, alpha=0.7)
-            axis.plot(run["best_step"], run["validation_score"], "ko", markersize=3)
+            axis.plot(*np.array([run["best_step"], run["validation_score"]]), "ko", markersize=3)
         axis.sharey(axes[0])
         axis.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         axis.set_title(f"{method}, {budget}", size=10)

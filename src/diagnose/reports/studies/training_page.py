@@ -121,4 +121,5 @@ def summarize_trainings(groups: Groups) -> list[MethodSummary]:
 
 
 def _gaps(runs: Mapping[int, TrainingMetrics], rivals: Mapping[int, TrainingMetrics]) -> np.ndarray:
-    return np.array([run["test_score"] - rivals[seed]["test_score"] for seed, run in runs.items() if seed in rivals])
+    pairs = [(run["test_score"], rivals[seed]["test_score"]) for seed, run in runs.items() if seed in rivals]
+    return np.subtract(*np.array(pairs).reshape(-1, 2).T)
