@@ -29,7 +29,7 @@ def bundle_code(output: OutputFormat, out: Path) -> None:
     entries = [_HERE / "onnx_model.py", _ROOT.joinpath(*_module_of(output).split(".")).with_suffix(".py")]
     for source in _with_imports(entries):
         write(out / PACKAGE / source.relative_to(_ROOT), source.read_bytes())
-    for folder in {path.parent for path in (out / PACKAGE).rglob("*.py")} | {out / PACKAGE}:
+    for folder in list((out / PACKAGE).glob("**/")):
         (folder / "__init__.py").touch()
     write(out / "predict.py", (_HERE / "predict.py").read_bytes())
 

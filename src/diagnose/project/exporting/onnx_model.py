@@ -36,7 +36,8 @@ class OnnxModel:
 
     def records(self, places: Sequence[Path], out: Path, left_out: dict[str, str]) -> Iterator[Record]:
         """Yields the answer on each item in these files and folders. What fails is added to `left_out`."""
-        paths = [path.as_posix() for place in places for path in _files_in(place)]
+        left_out |= {place.as_posix(): "there is no such file or folder" for place in places if not place.exists()}
+        paths = [path.as_posix() for place in places if place.exists() for path in _files_in(place)]
         # A file stands for its whole series, so the files beside it are looked at too.
         folders = {Path(path).parent for path in paths}
         neighbours = (path.as_posix() for folder in folders for path in folder.glob("*") if path.is_file())
