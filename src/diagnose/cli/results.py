@@ -21,10 +21,6 @@ from diagnose.project.predicting import choosing
 from diagnose.project.state import State
 from diagnose.project.storage.history import MODEL
 from diagnose.reports import messages
-from diagnose.reports.audit import audit_project
-from diagnose.reports.project.agreement import agreement_text, compare_readers
-from diagnose.reports.project.status import summarize
-from diagnose.reports.project.wording import history_table, status_text
 
 commands = Typer(rich_markup_mode=None)
 AsJson = Annotated[bool, Option("--json", help="Print everything as JSON.")]
@@ -33,6 +29,9 @@ AsJson = Annotated[bool, Option("--json", help="Print everything as JSON.")]
 @commands.command()
 def status(project: options.Project, as_json: AsJson = False) -> None:
     """Show where the project stands, and whether to go on."""
+    from diagnose.reports.project.status import summarize
+    from diagnose.reports.project.wording import status_text
+
     state = State(ProjectFolder(project))
     summary = summarize(state)
     if as_json:
@@ -49,6 +48,8 @@ def agreement(
     weights_dir: options.WeightsDir = None,
 ) -> None:
     """Show how far the readers agree with each other, and with the model."""
+    from diagnose.reports.project.agreement import agreement_text, compare_readers
+
     folder = ProjectFolder(project)
     train = partial(running.train, folder, options.machine(device, None, weights_dir))
     with showing_progress():
@@ -64,6 +65,9 @@ def history(
     image: Annotated[str | None, Option(help="List every label that this id or path has had, instead.")] = None,
 ) -> None:
     """List the rounds."""
+    from diagnose.reports.project.status import summarize
+    from diagnose.reports.project.wording import history_table
+
     state = State(ProjectFolder(project))
     if image is not None:
         rows = [[read.time, read.reader, _described(read)] for read in annotations_of(state, image)]
@@ -157,5 +161,7 @@ def audit(project: options.Project, device: options.Device = None, weights_dir: 
         summary = running.run_flow("audit", "audit", project=folder.root, machine=machine)
     else:
         with showing_progress():
+            from diagnose.reports.audit import audit_project
+
             summary = audit_project(folder, running.direct_runner(folder, machine)).summary
     say_lines([*messages.audit_lines(summary), messages.audit_files(project)])

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diagnose.evaluation.intervals import Estimate, percentiles, wilson
+from diagnose.evaluation.intervals import percentiles, wilson
+from diagnose.evaluation.metrics import Estimate
 from diagnose.evaluation.patients import PatientResamples
 
 

@@ -9,7 +9,8 @@ from typing import Literal, Self
 import numpy as np
 
 from diagnose.base.text import counted
-from diagnose.evaluation.intervals import Estimate, percentiles
+from diagnose.evaluation.intervals import percentiles
+from diagnose.evaluation.metrics import Estimate
 from diagnose.evaluation.patients import PatientResamples
 
 SHARES = (0.25, 0.5, 1.0)  # of the labels

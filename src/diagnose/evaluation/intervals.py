@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 import scipy  # which loads its modules when they are first used, so `status` starts quickly
 
-Estimate = list[float] | None  # the value, then the ends of its interval if it has one
+from diagnose.evaluation.metrics import Estimate
 
 
 def split_estimate(estimate: Estimate) -> tuple[float | None, list[float]]:

@@ -1,12 +1,13 @@
 """What a score is called, which way is better, and how figures are written in the terminal and on pages."""
 
+import math
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import ClassVar
 
-import numpy as np
-
 from diagnose.base.errors import UserError
-from diagnose.evaluation.intervals import Estimate
+
+Estimate = list[float] | None  # the value, then the ends of its interval if it has one
 
 
 def capital(text: str) -> str:
@@ -94,7 +95,8 @@ class ErrorMetric(Metric):
         """It has three significant digits, or all that stand before the point."""
         if value is None:
             return "-"
-        return np.format_float_positional(value, max(3, len(f"{abs(value):.0f}")), fractional=False, trim="-")
+        significant = max(3, len(f"{abs(value):.0f}"))
+        return format(Decimal(f"{value:.{significant}g}"), "f")
 
     def with_interval(self, estimate: Estimate, digits: int = 0) -> str:
         if estimate is None:
@@ -110,5 +112,5 @@ class ErrorMetric(Metric):
         return max(0.02 * score, 1e-12)
 
     def check_target(self, target: float) -> None:
-        if not 0 < target < np.inf:
+        if not 0 < target < math.inf:
             raise UserError(f"--target: give a {self.name} above 0, in the unit of the labels, not {target:g}")

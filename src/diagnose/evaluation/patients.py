@@ -9,7 +9,8 @@ import warnings
 import numpy as np
 import scipy
 
-from diagnose.evaluation.intervals import Estimate, paired_interval, wilson
+from diagnose.evaluation.intervals import paired_interval, wilson
+from diagnose.evaluation.metrics import Estimate
 
 RESAMPLES = 1000
 _MANY_PATIENTS = 5000  # past this the intervals are narrow, and fewer resamples save memory

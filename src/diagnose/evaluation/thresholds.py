@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from diagnose.evaluation.intervals import Estimate
+from diagnose.evaluation.metrics import Estimate
 from diagnose.evaluation.patients import PatientResamples
 
 _MOST_POINTS = 200

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diagnose.evaluation.intervals import Estimate, percentiles
+from diagnose.evaluation.intervals import percentiles
+from diagnose.evaluation.metrics import Estimate
 from diagnose.evaluation.patients import PatientResamples
 
 _WORTH_A_CHANGE = 0.01  # of balanced accuracy

@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from diagnose.base.blocks import Block, Cell, Text
-from diagnose.evaluation.intervals import Estimate, estimate_in
-from diagnose.evaluation.metrics import interval, percent
+from diagnose.evaluation.intervals import estimate_in
+from diagnose.evaluation.metrics import Estimate, interval, percent
 from diagnose.evaluation.patients import PatientResamples
 from diagnose.evaluation.withholding import Figures, Record, too_few, unless_withheld, without
 from diagnose.problems.annotations import Annotation

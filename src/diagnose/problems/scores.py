@@ -11,8 +11,8 @@ from diagnose.base.blocks import Block, Cell, Table, Text
 from diagnose.base.text import counted
 from diagnose.data.labels import OOD
 from diagnose.evaluation.forecast import Forecast, Outlook
-from diagnose.evaluation.intervals import Estimate, estimate_in
-from diagnose.evaluation.metrics import Metric, capital
+from diagnose.evaluation.intervals import estimate_in
+from diagnose.evaluation.metrics import Estimate, Metric, capital
 from diagnose.evaluation.withholding import FEWEST_PATIENTS, Figures, too_few, unless_withheld, without
 from diagnose.problems.agreement import ReaderComparison
 from diagnose.problems.annotations import Annotation

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
+from typing import TYPE_CHECKING
 
 from diagnose.base.blocks import Cell, Table
 from diagnose.base.errors import UserError
@@ -16,9 +17,9 @@ from diagnose.project.exporting.batch_files import TABLE
 from diagnose.project.importing.label_tables import read_label_file
 from diagnose.project.state import State
 from diagnose.project.storage.history import SHEET
-from diagnose.reports.audit import FOLDER as AUDIT
-from diagnose.reports.audit import AuditSummary
-from diagnose.reports.studies.comparison import saving_sentence, sections
+
+if TYPE_CHECKING:
+    from diagnose.reports.audit import AuditSummary
 
 NOTHING_LEFT = "There is nothing left to label. Add images to the folder, or use `diagnose put-back`."
 
@@ -46,6 +47,8 @@ def simulation_lines(run: Run) -> list[str]:
 
 def demo_lines(runs: Sequence[Run]) -> list[str]:
     """Returns the lines of each run, and then what the strategy saved."""
+    from diagnose.reports.studies.comparison import saving_sentence, sections
+
     lines = [line for run in runs for line in simulation_lines(run)]
     (phantom,) = sections(runs)
     saving = saving_sentence(*(phantom.curve(run.strategy) for run in runs))
@@ -54,6 +57,8 @@ def demo_lines(runs: Sequence[Run]) -> list[str]:
 
 def study_table(runs: Sequence[Run]) -> Table:
     """Returns a row for each scenario and strategy."""
+    from diagnose.reports.studies.comparison import sections
+
     rows: list[list[Cell]] = [
         [part.name, row.strategy, f"{row.id_picks:.1f}", f"{row.mean_balanced_accuracy:.1%}"]
         for part in sections(runs)
@@ -105,7 +110,7 @@ def comparison_table(trainings: Sequence[TrainingMetrics]) -> Table:
     return Table(["method", "labelled", f"mean test {trainings[0]['score']}"], rows)
 
 
-def audit_lines(summary: AuditSummary) -> list[str]:
+def audit_lines(summary: "AuditSummary") -> list[str]:
     """Returns what an audit has found."""
     are = agreeing(summary.id_remaining, "is", "are")
     lines = [
@@ -136,7 +141,9 @@ def sync_line(*, has_git: bool, has_dvc: bool) -> str:
 
 
 def audit_files(project: Path) -> str:
-    return f"Tables and sheets: {project / AUDIT}. Open {project / AUDIT / 'index.html'}"
+    from diagnose.reports.audit import FOLDER
+
+    return f"Tables and sheets: {project / FOLDER}. Open {project / FOLDER / 'index.html'}"
 
 
 def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:

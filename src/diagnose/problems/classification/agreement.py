@@ -9,8 +9,8 @@ import numpy as np
 
 from diagnose.base.blocks import MOST_ROWS, Block, Cell, Paragraph, Table, Text
 from diagnose.evaluation.agreement import cohen_kappa, fleiss_kappa, krippendorff_alpha
-from diagnose.evaluation.intervals import Estimate, percentiles
-from diagnose.evaluation.metrics import percent
+from diagnose.evaluation.intervals import percentiles
+from diagnose.evaluation.metrics import Estimate, percent
 from diagnose.evaluation.withholding import Figures, unless_withheld
 from diagnose.problems.agreement import (
     Agreement,

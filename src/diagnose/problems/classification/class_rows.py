@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from diagnose.data.labels import OOD
-from diagnose.evaluation.intervals import Estimate
+from diagnose.evaluation.metrics import Estimate
 from diagnose.evaluation.withholding import Figures, too_few, why_withheld, without
 from diagnose.problems.annotations import Annotation
 from diagnose.problems.scores import Doubt, Evaluation, Items, Scoring

@@ -11,8 +11,8 @@ import scipy
 
 from diagnose.base.blocks import Block, Cell, Table, Text
 from diagnose.data.labels import BAR, OOD
-from diagnose.evaluation.intervals import Estimate, percentiles, split_estimate
-from diagnose.evaluation.metrics import Metric
+from diagnose.evaluation.intervals import percentiles, split_estimate
+from diagnose.evaluation.metrics import Estimate, Metric
 from diagnose.evaluation.patients import PatientResamples
 from diagnose.evaluation.thresholds import CalibrationBin, calibration
 from diagnose.problems.agreement import Agreement, Panels, cell, withhold_agreement

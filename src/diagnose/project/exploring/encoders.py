@@ -14,7 +14,7 @@ from diagnose.base.progress import warn, working
 from diagnose.data.dataset import Corpus, KnownLabels
 from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
-from diagnose.evaluation.intervals import Estimate
+from diagnose.evaluation.metrics import Estimate
 from diagnose.evaluation.patients import patient_folds
 from diagnose.evaluation.trials import advised, standings
 from diagnose.jobs import Machine
