@@ -11,7 +11,6 @@ from diagnose.base.errors import UserError
 from diagnose.base.progress import warn
 from diagnose.base.text import counted
 from diagnose.jobs import Machine
-from diagnose.problems.scores import Evaluation, Scoring
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.storage.git import is_on_branch
@@ -19,6 +18,7 @@ from diagnose.project.storage.history import MODEL
 from diagnose.project.updating import pull, update_project
 
 if TYPE_CHECKING:
+    from diagnose.problems.scores import Evaluation, Scoring
     from diagnose.problems.stored_model import StoredModel
     from diagnose.project.trained_model import TrainedModel
 
@@ -32,8 +32,8 @@ _NO_GATE = "This network has no p_id, and gives any image an answer. Train it ag
 class ChosenModel:
     stored: "StoredModel"
     origin: str  # a phrase that names its round
-    scoring: Scoring | None = None  # its project's. A model from a file has none
-    evaluation: Evaluation | None = None
+    scoring: "Scoring | None" = None  # its project's. A model from a file has none
+    evaluation: "Evaluation | None" = None
 
     @property
     def warnings(self) -> list[str]:
