@@ -94,6 +94,7 @@ class OutputFormat(ABC):
     onnx_output: ClassVar[str] = "probabilities"  # the name of the head's predictions in model.onnx
     card_title: ClassVar[tuple[str, str]] = ("An image classifier", "A classifier of series")
     card_returns: ClassVar[str] = "over the classes"  # follows that name in the model card
+    answer_noun: ClassVar[str] = "class"
     map_title: ClassVar[str] = "What speaks for it"  # over an activation map
     unscored_warning: ClassVar[str | None] = None  # for a model that comes without scores
 

@@ -66,16 +66,17 @@ def write_explanation(
 def _picture(explained: ExplainedImage) -> bytes:
     """Returns a PNG with the image and its activation map above, and its neighbours below."""
     explanation, label = explained.explanation, explained.guess.label
+    output = explained.model.stored.output
     figure = Figure(figsize=(8, 7), layout="constrained")
     rows = figure.add_gridspec(2, 1, height_ratios=[4.3, 2.7])
     above, below = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
-    doubt = "\nIt looks unlike the task's images, so it gets no class." if label == OOD else ""
+    doubt = f"\nIt looks unlike the task's images, so it gets no {output.answer_noun}." if label == OOD else ""
     above.suptitle(plain(f"{label[:60]}: {explained.certainty}{doubt}"))
     which = f", {explanation.slice_name}" if explanation.slice_name else ""
     if explanation.activations is not None:
-        map_title = f"{explained.model.stored.output.map_title}: yellow most"
+        map_title = f"{output.map_title}: yellow most"
     else:
-        map_title = "No class, so no heat map" if label == OOD else "This model gives no heat map"
+        map_title = f"No {output.answer_noun}, so no heat map" if label == OOD else "This model gives no heat map"
     tiles = [
         (_shown(explanation, _SIDE), _ending(explanation.path, 44 - len(which)) + which),
         (_overlaid(explanation, _SIDE), map_title),
