@@ -36,12 +36,12 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
-class Legend:
+class Bullets:
     entries: Sequence[str]
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = ()
@@ -77,8 +77,8 @@ class PlotGrid:
     plots: Sequence[Plot]
 
 
-Block = str | Heading | Paragraph | Legend | Table | Confusion | Plot | PlotGrid
-Text = str | Table  # the blocks that a terminal can show
+Block = str | Heading | Paragraph | Bullets | TextTable | Confusion | Plot | PlotGrid
+Text = str | TextTable  # the blocks that a terminal can show
 
 
 def first_of(shown: int, total: int, rest: str) -> list[str]:

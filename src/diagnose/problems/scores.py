@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Generic, Literal, NamedTuple, NotReq
 
 import numpy as np
 
-from diagnose.base.blocks import Block, Cell, Table, Text
+from diagnose.base.blocks import Block, Cell, Text, TextTable
 from diagnose.base.text import counted
 from diagnose.data.labels import OOD
 from diagnose.evaluation.forecast import Forecast, Outlook
@@ -210,7 +210,7 @@ class Scoring(ABC, Generic[Items, Scores]):
         return None
 
     @abstractmethod
-    def table(self, evaluation: Scores) -> Table:
+    def table(self, evaluation: Scores) -> TextTable:
         """Returns the figures beside the score, as the terminal and the model card show them."""
 
     def terminal_blocks(self, evaluation: Scores) -> list[Text]:

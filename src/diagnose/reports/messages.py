@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import TYPE_CHECKING
 
-from diagnose.base.blocks import Cell, Table
+from diagnose.base.blocks import Cell, TextTable
 from diagnose.base.errors import UserError
 from diagnose.base.text import agreeing, counted
 from diagnose.engine.runs import Run, round_folder
@@ -55,7 +55,7 @@ def demo_lines(runs: Sequence[Run]) -> list[str]:
     return [*lines, f"In this one run on a synthetic phantom, {saving} One seed proves nothing: a study runs several."]
 
 
-def study_table(runs: Sequence[Run]) -> Table:
+def study_table(runs: Sequence[Run]) -> TextTable:
     """Returns a row for each scenario and strategy."""
     from diagnose.reports.studies.comparison import sections
 
@@ -64,7 +64,7 @@ def study_table(runs: Sequence[Run]) -> Table:
         for part in sections(runs)
         for row in part.summary()
     ]
-    return Table(["scenario", "strategy", "ID picks", "balanced accuracy after round 0"], rows)
+    return TextTable(["scenario", "strategy", "ID picks", "balanced accuracy after round 0"], rows)
 
 
 def training_lines(metrics: TrainingMetrics) -> list[str]:
@@ -97,7 +97,7 @@ def training_lines(metrics: TrainingMetrics) -> list[str]:
     ]
 
 
-def comparison_table(trainings: Sequence[TrainingMetrics]) -> Table:
+def comparison_table(trainings: Sequence[TrainingMetrics]) -> TextTable:
     """Returns the mean test score of each method at each budget."""
     scores: dict[tuple[int, str], list[float]] = defaultdict(list)
     for metrics in trainings:
@@ -107,7 +107,7 @@ def comparison_table(trainings: Sequence[TrainingMetrics]) -> Table:
         [method, budget, f"{fmean(values):.3f}" + (f" ± {stdev(values):.3f}" if values[1:] else "")]
         for (budget, method), values in scores.items()
     ]
-    return Table(["method", "labelled", f"mean test {trainings[0]['score']}"], rows)
+    return TextTable(["method", "labelled", f"mean test {trainings[0]['score']}"], rows)
 
 
 def audit_lines(summary: "AuditSummary") -> list[str]:

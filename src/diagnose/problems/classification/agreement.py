@@ -7,7 +7,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from diagnose.base.blocks import MOST_ROWS, Block, Cell, Paragraph, Table, Text
+from diagnose.base.blocks import MOST_ROWS, Block, Cell, Paragraph, Text, TextTable
 from diagnose.evaluation.agreement import cohen_kappa, fleiss_kappa, krippendorff_alpha
 from diagnose.evaluation.intervals import percentiles
 from diagnose.evaluation.metrics import Estimate, percent
@@ -160,11 +160,11 @@ class KappaComparison(ReaderComparison[KappaAgreement]):
             f"Fleiss's kappa {cell(agreement, 'kappa')}, Krippendorff's alpha {cell(agreement, 'alpha')}.",
             "0 is chance and 1 is perfect. The 95% intervals are from resamples of whole patients.",
             "",
-            Table(["readers", "images", "agree", "Cohen's kappa"], _pair_rows(agreement, digits=1)),
+            TextTable(["readers", "images", "agree", "Cohen's kappa"], _pair_rows(agreement, digits=1)),
         ]
         confused = _confused_rows(agreement)
         if confused:
-            blocks += ["", Table(["confused", "images"], confused[:_MOST_CONFUSED])]
+            blocks += ["", TextTable(["confused", "images"], confused[:_MOST_CONFUSED])]
         if len(confused) > _MOST_CONFUSED:
             blocks.append(f"These are {_MOST_CONFUSED} of {len(confused)} pairs; --json has all.")
         return blocks
@@ -189,10 +189,10 @@ class KappaComparison(ReaderComparison[KappaAgreement]):
             kappas = f"Its kappa with a reader is {of_model}, where two readers have {of_readers}."
             basis = f"On {model['items']} images, each judged by a model that saw no label of that patient."
             blocks.append(Paragraph(model_as_reader(model["difference_interval"]), kappas, basis))
-        pairs = Table(["Pair", "Images", "Same answer", "Cohen's kappa"], _pair_rows(agreement, digits=0))
+        pairs = TextTable(["Pair", "Images", "Same answer", "Cohen's kappa"], _pair_rows(agreement, digits=0))
         blocks.append(pairs.first(MOST_ROWS, _REST))
         if agreement["confused"]:
-            confused = Table(["Classes that get confused", "Images given both"], _confused_rows(agreement))
+            confused = TextTable(["Classes that get confused", "Images given both"], _confused_rows(agreement))
             blocks.append(confused.first(_MOST_CONFUSED, _REST))
         return blocks
 

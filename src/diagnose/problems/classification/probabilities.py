@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from diagnose.base.blocks import Block, Cell, Heading, Legend, Paragraph, Plot, PlotGrid, Table, first_of
+from diagnose.base.blocks import Block, Bullets, Cell, Heading, Paragraph, Plot, PlotGrid, TextTable, first_of
 from diagnose.evaluation.forecast import Outlook
 from diagnose.evaluation.metrics import capital, interval, percent, share
 from diagnose.evaluation.patients import PatientResamples
@@ -76,13 +76,13 @@ class ProbabilityScoring(PerClassScoring[HeldOut, ClassScores]):
         smallest = min((row for row in evaluation["classes"] if row["images"]), key=patients_in)
         return f"{super().test_size(evaluation)}, {patients_in(smallest):,} of them with {smallest['class']}"
 
-    def table(self, evaluation: ClassScores) -> Table:
+    def table(self, evaluation: ClassScores) -> TextTable:
         rows = []
         for row in evaluation["classes"]:
             figures = map(interval, (row["sensitivity"], row["specificity"], row["auroc"]))
             rows.append([row["class"], row["images"], *self._cells(row, *figures)])
         header = ["class", "images", "sensitivity", "specificity", "AUROC", *self.more_columns]
-        return Table(header, rows, self.withheld_classes(evaluation))
+        return TextTable(header, rows, self.withheld_classes(evaluation))
 
     def page_blocks(self, evaluation: ClassScores) -> list[Block]:
         rows = []
@@ -98,8 +98,8 @@ class ProbabilityScoring(PerClassScoring[HeldOut, ClassScores]):
             "AUROC",
             *map(capital, self.more_columns),
         ]
-        legend = Legend([*_LEGEND, *self.more_columns.values(), INTERVAL_NOTE])
-        return [Table(header, rows, self.withheld_classes(evaluation)), legend]
+        legend = Bullets([*_LEGEND, *self.more_columns.values(), INTERVAL_NOTE])
+        return [TextTable(header, rows, self.withheld_classes(evaluation)), legend]
 
     def _cells(self, row: ClassRow, *figures: str) -> list[Cell]:
         return [*(unless_withheld(row, text) for text in figures), *(str(row.get(key)) for key in self.more_columns)]
@@ -131,7 +131,7 @@ class ProbabilityScoring(PerClassScoring[HeldOut, ClassScores]):
         if plots:
             blocks += [Paragraph(note=_ON_CURVES), PlotGrid(plots[:_MOST_PLOTS])]
             blocks += [Paragraph(note=note) for note in first_of(_MOST_PLOTS, len(plots), "The table has all.")]
-            blocks.append(Table(["Class", "Flag a probability from", "Sensitivity", "Specificity"], rows))
+            blocks.append(TextTable(["Class", "Flag a probability from", "Sensitivity", "Specificity"], rows))
         if len(plots) < len(evaluation["classes"]):
             note = "A class whose figures are withheld above has no ROC curve either, for the same reason."
             blocks.append(Paragraph(note=note))

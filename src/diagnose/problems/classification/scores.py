@@ -6,7 +6,7 @@ from typing import NotRequired
 
 import numpy as np
 
-from diagnose.base.blocks import Block, Cell, Confusion, Heading, Table, Text
+from diagnose.base.blocks import Block, Cell, Confusion, Heading, Text, TextTable
 from diagnose.data.labels import OOD
 from diagnose.evaluation.forecast import Forecast, Outlook
 from diagnose.evaluation.intervals import split_estimate
@@ -99,7 +99,7 @@ class OneClassScoring(ProbabilityScoring[OneClassEvaluation]):
     def terminal_blocks(self, evaluation: OneClassEvaluation) -> list[Text]:
         names = [row["class"] for row in evaluation["classes"]]
         rows = [[name, *map(str, counts)] for name, counts in zip(names, evaluation["confusion"], strict=True)]
-        return [self.table(evaluation), "", Table(["true \\ predicted", *names], rows)]
+        return [self.table(evaluation), "", TextTable(["true \\ predicted", *names], rows)]
 
     def details(
         self, held_out: HeldOut, evaluation: OneClassEvaluation, outlook: list[Outlook], sensitivity: float
@@ -148,7 +148,7 @@ class ClassScoring(OneClassScoring):
         answer: Block = "That cannot be told yet, as the score is withheld."
         if outlook:
             rows = [[percent(wanted.target, 0), str(wanted)] for wanted in outlook]
-            answer = Table(
+            answer = TextTable(
                 ["For a balanced accuracy of", "It is likely to take"], rows, [_ON_THE_FORECAST], is_prose=True
             )
         elif self.score(evaluation):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 import scipy
 
-from diagnose.base.blocks import Block, Cell, Table, Text
+from diagnose.base.blocks import Block, Cell, Text, TextTable
 from diagnose.data.labels import BAR, OOD
 from diagnose.evaluation.intervals import percentiles, split_estimate
 from diagnose.evaluation.metrics import Estimate, Metric
@@ -71,11 +71,14 @@ class FindingComparison(KappaComparison):
 
     def terminal_blocks(self, agreement: KappaAgreement) -> list[Text]:
         header = ["finding", "images", "Fleiss's kappa", "the model's with a reader"]
-        return [Table(header, _rows(agreement, "kappa"), [_WHOLE_ANSWERS]), *super().terminal_blocks(agreement)]
+        return [TextTable(header, _rows(agreement, "kappa"), [_WHOLE_ANSWERS]), *super().terminal_blocks(agreement)]
 
     def page_blocks(self, agreement: KappaAgreement) -> list[Block]:
         header = ["Finding", "Images", "Fleiss's kappa", "Krippendorff's alpha", "The model's kappa with a reader"]
-        return [Table(header, _rows(agreement, "kappa", "alpha"), [_WHOLE_ANSWERS]), *super().page_blocks(agreement)]
+        return [
+            TextTable(header, _rows(agreement, "kappa", "alpha"), [_WHOLE_ANSWERS]),
+            *super().page_blocks(agreement),
+        ]
 
 
 def _rows(agreement: KappaAgreement, *figures: str) -> list[list[Cell]]:

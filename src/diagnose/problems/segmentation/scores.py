@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from diagnose.base.blocks import MOST_ROWS, Block, Cell, Heading, Legend, Paragraph, Table, Text
+from diagnose.base.blocks import MOST_ROWS, Block, Bullets, Cell, Heading, Paragraph, Text, TextTable
 from diagnose.evaluation.intervals import split_estimate
 from diagnose.evaluation.mask_scores import FIGURES, case_dice
 from diagnose.evaluation.metrics import Metric, capital, interval
@@ -78,14 +78,14 @@ class MaskComparison(KappaComparison):
         return reasons + super().withheld(agreement)
 
     def terminal_blocks(self, agreement: KappaAgreement) -> list[Text]:
-        table = Table(["readers", "both outlined", "Dice"], _overlap_rows(agreement), [_ON_CLASSES])
+        table = TextTable(["readers", "both outlined", "Dice"], _overlap_rows(agreement), [_ON_CLASSES])
         blocks = super().terminal_blocks(agreement)
         return [table, *blocks] if table.rows else blocks
 
     def page_blocks(self, agreement: KappaAgreement) -> list[Block]:
         header = ["Pair", "Images that both outlined", "Dice between their masks"]
         note = f"A model can hardly be shown to do better than this. {_ON_CLASSES}"
-        table = Table(header, _overlap_rows(agreement)[:MOST_ROWS], [note])
+        table = TextTable(header, _overlap_rows(agreement)[:MOST_ROWS], [note])
         blocks = super().page_blocks(agreement)
         return [table, *blocks] if table.rows else blocks
 
@@ -152,13 +152,13 @@ class MaskScoring(PerClassScoring[HeldOutMasks, MaskEvaluation]):
         """A few masks can be enough."""
         return []
 
-    def table(self, evaluation: MaskEvaluation) -> Table:
+    def table(self, evaluation: MaskEvaluation) -> TextTable:
         unit, rows = evaluation["unit"], []
         for row in evaluation["classes"]:
             figures = [unless_withheld(row, interval(figure)) for figure in (row["dice"], row["surface"], row["hd95"])]
             rows.append([row["class"], row["images"], *figures, row["missed"]])
         header = ["class", "images", "Dice", f"surface distance ({unit})", f"HD95 ({unit})", "missed"]
-        return Table(header, rows, self.withheld_classes(evaluation))
+        return TextTable(header, rows, self.withheld_classes(evaluation))
 
     def explain_score(self, evaluation: MaskEvaluation) -> str:
         return (
@@ -168,7 +168,7 @@ class MaskScoring(PerClassScoring[HeldOutMasks, MaskEvaluation]):
 
     def page_blocks(self, evaluation: MaskEvaluation) -> list[Block]:
         table = self.table(evaluation)
-        return [replace(table, header=list(map(capital, table.header))), Legend(_LEGEND)]
+        return [replace(table, header=list(map(capital, table.header))), Bullets(_LEGEND)]
 
     def cases(self, held_out: HeldOutMasks) -> CaseList:
         """Every item is listed."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from itertools import starmap
 from statistics import fmean, median
 
-from diagnose.base.blocks import Block, Cell, Heading, Table, Text
+from diagnose.base.blocks import Block, Cell, Heading, Text, TextTable
 from diagnose.base.errors import UserError
 from diagnose.base.progress import warn
 from diagnose.base.text import counted
@@ -89,7 +89,7 @@ def agreement_text(agreement: Agreement, comparison: ReaderComparison) -> list[T
         blocks += comparison.terminal_blocks(agreement)
     if agreement["readers"]:
         header = ["reader", "reads", "skipped", "median seconds", comparison.reader_heading, "the model does"]
-        blocks += ["", Table(header, _reader_cells(agreement, comparison, digits=1))]
+        blocks += ["", TextTable(header, _reader_cells(agreement, comparison, digits=1))]
     if reasons := _withheld(agreement, comparison):
         blocks += ["", *reasons]
     return [*blocks, *comparison.model_lines(agreement)]
@@ -108,7 +108,7 @@ def agreement_section(agreement: Agreement, comparison: ReaderComparison) -> lis
     header += [capital(comparison.reader_heading), "The model, with the same others"]
     notes = _withheld(agreement, comparison)
     notes.append("Seconds are the median, and are known for the labelling page and for Label Studio.")
-    return [Heading("The readers"), *blocks, Table(header, _reader_cells(agreement, comparison, digits=0), notes)]
+    return [Heading("The readers"), *blocks, TextTable(header, _reader_cells(agreement, comparison, digits=0), notes)]
 
 
 def _reader_cells(agreement: Agreement, comparison: ReaderComparison, digits: int) -> list[list[Cell]]:

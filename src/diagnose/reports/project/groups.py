@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from diagnose.base.blocks import MOST_ROWS, Block, Cell, Heading, Table, Withheld, first_of
+from diagnose.base.blocks import MOST_ROWS, Block, Cell, Heading, TextTable, Withheld, first_of
 from diagnose.evaluation.withholding import FEWEST_PATIENTS, too_few, why_withheld
 from diagnose.problems.scores import ScoredItems, Scoring
 from diagnose.project.state import State
@@ -44,7 +44,7 @@ def group_section(
     notes += why_withheld(reasons)
     if any_hidden:
         notes.append("This report is for passing on, so a value that could name a patient or a file is given a number.")
-    return [Heading(f"By {column}"), Table([column, "Images", "Patients", *scoring.group_header()], rows, notes)]
+    return [Heading(f"By {column}"), TextTable([column, "Images", "Patients", *scoring.group_header()], rows, notes)]
 
 
 def _figures(group: ScoredItems, scoring: Scoring) -> tuple[list[Cell], str | None]:

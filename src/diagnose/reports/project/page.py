@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from diagnose.base.blocks import Block, Paragraph, Table
+from diagnose.base.blocks import Block, Paragraph, TextTable
 from diagnose.evaluation.metrics import capital
 from diagnose.problems.scores import Scoring
 from diagnose.reports.figures import panels, series_style
@@ -31,7 +31,7 @@ def render_status(template: str, status: ProjectStatus, scoring: Scoring, progre
         scores=_score_section(status, scoring),
         progress=progress,
         rounds=_rounds_table(status, scoring),
-        labels=Table([scoring.label_heading, "Labels to train on"], list(status["labels_per_class"].items())),
+        labels=TextTable([scoring.label_heading, "Labels to train on"], list(status["labels_per_class"].items())),
         **values,
     )
 
@@ -49,12 +49,12 @@ def _score_section(status: ProjectStatus, scoring: Scoring) -> list[Block]:
     return [Paragraph(text=source, note=learner_note), headline, *scoring.page_blocks(evaluation)]
 
 
-def _rounds_table(status: ProjectStatus, scoring: Scoring) -> Table:
+def _rounds_table(status: ProjectStatus, scoring: Scoring) -> TextTable:
     rounds, drafts = status["rounds"], draft_header(status["rounds"], scoring)
     header = ["Round", "Picked by", "Labels before", capital(scoring.metric.name), "Answered", "Usable (ID)", *drafts]
     rows = [[row["round"], *round_cells(row, scoring)] for row in rounds]
     note = f"{_ON_STRATEGIES} {_ON_DRAFTS}" if drafts else _ON_STRATEGIES
-    return Table(header, rows, [*withheld_rounds(rounds), note])
+    return TextTable(header, rows, [*withheld_rounds(rounds), note])
 
 
 def progress_figure(status: ProjectStatus, scoring: Scoring) -> Figure:

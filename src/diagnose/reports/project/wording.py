@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from diagnose.base.blocks import Cell, Table, Text
+from diagnose.base.blocks import Cell, Text, TextTable
 from diagnose.base.text import agreeing, bullets, counted
 from diagnose.evaluation.metrics import percent
 from diagnose.evaluation.withholding import unless_withheld, why_withheld
@@ -51,11 +51,11 @@ def _count_lines(status: ProjectStatus, folder: str) -> list[str]:
     return lines
 
 
-def history_table(rounds: Sequence[RoundRow], scoring: Scoring) -> Table:
+def history_table(rounds: Sequence[RoundRow], scoring: Scoring) -> TextTable:
     """Returns the table of rounds that `status` and `history` print."""
     header = ["round", "opened", "picked by", "labels before", scoring.metric.name, "answered", "ID share"]
     rows = [[row["round"], row["time"][:10], *round_cells(row, scoring)] for row in rounds]
-    return Table(header + draft_header(rounds, scoring), rows, withheld_rounds(rounds))
+    return TextTable(header + draft_header(rounds, scoring), rows, withheld_rounds(rounds))
 
 
 def round_cells(row: RoundRow, scoring: Scoring) -> list[Cell]:
