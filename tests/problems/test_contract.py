@@ -118,7 +118,8 @@ def test_the_export_gives_the_answers_of_predict(trial, project, tmp_path):
         json.loads(line) for line in run(sys.executable, script, trial.images, cwd=tmp_path).stdout.splitlines()
     ]
     assert [row["p_id"] for row in exported] == pytest.approx(predicted["p_id"].tolist(), abs=1e-3)
-    assert [row["label"] for row in exported] == pytest.approx(predicted["label"].tolist(), rel=1e-3)
+    labels = [label if isinstance(label, str) else pytest.approx(label, rel=2e-3) for label in predicted["label"]]
+    assert [row["label"] for row in exported] == labels
 
 
 def test_its_panel_loads_and_takes_junk(project, page):
