@@ -9,6 +9,7 @@ import contextlib
 import csv
 import difflib
 import hashlib
+import html
 import io
 import json
 import os
@@ -173,7 +174,7 @@ def plain(value: Any) -> Any:
             files[path.name] = json.loads(path.read_text("utf-8"))
         elif path.suffix == ".html":
             words = re.sub(r"<(style|script).*?</\1>|<[^>]*>", " ", path.read_text("utf-8"), flags=re.DOTALL)
-            files[path.name] = re.split(r"(?<=[.:]) ", " ".join(words.split()))
+            files[path.name] = re.split(r"(?<=[.:]) ", " ".join(html.unescape(words).split()))
         elif path.suffix in (".csv", ".xml"):
             files[path.name] = path.read_text("utf-8").splitlines()
         elif path.suffix == ".png":
