@@ -15,7 +15,7 @@ from diagnose.imaging.masks.values.legend import Legend
 from diagnose.problems.few_labels import FileTrainer, FileTraining
 from diagnose.problems.model import ProblemModel
 from diagnose.problems.segmentation.answers import MOST_CLASSES
-from diagnose.problems.segmentation.files.layouts import MASK_FOLDERS, read_description
+from diagnose.problems.segmentation.files.layouts import masks_folder_in, read_description
 from diagnose.problems.segmentation.network.trainer import MaskTrainer
 
 
@@ -24,10 +24,8 @@ class MaskFileTraining(FileTraining):
 
     def find_folders(self, data: Path, answers: Path | None) -> tuple[Path, Path] | None:
         images = data / "images" if (data / "images").is_dir() else data
-        if answers:
-            return images, answers
-        usual = (data / name for name in (MASK_FOLDERS[0], "masks", "labels"))
-        return next(((images, folder) for folder in usual if folder.is_dir()), None)
+        masks = answers or masks_folder_in(data)
+        return (images, masks) if masks else None
 
     def classes_in(self, answers: Path) -> list[str]:
         """The classes are the names of the segments, or else the values themselves."""
