@@ -1,7 +1,7 @@
 """Commands that start a labelling project and move it on."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
@@ -13,7 +13,7 @@ from diagnose.jobs import BatchRequest
 from diagnose.problems.label_rows import BlankMeaning, ImportOptions
 from diagnose.project import editing
 from diagnose.project.creation import InitOptions, create_project
-from diagnose.project.folder import ProjectFolder, default_reader
+from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
 from diagnose.reports import messages
@@ -111,13 +111,11 @@ def init(
     overrides: options.Overrides = None,
 ) -> None:
     """Make a labelling project from a folder of images, or from a PACS."""
-    given: dict[str, Any] = options.named_in(InitOptions, locals()) | {
-        "classes": classes or [],
-        "settings": options.assignments(overrides),
-    }
+    arguments = options.named_in(InitOptions, locals())
+    arguments.update(classes=classes or [], settings=options.assignments(overrides))
     with showing_progress():
-        state, notes = create_project(project, InitOptions.parse(given))
-    say("\n".join(describe_contents(state) + notes))
+        state, notes = create_project(project, InitOptions.parse(arguments))
+    say_lines(describe_contents(state) + notes)
     folders = {part.casefold() for file in state.files for part in file.file.split("/")[:-1]}
     has_class_folders = any(name.casefold() in folders for name in state.rules.exclusive_classes)
     if has_class_folders and not (labels or class_folders or test_images):
@@ -187,17 +185,16 @@ def import_file(
     reader: Reader = None,
 ) -> None:
     """Take in labels: a filled batch table, any table of paths and labels, a Label Studio export, or masks."""
-    table = ImportOptions.parse(options.named_in(ImportOptions, locals()))
+    import_options = ImportOptions.parse(options.named_in(ImportOptions, locals()))
     folder = ProjectFolder(project)
     with showing_progress():
         editing.configure(folder, reads=reads)
-        result = editing.import_labels(folder, file, reader, table)
+        result = editing.import_labels(folder, file, reader, import_options)
     taken = f"{counted(result.new, 'new label')} and {counted(result.corrected, 'correction')}"
     say(f"Imported {taken}; {counted(result.unchanged, 'was', 'were')} known already.")
     if result.reads > result.new + result.corrected:
         say(f"In all, {counted(result.reads, 'read was', 'reads were')} recorded.")
-    for note in result.notes:
-        say(note)
+    say_lines(result.notes)
     state = State(folder)
     waiting = len(state.pending)
     images = f"{counted(waiting, 'image')} of the open batch"
@@ -219,10 +216,9 @@ def classes(
 ) -> None:
     """List, add, rename or merge classes. Labels follow."""
     folder = ProjectFolder(project)
-    if add or rename or merge:
-        with showing_progress():
-            editing.edit_classes(folder, add=add or [], rename=rename, merge=merge)
-    say("\n".join(folder.settings.classes))
+    with showing_progress():
+        editing.edit_classes(folder, add=add or [], rename=rename, merge=merge)
+    say_lines(folder.settings.classes)
 
 
 @commands.command("put-back")
@@ -233,7 +229,7 @@ def put_back_skipped(
 ) -> None:
     """Return skipped images to the pool."""
     with showing_progress():
-        count = editing.put_back(ProjectFolder(project), names or [], reader or default_reader())
+        count = editing.put_back(ProjectFolder(project), names or [], reader)
     say(f"Put back {counted(count, 'image')}.")
 
 
@@ -247,7 +243,7 @@ def link(
     """Say where a project's images are on this machine, after a clone or a move."""
     with showing_progress():
         state = editing.link(project, images=images, test_images=test_images, weights=weights_dir)
-    say("\n".join(describe_contents(state)))
+    say_lines(describe_contents(state))
 
 
 @commands.command()

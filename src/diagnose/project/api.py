@@ -21,6 +21,7 @@ from diagnose.imaging.archives.archive import as_place
 from diagnose.jobs import BatchRequest, Machine, ReportRequest
 from diagnose.jobs.training import Training
 from diagnose.labeling.hosting import LabelingPage, PageOptions, open_page
+from diagnose.learning.training_metrics import TrainingMetrics
 from diagnose.problems.agreement import Agreement
 from diagnose.problems.label_rows import ImportOptions, LabelSource
 from diagnose.problems.outputs import OutputRequest
@@ -33,7 +34,7 @@ from diagnose.project.exporting.batch_files import batch_table
 from diagnose.project.exporting.export import export_model
 from diagnose.project.exporting.torch_dataset import LabeledImages
 from diagnose.project.few_labels import opened_data, train_once
-from diagnose.project.folder import ProjectFolder, default_reader
+from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.frames import Labels, read_frame
 from diagnose.project.importing.matching import keys_of_all
 from diagnose.project.importing.plan import Imported
@@ -168,13 +169,12 @@ class Project:
         for pair in filter(None, (rename, merge)):
             if isinstance(pair, str) or len(pair) != 2:
                 raise UserError(f"Give the old name and the new one, as in ('old', 'new'), not {pair!r}.")
-        if add or rename or merge:
-            editing.edit_classes(self._folder, add=_listed(add), rename=rename, merge=merge)
+        editing.edit_classes(self._folder, add=_listed(add), rename=rename, merge=merge)
         return list(self._folder.settings.classes)
 
     def put_back(self, images: Sequence[str] = (), reader: str | None = None) -> int:
         """Puts skipped images back in the pool, all by default, and returns their number."""
-        return editing.put_back(self._folder, _listed(images), reader or default_reader())
+        return editing.put_back(self._folder, _listed(images), reader)
 
     def report(
         self, out: Place | None = None, *, target: float | None = None, by: Sequence[str] = (), **options: Any
@@ -261,7 +261,7 @@ class Project:
             state = update_project(self._folder)
         return LabeledImages(state, split, size=size, with_ood=with_ood, transform=transform)
 
-    def train(self, out: Place, **settings: Any) -> dict[str, Any]:
+    def train(self, out: Place, **settings: Any) -> TrainingMetrics:
         """Returns the metrics of `diagnose train`. Takes `method`, `labeled`, `seed`, `lambdas` and `regimen`."""
         source = TrainingSource.at(self.path)
         defaults = {"method": source.default_method, "regimen.task": None if "regimen" in settings else source.task}

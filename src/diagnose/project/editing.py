@@ -13,7 +13,7 @@ from diagnose.imaging.archives.archive import Place
 from diagnose.problems.annotations import NO_ANSWERS, WITHDRAWN, Annotation
 from diagnose.problems.label_rows import ImportOptions, LabelSource
 from diagnose.project.class_history import extended, record_lists
-from diagnose.project.folder import ProjectFolder
+from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.importing.columns import remember_table
 from diagnose.project.importing.label_tables import read_label_file, read_source
 from diagnose.project.importing.plan import Imported, apply_import, plan_import
@@ -126,8 +126,9 @@ def _plan_of_table(state: State) -> ImportPlan:
     return plan
 
 
-def put_back(folder: ProjectFolder, names: list[str], reader: str) -> int:
+def put_back(folder: ProjectFolder, names: list[str], reader: str | None) -> int:
     """Puts the skipped images with these ids or paths, or else all, back in the pool. Returns their number."""
+    reader = reader or default_reader()
     with changing(folder, "Put back skipped images") as state:
         skipped = {key: label.path for key, label in state.labels.items() if label.label == SKIP}
         if strangers := set(names) - skipped.keys() - set(skipped.values()):
@@ -142,6 +143,8 @@ def put_back(folder: ProjectFolder, names: list[str], reader: str) -> int:
 
 def edit_classes(folder: ProjectFolder, *, add: list[str], rename: Pair | None, merge: Pair | None) -> None:
     """Changes the classes. Labels keep the name that they were given under, and the class history translates them."""
+    if not (add or rename or merge):
+        return
     if not folder.settings.classes:
         raise UserError(f"A {folder.settings.task} project has no classes.")
     with changing(folder, "Change the classes") as state:

@@ -84,10 +84,10 @@ export class Explorer {
     $("examples").firstChild.replaceChildren(...ids.map((id) => thumbnail(id, "The image that was searched by", true)));
     $("examples").lastChild.textContent = ids.length > 1 ? `Like these ${ids.length}` : "Like this one";
     $("examples").hidden = false;
-    const found = (await ask("similar", { ids })).ids;
+    const similar = (await ask("similar", { ids })).ids;
     if (!isWanted()) return;
-    this.#list(found, false);
-    this.#say(found.length ? "The most alike come first. Click those that you want." : "No unlabelled image is left.");
+    this.#list(similar, false);
+    this.#say(similar.length ? "The most alike come first. Click those that you want." : "No unlabelled image is left.");
   }
 
   async #offer() {

@@ -41,7 +41,7 @@ export class Windows {
     const isOwn = ({ level, width }) => Math.abs(level - own.level) + Math.abs(width - own.width) < 1e-3;
     this.options = [
       named(OWN, windows.find(isOwn)?.name || "Default", own),
-      ...windows.flatMap((window, at) => (isOwn(window) ? [] : named(`file ${at}`, window.name || `The file's window ${at + 1}`, window))),
+      ...windows.flatMap((window, index) => (isOwn(window) ? [] : named(`file ${index}`, window.name || `The file's window ${index + 1}`, window))),
       ...presets.map((preset) => named(preset.name, title(preset.name), preset)),
     ];
     const typed = element("option", { value: TYPED, hidden: true }, "Your own window");
@@ -53,8 +53,8 @@ export class Windows {
 
   next() {
     if (!this.viewer.picture) return;
-    const at = this.options.findIndex(({ value }) => value === $("window").value);
-    this.#choose(this.options[(at + 1) % this.options.length].value);
+    const index = this.options.findIndex(({ value }) => value === $("window").value);
+    this.#choose(this.options[(index + 1) % this.options.length].value);
   }
 
   draw() {
