@@ -5,13 +5,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_json
 from diagnose.engine.runs import round_folder
-from diagnose.problems.scores import Evaluation
 from diagnose.project.storage.history import RECORD
+
+if TYPE_CHECKING:
+    from diagnose.problems.scores import Evaluation
 
 ROUND_FORMAT = 2
 HOLDOUT, SEARCH = "holdout", "search"
@@ -39,7 +41,7 @@ class RoundRecord:
     labeled: int
     pool: int
     basis: str  # a digest of the labels and settings that the model was trained on
-    evaluation: Evaluation | None = None
+    evaluation: "Evaluation | None" = None
     id_remaining: float | None = None
     notes: list[str] = field(default_factory=list)
 
