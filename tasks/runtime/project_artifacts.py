@@ -6,7 +6,7 @@ from typing import Self
 
 from diagnose.base.text import counted
 from diagnose.engine.runs import round_folder
-from diagnose.problems.scores import Evaluation, Scoring
+from diagnose.problems.parts.scores import Evaluation, Scoring
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.storage.history import SHEET

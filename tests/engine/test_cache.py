@@ -98,7 +98,7 @@ def test_an_edit_changes_the_keys_of_the_steps_that_use_that_code(tmp_path):
         changed_by("base/errors.py", "base/progress.py", "learning/encoders/weights.py", "imaging/contact_sheets.py")
         == []
     )
-    assert changed_by("problems/ordinal/head.py", "problems/scores.py", "selection/strategies/badge.py") == []
+    assert changed_by("problems/ordinal/head.py", "problems/parts/scores.py", "selection/strategies/badge.py") == []
     assert changed_by("learning/gate/distance.py") == ["fit_gate"]
     assert changed_by("imaging/preprocessing.py") == STEPS
 

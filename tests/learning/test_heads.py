@@ -12,9 +12,9 @@ from diagnose.evaluation.mask_scores import score_masks
 from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.imaging.masks.sliding_window import slide
 from diagnose.learning.head import sigmoid_doubt
-from diagnose.problems.answer_store import AnswerStore
 from diagnose.problems.multilabel.head import FindingsHead
 from diagnose.problems.ordinal.head import GradeHead
+from diagnose.problems.parts.answer_store import AnswerStore
 from diagnose.problems.segmentation.network import planning
 from diagnose.problems.segmentation.network.segmenter import doubt_of
 from diagnose.problems.segmentation.store import MaskStore, pack_mask

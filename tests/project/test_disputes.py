@@ -4,8 +4,8 @@ import pytest
 from drawn import Drawn, bars
 from PIL import Image
 
-from diagnose.problems.annotations import DECISION, PAGE, PANEL, PLAIN, Annotation
-from diagnose.problems.reads import Reads
+from diagnose.problems.parts.annotations import DECISION, PAGE, PANEL, PLAIN, Annotation
+from diagnose.problems.parts.reads import Reads
 
 
 def test_masks_give_a_label_only_where_most_readers_agree_on_every_class(tmp_path):

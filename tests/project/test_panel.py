@@ -9,8 +9,8 @@ import pytest
 from statsmodels.stats import inter_rater
 
 from diagnose import Project, UserError
-from diagnose.problems.annotations import DECISION, PANEL, PLAIN, REVIEW, Annotation
-from diagnose.problems.reads import Reads
+from diagnose.problems.parts.annotations import DECISION, PANEL, PLAIN, REVIEW, Annotation
+from diagnose.problems.parts.reads import Reads
 from diagnose.project.editing import import_finished_table
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State

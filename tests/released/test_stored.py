@@ -13,7 +13,7 @@ from archives import as_jpeg_dicom
 from diagnose import Project
 from diagnose.data.identifiers import salted
 from diagnose.problems.classification.scores import ClassScoring
-from diagnose.problems.scheme import LabelScheme
+from diagnose.problems.parts.scheme import LabelScheme
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from helpers import PROBE, ROOT, Clinic, cli, environment, git, passed_on, rows, run, tiny_scenario, tree, write_rows

@@ -7,8 +7,8 @@ from scipy.stats import linregress
 from diagnose import UserError
 from diagnose.evaluation.forecast import Outlook
 from diagnose.evaluation.metrics import ErrorMetric, Metric
+from diagnose.problems.parts.scheme import LabelScheme
 from diagnose.problems.registry import problem_named
-from diagnose.problems.scheme import LabelScheme
 from diagnose.problems.segmentation.scores import MaskScoring
 from diagnose.reports.project.trend import RoundScore, trend_of_rounds
 from diagnose.reports.project.verdict import DRAW, GO_ON, STOP, Judge

@@ -9,8 +9,8 @@ from sklearn.metrics import recall_score, roc_auc_score
 from diagnose import Project
 from diagnose.problems.classification.scores import ClassScoring
 from diagnose.problems.multilabel.scores import FindingScoring
-from diagnose.problems.scheme import LabelScheme
-from diagnose.problems.scores import HeldOut
+from diagnose.problems.parts.scheme import LabelScheme
+from diagnose.problems.parts.scores import HeldOut
 from diagnose.problems.segmentation.scores import HeldOutMasks, MaskScoring
 from helpers import rows, tree, write_rows
 

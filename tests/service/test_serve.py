@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from diagnose import UserError
-from diagnose.problems.annotations import Annotation
+from diagnose.problems.parts.annotations import Annotation
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.service.connection import is_reachable

@@ -12,7 +12,7 @@ from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, showing_progress
 from diagnose.data.labels import OOD
 from diagnose.imaging.archives.archive import as_place
-from diagnose.problems.outputs import OutputRequest
+from diagnose.problems.parts.outputs import OutputRequest
 from diagnose.project.exporting.dataset import TABLE, write_dataset
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.predicting.choosing import open_source

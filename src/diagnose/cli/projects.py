@@ -10,7 +10,7 @@ from diagnose.cli import options
 from diagnose.cli.output import say, say_lines, say_tally, showing_progress
 from diagnose.cli.running import direct_runner, run_flow, wants_flow
 from diagnose.jobs import BatchRequest
-from diagnose.problems.label_rows import BlankMeaning, ImportOptions
+from diagnose.problems.parts.label_rows import BlankMeaning, ImportOptions
 from diagnose.project import editing
 from diagnose.project.creation import InitOptions, create_project
 from diagnose.project.folder import ProjectFolder

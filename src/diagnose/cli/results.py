@@ -14,7 +14,7 @@ from diagnose.cli.output import say, say_lines, say_table, showing_progress
 from diagnose.engine.runs import RUN_FILE
 from diagnose.evaluation.metrics import Metric
 from diagnose.jobs import ReportRequest
-from diagnose.problems.annotations import MERGE, Annotation
+from diagnose.problems.parts.annotations import MERGE, Annotation
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.matching import annotations_of, keys_of
 from diagnose.project.predicting import choosing

@@ -21,8 +21,8 @@ from diagnose.learning.few_labels import ExampleMasks, Tested, TrainingResult, T
 from diagnose.learning.objectives.pretext import PRETEXTS
 from diagnose.learning.stepping import resolve_precision
 from diagnose.learning.training_metrics import TrainingFigures
-from diagnose.problems.few_labels import NEEDS_POOL
-from diagnose.problems.networks import ProblemNetwork
+from diagnose.problems.parts.few_labels import NEEDS_POOL
+from diagnose.problems.parts.networks import ProblemNetwork
 from diagnose.problems.stored_model import StoredModel
 
 divide_data = Step.of(training_data.divide_data, "Dividing the data")

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from diagnose.base.config import Settings, distinct, listed
 from diagnose.jobs import Seed
 from diagnose.learning.settings import MASKS, REGIMEN, LearnerSettings, MasksSection
-from diagnose.problems.few_labels import FewLabelRules
+from diagnose.problems.parts.few_labels import FewLabelRules
 from diagnose.problems.problem import Problem
 from diagnose.problems.registry import DEFAULT_PROBLEM, PROBLEMS
 

@@ -12,7 +12,7 @@ from diagnose.engine.runner import Runner
 from diagnose.engine.runs import round_folder
 from diagnose.jobs import Machine
 from diagnose.labeling.queues import QUEUES, Queue
-from diagnose.problems.annotations import Annotation
+from diagnose.problems.parts.annotations import Annotation
 from diagnose.project.batches import Pick
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State

@@ -10,9 +10,9 @@ from diagnose.labeling.job import Stopped
 from diagnose.labeling.messages import Answer, Claim, FromPage
 from diagnose.labeling.pixels import find_slice
 from diagnose.labeling.session import LabelingSession
-from diagnose.problems.label_rows import LabelRow
-from diagnose.problems.panel import Entry
-from diagnose.problems.project_view import ItemLookup
+from diagnose.problems.parts.label_rows import LabelRow
+from diagnose.problems.parts.panel import Entry
+from diagnose.problems.parts.project_view import ItemLookup
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.rounds import redraft
 from diagnose.project.state import State

@@ -5,8 +5,8 @@ from typing import TypedDict
 from diagnose.labeling.job import JobProgress
 from diagnose.labeling.queues import Queue, shown_answer
 from diagnose.labeling.undo import NamedStep
-from diagnose.problems.outputs import Guess, gated
-from diagnose.problems.panel import Entry, PanelBackend
+from diagnose.problems.parts.outputs import Guess, gated
+from diagnose.problems.parts.panel import Entry, PanelBackend
 from diagnose.project.batches import Pick
 from diagnose.project.state import State
 

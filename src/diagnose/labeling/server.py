@@ -17,7 +17,7 @@ from diagnose.labeling.messages import FromPage
 from diagnose.labeling.panel_host import SessionHost
 from diagnose.labeling.queues import QueueName
 from diagnose.labeling.session import LabelingSession
-from diagnose.problems.panel import UPLOAD, PanelBackend, Stale
+from diagnose.problems.parts.panel import UPLOAD, PanelBackend, Stale
 from diagnose.reports import pool_map
 
 _BODY_BYTES = 4096

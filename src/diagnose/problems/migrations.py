@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from diagnose.learning.networks import Weights
-from diagnose.problems.networks import stored_fields
+from diagnose.problems.parts.networks import stored_fields
 from diagnose.problems.registry import problem_named
 
 LAST_TRAINING_FORMAT = 2

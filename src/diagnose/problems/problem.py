@@ -1,88 +1,61 @@
-"""What a kind of problem must say of itself. The user knows it as `--task`."""
+"""What a kind of problem consists of. The user knows it as `--task`."""
 
 import inspect
-from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 if TYPE_CHECKING:
     from diagnose.data.phantom.truth import PhantomTruth
     from diagnose.learning.head import Head
-    from diagnose.problems.answer_files import AnswerFiles
-    from diagnose.problems.answers import AnswerRules
-    from diagnose.problems.few_labels import FewLabelRules
-    from diagnose.problems.model import ProblemModel
-    from diagnose.problems.networks import ProblemNetwork
-    from diagnose.problems.outputs import OutputFormat
-    from diagnose.problems.panel import PanelBackend
-    from diagnose.problems.scores import Scoring
+    from diagnose.problems.parts.answer_files import AnswerFiles
+    from diagnose.problems.parts.answers import AnswerRules
+    from diagnose.problems.parts.few_labels import FewLabelRules
+    from diagnose.problems.parts.model import ProblemModel
+    from diagnose.problems.parts.networks import ProblemNetwork
+    from diagnose.problems.parts.outputs import OutputFormat
+    from diagnose.problems.parts.panel import PanelBackend
+    from diagnose.problems.parts.scores import Scoring
+
+T = TypeVar("T")
 
 
-class Problem(ABC):
-    """Names the class of each part. Each is imported when it is asked for, so that `diagnose --help` is quick."""
+class Lazy(Generic[T]):
+    """An attribute that is imported from `module:name` when it is read, so that `diagnose --help` needs no torch."""
+
+    def __init__(self, place: str) -> None:
+        self.place = place
+
+    def __get__(self, instance: object, owner: type) -> T:
+        return resolve_name(self.place)
+
+
+class Problem:
+    """Names the class of each part."""
 
     name: str
-    answer: str  # what a reader gives, for the help and the forms
+    answer: str  # what a reader gives, for the help and the manual
 
-    @property
-    @abstractmethod
-    def answers(self) -> "type[AnswerRules]":
-        """How an answer is parsed, stored, and joined across readers."""
+    answers: "Lazy[type[AnswerRules]]"  # how an answer is parsed, stored, and joined across readers
+    head: "Lazy[type[Head]]"  # the network's last layer, with its targets, its loss and its doubt
+    scoring: "Lazy[type[Scoring]]"  # how a model is scored, and how far readers agree
+    output: "Lazy[type[OutputFormat]]"  # what `predict` and an exported model write
 
-    @property
-    @abstractmethod
-    def head(self) -> "type[Head]":
-        """The network's last layer, with its targets, its loss and its doubt."""
-
-    @property
-    @abstractmethod
-    def scoring(self) -> "type[Scoring]":
-        """How a model is scored, and how far readers agree."""
-
-    @property
-    @abstractmethod
-    def output(self) -> "type[OutputFormat]":
-        """What `predict` and an exported model write."""
-
-    @property
-    def model(self) -> "type[ProblemModel]":
-        """How a round's model is fitted and used. The default suits any answer that one head can give."""
-        from diagnose.problems.model import ProblemModel
-
-        return ProblemModel
-
-    @property
-    def networks(self) -> "dict[str, type[ProblemNetwork]]":
-        """The networks that a stored model has beside the encoder, the head and the gate, by name. Most have none."""
-        return {}
-
-    @property
-    def files(self) -> "type[AnswerFiles]":
-        """How answers come and go that are files of their own. By default, an answer fits in a table's cell."""
-        from diagnose.problems.answer_files import AnswerFiles
-
-        return AnswerFiles
-
-    @property
-    def few_labels(self) -> "FewLabelRules | None":
-        """How `diagnose train` learns it. By default, that command refuses it."""
-        return None
-
-    @property
-    def phantom(self) -> "type[PhantomTruth]":
-        """The synthetic images on which users, and the contract suite, try the problem."""
-        from diagnose.data.phantom.truth import PhantomTruth
-
-        return PhantomTruth
+    # How a round's model is used. The default suits any answer that the head gives by itself.
+    model: "Lazy[type[ProblemModel]]" = Lazy("diagnose.problems.parts.model:ProblemModel")
+    # How answers come and go that are files of their own. By default, an answer fits in a table's cell.
+    files: "Lazy[type[AnswerFiles]]" = Lazy("diagnose.problems.parts.answer_files:AnswerFiles")
+    # What the labelling server does for the panel. By default, it takes an answer as text.
+    panel_backend: "Lazy[type[PanelBackend]]" = Lazy("diagnose.problems.parts.panel:PanelBackend")
+    # The synthetic images on which users, and the contract suite, try the problem.
+    phantom: "Lazy[type[PhantomTruth]]" = Lazy("diagnose.data.phantom.truth:PhantomTruth")
+    # How `diagnose train` learns it. Without this, that command refuses it.
+    few_labels: "Lazy[FewLabelRules] | None" = None
+    # The networks that a stored model has beside the encoder, the head and the gate, by name.
+    networks: "Lazy[Mapping[str, type[ProblemNetwork]]] | Mapping[str, type[ProblemNetwork]]" = {}  # noqa: RUF012
 
     @property
     def panel(self) -> Path:
         """The script that takes an answer on the labelling page."""
         return Path(inspect.getfile(type(self))).with_name("panel.js")
-
-    @property
-    def panel_backend(self) -> "type[PanelBackend]":
-        """What the labelling server does for the panel. By default, it takes an answer as text."""
-        from diagnose.problems.panel import PanelBackend
-
-        return PanelBackend

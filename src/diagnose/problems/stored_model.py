@@ -24,8 +24,8 @@ from diagnose.learning.head import Head
 from diagnose.learning.model import Model
 from diagnose.learning.networks import Network, as_input, network_weights
 from diagnose.problems import migrations
-from diagnose.problems.networks import ProblemNetwork, stored_fields
-from diagnose.problems.outputs import OutputFormat
+from diagnose.problems.parts.networks import ProblemNetwork, stored_fields
+from diagnose.problems.parts.outputs import OutputFormat
 from diagnose.problems.problem import Problem
 from diagnose.problems.registry import problem_named
 

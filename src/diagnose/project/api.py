@@ -22,9 +22,9 @@ from diagnose.jobs import BatchRequest, Machine, ReportRequest
 from diagnose.jobs.training import Training
 from diagnose.labeling.hosting import LabelingPage, PageOptions, open_page
 from diagnose.learning.training_metrics import TrainingMetrics
-from diagnose.problems.agreement import Agreement
-from diagnose.problems.label_rows import ImportOptions, LabelSource
-from diagnose.problems.outputs import OutputRequest
+from diagnose.problems.parts.agreement import Agreement
+from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
+from diagnose.problems.parts.outputs import OutputRequest
 from diagnose.project import editing
 from diagnose.project.creation import InitOptions, create_project
 from diagnose.project.exploring import search

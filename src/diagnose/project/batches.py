@@ -13,7 +13,7 @@ from diagnose.engine.runs import round_folder
 from diagnose.project.storage.history import RECORD
 
 if TYPE_CHECKING:
-    from diagnose.problems.scores import Evaluation
+    from diagnose.problems.parts.scores import Evaluation
 
 ROUND_FORMAT = 2
 HOLDOUT, SEARCH = "holdout", "search"

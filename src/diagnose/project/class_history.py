@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from diagnose.base.files import digest_json
-from diagnose.problems.class_history import ClassHistory, ClassList
+from diagnose.problems.parts.class_history import ClassHistory, ClassList
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.storage.git import Git, GitError

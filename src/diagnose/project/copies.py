@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from diagnose.data.items import Item
 from diagnose.data.labels import SKIP
-from diagnose.problems.annotations import Annotation
+from diagnose.problems.parts.annotations import Annotation
 from diagnose.project.patients import connect
 
 

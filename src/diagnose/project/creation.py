@@ -14,8 +14,8 @@ from diagnose.base.files import write
 from diagnose.base.yaml_files import write_yaml
 from diagnose.imaging.archives.archive import as_place
 from diagnose.learning.encoders import choice
-from diagnose.problems.answer_files import InitInputs
-from diagnose.problems.label_rows import ImportOptions
+from diagnose.problems.parts.answer_files import InitInputs
+from diagnose.problems.parts.label_rows import ImportOptions
 from diagnose.problems.problem import Problem
 from diagnose.problems.registry import DEFAULT_PROBLEM, PROBLEMS
 from diagnose.project.folder import INITIALIZING, ProjectFolder

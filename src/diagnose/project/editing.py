@@ -10,8 +10,8 @@ from diagnose.base.progress import warn
 from diagnose.data.labels import OOD, SKIP
 from diagnose.engine.runs import round_folder
 from diagnose.imaging.archives.archive import Place
-from diagnose.problems.annotations import NO_ANSWERS, WITHDRAWN, Annotation
-from diagnose.problems.label_rows import ImportOptions, LabelSource
+from diagnose.problems.parts.annotations import NO_ANSWERS, WITHDRAWN, Annotation
+from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
 from diagnose.project.class_history import extended, record_lists
 from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.importing.columns import remember_table

@@ -4,7 +4,7 @@ import json
 from typing import TYPE_CHECKING, TypedDict
 
 from diagnose.base.files import write_json
-from diagnose.problems.scores import Evaluation
+from diagnose.problems.parts.scores import Evaluation
 from diagnose.project.state import State
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from diagnose.base.text import counted
 from diagnose.data.dataset import Corpus, KnownLabels
 from diagnose.imaging.ids import id_array
 from diagnose.learning.head import Head
-from diagnose.problems.annotations import Annotation
+from diagnose.problems.parts.annotations import Annotation
 from diagnose.project.state import State
 from diagnose.project.storage.index.thumbnails import PREVIEW, Thumbnails
 

@@ -25,7 +25,7 @@ from diagnose.jobs import Machine
 from diagnose.jobs.training import ALL_LABELS, Comparison, FewLabels, Training
 from diagnose.learning.few_labels import ExampleMasks
 from diagnose.learning.training_metrics import METRICS_FORMAT, TrainingMetrics
-from diagnose.problems.few_labels import FileTrainer
+from diagnose.problems.parts.few_labels import FileTrainer
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project import examples
 from diagnose.project.creation import InitOptions, create_project

@@ -19,7 +19,7 @@ from diagnose.data.items import TEST_PREFIX, Item
 from diagnose.imaging.archives.archive import Archive, ItemSource, Place, as_place
 from diagnose.imaging.archives.opening import open_archive
 from diagnose.jobs import Machine
-from diagnose.problems.answer_store import AnswerStore
+from diagnose.problems.parts.answer_store import AnswerStore
 from diagnose.project.batches import RoundRecord, read_rounds
 from diagnose.project.copies import group_copies
 from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from diagnose.base.errors import UserError
 from diagnose.data.tables import clean
-from diagnose.problems.annotations import Annotation
-from diagnose.problems.answers import AnswerRules
-from diagnose.problems.reads import NO_READS, Reads
+from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.answers import AnswerRules
+from diagnose.problems.parts.reads import NO_READS, Reads
 
 SURE_ENOUGH = 0.75  # the probability at which the readers' reliability breaks a tie
 

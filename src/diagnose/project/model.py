@@ -13,7 +13,7 @@ from diagnose.engine.runner import Runner
 from diagnose.imaging.ids import id_array, id_list
 from diagnose.learning.gate.gate import Gate
 from diagnose.learning.model import Model
-from diagnose.problems.model import ProblemModel
+from diagnose.problems.parts.model import ProblemModel
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project import examples
 from diagnose.project.settings import THUMBNAIL_FOR_SCRATCH

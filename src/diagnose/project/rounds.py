@@ -13,7 +13,7 @@ from diagnose.engine.steps.selection import StrategyChoice
 from diagnose.imaging.ids import id_array, id_list, positions
 from diagnose.jobs import BatchRequest
 from diagnose.learning.model import Outputs
-from diagnose.problems.answer_store import PackedAnswer
+from diagnose.problems.parts.answer_store import PackedAnswer
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord
 from diagnose.project.examples import draw_holdout

@@ -8,13 +8,13 @@ from pydantic import BeforeValidator, Field, model_validator
 from diagnose.imaging.archives.archive import PacsFilter
 from diagnose.imaging.reading import CT_WINDOWS, DEFAULT_SLICES, Reading
 from diagnose.jobs import Seed, StrategyName
+from diagnose.problems.parts.scheme import ProblemSettings
 from diagnose.problems.problem import Problem
 from diagnose.problems.registry import DEFAULT_PROBLEM, PROBLEMS, ProblemName
-from diagnose.problems.scheme import ProblemSettings
 from diagnose.selection.settings import SelectionSettings
 
 if TYPE_CHECKING:
-    from diagnose.problems.scores import Scoring
+    from diagnose.problems.parts.scores import Scoring
 
 PROJECT_FORMAT = 4  # every format has only added keys, so an older one is read with their defaults
 THUMBNAIL_FOR_SCRATCH = 32

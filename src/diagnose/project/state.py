@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from diagnose.base.files import digest_json
 from diagnose.data.items import TEST_PREFIX, IndexedFile
 from diagnose.data.labels import SKIP
-from diagnose.problems.annotations import Annotation
-from diagnose.problems.answer_files import AnswerFiles
-from diagnose.problems.answer_store import AnswerStore, PackedAnswer
-from diagnose.problems.answers import AnswerRules
-from diagnose.problems.class_history import ClassHistory
-from diagnose.problems.project_view import Draft
-from diagnose.problems.reads import NO_READS, Reads
+from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.answer_files import AnswerFiles
+from diagnose.problems.parts.answer_store import AnswerStore, PackedAnswer
+from diagnose.problems.parts.answers import AnswerRules
+from diagnose.problems.parts.class_history import ClassHistory
+from diagnose.problems.parts.project_view import Draft
+from diagnose.problems.parts.reads import NO_READS, Reads
 from diagnose.project.batches import HOLDOUT, Pick, RoundRecord
 from diagnose.project.class_history import read_class_history, record_lists
 from diagnose.project.copies import in_conflict

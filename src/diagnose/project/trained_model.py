@@ -5,7 +5,7 @@ from functools import partial
 
 from diagnose.engine.runner import Runner
 from diagnose.evaluation.forecast import Forecast
-from diagnose.problems.scores import Evaluation, ScoredItems
+from diagnose.problems.parts.scores import Evaluation, ScoredItems
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project.estimates import remember_estimate, remember_scores
 from diagnose.project.folder import ProjectFolder

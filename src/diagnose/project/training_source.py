@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from diagnose.learning.settings import MASKS, ObjectiveName
-from diagnose.problems.few_labels import FileTraining
+from diagnose.problems.parts.few_labels import FileTraining
 from diagnose.problems.registry import PROBLEMS
 from diagnose.project.folder import ProjectFolder
 

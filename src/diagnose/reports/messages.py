@@ -12,7 +12,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.text import agreeing, counted
 from diagnose.engine.runs import Run, round_folder
 from diagnose.learning.training_metrics import TrainingMetrics, ending_of
-from diagnose.problems.label_rows import ImportOptions
+from diagnose.problems.parts.label_rows import ImportOptions
 from diagnose.project.exporting.batch_files import TABLE
 from diagnose.project.importing.label_tables import read_label_file
 from diagnose.project.state import State

@@ -7,7 +7,7 @@ from typing import ClassVar
 import pandas as pd
 
 from diagnose.imaging.contact_sheets import MAX_TILES, data_url
-from diagnose.problems.scores import Scoring
+from diagnose.problems.parts.scores import Scoring
 from diagnose.reports.figures import to_png
 from diagnose.reports.project.page import progress_figure, render_status
 from diagnose.reports.project.records import ProjectStatus

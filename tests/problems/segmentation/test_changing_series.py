@@ -16,7 +16,7 @@ from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.imaging.masks.layers import MaskLayer
 from diagnose.imaging.masks.slices import SeriesChanged
 from diagnose.imaging.masks.values.legend import Legend
-from diagnose.problems.answer_store import AnswerStore
+from diagnose.problems.parts.answer_store import AnswerStore
 from diagnose.problems.segmentation.files.reader import MaskReader
 from diagnose.problems.segmentation.overlap import overlap
 from diagnose.problems.segmentation.store import MaskStore, encodings_of, pack_mask

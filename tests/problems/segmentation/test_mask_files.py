@@ -11,7 +11,7 @@ from PIL import Image
 
 from diagnose import Project
 from diagnose.base.errors import UserError
-from diagnose.problems.label_rows import ImportOptions
+from diagnose.problems.parts.label_rows import ImportOptions
 from diagnose.problems.segmentation.files.importing import read_masks
 from diagnose.project.importing.matching import ItemFinder
 from helpers import TINY_ENCODER

@@ -14,7 +14,7 @@ from diagnose.base.errors import UserError
 from diagnose.imaging.archives.folders import matching
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.values.legend import Legend
-from diagnose.problems.label_rows import ImportOptions
+from diagnose.problems.parts.label_rows import ImportOptions
 from diagnose.problems.segmentation.files.importing import read_masks
 from diagnose.problems.segmentation.files.layouts import read_description
 from diagnose.problems.segmentation.files.matching import MaskMatcher

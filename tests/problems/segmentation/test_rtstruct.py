@@ -8,7 +8,7 @@ from skimage.measure import find_contours
 
 from diagnose import Project
 from diagnose.base.errors import UserError
-from diagnose.problems.label_rows import ImportOptions
+from diagnose.problems.parts.label_rows import ImportOptions
 from diagnose.problems.segmentation.files.importing import read_masks
 from diagnose.problems.segmentation.store import MaskStore
 from diagnose.project.folder import ProjectFolder

@@ -13,7 +13,7 @@ from diagnose.engine.few_labels import ArrayInput
 from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Training
-from diagnose.problems.outputs import Guess, gated
+from diagnose.problems.parts.outputs import Guess, gated
 from diagnose.project.few_labels import train_once
 from helpers import TINY_ENCODER, Clinic, cli, rows, slices, tree
 

@@ -6,7 +6,7 @@ import pytest
 from openpyxl import Workbook
 
 from diagnose import UserError
-from diagnose.problems.label_rows import ImportOptions
+from diagnose.problems.parts.label_rows import ImportOptions
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.label_tables import read_label_file
 from diagnose.project.importing.plan import plan_import

@@ -9,7 +9,7 @@ from openpyxl import Workbook
 from PIL import Image
 
 from diagnose import Project, UserError
-from diagnose.problems.label_rows import ImportOptions
+from diagnose.problems.parts.label_rows import ImportOptions
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.label_tables import read_label_file
 from diagnose.project.importing.plan import plan_import

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from diagnose import Project, UserError
-from diagnose.problems.answer_store import AnswerStore
-from diagnose.problems.class_history import ClassHistory, ClassList
-from diagnose.problems.label_rows import ImportOptions
+from diagnose.problems.parts.answer_store import AnswerStore
+from diagnose.problems.parts.class_history import ClassHistory, ClassList
+from diagnose.problems.parts.label_rows import ImportOptions
 from diagnose.project.importing.label_tables import read_label_file
 from diagnose.project.settings import ProjectSettings
 from helpers import Clinic, write_rows

@@ -12,7 +12,8 @@ from diagnose.evaluation.agreement import cohen_kappa, fleiss_kappa, krippendorf
 from diagnose.evaluation.intervals import percentiles
 from diagnose.evaluation.metrics import Estimate, percent
 from diagnose.evaluation.withholding import Figures, unless_withheld
-from diagnose.problems.agreement import (
+from diagnose.problems.classification.class_rows import OfClass
+from diagnose.problems.parts.agreement import (
     Agreement,
     Panels,
     ReaderComparison,
@@ -21,7 +22,6 @@ from diagnose.problems.agreement import (
     with_intervals,
     withhold_agreement,
 )
-from diagnose.problems.classification.class_rows import OfClass
 
 _MOST_CONFUSED = 10
 _REST = "agreement.json has all."

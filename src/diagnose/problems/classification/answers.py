@@ -9,10 +9,10 @@ from diagnose.base.errors import UserError, nearest
 from diagnose.data.identifiers import is_placeholder
 from diagnose.data.labels import BAR, OOD, SKIP
 from diagnose.data.tables import plain_number
-from diagnose.problems.annotations import Annotation
-from diagnose.problems.answers import AnswerRules, StudioControl, UnknownClass
-from diagnose.problems.label_rows import YES_NO, ImportOptions, LabelRow, LabelSource
-from diagnose.problems.reads import Reads
+from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.answers import AnswerRules, StudioControl, UnknownClass
+from diagnose.problems.parts.label_rows import YES_NO, ImportOptions, LabelRow, LabelSource
+from diagnose.problems.parts.reads import Reads
 
 _TICKS = YES_NO | {"x": True, "": False}
 

@@ -10,8 +10,8 @@ import scipy
 from diagnose.data.labels import OOD
 from diagnose.evaluation.metrics import Estimate
 from diagnose.evaluation.withholding import Figures, too_few, why_withheld, without
-from diagnose.problems.annotations import Annotation
-from diagnose.problems.scores import Doubt, Evaluation, Items, Scoring
+from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.scores import Doubt, Evaluation, Items, Scoring
 
 if TYPE_CHECKING:
     from diagnose.learning.head import Head

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, ClassVar
 
-from diagnose.problems.few_labels import FewLabelRules, Preset
+from diagnose.problems.parts.few_labels import FewLabelRules, Preset
 
 if TYPE_CHECKING:
     from diagnose.learning.head import PlainHead
@@ -15,3 +15,6 @@ class FewClassLabels(FewLabelRules):
         from diagnose.problems.classification.head import PlainClassHead
 
         return PlainClassHead(classes)
+
+
+RULES = FewClassLabels()

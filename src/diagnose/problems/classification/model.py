@@ -4,8 +4,8 @@ import numpy as np
 
 from diagnose.imaging.ids import id_array
 from diagnose.problems.classification.learning_curve import FoldedExamples, learning_curve
-from diagnose.problems.model import ProblemModel
-from diagnose.problems.scores import HeldOut, ScoredItems
+from diagnose.problems.parts.model import ProblemModel
+from diagnose.problems.parts.scores import HeldOut, ScoredItems
 
 
 class ClassModel(ProblemModel):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..outputs import Guess, LoadedNetwork, OutputFormat, PredictedItem, Record, Row
+from ..parts.outputs import Guess, LoadedNetwork, OutputFormat, PredictedItem, Record, Row
 
 
 class ProbabilityOutput(OutputFormat):

@@ -12,7 +12,7 @@ from diagnose.evaluation.patients import PatientResamples
 from diagnose.evaluation.thresholds import CalibrationBin, operating_point, roc_points
 from diagnose.evaluation.withholding import unless_withheld
 from diagnose.problems.classification.class_rows import ClassRow, ClassScores, PerClassScoring, patients_in
-from diagnose.problems.scores import INTERVAL_NOTE, Case, CaseList, HeldOut
+from diagnose.problems.parts.scores import INTERVAL_NOTE, Case, CaseList, HeldOut
 
 _MOST_PLOTS = 16
 _LEGEND = [

@@ -18,7 +18,7 @@ from diagnose.evaluation.withholding import unless_withheld
 from diagnose.problems.classification.agreement import KappaComparison
 from diagnose.problems.classification.class_rows import ClassEvaluation, patients_in
 from diagnose.problems.classification.probabilities import Mistake, ProbabilityScoring, class_row
-from diagnose.problems.scores import HeldOut
+from diagnose.problems.parts.scores import HeldOut
 
 _ON_THE_FORECAST = (
     "A rough guide, from how the score grew over parts of the present labels. The truth falls outside the range in "

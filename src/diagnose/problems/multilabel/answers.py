@@ -9,12 +9,12 @@ from diagnose.base.errors import UserError
 from diagnose.data.identifiers import is_placeholder
 from diagnose.data.labels import BAR, OOD, SKIP
 from diagnose.data.tables import LABEL_NAMES, Column
-from diagnose.problems.annotations import EARLIER, Annotation
-from diagnose.problems.answers import StudioControl
-from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.problems.multilabel.cells import CHEXPERT_COLUMNS, findings_in, read_findings
 from diagnose.problems.multilabel.sets import SetAnswers
-from diagnose.problems.reads import Reads
+from diagnose.problems.parts.annotations import EARLIER, Annotation
+from diagnose.problems.parts.answers import StudioControl
+from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
+from diagnose.problems.parts.reads import Reads
 
 _HEADERS = (*LABEL_NAMES, "labels", "findings", "finding", "finding_labels")
 _NEARLY = 0.87  # how alike two names are if one is a slip for the other

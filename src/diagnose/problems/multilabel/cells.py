@@ -8,8 +8,8 @@ from diagnose.base.errors import UserError
 from diagnose.base.text import counted
 from diagnose.data.labels import BAR, OOD, SKIP
 from diagnose.data.tables import clean, plain_number
-from diagnose.problems.label_rows import YES_NO, BlankMeaning, LabelRow, LabelSource
-from diagnose.problems.scheme import LabelScheme
+from diagnose.problems.parts.label_rows import YES_NO, BlankMeaning, LabelRow, LabelSource
+from diagnose.problems.parts.scheme import LabelScheme
 
 CHEXPERT_COLUMNS = ("Enlarged Cardiomediastinum", "Pleural Other")  # only its labeller writes these
 _BLANKS = ("", "nan")  # pandas may write an empty cell so

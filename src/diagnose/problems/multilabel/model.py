@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from diagnose.problems.model import ProblemModel
+from diagnose.problems.parts.model import ProblemModel
 
 
 class FindingsModel(ProblemModel):

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Self
 
 from ...data.labels import BAR
 from ..classification.outputs import ProbabilityOutput
-from ..outputs import Guess
+from ..parts.outputs import Guess
 
 if TYPE_CHECKING:
-    from diagnose.problems.scheme import LabelScheme
+    from diagnose.problems.parts.scheme import LabelScheme
 
 
 class FindingOutput(ProbabilityOutput):

@@ -15,12 +15,12 @@ from diagnose.evaluation.intervals import percentiles, split_estimate
 from diagnose.evaluation.metrics import Estimate, Metric
 from diagnose.evaluation.patients import PatientResamples
 from diagnose.evaluation.thresholds import CalibrationBin, calibration
-from diagnose.problems.agreement import Agreement, Panels, cell, withhold_agreement
-from diagnose.problems.annotations import Annotation
 from diagnose.problems.classification.agreement import FindingKappas, KappaAgreement, KappaComparison
 from diagnose.problems.classification.class_rows import FEWEST_TO_DOUBT, ClassEvaluation
 from diagnose.problems.classification.probabilities import Mistake, ProbabilityScoring, class_row
-from diagnose.problems.scores import USABLE, Doubt, HeldOut
+from diagnose.problems.parts.agreement import Agreement, Panels, cell, withhold_agreement
+from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.scores import USABLE, Doubt, HeldOut
 
 if TYPE_CHECKING:
     from diagnose.learning.head import Head

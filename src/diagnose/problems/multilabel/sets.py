@@ -5,9 +5,9 @@ from typing import ClassVar
 
 from diagnose.base.errors import UserError
 from diagnose.data.labels import BAR, OOD
-from diagnose.problems.annotations import Annotation
 from diagnose.problems.classification.answers import ClassBasedAnswers
-from diagnose.problems.scheme import ProblemSettings
+from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.scheme import ProblemSettings
 
 
 class SetAnswers(ClassBasedAnswers):

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from diagnose.problems.annotations import Annotation
 from diagnose.problems.classification.answers import OneClassAnswers
-from diagnose.problems.reads import Reads
-from diagnose.problems.scheme import ProblemSettings
+from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.reads import Reads
+from diagnose.problems.parts.scheme import ProblemSettings
 
 
 class GradeAnswers(OneClassAnswers):

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, ClassVar
 
-from diagnose.problems.few_labels import FewLabelRules, Preset
+from diagnose.problems.parts.few_labels import FewLabelRules, Preset
 
 if TYPE_CHECKING:
     from diagnose.learning.head import PlainHead
@@ -17,3 +17,6 @@ class FewGrades(FewLabelRules):
         from diagnose.problems.ordinal.head import PlainGradeHead
 
         return PlainGradeHead(classes)
+
+
+RULES = FewGrades()

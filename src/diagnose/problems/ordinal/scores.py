@@ -8,10 +8,10 @@ from diagnose.evaluation.agreement import cohen_kappa, quadratic_weights
 from diagnose.evaluation.intervals import split_estimate
 from diagnose.evaluation.metrics import Metric, percent
 from diagnose.evaluation.patients import PatientResamples
-from diagnose.problems.agreement import Agreement, Panels
 from diagnose.problems.classification.agreement import KappaAgreement, KappaComparison
 from diagnose.problems.classification.scores import OneClassEvaluation, OneClassScoring
-from diagnose.problems.scores import HeldOut, Scoring
+from diagnose.problems.parts.agreement import Agreement, Panels
+from diagnose.problems.parts.scores import HeldOut, Scoring
 
 
 class GradeComparison(KappaComparison):

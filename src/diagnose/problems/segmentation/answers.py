@@ -11,12 +11,12 @@ from diagnose.base.errors import UserError
 from diagnose.data.labels import BAR
 from diagnose.imaging.masks import BACKGROUND, IGNORE
 from diagnose.learning.settings import LearnerSettings
-from diagnose.problems.annotations import DECISION, PLAIN, Annotation
-from diagnose.problems.answers import EncoderCheck, SomeSettings
-from diagnose.problems.label_rows import LabelRow
 from diagnose.problems.multilabel.sets import SetAnswers
-from diagnose.problems.reads import NO_READS, Reads
-from diagnose.problems.scheme import ProblemSettings
+from diagnose.problems.parts.annotations import DECISION, PLAIN, Annotation
+from diagnose.problems.parts.answers import EncoderCheck, SomeSettings
+from diagnose.problems.parts.label_rows import LabelRow
+from diagnose.problems.parts.reads import NO_READS, Reads
+from diagnose.problems.parts.scheme import ProblemSettings
 
 MOST_CLASSES = 254
 DISPUTED_BELOW = 0.7  # Dice between two readers

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from diagnose.learning.settings import MASK_AUGMENTATIONS
-from diagnose.problems.few_labels import FewLabelRules, FileTraining, Preset
+from diagnose.problems.parts.few_labels import FewLabelRules, FileTraining, Preset
 
 if TYPE_CHECKING:
     from diagnose.learning.head import PlainHead
@@ -31,3 +31,6 @@ class FewMasks(FewLabelRules):
     def output_fields(self, classes: int, names: list[str] | None) -> dict[str, Any]:
         """The head counts the background among its classes, and the output does not."""
         return {"classes": [str(value) for value in range(1, classes)], "no_finding": "No Finding"}
+
+
+RULES = FewMasks()

@@ -16,7 +16,7 @@ from diagnose.imaging.archives.faults import FAULTS
 from diagnose.imaging.masks.grid import VoxelGrid, grid_of
 from diagnose.imaging.masks.slices import SeriesChanged
 from diagnose.imaging.series import Series
-from diagnose.problems.project_view import ProjectView
+from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.segmentation.head import Unjudged
 from diagnose.problems.segmentation.store import MaskStore
 

@@ -11,9 +11,9 @@ from diagnose.base.progress import warn, working
 from diagnose.evaluation.mask_scores import case_dice
 from diagnose.evaluation.patients import patient_folds
 from diagnose.imaging.limits import Unreadable
-from diagnose.problems.answer_store import PackedAnswer
-from diagnose.problems.model import ProblemModel
-from diagnose.problems.networks import ProblemNetwork
+from diagnose.problems.parts.answer_store import PackedAnswer
+from diagnose.problems.parts.model import ProblemModel
+from diagnose.problems.parts.networks import ProblemNetwork
 from diagnose.problems.segmentation.items import MOST_OF_POOL, affordable, items_of, reading_items
 from diagnose.problems.segmentation.network.fitting import steps_for
 from diagnose.problems.segmentation.network.segmenter import MaskPredictor, Segmenter

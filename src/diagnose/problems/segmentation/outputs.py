@@ -19,10 +19,10 @@ from ...imaging.masks.plan import MaskPlan
 from ...imaging.masks.sliding_window import slide
 from ...imaging.masks.writing import mask_names, split_suffix, write_mask
 from ...imaging.stacks import Stack
-from ..outputs import Guess, LoadedNetwork, OutputFormat, OutputRequest, PredictedItem, Record, Row, Summary
+from ..parts.outputs import Guess, LoadedNetwork, OutputFormat, OutputRequest, PredictedItem, Record, Row, Summary
 
 if TYPE_CHECKING:
-    from diagnose.problems.scheme import LabelScheme
+    from diagnose.problems.parts.scheme import LabelScheme
 
 MASKS = "masks"  # the name of the network of masks, in a stored model and in an export
 _TABLE = "predictions.csv"

@@ -16,11 +16,11 @@ from diagnose.evaluation.metrics import Metric, capital, interval
 from diagnose.evaluation.patients import patient_mean
 from diagnose.evaluation.withholding import too_few, unless_withheld, without
 from diagnose.imaging.contact_sheets import with_mask
-from diagnose.problems.agreement import Agreement, Panels
-from diagnose.problems.annotations import Annotation
 from diagnose.problems.classification.agreement import KappaAgreement, KappaComparison, Overlap
 from diagnose.problems.classification.class_rows import ClassEvaluation, ClassRow, PerClassScoring, doubt_classes
-from diagnose.problems.scores import INTERVAL_NOTE, USABLE, Case, CaseList, Doubt, DraftScore, ScoredItems
+from diagnose.problems.parts.agreement import Agreement, Panels
+from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.scores import INTERVAL_NOTE, USABLE, Case, CaseList, Doubt, DraftScore, ScoredItems
 from diagnose.problems.segmentation.overlap import overlap
 from diagnose.problems.segmentation.store import MaskStore
 

@@ -15,8 +15,8 @@ from diagnose.imaging.archives.faults import FAULTS, reading_now
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.grid import VoxelGrid, grid_of
 from diagnose.imaging.masks.slices import SeriesChanged, carried_over, lost_slices, matched_frames
-from diagnose.problems.answer_store import AnswerStore, PackedAnswer
-from diagnose.problems.project_view import ProjectView
+from diagnose.problems.parts.answer_store import AnswerStore, PackedAnswer
+from diagnose.problems.parts.project_view import ProjectView
 
 MASK_FORMAT = 2  # it adds unjudged voxels, and where each slice of a DICOM series lay
 PANEL = "+"  # joins the names of several readers' masks, whose consensus is meant

@@ -19,7 +19,7 @@ from diagnose.learning.activation_maps import ActivationMaps
 from diagnose.learning.gate.gate import Gate
 from diagnose.learning.model import Model, Outputs
 from diagnose.learning.networks import Network, as_input
-from diagnose.problems.outputs import gated
+from diagnose.problems.parts.outputs import gated
 from diagnose.project.examples import previews_of
 from diagnose.project.exploring.explanation import Explanation, Neighbour, SeenSlices
 from diagnose.project.model import ProjectModel

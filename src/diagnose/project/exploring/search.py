@@ -14,7 +14,7 @@ from diagnose.data.labels import is_turned_away
 from diagnose.engine.runner import Runner
 from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.preprocessing import letterbox_all
-from diagnose.problems.outputs import Guess, gated
+from diagnose.problems.parts.outputs import Guess, gated
 from diagnose.project.exploring.explanation import Explanation
 from diagnose.project.exploring.explorer import Example, Explorer
 from diagnose.project.folder import ProjectFolder

@@ -6,7 +6,7 @@ from diagnose.base.files import write, write_csv
 from diagnose.base.progress import warn
 from diagnose.base.text import counted
 from diagnose.engine.runs import round_folder
-from diagnose.problems.answer_files import mark_class_list, marked_class_list
+from diagnose.problems.parts.answer_files import mark_class_list, marked_class_list
 from diagnose.project.importing import label_studio
 from diagnose.project.importing.reader_files import DRAFTS_WRITTEN, TABLE, keep_reader_files, saved_files
 from diagnose.project.state import State

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from diagnose.base.files import write
-from diagnose.problems.outputs import OutputFormat
+from diagnose.problems.parts.outputs import OutputFormat
 
 PACKAGE = "diagnose_inference"  # not ours, so that an export neither hides nor needs an installed diagnose
 _HERE = Path(__file__).parent

@@ -9,8 +9,8 @@ from diagnose.base.files import write, write_csv
 from diagnose.base.progress import working
 from diagnose.data.items import TEST_PREFIX
 from diagnose.data.labels import SKIP
-from diagnose.problems.annotations import Annotation
-from diagnose.problems.answer_files import DatasetCase
+from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.answer_files import DatasetCase
 from diagnose.project.state import State
 
 TABLE, READS = "labels.csv", "reads.csv"

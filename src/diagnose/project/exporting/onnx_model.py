@@ -15,7 +15,7 @@ import onnxruntime
 from ...imaging.files import Files
 from ...imaging.limits import Unreadable
 from ...imaging.reading import Reading
-from ...problems.outputs import LoadedNetwork, OutputFormat, Record
+from ...problems.parts.outputs import LoadedNetwork, OutputFormat, Record
 from ..predicting.items import ItemReader
 
 _HELP = """Labels image files with the exported model beside this script, and prints one JSON object for each picture

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from diagnose.base.errors import UserError
 from diagnose.data.tables import Column, plain_number, read_table
-from diagnose.problems.label_rows import ImportOptions, LabelSource
+from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.label_tables import key_columns, row_of
 from diagnose.project.importing.matching import ItemFinder

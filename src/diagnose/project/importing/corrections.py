@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-from diagnose.problems.annotations import DECISION, EARLIER, PANEL, PLAIN, WITHDRAWN, Annotation
-from diagnose.problems.label_rows import LabelSource, parse_time
-from diagnose.problems.reads import NO_READS
+from diagnose.problems.parts.annotations import DECISION, EARLIER, PANEL, PLAIN, WITHDRAWN, Annotation
+from diagnose.problems.parts.label_rows import LabelSource, parse_time
+from diagnose.problems.parts.reads import NO_READS
 from diagnose.project.state import State
 
 

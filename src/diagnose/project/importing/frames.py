@@ -8,7 +8,7 @@ import pandas as pd
 from diagnose.base.errors import UserError
 from diagnose.data.labels import BAR
 from diagnose.data.tables import clean
-from diagnose.problems.label_rows import LabelRow, LabelSource
+from diagnose.problems.parts.label_rows import LabelRow, LabelSource
 
 Labels: TypeAlias = Mapping[Any, Any] | pd.Series | pd.DataFrame
 

@@ -13,8 +13,8 @@ from diagnose.base.errors import UserError
 from diagnose.base.text import bullets
 from diagnose.data.labels import BAR
 from diagnose.data.tables import Table, clean, read_text
-from diagnose.problems.answers import AnswerRules, StudioControl
-from diagnose.problems.label_rows import LabelRow, LabelSource
+from diagnose.problems.parts.answers import AnswerRules, StudioControl
+from diagnose.problems.parts.label_rows import LabelRow, LabelSource
 from diagnose.project.importing.matching import OUR_ID
 
 _SITE = {"this site": "yes", "another site": "no"}

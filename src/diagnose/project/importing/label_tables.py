@@ -20,9 +20,9 @@ from diagnose.data.tables import (
     read_table,
 )
 from diagnose.imaging.archives.folders import folder_of
-from diagnose.problems.answers import AnswerRules
-from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
-from diagnose.problems.scheme import LabelScheme
+from diagnose.problems.parts.answers import AnswerRules
+from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
+from diagnose.problems.parts.scheme import LabelScheme
 from diagnose.project.importing import label_studio
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State

@@ -10,8 +10,8 @@ from diagnose.data.identifiers import salted
 from diagnose.data.items import TEST_PREFIX
 from diagnose.data.paths import PathMatcher, is_located
 from diagnose.data.tables import plain_number
-from diagnose.problems.annotations import Annotation
-from diagnose.problems.label_rows import LabelRow, LabelSource
+from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.label_rows import LabelRow, LabelSource
 from diagnose.project.batches import Pick
 from diagnose.project.importing.series_names import SeriesNames
 from diagnose.project.state import State

@@ -8,10 +8,10 @@ from diagnose.base.errors import UserError
 from diagnose.base.text import bullets, counted
 from diagnose.data.identifiers import is_placeholder, salted
 from diagnose.data.tables import plain_number
-from diagnose.problems.annotations import DECISION, EARLIER, PANEL, PLAIN, Annotation
-from diagnose.problems.answer_store import PackedAnswer
-from diagnose.problems.label_rows import YES_NO, ImportOptions, LabelRow, LabelSource, parse_time
-from diagnose.problems.reads import are_unequal
+from diagnose.problems.parts.annotations import DECISION, EARLIER, PANEL, PLAIN, Annotation
+from diagnose.problems.parts.answer_store import PackedAnswer
+from diagnose.problems.parts.label_rows import YES_NO, ImportOptions, LabelRow, LabelSource, parse_time
+from diagnose.problems.parts.reads import are_unequal
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.importing.notes import quoted_answer
 from diagnose.project.labels import reader_name

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from diagnose.base.files import write
 from diagnose.engine.runs import round_folder
-from diagnose.problems.answer_files import CLASS_LIST_MARK, mark_class_list
+from diagnose.problems.parts.answer_files import CLASS_LIST_MARK, mark_class_list
 from diagnose.project.batches import RoundRecord
 from diagnose.project.state import State
 from diagnose.project.storage.git import private_folder

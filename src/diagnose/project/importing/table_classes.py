@@ -7,8 +7,8 @@ from dataclasses import replace
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets
 from diagnose.data.labels import BAR
-from diagnose.problems.annotations import PAGE, PYTHON, Annotation
-from diagnose.problems.label_rows import LabelRow, LabelSource, parse_time
+from diagnose.problems.parts.annotations import PAGE, PYTHON, Annotation
+from diagnose.problems.parts.label_rows import LabelRow, LabelSource, parse_time
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
 

@@ -18,7 +18,7 @@ from diagnose.project.storage.history import MODEL
 from diagnose.project.updating import pull, update_project
 
 if TYPE_CHECKING:
-    from diagnose.problems.scores import Evaluation, Scoring
+    from diagnose.problems.parts.scores import Evaluation, Scoring
     from diagnose.problems.stored_model import StoredModel
     from diagnose.project.trained_model import TrainedModel
 

@@ -20,7 +20,7 @@ from ...imaging.reading import Reading
 from ...imaging.series import Series, opener
 from ...imaging.stacks import Stack, series_key, split_series
 from ...imaging.views import model_view
-from ...problems.outputs import PredictedItem
+from ...problems.parts.outputs import PredictedItem
 
 T = TypeVar("T")
 RunNetwork = Callable[[np.ndarray], Sequence[np.ndarray]]  # from a batch of inputs to its predictions and its p_id

@@ -15,7 +15,7 @@ from diagnose.imaging.archives.archive import Archive, Place
 from diagnose.imaging.archives.opening import open_archive
 from diagnose.jobs import Machine
 from diagnose.learning.networks import batch_size
-from diagnose.problems.outputs import NO_PLACE_FOR_TABLE, OutputFormat, OutputRequest, PredictedItem, Row
+from diagnose.problems.parts.outputs import NO_PLACE_FOR_TABLE, OutputFormat, OutputRequest, PredictedItem, Row
 from diagnose.problems.stored_model import StoredModel, problem_of_file
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.predicting.choosing import ChosenModel, ModelSource, Train, choose_model, weights_dir_for

@@ -10,7 +10,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import write
 from diagnose.base.progress import warn
 from diagnose.engine.runs import SET_FILES, round_folder
-from diagnose.problems.answer_store import AnswerStore
+from diagnose.problems.parts.answer_store import AnswerStore
 from diagnose.project.storage.dvc import Dvc
 from diagnose.project.storage.git import LOCAL, Git, GitError, SyncError, is_on_branch, private_folder
 from diagnose.project.storage.records import JOURNALS, SERIES_JOURNAL

@@ -10,18 +10,18 @@ class JournalName(str, Generic[R]):
     """A journal's folder within the project. `R` is the type of its records."""
 
 
-class Entry(TypedDict):
+class JournalEntry(TypedDict):
     """What every record has. The journal adds `seq`, which orders them."""
 
     id: str
     seq: NotRequired[int]
 
 
-class PatientRecord(Entry):
+class PatientRecord(JournalEntry):
     patient: str  # the salted id that a table gave
 
 
-class HoldoutRecord(Entry, total=False):
+class HoldoutRecord(JournalEntry, total=False):
     """A test item, or else a `folder` within the image folder whose files all are."""
 
     patient: list[str]  # the names of the item's patient and of its copies
@@ -29,21 +29,21 @@ class HoldoutRecord(Entry, total=False):
     folder: str
 
 
-class NoteRecord(Entry):
+class NoteRecord(JournalEntry):
     reader: str
     text: str
 
 
-class DraftRecord(Entry):
+class DraftRecord(JournalEntry):
     mask: str
     classes_id: NotRequired[str]
 
 
-class IdentityRecord(Entry):
+class IdentityRecord(JournalEntry):
     marks: list[str]  # ids of its pixels, and for a series also digests of a few frames' UIDs
 
 
-class KeyRecord(Entry):
+class KeyRecord(JournalEntry):
     """Its id is a key's name."""
 
     locks: dict[str, str]  # by the id of the item that opens each

@@ -12,8 +12,8 @@ from diagnose.base.text import counted
 from diagnose.data.labels import SKIP
 from diagnose.evaluation.metrics import capital
 from diagnose.evaluation.withholding import unless_withheld, why_withheld
-from diagnose.problems.agreement import Agreement, Panels, ReaderComparison, ReaderRow, withhold_agreement
-from diagnose.problems.annotations import Annotation
+from diagnose.problems.parts.agreement import Agreement, Panels, ReaderComparison, ReaderRow, withhold_agreement
+from diagnose.problems.parts.annotations import Annotation
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.predicting.choosing import Train
 from diagnose.project.state import State

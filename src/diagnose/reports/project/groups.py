@@ -8,7 +8,7 @@ import pandas as pd
 
 from diagnose.base.blocks import MOST_ROWS, Block, Cell, Heading, TextTable, Withheld, first_of
 from diagnose.evaluation.withholding import FEWEST_PATIENTS, too_few, why_withheld
-from diagnose.problems.scores import ScoredItems, Scoring
+from diagnose.problems.parts.scores import ScoredItems, Scoring
 from diagnose.project.state import State
 
 _MOST_NUMBERS = 10  # a column with more different numbers is cut into quarters

@@ -6,7 +6,7 @@ from matplotlib.ticker import MaxNLocator
 
 from diagnose.base.blocks import Block, Paragraph, TextTable
 from diagnose.evaluation.metrics import capital
-from diagnose.problems.scores import Scoring
+from diagnose.problems.parts.scores import Scoring
 from diagnose.reports.figures import panels, series_style
 from diagnose.reports.pages import render
 from diagnose.reports.project.counts import counts_line

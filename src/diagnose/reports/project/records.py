@@ -3,7 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from diagnose.evaluation.withholding import Figures
-from diagnose.problems.scores import DraftScore, Evaluation
+from diagnose.problems.parts.scores import DraftScore, Evaluation
 
 
 class RoundRow(Figures, DraftScore):

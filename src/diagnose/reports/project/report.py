@@ -10,7 +10,7 @@ from diagnose.base.blocks import Block, Confusion
 from diagnose.base.files import write, write_csv, write_json
 from diagnose.imaging.contact_sheets import data_url, png_bytes, tiles
 from diagnose.jobs import ReportRequest
-from diagnose.problems.scores import Case, CaseList
+from diagnose.problems.parts.scores import Case, CaseList
 from diagnose.project.examples import previews_of
 from diagnose.project.exploring.explorer import Explorer
 from diagnose.project.folder import ProjectFolder

@@ -3,7 +3,7 @@
 from diagnose.base.text import agreeing, counted
 from diagnose.data.labels import SKIP
 from diagnose.evaluation.forecast import Outlook
-from diagnose.problems.scores import Evaluation
+from diagnose.problems.parts.scores import Evaluation
 from diagnose.project.batches import RoundRecord
 from diagnose.project.estimates import remembered_scores
 from diagnose.project.state import State

@@ -7,7 +7,7 @@ import math
 
 from diagnose.base.text import counted
 from diagnose.evaluation.forecast import Outlook
-from diagnose.problems.scores import Scoring, scored_patients
+from diagnose.problems.parts.scores import Scoring, scored_patients
 from diagnose.project.batches import HOLDOUT
 from diagnose.reports.project.records import StatusFigures, Verdict
 from diagnose.reports.project.trend import RoundScore, Trend, trend_of_forecast, trend_of_rounds

@@ -7,7 +7,7 @@ from diagnose.base.blocks import Cell, Text, TextTable
 from diagnose.base.text import agreeing, bullets, counted
 from diagnose.evaluation.metrics import percent
 from diagnose.evaluation.withholding import unless_withheld, why_withheld
-from diagnose.problems.scores import Scoring
+from diagnose.problems.parts.scores import Scoring
 from diagnose.reports.project.counts import counts_line
 from diagnose.reports.project.records import ProjectStatus, RoundRow, ScoredModel, Verdict
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from diagnose.problems.answer_files import AnswerFiles, DatasetCase, InitInputs
-from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
-from diagnose.problems.project_view import ItemLookup
-from diagnose.problems.scheme import LabelScheme
+from diagnose.problems.parts.answer_files import AnswerFiles, DatasetCase, InitInputs
+from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
+from diagnose.problems.parts.project_view import ItemLookup
+from diagnose.problems.parts.scheme import LabelScheme
 
 if TYPE_CHECKING:
     import numpy as np

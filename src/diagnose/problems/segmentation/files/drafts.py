@@ -10,8 +10,8 @@ from diagnose.imaging.contact_sheets import with_mask
 from diagnose.imaging.masks.grid import grid_of
 from diagnose.imaging.masks.writing import write_mask
 from diagnose.imaging.series import Series
-from diagnose.problems.project_view import ProjectView
-from diagnose.problems.scheme import LabelScheme
+from diagnose.problems.parts.project_view import ProjectView
+from diagnose.problems.parts.scheme import LabelScheme
 from diagnose.problems.segmentation.store import MaskStore
 
 

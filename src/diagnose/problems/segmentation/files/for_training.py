@@ -12,8 +12,8 @@ from diagnose.imaging.masks import BACKGROUND, IGNORE, UNJUDGED
 from diagnose.imaging.masks.formats.reading import read_layers
 from diagnose.imaging.masks.values.colours import BLACK, CLEAR
 from diagnose.imaging.masks.values.legend import Legend
-from diagnose.problems.few_labels import FileTrainer, FileTraining
-from diagnose.problems.model import ProblemModel
+from diagnose.problems.parts.few_labels import FileTrainer, FileTraining
+from diagnose.problems.parts.model import ProblemModel
 from diagnose.problems.segmentation.answers import MOST_CLASSES
 from diagnose.problems.segmentation.files.layouts import masks_folder_in, read_description
 from diagnose.problems.segmentation.network.trainer import MaskTrainer

@@ -19,8 +19,8 @@ from diagnose.imaging.masks.values.colours import BLACK, CLEAR
 from diagnose.imaging.masks.values.legend import Legend
 from diagnose.imaging.masks.values.stated import MaskValues, parse_values
 from diagnose.imaging.masks.writing import split_suffix
-from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
-from diagnose.problems.project_view import ItemLookup, ProjectView
+from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
+from diagnose.problems.parts.project_view import ItemLookup, ProjectView
 from diagnose.problems.segmentation.files.joining import JoinedMask, MaskFile, MaskJoiner, rt_structures_in
 from diagnose.problems.segmentation.files.layouts import FORMATS, layers_in, list_masks, read_description
 from diagnose.problems.segmentation.files.matching import MaskMatch, MaskMatcher, only_one

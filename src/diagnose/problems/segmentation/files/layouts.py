@@ -12,7 +12,7 @@ from diagnose.imaging.masks import IGNORE
 from diagnose.imaging.masks.formats.reading import read_layers
 from diagnose.imaging.masks.layers import MaskLayer
 from diagnose.imaging.masks.writing import mask_names
-from diagnose.problems.project_view import ProjectView
+from diagnose.problems.parts.project_view import ProjectView
 
 ENDINGS = ("mask", "masks", "seg", "segmentation", "label", "labels", "labelmap", "gt")  # added to an image's name
 FOLDERS = (*ENDINGS, "segmentations", "structures", "annotations", "labelstr", "labelsts")

@@ -13,8 +13,8 @@ from diagnose.data.items import TEST_PREFIX
 from diagnose.imaging.archives.folders import folder_of
 from diagnose.imaging.masks.layers import MaskLayer
 from diagnose.imaging.masks.writing import split_suffix
-from diagnose.problems.label_rows import LabelRow
-from diagnose.problems.project_view import ItemLookup, ProjectView
+from diagnose.problems.parts.label_rows import LabelRow
+from diagnose.problems.parts.project_view import ItemLookup, ProjectView
 from diagnose.problems.segmentation.files.layouts import ENDINGS, FINAL, FOLDERS, mask_names_of
 
 _WORD = f"(?:{'|'.join(ENDINGS)})"

@@ -7,8 +7,8 @@ from pathlib import Path
 from diagnose.base.errors import UserError
 from diagnose.imaging.formats.volumes import volume_format
 from diagnose.imaging.masks.values.stated import parse_values
-from diagnose.problems.answer_files import InitInputs
-from diagnose.problems.label_rows import ImportOptions
+from diagnose.problems.parts.answer_files import InitInputs
+from diagnose.problems.parts.label_rows import ImportOptions
 from diagnose.problems.segmentation.files.layouts import MASK_FOLDERS, read_description
 from diagnose.problems.segmentation.files.not_images import not_images
 

@@ -19,8 +19,8 @@ from diagnose.imaging.masks import BACKGROUND, IGNORE, UNJUDGED
 from diagnose.imaging.masks.grid import grid_of, voxels_of
 from diagnose.imaging.masks.writing import write_volume
 from diagnose.imaging.series import compact
-from diagnose.problems.answer_files import DatasetCase
-from diagnose.problems.project_view import ProjectView
+from diagnose.problems.parts.answer_files import DatasetCase
+from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.segmentation.store import MaskStore
 
 _DRAWN = "drawn"  # the folder of masks as their readers gave them, for series that have gained slices since

@@ -23,8 +23,8 @@ from diagnose.imaging.masks.placing import PlacedMask, covering, place, place_fr
 from diagnose.imaging.masks.slices import SeriesChanged, carried_over, has_same_frames, lost_slices
 from diagnose.imaging.masks.values.legend import Legend
 from diagnose.imaging.stacks import split_series
-from diagnose.problems.annotations import Annotation
-from diagnose.problems.project_view import ProjectView
+from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.segmentation.store import MaskStore, item_grid
 
 

@@ -12,9 +12,9 @@ from diagnose.base.errors import UserError
 from diagnose.base.text import bullets
 from diagnose.imaging.masks.slices import SeriesChanged
 from diagnose.imaging.masks.values.legend import Legend
-from diagnose.problems.annotations import PAGE
-from diagnose.problems.label_rows import LabelRow
-from diagnose.problems.project_view import ProjectView
+from diagnose.problems.parts.annotations import PAGE
+from diagnose.problems.parts.label_rows import LabelRow
+from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.segmentation.files.joining import JoinedMask
 from diagnose.problems.segmentation.files.numbering import CLOSELY, LOOSELY, NumberedMask, Numberings
 from diagnose.problems.segmentation.files.placing import EarlierMask, MaskTarget, Placement

@@ -11,8 +11,8 @@ from diagnose.base.text import bullets
 from diagnose.data.labels import OOD, SKIP
 from diagnose.imaging.masks.values.stated import MaskValues, parse_values
 from diagnose.imaging.masks.writing import split_suffix
-from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
-from diagnose.problems.project_view import ItemLookup, ProjectView
+from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
+from diagnose.problems.parts.project_view import ItemLookup, ProjectView
 from diagnose.problems.segmentation.files.joining import MaskFile, MaskJoiner, rt_structures_in
 from diagnose.problems.segmentation.files.layouts import layers_in
 from diagnose.problems.segmentation.files.matching import MaskMatcher

@@ -16,8 +16,9 @@ from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.encoder import Encoder
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.networks import Network, Weights, load_weights
-from diagnose.problems.networks import ProblemNetwork
+from diagnose.problems.parts.networks import ProblemNetwork
 from diagnose.problems.segmentation.network.unet import DenseDecoder, MaskDecoder, VolumeEncoder
+from diagnose.problems.segmentation.outputs import MASKS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,3 +97,6 @@ def doubt_of(probabilities: np.ndarray) -> float:
         for value, of_class in enumerate(probabilities[1:], 1)
     ]
     return float(1 - np.mean(expected))
+
+
+NETWORKS = {MASKS: Segmenter}

@@ -14,9 +14,9 @@ from diagnose.evaluation.mask_scores import case_dice
 from diagnose.learning.few_labels import EXAMPLES_SHOWN, ExampleMasks
 from diagnose.learning.settings import MASKS, LearnerSettings, ObjectiveName
 from diagnose.learning.training_metrics import TrainingFigures
-from diagnose.problems.few_labels import NEEDS_POOL, FileTrainer, TrainingRequest
-from diagnose.problems.model import ProblemModel
-from diagnose.problems.networks import ProblemNetwork
+from diagnose.problems.parts.few_labels import NEEDS_POOL, FileTrainer, TrainingRequest
+from diagnose.problems.parts.model import ProblemModel
+from diagnose.problems.parts.networks import ProblemNetwork
 from diagnose.problems.segmentation.head import MaskHead
 from diagnose.problems.segmentation.items import MOST_OF_POOL, MaskItems, affordable, items_of, reading_items
 from diagnose.problems.segmentation.network.fitting import steps_for

@@ -5,10 +5,10 @@ import json
 from fastapi import FastAPI, Request, Response
 
 from diagnose.base.access import Access
-from diagnose.problems.annotations import NO_ANSWERS, PAGE, Annotation
-from diagnose.problems.label_rows import LabelRow
-from diagnose.problems.panel import UPLOAD, EntryFiles, PanelBackend, PanelHost, Stale
-from diagnose.problems.project_view import ProjectView
+from diagnose.problems.parts.annotations import NO_ANSWERS, PAGE, Annotation
+from diagnose.problems.parts.label_rows import LabelRow
+from diagnose.problems.parts.panel import UPLOAD, EntryFiles, PanelBackend, PanelHost, Stale
+from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.segmentation.files.answer_files import MaskAnswerFiles
 from diagnose.problems.segmentation.files.single_files import read_upload
 from diagnose.problems.segmentation.page import monai_label

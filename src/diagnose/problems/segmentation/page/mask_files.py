@@ -15,7 +15,7 @@ from diagnose.imaging.masks.grid import VoxelGrid, grid_of, voxels_of
 from diagnose.imaging.masks.slices import SeriesChanged
 from diagnose.imaging.masks.writing import colour_of, write_mask, write_volume
 from diagnose.imaging.series import compact
-from diagnose.problems.panel import PanelHost
+from diagnose.problems.parts.panel import PanelHost
 from diagnose.problems.segmentation.store import MaskStore
 
 _OPACITY = 110

@@ -15,9 +15,9 @@ from diagnose.base.access import Access
 from diagnose.base.errors import UserError
 from diagnose.data.labels import OOD, SKIP
 from diagnose.imaging.masks.writing import split_suffix
-from diagnose.problems.annotations import PAGE
-from diagnose.problems.label_rows import LabelRow
-from diagnose.problems.panel import PanelHost
+from diagnose.problems.parts.annotations import PAGE
+from diagnose.problems.parts.label_rows import LabelRow
+from diagnose.problems.parts.panel import PanelHost
 from diagnose.problems.segmentation.files.single_files import read_upload
 from diagnose.problems.segmentation.page.mask_files import EditorFiles, as_download
 from diagnose.problems.segmentation.page.retraining import Retraining, RetrainingStatus

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from diagnose.base.errors import UserError
 from diagnose.base.progress import warn
 from diagnose.base.text import counted
-from diagnose.problems.panel import PanelHost
+from diagnose.problems.parts.panel import PanelHost
 
 
 class RetrainingStatus(BaseModel):

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
-from ..base.errors import UserError
-from ..data.labels import BAR, OOD, is_turned_away
+from ...base.errors import UserError
+from ...data.labels import BAR, OOD, is_turned_away
 
 if TYPE_CHECKING:
     import numpy as np
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from diagnose.imaging.files import Files
     from diagnose.imaging.series import Series
     from diagnose.imaging.stacks import Stack
-    from diagnose.problems.scheme import LabelScheme
+    from diagnose.problems.parts.scheme import LabelScheme
 
 Row = dict[str, str | float | None]  # of `predict`'s table
 Record = Mapping[str, str | float | dict[str, float] | None]  # what an export prints of an item

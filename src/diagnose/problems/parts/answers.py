@@ -10,12 +10,12 @@ from diagnose.base.errors import UserError
 from diagnose.data.labels import OOD, SKIP
 from diagnose.data.tables import LABEL_NAMES, Column
 from diagnose.learning.settings import LearnerSettings
-from diagnose.problems.annotations import NO_ANSWERS, Annotation
-from diagnose.problems.answer_store import AnswerStore
-from diagnose.problems.class_history import ClassHistory
-from diagnose.problems.label_rows import ImportOptions, LabelRow, LabelSource
-from diagnose.problems.reads import Reads
-from diagnose.problems.scheme import ProblemSettings
+from diagnose.problems.parts.annotations import NO_ANSWERS, Annotation
+from diagnose.problems.parts.answer_store import AnswerStore
+from diagnose.problems.parts.class_history import ClassHistory
+from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
+from diagnose.problems.parts.reads import Reads
+from diagnose.problems.parts.scheme import ProblemSettings
 
 SomeSettings = TypeVar("SomeSettings", bound=ProblemSettings)
 EncoderCheck = Callable[[LearnerSettings], LearnerSettings]

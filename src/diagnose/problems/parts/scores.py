@@ -14,9 +14,9 @@ from diagnose.evaluation.forecast import Forecast, Outlook
 from diagnose.evaluation.intervals import estimate_in
 from diagnose.evaluation.metrics import Estimate, Metric, capital
 from diagnose.evaluation.withholding import FEWEST_PATIENTS, Figures, too_few, unless_withheld, without
-from diagnose.problems.agreement import ReaderComparison
-from diagnose.problems.annotations import Annotation
-from diagnose.problems.scheme import LabelScheme
+from diagnose.problems.parts.agreement import ReaderComparison
+from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.scheme import LabelScheme
 
 if TYPE_CHECKING:
     from diagnose.learning.head import Head

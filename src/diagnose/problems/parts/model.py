@@ -13,13 +13,13 @@ from diagnose.data.labels import OOD
 from diagnose.imaging.ids import id_list
 from diagnose.learning.head import Head
 from diagnose.learning.settings import LearnerSettings
-from diagnose.problems.annotations import Annotation
-from diagnose.problems.answer_store import PackedAnswer
-from diagnose.problems.networks import ProblemNetwork
-from diagnose.problems.outputs import Guess, OutputFormat
-from diagnose.problems.project_view import ProjectView
-from diagnose.problems.scheme import ProblemSettings
-from diagnose.problems.scores import HeldOut, ScoredItems
+from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.answer_store import PackedAnswer
+from diagnose.problems.parts.networks import ProblemNetwork
+from diagnose.problems.parts.outputs import Guess, OutputFormat
+from diagnose.problems.parts.project_view import ProjectView
+from diagnose.problems.parts.scheme import ProblemSettings
+from diagnose.problems.parts.scores import HeldOut, ScoredItems
 
 
 class TrainingView(ProjectView, Protocol):

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from diagnose.base.steps import StepRunner
     from diagnose.learning.few_labels import ExampleMasks
     from diagnose.learning.head import PlainHead
-    from diagnose.problems.model import ProblemModel
-    from diagnose.problems.networks import ProblemNetwork
+    from diagnose.problems.parts.model import ProblemModel
+    from diagnose.problems.parts.networks import ProblemNetwork
 
 NEEDS_POOL = "Variance-Aware Training needs unlabelled images. Leave some with --labeled N."
 

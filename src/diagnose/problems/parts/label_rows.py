@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from diagnose.base.config import Settings, distinct, listed
-from diagnose.problems.answer_store import PackedAnswer
+from diagnose.problems.parts.answer_store import PackedAnswer
 
 BlankMeaning = Literal["absent", "unknown"]
 YES_NO = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from diagnose.data.items import IndexedFile, Item
-from diagnose.problems.annotations import Annotation
-from diagnose.problems.answer_store import AnswerStore
-from diagnose.problems.answers import AnswerRules
-from diagnose.problems.class_history import ClassHistory
-from diagnose.problems.label_rows import LabelRow
-from diagnose.problems.scheme import LabelScheme
+from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.answer_store import AnswerStore
+from diagnose.problems.parts.answers import AnswerRules
+from diagnose.problems.parts.class_history import ClassHistory
+from diagnose.problems.parts.label_rows import LabelRow
+from diagnose.problems.parts.scheme import LabelScheme
 
 if TYPE_CHECKING:
     from diagnose.imaging.archives.archive import ItemSource

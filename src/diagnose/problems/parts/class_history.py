@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
-from diagnose.problems.scheme import LabelScheme
+from diagnose.problems.parts.scheme import LabelScheme
 
 
 @dataclass(frozen=True)

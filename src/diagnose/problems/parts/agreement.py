@@ -15,9 +15,9 @@ from diagnose.evaluation.intervals import estimate_in
 from diagnose.evaluation.metrics import Estimate, interval, percent
 from diagnose.evaluation.patients import PatientResamples
 from diagnose.evaluation.withholding import Figures, Record, too_few, unless_withheld, without
-from diagnose.problems.annotations import Annotation
-from diagnose.problems.project_view import ProjectView
-from diagnose.problems.scheme import LabelScheme
+from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.project_view import ProjectView
+from diagnose.problems.parts.scheme import LabelScheme
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from torch import nn
 
 from diagnose.learning.model import TrainedNetwork
-from diagnose.problems.outputs import LoadedNetwork
+from diagnose.problems.parts.outputs import LoadedNetwork
 
 
 class ProblemNetwork(TrainedNetwork, ABC):

@@ -11,9 +11,9 @@ from diagnose.base.access import Access
 from diagnose.base.errors import UserError
 from diagnose.data.items import Item
 from diagnose.imaging.series import Plane, Series
-from diagnose.problems.annotations import PAGE, Annotation
-from diagnose.problems.label_rows import LabelRow
-from diagnose.problems.project_view import ItemLookup, ProjectView
+from diagnose.problems.parts.annotations import PAGE, Annotation
+from diagnose.problems.parts.label_rows import LabelRow
+from diagnose.problems.parts.project_view import ItemLookup, ProjectView
 
 UPLOAD = "/api/upload"
 
