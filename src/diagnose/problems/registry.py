@@ -14,6 +14,7 @@ _CLASSES = [
     "diagnose.problems.ordinal:Ordinal",
     "diagnose.problems.multilabel:Multilabel",
     "diagnose.problems.segmentation:Segmentation",
+    "diagnose.problems.regression:Regression",
 ]
 PROBLEMS: dict[str, Problem] = {kind.name: kind() for kind in map(resolve_name, _CLASSES)}
 DEFAULT_PROBLEM = next(iter(PROBLEMS.values()))
