@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from helpers import cli, cli_command, run
+from helpers import TINY_ENCODER, cli, cli_command, run
 
 DEFAULT_ENCODER = "resnet18.a1_in1k"
 # These wait for people, or need another machine or files that the reader brings. Only their arguments are checked.
@@ -14,23 +14,24 @@ NOT_RUN = re.compile(r"^diagnose (label|serve|worker|deploy|fetch|sync|link)\b|:
 SMALLER = {
     r"^diagnose phantom.* --unit series": "--count 3",
     r"^diagnose phantom.* --task": "--count 90",
-    r"^diagnose init": "--input-size 32",
+    r"^diagnose init": f"--encoder {TINY_ENCODER} --input-size 32",
     r"^diagnose init.* --masks": "--set masks.steps=2 --set masks.input_size=32 --set masks.width=2",
-    r"^diagnose (simulate|study)": "--rounds 1 --set learner.input_size=32",
+    r"^diagnose (simulate|study)": f"--rounds 1 --encoder {TINY_ENCODER} --set learner.input_size=32",
     r"^diagnose study": "--jobs 1",
-    r"^diagnose train": "--set regimen.steps=2",
+    r"^diagnose train": f"--encoder {TINY_ENCODER} --set regimen.steps=2",
     r"^diagnose encoders \w+$": "--sizes 32",
 }
 
 
 def save_random_weights(folder):
-    """In place of the default encoder's, which would be downloaded."""
+    """In place of those that would be downloaded."""
     import timm
     import torch
     from safetensors.torch import save_file
 
     torch.manual_seed(0)
-    save_file(timm.create_model(DEFAULT_ENCODER).state_dict(), folder / f"{DEFAULT_ENCODER}.safetensors")
+    for name in (TINY_ENCODER, DEFAULT_ENCODER):
+        save_file(timm.create_model(name).state_dict(), folder / f"{name}.safetensors")
     return folder
 
 

@@ -50,6 +50,8 @@ def test_the_tutorial_ends_with_a_tested_model(tutorial):
 def test_a_page_can_be_followed(page, tutorial, tmp_path, monkeypatch):
     for name in ("organs", "new", "sample"):
         shutil.copytree(tutorial / name, tmp_path / name)
+    for name in ("cert.pem", "key.pem"):
+        (tmp_path / name).touch()
     monkeypatch.chdir(tmp_path)
     assert follow(page) or page.stem == "service"  # all of whose commands need other machines
 
