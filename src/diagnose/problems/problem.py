@@ -4,14 +4,14 @@ import inspect
 from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     from diagnose.data.phantom.truth import PhantomTruth
-    from diagnose.learning.head import Head
+    from diagnose.learning.head import Head, PlainHead
     from diagnose.problems.parts.answer_files import AnswerFiles
     from diagnose.problems.parts.answers import AnswerRules
-    from diagnose.problems.parts.few_labels import FewLabelRules
+    from diagnose.problems.parts.file_trainer import FileTrainer
     from diagnose.problems.parts.model import ProblemModel
     from diagnose.problems.parts.networks import ProblemNetwork
     from diagnose.problems.parts.outputs import OutputFormat
@@ -29,6 +29,15 @@ class Lazy(Generic[T]):
 
     def __get__(self, instance: object, owner: type) -> T:
         return resolve_name(self.place)
+
+
+class Preset(NamedTuple):
+    """One of the experiments in Variance-Aware Training's paper."""
+
+    budgets: list[int]
+    encoder: str
+    input_size: int
+    augment: str | None = None
 
 
 class Problem:
@@ -50,8 +59,12 @@ class Problem:
     panel_backend: "Lazy[type[PanelBackend]]" = Lazy("diagnose.problems.parts.panel:PanelBackend")
     # The synthetic images on which users, and the contract suite, try the problem.
     phantom: "Lazy[type[PhantomTruth]]" = Lazy("diagnose.data.phantom.truth:PhantomTruth")
-    # How `diagnose train` learns it. Without this, that command refuses it.
-    few_labels: "Lazy[FewLabelRules] | None" = None
+    # The head for `diagnose train`, which has no OOD output. Without one, that command refuses the problem.
+    plain_head: "Lazy[type[PlainHead]] | None" = None
+    presets: ClassVar[Mapping[str, Preset]] = {}  # of that command, by name
+    # How that command trains on answers that are files.
+    file_trainer: "Lazy[type[FileTrainer]] | None" = None
+    few_labels = None
     # The networks that a stored model has beside the encoder, the head and the gate, by name.
     networks: "Lazy[Mapping[str, type[ProblemNetwork]]] | Mapping[str, type[ProblemNetwork]]" = {}  # noqa: RUF012
 
