@@ -4,8 +4,7 @@ import pytest
 from drawn import Drawn, bars
 from PIL import Image
 
-from diagnose.problems.parts.annotations import DECISION, PAGE, PANEL, PLAIN, Annotation
-from diagnose.problems.parts.reads import Reads
+from diagnose.problems.parts.annotations import DECISION, PAGE, PANEL, PLAIN, Annotation, Reads
 
 
 def test_masks_give_a_label_only_where_most_readers_agree_on_every_class(tmp_path):
@@ -91,5 +90,5 @@ def read(reader, label, kind=PANEL, source=""):
 def test_which_answers_open_a_dispute_again(later, is_reopened):
     reads = Reads()
     for each in (read("ana", "x"), read("ben", "y"), read("chief", "x", DECISION), *later):
-        reads = reads.plus(each)
+        reads = reads.plus(each, lambda answers: len({answer.label for answer in answers}) > 1)
     assert (reads.is_reopened, reads.decision is None) == (is_reopened, is_reopened)

@@ -9,8 +9,7 @@ import pytest
 from statsmodels.stats import inter_rater
 
 from diagnose import Project, UserError
-from diagnose.problems.parts.annotations import DECISION, PANEL, PLAIN, REVIEW, Annotation
-from diagnose.problems.parts.reads import Reads
+from diagnose.problems.parts.annotations import DECISION, PANEL, PLAIN, REVIEW, Annotation, Reads
 from diagnose.project.editing import import_finished_table
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
@@ -164,16 +163,22 @@ def test_a_reused_class_name_restates_every_readers_answer(clinic):
 @pytest.mark.parametrize("seed", range(20))
 def test_a_panels_label_is_the_count_of_each_readers_last_answer(seed):
     seeded, reads, last = random.Random(seed), Reads(), {}
+
+    def plus(reads, *answers):
+        for answer in answers:
+            reads = reads.plus(answer, lambda answers: len({each.label for each in answers}) > 1)
+        return reads
+
     for _ in range(30):
         reader, label = seeded.choice("abcd"), seeded.choice(["x", "x", "y", "skip", ""])
         last[reader] = label
-        reads = reads.plus(Annotation.new("i", label, reader=reader, path="", source="")._replace(kind=PANEL))
+        reads = plus(reads, Annotation.new("i", label, reader=reader, path="", source="")._replace(kind=PANEL))
         lead = list(last.values()).count("x") - list(last.values()).count("y")
         only_skips = "skip" if set(last.values()) - {""} == {"skip"} else None
         assert getattr(reads.label(), "label", None) == ("x" if lead > 0 else "y" if lead < 0 else only_skips)
     decision = Annotation.new("i", "z", reader="a", path="", source="")._replace(kind=DECISION)
-    assert reads.plus(decision).label() == decision and reads.plus(decision).plus(decision._replace(label="")) == reads
-    assert reads.plus(decision._replace(kind=PLAIN)).counting(1).label().label == "z"
+    assert plus(reads, decision).label() == decision and plus(reads, decision, decision._replace(label="")) == reads
+    assert plus(reads, decision._replace(kind=PLAIN)).counting(1).label().label == "z"
 
 
 @needs_real_data

@@ -14,7 +14,7 @@ MASKS |= {"precision": "auto"} | dict.fromkeys(["steps", "batch_size", "learning
 
 
 def settings_of(task, **values):
-    classes = ["a", "b"] if PROBLEMS[task].answers.needs_classes else []
+    classes = ["a", "b"] if "classes" in PROBLEMS[task].answers.own_settings else []
     return ProjectSettings.parse({"task": task, "classes": classes, "salt": "0" * 32} | values)
 
 

@@ -6,7 +6,7 @@ import itertools
 import re
 import unicodedata
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,18 +16,8 @@ from diagnose.base.files import from_cell
 
 MAX_BYTES = 256 << 20
 _HEADER_WITHIN = 50
-PATH_NAMES = (
-    "path",
-    "file",
-    "filename",
-    "filepath",
-    "image",
-    "image_id",
-    "image_name",
-    "image_path",
-    "id_code",
-    "image_index",
-)
+_IMAGE_NAMES = ("image", "image_id", "image_name", "image_path", "image_index")
+PATH_NAMES = ("path", "file", "filename", "filepath", "id_code", *_IMAGE_NAMES)
 LABEL_NAMES = ("label", "class", "dx", "diagnosis", "category", "choice")
 PATIENT_NAMES = ("patient", "patient_id", "lesion_id", "subject_id")
 
@@ -46,7 +36,7 @@ class Column:
     option: str = ""
     given: str | None = None
 
-    def find(self, header: list[str]) -> list[int]:
+    def find(self, header: Sequence[str]) -> list[int]:
         """Returns the places that fit. The first of `names` wins if it is there; otherwise several are ambiguous."""
         keys = [_key(cell) for cell in header]
         for wanted in ([self.given],) if self.given else (self.names[:1], self.names):
@@ -73,7 +63,7 @@ def plain_number(text: str) -> str:
 
 
 def read_text(path: Path) -> str:
-    check_size(path)
+    _check_size(path)
     try:
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -81,31 +71,29 @@ def read_text(path: Path) -> str:
         raise UserError(f'{path} is not UTF-8 text (line {line}). Save it as "CSV UTF-8" or as xlsx.') from None
 
 
-def check_size(path: Path) -> None:
+def _check_size(path: Path) -> None:
     if not path.is_file():
         raise UserError(f"There is no file {path}.")
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a table. Split it.")
 
 
-def read_table(path: Path, columns: Mapping[str, Column], required: Iterable[tuple[str, ...]]) -> Table:
+def read_table(path: Path, columns: Mapping[str, Column], required: Sequence[tuple[str, ...]]) -> Table:
     """Returns the cells of these `columns`. The header is the first row with one role of each tuple in `required`."""
-    check_size(path)
+    _check_size(path)
     spreadsheet = path.suffix.lower() in (".xlsx", ".xlsm")
-    required = list(required)
     candidates, widest = [], [""]
     for name, rows in _sheets(path) if spreadsheet else _dialects(path):
         for _, cells in itertools.islice(rows, _HEADER_WITHIN):
             if all(any(columns[role].find(cells) for role in roles) for roles in required):
                 candidates.append((name, cells, rows))
                 break
-            widest = max(widest, [cell for cell in cells if cell], key=len) if cells else widest
+            widest = max(widest, [cell for cell in cells if cell], key=len)
         if candidates and not spreadsheet:
             break
     if len(candidates) > 1:
-        raise UserError(
-            f"{path} has labels on several sheets ({', '.join(name for name, *_ in candidates)}). Keep one."
-        )
+        sheets = ", ".join(name for name, *_ in candidates)
+        raise UserError(f"{path} has labels on several sheets ({sheets}). Keep one.")
     if not candidates:
         options = " and ".join(filter(None, (columns[roles[0]].option for roles in required)))
         wanted = " and ".join(repr(columns[roles[0]].given or columns[roles[0]].names[0]) for roles in required)
@@ -151,24 +139,20 @@ def _dialects(path: Path) -> Iterator[tuple[str, Rows]]:
     text = read_text(path)
 
     def rows(delimiter: str) -> Rows:
-        for number, cells in enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1):
-            # An unclosed quote swallows the rows after it, and their labels would be lost without a word.
-            if any(
-                cell.count("\n") and cell.rsplit("\n", 2)[1].count(delimiter) >= max(len(cells) - 1, 1)
-                for cell in cells[1:]
-            ):
-                raise UserError(f"Row {number} of {path} has a quote that is never closed.")
-            cleaned = [clean(cell) for cell in cells]
-            if any(cleaned):
-                yield number, cleaned
-
-    def guarded(delimiter: str) -> Rows:
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         try:
-            yield from rows(delimiter)
+            for number, cells in enumerate(reader, 1):
+                # An unclosed quote swallows the rows after it, and their labels would be lost without a word.
+                swallowed = (cell.rsplit("\n", 2)[1] for cell in cells[1:] if "\n" in cell)
+                if any(line.count(delimiter) >= len(cells) - 1 for line in swallowed):
+                    raise UserError(f"Row {number} of {path} has a quote that is never closed.")
+                cleaned = [clean(cell) for cell in cells]
+                if any(cleaned):
+                    yield number, cleaned
         except csv.Error as error:
             raise UserError(f"{path} is not a valid table: {error}. Look for a quote that is never closed.") from None
 
-    return ((delimiter, guarded(delimiter)) for delimiter in ",;\t|")
+    return ((delimiter, rows(delimiter)) for delimiter in ",;\t|")
 
 
 def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:

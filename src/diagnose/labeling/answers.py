@@ -3,11 +3,10 @@
 from diagnose.labeling.live_state import LiveState
 from diagnose.labeling.messages import Answer
 from diagnose.labeling.queues import BatchQueue, Queue
-from diagnose.problems.parts.annotations import PAGE, PANEL, PLAIN, WITHDRAWN, Annotation
+from diagnose.problems.parts.annotations import NO_READS, PAGE, PANEL, PLAIN, WITHDRAWN, Annotation
 from diagnose.problems.parts.answers import UnknownClass
 from diagnose.problems.parts.label_rows import LabelRow
 from diagnose.problems.parts.panel import Stale
-from diagnose.problems.parts.reads import NO_READS
 from diagnose.project.state import State
 
 

@@ -4,9 +4,8 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Literal, NotRequired
 
-from diagnose.problems.parts.annotations import DECISION, PANEL, PLAIN, REVIEW, Annotation
+from diagnose.problems.parts.annotations import DECISION, NO_READS, PANEL, PLAIN, REVIEW, Annotation
 from diagnose.problems.parts.panel import ShownAnswer, Stale
-from diagnose.problems.parts.reads import NO_READS
 from diagnose.project.state import State
 from diagnose.reports.audit import is_reviewed, last_doubted
 

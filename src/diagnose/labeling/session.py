@@ -31,10 +31,9 @@ from diagnose.labeling.replies import (
     hint_of,
 )
 from diagnose.labeling.undo import MARKS, UndoHistory, UndoStep
-from diagnose.problems.parts.annotations import PANEL, Annotation
+from diagnose.problems.parts.annotations import NO_READS, PANEL, Annotation
 from diagnose.problems.parts.label_rows import LabelRow
 from diagnose.problems.parts.panel import Entry, Stale
-from diagnose.problems.parts.reads import NO_READS
 from diagnose.project.batches import Pick
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.rounds import next_batch, open_chosen

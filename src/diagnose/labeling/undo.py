@@ -14,8 +14,7 @@ from typing import TypedDict
 
 from diagnose.base.files import digest_json, write_json
 from diagnose.labeling.live_state import LiveState
-from diagnose.problems.parts.annotations import EARLIER, PANEL, PLAIN, WITHDRAWN, Annotation
-from diagnose.problems.parts.reads import NO_READS
+from diagnose.problems.parts.annotations import EARLIER, NO_READS, PANEL, PLAIN, WITHDRAWN, Annotation
 from diagnose.project.state import State
 from diagnose.project.storage.journal import now
 

@@ -158,17 +158,14 @@ class InitOptions(ImportOptions):
     def project_settings(self, salt: str) -> ProjectSettings:
         """Returns the checked settings of the new project."""
         rules = self.problem.answers
-        if rules.needs_classes and not self.classes:
+        if "classes" in rules.own_settings and not self.classes:
             raise UserError("Name the classes with --classes, separated by commas.")
         no_finding = self.no_finding or ProjectSettings.model_fields["no_finding"].default
         windows = self.ct_window or [None]
         values = self.model_dump(include=_SAME_IN_SETTINGS)
         values |= {key: getattr(self, option) for option, key in _KEYS_IN_SETTINGS.items()}
         values |= {"ct_window": windows[0]} if len(windows) == 1 else {"ct_windows": windows}
-        values |= {
-            "classes": rules.classes_among(list(map(str, self.classes)), no_finding),
-            "budget": rules.default_budget,
-        }
+        values |= rules.initial_settings(list(map(str, self.classes)), no_finding)
         settings = ProjectSettings.parse(nested({**values, **self.settings, "salt": salt}))
         check = partial(choice.checked, weights_dir=self.weights_dir)
         return settings.problem.answers.with_checked_encoders(settings, check)
@@ -243,7 +240,7 @@ def _plan_imports(state: State, options: InitOptions) -> tuple[ImportPlan, Impor
         return plan_import(state, source, options.reader, options, in_test_folder=in_test_folder)
 
     labels = plan(Path(options.images) if options.class_folders else options.labels, in_test_folder=False)
-    class_folders = options.test_images if state.rules.folder_classes else None
+    class_folders = options.test_images if state.settings.classes and not state.answer_files.option else None
     tests = plan(options.test_labels or class_folders, in_test_folder=bool(options.test_images))
     for slot, answer in labels.labels.items():
         if tests.labels.get(slot, answer).label != answer.label:

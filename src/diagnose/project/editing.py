@@ -12,13 +12,13 @@ from diagnose.engine.runs import round_folder
 from diagnose.imaging.archives.archive import Place
 from diagnose.problems.parts.annotations import NO_ANSWERS, WITHDRAWN, Annotation
 from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
-from diagnose.project.class_history import extended, record_lists
 from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.importing.columns import remember_table
 from diagnose.project.importing.label_tables import read_label_file, read_source
 from diagnose.project.importing.plan import Imported, apply_import, plan_import
 from diagnose.project.importing.planner import ImportPlan, UnmatchedRows
 from diagnose.project.importing.reader_files import TABLE, keep_reader_files, saved_files
+from diagnose.project.labels import extended, record_lists
 from diagnose.project.state import State
 from diagnose.project.storage.clones import fill_empty_clone
 from diagnose.project.updating import publish, pull, record_split, update_project

@@ -21,7 +21,7 @@ from diagnose.imaging.archives.opening import open_archive
 from diagnose.jobs import Machine
 from diagnose.problems.parts.answer_store import AnswerStore
 from diagnose.project.batches import RoundRecord, read_rounds
-from diagnose.project.copies import group_copies
+from diagnose.project.patients import group_copies
 from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
 from diagnose.project.storage.encryption import SEALED
 from diagnose.project.storage.git import LOCAL, is_on_branch, private_folder

@@ -1,15 +1,79 @@
-"""Derives each item's reads from the journal, and its label from those."""
+"""From the journals to the labels: the lists of classes that a project has had, each item's reads, and its label."""
 
-from collections.abc import Container, Iterable, Mapping
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
 
 from diagnose.base.errors import UserError
+from diagnose.base.files import digest_json
 from diagnose.data.tables import clean
-from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.annotations import NO_READS, Annotation, Reads
 from diagnose.problems.parts.answers import AnswerRules
-from diagnose.problems.parts.reads import NO_READS, Reads
+from diagnose.problems.parts.scheme import ClassHistory, ClassList
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.settings import ProjectSettings
+from diagnose.project.storage.git import Git, GitError
+from diagnose.project.storage.records import CLASSES
 
 SURE_ENOUGH = 0.75  # the probability at which the readers' reliability breaks a tie
+
+
+def read_class_history(folder: ProjectFolder, settings: ProjectSettings) -> ClassHistory:
+    """Returns the journalled lists, and last that of params.yaml, which a person may have edited since."""
+    recorded = {
+        record["id"]: ClassList(record["id"], record["since"], record["classes"], record["renamed"], record["reused"])
+        for record in folder.read(CLASSES)
+    }
+    lists = list(recorded.values()) or _lists_in_git(folder)
+    params = folder.root / "params.yaml"
+    edited = params.stat().st_mtime if params.exists() else 0
+    return ClassHistory(extended(lists, edited, settings.classes, settings.renamed, {}), settings)
+
+
+def record_lists(folder: ProjectFolder, lists: Sequence[ClassList]) -> None:
+    """Journals the lists that are not there yet."""
+    recorded = {record["id"] for record in folder.read(CLASSES)}
+    folder.append(CLASSES, (asdict(class_list) for class_list in lists if class_list.id not in recorded))
+
+
+def extended(
+    lists: list[ClassList], since: float, classes: list[str], renamed: dict[str, str], reused: dict[str, str]
+) -> list[ClassList]:
+    """Returns the lists with one more, unless it is the last. Clones that make the same change give it the same id."""
+    last = lists[-1] if lists else ClassList("", since, [], {})
+    if lists and (last.classes, last.renamed) == (classes, renamed):
+        return lists
+    list_id = "c" + digest_json([last.id, classes, renamed, reused])[:12]
+    return [*lists, ClassList(list_id, max(since, last.since), classes, renamed, reused)]
+
+
+def _lists_in_git(folder: ProjectFolder) -> list[ClassList]:
+    """Returns the lists that params.yaml has had, for a project that has journalled none."""
+    from diagnose.base.yaml_files import parse_yaml
+
+    git = folder.history.git
+    if not (folder.root / ".git").exists() or not git.succeeds("rev-parse", "--verify", "HEAD"):
+        return []
+    lists: list[ClassList] = []
+    for line in git("log", "--first-parent", "--reverse", "--format=%H %ct", "--", "params.yaml").splitlines():
+        commit, time = line.split()
+        try:
+            values = parse_yaml(git("show", f"{commit}:params.yaml"), "params.yaml")
+            classes, renamed = list(values["classes"]), dict(values.get("renamed") or {})
+        except (GitError, KeyError, TypeError, ValueError):  # no command ever worked with that one
+            continue
+        since = max(int(time), _last_answer_in(git, commit)) if lists else int(time)
+        lists = extended(lists, since, classes, renamed, {})
+    return lists
+
+
+def _last_answer_in(git: Git, commit: str) -> float:
+    """Returns a time just after that answer. A commit's own is in whole seconds, and may lie before what it holds."""
+    try:
+        matches = git("grep", "-h", "--only-matching", '"seq": [0-9]*', commit, "--", "labels")
+    except GitError:
+        return 0
+    return (max(int(line.split()[-1]) for line in matches.splitlines()) + 1) / 1000
 
 
 def derive_reads(annotations: Iterable[Annotation], rules: AnswerRules) -> dict[str, Reads]:
@@ -58,6 +122,13 @@ def _weighed(reads: Mapping[str, Reads], rules: AnswerRules) -> dict[str, Annota
         if reads[key].label() or chance >= SURE_ENOUGH:
             labels[key] = next(vote for vote in reversed(panels[key]) if vote.answer == likeliest)
     return labels
+
+
+def has_majority(reads: Reads, rules: AnswerRules, to_come: int) -> bool:
+    """Returns whether the label is settled or has over half of the votes, whatever the reads `to_come` say."""
+    counting = reads.counting(rules.scheme.reads)
+    votes = Counter(vote.answer if to_come else rules.gist(vote) for vote in counting.votes)  # a blend may yet turn
+    return bool(counting.decision) or 2 * max(votes.values(), default=0) > votes.total() + to_come
 
 
 def reader_name(typed: str, known: dict[str, str]) -> str:

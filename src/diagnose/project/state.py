@@ -8,37 +8,23 @@ from typing import TYPE_CHECKING
 from diagnose.base.files import digest_json
 from diagnose.data.items import TEST_PREFIX, IndexedFile
 from diagnose.data.labels import SKIP
-from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.annotations import NO_READS, Annotation, Reads
 from diagnose.problems.parts.answer_files import AnswerFiles
 from diagnose.problems.parts.answer_store import AnswerStore, PackedAnswer
 from diagnose.problems.parts.answers import AnswerRules
-from diagnose.problems.parts.class_history import ClassHistory
 from diagnose.problems.parts.project_view import Draft
-from diagnose.problems.parts.reads import NO_READS, Reads
+from diagnose.problems.parts.scheme import ClassHistory
 from diagnose.project.batches import HOLDOUT, Pick, RoundRecord
-from diagnose.project.class_history import read_class_history, record_lists
-from diagnose.project.copies import in_conflict
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.labels import derive_labels, derive_reads
-from diagnose.project.patients import Patients
-from diagnose.project.split import Split, derive_split
+from diagnose.project.labels import derive_labels, derive_reads, has_majority, read_class_history, record_lists
+from diagnose.project.patients import Patients, Split, derive_split
 from diagnose.project.storage.records import DRAFTS, HOLDOUT_JOURNAL, LABELS, NOTES, PATIENTS, DraftRecord
 
 if TYPE_CHECKING:
     from diagnose.imaging.archives.archive import ItemSource
 
-_FROM_THE_ANNOTATIONS = (
-    "labels",
-    "panels",
-    "readers",
-    "split",
-    "corpus",
-    "unusable",
-    "training",
-    "test",
-    "pool",
-    "basis",
-)
+_FROM_THE_LABELS = ("unusable", "training", "test", "basis")
+_FROM_THE_ANNOTATIONS = ("labels", "panels", "readers", "split", "corpus", "pool", *_FROM_THE_LABELS)
 
 
 class State:
@@ -186,9 +172,7 @@ class State:
     def split(self) -> Split:
         drawn = {pick.id for record in self.rounds if record.strategy == HOLDOUT for pick in record.picks}
         from_test_folder = (answer.id for answer in self.annotations if answer.path.startswith(TEST_PREFIX))
-        return derive_split(
-            self.folder.read(HOLDOUT_JOURNAL), self.items, self.patients, drawn=drawn, named=from_test_folder
-        )
+        return derive_split(self.folder.read(HOLDOUT_JOURNAL), self.patients, drawn=drawn, named=from_test_folder)
 
     @cached_property
     def corpus(self) -> list[str]:
@@ -210,7 +194,7 @@ class State:
         """The on-target test images that are present, and have a majority or a settled label."""
         present = sorted(self.split.test & self.labels.keys() & self.items.keys() - self.unusable)
         to_come = {pick.id: self.reads_missing(pick.id) for pick in self.batch}
-        sure = [key for key in present if self.rules.has_majority(self.reads[key], to_come.get(key, 0))]
+        sure = [key for key in present if has_majority(self.reads[key], self.rules, to_come.get(key, 0))]
         return {key: self.labels[key] for key in sure if self.labels[key].on_target}
 
     @cached_property
@@ -234,7 +218,8 @@ class State:
     @property
     def conflicts(self) -> list[list[str]]:
         """Groups of copies whose labels differ."""
-        return [group for group in self.copies if in_conflict(group, self.labels)]
+        labels = {key: label.label for key, label in self.labels.items() if label.label != SKIP}
+        return [group for group in self.copies if len({labels[key] for key in group if key in labels}) > 1]
 
     @property
     def unoffered_test(self) -> list[str]:

@@ -6,7 +6,6 @@ from diagnose.base.progress import announce, warn
 from diagnose.base.text import bullets, counted
 from diagnose.project.exporting.batch_files import write_batch_files
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.split import folder_record
 from diagnose.project.state import State
 from diagnose.project.storage.former_ids import keep_former_ids
 from diagnose.project.storage.git import SyncError, is_on_branch
@@ -80,9 +79,9 @@ def record_split(folder: ProjectFolder) -> State:
     records = list(state.split.unrecorded)
     tests, images = folder.linked("test_images"), folder.linked("images")
     if tests and images and images in tests.parents:
-        inner = folder_record(tests.relative_to(images).as_posix())
-        if all(record.get("folder") != inner["folder"] for record in folder.read(HOLDOUT_JOURNAL)):
-            records.append(inner)
+        inner = tests.relative_to(images).as_posix()
+        if all(record.get("folder") != inner for record in folder.read(HOLDOUT_JOURNAL)):
+            records.append({"id": "", "folder": inner})
     folder.append(HOLDOUT_JOURNAL, records)
     return state
 

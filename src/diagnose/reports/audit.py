@@ -11,7 +11,7 @@ from diagnose.base.files import write, write_csv, write_json
 from diagnose.data.tables import Column, read_table
 from diagnose.imaging.contact_sheets import contact_sheet, tiles
 from diagnose.imaging.ids import id_array
-from diagnose.problems.parts.reads import Reads
+from diagnose.problems.parts.annotations import Reads
 from diagnose.project.estimates import remember_estimate
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State

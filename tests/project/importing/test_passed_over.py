@@ -6,8 +6,8 @@ import pytest
 
 from diagnose import Project, UserError
 from diagnose.problems.parts.answer_store import AnswerStore
-from diagnose.problems.parts.class_history import ClassHistory, ClassList
 from diagnose.problems.parts.label_rows import ImportOptions
+from diagnose.problems.parts.scheme import ClassHistory, ClassList
 from diagnose.project.importing.label_tables import read_label_file
 from diagnose.project.settings import ProjectSettings
 from helpers import Clinic, write_rows

@@ -1,26 +1,102 @@
-"""Answers that are sets of findings. Each finding has a vote of its own."""
+"""Answers that hold any number of classes, each of which is present, absent or unknown."""
 
 import difflib
+import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from typing import ClassVar
 
 from diagnose.base.errors import UserError
+from diagnose.base.text import counted
 from diagnose.data.identifiers import is_placeholder
 from diagnose.data.labels import BAR, OOD, SKIP
-from diagnose.data.tables import LABEL_NAMES, Column
-from diagnose.problems.multilabel.cells import CHEXPERT_COLUMNS, findings_in, read_findings
-from diagnose.problems.multilabel.sets import SetAnswers
-from diagnose.problems.parts.annotations import EARLIER, Annotation
+from diagnose.data.tables import LABEL_NAMES, Column, clean
+from diagnose.problems.classification.answers import ClassBasedAnswers, checked_ticks
+from diagnose.problems.parts.annotations import EARLIER, Annotation, Reads
 from diagnose.problems.parts.answers import StudioControl
-from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
-from diagnose.problems.parts.reads import Reads
+from diagnose.problems.parts.label_rows import YES_NO, BlankMeaning, ImportOptions, LabelRow, LabelSource
+from diagnose.problems.parts.scheme import LabelScheme, ProblemSettings
 
-_HEADERS = (*LABEL_NAMES, "labels", "findings", "finding", "finding_labels")
+_CHEXPERT_COLUMNS = (Column(("Enlarged Cardiomediastinum",)), Column(("Pleural Other",)))  # no other table has these
+_BLANKS = ("", "nan")  # pandas may write an empty cell so
+_UNCERTAIN = (*_BLANKS, "-1", "?", "na", "n/a")  # CheXpert writes -1
+_VERDICTS: dict[str, bool | None] = {**YES_NO, "x": True, **dict.fromkeys(_UNCERTAIN)}
+_DEVICES = {"device", "hardware", "implant", "prosthesis", "pacemaker", "defibrillator", "icd", "stent", "electrode"}
+_DEVICES |= {"tube", "ett", "ngt", "line", "catheter", "cvc", "picc", "port", "drain", "wire", "lead", "clip", "cast"}
 _NEARLY = 0.87  # how alike two names are if one is a slip for the other
+
+Names = Collection[str]  # of classes
+
+
+class SetAnswers(ClassBasedAnswers):
+    """What findings share with masks."""
+
+    own_settings: ClassVar[tuple[str, ...]] = ("classes", "no_finding")
+    reserved_names: ClassVar[tuple[str, ...]] = ()  # that stand for none of the classes, as `no_finding` does
+
+    @classmethod
+    def check_settings(cls, settings: ProblemSettings) -> None:
+        super().check_settings(settings)
+        for name in settings.classes:
+            if BAR in name or name.casefold() in (settings.no_finding.casefold(), *cls.reserved_names):
+                raise ValueError(f"classes: {name!r} holds a {BAR}, or stands for none of the classes. Leave it out")
+
+    @classmethod
+    def initial_settings(cls, classes: list[str], no_finding: str) -> dict[str, object]:
+        dropped = (no_finding.casefold(), *cls.reserved_names)
+        return {"classes": [name for name in classes if name.casefold() not in dropped]}
+
+    def with_sets(self, answer: Annotation, present: Names, absent: Names, partly: Names) -> Annotation:
+        """Returns the answer with these sets, each in the order of the classes, and with their label."""
+        classes = self.scheme.classes
+        return answer._replace(
+            label=self.scheme.joined(present),
+            present=tuple(name for name in classes if name in present),
+            absent=tuple(name for name in classes if name in absent and name not in present),
+            partly=tuple(name for name in classes if name in partly),
+        )
+
+    def answer_of(self, present: Names, unknown: Names) -> Annotation:
+        """Returns an unsigned answer in which every other class is absent."""
+        absent = set(self.scheme.classes).difference(unknown)
+        partly = set(unknown).intersection(present) if present or absent else unknown
+        return self.with_sets(Annotation.unsigned(self.scheme.no_finding), present, absent, partly)
+
+    def gist(self, answer: Annotation) -> Hashable:
+        return answer.on_target if answer.is_set else answer.answer
+
+    def differ(self, answers: Sequence[Annotation]) -> bool:
+        """Returns whether they contradict each other. Sets do so only on a class that both have judged."""
+        present = {name for answer in answers for name in answer.present}
+        return super().differ(answers) or any(name in present for answer in answers for name in answer.absent)
+
+    def translate(self, answer: Annotation) -> Annotation:
+        """Returns the answer in today's classes, where those that came or grew since it was given are unjudged."""
+        if not answer.is_set:
+            return super().translate(answer)
+        history, then = self.history, self._list_of(answer)
+        present, absent, partly = (
+            {history.meaning(name, then) for name in names} for names in (answer.present, answer.absent, answer.partly)
+        )
+        if unlisted := present.difference(self.scheme.classes):  # it is not valid, and is refused if it still stands
+            return answer._replace(label=min(unlisted), present=(), absent=(), partly=(), mask="")
+        judged = {name.casefold() for name in (*answer.present, *answer.absent) if name not in answer.partly}
+        silent = {history.meaning(name, then) for name in history.lists[then].classes if name.casefold() not in judged}
+        unjudged = history.unjudged_by(then) | silent | partly
+        return self.with_sets(answer, present, absent - unjudged, unjudged & (present | absent | partly))
+
+    def check_renaming(self, renamed: Mapping[str, str], reused: Mapping[str, str]) -> None:
+        if OOD in renamed.values():
+            raise UserError("An answer may hold several classes here, so none can be merged into ood.")
 
 
 class FindingAnswers(SetAnswers):
+    """Each finding has a vote of its own. A table lists the findings in one cell, or has a column for each."""
+
+    own_settings = ("classes", "no_finding", "blank_means")
+    label_headers = (*LABEL_NAMES, "labels", "findings", "finding", "finding_labels")
     new_class_note = "The new finding is unknown on the images that are labelled already, until a table says."
     dataset_columns = ("unknown_findings",)
     round_columns = ("absent",)
@@ -32,12 +108,10 @@ class FindingAnswers(SetAnswers):
             ignored.add(name[:100])
             return ""
 
-        findings = findings_in(row.label, self.scheme, spell)
+        findings = _findings_in(row.label, self.scheme, spell)
         return Annotation.unsigned(findings) if isinstance(findings, str) else self.answer_of(findings, row.unknown)
 
-    def with_sets(
-        self, answer: Annotation, present: Collection[str], absent: Collection[str], partly: Collection[str]
-    ) -> Annotation:
+    def with_sets(self, answer: Annotation, present: Names, absent: Names, partly: Names) -> Annotation:
         """Returns the answer with these sets. A finding is wholly present if a part of it is."""
         return super().with_sets(answer, present, absent, set(partly).difference(present))
 
@@ -98,31 +172,36 @@ class FindingAnswers(SetAnswers):
             absent |= blurred.intersection(former.absent)
         return self.with_sets(label, present, absent, blurred - absent)
 
-    @property
-    def folder_classes(self) -> list[str]:
-        return self.scheme.classes
-
     def names_in(self, cell: str) -> str | set[str]:
         with suppress(UserError):  # `parse` refuses it later
-            return findings_in(cell, self.scheme, self._as_listed)
+            return _findings_in(cell, self.scheme, self._as_listed)
         return ""
-
-    def check_import(self, options: ImportOptions) -> None:
-        """Findings take every option."""
-
-    def label_columns(self, named: str | None) -> dict[str, Column]:
-        columns = {"label": Column(_HEADERS, "--label-column", named), "unknown": Column(("unknown_findings",))}
-        return columns | {name: Column((name,)) for name in CHEXPERT_COLUMNS}
 
     @property
     def tick_names(self) -> list[str]:
         return [*self.scheme.all_names, OOD, SKIP, self.scheme.no_finding]
 
     def read_cells(self, source: LabelSource, options: ImportOptions) -> LabelSource:
-        return read_findings(source, self.scheme, options.blank_means)
+        """Returns the table with its ticks and blanks as labels, and with a note on what the blanks were taken for."""
+        is_chexpert = source.class_columns and all(column.find(source.headers) for column in _CHEXPERT_COLUMNS)
+        blank = options.blank_means or ("absent" if is_chexpert else "unknown")
+        if source.class_columns:
+            cells = [cell for row in source.rows for cell in row.ticks.values()]
+            rows = [_with_ticks(row, source, self.scheme, blank) for row in source.rows]
+        else:
+            cells = [row.label for row in source.rows]
+            label_of_blank = self.scheme.no_finding if blank == "absent" else ""
+            rows = [replace(row, label=row.label or label_of_blank) for row in source.rows]
+        blanks = sum(cell.casefold() in _BLANKS for cell in cells)
+        note = f"Took {counted(blanks, 'blank cell')} to mean {blank}"
+        if blank == "unknown":
+            note += ", which is neither trained on nor scored. If a blank means absent, pass --blank-means absent"
+        elif not options.blank_means:
+            note += ", as in CheXpert, whose columns the table has. Otherwise pass --blank-means unknown"
+        return replace(source, rows=rows, notes=[f"{note}."] if blanks else [])
 
     def weigh_ignored(
-        self, ignored: Collection[str], answers: Collection[Annotation], options: ImportOptions
+        self, ignored: Names, answers: Collection[Annotation], options: ImportOptions
     ) -> tuple[list[str], list[str]]:
         """A name that is nearly that of a class which no row has is a slip, whose images must not become negatives."""
         others = {name.casefold(): name for name in sorted(ignored)}
@@ -146,10 +225,43 @@ class FindingAnswers(SetAnswers):
     def cells(self, answer: Annotation) -> dict[str, str | int]:
         return {"unknown_findings": BAR.join(answer.unjudged(self.scheme.classes)), "absent": BAR.join(answer.absent)}
 
-    def targets(self, answers: Sequence[Annotation]) -> list[list[int]]:
-        """Returns 1, 0, or -1 for unknown, for each finding and then for `ood`."""
-        rows = []
-        for answer in answers:
-            verdicts = dict.fromkeys(answer.absent, 0) | dict.fromkeys(answer.present, 1)
-            rows.append([*(verdicts.get(name, -1) for name in self.scheme.classes), int(not verdicts)])
-        return rows
+
+def _findings_in(cell: str, scheme: LabelScheme, spell: Callable[[str], str]) -> str | set[str]:
+    """Returns a set, or else `ood`, `skip` or nothing. `spell` gives a name's class, or nothing to drop it."""
+    listed = {*scheme.spellings(), scheme.no_finding.casefold()}
+    parts = [part for part in map(clean, cell.split(BAR)) if part]
+    if not parts:
+        return ""
+    if len(parts) == 1 and parts[0].casefold() not in listed:  # a list as people and pandas write it
+        loose = [clean(part).strip("'\"") for part in re.split(r"[;,]", parts[0].strip("[](){}"))]
+        parts = loose if all(part.casefold() in listed for part in loose) else parts
+    names_for_none = {scheme.no_finding.casefold(), *{"none", "[]"}.difference(listed)}
+    named = [part for part in parts if part.casefold() not in names_for_none]
+    findings = set(filter(None, map(spell, named)))
+    is_unusable = bool(findings & {OOD, SKIP})
+    denies_a_finding = len(named) < len(parts) and not all(map(_is_device, findings))
+    if len(parts) > 1 and (is_unusable or denies_a_finding):
+        rule = f"ood and skip stand alone, and {scheme.no_finding!r} goes only with a device, such as a tube"
+        raise UserError(f"{cell[:100]!r} contradicts itself: {rule}. Take one of them out")
+    return min(findings) if is_unusable else findings
+
+
+def _with_ticks(row: LabelRow, source: LabelSource, scheme: LabelScheme, blank: BlankMeaning) -> LabelRow:
+    """A finding is unknown if it is uncertain, has no column, or has a blank that means so."""
+    typed = checked_ticks(row, source, _VERDICTS, "1, 0, -1 for uncertain, or empty")
+    verdicts = {name: _VERDICTS[cell] for name, cell in typed.items()}
+    if verdicts.get(scheme.no_finding):
+        verdicts |= {name: False for name in scheme.all_names if typed.get(name, "") in _BLANKS}
+    elif blank == "absent":
+        verdicts |= {name: False for name, cell in typed.items() if cell in _BLANKS}
+    label = BAR.join(name for name, verdict in verdicts.items() if verdict)
+    unknown = tuple(name for name in scheme.all_names if verdicts.get(name) is None)
+    if not label and len(unknown) < len(scheme.all_names):
+        label = scheme.no_finding
+    return replace(row, label=label, unknown=unknown)
+
+
+def _is_device(finding: str) -> bool:
+    """A device is no pathology, so an image can have one and no finding."""
+    words = map(str.casefold, re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", finding))
+    return any(word in _DEVICES or word.removesuffix("s") in _DEVICES for word in words)

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from diagnose.problems.classification.answers import OneClassAnswers
-from diagnose.problems.parts.annotations import Annotation
-from diagnose.problems.parts.reads import Reads
+from diagnose.problems.parts.annotations import Annotation, Reads
 from diagnose.problems.parts.scheme import ProblemSettings
 
 

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
-from diagnose.problems.parts.class_history import ClassHistory
 from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.problems.parts.project_view import ItemLookup, ProjectView
-from diagnose.problems.parts.scheme import LabelScheme
+from diagnose.problems.parts.scheme import ClassHistory, LabelScheme
 
 if TYPE_CHECKING:
     import numpy as np

@@ -1,24 +1,26 @@
 """How an answer is parsed, stored, and joined across readers."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self, TypeVar
 
 from diagnose.base.errors import UserError
 from diagnose.data.labels import OOD, SKIP
-from diagnose.data.tables import LABEL_NAMES, Column
+from diagnose.data.tables import LABEL_NAMES
 from diagnose.learning.settings import LearnerSettings
-from diagnose.problems.parts.annotations import NO_ANSWERS, Annotation
+from diagnose.problems.parts.annotations import NO_ANSWERS, Annotation, Reads
 from diagnose.problems.parts.answer_store import AnswerStore
-from diagnose.problems.parts.class_history import ClassHistory
 from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
-from diagnose.problems.parts.reads import Reads
-from diagnose.problems.parts.scheme import ProblemSettings
+from diagnose.problems.parts.scheme import ClassHistory, ProblemSettings
 
 SomeSettings = TypeVar("SomeSettings", bound=ProblemSettings)
 EncoderCheck = Callable[[LearnerSettings], LearnerSettings]
+_NOT_FOR_EVERY_PROBLEM = {
+    "classes": "this task has none. Leave them out",
+    "masks": "these settings need --task segmentation",
+    "consensus": "dawid-skene needs one class an image",
+}
 
 
 class UnknownClass(UserError):
@@ -42,13 +44,11 @@ class StudioControl:
 class AnswerRules(ABC):
     """The rules of one project. The defaults suit an answer that is one cell of text, and that has no classes."""
 
-    needs_classes: ClassVar[bool] = False
-    own_settings: ClassVar[tuple[str, ...]] = ()  # which of `no_finding` and `masks` it uses
-    consensus_rules: ClassVar[tuple[str, ...]] = ("majority",)
-    takes_pseudo_labels: ClassVar[bool] = False
+    # Which it takes of `classes`, `no_finding`, `masks`, `consensus`, `pseudo_labels` and the option `blank_means`.
+    own_settings: ClassVar[tuple[str, ...]] = ()
     scored_learner: ClassVar[str] = ""  # names the model that is scored, where that is not the `learner`
-    default_budget: ClassVar[int | None] = None  # where that of the settings does not suit
     new_class_note: ClassVar[str] = ""  # what `diagnose classes --add` warns of
+    label_headers: ClassVar[tuple[str, ...]] = LABEL_NAMES  # that a column of labels may have
     dataset_columns: ClassVar[tuple[str, ...]] = ()  # those of `cells` that go in a user's tables
     round_columns: ClassVar[tuple[str, ...]] = ()  # those of `cells` that go in a round's table
 
@@ -64,21 +64,19 @@ class AnswerRules(ABC):
     @classmethod
     def check_settings(cls, settings: ProblemSettings) -> None:
         """Raises a ValueError if the settings do not suit the problem."""
-        if cls.needs_classes and not settings.classes:
+        if "classes" in cls.own_settings and not settings.classes:
             raise ValueError("classes: is required")
-        if settings.classes and not cls.needs_classes:
-            raise ValueError("classes: this task has none. Leave them out")
-        if "masks" not in cls.own_settings and not settings.is_default("masks"):
-            raise ValueError("masks: these settings need --task segmentation")
-        if not cls.takes_pseudo_labels and any(learner.pseudo_labels for learner in settings.learners.values()):
+        for key, refusal in _NOT_FOR_EVERY_PROBLEM.items():
+            if key not in cls.own_settings and not settings.is_default(key):
+                raise ValueError(f"{key}: {refusal}")
+        uses_pseudo_labels = any(learner.pseudo_labels for learner in settings.learners.values())
+        if uses_pseudo_labels and "pseudo_labels" not in cls.own_settings:
             raise ValueError("pseudo_labels needs the task classification")
-        if settings.consensus not in cls.consensus_rules:
-            raise ValueError(f"consensus: {settings.consensus} needs one class an image")
 
     @classmethod
-    def classes_among(cls, names: Sequence[str], no_finding: str) -> list[str]:
-        """Returns the names that `init` was given, less any that stands for none of the classes."""
-        return list(names)
+    def initial_settings(cls, classes: list[str], no_finding: str) -> dict[str, object]:
+        """Returns the settings of a new project for the `classes` that `init` was given. Its `--set` overrides them."""
+        return {"classes": classes}
 
     @classmethod
     def with_checked_encoders(cls, settings: SomeSettings, check: EncoderCheck) -> SomeSettings:
@@ -143,12 +141,6 @@ class AnswerRules(ABC):
         """Returns whether the readers disagree, even if that takes a look at their files."""
         return len(reads.standing) > 1 and self.differ(reads.votes)
 
-    def has_majority(self, reads: Reads, to_come: int) -> bool:
-        """Returns whether the label is settled or has over half of the votes, whatever the reads `to_come` say."""
-        counting = reads.counting(self.scheme.reads)
-        votes = Counter(vote.answer if to_come else self.gist(vote) for vote in counting.votes)  # a blend may yet turn
-        return bool(counting.decision) or 2 * max(votes.values(), default=0) > votes.total() + to_come
-
     # Classes, for a problem that has them
 
     @property
@@ -156,18 +148,9 @@ class AnswerRules(ABC):
         """The classes if an item has exactly one of them, and otherwise none."""
         return []
 
-    @property
-    def folder_classes(self) -> list[str]:
-        """The classes that an image can be given by the name of its folder."""
-        return []
-
     def translate(self, answer: Annotation) -> Annotation:
         """Returns a stored answer in today's classes."""
         return answer
-
-    def respell(self, label: str) -> str:
-        """Returns a model's stored guess under today's names of its classes."""
-        return label
 
     def names_in(self, cell: str) -> str | set[str]:
         """Returns the class or the set of classes that a cell names, unchecked and under the names that it uses."""
@@ -178,15 +161,6 @@ class AnswerRules(ABC):
         return
 
     # Tables and other tools
-
-    def check_import(self, options: ImportOptions) -> None:
-        """Raises a UserError if the options do not suit the problem."""
-        if options.blank_means == "absent":
-            raise UserError("--blank-means absent is for findings, and so for a project of the task multilabel.")
-
-    def label_columns(self, named: str | None) -> dict[str, Column]:
-        """Returns the columns that may hold a row's answer, by their role. `named` is the user's --label-column."""
-        return {"label": Column(LABEL_NAMES, "--label-column", named)}
 
     @property
     def tick_names(self) -> list[str]:
@@ -208,14 +182,6 @@ class AnswerRules(ABC):
         """What a reader answers with in Label Studio."""
         return [StudioControl("Choices", choices=[OOD, SKIP])]
 
-    def labels_of_choices(self, choices: Sequence[str]) -> list[str]:
-        """Returns the labels that the values of one annotation in Label Studio make."""
-        return list(choices)
-
     def cells(self, answer: Annotation) -> dict[str, str | int]:
         """Returns what a table says of an answer beside its label, by column."""
         return {}
-
-    @abstractmethod
-    def targets(self, answers: Sequence[Annotation]) -> Sequence[float | list[int]]:
-        """Returns each answer as the target that `Project.dataset` pairs with its image."""

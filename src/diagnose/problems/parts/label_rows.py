@@ -46,7 +46,7 @@ class LabelSource:
     file: Path | None = None
     notes: list[str] = field(default_factory=list)
     class_columns: tuple[str, ...] = ()  # the classes that have a column of their own
-    roles: tuple[str, ...] = ()  # of the columns that its table has
+    headers: tuple[str, ...] = ()  # of all its columns
 
 
 class ImportOptions(Settings):

@@ -8,9 +8,8 @@ from diagnose.data.items import IndexedFile, Item
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.answer_store import AnswerStore
 from diagnose.problems.parts.answers import AnswerRules
-from diagnose.problems.parts.class_history import ClassHistory
 from diagnose.problems.parts.label_rows import LabelRow
-from diagnose.problems.parts.scheme import LabelScheme
+from diagnose.problems.parts.scheme import ClassHistory, LabelScheme
 
 if TYPE_CHECKING:
     from diagnose.imaging.archives.archive import ItemSource

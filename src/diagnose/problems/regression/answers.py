@@ -10,10 +10,9 @@ import numpy as np
 from diagnose.base.errors import UserError
 from diagnose.data.labels import OOD, SKIP
 from diagnose.data.phantom.truth import PhantomTruth, with_ellipse
-from diagnose.problems.parts.annotations import NO_ANSWERS, Annotation
+from diagnose.problems.parts.annotations import NO_ANSWERS, Annotation, Reads
 from diagnose.problems.parts.answers import AnswerRules, StudioControl
 from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
-from diagnose.problems.parts.reads import Reads
 
 TOLERANCE = 0.1  # readers agree if their numbers differ by no more than this share of the larger
 

@@ -11,11 +11,10 @@ from diagnose.base.errors import UserError
 from diagnose.data.labels import BAR
 from diagnose.imaging.masks import BACKGROUND, IGNORE
 from diagnose.learning.settings import LearnerSettings
-from diagnose.problems.multilabel.sets import SetAnswers
-from diagnose.problems.parts.annotations import DECISION, PLAIN, Annotation
+from diagnose.problems.multilabel.answers import SetAnswers
+from diagnose.problems.parts.annotations import DECISION, NO_READS, PLAIN, Annotation, Reads
 from diagnose.problems.parts.answers import EncoderCheck, SomeSettings
 from diagnose.problems.parts.label_rows import LabelRow
-from diagnose.problems.parts.reads import NO_READS, Reads
 from diagnose.problems.parts.scheme import ProblemSettings
 
 MOST_CLASSES = 254
@@ -23,10 +22,9 @@ DISPUTED_BELOW = 0.7  # Dice between two readers
 
 
 class MaskAnswers(SetAnswers):
-    own_settings = ("no_finding", "masks")
+    own_settings = ("classes", "no_finding", "masks")
     reserved_names = (BACKGROUND,)
     scored_learner = "segmentation"
-    default_budget = 5  # a mask takes minutes to draw
     new_class_note = "The new class is unjudged in the masks so far, until a reader corrects or accepts each again."
     dataset_columns = ("mask", "untouched_draft", "unjudged_classes")
     round_columns = ("mask",)
@@ -40,8 +38,9 @@ class MaskAnswers(SetAnswers):
             raise ValueError("in segmentation the learner only tells junk, and is a probe. See the settings `masks`")
 
     @classmethod
-    def classes_among(cls, names: Sequence[str], no_finding: str) -> list[str]:
-        return [name for name in super().classes_among(names, no_finding) if name.casefold() != IGNORE]
+    def initial_settings(cls, classes: list[str], no_finding: str) -> dict[str, object]:
+        classes = [name for name in classes if name.casefold() != IGNORE]
+        return super().initial_settings(classes, no_finding) | {"budget": 5}  # a mask takes minutes to draw
 
     @classmethod
     def with_checked_encoders(cls, settings: SomeSettings, check: EncoderCheck) -> SomeSettings:
@@ -125,9 +124,6 @@ class MaskAnswers(SetAnswers):
     def cells(self, answer: Annotation) -> dict[str, str | int]:
         unjudged = BAR.join(answer.unjudged(self.scheme.classes))
         return {"mask": answer.mask, "untouched_draft": int(answer.is_untouched), "unjudged_classes": unjudged}
-
-    def targets(self, answers: Sequence[Annotation]) -> list[int]:
-        raise UserError("Masks go to other tools as files: `dataset` writes them in nnU-Net's layout.")
 
     def _overlaps(self, first: str, second: str) -> dict[str, float] | None:
         from diagnose.problems.segmentation.overlap import class_overlaps

@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write, write_csv
@@ -14,93 +13,74 @@ from diagnose.problems.parts.answer_files import DatasetCase
 from diagnose.project.state import State
 
 TABLE, READS = "labels.csv", "reads.csv"
+_COLUMNS = ["id", "path", "label", "split", "patient", "on_target", "scored", "reader", "time", "file"]
 _READ_COLUMNS = ["id", "path", "reader", "label", "on_target", "kind", "time", "seconds", "note"]
 
 TableRow = dict[str, object]  # its columns depend on the problem
 
 
-class LabelledItem(NamedTuple):
-    """The columns that labels.csv has in every project."""
-
-    id: str
-    path: str
-    label: str
-    split: str
-    patient: str
-    on_target: int
-    scored: int
-    reader: str
-    time: str
-    file: str
+def dataset_labels(state: State) -> list[Annotation]:
+    """Returns the label of each item on this machine, skipped ones apart, in the order of the table's paths."""
+    present = (label for key, label in state.labels.items() if key in state.items and key not in state.unusable)
+    return sorted((label for label in present if label.label != SKIP), key=lambda label: _path_in_table(state, label))
 
 
-def labelled_items(state: State) -> list[LabelledItem]:
-    """Returns each labelled item on this machine, skipped ones apart. All of a test patient's are in the test split."""
-    items = [
-        LabelledItem(
-            id=key,
-            path=_path_in_table(state, state.items[key].path),
-            label=label.label,
-            split="test" if key in state.split.barred else "train",
-            patient=state.patients.name(key),
-            on_target=int(label.on_target),
-            scored=int(key in state.test),
-            reader=label.reader,
-            time=label.time,
-            file=state.folder.locate(state.items[key].path),
-        )
-        for key, label in state.labels.items()
-        if key in state.items and label.label != SKIP and key not in state.unusable
-    ]
-    return sorted(items, key=lambda item: item.path)
+def split_of(state: State, label: Annotation) -> str:
+    """Returns `test` for every item of a test patient, and otherwise `train`."""
+    return "test" if label.id in state.split.barred else "train"
 
 
-def table_row(state: State, item: LabelledItem) -> TableRow:
-    """Returns the item's row of labels.csv."""
-    return {**item._asdict(), **_answer_cells(state, state.labels[item.id])}
+def table_row(state: State, label: Annotation) -> TableRow:
+    """Returns the label's row of labels.csv."""
+    cells = _cells(state, label) | {
+        "path": _path_in_table(state, label),
+        "split": split_of(state, label),
+        "patient": state.patients.name(label.id),
+        "scored": int(label.id in state.test),
+        "file": state.folder.locate(state.path(label)),
+    }
+    return {column: cells[column] for column in (*_COLUMNS, *state.rules.dataset_columns)}
 
 
 def table_of_reads(state: State) -> tuple[list[str], list[TableRow]]:
     """Returns the columns and the rows of reads.csv: each reader's answers that stand, with their notes."""
-    standing = [read for reads in state.reads.values() for read in reads.standing]
-    rows = [
-        {column: getattr(read, column) for column in ("id", "reader", "label", "time", "seconds")}
-        | {"path": state.path(read), "on_target": int(read.on_target), "kind": "read" if read.is_blind else read.kind}
-        | {"note": state.notes.get(read.id, {}).get(read.reader, "")}
-        | _answer_cells(state, read)
-        for read in sorted(standing, key=state.path)
-    ]
-    return [*_READ_COLUMNS, *state.rules.dataset_columns], rows
+    columns, rows = [*_READ_COLUMNS, *state.rules.dataset_columns], []
+    for read in sorted((read for reads in state.reads.values() for read in reads.standing), key=state.path):
+        note = state.notes.get(read.id, {}).get(read.reader, "")
+        cells = _cells(state, read) | {"kind": "read" if read.is_blind else read.kind, "note": note}
+        rows.append({column: cells[column] for column in columns})
+    return columns, rows
 
 
 def write_dataset(state: State, out: Path, *, class_folders: bool) -> list[TableRow]:
     """Writes the tables and any answer files, and returns the rows of labels.csv. `class_folders` adds each item."""
-    items = labelled_items(state)
-    if not items:
+    labels = dataset_labels(state)
+    if not labels:
         raise UserError("No image has a label yet. Label a batch first.")
     if class_folders and not state.rules.exclusive_classes:
         raise UserError("--class-folders needs one class an image. Leave it out.")
     _check_destination(state, out)
     _clear_class_folders(out)
-    write_csv(out / TABLE, LabelledItem._fields, [])  # which marks the folder as ours, should this be interrupted
-    cases = [DatasetCase(item.id, item.patient, item.split == "test") for item in items]
+    write_csv(out / TABLE, _COLUMNS, [])  # which marks the folder as ours, should this be interrupted
+    cases = [DatasetCase(label.id, state.patients.name(label.id), label.id in state.split.barred) for label in labels]
     file_cells = state.answer_files.write_dataset(cases, out)
-    columns = [*LabelledItem._fields, *state.rules.dataset_columns, *state.answer_files.dataset_columns]
-    rows = [table_row(state, item) | file_cells.get(item.id, {}) for item in items]
+    columns = [*_COLUMNS, *state.rules.dataset_columns, *state.answer_files.dataset_columns]
+    rows = [table_row(state, label) | file_cells.get(label.id, {}) for label in labels]
     write_csv(out / TABLE, columns, rows)
     write_csv(out / READS, *table_of_reads(state))
     if class_folders:
-        _write_class_folders(state, items, out)
+        _write_class_folders(state, labels, out)
     return rows
 
 
-def _answer_cells(state: State, answer: Annotation) -> TableRow:
-    cells = state.rules.cells(answer)
-    return {column: cells[column] for column in state.rules.dataset_columns}
+def _cells(state: State, answer: Annotation) -> TableRow:
+    cells = answer._asdict() | state.rules.cells(answer)
+    return cells | {"path": state.path(answer), "on_target": int(answer.on_target)}
 
 
-def _path_in_table(state: State, path: str) -> str:
+def _path_in_table(state: State, label: Annotation) -> str:
     """A test image is given from the image folder if it lies within that, and else by its whole path."""
+    path = state.path(label)
     if not path.startswith(TEST_PREFIX):
         return path
     file, images = Path(state.folder.locate(path)), (state.folder.images or state.folder.root).absolute()
@@ -112,7 +92,7 @@ def _check_destination(state: State, out: Path) -> None:
     kept_apart = folder.images, folder.test_images, folder.root / "rounds", folder.root / "labels", state.store.shared
     if any(out.resolve().is_relative_to(place.resolve()) for place in kept_apart if place):
         raise UserError(f"{out} lies among the images or the project's own files. Name another folder with --out.")
-    header = ",".join(LabelledItem._fields).encode()
+    header = ",".join(_COLUMNS).encode()
     is_ours = (out / TABLE).is_file() and (out / TABLE).read_bytes().startswith(header)
     if out.is_file() or (out.exists() and any(out.iterdir()) and not is_ours):
         raise UserError(f"{out} holds other files, which this could overwrite. Name an empty folder with --out.")
@@ -127,19 +107,16 @@ def _clear_class_folders(out: Path) -> None:
                 old.parent.rmdir()
 
 
-def _write_class_folders(state: State, items: list[LabelledItem], out: Path) -> None:
+def _write_class_folders(state: State, labels: list[Annotation], out: Path) -> None:
     """Each item is written in a plain format, so that no header field is copied."""
     from diagnose.imaging.archives.faults import reading_now
     from diagnose.imaging.plain_files import plain_file
 
-    for number, item in enumerate(items):
-        working(f"Writing {number:,} of {state.settings.counted(len(items))}")
-        source = state.source(item.id)
+    for number, label in enumerate(labels):
+        working(f"Writing {number:,} of {state.settings.counted(len(labels))}")
+        source = state.source(label.id)
         with reading_now(source):
             suffix, content = plain_file(source.open())
-        write(out / item.split / _folder_name(item.label) / f"{item.id}{suffix}", content)
-
-
-def _folder_name(label: str) -> str:
-    """What a file system would refuse or misread is written as %XX."""
-    return re.sub(r'[%/\\:*?"<>|]|^\.|\.$', lambda match: f"%{ord(match[0]):02X}", label)
+        # What a file system would refuse or misread is written as %XX.
+        name = re.sub(r'[%/\\:*?"<>|]|^\.|\.$', lambda match: f"%{ord(match[0]):02X}", label.label)
+        write(out / split_of(state, label) / name / f"{label.id}{suffix}", content)

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-from diagnose.problems.parts.annotations import DECISION, EARLIER, PANEL, PLAIN, WITHDRAWN, Annotation
+from diagnose.problems.parts.annotations import DECISION, EARLIER, NO_READS, PANEL, PLAIN, WITHDRAWN, Annotation
 from diagnose.problems.parts.label_rows import LabelSource, parse_time
-from diagnose.problems.parts.reads import NO_READS
 from diagnose.project.state import State
 
 

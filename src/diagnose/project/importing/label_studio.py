@@ -132,7 +132,8 @@ class _Export:
             seconds=_seconds(annotation.get("lead_time")),
             settles=bool(annotation.get("ground_truth")),
         )
-        self.rows += [replace(row, label=label) for label in self.rules.labels_of_choices(answers)]
+        labels = [BAR.join(answers)] if any(control.multiple for control in self.rules.studio_controls) else answers
+        self.rows += [replace(row, label=label) for label in labels]
 
     def add_flat_row(self, number: int, cells: dict[str, str]) -> None:
         answered = list(filter(None, (cells.get(control.name) for control in self.rules.studio_controls)))

@@ -41,14 +41,16 @@ def read_source(state: State, path: Path, options: ImportOptions, *, in_test_fol
 
 def read_label_file(path: Path, rules: AnswerRules, options: ImportOptions) -> LabelSource:
     """Returns the rows of a table or of an export, whose labels are still as the file has them."""
-    rules.check_import(options)
+    if options.blank_means == "absent" and "blank_means" not in rules.own_settings:
+        raise UserError("--blank-means absent is for findings, and so for a project of the task multilabel.")
     if path.suffix.lower() == ".json":
         return label_studio.read_export(path, rules)
     table = _read_table(path, rules, options)
     if label_studio.is_flat_export(table):
         return label_studio.read_flat_export(table, path, rules)
     ticked = tuple(role.removeprefix(_CLASS) for role in table.headers if role.startswith(_CLASS))
-    source = LabelSource(path.name, _rows(table, path, options), path, class_columns=ticked, roles=tuple(table.headers))
+    headers = (*table.headers.values(), *table.other_headers)
+    source = LabelSource(path.name, _rows(table, path, options), path, class_columns=ticked, headers=headers)
     answering = [
         header for role, header in table.headers.items() if role == "label" or role.startswith((_CLASS, _READER))
     ]
@@ -83,7 +85,7 @@ def row_of(number: int, cells: dict[str, str]) -> LabelRow:
         series=cells.get("series", ""),
         label=cells.get("label", ""),
         ticks={role.removeprefix(_CLASS): cell for role, cell in cells.items() if role.startswith(_CLASS)},
-        unknown=tuple(filter(None, cells.get("unknown", "").split(BAR))),
+        unknown=tuple(filter(None, cells.get("unknown_findings", "").split(BAR))),
         on_target=cells.get("on_target", ""),
         patient=plain_number(cells.get("patient", "")),
         reader=reader,
@@ -137,9 +139,9 @@ def _read_table(path: Path, rules: AnswerRules, options: ImportOptions) -> Table
     if options.reader_columns:
         by_reader = {_READER + name: Column((name,), "--reader-columns", name) for name in options.reader_columns}
         return read_table(path, columns | by_reader, [keys, tuple(by_reader)])
-    columns |= rules.label_columns(options.label_column)
+    columns["label"] = Column(rules.label_headers, "--label-column", options.label_column)
     columns["reader"] = Column(("reader",), "--reader-column", options.reader_column)
-    columns |= {name: Column((name,)) for name in ("time", *label_studio.flat_columns(rules))}
+    columns |= {name: Column((name,)) for name in ("time", "unknown_findings", *label_studio.flat_columns(rules))}
     try:
         return read_table(path, columns, [keys, ("label",)])
     except NoHeader as error:
@@ -155,7 +157,7 @@ def _read_table(path: Path, rules: AnswerRules, options: ImportOptions) -> Table
 
 def _read_class_folders(state: State, folder: Path) -> LabelSource:
     """An image under `folder` takes the name of its outermost folder that is a class, `ood` or `skip`."""
-    if not state.rules.folder_classes:
+    if not state.settings.classes:
         raise UserError(f"A {state.settings.task} project has no class folders. Give its labels in a table.")
     prefix = _prefix_of(state, folder)
     spellings = state.settings.spellings()

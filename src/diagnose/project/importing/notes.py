@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from diagnose.base.text import bullets, counted
-from diagnose.problems.parts.annotations import DECISION, NO_ANSWERS, PLAIN, Annotation
-from diagnose.problems.parts.reads import NO_READS, Reads
+from diagnose.problems.parts.annotations import DECISION, NO_ANSWERS, NO_READS, PLAIN, Annotation, Reads
 from diagnose.project.state import State
 
 _MOST_NAMES = 5

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets
-from diagnose.problems.parts.annotations import DECISION, EARLIER, PANEL, PLAIN, Annotation
+from diagnose.problems.parts.annotations import DECISION, EARLIER, NO_READS, PANEL, PLAIN, Annotation
 from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
-from diagnose.problems.parts.reads import NO_READS
 from diagnose.project.folder import default_reader
 from diagnose.project.importing.corrections import find_outdated
 from diagnose.project.importing.matching import ItemFinder

@@ -11,7 +11,6 @@ from diagnose.data.tables import plain_number
 from diagnose.problems.parts.annotations import DECISION, EARLIER, PANEL, PLAIN, Annotation
 from diagnose.problems.parts.answer_store import PackedAnswer
 from diagnose.problems.parts.label_rows import YES_NO, ImportOptions, LabelRow, LabelSource, parse_time
-from diagnose.problems.parts.reads import are_unequal
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.importing.notes import quoted_answer
 from diagnose.project.labels import reader_name
@@ -127,7 +126,7 @@ class Planner:
             return decisions
         if decisions and not is_panel:  # with one read, the truth is a label like any other
             return [read._replace(kind=PLAIN if read.answer == decisions[0].answer else EARLIER) for read in reads]
-        kind = PANEL if is_panel or are_unequal(reads) else PLAIN
+        kind = PANEL if is_panel or len({read.answer for read in reads}) > 1 else PLAIN
         return [read._replace(kind=kind) for read in reversed(reads)] + decisions
 
     def _note_disagreement(self, key: str, rows: list[_RowAnswer]) -> None:

@@ -20,7 +20,7 @@ from diagnose.imaging.masks.layers import MaskLayer
 from diagnose.imaging.masks.values.legend import Legend
 from diagnose.problems.parts.answer_files import marked_class_list
 from diagnose.problems.parts.answer_store import PackedAnswer
-from diagnose.problems.parts.class_history import ClassHistory
+from diagnose.problems.parts.scheme import ClassHistory
 from diagnose.problems.segmentation.files.placing import EarlierMask, MaskTarget, Placement
 from diagnose.problems.segmentation.store import encodings_of
 
