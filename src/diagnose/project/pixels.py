@@ -1,6 +1,6 @@
-"""The pixels of a project's items, straight from the archive."""
+"""The pixels of a project's items: as thumbnails from the index, or straight from the archive."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,20 @@ from diagnose.imaging.preprocessing import as_stack, fit
 from diagnose.imaging.reading import Reading
 from diagnose.imaging.views import model_view
 from diagnose.project.state import State
-from diagnose.project.storage.index.thumbnails import Thumbnails
+from diagnose.project.storage.index.thumbnails import PREVIEW, Thumbnails
+
+
+def thumbnails_of(state: State, size: int | None = None) -> Thumbnails:
+    """Returns the images as a model sees them, at one of the project's input sizes: the largest by default."""
+    versions = {key: item.version for key, item in state.items.items()}
+    slices = state.settings.reading.slices or 1
+    return Thumbnails(state.folder.index.path, size or max(state.settings.input_sizes), versions, slices=slices)
+
+
+def previews_of(state: State) -> Thumbnails:
+    """Returns the images for people to look at. Of a series, that is its middle slice."""
+    thumbnails = thumbnails_of(state)
+    return replace(thumbnails, natural_size=PREVIEW, slices=1) if state.settings.unit == "series" else thumbnails
 
 
 def read_view(source: ItemSource, reading: Reading) -> np.ndarray:
