@@ -175,13 +175,20 @@ def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:
         for book in () if quick else (computed, typed):
             _fill_merged_cells(book[name])
         # A formula that was never computed has only its text.
-        for number, pair in enumerate(zip(computed[name].values, typed[name].values, strict=True), 1):
-            cells = [text if value is None else value for value, text in zip(*pair, strict=True)]
-            cleaned = [clean("" if cell is None else str(cell)) for cell in cells]
+        for number, pair in enumerate(zip(computed[name].rows, typed[name].rows, strict=True), 1):
+            cells = [formula if cell.value is None else cell for cell, formula in zip(*pair, strict=True)]
+            cleaned = [_text_of(cell) for cell in cells]
             if any(cleaned):
                 yield number, cleaned
 
     return ((sheet.title, rows(sheet.title)) for sheet in computed.worksheets)
+
+
+def _text_of(cell: Any) -> str:
+    """A cell that shows 45% holds 0.45. It is read as it is shown, and as a CSV file would have it."""
+    if isinstance(cell.value, int | float) and re.search("[0#] ?%", cell.number_format):
+        return f"{100 * cell.value:.12g}%"
+    return clean("" if cell.value is None else str(cell.value))
 
 
 def _fill_merged_cells(sheet: Any) -> None:

@@ -23,7 +23,7 @@ REVIEW = "review"  # a second look at a doubted label, which the reader was show
 DECISION = "decision"  # settles a dispute
 
 _LISTS = ("present", "absent", "partly", "agrees_with")
-_OPTIONAL = ("kind", "seconds", "mask", "classes_id", "made_for", *_LISTS)
+_OPTIONAL = ("kind", "seconds", "mask", "classes_id", "made_for", "detail", *_LISTS)
 
 
 class Annotation(NamedTuple):
@@ -50,6 +50,7 @@ class Annotation(NamedTuple):
     classes_id: str = ""  # of the list of classes whose names it uses
     made_for: str = ""  # of an earlier list, if its file was made for that
     agrees_with: tuple[str, ...] = ()  # other readers' masks of the item
+    detail: str = ""  # what its problem keeps beside the label. It is no part of the answer
 
     @classmethod
     def unsigned(cls, label: str) -> "Annotation":

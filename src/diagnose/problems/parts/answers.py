@@ -52,12 +52,13 @@ class AnswerRules(ABC):
     dataset_columns: ClassVar[tuple[str, ...]] = ()  # those of `cells` that go in a user's tables
     round_columns: ClassVar[tuple[str, ...]] = ()  # those of `cells` that go in a round's table
 
-    def __init__(self, history: ClassHistory, store: AnswerStore) -> None:
+    def __init__(self, history: ClassHistory, store: AnswerStore, journal: Sequence[Annotation] = ()) -> None:
         self.history, self.scheme, self.store = history, history.scheme, store
+        self.journal = journal  # the project's annotations so far, oldest first
 
     def until(self, class_list: int) -> Self:
         """Returns the rules as they were while that list of classes was the last."""
-        return type(self)(self.history.until(class_list), self.store)
+        return type(self)(self.history.until(class_list), self.store, self.journal)
 
     # The settings
 
@@ -169,6 +170,10 @@ class AnswerRules(ABC):
 
     def read_cells(self, source: LabelSource, options: ImportOptions) -> LabelSource:
         """Returns a table's rows with the labels that their ticks and blank cells stand for."""
+        return source
+
+    def read_together(self, source: LabelSource) -> LabelSource:
+        """Returns the rows of any import, with each label as it is meant beside the others."""
         return source
 
     def weigh_ignored(

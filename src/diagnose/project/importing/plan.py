@@ -33,7 +33,7 @@ def plan_import(
     """Returns what would be recorded, with every row checked. Unsigned rows are the `reader`'s, or else the user's."""
     finder = ItemFinder(state, source, moved_from=options.moved_from, in_test_folder=in_test_folder)
     source = state.answer_files.read_cells(source, finder, options) or in_todays_classes(state, source, finder)
-    planner = Planner(state, source, finder, reader or default_reader(), options)
+    planner = Planner(state, state.rules.read_together(source), finder, reader or default_reader(), options)
     plan = planner.plan()
     unsigned = None if reader else planner.reader
     _keep_signatures(state, plan, unsigned)
