@@ -65,10 +65,6 @@ class NumberAnswers(AnswerRules):
     def studio_controls(self) -> list[StudioControl]:
         return [StudioControl("Number"), StudioControl("Choices", "unusable", [OOD, SKIP])]
 
-    def targets(self, answers: Sequence[Annotation]) -> list[float]:
-        """Returns the numbers, with NaN for `ood`."""
-        return [math.nan if answer.label == OOD else float(answer.label) for answer in answers]
-
 
 def _typed(text: str) -> re.Match[str] | None:
     return _TYPED.fullmatch(" ".join(text.lower().replace("−", "-").split()))
