@@ -1,11 +1,12 @@
-"""Where a project stands: derived from the index, the journals and the rounds, and never stored."""
+"""Where a project stands, as derived from the index, the journals and the rounds."""
 
+import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
-from diagnose.base.files import digest_json
+from diagnose.base.files import digest_json, write_json
 from diagnose.data.items import TEST_PREFIX, IndexedFile
 from diagnose.data.labels import SKIP
 from diagnose.problems.parts.annotations import NO_READS, Annotation, Reads
@@ -22,9 +23,19 @@ from diagnose.project.storage.records import DRAFTS, HOLDOUT_JOURNAL, LABELS, NO
 
 if TYPE_CHECKING:
     from diagnose.imaging.archives.archive import ItemSource
+    from diagnose.problems.parts.scores import Evaluation
 
 _FROM_THE_LABELS = ("unusable", "training", "test", "basis")
-_FROM_THE_ANNOTATIONS = ("labels", "panels", "readers", "split", "corpus", "pool", *_FROM_THE_LABELS)
+_FROM_THE_ANNOTATIONS = ("rules", "labels", "panels", "readers", "split", "corpus", "pool", *_FROM_THE_LABELS)
+_SCORES, _ESTIMATE = "scores.json", "estimate.json"
+
+
+class RememberedScores(TypedDict):
+    round: int
+    labeled: int
+    basis: str
+    learner: str
+    evaluation: "Evaluation | None"
 
 
 class State:
@@ -67,7 +78,7 @@ class State:
 
     @cached_property
     def rules(self) -> AnswerRules:
-        return self.settings.problem.answers(self.class_history, self.store)
+        return self.settings.problem.answers(self.class_history, self.store, self.annotations)
 
     @cached_property
     def reads(self) -> dict[str, Reads]:
@@ -273,3 +284,27 @@ class State:
         """A digest that changes when the model or its scores would, apart from changes to the pool."""
         sets = [[(key, *label.answer) for key, label in part.items()] for part in (self.training, self.test)]
         return digest_json([sets, self.settings.model_basis()])
+
+    # What this machine remembers of a model trained between rounds, so that `status` shows what `report` did.
+
+    def remember_scores(self, evaluation: "Evaluation | None", learner: str) -> None:
+        scores = RememberedScores(
+            round=self.round, labeled=len(self.training), basis=self.basis, learner=learner, evaluation=evaluation
+        )
+        write_json(self.folder.local / _SCORES, scores)
+
+    def remembered_scores(self) -> RememberedScores | None:
+        """Returns the scores that were remembered last, which may be those of an earlier round."""
+        path = self.folder.local / _SCORES
+        return json.loads(path.read_text("utf-8")) if path.exists() else None
+
+    def remember_estimate(self, id_remaining: int) -> None:
+        estimate = {"pool": len(self.pool), "basis": self.basis, "id_remaining": id_remaining}
+        write_json(self.folder.local / _ESTIMATE, estimate)
+
+    def remembered_estimate(self) -> int | None:
+        """Returns the number of the pool's ID images, unless the labels or the pool have changed since."""
+        path = self.folder.local / _ESTIMATE
+        estimate = json.loads(path.read_text("utf-8")) if path.exists() else {}
+        is_current = estimate.get("pool") == len(self.pool) and estimate.get("basis") == self.basis
+        return estimate["id_remaining"] if is_current else None
