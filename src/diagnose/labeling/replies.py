@@ -88,5 +88,5 @@ def entry_of(queue: Queue, reader: str, key: str, backend: PanelBackend) -> Entr
 
 def hint_of(pick: Pick, state: State) -> Hint:
     """Returns why the item was picked, and the guess: under today's class names, and OOD where `predict` says so."""
-    guess, confidence = gated(Guess(state.rules.respell(pick.guess), pick.confidence), pick.p_id)
+    guess, confidence = gated(Guess(state.class_history.respell(pick.guess), pick.confidence), pick.p_id)
     return Hint(id=pick.id, path=pick.path, reason=pick.reason, guess=guess, confidence=confidence, p_id=pick.p_id)
