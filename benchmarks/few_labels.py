@@ -19,11 +19,10 @@ from sklearn.model_selection import train_test_split
 
 from diagnose.data.sources.collections import Collection
 from diagnose.data.sources.training_data import TrainingData
-from diagnose.engine.few_labels import ArrayInput
 from diagnose.engine.runner import Runner
+from diagnose.engine.training_run import ArrayInput, train_once
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Comparison
-from diagnose.project.few_labels import train_once
 
 # Small networks, so that each can train until it stops improving. In bf16 both are slower.
 MOBILENET = {"encoder": "mobilenetv3_small_100.lamb_in1k", "precision": "fp32", "pretrain_steps": 500}

@@ -72,7 +72,7 @@ def _few_labels(device: torch.device) -> Results:
         ("segmentation", "dense-unet-small", masks),
     ):
         job = Training.parse({"regimen": {"task": task, "encoder": encoder, "steps": 4, "batch_size": 4}})
-        setup = few_labels.TrainingSetup(job.full_regimen, job.rules.head(4), 28, None, seed=0)
+        setup = few_labels.TrainingSetup(job.regimen, job.regimen.head(4), 28, None, seed=0)
         part = ImageSet(images, targets, np.arange(len(images)))
         pretrained = [
             few_labels.pretrain(setup, method, steps=1, labeled=images[:12], pool=images[12:], device=device).weights

@@ -79,7 +79,7 @@ def accuracy(ways: list[str], device: torch.device) -> None:
 def vat_cost(device: torch.device) -> None:
     for changes in ({}, {"task": "segmentation", "encoder": "dense-unet-small"}):
         job = Training.parse({"regimen": {**changes, "precision": "fp32"}})
-        regimen, head = job.full_regimen.with_defaults(vat_lambda=0.01), job.rules.head(2)
+        regimen, head = job.regimen.with_defaults(vat_lambda=0.01), job.regimen.head(2)
         images, rows = (
             torch.randint(256, (32, 3, 64, 64), dtype=torch.uint8, device=device),
             torch.arange(32, device=device),

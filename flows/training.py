@@ -8,12 +8,11 @@ from prefect.states import State as RunState
 
 from diagnose.base.blocks import as_lines
 from diagnose.base.text import counted
-from diagnose.engine.few_labels import TrainingInput
+from diagnose.engine.training_run import TrainingInput, train_once
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Comparison, FewLabels, Training
 from diagnose.learning.training_metrics import TrainingMetrics
-from diagnose.project.few_labels import opened_data, train_once
-from diagnose.project.training_source import TrainingSource
+from diagnose.project.training_input import TrainingSource, opened_data
 from diagnose.reports import messages
 from diagnose.tasks.reporting import report_finished, report_trainings
 from diagnose.tasks.runner import PrefectRunner
@@ -53,7 +52,7 @@ def compare(job: Comparison = Comparison(), out: Path = COMPARE_OUT, machine: Ma
     with RunSummary(asked, _describe(job)) as summary:
         out = summary.output_folder(out, COMPARE_OUT)
         with opened_data(job.anchored(), machine, PrefectRunner) as data:
-            results = _compare(job, data, out, machine)
+            results = _compare(job.anchored(), data, out.absolute(), machine.anchored())
         trainings, computed, reused = zip(*results, strict=True)
         allow(trainings[0]["data"])
         summary.log(as_lines([messages.comparison_table(trainings)]))
@@ -68,16 +67,13 @@ def compare(job: Comparison = Comparison(), out: Path = COMPARE_OUT, machine: Ma
 
 def _describe(job: FewLabels) -> str:
     source = TrainingSource.at(Path(job.data), job.mask_folder)
-    if source.files:
+    if source.trainer:
         return f"The task is {source.task}."
-    allow(job.full_regimen.encoder_name)
-    return f"The task is {job.regimen.task}, with {job.full_regimen.encoder_name}."
+    allow(job.regimen.encoder_name)
+    return f"The task is {job.regimen.task}, with {job.regimen.encoder_name}."
 
 
 def _compare(job: Comparison, data: TrainingInput, out: Path, machine: Machine) -> list[Result]:
-    job = job.anchored()
-    machine = machine.anchored()
-    out = out.absolute()
     data.prepare(job, machine)
     trainings = job.trainings()
     folders = [out / "runs" / f"{arm}-{training.labeled or 'all'}-seed-{training.seed}" for arm, training in trainings]

@@ -16,12 +16,11 @@ from diagnose.data.phantom import phantom_slice
 from diagnose.data.sources.collections import divide, from_arrays
 from diagnose.data.sources.source import ArraySource
 from diagnose.data.sources.training_data import TrainingData
-from diagnose.engine.few_labels import ArrayInput
 from diagnose.engine.runner import Runner
+from diagnose.engine.training_run import ArrayInput, train_once
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Training
 from diagnose.problems.stored_model import StoredModel
-from diagnose.project.few_labels import train_once
 from helpers import TINY_ENCODER, cli, rows
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
@@ -213,7 +212,7 @@ def test_a_network_from_arrays_predicts_what_it_was_scored_on(tmp_path, task, mo
         "learning_rate": 0.01,
     }
     job, data = Training.parse({"method": "baseline", "regimen": regimen}), TrainingData.find(str(tmp_path / "set.npz"))
-    head, trained = type(job.rules.head(0)), {}
+    head, trained = type(job.regimen.head(0)), {}
     as_networks = head.as_networks
     monkeypatch.setattr(head, "as_networks", lambda *given: trained.update(given[-1]) or as_networks(*given))
     metrics = train_once(Runner(Machine()), job, ArrayInput(data), tmp_path / "out", arm="baseline", keep_model=True)

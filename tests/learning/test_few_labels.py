@@ -10,23 +10,22 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 from diagnose.data.sources.collections import ImageSet
 from diagnose.imaging.preprocessing import letterbox_all
+from diagnose.jobs.training import Regimen
 from diagnose.learning import few_labels
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.learning.few_labels import TrainingSetup
+from diagnose.learning.few_labels import TrainingSetup, statistics_gap
 from diagnose.learning.fitting import RunningAverage
 from diagnose.learning.networks import network_weights, seeded, to_tensor
 from diagnose.learning.objectives.augmentation import augment
 from diagnose.learning.objectives.supervised import Supervised
-from diagnose.learning.settings import REGIMEN
 from diagnose.learning.stepping import Stepper
-from diagnose.learning.validation import statistics_gap
 from diagnose.problems.classification.head import PlainClassHead
 from diagnose.problems.ordinal.head import PlainGradeHead
 from helpers import TINY_ENCODER, slices
 
 CPU = torch.device("cpu")
-QUICK = REGIMEN.parse(dict(encoder=TINY_ENCODER, steps=12, check_every=2, patience=3, batch_size=8, precision="fp32"))
+QUICK = Regimen.parse(dict(encoder=TINY_ENCODER, steps=12, check_every=2, patience=3, batch_size=8, precision="fp32"))
 
 
 def part(count, seed):

@@ -7,7 +7,7 @@ from sklearn.metrics import cohen_kappa_score, f1_score, roc_auc_score
 
 from diagnose.data.sources.collections import ImageSet
 from diagnose.imaging.preprocessing import letterbox, letterbox_mask
-from diagnose.jobs.training import Training
+from diagnose.jobs.training import Regimen, Training
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.encoder import ResNet18
 from diagnose.learning.few_labels import outputs_for
@@ -15,10 +15,9 @@ from diagnose.learning.fitting import fit
 from diagnose.learning.networks import seeded
 from diagnose.learning.objectives.augmentation import augment
 from diagnose.learning.objectives.pretext import PRETEXTS
-from diagnose.learning.settings import REGIMEN
 from diagnose.problems.classification.head import PlainClassHead
 from diagnose.problems.ordinal.head import PlainGradeHead
-from diagnose.problems.segmentation.head import MaskHead
+from diagnose.problems.segmentation.head import PlainMaskHead
 
 CPU = torch.device("cpu")
 FOR_MASKS = Training.parse({"regimen": {"task": "segmentation"}})
@@ -40,12 +39,12 @@ def test_scores_equal_scikit_learns(seed):
         f1_score(masks[part].ravel(), logits[part].argmax(1).ravel(), labels=[1, 2, 3], average="macro")
         for part in (slice(2), slice(2, 6))
     ]
-    assert MaskHead(4).score(torch.tensor(logits), masks, np.arange(6) > 1) == pytest.approx(np.mean(by_volume))
+    assert PlainMaskHead(4).score(torch.tensor(logits), masks, np.arange(6) > 1) == pytest.approx(np.mean(by_volume))
 
 
 def test_the_dice_loss_by_hand():
     masks = torch.tensor([[[0, 0], [0, 1]]])
-    assert MaskHead(2, dice_alone=True).loss(torch.zeros(1, 2, 2, 2), masks) == pytest.approx(1 - (4 / 6 + 2 / 4) / 2)
+    assert PlainMaskHead(2).loss(torch.zeros(1, 2, 2, 2), masks) == pytest.approx(1 - (4 / 6 + 2 / 4) / 2)
 
 
 def test_a_mask_moves_with_its_image_and_unlisted_changes_stay_out():
@@ -53,7 +52,7 @@ def test_a_mask_moves_with_its_image_and_unlisted_changes_stay_out():
     masks[:, 8:24, 6:18] = 1
     images = masks[:, None].expand(-1, 3, -1, -1).float()
     with seeded(0, CPU):
-        moved, moved_masks = augment(images, FOR_MASKS.full_regimen.augmentations, masks)
+        moved, moved_masks = augment(images, FOR_MASKS.regimen.augmentations, masks)
         assert augment(images, ["crop", "tilt"])[0][..., 30:].sum() == 0  # nothing crossed to the other side
     assert ((moved[:, 0] > 0.5) == moved_masks).float().mean() > 0.99
     assert len({mask.numpy().tobytes() for mask in moved_masks}) == 8
@@ -61,7 +60,7 @@ def test_a_mask_moves_with_its_image_and_unlisted_changes_stay_out():
 
 
 def test_the_papers_networks():
-    unet = FOR_MASKS.rules.head(4).network(make_encoder(FOR_MASKS.full_regimen.encoder_name, 154)).eval()
+    unet = FOR_MASKS.regimen.head(4).network(make_encoder(FOR_MASKS.regimen.encoder_name, 154)).eval()
     assert unet.encoder.widths == [16, 32, 64, 128, 256, 512]
     assert unet(torch.rand(1, 3, 154, 154)).shape == (1, 4, 154, 154)
     efficient = PlainGradeHead(5).network(make_encoder("efficientnet_b3.ra2_in1k", 64)).eval()
@@ -77,7 +76,7 @@ def test_a_pretext_task_can_be_learnt(name, chance):
         images = (255 * planes * (0.5 + torch.rand(16, 3, 1, 1) / 2)).byte()
         fit(
             PRETEXTS[name](ResNet18(8, 18), images, []),
-            REGIMEN.parse(dict(learning_rate=3e-3, steps=60, check_every=30, average=0, precision="fp32")),
+            Regimen.parse(dict(learning_rate=3e-3, steps=60, check_every=30, average=0, precision="fp32")),
             CPU,
             lambda epoch: accuracies.append(epoch.accuracy),
         )

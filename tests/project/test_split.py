@@ -12,7 +12,7 @@ from diagnose.data.sources.collections import divide
 from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Training
-from diagnose.project.few_labels import opened_data
+from diagnose.project.training_input import opened_data
 from helpers import rows, slices, write_dicom, write_rows
 
 

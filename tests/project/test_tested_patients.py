@@ -17,10 +17,10 @@ from diagnose.jobs.training import Training
 from diagnose.problems.segmentation.items import items_of
 from diagnose.problems.segmentation.network.segmenter import MaskPredictor
 from diagnose.problems.segmentation.scoring_step import MaskScores, score_masks
-from diagnose.project.few_labels import opened_data
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
 from diagnose.project.state import State
+from diagnose.project.training_input import opened_data
 
 
 class Watched(Runner):

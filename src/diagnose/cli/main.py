@@ -14,7 +14,6 @@ from diagnose.cli import (
     cache,
     exploring,
     exporting,
-    few_labels,
     labeling,
     phantom,
     projects,
@@ -22,13 +21,14 @@ from diagnose.cli import (
     service,
     simulations,
     stages,
+    train,
 )
 from diagnose.cli.doctor import command as doctor
 from diagnose.cli.output import complain, say
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _FOR_PROJECTS = (projects, labeling, results, exporting, exploring)
-for module in (*_FOR_PROJECTS, simulations, phantom, few_labels, service, doctor, cache, stages):
+for module in (*_FOR_PROJECTS, simulations, phantom, train, service, doctor, cache, stages):
     app.add_typer(module.commands)
 
 

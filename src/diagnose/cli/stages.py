@@ -7,10 +7,10 @@ from typer import Option, Typer
 
 from diagnose.base.errors import UserError
 from diagnose.cli import options
-from diagnose.cli.few_labels import run_comparison
 from diagnose.cli.output import say
 from diagnose.cli.running import run_flow
 from diagnose.cli.simulations import run_simulation, run_study
+from diagnose.cli.train import run_comparison
 from diagnose.data.scenario import load_scenario
 from diagnose.engine.runs import run_folder
 from diagnose.jobs.params import Params

@@ -1,19 +1,23 @@
 """One training with few labels. Every method gets the same network, first weights, data and number of updates."""
 
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from diagnose.base.progress import working
+from diagnose.base.steps import StepRunner
 from diagnose.data.sources.collections import ImageSet
 from diagnose.imaging.preprocessing import letterbox_all, letterbox_area, letterbox_mask
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.encoder import Encoder
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.learning.fitting import Diverged, fit, objective_for
+from diagnose.learning.fitting import Diverged, Epoch, fit, objective_for
 from diagnose.learning.gate.gate import Gate, fit_distance_gate
 from diagnose.learning.head import PlainHead
 from diagnose.learning.model import Model
@@ -32,11 +36,14 @@ from diagnose.learning.networks import (
 )
 from diagnose.learning.objectives.pretext import PRETEXTS
 from diagnose.learning.objectives.supervised import Supervised, at_resolution
-from diagnose.learning.settings import LearnerSettings
+from diagnose.learning.objectives.vat import fuse
+from diagnose.learning.settings import TrainingSettings
+from diagnose.learning.stepping import resolve_precision
 from diagnose.learning.training_metrics import Check
-from diagnose.learning.validation import Validator
 
 EXAMPLES_SHOWN = 8
+NEEDS_POOL = "Variance-Aware Training needs unlabelled images. Leave some with --labeled N."
+_WATCHED = 48  # images of each set whose statistics are compared
 _PRETRAINING_BATCH = 32  # at least: a contrastive loss needs images to contrast with
 _LEAST_SIZE = 64  # below it, a pretrained encoder's last stage is one pixel
 _DEVIATION_FLOOR = 0.3  # of the mean deviation: a few labels can leave a channel nearly silent by chance
@@ -49,15 +56,24 @@ _FROM_PROBE = dict(frozen_statistics=True, encoder_share=0.1, anchor=0.5)
 class TrainingSetup:
     """What all trainings on one division of the data share."""
 
-    regimen: LearnerSettings
+    regimen: TrainingSettings
     head: PlainHead
     size: int
     pretrained: Pretrained | None
     seed: int
 
+    @classmethod
+    def of(cls, regimen: TrainingSettings, head: PlainHead, labeled: ImageSet, seed: int, run: StepRunner) -> Self:
+        """Returns the setup, with all decided that the regimen leaves open. Masks keep their size."""
+        regimen = regimen.changed(precision=resolve_precision(regimen.precision, run.device)).with_defaults()
+        least = _LEAST_SIZE if regimen.pretrained and not head.dense else 0
+        size = regimen.input_size or max(*labeled.images.shape[1:3], least)
+        pretrained = Pretrained.find(regimen.encoder_name, size, run.weights_dir) if regimen.pretrained else None
+        return cls(regimen, head, size, pretrained, seed)
+
     @property
     def key(self) -> list[object]:
-        regimen = self.regimen.model_dump(exclude={"pretrain_steps"})
+        regimen = {key: value for key, value in self.regimen if key != "pretrain_steps"}
         return [regimen, self.head.key, self.size, self.pretrained and self.pretrained.key, self.seed]
 
     @property
@@ -65,7 +81,7 @@ class TrainingSetup:
         return self.regimen.from_probe and self.regimen.pretrained and not self.head.dense
 
     @property
-    def settings(self) -> LearnerSettings:
+    def settings(self) -> TrainingSettings:
         return self.regimen.with_defaults(**_FROM_PROBE) if self.starts_from_probe else self.regimen
 
     def encoder(self) -> Encoder:
@@ -112,13 +128,65 @@ class Tested:
     examples: ExampleMasks | None
 
 
-def input_size(regimen: LearnerSettings, head: PlainHead, side: int) -> int:
-    """Returns the side of the network's input, for images whose longer side is `side`. Masks keep their size."""
-    return regimen.input_size or (max(side, _LEAST_SIZE) if regimen.pretrained and not head.dense else side)
+class Validator:
+    """Scores a training on validation data, keeps its best weights, and says when to stop.
+
+    `labeled` and `pool` are uint8 images on the device. They are only watched, and decide nothing.
+    """
+
+    def __init__(
+        self, score: Callable[[nn.Module], float], patience: int, labeled: Tensor, pool: Tensor | None
+    ) -> None:
+        self.score, self.patience = score, patience
+        self.labeled, self.pool = _spaced(labeled), None if pool is None else _spaced(pool)
+        self.best, self.best_step, self.misses = -math.inf, 0, 0
+        self.weights: Weights = {}
+        self.curve: list[Check] = []
+
+    def __call__(self, epoch: Epoch) -> bool:
+        """Returns whether to stop."""
+        if not all(weight.isfinite().all() for weight in epoch.network.parameters()):  # the loss shows it a step later
+            raise Diverged("Training diverged. Lower the learning_rate.")
+        self.check(epoch.network, epoch.steps, epoch.discriminator_accuracy)
+        return self.converged
+
+    @property
+    def converged(self) -> bool:
+        return self.misses >= self.patience
+
+    def check(self, network: nn.Module, step: int, discriminator_accuracy: float | None = None) -> None:
+        score = self.score(network)
+        self.misses = 0 if score > self.best else self.misses + 1
+        if score >= self.best:
+            self.best, self.best_step, self.weights = score, step, network_weights(network)
+        gap = None if self.pool is None else statistics_gap(network.get_submodule("encoder"), self.labeled, self.pool)
+        self.curve.append(
+            Check(step=step, validation_score=score, discriminator_accuracy=discriminator_accuracy, statistics_gap=gap)
+        )
+        working(f"Step {step:,}: validation score {score:.3f}; the best is {self.best:.3f}, at step {self.best_step:,}")
+
+
+def statistics_gap(encoder: nn.Module, first: Tensor, second: Tensor) -> float:
+    """Returns how far apart two sets of images are in what VAT's discriminator sees.
+
+    It is the difference of the sets' means in standard deviations, averaged over the statistics that vary.
+    """
+    encoder.eval()
+    with torch.no_grad():
+        statistics = fuse(encoder(torch.cat([first, second]) / 255))
+    difference = statistics[: len(first)].mean(0) - statistics[len(first) :].mean(0)
+    deviation = statistics.std(0)
+    varying = deviation > 1e-6
+    return float((difference.abs() / deviation)[varying].mean().nan_to_num())
+
+
+def _spaced(images: Tensor) -> Tensor:
+    """Spread over the set, whose first images may all be one patient's."""
+    return images[torch.linspace(0, len(images) - 1, min(len(images), _WATCHED), device=images.device).long()]
 
 
 def pretrain(
-    setup: TrainingSetup, method: str, *, steps: int, labeled: np.ndarray, pool: np.ndarray, device: torch.device
+    setup: TrainingSetup, method: str, steps: int, labeled: np.ndarray, pool: np.ndarray, device: torch.device
 ) -> TrainingResult:
     """Returns the encoder after so many steps of a self-supervised method, on the images of both sets."""
     start = time.perf_counter()
@@ -133,10 +201,10 @@ def pretrain(
 
 def train_network(
     setup: TrainingSetup,
-    *,
     labeled: ImageSet,
     validation: ImageSet,
     device: torch.device,
+    *,
     encoder_weights: Weights | None = None,
     pool: np.ndarray | None = None,
     vat_lambda: float | None = None,
@@ -237,9 +305,8 @@ def outputs_for(network: nn.Module, part: ImageSet, size: int) -> Tensor:
     return at_resolution(outputs, part.targets.shape[1:])
 
 
-def gate_for(setup: TrainingSetup, model: Model, seen: Sequence[np.ndarray], device: torch.device) -> Gate:
-    """Returns a gate that turns away whatever lies far from the images in the arrays `seen`."""
-    images = [image for part in seen for image in part]
+def gate_for(setup: TrainingSetup, model: Model, images: Sequence[np.ndarray], device: torch.device) -> Gate:
+    """Returns a gate that turns away whatever lies far from these images."""
     sample = [images[row] for row in np.random.default_rng(setup.seed).permutation(len(images))[:_MOST_FOR_GATE]]
     pixels = torch.from_numpy(letterbox_all(sample, setup.size)).permute(0, 3, 1, 2)
     network = model.network(setup.pretrained).to(device)

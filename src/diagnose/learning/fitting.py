@@ -14,7 +14,7 @@ from diagnose.learning.objectives.mean_teacher import MeanTeacher
 from diagnose.learning.objectives.objective import Objective
 from diagnose.learning.objectives.supervised import ImageTensors, Supervised
 from diagnose.learning.objectives.vat import VarianceAware
-from diagnose.learning.settings import LearnerSettings
+from diagnose.learning.settings import TrainingSettings
 from diagnose.learning.stepping import stepper_for
 
 
@@ -32,7 +32,7 @@ class Epoch:
     discriminator_accuracy: float | None
 
 
-def objective_for(settings: LearnerSettings, supervised: Supervised, pool: ImageTensors | None) -> Objective:
+def objective_for(settings: TrainingSettings, supervised: Supervised, pool: ImageTensors | None) -> Objective:
     """Returns `supervised`, with whatever the settings add to it. `pool` is in the form of its own images."""
     if pool is None or not len(pool):
         return supervised
@@ -44,7 +44,7 @@ def objective_for(settings: LearnerSettings, supervised: Supervised, pool: Image
 
 
 def fit(
-    objective: Objective, settings: LearnerSettings, device: torch.device, stop: Callable[[Epoch], bool] | None = None
+    objective: Objective, settings: TrainingSettings, device: torch.device, stop: Callable[[Epoch], bool] | None = None
 ) -> Epoch:
     """Minimises the objective until the schedule ends or `stop` says so, and returns the last epoch."""
     settings = settings.with_defaults()
@@ -78,12 +78,12 @@ def fit(
     return epoch
 
 
-def epoch_count(settings: LearnerSettings) -> int:
+def epoch_count(settings: TrainingSettings) -> int:
     """Returns the length of the schedule."""
     return math.ceil(settings.steps / settings.check_every) if settings.steps else settings.epochs or 0
 
 
-def _batches(size: int, settings: LearnerSettings, device: torch.device) -> list[Tensor]:
+def _batches(size: int, settings: TrainingSettings, device: torch.device) -> list[Tensor]:
     """The rows of one epoch, shuffled."""
     assert settings.batch_size is not None
     if settings.steps:

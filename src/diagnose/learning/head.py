@@ -6,7 +6,7 @@ The heads themselves are in `problems/*/head.py`. Whoever trains or runs a netwo
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, Self
+from typing import ClassVar, NotRequired, Protocol, Self, TypedDict
 
 import numpy as np
 import torch
@@ -137,11 +137,18 @@ class Head(BaseHead):
         return logits, targets
 
 
+class OutputFields(TypedDict):
+    classes: list[str]
+    no_finding: NotRequired[str]
+
+
 @dataclass(frozen=True)
 class PlainHead(BaseHead):
     """The head of `diagnose train`, whose images are all ID. It has no OOD output, and is scored on validation data."""
 
     score_name: ClassVar[str]
+    # For the regimen's settings that are left empty.
+    defaults: ClassVar[Mapping[str, object]] = {"augment": ["flip", "vertical-flip", "rotate", "crop", "gamma"]}
 
     @abstractmethod
     def score(self, outputs: Tensor, targets: np.ndarray, volumes: np.ndarray) -> float:
@@ -151,9 +158,13 @@ class PlainHead(BaseHead):
         """Returns a last layer fitted on fixed features. A dense head has none."""
         raise NotImplementedError
 
-    @abstractmethod
     def as_networks(self, encoder: str, size: int, weights: Weights) -> tuple[Model, Mapping[str, TrainedNetwork]]:
         """Returns trained weights as a project holds them: a model with an idle OOD output, and others by name."""
+        return Model.with_idle_ood(encoder, size, weights, LinearWeights.of(weights)), {}
+
+    def output_fields(self, names: list[str] | None) -> OutputFields:
+        """Returns the arguments of the problem's `output`. Only a project's classes have `names`."""
+        return {"classes": names or [str(number) for number in range(self.classes)]}
 
 
 def closeness(probabilities: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from diagnose.base.devices import current
 from diagnose.learning.objectives.objective import Objective
 from diagnose.learning.objectives.supervised import Supervised
-from diagnose.learning.settings import LearnerSettings, Precision
+from diagnose.learning.settings import Precision, TrainingSettings
 
 _WARM_UP = 3
 _OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
@@ -31,7 +31,7 @@ def resolve_precision(precision: Precision, device: torch.device) -> Precision:
 class Stepper:
     """Makes one update for each batch of rows."""
 
-    def __init__(self, objective: Objective, settings: LearnerSettings, device: torch.device) -> None:
+    def __init__(self, objective: Objective, settings: TrainingSettings, device: torch.device) -> None:
         self.objective = objective.to(device, memory_format=objective.memory_format)  # type: ignore[call-overload]
         self.device = device
         self.bf16 = resolve_precision(settings.precision, device) == "bf16"
@@ -69,7 +69,7 @@ class Replayer(Stepper):
 
     objective: Supervised
 
-    def __init__(self, objective: Supervised, settings: LearnerSettings, device: torch.device) -> None:
+    def __init__(self, objective: Supervised, settings: TrainingSettings, device: torch.device) -> None:
         super().__init__(objective, settings, device)
         self.rate = self.optimizer.param_groups[0]["lr"] = torch.tensor(settings.learning_rate, device=device)
         for parameter in objective.parameters():
@@ -111,7 +111,7 @@ class Replayer(Stepper):
         return replay
 
 
-def stepper_for(objective: Objective, settings: LearnerSettings, device: torch.device) -> Stepper:
+def stepper_for(objective: Objective, settings: TrainingSettings, device: torch.device) -> Stepper:
     """Returns what makes the updates. Its own `objective` is the one that is trained."""
     if not settings.cuda_graph:
         return Stepper(objective, settings, device)

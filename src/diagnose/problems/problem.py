@@ -64,7 +64,6 @@ class Problem:
     presets: ClassVar[Mapping[str, Preset]] = {}  # of that command, by name
     # How that command trains on answers that are files.
     file_trainer: "Lazy[type[FileTrainer]] | None" = None
-    few_labels = None
     # The networks that a stored model has beside the encoder, the head and the gate, by name.
     networks: "Lazy[Mapping[str, type[ProblemNetwork]]] | Mapping[str, type[ProblemNetwork]]" = {}  # noqa: RUF012
 

@@ -17,6 +17,7 @@ from diagnose.engine import pruning
 from diagnose.engine.preloading import preload
 from diagnose.engine.runner import Runner
 from diagnose.engine.runs import prepare_output
+from diagnose.engine.training_run import train_once
 from diagnose.imaging.archives.archive import as_place
 from diagnose.jobs import BatchRequest, Machine, ReportRequest
 from diagnose.jobs.training import Training
@@ -33,7 +34,6 @@ from diagnose.project.exporting import dataset
 from diagnose.project.exporting.batch_files import batch_table
 from diagnose.project.exporting.export import export_model
 from diagnose.project.exporting.torch_dataset import LabeledImages
-from diagnose.project.few_labels import opened_data, train_once
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.frames import Labels, read_frame
 from diagnose.project.importing.matching import keys_of_all
@@ -44,7 +44,7 @@ from diagnose.project.rounds import next_batch, open_chosen
 from diagnose.project.state import State
 from diagnose.project.storage.git import SyncError
 from diagnose.project.trained_model import TrainedModel, train_model
-from diagnose.project.training_source import TrainingSource
+from diagnose.project.training_input import TrainingSource, opened_data
 from diagnose.project.updating import update_project
 from diagnose.reports.audit import DOUBTED_COLUMNS, POOL_COLUMNS, audit_project
 from diagnose.reports.contents import describe_contents

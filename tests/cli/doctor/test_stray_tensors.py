@@ -104,8 +104,8 @@ def test_training_with_few_labels(task, encoder, pretext):
     part = ImageSet(pixels, (pixels > 128).astype(np.uint8) if task == "segmentation" else labels, np.arange(6))
     variants = dict(vat_normalised=True, vat_ramp=3, augment="flip,rotate,elastic,zoom,gamma,shading")
     job = Training.parse({"regimen": dict(task=task, encoder=encoder, steps=2, precision="fp32", **variants)})
-    pretrained = Pretrained.find(encoder, 16) if job.full_regimen.pretrained else None
-    setup = few_labels.TrainingSetup(job.full_regimen, job.rules.head(3), 16, pretrained, seed=0)
+    pretrained = Pretrained.find(encoder, 16) if job.regimen.pretrained else None
+    setup = few_labels.TrainingSetup(job.regimen, job.regimen.head(3), 16, pretrained, seed=0)
 
     def last_gap(device):
         start = few_labels.pretrain(setup, pretext, steps=1, labeled=pixels[:3], pool=pixels[3:], device=device).weights

@@ -7,11 +7,11 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from diagnose.jobs.training import Regimen
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.networks import seeded, to_tensor
 from diagnose.learning.objectives import vat
 from diagnose.learning.objectives.supervised import Supervised
-from diagnose.learning.settings import REGIMEN
 from diagnose.problems.classification.head import PlainClassHead
 from helpers import slices
 
@@ -27,7 +27,7 @@ def objective(strength, late=False, augmentations=()):
         network = PlainClassHead(3).network(make_encoder("resnet18-small", 32))
         plain = Supervised(network, PlainClassHead(3), pixels(9), torch.arange(9) % 3, augmentations)
         return vat.VarianceAware(
-            plain, pixels(12, 1), REGIMEN.parse({}).with_defaults(vat_lambda=strength, vat_late=late)
+            plain, pixels(12, 1), Regimen.parse({}).with_defaults(vat_lambda=strength, vat_late=late)
         )
 
 

@@ -12,7 +12,7 @@ from diagnose.imaging.series import Series, opener
 from diagnose.imaging.stacks import split_series
 from diagnose.learning.objectives.mean_teacher import MeanTeacher
 from diagnose.learning.objectives.supervised import Supervised
-from diagnose.learning.settings import MASKS
+from diagnose.learning.settings import MaskSettings
 from diagnose.problems.segmentation.head import MaskHead
 from diagnose.problems.segmentation.network.fitting import train_segmenter
 from diagnose.problems.segmentation.network.segmenter import MaskPredictor
@@ -81,7 +81,7 @@ class Balls:
 @pytest.mark.parametrize("objective", ["mean-teacher", "vat"])
 def test_volumes_are_learnt_with_the_pool(tmp_path, objective):
     def trained(pool):
-        settings = MASKS.parse(dict(objective=objective, steps=60, width=8, precision="fp32"))
+        settings = MaskSettings.parse(dict(objective=objective, steps=60, width=8, precision="fp32"))
         return train_segmenter(settings, Balls(tmp_path, [0, 1]), pool, 1, pretrained=None, seed=0, device=CPU)
 
     one, other, unseen = trained(Balls(tmp_path, [2, 3])), trained(Balls(tmp_path, [4, 5])), Balls(tmp_path, [6])

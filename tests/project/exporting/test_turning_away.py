@@ -9,12 +9,11 @@ from PIL import Image
 
 from diagnose import Project
 from diagnose.data.sources.training_data import TrainingData
-from diagnose.engine.few_labels import ArrayInput
 from diagnose.engine.runner import Runner
+from diagnose.engine.training_run import ArrayInput, train_once
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Training
 from diagnose.problems.parts.outputs import Guess, gated
-from diagnose.project.few_labels import train_once
 from helpers import TINY_ENCODER, Clinic, cli, rows, slices, tree
 
 

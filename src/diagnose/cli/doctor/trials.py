@@ -8,13 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from diagnose.data.phantom import AXIAL, phantom_slice
+from diagnose.jobs.training import Regimen
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.fitting import fit
 from diagnose.learning.head import PlainHead
 from diagnose.learning.networks import seeded, to_tensor
 from diagnose.learning.objectives.supervised import Supervised
 from diagnose.learning.settings import LearnerSettings
-from diagnose.problems.registry import DEFAULT_PROBLEM, problem_named
+from diagnose.problems.registry import DEFAULT_PROBLEM
 from diagnose.selection.api import select
 from diagnose.selection.embedding import Embedding
 
@@ -61,9 +62,7 @@ def selection_trial(
 
 def training_trial(device: torch.device, settings: LearnerSettings = SHORT, task: str = DEFAULT_PROBLEM.name) -> Trial:
     """Returns how far a few steps on the device are from plain fp32 steps on the CPU without oneDNN."""
-    rules = problem_named(task).few_labels
-    assert rules is not None
-    head = rules.head(3)
+    head = Regimen(task=task).head(3)
     with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
         reference = _movement(CPU, settings.changed(precision="fp32", cuda_graph=False), head)
     error = float((_movement(device, settings, head) - reference).norm() / reference.norm())

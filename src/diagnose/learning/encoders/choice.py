@@ -34,7 +34,7 @@ def default_encoder(pictures: int, weights_dir: Path | None) -> tuple[str | None
 
 
 def checked(learner: LearnerSettings, weights_dir: Path | None) -> LearnerSettings:
-    """Builds a named encoder and shows it an image. Returns the settings with whole paths.
+    """Builds a named encoder and shows it an image. Returns the settings with its whole name and paths.
 
     A timm model can be tried without its weights, which may be brought later.
     """
@@ -50,4 +50,4 @@ def checked(learner: LearnerSettings, weights_dir: Path | None) -> LearnerSettin
             TimmEncoder(part, size)
         else:
             make_encoder(part, size, Pretrained.find(part, size, weights_dir))
-    return learner if name == learner.encoder_name else learner.changed(encoder=name)
+    return learner.changed(encoder=name)

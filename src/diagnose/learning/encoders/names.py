@@ -9,6 +9,7 @@ from diagnose.base.errors import UserError
 DEFAULT_PRETRAINED = "resnet18.a1_in1k"
 SCRATCH_WIDTHS = {"resnet18": 64, "resnet18-small": 16}
 UNET_WIDTHS = {"dense-unet": 16, "dense-unet-small": 4}
+UNTRAINED = SCRATCH_WIDTHS | UNET_WIDTHS
 JOIN = "+"
 _HUB_PREFIX = re.compile(r"^(https://huggingface\.co/|hf[-_]hub:|hf:)")
 _OWN = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<function>\w+)")
@@ -24,14 +25,15 @@ class Kind(Enum):
 
 
 def normal_name(name: str) -> str:
-    """Returns the one spelling of an encoder's name. A page's address on the hub names its repository."""
+    """Returns the one spelling of a pretrained encoder's name. A page's address on the hub names its repository."""
     parts = [_HUB_PREFIX.sub("", part.strip()).rstrip("/").removeprefix("timm/") for part in name.split(JOIN)]
     if not all(parts):
         raise UserError(f"{name!r} names no encoder. Examples: {', '.join(kind.value for kind in Kind)}.")
     for part in parts:
         if part.endswith(".py"):
             raise UserError(f"Name the function in {part} that makes the encoder too, as in {part}:make.")
-    return JOIN.join(parts)
+    # Without its tag, timm's ResNet-18 would be taken for the untrained one.
+    return JOIN.join(DEFAULT_PRETRAINED if part == "resnet18" else part for part in parts)
 
 
 def parts_of(name: str) -> list[str]:

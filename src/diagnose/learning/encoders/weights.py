@@ -11,7 +11,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import digest_file, digest_json, stamp, write
 from diagnose.base.progress import announce
 from diagnose.learning.encoders import repositories
-from diagnose.learning.encoders.names import Kind, kind_of, normal_name, parts_of
+from diagnose.learning.encoders.names import DEFAULT_PRETRAINED, UNTRAINED, Kind, kind_of, normal_name, parts_of
 from diagnose.learning.encoders.repositories import Blueprint
 
 _FILE = "model.safetensors"
@@ -34,6 +34,8 @@ class Pretrained:
     @classmethod
     def find(cls, name: str, size: int, folder: Path | None = None, grid: int = 1) -> "Pretrained":
         """Returns the encoder with its weights, which are downloaded if they must and may be."""
+        if name in UNTRAINED:
+            raise UserError(f"{name} has no pretrained weights. Name another encoder, such as {DEFAULT_PRETRAINED}.")
         folder = weights_folder(folder)
         names = parts_of(name)
         if len(names) > 1:

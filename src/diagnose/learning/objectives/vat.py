@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from diagnose.learning.objectives.objective import Objective
 from diagnose.learning.objectives.supervised import ImageTensors, Supervised
-from diagnose.learning.settings import LearnerSettings
+from diagnose.learning.settings import TrainingSettings
 
 HIDDEN = 300
 _EPSILON = 1e-6  # keeps the deviation of a constant map, and its gradient, finite
@@ -68,7 +68,7 @@ class VarianceAware(Objective):
 
     tally: Tensor  # the discriminator's right guesses, and all its guesses
 
-    def __init__(self, supervised: Supervised, pool: ImageTensors, settings: LearnerSettings) -> None:
+    def __init__(self, supervised: Supervised, pool: ImageTensors, settings: TrainingSettings) -> None:
         super().__init__()
         self.supervised, self.network = supervised, supervised.network
         self.size, self.memory_format = supervised.size, supervised.memory_format

@@ -1,6 +1,8 @@
 """Each item has one class."""
 
-from diagnose.problems.problem import Lazy, Problem
+from typing import ClassVar
+
+from diagnose.problems.problem import Lazy, Preset, Problem
 
 
 class Classification(Problem):
@@ -11,5 +13,6 @@ class Classification(Problem):
     head = Lazy("diagnose.problems.classification.head:ClassHead")
     scoring = Lazy("diagnose.problems.classification.scores:ClassScoring")
     output = Lazy("diagnose.problems.classification.outputs:ClassOutput")
-    few_labels = Lazy("diagnose.problems.classification.few_labels:RULES")
     model = Lazy("diagnose.problems.classification.model:ClassModel")
+    plain_head = Lazy("diagnose.problems.classification.head:PlainClassHead")
+    presets: ClassVar = {"pcam": Preset([22, 44, 83], "efficientnet_b3.ra2_in1k", 96)}

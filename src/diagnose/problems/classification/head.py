@@ -13,8 +13,7 @@ from diagnose.data.dataset import ood_target
 from diagnose.evaluation.scores import roc_auc
 from diagnose.learning.head import Head, Label, PlainHead, softmax_doubt
 from diagnose.learning.linear import PROBE_C, fit_linear
-from diagnose.learning.model import Model, TrainedNetwork
-from diagnose.learning.networks import LinearWeights, Weights
+from diagnose.learning.networks import LinearWeights
 
 _TIE_BREAK = 0.01  # in log-odds
 
@@ -78,6 +77,3 @@ class PlainClassHead(PlainHead):
 
     def fit_probe(self, features: np.ndarray, targets: np.ndarray) -> LinearWeights:
         return fit_linear(features, targets, self.outputs, PROBE_C)
-
-    def as_networks(self, encoder: str, size: int, weights: Weights) -> tuple[Model, dict[str, TrainedNetwork]]:
-        return Model.with_idle_ood(encoder, size, weights, LinearWeights.of(weights)), {}

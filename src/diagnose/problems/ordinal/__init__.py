@@ -1,6 +1,8 @@
 """Each item has one grade of an ordered scale."""
 
-from diagnose.problems.problem import Lazy, Problem
+from typing import ClassVar
+
+from diagnose.problems.problem import Lazy, Preset, Problem
 
 
 class Ordinal(Problem):
@@ -12,4 +14,5 @@ class Ordinal(Problem):
     scoring = Lazy("diagnose.problems.ordinal.scores:GradeScoring")
     output = Lazy("diagnose.problems.classification.outputs:ClassOutput")
     phantom = Lazy("diagnose.problems.ordinal.phantom:GradePhantom")
-    few_labels = Lazy("diagnose.problems.ordinal.few_labels:RULES")
+    plain_head = Lazy("diagnose.problems.ordinal.head:PlainGradeHead")
+    presets: ClassVar = {"aptos": Preset([59, 122, 234], "efficientnet_b3.ra2_in1k", 256)}

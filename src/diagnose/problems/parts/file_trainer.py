@@ -6,7 +6,7 @@ from pathlib import Path
 
 from diagnose.base.steps import StepRunner
 from diagnose.learning.few_labels import ExampleMasks
-from diagnose.learning.settings import LearnerSettings
+from diagnose.learning.settings import MaskSettings
 from diagnose.learning.training_metrics import TrainingFigures
 from diagnose.problems.parts.model import ProblemModel
 from diagnose.problems.parts.networks import ProblemNetwork
@@ -31,6 +31,6 @@ class FileTrainer(ABC):
 
     @abstractmethod
     def train(
-        self, run: StepRunner, settings: LearnerSettings, *, budget: int | None, seed: int
+        self, run: StepRunner, settings: MaskSettings, budget: int | None, seed: int
     ) -> tuple[TrainingFigures, ExampleMasks | None, dict[str, ProblemNetwork]]:
         """Returns the metrics, some tested items to look at, and the networks that complete the project's model."""

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, model_validator
 from diagnose.base.config import Settings
 from diagnose.base.text import counted
 from diagnose.data.labels import BAR, OOD, SKIP
-from diagnose.learning.settings import MASKS, LearnerSettings, MasksSection
+from diagnose.learning.settings import LearnerSettings, MaskSettings
 
 
 def _class_name(name: str) -> str:
@@ -75,7 +75,7 @@ class ProblemSettings(LabelScheme):
 
     learner: LearnerSettings = LearnerSettings()
     final_learner: LearnerSettings | None = Field(None, description="For report, predict and export, instead.")
-    masks: MasksSection = Field(MASKS.parse({}), description="For segmentation: the network that outlines.")
+    masks: MaskSettings = Field(MaskSettings.parse({}), description="For segmentation: the network that outlines.")
 
     @property
     def learners(self) -> dict[str, LearnerSettings]:

@@ -1,6 +1,8 @@
 """Each item has a mask."""
 
-from diagnose.problems.problem import Lazy, Problem
+from typing import ClassVar
+
+from diagnose.problems.problem import Lazy, Preset, Problem
 
 
 class Segmentation(Problem):
@@ -16,4 +18,6 @@ class Segmentation(Problem):
     files = Lazy("diagnose.problems.segmentation.files.answer_files:MaskAnswerFiles")
     phantom = Lazy("diagnose.problems.segmentation.phantom:MaskPhantom")
     panel_backend = Lazy("diagnose.problems.segmentation.page.backend:MaskBackend")
-    few_labels = Lazy("diagnose.problems.segmentation.few_labels:RULES")
+    plain_head = Lazy("diagnose.problems.segmentation.head:PlainMaskHead")
+    file_trainer = Lazy("diagnose.problems.segmentation.network.trainer:MaskTrainer")
+    presets: ClassVar = {"acdc": Preset([2, 4, 8], "dense-unet", 154, "flip,rotate,elastic,crop,gamma")}

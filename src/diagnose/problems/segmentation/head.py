@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -13,14 +13,16 @@ from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.plan import MaskPlan
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.encoder import Encoder
-from diagnose.learning.head import Label, PlainHead
+from diagnose.learning.head import BaseHead, Label, OutputFields, PlainHead
 from diagnose.learning.model import Model
 from diagnose.learning.networks import LinearWeights, Network, Weights
+from diagnose.learning.settings import Augmentation
 from diagnose.problems.classification.head import ClassHead
 from diagnose.problems.segmentation.network.segmenter import Segmenter
 from diagnose.problems.segmentation.network.unet import DenseDecoder
 
 Unjudged = tuple[int, ...]  # the values of the classes on which a mask is silent
+MASK_AUGMENTATIONS: list[Augmentation] = ["tilt", "elastic", "zoom", "shading"]
 
 
 class JunkHead(ClassHead):
@@ -37,7 +39,7 @@ class JunkHead(ClassHead):
 
 
 @dataclass(frozen=True)
-class MaskHead(PlainHead):
+class MaskHead(BaseHead):
     """A class for each voxel of a picture or a volume. `classes` counts the background.
 
     The loss is Dice and cross-entropy together, and learns only from what a reader has judged. A mask that is silent on
@@ -47,18 +49,12 @@ class MaskHead(PlainHead):
     """
 
     backgrounds: tuple[Unjudged, ...] = ()
-    dice_alone: bool = False  # as in Variance-Aware Training's paper: smoothed by 1, and with the background's
     dense = True
-    score_name = "Dice"
 
     @classmethod
     def of(cls, classes: int, unjudged: Sequence[Unjudged]) -> Self:
         """Returns the head for masks that are silent on these classes."""
         return cls(classes, tuple(sorted(set(unjudged) - {()})))
-
-    def network(self, encoder: Encoder) -> Network:
-        """Returns the paper's U-Net. Mask files get one that is planned from them."""
-        return Network(encoder, DenseDecoder(encoder.widths, self.classes))
 
     def targets(self, mask: np.ndarray, unjudged: Unjudged) -> np.ndarray:
         """Returns the mask with its own kind of background."""
@@ -68,9 +64,7 @@ class MaskHead(PlainHead):
         return targets
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        is_possible = self._possible_classes().to(targets.device)[targets].movedim(-1, 1)
-        if self.dice_alone:
-            return 1 - _soft_dice(outputs.float().softmax(1), targets, is_possible, smoothing=1).mean()
+        is_possible = self._possible_classes(targets)
         log_probabilities = outputs.float().log_softmax(1)
         surprise = -log_probabilities.masked_fill(~is_possible, -torch.inf).logsumexp(1)
         is_judged = targets != UNJUDGED
@@ -80,6 +74,27 @@ class MaskHead(PlainHead):
 
     def decide(self, outputs: Tensor) -> Tensor:
         return outputs.max(1).indices  # many times faster than `argmax` across channels
+
+    def _possible_classes(self, targets: Tensor) -> Tensor:
+        """[n, classes, *shape]: whether each voxel may be of each class."""
+        possible = torch.eye(UNJUDGED + 1 + len(self.backgrounds), self.classes, dtype=torch.bool)
+        possible[UNJUDGED] = True
+        for target, unjudged in enumerate(self.backgrounds, UNJUDGED + 1):
+            possible[target, [0, *unjudged]] = True
+        return possible.to(targets.device)[targets].movedim(-1, 1)
+
+
+class PlainMaskHead(MaskHead, PlainHead):
+    """The U-Net and the loss of Variance-Aware Training's paper, for masks in arrays."""
+
+    score_name = "Dice"
+    defaults: ClassVar = {"encoder": "dense-unet", "augment": MASK_AUGMENTATIONS}
+
+    def network(self, encoder: Encoder) -> Network:
+        return Network(encoder, DenseDecoder(encoder.widths, self.classes))
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return 1 - _soft_dice(outputs.float().softmax(1), targets, self._possible_classes(targets), smoothing=1).mean()
 
     def score(self, outputs: Tensor, targets: np.ndarray, volumes: np.ndarray) -> float:
         return scores.dice(targets, self.decide(outputs).cpu().numpy(), volumes, self.classes)
@@ -92,13 +107,9 @@ class MaskHead(PlainHead):
         segmenter = Segmenter(plan=plan, outputs=self.classes, width=None, encoder=encoder, weights=weights)
         return Model.with_idle_ood(encoder, size, encoder_weights, one_class), {"masks": segmenter}
 
-    def _possible_classes(self) -> Tensor:
-        """[targets, classes]: whether a voxel with that target may be of that class."""
-        possible = torch.eye(UNJUDGED + 1 + len(self.backgrounds), self.classes, dtype=torch.bool)
-        possible[UNJUDGED] = True
-        for target, unjudged in enumerate(self.backgrounds, UNJUDGED + 1):
-            possible[target, [0, *unjudged]] = True
-        return possible
+    def output_fields(self, names: list[str] | None) -> OutputFields:
+        """The head counts the background among its classes, and the output does not."""
+        return {"classes": [str(value) for value in range(1, self.classes)], "no_finding": "No Finding"}
 
 
 def _soft_dice(probabilities: Tensor, targets: Tensor, is_possible: Tensor, smoothing: float) -> Tensor:

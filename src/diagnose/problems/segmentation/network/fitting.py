@@ -19,8 +19,8 @@ from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.fitting import Epoch, epoch_count, fit, objective_for
 from diagnose.learning.networks import Network, network_weights, seeded
 from diagnose.learning.objectives.supervised import ImageTensors, Supervised
-from diagnose.learning.settings import MASK_AUGMENTATIONS, LearnerSettings
-from diagnose.problems.segmentation.head import MaskHead, Unjudged
+from diagnose.learning.settings import MaskSettings
+from diagnose.problems.segmentation.head import MASK_AUGMENTATIONS, MaskHead, Unjudged
 from diagnose.problems.segmentation.network import planning
 from diagnose.problems.segmentation.network.patches import PatchSupervised
 from diagnose.problems.segmentation.network.segmenter import Segmenter
@@ -46,13 +46,13 @@ class Items(Protocol):
     def unjudged(self, row: int) -> Unjudged: ...
 
 
-def steps_for(settings: LearnerSettings, is_volumes: bool) -> int:
+def steps_for(settings: MaskSettings, is_volumes: bool) -> int:
     """Returns the number of updates that the settings ask for."""
     return settings.steps or int((_FOR_VOLUMES if is_volumes else _FOR_PICTURES)["steps"])
 
 
 def train_segmenter(
-    settings: LearnerSettings,
+    settings: MaskSettings,
     labeled: Items,
     pool: Items | None,
     classes: int,
@@ -91,7 +91,7 @@ def train_segmenter(
     return replace(segmenter, weights=network_weights(last.network))
 
 
-def _with_defaults(settings: LearnerSettings, is_volumes: bool) -> LearnerSettings:
+def _with_defaults(settings: MaskSettings, is_volumes: bool) -> MaskSettings:
     steps = steps_for(settings, is_volumes)
     return settings.with_defaults(
         **(_FOR_VOLUMES if is_volumes else _FOR_PICTURES),
@@ -100,9 +100,8 @@ def _with_defaults(settings: LearnerSettings, is_volumes: bool) -> LearnerSettin
     )
 
 
-def _plan(settings: LearnerSettings, labeled: Items) -> MaskPlan:
+def _plan(settings: MaskSettings, labeled: Items) -> MaskPlan:
     if not labeled.is_volumes:
-        assert settings.input_size is not None
         return MaskPlan([settings.input_size] * 2)
     grids, values = [], []
     for row in range(len(labeled)):

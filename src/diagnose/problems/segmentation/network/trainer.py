@@ -1,9 +1,9 @@
-"""`diagnose train` on the masks of a project."""
+"""`diagnose train` on mask files, and what a folder of them says of its classes."""
 
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -11,13 +11,21 @@ from diagnose.base.errors import UserError
 from diagnose.base.steps import StepRunner
 from diagnose.base.text import counted
 from diagnose.evaluation.mask_scores import case_dice
-from diagnose.learning.few_labels import EXAMPLES_SHOWN, ExampleMasks
-from diagnose.learning.settings import MASKS, LearnerSettings, ObjectiveName
+from diagnose.imaging.archives.folders import LeftOut, attempt
+from diagnose.imaging.limits import Unreadable
+from diagnose.imaging.masks import BACKGROUND, IGNORE, UNJUDGED
+from diagnose.imaging.masks.formats.reading import read_layers
+from diagnose.imaging.masks.values.colours import BLACK, CLEAR
+from diagnose.imaging.masks.values.legend import Legend
+from diagnose.learning.few_labels import EXAMPLES_SHOWN, NEEDS_POOL, ExampleMasks
+from diagnose.learning.settings import MaskSettings
 from diagnose.learning.training_metrics import TrainingFigures
-from diagnose.problems.parts.few_labels import NEEDS_POOL, FileTrainer, TrainingRequest
+from diagnose.problems.parts.file_trainer import FileTrainer
 from diagnose.problems.parts.model import ProblemModel
 from diagnose.problems.parts.networks import ProblemNetwork
-from diagnose.problems.segmentation.head import MaskHead
+from diagnose.problems.segmentation.answers import MOST_CLASSES
+from diagnose.problems.segmentation.files.layouts import masks_folder_in, read_description
+from diagnose.problems.segmentation.head import PlainMaskHead
 from diagnose.problems.segmentation.items import MOST_OF_POOL, MaskItems, affordable, items_of, reading_items
 from diagnose.problems.segmentation.network.fitting import steps_for
 from diagnose.problems.segmentation.network.segmenter import Segmenter
@@ -25,41 +33,42 @@ from diagnose.problems.segmentation.scoring_step import MaskScores, score_masks
 from diagnose.problems.segmentation.steps import fit_masks
 
 
-@dataclass(frozen=True)
 class MaskTrainer(FileTrainer):
-    labeled: MaskItems
-    patients: np.ndarray  # of those
-    pool: MaskItems
-    pool_patients: np.ndarray
-    test: MaskItems
-    settings: LearnerSettings  # the project's
-    methods: Mapping[str, ObjectiveName]
-
-    @classmethod
-    def of(cls, model: ProblemModel, pool: Sequence[str], methods: Mapping[str, ObjectiveName]) -> Self:
+    def __init__(self, model: ProblemModel, pool: Sequence[str]) -> None:
         project, pool = model.project, pool[:MOST_OF_POOL]
         labeled = [key for key, label in project.training.items() if label.mask]
-        patients = model.fitted.patients_of([*labeled, *pool])
-        return cls(
-            labeled=items_of(project, labeled),
-            patients=patients[: len(labeled)],
-            pool=items_of(project, pool),
-            pool_patients=patients[len(labeled) :],
-            test=items_of(project, list(project.test)),
-            settings=project.settings.masks,
-            methods=methods,
-        )
+        self.labeled, self.pool, self.test = (items_of(project, keys) for keys in (labeled, pool, list(project.test)))
+        self.patients, self.pool_patients = np.split(model.fitted.patients_of([*labeled, *pool]), [len(labeled)])
+
+    @staticmethod
+    def find_folders(data: Path, answers: Path | None) -> tuple[Path, Path] | None:
+        images = data / "images" if (data / "images").is_dir() else data
+        masks = answers or masks_folder_in(data)
+        return (images, masks) if masks else None
+
+    @staticmethod
+    def classes_in(answers: Path) -> list[str]:
+        """The classes are the names of the segments, or else the values themselves."""
+        if read_description(answers):
+            return []
+        names, values = _names_and_values(answers)
+        if names or not values or (len(values) == 1 and max(values) > MOST_CLASSES):
+            return names or ["1"]
+        if max(values) > MOST_CLASSES:
+            raise UserError(
+                f"The masks in {answers} hold other values than 1, 2 and so on. Name the classes with --classes."
+            )
+        return [str(value) for value in range(1, max(*values, 1) + 1)]
 
     def train(
-        self, run: StepRunner, job: TrainingRequest
+        self, run: StepRunner, settings: MaskSettings, budget: int | None, seed: int
     ) -> tuple[TrainingFigures, ExampleMasks | None, dict[str, ProblemNetwork]]:
-        settings = self._settings_for(job)
-        labeled, pool, test = self.divided(job.labeled, job.seed)
+        labeled, pool, test = self.divided(budget, seed)
         if settings.uses_vat and not pool:
             raise UserError(NEEDS_POOL)
         with reading_items():
             start = time.perf_counter()
-            trained = fit_masks(run, settings, labeled, pool, seed=job.seed)
+            trained = fit_masks(run, settings, labeled, pool, seed=seed)
             seconds = time.perf_counter() - start
             scores = run.get(run(score_masks, trained, test, run.device), MaskScores) if test else None
         test_score = examples = None
@@ -76,7 +85,7 @@ class MaskTrainer(FileTrainer):
             "labeled": len(labeled),
             "unlabeled": len(pool) if settings.uses_pool else 0,
             "tested": len(scores.rows) if scores else 0,
-            "score": MaskHead.score_name,
+            "score": PlainMaskHead.score_name,
             "test_score": test_score,
             "lambda": settings.vat_lambda if settings.uses_vat else None,
             "steps": steps,
@@ -92,16 +101,6 @@ class MaskTrainer(FileTrainer):
             "diverged": False,
         }
         return metrics, examples, {"masks": segmenter}
-
-    def _settings_for(self, job: TrainingRequest) -> LearnerSettings:
-        """The project's, but for those that the job has changed."""
-        if job.method not in self.methods:
-            raise UserError(f"With mask files the method is one of {', '.join(self.methods)}, and not {job.method}.")
-        defaults = MASKS.parse({}).model_dump()
-        changes = {key: value for key, value in job.masks.model_dump().items() if value != defaults[key]}
-        changes["objective"] = self.methods[job.method]
-        changes["vat_lambda"] = job.lambdas[0] if len(job.lambdas) == 1 else None  # no mask is spent on a search
-        return self.settings.changed(**changes)
 
     def divided(self, count: int | None, seed: int) -> tuple[MaskItems, MaskItems, MaskItems]:
         """Returns the labelled items, the pool and the test set.
@@ -121,3 +120,17 @@ class MaskTrainer(FileTrainer):
         of_others = self.pool.only(np.flatnonzero(~np.isin(self.pool_patients, tested)))
         pool = affordable(self.labeled.only(rows[count:]).plus(of_others))
         return self.labeled.only(rows[:count]), pool, self.test or self.labeled.only(np.flatnonzero(is_tested))
+
+
+def _names_and_values(masks: Path) -> tuple[list[str], set[int]]:
+    """Of all the segments in the folder's files, but for the background."""
+    names: list[str] = []
+    values: set[int] = set()
+    for path in sorted(filter(Path.is_file, masks.rglob("*"))):
+        layers = attempt(read_layers, path)
+        for layer in [] if isinstance(layers, LeftOut) else layers:
+            names += [name for name in layer.names.values() if name.casefold() not in (BACKGROUND, IGNORE)]
+            with suppress(Unreadable):  # the import names it
+                values.update(Legend(["1"]).without_blends(layer)[1])
+    values -= {BLACK, CLEAR, UNJUDGED}  # which is white too: the only class, or a ground
+    return list(dict.fromkeys(names)), values

@@ -1,32 +1,30 @@
-"""One training with few labels, on a file or on a project."""
+"""Opens what `diagnose train` is pointed at: a file, a project, or a folder."""
 
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from diagnose.base.errors import UserError
-from diagnose.base.files import digest_json, write, write_json
+from diagnose.base.files import digest_json
 from diagnose.base.progress import warn
 from diagnose.data.images import read_letterboxed
 from diagnose.data.sources.collections import Collection
 from diagnose.data.sources.training_data import TrainingData
-from diagnose.engine.few_labels import ArrayInput, TrainingInput, TrainingOutcome
 from diagnose.engine.runner import Runner
+from diagnose.engine.training_run import ArrayInput, FileInput, TrainingInput
 from diagnose.imaging.archives.archive import ItemSource
-from diagnose.imaging.contact_sheets import overlay_sheet
 from diagnose.imaging.ids import id_array
 from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.imaging.reading import Reading
 from diagnose.jobs import Machine
-from diagnose.jobs.training import ALL_LABELS, Comparison, FewLabels, Training
-from diagnose.learning.few_labels import ExampleMasks
-from diagnose.learning.training_metrics import METRICS_FORMAT, TrainingMetrics
-from diagnose.problems.parts.few_labels import FileTrainer
-from diagnose.problems.stored_model import StoredModel
+from diagnose.jobs.training import FILE_METHODS, TRAINABLE, FewLabels
+from diagnose.problems.parts.file_trainer import FileTrainer
+from diagnose.problems.registry import PROBLEMS
 from diagnose.project import examples
 from diagnose.project.creation import InitOptions, create_project
 from diagnose.project.folder import ProjectFolder
@@ -34,7 +32,6 @@ from diagnose.project.model import ProjectModel
 from diagnose.project.pixels import read_view
 from diagnose.project.state import State
 from diagnose.project.storage.index.thumbnails import Thumbnails
-from diagnose.project.training_source import TrainingSource, is_project
 from diagnose.project.updating import update_project
 
 
@@ -67,22 +64,27 @@ class ProjectData(TrainingData):
 
 
 @dataclass(frozen=True)
-class FileInput:
-    """A project whose answers are files. Its problem trains on them, for as many steps as in a round."""
+class TrainingSource:
+    """What the data says by itself, before any image is read."""
 
-    trainer: FileTrainer
-    model: StoredModel  # which lacks only the problem's own networks
+    task: str | None = None  # where the data fixes it
+    trainer: type[FileTrainer] | None = None  # where its answers are files
+    folders: tuple[Path, Path] | None = None  # of the images and of those files, unless it is a project
+    default_method: str = "vat"
 
-    def prepare(self, job: Comparison, machine: Machine) -> None:
-        if ALL_LABELS in job.methods:
-            raise UserError(
-                "With mask files, all-labels would leave none to test on. Give the largest --labeled instead."
-            )
-
-    def train(self, run: Runner, job: Training, *, keep_model: bool) -> TrainingOutcome:
-        metrics, shown, networks = self.trainer.train(run, job)
-        model = replace(self.model, networks=networks) if keep_model else None
-        return TrainingOutcome(self.model.problem.name, metrics, shown, model)
+    @classmethod
+    def at(cls, data: Path, answers: Path | None = None) -> Self:
+        """Returns what is known of the file, folder or project. `answers` is a folder that the user has named."""
+        if _is_project(data) and not answers:
+            settings = ProjectFolder(data).settings
+            if settings.problem.file_trainer:
+                return cls(settings.task, settings.problem.file_trainer, None, FILE_METHODS[settings.masks.objective])
+            return cls(settings.task if settings.task in TRAINABLE else None)
+        for problem in PROBLEMS.values():
+            folders = problem.file_trainer and problem.file_trainer.find_folders(data, answers)
+            if folders:
+                return cls(problem.name, problem.file_trainer, folders, "baseline")
+        return cls()
 
 
 @contextmanager
@@ -92,13 +94,13 @@ def opened_data(job: FewLabels, machine: Machine, runner: Callable[[Machine], Ru
     So its files are matched, placed and checked, and junk is kept from the pool, just as in any project.
     """
     source = TrainingSource.at(Path(job.data), job.mask_folder)
-    if source.files and source.folders:
+    if source.trainer and source.folders:
         images, answers = source.folders
         names_encoder = job.masks.pretrained and "encoder" in job.masks.model_fields_set
         options = dict(
             images=images,
             masks=answers,
-            classes=job.classes or source.files.classes_in(answers),
+            classes=job.classes or source.trainer.classes_in(answers),
             encoder=job.masks.encoder if names_encoder else None,
             weights_dir=machine.weights_dir,
         )
@@ -106,7 +108,7 @@ def opened_data(job: FewLabels, machine: Machine, runner: Callable[[Machine], Ru
             for note in create_project(Path(root), InitOptions.parse(options))[1]:
                 warn(note)
             yield _project_input(ProjectFolder(Path(root)), runner(machine))  # whose cache outlives that project
-    elif is_project(Path(job.data)):
+    elif _is_project(Path(job.data)):
         folder = ProjectFolder(Path(job.data))
         yield _project_input(folder, runner(folder.machine(machine)))
     else:
@@ -115,7 +117,7 @@ def opened_data(job: FewLabels, machine: Machine, runner: Callable[[Machine], Ru
 
 def _project_input(folder: ProjectFolder, run: Runner) -> TrainingInput:
     problem = folder.settings.problem
-    if problem.few_labels is None:
+    if problem.name not in TRAINABLE:
         raise UserError(
             "`train` takes one class, grade or mask an image. "
             f"For {problem.head.subject}, set the project's final_learner."
@@ -127,10 +129,10 @@ def _project_input(folder: ProjectFolder, run: Runner) -> TrainingInput:
     state = model.state
     # An image that many patients share may be a tested patient's too.
     pool = [key for key in model.likely if key not in state.patients.shared]
-    if problem.few_labels.files:
+    if problem.file_trainer:
         stored = model.stored(with_networks=False)
         assert stored is not None
-        return FileInput(problem.few_labels.files.trainer(model.problem, pool), stored)
+        return FileInput(problem.file_trainer(model.problem, pool), state.settings.masks, stored)
     return ArrayInput(_project_data(state, pool), state.settings.classes, state.settings.reading)
 
 
@@ -143,18 +145,11 @@ def _project_data(state: State, pool: list[str]) -> ProjectData:
     ids = id_array(list(members))
     patients = examples.patients_of(state, members)
     images = examples.thumbnails_of(state).only(ids)
-    content = [
-        list(members.items()),
-        targets.tolist(),
-        patients.tolist(),
-        len(classes),
-        images.shown_as,
-        images.natural_size,
-    ]
+    labels = [list(members.items()), targets.tolist(), patients.tolist(), len(classes)]
     return ProjectData(
         kind="project",
         path=state.folder.root,
-        key=digest_json(content),
+        key=digest_json([*labels, images.shown_as, images.natural_size]),
         ids=ids,
         splits=np.array(list(members.values()), "U5"),
         patients=patients,
@@ -166,23 +161,5 @@ def _project_data(state: State, pool: list[str]) -> ProjectData:
     )
 
 
-def train_once(
-    run: Runner, job: Training, data: TrainingInput, out: Path, *, arm: str, keep_model: bool
-) -> TrainingMetrics:
-    """Trains, tests and records. Returns the content of metrics.json, in which `arm` is the method."""
-    outcome = data.train(run, job, keep_model=keep_model)
-    name = "phantom (synthetic)" if job.data == "phantom" else Path(job.data).name
-    metrics = TrainingMetrics(
-        version=METRICS_FORMAT, data=name, method=arm, seed=job.seed, task=outcome.task, **outcome.metrics
-    )
-    run.record(record_training, out, metrics, outcome.examples, outcome.model.as_bytes() if outcome.model else None)
-    return metrics
-
-
-def record_training(out: Path, metrics: TrainingMetrics, shown: ExampleMasks | None, model: bytes | None) -> None:
-    if model:
-        write(out / "model.safetensors", model)
-    (out / "overlays.png").unlink(missing_ok=True)
-    if shown:
-        write(out / "overlays.png", overlay_sheet(shown.images, shown.truth, shown.predicted))
-    write_json(out / "metrics.json", metrics)
+def _is_project(data: Path) -> bool:
+    return (data / "params.yaml").is_file()
