@@ -71,7 +71,7 @@ def said(*given, wanted=None, **options):
 def test_the_score_comes_with_the_interval_that_the_verdict_goes_by():
     assert (
         scoring_of("classification").score_line(summary(FLAT, width=0.3)["evaluation"])
-        == "Balanced accuracy 80.0% (65 to 95)"
+        == "Balanced accuracy: 80.0% (65 to 95)"
     )
 
 
@@ -156,7 +156,8 @@ def test_an_error_has_its_own_words_and_targets():
     status = summary([12, 11, 10.2, 9.6, 9.3, 9], "error", width=2)
     assert verdict(status, 30, Outlook(10.5, "reached"))["reason"].endswith("reached: the error is at most 10.")
     assert "the error moved by −" in verdict(status, 30)["reason"]
-    assert [wanted.kind for wanted in scoring_of("error").outlook(9, None, [10, 8])] == ["reached", "unknown"]
+    outlook = scoring_of("classification").outlook([0.8], None, [0.7, 0.9])[-1]
+    assert outlook.rows == [["70%", "none: it is reached"], ["90%", "cannot be told yet"]]
     ErrorScoring.metric.check_target(85)
     with pytest.raises(UserError, match="up to 1"):
         DICE.check_target(85)

@@ -1,6 +1,7 @@
 """What a score is called, which way is better, and how figures are written in the terminal and on pages."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import ClassVar
@@ -26,11 +27,12 @@ def share(estimate: Estimate, digits: int = 0) -> str:
     return percent(estimate[0], digits) + ends
 
 
-def interval(estimate: Estimate) -> str:
+def interval(estimate: Estimate, text: Callable[[float], str] = "{:.2f}".format) -> str:
     """Returns text such as `0.80 (0.65 to 0.95)`."""
     if estimate is None:
         return "-"
-    return f"{estimate[0]:.2f}" + (" ({:.2f} to {:.2f})".format(*estimate[1:]) if estimate[1:] else "")
+    value, *ends = map(text, estimate)
+    return f"{value} ({' to '.join(ends)})" if ends else value
 
 
 def gain(estimate: float, low: float | None, high: float | None, digits: int = 3) -> str:
@@ -53,7 +55,7 @@ class Metric:
         """Returns the value as text. `digits` are those that it would have as a percentage."""
         return "-" if value is None else f"{value:.{digits + 2}f}"
 
-    def with_interval(self, estimate: Estimate, digits: int = 0) -> str:
+    def with_interval(self, estimate: Estimate) -> str:
         return interval(estimate)
 
     def change(self, difference: float) -> str:
@@ -81,8 +83,8 @@ class PercentMetric(Metric):
     def text(self, value: float | None, digits: int = 1) -> str:
         return percent(value, digits)
 
-    def with_interval(self, estimate: Estimate, digits: int = 0) -> str:
-        return share(estimate, digits)
+    def with_interval(self, estimate: Estimate) -> str:
+        return share(estimate, digits=1)
 
 
 class ErrorMetric(Metric):
@@ -98,11 +100,8 @@ class ErrorMetric(Metric):
         significant = max(3, len(f"{abs(value):.0f}"))
         return format(Decimal(f"{value:.{significant}g}"), "f")
 
-    def with_interval(self, estimate: Estimate, digits: int = 0) -> str:
-        if estimate is None:
-            return "-"
-        value, *ends = map(self.text, estimate)
-        return f"{value} ({' to '.join(ends)})" if ends else value
+    def with_interval(self, estimate: Estimate) -> str:
+        return interval(estimate, self.text)
 
     def change(self, difference: float) -> str:
         return ("−" if difference < 0 else "+") + self.text(abs(difference))

@@ -4,7 +4,6 @@ A withheld figure is None, and the key `withheld` beside it has the reason. Figu
 so no page, file or artifact can show what another holds back.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NotRequired, TypedDict, TypeVar, cast
 
@@ -33,12 +32,3 @@ def unless_withheld(figures: Figures, text: str) -> Cell:
     """Returns the cell of a table for one of these figures."""
     reason = figures["withheld"]
     return Withheld(reason) if reason else text
-
-
-def why_withheld(reasons: Iterable[tuple[str, str | None]]) -> list[str]:
-    """Returns a sentence for each reason, from the name and the reason of each row of a table."""
-    rows_by_reason = defaultdict(list)
-    for name, reason in reasons:
-        if reason:
-            rows_by_reason[reason].append(name)
-    return [f"Withheld for {', '.join(names)}: {reason}." for reason, names in rows_by_reason.items()]

@@ -2,19 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import combinations, permutations
+from itertools import combinations
 from typing import TypedDict
 
 import numpy as np
 
-from diagnose.base.blocks import MOST_ROWS, Block, Cell, Paragraph, Text, TextTable
+from diagnose.base.blocks import MOST_ROWS, Cell, Paragraph, Text, TextTable
 from diagnose.evaluation.agreement import cohen_kappa, fleiss_kappa, krippendorff_alpha
-from diagnose.evaluation.intervals import percentiles
+from diagnose.evaluation.intervals import estimate_in, percentiles
 from diagnose.evaluation.metrics import Estimate, percent
 from diagnose.evaluation.withholding import Figures, unless_withheld
 from diagnose.problems.classification.class_rows import OfClass
 from diagnose.problems.parts.agreement import (
+    ALL_IN_JSON,
     Agreement,
+    ModelFigures,
     Panels,
     ReaderComparison,
     cell,
@@ -24,7 +26,6 @@ from diagnose.problems.parts.agreement import (
 )
 
 _MOST_CONFUSED = 10
-_REST = "agreement.json has all."
 
 
 class Kappas(Figures):
@@ -45,11 +46,7 @@ class PairKappa(Figures):
     kappa_interval: Estimate
 
 
-class ModelKappa(Figures):
-    """The model's kappa with a reader, beside that of two readers on the same items."""
-
-    items: int
-    patients: int
+class ModelKappa(ModelFigures):
     readers_kappa: float | None
     readers_kappa_interval: Estimate
     kappa: float | None
@@ -130,12 +127,11 @@ class KappaComparison(ReaderComparison[KappaAgreement]):
 
     def model_kappa(self, panels: Panels) -> ModelKappa | None:
         """Returns the kappa of each read with every other of its item, and with the model's guess in their place."""
-        guessed = {key: panel for key, panel in panels.labels.items() if key in panels.guesses}
-        if not guessed:
+        rows = panels.beside_model()
+        if not rows:
             return None
-        pairs = [(key, *pair) for key, panel in guessed.items() for pair in permutations(panel.values(), 2)]
-        keys, labels, others = zip(*pairs, strict=True)
-        (reader, other, model), weights = self._coded(labels, others, [panels.guesses[key] for key in keys])
+        keys, *sides = zip(*rows, strict=True)
+        (reader, other, model), weights = self._coded(*sides)
         resamples = panels.resamples(keys)
         among_readers, with_model = (cohen_kappa(reader, rival, resamples, weights) for rival in (other, model))
         estimates = {
@@ -143,7 +139,7 @@ class KappaComparison(ReaderComparison[KappaAgreement]):
             "kappa": with_model.estimate(),
             "difference": percentiles(with_model.values - among_readers.values),
         }
-        figures: ModelKappa = with_intervals({"items": len(guessed), "patients": resamples.count}, **estimates)
+        figures: ModelKappa = with_intervals({"items": len(set(keys)), "patients": resamples.count}, **estimates)
         return withhold_agreement(figures, estimates, resamples.count)
 
     def _coded(self, *sides: Sequence[str]) -> tuple[np.ndarray, np.ndarray | None]:
@@ -152,58 +148,21 @@ class KappaComparison(ReaderComparison[KappaAgreement]):
         code_of = {answer: code for code, answer in enumerate(answers)}
         return np.array([[code_of[label] for label in side] for side in sides]), weights
 
-    def withheld(self, agreement: KappaAgreement) -> list[tuple[str, str | None]]:
-        return [(" with ".join(pair["readers"]), pair["withheld"]) for pair in agreement["pairs"]]
-
-    def terminal_blocks(self, agreement: KappaAgreement) -> list[Text]:
-        blocks: list[Text] = [
-            f"Fleiss's kappa {cell(agreement, 'kappa')}, Krippendorff's alpha {cell(agreement, 'alpha')}.",
-            "0 is chance and 1 is perfect. The 95% intervals are from resamples of whole patients.",
-            "",
-            TextTable(["readers", "images", "agree", "Cohen's kappa"], _pair_rows(agreement, digits=1)),
-        ]
-        confused = _confused_rows(agreement)
-        if confused:
-            blocks += ["", TextTable(["confused", "images"], confused[:_MOST_CONFUSED])]
-        if len(confused) > _MOST_CONFUSED:
-            blocks.append(f"These are {_MOST_CONFUSED} of {len(confused)} pairs; --json has all.")
-        return blocks
-
-    def model_lines(self, agreement: KappaAgreement) -> list[str]:
-        model = agreement["model"]
-        if model is None:
-            return []
-        if model["withheld"]:
-            return [f"The model is not compared with a reader: {model['withheld']}."]
-        kappas = f"{cell(model, 'kappa')} with a reader, where two readers have {cell(model, 'readers_kappa')}"
-        standing = model_as_reader(model["difference_interval"])
-        return ["", f"On {self.scheme.counted(model['items'])}, the model's kappa is {kappas}.", standing]
-
-    def page_blocks(self, agreement: KappaAgreement) -> list[Block]:
+    def blocks(self, agreement: KappaAgreement) -> list[Text]:
         kappas = f"Fleiss's kappa: {cell(agreement, 'kappa')}. Krippendorff's alpha: {cell(agreement, 'alpha')}."
         meaning = "Both say how far the readers agree beyond chance: 0 is no more than chance, and 1 is always."
-        blocks: list[Block] = [Paragraph(kappas, note=meaning)]
-        model = agreement["model"]
-        if model and not model["withheld"]:
+        blocks: list[Text] = [Paragraph(kappas, meaning)]
+        if model := agreement["model"]:
             of_model, of_readers = cell(model, "kappa"), cell(model, "readers_kappa")
             kappas = f"Its kappa with a reader is {of_model}, where two readers have {of_readers}."
-            basis = f"On {model['items']} images, each judged by a model that saw no label of that patient."
-            blocks.append(Paragraph(model_as_reader(model["difference_interval"]), kappas, basis))
-        pairs = TextTable(["Pair", "Images", "Same answer", "Cohen's kappa"], _pair_rows(agreement, digits=0))
-        blocks.append(pairs.first(MOST_ROWS, _REST))
+            blocks.append(model_as_reader(model, estimate_in(model, "difference"), kappas))
+        rows: list[list[Cell]] = []
+        for pair in agreement["pairs"]:
+            same = unless_withheld(pair, percent(pair["agreement"]))
+            rows.append([" and ".join(pair["readers"]), pair["items"], same, cell(pair, "kappa")])
+        blocks.append(TextTable(["Pair", "Images", "Same answer", "Cohen's kappa"], rows).first(MOST_ROWS, ALL_IN_JSON))
         if agreement["confused"]:
-            confused = TextTable(["Classes that get confused", "Images given both"], _confused_rows(agreement))
-            blocks.append(confused.first(_MOST_CONFUSED, _REST))
+            rows = [[" and ".join(row["classes"]), row["items"]] for row in agreement["confused"]]
+            confused = TextTable(["Classes that get confused", "Images given both"], rows)
+            blocks.append(confused.first(_MOST_CONFUSED, ALL_IN_JSON))
         return blocks
-
-
-def _pair_rows(agreement: KappaAgreement, digits: int) -> list[list[Cell]]:
-    rows: list[list[Cell]] = []
-    for pair in agreement["pairs"]:
-        same = unless_withheld(pair, percent(pair["agreement"], digits))
-        rows.append([" and ".join(pair["readers"]), pair["items"], same, cell(pair, "kappa")])
-    return rows
-
-
-def _confused_rows(agreement: KappaAgreement) -> list[list[Cell]]:
-    return [[" and ".join(row["classes"]), row["items"]] for row in agreement["confused"]]

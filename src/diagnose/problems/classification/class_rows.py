@@ -9,7 +9,7 @@ import scipy
 
 from diagnose.data.labels import OOD
 from diagnose.evaluation.metrics import Estimate
-from diagnose.evaluation.withholding import Figures, too_few, why_withheld, without
+from diagnose.evaluation.withholding import Figures, too_few, without
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.scores import Doubt, Evaluation, Items, Scoring
 
@@ -56,8 +56,6 @@ def patients_in(row: ClassRow) -> int:
 class PerClassScoring(Scoring[Items, ClassScores]):
     class_figures: ClassVar[tuple[str, ...]] = ("sensitivity", "specificity", "auroc")
     needs = "labels of two classes from two patients, or a labelled test set"
-    label_heading = "Class"
-    chance_suspects = "the classes and the images"
     untaught: ClassVar[str] = "never predicted"  # what becomes of a class without a label
 
     def withhold(self, evaluation: ClassScores) -> ClassScores:
@@ -74,22 +72,13 @@ class PerClassScoring(Scoring[Items, ClassScores]):
         lack_of_cases = too_few("scored patients have the class", patients_in(row))
         return lack_of_cases or too_few("scored patients are known not to have the class", others)
 
-    def withheld_classes(self, evaluation: ClassScores) -> list[str]:
-        """Returns the notes that say why the figures of some classes are missing."""
-        return why_withheld((row["class"], row["withheld"]) for row in evaluation["classes"])
-
-    def is_like_chance(self, evaluation: ClassScores) -> bool:
+    def like_chance(self, evaluation: ClassScores) -> str | None:
         areas = list(filter(None, (row.get("auroc") for row in evaluation["classes"])))
-        return bool(areas) and all(low <= 0.5 for _, low, _ in areas)
+        all_reach_a_half = areas and all(low <= 0.5 for _, low, _ in areas)
+        return "every AUROC's interval reaches 0.5 or below" if all_reach_a_half else None
 
-    def score_warnings(self, evaluation: ClassScores | None) -> list[str]:
-        if evaluation is None:
-            return []
+    def score_warnings(self, evaluation: ClassScores) -> list[str]:
         warnings = super().score_warnings(evaluation)
-        if not warnings and self.is_like_chance(evaluation):
-            warnings = [
-                "The model's scores cannot yet be told from chance: every AUROC's interval reaches 0.5 or below."
-            ]
         absent = [row["class"] for row in evaluation["classes"] if not row["images"]]
         if absent and evaluation["source"] == "test":
             warnings.append(f"No test image is of {', '.join(absent)}, so the test covers only the other classes.")

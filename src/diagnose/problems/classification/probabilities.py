@@ -5,14 +5,13 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from diagnose.base.blocks import Block, Bullets, Cell, Heading, Paragraph, Plot, PlotGrid, TextTable, first_of
-from diagnose.evaluation.forecast import Outlook
-from diagnose.evaluation.metrics import capital, interval, percent, share
+from diagnose.base.blocks import Block, Cell, Heading, Paragraph, Plot, PlotGrid, TextTable, first_of
+from diagnose.evaluation.metrics import interval, percent, share
 from diagnose.evaluation.patients import PatientResamples
 from diagnose.evaluation.thresholds import CalibrationBin, operating_point, roc_points
 from diagnose.evaluation.withholding import unless_withheld
 from diagnose.problems.classification.class_rows import ClassRow, ClassScores, PerClassScoring, patients_in
-from diagnose.problems.parts.scores import INTERVAL_NOTE, Case, CaseList, HeldOut
+from diagnose.problems.parts.scores import Case, CaseList, HeldOut
 
 _MOST_PLOTS = 16
 _LEGEND = [
@@ -56,7 +55,6 @@ class Mistake(NamedTuple):
 
 
 class ProbabilityScoring(PerClassScoring[HeldOut, ClassScores]):
-    more_columns: ClassVar[dict[str, str]] = {}  # keys of a class's row that follow the AUROC, each with its meaning
     calibrated: ClassVar[str] = "images"  # what `calibration` counts
 
     @abstractmethod
@@ -77,42 +75,20 @@ class ProbabilityScoring(PerClassScoring[HeldOut, ClassScores]):
         return f"{super().test_size(evaluation)}, {patients_in(smallest):,} of them with {smallest['class']}"
 
     def table(self, evaluation: ClassScores) -> TextTable:
-        rows = []
-        for row in evaluation["classes"]:
-            figures = map(interval, (row["sensitivity"], row["specificity"], row["auroc"]))
-            rows.append([row["class"], row["images"], *self._cells(row, *figures)])
-        header = ["class", "images", "sensitivity", "specificity", "AUROC", *self.more_columns]
-        return TextTable(header, rows, self.withheld_classes(evaluation))
-
-    def page_blocks(self, evaluation: ClassScores) -> list[Block]:
-        rows = []
+        rows: list[list[Cell]] = []
         for row in evaluation["classes"]:
             figures = share(row["sensitivity"]), share(row["specificity"]), interval(row["auroc"])
-            rows.append([row["class"], row["images"], row.get("patients", "-"), *self._cells(row, *figures)])
-        header = [
-            "Class",
-            "Images",
-            "Patients",
-            "Sensitivity",
-            "Specificity",
-            "AUROC",
-            *map(capital, self.more_columns),
-        ]
-        legend = Bullets([*_LEGEND, *self.more_columns.values(), INTERVAL_NOTE])
-        return [TextTable(header, rows, self.withheld_classes(evaluation)), legend]
+            cells = [unless_withheld(row, figure) for figure in figures]
+            rows.append([row["class"], row["images"], row.get("patients", "-"), *cells])
+        return TextTable(["Class", "Images", "Patients", "Sensitivity", "Specificity", "AUROC"], rows, legend=_LEGEND)
 
-    def _cells(self, row: ClassRow, *figures: str) -> list[Cell]:
-        return [*(unless_withheld(row, text) for text in figures), *(str(row.get(key)) for key in self.more_columns)]
-
-    def details(
-        self, held_out: HeldOut, evaluation: ClassScores, outlook: list[Outlook], sensitivity: float
-    ) -> list[Block]:
-        blocks = self._curves(held_out, evaluation, sensitivity)
+    def curves(self, held_out: HeldOut, evaluation: ClassScores, sensitivity: float) -> list[Block]:
+        blocks = self._roc_curves(held_out, evaluation, sensitivity)
         if self.score(evaluation):
             blocks += [Heading("Can its confidence be believed?"), self._calibration_plot(held_out)]
-        return [*blocks, Heading("Its mistakes")]
+        return blocks
 
-    def _curves(self, held_out: HeldOut, evaluation: ClassScores, sensitivity: float) -> list[Block]:
+    def _roc_curves(self, held_out: HeldOut, evaluation: ClassScores, sensitivity: float) -> list[Block]:
         """The ROC curve and the threshold of each class whose figures are not withheld."""
         plots = []
         rows: list[list[Cell]] = []
@@ -152,4 +128,4 @@ class ProbabilityScoring(PerClassScoring[HeldOut, ClassScores]):
         surest_first = sorted(self.mistakes(held_out), key=lambda mistake: -mistake.confidence)
         cases = [Case(row.id, row._asdict(), f"{row.confidence:.0%} sure", row.output) for row in surest_first]
         columns = ["id", "path", "given", "guess", "confidence"]
-        return CaseList("mistakes.csv", columns, cases, [Paragraph(note=_ON_MISTAKES)])
+        return CaseList("mistakes.csv", columns, cases, "Its mistakes", _ON_MISTAKES)

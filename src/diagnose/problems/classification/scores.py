@@ -9,8 +9,8 @@ import numpy as np
 from diagnose.base.blocks import Block, Cell, Confusion, Heading, Text, TextTable
 from diagnose.data.labels import OOD
 from diagnose.evaluation.forecast import Forecast, Outlook
-from diagnose.evaluation.intervals import split_estimate
-from diagnose.evaluation.metrics import PercentMetric, percent, share
+from diagnose.evaluation.intervals import estimate_in, split_estimate
+from diagnose.evaluation.metrics import Estimate, PercentMetric, percent, share
 from diagnose.evaluation.patients import PatientResamples
 from diagnose.evaluation.scores import accuracy_scores, confusion_matrix
 from diagnose.evaluation.thresholds import CalibrationBin, calibration
@@ -42,10 +42,9 @@ class OneClassScoring(ProbabilityScoring[OneClassEvaluation]):
 
     overall_figures = ("accuracy", "balanced_accuracy", "score", "within_one")
     supporters = "scored patients are in the second largest class"
-    group_notes = (
+    group_legend = (
         "Accuracy is the share of images that the model gets right, and means little unless it is above the commonest "
-        "class's share, which always giving that answer would reach. Where intervals overlap much, a difference may be "
-        "chance.",
+        "class's share, which always giving that answer would reach.",
     )
 
     def measure(self, held_out: HeldOut) -> OneClassEvaluation:
@@ -96,28 +95,18 @@ class OneClassScoring(ProbabilityScoring[OneClassEvaluation]):
         only = f"Only {classes[0]!r} has labels"
         return [f"{only}, so the model calls every usable image that, and its confidence means nothing."]
 
-    def terminal_blocks(self, evaluation: OneClassEvaluation) -> list[Text]:
+    def blocks(self, evaluation: OneClassEvaluation) -> list[Text]:
         names = [row["class"] for row in evaluation["classes"]]
-        rows = [[name, *map(str, counts)] for name, counts in zip(names, evaluation["confusion"], strict=True)]
-        return [self.table(evaluation), "", TextTable(["true \\ predicted", *names], rows)]
+        return [*super().blocks(evaluation), Confusion(names, evaluation["confusion"])]
 
-    def details(
-        self, held_out: HeldOut, evaluation: OneClassEvaluation, outlook: list[Outlook], sensitivity: float
-    ) -> list[Block]:
-        confusion = Confusion([row["class"] for row in evaluation["classes"]], evaluation["confusion"])
-        return [*super().details(held_out, evaluation, outlook, sensitivity), confusion]
-
-    def group_header(self) -> list[str]:
-        return ["Commonest class", "Accuracy", "Balanced accuracy"]
-
-    def group_cells(self, group: HeldOut, evaluation: OneClassEvaluation) -> list[Cell]:
-        """The first two have no need of a second class, and so are never withheld."""
-        hits, resamples = _hits(group), PatientResamples(group.patients)
-        return [
-            percent(np.bincount(group.targets).max() / len(hits), 0),
-            share(resamples.share(hits, np.ones_like(hits))),
-            unless_withheld(evaluation, share(resamples.balanced_accuracy(hits, group.targets))),
-        ]
+    def group_figures(self, group: HeldOut, evaluation: OneClassEvaluation) -> dict[str, Cell]:
+        """The first two have no need of a second class, and so are not withheld for want of one."""
+        hits = _hits(group)
+        return {
+            "Commonest class": percent(np.bincount(group.targets).max() / len(hits), 0),
+            "Accuracy": share(PatientResamples(group.patients).share(hits, np.ones_like(hits))),
+            "Balanced accuracy": unless_withheld(evaluation, share(estimate_in(evaluation, "balanced_accuracy"))),
+        }
 
 
 class ClassScoring(OneClassScoring):
@@ -137,20 +126,17 @@ class ClassScoring(OneClassScoring):
             return None
         return Forecast.fit(labels, _hits(held_out), hits_of_parts, held_out.targets, held_out.patients)
 
-    def outlook(self, score: float, forecast: Forecast | None, targets: Sequence[float]) -> list[Outlook]:
+    def outlook(self, score: Estimate, forecast: Forecast | None, targets: Sequence[float]) -> list[Block]:
         """Without `targets`, it is for the next two steps of five points."""
-        steps = [step / 20 for step in range(math.floor(20 * score + 0.2) + 1, 20)]
-        return super().outlook(score, forecast, targets or steps[:2])
-
-    def details(
-        self, held_out: HeldOut, evaluation: OneClassEvaluation, outlook: list[Outlook], sensitivity: float
-    ) -> list[Block]:
-        answer: Block = "That cannot be told yet, as the score is withheld."
-        if outlook:
-            rows = [[percent(wanted.target, 0), str(wanted)] for wanted in outlook]
-            answer = TextTable(
-                ["For a balanced accuracy of", "It is likely to take"], rows, [_ON_THE_FORECAST], is_prose=True
-            )
-        elif self.score(evaluation):
-            answer = "The score is near its ceiling. `diagnose report --target` asks about a higher one."
-        return [Heading("How many more labels?"), answer, *super().details(held_out, evaluation, outlook, sensitivity)]
+        heading = Heading("How many more labels?")
+        if score is None:
+            return [heading, "That cannot be told yet, as the score is withheld."]
+        steps = [step / 20 for step in range(math.floor(20 * score[0] + 0.2) + 1, 20)]
+        rows = []
+        for target in targets or steps[:2]:
+            without_forecast = Outlook(target, "reached" if score[0] >= target else "unknown")
+            rows.append([percent(target, 0), str(forecast.needed(target) if forecast else without_forecast)])
+        if not rows:
+            return [heading, "The score is near its ceiling. `diagnose report --target` asks about a higher one."]
+        header = ["For a balanced accuracy of", "It is likely to take"]
+        return [heading, TextTable(header, rows, [_ON_THE_FORECAST], is_prose=True)]

@@ -4,12 +4,12 @@ The targets have a column for each finding, of 1, 0 and less for unknown.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
 
-from diagnose.base.blocks import Block, Cell, Text, TextTable
+from diagnose.base.blocks import Cell, Text, TextTable
 from diagnose.data.labels import BAR, OOD
 from diagnose.evaluation.intervals import percentiles, split_estimate
 from diagnose.evaluation.metrics import Estimate, Metric
@@ -27,6 +27,10 @@ if TYPE_CHECKING:
 
 _DOUBTFUL = 0.2  # with many findings, nearly every image has one at less than a half
 _WHOLE_ANSWERS = "The figures below are on whole answers, which agree only if every finding does."
+_ON_THRESHOLDS = (
+    "Threshold: the probability from which the model names a finding. It flags as many training images as the "
+    "readers did."
+)
 
 
 def mean_auroc(probabilities: np.ndarray, targets: np.ndarray, patients: np.ndarray) -> Estimate:
@@ -61,32 +65,13 @@ class FindingComparison(KappaComparison):
         }
         return withhold_agreement(row, ["kappa", "alpha"], row["patients"])
 
-    def withheld(self, agreement: KappaAgreement) -> list[tuple[str, str | None]]:
-        reasons = []
+    def blocks(self, agreement: KappaAgreement) -> list[Text]:
+        rows: list[list[Cell]] = []
         for row in agreement["findings"]:
-            reasons.append((row["class"], row["withheld"]))
-            if row["model"] and not row["withheld"]:
-                reasons.append((f"the model on {row['class']}", row["model"]["withheld"]))
-        return reasons + super().withheld(agreement)
-
-    def terminal_blocks(self, agreement: KappaAgreement) -> list[Text]:
-        header = ["finding", "images", "Fleiss's kappa", "the model's with a reader"]
-        return [TextTable(header, _rows(agreement, "kappa"), [_WHOLE_ANSWERS]), *super().terminal_blocks(agreement)]
-
-    def page_blocks(self, agreement: KappaAgreement) -> list[Block]:
+            of_model = cell(row["model"], "kappa") if row["model"] else "-"
+            rows.append([row["class"], row["items"], cell(row, "kappa"), cell(row, "alpha"), of_model])
         header = ["Finding", "Images", "Fleiss's kappa", "Krippendorff's alpha", "The model's kappa with a reader"]
-        return [
-            TextTable(header, _rows(agreement, "kappa", "alpha"), [_WHOLE_ANSWERS]),
-            *super().page_blocks(agreement),
-        ]
-
-
-def _rows(agreement: KappaAgreement, *figures: str) -> list[list[Cell]]:
-    rows: list[list[Cell]] = []
-    for row in agreement["findings"]:
-        of_model = cell(row["model"], "kappa") if row["model"] else "-"
-        rows.append([row["class"], row["items"], *(cell(row, name) for name in figures), of_model])
-    return rows
+        return [TextTable(header, rows), _WHOLE_ANSWERS, *super().blocks(agreement)]
 
 
 class FindingScoring(ProbabilityScoring[ClassEvaluation]):
@@ -94,10 +79,6 @@ class FindingScoring(ProbabilityScoring[ClassEvaluation]):
     comparison_class = FindingComparison
     supporters = "scored patients have any one finding, or too few lack it"
     calibrated = "answers, a yes or no on one finding,"
-    more_columns: ClassVar[dict[str, str]] = {
-        "threshold": "Threshold: the probability from which the model names a finding. "
-        "It flags as many training images as the readers did."
-    }
 
     def _truth(self, held_out: HeldOut) -> np.ndarray:
         """The targets without the head's last column, which is for OOD."""
@@ -120,6 +101,11 @@ class FindingScoring(ProbabilityScoring[ClassEvaluation]):
 
     def explain_score(self, evaluation: ClassEvaluation) -> str:
         return "The average over the findings. Each is scored only on the images where a reader has judged it."
+
+    def table(self, evaluation: ClassEvaluation) -> TextTable:
+        table = super().table(evaluation)
+        rows = [[*cells, row["threshold"]] for cells, row in zip(table.rows, evaluation["classes"], strict=True)]
+        return TextTable([*table.header, "Threshold"], rows, legend=[*table.legend, _ON_THRESHOLDS])
 
     def sides(self, held_out: HeldOut, index: int) -> tuple[np.ndarray, np.ndarray]:
         return held_out.targets[:, index] == 1, held_out.targets[:, index] == 0

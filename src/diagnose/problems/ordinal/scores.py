@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from diagnose.base.blocks import Block, Paragraph, Text
+from diagnose.base.blocks import Text
 from diagnose.data.labels import OOD
 from diagnose.evaluation.agreement import cohen_kappa, quadratic_weights
 from diagnose.evaluation.intervals import split_estimate
@@ -26,16 +26,12 @@ class GradeComparison(KappaComparison):
     def measure(self, panels: Panels, counts: Agreement) -> KappaAgreement:
         return {**super().measure(panels, counts), "weighted": True}
 
-    def terminal_blocks(self, agreement: KappaAgreement) -> list[Text]:
-        note = "The kappas and the alpha have quadratic weights, and leave out reads of OOD."
-        return [note, *super().terminal_blocks(agreement)]
-
-    def page_blocks(self, agreement: KappaAgreement) -> list[Block]:
+    def blocks(self, agreement: KappaAgreement) -> list[Text]:
         note = (
             "The kappas and the alpha weigh a disagreement by the square of the distance between the grades, and leave "
             "out reads of OOD."
         )
-        return [Paragraph(note=note), *super().page_blocks(agreement)]
+        return [note, *super().blocks(agreement)]
 
 
 class GradeScoring(OneClassScoring):

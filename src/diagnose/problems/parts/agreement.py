@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
-from diagnose.base.blocks import Block, Cell, Text
+from diagnose.base.blocks import Cell, Paragraph, Text
 from diagnose.evaluation.intervals import estimate_in
 from diagnose.evaluation.metrics import Estimate, interval, percent
 from diagnose.evaluation.patients import PatientResamples
@@ -18,6 +18,8 @@ from diagnose.evaluation.withholding import Figures, Record, too_few, unless_wit
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.parts.scheme import LabelScheme
+
+ALL_IN_JSON = "agreement.json has all, and so has --json."  # under a table that is cut short
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,14 @@ class Panels:
                 shared[pair].append(key)
         return sorted(shared.items())
 
+    def beside_model(self) -> list[tuple[str, str, str, str]]:
+        """Returns each read of a guessed item beside each other read: the item, the two labels, and the guess."""
+        rows = []
+        for key, panel in self.labels.items():
+            if key in self.guesses:
+                rows += [(key, label, other, self.guesses[key]) for label, other in permutations(panel.values(), 2)]
+        return rows
+
     def count_patients(self, keys: Iterable[str]) -> int:
         return len(set(map(self.patient_of, keys)))
 
@@ -72,6 +82,13 @@ class ReaderRow(Figures):
     patients: int  # whom another reader has read too
     agreement: float | None  # the mean of `compare` with those others
     model_agreement: float | None  # the model's, with the same others
+
+
+class ModelFigures(Figures):
+    """How the model agrees with a reader, beside how two readers do on the same items. Each problem adds its keys."""
+
+    items: int
+    patients: int
 
 
 class Agreement(Figures):
@@ -105,14 +122,18 @@ def cell(figures: Figures, name: str) -> Cell:
     return unless_withheld(figures, interval(estimate_in(figures, name)))
 
 
-def model_as_reader(advantage: list[float] | None) -> str:
-    """Returns a sentence from the interval of how much better the model agrees with a reader than another does."""
+def model_as_reader(model: ModelFigures, advantage: Estimate, figures: str) -> Paragraph:
+    """Returns how the model compares. `advantage` is how much better it agrees with a reader than another does."""
+    if model["withheld"]:
+        return Paragraph(text=f"The model is not compared with a reader: {model['withheld']}.")
     if advantage is None:
-        return "The model cannot be compared with a reader: only one answer was ever given."
-    low, high = advantage
-    if low <= 0 <= high:
-        return "It cannot be told whether the model agrees with a reader more or less than another reader does."
-    return f"The model agrees with a reader {'more' if low > 0 else 'less'} than another reader does."
+        standing = "The model cannot be compared with a reader: only one answer was ever given."
+    elif advantage[1] <= 0 <= advantage[2]:
+        standing = "It cannot be told whether the model agrees with a reader more or less than another reader does."
+    else:
+        standing = f"The model agrees with a reader {'more' if advantage[1] > 0 else 'less'} than another reader does."
+    basis = f"On {model['items']} images, each judged by a model that saw no label of that patient."
+    return Paragraph(standing, f"{figures} {basis}")
 
 
 Measured = TypeVar("Measured", bound=Agreement)
@@ -120,7 +141,7 @@ Measured = TypeVar("Measured", bound=Agreement)
 
 class ReaderComparison(ABC, Generic[Measured]):
     includes_model: ClassVar[bool] = True  # whether the model's guesses can be set beside the reads
-    reader_heading: ClassVar[str] = "agrees with the others"
+    reader_heading: ClassVar[str] = "Agrees with the others"
 
     def __init__(self, scheme: LabelScheme) -> None:
         self.scheme = scheme
@@ -129,26 +150,14 @@ class ReaderComparison(ABC, Generic[Measured]):
         """Returns the figure for two labels that the table of readers averages, or None if they have none."""
         return label == other
 
-    def compared_text(self, mean: float | None, digits: int) -> str:
+    def compared_text(self, mean: float | None) -> str:
         """Returns a mean of `compare` as text."""
-        return percent(mean, digits)
+        return percent(mean)
 
     @abstractmethod
     def measure(self, panels: Panels, counts: Agreement) -> Measured:
         """Returns the `counts` with the problem's own figures, less those that are withheld."""
 
     @abstractmethod
-    def withheld(self, agreement: Measured) -> list[tuple[str, str | None]]:
-        """Returns the name of each row of its tables, with the reason if the row is withheld."""
-
-    @abstractmethod
-    def terminal_blocks(self, agreement: Measured) -> list[Text]:
-        """Returns what `agreement` prints of the items that were read twice."""
-
-    @abstractmethod
-    def model_lines(self, agreement: Measured) -> list[str]:
-        """Returns what `agreement` prints last: how the model compares with a reader."""
-
-    @abstractmethod
-    def page_blocks(self, agreement: Measured) -> list[Block]:
-        """Returns what the report shows of the items that were read twice."""
+    def blocks(self, agreement: Measured) -> list[Text]:
+        """Returns those figures, as the terminal and the report show them."""

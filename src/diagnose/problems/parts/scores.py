@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, ClassVar, Generic, Literal, NamedTuple, NotReq
 
 import numpy as np
 
-from diagnose.base.blocks import Block, Cell, Text, TextTable
+from diagnose.base.blocks import Block, Cell, Paragraph, Text, TextTable
 from diagnose.base.text import counted
 from diagnose.data.labels import OOD
-from diagnose.evaluation.forecast import Forecast, Outlook
+from diagnose.evaluation.forecast import Forecast
 from diagnose.evaluation.intervals import estimate_in
 from diagnose.evaluation.metrics import Estimate, Metric, capital
 from diagnose.evaluation.withholding import FEWEST_PATIENTS, Figures, too_few, unless_withheld, without
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from diagnose.learning.head import Head
 
 USABLE = "usable"  # stands for any label but OOD
-INTERVAL_NOTE = "In brackets: where the true figure lies, with 95% confidence."
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class Case:
     """One item that the model did badly on. It is shown with its `overlays`, or else with what spoke for `output`."""
 
     id: str
-    cells: Mapping[str, Cell]  # of its row in the file; a mistake has `given` and `guess`
+    cells: Mapping[str, object]  # of its row in the file; a mistake has `given` and `guess`
     remark: str  # the figure in its caption
     output: int | None = None
     overlays: Sequence[np.ndarray] = ()  # the reader's answer, and the model's
@@ -90,7 +89,8 @@ class CaseList(NamedTuple):
     file: str
     columns: list[str]  # the report fills in `id`, `path` and `disputed`
     cases: list[Case]  # the worst first
-    introduction: list[Block]  # of the pictures
+    title: str  # of the pictures
+    introduction: str
 
 
 class Doubt(NamedTuple):
@@ -117,11 +117,10 @@ class Scoring(ABC, Generic[Items, Scores]):
     supporters: ClassVar[str] = "patients have a scored image"  # those whom `support` counts
 
     needs: ClassVar[str] = "labels of two patients, or a labelled test set"  # before there is any score
-    unscored_advice: ClassVar[str] = ""  # where only a report cross-validates
+    unscored_reason: ClassVar[str] = ""  # these two are for where only a report cross-validates
+    unscored_advice: ClassVar[str] = ""
     cross_validation_note: ClassVar[str] = ""
-    label_heading: ClassVar[str] = "Label"  # over the names of `count_labels`
-    chance_suspects: ClassVar[str] = "the labels and the images"  # to check if the model is no better than chance
-    group_notes: ClassVar[Sequence[str]] = ()
+    group_legend: ClassVar[Sequence[str]] = ()  # what the `group_figures` mean
 
     def __init__(self, scheme: LabelScheme) -> None:
         self.scheme = scheme
@@ -151,18 +150,12 @@ class Scoring(ABC, Generic[Items, Scores]):
         return estimate_in(self.withhold(evaluation), self.score_key) if evaluation else None
 
     @abstractmethod
-    def is_like_chance(self, evaluation: Scores) -> bool:
-        """Returns whether the model cannot be told from one that never saw an image."""
+    def like_chance(self, evaluation: Scores) -> str | None:
+        """Returns the sign that the model cannot be told from one that never saw an image, or None if it can."""
 
     def forecast(self, held_out: Items, labels: int, curve: Callable[[], np.ndarray | None]) -> Forecast | None:
         """Returns how the score grows with the labels, if that can be told. `curve` fits models on parts of them."""
         return None
-
-    def outlook(self, score: float, forecast: Forecast | None, targets: Sequence[float]) -> list[Outlook]:
-        """Returns what it takes to reach each wanted score."""
-        if forecast:
-            return [forecast.needed(target) for target in targets]
-        return [Outlook(target, "reached" if self.metric.reaches(score, target) else "unknown") for target in targets]
 
     def score_drafts(self, labels: Sequence[Annotation]) -> DraftScore:
         """Returns how close the model's drafts came to a round's labels, where it makes drafts."""
@@ -172,21 +165,27 @@ class Scoring(ABC, Generic[Items, Scores]):
     def doubts(self, labels: Sequence[Annotation], logits: np.ndarray, head: "Head") -> Iterator[Doubt]:
         """Yields the labels that are in doubt. Each has a row of logits from a model that never saw its patient."""
 
-    # What the status and the model card say. These take an evaluation that has been through `withhold`.
+    # What the terminal, the page and the model card say. These take an evaluation that has been through `withhold`.
+
+    @abstractmethod
+    def explain_score(self, evaluation: Scores) -> str:
+        """Returns what the score means, for a clinician."""
+
+    @abstractmethod
+    def table(self, evaluation: Scores) -> TextTable:
+        """Returns the figures beside the score."""
+
+    def blocks(self, evaluation: Scores) -> list[Text]:
+        """Returns the score, and all that is shown under it."""
+        meaning = self.explain_score(evaluation) if self.score(evaluation) else ""
+        return [Paragraph(f"{self.score_line(evaluation)}.", note=meaning), self.table(evaluation)]
 
     def score_line(self, evaluation: Scores) -> str:
         """Returns the score with its interval, or why there is none."""
         if evaluation["withheld"]:
             return f"The {self.metric.name} is withheld: {evaluation['withheld']}"
-        return f"{capital(self.metric.name)} {self.metric.with_interval(self.score(evaluation), digits=1)}"
-
-    def score_sentence(self, evaluation: Scores) -> str:
-        """Returns the score for the end of a run, with its source in place of its interval."""
-        if evaluation["withheld"]:
-            return f"{self.score_line(evaluation)}."
-        score = self.score(evaluation)
-        value = self.metric.text(score[0] if score else None)
-        return f"{capital(self.metric.name)} is {value} ({evaluation['source']})."
+        line = f"{capital(self.metric.name)}: {self.metric.with_interval(self.score(evaluation))}"
+        return line if evaluation["source"] == "test" else f"{line}, cross-validated"
 
     def source_note(self, evaluation: Scores) -> str:
         """Returns the sentences that say which images were scored."""
@@ -205,22 +204,14 @@ class Scoring(ABC, Generic[Items, Scores]):
         """Returns the patients that set the width of the score's interval, as in `40 patients`."""
         return counted(scored_patients(evaluation), "patient")
 
-    def unscored_reason(self, draft_scores: Sequence[float]) -> str | None:
-        """Returns the verdict's reason where there are labels, but only a test set or a report gives a score."""
-        return None
+    # The warnings.
 
-    @abstractmethod
-    def table(self, evaluation: Scores) -> TextTable:
-        """Returns the figures beside the score, as the terminal and the model card show them."""
-
-    def terminal_blocks(self, evaluation: Scores) -> list[Text]:
-        """Returns what `status` prints under the score."""
-        return [self.table(evaluation)]
-
-    def score_warnings(self, evaluation: Scores | None) -> list[str]:
+    def score_warnings(self, evaluation: Scores) -> list[str]:
         """Returns why the scores are not to be relied on, if they are not."""
-        reason = evaluation and self.withhold(evaluation)["withheld"]
-        return [f"The model has no score to rely on: {reason}."] if reason else []
+        if reason := self.withhold(evaluation)["withheld"]:
+            return [f"The model has no score to rely on: {reason}."]
+        sign = self.like_chance(evaluation)
+        return [f"The model's scores cannot yet be told from chance: {sign}."] if sign else []
 
     def count_labels(self, labels: Sequence[Annotation]) -> dict[str, int]:
         """Returns how many of the training labels there are of each kind."""
@@ -235,28 +226,21 @@ class Scoring(ABC, Generic[Items, Scores]):
         """Returns what is amiss with a model that was trained on labels of only these kinds."""
         return []
 
-    # The report's page.
+    # What only the report shows, since it takes more than the evaluation.
 
-    @abstractmethod
-    def explain_score(self, evaluation: Scores) -> str:
-        """Returns what the score means, for a clinician."""
+    def outlook(self, score: Estimate, forecast: Forecast | None, targets: Sequence[float]) -> list[Block]:
+        """Returns the section on the labels that each wanted score needs, where there can be a forecast."""
+        return []
 
-    @abstractmethod
-    def page_blocks(self, evaluation: Scores) -> list[Block]:
-        """Returns what a page shows under the score."""
-
-    def details(self, held_out: Items, evaluation: Scores, outlook: list[Outlook], sensitivity: float) -> list[Block]:
-        """Returns the sections that need each item's answer, such as curves."""
+    def curves(self, held_out: Items, evaluation: Scores, sensitivity: float) -> list[Block]:
+        """Returns the sections that plot the items' answers."""
         return []
 
     @abstractmethod
     def cases(self, held_out: Items) -> CaseList:
         """Returns the items that the model did worst on."""
 
-    def group_header(self) -> list[str]:
-        """Returns the titles of `group_cells`."""
-        return [capital(self.metric.name)]
-
-    def group_cells(self, group: Items, evaluation: Scores) -> list[Cell]:
-        """Returns the figures of one group of `report --by`."""
-        return [unless_withheld(evaluation, self.metric.with_interval(self.score(evaluation)))]
+    def group_figures(self, group: Items, evaluation: Scores) -> dict[str, Cell]:
+        """Returns the cells of one group of `report --by`, by their titles."""
+        score = self.metric.with_interval(self.score(evaluation))
+        return {capital(self.metric.name): unless_withheld(evaluation, score)}

@@ -2,25 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from diagnose.base.blocks import MOST_ROWS, Block, Bullets, Cell, Heading, Paragraph, Text, TextTable
+from diagnose.base.blocks import MOST_ROWS, Cell, Text, TextTable
 from diagnose.evaluation.intervals import split_estimate
 from diagnose.evaluation.mask_scores import FIGURES, case_dice
-from diagnose.evaluation.metrics import Metric, capital, interval
+from diagnose.evaluation.metrics import Metric, interval
 from diagnose.evaluation.patients import patient_mean
 from diagnose.evaluation.withholding import too_few, unless_withheld, without
 from diagnose.imaging.contact_sheets import with_mask
 from diagnose.problems.classification.agreement import KappaAgreement, KappaComparison, Overlap
 from diagnose.problems.classification.class_rows import ClassEvaluation, ClassRow, PerClassScoring, doubt_classes
-from diagnose.problems.parts.agreement import Agreement, Panels
+from diagnose.problems.parts.agreement import ALL_IN_JSON, Agreement, Panels
 from diagnose.problems.parts.annotations import Annotation
-from diagnose.problems.parts.scores import INTERVAL_NOTE, USABLE, Case, CaseList, Doubt, DraftScore, ScoredItems
+from diagnose.problems.parts.scores import USABLE, Case, CaseList, Doubt, DraftScore, ScoredItems
 from diagnose.problems.segmentation.overlap import overlap
 from diagnose.problems.segmentation.store import MaskStore
 
@@ -33,7 +33,6 @@ _LEGEND = [
     "Surface distance: how far the two outlines lie apart on average. HD95: how far at worst, leaving out the "
     "farthest 5%.",
     "Missed: images on which only one of the two masks has the class. They have a Dice of 0, and no distance.",
-    INTERVAL_NOTE,
 ]
 _ON_CASES = (
     "The reader's mask is on the left, and the model's on the right. Of a volume, this is the slice on which they "
@@ -73,28 +72,16 @@ class MaskComparison(KappaComparison):
             overlaps.append(without(Overlap(readers=list(readers), items=len(by_item), dice=mean), ["dice"], reason))
         return {**super().measure(panels, counts), "overlaps": overlaps}
 
-    def withheld(self, agreement: KappaAgreement) -> list[tuple[str, str | None]]:
-        reasons = [(f"the masks of {' and '.join(row['readers'])}", row["withheld"]) for row in agreement["overlaps"]]
-        return reasons + super().withheld(agreement)
-
-    def terminal_blocks(self, agreement: KappaAgreement) -> list[Text]:
-        table = TextTable(["readers", "both outlined", "Dice"], _overlap_rows(agreement), [_ON_CLASSES])
-        blocks = super().terminal_blocks(agreement)
-        return [table, *blocks] if table.rows else blocks
-
-    def page_blocks(self, agreement: KappaAgreement) -> list[Block]:
+    def blocks(self, agreement: KappaAgreement) -> list[Text]:
+        rows: list[list[Cell]] = [
+            [" and ".join(row["readers"]), row["items"], unless_withheld(row, interval(row["dice"]))]
+            for row in agreement["overlaps"]
+        ]
+        if not rows:
+            return super().blocks(agreement)
         header = ["Pair", "Images that both outlined", "Dice between their masks"]
-        note = f"A model can hardly be shown to do better than this. {_ON_CLASSES}"
-        table = TextTable(header, _overlap_rows(agreement)[:MOST_ROWS], [note])
-        blocks = super().page_blocks(agreement)
-        return [table, *blocks] if table.rows else blocks
-
-
-def _overlap_rows(agreement: KappaAgreement) -> list[list[Cell]]:
-    return [
-        [" and ".join(row["readers"]), row["items"], unless_withheld(row, interval(row["dice"]))]
-        for row in agreement["overlaps"]
-    ]
+        table = TextTable(header, rows, ["A model can hardly be shown to do better than this."])
+        return [table.first(MOST_ROWS, ALL_IN_JSON), _ON_CLASSES, *super().blocks(agreement)]
 
 
 class MaskScoring(PerClassScoring[HeldOutMasks, MaskEvaluation]):
@@ -104,6 +91,7 @@ class MaskScoring(PerClassScoring[HeldOutMasks, MaskEvaluation]):
     fewest_patients = _FEWEST_PATIENTS
     supporters = "patients have a scored mask"
     needs = "a test set, or a report on masks of two patients"
+    unscored_reason = "The masks are not scored yet."
     unscored_advice = "`diagnose report` cross-validates the masks, and `diagnose next --holdout N` draws a test set."
     cross_validation_note = "Each fold's network has fewer masks, and half the training."
 
@@ -140,14 +128,6 @@ class MaskScoring(PerClassScoring[HeldOutMasks, MaskEvaluation]):
         """Of a mask, only whether its image is junk is in question."""
         return doubt_classes(labels, [USABLE if label.mask else label.label for label in labels], [USABLE], logits)
 
-    def unscored_reason(self, draft_scores: Sequence[float]) -> str:
-        reason = "The masks are not scored yet."
-        if draft_scores:
-            reason += (
-                f" The latest drafts that were corrected had a Dice of {draft_scores[-1]:.2f} with their corrections."
-            )
-        return reason
-
     def scarcity_warnings(self, counts: Mapping[str, int]) -> list[str]:
         """A few masks can be enough."""
         return []
@@ -157,18 +137,14 @@ class MaskScoring(PerClassScoring[HeldOutMasks, MaskEvaluation]):
         for row in evaluation["classes"]:
             figures = [unless_withheld(row, interval(figure)) for figure in (row["dice"], row["surface"], row["hd95"])]
             rows.append([row["class"], row["images"], *figures, row["missed"]])
-        header = ["class", "images", "Dice", f"surface distance ({unit})", f"HD95 ({unit})", "missed"]
-        return TextTable(header, rows, self.withheld_classes(evaluation))
+        header = ["Class", "Images", "Dice", f"Surface distance ({unit})", f"HD95 ({unit})", "Missed"]
+        return TextTable(header, rows, legend=_LEGEND)
 
     def explain_score(self, evaluation: MaskEvaluation) -> str:
         return (
             "How far the model's mask overlaps the reader's, averaged over classes and patients. "
             "0 is not at all, and 1 is exactly."
         )
-
-    def page_blocks(self, evaluation: MaskEvaluation) -> list[Block]:
-        table = self.table(evaluation)
-        return [replace(table, header=list(map(capital, table.header))), Bullets(_LEGEND)]
 
     def cases(self, held_out: HeldOutMasks) -> CaseList:
         """Every item is listed."""
@@ -180,5 +156,4 @@ class MaskScoring(PerClassScoring[HeldOutMasks, MaskEvaluation]):
             cells = {"dice": float(dice[row]), **dict(zip(columns, figures, strict=True))}
             image, *masks = held_out.worst.get(key, [np.empty(0)])
             cases.append(Case(key, cells, f"{dice[row]:.2f}", overlays=[with_mask(image, mask) for mask in masks]))
-        introduction: list[Block] = [Heading("The worst cases"), Paragraph(note=_ON_CASES)]
-        return CaseList("cases.csv", ["id", "path", "dice", *columns, "disputed"], cases, introduction)
+        return CaseList("cases.csv", ["id", "path", "dice", *columns, "disputed"], cases, "The worst cases", _ON_CASES)

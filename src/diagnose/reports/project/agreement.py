@@ -5,13 +5,12 @@ from collections.abc import Iterable, Mapping
 from itertools import starmap
 from statistics import fmean, median
 
-from diagnose.base.blocks import Block, Cell, Heading, Text, TextTable
+from diagnose.base.blocks import Cell, Text, TextTable
 from diagnose.base.errors import UserError
 from diagnose.base.progress import warn
 from diagnose.base.text import counted
 from diagnose.data.labels import SKIP
-from diagnose.evaluation.metrics import capital
-from diagnose.evaluation.withholding import unless_withheld, why_withheld
+from diagnose.evaluation.withholding import unless_withheld
 from diagnose.problems.parts.agreement import Agreement, Panels, ReaderComparison, ReaderRow, withhold_agreement
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.project.folder import ProjectFolder
@@ -21,6 +20,10 @@ from diagnose.project.updating import pull
 
 AGREEMENT_FORMAT = 1
 BREAK_SECONDS = 600  # a longer look at one image was a break
+_NOT_READ_TWICE = (
+    "No image has been read by two readers, so it is not known how far they would agree. Ask for that with --reads or "
+    "--check-share."
+)
 
 
 def compare_readers(folder: ProjectFolder, train: Train | None) -> Agreement:
@@ -81,50 +84,27 @@ def _reader_row(reader: str, reads: list[Annotation], panels: Panels, comparison
 
 
 def agreement_text(agreement: Agreement, comparison: ReaderComparison) -> list[Text]:
-    """Returns what the command `agreement` prints."""
-    blocks: list[Text] = ["No image has been read by two readers. Ask for that with --reads or --check-share."]
+    """Returns what the command `agreement` prints, and the report shows."""
+    blocks: list[Text] = [_NOT_READ_TWICE]
     if agreement["items"]:
         items, patients = comparison.scheme.counted(agreement["items"]), counted(agreement["patients"], "patient")
-        blocks = [f"Several readers have read {items} of {patients}.", _disputes(agreement)]
-        blocks += comparison.terminal_blocks(agreement)
+        read_twice = f"Several readers have read {items} of {patients}."
+        ties = counted(agreement["tied"], "is a tie and has", "are ties and have")
+        disputes = f"Disputed: {agreement['disputed']:,}, of which {ties} no label. Settled: {agreement['settled']:,}."
+        blocks = [f"{read_twice} {disputes} Intervals are 95%, by patient.", *comparison.blocks(agreement)]
     if agreement["readers"]:
-        header = ["reader", "reads", "skipped", "median seconds", comparison.reader_heading, "the model does"]
-        blocks += ["", TextTable(header, _reader_cells(agreement, comparison, digits=1))]
-    if reasons := _withheld(agreement, comparison):
-        blocks += ["", *reasons]
-    return [*blocks, *comparison.model_lines(agreement)]
+        blocks.append(_readers_table(agreement["readers"], comparison))
+    if agreement["withheld"]:
+        blocks.append(f"Withheld for all readers together: {agreement['withheld']}.")
+    return blocks
 
 
-def agreement_section(agreement: Agreement, comparison: ReaderComparison) -> list[Block]:
-    """Returns the report's section on the readers. A lone reader who was not timed gets none."""
-    readers = agreement["readers"]
-    if len(readers) < 2 and not any(row["seconds"] for row in readers):
-        return []
-    blocks: list[Block] = ["No image has been read twice, so it is not known how far readers would agree."]
-    if agreement["items"]:
-        read_twice = f"Images with several reads: {agreement['items']}, of {counted(agreement['patients'], 'patient')}."
-        blocks = [f"{read_twice} {_disputes(agreement)}", *comparison.page_blocks(agreement)]
-    header = ["Reader", "Reads", "Skipped", "Seconds an image"]
-    header += [capital(comparison.reader_heading), "The model, with the same others"]
-    notes = _withheld(agreement, comparison)
-    notes.append("Seconds are the median, and are known for the labelling page and for Label Studio.")
-    return [Heading("The readers"), *blocks, TextTable(header, _reader_cells(agreement, comparison, digits=0), notes)]
-
-
-def _reader_cells(agreement: Agreement, comparison: ReaderComparison, digits: int) -> list[list[Cell]]:
+def _readers_table(readers: list[ReaderRow], comparison: ReaderComparison) -> TextTable:
     rows: list[list[Cell]] = []
-    for row in agreement["readers"]:
+    for row in readers:
         means = row["agreement"], row["model_agreement"]
-        figures = [unless_withheld(row, comparison.compared_text(mean, digits)) for mean in means]
+        figures = [unless_withheld(row, comparison.compared_text(mean)) for mean in means]
         rows.append([row["reader"], row["reads"], row["skipped"], row["seconds"] or "-", *figures])
-    return rows
-
-
-def _disputes(agreement: Agreement) -> str:
-    ties = counted(agreement["tied"], "is a tie and has", "are ties and have")
-    return f"Disputed: {agreement['disputed']:,}, of which {ties} no label. Settled: {agreement['settled']:,}."
-
-
-def _withheld(agreement: Agreement, comparison: ReaderComparison) -> list[str]:
-    of_readers = [(row["reader"], row["withheld"]) for row in agreement["readers"]]
-    return why_withheld([("all readers together", agreement["withheld"]), *comparison.withheld(agreement), *of_readers])
+    header = ["Reader", "Reads", "Skipped", "Median seconds", comparison.reader_heading, "The model, with those others"]
+    legend = ["The seconds an image are known for the labelling page and for Label Studio."]
+    return TextTable(header, rows, legend=legend)

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from diagnose.base.blocks import MOST_ROWS, Block, Cell, Heading, TextTable, Withheld, first_of
-from diagnose.evaluation.withholding import FEWEST_PATIENTS, too_few, why_withheld
-from diagnose.problems.parts.scores import ScoredItems, Scoring
+from diagnose.base.blocks import MOST_ROWS, Block, Heading, TextTable, Withheld, first_of
+from diagnose.evaluation.withholding import FEWEST_PATIENTS, too_few
+from diagnose.problems.parts.scores import ScoredItems
 from diagnose.project.state import State
 
 _MOST_NUMBERS = 10  # a column with more different numbers is cut into quarters
@@ -32,27 +32,20 @@ def group_section(
     ranges = _as_ranges(cells)
     groups = np.array(ranges or _in_one_spelling(cells))
     names, sizes = np.unique(groups, return_counts=True)
-    rows, reasons, any_hidden = [], [], False
+    rows, any_hidden = [], False
     for number, value in enumerate(names[np.argsort(-sizes, kind="stable")][:MOST_ROWS].tolist(), 1):
         group = scored.only(groups == value)
         if value and not may_name and _could_name(state, column, value, group, is_range=bool(ranges)):
             value, any_hidden = f"group {number}", True
-        figures, reason = _figures(group, scoring)
-        rows.append([value or None, len(group.keys), len(set(group.patients)), *figures])
-        reasons.append((value or "no value", reason))
-    notes = [*first_of(MOST_ROWS, len(names), "They are the largest groups."), *scoring.group_notes]
-    notes += why_withheld(reasons)
+        patients, figures = len(set(group.patients)), scoring.group_figures(group, scoring.evaluate(group))
+        if reason := too_few("scored patients are in the group", patients, scoring.fewest_patients):
+            figures = dict.fromkeys(figures, Withheld(reason))
+        rows.append([value or "(no value)", len(group.keys), patients, *figures.values()])
+    remarks = first_of(MOST_ROWS, len(names), "They are the largest groups.")
     if any_hidden:
-        notes.append("This report is for passing on, so a value that could name a patient or a file is given a number.")
-    return [Heading(f"By {column}"), TextTable([column, "Images", "Patients", *scoring.group_header()], rows, notes)]
-
-
-def _figures(group: ScoredItems, scoring: Scoring) -> tuple[list[Cell], str | None]:
-    """The cells, and why any are withheld. The rule is that for all images together."""
-    if reason := too_few("scored patients are in the group", len(set(group.patients)), scoring.fewest_patients):
-        return [Withheld(reason) for _ in scoring.group_header()], reason
-    evaluation = scoring.evaluate(group)
-    return scoring.group_cells(group, evaluation), evaluation["withheld"]
+        remarks.append("This report is for passing on, so a value that could name a patient or a file gets a number.")
+    legend = [*scoring.group_legend, "Where intervals overlap much, a difference may be chance."]
+    return [Heading(f"By {column}"), TextTable([column, "Images", "Patients", *figures], rows, remarks, legend)]
 
 
 def _could_name(state: State, column: str, value: str, group: ScoredItems, *, is_range: bool) -> bool:

@@ -4,21 +4,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from diagnose.base.blocks import Block, Paragraph, TextTable
+from diagnose.base.blocks import TextTable
 from diagnose.evaluation.metrics import capital
 from diagnose.problems.parts.scores import Scoring
 from diagnose.reports.figures import panels, series_style
 from diagnose.reports.pages import render
 from diagnose.reports.project.counts import counts_line
 from diagnose.reports.project.records import ProjectStatus
-from diagnose.reports.project.wording import command_lead, draft_header, model_note, round_cells, withheld_rounds
-
-_ON_STRATEGIES = (
-    '"Picked by" is the way in which a batch was chosen: typical for a spread of the pool, triage for usable images '
-    "that the model is unsure of, and holdout for a random test set."
-)
-_ON_DRAFTS = "The drafts that readers changed are set against their corrections, which flatters the model."
-_ON_PROBES = "A probe is a quick model that is fitted on top of a pretrained network."
+from diagnose.reports.project.wording import command_lead, history_table, score_section
 
 
 def render_status(template: str, status: ProjectStatus, scoring: Scoring, progress: str, **values: object) -> str:
@@ -28,33 +21,12 @@ def render_status(template: str, status: ProjectStatus, scoring: Scoring, progre
         status=status,
         command_lead=command_lead(status["verdict"]),
         counts=counts_line(status["counts"], status["pool_in_batch"], status["unit"]),
-        scores=_score_section(status, scoring),
+        scores=score_section(status, scoring),
         progress=progress,
-        rounds=_rounds_table(status, scoring),
-        labels=TextTable([scoring.label_heading, "Labels to train on"], list(status["labels_per_class"].items())),
+        rounds=history_table(status["rounds"], scoring),
+        labels=TextTable(["Label", "Labels to train on"], list(status["labels_per_class"].items())),
         **values,
     )
-
-
-def _score_section(status: ProjectStatus, scoring: Scoring) -> list[Block]:
-    evaluation, model, metric = status["evaluation"], status["model"], scoring.metric
-    if not (evaluation and model):
-        return [f"There are no figures yet: they need {scoring.needs}."]
-    source = f"{model_note(model)} {scoring.source_note(evaluation)}"
-    headline = Paragraph(f"{scoring.score_line(evaluation)}.")
-    if score := scoring.score(evaluation):
-        lead = f"{capital(metric.name)}: {metric.with_interval(score)}."
-        headline = Paragraph(lead, note=scoring.explain_score(evaluation))
-    learner_note = _ON_PROBES if model["learner"] == "probe" else ""
-    return [Paragraph(text=source, note=learner_note), headline, *scoring.page_blocks(evaluation)]
-
-
-def _rounds_table(status: ProjectStatus, scoring: Scoring) -> TextTable:
-    rounds, drafts = status["rounds"], draft_header(status["rounds"], scoring)
-    header = ["Round", "Picked by", "Labels before", capital(scoring.metric.name), "Answered", "Usable (ID)", *drafts]
-    rows = [[row["round"], *round_cells(row, scoring)] for row in rounds]
-    note = f"{_ON_STRATEGIES} {_ON_DRAFTS}" if drafts else _ON_STRATEGIES
-    return TextTable(header, rows, [*withheld_rounds(rounds), note])
 
 
 def progress_figure(status: ProjectStatus, scoring: Scoring) -> Figure:

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from diagnose.base.blocks import Block, Confusion
+from diagnose.base.blocks import Block, Confusion, Heading, Text
 from diagnose.base.files import write, write_csv, write_json
+from diagnose.evaluation.forecast import Outlook
 from diagnose.imaging.contact_sheets import data_url, png_bytes, tiles
 from diagnose.jobs import ReportRequest
 from diagnose.problems.parts.scores import Case, CaseList
@@ -20,11 +21,12 @@ from diagnose.project.state import State
 from diagnose.project.trained_model import TrainedModel
 from diagnose.reports.explanation import PageExplanation, page_explanation
 from diagnose.reports.figures import heatmap, save
-from diagnose.reports.project.agreement import agreement_section, measure_agreement
+from diagnose.reports.project.agreement import agreement_text, measure_agreement
 from diagnose.reports.project.groups import group_section
 from diagnose.reports.project.page import progress_figure, render_status
 from diagnose.reports.project.records import ProjectStatus
 from diagnose.reports.project.status import summarize
+from diagnose.reports.project.wording import score_section
 
 _MOST_PICTURES = 12
 _NOT_IN_EVERY_REPORT = ("confusion.png", "cases.csv", "mistakes.csv", "rounds.csv")
@@ -42,20 +44,26 @@ def write_report(folder: ProjectFolder, out: Path, train: Train, request: Report
     columns = read_columns(State(folder), request.by, request.table, request.path_column)
     trained = train().with_all_scores()
     state, scored, score = State(folder), trained.scored, scoring.score(trained.evaluation)
-    outlook = scoring.outlook(score[0], trained.forecast, request.targets) if score else []
-    status = summarize(state, outlook[0] if outlook and request.targets else None)
+    wanted = None
+    if request.targets:
+        target = request.targets[0]
+        wanted = trained.forecast.needed(target) if trained.forecast else Outlook(target, "unknown")
+    status = summarize(state, wanted)
     agreement = measure_agreement(state, trained.model.problem.held_out_labels(state.panels))
 
-    details: list[Block] = []
-    groups: list[Block] = []
+    curves: list[Block] = []
+    last_sections: list[Block] = []
     worst = None
     if scored:
-        details = scoring.details(scored, trained.evaluation, outlook, request.sensitivity)
+        curves += scoring.outlook(score, trained.forecast, request.targets)
+        curves += scoring.curves(scored, trained.evaluation, request.sensitivity)
         worst = _with_paths(scoring.cases(scored), state)
         for column, values in columns.items():  # a part of what is withheld is withheld too
-            groups += group_section(scored if score else None, state, column, values, may_name=request.images)
+            last_sections += group_section(scored if score else None, state, column, values, may_name=request.images)
+    if len(agreement["readers"]) > 1 or any(row["seconds"] for row in agreement["readers"]):
+        last_sections += [Heading("The readers"), *agreement_text(agreement, scoring.comparison)]
 
-    _write_files(out, status, details, worst, may_name=request.images)
+    _write_files(out, status, score_section(status, scoring), worst, may_name=request.images)
     write_json(out / "agreement.json", agreement)
     shown = worst.cases[:_MOST_PICTURES] if worst and request.images else []
     page = render_status(
@@ -65,12 +73,11 @@ def write_report(folder: ProjectFolder, out: Path, train: Train, request: Report
         save(progress_figure(status, scoring), out / "progress.png"),
         title=folder.root.resolve().name if request.images else "Report on a labelling project",
         score_name=scoring.metric.name,
-        curves=details,
+        curves=curves,
         worst=worst,
         mistakes=_explained(shown, trained, state),
         overlays=[(case, [data_url(png_bytes(pixels)) for pixels in case.overlays]) for case in shown if case.overlays],
-        groups=groups,
-        readers=agreement_section(agreement, scoring.comparison),
+        last_sections=last_sections,
     )
     write(out / "index.html", page)
     return out / "index.html"
@@ -99,11 +106,11 @@ def _explained(cases: list[Case], trained: TrainedModel, state: State) -> list[t
 
 
 def _write_files(
-    out: Path, status: ProjectStatus, details: list[Block], worst: CaseList | None, *, may_name: bool
+    out: Path, status: ProjectStatus, scores: list[Text], worst: CaseList | None, *, may_name: bool
 ) -> None:
     for file in _NOT_IN_EVERY_REPORT:  # an earlier report's may name files, and would pass for this one's
         (out / file).unlink(missing_ok=True)
-    for block in details:
+    for block in scores:
         if isinstance(block, Confusion):
             save(_confusion_figure(block), out / "confusion.png")
     if worst:
@@ -116,9 +123,9 @@ def _write_files(
     keys = ["accuracy", "balanced_accuracy", "score"]
     if evaluation.get("withheld"):
         keys.append("withheld")
-    scores = {key: evaluation[key] for key in keys if key in evaluation}
+    overall = {key: evaluation[key] for key in keys if key in evaluation}
     counts = {"labeled": status["model"]["labeled"], "id": status["id"], "ood": status["ood"]}
-    write_json(out / "metrics.json", {**counts, **scores})
+    write_json(out / "metrics.json", {**counts, **overall})
 
 
 def _confusion_figure(confusion: Confusion) -> Figure:

@@ -167,4 +167,6 @@ def _cautions(state: State, figures: StatusFigures, verdict: Verdict) -> list[st
             "Scores against those flatter the model."
         )
     cautions += settings.scoring.label_warnings([name for name, count in counts.items() if count])
-    return cautions + settings.scoring.score_warnings(figures["evaluation"])
+    if figures["evaluation"]:
+        cautions += settings.scoring.score_warnings(figures["evaluation"])
+    return cautions

@@ -85,11 +85,14 @@ class Judge:
         return drawing or self._go_on(f"{reason} The pool has too few new patients to enlarge the test set.")
 
     def _unscored(self) -> Verdict:
-        drafts = [row.get("draft_dice") for row in self.status["rounds"]]
-        reason = self.scoring.unscored_reason([score for score in drafts if score is not None])
-        if reason and self.status["id"]:
-            return self._first_test_set(reason) or self._go_on(reason)
-        return self._go_on("It is too early to judge: nothing has been scored yet.")
+        reason = self.scoring.unscored_reason
+        if not (reason and self.status["id"]):
+            return self._go_on("It is too early to judge: nothing has been scored yet.")
+        drafts = [row["draft_dice"] for row in self.status["rounds"] if row.get("draft_dice") is not None]
+        if drafts:
+            latest = f"a {self.metric.name} of {drafts[-1]:.2f}"
+            reason += f" The latest drafts that were corrected had {latest} with their corrections."
+        return self._first_test_set(reason) or self._go_on(reason)
 
     def _by_the_trend(self) -> Verdict:
         trend = self._trend()
@@ -113,8 +116,8 @@ class Judge:
         reason = f"More labels are not likely to help: {trend.evidence}.{self._forecast()}"
         if drawing := self._narrowing(reason):
             return drawing
-        if self.scoring.is_like_chance(self.evaluation):
-            reason += f" The model cannot be told from chance, so check {self.scoring.chance_suspects}."
+        if self.scoring.like_chance(self.evaluation):
+            reason += " The model cannot be told from chance, so check the labels and the images."
             return _verdict(STOP, reason, "audit")
         if self._excess_width() > 1:
             reason += f" {self._uncertainty()} The pool has too few new patients to narrow that."

@@ -3,13 +3,21 @@
 import re
 from collections.abc import Sequence
 
-from diagnose.base.blocks import Cell, Text, TextTable
+from diagnose.base.blocks import Cell, Paragraph, Text, TextTable
 from diagnose.base.text import agreeing, bullets, counted
-from diagnose.evaluation.metrics import percent
-from diagnose.evaluation.withholding import unless_withheld, why_withheld
+from diagnose.evaluation.metrics import capital, percent
+from diagnose.evaluation.withholding import unless_withheld
 from diagnose.problems.parts.scores import Scoring
 from diagnose.reports.project.counts import counts_line
-from diagnose.reports.project.records import ProjectStatus, RoundRow, ScoredModel, Verdict
+from diagnose.reports.project.records import ProjectStatus, RoundRow, Verdict
+
+_ON_STRATEGIES = (
+    '"Picked by" is the way in which a batch was chosen: typical for a spread of the pool, triage for usable images '
+    "that the model is unsure of, and holdout for a random test set."
+)
+_ON_DRAFTS = "The drafts that readers changed are set against their corrections, which flatters the model."
+_ON_PROBES = "A probe is a quick model that is fitted on top of a pretrained network."
+_ON_INTERVALS = "In brackets: where the true figure lies, with 95% confidence."
 
 
 def status_text(status: ProjectStatus, scoring: Scoring, folder: str) -> list[Text]:
@@ -18,14 +26,11 @@ def status_text(status: ProjectStatus, scoring: Scoring, folder: str) -> list[Te
     def naming_folder(text: str) -> str:
         return re.sub(r"`diagnose [a-z-]+", lambda command: f"{command[0]} {folder}", text)
 
-    blocks: list[Text] = [*_count_lines(status, folder)]
+    blocks: list[Text] = ["\n".join(_count_lines(status, folder))]
     if status["rounds"]:
-        blocks += ["", history_table(status["rounds"], scoring)]
-    evaluation, model = status["evaluation"], status["model"]
-    if evaluation and model:
-        blocks += ["", f"{naming_folder(model_note(model))} {scoring.source_note(evaluation)}"]
-        blocks += [f"{scoring.score_line(evaluation)}.", *scoring.terminal_blocks(evaluation)]
-    return [*blocks, "", verdict_line(status["verdict"], folder), *map(naming_folder, status["advice"])]
+        blocks.append(history_table(status["rounds"], scoring))
+    blocks += score_section(status, scoring, f"diagnose report {folder}")
+    return [*blocks, "\n".join([verdict_line(status["verdict"], folder), *map(naming_folder, status["advice"])])]
 
 
 def _count_lines(status: ProjectStatus, folder: str) -> list[str]:
@@ -52,43 +57,37 @@ def _count_lines(status: ProjectStatus, folder: str) -> list[str]:
 
 
 def history_table(rounds: Sequence[RoundRow], scoring: Scoring) -> TextTable:
-    """Returns the table of rounds that `status` and `history` print."""
-    header = ["round", "opened", "picked by", "labels before", scoring.metric.name, "answered", "ID share"]
-    rows = [[row["round"], row["time"][:10], *round_cells(row, scoring)] for row in rounds]
-    return TextTable(header + draft_header(rounds, scoring), rows, withheld_rounds(rounds))
+    """Returns the table of rounds. Where the model makes drafts, their score is the last column."""
+    metric = scoring.metric
+    rows: list[list[Cell]] = []
+    for row in rounds:
+        score = metric.text(row.get(scoring.score_key))
+        if row["source"] == "cross-validation":
+            score += " (cross-validated)"
+        answered = f"{row['answered']} of {row['picks']}"
+        if row["skipped"]:  # which the ID share leaves out
+            answered += f", {row['skipped']} skipped"
+        drafts = [metric.text(row["draft_dice"])] if "draft_dice" in row else []
+        figures = [row["labeled"], unless_withheld(row, score), answered, percent(row["id_share"]), *drafts]
+        rows.append([row["round"], row["time"][:10], row["strategy"], *figures])
+    header = ["Round", "Opened", "Picked by", "Labels before", capital(metric.name), "Answered", "Usable (ID)"]
+    if any("draft_dice" in row for row in rounds):
+        return TextTable([*header, f"{metric.name} of the drafts"], rows, legend=[_ON_STRATEGIES, _ON_DRAFTS])
+    return TextTable(header, rows, legend=[_ON_STRATEGIES])
 
 
-def round_cells(row: RoundRow, scoring: Scoring) -> list[Cell]:
-    """Returns a round's strategy, labels, score, answers and ID share, and its drafts' score if it can have one."""
-    score = scoring.metric.text(row.get(scoring.score_key))
-    if row["source"] == "cross-validation":
-        score += " (cross-validated)"
-    answered = f"{row['answered']} of {row['picks']}"
-    if row["skipped"]:  # which the ID share leaves out
-        answered += f", {row['skipped']} skipped"
-    drafts = [scoring.metric.text(row["draft_dice"])] if "draft_dice" in row else []
-    return [row["strategy"], row["labeled"], unless_withheld(row, score), answered, percent(row["id_share"]), *drafts]
-
-
-def draft_header(rounds: Sequence[RoundRow], scoring: Scoring) -> list[str]:
-    """Returns the title of the last of `round_cells`, where the model makes drafts."""
-    return [f"{scoring.metric.name} of the drafts"] if any("draft_dice" in row for row in rounds) else []
-
-
-def withheld_rounds(rounds: Sequence[RoundRow]) -> list[str]:
-    """Returns the notes that say why some rounds have no score."""
-    return why_withheld((f"round {row['round']}", row["withheld"]) for row in rounds)
-
-
-def model_note(model: ScoredModel) -> str:
-    """Returns the sentence that says which model a project's figures are from."""
-    labels = counted(model["labeled"], "label")
-    if model["current"]:
-        return f"The {model['learner']} model of {agreeing(model['labeled'], 'the', 'all')} {labels} so far."
-    return (
-        f"An earlier {model['learner']} model, of the {labels} at round {model['round']}. "
-        "`diagnose report` trains and scores one on all labels."
-    )
+def score_section(status: ProjectStatus, scoring: Scoring, report_command: str = "diagnose report") -> list[Text]:
+    """Returns which model was scored and on what, and then its figures."""
+    evaluation, model = status["evaluation"], status["model"]
+    if not (evaluation and model):
+        return [f"There are no figures yet: they need {scoring.needs}."]
+    learner, labels = model["learner"], counted(model["labeled"], "label")
+    which = f"The {learner} model of {agreeing(model['labeled'], 'the', 'all')} {labels} so far."
+    if not model["current"]:
+        which = f"An earlier {learner} model, of the {labels} at round {model['round']}. "
+        which += f"`{report_command}` trains and scores one on all labels."
+    note = f"{_ON_PROBES} {_ON_INTERVALS}" if learner == "probe" else _ON_INTERVALS
+    return [Paragraph(text=f"{which} {scoring.source_note(evaluation)}", note=note), *scoring.blocks(evaluation)]
 
 
 def verdict_line(verdict: Verdict, folder: str = "PROJECT") -> str:
