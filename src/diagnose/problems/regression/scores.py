@@ -1,22 +1,22 @@
 """The errors of a model that gives a number, and how far readers' numbers lie apart."""
 
 from collections.abc import Iterator, Sequence
-from itertools import permutations
 from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
 
-from diagnose.base.blocks import MOST_ROWS, Block, Bullets, Cell, Heading, Paragraph, Plot, Text, TextTable
+from diagnose.base.blocks import MOST_ROWS, Block, Cell, Heading, Paragraph, Plot, Text, TextTable
 from diagnose.data.labels import OOD
-from diagnose.evaluation.forecast import Outlook
 from diagnose.evaluation.intervals import percentiles, split_estimate
-from diagnose.evaluation.metrics import ErrorMetric, Estimate, capital
+from diagnose.evaluation.metrics import ErrorMetric, Estimate
 from diagnose.evaluation.patients import patient_mean
 from diagnose.evaluation.withholding import Figures, unless_withheld
 from diagnose.problems.classification.class_rows import doubt_classes
 from diagnose.problems.parts.agreement import (
+    ALL_IN_JSON,
     Agreement,
+    ModelFigures,
     Panels,
     ReaderComparison,
     cell,
@@ -25,7 +25,7 @@ from diagnose.problems.parts.agreement import (
     withhold_agreement,
 )
 from diagnose.problems.parts.annotations import Annotation
-from diagnose.problems.parts.scores import INTERVAL_NOTE, USABLE, Case, CaseList, Doubt, Evaluation, HeldOut, Scoring
+from diagnose.problems.parts.scores import USABLE, Case, CaseList, Doubt, Evaluation, HeldOut, Scoring
 
 if TYPE_CHECKING:
     from diagnose.learning.head import Head
@@ -38,7 +38,6 @@ _MOST_DOTS = 1000
 _LEGEND = [
     "A constant's error: that of always answering with the median label. A useful model is well below it.",
     "Bias: how far the model's numbers lie above the readers' on average. Below 0, they are too low.",
-    INTERVAL_NOTE,
 ]
 _ON_THE_PLOT = (
     "Each dot is an image. On the dashed line, the model gives the readers' number. A cloud that is flatter than the "
@@ -70,11 +69,7 @@ class PairDifference(Figures):
     limits: list[float] | None  # of agreement, after Bland and Altman
 
 
-class ModelDifference(Figures):
-    """How far the model's number lies from a reader's, beside how far another reader's does."""
-
-    items: int
-    patients: int
+class ModelDifference(ModelFigures):
     between_readers: Estimate
     from_model: Estimate
     advantage: Estimate  # the first less the second
@@ -105,12 +100,12 @@ def intraclass_correlation(panels: Panels) -> Estimate:
 
 
 class NumberComparison(ReaderComparison[NumberAgreement]):
-    reader_heading = "differs from the others by"
+    reader_heading = "Differs from the others by"
 
     def compare(self, label: str, other: str) -> float | None:
         return None if OOD in (label, other) else abs(float(label) - float(other))
 
-    def compared_text(self, mean: float | None, digits: int) -> str:
+    def compared_text(self, mean: float | None) -> str:
         return ERROR.text(mean)
 
     def measure(self, panels: Panels, counts: Agreement) -> NumberAgreement:
@@ -135,55 +130,35 @@ class NumberComparison(ReaderComparison[NumberAgreement]):
 
     def _model(self, panels: Panels) -> ModelDifference | None:
         """Sets each read against every other read of its item, and against the model's guess in that one's place."""
-        guessed = {key: panel for key, panel in panels.labels.items() if key in panels.guesses}
-        if not guessed:
+        rows = panels.beside_model()
+        if not rows:
             return None
-        pairs = [(key, *pair) for key, panel in guessed.items() for pair in permutations(panel.values(), 2)]
-        reader, other, model = np.array([(one, another, panels.guesses[key]) for key, one, another in pairs], float).T
-        patients = np.array([panels.patient_of(key) for key, *_ in pairs])
+        keys, *sides = zip(*rows, strict=True)
+        reader, other, model = np.array(sides, float)
+        patients = np.array([panels.patient_of(key) for key in keys])
         between_readers, from_model = np.abs(reader - other), np.abs(reader - model)
         figures: ModelDifference = {
-            "items": len(guessed),
-            "patients": panels.count_patients(guessed),
+            "items": len(set(keys)),
+            "patients": panels.count_patients(keys),
             "between_readers": patient_mean(between_readers, patients),
             "from_model": patient_mean(from_model, patients),
             "advantage": patient_mean(between_readers - from_model, patients, _ANY_SIGN),
         }
         return withhold_agreement(figures, ["between_readers", "from_model", "advantage"], figures["patients"])
 
-    def withheld(self, agreement: NumberAgreement) -> list[tuple[str, str | None]]:
-        return [(" with ".join(pair["readers"]), pair["withheld"]) for pair in agreement["pairs"]]
-
-    def terminal_blocks(self, agreement: NumberAgreement) -> list[Text]:
-        table = TextTable(
-            ["readers", "images", "mean difference", "limits of agreement"], _pair_rows(agreement), [_ON_LIMITS]
-        )
-        return [f"Intraclass correlation (ICC) {cell(agreement, 'icc')}.", _ON_THE_ICC, "", table]
-
-    def model_lines(self, agreement: NumberAgreement) -> list[str]:
-        model = agreement["model"]
-        if model is None:
-            return []
-        if not model["advantage"]:
-            return [f"The model is not compared with a reader: {model['withheld']}."]
-        of_model, of_readers = ERROR.with_interval(model["from_model"]), ERROR.with_interval(model["between_readers"])
-        distances = f"the model is off a reader by {of_model}, where two readers differ by {of_readers}"
-        return ["", f"On {self.scheme.counted(model['items'])}, {distances}.", model_as_reader(model["advantage"][1:])]
-
-    def page_blocks(self, agreement: NumberAgreement) -> list[Block]:
-        table = TextTable(
-            ["Pair", "Images", "Mean difference", "Limits of agreement"], _pair_rows(agreement), [_ON_LIMITS]
-        )
-        icc = Paragraph(f"Intraclass correlation (ICC): {cell(agreement, 'icc')}.", note=_ON_THE_ICC)
-        return [icc, " ".join(self.model_lines(agreement)), table.first(MOST_ROWS, "agreement.json has all.")]
-
-
-def _pair_rows(agreement: NumberAgreement) -> list[list[Cell]]:
-    rows: list[list[Cell]] = []
-    for pair in agreement["pairs"]:
-        figures = ERROR.with_interval(pair["bias"]), " to ".join(map(ERROR.text, pair["limits"] or []))
-        rows.append([" and ".join(pair["readers"]), pair["items"], *(unless_withheld(pair, text) for text in figures)])
-    return rows
+    def blocks(self, agreement: NumberAgreement) -> list[Text]:
+        blocks: list[Text] = [Paragraph(f"Intraclass correlation (ICC): {cell(agreement, 'icc')}.", _ON_THE_ICC)]
+        if model := agreement["model"]:
+            of_model, of_readers = map(ERROR.with_interval, (model["from_model"], model["between_readers"]))
+            distances = f"It is off a reader by {of_model}, where two readers differ by {of_readers}."
+            blocks.append(model_as_reader(model, model["advantage"], distances))
+        rows: list[list[Cell]] = []
+        for pair in agreement["pairs"]:
+            figures = ERROR.with_interval(pair["bias"]), " to ".join(map(ERROR.text, pair["limits"] or []))
+            cells = [unless_withheld(pair, figure) for figure in figures]
+            rows.append([" and ".join(pair["readers"]), pair["items"], *cells])
+        table = TextTable(["Pair", "Images", "Mean difference", "Limits of agreement"], rows, [_ON_LIMITS])
+        return [*blocks, table.first(MOST_ROWS, ALL_IN_JSON)]
 
 
 def _errors(held_out: HeldOut) -> np.ndarray:
@@ -194,7 +169,6 @@ class NumberScoring(Scoring[HeldOut, NumberEvaluation]):
     metric = ERROR
     comparison_class = NumberComparison
     overall_figures = ("score", "constant_error", "advantage", "bias")
-    group_notes = ("Where intervals overlap much, a difference may be chance.",)
 
     def measure(self, held_out: HeldOut) -> NumberEvaluation:
         """A patient's images are averaged first, so that each patient counts once."""
@@ -211,13 +185,9 @@ class NumberScoring(Scoring[HeldOut, NumberEvaluation]):
             "bias": patient_mean(errors, patients, _ANY_SIGN),
         }
 
-    def is_like_chance(self, evaluation: NumberEvaluation) -> bool:
-        return evaluation["advantage"] is not None and evaluation["advantage"][1] <= 0
-
-    def score_warnings(self, evaluation: NumberEvaluation | None) -> list[str]:
-        if evaluation and self.is_like_chance(evaluation):
-            return ["The model cannot yet be told from chance: always giving the median label may be as close."]
-        return super().score_warnings(evaluation)
+    def like_chance(self, evaluation: NumberEvaluation) -> str | None:
+        advantage = evaluation["advantage"]
+        return "always giving the median label may be as close" if advantage and advantage[1] <= 0 else None
 
     def doubts(self, labels: Sequence[Annotation], logits: np.ndarray, head: "Head") -> Iterator[Doubt]:
         """Beside junk, it doubts a number that is much further from the model's than its errors usually are."""
@@ -236,20 +206,14 @@ class NumberScoring(Scoring[HeldOut, NumberEvaluation]):
                 yield Doubt(labels[row], p_given, ERROR.text(guess), 1 - p_given)
 
     def table(self, evaluation: NumberEvaluation) -> TextTable:
-        figures = {"a constant's error": evaluation["constant_error"], "bias": evaluation["bias"]}
+        figures = {"A constant's error": evaluation["constant_error"], "Bias": evaluation["bias"]}
         rows = [[name, unless_withheld(evaluation, ERROR.with_interval(figure))] for name, figure in figures.items()]
-        return TextTable(["figure", "value"], rows)
+        return TextTable(["Figure", "Value"], rows, legend=_LEGEND)
 
     def explain_score(self, evaluation: NumberEvaluation) -> str:
         return "How far the model's number lies from the readers' on average, in the labels' unit. Lower is better."
 
-    def page_blocks(self, evaluation: NumberEvaluation) -> list[Block]:
-        rows = [[capital(str(name)), figure] for name, figure in self.table(evaluation).rows]
-        return [TextTable(["Figure", "Value"], rows), Bullets(_LEGEND)]
-
-    def details(
-        self, held_out: HeldOut, evaluation: NumberEvaluation, outlook: list[Outlook], sensitivity: float
-    ) -> list[Block]:
+    def curves(self, held_out: HeldOut, evaluation: NumberEvaluation, sensitivity: float) -> list[Block]:
         if evaluation["withheld"]:
             return []
         from matplotlib.ticker import MaxNLocator
@@ -268,11 +232,8 @@ class NumberScoring(Scoring[HeldOut, NumberEvaluation]):
             given, guess = float(f"{held_out.targets[row]:g}"), float(ERROR.text(held_out.predictions[row, 0]))
             cells = {"given": given, "guess": guess, "error": float(errors[row])}
             cases.append(Case(held_out.keys[row], cells, f"off by {ERROR.text(abs(errors[row]))}", output=0))
-        introduction: list[Block] = [Heading("Its worst errors"), Paragraph(note=_ON_CASES)]
-        return CaseList("mistakes.csv", ["id", "path", "given", "guess", "error"], cases, introduction)
+        return CaseList("mistakes.csv", ["id", "path", "given", "guess", "error"], cases, "Its worst errors", _ON_CASES)
 
-    def group_header(self) -> list[str]:
-        return [*super().group_header(), "A constant's error", "Bias"]
-
-    def group_cells(self, group: HeldOut, evaluation: NumberEvaluation) -> list[Cell]:
-        return [*super().group_cells(group, evaluation), *(figure for _, figure in self.table(evaluation).rows)]
+    def group_figures(self, group: HeldOut, evaluation: NumberEvaluation) -> dict[str, Cell]:
+        others = {str(name): figure for name, figure in self.table(evaluation).rows}
+        return super().group_figures(group, evaluation) | others
