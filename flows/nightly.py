@@ -11,7 +11,7 @@ from diagnose.jobs import BatchRequest, ImagePlace, Machine
 from diagnose.project.editing import import_finished_table, unanswered_rows
 from diagnose.project.rounds import open_round
 from diagnose.project.state import State
-from diagnose.project.storage.clones import find_or_clone
+from diagnose.project.storage.git import find_or_clone
 from diagnose.project.updating import publish, update_project
 from diagnose.reports import messages
 from diagnose.service.catch_up import TAG as CATCH_UP

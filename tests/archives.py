@@ -138,6 +138,17 @@ def write_jpeg_dicom(path, pixels, jpeg=None, **fields):
     return path
 
 
+@contextmanager
+def earlier_decoder():
+    """Decodes JPEG and keeps an index as the releases with pylibjpeg-libjpeg did."""
+    with pytest.MonkeyPatch.context() as earlier:
+        earlier.setattr("diagnose.imaging.formats.dicom.plugin_for", lambda _: "pylibjpeg")
+        earlier.setattr("diagnose.imaging.formats.dicom.is_lossy_jpeg", lambda *_: False)
+        earlier.setattr("diagnose.project.storage.index.scan._READERS", 2)
+        earlier.setattr("diagnose.project.updating.keep_former_ids", lambda _: None)
+        yield
+
+
 def as_jpeg_dicom(clinic):
     """Turns a clinic's pictures into lossy JPEG in DICOM, with no UID of a series."""
     for name in clinic.truth:

@@ -14,7 +14,6 @@ from diagnose.imaging.files import Files
 from diagnose.imaging.formats.slides import SLIDE
 from diagnose.imaging.reading import Reading
 from diagnose.project.storage.index.database import Index
-from diagnose.project.storage.index.series import SeriesIndex
 from helpers import write_dicom
 
 TISSUE = np.random.default_rng(0).integers(0, 255, (256, 256, 3), np.uint8)
@@ -27,8 +26,8 @@ def write_levels(path, steps, *, nested=False, kind=1, **options):
             file.write(TISSUE[::step, ::step], subfiletype=kind, **options)
 
 
-@pytest.mark.parametrize("kind, reading", [(Index, Reading()), (SeriesIndex, Reading(slices=7))])
-def test_every_kind_of_slide_is_named_and_plain_pictures_stay(tmp_path, kind, reading):
+@pytest.mark.parametrize("reading", [Reading(), Reading(slices=7)])
+def test_every_kind_of_slide_is_named_and_plain_pictures_stay(tmp_path, reading):
     (images := tmp_path / "images").mkdir()
     tiled = {"tile": (32, 32)}
     write_levels(images / "slide-nested.ome.tif", [2, 4], nested=True, **tiled)
@@ -46,7 +45,7 @@ def test_every_kind_of_slide_is_named_and_plain_pictures_stay(tmp_path, kind, re
     write_levels(images / "tiled.tif", [], **tiled)
     write_levels(images / "with-preview.tif", [4], metadata=None)
     write_dicom(images / "field.dcm", TISSUE, photometric="RGB", Modality="SM")
-    index = kind(tmp_path, sizes=[32], reading=reading, salt="")
+    index = Index(tmp_path, sizes=[32], reading=reading, salt="")
     index.scan(Archive(images), None)
     assert index.problems() == {path.name: SLIDE for path in images.glob("slide*")}
     assert [file.path for file in index.files()] == ["field.dcm", "tiled.tif", "with-preview.tif"]

@@ -4,15 +4,19 @@ import base64
 import itertools
 import re
 
+import numpy as np
 import pydicom
 import pytest
 
-from archives import PASSWORD, USER, Department, orthanc
+from archives import PASSWORD, USER, Department, earlier_decoder, orthanc, write_jpeg_dicom
 from diagnose import Project, UserError
 from diagnose.data.phantom.archive import write_studies
 from diagnose.data.phantom.truth import PhantomTruth
 from diagnose.flows.nightly import nightly
 from diagnose.imaging.archives import dicomweb
+from diagnose.imaging.archives.opening import open_archive
+from diagnose.imaging.reading import Reading
+from diagnose.project.storage.index.database import Index
 from helpers import SHARED, TINY_ENCODER, cli, git, needs_real_data, rows, tree, write_rows
 
 pytestmark = pytest.mark.server
@@ -138,6 +142,22 @@ def test_a_series_that_grows_in_the_pacs_keeps_its_label_and_a_deleted_one_vanis
     pacs.orthanc.delete(f"/patients/{pacs.orthanc.get('/patients').json()[0]}")
     project.link()
     assert (project.status()["images"], len(project.labels())) == (1, 2)
+
+
+def test_an_upgrade_fetches_only_lossy_jpeg(department, pacs, tmp_path):
+    pacs.clear()
+    uids = {f"{level}InstanceUID": pydicom.uid.generate_uid() for level in ("Study", "Series", "SOP")}
+    pixels = np.random.default_rng(0).integers(0, 256, (32, 32), np.uint8)
+    pacs.store(department.images / department.scans[0], write_jpeg_dicom(tmp_path / "lossy", pixels, **uids))
+    archive = open_archive(pacs.address, tmp_path)
+    index = Index(tmp_path, sizes=[32], reading=Reading(slices=7), salt="")
+    with earlier_decoder():
+        index.scan(archive, None)
+    before, pacs.requests = {file.id for file in index.files()}, []
+    assert index.scan(archive, None) == 1
+    assert len(fetched(pacs)) == 3  # the start of one file of each series, and then that file
+    ((lossy, former),) = index.former_ids()
+    assert {file.id for file in index.files()} ^ before == {lossy, former}
 
 
 def test_mistakes_are_named_and_quote_no_secret(department, pacs, monkeypatch):

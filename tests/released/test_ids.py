@@ -16,15 +16,17 @@ import pytest
 import tifffile
 from PIL import Image
 
-from archives import as_jpeg_dicom, write_jpeg_dicom
+from archives import as_jpeg_dicom, earlier_decoder, write_jpeg_dicom
+from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.files import read_picture
-from diagnose.imaging.formats import dicom
+from diagnose.imaging.formats import former_jpeg
 from diagnose.imaging.ids import image_id
+from diagnose.imaging.reading import Reading
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.storage import former_ids
 from diagnose.project.storage.former_ids import decoding_as_before
-from diagnose.project.storage.index import scan
+from diagnose.project.storage.index.database import Index
 from diagnose.project.storage.records import FORMER_IDS, NOTES
 from diagnose.project.updating import update_project
 from helpers import ROOT, SHARED, git, run, write_rows
@@ -60,10 +62,21 @@ def write_rasters(folder):
             )
 
 
+def write_lossless(path, pixels, dropped):
+    """A lossless JPEG of 12 bits, whose point transform drops the lowest."""
+    jpeg = bytearray(imagecodecs.jpeg8_encode(pixels >> dropped, lossless=True, bitspersample=12 - dropped))
+    jpeg[jpeg.index(b"\xff\xc3") + 4], jpeg[jpeg.index(b"\xff\xda") + 9] = 12, dropped
+    dataset = pydicom.dcmread(write_jpeg_dicom(path, pixels, bytes(jpeg), Modality="CR"))
+    dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEGLosslessSV1
+    dataset.save_as(path)
+
+
 def write_jpegs(folder):
     deep = np.random.default_rng(0).integers(0, 4096, (37, 42, 3)).astype("u2")
     colour = deep.astype("u1")
     write_jpeg_dicom(folder / "deep.dcm", deep[..., 0].copy())
+    for dropped in (0, 1):
+        write_lossless(folder / f"lossless-{dropped}.dcm", deep[..., 0].copy(), dropped)
     for subsampling in ("444", "422", "420", "440", "411"):
         jpeg = imagecodecs.jpeg8_encode(colour, 90, subsampling=subsampling)
         write_jpeg_dicom(folder / f"{subsampling}.dcm", colour, jpeg, photometric="YBR_FULL")
@@ -100,6 +113,7 @@ from pathlib import Path
 # As if it were not installed: pydicom loads every decoder that has an entry point.
 sys.modules["libjpeg"], listed = None, metadata.entry_points
 metadata.entry_points = lambda **chosen: [entry for entry in listed(**chosen) if entry.module != "libjpeg"]
+from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.files import read_picture
 from diagnose.imaging.ids import image_id
 print(*(image_id(read_picture(Path(name)).stored) for name in sys.argv[1:]))
@@ -119,17 +133,14 @@ def recorded(clinic):
     return labels, state.notes, state.patient_table, state.split.barred, state.pending, set(state.items)
 
 
-@pytest.mark.parametrize("unit", ["image", "series"])
-def test_all_that_was_recorded_of_a_lossy_jpeg_follows_it(clinic, monkeypatch, unit):
+@pytest.mark.parametrize("unit, source", [("image", "the files"), ("series", "the files"), ("image", "the index")])
+def test_all_that_was_recorded_of_a_lossy_jpeg_follows_it(clinic, monkeypatch, unit, source):
     as_jpeg_dicom(clinic)
     for path in clinic.images.rglob("*.dcm"):  # so that only its pixels tell a series
         dataset = pydicom.dcmread(path)
         del dataset.SOPInstanceUID
         dataset.save_as(path)
-    with monkeypatch.context() as earlier:
-        earlier.setattr(dicom, "plugin_for", lambda _: "pylibjpeg")
-        earlier.setattr(scan, "_READERS", 2)
-        earlier.setattr("diagnose.project.updating.keep_former_ids", lambda _: None)
+    with earlier_decoder():
         clinic.init("--unit", unit)
         patients = [{"path": path, "patient": path[:3]} for path in clinic.truth]
         clinic("import", write_rows(clinic.folder / "patients.csv", patients))
@@ -140,14 +151,21 @@ def test_all_that_was_recorded_of_a_lossy_jpeg_follows_it(clinic, monkeypatch, u
         folder.commit("Record a note")
         before = recorded(clinic)
     git(clinic.folder, "clone", "-q", "project", "clone")
-    git(clinic.folder / "clone", "remote", "remove", "origin")
     swapped = next(name for name in clinic.truth if name not in dict(before[0].values()))
     labelled = min(path for path, _ in before[0].values())
 
+    if source == "the index":  # as with arithmetic coding
+        monkeypatch.setattr(former_jpeg, "decode_as_before", lambda _: 1 / 0)
+    else:
+        for path in clinic.images.rglob("*.dcm"):
+            path.touch()
     update_project(ProjectFolder(clinic.project))
     assert recorded(clinic) == before
     assert {file.id for file in ProjectFolder(clinic.project).index.files()}.isdisjoint(before[0])
 
+    if source == "the index":
+        git(clinic.folder / "clone", "pull", "-q")
+    git(clinic.folder / "clone", "remote", "remove", "origin")
     clinic.project = clinic.folder / "clone"  # which has no index and no key, and finds two files swapped
     copied = shutil.copytree(clinic.images, clinic.folder / "copied")
     shutil.copy(clinic.images / swapped, copied / labelled)
@@ -157,9 +175,30 @@ def test_all_that_was_recorded_of_a_lossy_jpeg_follows_it(clinic, monkeypatch, u
     assert labels == {key: (swapped if path == labelled else path, label) for key, (path, label) in before[0].items()}
     assert rest[:3] == list(before[1:4]) and [pick.id for pick in rest[3]] == [pick.id for pick in before[4]]
 
-    monkeypatch.setattr(former_ids, "_record_of", lambda *_: pytest.fail("it is journalled"))
+    monkeypatch.setattr(former_ids, "_decode_twice", lambda *_: pytest.fail("it is journalled"))
     (copied / swapped).unlink()
     update_project(ProjectFolder(clinic.project))
+
+
+@pytest.mark.parametrize("reading", [Reading(), Reading(slices=7)])
+def test_an_upgrade_reads_only_lossy_jpeg_and_its_index_vouches_only_for_unchanged_files(tmp_path, reading):
+    (images := tmp_path / "images").mkdir()
+    noise = np.random.default_rng(0).integers(0, 4096, (8, 32, 32)).astype("u2")
+    Image.fromarray(noise[0]).save(images / "plain.png")
+    write_jpeg_dicom(images / "kept", noise[1], Modality="CR")
+    write_jpeg_dicom(images / "replaced", noise[2], Modality="CR")
+    for number, (name, dropped) in enumerate({"whole": 0, "cut": 1, "white": 2, "white too": 2}.items()):
+        write_lossless(images / name, noise[3 + number], dropped)
+    index = Index(tmp_path, sizes=[32], reading=reading, salt="")
+    with earlier_decoder():
+        index.scan(Archive(images), None)
+    before = {file.path: file.id for file in index.files()}
+    write_jpeg_dicom(images / "replaced", noise[7], Modality="CR")
+    assert [index.scan(Archive(images), None) for _ in range(2)] == [5, 0]
+    now = {file.path: file.id for file in index.files()}
+    assert [path for path in now if now[path] == before[path]] == ["plain.png", "whole"]
+    assert before["white"] == before["white too"]
+    assert set(index.former_ids()) == {(now[path], before[path]) for path in ("kept", "cut")}
 
 
 def test_a_new_project_seeks_no_former_id(clinic):

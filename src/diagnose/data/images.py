@@ -39,10 +39,7 @@ class ArrayImages:
 
     ids: np.ndarray  # sorted
     pixels: np.ndarray
-
-    @property
-    def rendering(self) -> str:
-        return "array"
+    rendering = "array"
 
     @property
     def natural_size(self) -> int:

@@ -33,16 +33,7 @@ class Files:
 
     def picture(self, path: str, ct_window: Window | None = None) -> Picture:
         """Returns the picture of a file that holds just one."""
-        with explaining_faults():
-            kind = self._kind(path)
-            if kind == VOLUME:
-                raise Unreadable(f"it is a {volume_format(self.root / path)} volume, {NEEDS_SERIES}")
-            pages = self._tiff(path, kind)
-            if pages and pages.count * pages.depth > 1:
-                raise Unreadable(f"it is a stack of pages, {NEEDS_SERIES}")
-            if kind == DICOM:
-                return self._dicom_frames(path, ct_window, alone=True)(0)
-            return pages.picture(0) if pages else read_raster(self.root / path)
+        return self.frames(path, ct_window, alone=True)(0)
 
     def header(self, path: str) -> Header:
         with explaining_faults():
@@ -61,12 +52,19 @@ class Files:
                 check_size(image.height, image.width)
                 return Header(PICTURE, (image.height, image.width))
 
-    def frames(self, path: str, ct_window: Window | None = None) -> Frames:
-        """Opens a file, and returns a function that decodes one of its frames."""
+    def frames(self, path: str, ct_window: Window | None = None, *, alone: bool = False) -> Frames:
+        """Opens a file, and returns a function that decodes one of its frames. `alone` refuses a file of several."""
         with explaining_faults():
-            kind = self._kind(path)
-            decode = self._dicom_frames(path, ct_window, alone=False) if kind == DICOM else self._frames(path, kind)
-        return explaining_faults()(decode)
+            return explaining_faults()(self._frames(path, ct_window, alone))
+
+    def may_be_lossy_jpeg(self, path: str) -> bool:
+        """Tells whether a file may be DICOM with lossy JPEG in it, and reads little more than its header for that."""
+        from .formats.dicom import starts_lossy_jpeg
+
+        if self._kind(path) != DICOM:
+            return False
+        with explaining_faults(), self._dicom_stream(path) as stream:
+            return starts_lossy_jpeg(stream)
 
     def dicom_fields(self, path: str) -> "Dataset":
         """Returns a DICOM file's whole header."""
@@ -90,10 +88,17 @@ class Files:
             return DICOM
         return TIFF if head[:4] in _TIFF_STARTS else PICTURE
 
-    def _frames(self, path: str, kind: str) -> Frames:
+    def _frames(self, path: str, ct_window: Window | None, alone: bool) -> Frames:
+        kind = self._kind(path)
+        if kind == DICOM:
+            return self._dicom_frames(path, ct_window, alone=alone)
         if kind == VOLUME:
+            if alone:
+                raise Unreadable(f"it is a {volume_format(self.root / path)} volume, {NEEDS_SERIES}")
             return open_volume(self.root / path).picture
         if pages := self._tiff(path, kind):
+            if alone and pages.count * pages.depth > 1:
+                raise Unreadable(f"it is a stack of pages, {NEEDS_SERIES}")
             return pages.picture
         return lambda _: read_raster(self.root / path)
 

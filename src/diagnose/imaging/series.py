@@ -54,6 +54,7 @@ class Series:
         self.stack, self.ct_window = stack, ct_window
         self.shape = (len(stack.frames), *stack.header.shape)
         check_size(self.shape[1], self.shape[2], self.shape[0])
+        self.has_lossy_jpeg = False  # among the frames that were decoded so far
         self._open = open_file
         self._recent: dict[int, Picture] = {}
         self._kept: dict[int, np.ndarray] | None = {} if keep else None
@@ -74,6 +75,7 @@ class Series:
             picture = self._decode(self._open(path), index)
         except (Unreadable, NotAnImage) as error:
             raise BadFrame(path, str(error) or "it is no image any more") from None
+        self.has_lossy_jpeg |= picture.is_lossy_jpeg
         if len(self._recent) < 16 and picture.values.size < 1 << 21:
             self._recent[number] = picture
         return picture

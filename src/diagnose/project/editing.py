@@ -20,7 +20,7 @@ from diagnose.project.importing.planner import ImportPlan, UnmatchedRows
 from diagnose.project.importing.reader_files import TABLE, keep_reader_files, saved_files
 from diagnose.project.labels import extended, record_lists
 from diagnose.project.state import State
-from diagnose.project.storage.clones import fill_empty_clone
+from diagnose.project.storage.git import fill_empty_clone
 from diagnose.project.updating import publish, pull, record_split, update_project
 
 Pair = tuple[str, str]

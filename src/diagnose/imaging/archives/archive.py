@@ -66,6 +66,7 @@ class PacsFilter(Settings):
 class Archive:
     """A folder. Paths are relative to it."""
 
+    if_empty = "If it is a mount point, mount it."  # the advice when no image is found
     place: Place
     threads: int = THREADS
 
@@ -81,11 +82,6 @@ class Archive:
     def locate(self, path: str) -> str:
         """Returns the whole path or the address by which other tools find the file."""
         return str((Path(self.place) / path).absolute())
-
-    @property
-    def if_empty(self) -> str:
-        """What to advise when no image is found."""
-        return "If it is a mount point, mount it."
 
 
 @dataclass(frozen=True)

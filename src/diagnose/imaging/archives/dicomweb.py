@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from functools import partial
-from ipaddress import ip_address
+from itertools import chain, islice
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -18,12 +18,15 @@ from requests.utils import select_proxy
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 from urllib3.util import parse_url
 
+from diagnose.base.access import is_loopback
+
 from .archive import PASSWORD, PLAIN_HTTP, TOKEN, USER, PacsError
 
 T = TypeVar("T")
 Attributes = dict[str, dict]  # a data set by tag, as dicomweb_client gives it in DICOM's JSON model
 PAGE = 200
 _ATTEMPTS = 5  # over about 8 s
+_TIMEOUT = 10, 120  # seconds to connect, and to wait for data
 _PASSING = (408, 429, 500, 502, 503, 504)
 _OF_ONE_FILE = (400, 404, 406, 410, 500)
 
@@ -53,20 +56,13 @@ class _PlainHttp(HTTPAdapter):
         has_credentials = self.has_credentials or "Authorization" in request.headers or url.username  # or .netrc's
         proxy = select_proxy(str(request.url), options.get("proxies"))
         hosts = [url.hostname, parse_url(proxy).host] if proxy else [url.hostname]
-        others = [host for host in hosts if not _is_this_machine(host or "")]
+        others = [host for host in hosts if not is_loopback((host or "").strip("[]"))]
         if has_credentials and others and os.environ.get(PLAIN_HTTP, "").lower() not in ("1", "true", "yes"):
             raise PacsError(
                 f"The PACS's password or token is not sent over plain http to {others[0]}, since others on the network "
                 f"could read it. Use an https address. If you trust the network, set {PLAIN_HTTP}=1."
             )
         return super().send(request, *args, **options)
-
-
-def _is_this_machine(host: str) -> bool:
-    try:
-        return host == "localhost" or ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return False
 
 
 class DicomWeb:
@@ -101,6 +97,18 @@ class DicomWeb:
         """Returns it in the transfer syntax that it is stored in, so that its pixels are those of its file."""
         return self._ask(partial(self._client.retrieve_instance, study, series, instance))
 
+    def start_of_instance(self, study: str, series: str, instance: str, size: int) -> bytes:
+        """Returns about `size` bytes of its file, from the start. The rest is not received."""
+        address = f"{self.address}/studies/{study}/series/{series}/instances/{instance}"
+        headers = {"Accept": 'multipart/related; type="application/dicom"; transfer-syntax=*'}
+
+        def request() -> bytes:
+            with self._client._session.get(address, headers=headers, stream=True, timeout=_TIMEOUT) as reply:
+                reply.raise_for_status()
+                return bytes(islice(chain.from_iterable(reply.iter_content(size)), size))
+
+        return self._ask(request).partition(b"\r\n\r\n")[2]  # which ends the headers of the reply's first part
+
     @property
     def _client(self) -> DICOMwebClient:
         if not hasattr(self._local, "client"):
@@ -110,7 +118,7 @@ class DicomWeb:
             elif user := os.environ.get(USER):
                 session.auth = (user.encode(), os.environ.get(PASSWORD, "").encode())  # type: ignore[assignment]
             session.mount("http://", _PlainHttp(has_credentials=session.auth is not None))
-            self._local.client = DICOMwebClient(self.address, session, permissive_uid=True, timeout=(10, 120))
+            self._local.client = DICOMwebClient(self.address, session, permissive_uid=True, timeout=_TIMEOUT)
             self._local.client.set_http_retry_params(retry=False)  # its own miss a reply that breaks off
         return self._local.client
 

@@ -1,6 +1,7 @@
 """A PACS as an archive. Its paths are digests of the UIDs, which so stay out of git."""
 
 import hashlib
+import io
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -15,9 +16,10 @@ from diagnose.base.files import digest_json
 from diagnose.base.progress import working
 
 from ..files import Files, admit_dicom
-from ..formats.dicom import frame_count
+from ..formats.dicom import START_BYTES, frame_count, starts_lossy_jpeg
 from ..formats.dicom_headers import describe, is_mosaic
 from ..headers import DICOM, Header
+from ..limits import explaining_faults
 from .archive import Archive, PacsError, PacsFilter
 from .dicomweb import Attributes, DicomWeb, FileFault, as_dataset, value, values
 from .folders import Listing
@@ -40,6 +42,7 @@ PRAGMA user_version = 1;
 class PacsArchive(Archive):
     """Its catalogue holds the UIDs and sizes of what was listed, and no pixel or other header field."""
 
+    if_empty = "Check the address, and the filter of --modality, --since and --until."
     threads: int = 4
     folder: Path = Path()
     wanted: PacsFilter = field(default_factory=PacsFilter)
@@ -47,10 +50,6 @@ class PacsArchive(Archive):
     @property
     def files(self) -> Files:
         return _files_of(str(self.place), self._catalogue)
-
-    @property
-    def if_empty(self) -> str:
-        return "Check the address, and the filter of --modality, --since and --until."
 
     @property
     def _catalogue(self) -> Path:
@@ -128,6 +127,17 @@ class _PacsFiles(Files):
         self.server, self.catalogue = DicomWeb(address), catalogue
         self._fetching = threading.Lock()
         self._metadata: dict[str, Attributes] = {}  # of the series that was asked for last
+        self._is_lossy_jpeg: dict[tuple, bool] = {}
+
+    def may_be_lossy_jpeg(self, path: str) -> bool:
+        """Few servers tell how a file is stored. So the start of one stands for all of its size in its series."""
+        uids, sizes = self._entry(path)
+        kind = uids[1], sizes
+        with self._fetching, explaining_faults():
+            if kind not in self._is_lossy_jpeg:
+                start = self.server.start_of_instance(*uids, START_BYTES)
+                self._is_lossy_jpeg[kind] = starts_lossy_jpeg(io.BytesIO(start))
+        return self._is_lossy_jpeg[kind]
 
     def _kind(self, path: str) -> str:
         return DICOM

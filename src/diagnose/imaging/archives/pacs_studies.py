@@ -4,7 +4,7 @@ A study says how many files it has, so their list can be checked. Nothing says h
 for them is also made in parts: a part that gives fewer than the whole did was not cut short.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import date, timedelta
 from itertools import islice
 from string import ascii_letters, digits
@@ -153,18 +153,15 @@ def _listed(server: DicomWeb, study: str, modalities: list[str]) -> tuple[list[I
     passed_over = 0
     for answer in server.series(study):
         count = int(value(answer, "NumberOfSeriesRelatedInstances") or 0)
-        if _is_wanted(answer, modalities):
-            instances += _of_series(server, study, value(answer, "SeriesInstanceUID"), count)
-        else:
+        if not _is_wanted(answer, modalities):
             passed_over += count
+            continue
+        series = value(answer, "SeriesInstanceUID")
+        headers = list(server.instances(study, series))
+        if len(headers) < count:
+            headers = server.metadata(study, series)
+        instances += [Instance(series, header) for header in headers]
     return instances, passed_over
-
-
-def _of_series(server: DicomWeb, study: str, series: str, count: int) -> Iterator[Instance]:
-    answers = list(server.instances(study, series))
-    if len(answers) < count:
-        answers = server.metadata(study, series)
-    return (Instance(series, answer) for answer in answers)
 
 
 def _is_wanted(answer: Attributes, modalities: list[str]) -> bool:

@@ -10,9 +10,8 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from diagnose.base.progress import working
 
-from .comparison import are_copies
+from .comparison import are_copies, without_margin
 from .fingerprints import CODE_BYTES, fingerprints, likely_pairs
-from .margins import without_margin
 
 CHUNK = 1024  # pictures that are hashed at once
 Pair = tuple[int, int]

@@ -13,14 +13,7 @@ from scipy.ndimage import gaussian_filter, uniform_filter
 from ..preprocessing import slices_of
 from ..series import Series
 from ..stacks import Stack
-from .comparison import (
-    COMPARED_SIDE,
-    Arrangement,
-    arrangements,
-    best_mix,
-    detail,
-    slight_moves,
-)
+from .comparison import COMPARED_SIDE, Arrangement, arrangements, best_mix, detail, slight_moves
 from .fingerprints import RIM, grey, nearest, turned
 
 _CANDIDATES = 3  # for each volume, of its own size and of another

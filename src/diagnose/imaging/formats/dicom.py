@@ -12,9 +12,10 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 from ..headers import Identifiers
 from ..picture import Picture, aspect_of, finite, in_strips, linear_bounds, tissue_range
 from ..reading import Window
-from .dicom_codecs import LOSSY_JPEG, plugin_for
+from .dicom_codecs import is_lossy_jpeg, plugin_for
 from .dicom_colours import read_colours
 
+START_BYTES = 1 << 16  # enough for a header, or for what precedes the samples of a compressed frame
 _SYNTAXES = {(True, True): uid.ImplicitVRLittleEndian, (False, True): uid.ExplicitVRLittleEndian}
 _SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "PixelAspectRatio")
 
@@ -26,6 +27,12 @@ def read_dataset(stream: IO[bytes], *, pixels: bool) -> Dataset:
         encoding: Any = dataset.original_encoding
         dataset.file_meta.TransferSyntaxUID = _SYNTAXES.get(encoding, uid.ExplicitVRBigEndian)
     return dataset
+
+
+def starts_lossy_jpeg(stream: IO[bytes]) -> bool:
+    """Tells whether a file holds lossy JPEG, by its header and the start of its pixels."""
+    syntax = read_dataset(stream, pixels=False).file_meta.TransferSyntaxUID
+    return is_lossy_jpeg(syntax, stream.read(START_BYTES))
 
 
 def frame_count(dataset: Dataset) -> int:
@@ -74,14 +81,14 @@ def read_frame(dataset: Dataset, index: int, ct_window: Window | None, *, tables
         **identifiers(dataset),
         aspect=aspect_of(*pixel_spacing(dataset, index)) or 1.0,
         orientation=tuple(numbers(plane, "ImageOrientationPatient")),
-        is_lossy_jpeg=dataset.file_meta.TransferSyntaxUID in LOSSY_JPEG,
+        is_lossy_jpeg=is_lossy_jpeg(dataset.file_meta.TransferSyntaxUID, dataset.get("PixelData", b"")),
     )
 
 
 def _decoded(dataset: Dataset, index: int, ct_window: Window | None, tables: bool) -> Picture:
     photometric = dataset.PhotometricInterpretation
     if dataset.SamplesPerPixel > 1:
-        return Picture(*read_colours(dataset, index))
+        return read_colours(dataset, index)
     stored = pixel_array(dataset, index=index, decoding_plugin=plugin_for(dataset))
     if photometric == "PALETTE COLOR":
         colour = apply_color_lut(stored, dataset)[..., :3]

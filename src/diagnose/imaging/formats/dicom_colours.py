@@ -2,7 +2,7 @@
 
 import io
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -10,6 +10,7 @@ from pydicom import Dataset, uid
 from pydicom.encaps import get_frame
 from pydicom.pixels import as_pixel_options, convert_color_space, get_decoder, pixel_array
 
+from ..picture import Picture
 from .dicom_codecs import LOSSY_JPEG, plugin_for
 
 RGB, YBR, YBR_PARTIAL = "RGB", "YBR_FULL", "YBR_PARTIAL"
@@ -18,13 +19,11 @@ _CONVERTED_BY_PYDICOM = ("YBR_FULL", "YBR_FULL_422")
 _SIZE_MARKER, _STYLE_MARKER = b"\xff\x4f\xff\x51", b"\xff\x52\x00"  # of JPEG 2000
 
 
-class Colours(NamedTuple):
-    stored: np.ndarray  # as pydicom decodes it by the header. Ids rest on this, so it stays where the header is wrong
-    rgb: np.ndarray  # uint8 [h, w, 3]
+def read_colours(dataset: Dataset, index: int) -> Picture:
+    """Returns a frame of several samples a pixel, in RGB.
 
-
-def read_colours(dataset: Dataset, index: int) -> Colours:
-    """Returns the colours of a frame that has several samples a pixel."""
+    Its stored pixels are as pydicom decodes them by the header. Ids rest on those, so they stay where that is wrong.
+    """
     layout, plugin = _true_layout(dataset), plugin_for(dataset)
     decoder = get_decoder(dataset.file_meta.TransferSyntaxUID)
     samples, decoded = decoder.as_array(dataset, index=index, raw=True, decoding_plugin=plugin, **layout)
@@ -32,11 +31,11 @@ def read_colours(dataset: Dataset, index: int) -> Colours:
     rgb = _as_rgb((samples >> max(dataset.BitsStored - 8, 0)).astype(np.uint8), space)
     if layout:
         with suppress(AttributeError, ValueError):  # pydicom refuses what the header says
-            return Colours(pixel_array(dataset, index=index, decoding_plugin=plugin), rgb)
-        return Colours(rgb, rgb)
+            return Picture(pixel_array(dataset, index=index, decoding_plugin=plugin), rgb)
+        return Picture(rgb, rgb)
     if decoded["photometric_interpretation"] not in _CONVERTED_BY_PYDICOM or samples.dtype != np.uint8:
-        return Colours(samples, rgb)
-    return Colours(rgb if space == YBR else convert_color_space(samples, YBR, RGB), rgb)
+        return Picture(samples, rgb)
+    return Picture(rgb if space == YBR else convert_color_space(samples, YBR, RGB), rgb)
 
 
 def _true_layout(dataset: Dataset) -> Any:

@@ -11,7 +11,10 @@ import struct
 from itertools import product
 from typing import NamedTuple
 
+import imagecodecs
 import numpy as np
+
+from .dicom_codecs import point_transform
 
 _SEGMENT = re.compile(rb"\xff([\xc0-\xcf\xd9-\xfe])")
 _END_OF_SCAN = re.compile(rb"\xff+[^\x00\xd0-\xd7\xff]|\Z")
@@ -44,6 +47,8 @@ class _Component(NamedTuple):
 
 def decode_as_before(frame: bytes) -> np.ndarray:
     """Returns the samples as [h, w, components], with no change of colour space."""
+    if point_transform(frame):
+        return _brightened(frame)
     reader, position = _JpegReader(), 0
     while match := _SEGMENT.search(frame, position):
         marker, start = match[1][0], match.end()
@@ -57,6 +62,16 @@ def decode_as_before(frame: bytes) -> np.ndarray:
         else:
             reader.read_segment(marker, frame[start + 2 : position])
     return np.stack([reader.samples(component) for component in reader.components.values()], 2)
+
+
+def _brightened(frame: bytes) -> np.ndarray:
+    """That decoder began a lossless JPEG which drops one bit at half its range too high. Any more made it all white."""
+    precision, _, _, components = struct.unpack_from(">BHHB", frame, frame.index(b"\xff\xc3") + 4)
+    space = "RGB" if components == 3 else None
+    samples = imagecodecs.jpeg_decode(frame, colorspace=space, outcolorspace=space)
+    if point_transform(frame) > 1:  # so it had no id of its own
+        return samples
+    return (samples.astype(int) + 2 ** (precision - 1)).clip(0, 2**precision - 1)
 
 
 class _JpegReader:
@@ -127,9 +142,8 @@ class _JpegReader:
         return levels.clip(0, 2**self.precision - 1).astype(np.uint8 if self.precision == 8 else np.uint16)
 
     def _size(self, component: _Component) -> tuple[int, int]:
-        return math.ceil(self.height * component.down / self.down), math.ceil(
-            self.width * component.across / self.across
-        )
+        rows = math.ceil(self.height * component.down / self.down)
+        return rows, math.ceil(self.width * component.across / self.across)
 
     def _coded_units(self, names: list[int]) -> list[list[tuple[int, int, int]]]:
         """Returns the component, row and column of each block of a scan, unit by unit."""

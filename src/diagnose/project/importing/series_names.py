@@ -6,7 +6,8 @@ from functools import cached_property
 
 from diagnose.imaging.archives.folders import folder_of
 from diagnose.project.state import State
-from diagnose.project.storage.index.series import Member, SeriesIndex
+from diagnose.project.storage.index.database import Member
+from diagnose.project.storage.index.series import SeriesIndex
 
 
 class SeriesNames:

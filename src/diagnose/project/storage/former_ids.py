@@ -1,10 +1,11 @@
 """Lets a lossy JPEG in DICOM keep the id that an earlier release gave it.
 
-Those releases used another decoder, so the pixels, and with them the id, were a little different. That id is worked out
-again from the file itself, and never guessed from a path, so it cannot go to another image. It is then journalled, and
-no clone has to do this twice.
+Those releases used another decoder, so the pixels, and with them the id, were a little different. The index has that id
+if it knew the file with the size and time that it has now. Otherwise it is worked out again from the file itself, and
+never guessed from a path, so it cannot go to another image. It is then journalled, and no clone has to do this twice.
 """
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 
 from diagnose.base.progress import working
@@ -17,21 +18,28 @@ _SAVED_AT_ONCE = 200
 
 
 def keep_former_ids(folder: ProjectFolder) -> None:
-    """Works them out if the project has recorded an id that no item has. After an interruption it does what is left."""
+    """Journals the ids that the index has, and works out others if an id is recorded that no item has now.
+
+    After an interruption it does what is left.
+    """
     journal = folder.journals.read(FORMER_IDS)
-    if any(record["id"] == _NEW_PROJECT["id"] for record in journal):
-        return
-    if folder.given_settings:  # the project is being made, so no earlier release has seen its images
+    if folder.given_settings and not journal:  # the project is being made, so no earlier release has seen its images
         return folder.journals.append(FORMER_IDS, [_NEW_PROJECT], folder.writer)
-    examined = {record["marks"][0] for record in journal}
-    files = [file for file in folder.index.lossy_jpegs() if file.id not in examined]
-    recorded = _recorded_ids(folder) if files else set()
+    journalled = {tuple(record["marks"]) for record in journal if record["marks"]}
+    remembered = [pair for pair in folder.index.former_ids() if pair not in journalled]
+    examined = {digest for digest, _ in (*journalled, *remembered)}
+    is_new_project = any(not record["marks"] for record in journal)
+    files = [] if is_new_project else [file for file in folder.index.lossy_jpegs() if file.id not in examined]
+    if not remembered and not files:
+        return
+    recorded = _recorded_ids(folder)
+    _journal(folder, remembered, recorded)
     if recorded <= folder.items().keys() | folder.merged_ids().keys():
         return
     for start in range(0, len(files), _SAVED_AT_ONCE):
         working(f"Matching JPEG files with their earlier ids: {start:,} of {len(files):,}")
-        records = [_record_of(folder, file, recorded) for file in files[start : start + _SAVED_AT_ONCE]]
-        folder.journals.append(FORMER_IDS, filter(None, records), folder.writer)
+        pairs = [_decode_twice(folder, file) for file in files[start : start + _SAVED_AT_ONCE]]
+        _journal(folder, filter(None, pairs), recorded)
 
 
 def decoding_as_before() -> AbstractContextManager[None]:
@@ -51,8 +59,17 @@ def _recorded_ids(folder: ProjectFolder) -> set[str]:
     return ids - {""}
 
 
-def _record_of(folder: ProjectFolder, file: IndexedFile, recorded: set[str]) -> IdentityRecord | None:
-    """Returns None for a file that has changed since it was indexed."""
+def _journal(folder: ProjectFolder, pairs: Iterable[tuple[str, str]], recorded: set[str]) -> None:
+    """Each item goes by its former id, unless the project knows it only by today's digest."""
+    records = []
+    for digest, former in pairs:
+        is_known_as_it_is = digest in recorded and former not in recorded
+        records.append(IdentityRecord(id=digest if is_known_as_it_is else former, marks=[digest, former]))
+    folder.journals.append(FORMER_IDS, records, folder.writer)
+
+
+def _decode_twice(folder: ProjectFolder, file: IndexedFile) -> tuple[str, str] | None:
+    """Returns today's digest and the former id, or None for a file that has changed since it was indexed."""
     from diagnose.imaging.archives.faults import reading_now
     from diagnose.imaging.archives.items import content_id
 
@@ -60,7 +77,4 @@ def _record_of(folder: ProjectFolder, file: IndexedFile, recorded: set[str]) -> 
     with reading_now(source):
         with decoding_as_before():
             former = content_id(source.open(), whole=whole)
-        if content_id(source.open(), whole=whole) != file.id:
-            return None
-    is_known_as_it_is = file.id in recorded and former not in recorded
-    return IdentityRecord(id=file.id if is_known_as_it_is else former, marks=[file.id, former])
+        return (file.id, former) if content_id(source.open(), whole=whole) == file.id else None

@@ -17,17 +17,8 @@ from diagnose.project.storage.records import JOURNALS, SERIES_JOURNAL
 
 GUIDE = "guide.md"
 RECORD, MODEL, SHEET = "round.json", "model.safetensors", "sheet.png"
-_SHARED: tuple[str, ...] = (
-    *JOURNALS,
-    SERIES_JOURNAL,
-    "params.yaml",
-    "dvc.yaml",
-    ".dvc/config",
-    ".dvc/.gitignore",
-    ".dvcignore",
-    ".gitignore",
-    ".gitattributes",
-)
+_OF_GIT_AND_DVC = (".gitignore", ".gitattributes", "dvc.yaml", ".dvc/config", ".dvc/.gitignore", ".dvcignore")
+_SHARED: tuple[str, ...] = (*JOURNALS, SERIES_JOURNAL, "params.yaml", *_OF_GIT_AND_DVC)
 _PUSH_ATTEMPTS = 4
 
 

@@ -15,7 +15,7 @@ from diagnose.imaging.archives.folders import LeftOut, attempt
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.storage.encryption import name_of
 from diagnose.project.storage.former_ids import decoding_as_before
-from diagnose.project.storage.records import LOCKS, KeyRecord
+from diagnose.project.storage.records import FORMER_IDS, LOCKS, KeyRecord
 
 MOST_LOCKS = 64
 
@@ -34,8 +34,13 @@ def share_keys(folder: ProjectFolder) -> None:
         # Ids are digests, so the lowest are a random sample, and much the same one in every clone.
         usable = (key for key, item in items.items() if not (item.files[0].blank or item.path.startswith(TEST_PREFIX)))
         sample = heapq.nsmallest(MOST_LOCKS, usable)
+        # A lossy JPEG's lock goes by today's digest, since one under its former id may be of other pixels.
+        digests = [record["marks"][0] for record in folder.journals.read(FORMER_IDS) if record["marks"]]
+        merged = folder.merged_ids()
+        digest_of = {merged[digest]: digest for digest in digests if digest in merged}
+        openers = {digest_of.get(key, key): items[key] for key in sample}
         for name in keys.names() or [keys.add_new()]:
-            lacking = [items[key] for key in sample if key not in locks[name]]
+            lacking = {key: item for key, item in openers.items() if key not in locks[name]}
             if 2 * len(lacking) > len(sample):
                 _lock(folder, name, lacking)
 
@@ -51,9 +56,9 @@ def require_keys(folder: ProjectFolder) -> None:
         )
 
 
-def _lock(folder: ProjectFolder, name: str, items: list[Item]) -> None:
+def _lock(folder: ProjectFolder, name: str, items: dict[str, Item]) -> None:
     key = folder.journals.keys.key(name)
-    pads = {item.id: _pad(folder, item, name) for item in items}
+    pads = {item_id: _pad(folder, item, name) for item_id, item in items.items()}
     locks = {item_id: _xor(key, pad).hex() for item_id, pad in pads.items() if pad}
     if locks:
         folder.journals.append(LOCKS, [KeyRecord(id=name, locks=locks)], folder.writer)

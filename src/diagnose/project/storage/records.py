@@ -60,3 +60,5 @@ CLASSES = JournalName[Record]("labels/classes")  # each is read as a `ClassList`
 LOCKS = JournalName[KeyRecord]("labels/locks")
 FORMER_IDS = JournalName[IdentityRecord]("labels/ids")
 JOURNALS = (LABELS, PATIENTS, HOLDOUT_JOURNAL)  # whose folders a new project has
+WITH_NAMES = (*JOURNALS, NOTES)  # whose records may have private fields
+ALL_JOURNALS = (*WITH_NAMES, SERIES_JOURNAL, DRAFTS, CLASSES, LOCKS, FORMER_IDS)

@@ -11,29 +11,22 @@ from diagnose.project.storage import encryption
 from diagnose.project.storage.git import private_folder
 from diagnose.project.storage.journal import Journal
 from diagnose.project.storage.records import (
-    CLASSES,
-    DRAFTS,
-    FORMER_IDS,
+    ALL_JOURNALS,
     HOLDOUT_JOURNAL,
-    JOURNALS,
     LABELS,
     LOCKS,
-    NOTES,
     PATIENTS,
-    SERIES_JOURNAL,
+    WITH_NAMES,
     JournalName,
     R,
     Record,
 )
 
-_WITH_NAMES = (*JOURNALS, NOTES)
-_ALL = (*_WITH_NAMES, SERIES_JOURNAL, DRAFTS, CLASSES, LOCKS, FORMER_IDS)
-
 
 class SealedJournals:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.stored: dict[str, Journal] = {name: Journal(root, name) for name in _ALL}
+        self.stored: dict[str, Journal] = {name: Journal(root, name) for name in ALL_JOURNALS}
         self._paths = Journal(root, "paths", shared=False)  # so that an image which has vanished can still be named
         self._mutex = threading.Lock()
         # The page reads all labels for each answer, so each record is opened once, while keys and items stay the same.
@@ -49,7 +42,7 @@ class SealedJournals:
     def read(self, name: JournalName[R]) -> list[R]:
         """Returns the records, oldest first, and opened as far as this machine has the keys."""
         records, keys = self.stored[name].read(), self.keys
-        if name not in _WITH_NAMES:
+        if name not in WITH_NAMES:
             return cast(list[R], records)
         with self._mutex:
             if keys.names() != self._opened_with:
@@ -118,7 +111,7 @@ class SealedJournals:
 
     def upgrade(self, writer: str) -> None:
         """Seals the names that lines of formats 1 and 2 hold in the clear, once other clones can get the key."""
-        outdated = [name for name in _WITH_NAMES if not all(map(encryption.is_nameless, self.stored[name].read()))]
+        outdated = [name for name in WITH_NAMES if not all(map(encryption.is_nameless, self.stored[name].read()))]
         self._remember_from(self.stored[LABELS].read() if outdated else [], writer)
         if not outdated or not self.shared_key():
             return

@@ -1,7 +1,14 @@
-"""What is in the image folder on this machine. A file is read again only when its size or time changes."""
+"""What is in the archive on this machine. A file is read again only when its size or time changes.
 
+Where the items are series, every file's header is read once. Only a few frames of each series are decoded, again when
+one of its files changes. A family is the files of one series, and its stacks are the items. A mark names one frame by
+its UIDs.
+"""
+
+import json
 import os
 import sqlite3
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import groupby
@@ -10,18 +17,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
-from diagnose.base.text import bullets
+from diagnose.base.text import bullets, counted, first_few
 from diagnose.data.items import TEST_PREFIX, IndexedFile
 from diagnose.imaging.archives.archive import Archive
-from diagnose.imaging.archives.folders import matching
 from diagnose.imaging.reading import Reading
 
 if TYPE_CHECKING:
     from diagnose.imaging.stacks import Stack
-    from diagnose.project.storage.index.scan import Scan
 
 INDEX_FORMAT = 2
+_MARKS_KEPT = 8
 
+# An index of pictures fills `files`, and one of series the tables from `parts` on. The view `items` shows either.
+# The `weight` puts DICOM before its exports. Its own size does not count, since a PACS does not tell it.
 # The table `fingerprints` of earlier indexes knew one orientation. Without it all are compared again, and links stay.
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS files (
@@ -30,15 +38,45 @@ CREATE TABLE IF NOT EXISTS files (
 CREATE TABLE IF NOT EXISTS pictures (version, size, height, width, pixels, PRIMARY KEY (version, size));
 CREATE TABLE IF NOT EXISTS problems (path BLOB, reason);
 CREATE TABLE IF NOT EXISTS lossy_jpegs (version PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS before_upgrade (path BLOB PRIMARY KEY, stamp, id) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS former_ids (id, former);
 DROP TABLE IF EXISTS fingerprints;
 CREATE TABLE IF NOT EXISTS hashes (version PRIMARY KEY, code, measures, is_compared) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS copies (first, second);
+CREATE TABLE IF NOT EXISTS parts (path BLOB PRIMARY KEY, size, modified, family, kind, header) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS parts_of_family ON parts (family);
+CREATE TABLE IF NOT EXISTS stale (family PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS stacks (
+    key INTEGER PRIMARY KEY, family, path BLOB, id, version, blank, patient, study, series, instance, first BLOB,
+    frames, sampled_id, whole_id, split_by, spare, is_uneven, holding
+);
+CREATE INDEX IF NOT EXISTS stacks_of_family ON stacks (family);
+CREATE INDEX IF NOT EXISTS stacks_by_path ON stacks (path);
+CREATE INDEX IF NOT EXISTS stacks_by_id ON stacks (id);
+CREATE TABLE IF NOT EXISTS layouts (stack INTEGER PRIMARY KEY, json);
+CREATE TABLE IF NOT EXISTS members (stack, path BLOB, instance, mark);
+CREATE INDEX IF NOT EXISTS members_of_stack ON members (stack);
+CREATE INDEX IF NOT EXISTS members_by_mark ON members (mark);
+CREATE TEMP VIEW items AS
+    SELECT path, id, version, blank, patient, study, series, instance, '' AS first, 1 AS frames, id AS sampled_id,
+        CASE WHEN series != '' THEN 1 << 40 ELSE size END AS weight FROM files
+    UNION ALL SELECT path, id, version, blank, patient, study, series, instance, first, frames, sampled_id, series != ''
+    FROM stacks WHERE path NOT NULL;
 """
-# The rows come over with no size or time, so the next scan reads their files for what format 1 did not keep.
+# The next scan reads these files again, for what format 1 did not keep.
 _FROM_FORMAT_1 = """
-INSERT OR IGNORE INTO files SELECT path, NULL, NULL, id, id, 0, patient, '', series, '' FROM old.files;
+INSERT OR IGNORE INTO files SELECT path, size, modified, id, id, 0, patient, '', series, '' FROM old.files;
 INSERT INTO problems SELECT * FROM old.problems;
 """
+
+
+class Member(NamedTuple):
+    """A file of a stack."""
+
+    path: str
+    instance: str  # salted
+    stack: str  # its path
+    family: str  # the same for all stacks of one series
 
 
 class Oddity(NamedTuple):
@@ -55,11 +93,7 @@ def describe_oddities(oddities: Sequence[Oddity]) -> list[str]:
 
 
 class Index:
-    """The index of a project of pictures, with a thumbnail at each of `sizes`. A scan can rebuild all of it."""
-
-    schema = _SCHEMA
-    # DICOM comes before its exports, and its sizes do not count, since a PACS does not tell them.
-    _weight = "SELECT * FROM (SELECT version, CASE WHEN series != '' THEN 1 << 40 ELSE size END AS size FROM files)"
+    """It keeps a thumbnail of each item at each of `sizes`. A scan can rebuild it."""
 
     def __init__(self, folder: Path, *, sizes: list[int], reading: Reading, salt: str) -> None:
         self.sizes, self.reading, self.salt = sizes, reading, salt
@@ -68,75 +102,124 @@ class Index:
         self._format_1 = folder / f"index-{digest_json([1, max(sizes), how, salt])[:12]}.sqlite"
 
     def files(self) -> list[IndexedFile]:
-        rows = self._query("SELECT path, id, version, blank, patient, study, series, instance FROM files")
-        return [IndexedFile(os.fsdecode(path), *rest) for path, *rest in rows]
+        rows = self._query(f"SELECT {', '.join(IndexedFile._fields)} FROM items ORDER BY path")
+        return [IndexedFile(os.fsdecode(path), *rest, os.fsdecode(first), count) for path, *rest, first, count in rows]
 
     def copies(self) -> tuple[list[tuple[str, str]], dict[str, int]]:
-        """Returns the links between versions that are near-duplicates, and the size of each one's file."""
+        """Returns the links between versions that are near-duplicates, and the weight of each one's file."""
         links = self._query("SELECT first, second FROM copies")
         linked = "version IN (SELECT first FROM copies UNION SELECT second FROM copies)"
-        return links, dict(self._query(f"{self._weight} WHERE size NOT NULL AND {linked}")) if links else {}
+        weights = self._query(f"SELECT version, weight FROM items WHERE weight NOT NULL AND {linked}") if links else []
+        return links, dict(weights)
 
     def problems(self) -> dict[str, str]:
         """Returns why each file that looked like an image was left out."""
         rows = self._query("SELECT path, reason FROM problems ORDER BY path")
         return {os.fsdecode(path): reason for path, reason in rows}
 
-    def oddities(self) -> list[Oddity]:
-        return []
-
     def lossy_jpegs(self) -> list[IndexedFile]:
         """Returns the DICOM files and stacks that are compressed as lossy JPEG."""
         versions = {version for (version,) in self._query("SELECT version FROM lossy_jpegs")}
         return [file for file in self.files() if file.version in versions] if versions else []
 
+    def former_ids(self) -> list[tuple[str, str]]:
+        """Returns the id of each lossy JPEG that an earlier release indexed here, with the id that it had then."""
+        return self._query("SELECT DISTINCT id, former FROM former_ids")
+
     def sampled_id(self, path: str) -> str:
         """Returns what `content_id` gave for the item at this path when it was indexed."""
-        return self._row_at(path, "SELECT id FROM files")[0]
+        return self._value_at(path, "SELECT sampled_id FROM items")
 
     def stack(self, path: str) -> "Stack | None":
         """Returns the frames of the item at this path, or None for a picture."""
-        return None
+        if not self.reading.slices:
+            return None
+        from diagnose.imaging.stacks import Stack
 
-    def marks_of(self, ids: Collection[str]) -> dict[str, list[str]]:
-        """Returns a few marks of each stack, from its first frame to its last. Pictures have none."""
-        return {}
-
-    def holders_of(self, marks: Collection[str]) -> dict[str, list[str]]:
-        """Returns the ids of the stacks that have each mark now."""
-        return {}
+        return Stack.from_json(self._value_at(path, "SELECT json FROM stacks JOIN layouts ON key = stack"))
 
     def scan(self, images: Archive, tests: Path | None, skip: Sequence[Path] = (), ignored: Sequence[str] = ()) -> int:
         """Brings the index up to date, and returns how many files it read. An interrupted scan keeps its work.
 
         `ignored` has patterns of paths.
         """
-        archives = {"": (images, images.list([*skip, *filter(None, [tests])]))}
+        from diagnose.project.storage.index.scan import PictureScan
+        from diagnose.project.storage.index.series_scan import SeriesScan
+
+        archives, listings = {"": images}, {"": images.list([*skip, tests] if tests else skip)}
         if tests:
-            archives[TEST_PREFIX] = Archive(tests), Archive(tests).list()
+            archives[TEST_PREFIX], listings[TEST_PREFIX] = Archive(tests), Archive(tests).list()
         with self._connection() as database:
-            scan = self._start_scan(database)
-            for prefix, (archive, listing) in archives.items():
-                for path in matching(listing.files, ignored):
-                    del listing.files[path]
-                scan.add_archive(prefix, archive, listing)
-            scan.finish()
+            kind = SeriesScan if self.reading.slices else PictureScan
+            scan = kind(database, archives, self.sizes, self.reading, self.salt)
+            scan.update(listings, ignored)
             scan.update_copies(self.files)
         for other in self.path.parent.glob("index-*.sqlite"):
             if other != self.path:
                 other.unlink()
         return scan.count
 
-    def _start_scan(self, database: sqlite3.Connection) -> "Scan":
-        from diagnose.project.storage.index.scan import PictureScan
+    def members(self) -> list[Member]:
+        rows = self._query(
+            "SELECT DISTINCT members.path, members.instance, stacks.path, family FROM members "
+            "JOIN stacks ON key = stack WHERE stacks.path NOT NULL"
+        )
+        return [
+            Member(os.fsdecode(path), instance, os.fsdecode(stack), family) for path, instance, stack, family in rows
+        ]
 
-        return PictureScan(database, self.sizes, self.reading, self.salt)
+    def marks_of(self, ids: Collection[str]) -> dict[str, list[str]]:
+        """Returns a few marks of each stack, from its first frame to its last. Pictures have none."""
+        query = (
+            "SELECT id, mark FROM stacks JOIN members ON key = stack "
+            "WHERE id IN (SELECT value FROM json_each(?)) AND mark != '' ORDER BY members.rowid"
+        )
+        marks = defaultdict(list)
+        for key, mark in self._query(query, json.dumps(list(ids))):
+            marks[key].append(mark)
+        steps = range(_MARKS_KEPT)
+        return {key: sorted({row[(len(row) - 1) * step // steps[-1]] for step in steps}) for key, row in marks.items()}
 
-    def _row_at(self, path: str, query: str) -> tuple:
+    def holders_of(self, marks: Collection[str]) -> dict[str, list[str]]:
+        """Returns the ids of the stacks that have each mark now."""
+        query = "SELECT mark, id FROM members JOIN stacks ON key = stack WHERE mark IN (SELECT value FROM json_each(?))"
+        holders = defaultdict(list)
+        for mark, key in self._query(query, json.dumps(list(marks))):
+            holders[mark].append(key)
+        return holders
+
+    def oddities(self) -> list[Oddity]:
+        repeats = self._query("SELECT path, spare FROM stacks WHERE spare AND path NOT NULL ORDER BY path")
+        uneven = self._query("SELECT path FROM stacks WHERE is_uneven AND path NOT NULL ORDER BY path")
+        lines = {
+            "These files are no images of their own": self._other_files(),
+            "These series are no single stack, and were split": self._splits(),
+            "These series have files that repeat a slice, which is shown once": [
+                f"{os.fsdecode(path)}: {count:,}" for path, count in repeats
+            ],
+            "These series lack a slice, or have uneven steps": [os.fsdecode(path) for (path,) in uneven],
+        }
+        return [Oddity(heading, line) for heading in lines for line in lines[heading]]
+
+    def _other_files(self) -> list[str]:
+        by_kind = defaultdict(list)
+        for kind, path in self._query("SELECT kind, path FROM parts WHERE family IS NULL AND kind != '' ORDER BY 1, 2"):
+            by_kind[kind].append(os.fsdecode(path))
+        return [f"{counted(len(paths), kind)}: {first_few(paths)}" for kind, paths in by_kind.items()]
+
+    def _splits(self) -> list[str]:
+        paths_of, reasons_of = defaultdict(list), defaultdict(set)
+        for family, path, reason in self._query("SELECT family, path, split_by FROM stacks WHERE split_by != ''"):
+            paths_of[family].append(os.fsdecode(path or ""))
+            reasons_of[family].add(reason)
+        splits = sorted((sorted(paths_of[family]), sorted(reasons_of[family])) for family in paths_of)
+        return [f"by {' and by '.join(reasons)}, into {len(paths)}: {first_few(paths)}" for paths, reasons in splits]
+
+    def _value_at(self, path: str, query: str) -> str:
         rows = self._query(f"{query} WHERE path = ?", os.fsencode(path))
         if not rows:
             raise FileNotFoundError(2, "It has left the archive", path)
-        return rows[0]
+        return rows[0][0]
 
     def _query(self, query: str, *values: object) -> list[tuple]:
         if not self.path.exists() and not self._format_1.exists():
@@ -150,7 +233,7 @@ class Index:
         migrating = not self.path.exists() and self._format_1.exists()
         try:
             with closing(sqlite3.connect(self.path, timeout=60)) as database:
-                database.executescript(self.schema)
+                database.executescript(_SCHEMA)
                 if migrating:
                     database.execute("ATTACH ? AS old", (str(self._format_1),))
                     database.executescript(_FROM_FORMAT_1)

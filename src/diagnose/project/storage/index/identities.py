@@ -36,7 +36,8 @@ class Identities:
             if votes:
                 # Two clones may each have met the series at another stage. The later id then stands for the earlier.
                 first = claimed.setdefault(min(votes, key=lambda digest: (-votes[digest], digest)), key)
-                self.merged |= {key: first} if first != key else {}
+                if first != key:
+                    self.merged[key] = first
         self._ids = {
             digest: claimed.get(digest) or self.merged.get(alias, alias)
             for alias, digests in by_pixels.items()

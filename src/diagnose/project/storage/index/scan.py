@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from diagnose.base.progress import working
 from diagnose.data.identifiers import is_placeholder, salted
 from diagnose.data.items import TEST_PREFIX, IndexedFile
 from diagnose.imaging.archives.archive import Archive, ItemSource
-from diagnose.imaging.archives.folders import LeftOut, Listing, read_each
+from diagnose.imaging.archives.folders import LeftOut, Listing, matching, read_each
 from diagnose.imaging.headers import Header, Identifiers
 from diagnose.imaging.ids import derived_id, image_id
 from diagnose.imaging.picture import Picture
@@ -22,6 +22,19 @@ from diagnose.imaging.reading import Reading
 
 T = TypeVar("T")
 _READERS = 3  # raise it when files come to be shown differently, and each is read again
+_SAME_BUT_FOR_JPEG = 2  # these readers differ from today's only in lossy JPEG, so no other file is read again
+# Each item with a `stamp`, which changes when one of its files does.
+_STAMPED = """(
+    SELECT path, id, version, size || ' ' || modified AS stamp FROM files UNION ALL
+    SELECT stacks.path, id, version, count(*) || ' ' || sum(size) || ' ' || max(modified) FROM stacks
+    JOIN members ON key = stack JOIN parts ON parts.path = members.path WHERE stacks.family NOT IN stale GROUP BY key
+)"""
+# An id that several of today's images had in common is none's own. The rows of files that are away just now stay.
+_FIND_FORMER_IDS = f"""
+INSERT INTO former_ids SELECT now.id, old.id FROM before_upgrade AS old JOIN {_STAMPED} AS now USING (path, stamp)
+WHERE version IN lossy_jpegs GROUP BY old.id HAVING count(DISTINCT now.id) = 1;
+DELETE FROM before_upgrade WHERE path IN (SELECT path FROM {_STAMPED} WHERE stamp NOT NULL);
+"""
 _GONE = "NOT IN (SELECT version FROM pictures)"
 _ANY_GONE = f"""
 SELECT 1 FROM hashes WHERE version {_GONE} UNION ALL SELECT 1 FROM copies WHERE first {_GONE} OR second {_GONE}
@@ -51,20 +64,19 @@ class Scan(ABC):
 
     table: str  # with each file's path, size and time
 
-    def __init__(self, database: sqlite3.Connection, sizes: list[int], reading: Reading, salt: str) -> None:
-        self.database, self.sizes, self.reading, self.salt = database, sizes, reading, salt
-        self.archives: dict[str, Archive] = {}  # by the prefix of their paths
-        if database.execute("PRAGMA user_version").fetchone()[0] < _READERS:
-            database.executescript(f"UPDATE {self.table} SET size = NULL; PRAGMA user_version = {_READERS}")
-        rows = database.execute(f"SELECT path, size, modified FROM {self.table}")
-        self.indexed = {os.fsdecode(path): (size, modified) for path, size, modified in rows}
+    def __init__(
+        self, database: sqlite3.Connection, archives: dict[str, Archive], sizes: list[int], reading: Reading, salt: str
+    ) -> None:
+        """The `archives` go by the prefix of their paths."""
+        self.database, self.archives, self.sizes, self.reading, self.salt = database, archives, sizes, reading, salt
+        self.indexed: dict[str, tuple[int, int]] = {}
         self.present: set[str] = set()
         self.problems: dict[str, str] = {}
         self.count = 0
 
     @abstractmethod
-    def read(self, prefix: str, archive: Archive, listing: Listing, changed: list[str]) -> None:
-        """Reads the changed files of one archive, and stores what they hold."""
+    def read(self, prefix: str, changed: dict[str, tuple[int, int]]) -> None:
+        """Reads these files of one archive, each with its size and time, and stores what they hold."""
 
     @abstractmethod
     def tidy(self) -> None:
@@ -75,27 +87,56 @@ class Scan(ABC):
         return None
 
     def has_images(self, prefix: str) -> bool:
-        return any(path.startswith(TEST_PREFIX) == bool(prefix) for path in self.present)
+        return any(prefix_of(path) == prefix for path in self.present)
 
-    def add_archive(self, prefix: str, archive: Archive, listing: Listing) -> None:
-        self.archives[prefix] = archive
-        self.problems |= {prefix + path: reason for path, reason in listing.failed.items()}
-        if unlisted := tuple(prefix + path for path in listing.failed if path.endswith("/")):
-            self.present.update(path for path in self.indexed if path.startswith(unlisted))  # a fault is no removal
-        changed = [path for path, stamp in listing.files.items() if self.indexed.get(prefix + path) != stamp]
-        self.present.update(prefix + path for path in listing.files.keys() - changed)
-        self.read(prefix, archive, listing, changed)
-        if not self.has_images(prefix):
-            first = next((f" The first file left out is {path}: {why}." for path, why in self.problems.items()), "")
-            raise UserError(f"There is no readable image in {archive.place}. {archive.if_empty}{first}")
-
-    def finish(self) -> None:
+    def update(self, listings: dict[str, Listing], ignored: Sequence[str]) -> None:
+        self._upgrade()
+        rows = self.database.execute(f"SELECT path, size, modified FROM {self.table}")
+        self.indexed = {os.fsdecode(path): (size, modified) for path, size, modified in rows}
+        for prefix, listing in listings.items():
+            for path in matching(listing.files, ignored):
+                del listing.files[path]
+            self._add_archive(prefix, listing)
         self.tidy()
         problems = [(os.fsencode(path), reason) for path, reason in self.problems.items()]
         if set(problems) != set(self.database.execute("SELECT * FROM problems")):
             self.database.execute("DELETE FROM problems")
             self.database.executemany("INSERT INTO problems VALUES (?, ?)", problems)
         self.database.commit()
+        if self.database.total_changes and self.database.execute("SELECT 1 FROM before_upgrade").fetchone():
+            self.database.executescript(f"BEGIN; {_FIND_FORMER_IDS} COMMIT;")
+
+    def _upgrade(self) -> None:
+        """Notes the ids that an earlier release gave, and marks as changed the files that it decoded differently."""
+        execute = self.database.execute
+        (readers,) = execute("PRAGMA user_version").fetchone()
+        if readers >= _READERS:
+            return
+        paths = [os.fsdecode(path) for (path,) in execute(f"SELECT path FROM {self.table}")]
+        if readers == _SAME_BUT_FOR_JPEG:
+            working(f"Looking for lossy JPEG among {len(paths):,} files")
+            chunks = read_each(self._may_be_lossy_jpeg, paths, self.archives[""].threads)
+            paths = [path for chunk in chunks for path, answer in chunk.items() if answer is not False]
+        execute(f"INSERT OR IGNORE INTO before_upgrade SELECT path, stamp, id FROM {_STAMPED}")
+        self.database.executemany(f"UPDATE {self.table} SET size = NULL WHERE path = ?", zip(map(os.fsencode, paths)))
+        execute(f"PRAGMA user_version = {_READERS}")
+        self.database.commit()
+
+    def _may_be_lossy_jpeg(self, path: str) -> bool:
+        archive = self.archives.get(prefix_of(path))
+        return archive is None or archive.files.may_be_lossy_jpeg(path.removeprefix(TEST_PREFIX))
+
+    def _add_archive(self, prefix: str, listing: Listing) -> None:
+        self.problems |= {prefix + path: reason for path, reason in listing.failed.items()}
+        if unlisted := tuple(prefix + path for path in listing.failed if path.endswith("/")):
+            self.present.update(path for path in self.indexed if path.startswith(unlisted))  # a fault is no removal
+        changed = {path: stamp for path, stamp in listing.files.items() if self.indexed.get(prefix + path) != stamp}
+        self.present.update(prefix + path for path in listing.files.keys() - changed)
+        self.read(prefix, changed)
+        if not self.has_images(prefix):
+            archive = self.archives[prefix]
+            first = next((f" The first file left out is {path}: {why}." for path, why in self.problems.items()), "")
+            raise UserError(f"There is no readable image in {archive.place}. {archive.if_empty}{first}")
 
     def update_copies(self, files: Callable[[], list[IndexedFile]]) -> None:
         """Compares the new pictures with all others. An interrupted search keeps its hashes."""
@@ -111,12 +152,9 @@ class Scan(ABC):
             search.add_hashes(unhashed)
             search.link()
 
-    def read_new(
-        self, read: Callable[[str], T], prefix: str, archive: Archive, changed: list[str], what: str
-    ) -> Iterator[tuple[str, T]]:
+    def read_new(self, read: Callable[[str], T], prefix: str, paths: list[str], what: str) -> Iterator[tuple[str, T]]:
         """Yields each file that `read` can read, with its result, and notes the others. It commits as it goes."""
-        done = 0
-        for chunk in read_each(read, changed, archive.threads):
+        for chunk in read_each(read, paths, self.archives[prefix].threads):
             for path, result in chunk.items():
                 if not isinstance(result, LeftOut):
                     yield path, result
@@ -125,8 +163,7 @@ class Scan(ABC):
                 elif result.reason:
                     self.problems[prefix + path] = result.reason
             self.database.commit()
-            done += len(chunk)
-            working(f"Reading {what}: {done:,} of {len(changed):,} new files")
+            working(f"Reading {what}: {self.count:,} of {len(paths):,} new files")
 
     def salted_ids(self, source: Picture | Header) -> Identifiers:
         patient = "" if is_placeholder(source.patient) else source.patient
@@ -148,17 +185,17 @@ class Scan(ABC):
 class PictureScan(Scan):
     table = "files"
 
-    def read(self, prefix: str, archive: Archive, listing: Listing, changed: list[str]) -> None:
+    def read(self, prefix: str, changed: dict[str, tuple[int, int]]) -> None:
         def render(path: str) -> tuple[Rendered, Identifiers]:
-            picture = archive.files.picture(path, self.reading.ct_window)
+            picture = self.archives[prefix].files.picture(path, self.reading.ct_window)
             key, shown = image_id(picture.stored), picture.display()
             blank = bool(shown.min() == shown.max())
             rendered = Rendered(key, derived_id(key, shown), blank, picture.is_lossy_jpeg, self.thumbnails(shown))
             return rendered, self.salted_ids(picture)
 
-        for path, (rendered, ids) in self.read_new(render, prefix, archive, changed, "images"):
+        for path, (rendered, ids) in self.read_new(render, prefix, list(changed), "images"):
             self.save_pixels(rendered)
-            row: tuple = os.fsencode(prefix + path), *listing.files[path], rendered.id, rendered.version, rendered.blank
+            row: tuple = os.fsencode(prefix + path), *changed[path], rendered.id, rendered.version, rendered.blank
             row += tuple(ids.values())
             self.database.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
@@ -167,3 +204,8 @@ class PictureScan(Scan):
         self.database.executemany("DELETE FROM files WHERE path = ?", gone)
         if gone or self.count:
             self.database.execute("DELETE FROM pictures WHERE version NOT IN (SELECT version FROM files)")
+
+
+def prefix_of(name: str) -> str:
+    """Returns the prefix of the archive that a path or a family is in."""
+    return TEST_PREFIX if name.startswith(TEST_PREFIX) else ""

@@ -6,8 +6,8 @@ import os
 from diagnose.base.files import digest_json
 from diagnose.base.progress import working
 from diagnose.data.items import TEST_PREFIX, IndexedFile
-from diagnose.imaging.archives.archive import Archive, ItemSource
-from diagnose.imaging.archives.folders import LeftOut, Listing, attempt, read_each
+from diagnose.imaging.archives.archive import ItemSource
+from diagnose.imaging.archives.folders import LeftOut, attempt, read_each
 from diagnose.imaging.archives.items import (
     ReadSeries,
     StackFiles,
@@ -23,7 +23,7 @@ from diagnose.imaging.preprocessing import fit
 from diagnose.imaging.series import Series
 from diagnose.imaging.stacks import Stack, series_key
 from diagnose.imaging.views import model_view
-from diagnose.project.storage.index.scan import Rendered, Scan
+from diagnose.project.storage.index.scan import Rendered, Scan, prefix_of
 from diagnose.project.storage.index.thumbnails import PREVIEW
 
 _PREVIEW_SIDE = 224
@@ -33,24 +33,24 @@ _SERIES_AT_ONCE = 16
 class SeriesScan(Scan):
     table = "parts"
 
-    def read(self, prefix: str, archive: Archive, listing: Listing, changed: list[str]) -> None:
-        for path, header in self.read_new(archive.files.header, prefix, archive, changed, "headers"):
+    def read(self, prefix: str, changed: dict[str, tuple[int, int]]) -> None:
+        for path, header in self.read_new(self.archives[prefix].files.header, prefix, list(changed), "headers"):
             header = header._replace(**self.salted_ids(header))
             family = prefix + digest_json(series_key(path, header))[:20] if header.is_image else None
             self._drop_part(prefix + path)
-            row = os.fsencode(prefix + path), *listing.files[path], family, header.kind, header.to_json()
+            row = os.fsencode(prefix + path), *changed[path], family, header.kind, header.to_json()
             self.database.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?)", row)
             self.database.execute("INSERT OR IGNORE INTO stale SELECT ?1 WHERE ?1 NOT NULL", (family,))
 
     def volume_of(self, file: IndexedFile) -> ItemSource | None:
         query = "SELECT json FROM stacks JOIN layouts ON key = stack WHERE path = ?"
         (layout,) = self.database.execute(query, (os.fsencode(file.path),)).fetchone()
-        return ItemSource(self.archives[_prefix(file.path)], "", None, Stack.from_json(layout))
+        return ItemSource(self.archives[prefix_of(file.path)], "", None, Stack.from_json(layout))
 
     def has_images(self, prefix: str) -> bool:
         rows = self.database.execute("SELECT path FROM parts WHERE family NOT NULL")
         paths = (os.fsdecode(path) for (path,) in rows)
-        return any(path in self.present and _prefix(path) == prefix for path in paths)
+        return any(path in self.present and prefix_of(path) == prefix for path in paths)
 
     def tidy(self) -> None:
         for path in self.indexed.keys() - self.present:
@@ -78,12 +78,12 @@ class SeriesScan(Scan):
         def read(family: str) -> ReadSeries[Rendered]:
             if not headers[family]:
                 return ReadSeries([], {}, {})
-            files = self.archives[_prefix(family)].files
+            files = self.archives[prefix_of(family)].files
             return read_series(files, headers[family], self.reading.ct_window, self._render)
 
         for chunk in read_each(read, families, self.archives[""].threads):
             for family, result in chunk.items():
-                prefix = _prefix(family)
+                prefix = prefix_of(family)
                 if isinstance(result, LeftOut):  # a fault of the disk is no removal
                     self.problems[prefix + min(headers[family])] = f"of its series, a file failed: {result.reason}"
                     continue
@@ -102,10 +102,10 @@ class SeriesScan(Scan):
         key, view = content_id(series), model_view(series, self.reading)
         thumbnails = self.thumbnails(view) | {PREVIEW: fit(series.shown(), _PREVIEW_SIDE)}
         blank = bool((view == view[0, 0]).all())
-        return Rendered(key, derived_id(key, view), blank, series.middle.is_lossy_jpeg, thumbnails)
+        return Rendered(key, derived_id(key, view), blank, series.has_lossy_jpeg, thumbnails)
 
     def _replace_stacks(self, family: str, result: ReadSeries[Rendered], headers: dict[str, Header]) -> None:
-        prefix, execute = _prefix(family), self.database.execute
+        prefix, execute = prefix_of(family), self.database.execute
         for table in ("members", "layouts"):
             execute(f"DELETE FROM {table} WHERE stack IN (SELECT key FROM stacks WHERE family = ?)", (family,))
         execute("DELETE FROM stacks WHERE family = ?", (family,))
@@ -139,7 +139,7 @@ class SeriesScan(Scan):
         twins = "SELECT sampled_id FROM stacks GROUP BY sampled_id HAVING count(*) > 1"
         unread = "SELECT key, family, json FROM stacks JOIN layouts ON key = stack WHERE whole_id IS NULL"
         for key, family, layout in execute(f"{unread} AND sampled_id IN ({twins})").fetchall():
-            source = ItemSource(self.archives[_prefix(family)], "", None, Stack.from_json(layout))
+            source = ItemSource(self.archives[prefix_of(family)], "", None, Stack.from_json(layout))
             whole = attempt(lambda twin: content_id(twin.open(), whole=True), source)
             if not isinstance(whole, LeftOut):
                 execute("UPDATE stacks SET whole_id = ? WHERE key = ?", (whole, key))
@@ -150,16 +150,11 @@ class SeriesScan(Scan):
     def _name(self) -> None:
         rows = self.database.execute("SELECT key, family, holding, path FROM stacks ORDER BY key").fetchall()
         for prefix in self.archives:
-            stacks = [row for row in rows if _prefix(row[1]) == prefix]
+            stacks = [row for row in rows if prefix_of(row[1]) == prefix]
             names = name_stacks({key: StackFiles(*json.loads(holding)) for key, _, holding, _ in stacks})
             paths = [(os.fsencode(prefix + names[key]), key, before) for key, _, _, before in stacks]
             changed = [(path, key) for path, key, before in paths if path != before]
             self.database.executemany("UPDATE stacks SET path = ? WHERE key = ?", changed)
-
-
-def _prefix(name: str) -> str:
-    """Of a path or a family."""
-    return TEST_PREFIX if name.startswith(TEST_PREFIX) else ""
 
 
 def _mark(header: Header, place: int | None) -> str:
