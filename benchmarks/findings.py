@@ -22,17 +22,17 @@ from diagnose import Project
 from diagnose.data.dataset import Corpus, KnownLabels
 from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
-from diagnose.engine.steps.selection import StrategyChoice
+from diagnose.engine.steps.selection import SelectionRequest, StrategyChoice
 from diagnose.imaging.ids import id_array
 from diagnose.jobs import Machine
 from diagnose.problems.classification.head import ClassHead
 from diagnose.problems.registry import problem_named
-from diagnose.project.examples import thumbnails_of
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.pixels import thumbnails_of
 from diagnose.project.state import State
 from diagnose.project.storage.project_lock import holding
 from diagnose.reports.figures import series_style
-from diagnose.selection.rounds import Selection, round_seed
+from diagnose.selection.rounds import round_seed
 
 BATCH, ROUNDS, SEEDS = 30, 8, range(3)
 SHOWN = [1, 3, 7]  # rounds
@@ -61,16 +61,16 @@ def play(
 ) -> Iterator[np.ndarray]:
     """The probabilities of the test images after each round. `truth` is sorted, and only picks are looked up in it."""
     run = Runner(Machine(cache_dir=WORK / "cache"))
-    corpus, known = run.put(Corpus(truth.ids[~is_test])), truth.where(np.zeros(0, int))
-    steps = Pipeline.prepare(run, thumbnails_of(state), corpus, head=task, learner=state.settings.learner, seed=seed)
-    fitted = steps.train(steps.build_dataset(run.put(known)))
+    corpus, known, learner = Corpus(truth.ids[~is_test]), truth.where(np.zeros(0, int)), state.settings.learner
+    pipeline = Pipeline.prepare(run, thumbnails_of(state), corpus, known, head=task, learner=learner, seed=seed)
     for number in range(ROUNDS):
         name = strategy if number or strategy == "random" else "typical"
         choice = StrategyChoice.named(name, state.settings.selection)
-        picks = steps.propose(fitted, choice, budget=batch, seed=round_seed(seed, number))
-        known = known.joined(truth.about(run.get(picks, Selection).ids))
-        fitted = steps.train(steps.build_dataset(run.put(known)))
-        yield task.predict(steps.logits(fitted.model, truth.ids[is_test]))
+        pipeline.request = SelectionRequest(choice, batch, round_seed(seed, number), is_first_batch=False)
+        picks = pipeline.select()
+        assert picks is not None
+        pipeline = pipeline.changed(answers=pipeline.answers.joined(truth.about(picks.ids)))
+        yield task.predict(pipeline.logits(truth.ids[is_test]))
 
 
 def in_id_order(state: State, table: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:

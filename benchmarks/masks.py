@@ -26,7 +26,7 @@ from diagnose.evaluation.intervals import paired_interval
 from diagnose.evaluation.mask_scores import case_dice
 from diagnose.evaluation.metrics import gain
 from diagnose.jobs import Machine
-from diagnose.problems.segmentation.model import MaskModel
+from diagnose.problems.segmentation.model import MaskModelling
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
 from diagnose.project.state import State
@@ -65,8 +65,8 @@ class Study:
 
     def scores(self) -> dict[str, float]:
         state = State(ProjectFolder(self.project.path))
-        model = ProjectModel.fit(state, Runner(self.machine)).problem
-        assert isinstance(model, MaskModel) and model.fitted.likely is not None
+        model = ProjectModel.fit(state, Runner(self.machine)).modelling
+        assert isinstance(model, MaskModelling) and model.fitted.likely is not None
         began = time.process_time()  # which other work on the machine does not lengthen
         assert model.segmenter
         seconds = time.process_time() - began

@@ -16,13 +16,12 @@ from sklearn.metrics import roc_auc_score
 
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import ScenarioSplit, draw_split
-from diagnose.engine.simulation import PlayedRound
 from diagnose.evaluation.intervals import paired_interval
 from diagnose.evaluation.metrics import gain
 from diagnose.learning.encoders.choice import BEST
 from diagnose.learning.encoders.names import DEFAULT_PRETRAINED
 from diagnose.learning.settings import LearnerSettings
-from diagnose.loop import Loop
+from diagnose.loop import Loop, Round
 from diagnose.selection.registry import strategy_class
 
 STAND_INS = ["skin-unrelated", "brain-corrupted", "brain-views"]
@@ -35,7 +34,7 @@ ARMS = [OURS, ("oracle", "joined"), ("logdetcmi", "joined"), ("triage", "resnet"
 SEEDS, SEEDS_OF_RIVALS = 10, 3  # which take minutes a run on the stand-ins
 
 
-def gate_quality(loop: Loop, played: PlayedRound) -> dict[str, float | None]:
+def gate_quality(loop: Loop, played: Round) -> dict[str, float | None]:
     dataset = loop.dataset(played.answers)
     p_id, is_id = loop.p_id(dataset, loop.outputs(played.model)), loop.split.truth.about(dataset.pool).on_target
     auroc = None if is_id.all() else float(roc_auc_score(is_id, p_id))

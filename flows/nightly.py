@@ -7,6 +7,7 @@ from prefect.states import State as RunState
 
 from diagnose.base.errors import UserError
 from diagnose.base.text import counted
+from diagnose.flows.project import play
 from diagnose.jobs import BatchRequest, ImagePlace, Machine
 from diagnose.project.editing import import_finished_table, unanswered_rows
 from diagnose.project.rounds import open_round
@@ -69,8 +70,7 @@ def _open_and_publish(state: State, run: PrefectRunner) -> bool:
     folder = state.folder
     if not state.pending:
         folder.set_local(unpublished=state.round + 1)
-    # build the dataset → train → embed gradients → build the kernel → select → record
-    outcome = open_round(state, BatchRequest(), run)
+    outcome = open_round(state, BatchRequest(), run, play)
     run.uncached(publish, folder, strict=True)
     is_new = outcome.status != "nothing left" and folder.local_setting("unpublished") == str(outcome.round)
     folder.set_local(unpublished=None)

@@ -7,10 +7,10 @@ from prefect.states import State as RunState
 from diagnose.base.text import counted
 from diagnose.jobs import BatchRequest, Machine
 from diagnose.project.exporting.export import keep_model
+from diagnose.project.model import train_model
 from diagnose.project.predicting.choosing import NO_MODEL
-from diagnose.project.rounds import next_batch
+from diagnose.project.rounds import NextRound, RoundOutcome, next_batch
 from diagnose.project.state import State
-from diagnose.project.trained_model import train_model
 from diagnose.reports import messages
 from diagnose.reports.project.report import write_report
 from diagnose.reports.project.status import summarize
@@ -21,6 +21,17 @@ from diagnose.tasks.runtime.artifacts import ProgressBar
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
 from diagnose.tasks.runtime.project_artifacts import ProjectContents, describe, open_project
 from diagnose.tasks.runtime.summary import RunSummary, is_from_form
+
+
+def play(coming: NextRound) -> RoundOutcome:
+    """Runs the pipeline for a project's next round, and returns what came of it."""
+    pipeline = coming.model.pipeline
+    pipeline.build_dataset()
+    pipeline.train()
+    pipeline.embed_gradients()
+    pipeline.build_kernel()
+    pipeline.select()
+    return coming.record()
 
 
 @diagnose_flow("next-round", "next batch for {project.name}")
@@ -35,8 +46,7 @@ def next_round(project: Path, request: BatchRequest = BatchRequest(), machine: M
     with RunSummary() as summary:
         folder, progress = open_project(project), ProgressBar(1)
         before = ProjectContents.of(State(folder))
-        # build the dataset → train → embed gradients → build the kernel → select → record
-        outcome = next_batch(folder, request, PrefectRunner(folder.machine(machine)))
+        outcome = next_batch(folder, request, PrefectRunner(folder.machine(machine)), play)
         state = State(folder)
         summary.came_in += [describe(folder, state), *ProjectContents.of(state).since(before)]
         progress.update(1)
@@ -71,7 +81,7 @@ def train_project(project: Path, machine: Machine = Machine()) -> RunState:
         summary.came_in.append(describe(folder, state))
         if trained.stored is None:
             return summary.end(trained, NO_MODEL, then=status["advice"], name="Unchanged")
-        message, done, files = f"Trained on {counted(trained.labeled, 'label')}.", [], []
+        message, done, files = f"Trained on {counted(len(trained.state.training), 'label')}.", [], []
         if trained.evaluation:
             message += f" {scoring.score_sentence(trained.evaluation)}"
             done.append(scoring.source_note(trained.evaluation))
@@ -79,7 +89,7 @@ def train_project(project: Path, machine: Machine = Machine()) -> RunState:
         project_artifacts.show_curve(status, scoring)
         if is_from_form():  # a command writes what its user asked for
             page = run.uncached(write_report, folder, folder.root / "report", lambda: trained)
-            model = run.uncached(keep_model, folder, trained, machine)
+            model = run.uncached(keep_model, trained, machine)
             files = [f"Report: {page}", f"Model, as ONNX and safetensors with its card: {model}"]
         done.append(messages.tally(run.computed, run.reused))
         advice = [verdict_line(status["verdict"]), *status["advice"]]

@@ -8,15 +8,17 @@ from pathlib import Path
 from prefect.states import State as RunState
 
 from diagnose.base.progress import announce
+from diagnose.base.steps import Keyed
 from diagnose.base.text import counted
-from diagnose.data.scenario import load_scenario
+from diagnose.data.scenario import Scenario, load_scenario
+from diagnose.data.sources import catalog, table_source
 from diagnose.data.splits import ScenarioSplit
 from diagnose.engine import steps
 from diagnose.engine.runner import Runner
 from diagnose.engine.runs import Run
-from diagnose.engine.simulation import PlayedRound, SimulationLoop, source_files
 from diagnose.engine.steps.selection import StrategyChoice
 from diagnose.jobs import Machine, Simulation, SimulationSettings
+from diagnose.loop import Loop
 from diagnose.reports import messages
 from diagnose.tasks.recording import record_run
 from diagnose.tasks.reporting import report_runs
@@ -27,7 +29,7 @@ from diagnose.tasks.runtime.summary import RunSummary
 from diagnose.tasks.runtime.withholding import allow
 
 OUT = Path("out/simulation")
-OnRound = Callable[[PlayedRound], None]
+OnRound = Callable[[int, dict[str, float]], None]  # is told a round's number and scores
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,22 @@ class SimulationOutcome:
     runs: list[Run]
     computed: Counter[str]
     reused: Counter[str]
+
+
+def play(job: Simulation, run: Runner, out: Path, on_round: OnRound = lambda *_: None) -> Run:
+    """Runs the pipeline for each round of a simulation, and returns the record of the run."""
+    loop, strategy = loop_of(job, run), StrategyChoice.named(job.strategy, job.selection)
+    rounds = []
+    for current in loop.rounds(strategy, job.rounds, job.budget, job.final_learner):
+        pipeline = current.pipeline
+        pipeline.build_dataset()
+        pipeline.train()
+        on_round(current.number, current.scores)
+        pipeline.embed_gradients()
+        pipeline.build_kernel()
+        pipeline.select()
+        rounds.append(current)
+    return run.record(record_run, job, loop.split, rounds, out)
 
 
 @diagnose_flow("simulate", "{job.strategy} on {job.scenario}, seed {job.seed}")
@@ -57,25 +75,20 @@ def simulate(job: Simulation = Simulation(), out: Path = OUT, machine: Machine =
         )
 
 
-def play(job: Simulation, run: Runner, out: Path, on_round: OnRound = lambda _: None) -> Run:
-    """Runs the pipeline for each round of a simulation, and returns the record of the run."""
-    loop = loop_of(job, run)
-    strategy = StrategyChoice.named(job.strategy, job.selection)
-    rounds = []
-    # Each round: build the dataset → train → embed gradients → build the kernel → select
-    for played in loop.play_rounds(strategy, job.rounds, job.budget, job.final_learner):
-        on_round(played)
-        rounds.append(played)
-    return run.record(record_run, job, loop.split, rounds, out)
-
-
-def loop_of(job: Simulation, run: Runner) -> SimulationLoop:
+def loop_of(job: Simulation, run: Runner) -> Loop:
     """Draws the job's split, and returns the loop on it."""
     scenario = load_scenario(job.scenario, job.data_dir)
     allow(scenario.name)
     files = source_files(scenario, job.data_dir, job.download)
     split = run.get(run(steps.draw_split, scenario, files, job.seed), ScenarioSplit)
-    return SimulationLoop(run, split, job.learner, seed=job.seed, on_validation=job.on_validation)
+    return Loop(split, job.learner, seed=job.seed, on_validation=job.on_validation, run=run)
+
+
+def source_files(scenario: Scenario, data_dir: Path, download: bool) -> Keyed:
+    """Returns the data folder as a step's argument, known by the content of the files that the scenario reads."""
+    tables = {name: table_source.fingerprint(spec, data_dir) for name, spec in scenario.folders.items()}
+    public = {name: catalog.fingerprint(name, data_dir, download) for name in scenario.sources}
+    return Keyed(data_dir, public | tables)
 
 
 def describe_protocol(job: SimulationSettings) -> str:
@@ -87,9 +100,8 @@ def show_progress(job: Simulation) -> OnRound:
     """Returns a function that tells the terminal and the run's page how far the simulation is."""
     progress = ProgressBar(job.rounds + 1)
 
-    def show(played: PlayedRound) -> None:
-        score = played.scores["balanced_accuracy"]
-        announce(f"{job.strategy}, round {played.number} of {job.rounds}: balanced accuracy {score:.1%}")
-        progress.update(played.number + 1)
+    def show(number: int, scores: dict[str, float]) -> None:
+        announce(f"{job.strategy}, round {number} of {job.rounds}: balanced accuracy {scores['balanced_accuracy']:.1%}")
+        progress.update(number + 1)
 
     return show

@@ -11,7 +11,6 @@ from diagnose.base.errors import UserError
 from diagnose.base.text import counted
 from diagnose.data.scenario import load_scenario
 from diagnose.engine.runs import run_folder
-from diagnose.engine.steps.selection import StrategyChoice
 from diagnose.flows.simulate import SimulationOutcome, describe_protocol, loop_of, play
 from diagnose.jobs import Machine, Simulation, Study
 from diagnose.reports import messages
@@ -72,9 +71,9 @@ def _prepare(job: Simulation, machine: Machine) -> SimulationOutcome:
     """Computes what all strategies share, so that no two of them compute it at once."""
     run = PrefectRunner(machine)
     loop = loop_of(job, run)
-    (first,) = loop.play_rounds(StrategyChoice.named(job.strategy, job.selection), 0, job.budget)
+    loop.pipeline.evaluate(run.put(loop.test))
     if job.rounds:
-        loop.pipeline.embed_gradients(first.fitted.model)
+        loop.pipeline.outputs()
     return SimulationOutcome([], run.computed, run.reused)
 
 

@@ -9,17 +9,17 @@ from diagnose.data.labels import OOD
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import ScenarioSplit
 from diagnose.engine.runs import Run, remove_rounds_after, round_folder, write_sets
-from diagnose.engine.simulation import PlayedRound
 from diagnose.imaging.contact_sheets import MAX_TILES, contact_sheet
 from diagnose.imaging.ids import id_list
 from diagnose.jobs import Simulation
+from diagnose.loop import Round
 from diagnose.selection.registry import strategy_class
 from diagnose.selection.strategy import Need
 
 _SETTINGS = {"rounds", "budget", "learner", "final_learner", "selection", "on_validation"}
 
 
-def record_run(job: Simulation, split: ScenarioSplit, rounds: list[PlayedRound], out: Path) -> Run:
+def record_run(job: Simulation, split: ScenarioSplit, rounds: list[Round], out: Path) -> Run:
     """Writes each round's sets, the sheet of the picks and the metrics, and returns the record of the run."""
     _write_sets(split, rounds, out)
     answers, start = rounds[-1].answers, len(split.start.ids)
@@ -28,6 +28,7 @@ def record_run(job: Simulation, split: ScenarioSplit, rounds: list[PlayedRound],
     sheet = contact_sheet(pictures, marked=list(~picked.on_target), tile=32, columns=min(job.budget, 30))
     write(out / "picks.png", sheet)
     scenario = load_scenario(job.scenario, job.data_dir)
+    batches = [played.pipeline.select() for played in rounds]
     run = Run(
         scenario=scenario.name,
         description=scenario.description,
@@ -37,13 +38,13 @@ def record_run(job: Simulation, split: ScenarioSplit, rounds: list[PlayedRound],
         seed=job.seed,
         settings=job.model_dump(mode="json", include=_SETTINGS),
         metrics=[_metrics(played, start) for played in rounds],
-        notes=list(dict.fromkeys(note for played in rounds for note in played.notes)),
+        notes=list(dict.fromkeys(note for batch in batches if batch for note in batch.notes)),
     )
     run.save(out)
     return run
 
 
-def _write_sets(split: ScenarioSplit, rounds: list[PlayedRound], out: Path) -> None:
+def _write_sets(split: ScenarioSplit, rounds: list[Round], out: Path) -> None:
     labels = [*split.classes, OOD]
     rows: list[dict[str, object]] = []
     for played in rounds:
@@ -54,7 +55,7 @@ def _write_sets(split: ScenarioSplit, rounds: list[PlayedRound], out: Path) -> N
     remove_rounds_after(out, rounds[-1].number)
 
 
-def _metrics(played: PlayedRound, start: int) -> dict[str, float]:
+def _metrics(played: Round, start: int) -> dict[str, float]:
     is_id = played.answers.on_target[start:]
     counts = {"labeled": len(played.answers.ids), "id_picks": int(is_id.sum()), "ood_picks": int((~is_id).sum())}
     return {"round": played.number, **counts, **played.scores}

@@ -10,7 +10,7 @@ from diagnose import UserError
 from diagnose.cli.simulations import check_scenarios
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
-from diagnose.engine.simulation import source_files
+from diagnose.flows.simulate import source_files
 from diagnose.imaging.ids import id_list, image_id
 from diagnose.jobs import SimulationSettings
 from helpers import SHARED, edited, needs_real_data, rows, slices, write_rows

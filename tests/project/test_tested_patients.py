@@ -14,9 +14,9 @@ from diagnose.engine.runner import Runner
 from diagnose.imaging.ids import id_list
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Training
-from diagnose.problems.segmentation.items import items_of
+from diagnose.problems.segmentation.network.items import items_of
 from diagnose.problems.segmentation.network.segmenter import MaskPredictor
-from diagnose.problems.segmentation.scoring_step import MaskScores, score_masks
+from diagnose.problems.segmentation.network.steps import MaskScores, score_masks
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
 from diagnose.project.state import State

@@ -12,7 +12,7 @@ from diagnose.imaging.preprocessing import letterbox
 from diagnose.jobs import Machine
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.trained_model import train_model
+from diagnose.project.model import train_model
 from helpers import TINY_ENCODER, git, rows, write_rows
 
 

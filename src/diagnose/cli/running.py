@@ -13,7 +13,7 @@ from diagnose.service.connection import connect, find_server
 
 if TYPE_CHECKING:
     from diagnose.engine.runner import Runner
-    from diagnose.project.trained_model import TrainedModel
+    from diagnose.project.model import ProjectModel
 
 
 def run_flow(module: str, name: str, **parameters: object) -> Any:
@@ -40,11 +40,11 @@ def direct_runner(folder: ProjectFolder, machine: Machine) -> "Runner":
     return Runner(folder.machine(machine))
 
 
-def train(project: ProjectFolder | Path, machine: Machine) -> "TrainedModel":
+def train(project: ProjectFolder | Path, machine: Machine) -> "ProjectModel":
     """Returns a project's model of all labels, trained in a flow if a server is at hand."""
     folder = ProjectFolder(project) if isinstance(project, Path) else project
     if wants_flow(machine):
         return run_flow("project", "train_project", project=folder.root, machine=machine)
-    from diagnose.project.trained_model import train_model
+    from diagnose.project.model import train_model
 
     return train_model(folder, direct_runner(folder, machine))

@@ -3,9 +3,10 @@
 Simulations and projects both run it, on either runner, and then record it in their own files.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import wraps
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -16,45 +17,60 @@ from diagnose.data.images import Images
 from diagnose.engine import steps
 from diagnose.engine.cache import keyed_images
 from diagnose.engine.runner import Runner
-from diagnose.engine.steps.selection import StrategyChoice
-from diagnose.evaluation.patients import patient_folds
+from diagnose.engine.steps.selection import SelectionRequest
 from diagnose.learning.encoders.features import FeatureCache
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.head import Head
 from diagnose.learning.settings import LearnerSettings
 from diagnose.learning.stepping import resolve_precision
-from diagnose.selection.rounds import FROM_MODEL
+from diagnose.selection.rounds import FROM_MODEL, Selection
 from diagnose.selection.strategy import Need
 
-
-@dataclass(frozen=True)
-class Fitted:
-    """A round's model, and the dataset that it was trained on."""
-
-    dataset: Ref
-    model: Ref
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+def once(method: Callable[["Pipeline"], T]) -> Callable[["Pipeline"], T]:
+    """Returns the method, made to keep its result in the pipeline's `results`."""
+
+    @wraps(method)
+    def remembered(pipeline: "Pipeline") -> T:
+        if method.__name__ not in pipeline.results:
+            pipeline.results[method.__name__] = method(pipeline)
+        return cast(T, pipeline.results[method.__name__])
+
+    return remembered
+
+
+@dataclass
 class Pipeline:
-    """The steps of any round on one corpus, with one learner. They take and return references."""
+    """The steps of one round. Each runs once, and first runs any step whose result it takes.
+
+    So a flow calls them all by name, and whoever wants only the model or the batch asks only for that.
+    """
 
     run: Runner
-    images: Images
     corpus: Ref
+    answers: KnownLabels
     head: Head
     learner: LearnerSettings
     seed: int
-    corpus_images: Keyed
-    pretrained: Pretrained | None
+    images: Images
+    corpus_images: Keyed  # those images, known to the cache by the corpus's pixels
+    pretrained: Pretrained | None = None
     features: Ref | None = None  # of the corpus, if the encoder is pretrained
+    fixed_query: Ref | None = None
+    request: SelectionRequest | None = None  # without one, the round picks no batch
+    truth: KnownLabels | None = None  # a simulation's hidden labels, which only an oracle is told
+    doubts: Callable[[int], np.ndarray | None] = lambda budget: None  # on the pool, where they are not the head's
+    results: dict[str, object] = field(default_factory=dict)
 
     @classmethod
     def prepare(
         cls,
         run: Runner,
         images: Images,
-        corpus: Ref,
+        corpus: Corpus,
+        answers: KnownLabels,
         *,
         head: Head,
         learner: LearnerSettings,
@@ -62,139 +78,138 @@ class Pipeline:
     ) -> Self:
         """Finds the encoder and computes the corpus's features, and returns the pipeline that uses them."""
         learner = learner.changed(precision=resolve_precision(learner.precision, run.device))
-        ids = run.get(corpus.part("ids"), np.ndarray)
-        pretrained = None
+        pipeline = cls(run, run.put(corpus), answers, head, learner, seed, images, keyed_images(images, corpus.ids))
         if learner.pretrained:
             size = learner.size(images.natural_size)
-            pretrained = Pretrained.find(learner.encoder_name, size, run.weights_dir, learner.grid)
-            run.spread_features(images, ids, pretrained)
-        pipeline = cls(run, images, corpus, head, learner, seed, keyed_images(images, ids), pretrained)
-        return replace(pipeline, features=pipeline._features(corpus.part("ids"), pipeline.corpus_images))
+            pipeline.pretrained = Pretrained.find(learner.encoder_name, size, run.weights_dir, learner.grid)
+            run.spread_features(images, corpus.ids, pipeline.pretrained)
+            pipeline.features = pipeline._features(pipeline.corpus.part("ids"), pipeline.corpus_images)
+        return pipeline
 
-    def build_dataset(self, labels: Ref, fixed_query: Ref | None = None) -> Ref:
+    def changed(self, **changes: Any) -> Self:
+        """Returns another round on the same features, in which no step has run yet."""
+        return replace(self, **{"results": {}, **changes})
+
+    @once
+    def build_dataset(self) -> Ref:
         """Returns the `Dataset`: the labelled set L, its ID part I and its OOD part O, and the pool U."""
-        return self.run(steps.build_dataset, self.corpus, labels, fixed_query)
+        return self.run(steps.build_dataset, self.corpus, self.run.put(self.answers), self.fixed_query)
 
-    def train(self, dataset: Ref) -> Fitted:
-        """Returns the model that is trained on L, and on the pool if the learner uses that."""
-        unlabeled = self.unlabeled(dataset) if self.learner.uses_pool else None
-        return Fitted(dataset, self._train(self.learner, dataset.part("labeled"), unlabeled))
+    @once
+    def train(self) -> Ref:
+        """Returns the `Model` that is trained on L, and on the pool if the learner uses that."""
+        return self._train(self.build_dataset().part("labeled"), self.unlabeled())
 
-    def embed_gradients(self, model: Ref) -> Ref:
-        """Returns the corpus's `Outputs`: its features and logits, which are the two factors of its gradients."""
-        return self._apply(steps.embed_gradients, model, self.corpus.part("ids"), self.corpus_images, self.features)
+    def embed_gradients(self) -> Ref | None:
+        """Returns the corpus's `Outputs`, if the strategy picks by them."""
+        return self.outputs() if self.request and self.request.strategy.needs & FROM_MODEL else None
 
-    def propose(
-        self,
-        fitted: Fitted,
-        strategy: StrategyChoice,
-        *,
-        budget: int,
-        seed: int,
-        series_cap: int | None = None,
-        is_id: Ref | None = None,
-        is_first_batch: bool = False,
-        doubt: Ref | None = None,
-    ) -> Ref:
-        """Embeds the gradients, builds the kernel and selects, and returns the `Selection`.
+    @once
+    def build_kernel(self) -> Ref | None:
+        """Returns the blocks of similarities, if the strategy asks for any."""
+        if not (self.request and self.request.strategy.has_kernel):
+            return None
+        dataset, outputs = self.build_dataset(), self.embed_gradients()
+        return self.run(steps.build_kernel, self.request.strategy, dataset, outputs, self.head, self.run.device)
 
-        Only what the strategy needs is computed, and only an oracle may be given `is_id`.
-        """
-        run, dataset = self.run, fitted.dataset
-        outputs = self.embed_gradients(fitted.model) if strategy.needs & FROM_MODEL else None
-        kernel = None
-        if strategy.has_kernel:
-            kernel = run(steps.build_kernel, strategy, dataset, outputs, self.head, run.device)
-        p_id = self.fit_gate(dataset, outputs).part("p_id") if outputs and Need.P_ID in strategy.needs else None
-        return run(
+    @once
+    def select(self) -> Selection | None:
+        """Returns the batch, if one is requested. Only what the strategy needs is computed for it."""
+        if self.request is None:
+            return None
+        run, needs = self.run, self.request.strategy.needs
+        doubts = self.doubts(self.request.budget) if Need.PROBABILITIES in needs else None
+        is_id = None
+        if self.truth and Need.TRUTH in needs:
+            pool = run.get(self.build_dataset().part("pool"), np.ndarray)
+            is_id = run.put(self.truth.about(pool).on_target)
+        batch = run(
             steps.select,
-            strategy,
-            dataset,
+            self.request,
+            self.build_dataset(),
             head=self.head,
-            outputs=outputs,
-            kernel=kernel,
-            p_id=p_id,
+            outputs=self.embed_gradients(),
+            kernel=self.build_kernel(),
+            p_id=self.fit_gate().part("p_id") if Need.P_ID in needs else None,
             is_id=is_id,
-            doubt=doubt,
-            is_first_batch=is_first_batch,
-            budget=budget,
-            seed=seed,
-            series_cap=series_cap,
+            doubt=None if doubts is None else run.put(doubts),
             device=run.device,
         )
+        return run.get(batch, Selection)
 
-    def fit_gate(self, dataset: Ref, outputs: Ref) -> Ref:
+    # What the round's model makes of images.
+
+    @once
+    def outputs(self) -> Ref:
+        """Returns the corpus's `Outputs`: its features and logits, which are the two factors of its gradients."""
+        ids = self.corpus.part("ids")
+        return self._apply(steps.embed_gradients, self.train(), ids, self.corpus_images, self.features)
+
+    @once
+    def fit_gate(self) -> Ref:
         """Returns the `GatedPool`, whose P(ID) is estimated on the model's own features."""
-        parts = {name: outputs.optional(name) for name in ("ids", "features", "lengths")}
-        return self.run(steps.fit_gate, dataset, seed=self.seed, **parts)
+        parts = {name: self.outputs().optional(name) for name in ("ids", "features", "lengths")}
+        return self.run(steps.fit_gate, self.build_dataset(), seed=self.seed, **parts)
 
-    def unlabeled(self, dataset: Ref) -> Ref:
-        """Returns the ids of the pool images that the learner may use."""
-        return dataset.part("pool") if self.learner.unlabeled == "all" else self.likely(dataset)
-
-    def likely(self, dataset: Ref) -> Ref:
-        """Returns the ids of the pool's likely-ID images, by a model that needs no pool."""
-        plain_model = self._train(self.learner.without_pool(), dataset.part("labeled"), None)
-        return self.fit_gate(dataset, self.embed_gradients(plain_model)).part("likely")
-
-    def dataset_without(self, labels: KnownLabels, barred: np.ndarray) -> Ref:
-        """Returns the `Dataset` in which the images with these ids are neither among the labels nor in the pool."""
-        corpus = self.run.get(self.corpus, Corpus)
-        withheld = barred if corpus.withheld is None else np.union1d(corpus.withheld, barred)
-        narrowed = self.run.put(replace(corpus, withheld=withheld))
-        others = self.run.put(labels.where(~np.isin(labels.ids, barred)))
-        return self.run(steps.build_dataset, narrowed, others, None)
-
-    def evaluate(self, model: Ref, test: Ref) -> dict[str, float]:
+    def evaluate(self, test: Ref) -> dict[str, float]:
         """Returns a simulation's accuracy and balanced accuracy on the `Examples` of `test`."""
-        ids = test.part("ids")
+        model, ids = self.train(), test.part("ids")
         images = self._images(ids)
         return self._apply(steps.evaluate, model, test, images, self._features(ids, images)).content
 
-    def logits(self, model: Ref, ids: np.ndarray) -> np.ndarray:
-        """Returns the model's logits for any images, in the corpus or not. `ids` are sorted."""
-        stored = self.run.put(ids)
-        images = self._images(stored)
+    def logits(self, ids: np.ndarray, model: Ref | None = None) -> np.ndarray:
+        """Returns the logits of the round's model, or of another, for any images. `ids` are sorted."""
+        model, stored, images = model or self.train(), self.run.put(ids), keyed_images(self.images, ids)
         outputs = self._apply(steps.embed_gradients, model, stored, images, self._features(stored, images))
         return self.run.get(outputs.part("logits"), np.ndarray)
 
     def features_of(self, ids: np.ndarray) -> Ref | None:
         """Returns the `Features` of any images, scaled as the corpus's are. A network from scratch has none."""
-        stored = self.run.put(ids)
-        return self._features(stored, self._images(stored))
+        return self._features(self.run.put(ids), keyed_images(self.images, ids))
 
-    def folds(self, labels: KnownLabels, patients: np.ndarray) -> np.ndarray:
-        """Returns each label's fold. A learner that is slower than the probe gets fewer folds."""
-        return patient_folds(self.head.strata(labels.targets), patients, 5 if self.learner.name == "probe" else 3)
+    def unlabeled(self) -> Ref | None:
+        """Returns the ids of the pool images that the learner trains on, if it uses any."""
+        if not self.learner.uses_pool:
+            return None
+        return self.build_dataset().part("pool") if self.learner.unlabeled == "all" else self.likely()
 
-    def train_without(self, fold: int, labels: KnownLabels, folds: np.ndarray, unlabeled: Ref | None = None) -> Ref:
-        """Returns the `Model` that has seen none of the labels in this fold."""
-        return self._train(self.learner, self.run.put(labels.where(folds != fold).examples()), unlabeled)
+    def likely(self) -> Ref:
+        """Returns the ids of the pool's likely-ID images, by a model that needs no pool."""
+        plain = self.changed(learner=self.learner.without_pool(), results={"build_dataset": self.build_dataset()})
+        return plain.fit_gate().part("likely")
+
+    # Models that have not seen some of the images.
+
+    def without(self, barred: np.ndarray) -> Self:
+        """Returns the round in which the images with these ids are neither among the labels nor in the pool."""
+        corpus = self.run.get(self.corpus, Corpus)
+        withheld = barred if corpus.withheld is None else np.union1d(corpus.withheld, barred)
+        others = self.answers.where(~np.isin(self.answers.ids, barred))
+        return self.changed(corpus=self.run.put(replace(corpus, withheld=withheld)), answers=others)
+
+    def train_without(self, held_out: np.ndarray, unlabeled: Ref | None) -> Ref:
+        """Returns the `Model` that has seen none of the answers for which `held_out` is true."""
+        return self._train(self.run.put(self.answers.where(~held_out).examples()), unlabeled)
 
     def cross_validate(
-        self,
-        pools: Mapping[int, Ref] | None,
-        labels: KnownLabels,
-        folds: np.ndarray,
-        ids: np.ndarray,
-        folds_of_ids: np.ndarray,
+        self, folds: np.ndarray, ids: np.ndarray, folds_of_ids: np.ndarray, pools: Mapping[int, Ref | None]
     ) -> np.ndarray:
-        """Returns the logits for the sorted `ids`, each from a model that saw none of the labels in its fold.
+        """Returns the logits for the sorted `ids`, each from a model that saw none of the answers in its fold.
 
-        `pools` has each fold's unlabelled images, for a learner that uses any.
+        `folds` has each answer's fold, and `pools` each fold's unlabelled images, for a learner that uses any.
         """
         logits = np.zeros((len(ids), self.head.outputs), np.float32)
         for fold in np.unique(folds_of_ids).tolist():
             self.run.stage = f"fold {fold + 1}"
-            model = self.train_without(fold, labels, folds, pools[fold] if pools else None)
-            logits[folds_of_ids == fold] = self.logits(model, ids)[folds_of_ids == fold]
+            model = self.train_without(folds == fold, pools.get(fold))
+            logits[folds_of_ids == fold] = self.logits(ids, model)[folds_of_ids == fold]
         self.run.stage = ""
         return logits
 
-    def _train(self, learner: LearnerSettings, labeled: Ref, unlabeled: Ref | None) -> Ref:
+    def _train(self, labeled: Ref, unlabeled: Ref | None) -> Ref:
         return self.run(
             steps.train,
-            learner,
+            self.learner,
             labeled=labeled,
             head=self.head,
             images=self.corpus_images if unlabeled else self._images(labeled.part("ids")),

@@ -26,6 +26,7 @@ from diagnose.learning.networks import Network, as_input, network_weights
 from diagnose.problems import migrations
 from diagnose.problems.parts.networks import ProblemNetwork, stored_fields
 from diagnose.problems.parts.outputs import OutputFormat
+from diagnose.problems.parts.scores import Evaluation, Scoring
 from diagnose.problems.problem import Problem
 from diagnose.problems.registry import problem_named
 
@@ -55,6 +56,11 @@ class StoredModel:
     networks: dict[str, ProblemNetwork] = field(default_factory=dict)  # that the problem needs besides
     warnings: list[str] = field(default_factory=list)  # what whoever uses its answers must know
     has_older_gate: bool = False  # from when p_id decided no label, and could be low for many ID images
+
+    # Where it comes from, which its file does not hold.
+    origin: str = "the training"  # or a phrase that names its round
+    scoring: Scoring | None = None  # its project's
+    evaluation: Evaluation | None = None
 
     @property
     def head(self) -> Head:

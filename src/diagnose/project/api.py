@@ -38,12 +38,12 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.frames import Labels, read_frame
 from diagnose.project.importing.matching import keys_of_all
 from diagnose.project.importing.plan import Imported
+from diagnose.project.model import ProjectModel, train_model
 from diagnose.project.predicting.choosing import pin_round
 from diagnose.project.predicting.prediction import predict_images
 from diagnose.project.rounds import next_batch, open_chosen
 from diagnose.project.state import State
 from diagnose.project.storage.git import SyncError
-from diagnose.project.trained_model import TrainedModel, train_model
 from diagnose.project.training_input import TrainingSource, opened_data
 from diagnose.project.updating import update_project
 from diagnose.reports.audit import DOUBTED_COLUMNS, POOL_COLUMNS, audit_project
@@ -305,7 +305,7 @@ class Project:
     def _runner(self) -> Runner:
         return Runner(self._folder.machine(self._machine))
 
-    def _train(self) -> TrainedModel:
+    def _train(self) -> ProjectModel:
         return train_model(self._folder, self._runner())
 
     def _import(self, source: Path | LabelSource, reader: str | None, options: ImportOptions) -> Imported:

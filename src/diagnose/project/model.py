@@ -1,93 +1,96 @@
-"""A project's model, trained on all labels so far."""
+"""A project's model, trained on all labels so far, and its scores."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
 from diagnose.base.blobs import Ref
-from diagnose.data.dataset import KnownLabels
-from diagnose.engine.round import Fitted, Pipeline
+from diagnose.base.errors import UserError
+from diagnose.data.dataset import Corpus, KnownLabels
+from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
+from diagnose.evaluation.forecast import Forecast
+from diagnose.evaluation.patients import patient_folds
 from diagnose.imaging.ids import id_array, id_list
 from diagnose.learning.gate.gate import Gate
-from diagnose.learning.model import Model
-from diagnose.problems.parts.model import ProblemModel
+from diagnose.learning.head import Head
+from diagnose.learning.model import Model, Outputs
+from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.model import Modelling
+from diagnose.problems.parts.scores import Evaluation, ScoredItems
 from diagnose.problems.stored_model import StoredModel
-from diagnose.project import examples
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.pixels import thumbnails_of
 from diagnose.project.settings import THUMBNAIL_FOR_SCRATCH
 from diagnose.project.state import State
+from diagnose.project.updating import update_project
 
 
 class ProjectModel:
-    """The encoder, the head and the gate, which every problem has. All that differs between them is `problem`'s."""
+    """The encoder, the head and the gate, which every problem has. All that differs between them is in `modelling`."""
 
-    def __init__(self, state: State, pipeline: Pipeline, answers: KnownLabels, fitted: Fitted) -> None:
-        self.state, self.pipeline, self.fitted = state, pipeline, fitted
+    # `assess` finds these.
+    scored: ScoredItems | None = None
+    evaluation: Evaluation | None = None
+    forecast: Forecast | None = None
+
+    def __init__(self, state: State, pipeline: Pipeline) -> None:
+        self.state, self.pipeline = state, pipeline
         self.run, self.head, self.learner, self.seed = pipeline.run, pipeline.head, pipeline.learner, pipeline.seed
-        self.answers = answers  # of `state.training`
-        self.has_id_label = bool(answers.on_target.any())
+        self.answers = pipeline.answers  # of `state.training`
+        self.has_id_label = bool(self.answers.on_target.any())
+        problem = state.settings.problem
+        modelling = problem.model if self.has_id_label else Modelling  # until then, no problem has anything to add
+        self.modelling = modelling(state, self, problem.output)
+
+    @classmethod
+    def prepare(cls, state: State, run: Runner, *, final: bool = False) -> Self:
+        """Returns the model before any of its steps has run. The `final` one is for taking home, not for picking."""
+        settings = state.settings
+        learner = settings.final_learner if final and settings.final_learner else settings.learner
+        images = thumbnails_of(state, learner.size(THUMBNAIL_FOR_SCRATCH))
+        corpus, answers, head = _corpus_of(state), answers_of(state, state.training), head_of(state)
+        pipeline = Pipeline.prepare(run, images, corpus, answers, head=head, learner=learner, seed=settings.seed)
+        return cls(state, pipeline)
 
     @classmethod
     def fit(cls, state: State, run: Runner, *, final: bool = False) -> Self:
-        """Builds the dataset and trains, and returns the model. The `final` one is for taking home, not for picking."""
-        settings = state.settings
-        learner = settings.final_learner if final and settings.final_learner else settings.learner
-        images = examples.thumbnails_of(state, learner.size(THUMBNAIL_FOR_SCRATCH))
-        corpus = run.put(examples.corpus_of(state))
-        answers = examples.answers_of(state, state.training)
-        head = examples.head_of(state)
-        pipeline = Pipeline.prepare(run, images, corpus, head=head, learner=learner, seed=settings.seed)
-        dataset = pipeline.build_dataset(run.put(answers))
-        return cls(state, pipeline, answers, pipeline.train(dataset))
-
-    @cached_property
-    def problem(self) -> ProblemModel:
-        """The model as its problem uses it. Until there is an ID label, no problem has anything to add."""
-        problem = self.state.settings.problem
-        kind = problem.model if self.has_id_label else ProblemModel
-        return kind(self.state, self, problem.output)
+        """Builds the dataset and trains, and returns the model."""
+        model = cls.prepare(state, run, final=final)
+        model.pipeline.train()
+        return model
 
     @property
     def warnings(self) -> list[str]:
         """What whoever uses the model's answers must know."""
-        return self.state.settings.scoring.label_warnings(self.problem.taught_classes())
+        return self.state.settings.scoring.label_warnings(self.modelling.taught_classes())
 
     @cached_property
-    def outputs(self) -> Ref:
+    def outputs(self) -> Outputs:
         """The corpus's features and logits."""
-        return self.pipeline.embed_gradients(self.fitted.model)
+        return self.run.get(self.pipeline.outputs(), Outputs)
 
-    @cached_property
-    def gated(self) -> Ref:
-        """The gate, and what it makes of the pool."""
-        return self.pipeline.fit_gate(self.fitted.dataset, self.outputs)
+    @property
+    def gate(self) -> Gate:
+        return self.run.get(self.pipeline.fit_gate().part("gate"), Gate)
 
     @cached_property
     def p_id(self) -> np.ndarray:
         """Each pool image's probability of being ID, in the order of the ids."""
-        return self.run.get(self.gated.part("p_id"), np.ndarray)
+        return self.run.get(self.pipeline.fit_gate().part("p_id"), np.ndarray)
+
+    @property
+    def id_remaining(self) -> int:
+        """The estimated number of the pool's ID images."""
+        return round(float(self.p_id.sum()))
 
     @cached_property
     def likely(self) -> list[str]:
         """The pool's likely-ID items."""
-        return id_list(self.run.get(self.gated.part("likely"), np.ndarray))
-
-    def stored(self, *, with_networks: bool = True) -> StoredModel | None:
-        """Returns the model to take home, or None while there is no ID label."""
-        if not self.has_id_label:
-            return None
-        model = self.run.get(self.fitted.model, Model)
-        return StoredModel(
-            problem=self.state.settings.problem,
-            classifier=model.with_last_layer(self.head.hedged(model.last_layer, self.answers.targets)),
-            gate=self.run.get(self.gated.part("gate"), Gate),
-            reading=self.state.settings.reading,
-            output=self.problem.output,
-            networks=self.problem.networks() if with_networks else {},
-            warnings=self.warnings,
-        )
+        return id_list(self.run.get(self.pipeline.fit_gate().part("likely"), np.ndarray))
 
     def features(self, keys: Sequence[str] | None = None) -> Ref | None:
         """Returns the pretrained `Features` of the sorted `keys`, or of the corpus. A network from scratch has none."""
@@ -95,11 +98,49 @@ class ProjectModel:
 
     def logits(self, keys: Sequence[str]) -> np.ndarray:
         """Returns the model's logits for the sorted `keys`, in the corpus or not."""
-        return self.pipeline.logits(self.fitted.model, id_array(keys))
+        return self.pipeline.logits(id_array(keys))
 
     def patients_of(self, keys: Iterable[str]) -> np.ndarray:
-        """Returns a number for each item, which it shares with the others of its patient."""
-        return examples.patients_of(self.state, keys)
+        return patients_of(self.state, keys)
+
+    # The model to take home, and its scores.
+
+    @cached_property
+    def stored(self) -> StoredModel | None:
+        """The model as its file has it. There is none without an ID label."""
+        return replace(self.without_networks(), networks=self.modelling.networks()) if self.has_id_label else None
+
+    def without_networks(self) -> StoredModel:
+        """Returns the stored model without its problem's further networks, which are then not trained."""
+        model = self.without_fold(None)
+        return StoredModel(
+            problem=self.state.settings.problem,
+            classifier=model.with_last_layer(self.head.hedged(model.last_layer, self.answers.targets)),
+            gate=self.gate,
+            reading=self.state.settings.reading,
+            output=self.modelling.output,
+            warnings=self.warnings,
+        )
+
+    def assess(self, *, thorough: bool = False) -> None:
+        """Scores the model on held-out items, and has the project remember that."""
+        state, modelling, scoring = self.state, self.modelling, self.state.settings.scoring
+        self.scored = modelling.scored(thorough=thorough)
+        self.evaluation = scoring.evaluate(self.scored) if self.scored else None
+        if self.scored and scoring.score(self.evaluation):
+            learning_curve = partial(modelling.learning_curve, self.scored)
+            self.forecast = scoring.forecast(self.scored, len(state.training), learning_curve)
+        if self.evaluation and self.forecast:
+            self.evaluation["gain_from_doubling"] = self.forecast.gain(2)
+        if self.evaluation or not modelling.cross_validates_slowly:  # or `predict` would wipe out a report's scores
+            state.remember_scores(self.evaluation, modelling.learner_name)
+
+    def with_all_scores(self) -> Self:
+        """Returns the model with the scores that take long, and so were left until they are asked for."""
+        if not self.scored and self.modelling.cross_validates_slowly:
+            with self.state.folder.locked():
+                self.assess(thorough=True)
+        return self
 
     # Models that have seen nothing of some patients.
 
@@ -113,58 +154,94 @@ class ProjectModel:
         present = sorted(self.state.items.keys() & set(keys)) if self.has_id_label else []
         unseen = [key for key in present if key in self.state.split.barred]
         seen = [key for key in present if key not in self.state.split.barred]
-        logits = dict(zip(unseen, self.logits(unseen), strict=True)) if unseen else {}
-        cross_validated = self._cross_validated(seen) if seen else None
+        with self.state.folder.locked():  # a report asks after the training, and the thumbnails must stay meanwhile
+            logits = dict(zip(unseen, self.logits(unseen), strict=True)) if unseen else {}
+            cross_validated = self._cross_validated(seen) if seen else None
         if cross_validated is not None:
             logits.update(zip(seen, cross_validated, strict=True))
         return logits
 
     def likely_without(self, tested: Sequence[str]) -> list[str]:
         """Returns the likely-ID pool of a model that is to be scored on these items."""
-        return id_list(self.run.get(self.pipeline.likely(self._dataset_without(tested)), np.ndarray))
+        return id_list(self.run.get(self._pipeline_without(tested).likely(), np.ndarray))
 
     def folds_of(self, keys: Iterable[str]) -> np.ndarray:
         """Returns each item's fold. Any fold serves for a patient without a label."""
         return np.array([self._fold_of_patient.get(self.state.patients.of(key), 0) for key in keys], int)
 
-    def fold_of(self, key: str) -> int | None:
-        """Returns the fold of a training item, and None for any other."""
-        return int(self.folds_of([key])[0]) if key in self.state.training else None
-
     def without_fold(self, fold: int | None) -> Model:
         """Returns the model that has not seen this fold, or for None the model of all labels."""
-        model = self.fitted.model
-        if fold is not None:
-            folds = self.folds_of(self.state.training)
-            model = self.pipeline.train_without(fold, self.answers, folds, self._fold_pools.get(fold))
-        return self.run.get(model, Model)
+        if fold is None:
+            return self.run.get(self.pipeline.train(), Model)
+        held_out = self.folds_of(self.state.training) == fold
+        return self.run.get(self.pipeline.train_without(held_out, self._fold_pools.get(fold)), Model)
 
     def _cross_validated(self, keys: list[str]) -> np.ndarray | None:
         if len(self._fold_of_patient) < 2:
             return None
         folds = self.folds_of(self.state.training)
-        return self.pipeline.cross_validate(self._fold_pools, self.answers, folds, id_array(keys), self.folds_of(keys))
+        return self.pipeline.cross_validate(folds, id_array(keys), self.folds_of(keys), self._fold_pools)
 
     @cached_property
-    def _fold_pools(self) -> dict[int, Ref]:
+    def _fold_pools(self) -> dict[int, Ref | None]:
         """The unlabelled images of each fold's model, chosen as if that fold were the test set."""
         if not self.learner.uses_pool:
             return {}
         keys, folds = np.array(list(self.state.training)), self.folds_of(self.state.training)
-        return {
-            fold: self.pipeline.unlabeled(self._dataset_without(keys[folds == fold].tolist()))
-            for fold in np.unique(folds).tolist()
-        }
+        tested = {fold: keys[folds == fold].tolist() for fold in np.unique(folds).tolist()}
+        return {fold: self._pipeline_without(tested[fold]).unlabeled() for fold in tested}
 
-    def _dataset_without(self, tested: Sequence[str]) -> Ref:
+    def _pipeline_without(self, tested: Sequence[str]) -> Pipeline:
         """It lacks all items of these items' patients, with their copies, and whatever many patients share."""
         patients = self.state.patients
         names = set(map(patients.of, tested))
         barred = [key for key in self.state.corpus if patients.of(key) in names or key in patients.shared]
-        return self.pipeline.dataset_without(self.answers, id_array(barred))
+        return self.pipeline.without(id_array(barred))
 
     @cached_property
     def _fold_of_patient(self) -> dict[str, int]:
-        training = self.state.training
-        folds = self.pipeline.folds(self.answers, self.patients_of(training))
+        """A learner that is slower than the probe gets fewer folds."""
+        training, strata = self.state.training, self.head.strata(self.answers.targets)
+        folds = patient_folds(strata, self.patients_of(training), 5 if self.learner.name == "probe" else 3)
         return dict(zip(map(self.state.patients.of, training), folds.tolist(), strict=True))
+
+
+def train_model(folder: ProjectFolder, run: Runner) -> ProjectModel:
+    """Takes in what is new, and returns the model to take home with its scores. It opens no batch."""
+    with folder.locked():
+        state = run.uncached(update_project, folder)
+        model = ProjectModel.fit(state, run, final=True)
+        model.assess()
+        if model.stored:  # whose further networks are trained here, under the lock
+            picking = ProjectModel.fit(state, run) if state.settings.final_learner else model
+            state.remember_estimate(picking.id_remaining)  # as the audit counts them
+    return model
+
+
+def head_of(state: State) -> Head:
+    """Returns the head of the project's problem."""
+    return state.settings.problem.head.for_classes(len(state.settings.classes))
+
+
+def answers_of(state: State, labels: Mapping[str, Annotation]) -> KnownLabels:
+    """Returns these labels as the head's targets."""
+    targets = head_of(state).targets(list(labels.values()), state.settings.classes)
+    on_target = np.array([label.on_target for label in labels.values()], bool)
+    return KnownLabels(id_array(list(labels)), targets, on_target)
+
+
+def patients_of(state: State, keys: Iterable[str]) -> np.ndarray:
+    """Returns a number for each item, which it shares with the others of its patient."""
+    return _numbered(map(state.patients.of, keys))
+
+
+def _corpus_of(state: State) -> Corpus:
+    if not state.corpus:
+        raise UserError("Every image belongs to a test patient, so there is nothing to train on. Add images.")
+    series = _numbered(map(state.patients.series, state.corpus)) if state.settings.series_cap else None
+    skipped_tied_or_copies = sorted(set(state.corpus).difference(state.pool, state.training))
+    return Corpus(id_array(state.corpus), series, id_array(skipped_tied_or_copies))
+
+
+def _numbered(names: Iterable[str]) -> np.ndarray:
+    return np.unique(np.array(list(names), str), return_inverse=True)[1]

@@ -1,22 +1,23 @@
 """Opens a project's next round."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Literal
+
+import numpy as np
 
 from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
 from diagnose.base.text import counted
 from diagnose.engine.runner import Runner
 from diagnose.engine.runs import round_folder, write_sets
-from diagnose.engine.steps.selection import StrategyChoice
+from diagnose.engine.steps.selection import SelectionRequest, StrategyChoice
 from diagnose.imaging.ids import id_array, id_list, positions
 from diagnose.jobs import BatchRequest
-from diagnose.learning.model import Outputs
 from diagnose.problems.parts.answer_store import PackedAnswer
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord
-from diagnose.project.examples import draw_holdout
 from diagnose.project.exporting.batch_files import write_batch_files
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
@@ -25,7 +26,7 @@ from diagnose.project.storage.history import MODEL
 from diagnose.project.storage.journal import now
 from diagnose.project.storage.records import HOLDOUT_JOURNAL
 from diagnose.project.updating import publish, update_project
-from diagnose.selection.rounds import FROM_MODEL, Selection, round_seed
+from diagnose.selection.rounds import FROM_MODEL, round_seed
 from diagnose.selection.strategy import Need
 
 _SET_COLUMNS = ("id", "label", "on_target", "reader", "time")
@@ -39,47 +40,87 @@ class RoundOutcome:
     reused: dict[str, int] = field(default_factory=dict)
 
 
-def next_batch(folder: ProjectFolder, request: BatchRequest, run: Runner) -> RoundOutcome:
+@dataclass(frozen=True)
+class NextRound:
+    """A round that is about to open. Its batch is what its pipeline selects, or else these `picks`."""
+
+    model: ProjectModel
+    strategy: str
+    picks: Sequence[Pick] = ()
+    notes: Sequence[str] = ()
+
+    def record(self) -> RoundOutcome:
+        """Runs the steps that have not run yet, scores the model, and opens the round."""
+        model, state, run = self.model, self.model.state, self.model.run
+        picks, notes = list(self.picks), list(self.notes)
+        model.pipeline.train()
+        if batch := model.pipeline.select():
+            picks, notes = _guessed_picks(model, id_list(batch.ids), batch.reasons), batch.notes
+        opened = now()
+        scored = model.modelling.scored()
+        record = RoundRecord(
+            number=state.round + 1,
+            time=opened,
+            strategy=self.strategy,
+            picks=picks,
+            labeled=len(state.training),
+            pool=len(state.pool),
+            basis=state.basis,
+            evaluation=state.settings.scoring.evaluate(scored) if scored else None,
+            id_remaining=model.id_remaining if model.has_id_label else None,
+            notes=notes + model.warnings,
+        )
+        # The test set gets no drafts: answers that began as the model's would flatter it.
+        drafts = {} if self.strategy == HOLDOUT else model.modelling.drafts([pick.id for pick in picks])
+        run.record(record_round, state, record, model.stored, drafts)
+        return RoundOutcome("opened", record.number, dict(run.computed), dict(run.reused))
+
+
+Play = Callable[[NextRound], RoundOutcome]  # runs a round's steps, and records it
+
+
+def next_batch(
+    folder: ProjectFolder, request: BatchRequest, run: Runner, play: Play = NextRound.record
+) -> RoundOutcome:
     """Takes in what is new, opens a round unless one is open, publishes it, and returns what came of that."""
-    folder.require_branch()
-    with folder.locked():
-        state = run.uncached(update_project, folder)
-        outcome = open_round(state, request, run)
+    with _updated(folder, run) as state:
+        outcome = open_round(state, request, run, play)
         run.uncached(publish, folder)
     return outcome
 
 
-def open_round(state: State, request: BatchRequest, run: Runner) -> RoundOutcome:
-    """Runs the pipeline on a project, and returns what came of it. The caller holds the lock."""
-    strategy = StrategyChoice.named(request.strategy or state.settings.strategy, state.settings.selection)
+def open_round(state: State, request: BatchRequest, run: Runner, play: Play) -> RoundOutcome:
+    """Opens a round if there is one to open, and returns what came of it. The caller holds the lock."""
+    settings = state.settings
+    strategy = StrategyChoice.named(request.strategy or settings.strategy, settings.selection)
     if Need.TRUTH in strategy.needs:
         raise UserError(f"{strategy.name} is an oracle: it needs the true labels, which only a simulation has.")
     if state.pending and not request.force:
         return RoundOutcome("still open", state.round)
-    seed = round_seed(state.settings.seed, state.round)
+    seed = round_seed(settings.seed, state.round)
     test_ids = state.unoffered_test
     if not state.pool and not test_ids:
         return RoundOutcome("nothing left", state.round)
     if request.holdout:
-        test_ids += draw_holdout(state, request.holdout, seed)
+        test_ids += _draw_holdout(state, request.holdout, seed)
 
-    model = ProjectModel.fit(state, run)  # build the dataset → train
+    model = ProjectModel.prepare(state, run)
     if test_ids:
         picks = [Pick(key, state.items[key].path, "drawn at random for the test set") for key in test_ids]
-        return _record(model, HOLDOUT, picks, [])
+        return play(NextRound(model, HOLDOUT, picks))
     if not model.has_id_label and strategy.needs & FROM_MODEL:
-        strategy = StrategyChoice.named("typical", state.settings.selection)
-    budget = request.budget or state.settings.budget
-    batch = _propose(model, strategy, budget, seed)  # embed gradients → build the kernel → select
-    picks = [Pick(key, state.items[key].path, why) for key, why in zip(id_list(batch.ids), batch.reasons, strict=True)]
-    return _record(model, strategy.name, _with_guesses(model, picks), batch.notes)
+        strategy = StrategyChoice.named("typical", settings.selection)
+    earlier_picks = (pick for record in state.rounds if record.strategy != SEARCH for pick in record.picks)
+    is_first_batch = not any(pick.id in state.training for pick in earlier_picks)
+    budget = request.budget or settings.budget
+    model.pipeline.request = SelectionRequest(strategy, budget, seed, is_first_batch, settings.series_cap)
+    model.pipeline.doubts = model.modelling.doubts
+    return play(NextRound(model, strategy.name))
 
 
 def open_chosen(folder: ProjectFolder, keys: Sequence[str], run: Runner) -> RoundOutcome:
     """Opens a round of pool images that a person chose. Whatever still waits in the open batch comes after them."""
-    folder.require_branch()
-    with folder.locked():
-        state = run.uncached(update_project, folder)
+    with _updated(folder, run) as state:
         if state.pending and state.latest and state.latest.strategy == HOLDOUT:
             raise UserError("The open batch is the test set's. Finish it first.")
         free = state.pool_beyond_batch
@@ -88,77 +129,65 @@ def open_chosen(folder: ProjectFolder, keys: Sequence[str], run: Runner) -> Roun
             raise UserError("None of these images is left to offer: they are labelled, or in the open batch already.")
         BatchRequest.parse({"budget": len(chosen)}, "the size of the batch")
         model = ProjectModel.fit(state, run)
-        picks = _with_guesses(model, [Pick(key, state.items[key].path, "found by a search") for key in chosen])
+        picks = _guessed_picks(model, chosen, ["found by a search" for _ in chosen])
         along = counted(len(state.pending), "of them comes", "of them come")
         notes = [f"{along} along from round {state.round}."] if state.pending else []
-        outcome = _record(model, SEARCH, picks + state.pending, notes)
+        outcome = NextRound(model, SEARCH, picks + state.pending, notes).record()
         run.uncached(publish, folder)
     return outcome
 
 
 def redraft(folder: ProjectFolder, run: Runner) -> int:
     """Trains on all labels so far, gives the open batch new drafts, and returns how many."""
-    folder.require_branch()
-    with folder.locked():
-        state = run.uncached(update_project, folder)
+    with _updated(folder, run) as state:
         model = ProjectModel.fit(state, run)
         if not model.has_id_label:
             raise UserError("There is no mask to train on yet.")
-        drafts = model.problem.drafts([pick.id for pick in state.pending if pick.id not in state.split.test])
+        drafts = model.modelling.drafts([pick.id for pick in state.pending if pick.id not in state.split.test])
         state.add_drafts(drafts)
         folder.commit("Draft the open batch anew")
     return len(drafts)
 
 
-def _propose(model: ProjectModel, strategy: StrategyChoice, budget: int, seed: int) -> Selection:
-    state, run = model.state, model.run
-    earlier_picks = (pick for record in state.rounds if record.strategy != SEARCH for pick in record.picks)
-    doubts = model.problem.doubts(budget) if Need.PROBABILITIES in strategy.needs else None
-    proposed = model.pipeline.propose(
-        model.fitted,
-        strategy,
-        budget=budget,
-        seed=seed,
-        series_cap=state.settings.series_cap,
-        is_first_batch=not any(pick.id in state.training for pick in earlier_picks),
-        doubt=None if doubts is None else run.put(doubts),
-    )
-    return run.get(proposed, Selection)
+@contextmanager
+def _updated(folder: ProjectFolder, run: Runner) -> Iterator[State]:
+    """Holds the project's lock, and yields its state with all that is new."""
+    folder.require_branch()
+    with folder.locked():
+        yield run.uncached(update_project, folder)
 
 
-def _with_guesses(model: ProjectModel, picks: list[Pick]) -> list[Pick]:
-    if not model.problem.can_guess:
+def _draw_holdout(state: State, count: int, seed: int) -> list[str]:
+    """Returns the images of `count` random patients who have no label yet, at most `series_cap` of a series."""
+    random = np.random.default_rng(seed)
+    patients = state.patients
+    pool = [key for key in state.pool if key not in patients.shared]
+    unseen = sorted(set(map(patients.of, pool)).difference(map(patients.of, state.reads)))
+    everyone = {patients.of(key) for key in state.corpus if key not in patients.shared}
+    if count > len(unseen) or count == len(everyone):
+        patients_have = counted(len(unseen), "patient has", "patients have")
+        raise UserError(f"Only {patients_have} no label yet, and some must stay for training. Ask for fewer.")
+    drawn = {unseen[index] for index in random.choice(len(unseen), count, replace=False)}
+    by_series: dict[str, list[str]] = {}
+    for index in random.permutation(len(pool)):
+        key = pool[index]
+        if patients.of(key) in drawn:
+            by_series.setdefault(patients.series(key), []).append(key)
+    return [key for keys in by_series.values() for key in keys[: state.settings.series_cap]]
+
+
+def _guessed_picks(model: ProjectModel, keys: list[str], reasons: list[str]) -> list[Pick]:
+    """Returns these pool items as picks, with the model's guesses where it has any."""
+    picks = [Pick(key, model.state.items[key].path, reason) for key, reason in zip(keys, reasons, strict=True)]
+    if not model.modelling.can_guess:
         return picks
-    ids = id_array([pick.id for pick in picks])
+    ids = id_array(keys)
     p_ids = model.p_id[positions(id_array(model.state.pool), ids)].tolist()
-    outputs = model.run.get(model.outputs, Outputs)
-    guesses = model.problem.guesses(outputs.logits[outputs.rows(ids)])
+    guesses = model.modelling.guesses(model.outputs.logits[model.outputs.rows(ids)])
     return [
         replace(pick, guess=label, confidence=confidence and round(confidence, 3), p_id=round(p_id, 3))
         for pick, (label, confidence), p_id in zip(picks, guesses, p_ids, strict=True)
     ]
-
-
-def _record(model: ProjectModel, strategy: str, picks: list[Pick], notes: list[str]) -> RoundOutcome:
-    state, run = model.state, model.run
-    opened = now()
-    scored = model.problem.scored()
-    record = RoundRecord(
-        number=state.round + 1,
-        time=opened,
-        strategy=strategy,
-        picks=picks,
-        labeled=len(state.training),
-        pool=len(state.pool),
-        basis=state.basis,
-        evaluation=state.settings.scoring.evaluate(scored) if scored else None,
-        id_remaining=round(float(model.p_id.sum())) if model.has_id_label else None,
-        notes=notes + model.warnings,
-    )
-    # The test set gets no drafts: answers that began as the model's would flatter it.
-    drafts = {} if strategy == HOLDOUT else model.problem.drafts([pick.id for pick in picks])
-    run.record(record_round, state, record, model.stored(), drafts)
-    return RoundOutcome("opened", record.number, dict(run.computed), dict(run.reused))
 
 
 def record_round(

@@ -141,7 +141,7 @@ def record_audit(state: State, audit: Audit, points: "list[MapPoint]") -> None:
 
 def _write_page(out: Path, state: State, audit: Audit, points: "list[MapPoint]") -> None:
     """With two contact sheets, which only number their images, since their font cannot show every class's name."""
-    from diagnose.project.examples import previews_of
+    from diagnose.project.pixels import previews_of
     from diagnose.reports.pages import render
     from diagnose.reports.pool_map import pool_map
 

@@ -45,6 +45,21 @@ class StrategyChoice:
         return type(self.create()).build_kernel is not Strategy.build_kernel
 
 
+@dataclass(frozen=True)
+class SelectionRequest:
+    """The batch that a round is to pick."""
+
+    strategy: StrategyChoice
+    budget: int
+    seed: int
+    is_first_batch: bool
+    series_cap: int | None = None
+
+    @property
+    def key(self) -> list[object]:
+        return list(vars(self).values())
+
+
 def build_kernel(
     choice: StrategyChoice, dataset: Dataset, outputs: Outputs | None, head: Head, device: torch.device
 ) -> dict[str, np.ndarray]:
@@ -54,7 +69,7 @@ def build_kernel(
 
 
 def select(
-    choice: StrategyChoice,
+    request: SelectionRequest,
     dataset: Dataset,
     *,
     head: Head,
@@ -63,23 +78,12 @@ def select(
     p_id: np.ndarray | None,
     is_id: np.ndarray | None,
     doubt: np.ndarray | None,
-    is_first_batch: bool,
-    budget: int,
-    seed: int,
-    series_cap: int | None,
     device: torch.device,
 ) -> rounds.Selection:
     """Returns the next batch. `p_id`, `is_id` and `doubt` are in the order of the pool."""
-    strategy = choice.create()
+    strategy, is_first = request.strategy.create(), request.is_first_batch
     inputs = rounds.gather_inputs(
-        strategy,
-        dataset,
-        outputs,
-        device,
-        head=head,
-        p_id=p_id,
-        is_id=is_id,
-        is_first_batch=is_first_batch,
-        doubt=doubt,
+        strategy, dataset, outputs, device, head=head, p_id=p_id, is_id=is_id, is_first_batch=is_first, doubt=doubt
     )
-    return rounds.select_batch(strategy, dataset, inputs, kernel or {}, budget, seed, series_cap)
+    blocks = kernel or {}
+    return rounds.select_batch(strategy, dataset, inputs, blocks, request.budget, request.seed, request.series_cap)

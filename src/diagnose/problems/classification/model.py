@@ -4,11 +4,11 @@ import numpy as np
 
 from diagnose.imaging.ids import id_array
 from diagnose.problems.classification.learning_curve import FoldedExamples, learning_curve
-from diagnose.problems.parts.model import ProblemModel
+from diagnose.problems.parts.model import Modelling
 from diagnose.problems.parts.scores import HeldOut, ScoredItems
 
 
-class ClassModel(ProblemModel):
+class ClassModelling(Modelling):
     def learning_curve(self, scored: ScoredItems) -> np.ndarray | None:
         """Returns the hits of probes on parts of the labels. A learner without pretrained features has none."""
         assert isinstance(scored, HeldOut)
@@ -31,3 +31,6 @@ class ClassModel(ProblemModel):
             seed=fitted.seed,
         )
         return run.get(hits, np.ndarray)
+
+
+ClassModel = ClassModelling

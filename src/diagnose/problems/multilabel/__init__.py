@@ -9,7 +9,7 @@ class Multilabel(Problem):
 
     answers = Lazy("diagnose.problems.multilabel.answers:FindingAnswers")
     head = Lazy("diagnose.problems.multilabel.head:FindingsHead")
-    model = Lazy("diagnose.problems.multilabel.model:FindingsModel")
+    model = Lazy("diagnose.problems.multilabel.model:FindingModelling")
     scoring = Lazy("diagnose.problems.multilabel.scores:FindingScoring")
     output = Lazy("diagnose.problems.multilabel.outputs:FindingOutput")
     phantom = Lazy("diagnose.problems.multilabel.phantom:FindingPhantom")

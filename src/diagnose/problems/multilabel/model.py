@@ -2,10 +2,10 @@
 
 from functools import cached_property
 
-from diagnose.problems.parts.model import ProblemModel
+from diagnose.problems.parts.model import Modelling
 
 
-class FindingsModel(ProblemModel):
+class FindingModelling(Modelling):
     @cached_property
     def thresholds(self) -> list[float] | None:
         """They are set on held-out training labels, and never on the test set."""

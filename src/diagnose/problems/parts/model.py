@@ -35,8 +35,8 @@ class TrainingView(ProjectView, Protocol):
     def pool(self) -> Sequence[str]: ...
 
 
-class FittedHead(Protocol):
-    """The encoder, head and gate that every round fits. `ProjectModel` is one, and says what each member returns."""
+class ModelView(Protocol):
+    """What a problem may know of a `ProjectModel`, which says what each member returns."""
 
     head: Head
     learner: LearnerSettings
@@ -58,8 +58,8 @@ class FittedHead(Protocol):
     def folds_of(self, keys: Iterable[str]) -> np.ndarray: ...
 
 
-class ProblemModel:
-    """The default suits any answer that the head gives by itself.
+class Modelling:
+    """What a problem makes of the encoder, head and gate. The default suits any answer that the head gives by itself.
 
     A problem that needs a further network trains it when it is first asked for, as a step on `fitted.run`. A problem's
     own class is used only once the project has an ID label.
@@ -67,7 +67,7 @@ class ProblemModel:
 
     cross_validates_slowly = False  # if so, only a report waits for that
 
-    def __init__(self, project: TrainingView, fitted: FittedHead, output: type[OutputFormat]) -> None:
+    def __init__(self, project: TrainingView, fitted: ModelView, output: type[OutputFormat]) -> None:
         self.project, self.fitted, self._output = project, fitted, output
 
     # The model to take home.
@@ -156,3 +156,6 @@ class ProblemModel:
     def _held_out(self, source: str, keys: list[str], targets: np.ndarray, logits: np.ndarray) -> HeldOut:
         predictions = self.fitted.head.predict(logits)
         return HeldOut(source, keys, self.fitted.patients_of(keys), targets, predictions, self.thresholds)
+
+
+ProblemModel = Modelling

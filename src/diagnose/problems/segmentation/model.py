@@ -12,20 +12,19 @@ from diagnose.evaluation.mask_scores import case_dice
 from diagnose.evaluation.patients import patient_folds
 from diagnose.imaging.limits import Unreadable
 from diagnose.problems.parts.answer_store import PackedAnswer
-from diagnose.problems.parts.model import ProblemModel
+from diagnose.problems.parts.model import Modelling
 from diagnose.problems.parts.networks import ProblemNetwork
-from diagnose.problems.segmentation.items import MOST_OF_POOL, affordable, items_of, reading_items
 from diagnose.problems.segmentation.network.fitting import steps_for
+from diagnose.problems.segmentation.network.items import MOST_OF_POOL, affordable, items_of, reading_items
 from diagnose.problems.segmentation.network.segmenter import MaskPredictor, Segmenter
+from diagnose.problems.segmentation.network.steps import WORST, MaskScores, fit_masks, score_masks, weigh_doubts
 from diagnose.problems.segmentation.scores import HeldOutMasks
-from diagnose.problems.segmentation.scoring_step import WORST, MaskScores, score_masks
-from diagnose.problems.segmentation.steps import fit_masks, weigh_doubts
 from diagnose.problems.segmentation.store import pack_mask
 
 _FOLDS = 3
 
 
-class MaskModel(ProblemModel):
+class MaskModelling(Modelling):
     cross_validates_slowly = True
     learner_name = "segmentation"
     can_guess = True  # a pick gets its P(ID), and its draft stands for the guess
@@ -122,3 +121,6 @@ class MaskModel(ProblemModel):
         figures = np.concatenate(tables)
         worst = {keys[row]: slices[keys[row]] for row in np.argsort(case_dice(figures), kind="stable")[:WORST]}
         return HeldOutMasks(source, keys, self.fitted.patients_of(keys), figures, unit, worst)
+
+
+MaskModel = MaskModelling

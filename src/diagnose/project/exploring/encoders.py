@@ -24,9 +24,9 @@ from diagnose.learning.encoders.names import DEFAULT_PRETRAINED, anchored, parts
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.networks import batch_size
 from diagnose.learning.settings import LearnerSettings
-from diagnose.project import examples
 from diagnose.project.editing import changing
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.model import answers_of, head_of, patients_of
 from diagnose.project.pixels import SourceImages
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
@@ -76,12 +76,12 @@ def compare_encoders(
         state = run.uncached(update_project, folder)
     state.settings.problem.output.check_encoders_comparable()
     answers, patients = _labels(state)
-    learners, head = _candidates(state, names, sizes, run), examples.head_of(state)
+    learners, head = _candidates(state, names, sizes, run), head_of(state)
     hits, seconds = [], []
     for learner in learners:
         working(f"Trying {learner.encoder_name} at {learner.size(0)} px")
         images = SourceImages.of(state, answers.ids, learner.size(0))
-        pipeline = Pipeline.prepare(run, images, run.put(Corpus(answers.ids)), head=head, learner=learner, seed=0)
+        pipeline = Pipeline.prepare(run, images, Corpus(answers.ids), answers, head=head, learner=learner, seed=0)
         hits.append(_held_out_hits(pipeline, answers, patients))
         assert pipeline.pretrained is not None
         pictures = len(state.corpus) * images.slices
@@ -107,7 +107,7 @@ def _labels(state: State) -> tuple[KnownLabels, np.ndarray]:
     """Returns the labels to compare on, and their patients. Ids are digests, so the first are a random sample."""
     labels = dict(sorted(state.training.items(), key=lambda pair: (not pair[1].on_target, pair[0]))[:MOST_LABELS])
     labels = dict(sorted(labels.items()))
-    answers, patients = examples.answers_of(state, labels), examples.patients_of(state, labels)
+    answers, patients = answers_of(state, labels), patients_of(state, labels)
     targets = np.unique(answers.targets[answers.on_target])
     counts = [len(set(patients[answers.on_target & (answers.targets == target)])) for target in targets]
     if sum(count >= _FEWEST_PATIENTS for count in counts) < 2:
@@ -149,7 +149,7 @@ def _held_out_hits(pipeline: Pipeline, answers: KnownLabels, patients: np.ndarra
         order = np.argsort(renumbered, kind="stable")
         folds = np.empty(len(order), int)
         folds[order] = patient_folds(answers.targets[order], renumbered[order], _FOLDS)
-        logits = pipeline.cross_validate(None, answers, folds, answers.ids, folds)
+        logits = pipeline.cross_validate(folds, answers.ids, folds, {})
         hits.append(logits[:, :-1].argmax(1) == answers.targets)
     return np.mean(hits, 0)
 

@@ -16,13 +16,11 @@ from diagnose.imaging.duplicates.comparison import are_copies
 from diagnose.imaging.ids import id_array, id_list
 from diagnose.imaging.preprocessing import letterbox, letterbox_all, slice_count
 from diagnose.learning.activation_maps import ActivationMaps
-from diagnose.learning.gate.gate import Gate
-from diagnose.learning.model import Model, Outputs
 from diagnose.learning.networks import Network, as_input
 from diagnose.problems.parts.outputs import gated
-from diagnose.project.examples import previews_of
 from diagnose.project.exploring.explanation import Explanation, Neighbour, SeenSlices
 from diagnose.project.model import ProjectModel
+from diagnose.project.pixels import previews_of
 
 MOST_ON_THE_MAP = 20_000
 NEIGHBOURS = 4
@@ -63,9 +61,9 @@ class Explorer:
         copies = self.state.patients.copies
         excluded = {key for example in examples if example.key for key in copies.get(example.key, [example.key])}
         ids = id_array(sorted(set(among) - excluded))
-        rows = self._outputs.rows(ids)
+        rows = self.model.outputs.rows(ids)
         direction = np.mean([self._direction(example) for example in examples], 0)
-        blocks = (self._outputs.features[rows[start : start + _BLOCK]] for start in range(0, len(rows), _BLOCK))
+        blocks = (self.model.outputs.features[rows[start : start + _BLOCK]] for start in range(0, len(rows), _BLOCK))
         cosines = np.concatenate([np.zeros(0), *(self._unit(block) @ direction for block in blocks)])
         best = np.argsort(-cosines, kind="stable")[:count]
         return list(zip(id_list(ids[best]), cosines[best].tolist(), strict=True))
@@ -90,12 +88,13 @@ class Explorer:
 
     def explain_guess(self, key: str, guess: str) -> Explanation:
         """Returns the reasons for the guess that the page shows. Without a guess there is no map."""
-        about, output = self.model.problem.output.output_behind(guess)
+        about, output = self.model.modelling.output.output_behind(guess)
         return replace(self.explain(self.example(key), self._maps_without(None), output), about=about)
 
     def explain_mistake(self, key: str, output: int) -> Explanation:
         """Returns the reasons of the very model that made it, which for a training label is that of its fold."""
-        return self.explain(self.example(key), self._maps_without(self.model.fold_of(key)), output)
+        fold = int(self.model.folds_of([key])[0]) if key in self.state.training else None
+        return self.explain(self.example(key), self._maps_without(fold), output)
 
     def activation_maps(self, network: Network, size: int) -> ActivationMaps:
         """Returns the network's maps, set against some labelled images, which are taken from each stratum in turn."""
@@ -103,16 +102,16 @@ class Explorer:
         ranks, strata = np.zeros(len(answers.ids), int), head.strata(answers.targets)
         for stratum in np.unique(strata):
             ranks[strata == stratum] = np.arange((strata == stratum).sum())
-        candidates = answers.ids[np.argsort(ranks, kind="stable")] if len(ranks) else self._outputs.ids
+        candidates = answers.ids[np.argsort(ranks, kind="stable")] if len(ranks) else self.model.outputs.ids
         count = max(2, _USUAL // (self.state.settings.reading.slices or 1))
         usual = read_letterboxed(self.pipeline.images, candidates[:count], size)
         return ActivationMaps(network.to(self.run.device), usual, are_rivals=head.are_rivals)
 
     def points(self) -> list[MapPoint]:
         """Returns the labelled and the pool images on the map. Ids are digests, so the first are a random sample."""
-        state, ids = self.state, self._outputs.ids[:MOST_ON_THE_MAP]
+        state, ids = self.state, self.model.outputs.ids[:MOST_ON_THE_MAP]
         rows = np.arange(len(ids))
-        laid_out = self.run(lay_out, self.model.outputs.part("features"), self.run.put(rows), state.settings.seed)
+        laid_out = self.run(lay_out, self.pipeline.outputs().part("features"), self.run.put(rows), state.settings.seed)
         places = self.run.get(laid_out, np.ndarray).astype(float).round(4).tolist()
         pool, points = set(state.pool), []
         for key, (x, y), (guess, p_id) in zip(id_list(ids), places, self._guesses(rows), strict=True):
@@ -125,9 +124,9 @@ class Explorer:
         """Returns the label that `predict` gives each row, where the head can tell, and its P(ID)."""
         if not self.model.has_id_label:
             return [(None, None)] * len(rows)
-        outputs, gate = self._outputs, self.run.get(self.model.gated.part("gate"), Gate)
-        p_ids = gate.p_id(outputs.features, rows, outputs.lengths).tolist()
-        guesses = self.model.problem.guesses(outputs.logits[rows])
+        outputs = self.model.outputs
+        p_ids = self.model.gate.p_id(outputs.features, rows, outputs.lengths).tolist()
+        guesses = self.model.modelling.guesses(outputs.logits[rows])
         return [(gated(guess, p_id).label or None, round(p_id, 3)) for guess, p_id in zip(guesses, p_ids, strict=True)]
 
     def _maps_without(self, fold: int | None) -> ActivationMaps:
@@ -162,7 +161,7 @@ class Explorer:
 
     def _direction(self, example: Example) -> np.ndarray:
         if example.key and example.key in self.state.items and example.key not in self.state.split.barred:
-            return self._unit(self._outputs.features[self._outputs.rows(id_array([example.key]))])[0]
+            return self._unit(self.model.outputs.features[self.model.outputs.rows(id_array([example.key]))])[0]
         size = self.pipeline.learner.size(self.pipeline.images.natural_size)
         images = as_input(torch.from_numpy(letterbox_all([example.pixels], size)))
         with torch.inference_mode():
@@ -174,14 +173,10 @@ class Explorer:
         return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(min=1e-12)
 
     @cached_property
-    def _outputs(self) -> Outputs:
-        return self.run.get(self.model.outputs, Outputs)
-
-    @cached_property
     def _centre(self) -> np.ndarray | float:
         """Pretrained features are centred already. Those of a network from scratch are all positive."""
-        return 0.0 if self.pipeline.pretrained else self._outputs.features[:_BLOCK].mean(0)
+        return 0.0 if self.pipeline.pretrained else self.model.outputs.features[:_BLOCK].mean(0)
 
     @cached_property
     def _network(self) -> Network:
-        return self.run.get(self.model.fitted.model, Model).network(self.pipeline.pretrained)
+        return self.model.without_fold(None).network(self.pipeline.pretrained)

@@ -15,13 +15,14 @@ from diagnose.engine.runner import Runner
 from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.problems.parts.outputs import Guess, gated
+from diagnose.problems.stored_model import StoredModel
 from diagnose.project.exploring.explanation import Explanation
 from diagnose.project.exploring.explorer import Example, Explorer
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.matching import keys_of
 from diagnose.project.model import ProjectModel
 from diagnose.project.pixels import read_view
-from diagnose.project.predicting.choosing import ChosenModel, Train, choose_model
+from diagnose.project.predicting.choosing import Train, choose_model
 from diagnose.project.predicting.items import ItemReader
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
@@ -50,7 +51,7 @@ class ExplainResult(TypedDict):
 
 @dataclass(frozen=True)
 class ExplainedImage:
-    model: ChosenModel
+    model: StoredModel
     guess: Guess  # the one that `predict` gives
     p_id: float
     explanation: Explanation
@@ -103,8 +104,8 @@ def explain_image(folder: ProjectFolder, name: str, run: Runner, *, number: int 
     with folder.locked():
         example = _find_example(update_project(folder), name)
     model = choose_model(folder, number, train)
-    output, size = model.stored.output, model.stored.classifier.input_size
-    module = model.stored.module(run.machine.weights_dir)
+    output, size = model.output, model.classifier.input_size
+    module = model.module(run.machine.weights_dir)
     with torch.inference_mode():
         batch_predictions, p_ids = module(torch.from_numpy(letterbox_all([example.pixels], size)))
     predictions, p_id = batch_predictions[0].tolist(), float(p_ids[0])

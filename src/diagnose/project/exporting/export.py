@@ -17,26 +17,17 @@ from diagnose.jobs import Machine
 from diagnose.learning.encoders.names import without_folders
 from diagnose.learning.model import TrainedNetwork
 from diagnose.problems.registry import PROBLEMS
-from diagnose.problems.stored_model import MODEL_FORMAT
+from diagnose.problems.stored_model import MODEL_FORMAT, StoredModel
 from diagnose.project.exporting.bundling import bundle_code, bundled_name
 from diagnose.project.exporting.model_card import model_card, preprocessing_steps
-from diagnose.project.folder import ProjectFolder
-from diagnose.project.predicting.choosing import (
-    ChosenModel,
-    ModelSource,
-    Train,
-    choose_model,
-    newly_trained,
-    weights_dir_for,
-)
-from diagnose.project.state import State
+from diagnose.project.model import ProjectModel
+from diagnose.project.predicting.choosing import ModelSource, Train, choose_model, newly_trained, weights_dir_for
 from diagnose.project.storage.history import MODEL
-from diagnose.project.trained_model import TrainedModel
 
 N = TypeVar("N", bound=TrainedNetwork)
 
 
-def export_model(source: ModelSource, out: Path, *, number: int | None, machine: Machine, train: Train) -> ChosenModel:
+def export_model(source: ModelSource, out: Path, *, number: int | None, machine: Machine, train: Train) -> StoredModel:
     """Writes the export into the folder `out`, and returns the model that it is of."""
     _check_folder(out)
     if isinstance(source, Path) and source.resolve().parent == out.resolve():
@@ -46,11 +37,12 @@ def export_model(source: ModelSource, out: Path, *, number: int | None, machine:
     return model
 
 
-def keep_model(folder: ProjectFolder, trained: TrainedModel, machine: Machine) -> Path:
+def keep_model(trained: ProjectModel, machine: Machine) -> Path:
     """Leaves the export of a model of all labels in the project, and returns where it is."""
+    folder = trained.state.folder
     out = folder.root / "model"
     _check_folder(out)
-    _write_export(newly_trained(trained, State(folder)), out, weights_dir_for(folder, machine))
+    _write_export(newly_trained(trained), out, weights_dir_for(folder, machine))
     return out
 
 
@@ -59,25 +51,24 @@ def _check_folder(out: Path) -> None:
         raise UserError(f"{out} holds other files, which the export could overwrite. Name an empty folder.")
 
 
-def _write_export(model: ChosenModel, out: Path, weights_dir: Path | None) -> None:
-    stored = model.stored.with_encoder(weights_dir)
+def _write_export(model: StoredModel, out: Path, weights_dir: Path | None) -> None:
+    model = model.with_encoder(weights_dir)
     shared = replace(
-        stored,
-        classifier=_without_local_paths(stored.classifier),
-        networks={name: _without_local_paths(network) for name, network in stored.networks.items()},
-        warnings=model.warnings,
+        model,
+        classifier=_without_local_paths(model.classifier),
+        networks={name: _without_local_paths(network) for name, network in model.networks.items()},
     )
     shared.save(out / MODEL)
     description = _description(model)
-    outputs = [stored.output.onnx_output, "p_id"]
-    write(out / "model.onnx", _to_onnx(stored.module(weights_dir), _input_shape(model), outputs, description))
+    outputs = [model.output.onnx_output, "p_id"]
+    write(out / "model.onnx", _to_onnx(model.module(weights_dir), _input_shape(model), outputs, description))
     for name in _network_names():
         (out / f"{name}.onnx").unlink(missing_ok=True)
-    for name, network in stored.networks.items():
+    for name, network in model.networks.items():
         write(out / f"{name}.onnx", _to_onnx(network.module(), network.input_shape, ["probabilities"], description))
     write_json(out / "model.json", description)
-    bundle_code(stored.output, out)
-    write(out / "README.md", model_card(replace(model, stored=shared)))
+    bundle_code(model.output, out)
+    write(out / "README.md", model_card(shared))
 
 
 def _without_local_paths(network: N) -> N:
@@ -89,29 +80,28 @@ def _network_names() -> list[str]:
     return [name for problem in PROBLEMS.values() for name in problem.networks]
 
 
-def _input_shape(model: ChosenModel) -> list[int]:
-    size = model.stored.classifier.input_size
-    return [size, size, 3 * (model.stored.reading.slices or 1)]
+def _input_shape(model: StoredModel) -> list[int]:
+    size = model.classifier.input_size
+    return [size, size, 3 * (model.reading.slices or 1)]
 
 
-def _description(model: ChosenModel) -> dict[str, object]:
+def _description(model: StoredModel) -> dict[str, object]:
     """Returns model.json. It has the same keys for every problem: a network that this model lacks has no plan."""
-    stored = model.stored
-    plans = {name: asdict(network.plan) for name, network in stored.networks.items()}
+    plans = {name: asdict(network.plan) for name, network in model.networks.items()}
     return {
         "version": MODEL_FORMAT,
         "origin": model.origin,
-        "task": stored.problem.name,
-        "output_format": bundled_name(stored.output),
-        **asdict(stored.output),
+        "task": model.problem.name,
+        "output_format": bundled_name(model.output),
+        **asdict(model.output),
         "ood_below_p_id": ID_FROM,
         "networks": list(plans),
         **{name: plans.get(name) for name in _network_names()},
-        "input_size": stored.classifier.input_size,
-        **stored.reading._asdict(),
+        "input_size": model.classifier.input_size,
+        **model.reading._asdict(),
         "input": {"name": "images", "dtype": "uint8", "shape": ["n", *_input_shape(model)]},
-        "outputs": {stored.output.onnx_output: ["n", stored.classifier.outputs - 1], "p_id": ["n"]},
-        "preprocessing": preprocessing_steps(stored.reading),
+        "outputs": {model.output.onnx_output: ["n", model.classifier.outputs - 1], "p_id": ["n"]},
+        "preprocessing": preprocessing_steps(model.reading),
         "warnings": model.warnings,
     }
 

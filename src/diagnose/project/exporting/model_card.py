@@ -1,5 +1,6 @@
 """The README of an export: what the model is, how to run it, and how it scored."""
 
+from dataclasses import replace
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -9,8 +10,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from diagnose.base.markdown import markdown_text
 from diagnose.base.text import counted
 from diagnose.imaging.reading import Reading
+from diagnose.problems.stored_model import StoredModel
 from diagnose.project.exporting.bundling import PACKAGE
-from diagnose.project.predicting.choosing import ChosenModel
 
 _LETTERBOXING = [
     "Resize with Pillow's BILINEAR filter so that the longer side is input_size, rounding the other "
@@ -39,20 +40,15 @@ def preprocessing_steps(reading: Reading) -> list[str]:
     return _STEPS_FOR_SERIES if reading.slices else _STEPS_FOR_PICTURES
 
 
-def model_card(model: ChosenModel) -> str:
+def model_card(model: StoredModel) -> str:
     """Returns the card as Markdown. A problem may have a card.md in its package, which extends model_card.md."""
-    stored = model.stored
-    problem_folder = str(files(type(stored.problem).__module__))
+    problem_folder = str(files(type(model.problem).__module__))
     loader = FileSystemLoader([problem_folder, Path(__file__).parent])
     environment = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters.update(text=markdown_text, counted=counted)
+    if model.scoring and model.evaluation:
+        model = replace(model, evaluation=model.scoring.withhold(model.evaluation))
     card = environment.select_template(["card.md", "model_card.md"]).render(
-        **vars(stored),
-        origin=model.origin,
-        scoring=model.scoring,
-        evaluation=model.scoring.withhold(model.evaluation) if model.scoring and model.evaluation else None,
-        steps=preprocessing_steps(stored.reading),
-        package=PACKAGE,
-        release=version("diagnose-al"),
+        **vars(model), steps=preprocessing_steps(model.reading), package=PACKAGE, release=version("diagnose-al")
     )
     return card.rstrip() + "\n"

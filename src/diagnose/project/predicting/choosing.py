@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,34 +18,13 @@ from diagnose.project.storage.history import MODEL
 from diagnose.project.updating import pull, update_project
 
 if TYPE_CHECKING:
-    from diagnose.problems.parts.scores import Evaluation, Scoring
     from diagnose.problems.stored_model import StoredModel
-    from diagnose.project.trained_model import TrainedModel
+    from diagnose.project.model import ProjectModel
 
 ModelSource = ProjectFolder | Path  # a project, or a model's file
-Train = Callable[[], "TrainedModel"]  # trains on all labels, here or in a flow
+Train = Callable[[], "ProjectModel"]  # trains on all labels, here or in a flow
 NO_MODEL = "There is no model yet, as no image has a class. Label a batch first."
 _NO_GATE = "This network has no p_id, and gives any image an answer. Train it again, on at least 6 images."
-
-
-@dataclass(frozen=True)
-class ChosenModel:
-    stored: "StoredModel"
-    origin: str  # a phrase that names its round
-    scoring: "Scoring | None" = None  # its project's. A model from a file has none
-    evaluation: "Evaluation | None" = None
-
-    @property
-    def warnings(self) -> list[str]:
-        """What whoever uses its answers must know. An exported model holds them all already."""
-        warnings = list(self.stored.warnings)
-        if not self.stored.gate.weights:
-            warnings.append(_NO_GATE)
-        if self.scoring and self.evaluation:
-            warnings += self.scoring.score_warnings(self.evaluation)
-        elif self.stored.output.unscored_warning:
-            warnings.append(self.stored.output.unscored_warning)
-        return distinct(warnings)
 
 
 def open_source(path: Path) -> ModelSource:
@@ -59,27 +38,28 @@ def weights_dir_for(source: ModelSource, machine: Machine) -> Path | None:
     return (source.machine(machine) if isinstance(source, ProjectFolder) else machine).weights_dir
 
 
-def choose_model(source: ModelSource, number: int | None, train: Train) -> ChosenModel:
+def choose_model(source: ModelSource, number: int | None, train: Train) -> "StoredModel":
     """Returns the model of round `number`, or of a pinned round, or else one of all labels so far."""
     if isinstance(source, Path):
         if number is not None:
             raise UserError(f"--round needs a project, and {source} is a single model.")
-        return ChosenModel(_load(source), "the training")
+        return _warned(_load(source))
     pinned = source.local_setting("round")
     if number is None and pinned:
         number = int(pinned)
     return _model_of_all_labels(source, train) if number is None else _model_of_round(State(source), number)
 
 
-def newly_trained(trained: "TrainedModel", state: State) -> ChosenModel:
+def newly_trained(model: "ProjectModel") -> "StoredModel":
     """Returns a model that has just been trained on all labels, with its origin."""
-    if trained.stored is None:
+    if model.stored is None:
         raise UserError(NO_MODEL)
+    state, labeled = model.state, len(model.state.training)
     if state.round:
-        origin = f"round {state.round} with the labels given since ({trained.labeled:,} in all)"
+        origin = f"round {state.round} with the labels given since ({labeled:,} in all)"
     else:
-        origin = f"the {counted(trained.labeled, 'label')} given before any round"
-    return ChosenModel(trained.stored, origin, state.settings.scoring, trained.evaluation)
+        origin = f"the {counted(labeled, 'label')} given before any round"
+    return _warned(replace(model.stored, origin=origin, scoring=state.settings.scoring, evaluation=model.evaluation))
 
 
 def pin_round(folder: ProjectFolder, number: int) -> Path:
@@ -97,7 +77,7 @@ def _restore(folder: ProjectFolder, number: int) -> Path:
         return folder.history.restore(number)
 
 
-def _model_of_all_labels(folder: ProjectFolder, train: Train) -> ChosenModel:
+def _model_of_all_labels(folder: ProjectFolder, train: Train) -> "StoredModel":
     with folder.locked():
         has_images = _has_images(folder)
         state = update_project(folder) if has_images else pull(folder)
@@ -108,19 +88,31 @@ def _model_of_all_labels(folder: ProjectFolder, train: Train) -> ChosenModel:
         with suppress(UserError):  # its files may be gone, and can be made again
             model = _model_of_round(state, state.round)
             # An encoder's own code may have been edited since.
-            may_be_stale = model.stored.classifier.needs_code or model.stored.has_older_gate
+            may_be_stale = model.classifier.needs_code or model.has_older_gate
             if not (may_be_stale and has_images):
                 return model
-    return newly_trained(train(), state)
+    return newly_trained(train())
 
 
-def _model_of_round(state: State, number: int) -> ChosenModel:
+def _model_of_round(state: State, number: int) -> "StoredModel":
     path = _restore(state.folder, number) / MODEL
     if not path.exists():
         raise UserError(f"Round {number} has no model, as no image had a class then. Label a batch first.")
     record = next(record for record in state.rounds if record.number == number)
     origin = f"round {number} ({counted(record.labeled, 'label')}, git tag {record.tag})"
-    return ChosenModel(_load(path), origin, state.settings.scoring, record.evaluation)
+    return _warned(replace(_load(path), origin=origin, scoring=state.settings.scoring, evaluation=record.evaluation))
+
+
+def _warned(model: "StoredModel") -> "StoredModel":
+    """Returns the model with all that whoever uses its answers must know. An exported one holds that already."""
+    warnings = list(model.warnings)
+    if not model.gate.weights:
+        warnings.append(_NO_GATE)
+    if model.scoring and model.evaluation:
+        warnings += model.scoring.score_warnings(model.evaluation)
+    elif model.output.unscored_warning:
+        warnings.append(model.output.unscored_warning)
+    return replace(model, warnings=distinct(warnings))
 
 
 def _load(path: Path) -> "StoredModel":

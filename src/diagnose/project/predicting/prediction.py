@@ -18,13 +18,13 @@ from diagnose.learning.networks import batch_size
 from diagnose.problems.parts.outputs import NO_PLACE_FOR_TABLE, OutputFormat, OutputRequest, PredictedItem, Row
 from diagnose.problems.stored_model import StoredModel, problem_of_file
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.predicting.choosing import ChosenModel, ModelSource, Train, choose_model, weights_dir_for
+from diagnose.project.predicting.choosing import ModelSource, Train, choose_model, weights_dir_for
 from diagnose.project.predicting.items import ItemReader
 
 
 @dataclass(frozen=True)
 class PredictionTable:
-    model: ChosenModel
+    model: StoredModel
     columns: list[str]
     rows: list[Row]
     left_out: dict[str, str]  # the reason for each file
@@ -46,12 +46,12 @@ def predict_images(
     """Returns a row for each item among the images, and writes what the request asks for."""
     _check_request(source, images, request)
     model, device = choose_model(source, number, train), resolve_device(machine.device)
-    output = model.stored.output
+    output = model.output
     pacs_filter = source.settings.pacs if isinstance(source, ProjectFolder) else None
     with tempfile.TemporaryDirectory() as catalogue:
         archive = open_archive(images, Path(catalogue), pacs_filter)
-        items, left_out = _predict_items(model.stored, archive, device, weights_dir_for(source, machine))
-        networks = {name: network.loaded(device) for name, network in model.stored.networks.items()}
+        items, left_out = _predict_items(model, archive, device, weights_dir_for(source, machine))
+        networks = {name: network.loaded(device) for name, network in model.networks.items()}
         columns, rows = output.columns, output.rows(items, networks, request, left_out)
         if isinstance(images, str):
             columns = [*columns, "address"]

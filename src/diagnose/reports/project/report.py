@@ -12,13 +12,13 @@ from diagnose.evaluation.forecast import Outlook
 from diagnose.imaging.contact_sheets import data_url, png_bytes, tiles
 from diagnose.jobs import ReportRequest
 from diagnose.problems.parts.scores import Case, CaseList
-from diagnose.project.examples import previews_of
 from diagnose.project.exploring.explorer import Explorer
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.columns import read_columns
+from diagnose.project.model import ProjectModel
+from diagnose.project.pixels import previews_of
 from diagnose.project.predicting.choosing import Train
 from diagnose.project.state import State
-from diagnose.project.trained_model import TrainedModel
 from diagnose.reports.explanation import PageExplanation, page_explanation
 from diagnose.reports.figures import heatmap, save
 from diagnose.reports.project.agreement import agreement_text, measure_agreement
@@ -93,7 +93,7 @@ def _with_paths(worst: CaseList, state: State) -> CaseList:
     return worst._replace(cases=cases)
 
 
-def _explained(cases: list[Case], trained: TrainedModel, state: State) -> list[tuple[Case, str, PageExplanation]]:
+def _explained(cases: list[Case], trained: ProjectModel, state: State) -> list[tuple[Case, str, PageExplanation]]:
     """Each mistake with its picture, and with what spoke for the model's answer."""
     outputs = [(case, case.output) for case in cases if case.output is not None]
     if not outputs:

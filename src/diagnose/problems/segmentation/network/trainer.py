@@ -26,11 +26,10 @@ from diagnose.problems.parts.networks import ProblemNetwork
 from diagnose.problems.segmentation.answers import MOST_CLASSES
 from diagnose.problems.segmentation.files.layouts import masks_folder_in, read_description
 from diagnose.problems.segmentation.head import PlainMaskHead
-from diagnose.problems.segmentation.items import MOST_OF_POOL, MaskItems, affordable, items_of, reading_items
 from diagnose.problems.segmentation.network.fitting import steps_for
+from diagnose.problems.segmentation.network.items import MOST_OF_POOL, MaskItems, affordable, items_of, reading_items
 from diagnose.problems.segmentation.network.segmenter import Segmenter
-from diagnose.problems.segmentation.scoring_step import MaskScores, score_masks
-from diagnose.problems.segmentation.steps import fit_masks
+from diagnose.problems.segmentation.network.steps import MaskScores, fit_masks, score_masks
 
 
 class MaskTrainer(FileTrainer):
