@@ -7,7 +7,7 @@ import pytest
 
 from helpers import ROOT, run
 
-OF_OTHER_PROGRAMS = ("project/class_history.py", "storage/git.py", "storage/history.py", "storage/clones.py")
+OF_OTHER_PROGRAMS = ("project/class_history.py", "storage/git.py", "storage/history.py")
 
 
 def commands():
