@@ -44,16 +44,16 @@ def _from_model(header: RawHeader) -> RawHeader:
 def _from_training(header: RawHeader, weights: Weights) -> tuple[RawHeader, Weights]:
     """The gate, if there is one, lies in the header."""
     problem, count = problem_named(header["task"]), header["classes"]
-    rules = problem.few_labels
-    assert rules is not None
-    classifier, networks = rules.head(count).as_networks(header["encoder"], header["input_size"], weights)
+    assert problem.plain_head
+    head = problem.plain_head(count)
+    classifier, networks = head.as_networks(header["encoder"], header["input_size"], weights)
     gate = {f"gate.{name}": np.array(values, np.float32) for name, values in header.get("gate", {}).items()}
     tensors = classifier.weights | gate
     upgraded_header = {
         "problem": problem.name,
         "model": stored_fields(classifier),
         "networks": {name: stored_fields(network) for name, network in networks.items()},
-        "output": rules.output_fields(count, header.get("class_names")),
+        "output": head.output_fields(header.get("class_names")),
         "reading": header.get("reading", []),
     }
     for group, network in networks.items():
