@@ -83,7 +83,7 @@ def train_project(project: Path, machine: Machine = Machine()) -> RunState:
             return summary.end(trained, NO_MODEL, then=status["advice"], name="Unchanged")
         message, done, files = f"Trained on {counted(len(trained.state.training), 'label')}.", [], []
         if trained.evaluation:
-            message += f" {scoring.score_sentence(trained.evaluation)}"
+            message += f" {scoring.score_line(trained.evaluation)}."
             done.append(scoring.source_note(trained.evaluation))
             project_artifacts.show_scores(trained.evaluation, scoring)
         project_artifacts.show_curve(status, scoring)

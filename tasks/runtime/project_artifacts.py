@@ -13,7 +13,7 @@ from diagnose.project.storage.history import SHEET
 from diagnose.reports.audit import FOLDER, AuditSummary
 from diagnose.reports.project.records import ProjectStatus
 from diagnose.reports.project.status import summarize
-from diagnose.reports.project.wording import round_cells, withheld_rounds
+from diagnose.reports.project.wording import history_table
 from diagnose.tasks.runtime.artifacts import show_picture, show_table
 from diagnose.tasks.runtime.withholding import allow
 
@@ -63,12 +63,12 @@ def show_round(folder: ProjectFolder) -> None:
     picks = [{"id": pick.id, "p_id": pick.p_id, "reason": pick.reason} for pick in state.batch[:100]]
     show_table("batch", picks, f"The batch of round {state.round}")
     scoring, rounds = state.settings.scoring, []
-    for row in status["rounds"]:
-        _, labels, score, answered, usable, *_ = round_cells(row, scoring)
-        cells = {"round": row["round"], "labels": labels, "answered": answered, "ID": usable}
+    history = history_table(status["rounds"], scoring)
+    for number, _, _, labels, score, answered, usable, *_ in history.rows:
+        cells = {"round": number, "labels": labels, "answered": answered, "ID": usable}
         rounds.append(cells | {scoring.metric.short_name: str(score)})
     title = f"The labels before each round, its answers, and the {scoring.metric.name}."
-    show_table("rounds", rounds, " ".join([title, *withheld_rounds(status["rounds"])]))
+    show_table("rounds", rounds, " ".join([title, *history.notes]))
     show_curve(status, scoring)
     sheet = round_folder(folder.root, state.round) / SHEET
     if state.settings.share_pixels and sheet.exists():
@@ -87,7 +87,7 @@ def show_curve(status: ProjectStatus, scoring: Scoring) -> None:
 def show_scores(evaluation: Evaluation, scoring: Scoring) -> None:
     table = scoring.table(evaluation)
     rows = [zip(table.header, row, strict=True) for row in table.rows]
-    cells = [{title: str(cell) for title, cell in row if title != "images"} for row in rows]
+    cells = [{title: str(cell) for title, cell in row if title not in ("Images", "Patients")} for row in rows]
     show_table("scores", cells, " ".join([scoring.source_note(evaluation), *table.notes]))
 
 
