@@ -43,13 +43,13 @@ def as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+def nested(flat: Mapping[str, object]) -> dict[str, object]:
     """Returns dotted keys as nested settings. None means that an option was not given."""
-    tree: dict[str, Any] = {}
+    tree: dict[str, object] = {}
     for key, value in flat.items():
         if value is not None:
             *parents, leaf = key.split(".")
-            branch = tree
+            branch: Any = tree
             for parent in parents:
                 branch = branch.setdefault(parent, {})
                 if not isinstance(branch, dict):
@@ -75,7 +75,7 @@ def _describe(model: type[BaseModel], mistake: ErrorDetails) -> str:
     return f"{key or 'the top level'}: {mistake['msg']}, not {mistake['input']!r:.60}"
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path) -> dict[str, object]:
     """Returns a file's settings before they are checked, with every value as text or None."""
     from diagnose.base.yaml_files import parse_yaml  # here, so that the library imports without ruamel.yaml
 

@@ -4,7 +4,6 @@ import io
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
@@ -36,7 +35,7 @@ class _SingleKeyConstructor(SafeConstructor):
         return True
 
 
-def parse_yaml(source: Path | str, name: str) -> dict[str, Any]:
+def parse_yaml(source: Path | str, name: str) -> dict[str, object]:
     """Returns the settings in a file or a text, with every value as text or None. Errors call it `name`."""
     reader = YAML(typ="safe", pure=True)
     reader.Resolver, reader.Constructor = _TextResolver, _SingleKeyConstructor

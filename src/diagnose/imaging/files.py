@@ -11,7 +11,7 @@ from .formats.raster import open_raster, read_raster
 from .formats.slides import refuse_slide_dicom, refuse_slide_name
 from .formats.volumes import open_volume, volume_format
 from .headers import DICOM, PICTURE, TIFF, VOLUME, Header
-from .limits import NEEDS_SERIES, NotAnImage, Unreadable, check_size, explaining_faults, make_room
+from .limits import NEEDS_SERIES, NotAnImage, Unreadable, check_size, explaining_faults
 from .picture import Picture
 from .reading import Window
 
@@ -139,7 +139,7 @@ class Files:
         return lambda index: read_frame(dataset, index, ct_window, tables=tables)
 
     def _dataset(self, path: str, *, alone: bool) -> "Dataset":
-        from .formats.dicom import read_dataset
+        from .formats.dicom import admit_dicom, read_dataset
 
         if Path(path).name.lower() == "dicomdir":
             raise NotAnImage
@@ -160,15 +160,3 @@ class Files:
 def read_picture(path: Path, ct_window: Window | None = None) -> Picture:
     """Returns the picture of a file that holds one. An `OSError` is a fault of the disk, not of the file."""
     return Files(path.parent).picture(path.name, ct_window)
-
-
-def admit_dicom(header: "Dataset", *, alone: bool) -> None:
-    """Refuses a file by its header, before its pixels are read. `alone` asks for a file with a single frame."""
-    from .formats.dicom import frame_count
-
-    if "Rows" not in header:
-        raise Unreadable("it is a DICOM file with no image in it")
-    refuse_slide_dicom(header)
-    if alone and frame_count(header) > 1:
-        raise Unreadable(f"it is a multi-frame DICOM file, {NEEDS_SERIES}")
-    make_room(header.Rows, header.Columns, frame_count(header))

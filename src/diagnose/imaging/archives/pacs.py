@@ -15,8 +15,8 @@ from pydicom import Dataset
 from diagnose.base.files import digest_json
 from diagnose.base.progress import working
 
-from ..files import Files, admit_dicom
-from ..formats.dicom import START_BYTES, frame_count, starts_lossy_jpeg
+from ..files import Files
+from ..formats.dicom import START_BYTES, admit_dicom, frame_count, starts_lossy_jpeg
 from ..formats.dicom_headers import describe, is_mosaic
 from ..headers import DICOM, Header
 from ..limits import explaining_faults

@@ -10,10 +10,12 @@ from pydicom import Dataset, uid
 from pydicom.pixels import apply_color_lut, apply_modality_lut, pixel_array
 
 from ..headers import Identifiers
+from ..limits import NEEDS_SERIES, Unreadable, make_room
 from ..picture import Picture, aspect_of, finite, in_strips, linear_bounds, tissue_range
 from ..reading import Window
 from .dicom_codecs import is_lossy_jpeg, plugin_for
 from .dicom_colours import read_colours
+from .slides import refuse_slide_dicom
 
 START_BYTES = 1 << 16  # enough for a header, or for what precedes the samples of a compressed frame
 _SYNTAXES = {(True, True): uid.ImplicitVRLittleEndian, (False, True): uid.ExplicitVRLittleEndian}
@@ -37,6 +39,16 @@ def starts_lossy_jpeg(stream: IO[bytes]) -> bool:
 
 def frame_count(dataset: Dataset) -> int:
     return int(dataset.get("NumberOfFrames") or 1)
+
+
+def admit_dicom(header: Dataset, *, alone: bool) -> None:
+    """Refuses a file by its header, before its pixels are read. `alone` asks for a file with a single frame."""
+    if "Rows" not in header:
+        raise Unreadable("it is a DICOM file with no image in it")
+    refuse_slide_dicom(header)
+    if alone and frame_count(header) > 1:
+        raise Unreadable(f"it is a multi-frame DICOM file, {NEEDS_SERIES}")
+    make_room(header.Rows, header.Columns, frame_count(header))
 
 
 def identifiers(dataset: Dataset) -> Identifiers:

@@ -8,7 +8,7 @@ which id a file had.
 import math
 import re
 import struct
-from itertools import product
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import imagecodecs
@@ -145,20 +145,16 @@ class _JpegReader:
         rows = math.ceil(self.height * component.down / self.down)
         return rows, math.ceil(self.width * component.across / self.across)
 
-    def _coded_units(self, names: list[int]) -> list[list[tuple[int, int, int]]]:
-        """Returns the component, row and column of each block of a scan, unit by unit."""
-        if len(names) == 1:
-            counts = (math.ceil(side / 8) for side in self._size(self.components[names[0]]))
-            return [[(names[0], row, column)] for row, column in np.ndindex(*counts)]
-        factors = [(name, self.components[name].down, self.components[name].across) for name in names]
-        return [
-            [
-                (name, row * down + y, column * across + x)
-                for name, down, across in factors
-                for y, x in product(range(down), range(across))
-            ]
-            for row, column in np.ndindex(*self.units)
-        ]
+    def _coded_units(self, names: list[int]) -> Iterator[list[tuple[int, int, int]]]:
+        """Yields the component, row and column of each block of a scan, unit by unit."""
+        sizes = {name: (self.components[name].down, self.components[name].across) for name in names}
+        rows, columns = self.units
+        if len(names) == 1:  # each block is then a unit
+            sizes = {names[0]: (1, 1)}
+            rows, columns = (math.ceil(side / 8) for side in self._size(self.components[names[0]]))
+        blocks = [(name, *size, *place) for name, size in sizes.items() for place in np.ndindex(size)]
+        for row, column in np.ndindex(rows, columns):
+            yield [(name, row * down + y, column * across + x) for name, down, across, y, x in blocks]
 
 
 class _BitReader:
