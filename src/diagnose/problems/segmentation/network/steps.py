@@ -16,7 +16,7 @@ from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.preprocessing import letterbox, letterbox_mask
 from diagnose.imaging.series import Series
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.learning.settings import LearnerSettings
+from diagnose.learning.settings import MaskSettings
 from diagnose.learning.stepping import resolve_precision
 from diagnose.problems.segmentation.head import Unjudged
 from diagnose.problems.segmentation.network.fitting import train_segmenter
@@ -29,7 +29,7 @@ _SIDE = 256
 train_masks = Step("train-masks", train_segmenter, "Learning to outline")
 
 
-def fit_masks(run: StepRunner, settings: LearnerSettings, labeled: MaskItems, pool: MaskItems, *, seed: int) -> Ref:
+def fit_masks(run: StepRunner, settings: MaskSettings, labeled: MaskItems, pool: MaskItems, *, seed: int) -> Ref:
     """Returns the `Segmenter` that is trained on these masks, and on the pool if its objective uses that."""
     settings = settings.changed(precision=resolve_precision(settings.precision, run.device))
     pretrained = None
