@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -11,10 +11,10 @@ from torch.nn import functional as F
 
 from diagnose.data.labels import OOD
 from diagnose.learning.head import Head, Label
-from diagnose.learning.linear import PROBE_C, fit_binary, fit_ridge
+from diagnose.learning.linear import PROBE_C, fit_binary
 from diagnose.learning.networks import LinearWeights
 
-_RIDGE = 1.0  # at the default `probe_c`
+_PENALTIES = np.logspace(-1, 1.5, 6)  # to choose among, at the default `probe_c`
 _STRATA = 4  # ranges of the number, of which folds get like shares
 _NEAR = 0.1  # standard deviations: an answer this near to its label counts as right
 _BANDWIDTH = 0.5  # standard deviations: how far a label vouches for other numbers
@@ -26,6 +26,7 @@ class NumberHead(Head):
     subject = "measurement"
     has_probabilities = False
     are_rivals = False
+    tuning_defaults: ClassVar = {"augment": ["tilt"]}  # `crop` zooms, and so would change a size
 
     @classmethod
     def for_classes(cls, count: int) -> Self:
@@ -63,12 +64,18 @@ class NumberHead(Head):
         return torch.isclose(self.decide(outputs), targets, rtol=0, atol=_NEAR, equal_nan=True)
 
     def fit_probe(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
-        """A ridge regression on the ID images gives the number. With one of them, its number is the answer for all."""
+        """A ridge regression on the ID images gives the number. With one of them, its number is the answer for all.
+
+        Noisy labels need a far stronger penalty than exact ones, so it is chosen by the leave-one-out error.
+        """
+        from sklearn.linear_model import RidgeCV
+
         is_ood = np.isnan(targets)
         rows, values = features[~is_ood].astype(float), targets[~is_ood].astype(float)
         slope, offset = np.zeros(features.shape[1]), _moments(targets)[0]
         if len(values) > 1:
-            slope, offset, _ = fit_ridge(rows, values, _RIDGE * PROBE_C / c)
+            ridge = RidgeCV(_PENALTIES * PROBE_C / c).fit(rows, values)
+            slope, offset = ridge.coef_, ridge.intercept_
         ood_slope, ood_offset = fit_binary(features, is_ood, c)
         return LinearWeights(np.array([slope, ood_slope], np.float32), np.array([offset, ood_offset], np.float32))
 

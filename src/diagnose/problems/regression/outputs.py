@@ -10,6 +10,12 @@ from ..parts.outputs import Guess, OutputFormat, PredictedItem, Row
 _DIGITS = 4  # significant ones, though a larger number keeps all before its point
 
 
+def rounded(number: float) -> str:
+    """Returns a model's number as its label."""
+    digits = max(_DIGITS, len(f"{abs(number):.0f}"))
+    return np.format_float_positional(float(number), digits, fractional=False, trim="-")
+
+
 class NumberOutput(OutputFormat):
     """The label is the number, in the unit of the project's labels. Only `ood` has a confidence."""
 
@@ -20,9 +26,7 @@ class NumberOutput(OutputFormat):
     map_title = "What raises the number"
 
     def guess(self, predictions: Sequence[float]) -> Guess:
-        value = float(predictions[0])
-        digits = max(_DIGITS, len(f"{abs(value):.0f}"))
-        return Guess(np.format_float_positional(value, digits, fractional=False, trim="-"), None)
+        return Guess(rounded(predictions[0]), None)
 
     def row(self, item: PredictedItem) -> Row:
         """The label is a number here and no text, so that a DataFrame or a program can compute with it."""

@@ -5,12 +5,12 @@ import { forImage, give, Panel, state, steps } from "./panels/base.js";
 const NUMBER_KEYS = [..."0123456789-.,"];
 const EDITING_KEYS = ["Backspace", "Delete"];
 const CARET_KEYS = ["ArrowLeft", "ArrowRight", "Home", "End"];
-const VERDICT_KEYS = ["o", "s", "u"]; // junk, skip and undo
 
 export default class NumberPanel extends Panel {
   answerName = "number";
   inputName = "digits";
   #isTouched = false;
+  #isTypingAhead = false; // a number has been begun while its image loads
   #field = element("input", {
     id: "number",
     ariaLabel: "The number",
@@ -18,12 +18,16 @@ export default class NumberPanel extends Panel {
     autocomplete: "off",
     maxLength: 40,
     oninput: () => this.#keep(),
-    onkeydown: (event) => this.#isForField(event) && event.stopPropagation(),
   });
 
+  constructor() {
+    super();
+    addEventListener("keydown", (event) => this.#takeKey(event), { capture: true });
+  }
+
   controls() {
-    // These come here when the field has lost the focus, or while the next image loads.
-    for (const key of NUMBER_KEYS) this.keys[key] = () => forImage(() => this.#type(key));
+    // The page finds these by their place on a keyboard that has other signs there.
+    for (const key of NUMBER_KEYS) this.keys[key] = () => this.#typeOnImage(key);
     return [this.#field, this.confirmButton()];
   }
 
@@ -70,29 +74,49 @@ export default class NumberPanel extends Panel {
     return state.queue.isUsable(this.answer) ? this.answer.label : "";
   }
 
-  // Before the reader types, all keys but a number's are the page's. After a digit, those of junk, skip and undo still
-  // are. Once a space or a letter has begun a unit, as in "3 months", no letter is a shortcut.
-  #isForField({ key, ctrlKey, metaKey }) {
-    if (EDITING_KEYS.includes(key)) return true;
-    if (steps.isBusy || ctrlKey || metaKey) return false;
-    if (NUMBER_KEYS.includes(key)) return true;
-    const { value, selectionStart, selectionEnd } = this.#field;
-    if (selectionEnd - selectionStart === value.length) return false;
-    if (CARET_KEYS.includes(key)) return true;
-    const isInUnit = /[\s\p{L}]/u.test(value);
-    return key.length === 1 && (isInUnit || !VERDICT_KEYS.includes(key.toLowerCase()));
+  get #isTyping() {
+    if (steps.isBusy) return this.#isTypingAhead;
+    return Boolean(this.#text) && (this.#isTouched || !this.answer);
   }
 
-  #type(key) {
-    const field = this.#field;
-    field.focus({ preventScroll: true });
-    field.setRangeText(key, field.selectionStart, field.selectionEnd, "end");
-    this.#keep();
+  // Once anything is typed, no letter is a shortcut, wherever the focus is: "5um" must not undo. Escape drops the text.
+  #takeKey(event) {
+    const { key, target } = event;
+    const isInField = target === this.#field;
+    const isElsewhere = !isInField && target.matches("input:not([type=range]), textarea");
+    if (state.view !== "image" || isElsewhere || document.querySelector("dialog[open]")) return;
+    const isCharacter = key.length === 1 && !event.ctrlKey && !event.metaKey;
+    const isText = isCharacter && (this.#isTyping || NUMBER_KEYS.includes(key));
+    const isEditing = EDITING_KEYS.includes(key) ? isInField || this.#isTyping : CARET_KEYS.includes(key) && this.#isTyping;
+    if (key === "Escape" && !steps.isBusy) this.#drop();
+    if (!isText && !isEditing) return;
+    event.stopPropagation();
+    if (isText && (steps.isBusy || !isInField)) {
+      event.preventDefault();
+      this.#typeOnImage(key);
+    } else this.#field.focus({ preventScroll: true });
+  }
+
+  #typeOnImage(key) {
+    this.#isTypingAhead = steps.isBusy;
+    forImage(() => {
+      const field = this.#field;
+      field.focus({ preventScroll: true });
+      field.setRangeText(key, field.selectionStart, field.selectionEnd, "end");
+      this.#keep();
+    });
+  }
+
+  #drop() {
+    state.queue.unsaved.delete(state.item.id);
+    this.revert();
+    steps.draw();
   }
 
   #keep() {
     const { queue, item } = state;
     this.#isTouched = true;
+    this.#isTypingAhead = false;
     if (this.#text && !this.answer) queue.unsaved.set(item.id, this.#text);
     else queue.unsaved.delete(item.id);
     steps.draw();

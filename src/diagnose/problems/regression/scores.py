@@ -1,6 +1,7 @@
 """The errors of a model that gives a number, and how far readers' numbers lie apart."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,6 +27,7 @@ from diagnose.problems.parts.agreement import (
 )
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.scores import USABLE, Case, CaseList, Doubt, Evaluation, HeldOut, Scoring
+from diagnose.problems.regression.outputs import rounded
 
 if TYPE_CHECKING:
     from diagnose.learning.head import Head
@@ -165,6 +167,12 @@ def _errors(held_out: HeldOut) -> np.ndarray:
     return held_out.predictions[:, 0] - held_out.targets
 
 
+def _best_constant(held_out: HeldOut) -> float:
+    """Returns the median label, where each patient counts once, as in the score."""
+    _, patient_of, images = np.unique(held_out.patients, return_inverse=True, return_counts=True)
+    return float(np.quantile(held_out.targets, 0.5, weights=1 / images[patient_of], method="inverted_cdf"))
+
+
 class NumberScoring(Scoring[HeldOut, NumberEvaluation]):
     metric = ERROR
     comparison_class = NumberComparison
@@ -173,7 +181,7 @@ class NumberScoring(Scoring[HeldOut, NumberEvaluation]):
     def measure(self, held_out: HeldOut) -> NumberEvaluation:
         """A patient's images are averaged first, so that each patient counts once."""
         errors, patients = _errors(held_out), held_out.patients
-        of_constant = np.abs(held_out.targets - np.median(held_out.targets)).astype(float)
+        of_constant = np.abs(held_out.targets - _best_constant(held_out))
         score, ends = split_estimate(patient_mean(np.abs(errors), patients))
         return {
             "task": "regression",
@@ -203,7 +211,19 @@ class NumberScoring(Scoring[HeldOut, NumberEvaluation]):
         for row, guess, error in zip(rows, guesses, errors, strict=True):
             if abs(error) > _DOUBTFUL * deviation > 0:
                 p_given = float(2 * scipy.stats.norm.sf(abs(error) / deviation))
-                yield Doubt(labels[row], p_given, ERROR.text(guess), 1 - p_given)
+                yield Doubt(labels[row], p_given, rounded(guess), 1 - p_given)
+
+    def count_labels(self, labels: Sequence[Annotation]) -> dict[str, int]:
+        """The numbers are counted by their unit, so that the user sees which the project has."""
+        numbers = [label for label in labels if label.label != OOD]
+        by_unit = Counter(f"numbers in {label.detail}" if label.detail else "numbers" for label in numbers)
+        return {**(by_unit or {"numbers": 0}), OOD: len(labels) - len(numbers)}
+
+    def scarcity_warnings(self, counts: Mapping[str, int]) -> list[str]:
+        kinds = [f"{kind} ({count:,})" for kind, count in counts.items() if kind != OOD]
+        if len(kinds) < 2:
+            return []
+        return [f"The labels may not be in one unit: there are {' and '.join(kinds)}. Check the fewer ones."]
 
     def table(self, evaluation: NumberEvaluation) -> TextTable:
         figures = {"A constant's error": evaluation["constant_error"], "Bias": evaluation["bias"]}
@@ -229,8 +249,8 @@ class NumberScoring(Scoring[HeldOut, NumberEvaluation]):
         """Every image is listed."""
         errors, cases = _errors(held_out), []
         for row in np.argsort(-np.abs(errors), kind="stable"):
-            given, guess = float(f"{held_out.targets[row]:g}"), float(ERROR.text(held_out.predictions[row, 0]))
-            cells = {"given": given, "guess": guess, "error": float(errors[row])}
+            given, guess = f"{held_out.targets[row]:.12g}", rounded(held_out.predictions[row, 0])
+            cells: dict[str, Cell] = {"given": given, "guess": guess, "error": float(errors[row])}
             cases.append(Case(held_out.keys[row], cells, f"off by {ERROR.text(abs(errors[row]))}", output=0))
         return CaseList("mistakes.csv", ["id", "path", "given", "guess", "error"], cases, "Its worst errors", _ON_CASES)
 
