@@ -6,7 +6,6 @@ from diagnose.base.text import bullets, counted, first_few
 from diagnose.imaging.limits import NEEDS_SERIES
 from diagnose.project.state import State
 from diagnose.project.storage.index.database import describe_oddities
-from diagnose.project.storage.index.series import SeriesIndex
 
 _SLICES_OF_A_SERIES = 5
 
@@ -22,7 +21,9 @@ def describe_contents(state: State) -> list[str]:
     problems = [f"{path}: {reason}" for path, reason in index.problems().items()]
     if problems:
         lines.append(f"Left out {counted(len(problems), 'unreadable file')}:\n{bullets(problems)}")
-    lines += describe_oddities(index.oddities()) if isinstance(index, SeriesIndex) else _if_like_series(state, problems)
+    lines += (
+        describe_oddities(index.oddities()) if state.settings.unit == "series" else _if_like_series(state, problems)
+    )
     if twice := [f"{path} is {first}" for path, first in state.duplicates.items()]:
         duplicates = counted(len(twice), "duplicate, which counts", "duplicates, which count")
         lines.append(f"Found {duplicates} once:\n{bullets(twice)}")
