@@ -12,7 +12,6 @@ from diagnose.data.tables import Column, read_table
 from diagnose.imaging.contact_sheets import contact_sheet, tiles
 from diagnose.imaging.ids import id_array
 from diagnose.problems.parts.annotations import Reads
-from diagnose.project.estimates import remember_estimate
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
@@ -90,7 +89,8 @@ def audit_project(folder: ProjectFolder, run: "Runner") -> Audit:
         model = ProjectModel.fit(state, run)
         by_p_id = sorted(zip(state.pool, model.p_id.tolist(), strict=True), key=itemgetter(1))
         pool = [PoolRow(id=key, path=state.items[key].path, p_id=p_id) for key, p_id in by_p_id]
-        doubted, remaining = _doubted(state, model), remember_estimate(state, model.p_id)
+        doubted, remaining = _doubted(state, model), model.id_remaining
+        state.remember_estimate(remaining)
         summary = AuditSummary(len(pool), remaining, len(doubted), state.basis, len(state.copies), len(state.conflicts))
         audit = Audit(pool, doubted, _copies(state), summary)
         run.record(record_audit, state, audit, Explorer(model).points())

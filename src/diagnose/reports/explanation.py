@@ -66,7 +66,7 @@ def write_explanation(
 def _picture(explained: ExplainedImage) -> bytes:
     """Returns a PNG with the image and its activation map above, and its neighbours below."""
     explanation, label = explained.explanation, explained.guess.label
-    output = explained.model.stored.output
+    output = explained.model.output
     figure = Figure(figsize=(8, 7), layout="constrained")
     rows = figure.add_gridspec(2, 1, height_ratios=[4.3, 2.7])
     above, below = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])

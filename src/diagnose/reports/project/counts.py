@@ -7,7 +7,6 @@ from datetime import datetime
 from diagnose.base.text import counted
 from diagnose.data.labels import SKIP
 from diagnose.project.batches import HOLDOUT
-from diagnose.project.estimates import remembered_estimate
 from diagnose.project.state import State
 
 # The name of each count, with its words.
@@ -95,7 +94,7 @@ def id_remaining(state: State) -> int | None:
     It is the estimate of an audit or a report, or else the latest round's less the ID images that its batch has turned
     up. Whatever else has left the pool, such as a test set, is taken to have held its share of them.
     """
-    estimate = remembered_estimate(state)
+    estimate = state.remembered_estimate()
     if estimate is not None:
         return estimate
     if state.latest is None or state.latest.id_remaining is None:

@@ -5,7 +5,6 @@ from diagnose.data.labels import SKIP
 from diagnose.evaluation.forecast import Outlook
 from diagnose.problems.parts.scores import Evaluation
 from diagnose.project.batches import RoundRecord
-from diagnose.project.estimates import remembered_scores
 from diagnose.project.state import State
 from diagnose.project.storage.git import is_on_branch
 from diagnose.reports.project.counts import count_images, id_remaining, in_open_batch, new_patients, places
@@ -74,7 +73,7 @@ def _figures(state: State) -> StatusFigures:
 
 def _newest_model(state: State) -> tuple[ScoredModel | None, Evaluation | None]:
     """The model that was trained last, for a report or else for a round, and its scores."""
-    latest, learner, report = state.latest, state.settings.learner_name, remembered_scores(state)
+    latest, learner, report = state.latest, state.settings.learner_name, state.remembered_scores()
     # A round that was opened on the same labels has the same model, of which a report knows more.
     is_same_model = report and latest and (report["basis"], report["learner"]) == (latest.basis, learner)
     if report and (report["round"] == state.round or (is_same_model and report["evaluation"])):
