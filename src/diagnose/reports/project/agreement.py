@@ -33,7 +33,7 @@ def compare_readers(folder: ProjectFolder, train: Train | None) -> Agreement:
     guesses = {}
     if train and state.panels and state.settings.scoring.comparison.includes_model:
         try:
-            guesses = train().model.problem.held_out_labels(state.panels)
+            guesses = train().modelling.held_out_labels(state.panels)
         except UserError as error:
             warn(f"The model is left out. {error}")
     return measure_agreement(State(folder), guesses)
