@@ -32,6 +32,8 @@ export class PoolMap {
     // Beside the classes, there may be a name for an answer that holds none of them.
     const named = points.flatMap(({ label, guess }) => [label, guess].flatMap((answer) => this.#namesIn(answer)));
     this.names = [...new Set([...classes, ...named])].filter((name) => name !== "ood");
+    // Where there are no classes, answers are amounts. They are shaded by their rank.
+    if (!classes.length) this.ranks = new Map(this.names.sort((one, other) => one - other).map((name, rank) => [name, rank]));
     const modes = Object.entries(MODES).map(([value, textContent]) => make("option", { value, textContent }));
     this.mode = make("select", { ariaLabel: "Colour by", onchange: () => this.draw() }, { width: "auto" }, ...modes);
     this.mode.value = points.some((point) => point.p_id !== null) ? "p_id" : "label";
@@ -88,13 +90,15 @@ export class PoolMap {
   }
 
   #colourOf(name) {
+    if (this.ranks?.has(name)) return shade(this.ranks.get(name) / Math.max(this.names.length - 1, 1));
     const at = this.names.indexOf(name);
     return name === "ood" ? JUNK : COLOURS[at] ?? `hsl(${(at * 137) % 360} 55% 55%)`;
   }
 
   #drawLegend() {
     const mode = this.mode.value;
-    const named = this.names.map((name) => [name, this.#colourOf(name)]);
+    const listed = this.ranks ? [this.names[0], this.names[this.names.length >> 1], this.names.at(-1)] : this.names;
+    const named = [...new Set(listed)].filter(Boolean).map((name) => [name, this.#colourOf(name)]);
     const entries = {
       p_id: [["low", shade(0)], ["even", shade(0.5)], ["high: likely usable", shade(1)]],
       guess: [...named, ["ood", JUNK]],
