@@ -9,8 +9,13 @@ from ledger import print_table, save_picture
 
 from diagnose.evaluation.intervals import paired_interval, spread
 from diagnose.evaluation.metrics import gain
-from diagnose.reports.studies.training_figures import Groups, alignment_figure, convergence_figure
-from diagnose.reports.studies.training_page import PAPER, summarize_trainings
+from diagnose.reports.studies.training_page import (
+    PAPER,
+    Groups,
+    alignment_figure,
+    convergence_figure,
+    summarize_trainings,
+)
 
 Results = list[dict[str, Any]]
 TITLES = {"pcam": "PCam, AUC", "retina": "RetinaMNIST, kappa", "acdc": "ACDC, Dice", "skin": "Skin, AUC"}

@@ -78,7 +78,7 @@ def show_round(folder: ProjectFolder) -> None:
 def show_curve(status: ProjectStatus, scoring: Scoring) -> None:
     """Shows the learning curve, once there is a score to draw."""
     from diagnose.reports.figures import to_png
-    from diagnose.reports.project.page import progress_figure
+    from diagnose.reports.project.report import progress_figure
 
     if status["evaluation"]:
         show_picture("learning-curve", to_png(progress_figure(status, scoring), 100), "The learning curve")

@@ -4,11 +4,10 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score, recall_score, roc_auc_score
 from statsmodels.stats import inter_rater
 
-from diagnose.evaluation.agreement import cohen_kappa, fleiss_kappa, krippendorff_alpha
+from diagnose.evaluation.agreement import cohen_kappa, dawid_skene, fleiss_kappa, krippendorff_alpha
 from diagnose.evaluation.forecast import SHARES, Forecast
 from diagnose.evaluation.patients import PatientResamples
-from diagnose.evaluation.reliability import dawid_skene
-from diagnose.evaluation.thresholds import calibration, operating_point, roc_points
+from diagnose.evaluation.scores import calibration, operating_point, roc_points
 
 
 def panel(random, count, skills, classes=3):

@@ -7,7 +7,7 @@ import pytest
 from diagnose.engine.runs import Run
 from diagnose.learning.training_metrics import ending_of
 from diagnose.reports.studies.comparison import sections
-from diagnose.reports.studies.training_figures import convergence_figure, lambdas_figure, scores_figure
+from diagnose.reports.studies.training_page import convergence_figure, lambdas_figure, scores_figure
 
 RANDOM = [0.5, 0.6, 0.7, 0.8]
 

@@ -10,8 +10,7 @@ from diagnose.evaluation.metrics import ErrorMetric, Metric
 from diagnose.problems.parts.scheme import LabelScheme
 from diagnose.problems.registry import problem_named
 from diagnose.problems.segmentation.scores import MaskScoring
-from diagnose.reports.project.trend import RoundScore, trend_of_rounds
-from diagnose.reports.project.verdict import DRAW, GO_ON, STOP, Judge
+from diagnose.reports.project.verdict import DRAW, GO_ON, STOP, Judge, RoundScore, trend_of_rounds
 from diagnose.reports.project.wording import verdict_line
 
 TASKS, SCHEME, DICE = (

@@ -17,7 +17,7 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
 from diagnose.reports import messages
-from diagnose.reports.contents import describe_contents
+from diagnose.reports.messages import describe_contents
 
 commands = Typer(rich_markup_mode=None)
 

@@ -25,6 +25,13 @@ def mean_dice(truth: np.ndarray, predicted: np.ndarray, classes: int) -> float:
     return _mean_or_perfect(class_dice(truth, predicted, classes))
 
 
+def volume_dice(truth: np.ndarray, predicted: np.ndarray, volumes: np.ndarray, classes: int) -> float:
+    """Returns the same mean over several volumes at once. `volumes` says which of them each slice is of."""
+    members = [volumes == volume for volume in np.unique(volumes)]
+    dice = np.concatenate([class_dice(truth[slices], predicted[slices], classes) for slices in members])
+    return _mean_or_perfect(dice[~np.isnan(dice)])
+
+
 def score_masks(
     truth: np.ndarray, predicted: np.ndarray, classes: int, spacing: Sequence[float], unjudged: Collection[int] = ()
 ) -> np.ndarray:

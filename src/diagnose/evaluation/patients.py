@@ -36,12 +36,11 @@ class PatientResamples:
 
     def balanced_accuracy(self, hits: np.ndarray, targets: np.ndarray) -> Estimate:
         """Returns the mean of each class's share of `hits`."""
+        scores = self.balanced_accuracies(hits, targets)
         classes = [targets == target for target in np.unique(targets)]
-        value = np.mean([hits[members].mean() for members in classes])
-        resampled = np.nanmean([self._means(hits, members) for members in classes], 0)
         # A mean over classes is worth their number times the harmonic mean of what each is worth.
         patients = len(classes) ** 2 / sum(1 / self._patient_count(members) for members in classes)
-        return _interval(float(value), resampled, patients, len(hits))
+        return _interval(scores[0], scores[1:], patients, len(hits))
 
     def balanced_accuracies(self, hits: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Returns the images' balanced accuracy, then each resample's."""
@@ -59,13 +58,12 @@ class PatientResamples:
 
     def auroc(self, scores: np.ndarray, positive: np.ndarray) -> Estimate:
         """Returns the area under the ROC curve, or None unless both sides have images."""
-        positives = int(positive.sum())
-        negatives = int((~positive).sum())
-        if not positives or not negatives:
+        smaller_side = min(int(positive.sum()), int((~positive).sum()))
+        if not smaller_side:
             return None
         areas = self.aurocs(scores, positive, ~positive)
         patients = min(self._patient_count(positive), self._patient_count(~positive))
-        return _interval(areas[0], areas[1:], patients, 3 * min(positives, negatives))
+        return _interval(areas[0], areas[1:], patients, 3 * smaller_side)
 
     def aurocs(self, scores: np.ndarray, positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
         """Returns the images' AUROC, then each resample's to the first order. Those on neither side do not count."""
@@ -95,9 +93,8 @@ def _interval(value: float, resampled: np.ndarray, patients: float, most: int) -
     worth = patients
     variance = np.nanvar(resampled)
     if patients >= 2 and variance > 1e-12:
-        few_patients = (
-            (scipy.stats.norm.ppf(0.975) / scipy.stats.t.ppf(0.975, patients - 1)) ** 2 * (patients - 1) / patients
-        )
+        z, t = scipy.stats.norm.ppf(0.975), scipy.stats.t.ppf(0.975, patients - 1)
+        few_patients = (z / t) ** 2 * (patients - 1) / patients
         worth = float(np.clip(few_patients * value * (1 - value) / variance, patients, most))
     return [float(value), *(wilson(value * worth, worth) or [])[1:]]
 

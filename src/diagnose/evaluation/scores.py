@@ -1,6 +1,17 @@
-"""Scores of predictions."""
+"""Scores of predicted classes: accuracies, ROC curves, thresholds, calibration, and which of several models to use."""
+
+from typing import NamedTuple
 
 import numpy as np
+
+from diagnose.evaluation.intervals import percentiles
+from diagnose.evaluation.metrics import Estimate
+from diagnose.evaluation.patients import PatientResamples
+
+_MOST_POINTS = 200
+_MOST_BINS, _SMALLEST_BIN = 8, 15
+_WORTH_A_CHANGE = 0.01  # of balanced accuracy
+_SURE_ENOUGH = 0.9  # the share of resamples in which a gain must hold
 
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
@@ -37,12 +48,72 @@ def quadratic_kappa(truth: np.ndarray, predicted: np.ndarray, grades: int) -> fl
     return float(cohen_kappa_score(truth, predicted, labels=np.arange(grades), weights="quadratic"))
 
 
-def dice(truth: np.ndarray, predicted: np.ndarray, volumes: np.ndarray, classes: int) -> float:
-    """Returns the mean over volumes and foreground classes, without a class that neither mask of a volume holds."""
-    scores = []
-    for volume in np.unique(volumes):
-        true, guessed = (masks[volumes == volume].ravel().astype(np.int64) for masks in (truth, predicted))
-        counts = confusion_matrix(true, guessed, classes)
-        sizes = (counts.sum(0) + counts.sum(1))[1:]
-        scores += list(2 * counts.diagonal()[1:][sizes > 0] / sizes[sizes > 0])
-    return float(np.mean(scores)) if scores else 1.0
+class OperatingPoint(NamedTuple):
+    threshold: float
+    sensitivity: Estimate
+    specificity: Estimate
+
+
+class CalibrationBin(NamedTuple):
+    images: int
+    confidence: float  # how sure the model was
+    right: Estimate  # how often it was right
+
+
+def roc_points(scores: np.ndarray, positive: np.ndarray) -> list[list[float]]:
+    """Returns pairs of the false and the true positive rate."""
+    from sklearn.metrics import roc_curve
+
+    points = np.column_stack(roc_curve(positive, scores)[:2])
+    return points[np.unique(np.linspace(0, len(points) - 1, _MOST_POINTS).round().astype(int))].tolist()
+
+
+def operating_point(
+    scores: np.ndarray, positive: np.ndarray, sensitivity: float, resamples: PatientResamples
+) -> OperatingPoint:
+    """Returns the highest threshold that finds this share of the positives. A score at the threshold is flagged."""
+    ranked = np.sort(scores[positive])[::-1]
+    threshold = ranked[max(0, int(np.ceil(sensitivity * len(ranked) - 1e-9)) - 1)]
+    threshold = _round_down(float(threshold))
+    flagged = scores >= threshold
+    return OperatingPoint(threshold, resamples.share(flagged, positive), resamples.share(~flagged, ~positive))
+
+
+def calibration(confidence: np.ndarray, hits: np.ndarray, resamples: PatientResamples) -> list[CalibrationBin]:
+    """Returns bins with like numbers of images, from the least sure to the surest."""
+    count = int(np.clip(len(hits) // _SMALLEST_BIN, 1, _MOST_BINS))
+    bins = []
+    for rows in np.array_split(np.argsort(confidence, kind="stable"), count):
+        members = np.isin(np.arange(len(hits)), rows)
+        bins.append(CalibrationBin(len(rows), float(confidence[rows].mean()), resamples.share(hits, members)))
+    return bins
+
+
+def _round_down(value: float) -> float:
+    """To four figures, so that the threshold as printed finds all that is claimed for it."""
+    scale = 10.0 ** (3 - np.floor(np.log10(max(value, 1e-300))))
+    return float(f"{np.floor(value * scale) / scale:.4g}")
+
+
+class Standing(NamedTuple):
+    balanced_accuracy: Estimate
+    gain: Estimate  # over the first model, on the same resamples of patients
+    wins: float  # the share of those in which it is above the first
+
+
+def standings(hits: np.ndarray, targets: np.ndarray, patients: np.ndarray) -> list[Standing]:
+    """Returns each model's standing. `hits` is [models, images]: how often each held-out image was got right."""
+    resamples = PatientResamples(patients)
+    scores = np.array([resamples.balanced_accuracies(row, targets) for row in hits])
+    return [
+        Standing(resamples.balanced_accuracy(row, targets), percentiles(gain), float((gain[1:] > 0).mean()))
+        for row, gain in zip(hits, scores - scores[0], strict=True)
+    ]
+
+
+def advised(models: list[Standing], costs: list[float]) -> int:
+    """Returns the index of the model to use: the first, or the cheapest near the best of those surely better."""
+    gains = {index: model.gain[0] for index, model in enumerate(models) if model.gain and model.wins >= _SURE_ENOUGH}
+    better = {index: gain for index, gain in gains.items() if gain >= _WORTH_A_CHANGE}
+    close = [index for index, gain in better.items() if gain > max(better.values()) - _WORTH_A_CHANGE]
+    return min(close, key=costs.__getitem__, default=0)

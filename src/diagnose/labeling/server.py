@@ -18,7 +18,7 @@ from diagnose.labeling.panel_host import SessionHost
 from diagnose.labeling.queues import QueueName
 from diagnose.labeling.session import LabelingSession
 from diagnose.problems.parts.panel import UPLOAD, PanelBackend, Stale
-from diagnose.reports import pool_map
+from diagnose.reports import audit
 
 _BODY_BYTES = 4096
 _EDITOR_BYTES = 1 << 16  # an editor sends its settings along
@@ -53,7 +53,7 @@ def create_app(session: LabelingSession, access: Access) -> FastAPI:
     _add_exploring(app, session)
     backend.add_routes(app, host)
     _add_script(app, "/panel.js", session.folder.settings.problem.panel)
-    _add_script(app, "/poolmap.js", pool_map.SCRIPT)
+    _add_script(app, "/poolmap.js", audit.SCRIPT)
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
     return app
 

@@ -47,10 +47,9 @@ from diagnose.project.storage.git import SyncError
 from diagnose.project.training_input import TrainingSource, opened_data
 from diagnose.project.updating import update_project
 from diagnose.reports.audit import DOUBTED_COLUMNS, POOL_COLUMNS, audit_project
-from diagnose.reports.contents import describe_contents
 from diagnose.reports.explanation import write_explanation
-from diagnose.reports.frames import answers_frame, batch_frame, labels_frame
-from diagnose.reports.notebook import BatchFrame, Status
+from diagnose.reports.messages import describe_contents
+from diagnose.reports.notebook import BatchFrame, Status, answers_frame, batch_frame, labels_frame
 from diagnose.reports.project import report
 from diagnose.reports.project.agreement import compare_readers
 from diagnose.reports.project.status import summarize

@@ -113,7 +113,7 @@ def _weighed(reads: Mapping[str, Reads], rules: AnswerRules) -> dict[str, Annota
     disputes = [key for key, votes in panels.items() if rules.differ(votes) and not reads[key].decision]
     if not disputes:
         return {}
-    from diagnose.evaluation.reliability import dawid_skene
+    from diagnose.evaluation.agreement import dawid_skene
 
     chances = dawid_skene({key: {vote.reader: vote.answer for vote in votes} for key, votes in panels.items()})
     labels = {}

@@ -1,20 +1,31 @@
 """What the gate and the cross-validated model say of a project's pool and labels."""
 
+import base64
+import hashlib
+import io
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
+
+from PIL import Image
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write, write_csv, write_json
+from diagnose.base.progress import working
+from diagnose.data.images import Images
 from diagnose.data.tables import Column, read_table
 from diagnose.imaging.contact_sheets import contact_sheet, tiles
 from diagnose.imaging.ids import id_array
+from diagnose.imaging.preprocessing import fit, middle_slice
 from diagnose.problems.parts.annotations import Reads
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.pixels import previews_of
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
+from diagnose.reports.pages import render
 from diagnose.reports.project.counts import count_images, counts_line, in_open_batch
 
 if TYPE_CHECKING:
@@ -25,6 +36,8 @@ if TYPE_CHECKING:
 FOLDER, DOUBTED = "audit", "doubted.csv"
 AUDIT_FORMAT = 1
 _SHOWN, _SHOWN_OF_A_GROUP = 60, 6
+MAP_SCRIPT = Path(__file__).parent / "templates" / "poolmap.js"
+_MANY = 5000  # points, past which the pictures are smaller, or the page would be too large to open
 
 
 class PoolRow(TypedDict):
@@ -67,8 +80,7 @@ class AuditSummary:
     version: int = AUDIT_FORMAT
 
 
-@dataclass(frozen=True)
-class Audit:
+class Audit(NamedTuple):
     """Each list starts with the most suspect image."""
 
     pool: list[PoolRow]
@@ -124,7 +136,9 @@ def _copies(state: State) -> list[CopyRow]:
         conflict = int(group[0] in conflicts)
         for key in group:
             path, label = state.items[key].path, state.labels[key].label if key in state.labels else ""
-            split = "test" if key in state.split.test else "withheld" if key in state.split.barred else "train"
+            split = "withheld" if key in state.split.barred else "train"
+            if key in state.split.test:
+                split = "test"
             rows.append(CopyRow(group=number, id=key, path=path, label=label, split=split, conflict=conflict))
     return rows
 
@@ -141,10 +155,6 @@ def record_audit(state: State, audit: Audit, points: "list[MapPoint]") -> None:
 
 def _write_page(out: Path, state: State, audit: Audit, points: "list[MapPoint]") -> None:
     """With two contact sheets, which only number their images, since their font cannot show every class's name."""
-    from diagnose.project.pixels import previews_of
-    from diagnose.reports.pages import render
-    from diagnose.reports.pool_map import pool_map
-
     images, pool, doubted = previews_of(state), audit.pool[:_SHOWN], audit.doubted[:_SHOWN]
     sheets = {
         "junk.png": {row["id"]: f"{number}  P(ID) {row['p_id']:.2f}" for number, row in enumerate(pool, 1)},
@@ -155,6 +165,7 @@ def _write_page(out: Path, state: State, audit: Audit, points: "list[MapPoint]")
         write(out / file, contact_sheet(pictures, list(captions.values()), tile=140, columns=8))
     junk = [row for row in audit.pool if row["p_id"] < 0.5]
     groups = [list(rows) for _, rows in groupby(audit.copies, itemgetter("group"))]
+    script = MAP_SCRIPT.read_text("utf-8") + MAP_SCRIPT.with_name("audit.js").read_text("utf-8")
     page = render(
         "audit.html",
         title=f"Audit of {state.folder.root.resolve().name}",
@@ -165,9 +176,25 @@ def _write_page(out: Path, state: State, audit: Audit, points: "list[MapPoint]")
         junk_tiles=tiles(junk[:_SHOWN], images),
         doubted_tiles=tiles(doubted, images),
         copy_tiles=[(tiles(rows[:_SHOWN_OF_A_GROUP], images), len(rows)) for rows in groups[:_SHOWN]],
-        map=pool_map(state, points, images),
+        points=list(_with_pictures(points, state, images)),
+        classes=state.settings.classes,
+        script=script,
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),  # no other script may run
     )
     write(out / "index.html", page)
+
+
+def _with_pictures(points: "list[MapPoint]", state: State, images: Images) -> Iterator[dict[str, object]]:
+    """Each point of the map with its path and a small picture, so that the page needs no server."""
+    side = 112 if len(points) <= _MANY else 64
+    for start in range(0, len(points), 1024):
+        working(f"Drawing the map: {start:,} of {len(points):,} images")
+        part = points[start : start + 1024]
+        for point, pixels in zip(part, images.pictures(id_array([point["id"] for point in part])), strict=True):
+            small, jpeg = fit(middle_slice(pixels), min(side, max(pixels.shape[:2]))), io.BytesIO()
+            Image.fromarray(small).save(jpeg, "JPEG", optimize=True)
+            picture = "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
+            yield {**point, "path": state.items[point["id"]].path, "picture": picture}
 
 
 def last_doubted(state: State) -> list[dict[str, str]] | None:

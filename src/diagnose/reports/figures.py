@@ -38,10 +38,8 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def panels(
-    count: int, width: float = 4.6, height: float = 3.5, columns: int | None = None
-) -> tuple[Figure, list[Axes]]:
-    """Returns a figure with so many panels, each of this size in inches."""
+def panels(count: int, width: float = 4.6, height: float = 3.5, columns: int = 0) -> tuple[Figure, list[Axes]]:
+    """Returns a figure with so many panels, each of this size in inches. They are in one row by default."""
     columns = columns or count
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
@@ -61,9 +59,8 @@ def heatmap(values: np.ndarray, names: Sequence[str], rows: str, columns: str, d
     figure = Figure(figsize=(side, side), layout="constrained")
     axis = figure.subplots()
     axis.imshow(values, cmap="Blues", vmin=0, vmax=top or 1)
-    axis.set_xticks(
-        range(len(names)), labels, rotation=90 if is_wrapped else 45, ha="center" if is_wrapped else "right"
-    )
+    rotation, alignment = (90, "center") if is_wrapped else (45, "right")
+    axis.set_xticks(range(len(names)), labels, rotation=rotation, ha=alignment)
     axis.set_yticks(range(len(names)), labels)
     axis.set(xlabel=columns, ylabel=rows)
     for row, column in zip(*values.nonzero(), strict=True):

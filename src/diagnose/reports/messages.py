@@ -1,7 +1,7 @@
-"""What is said when a job has ended: in the terminal, and on its run's page."""
+"""What is said when an archive has been read or a job has ended: in the terminal, and on its run's page."""
 
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
@@ -9,19 +9,22 @@ from typing import TYPE_CHECKING
 
 from diagnose.base.blocks import Cell, TextTable
 from diagnose.base.errors import UserError
-from diagnose.base.text import agreeing, counted
+from diagnose.base.text import agreeing, bullets, counted, first_few
 from diagnose.engine.runs import Run, round_folder
+from diagnose.imaging.limits import NEEDS_SERIES
 from diagnose.learning.training_metrics import TrainingMetrics, ending_of
 from diagnose.problems.parts.label_rows import ImportOptions
 from diagnose.project.exporting.batch_files import TABLE
 from diagnose.project.importing.label_tables import read_label_file
 from diagnose.project.state import State
 from diagnose.project.storage.history import SHEET
+from diagnose.project.storage.index.database import describe_oddities
 
 if TYPE_CHECKING:
     from diagnose.reports.audit import AuditSummary
 
 NOTHING_LEFT = "There is nothing left to label. Add images to the folder, or use `diagnose put-back`."
+_SLICES_OF_A_SERIES = 5
 
 
 def tally(computed: Mapping[str, int], reused: Mapping[str, int]) -> str:
@@ -39,10 +42,8 @@ def simulation_lines(run: Run) -> list[str]:
     last = run.metrics[-1]
     usable, picks = int(last["id_picks"]), int(last["id_picks"] + last["ood_picks"])
     scenario = f"{run.scenario} (synthetic)" if run.synthetic else run.scenario
-    result = (
-        f"{counted(usable, 'ID image')} in {counted(picks, 'pick')}, balanced accuracy {last['balanced_accuracy']:.1%}"
-    )
-    return [*run.notes, f"{run.strategy} on {scenario}: {result}."]
+    picked, score = f"{counted(usable, 'ID image')} in {counted(picks, 'pick')}", last["balanced_accuracy"]
+    return [*run.notes, f"{run.strategy} on {scenario}: {picked}, balanced accuracy {score:.1%}."]
 
 
 def demo_lines(runs: Sequence[Run]) -> list[str]:
@@ -72,14 +73,11 @@ def training_lines(metrics: TrainingMetrics) -> list[str]:
     chosen = "" if metrics["lambda"] is None else f", λ = {metrics['lambda']:g}"
     if not metrics["validation_labels"]:
         masks, pool = counted(metrics["labeled"], "mask"), counted(metrics["unlabeled"], "likely-ID image")
-        trained = (
-            f"{metrics['method']} on {metrics['data']} with {masks}, {pool} and {counted(metrics['steps'], 'step')}"
-        )
+        steps = counted(metrics["steps"], "step")
+        trained = f"{metrics['method']} on {metrics['data']} with {masks}, {pool} and {steps}"
         if metrics["test_score"] is None:
-            return [
-                f"{trained}{chosen}.",
-                "Every mask was trained on, so there is no score. --labeled N holds some out.",
-            ]
+            why = "Every mask was trained on, so there is no score. --labeled N holds some out."
+            return [f"{trained}{chosen}.", why]
         return [f"{trained}: Dice {metrics['test_score']:.3f} on {counted(metrics['tested'], 'other mask')}{chosen}."]
     trained = "{method} on {data} with {labeled} labelled and {validation_labels} to validate".format(**metrics)
     lines = [f"{trained}: test {metrics['score']} {metrics['test_score']:.3f}{chosen}."]
@@ -91,10 +89,8 @@ def training_lines(metrics: TrainingMetrics) -> list[str]:
         "improving": "the limit, while still improving; raise --steps to let it converge",
         "limit": "the limit",
     }[ending_of(metrics)]
-    return [
-        *lines,
-        f"The weights are from step {metrics['best_step']:,}. Training stopped at {metrics['steps']:,}: {ending}.",
-    ]
+    stopped = f"Training stopped at {metrics['steps']:,}: {ending}."
+    return [*lines, f"The weights are from step {metrics['best_step']:,}. {stopped}"]
 
 
 def comparison_table(trainings: Sequence[TrainingMetrics]) -> TextTable:
@@ -151,10 +147,8 @@ def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:
     assert state.latest is not None
     number = state.latest.number
     if new:
-        return [
-            f"Round {number}: {state.settings.counted(len(state.batch))} to label, picked by {state.latest.strategy}.",
-            *state.latest.notes,
-        ]
+        to_label = state.settings.counted(len(state.batch))
+        return [f"Round {number}: {to_label} to label, picked by {state.latest.strategy}.", *state.latest.notes]
     waiting = len(state.pending)
     if any(pick.id in state.reads for pick in state.pending):
         lack = f"{agreeing(waiting, 'waits', 'wait')} for a further reader"
@@ -192,3 +186,51 @@ def _holds_new_labels(state: State, table: Path) -> bool:
         return any(row.label and row.id not in state.reads for row in rows)
     except UserError:  # `import` explains what is wrong with it
         return False
+
+
+def describe_contents(state: State) -> list[str]:
+    """Returns a headline, and then whatever was left out, split, found twice or not taken for a patient."""
+    index = state.folder.index
+    patients = f" of {counted(state.patients.count(), 'patient')}" if state.patients else ""
+    lines = [
+        f"Read {state.settings.counted(len(state.items))}{patients}: {len(state.training):,} labelled, "
+        f"{len(state.pool):,} in the pool, {len(state.split.barred):,} kept for testing."
+    ]
+    problems = [f"{path}: {reason}" for path, reason in index.problems().items()]
+    if problems:
+        lines.append(f"Left out {counted(len(problems), 'unreadable file')}:\n{bullets(problems)}")
+    is_of_series = state.settings.unit == "series"
+    lines += describe_oddities(index.oddities()) if is_of_series else _if_like_series(state, problems)
+    if twice := [f"{path} is {first}" for path, first in state.duplicates.items()]:
+        duplicates = counted(len(twice), "duplicate, which counts", "duplicates, which count")
+        lines.append(f"Found {duplicates} once:\n{bullets(twice)}")
+    if copies := [first_few([state.items[key].path for key in group]) for group in state.copies]:
+        lines.append(
+            f"Found {counted(len(copies), 'group')} of near-duplicates. Each is offered once, and stays on one "
+            f"side of the split:\n{bullets(copies, 5)}"
+        )
+    if state.conflicts:
+        lines.append(f"These near-duplicates have labels that differ:\n{bullets(_conflict_lines(state))}")
+    if shared := sorted(state.items[key].path for key in state.patients.shared):
+        lines.append(f"Several patients hold these same pictures, which do not make them one:\n{bullets(shared)}")
+    return lines + state.patients.notes
+
+
+def _conflict_lines(state: State) -> list[str]:
+    """A line for each group, which names one image for each of its labels."""
+    labels, items = state.labels, state.items
+    by_label = ({labels[key].label: items[key].path for key in group if key in labels} for group in state.conflicts)
+    return [", but ".join(f"{path} is {label}" for label, path in paths.items()) for paths in by_label]
+
+
+def _if_like_series(state: State, problems: list[str]) -> list[str]:
+    sizes = Counter(item.files[0].series for item in state.items.values() if item.files[0].series).values()
+    slices = [size for size in sizes if size >= _SLICES_OF_A_SERIES]
+    volumes = sum(line.endswith(NEEDS_SERIES) for line in problems)
+    signs = []
+    if slices:
+        signs.append(f"{sum(slices):,} images are slices of {len(slices):,} series")
+    if volumes:
+        signs.append(counted(volumes, "file is a volume or a clip", "files are volumes or clips"))
+    advice = "To label each as a whole, start a project with --unit series."
+    return [f"This looks like an archive of series: {', and '.join(signs)}. {advice}"] if signs else []

@@ -1,4 +1,4 @@
-"""Results that show themselves as pictures and tables in a notebook, and are plain data anywhere else."""
+"""A project's results for Python: pictures and tables in a notebook, and plain data anywhere else."""
 
 from html import escape
 from pathlib import Path
@@ -6,11 +6,19 @@ from typing import ClassVar
 
 import pandas as pd
 
+from diagnose.base.text import agreeing, counted
+from diagnose.engine.runs import round_folder
 from diagnose.imaging.contact_sheets import MAX_TILES, data_url
 from diagnose.problems.parts.scores import Scoring
+from diagnose.project.exporting.batch_files import batch_table
+from diagnose.project.importing.matching import annotations_of
+from diagnose.project.state import State
+from diagnose.project.storage.history import SHEET
 from diagnose.reports.figures import to_png
-from diagnose.reports.project.page import progress_figure, render_status
 from diagnose.reports.project.records import ProjectStatus
+from diagnose.reports.project.report import progress_figure, render_status
+
+_LABEL_COLUMNS = ["id", "path", "label", "split", "patient", "on_target", "reader", "time"]
 
 
 class BatchFrame(pd.DataFrame):
@@ -37,3 +45,34 @@ class Status(dict[str, object]):
     def _repr_html_(self) -> str:
         progress = data_url(to_png(progress_figure(self._status, self._scoring), 100))
         return render_status("status.html", self._status, self._scoring, progress, details="")
+
+
+def batch_frame(state: State) -> BatchFrame:
+    """Returns the latest batch. A label is in it only once all its reads are in, since further readers are blind."""
+    columns, rows = batch_table(state)
+    for row in rows:
+        key = str(row["id"])
+        label = None if state.reads_missing(key) else state.labels.get(key)
+        row.update(label=label.label if label else "", on_target=label.on_target if label else None)
+    batch = BatchFrame(rows, columns=columns)
+    batch.sheet = round_folder(state.folder.root, state.round) / SHEET
+    waiting = len(state.pending)
+    share = f"{waiting} of {counted(len(rows), 'image')}"
+    batch.title = f"Round {state.round}: {share} {agreeing(waiting, 'waits', 'wait')} for a label"
+    return batch
+
+
+def labels_frame(state: State) -> pd.DataFrame:
+    """Returns each image's label, with its split and its patient."""
+    rows = []
+    for key, label in state.labels.items():
+        split = "test" if key in state.split.barred or key in state.split.test else "train"
+        place = {"path": state.path(label), "split": split, "patient": state.patients.name(key)}
+        rows.append(label._asdict() | place | state.rules.cells(label))
+    return pd.DataFrame(rows, columns=[*_LABEL_COLUMNS, *state.rules.dataset_columns])
+
+
+def answers_frame(state: State, image: str) -> pd.DataFrame:
+    """Returns every answer that an image has had, the oldest first."""
+    answers = [answer._asdict() for answer in annotations_of(state, image)]
+    return pd.DataFrame(answers, columns=["time", "reader", "label", "on_target", "source"])

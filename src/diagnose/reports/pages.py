@@ -2,7 +2,6 @@
 
 import re
 from datetime import date
-from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -16,22 +15,14 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("diagnose.reports"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(agreeing=agreeing, counted=counted, capital=capital, gain=gain, percent=percent)
-    environment.filters.update(with_code=_with_code, kind=lambda block: type(block).__name__)
-    environment.globals.update(first_of=first_of)
-    return environment
+_LOADER = PackageLoader("diagnose.reports")
+_PAGES = Environment(loader=_LOADER, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+_PAGES.filters.update(agreeing=agreeing, counted=counted, capital=capital, gain=gain, percent=percent)
+_PAGES.filters.update(with_code=_with_code, kind=lambda block: type(block).__name__)
+_PAGES.globals.update(first_of=first_of)
 
 
 def render(template: str, **values: object) -> str:
     """Returns the page's HTML. A template also gets today's `date`."""
     today = date.today()
-    return _environment().get_template(template).render(date=f"{today.day} {today:%B %Y}", **values) + "\n"
+    return _PAGES.get_template(template).render(date=f"{today.day} {today:%B %Y}", **values) + "\n"

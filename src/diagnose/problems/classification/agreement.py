@@ -16,7 +16,7 @@ from diagnose.problems.classification.class_rows import OfClass
 from diagnose.problems.parts.agreement import (
     ALL_IN_JSON,
     Agreement,
-    ModelFigures,
+    OnItems,
     Panels,
     ReaderComparison,
     cell,
@@ -37,16 +37,16 @@ class Kappas(Figures):
     alpha_interval: Estimate
 
 
-class PairKappa(Figures):
+class PairKappa(OnItems):
     readers: list[str]
-    items: int
-    patients: int
     agreement: float | None
     kappa: float | None
     kappa_interval: Estimate
 
 
-class ModelKappa(ModelFigures):
+class ModelKappa(OnItems):
+    """The model's kappa with a reader, beside that of two readers on the same items."""
+
     readers_kappa: float | None
     readers_kappa_interval: Estimate
     kappa: float | None
@@ -60,9 +60,7 @@ class Confused(TypedDict):
     items: int  # that were given both
 
 
-class FindingKappas(OfClass, Kappas):
-    items: int
-    patients: int
+class FindingKappas(OfClass, OnItems, Kappas):
     model: ModelKappa | None
 
 

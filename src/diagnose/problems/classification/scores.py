@@ -12,12 +12,16 @@ from diagnose.evaluation.forecast import Forecast, Outlook
 from diagnose.evaluation.intervals import estimate_in, split_estimate
 from diagnose.evaluation.metrics import Estimate, PercentMetric, percent, share
 from diagnose.evaluation.patients import PatientResamples
-from diagnose.evaluation.scores import accuracy_scores, confusion_matrix
-from diagnose.evaluation.thresholds import CalibrationBin, calibration
+from diagnose.evaluation.scores import CalibrationBin, accuracy_scores, calibration, confusion_matrix
 from diagnose.evaluation.withholding import unless_withheld
 from diagnose.problems.classification.agreement import KappaComparison
-from diagnose.problems.classification.class_rows import ClassEvaluation, patients_in
-from diagnose.problems.classification.probabilities import Mistake, ProbabilityScoring, class_row
+from diagnose.problems.classification.class_rows import (
+    ClassEvaluation,
+    Mistake,
+    ProbabilityScoring,
+    class_row,
+    patients_in,
+)
 from diagnose.problems.parts.scores import HeldOut
 
 _ON_THE_FORECAST = (
@@ -69,8 +73,8 @@ class OneClassScoring(ProbabilityScoring[OneClassEvaluation]):
         sizes = sorted(map(patients_in, evaluation["classes"]), reverse=True)
         return sizes[1] if len(sizes) > 1 else 0
 
-    def sides(self, held_out: HeldOut, index: int) -> tuple[np.ndarray, np.ndarray]:
-        return held_out.targets == index, held_out.targets != index
+    def truth(self, held_out: HeldOut) -> np.ndarray:
+        return held_out.targets[:, None] == np.arange(len(self.scheme.classes))
 
     def calibration(self, held_out: HeldOut) -> list[CalibrationBin]:
         return calibration(held_out.predictions.max(1), _hits(held_out), PatientResamples(held_out.patients))

@@ -14,10 +14,15 @@ from diagnose.data.labels import BAR, OOD
 from diagnose.evaluation.intervals import percentiles, split_estimate
 from diagnose.evaluation.metrics import Estimate, Metric
 from diagnose.evaluation.patients import PatientResamples
-from diagnose.evaluation.thresholds import CalibrationBin, calibration
+from diagnose.evaluation.scores import CalibrationBin, calibration
 from diagnose.problems.classification.agreement import FindingKappas, KappaAgreement, KappaComparison
-from diagnose.problems.classification.class_rows import FEWEST_TO_DOUBT, ClassEvaluation
-from diagnose.problems.classification.probabilities import Mistake, ProbabilityScoring, class_row
+from diagnose.problems.classification.class_rows import (
+    FEWEST_TO_DOUBT,
+    ClassEvaluation,
+    Mistake,
+    ProbabilityScoring,
+    class_row,
+)
 from diagnose.problems.parts.agreement import Agreement, Panels, cell, withhold_agreement
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.scores import USABLE, Doubt, HeldOut
@@ -80,13 +85,13 @@ class FindingScoring(ProbabilityScoring[ClassEvaluation]):
     supporters = "scored patients have any one finding, or too few lack it"
     calibrated = "answers, a yes or no on one finding,"
 
-    def _truth(self, held_out: HeldOut) -> np.ndarray:
+    def truth(self, held_out: HeldOut) -> np.ndarray:
         """The targets without the head's last column, which is for OOD."""
         return held_out.targets[:, : len(self.scheme.classes)]
 
     def measure(self, held_out: HeldOut) -> ClassEvaluation:
         """Each finding is scored on the images where it is known."""
-        truth, rows = self._truth(held_out), []
+        truth, rows = self.truth(held_out), []
         for index, (name, threshold) in enumerate(zip(self.scheme.classes, held_out.thresholds or [], strict=True)):
             is_known = truth[:, index] >= 0
             scores, resamples = held_out.predictions[is_known, index], PatientResamples(held_out.patients[is_known])
@@ -107,18 +112,15 @@ class FindingScoring(ProbabilityScoring[ClassEvaluation]):
         rows = [[*cells, row["threshold"]] for cells, row in zip(table.rows, evaluation["classes"], strict=True)]
         return TextTable([*table.header, "Threshold"], rows, legend=[*table.legend, _ON_THRESHOLDS])
 
-    def sides(self, held_out: HeldOut, index: int) -> tuple[np.ndarray, np.ndarray]:
-        return held_out.targets[:, index] == 1, held_out.targets[:, index] == 0
-
     def calibration(self, held_out: HeldOut) -> list[CalibrationBin]:
-        rows, columns = np.nonzero(self._truth(held_out) >= 0)
+        rows, columns = np.nonzero(self.truth(held_out) >= 0)
         scores, is_present = held_out.predictions[rows, columns], held_out.targets[rows, columns] == 1
         hits = (scores > 0.5) == is_present
         return calibration(np.maximum(scores, 1 - scores), hits, PatientResamples(held_out.patients[rows]))
 
     def mistakes(self, held_out: HeldOut) -> list[Mistake]:
         """There is one for each finding that is wrong."""
-        truth, mistakes = self._truth(held_out), []
+        truth, mistakes = self.truth(held_out), []
         is_wrong = (truth >= 0) & ((held_out.predictions >= np.array(held_out.thresholds)) != (truth == 1))
         for row, index in np.argwhere(is_wrong).tolist():
             key, name, score = held_out.keys[row], self.scheme.classes[index], float(held_out.predictions[row, index])

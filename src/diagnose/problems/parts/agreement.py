@@ -84,20 +84,18 @@ class ReaderRow(Figures):
     model_agreement: float | None  # the model's, with the same others
 
 
-class ModelFigures(Figures):
-    """How the model agrees with a reader, beside how two readers do on the same items. Each problem adds its keys."""
+class OnItems(Figures):
+    """Figures on some of the items that were read twice, such as a pair of readers' or the model's."""
 
     items: int
     patients: int
 
 
-class Agreement(Figures):
+class Agreement(OnItems):
     """What `agreement --json` holds for any problem. Each adds its own keys."""
 
     version: int
     reads: int
-    items: int
-    patients: int
     disputed: int
     tied: int
     settled: int
@@ -122,7 +120,7 @@ def cell(figures: Figures, name: str) -> Cell:
     return unless_withheld(figures, interval(estimate_in(figures, name)))
 
 
-def model_as_reader(model: ModelFigures, advantage: Estimate, figures: str) -> Paragraph:
+def model_as_reader(model: OnItems, advantage: Estimate, figures: str) -> Paragraph:
     """Returns how the model compares. `advantage` is how much better it agrees with a reader than another does."""
     if model["withheld"]:
         return Paragraph(text=f"The model is not compared with a reader: {model['withheld']}.")

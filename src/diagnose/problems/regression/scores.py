@@ -17,7 +17,7 @@ from diagnose.problems.classification.class_rows import doubt_classes
 from diagnose.problems.parts.agreement import (
     ALL_IN_JSON,
     Agreement,
-    ModelFigures,
+    OnItems,
     Panels,
     ReaderComparison,
     cell,
@@ -71,7 +71,7 @@ class PairDifference(Figures):
     limits: list[float] | None  # of agreement, after Bland and Altman
 
 
-class ModelDifference(ModelFigures):
+class ModelDifference(OnItems):
     between_readers: Estimate
     from_model: Estimate
     advantage: Estimate  # the first less the second

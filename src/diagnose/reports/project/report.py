@@ -4,14 +4,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from diagnose.base.blocks import Block, Confusion, Heading, Text
+from diagnose.base.blocks import Block, Confusion, Heading, TextTable
 from diagnose.base.files import write, write_csv, write_json
 from diagnose.evaluation.forecast import Outlook
+from diagnose.evaluation.metrics import capital
 from diagnose.imaging.contact_sheets import data_url, png_bytes, tiles
 from diagnose.jobs import ReportRequest
-from diagnose.problems.parts.scores import Case, CaseList
+from diagnose.problems.parts.scores import Case, CaseList, Scoring
 from diagnose.project.exploring.explorer import Explorer
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.columns import read_columns
@@ -20,13 +23,14 @@ from diagnose.project.pixels import previews_of
 from diagnose.project.predicting.choosing import Train
 from diagnose.project.state import State
 from diagnose.reports.explanation import PageExplanation, page_explanation
-from diagnose.reports.figures import heatmap, save
+from diagnose.reports.figures import heatmap, panels, save, series_style
+from diagnose.reports.pages import render
 from diagnose.reports.project.agreement import agreement_text, measure_agreement
+from diagnose.reports.project.counts import counts_line
 from diagnose.reports.project.groups import group_section
-from diagnose.reports.project.page import progress_figure, render_status
 from diagnose.reports.project.records import ProjectStatus
 from diagnose.reports.project.status import summarize
-from diagnose.reports.project.wording import score_section
+from diagnose.reports.project.wording import command_lead, history_table, score_section
 
 _MOST_PICTURES = 12
 _NOT_IN_EVERY_REPORT = ("confusion.png", "cases.csv", "mistakes.csv", "rounds.csv")
@@ -49,7 +53,7 @@ def write_report(folder: ProjectFolder, out: Path, train: Train, request: Report
         target = request.targets[0]
         wanted = trained.forecast.needed(target) if trained.forecast else Outlook(target, "unknown")
     status = summarize(state, wanted)
-    agreement = measure_agreement(state, trained.model.problem.held_out_labels(state.panels))
+    agreement = measure_agreement(state, trained.modelling.held_out_labels(state.panels))
 
     curves: list[Block] = []
     last_sections: list[Block] = []
@@ -63,7 +67,7 @@ def write_report(folder: ProjectFolder, out: Path, train: Train, request: Report
     if len(agreement["readers"]) > 1 or any(row["seconds"] for row in agreement["readers"]):
         last_sections += [Heading("The readers"), *agreement_text(agreement, scoring.comparison)]
 
-    _write_files(out, status, score_section(status, scoring), worst, may_name=request.images)
+    _write_files(out, status, scoring, worst, may_name=request.images)
     write_json(out / "agreement.json", agreement)
     shown = worst.cases[:_MOST_PICTURES] if worst and request.images else []
     page = render_status(
@@ -98,19 +102,17 @@ def _explained(cases: list[Case], trained: ProjectModel, state: State) -> list[t
     outputs = [(case, case.output) for case in cases if case.output is not None]
     if not outputs:
         return []
-    explorer, pictures = Explorer(trained.model), tiles([case.cells for case, _ in outputs], previews_of(state))
+    explorer, pictures = Explorer(trained), tiles([case.cells for case, _ in outputs], previews_of(state))
     return [
         (case, picture, page_explanation(explorer.explain_mistake(case.id, output), 160))
         for (case, output), (_, picture) in zip(outputs, pictures, strict=True)
     ]
 
 
-def _write_files(
-    out: Path, status: ProjectStatus, scores: list[Text], worst: CaseList | None, *, may_name: bool
-) -> None:
+def _write_files(out: Path, status: ProjectStatus, scoring: Scoring, worst: CaseList | None, *, may_name: bool) -> None:
     for file in _NOT_IN_EVERY_REPORT:  # an earlier report's may name files, and would pass for this one's
         (out / file).unlink(missing_ok=True)
-    for block in scores:
+    for block in score_section(status, scoring):
         if isinstance(block, Confusion):
             save(_confusion_figure(block), out / "confusion.png")
     if worst:
@@ -134,3 +136,50 @@ def _confusion_figure(confusion: Confusion) -> Figure:
     if not all(name.isascii() and len(name) <= _LONGEST_NAME for name in names):
         names = [f"class {number}" for number in range(1, len(names) + 1)]
     return heatmap(counts, names, "True class", "Predicted class", 0, counts.max())
+
+
+def render_status(template: str, status: ProjectStatus, scoring: Scoring, progress: str, **values: object) -> str:
+    """Returns the HTML of status.html, or of a page that includes it. `progress` is the learning curve's address."""
+    return render(
+        template,
+        status=status,
+        command_lead=command_lead(status["verdict"]),
+        counts=counts_line(status["counts"], status["pool_in_batch"], status["unit"]),
+        scores=score_section(status, scoring),
+        progress=progress,
+        rounds=history_table(status["rounds"], scoring),
+        labels=TextTable(["Label", "Labels to train on"], list(status["labels_per_class"].items())),
+        **values,
+    )
+
+
+def progress_figure(status: ProjectStatus, scoring: Scoring) -> Figure:
+    """Returns the learning curve, beside each round's share of usable picks."""
+    figure, (curve, shares) = panels(2)
+    _draw_learning_curve(curve, status, scoring)
+    percentages = {row["round"]: 100 * row["id_share"] for row in status["rounds"] if row["id_share"] is not None}
+    shares.bar(list(percentages), list(percentages.values()), color=series_style(0)["color"])
+    shares.set(xlabel="Round", ylabel="ID share of the batch (%)", ylim=(0, 100), visible=bool(percentages))
+    shares.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    return figure
+
+
+def _draw_learning_curve(axis: Axes, status: ProjectStatus, scoring: Scoring) -> None:
+    metric, evaluation, model = scoring.metric, status["evaluation"], status["model"]
+    points = [(row["source"], row["labeled"], row.get(scoring.score_key)) for row in status["rounds"]]
+    points += [("drafts", row["labeled"], row.get("draft_dice")) for row in status["rounds"]]
+    if evaluation and model:
+        points.append((evaluation["source"], model["labeled"], evaluation.get(scoring.score_key)))
+    names = {"test": "Test set", "cross-validation": "Cross-validated (biased)", "drafts": "Drafts"}
+    for index, (wanted, name) in enumerate(names.items()):
+        line = [(labels, metric.axis_scale * y) for kind, labels, y in points if kind == wanted and y is not None]
+        if line:
+            axis.plot(*zip(*line, strict=True), label=name, **series_style(index))
+    axis.set(xlabel="Labels", ylabel=capital(metric.name) + metric.axis_note)
+    if axis.lines:
+        axis.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+        axis.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    else:
+        axis.set(xticks=[], yticks=[])
+        note = "Too few patients for a score" if evaluation else "Nothing is scored yet"
+        axis.text(0.5, 0.5, note, ha="center", color="0.4", transform=axis.transAxes)

@@ -11,6 +11,8 @@ from diagnose.reports.project.counts import count_images, id_remaining, in_open_
 from diagnose.reports.project.records import ProjectStatus, RoundRow, ScoredModel, StatusFigures, Verdict
 from diagnose.reports.project.verdict import DRAW, GO_ON, Judge
 
+_NOT_ON_A_BRANCH = "A tag or an old commit is checked out. Every label counts, but the rounds are those of then."
+
 
 def summarize(state: State, wanted: Outlook | None = None) -> ProjectStatus:
     """Returns the project's status. `wanted` is the forecast for a score that the user has named.
@@ -23,10 +25,7 @@ def summarize(state: State, wanted: Outlook | None = None) -> ProjectStatus:
     if is_on_branch(state.folder.root):
         advice = _steps(state, figures, verdict) + cautions
     else:
-        back = f"`git switch {state.folder.history.main_branch()}` goes back."
-        advice = [
-            f"A tag or an old commit is checked out. Every label counts, but the rounds are those of then. {back}"
-        ]
+        advice = [f"{_NOT_ON_A_BRANCH} `git switch {state.folder.history.main_branch()}` goes back."]
     return {**figures, "verdict": verdict, "advice": advice, "cautions": cautions}
 
 
@@ -77,12 +76,8 @@ def _newest_model(state: State) -> tuple[ScoredModel | None, Evaluation | None]:
     # A round that was opened on the same labels has the same model, of which a report knows more.
     is_same_model = report and latest and (report["basis"], report["learner"]) == (latest.basis, learner)
     if report and (report["round"] == state.round or (is_same_model and report["evaluation"])):
-        labeled, basis, learner, evaluation = (
-            report["labeled"],
-            report["basis"],
-            report["learner"],
-            report["evaluation"],
-        )
+        labeled, basis, evaluation = report["labeled"], report["basis"], report["evaluation"]
+        learner = report["learner"]
     elif latest:
         labeled, basis, evaluation = latest.labeled, latest.basis, latest.evaluation
     else:

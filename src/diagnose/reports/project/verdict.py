@@ -1,21 +1,94 @@
 """What to do next: label more, draw more test patients, or stop. One verdict, with its reason and its command.
 
-Labels improve a score, and test patients narrow its interval. Neither does the other's work.
+Labels improve a score, and test patients narrow its interval. Neither does the other's work. A score's trend is flat
+if twice the labels gain less than a point.
 """
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Literal, NamedTuple
 
 from diagnose.base.text import counted
 from diagnose.evaluation.forecast import Outlook
+from diagnose.evaluation.metrics import Metric
 from diagnose.problems.parts.scores import Scoring, scored_patients
 from diagnose.project.batches import HOLDOUT
 from diagnose.reports.project.records import StatusFigures, Verdict
-from diagnose.reports.project.trend import RoundScore, Trend, trend_of_forecast, trend_of_rounds
 
+_LONG_SPAN = 0.75  # doublings of the labels; over so many, a level score is flat however much it wavers
+_RECENT = 2 / 3  # of the present labels; rounds that all had fewer say nothing of today's curve
 GO_ON, DRAW, STOP = "Go on", "Draw more test patients", "Stop"
 _WIDEST = 20  # points of the score's interval; a wider one says too little to stop on
 _ROUNDS_WITHOUT_TEST = 4  # after so many, a project that cannot tell whether it gains is told to draw a test set
 _MOSTLY_USABLE = 0.8  # a batch with such a share of usable images belies an estimate that the pool is dry
+
+
+class Trend(NamedTuple):
+    kind: Literal["improving", "flat", "unclear"]
+    evidence: str  # a clause
+
+
+class RoundScore(NamedTuple):
+    """A round's score on the test set."""
+
+    labels: int
+    score: float
+    tested: int  # images; scores on a test set that has grown since are not set against each other
+
+
+def trend_of_forecast(gain: float, low: float, high: float, *, score: float, metric: Metric) -> Trend:
+    """Returns the trend from the gain on `score` that twice the labels are forecast to bring, and its interval."""
+    point = metric.point(score)
+    evidence = f"twice the labels would add about {metric.change(max(gain, 0)).lstrip('+')} of {metric.name}"
+    if gain < point and high < 2 * point:
+        return Trend("flat", evidence)
+    return Trend("improving" if low > 0 else "unclear", evidence)
+
+
+def trend_of_rounds(scores: Sequence[RoundScore], labels: int, metric: Metric) -> Trend | None:
+    """Returns the trend since half the present `labels`, or else since a quarter. Too few rounds have none."""
+    if not scores or scores[-1].labels < _RECENT * labels:
+        return None
+    trend, point = None, metric.point(scores[-1].score)
+    for fewest in (labels / 2, labels / 4):
+        recent = [scored for scored in scores if scored.labels >= max(fewest, 1)]
+        line = _fit(recent)
+        if line is None:
+            continue
+        slope, error, span = line
+        gain, moved = metric.direction * slope, metric.change(slope * span)
+        evidence = f"from {recent[0].labels:,} to {recent[-1].labels:,} labels, the {metric.name} moved by {moved}"
+        if gain >= max(point, 2 * error):
+            return Trend("improving", evidence)
+        is_sure = span >= _LONG_SPAN or gain + 2 * error < 2 * point
+        if gain < point and is_sure:
+            return Trend("flat", evidence)
+        trend = Trend("unclear", evidence)
+    return trend
+
+
+def _fit(scores: Sequence[RoundScore]) -> tuple[float, float, float] | None:
+    """The slope for each doubling of the labels, its standard error, and the doublings that the rounds span.
+
+    It is by least squares, with one slope and a level for each test set, and needs four rounds.
+    """
+    by_test_set: dict[int, dict[float, float]] = defaultdict(dict)
+    for scored in scores:  # a round without new labels replaces the one before
+        by_test_set[scored.tested][math.log2(scored.labels)] = scored.score
+    centred: list[tuple[float, float]] = []
+    for curve in by_test_set.values():
+        middle, level = fmean(curve), fmean(curve.values())
+        centred += [(place - middle, score - level) for place, score in curve.items()]
+    freedom = len(centred) - len(by_test_set) - 1
+    if freedom < 2:
+        return None
+    spread = sum(place**2 for place, _ in centred)
+    slope = sum(place * score for place, score in centred) / spread
+    variance = sum((score - slope * place) ** 2 for place, score in centred) / freedom
+    span = sum(max(curve) - min(curve) for curve in by_test_set.values())
+    return slope, math.sqrt(variance / spread), span
 
 
 def _verdict(decision: str, reason: str, command: str = "export --out model") -> Verdict:
@@ -61,9 +134,8 @@ class Judge:
             return _verdict(STOP, reason, "next")
         if not status["pool"]:
             return _verdict(STOP, "There is nothing left to label. Only new images can improve the model.")
-        shares = [
-            row["id_share"] for row in status["rounds"] if row["strategy"] != HOLDOUT and row["id_share"] is not None
-        ]
+        picked = [row for row in status["rounds"] if row["strategy"] != HOLDOUT]
+        shares = [row["id_share"] for row in picked if row["id_share"] is not None]
         still_yields = shares and shares[-1] >= _MOSTLY_USABLE and status["pool"] >= self.budget
         if remaining is not None and remaining < self.budget and not still_yields:
             left = counted(remaining, "usable image remains", "usable images remain")
@@ -102,14 +174,13 @@ class Judge:
             return self._go_on(self._forecast().strip())
         if trend and trend.kind == "improving":
             return self._go_on(f"More labels are likely to help: {trend.evidence}.{self._forecast()}")
-        if trend is None:
-            reason = "Nothing shows yet that more labels have stopped helping."
-        else:
+        reason, drawing = "Nothing shows yet that more labels have stopped helping.", None
+        if trend:
             reason = "It cannot be told yet whether more labels help."
         if not self.tested:
             drawing = self._first_test_set("Cross-validated scores cannot show whether the rounds gain anything.")
-        else:
-            drawing = self._narrowing(reason) if trend else None
+        elif trend:
+            drawing = self._narrowing(reason)
         return drawing or self._go_on(f"{reason} Look again after the next rounds.{self._forecast()}")
 
     def _when_flat(self, trend: Trend) -> Verdict:

@@ -1,7 +1,7 @@
 """The statistics of a study, and the labels that its strategies save."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,27 +17,24 @@ SCORE = "balanced_accuracy"
 RANDOM = "random"
 
 
-def labels_to_reach(labels: Sequence[float], scores: Sequence[float], target: float) -> float | None:
-    """Returns where the curve first reaches `target`, interpolated between rounds, or None if it never does."""
-    for index, score in enumerate(scores):
-        if score >= target:
-            if index == 0:
-                return labels[0]
-            share = (target - scores[index - 1]) / (score - scores[index - 1])
-            return labels[index - 1] + share * (labels[index] - labels[index - 1])
-    return None
-
-
 class Curve(NamedTuple):
     strategy: str
     labels: list[float]
     scores: list[float]  # balanced accuracies
 
     def labels_needed(self, target: float) -> int | None:
-        """Returns the labels that reach the `target` and stay there. A score that falls back below it was luck."""
-        last_below = max((index for index, score in enumerate(self.scores) if score < target), default=0)
-        needed = labels_to_reach(self.labels[last_below:], self.scores[last_below:], target)
-        return None if needed is None else round(needed)
+        """Returns the labels that reach the `target` and stay there, interpolated between rounds, or else None.
+
+        A score that falls back below it was luck.
+        """
+        labels, scores = self.labels, self.scores
+        if scores[-1] < target:
+            return None
+        last_below = max((index for index, score in enumerate(scores) if score < target), default=None)
+        if last_below is None:
+            return round(labels[0])
+        share = (target - scores[last_below]) / (scores[last_below + 1] - scores[last_below])
+        return round(labels[last_below] + share * (labels[last_below + 1] - labels[last_below]))
 
 
 def labels_saved(curve: Curve, baseline: Curve) -> int:
@@ -54,9 +51,8 @@ def saving_sentence(curve: Curve, baseline: Curve) -> str:
     ours, theirs = curve.labels_needed(target), baseline.labels_needed(target)
     if ours is None:
         return f"{result}: it ended at {curve.scores[-1]:.1%} balanced accuracy, below their {target:.1%}."
-    return (
-        f"{result}: it reached their final {target:.1%} balanced accuracy with {ours} labels, and they with {theirs}."
-    )
+    reached = f"it reached their final {target:.1%} balanced accuracy with {ours} labels"
+    return f"{result}: {reached}, and they with {theirs}."
 
 
 class StrategySummary(NamedTuple):
@@ -97,9 +93,8 @@ class Section:
     def values(self, strategy: str, metric: str, seeds: Iterable[int] | None = None) -> np.ndarray:
         """Returns a metric as [seeds, rounds]."""
         runs = self.runs[strategy]
-        return np.array(
-            [[row[metric] for row in runs[seed].metrics] for seed in (runs if seeds is None else seeds)], float
-        )
+        seeds = runs if seeds is None else seeds
+        return np.array([[row[metric] for row in runs[seed].metrics] for seed in seeds], float)
 
     def differences(self, strategy: str, rival: str) -> np.ndarray:
         """Returns the gains in score as [shared seeds, rounds], without round 0, whose model all strategies share."""
