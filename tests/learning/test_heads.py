@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from diagnose import Embedding
 from diagnose.evaluation.mask_scores import score_masks
 from diagnose.imaging.masks.grid import VoxelGrid
-from diagnose.imaging.masks.sliding_window import slide
+from diagnose.imaging.masks.plan import slide
 from diagnose.learning.head import sigmoid_doubt
 from diagnose.problems.multilabel.head import FindingsHead
 from diagnose.problems.ordinal.head import GradeHead

@@ -11,8 +11,7 @@ from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.formats.reading import read_layers
 from diagnose.imaging.masks.grid import VoxelGrid
-from diagnose.imaging.masks.values.legend import Legend
-from diagnose.imaging.masks.values.stated import parse_values
+from diagnose.imaging.masks.values.legend import Legend, parse_values
 from diagnose.imaging.masks.writing import COLOURS, write_mask
 
 BLACK, WHITE, GREY = (0, 0, 0), (255, 255, 255), (128, 128, 128)

@@ -7,8 +7,7 @@ from nibabel.affines import from_matvec
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.grid import XYZ, VoxelGrid
-from diagnose.imaging.masks.merging import merged
-from diagnose.imaging.masks.placing import place
+from diagnose.imaging.masks.placing import merged, place
 
 MASK = np.zeros((12, 14, 16), np.uint8)
 MASK[4:9, 3:8, 5:11] = 1

@@ -155,13 +155,13 @@ def stored(store, mask, grid):
 
 def test_a_mask_is_stored_in_the_newest_format_unless_it_is_known_under_its_older_name(store):
     mask, grid = mask_at([5]), VoxelGrid((1, 3, 3))
-    newest, older = encodings_of(mask, grid, store.classes)
+    newest, *_, older = encodings_of(mask, grid, store.classes)
     assert b'version\\": 2' in newest.content and store.pack(mask, grid, []) == newest
     assert store.pack(mask, grid, [older.name]).name == older.name != newest.name
 
 
 def in_format_1(store, numbers):
-    _, packed = encodings_of(mask_at(numbers), grid_at(numbers, knows_steps=False), store.classes)
+    packed = encodings_of(mask_at(numbers), grid_at(numbers), store.classes)[-1]
     store.files.add(packed)
     name = packed.name
     assert b'version\\": 1' in next(store.files.shared.rglob(f"{name}*")).read_bytes()

@@ -15,11 +15,10 @@ from diagnose.imaging.archives.folders import matching
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.values.legend import Legend
 from diagnose.problems.parts.label_rows import ImportOptions
-from diagnose.problems.segmentation.files.importing import read_masks
+from diagnose.problems.segmentation.files.importing import read_masks, read_upload
 from diagnose.problems.segmentation.files.layouts import read_description
 from diagnose.problems.segmentation.files.matching import MaskMatcher
-from diagnose.problems.segmentation.files.not_images import not_images
-from diagnose.problems.segmentation.files.single_files import read_upload
+from diagnose.problems.segmentation.files.new_project import not_images
 from diagnose.problems.segmentation.store import MaskStore
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.matching import ItemFinder

@@ -220,7 +220,7 @@ def test_a_real_series_mask_comes_back_unchanged_from_each_kind_of_file(tmp_path
     from diagnose.imaging.masks.dicom_writing import write_segmentation
     from diagnose.labeling.panel_host import SessionHost
     from diagnose.labeling.session import LabelingSession
-    from diagnose.problems.segmentation.files.single_files import read_upload
+    from diagnose.problems.segmentation.files.importing import read_upload
     from diagnose.problems.segmentation.page.mask_files import EditorFiles
     from diagnose.problems.segmentation.store import item_grid, pack_mask
 

@@ -123,13 +123,11 @@ def _grid_of_volume(path: Path, shape: tuple[int, ...]) -> VoxelGrid:
     """It is read from the file itself, as an index of an earlier release has its affine without the unit."""
     with explaining_faults():
         file = open_volume(path)
-        affine = np.array(file.header.affine)
+        affine, is_oriented = np.array(file.header.affine), file.header.is_oriented
         others = nifti_affines(str(path))
     if file.unit_mm != 1:  # a mask is often saved with its image's numbers and without their unit
         others += [scaled(each, 1 / file.unit_mm) for each in (affine, *others)]
-    return VoxelGrid(
-        shape, affine, file.header.is_oriented, other_affines=tuple(others), unit_mm=file.unit_mm, is_one_file=True
-    )
+    return VoxelGrid(shape, affine, is_oriented, other_affines=tuple(others), unit_mm=file.unit_mm, is_one_file=True)
 
 
 def _digests(series: Series, stack: Stack) -> tuple[str, ...]:

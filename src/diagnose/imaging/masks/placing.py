@@ -1,5 +1,6 @@
 """Lays a mask on its image by their geometry, whatever the order, direction and extent of its axes."""
 
+from collections.abc import Callable, Iterable
 from itertools import product
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from ..limits import Unreadable
 from . import UNJUDGED
 from .grid import XYZ, VoxelGrid
 
+MaskPart = tuple[slice, np.ndarray]  # some frames, and their values
+_NEARLY_ALL = 0.9
 _ON_THE_LATTICE = 0.1  # voxels
 _SAME_VOXEL = 0.49  # a mask of its image's size may be off by this much, as rounding moves nothing
 _OUTSIDE = "by its geometry, it lies partly or wholly outside its image. Save it with the image's geometry"
@@ -35,8 +38,7 @@ def place(values: np.ndarray, affines: list[np.ndarray], grid: VoxelGrid, *, is_
     affine = affines[0]
     if grid.is_oriented and _is_identity(affine) and not _is_identity(_image_affines(grid)[0]):
         raise Unreadable("its affine is the identity, and its image's is not. Save it with the image's affine")
-    is_series = grid.is_oriented and not grid.is_one_file and grid.shape[0] > 1
-    if is_series:
+    if grid.is_oriented and not grid.is_one_file and grid.shape[0] > 1:  # a DICOM series
         placed = _on_some_slices(values, affine, grid, elsewhere=0 if is_cropped else UNJUDGED)
         if placed:
             return placed
@@ -264,3 +266,38 @@ def _corners(shape: tuple[int, ...]) -> np.ndarray:
 
 def _size(shape: tuple[int, ...]) -> str:
     return " × ".join(map(str, shape[:0:-1] if shape[0] == 1 else shape[::-1]))
+
+
+def merged(parts: Callable[[], Iterable[MaskPart]], shape: tuple[int, ...]) -> tuple[np.ndarray, bool]:
+    """Returns one mask of the parts, and whether classes overlap. `parts` makes them anew, as they may be too many.
+
+    The later class counts, unless it would hide a smaller one, as a liver its tumour. Any class counts before UNJUDGED,
+    and that before the background.
+    """
+    mask, is_unjudged = np.zeros(shape, np.uint8), np.zeros(shape, bool)
+    covered: set[int] = set()
+    for frames, values in parts():
+        is_unjudged[frames] |= values == UNJUDGED
+        outline = np.where(values == UNJUDGED, 0, values)
+        earlier = np.minimum(mask[frames], outline)
+        covered.update(np.unique(earlier[(earlier > 0) & (mask[frames] != outline)]).tolist())
+        mask[frames] = np.maximum(mask[frames], outline)
+    if covered:
+        _uncover(mask, parts(), covered)
+    mask[is_unjudged & (mask == 0)] = UNJUDGED
+    return mask, bool(covered)
+
+
+def _uncover(mask: np.ndarray, parts: Iterable[MaskPart], covered: set[int]) -> None:
+    """Paints the classes again that lie within a larger one, the smallest last."""
+    pieces: dict[int, list[np.ndarray]] = {value: [] for value in covered}
+    for frames, values in parts:
+        start = (frames.start or 0) * mask[0].size
+        for value in covered.intersection(np.unique(values).tolist()):
+            pieces[value].append(start + np.flatnonzero(values == value))
+    voxels = [(np.unique(np.concatenate(indexes)), value) for value, indexes in pieces.items()]
+    for indexes, value in sorted(voxels, key=lambda pair: -len(pair[0])):
+        shown = np.bincount(mask.flat[indexes], minlength=value + 1)
+        is_hidden = shown[value] < (1 - _NEARLY_ALL) * len(indexes)
+        if is_hidden and len(indexes) < _NEARLY_ALL * np.count_nonzero(mask == shown.argmax()):
+            mask.flat[indexes] = value

@@ -1,7 +1,9 @@
-"""How an item is brought to a network of masks, and the network's answer back to the item's own grid."""
+"""How an item is brought to a network of masks, and its answer back. It needs no torch, so exports use it too."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from itertools import product
 
 import numpy as np
 from PIL import Image
@@ -13,7 +15,9 @@ from ..preprocessing import letterbox, letterbox_area
 from ..series import Series
 from .grid import VoxelGrid, voxels_of
 
+PatchNetwork = Callable[[np.ndarray], np.ndarray]  # uint8 [n, channels, *patch] to [n, classes + 1, *patch]
 MAX_WORKING_VOXELS = 100_000_000
+_AT_ONCE = 4  # windows
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,8 @@ class MaskPlan:
             return letterbox(series.shown(), self.patch[0]).transpose(2, 0, 1)
         shape, voxels = self._working_shape(grid), grid.to_standard(voxels_of(series))
         is_ct = self.window is not None and series.is_ct([voxels[len(voxels) // 2]])
-        resampled = _resized(voxels, shape)
+        blur = np.maximum(0, (voxels.shape / shape - 1) / 2)  # against aliasing
+        resampled = _zoomed(ndimage.gaussian_filter(voxels, blur) if blur.any() else voxels, shape, order=1)
         low, high = self.window if self.window and is_ct else np.percentile(resampled, (0.5, 99.5)).tolist()
         if low == high:  # a small structure on an empty background
             low, high = float(resampled.min()), float(resampled.max())
@@ -42,7 +47,7 @@ class MaskPlan:
         if self.spacing is not None:
             return _zoomed(grid.to_standard(mask), self._working_shape(grid), order=0)
         canvas = np.zeros(self.patch, np.uint8)
-        inside = self._inside(series)
+        inside = letterbox_area(series.shown().shape, self.patch[0])
         resized = Image.fromarray(mask[0]).resize(canvas[inside].shape[::-1], Image.Resampling.NEAREST)
         canvas[inside] = np.asarray(resized)
         return canvas
@@ -51,13 +56,10 @@ class MaskPlan:
         """Returns the mask for probabilities [classes + 1, ...]. They are resampled, so that its edges stay smooth."""
         probabilities = self._without_islands(probabilities)
         if self.spacing is None:
-            rows, columns = self._inside(series)
+            rows, columns = letterbox_area(series.shown().shape, self.patch[0])
             return _likeliest(_zoomed(each[rows, columns], grid.shape[1:], order=1) for each in probabilities)[None]
         standard = _likeliest(_zoomed(each, grid.standard_shape, order=1) for each in probabilities)
         return np.ascontiguousarray(grid.from_standard(standard))
-
-    def _inside(self, series: Series) -> tuple[slice, slice]:
-        return letterbox_area(series.shown().shape, self.patch[0])
 
     def _working_shape(self, grid: VoxelGrid) -> np.ndarray:
         shape = np.maximum(1, np.round(grid.standard_shape * grid.standard_spacing / self.spacing)).astype(int)
@@ -75,11 +77,6 @@ class MaskPlan:
         return probabilities
 
 
-def _resized(voxels: np.ndarray, shape: np.ndarray) -> np.ndarray:
-    blur = np.maximum(0, (voxels.shape / shape - 1) / 2)  # against aliasing
-    return _zoomed(ndimage.gaussian_filter(voxels, blur) if blur.any() else voxels, shape, order=1)
-
-
 def _zoomed(values: np.ndarray, shape: Iterable[int], *, order: int) -> np.ndarray:
     factors = np.divide(list(shape), values.shape)
     return values if (factors == 1).all() else ndimage.zoom(values, factors, None, order, "nearest", grid_mode=True)
@@ -94,3 +91,28 @@ def _likeliest(probabilities: Iterable[np.ndarray]) -> np.ndarray:
         mask[each > best] = value
         np.maximum(best, each, out=best)
     return mask
+
+
+def slide(network: PatchNetwork, image: np.ndarray, patch: Sequence[int]) -> np.ndarray:
+    """Returns probabilities for `image`, [channels, ...]. Windows overlap by half, and count most at their centre."""
+    lacking = [max(0, side - length) for side, length in zip(patch, image.shape[1:], strict=True)]
+    padded = np.pad(image, [(0, 0), *((count // 2, count - count // 2) for count in lacking)], "edge")
+    windows = list(product(*map(_spans, padded.shape[1:], patch)))
+    bells = [np.exp(-(np.linspace(-2.5, 2.5, side, dtype=np.float32) ** 2) / 2) for side in patch]
+    weights = reduce(np.multiply.outer, bells)
+    total: np.ndarray | None = None
+    for start in range(0, len(windows), _AT_ONCE):
+        batch = [(slice(None), *window) for window in windows[start : start + _AT_ONCE]]
+        for window, probabilities in zip(batch, network(np.stack([padded[window] for window in batch])), strict=True):
+            if total is None:
+                total = np.zeros((len(probabilities), *padded.shape[1:]), np.float32)
+            total[window] += probabilities * weights
+    assert total is not None
+    total /= total.sum(0)
+    unpadded = [slice(count // 2, count // 2 + length) for count, length in zip(lacking, image.shape[1:], strict=True)]
+    return total[:, *unpadded]
+
+
+def _spans(length: int, side: int) -> list[slice]:
+    count = int(np.ceil((length - side) / max(1, side // 2))) + 1
+    return [slice(start, start + side) for start in np.linspace(0, length - side, count).round().astype(int).tolist()]

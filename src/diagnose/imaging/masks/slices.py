@@ -48,6 +48,11 @@ def lost_slices(mask: np.ndarray, then: VoxelGrid, now: VoxelGrid) -> list[int]:
     return (np.flatnonzero(is_outlined & (matched_frames(then, now) == GONE)) + 1).tolist()
 
 
+def late_slices(earlier: Sequence[VoxelGrid], now: VoxelGrid) -> list[int]:
+    """Returns the slices of `now` that none of the `earlier` grids has, counted from 0."""
+    return np.setdiff1d(range(now.shape[0]), np.concatenate([matched_frames(then, now) for then in earlier])).tolist()
+
+
 def matched_frames(then: VoxelGrid, now: VoxelGrid) -> np.ndarray:
     """Returns the number in `now` of each frame of `then`, or GONE. It raises `SeriesChanged` if that is in doubt."""
     numbers = np.full(then.shape[0], GONE)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
-from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
+from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
 from diagnose.problems.parts.project_view import ItemLookup, ProjectView
 from diagnose.problems.parts.scheme import ClassHistory, LabelScheme
 
@@ -68,10 +68,6 @@ class AnswerFiles:
     def read_cells(self, table: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource | None:
         """Returns the table with the files that its cells name, or None where a cell is the answer itself."""
         return None
-
-    def accept(self, place: str, key: str, name: str | None) -> LabelRow:
-        """Returns a stored file as a reader's answer. Without a `name`, the answer is that there is nothing."""
-        raise UserError(_NO_FILES)
 
     def ways_to_answer(self, table: Path, *, has_drafts: bool) -> tuple[str, str, Path]:
         """Returns the words for answering a batch on the page, those for doing it in files, and what to import then."""

@@ -69,7 +69,7 @@ class ImportOptions(Settings):
         if self.reader_columns and (self.reader_column or self.label_column):
             raise ValueError("--reader-columns holds the labels, so it takes no --reader-column or --label-column")
         if self.mask_values:
-            from diagnose.imaging.masks.values.stated import parse_values
+            from diagnose.imaging.masks.values.legend import parse_values
 
             parse_values(self.mask_values)
         return self

@@ -15,8 +15,7 @@ from ...data.labels import OOD, is_turned_away
 from ...imaging.archives.folders import LeftOut, attempt
 from ...imaging.limits import Unreadable
 from ...imaging.masks.grid import VoxelGrid, grid_of, stack_of
-from ...imaging.masks.plan import MaskPlan
-from ...imaging.masks.sliding_window import slide
+from ...imaging.masks.plan import MaskPlan, slide
 from ...imaging.masks.writing import mask_names, split_suffix, write_mask
 from ...imaging.stacks import Stack
 from ..parts.outputs import Guess, LoadedNetwork, OutputFormat, OutputRequest, PredictedItem, Record, Row, Summary

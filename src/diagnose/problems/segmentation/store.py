@@ -14,7 +14,7 @@ from diagnose.base.errors import UserError
 from diagnose.imaging.archives.faults import FAULTS, reading_now
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.grid import VoxelGrid, grid_of
-from diagnose.imaging.masks.slices import SeriesChanged, carried_over, lost_slices, matched_frames
+from diagnose.imaging.masks.slices import SeriesChanged, carried_over, late_slices
 from diagnose.problems.parts.answer_store import AnswerStore, PackedAnswer
 from diagnose.problems.parts.project_view import ProjectView
 
@@ -46,7 +46,7 @@ class MaskStore:
 
     def read(self, name: str, grid: VoxelGrid | None = None) -> np.ndarray:
         """Returns the mask on `grid`, whose slices are UNJUDGED if they came after it. It may raise `SeriesChanged`."""
-        stored = self._each_reader(name)
+        stored = [self.drawn(each) for each in name.split(PANEL)]
         grid = grid or max((each.grid for each in stored), key=lambda grid: grid.shape[0])
         masks = [carried_over(each.mask, each.grid, grid) for each in stored]
         return masks[0] if len(masks) == 1 else _consensus(masks)
@@ -61,44 +61,19 @@ class MaskStore:
     def drawn(self, name: str) -> StoredMask:
         """Returns one reader's mask as it was drawn."""
         path = self._path(name)
-        with safe_open(path, "numpy") as file:
-            header = json.loads(file.metadata()["diagnose"])
-            if header["version"] > MASK_FORMAT:
-                raise UserError(f"{path} has mask format {header['version']}. Upgrade diagnose.")
-            values, starts = file.get_tensor("values"), file.get_tensor("starts")
+        classes, grid = _read_header(path)
+        runs = safetensors.numpy.load_file(path)
         number_of = {name: number for number, name in enumerate(self.classes, 1)}
         numbers = np.zeros(UNJUDGED + 1, np.uint8)
         numbers[UNJUDGED] = UNJUDGED
-        for value, stored_name in enumerate(header["classes"], 1):
+        for value, stored_name in enumerate(classes, 1):
             numbers[value] = number_of.get(self.spellings.get(stored_name.casefold(), ""), 0)
-        lengths = np.diff(np.r_[starts.astype(np.int64), np.prod(header["shape"])])
-        mask = np.repeat(numbers[values], lengths).reshape(header["shape"])
-        grid = VoxelGrid(
-            mask.shape,
-            np.array(header["affine"]) if header["affine"] else None,
-            is_oriented=bool(header["affine"]),
-            offsets=header.get("offsets") or None,
-            digests=tuple(header.get("marks", ())),
-            knows_steps="offsets" in header or len(mask) < 3,
-        )
-        return StoredMask(mask, grid)
+        lengths = np.diff(runs["starts"].astype(np.int64), append=np.prod(grid.shape))
+        return StoredMask(np.repeat(numbers[runs["values"]], lengths).reshape(grid.shape), grid)
 
-    def depths(self, name: str) -> set[int]:
-        """Returns how many slices the series had for each reader. No voxel is unpacked."""
-        depths = set()
-        for each in name.split(PANEL):
-            with safe_open(self._path(each), "numpy") as file:
-                depths.add(json.loads(file.metadata()["diagnose"])["shape"][0])
-        return depths
-
-    def lost_slices(self, name: str, grid: VoxelGrid) -> list[int]:
-        """Returns the outlined slices that `grid` no longer has, counted from 1 as the series was then."""
-        return max((lost_slices(each.mask, each.grid, grid) for each in self._each_reader(name)), key=len)
-
-    def late_slices(self, name: str, grid: VoxelGrid) -> list[int]:
-        """Returns the slices of `grid` that came after the outline, counted from 0."""
-        seen = {number for each in self._each_reader(name) for number in matched_frames(each.grid, grid).tolist()}
-        return [number for number in range(grid.shape[0]) if number not in seen]
+    def grids(self, name: str) -> list[VoxelGrid]:
+        """Returns the grid that each reader drew on. No voxel is unpacked."""
+        return [_read_header(self._path(each))[1] for each in name.split(PANEL)]
 
     def pack(self, mask: np.ndarray, grid: VoxelGrid, earlier: Iterable[str]) -> PackedAnswer:
         """Returns the mask for the store. If it equals one of the `earlier` ones, it is that one and has its name."""
@@ -116,9 +91,6 @@ class MaskStore:
         """Returns whether the stored mask is this one, in whatever format and under whatever names of classes."""
         stored = self.read_if_fitting(name, grid)
         return stored is not None and np.array_equal(stored, mask)
-
-    def _each_reader(self, name: str) -> list[StoredMask]:
-        return [self.drawn(each) for each in name.split(PANEL)]
 
     def _path(self, name: str) -> Path:
         path = self.files.find(name)
@@ -146,9 +118,10 @@ def changed_series(project: ProjectView) -> set[str]:
         if not label.mask or key not in project.items:
             continue
         try:
-            if store.depths(label.mask) != {project.items[key].files[0].frames}:  # or else it need not be opened
+            grids = store.grids(label.mask)
+            if {grid.shape[0] for grid in grids} != {project.items[key].files[0].frames}:  # or it need not be opened
                 source = project.source(key)
-                store.late_slices(label.mask, grid_of(source.open(), source.archive.files))
+                late_slices(grids, grid_of(source.open(), source.archive.files))
         except SeriesChanged:
             changed.add(key)
         except (*FAULTS, UserError):  # these are met where the mask is used
@@ -162,7 +135,7 @@ def pack_mask(mask: np.ndarray, grid: VoxelGrid, classes: Sequence[str]) -> Pack
 
 
 def encodings_of(mask: np.ndarray, grid: VoxelGrid, classes: Sequence[str]) -> list[PackedAnswer]:
-    """Returns the mask in the newest format, and then in format 1 if that can hold it, to know an old one by its name.
+    """Returns the mask in the newest format, and then as earlier releases stored it, to know an old one by its name.
 
     It is kept as runs of equal values. That is small, and unlike compression gives the same bytes on every machine.
     """
@@ -175,13 +148,26 @@ def encodings_of(mask: np.ndarray, grid: VoxelGrid, classes: Sequence[str]) -> l
     values = np.where(is_judged, np.searchsorted(numbers, values), UNJUDGED)
     runs = {"values": values.astype(np.uint8), "starts": starts.astype(np.uint32)}
     affine = (grid.affine.round(4) + 0.0).tolist() if grid.is_oriented and grid.affine is not None else None
-    slices = _slice_fields(grid)
+    header = {"shape": mask.shape, "classes": held, "affine": affine}
+    formats = (MASK_FORMAT, _slice_fields(grid)), (2, {}), (1, {})
+    headers = [{"version": version, **header, **slices} for version, slices in formats]
+    return [PackedAnswer(safetensors.numpy.save(runs, {"diagnose": json.dumps(each)}), held) for each in headers]
 
-    def encoded(version: int) -> PackedAnswer:
-        header = {"version": version, "shape": mask.shape, "classes": held, "affine": affine, **slices}
-        return PackedAnswer(safetensors.numpy.save(runs, {"diagnose": json.dumps(header)}), held)
 
-    return [encoded(MASK_FORMAT), encoded(1)] if is_judged.all() and not slices else [encoded(MASK_FORMAT)]
+def _read_header(path: Path) -> tuple[list[str], VoxelGrid]:
+    """Returns the classes that a stored mask holds, and its grid."""
+    with safe_open(path, "numpy") as file:
+        header = json.loads(file.metadata()["diagnose"])
+    if header["version"] > MASK_FORMAT:
+        raise UserError(f"{path} has mask format {header['version']}. Upgrade diagnose.")
+    return header["classes"], VoxelGrid(
+        tuple(header["shape"]),
+        np.array(header["affine"]) if header["affine"] else None,
+        is_oriented=bool(header["affine"]),
+        offsets=header.get("offsets") or None,
+        digests=tuple(header.get("marks", ())),
+        knows_steps="offsets" in header or header["shape"][0] < 3,
+    )
 
 
 def _slice_fields(grid: VoxelGrid) -> dict[str, list[float] | list[str]]:

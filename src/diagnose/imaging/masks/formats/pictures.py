@@ -1,19 +1,25 @@
-"""The values of a mask that is a picture: PNG, JPEG and their kin, with colours, a palette or transparency."""
+"""Masks that are pictures: PNG, JPEG and their kin, with colours, a palette or transparency.
 
+Viewers show a photo upright, and many libraries read its pixels as stored. A mask may have been drawn on either.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags
 
+from ...files import Files
 from ...formats.raster import open_raster, upright
+from ...headers import PICTURE
 from ...limits import Unreadable, make_room
 from .. import UNJUDGED
-from ..layers import MaskLayer
-from ..values.colours import BLACK, CLEAR, COLOURED, WHITE, code_of, codes_of, values_in
+from ..layers import BLACK, CLEAR, COLOURED, WHITE, MaskLayer, code_of, codes_of, values_in
 from ..values.soft_edges import has_soft_edges, sharpened
 from ..writing import COLOURS
 
+UPRIGHT = 1  # as an EXIF orientation
 _OF_ONE_CLASS = [BLACK] * 3 + [WHITE] * 3  # the palette of our drafts, in which white is never the background
 
 
@@ -22,7 +28,7 @@ def picture_layer(path: Path) -> MaskLayer:
     with open_raster(path) as image:
         make_room(image.height, image.width)
         orientation = image.getexif().get(ExifTags.Base.Orientation)
-        if image.format == "TIFF" and orientation == 1:  # its writers add the tag unasked
+        if image.format == "TIFF" and orientation == UPRIGHT:  # its writers add the tag unasked
             orientation = None
         palette = {}
         if image.mode.startswith(("I", "F")):
@@ -37,7 +43,7 @@ def picture_layer(path: Path) -> MaskLayer:
             if _is_numbered(used) or (max(used) <= 1 and image.getpalette()[:6] == _OF_ONE_CLASS):
                 values, palette = places, used
         # Pillow turns a TIFF upright as it loads it, and then drops the tag.
-        values = upright(values, image.getexif().get(ExifTags.Base.Orientation, 1))
+        values = upright(values, image.getexif().get(ExifTags.Base.Orientation, UPRIGHT))
         layer = MaskLayer(values[None], palette=palette, is_lossy=image.format in ("JPEG", "MPO"))
     return replace(layer, states_orientation=orientation is not None, is_turned=orientation in range(2, 9))
 
@@ -83,3 +89,39 @@ def _is_numbered(colours: dict[int, int]) -> bool:
     if is_reordered and set(classes.values()) <= set(ours.values()):
         return False  # an editor has saved a draft with its palette in another order
     return any(colour >= COLOURED for colour in foreground.values())
+
+
+def orientation_of(files: Files, path: str) -> int:
+    """Returns the EXIF tag by which an image is turned before it is shown."""
+    if files.header(path).kind != PICTURE:
+        return UPRIGHT
+    with open_raster(files.root / path) as image:
+        tag = image.getexif().get(ExifTags.Base.Orientation)
+    return tag if tag in range(2, 9) else UPRIGHT
+
+
+def is_as_stored(mask: np.ndarray, orientation: int, shown: tuple[int, ...], earlier: Sequence[np.ndarray]) -> bool:
+    """Returns whether a `mask` lies on its photo's stored pixels. Upright, the photo has the shape `shown`.
+
+    The mask's size tells, or else its likeness to a draft or an earlier mask. Without either, it is refused.
+    """
+    turned = upright(mask, orientation)
+    if turned.shape != shown or np.array_equal(mask, turned):
+        return False
+    if mask.shape != shown:
+        return True
+    for other in reversed(earlier):
+        as_shown, as_stored = _difference(mask, other), _difference(turned, other)
+        if min(as_shown, as_stored) < min(0.5, max(as_shown, as_stored) / 3):
+            return as_stored < as_shown
+    raise Unreadable(
+        f"its photo is stored turned or mirrored (EXIF orientation {orientation}), and the mask fits it both as stored "
+        f"and as shown. Say which it was drawn on: `exiftool -n -Orientation={orientation} MASK.png` for the stored "
+        f"pixels, or -Orientation={UPRIGHT} for the upright picture"
+    )
+
+
+def _difference(one: np.ndarray, other: np.ndarray) -> float:
+    """Returns the share of their outlines that is not in both."""
+    either = int(np.count_nonzero((one > 0) | (other > 0)))
+    return int(np.count_nonzero((one > 0) != (other > 0))) / max(1, either)

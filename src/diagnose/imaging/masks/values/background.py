@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from ...limits import Unreadable
-from .colours import BLACK, CLEAR, WHITE, as_option, in_words
+from ..layers import BLACK, CLEAR, WHITE, as_option, in_words
 
 
 class Border:

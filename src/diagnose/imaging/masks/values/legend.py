@@ -7,18 +7,20 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from diagnose.base.errors import nearest
 
 from ...limits import Unreadable
 from .. import BACKGROUND, IGNORE, UNJUDGED
-from ..layers import FolderConventions, MaskLayer
+from ..layers import BLACK, CLEAR, WHITE, FolderConventions, MaskLayer, as_option, code_of, in_words, values_in
 from ..writing import UNJUDGED_COLOUR, colour_of
 from .background import Border, is_white_within_a_margin, picture_background
-from .colours import BLACK, CLEAR, VOC_CLASSES, VOC_VOID, WHITE, as_option, code_of, in_words, values_in
 from .soft_edges import has_soft_edges, sharpened
-from .stated import folded
 
+# Pascal VOC's colours of its first classes, and of what nobody has judged.
+VOC_CLASSES = [(128, 0, 0), (0, 128, 0), (128, 128, 0), (0, 0, 128), (128, 0, 128), (0, 128, 128)]
+VOC_VOID = (224, 224, 192)
 _DIMMEST_GREY = 32  # smaller values look black, and so are numbers
 _UNNAMED_SEGMENT = re.compile(r"segment \d+")  # which Slicer adds, and a reader may leave empty
 
@@ -51,10 +53,6 @@ class Legend:
     def class_of(self, name: str) -> str | None:
         number = self.number_of(name)
         return self.classes[number - 1] if number and number != UNJUDGED else None
-
-    def names_in(self, layers: list[MaskLayer]) -> set[str]:
-        """Returns the names that come with the values of these layers."""
-        return {name for layer in layers for name in (layer.names or self.names).values()}
 
     def without_blends(self, layer: MaskLayer) -> tuple[MaskLayer, list[int]]:
         """Returns the layer with its soft edges made sharp, and the values that it then holds."""
@@ -215,9 +213,51 @@ def _without_specks(values: np.ndarray) -> np.ndarray:
 
 def _renumbered(values: np.ndarray, numbers: Mapping[int, int], kind: type = np.uint8) -> np.ndarray:
     """Returns the values with each replaced by its number, or else by 0."""
-    import pandas as pd
-
     if values.dtype == np.uint8:
         return np.array([numbers.get(value, 0) for value in range(256)], kind)[values]
     places, held = pd.factorize(values.ravel())
     return np.array([numbers.get(int(value), 0) for value in held], kind)[places].reshape(values.shape)
+
+
+@dataclass(frozen=True)
+class MaskValues:
+    """What the user says with --mask-values. Each meaning is a class, `background` or `ignore`."""
+
+    of_values: dict[int, str] = field(default_factory=dict)  # and colours
+    of_segments: dict[str, str] = field(default_factory=dict)  # by their folded names
+
+    def meaning(self, segment: str) -> str:
+        return self.of_segments.get(folded(segment), segment)
+
+    def renamed(self, layers: list[MaskLayer]) -> list[MaskLayer]:
+        """Returns the layers with their segments renamed. A value that several segments have stands for none."""
+        uses = Counter(value for value, _ in {pair for layer in layers for pair in layer.names.items()})
+        by_value = {value: meaning for value, meaning in self.of_values.items() if uses[value] < 2}
+        return [replace(layer, names=self._names(layer, by_value)) if layer.names else layer for layer in layers]
+
+    def _names(self, layer: MaskLayer, by_value: dict[int, str]) -> dict[int, str]:
+        held = {value: meaning for value, meaning in by_value.items() if value and (layer.values == value).any()}
+        renamed = {value: self.meaning(name) for value, name in layer.names.items() if folded(name) in self.of_segments}
+        return layer.names | held | renamed
+
+
+def parse_values(text: str | None) -> MaskValues:
+    """Returns the meanings in a text such as `128=liver,#ff0000=tumour,Segment_1=liver`."""
+    parsed = MaskValues()
+    for part in text.split(",") if text else ():
+        key, _, meaning = map(str.strip, part.partition("="))
+        is_colour = re.fullmatch(r"#[0-9a-fA-F]{6}", key)
+        if not key or not meaning or (key.startswith("#") and not is_colour):
+            raise ValueError(f"{text!r} is not like 128=liver,255=tumour or #ff0000=liver or Segment_1=liver")
+        if is_colour:
+            parsed.of_values[code_of(list(bytes.fromhex(key[1:])))] = meaning
+        elif re.fullmatch(r"-?\d{1,9}", key):
+            parsed.of_values[int(key)] = meaning
+        else:
+            parsed.of_segments[folded(key)] = meaning
+    return parsed
+
+
+def folded(name: str) -> str:
+    """Returns a structure's name as it is compared: in lower case, with one space between words."""
+    return re.sub(r"[\s_-]+", " ", name).strip().casefold()

@@ -8,10 +8,11 @@ from functools import cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
+import pandas as pd
 from scipy import ndimage
 
 from ...limits import Unreadable
-from .colours import BLACK, CLEAR, COLOURED, WHITE, channels_of
+from ..layers import BLACK, CLEAR, COLOURED, WHITE, channels_of
 
 _LEAST_CONTRAST = 8  # closer values are numbers of classes, and a JPEG cannot keep them apart
 _MANY_VALUES = 32
@@ -68,8 +69,6 @@ class _Histogram:
     """The distinct values of [frames, rows, columns], and where each lies."""
 
     def __init__(self, values: np.ndarray) -> None:
-        import pandas as pd
-
         indexes, self.codes = pd.factorize(values.ravel())
         self.indexes = indexes.reshape(values.shape)
         self.counts = np.bincount(indexes)
@@ -106,8 +105,9 @@ class _Histogram:
 
     @cached_property
     def _channels(self) -> list[np.ndarray]:
-        count = 1 if self.codes.max() < COLOURED else 4 if self.codes.max() == CLEAR else 3
-        return [self.colours[:, channel][self.indexes] for channel in range(count)]
+        count = 4 if self.codes.max() == CLEAR else 3
+        channels = [0] if self.codes.max() < COLOURED else range(count)
+        return [self.colours[:, channel][self.indexes] for channel in channels]
 
 
 def _solid_colours(histogram: _Histogram, named: Collection[int], usual: Collection[int]) -> list[int]:

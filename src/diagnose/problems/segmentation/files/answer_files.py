@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from diagnose.problems.parts.answer_files import AnswerFiles, DatasetCase, InitInputs
-from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
+from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
 from diagnose.problems.parts.project_view import ItemLookup
 from diagnose.problems.parts.scheme import LabelScheme
 
@@ -41,14 +41,9 @@ class MaskAnswerFiles(AnswerFiles):
         return read_masks(self.project, path, finder, options)
 
     def read_cells(self, table: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource:
-        from diagnose.problems.segmentation.files.single_files import read_cells
+        from diagnose.problems.segmentation.files.importing import read_cells
 
         return read_cells(self.project, table, finder, options)
-
-    def accept(self, place: str, key: str, name: str | None) -> LabelRow:
-        from diagnose.problems.segmentation.files.reader import MaskReader
-
-        return MaskReader(self.project).accept(place, key, name)
 
     def ways_to_answer(self, table: Path, *, has_drafts: bool) -> tuple[str, str, Path]:
         masks = table.with_name(self.folder)
@@ -63,12 +58,12 @@ class MaskAnswerFiles(AnswerFiles):
         return mask_names_of(self.project)
 
     def write_draft(self, key: str, name: str, path: Path, scheme: LabelScheme) -> bool:
-        from diagnose.problems.segmentation.files.drafts import write_draft
+        from diagnose.problems.segmentation.files.exporting import write_draft
 
         return write_draft(self.project, key, name, path, scheme)
 
     def with_draft(self, key: str, series: "Series", thumbnail: "np.ndarray") -> "np.ndarray":
-        from diagnose.problems.segmentation.files.drafts import with_draft
+        from diagnose.problems.segmentation.files.exporting import with_draft
 
         return with_draft(self.project, key, series, thumbnail)
 
@@ -80,6 +75,6 @@ class MaskAnswerFiles(AnswerFiles):
         return changed_series(self.project)
 
     def write_dataset(self, cases: Sequence[DatasetCase], out: Path) -> dict[str, dict[str, str]]:
-        from diagnose.problems.segmentation.files.nnunet import write_nnunet
+        from diagnose.problems.segmentation.files.exporting import write_nnunet
 
         return write_nnunet(self.project, cases, out)

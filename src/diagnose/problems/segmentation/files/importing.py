@@ -1,7 +1,9 @@
-"""Reads a folder of masks, or one of its files, as answers."""
+"""Reads mask files as answers: a folder of them, those that a table's cells name, and one that an editor sends."""
 
+import re
+import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -10,14 +12,12 @@ from pathlib import Path
 from diagnose.base.errors import UserError
 from diagnose.base.progress import working
 from diagnose.base.text import bullets
-from diagnose.data.labels import SKIP
+from diagnose.data.labels import OOD, SKIP
 from diagnose.imaging.formats.volumes import volume_format
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks import UNJUDGED
-from diagnose.imaging.masks.layers import FolderConventions, MaskLayer
-from diagnose.imaging.masks.values.colours import BLACK, CLEAR
-from diagnose.imaging.masks.values.legend import Legend
-from diagnose.imaging.masks.values.stated import MaskValues, parse_values
+from diagnose.imaging.masks.layers import BLACK, CLEAR, FolderConventions, MaskLayer
+from diagnose.imaging.masks.values.legend import Legend, MaskValues, parse_values
 from diagnose.imaging.masks.writing import split_suffix
 from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.problems.parts.project_view import ItemLookup, ProjectView
@@ -28,6 +28,14 @@ from diagnose.problems.segmentation.files.numbering import REFUSALS
 from diagnose.problems.segmentation.files.placing import MaskTarget
 from diagnose.problems.segmentation.files.reader import MaskReader
 
+ACCEPT = "accept"  # in a table: the draft is right as it is
+_OUR_ID = re.compile(r"i[0-9a-f]{20}")
+_OF_THE_ANSWER = ("label", "mask", "draft_dice", "accepts", "unknown", "made_for")  # fields of a row
+_PASSED_OVER = "Passed over these structures, which are no classes"
+_INCOMPLETE = (
+    "These answers have no file or structure for some classes, which so are unknown there. "
+    "An empty one says that a class is absent"
+)
 _PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp")
 _SAMPLED = 12  # files, from which a folder's conventions are told
 _MOST_HINTS = 3  # of the nearest name, whose search is slow
@@ -46,39 +54,117 @@ def read_masks(project: ProjectView, path: Path, finder: ItemLookup, options: Im
     rows += [LabelRow(name, path=name, label=SKIP, lost=True) for name in folder.lost]
     if not rows:
         raise UserError(f"There is no mask in {path}. A mask is a {FORMATS}.")
-    return LabelSource(path.resolve().name, rows, path if path.is_file() else None, folder.notes)
+    return LabelSource(path.resolve().name, rows, path if path.is_file() else None, folder.reader.notes)
+
+
+def read_cells(project: ProjectView, table: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource:
+    """Returns the table with a mask for each label that is `accept`, the name for an empty mask, or a mask's file."""
+    stated = parse_values(options.mask_values)
+    files = _SingleFiles(project, finder, stated, stated.of_values)
+    rows, problems = [], []
+    for row in table.rows:
+        try:
+            rows.append(files.read_cell(row, table.file))
+        except REFUSALS as error:
+            problems.append(f"{row.place}: {error}")
+    if problems:
+        raise UserError(f"Nothing was imported from {table.file or table.name}:\n{bullets(problems)}")
+    return replace(table, rows=rows, notes=table.notes + files.reader.notes)
+
+
+def read_upload(
+    project: ProjectView, key: str, file_name: str, content: bytes, names: Mapping[int, str], finder: ItemLookup
+) -> tuple[LabelRow, list[str]]:
+    """Returns the file as an answer on the item, and notes for its reader. `names` are those of its values, if any."""
+    files = _SingleFiles(project, finder, MaskValues(), names)
+    our_id = _OUR_ID.search(file_name)
+    by_name = {our_id[0]} if our_id else files.matcher.items_named(file_name)
+    if by_name and key not in by_name:
+        raise UserError(f"By its name, {file_name} is the mask of another image. Rename it if it is this one's.")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "mask" + split_suffix(file_name)[1])
+        path.write_bytes(content)
+        try:
+            # The page shows no file names, so a mask that has its photo's name was drawn on the photo's own file.
+            row = files.read(file_name, key, path, is_drawn_upright=bool(our_id) or not by_name)
+        except REFUSALS as error:
+            raise UserError(f"This mask cannot be taken: {error}.") from None
+    if names and row.mask:  # an editor has no segment for a class that came while it was open
+        judged = {*map(files.legend.class_of, names.values()), *row.mask.classes}
+        unoffered = project.class_history.unjudged_by(0) - judged
+        row = replace(row, unknown=tuple(sorted(unoffered.union(row.unknown))))
+    unchanged = ["This is the model's draft, unchanged."] if row.draft_dice == 1 else []
+    return row, unchanged + files.reader.notes
+
+
+class _MaskImport:
+    """The steps from a mask's file to an answer. `names` are those of the files' values."""
+
+    def __init__(self, project: ProjectView, finder: ItemLookup, stated: MaskValues, names: Mapping[int, str]) -> None:
+        self.project, self.stated, self.reader = project, stated, MaskReader(project, names)
+        self.legend = self.reader.legend
+        self.joiner = MaskJoiner(self.legend, stated)
+        self.matcher = MaskMatcher(project, finder, self.joiner.is_known)
+
+
+class _SingleFiles(_MaskImport):
+    """Reads masks whose item is known."""
+
+    def read(self, place: str, key: str, path: Path, *, is_drawn_upright: bool = False) -> LabelRow:
+        legend, layers = self.legend, layers_in(path)
+        target = replace(self.reader.target(key), is_drawn_upright=is_drawn_upright)
+        file = MaskFile(place, path, layers, rt_structures_in(layers))
+        if file.rt_structures:
+            by_uids = self.matcher.by_uids(layers)
+            if any(by_uids) and key not in by_uids:
+                raise UserError("by its UIDs, it was drawn on another image")
+            file = replace(file, layers=by_uids.get(key, layers))
+        # An upload lies here under another name than its sender's, which is its place.
+        structure = self.matcher.structure_named(key, path.name) or self.matcher.structure_named(key, place)
+        names_its_own = any(layer.names for layer in layers) or any(map(legend.class_of, legend.names.values()))
+        if legend.class_of(structure) and not names_its_own and len(legend.classes) > 1:
+            return self.reader.read(target, self.joiner.join_structures(target, [replace(file, structure=structure)]))
+        return self.reader.read(target, self.joiner.join_whole(target, [file])[0])
+
+    def read_cell(self, row: LabelRow, table: Path | None) -> LabelRow:
+        typed, no_finding = row.label.casefold(), self.project.settings.no_finding
+        if row.mask or row.lost or typed in ("", OOD, SKIP):
+            return row
+        key = self.matcher.finder.find(row)
+        if not key:
+            return replace(row, label=SKIP, lost=True)
+        if typed == ACCEPT:
+            if not self.project.draft_of(key):
+                raise UserError("this image has no draft to accept")
+            answer = self.reader.accept(row.place, key, self.project.draft_of(key), table)
+        elif typed == no_finding.casefold():
+            answer = self.reader.accept(row.place, key, None, table)
+        else:
+            path = (table.parent if table else Path()) / Path(row.label.replace("\\", "/")).expanduser()
+            if not path.is_file():
+                choices = f"{OOD}, {SKIP}, {ACCEPT}, {no_finding!r} or a mask's file"
+                raise UserError(f"{row.label[:100]!r} is none of {choices}. Masks can be imported as a folder, too")
+            answer = self.read(row.place, key, path)
+        return replace(row, **{name: getattr(answer, name) for name in _OF_THE_ANSWER})
 
 
 class _BadFile(UserError):
     """Its message begins with the file's name."""
 
 
-class _MaskFolder:
+class _MaskFolder(_MaskImport):
     """The files of one import. What keeps them out gathers in `problems`, and in `lost` if they have no image."""
 
     def __init__(self, project: ProjectView, path: Path, finder: ItemLookup, stated: MaskValues) -> None:
         self.folder, self.names = list_masks(project, path)
+        super().__init__(project, finder, stated, _names_of_values(project, self.folder, stated))
         self.may_hold_others = path.is_dir()
-        self.reader = MaskReader(project, _names_of_values(project, self.folder, stated))
-        self.legend, self.stated = self.reader.legend, stated
-        self.joiner = MaskJoiner(self.legend, stated)
-        self.matcher = MaskMatcher(project, finder, self.joiner.is_known)
         self.problems: list[str] = []
         self.lost: dict[str, str] = {}
-        self._incomplete: list[str] = []
         self._layers = lru_cache(8)(self._read)  # one file may be of several images, and DICOM is read to find them
 
-    @property
-    def notes(self) -> list[str]:
-        notes = {
-            "Passed over these structures, which are no classes": sorted(self.joiner.passed_over),
-            "These answers have no file or structure for some classes, which so are unknown there. "
-            "An empty one says that a class is absent": self._incomplete,
-        }
-        return self.reader.notes + [f"{heading}:\n{bullets(lines)}" for heading, lines in notes.items() if lines]
-
     def read(self) -> list[LabelRow]:
-        rows, by_image = [], self._by_image()
+        by_image, incomplete = self._by_image(), []
         for number, (keys, matches) in enumerate(by_image.items(), 1):
             working(f"Reading the masks of image {number:,} of {len(by_image):,}")
             place = next(iter(matches))
@@ -86,12 +172,13 @@ class _MaskFolder:
                 for target in map(self.reader.target, self._items(list(keys), place)):
                     for joined in self._answers(target, matches):
                         place = joined.place
-                        rows.append(self.reader.read(target, joined))
+                        self.reader.read(target, joined)
                         if joined.unknown:
-                            self._incomplete.append(f"{place}: {', '.join(joined.unknown)}")
+                            incomplete.append(f"{place}: {', '.join(joined.unknown)}")
             except REFUSALS as error:
                 self._refuse(place, error)
-        return rows if self.problems else self.reader.settled(rows)
+        self.reader.noted |= {_PASSED_OVER: sorted(self.joiner.passed_over), _INCOMPLETE: incomplete}
+        return [] if self.problems else self.reader.settled()
 
     def _refuse(self, place: str, error: Exception) -> None:
         self.problems.append(str(error) if isinstance(error, _BadFile) else f"{place}: {error}")
@@ -104,9 +191,8 @@ class _MaskFolder:
             try:
                 for match in self._matches(name):
                     if match is None:
-                        close = (
-                            self.matcher.finder.nearest(split_suffix(name)[0]) if len(self.lost) < _MOST_HINTS else ""
-                        )
+                        stem = split_suffix(name)[0]
+                        close = self.matcher.finder.nearest(stem) if len(self.lost) < _MOST_HINTS else ""
                         self.lost[name] = "no image has this name" + (f". The nearest is {close!r}" if close else "")
                     elif self._is_known(match):
                         by_image[tuple(match.keys)][name] = match

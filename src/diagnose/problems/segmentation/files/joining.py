@@ -11,10 +11,8 @@ import numpy as np
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks import BACKGROUND, IGNORE, UNJUDGED
 from diagnose.imaging.masks.grid import VoxelGrid
-from diagnose.imaging.masks.layers import Contour, MaskLayer
-from diagnose.imaging.masks.values.colours import BLACK, values_in
-from diagnose.imaging.masks.values.legend import Legend
-from diagnose.imaging.masks.values.stated import MaskValues, folded
+from diagnose.imaging.masks.layers import BLACK, Contour, MaskLayer, values_in
+from diagnose.imaging.masks.values.legend import Legend, MaskValues, folded
 from diagnose.problems.segmentation.files.placing import MaskTarget
 
 
@@ -119,7 +117,7 @@ class MaskJoiner:
 
     def _filled(self, grid: VoxelGrid, layers: list[MaskLayer]) -> list[MaskLayer]:
         """Returns the voxels within the contours that are of a class."""
-        from diagnose.imaging.masks.formats.rtstruct import filled
+        from diagnose.imaging.masks.formats.dicom import filled
 
         structures: dict[tuple[int, int], list[Contour]] = defaultdict(list)
         for layer in layers:

@@ -21,13 +21,12 @@ from diagnose.imaging.masks.values.legend import Legend
 from diagnose.problems.parts.answer_files import marked_class_list
 from diagnose.problems.parts.answer_store import PackedAnswer
 from diagnose.problems.parts.scheme import ClassHistory
-from diagnose.problems.segmentation.files.placing import EarlierMask, MaskTarget, Placement
+from diagnose.problems.segmentation.files.placing import EarlierMask, MaskTarget
 from diagnose.problems.segmentation.store import encodings_of
 
 REFUSALS = (UserError, Unreadable)  # what a mask that cannot be taken raises
 # A file is an edit of an earlier mask if their Dice under one list is so high, and by a margin above the other's.
-LOOSELY, CLOSELY = 0.5, 0.9
-_MARGIN = 0.25
+_LOOSELY, _CLOSELY, _MARGIN = 0.5, 0.9, 0.25
 
 
 @dataclass(frozen=True)
@@ -47,19 +46,20 @@ class Numberings:
     target: MaskTarget
     paths: Sequence[Path] = ()
     by_list: dict[int, NumberedMask] = field(default_factory=dict)
-    is_named: bool = False  # whether names say which classes its values are
+    names: set[str] = field(default_factory=set)  # that came with its values
+    is_named: bool = False  # whether those say which classes its values are
     fault: Exception | None = None  # why today's classes do not fit it
 
     @property
     def history(self) -> ClassHistory:
         return self.target.project.class_history
 
-    def read(self, layers: list[MaskLayer], legend: Legend) -> Placement | None:
-        """Tries each list on the layers. Returns how they lie under today's, if that fits."""
-        history, placement = self.history, None
+    def read(self, layers: list[MaskLayer], legend: Legend) -> set[str]:
+        """Tries each list on the layers. Returns what the user should know of how they lie under today's."""
+        history, today, notes = self.history, None, set[str]()
         try:
-            placement = self.target.place(layers, legend)
-            self.by_list[history.today] = NumberedMask(history.today, placement.mask, placement.mask, placement.grid)
+            today, grid, notes = self.target.place(layers, legend)
+            self.by_list[history.today] = NumberedMask(history.today, today, today, grid)
         except REFUSALS as error:
             self.fault = error
         # To a list of one class, any value is that class. So a later class would pass for it, in a file that is new.
@@ -67,14 +67,28 @@ class Numberings:
         for index, former in enumerate(history.lists[:-1]):
             if is_unchanged or not self.holds_a_later_class(index):
                 with suppress(*REFUSALS):  # so it was not made for that list
-                    then = self.target.place(layers, replace(legend, classes=former.classes, former=former.renamed))
-                    self.by_list[index] = NumberedMask(
-                        index, then.mask, _in_classes(history, then.mask, index), then.grid
-                    )
-        self.is_named = any(map(legend.class_of, legend.names_in(layers)))
-        if self.is_named and placement:  # then a former list only tells what the file has judged
-            self.by_list = {n: each for n, each in self.by_list.items() if np.array_equal(each.mask, placement.mask)}
-        return placement
+                    then = replace(legend, classes=former.classes, former=former.renamed)
+                    mask, grid, _ = self.target.place(layers, then)
+                    self.by_list[index] = NumberedMask(index, mask, _in_classes(history, mask, index), grid)
+        self.names = {name for layer in layers for name in (layer.names or legend.names).values()}
+        self.is_named = any(map(legend.class_of, self.names))
+        if self.is_named and today is not None:  # then a former list only tells what the file has judged
+            self.by_list = {index: each for index, each in self.by_list.items() if np.array_equal(each.mask, today)}
+        return notes
+
+    def sure_list(self) -> int | None:
+        """Returns the list that the file is known to be made for, whatever lies beside it."""
+        if self.repeated:
+            return self.repeated[1].made_for
+        if self.marked in self.by_list:
+            return self.marked
+        if self.marked is not None and self.by_list and not (self.is_named or self.holds_a_later_class(self.marked)):
+            raise UserError(
+                f"its draft was numbered {as_mask_values(self.history, self.marked)}, and it holds other values. "
+                "Say what they mean with --mask-values"
+            )
+        is_old = self.when_saved != self.history.today and self.when_saved in self.by_list
+        return None if is_old else self.resembled(_CLOSELY)
 
     def holds_a_later_class(self, index: int) -> bool:
         """Returns whether classes have only been added to that list, and the file has one of them."""
@@ -132,13 +146,13 @@ class Numberings:
     def is_older_than_project(self) -> bool:
         return self.history.at_time(self._saved) is None
 
-    def resembled(self, least_dice: float) -> int | None:
+    def resembled(self, least_dice: float = _LOOSELY) -> int | None:
         """Returns the list under which it is clearly an edit of an earlier mask. A draft may be edited much."""
         today = self.history.today
         for each in reversed(self.target.earlier):
             if each.made_for != today and each.made_for in self.by_list:
                 then, now = (self.dice(each, self.by_list.get(index)) or 0 for index in (each.made_for, today))
-                if max(then, now) >= (least_dice if each.answer else LOOSELY) and abs(then - now) >= _MARGIN:
+                if max(then, now) >= (least_dice if each.answer else _LOOSELY) and abs(then - now) >= _MARGIN:
                     return each.made_for if then > now else today
         return None
 
@@ -160,12 +174,11 @@ class Numberings:
 
     def packed_as(self, earlier: EarlierMask, numbered: NumberedMask) -> PackedAnswer | None:
         """Returns it packed, if some list and format give it that name. A clone without a DVC remote has only names."""
-        grids = numbered.grid, replace(numbered.grid, digests=(), knows_steps=False)  # format 1 kept no slices
         for index in range(numbered.made_for, self.history.today + 1):
             then = self.history.until(index)
             with suppress(UserError):
                 mask = _in_classes(then, numbered.as_numbered, numbered.made_for)
-                for packed in (each for grid in grids for each in encodings_of(mask, grid, then.scheme.classes)):
+                for packed in encodings_of(mask, numbered.grid, then.scheme.classes):
                     if packed.name == earlier.name:
                         return packed
         return None
@@ -173,6 +186,12 @@ class Numberings:
     @cached_property
     def _saved(self) -> float:
         return max((path.stat().st_mtime for path in self.paths), default=float("inf"))
+
+
+def as_mask_values(history: ClassHistory, index: int) -> str:
+    """Returns a list's numbering as --mask-values would give it."""
+    names = (history.meaning(name, index) for name in history.lists[index].classes)
+    return ",".join(f"{value}={name}" for value, name in enumerate(names, 1))
 
 
 def _in_classes(history: ClassHistory, mask: np.ndarray, made_for: int) -> np.ndarray:

@@ -15,17 +15,20 @@ from diagnose.imaging.formats.raster import upright
 from diagnose.imaging.headers import DICOM
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks import UNJUDGED
-from diagnose.imaging.masks.formats.exif import UPRIGHT, is_as_stored, orientation_of
+from diagnose.imaging.masks.formats.pictures import UPRIGHT, is_as_stored, orientation_of
 from diagnose.imaging.masks.grid import VoxelGrid, stack_of
 from diagnose.imaging.masks.layers import MaskLayer
-from diagnose.imaging.masks.merging import MaskPart, merged
-from diagnose.imaging.masks.placing import PlacedMask, covering, place, place_frame
+from diagnose.imaging.masks.placing import MaskPart, PlacedMask, covering, merged, place, place_frame
 from diagnose.imaging.masks.slices import SeriesChanged, carried_over, has_same_frames, lost_slices
 from diagnose.imaging.masks.values.legend import Legend
 from diagnose.imaging.stacks import split_series
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.segmentation.store import MaskStore, item_grid
+
+_RESAMPLED = "These masks are on another grid than their image, and were resampled"
+_RESIZED = "These masks differ in size from their image. Check that none is another image's"
+_OVERLAPPING = "In these masks segments overlap. The later class counts, unless it hides the other"
 
 
 class EarlierMask(NamedTuple):
@@ -39,9 +42,7 @@ class EarlierMask(NamedTuple):
 class Placement(NamedTuple):
     mask: np.ndarray
     grid: VoxelGrid  # that it was drawn on, which is an earlier one if the series has changed since
-    is_resampled: bool = False
-    has_overlaps: bool = False
-    is_resized: bool = False  # its file should have had its image's size, and has another
+    notes: set[str]  # what the user should know of it
 
 
 @dataclass
@@ -68,12 +69,14 @@ class MaskTarget:
 
     def place(self, layers: list[MaskLayer], legend: Legend) -> Placement:
         """Returns the layers as one mask, numbered by the legend's classes."""
-        grid = self.grid
+        grid = self.grid  # which refuses an item that is not here
         layers = self._of_time_point(layers)
         numbered = self._upright(self._numbered(layers, legend))
         placement = self._on_earlier_grid(numbered) or self._on_grid(numbered, grid)
         sizes = {layer.values.size for layer in layers if not (layer.is_cropped or layer.is_dicom)}
-        return placement._replace(is_resized=not placement.is_resampled and bool(sizes - {placement.mask.size}))
+        if _RESAMPLED not in placement.notes and sizes - {placement.mask.size}:
+            placement.notes.add(_RESIZED)
+        return placement
 
     def _earlier_masks(self) -> list[np.ndarray]:
         masks = (self.store.read_if_fitting(name, self.grid) for name in dict.fromkeys(self.earlier_names))
@@ -153,7 +156,7 @@ class MaskTarget:
                 continue
             with suppress(Unreadable):
                 placement = self._on_grid(self._carried_back(layers, then), then)
-                if np.array_equal(placement.mask > 0, mask > 0) and not placement.is_resampled:
+                if np.array_equal(placement.mask > 0, mask > 0) and _RESAMPLED not in placement.notes:
                     return placement
                 if fit > best_fit:
                     best, best_fit = placement, fit
@@ -171,16 +174,17 @@ class MaskTarget:
         return [*others, MaskLayer(carried_over(mask, self.grid, then))]
 
     def _on_grid(self, layers: list[MaskLayer], grid: VoxelGrid) -> Placement:
-        resampled = []
+        notes = set()
 
         def parts() -> Iterator[MaskPart]:
             for layer in layers:
                 frames, placed = self._placed(layer, grid)
-                resampled.append(placed.is_resampled)
+                if placed.is_resampled:
+                    notes.add(_RESAMPLED)
                 yield frames, placed.mask
 
         mask, has_overlaps = merged(parts, grid.shape)
-        return Placement(mask, grid, any(resampled), has_overlaps)
+        return Placement(mask, grid, notes | {_OVERLAPPING} if has_overlaps else notes)
 
     def _placed(self, layer: MaskLayer, grid: VoxelGrid) -> tuple[slice, PlacedMask]:
         """Returns the frames that the layer covers, and its values there."""

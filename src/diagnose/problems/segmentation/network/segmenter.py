@@ -9,8 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from diagnose.imaging.masks.grid import VoxelGrid
-from diagnose.imaging.masks.plan import MaskPlan
-from diagnose.imaging.masks.sliding_window import slide
+from diagnose.imaging.masks.plan import MaskPlan, slide
 from diagnose.imaging.series import Series
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.encoder import Encoder

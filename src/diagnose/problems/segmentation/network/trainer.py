@@ -15,7 +15,7 @@ from diagnose.imaging.archives.folders import LeftOut, attempt
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks import BACKGROUND, IGNORE, UNJUDGED
 from diagnose.imaging.masks.formats.reading import read_layers
-from diagnose.imaging.masks.values.colours import BLACK, CLEAR
+from diagnose.imaging.masks.layers import BLACK, CLEAR
 from diagnose.imaging.masks.values.legend import Legend
 from diagnose.learning.few_labels import EXAMPLES_SHOWN, NEEDS_POOL, ExampleMasks
 from diagnose.learning.settings import MaskSettings

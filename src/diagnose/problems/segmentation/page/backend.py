@@ -10,7 +10,7 @@ from diagnose.problems.parts.label_rows import LabelRow
 from diagnose.problems.parts.panel import UPLOAD, EntryFiles, PanelBackend, PanelHost, Stale
 from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.segmentation.files.answer_files import MaskAnswerFiles
-from diagnose.problems.segmentation.files.single_files import read_upload
+from diagnose.problems.segmentation.files.importing import read_upload
 from diagnose.problems.segmentation.page import monai_label
 from diagnose.problems.segmentation.page.mask_files import EditorFiles, as_download
 

@@ -18,7 +18,7 @@ from diagnose.imaging.masks.writing import split_suffix
 from diagnose.problems.parts.annotations import PAGE
 from diagnose.problems.parts.label_rows import LabelRow
 from diagnose.problems.parts.panel import PanelHost
-from diagnose.problems.segmentation.files.single_files import read_upload
+from diagnose.problems.segmentation.files.importing import read_upload
 from diagnose.problems.segmentation.page.mask_files import EditorFiles, as_download
 from diagnose.problems.segmentation.page.retraining import Retraining, RetrainingStatus
 
