@@ -8,7 +8,7 @@ from diagnose.jobs import Machine
 from diagnose.project.state import State
 from diagnose.reports import messages
 from diagnose.reports.audit import audit_project
-from diagnose.tasks.runner import PrefectRunner
+from diagnose.tasks.pipeline import PrefectRunner
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
 from diagnose.tasks.runtime.project_artifacts import describe, open_project, show_audit
 from diagnose.tasks.runtime.summary import RunSummary
@@ -21,7 +21,7 @@ def audit(project: Path, machine: Machine = Machine()) -> RunState:
         folder = open_project(project)
         run = PrefectRunner(folder.machine(machine))
         counts = audit_project(folder, run).summary
-        summary.came_in.append(describe(folder, State(folder)))
+        summary.came_in.append(describe(State(folder)))
         show_audit(folder, counts)
         return summary.end(
             counts,

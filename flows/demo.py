@@ -9,8 +9,8 @@ from diagnose.flows.simulate import SimulationOutcome, play, show_progress
 from diagnose.jobs import Machine, Simulation
 from diagnose.learning.settings import LearnerSettings
 from diagnose.reports import messages
+from diagnose.tasks.pipeline import PrefectRunner
 from diagnose.tasks.reporting import report_runs
-from diagnose.tasks.runner import PrefectRunner
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
 from diagnose.tasks.runtime.summary import RunSummary
 from diagnose.tasks.runtime.withholding import allow

@@ -16,7 +16,7 @@ from diagnose.project.storage.git import find_or_clone
 from diagnose.project.updating import publish, update_project
 from diagnose.reports import messages
 from diagnose.service.catch_up import TAG as CATCH_UP
-from diagnose.tasks.runner import PrefectRunner
+from diagnose.tasks.pipeline import PrefectRunner
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
 from diagnose.tasks.runtime.project_artifacts import ProjectContents, describe, open_project, show_round
 from diagnose.tasks.runtime.summary import RunSummary
@@ -49,7 +49,7 @@ def nightly(
             state = run.uncached(update_project, folder, strict=True)
             state = run.uncached(import_finished_table, state)
             news = ProjectContents.of(state).since(before)
-            summary.came_in += [describe(folder, state), *(news or ["Nothing new."])]
+            summary.came_in += [describe(state), *(news or ["Nothing new."])]
             is_new = _open_and_publish(state, run)
         state = State(folder)
         if not state.pending:
@@ -59,7 +59,7 @@ def nightly(
             ways = ["In a reader's clone, run `diagnose sync`, and then `diagnose label`."]
         if not is_new:
             return summary.end(None, " ".join([*news, _still_open(state)]), files=[sheet], then=ways, name="Unchanged")
-        show_round(folder)
+        show_round(state)
         done = [*messages.batch_lines(state, folder.root, new=True), messages.tally(run.computed, run.reused)]
         opened = f"Opened round {state.round}, with {state.settings.counted(len(state.batch))} to label."
         return summary.end(None, " ".join([*news, opened]), done=done, files=[sheet], then=ways)

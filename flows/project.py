@@ -15,11 +15,17 @@ from diagnose.reports import messages
 from diagnose.reports.project.report import write_report
 from diagnose.reports.project.status import summarize
 from diagnose.reports.project.wording import verdict_line
-from diagnose.tasks.runner import PrefectRunner
-from diagnose.tasks.runtime import project_artifacts
+from diagnose.tasks.pipeline import PrefectRunner
 from diagnose.tasks.runtime.artifacts import ProgressBar
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
-from diagnose.tasks.runtime.project_artifacts import ProjectContents, describe, open_project
+from diagnose.tasks.runtime.project_artifacts import (
+    ProjectContents,
+    describe,
+    open_project,
+    show_curve,
+    show_round,
+    show_scores,
+)
 from diagnose.tasks.runtime.summary import RunSummary, is_from_form
 
 
@@ -48,7 +54,7 @@ def next_round(project: Path, request: BatchRequest = BatchRequest(), machine: M
         before = ProjectContents.of(State(folder))
         outcome = next_batch(folder, request, PrefectRunner(folder.machine(machine)), play)
         state = State(folder)
-        summary.came_in += [describe(folder, state), *ProjectContents.of(state).since(before)]
+        summary.came_in += [describe(state), *ProjectContents.of(state).since(before)]
         progress.update(1)
         if outcome.status == "nothing left":
             return summary.end(outcome, messages.NOTHING_LEFT, name="Unchanged")
@@ -56,7 +62,7 @@ def next_round(project: Path, request: BatchRequest = BatchRequest(), machine: M
         sheet, *ways = messages.ways_to_label(state, folder.root)
         if outcome.status == "still open":
             return summary.end(outcome, result, files=[sheet], then=[*ways, *notes], name="Unchanged")
-        project_artifacts.show_round(folder)
+        show_round(state)
         done = [*notes, messages.tally(outcome.computed, outcome.reused)]
         return summary.end(outcome, result, done=done, files=[sheet], then=ways)
 
@@ -78,15 +84,15 @@ def train_project(project: Path, machine: Machine = Machine()) -> RunState:
             trained = trained.with_all_scores()
         state = State(folder)
         status, scoring = summarize(state), state.settings.scoring
-        summary.came_in.append(describe(folder, state))
+        summary.came_in.append(describe(state))
         if trained.stored is None:
             return summary.end(trained, NO_MODEL, then=status["advice"], name="Unchanged")
         message, done, files = f"Trained on {counted(len(trained.state.training), 'label')}.", [], []
         if trained.evaluation:
             message += f" {scoring.score_line(trained.evaluation)}."
             done.append(scoring.source_note(trained.evaluation))
-            project_artifacts.show_scores(trained.evaluation, scoring)
-        project_artifacts.show_curve(status, scoring)
+            show_scores(trained.evaluation, scoring)
+        show_curve(status, scoring)
         if is_from_form():  # a command writes what its user asked for
             page = run.uncached(write_report, folder, folder.root / "report", lambda: trained)
             model = run.uncached(keep_model, trained, machine)

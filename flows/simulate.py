@@ -20,9 +20,9 @@ from diagnose.engine.steps.selection import StrategyChoice
 from diagnose.jobs import Machine, Simulation, SimulationSettings
 from diagnose.loop import Loop
 from diagnose.reports import messages
+from diagnose.tasks.pipeline import PrefectRunner
 from diagnose.tasks.recording import record_run
 from diagnose.tasks.reporting import report_runs
-from diagnose.tasks.runner import PrefectRunner
 from diagnose.tasks.runtime.artifacts import ProgressBar
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
 from diagnose.tasks.runtime.summary import RunSummary

@@ -14,8 +14,8 @@ from diagnose.engine.runs import run_folder
 from diagnose.flows.simulate import SimulationOutcome, describe_protocol, loop_of, play
 from diagnose.jobs import Machine, Simulation, Study
 from diagnose.reports import messages
+from diagnose.tasks.pipeline import PrefectRunner
 from diagnose.tasks.reporting import report_finished, report_runs
-from diagnose.tasks.runner import PrefectRunner
 from diagnose.tasks.runtime.artifacts import ProgressBar
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
 from diagnose.tasks.runtime.summary import RunSummary
@@ -71,6 +71,7 @@ def _prepare(job: Simulation, machine: Machine) -> SimulationOutcome:
     """Computes what all strategies share, so that no two of them compute it at once."""
     run = PrefectRunner(machine)
     loop = loop_of(job, run)
+    run.stage = "round 0"
     loop.pipeline.evaluate(run.put(loop.test))
     if job.rounds:
         loop.pipeline.outputs()

@@ -14,8 +14,8 @@ from diagnose.jobs.training import Comparison, FewLabels, Training
 from diagnose.learning.training_metrics import TrainingMetrics
 from diagnose.project.training_input import TrainingSource, opened_data
 from diagnose.reports import messages
+from diagnose.tasks.pipeline import PrefectRunner
 from diagnose.tasks.reporting import report_finished, report_trainings
-from diagnose.tasks.runner import PrefectRunner
 from diagnose.tasks.runtime.artifacts import ProgressBar
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
 from diagnose.tasks.runtime.summary import RunSummary

@@ -1,7 +1,7 @@
 """What a run's page in the Prefect UI shows."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -32,12 +32,14 @@ def show_picture(key: str, png: bytes, description: str) -> None:
     create_markdown_artifact(f"![{key}]({data_url(png)})", key=key, description=_text(description))
 
 
-def show_table(key: str, rows: Sequence[Mapping[str, object]], description: str) -> None:
+def show_table(key: str, header: Sequence[str], rows: Sequence[Iterable[object]], description: str) -> None:
+    """Shows the table, unless it has no rows. The page has room for five columns."""
+
     def line(cells: Iterable[object]) -> str:
         return f"| {' | '.join(map(_text, cells))} |"
 
     if rows:
-        lines = [line(rows[0]), "|---" * len(rows[0]) + "|", *(line(row.values()) for row in rows)]
+        lines = [line(header), "|---" * len(header) + "|", *map(line, rows)]
         create_markdown_artifact("\n".join(lines), key=key, description=_text(description))
 
 

@@ -5,10 +5,11 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 import torch
 from prefect import Task
+from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
 from prefect.exceptions import TerminationSignal
 
@@ -31,8 +32,7 @@ class StepFailed(Exception):
     def __str__(self) -> str:
         return self.message
 
-    def __repr__(self) -> str:
-        return self.message
+    __repr__ = __str__
 
 
 def real_error(error: BaseException) -> BaseException:
@@ -55,19 +55,22 @@ def public_message(error: BaseException) -> str:
     return f"{type(error).__name__}: {without_names(str(error))}"
 
 
-def failing_without_names(function: Callable[P, T]) -> Callable[P, T]:
-    """Returns the function, made to raise only stand-ins. It goes under every `@task`."""
+def diagnose_task(**options: Any) -> Callable[[Callable[P, T]], Task[P, T]]:
+    """Returns our `@task`, which raises only stand-ins, and of whose results Prefect keeps none."""
 
-    @wraps(function)
-    def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
-        try:
-            return function(*args, **kwargs)
-        except TerminationSignal as signal:  # which Prefect would log as a crash, even where the run was cancelled
-            raise StepFailed("Its run was stopped.", signal) from None
-        except Exception as error:
-            raise StepFailed(public_message(real_error(error)), real_error(error)) from None
+    def decorate(function: Callable[P, T]) -> Task[P, T]:
+        @wraps(function)
+        def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+            try:
+                return function(*args, **kwargs)
+            except TerminationSignal as signal:  # which Prefect would log as a crash, even where the run was cancelled
+                raise StepFailed("Its run was stopped.", signal) from None
+            except Exception as error:
+                raise StepFailed(public_message(real_error(error)), real_error(error)) from None
 
-    return guarded
+        return Task(guarded, cache_policy=NO_CACHE, persist_result=False, **options)
+
+    return decorate
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What the pages of a project's runs show. Artifacts show images only after an opt-in."""
 
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Self
 
@@ -35,13 +36,15 @@ class ProjectContents:
 
     def since(self, before: Self) -> list[str]:
         """Returns a sentence for each kind of change."""
-        new = len(self.images - before.images)
-        changes = {
-            "Took in {}.": counted(len(self.labels.items() - before.labels.items()), "label"),
-            "Found {}.": f"{new:,} new series" if self.unit == "series" else counted(new, "new image"),
-            "Left out {}.": counted(len(self.left_out - before.left_out), "unreadable file"),
+        labels = len(self.labels.items() - before.labels.items())
+        images, left_out = len(self.images - before.images), len(self.left_out - before.left_out)
+        new_images = f"{images:,} new series" if self.unit == "series" else counted(images, "new image")
+        sentences = {
+            f"Took in {counted(labels, 'label')}.": labels,
+            f"Found {new_images}.": images,
+            f"Left out {counted(left_out, 'unreadable file')}.": left_out,
         }
-        return [sentence.format(count) for sentence, count in changes.items() if not count.startswith("0 ")]
+        return [sentence for sentence, count in sentences.items() if count]
 
 
 def open_project(root: Path) -> ProjectFolder:
@@ -51,28 +54,28 @@ def open_project(root: Path) -> ProjectFolder:
     return folder
 
 
-def describe(folder: ProjectFolder, state: State) -> str:
+def describe(state: State) -> str:
     """Returns the sentence on what the project holds."""
     images, labels = state.settings.counted(len(state.items)), counted(len(state.labels), "label")
-    return f"The project {folder.root}, with {images} and {labels}."
+    return f"The project {state.folder.root}, with {images} and {labels}."
 
 
-def show_round(folder: ProjectFolder) -> None:
-    state = State(folder)
-    status = summarize(state)
-    picks = [{"id": pick.id, "p_id": pick.p_id, "reason": pick.reason} for pick in state.batch[:100]]
-    show_table("batch", picks, f"The batch of round {state.round}")
-    scoring, rounds = state.settings.scoring, []
+def show_round(state: State) -> None:
+    """Shows the batch that has just been opened, and the rounds so far."""
+    status, scoring, title = summarize(state), state.settings.scoring, f"The batch of round {state.round}"
+    picks = [[pick.id, pick.p_id, pick.reason] for pick in state.batch[:100]]
+    show_table("batch", ["id", "p_id", "reason"], picks, title)
     history = history_table(status["rounds"], scoring)
-    for number, _, _, labels, score, answered, usable, *_ in history.rows:
-        cells = {"round": number, "labels": labels, "answered": answered, "ID": usable}
-        rounds.append(cells | {scoring.metric.short_name: str(score)})
-    title = f"The labels before each round, its answers, and the {scoring.metric.name}."
-    show_table("rounds", rounds, " ".join([title, *history.notes]))
+    header = ["round", "labels", "answered", "ID", scoring.metric.short_name]
+    rounds = [
+        [number, labels, answered, usable, score] for number, _, _, labels, score, answered, usable, *_ in history.rows
+    ]
+    about = f"The labels before each round, its answers, and the {scoring.metric.name}."
+    show_table("rounds", header, rounds, " ".join([about, *history.notes]))
     show_curve(status, scoring)
-    sheet = round_folder(folder.root, state.round) / SHEET
+    sheet = round_folder(state.folder.root, state.round) / SHEET
     if state.settings.share_pixels and sheet.exists():
-        show_picture("contact-sheet", sheet.read_bytes(), f"The batch of round {state.round}")
+        show_picture("contact-sheet", sheet.read_bytes(), title)
 
 
 def show_curve(status: ProjectStatus, scoring: Scoring) -> None:
@@ -86,13 +89,13 @@ def show_curve(status: ProjectStatus, scoring: Scoring) -> None:
 
 def show_scores(evaluation: Evaluation, scoring: Scoring) -> None:
     table = scoring.table(evaluation)
-    rows = [zip(table.header, row, strict=True) for row in table.rows]
-    cells = [{title: str(cell) for title, cell in row if title not in ("Images", "Patients")} for row in rows]
-    show_table("scores", cells, " ".join([scoring.source_note(evaluation), *table.notes]))
+    kept = [index for index, title in enumerate(table.header) if title not in ("Images", "Patients")]
+    header, *rows = (itemgetter(*kept)(row) for row in (table.header, *table.rows))
+    show_table("scores", header, rows, " ".join([scoring.source_note(evaluation), *table.notes]))
 
 
 def show_audit(folder: ProjectFolder, summary: AuditSummary) -> None:
-    show_table("audit", [{"pool": summary.pool, "ID": summary.id_remaining, "doubted": summary.doubted}], "The audit")
+    show_table("audit", ["pool", "ID", "doubted"], [[summary.pool, summary.id_remaining, summary.doubted]], "The audit")
     if folder.settings.share_pixels:
         show_picture("junk", (folder.root / FOLDER / "junk.png").read_bytes(), "The likeliest junk")
         show_picture("doubted", (folder.root / FOLDER / "doubted.png").read_bytes(), "Labels that the model doubts")

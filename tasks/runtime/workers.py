@@ -11,8 +11,6 @@ from typing import Any, Generic, Self, TypeVar
 
 import psutil
 import torch
-from prefect import task
-from prefect.cache_policies import NO_CACHE
 from prefect.context import hydrated_context, serialize_context
 from threadpoolctl import threadpool_limits
 
@@ -20,7 +18,7 @@ from diagnose.base.devices import resolve_device, share_out_gpus, usable_gpus
 from diagnose.base.errors import UserError
 from diagnose.base.progress import working
 from diagnose.jobs import Machine
-from diagnose.tasks.runtime.failures import failing_without_names, real_errors
+from diagnose.tasks.runtime.failures import diagnose_task, real_errors
 from diagnose.tasks.runtime.processes import WorkerDied, WorkerProcess
 
 T = TypeVar("T")
@@ -46,8 +44,7 @@ class Failure:
         return f"{self.name}: {self.message}"
 
 
-@task(name="job", task_run_name="{job.name}", cache_policy=NO_CACHE, persist_result=False)
-@failing_without_names
+@diagnose_task(name="job", task_run_name="{job.name}")
 def run_job(job: WorkerJob[T], on_dask: bool = False, device: str = "auto") -> T:
     """Returns the result of one of a flow's independent jobs."""
     with _alone():

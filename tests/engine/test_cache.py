@@ -23,15 +23,13 @@ from diagnose.jobs import Machine, Simulation
 from diagnose.learning.encoders.features import FeatureCache
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.settings import LearnerSettings
-from diagnose.loop import Loop
+from diagnose.loop import Loop, Round
+from diagnose.selection.registry import strategy_class
 from helpers import PROBE, ROOT, SCRATCH, run
 
 STEPS = ["extract_features", "train", "embed_gradients", "fit_gate", "select"]
-DIGESTS = f"""
-from diagnose.base.code import code_digest
-from diagnose.engine import steps
-print(*(code_digest(getattr(steps, name).function.__module__) for name in {STEPS}))
-"""
+MODULES = [getattr(steps, name).function.__module__ for name in STEPS]
+DIGESTS = f"from diagnose.base.code import code_digest; print(*map(code_digest, {MODULES}))"
 
 
 @pytest.mark.usefixtures("prefect_server")
@@ -71,6 +69,21 @@ def test_each_step_is_a_task_that_shows_its_hits_and_sources_and_can_be_refreshe
         assert simulate(job.changed(rounds=0), tmp_path / "flow", machine).reused == {}
 
 
+def test_a_rounds_steps_run_once_whether_they_are_called_by_name_or_not(scenario, tmp_path):
+    from diagnose.flows.simulate import play
+
+    job = Simulation(scenario=str(scenario), data_dir=tmp_path, rounds=1, budget=6, learner=PROBE)
+    by_name = Runner(Machine(cache_dir=tmp_path))
+    metrics = play(job, by_name, tmp_path / "out").metrics
+    loop = Loop(draw_split(load_scenario(str(scenario)), tmp_path, 0), job.learner, cache_dir=tmp_path)
+    rounds = list(loop.play(strategy_class(job.strategy)(), 1, 6))
+    assert [type(played) for played in rounds] == [Round, Round]
+    assert [played.scores["accuracy"] for played in rounds] == [row["accuracy"] for row in metrics]
+    expected = {"build-dataset": 2, "train": 2, "embed": 1, "build-kernel": 1, "select": 1}
+    for runner in (by_name, loop.run):
+        assert {name: runner.computed[name] + runner.reused[name] for name in expected} == expected
+
+
 def test_a_record_of_an_earlier_release_is_no_hit_and_is_pruned(tmp_path):
     cache, key = Cache(tmp_path), f"train-{'0' * 32}"
     stored = cache.store.put(np.arange(3))
@@ -87,12 +100,14 @@ def test_an_edit_changes_the_keys_of_the_steps_that_use_that_code(tmp_path):
     def digests():
         return np.array(run(sys.executable, "-P", "-c", DIGESTS, PYTHONPATH=tmp_path).stdout.split())
 
+    history = [digests()]
+
     def changed_by(*files):
-        before = digests()
         for file in files:
             with (package / file).open("a") as source:
                 source.write("EDITED = True\n")
-        return list(np.array(STEPS)[digests() != before])
+        history.append(digests())
+        return list(np.array(STEPS)[history[-1] != history[-2]])
 
     assert (
         changed_by("base/errors.py", "base/progress.py", "learning/encoders/weights.py", "imaging/contact_sheets.py")

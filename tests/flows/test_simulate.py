@@ -5,6 +5,8 @@ import pytest
 
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import draw_split
+from diagnose.engine.runner import Runner
+from diagnose.flows import simulate as flows
 from diagnose.flows.simulate import simulate
 from diagnose.imaging.ids import id_list, image_id
 from diagnose.jobs import Machine, Simulation
@@ -23,6 +25,18 @@ def job(scenario, tmp_path):
 @pytest.fixture
 def play(tmp_path):
     return lambda job, out="out", cache="cache": simulate(job, tmp_path / out, Machine(cache_dir=tmp_path / cache))
+
+
+@pytest.fixture
+def play_directly(tmp_path):
+    """Returns the runner. Both runners share the cache, and this one costs no flow run and no report."""
+
+    def played(job, out="out", cache="cache"):
+        runner = Runner(Machine(cache_dir=tmp_path / cache))
+        flows.play(job, runner, tmp_path / out)
+        return runner
+
+    return played
 
 
 def command(job, out, cache):
@@ -60,32 +74,32 @@ def test_only_what_changed_is_computed(job, play, tmp_path):
     assert sorted(path.name for path in (tmp_path / "out/rounds").iterdir()) == ["000", "001"]
 
 
-def test_a_changed_image_recomputes_what_saw_it(job, play, tmp_path):
+def test_a_changed_image_recomputes_what_saw_it(job, play_directly, tmp_path):
     job = job.changed(learner=SCRATCH, rounds=1)
-    play(job)
+    play_directly(job)
     picked = {row["id"] for row in rows(tmp_path / "out/rounds/001/labeled.csv")}
     images = np.load(tmp_path / "junk.npz")["train_images"]
     images[next(row for row, pixels in enumerate(images) if image_id(pixels) not in picked), 0, 0] += 1
     np.savez(tmp_path / "junk.npz", train_images=images)
-    outcome = play(job)
+    outcome = play_directly(job)
     assert {"draw-split", "embed", "build-kernel", "select"} <= set(outcome.computed)
     assert outcome.reused["train"] >= 1
 
 
 @pytest.mark.parametrize("damage", ["everything", "blobs", "torn records", "short blobs"])
-def test_a_damaged_cache_is_rebuilt(job, play, tmp_path, damage):
-    play(job)
+def test_a_damaged_cache_is_rebuilt(job, play_directly, tmp_path, damage):
+    play_directly(job)
     if damage in ("everything", "blobs"):
         shutil.rmtree(tmp_path / "cache" / damage.replace("everything", ""))
     else:
         for path in (tmp_path / "cache").glob("results/*" if damage == "torn records" else "blobs/*/*"):
             path.write_bytes(path.read_bytes()[:40])
-    assert play(job, "again").computed["train"] == 3
+    assert play_directly(job, "again").computed["train"] == 3
     assert tree(tmp_path / "again/rounds") == tree(tmp_path / "out/rounds")
 
 
-def test_an_edit_of_the_selection_code_recomputes_only_selection(job, play, tmp_path):
-    play(job)
+def test_an_edit_of_the_selection_code_recomputes_only_selection(job, play_directly, tmp_path):
+    play_directly(job)
     package = shutil.copytree(ROOT / "src/diagnose", tmp_path / "site/diagnose")
     for name in ("flows", "tasks"):
         shutil.copytree(ROOT / name, package / name)
@@ -95,7 +109,7 @@ def test_an_edit_of_the_selection_code_recomputes_only_selection(job, play, tmp_
     assert "4 computed (build-kernel 2, select 2)" in result.stdout
 
 
-def test_a_killed_run_ends_as_an_unbroken_one(job, play, tmp_path):
+def test_a_killed_run_ends_as_an_unbroken_one(job, play, play_directly, tmp_path):
     job = job.changed(learner=SCRATCH, rounds=5)
     victim = start(*command(job, tmp_path / "out", tmp_path / "cache"))
     wait_until(lambda: len(list(tmp_path.glob("cache/results/select-*"))) >= 2, pause=0.01)
@@ -103,7 +117,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(job, play, tmp_path):
     victim.wait()
     assert not (tmp_path / "out/metrics.csv").exists()
     assert play(job).reused["train"] >= 2
-    play(job, "unbroken", "other-cache")
+    play_directly(job, "unbroken", "other-cache")
     assert tree(tmp_path / "out/rounds") == tree(tmp_path / "unbroken/rounds")
     assert (tmp_path / "out/metrics.csv").read_bytes() == (tmp_path / "unbroken/metrics.csv").read_bytes()
 

@@ -1,10 +1,11 @@
 """Which words go to Prefect."""
 
 import ast
+from pathlib import Path
 
 import pytest
 
-from diagnose.tasks.runtime.failures import StepFailed, failing_without_names
+from diagnose.tasks.runtime.failures import StepFailed, diagnose_task
 from diagnose.tasks.runtime.withholding import allow, without_names
 from helpers import ROOT
 
@@ -53,7 +54,7 @@ def test_our_wording_counts_ids_and_a_runs_own_folders_pass(tmp_path):
 
 def test_a_task_raises_a_stand_in():
     with pytest.raises(StepFailed) as raised:
-        failing_without_names(open)("/nowhere/Roe.png")
+        diagnose_task()(lambda path: Path(path).read_bytes()).fn("/nowhere/Roe.png")
     assert repr(raised.value) == "FileNotFoundError: [Errno 2] No such file or directory: '…'"
     assert raised.value.__suppress_context__ and raised.value.error.filename == "/nowhere/Roe.png"
 
@@ -62,5 +63,6 @@ def test_every_task_and_flow_is_guarded():
     for file in [*ROOT.glob("tasks/**/*.py"), *ROOT.glob("flows/*.py")]:
         for node in ast.walk(ast.parse(file.read_text())):
             names = [ast.unparse(each).partition("(")[0] for each in getattr(node, "decorator_list", ())]
-            is_task = any(name.endswith("task") for name in names)
-            assert "flow" not in names and (not is_task or names[-1] == "failing_without_names"), file
+            assert {"flow", "task"}.isdisjoint(name.rpartition(".")[2] for name in names), file
+            if any(name.endswith("task") for name in names):
+                assert names in (["diagnose_task"], ["pipeline_task"]), file

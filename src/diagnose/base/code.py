@@ -1,11 +1,14 @@
-"""A digest of the code that a module's results depend on."""
+"""The code that results depend on: its digest, and loading it ahead."""
 
 import ast
 import hashlib
 from functools import cache
+from importlib import import_module
 from importlib.metadata import PackageNotFoundError, packages_distributions, version
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
+
+from diagnose.base import environment
 
 _COMPUTING = "monai numpy pandas scikit-learn scipy timm torch torchvision transformers triton"
 _DECODING = (
@@ -13,6 +16,9 @@ _DECODING = (
     "tifffile wilds"
 )
 LIBRARIES = (*_COMPUTING.split(), *_DECODING.split())  # whose versions can change a result
+_SLOW_TO_IMPORT = (
+    "dvc.repo dvc.scm huggingface_hub.file_download ruamel.yaml sklearn.linear_model sklearn.model_selection"
+)
 # These word errors, move bytes and find files. None of them can change a number.
 _PLUMBING = ("diagnose.base", "diagnose.learning.encoders.weights")
 
@@ -36,6 +42,15 @@ def code_digest(module: str) -> str:
     for name in sorted(sources):
         digest.update(sources[name])
     return digest.hexdigest()[:32]
+
+
+@cache
+def preload() -> None:
+    """Loads ahead what a first round would, for a process that stays: the page's server, or a notebook."""
+    environment.keep_offline()
+    for library in _SLOW_TO_IMPORT.split():
+        import_module(library)
+    code_digest("diagnose.engine.round")  # which reads the code of every step
 
 
 _distributions = cache(packages_distributions)

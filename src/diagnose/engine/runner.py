@@ -1,4 +1,4 @@
-"""The direct runner, which calls steps in this process. `diagnose.tasks.runner` makes each one a Prefect task."""
+"""The direct runner, which calls steps in this process. `diagnose.tasks.pipeline` makes each one a Prefect task."""
 
 import inspect
 from collections import Counter

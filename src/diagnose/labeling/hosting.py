@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from diagnose.base.access import Access, host_in_url, is_loopback, listen
+from diagnose.base.code import preload
 from diagnose.base.config import Settings, distinct
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_json
-from diagnose.engine.preloading import preload
 from diagnose.project.editing import configure
 from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.labels import reader_name

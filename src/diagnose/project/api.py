@@ -9,12 +9,12 @@ from typing import Any, Self
 
 import pandas as pd
 
+from diagnose.base.code import preload
 from diagnose.base.config import nested
 from diagnose.base.errors import UserError
 from diagnose.base.progress import announce, warn
 from diagnose.base.text import counted
 from diagnose.engine import pruning
-from diagnose.engine.preloading import preload
 from diagnose.engine.runner import Runner
 from diagnose.engine.runs import prepare_output
 from diagnose.engine.training_run import train_once

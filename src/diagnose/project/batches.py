@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_json
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 ROUND_FORMAT = 2
 HOLDOUT, SEARCH = "holdout", "search"
-_StoredRound = dict[str, Any]  # a round.json of any format
 
 
 @dataclass(frozen=True)
@@ -64,31 +63,19 @@ class RoundRecord:
 def read_rounds(root: Path, merged: Mapping[str, str], path_of: Callable[[str], str]) -> list[RoundRecord]:
     """Returns a project's rounds in their order. `merged` has today's id for some earlier ones."""
     records = []
-    for content in _stored_rounds(root):
-        picks = []
-        for pick in content["picks"]:
-            key = merged.get(pick["id"], pick["id"])
-            picks.append(Pick(**pick | {"id": key, "path": pick.get("path") or path_of(key)}))
-        records.append(_record_of(content, picks))
-    return sorted(records, key=lambda record: record.number)
-
-
-def rounds_with_paths(root: Path) -> list[RoundRecord]:
-    """Returns the rounds of format 1, whose records name files, as they are stored."""
-    contents = [content for content in _stored_rounds(root) if any("path" in pick for pick in content["picks"])]
-    return [_record_of(content, [Pick(**pick) for pick in content["picks"]]) for content in contents]
-
-
-def _record_of(content: _StoredRound, picks: list[Pick]) -> RoundRecord:
-    return RoundRecord(**{**content, "picks": picks})
-
-
-def _stored_rounds(root: Path) -> list[_StoredRound]:
-    contents = []
     for path in root.glob(f"rounds/*/{RECORD}"):
         content = json.loads(path.read_text("utf-8"))
         version = content.pop("version", 1)
         if version > ROUND_FORMAT:
             raise UserError(f"{path} has format {version}; this release reads up to {ROUND_FORMAT}. Upgrade diagnose.")
-        contents.append(content)
-    return contents
+        picks = []
+        for pick in content.pop("picks"):
+            key = merged.get(pick["id"], pick["id"])
+            picks.append(Pick(**pick | {"id": key, "path": pick.get("path") or path_of(key)}))
+        records.append(RoundRecord(**content, picks=picks))
+    return sorted(records, key=lambda record: record.number)
+
+
+def rounds_with_paths(root: Path) -> list[RoundRecord]:
+    """Returns the rounds of format 1, whose records name files, as they are stored."""
+    return [record for record in read_rounds(root, {}, lambda _: "") if any(pick.path for pick in record.picks)]

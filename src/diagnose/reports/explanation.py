@@ -13,7 +13,7 @@ from diagnose.data.labels import OOD
 from diagnose.engine.runner import Runner
 from diagnose.imaging.contact_sheets import data_url, png_bytes
 from diagnose.imaging.preprocessing import fit, letterbox_area, middle_slice, slices_of
-from diagnose.project.exploring.explanation import Explanation
+from diagnose.project.exploring.explorer import Explanation
 from diagnose.project.exploring.search import ExplainedImage, check_output, explain_image
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.predicting.choosing import Train

@@ -7,6 +7,7 @@ from typing import TypedDict
 
 import numpy as np
 import torch
+from PIL import Image
 
 from diagnose.data.images import read_letterboxed
 from diagnose.engine.steps import lay_out
@@ -14,11 +15,10 @@ from diagnose.imaging.archives.archive import PacsError
 from diagnose.imaging.archives.faults import FAULTS
 from diagnose.imaging.duplicates.comparison import are_copies
 from diagnose.imaging.ids import id_array, id_list
-from diagnose.imaging.preprocessing import letterbox, letterbox_all, slice_count
+from diagnose.imaging.preprocessing import letterbox, letterbox_all, letterbox_area, slice_count
 from diagnose.learning.activation_maps import ActivationMaps
 from diagnose.learning.networks import Network, as_input
 from diagnose.problems.parts.outputs import gated
-from diagnose.project.exploring.explanation import Explanation, Neighbour, SeenSlices
 from diagnose.project.model import ProjectModel
 from diagnose.project.pixels import previews_of
 
@@ -35,6 +35,64 @@ class Example:
     key: str | None
     path: str
     pixels: np.ndarray  # as the model sees it
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    id: str
+    path: str
+    label: str
+    similarity: float
+    pixels: np.ndarray
+
+
+@dataclass(frozen=True)
+class SeenSlices:
+    """The slices that the model sees of a series, numbered from 0 as the page's viewer has them."""
+
+    numbers: list[int]
+    count: int  # of the whole series
+    is_clip: bool
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Why a model gave its answer on one image: an activation map, and the nearest labelled images."""
+
+    path: str
+    pixels: np.ndarray  # the slices that the model sees, with CT in grey
+    activations: np.ndarray | None  # [slices, size, size], over the model's square
+    neighbours: list[Neighbour]
+    seen: SeenSlices | None = None
+    about: str = ""  # the part of a guess that the activations speak for
+
+    @property
+    def activations_on_image(self) -> np.ndarray | None:
+        """[slices, h, w], on the grid of `pixels`."""
+        if self.activations is None:
+            return None
+        height, width = self.pixels.shape[:2]
+        inside = [plane[letterbox_area(self.pixels.shape, len(plane))] for plane in self.activations]
+        resized = [Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in inside]
+        return np.stack(list(map(np.asarray, resized)))
+
+    @property
+    def shown_slice(self) -> int:
+        """Among the slices that the model sees, the one with the strongest activation, or else the middle one."""
+        if self.activations is None:
+            return slice_count(self.pixels) // 2
+        return int(self.activations.max((1, 2)).argmax())
+
+    @property
+    def slice_name(self) -> str:
+        """That of the slice that is shown. A lone picture has none."""
+        if self.seen is None:
+            count = slice_count(self.pixels)
+            return f"slice {self.shown_slice + 1} of the {count} seen" if count > 1 else ""
+        if self.seen.count == 1:
+            return ""
+        word = "frame" if self.seen.is_clip else "slice"
+        return f"{word} {self.seen.numbers[self.shown_slice] + 1} of {self.seen.count}"
 
 
 class MapPoint(TypedDict):

@@ -16,8 +16,7 @@ from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.problems.parts.outputs import Guess, gated
 from diagnose.problems.stored_model import StoredModel
-from diagnose.project.exploring.explanation import Explanation
-from diagnose.project.exploring.explorer import Example, Explorer
+from diagnose.project.exploring.explorer import Example, Explanation, Explorer
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.matching import keys_of
 from diagnose.project.model import ProjectModel

@@ -4,27 +4,52 @@ import json
 import logging
 import warnings
 from dataclasses import asdict, replace
+from importlib.metadata import version
+from importlib.resources import files
 from pathlib import Path
 from typing import TypeVar
 
 import torch
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from torch import nn
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write, write_json
+from diagnose.base.markdown import markdown_text
+from diagnose.base.text import counted
 from diagnose.data.labels import ID_FROM
 from diagnose.jobs import Machine
 from diagnose.learning.encoders.names import without_folders
 from diagnose.learning.model import TrainedNetwork
 from diagnose.problems.registry import PROBLEMS
 from diagnose.problems.stored_model import MODEL_FORMAT, StoredModel
-from diagnose.project.exporting.bundling import bundle_code, bundled_name
-from diagnose.project.exporting.model_card import model_card, preprocessing_steps
+from diagnose.project.exporting.bundling import PACKAGE, bundle_code, bundled_name
 from diagnose.project.model import ProjectModel
 from diagnose.project.predicting.choosing import ModelSource, Train, choose_model, newly_trained, weights_dir_for
 from diagnose.project.storage.history import MODEL
 
 N = TypeVar("N", bound=TrainedNetwork)
+
+_LETTERBOXING = [
+    "Resize with Pillow's BILINEAR filter so that the longer side is input_size, rounding the other "
+    "(imaging/preprocessing.py).",
+    "Centre on a black square, rounding the offset down; repeat a grey channel three times.",
+]
+_STEPS_FOR_PICTURES = [
+    "Decode as a viewer shows it (imaging/files.py): EXIF rotation applied, transparency over black, DICOM rescale "
+    "and window applied, MONOCHROME1 inverted, other images of more than 8 bits scaled to their range less outliers, "
+    "pixels made square.",
+    *_LETTERBOXING,
+    "Stack as uint8 [n, input_size, input_size, 3] in RGB order. Scaling and normalisation are inside the model.",
+]
+_STEPS_FOR_SERIES = [
+    "Put the frames in stacks, in the order of their positions (imaging/stacks.py).",
+    "Turn a volume to its standard plane, and take the middle slices of `slices` equal parts (imaging/series.py).",
+    "Give CT one of ct_windows in each channel, and scale other grey values between their 0.5th and 99.5th "
+    "percentiles. A lone picture is shown as a viewer shows it, and stands for every slice (imaging/views.py).",
+    *_LETTERBOXING,
+    "Stack as uint8 [n, input_size, input_size, 3 × slices], slice after slice. Normalisation is inside the model.",
+]
 
 
 def export_model(source: ModelSource, out: Path, *, number: int | None, machine: Machine, train: Train) -> StoredModel:
@@ -68,7 +93,7 @@ def _write_export(model: StoredModel, out: Path, weights_dir: Path | None) -> No
         write(out / f"{name}.onnx", _to_onnx(network.module(), network.input_shape, ["probabilities"], description))
     write_json(out / "model.json", description)
     bundle_code(model.output, out)
-    write(out / "README.md", model_card(shared))
+    write(out / "README.md", _model_card(shared))
 
 
 def _without_local_paths(network: N) -> N:
@@ -101,7 +126,7 @@ def _description(model: StoredModel) -> dict[str, object]:
         **model.reading._asdict(),
         "input": {"name": "images", "dtype": "uint8", "shape": ["n", *_input_shape(model)]},
         "outputs": {model.output.onnx_output: ["n", model.classifier.outputs - 1], "p_id": ["n"]},
-        "preprocessing": preprocessing_steps(model.reading),
+        "preprocessing": _preprocessing(model),
         "warnings": model.warnings,
     }
 
@@ -125,3 +150,22 @@ def _to_onnx(module: nn.Module, input_shape: list[int], outputs: list[str], desc
         del node.metadata_props[:]  # stack traces, with this machine's paths in them
     model.metadata_props.add(key="diagnose", value=json.dumps(description))
     return model.SerializeToString()
+
+
+def _preprocessing(model: StoredModel) -> list[str]:
+    """Returns, in words, how a file becomes the model's input."""
+    return _STEPS_FOR_SERIES if model.reading.slices else _STEPS_FOR_PICTURES
+
+
+def _model_card(model: StoredModel) -> str:
+    """Returns the export's README. A problem may have a card.md in its package, which extends model_card.md."""
+    problem_folder = str(files(type(model.problem).__module__))
+    loader = FileSystemLoader([problem_folder, Path(__file__).parent])
+    environment = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment.filters.update(text=markdown_text, counted=counted)
+    if model.scoring and model.evaluation:
+        model = replace(model, evaluation=model.scoring.withhold(model.evaluation))
+    card = environment.select_template(["card.md", "model_card.md"]).render(
+        **vars(model), steps=_preprocessing(model), package=PACKAGE, release=version("diagnose-al")
+    )
+    return card.rstrip() + "\n"

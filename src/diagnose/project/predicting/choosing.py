@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 ModelSource = ProjectFolder | Path  # a project, or a model's file
 Train = Callable[[], "ProjectModel"]  # trains on all labels, here or in a flow
-NO_MODEL = "There is no model yet, as no image has a class. Label a batch first."
+NO_MODEL = "There is no model yet, as no image has a usable label. Label a batch first."
 _NO_GATE = "This network has no p_id, and gives any image an answer. Train it again, on at least 6 images."
 
 
@@ -97,7 +97,7 @@ def _model_of_all_labels(folder: ProjectFolder, train: Train) -> "StoredModel":
 def _model_of_round(state: State, number: int) -> "StoredModel":
     path = _restore(state.folder, number) / MODEL
     if not path.exists():
-        raise UserError(f"Round {number} has no model, as no image had a class then. Label a batch first.")
+        raise UserError(f"Round {number} has no model, as no image had a usable label then. Label a batch first.")
     record = next(record for record in state.rounds if record.number == number)
     origin = f"round {number} ({counted(record.labeled, 'label')}, git tag {record.tag})"
     return _warned(replace(_load(path), origin=origin, scoring=state.settings.scoring, evaluation=record.evaluation))
