@@ -7,7 +7,7 @@ from scipy.stats import ttest_rel
 from diagnose.engine.runs import Run
 from diagnose.flows.study import study
 from diagnose.jobs import Machine, Study
-from diagnose.reports.studies.comparison import labels_to_reach, sections
+from diagnose.reports.studies.comparison import Curve, sections
 from helpers import PROBE, SCRATCH, rows, run, tree
 
 PLUGIN = """
@@ -103,6 +103,6 @@ def test_the_penalty_matrix_equals_scipys_paired_test():
     np.testing.assert_allclose(sections(runs)[0].penalties(names), expected)
 
 
-@pytest.mark.parametrize("target, labels", [(0.4, 10), (0.6, 15), (0.8, 37.5), (0.95, None)])
-def test_labels_needed_is_the_first_crossing(target, labels):
-    assert labels_to_reach([10, 20, 30, 40], [0.5, 0.7, 0.5, 0.9], target) == pytest.approx(labels)
+@pytest.mark.parametrize("target, labels", [(0.4, 10), (0.62, 33), (0.82, 38), (0.95, None)])
+def test_labels_needed_is_the_last_crossing(target, labels):
+    assert Curve("any", [10, 20, 30, 40], [0.5, 0.7, 0.5, 0.9]).labels_needed(target) == labels
