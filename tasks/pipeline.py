@@ -22,8 +22,8 @@ from diagnose.data.images import Images
 from diagnose.engine import steps
 from diagnose.engine.runner import Runner, StepCall
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.tasks.runtime.dask_features import spread_features
 from diagnose.tasks.runtime.failures import diagnose_task, may_pass, real_errors
+from diagnose.tasks.runtime.workers import spread_features
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -6,9 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Generic, Self, TypeVar
 
+import numpy as np
 import psutil
 import torch
 from prefect.context import hydrated_context, serialize_context
@@ -17,7 +19,12 @@ from threadpoolctl import threadpool_limits
 from diagnose.base.devices import resolve_device, share_out_gpus, usable_gpus
 from diagnose.base.errors import UserError
 from diagnose.base.progress import working
+from diagnose.base.text import bullets
+from diagnose.data.images import Images
+from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine
+from diagnose.learning.encoders.features import SHARD_SIZE, FeatureCache
+from diagnose.learning.encoders.weights import Pretrained
 from diagnose.tasks.runtime.failures import diagnose_task, real_errors
 from diagnose.tasks.runtime.processes import WorkerDied, WorkerProcess
 
@@ -117,6 +124,29 @@ class Workers:
             except OSError:
                 raise UserError(f"No Dask scheduler answers at {self.machine.dask}.") from None
             yield runner
+
+
+def spread_features(run: Runner, images: Images, ids: np.ndarray, pretrained: Pretrained) -> None:
+    """Fills the shared feature cache, a shard a Dask job, so that the step `extract-features` has nothing to do."""
+    machine = run.machine.changed(device=run.device.type)  # the features of another kind of device would not be used
+    missing = FeatureCache(run.cache.features, pretrained, images, run.device).missing(ids)
+    jobs = []
+    for number, start in enumerate(range(0, len(missing), SHARD_SIZE), 1):
+        shard = np.array(missing[start : start + SHARD_SIZE])
+        portable = images.only(shard)  # type: ignore[attr-defined]
+        arguments = run.cache.features, portable, shard, pretrained, machine
+        jobs.append(WorkerJob(f"features, shard {number}", _compute_features, arguments))
+    with Workers(machine) as workers:
+        failures = [str(result) for result in workers.map(jobs) if isinstance(result, Failure)]
+    if failures:
+        raise UserError(
+            f"The workers could not compute all features. Do they share {run.cache.root}?\n{bullets(failures)}"
+        )
+
+
+def _compute_features(folder: Path, images: Images, ids: np.ndarray, pretrained: Pretrained, machine: Machine) -> None:
+    weights_here = Pretrained.find(pretrained.name, pretrained.size, machine.weights_dir, pretrained.grid)
+    FeatureCache(folder, weights_here, images, resolve_device(machine.device)).compute(ids)
 
 
 def _result_or_failure(job: WorkerJob, wait: Callable[[], T]) -> T | Failure:

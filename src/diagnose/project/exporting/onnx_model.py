@@ -4,65 +4,23 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from pkgutil import resolve_name
 
-import numpy as np
 import onnxruntime
 
 from ...imaging.files import Files
 from ...imaging.limits import Unreadable
 from ...imaging.reading import Reading
-from ...problems.parts.outputs import LoadedNetwork, OutputFormat, Record
-from ..predicting.items import ItemReader
+from ...problems.parts.outputs import LoadedNetwork, OutputFormat
+from ..predicting.items import ItemReader, RunNetwork
 
 _HELP = """Labels image files with the exported model beside this script, and prints one JSON object for each picture
 or series. A model that outlines also writes each mask, under --out. An image that is not for the task has the label
 ood, and no mask. README.md lists the libraries that it needs."""
 _THREADS = min(8, os.cpu_count() or 1)
-
-
-class OnnxModel:
-    """The model in an export's folder."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.description = json.loads((folder / "model.json").read_text("utf-8"))
-        self.reading = Reading(*(self.description[name] for name in Reading._fields))
-        output_type = resolve_name(self.description["output_format"])
-        self.output: OutputFormat = output_type(*(self.description[field.name] for field in fields(output_type)))
-
-    def records(self, places: Sequence[Path], out: Path, left_out: dict[str, str]) -> Iterator[Record]:
-        """Yields the answer on each item in these files and folders. What fails is added to `left_out`."""
-        left_out |= {place.as_posix(): "there is no such file or folder" for place in places if not place.exists()}
-        paths = [path.as_posix() for place in places if place.exists() for path in _files_in(place)]
-        # A file stands for its whole series, so the files beside it are looked at too.
-        folders = {Path(path).parent for path in paths}
-        neighbours = (path.as_posix() for folder in folders for path in folder.glob("*") if path.is_file())
-        session = self._session("model")
-        networks = {name: self._network(name) for name in self.description["networks"]}
-        reader = ItemReader(Files(Path()), self.reading, self.description["input_size"], _THREADS)
-        items = reader.read(paths, neighbours)
-        for item in reader.predict(items, lambda pixels: session.run(None, {"images": pixels}), batch_size=1):
-            try:
-                yield self.output.record(item, networks, out, _name_within(Path(item.path), places))
-            except (Unreadable, OSError) as error:
-                left_out[item.path] = str(error)
-        left_out |= reader.left_out
-        left_out |= {path: "it is no image" for path in reader.not_images if Path(path) in places}
-
-    def _session(self, name: str) -> onnxruntime.InferenceSession:
-        return onnxruntime.InferenceSession(self.folder / f"{name}.onnx", providers=["CPUExecutionProvider"])
-
-    def _network(self, name: str) -> LoadedNetwork:
-        session = self._session(name)
-
-        def run(inputs: np.ndarray) -> np.ndarray:
-            return session.run(None, {"images": inputs})[0]
-
-        return LoadedNetwork(self.description[name], run)
 
 
 def main(folder: Path) -> int:
@@ -71,15 +29,46 @@ def main(folder: Path) -> int:
     parser.add_argument("images", nargs="*", type=Path)
     parser.add_argument("--out", type=Path, default=Path("predictions"), help="The folder for masks.")
     options = parser.parse_args()
-    model = OnnxModel(folder)
-    for warning in model.description["warnings"]:
-        print(warning, file=sys.stderr)
-    left_out: dict[str, str] = {}
-    for record in model.records(options.images, options.out, left_out):
-        print(json.dumps(record))
+    left_out = _print_answers(folder, options.images, options.out)
     for path, reason in left_out.items():
         print(f"Left out {path}: {reason}", file=sys.stderr)
     return int(any(Path(path) in options.images for path in left_out))
+
+
+def _print_answers(folder: Path, places: Sequence[Path], out: Path) -> dict[str, str]:
+    """Prints the answer on each item in these files and folders. Returns the reason for each file that is left out."""
+    model = json.loads((folder / "model.json").read_text("utf-8"))
+    for warning in model["warnings"]:
+        print(warning, file=sys.stderr)
+    output_type = resolve_name(model["output_format"])
+    output: OutputFormat = output_type(*(model[field.name] for field in fields(output_type)))
+    networks = {name: _network(folder / f"{name}.onnx", model[name]) for name in model["networks"]}
+    reading = Reading(*(model[name] for name in Reading._fields))
+    reader = ItemReader(Files(Path()), reading, model["input_size"], _THREADS)
+
+    left_out = {place.as_posix(): "there is no such file or folder" for place in places if not place.exists()}
+    paths = [path.as_posix() for place in places if place.exists() for path in _files_in(place)]
+    # A file stands for its whole series, so the files beside it are looked at too.
+    parents = {Path(path).parent for path in paths}
+    neighbours = (path.as_posix() for parent in parents for path in parent.glob("*") if path.is_file())
+    for item in reader.predict(reader.read(paths, neighbours), _session(folder / "model.onnx"), batch_size=1):
+        try:
+            record = output.record(item, networks, out, _name_within(Path(item.path), places))
+        except (Unreadable, OSError) as error:
+            left_out[item.path] = str(error)
+        else:
+            print(json.dumps(record))
+    return left_out | reader.left_out | {path: "it is no image" for path in reader.not_images if Path(path) in places}
+
+
+def _session(file: Path) -> RunNetwork:
+    session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+    return lambda images: session.run(None, {"images": images})
+
+
+def _network(file: Path, plan: Mapping[str, object]) -> LoadedNetwork:
+    run = _session(file)
+    return LoadedNetwork(plan, lambda images: run(images)[0])
 
 
 def _files_in(place: Path) -> list[Path]:
