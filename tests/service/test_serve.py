@@ -90,7 +90,8 @@ def test_train_project_shows_its_scores_and_leaves_a_model_and_a_report(served, 
     trained = served.launch("train-project", project=str(clinic.project))
     message = served.end_of(trained)["message"]
     accuracy = json.loads((clinic.project / "report/metrics.json").read_text())["balanced_accuracy"]
-    assert message == f"Trained on 30 labels. Balanced accuracy is {accuracy:.1%} (cross-validation)."
+    assert message.startswith(f"Trained on 30 labels. Balanced accuracy: {accuracy:.1%} (")
+    assert message.endswith("), cross-validated.")
     assert "| kidney |" in served.artifacts(trained)["scores"]["data"]
     assert {"model.onnx", "model.safetensors"} <= set(tree(clinic.project / "model"))
     assert not git(clinic.project, "status", "--porcelain")
