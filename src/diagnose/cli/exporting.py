@@ -57,7 +57,7 @@ def predict(
 
 
 def _say_summary(table: "PredictionTable", request: OutputRequest) -> None:
-    stored = table.model.stored
+    stored = table.model
     noun = ("series", "series") if stored.reading.slices else ("image", "images")
     turned_away = sum(row["label"] == OOD for row in table.rows)
     verb, answered, fate_of_ood = stored.output.summary(request, len(table.rows), turned_away)
