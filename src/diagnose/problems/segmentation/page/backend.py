@@ -9,8 +9,8 @@ from diagnose.problems.parts.annotations import NO_ANSWERS, PAGE, Annotation
 from diagnose.problems.parts.label_rows import LabelRow
 from diagnose.problems.parts.panel import UPLOAD, EntryFiles, PanelBackend, PanelHost, Stale
 from diagnose.problems.parts.project_view import ProjectView
-from diagnose.problems.segmentation.files.answer_files import MaskAnswerFiles
 from diagnose.problems.segmentation.files.importing import read_upload
+from diagnose.problems.segmentation.files.reader import MaskReader
 from diagnose.problems.segmentation.page import monai_label
 from diagnose.problems.segmentation.page.mask_files import EditorFiles, as_download
 
@@ -60,7 +60,7 @@ class MaskBackend(PanelBackend):
             return super().row_of(project, key, label, file)
         if not file and label != project.settings.no_finding:
             raise Stale("That mask is not one of this image's.")
-        return MaskAnswerFiles(project).accept(PAGE, key, file or None)
+        return MaskReader(project).accept(PAGE, key, file or None)
 
     def read_upload(self, host: PanelHost, key: str, file_name: str, content: bytes) -> tuple[LabelRow, list[str]]:
         return read_upload(host.project(), key, file_name, content, {}, host.finder())
