@@ -83,7 +83,8 @@ class Outlined(Clinic):
             32,
             *(part for each in settings for part in ("--set", each)),
         ]
-        task = ["--task", "segmentation", "--classes", ",".join(CLASSES), *["--unit", "series"] * self.volumes]
+        unit = ["--unit", "series"] if self.volumes else []
+        task = ["--task", "segmentation", "--classes", ",".join(CLASSES), *unit]
         return ["init", self.project, "--images", self.images, *task, *masks, *model, *options]
 
     def init(self, *options, labeled=3):

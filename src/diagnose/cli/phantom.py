@@ -24,7 +24,8 @@ def phantom(
     task: options.Task = None,
 ) -> None:
     """Write a synthetic archive with junk in it, as PNG pictures or as DICOM series."""
-    from diagnose.data.phantom.archive import OOD, write_pictures, write_studies
+    from diagnose.data.labels import OOD
+    from diagnose.data.phantom.archive import write_pictures, write_studies
 
     truth = (problem_named(task) if task else DEFAULT_PROBLEM).phantom()
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):

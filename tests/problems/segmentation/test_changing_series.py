@@ -153,11 +153,17 @@ def stored(store, mask, grid):
     return packed.name
 
 
-def test_a_mask_is_stored_in_the_newest_format_unless_it_is_known_under_its_older_name(store):
-    mask, grid = mask_at([5]), VoxelGrid((1, 3, 3))
-    newest, *_, older = encodings_of(mask, grid, store.classes)
-    assert b'version\\": 2' in newest.content and store.pack(mask, grid, []) == newest
-    assert store.pack(mask, grid, [older.name]).name == older.name != newest.name
+@pytest.mark.parametrize(
+    "mask, grid, name_in_a734549",
+    [
+        (mask_at([5]), VoxelGrid((1, 3, 3)), "m5b6b701467678d1b83456909"),
+        (mask_at(GAPPED), grid_at(GAPPED), "maa643fb365a5d6a951247210"),
+    ],
+)
+def test_a_mask_is_stored_in_the_newest_format_unless_it_is_known_by_its_older_name(store, mask, grid, name_in_a734549):
+    newest = store.pack(mask, grid, [])
+    assert b'version\\": 2' in newest.content and newest == pack_mask(mask, grid, store.classes)
+    assert store.pack(mask, grid, [name_in_a734549]).name == name_in_a734549 != newest.name
 
 
 def in_format_1(store, numbers):

@@ -31,6 +31,12 @@ def trained(request, tmp_path_factory):
     return study
 
 
+@pytest.fixture(scope="module")
+def predicted(trained):
+    trained("predict", trained.images, "--out", trained.folder / "predicted")
+    return trained.folder / "predicted"
+
+
 def test_a_batch_has_no_junk_and_a_draft_for_each_pick(trained):
     batch = rows(trained.table)
     assert len(batch) == 3
@@ -40,24 +46,23 @@ def test_a_batch_has_no_junk_and_a_draft_for_each_pick(trained):
         assert dice(load(trained.table.parent / "masks" / row["mask"]), trained.true(row["path"])) > 0.25
 
 
-def test_predictions_lie_on_their_images_and_give_the_reports_score(trained, tmp_path):
-    trained("predict", trained.images, "--out", tmp_path / "masks")
-    table = {row["path"]: row for row in rows(tmp_path / "masks/predictions.csv")}
+def test_predictions_lie_on_their_images_and_give_the_reports_score(trained, predicted, tmp_path):
+    table = {row["path"]: row for row in rows(predicted / "predictions.csv")}
     assert table.keys() == trained.truth.keys()
     turned_away = {name for name, row in table.items() if row["label"] == "ood"}
     junk = {name for name, truth in trained.truth.items() if truth == "ood"}
     assert junk <= turned_away and len(turned_away - junk) <= 2  # the gate has seen only 10 of the 14
     for name, row in table.items():
         if name in turned_away:
-            assert not row["mask"] and not (tmp_path / "masks" / name).exists()
+            assert not row["mask"] and not (predicted / name).exists()
             continue
-        mask = load(tmp_path / "masks" / row["mask"])
+        mask = load(predicted / row["mask"])
         assert mask.shape == trained.true(name).shape
         assert float(row["size:organ"]) == pytest.approx(
             (mask == 1).sum() * (0.012 if trained.volumes else 1), abs=1e-3
         )
         if trained.volumes:
-            own, its = (nibabel.load(folder / name).affine for folder in (tmp_path / "masks", trained.images))
+            own, its = (nibabel.load(folder / name).affine for folder in (predicted, trained.images))
             assert own == pytest.approx(its, abs=1e-4)
 
     trained("predict", trained.images, "--out", tmp_path / "all", "--outline-ood")
@@ -69,7 +74,7 @@ def test_predictions_lie_on_their_images_and_give_the_reports_score(trained, tmp
     cases = {row["path"]: float(row["dice"]) for row in rows(trained.project / "report/cases.csv")}
     assert list(cases) == sorted(list(trained.truth)[10:14], key=cases.get)
     for name in cases.keys() - turned_away:
-        assert cases[name] == pytest.approx(dice(load(tmp_path / "masks" / name), trained.true(name)))
+        assert cases[name] == pytest.approx(dice(load(predicted / name), trained.true(name)))
     assert trained.metrics()["score"] == pytest.approx(np.mean(list(cases.values())))
     page = (trained.project / "report/index.html").read_text()
     assert page.count('class="tiles overlay"') == 4
@@ -77,18 +82,17 @@ def test_predictions_lie_on_their_images_and_give_the_reports_score(trained, tmp
     assert "HD95" in trained("status")
 
 
-def test_the_export_gives_the_same_masks_without_torch(trained, tmp_path):
-    trained("predict", trained.images, "--out", tmp_path / "ours")
+def test_the_export_gives_the_same_masks_without_torch(trained, predicted, tmp_path):
     trained("export", "--out", tmp_path / "model")
     for name in ("torch", "diagnose", "monai"):
         (tmp_path / f"model/{name}.py").write_text("raise ImportError")
     printed = run(sys.executable, tmp_path / "model/predict.py", trained.images, "--out", tmp_path / "theirs").stdout
-    p_ids = {row["path"]: float(row["p_id"]) for row in rows(tmp_path / "ours/predictions.csv")}
+    p_ids = {row["path"]: float(row["p_id"]) for row in rows(predicted / "predictions.csv")}
     for name, line in zip(sorted(trained.truth), printed.splitlines(), strict=True):
         if p_ids[name] < 0.5:
             assert json.loads(line)["label"] == "ood" and not (tmp_path / "theirs" / name).exists()
         else:
-            assert (load(tmp_path / "ours" / name) != load(tmp_path / "theirs" / name)).mean() < 0.001
+            assert (load(predicted / name) != load(tmp_path / "theirs" / name)).mean() < 0.001
         assert json.loads(line)["p_id"] == pytest.approx(p_ids[name], abs=2e-3)
     assert "| organ | 4 |" in (tmp_path / "model/README.md").read_text()
 
@@ -191,7 +195,8 @@ def test_readers_masks_are_compared_and_give_a_majority(study):
     assert "ada and cy" in study("agreement")
 
 
-def test_masks_follow_their_classes_names(study):
+def test_masks_follow_their_classes_names(tmp_path):
+    study = Outlined(tmp_path, count=1, junk=0)
     study.init()
     study("classes", "--rename", "organ", "liver")
     assert np.array_equal(study.stored("000.png"), study.true("000.png"))
@@ -226,9 +231,9 @@ def test_a_real_series_mask_comes_back_unchanged_from_each_kind_of_file(tmp_path
 
     given = {"unit": "series", "task": "segmentation", "classes": CLASSES, "encoder": TINY_ENCODER, "input_size": 32}
     project = Project.create(tmp_path / "project", images=SHARED / "full/archive" / name, **given)
-    key = project.next(1)["id"][0]
     session = LabelingSession(ProjectFolder(project.path))
     state = session.state
+    key = max(state.items, key=lambda key: state.items[key].files[0].frames)
     grid, source = item_grid(state, key), state.source(key)
     mask = np.zeros(grid.shape, np.uint8)
     mask[1:3, 5:9, 10:30], mask[-1, 20:40, 3:6] = 1, 2

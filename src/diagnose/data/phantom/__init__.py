@@ -18,7 +18,7 @@ _ORGANS = (
 
 
 def phantom_slice(organ: int, view: int, random: np.random.Generator, size: int = 28) -> tuple[np.ndarray, np.ndarray]:
-    """A uint8 slice and its mask (0 background, 1 the organ, 2 bone)."""
+    """Returns a uint8 slice and its mask (0 background, 1 the organ, 2 bone)."""
     y, x = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]
 
     def ellipse(u: np.ndarray, v: np.ndarray, width: float, height: float) -> np.ndarray:
@@ -62,7 +62,7 @@ def phantom_slice(organ: int, view: int, random: np.random.Generator, size: int 
 
 @cache
 def phantom_arrays() -> dict[str, np.ndarray]:
-    """The whole set in MedMNIST's layout, with `view` and `masks` beside the labels."""
+    """Returns the whole set in MedMNIST's layout, with `view` and `masks` beside the labels."""
     random = np.random.default_rng(0)
     arrays: dict[str, np.ndarray] = {}
     for split, counts in _COUNTS.items():

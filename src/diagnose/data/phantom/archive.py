@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from pydicom import Dataset, FileMetaDataset, uid
 
 from diagnose.base.progress import working
+from diagnose.data.labels import OOD
 from diagnose.data.phantom import CLASSES, phantom_slice
 from diagnose.data.phantom.truth import PhantomTruth
 from diagnose.data.phantom.volumes import AIR, in_view, phantom_volume
-from diagnose.imaging.masks.grid import VoxelGrid
 
-OOD = "ood"
 AXIAL, CORONAL, SAGITTAL = (1, 0, 0, 0, 1, 0), (1, 0, 0, 0, 0, -1), (0, 1, 0, 0, 0, -1)
 _FIELD = 320  # mm
-_Attributes = dict[str, Any]  # keywords for `write_series`
+_Attributes = dict[str, Any]  # keywords for `write_series`, and so for pydicom
 
 
 def write_pictures(folder: Path, count: int, truth: PhantomTruth, seed: int = 0, size: int = 96) -> dict[str, str]:
@@ -29,7 +29,7 @@ def write_pictures(folder: Path, count: int, truth: PhantomTruth, seed: int = 0,
         pixels, mask = phantom_slice(organ, view, random, size)
         pixels, label = truth.paint(pixels, CLASSES[organ], random)
         Image.fromarray(pixels).save(folder / name)
-        answers[name] = OOD if view else truth.save(folder.parent, name, label, mask[None], VoxelGrid((1, size, size)))
+        answers[name] = OOD if view else truth.save(folder.parent, name, label, mask[None])
     return answers
 
 
@@ -37,17 +37,15 @@ def write_studies(
     folder: Path, count: int, truth: PhantomTruth, seed: int = 0, shape: tuple[int, int, int] = (32, 96, 96)
 ) -> dict[str, str]:
     """Returns the true answer for each series' folder. A study has an axial CT, a localizer and other junk."""
+    up, back, left = (round(_FIELD / side, 4) for side in shape)
+    affine = np.array([[0, 0, -left, 0], [0, -back, 0, 0], [up, 0, 0, 0], [0, 0, 0, 1]])  # as `write_series` lays it
     answers = {}
     for number in range(count):
         working(f"Writing study {number + 1:,} of {count:,}")
         random = np.random.default_rng([seed, number])
         organ, patient = number % len(CLASSES), f"phantom-{seed}-{number:03d}"
         volume, mask = phantom_volume(organ, random, shape)
-        study = {
-            "PatientID": patient,
-            "StudyInstanceUID": _uid(patient),
-            "StudyDate": f"2024{number % 12 + 1:02d}15",
-        }
+        study = {"PatientID": patient, "StudyInstanceUID": _uid(patient), "StudyDate": f"2024{number % 12 + 1:02d}15"}
         projection = (AIR + 1.5 * (volume - AIR).mean(1)[None, ::-1]).astype(np.int16)
         series: list[tuple[str, np.ndarray, _Attributes]] = [
             (CLASSES[organ], volume, {}),
@@ -57,16 +55,14 @@ def write_studies(
         for place, (label, voxels, fields) in zip(random.permutation(3) + 1, series, strict=True):
             path = f"{patient}/series-{place}"
             write_series(folder / path, voxels, SeriesInstanceUID=_uid(path), **(study | fields))
-            answers[path] = OOD if label == OOD else truth.save(folder.parent, path, label, mask, _axial_grid(shape))
+            answers[path] = OOD if label == OOD else truth.save(folder.parent, path, label, mask, affine)
     return dict(sorted(answers.items()))
 
 
 def write_series(
     folder: Path, voxels: np.ndarray, orientation: tuple[float, ...] | None = AXIAL, **fields: Any
 ) -> list[Path]:
-    """A DICOM file for each slice of an int16 cube. `fields` are attributes of them all."""
-    from pydicom import Dataset, FileMetaDataset, uid
-
+    """Writes a DICOM file for each slice of an int16 cube, and returns them. `fields` are attributes of them all."""
     dataset = Dataset()
     dataset.file_meta = FileMetaDataset()
     dataset.SOPClassUID = uid.MRImageStorage if fields.get("Modality") == "MR" else uid.CTImageStorage
@@ -89,16 +85,8 @@ def write_series(
     return paths
 
 
-def _axial_grid(shape: tuple[int, int, int]) -> VoxelGrid:
-    """As `write_series` lays it."""
-    up, back, left = (round(_FIELD / side, 4) for side in shape)
-    return VoxelGrid(
-        shape, np.array([[0, 0, -left, 0], [0, -back, 0, 0], [up, 0, 0, 0], [0, 0, 0, 1]]), is_oriented=True
-    )
-
-
 def _more_junk(volume: np.ndarray, kind: int, random: np.random.Generator) -> tuple[np.ndarray, _Attributes]:
-    """Thick coronal slabs, an MR-like sequence, or a screen capture with lines like text."""
+    """Returns thick coronal slabs, an MR-like sequence, or a screen capture with lines like text."""
     if kind == 0:
         return in_view(volume, 1)[:: max(1, volume.shape[1] // 8)], {"orientation": CORONAL}
     if kind == 1:
@@ -112,6 +100,4 @@ def _more_junk(volume: np.ndarray, kind: int, random: np.random.Generator) -> tu
 
 
 def _uid(name: str) -> str:
-    from pydicom.uid import generate_uid
-
-    return generate_uid(entropy_srcs=[name])
+    return uid.generate_uid(entropy_srcs=[name])

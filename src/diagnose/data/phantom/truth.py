@@ -5,11 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from diagnose.data.phantom import CLASSES
-from diagnose.imaging.masks.grid import VoxelGrid
 
 
 class PhantomTruth:
-    """As it is, the answer is the organ that the image shows."""
+    """By default, the answer is the organ that the image shows."""
 
     classes: tuple[str, ...] = CLASSES
     has_volumes = True
@@ -18,7 +17,7 @@ class PhantomTruth:
         """Returns the picture with whatever a reader is to judge in it, and its label."""
         return pixels, organ
 
-    def save(self, folder: Path, name: str, label: str, mask: np.ndarray, grid: VoxelGrid) -> str:
+    def save(self, folder: Path, name: str, label: str, mask: np.ndarray, affine: np.ndarray | None = None) -> str:
         """Returns an ID image's cell in the table of true answers. An answer that is a file is written first."""
         return label
 

@@ -20,13 +20,12 @@ _ORGANS = (
 def phantom_volume(
     organ: int, random: np.random.Generator, shape: tuple[int, int, int] = (16, 32, 32)
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Axial slices from the feet up, as int16 Hounsfield units, and their mask (1 the organ, 2 bone)."""
+    """Returns axial slices from the feet up, as int16 Hounsfield units, and their mask (1 the organ, 2 bone)."""
     z, y, x = np.meshgrid(*(np.linspace(-1, 1, side, dtype=np.float32) for side in shape), indexing="ij", sparse=True)
 
     def ellipsoid(centre: np.ndarray | tuple, axes: np.ndarray | tuple) -> np.ndarray:
-        distance = np.sqrt(
-            sum(((at - middle) / half) ** 2 for at, middle, half in zip((z, y, x), centre, axes, strict=True))
-        )
+        squares = (((place - middle) / half) ** 2 for place, middle, half in zip((z, y, x), centre, axes, strict=True))
+        distance = np.sqrt(sum(squares))
         return ((1 - distance) * min(axes) * shape[2] / 2 + 0.5).clip(0, 1).astype(np.float32)
 
     def paint(region: np.ndarray, density: float) -> None:
@@ -34,12 +33,12 @@ def phantom_volume(
 
     canvas = np.full(shape, AIR, np.float32)
     outline = np.array([9, 0.8, 0.94]) * random.uniform(0.92, 1.04, 3)
-    paint(body := ellipsoid((0, 0, 0), outline), -90)
-    paint(inside := ellipsoid((0, 0, 0), outline * 0.9), random.uniform(15, 45))
+    body, inside = ellipsoid((0, 0, 0), outline), ellipsoid((0, 0, 0), outline * 0.9)
+    paint(body, -90)
+    paint(inside, random.uniform(15, 45))
     for _ in range(random.integers(2, 6)):
-        paint(
-            inside * ellipsoid(random.uniform(-0.7, 0.7, 3), random.uniform(0.08, 0.25, 3)), random.uniform(-200, 160)
-        )
+        blob = ellipsoid(random.uniform(-0.7, 0.7, 3), random.uniform(0.08, 0.25, 3))
+        paint(inside * blob, random.uniform(-200, 160))
     centre, axes, density = _ORGANS[organ]
     region = inside * ellipsoid(random.normal(centre, 0.13), axes * random.uniform(0.75, 1.2, 3))
     paint(region, random.normal(density, 25))
@@ -50,13 +49,13 @@ def phantom_volume(
 
 
 def in_view(volume: np.ndarray, view: int) -> np.ndarray:
-    """Cut axially, coronally or sagittally."""
+    """Returns the volume cut axially, coronally or sagittally."""
     return (volume, volume[::-1].transpose(1, 0, 2), volume[::-1].transpose(2, 0, 1))[view]
 
 
 @cache
 def volume_arrays() -> dict[str, np.ndarray]:
-    """The whole set in the layout of MedMNIST's 3D sets, with `view` beside the labels."""
+    """Returns the whole set in the layout of MedMNIST's 3D sets, with `view` beside the labels."""
     random = np.random.default_rng(0)
     arrays: dict[str, np.ndarray] = {}
     for split, counts in _COUNTS.items():
@@ -64,8 +63,6 @@ def volume_arrays() -> dict[str, np.ndarray]:
         labels = np.arange(len(views)) % len(CLASSES)
         cubes = (phantom_volume(int(label), random, (28, 28, 28))[0] for label in labels)
         volumes = np.stack([in_view(cube, int(view)) for cube, view in zip(cubes, views, strict=True)])
-        shown = (
-            ((volumes + 160) * np.float32(255 / 400)).clip(0, 255).round().astype(np.uint8)
-        )  # the soft-tissue window
+        shown = ((volumes + 160) * np.float32(255 / 400)).clip(0, 255).round().astype(np.uint8)  # as soft tissue
         arrays |= {f"{split}_images": shown, f"{split}_labels": labels[:, None], f"{split}_view": views}
     return arrays

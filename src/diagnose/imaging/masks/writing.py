@@ -66,10 +66,8 @@ def write_volume(path: Path, voxels: np.ndarray, grid: VoxelGrid) -> None:
     Lengths are in the image's own unit where the format has it, so that programs which ignore units agree too.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    if path.name.lower().endswith((".nii", ".nii.gz")):
-        _write_nifti(path, voxels, grid)
-    else:
-        _write_with_itk(path, voxels, grid)
+    write = _write_nifti if path.name.lower().endswith((".nii", ".nii.gz")) else _write_with_itk
+    write(path, voxels, grid)
 
 
 def _write_nifti(path: Path, voxels: np.ndarray, grid: VoxelGrid) -> None:

@@ -15,8 +15,9 @@ _FIRST_MASKS = 4
 class MaskPhantom(PhantomTruth):
     classes = ("organ", "bone")
 
-    def save(self, folder: Path, name: str, label: str, mask: np.ndarray, grid: VoxelGrid) -> str:
-        file = f"truth/{name}" if grid.affine is None else f"truth/{name}.nii.gz"
+    def save(self, folder: Path, name: str, label: str, mask: np.ndarray, affine: np.ndarray | None = None) -> str:
+        file = f"truth/{name}" if affine is None else f"truth/{name}.nii.gz"
+        grid = VoxelGrid(mask.shape, affine, is_oriented=affine is not None)
         write_mask(folder / file, mask, grid, len(self.classes))
         return file
 

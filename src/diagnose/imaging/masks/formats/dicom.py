@@ -61,7 +61,9 @@ def read_structure_set(path: Path) -> list[MaskLayer]:
         for item in items:
             if item.ContourGeometricType in ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR"):
                 source = (item.get("ContourImageSequence") or [Dataset()])[0]
-                contours[str(source.get("ReferencedSOPInstanceUID", ""))].append(_contour(item, structure))
+                points = np.array(item.ContourData, float).reshape(-1, 3) @ LPS_TO_RAS[:3, :3]
+                contour = Contour(points, int(structure.ROINumber), item.ContourGeometricType == "CLOSEDPLANAR_XOR")
+                contours[str(source.get("ReferencedSOPInstanceUID", ""))].append(contour)
         names = {1: str(structure.get("ROIName") or structure.ROINumber)}
         series = _series_of(dataset, structure)
         layers += [
@@ -91,11 +93,6 @@ def filled(contours: Sequence[Contour], grid: VoxelGrid) -> np.ndarray:
     if contours and not mask.any():
         raise Unreadable("its contours enclose no voxel of its image")
     return mask
-
-
-def _contour(item: Dataset, structure: Dataset) -> Contour:
-    points = np.array(item.ContourData, float).reshape(-1, 3) @ LPS_TO_RAS[:3, :3]
-    return Contour(points, int(structure.ROINumber), is_exclusive=item.ContourGeometricType == "CLOSEDPLANAR_XOR")
 
 
 def _series_of(dataset: Dataset, structure: Dataset) -> str:

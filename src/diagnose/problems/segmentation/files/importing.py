@@ -112,7 +112,8 @@ class _SingleFiles(_MaskImport):
 
     def read(self, place: str, key: str, path: Path, *, is_drawn_upright: bool = False) -> LabelRow:
         legend, layers = self.legend, layers_in(path)
-        target = replace(self.reader.target(key), is_drawn_upright=is_drawn_upright)
+        target = self.reader.target(key)
+        target.is_drawn_upright = is_drawn_upright
         file = MaskFile(place, path, layers, rt_structures_in(layers))
         if file.rt_structures:
             by_uids = self.matcher.by_uids(layers)

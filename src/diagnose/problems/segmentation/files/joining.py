@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.imaging.masks.layers import BLACK, Contour, MaskLayer, values_in
 from diagnose.imaging.masks.values.legend import Legend, MaskValues, folded
 from diagnose.problems.segmentation.files.placing import MaskTarget
+
+_PLACE = attrgetter("values.shape", "instance", "frame", "time_point", "states_orientation", "is_cropped", "is_on_grid")
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,7 @@ class MaskFile:
         return {name for layer in self.layers for name in layer.names.values()}
 
 
-@dataclass(frozen=True)
-class JoinedMask:
+class JoinedMask(NamedTuple):
     """The files of one answer, and their layers."""
 
     files: Sequence[MaskFile]
@@ -164,7 +166,7 @@ class MaskJoiner:
             raise Unreadable("it outlines none of the classes. Say which it holds with --mask-values")
         label = project.labels.get(target.key)
         if not unknown or label is None or not label.mask or project.reads_wanted(target.key) > 1:
-            return replace(joined, unknown=unknown)
+            return joined._replace(unknown=unknown)
         earlier, layers = target.store.read(label.mask, target.grid), list(joined.layers)
         still_unknown = tuple(name for name in unknown if name in label.unjudged(classes))
         kept = [classes.index(name) + 1 for name in unknown if name not in still_unknown]
@@ -202,7 +204,7 @@ def _flattened(numbered: Iterable[tuple[str, MaskLayer]]) -> list[MaskLayer]:
     for name, layer in numbered:
         is_drawn = layer.values > 0
         drawn = layer.values[is_drawn]
-        alike = [other for other in flat if _lies_alike(other, layer)]
+        alike = [each for each in flat if _PLACE(each) == _PLACE(layer) and np.array_equal(each.affines, layer.affines)]
         for other in alike if name else ():
             _refuse_a_second_opinion(name, layer.values, other.values)
         for other in alike:
@@ -213,13 +215,6 @@ def _flattened(numbered: Iterable[tuple[str, MaskLayer]]) -> list[MaskLayer]:
         else:
             flat.append(replace(layer, values=layer.values.copy()))
     return flat
-
-
-def _lies_alike(first: MaskLayer, second: MaskLayer) -> bool:
-    place = attrgetter(
-        "values.shape", "instance", "frame", "time_point", "states_orientation", "is_cropped", "is_on_grid"
-    )
-    return place(first) == place(second) and np.array_equal(first.affines, second.affines)
 
 
 def _refuse_a_second_opinion(name: str, values: np.ndarray, earlier: np.ndarray) -> None:

@@ -1,14 +1,13 @@
 """How users lay out their masks: the usual names, the Decathlon's and nnU-Net's folders, and MONAI Label's."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from diagnose.base.errors import UserError
 from diagnose.data.items import TEST_PREFIX
 from diagnose.data.tables import read_text
 from diagnose.imaging.archives.folders import LeftOut, attempt, list_files
-from diagnose.imaging.masks import IGNORE
 from diagnose.imaging.masks.formats.reading import read_layers
 from diagnose.imaging.masks.layers import MaskLayer
 from diagnose.imaging.masks.writing import mask_names
@@ -21,16 +20,11 @@ FINAL, ORIGINAL = "final", "original"  # in MONAI Label's folder `labels`: the r
 FORMATS = "PNG, NIfTI, NRRD, DICOM SEG or RTSTRUCT file"
 
 
-@dataclass(frozen=True)
-class DatasetDescription:
+class DatasetDescription(NamedTuple):
     """What the dataset.json of a Decathlon or nnU-Net folder says."""
 
     root: Path
     names: dict[int, str]  # of the masks' values, without the background
-
-    @property
-    def classes(self) -> list[str]:
-        return [name for _, name in sorted(self.names.items()) if name.casefold() != IGNORE]
 
 
 def read_description(folder: Path) -> DatasetDescription | None:

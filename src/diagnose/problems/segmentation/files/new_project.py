@@ -17,6 +17,7 @@ from diagnose.base.errors import UserError
 from diagnose.imaging.archives.folders import LeftOut, attempt, list_files, matching
 from diagnose.imaging.formats.volumes import open_volume, volume_format
 from diagnose.imaging.limits import Unreadable, explaining_faults
+from diagnose.imaging.masks import IGNORE
 from diagnose.imaging.masks.formats.reading import read_layers
 from diagnose.imaging.masks.layers import values_in
 from diagnose.imaging.masks.values.legend import Legend, parse_values
@@ -54,7 +55,8 @@ def _with_description(inputs: InitInputs, images: Path) -> InitInputs:
     if not description:
         return inputs
     training, test = (description.root / name for name in MASK_FOLDERS)
-    inputs = replace(inputs, classes=inputs.classes or description.classes)
+    classes = [name for _, name in sorted(description.names.items()) if name.casefold() != IGNORE]
+    inputs = replace(inputs, classes=inputs.classes or classes)
     if inputs.answers in (None, description.root) and training.is_dir():
         inputs = replace(inputs, answers=training)
     if not inputs.test_labels and images == description.root and test.is_dir() and any(test.iterdir()):

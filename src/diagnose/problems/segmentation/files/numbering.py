@@ -5,9 +5,10 @@ A list is named by its place in the class history, whose last one is `today`.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,8 +30,7 @@ REFUSALS = (UserError, Unreadable)  # what a mask that cannot be taken raises
 _LOOSELY, _CLOSELY, _MARGIN = 0.5, 0.9, 0.25
 
 
-@dataclass(frozen=True)
-class NumberedMask:
+class NumberedMask(NamedTuple):
     """A file's mask, if one list of classes numbers it."""
 
     made_for: int  # that list
@@ -39,20 +39,18 @@ class NumberedMask:
     grid: VoxelGrid
 
 
-@dataclass
 class Numberings:
     """The masks that a file may mean, and the signs of which one it does."""
 
-    target: MaskTarget
-    paths: Sequence[Path] = ()
-    by_list: dict[int, NumberedMask] = field(default_factory=dict)
-    names: set[str] = field(default_factory=set)  # that came with its values
-    is_named: bool = False  # whether those say which classes its values are
-    fault: Exception | None = None  # why today's classes do not fit it
-
-    @property
-    def history(self) -> ClassHistory:
-        return self.target.project.class_history
+    def __init__(self, target: MaskTarget, paths: Sequence[Path] = ()) -> None:
+        self.target, self.paths, self.history = target, paths, target.project.class_history
+        self.drafts = [each for each in target.earlier if each.answer is None]
+        self._saved = max((path.stat().st_mtime for path in paths), default=float("inf"))
+        self.is_older_than_project = self.history.at_time(self._saved) is None
+        self.by_list: dict[int, NumberedMask] = {}
+        self.names: set[str] = set()  # that came with its values
+        self.is_named = False  # whether those say which classes its values are
+        self.fault: Exception | None = None  # why today's classes do not fit it
 
     def read(self, layers: list[MaskLayer], legend: Legend) -> set[str]:
         """Tries each list on the layers. Returns what the user should know of how they lie under today's."""
@@ -119,7 +117,7 @@ class Numberings:
         for each in reversed(self.target.earlier):
             stored = self.target.store.read_if_fitting(each.name, today.grid) if each.answer else None
             if stored is not None and np.array_equal(today.mask, np.where(stored, stored, UNJUDGED)):
-                return each, replace(today, as_numbered=stored, mask=stored)
+                return each, today._replace(as_numbered=stored, mask=stored)
         return None
 
     @cached_property
@@ -130,10 +128,6 @@ class Numberings:
         marks = (marked_class_list(folder, self.history) for folder in self.paths[0].absolute().parents)
         return next((index for index in marks if index is not None), None)
 
-    @property
-    def drafts(self) -> list[EarlierMask]:
-        return [each for each in self.target.earlier if each.answer is None]
-
     @cached_property
     def when_saved(self) -> int | None:
         """The list of that time. A file from before the project has the first, if that reads it as today's does."""
@@ -141,10 +135,6 @@ class Numberings:
             return self.history.at_time(self._saved)
         first, today = self.by_list.get(0), self.by_list.get(self.history.today)
         return 0 if first and today and np.array_equal(first.mask, today.mask) else None
-
-    @property
-    def is_older_than_project(self) -> bool:
-        return self.history.at_time(self._saved) is None
 
     def resembled(self, least_dice: float = _LOOSELY) -> int | None:
         """Returns the list under which it is clearly an edit of an earlier mask. A draft may be edited much."""
@@ -182,10 +172,6 @@ class Numberings:
                     if packed.name == earlier.name:
                         return packed
         return None
-
-    @cached_property
-    def _saved(self) -> float:
-        return max((path.stat().st_mtime for path in self.paths), default=float("inf"))
 
 
 def as_mask_values(history: ClassHistory, index: int) -> str:

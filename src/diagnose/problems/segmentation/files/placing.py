@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -45,27 +45,19 @@ class Placement(NamedTuple):
     notes: set[str]  # what the user should know of it
 
 
-@dataclass
 class MaskTarget:
     """The item that a mask is for. A mask that does not fit it raises `Unreadable`."""
 
-    project: ProjectView
-    key: str
-    earlier: Sequence[EarlierMask] = ()  # its answers and then its drafts, the oldest first
-    is_drawn_upright: bool = False  # known of masks that were drawn on an image which we handed out
+    def __init__(self, project: ProjectView, key: str, earlier: Sequence[EarlierMask]) -> None:
+        self.project, self.key, self.store = project, key, MaskStore.of(project)
+        self.earlier = earlier  # its answers and then its drafts, the oldest first
+        drafts_first = sorted(earlier, key=lambda each: each.answer is not None)
+        self.earlier_names = [each.name for each in drafts_first]  # so the latest answer is the last
+        self.is_drawn_upright = False  # known of masks that were drawn on an image which we handed out
 
     @cached_property
     def grid(self) -> VoxelGrid:
         return item_grid(self.project, self.key)
-
-    @cached_property
-    def store(self) -> MaskStore:
-        return MaskStore.of(self.project)
-
-    @cached_property
-    def earlier_names(self) -> list[str]:
-        """Those of its drafts come first here, so that the latest answer is the last."""
-        return [each.name for each in sorted(self.earlier, key=lambda each: each.answer is not None)]
 
     def place(self, layers: list[MaskLayer], legend: Legend) -> Placement:
         """Returns the layers as one mask, numbered by the legend's classes."""

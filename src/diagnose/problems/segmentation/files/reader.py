@@ -98,7 +98,7 @@ class MaskReader:
         return [file.rows[file.made_for] for file in self._files]
 
     def accept(self, place: str, key: str, name: str | None, table: Path | None = None) -> LabelRow:
-        """Returns a stored mask that a reader has chosen, or without a `name` an empty one. It judges all classes."""
+        """Returns a stored mask that a reader has chosen, or without a `name` an empty one."""
         target = self.target(key)
         try:
             mask = target.store.read(name, target.grid) if name else np.zeros(target.grid.shape, np.uint8)
@@ -106,14 +106,13 @@ class MaskReader:
             raise UserError(str(error)) from None
         numbered = NumberedMask(self.history.today, mask, mask, target.grid)
         row = replace(self._row(place, Numberings(target), numbered), accepts=True)
-        return self._as_in_table(row, table) if table else row
-
-    def _as_in_table(self, row: LabelRow, table: Path) -> LabelRow:
-        """A table judges no class that came after it was saved, or after it first gave this answer."""
+        if table is None:
+            return row
+        # A table judges no class that came after it was saved, or after it first gave this answer.
         history = self.history
         saved = history.at_time(table.stat().st_mtime)
         made_for = history.today if saved is None else saved
-        for earlier in self._earlier[row.id]:
+        for earlier in target.earlier:
             is_from_a_file = earlier.answer and earlier.answer.source not in (PAGE, "python")
             if is_from_a_file and row.mask and earlier.name == row.mask.name:
                 made_for = min(made_for, earlier.made_for)
