@@ -11,6 +11,11 @@ from diagnose import Project
 from helpers import rows, slices
 
 
+def score_the_model(clinic):
+    """A prediction scores it as a report does, and draws nothing."""
+    return clinic("predict", clinic.images / "p00", "--out", clinic.folder / "out.csv")
+
+
 def test_status_and_report_give_one_figure_or_say_which_model(clinic):
     clinic.init(labeled=30)
     clinic.play()
@@ -25,7 +30,7 @@ def test_status_and_report_give_one_figure_or_say_which_model(clinic):
 
 def test_a_projects_intervals_count_patients(clinic):
     clinic.init("--patient-pattern", "{patient}/*", labeled=36)
-    clinic("report")
+    score_the_model(clinic)
     assert "36 labelled images of 12 patients" in clinic("status")
 
 
@@ -57,17 +62,17 @@ def test_one_labelled_class_is_warned_of_everywhere(clinic, caplog):
     )
     assert warning in caplog.text
     Project(clinic.project).label({"001": "kidney"})
-    assert "never predicted: spleen" in clinic("predict", clinic.images, "--out", clinic.folder / "out.csv")
+    assert "never predicted: spleen" in score_the_model(clinic)
 
 
 def test_a_model_no_better_than_chance_is_called_so(clinic):
     clinic.init(labeled=0)
     project, paths = Project(clinic.project), list(clinic.truth)[:45]
     project.label({path: clinic.classes[number // 15] for number, path in enumerate(paths)})  # unrelated to the organ
-    assert "told from chance" in clinic("predict", clinic.images, "--out", clinic.folder / "out.csv")
+    assert "told from chance" in score_the_model(clinic)
     assert "told from chance" in clinic("status")
     project.label({path: clinic.truth[path] for path in paths})
-    clinic("report")
+    score_the_model(clinic)
     assert "told from chance" not in clinic("status")
 
 
@@ -75,5 +80,5 @@ def test_a_test_set_that_lacks_a_class_is_called_so(clinic):
     clinic.init()
     project = Project(clinic.project)
     project.label(dict.fromkeys(project.next(holdout=6)["path"], "kidney"))
-    project.report()
+    score_the_model(clinic)
     assert "No test image is of liver, spleen," in clinic("status")

@@ -7,10 +7,12 @@ import pytest
 from sklearn.metrics import recall_score, roc_auc_score
 
 from diagnose import Project
+from diagnose.base.blocks import TextTable, Withheld, as_lines
 from diagnose.problems.classification.scores import ClassScoring
 from diagnose.problems.multilabel.scores import FindingScoring
 from diagnose.problems.parts.scheme import LabelScheme
 from diagnose.problems.parts.scores import HeldOut
+from diagnose.problems.registry import problem_named
 from diagnose.problems.segmentation.scores import HeldOutMasks, MaskScoring
 from helpers import rows, tree, write_rows
 
@@ -39,6 +41,36 @@ def test_the_reason_is_the_one_that_applies():
     enough = of_classes(10, 10, 9)
     assert (enough["withheld"], enough["balanced_accuracy"]) == (None, 1)
     assert [row["auroc"] and row["auroc"][0] for row in enough["classes"]] == [1, 1, None]
+
+
+def test_a_table_says_why_its_cells_are_withheld():
+    few, fewer = Withheld("few"), Withheld("fewer")
+    table = TextTable(["Round", "A", "B"], [[1, few, few], [2, "0.9", "0.8"], [3, few, fewer]], ["A remark."])
+    assert table.notes == ["Withheld for round 1, round 3: few.", "Withheld for round 3: fewer.", "A remark."]
+    assert table.first(2, "See all.").notes[:2] == [
+        "Withheld for round 1: few.",
+        "These are the first 2 of 3. See all.",
+    ]
+
+
+@pytest.mark.parametrize("images, score", [(12, "Balanced accuracy: 75.0%."), (4, "The balanced accuracy is withheld")])
+def test_what_an_early_release_stored_is_shown_or_withheld(images, score):
+    """It counted no patients, gave the score no interval, and withheld nothing."""
+    figures = {"images": images, **{name: [0.75, 0.5, 0.9] for name in ("sensitivity", "specificity", "auroc")}}
+    stored = {"source": "test", "images": 2 * images, "accuracy": 0.75, "balanced_accuracy": 0.75}
+    stored |= {"classes": [{"class": name, **figures} for name in "ab"], "confusion": [[3, 1], [1, 3]]}
+    scoring = ClassScoring(TWO_CLASSES)
+    text = "\n".join(as_lines(scoring.blocks(scoring.withhold(stored))))
+    assert text.startswith(score) and ("75" in text) == (images == 12)
+
+
+@pytest.mark.parametrize("task", ["classification", "ordinal", "multilabel"])
+def test_a_group_of_one_image_is_scored_without_a_fault(task):
+    targets = np.array([[1, -1, 0]]) if task == "multilabel" else np.array([0])
+    group = HeldOut(*items_of(np.array([7])), targets, np.array([[0.8, 0.2]]), [0.5, 0.5])
+    scoring = problem_named(task).scoring(TWO_CLASSES)
+    *_, score = scoring.group_figures(group, scoring.evaluate(group)).values()
+    assert isinstance(score, Withheld)
 
 
 def test_findings_and_masks_follow_the_rule():

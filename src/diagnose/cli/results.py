@@ -30,13 +30,13 @@ AsJson = Annotated[bool, Option("--json", help="Print everything as JSON.")]
 def status(project: options.Project, as_json: AsJson = False) -> None:
     """Show where the project stands, and whether to go on."""
     from diagnose.reports.project.status import summarize
-    from diagnose.reports.project.wording import status_text
+    from diagnose.reports.project.wording import status_lines
 
     state = State(ProjectFolder(project))
     summary = summarize(state)
     if as_json:
         return say(json.dumps(summary, indent=1))
-    say_lines(as_lines(status_text(summary, state.settings.scoring, messages.quoted(project))))
+    say_lines(status_lines(summary, state.settings.scoring, messages.quoted(project)))
 
 
 @commands.command()
@@ -76,7 +76,7 @@ def history(
         return say_lines(f"Note by {reader}: {text}" for reader, text in notes)
     if not state.rounds:
         return say(f"There is no round yet. Open the first with `diagnose next {messages.quoted(project)}`.")
-    say_lines(as_lines([history_table(summarize(state)["rounds"], state.settings.scoring)]))
+    say(str(history_table(summarize(state)["rounds"], state.settings.scoring)))
     if pinned := state.folder.local_setting("round"):
         say(f"predict and export use round {pinned}, until the next round or `diagnose restore --latest`.")
 

@@ -22,9 +22,6 @@ if TYPE_CHECKING:
 
 FEW_LABELS = 10
 FEWEST_TO_DOUBT = 3  # labels of a class; with fewer, a model that is denied one hardly knows the class
-
-
-OfClass = TypedDict("OfClass", {"class": str})
 _MOST_PLOTS = 16
 _LEGEND = [
     "Sensitivity: of the images of this class, the share that the model finds.",
@@ -41,6 +38,8 @@ _ON_MISTAKES = (
     "spoke for the model's answer, yellow most, and the nearest labelled images of other patients. Heat on a marker or "
     "a border means that the model has learnt that, and not the finding."
 )
+
+OfClass = TypedDict("OfClass", {"class": str})  # a key that is a keyword
 
 
 class ClassRow(OfClass, Figures):

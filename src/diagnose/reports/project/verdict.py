@@ -17,9 +17,9 @@ from diagnose.problems.parts.scores import Scoring, scored_patients
 from diagnose.project.batches import HOLDOUT
 from diagnose.reports.project.records import StatusFigures, Verdict
 
+GO_ON, DRAW, STOP = "Go on", "Draw more test patients", "Stop"
 _LONG_SPAN = 0.75  # doublings of the labels; over so many, a level score is flat however much it wavers
 _RECENT = 2 / 3  # of the present labels; rounds that all had fewer say nothing of today's curve
-GO_ON, DRAW, STOP = "Go on", "Draw more test patients", "Stop"
 _WIDEST = 20  # points of the score's interval; a wider one says too little to stop on
 _ROUNDS_WITHOUT_TEST = 4  # after so many, a project that cannot tell whether it gains is told to draw a test set
 _MOSTLY_USABLE = 0.8  # a batch with such a share of usable images belies an estimate that the pool is dry

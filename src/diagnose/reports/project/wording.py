@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
-from diagnose.base.blocks import Cell, Paragraph, Text, TextTable
+from diagnose.base.blocks import Cell, Paragraph, Text, TextTable, as_lines
 from diagnose.base.text import agreeing, bullets, counted
 from diagnose.evaluation.metrics import capital, percent
 from diagnose.evaluation.withholding import unless_withheld
@@ -20,27 +21,24 @@ _ON_PROBES = "A probe is a quick model that is fitted on top of a pretrained net
 _ON_INTERVALS = "In brackets: where the true figure lies, with 95% confidence."
 
 
-def status_text(status: ProjectStatus, scoring: Scoring, folder: str) -> list[Text]:
+def status_lines(status: ProjectStatus, scoring: Scoring, folder: str) -> list[str]:
     """Returns what `status` prints. Its commands name the project's `folder`, so that they run as printed."""
-
-    def naming_folder(text: str) -> str:
-        return re.sub(r"`diagnose [a-z-]+", lambda command: f"{command[0]} {folder}", text)
-
-    blocks: list[Text] = ["\n".join(_count_lines(status, folder))]
+    blocks: list[Text] = ["\n".join(_count_lines(status))]
     if status["rounds"]:
         blocks.append(history_table(status["rounds"], scoring))
-    blocks += score_section(status, scoring, f"diagnose report {folder}")
-    return [*blocks, "\n".join([verdict_line(status["verdict"], folder), *map(naming_folder, status["advice"])])]
+    lines = as_lines([*blocks, *score_section(status, scoring)])
+    name_folder = partial(re.sub, r"`diagnose [a-z-]+", lambda command: f"{command[0]} {folder}")
+    return [*map(name_folder, lines), "", verdict_line(status["verdict"], folder), *map(name_folder, status["advice"])]
 
 
-def _count_lines(status: ProjectStatus, folder: str) -> list[str]:
+def _count_lines(status: ProjectStatus) -> list[str]:
     lines = [
         f"Round {status['round']}. {counts_line(status['counts'], status['pool_in_batch'], status['unit'])}",
         "Labels: " + ", ".join(f"{name} {count}" for name, count in status["labels_per_class"].items()),
     ]
     if status["disputed"]:
         disputed, tied = counted(status["disputed"], "image"), status["tied"]
-        lines.append(f"The readers differ on {disputed}, with a tie on {tied:,}. See `diagnose agreement {folder}`.")
+        lines.append(f"The readers differ on {disputed}, with a tie on {tied:,}. See `diagnose agreement`.")
     if status["id_remaining"] is not None:
         lines.append(f"About {counted(status['id_remaining'], 'ID image remains', 'ID images remain')} in the pool.")
     for count, one, several, rest in (
@@ -76,7 +74,7 @@ def history_table(rounds: Sequence[RoundRow], scoring: Scoring) -> TextTable:
     return TextTable(header, rows, legend=[_ON_STRATEGIES])
 
 
-def score_section(status: ProjectStatus, scoring: Scoring, report_command: str = "diagnose report") -> list[Text]:
+def score_section(status: ProjectStatus, scoring: Scoring) -> list[Text]:
     """Returns which model was scored and on what, and then its figures."""
     evaluation, model = status["evaluation"], status["model"]
     if not (evaluation and model):
@@ -85,7 +83,7 @@ def score_section(status: ProjectStatus, scoring: Scoring, report_command: str =
     which = f"The {learner} model of {agreeing(model['labeled'], 'the', 'all')} {labels} so far."
     if not model["current"]:
         which = f"An earlier {learner} model, of the {labels} at round {model['round']}. "
-        which += f"`{report_command}` trains and scores one on all labels."
+        which += "`diagnose report` trains and scores one on all labels."
     note = f"{_ON_PROBES} {_ON_INTERVALS}" if learner == "probe" else _ON_INTERVALS
     return [Paragraph(text=f"{which} {scoring.source_note(evaluation)}", note=note), *scoring.blocks(evaluation)]
 
