@@ -18,7 +18,7 @@ from diagnose.problems.parts.scheme import LabelScheme
 from diagnose.problems.parts.scores import HeldOut
 from diagnose.problems.regression.head import NumberHead
 from diagnose.problems.regression.outputs import rounded
-from diagnose.problems.regression.scores import NumberScoring
+from diagnose.problems.regression.scores import NumberScoring, NumberTrial
 from helpers import TINY_ENCODER, cli, rows, write_rows
 
 SCORING, HEAD = NumberScoring(LabelScheme()), NumberHead(1)
@@ -93,6 +93,16 @@ def test_the_probe_is_the_ridge_with_the_least_leave_one_out_error(noise):
     best = max(map(Ridge, np.logspace(-1, 1.5, 6)), key=skill).fit(features, targets)
     assert (best.alpha > 1) == bool(noise)
     assert HEAD.fit_probe(features, targets, 10).weight[0] == pytest.approx(best.coef_, abs=1e-5)
+
+
+def test_the_encoder_with_the_lower_error_is_advised():
+    random = np.random.default_rng(0)
+    targets = random.normal(0, 10, 60)
+    trial, guesses = NumberTrial(targets, np.arange(60) // 2), targets + random.normal(0, [[4], [8], [1]], (3, 60))
+    standings = trial.standings(np.array([trial.marks(row[:, None]) for row in guesses]))
+    errors = np.array([mean_absolute_error(targets, row) for row in guesses])
+    assert [standing.gain[0] for standing in standings] == pytest.approx(errors[0] - errors)
+    assert (trial.advised(standings[:2], [1, 1]), trial.advised(standings, [1, 1, 1])) == (0, 2)
 
 
 def test_the_audit_doubts_a_misplaced_decimal_point():

@@ -8,11 +8,13 @@ import numpy as np
 import scipy
 
 from diagnose.base.blocks import MOST_ROWS, Block, Cell, Heading, Paragraph, Plot, Text, TextTable
+from diagnose.base.errors import UserError
 from diagnose.data.labels import OOD
 from diagnose.evaluation.intervals import percentiles, split_estimate
 from diagnose.evaluation.metrics import ErrorMetric, Estimate
-from diagnose.evaluation.patients import patient_mean
-from diagnose.evaluation.withholding import Figures, unless_withheld
+from diagnose.evaluation.patients import PatientResamples, patient_mean
+from diagnose.evaluation.scores import ModelTrial
+from diagnose.evaluation.withholding import FEWEST_PATIENTS, Figures, unless_withheld
 from diagnose.problems.classification.class_rows import doubt_classes
 from diagnose.problems.parts.agreement import (
     ALL_IN_JSON,
@@ -163,25 +165,46 @@ class NumberComparison(ReaderComparison[NumberAgreement]):
         return [*blocks, table.first(MOST_ROWS, ALL_IN_JSON)]
 
 
+class NumberTrial(ModelTrial):
+    metric = ERROR
+    score_key = "score"
+    gain_heading = "lower by"
+
+    def check(self) -> None:
+        if len(np.unique(self.patients)) < FEWEST_PATIENTS:
+            raise UserError(f"A comparison needs the numbers of {FEWEST_PATIENTS} patients. Label more first.")
+
+    def marks(self, predictions: np.ndarray) -> np.ndarray:
+        return np.abs(predictions[:, 0] - self.targets)
+
+    def scores(self, marks: np.ndarray, resamples: PatientResamples) -> tuple[Estimate, np.ndarray]:
+        return patient_mean(marks, self.patients), resamples.sums(marks * _shares(self.patients)) / resamples.count
+
+    def gain_text(self, estimate: list[float]) -> str:
+        return ERROR.with_interval(estimate)
+
+
+def _shares(patients: np.ndarray) -> np.ndarray:
+    """Returns each image's weight, so that each patient counts once."""
+    _, patient_of, images = np.unique(patients, return_inverse=True, return_counts=True)
+    return 1 / images[patient_of]
+
+
 def _errors(held_out: HeldOut) -> np.ndarray:
     return held_out.predictions[:, 0] - held_out.targets
-
-
-def _best_constant(held_out: HeldOut) -> float:
-    """Returns the median label, where each patient counts once, as in the score."""
-    _, patient_of, images = np.unique(held_out.patients, return_inverse=True, return_counts=True)
-    return float(np.quantile(held_out.targets, 0.5, weights=1 / images[patient_of], method="inverted_cdf"))
 
 
 class NumberScoring(Scoring[HeldOut, NumberEvaluation]):
     metric = ERROR
     comparison_class = NumberComparison
+    trial_class = NumberTrial
     overall_figures = ("score", "constant_error", "advantage", "bias")
 
     def measure(self, held_out: HeldOut) -> NumberEvaluation:
         """A patient's images are averaged first, so that each patient counts once."""
         errors, patients = _errors(held_out), held_out.patients
-        of_constant = np.abs(held_out.targets - _best_constant(held_out))
+        median = np.quantile(held_out.targets, 0.5, weights=_shares(patients), method="inverted_cdf")
+        of_constant = np.abs(held_out.targets - median)
         score, ends = split_estimate(patient_mean(np.abs(errors), patients))
         return {
             "task": "regression",
