@@ -15,9 +15,8 @@ import pydicom
 import pytest
 from PIL import Image
 
-from diagnose.data.phantom import CLASSES
+from diagnose.data.phantom import CLASSES, PhantomTruth
 from diagnose.data.phantom.archive import write_studies
-from diagnose.data.phantom.truth import PhantomTruth
 from diagnose.service.connection import free_port
 from helpers import Clinic, cli, wait_until, write_dicom
 

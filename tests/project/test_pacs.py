@@ -10,8 +10,8 @@ import pytest
 
 from archives import PASSWORD, USER, Department, earlier_decoder, orthanc, write_jpeg_dicom
 from diagnose import Project, UserError
+from diagnose.data.phantom import PhantomTruth
 from diagnose.data.phantom.archive import write_studies
-from diagnose.data.phantom.truth import PhantomTruth
 from diagnose.flows.nightly import nightly
 from diagnose.imaging.archives import dicomweb
 from diagnose.imaging.archives.opening import open_archive

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
-    from diagnose.data.phantom.truth import PhantomTruth
+    from diagnose.data.phantom import PhantomTruth
     from diagnose.learning.head import Head, PlainHead
     from diagnose.problems.parts.answer_files import AnswerFiles
     from diagnose.problems.parts.answers import AnswerRules
@@ -58,7 +58,7 @@ class Problem:
     # What the labelling server does for the panel. By default, it takes an answer as text.
     panel_backend: "Lazy[type[PanelBackend]]" = Lazy("diagnose.problems.parts.panel:PanelBackend")
     # The synthetic images on which users, and the contract suite, try the problem.
-    phantom: "Lazy[type[PhantomTruth]]" = Lazy("diagnose.data.phantom.truth:PhantomTruth")
+    phantom: "Lazy[type[PhantomTruth]]" = Lazy("diagnose.data.phantom:PhantomTruth")
     # The head for `diagnose train`, which has no OOD output. Without one, that command refuses the problem.
     plain_head: "Lazy[type[PlainHead]] | None" = None
     presets: ClassVar[Mapping[str, Preset]] = {}  # of that command, by name

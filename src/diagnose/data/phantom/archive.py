@@ -9,8 +9,7 @@ from pydicom import Dataset, FileMetaDataset, uid
 
 from diagnose.base.progress import working
 from diagnose.data.labels import OOD
-from diagnose.data.phantom import CLASSES, phantom_slice
-from diagnose.data.phantom.truth import PhantomTruth
+from diagnose.data.phantom import CLASSES, PhantomTruth, phantom_slice
 from diagnose.data.phantom.volumes import AIR, in_view, phantom_volume
 
 AXIAL, CORONAL, SAGITTAL = (1, 0, 0, 0, 1, 0), (1, 0, 0, 0, 0, -1), (0, 1, 0, 0, 0, -1)
@@ -54,7 +53,8 @@ def write_studies(
         ]
         for place, (label, voxels, fields) in zip(random.permutation(3) + 1, series, strict=True):
             path = f"{patient}/series-{place}"
-            write_series(folder / path, voxels, SeriesInstanceUID=_uid(path), **(study | fields))
+            fields.update(study, SeriesInstanceUID=_uid(path))
+            write_series(folder / path, voxels, **fields)
             answers[path] = OOD if label == OOD else truth.save(folder.parent, path, label, mask, affine)
     return dict(sorted(answers.items()))
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from diagnose.data.labels import BAR
-from diagnose.data.phantom.truth import PhantomTruth, with_ellipse
+from diagnose.data.phantom import PhantomTruth, with_ellipse
 
 # How often each finding is there, its centre and half-axes (across and down), and its brightness.
 _FINDINGS = {

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from diagnose.data.phantom.truth import PhantomTruth, with_ellipse
+from diagnose.data.phantom import PhantomTruth, with_ellipse
 
 
 class GradePhantom(PhantomTruth):

@@ -17,7 +17,7 @@ import numpy as np
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets, counted
 from diagnose.data.labels import OOD, SKIP
-from diagnose.data.phantom.truth import PhantomTruth, with_ellipse
+from diagnose.data.phantom import PhantomTruth, with_ellipse
 from diagnose.problems.parts.annotations import DECISION, NO_ANSWERS, Annotation, Reads
 from diagnose.problems.parts.answers import AnswerRules, StudioControl
 from diagnose.problems.parts.label_rows import LabelRow, LabelSource

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from diagnose.data.phantom.truth import PhantomTruth
+from diagnose.data.phantom import PhantomTruth
 from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.imaging.masks.writing import write_mask
 

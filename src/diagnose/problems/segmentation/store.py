@@ -68,7 +68,7 @@ class MaskStore:
         numbers[UNJUDGED] = UNJUDGED
         for value, stored_name in enumerate(classes, 1):
             numbers[value] = number_of.get(self.spellings.get(stored_name.casefold(), ""), 0)
-        lengths = np.diff(runs["starts"].astype(np.int64), append=np.prod(grid.shape))
+        lengths = np.diff(np.r_[runs["starts"].astype(np.int64), np.prod(grid.shape)])
         return StoredMask(np.repeat(numbers[runs["values"]], lengths).reshape(grid.shape), grid)
 
     def grids(self, name: str) -> list[VoxelGrid]:
@@ -149,8 +149,8 @@ def encodings_of(mask: np.ndarray, grid: VoxelGrid, classes: Sequence[str]) -> l
     runs = {"values": values.astype(np.uint8), "starts": starts.astype(np.uint32)}
     affine = (grid.affine.round(4) + 0.0).tolist() if grid.is_oriented and grid.affine is not None else None
     header = {"shape": mask.shape, "classes": held, "affine": affine}
-    formats = (MASK_FORMAT, _slice_fields(grid)), (2, {}), (1, {})
-    headers = [{"version": version, **header, **slices} for version, slices in formats]
+    newest = {"version": MASK_FORMAT, **header, **_slice_fields(grid)}
+    headers = [newest, {"version": 2, **header}, {"version": 1, **header}]
     return [PackedAnswer(safetensors.numpy.save(runs, {"diagnose": json.dumps(each)}), held) for each in headers]
 
 
