@@ -12,7 +12,7 @@ from diagnose.evaluation.forecast import Forecast, Outlook
 from diagnose.evaluation.intervals import estimate_in, split_estimate
 from diagnose.evaluation.metrics import Estimate, PercentMetric, percent, share
 from diagnose.evaluation.patients import PatientResamples
-from diagnose.evaluation.scores import CalibrationBin, accuracy_scores, calibration, confusion_matrix
+from diagnose.evaluation.scores import CalibrationBin, ModelTrial, accuracy_scores, calibration, confusion_matrix
 from diagnose.evaluation.withholding import unless_withheld
 from diagnose.problems.classification.agreement import KappaComparison
 from diagnose.problems.classification.class_rows import (
@@ -44,6 +44,7 @@ def _hits(held_out: HeldOut) -> np.ndarray:
 class OneClassScoring(ProbabilityScoring[OneClassEvaluation]):
     """What classes and grades share: the model's answer is its likeliest class."""
 
+    trial_class = ModelTrial
     overall_figures = ("accuracy", "balanced_accuracy", "score", "within_one")
     supporters = "scored patients are in the second largest class"
     group_legend = (

@@ -13,6 +13,7 @@ from diagnose.data.labels import OOD
 from diagnose.evaluation.forecast import Forecast
 from diagnose.evaluation.intervals import estimate_in
 from diagnose.evaluation.metrics import Estimate, Metric, capital
+from diagnose.evaluation.scores import ModelTrial
 from diagnose.evaluation.withholding import FEWEST_PATIENTS, Figures, too_few, unless_withheld, without
 from diagnose.problems.parts.agreement import ReaderComparison
 from diagnose.problems.parts.annotations import Annotation
@@ -111,6 +112,7 @@ class Scoring(ABC, Generic[Items, Scores]):
 
     metric: ClassVar[Metric]
     comparison_class: ClassVar[type[ReaderComparison]]
+    trial_class: ClassVar[type[ModelTrial] | None] = None  # how `encoders` compares. Without it, that refuses
     score_key: ClassVar[Literal["score", "balanced_accuracy"]] = "score"
     overall_figures: ClassVar[tuple[str, ...]] = ("score",)  # the keys that are withheld together
     fewest_patients: ClassVar[int] = FEWEST_PATIENTS
