@@ -62,7 +62,7 @@ def test_each_finding_has_its_score_and_its_threshold(tmp_path):
         assert test["label"].str.contains(row["class"]).tolist() == is_named.tolist()
     assert evaluation["score"] == pytest.approx(np.mean([row["auroc"][0] for row in evaluation["classes"]]))
     assert "Mean AUROC:" in (ward.project / "report/index.html").read_text()
-    assert "threshold" in ward("status")
+    assert "Threshold" in ward("status")
     assert exported_labels(ward) == predicted["label"].tolist()
     ward("audit")
     ward("explain", ward.usable[0], "--out", tmp_path / "why.png")
