@@ -29,7 +29,6 @@ from diagnose.project.storage.guide_file import hide_paths
 from diagnose.project.storage.history import GUIDE, History
 from diagnose.project.storage.index.database import Index
 from diagnose.project.storage.index.identities import Identities
-from diagnose.project.storage.index.series import SeriesIndex
 from diagnose.project.storage.project_lock import holding
 from diagnose.project.storage.records import (
     FORMER_IDS,
@@ -84,8 +83,7 @@ class ProjectFolder:
     @property
     def index(self) -> Index:
         settings = self.settings
-        kind = SeriesIndex if settings.unit == "series" else Index
-        return kind(self.local, sizes=settings.input_sizes, reading=settings.reading, salt=settings.salt)
+        return Index(self.local, sizes=settings.input_sizes, reading=settings.reading, salt=settings.salt)
 
     @property
     def store(self) -> AnswerStore:

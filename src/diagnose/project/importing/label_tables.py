@@ -26,7 +26,6 @@ from diagnose.problems.parts.scheme import LabelScheme
 from diagnose.project.importing import label_studio
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
-from diagnose.project.storage.index.series import SeriesIndex
 
 _SERIES_NAMES = ("SeriesInstanceUID", "series_uid", "series", "series_id", "folder")
 _CLASS, _READER = "class ", "reader "  # these begin the role of a column that is one class's, or one reader's
@@ -190,7 +189,7 @@ def _read_class_folders(state: State, folder: Path) -> LabelSource:
 def _a_file_in_each_folder(state: State) -> list[tuple[str, str]]:
     """Returns paths with their item's id. The slices of one series may have been sorted into different classes."""
     index, ids = state.folder.index, {file.path: file.id for file in state.files}
-    if not isinstance(index, SeriesIndex):
+    if state.settings.unit != "series":
         return list(ids.items())
     members = {(folder_of(member.path), member.stack): member for member in reversed(index.members())}
     return sorted((member.path, ids[member.stack]) for member in members.values())

@@ -7,7 +7,6 @@ from functools import cached_property
 from diagnose.imaging.archives.folders import folder_of
 from diagnose.project.state import State
 from diagnose.project.storage.index.database import Member
-from diagnose.project.storage.index.series import SeriesIndex
 
 
 class SeriesNames:
@@ -40,7 +39,7 @@ class SeriesNames:
 
     @cached_property
     def _members(self) -> list[Member]:
-        return self._index.members() if isinstance(self._index, SeriesIndex) else []
+        return self._index.members()
 
     def _by(self, name: Callable[[Member], str]) -> dict[str, set[str]]:
         """Badly anonymised series can share a UID, which then leads to several."""
