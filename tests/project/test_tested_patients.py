@@ -58,7 +58,7 @@ def test_training_on_some_masks_bars_the_tested_patients_from_the_pool(study, se
 
 def test_a_fold_of_masks_has_its_patients_in_no_pool(study):
     run = Watched()
-    ProjectModel.fit(study.state, run).problem.cross_validated()
+    ProjectModel.fit(study.state, run).modelling.cross_validated()
     assert len(run.inputs["train-masks"]) == 3
     for (trained, _), (scored, _) in zip(run.inputs["train-masks"], run.inputs["score-masks"], strict=True):
         pool, tested = trained[2], scored[1]
@@ -72,7 +72,7 @@ def test_a_fold_of_classes_has_its_patients_neither_in_the_pool_nor_in_the_gate_
     state, run = State(ProjectFolder(clinic.project)), Watched()
     model = ProjectModel.fit(state, run)
     run.inputs.clear()
-    assert model.problem.scored().source == "cross-validation"
+    assert model.modelling.scored().source == "cross-validation"
 
     def patients(ids):
         return {state.items[key].path[:3] for key in id_list(ids)}
@@ -100,11 +100,11 @@ def test_a_class_added_later_is_neither_predicted_nor_scored_until_a_mask_has_ju
     assert items == silent_on((3,), (3,)) and items.key != silent_on((), ()).key
 
     model = ProjectModel.fit(state, Runner(Machine()))
-    assert [row["images"] for row in state.settings.scoring.evaluate(model.problem.scored())["classes"]] == [2, 2, 0]
-    predictor = MaskPredictor.of(model.stored().networks["masks"], torch.device("cpu"))
+    assert [row["images"] for row in state.settings.scoring.evaluate(model.modelling.scored())["classes"]] == [2, 2, 0]
+    predictor = MaskPredictor.of(model.stored.networks["masks"], torch.device("cpu"))
     assert not predictor.probabilities(predictor.plan.prepare(*items.open(0)))[3].any()
 
     nothing_judged = silent_on((1, 2, 3), (3,))
     assert model.run.get(
-        model.run(score_masks, model.problem.segmenter, nothing_judged, model.run.device), MaskScores
+        model.run(score_masks, model.modelling.segmenter, nothing_judged, model.run.device), MaskScores
     ).rows == [1]
