@@ -24,19 +24,13 @@ class PathMatcher:
     """
 
     def __init__(
-        self,
-        ids: Mapping[str, str],
-        root_name: str = "",
-        *,
-        root: Path | None = None,
-        table_folder: Path = Path(),
-        former_places: Sequence[str] = (),
+        self, ids: Mapping[str, str], root: Path | None, table_folder: Path = Path(), former_places: Sequence[str] = ()
     ) -> None:
         """`ids` gives the image id of each path, relative to `root`."""
         self.ids = ids
         self.root = root and root.resolve()
         self.table_folder = table_folder
-        self.root_name = (root.name if root else root_name).casefold()
+        self.root_name = root.name.casefold() if root else ""
         self.former_places = {_fold(place).rstrip("/") for place in former_places}
         self.may_guess = True  # that an unknown folder is the image folder under an earlier name
         self.folders: dict[str, bool] = {}  # that names were matched under, and whether that was such a guess
@@ -52,12 +46,16 @@ class PathMatcher:
                 for start in range(len(parts)):
                     self.endings["/".join(parts[start:])].append(path)
 
+    @property
+    def guessed_folders(self) -> list[str]:
+        return [folder for folder, is_guess in self.folders.items() if is_guess and self.may_guess]
+
     def survey(self, names: Iterable[str]) -> None:
         """Call with all of a table's names. Where they fit under several folders, none of those is guessed at."""
         for name in filter(is_located, names):
             with suppress(UserError):
                 self.match(name)
-        self.may_guess = self.may_guess and len(self.folders) < 2
+        self.may_guess = len(self.folders) < 2
 
     def match(self, name: str) -> str | None:
         """Returns the path that `name` means, or None. A name that fits different images is refused."""
@@ -78,7 +76,8 @@ class PathMatcher:
         padded = (form for form in self.endings if folded.isdecimal() and form.lstrip("0") == folded.lstrip("0"))
         if form := next(padded, None):  # a spreadsheet drops leading zeros
             return self.endings[form][0]
-        options = sorted(self.whole, key=lambda form: -len(set(_triples(form)) & set(_triples(folded))))[:50]
+        triples = _triples(folded)
+        options = sorted(self.whole, key=lambda form: -len(_triples(form) & triples))[:50]
         return next((self.whole[form][0] for form in get_close_matches(folded, options, 1, 0)), "")
 
     def _below_root(self, name: str) -> list[str] | None:
@@ -86,12 +85,8 @@ class PathMatcher:
         for start in range(1, len(parts)):
             folder, rest = "/".join(parts[:start]), "/".join(parts[start:])
             paths = self.exact.get(rest) or self.whole.get(_fold(rest))
-            if not paths:
-                continue
-            if not is_located(name):
-                if _fold(parts[start - 1]) == self.root_name:
-                    return paths
-            elif self._is_root(folder, paths[0]):
+            names_the_root = _fold(parts[start - 1]) == self.root_name
+            if paths and (self._is_root(folder, paths[0]) if is_located(name) else names_the_root):
                 return paths
         return None
 
@@ -102,9 +97,8 @@ class PathMatcher:
             return False
         *above, name = _fold(folder).split("/")
         *above_root, _ = _fold(str(self.root or "")).split("/")
-        splits, root_splits = (
-            set(_SPLIT_WORD.findall(" ".join(parts[-3:]))) for parts in ([*above, name], [*above_root, self.root_name])
-        )
+        splits = set(_SPLIT_WORD.findall(" ".join([*above[-2:], name])))
+        root_splits = set(_SPLIT_WORD.findall(" ".join([*above_root[-2:], self.root_name])))
         if is_known or (name == self.root_name and not (splits and root_splits and splits != root_splits)):
             self.folders[folder] = False
             return True
@@ -137,5 +131,5 @@ def _fold(path: str) -> str:
     return re.sub(r"[\\/]+", "/", clean(path)).removeprefix("./").casefold()
 
 
-def _triples(text: str) -> list[str]:
-    return [text[start : start + 3] for start in range(len(text) - 2)]
+def _triples(text: str) -> set[str]:
+    return {text[start : start + 3] for start in range(len(text) - 2)}

@@ -37,7 +37,7 @@ from diagnose.project.exporting.torch_dataset import LabeledImages
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.frames import Labels, read_frame
 from diagnose.project.importing.matching import keys_of_all
-from diagnose.project.importing.plan import Imported
+from diagnose.project.importing.recording import Imported
 from diagnose.project.model import ProjectModel, train_model
 from diagnose.project.predicting.choosing import pin_round
 from diagnose.project.predicting.prediction import predict_images

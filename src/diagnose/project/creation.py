@@ -19,10 +19,9 @@ from diagnose.problems.parts.label_rows import ImportOptions
 from diagnose.problems.problem import Problem
 from diagnose.problems.registry import DEFAULT_PROBLEM, PROBLEMS
 from diagnose.project.folder import INITIALIZING, ProjectFolder
-from diagnose.project.importing.columns import remember_table
-from diagnose.project.importing.label_tables import read_source
-from diagnose.project.importing.plan import apply_import, plan_import
-from diagnose.project.importing.planner import ImportPlan
+from diagnose.project.importing.label_tables import read_source, remember_table
+from diagnose.project.importing.plan import plan_import
+from diagnose.project.importing.recording import ImportPlan, apply_import
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State
 from diagnose.project.storage.git import LOCAL
@@ -30,40 +29,17 @@ from diagnose.project.storage.records import HOLDOUT_JOURNAL, JOURNALS, HoldoutR
 from diagnose.project.updating import record_split
 
 # Everything is ignored unless it is named here, so that no `git add` can take in an image.
-_GITIGNORE = """\
-/*
-!/.dvc
-!/.dvcignore
-!/.gitattributes
-!/.gitignore
-!/README.md
-!/dvc.lock
-!/dvc.yaml
-!/params.yaml
-!/guide.md
-!/holdout
-!/labels
-!/patients
-!/rounds
-!/series
-/rounds/*/?*
-!/rounds/*/round.json
-!/rounds/*/*.dvc
-*.partial
-"""
+_SHARED_SETUP = (".dvc", ".dvcignore", ".gitattributes", ".gitignore", "README.md", "dvc.lock", "dvc.yaml")
+_SHARED_WORK = ("params.yaml", "guide.md", "holdout", "labels", "patients", "rounds", "series")
+_GITIGNORE = "/*\n" + "".join(f"!/{name}\n" for name in (*_SHARED_SETUP, *_SHARED_WORK))
+_GITIGNORE += "/rounds/*/?*\n!/rounds/*/round.json\n!/rounds/*/*.dvc\n*.partial\n"
 _STORE_IN_GITIGNORE = "!/{0}\n/{0}/*\n!/{0}/*.dvc\n"
 # The options of `init` that are settings too: under the same name, and under another.
 _SAME_IN_SETTINGS = {"task", "no_finding", "unit", "slices", "mode", "reads", "check_share"}
 _SAME_IN_SETTINGS |= {"patient_pattern", "series_cap", "share_pixels"}
-_KEYS_IN_SETTINGS = {
-    "modality": "pacs.modalities",
-    "since": "pacs.since",
-    "until": "pacs.until",
-    "learner": "learner.name",
-    "encoder": "learner.encoder",
-    "input_size": "learner.input_size",
-    "final_learner": "final_learner.name",
-}
+_KEYS_IN_SETTINGS = {"modality": "pacs.modalities", "since": "pacs.since", "until": "pacs.until"}
+_KEYS_IN_SETTINGS |= {"learner": "learner.name", "encoder": "learner.encoder", "input_size": "learner.input_size"}
+_KEYS_IN_SETTINGS |= {"final_learner": "final_learner.name"}
 _DVC_YAML = """\
 stages:
   rebuild:
@@ -196,9 +172,8 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
         _write_files(folder)
         folder.history.create()
         folder.set_local()  # now that its backup has a place
-        folder.append(
-            HOLDOUT_JOURNAL, [HoldoutRecord(id=key) for key in sorted(tests.named - State(folder).split.test)]
-        )
+        new_tests = sorted(tests.named - State(folder).split.test)
+        folder.append(HOLDOUT_JOURNAL, [HoldoutRecord(id=key) for key in new_tests])
         notes = [note for plan in (files, labels, tests) for note in apply_import(State(folder), plan).notes]
         record_split(folder)
         folder.commit("Start the project")
@@ -219,9 +194,7 @@ def _choose_encoder(folder: ProjectFolder) -> list[str]:
 
 def _check_unused(root: Path) -> None:
     if (root / "params.yaml").exists() and (root / "labels").is_dir():
-        raise UserError(
-            f"{root} is a project already. `diagnose next` takes in new images, and `diagnose import` labels."
-        )
+        raise UserError(f"{root} is a project already. `diagnose next` takes in new images, `diagnose import` labels.")
     for name in ("params.yaml", "dvc.yaml", ".git", ".dvc", ".gitignore", "rounds", *JOURNALS):
         if (root / name).exists():
             raise UserError(f"{root} holds a {name} already. Give the project a folder of its own.")

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from diagnose.base.errors import UserError, unknown
@@ -13,17 +14,17 @@ from diagnose.imaging.archives.archive import Place
 from diagnose.problems.parts.annotations import NO_ANSWERS, WITHDRAWN, Annotation
 from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
 from diagnose.project.folder import ProjectFolder, default_reader
-from diagnose.project.importing.columns import remember_table
-from diagnose.project.importing.label_tables import read_label_file, read_source
-from diagnose.project.importing.plan import Imported, apply_import, plan_import
-from diagnose.project.importing.planner import ImportPlan, UnmatchedRows
+from diagnose.project.importing.label_tables import read_label_file, read_source, remember_table
+from diagnose.project.importing.plan import UnmatchedRows, plan_import
 from diagnose.project.importing.reader_files import TABLE, keep_reader_files, saved_files
+from diagnose.project.importing.recording import Imported, ImportPlan, apply_import
 from diagnose.project.labels import extended, record_lists
 from diagnose.project.state import State
 from diagnose.project.storage.git import fill_empty_clone
 from diagnose.project.updating import publish, pull, record_split, update_project
 
 Pair = tuple[str, str]
+Renamed = dict[str, str]  # former class names, with the class that each is now
 TABLE_READER = "the batch table"
 
 
@@ -48,9 +49,8 @@ def configure(folder: ProjectFolder, **changes: object) -> None:
             folder.change_settings(**changes)
             after = {key: label.answer for key, label in State(folder).labels.items()}
             if changed := sum(after.get(key) != before.get(key) for key in before | after):
-                warn(
-                    f"The new setting changes the label of {folder.settings.counted(changed)}, by the reads they have."
-                )
+                items = folder.settings.counted(changed)
+                warn(f"The new setting changes the label of {items}, by the reads they have.")
 
 
 def import_labels(
@@ -128,16 +128,13 @@ def _plan_of_table(state: State) -> ImportPlan:
 
 def put_back(folder: ProjectFolder, names: list[str], reader: str | None) -> int:
     """Puts the skipped images with these ids or paths, or else all, back in the pool. Returns their number."""
-    reader = reader or default_reader()
     with changing(folder, "Put back skipped images") as state:
         skipped = {key: label.path for key, label in state.labels.items() if label.label == SKIP}
         if strangers := set(names) - skipped.keys() - set(skipped.values()):
             raise UserError(f"Not the id or path of a skipped image: {', '.join(sorted(strangers))}.")
         chosen = {key: path for key, path in skipped.items() if not names or key in names or path in names}
-        withdrawals = [
-            Annotation.new(key, WITHDRAWN, reader=reader, path=path, source="put-back") for key, path in chosen.items()
-        ]
-        state.record(withdrawals)
+        withdraw = partial(Annotation.new, label=WITHDRAWN, reader=reader or default_reader(), source="put-back")
+        state.record([withdraw(key, path=path) for key, path in chosen.items()])
     return len(chosen)
 
 
@@ -171,9 +168,7 @@ def edit_classes(folder: ProjectFolder, *, add: list[str], rename: Pair | None, 
         folder.change_settings(classes=classes, renamed=renamed)
 
 
-def _replace_class(
-    classes: list[str], renamed: dict[str, str], pair: Pair, *, merging: bool
-) -> tuple[list[str], dict[str, str]]:
+def _replace_class(classes: list[str], renamed: Renamed, pair: Pair, *, merging: bool) -> tuple[list[str], Renamed]:
     old, new = pair
     if old not in classes:
         raise unknown("class", old, classes)

@@ -23,6 +23,7 @@ from diagnose.problems.parts.answer_store import AnswerStore
 from diagnose.project.batches import RoundRecord, read_rounds
 from diagnose.project.patients import group_copies
 from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
+from diagnose.project.storage import records
 from diagnose.project.storage.encryption import SEALED
 from diagnose.project.storage.git import LOCAL, is_on_branch, private_folder
 from diagnose.project.storage.guide_file import hide_paths
@@ -30,16 +31,7 @@ from diagnose.project.storage.history import GUIDE, History
 from diagnose.project.storage.index.database import Index
 from diagnose.project.storage.index.identities import Identities
 from diagnose.project.storage.project_lock import holding
-from diagnose.project.storage.records import (
-    FORMER_IDS,
-    HOLDOUT_JOURNAL,
-    LABELS,
-    PATIENTS,
-    SERIES_JOURNAL,
-    JournalName,
-    R,
-    Record,
-)
+from diagnose.project.storage.records import JournalName, R, Record
 from diagnose.project.storage.sealed_journals import SealedJournals, path_of
 
 INITIALIZING = "initializing"
@@ -102,17 +94,18 @@ class ProjectFolder:
 
     def merged_ids(self) -> dict[str, str]:
         """Returns today's id for each other one under which an item may have been recorded."""
-        has_others = self.settings.unit == "series" or any(record["marks"] for record in self.journals.read(FORMER_IDS))
-        return self._identities().merged if has_others else {}
+        has_former = any(record["marks"] for record in self.journals.read(records.FORMER_IDS))
+        return self._identities().merged if has_former or self.settings.unit == "series" else {}
 
     def fix_ids(self, ids: Iterable[str] = ()) -> None:
         """Call before anything is recorded about these items. A series then keeps its id when its files change."""
         if self.settings.unit == "series":
-            self.journals.append(SERIES_JOURNAL, self._identities().unrecorded(ids), self.writer)
+            self.journals.append(records.SERIES_JOURNAL, self._identities().unrecorded(ids), self.writer)
 
     def _identities(self) -> Identities:
         """They are worked out again only when the index or one of their journals has changed."""
-        index, series, former_ids = self.index, self.journals.read(SERIES_JOURNAL), self.journals.read(FORMER_IDS)
+        index = self.index
+        series, former_ids = self.journals.read(records.SERIES_JOURNAL), self.journals.read(records.FORMER_IDS)
         key = index.path, index.path.exists() and stamp(index.path), len(series), len(former_ids)
         cached = self._identified
         if cached is None or cached[0] != key or not key[1]:
@@ -121,9 +114,8 @@ class ProjectFolder:
 
     def machine(self, given: Machine) -> Machine:
         """Returns the machine's settings with the project's own cache and weights, where they name none."""
-        return given.changed(
-            cache_dir=given.cache_dir or self.cache, weights_dir=given.weights_dir or self.linked("weights")
-        )
+        weights = given.weights_dir or self.linked("weights")
+        return given.changed(cache_dir=given.cache_dir or self.cache, weights_dir=weights)
 
     def scan(self) -> int:
         """Brings the index up to date with the images, and returns how many files it read."""
@@ -132,12 +124,12 @@ class ProjectFolder:
     def read(self, journal: JournalName[R]) -> list[R]:
         """Returns a journal's records, oldest first, each under its item's id of today."""
         merged = self.merged_ids()
-        if journal == LABELS:
+        if journal == records.LABELS:
             return cast(list[R], self.journals.labels(self.items(), merged))
-        records = cast(list[Record], self.journals.read(journal))
+        lines = cast(list[Record], self.journals.read(journal))
         if merged:
-            records = [record | {"id": merged.get(record["id"], record["id"])} for record in records]
-        return cast(list[R], records)
+            lines = [line | {"id": merged.get(line["id"], line["id"])} for line in lines]
+        return cast(list[R], lines)
 
     def rounds(self) -> list[RoundRecord]:
         path = partial(path_of, paths_seen=self.journals.known_paths(), items=self.items())
@@ -150,16 +142,16 @@ class ProjectFolder:
 
     def append(self, journal: JournalName[R], new: Iterable[R]) -> None:
         """Adds all the records or none. They are on disk when it returns."""
-        records = list(new)
-        if not records:
+        lines = list(new)
+        if not lines:
             return
-        if journal == PATIENTS and not (self.items() or self.journals.shared_key()):
+        if journal == records.PATIENTS and not (self.items() or self.journals.shared_key()):
             raise UserError(
                 "Patients are stored encrypted, with a key that a clone gets from its images. "
                 f"Run `diagnose link {self.root} --images FOLDER` first."
             )
-        self.fix_ids(record["id"] for record in cast(list[Record], records))
-        self.journals.append(journal, records, self.writer)
+        self.fix_ids(line["id"] for line in cast(list[Record], lines))
+        self.journals.append(journal, lines, self.writer)
 
     def commit(self, message: str) -> None:
         """Commits the shared files, with any lines that a clean, a stash or a reset has taken from the working tree."""
@@ -245,7 +237,7 @@ class ProjectFolder:
             raise UserError(f"Say where the images are on this machine: `diagnose link {self.root} --images FOLDER`.")
         return open_archive(self.place, self.local, self.settings.pacs)
 
-    def archive_of(self, path: str) -> Archive:
+    def _archive_of(self, path: str) -> Archive:
         return Archive(self.test_images or Path()) if path.startswith(TEST_PREFIX) else self.archive
 
     @property
@@ -257,7 +249,7 @@ class ProjectFolder:
     @property
     def test_images(self) -> Path | None:
         """The folder that this machine was told of, or else the part of the image folder that the split names."""
-        holdout = self.journals.read(HOLDOUT_JOURNAL)
+        holdout = self.journals.read(records.HOLDOUT_JOURNAL)
         inner = [record["folder"] for record in holdout if "folder" in record and SEALED not in record]
         linked = self.linked("test_images")
         if inner and not (linked and linked.is_dir()) and self.images and (self.images / inner[-1]).is_dir():
@@ -267,21 +259,19 @@ class ProjectFolder:
     def source_at(self, path: str) -> ItemSource:
         """Returns where the pixels are of the item that has this path now."""
         stack = self.index.stack(path)
-        return ItemSource(self.archive_of(path), path.removeprefix(TEST_PREFIX), self.settings.ct_window, stack)
+        return ItemSource(self._archive_of(path), path.removeprefix(TEST_PREFIX), self.settings.ct_window, stack)
 
     def locate(self, path: str) -> str:
         """Returns an item's whole path, or its address."""
-        return self.archive_of(path).locate(path.removeprefix(TEST_PREFIX))
+        return self._archive_of(path).locate(path.removeprefix(TEST_PREFIX))
 
 
 def _read_settings(path: Path) -> ProjectSettings:
     values = read_yaml(path)
     version = str(values.get("version", PROJECT_FORMAT))
     if version.isdecimal() and int(version) > PROJECT_FORMAT:
-        raise UserError(
-            f"{path.parent} has project format version {version}, and this release reads up to {PROJECT_FORMAT}. "
-            "Upgrade diagnose."
-        )
+        mend = f"this release reads up to {PROJECT_FORMAT}. Upgrade diagnose"
+        raise UserError(f"{path.parent} has project format version {version}, and {mend}.")
     return ProjectSettings.parse(values, str(path))
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from diagnose.evaluation.mask_scores import class_dice
 from diagnose.imaging.masks import UNJUDGED
-from diagnose.imaging.masks.slices import SeriesChanged
 from diagnose.problems.segmentation.store import PANEL, MaskStore
 
 # A mask never changes, and the page asks again and again.
@@ -31,20 +30,16 @@ def overlap(store: MaskStore, first: str, second: str) -> float | None:
 
 
 def _compared(store: MaskStore, first: str, second: str) -> tuple[dict[str, float] | None, bool]:
+    """Returns the Dice of each class, and whether the masks have a judged voxel in common."""
     if not (store.holds(first) and store.holds(second)):
         return None, False
     key = (first, second, *store.spellings.items())
     if key not in _COMPARED:
-        _COMPARED[key] = _compare(store, first, second)
+        grid = store.drawn(first.partition(PANEL)[0]).grid
+        one, other = store.read_if_fitting(first, grid), store.read_if_fitting(second, grid)
+        if one is None or other is None:
+            return _COMPARED.setdefault(key, (None, False))
+        scores = zip(store.classes, class_dice(one, other, len(store.classes)).tolist(), strict=True)
+        share_voxels = bool(np.any((one != UNJUDGED) & (other != UNJUDGED)))
+        _COMPARED[key] = {name: dice for name, dice in scores if not math.isnan(dice)}, share_voxels
     return _COMPARED[key]
-
-
-def _compare(store: MaskStore, first: str, second: str) -> tuple[dict[str, float] | None, bool]:
-    grid = store.drawn(first.partition(PANEL)[0]).grid
-    try:
-        one, other = store.read(first, grid), store.read(second, grid)
-    except SeriesChanged:
-        return None, False
-    scores = zip(store.classes, class_dice(one, other, len(store.classes)).tolist(), strict=True)
-    share_voxels = bool(np.any((one != UNJUDGED) & (other != UNJUDGED)))
-    return {name: dice for name, dice in scores if not math.isnan(dice)}, share_voxels

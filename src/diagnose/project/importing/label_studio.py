@@ -18,19 +18,10 @@ from diagnose.problems.parts.label_rows import LabelRow, LabelSource
 from diagnose.project.importing.matching import OUR_ID
 
 _SITE = {"this site": "yes", "another site": "no"}
-_KINDS = {
-    "rectangle": "rectangles",
-    "polygon": "polygons",
-    "brush": "brush labels",
-    "ellipse": "ellipses",
-    "keypoint": "key points",
-    "taxonomy": "taxonomy entries",
-    "rating": "ratings",
-    "number": "numbers",
-    "textarea": "texts",
-}
+_KINDS = {kind: f"{kind}s" for kind in ("rectangle", "polygon", "ellipse", "rating", "number")}  # of result, in words
+_KINDS |= {"brush": "brush labels", "keypoint": "key points", "taxonomy": "taxonomy entries", "textarea": "texts"}
 _NO_CHOICE = "annotations in which nothing was chosen"
-_FLAT_COLUMNS = ("annotation_id", "annotator", "diagnose_id", "site", "updated_at", "lead_time")
+FLAT_COLUMNS = ("annotation_id", "annotator", "diagnose_id", "site", "updated_at", "lead_time")  # of a CSV export
 
 Unchecked = dict[str, Any]  # a part of an export
 
@@ -73,15 +64,6 @@ def read_export(path: Path, rules: AnswerRules) -> LabelSource:
     return export.source()
 
 
-def flat_columns(rules: AnswerRules) -> list[str]:
-    """Returns the columns that a CSV or TSV export has beside its labels and its images."""
-    return [*_FLAT_COLUMNS, *(control.name for control in rules.studio_controls if control.name != "label")]
-
-
-def is_flat_export(table: Table) -> bool:
-    return "annotation_id" in table.headers and "annotator" in table.headers
-
-
 def read_flat_export(table: Table, path: Path, rules: AnswerRules) -> LabelSource:
     """Returns the rows of a CSV or TSV export, in which `id` is the task's and the image is an address."""
     export = _Export(path, rules)
@@ -94,8 +76,8 @@ class _Export:
     """Gathers the rows of an export, and counts what gave no label."""
 
     def __init__(self, path: Path, rules: AnswerRules) -> None:
-        self.path, self.rules = path, rules
-        self.tags = {control.tag.lower(): control.tag for control in rules.studio_controls}  # by their value's key
+        self.path, self.controls = path, rules.studio_controls
+        self.tags = {control.tag.lower(): control.tag for control in self.controls}  # by their value's key
         self.rows: list[LabelRow] = []
         self.other_results = Counter[str]()  # those of other controls, by their kind
         self.unanswered = Counter[str]()  # by the reason
@@ -108,9 +90,8 @@ class _Export:
             self.unanswered[_why_unanswered(task)] += 1
         for annotation in annotations:
             reader = _reader(annotation.get("completed_by"))
-            self._add_annotation(
-                annotation, replace(row, place=f"task {task.get('id', '?')} ({reader})", reader=reader)
-            )
+            place, settles = f"task {task.get('id', '?')} ({reader})", bool(annotation.get("ground_truth"))
+            self._add_annotation(annotation, replace(row, place=place, reader=reader, settles=settles))
 
     def _add_annotation(self, annotation: Unchecked, row: LabelRow) -> None:
         if not annotation["result"]:
@@ -125,30 +106,23 @@ class _Export:
                 sites += self._texts(value)
             else:
                 answers += self._texts(value)
-        row = replace(
-            row,
-            on_target=_SITE.get(sites[0], "") if sites else "",
-            time=annotation.get("updated_at") or annotation.get("created_at") or "",
-            seconds=_seconds(annotation.get("lead_time")),
-            settles=bool(annotation.get("ground_truth")),
-        )
-        labels = [BAR.join(answers)] if any(control.multiple for control in self.rules.studio_controls) else answers
-        self.rows += [replace(row, label=label) for label in labels]
+        for label in [BAR.join(answers)] if any(control.multiple for control in self.controls) else answers:
+            self._add_row(row, label, sites[0] if sites else "", annotation)
 
     def add_flat_row(self, number: int, cells: dict[str, str]) -> None:
-        answered = list(filter(None, (cells.get(control.name) for control in self.rules.studio_controls)))
+        answered = list(filter(None, (cells.get(control.name) for control in self.controls)))
         if not answered:
             self.unanswered[_NO_CHOICE] += 1
-        row = replace(
-            _row_of_image(cells.get("diagnose_id", ""), cells.get("path", "")),
-            place=f"row {number}",
-            label=BAR.join(text for cell in answered for text in self._texts_in_cell(cell)),
-            on_target=_SITE.get(cells.get("site", ""), ""),
-            reader=_reader(cells["annotator"]),
-            time=cells.get("updated_at", ""),
-            seconds=_seconds(cells.get("lead_time")),
-        )
-        self.rows.append(row)
+        label = BAR.join(text for cell in answered for text in self._texts_in_cell(cell))
+        row = _row_of_image(cells.get("diagnose_id", ""), cells.get("path", ""))
+        row = replace(row, place=f"row {number}", reader=_reader(cells["annotator"]))
+        self._add_row(row, label, cells.get("site", ""), cells)
+
+    def _add_row(self, row: LabelRow, label: str, site: str, annotation: Unchecked) -> None:
+        time = annotation.get("updated_at") or annotation.get("created_at") or ""
+        lead_time = str(annotation.get("lead_time"))
+        seconds = round(float(lead_time), 1) if re.fullmatch(r"\d{1,9}(\.\d+)?", lead_time) else None
+        self.rows.append(replace(row, label=label, on_target=_SITE.get(site, ""), time=time, seconds=seconds))
 
     def _texts_in_cell(self, cell: str) -> list[str]:
         """One choice is plain text, and several are a JSON object. Any other control gives a JSON list of values."""
@@ -173,9 +147,8 @@ class _Export:
         path, notes = self.path, []
         has_labels = any(row.label for row in self.rows)
         if self.other_results:
-            listed = ", ".join(
-                f"{_KINDS.get(kind, kind)} ({count:,})" for kind, count in self.other_results.most_common()
-            )
+            counts = self.other_results.most_common()
+            listed = ", ".join(f"{_KINDS.get(kind, kind)} ({count:,})" for kind, count in counts)
             tags = " and ".join(self.tags.values())
             mend = f"Only {tags} are read from Label Studio, as in a round's labelstudio/config.xml."
             if self.other_results.keys() & {"brush", "polygon"}:
@@ -209,10 +182,6 @@ def _row_of_image(our_id: str, address: str) -> LabelRow:
     if ids := OUR_ID.findall(our_id or address):
         return LabelRow("", id=ids[-1])
     return LabelRow("", path=re.sub(r"^/data/(upload/\d+/[0-9a-f]{8}-|local-files/\?d=)", "", address))
-
-
-def _seconds(lead_time: object) -> float | None:
-    return round(float(str(lead_time)), 1) if re.fullmatch(r"\d{1,9}(\.\d+)?", str(lead_time)) else None
 
 
 def _reader(author: object) -> str:

@@ -1,33 +1,30 @@
-"""Reads labels from a table, a Label Studio export or class folders."""
+"""Reads what a user hands in: labels from a table, a Label Studio export or class folders, and further columns."""
 
-from collections import Counter
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets, counted
+from diagnose.data import tables
 from diagnose.data.items import TEST_PREFIX
 from diagnose.data.labels import BAR
-from diagnose.data.tables import (
-    LABEL_NAMES,
-    PATH_NAMES,
-    PATIENT_NAMES,
-    Column,
-    NoHeader,
-    Table,
-    clean,
-    plain_number,
-    read_table,
-)
+from diagnose.data.tables import Column, NoHeader, Table, clean, plain_number, read_table
 from diagnose.imaging.archives.folders import folder_of
 from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.problems.parts.scheme import LabelScheme
+from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing import label_studio
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
 
 _SERIES_NAMES = ("SeriesInstanceUID", "series_uid", "series", "series_id", "folder")
+_FURTHER_COLUMNS = ("time", "unknown_findings", *label_studio.FLAT_COLUMNS)  # of our own tables, and of an export
 _CLASS, _READER = "class ", "reader "  # these begin the role of a column that is one class's, or one reader's
 
 
@@ -45,17 +42,18 @@ def read_label_file(path: Path, rules: AnswerRules, options: ImportOptions) -> L
     if path.suffix.lower() == ".json":
         return label_studio.read_export(path, rules)
     table = _read_table(path, rules, options)
-    if label_studio.is_flat_export(table):
+    if "annotation_id" in table.headers and "annotator" in table.headers:
         return label_studio.read_flat_export(table, path, rules)
+    if not table.rows:
+        return LabelSource(path.name, [], path, [f"{path.name} has a header and no rows, so it gave no labels."])
     ticked = tuple(role.removeprefix(_CLASS) for role in table.headers if role.startswith(_CLASS))
     headers = (*table.headers.values(), *table.other_headers)
     source = LabelSource(path.name, _rows(table, path, options), path, class_columns=ticked, headers=headers)
-    answering = [
-        header for role, header in table.headers.items() if role == "label" or role.startswith((_CLASS, _READER))
-    ]
-    if answering:
-        source = rules.read_cells(source, options)
-    return replace(source, notes=[*_on_unlabelled_rows(source, table, answering), *source.notes])
+    answering = [name for role, name in table.headers.items() if role == "label" or role.startswith((_CLASS, _READER))]
+    if not answering:
+        return replace(source, notes=[_on_a_table_of_patients(table, rules)])
+    source = rules.read_cells(source, options)
+    return replace(source, notes=[*_on_unlabelled_rows(source, ", ".join(answering)), *source.notes])
 
 
 def _rows(table: Table, path: Path, options: ImportOptions) -> list[LabelRow]:
@@ -63,7 +61,7 @@ def _rows(table: Table, path: Path, options: ImportOptions) -> list[LabelRow]:
     readers = {role: header for role, header in table.headers.items() if role.startswith(_READER)}
     rows = []
     for number, cells in table.rows:
-        row = row_of(number, cells)
+        row = _row_of(number, cells)
         if options.reader_column and row.label and not row.reader:
             raise UserError(f"In {row.place} of {path}, a label has no reader. Fill in {table.headers['reader']!r}.")
         for role, name in readers.items():
@@ -73,7 +71,7 @@ def _rows(table: Table, path: Path, options: ImportOptions) -> list[LabelRow]:
     return rows
 
 
-def row_of(number: int, cells: dict[str, str]) -> LabelRow:
+def _row_of(number: int, cells: dict[str, str]) -> LabelRow:
     """Returns the row that has these cells, by their roles."""
     reader = plain_number(cells.get("reader", ""))
     return LabelRow(
@@ -93,34 +91,27 @@ def row_of(number: int, cells: dict[str, str]) -> LabelRow:
     )
 
 
-def _on_unlabelled_rows(source: LabelSource, table: Table, answering: list[str]) -> list[str]:
-    """`answering` has the headers of the columns that hold labels."""
-    columns = ", ".join(answering)
+def _on_a_table_of_patients(table: Table, rules: AnswerRules) -> str:
+    note = "The table gave patients and no labels."
+    by_class = "call each as its class, or " if rules.tick_names else ""
+    mend = f"name it with --label-column; if several do, {by_class}name the readers' with --reader-columns"
+    return f"{note} If another of its columns holds labels, {mend}." if table.other_headers else note
+
+
+def _on_unlabelled_rows(source: LabelSource, columns: str) -> list[str]:
     unlabelled = sum(not row.label for row in source.rows)
-    if not source.rows:
-        return [f"{source.name} has a header and no rows, so it gave no labels."]
-    if not answering:
-        note = "The table gave patients and no labels."
-        if table.other_headers:
-            note += (
-                " If another of its columns holds labels, name it with --label-column; "
-                "if several do, call each as its class, or name the readers' with --reader-columns."
-            )
-        return [note]
     if unlabelled and source.class_columns:
         return [f"Left {counted(unlabelled, 'row')} unlabelled, where none of the columns {columns} is marked."]
     if unlabelled == len(source.rows):
-        return [
-            f"{source.name} gave no labels, since every cell under {columns!r} is empty. "
-            "Save the table once it is filled in, or name another column with --label-column."
-        ]
+        mend = "Save the table once it is filled in, or name another column with --label-column"
+        return [f"{source.name} gave no labels, since every cell under {columns!r} is empty. {mend}."]
     return []
 
 
-def key_columns(scheme: LabelScheme, path_column: str | None) -> dict[str, Column]:
+def _key_columns(scheme: LabelScheme, path_column: str | None) -> dict[str, Column]:
     """Returns the columns by which a row can name its item."""
     columns = {
-        "path": Column(PATH_NAMES, "--path-column", path_column),
+        "path": Column(tables.PATH_NAMES, "--path-column", path_column),
         "id": Column(("id",), "--path-column"),
         "instance": Column(("SOPInstanceUID", "sop_uid", "instance_uid"), "--path-column"),
     }
@@ -131,23 +122,23 @@ def key_columns(scheme: LabelScheme, path_column: str | None) -> dict[str, Colum
 
 def _read_table(path: Path, rules: AnswerRules, options: ImportOptions) -> Table:
     """The labels are in a column for each reader, or else in one column, or else in a column for each class."""
-    columns = key_columns(rules.scheme, options.path_column)
+    columns = _key_columns(rules.scheme, options.path_column)
     keys = tuple(columns)
-    columns["patient"] = Column(PATIENT_NAMES, "--patient-column", options.patient_column)
+    columns["patient"] = Column(tables.PATIENT_NAMES, "--patient-column", options.patient_column)
     columns["on_target"] = Column(("on_target",))
     if options.reader_columns:
         by_reader = {_READER + name: Column((name,), "--reader-columns", name) for name in options.reader_columns}
         return read_table(path, columns | by_reader, [keys, tuple(by_reader)])
     columns["label"] = Column(rules.label_headers, "--label-column", options.label_column)
     columns["reader"] = Column(("reader",), "--reader-column", options.reader_column)
-    columns |= {name: Column((name,)) for name in ("time", "unknown_findings", *label_studio.flat_columns(rules))}
+    controls = [control.name for control in rules.studio_controls if control.name != "label"]
+    columns |= {name: Column((name,)) for name in (*_FURTHER_COLUMNS, *controls)}
     try:
         return read_table(path, columns, [keys, ("label",)])
     except NoHeader as error:
         # pandas.get_dummies puts the old column's name in front of each class.
-        by_class = {
-            _CLASS + name: Column((name, *(f"{old}_{name}" for old in LABEL_NAMES))) for name in rules.tick_names
-        }
+        prefixes = ("", *(f"{old}_" for old in tables.LABEL_NAMES))
+        by_class = {_CLASS + name: Column(tuple(prefix + name for prefix in prefixes)) for name in rules.tick_names}
         try:
             return read_table(path, columns | by_class, [keys, ("patient", *by_class)])
         except NoHeader:
@@ -161,28 +152,23 @@ def _read_class_folders(state: State, folder: Path) -> LabelSource:
     prefix = _prefix_of(state, folder)
     spellings = state.settings.spellings()
     rows = []
-    classless: Counter[str] = Counter()
-    nested: Counter[str] = Counter()
+    remarks: dict[str, Counter[str]] = defaultdict(Counter)  # the number of images in each folder, under a heading
     for path, key in _a_file_in_each_folder(state):
         if path.startswith(prefix) and path.startswith(TEST_PREFIX) == prefix.startswith(TEST_PREFIX):
             parent = PurePosixPath(path.removeprefix(prefix)).parent
             labels = [name for name in map(clean, parent.parts) if name.casefold() in spellings]
             if not labels:
-                classless[f"{parent}/"] += 1
+                remarks["These folders are no class, so their images stay unlabelled"][f"{parent}/"] += 1
                 continue
             rows.append(LabelRow(path, id=key, label=labels[0]))
             if len({spellings[name.casefold()] for name in labels}) > 1:
-                nested[f"{parent}/ is {labels[0]}"] += 1
+                remarks["The outer of two class folders counts"][f"{parent}/ is {labels[0]}"] += 1
     if not rows:
         raise UserError(f"No folder of images is named after a class ({', '.join(state.settings.classes)}).")
-    remarks = {
-        "These folders are no class, so their images stay unlabelled": classless,
-        "The outer of two class folders counts": nested,
-    }
     notes = []
     for heading, counts in remarks.items():
-        if lines := [f"{name} ({counted(count, 'image')})" for name, count in counts.items()]:
-            notes.append(f"{heading}:\n{bullets(lines)}")
+        lines = [f"{name} ({counted(count, 'image')})" for name, count in counts.items()]
+        notes.append(f"{heading}:\n{bullets(lines)}")
     return LabelSource("class folders", rows, notes=notes)
 
 
@@ -200,3 +186,66 @@ def _prefix_of(state: State, folder: Path) -> str:
         if root and folder.resolve().is_relative_to(root.resolve()):
             return prefix + "".join(f"{part}/" for part in folder.resolve().relative_to(root.resolve()).parts)
     raise UserError(f"The class folders in {folder} must lie within the image folder.")
+
+
+class _UsersTable(NamedTuple):
+    """Its further columns, such as site or sex, may name patients, so the project keeps no copy of them."""
+
+    file: str
+    path_column: str | None = None
+    in_test_folder: bool = False
+
+
+def remember_table(
+    folder: ProjectFolder, source: LabelSource, options: ImportOptions, *, in_test_folder: bool = False
+) -> None:
+    """Notes where the table is, on this machine only."""
+    if source.file is None or source.file.suffix.lower() == ".json":
+        return
+    file = source.file.resolve()
+    if not file.is_relative_to(folder.root.resolve() / "rounds"):
+        others = [table for table in _remembered(folder) if table.file != str(file)]
+        folder.set_local(tables=json.dumps([*others, _UsersTable(str(file), options.path_column, in_test_folder)]))
+
+
+def read_columns(
+    state: State, names: Sequence[str], file: Path | None, path_column: str | None
+) -> dict[str, dict[str, str]]:
+    """Returns each column's value for each item, from `file` or else from the tables imported on this machine."""
+    if file:
+        sources = [_UsersTable(str(file), path_column)]
+        if state.folder.test_images:
+            sources.append(_UsersTable(str(file), path_column, in_test_folder=True))
+    else:
+        sources = _remembered(state.folder)
+    return {name: _read_column(state, name, sources) for name in names}
+
+
+def _read_column(state: State, name: str, sources: list[_UsersTable]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    fault = "No table has been imported on this machine."
+    for table in sources:
+        try:
+            values |= _values(state, name, table)
+            fault = f"No row of {table.file} names an image and has a value there."
+        except UserError as error:
+            fault = str(error)
+    if not values:
+        raise UserError(f"Cannot score by {name!r}. {fault} Name a table that has the column with --table.")
+    return values
+
+
+def _values(state: State, name: str, table: _UsersTable) -> dict[str, str]:
+    keys = _key_columns(state.settings, table.path_column)
+    rows = read_table(Path(table.file), keys | {"value": Column((name,), "--by", name)}, [tuple(keys)]).rows
+    source = LabelSource("", [_row_of(*row) for row in rows], Path(table.file))
+    finder = ItemFinder(state, source, in_test_folder=table.in_test_folder)
+    values: dict[str, str] = {}
+    for row, (_, cells) in zip(source.rows, rows, strict=True):
+        with suppress(UserError):  # an ambiguous row gives no value, and the report counts the images without one
+            values |= dict.fromkeys(finder.find_all(row) if cells["value"] else [], plain_number(cells["value"]))
+    return values
+
+
+def _remembered(folder: ProjectFolder) -> list[_UsersTable]:
+    return [_UsersTable(*table) for table in json.loads(folder.local_setting("tables") or "[]")]

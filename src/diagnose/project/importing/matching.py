@@ -1,24 +1,26 @@
 """Finds the item that a row of labels means."""
 
 import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 
 from diagnose.base.errors import UserError
-from diagnose.base.text import bullets
+from diagnose.base.text import bullets, first_few
 from diagnose.data.identifiers import salted
 from diagnose.data.items import TEST_PREFIX
 from diagnose.data.paths import PathMatcher, is_located
 from diagnose.data.tables import plain_number
+from diagnose.imaging.archives.folders import folder_of
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.label_rows import LabelRow, LabelSource
 from diagnose.project.batches import Pick
-from diagnose.project.importing.series_names import SeriesNames
 from diagnose.project.state import State
+from diagnose.project.storage.index.series import Member, SeriesIndex
 
 OUR_ID = re.compile(r"i[0-9a-f]{20}")
 _NO_ROWS = LabelSource("", [])
-_MOST_STACKS_NAMED = 4
 
 
 class ItemFinder:
@@ -28,19 +30,12 @@ class ItemFinder:
     """
 
     def __init__(
-        self,
-        state: State,
-        source: LabelSource = _NO_ROWS,
-        *,
-        moved_from: Path | None = None,
-        in_test_folder: bool = False,
+        self, state: State, source: LabelSource = _NO_ROWS, moved_from: Path | None = None, in_test_folder: bool = False
     ) -> None:
         self.state, self.source, self.moved_from, self.in_test_folder = state, source, moved_from, in_test_folder
         # A clone that lacks the images knows those that were picked or labelled.
-        mentions: list[Pick | Annotation] = [
-            *(pick for record in state.rounds for pick in record.picks),
-            *(reads.standing[-1] for reads in state.reads.values()),
-        ]
+        mentions: list[Pick | Annotation] = [pick for record in state.rounds for pick in record.picks]
+        mentions += [reads.standing[-1] for reads in state.reads.values()]
         self.paths = {mention.id: mention.path for mention in mentions}
         self.paths |= {key: item.path for key, item in state.items.items()}
         self._named_ids = {row.id.lower() for row in source.rows}
@@ -48,15 +43,16 @@ class ItemFinder:
         self._ids |= {file.path: file.id for file in state.files}
         self._test_folder = state.folder.test_images if state.items else None
         self._merged = state.folder.merged_ids()
-        self._series = SeriesNames(state)
-        self._guesses: set[str] = set()
+        self._series = _SeriesNames(state)
+        self._guesses: set[str] = set()  # folders that were taken for the images' former place
         self._spread: list[str] = []  # rows that were given to several stacks
 
     @property
     def notes(self) -> list[str]:
         """What the user should know of the rows that were found so far."""
         heading = "These rows name a series that was split, and went to its largest stacks"
-        return sorted(self._guesses) + ([f"{heading}:\n{bullets(self._spread)}"] if self._spread else [])
+        guesses = [f"{folder} was taken for the image folder's former place." for folder in sorted(self._guesses)]
+        return guesses + ([f"{heading}:\n{bullets(self._spread)}"] if self._spread else [])
 
     def find_all(self, row: LabelRow) -> list[str]:
         """Returns the row's items. One that names a whole series, which was split, means each of its largest stacks."""
@@ -64,8 +60,7 @@ class ItemFinder:
         if key not in self._series.groups:
             return [key] if key else []
         keys = self._series.groups[key]
-        paths = ", ".join(self.paths[stack] for stack in keys[:_MOST_STACKS_NAMED])
-        self._spread.append(f"{row.place}: {paths}, …" if len(keys) > _MOST_STACKS_NAMED else f"{row.place}: {paths}")
+        self._spread.append(f"{row.place}: {first_few([self.paths[stack] for stack in keys])}")
         return keys
 
     def find(self, row: LabelRow) -> str | None:
@@ -108,9 +103,7 @@ class ItemFinder:
         if name.startswith(TEST_PREFIX):
             return self._all_ids.get(name)
         if path := self._matcher.match(name.rstrip("/\\")):
-            for folder, guessed in self._matcher.folders.items():
-                if guessed and self._matcher.may_guess:
-                    self._guesses.add(f"{folder} was taken for the image folder's former place.")
+            self._guesses.update(self._matcher.guessed_folders)
             return self._matcher.ids[path]
         return None if self.in_test_folder else self._by_place_in_test_folder(name)
 
@@ -124,15 +117,15 @@ class ItemFinder:
         return self._all_ids.get(TEST_PREFIX + file.relative_to(tests.resolve()).as_posix())
 
     def _by_instance(self, uid: str) -> str | None:
-        keys = self._instances.get(salted(self.state.settings.salt, uid), set())
-        if len(keys) > 1:
-            raise UserError("several different images have this SOPInstanceUID. Give their paths")
-        return next(iter(keys), None)
+        return self._by_uid(uid, self._instances, "images have this SOPInstanceUID")
 
     def _by_series(self, uid: str) -> str | None:
-        keys = self._series.by_uid.get(salted(self.state.settings.salt, uid), set())
+        return self._by_uid(uid, self._series.by_uid, "series have this SeriesInstanceUID")
+
+    def _by_uid(self, uid: str, keys_by_uid: dict[str, set[str]], ambiguity: str) -> str | None:
+        keys = keys_by_uid.get(salted(self.state.settings.salt, uid), set())
         if len(keys) > 1:
-            raise UserError("several different series have this SeriesInstanceUID. Give their paths")
+            raise UserError(f"several different {ambiguity}. Give their paths")
         return next(iter(keys), None)
 
     @cached_property
@@ -141,8 +134,8 @@ class ItemFinder:
 
     @cached_property
     def _instances(self) -> dict[str, set[str]]:
-        if self.state.settings.unit == "series":
-            return self._series.by_instance
+        if self._series.is_series:
+            return self._series.by(lambda member: member.instance)
         instances: dict[str, set[str]] = {}
         for file in self.state.files:
             if file.instance:
@@ -161,15 +154,67 @@ class ItemFinder:
             for path, key in self._all_ids.items()
             if path.startswith(TEST_PREFIX) == self.in_test_folder
         }
-        former = self.moved_from, None if self.in_test_folder else folder.local_setting("former_images")
-        matcher = PathMatcher(
-            ids,
-            root=self._test_folder if self.in_test_folder else folder.images if self.state.items else None,
-            table_folder=self.source.file.parent if self.source.file else Path(),
-            former_places=[str(place) for place in former if place],
-        )
+        root, former = self._test_folder, None
+        if not self.in_test_folder:
+            root, former = folder.images if self.state.items else None, folder.local_setting("former_images")
+        former_places = [str(place) for place in (self.moved_from, former) if place]
+        table_folder = self.source.file.parent if self.source.file else Path()
+        matcher = PathMatcher(ids, root=root, table_folder=table_folder, former_places=former_places)
         matcher.survey(row.path or row.id for row in self.source.rows)
         return matcher
+
+
+class _SeriesNames:
+    """The other names by which a table may call a series: any of its files, its folder, or its UID.
+
+    Each leads to an item's id, or to a key of `groups`. In a project of single pictures there are none.
+    """
+
+    def __init__(self, state: State) -> None:
+        self._index = state.folder.index
+        self.is_series = state.settings.unit == "series"
+        self._files = {file.path: file for file in state.files} if self.is_series else {}
+        self.groups: dict[str, list[str]] = {}  # the largest stacks, where a name stands for several
+
+    @cached_property
+    def by_path(self) -> dict[str, str]:
+        """A folder that holds several series is the name of none."""
+        named = self._sharing(lambda member: member.path)
+        for folder, members in self._sharing(lambda member: folder_of(member.path)).items():
+            if folder.strip("/") and len({member.family for member in members}) == 1:
+                named.setdefault(folder, members)
+        return {name: self._key(members) for name, members in named.items()}
+
+    @cached_property
+    def by_uid(self) -> dict[str, set[str]]:
+        return self.by(lambda member: self._files[member.stack].series)
+
+    @cached_property
+    def _members(self) -> list[Member]:
+        return self._index.members() if isinstance(self._index, SeriesIndex) else []
+
+    def by(self, name: Callable[[Member], str]) -> dict[str, set[str]]:
+        """Returns the series of each UID that `name` reads off a file. Badly anonymised series can share one."""
+        grouped: dict[str, set[str]] = defaultdict(set)
+        for members in self._sharing(lambda member: f"{member.family} {name(member)}").values():
+            if uid := name(members[0]):
+                grouped[uid].add(self._key(members))
+        return grouped
+
+    def _sharing(self, name: Callable[[Member], str]) -> dict[str, list[Member]]:
+        grouped = defaultdict(list)
+        for member in self._members:
+            grouped[name(member)].append(member)
+        return grouped
+
+    def _key(self, members: Iterable[Member]) -> str:
+        frames = {file.id: file.frames for file in (self._files[member.stack] for member in members)}
+        if len(frames) == 1:
+            return next(iter(frames))
+        largest = sorted(key for key, count in frames.items() if count == max(frames.values()))
+        name = "+" + " ".join(largest)
+        self.groups[name] = largest
+        return name
 
 
 def keys_of(state: State, name: str) -> list[str]:
@@ -182,13 +227,10 @@ def keys_of_all(state: State, names: list[str]) -> list[str]:
     """Returns the ids of the items that the names mean, and refuses a name that means none."""
     rows = [LabelRow("", id=name) for name in names]
     finder = ItemFinder(state, LabelSource("", rows))
-    keys = []
-    for row in rows:
-        meant = finder.find_all(row)
-        if not meant:
-            raise UserError(f"No image has the id or path {row.id!r}.")
-        keys += meant
-    return keys
+    meant = {row.id: finder.find_all(row) for row in rows}
+    if strangers := [name for name, keys in meant.items() if not keys]:
+        raise UserError(f"No image has the id or path {strangers[0]!r}.")
+    return [key for name in names for key in meant[name]]
 
 
 def annotations_of(state: State, name: str) -> list[Annotation]:
