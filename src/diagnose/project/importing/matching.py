@@ -17,7 +17,7 @@ from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.label_rows import LabelRow, LabelSource
 from diagnose.project.batches import Pick
 from diagnose.project.state import State
-from diagnose.project.storage.index.series import Member, SeriesIndex
+from diagnose.project.storage.index.database import Member
 
 OUR_ID = re.compile(r"i[0-9a-f]{20}")
 _NO_ROWS = LabelSource("", [])
@@ -191,7 +191,7 @@ class _SeriesNames:
 
     @cached_property
     def _members(self) -> list[Member]:
-        return self._index.members() if isinstance(self._index, SeriesIndex) else []
+        return self._index.members()
 
     def by(self, name: Callable[[Member], str]) -> dict[str, set[str]]:
         """Returns the series of each UID that `name` reads off a file. Badly anonymised series can share one."""
