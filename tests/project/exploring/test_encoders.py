@@ -11,7 +11,7 @@ import yaml
 from PIL import Image
 
 from diagnose import Project, UserError
-from diagnose.evaluation.scores import advised, standings
+from diagnose.evaluation.scores import ModelTrial
 from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning.encoders.choice import BEST
 from diagnose.learning.encoders.weights import Pretrained
@@ -150,7 +150,8 @@ def test_advice_needs_a_sure_gain_and_then_prefers_the_cheaper():
     random = np.random.default_rng(0)
     targets, lots = (random.random(400) < 0.3).astype(int), random.random(400)
     hits = np.array([lots < 0.7, np.roll(lots, 1) < 0.7, lots < 0.9, lots < 0.897], float)
-    found = standings(hits, targets, np.arange(400))
+    trial = ModelTrial(targets, np.arange(400))
+    found, advised = trial.standings(hits), trial.advised
     scores = [balanced_accuracy_score(targets, np.where(row, targets, 1 - targets)) for row in hits]
     assert [each.gain[0] for each in found] == pytest.approx(np.subtract(scores, scores[0]))
     assert (advised(found[:2], [1, 0]), advised(found, [1, 1, 9, 3]), advised(found, [1, 1, 2, 3])) == (0, 3, 2)

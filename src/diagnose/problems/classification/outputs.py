@@ -31,7 +31,3 @@ class ClassOutput(ProbabilityOutput):
     def explained(self, predictions: Sequence[float], p_id: float) -> tuple[Guess, int]:
         guess = self.guess(predictions)
         return guess, self.classes.index(guess.label)
-
-    @classmethod
-    def check_encoders_comparable(cls) -> None:
-        """Each item has one class, so they are."""

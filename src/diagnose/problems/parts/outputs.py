@@ -155,7 +155,7 @@ class OutputFormat(ABC):
     def summary(self, request: OutputRequest, items: int, turned_away: int) -> Summary:
         return Summary("Labelled", items, "labelled ood")
 
-    # What `explain`, the page and `encoders` ask.
+    # What `explain` and the page ask.
 
     def explained(self, predictions: Sequence[float], p_id: float) -> tuple[Guess, int | None]:
         """Returns the answer that `explain` shows of an ID item, and the output to draw an activation map for."""
@@ -164,8 +164,3 @@ class OutputFormat(ABC):
     def output_behind(self, guess: str) -> tuple[str, int | None]:
         """Returns what the activation map of a guess is about, and the output that it is drawn for."""
         return guess, self.classes.index(guess) if guess in self.classes else None
-
-    @classmethod
-    def check_encoders_comparable(cls) -> None:
-        """Refuses `encoders`, which goes by the balanced accuracy, unless each item has one class."""
-        raise UserError("Encoders are compared on labels of one class an image. --use changes one all the same.")

@@ -1,9 +1,9 @@
 """Changes a project's encoder, and compares encoders on its labels."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import NotRequired, TypedDict, cast
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
 from diagnose.evaluation.metrics import Estimate
 from diagnose.evaluation.patients import patient_folds
-from diagnose.evaluation.scores import advised, standings
+from diagnose.evaluation.scores import ModelTrial
 from diagnose.jobs import Machine
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.choice import BEST, DINO, checked
@@ -33,7 +33,6 @@ from diagnose.project.updating import update_project
 
 USUAL, USUAL_SIZES = [DEFAULT_PRETRAINED, DINO, BEST], [112, 224]
 MOST_LABELS = 1000
-_FEWEST_PATIENTS = 5  # of each of two classes
 _REPEATS, _FOLDS = 3, 5
 
 
@@ -41,7 +40,8 @@ class EncoderRow(TypedDict):
     encoder: str
     input_size: int
     seconds: float  # that the whole pool would take
-    balanced_accuracy: Estimate
+    balanced_accuracy: NotRequired[Estimate]  # or else `score`, as the trial says
+    score: NotRequired[Estimate]
     gain: Estimate  # over the present encoder
     advised: bool
 
@@ -51,7 +51,7 @@ class EncoderComparison:
     """The first row is the project's present encoder."""
 
     rows: list[EncoderRow]
-    labels: int
+    trial: ModelTrial
 
     @property
     def advised(self) -> EncoderRow:
@@ -74,47 +74,43 @@ def compare_encoders(
     """Returns how linear probes do, cross-validated by patient on the training labels. The test set stays closed."""
     with folder.locked():
         state = run.uncached(update_project, folder)
-    state.settings.problem.output.check_encoders_comparable()
+    trial_class = state.settings.scoring.trial_class
+    if trial_class is None:
+        raise UserError("Encoders are compared on one class or number an image. --use changes one all the same.")
     answers, patients = _labels(state)
+    trial = trial_class(answers.targets[answers.on_target], patients[answers.on_target])
+    trial.check()
     learners, head = _candidates(state, names, sizes, run), head_of(state)
-    hits, seconds = [], []
+    marks, seconds = [], []
     for learner in learners:
         working(f"Trying {learner.encoder_name} at {learner.size(0)} px")
         images = SourceImages.of(state, answers.ids, learner.size(0))
         pipeline = Pipeline.prepare(run, images, Corpus(answers.ids), answers, head=head, learner=learner, seed=0)
-        hits.append(_held_out_hits(pipeline, answers, patients))
+        marks.append(np.mean([trial.marks(held_out) for held_out in _held_out(pipeline, answers, patients)], 0))
         assert pipeline.pretrained is not None
         pictures = len(state.corpus) * images.slices
         seconds.append(round(pictures * seconds_a_picture(pipeline.pretrained, run.device), 1))
-    scored = answers.on_target
-    results = standings(np.array(hits)[:, scored], answers.targets[scored], patients[scored])
-    best = advised(results, seconds)
+    standings = trial.standings(np.array(marks))
+    best = trial.advised(standings, seconds)
     rows = [
-        EncoderRow(
-            encoder=learner.encoder_name,
-            input_size=learner.size(0),
-            seconds=seconds[index],
-            balanced_accuracy=results[index].balanced_accuracy,
-            gain=results[index].gain,
-            advised=index == best,
-        )
+        {
+            "encoder": learner.encoder_name,
+            "input_size": learner.size(0),
+            "seconds": seconds[index],
+            trial.score_key: standings[index].score,
+            "gain": standings[index].gain,
+            "advised": index == best,
+        }
         for index, learner in enumerate(learners)
     ]
-    return EncoderComparison(rows, int(scored.sum()))
+    return EncoderComparison(cast(list[EncoderRow], rows), trial)
 
 
 def _labels(state: State) -> tuple[KnownLabels, np.ndarray]:
     """Returns the labels to compare on, and their patients. Ids are digests, so the first are a random sample."""
     labels = dict(sorted(state.training.items(), key=lambda pair: (not pair[1].on_target, pair[0]))[:MOST_LABELS])
     labels = dict(sorted(labels.items()))
-    answers, patients = answers_of(state, labels), patients_of(state, labels)
-    targets = np.unique(answers.targets[answers.on_target])
-    counts = [len(set(patients[answers.on_target & (answers.targets == target)])) for target in targets]
-    if sum(count >= _FEWEST_PATIENTS for count in counts) < 2:
-        raise UserError(
-            f"A comparison needs two classes with labels of {_FEWEST_PATIENTS} patients each. Label more first."
-        )
-    return answers, patients
+    return answers_of(state, labels), patients_of(state, labels)
 
 
 def _candidates(state: State, names: Sequence[str], sizes: Sequence[int], run: Runner) -> list[LearnerSettings]:
@@ -141,17 +137,16 @@ def _is_at_hand(name: str, run: Runner) -> bool:
     return True
 
 
-def _held_out_hits(pipeline: Pipeline, answers: KnownLabels, patients: np.ndarray) -> np.ndarray:
-    """Returns how often each label is got right. With few labels one way to cut the folds says little."""
-    hits = []
+def _held_out(pipeline: Pipeline, answers: KnownLabels, patients: np.ndarray) -> Iterator[np.ndarray]:
+    """Yields the predictions on the ID labels, for each of several ways to cut the folds, since one says little."""
+    strata = pipeline.head.strata(answers.targets)
     for repeat in range(_REPEATS):
         renumbered = np.random.default_rng(repeat).permutation(patients.max() + 1)[patients]
         order = np.argsort(renumbered, kind="stable")
         folds = np.empty(len(order), int)
-        folds[order] = patient_folds(answers.targets[order], renumbered[order], _FOLDS)
+        folds[order] = patient_folds(strata[order], renumbered[order], _FOLDS)
         logits = pipeline.cross_validate(folds, answers.ids, folds, {})
-        hits.append(logits[:, :-1].argmax(1) == answers.targets)
-    return np.mean(hits, 0)
+        yield pipeline.head.predict(logits[answers.on_target])
 
 
 def seconds_a_picture(pretrained: Pretrained, device: torch.device) -> float:
