@@ -1,8 +1,6 @@
 """One cache under both runners, keyed by what a result depends on and no more."""
 
 import json
-import shutil
-import sys
 from dataclasses import replace
 from functools import partial
 
@@ -25,11 +23,9 @@ from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.settings import LearnerSettings
 from diagnose.loop import Loop, Round
 from diagnose.selection.registry import strategy_class
-from helpers import PROBE, ROOT, SCRATCH, run
+from helpers import PROBE, SCRATCH
 
 STEPS = ["extract_features", "train", "embed_gradients", "fit_gate", "select"]
-MODULES = [getattr(steps, name).function.__module__ for name in STEPS]
-DIGESTS = f"from diagnose.base.code import code_digest; print(*map(code_digest, {MODULES}))"
 
 
 @pytest.mark.usefixtures("prefect_server")
@@ -94,20 +90,21 @@ def test_a_record_of_an_earlier_release_is_no_hit_and_is_pruned(tmp_path):
     assert prune(tmp_path, unused_for=0) > 0 and not any(cache_size(tmp_path).values())
 
 
-def test_an_edit_changes_the_keys_of_the_steps_that_use_that_code(tmp_path):
-    package = shutil.copytree(ROOT / "src/diagnose", tmp_path / "diagnose")
+def test_an_edit_changes_the_keys_of_the_steps_that_use_that_code(monkeypatch):
+    read = code._read
 
-    def digests():
-        return np.array(run(sys.executable, "-P", "-c", DIGESTS, PYTHONPATH=tmp_path).stdout.split())
+    def digests(edited=()):
+        def read_edited(module):
+            source, imported = read(module)
+            return source + b"EDITED = True" if module in edited else source, imported
 
-    history = [digests()]
+        monkeypatch.setattr(code, "_read", read_edited)
+        return np.array([code.code_digest.__wrapped__(getattr(steps, name).function.__module__) for name in STEPS])
 
     def changed_by(*files):
-        for file in files:
-            with (package / file).open("a") as source:
-                source.write("EDITED = True\n")
-        history.append(digests())
-        return list(np.array(STEPS)[history[-1] != history[-2]])
+        modules = ["diagnose." + file.removesuffix(".py").replace("/", ".") for file in files]
+        assert all(read(module)[0] for module in modules)
+        return list(np.array(STEPS)[digests(modules) != digests()])
 
     assert (
         changed_by("base/errors.py", "base/progress.py", "learning/encoders/weights.py", "imaging/contact_sheets.py")
