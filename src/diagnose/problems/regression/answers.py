@@ -54,7 +54,7 @@ _UNITS = {unit: unit for sizes in _QUANTITIES for unit in sizes} | {
 }
 _PARTS_OF_A_YEAR = {"days", "weeks", "months"}
 
-_LOOKALIKES = str.maketrans("−–‐‑’º", "----'°", "\u200b\u200e\u200f\u202a\u202c")
+_LOOKALIKES = str.maketrans("−–‐‑－．，’º", "-----.,'°", "\u200b\u200e\u200f\u202a\u202c")
 _UNIT_SIGNS = str.maketrans("²³", "23", "^ ")
 _TYPED = re.compile(r"(?P<digits>[+-]? ?[.,]?\d(?:[\d.,' ]*\d)?(?:e[+-]?\d+|[.,])?) ?(?P<unit>.*)")
 _RATIO = re.compile(r"[a-zμ]{0,4}[23]?(/[a-zμ]{1,4}[23]?)+")  # a unit such as mg/dl
