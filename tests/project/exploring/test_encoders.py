@@ -11,7 +11,7 @@ import yaml
 from PIL import Image
 
 from diagnose import Project, UserError
-from diagnose.evaluation.scores import ModelTrial
+from diagnose.evaluation.trials import ModelTrial
 from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning.encoders.choice import BEST
 from diagnose.learning.encoders.weights import Pretrained

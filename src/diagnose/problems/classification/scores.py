@@ -12,7 +12,8 @@ from diagnose.evaluation.forecast import Forecast, Outlook
 from diagnose.evaluation.intervals import estimate_in, split_estimate
 from diagnose.evaluation.metrics import Estimate, PercentMetric, percent, share
 from diagnose.evaluation.patients import PatientResamples
-from diagnose.evaluation.scores import CalibrationBin, ModelTrial, accuracy_scores, calibration, confusion_matrix
+from diagnose.evaluation.scores import CalibrationBin, accuracy_scores, calibration, confusion_matrix
+from diagnose.evaluation.trials import ModelTrial
 from diagnose.evaluation.withholding import unless_withheld
 from diagnose.problems.classification.agreement import KappaComparison
 from diagnose.problems.classification.class_rows import (

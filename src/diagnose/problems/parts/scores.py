@@ -13,7 +13,7 @@ from diagnose.data.labels import OOD
 from diagnose.evaluation.forecast import Forecast
 from diagnose.evaluation.intervals import estimate_in
 from diagnose.evaluation.metrics import Estimate, Metric, capital
-from diagnose.evaluation.scores import ModelTrial
+from diagnose.evaluation.trials import ModelTrial
 from diagnose.evaluation.withholding import FEWEST_PATIENTS, Figures, too_few, unless_withheld, without
 from diagnose.problems.parts.agreement import ReaderComparison
 from diagnose.problems.parts.annotations import Annotation
@@ -75,8 +75,7 @@ class DraftScore(TypedDict, total=False):
     draft_dice: float | None  # of a round's drafts with their corrections
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     """One item that the model did badly on. It is shown with its `overlays`, or else with what spoke for `output`."""
 
     id: str
@@ -119,8 +118,8 @@ class Scoring(ABC, Generic[Items, Scores]):
     supporters: ClassVar[str] = "patients have a scored image"  # those whom `support` counts
 
     needs: ClassVar[str] = "labels of two patients, or a labelled test set"  # before there is any score
-    unscored_reason: ClassVar[str] = ""  # these two are for where only a report cross-validates
-    unscored_advice: ClassVar[str] = ""
+    unscored_reason: ClassVar[str] = ""  # the verdict's, where there are labels but only a report cross-validates
+    unscored_advice: ClassVar[str] = ""  # how to get a score then
     cross_validation_note: ClassVar[str] = ""
     group_legend: ClassVar[Sequence[str]] = ()  # what the `group_figures` mean
 

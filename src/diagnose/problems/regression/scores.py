@@ -13,7 +13,7 @@ from diagnose.data.labels import OOD
 from diagnose.evaluation.intervals import percentiles, split_estimate
 from diagnose.evaluation.metrics import ErrorMetric, Estimate
 from diagnose.evaluation.patients import PatientResamples, patient_mean
-from diagnose.evaluation.scores import ModelTrial
+from diagnose.evaluation.trials import ModelTrial
 from diagnose.evaluation.withholding import FEWEST_PATIENTS, Figures, unless_withheld
 from diagnose.problems.classification.class_rows import doubt_classes
 from diagnose.problems.parts.agreement import (

@@ -16,7 +16,7 @@ from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
 from diagnose.evaluation.metrics import Estimate
 from diagnose.evaluation.patients import patient_folds
-from diagnose.evaluation.scores import ModelTrial
+from diagnose.evaluation.trials import ModelTrial
 from diagnose.jobs import Machine
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.choice import BEST, DINO, checked

@@ -68,6 +68,7 @@ def _reader_row(reader: str, reads: list[Annotation], panels: Panels, comparison
 
     shared = {key: panel for key, panel in panels.labels.items() if reader in panel}
     others = [(key, label) for key, panel in shared.items() for other, label in panel.items() if other != reader]
+    with_model = [(panels.guesses[key], label) for key, label in others if key in panels.guesses]
     seconds = [read.seconds for read in reads if read.seconds and read.seconds < BREAK_SECONDS]
     row: ReaderRow = {
         "reader": reader,
@@ -76,9 +77,7 @@ def _reader_row(reader: str, reads: list[Annotation], panels: Panels, comparison
         "seconds": round(median(seconds), 1) if seconds else None,
         "patients": panels.count_patients(key for key, _ in others),
         "agreement": mean_agreement((shared[key][reader], label) for key, label in others),
-        "model_agreement": mean_agreement(
-            (panels.guesses[key], label) for key, label in others if key in panels.guesses
-        ),
+        "model_agreement": mean_agreement(with_model),
     }
     return withhold_agreement(row, ["agreement", "model_agreement"], row["patients"])
 
@@ -88,10 +87,10 @@ def agreement_text(agreement: Agreement, comparison: ReaderComparison) -> list[T
     blocks: list[Text] = [_NOT_READ_TWICE]
     if agreement["items"]:
         items, patients = comparison.scheme.counted(agreement["items"]), counted(agreement["patients"], "patient")
-        read_twice = f"Several readers have read {items} of {patients}."
+        basis = f"Several readers have read {items} of {patients}, and the 95% intervals count patients."
         ties = counted(agreement["tied"], "is a tie and has", "are ties and have")
         disputes = f"Disputed: {agreement['disputed']:,}, of which {ties} no label. Settled: {agreement['settled']:,}."
-        blocks = [f"{read_twice} {disputes} Intervals are 95%, by patient.", *comparison.blocks(agreement)]
+        blocks = [f"{basis} {disputes}", *comparison.blocks(agreement)]
     if agreement["readers"]:
         blocks.append(_readers_table(agreement["readers"], comparison))
     if agreement["withheld"]:
@@ -106,5 +105,5 @@ def _readers_table(readers: list[ReaderRow], comparison: ReaderComparison) -> Te
         figures = [unless_withheld(row, comparison.compared_text(mean)) for mean in means]
         rows.append([row["reader"], row["reads"], row["skipped"], row["seconds"] or "-", *figures])
     header = ["Reader", "Reads", "Skipped", "Median seconds", comparison.reader_heading, "The model, with those others"]
-    legend = ["The seconds an image are known for the labelling page and for Label Studio."]
+    legend = ["The seconds for an image are known only from the labelling page and from Label Studio."]
     return TextTable(header, rows, legend=legend)

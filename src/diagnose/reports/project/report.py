@@ -1,6 +1,5 @@
 """Writes a project's report. It shows the images of the model's worst mistakes, so git ignores its folder."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -93,7 +92,7 @@ def _with_paths(worst: CaseList, state: State) -> CaseList:
     for case in worst.cases:
         if case.id in state.labels:
             path, is_disputed = state.path(state.labels[case.id]), state.rules.differ(state.reads[case.id].votes)
-            cases.append(replace(case, cells={**case.cells, "id": case.id, "path": path, "disputed": is_disputed}))
+            cases.append(case._replace(cells={**case.cells, "id": case.id, "path": path, "disputed": is_disputed}))
     return worst._replace(cases=cases)
 
 
