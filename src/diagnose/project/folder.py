@@ -19,7 +19,6 @@ from diagnose.data.items import TEST_PREFIX, Item
 from diagnose.imaging.archives.archive import Archive, ItemSource, Place, as_place
 from diagnose.imaging.archives.opening import open_archive
 from diagnose.jobs import Machine
-from diagnose.problems.parts.answer_store import AnswerStore
 from diagnose.project.batches import RoundRecord, read_rounds
 from diagnose.project.patients import group_copies
 from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
@@ -76,10 +75,6 @@ class ProjectFolder:
     def index(self) -> Index:
         settings = self.settings
         return Index(self.local, sizes=settings.input_sizes, reading=settings.reading, salt=settings.salt)
-
-    @property
-    def store(self) -> AnswerStore:
-        return self.history.store
 
     def items(self) -> dict[str, Item]:
         """Returns the items that the last scan found, by their ids."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
@@ -58,7 +59,7 @@ def _lists_in_git(folder: ProjectFolder) -> list[ClassList]:
     for line in git("log", "--first-parent", "--reverse", "--format=%H %ct", "--", "params.yaml").splitlines():
         commit, time = line.split()
         try:
-            values = parse_yaml(git("show", f"{commit}:params.yaml"), "params.yaml")
+            values: Any = parse_yaml(git("show", f"{commit}:params.yaml"), "params.yaml")
             classes, renamed = list(values["classes"]), dict(values.get("renamed") or {})
         except (GitError, KeyError, TypeError, ValueError):  # no command ever worked with that one
             continue

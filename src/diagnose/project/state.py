@@ -39,6 +39,8 @@ class RememberedScores(TypedDict):
 
 
 class State:
+    """A project at one moment. Each part is worked out when it is first asked for."""
+
     def __init__(self, folder: ProjectFolder) -> None:
         self.folder, self.settings = folder, folder.settings
         self.items = folder.items()  # those that are on this machine
@@ -61,7 +63,7 @@ class State:
 
     @property
     def store(self) -> AnswerStore:
-        return self.folder.store
+        return self.folder.history.store
 
     @cached_property
     def answer_files(self) -> AnswerFiles:
@@ -111,11 +113,8 @@ class State:
     @property
     def all_drafts(self) -> list[Draft]:
         """Every draft that a model has proposed, oldest first."""
-        list_of = self.class_history.list_of
-        return [
-            Draft(record["id"], record["mask"], list_of(record.get("classes_id", ""), record["seq"]))
-            for record in self.folder.read(DRAFTS)
-        ]
+        lines, list_of = self.folder.read(DRAFTS), self.class_history.list_of
+        return [Draft(line["id"], line["mask"], list_of(line.get("classes_id", ""), line["seq"])) for line in lines]
 
     @cached_property
     def drafts(self) -> dict[str, list[str]]:

@@ -114,16 +114,14 @@ class AnswerRules(ABC):
 
     def label(self, reads: Reads) -> Annotation | None:
         """Returns the item's label, or None for a tie. The readers first vote on whether the item is junk."""
-        counting = reads.counting(self.scheme.reads)
         if len(reads.standing) == 1:
-            return counting.label()
+            return reads.standing[0]
+        counting = reads.counting(self.scheme.reads)
         votes = [counting.decision] if counting.decision else counting.votes
         usable = [vote for vote in votes if vote.label != OOD]
-        if not usable or 2 * len(usable) < len(votes):
-            return counting.label()
-        if 2 * len(usable) == len(votes):
+        if usable and 2 * len(usable) == len(votes):
             return None
-        can_join = all(vote.label != SKIP and self.is_valid(vote) for vote in usable)
+        can_join = 2 * len(usable) > len(votes) and all(vote.label != SKIP and self.is_valid(vote) for vote in usable)
         return self.join(usable, reads) if can_join else counting.label()
 
     def join(self, votes: Sequence[Annotation], reads: Reads) -> Annotation | None:

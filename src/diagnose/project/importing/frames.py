@@ -8,6 +8,7 @@ import pandas as pd
 from diagnose.base.errors import UserError
 from diagnose.data.labels import BAR
 from diagnose.data.tables import clean
+from diagnose.problems.parts.annotations import PYTHON
 from diagnose.problems.parts.label_rows import LabelRow, LabelSource
 
 Labels: TypeAlias = Mapping[Any, Any] | pd.Series | pd.DataFrame
@@ -25,7 +26,7 @@ def read_frame(labels: Labels, no_finding: str, *, on_target: bool) -> LabelSour
     if "on_target" not in table:
         table = table.assign(on_target=str(on_target))
     rows = zip(table.index, table.to_dict("records"), strict=True)
-    return LabelSource("python", [LabelRow(f"row {index!r}", **cells) for index, cells in rows])
+    return LabelSource(PYTHON, [LabelRow(f"row {index!r}", **cells) for index, cells in rows])
 
 
 def _as_cell(label: object, no_finding: str) -> object:

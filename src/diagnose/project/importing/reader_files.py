@@ -71,12 +71,10 @@ def _files_to_keep(folder: Path) -> set[Path]:
 
 def _hide_from_git(folder: Path) -> None:
     """Git neither cleans nor stashes a folder that is a repository of its own. This one stays empty."""
-    for name in ("objects", "refs"):
-        if not (folder / ".git" / name / ".keep").exists():
-            write(folder / ".git" / name / ".keep", "")
-    if not (folder / ".git/HEAD").exists():
-        write(folder / ".git/info/exclude", "*\n")
-        write(folder / ".git/HEAD", "ref: refs/heads/main\n")
+    files = {"objects/.keep": "", "refs/.keep": "", "info/exclude": "*\n", "HEAD": "ref: refs/heads/main\n"}
+    for name, content in files.items():
+        if not (folder / ".git" / name).exists():
+            write(folder / ".git" / name, content)
 
 
 def _link(source: Path, target: Path) -> None:
