@@ -58,6 +58,4 @@ class ArrayImages:
     @cached_property
     def _digests(self) -> np.ndarray:
         """A program may fill in ids of its own, so they are not trusted to name the pixels."""
-        return id_array(
-            [derived_id(key, pixels) for key, pixels in zip(id_list(self.ids), np.asarray(self.pixels), strict=True)]
-        )
+        return id_array(list(map(derived_id, id_list(self.ids), np.asarray(self.pixels))))

@@ -33,9 +33,7 @@ def montage(series: Series) -> np.ndarray:
     tiles = [fit(picture.display(), _MONTAGE_TILE) for picture in series.pictures(series.plane, numbers)]
     columns = int(np.ceil(np.sqrt(len(tiles))))
     tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % columns)
-    return np.concatenate(
-        [np.concatenate(tiles[start : start + columns], 1) for start in range(0, len(tiles), columns)]
-    )
+    return np.vstack([np.hstack(tiles[start : start + columns]) for start in range(0, len(tiles), columns)])
 
 
 def _nifti(voxels: np.ndarray, affine: np.ndarray, offsets: list[float] | None, *, is_oriented: bool) -> bytes:

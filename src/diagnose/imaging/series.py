@@ -15,7 +15,6 @@ from .stacks import Stack
 
 # Where the slice number, the row and the column of each plane increase, as radiologists view it.
 PLANES = {"axial": ("S", "P", "L"), "coronal": ("P", "I", "L"), "sagittal": ("L", "I", "P")}
-AS_STORED = "frames"
 _THICK = 1.27  # no usual ratio of spacings, so rounding never decides
 _FEWEST_TO_REFORMAT = 8
 _AIR, _BELOW_FAT, _FAT, _DENSEST = -800, -200, -60, 3100  # Hounsfield units
@@ -104,7 +103,8 @@ class Series:
         """
         stack = self.stack
         if stack.affine is None or not stack.is_oriented:
-            return self._as_stored()
+            aspect = None if stack.affine is None else aspect_of(*self._spacing[1:])
+            return Plane("frames", (0, 1, 2), (1, 1, 1), self.shape[0], aspect)
         by_axis = {plane.axes[0]: plane for plane in self._standard_planes()}
         counts, steps = np.array(self.shape), self._spacing
         if stack.offsets or stack.frame_seconds:
@@ -176,10 +176,6 @@ class Series:
 
         return voxel_sizes(np.array(self.stack.affine))
 
-    def _as_stored(self) -> Plane:
-        aspect = None if self.stack.affine is None else aspect_of(*self._spacing[1:])
-        return Plane(AS_STORED, (0, 1, 2), (1, 1, 1), self.shape[0], aspect)
-
     def _standard_planes(self) -> list[Plane]:
         from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 
@@ -191,12 +187,8 @@ class Series:
             flips = [int(change[axis, 1]) for axis in axes]
             flips[0] = 1 if self.stack.frame_seconds else flips[0]  # time runs forward
             down, right = (affine[:3, axes[axis]] * flips[axis] for axis in (1, 2))
-            letters = {
-                "left": letters_of(-right),
-                "right": letters_of(right),
-                "top": letters_of(-down),
-                "bottom": letters_of(down),
-            }
+            sides = {"left": -right, "right": right, "top": -down, "bottom": down}
+            letters = {side: letters_of(direction) for side, direction in sides.items()}
             aspect = aspect_of(self._spacing[axes[1]], self._spacing[axes[2]]) or 1.0
             planes.append(Plane(name, axes, tuple(flips), self.shape[axes[0]], aspect, letters))
         return planes

@@ -7,7 +7,7 @@ positions repeat, each echo or image type is a stack, and then each time point. 
 import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,9 +79,8 @@ def _stacks_of_file(path: str, header: Header) -> list[Stack]:
     frames = [(path, index) for index in range(header.volumes * header.depth)]
     split_by = "time point" if header.volumes > 1 else ""
     stack = Stack([], header, header.affine, header.is_oriented, frame_seconds=header.frame_seconds, split_by=split_by)
-    return [
-        stack._replace(frames=frames[start : start + header.depth]) for start in range(0, len(frames), header.depth)
-    ]
+    starts = range(0, len(frames), header.depth)
+    return [stack._replace(frames=frames[start : start + header.depth]) for start in starts]
 
 
 def _entries(headers: Mapping[str, Header]) -> Entries:
@@ -136,9 +135,8 @@ def _without_repeats(entries: Entries) -> Iterator[tuple[Entries, str]]:
         layers = [[place[index] for place in places if index < len(place)] for index in range(max(map(len, places)))]
         kept = [layer for layer in layers if 2 * len(layer) > len(places)]
         # A few slices that were sent twice are no time point.
-        kept[0][0].spare.extend(
-            path for layer in layers[len(kept) :] for entry in layer for path in (entry.path, *entry.spare)
-        )
+        for entry in chain(*layers[len(kept) :]):
+            kept[0][0].spare.extend([entry.path, *entry.spare])
         yield from ((layer, "time point" if len(kept) > 1 else "") for layer in kept)
 
 

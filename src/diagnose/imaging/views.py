@@ -41,6 +41,5 @@ def as_channels(
     low, high = np.percentile(sample, (0.5, 99.5)).tolist()
     if low == high:  # a small lesion on an empty ground
         low, high = float(sample.min()), float(sample.max())
-    return [
-        np.broadcast_to(np.atleast_3d(windowed(pixels, low, high)), (*pixels.shape[:2], 3)).copy() for pixels in slices
-    ]
+    shown = (np.atleast_3d(windowed(pixels, low, high)) for pixels in slices)
+    return [np.broadcast_to(pixels, (*pixels.shape[:2], 3)).copy() for pixels in shown]

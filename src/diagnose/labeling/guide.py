@@ -11,8 +11,8 @@ from diagnose.data.labels import OOD
 from diagnose.data.tables import clean, read_text
 from diagnose.project.importing.matching import keys_of
 from diagnose.project.state import State
-from diagnose.project.storage.guide_file import PICTURE, example_names
 from diagnose.project.storage.history import GUIDE
+from diagnose.project.storage.sealed_journals import PICTURE, example_names
 
 EXAMPLES = 4
 _HEADING = re.compile(r"^(#{1,6})[ \t]+(.+?)[ \t#]*$", re.MULTILINE)

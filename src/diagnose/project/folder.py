@@ -25,13 +25,12 @@ from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
 from diagnose.project.storage import records
 from diagnose.project.storage.encryption import SEALED
 from diagnose.project.storage.git import LOCAL, is_on_branch, private_folder
-from diagnose.project.storage.guide_file import hide_paths
 from diagnose.project.storage.history import GUIDE, History
 from diagnose.project.storage.index.database import Index
 from diagnose.project.storage.index.identities import Identities
 from diagnose.project.storage.project_lock import holding
 from diagnose.project.storage.records import JournalName, R, Record
-from diagnose.project.storage.sealed_journals import SealedJournals, path_of
+from diagnose.project.storage.sealed_journals import SealedJournals, hide_paths, path_of
 
 INITIALIZING = "initializing"
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -23,22 +23,19 @@ _STRIP_ROWS = 256
 def open_raster(path: Path) -> Iterator[Any]:
     """Reads no more than the header. Given a path, Pillow would map the file, and so turn some TIFFs wrongly."""
     with path.open("rb") as stream:
-        yield _identified(stream, path)
-
-
-def _identified(stream: IO[bytes], path: Path) -> Image.Image:
-    try:
-        return Image.open(stream, formats=_FORMATS)
-    except Image.DecompressionBombError:
-        raise Unreadable(TOO_MANY_PIXELS) from None
-    except UnidentifiedImageError:
-        if path.suffix.lower() in _OTHER_IMAGES:
-            raise Unreadable("its format is not supported; convert it to PNG") from None
-        if path.suffix.lower() in _OTHER_STACKS:
-            raise Unreadable("its format is not supported; convert it to NIfTI, DICOM or a TIFF stack") from None
-        if path.suffix.lower() in _SUFFIXES:
-            raise Unreadable("it is not a valid image" if path.stat().st_size else "it is empty") from None
-        raise NotAnImage from None
+        try:
+            image = Image.open(stream, formats=_FORMATS)
+        except Image.DecompressionBombError:
+            raise Unreadable(TOO_MANY_PIXELS) from None
+        except UnidentifiedImageError:
+            if path.suffix.lower() in _OTHER_IMAGES:
+                raise Unreadable("its format is not supported; convert it to PNG") from None
+            if path.suffix.lower() in _OTHER_STACKS:
+                raise Unreadable("its format is not supported; convert it to NIfTI, DICOM or a TIFF stack") from None
+            if path.suffix.lower() in _SUFFIXES:
+                raise Unreadable("it is not a valid image" if path.stat().st_size else "it is empty") from None
+            raise NotAnImage from None
+        yield image
 
 
 def read_raster(path: Path) -> Picture:
@@ -89,14 +86,11 @@ def _plain_mode(image: Image.Image) -> str:
 def _as_array(image: Image.Image, mode: str) -> np.ndarray:
     """Strip by strip, since a conversion of the whole takes three copies."""
     image.load()
-    pixels = None
+    first = np.asarray(image.crop((0, 0, 1, 1)).convert(mode))
+    pixels = np.empty((image.height, image.width, *first.shape[2:]), first.dtype)
     for top in range(0, image.height, _STRIP_ROWS):
         strip = image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height)))
-        rows = np.asarray(strip if strip.mode == mode else strip.convert(mode))
-        if pixels is None:
-            pixels = np.empty((image.height, *rows.shape[1:]), rows.dtype)
-        pixels[top : top + len(rows)] = rows
-    assert pixels is not None
+        pixels[top : top + strip.height] = strip if strip.mode == mode else strip.convert(mode)
     return pixels
 
 

@@ -28,12 +28,12 @@ class TiffPages:
             refuse_slide_tiff(file)
             page, series = file.pages.first, file.series[0]
             self._is_described = series.size > page.size  # by ImageJ, OME or tifffile, with named axes
-            self._pages = (
-                [] if self._is_described else [other.index for other in file.pages if other.shape == page.shape]
-            )
-            self._axes = series.axes if self._is_described else "I" + page.axes
-            shape = series.shape if self._is_described else (len(self._pages), *page.shape)
-            self._photometric = page.photometric
+            self._axes, shape = series.axes, series.shape
+            if not self._is_described:
+                self._pages = [other.index for other in file.pages if other.shape == page.shape]
+                self._axes, shape = "I" + page.axes, (len(self._pages), *page.shape)
+            self._is_inverted = page.photometric == tifffile.PHOTOMETRIC.MINISWHITE
+            self._is_rgb = page.photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.MINISWHITE)
             self._palette = page.colormap if page.photometric == tifffile.PHOTOMETRIC.PALETTE else None
         sizes = list(zip(self._axes, shape, strict=True))
         self.rows, self.columns = page.imagelength, page.imagewidth
@@ -46,10 +46,6 @@ class TiffPages:
         self.has_channels = self.channels > page.samplesperpixel or (not self._is_rgb and self.channels > 2)
         check_size(self.rows, self.columns, self.count * self.depth * (self.channels if self.has_channels else 1))
 
-    @property
-    def _is_rgb(self) -> bool:
-        return self._photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.MINISWHITE)
-
     def picture(self, index: int) -> Picture:
         stored = self._frames[index]
         if self._palette is not None:
@@ -57,11 +53,10 @@ class TiffPages:
         if self.channels > 1 and (self.has_channels or not self._is_rgb):
             return Picture(stored, self._composite(stored))
         shown = stored[..., :3] if self.channels > 1 else stored[..., 0]
-        inverted = self._photometric == tifffile.PHOTOMETRIC.MINISWHITE
         if shown.dtype == np.uint8:
-            return Picture(stored, shown, inverted=inverted)
+            return Picture(stored, shown, inverted=self._is_inverted)
         values = finite(shown)
-        return Picture(stored, values, *tissue_range(values), inverted)
+        return Picture(stored, values, *tissue_range(values), self._is_inverted)
 
     @cached_property
     def _frames(self) -> np.ndarray:

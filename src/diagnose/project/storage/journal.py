@@ -75,32 +75,27 @@ class Journal:
             self._stamps |= {path: stamped for path, stamped in self._find_files().items() if path.stem == writer}
 
     def restore(self, more: dict[str, list[bytes]] | None = None) -> None:
-        """Gives the working tree and the backup the lines that each lacks. `more` has further lines, by file name."""
+        """Makes both copies hold each record once, in its newest form. `more` has further lines, by file name."""
         more = more or {}
         with self._writing() as folders:
             for name in {path.name for path in self._stamps}.union(more):
-                self._rewrite(name, folders, more.get(name, []))
+                held = [_whole_lines(folder / name) for folder in self._folders()]
+                wanted = self._newest((line, folders[0] / name) for line in chain(*held, more.get(name, []))).values()
+                for folder, lines in zip(folders, held, strict=False):
+                    if set(lines) != set(wanted):
+                        write(folder / name, b"\n".join([*wanted, b""]), durable=True)
 
     def upgrade(self, change: Callable[[Record], Record | None]) -> None:
         """Replaces each record for which `change` gives another form. That must have the same identity."""
-        with self._writing() as folders:
-            newer: dict[str, list[bytes]] = defaultdict(list)
+        newer: dict[str, list[bytes]] = defaultdict(list)
+        with self._writing():
             for path in self._stamps:
                 for line in _whole_lines(path):
                     key, record = self._parse(line, path)
                     changed = change(record) if self._records.get(key) is record else None
                     if changed:
                         newer[path.name].append(_line(changed | {"version": JOURNAL_FORMAT}))
-            for name, lines in newer.items():
-                self._rewrite(name, folders, lines)
-
-    def _rewrite(self, name: str, folders: list[Path], more: list[bytes]) -> None:
-        """Makes the file `name` in each of the `folders` hold every record of that file once, in its newest form."""
-        held = [_whole_lines(folder / name) for folder in self._folders()]
-        wanted = list(self._newest((line, folders[0] / name) for line in chain(*held, more)).values())
-        for folder, lines in zip(folders, held, strict=False):
-            if set(lines) != set(wanted):
-                write(folder / name, b"\n".join([*wanted, b""]), durable=True)
+        self.restore(newer)
 
     def _newest(self, lines: Iterable[tuple[bytes, Path]]) -> dict[str, bytes]:
         """One line for each identity. Clones that upgraded a record apart all choose the same of its forms."""

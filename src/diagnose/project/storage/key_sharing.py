@@ -13,9 +13,9 @@ from diagnose.base.errors import UserError
 from diagnose.data.items import TEST_PREFIX, Item
 from diagnose.imaging.archives.folders import LeftOut, attempt
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.storage.encryption import name_of
+from diagnose.project.storage.encryption import SEALED, name_of
 from diagnose.project.storage.former_ids import decoding_as_before
-from diagnose.project.storage.records import FORMER_IDS, LOCKS, KeyRecord
+from diagnose.project.storage.records import FORMER_IDS, HOLDOUT_JOURNAL, LOCKS, PATIENTS, KeyRecord
 
 MOST_LOCKS = 64
 
@@ -47,9 +47,10 @@ def share_keys(folder: ProjectFolder) -> None:
 
 def require_keys(folder: ProjectFolder) -> None:
     """Refuses to go on without the keys, since a test patient's images could then be trained on."""
-    items = folder.items()
-    merged_here = [other for other, key in folder.merged_ids().items() if key in items]
-    if folder.journals.lacks_a_key([*items, *merged_here]):
+    items, holdout = folder.items(), folder.read(HOLDOUT_JOURNAL)
+    needed = {*items, *(record["id"] for record in holdout)}
+    patients = [record for record in folder.read(PATIENTS) if record["id"] in needed]
+    if any(SEALED in record for record in (*holdout, *patients)):
         raise UserError(
             "The project's patients are encrypted, and none of the images that open them is here. Link a folder with "
             "more of the project's images once, or copy .git/diagnose/keys from a clone that has them."

@@ -1,26 +1,22 @@
-"""A project's journals as this machine reads them. Git gets no path, and whatever may name a patient is sealed."""
+"""A project's journals and guide as this machine reads them. Git gets no path, and no patient's name in the clear."""
 
+import re
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from pathlib import Path
 from typing import cast
+from urllib.parse import unquote
 
+from diagnose.base.files import write
 from diagnose.data.items import Item
-from diagnose.project.storage import encryption
+from diagnose.project.storage.encryption import KeyRing, is_nameless, nameless, opened, private_fields
 from diagnose.project.storage.git import private_folder
 from diagnose.project.storage.journal import Journal
-from diagnose.project.storage.records import (
-    ALL_JOURNALS,
-    HOLDOUT_JOURNAL,
-    LABELS,
-    LOCKS,
-    PATIENTS,
-    WITH_NAMES,
-    JournalName,
-    R,
-    Record,
-)
+from diagnose.project.storage.records import ALL_JOURNALS, LABELS, LOCKS, WITH_NAMES, JournalName, R, Record
+
+PICTURE = re.compile(r"!\[[^\]]*\]\(<?(.+?)>?\)")  # in the labelling guide
+_NAMELESS = re.compile(r"i[0-9a-f]{20}|k[0-9a-f]{12}\.[\w=-]{64,}")
 
 
 class SealedJournals:
@@ -36,8 +32,8 @@ class SealedJournals:
         self._labels_with: Mapping[str, Item] = {}
 
     @property
-    def keys(self) -> encryption.KeyRing:
-        return encryption.KeyRing(private_folder(self.root) / "keys")
+    def keys(self) -> KeyRing:
+        return KeyRing(private_folder(self.root) / "keys")
 
     def read(self, name: JournalName[R]) -> list[R]:
         """Returns the records, oldest first, and opened as far as this machine has the keys."""
@@ -50,7 +46,7 @@ class SealedJournals:
             open_token = cache(keys.open)
             for record in records:
                 if id(record) not in self._opened:
-                    self._opened[id(record)] = record, encryption.opened(record, open_token)
+                    self._opened[id(record)] = record, opened(record, open_token)
             return cast(list[R], [self._opened[id(record)][1] for record in records])
 
     def labels(self, items: Mapping[str, Item], merged: Mapping[str, str]) -> list[Record]:
@@ -70,8 +66,8 @@ class SealedJournals:
     def append(self, name: JournalName[R], new: Iterable[R], writer: str) -> None:
         records = cast(list[Record], list(new))
         self.remember({record["id"]: record["path"] for record in records if "path" in record}, writer)
-        seal = self.sealer() if any(map(encryption.private_fields, records)) else str
-        self.stored[name].append([encryption.nameless(record, seal) for record in records], writer)
+        seal = self.sealer() if any(map(private_fields, records)) else str
+        self.stored[name].append([nameless(record, seal) for record in records], writer)
 
     def sealer(self) -> Callable[[str], str]:
         """Returns what seals a text. A clone without images uses a key of its own, which the others get later."""
@@ -83,13 +79,6 @@ class SealedJournals:
         """Returns the name of the oldest key that is here, and that other clones can get."""
         here = self.keys.names()
         return next((record["id"] for record in self.stored[LOCKS].read() if record["id"] in here), None)
-
-    def lacks_a_key(self, ids: Iterable[str]) -> bool:
-        """Tells whether something about the test set, or about the patients of these items, cannot be read here."""
-        holdout = self.read(HOLDOUT_JOURNAL)
-        needed = {*ids, *(record["id"] for record in holdout)}
-        patients = [record for record in self.read(PATIENTS) if record["id"] in needed]
-        return any(encryption.SEALED in record for record in (*holdout, *patients))
 
     def known_paths(self) -> dict[str, str]:
         """Returns where each item was when this machine last recorded something about it."""
@@ -111,15 +100,13 @@ class SealedJournals:
 
     def upgrade(self, writer: str) -> None:
         """Seals the names that lines of formats 1 and 2 hold in the clear, once other clones can get the key."""
-        outdated = [name for name in WITH_NAMES if not all(map(encryption.is_nameless, self.stored[name].read()))]
+        outdated = [name for name in WITH_NAMES if not all(map(is_nameless, self.stored[name].read()))]
         self._remember_from(self.stored[LABELS].read() if outdated else [], writer)
         if not outdated or not self.shared_key():
             return
         seal = self.sealer()
         for name in outdated:
-            self.stored[name].upgrade(
-                lambda old: None if encryption.is_nameless(old) else encryption.nameless(old, seal)
-            )
+            self.stored[name].upgrade(lambda old: None if is_nameless(old) else nameless(old, seal))
 
     def _remember_from(self, labels: Iterable[Record], writer: str) -> None:
         """The paths in lines of an earlier format, unless this machine knows later ones."""
@@ -131,3 +118,22 @@ class SealedJournals:
 def path_of(key: str, paths_seen: Mapping[str, str], items: Mapping[str, Item]) -> str:
     """Returns where an item was, or else where it is. One that this machine has never seen goes by its id."""
     return paths_seen.get(key) or (items[key].path if key in items else key)
+
+
+def hide_paths(guide: Path, items: Mapping[str, Item], journals: SealedJournals) -> None:
+    """Replaces the paths of the guide's examples by ids. Any other name is sealed, as it may yet mean an image."""
+    # Every other byte stays as it is, whatever the file's encoding.
+    text = guide.read_bytes().decode(errors="surrogateescape") if guide.exists() else ""
+    names = {name for name in PICTURE.findall(text) if not _NAMELESS.fullmatch(name)}
+    if not names:
+        return
+    ids = {file.path: file.id for item in items.values() for file in item.files}
+    seal = journals.sealer()
+    hidden = {name: ids.get(unquote(name)) or seal(name) for name in names}
+    text = PICTURE.sub(lambda match: f"{match[0].partition('](')[0]}]({hidden.get(match[1], match[1])})", text)
+    write(guide, text.encode(errors="surrogateescape"), durable=True)
+
+
+def example_names(text: str, journals: SealedJournals) -> list[str]:
+    """Returns the ids and paths of the pictures in a piece of the guide."""
+    return [unquote(journals.keys.open(name) or name) for name in PICTURE.findall(text)]

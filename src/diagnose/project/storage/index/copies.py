@@ -1,5 +1,6 @@
 """Compares an index's new pictures and volumes with all that it holds."""
 
+import os
 import sqlite3
 from collections.abc import Callable, Sequence
 
@@ -22,9 +23,9 @@ class CopySearch:
         database: sqlite3.Connection,
         size: int,
         files: Sequence[IndexedFile],
-        volume_of: Callable[[IndexedFile], ItemSource | None],
+        source_of: Callable[[str, str], ItemSource],
     ) -> None:
-        self._database, self._size, self._volume_of = database, size, volume_of
+        self._database, self._size, self._source_of = database, size, source_of
         self._files = {file.version: file for file in files}
         self._unread: set[str] = set()  # volumes that failed just now, and are compared again next time
 
@@ -89,7 +90,10 @@ class CopySearch:
 
     def _volume(self, version: str) -> ItemSource | None:
         file = self._files.get(version)
-        return self._volume_of(file) if file and file.frames > 1 else None
+        if not file or file.frames == 1:
+            return None
+        query = "SELECT family, json FROM stacks JOIN layouts ON key = stack WHERE path = ?"
+        return self._source_of(*self._database.execute(query, (os.fsencode(file.path),)).fetchone())
 
     def _measures(self, version: str) -> bytes | None:
         source = self._volume(version)

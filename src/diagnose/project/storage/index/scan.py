@@ -19,6 +19,7 @@ from diagnose.imaging.ids import derived_id, image_id
 from diagnose.imaging.picture import Picture
 from diagnose.imaging.preprocessing import shrink
 from diagnose.imaging.reading import Reading
+from diagnose.imaging.stacks import Stack
 
 T = TypeVar("T")
 _READERS = 3  # raise it when files come to be shown differently, and each is read again
@@ -82,9 +83,9 @@ class Scan(ABC):
     def tidy(self) -> None:
         """Drops what is indexed and no longer present."""
 
-    def volume_of(self, file: IndexedFile) -> ItemSource | None:
-        """Returns where the frames of a stack are, or None for a picture."""
-        return None
+    def source_of(self, family: str, layout: str) -> ItemSource:
+        """Returns where the frames of a stack are, from its row in the index."""
+        return ItemSource(self.archives[prefix_of(family)], "", None, Stack.from_json(layout))
 
     def has_images(self, prefix: str) -> bool:
         return any(prefix_of(path) == prefix for path in self.present)
@@ -148,7 +149,7 @@ class Scan(ABC):
         if unhashed or execute("SELECT 1 FROM hashes WHERE NOT is_compared").fetchone():
             from diagnose.project.storage.index.copies import CopySearch
 
-            search = CopySearch(self.database, size, files(), self.volume_of)
+            search = CopySearch(self.database, size, files(), self.source_of)
             search.add_hashes(unhashed)
             search.link()
 

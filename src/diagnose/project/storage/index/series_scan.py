@@ -5,8 +5,7 @@ import os
 
 from diagnose.base.files import digest_json
 from diagnose.base.progress import working
-from diagnose.data.items import TEST_PREFIX, IndexedFile
-from diagnose.imaging.archives.archive import ItemSource
+from diagnose.data.items import TEST_PREFIX
 from diagnose.imaging.archives.folders import LeftOut, attempt, read_each
 from diagnose.imaging.archives.items import (
     ReadSeries,
@@ -21,7 +20,7 @@ from diagnose.imaging.headers import Header
 from diagnose.imaging.ids import derived_id
 from diagnose.imaging.preprocessing import fit
 from diagnose.imaging.series import Series
-from diagnose.imaging.stacks import Stack, series_key
+from diagnose.imaging.stacks import series_key
 from diagnose.imaging.views import model_view
 from diagnose.project.storage.index.scan import Rendered, Scan, prefix_of
 from diagnose.project.storage.index.thumbnails import PREVIEW
@@ -42,11 +41,6 @@ class SeriesScan(Scan):
             self.database.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?)", row)
             self.database.execute("INSERT OR IGNORE INTO stale SELECT ?1 WHERE ?1 NOT NULL", (family,))
 
-    def volume_of(self, file: IndexedFile) -> ItemSource | None:
-        query = "SELECT json FROM stacks JOIN layouts ON key = stack WHERE path = ?"
-        (layout,) = self.database.execute(query, (os.fsencode(file.path),)).fetchone()
-        return ItemSource(self.archives[prefix_of(file.path)], "", None, Stack.from_json(layout))
-
     def has_images(self, prefix: str) -> bool:
         rows = self.database.execute("SELECT path FROM parts WHERE family NOT NULL")
         paths = (os.fsdecode(path) for (path,) in rows)
@@ -66,11 +60,9 @@ class SeriesScan(Scan):
             self.database.execute("DELETE FROM pictures WHERE version NOT IN (SELECT version FROM stacks)")
 
     def _drop_part(self, path: str) -> None:
-        raw = (os.fsencode(path),)
-        self.database.execute(
-            "INSERT OR IGNORE INTO stale SELECT family FROM parts WHERE path = ? AND family NOT NULL", raw
-        )
-        self.database.execute("DELETE FROM parts WHERE path = ?", raw)
+        execute, raw = self.database.execute, (os.fsencode(path),)
+        execute("INSERT OR IGNORE INTO stale SELECT family FROM parts WHERE path = ? AND family NOT NULL", raw)
+        execute("DELETE FROM parts WHERE path = ?", raw)
 
     def _restack(self, families: list[str]) -> None:
         headers = {family: self._headers(family) for family in families}
@@ -139,8 +131,7 @@ class SeriesScan(Scan):
         twins = "SELECT sampled_id FROM stacks GROUP BY sampled_id HAVING count(*) > 1"
         unread = "SELECT key, family, json FROM stacks JOIN layouts ON key = stack WHERE whole_id IS NULL"
         for key, family, layout in execute(f"{unread} AND sampled_id IN ({twins})").fetchall():
-            source = ItemSource(self.archives[prefix_of(family)], "", None, Stack.from_json(layout))
-            whole = attempt(lambda twin: content_id(twin.open(), whole=True), source)
+            whole = attempt(lambda twin: content_id(twin.open(), whole=True), self.source_of(family, layout))
             if not isinstance(whole, LeftOut):
                 execute("UPDATE stacks SET whole_id = ? WHERE key = ?", (whole, key))
         differing = "SELECT sampled_id FROM stacks GROUP BY sampled_id HAVING count(DISTINCT whole_id) > 1"
