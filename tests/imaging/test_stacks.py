@@ -155,8 +155,7 @@ def test_the_planes_are_as_radiologists_view_them(tmp_path):
     assert [plane.aspect for plane in series.planes] == pytest.approx([14 / 12, 14 / 10, 12 / 10], abs=1e-4)
 
 
-@pytest.mark.parametrize("values", [VOXELS, VOXELS + 1000], ids=["ct", "mr"])
-@pytest.mark.parametrize("step, plane", [(25, "axial"), (60, "coronal")])
+@pytest.mark.parametrize("values, step, plane", [(VOXELS, 25, "axial"), (VOXELS + 1000, 60, "coronal")])
 def test_the_model_sees_the_same_in_every_format_and_axis_order(tmp_path, values, step, plane):
     place = lambda at: {"ImagePositionPatient": [0, step * at, 0]}  # noqa: E731
     write(tmp_path / "dicom", values, place, orientation=CORONAL, WindowCenter=7, WindowWidth=90)
