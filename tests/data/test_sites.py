@@ -6,7 +6,7 @@ from PIL import Image
 from diagnose import UserError
 from diagnose.data.dataset import build_dataset
 from diagnose.data.scenario import load_scenario
-from diagnose.data.sources.camelyon import FOLDER, Camelyon, wilds_dataset
+from diagnose.data.sources.catalog import CAMELYON_FOLDER, Camelyon, wilds_dataset
 from diagnose.data.splits import draw_split
 from helpers import SHARED, needs_real_data, rows, write_rows
 
@@ -17,14 +17,14 @@ def camelyon(tmp_path):
     for number in range(500):
         slide = number // 10
         name = f"patient_{slide:03d}_node_1"
-        (tmp_path / FOLDER / "patches" / name).mkdir(parents=True, exist_ok=True)
+        (tmp_path / CAMELYON_FOLDER / "patches" / name).mkdir(parents=True, exist_ok=True)
         patch = Image.fromarray(random.integers(0, 256, (8, 8, 4), "u1"))
-        patch.save(tmp_path / FOLDER / "patches" / name / f"patch_{name}_x_{number}_y_7.png")
+        patch.save(tmp_path / CAMELYON_FOLDER / "patches" / name / f"patch_{name}_x_{number}_y_7.png")
         table.append([f"{slide:03d}", 1, number, 7, number % 2, slide, slide // 10, 0])
     columns = ["patient", "node", "x_coord", "y_coord", "tumor", "slide", "center", "split"]
-    pd.DataFrame(table, columns=columns).to_csv(tmp_path / FOLDER / "metadata.csv")
-    (tmp_path / FOLDER / "RELEASE_v1.0.txt").touch()
-    return tmp_path / FOLDER
+    pd.DataFrame(table, columns=columns).to_csv(tmp_path / CAMELYON_FOLDER / "metadata.csv")
+    (tmp_path / CAMELYON_FOLDER / "RELEASE_v1.0.txt").touch()
+    return tmp_path / CAMELYON_FOLDER
 
 
 def test_the_reader_equals_that_of_wilds(camelyon):

@@ -9,7 +9,7 @@ from unittest.mock import patch
 import pytest
 
 from diagnose import UserError
-from diagnose.cli.doctor.installation import check_server
+from diagnose.cli.doctor.checks import check_server
 from diagnose.service.connection import free_port
 from diagnose.service.database import postgresql_url
 from helpers import ROOT, run

@@ -218,9 +218,10 @@ def train_network(
     head = setup.head
     settings = setup.settings.with_defaults(vat_lambda=vat_lambda, vat_late=vat_late)
     images = setup.pixels(labeled.images, device)
-    targets = (
-        np.stack([letterbox_mask(mask, setup.size) for mask in labeled.targets]) if head.dense else labeled.targets
-    )
+    if head.dense:  # masks stay small until a batch is drawn
+        targets = torch.tensor(np.stack([letterbox_mask(mask, setup.size) for mask in labeled.targets]), device=device)
+    else:
+        targets = torch.tensor(labeled.targets, device=device, dtype=torch.long)
     pool_images = None if pool is None or not len(pool) else setup.pixels(pool, device)
 
     def score(network: nn.Module) -> float:
@@ -233,9 +234,9 @@ def train_network(
         if encoder_weights:
             load_weights(network.encoder, encoder_weights)
         if setup.starts_from_probe:
-            network = probe_network(network.encoder, head, images, targets)
+            network = probe_network(network.encoder, head, images, labeled.targets)
             validator.check(network, 0)  # so the probe is the result unless fine-tuning does as well
-        supervised = Supervised(network, head, images, _as_targets(targets, head, device), settings.augmentations)
+        supervised = Supervised(network, head, images, targets, settings.augmentations)
         try:
             fit(objective_for(settings, supervised, pool_images), settings, device, validator)
         except Diverged:
@@ -253,11 +254,6 @@ def train_network(
         converged=validator.converged,
         diverged=diverged,
     )
-
-
-def _as_targets(targets: np.ndarray, head: PlainHead, device: torch.device) -> Tensor:
-    """A file's labels may be of any integer type. Masks stay small until a batch is drawn."""
-    return torch.tensor(targets, device=device, dtype=None if head.dense else torch.long)
 
 
 def probe_network(encoder: Encoder, head: PlainHead, images: Tensor, targets: np.ndarray) -> Network:

@@ -11,8 +11,7 @@ from torch.optim import Optimizer
 
 from diagnose.base.errors import UserError
 from diagnose.learning.objectives.mean_teacher import MeanTeacher
-from diagnose.learning.objectives.objective import Objective
-from diagnose.learning.objectives.supervised import ImageTensors, Supervised
+from diagnose.learning.objectives.supervised import ImageTensors, Objective, Supervised
 from diagnose.learning.objectives.vat import VarianceAware
 from diagnose.learning.settings import TrainingSettings
 from diagnose.learning.stepping import stepper_for

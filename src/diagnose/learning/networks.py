@@ -26,12 +26,8 @@ class Network(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.encoder(images))
 
-    def features(self, images: Tensor) -> Tensor:
-        """Returns what the last linear layer sees."""
-        return self.features_and_lengths(images)[:, :-1]
-
     def features_and_lengths(self, images: Tensor) -> Tensor:
-        """Returns the features, and in one more column the length that scaling has taken from them."""
+        """Returns what the last linear layer sees, and in one more column its length before it was scaled."""
         assert isinstance(self.head, LastStageLayer)
         maps = self.encoder(images)
         return torch.cat([self.head.features(maps), self.head.lengths(maps)], 1)

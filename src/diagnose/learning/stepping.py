@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from diagnose.base.devices import current
-from diagnose.learning.objectives.objective import Objective
-from diagnose.learning.objectives.supervised import Supervised
+from diagnose.learning.objectives.supervised import Objective, Supervised
 from diagnose.learning.settings import Precision, TrainingSettings
 
 _WARM_UP = 3

@@ -118,10 +118,7 @@ def opened_data(job: FewLabels, machine: Machine, runner: Callable[[Machine], Ru
 def _project_input(folder: ProjectFolder, run: Runner) -> TrainingInput:
     problem = folder.settings.problem
     if problem.name not in TRAINABLE:
-        raise UserError(
-            "`train` takes one class, grade or mask an image. "
-            f"For {problem.head.subject}, set the project's final_learner."
-        )
+        raise UserError(f"`train` does not take a {problem.name} project. To fine-tune it, set its final_learner.")
     with folder.locked():
         model = ProjectModel.fit(update_project(folder), run)
     if not model.has_id_label:

@@ -9,7 +9,7 @@ import torch
 
 from diagnose import UserError
 from diagnose.base.devices import gpu_fault, repeatable_attention, resolve_device, share_out_gpus
-from diagnose.cli.doctor.devices import check_devices
+from diagnose.cli.doctor.checks import check_devices
 
 V100, A100, L4, B200 = (7, 0), (8, 0), (8, 9), (10, 0)
 

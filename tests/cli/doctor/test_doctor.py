@@ -11,8 +11,7 @@ import torch
 from packaging.requirements import Requirement
 from safetensors.torch import save_file
 
-from diagnose.cli.doctor import installation
-from diagnose.cli.doctor.devices import check_results
+from diagnose.cli.doctor.checks import check_results, check_server
 from diagnose.learning.stepping import Stepper
 from diagnose.selection.kernel import Factors
 from diagnose.service.connection import free_port
@@ -44,9 +43,9 @@ def test_each_fault_has_its_mend(tmp_path):
 
 @pytest.mark.usefixtures("prefect_server")
 def test_a_wrong_password_is_told_from_a_right_one(monkeypatch):
-    assert next(installation.check_server()).status == "ok"
+    assert check_server().status == "ok"
     monkeypatch.setenv("PREFECT_API_AUTH_STRING", "wrong:wrong")
-    assert "PREFECT_API_AUTH_STRING" in next(installation.check_server()).mend
+    assert "PREFECT_API_AUTH_STRING" in check_server().mend
 
 
 def test_a_device_that_computes_wrongly_is_caught(monkeypatch):

@@ -23,18 +23,9 @@ def doctor(
 ) -> None:
     """Say what this machine has, try a selection and a training on each device, and name the mend for each fault."""
     with showing_progress("Checking"):
-        from diagnose.cli.doctor import installation
-        from diagnose.cli.doctor.devices import check_devices
+        from diagnose.cli.doctor.checks import check_machine
 
-        results = [
-            *installation.check_system(),
-            *check_devices(),
-            *installation.check_decoders(),
-            *installation.check_weights(weights_dir),
-            *installation.check_git(),
-            *installation.check_cache(cache_dir),
-            *installation.check_server(),
-        ]
+        results = check_machine(weights_dir, cache_dir)
     faults = sum(result.status == "fault" for result in results)
     if as_json:
         print(json.dumps({"version": DOCTOR_FORMAT, "ok": not faults, "checks": list(map(asdict, results))}, indent=2))

@@ -34,15 +34,13 @@ class Trial:
         return self.error <= self.tolerance  # false for NaN too
 
 
-def selection_trial(
-    strategy: str, device: torch.device, pool: int = 600, labels: int = 30, **settings: object
-) -> Trial:
+def selection_trial(name: str, device: torch.device, pool: int = 600, labels: int = 30, fused: bool = False) -> Trial:
     """Returns how far the sum of the picks' gains in float32 on the device is from the plain path's in float64.
 
     The picks themselves may differ, where two are nearly tied.
     """
 
-    def total_gain(where: torch.device, dtype: torch.dtype, **settings: object) -> float:
+    def total_gain(where: torch.device, dtype: torch.dtype, fused: bool) -> float:
         random = np.random.default_rng(0)
         head = random.normal(size=(24, 4))
 
@@ -52,12 +50,10 @@ def selection_trial(
             return Embedding.from_gradients(torch.tensor(features, dtype=dtype, device=where), logits, targets)
 
         query, private = embedded(labels, np.arange(labels) % 3), embedded(labels // 2, np.full(labels // 2, 3))
-        candidates = embedded(pool)
-        picks = select(strategy, candidates, 10, query=query, private=private, **settings)  # type: ignore[arg-type]
-        return float(picks.gains.sum())
+        return float(select(name, embedded(pool), 10, query=query, private=private, fused=fused).gains.sum())
 
-    reference = total_gain(CPU, torch.float64, **settings | {"fused": False})
-    return Trial(abs(total_gain(device, torch.float32, **settings) - reference) / abs(reference), 1e-3)
+    reference = total_gain(CPU, torch.float64, fused=False)
+    return Trial(abs(total_gain(device, torch.float32, fused) - reference) / abs(reference), 1e-3)
 
 
 def training_trial(device: torch.device, settings: LearnerSettings = SHORT, task: str = DEFAULT_PROBLEM.name) -> Trial:

@@ -1,22 +1,27 @@
 """Finds a source by name in the data folder, checks it, and downloads it on request."""
 
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from diagnose.base.environment import offline
-from diagnose.base.errors import UserError
+from diagnose.base.errors import UserError, unknown
 from diagnose.base.files import digest_file, digest_json
 from diagnose.base.progress import announce
 from diagnose.data.phantom import phantom_arrays
 from diagnose.data.phantom.volumes import volume_arrays
-from diagnose.data.sources import camelyon
 from diagnose.data.sources.source import ArraySource, Source, read_npz
 
 PHANTOM, PHANTOM_3D, CIFAR10, CAMELYON = "phantom", "phantom-3d", "cifar10", "camelyon17"
 _CIFAR_FOLDER, _CIFAR_ARCHIVE = "cifar-10-batches-py", "cifar-10-python.tar.gz"
+CAMELYON_FOLDER = "camelyon17_v1.0"
+_WILDS_URL = "https://wilds.stanford.edu/downloads"
+_NUMBERS = ("node", "x_coord", "y_coord", "tumor", "slide", "center")
+_HELD_OUT_EVERY = 5
 
 
 def is_public(name: str) -> bool:
@@ -30,13 +35,14 @@ def locate(name: str, folder: Path, download: bool = False) -> list[Path]:
     if name == CIFAR10:
         return _locate_cifar(folder, download)
     if name == CAMELYON:
-        metadata = folder / camelyon.FOLDER / "metadata.csv"
+        metadata = folder / CAMELYON_FOLDER / "metadata.csv"
         if not metadata.is_file():
-            may_download(CAMELYON, metadata.parent, camelyon.URL, download)
-            camelyon.wilds_dataset(folder, download=True)
+            may_download(CAMELYON, metadata.parent, _WILDS_URL, download)
+            wilds_dataset(folder, download=True)
         return [metadata]
     path = folder / (name if name.lower().endswith(".npz") else f"{name}.npz")
-    if entry := _medmnist_entry(name):
+    entry = _medmnist_entry(name)
+    if entry:
         _ensure(path, *entry, name=path.stem, download=download)
     elif not path.is_file():
         raise UserError(f"There is no {path.name} in {path.parent}. Put it there, or name its folder with --data-dir.")
@@ -47,7 +53,7 @@ def fingerprint(name: str, folder: Path, download: bool = False) -> str:
     """Returns a digest that changes when the source's content does."""
     digests = [digest_file(path) for path in locate(name, folder, download)]
     if name == CAMELYON:  # too many patches to read, so a slide counts as changed when a file in it comes or goes
-        slides = sorted((folder / camelyon.FOLDER).glob("patches/*"))
+        slides = sorted((folder / CAMELYON_FOLDER).glob("patches/*"))
         digests += [f"{slide.name} {slide.stat().st_mtime_ns}" for slide in slides]
     return digest_json(digests)
 
@@ -59,7 +65,7 @@ def open_source(name: str, folder: Path) -> Source:
         return ArraySource("the synthetic 3D phantom", volume_arrays())
     files = locate(name, folder)
     if name == CAMELYON:
-        return camelyon.Camelyon(files[0].parent)
+        return Camelyon(files[0].parent)
     return _open_cifar(folder) if name == CIFAR10 else read_npz(files[0])
 
 
@@ -84,9 +90,9 @@ def _medmnist_entry(name: str) -> tuple[str, str] | None:
 
 
 def _ensure(path: Path, url: str, md5: str, *, name: str, download: bool) -> None:
-    if path.is_file() and digest_file(path, "md5") == md5:
-        return
     if path.is_file():
+        if digest_file(path, "md5") == md5:
+            return
         raise UserError(
             f"{path} does not match the official checksum: it is truncated or changed. "
             f"Delete it, then get {url} and put it in {path.parent}."
@@ -104,32 +110,81 @@ def _ensure(path: Path, url: str, md5: str, *, name: str, download: bool) -> Non
         partial.unlink(missing_ok=True)
 
 
-def _cifar_class() -> Any:
-    from torchvision.datasets import CIFAR10 as Cifar
-
-    return Cifar
-
-
 def _locate_cifar(folder: Path, download: bool) -> list[Path]:
-    cifar = _cifar_class()
-    files = [folder / _CIFAR_FOLDER / name for name, _ in cifar.train_list + cifar.test_list]
-    if not all(path.is_file() for path in files):
-        from torchvision.datasets.utils import extract_archive
+    from torchvision.datasets import CIFAR10 as Cifar
+    from torchvision.datasets.utils import extract_archive
 
-        _ensure(folder / _CIFAR_ARCHIVE, cifar.url, cifar.tgz_md5, name=CIFAR10, download=download)
+    files = [folder / _CIFAR_FOLDER / name for name, _ in Cifar.train_list + Cifar.test_list]
+    if not all(path.is_file() for path in files):
+        _ensure(folder / _CIFAR_ARCHIVE, Cifar.url, Cifar.tgz_md5, name=CIFAR10, download=download)
         extract_archive(folder / _CIFAR_ARCHIVE, folder)
     return files
 
 
 def _open_cifar(folder: Path) -> ArraySource:
+    from torchvision.datasets import CIFAR10 as Cifar
+
     arrays: dict[str, np.ndarray] = {}
     for split in ("train", "test"):
         try:
-            part = _cifar_class()(folder, train=split == "train")
+            part = Cifar(folder, train=split == "train")
         except RuntimeError:
-            raise UserError(
-                f"{folder / _CIFAR_FOLDER} does not match the official checksums. Delete it and run "
-                "`diagnose fetch cifar10`."
-            ) from None
+            mend = "Delete it and run `diagnose fetch cifar10`."
+            raise UserError(f"{folder / _CIFAR_FOLDER} does not match the official checksums. {mend}") from None
         arrays |= {f"{split}_images": part.data, f"{split}_labels": np.array(part.targets)}
     return ArraySource(CIFAR10, arrays)
+
+
+class Camelyon:
+    """Camelyon17-WILDS, read one patch at a time. A fixed fifth of each slide's patches is the test split.
+
+    WILDS keeps whole centres for testing, but scenario D needs both patches to pick and a test set from centre 1.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        import pandas as pd
+
+        self.folder = folder
+        try:
+            types = {"patient": str, **dict.fromkeys(_NUMBERS, np.int64)}
+            table = pd.read_csv(folder / "metadata.csv", usecols=list(types), dtype=types)
+        except ValueError as error:
+            raise UserError(f"{folder / 'metadata.csv'} is not the metadata of Camelyon17-WILDS: {error}") from None
+        table["patient"] = table["patient"].str.zfill(3)  # a table saved again by a spreadsheet has lost its zeros
+        held_out = table.groupby(["slide", "tumor"]).cumcount() % _HELD_OUT_EVERY == _HELD_OUT_EVERY - 1
+        self.tables = {"train": table[~held_out], "val": table[:0], "test": table[held_out]}
+
+    def size(self, split: str) -> int:
+        return len(self.tables[split])
+
+    def column(self, split: str, name: str) -> np.ndarray:
+        table, name = self.tables[split], "tumor" if name == "labels" else name
+        if name not in table:
+            raise unknown("column of Camelyon17", name, table.columns)
+        return table[name].to_numpy()
+
+    def images(self, split: str, rows: np.ndarray) -> np.ndarray:
+        patches = [self._patch(row) for row in self.tables[split].iloc[rows].itertuples()]
+        return np.stack(patches) if patches else np.zeros((0, 96, 96, 3), np.uint8)
+
+    def _patch(self, row: Any) -> np.ndarray:
+        slide = f"patient_{row.patient}_node_{row.node}"
+        path = self.folder / "patches" / slide / f"patch_{slide}_x_{row.x_coord}_y_{row.y_coord}.png"
+        try:
+            with Image.open(path) as patch:
+                return np.asarray(patch.convert("RGB"))
+        except OSError:
+            raise UserError(f"{path} is missing or damaged. Get the set again from {_WILDS_URL}.") from None
+
+
+def wilds_dataset(root: Path, download: bool) -> Any:
+    """Returns WILDS's own data set, which serves only to download it."""
+    sys.modules.setdefault("outdated", None)  # type: ignore[arg-type]  # or importing wilds would call PyPI
+    try:
+        from wilds.datasets.camelyon17_dataset import Camelyon17Dataset
+    except ImportError:
+        raise UserError("Downloading Camelyon17 needs the `wilds` extra. Install it, or unpack it yourself.") from None
+    try:
+        return Camelyon17Dataset(root_dir=str(root), download=download)
+    except OSError:
+        raise UserError(f"Could not download Camelyon17. Unpack it from {_WILDS_URL} into {root}.") from None

@@ -54,14 +54,8 @@ def from_arrays(source: ArraySource, with_masks: bool) -> Collection:
 
     images = joined("images")
     targets = joined("masks" if with_masks else "labels")
-    if with_masks and (
-        targets.shape != images.shape[:3]
-        or targets.dtype.kind not in "biu"
-        or not 0 <= targets.min() < targets.max() < 255
-    ):
-        raise UserError(
-            f"The masks of {source.name} must be [n, h, w] like the images, with class numbers from 0 to 254."
-        )
+    if with_masks and not _are_masks_of(images, targets):
+        raise UserError(f"The masks of {source.name} must be [n, h, w] like the images, with classes from 0 to 254.")
     splits = np.repeat(present, [source.size(split) for split in present])
     group = next((name for name in ("patient", "lesion") if source.has(name)), None)
     # Splits may number their patients apart, and the file has divided them already.
@@ -69,10 +63,12 @@ def from_arrays(source: ArraySource, with_masks: bool) -> Collection:
     units = np.arange(len(images))
     if with_masks and group:
         units = codes(patients, joined("frame")) if source.has("frame") else patients
-    labels = None if with_masks else targets
-    return Collection(
-        splits, units, patients, labels, int(targets.max()) + 1, lambda rows: (images[rows], targets[rows])
-    )
+    labels, classes = None if with_masks else targets, int(targets.max()) + 1
+    return Collection(splits, units, patients, labels, classes, lambda rows: (images[rows], targets[rows]))
+
+
+def _are_masks_of(images: np.ndarray, masks: np.ndarray) -> bool:
+    return masks.shape == images.shape[:3] and masks.dtype.kind in "biu" and 0 <= masks.min() < masks.max() < 255
 
 
 def codes(*columns: np.ndarray) -> np.ndarray:
@@ -103,9 +99,7 @@ def divide(collection: Collection, budget: int | None, seed: int, validation: in
     order = _unit_order(collection, splits == "train", random)
     if len(order) < (budget or 1):
         unit = "volumes" if collection.labels is None else "images"
-        raise UserError(
-            f"{budget or 'All'} labelled {unit} were asked for, but only {len(order)} are left for training."
-        )
+        raise UserError(f"{budget or 'All'} labelled {unit} were asked for, but only {len(order)} can be trained on.")
     labeled = np.isin(collection.units, order[:budget])
     pool = random.permutation(np.flatnonzero(np.isin(splits, ("train", "pool")) & ~labeled))[:MAX_POOL]
     if budget and not validation:
@@ -115,10 +109,8 @@ def divide(collection: Collection, budget: int | None, seed: int, validation: in
     def part(members: np.ndarray) -> ImageSet:
         return ImageSet(*collection.read(np.flatnonzero(members)), collection.units[members])
 
-    pixels = collection.read(np.sort(pool))[0]
-    return Division(
-        part(labeled), pixels, part(validated), part(splits == "test"), collection.classes, len(order[:budget])
-    )
+    pixels, test = collection.read(np.sort(pool))[0], part(splits == "test")
+    return Division(part(labeled), pixels, part(validated), test, collection.classes, len(order[:budget]))
 
 
 def _set_apart(collection: Collection, splits: np.ndarray, members: np.ndarray, name: str) -> None:

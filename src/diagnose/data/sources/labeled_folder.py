@@ -33,9 +33,7 @@ class ImageFolder(Settings):
     def root(self, data_dir: Path) -> Path:
         root = data_dir / self.images.expanduser()
         if not root.is_dir():
-            raise UserError(
-                f"There is no folder {root}. Put the images there, or name the data folder with --data-dir."
-            )
+            raise UserError(f"There is no folder {root}. Put images there, or name the data folder with --data-dir.")
         return root
 
 
@@ -52,9 +50,7 @@ def read_rows(spec: ImageFolder, data_dir: Path, columns: Collection[str] = ()) 
         rows = _rows_of_table(spec, data_dir / spec.table, matcher, columns)
     rows = [row for row in rows if row[LABELS]]
     if not rows:
-        raise UserError(
-            f"No image in {root} has a label. Give a labels.csv of paths and labels, or a folder for each class."
-        )
+        raise UserError(f"No image in {root} has a label. Give a labels.csv of paths and labels, or class folders.")
     spelling: dict[str, str] = {}
     rows.sort(key=lambda row: row["path"])
     return [row | {LABELS: spelling.setdefault(row[LABELS].casefold(), row[LABELS])} for row in rows]

@@ -75,7 +75,8 @@ def _read_pictures(root: Path, rows: list[Row], size: int) -> tuple[list[Row], l
     chunks = read_each(reduced, [row["path"] for row in rows], THREADS)
     read = {path: result for chunk in chunks for path, result in chunk.items()}
     left_out = {path: result.reason for path, result in read.items() if isinstance(result, LeftOut)}
-    if faults := [f"{path}: {reason}" for path, reason in left_out.items() if reason]:
+    faults = [f"{path}: {reason}" for path, reason in left_out.items() if reason]
+    if faults:
         warn(f"Left out {counted(len(faults), 'file')} of {root}:\n{bullets(faults)}")
     pictures = {path: pixels for path, pixels in read.items() if not isinstance(pixels, LeftOut)}
     if not pictures:

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from diagnose.learning.encoders.dense_unet import DenseEncoder
-from diagnose.learning.encoders.encoder import Encoder, JoinedEncoder, ResNet18, TimmEncoder
+from diagnose.learning.encoders.encoder import DenseEncoder, Encoder, JoinedEncoder, ResNet18, TimmEncoder
 from diagnose.learning.encoders.hugging_face import HuggingFaceEncoder
 from diagnose.learning.encoders.names import SCRATCH_WIDTHS, UNET_WIDTHS, Kind, kind_of, parts_of
 from diagnose.learning.encoders.own import OwnEncoder

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from diagnose.base.errors import UserError
 from diagnose.learning.encoders.repositories import HubFile
@@ -90,6 +91,37 @@ class _Block(nn.Module):
 
 def convolution(before: int, after: int, kernel: int, stride: int) -> nn.Module:
     return nn.Sequential(nn.Conv2d(before, after, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(after))
+
+
+class DenseBlock(nn.Module):
+    """Two convolutions, of which the second sees the block's input too."""
+
+    def __init__(self, before: int, after: int) -> None:
+        super().__init__()
+        self.first = convolution(before, after, 3, 1)
+        self.second = convolution(before + after, after, 3, 1)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        first = self.first(maps).relu_()
+        return self.second(torch.cat([maps.to(first.dtype), first], 1)).relu_()
+
+
+class DenseEncoder(Encoder):
+    """The Dense U-Net of Variance-Aware Training's paper. Its six levels start at `width` channels, which double."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.widths = [width << level for level in range(6)]
+        self.levels = nn.ModuleList(map(DenseBlock, [3, *self.widths], self.widths))
+
+    @over_slices
+    def forward(self, images: Tensor) -> list[Tensor]:
+        centred = images - images.mean((2, 3), keepdim=True)  # each image is standardised by channel
+        current, maps = centred * (centred.square().mean((2, 3), keepdim=True) + 1e-6).rsqrt(), []
+        for level in self.levels:
+            maps.append(level(current))
+            current = F.max_pool2d(maps[-1], 2, ceil_mode=True)
+        return maps
 
 
 class TimmEncoder(Encoder):

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -30,32 +29,29 @@ class Blueprint(TypedDict, total=False):
     version: int
 
 
-@dataclass(frozen=True)
-class Repository:
-    folder: Path
+def weights_of(repository: Path) -> Path:
+    """Returns the file of weights in a model's folder."""
+    if path := _weights_in(repository):
+        return path
+    raise UserError(f"{repository} has no {' or '.join(_WEIGHTS)}. Save the weights there, as one file.")
 
-    @property
-    def weights(self) -> Path:
-        if path := _weights_in(self.folder):
-            return path
-        raise UserError(f"{self.folder} has no {' or '.join(_WEIGHTS)}. Save the weights there, as one file.")
 
-    def blueprint(self) -> Blueprint:
-        config = self._read(CONFIG)
-        config.pop("_name_or_path", None)
-        if _is_of_timm(config):
-            return {"timm": {key: config.get(key, {}) for key in ("architecture", "pretrained_cfg", "model_args")}}
-        return {"config": config, "preprocessing": self._read(PREPROCESSING)}
+def blueprint_of(repository: Path) -> Blueprint:
+    config = _read(repository / CONFIG)
+    config.pop("_name_or_path", None)
+    if _is_of_timm(config):
+        return {"timm": {key: config.get(key, {}) for key in ("architecture", "pretrained_cfg", "model_args")}}
+    return {"config": config, "preprocessing": _read(repository / PREPROCESSING)}
 
-    def _read(self, file: str) -> HubFile:
-        path = self.folder / file
-        if not path.is_file():
-            raise UserError(f"{self.folder} has no {file}. Save the model and its image processor there.")
-        with suppress(ValueError):
-            content = json.loads(path.read_bytes())
-            if isinstance(content, dict):
-                return content
-        raise UserError(f"{path} is not a JSON object. Fetch or save it again.")
+
+def _read(path: Path) -> HubFile:
+    if not path.is_file():
+        raise UserError(f"{path.parent} has no {path.name}. Save the model and its image processor there.")
+    with suppress(ValueError):
+        content = json.loads(path.read_bytes())
+        if isinstance(content, dict):
+            return content
+    raise UserError(f"{path} is not a JSON object. Fetch or save it again.")
 
 
 def is_trusted(name: str) -> bool:
@@ -64,27 +60,31 @@ def is_trusted(name: str) -> bool:
     return name in trusted or (kind_of(name) is Kind.FOLDER and Path(name).name in trusted)
 
 
-def on_disk(name: str, folder: Path | None) -> Repository | None:
-    """Returns the model if it is here. Where the user names a `folder` of weights, the hub's cache does not count."""
-    from huggingface_hub import try_to_load_from_cache
-
+def on_disk(name: str, folder: Path | None) -> Path | None:
+    """Returns the model's folder if it is here. With a `folder` of weights, the hub's cache does not count."""
     is_hub = kind_of(name) is Kind.HUB
     places = [] if is_hub else [Path(name).expanduser()]
     if folder:
         places += [folder / name, folder / Path(name).name] if is_hub else [folder / Path(name).name]
     for place in places:
         if (place / CONFIG).is_file():
-            return Repository(place.absolute())
-    if is_hub and not folder:
-        with suppress(ValueError):  # no repository can have this name
-            cached = try_to_load_from_cache(name, CONFIG)
-            if isinstance(cached, str) and _weights_in(Path(cached).parent) and not _lacks_code(name, Path(cached)):
-                return Repository(Path(cached).parent)
-    return None
+            return place.absolute()
+    config = in_hub_cache(name, CONFIG) if is_hub and not folder else None
+    return config.parent if config and _weights_in(config.parent) and not _lacks_code(name, config) else None
 
 
-def find_repository(name: str, folder: Path | None) -> Repository:
-    """Returns the model, which is downloaded if it must and may be."""
+def in_hub_cache(repository: str, file: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        path = try_to_load_from_cache(repository, file)
+    except ValueError:  # no repository can have this name
+        return None
+    return Path(path) if isinstance(path, str) else None
+
+
+def find_repository(name: str, folder: Path | None) -> Path:
+    """Returns the model's folder, which is downloaded if it must and may be."""
     if repository := on_disk(name, folder):
         return repository
     if kind_of(name) is Kind.FOLDER:
@@ -112,8 +112,8 @@ def find_repository(name: str, folder: Path | None) -> Repository:
 def fetch_repository(name: str, folder: Path) -> Path:
     """Puts a copy where `find_repository(name, folder)` finds it, and returns its folder."""
     if repository := on_disk(name, folder):
-        return repository.folder
-    source = find_repository(name, None).folder
+        return repository
+    source = find_repository(name, None)
     for file in sorted(source.iterdir(), key=lambda file: file.name == CONFIG):  # which marks the copy as whole
         if file.is_file():
             with file.open("rb") as original, replacing(folder / name / file.name) as copy:
@@ -121,7 +121,7 @@ def fetch_repository(name: str, folder: Path) -> Path:
     return folder / name
 
 
-def _download(name: str) -> Repository:
+def _download(name: str) -> Path:
     """The weights come last, so that where they are, all is."""
     from huggingface_hub import hf_hub_download, snapshot_download
     from huggingface_hub.errors import EntryNotFoundError
@@ -138,7 +138,7 @@ def _download(name: str) -> Repository:
         hf_hub_download(name, _WEIGHTS[0])
     except EntryNotFoundError:
         hf_hub_download(name, _WEIGHTS[1])
-    return Repository(config.parent)
+    return config.parent
 
 
 def _lacks_code(name: str, config: Path) -> bool:

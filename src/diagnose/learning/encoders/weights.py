@@ -12,7 +12,7 @@ from diagnose.base.files import digest_file, digest_json, stamp, write
 from diagnose.base.progress import announce
 from diagnose.learning.encoders import repositories
 from diagnose.learning.encoders.names import DEFAULT_PRETRAINED, UNTRAINED, Kind, kind_of, normal_name, parts_of
-from diagnose.learning.encoders.repositories import Blueprint
+from diagnose.learning.encoders.repositories import Blueprint, in_hub_cache
 
 _FILE = "model.safetensors"
 BLUEPRINT_VERSION = 2  # the input is as the image processor makes it; with no version, as the numbers in its file say
@@ -51,10 +51,10 @@ class Pretrained:
             source = find_source(name, folder)
             return cls(name, size, own_digest(name, source), str(source), grid)
         repository = repositories.find_repository(name, folder)
-        path, blueprint = repository.weights, repository.blueprint()
-        code = [digest_file(file) for file in sorted(repository.folder.glob("*.py"))]
+        path, blueprint = repositories.weights_of(repository), repositories.blueprint_of(repository)
+        code = [digest_file(file) for file in sorted(repository.glob("*.py"))]
         digest = digest_json([_digest(path, stamp(path)), blueprint, code])  # of the files alone, as models store it
-        if "config" in blueprint and "auto_map" not in blueprint["config"]:
+        if "config" in blueprint and not _has_code(blueprint):
             blueprint["version"] = BLUEPRINT_VERSION
         return cls(name, size, digest, str(path), grid, blueprint)
 
@@ -65,15 +65,16 @@ class Pretrained:
     @property
     def blueprints(self) -> Blueprints | None:
         """What a trained model keeps so as to be built without the hub. An encoder with its own code has none."""
-        blueprints = [part.blueprint for part in self.parts]
-        kept = [
-            None if blueprint and "auto_map" in blueprint.get("config", ()) else blueprint for blueprint in blueprints
-        ]
+        kept = [None if _has_code(part.blueprint) else part.blueprint for part in self.parts]
         return kept if any(kept) else None
 
     @property
     def key(self) -> str:
         return f"{self.name}-{self.size}-{self.digest}-{self.grid}"
+
+
+def _has_code(blueprint: Blueprint | None) -> bool:
+    return blueprint is not None and "auto_map" in blueprint.get("config", ())
 
 
 @cache
@@ -87,14 +88,9 @@ def weights_folder(folder: Path | None) -> Path | None:
     return Path(named) if named else None
 
 
-def weights_in(folder: Path, name: str) -> Path | None:
-    places = (f"{name}.safetensors", f"{name}/{_FILE}", f"timm/{name}/{_FILE}")
+def _in_folder(folder: Path, name: str, *other_places: str) -> Path | None:
+    places = (f"{name}.safetensors", f"{name}/{_FILE}", f"timm/{name}/{_FILE}", *other_places)
     return next((folder / place for place in places if (folder / place).is_file()), None)
-
-
-def weights_are_local(name: str, folder: Path | None = None) -> bool:
-    """Returns whether `locate_weights` would stay on this machine."""
-    return bool(weights_folder(folder) or _cached(f"timm/{name}"))
 
 
 def is_on_disk(name: str, folder: Path | None = None) -> bool:
@@ -103,7 +99,7 @@ def is_on_disk(name: str, folder: Path | None = None) -> bool:
 
     def has(part: str) -> object:
         if kind_of(part) is Kind.TIMM:
-            return (weights_in(folder, part) or (folder / _FILE).is_file()) if folder else _cached(f"timm/{part}")
+            return _in_folder(folder, part, _FILE) if folder else in_hub_cache(f"timm/{part}", _FILE)
         return kind_of(part) is Kind.OWN or repositories.on_disk(part, folder)
 
     return all(map(has, parts_of(name)))
@@ -111,25 +107,14 @@ def is_on_disk(name: str, folder: Path | None = None) -> bool:
 
 def locate_weights(name: str, folder: Path | None = None) -> Path:
     """Returns a timm model's weights. It never touches the network if they are on disk, or a folder is named."""
-    if folder := weights_folder(folder):
-        path = weights_in(folder, name) or folder / _FILE
-        if not path.is_file():
-            raise UserError(
-                f"{name}.safetensors is not in {folder}. Run `diagnose fetch {name} --out FOLDER` on a connected "
-                "machine and put the file there."
-            )
-        return path.absolute()
-    return _cached(f"timm/{name}") or _from_hub(name)
-
-
-def _cached(repository: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
-    try:
-        path = try_to_load_from_cache(repository, _FILE)
-    except ValueError:  # no repository can have this name
-        return None
-    return Path(path) if isinstance(path, str) else None
+    folder = weights_folder(folder)
+    path = _in_folder(folder, name, _FILE) if folder else _from_hub(name)
+    if path is None:
+        raise UserError(
+            f"{name}.safetensors is not in {folder}. Run `diagnose fetch {name} --out FOLDER` on a connected "
+            "machine and put the file there."
+        )
+    return path.absolute()
 
 
 def check_timm_name(name: str) -> None:
@@ -146,12 +131,15 @@ def check_timm_name(name: str) -> None:
 
 
 def _from_hub(name: str) -> Path:
+    """A timm model's weights in the hub's cache, to which they are downloaded if they must be."""
+    if path := in_hub_cache(f"timm/{name}", _FILE):
+        return path
     import timm
     from huggingface_hub import hf_hub_download
 
     check_timm_name(name)
     repository = timm.get_pretrained_cfg(name).hf_hub_id or f"timm/{name}"
-    if path := _cached(repository):
+    if path := in_hub_cache(repository, _FILE):
         return path
     mend = (
         f"Get https://huggingface.co/{repository}/resolve/main/{_FILE}, save it as {name}.safetensors in a folder, "
@@ -173,9 +161,8 @@ def fetch_weights(name: str, folder: Path) -> Path:
         raise UserError(f"{name} is code of your own. Copy its file into {folder}.")
     if kind_of(name) is not Kind.TIMM:
         return repositories.fetch_repository(name, folder)
-    if path := weights_in(folder, name):
+    if path := _in_folder(folder, name):
         return path
-    source = _cached(f"timm/{name}") or _from_hub(name)
     path = folder / f"{name}.safetensors"
-    write(path, source.read_bytes())
+    write(path, _from_hub(name).read_bytes())
     return path

@@ -5,8 +5,7 @@ import copy
 import torch
 from torch import Tensor
 
-from diagnose.learning.objectives.objective import Objective
-from diagnose.learning.objectives.supervised import ImageTensors, Supervised, at_resolution
+from diagnose.learning.objectives.supervised import ImageTensors, Objective, Supervised, at_resolution
 
 _DECAY = 0.97
 

@@ -1,18 +1,33 @@
-"""Plain supervised training."""
+"""What the fitting loop asks of an objective, and the plain supervised one."""
 
 from collections.abc import Collection
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from diagnose.learning.head import BaseHead
 from diagnose.learning.networks import Network
 from diagnose.learning.objectives.augmentation import augment
-from diagnose.learning.objectives.objective import Objective
 from diagnose.learning.settings import Augmentation
 
 ImageTensors = Tensor | list[Tensor]  # a list where they differ in shape, as volumes do
+
+
+class Objective(nn.Module):
+    """What is minimised. It holds the network and its data, which stay on the device."""
+
+    network: nn.Module  # the part that is kept afterwards
+    size: int  # examples in an epoch
+    memory_format = torch.channels_last
+
+    def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the loss on these examples, and how many of them the network got right."""
+        raise NotImplementedError
+
+    def take_discriminator_accuracy(self) -> float | None:
+        """Returns the accuracy since this was last asked, if the objective trains a discriminator."""
+        return None
 
 
 class Supervised(Objective):
@@ -39,9 +54,8 @@ class Supervised(Objective):
     def batch(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Returns these labelled images, augmented, and their targets."""
         targets = self.targets[rows]
-        images, masks = augment(
-            self.images[rows] / 255, self.augmentations, targets.long() if self.head.dense else None
-        )
+        masks = targets.long() if self.head.dense else None
+        images, masks = augment(self.images[rows] / 255, self.augmentations, masks)
         return images, targets if masks is None else masks
 
     def with_pool(self, pool: ImageTensors) -> ImageTensors:

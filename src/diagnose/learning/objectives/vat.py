@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from diagnose.learning.objectives.objective import Objective
-from diagnose.learning.objectives.supervised import ImageTensors, Supervised
+from diagnose.learning.objectives.supervised import ImageTensors, Objective, Supervised
 from diagnose.learning.settings import TrainingSettings
 
 HIDDEN = 300
@@ -31,9 +30,8 @@ class _ReversedStatistics(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
         centred, deviation = ctx.saved_tensors
-        of_mean, of_deviation = (
-            gradient.reshape(len(gradient), -1, *deviation.shape[2:]) / -centred[0, 0].numel()
-        ).chunk(2, 1)
+        per_place = gradient.reshape(len(gradient), -1, *deviation.shape[2:]) / -centred[0, 0].numel()
+        of_mean, of_deviation = per_place.chunk(2, 1)
         return torch.addcmul(of_mean.to(centred.dtype), centred, (of_deviation / deviation).to(centred.dtype))
 
 
@@ -73,13 +71,8 @@ class VarianceAware(Objective):
         self.supervised, self.network = supervised, supervised.network
         self.size, self.memory_format = supervised.size, supervised.memory_format
         self.images = supervised.with_pool(pool)
-        self.strength, self.ramp, self.normalised = (
-            settings.vat_lambda or 0.0,
-            settings.vat_ramp,
-            settings.vat_normalised,
-        )
+        self.settings, self.steps = settings, 0
         self.stages = slice(-1 if settings.vat_late else 0, None)
-        self.steps = 0
         width = 4 * sum(supervised.network.encoder.widths[self.stages])
         self.discriminator = nn.Sequential(nn.Linear(width, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, 1))
         self.register_buffer("tally", torch.zeros(2), persistent=False)
@@ -93,17 +86,17 @@ class VarianceAware(Objective):
         maps = network.encoder(torch.cat([images, auxiliary]))
         loss, right = plain.judge(network.head([stage[: len(rows)] for stage in maps]), targets)
         statistics = fuse(maps[self.stages])
-        if self.normalised:
+        if self.settings.vat_normalised:
             statistics = F.batch_norm(statistics, None, None, training=True)
         guesses = self.discriminator(torch.cat(statistics.chunk(2), 1))[:, 0].float()
         self.tally[0] += ((guesses > 0) == is_labeled).sum()
         self.tally[1] += len(rows)
         self.steps += 1
-        strength = self.strength * min(1, self.steps / max(self.ramp, 1))
+        strength = (self.settings.vat_lambda or 0.0) * min(1, self.steps / max(self.settings.vat_ramp, 1))
         return loss + strength * F.binary_cross_entropy_with_logits(guesses, is_labeled.float()), right
 
     def take_discriminator_accuracy(self) -> float | None:
         """At λ = 0 the discriminator is not trained, and has none."""
         right, guesses = self.tally.tolist()
         self.tally.zero_()
-        return right / guesses if self.strength else None
+        return right / guesses if self.settings.vat_lambda else None

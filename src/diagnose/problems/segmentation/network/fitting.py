@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -12,16 +11,15 @@ from torch import Tensor
 
 from diagnose.base.progress import working
 from diagnose.imaging.limits import Unreadable
-from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.imaging.masks.plan import MaskPlan
-from diagnose.imaging.series import Series
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.fitting import Epoch, epoch_count, fit, objective_for
 from diagnose.learning.networks import Network, network_weights, seeded
 from diagnose.learning.objectives.supervised import ImageTensors, Supervised
 from diagnose.learning.settings import MaskSettings
-from diagnose.problems.segmentation.head import MASK_AUGMENTATIONS, MaskHead, Unjudged
+from diagnose.problems.segmentation.head import MASK_AUGMENTATIONS, MaskHead
 from diagnose.problems.segmentation.network import planning
+from diagnose.problems.segmentation.network.items import MaskItems
 from diagnose.problems.segmentation.network.patches import PatchSupervised
 from diagnose.problems.segmentation.network.segmenter import Segmenter
 from diagnose.problems.segmentation.network.unet import MaskDecoder
@@ -31,21 +29,6 @@ _FOR_VOLUMES = dict(steps=900, batch_size=2, learning_rate=0.01)
 _PRETRAINED_SHARE = 0.2  # of the learning rate
 
 
-class Items(Protocol):
-    """Some items, each read when it is asked for, since a few CT volumes fill the memory."""
-
-    @property
-    def is_volumes(self) -> bool: ...
-
-    def __len__(self) -> int: ...
-
-    def open(self, row: int) -> tuple[Series, VoxelGrid]: ...
-
-    def mask(self, row: int, grid: VoxelGrid) -> np.ndarray: ...
-
-    def unjudged(self, row: int) -> Unjudged: ...
-
-
 def steps_for(settings: MaskSettings, is_volumes: bool) -> int:
     """Returns the number of updates that the settings ask for."""
     return settings.steps or int((_FOR_VOLUMES if is_volumes else _FOR_PICTURES)["steps"])
@@ -53,8 +36,8 @@ def steps_for(settings: MaskSettings, is_volumes: bool) -> int:
 
 def train_segmenter(
     settings: MaskSettings,
-    labeled: Items,
-    pool: Items | None,
+    labeled: MaskItems,
+    pool: MaskItems | None,
     classes: int,
     *,
     pretrained: Pretrained | None,
@@ -76,6 +59,8 @@ def train_segmenter(
     else:
         blueprints = pretrained.blueprints if pretrained else None
         segmenter = replace(segmenter, encoder=settings.encoder_name, blueprints=blueprints)
+    head, mirror = MaskHead.of(classes + 1, unjudged), planning.can_mirror(masks, classes)
+    targets = _on_device(list(map(head.targets, masks, unjudged)), plan, device)
     last_step = settings.check_every * epoch_count(settings)
 
     def show_progress(epoch: Epoch) -> bool:
@@ -86,7 +71,7 @@ def train_segmenter(
         network = segmenter.network(pretrained)
         assert isinstance(network.head, MaskDecoder)
         network.head.rule_out(untaught)
-        supervised = _supervised(network, images, masks, unjudged, plan=plan, classes=classes, device=device)
+        supervised = _supervised(network, head, _on_device(images, plan, device), targets, plan, mirror)
         last = fit(objective_for(settings, supervised, unlabeled), settings, device, show_progress)
     return replace(segmenter, weights=network_weights(last.network))
 
@@ -100,7 +85,7 @@ def _with_defaults(settings: MaskSettings, is_volumes: bool) -> MaskSettings:
     )
 
 
-def _plan(settings: MaskSettings, labeled: Items) -> MaskPlan:
+def _plan(settings: MaskSettings, labeled: MaskItems) -> MaskPlan:
     if not labeled.is_volumes:
         return MaskPlan([settings.input_size] * 2)
     grids, values = [], []
@@ -113,7 +98,7 @@ def _plan(settings: MaskSettings, labeled: Items) -> MaskPlan:
     return MaskPlan(patch, spacing, planning.plan_window(values))
 
 
-def _prepared_labels(labeled: Items, plan: MaskPlan) -> tuple[list[np.ndarray], list[np.ndarray]]:
+def _prepared_labels(labeled: MaskItems, plan: MaskPlan) -> tuple[list[np.ndarray], list[np.ndarray]]:
     images, masks = [], []
     for row in range(len(labeled)):
         working(f"Preparing mask {row + 1:,} of {len(labeled):,}")
@@ -123,7 +108,7 @@ def _prepared_labels(labeled: Items, plan: MaskPlan) -> tuple[list[np.ndarray], 
     return images, masks
 
 
-def _prepared_pool(pool: Items, plan: MaskPlan) -> list[np.ndarray]:
+def _prepared_pool(pool: MaskItems, plan: MaskPlan) -> list[np.ndarray]:
     images = []
     for row in range(len(pool)):
         working(f"Preparing unlabelled image {row + 1:,} of {len(pool):,}")
@@ -133,23 +118,12 @@ def _prepared_pool(pool: Items, plan: MaskPlan) -> list[np.ndarray]:
 
 
 def _supervised(
-    network: Network,
-    images: list[np.ndarray],
-    masks: list[np.ndarray],
-    unjudged: list[Unjudged],
-    *,
-    plan: MaskPlan,
-    classes: int,
-    device: torch.device,
+    network: Network, head: MaskHead, images: ImageTensors, targets: ImageTensors, plan: MaskPlan, mirror: bool
 ) -> Supervised:
-    head = MaskHead.of(classes + 1, unjudged)
-    mirror = planning.can_mirror(masks, classes)
-    inputs = _on_device(images, plan, device)
-    targets = _on_device(list(map(head.targets, masks, unjudged)), plan, device)
-    if isinstance(inputs, list) and isinstance(targets, list):
-        return PatchSupervised(network, head, inputs, targets, plan, mirror)
-    assert isinstance(inputs, Tensor) and isinstance(targets, Tensor)
-    return Supervised(network, head, inputs, targets, [*MASK_AUGMENTATIONS, "flip"] if mirror else MASK_AUGMENTATIONS)
+    if isinstance(images, list) and isinstance(targets, list):
+        return PatchSupervised(network, head, images, targets, plan, mirror)
+    assert isinstance(images, Tensor) and isinstance(targets, Tensor)
+    return Supervised(network, head, images, targets, [*MASK_AUGMENTATIONS, "flip"] if mirror else MASK_AUGMENTATIONS)
 
 
 def _on_device(arrays: Sequence[np.ndarray], plan: MaskPlan, device: torch.device) -> ImageTensors:

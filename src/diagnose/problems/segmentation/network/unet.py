@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from diagnose.learning.encoders.dense_unet import DenseBlock
-from diagnose.learning.encoders.encoder import Encoder
+from diagnose.learning.encoders.encoder import DenseBlock, Encoder
 
 _NEVER = -1e4  # a logit whose probability is exactly 0, so that no gradient brings it back
 
