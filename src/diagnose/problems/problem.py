@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from diagnose.problems.parts.answer_files import AnswerFiles
     from diagnose.problems.parts.answers import AnswerRules
     from diagnose.problems.parts.file_trainer import FileTrainer
-    from diagnose.problems.parts.model import ProblemModel
+    from diagnose.problems.parts.model import Modelling
     from diagnose.problems.parts.networks import ProblemNetwork
     from diagnose.problems.parts.outputs import OutputFormat
     from diagnose.problems.parts.panel import PanelBackend
@@ -52,7 +52,7 @@ class Problem:
     output: "Lazy[type[OutputFormat]]"  # what `predict` and an exported model write
 
     # How a round's model is used. The default suits any answer that the head gives by itself.
-    model: "Lazy[type[ProblemModel]]" = Lazy("diagnose.problems.parts.model:ProblemModel")
+    model: "Lazy[type[Modelling]]" = Lazy("diagnose.problems.parts.model:Modelling")
     # How answers come and go that are files of their own. By default, an answer fits in a table's cell.
     files: "Lazy[type[AnswerFiles]]" = Lazy("diagnose.problems.parts.answer_files:AnswerFiles")
     # What the labelling server does for the panel. By default, it takes an answer as text.

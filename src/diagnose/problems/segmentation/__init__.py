@@ -13,7 +13,7 @@ class Segmentation(Problem):
     head = Lazy("diagnose.problems.segmentation.head:JunkHead")
     scoring = Lazy("diagnose.problems.segmentation.scores:MaskScoring")
     output = Lazy("diagnose.problems.segmentation.outputs:MaskOutput")
-    model = Lazy("diagnose.problems.segmentation.model:MaskModel")
+    model = Lazy("diagnose.problems.segmentation.model:MaskModelling")
     networks = Lazy("diagnose.problems.segmentation.network.segmenter:NETWORKS")
     files = Lazy("diagnose.problems.segmentation.files.answer_files:MaskAnswerFiles")
     phantom = Lazy("diagnose.problems.segmentation.phantom:MaskPhantom")
