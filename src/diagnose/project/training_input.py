@@ -25,11 +25,10 @@ from diagnose.jobs import Machine
 from diagnose.jobs.training import FILE_METHODS, TRAINABLE, FewLabels
 from diagnose.problems.parts.file_trainer import FileTrainer
 from diagnose.problems.registry import PROBLEMS
-from diagnose.project import examples
 from diagnose.project.creation import InitOptions, create_project
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.model import ProjectModel
-from diagnose.project.pixels import read_view
+from diagnose.project.model import ProjectModel, answers_of, patients_of
+from diagnose.project.pixels import read_view, thumbnails_of
 from diagnose.project.state import State
 from diagnose.project.storage.index.thumbnails import Thumbnails
 from diagnose.project.updating import update_project
@@ -127,9 +126,7 @@ def _project_input(folder: ProjectFolder, run: Runner) -> TrainingInput:
     # An image that many patients share may be a tested patient's too.
     pool = [key for key in model.likely if key not in state.patients.shared]
     if problem.file_trainer:
-        stored = model.stored(with_networks=False)
-        assert stored is not None
-        return FileInput(problem.file_trainer(model.problem, pool), state.settings.masks, stored)
+        return FileInput(problem.file_trainer(model.modelling, pool), state.settings.masks, model.without_networks())
     return ArrayInput(_project_data(state, pool), state.settings.classes, state.settings.reading)
 
 
@@ -137,11 +134,11 @@ def _project_data(state: State, pool: list[str]) -> ProjectData:
     classes = state.settings.classes
     members = {key: "train" for key, label in state.training.items() if label.label in classes}
     members |= dict.fromkeys(state.test, "test")
-    targets = examples.answers_of(state, {key: state.labels[key] for key in members}).targets
+    targets = answers_of(state, {key: state.labels[key] for key in members}).targets
     members |= dict.fromkeys(pool, "pool")
     ids = id_array(list(members))
-    patients = examples.patients_of(state, members)
-    images = examples.thumbnails_of(state).only(ids)
+    patients = patients_of(state, members)
+    images = thumbnails_of(state).only(ids)
     labels = [list(members.items()), targets.tolist(), patients.tolist(), len(classes)]
     return ProjectData(
         kind="project",

@@ -8,7 +8,7 @@ from diagnose.base.steps import StepRunner
 from diagnose.learning.few_labels import ExampleMasks
 from diagnose.learning.settings import MaskSettings
 from diagnose.learning.training_metrics import TrainingFigures
-from diagnose.problems.parts.model import ProblemModel
+from diagnose.problems.parts.model import Modelling
 from diagnose.problems.parts.networks import ProblemNetwork
 
 
@@ -16,7 +16,7 @@ class FileTrainer(ABC):
     """Trains a project's own network, for as many steps as in a round. It is sent to the workers of a comparison."""
 
     @abstractmethod
-    def __init__(self, model: ProblemModel, pool: Sequence[str]) -> None:
+    def __init__(self, model: Modelling, pool: Sequence[str]) -> None:
         """Takes the labels of the model's project, and these unlabelled items."""
 
     @staticmethod

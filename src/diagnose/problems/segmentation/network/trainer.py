@@ -21,7 +21,7 @@ from diagnose.learning.few_labels import EXAMPLES_SHOWN, NEEDS_POOL, ExampleMask
 from diagnose.learning.settings import MaskSettings
 from diagnose.learning.training_metrics import TrainingFigures
 from diagnose.problems.parts.file_trainer import FileTrainer
-from diagnose.problems.parts.model import ProblemModel
+from diagnose.problems.parts.model import Modelling
 from diagnose.problems.parts.networks import ProblemNetwork
 from diagnose.problems.segmentation.answers import MOST_CLASSES
 from diagnose.problems.segmentation.files.layouts import masks_folder_in, read_description
@@ -33,7 +33,7 @@ from diagnose.problems.segmentation.network.steps import MaskScores, fit_masks, 
 
 
 class MaskTrainer(FileTrainer):
-    def __init__(self, model: ProblemModel, pool: Sequence[str]) -> None:
+    def __init__(self, model: Modelling, pool: Sequence[str]) -> None:
         project, pool = model.project, pool[:MOST_OF_POOL]
         labeled = [key for key, label in project.training.items() if label.mask]
         self.labeled, self.pool, self.test = (items_of(project, keys) for keys in (labeled, pool, list(project.test)))
