@@ -73,6 +73,7 @@ class Head(BaseHead):
 
     subject: ClassVar[str]  # completes "the model is unsure of its ..."
     has_probabilities: ClassVar[bool] = True  # if not, `entropy` and `margin` pick by `doubt`
+    tuning_defaults: ClassVar[Mapping[str, object]] = {}  # settings of `finetune`, where its own would spoil an answer
     are_rivals: ClassVar[bool] = True  # whether what speaks against one output speaks for the others
 
     @classmethod

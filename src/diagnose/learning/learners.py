@@ -96,6 +96,7 @@ def _fit_network(
         # Fine-tuning starts from the probe, so that a random head does not wreck the features (Kumar et al., 2022).
         network = start.network(pretrained)
         head = head.balanced(labeled.targets, device)
+        settings = settings.with_defaults(**head.tuning_defaults)
     else:
         network = xavier(head.network(make_encoder(start.encoder, start.input_size)))
         if start.encoder == "resnet18-small":
