@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diagnose.evaluation import scores
+from diagnose.evaluation.mask_scores import volume_dice
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.plan import MaskPlan
 from diagnose.learning.encoders.architectures import make_encoder
@@ -97,7 +97,7 @@ class PlainMaskHead(MaskHead, PlainHead):
         return 1 - _soft_dice(outputs.float().softmax(1), targets, self._possible_classes(targets), smoothing=1).mean()
 
     def score(self, outputs: Tensor, targets: np.ndarray, volumes: np.ndarray) -> float:
-        return scores.dice(targets, self.decide(outputs).cpu().numpy(), volumes, self.classes)
+        return volume_dice(targets, self.decide(outputs).cpu().numpy(), volumes, self.classes - 1)
 
     def as_networks(self, encoder: str, size: int, weights: Weights) -> tuple[Model, dict[str, Segmenter]]:
         """The model beside the U-Net has the same encoder, and serves only the gate."""
