@@ -8,7 +8,8 @@ from helpers import press, start
 
 
 @pytest.fixture
-def serve():
+def serve_command():
+    """Starts `diagnose label` in a process, which a test may kill."""
     processes = []
 
     def launch(clinic, *options, readers=1, port=0):
@@ -24,16 +25,28 @@ def serve():
 
 
 @pytest.fixture
-def visit(page):
+def serve():
+    """Serves a study's page from this process, and gives each reader's link."""
     servers = []
 
-    def open_page(study, *readers, **options):
+    def links_of(study, *readers, **options):
         servers.append(Project(study.project).page(readers, port=0, **options))
-        page.goto(next(iter(servers[-1].links.values())))
-        expect(page.locator("#position")).to_contain_text(" 1 ")
-        press(page)
-        return servers[-1]
+        return list(servers[-1].links.values())
 
-    yield open_page
+    yield links_of
     for server in servers:
         server.stop()
+
+
+@pytest.fixture
+def visit(page, serve):
+    """Opens the page on its first image, and gives its link."""
+
+    def open_page(study, *readers, **options):
+        link, *_ = serve(study, *readers, **options)
+        page.goto(link)
+        expect(page.locator("#position")).to_contain_text(" 1 ")
+        press(page)
+        return link
+
+    return open_page

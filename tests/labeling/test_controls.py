@@ -30,7 +30,7 @@ def test_windows_are_dicoms_and_last_to_the_next_image(clinic, serve, page):
         write_dicom(clinic.images / f"{number}.dcm", np.full((8, 8 + number), 100, "i2"), **windows)
     clinic.init("--mode", "site", labeled=0)
     clinic("next")
-    page.goto(serve(clinic)[1])
+    page.goto(serve(clinic)[0])
     press(page)
     assert window(page) == ("40", "300", linear(100, 40, 300))
     press(page, "v")
@@ -53,7 +53,7 @@ def test_no_image_is_labelled_unseen_and_no_step_is_lost(clinic, serve, page):
     clinic.init("--set", "budget=10")
     clinic("next")
     batch = rows(clinic.table)
-    page.goto(serve(clinic)[1])
+    page.goto(serve(clinic)[0])
     press(page)
     page.dblclick("#classes button", delay=20)
     press(page, "Space", "Enter")
@@ -111,7 +111,7 @@ def test_a_tablet_shows_every_control_and_pinches_and_has_the_guide(tmp_path, se
     guide = "Read **each** <script>x</script>.\n\n## Pleural finding 1\nRound.\n\n![](p10/031.png)\n![](gone.png)"
     guide += "\n## Last\nWords."
     (clinic.project / "guide.md").write_text(guide)
-    link = serve(clinic)[1]
+    link = serve(clinic)[0]
     assert "guide.md" in git(clinic.project, "ls-files")
     tablet = page.context.browser.new_page(has_touch=True, is_mobile=True)
     tablet.goto(link)

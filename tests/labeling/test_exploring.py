@@ -35,7 +35,7 @@ def test_a_reader_circles_junk_looks_through_it_and_marks_it(clinic, serve, page
     clinic.init(labeled=15)
     clinic("next")
     link, paths, batch = (
-        serve(clinic, "--reader", "first")[1],
+        serve(clinic, "first")[0],
         ids_of(clinic),
         {row["id"] for row in rows(clinic.table)},
     )
@@ -70,7 +70,7 @@ def test_a_search_from_the_page_becomes_the_batch(clinic, serve, page):
     clinic.init(labeled=15)
     clinic("next")
     before = rows(clinic.table)
-    page.goto(serve(clinic)[1])
+    page.goto(serve(clinic)[0])
     press(page, "m")
     expect(page.locator("#reasons img")).to_have_count(5, timeout=120_000)
     press(page, "f")
@@ -96,7 +96,7 @@ def test_nothing_tells_of_a_blind_read_and_a_mark_overrules_no_answer(clinic, se
     clinic("next")
     batch, project = rows(clinic.table), Project.open(clinic.project)
     project.label({row["id"]: "ood" for row in batch[:3]}, reader="second")
-    client = api_of(serve(clinic, "--reader", "first")[1])
+    client = api_of(serve(clinic, "first")[0])
     assert [each["label"] for each in client.get(f"explanation/{batch[3]['id']}").json()["nearest"]].count("ood") == 0
     points = client.post("map", json={}).json()["points"]
     assert sorted(point["label"] for point in points if point["label"]) == sorted(clinic.classes)

@@ -73,7 +73,7 @@ def test_ticks_searches_marks_and_the_map(clinic, page, visit):
     project = Project(clinic.project)
     project.label(dict.fromkeys(list(clinic.truth)[-4:], "ood"))
     ids = list(project.next()["id"])
-    api = api_of(*visit(clinic).links.values())
+    api = api_of(visit(clinic))
 
     points = api.post("map", json={}).json()["points"]
     paths = {key: item.path for key, item in project._folder.items().items()}
@@ -158,7 +158,7 @@ def test_the_heat_of_a_series_names_its_slice_and_is_grey(tmp_path, page, visit)
     project = Project(department.project)
     project.label({str(number): department.classes[number % 3] for number in range(8)})
     (key,) = project.next()["id"]
-    api = api_of(*visit(department).links.values())
+    api = api_of(visit(department))
     why = api.get(f"explanation/{key}").json()
     for near in why["nearest"]:
         pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(near["picture"].partition(",")[2]))))

@@ -9,7 +9,6 @@ from monailabel.client.client import MONAILabelClientException
 from outlined import CLASSES, Outlined
 from slicer import image_of, submit
 
-from diagnose import Project
 from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.problems.segmentation.store import pack_mask
 from helpers import wait_until
@@ -18,20 +17,15 @@ pytestmark = pytest.mark.server
 
 
 @pytest.fixture
-def connect(tmp_path):
-    pages = []
-
-    def client_of(study, *readers, **options):
-        pages.append(page := Project(study.project).page(readers, port=0, **options))
-        links = list(page.links.values())
+def connect(tmp_path, serve):
+    def client_of(study, *readers):
+        links = serve(study, *readers)
         client = MONAILabelClient(links[0].partition("/#")[0].rstrip("/"), tmpdir=str(tmp_path))
         if len(links) == 1 and isinstance(study, Outlined):
             client.update_auth(client.auth_token("user-xyz", links[0]))
         return client, links
 
-    yield client_of
-    for page in pages:
-        page.stop()
+    return client_of
 
 
 def draft_of(client, sample):

@@ -9,11 +9,11 @@ from helpers import Clinic, press, rows, write_dicom
 from pages import api_of
 
 
-def test_a_reader_labels_a_batch_and_gets_the_next(tmp_path, serve, page):
+def test_a_reader_labels_a_batch_and_gets_the_next(tmp_path, serve_command, page):
     clinic = Clinic(tmp_path, ["<img src=x onerror=alert(1)>", "kidney", "spleen"])
     clinic.init()
     clinic("next")
-    ids, (server, link) = [row["id"] for row in rows(clinic.table)], serve(clinic, "--reader", "first")
+    ids, (server, link) = [row["id"] for row in rows(clinic.table)], serve_command(clinic, "--reader", "first")
     page.goto(link)
     expect(page.locator("#classes button").first).to_contain_text("<img src=x")
     assert "Guess" not in page.content() and "guess" not in api_of(link).get("batch").raise_for_status().text
@@ -57,7 +57,7 @@ def test_windowing_has_the_full_depth_and_zoom_works(clinic, serve, page):
     write_dicom(clinic.images / "a.dcm", np.tile(np.array([0, 30000, 30001, 60000], "u2"), (300, 100)))
     clinic.init(labeled=0)
     clinic("next")
-    page.goto(serve(clinic)[1])
+    page.goto(serve(clinic)[0])
     press(page)
     shades = "[...picture.getContext('2d').getImageData(0, 0, 4, 1).data].filter((_, i) => i % 4 == 0)"
     assert page.evaluate("[picture.width, picture.height]") == [400, 300]
@@ -76,7 +76,7 @@ def test_windowing_has_the_full_depth_and_zoom_works(clinic, serve, page):
 def test_another_sites_page_can_neither_read_nor_post(clinic, serve, page, web):
     clinic.init()
     clinic("next")
-    link, key = serve(clinic)[1], rows(clinic.table)[0]["id"]
+    link, key = serve(clinic)[0], rows(clinic.table)[0]["id"]
     page.goto(web)
     attempts = """([link, id]) => Promise.allSettled([
         fetch(link + 'api/batch'),
@@ -89,6 +89,12 @@ def test_another_sites_page_can_neither_read_nor_post(clinic, serve, page, web):
     assert api.post("label", json=answer, headers={"Origin": web}).status_code == 403
     assert api.post("label", json={**answer, "label": "x" * 9999}).status_code == 413
     assert api.post("label", json={**answer, "label": "lung"}).status_code == 409
+    assert api.post("label", data=answer).status_code == 415
+    assert api.post("upload", files={"file": b"0"}).status_code == 415  # only a project of masks takes a file
+    assert api.post("label", content=iter([b"{}"]), headers={"Content-Type": "application/json"}).status_code == 413
+    assert api.post("junk", json={"ids": ["x" * 9999]}).json() == {"ids": []}
+    assert api.get("batch", params={"queue": "other"}).status_code == 422
+    assert api.get("batch", headers={"Authorization": ""}).headers["Cache-Control"] == "no-store"
     assert len(clinic.records()) == 9
 
 
@@ -97,7 +103,7 @@ def test_each_reader_has_a_token(clinic, serve, page):
     clinic("next")
     with pytest.raises(ValueError, match="--reader"):
         clinic("label", "--host", "0.0.0.0")
-    _, first, second = serve(clinic, "--reader", "first", "--reader", "second", readers=2)
+    first, second = serve(clinic, "first", "second")
     bare = first.split("#")[0]
     assert [
         httpx.get(f"{bare}api/batch", headers=given).status_code for given in ({}, {"Authorization": "Bearer x"})

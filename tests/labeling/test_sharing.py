@@ -22,11 +22,11 @@ def number(page):
     return int(page.text_content("#position").split()[1])
 
 
-def test_three_browsers_share_a_batch_through_a_kill_and_a_plain_restart(clinic, serve, page):
+def test_three_browsers_share_a_batch_through_a_kill_and_a_plain_restart(clinic, serve_command, page):
     clinic.init("--set", "budget=12")
     clinic("next")
     ids, names = [row["id"] for row in rows(clinic.table)], ["first", "second", "third"]
-    server, *links = serve(clinic, *(f"--reader={name}" for name in names), readers=3)
+    server, *links = serve_command(clinic, "--reader=first", "--reader=second", "--settler=third", readers=3)
     pages, given = [another(page, link) for link in links], set()
 
     def everyone_answers():
@@ -46,7 +46,7 @@ def test_three_browsers_share_a_batch_through_a_kill_and_a_plain_restart(clinic,
     for each in pages:
         expect(each.locator("#error")).to_contain_text("Not saved")
     assert pages[0].locator("#error code").count() == 1 and "`" not in pages[0].text_content("#error")
-    assert serve(clinic, port=None, readers=3)[1:] == tuple(links)
+    assert serve_command(clinic, port=None, readers=3)[1:] == tuple(links)
     for each in pages:
         expect(each.locator("#notice")).to_contain_text("The server is back")
         expect(each.locator("#error")).to_be_hidden()
@@ -66,7 +66,7 @@ def test_blind_reads_are_settled_side_by_side_and_doubted_labels_are_checked(cli
     wrong = list(clinic.truth)[30]
     clinic("import", write_rows(clinic.folder / "wrong.csv", [{"path": wrong, "label": "ood"}]))
     clinic("next")
-    _, link, settlers_link = serve(clinic, "--reader", "first", "--settler", "senior", readers=2)
+    link, settlers_link = serve(clinic, "first", settlers=["senior"])
     page.goto(link)
     press(page, "n")
     page.keyboard.type("<b>2 cysts?")
@@ -118,7 +118,7 @@ class Server:
 
     def restart(self):
         self.session = LabelingSession(ProjectFolder(self.clinic.project), is_shared=True)
-        self.session._claims = Claims(self.clinic.project / ".diagnose/desks.json", lambda: self.time)
+        self.session.claims = Claims(self.clinic.project / ".diagnose/desks.json", lambda: self.time, is_shared=True)
 
     def claim(self, reader, count=1, **more):
         return self.session.claim(reader, Claim(page=reader, count=count, **more))["ids"]

@@ -22,7 +22,7 @@ def department(tmp_path):
 def open_page(department, serve, page):
     department.init(labeled=0)
     department("next")
-    page.goto(serve(department)[1])
+    page.goto(serve(department)[0])
     press(page)
 
 

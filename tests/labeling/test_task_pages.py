@@ -24,7 +24,7 @@ def opaque(page):
 def test_findings_are_toggled_by_key(clinic, page, visit):
     clinic.init("--task", "multilabel", labeled=0)
     clinic("next")
-    api = api_of(*visit(clinic).links.values())
+    api = api_of(visit(clinic))
     press(page, "3", "1", "2", "2", "ArrowRight", "ArrowLeft")
     expect(page.locator("#classes [aria-pressed=true]")).to_have_text(["1liver", "3spleen"])
     assert labels_of(clinic)[0] is None

@@ -16,7 +16,7 @@ def session_of(clinic):
 
 
 def undo(session, reader="ada"):
-    named = session.batch(reader, FromPage())["undo"]
+    named = session.batch(reader)["undo"]
     session.undo(reader, Undo(step=named["step"]))
     return named
 
@@ -29,16 +29,16 @@ def test_steps_are_taken_back_in_order_through_a_restart_and_a_rename(clinic):
     partly = write_rows(clinic.folder / "partly.csv", [{"path": batch["path"][0], "liver": 1, "kidney": 0}])
     project.import_labels(partly, "ada")
     session = session_of(clinic)
-    junk = sorted(session.state.pool_beyond_batch)[:3]
+    junk = sorted(session.live.state.pool_beyond_batch)[:3]
 
     def labels():
         return {key: (each.label, each.absent) for key, each in session.live.snapshot().labels.items()}
 
     session.answer("ada", FromPage(), [Answer(id=first, label="spleen")])
-    session.mark_junk("ada", ChosenImages(ids=junk))
+    session.junk("ada", ChosenImages(ids=junk))
     session.answer("ada", FromPage(), [Answer(id=second, label="liver")])
-    assert session.batch("bob", FromPage())["undo"] is None
-    assert session.undo_marks("ada", FromPage()) == []  # they are not the latest step
+    assert session.batch("bob")["undo"] is None
+    assert session.junk("ada", ChosenImages(undo=True)) == {"ids": []}  # they are not the latest step
     clinic("classes", "--rename", "liver", "hepar")
     project.label({junk[0]: "kidney"}, "ada")
 
@@ -50,8 +50,8 @@ def test_steps_are_taken_back_in_order_through_a_restart_and_a_rename(clinic):
     assert undo(session)["count"] == 2 and labels().keys() == {first, junk[0]}
     undo(session)
     assert labels()[first] == ("hepar", ("kidney",))  # and the spleen is unknown again
-    assert session.batch("ada", FromPage())["undo"] is None
+    assert session.batch("ada")["undo"] is None
 
     session.answer("ada", FromPage(), [Answer(id=second, label="ood")])
     project.next(force=True)
-    assert session.batch("ada", FromPage())["undo"] is None
+    assert session.batch("ada")["undo"] is None

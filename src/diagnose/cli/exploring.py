@@ -11,6 +11,7 @@ from typer import Argument, Option, Typer
 from diagnose.base.errors import UserError
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
+from diagnose.cli.projects import say_batch
 from diagnose.evaluation.metrics import gain, interval
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
@@ -47,9 +48,7 @@ def similar(
         if batch is None:
             return
         open_chosen(folder, [row["id"] for row in rows[:batch]], run)
-    state = State(folder)
-    say_lines(messages.batch_lines(state, project, new=True))
-    say_lines(f"  {line}" for line in messages.ways_to_label(state, project))
+    say_batch(State(folder), project, new=True)
 
 
 @commands.command()

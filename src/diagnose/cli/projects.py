@@ -5,11 +5,13 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
+from diagnose.base.access import is_loopback
 from diagnose.base.text import agreeing, counted
 from diagnose.cli import options
 from diagnose.cli.output import say, say_lines, say_tally, showing_progress
 from diagnose.cli.running import direct_runner, run_flow, wants_flow
 from diagnose.jobs import BatchRequest
+from diagnose.labeling.hosting import DEFAULT_PORT, PageOptions, open_page
 from diagnose.problems.parts.label_rows import BlankMeaning, ImportOptions
 from diagnose.project import editing
 from diagnose.project.creation import InitOptions, create_project
@@ -148,7 +150,7 @@ def next_batch(
         with showing_progress(), folder.locked():
             state = update_project(folder)
         if state.pending:
-            return _say_batch(state, project, new=False)
+            return say_batch(state, project, new=False)
     if wants_flow(machine):
         outcome = run_flow("project", "next_round", project=folder.root, request=request, machine=machine)
     else:
@@ -160,7 +162,7 @@ def next_batch(
         return say(messages.NOTHING_LEFT)
     if outcome.status == "opened":
         say_tally(outcome.computed, outcome.reused)
-    _say_batch(State(folder), project, new=outcome.status == "opened")
+    say_batch(State(folder), project, new=outcome.status == "opened")
 
 
 @commands.command("import")
@@ -255,6 +257,43 @@ def sync(project: options.Project) -> None:
     say(messages.sync_line(has_git=folder.history.has_git_remote(), has_dvc=folder.history.dvc.has_remote()))
 
 
-def _say_batch(state: State, project: Path, *, new: bool) -> None:
+@commands.command()
+def label(
+    project: options.Project,
+    reader: Annotated[
+        list[str] | None,
+        Option(help="Who labels. Repeat it to give several readers a link each. By default, those of last time."),
+    ] = None,
+    settler: Annotated[
+        list[str] | None, Option(help="A reader who may also settle disputes. It can be repeated.")
+    ] = None,
+    reads: options.Reads = None,
+    check_share: options.CheckShare = None,
+    host: Annotated[str, Option(help="Beyond loopback, the readers have to be named.")] = "127.0.0.1",
+    port: Annotated[
+        int | None, Option(min=0, max=65535, help=f"The last one used, or {DEFAULT_PORT}, or a free one.")
+    ] = None,
+    token: Annotated[
+        bool | None,
+        Option("--token/--no-token", help="Links have a token. --no-token lets any account on this machine in."),
+    ] = None,
+    cert: Annotated[Path | None, Option(exists=True, help="A TLS certificate, to serve HTTPS.")] = None,
+    key: Annotated[Path | None, Option(exists=True, help="The certificate's private key.")] = None,
+) -> None:
+    """Serve the labelling page."""
+    arguments = options.named_in(PageOptions, locals()) | {"readers": reader or [], "settlers": settler or []}
+    with showing_progress():
+        page = open_page(ProjectFolder(project), PageOptions.parse(arguments))
+    say_lines([repr(page), *page.notes])
+    if not is_loopback(host) and not cert:
+        say("Without --cert, images and tokens cross the network unencrypted. Prefer TLS or an SSH tunnel.")
+    say("Each answer is saved at once. Press Ctrl-C to stop.")
+    try:
+        page.serve()
+    except KeyboardInterrupt:
+        say("Stopped.")
+
+
+def say_batch(state: State, project: Path, *, new: bool) -> None:
     say_lines(messages.batch_lines(state, project, new=new))
     say_lines(f"  {line}" for line in messages.ways_to_label(state, project))

@@ -73,11 +73,11 @@ def serve(
     with only_server(), Supervisor() as supervisor:
         with showing_progress():
             address = supervisor.start_server(host, port, auth, database)
-            _register(service, machine)
+            _, nights = _register(service, machine)
             if with_worker:
                 supervisor.start_worker(pool)
         publish_address(ServiceAddress(api_url=f"{address}/api", auth=auth))
-        say(f"Prefect UI: {address}\nLogs are in {log_folder()}. Press Ctrl-C to stop.\n{_nights()}")
+        say(f"Prefect UI: {address}\nLogs are in {log_folder()}. Press Ctrl-C to stop.\n{nights}")
         with showing_progress("Serving"):
             supervisor.watch()
     say("Stopped.")
@@ -103,8 +103,8 @@ def deploy(
     if working_dir:
         service = service.changed(working_dir=working_dir, working_dir_is_default=False)
     _require_server()
-    say("Deployed: " + ", ".join(_register(service, options.machine(device, cache_dir, weights_dir))))
-    say(_nights())
+    names, nights = _register(service, options.machine(device, cache_dir, weights_dir))
+    say(f"Deployed: {', '.join(names)}\n{nights}")
 
 
 @commands.command()
@@ -131,21 +131,17 @@ def _service(project: str | None, images: str | None, **settings: object) -> Ser
     return service.changed(project=project, images=place, **settings)
 
 
-def _register(service: Service, machine: Machine) -> list[str]:
+def _register(service: Service, machine: Machine) -> tuple[list[str], str]:
+    """Returns the deployments' names, and when the nightly runs fire."""
     from diagnose.flows import deployments
 
     try:
-        return deployments.deploy(service, machine)
+        names = deployments.deploy(service, machine)
     except ValidationError as error:  # Prefect checks the schedule and the pool's name
         raise UserError(
             f"Prefect refused the deployment. {error.errors()[0]['msg'].removeprefix('Value error, ')}"
         ) from None
-
-
-def _nights() -> str:
-    from diagnose.flows import deployments
-
-    return "\n".join(deployments.describe_nights())
+    return names, "\n".join(deployments.describe_nights())
 
 
 def _require_server() -> None:

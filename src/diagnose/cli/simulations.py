@@ -1,4 +1,4 @@
-"""Commands that replay known labels."""
+"""Commands that replay known labels, and that fetch or make images to try the product on."""
 
 from collections import Counter
 from pathlib import Path
@@ -8,12 +8,14 @@ from typer import Argument, Option, Typer
 
 from diagnose.base.blocks import as_lines
 from diagnose.base.errors import UserError, unknown
+from diagnose.base.files import write_csv
 from diagnose.cli import options
 from diagnose.cli.output import say, say_lines, say_tally, showing_progress
 from diagnose.cli.running import run_flow
 from diagnose.data.scenario import Scenario, load_scenario, scenario_names
 from diagnose.engine.runs import Run
 from diagnose.jobs import PRESETS, Machine, Simulation, SimulationSettings, Study
+from diagnose.problems.registry import DEFAULT_PROBLEM, problem_named
 from diagnose.reports import messages
 from diagnose.selection.registry import strategy_names
 
@@ -166,3 +168,35 @@ def fetch(
             else:
                 files = [fetch_weights(part, out) for part in parts_of(name)]
         say(f"{name}: {', '.join(map(str, files)) or 'needs no file'}")
+
+
+@commands.command()
+def phantom(
+    folder: Annotated[Path, Argument(help="A new folder, which gets images/ and truth.csv.")],
+    unit: options.Unit = "image",
+    count: Annotated[int | None, Option(min=1, max=100_000, help="600 pictures, or 40 studies, by default.")] = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    task: options.Task = None,
+) -> None:
+    """Write a synthetic archive with junk in it, as PNG pictures or as DICOM series."""
+    from diagnose.data.labels import OOD
+    from diagnose.data.phantom.archive import write_pictures, write_studies
+
+    truth = (problem_named(task) if task else DEFAULT_PROBLEM).phantom()
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise UserError(f"{folder} is not empty. Name a new folder.")
+    if unit == "series" and not truth.has_volumes:
+        raise UserError(f"For --task {task}, the phantom has only pictures. Leave out --unit series.")
+    with showing_progress():
+        if unit == "series":
+            answers = write_studies(folder / "images", count or 40, truth, seed)
+        else:
+            answers = write_pictures(folder / "images", count or 600, truth, seed)
+    rows = [{"path": path, "label": label} for path, label in answers.items()]
+    write_csv(folder / "truth.csv", ["path", "label"], rows)
+    items = "series" if unit == "series" else "images"
+    say(f"Wrote {len(answers):,} synthetic {items}. Their labels are in truth.csv.")
+    masks = truth.first_answers(folder, [label for label in answers.values() if label != OOD])
+    flags = {"unit": unit, "classes": ",".join(truth.classes), "task": task, "masks": masks and messages.quoted(masks)}
+    spelt = " ".join(f"--{name} {value}" for name, value in flags.items() if value)
+    say(f"Next: diagnose init organs --images {messages.quoted(folder / 'images')} {spelt}")

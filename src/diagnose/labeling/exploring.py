@@ -1,10 +1,12 @@
-"""What the page can ask of the model: images like some, the map of the pool, and the reasons for a guess."""
+"""What the page can ask of the model: its guess and the reasons, images like some, and the map of the pool."""
 
 import threading
 
 from diagnose.base.errors import UserError
-from diagnose.labeling.job import BackgroundJob
 from diagnose.labeling.live_state import LiveState
+from diagnose.labeling.messages import Hint, SearchExamples
+from diagnose.problems.parts.outputs import Guess, gated
+from diagnose.project.batches import Pick
 from diagnose.project.exploring.explorer import Explorer, MapPoint
 from diagnose.project.model import ProjectModel
 from diagnose.project.state import State
@@ -17,37 +19,43 @@ _MAP_SIDE = 280  # of an activation map, in pixels
 class PoolSearch:
     """Nothing here shows an image of the open batch, or rests on an answer in it, since further readers are blind."""
 
-    def __init__(self, live: LiveState, job: BackgroundJob) -> None:
-        self._live, self._job = live, job
+    def __init__(self, live: LiveState) -> None:
+        self._live = live
         self._lock = threading.Lock()
         self._explorer: Explorer | None = None
 
-    def similar(self, keys: list[str]) -> list[str]:
+    def similar(self, like: SearchExamples) -> dict[str, list[str]]:
         """Returns pool images like these, the most alike first."""
-        for key in keys:
+        for key in like.ids:
             self._live.path(key)  # refuses an image that the page has not been shown
         now = self._live.snapshot()
         with self._lock:
             explorer = self._explorer_for(now)
             among = now.pool_beyond_batch.intersection(explorer.state.corpus)
-            examples = [explorer.example(key) for key in keys if key in explorer.state.items]
+            examples = [explorer.example(key) for key in like.ids if key in explorer.state.items]
             similar = [key for key, _ in explorer.most_like(examples, among, FOUND_AT_ONCE)] if examples else []
         self._live.shown.update(similar)
-        return similar
+        return {"ids": similar}
 
-    def points(self) -> list[MapPoint]:
+    def points(self) -> dict[str, list[MapPoint]]:
         """Returns the map of the pool."""
         now = self._live.snapshot()
         hidden = {pick.id for pick in now.batch} if now.pending else set()
-        with self._lock, self._job.running("Laying out the map"):
+        with self._lock, self._live.working("Laying out the map"):
             explorer = self._explorer_for(now, afresh=True)
             points = [point for point in explorer.points() if point["id"] not in hidden]
         self._live.shown.update(point["id"] for point in points)
-        return points
+        return {"points": points}
 
-    def explanation(self, key: str, guess: str) -> PageExplanation:
+    def hint(self, key: str) -> Hint:
+        """Returns why the item was picked, and the guess: in today's class names, and OOD where `predict` says so."""
+        pick = self._live.pick(key) or Pick(key, self._live.path(key), "it came with the imported labels")
+        guess, confidence = gated(Guess(self._live.state.class_history.respell(pick.guess), pick.confidence), pick.p_id)
+        return Hint(id=pick.id, path=pick.path, reason=pick.reason, guess=guess, confidence=confidence, p_id=pick.p_id)
+
+    def explanation(self, key: str) -> PageExplanation:
         """Returns what speaks for the guess, and the nearest labelled images."""
-        now = self._live.snapshot()
+        guess, now = self.hint(key)["guess"], self._live.snapshot()
         with self._lock:
             explorer = self._explorer_for(now)
             if key not in explorer.state.items:
@@ -64,6 +72,6 @@ class PoolSearch:
         if now.pending:
             for pick in state.batch:
                 state.reads.pop(pick.id, None)
-        with self._job.running("Loading the model"), now.folder.locked():
-            self._explorer = Explorer(ProjectModel.fit(state, self._live.runner()))
+        with self._live.working("Loading the model") as runner, now.folder.locked():
+            self._explorer = Explorer(ProjectModel.fit(state, runner))
         return self._explorer

@@ -76,7 +76,8 @@ class LabelingPage:
 def open_page(folder: ProjectFolder, options: PageOptions) -> LabelingPage:
     """Brings the project up to date, and returns its page."""
     configure(folder, reads=options.reads, check_share=options.check_share)
-    last, notes = _last_served(folder), []
+    stored, notes = folder.local_setting("sitting"), []
+    last = _LastServed(*json.loads(stored)) if stored else _LastServed([], [], False, DEFAULT_PORT)
     if last.readers and not (options.readers or options.settlers or os.environ.get("DIAGNOSE_READER")):
         token = True if options.token is None and last.token else options.token
         options = options.changed(readers=last.readers, settlers=last.settlers, token=token)
@@ -99,37 +100,20 @@ def open_page(folder: ProjectFolder, options: PageOptions) -> LabelingPage:
     is_private = not options.token and len(readers) == 1 and is_loopback(options.host)
     tokens = None if is_private and options.token is False else _reader_tokens(folder, readers)
     access = Access(readers[0], tokens, only_loopback=is_private)
-    session, server = _make_server(folder, options, access, settlers, is_shared=len(readers) > 1)
 
+    preload()
+    from diagnose.labeling.server import create_server
+    from diagnose.labeling.session import LabelingSession
+
+    session = LabelingSession(folder, settlers=settlers, is_shared=len(readers) > 1)
+    server = create_server(session, access, cert=options.cert, key=options.key)
     listener = _listen(options.host, [last.port, DEFAULT_PORT, 0] if options.port is None else [options.port])
     port = listener.getsockname()[1]
     folder.set_local(sitting=json.dumps(_LastServed(named, settlers, not is_private, port)))
     address = f"{'https' if options.cert else 'http'}://{host_in_url(options.host)}:{port}/"
     links = {reader: f"{address}#token={tokens[reader]}" if tokens else address for reader in readers}
-    notes += session.live.backend.start_notes(address, has_tokens=bool(tokens))
+    notes += session.backend.start_notes(address, has_tokens=bool(tokens))
     return LabelingPage(links, notes, session, server, listener)
-
-
-def _make_server(
-    folder: ProjectFolder, options: PageOptions, access: Access, settlers: list[str], *, is_shared: bool
-) -> tuple["LabelingSession", "uvicorn.Server"]:
-    preload()
-    import uvicorn
-
-    from diagnose.labeling.server import create_app
-    from diagnose.labeling.session import LabelingSession
-
-    session = LabelingSession(folder, settlers=settlers, is_shared=is_shared)
-    app = create_app(session, access)
-    config = uvicorn.Config(
-        app, log_level="error", ssl_certfile=options.cert, ssl_keyfile=options.key, timeout_graceful_shutdown=2
-    )
-    return session, uvicorn.Server(config)
-
-
-def _last_served(folder: ProjectFolder) -> _LastServed:
-    stored = folder.local_setting("sitting")
-    return _LastServed(*json.loads(stored)) if stored else _LastServed([], [], False, DEFAULT_PORT)
 
 
 def _listen(host: str, ports: list[int]) -> socket.socket:

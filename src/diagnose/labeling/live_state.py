@@ -2,15 +2,19 @@
 
 import copy
 import threading
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import stamp
+from diagnose.base.progress import listening
 from diagnose.data.items import Item
 from diagnose.engine.runner import Runner
 from diagnose.engine.runs import round_folder
 from diagnose.jobs import Machine
+from diagnose.labeling.messages import JobProgress
 from diagnose.labeling.queues import QUEUES, Queue
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.project.batches import Pick
@@ -25,15 +29,22 @@ from diagnose.reports import audit
 UNREADABLE = "This image cannot be read just now. Check the image folder, or skip it."
 
 
+@dataclass
+class _Job:
+    title: str
+    began: float
+    step: str = "Reading the images"
+
+
 class LiveState:
     """Whoever changes it holds its `lock`."""
 
     def __init__(self, folder: ProjectFolder) -> None:
         self.folder = folder
-        self.backend = folder.settings.problem.panel_backend()
         self.lock = threading.RLock()
         self.shown: set[str] = set()  # in the guide, by a search or on the map
         self._began = now()
+        self._jobs: list[_Job] = []
         self._reload()
 
     @contextmanager
@@ -52,8 +63,26 @@ class LiveState:
             snapshot.reads = dict(state.reads)
             return snapshot
 
-    def runner(self) -> Runner:
-        return Runner(self.folder.machine(Machine()))
+    @contextmanager
+    def working(self, title: str, on_step: Callable[[str], None] = lambda step: None) -> Iterator[Runner]:
+        """Yields a runner for long work, whose progress every page can watch."""
+        job = _Job(title, time.monotonic())
+
+        def hear(message: str) -> None:
+            job.step = "Scoring the model" if message.startswith("fold ") else message.partition("\n")[0]
+            on_step(job.step)
+
+        self._jobs.append(job)
+        try:
+            with listening(hear):
+                yield Runner(self.folder.machine(Machine()))
+        finally:
+            self._jobs.remove(job)
+
+    def job_progress(self) -> JobProgress | None:
+        """Returns how far the oldest work is that still runs."""
+        job = next(iter(self._jobs), None)
+        return job and JobProgress(title=job.title, step=job.step, seconds=round(time.monotonic() - job.began))
 
     def record(self, annotations: Sequence[Annotation]) -> None:
         self.state.record(annotations)

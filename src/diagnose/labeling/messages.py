@@ -1,20 +1,23 @@
-"""What the page sends."""
+"""What the page sends, and what it is told."""
 
-from typing import Annotated
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 from pydantic import BaseModel, Field
 
 from diagnose.base.errors import UserError
-from diagnose.labeling.queues import QueueName
+from diagnose.problems.parts.panel import Entry, ShownAnswer
 from diagnose.project.exploring.explorer import MOST_ON_THE_MAP
 
 MOST_AT_ONCE = 24  # images in a grid
-LONGEST_NOTE = 500
+QueueName = Literal["batch", "disputes", "doubted"]
 Keys = Annotated[list[str], Field(max_length=MOST_AT_ONCE)]
 
 
 class NothingToDo(UserError):
     """Nothing is wrong, so the page shows the message as news."""
+
+
+# Requests
 
 
 class FromPage(BaseModel):
@@ -24,12 +27,6 @@ class FromPage(BaseModel):
     round: int | None = None
     reader: str | None = None
     classes_digest: str | None = None
-
-    def check_reader(self, reader: str) -> None:
-        if self.reader not in (None, reader):
-            raise UserError(
-                f"This page is {self.reader}'s, but the server now signs as {reader}. Reload it if that is you."
-            )
 
 
 class Answer(BaseModel):
@@ -50,7 +47,7 @@ class AnswerList(FromPage):
 
 class Note(FromPage):
     id: str
-    text: str = Field(max_length=LONGEST_NOTE)
+    text: str = Field(max_length=500)
 
 
 class SearchExamples(FromPage):
@@ -81,3 +78,88 @@ class Claim(FromPage):
     page: str = Field(max_length=40)
     start: str | None = None
     count: int = Field(1, ge=1, le=MOST_AT_ONCE)
+
+
+# Replies
+
+
+class Opinion(ShownAnswer):
+    reader: NotRequired[str]  # a label in doubt is nobody's
+    note: str
+
+
+class NamedStep(TypedDict):
+    """What the page says that Undo will take back. `id` and `label` are those of the first image."""
+
+    step: int
+    where: str
+    count: int
+    id: str
+    label: str
+
+
+class JobProgress(TypedDict):
+    title: str
+    step: str
+    seconds: int
+
+
+class QueueContent(TypedDict):
+    """The model's guesses, the reasons and the file names are not in it: they would bias the reader."""
+
+    round: int
+    task: str
+    classes: list[str]
+    classes_digest: str
+    no_finding: str
+    colours: list[tuple[int, int, int]]  # of the classes
+    site_mode: bool
+    unit: str
+    reader: str
+    shared: bool  # whether readers are blind to each other
+    queue: str
+    queues: dict[str, int]  # how many images wait for the reader in each
+    audited: bool
+    items: list[Entry]
+    undo: NamedStep | None
+
+
+class QueueProgress(TypedDict):
+    round: int
+    total: int
+    unfinished: int  # need a reader
+    waiting: int  # need this reader
+    unsettled: int  # have all their reads, and no label
+    queues: dict[str, int]
+    free: int  # need this reader, and are not open on another page
+    job: JobProgress | None
+    undo: NamedStep | None
+
+
+class Claimed(QueueProgress):
+    ids: list[str]
+    following: str | None  # is likely to come next, so the page fetches it ahead
+
+
+class Held(QueueProgress):
+    lost: list[str]  # others have taken them
+
+
+class Changed(TypedDict):
+    items: list[Entry]
+    undo: NamedStep | None
+
+
+class Saved(Changed):
+    saved: bool
+    reopened: list[str]  # a settler had decided otherwise, and the dispute is open again
+    overruled: list[str]  # a settler's other decision stands
+
+
+class Hint(TypedDict):
+    id: str
+    path: str
+    reason: str
+    guess: str
+    confidence: float | None
+    p_id: float | None

@@ -1,5 +1,6 @@
 """The slices and thumbnails that the page is sent."""
 
+import json
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,17 +8,20 @@ from functools import lru_cache
 from typing import TypedDict
 
 import numpy as np
+from fastapi import Response
 
 from diagnose.base.errors import UserError
 from diagnose.imaging.archives.archive import PacsError
 from diagnose.imaging.archives.faults import FAULTS, reading_now
 from diagnose.imaging.archives.items import content_id
+from diagnose.imaging.contact_sheets import png_bytes
 from diagnose.imaging.ids import id_array
 from diagnose.imaging.picture import Picture
 from diagnose.imaging.preprocessing import fit
 from diagnose.imaging.reading import CT_WINDOWS
 from diagnose.imaging.series import Plane, Series, compact, letters_of
 from diagnose.labeling.live_state import UNREADABLE, LiveState
+from diagnose.problems.parts.panel import find_slice
 from diagnose.project.storage.index.thumbnails import PREVIEW, Thumbnails
 
 _THUMBNAIL_SIDE = 224
@@ -64,24 +68,27 @@ class SliceCache:
         self._live, self._folder = live, live.folder
         self._recent = lru_cache(_OPEN_AT_ONCE)(self._open)
 
-    def slice(self, key: str, plane_name: str | None, number: int | None) -> tuple[np.ndarray, SliceLayout]:
-        """Returns a slice's values at full depth, and their layout. It is the middle one by default."""
+    def pixels(self, key: str, plane: str | None = None, slice: int | None = None) -> Response:
+        """Returns a slice's values at full depth, so that the page can window them. The default is the middle one."""
         with self.opened(key) as series:
-            plane, number = find_slice(series, plane_name, number)
-            (picture,) = series.pictures(plane, [number])
-        if plane.count == 1 and picture.is_lost_in_window:
+            cut, number = find_slice(series, plane, slice)
+            (picture,) = series.pictures(cut, [number])
+        if cut.count == 1 and picture.is_lost_in_window:
             picture = picture.in_fitted_window()
-        values = compact(picture.values) if plane.count > 1 else picture.values
-        return values, _layout(series, plane, number, picture, values)
+        values = compact(picture.values) if cut.count > 1 else picture.values
+        headers = {"X-Picture": json.dumps(_layout(series, cut, number, picture, values))}
+        return Response(values.tobytes(), headers=headers, media_type="application/octet-stream")
 
-    def thumbnail(self, key: str) -> np.ndarray:
+    def thumbnail(self, key: str) -> Response:
         item = self._live.item(key)
         if self._live.state.settings.unit == "series":
             previews = Thumbnails(self._folder.index.path, PREVIEW, {item.id: item.version})
-            return previews.pictures(id_array([item.id]))[0]
-        source = self._folder.source_at(item.path)
-        with reading_now(source):
-            return fit(source.open().shown(), _THUMBNAIL_SIDE)
+            picture = previews.pictures(id_array([item.id]))[0]
+        else:
+            source = self._folder.source_at(item.path)
+            with reading_now(source):
+                picture = fit(source.open().shown(), _THUMBNAIL_SIDE)
+        return Response(png_bytes(picture), media_type="image/png")
 
     @contextmanager
     def opened(self, key: str) -> Iterator[Series]:
@@ -103,15 +110,6 @@ class SliceCache:
         if not is_still_there or content_id(series) != self._folder.index.sampled_id(path):
             raise UserError("This file has changed since the batch was made. Skip it.")
         return series, threading.Lock()
-
-
-def find_slice(series: Series, plane_name: str | None, number: int | None) -> tuple[Plane, int]:
-    """Returns the plane and the slice that the page names: by default, the middle of the series' own plane."""
-    plane = {plane.name: plane for plane in series.planes}.get(plane_name or "", series.plane)
-    number = plane.count // 2 if number is None else number
-    if plane_name not in (None, plane.name) or not 0 <= number < plane.count:
-        raise UserError("This series has no such slice now. Reload the page.")
-    return plane, number
 
 
 def _sides_as_stored(picture: Picture) -> dict[str, str] | None:

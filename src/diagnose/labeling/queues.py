@@ -2,25 +2,19 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Literal, NotRequired
 
-from diagnose.problems.parts.annotations import DECISION, NO_READS, PANEL, PLAIN, REVIEW, Annotation
-from diagnose.problems.parts.panel import ShownAnswer, Stale
+from diagnose.labeling.messages import Opinion
+from diagnose.problems.parts.annotations import DECISION, NO_READS, PANEL, PLAIN, REVIEW, WITHDRAWN, Annotation, Reads
+from diagnose.problems.parts.panel import Entry, ShownAnswer, Stale
 from diagnose.project.state import State
 from diagnose.reports.audit import is_reviewed, last_doubted
-
-QueueName = Literal["batch", "disputes", "doubted"]
-
-
-class Opinion(ShownAnswer):
-    reader: NotRequired[str]  # a label in doubt is nobody's
-    note: str
 
 
 class Queue(ABC):
     """Its `keys` stay as they were when it was made, so that answered images can be gone back to."""
 
     kind: str  # of the annotations that it records
+    is_blind = False  # whether a reader is kept from the answers of others
 
     def __init__(self, state: State, since: str) -> None:
         """`since` is when the server started."""
@@ -37,13 +31,42 @@ class Queue(ABC):
     def kind_of(self, key: str) -> str:
         return self.kind
 
+    def reads(self, key: str) -> Reads:
+        return self.state.reads.get(key, NO_READS)
+
     def own(self, reader: str, key: str) -> Annotation | None:
         """Returns the answer that this reader has given in this queue."""
-        return self.state.reads.get(key, NO_READS).in_slot((reader, self.kind))
+        return self.reads(key).in_slot((reader, self.kind))
 
     def shown(self, reader: str, key: str) -> Annotation | None:
         """Returns the answer that the page may tell this reader of."""
         return self.own(reader, key)
+
+    def entry(self, reader: str, key: str) -> Entry:
+        """Returns the item as this reader may know it."""
+        shown, own = self.shown(reader, key), self.own(reader, key)
+        return {
+            "id": key,
+            "label": shown.label if shown else "",
+            "on_target": shown.on_target if shown else "",
+            "mask": shown.mask if shown else "",
+            "draft": self.state.draft_of(key),
+            "own": _shown_answer(own) if own else None,
+            "finished": not self.missing(key),
+            "note": self.state.notes.get(key, {}).get(reader, ""),
+        }
+
+    def is_changed_by(self, annotation: Annotation) -> bool:
+        """Returns whether the answer is new. A page whose reply was lost sends its answer again."""
+        own, shown = self.own(annotation.reader, annotation.id), self.shown(annotation.reader, annotation.id)
+        if annotation.label == WITHDRAWN:
+            return own is not None
+        return not (own and shown and own.answer == shown.answer == annotation.answer)
+
+    def is_overruled(self, annotation: Annotation) -> bool:
+        """Returns whether a settler has decided otherwise."""
+        decision = self.reads(annotation.id).decision
+        return decision is not None and annotation.label != WITHDRAWN and decision.answer != annotation.answer
 
     def opinions(self, key: str) -> list[Opinion]:
         """Returns the answers that are shown beside the image."""
@@ -64,15 +87,12 @@ class Queue(ABC):
     def check_may_see(self, reader: str, key: str, file: str) -> None:
         """Refuses a stored file that is neither a draft of the item nor an answer that this reader may see."""
         own = [answer for answer in self.state.annotations if answer.id == key and answer.reader == reader]
-        answers = [*own, self.shown(reader, key), *self._open_to_all(key)]
+        answers = [*own, self.shown(reader, key)]
+        if not self.is_blind and key in self.keys:
+            answers += [*self.reads(key).standing, self.state.labels.get(key)]
         drafts = self.state.drafts[key] if self.state.draft_of(key) else []
         if not file or file not in (*drafts, *(answer.mask for answer in answers if answer)):
             raise Stale("That mask is not one of this image's.")
-
-    def _open_to_all(self, key: str) -> list[Annotation | None]:
-        if key not in self.keys:
-            return []
-        return [*self.state.reads.get(key, NO_READS).standing, self.state.labels.get(key)]
 
     def _is_closed(self, key: str) -> bool:
         """Returns whether it is here and waits for no blind reader, whom seeing it with its answers would bias."""
@@ -85,6 +105,7 @@ class Queue(ABC):
 
 class BatchQueue(Queue):
     kind = PLAIN
+    is_blind = True
 
     def _keys(self) -> list[str]:
         return [pick.id for pick in self.state.batch]
@@ -98,14 +119,11 @@ class BatchQueue(Queue):
     def shown(self, reader: str, key: str) -> Annotation | None:
         if self.state.reads_wanted(key) > 1:
             return self.own(reader, key)
-        return self.state.reads.get(key, NO_READS).counting(1).label() or self.own(reader, key)
+        return self.reads(key).counting(1).label() or self.own(reader, key)
 
     def unsettled(self) -> int:
         """Returns 0 until the batch's end, or a reader would learn from it what the others had said."""
         return 0 if self.unfinished() else sum(key not in self.state.labels for key in self.keys)
-
-    def _open_to_all(self, key: str) -> list[Annotation | None]:
-        return []
 
 
 class Disputes(Queue):
@@ -120,15 +138,15 @@ class Disputes(Queue):
         return sorted(keys, key=lambda key: (state.reads[key].blind.label() is not None, key))
 
     def missing(self, key: str) -> int:
-        return int(not self.state.reads.get(key, NO_READS).decision)
+        return int(not self.reads(key).decision)
 
     def shown(self, reader: str, key: str) -> Annotation | None:
-        return self.state.reads.get(key, NO_READS).decision
+        return self.reads(key).decision
 
     def opinions(self, key: str) -> list[Opinion]:
         notes = self.state.notes.get(key, {})
-        reads = sorted(self.state.reads.get(key, NO_READS).opinions, key=lambda read: read.reader)
-        return [{"reader": read.reader, **shown_answer(read), "note": notes.get(read.reader, "")} for read in reads]
+        reads = sorted(self.reads(key).opinions, key=lambda read: read.reader)
+        return [{"reader": read.reader, **_shown_answer(read), "note": notes.get(read.reader, "")} for read in reads]
 
 
 class Doubted(Queue):
@@ -146,7 +164,7 @@ class Doubted(Queue):
         return int(key in self.state.reads and not is_reviewed(self.state.reads[key]))
 
     def opinions(self, key: str) -> list[Opinion]:
-        votes, label = self.state.reads.get(key, NO_READS).blind.votes, self._doubted[key]
+        votes, label = self.reads(key).blind.votes, self._doubted[key]
         agreeing = [vote for vote in votes if vote.label == label]
         notes = list(self.state.notes.get(key, {}).values())
         if len(votes) > 1:
@@ -164,7 +182,7 @@ class Doubted(Queue):
         return key in self.state.labels and self.state.labels[key].label == self._doubted[key]
 
 
-def shown_answer(annotation: Annotation) -> ShownAnswer:
+def _shown_answer(annotation: Annotation) -> ShownAnswer:
     answer = ShownAnswer(label=annotation.label, on_target=annotation.on_target)
     if annotation.mask:
         answer["mask"] = annotation.mask

@@ -2,23 +2,21 @@
 
 import json
 from collections.abc import Awaitable, Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
 
-from fastapi import FastAPI, Form, Request, Response, UploadFile
+import uvicorn
+from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
 
 from diagnose.base.access import Access
 from diagnose.base.errors import UserError
-from diagnose.imaging.contact_sheets import png_bytes
-from diagnose.labeling import messages
-from diagnose.labeling.messages import FromPage
-from diagnose.labeling.panel_host import SessionHost
-from diagnose.labeling.queues import QueueName
+from diagnose.labeling.exploring import PoolSearch
+from diagnose.labeling.messages import NothingToDo
 from diagnose.labeling.session import LabelingSession
-from diagnose.problems.parts.panel import UPLOAD, PanelBackend, Stale
-from diagnose.reports import audit
+from diagnose.problems.parts.panel import UPLOAD, CurrentReader, PanelBackend, Stale
+from diagnose.reports.audit import MAP_SCRIPT
 
 _BODY_BYTES = 4096
 _EDITOR_BYTES = 1 << 16  # an editor sends its settings along
@@ -37,23 +35,53 @@ _NO_TOKEN = (
 )
 
 
-def create_app(session: LabelingSession, access: Access) -> FastAPI:
+def create_server(session: LabelingSession, access: Access, *, cert: Path | None, key: Path | None) -> uvicorn.Server:
+    app = _create_app(session, access)
+    config = uvicorn.Config(app, log_level="error", ssl_certfile=cert, ssl_keyfile=key, timeout_graceful_shutdown=2)
+    return uvicorn.Server(config)
+
+
+def _create_app(session: LabelingSession, access: Access) -> FastAPI:
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
-    backend, host = session.live.backend, SessionHost(session, access)
+    search = PoolSearch(session.live)
 
     @app.middleware("http")
     async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-        response = _refusal(request, access, backend) or await proceed(request)
+        response = _refusal(request, access, session.backend) or await proceed(request)
         response.headers.update(_HEADERS)
         return response
 
-    _add_error_handlers(app)
-    _add_reading(app, session)
-    _add_answering(app, session, host)
-    _add_exploring(app, session)
-    backend.add_routes(app, host)
-    _add_script(app, "/panel.js", session.folder.settings.problem.panel)
-    _add_script(app, "/poolmap.js", audit.SCRIPT)
+    routes: dict[str, Callable[..., object]] = {
+        "GET /api/reader": _signed_in,
+        "GET /api/batch": session.batch,
+        "GET /api/opinions/{key}": session.opinions,
+        "GET /api/guide": session.guide,
+        "GET /api/pixels/{key}": session.slices.pixels,
+        "GET /api/thumbnail/{key}": session.slices.thumbnail,
+        "GET /api/hint/{key}": search.hint,
+        "GET /api/explanation/{key}": search.explanation,
+        "POST /api/claim": session.claim,
+        "POST /api/hold": session.hold,
+        "POST /api/label": session.label,
+        "POST /api/labels": session.labels,
+        f"POST {UPLOAD}": session.upload,
+        "POST /api/junk": session.junk,
+        "POST /api/undo": session.undo,
+        "POST /api/note": session.note,
+        "POST /api/next": session.next_batch,
+        "POST /api/offer": session.offer,
+        "POST /api/audit": session.audit,
+        "POST /api/similar": search.similar,
+        "POST /api/map": search.points,
+        "GET /panel.js": lambda: _script(session.folder.settings.problem.panel),
+        "GET /poolmap.js": lambda: _script(MAP_SCRIPT),
+    }
+    for route, action in routes.items():
+        method, path = route.split()
+        app.add_api_route(path, _replying(action), methods=[method], response_model=None)
+    session.backend.add_routes(app, session, access)
+    for kind in (UserError, ValidationError, OSError):
+        app.add_exception_handler(kind, _failure)
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
     return app
 
@@ -79,126 +107,32 @@ def _refusal(request: Request, access: Access, backend: PanelBackend) -> Respons
     return None
 
 
-def _add_error_handlers(app: FastAPI) -> None:
-    @app.exception_handler(UserError)
-    def mistake(request: Request, error: UserError) -> Response:
-        kinds = {"stale": isinstance(error, Stale), "routine": isinstance(error, messages.NothingToDo)}
-        return _json({"error": str(error), **kinds}, 409)
+def _replying(action: Callable[..., object]) -> Callable[..., Response]:
+    """Returns the action as a route. FastAPI's own JSON is slow for a map, and fails on a path that is no UTF-8."""
 
-    @app.exception_handler(ValidationError)
-    def malformed(request: Request, error: ValidationError) -> Response:
+    @wraps(action)
+    def route(**arguments: object) -> Response:
+        reply = action(**arguments)
+        return reply if isinstance(reply, Response) else _json(reply)
+
+    return route
+
+
+def _failure(request: Request, error: Exception) -> Response:
+    if isinstance(error, ValidationError):
         return _error(f"The request is malformed: {error.errors()[0]['msg']}.", 422)
-
-    @app.exception_handler(OSError)
-    def fault(request: Request, error: OSError) -> Response:
+    if isinstance(error, OSError):
         return _error(f"The project's disk failed: {error.strerror}.", 507)
+    kinds = {"stale": isinstance(error, Stale), "routine": isinstance(error, NothingToDo)}
+    return _json({"error": str(error), **kinds}, 409)
 
 
-def _add_reading(app: FastAPI, session: LabelingSession) -> None:
-    @app.get("/api/reader")
-    def reader(request: Request) -> Response:
-        return _json({"reader": request.state.reader})
-
-    @app.get("/api/batch")
-    def batch(request: Request, queue: QueueName = "batch") -> Response:
-        return _json(session.batch(request.state.reader, FromPage(queue=queue)))
-
-    @app.post("/api/next")
-    def next_batch(request: Request) -> Response:
-        session.next_batch()
-        return batch(request)
-
-    @app.post("/api/offer")
-    def offer(chosen: messages.ChosenImages, request: Request) -> Response:
-        session.offer(chosen.ids)
-        return batch(request)
-
-    @app.post("/api/audit")
-    def audit(request: Request) -> Response:
-        session.audit()
-        return batch(request, "doubted")
-
-    @app.post("/api/claim")
-    def claim(sent: messages.Claim, request: Request) -> Response:
-        return _json(session.claim(request.state.reader, sent))
-
-    @app.post("/api/hold")
-    def hold(sent: messages.Hold, request: Request) -> Response:
-        return _json(session.hold(request.state.reader, sent))
-
-    @app.get("/api/opinions/{key}")
-    def opinions(key: str, queue: QueueName, request: Request) -> Response:
-        return _json({"reads": session.opinions(request.state.reader, FromPage(queue=queue), key)})
-
-    @app.get("/api/guide")
-    def guide() -> Response:
-        return _json(session.guide())
-
-    @app.get("/api/pixels/{key}")
-    def pixels(key: str, plane: str | None = None, slice: int | None = None) -> Response:
-        """Sends every pixel at full depth, so that the page can window it."""
-        values, layout = session.pixels.slice(key, plane, slice)
-        headers = {"X-Picture": json.dumps(layout)}
-        return Response(values.tobytes(), headers=headers, media_type="application/octet-stream")
-
-    @app.get("/api/thumbnail/{key}")
-    def thumbnail(key: str) -> Response:
-        return Response(png_bytes(session.pixels.thumbnail(key)), media_type="image/png")
+def _signed_in(reader: CurrentReader) -> dict[str, str]:
+    return {"reader": reader}
 
 
-def _add_answering(app: FastAPI, session: LabelingSession, host: SessionHost) -> None:
-    @app.post("/api/label")
-    def label(sent: messages.OneAnswer, request: Request) -> Response:
-        return _json(session.answer(request.state.reader, sent, [sent]))
-
-    @app.post("/api/labels")
-    def labels(sent: messages.AnswerList, request: Request) -> Response:
-        return _json(session.answer(request.state.reader, sent, sent.answers))
-
-    @app.post(UPLOAD)
-    def upload(answer: Annotated[str, Form()], file: UploadFile, request: Request) -> Response:
-        sent = messages.OneAnswer.model_validate_json(answer)
-        host.item(sent.id)  # refuses an image that the page has not been shown
-        row, notes = session.live.backend.read_upload(host, sent.id, file.filename or "", file.file.read())
-        sent.label = row.label
-        return _json({**session.answer(request.state.reader, sent, [sent], row), "notes": notes})
-
-    @app.post("/api/junk")
-    def junk(chosen: messages.ChosenImages, request: Request) -> Response:
-        change = session.undo_marks if chosen.undo else session.mark_junk
-        return _json({"ids": change(request.state.reader, chosen)})
-
-    @app.post("/api/undo")
-    def undo(sent: messages.Undo, request: Request) -> Response:
-        return _json(session.undo(request.state.reader, sent))
-
-    @app.post("/api/note")
-    def note(sent: messages.Note, request: Request) -> Response:
-        session.note(request.state.reader, sent)
-        return _json({"saved": True})
-
-
-def _add_exploring(app: FastAPI, session: LabelingSession) -> None:
-    @app.get("/api/hint/{key}")
-    def hint(key: str) -> Response:
-        return _json(session.hint(key))
-
-    @app.get("/api/explanation/{key}")
-    def explanation(key: str) -> Response:
-        return _json(session.search.explanation(key, session.hint(key)["guess"]))
-
-    @app.post("/api/similar")
-    def similar(examples: messages.SearchExamples) -> Response:
-        return _json({"ids": session.search.similar(examples.ids)})
-
-    @app.post("/api/map")
-    def points() -> Response:
-        return _json({"points": session.search.points()})
-
-
-def _add_script(app: FastAPI, route: str, file: Path) -> None:
-    """Serves a script of another package beside the page's own."""
-    app.get(route)(lambda: Response(file.read_bytes(), media_type="text/javascript"))
+def _script(file: Path) -> Response:
+    return Response(file.read_bytes(), media_type="text/javascript")
 
 
 def _json(content: object, status: int = 200) -> Response:

@@ -1,72 +1,62 @@
 """What the labelling page can ask of a project."""
 
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from typing import Annotated
 
-from diagnose.base.config import distinct
+from fastapi import Form, UploadFile
+
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
 from diagnose.data.labels import OOD
 from diagnose.imaging.masks.writing import colour_of
 from diagnose.jobs import BatchRequest
-from diagnose.labeling.answers import annotation_of, is_new, is_overruled
-from diagnose.labeling.claims import ABANDONED_SECONDS, Claims, OpenImages
-from diagnose.labeling.exploring import PoolSearch
+from diagnose.labeling import messages
+from diagnose.labeling.claims import Claims
 from diagnose.labeling.guide import Guide, read_guide
-from diagnose.labeling.job import BackgroundJob
 from diagnose.labeling.live_state import LiveState
-from diagnose.labeling.messages import Answer, ChosenImages, Claim, FromPage, Hold, Note, NothingToDo, Undo
+from diagnose.labeling.messages import Answer, ChosenImages, FromPage, NothingToDo, QueueContent, QueueName
 from diagnose.labeling.pixels import SliceCache
-from diagnose.labeling.queues import Doubted, Opinion, Queue
-from diagnose.labeling.replies import (
-    Changed,
-    Claimed,
-    Held,
-    Hint,
-    QueueContent,
-    QueueProgress,
-    Saved,
-    entry_of,
-    hint_of,
-)
+from diagnose.labeling.queues import BatchQueue, Doubted, Queue
 from diagnose.labeling.undo import MARKS, UndoHistory, UndoStep
-from diagnose.problems.parts.annotations import NO_READS, PANEL, Annotation
+from diagnose.problems.parts.annotations import PAGE, PANEL, PLAIN, WITHDRAWN, Annotation
+from diagnose.problems.parts.answers import UnknownClass
 from diagnose.problems.parts.label_rows import LabelRow
-from diagnose.problems.parts.panel import Entry, Stale
-from diagnose.project.batches import Pick
+from diagnose.problems.parts.panel import CurrentReader, Entry, Stale
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.rounds import next_batch, open_chosen
+from diagnose.project.importing.matching import ItemFinder
+from diagnose.project.rounds import next_batch, open_chosen, redraft
 from diagnose.project.state import State
 from diagnose.project.storage.records import NOTES, NoteRecord
 from diagnose.project.updating import publish
 from diagnose.reports.audit import audit_project
 
-_FROM_A_SEARCH = "search"  # the source of a mark
+_SEARCH = "search"  # the source of a mark
 
 
 class LabelingSession:
-    """Serves all readers of one project. `is_shared` says that there are several."""
+    """Serves all readers of one project. `is_shared` says that there are several.
+
+    A method that takes the `CurrentReader` is a route: the server fills its parameters from the request.
+    """
 
     def __init__(self, folder: ProjectFolder, *, settlers: Collection[str] = (), is_shared: bool = False) -> None:
         self.folder, self.settlers, self.is_shared = folder, settlers, is_shared
+        self.backend = folder.settings.problem.panel_backend()
         self.live = LiveState(folder)
-        self.job = BackgroundJob()
-        self.pixels = SliceCache(self.live)
-        self.search = PoolSearch(self.live, self.job)
-        self._claims = Claims(folder.local / "desks.json")
+        self.claims = Claims(folder.local / "desks.json", is_shared=is_shared)
+        self.slices = SliceCache(self.live)
+        self.snapshot, self.item, self.opened = self.live.snapshot, self.live.item, self.slices.opened
         self._history = UndoHistory(self.live)
-
-    @property
-    def state(self) -> State:
-        return self.live.state
+        self._finder: ItemFinder | None = None
 
     # What there is to read
 
-    def batch(self, reader: str, page: FromPage) -> QueueContent:
-        """Returns the queue that the page names."""
+    def batch(self, reader: CurrentReader, queue: QueueName = "batch") -> QueueContent:
+        """Returns the queue of that name."""
         with self.live.current(afresh=True) as state:
-            queue, doubted, settings = self._queue(reader, page.queue), self.live.queue("doubted"), state.settings
+            listed, doubted, settings = self._queue(reader, queue), self.live.queue("doubted"), state.settings
             return {
                 "round": state.round,
                 "task": settings.task,
@@ -78,44 +68,28 @@ class LabelingSession:
                 "unit": settings.unit,
                 "reader": reader,
                 "shared": self.is_shared or settings.reads > 1 or settings.check_share > 0,
-                "queue": page.queue,
+                "queue": queue,
                 "queues": self._waiting_by_queue(reader),
                 "audited": isinstance(doubted, Doubted) and doubted.is_audited,
-                "items": self._entries(queue, reader, queue.keys),
+                "items": [listed.entry(reader, key) for key in listed.keys],
                 "undo": self._history.named(reader),
             }
 
-    def claim(self, reader: str, claim: Claim, patience: float = ABANDONED_SECONDS) -> Claimed:
-        """Returns images that nobody else has open, and keeps them for the page in place of those that it had."""
-        with self.visiting(reader, claim) as queue:
-            start = queue.keys.index(claim.start) if claim.start in queue.keys else 0
-            free = self._free(queue, reader, claim.page, queue.keys[start:] + queue.keys[:start])
-            awaited = {other.following for other in self._claims.others(claim.page)}
-            free.sort(key=lambda key: key in awaited)
-            keys, following = free[: claim.count], next(iter(free[claim.count :]), None)
-            self._claims.put(claim.page, OpenImages(reader, keys, following, patience=patience))
-            return {"ids": keys, "following": following, **self._progress(queue, reader, claim.page)}
+    def claim(self, reader: CurrentReader, claim: messages.Claim) -> messages.Claimed:
+        with self._visiting(reader, claim) as queue:
+            claimed = self.claims.claim(queue, reader, claim)
+            return {"ids": claimed.keys, "following": claimed.following, **self._progress(queue, reader, claim.page)}
 
-    def hold(self, reader: str, hold: Hold) -> Held:
-        """Keeps for the page those images that are still free for it, and returns the others."""
-        with self.visiting(reader, hold) as queue:
-            unanswered = [key for key in hold.ids if not queue.own(reader, key)]
-            kept = self._free(queue, reader, hold.page, unanswered)
-            before = self._claims.of(hold.page)
-            following = before.following if before and kept == before.keys else None
-            self._claims.put(hold.page, OpenImages(reader, kept, following))
-            return {"lost": [key for key in unanswered if key not in kept], **self._progress(queue, reader, hold.page)}
+    def hold(self, reader: CurrentReader, hold: messages.Hold) -> messages.Held:
+        with self._visiting(reader, hold) as queue:
+            return {"lost": self.claims.hold(queue, reader, hold), **self._progress(queue, reader, hold.page)}
 
-    def opinions(self, reader: str, page: FromPage, key: str) -> list[Opinion]:
-        """Returns the answers that stand beside the image in the page's queue."""
-        with self.visiting(reader, page) as queue:
-            if key not in queue.keys:
+    def opinions(self, reader: CurrentReader, key: str, queue: QueueName) -> dict[str, list[messages.Opinion]]:
+        """Returns the answers that stand beside the image in that queue."""
+        with self._visiting(reader, FromPage(queue=queue)) as listed:
+            if key not in listed.keys:
                 raise Stale("This image has left the list.")
-            return queue.opinions(key)
-
-    def hint(self, key: str) -> Hint:
-        pick = self.live.pick(key) or Pick(key, self.live.path(key), "it came with the imported labels")
-        return hint_of(pick, self.state)
+            return {"reads": listed.opinions(key)}
 
     def guide(self) -> Guide:
         with self.live.current() as state:
@@ -125,71 +99,70 @@ class LabelingSession:
 
     # Answers
 
-    def answer(self, reader: str, page: FromPage, answers: list[Answer], upload: LabelRow | None = None) -> Saved:
+    def label(self, reader: CurrentReader, sent: messages.OneAnswer) -> messages.Saved:
+        return self.answer(reader, sent, [sent])
+
+    def labels(self, reader: CurrentReader, sent: messages.AnswerList) -> messages.Saved:
+        return self.answer(reader, sent, sent.answers)
+
+    def upload(self, reader: CurrentReader, answer: Annotated[str, Form()], file: UploadFile) -> dict[str, object]:
+        sent = messages.OneAnswer.model_validate_json(answer)
+        self.item(sent.id)  # refuses an image that the page has not been shown
+        row, notes = self.backend.read_upload(self, sent.id, file.filename or "", file.file.read())
+        sent.label = row.label
+        return {**self.answer(reader, sent, [sent], row), "notes": notes}
+
+    def answer(
+        self, reader: str, page: FromPage, answers: list[Answer], upload: LabelRow | None = None
+    ) -> messages.Saved:
         """Puts all answers on disk, or none, and returns what that has changed. It touches only this reader's own."""
-        with self.visiting(reader, page) as queue:
-            is_blind = self.is_shared and bool(page.reader)
-            annotations = [
-                annotation_of(self.live, queue, reader, answer, upload=upload, is_blind=is_blind) for answer in answers
-            ]
-            new = [annotation for annotation in annotations if is_new(queue, annotation)]
-            settled = [annotation.id for annotation in new if is_overruled(self.state, annotation)]
+        with self._visiting(reader, page) as queue:
+            annotations = [self._annotation(queue, reader, page, answer, upload) for answer in answers]
+            new = list(filter(queue.is_changed_by, annotations))
+            settled = [annotation.id for annotation in new if queue.is_overruled(annotation)]
             self._history.record(reader, page.queue, new)
-            if new and not any(map(queue.missing, queue.keys)):
+            if new and not queue.unfinished():
                 self._commit_soon()
             return {
                 "saved": True,
-                "items": self._entries(queue, reader, [answer.id for answer in answers]),
+                "items": [queue.entry(reader, answer.id) for answer in answers],
                 "undo": self._history.named(reader),
-                "reopened": [key for key in settled if not self.state.reads.get(key, NO_READS).decision],
-                "overruled": [annotation.id for annotation in annotations if is_overruled(self.state, annotation)],
+                "reopened": [key for key in settled if not queue.reads(key).decision],
+                "overruled": [annotation.id for annotation in annotations if queue.is_overruled(annotation)],
             }
 
-    def mark_junk(self, reader: str, chosen: ChosenImages) -> list[str]:
-        """Labels pool images OOD, and returns which. It never touches another answer."""
-        with self.live.current(afresh=True) as state:
-            chosen.check_reader(reader)
+    def junk(self, reader: CurrentReader, chosen: ChosenImages) -> dict[str, list[str]]:
+        """Marks pool images OOD, or takes the latest marks back, and returns which. No other answer changes."""
+        with self._signing(reader, chosen, afresh=not chosen.undo) as state:
+            if chosen.undo:
+                step = self._history.latest(reader)
+                return {"ids": self._take_back_marks(reader, step) if step and step.where == MARKS else []}
             free = state.pool_beyond_batch
-            keys = [key for key in distinct(chosen.ids) if key in free]
-            marks = (
-                Annotation.new(key, OOD, reader=reader, path=state.items[key].path, source=_FROM_A_SEARCH)
-                for key in keys
-            )
+            paths = {key: state.items[key].path for key in chosen.ids if key in free}
+            marks = (Annotation.new(key, OOD, reader=reader, path=path, source=_SEARCH) for key, path in paths.items())
             self._history.record(reader, MARKS, [mark._replace(kind=PANEL) for mark in marks])
         self._commit_soon()
-        return keys
+        return {"ids": list(paths)}
 
-    def undo(self, reader: str, request: Undo) -> Changed:
+    def undo(self, reader: CurrentReader, request: messages.Undo) -> messages.Changed:
         """Takes back the step that the page has named, and never another, however often it is asked."""
-        with self.live.current():
-            request.check_reader(reader)
+        with self._signing(reader, request):
             step = self._history.latest(reader)
             if step is None or step.number != request.step:
                 raise NothingToDo("Nothing was taken back: that is no longer your latest step.")
             if step.where == MARKS:
                 self._take_back_marks(reader, step)
                 return {"items": [], "undo": self._history.named(reader)}
-            self._queue(reader, step.where)  # refuses a reader who may no longer settle
+            queue = self._queue(reader, step.where)
             self._history.take_back(reader, step)
-            entries = self._entries(self.live.queue(step.where), reader, step.keys)
-            return {"items": entries, "undo": self._history.named(reader)}
+            return {"items": [queue.entry(reader, key) for key in step.keys], "undo": self._history.named(reader)}
 
-    def undo_marks(self, reader: str, page: FromPage) -> list[str]:
-        """Takes back the reader's latest step if it marked junk, and returns the images."""
-        with self.live.current():
-            page.check_reader(reader)
-            step = self._history.latest(reader)
-            if step is None or step.where != MARKS:
-                return []
-            self._take_back_marks(reader, step)
-            return step.keys
-
-    def note(self, reader: str, note: Note) -> None:
-        with self.live.lock:
-            note.check_reader(reader)
+    def note(self, reader: CurrentReader, note: messages.Note) -> dict[str, bool]:
+        with self._signing(reader, note) as state:
             self.live.path(note.id)  # refuses an image that the page has not been shown
             self.folder.append(NOTES, [NoteRecord(id=note.id, reader=reader, text=note.text.strip())])
-            vars(self.state).pop("notes", None)
+            vars(state).pop("notes", None)
+        return {"saved": True}
 
     def commit(self) -> None:
         """Puts the answers in git. If the project is busy or that fails, the next command does it."""
@@ -198,70 +171,141 @@ class LabelingSession:
             self.folder.commit("Record labels from the page")
             publish(self.folder)
 
-    # Long work
+    # Long work, which returns the queue that comes of it
 
-    def next_batch(self) -> None:
-        with self.job.running("Picking the next batch"):
-            outcome = next_batch(self.folder, BatchRequest(), self.live.runner())
+    def next_batch(self, reader: CurrentReader) -> QueueContent:
+        with self.live.working("Picking the next batch") as runner:
+            outcome = next_batch(self.folder, BatchRequest(), runner)
         if outcome.status == "nothing left":
             raise NothingToDo("There is nothing left to label.")
+        return self.batch(reader)
 
-    def offer(self, keys: list[str]) -> None:
-        with self.job.running("Making the batch"):
-            open_chosen(self.folder, keys, self.live.runner())
+    def offer(self, reader: CurrentReader, chosen: ChosenImages) -> QueueContent:
+        with self.live.working("Making the batch") as runner:
+            open_chosen(self.folder, chosen.ids, runner)
+        return self.batch(reader)
 
-    def audit(self) -> None:
-        with self.job.running("Looking for doubtful labels"):
-            audit_project(self.folder, self.live.runner())
+    def audit(self, reader: CurrentReader) -> QueueContent:
+        with self.live.working("Looking for doubtful labels") as runner:
+            audit_project(self.folder, runner)
+        return self.batch(reader, "doubted")
+
+    # For a problem's own routes. `PanelHost` says what each does
+
+    def project(self) -> State:
+        return self.live.state
+
+    def finder(self) -> ItemFinder:
+        state = self.snapshot()
+        if self._finder is None or self._finder.state.items is not state.items:  # making one goes through the pool
+            self._finder = ItemFinder(state)
+        return self._finder
+
+    def check_may_see(self, reader: str, queue: str, key: str, file: str) -> None:
+        with self._visiting(reader, FromPage.model_validate({"queue": queue})) as listed:
+            listed.check_may_see(reader, key, file)
+
+    def entries(self, reader: str) -> list[Entry]:
+        return self.batch(reader)["items"]
+
+    def claim_next(self, reader: str, after: str | None, seconds: float) -> str | None:
+        if not self.snapshot().pending:
+            self.next_batch(reader)
+        with self._visiting(reader, FromPage()) as queue:
+            start = queue.keys[(queue.keys.index(after) + 1) % len(queue.keys)] if after in queue.keys else None
+            page = f"editor of {reader}"  # which may be longer than a browser's name for its page
+            claim = messages.Claim.model_construct(page=page, start=start)
+            return next(iter(self.claims.claim(queue, reader, claim, seconds).keys), None)
+
+    def answer_with(self, reader: str, key: str, row: LabelRow) -> None:
+        self.answer(reader, FromPage(reader=reader), [Answer(id=key, label=row.label)], row)
+
+    def score(self) -> float | None:
+        state = self.live.state
+        score = state.settings.scoring.score(state.latest.evaluation if state.latest else None)
+        return score[0] if score else None
+
+    def redraft(self, on_step: Callable[[str], None]) -> int:
+        with self.live.working("Training the model", on_step) as runner:
+            return redraft(self.folder, runner)
 
     @contextmanager
-    def visiting(self, reader: str, page: FromPage) -> Iterator[Queue]:
+    def _visiting(self, reader: str, page: FromPage) -> Iterator[Queue]:
         """Holds the lock and yields the page's queue, unless the page shows what no longer holds."""
-        with self.live.current() as state:
-            page.check_reader(reader)
+        with self._signing(reader, page) as state:
             if page.queue == "batch" and page.round not in (None, state.round):
                 raise Stale(f"Round {page.round} has ended, and round {state.round} is open.")
             if page.classes_digest not in (None, digest_json(state.settings.classes)):
                 raise Stale("The classes have changed, and so may their keys.")
             yield self._queue(reader, page.queue)
 
+    @contextmanager
+    def _signing(self, reader: str, page: FromPage, *, afresh: bool = False) -> Iterator[State]:
+        """Holds the lock and yields the state, unless the page shows another reader's name."""
+        if page.reader not in (None, reader):
+            raise UserError(
+                f"This page is {page.reader}'s, but the server now signs as {reader}. Reload it if that is you."
+            )
+        with self.live.current(afresh=afresh) as state:
+            yield state
+
     def _queue(self, reader: str, name: str) -> Queue:
         if name == "disputes" and reader not in self.settlers:
             raise UserError("Only a reader who is named with `diagnose label --settler` may settle disputes.")
         return self.live.queue(name)
 
-    def _entries(self, queue: Queue, reader: str, keys: list[str]) -> list[Entry]:
-        return [entry_of(queue, reader, key, self.live.backend) for key in keys]
+    def _annotation(
+        self, queue: Queue, reader: str, page: FromPage, answer: Answer, upload: LabelRow | None
+    ) -> Annotation:
+        """Returns the answer as it goes in the journal, once any file is in the store. `upload` came as a file."""
+        state, key = queue.state, answer.id
+        is_listed = self.live.pick(key) if isinstance(queue, BatchQueue) else key in queue.keys or not answer.label
+        if not is_listed:
+            raise Stale("This image is not in the list now.")
+        if answer.mask and not upload:
+            queue.check_may_see(reader, key, answer.mask)
+        row = upload or self.backend.row_of(state, key, answer.label, answer.mask)
+        try:
+            parsed = state.rules.parse(row)
+        except UnknownClass as error:
+            raise Stale(f"{error.name!r} is not a class now.") from None
+        if row.mask:
+            state.store.add(row.mask)
+        on_target = answer.on_target or state.settings.mode != "site"
+        annotation = parsed.signed(key, reader=reader, path=self.live.path(key), source=PAGE, on_target=on_target)
 
-    def _free(self, queue: Queue, reader: str, page: str, keys: list[str]) -> list[str]:
-        """Returns the images that need this reader, beside all who have them open."""
-        by_others, by_self = self._claims.open_elsewhere(page, reader, lambda name, key: bool(queue.own(name, key)))
-        if not self.is_shared:  # a lone reader's old page must not keep an image from the new one
-            by_self = set()
-        needed = (key for key in keys if queue.missing(key) > by_others[key] and not queue.own(reader, key))
-        return [key for key in needed if key not in by_self]
+        kind = queue.kind_of(key)
+        is_withdrawal = annotation.label == WITHDRAWN
+        has_others = any(read.reader != reader for read in queue.reads(key).standing)
+        is_blind = self.is_shared and bool(page.reader)
+        if kind == PLAIN and (is_withdrawal or (has_others and is_blind)):
+            kind = PANEL  # it must neither correct nor withdraw an answer that the reader has not seen
+        earlier = queue.own(reader, key)  # a correction is no new look, and keeps its time
+        seconds = earlier.seconds if earlier else answer.seconds and round(answer.seconds, 1)
+        return annotation._replace(kind=kind, seconds=None if is_withdrawal else seconds)
 
     def _waiting_by_queue(self, reader: str) -> dict[str, int]:
         names = ["batch", "disputes", "doubted"] if reader in self.settlers else ["batch", "doubted"]
         return {name: self.live.queue(name).waiting_for(reader) for name in names}
 
-    def _progress(self, queue: Queue, reader: str, page: str) -> QueueProgress:
+    def _progress(self, queue: Queue, reader: str, page: str) -> messages.QueueProgress:
         return {
-            "round": self.state.round,
+            "round": queue.state.round,
             "total": len(queue.keys),
             "unfinished": queue.unfinished(),
             "waiting": queue.waiting_for(reader),
             "unsettled": queue.unsettled(),
             "queues": self._waiting_by_queue(reader),
-            "free": len(self._free(queue, reader, page, queue.keys)),
-            "job": self.job.progress(),
+            "free": len(self.claims.free(queue, reader, page, queue.keys)),
+            "job": self.live.job_progress(),
             "undo": self._history.named(reader),
         }
 
-    def _take_back_marks(self, reader: str, step: UndoStep) -> None:
+    def _take_back_marks(self, reader: str, step: UndoStep) -> list[str]:
         self.live.shown.update(step.keys)
         self._history.take_back(reader, step)
         self._commit_soon()
+        return step.keys
 
     def _commit_soon(self) -> None:
         threading.Thread(target=self.commit).start()

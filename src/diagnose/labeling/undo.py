@@ -9,11 +9,12 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
-from typing import TypedDict
 
 from diagnose.base.files import digest_json, write_json
 from diagnose.labeling.live_state import LiveState
+from diagnose.labeling.messages import NamedStep
 from diagnose.problems.parts.annotations import EARLIER, NO_READS, PANEL, PLAIN, WITHDRAWN, Annotation
 from diagnose.project.state import State
 from diagnose.project.storage.journal import now
@@ -26,16 +27,6 @@ _MOST_STEPS = 500
 class _Change:
     before: Annotation | None  # the reader's own answer, of the kind that it would come back as
     after: Annotation
-
-
-class NamedStep(TypedDict):
-    """What the page says that Undo will take back. `id` and `label` are those of the first image."""
-
-    step: int
-    where: str
-    count: int
-    id: str
-    label: str
 
 
 @dataclass(frozen=True)
@@ -55,25 +46,25 @@ class UndoHistory:
 
     def __init__(self, live: LiveState) -> None:
         self._live = live
-        self._steps: dict[str, list[UndoStep]] = {}  # by reader, the oldest first
+        self._steps = cache(lambda reader: _read_steps(self._folder(reader)))  # a reader's list, the oldest first
 
     def record(self, reader: str, where: str, annotations: Sequence[Annotation]) -> None:
         """Puts the annotations in the journal, as one step."""
         if not annotations:
             return
-        state, steps = self._live.state, self._steps_of(reader)
+        state, steps = self._live.state, self._steps(reader)
         changes = [_change_by(state, annotation) for annotation in annotations]
         self._live.record(annotations)
         number = max(time.time_ns() // 1_000_000, steps[-1].number + 1 if steps else 0)
         steps.append(UndoStep(number, where, state.round, changes))
         with suppress(OSError):  # the answer itself is safe, and Undo works until a restart
-            _write_step(self._file(reader, number), steps[-1])
+            _write_step(self._folder(reader), steps[-1])
         self._forget(reader, steps[:-_MOST_STEPS])
 
     def latest(self, reader: str) -> UndoStep | None:
         """Returns the latest step, less what an import has changed since. The history stops at an ended round."""
         state = self._live.state
-        for step in reversed(self._steps_of(reader)):
+        for step in reversed(self._steps(reader)):
             if step.where != MARKS and step.round != state.round:
                 return None
             standing = [change for change in step.changes if _still_stands(state, change.after)]
@@ -94,25 +85,16 @@ class UndoHistory:
     def take_back(self, reader: str, step: UndoStep) -> None:
         state = self._live.state
         self._live.record([annotation for change in step.changes for annotation in _reversal(state, change)])
-        self._forget(reader, [later for later in self._steps_of(reader) if later.number >= step.number])
-
-    def _steps_of(self, reader: str) -> list[UndoStep]:
-        if reader not in self._steps:
-            self._steps[reader] = _read_steps(self._folder(reader))
-        return self._steps[reader]
+        self._forget(reader, [later for later in self._steps(reader) if later.number >= step.number])
 
     def _forget(self, reader: str, steps: list[UndoStep]) -> None:
-        numbers = {step.number for step in steps}
-        self._steps[reader] = [step for step in self._steps[reader] if step.number not in numbers]
-        for number in numbers:
+        for step in steps:
+            self._steps(reader).remove(step)
             with suppress(OSError):
-                self._file(reader, number).unlink()
+                (self._folder(reader) / f"{step.number}.json").unlink()
 
     def _folder(self, reader: str) -> Path:
         return self._live.folder.local / "undo" / digest_json(reader)
-
-    def _file(self, reader: str, number: int) -> Path:
-        return self._folder(reader) / f"{number}.json"
 
 
 def _change_by(state: State, new: Annotation) -> _Change:
@@ -153,9 +135,9 @@ def _reversal(state: State, change: _Change) -> list[Annotation]:
     return [restored]
 
 
-def _write_step(file: Path, step: UndoStep) -> None:
+def _write_step(folder: Path, step: UndoStep) -> None:
     changes = [[change.before and change.before.as_record(), change.after.as_record()] for change in step.changes]
-    write_json(file, {"where": step.where, "round": step.round, "changes": changes})
+    write_json(folder / f"{step.number}.json", {"where": step.where, "round": step.round, "changes": changes})
 
 
 def _read_steps(folder: Path) -> list[UndoStep]:

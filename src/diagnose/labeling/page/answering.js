@@ -1,10 +1,10 @@
 // Gives answers, and takes them back.
-import { showNotice } from "./dom.js";
+import { chosenIn, showNotice } from "./dom.js";
 import { isSecondTap } from "./keys.js";
 import { advance, fetchQueue, review, showJunk, takeUp, tryToShow } from "./navigation.js";
 import { hasChange, state, steps, viewer } from "./state.js";
 import { TOO_SOON } from "./steps.js";
-import { chosenJunk, describeStep } from "./views.js";
+import { describeStep } from "./views.js";
 
 let lastUndo = { endedAt: -Infinity, isLarge: false };
 
@@ -60,7 +60,7 @@ export async function switchSite() {
 
 export async function markJunk() {
   const { queue } = state;
-  const ids = chosenJunk();
+  const ids = chosenIn("junk-grid");
   if (!ids.length) return;
   await queue.save(ids.map((id) => ({ id, label: "ood" })));
   showNotice(`Marked ${ids.length} as not for this task.`);

@@ -41,10 +41,7 @@ export function signOut() {
   location.reload();
 }
 
-function othersThan(token) {
-  return knownReaders().filter((known) => known.token !== token);
-}
-
+const othersThan = (token) => knownReaders().filter((known) => known.token !== token);
 const signedWith = (token) => ({ Authorization: `Bearer ${token}` });
 
 function reach(path, options) {
@@ -62,9 +59,7 @@ export async function request(path, body, more = {}) {
   throw Object.assign(new Error(error ?? `The server failed (${response.status}).`), { stale, routine });
 }
 
-export async function ask(path, body) {
-  return (await request(path, body)).json();
-}
+export const ask = async (path, body) => (await request(path, body)).json();
 
 // Saves a file of the server's among the reader's downloads.
 export async function download(path) {

@@ -12,6 +12,9 @@ export function withCode(text) {
   return text.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part));
 }
 
+// The ids of the chosen tiles in that element.
+export const chosenIn = (id) => [...$(id).querySelectorAll("[aria-pressed=true]")].map((tile) => tile.value);
+
 export function showError(error) {
   $("error").replaceChildren(...withCode(error.message));
   $("error").hidden = false;

@@ -1,7 +1,7 @@
 // Takes the reader from image to image, and to the grids.
 import { ask, remember } from "./api.js";
 import { $, showNotice } from "./dom.js";
-import { hideHint } from "./hint.js";
+import { hideHint } from "./help.js";
 import { Queue } from "./queue.js";
 import { notes, slices, state, steps, viewer, windows } from "./state.js";
 import { Stack } from "./viewer/stack.js";

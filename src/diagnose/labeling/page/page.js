@@ -1,11 +1,10 @@
 // Starts the page, and says what each button and key does.
 import { askToUndo, changedAnswer, forImage, give, leaving, markJunk, switchSite } from "./answering.js";
 import { signIn, signOut } from "./api.js";
-import { Explorer } from "./dialogs/explore.js";
-import { openGuide } from "./dialogs/guide.js";
 import { $, showError } from "./dom.js";
+import { drawExplorer, showMap, showSimilar } from "./explore.js";
 import { startHeartbeat } from "./heartbeat.js";
-import { toggleHint } from "./hint.js";
+import { openGuide, toggleHint } from "./help.js";
 import { listenToKeys } from "./keys.js";
 import { advance, fetchQueue, leaveGrid, move, open, openAfterJob, review, show, showJunk } from "./navigation.js";
 import ProblemPanel from "./panel.js"; // the server takes it from the package of the project's problem
@@ -14,7 +13,6 @@ import { drawControls, drawHeader, drawReadout } from "./views.js";
 
 const SLICE_KEYS = ["+", "-", "=", "arrowup", "arrowdown", "pageup", "pagedown", "home", "end", " "]; // a grid scrolls
 
-const explorer = new Explorer({ onBatch: (content) => steps.queue(() => open(content)) });
 const switchTo = (name) => steps.queue(leaving(async () => open(await fetchQueue(name))));
 const stepOnImage = (action) => () => forImage(() => steps.take(action));
 const exploring = (action) => leaving(() => void action()); // the page does not wait for the dialog
@@ -33,8 +31,8 @@ const TOOLS = {
   "show-junk": ["j", () => steps.take(state.view === "junk" ? leaveGrid : leaving(() => showJunk(state.item)))],
   "show-guide": ["h", () => openGuide().catch(showError)],
   "show-hint": ["m", stepOnImage(toggleHint)],
-  "show-similar": ["f", stepOnImage(exploring(() => explorer.showSimilar(state.item.id)))],
-  "show-map": ["l", () => steps.whenSettled(() => state.queue && steps.take(exploring(() => explorer.showMap())))],
+  "show-similar": ["f", stepOnImage(exploring(() => showSimilar(state.item.id)))],
+  "show-map": ["l", () => steps.whenSettled(() => state.queue && steps.take(exploring(showMap)))],
 };
 const KEYS = {
   ...Object.fromEntries(Object.values(TOOLS)),
@@ -74,7 +72,7 @@ function draw() {
   if (!state.queue) return;
   drawHeader(switchTo);
   drawControls();
-  explorer.draw();
+  drawExplorer();
 }
 
 // Throws what the reader is to be told of a step that has failed.
@@ -95,8 +93,7 @@ for (const [id, action] of Object.entries(STEPS)) $(id).onclick = () => steps.ta
 $("sign-out").onclick = () => (hasChange() ? steps.queue(leaving(signOut)) : signOut());
 listenToKeys(actionOf);
 addEventListener("pagehide", () => {
-  if (hasChange()) state.queue.saveAtOnce(changedAnswer());
-  state.queue?.release();
+  state.queue?.close(hasChange() ? changedAnswer() : null);
 });
 startHeartbeat();
 steps.queue(async () => {

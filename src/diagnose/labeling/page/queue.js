@@ -55,26 +55,21 @@ export class Queue {
   }
 
   async claim(start, count = 1) {
-    this.#learn(await this.#send("claim", { page: PAGE, start, count }));
+    await this.#report("claim", { start, count });
     this.held = this.progress.ids;
     return this.progress;
   }
 
   // Returns whether all of them are free for this page.
   async hold(ids) {
-    this.#learn(await this.#send("hold", { page: PAGE, ids }));
+    await this.#report("hold", { ids });
     this.held = ids.filter((id) => !this.progress.lost.includes(id));
     return !this.progress.lost.length;
   }
 
-  release() {
-    request("hold", { ...this.#signature, page: PAGE, ids: [] }, { keepalive: true }).catch(() => {});
-  }
-
   // A `file` is the one answer itself, such as a mask. Returns what the server has to say of it.
   async save(answers, file) {
-    const sending = file ? this.#upload(answers[0], file) : answers.length === 1 ? this.#send("label", answers[0]) : this.#send("labels", { answers });
-    const reply = await sending.catch((error) => {
+    const reply = await this.#sendAnswers(answers, file).catch((error) => {
       throw Object.assign(error, { message: `Not saved. ${error.message}`, unsaved: true });
     });
     this.#store(reply);
@@ -86,9 +81,11 @@ export class Queue {
     ];
   }
 
-  // For a page that is being closed.
-  saveAtOnce(answer) {
-    request("label", { ...this.#signature, ...answer }, { keepalive: true }).catch(() => {});
+  // For a page that is being closed: saves a last answer, if there is one, and lets its images go.
+  close(answer) {
+    const send = (path, body) => request(path, { ...this.#signature, ...body }, { keepalive: true }).catch(() => {});
+    if (answer) send("label", answer);
+    send("hold", { page: PAGE, ids: [] });
   }
 
   // Takes back the step that `undo` names. Returns the ids of the answers, which may be of another queue.
@@ -107,11 +104,15 @@ export class Queue {
     }
   }
 
-  #learn(progress) {
+  async #report(path, body) {
+    const progress = await this.#send(path, { page: PAGE, ...body });
     Object.assign(this, { progress, undo: progress.undo, queues: progress.queues });
   }
 
-  #upload(answer, file) {
+  #sendAnswers(answers, file) {
+    const [answer] = answers;
+    if (answers.length > 1) return this.#send("labels", { answers });
+    if (!file) return this.#send("label", answer);
     const form = new FormData();
     form.append("answer", JSON.stringify({ ...this.#signature, ...answer }));
     form.append("file", file);

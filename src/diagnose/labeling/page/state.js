@@ -1,5 +1,5 @@
 // What the page shows, and the parts that show it.
-import { $, showError } from "./dom.js";
+import { $ } from "./dom.js";
 import { Notes } from "./notes.js";
 import { Steps } from "./steps.js";
 import { Slices } from "./viewer/slices.js";
@@ -20,7 +20,7 @@ export const state = {
 
 export const viewer = new Viewer($("stage"), $("picture"));
 export const windows = new Windows(viewer);
-export const slices = new Slices(viewer, showError);
+export const slices = new Slices(viewer);
 export const notes = new Notes();
 export const steps = new Steps();
 

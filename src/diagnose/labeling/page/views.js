@@ -1,6 +1,6 @@
 // Draws the page from its state. Nothing here changes that state.
 import { thumbnail } from "./api.js";
-import { $, counted, element, percent } from "./dom.js";
+import { $, chosenIn, counted, element, percent } from "./dom.js";
 import { hasChange, state, viewer } from "./state.js";
 
 const QUEUES = { batch: "Batch", disputes: "Disputes", doubted: "Doubted labels" };
@@ -123,8 +123,8 @@ export function drawReview(open) {
 
 export function drawJunk(items) {
   const count = () => {
-    $("mark-junk").lastChild.textContent = `Mark ${chosenJunk().length} as not for this task`;
-    $("mark-junk").disabled = !chosenJunk().length;
+    $("mark-junk").lastChild.textContent = `Mark ${chosenIn("junk-grid").length} as not for this task`;
+    $("mark-junk").disabled = !chosenIn("junk-grid").length;
   };
   $("junk-grid").replaceChildren(...items.map(({ id, number }) => {
     const image = thumbnail(id, `Image ${number}`);
@@ -136,10 +136,6 @@ export function drawJunk(items) {
     return tile;
   }));
   count();
-}
-
-export function chosenJunk() {
-  return [...$("junk-grid").querySelectorAll("[aria-pressed=true]")].map((tile) => tile.value);
 }
 
 // A dispute's reads side by side, or the label in doubt.

@@ -1,11 +1,10 @@
 """What the labelling server does for a problem's panel, beyond what all problems share."""
 
-import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import ClassVar, NotRequired, Protocol, TypedDict
+from typing import Annotated, ClassVar, NotRequired, Protocol, TypedDict
 
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 
 from diagnose.base.access import Access
 from diagnose.base.errors import UserError
@@ -18,6 +17,13 @@ from diagnose.problems.parts.project_view import ItemLookup, ProjectView
 UPLOAD = "/api/upload"
 
 
+async def _reader_of(request: Request) -> str:
+    return request.state.reader  # where the server's guard has put them
+
+
+CurrentReader = Annotated[str, Depends(_reader_of)]  # a route's parameter for the reader who made the request
+
+
 class Stale(UserError):
     """The page shows what no longer holds, and has to load afresh."""
 
@@ -28,19 +34,14 @@ class ShownAnswer(TypedDict):
     mask: NotRequired[str]
 
 
-class EntryFiles(TypedDict, total=False):
-    """The names of an item's stored files that a panel shows. Each is empty where there is none."""
-
-    mask: str  # of the entry's answer
-    draft: str
-
-
-class Entry(EntryFiles):
+class Entry(TypedDict):
     """One item of a queue, as one reader may know it."""
 
     id: str
     label: str  # the reader's own, or another's where no blind read is to come
     on_target: bool | str  # empty where there is no label
+    mask: str  # the stored file that goes with the label, or empty
+    draft: str  # the stored file that the model proposes, or empty
     own: ShownAnswer | None
     finished: bool
     note: str
@@ -54,12 +55,13 @@ class ServedProject(ProjectView, Protocol):
 
 
 class PanelHost(Protocol):
-    """What the labelling server offers to a problem's own routes."""
+    """What the labelling session offers to a problem's own routes."""
 
-    access: Access
+    def project(self) -> ProjectView:
+        """Returns the project as the server last saw it, at no cost. Answers go on changing it."""
 
-    def project(self) -> ServedProject:
-        """Returns the project as it is now. Later answers do not change what is returned."""
+    def snapshot(self) -> ServedProject:
+        """Returns a copy of the project as it is on disk now."""
 
     def finder(self) -> ItemLookup:
         """Returns what finds an item by a name that a reader gives."""
@@ -70,29 +72,23 @@ class PanelHost(Protocol):
     def opened(self, key: str) -> AbstractContextManager[Series]:
         """Returns the item's pixels, for one thread at a time."""
 
-    def find_slice(self, key: str, plane: str, number: int) -> tuple[Plane, int]:
-        """Returns the plane and the slice that the page names."""
-
     def check_may_see(self, reader: str, queue: str, key: str, file: str) -> None:
         """Refuses a stored file to which the reader is blind, or that is not this item's."""
 
     def entries(self, reader: str) -> list[Entry]:
         """Returns the open batch."""
 
-    def claim(self, reader: str, after: str | None, seconds: float) -> str | None:
+    def claim_next(self, reader: str, after: str | None, seconds: float) -> str | None:
         """Returns the next free item, which is kept from others for so long. A finished batch is followed by a new."""
 
-    def answer(self, reader: str, key: str, row: LabelRow) -> None:
+    def answer_with(self, reader: str, key: str, row: LabelRow) -> None:
         """Records the reader's answer on an item of a batch."""
 
     def score(self) -> float | None:
         """Returns the score of the model that picked the open batch."""
 
-    def redraft(self, stop: threading.Event) -> int | None:
-        """Trains, and drafts the open batch anew. Returns how many drafts it made, or None if `stop` was set."""
-
-    def current_step(self) -> str | None:
-        """Returns how far the server's long work is, if there is any."""
+    def redraft(self, on_step: Callable[[str], None]) -> int:
+        """Trains, drafts the open batch anew, and returns how many drafts it made. `on_step` hears how far it is."""
 
 
 class PanelBackend:
@@ -102,8 +98,8 @@ class PanelBackend:
     editor_prefixes: ClassVar[tuple[str, ...]] = ()  # of routes for another program than the page
     sign_in_routes: ClassVar[tuple[str, ...]] = ()  # those among them that need no token
 
-    def add_routes(self, app: FastAPI, host: PanelHost) -> None:
-        """Adds the problem's own routes. Each finds its reader in `request.state.reader`."""
+    def add_routes(self, app: FastAPI, host: PanelHost, access: Access) -> None:
+        """Adds the problem's own routes."""
 
     def reader_without_token(self, request: Request, access: Access) -> str | None:
         """Returns the reader of a request that proves who made it in another way."""
@@ -113,10 +109,6 @@ class PanelBackend:
         """Returns what `diagnose label` says beside the links."""
         return []
 
-    def entry_files(self, project: ProjectView, key: str, shown: Annotation | None) -> EntryFiles:
-        """Returns the files that go with an item and with the answer that is `shown` for it."""
-        return {}
-
     def row_of(self, project: ProjectView, key: str, label: str, file: str) -> LabelRow:
         """Returns what the panel has sent, for the problem's parser. `file` names a stored one that the reader saw."""
         return LabelRow(PAGE, label=label)
@@ -124,3 +116,12 @@ class PanelBackend:
     def read_upload(self, host: PanelHost, key: str, file_name: str, content: bytes) -> tuple[LabelRow, list[str]]:
         """Returns an uploaded file as an answer, and notes for its reader."""
         raise UserError("In this project an answer is no file.")
+
+
+def find_slice(series: Series, plane_name: str | None, number: int | None) -> tuple[Plane, int]:
+    """Returns the plane and the slice that the page names: by default, the middle of the series' own plane."""
+    plane = {plane.name: plane for plane in series.planes}.get(plane_name or "", series.plane)
+    number = plane.count // 2 if number is None else number
+    if plane_name not in (None, plane.name) or not 0 <= number < plane.count:
+        raise UserError("This series has no such slice now. Reload the page.")
+    return plane, number

@@ -1,4 +1,4 @@
-import { $, element } from "../dom.js";
+import { $, element, showError } from "../dom.js";
 
 const WHEEL_STEP = 40; // pixels of a touchpad; a notch of a wheel is more
 const SIDES = ["left", "right", "top", "bottom"];
@@ -8,8 +8,8 @@ export class Slices {
   #scrolled = 0;
   #player = null;
 
-  constructor(viewer, onError) {
-    Object.assign(this, { viewer, onError, stack: null });
+  constructor(viewer) {
+    Object.assign(this, { viewer, stack: null });
     viewer.onWheel = (event) => this.#wheel(event);
     $("slider").oninput = () => this.goTo($("slider").valueAsNumber);
     $("play").onclick = () => this.togglePlay();
@@ -47,7 +47,7 @@ export class Slices {
     const isStillWanted = () => stack === this.stack && plane === stack.plane && number === stack.number;
     if (!stack.picture) {
       this.#draw();
-      await stack.load(number).catch((error) => isStillWanted() && (this.#stop(), this.onError(error)));
+      await stack.load(number).catch((error) => isStillWanted() && (this.#stop(), showError(error)));
     }
     if (!isStillWanted()) return;
     if (stack.picture) this.viewer.swap(stack.picture);
@@ -56,7 +56,7 @@ export class Slices {
 
   async turnTo(plane) {
     const { stack } = this;
-    await stack.turnTo(plane).catch(this.onError);
+    await stack.turnTo(plane).catch(showError);
     if (stack !== this.stack) return;
     this.viewer.swap(stack.picture);
     this.#draw();

@@ -31,46 +31,38 @@ export class Viewer {
     this.#listeners.push(listener);
   }
 
+  // Another item, as it is stored.
   show(picture) {
     this.picture = picture;
     this.canvas.hidden = !picture;
     if (!picture) return;
-    this.#fitCanvas();
-    this.#showAsStored();
+    Object.assign(this, { zoom: 1, x: 0, y: 0, inverted: picture.inverted }, this.ownWindow);
+    this.swap(picture);
   }
 
   // Another slice of the same item, in the same window and zoom.
   swap(picture) {
     this.picture = picture;
-    this.#fitCanvas();
+    const { width, height } = picture;
+    if (this.frame?.width !== width || this.frame.height !== height) {
+      Object.assign(this.canvas, { width, height });
+      this.frame = new ImageData(width, height);
+      this.frame.data.fill(255);
+    }
     this.setWindow(this.level, this.width);
     this.place();
-  }
-
-  #fitCanvas() {
-    const { width, height } = this.picture;
-    if (this.frame?.width === width && this.frame.height === height) return;
-    Object.assign(this.canvas, { width, height });
-    this.frame = new ImageData(width, height);
-    this.frame.data.fill(255);
   }
 
   reset() {
     if (!this.picture) return;
     this.onReset();
-    this.#showAsStored();
+    this.show(this.picture);
   }
 
   // The file's own window, in the numbers that its header or a PACS would give.
   get ownWindow() {
     const { low, high, step } = this.picture;
     return { level: (low + high + step) / 2, width: high - low + step };
-  }
-
-  #showAsStored() {
-    Object.assign(this, { zoom: 1, x: 0, y: 0, inverted: this.picture.inverted });
-    this.setWindow(this.ownWindow.level, this.ownWindow.width);
-    this.place();
   }
 
   invert() {

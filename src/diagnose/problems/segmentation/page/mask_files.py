@@ -15,7 +15,7 @@ from diagnose.imaging.masks.grid import VoxelGrid, grid_of, voxels_of
 from diagnose.imaging.masks.slices import SeriesChanged
 from diagnose.imaging.masks.writing import colour_of, write_mask, write_volume
 from diagnose.imaging.series import compact
-from diagnose.problems.parts.panel import PanelHost
+from diagnose.problems.parts.panel import PanelHost, find_slice
 from diagnose.problems.segmentation.store import MaskStore
 
 _OPACITY = 110
@@ -36,7 +36,8 @@ class EditorFiles:
     def overlay(self, key: str, name: str, plane_name: str, number: int) -> tuple[bytes, list[int]]:
         """Returns a clear PNG to lay over a slice, and the first and the last slice that have any of the mask."""
         mask = self._mask(key, name)
-        plane, number = self._host.find_slice(key, plane_name, number)
+        with self._host.opened(key) as series:
+            plane, number = find_slice(series, plane_name, number)
         palette = np.array([(0, 0, 0, 0), *((*colour_of(value), _OPACITY) for value in range(1, 256))], np.uint8)
         has_foreground = np.ravel(_foreground(mask).any(plane.axes[1:]))
         slices = np.flatnonzero(has_foreground[:: plane.flips[0]]).tolist()
@@ -44,7 +45,7 @@ class EditorFiles:
 
     def draft(self, key: str) -> str:
         """Returns the name of the item's draft, or nothing if it has none that can be shown."""
-        name = self._host.project().draft_of(key)
+        name = self._host.snapshot().draft_of(key)
         if name:
             try:
                 self._mask(key, name)

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import json
 import secrets
+import threading
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -13,14 +14,15 @@ from urllib3 import encode_multipart_formdata
 
 from diagnose.base.access import Access
 from diagnose.base.errors import UserError
+from diagnose.base.progress import warn
+from diagnose.base.text import counted
 from diagnose.data.labels import OOD, SKIP
 from diagnose.imaging.masks.writing import split_suffix
 from diagnose.problems.parts.annotations import PAGE
 from diagnose.problems.parts.label_rows import LabelRow
-from diagnose.problems.parts.panel import PanelHost
+from diagnose.problems.parts.panel import CurrentReader, PanelHost
 from diagnose.problems.segmentation.files.importing import read_upload
 from diagnose.problems.segmentation.page.mask_files import EditorFiles, as_download
-from diagnose.problems.segmentation.page.retraining import Retraining, RetrainingStatus
 
 MODEL, STRATEGY, SUFFIX = "diagnose", "batch", ".nrrd"
 PREFIXES = ("/info", "/activelearning", "/datastore", "/infer", "/train", "/auth/")
@@ -52,11 +54,16 @@ class Inference(BaseModel):
     result_extension: Literal[".nrrd", ".seg.nrrd", ".nii", ".nii.gz"] = ".nrrd"
 
 
-def add_routes(app: FastAPI, host: PanelHost, files: EditorFiles) -> None:
-    _add_signing_in(app, host.access)
-    _add_samples(app, host, files)
+def add_routes(app: FastAPI, host: PanelHost, files: EditorFiles, access: Access) -> None:
+    _add_signing_in(app, access)
+    _add_samples(app, host, files, access)
     _add_masks(app, host, files)
-    _add_training(app, Retraining(host))
+    training = Retraining(host)
+    app.post("/train/")(training.start)
+    app.post("/train/{model}")(training.start)
+    app.get("/train/")(training.status)
+    app.delete("/train/")(training.stop)
+    app.router.on_shutdown.append(training.stop)
 
 
 def ticket_holder(request: Request, access: Access) -> str | None:
@@ -86,16 +93,16 @@ def _add_signing_in(app: FastAPI, access: Access) -> None:
         return {"token_type": "Bearer", "access_token": token}
 
     @app.get("/auth/token/valid")
-    def is_valid(request: Request) -> dict[str, str]:
-        return {"username": request.state.reader}
+    def is_valid(reader: CurrentReader) -> dict[str, str]:
+        return {"username": reader}
 
 
-def _add_samples(app: FastAPI, host: PanelHost, files: EditorFiles) -> None:
+def _add_samples(app: FastAPI, host: PanelHost, files: EditorFiles, access: Access) -> None:
     latest: dict[str, str] = {}  # each reader's sample
 
     @app.get("/info/")
-    def info(request: Request) -> dict[str, object]:
-        entries, project = host.entries(request.state.reader), host.project()
+    def info(reader: CurrentReader) -> dict[str, object]:
+        entries, project = host.entries(reader), host.snapshot()
         labels, score = _labels(host), host.score()
         # Slicer's Train button is off while nothing is completed, so the masks of earlier batches count too.
         with_mask = {key for key, label in project.training.items() if label.mask}
@@ -114,25 +121,23 @@ def _add_samples(app: FastAPI, host: PanelHost, files: EditorFiles) -> None:
         }
 
     @app.post("/activelearning/{strategy}")
-    def next_sample(strategy: str, request: Request) -> dict[str, str]:
-        reader = request.state.reader
-        key = host.claim(reader, latest.get(reader), _DRAWING_SECONDS)
+    def next_sample(strategy: str, reader: CurrentReader) -> dict[str, str]:
+        key = host.claim_next(reader, latest.get(reader), _DRAWING_SECONDS)
         if key is None:
             raise UserError("The rest of this batch waits for other readers.")
         latest[reader] = key
         # Slicer keeps downloads by their name, and without a checksum would show a series as it once was.
         checksum = hashlib.sha256(files.image(key, SUFFIX)).hexdigest()
-        return {"id": _sample_id(key, reader, host.access), "name": key + SUFFIX, "checksum": f"SHA256:{checksum}"}
+        return {"id": _sample_id(key, reader, access), "name": key + SUFFIX, "checksum": f"SHA256:{checksum}"}
 
     @app.get("/datastore/")
-    def datastore(request: Request) -> dict[str, object]:
-        reader = request.state.reader
+    def datastore(reader: CurrentReader) -> dict[str, object]:
         entries = host.entries(reader)
         described = {"ext": SUFFIX, "info": {"params": {"label_names": _labels(host)}}}
         objects = {}
         for entry in entries:
             masks = {DRAFT_TAG: entry["draft"], OWN_TAG: entry["mask"]}
-            objects[_sample_id(entry["id"], reader, host.access)] = {
+            objects[_sample_id(entry["id"], reader, access)] = {
                 "image": {"ext": SUFFIX, "info": {"name": entry["id"] + SUFFIX}},
                 "labels": {tag: described for tag, name in masks.items() if name},
             }
@@ -153,10 +158,10 @@ def _add_masks(app: FastAPI, host: PanelHost, files: EditorFiles) -> None:
         return content
 
     @app.post("/infer/{model}")
-    def draft(model: str, request: Request, image: str = "", params: Annotated[str, Form()] = "{}") -> Response:
+    def draft(model: str, reader: CurrentReader, image: str = "", params: Annotated[str, Form()] = "{}") -> Response:
         """The mask is blank where there is no model yet, and for a test image."""
         key, suffix = _key(image), Inference.model_validate_json(params).result_extension
-        mask = load_draft(request.state.reader, key, suffix)
+        mask = load_draft(reader, key, suffix)
         parts = {
             "params": (None, json.dumps({"label_names": _labels(host)}), "application/json"),
             "image": (f"{key}-draft{suffix}", mask, "application/octet-stream"),
@@ -165,8 +170,8 @@ def _add_masks(app: FastAPI, host: PanelHost, files: EditorFiles) -> None:
         return Response(body, media_type=media_type)
 
     @app.get(LABEL)
-    def tagged_mask(label: str, request: Request, tag: str = OWN_TAG) -> Response:
-        reader, key = request.state.reader, _key(label)
+    def tagged_mask(label: str, reader: CurrentReader, tag: str = OWN_TAG) -> Response:
+        key = _key(label)
         if tag == DRAFT_TAG and files.draft(key):
             return as_download(load_draft(reader, key, SUFFIX), f"{key}-draft{SUFFIX}")
         name = next((entry["mask"] for entry in host.entries(reader) if entry["id"] == key), "")
@@ -176,16 +181,16 @@ def _add_masks(app: FastAPI, host: PanelHost, files: EditorFiles) -> None:
 
     @app.put(LABEL)
     def submit(
-        image: str, label: UploadFile, request: Request, params: Annotated[str, Form()] = "{}"
+        image: str, label: UploadFile, reader: CurrentReader, params: Annotated[str, Form()] = "{}"
     ) -> dict[str, object]:
-        reader, key, submission = request.state.reader, _key(image), Submission.model_validate_json(params)
+        key, submission = _key(image), Submission.model_validate_json(params)
         segments = {segment.name.strip().casefold() for segment in submission.label_info}
         verdict = next((name for name in (OOD, SKIP) if name in segments), None)
         if verdict:
-            host.answer(reader, key, LabelRow(PAGE, label=verdict))
+            host.answer_with(reader, key, LabelRow(PAGE, label=verdict))
             return {"image": image, "label": verdict, "notes": []}
         host.item(key)  # refuses an image that readers have not been shown
-        project = host.project()
+        project = host.snapshot()
         file_name = key + split_suffix(label.filename or "")[1]  # Slicer makes up the name
         names = submission.names_of_values()
         row, notes = read_upload(project, key, file_name, label.file.read(), names, host.finder())
@@ -196,32 +201,72 @@ def _add_masks(app: FastAPI, host: PanelHost, files: EditorFiles) -> None:
                 "The segments are empty, and this image's draft has not been loaded. Press Run to load it. If there "
                 f"is nothing to outline, add a segment named {no_finding}."
             )
-        host.answer(reader, key, row)
+        host.answer_with(reader, key, row)
         return {"image": image, "label": image, "notes": notes}
 
 
-def _add_training(app: FastAPI, training: Retraining) -> None:
-    app.router.on_shutdown.append(training.stop)
+class RetrainingStatus(BaseModel):
+    """As MONAI Label words it."""
 
-    @app.post("/train/")
-    @app.post("/train/{model}")
-    def start(run_sync: bool = False) -> RetrainingStatus | None:
-        training.start()
+    status: Literal["RUNNING", "DONE", "STOPPED", "ERROR"]
+    details: list[str]
+
+
+class _Stopped(BaseException):
+    """Like Ctrl-C, it passes every handler of faults."""
+
+
+class Retraining:
+    """Trains in the background, after which the open batch has new drafts."""
+
+    def __init__(self, host: PanelHost) -> None:
+        self.latest: RetrainingStatus | None = None  # how the latest training is going, or how it ended
+        self._host = host
+        self._lock, self._stop = threading.Lock(), threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def start(self, run_sync: bool = False) -> RetrainingStatus | None:
+        with self._lock:
+            if self.latest and self.latest.status == "RUNNING":
+                raise UserError("The model is being trained already.")
+            if not any(label.mask for label in self._host.snapshot().training.values()):
+                raise UserError("There is no mask to train on yet. Submit one first.")
+            self._stop.clear()
+            self.latest = RetrainingStatus(status="RUNNING", details=["Starting"])
+            self._thread = threading.Thread(target=self._train, daemon=True)
+            self._thread.start()
         if run_sync:
-            training.wait()
-        return training.status()
+            self._thread.join()
+        return self.latest
 
-    @app.get("/train/")
-    def status(check_if_running: bool = False) -> RetrainingStatus:
-        latest = training.status()
-        if not latest or (check_if_running and latest.status != "RUNNING"):
+    def status(self, check_if_running: bool = False) -> RetrainingStatus:
+        if not self.latest or (check_if_running and self.latest.status != "RUNNING"):
             raise HTTPException(404, "No training is running.")
-        return latest
+        return self.latest
 
-    @app.delete("/train/")
-    def stop() -> RetrainingStatus | None:
-        training.stop()
-        return training.status()
+    def stop(self) -> RetrainingStatus | None:
+        self._stop.set()
+        if self._thread:
+            self._thread.join()
+        return self.latest
+
+    def _hear(self, step: str) -> None:
+        if self._stop.is_set():
+            raise _Stopped
+        self.latest = RetrainingStatus(status="RUNNING", details=[step])
+
+    def _train(self) -> None:
+        ending = RetrainingStatus(status="ERROR", details=["It failed. The server's terminal says why."])
+        try:
+            count = self._host.redraft(self._hear)
+            ending = RetrainingStatus(status="DONE", details=[f"Trained, and drafted {counted(count, 'mask')} anew."])
+        except _Stopped:
+            ending = RetrainingStatus(status="STOPPED", details=["Stopped. The drafts are as they were."])
+        except UserError as error:
+            warn(str(error))
+            ending = RetrainingStatus(status="ERROR", details=[str(error)])
+        finally:
+            self.latest = ending
 
 
 def _labels(host: PanelHost) -> dict[str, int]:

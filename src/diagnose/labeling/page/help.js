@@ -1,10 +1,30 @@
-// The model's guess and its reasons. They are hidden unless asked for, as they bias the reader.
-import { ask } from "./api.js";
-import { $, element, percent } from "./dom.js";
+// The help that a reader may ask for: the project's guide, and the model's guess with its reasons.
+import { ask, thumbnail } from "./api.js";
+import { $, element, percent, withCode } from "./dom.js";
 import { slices, state } from "./state.js";
 
-const help = (text) => element("p", { className: "help" }, text);
+const TITLES = { ood: "Not for this task (OOD)", skip: "Skip" };
 
+const help = (...children) => element("p", { className: "help" }, ...children);
+
+// The server has made the HTML from Markdown, with all of the author's own markup escaped.
+export async function openGuide() {
+  const { written, html, sections } = await ask("guide");
+  const parts = sections.map(({ label, html, examples, unknown }) => element(
+    "section",
+    {},
+    element("h2", {}, Object.hasOwn(TITLES, label) ? TITLES[label] : label),
+    element("div", { innerHTML: html }),
+    element("div", { className: "examples" }, ...examples.map((id) => thumbnail(id, `An example of ${label}`))),
+    ...(examples.length || label === "skip" ? [] : [help("No example yet.")]),
+    ...unknown.map((name) => help(`The guide names ${name}, which is no image of the project.`)),
+  ));
+  const introduction = written ? element("div", { innerHTML: html }) : help(...withCode("The project has no `guide.md` yet. These examples are from its labels."));
+  $("guide-text").replaceChildren(introduction, ...parts);
+  $("guide").showModal();
+}
+
+// The guess is hidden unless asked for, as it biases the reader.
 export function hideHint() {
   $("hint").hidden = $("reasons").hidden = true;
 }
