@@ -6,14 +6,14 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-
-from rich.console import Console
-from rich.status import Status
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from diagnose.base.blocks import aligned
 from diagnose.base.progress import log
 from diagnose.reports import messages
+
+if TYPE_CHECKING:
+    from rich.status import Status
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _QUIET_SECONDS = 10
@@ -47,13 +47,15 @@ def say_tally(computed: Mapping[str, int], reused: Mapping[str, int]) -> None:
 class _Progress(logging.Handler):
     """A spinner on a terminal. Elsewhere a status is printed only after a long silence."""
 
-    def __init__(self, console: Console, status: Status) -> None:
+    def __init__(self, status: "Status") -> None:
         super().__init__()
-        self.console = console
+        self.console = status.console
         self.status = status
         self.last = time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
+        from rich.text import Text
+
         text = Text(printable(record.getMessage()))
         silent = not self.console.is_terminal and time.monotonic() - self.last > _QUIET_SECONDS
         if record.levelno >= logging.INFO or silent:
@@ -69,9 +71,10 @@ def showing_progress(first: str = "Starting") -> Iterator[None]:
     if any(isinstance(handler, _Progress) for handler in log.handlers):
         yield
         return
-    console = Console(stderr=True)
-    with console.status(first) as status:
-        handler = _Progress(console, status)
+    from rich.console import Console  # which a quick command, such as `status`, does without
+
+    with Console(stderr=True).status(first) as status:
+        handler = _Progress(status)
         log.addHandler(handler)
         log.setLevel(logging.DEBUG)
         log.propagate = False
