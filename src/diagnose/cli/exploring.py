@@ -12,12 +12,13 @@ from diagnose.base.errors import UserError
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
 from diagnose.cli.projects import say_batch
-from diagnose.evaluation.metrics import gain, interval
+from diagnose.evaluation.metrics import gain
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.reports import messages
 
 if TYPE_CHECKING:
+    from diagnose.evaluation.scores import ModelTrial
     from diagnose.project.exploring.encoders import EncoderComparison, EncoderRow
 
 commands = Typer(rich_markup_mode=None)
@@ -113,18 +114,18 @@ def encoders(
 
 def _say_comparison(comparison: "EncoderComparison", project: Path) -> None:
     present, advised = comparison.rows[0], comparison.advised
-    labels = comparison.labels
+    trial, labels = comparison.trial, len(comparison.trial.targets)
     say(f"Cross-validated by patient on {labels:,} labels, with 95% intervals. The first is the present one.")
-    header = ["encoder", "px", "balanced accuracy", "gain in points", "time for the pool"]
-    say_table(header, [_cells(row, is_present=row is present) for row in comparison.rows])
+    header = ["encoder", "px", trial.metric.name, trial.gain_heading, "time for the pool"]
+    say_table(header, [_cells(row, trial, is_present=row is present) for row in comparison.rows])
     if advised is present:
         return say("Advice: keep the present encoder. No other is surely better on these labels.")
     name, size = advised["encoder"], advised["input_size"]
     say(f"Advice: diagnose encoders {messages.quoted(project)} --use {shlex.quote(name)} --input-size {size}")
 
 
-def _cells(row: "EncoderRow", *, is_present: bool) -> list[object]:
-    value, low, high = (100 * bound for bound in row["gain"] or ())
-    points = "" if is_present else gain(value, low, high, digits=1)
+def _cells(row: "EncoderRow", trial: "ModelTrial", *, is_present: bool) -> list[object]:
+    score = trial.metric.with_interval(row.get("balanced_accuracy") or row.get("score"))
+    gain = "" if is_present else trial.gain_text(row["gain"] or [])
     time = f"{max(row['seconds'], 1):.0f} s" if row["seconds"] < 120 else f"{row['seconds'] / 60:,.0f} min"
-    return [row["encoder"], row["input_size"], interval(row["balanced_accuracy"]), points, time]
+    return [row["encoder"], row["input_size"], score, gain, time]
