@@ -46,7 +46,7 @@ def test_a_database_that_goes_away_is_reported_and_may_come_back(tmp_path):
         run("psql", other, "-c", "select pg_terminate_backend(pid) from pg_stat_activity where datname = 'postgres'")
         assert "does not answer" in next_line_about_it()
         with patch.dict(os.environ, DIAGNOSE_HOME=str(tmp_path)):
-            assert [finding.status for finding in check_server()] == ["fault"]
+            assert check_server().status == "fault"
         run("psql", other, "-c", "alter database postgres allow_connections true")
         assert "is back" in next_line_about_it()
         assert served.launch("demo")
