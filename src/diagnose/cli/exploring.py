@@ -18,7 +18,7 @@ from diagnose.project.state import State
 from diagnose.reports import messages
 
 if TYPE_CHECKING:
-    from diagnose.evaluation.scores import ModelTrial
+    from diagnose.evaluation.trials import ModelTrial
     from diagnose.project.exploring.encoders import EncoderComparison, EncoderRow
 
 commands = Typer(rich_markup_mode=None)
