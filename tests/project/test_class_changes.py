@@ -8,6 +8,7 @@ import pytest
 from drawn import Drawn, bars
 
 from diagnose import UserError
+from diagnose.problems.parts.scheme import ClassHistory, ClassList, LabelScheme
 from helpers import git
 
 
@@ -185,3 +186,11 @@ def test_a_file_from_before_the_project_has_not_judged_an_added_class(tmp_path):
     drawn.project.classes(add=["mass", "metal"])
     drawn.project.import_labels(aged(drawn.table("old.csv", {0: "gas", 1: "metal"})), "ana")
     assert findings(drawn) == {0: ["gas", "mass"], 1: ["metal", "mass"]}
+
+
+@pytest.mark.parametrize(
+    "guess, today", [("old", "new"), ("old|b", "new|b"), ("old|new", "new"), ("old|x", "y"), ("ood", "ood"), ("", "")]
+)
+def test_a_stored_guess_follows_a_renaming_even_if_a_name_holds_a_bar(guess, today):
+    scheme = LabelScheme(classes=["new", "b", "y"], renamed={"old": "new", "old|x": "y"})
+    assert ClassHistory([ClassList("c", 0, scheme.classes, scheme.renamed)], scheme).respell(guess) == today

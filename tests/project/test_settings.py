@@ -2,6 +2,7 @@
 
 import pytest
 
+from diagnose import UserError
 from diagnose.problems.registry import PROBLEMS
 from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
 
@@ -33,3 +34,19 @@ def test_a_models_basis_is_what_earlier_releases_digested():
     assert settings_of("classification").model_basis() == basis
     for task in ("ordinal", "multilabel", "segmentation"):
         assert settings_of(task).model_basis() == basis | {"task": task, "masks": MASKS, "no_finding": "No Finding"}
+
+
+@pytest.mark.parametrize(
+    "values, tasks",
+    [
+        ({"consensus": "dawid-skene"}, {"classification", "ordinal"}),
+        ({"learner": {"pseudo_labels": True}}, {"classification"}),
+        ({"masks": {"width": 8}}, {"segmentation"}),
+    ],
+)
+def test_a_setting_is_refused_where_it_means_nothing(values, tasks):
+    for task in tasks:
+        settings_of(task, **values)
+    for task in PROBLEMS.keys() - tasks:
+        with pytest.raises(UserError, match=r"needs? "):
+            settings_of(task, **values)
