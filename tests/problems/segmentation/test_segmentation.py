@@ -221,9 +221,7 @@ def test_the_nightly_run_takes_corrected_masks_but_no_untouched_draft(study):
 @needs_real_data
 @pytest.mark.parametrize("name", ["ct_ge_tilted", "mr_sagittal", "mr_enhanced"])
 def test_a_real_series_mask_comes_back_unchanged_from_each_kind_of_file(tmp_path, name):
-    from diagnose.base.access import Access
     from diagnose.imaging.masks.dicom_writing import write_segmentation
-    from diagnose.labeling.panel_host import SessionHost
     from diagnose.labeling.session import LabelingSession
     from diagnose.problems.segmentation.files.importing import read_upload
     from diagnose.problems.segmentation.page.mask_files import EditorFiles
@@ -232,14 +230,14 @@ def test_a_real_series_mask_comes_back_unchanged_from_each_kind_of_file(tmp_path
     given = {"unit": "series", "task": "segmentation", "classes": CLASSES, "encoder": TINY_ENCODER, "input_size": 32}
     project = Project.create(tmp_path / "project", images=SHARED / "full/archive" / name, **given)
     session = LabelingSession(ProjectFolder(project.path))
-    state = session.state
+    state = session.live.state
     key = max(state.items, key=lambda key: state.items[key].files[0].frames)
     grid, source = item_grid(state, key), state.source(key)
     mask = np.zeros(grid.shape, np.uint8)
     mask[1:3, 5:9, 10:30], mask[-1, 20:40, 3:6] = 1, 2
     state.store.add(packed := pack_mask(mask, grid, CLASSES))
     write_segmentation(tmp_path / "mask.dcm", mask, source.stack, source.archive.files, CLASSES)
-    editor = EditorFiles(SessionHost(session, Access("ada")))
+    editor = EditorFiles(session)
     files = {suffix: editor.mask(key, packed.name, suffix) for suffix in (".nrrd", ".nii.gz")}
     for suffix, content in (files | {".dcm": (tmp_path / "mask.dcm").read_bytes()}).items():
         row, _ = read_upload(state, key, key + suffix, content, {}, ItemFinder(state))
