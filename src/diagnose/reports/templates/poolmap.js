@@ -90,7 +90,7 @@ export class PoolMap {
   }
 
   #colourOf(name) {
-    if (this.ranks?.has(name)) return shade(this.ranks.get(name) / Math.max(this.names.length - 1, 1));
+    if (this.ranks?.has(name)) return shade(0.5 + this.ranks.get(name) / (2 * this.names.length));
     const at = this.names.indexOf(name);
     return name === "ood" ? JUNK : COLOURS[at] ?? `hsl(${(at * 137) % 360} 55% 55%)`;
   }
