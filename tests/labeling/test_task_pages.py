@@ -39,6 +39,8 @@ def test_findings_are_toggled_by_key(clinic, page, visit):
     clinic("classes", "--rename", "liver", "hepar")
     press(page, "g")
     expect(page.locator("#notice")).to_contain_text("The classes have changed")
+    if page.locator("#review").is_visible():  # the page had learnt of it by itself, before the key
+        press(page, "g")
     press(page, "1", "Enter")
     assert labels_of(clinic)[3] == "hepar"
     shown = api.get("batch").json()["classes_digest"]
@@ -49,7 +51,7 @@ def test_findings_are_toggled_by_key(clinic, page, visit):
 
     press(page, "ArrowLeft", "2")
     page.click("#sign-out")
-    expect(page.locator("#error")).to_contain_text("Open the whole link")
+    expect(page.locator("#error")).to_contain_text("Open the whole link", timeout=15_000)
     assert labels_of(clinic)[3] == "hepar|kidney"
 
 

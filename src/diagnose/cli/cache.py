@@ -30,9 +30,8 @@ def size(project: Whose = None, cache_dir: options.CacheDir = None) -> None:
 
     root = _root(project, cache_dir)
     sizes = cache_size(root)
-    say_table(
-        [str(root), decimal(sum(sizes.values()))], [[f"  {name}", decimal(count)] for name, count in sizes.items()]
-    )
+    rows = [[f"  {name}", decimal(count)] for name, count in sizes.items()]
+    say_table([str(root), decimal(sum(sizes.values()))], rows)
 
 
 @commands.command()

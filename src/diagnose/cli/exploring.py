@@ -12,7 +12,6 @@ from diagnose.base.errors import UserError
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
 from diagnose.cli.projects import say_batch
-from diagnose.evaluation.metrics import gain
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.reports import messages

@@ -12,6 +12,7 @@ from diagnose.base.files import write_csv
 from diagnose.cli import options
 from diagnose.cli.output import say, say_lines, say_tally, showing_progress
 from diagnose.cli.running import run_flow
+from diagnose.data.labels import OOD
 from diagnose.data.scenario import Scenario, load_scenario, scenario_names
 from diagnose.engine.runs import Run
 from diagnose.jobs import PRESETS, Machine, Simulation, SimulationSettings, Study
@@ -179,7 +180,6 @@ def phantom(
     task: options.Task = None,
 ) -> None:
     """Write a synthetic archive with junk in it, as PNG pictures or as DICOM series."""
-    from diagnose.data.labels import OOD
     from diagnose.data.phantom.archive import write_pictures, write_studies
 
     truth = (problem_named(task) if task else DEFAULT_PROBLEM).phantom()

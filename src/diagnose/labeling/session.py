@@ -277,7 +277,7 @@ class LabelingSession:
         kind = queue.kind_of(key)
         is_withdrawal = annotation.label == WITHDRAWN
         has_others = any(read.reader != reader for read in queue.reads(key).standing)
-        is_blind = self.is_shared and bool(page.reader)
+        is_blind = self.is_shared and bool(page.reader)  # a shared page shows nobody else's answer
         if kind == PLAIN and (is_withdrawal or (has_others and is_blind)):
             kind = PANEL  # it must neither correct nor withdraw an answer that the reader has not seen
         earlier = queue.own(reader, key)  # a correction is no new look, and keeps its time

@@ -2,8 +2,7 @@
 import { chosenIn, showNotice } from "./dom.js";
 import { isSecondTap } from "./keys.js";
 import { advance, fetchQueue, review, showJunk, takeUp, tryToShow } from "./navigation.js";
-import { hasChange, state, steps, viewer } from "./state.js";
-import { TOO_SOON } from "./steps.js";
+import { hasChange, state, steps, TOO_SOON, viewer } from "./state.js";
 import { describeStep } from "./views.js";
 
 let lastUndo = { endedAt: -Infinity, isLarge: false };

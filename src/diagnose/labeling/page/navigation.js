@@ -127,7 +127,7 @@ export async function showJunk(start) {
   $("more-junk").hidden = queue.progress.free <= ids.length;
 }
 
-// Starts long work on the server, and opens the queue that comes of it. The heartbeat shows how far it is.
+// Starts long work on the server, and opens the queue that comes of it. The reports of page.js show how far it is.
 export async function openAfterJob(path, title) {
   state.queue.progress.job = { title, step: "Starting", seconds: 0 };
   steps.draw();

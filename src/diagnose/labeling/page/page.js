@@ -1,17 +1,21 @@
-// Starts the page, and says what each button and key does.
+// Starts the page, says what each button and key does, and keeps in touch with the server.
 import { askToUndo, changedAnswer, forImage, give, leaving, markJunk, switchSite } from "./answering.js";
 import { signIn, signOut } from "./api.js";
-import { $, showError } from "./dom.js";
+import { $, showError, showNotice } from "./dom.js";
 import { drawExplorer, showMap, showSimilar } from "./explore.js";
-import { startHeartbeat } from "./heartbeat.js";
 import { openGuide, toggleHint } from "./help.js";
 import { listenToKeys } from "./keys.js";
-import { advance, fetchQueue, leaveGrid, move, open, openAfterJob, review, show, showJunk } from "./navigation.js";
+import { advance, fetchQueue, leaveGrid, move, open, openAfterJob, openFromGrid, review, show, showJunk } from "./navigation.js";
 import ProblemPanel from "./panel.js"; // the server takes it from the package of the project's problem
-import { hasChange, slices, state, steps, viewer, windows } from "./state.js";
-import { drawControls, drawHeader, drawReadout } from "./views.js";
+import { hasChange, notes, slices, state, steps, viewer, windows } from "./state.js";
+import { drawControls, drawHeader, drawReadout, drawReview } from "./views.js";
 
 const SLICE_KEYS = ["+", "-", "=", "arrowup", "arrowdown", "pageup", "pagedown", "home", "end", " "]; // a grid scrolls
+const BEAT_MS = 1000;
+const BEATS_A_REPORT = 4;
+const IDLE_MS = 10 * 60 * 1000; // a page that is untouched for so long lets its image go
+
+let beats = 0, touchedAt = 0;
 
 const switchTo = (name) => steps.queue(leaving(async () => open(await fetchQueue(name))));
 const stepOnImage = (action) => () => forImage(() => steps.take(action));
@@ -85,8 +89,48 @@ async function recover(error) {
   throw error;
 }
 
+// The image must not change under a note that is being typed.
+const isEngaged = () => steps.isBusy || document.activeElement === $("note");
+
+// Keeps this page's images from other readers, and learns what has changed meanwhile.
+async function beat() {
+  const { queue } = state;
+  beats += 1;
+  if (!queue || performance.now() - touchedAt > IDLE_MS) return;
+  const isDue = state.isOffline || beats % BEATS_A_REPORT === 0;
+  if (queue.progress.job || (isDue && !steps.isBusy)) await report(queue);
+}
+
+async function report(queue) {
+  const isKept = await queue.hold(queue.held).catch((error) => {
+    state.isOffline ||= Boolean(error.offline);
+    if (isEngaged() || queue !== state.queue) return;
+    if (error.stale) steps.queue(() => Promise.reject(error));
+    else if ($("error").hidden) showError(error); // or it would hide that an answer was not saved
+  });
+  if (queue !== state.queue || isKept === undefined) return;
+  if (state.isOffline) {
+    $("error").hidden = true;
+    showNotice("The server is back. If your last answer was not saved, give it again.", { lasting: true });
+  }
+  state.isOffline = false;
+  notes.send();
+  if (queue.isBehind && !isEngaged()) {
+    await queue.refresh(queue.held).catch(() => {}); // the next report meets the same fault, and tells of it
+    if (state.view === "review") drawReview(openFromGrid);
+  }
+  steps.draw();
+  if (isEngaged()) return;
+  if (!isKept) {
+    showNotice("Another reader has taken over what you had open.");
+    steps.take(() => (state.view === "junk" ? showJunk() : advance(state.item)));
+  } else if (state.hasFailedToLoad) {
+    steps.take(() => show(state.item));
+  }
+}
+
 state.panel = new ProblemPanel();
-Object.assign(steps, { begin: () => (state.isOffline = false), recover, draw });
+Object.assign(steps, { recover, draw });
 viewer.onChange(drawReadout);
 for (const [id, [, action]] of Object.entries(TOOLS)) $(id).onclick = action;
 for (const [id, action] of Object.entries(STEPS)) $(id).onclick = () => steps.take(action);
@@ -95,7 +139,10 @@ listenToKeys(actionOf);
 addEventListener("pagehide", () => {
   state.queue?.close(hasChange() ? changedAnswer() : null);
 });
-startHeartbeat();
+for (const input of ["keydown", "pointerdown", "pointermove", "wheel"]) {
+  addEventListener(input, () => (touchedAt = performance.now()), { passive: true, capture: true });
+}
+setInterval(() => steps.report(beat), BEAT_MS);
 steps.queue(async () => {
   await signIn();
   await open(await fetchQueue("batch"));
