@@ -82,7 +82,9 @@ class LiveState:
     def job_progress(self) -> JobProgress | None:
         """Returns how far the oldest work is that still runs."""
         job = next(iter(self._jobs), None)
-        return job and JobProgress(title=job.title, step=job.step, seconds=round(time.monotonic() - job.began))
+        if job is None:
+            return None
+        return JobProgress(title=job.title, step=job.step, seconds=round(time.monotonic() - job.began))
 
     def record(self, annotations: Sequence[Annotation]) -> None:
         self.state.record(annotations)
