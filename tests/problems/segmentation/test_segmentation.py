@@ -229,9 +229,9 @@ def test_a_real_series_mask_comes_back_unchanged_from_each_kind_of_file(tmp_path
 
     given = {"unit": "series", "task": "segmentation", "classes": CLASSES, "encoder": TINY_ENCODER, "input_size": 32}
     project = Project.create(tmp_path / "project", images=SHARED / "full/archive" / name, **given)
+    key = project.next(1)["id"][0]
     session = LabelingSession(ProjectFolder(project.path))
     state = session.live.state
-    key = max(state.items, key=lambda key: state.items[key].files[0].frames)
     grid, source = item_grid(state, key), state.source(key)
     mask = np.zeros(grid.shape, np.uint8)
     mask[1:3, 5:9, 10:30], mask[-1, 20:40, 3:6] = 1, 2
