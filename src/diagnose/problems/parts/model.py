@@ -156,6 +156,3 @@ class Modelling:
     def _held_out(self, source: str, keys: list[str], targets: np.ndarray, logits: np.ndarray) -> HeldOut:
         predictions = self.fitted.head.predict(logits)
         return HeldOut(source, keys, self.fitted.patients_of(keys), targets, predictions, self.thresholds)
-
-
-ProblemModel = Modelling

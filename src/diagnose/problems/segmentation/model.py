@@ -121,6 +121,3 @@ class MaskModelling(Modelling):
         figures = np.concatenate(tables)
         worst = {keys[row]: slices[keys[row]] for row in np.argsort(case_dice(figures), kind="stable")[:WORST]}
         return HeldOutMasks(source, keys, self.fitted.patients_of(keys), figures, unit, worst)
-
-
-MaskModel = MaskModelling
