@@ -23,13 +23,10 @@ class Label(Protocol):
 
     @property
     def label(self) -> str: ...
-
     @property
     def present(self) -> Sequence[str]: ...
-
     @property
     def absent(self) -> Sequence[str]: ...
-
     @property
     def mask(self) -> str: ...
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from diagnose.data.dataset import Examples
 from diagnose.data.images import Images, read_letterboxed
@@ -52,8 +52,14 @@ def train(
         probe = _fit_probe(settings, standardised, pool, features, head)
         model = replace(model, weights=probe, blueprints=pretrained.blueprints, encoder_digest=pretrained.digest)
     if settings.name != "probe":
+        pixels = to_tensor(read_letterboxed(images, labeled.ids, size), device)
+        pool_pixels = to_tensor(read_letterboxed(images, pool, size), device) if settings.uses_vat else None
         with seeded(seed, device):
-            network = _fit_network(settings, model, standardised, head, images, pool, pretrained, device)
+            if settings.pretrained:  # from the probe, since a random head wrecks the features (Kumar et al., 2022)
+                start = model.network(pretrained)
+            else:
+                start = xavier(head.network(make_encoder(model.encoder, size)))
+            network = _fit_network(settings, start, head, pixels, standardised.targets, pool_pixels)
         model = replace(model, weights=network_weights(network))
     return model.with_last_layer(head.unstandardised(model.last_layer, labeled.targets))
 
@@ -80,32 +86,16 @@ def _fit_probe(
 
 
 def _fit_network(
-    settings: LearnerSettings,
-    start: Model,
-    labeled: Examples,
-    head: Head,
-    images: Images,
-    pool: np.ndarray,
-    pretrained: Pretrained | None,
-    device: torch.device,
+    settings: LearnerSettings, network: Network, head: Head, images: Tensor, targets: np.ndarray, pool: Tensor | None
 ) -> nn.Module:
-    def pixels(ids: np.ndarray) -> torch.Tensor:
-        return to_tensor(read_letterboxed(images, ids, start.input_size), device)
-
     if settings.pretrained:
-        # Fine-tuning starts from the probe, so that a random head does not wreck the features (Kumar et al., 2022).
-        network = start.network(pretrained)
-        head = head.balanced(labeled.targets, device)
         settings = settings.with_defaults(**head.tuning_defaults)
-    else:
-        network = xavier(head.network(make_encoder(start.encoder, start.input_size)))
-        if start.encoder == "resnet18-small":
-            settings = settings.with_defaults(learning_rate=_SMALL_ENCODER_RATE)
-    targets = torch.tensor(labeled.targets, device=device)
-    supervised = Supervised(network, head, pixels(labeled.ids), targets, settings.augmentations)
-    objective = objective_for(settings, supervised, pixels(pool) if settings.uses_vat else None)
+        head = head.balanced(targets, images.device)
+    elif settings.encoder_name == "resnet18-small":
+        settings = settings.with_defaults(learning_rate=_SMALL_ENCODER_RATE)
+    supervised = Supervised(network, head, images, torch.tensor(targets, device=images.device), settings.augmentations)
     stop = None if settings.pretrained else partial(_fits_its_labels, supervised)
-    return fit(objective, settings, device, stop).network
+    return fit(objective_for(settings, supervised, pool), settings, images.device, stop).network
 
 
 def _fits_its_labels(supervised: Supervised, epoch: Epoch) -> bool:

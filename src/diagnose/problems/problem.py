@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 if TYPE_CHECKING:
     from diagnose.data.phantom import PhantomTruth
@@ -18,17 +18,10 @@ if TYPE_CHECKING:
     from diagnose.problems.parts.panel import PanelBackend
     from diagnose.problems.parts.scores import Scoring
 
-T = TypeVar("T")
 
-
-class Lazy(Generic[T]):
-    """An attribute that is imported from `module:name` when it is read, so that `diagnose --help` needs no torch."""
-
-    def __init__(self, place: str) -> None:
-        self.place = place
-
-    def __get__(self, instance: object, owner: type) -> T:
-        return resolve_name(self.place)
+def lazy(place: str) -> Any:
+    """Returns an attribute that is imported from `module:name` when it is read, so that `--help` needs no torch."""
+    return property(lambda _: resolve_name(place))
 
 
 class Preset(NamedTuple):
@@ -46,26 +39,26 @@ class Problem:
     name: str
     answer: str  # what a reader gives, for the help and the manual
 
-    answers: "Lazy[type[AnswerRules]]"  # how an answer is parsed, stored, and joined across readers
-    head: "Lazy[type[Head]]"  # the network's last layer, with its targets, its loss and its doubt
-    scoring: "Lazy[type[Scoring]]"  # how a model is scored, and how far readers agree
-    output: "Lazy[type[OutputFormat]]"  # what `predict` and an exported model write
+    answers: "type[AnswerRules]"  # how an answer is parsed, stored, and joined across readers
+    head: "type[Head]"  # the network's last layer, with its targets, its loss and its doubt
+    scoring: "type[Scoring]"  # how a model is scored, and how far readers agree
+    output: "type[OutputFormat]"  # what `predict` and an exported model write
 
     # How a round's model is used. The default suits any answer that the head gives by itself.
-    model: "Lazy[type[Modelling]]" = Lazy("diagnose.problems.parts.model:Modelling")
+    model: "type[Modelling]" = lazy("diagnose.problems.parts.model:Modelling")
     # How answers come and go that are files of their own. By default, an answer fits in a table's cell.
-    files: "Lazy[type[AnswerFiles]]" = Lazy("diagnose.problems.parts.answer_files:AnswerFiles")
+    files: "type[AnswerFiles]" = lazy("diagnose.problems.parts.answer_files:AnswerFiles")
     # What the labelling server does for the panel. By default, it takes an answer as text.
-    panel_backend: "Lazy[type[PanelBackend]]" = Lazy("diagnose.problems.parts.panel:PanelBackend")
+    panel_backend: "type[PanelBackend]" = lazy("diagnose.problems.parts.panel:PanelBackend")
     # The synthetic images on which users, and the contract suite, try the problem.
-    phantom: "Lazy[type[PhantomTruth]]" = Lazy("diagnose.data.phantom:PhantomTruth")
+    phantom: "type[PhantomTruth]" = lazy("diagnose.data.phantom:PhantomTruth")
     # The head for `diagnose train`, which has no OOD output. Without one, that command refuses the problem.
-    plain_head: "Lazy[type[PlainHead]] | None" = None
+    plain_head: "type[PlainHead] | None" = None
     presets: ClassVar[Mapping[str, Preset]] = {}  # of that command, by name
     # How that command trains on answers that are files.
-    file_trainer: "Lazy[type[FileTrainer]] | None" = None
+    file_trainer: "type[FileTrainer] | None" = None
     # The networks that a stored model has beside the encoder, the head and the gate, by name.
-    networks: "Lazy[Mapping[str, type[ProblemNetwork]]] | Mapping[str, type[ProblemNetwork]]" = {}  # noqa: RUF012
+    networks: ClassVar["Mapping[str, type[ProblemNetwork]]"] = {}
 
     @property
     def panel(self) -> Path:

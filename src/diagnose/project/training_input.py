@@ -80,7 +80,7 @@ class TrainingSource:
                 return cls(settings.task, settings.problem.file_trainer, None, FILE_METHODS[settings.masks.objective])
             return cls(settings.task if settings.task in TRAINABLE else None)
         for problem in PROBLEMS.values():
-            folders = problem.file_trainer and problem.file_trainer.find_folders(data, answers)
+            folders = problem.file_trainer.find_folders(data, answers) if problem.file_trainer else None
             if folders:
                 return cls(problem.name, problem.file_trainer, folders, "baseline")
         return cls()

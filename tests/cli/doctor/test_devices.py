@@ -102,9 +102,10 @@ def test_the_cpu_never_asks_cuda(monkeypatch):
     assert resolve_device("cpu").type == "cpu"
 
 
-def test_the_doctor_names_the_mend_for_an_unusable_card(cards):
+def test_the_doctor_names_the_mend_for_an_unusable_card(cards, monkeypatch):
+    monkeypatch.setattr("diagnose.cli.doctor.checks.check_results", lambda device: [])  # test_doctor runs the trials
     findings = check_devices()
-    assert [next(findings).status for _ in range(3)] == ["ok"] * 3
+    assert next(findings).status == "ok"
     cards(V100)
     (finding,) = findings
     assert (finding.check, finding.status) == ("cuda:0", "fault") and "CUDA 12.6" in finding.mend

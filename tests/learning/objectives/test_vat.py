@@ -22,12 +22,12 @@ def pixels(count, seed=0):
     return to_tensor(np.repeat(slices(count, seed=seed, size=32)[0][..., None], 3, 3), CPU)
 
 
-def objective(strength, late=False, augmentations=()):
+def objective(strength, late=False, augmentations=(), **variants):
     with seeded(0, CPU):
         network = PlainClassHead(3).network(make_encoder("resnet18-small", 32))
         plain = Supervised(network, PlainClassHead(3), pixels(9), torch.arange(9) % 3, augmentations)
         return vat.VarianceAware(
-            plain, pixels(12, 1), Regimen.parse({}).with_defaults(vat_lambda=strength, vat_late=late)
+            plain, pixels(12, 1), Regimen.parse({}).with_defaults(vat_lambda=strength, vat_late=late, **variants)
         )
 
 
@@ -111,8 +111,7 @@ def test_at_lambda_zero_the_pool_moves_only_the_batch_statistics():
 
 
 def test_the_ramp_scales_lambda_and_the_discriminators_accuracy_is_counted():
-    rows, ours, guessed = torch.arange(9), objective(0.8).eval(), []
-    ours.ramp = 4
+    rows, ours, guessed = torch.arange(9), objective(0.8, vat_ramp=4).eval(), []
     ours.discriminator.register_forward_hook(lambda *given: guessed.append(given[2][:, 0].detach()))
     with seeded(1, CPU):
         is_labeled = vat.sample_auxiliary(rows, 9, 12)[1]
@@ -126,8 +125,7 @@ def test_the_ramp_scales_lambda_and_the_discriminators_accuracy_is_counted():
 
 
 def test_normalised_statistics_have_no_mean_over_the_batch():
-    ours, seen = objective(0.1), []
-    ours.normalised = True
+    ours, seen = objective(0.1, vat_normalised=True), []
     ours.discriminator.register_forward_pre_hook(lambda _, given: seen.append(torch.cat(given[0].detach().chunk(2, 1))))
     ours(torch.arange(9))
     assert seen[0].mean(0).abs().max() < 1e-3 and seen[0].std(0, correction=0).median() == pytest.approx(1, abs=0.01)

@@ -80,11 +80,12 @@ class Balls:
 
 @pytest.mark.parametrize("objective", ["mean-teacher", "vat"])
 def test_volumes_are_learnt_with_the_pool(tmp_path, objective):
-    def trained(pool):
-        settings = MaskSettings.parse(dict(objective=objective, steps=60, width=8, precision="fp32"))
+    def trained(pool, steps):
+        settings = MaskSettings.parse(dict(objective=objective, steps=steps, width=8, precision="fp32"))
         return train_segmenter(settings, Balls(tmp_path, [0, 1]), pool, 1, pretrained=None, seed=0, device=CPU)
 
-    one, other, unseen = trained(Balls(tmp_path, [2, 3])), trained(Balls(tmp_path, [4, 5])), Balls(tmp_path, [6])
+    pool, unseen = Balls(tmp_path, [2, 3]), Balls(tmp_path, [6])
+    one, other = trained(pool, 4), trained(Balls(tmp_path, [4, 5]), 4)
     assert any(not np.array_equal(values, other.weights[name]) for name, values in one.weights.items())
-    found, truth = MaskPredictor.of(one, CPU).predict_mask(*unseen.open(0)), unseen.mask(0, None)
+    found, truth = MaskPredictor.of(trained(pool, 60), CPU).predict_mask(*unseen.open(0)), unseen.mask(0, None)
     assert 2 * (found & truth).sum() / (found.sum() + truth.sum()) > 0.85

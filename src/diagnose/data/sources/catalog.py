@@ -9,19 +9,17 @@ import numpy as np
 from PIL import Image
 
 from diagnose.base.environment import offline
-from diagnose.base.errors import UserError, unknown
+from diagnose.base.errors import UserError
 from diagnose.base.files import digest_file, digest_json
 from diagnose.base.progress import announce
 from diagnose.data.phantom import phantom_arrays
 from diagnose.data.phantom.volumes import volume_arrays
-from diagnose.data.sources.source import ArraySource, Source, read_npz
+from diagnose.data.sources.source import ArraySource, Source, TableSource, read_npz
 
 PHANTOM, PHANTOM_3D, CIFAR10, CAMELYON = "phantom", "phantom-3d", "cifar10", "camelyon17"
 _CIFAR_FOLDER, _CIFAR_ARCHIVE = "cifar-10-batches-py", "cifar-10-python.tar.gz"
 CAMELYON_FOLDER = "camelyon17_v1.0"
 _WILDS_URL = "https://wilds.stanford.edu/downloads"
-_NUMBERS = ("node", "x_coord", "y_coord", "tumor", "slide", "center")
-_HELD_OUT_EVERY = 5
 
 
 def is_public(name: str) -> bool:
@@ -65,7 +63,7 @@ def open_source(name: str, folder: Path) -> Source:
         return ArraySource("the synthetic 3D phantom", volume_arrays())
     files = locate(name, folder)
     if name == CAMELYON:
-        return Camelyon(files[0].parent)
+        return _open_camelyon(files[0].parent)
     return _open_cifar(folder) if name == CIFAR10 else read_npz(files[0])
 
 
@@ -135,46 +133,37 @@ def _open_cifar(folder: Path) -> ArraySource:
     return ArraySource(CIFAR10, arrays)
 
 
-class Camelyon:
+def _open_camelyon(folder: Path) -> TableSource:
     """Camelyon17-WILDS, read one patch at a time. A fixed fifth of each slide's patches is the test split.
 
     WILDS keeps whole centres for testing, but scenario D needs both patches to pick and a test set from centre 1.
     """
+    import pandas as pd
 
-    def __init__(self, folder: Path) -> None:
-        import pandas as pd
+    types = {"patient": str, **dict.fromkeys(("node", "x_coord", "y_coord", "tumor", "slide", "center"), np.int64)}
+    try:
+        table = pd.read_csv(folder / "metadata.csv", usecols=list(types), dtype=types)
+    except ValueError as error:
+        raise UserError(f"{folder / 'metadata.csv'} is not the metadata of Camelyon17-WILDS: {error}") from None
+    table["patient"] = table["patient"].str.zfill(3)  # a table saved again by a spreadsheet has lost its zeros
+    table["labels"] = table["tumor"]
 
-        self.folder = folder
-        try:
-            types = {"patient": str, **dict.fromkeys(_NUMBERS, np.int64)}
-            table = pd.read_csv(folder / "metadata.csv", usecols=list(types), dtype=types)
-        except ValueError as error:
-            raise UserError(f"{folder / 'metadata.csv'} is not the metadata of Camelyon17-WILDS: {error}") from None
-        table["patient"] = table["patient"].str.zfill(3)  # a table saved again by a spreadsheet has lost its zeros
-        held_out = table.groupby(["slide", "tumor"]).cumcount() % _HELD_OUT_EVERY == _HELD_OUT_EVERY - 1
-        self.tables = {"train": table[~held_out], "val": table[:0], "test": table[held_out]}
-
-    def size(self, split: str) -> int:
-        return len(self.tables[split])
-
-    def column(self, split: str, name: str) -> np.ndarray:
-        table, name = self.tables[split], "tumor" if name == "labels" else name
-        if name not in table:
-            raise unknown("column of Camelyon17", name, table.columns)
-        return table[name].to_numpy()
-
-    def images(self, split: str, rows: np.ndarray) -> np.ndarray:
-        patches = [self._patch(row) for row in self.tables[split].iloc[rows].itertuples()]
+    def read(rows: np.ndarray) -> np.ndarray:
+        patches = [_read_patch(folder, row) for row in table.iloc[rows].itertuples()]
         return np.stack(patches) if patches else np.zeros((0, 96, 96, 3), np.uint8)
 
-    def _patch(self, row: Any) -> np.ndarray:
-        slide = f"patient_{row.patient}_node_{row.node}"
-        path = self.folder / "patches" / slide / f"patch_{slide}_x_{row.x_coord}_y_{row.y_coord}.png"
-        try:
-            with Image.open(path) as patch:
-                return np.asarray(patch.convert("RGB"))
-        except OSError:
-            raise UserError(f"{path} is missing or damaged. Get the set again from {_WILDS_URL}.") from None
+    is_held_out = table.groupby(["slide", "tumor"]).cumcount() % 5 == 4
+    return TableSource({name: table[name].to_numpy() for name in table}, np.where(is_held_out, "test", "train"), read)
+
+
+def _read_patch(folder: Path, row: Any) -> np.ndarray:
+    slide = f"patient_{row.patient}_node_{row.node}"
+    path = folder / "patches" / slide / f"patch_{slide}_x_{row.x_coord}_y_{row.y_coord}.png"
+    try:
+        with Image.open(path) as patch:
+            return np.asarray(patch.convert("RGB"))
+    except OSError:
+        raise UserError(f"{path} is missing or damaged. Get the set again from {_WILDS_URL}.") from None
 
 
 def wilds_dataset(root: Path, download: bool) -> Any:

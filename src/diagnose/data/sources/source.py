@@ -1,27 +1,19 @@
-"""Labelled image collections, whatever their layout on disk."""
+"""Labelled image collections, whatever their layout on disk.
+
+Each has the splits `train`, `val` and `test`, of which a missing one is empty. Its `column` has one value for each
+image, such as the `labels`. Its `images` are uint8 [n, h, w] or [n, h, w, 3], or for volumes [n, h, w, 3 × slices].
+"""
 
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
 from diagnose.base.errors import UserError, unknown
 from diagnose.imaging.reading import DEFAULT_SLICES, evenly_spread
-
-
-class Source(Protocol):
-    """Has the splits `train`, `val` and `test`. A missing one is empty."""
-
-    def size(self, split: str) -> int: ...
-
-    def column(self, split: str, name: str) -> np.ndarray:
-        """Returns one value for each image, such as its `labels`."""
-
-    def images(self, split: str, rows: np.ndarray) -> np.ndarray:
-        """Returns uint8 [n, h, w] or [n, h, w, 3], or for volumes [n, h, w, 3 × slices]."""
 
 
 class ArraySource:
@@ -69,6 +61,29 @@ class ArraySource:
 
     def images(self, split: str, rows: np.ndarray) -> np.ndarray:
         return self.arrays[f"{split}_images" if self.size(split) else "train_images"][rows]
+
+
+@dataclass(frozen=True)
+class TableSource:
+    """A table with one row for each image."""
+
+    columns: Mapping[str, np.ndarray]
+    splits: np.ndarray
+    read: Callable[[np.ndarray], np.ndarray]  # the images of some rows
+
+    def size(self, split: str) -> int:
+        return int((self.splits == split).sum())
+
+    def column(self, split: str, name: str) -> np.ndarray:
+        if name not in self.columns:
+            raise unknown("column", name, self.columns)
+        return self.columns[name][self.splits == split]
+
+    def images(self, split: str, rows: np.ndarray) -> np.ndarray:
+        return self.read(np.flatnonzero(self.splits == split)[rows])
+
+
+Source = ArraySource | TableSource
 
 
 def _as_stacks(volumes: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from diagnose.base.progress import warn
 from diagnose.base.text import bullets, counted
 from diagnose.data.identifiers import is_placeholder
 from diagnose.data.sources.labeled_folder import LABELS, PATIENT, ImageFolder, Row, read_rows
+from diagnose.data.sources.source import TableSource
 from diagnose.data.tables import plain_number
 from diagnose.imaging.archives.folders import THREADS, LeftOut, list_files, read_each
 from diagnose.imaging.duplicates.pictures import find_copies
@@ -24,30 +24,13 @@ _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "te
 _SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val")
 
 
-@dataclass(frozen=True)
-class TableSource:
-    """Its split does not depend on the seed, so that no image that a method was developed on is ever a test image."""
-
-    rows: list[Row]
-    splits: np.ndarray
-    pixels: np.ndarray
-
-    def size(self, split: str) -> int:
-        return int((self.splits == split).sum())
-
-    def column(self, split: str, name: str) -> np.ndarray:
-        return np.array([row[name] for row in self.rows])[self.splits == split]
-
-    def images(self, split: str, rows: np.ndarray) -> np.ndarray:
-        return self.pixels[np.flatnonzero(self.splits == split)[rows]]
-
-
 def read_folder(
     spec: ImageFolder, data_dir: Path, columns: Collection[str], classes: Collection[str] | None
 ) -> TableSource:
     """Returns the folder's images, with one of several copies of a picture, and none if their labels differ.
 
-    `columns` are the further ones that the scenario reads, and `classes` the scored labels, if not all.
+    `columns` are the further ones that the scenario reads, and `classes` the scored labels, if not all. The split does
+    not depend on the seed, so that no image that a method was developed on is ever a test image.
     """
     rows, pictures = _read_pictures(spec.root(data_dir), read_rows(spec, data_dir, columns), spec.size)
     same_picture = DisjointSet(range(len(rows)))
@@ -59,7 +42,9 @@ def read_folder(
     side = min(spec.size, max(max(pixels.shape[:2]) for pixels in pictures))
     images = np.stack([letterbox(pictures[index], side) for index in kept])
     is_grey = all((pixels == pixels[..., :1]).all() for pixels in images)
-    return TableSource([rows[index] for index in kept], splits[kept], images[..., 0] if is_grey else images)
+    shown = images[..., 0] if is_grey else images
+    table = {name: np.array([rows[index][name] for index in kept]) for name in rows[0]}
+    return TableSource(table, splits[kept], lambda chosen: shown[chosen])
 
 
 def fingerprint(spec: ImageFolder, data_dir: Path) -> str:

@@ -18,12 +18,10 @@ def make_encoder(
         return DenseEncoder(UNET_WIDTHS[name])
     if name in SCRATCH_WIDTHS:
         return ResNet18(SCRATCH_WIDTHS[name], size)
-    parts = [
-        _make_part(
-            part, size, pretrained.parts[index] if pretrained else None, blueprints[index] if blueprints else None
-        )
-        for index, part in enumerate(parts_of(name))
-    ]
+    names = parts_of(name)
+    unknown = [None] * len(names)
+    sources = zip(names, pretrained.parts if pretrained else unknown, blueprints or unknown, strict=True)
+    parts = [_make_part(part, size, weights, blueprint) for part, weights, blueprint in sources]
     return parts[0] if len(parts) == 1 else JoinedEncoder(parts)
 
 

@@ -2,17 +2,17 @@
 
 from typing import ClassVar
 
-from diagnose.problems.problem import Lazy, Preset, Problem
+from diagnose.problems.problem import Preset, Problem, lazy
 
 
 class Classification(Problem):
     name = "classification"
     answer = "one class"
 
-    answers = Lazy("diagnose.problems.classification.answers:ClassAnswers")
-    head = Lazy("diagnose.problems.classification.head:ClassHead")
-    scoring = Lazy("diagnose.problems.classification.scores:ClassScoring")
-    output = Lazy("diagnose.problems.classification.outputs:ClassOutput")
-    model = Lazy("diagnose.problems.classification.model:ClassModel")
-    plain_head = Lazy("diagnose.problems.classification.head:PlainClassHead")
+    answers = lazy("diagnose.problems.classification.answers:ClassAnswers")
+    head = lazy("diagnose.problems.classification.head:ClassHead")
+    scoring = lazy("diagnose.problems.classification.scores:ClassScoring")
+    output = lazy("diagnose.problems.classification.outputs:ClassOutput")
+    model = lazy("diagnose.problems.classification.model:ClassModel")
+    plain_head = lazy("diagnose.problems.classification.head:PlainClassHead")
     presets: ClassVar = {"pcam": Preset([22, 44, 83], "efficientnet_b3.ra2_in1k", 96)}

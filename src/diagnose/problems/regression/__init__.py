@@ -1,14 +1,14 @@
 """Each item has one number, such as an age, a size or a score."""
 
-from diagnose.problems.problem import Lazy, Problem
+from diagnose.problems.problem import Problem, lazy
 
 
 class Regression(Problem):
     name = "regression"
     answer = "one number"
 
-    answers = Lazy("diagnose.problems.regression.answers:NumberAnswers")
-    head = Lazy("diagnose.problems.regression.head:NumberHead")
-    scoring = Lazy("diagnose.problems.regression.scores:NumberScoring")
-    output = Lazy("diagnose.problems.regression.outputs:NumberOutput")
-    phantom = Lazy("diagnose.problems.regression.answers:DiameterPhantom")
+    answers = lazy("diagnose.problems.regression.answers:NumberAnswers")
+    head = lazy("diagnose.problems.regression.head:NumberHead")
+    scoring = lazy("diagnose.problems.regression.scores:NumberScoring")
+    output = lazy("diagnose.problems.regression.outputs:NumberOutput")
+    phantom = lazy("diagnose.problems.regression.answers:DiameterPhantom")
