@@ -19,6 +19,7 @@ from diagnose.problems.parts.scores import HeldOut
 from diagnose.problems.regression.head import NumberHead
 from diagnose.problems.regression.outputs import rounded
 from diagnose.problems.regression.scores import NumberScoring, NumberTrial
+from diagnose.project.exporting import export
 from helpers import TINY_ENCODER, cli, rows, write_rows
 
 SCORING, HEAD = NumberScoring(LabelScheme()), NumberHead(1)
@@ -130,7 +131,8 @@ def test_fine_tuning_keeps_sizes_and_answers_in_the_labels_unit(phantom, tmp_pat
     assert used == {"tilt"} and numbers == pytest.approx([1925] * len(numbers), abs=40) and numbers
 
 
-def test_every_report_gives_the_error_and_none_speaks_of_classes(phantom, project, tmp_path):
+def test_every_report_gives_the_error_and_none_speaks_of_classes(phantom, project, tmp_path, monkeypatch):
+    monkeypatch.setattr(export, "_to_onnx", lambda *_: b"")  # it is slow, and the contract suite runs it
     truth = rows(phantom / "truth.csv")[:80]
     usable = [row for row in truth if row["label"] != "ood"]
     table = [{**row, "reader": "ada", "site": "north"} for row in truth]

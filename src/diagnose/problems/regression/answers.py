@@ -34,7 +34,7 @@ _QUANTITIES: list[dict[str, float]] = [
     {"mg": 1e-3, "g": 1, "kg": 1e3},
     {"days": 1, "weeks": 7, "months": 365.25 / 12, "years": 365.25},
     {"ms": 1e-3, "s": 1, "min": 60, "h": 3600},
-    *({unit: 1} for unit in ("%", "°", "°c", "°f", "hu", "px", "mmhg", "bpm", "gy", "kpa", "points")),
+    *({unit: 1.0} for unit in ("%", "°", "°c", "°f", "hu", "px", "mmhg", "bpm", "gy", "kpa", "points")),
 ]
 _OTHER_SPELLINGS = {
     "μm": ("um", "micron", "micrometre", "micrometer"),
@@ -90,7 +90,7 @@ class Measurement(NamedTuple):
 
 
 class Notation:
-    """How a column writes its numbers, as far as those show that can be read in only one way."""
+    """How a column writes its numbers, judged by the cells that can be read in only one way."""
 
     def __init__(self, column: Sequence[str] = ()) -> None:
         all_digits = [_split(text)[0] for text in column]

@@ -224,11 +224,11 @@ class NumberScoring(Scoring[HeldOut, NumberEvaluation]):
         """Beside junk, it doubts a number that is much further from the model's than its errors usually are."""
         given = [OOD if label.label == OOD else USABLE for label in labels]
         yield from doubt_classes(labels, given, [USABLE], np.column_stack([np.zeros(len(logits)), logits[:, -1]]))
-        rows = np.flatnonzero((np.array(given) == USABLE) & ~head.is_ood(logits))
+        rows = np.flatnonzero((np.array(given) == USABLE) & ~head.is_ood(logits)).tolist()
         if len(rows) < _FEWEST_TO_DOUBT:
             return
         guesses = head.predict(logits[rows])[:, 0]
-        errors = guesses - np.array([labels[row].label for row in rows], float)
+        errors = guesses - np.array([float(labels[row].label) for row in rows])
         # The median is not moved by the very errors that are sought.
         deviation = scipy.stats.median_abs_deviation(errors, scale="normal") or errors.std()
         for row, guess, error in zip(rows, guesses, errors, strict=True):
