@@ -17,7 +17,7 @@ from helpers import git, rows, run, start, wait_until
 
 def answer_on_the_page(clinic, count=5, label="spleen"):
     session = LabelingSession(ProjectFolder(clinic.project))
-    for item in session.batch("first", FromPage())["items"][:count]:
+    for item in session.batch("first")["items"][:count]:
         session.answer("first", FromPage(), [Answer(id=item["id"], label=label)])
     return session
 
