@@ -6,7 +6,7 @@ from PIL import Image
 from diagnose import UserError
 from diagnose.data.dataset import build_dataset
 from diagnose.data.scenario import load_scenario
-from diagnose.data.sources.catalog import CAMELYON_FOLDER, Camelyon, wilds_dataset
+from diagnose.data.sources.catalog import CAMELYON_FOLDER, open_source, wilds_dataset
 from diagnose.data.splits import draw_split
 from helpers import SHARED, needs_real_data, rows, write_rows
 
@@ -30,7 +30,7 @@ def camelyon(tmp_path):
 def test_the_reader_equals_that_of_wilds(camelyon):
     theirs = wilds_dataset(camelyon.parent, download=False)
     pd.read_csv(camelyon / "metadata.csv").to_csv(camelyon / "metadata.csv")  # loses the patients' zeros
-    ours = Camelyon(camelyon)
+    ours = open_source("camelyon17", camelyon.parent)
     assert ours.size("train") + ours.size("test") == len(theirs)
     for split in ("train", "test"):
         expected = [theirs[int(index)] for index in ours.column(split, "x_coord")]
