@@ -57,24 +57,34 @@ def old_cli(request, tmp_path_factory):
         yield command
 
 
-@pytest.fixture
-def old(tmp_path, old_cli):
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory, old_cli):
     """A project of the release with a labelled holdout, a correction, a renamed class and a half-labelled batch."""
-    clinic = Clinic(tmp_path, ["liver", "kidney", "milt"])
+    folder = tmp_path_factory.mktemp("stored") / "clinic"
+    clinic = Clinic(folder, ["liver", "kidney", "milt"])
     clinic.cli = old_cli
     clinic.init("--patient-pattern", "{patient}/*")
     clinic("next", "--holdout", 6)
     clinic("import", clinic.fill())
-    (tmp_path / "correction.csv").write_text("path,label\np00/000.png,kidney\n")
-    clinic("import", tmp_path / "correction.csv")
+    (folder / "correction.csv").write_text("path,label\np00/000.png,kidney\n")
+    clinic("import", folder / "correction.csv")
     patients = [
         {"path": path, "label": clinic.truth[path], "patient": "4711"} for path in ("p01/003.png", "p02/006.png")
     ]
-    clinic("import", write_rows(tmp_path / "patients.csv", patients))
+    clinic("import", write_rows(folder / "patients.csv", patients))
     clinic("classes", "--rename", "milt", "spleen")
     clinic("next")
     clinic("import", clinic.fill(2))
+    shutil.copytree(folder, folder.with_name("untouched"), symlinks=True)
     return clinic
+
+
+@pytest.fixture
+def old(stored):
+    """That project as the release left it, and in the same place."""
+    yield stored
+    shutil.rmtree(stored.folder)
+    shutil.copytree(stored.folder.with_name("untouched"), stored.folder, symlinks=True)
 
 
 def upgraded(clinic):

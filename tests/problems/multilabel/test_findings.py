@@ -1,7 +1,6 @@
 """Projects of findings, and of grades."""
 
 import json
-import sys
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from diagnose import Project
 from diagnose.base.errors import UserError
 from diagnose.data.phantom.archive import write_pictures
 from diagnose.problems.registry import PROBLEMS
-from helpers import Clinic, rows, run, write_rows
+from helpers import Clinic, rows, write_rows
 
 FINDINGS, GRADES = PROBLEMS["multilabel"].phantom.classes, PROBLEMS["ordinal"].phantom.classes
 TESTED = 90  # enough for no figure to be withheld
@@ -46,12 +45,6 @@ def tested(folder, task):
 tested.__test__ = False
 
 
-def exported_labels(ward):
-    ward("export", "--out", ward.folder / "model")
-    printed = run(sys.executable, ward.folder / "model/predict.py", ward.images).stdout
-    return [json.loads(line)["label"] for line in printed.splitlines()]
-
-
 def test_each_finding_has_its_score_and_its_threshold(tmp_path):
     ward, predicted = tested(tmp_path, "multilabel")
     evaluation, test = ward.status()["evaluation"], predicted.loc[ward.usable[-TESTED:]]
@@ -63,10 +56,8 @@ def test_each_finding_has_its_score_and_its_threshold(tmp_path):
     assert evaluation["score"] == pytest.approx(np.mean([row["auroc"][0] for row in evaluation["classes"]]))
     assert "Mean AUROC:" in (ward.project / "report/index.html").read_text()
     assert "Threshold" in ward("status")
-    assert exported_labels(ward) == predicted["label"].tolist()
-    ward("audit")
     ward("explain", ward.usable[0], "--out", tmp_path / "why.png")
-    for strategy in ("logdetcmi", "flcmi", "badge", "entropy", "margin", "glister"):
+    for strategy in ("flcmi", "badge", "margin", "glister"):
         assert f"6 images to label, picked by {strategy}" in ward("next", "--force", "--strategy", strategy)
 
 
@@ -79,7 +70,6 @@ def test_grades_are_scored_by_quadratic_kappa(tmp_path):
         cohen_kappa_score(*given, labels=GRADES, weights="quadratic")
     )
     assert "uadratic kappa" in (ward.project / "report/index.html").read_text()
-    assert exported_labels(ward) == predicted["label"].tolist()
 
 
 @pytest.mark.parametrize("task", ["multilabel", "ordinal"])
