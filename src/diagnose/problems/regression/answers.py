@@ -26,7 +26,7 @@ _TOLERANCE = 0.5  # of the spread of a project's numbers. Readers who are furthe
 _LARGEST = 1e15
 _MISSING = {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "unknown", "-", "--", "–", "—", "?", "."}
 
-# The units of each quantity, with their sizes. The last ones have no other to be converted to.
+# The units of each quantity, with their sizes.
 _QUANTITIES: list[dict[str, float]] = [
     {"μm": 1e-3, "mm": 1, "cm": 10, "m": 1e3},
     {"μm2": 1e-6, "mm2": 1, "cm2": 100, "m2": 1e6},
@@ -34,8 +34,8 @@ _QUANTITIES: list[dict[str, float]] = [
     {"mg": 1e-3, "g": 1, "kg": 1e3},
     {"days": 1, "weeks": 7, "months": 365.25 / 12, "years": 365.25},
     {"ms": 1e-3, "s": 1, "min": 60, "h": 3600},
-    *({unit: 1.0} for unit in ("%", "°", "°c", "°f", "hu", "px", "mmhg", "bpm", "gy", "kpa", "points")),
 ]
+_INCONVERTIBLE = ("%", "°", "°c", "°f", "hu", "px", "mmhg", "bpm", "gy", "kpa", "points")
 _OTHER_SPELLINGS = {
     "μm": ("um", "micron", "micrometre", "micrometer"),
     "mm": ("millimetre", "millimeter"),
@@ -49,7 +49,7 @@ _OTHER_SPELLINGS = {
     "°": ("deg", "degree"),
     "px": ("pixel",),
 }
-_UNITS = {unit: unit for sizes in _QUANTITIES for unit in sizes} | {
+_UNITS = {unit: unit for units in (*_QUANTITIES, _INCONVERTIBLE) for unit in units} | {
     spelling: unit for unit, spellings in _OTHER_SPELLINGS.items() for spelling in spellings
 }
 _PARTS_OF_A_YEAR = {"days", "weeks", "months"}
