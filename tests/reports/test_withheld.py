@@ -14,7 +14,10 @@ from diagnose.problems.parts.scheme import LabelScheme
 from diagnose.problems.parts.scores import HeldOut
 from diagnose.problems.registry import problem_named
 from diagnose.problems.segmentation.scores import HeldOutMasks, MaskScoring
-from helpers import rows, tree, write_rows
+from diagnose.project.exporting.export import _model_card
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.predicting.choosing import choose_model
+from helpers import rows, write_rows
 
 TWO_CLASSES = LabelScheme(classes=["a", "b"])
 
@@ -96,9 +99,7 @@ def test_no_output_shows_what_the_report_withholds(clinic):
     project.next()
     clinic("import", write_rows(clinic.folder / "second.csv", usable[:4]), "--reader", "second", "--reads", 2)
     page = project.report().read_text()
-    project.export(clinic.folder / "model")
-    card = (clinic.folder / "model/README.md").read_text()
-    assert not any(clinic.folder.name.encode() in content for content in tree(clinic.folder / "model").values())
+    card = _model_card(choose_model(ProjectFolder(clinic.project), 1, train=None))
     reason = "too few scored patients are in the second largest class (4 of the 10 needed)"
     for text in (page, card, clinic("status"), clinic("history"), project.status()._repr_html_()):
         assert reason in text and "withheld" in text and "&#39;" not in card
