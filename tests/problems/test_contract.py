@@ -13,7 +13,7 @@ from diagnose import Project, UserError
 from diagnose.problems.registry import PROBLEMS
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from helpers import TINY_ENCODER, cli, press, rows, run
+from helpers import TINY_ENCODER, cli, press, rows, run, tree
 
 LABELLED = 75  # of 90
 TINY_UNET = {"masks.steps": 2, "masks.width": 2, "masks.input_size": 32}
@@ -114,6 +114,7 @@ def test_the_export_gives_the_answers_of_predict(trial, project, tmp_path):
     predicted = project.predict(trial.images)
     assert len(predicted) == 90 and ((predicted["label"] == "ood") == (predicted["p_id"] < 0.5)).all()
     script = project.export(tmp_path / "model") / "predict.py"
+    assert not any(tmp_path.name.encode() in content for content in tree(script.parent).values())
     exported = [
         json.loads(line) for line in run(sys.executable, script, trial.images, cwd=tmp_path).stdout.splitlines()
     ]
