@@ -55,6 +55,12 @@ def train(tmp_path):
     return go
 
 
+@pytest.fixture
+def no_page(monkeypatch):
+    """Drawing the report's figures takes longer than these trainings."""
+    monkeypatch.setattr("diagnose.flows.training.report_trainings", lambda *_: None)
+
+
 @pytest.mark.parametrize(
     "task, method",
     [("classification", "vat"), ("ordinal", "vat-late"), ("segmentation", "vat"), ("ordinal", "context")],
@@ -77,7 +83,7 @@ def test_the_saved_model_is_the_plain_network_and_earns_the_reported_score(train
     assert (metrics["labeled"], metrics["validation_labels"]) == (6, 3 if task == "segmentation" else 6)
 
 
-def test_it_learns_and_lambda_is_the_best_on_validation_and_cached(train, arrays):
+def test_it_learns_and_lambda_is_the_best_on_validation_and_cached(train, arrays, no_page):
     options = "--labeled", 30, "--set", "regimen.augment=none"
     metrics, *_ = train(arrays, *options, "--lambda", "0.01,50", steps=60)
     assert metrics["lambda"] == max(metrics["search"], key=lambda trial: trial["validation_score"])["lambda"]
@@ -92,7 +98,7 @@ def test_a_pretrained_encoder_is_shown_beside_its_probe(train, arrays, tmp_path)
     assert "Linear probe" in page and "± 0.000" not in page and "What VAT did" not in page
 
 
-def test_no_validation_test_or_pool_label_reaches_training(train, arrays):
+def test_no_validation_test_or_pool_label_reaches_training(train, arrays, no_page):
     """With one check at the end, the validation labels have no stopping point to choose either."""
     options = "--labeled", 2, "--lambda", "0.1"
     before, weights, _ = train(arrays, *options, task="segmentation")

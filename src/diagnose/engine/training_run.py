@@ -23,10 +23,13 @@ from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.few_labels import NEEDS_POOL, ExampleMasks, Tested, TrainingResult, TrainingSetup
 from diagnose.learning.objectives.pretext import PRETEXTS
 from diagnose.learning.settings import MaskSettings
+from diagnose.learning.stepping import resolve_precision
 from diagnose.learning.training_metrics import METRICS_FORMAT, TrainingFigures, TrainingMetrics
 from diagnose.problems.parts.file_trainer import FileTrainer
 from diagnose.problems.parts.networks import ProblemNetwork
 from diagnose.problems.stored_model import StoredModel
+
+_LEAST_SIZE = 64  # below it, a pretrained encoder's last stage is one pixel
 
 divide_data = Step.of(training_data.divide_data, "Dividing the data")
 pretrain = Step.of(few_labels.pretrain, "Pre-training the network")
@@ -65,7 +68,7 @@ class ArrayInput:
         if uses_vat and not len(parts.pool):
             raise UserError(NEEDS_POOL)
         labeled, validation, pool, test = map(division.part, ("labeled", "validation", "pool", "test"))
-        setup = TrainingSetup.of(regimen, regimen.head(parts.classes), parts.labeled, job.seed, run)
+        setup = _setup(run, job, parts)
 
         encoder, pretraining_seconds = None, 0
         if job.method in PRETEXTS:
@@ -127,6 +130,15 @@ class ArrayInput:
             output=job.regimen.problem.output(**setup.head.output_fields(self.class_names)),
             networks=cast(dict[str, ProblemNetwork], networks),
         )
+
+
+def _setup(run: Runner, job: Training, parts: Division) -> TrainingSetup:
+    """Decides all that the regimen leaves open. Masks keep their size."""
+    regimen = job.regimen.changed(precision=resolve_precision(job.regimen.precision, run.device)).with_defaults()
+    least = _LEAST_SIZE if regimen.pretrained and not regimen.head.dense else 0
+    size = regimen.input_size or max(*parts.labeled.images.shape[1:3], least)
+    pretrained = Pretrained.find(regimen.encoder_name, size, run.weights_dir) if regimen.pretrained else None
+    return TrainingSetup(regimen, regimen.head(parts.classes), size, pretrained, job.seed)
 
 
 @dataclass(frozen=True)

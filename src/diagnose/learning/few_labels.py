@@ -4,14 +4,12 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from diagnose.base.progress import working
-from diagnose.base.steps import StepRunner
 from diagnose.data.sources.collections import ImageSet
 from diagnose.imaging.preprocessing import letterbox_all, letterbox_area, letterbox_mask
 from diagnose.learning.encoders.architectures import make_encoder
@@ -38,14 +36,12 @@ from diagnose.learning.objectives.pretext import PRETEXTS
 from diagnose.learning.objectives.supervised import Supervised, at_resolution
 from diagnose.learning.objectives.vat import fuse
 from diagnose.learning.settings import TrainingSettings
-from diagnose.learning.stepping import resolve_precision
 from diagnose.learning.training_metrics import Check
 
 EXAMPLES_SHOWN = 8
 NEEDS_POOL = "Variance-Aware Training needs unlabelled images. Leave some with --labeled N."
 _WATCHED = 48  # images of each set whose statistics are compared
 _PRETRAINING_BATCH = 32  # at least: a contrastive loss needs images to contrast with
-_LEAST_SIZE = 64  # below it, a pretrained encoder's last stage is one pixel
 _DEVIATION_FLOOR = 0.3  # of the mean deviation: a few labels can leave a channel nearly silent by chance
 _MOST_FOR_GATE = 1000  # images
 # A few labels teach a pretrained encoder little, and can make it forget much.
@@ -61,15 +57,6 @@ class TrainingSetup:
     size: int
     pretrained: Pretrained | None
     seed: int
-
-    @classmethod
-    def of(cls, regimen: TrainingSettings, head: PlainHead, labeled: ImageSet, seed: int, run: StepRunner) -> Self:
-        """Returns the setup, with all decided that the regimen leaves open. Masks keep their size."""
-        regimen = regimen.changed(precision=resolve_precision(regimen.precision, run.device)).with_defaults()
-        least = _LEAST_SIZE if regimen.pretrained and not head.dense else 0
-        size = regimen.input_size or max(*labeled.images.shape[1:3], least)
-        pretrained = Pretrained.find(regimen.encoder_name, size, run.weights_dir) if regimen.pretrained else None
-        return cls(regimen, head, size, pretrained, seed)
 
     @property
     def key(self) -> list[object]:
