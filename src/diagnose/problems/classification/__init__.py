@@ -13,6 +13,6 @@ class Classification(Problem):
     head = lazy("diagnose.problems.classification.head:ClassHead")
     scoring = lazy("diagnose.problems.classification.scores:ClassScoring")
     output = lazy("diagnose.problems.classification.outputs:ClassOutput")
-    model = lazy("diagnose.problems.classification.model:ClassModel")
+    model = lazy("diagnose.problems.classification.model:ClassModelling")
     plain_head = lazy("diagnose.problems.classification.head:PlainClassHead")
     presets: ClassVar = {"pcam": Preset([22, 44, 83], "efficientnet_b3.ra2_in1k", 96)}

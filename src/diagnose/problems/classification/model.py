@@ -31,6 +31,3 @@ class ClassModelling(Modelling):
             seed=fitted.seed,
         )
         return run.get(hits, np.ndarray)
-
-
-ClassModel = ClassModelling
