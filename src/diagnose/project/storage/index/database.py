@@ -103,7 +103,8 @@ class Index:
 
     def files(self) -> list[IndexedFile]:
         rows = self._query(f"SELECT {', '.join(IndexedFile._fields)} FROM items ORDER BY path")
-        return [IndexedFile(os.fsdecode(path), *rest, os.fsdecode(first), count) for path, *rest, first, count in rows]
+        decoded = ((os.fsdecode(path), *rest, os.fsdecode(first), frames) for path, *rest, first, frames in rows)
+        return list(map(IndexedFile._make, decoded))
 
     def copies(self) -> tuple[list[tuple[str, str]], dict[str, int]]:
         """Returns the links between versions that are near-duplicates, and the weight of each one's file."""
