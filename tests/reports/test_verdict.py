@@ -121,6 +121,13 @@ def test_before_there_are_rounds_the_forecast_decides(gain, width, decision):
     assert said(FLAT, gain=gain)[0] == STOP
 
 
+def test_the_forecast_of_a_model_like_chance_is_no_plateau():
+    status = summary([0.45], gain=[0.0, -0.01, 0.01], width=0.22)
+    for row in status["evaluation"]["classes"]:
+        row["auroc"] = [0.5, 0.4, 0.6]
+    assert verdict(status, 30)["decision"] == GO_ON
+
+
 def test_a_target_and_an_empty_pool_come_first():
     reached = [said(RISING, wanted=Outlook(target, "reached"))[0] for target in (0.75, 0.78)]
     assert reached == [STOP, DRAW]

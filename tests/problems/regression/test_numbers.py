@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from diagnose import Project, UserError
 from diagnose.problems.parts.annotations import DECISION, Annotation
-from diagnose.problems.parts.label_rows import LabelRow, LabelSource
+from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.problems.regression.answers import Notation, NumberAnswers
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
@@ -244,3 +244,20 @@ def test_a_reader_types_numbers_on_the_page(project, page):
     finally:
         server.stop()
     assert project.batch()["label"].tolist()[:5] == ["12", "0.005", "-15", "ood", "8"] and errors == []
+
+
+@pytest.mark.parametrize(
+    "header, unit, expected",
+    [
+        ("Size (cm)", "mm", ["12", "7", "ood"]),
+        ("size_cm", "mm", ["12", "7", "ood"]),
+        ("Size [in cm]", None, ["1.2", "0.7", "ood"]),
+        ("size_m", "mm", ["1.2", "7", "ood"]),
+        ("Size (left)", "mm", ["1.2", "7", "ood"]),
+    ],
+)
+def test_a_unit_in_the_header_is_that_of_the_bare_numbers(rules_after, header, unit, expected):
+    rules = rules_after([5], unit) if unit else rules_after()
+    source = LabelSource("table", [LabelRow("row", label=cell) for cell in ("1,2", "7 mm", "ood")])
+    source = rules.read_cells(source, ImportOptions(label_column=header))
+    assert read_column(rules, [row.label for row in source.rows]) == expected

@@ -20,7 +20,7 @@ from diagnose.data.labels import OOD, SKIP
 from diagnose.data.phantom import PhantomTruth, with_ellipse
 from diagnose.problems.parts.annotations import DECISION, NO_ANSWERS, Annotation, Reads
 from diagnose.problems.parts.answers import AnswerRules, StudioControl
-from diagnose.problems.parts.label_rows import LabelRow, LabelSource
+from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
 
 _TOLERANCE = 0.5  # of the spread of a project's numbers. Readers who are further apart are in dispute
 _LARGEST = 1e15
@@ -58,6 +58,8 @@ _LOOKALIKES = str.maketrans("−–‐‑－．，’º", "-----.,'°", "\u200b\
 _UNIT_SIGNS = str.maketrans("²³", "23", "^ ")
 _TYPED = re.compile(r"(?P<digits>[+-]? ?[.,]?\d(?:[\d.,' ]*\d)?(?:e[+-]?\d+|[.,])?) ?(?P<unit>.*)")
 _RATIO = re.compile(r"[a-zμ]{0,4}[23]?(/[a-zμ]{1,4}[23]?)+")  # a unit such as mg/dl
+# As in size [mm] or size_mm, but not volume_l, which may be the left one.
+_UNIT_IN_HEADER = re.compile(r"(?:[(\[](?:in )?|_(?=..)| in )(?P<unit>[^\s()\[\]_]+)[)\]]?\s*$")
 _UNGROUPED = re.compile(r"[+-]?\d*(?P<decimal>[.,])?\d*(e[+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,' ])\d{3}((?P=mark)\d{3})*((?!(?P=mark))(?P<decimal>[.,])\d+)?")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}")  # 1,200 is 1200 in London and 1.2 in Paris
@@ -131,6 +133,11 @@ def _split(text: str) -> tuple[str, str]:
         return text[:3], "months"
     typed = _TYPED.fullmatch(" ".join(text.translate(_LOOKALIKES).casefold().split()))
     return (re.sub(r"^([+-]) ", r"\1", typed["digits"]), typed["unit"]) if typed else ("", text)
+
+
+def _is_bare(text: str) -> bool:
+    digits, unit = _split(text)
+    return bool(digits) and not unit
 
 
 def _decimal_mark(digits: str) -> str:
@@ -219,6 +226,15 @@ class NumberAnswers(AnswerRules):
         return median(distances) or fmean(distances)  # most may be the same, as in a score that is usually 0
 
     # Tables and other tools
+
+    def read_cells(self, source: LabelSource, options: ImportOptions) -> LabelSource:
+        """A header such as `Age (years)` gives its unit to the bare numbers, unless the project's have none."""
+        header = _UNIT_IN_HEADER.search((options.label_column or "").translate(_LOOKALIKES).casefold())
+        unit = header and _unit_named(header["unit"])
+        if not unit or self._unit == "":
+            return source
+        rows = [replace(row, label=f"{row.label} {unit}") if _is_bare(row.label) else row for row in source.rows]
+        return replace(source, rows=rows)
 
     def read_together(self, source: LabelSource) -> LabelSource:
         """The column settles what 1,200 is, and all of it is brought to one unit."""

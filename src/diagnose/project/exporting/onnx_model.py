@@ -26,7 +26,7 @@ _THREADS = min(8, os.cpu_count() or 1)
 def main(folder: Path) -> int:
     """Runs the export's predict.py. Returns its exit status, which is 1 if a file that was named is left out."""
     parser = argparse.ArgumentParser(description=_HELP)
-    parser.add_argument("images", nargs="*", type=Path)
+    parser.add_argument("images", nargs="+", type=Path)
     parser.add_argument("--out", type=Path, default=Path("predictions"), help="The folder for masks.")
     options = parser.parse_args()
     left_out = _print_answers(folder, options.images, options.out)

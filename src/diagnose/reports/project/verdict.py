@@ -202,7 +202,9 @@ class Judge:
             if row["source"] == "test" and score is not None:
                 scores.append(RoundScore(row["labeled"], score, row["scored"] or 0))
         shown = trend_of_rounds(scores, self.status["id"] + self.status["ood"], self.metric)
-        doubling = self.evaluation.get("gain_from_doubling") if self.evaluation else None
+        if self.evaluation is None or self.scoring.like_chance(self.evaluation):
+            return shown  # a model that has learnt nothing yet gives no curve to extend
+        doubling = self.evaluation.get("gain_from_doubling")
         if doubling and (shown is None or shown.kind == "unclear"):
             return trend_of_forecast(*doubling, score=self.score[0], metric=self.metric)
         return shown
