@@ -77,7 +77,7 @@ def defaults(results: Results, _: argparse.Namespace) -> None:
 def tune(results: Results, _: argparse.Namespace) -> None:
     runs: dict[str, dict[str, dict[int, Any]]] = defaultdict(lambda: defaultdict(dict))
     for result in results:
-        runs[variant_name(result)][result["score"]][result["seed"]] = result["metrics"]
+        runs[variant_name(result)][result["task"]][result["seed"]] = result["metrics"]
     baseline = runs.pop("baseline")
     rows = [[name, *(over(tasks[task], baseline[task]) for task in baseline)] for name, tasks in runs.items()]
     print_table(["VAT's gain with", *map(TITLES.get, baseline)], rows)
@@ -95,7 +95,7 @@ def by_task(results: Results) -> dict[str, Groups]:
     for result in results:
         checks = zip(*result["curve"].values(), strict=True)
         run = result["metrics"] | {"curve": [dict(zip(result["curve"], check, strict=True)) for check in checks]}
-        tasks[result["score"]][result["method"], run["labeled"]][result["seed"]] = run
+        tasks[result["task"]][result["method"], run["labeled"]][result["seed"]] = run
     return tasks
 
 
