@@ -20,7 +20,9 @@ PARTS = {"plain": 3, "fused": 2, "graph": 2, "selection": 3, "training": 3, "loo
 
 
 def run_part(name: str, options: argparse.Namespace, seconds: float) -> dict[str, Any]:
-    command = [sys.executable, __file__, "--only", name, "--device", options.device, *["--tiny"] * options.tiny]
+    command = [sys.executable, __file__, "--only", name, "--device", options.device]
+    if options.tiny:
+        command.append("--tiny")
     variables = {**os.environ, "TRITON_INTERPRET": str(int(options.device == "cpu"))}
     start = time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=variables) as child:

@@ -57,18 +57,22 @@ def main() -> None:
         return picks
 
     names = ("logdetcmi", "flcmi", "triage", "badge", "coreset")
-    for name in names * ("million" in parts):
-        run(name, 1_000_000)
-    for size in (3000, 10_000, 30_000, 99_000) * ("growth" in parts):
-        run("flcmi", size)
+    if "million" in parts:
+        for name in names:
+            run(name, 1_000_000)
+    if "growth" in parts:
+        for size in (3000, 10_000, 30_000, 99_000):
+            run("flcmi", size)
     if "approximation" in parts:
         pool = Embedding.from_gradients(features[:100_000], logits[:100_000])
         exact, sampled = (objective(pool, run("flcmi", 100_000, exact_up_to=most), **sets) for most in (100_000, None))
         print(f"FLCMI's objective: {exact:.1f} exact, {sampled:.1f} sampled ({sampled / exact - 1:+.2%})")
-    for name in names * ("batch" in parts):
-        run(name, 100_000, 1000)
-    for name in names * ("labels" in parts):
-        run(name, 100_000, given=labelled_sets(7000, 3000, device))
+    if "batch" in parts:
+        for name in names:
+            run(name, 100_000, 1000)
+    if "labels" in parts:
+        for name in names:
+            run(name, 100_000, given=labelled_sets(7000, 3000, device))
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ def cell(runs: pd.DataFrame, ours: pd.DataFrame) -> str:
     if runs.empty:
         return ""
     low, high = paired_interval((runs.accuracy - ours.accuracy).dropna().to_numpy())
-    star = r"\*" * (low is not None and high is not None and low * high > 0)
+    star = r"\*" if low is not None and high is not None and low * high > 0 else ""
     return f"{100 * runs.id_share.mean():.1f} / {100 * runs.accuracy.mean():.1f}{star}"
 
 

@@ -86,7 +86,7 @@ class Loop:
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        """That of the starting labels."""
+        """The pipeline on the starting labels."""
         return self._pipeline_of(self.learner)
 
     # Single steps, with plain values in and out.

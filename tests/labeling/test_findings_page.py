@@ -147,7 +147,7 @@ def test_a_lone_slice_has_its_sides_and_a_window_that_shows_it(tmp_path, page, v
     assert page.input_value("#width") == "77"
 
 
-def test_the_heat_of_a_series_names_its_slice_and_is_grey(tmp_path, page, visit):
+def test_the_activation_map_of_a_series_names_its_slice_and_is_grey(tmp_path, page, visit):
     department = Department(tmp_path, 0)
     random = np.random.default_rng(0)
     for number in range(9):

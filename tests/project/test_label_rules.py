@@ -30,20 +30,20 @@ class Said(NamedTuple):
     slices: frozenset[int] = frozenset()  # that its series had
 
 
-def label_of(story, item):
+def label_of(history, item):
     """The rules, for two readers: the classes that are present and those that are unjudged, or None."""
-    reads, answers = list(story.reads[item].values()), story.counting(item)
-    if not answers or (story.task != "multilabel" and story.clash(answers[0], answers[-1])):
+    reads, answers = list(history.reads[item].values()), history.counting(item)
+    if not answers or (history.task != "multilabel" and history.clash(answers[0], answers[-1])):
         return None
-    if story.task != "multilabel":
-        present = set().union(*map(story.present, answers))
-        return present, min(map(story.unjudged, answers), key=len) if story.task == "segmentation" else set()
-    verdicts = {name: story.verdicts(answers, answers, name) for name in story.classes}
-    verdicts = {name: found or story.verdicts(reads, reads + answers, name) for name, found in verdicts.items()}
+    if history.task != "multilabel":
+        present = set().union(*map(history.present, answers))
+        return present, min(map(history.unjudged, answers), key=len) if history.task == "segmentation" else set()
+    verdicts = {name: history.verdicts(answers, answers, name) for name in history.classes}
+    verdicts = {name: found or history.verdicts(reads, reads + answers, name) for name, found in verdicts.items()}
     return {n for n, found in verdicts.items() if found == {True}}, {n for n in verdicts if len(verdicts[n]) != 1}
 
 
-class Story(Drawn):
+class LabelHistory(Drawn):
     def __init__(self, folder, task, seed):
         self.task, self.random, self.numbers = task, random.Random(seed), count(3)
         self.classes, self.former = {f"c{atom}": {atom} for atom in range(3)}, []
@@ -169,7 +169,7 @@ class Story(Drawn):
                 self.check_voxels(state, item, label)
 
 
-class MaskStory(Story):
+class MaskHistory(LabelHistory):
     """On DICOM series. An outline is a bar for each class, in a row of its own, on every slice."""
 
     def begin(self, folder):
@@ -261,12 +261,12 @@ class MaskStory(Story):
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("task", ["classification", "multilabel", "segmentation"])
 def test_the_labels_are_those_of_the_rules(tmp_path, task, seed):
-    story = (MaskStory if task == "segmentation" else Story)(tmp_path, task, seed)
-    story.import_file("ana")
+    history = (MaskHistory if task == "segmentation" else LabelHistory)(tmp_path, task, seed)
+    history.import_file("ana")
     for number in range(STEPS):
-        step = story.random.choice(story.steps())
-        story.told.append(step.__name__)
+        step = history.random.choice(history.steps())
+        history.told.append(step.__name__)
         step()
-        if number == 4 and not any("ben" in reads for reads in story.reads.values()):
-            story.import_file("ben")
-        story.check()
+        if number == 4 and not any("ben" in reads for reads in history.reads.values()):
+            history.import_file("ben")
+        history.check()

@@ -14,8 +14,11 @@ from diagnose.cli.output import say, say_lines, say_tally, showing_progress
 from diagnose.cli.running import run_flow
 from diagnose.data.labels import OOD
 from diagnose.data.scenario import Scenario, load_scenario, scenario_names
+from diagnose.data.sources.labeled_folder import LABELS, PATIENT, read_rows
 from diagnose.engine.runs import Run
 from diagnose.jobs import PRESETS, Machine, Simulation, SimulationSettings, Study
+from diagnose.learning.encoders.names import parts_of
+from diagnose.learning.encoders.weights import fetch_weights
 from diagnose.problems.registry import DEFAULT_PROBLEM, problem_named
 from diagnose.reports import messages
 from diagnose.selection.registry import strategy_names
@@ -38,8 +41,6 @@ def check_scenarios(names: list[str], job: SimulationSettings) -> None:
 
 
 def _say_labels(scenario: Scenario, data_dir: Path) -> None:
-    from diagnose.data.sources.labeled_folder import LABELS, PATIENT, read_rows
-
     for source, spec in scenario.folders.items():
         rows = read_rows(spec, data_dir, scenario.columns_of(source) - {PATIENT})
         commonest = Counter(row[LABELS] for row in rows).most_common(20)
@@ -157,8 +158,6 @@ def fetch(
 ) -> None:
     """Download data sets and weights into a folder that can be carried offline."""
     from diagnose.data.sources.catalog import is_public, locate
-    from diagnose.learning.encoders.names import parts_of
-    from diagnose.learning.encoders.weights import fetch_weights
 
     for name in names:
         with showing_progress():

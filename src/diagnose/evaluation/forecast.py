@@ -50,7 +50,7 @@ class Forecast:
 
     @classmethod
     def fit(cls, labels: int, hits: np.ndarray, curve: np.ndarray, targets: np.ndarray, patients: np.ndarray) -> Self:
-        """`hits` says which images the model has right. `curve` is the same, [draw, share, image], for the parts."""
+        """Returns the forecast from a model's `hits` and the `curve` [draw, share, image] of hits on fewer labels."""
         resamples = PatientResamples(patients)
         errors = 1 - np.array([resamples.balanced_accuracies(right, targets) for right in (hits, *curve.mean(0))])
         floor = 0.5 / len(targets)  # a perfect score has no logarithm

@@ -94,7 +94,7 @@ class ErrorMetric(Metric):
     axis_note = " (lower is better)"
 
     def text(self, value: float | None, digits: int = 1) -> str:
-        """It has three significant digits, or all that stand before the point."""
+        """Returns the value with three significant digits, or with all that stand before the point."""
         if value is None:
             return "-"
         significant = max(3, len(f"{abs(value):.0f}"))
@@ -107,7 +107,7 @@ class ErrorMetric(Metric):
         return ("−" if difference < 0 else "+") + self.text(abs(difference))
 
     def point(self, score: float) -> float:
-        """The unit says nothing of what is large, so a point is 2% of the error itself."""
+        """Returns 2% of the error itself, since the unit says nothing of what is large."""
         return max(0.02 * score, 1e-12)
 
     def check_target(self, target: float) -> None:

@@ -101,7 +101,7 @@ class TrainingSettings(Settings):
 
     @property
     def defaults(self) -> Mapping[str, object]:
-        """Those that depend on another setting."""
+        """Returns the defaults that depend on another setting."""
         return {}
 
     def with_defaults(self, **defaults: object) -> Self:

@@ -54,7 +54,8 @@ class NextRound:
         model, state, run = self.model, self.model.state, self.model.run
         picks, notes = list(self.picks), list(self.notes)
         model.pipeline.train()
-        if batch := model.pipeline.select():
+        batch = model.pipeline.select()
+        if batch:
             picks, notes = _guessed_picks(model, id_list(batch.ids), batch.reasons), batch.notes
         opened = now()
         scored = model.modelling.scored()

@@ -70,7 +70,7 @@ def test_mistakes_are_named_and_no_image_is_written_over(clinic, command, suffix
     assert not out.exists()
 
 
-def test_the_heat_lies_on_the_phantoms_nodule(tmp_path):
+def test_the_activation_map_lies_on_the_phantoms_nodule(tmp_path):
     (images := tmp_path / "images").mkdir()
     random, (down, across), nodules = np.random.default_rng(0), np.mgrid[:64, :96], {}
     for at, body in enumerate(slices(72, size=64)[0]):
@@ -107,7 +107,7 @@ def test_the_nearest_labels_are_of_other_patients(clinic):
 
 
 @pytest.mark.parametrize("grid, stack", [(1, 1), (3, 1), (1, 2), (None, 1)])
-def test_the_parts_of_a_heat_map_add_up_to_the_heads_own_margin(grid, stack):
+def test_the_parts_of_an_activation_map_add_up_to_the_heads_own_margin(grid, stack):
     torch.manual_seed(0)
     encoder = make_encoder("resnet18-small", 16).eval()
     head = AllStagesLayer(sum(encoder.widths), 4, grid) if grid else LastStageLayer(encoder.widths[-1], 4)

@@ -164,7 +164,7 @@ def test_the_outer_class_folder_counts_and_what_is_passed_over_is_named(tmp_path
 
 class TestAnOlderFileAfterACorrection:
     @pytest.fixture
-    def story(self, clinic):
+    def label_after(self, clinic):
         """Imports a file, and returns the label of image 000."""
         clinic.init(labeled=0)
 
@@ -176,34 +176,34 @@ class TestAnOlderFileAfterACorrection:
 
         return tell
 
-    def test_the_same_file_a_copy_and_a_longer_edition(self, story, clinic):
+    def test_the_same_file_a_copy_and_a_longer_edition(self, label_after, clinic):
         old = "path,label\n000,liver\n001,kidney\n"
-        story("old.csv", old)
-        assert story("fix.csv", "path,label\n000,spleen\n") == "spleen"
-        assert story("old.csv") == "spleen" and "--overrule" in story.said
-        assert story("copy.csv", old) == "spleen"
-        assert story("longer.csv", f"{old}002,spleen\n") == "spleen" and "1 new label" in story.said
-        assert story("old.csv", None, "--overrule") == "liver"
+        label_after("old.csv", old)
+        assert label_after("fix.csv", "path,label\n000,spleen\n") == "spleen"
+        assert label_after("old.csv") == "spleen" and "--overrule" in label_after.said
+        assert label_after("copy.csv", old) == "spleen"
+        assert label_after("longer.csv", f"{old}002,spleen\n") == "spleen" and "1 new label" in label_after.said
+        assert label_after("old.csv", None, "--overrule") == "liver"
 
-    def test_a_table_that_is_filled_further_after_a_correction_elsewhere(self, story, clinic):
-        story("batch.csv", "path,label\n000,liver\n001,\n")
+    def test_a_table_that_is_filled_further_after_a_correction_elsewhere(self, label_after, clinic):
+        label_after("batch.csv", "path,label\n000,liver\n001,\n")
         Project(clinic.project).label({"000": "spleen"})
-        assert story("batch.csv", "path,label\n000,liver\n001,kidney\n") == "spleen"
+        assert label_after("batch.csv", "path,label\n000,liver\n001,kidney\n") == "spleen"
 
-    def test_a_real_change_of_mind_goes_through(self, story, clinic):
+    def test_a_real_change_of_mind_goes_through(self, label_after, clinic):
         for label in ("liver", "spleen", "liver"):
-            assert story("labels.csv", f"path,label\n000,{label}\n001,kidney\n") == label
+            assert label_after("labels.csv", f"path,label\n000,{label}\n001,kidney\n") == label
         os.utime(clinic.folder / "labels.csv")
-        assert story("second-look.csv", "path,label\n000,spleen\n") == "spleen"
+        assert label_after("second-look.csv", "path,label\n000,spleen\n") == "spleen"
 
-    def test_exports_go_by_when_the_answer_was_given(self, story, clinic):
+    def test_exports_go_by_when_the_answer_was_given(self, label_after, clinic):
         def export(label, day):
             note = {"result": [{"value": {"choices": [label]}}], "updated_at": f"2025-01-{day}T00:00:00Z"}
             return json.dumps([{"data": {"image": "000.png"}, "annotations": [note]}])
 
-        assert story("b.json", export("kidney", 12)) == "kidney"
-        assert story("a.json", export("liver", 11)) == "kidney"
-        assert story("c.json", export("liver", 13)) == "liver"
+        assert label_after("b.json", export("kidney", 12)) == "kidney"
+        assert label_after("a.json", export("liver", 11)) == "kidney"
+        assert label_after("c.json", export("liver", 13)) == "liver"
         clinic("dataset", "--out", clinic.folder / "set")
         Project(clinic.project).label({"000": "spleen"})
-        assert story("again.csv", (clinic.folder / "set/labels.csv").read_text()) == "spleen"
+        assert label_after("again.csv", (clinic.folder / "set/labels.csv").read_text()) == "spleen"

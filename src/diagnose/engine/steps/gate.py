@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from diagnose.data.dataset import Dataset
-from diagnose.learning.gate.gate import LIKELY, Gate, gate_pool
+from diagnose.data.labels import ID_FROM
+from diagnose.learning.gate.gate import Gate, gate_pool
 
 
 @dataclass(frozen=True)
@@ -20,4 +21,4 @@ def fit_gate(
 ) -> GatedPool:
     """Returns the gate and what it makes of the pool. `features` and `lengths` have a row for each of `ids`."""
     gate, p_id = gate_pool(dataset, ids, features, seed, lengths)
-    return GatedPool(gate, p_id, dataset.pool[p_id >= LIKELY])
+    return GatedPool(gate, p_id, dataset.pool[p_id >= ID_FROM])

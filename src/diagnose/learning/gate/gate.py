@@ -18,7 +18,6 @@ from diagnose.learning.gate.boundary import TINY, fit_boundary, moments
 from diagnose.learning.networks import unit_rows
 
 SAMPLE = 8000  # pool images that the gate learns from
-LIKELY = ID_FROM
 
 _MAX_LABELS = 3000  # of each kind
 _MAX_EXAMPLES = 1000  # ID images that distances are measured from
@@ -60,7 +59,7 @@ class GateModule(nn.Module):
             self.register_buffer(name, values)
 
     def forward(self, features: Tensor, lengths: Tensor | float = 1.0) -> Tensor:
-        """`lengths` [n, 1] undoes a scaling of the features to unit length, which hides how far off an image is."""
+        """Returns each p_id. `lengths` [n, 1] undoes a scaling to unit length, which hides how far off an image is."""
         if not hasattr(self, "weight"):  # of a network that `diagnose train` saved without a gate
             return torch.full_like(features[:, 0], torch.nan)
         rows, weights = unit_rows(features, self.mean, self.deviation), dict(self.named_buffers())
@@ -102,7 +101,7 @@ def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengt
     features = torch.cat([known_id, pool, known_ood])
     images = _Images(features, torch.ones(len(features), 1) if lengths is None else lengths, random, seed)
     others, ood_rows = np.split(np.arange(len(features)), [len(known_id) + len(pool)])
-    is_accepted = _as_gate(weights).p_id(features.numpy(), others) >= LIKELY
+    is_accepted = _as_gate(weights).p_id(features.numpy(), others) >= ID_FROM
     is_accepted[: len(known_id)] = True
     accepted, refused = others[is_accepted], others[~is_accepted]
     if len(accepted) < distance.FEWEST:
@@ -159,7 +158,7 @@ class _Images:
         return distance.fit_distance(self._unscaled(self._sample(rows)), self.seed)
 
     def near(self, rows: np.ndarray, weights: dict[str, Tensor]) -> np.ndarray:
-        return rows[(distance.nearness(self._unscaled(rows), weights) >= LIKELY).numpy()]
+        return rows[(distance.nearness(self._unscaled(rows), weights) >= ID_FROM).numpy()]
 
     def wider_distance(
         self, refused: np.ndarray, accepted: np.ndarray, weights: dict[str, Tensor]

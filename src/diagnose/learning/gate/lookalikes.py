@@ -1,4 +1,4 @@
-"""Tells ID images from junk that looks like them, such as other findings of the same modality.
+"""Tells ID images from junk that looks like them, such as other diseases in the same modality.
 
 Such junk lies between the classes, so no straight boundary shuts it out. A kernel ridge regression gives each class a
 region around its own labels, against the OOD labels and, weakly, the pool. The classes' scores are summed, which for

@@ -37,6 +37,7 @@ class Pretext(Objective):
 
     @staticmethod
     def classify(logits: Tensor, answers: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the loss, and how many answers were right."""
         return F.cross_entropy(logits.float(), answers), (logits.argmax(1) == answers).sum()
 
 

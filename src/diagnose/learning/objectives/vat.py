@@ -96,7 +96,7 @@ class VarianceAware(Objective):
         return loss + strength * F.binary_cross_entropy_with_logits(guesses, is_labeled.float()), right
 
     def take_discriminator_accuracy(self) -> float | None:
-        """At λ = 0 the discriminator is not trained, and has none."""
+        """Returns the accuracy since the last call, or None at λ = 0, where the discriminator is not trained."""
         right, guesses = self.tally.tolist()
         self.tally.zero_()
         return right / guesses if self.settings.vat_lambda else None

@@ -58,9 +58,9 @@ class Annotation(NamedTuple):
         return cls(id="", label=label, on_target=label not in NO_ANSWERS, reader="", path="", time="")
 
     @classmethod
-    def new(cls, key: str, label: str, *, reader: str, path: str, source: str, on_target: bool = True) -> "Annotation":
+    def new(cls, key: str, label: str, *, reader: str, path: str, source: str) -> "Annotation":
         """Returns an annotation of this moment whose label needs no parsing, such as `ood`."""
-        return cls.unsigned(label).signed(key, reader=reader, path=path, source=source, on_target=on_target)
+        return cls.unsigned(label).signed(key, reader=reader, path=path, source=source)
 
     def signed(self, key: str, *, reader: str, path: str, source: str, on_target: bool = True) -> "Annotation":
         """Returns this answer as the reader's on the item `key`, given at this moment."""
@@ -213,7 +213,7 @@ class Reads:
 
     @property
     def opinions(self) -> list[Annotation]:
-        """One answer for each reader. A second look that cannot tell changes nothing."""
+        """The answers that count, one for each reader. A second look that cannot tell changes nothing."""
         reads = (read for read in self.standing if read.is_blind or (read.kind == REVIEW and read.label != SKIP))
         return list({read.reader: read for read in reads}.values())
 

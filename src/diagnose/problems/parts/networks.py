@@ -27,7 +27,7 @@ class ProblemNetwork(TrainedNetwork, ABC):
     @property
     @abstractmethod
     def input_shape(self) -> list[int]:
-        """That of one input, which is uint8."""
+        """The shape of one input, which is uint8."""
 
     @abstractmethod
     def module(self) -> nn.Module:

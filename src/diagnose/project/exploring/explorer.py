@@ -68,7 +68,7 @@ class Explanation:
 
     @property
     def activations_on_image(self) -> np.ndarray | None:
-        """[slices, h, w], on the grid of `pixels`."""
+        """The activation map [slices, h, w], on the grid of `pixels`."""
         if self.activations is None:
             return None
         height, width = self.pixels.shape[:2]
@@ -85,7 +85,7 @@ class Explanation:
 
     @property
     def slice_name(self) -> str:
-        """That of the slice that is shown. A lone picture has none."""
+        """The name of the slice that is shown. A lone picture has none."""
         if self.seen is None:
             count = slice_count(self.pixels)
             return f"slice {self.shown_slice + 1} of the {count} seen" if count > 1 else ""

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from diagnose.data.labels import ID_FROM
 from diagnose.learning.gate.boundary import moments
-from diagnose.learning.gate.gate import LIKELY, SAMPLE, fit_gate
+from diagnose.learning.gate.gate import SAMPLE, fit_gate
 from diagnose.learning.gate.lookalikes import fit_regions, region_scores
 from diagnose.learning.networks import unit_rows
 from diagnose.selection.batch import Batch
@@ -36,7 +37,7 @@ class Triage(Strategy):
         is_wary = inputs.is_first_batch and not has_met_junk and len(inputs.query) > 0
         done = -1
         while not batch.full and len(batch.indices) > done:  # again if copies or the cap on groups closed all of them
-            done, members = len(batch.indices), _candidates(p_id, batch, _SURE if has_met_junk else LIKELY)
+            done, members = len(batch.indices), _candidates(p_id, batch, _SURE if has_met_junk else ID_FROM)
             if is_wary:
                 members = _most_like_the_labels(inputs, members, sample, scaling, batch)
             function = _Teaching(inputs, members, p_id[members], scaling, batch.indices)
@@ -103,7 +104,7 @@ class _Teaching:
     def reason(self, index: int) -> str:
         """It names no class, since the reader sees it."""
         others = int((self.rows.nearest(self.rows.take(slice(index, index + 1))) > self.coverage.low).sum()) - 1
-        kind = "likely ID" if self.p_id[index] >= LIKELY else "among the likeliest ID images left"
+        kind = "likely ID" if self.p_id[index] >= ID_FROM else "among the likeliest ID images left"
         doubt = f", the model is unsure of its {self.subject}" if self.doubt[index] >= 0.5 else ""
         near = f"stands for {others} other unlabelled {'images' if others > 1 else 'image'}"
         return f"{kind}{doubt}, and {near if others > 0 else 'is unlike any label'}"

@@ -41,7 +41,7 @@ class Submission(BaseModel):
     label_info: list[Segment] = Field([], max_length=256)
 
     def names_of_values(self) -> dict[int, str]:
-        """Slicer leaves out its `background` and scribbles. `idx` counts them all the same, and the voxels do not."""
+        """Returns each voxel value's segment. `idx` also counts the `background` and scribbles that Slicer omits."""
         by_index = {segment.idx: segment.name for segment in self.label_info}
         by_place = {place: segment.name for place, segment in enumerate(self.label_info, 1)}
         if not all(one < other for one, other in pairwise([0, *by_index])):  # then another client means its values
