@@ -146,3 +146,21 @@ def test_every_report_gives_the_error_and_none_speaks_of_classes(phantom, projec
     assert all(score in text for text in (status, page, card)) and "north" in page
     assert all("(ICC)" in text and "-1 to -1" in text for text in (agreement, page))
     assert not re.findall(r"(?i).*(?:\bclass|accura|probabilities).*", reasons + status + agreement + page + card)
+
+
+@pytest.mark.parametrize("slip", [4500, 999, -999])
+def test_a_slip_is_named_and_does_not_ruin_the_model(slip):
+    random = np.random.default_rng(0)
+    features = random.normal(size=(100, 5))
+    ages = 45 + 10 * features[:, 0]
+    typed = np.r_[slip, ages[1:]]
+    weight, bias = HEAD.unstandardised(HEAD.fit_probe(features, HEAD.standardised(typed), 10), typed)
+    assert mean_absolute_error(ages, features @ weight[0] + bias[0]) < 1
+    counts = SCORING.count_labels([Annotation.unsigned(str(number)) for number in typed])
+    assert counts == {"far-off numbers": 1, "numbers": 99, "ood": 0}
+    assert "1 label lies far" in SCORING.scarcity_warnings(counts)[0]
+
+
+def test_skewed_numbers_are_no_slips():
+    for numbers in (np.random.default_rng(0).lognormal(size=100), np.r_[np.zeros(95), 1, 2, 30, 400, 5000]):
+        assert HEAD.standardised(numbers) == pytest.approx(scipy.stats.zscore(numbers), abs=1e-5)

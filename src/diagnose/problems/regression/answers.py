@@ -23,6 +23,7 @@ from diagnose.problems.parts.answers import AnswerRules, StudioControl
 from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
 
 _TOLERANCE = 0.5  # of the spread of a project's numbers. Readers who are further apart are in dispute
+_FAR = 8  # times the range of the middle 80% of the numbers
 _LARGEST = 1e15
 _MISSING = {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "unknown", "-", "--", "–", "—", "?", "."}
 
@@ -110,7 +111,7 @@ class Notation:
         if re.match(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}", text):
             raise UserError(f"{text!r} is a date. If a spreadsheet made it of a number, format the column as numbers")
         if number is None or unit is None or abs(number) >= _LARGEST:
-            raise UserError(f"{text[:100]!r} is not a number. Give one, such as 42, 3.5 or 12 mm, or {OOD} or {SKIP}")
+            raise UserError(f"{text[:100]!r} is not a number. Give one, such as 42 or 3.5, or {OOD} or {SKIP}")
         return Measurement(number, unit)
 
     def _settled(self, text: str, digits: str) -> float:
@@ -162,6 +163,16 @@ def _unit_named(typed: str) -> str | None:
     name = typed.translate(_UNIT_SIGNS).removesuffix(".")
     unit = _UNITS.get(name) or _UNITS.get(name.removesuffix("s"))
     return unit or (name if not typed or _RATIO.fullmatch(name) else None)
+
+
+def is_far_off(numbers: np.ndarray) -> np.ndarray:
+    """Returns which numbers lie so far from the bulk that they may be slips, or codes such as 999. NaN does not."""
+    known = np.sort(numbers[~np.isnan(numbers)])
+    if len(known) < 10:
+        return np.zeros(len(numbers), bool)
+    low, high = known[len(known) // 10], known[-1 - len(known) // 10]
+    margin = _FAR * (high - low) or np.inf  # most may be the same, as in a score that is usually 0
+    return (numbers < low - margin) | (numbers > high + margin)
 
 
 class NumberAnswers(AnswerRules):

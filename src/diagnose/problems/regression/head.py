@@ -13,6 +13,7 @@ from diagnose.data.labels import OOD
 from diagnose.learning.head import Head, Label
 from diagnose.learning.linear import PROBE_C, fit_binary
 from diagnose.learning.networks import LinearWeights
+from diagnose.problems.regression.answers import is_far_off
 
 _PENALTIES = np.logspace(-1, 1.5, 6)  # to choose among, at the default `probe_c`
 _STRATA = 4  # ranges of the number, of which folds get like shares
@@ -42,7 +43,7 @@ class NumberHead(Head):
 
     def standardised(self, targets: np.ndarray) -> np.ndarray:
         centre, scale = _moments(targets)
-        return ((targets - centre) / scale).astype(np.float32)
+        return ((_clipped(targets) - centre) / scale).astype(np.float32)
 
     def unstandardised(self, layer: LinearWeights, targets: np.ndarray) -> LinearWeights:
         centre, scale = _moments(targets)
@@ -95,7 +96,13 @@ class NumberHead(Head):
         return id_or_ood, None if targets is None else np.isnan(targets).astype(np.int64)
 
 
+def _clipped(targets: np.ndarray) -> np.ndarray:
+    """Returns the targets with any far-off one at the others' end, so that one slip cannot ruin the fit."""
+    others = targets[~np.isnan(targets) & ~is_far_off(targets)]
+    return targets.clip(others.min(), others.max()) if len(others) else targets
+
+
 def _moments(targets: np.ndarray) -> tuple[float, float]:
     """The mean and the standard deviation of the ID labels. Where they do not vary, the deviation is taken as 1."""
-    values = targets[~np.isnan(targets)]
+    values = _clipped(targets)[~np.isnan(targets)]
     return (float(values.mean()), float(values.std()) or 1.0) if len(values) else (0.0, 1.0)

@@ -9,6 +9,7 @@ import scipy
 
 from diagnose.base.blocks import MOST_ROWS, Block, Cell, Heading, Paragraph, Plot, Text, TextTable
 from diagnose.base.errors import UserError
+from diagnose.base.text import counted
 from diagnose.data.labels import OOD
 from diagnose.evaluation.intervals import percentiles, split_estimate
 from diagnose.evaluation.metrics import ErrorMetric, Estimate
@@ -29,6 +30,7 @@ from diagnose.problems.parts.agreement import (
 )
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.scores import USABLE, Case, CaseList, Doubt, Evaluation, HeldOut, Scoring
+from diagnose.problems.regression.answers import is_far_off
 from diagnose.problems.regression.outputs import rounded
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ ERROR = ErrorMetric("mean absolute error", short_name="error")
 _ANY_SIGN = (-np.inf, np.inf)
 _FEWEST_TO_DOUBT = 10  # numbers; fewer do not show how large an ordinary error is
 _DOUBTFUL = 3  # standard deviations of the errors
+_FAR_OFF = "far-off numbers"
 _MOST_DOTS = 1000
 _LEGEND = [
     "A constant's error: that of always answering with the median label. A useful model is well below it.",
@@ -239,14 +242,19 @@ class NumberScoring(Scoring[HeldOut, NumberEvaluation]):
     def count_labels(self, labels: Sequence[Annotation]) -> dict[str, int]:
         """The numbers are counted by their unit, so that the user sees which the project has."""
         numbers = [label for label in labels if label.label != OOD]
-        by_unit = Counter(f"numbers in {label.detail}" if label.detail else "numbers" for label in numbers)
-        return {**(by_unit or {"numbers": 0}), OOD: len(labels) - len(numbers)}
+        kinds = np.array([f"numbers in {label.detail}" if label.detail else "numbers" for label in numbers], object)
+        kinds[is_far_off(np.array([float(label.label) for label in numbers]))] = _FAR_OFF
+        return {**(Counter(kinds) or {"numbers": 0}), OOD: len(labels) - len(numbers)}
 
     def scarcity_warnings(self, counts: Mapping[str, int]) -> list[str]:
-        kinds = [f"{kind} ({count:,})" for kind, count in counts.items() if kind != OOD]
-        if len(kinds) < 2:
-            return []
-        return [f"The labels may not be in one unit: there are {' and '.join(kinds)}. Check the fewer ones."]
+        kinds = [f"{kind} ({count:,})" for kind, count in counts.items() if kind not in (OOD, _FAR_OFF)]
+        warnings = []
+        if len(kinds) > 1:
+            warnings.append(f"The labels may not be in one unit: there are {' and '.join(kinds)}. Check the fewer.")
+        if _FAR_OFF in counts:
+            far_off = counted(counts[_FAR_OFF], "label lies", "labels lie")
+            warnings.append(f"{far_off} far from the rest, which raises the error. Check the report's worst errors.")
+        return warnings
 
     def table(self, evaluation: NumberEvaluation) -> TextTable:
         figures = {"A constant's error": evaluation["constant_error"], "Bias": evaluation["bias"]}

@@ -90,7 +90,7 @@ class MaskScoring(PerClassScoring[HeldOutMasks, MaskEvaluation]):
     class_figures = FIGURES
     fewest_patients = _FEWEST_PATIENTS
     supporters = "patients have a scored mask"
-    needs = "a test set, or a report on masks of two patients"
+    needs = "masks of two patients, or a test set"
     unscored_reason = "The masks are not scored yet."
     unscored_advice = "`diagnose report` cross-validates the masks, and `diagnose next --holdout N` draws a test set."
     cross_validation_note = "Each fold's network has fewer masks, and half the training."

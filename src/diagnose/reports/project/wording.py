@@ -78,7 +78,7 @@ def score_section(status: ProjectStatus, scoring: Scoring) -> list[Text]:
     """Returns which model was scored and on what, and then its figures."""
     evaluation, model = status["evaluation"], status["model"]
     if not (evaluation and model):
-        return [f"There are no figures yet: they need {scoring.needs}."]
+        return [f"There are no figures yet. `diagnose report` works them out, and needs {scoring.needs}."]
     learner, labels = model["learner"], counted(model["labeled"], "label")
     which = f"The {learner} model of {agreeing(model['labeled'], 'the', 'all')} {labels} so far."
     if not model["current"]:
