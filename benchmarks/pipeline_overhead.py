@@ -36,7 +36,12 @@ def prefect_seconds(root: Path) -> float:
         for count in (0, 0, ROUNDS)
     )
     loop = Loop(draw_split(load_scenario("phantom"), root, 0), LEARNER, cache_dir=root / "loop")
-    return (many - none - timed(lambda: list(loop.play(strategy_class(job.strategy)(), ROUNDS, 5)))[1]) / ROUNDS
+    strategy = strategy_class(job.strategy)()
+    _, plain = (  # the first turn computes the features
+        timed(lambda count=count: [played.scores for played in loop.play(strategy, count, 5)])[1]
+        for count in (0, ROUNDS)
+    )
+    return (many - none - plain) / ROUNDS
 
 
 def dvc_seconds(root: Path) -> list[float]:
