@@ -34,7 +34,8 @@ def phantoms(has_nodules: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def hits(name: str, images: np.ndarray, classes: np.ndarray, places: np.ndarray) -> str:
-    encoder, task = make_encoder(name, SIDE, Pretrained.find(name, SIDE)), PlainClassHead(int(classes.max()) + 1)
+    encoder = make_encoder(name, SIDE, Pretrained.find(name, SIDE))
+    task = PlainClassHead(int(classes.max()) + 2)  # the maps take the last output for OOD, which has no label here
     network = probe_network(encoder, task, to_tensor(images[:LABELS], torch.device("cpu")), classes[:LABELS])
     maps = ActivationMaps(network, images[:16])
     new = [at for at in range(LABELS, len(images)) if places[at].any()]
