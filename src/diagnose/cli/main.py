@@ -4,6 +4,7 @@ import errno
 import gc
 import os
 import sys
+from importlib.metadata import version
 from typing import Annotated
 
 from typer import Exit, Option, Typer
@@ -21,8 +22,6 @@ for module in (projects, results, exporting, exploring, simulations, train, serv
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         say(f"diagnose {version('diagnose-al')}")
         raise Exit
 

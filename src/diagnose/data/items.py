@@ -1,8 +1,10 @@
 """An item is what gets one answer."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+OUR_ID = re.compile(r"i[0-9a-f]{20}")  # the form of an item's id
 TEST_PREFIX = "test://"  # marks a path in the test folder; no relative path can hold two slashes
 
 

@@ -37,7 +37,7 @@ class Picture:
 
     @property
     def is_lost_in_window(self) -> bool:
-        """MR has no fixed scale, and a cropped or rescaled file often keeps a window that its values hardly enter."""
+        """Whether an MR's values hardly enter its window, which a cropped or rescaled file often keeps."""
         if self.modality != "MR" or not self.has_window:
             return False
         low, high = tissue_range(self.values)

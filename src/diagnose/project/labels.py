@@ -7,6 +7,7 @@ from typing import Any
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
+from diagnose.base.yaml_files import parse_yaml
 from diagnose.data.tables import clean
 from diagnose.problems.parts.annotations import NO_READS, Annotation, Reads
 from diagnose.problems.parts.answers import AnswerRules
@@ -50,8 +51,6 @@ def extended(
 
 def _lists_in_git(folder: ProjectFolder) -> list[ClassList]:
     """Returns the lists that params.yaml has had, for a project that has journalled none."""
-    from diagnose.base.yaml_files import parse_yaml
-
     git = folder.history.git
     if not (folder.root / ".git").exists() or not git.succeeds("rev-parse", "--verify", "HEAD"):
         return []
@@ -84,7 +83,8 @@ def derive_reads(annotations: Iterable[Annotation], rules: AnswerRules) -> dict[
     for annotation in annotations:
         before, slot = by_item.get(annotation.id, NO_READS), (annotation.id, *annotation.slot)
         as_given[slot] = rules.filled_in(annotation, as_given[slot]) if before.in_slot(annotation.slot) else annotation
-        if after := before.plus(rules.translate(as_given[slot]), rules.differ):
+        after = before.plus(rules.translate(as_given[slot]), rules.differ)
+        if after:
             by_item[annotation.id] = after
         else:
             by_item.pop(annotation.id, None)

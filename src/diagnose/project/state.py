@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypedDict
 from diagnose.base.files import digest_json, write_json
 from diagnose.data.items import TEST_PREFIX, IndexedFile
 from diagnose.data.labels import SKIP
+from diagnose.imaging.archives.archive import ItemSource
 from diagnose.problems.parts.annotations import NO_READS, Annotation, Reads
 from diagnose.problems.parts.answer_files import AnswerFiles
 from diagnose.problems.parts.answer_store import AnswerStore, PackedAnswer
@@ -22,7 +23,6 @@ from diagnose.project.patients import Patients, Split, derive_split
 from diagnose.project.storage.records import DRAFTS, HOLDOUT_JOURNAL, LABELS, NOTES, PATIENTS, DraftRecord
 
 if TYPE_CHECKING:
-    from diagnose.imaging.archives.archive import ItemSource
     from diagnose.problems.parts.scores import Evaluation
 
 _FROM_THE_LABELS = ("unusable", "training", "test", "basis")
@@ -55,10 +55,10 @@ class State:
     def images(self) -> Path | None:
         return self.folder.images
 
-    def source(self, key: str) -> "ItemSource":
+    def source(self, key: str) -> ItemSource:
         return self.folder.source_at(self.items[key].path)
 
-    def source_at(self, path: str) -> "ItemSource":
+    def source_at(self, path: str) -> ItemSource:
         return self.folder.source_at(path)
 
     @property
@@ -172,6 +172,7 @@ class State:
 
     @cached_property
     def patient_table(self) -> dict[str, str]:
+        """The recorded patient of each item, by its id."""
         return {record["id"]: record["patient"] for record in self.folder.read(PATIENTS)}
 
     @cached_property
@@ -244,6 +245,7 @@ class State:
 
     @property
     def duplicates(self) -> dict[str, str]:
+        """The path of each further copy of an item, with the item's own path."""
         return {file.path: item.path for item in self.items.values() for file in item.files[1:]}
 
     @property

@@ -12,7 +12,7 @@ from diagnose.data.labels import OOD
 from diagnose.data.phantom import CLASSES, PhantomTruth, phantom_slice
 from diagnose.data.phantom.volumes import AIR, in_view, phantom_volume
 
-AXIAL, CORONAL, SAGITTAL = (1, 0, 0, 0, 1, 0), (1, 0, 0, 0, 0, -1), (0, 1, 0, 0, 0, -1)
+AXIAL, CORONAL = (1, 0, 0, 0, 1, 0), (1, 0, 0, 0, 0, -1)
 _FIELD = 320  # mm
 _Attributes = dict[str, Any]  # keywords for `write_series`, and so for pydicom
 

@@ -24,8 +24,8 @@ def phantom_volume(
     z, y, x = np.meshgrid(*(np.linspace(-1, 1, side, dtype=np.float32) for side in shape), indexing="ij", sparse=True)
 
     def ellipsoid(centre: np.ndarray | tuple, axes: np.ndarray | tuple) -> np.ndarray:
-        squares = (((place - middle) / half) ** 2 for place, middle, half in zip((z, y, x), centre, axes, strict=True))
-        distance = np.sqrt(sum(squares))
+        terms = (((place - middle) / half) ** 2 for place, middle, half in zip((z, y, x), centre, axes, strict=True))
+        distance = np.sqrt(sum(terms))
         return ((1 - distance) * min(axes) * shape[2] / 2 + 0.5).clip(0, 1).astype(np.float32)
 
     def paint(region: np.ndarray, density: float) -> None:

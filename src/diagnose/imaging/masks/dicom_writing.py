@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+import highdicom as hd
 import numpy as np
 from pydicom import Dataset
+from pydicom.sr.codedict import codes
 from pydicom.uid import generate_uid
 
 from ...base.files import replacing
@@ -25,9 +27,6 @@ _MAY_BE_EMPTY = (
 
 def write_segmentation(path: Path, mask: np.ndarray, stack: Stack, files: Files, classes: Sequence[str]) -> None:
     """The file has its source's patient and study fields, as the standard demands."""
-    import highdicom as hd
-    from pydicom.sr.codedict import codes
-
     if stack.header.kind != DICOM:
         raise Unreadable("its source is no DICOM image")
     if stack.header.tiles:

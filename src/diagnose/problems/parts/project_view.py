@@ -2,17 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from diagnose.data.items import IndexedFile, Item
+from diagnose.imaging.archives.archive import ItemSource
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.answer_store import AnswerStore
 from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.label_rows import LabelRow
 from diagnose.problems.parts.scheme import ClassHistory, LabelScheme
-
-if TYPE_CHECKING:
-    from diagnose.imaging.archives.archive import ItemSource
 
 
 class Draft(NamedTuple):
@@ -53,10 +51,10 @@ class ProjectView(Protocol):
     def reads_wanted(self, key: str) -> int:
         """Returns how many readers are to answer the item."""
 
-    def source(self, key: str) -> "ItemSource":
+    def source(self, key: str) -> ItemSource:
         """Returns where the item's pixels are."""
 
-    def source_at(self, path: str) -> "ItemSource":
+    def source_at(self, path: str) -> ItemSource:
         """Returns where the pixels of one of the `files` are."""
 
 

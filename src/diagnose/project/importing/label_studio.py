@@ -11,11 +11,11 @@ from xml.etree import ElementTree
 
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets
+from diagnose.data.items import OUR_ID
 from diagnose.data.labels import BAR
 from diagnose.data.tables import Table, clean, read_text
 from diagnose.problems.parts.answers import AnswerRules, StudioControl
 from diagnose.problems.parts.label_rows import LabelRow, LabelSource
-from diagnose.project.importing.matching import OUR_ID
 
 _SITE = {"this site": "yes", "another site": "no"}
 _KINDS = {kind: f"{kind}s" for kind in ("rectangle", "polygon", "ellipse", "rating", "number")}  # of result, in words

@@ -1,6 +1,5 @@
 """Finds the item that a row of labels means."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -9,7 +8,7 @@ from pathlib import Path
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets, first_few
 from diagnose.data.identifiers import salted
-from diagnose.data.items import TEST_PREFIX
+from diagnose.data.items import OUR_ID, TEST_PREFIX
 from diagnose.data.paths import PathMatcher, is_located
 from diagnose.data.tables import plain_number
 from diagnose.imaging.archives.folders import folder_of
@@ -19,7 +18,6 @@ from diagnose.project.batches import Pick
 from diagnose.project.state import State
 from diagnose.project.storage.index.database import Member
 
-OUR_ID = re.compile(r"i[0-9a-f]{20}")
 _NO_ROWS = LabelSource("", [])
 
 

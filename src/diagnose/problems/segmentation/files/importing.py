@@ -1,6 +1,5 @@
 """Reads mask files as answers: a folder of them, those that a table's cells name, and one that an editor sends."""
 
-import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -12,6 +11,7 @@ from pathlib import Path
 from diagnose.base.errors import UserError
 from diagnose.base.progress import working
 from diagnose.base.text import bullets
+from diagnose.data.items import OUR_ID
 from diagnose.data.labels import OOD, SKIP
 from diagnose.imaging.formats.volumes import volume_format
 from diagnose.imaging.limits import Unreadable
@@ -29,7 +29,6 @@ from diagnose.problems.segmentation.files.placing import MaskTarget
 from diagnose.problems.segmentation.files.reader import MaskReader
 
 ACCEPT = "accept"  # in a table: the draft is right as it is
-_OUR_ID = re.compile(r"i[0-9a-f]{20}")
 _OF_THE_ANSWER = ("label", "mask", "draft_dice", "accepts", "unknown", "made_for")  # fields of a row
 _PASSED_OVER = "Passed over these structures, which are no classes"
 _INCOMPLETE = (
@@ -77,7 +76,7 @@ def read_upload(
 ) -> tuple[LabelRow, list[str]]:
     """Returns the file as an answer on the item, and notes for its reader. `names` are those of its values, if any."""
     files = _SingleFiles(project, finder, MaskValues(), names)
-    our_id = _OUR_ID.search(file_name)
+    our_id = OUR_ID.search(file_name)
     by_name = {our_id[0]} if our_id else files.matcher.items_named(file_name)
     if by_name and key not in by_name:
         raise UserError(f"By its name, {file_name} is the mask of another image. Rename it if it is this one's.")

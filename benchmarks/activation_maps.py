@@ -1,4 +1,4 @@
-"""How often a heat map's hottest place is on the phantom's finding: python benchmarks/heat_maps.py"""
+"""How often an activation map peaks on the phantom's nodule: python benchmarks/activation_maps.py"""
 
 import numpy as np
 import torch
