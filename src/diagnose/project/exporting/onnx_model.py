@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
@@ -11,6 +10,7 @@ from pkgutil import resolve_name
 
 import onnxruntime
 
+from ...imaging.archives.folders import THREADS
 from ...imaging.files import Files
 from ...imaging.limits import Unreadable
 from ...imaging.reading import Reading
@@ -20,7 +20,6 @@ from ..predicting.items import ItemReader, RunNetwork
 _HELP = """Labels image files with the exported model beside this script, and prints one JSON object for each picture
 or series. A model that outlines also writes each mask, under --out. An image that is not for the task has the label
 ood, and no mask. README.md lists the libraries that it needs."""
-_THREADS = min(8, os.cpu_count() or 1)
 
 
 def main(folder: Path) -> int:
@@ -44,7 +43,7 @@ def _print_answers(folder: Path, places: Sequence[Path], out: Path) -> dict[str,
     output: OutputFormat = output_type(*(model[field.name] for field in fields(output_type)))
     networks = {name: _network(folder / f"{name}.onnx", model[name]) for name in model["networks"]}
     reading = Reading(*(model[name] for name in Reading._fields))
-    reader = ItemReader(Files(Path()), reading, model["input_size"], _THREADS)
+    reader = ItemReader(Files(Path()), reading, model["input_size"], THREADS)
 
     left_out = {place.as_posix(): "there is no such file or folder" for place in places if not place.exists()}
     paths = [path.as_posix() for place in places if place.exists() for path in _files_in(place)]
