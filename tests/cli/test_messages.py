@@ -7,7 +7,7 @@ import pytest
 
 from helpers import ROOT, run
 
-OF_OTHER_PROGRAMS = ("project/class_history.py", "storage/git.py", "storage/history.py")
+OF_OTHER_PROGRAMS = ("project/labels.py", "storage/git.py", "storage/history.py")
 
 
 def commands():
@@ -57,7 +57,7 @@ def test_every_flag_in_a_message_exists(flags):
 
 
 def test_both_commands_that_read_labels_have_the_flags_that_refusals_advise(flags):
-    readers = ("exchange/importing.py", "exchange/label_tables.py", "exchange/matching.py", "data/tables.py")
+    readers = ("importing/plan.py", "importing/label_tables.py", "importing/matching.py", "data/tables.py")
     advised = {flag for path, text in texts() if path.endswith(readers) for flag in re.findall(r"--[a-z-]+", text)}
     assert "--skip-disagreements" in advised and advised <= flags["diagnose import"]
     assert advised - flags["diagnose init"] == {"--overrule"}  # a new project has nothing to overrule
