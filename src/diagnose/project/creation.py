@@ -19,7 +19,8 @@ from diagnose.problems.parts.label_rows import ImportOptions
 from diagnose.problems.problem import Problem
 from diagnose.problems.registry import DEFAULT_PROBLEM, PROBLEMS
 from diagnose.project.folder import INITIALIZING, ProjectFolder
-from diagnose.project.importing.label_tables import read_source, remember_table
+from diagnose.project.importing.columns import remember_table
+from diagnose.project.importing.label_tables import read_source
 from diagnose.project.importing.plan import plan_import
 from diagnose.project.importing.recording import ImportPlan, apply_import
 from diagnose.project.settings import ProjectSettings

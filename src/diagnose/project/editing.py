@@ -14,7 +14,8 @@ from diagnose.imaging.archives.archive import Place
 from diagnose.problems.parts.annotations import NO_ANSWERS, WITHDRAWN, Annotation
 from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
 from diagnose.project.folder import ProjectFolder, default_reader
-from diagnose.project.importing.label_tables import read_label_file, read_source, remember_table
+from diagnose.project.importing.columns import remember_table
+from diagnose.project.importing.label_tables import read_label_file, read_source
 from diagnose.project.importing.plan import UnmatchedRows, plan_import
 from diagnose.project.importing.reader_files import TABLE, keep_reader_files, saved_files
 from diagnose.project.importing.recording import Imported, ImportPlan, apply_import

@@ -1,12 +1,8 @@
-"""Reads what a user hands in: labels from a table, a Label Studio export or class folders, and further columns."""
+"""Reads labels from a table, a Label Studio export or class folders."""
 
-import json
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets, counted
@@ -18,7 +14,6 @@ from diagnose.imaging.archives.folders import folder_of
 from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.problems.parts.scheme import LabelScheme
-from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing import label_studio
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
@@ -61,7 +56,7 @@ def _rows(table: Table, path: Path, options: ImportOptions) -> list[LabelRow]:
     readers = {role: header for role, header in table.headers.items() if role.startswith(_READER)}
     rows = []
     for number, cells in table.rows:
-        row = _row_of(number, cells)
+        row = row_of(number, cells)
         if options.reader_column and row.label and not row.reader:
             raise UserError(f"In {row.place} of {path}, a label has no reader. Fill in {table.headers['reader']!r}.")
         for role, name in readers.items():
@@ -71,7 +66,7 @@ def _rows(table: Table, path: Path, options: ImportOptions) -> list[LabelRow]:
     return rows
 
 
-def _row_of(number: int, cells: dict[str, str]) -> LabelRow:
+def row_of(number: int, cells: dict[str, str]) -> LabelRow:
     """Returns the row that has these cells, by their roles."""
     reader = plain_number(cells.get("reader", ""))
     return LabelRow(
@@ -108,7 +103,7 @@ def _on_unlabelled_rows(source: LabelSource, columns: str) -> list[str]:
     return []
 
 
-def _key_columns(scheme: LabelScheme, path_column: str | None) -> dict[str, Column]:
+def key_columns(scheme: LabelScheme, path_column: str | None) -> dict[str, Column]:
     """Returns the columns by which a row can name its item."""
     columns = {
         "path": Column(tables.PATH_NAMES, "--path-column", path_column),
@@ -122,7 +117,7 @@ def _key_columns(scheme: LabelScheme, path_column: str | None) -> dict[str, Colu
 
 def _read_table(path: Path, rules: AnswerRules, options: ImportOptions) -> Table:
     """The labels are in a column for each reader, or else in one column, or else in a column for each class."""
-    columns = _key_columns(rules.scheme, options.path_column)
+    columns = key_columns(rules.scheme, options.path_column)
     keys = tuple(columns)
     columns["patient"] = Column(tables.PATIENT_NAMES, "--patient-column", options.patient_column)
     columns["on_target"] = Column(("on_target",))
@@ -186,66 +181,3 @@ def _prefix_of(state: State, folder: Path) -> str:
         if root and folder.resolve().is_relative_to(root.resolve()):
             return prefix + "".join(f"{part}/" for part in folder.resolve().relative_to(root.resolve()).parts)
     raise UserError(f"The class folders in {folder} must lie within the image folder.")
-
-
-class _UsersTable(NamedTuple):
-    """Its further columns, such as site or sex, may name patients, so the project keeps no copy of them."""
-
-    file: str
-    path_column: str | None = None
-    in_test_folder: bool = False
-
-
-def remember_table(
-    folder: ProjectFolder, source: LabelSource, options: ImportOptions, *, in_test_folder: bool = False
-) -> None:
-    """Notes where the table is, on this machine only."""
-    if source.file is None or source.file.suffix.lower() == ".json":
-        return
-    file = source.file.resolve()
-    if not file.is_relative_to(folder.root.resolve() / "rounds"):
-        others = [table for table in _remembered(folder) if table.file != str(file)]
-        folder.set_local(tables=json.dumps([*others, _UsersTable(str(file), options.path_column, in_test_folder)]))
-
-
-def read_columns(
-    state: State, names: Sequence[str], file: Path | None, path_column: str | None
-) -> dict[str, dict[str, str]]:
-    """Returns each column's value for each item, from `file` or else from the tables imported on this machine."""
-    if file:
-        sources = [_UsersTable(str(file), path_column)]
-        if state.folder.test_images:
-            sources.append(_UsersTable(str(file), path_column, in_test_folder=True))
-    else:
-        sources = _remembered(state.folder)
-    return {name: _read_column(state, name, sources) for name in names}
-
-
-def _read_column(state: State, name: str, sources: list[_UsersTable]) -> dict[str, str]:
-    values: dict[str, str] = {}
-    fault = "No table has been imported on this machine."
-    for table in sources:
-        try:
-            values |= _values(state, name, table)
-            fault = f"No row of {table.file} names an image and has a value there."
-        except UserError as error:
-            fault = str(error)
-    if not values:
-        raise UserError(f"Cannot score by {name!r}. {fault} Name a table that has the column with --table.")
-    return values
-
-
-def _values(state: State, name: str, table: _UsersTable) -> dict[str, str]:
-    keys = _key_columns(state.settings, table.path_column)
-    rows = read_table(Path(table.file), keys | {"value": Column((name,), "--by", name)}, [tuple(keys)]).rows
-    source = LabelSource("", [_row_of(*row) for row in rows], Path(table.file))
-    finder = ItemFinder(state, source, in_test_folder=table.in_test_folder)
-    values: dict[str, str] = {}
-    for row, (_, cells) in zip(source.rows, rows, strict=True):
-        with suppress(UserError):  # an ambiguous row gives no value, and the report counts the images without one
-            values |= dict.fromkeys(finder.find_all(row) if cells["value"] else [], plain_number(cells["value"]))
-    return values
-
-
-def _remembered(folder: ProjectFolder) -> list[_UsersTable]:
-    return [_UsersTable(*table) for table in json.loads(folder.local_setting("tables") or "[]")]

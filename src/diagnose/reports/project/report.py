@@ -16,7 +16,7 @@ from diagnose.jobs import ReportRequest
 from diagnose.problems.parts.scores import Case, CaseList, Scoring
 from diagnose.project.exploring.explorer import Explorer
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.importing.label_tables import read_columns
+from diagnose.project.importing.columns import read_columns
 from diagnose.project.model import ProjectModel
 from diagnose.project.pixels import previews_of
 from diagnose.project.predicting.choosing import Train

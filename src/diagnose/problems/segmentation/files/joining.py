@@ -124,7 +124,7 @@ class MaskJoiner:
         structures: dict[tuple[int, int], list[Contour]] = defaultdict(list)
         for layer in layers:
             number = self.legend.number_of(layer.names[1]) if layer.contours else None
-            if number:
+            if layer.contours and number:
                 structures[layer.contours[0].structure, number] += layer.contours
         volumes = (filled(contours, grid) * np.uint8(number) for (_, number), contours in structures.items())
         flat = _flattened(("", _layer_on(grid, volume)) for volume in volumes)
