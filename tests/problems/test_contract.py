@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -108,6 +109,13 @@ def test_it_is_scored_and_audited(trial, project):
     assert (evaluation["source"], evaluation["images"]) == ("cross-validation", len(trial.usable))
     assert trial.problem.scoring.metric.name.lower() in page.lower()
     assert len(project.audit()[0]) == 90 - LABELLED
+
+
+def test_predict_writes_over_no_table_of_the_users(trial, tmp_path):
+    table = Path(shutil.copy(trial.folder / "phantom/truth.csv", tmp_path))
+    with pytest.raises(UserError, match="--out"):
+        trial.project.predict(trial.images, table)
+    assert table.read_bytes() == (trial.folder / "phantom/truth.csv").read_bytes()
 
 
 def test_the_export_gives_the_answers_of_predict(trial, project, tmp_path):

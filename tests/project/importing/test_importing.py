@@ -73,6 +73,8 @@ def test_every_class_name_stays_text(planned, shared_clinic, tmp_path):
     "content, message",
     [
         ("path,label\n000,01\n\n001,Nome\n", r"row 4: 'Nome' is not a class. Did you mean 'None'"),
+        ("path,label\n000,SARS\n", r"'SARS' is not a class. Did you mean '(?!skip|ood)"),
+        ("path,label\n000,skpi\n", r"Did you mean 'skip'"),
         ("path,label\n000,1\n", r"row 2: '1' is not a class. Did you mean '01'"),
         ("path,label\n000,01\np00/000.png,NA\n", "row 2 and row 3 disagree"),
         ("path,label\np00/0000.png,01\n", r"row 2: no readable image.*nearest is 'p00/000.png'"),

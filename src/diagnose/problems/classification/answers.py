@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import cached_property
 from typing import ClassVar
 
@@ -28,7 +29,9 @@ class ClassBasedAnswers(AnswerRules):
             raise UnknownClass(text, f"Leave the cell empty, or write {SKIP}")
         if plain_number(text).isdecimal() and not any(map(str.isdecimal, self.scheme.classes)):
             raise UnknownClass(text, "If numbers stand for the classes, make those the classes, and rename them later")
-        mend = f"Did you mean {nearest(text[:100], self.scheme.labels)!r}? Or add it to the classes"
+        # A slip of `skip` is worth a hint, but a diagnosis that merely shares a letter with it is not.
+        near = [*self.scheme.classes, *get_close_matches(text[:100].casefold(), (OOD, SKIP))]
+        mend = f"Did you mean {nearest(text[:100], near)!r}? Or add it to the classes"
         if BAR in text:
             mend += ". Several findings need a project of the task multilabel"
         raise UnknownClass(text, mend)

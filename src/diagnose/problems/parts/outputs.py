@@ -124,6 +124,13 @@ class OutputFormat(ABC):
             )
         if request.out and request.out.is_dir():
             raise UserError(NO_PLACE_FOR_TABLE.format(out=request.out))
+        if request.out and request.out.suffix.lower() == ".xlsx":
+            raise UserError("The predictions are written as CSV. Name a .csv file with --out.")
+        if request.out and request.out.is_file():  # it may be a table of labels
+            with request.out.open("rb") as file:
+                header = file.readline(1 << 16)
+            if header and b"p_id" not in header:
+                raise UserError(f"{request.out} holds something other than predictions. Name another file with --out.")
 
     @property
     def columns(self) -> list[str]:
