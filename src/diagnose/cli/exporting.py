@@ -16,7 +16,6 @@ from diagnose.problems.parts.outputs import OutputRequest
 from diagnose.project.exporting.dataset import TABLE, write_dataset
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.predicting.choosing import open_source
-from diagnose.project.updating import update_project
 
 if TYPE_CHECKING:
     from diagnose.project.predicting.prediction import PredictionTable
@@ -95,9 +94,8 @@ def dataset(
     ] = False,
 ) -> None:
     """Hand the labelled set to other tools, as a table with the split and the patients. Masks are as for nnU-Net."""
-    folder = ProjectFolder(project)
-    with showing_progress(), folder.locked():
-        rows = write_dataset(update_project(folder), out, class_folders=class_folders)
+    with showing_progress():
+        rows = write_dataset(ProjectFolder(project), out, class_folders=class_folders)
     usable = Counter(row["split"] for row in rows if row["label"] != OOD)
     training, test = counted(usable["train"], "training image"), counted(usable["test"], "test image")
     say(f"Wrote {training} and {test}: {out / TABLE}")

@@ -239,9 +239,7 @@ class Project:
 
     def dataset(self, out: Place, *, class_folders: bool = False) -> pd.DataFrame:
         """Writes the labelled set for other tools, and returns its table."""
-        with self._folder.locked():
-            rows = dataset.write_dataset(update_project(self._folder), _path(out), class_folders=class_folders)
-        return pd.DataFrame(rows)
+        return pd.DataFrame(dataset.write_dataset(self._folder, _path(out), class_folders=class_folders))
 
     def torch_dataset(
         self,

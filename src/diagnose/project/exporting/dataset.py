@@ -10,7 +10,9 @@ from diagnose.data.items import TEST_PREFIX
 from diagnose.data.labels import SKIP
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.answer_files import DatasetCase
+from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
+from diagnose.project.updating import update_project
 
 TABLE, READS = "labels.csv", "reads.csv"
 _COLUMNS = ["id", "path", "label", "split", "patient", "on_target", "scored", "reader", "time", "file"]
@@ -52,7 +54,13 @@ def table_of_reads(state: State) -> tuple[list[str], list[TableRow]]:
     return columns, rows
 
 
-def write_dataset(state: State, out: Path, *, class_folders: bool) -> list[TableRow]:
+def write_dataset(folder: ProjectFolder, out: Path, *, class_folders: bool) -> list[TableRow]:
+    """Takes in what is new, writes the labelled set, and returns the rows of labels.csv."""
+    with folder.locked():
+        return _write(update_project(folder), out, class_folders=class_folders)
+
+
+def _write(state: State, out: Path, *, class_folders: bool) -> list[TableRow]:
     """Writes the tables and any answer files, and returns the rows of labels.csv. `class_folders` adds each item."""
     labels = dataset_labels(state)
     if not labels:
