@@ -15,7 +15,6 @@ from diagnose.imaging.ids import id_list
 from diagnose.jobs import Machine
 from diagnose.jobs.training import Training
 from diagnose.problems.segmentation.network.items import items_of
-from diagnose.problems.segmentation.network.segmenter import MaskPredictor
 from diagnose.problems.segmentation.network.steps import MaskScores, score_masks
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
@@ -101,7 +100,7 @@ def test_a_class_added_later_is_neither_predicted_nor_scored_until_a_mask_has_ju
 
     model = ProjectModel.fit(state, Runner(Machine()))
     assert [row["images"] for row in state.settings.scoring.evaluate(model.modelling.scored())["classes"]] == [2, 2, 0]
-    predictor = MaskPredictor.of(model.stored.networks["masks"], torch.device("cpu"))
+    predictor = model.stored.networks["masks"].predictor(torch.device("cpu"))
     assert not predictor.probabilities(predictor.plan.prepare(*items.open(0)))[3].any()
 
     nothing_judged = silent_on((1, 2, 3), (3,))

@@ -15,7 +15,6 @@ from diagnose.learning.objectives.supervised import Supervised
 from diagnose.learning.settings import MaskSettings
 from diagnose.problems.segmentation.head import MaskHead
 from diagnose.problems.segmentation.network.fitting import train_segmenter
-from diagnose.problems.segmentation.network.segmenter import MaskPredictor
 
 ROWS, CPU = torch.arange(2), torch.device("cpu")
 
@@ -87,5 +86,5 @@ def test_volumes_are_learnt_with_the_pool(tmp_path, objective):
     pool, unseen = Balls(tmp_path, [2, 3]), Balls(tmp_path, [6])
     one, other = trained(pool, 4), trained(Balls(tmp_path, [4, 5]), 4)
     assert any(not np.array_equal(values, other.weights[name]) for name, values in one.weights.items())
-    found, truth = MaskPredictor.of(trained(pool, 60), CPU).predict_mask(*unseen.open(0)), unseen.mask(0, None)
+    found, truth = trained(pool, 60).predictor(CPU).predict_mask(*unseen.open(0)), unseen.mask(0, None)
     assert 2 * (found & truth).sum() / (found.sum() + truth.sum()) > 0.85

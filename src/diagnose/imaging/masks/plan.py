@@ -116,3 +116,19 @@ def slide(network: PatchNetwork, image: np.ndarray, patch: Sequence[int]) -> np.
 def _spans(length: int, side: int) -> list[slice]:
     count = int(np.ceil((length - side) / max(1, side // 2))) + 1
     return [slice(start, start + side) for start in np.linspace(0, length - side, count).round().astype(int).tolist()]
+
+
+@dataclass(frozen=True)
+class MaskPredictor:
+    """Gives whole images to a network of masks, whether that runs in torch or in ONNX Runtime."""
+
+    plan: MaskPlan
+    run: Callable[[np.ndarray], np.ndarray]  # from a batch of patches to their probabilities
+
+    def probabilities(self, image: np.ndarray) -> np.ndarray:
+        """Returns [classes + 1, *shape] for a whole image, as the plan prepares it."""
+        return slide(self.run, image, self.plan.patch)
+
+    def predict_mask(self, series: Series, grid: VoxelGrid) -> np.ndarray:
+        """Returns the mask on the item's own grid."""
+        return self.plan.restore(self.probabilities(self.plan.prepare(series, grid)), series, grid)

@@ -16,7 +16,7 @@ from diagnose.problems.parts.model import Modelling
 from diagnose.problems.parts.networks import ProblemNetwork
 from diagnose.problems.segmentation.network.fitting import steps_for
 from diagnose.problems.segmentation.network.items import MOST_OF_POOL, affordable, items_of, reading_items
-from diagnose.problems.segmentation.network.segmenter import MaskPredictor, Segmenter
+from diagnose.problems.segmentation.network.segmenter import Segmenter
 from diagnose.problems.segmentation.network.steps import WORST, MaskScores, fit_masks, score_masks, weigh_doubts
 from diagnose.problems.segmentation.scores import HeldOutMasks
 from diagnose.problems.segmentation.store import pack_mask
@@ -60,7 +60,7 @@ class MaskModelling(Modelling):
     def drafts(self, keys: Sequence[str]) -> dict[str, PackedAnswer]:
         """Returns the network's mask for each item that it can take."""
         project, run = self.project, self.fitted.run
-        predictor = MaskPredictor.of(run.get(self.segmenter, Segmenter), run.device)
+        predictor = run.get(self.segmenter, Segmenter).predictor(run.device)
         items, drafts = items_of(project, keys), {}
         with reading_items():
             for row, key in enumerate(keys):

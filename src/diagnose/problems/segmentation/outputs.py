@@ -15,7 +15,7 @@ from ...data.labels import OOD, is_turned_away
 from ...imaging.archives.folders import LeftOut, attempt
 from ...imaging.limits import Unreadable
 from ...imaging.masks.grid import VoxelGrid, grid_of, stack_of
-from ...imaging.masks.plan import MaskPlan, slide
+from ...imaging.masks.plan import MaskPlan, MaskPredictor
 from ...imaging.masks.writing import mask_names, split_suffix, write_mask
 from ...imaging.stacks import Stack
 from ..parts.outputs import Guess, LoadedNetwork, OutputFormat, OutputRequest, PredictedItem, Record, Row, Summary
@@ -131,10 +131,9 @@ class MaskOutput(OutputFormat):
         return Guess("To be outlined", p_id), None
 
     def _predict_mask(self, network: LoadedNetwork, item: PredictedItem) -> _PredictedMask:
-        plan, series = MaskPlan(**network.plan), item.open()
+        series = item.open()
         grid = grid_of(series, item.files)
-        probabilities = slide(network.run, plan.prepare(series, grid), plan.patch)
-        voxels = plan.restore(probabilities, series, grid)
+        voxels = MaskPredictor(MaskPlan(**network.plan), network.run).predict_mask(series, grid)
         return _PredictedMask(voxels, grid, stack_of(series, item.files), grid.sizes_of(voxels, self.classes))
 
     def _write_dicom(self, file: Path, item: PredictedItem, mask: _PredictedMask) -> dict[str, str]:

@@ -8,9 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from diagnose.imaging.masks.grid import VoxelGrid
-from diagnose.imaging.masks.plan import MaskPlan, slide
-from diagnose.imaging.series import Series
+from diagnose.imaging.masks.plan import MaskPlan, MaskPredictor
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.encoder import Encoder
 from diagnose.learning.encoders.weights import Pretrained
@@ -37,8 +35,11 @@ class Segmenter(ProblemNetwork):
     def input_shape(self) -> list[int]:
         return [1 if self.strides else 3, *self.plan.patch]
 
-    def module(self) -> "MaskPredictor":
-        return MaskPredictor(self.network(), self.plan).eval()
+    def module(self) -> "PatchProbabilities":
+        return PatchProbabilities(self.network(), self.plan).eval()
+
+    def predictor(self, device: torch.device) -> MaskPredictor:
+        return MaskPredictor(self.plan, self.loaded(device).run)
 
     def network(self, pretrained: Pretrained | None = None) -> Network:
         encoder: Encoder
@@ -56,36 +57,18 @@ class Segmenter(ProblemNetwork):
         return network.eval()
 
 
-class MaskPredictor(nn.Module):
+class PatchProbabilities(nn.Module):
     """Turns uint8 [n, channels, *patch] into probabilities [n, classes + 1, *patch]."""
 
     def __init__(self, network: Network, plan: MaskPlan) -> None:
         super().__init__()
         self.network, self.plan = network, plan
 
-    @classmethod
-    def of(cls, segmenter: Segmenter, device: torch.device) -> Self:
-        return cls(segmenter.network(), segmenter.plan).to(device).eval()
-
     def forward(self, images: Tensor) -> Tensor:
         logits = self.network(images.float() / 255)
         if list(logits.shape[2:]) != self.plan.patch:
             logits = nn.functional.interpolate(logits, self.plan.patch, mode="bilinear")
         return logits.softmax(1)
-
-    def probabilities(self, image: np.ndarray) -> np.ndarray:
-        """Returns [classes + 1, *shape] for a whole image, as the plan prepares it."""
-        device = next(self.parameters()).device
-
-        def run(patches: np.ndarray) -> np.ndarray:
-            return self(torch.from_numpy(patches).to(device)).cpu().numpy()
-
-        with torch.no_grad():
-            return slide(run, image, self.plan.patch)
-
-    def predict_mask(self, series: Series, grid: VoxelGrid) -> np.ndarray:
-        """Returns the mask on the item's own grid."""
-        return self.plan.restore(self.probabilities(self.plan.prepare(series, grid)), series, grid)
 
 
 def doubt_of(probabilities: np.ndarray) -> float:

@@ -21,7 +21,7 @@ from diagnose.learning.stepping import resolve_precision
 from diagnose.problems.segmentation.head import Unjudged
 from diagnose.problems.segmentation.network.fitting import train_segmenter
 from diagnose.problems.segmentation.network.items import MaskItems
-from diagnose.problems.segmentation.network.segmenter import MaskPredictor, Segmenter, doubt_of
+from diagnose.problems.segmentation.network.segmenter import Segmenter, doubt_of
 
 WORST = 12  # items of which a slice is shown
 _SIDE = 256
@@ -43,7 +43,7 @@ def fit_masks(run: StepRunner, settings: MaskSettings, labeled: MaskItems, pool:
 @step("Outlining candidates")
 def weigh_doubts(segmenter: Segmenter, items: MaskItems, device: torch.device) -> np.ndarray:
     """Returns the network's doubt on each item, or NaN for one that it cannot take."""
-    predictor = MaskPredictor.of(segmenter, device)
+    predictor = segmenter.predictor(device)
     doubts = np.full(len(items), np.nan)
     for row in range(len(items)):
         working(f"Outlining candidate {row + 1:,} of {len(items):,}")
@@ -66,7 +66,7 @@ class MaskScores:
 @step("Scoring the model")
 def score_masks(segmenter: Segmenter, items: MaskItems, device: torch.device) -> MaskScores:
     """Returns each item's figures, and a slice of those that the network does worst on."""
-    predictor = MaskPredictor.of(segmenter, device)
+    predictor = segmenter.predictor(device)
     classes = len(items.store.classes)
     figures: dict[int, np.ndarray] = {}
     shown: dict[int, list[np.ndarray]] = {}
