@@ -1,0 +1,170 @@
+"""Real images with their answers and patients, and splits by patient. The README of this folder lists the sets."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pandas as pd
+from PIL import Image
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+MOST_IMAGES = 1400
+_FRONTAL = ["PA", "AP", "AP Supine"]
+_GLIOMA_SLICES = 14
+_NEAR_COPY = 0.95  # the correlation of two thumbnails
+_FINDINGS = 5  # the commonest ones
+
+
+@dataclass(frozen=True)
+class RealSet:
+    pictures: list[np.ndarray]
+    labels: np.ndarray  # as a table would have them
+    patients: np.ndarray  # or whatever else must stay on one side of a split
+    task: str = "classification"
+    classes: list[str] = field(default_factory=list)
+
+    def where(self, rows: np.ndarray) -> "RealSet":
+        pictures = [self.pictures[row] for row in rows]
+        return replace(self, pictures=pictures, labels=self.labels[rows], patients=self.patients[rows])
+
+    def split(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the rows of the pool in random order, and those of a third of the patients, which are held out."""
+        random = np.random.default_rng(seed)
+        patients = random.permutation(np.unique(self.patients))
+        is_held_out = np.isin(self.patients, patients[: len(patients) // 3])
+        return random.permutation(np.flatnonzero(~is_held_out)), np.flatnonzero(is_held_out)
+
+
+@cache
+def load_set(name: str, data: Path) -> RealSet:
+    """Returns a set of `SEVEN` or of `OTHERS`, from the folder that holds the npz files and `full/`."""
+    whole = (SEVEN | OTHERS)[name](data)
+    return whole.where(np.sort(np.random.default_rng(0).permutation(len(whole.labels))[:MOST_IMAGES]))
+
+
+def _classes(pictures: Sequence[np.ndarray], labels: Sequence[object], patients: Sequence[object]) -> RealSet:
+    names = np.array(labels, str)
+    return RealSet(list(pictures), names, np.array(patients, str), classes=sorted(set(names.tolist())))
+
+
+def _read(path: Path) -> np.ndarray:
+    return np.asarray(Image.open(path).convert("RGB"))
+
+
+def _brain(data: Path) -> RealSet:
+    """It has no patients, so near-copies stay together."""
+    paths = sorted((data / "full/brain_mri/Training").glob("*/*"))
+    pictures = [_read(path) for path in paths]
+    small = np.stack([np.asarray(Image.fromarray(each).convert("L").resize((32, 32))).ravel() for each in pictures])
+    copies = connected_components(coo_array(np.corrcoef(small) > _NEAR_COPY))[1]
+    return _classes(pictures, [path.parent.name for path in paths], copies)
+
+
+def _frontal(data: Path) -> pd.DataFrame:
+    table = pd.read_csv(data / "full/chest_xray/metadata.csv")
+    table = table[table.view.isin(_FRONTAL)]
+    return table.assign(picture=[_read(data / "full/chest_xray/images" / name) for name in table.file])
+
+
+def _chest_view(data: Path) -> RealSet:
+    table = _frontal(data)
+    return _classes(table.picture, table.view, table.patientid)
+
+
+def _covid(data: Path) -> RealSet:
+    table = _frontal(data)
+    table = table[table.finding != "todo"]
+    return _classes(table.picture, np.where(table.finding.str.contains("COVID-19"), "covid", "other"), table.patientid)
+
+
+@cache
+def glioma_slices(data: Path) -> tuple[list[np.ndarray], list[np.ndarray], list[str]]:
+    """Returns evenly spaced FLAIR slices of every patient, their masks and their patients."""
+    pictures, masks, patients = [], [], []
+    for path in sorted((data / "full/glioma/images").glob("*_flair.nii.gz")):
+        case = path.name.removesuffix("_flair.nii.gz")
+        volume = np.asarray(nibabel.load(path).dataobj)
+        mask = np.asarray(nibabel.load(data / f"full/glioma/masks/{case}.nii.gz").dataobj) > 0
+        for level in np.linspace(0, volume.shape[2] - 1, _GLIOMA_SLICES + 2)[1:-1].round().astype(int):
+            pictures.append((volume[:, :, level].T / volume.max() * 255).astype(np.uint8))
+            masks.append(mask[:, :, level].T)
+            patients.append(case)
+    return pictures, masks, patients
+
+
+def _glioma(data: Path) -> RealSet:
+    pictures, masks, patients = glioma_slices(data)
+    return _classes(pictures, ["tumour" if mask.any() else "none" for mask in masks], patients)
+
+
+def _tumour_area(data: Path) -> RealSet:
+    pictures, masks, patients = glioma_slices(data)
+    whole = RealSet(pictures, np.array([str(mask.sum()) for mask in masks]), np.array(patients), "regression")
+    return whole.where(np.flatnonzero([mask.any() for mask in masks]))
+
+
+def _mitoses(data: Path) -> RealSet:
+    table = pd.read_csv(data / "full/mitoses/readers.csv")
+    votes = (table[["expert1", "expert2", "expert3"]] == "atypical").sum(axis=1)
+    pictures = [_read(data / "full/mitoses/images" / name) for name in table.file]
+    return _classes(pictures, np.where(votes >= 2, "atypical", "normal"), table.slide)
+
+
+def _from_npz(name: str, group: str | None = None) -> Callable[[Path], RealSet]:
+    def load(data: Path) -> RealSet:
+        arrays = np.load(data / f"{name}.npz")
+        labels = arrays["train_labels"].ravel()
+        return _classes(arrays["train_images"], labels, arrays[f"train_{group}"] if group else range(len(labels)))
+
+    return load
+
+
+def _retina_grades(data: Path) -> RealSet:
+    return replace(SEVEN["retina"](data), task="ordinal")
+
+
+def _findings(data: Path) -> RealSet:
+    table = pd.read_csv(data / "full/findings/labels.csv")
+    named = table["Finding Labels"].str.split("|")
+    classes = sorted(named.explode().value_counts().drop("No Finding", errors="ignore").index[:_FINDINGS])
+    labels = ["|".join(name for name in classes if name in row) or "none" for row in named]
+    pictures = [_read(data / "full/findings/images" / name) for name in table["Image Index"]]
+    return RealSet(pictures, np.array(labels), table["Patient ID"].to_numpy(str), "multilabel", classes)
+
+
+def _findings_view(data: Path) -> RealSet:
+    table = pd.read_csv(data / "full/findings/labels.csv")
+    return _classes(_findings(data).pictures, table["View Position"], table["Patient ID"])
+
+
+def _heart_phase(data: Path) -> RealSet:
+    """Whether a slice is of a patient's first frame, at the end of diastole."""
+    arrays = np.load(data / "acdc_64.npz")
+    frames, patients = arrays["train_frame"].ravel(), arrays["train_patient"].ravel()
+    first = pd.Series(frames).groupby(patients).transform("min")
+    return _classes(arrays["train_images"], np.where(frames == first, "diastole", "systole"), patients)
+
+
+# The defaults were chosen on these, with seeds below 100.
+SEVEN: dict[str, Callable[[Path], RealSet]] = {
+    "brain": _brain,
+    "chest-view": _chest_view,
+    "covid": _covid,
+    "glioma": _glioma,
+    "mitoses": _mitoses,
+    "retina": _from_npz("retinamnist"),
+    "skin": _from_npz("ham10000_28", "lesion"),
+}
+OTHERS: dict[str, Callable[[Path], RealSet]] = {
+    "lymph-nodes": _from_npz("pcam_32"),
+    "breast": _from_npz("breastmnist"),
+    "heart-phase": _heart_phase,
+    "findings-view": _findings_view,
+    "findings": _findings,
+    "retina-grades": _retina_grades,
+    "tumour-area": _tumour_area,
+}
