@@ -157,11 +157,14 @@ class Pipeline:
         images = self._images(ids)
         return self._apply(steps.evaluate, model, test, images, self._features(ids, images)).content
 
+    def outputs_of(self, ids: np.ndarray, model: Ref | None = None) -> Ref:
+        """Returns the `Outputs` of the round's model, or of another, for any images. `ids` are sorted."""
+        model, stored, images = model or self.train(), self.run.put(ids), keyed_images(self.images, ids)
+        return self._apply(steps.embed_gradients, model, stored, images, self._features(stored, images))
+
     def logits(self, ids: np.ndarray, model: Ref | None = None) -> np.ndarray:
         """Returns the logits of the round's model, or of another, for any images. `ids` are sorted."""
-        model, stored, images = model or self.train(), self.run.put(ids), keyed_images(self.images, ids)
-        outputs = self._apply(steps.embed_gradients, model, stored, images, self._features(stored, images))
-        return self.run.get(outputs.part("logits"), np.ndarray)
+        return self.run.get(self.outputs_of(ids, model).part("logits"), np.ndarray)
 
     def features_of(self, ids: np.ndarray) -> Ref | None:
         """Returns the `Features` of any images, scaled as the corpus's are. A network from scratch has none."""

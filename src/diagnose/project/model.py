@@ -82,6 +82,13 @@ class ProjectModel:
         """Each pool image's probability of being ID, in the order of the ids."""
         return self.run.get(self.pipeline.fit_gate().part("p_id"), np.ndarray)
 
+    def p_id_of(self, keys: Sequence[str]) -> np.ndarray:
+        """Returns the gate's P(ID) for the sorted `keys`, in the corpus or not."""
+        if not len(keys):
+            return np.zeros(0, np.float32)
+        outputs = self.run.get(self.pipeline.outputs_of(id_array(keys)), Outputs)
+        return self.gate.p_id(outputs.features, np.arange(len(keys)), outputs.lengths)
+
     @property
     def id_remaining(self) -> int:
         """The estimated number of the pool's ID images."""
@@ -148,6 +155,20 @@ class ProjectModel:
     def held_out_logits(self) -> np.ndarray | None:
         """The cross-validated logits of the training items. With labels of only one patient, there are none."""
         return self._cross_validated(list(self.state.training))
+
+    @cached_property
+    def held_out_p_id(self) -> np.ndarray | None:
+        """Each training item's P(ID) by a gate that saw nothing of its patient. One patient's labels give none."""
+        if len(self._fold_of_patient) < 2:
+            return None
+        keys, folds = np.array(list(self.state.training)), self.folds_of(self.state.training)
+        outputs, p_id = self.outputs, np.zeros(len(keys), np.float32)
+        for fold in np.unique(folds).tolist():
+            tested = keys[folds == fold].tolist()
+            others = self._pipeline_without(tested).changed(results={"outputs": self.pipeline.outputs()})
+            gate = self.run.get(others.fit_gate().part("gate"), Gate)
+            p_id[folds == fold] = gate.p_id(outputs.features, outputs.rows(id_array(tested)), outputs.lengths)
+        return p_id
 
     def unbiased_logits(self, keys: Iterable[str]) -> dict[str, np.ndarray]:
         """Returns each item's logits by a model that saw no label of its patient, where such a model can be had."""
