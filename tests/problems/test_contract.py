@@ -11,9 +11,14 @@ import torch
 from playwright.sync_api import expect
 
 from diagnose import Project, UserError
+from diagnose.engine.runner import Runner
+from diagnose.jobs import Machine
 from diagnose.problems.registry import PROBLEMS
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.model import train_model
+from diagnose.project.predicting.comparing import RoundComparison, earlier_round
 from diagnose.project.state import State
+from diagnose.reports.project.changes import ChangeReport
 from helpers import TINY_ENCODER, cli, press, rows, run, tree
 
 LABELLED = 75  # of 90
@@ -28,7 +33,7 @@ class Trial:
         cli("phantom", folder / "phantom", "--task", problem.name, "--count", 90)
         cells = {row["path"]: folder / "phantom" / row["label"] for row in rows(folder / "phantom/truth.csv")}
         truth = {path: str(cell) if cell.is_file() else cell.name for path, cell in cells.items()}
-        self.answers = dict(list(truth.items())[:LABELLED])
+        self.truth, self.answers = truth, dict(list(truth.items())[:LABELLED])
         self.usable = [path for path, label in self.answers.items() if label != "ood"]
         self.project = self.create(folder / "project")
         self.project.label(self.answers, "first")
@@ -109,6 +114,23 @@ def test_it_is_scored_and_audited(trial, project):
     assert (evaluation["source"], evaluation["images"]) == ("cross-validation", len(trial.usable))
     assert trial.problem.scoring.metric.name.lower() in page.lower()
     assert len(project.audit()[0]) == 90 - LABELLED
+
+
+def test_it_is_compared_with_a_rounds_model_by_its_own_score(trial, project):
+    def score():
+        trained = train_model(folder, Runner(Machine(cache_dir=ProjectFolder(trial.project.path).cache)))
+        scoring = folder.settings.scoring
+        return trained, scoring.measure(trained.scored)[scoring.score_key]
+
+    folder = ProjectFolder(project.path)
+    project.label({path: trial.truth[path] for path in project.next(holdout=14)["path"]}, "first")
+    project.next(1)
+    _, before = score()
+    project.label(dict.fromkeys(trial.usable[::2], "ood"), "first")
+    trained, today = score()
+    compared = RoundComparison(trained, earlier_round(trained.state, 2))
+    assert [compared.before.score, compared.today.score] == pytest.approx([before, today], abs=1e-4)
+    assert any(gallery.shown for gallery in ChangeReport(compared).galleries())
 
 
 def test_predict_writes_over_no_table_of_the_users(trial, tmp_path):

@@ -122,6 +122,9 @@ def report(
         Option(min=0, help="A wanted score, such as 0.85: count the labels that it needs."),
     ] = None,
     sensitivity: Annotated[float, Option(help="Give each class the threshold that finds this share of it.")] = 0.9,
+    against: Annotated[
+        int | None, Option(metavar="ROUND", help="Compare with that round's model, on the same test patients.")
+    ] = None,
     by: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Score by a column of your table, such as site.")
     ] = None,
@@ -135,6 +138,8 @@ def report(
 ) -> None:
     """Train on all labels so far, and write a page on whether to go on, and how good the model is."""
     runs = [] if (project / "labels").is_dir() else sorted(path.parent for path in project.rglob(RUN_FILE))
+    if runs and against is not None:
+        raise UserError(f"--against needs a project, and {project} holds the results of simulations.")
     if runs:
         from diagnose.reports.studies.study_page import PAGE, write_study_page
 
@@ -143,13 +148,15 @@ def report(
         write_study_page(runs, out or project, targets=target or ())
         return say(f"Report: {(out or project) / PAGE}")
     asked = {"targets": target or [], "by": by or [], "table": table, "path_column": path_column}
-    request = ReportRequest.parse(asked | {"sensitivity": sensitivity, "images": not no_images})
+    request = ReportRequest.parse(asked | {"sensitivity": sensitivity, "against": against, "images": not no_images})
     folder = ProjectFolder(project)
     with showing_progress():
         from diagnose.reports.project.report import write_report
 
         train = partial(running.train, folder, options.machine(device, None, weights_dir))
-        page = write_report(folder, out or project / "report", train, request)
+        page, changes = write_report(folder, out or project / "report", train, request)
+    if changes:
+        say_lines([*as_lines(changes.blocks()), ""])
     say(f"Report: {page}")
 
 

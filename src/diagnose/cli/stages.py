@@ -29,7 +29,7 @@ def rebuild() -> None:
 
     folder = ProjectFolder(Path())
     trained = run_flow("project", "train_project", project=folder.root)
-    page = write_report(folder, Path("report"), lambda: trained)
+    page = write_report(folder, Path("report"), lambda: trained).page
     say(f"Report: {page}")
     if trained.stored is None:
         raise UserError(NO_MODEL)

@@ -67,14 +67,9 @@ class PatientResamples:
 
     def aurocs(self, scores: np.ndarray, positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
         """Returns the images' AUROC, then each resample's to the first order. Those on neither side do not count."""
-        # DeLong's placements: the share of the other side that an image is rightly ordered against.
-        others_below = np.zeros(len(scores))
-        others_below[positive | negative] = scipy.stats.rankdata(scores[positive | negative])
-        for side in (positive, negative):
-            others_below[side] -= scipy.stats.rankdata(scores[side])
-        placements = np.where(positive, others_below / negative.sum(), 1 - others_below / positive.sum())
-        area = placements[positive].mean()
-        return np.r_[area, (self._means(placements, positive) + self._means(placements, negative) - area)]
+        placed = placements(scores, positive, negative)
+        area = placed[positive].mean()
+        return np.r_[area, (self._means(placed, positive) + self._means(placed, negative) - area)]
 
     def _patient_count(self, members: np.ndarray) -> float:
         """Kish's effective number, which is lower where a few patients have most of the images."""
@@ -97,6 +92,39 @@ def _interval(value: float, resampled: np.ndarray, patients: float, most: int) -
         few_patients = (z / t) ** 2 * (patients - 1) / patients
         worth = float(np.clip(few_patients * value * (1 - value) / variance, patients, most))
     return [float(value), *(wilson(value * worth, worth) or [])[1:]]
+
+
+def placements(scores: np.ndarray, positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
+    """Returns DeLong's placements: the share of the other side that each image is rightly ordered against."""
+    others_below = np.zeros(len(scores))
+    others_below[positive | negative] = scipy.stats.rankdata(scores[positive | negative])
+    for side in (positive, negative):
+        others_below[side] -= scipy.stats.rankdata(scores[side])
+    return np.where(positive, others_below / negative.sum(), 1 - others_below / positive.sum())
+
+
+def patient_shares(patients: np.ndarray) -> np.ndarray:
+    """Returns each image's weight, so that each patient counts once."""
+    _, patient_of, images = np.unique(patients, return_inverse=True, return_counts=True)
+    return 1 / images[patient_of]
+
+
+def paired_difference(parts: np.ndarray, patients: np.ndarray) -> Estimate:
+    """Returns a difference between two scores, from each image's part of it, with Student's interval over patients.
+
+    That is too narrow where a few patients make the whole difference. So one more of those is then counted on each
+    side, as Bonett and Price (2012) do for paired shares.
+    """
+    totals = np.bincount(np.unique(patients, return_inverse=True)[1], parts)
+    count, difference = len(totals), float(totals.sum())
+    if count < 2:
+        return [difference]
+    if not totals.any():
+        return [0.0, 0.0, 0.0]
+    movers = np.square(totals).sum() ** 2 / np.power(totals, 4).sum()  # a third of all, if the totals are normal
+    widening = 1 + 2 * max(0, 1 / movers - 3 / count)
+    margin = float(scipy.stats.t.ppf(0.975, count - 1) * np.sqrt(widening * count * totals.var(ddof=1)))
+    return [difference, difference - margin, difference + margin]
 
 
 def patient_mean(values: np.ndarray, patients: np.ndarray, limits: tuple[float, float] = (0, np.inf)) -> Estimate:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from diagnose.problems.parts.answer_files import AnswerFiles
     from diagnose.problems.parts.answers import AnswerRules
     from diagnose.problems.parts.file_trainer import FileTrainer
+    from diagnose.problems.parts.marking import Marking
     from diagnose.problems.parts.model import Modelling
     from diagnose.problems.parts.networks import ProblemNetwork
     from diagnose.problems.parts.outputs import OutputFormat
@@ -42,6 +43,7 @@ class Problem:
     answers: "type[AnswerRules]"  # how an answer is parsed, stored, and joined across readers
     head: "type[Head]"  # the network's last layer, with its targets, its loss and its doubt
     scoring: "type[Scoring]"  # how a model is scored, and how far readers agree
+    marking: "type[Marking]"  # how that score falls to each item, so that two models can be compared
     output: "type[OutputFormat]"  # what `predict` and an exported model write
 
     # How a round's model is used. The default suits any answer that the head gives by itself.

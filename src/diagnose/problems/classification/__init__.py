@@ -12,6 +12,7 @@ class Classification(Problem):
     answers = lazy("diagnose.problems.classification.answers:ClassAnswers")
     head = lazy("diagnose.problems.classification.head:ClassHead")
     scoring = lazy("diagnose.problems.classification.scores:ClassScoring")
+    marking = lazy("diagnose.problems.classification.marking:ClassMarking")
     output = lazy("diagnose.problems.classification.outputs:ClassOutput")
     model = lazy("diagnose.problems.classification.model:ClassModelling")
     plain_head = lazy("diagnose.problems.classification.head:PlainClassHead")

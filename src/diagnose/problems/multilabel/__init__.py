@@ -11,5 +11,6 @@ class Multilabel(Problem):
     head = lazy("diagnose.problems.multilabel.head:FindingsHead")
     model = lazy("diagnose.problems.multilabel.model:FindingModelling")
     scoring = lazy("diagnose.problems.multilabel.scores:FindingScoring")
+    marking = lazy("diagnose.problems.multilabel.marking:FindingMarking")
     output = lazy("diagnose.problems.multilabel.outputs:FindingOutput")
     phantom = lazy("diagnose.problems.multilabel.phantom:FindingPhantom")

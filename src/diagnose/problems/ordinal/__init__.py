@@ -12,6 +12,7 @@ class Ordinal(Problem):
     answers = lazy("diagnose.problems.ordinal.answers:GradeAnswers")
     head = lazy("diagnose.problems.ordinal.head:GradeHead")
     scoring = lazy("diagnose.problems.ordinal.scores:GradeScoring")
+    marking = lazy("diagnose.problems.ordinal.marking:GradeMarking")
     output = lazy("diagnose.problems.classification.outputs:ClassOutput")
     phantom = lazy("diagnose.problems.ordinal.phantom:GradePhantom")
     plain_head = lazy("diagnose.problems.ordinal.head:PlainGradeHead")

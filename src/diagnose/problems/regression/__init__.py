@@ -10,5 +10,6 @@ class Regression(Problem):
     answers = lazy("diagnose.problems.regression.answers:NumberAnswers")
     head = lazy("diagnose.problems.regression.head:NumberHead")
     scoring = lazy("diagnose.problems.regression.scores:NumberScoring")
+    marking = lazy("diagnose.problems.regression.marking:NumberMarking")
     output = lazy("diagnose.problems.regression.outputs:NumberOutput")
     phantom = lazy("diagnose.problems.regression.answers:DiameterPhantom")

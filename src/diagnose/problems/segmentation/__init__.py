@@ -12,6 +12,7 @@ class Segmentation(Problem):
     answers = lazy("diagnose.problems.segmentation.answers:MaskAnswers")
     head = lazy("diagnose.problems.segmentation.head:JunkHead")
     scoring = lazy("diagnose.problems.segmentation.scores:MaskScoring")
+    marking = lazy("diagnose.problems.segmentation.marking:MaskMarking")
     output = lazy("diagnose.problems.segmentation.outputs:MaskOutput")
     model = lazy("diagnose.problems.segmentation.model:MaskModelling")
     networks = lazy("diagnose.problems.segmentation.network.segmenter:NETWORKS")

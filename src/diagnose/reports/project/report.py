@@ -1,6 +1,7 @@
 """Writes a project's report. It shows the images of the model's worst mistakes, so git ignores its folder."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,11 +21,13 @@ from diagnose.project.importing.columns import read_columns
 from diagnose.project.model import ProjectModel
 from diagnose.project.pixels import previews_of
 from diagnose.project.predicting.choosing import Train
+from diagnose.project.predicting.comparing import RoundComparison, earlier_round
 from diagnose.project.state import State
 from diagnose.reports.explanation import PageExplanation, page_explanation
 from diagnose.reports.figures import heatmap, panels, save, series_style
 from diagnose.reports.pages import render
 from diagnose.reports.project.agreement import agreement_text, measure_agreement
+from diagnose.reports.project.changes import CHANGE_FILES, ChangeReport
 from diagnose.reports.project.counts import counts_line
 from diagnose.reports.project.groups import group_section
 from diagnose.reports.project.records import ProjectStatus
@@ -32,12 +35,17 @@ from diagnose.reports.project.status import summarize
 from diagnose.reports.project.wording import command_lead, history_table, score_section
 
 _MOST_PICTURES = 12
-_NOT_IN_EVERY_REPORT = ("confusion.png", "cases.csv", "mistakes.csv", "rounds.csv")
+_NOT_IN_EVERY_REPORT = ("confusion.png", "cases.csv", "mistakes.csv", "rounds.csv", *CHANGE_FILES)
 _LONGEST_NAME = 48  # in the figure of the confusion matrix
 
 
-def write_report(folder: ProjectFolder, out: Path, train: Train, request: ReportRequest | None = None) -> Path:
-    """Trains on all labels, writes the report's files, and returns its page.
+class WrittenReport(NamedTuple):
+    page: Path
+    changes: ChangeReport | None  # since the round that it was asked to compare with
+
+
+def write_report(folder: ProjectFolder, out: Path, train: Train, request: ReportRequest | None = None) -> WrittenReport:
+    """Trains on all labels, and writes the report's files.
 
     Without `request.images` it is for passing on: no file of it names an image's file, a folder or a patient.
     """
@@ -45,7 +53,9 @@ def write_report(folder: ProjectFolder, out: Path, train: Train, request: Report
     for target in request.targets:  # before the training, so that a slip costs none
         scoring.metric.check_target(target)
     columns = read_columns(State(folder), request.by, request.table, request.path_column)
+    earlier = None if request.against is None else earlier_round(State(folder), request.against)
     trained = train().with_all_scores()
+    changes = ChangeReport(RoundComparison(trained, earlier)) if earlier else None
     state, scored, score = State(folder), trained.scored, scoring.score(trained.evaluation)
     wanted = None
     if request.targets:
@@ -68,6 +78,8 @@ def write_report(folder: ProjectFolder, out: Path, train: Train, request: Report
 
     _write_files(out, status, scoring, worst, may_name=request.images)
     write_json(out / "agreement.json", agreement)
+    if changes:
+        changes.write(out, may_name=request.images)
     shown = worst.cases[:_MOST_PICTURES] if worst and request.images else []
     page = render_status(
         "project.html",
@@ -76,6 +88,8 @@ def write_report(folder: ProjectFolder, out: Path, train: Train, request: Report
         save(progress_figure(status, scoring), out / "progress.png"),
         title=folder.root.resolve().name if request.images else "Report on a labelling project",
         score_name=scoring.metric.name,
+        changes=changes,
+        galleries=changes.galleries() if changes and request.images else [],
         curves=curves,
         worst=worst,
         mistakes=_explained(shown, trained, state),
@@ -83,7 +97,7 @@ def write_report(folder: ProjectFolder, out: Path, train: Train, request: Report
         last_sections=last_sections,
     )
     write(out / "index.html", page)
-    return out / "index.html"
+    return WrittenReport(out / "index.html", changes)
 
 
 def _with_paths(worst: CaseList, state: State) -> CaseList:

@@ -64,8 +64,13 @@ class MaskScores:
 
 
 @step("Scoring the model")
-def score_masks(segmenter: Segmenter, items: MaskItems, device: torch.device) -> MaskScores:
-    """Returns each item's figures, and a slice of those that the network does worst on."""
+def score_masks(
+    segmenter: Segmenter, items: MaskItems, device: torch.device, values: list[int] | None = None
+) -> MaskScores:
+    """Returns each item's figures, and a slice of those that the network does worst on.
+
+    `values` has today's value for each of the network's, where the classes may have changed since its training.
+    """
     predictor = segmenter.predictor(device)
     classes = len(items.store.classes)
     figures: dict[int, np.ndarray] = {}
@@ -78,8 +83,10 @@ def score_masks(segmenter: Segmenter, items: MaskItems, device: torch.device) ->
         if len(unjudged) == classes or (truth == UNJUDGED).all():
             continue
         predicted = predictor.predict_mask(series, grid)
+        if values:
+            predicted = np.array(values, np.uint8)[predicted]
         figures[row] = mask_scores.score_masks(truth, predicted, classes, grid.spacing.tolist(), unjudged)
-        shown[row] = _worst_slice(series, truth, _as_far_as_judged(predicted, truth, unjudged))
+        shown[row] = most_different_slice(series, [truth, _as_far_as_judged(predicted, truth, unjudged)])
         is_measured &= grid.affine is not None
     rows = list(figures)
     table = np.reshape(list(figures.values()), (-1, classes, len(mask_scores.FIGURES)))
@@ -94,13 +101,13 @@ def _as_far_as_judged(predicted: np.ndarray, truth: np.ndarray, unjudged: Unjudg
     return np.where(is_open, np.uint8(UNJUDGED), predicted)
 
 
-def _worst_slice(series: Series, truth: np.ndarray, predicted: np.ndarray) -> list[np.ndarray]:
-    """Returns the slice with most errors and its two masks, letterboxed so that they lie over each other."""
-    plane = series.plane
-    is_wrong = (truth != predicted) & (predicted != UNJUDGED)
-    is_shown = is_wrong if is_wrong.any() else truth != UNJUDGED
+def most_different_slice(series: Series, masks: list[np.ndarray]) -> list[np.ndarray]:
+    """Returns the slice on which the last two masks differ most, and each mask on it, letterboxed alike."""
+    plane, (one, other) = series.plane, masks[-2:]
+    differs = (one != other) & (other != UNJUDGED)
+    is_shown = differs if differs.any() else one != UNJUDGED
     number = int(np.argmax([np.count_nonzero(plane.cut(is_shown, index)) for index in range(plane.count)]))
     picture = series.pictures(plane, [number])[0].display()
-    masks = (Image.fromarray(plane.cut(mask, number)) for mask in (truth, predicted))
-    in_proportion = (np.asarray(mask.resize(picture.shape[1::-1], Image.Resampling.NEAREST)) for mask in masks)
+    cut = (Image.fromarray(plane.cut(mask, number)) for mask in masks)
+    in_proportion = (np.asarray(mask.resize(picture.shape[1::-1], Image.Resampling.NEAREST)) for mask in cut)
     return [letterbox(picture, _SIDE), *(letterbox_mask(mask, _SIDE) for mask in in_proportion)]

@@ -1,0 +1,48 @@
+"""Marks a model that outlines."""
+
+import numpy as np
+
+from diagnose.evaluation.mask_scores import case_dice
+from diagnose.evaluation.patients import patient_shares
+from diagnose.imaging.contact_sheets import with_mask
+from diagnose.problems.parts.marking import Candidate, Marking, Marks
+from diagnose.problems.segmentation.network.items import items_of, reading_items
+from diagnose.problems.segmentation.network.segmenter import Segmenter
+from diagnose.problems.segmentation.network.steps import MaskScores, most_different_slice, score_masks
+from diagnose.problems.segmentation.outputs import MASKS
+
+_LEAST_DICE = 0.05
+
+
+class MaskMarking(Marking):
+    change_means = f"Mended: its Dice has risen by over {_LEAST_DICE}. Broken: it has fallen so much."
+    overlay_legend = (
+        "From the left: the reader's mask, the earlier model's and today's. Of a volume, this is the slice on which "
+        "the two models differ most."
+    )
+
+    def mark(self, model: Candidate) -> Marks:
+        run, items = self.fitted.run, items_of(self.project, self.keys)
+        with reading_items():
+            scored = run(score_masks, run.put(model.networks[MASKS]), items, run.device, self._values(model))
+        dice, shares = case_dice(run.get(scored, MaskScores).figures), patient_shares(self.patients)
+        return Marks([f"Dice {value:.2f}" for value in dice], 1 - dice, dice * shares / shares.sum())
+
+    def least_change(self, before: Marks) -> float:
+        return _LEAST_DICE
+
+    def overlays(self, key: str, before: Candidate, today: Candidate) -> list[np.ndarray]:
+        items, masks = items_of(self.project, [key]), []
+        with reading_items():
+            series, grid = items.open(0)
+            for model in (before, today):
+                network = model.networks[MASKS]
+                assert isinstance(network, Segmenter)
+                mask = network.predictor(self.fitted.run.device).predict_mask(series, grid)
+                masks.append(np.array(self._values(model), np.uint8)[mask])
+            image, *shown = most_different_slice(series, [items.mask(0, grid), *masks])
+        return [with_mask(image, mask) for mask in shown]
+
+    def _values(self, model: Candidate) -> list[int]:
+        """Today's value for each one in the model's masks. A class that is none any more becomes background."""
+        return [0, *(self.classes.index(name) + 1 if name in self.classes else 0 for name in model.meanings)]
