@@ -13,7 +13,7 @@ from diagnose.base.text import counted
 from diagnose.data.labels import OOD
 from diagnose.evaluation.intervals import percentiles, split_estimate
 from diagnose.evaluation.metrics import ErrorMetric, Estimate
-from diagnose.evaluation.patients import PatientResamples, patient_mean
+from diagnose.evaluation.patients import PatientResamples, patient_mean, patient_shares
 from diagnose.evaluation.trials import ModelTrial
 from diagnose.evaluation.withholding import FEWEST_PATIENTS, Figures, unless_withheld
 from diagnose.problems.classification.class_rows import doubt_classes
@@ -181,16 +181,12 @@ class NumberTrial(ModelTrial):
         return np.abs(predictions[:, 0] - self.targets)
 
     def scores(self, marks: np.ndarray, resamples: PatientResamples) -> tuple[Estimate, np.ndarray]:
-        return patient_mean(marks, self.patients), resamples.sums(marks * _shares(self.patients)) / resamples.count
+        return patient_mean(marks, self.patients), resamples.sums(
+            marks * patient_shares(self.patients)
+        ) / resamples.count
 
     def gain_text(self, estimate: list[float]) -> str:
         return ERROR.with_interval(estimate)
-
-
-def _shares(patients: np.ndarray) -> np.ndarray:
-    """Returns each image's weight, so that each patient counts once."""
-    _, patient_of, images = np.unique(patients, return_inverse=True, return_counts=True)
-    return 1 / images[patient_of]
 
 
 def _errors(held_out: HeldOut) -> np.ndarray:
@@ -206,7 +202,7 @@ class NumberScoring(Scoring[HeldOut, NumberEvaluation]):
     def measure(self, held_out: HeldOut) -> NumberEvaluation:
         """A patient's images are averaged first, so that each patient counts once."""
         errors, patients = _errors(held_out), held_out.patients
-        median = np.quantile(held_out.targets, 0.5, weights=_shares(patients), method="inverted_cdf")
+        median = np.quantile(held_out.targets, 0.5, weights=patient_shares(patients), method="inverted_cdf")
         of_constant = np.abs(held_out.targets - median)
         score, ends = split_estimate(patient_mean(np.abs(errors), patients))
         return {

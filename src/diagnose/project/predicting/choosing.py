@@ -47,7 +47,7 @@ def choose_model(source: ModelSource, number: int | None, train: Train) -> "Stor
     pinned = source.local_setting("round")
     if number is None and pinned:
         number = int(pinned)
-    return _model_of_all_labels(source, train) if number is None else _model_of_round(State(source), number)
+    return _model_of_all_labels(source, train) if number is None else model_of_round(State(source), number)
 
 
 def newly_trained(model: "ProjectModel") -> "StoredModel":
@@ -83,10 +83,10 @@ def _model_of_all_labels(folder: ProjectFolder, train: Train) -> "StoredModel":
         state = update_project(folder) if has_images else pull(folder)
     if state.latest and not state.items:
         warn("The images are not on this machine, so labels given since the latest round are not in this model.")
-        return _model_of_round(state, state.round)
+        return model_of_round(state, state.round)
     if state.latest and state.latest.basis == state.basis and not state.settings.final_learner:
         with suppress(UserError):  # its files may be gone, and can be made again
-            model = _model_of_round(state, state.round)
+            model = model_of_round(state, state.round)
             # An encoder's own code may have been edited since.
             may_be_stale = model.classifier.needs_code or model.has_older_gate
             if not (may_be_stale and has_images):
@@ -94,7 +94,8 @@ def _model_of_all_labels(folder: ProjectFolder, train: Train) -> "StoredModel":
     return newly_trained(train())
 
 
-def _model_of_round(state: State, number: int) -> "StoredModel":
+def model_of_round(state: State, number: int) -> "StoredModel":
+    """Returns the model that a round has stored, which is fetched if it is not here."""
     path = _restore(state.folder, number) / MODEL
     if not path.exists():
         raise UserError(f"Round {number} has no model, as no image had a usable label then. Label a batch first.")
