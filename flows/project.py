@@ -5,7 +5,7 @@ from pathlib import Path
 from prefect.states import State as RunState
 
 from diagnose.base.text import counted
-from diagnose.jobs import BatchRequest, Machine
+from diagnose.jobs import BatchRequest, Machine, ReportRequest
 from diagnose.project.exporting.export import keep_model
 from diagnose.project.model import train_model
 from diagnose.project.predicting.choosing import NO_MODEL
@@ -68,12 +68,13 @@ def next_round(project: Path, request: BatchRequest = BatchRequest(), machine: M
 
 
 @diagnose_flow("train-project", "model for {project.name}")
-def train_project(project: Path, machine: Machine = Machine()) -> RunState:
+def train_project(project: Path, against: int | None = None, machine: Machine = Machine()) -> RunState:
     """Trains and scores a model on all labels so far, without opening a batch. The model and its report are left in
     the project's folder.
 
     Args:
         project: The project's folder on the worker.
+        against: A round, with whose model the report compares this one on the test set.
         machine: The device, and where the worker keeps things.
     """
     with RunSummary() as summary:
@@ -94,7 +95,10 @@ def train_project(project: Path, machine: Machine = Machine()) -> RunState:
             show_scores(trained.evaluation, scoring)
         show_curve(status, scoring)
         if is_from_form():  # a command writes what its user asked for
-            page = run.uncached(write_report, folder, folder.root / "report", lambda: trained)
+            request = ReportRequest.parse({"against": against})
+            page, changes = run.uncached(write_report, folder, folder.root / "report", lambda: trained, request)
+            if changes:
+                done.append(str(changes.verdict))
             model = run.uncached(keep_model, trained, machine)
             files = [f"Report: {page}", f"Model, as ONNX and safetensors with its card: {model}"]
         done.append(messages.tally(run.computed, run.reused))

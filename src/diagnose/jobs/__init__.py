@@ -148,6 +148,7 @@ class ReportRequest(Settings):
     by: list[str] = Field([], description="Columns of a table, for each of whose values the model is scored.")
     table: Path | None = Field(None, description="That table; by default those that were imported.")
     path_column: str | None = Field(None, description="Its column of file names.")
+    against: int | None = Field(None, description="A round, with whose model today's is compared on the test set.")
     images: bool = Field(True, description="Show the model's worst mistakes.")
 
 

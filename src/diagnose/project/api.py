@@ -178,9 +178,15 @@ class Project:
     def report(
         self, out: Place | None = None, *, target: float | None = None, by: Sequence[str] = (), **options: Any
     ) -> Path:
-        """Trains on all labels, and returns the page. Also takes `sensitivity`, `table`, `path_column` and `images`."""
+        """Trains on all labels, and returns the page.
+
+        It also takes `against`, `sensitivity`, `table`, `path_column` and `images`.
+        """
         request = ReportRequest.parse({"targets": [] if target is None else [target], "by": _listed(by), **options})
-        return report.write_report(self._folder, _path(out) if out else self.path / "report", self._train, request)
+        written = report.write_report(self._folder, _path(out) if out else self.path / "report", self._train, request)
+        if written.changes:
+            announce(str(written.changes.verdict))
+        return written.page
 
     def audit(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Returns each pool image's probability of being ID, and the labels in doubt, the most suspect first."""
