@@ -122,6 +122,10 @@ def test_a_project_and_its_model_open_whole(old, tmp_path):
     assert "still open: 4 of 6" in new("next") and new.table.read_bytes() == table
     assert holds(new.status(), status)
     new("import", new.fill())
+    new("report", "--against", 1, "--no-images")  # whose model has a class under its former name
+    compared = json.loads((new.project / "report/comparison.json").read_text())
+    assert (compared["images"], compared["patients_left_out"]) == (status["evaluation"]["images"], 0)
+    assert "milt" not in (new.project / "report/changes.csv").read_text()
     new("next", "--budget", 100)
     assert {path[:3] for path in new.used_paths()} == {path[:3] for path in new.truth} - test_patients
     assert git(new.project, "status", "--porcelain") == ""
