@@ -153,7 +153,7 @@ class RoundComparison:
         module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         at_once, results = batch_size(size, model.reading.slices or 1, device), []
         for start in range(0, len(keys), at_once):
-            working(f"Comparing the models: {start:,} of {len(keys):,} test images")
+            working(f"Running each model: {start:,} of {len(keys):,} test images")
             views = (read_view(self.state.source(key), model.reading) for key in keys[start : start + at_once])
             results.append(module(torch.from_numpy(letterbox_all(views, size)).to(device)))
         predictions, p_ids = (torch.cat(part).double().cpu().numpy() for part in zip(*results, strict=True))

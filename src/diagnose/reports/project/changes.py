@@ -28,7 +28,7 @@ _ON_THE_INTERVAL = (
     "In brackets: where the true difference lies, with 95% confidence. Each patient is set against themselves, so it "
     "can be narrower than either score's own interval."
 )
-_ON_THE_GATE = "The score and the answers are those before the gate, which gives `ood` to an image that it refuses."
+_ON_THE_GATE = "The score and the answers are those before the gate, which labels an image ood if it refuses it."
 
 Outcome = Literal["better", "worse", "cannot be told"]
 
@@ -86,14 +86,19 @@ class ChangeReport:
         if not any(self.difference):
             return Paragraph(lead, f"The two do just as well on each of {basis}.")
         before, today = (self.metric.text(model.score) for model in (compared.before, compared.today))
-        change, low, high = map(self.metric.change, self.difference)
+        change, *ends = map(self.metric.change, self.difference)
+        low, high = (end.split()[0] for end in ends)  # without the unit
         scores = f"On {basis}, the {self.metric.name} went from {before} to {today}: {change} ({low} to {high})."
         return Paragraph(lead, scores, _ON_THE_INTERVAL)
 
     def blocks(self) -> list[Text]:
         """Returns what the terminal and the page both show."""
         counts = ", ".join(f"{self.counts[kind]:,} {kind}" for kind in _KINDS if self.counts[kind])
-        changed = f"Test images that changed: {counts}. {TABLE} lists them." if counts else "No test image changed."
+        changed = (
+            f"Test images that changed: {counts}. {TABLE} lists them."
+            if counts
+            else "No test image changed in a way that counts."
+        )
         legend = self.compared.marking.change_means
         return [self.verdict, *self._cautions(), self._table(), Paragraph(text=changed, note=legend)]
 
