@@ -4,19 +4,37 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple, get_args
 
 import nibabel
 import numpy as np
 import pandas as pd
+import torch
 from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+
+from diagnose.base.environment import default_cache
+from diagnose.imaging.ids import derived_id, id_array, positions
+from diagnose.learning.encoders.features import FeatureCache, Features, standardised_features
+from diagnose.learning.encoders.names import BEST, Pooling
+from diagnose.learning.encoders.weights import Pretrained
+from diagnose.learning.head import Head
+from diagnose.learning.linear import PROBE_C
+from diagnose.learning.pooled_probe import fit_pooled_probe
+from diagnose.problems.registry import problem_named
 
 MOST_IMAGES = 1400
 _FRONTAL = ["PA", "AP", "AP Supine"]
 _GLIOMA_SLICES = 14
 _NEAR_COPY = 0.95  # the correlation of two thumbnails
 _FINDINGS = 5  # the commonest ones
+
+
+class _Label(NamedTuple):
+    label: str
+    present: list[str]
+    absent: set[str]
 
 
 @dataclass(frozen=True)
@@ -26,6 +44,17 @@ class RealSet:
     patients: np.ndarray  # or whatever else must stay on one side of a split
     task: str = "classification"
     classes: list[str] = field(default_factory=list)
+
+    @property
+    def head(self) -> Head:
+        return problem_named(self.task).head.for_classes(len(self.classes))
+
+    @property
+    def targets(self) -> np.ndarray:
+        """What the head trains on."""
+        present = [label.split("|") for label in self.labels.tolist()]
+        absent = [set(self.classes).difference(names) for names in present]
+        return self.head.targets(list(map(_Label, self.labels.tolist(), present, absent)), self.classes)
 
     def where(self, rows: np.ndarray) -> "RealSet":
         pictures = [self.pictures[row] for row in rows]
@@ -44,6 +73,48 @@ def load_set(name: str, data: Path) -> RealSet:
     """Returns a set of `SEVEN` or of `OTHERS`, from the folder that holds the npz files and `full/`."""
     whole = (SEVEN | OTHERS)[name](data)
     return whole.where(np.sort(np.random.default_rng(0).permutation(len(whole.labels))[:MOST_IMAGES]))
+
+
+@cache
+def images_of(name: str, data: Path) -> "_SetImages":
+    """Returns the set's pictures as the engine takes them. The ids are in the order of the rows."""
+    return _SetImages(load_set(name, data).pictures)
+
+
+def pool_features(name: str, rows: np.ndarray, data: Path) -> Features:
+    """Returns the features through which a default project sees all the set, standardised over these rows."""
+    images = images_of(name, data)
+    shards = FeatureCache(default_cache() / "features", Pretrained.find(BEST, 112), images, torch.device("cpu"))
+    return standardised_features(shards, images.ids, standardised_features(shards, images.ids[np.sort(rows)]))
+
+
+def planned_logits(name: str, labeled: np.ndarray, scored: np.ndarray, data: Path) -> np.ndarray:
+    """Returns the logits on the rows `scored` of a default project's first plan, trained on the rows `labeled`."""
+    real_set, images, labeled = load_set(name, data), images_of(name, data), np.sort(labeled)
+    pretrained = replace(Pretrained.find(BEST, 112), pooling=get_args(Pooling))
+    shards = FeatureCache(default_cache() / "features", pretrained, images, torch.device("cpu"))
+    features, head = standardised_features(shards, images.ids[labeled]), real_set.head
+    targets = real_set.targets[labeled]
+    patients = real_set.patients[labeled]
+    layer = fit_pooled_probe(features.matrix, features.widths, head.standardised(targets), patients, head, PROBE_C)
+    weight, bias = head.unstandardised(layer, targets)
+    new = standardised_features(shards, np.unique(images.ids[scored]), features)
+    return new.of(images.ids[scored]) @ weight.T + bias
+
+
+class _SetImages:
+    rendering, natural_size = "array", 112
+
+    def __init__(self, pictures: list[np.ndarray]) -> None:
+        self.ids = id_array([f"i{row:020x}" for row in range(len(pictures))])
+        self._pictures = pictures
+        self._versions = id_array([derived_id("", picture) for picture in pictures])
+
+    def pictures(self, ids: np.ndarray) -> list[np.ndarray]:
+        return [self._pictures[row] for row in positions(self.ids, ids)]
+
+    def versions(self, ids: np.ndarray) -> np.ndarray:
+        return self._versions[positions(self.ids, ids)]
 
 
 def _classes(pictures: Sequence[np.ndarray], labels: Sequence[object], patients: Sequence[object]) -> RealSet:

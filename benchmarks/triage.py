@@ -18,8 +18,7 @@ from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import ScenarioSplit, draw_split
 from diagnose.evaluation.intervals import paired_interval
 from diagnose.evaluation.metrics import gain
-from diagnose.learning.encoders.choice import BEST
-from diagnose.learning.encoders.names import DEFAULT_PRETRAINED
+from diagnose.learning.encoders.names import BEST, DEFAULT_PRETRAINED
 from diagnose.learning.settings import LearnerSettings
 from diagnose.loop import Loop, Round
 from diagnose.selection.registry import strategy_class

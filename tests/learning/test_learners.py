@@ -16,11 +16,12 @@ from diagnose.engine.steps.evaluation import evaluate
 from diagnose.learning.encoders import features as feature_module
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.features import FeatureCache, Features, standardised_features
+from diagnose.learning.encoders.pooling import stage_means
 from diagnose.learning.encoders.weights import Pretrained, locate_weights
 from diagnose.learning.learners import train
 from diagnose.learning.linear import fit_linear
 from diagnose.learning.model import Model, embed
-from diagnose.learning.networks import LinearWeights, stage_means, to_tensor
+from diagnose.learning.networks import LinearWeights, to_tensor
 from diagnose.learning.objectives.supervised import Supervised
 from diagnose.learning.settings import LearnerSettings
 from diagnose.learning.stepping import Stepper

@@ -79,6 +79,11 @@ def free_bytes(device: torch.device) -> float:
     return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
+def gpu_gigabytes(device: torch.device) -> int:
+    """Returns all the memory that the device's card has, and 0 for a CPU."""
+    return round(torch.cuda.get_device_properties(device).total_memory / 2**30) if device.type == "cuda" else 0
+
+
 def usable_gpus() -> list[int]:
     return [index for index in range(torch.cuda.device_count()) if gpu_fault(index) is None]
 

@@ -3,7 +3,7 @@
 Simulations and projects both run it, on either runner, and then record it in their own files.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Any, Self, TypeVar, cast
@@ -19,6 +19,7 @@ from diagnose.engine.cache import keyed_images
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.selection import SelectionRequest
 from diagnose.learning.encoders.features import FeatureCache
+from diagnose.learning.encoders.names import Pooling
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.head import Head
 from diagnose.learning.settings import LearnerSettings
@@ -75,13 +76,15 @@ class Pipeline:
         head: Head,
         learner: LearnerSettings,
         seed: int,
+        pooling: Sequence[Pooling] = (),
     ) -> Self:
         """Finds the encoder and computes the corpus's features, and returns the pipeline that uses them."""
         learner = learner.changed(precision=resolve_precision(learner.precision, run.device))
         pipeline = cls(run, run.put(corpus), answers, head, learner, seed, images, keyed_images(images, corpus.ids))
         if learner.pretrained:
             size = learner.size(images.natural_size)
-            pipeline.pretrained = Pretrained.find(learner.encoder_name, size, run.weights_dir, learner.grid)
+            pretrained = Pretrained.find(learner.encoder_name, size, run.weights_dir, learner.grid)
+            pipeline.pretrained = replace(pretrained, pooling=tuple(pooling))
             run.spread_features(images, corpus.ids, pipeline.pretrained)
             pipeline.features = pipeline._features(pipeline.corpus.part("ids"), pipeline.corpus_images)
         return pipeline
@@ -221,6 +224,7 @@ class Pipeline:
             seed=self.seed,
             device=self.run.device,
             unlabeled=unlabeled,
+            patients=self.corpus.optional("patients"),
         )
 
     def _apply(self, step: Step, model: Ref, examples: Ref, images: Keyed, features: Ref | None) -> Ref:

@@ -12,7 +12,8 @@ from scipy.ndimage import gaussian_filter
 from torch import Tensor, nn
 
 from diagnose.imaging.preprocessing import slices_of
-from diagnose.learning.networks import AllStagesLayer, LastStageLayer, Network, as_input, stage_means
+from diagnose.learning.encoders.pooling import stage_means
+from diagnose.learning.networks import AllStagesLayer, LastStageLayer, Network, as_input
 
 _SMOOTHING = 1 / 40  # of the side: the early stages answer to single edges
 

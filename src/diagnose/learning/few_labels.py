@@ -14,6 +14,7 @@ from diagnose.data.sources.collections import ImageSet
 from diagnose.imaging.preprocessing import letterbox_all, letterbox_area, letterbox_mask
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.encoder import Encoder
+from diagnose.learning.encoders.pooling import stage_means
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.fitting import Diverged, Epoch, fit, objective_for
 from diagnose.learning.gate.gate import Gate, fit_distance_gate
@@ -28,7 +29,6 @@ from diagnose.learning.networks import (
     network_weights,
     run_network,
     seeded,
-    stage_means,
     to_tensor,
     unit_rows,
 )

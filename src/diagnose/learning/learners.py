@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from diagnose.data.dataset import Examples
 from diagnose.data.images import Images, read_letterboxed
+from diagnose.imaging.ids import positions
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.features import Features
 from diagnose.learning.encoders.weights import Pretrained
@@ -18,6 +19,7 @@ from diagnose.learning.linear import fit_with_pseudo_labels
 from diagnose.learning.model import Model
 from diagnose.learning.networks import Network, Weights, network_weights, run_network, seeded, to_tensor
 from diagnose.learning.objectives.supervised import Supervised
+from diagnose.learning.pooled_probe import fit_pooled_probe
 from diagnose.learning.settings import LearnerSettings
 
 TARGET_ACCURACY = 0.99
@@ -36,10 +38,12 @@ def train(
     seed: int,
     device: torch.device,
     unlabeled: np.ndarray | None = None,
+    patients: np.ndarray | None = None,
 ) -> Model:
     """Returns the trained model. The pretrained learners need `features` and `pretrained`.
 
-    `unlabeled` has the ids of pool images for pseudo-labels and for Variance-Aware Training.
+    `unlabeled` has the ids of pool images for pseudo-labels and for Variance-Aware Training. Features that are
+    pooled in several ways need the `patients` of their rows.
     """
     size = settings.size(images.natural_size)
     pool = labeled.ids[:0] if unlabeled is None else np.random.default_rng(seed).permutation(unlabeled)[:MAX_UNLABELED]
@@ -49,8 +53,9 @@ def train(
     )
     if settings.pretrained:
         assert features is not None and pretrained is not None
-        probe = _fit_probe(settings, standardised, pool, features, head)
-        model = replace(model, weights=probe, blueprints=pretrained.blueprints, encoder_digest=pretrained.digest)
+        probe = _fit_probe(settings, standardised, pool, features, head, patients if pretrained.pooling else None)
+        model = replace(model, weights=probe, pooling=list(pretrained.pooling))
+        model = replace(model, blueprints=pretrained.blueprints, encoder_digest=pretrained.digest)
     if settings.name != "probe":
         pixels = to_tensor(read_letterboxed(images, labeled.ids, size), device)
         pool_pixels = to_tensor(read_letterboxed(images, pool, size), device) if settings.uses_vat else None
@@ -75,10 +80,19 @@ def xavier(network: Network) -> Network:
 
 
 def _fit_probe(
-    settings: LearnerSettings, labeled: Examples, pool: np.ndarray, features: Features, head: Head
+    settings: LearnerSettings,
+    labeled: Examples,
+    pool: np.ndarray,
+    features: Features,
+    head: Head,
+    patients: np.ndarray | None,
 ) -> Weights:
     rows = features.of(labeled.ids)
-    if settings.pseudo_labels and len(pool):
+    if patients is not None:
+        assert features.widths is not None
+        patients = patients[positions(features.ids, labeled.ids)]
+        layer = fit_pooled_probe(rows, features.widths, labeled.targets, patients, head, settings.probe_c)
+    elif settings.pseudo_labels and len(pool):
         layer = fit_with_pseudo_labels(rows, labeled.targets, head.outputs, settings.probe_c, features.of(pool))
     else:
         layer = head.fit_probe(rows, labeled.targets, settings.probe_c)

@@ -1,6 +1,7 @@
 """Linear models on fixed features, of which the heads make their probes."""
 
 import warnings
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import NamedTuple
 
@@ -11,7 +12,13 @@ from diagnose.learning.networks import LinearWeights
 
 ABSENT_LOGIT = -30.0
 PROBE_C = 10.0  # the default of the setting `probe_c`
+_CLASS_RIDGE = 0.6  # at that default, for rows of unit length
 _thread_pools = cache(ThreadpoolController)  # finding them takes longer than a fit
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """Returns a context in which a fit gives the same result on any number of cores."""
+    return _thread_pools().limit(limits=1)
 
 
 class RidgeFit(NamedTuple):
@@ -52,12 +59,33 @@ def fit_linear(
         # scikit-learn fits two classes with one vector, on which the same penalty is half as strong.
         strength = c * (2 if len(present) == 2 else 1)
         solver = LogisticRegression(C=strength, solver="newton-cg" if is_wide else "lbfgs", max_iter=1000)
-        with _thread_pools().limit(limits=1), warnings.catch_warnings():  # the same result on any number of cores
+        with one_thread(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(?i).*line search")  # float32 can find no better point, and stops
             fitted = solver.fit(features - centre, targets, balanced)
         sign = np.array([-0.5, 0.5]) if len(present) == 2 else np.ones(len(present))
         weight[present] = sign[:, None] * fitted.coef_
         bias[present] = sign * (fitted.intercept_ - fitted.coef_ @ centre)
+    return LinearWeights(weight.astype(np.float32), bias.astype(np.float32))
+
+
+def fit_classes_by_ridge(features: np.ndarray, targets: np.ndarray, outputs: int, c: float) -> LinearWeights:
+    """Returns a ridge regression on each class's indicator, whose highest output suits the balanced accuracy.
+
+    With more features than labels, a logistic regression fits them all, and weighting the classes then does little.
+    Here each output is how far a class's probability is above its share of the labels, over the root of that share.
+    """
+    from sklearn.linear_model import Ridge
+
+    weight, bias = np.zeros((outputs, features.shape[1])), np.full(outputs, ABSENT_LOGIT)
+    present = np.unique(targets)
+    bias[present] = 0
+    if len(present) > 1:
+        members = targets[:, None] == present
+        shares = members.mean(0)
+        # The factor gives about the scale of log-odds. It is fixed, so that the models of all folds have the same.
+        excess = 2 * np.sqrt(len(present)) * (members - shares) / np.sqrt(shares)
+        ridge = Ridge(_CLASS_RIDGE * PROBE_C / c).fit(features, excess)
+        weight[present], bias[present] = ridge.coef_, ridge.intercept_
     return LinearWeights(weight.astype(np.float32), bias.astype(np.float32))
 
 

@@ -13,11 +13,21 @@ from diagnose.base.matrices import new_matrix
 from diagnose.data.images import Images
 from diagnose.imaging.ids import positions
 from diagnose.learning.encoders.architectures import make_encoder
+from diagnose.learning.encoders.encoder import Encoder
 from diagnose.learning.encoders.features import Features
-from diagnose.learning.encoders.names import Kind, kind_of, parts_of
+from diagnose.learning.encoders.names import Kind, Pooling, kind_of, parts_of
 from diagnose.learning.encoders.weights import Blueprints, Pretrained
 from diagnose.learning.linear import ABSENT_LOGIT
-from diagnose.learning.networks import AllStagesLayer, LastStageLayer, LinearWeights, Network, Weights, run_batches
+from diagnose.learning.networks import (
+    AllStagesLayer,
+    LastStageLayer,
+    LinearWeights,
+    Network,
+    PooledLayer,
+    Weights,
+    network_weights,
+    run_batches,
+)
 
 _BLOCK = 512  # images whose logits are computed at once
 
@@ -45,6 +55,7 @@ class Model(TrainedNetwork):
     input_size: int
     encoder_digest: str | None = None  # of the pretrained encoder that it started from
     grid: int = 1
+    pooling: list[Pooling] = field(default_factory=list)  # of a planned model
 
     @classmethod
     def with_idle_ood(cls, encoder: str, size: int, weights: Weights, layer: LinearWeights) -> Self:
@@ -71,10 +82,43 @@ class Model(TrainedNetwork):
     def with_last_layer(self, layer: LinearWeights) -> Self:
         return replace(self, weights=self.weights | layer.as_weights())
 
+    @property
+    def holds_encoder(self) -> bool:
+        return any(name.startswith("encoder.") for name in self.weights)
+
+    def has_maps_of(self, other: "Model") -> bool:
+        """Returns whether both are probes on the same encoder at the same size, so that one pass serves both."""
+        are_probes = self.learner == other.learner == "probe"
+        return are_probes and (self.encoder_digest, self.input_size) == (other.encoder_digest, other.input_size)
+
+    def with_encoder(self, weights_dir: Path | None) -> Self:
+        """Returns the model with a probe's pretrained encoder among its weights."""
+        return self if self.holds_encoder else replace(self, weights=network_weights(self.load(weights_dir)))
+
+    def load(self, weights_dir: Path | None) -> Network:
+        """Returns the network, and finds on this machine whatever the model lacks of its encoder."""
+        if self.holds_encoder and not self.needs_code:
+            return self.network()
+        pretrained = Pretrained.find(self.encoder, self.input_size, weights_dir)
+        if pretrained.digest == self.encoder_digest:
+            return self.network(pretrained)
+        message = (
+            f"{pretrained.path} is not the file that this model was trained on. Name its folder with --weights-dir."
+        )
+        if self.needs_code:
+            message += " If you have edited its code, only a model of all labels can be had."
+        raise UserError(message)
+
     def network(self, pretrained: Pretrained | None = None) -> Network:
-        encoder = make_encoder(self.encoder, self.input_size, pretrained, self.blueprints)
+        return self.on(make_encoder(self.encoder, self.input_size, pretrained, self.blueprints))
+
+    def on(self, encoder: Encoder) -> Network:
+        """Returns the network of this encoder and the model's weights."""
         if self.learner == "scratch":
             network = Network(encoder, LastStageLayer(encoder.widths[-1], self.outputs))
+        elif self.pooling:
+            width = len(self.weights["head.mean"])
+            network = Network(encoder, PooledLayer(width, self.outputs, self.pooling, encoder.stage_counts))
         else:
             network = Network(encoder, AllStagesLayer(sum(encoder.widths), self.outputs, self.grid))
         unknown = self.weights.keys() - network.state_dict().keys()

@@ -1,9 +1,10 @@
 """An encoder with its last layer, their weights, and running them over many images."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,8 @@ from torch import Tensor, nn
 from diagnose.base.devices import current, repeatable_attention
 from diagnose.data.images import Images, read_letterboxed
 from diagnose.learning.encoders.encoder import Encoder
+from diagnose.learning.encoders.names import Pooling
+from diagnose.learning.encoders.pooling import stage_means, views_of
 
 Weights = dict[str, np.ndarray]
 _READ_AHEAD = 3  # batches
@@ -70,11 +73,25 @@ class AllStagesLayer(LastStageLayer):
         """Returns whether a network with these weights ends in such a layer."""
         return "head.mean" in weights
 
+    def pooled(self, maps: list[Tensor]) -> Tensor:
+        return stage_means(maps, self.grid)
+
     def features(self, maps: list[Tensor]) -> Tensor:
-        return unit_rows(stage_means(maps, self.grid), self.mean, self.deviation)
+        return unit_rows(self.pooled(maps), self.mean, self.deviation)
 
     def lengths(self, maps: list[Tensor]) -> Tensor:
-        return ((stage_means(maps, self.grid) - self.mean) / self.deviation).norm(dim=1, keepdim=True)
+        return ((self.pooled(maps) - self.mean) / self.deviation).norm(dim=1, keepdim=True)
+
+
+class PooledLayer(AllStagesLayer):
+    """Such a layer on the maps of each joined encoder, pooled in several ways. A planned model ends in one."""
+
+    def __init__(self, width: int, outputs: int, pooling: Sequence[Pooling], stage_counts: list[int]) -> None:
+        super().__init__(width, outputs)
+        self.pooling, self.bounds = pooling, list(pairwise([0, *accumulate(stage_counts)]))
+
+    def pooled(self, maps: list[Tensor]) -> Tensor:
+        return torch.cat([view for start, end in self.bounds for view in views_of(maps[start:end], self.pooling)], 1)
 
 
 class LinearWeights(NamedTuple):
@@ -109,18 +126,6 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         if cards:
             torch.cuda.manual_seed(seed)
         yield
-
-
-def stage_means(maps: list[Tensor], grid: int = 1) -> Tensor:
-    """Returns the means over each cell of a `grid` × `grid`: adaptive average pooling, in a form that ONNX has."""
-
-    def bands(side: int) -> list[slice]:
-        return [slice(band * side // grid, -(-(band + 1) * side // grid)) for band in range(grid)]
-
-    cells = [
-        stage[..., down, across] for stage in maps for down in bands(stage.shape[2]) for across in bands(stage.shape[3])
-    ]
-    return torch.cat([cell.mean((2, 3)) for cell in cells], 1).float()
 
 
 def unit_rows(features: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """A project's model, trained on all labels so far, and its scores."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
@@ -8,29 +8,34 @@ from typing import Self
 import numpy as np
 
 from diagnose.base.blobs import Ref
-from diagnose.base.errors import UserError
-from diagnose.data.dataset import Corpus, KnownLabels
 from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
 from diagnose.evaluation.forecast import Forecast
 from diagnose.evaluation.patients import patient_folds
-from diagnose.imaging.ids import id_array, id_list
+from diagnose.imaging.ids import id_array, id_list, positions
 from diagnose.learning.gate.gate import Gate
-from diagnose.learning.head import Head
 from diagnose.learning.model import Model, Outputs
-from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.model import Modelling
 from diagnose.problems.parts.scores import Evaluation, ScoredItems
 from diagnose.problems.stored_model import StoredModel
+from diagnose.project.examples import answers_of, corpus_of, head_of, patients_of
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.pixels import thumbnails_of
+from diagnose.project.planning.decisions import current_plan, teaching_keys
+from diagnose.project.planning.trials import planned_pipeline, revise_plan
 from diagnose.project.settings import THUMBNAIL_FOR_SCRATCH
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
 
 
 class ProjectModel:
-    """The encoder, the head and the gate, which every problem has. All that differs between them is in `modelling`."""
+    """The encoder, the head and the gate, which every problem has. All that differs between them is in `modelling`.
+
+    The pool is seen through the learner of `pipeline`, which gives the gate and the picks. Answers come from the model
+    of `answering`, which follows the project's plan.
+    """
+
+    opens_round = False  # only then may the plan count on a GPU
 
     # `assess` finds these.
     scored: ScoredItems | None = None
@@ -52,7 +57,7 @@ class ProjectModel:
         settings = state.settings
         learner = settings.final_learner if final and settings.final_learner else settings.learner
         images = thumbnails_of(state, learner.size(THUMBNAIL_FOR_SCRATCH))
-        corpus, answers, head = _corpus_of(state), answers_of(state, state.training), head_of(state)
+        corpus, answers, head = corpus_of(state), answers_of(state, state.training), head_of(state)
         pipeline = Pipeline.prepare(run, images, corpus, answers, head=head, learner=learner, seed=settings.seed)
         return cls(state, pipeline)
 
@@ -63,6 +68,15 @@ class ProjectModel:
         model.pipeline.train()
         return model
 
+    @cached_property
+    def answering(self) -> Pipeline:
+        """The pipeline of the model to take home. Without a plan, that is the pool's own."""
+        if not self.has_id_label:
+            return self.pipeline
+        revise_plan(self.state, self.run, opens_round=self.opens_round)
+        plan = current_plan(self.state)
+        return planned_pipeline(self.state, self.run, plan, teaching_keys(self.state)) if plan else self.pipeline
+
     @property
     def warnings(self) -> list[str]:
         """What whoever uses the model's answers must know."""
@@ -70,8 +84,13 @@ class ProjectModel:
 
     @cached_property
     def outputs(self) -> Outputs:
-        """The corpus's features and logits."""
+        """The corpus's features and logits, by the pool's learner."""
         return self.run.get(self.pipeline.outputs(), Outputs)
+
+    @property
+    def pool_model(self) -> Model:
+        """The model through which the pool is seen."""
+        return self.run.get(self.pipeline.train(), Model)
 
     @property
     def gate(self) -> Gate:
@@ -105,7 +124,7 @@ class ProjectModel:
 
     def logits(self, keys: Sequence[str]) -> np.ndarray:
         """Returns the model's logits for the sorted `keys`, in the corpus or not."""
-        return self.pipeline.logits(id_array(keys))
+        return self.answering.logits(id_array(keys))
 
     def patients_of(self, keys: Iterable[str]) -> np.ndarray:
         return patients_of(self.state, keys)
@@ -124,6 +143,7 @@ class ProjectModel:
             problem=self.state.settings.problem,
             classifier=model.with_last_layer(self.head.hedged(model.last_layer, self.answers.targets)),
             gate=self.gate,
+            pool_model=None if self.answering is self.pipeline else self.pool_model,
             reading=self.state.settings.reading,
             output=self.modelling.output,
             warnings=self.warnings,
@@ -153,8 +173,22 @@ class ProjectModel:
 
     @cached_property
     def held_out_logits(self) -> np.ndarray | None:
-        """The cross-validated logits of the training items. With labels of only one patient, there are none."""
-        return self._cross_validated(list(self.state.training))
+        """The cross-validated logits of the training items. With labels of only one patient, there are none.
+
+        A planned model never looks at junk, whose rows are zero.
+        """
+        taught = self.answering.answers.ids
+        logits = self._cross_validated(self.answering, id_list(taught))
+        if logits is None:
+            return None
+        of_all = np.zeros((len(self.answers.ids), self.head.outputs), np.float32)
+        of_all[positions(self.answers.ids, taught)] = logits
+        return of_all
+
+    @cached_property
+    def held_out_pool_logits(self) -> np.ndarray | None:
+        """Those of the pool's learner, which has learnt from the junk too."""
+        return self._cross_validated(self.pipeline, list(self.state.training))
 
     @cached_property
     def held_out_p_id(self) -> np.ndarray | None:
@@ -173,14 +207,10 @@ class ProjectModel:
     def unbiased_logits(self, keys: Iterable[str]) -> dict[str, np.ndarray]:
         """Returns each item's logits by a model that saw no label of its patient, where such a model can be had."""
         present = sorted(self.state.items.keys() & set(keys)) if self.has_id_label else []
-        unseen = [key for key in present if key in self.state.split.barred]
-        seen = [key for key in present if key not in self.state.split.barred]
         with self.state.folder.locked():  # a report asks after the training, and the thumbnails must stay meanwhile
-            logits = dict(zip(unseen, self.logits(unseen), strict=True)) if unseen else {}
-            cross_validated = self._cross_validated(seen) if seen else None
-        if cross_validated is not None:
-            logits.update(zip(seen, cross_validated, strict=True))
-        return logits
+            logits = self._unbiased(self.pipeline, present)
+            usable = [key for key, row in logits.items() if not self.head.is_ood(row[None])]
+            return logits | self._unbiased(self.answering, usable)  # a planned model calls nothing junk
 
     def likely_without(self, tested: Sequence[str]) -> list[str]:
         """Returns the likely-ID pool of a model that is to be scored on these items."""
@@ -192,16 +222,26 @@ class ProjectModel:
 
     def without_fold(self, fold: int | None) -> Model:
         """Returns the model that has not seen this fold, or for None the model of all labels."""
+        pipeline = self.answering
         if fold is None:
-            return self.run.get(self.pipeline.train(), Model)
-        held_out = self.folds_of(self.state.training) == fold
-        return self.run.get(self.pipeline.train_without(held_out, self._fold_pools.get(fold)), Model)
+            return self.run.get(pipeline.train(), Model)
+        held_out = self.folds_of(id_list(pipeline.answers.ids)) == fold
+        return self.run.get(pipeline.train_without(held_out, self._fold_pools.get(fold)), Model)
 
-    def _cross_validated(self, keys: list[str]) -> np.ndarray | None:
-        if len(self._fold_of_patient) < 2:
+    def _unbiased(self, pipeline: Pipeline, keys: list[str]) -> dict[str, np.ndarray]:
+        unseen = [key for key in keys if key in self.state.split.barred]
+        seen = [key for key in keys if key not in self.state.split.barred]
+        logits = dict(zip(unseen, pipeline.logits(id_array(unseen)), strict=True)) if unseen else {}
+        cross_validated = self._cross_validated(pipeline, seen) if seen else None
+        if cross_validated is not None:
+            logits.update(zip(seen, cross_validated, strict=True))
+        return logits
+
+    def _cross_validated(self, pipeline: Pipeline, keys: list[str]) -> np.ndarray | None:
+        folds = self.folds_of(id_list(pipeline.answers.ids))
+        if len(np.unique(folds)) < 2:
             return None
-        folds = self.folds_of(self.state.training)
-        return self.pipeline.cross_validate(folds, id_array(keys), self.folds_of(keys), self._fold_pools)
+        return pipeline.cross_validate(folds, id_array(keys), self.folds_of(keys), self._fold_pools)
 
     @cached_property
     def _fold_pools(self) -> dict[int, Ref | None]:
@@ -237,32 +277,3 @@ def train_model(folder: ProjectFolder, run: Runner) -> ProjectModel:
             picking = ProjectModel.fit(state, run) if state.settings.final_learner else model
             state.remember_estimate(picking.id_remaining)  # as the audit counts them
     return model
-
-
-def head_of(state: State) -> Head:
-    """Returns the head of the project's problem."""
-    return state.settings.problem.head.for_classes(len(state.settings.classes))
-
-
-def answers_of(state: State, labels: Mapping[str, Annotation]) -> KnownLabels:
-    """Returns these labels as the head's targets."""
-    targets = head_of(state).targets(list(labels.values()), state.settings.classes)
-    on_target = np.array([label.on_target for label in labels.values()], bool)
-    return KnownLabels(id_array(list(labels)), targets, on_target)
-
-
-def patients_of(state: State, keys: Iterable[str]) -> np.ndarray:
-    """Returns a number for each item, which it shares with the others of its patient."""
-    return _numbered(map(state.patients.of, keys))
-
-
-def _corpus_of(state: State) -> Corpus:
-    if not state.corpus:
-        raise UserError("Every image belongs to a test patient, so there is nothing to train on. Add images.")
-    series = _numbered(map(state.patients.series, state.corpus)) if state.settings.series_cap else None
-    skipped_tied_or_copies = sorted(set(state.corpus).difference(state.pool, state.training))
-    return Corpus(id_array(state.corpus), series, id_array(skipped_tied_or_copies))
-
-
-def _numbered(names: Iterable[str]) -> np.ndarray:
-    return np.unique(np.array(list(names), str), return_inverse=True)[1]

@@ -1,14 +1,16 @@
 """The pixels of a project's items: as thumbnails from the index, or straight from the archive."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from diagnose.data.images import Images
 from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.ids import id_array, id_list
-from diagnose.imaging.preprocessing import as_stack, fit
+from diagnose.imaging.preprocessing import as_stack, shrink
 from diagnose.imaging.reading import Reading
 from diagnose.imaging.views import model_view
 from diagnose.project.state import State
@@ -20,6 +22,14 @@ def thumbnails_of(state: State, size: int | None = None) -> Thumbnails:
     versions = {key: item.version for key, item in state.items.items()}
     slices = state.settings.reading.slices or 1
     return Thumbnails(state.folder.index.path, size or max(state.settings.input_sizes), versions, slices=slices)
+
+
+def images_at(state: State, size: int) -> Images:
+    """Returns the images at any size: as thumbnails if the index keeps that size, and else from the archive."""
+    thumbnails = thumbnails_of(state, size)
+    if size in state.settings.input_sizes:
+        return thumbnails
+    return SourceImages(state.source, thumbnails.shown_as, state.settings.reading, size)
 
 
 def previews_of(state: State) -> Thumbnails:
@@ -36,26 +46,21 @@ def read_view(source: ItemSource, reading: Reading) -> np.ndarray:
 
 @dataclass(frozen=True)
 class SourceImages:
-    """Some items at a size of which the index keeps no thumbnails."""
+    """A project's items at a size of which the index keeps no thumbnails."""
 
-    sources: dict[str, ItemSource]
+    source_of: Callable[[str], ItemSource]
     shown_as: dict[str, str]
     reading: Reading
     natural_size: int
     rendering: str = Thumbnails.rendering  # the same pixels, so the same cached features
 
-    @classmethod
-    def of(cls, state: State, ids: np.ndarray, size: int) -> Self:
-        keys = id_list(ids)
-        sources = {key: state.source(key) for key in keys}
-        return cls(sources, {key: state.items[key].version for key in keys}, state.settings.reading, size)
-
-    @property
-    def slices(self) -> int:
-        return self.reading.slices or 1
-
     def versions(self, ids: np.ndarray) -> np.ndarray:
         return id_array([self.shown_as[key] for key in id_list(ids)])
 
+    def only(self, ids: np.ndarray) -> Self:
+        """Returns just these items, in a form that can be sent to another process."""
+        sources = {key: self.source_of(key) for key in id_list(ids)}
+        return replace(self, source_of=sources.__getitem__, shown_as={key: self.shown_as[key] for key in sources})
+
     def pictures(self, ids: np.ndarray) -> list[np.ndarray]:
-        return [fit(read_view(self.sources[key], self.reading), self.natural_size) for key in id_list(ids)]
+        return [shrink(read_view(self.source_of(key), self.reading), self.natural_size) for key in id_list(ids)]

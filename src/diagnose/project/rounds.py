@@ -53,6 +53,7 @@ class NextRound:
         """Runs the steps that have not run yet, scores the model, and opens the round."""
         model, state, run = self.model, self.model.state, self.model.run
         picks, notes = list(self.picks), list(self.notes)
+        model.opens_round = True
         model.pipeline.train()
         batch = model.pipeline.select()
         if batch:

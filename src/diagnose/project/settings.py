@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from diagnose.imaging.archives.archive import PacsFilter
 from diagnose.imaging.reading import CT_WINDOWS, DEFAULT_SLICES, Reading
 from diagnose.jobs import Seed, StrategyName
+from diagnose.learning.plan import PlanSettings
 from diagnose.problems.parts.scheme import ProblemSettings
 from diagnose.problems.problem import Problem
 from diagnose.problems.registry import DEFAULT_PROBLEM, PROBLEMS, ProblemName
@@ -16,7 +17,7 @@ from diagnose.selection.settings import SelectionSettings
 if TYPE_CHECKING:
     from diagnose.problems.parts.scores import Scoring
 
-PROJECT_FORMAT = 4  # every format has only added keys, so an older one is read with their defaults
+PROJECT_FORMAT = 5  # every format has only added keys, so an older one is read with their defaults
 THUMBNAIL_FOR_SCRATCH = 32
 _SETTINGS_OF_SERIES = ("slices", "ct_windows")
 _SETTINGS_OF_PROBLEMS = ("no_finding", "masks")
@@ -75,6 +76,7 @@ class ProjectSettings(ProblemSettings):
     sync: bool = Field(True, description="Exchange labels and rounds with the git and DVC remotes, if any are set.")
     salt: str = Field(min_length=8, description="For hashing patient and series ids.")
     selection: SelectionSettings = SelectionSettings()
+    plan: PlanSettings = Field(PlanSettings.parse({}), description="Fixes parts of the model that is taken home.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -83,7 +85,18 @@ class ProjectSettings(ProblemSettings):
         if self.unit == "image" and not all(map(self.is_default, _SETTINGS_OF_SERIES)):
             raise ValueError("slices, and several CT windows, need --unit series")
         self.problem.answers.check_settings(self)
+        if not self.is_default("plan") and not self.is_planned:
+            raise ValueError("plan needs the plain learner probe and no final_learner, and does not serve masks")
+        if self.plan.input_size and self.plan.input_size < self.learner.size(0):
+            raise ValueError(f"plan.input_size must be at least the learner's, which is {self.learner.size(0)}")
         return self
+
+    @property
+    def is_planned(self) -> bool:
+        """Whether a plan makes the model that is taken home. Whoever has set another learner gets that one."""
+        learner = self.learner
+        is_plain = learner.name == "probe" and learner.grid == 1 and not learner.pseudo_labels
+        return is_plain and not self.final_learner and not self.problem.answers.scored_learner
 
     @property
     def problem(self) -> Problem:
@@ -119,6 +132,8 @@ class ProjectSettings(ProblemSettings):
         keys = {"classes", "learner", "seed", "ct_window"}
         if self.problem is not DEFAULT_PROBLEM:  # which was once the only one
             keys |= {"task", "masks", "no_finding"}
+        if not self.is_default("plan"):
+            keys.add("plan")
         basis = self.model_dump(mode="json", include=keys)
         if self.unit == "series":
             basis["reading"] = self.reading

@@ -26,8 +26,9 @@ from diagnose.jobs.training import FILE_METHODS, TRAINABLE, FewLabels
 from diagnose.problems.parts.file_trainer import FileTrainer
 from diagnose.problems.registry import PROBLEMS
 from diagnose.project.creation import InitOptions, create_project
+from diagnose.project.examples import answers_of, patients_of
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.model import ProjectModel, answers_of, patients_of
+from diagnose.project.model import ProjectModel
 from diagnose.project.pixels import read_view, thumbnails_of
 from diagnose.project.state import State
 from diagnose.project.storage.index.thumbnails import Thumbnails

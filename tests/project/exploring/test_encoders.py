@@ -13,7 +13,7 @@ from PIL import Image
 from diagnose import Project, UserError
 from diagnose.evaluation.trials import ModelTrial
 from diagnose.imaging.preprocessing import letterbox_all
-from diagnose.learning.encoders.choice import BEST
+from diagnose.learning.encoders.names import BEST
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.problems.stored_model import StoredModel
 from helpers import TINY_ENCODER, cli, rows, run, save_tiny_transformer

@@ -12,7 +12,8 @@ from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning import projection
 from diagnose.learning.activation_maps import ActivationMaps
 from diagnose.learning.encoders.architectures import make_encoder
-from diagnose.learning.networks import AllStagesLayer, LastStageLayer, Network, as_input, stage_means
+from diagnose.learning.encoders.pooling import stage_means
+from diagnose.learning.networks import AllStagesLayer, LastStageLayer, Network, as_input
 from diagnose.problems.stored_model import StoredModel
 from helpers import TINY_ENCODER, cosine, rows, slices
 

@@ -24,9 +24,8 @@ from diagnose.base.environment import default_cache, offline
 from diagnose.base.errors import UserError
 from diagnose.base.progress import working
 from diagnose.cli.doctor.trials import CPU, SHORT, selection_trial, training_trial
-from diagnose.learning.encoders.choice import DINO
 from diagnose.learning.encoders.encoder import TimmEncoder
-from diagnose.learning.encoders.names import DEFAULT_PRETRAINED
+from diagnose.learning.encoders.names import DEFAULT_PRETRAINED, DINO
 from diagnose.learning.encoders.weights import is_on_disk, locate_weights, weights_folder
 from diagnose.learning.stepping import resolve_precision
 from diagnose.service.connection import is_reachable, service_address

@@ -4,12 +4,10 @@ from pathlib import Path
 
 from diagnose.base.environment import offline
 from diagnose.base.errors import UserError
-from diagnose.learning.encoders.names import DEFAULT_PRETRAINED, Kind, anchored, kind_of, parts_of
+from diagnose.learning.encoders.names import BEST, Kind, anchored, kind_of, parts_of
 from diagnose.learning.encoders.weights import Pretrained, check_timm_name, is_on_disk, weights_folder
 from diagnose.learning.settings import LearnerSettings
 
-DINO = "facebook/dinov2-small"
-BEST = f"{DEFAULT_PRETRAINED}+{DINO}"  # by benchmarks/encoders.py
 MOST_FOR_BEST = 20_000  # pictures, of which 2 cores take about ten minutes
 
 

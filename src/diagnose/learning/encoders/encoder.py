@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,11 @@ from diagnose.learning.encoders.repositories import HubFile
 
 class Encoder(nn.Module):
     widths: list[int]  # channels of each stage
+
+    @property
+    def stage_counts(self) -> list[int]:
+        """How many of the stages each of the joined encoders gives."""
+        return [len(self.widths)]
 
     def try_out(self, name: str, size: int) -> None:
         """Sets `widths`, and refuses a network of somebody else's that cannot serve."""
@@ -36,6 +41,10 @@ class JoinedEncoder(Encoder):
         super().__init__()
         self.parts = nn.ModuleList(parts)
         self.widths = [width for part in parts for width in part.widths]
+
+    @property
+    def stage_counts(self) -> list[int]:
+        return [len(cast(Encoder, part).widths) for part in self.parts]
 
     def forward(self, images: Tensor) -> list[Tensor]:
         return [stage for part in self.parts for stage in part(images)]

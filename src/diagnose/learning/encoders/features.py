@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +19,9 @@ from diagnose.data.images import Images, versions
 from diagnose.imaging.ids import ID_DTYPE, id_list, positions
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.encoder import Encoder
+from diagnose.learning.encoders.pooling import stage_means, views_of
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.learning.networks import run_batches, stage_means
+from diagnose.learning.networks import run_batches
 
 SHARD_SIZE = 1024
 
@@ -34,6 +35,7 @@ class Features:
     mean: np.ndarray
     deviation: np.ndarray
     lengths: np.ndarray | None = None  # before the scaling
+    widths: list[int] | None = None  # of the views that lie side by side: each encoder, pooled in each way
 
     def of(self, ids: np.ndarray) -> np.ndarray:
         return np.asarray(self.matrix[positions(self.ids, ids)])
@@ -57,11 +59,15 @@ class FeatureCache:
     def read(self, ids: np.ndarray) -> np.ndarray:
         """Returns the raw features in the order of the sorted `ids`, computing those that are missing."""
         self.compute(ids)
-        ends = np.cumsum([part.width(ids) for part in self._parts])
-        matrix = new_matrix(len(ids), int(ends[-1]), self.folder)
-        for part, columns in zip(self._parts, np.split(matrix, ends[:-1], 1), strict=True):
+        widths = [sum(part.widths(ids)) for part in self._parts]
+        matrix = new_matrix(len(ids), sum(widths), self.folder)
+        for part, columns in zip(self._parts, _split(matrix, widths), strict=True):
             part.fill(columns, ids)
         return matrix
+
+    def widths(self, ids: np.ndarray) -> list[int]:
+        """Returns the width of each view in what `read` has given."""
+        return [width for part in self._parts for width in part.widths(ids)]
 
 
 class _Shards:
@@ -78,25 +84,29 @@ class _Shards:
         return is_held
 
     def compute(self, ids: np.ndarray) -> None:
-        grid = self.pretrained.grid
         for start in range(0, len(ids), SHARD_SIZE):
             working(f"Computing features: {start:,} of {len(ids):,} new images")
             part = ids[start : start + SHARD_SIZE]
-            encoder = _encoder(self.pretrained, self.device)
-            shard = np.empty(len(part), [("id", ID_DTYPE), ("features", np.float32, (sum(encoder.widths) * grid**2,))])
-            batches = run_batches(partial(_means, encoder, grid), self.images, part, self.pretrained.size, self.device)
+            encoder = _encoder(replace(self.pretrained, pooling=()), self.device)  # one serves every pooling
+            views = _Views(encoder, self.pretrained)
+            rows = np.concatenate(list(run_batches(views, self.images, part, self.pretrained.size, self.device)))
+            fields = [(f"view {number}", np.float32, (width,)) for number, width in enumerate(views.widths)]
+            shard = np.empty(len(part), [("id", ID_DTYPE), *fields])
             shard["id"] = versions(self.images, part)
-            shard["features"] = np.concatenate(list(batches))
+            for name, columns in zip(_view_names(shard), _split(rows, views.widths), strict=True):
+                shard[name] = columns
             with replacing(self.folder / f"{digest_json(id_list(shard['id']))}.npy") as stream:
                 np.save(stream, shard)
 
-    def width(self, ids: np.ndarray) -> int:
-        return next((shard["features"].shape[1] for shard, _, _ in self._matches(ids)), 0)
+    def widths(self, ids: np.ndarray) -> list[int]:
+        return next((_widths(shard) for shard, _, _ in self._matches(ids)), [])
 
     def fill(self, matrix: np.ndarray, ids: np.ndarray) -> None:
         filled = np.zeros(len(ids), bool)
         for shard, rows, wanted in self._matches(ids):
-            matrix[wanted], filled[wanted] = shard["features"][rows], True
+            for name, columns in zip(_view_names(shard), _split(matrix, _widths(shard)), strict=True):
+                columns[wanted] = shard[name][rows]
+            filled[wanted] = True
         if not len(ids) or not filled.all():
             raise OSError(f"Features vanished from {self.folder} while they were read.")
         os.utime(self.folder)  # pruning goes by last use
@@ -135,14 +145,36 @@ def standardised_features(cache: FeatureCache, ids: np.ndarray, like: Features |
         block /= deviation
         lengths.append(np.linalg.norm(block, axis=1).clip(min=1e-12))
         block /= lengths[-1][:, None]
-    return Features(ids, matrix, mean, deviation, np.concatenate(lengths))
+    return Features(ids, matrix, mean, deviation, np.concatenate(lengths), cache.widths(ids))
 
 
-def _means(encoder: Encoder, grid: int, images: torch.Tensor) -> torch.Tensor:
-    return stage_means(encoder(images), grid)
+class _Views:
+    """Returns a batch's views side by side, and keeps their `widths`."""
+
+    def __init__(self, encoder: Encoder, pretrained: Pretrained) -> None:
+        self.encoder, self.pretrained = encoder, pretrained
+        self.widths: list[int] = []
+
+    def __call__(self, images: torch.Tensor) -> torch.Tensor:
+        maps, pooling = self.encoder(images), self.pretrained.pooling
+        views = views_of(maps, pooling) if pooling else [stage_means(maps, self.pretrained.grid)]
+        self.widths = [view.shape[1] for view in views]
+        return torch.cat(views, 1)
 
 
-@lru_cache(maxsize=2)
+def _view_names(shard: np.ndarray) -> list[str]:
+    return [name for name in shard.dtype.names or () if name != "id"]
+
+
+def _widths(shard: np.ndarray) -> list[int]:
+    return [shard[name].shape[1] for name in _view_names(shard)]
+
+
+def _split(matrix: np.ndarray, widths: list[int]) -> list[np.ndarray]:
+    return np.split(matrix, np.cumsum(widths)[:-1], 1)
+
+
+@lru_cache(maxsize=4)
 def _encoder(pretrained: Pretrained, device: torch.device) -> Encoder:
     encoder = make_encoder(pretrained.name, pretrained.size, pretrained).eval()
     return encoder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

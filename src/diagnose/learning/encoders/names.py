@@ -3,6 +3,7 @@
 import re
 from enum import Enum
 from pathlib import Path, PurePath
+from typing import Literal
 
 from diagnose.base.errors import UserError
 
@@ -11,6 +12,9 @@ SCRATCH_WIDTHS = {"resnet18": 64, "resnet18-small": 16}
 UNET_WIDTHS = {"dense-unet": 16, "dense-unet-small": 4}
 UNTRAINED = SCRATCH_WIDTHS | UNET_WIDTHS
 JOIN = "+"
+DINO, LARGE_DINO = "facebook/dinov2-small", "facebook/dinov2-base"
+BEST = f"{DEFAULT_PRETRAINED}{JOIN}{DINO}"  # by benchmarks/encoders.py
+Pooling = Literal["mean", "centre", "cells", "max"]  # of an encoder's maps
 _HUB_PREFIX = re.compile(r"^(https://huggingface\.co/|hf[-_]hub:|hf:)")
 _OWN = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<function>\w+)")
 

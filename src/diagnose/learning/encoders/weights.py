@@ -1,7 +1,7 @@
 """Finds a pretrained encoder's weights: in a folder, in the hub's cache, or on the hub."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
@@ -11,7 +11,15 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import digest_file, digest_json, stamp, write
 from diagnose.base.progress import announce
 from diagnose.learning.encoders import repositories
-from diagnose.learning.encoders.names import DEFAULT_PRETRAINED, UNTRAINED, Kind, kind_of, normal_name, parts_of
+from diagnose.learning.encoders.names import (
+    DEFAULT_PRETRAINED,
+    UNTRAINED,
+    Kind,
+    Pooling,
+    kind_of,
+    normal_name,
+    parts_of,
+)
 from diagnose.learning.encoders.repositories import Blueprint, in_hub_cache
 
 _FILE = "model.safetensors"
@@ -21,7 +29,7 @@ Blueprints = list[Blueprint | None]  # one for each part of an encoder
 
 @dataclass(frozen=True)
 class Pretrained:
-    """An encoder with particular weights, at an input size, pooled over a grid."""
+    """An encoder with particular weights, at an input size, and how its maps are pooled."""
 
     name: str
     size: int
@@ -30,6 +38,7 @@ class Pretrained:
     grid: int = 1
     blueprint: Blueprint | None = field(default=None, compare=False)  # of a model from the hub or a folder
     joined: tuple["Pretrained", ...] = ()
+    pooling: tuple[Pooling, ...] = ()
 
     @classmethod
     def find(cls, name: str, size: int, folder: Path | None = None, grid: int = 1) -> "Pretrained":
@@ -60,7 +69,7 @@ class Pretrained:
 
     @property
     def parts(self) -> tuple["Pretrained", ...]:
-        return self.joined or (self,)
+        return tuple(replace(part, pooling=self.pooling) for part in self.joined) or (self,)
 
     @property
     def blueprints(self) -> Blueprints | None:
@@ -70,7 +79,7 @@ class Pretrained:
 
     @property
     def key(self) -> str:
-        return f"{self.name}-{self.size}-{self.digest}-{self.grid}"
+        return f"{self.name}-{self.size}-{self.digest}-{self.grid}-{','.join(self.pooling)}"
 
 
 def _has_code(blueprint: Blueprint | None) -> bool:

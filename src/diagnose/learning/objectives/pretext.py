@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from diagnose.learning.encoders.encoder import Encoder
-from diagnose.learning.networks import stage_means
+from diagnose.learning.encoders.pooling import stage_means
 from diagnose.learning.objectives.augmentation import augment
 from diagnose.learning.objectives.supervised import Objective
 from diagnose.learning.settings import Augmentation

@@ -19,15 +19,15 @@ from diagnose.evaluation.patients import patient_folds
 from diagnose.evaluation.trials import ModelTrial
 from diagnose.jobs import Machine
 from diagnose.learning.encoders.architectures import make_encoder
-from diagnose.learning.encoders.choice import BEST, DINO, checked
-from diagnose.learning.encoders.names import DEFAULT_PRETRAINED, anchored, parts_of
+from diagnose.learning.encoders.choice import checked
+from diagnose.learning.encoders.names import BEST, DEFAULT_PRETRAINED, DINO, anchored, parts_of
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.networks import batch_size
 from diagnose.learning.settings import LearnerSettings
 from diagnose.project.editing import changing
+from diagnose.project.examples import answers_of, head_of, patients_of
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.model import answers_of, head_of, patients_of
-from diagnose.project.pixels import SourceImages
+from diagnose.project.pixels import images_at
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
 
@@ -84,11 +84,11 @@ def compare_encoders(
     marks, seconds = [], []
     for learner in learners:
         working(f"Trying {learner.encoder_name} at {learner.size(0)} px")
-        images = SourceImages.of(state, answers.ids, learner.size(0))
+        images = images_at(state, learner.size(0))
         pipeline = Pipeline.prepare(run, images, Corpus(answers.ids), answers, head=head, learner=learner, seed=0)
         marks.append(np.mean([trial.marks(held_out) for held_out in _held_out(pipeline, answers, patients)], 0))
         assert pipeline.pretrained is not None
-        pictures = len(state.corpus) * images.slices
+        pictures = len(state.corpus) * (state.settings.reading.slices or 1)
         seconds.append(round(pictures * seconds_a_picture(pipeline.pretrained, run.device), 1))
     standings = trial.standings(np.array(marks))
     best = trial.advised(standings, seconds)

@@ -190,7 +190,9 @@ class Explorer:
     def _maps_without(self, fold: int | None) -> ActivationMaps:
         if fold not in self._maps_by_fold:
             model = self.model.without_fold(fold)
-            self._maps_by_fold[fold] = self.activation_maps(model.network(self.pipeline.pretrained), model.input_size)
+            self._maps_by_fold[fold] = self.activation_maps(
+                model.network(self.model.answering.pretrained), model.input_size
+            )
         return self._maps_by_fold[fold]
 
     def _seen_slices(self, example: Example) -> SeenSlices | None:
@@ -237,4 +239,4 @@ class Explorer:
 
     @cached_property
     def _network(self) -> Network:
-        return self.model.without_fold(None).network(self.pipeline.pretrained)
+        return self.model.pool_model.network(self.pipeline.pretrained)

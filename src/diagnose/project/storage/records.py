@@ -49,6 +49,28 @@ class KeyRecord(JournalEntry):
     locks: dict[str, str]  # by the id of the item that opens each
 
 
+class TrialRecord(TypedDict):
+    """One dearer plan that was set against the standing one."""
+
+    change: str
+    to: str | int | bool
+    gain: float | None  # in the correlation of held-out predictions with the answers; None if it could not be run
+    won: bool
+
+
+class PlanRecord(JournalEntry):
+    """What the labels decided about the model to take home. It is about no item, so its id is empty."""
+
+    basis: str
+    milestone: int
+    labels: int  # that the trials took
+    gpu_gigabytes: int
+    encoder: str
+    input_size: int
+    finetune: bool
+    trials: list[TrialRecord]
+
+
 LABELS = JournalName[Record]("labels")  # each is read as an `Annotation`
 PATIENTS = JournalName[PatientRecord]("patients")
 HOLDOUT_JOURNAL = JournalName[HoldoutRecord]("holdout")
@@ -59,6 +81,7 @@ DRAFTS = JournalName[DraftRecord]("labels/drafts")
 CLASSES = JournalName[Record]("labels/classes")  # each is read as a `ClassList`
 LOCKS = JournalName[KeyRecord]("labels/locks")
 FORMER_IDS = JournalName[IdentityRecord]("labels/ids")
+PLANS = JournalName[PlanRecord]("labels/plans")
 JOURNALS = (LABELS, PATIENTS, HOLDOUT_JOURNAL)  # whose folders a new project has
 WITH_NAMES = (*JOURNALS, NOTES)  # whose records may have private fields
-ALL_JOURNALS = (*WITH_NAMES, SERIES_JOURNAL, DRAFTS, CLASSES, LOCKS, FORMER_IDS)
+ALL_JOURNALS = (*WITH_NAMES, SERIES_JOURNAL, DRAFTS, CLASSES, LOCKS, FORMER_IDS, PLANS)

@@ -3,7 +3,9 @@
 from typing import NotRequired, TypedDict
 
 from diagnose.evaluation.withholding import Figures
+from diagnose.learning.encoders.names import Pooling
 from diagnose.problems.parts.scores import DraftScore, Evaluation
+from diagnose.project.storage.records import TrialRecord
 
 
 class RoundRow(Figures, DraftScore):
@@ -28,6 +30,19 @@ class ScoredModel(TypedDict):
     labeled: int
     learner: str
     current: bool  # whether it has seen all labels
+
+
+class PlanStatus(TypedDict):
+    """The plan of the model to take home, with the trials on which it was last revised."""
+
+    encoder: str
+    input_size: int
+    pooling: list[Pooling]
+    finetune: bool
+    fixed: list[str]  # the parts that the user has set
+    labels: int  # that the trials took
+    gpu_gigabytes: int
+    trials: list[TrialRecord]
 
 
 class Verdict(TypedDict):
@@ -67,6 +82,7 @@ class StatusFigures(TypedDict):
     reliable_rounds: list[int]  # whose score is not withheld
     evaluation: Evaluation | None
     model: ScoredModel | None
+    plan: PlanStatus | None
     vanished_files: list[str]
     unreadable_files: dict[str, str]
     duplicate_files: dict[str, str]

@@ -8,6 +8,7 @@ from diagnose.project.batches import RoundRecord
 from diagnose.project.state import State
 from diagnose.project.storage.git import is_on_branch
 from diagnose.reports.project.counts import count_images, id_remaining, in_open_batch, new_patients, places
+from diagnose.reports.project.plan import plan_status
 from diagnose.reports.project.records import ProjectStatus, RoundRow, ScoredModel, StatusFigures, Verdict
 from diagnose.reports.project.verdict import DRAW, GO_ON, Judge
 
@@ -62,6 +63,7 @@ def _figures(state: State) -> StatusFigures:
         "reliable_rounds": [record.number for record in state.rounds if scoring.score(record.evaluation)],
         "evaluation": evaluation and scoring.withhold(evaluation),
         "model": model,
+        "plan": plan_status(state),
         "vanished_files": state.vanished,
         "unreadable_files": unreadable,
         "duplicate_files": state.duplicates,

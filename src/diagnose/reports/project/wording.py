@@ -10,6 +10,7 @@ from diagnose.evaluation.metrics import capital, percent
 from diagnose.evaluation.withholding import unless_withheld
 from diagnose.problems.parts.scores import Scoring
 from diagnose.reports.project.counts import counts_line
+from diagnose.reports.project.plan import plan_line
 from diagnose.reports.project.records import ProjectStatus, RoundRow, Verdict
 
 _ON_STRATEGIES = (
@@ -36,6 +37,8 @@ def _count_lines(status: ProjectStatus) -> list[str]:
         f"Round {status['round']}. {counts_line(status['counts'], status['pool_in_batch'], status['unit'])}",
         "Labels: " + ", ".join(f"{name} {count}" for name, count in status["labels_per_class"].items()),
     ]
+    if status["plan"]:
+        lines.append(plan_line(status["plan"]))
     if status["disputed"]:
         disputed, tied = counted(status["disputed"], "image"), status["tied"]
         lines.append(f"The readers differ on {disputed}, with a tie on {tied:,}. See `diagnose agreement`.")

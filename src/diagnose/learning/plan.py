@@ -1,0 +1,107 @@
+"""The plan of the model that a project takes home, and the dearer plans that a machine can afford to try.
+
+The pool is always seen through the project's `learner`, which is cheap. Only labelled and predicted images go through
+the planned model, so that may look closer.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, get_args
+
+from pydantic import BeforeValidator, Field
+
+from diagnose.base.config import Settings, distinct, listed
+from diagnose.learning.encoders.names import BEST, DEFAULT_PRETRAINED, DINO, LARGE_DINO, Pooling, normal_name
+from diagnose.learning.settings import ENCODER_HELP, LearnerSettings
+
+FEWEST_LABELS = 50  # fewer cannot tell two plans apart
+MOST_FOR_CELLS = 2000  # labels. The cells are two thirds of the features' width
+_LARGER = {DEFAULT_PRETRAINED: BEST, BEST: BEST.replace(DINO, LARGE_DINO)}
+_ENLARGEMENT = 1.15  # the most by which an input may be larger than the images
+_PIXELS_A_GIGABYTE = 100_000  # of a batch that is fine-tuned
+
+Change = Literal["input_size", "encoder", "finetune"]
+
+
+class PlanSettings(Settings):
+    """The parts of the plan that the user has fixed. The labels and the machine decide those that are left empty."""
+
+    pooling: Annotated[list[Pooling] | None, BeforeValidator(listed)] = Field(None, min_length=1)
+    input_size: int | None = Field(None, ge=16, le=1024)
+    encoder: str | None = Field(None, description=ENCODER_HELP)
+    finetune: bool | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    encoder: str
+    input_size: int
+    pooling: list[Pooling]  # among which the labels share out the weight, at every training
+    finetune: bool = False
+
+    def learner(self, of_pool: LearnerSettings) -> LearnerSettings:
+        """Returns the learner of this plan. It fine-tunes in fp32, since not every machine has bf16."""
+        changes = {"name": "finetune", "precision": "fp32"} if self.finetune else {}
+        return of_pool.changed(encoder=self.encoder, input_size=self.input_size, **changes)
+
+    def __str__(self) -> str:
+        encoder = f"{self.encoder} at {self.input_size} px, {'fine-tuned' if self.finetune else 'frozen'}"
+        return f"{encoder}, pooled by {', '.join(self.pooling)}"
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What a machine can spend on trying plans. All CPUs count the same, so that they all come to the same plan."""
+
+    gpu_gigabytes: int = 0
+
+    @property
+    def most_pictures(self) -> int:
+        """How many labelled pictures a trial may take."""
+        return 1600 if self.gpu_gigabytes else 200
+
+    @property
+    def largest_size(self) -> int:
+        return 448 if self.gpu_gigabytes >= 16 else 224
+
+    def milestone(self, labels: int, slices: int) -> int:
+        """Returns the most of 0, 50, 100, 200 and so on that the labels have reached, and that a trial may take.
+
+        A plan is revised only at a new one, which keeps it from flapping between rounds.
+        """
+        doublings = (min(labels, self.most_pictures // slices) // FEWEST_LABELS).bit_length()
+        return FEWEST_LABELS * 2**doublings // 2 if doublings else 0
+
+
+def first_plan(learner: LearnerSettings, fixed: PlanSettings, labels: int) -> Plan:
+    """Returns the plan that stands until the labels show a dearer one to be better."""
+    poolings = [pooling for pooling in get_args(Pooling) if pooling != "cells" or labels <= MOST_FOR_CELLS]
+    return Plan(
+        encoder=normal_name(fixed.encoder) if fixed.encoder else learner.encoder_name,
+        input_size=fixed.input_size or learner.size(0),
+        pooling=distinct(fixed.pooling or poolings),
+        finetune=bool(fixed.finetune),
+    )
+
+
+def open_changes(learner: LearnerSettings, fixed: PlanSettings) -> list[Change]:
+    """Returns what the labels may change, the cheapest first. A size that the user gave the learner is fixed too."""
+    settings: dict[Change, object] = {
+        "input_size": fixed.input_size or learner.input_size,
+        "encoder": fixed.encoder,
+        "finetune": fixed.finetune,
+    }
+    return [change for change, value in settings.items() if value is None]
+
+
+def dearer(plan: Plan, change: Change, budget: Budget, *, side: int, slices: int) -> Plan | None:
+    """Returns the plan one step dearer in this respect, unless the machine or the images' `side` rule that out."""
+    if change == "input_size":
+        size = 2 * plan.input_size
+        return replace(plan, input_size=size) if size <= min(budget.largest_size, _ENLARGEMENT * side) else None
+    if not budget.gpu_gigabytes:
+        return None
+    if change == "encoder":
+        return replace(plan, encoder=_LARGER[plan.encoder]) if plan.encoder in _LARGER else None
+    batch = LearnerSettings(name="finetune").with_defaults().batch_size or 1
+    fits = batch * slices * plan.input_size**2 <= _PIXELS_A_GIGABYTE * budget.gpu_gigabytes
+    return replace(plan, finetune=True) if fits and not plan.finetune else None

@@ -1,0 +1,88 @@
+"""A probe on several views of an image, where a view is one encoder's maps pooled in one way.
+
+No pooling suits every task, so the labels weigh the views. Each view gives a linear kernel, and the weights are those
+under which a Gaussian process finds the labels likeliest (Rasmussen and Williams, 2006, section 5.4). The images of a
+patient share some of their noise there, so a view gains nothing by recognising patients.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy
+import torch
+
+from diagnose.learning.head import Head
+from diagnose.learning.linear import one_thread
+from diagnose.learning.networks import LinearWeights
+
+_MOST_WEIGHED = 400  # labels, since each step is cubic in them
+_STEPS = 15
+# The labels' variance is expected to lie in the views, in the patients, and in the single images, in these shares.
+_SIGNAL, _PATIENTS, _NOISE = 0.5, 0.1, 0.4
+_PULL = 1.0  # toward those, on their logarithms. It is what keeps 30 labels from choosing a view by chance
+_PULL_ON_PATIENTS = 0.3
+
+
+def fit_pooled_probe(
+    features: np.ndarray, widths: Sequence[int], targets: np.ndarray, patients: np.ndarray, head: Head, c: float
+) -> LinearWeights:
+    """Returns the head's last layer. The columns of `features` are the views, side by side, and have these `widths`."""
+    centre = features.mean(0)
+    rows = features - centre
+    views = np.split(rows, np.cumsum(widths)[:-1], 1)
+    sizes = np.array([np.einsum("ij,ij->i", view, view).mean() for view in views], float).clip(min=1e-12)
+    weighed = slice(_MOST_WEIGHED)  # the rows are in the order of their ids, which is a random one
+    kernels = np.stack([_kernel(view[weighed]) / size for view, size in zip(views, sizes, strict=True)])
+    shares = weigh_views(kernels, head.as_numbers(targets)[weighed], patients[weighed])
+    scales = np.repeat(np.sqrt(shares / sizes), widths).astype(np.float32)
+    rows *= scales
+    weight, bias = _fit_in_few_columns(rows, targets, head, c)
+    weight = (weight * scales).astype(np.float32)
+    return LinearWeights(weight, (bias - weight @ centre).astype(np.float32))
+
+
+def weigh_views(kernels: np.ndarray, numbers: np.ndarray, patients: np.ndarray) -> np.ndarray:
+    """Returns each view's share, from their kernels [views, n, n] and the answers as numbers [n, k]."""
+    views, count = kernels.shape[:2]
+    answers = z_scores(numbers)
+    rank = int(np.linalg.matrix_rank(answers))  # two classes are one answer, though they are two columns
+    if not rank:
+        return np.full(views, 1 / views)
+    answers *= np.sqrt(count * rank) / np.linalg.norm(answers)
+    parts = np.concatenate([kernels, [patients[:, None] == patients, np.eye(count)]]).reshape(views + 2, -1)
+    expected = np.log([*np.full(views, _SIGNAL / views), _PATIENTS, _NOISE])
+    pulls = np.array([*np.full(views, _PULL), _PULL_ON_PATIENTS, _PULL])
+
+    def surprise(logs: np.ndarray) -> tuple[float, np.ndarray]:
+        """Returns twice the negative logarithm of the posterior, up to a constant, and its gradient."""
+        factor = torch.linalg.cholesky(torch.from_numpy(np.exp(logs) @ parts).view(count, count))
+        inverse = torch.cholesky_inverse(factor).numpy()
+        solved = inverse @ answers
+        misfit = (solved * answers).sum() + 2 * rank * float(factor.diagonal().log().sum())
+        slopes = np.exp(logs) * (parts @ (rank * inverse - solved @ solved.T).ravel())
+        return misfit + pulls @ (logs - expected) ** 2, slopes + 2 * pulls * (logs - expected)
+
+    bounds = [(log - 7, log + 7) for log in expected]  # which keep the covariance invertible
+    with one_thread():
+        best = scipy.optimize.minimize(surprise, expected, jac=True, bounds=bounds, options={"maxiter": _STEPS})
+    return scipy.special.softmax(best.x[:views])
+
+
+def z_scores(numbers: np.ndarray) -> np.ndarray:
+    """Returns each column standardised. What is NaN, or the same in every row, becomes 0."""
+    known = np.ma.masked_invalid(numbers.astype(float))
+    return ((known - known.mean(0)) / np.ma.masked_less(known.std(0), 1e-12)).filled(0)
+
+
+def _kernel(rows: np.ndarray) -> np.ndarray:
+    return (rows @ rows.T).astype(float)
+
+
+def _fit_in_few_columns(rows: np.ndarray, targets: np.ndarray, head: Head, c: float) -> LinearWeights:
+    """A penalised linear fit depends only on the rows' inner products, which as many columns as rows can hold."""
+    if rows.shape[1] <= len(rows):
+        return head.fit_answers(rows, targets, c)
+    short = scipy.linalg.cholesky(_kernel(rows) + 1e-3 * np.eye(len(rows)), lower=True)
+    weight, bias = head.fit_answers(short, targets, c)
+    pulls = scipy.linalg.solve_triangular(short, weight.T, lower=True, trans="T")
+    return LinearWeights(pulls.T.astype(np.float32) @ rows, bias)
