@@ -94,6 +94,14 @@ class Head(BaseHead):
     def fit_probe(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
         """Returns a last layer fitted on fixed features. `c` is the inverse strength of its penalty."""
 
+    def fit_answers(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
+        """Returns the last layer of a planned model, among whose targets there is no OOD."""
+        return self.fit_probe(features, targets, c)
+
+    def as_numbers(self, targets: np.ndarray) -> np.ndarray:
+        """Returns [n, outputs - 1]: the `predictions` of a model that is always right, and NaN for what is unknown."""
+        return targets.reshape(len(targets), -1)
+
     def balanced(self, targets: np.ndarray, device: torch.device) -> Self:
         """Returns the head to fine-tune with, whose loss may give rare answers more weight."""
         return self

@@ -18,11 +18,10 @@ from torch import Tensor, nn
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
 from diagnose.imaging.reading import Reading
-from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.gate.gate import Gate
 from diagnose.learning.head import Head
 from diagnose.learning.model import Model
-from diagnose.learning.networks import Network, as_input, network_weights
+from diagnose.learning.networks import LastStageLayer, Network, as_input
 from diagnose.problems import migrations
 from diagnose.problems.parts.networks import ProblemNetwork, stored_fields
 from diagnose.problems.parts.outputs import OutputFormat
@@ -31,7 +30,7 @@ from diagnose.problems.problem import Problem
 from diagnose.problems.registry import problem_named
 
 MODEL_FORMAT = 6
-_GATE = "gate"
+_GATE, _POOL_MODEL = "gate", "pool"
 _Fields = dict[str, Any]  # of a dataclass, as JSON has them
 
 
@@ -39,6 +38,7 @@ class _Header(BaseModel):
     version: int = MODEL_FORMAT
     problem: str
     model: _Fields  # the classifier. Earlier releases look for this key before they refuse the version by name
+    pool_model: _Fields | None = None
     networks: dict[str, _Fields]
     output: _Fields
     reading: Reading
@@ -51,6 +51,7 @@ class StoredModel:
     problem: Problem
     classifier: Model  # the encoder and the head
     gate: Gate
+    pool_model: Model | None = None  # whose features the gate reads, where those are not the classifier's
     reading: Reading
     output: OutputFormat  # with the classes, the thresholds and whatever else turns predictions into a label
     networks: dict[str, ProblemNetwork] = field(default_factory=dict)  # that the problem needs besides
@@ -79,10 +80,14 @@ class StoredModel:
             for name, fields in header.networks.items()
         }
         gate = Gate(_take_group(tensors, _GATE))
+        pool_model = (
+            Model(**header.pool_model, weights=_take_group(tensors, _POOL_MODEL)) if header.pool_model else None
+        )
         return cls(
             problem=problem,
             classifier=Model(**header.model, weights=tensors),
             gate=gate,
+            pool_model=pool_model,
             reading=header.reading,
             output=problem.output(**header.output),
             networks=networks,
@@ -97,6 +102,7 @@ class StoredModel:
         header = _Header(
             problem=self.problem.name,
             model=stored_fields(self.classifier),
+            pool_model=stored_fields(self.pool_model) if self.pool_model else None,
             networks={name: stored_fields(network) for name, network in self.networks.items()},
             output=asdict(self.output),
             reading=self.reading,
@@ -105,48 +111,65 @@ class StoredModel:
         )
         tensors = dict(self.classifier.weights)
         groups = {_GATE: self.gate.weights} | {name: network.weights for name, network in self.networks.items()}
+        if self.pool_model:
+            groups[_POOL_MODEL] = self.pool_model.weights
         for group, weights in groups.items():
             tensors |= {f"{group}.{name}": values for name, values in weights.items()}
         return safetensors.numpy.save(tensors, {"diagnose": json.dumps(header.model_dump())})
 
     def with_encoder(self, weights_dir: Path | None = None) -> Self:
-        """Returns the model with a probe's pretrained encoder among its weights, so that it needs no other file."""
-        if any(name.startswith("encoder.") for name in self.classifier.weights):
-            return self
-        weights = network_weights(self.classifier.network(self._pretrained(weights_dir)))
-        return replace(self, classifier=replace(self.classifier, weights=weights))
+        """Returns the model with any pretrained encoder among its weights, so that it needs no other file."""
+        whole = replace(self, classifier=self.classifier.with_encoder(weights_dir))
+        if self.pool_model and not self.pool_model.has_maps_of(self.classifier):
+            return replace(whole, pool_model=self.pool_model.with_encoder(weights_dir))
+        return whole
 
     def module(self, weights_dir: Path | None = None) -> "GatedNetwork":
         """Returns the encoder, the head and the gate as one torch module."""
-        classifier = self.with_encoder(weights_dir).classifier
-        code = self._pretrained(weights_dir) if classifier.needs_code else None
-        return GatedNetwork(classifier.network(code), self.head, self.gate.module()).eval()
+        network, pool_model = self.classifier.load(weights_dir), self.pool_model or self.classifier
+        if pool_model is self.classifier:
+            of_gate = network
+        elif pool_model.has_maps_of(self.classifier):
+            of_gate = pool_model.on(network.encoder)
+        else:
+            of_gate = pool_model.load(weights_dir)
+        gate = GateOnImages(of_gate, pool_model.input_size, self.gate.module())
+        return GatedNetwork(network, self.head, gate).eval()
 
-    def _pretrained(self, weights_dir: Path | None) -> Pretrained:
-        classifier = self.classifier
-        pretrained = Pretrained.find(classifier.encoder, classifier.input_size, weights_dir)
-        if pretrained.digest == classifier.encoder_digest:
-            return pretrained
-        message = (
-            f"{pretrained.path} is not the file that this model was trained on. Name its folder with --weights-dir."
-        )
-        if classifier.needs_code:
-            message += " If you have edited its code, only a model of all labels can be had."
-        raise UserError(message)
+
+class GateOnImages(nn.Module):
+    """The gate with the network whose features it reads."""
+
+    def __init__(self, network: Network, size: int, gate: nn.Module) -> None:
+        super().__init__()
+        self.network, self.size, self.gate = network, size, gate
+
+    def maps(self, images: Tensor) -> list[Tensor]:
+        """Returns its encoder's maps, for images of its size or a larger one."""
+        if images.shape[-1] != self.size:
+            images = nn.functional.interpolate(images, (self.size, self.size), mode="bilinear", antialias=True)
+        return self.network.encoder(images)
+
+    def forward(self, maps: list[Tensor]) -> Tensor:
+        layer = self.network.head
+        assert isinstance(layer, LastStageLayer)
+        return self.gate(layer.features(maps), layer.lengths(maps))
 
 
 class GatedNetwork(nn.Module):
     """From uint8 [n, size, size, 3 × slices] to the head's predictions [n, k] and P(ID) [n]."""
 
-    def __init__(self, network: Network, head: Head, gate: nn.Module) -> None:
+    def __init__(self, network: Network, head: Head, gate: GateOnImages) -> None:
         super().__init__()
         self.network, self.head, self.gate = network, head, gate
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        joined = self.network.features_and_lengths(as_input(images))
-        features, lengths = joined[:, :-1], joined[:, -1:]
-        logits = self.network.get_submodule("head.linear")(features)
-        return self.head.predictions(logits), self.gate(features, lengths)
+        inputs = as_input(images)
+        maps = self.network.encoder(inputs)
+        logits = self.network.head(maps)
+        if self.gate.network.encoder is not self.network.encoder:
+            maps = self.gate.maps(inputs)
+        return self.head.predictions(logits), self.gate(maps)
 
 
 def problem_of_file(path: Path) -> Problem:

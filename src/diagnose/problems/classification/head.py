@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from diagnose.data.dataset import ood_target
 from diagnose.evaluation.scores import roc_auc
 from diagnose.learning.head import Head, Label, PlainHead, softmax_doubt
-from diagnose.learning.linear import PROBE_C, fit_linear
+from diagnose.learning.linear import PROBE_C, fit_classes_by_ridge, fit_linear
 from diagnose.learning.networks import LinearWeights
 
 _TIE_BREAK = 0.01  # in log-odds
@@ -37,6 +37,12 @@ class ClassHead(Head):
 
     def fit_probe(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
         return fit_linear(features, targets, self.outputs, c)
+
+    def fit_answers(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
+        return fit_classes_by_ridge(features, targets, self.outputs, c)
+
+    def as_numbers(self, targets: np.ndarray) -> np.ndarray:
+        return targets[:, None] == np.arange(self.classes)
 
     def balanced(self, targets: np.ndarray, device: torch.device) -> Self:
         counts = torch.tensor(np.bincount(targets, minlength=self.outputs)).float()

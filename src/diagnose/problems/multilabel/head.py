@@ -58,6 +58,9 @@ class FindingsHead(Head):
         slopes, offsets = zip(*findings, fit_binary(features, targets[:, -1], c), strict=True)
         return LinearWeights(np.array(slopes, np.float32), np.array(offsets, np.float32))
 
+    def as_numbers(self, targets: np.ndarray) -> np.ndarray:
+        return np.where(targets == UNKNOWN, np.nan, targets)[:, :-1]
+
     def balanced(self, targets: np.ndarray, device: torch.device) -> Self:
         """Positives weigh the root of the odds against them, since a lone one must not weigh as all the others."""
         odds = torch.tensor(((targets == 0).sum(0) + 1) / ((targets == 1).sum(0) + 1))

@@ -50,6 +50,9 @@ class GradeHead(ClassHead):
         bias = np.r_[bias, ood_offset + level.intercept_]
         return LinearWeights(weight.astype(np.float32), bias.astype(np.float32))
 
+    def fit_answers(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
+        return self.fit_probe(features, targets, c)
+
 
 class PlainGradeHead(PlainHead):
     """One number, trained by its mean absolute error and rounded to the nearest grade."""

@@ -81,6 +81,7 @@ def _write_export(model: StoredModel, out: Path, weights_dir: Path | None) -> No
     shared = replace(
         model,
         classifier=_without_local_paths(model.classifier),
+        pool_model=model.pool_model and _without_local_paths(model.pool_model),
         networks={name: _without_local_paths(network) for name, network in model.networks.items()},
     )
     shared.save(out / MODEL)
