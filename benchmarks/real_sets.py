@@ -108,7 +108,7 @@ class _SetImages:
     def __init__(self, pictures: list[np.ndarray]) -> None:
         self.ids = id_array([f"i{row:020x}" for row in range(len(pictures))])
         self._pictures = pictures
-        self._versions = id_array([derived_id("", picture) for picture in pictures])
+        self._versions = id_array([derived_id(str(row), picture) for row, picture in enumerate(pictures)])
 
     def pictures(self, ids: np.ndarray) -> list[np.ndarray]:
         return [self._pictures[row] for row in positions(self.ids, ids)]
