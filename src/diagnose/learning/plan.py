@@ -5,7 +5,7 @@ the planned model, so that may look closer.
 """
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, TypedDict, get_args
 
 from pydantic import BeforeValidator, Field
 
@@ -15,7 +15,8 @@ from diagnose.learning.settings import ENCODER_HELP, LearnerSettings
 
 FEWEST_LABELS = 50  # fewer cannot tell two plans apart
 MOST_FOR_CELLS = 2000  # labels. The cells are two thirds of the features' width
-_LARGER = {DEFAULT_PRETRAINED: BEST, BEST: BEST.replace(DINO, LARGE_DINO)}
+_LARGER = {DEFAULT_PRETRAINED: BEST}  # a large pool is seen through ResNet-18 alone
+_LARGER_ON_A_GPU = _LARGER | {BEST: BEST.replace(DINO, LARGE_DINO)}
 _ENLARGEMENT = 1.15  # the most by which an input may be larger than the images
 _PIXELS_A_GIGABYTE = 100_000  # of a batch that is fine-tuned
 
@@ -46,6 +47,15 @@ class Plan:
     def __str__(self) -> str:
         encoder = f"{self.encoder} at {self.input_size} px, {'fine-tuned' if self.finetune else 'frozen'}"
         return f"{encoder}, pooled by {', '.join(self.pooling)}"
+
+
+class Trial(TypedDict):
+    """One dearer plan that was set against the standing one."""
+
+    change: Change
+    to: str | int | bool
+    gain: float | None  # in the correlation of held-out predictions with the answers; None if it could not be run
+    won: bool
 
 
 @dataclass(frozen=True)
@@ -84,10 +94,11 @@ def first_plan(learner: LearnerSettings, fixed: PlanSettings, labels: int) -> Pl
 
 
 def open_changes(learner: LearnerSettings, fixed: PlanSettings) -> list[Change]:
-    """Returns what the labels may change, the cheapest first. A size that the user gave the learner is fixed too."""
+    """Returns what the labels may change, the cheapest first. What the user chose for the learner is fixed too."""
+    own_encoder = None if learner.encoder == BEST else learner.encoder
     settings: dict[Change, object] = {
         "input_size": fixed.input_size or learner.input_size,
-        "encoder": fixed.encoder,
+        "encoder": fixed.encoder or own_encoder,
         "finetune": fixed.finetune,
     }
     return [change for change, value in settings.items() if value is None]
@@ -98,10 +109,9 @@ def dearer(plan: Plan, change: Change, budget: Budget, *, side: int, slices: int
     if change == "input_size":
         size = 2 * plan.input_size
         return replace(plan, input_size=size) if size <= min(budget.largest_size, _ENLARGEMENT * side) else None
-    if not budget.gpu_gigabytes:
-        return None
     if change == "encoder":
-        return replace(plan, encoder=_LARGER[plan.encoder]) if plan.encoder in _LARGER else None
+        larger = (_LARGER_ON_A_GPU if budget.gpu_gigabytes else _LARGER).get(plan.encoder)
+        return replace(plan, encoder=larger) if larger else None
     batch = LearnerSettings(name="finetune").with_defaults().batch_size or 1
     fits = batch * slices * plan.input_size**2 <= _PIXELS_A_GIGABYTE * budget.gpu_gigabytes
     return replace(plan, finetune=True) if fits and not plan.finetune else None

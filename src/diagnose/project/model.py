@@ -22,7 +22,7 @@ from diagnose.project.examples import answers_of, corpus_of, head_of, patients_o
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.pixels import thumbnails_of
 from diagnose.project.planning.decisions import current_plan, teaching_keys
-from diagnose.project.planning.trials import planned_pipeline, revise_plan
+from diagnose.project.planning.revising import planned_pipeline, revise_plan
 from diagnose.project.settings import THUMBNAIL_FOR_SCRATCH
 from diagnose.project.state import State
 from diagnose.project.updating import update_project

@@ -2,6 +2,8 @@
 
 from typing import Any, Generic, NotRequired, TypedDict, TypeVar
 
+from diagnose.learning.plan import Trial
+
 Record = dict[str, Any]  # a line of any journal, as it is stored
 R = TypeVar("R")
 
@@ -49,15 +51,6 @@ class KeyRecord(JournalEntry):
     locks: dict[str, str]  # by the id of the item that opens each
 
 
-class TrialRecord(TypedDict):
-    """One dearer plan that was set against the standing one."""
-
-    change: str
-    to: str | int | bool
-    gain: float | None  # in the correlation of held-out predictions with the answers; None if it could not be run
-    won: bool
-
-
 class PlanRecord(JournalEntry):
     """What the labels decided about the model to take home. It is about no item, so its id is empty."""
 
@@ -68,7 +61,7 @@ class PlanRecord(JournalEntry):
     encoder: str
     input_size: int
     finetune: bool
-    trials: list[TrialRecord]
+    trials: list[Trial]
 
 
 LABELS = JournalName[Record]("labels")  # each is read as an `Annotation`

@@ -4,8 +4,8 @@ from typing import NotRequired, TypedDict
 
 from diagnose.evaluation.withholding import Figures
 from diagnose.learning.encoders.names import Pooling
+from diagnose.learning.plan import Trial
 from diagnose.problems.parts.scores import DraftScore, Evaluation
-from diagnose.project.storage.records import TrialRecord
 
 
 class RoundRow(Figures, DraftScore):
@@ -42,7 +42,7 @@ class PlanStatus(TypedDict):
     fixed: list[str]  # the parts that the user has set
     labels: int  # that the trials took
     gpu_gigabytes: int
-    trials: list[TrialRecord]
+    trials: list[Trial]
 
 
 class Verdict(TypedDict):

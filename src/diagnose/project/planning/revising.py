@@ -1,0 +1,73 @@
+"""Lets the labels revise a project's plan, by cross-validation over patients. The test set stays closed."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from diagnose.base.devices import gpu_gigabytes
+from diagnose.base.progress import announce
+from diagnose.data.dataset import Corpus
+from diagnose.engine.plan_trials import PlanTrials
+from diagnose.engine.round import Pipeline
+from diagnose.engine.runner import Runner
+from diagnose.learning.plan import Budget, Plan, open_changes
+from diagnose.project.examples import answers_of, head_of, patients_of
+from diagnose.project.pixels import images_at, read_view
+from diagnose.project.planning.decisions import current_plan, latest_decision, plan_basis, teaching_keys
+from diagnose.project.state import State
+from diagnose.project.storage.git import is_on_branch
+from diagnose.project.storage.records import PLANS, PlanRecord
+
+_MEASURED = 9  # images, whose median size stands for all
+
+
+def planned_pipeline(state: State, run: Runner, plan: Plan, keys: Sequence[str]) -> Pipeline:
+    """Returns the pipeline that trains this plan's model on the sorted `keys`. It sees nothing of the pool."""
+    answers = answers_of(state, {key: state.training[key] for key in keys})
+    images, corpus = images_at(state, plan.input_size), Corpus(answers.ids, patients=patients_of(state, keys))
+    learner, seed = plan.learner(state.settings.learner), state.settings.seed
+    return Pipeline.prepare(
+        run, images, corpus, answers, head=head_of(state), learner=learner, seed=seed, pooling=plan.pooling
+    )
+
+
+def revise_plan(state: State, run: Runner, *, opens_round: bool) -> None:
+    """Tries dearer plans if the labels have reached a new milestone, and journals the outcome. A plan never goes back.
+
+    A GPU counts only for whoever opens a round, so that what `predict` answers does not depend on who asks. For the
+    same reason, a plan that a GPU has decided is revised only with one.
+    """
+    plan, keys, decision = current_plan(state), teaching_keys(state), latest_decision(state)
+    changes, slices = open_changes(state.settings.learner, state.settings.plan), state.settings.reading.slices or 1
+    budget = Budget(gpu_gigabytes(run.device) if opens_round else 0)
+    milestone = budget.milestone(len(keys), slices)
+    decided = (decision["gpu_gigabytes"] > 0, decision["milestone"]) if decision else (False, 0)
+    if plan is None or not (changes and milestone) or (budget.gpu_gigabytes > 0, milestone) <= decided:
+        return
+    keys = keys[: budget.most_pictures // slices]  # ids are digests, so the first are a random sample
+    pipeline_of = partial(planned_pipeline, state, run, keys=keys)
+    trials = PlanTrials(pipeline_of, patients_of(state, keys), budget, _usual_side(state, keys), slices)
+    chosen = trials.best(plan, changes)
+    record = PlanRecord(
+        id="",
+        basis=plan_basis(state),
+        milestone=milestone,
+        labels=len(keys),
+        gpu_gigabytes=budget.gpu_gigabytes,
+        encoder=chosen.encoder,
+        input_size=chosen.input_size,
+        finetune=chosen.finetune,
+        trials=trials.trials,
+    )
+    with state.folder.locked():
+        state.folder.append(PLANS, [record])
+        if is_on_branch(state.folder.root):
+            state.folder.commit("Revise the plan")
+    if chosen != plan:
+        announce(f"The labels favour a new plan for the model: {chosen}.")
+
+
+def _usual_side(state: State, keys: Sequence[str]) -> int:
+    views = (read_view(state.source(key), state.settings.reading) for key in keys[:_MEASURED])
+    return int(np.median([max(view.shape[:2]) for view in views]))
