@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -146,6 +146,7 @@ def spread_features(run: Runner, images: Images, ids: np.ndarray, pretrained: Pr
 
 def _compute_features(folder: Path, images: Images, ids: np.ndarray, pretrained: Pretrained, machine: Machine) -> None:
     weights_here = Pretrained.find(pretrained.name, pretrained.size, machine.weights_dir, pretrained.grid)
+    weights_here = replace(weights_here, pooling=pretrained.pooling)
     FeatureCache(folder, weights_here, images, resolve_device(machine.device)).compute(ids)
 
 
