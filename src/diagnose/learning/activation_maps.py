@@ -12,7 +12,6 @@ from scipy.ndimage import gaussian_filter
 from torch import Tensor, nn
 
 from diagnose.imaging.preprocessing import slices_of
-from diagnose.learning.encoders.pooling import stage_means
 from diagnose.learning.networks import AllStagesLayer, LastStageLayer, Network, as_input
 
 _SMOOTHING = 1 / 40  # of the side: the early stages answer to single edges
@@ -44,17 +43,17 @@ class ActivationMaps:
 
         Their means add up to how far the image is past the usual ones toward `output`.
         """
-        weights, grid = self._weights(output), 1
+        weights, pooled = self._weights(output), self.layer.features
         if isinstance(self.layer, AllStagesLayer):
-            weights, grid = weights / self.layer.deviation, self.layer.grid
-        stages, parts = self._stages(image), []
-        by_stage = weights.split([stage.shape[1] * grid**2 for stage in stages])
-        for stage, usual, weight in zip(stages, self._usual_stages, by_stage, strict=True):
-            with torch.enable_grad():  # which spreads each cell's weights over its places
-                places = stage.clone().requires_grad_()
-                (spread,) = torch.autograd.grad((stage_means([places], grid) @ weight).sum(), places)
-            parts.append((spread * (stage - usual)).sum(1, keepdim=True) * stage[0, 0].numel())
-        return parts
+            weights, pooled = weights / self.layer.deviation, self.layer.pooled
+        stages = self._stages(image)
+        with torch.enable_grad():  # which spreads the weights over the places that each pooling reads
+            places = [stage.clone().requires_grad_() for stage in stages]
+            spreads = torch.autograd.grad((pooled(places) @ weights).sum(), places, materialize_grads=True)
+        return [
+            (spread * (stage - usual)).sum(1, keepdim=True) * stage[0, 0].numel()
+            for stage, usual, spread in zip(stages, self._usual_stages, spreads, strict=True)
+        ]
 
     def _weights(self, output: int) -> Tensor:
         """A lone class has OOD for its rival."""
