@@ -110,9 +110,9 @@ def audit_project(folder: ProjectFolder, run: "Runner") -> Audit:
 
 
 def _doubted(state: State, model: "ProjectModel") -> list[DoubtedRow]:
-    if model.held_out_logits is None:
+    if model.held_out_pool_logits is None:
         return []
-    labels, logits = list(state.training.values()), model.held_out_logits.astype(float)
+    labels, logits = list(state.training.values()), model.held_out_pool_logits.astype(float)
     doubts = state.settings.scoring.doubts(labels, logits, model.head)
     return [
         {
