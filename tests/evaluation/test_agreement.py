@@ -1,13 +1,13 @@
 import krippendorff
 import numpy as np
 import pytest
-from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score, recall_score, roc_auc_score
+from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score, roc_auc_score
 from statsmodels.stats import inter_rater
 
 from diagnose.evaluation.agreement import cohen_kappa, dawid_skene, fleiss_kappa, krippendorff_alpha
 from diagnose.evaluation.forecast import SHARES, Forecast
 from diagnose.evaluation.patients import PatientResamples
-from diagnose.evaluation.scores import calibration, operating_point, roc_points
+from diagnose.evaluation.scores import calibration, roc_points
 
 
 def panel(random, count, skills, classes=3):
@@ -59,16 +59,10 @@ def test_dawid_skene_is_near_the_posterior_of_known_skills_and_beats_the_majorit
     assert np.mean((found > 0.5) == truth) > np.mean((answers.sum(1) > 2) == truth) + 0.05
 
 
-@pytest.mark.parametrize("wanted", [0.5, 0.9, 0.95, 1])
-def test_the_threshold_is_the_highest_that_reaches_the_sensitivity(wanted):
+def test_the_roc_curve_has_sklearns_area():
     random = np.random.default_rng(1)
     positive = random.random(150) < 0.3
     scores = 1 / (1 + np.exp(-random.normal(positive * 1.5)))
-    point = operating_point(scores, positive, wanted, PatientResamples(np.arange(150)))
-    flagged = scores >= point.threshold
-    assert point.sensitivity[0] == recall_score(positive, flagged) >= wanted
-    assert point.specificity[0] == pytest.approx(recall_score(~positive, ~flagged))
-    assert recall_score(positive, scores > scores[positive & flagged].min()) < wanted
     across, up = np.array(roc_points(scores, positive)).T
     assert np.trapezoid(up, across) == pytest.approx(roc_auc_score(positive, scores))
 

@@ -52,7 +52,7 @@ def test_masks_of_format_5_keep_their_network(tmp_path):
 
 @pytest.mark.parametrize(
     "header, message",
-    [(FORMAT_1 | {"version": 7}, "model format 7"), ({"version": 3}, "training format 3"), ({}, "is no model")],
+    [(FORMAT_1 | {"version": 8}, "model format 8"), ({"version": 3}, "training format 3"), ({}, "is no model")],
 )
 def test_a_file_that_cannot_be_read_is_refused_by_name(tmp_path, header, message):
     with pytest.raises(UserError, match=message):

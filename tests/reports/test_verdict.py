@@ -158,6 +158,13 @@ def test_an_error_is_judged_the_other_way_round_and_in_any_unit(unit):
     assert [said(falling, "error", width=2 * unit, wanted=one)[0] for one in wanted] == [STOP, DRAW, GO_ON]
 
 
+def test_no_target_at_or_near_chance_is_offered():
+    scoring = problem_named("classification").scoring(LabelScheme(classes=["a", "b"]))
+    assert [row[0] for row in scoring.outlook([0.43], None, [])[-1].rows] == ["60%", "65%"]
+    assert [row[0] for row in scoring.outlook([0.72], None, [])[-1].rows] == ["75%", "80%"]
+    assert scoring.outlook([0.43], None, [0.5])[-1].rows == [["50%", "none: guessing gives as much"]]
+
+
 def test_an_error_has_its_own_words_and_targets():
     status = summary([12, 11, 10.2, 9.6, 9.3, 9], "error", width=2)
     assert verdict(status, 30, Outlook(10.5, "reached"))["reason"].endswith("reached: the error is at most 10.")

@@ -8,6 +8,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 
 from diagnose import Project
 from diagnose.base.blocks import TextTable, Withheld, as_lines
+from diagnose.problems.classification.outputs import ClassOutput
 from diagnose.problems.classification.scores import ClassScoring
 from diagnose.problems.multilabel.scores import FindingScoring
 from diagnose.problems.parts.scheme import LabelScheme
@@ -28,8 +29,9 @@ def items_of(patients):
 
 def of_classes(*sizes):
     targets = np.repeat(np.arange(len(sizes)), sizes)
-    held_out = HeldOut(*items_of(np.arange(len(targets))), targets, np.eye(len(sizes))[targets])
-    return ClassScoring(LabelScheme(classes=list("abc"[: len(sizes)]))).evaluate(held_out)
+    classes = list("abc"[: len(sizes)])
+    held_out = HeldOut(*items_of(np.arange(len(targets))), targets, np.eye(len(sizes))[targets], ClassOutput(classes))
+    return ClassScoring(LabelScheme(classes=classes)).evaluate(held_out)
 
 
 def test_the_reason_is_the_one_that_applies():
@@ -70,7 +72,9 @@ def test_what_an_early_release_stored_is_shown_or_withheld(images, score):
 @pytest.mark.parametrize("task", ["classification", "ordinal", "multilabel"])
 def test_a_group_of_one_image_is_scored_without_a_fault(task):
     targets = np.array([[1, -1, 0]]) if task == "multilabel" else np.array([0])
-    group = HeldOut(*items_of(np.array([7])), targets, np.array([[0.8, 0.2]]), [0.5, 0.5])
+    group = HeldOut(
+        *items_of(np.array([7])), targets, np.array([[0.8, 0.2]]), problem_named(task).output.of(TWO_CLASSES)
+    )
     scoring = problem_named(task).scoring(TWO_CLASSES)
     *_, score = scoring.group_figures(group, scoring.evaluate(group)).values()
     assert isinstance(score, Withheld)
@@ -79,7 +83,7 @@ def test_a_group_of_one_image_is_scored_without_a_fault(task):
 def test_findings_and_masks_follow_the_rule():
     targets = np.c_[np.arange(20) % 2, np.arange(20) < 17].astype(int)
     findings = FindingScoring(TWO_CLASSES).evaluate(
-        HeldOut(*items_of(np.arange(20)), targets, targets * 0.9, [0.5, 0.5])
+        HeldOut(*items_of(np.arange(20)), targets, targets * 0.9, problem_named("multilabel").output.of(TWO_CLASSES))
     )
     assert findings["score"] == 1 and "not to have the class (3 of" in findings["classes"][1]["withheld"]
     figures = np.full((4, 2, 3), 0.5)

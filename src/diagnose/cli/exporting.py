@@ -16,6 +16,7 @@ from diagnose.problems.parts.outputs import OutputRequest
 from diagnose.project.exporting.dataset import TABLE, write_dataset
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.predicting.choosing import open_source
+from diagnose.project.predicting.thresholds import threshold_lines
 
 if TYPE_CHECKING:
     from diagnose.project.predicting.prediction import PredictionTable
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
 commands = Typer(rich_markup_mode=None)
 Source = Annotated[Path, Argument(metavar="PROJECT", help="A project, or a folder that `train` wrote.")]
 RoundOption = Annotated[int | None, Option("--round", help="Use that round's model, not one trained on all labels.")]
+Sensitivity = Annotated[
+    list[str] | None,
+    Option(metavar="CLASS=0.95", help="Find this share of the class on new patients. Repeat for findings or grades."),
+]
 
 
 @commands.command()
@@ -33,6 +38,7 @@ def predict(
         Path | None, Option(help="The CSV file, predictions.csv by default; for masks a folder, predictions.")
     ] = None,
     number: RoundOption = None,
+    sensitivity: Sensitivity = None,
     device: options.Device = None,
     weights_dir: options.WeightsDir = None,
     dicom_seg: Annotated[
@@ -49,9 +55,12 @@ def predict(
 
         request = OutputRequest(out or output_type(source).default_out, dicom_seg, outline_ood)
         train = partial(running.train, project, machine)
-        table = predict_images(source, as_place(folder), request, number=number, machine=machine, train=train)
+        table = predict_images(
+            source, as_place(folder), request, number=number, machine=machine, train=train, sensitivity=sensitivity
+        )
     say_lines(table.notes)
     _say_summary(table, request)
+    say_lines(threshold_lines(table.model))
     say_lines(f"Warning: {warning}" for warning in table.model.warnings)
 
 
@@ -71,6 +80,7 @@ def export(
     project: Source,
     out: Annotated[Path, Option(help="The folder to write.")],
     number: RoundOption = None,
+    sensitivity: Sensitivity = None,
     device: options.Device = None,
     weights_dir: options.WeightsDir = None,
 ) -> None:
@@ -80,8 +90,9 @@ def export(
         from diagnose.project.exporting.export import export_model
 
         train = partial(running.train, project, machine)
-        model = export_model(source, out, number=number, machine=machine, train=train)
+        model = export_model(source, out, number=number, machine=machine, train=train, sensitivity=sensitivity)
     say(f"Exported the model of {model.origin}: {out}")
+    say_lines(threshold_lines(model))
     say_lines(f"Warning: {warning}" for warning in model.warnings)
 
 

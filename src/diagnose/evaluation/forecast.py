@@ -47,6 +47,7 @@ class Forecast:
     labels: int
     errors: np.ndarray  # one less the balanced accuracy
     slopes: np.ndarray  # the power by which the error falls
+    chance: float = 0.0  # the balanced accuracy of guessing
 
     @classmethod
     def fit(cls, labels: int, hits: np.ndarray, curve: np.ndarray, targets: np.ndarray, patients: np.ndarray) -> Self:
@@ -54,7 +55,8 @@ class Forecast:
         resamples = PatientResamples(patients)
         errors = 1 - np.array([resamples.balanced_accuracies(right, targets) for right in (hits, *curve.mean(0))])
         floor = 0.5 / len(targets)  # a perfect score has no logarithm
-        return cls(labels, errors[0], -np.polyfit(np.log(SHARES), np.log(errors[1:].clip(min=floor)), 1)[0])
+        slopes = -np.polyfit(np.log(SHARES), np.log(errors[1:].clip(min=floor)), 1)[0]
+        return cls(labels, errors[0], slopes, chance=1 / len(np.unique(targets)))
 
     def gain(self, times: float) -> Estimate:
         """Returns the balanced accuracy that so many times the labels would add."""

@@ -1,4 +1,4 @@
-"""Scores of predicted classes: accuracies, ROC curves, thresholds and calibration."""
+"""Scores of predicted classes: accuracies, ROC curves and calibration."""
 
 from typing import NamedTuple
 
@@ -45,12 +45,6 @@ def quadratic_kappa(truth: np.ndarray, predicted: np.ndarray, grades: int) -> fl
     return float(cohen_kappa_score(truth, predicted, labels=np.arange(grades), weights="quadratic"))
 
 
-class OperatingPoint(NamedTuple):
-    threshold: float
-    sensitivity: Estimate
-    specificity: Estimate
-
-
 class CalibrationBin(NamedTuple):
     images: int
     confidence: float  # how sure the model was
@@ -65,17 +59,6 @@ def roc_points(scores: np.ndarray, positive: np.ndarray) -> list[list[float]]:
     return points[np.unique(np.linspace(0, len(points) - 1, _MOST_POINTS).round().astype(int))].tolist()
 
 
-def operating_point(
-    scores: np.ndarray, positive: np.ndarray, sensitivity: float, resamples: PatientResamples
-) -> OperatingPoint:
-    """Returns the highest threshold that finds this share of the positives. A score at the threshold is flagged."""
-    ranked = np.sort(scores[positive])[::-1]
-    threshold = ranked[max(0, int(np.ceil(sensitivity * len(ranked) - 1e-9)) - 1)]
-    threshold = _round_down(float(threshold))
-    flagged = scores >= threshold
-    return OperatingPoint(threshold, resamples.share(flagged, positive), resamples.share(~flagged, ~positive))
-
-
 def calibration(confidence: np.ndarray, hits: np.ndarray, resamples: PatientResamples) -> list[CalibrationBin]:
     """Returns bins with like numbers of images, from the least sure to the surest."""
     count = int(np.clip(len(hits) // _SMALLEST_BIN, 1, _MOST_BINS))
@@ -86,7 +69,8 @@ def calibration(confidence: np.ndarray, hits: np.ndarray, resamples: PatientResa
     return bins
 
 
-def _round_down(value: float) -> float:
-    """To four figures, so that the threshold as printed finds all that is claimed for it."""
-    scale = 10.0 ** (3 - np.floor(np.log10(max(value, 1e-300))))
-    return float(f"{np.floor(value * scale) / scale:.4g}")
+def calibration_errors(bins: list[CalibrationBin]) -> tuple[float, float]:
+    """Returns the expected calibration error, and what chance alone gives exact probabilities in such bins."""
+    sizes, stated, observed = np.array([(size, confidence, right[0]) for size, confidence, right in bins if right]).T
+    by_chance = np.sqrt(2 / np.pi * stated * (1 - stated) / sizes)  # the mean size of a normal error
+    return float(np.average(np.abs(stated - observed), weights=sizes)), float(np.average(by_chance, weights=sizes))

@@ -126,14 +126,6 @@ class Head(BaseHead):
         """Returns whether the OOD output claims each image."""
         return logits[:, -1] > 0
 
-    def thresholds(self, logits: np.ndarray | None, targets: np.ndarray) -> list[float] | None:
-        """Returns a threshold for each prediction, if they need any. `logits` are held out, where any could be."""
-        return None
-
-    def hedged(self, layer: LinearWeights, targets: np.ndarray) -> LinearWeights:
-        """Returns the layer to answer with, which is no surer than these targets can have made it."""
-        return layer
-
     @abstractmethod
     def doubt(self, logits: Tensor, targets: Tensor) -> Tensor:
         """Returns how unsure the model is of each image, from 0 to 1. `targets` are those that it was trained on."""

@@ -12,6 +12,7 @@ from diagnose.problems.parts.networks import stored_fields
 from diagnose.problems.registry import problem_named
 
 LAST_TRAINING_FORMAT = 2
+UPGRADED_FORMAT = 6  # which is read as it is: later formats have only added keys
 _OF_FORMAT_1 = "This model is of format 1: its p_id stays high for junk of a kind that the project's pool never held."
 RawHeader = dict[str, Any]  # before it is checked
 

@@ -11,13 +11,16 @@ from typing import Any, Self
 
 import numpy as np
 import safetensors.numpy
+import torch
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
+from diagnose.evaluation.sensitivity import CaseScores
 from diagnose.imaging.reading import Reading
+from diagnose.learning.calibration.fitting import Calibration
 from diagnose.learning.gate.gate import Gate
 from diagnose.learning.head import Head
 from diagnose.learning.model import Model
@@ -29,7 +32,7 @@ from diagnose.problems.parts.scores import Evaluation, Scoring
 from diagnose.problems.problem import Problem
 from diagnose.problems.registry import problem_named
 
-MODEL_FORMAT = 6
+MODEL_FORMAT = 7
 _GATE, _POOL_MODEL = "gate", "pool"
 _Fields = dict[str, Any]  # of a dataclass, as JSON has them
 
@@ -41,6 +44,8 @@ class _Header(BaseModel):
     pool_model: _Fields | None = None
     networks: dict[str, _Fields]
     output: _Fields
+    calibration: Calibration | None = None
+    case_scores: dict[str, CaseScores] = {}
     reading: Reading
     warnings: list[str] = []
     has_older_gate: bool = False
@@ -54,6 +59,8 @@ class StoredModel:
     pool_model: Model | None = None  # whose features the gate reads, where those are not the classifier's
     reading: Reading
     output: OutputFormat  # with the classes, the thresholds and whatever else turns predictions into a label
+    calibration: Calibration | None = None  # of the classifier's logits
+    case_scores: dict[str, CaseScores] = field(default_factory=dict)  # from which `--sensitivity` takes thresholds
     networks: dict[str, ProblemNetwork] = field(default_factory=dict)  # that the problem needs besides
     warnings: list[str] = field(default_factory=list)  # what whoever uses its answers must know
     has_older_gate: bool = False  # from when p_id decided no label, and could be low for many ID images
@@ -71,7 +78,7 @@ class StoredModel:
     def load(cls, path: Path) -> Self:
         """Returns the model in a file that this release or an earlier one wrote."""
         stored, tensors = _read_header(path), safetensors.numpy.load_file(path)
-        if stored["version"] < MODEL_FORMAT:
+        if stored["version"] < migrations.UPGRADED_FORMAT:
             stored, tensors = migrations.upgraded(stored, tensors)
         header = _Header.model_validate(stored)
         problem = problem_named(header.problem)
@@ -90,6 +97,8 @@ class StoredModel:
             pool_model=pool_model,
             reading=header.reading,
             output=problem.output(**header.output),
+            calibration=header.calibration,
+            case_scores=header.case_scores,
             networks=networks,
             warnings=header.warnings,
             has_older_gate=header.has_older_gate,
@@ -105,6 +114,8 @@ class StoredModel:
             pool_model=stored_fields(self.pool_model) if self.pool_model else None,
             networks={name: stored_fields(network) for name, network in self.networks.items()},
             output=asdict(self.output),
+            calibration=self.calibration,
+            case_scores=self.case_scores,
             reading=self.reading,
             warnings=self.warnings,
             has_older_gate=self.has_older_gate,
@@ -134,7 +145,7 @@ class StoredModel:
         else:
             of_gate = pool_model.load(weights_dir)
         gate = GateOnImages(of_gate, pool_model.input_size, self.gate.module())
-        return GatedNetwork(network, self.head, gate).eval()
+        return GatedNetwork(network, self.head, gate, self.calibration).eval()
 
 
 class GateOnImages(nn.Module):
@@ -159,9 +170,10 @@ class GateOnImages(nn.Module):
 class GatedNetwork(nn.Module):
     """From uint8 [n, size, size, 3 × slices] to the head's predictions [n, k] and P(ID) [n]."""
 
-    def __init__(self, network: Network, head: Head, gate: GateOnImages) -> None:
+    def __init__(self, network: Network, head: Head, gate: GateOnImages, calibration: Calibration | None) -> None:
         super().__init__()
         self.network, self.head, self.gate = network, head, gate
+        self.calibrate = _Calibrate(calibration) if calibration else nn.Identity()
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         inputs = as_input(images)
@@ -169,13 +181,28 @@ class GatedNetwork(nn.Module):
         logits = self.network.head(maps)
         if self.gate.network.encoder is not self.network.encoder:
             maps = self.gate.maps(inputs)
-        return self.head.predictions(logits), self.gate(maps)
+        return self.head.predictions(self.calibrate(logits)), self.gate(maps)
+
+
+class _Calibrate(nn.Module):
+    """`Calibration.apply`, in a form that ONNX traces."""
+
+    slopes: Tensor
+    offsets: Tensor
+
+    def __init__(self, calibration: Calibration) -> None:
+        super().__init__()
+        self.register_buffer("slopes", torch.tensor(calibration.slopes))
+        self.register_buffer("offsets", torch.tensor(calibration.offsets))
+
+    def forward(self, logits: Tensor) -> Tensor:
+        return logits[:, :-1] * self.slopes + self.offsets
 
 
 def problem_of_file(path: Path) -> Problem:
     """Returns the problem of a stored model, without reading its weights."""
     header = _read_header(path)
-    return problem_named(header["problem"] if header["version"] == MODEL_FORMAT else migrations.problem_name(header))
+    return problem_named(header.get("problem") or migrations.problem_name(header))
 
 
 def _read_header(path: Path) -> dict[str, Any]:

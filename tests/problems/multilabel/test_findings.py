@@ -11,6 +11,8 @@ from diagnose import Project
 from diagnose.base.errors import UserError
 from diagnose.data.phantom.archive import write_pictures
 from diagnose.problems.registry import PROBLEMS
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.predicting.choosing import choose_model
 from helpers import Clinic, rows, write_rows
 
 FINDINGS, GRADES = PROBLEMS["multilabel"].phantom.classes, PROBLEMS["ordinal"].phantom.classes
@@ -63,9 +65,10 @@ def test_each_finding_has_its_score_and_its_threshold(tmp_path):
 
 def test_grades_are_scored_by_quadratic_kappa(tmp_path):
     ward, predicted = tested(tmp_path, "ordinal")
-    likeliest = predicted.filter(like="probability:").idxmax(axis=1).str.removeprefix("probability:")
-    assert predicted["label"].tolist() == likeliest.where(predicted["p_id"] >= 0.5, "ood").tolist()
-    given = [ward.truth[name] for name in ward.usable[-TESTED:]], likeliest[ward.usable[-TESTED:]]
+    priors = choose_model(ProjectFolder(ward.project), None, Project(ward.project)._train).output.priors
+    best = (predicted.filter(like="probability:") / priors).idxmax(axis=1).str.removeprefix("probability:")
+    assert predicted["label"].tolist() == best.where(predicted["p_id"] >= 0.5, "ood").tolist()
+    given = [ward.truth[name] for name in ward.usable[-TESTED:]], best[ward.usable[-TESTED:]]
     assert ward.status()["evaluation"]["score"] == pytest.approx(
         cohen_kappa_score(*given, labels=GRADES, weights="quadratic")
     )

@@ -17,7 +17,7 @@ from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.scheme import LabelScheme
 from diagnose.problems.parts.scores import HeldOut
 from diagnose.problems.regression.head import NumberHead
-from diagnose.problems.regression.outputs import rounded
+from diagnose.problems.regression.outputs import NumberOutput, rounded
 from diagnose.problems.regression.scores import NumberScoring, NumberTrial
 from diagnose.project.exporting import export
 from helpers import TINY_ENCODER, cli, rows, write_rows
@@ -26,7 +26,9 @@ SCORING, HEAD = NumberScoring(LabelScheme()), NumberHead(1)
 
 
 def evaluate(targets, guesses, patients):
-    return SCORING.evaluate(HeldOut("test", list(map(str, patients)), patients, targets, guesses[:, None]))
+    return SCORING.evaluate(
+        HeldOut("test", list(map(str, patients)), patients, targets, guesses[:, None], NumberOutput([]))
+    )
 
 
 def agreement_of(table):

@@ -15,8 +15,6 @@ from diagnose.learning.head import Head, Label, PlainHead, softmax_doubt
 from diagnose.learning.linear import PROBE_C, fit_classes_by_ridge, fit_linear
 from diagnose.learning.networks import LinearWeights
 
-_TIE_BREAK = 0.01  # in log-odds
-
 
 @dataclass(frozen=True)
 class ClassHead(Head):
@@ -54,17 +52,6 @@ class ClassHead(Head):
 
     def is_ood(self, logits: np.ndarray) -> np.ndarray:
         return logits.argmax(1) == ood_target(self.classes)
-
-    def hedged(self, layer: LinearWeights, targets: np.ndarray) -> LinearWeights:
-        """A model that has seen only one class cannot tell it from any other, so all are made about as likely."""
-        seen = np.setdiff1d(targets, ood_target(self.classes))
-        if len(seen) != 1:
-            return layer
-        weight, bias = layer.weight.copy(), layer.bias.copy()
-        others = np.setdiff1d(np.arange(self.classes), seen)
-        weight[others] = weight[seen]
-        bias[others] = bias[seen] - _TIE_BREAK
-        return LinearWeights(weight, bias)
 
     def doubt(self, logits: Tensor, targets: Tensor) -> Tensor:
         return softmax_doubt(logits)

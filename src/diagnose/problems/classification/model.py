@@ -3,12 +3,12 @@
 import numpy as np
 
 from diagnose.imaging.ids import id_array
+from diagnose.problems.classification.calibrated import CalibratedModelling
 from diagnose.problems.classification.learning_curve import FoldedExamples, learning_curve
-from diagnose.problems.parts.model import Modelling
 from diagnose.problems.parts.scores import HeldOut, ScoredItems
 
 
-class ClassModelling(Modelling):
+class ClassModelling(CalibratedModelling):
     def learning_curve(self, scored: ScoredItems) -> np.ndarray | None:
         """Returns the hits of probes on parts of the labels. A learner without pretrained features has none."""
         assert isinstance(scored, HeldOut)

@@ -16,15 +16,12 @@ from diagnose.evaluation.scores import CalibrationBin, accuracy_scores, calibrat
 from diagnose.evaluation.trials import ModelTrial
 from diagnose.evaluation.withholding import unless_withheld
 from diagnose.problems.classification.agreement import KappaComparison
-from diagnose.problems.classification.class_rows import (
-    ClassEvaluation,
-    Mistake,
-    ProbabilityScoring,
-    class_row,
-    patients_in,
-)
+from diagnose.problems.classification.class_rows import ClassEvaluation, class_row, patients_in
+from diagnose.problems.classification.outputs import ClassOutput
+from diagnose.problems.classification.probabilities import PROBABILITY_FIGURES, Mistake, ProbabilityScoring
 from diagnose.problems.parts.scores import HeldOut
 
+_NEAR_CHANCE = 0.1  # a balanced accuracy that is less above guessing is no aim
 _ON_THE_FORECAST = (
     "A rough guide, from how the score grew over parts of the present labels. The truth falls outside the range in "
     "brackets about one time in four."
@@ -38,15 +35,21 @@ class OneClassEvaluation(ClassEvaluation):
     within_one: NotRequired[float | None]  # of grades: the share that are at most one away
 
 
+def predicted_classes(held_out: HeldOut) -> np.ndarray:
+    """Returns the index of each item's label, which is the one that `predict` gives."""
+    assert isinstance(held_out.output, ClassOutput)
+    return held_out.output.choose(held_out.predictions)
+
+
 def _hits(held_out: HeldOut) -> np.ndarray:
-    return held_out.predictions.argmax(1) == held_out.targets
+    return predicted_classes(held_out) == held_out.targets
 
 
 class OneClassScoring(ProbabilityScoring[OneClassEvaluation]):
-    """What classes and grades share: the model's answer is its likeliest class."""
+    """What classes and grades share: the model's answer is one class."""
 
     trial_class = ModelTrial
-    overall_figures = ("accuracy", "balanced_accuracy", "score", "within_one")
+    overall_figures = ("accuracy", "balanced_accuracy", "score", "within_one", *PROBABILITY_FIGURES)
     supporters = "scored patients are in the second largest class"
     group_legend = (
         "Accuracy is the share of images that the model gets right, and means little unless it is above the commonest "
@@ -54,12 +57,12 @@ class OneClassScoring(ProbabilityScoring[OneClassEvaluation]):
     )
 
     def measure(self, held_out: HeldOut) -> OneClassEvaluation:
-        targets, predicted = held_out.targets, held_out.predictions.argmax(1)
+        targets, predicted = held_out.targets, predicted_classes(held_out)
         resamples = PatientResamples(held_out.patients)
         confusion = confusion_matrix(targets, predicted, len(self.scheme.classes))
         accuracies = accuracy_scores(confusion)
         _, balanced_interval = split_estimate(resamples.balanced_accuracy(predicted == targets, targets))
-        return {
+        evaluation: OneClassEvaluation = {
             **held_out.counts,
             "accuracy": accuracies["accuracy"],
             "balanced_accuracy": accuracies["balanced_accuracy"],
@@ -70,6 +73,7 @@ class OneClassScoring(ProbabilityScoring[OneClassEvaluation]):
             ],
             "confusion": confusion.tolist(),
         }
+        return self.with_probability_figures(evaluation, held_out)
 
     def support(self, evaluation: OneClassEvaluation) -> int:
         sizes = sorted(map(patients_in, evaluation["classes"]), reverse=True)
@@ -78,15 +82,21 @@ class OneClassScoring(ProbabilityScoring[OneClassEvaluation]):
     def truth(self, held_out: HeldOut) -> np.ndarray:
         return held_out.targets[:, None] == np.arange(len(self.scheme.classes))
 
-    def calibration(self, held_out: HeldOut) -> list[CalibrationBin]:
-        return calibration(held_out.predictions.max(1), _hits(held_out), PatientResamples(held_out.patients))
+    def calibration(self, held_out: HeldOut, probabilities: np.ndarray) -> list[CalibrationBin]:
+        confidence = probabilities[np.arange(len(probabilities)), predicted_classes(held_out)]
+        return calibration(confidence, _hits(held_out), PatientResamples(held_out.patients))
+
+    def brier(self, probabilities: np.ndarray, truth: np.ndarray) -> float:
+        """It is summed over the classes. Two classes are one yes or no, as in scikit-learn."""
+        errors = np.square(probabilities - truth)
+        return float(errors.mean() if truth.shape[1] == 2 else errors.sum(1).mean())
 
     def mistakes(self, held_out: HeldOut) -> list[Mistake]:
-        classes, predicted = self.scheme.classes, held_out.predictions.argmax(1).tolist()
-        answers = zip(held_out.keys, held_out.targets, predicted, held_out.predictions.max(1).tolist(), strict=True)
+        classes, predicted = self.scheme.classes, predicted_classes(held_out).tolist()
+        answers = zip(held_out.keys, held_out.targets, predicted, held_out.predictions.tolist(), strict=True)
         return [
-            Mistake(key, classes[target], classes[guess], confidence, guess)
-            for key, target, guess, confidence in answers
+            Mistake(key, classes[target], classes[guess], probabilities[guess], guess)
+            for key, target, guess, probabilities in answers
             if guess != target
         ]
 
@@ -133,15 +143,18 @@ class ClassScoring(OneClassScoring):
         return Forecast.fit(labels, _hits(held_out), hits_of_parts, held_out.targets, held_out.patients)
 
     def outlook(self, score: Estimate, forecast: Forecast | None, targets: Sequence[float]) -> list[Block]:
-        """Without `targets`, it is for the next two steps of five points."""
+        """Without `targets`, it is for the next two steps of five points that are well above chance."""
         heading = Heading("How many more labels?")
         if score is None:
             return [heading, "That cannot be told yet, as the score is withheld."]
-        steps = [step / 20 for step in range(math.floor(20 * score[0] + 0.2) + 1, 20)]
+        chance = forecast.chance if forecast else 1 / len(self.scheme.classes)
+        first = max(math.floor(20 * score[0] + 0.2) + 1, math.ceil(round(20 * (chance + _NEAR_CHANCE), 6)))
+        steps = [step / 20 for step in range(first, 20)]
         rows = []
         for target in targets or steps[:2]:
             without_forecast = Outlook(target, "reached" if score[0] >= target else "unknown")
-            rows.append([percent(target, 0), str(forecast.needed(target) if forecast else without_forecast)])
+            needed = forecast.needed(target) if forecast else without_forecast
+            rows.append([percent(target, 0), str(needed) if target > chance else "none: guessing gives as much"])
         if not rows:
             return [heading, "The score is near its ceiling. `diagnose report --target` asks about a higher one."]
         header = ["For a balanced accuracy of", "It is likely to take"]

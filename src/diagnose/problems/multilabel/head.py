@@ -69,18 +69,6 @@ class FindingsHead(Head):
     def predictions(self, logits: Tensor) -> Tensor:
         return logits[:, : self.classes].sigmoid()
 
-    def thresholds(self, logits: np.ndarray | None, targets: np.ndarray) -> list[float]:
-        """Each finding's threshold flags as many of these images as the readers did."""
-        if logits is None:
-            return [0.5] * self.classes
-        thresholds = []
-        for probabilities, column in zip(self.predict(logits).T, targets.T, strict=False):
-            ranked = np.sort(probabilities[column != UNKNOWN])[::-1]
-            positives = int((column == 1).sum())
-            is_mixed = 0 < positives < len(ranked)
-            thresholds.append(float(f"{ranked[positives - 1 : positives + 1].mean():.4g}") if is_mixed else 0.5)
-        return thresholds
-
     def doubt(self, logits: Tensor, targets: Tensor) -> Tensor:
         return sigmoid_doubt(logits, targets)
 

@@ -16,13 +16,8 @@ from diagnose.evaluation.metrics import Estimate, Metric
 from diagnose.evaluation.patients import PatientResamples
 from diagnose.evaluation.scores import CalibrationBin, calibration
 from diagnose.problems.classification.agreement import FindingKappas, KappaAgreement, KappaComparison
-from diagnose.problems.classification.class_rows import (
-    FEWEST_TO_DOUBT,
-    ClassEvaluation,
-    Mistake,
-    ProbabilityScoring,
-    class_row,
-)
+from diagnose.problems.classification.class_rows import FEWEST_TO_DOUBT, ClassEvaluation, class_row
+from diagnose.problems.classification.probabilities import PROBABILITY_FIGURES, Mistake, ProbabilityScoring
 from diagnose.problems.parts.agreement import Agreement, Panels, cell, withhold_agreement
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.scores import USABLE, Doubt, HeldOut
@@ -84,6 +79,8 @@ class FindingScoring(ProbabilityScoring[ClassEvaluation]):
     comparison_class = FindingComparison
     supporters = "scored patients have any one finding, or too few lack it"
     calibrated = "answers, a yes or no on one finding,"
+    calibration_axes = ("Probability", "Present")
+    overall_figures = ("score", *PROBABILITY_FIGURES)
 
     def truth(self, held_out: HeldOut) -> np.ndarray:
         """The targets without the head's last column, which is for OOD."""
@@ -92,14 +89,16 @@ class FindingScoring(ProbabilityScoring[ClassEvaluation]):
     def measure(self, held_out: HeldOut) -> ClassEvaluation:
         """Each finding is scored on the images where it is known."""
         truth, rows = self.truth(held_out), []
-        for index, (name, threshold) in enumerate(zip(self.scheme.classes, held_out.thresholds or [], strict=True)):
+        thresholds = np.array(held_out.output.thresholds).tolist()
+        for index, (name, threshold) in enumerate(zip(self.scheme.classes, thresholds, strict=True)):
             is_known = truth[:, index] >= 0
             scores, resamples = held_out.predictions[is_known, index], PatientResamples(held_out.patients[is_known])
             row = class_row(name, scores, scores >= threshold, truth[is_known, index] == 1, resamples)
             row["threshold"] = threshold
             rows.append(row)
         score, ends = split_estimate(mean_auroc(held_out.predictions, truth, held_out.patients))
-        return {"task": "multilabel", **held_out.counts, "score": score, "score_interval": ends, "classes": rows}
+        evaluation: ClassEvaluation = {**held_out.counts, "score": score, "score_interval": ends, "classes": rows}
+        return self.with_probability_figures({"task": "multilabel", **evaluation}, held_out)
 
     def support(self, evaluation: ClassEvaluation) -> int:
         return max(min(row["patients"], row["other_patients"]) for row in evaluation["classes"])
@@ -112,16 +111,19 @@ class FindingScoring(ProbabilityScoring[ClassEvaluation]):
         rows = [[*cells, row["threshold"]] for cells, row in zip(table.rows, evaluation["classes"], strict=True)]
         return TextTable([*table.header, "Threshold"], rows, legend=[*table.legend, _ON_THRESHOLDS])
 
-    def calibration(self, held_out: HeldOut) -> list[CalibrationBin]:
+    def calibration(self, held_out: HeldOut, probabilities: np.ndarray) -> list[CalibrationBin]:
         rows, columns = np.nonzero(self.truth(held_out) >= 0)
-        scores, is_present = held_out.predictions[rows, columns], held_out.targets[rows, columns] == 1
-        hits = (scores > 0.5) == is_present
-        return calibration(np.maximum(scores, 1 - scores), hits, PatientResamples(held_out.patients[rows]))
+        is_present = held_out.targets[rows, columns] == 1
+        return calibration(probabilities[rows, columns], is_present, PatientResamples(held_out.patients[rows]))
+
+    def brier(self, probabilities: np.ndarray, truth: np.ndarray) -> float:
+        """It is the mean over every yes or no that a reader has given."""
+        return float(np.square(probabilities - truth)[truth >= 0].mean())
 
     def mistakes(self, held_out: HeldOut) -> list[Mistake]:
         """There is one for each finding that is wrong."""
         truth, mistakes = self.truth(held_out), []
-        is_wrong = (truth >= 0) & ((held_out.predictions >= np.array(held_out.thresholds)) != (truth == 1))
+        is_wrong = (truth >= 0) & ((held_out.predictions >= np.array(held_out.output.thresholds)) != (truth == 1))
         for row, index in np.argwhere(is_wrong).tolist():
             key, name, score = held_out.keys[row], self.scheme.classes[index], float(held_out.predictions[row, index])
             if truth[row, index]:

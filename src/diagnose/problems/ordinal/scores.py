@@ -9,7 +9,7 @@ from diagnose.evaluation.intervals import split_estimate
 from diagnose.evaluation.metrics import Metric, percent
 from diagnose.evaluation.patients import PatientResamples
 from diagnose.problems.classification.agreement import KappaAgreement, KappaComparison
-from diagnose.problems.classification.scores import OneClassEvaluation, OneClassScoring
+from diagnose.problems.classification.scores import OneClassEvaluation, OneClassScoring, predicted_classes
 from diagnose.problems.parts.agreement import Agreement, Panels
 from diagnose.problems.parts.scores import HeldOut, Scoring
 
@@ -40,7 +40,7 @@ class GradeScoring(OneClassScoring):
     untaught = "placed by their order alone"
 
     def measure(self, held_out: HeldOut) -> OneClassEvaluation:
-        targets, predicted = held_out.targets, held_out.predictions.argmax(1)
+        targets, predicted = held_out.targets, predicted_classes(held_out)
         weights = quadratic_weights(len(self.scheme.classes))
         kappa = cohen_kappa(targets, predicted, PatientResamples(held_out.patients), weights)
         evaluation = super().measure(held_out)

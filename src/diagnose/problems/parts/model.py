@@ -1,7 +1,6 @@
 """How a round's model answers a problem: its guesses, doubts and drafts, and its answers on held-out items."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -10,7 +9,9 @@ from diagnose.base.blobs import Ref
 from diagnose.base.steps import StepRunner
 from diagnose.data.dataset import KnownLabels
 from diagnose.data.labels import OOD
+from diagnose.evaluation.sensitivity import CaseScores
 from diagnose.imaging.ids import id_list
+from diagnose.learning.calibration.fitting import Calibration
 from diagnose.learning.head import Head
 from diagnose.learning.settings import LearnerSettings
 from diagnose.problems.parts.annotations import Annotation
@@ -49,7 +50,16 @@ class ModelView(Protocol):
     def likely(self) -> list[str]: ...
     @property
     def held_out_logits(self) -> np.ndarray | None: ...
+    @property
+    def held_out_p_id(self) -> np.ndarray | None: ...
+    @property
+    def held_out_pool_logits(self) -> np.ndarray | None: ...
+    @property
+    def spares_folds(self) -> bool: ...
+    @property
+    def picked(self) -> set[str]: ...
 
+    def p_id_of(self, keys: Sequence[str]) -> np.ndarray: ...
     def logits(self, keys: Sequence[str]) -> np.ndarray: ...
     def unbiased_logits(self, keys: Iterable[str]) -> dict[str, np.ndarray]: ...
     def likely_without(self, tested: Sequence[str]) -> list[str]: ...
@@ -68,7 +78,8 @@ class Modelling:
     cross_validates_slowly = False  # if so, only a report waits for that
 
     def __init__(self, project: TrainingView, fitted: ModelView, output: type[OutputFormat]) -> None:
-        self.project, self.fitted, self._output = project, fitted, output
+        self.project, self.fitted = project, fitted
+        self.plain_output = output.of(project.settings)  # which has learnt nothing from the labels
 
     # The model to take home.
 
@@ -78,14 +89,23 @@ class Modelling:
         return self.fitted.learner.name
 
     @property
-    def thresholds(self) -> list[float] | None:
-        """A threshold for each of the head's predictions, where a label needs any."""
+    def calibration(self) -> Calibration | None:
+        """What makes the head's logits those of probabilities that hold, where it gives any."""
         return None
 
-    @cached_property
+    @property
     def output(self) -> OutputFormat:
-        """What turns the head's predictions into a label."""
-        return self._output.of(self.project.settings, self.thresholds)
+        """What turns the predictions into a label."""
+        return self.plain_output
+
+    @property
+    def case_scores(self) -> dict[str, CaseScores]:
+        """What it takes to choose each class's threshold for a wanted sensitivity."""
+        return {}
+
+    def predict(self, logits: np.ndarray) -> np.ndarray:
+        """Returns the predictions that the stored model makes of these logits."""
+        return self.fitted.head.predict(self.calibration.apply(logits) if self.calibration else logits)
 
     def networks(self) -> dict[str, ProblemNetwork]:
         """Returns the trained networks that the model needs besides its head, by name."""
@@ -108,7 +128,15 @@ class Modelling:
 
     def guesses(self, logits: np.ndarray) -> list[Guess]:
         """Returns the label that the model gives each image if that is ID, and how sure it is."""
-        return [self.output.guess(predictions) for predictions in self.fitted.head.predict(logits).tolist()]
+        return [self.output.guess(predictions) for predictions in self.predict(logits).tolist()]
+
+    def rough_labels(self, pool_logits: np.ndarray) -> list[str]:
+        """Returns the labels that the pool's own learner gives, for more images than the model could look at."""
+        return [self._pool_output.guess(row).label for row in self.fitted.head.predict(pool_logits).tolist()]
+
+    @property
+    def _pool_output(self) -> OutputFormat:
+        return self.plain_output
 
     def drafts(self, keys: Sequence[str]) -> dict[str, PackedAnswer]:
         """Returns the answer files that readers of these items may start from."""
@@ -129,7 +157,7 @@ class Modelling:
         """Returns the answers on the test set, which must have labels."""
         test = self.project.test
         targets = self.fitted.head.targets(list(test.values()), self.project.settings.classes)
-        return self._held_out("test", list(test), targets, self.fitted.logits(list(test)))
+        return self.held_out("test", list(test), targets, self.fitted.logits(list(test)))
 
     def cross_validated(self) -> ScoredItems | None:
         """Returns the answers on the ID training labels, by folds of patients. Labels that are all alike give none."""
@@ -138,7 +166,7 @@ class Modelling:
         if len(np.unique(answers.targets, axis=0)) < 2 or self.fitted.held_out_logits is None:
             return None
         logits = self.fitted.held_out_logits[on_target]
-        return self._held_out("cross-validation", id_list(answers.ids), answers.targets, logits)
+        return self.held_out("cross-validation", id_list(answers.ids), answers.targets, logits)
 
     def held_out_labels(self, keys: Iterable[str]) -> dict[str, str]:
         """Returns the label or `ood` that the model would give each item, had it seen no label of its patient."""
@@ -153,6 +181,6 @@ class Modelling:
         """Returns how models of parts of the labels fare on the scored items, if the problem forecasts its score."""
         return None
 
-    def _held_out(self, source: str, keys: list[str], targets: np.ndarray, logits: np.ndarray) -> HeldOut:
-        predictions = self.fitted.head.predict(logits)
-        return HeldOut(source, keys, self.fitted.patients_of(keys), targets, predictions, self.thresholds)
+    def held_out(self, source: str, keys: list[str], targets: np.ndarray, logits: np.ndarray) -> HeldOut:
+        """Returns the answers that follow from these logits."""
+        return HeldOut(source, keys, self.fitted.patients_of(keys), targets, self.predict(logits), self.output)

@@ -6,7 +6,7 @@ relatively: the export copies whatever they reach that way.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -88,8 +88,11 @@ class OutputFormat(ABC):
 
     classes: list[str]
     no_finding: str | None = None  # the label of an answer that holds none of the classes
-    thresholds: list[float] | None = None  # of each class's probability
+    thresholds: Sequence[float | None] | None = None  # of each class's probability
+    priors: list[float] | None = None  # what each class's probability is set against, where only one can be the label
+    sensitivities: dict[str, float] = field(default_factory=dict)  # that thresholds were chosen for, by class
 
+    has_probabilities: ClassVar[bool] = False  # of its classes, which are then calibrated
     default_out: ClassVar[Path] = Path("predictions.csv")
     onnx_output: ClassVar[str] = "probabilities"  # the name of the head's predictions in model.onnx
     card_title: ClassVar[tuple[str, str]] = ("An image classifier", "A classifier of series")
@@ -99,7 +102,7 @@ class OutputFormat(ABC):
     unscored_warning: ClassVar[str | None] = None  # for a model that comes without scores
 
     @classmethod
-    def of(cls, scheme: "LabelScheme", thresholds: list[float] | None = None) -> Self:
+    def of(cls, scheme: "LabelScheme") -> Self:
         """Returns the format of a project's model."""
         return cls(scheme.classes)
 
@@ -110,6 +113,24 @@ class OutputFormat(ABC):
     def label_of_set(self, amounts: Mapping[str, float]) -> str:
         """Returns the label that names each class of which there is any."""
         return BAR.join(name for name, amount in amounts.items() if amount) or str(self.no_finding)
+
+    # What `--sensitivity` asks.
+
+    def check_flags(self, names: Sequence[str]) -> None:
+        """Refuses, before any work, classes that cannot be given these thresholds."""
+        raise UserError("--sensitivity needs a model of classes, grades or findings. Leave it out.")
+
+    def flagged_as(self, index: int) -> list[int]:
+        """Returns the classes that count as cases of this one. Its threshold is on the sum of their probabilities."""
+        return [index]
+
+    def flag_name(self, index: int) -> str:
+        """Returns those classes in words."""
+        return self.classes[index]
+
+    def flagging(self, thresholds: Mapping[str, float], sensitivities: Mapping[str, float]) -> Self:
+        """Returns the format that names these classes from these thresholds on."""
+        raise NotImplementedError
 
     # What `predict` and an export write.
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar, Generic, Literal, NamedTuple, NotRequired, Self, TypedDict, TypeVar
 
 import numpy as np
@@ -13,10 +13,12 @@ from diagnose.data.labels import OOD
 from diagnose.evaluation.forecast import Forecast
 from diagnose.evaluation.intervals import estimate_in
 from diagnose.evaluation.metrics import Estimate, Metric, capital
+from diagnose.evaluation.sensitivity import CaseScores
 from diagnose.evaluation.trials import ModelTrial
 from diagnose.evaluation.withholding import FEWEST_PATIENTS, Figures, too_few, unless_withheld, without
 from diagnose.problems.parts.agreement import ReaderComparison
 from diagnose.problems.parts.annotations import Annotation
+from diagnose.problems.parts.outputs import OutputFormat
 from diagnose.problems.parts.scheme import LabelScheme
 
 if TYPE_CHECKING:
@@ -46,11 +48,16 @@ class ScoredItems:
 
 @dataclass(frozen=True)
 class HeldOut(ScoredItems):
-    """The answers of a model that is one head. The targets, the predictions and the thresholds are the head's."""
+    """The answers of a model that is one head. The targets are the head's, and the predictions are calibrated."""
 
     targets: np.ndarray
     predictions: np.ndarray
-    thresholds: list[float] | None = None
+    output: OutputFormat  # which turns the predictions into labels
+
+    # Where the predictions are probabilities.
+    calibrated_apart: np.ndarray | None = None  # in cross-validation: without the labels of the item's own fold
+    is_refused: np.ndarray | None = None  # by the gate
+    case_scores: Mapping[str, CaseScores] = field(default_factory=dict)  # of the training labels, by class
 
 
 class Evaluation(Figures):
@@ -176,10 +183,15 @@ class Scoring(ABC, Generic[Items, Scores]):
     def table(self, evaluation: Scores) -> TextTable:
         """Returns the figures beside the score."""
 
+    def probability_text(self, evaluation: Scores) -> list[Paragraph]:
+        """Returns how far the model's probabilities hold, where it gives any."""
+        return []
+
     def blocks(self, evaluation: Scores) -> list[Text]:
         """Returns the score, and all that is shown under it."""
         meaning = self.explain_score(evaluation) if self.score(evaluation) else ""
-        return [Paragraph(f"{self.score_line(evaluation)}.", note=meaning), self.table(evaluation)]
+        score = Paragraph(f"{self.score_line(evaluation)}.", note=meaning)
+        return [score, self.table(evaluation), *self.probability_text(evaluation)]
 
     def score_line(self, evaluation: Scores) -> str:
         """Returns the score with its interval, or why there is none."""

@@ -46,7 +46,7 @@ class MaskOutput(OutputFormat):
     )
 
     @classmethod
-    def of(cls, scheme: "LabelScheme", thresholds: list[float] | None = None) -> Self:
+    def of(cls, scheme: "LabelScheme") -> Self:
         return cls(scheme.classes, scheme.no_finding)
 
     def guess(self, predictions: Sequence[float]) -> Guess:

@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from importlib.resources import files
@@ -25,7 +26,14 @@ from diagnose.problems.registry import PROBLEMS
 from diagnose.problems.stored_model import MODEL_FORMAT, StoredModel
 from diagnose.project.exporting.bundling import PACKAGE, bundle_code, bundled_name
 from diagnose.project.model import ProjectModel
-from diagnose.project.predicting.choosing import ModelSource, Train, choose_model, newly_trained, weights_dir_for
+from diagnose.project.predicting.choosing import (
+    ModelSource,
+    Train,
+    choose_with_thresholds,
+    newly_trained,
+    weights_dir_for,
+)
+from diagnose.project.predicting.thresholds import Wanted, parse_sensitivities, threshold_lines, with_sensitivities
 from diagnose.project.storage.history import MODEL
 
 N = TypeVar("N", bound=TrainedNetwork)
@@ -52,22 +60,24 @@ _STEPS_FOR_SERIES = [
 ]
 
 
-def export_model(source: ModelSource, out: Path, *, number: int | None, machine: Machine, train: Train) -> StoredModel:
+def export_model(
+    source: ModelSource, out: Path, *, number: int | None, machine: Machine, train: Train, sensitivity: Wanted = None
+) -> StoredModel:
     """Writes the export into the folder `out`, and returns the model that it is of."""
     _check_folder(out)
     if isinstance(source, Path) and source.resolve().parent == out.resolve():
         raise UserError(f"{out} holds the model itself. Name another folder with --out.")
-    model = choose_model(source, number, train)
+    model = choose_with_thresholds(source, number, train, parse_sensitivities(sensitivity))
     _write_export(model, out, weights_dir_for(source, machine))
     return model
 
 
-def keep_model(trained: ProjectModel, machine: Machine) -> Path:
+def keep_model(trained: ProjectModel, machine: Machine, shares: Mapping[str, float]) -> Path:
     """Leaves the export of a model of all labels in the project, and returns where it is."""
     folder = trained.state.folder
     out = folder.root / "model"
     _check_folder(out)
-    _write_export(newly_trained(trained), out, weights_dir_for(folder, machine))
+    _write_export(with_sensitivities(newly_trained(trained), shares), out, weights_dir_for(folder, machine))
     return out
 
 
@@ -120,6 +130,7 @@ def _description(model: StoredModel) -> dict[str, object]:
         "task": model.problem.name,
         "output_format": bundled_name(model.output),
         **asdict(model.output),
+        "calibration": model.calibration and asdict(model.calibration),  # which model.onnx applies
         "ood_below_p_id": ID_FROM,
         "networks": list(plans),
         **{name: plans.get(name) for name in _network_names()},
@@ -167,6 +178,10 @@ def _model_card(model: StoredModel) -> str:
     if model.scoring and model.evaluation:
         model = replace(model, evaluation=model.scoring.withhold(model.evaluation))
     card = environment.select_template(["card.md", "model_card.md"]).render(
-        **vars(model), steps=_preprocessing(model), package=PACKAGE, release=version("diagnose-al")
+        **vars(model),
+        threshold_lines=threshold_lines(model),
+        steps=_preprocessing(model),
+        package=PACKAGE,
+        release=version("diagnose-al"),
     )
     return card.rstrip() + "\n"

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
@@ -28,7 +29,11 @@ def main(folder: Path) -> int:
     parser.add_argument("images", nargs="+", type=Path)
     parser.add_argument("--out", type=Path, default=Path("predictions"), help="The folder for masks.")
     options = parser.parse_args()
-    left_out = _print_answers(folder, options.images, options.out)
+    try:
+        left_out = _print_answers(folder, options.images, options.out)
+    except BrokenPipeError:  # its reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would fail to flush it at its exit
+        return 1
     for path, reason in left_out.items():
         print(f"Left out {path}: {reason}", file=sys.stderr)
     return int(any(Path(path) in options.images for path in left_out))
@@ -56,7 +61,7 @@ def _print_answers(folder: Path, places: Sequence[Path], out: Path) -> dict[str,
         except (Unreadable, OSError) as error:
             left_out[item.path] = str(error)
         else:
-            print(json.dumps(record))
+            print(json.dumps(record), flush=True)
     return left_out | reader.left_out | {path: "it is no image" for path in reader.not_images if Path(path) in places}
 
 

@@ -1,6 +1,6 @@
 """Which model `predict`, `explain` and `export` use: a round's, one of all labels so far, or one in a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from diagnose.base.progress import warn
 from diagnose.base.text import counted
 from diagnose.jobs import Machine
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.predicting.thresholds import with_sensitivities
 from diagnose.project.state import State
 from diagnose.project.storage.git import is_on_branch
 from diagnose.project.storage.history import MODEL
@@ -25,6 +26,7 @@ ModelSource = ProjectFolder | Path  # a project, or a model's file
 Train = Callable[[], "ProjectModel"]  # trains on all labels, here or in a flow
 NO_MODEL = "There is no model yet, as no image has a usable label. Label a batch first."
 _NO_GATE = "This network has no p_id, and gives any image an answer. Train it again, on at least 6 images."
+_NOT_CALIBRATED = "This model's probabilities are not calibrated. Those of a model of all labels are."
 
 
 def open_source(path: Path) -> ModelSource:
@@ -48,6 +50,21 @@ def choose_model(source: ModelSource, number: int | None, train: Train) -> "Stor
     if number is None and pinned:
         number = int(pinned)
     return _model_of_all_labels(source, train) if number is None else model_of_round(State(source), number)
+
+
+def choose_with_thresholds(
+    source: ModelSource, number: int | None, train: Train, shares: Mapping[str, float]
+) -> "StoredModel":
+    """Returns the model of `choose_model`, with the thresholds that find these shares of these classes."""
+    if isinstance(source, ProjectFolder) and number is None and not source.local_setting("round"):
+        check_before_training(source, shares)
+    return with_sensitivities(choose_model(source, number, train), shares)
+
+
+def check_before_training(folder: ProjectFolder, shares: Mapping[str, float]) -> None:
+    """Refuses classes that cannot have a sensitivity, so that a slip costs no training."""
+    if shares:
+        folder.settings.problem.output.of(folder.settings).check_flags(list(shares))
 
 
 def newly_trained(model: "ProjectModel") -> "StoredModel":
@@ -89,7 +106,7 @@ def _model_of_all_labels(folder: ProjectFolder, train: Train) -> "StoredModel":
             model = model_of_round(state, state.round)
             # An encoder's own code may have been edited since.
             may_be_stale = model.classifier.needs_code or model.has_older_gate
-            if not (may_be_stale and has_images):
+            if not (has_images and (may_be_stale or _is_uncalibrated(model))):
                 return model
     return newly_trained(train())
 
@@ -109,11 +126,17 @@ def _warned(model: "StoredModel") -> "StoredModel":
     warnings = list(model.warnings)
     if not model.gate.weights:
         warnings.append(_NO_GATE)
+    if model.scoring and _is_uncalibrated(model):
+        warnings.append(_NOT_CALIBRATED)
     if model.scoring and model.evaluation:
         warnings += model.scoring.score_warnings(model.evaluation)
     elif model.output.unscored_warning:
         warnings.append(model.output.unscored_warning)
     return replace(model, warnings=distinct(warnings))
+
+
+def _is_uncalibrated(model: "StoredModel") -> bool:
+    return model.output.has_probabilities and model.calibration is None
 
 
 def _load(path: Path) -> "StoredModel":

@@ -18,8 +18,9 @@ from diagnose.learning.networks import batch_size
 from diagnose.problems.parts.outputs import NO_PLACE_FOR_TABLE, OutputFormat, OutputRequest, PredictedItem, Row
 from diagnose.problems.stored_model import StoredModel, problem_of_file
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.predicting.choosing import ModelSource, Train, choose_model, weights_dir_for
+from diagnose.project.predicting.choosing import ModelSource, Train, choose_with_thresholds, weights_dir_for
 from diagnose.project.predicting.items import ItemReader
+from diagnose.project.predicting.thresholds import Wanted, parse_sensitivities
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,19 @@ def output_type(source: ModelSource) -> type[OutputFormat]:
 
 
 def predict_images(
-    source: ModelSource, images: Place, request: OutputRequest, *, number: int | None, machine: Machine, train: Train
+    source: ModelSource,
+    images: Place,
+    request: OutputRequest,
+    *,
+    number: int | None,
+    machine: Machine,
+    train: Train,
+    sensitivity: Wanted = None,
 ) -> PredictionTable:
     """Returns a row for each item among the images, and writes what the request asks for."""
     _check_request(source, images, request)
-    model, device = choose_model(source, number, train), resolve_device(machine.device)
-    output = model.output
+    model = choose_with_thresholds(source, number, train, parse_sensitivities(sensitivity))
+    output, device = model.output, resolve_device(machine.device)
     pacs_filter = source.settings.pacs if isinstance(source, ProjectFolder) else None
     with tempfile.TemporaryDirectory() as catalogue:
         archive = open_archive(images, Path(catalogue), pacs_filter)

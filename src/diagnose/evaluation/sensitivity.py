@@ -1,0 +1,96 @@
+"""The threshold that finds a wanted share of a class on new patients.
+
+It is one of the lowest out-of-fold scores among the labelled cases: a tolerance bound (Wilks, 1941), which needs no
+assumption on their distribution. The fewer the cases, the fewer of them may be missed.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Context
+from typing import Self
+
+import numpy as np
+import scipy
+
+from diagnose.base.text import counted
+from diagnose.evaluation.withholding import FEWEST_PATIENTS
+
+CONFIDENCE = 0.95  # that the sensitivity on new patients is at least the wanted one
+_MOST_CASES = 10**9
+_ROUNDED_DOWN = Context(6, ROUND_FLOOR)
+
+
+@dataclass(frozen=True)
+class CaseScores:
+    """What it takes to choose a class's threshold. It is stored with the model, and holds no name."""
+
+    thresholds: list[float]  # for each case that the gate accepts, from the lowest: one that just finds it
+    specificities: list[float]  # at each of those
+    refused: int  # cases that the gate turns away, which are missed at any threshold
+    design_effect: float  # so many cases are worth one, since those of a patient are alike
+
+    @classmethod
+    def of(cls, scores: np.ndarray, is_case: np.ndarray, is_refused: np.ndarray, patients: np.ndarray) -> Self:
+        """Returns the record of these out-of-fold scores."""
+        found, others = np.sort(scores[is_case & ~is_refused]), np.sort(scores[~is_case & ~is_refused])
+        below = np.searchsorted(others, found)
+        # Down to the next other image, a lower threshold raises no false alarm. Half of that way is a free margin.
+        halfway = (found + np.r_[0, others][below]) / 2
+        specificities = 1 - (len(others) - below) / max((~is_case).sum(), 1)
+        return cls(
+            thresholds=[float(_ROUNDED_DOWN.create_decimal(value)) for value in halfway.tolist()],
+            specificities=specificities.round(3).tolist(),
+            refused=int((is_case & is_refused).sum()),
+            design_effect=_design_effect(np.where(is_refused, -1, scores)[is_case], patients[is_case]),
+        )
+
+    @property
+    def count(self) -> int:
+        return len(self.thresholds) + self.refused
+
+    def rank_for(self, sensitivity: float) -> int | None:
+        """Returns the index of the highest threshold that holds this sensitivity, or None if none does."""
+        bounds = self._lower_bound(self.refused + np.arange(len(self.thresholds)), self.count)
+        holding = int((bounds >= sensitivity).sum())
+        return holding - 1 if holding else None
+
+    def needed_for(self, sensitivity: float) -> int:
+        """Returns how many cases this sensitivity takes, if the gate refuses no more of them."""
+        counts = range(self.refused + 1, _MOST_CASES)
+        return counts.start + bisect_left(counts, sensitivity, key=lambda count: self._lower_bound(self.refused, count))
+
+    def shortfall(self, sensitivity: float) -> str:
+        """Returns the sentences that say why no threshold holds this sensitivity, and which one can be had."""
+        if sensitivity == 1:
+            return "No number of cases can show that none will be missed."
+        reasons = []
+        if self.refused:
+            reasons.append(f"the gate refuses {self.refused:,}, which count as missed")
+        if self.needed_for(sensitivity) > self._if_independent().needed_for(sensitivity):
+            reasons.append("those of one patient count for less")
+        since = f", since {' and '.join(reasons)}" if reasons else ""
+        text = f"It needs {counted(self.needed_for(sensitivity), 'labelled case')}{since}, and has {self.count:,}."
+        highest = np.floor(100 * self._lower_bound(self.refused, self.count)) / 100 if self.thresholds else 0
+        return f"{text} They are enough for {highest:g}." if highest >= 0.5 else text
+
+    def _if_independent(self) -> "CaseScores":
+        return CaseScores(self.thresholds, self.specificities, self.refused, 1.0)
+
+    def _lower_bound(self, missed: np.ndarray | int, count: int) -> np.ndarray:
+        """Returns Clopper and Pearson's bound on the sensitivity, for as many cases as these are worth."""
+        found, missed = (count - missed) / self.design_effect, np.divide(missed, self.design_effect)
+        return scipy.stats.beta.ppf(1 - CONFIDENCE, found, missed + 1)
+
+
+def _design_effect(scores: np.ndarray, patients: np.ndarray) -> float:
+    """Returns Kish's factor, from how alike a patient's cases rank. Where patients are few, each counts as one case."""
+    _, patient_of, sizes = np.unique(patients, return_inverse=True, return_counts=True)
+    pairs = int(sizes @ (sizes - 1))
+    if not pairs:
+        return 1.0
+    ranks = scipy.stats.rankdata(scores) - (len(scores) + 1) / 2
+    correlation = 1.0
+    if len(sizes) >= FEWEST_PATIENTS and ranks.any():
+        products = np.square(np.bincount(patient_of, ranks)).sum() - np.square(ranks).sum()
+        correlation = np.clip(products / pairs / ranks.var(), 0, 1)
+    return float(1 + correlation * pairs / len(scores))

@@ -1,0 +1,1 @@
+"""Turns a head's logits into probabilities that hold for the pool."""
