@@ -8,8 +8,9 @@ export PATH := $(BIN):$(PATH)
 demo: $(INSTALLED)
 	@"$(BIN)/diagnose" demo
 
+# A third worker keeps two cores busy while a test waits for a schedule, a server or the disk.
 test: $(INSTALLED)
-	"$(BIN)/pytest" --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	"$(BIN)/pytest" --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 test-quick: $(INSTALLED)
 	"$(BIN)/pytest" --numprocesses 2 --dist worksteal -m "not server"
@@ -19,7 +20,7 @@ lint: $(INSTALLED)
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	rm -rf build
-	"$(BIN)/pip" install --quiet --no-deps --no-build-isolation --target build/site .
+	"$(BIN)/pip" install --quiet --no-compile --no-deps --no-build-isolation --target build/site .
 	cd build/site && "$(BIN)/mypy" --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p diagnose
 	cd build/site && "$(BIN)/lint-imports" --config ../../pyproject.toml --no-cache
 
@@ -30,6 +31,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
-	"$(BIN)/pip" install --quiet --editable ".[dev]"
+	"$(BIN)/pip" install --quiet --no-compile --editable ".[dev]"
 	"$(BIN)/pip" install --quiet --no-deps monailabel==0.8.5 # the tests need only its client, and not its server's libraries
+	"$(BIN)/python" -W ignore -m compileall -qq -j 0 .venv/lib || true # on all cores; like pip, past files that do not compile
 	touch $@

@@ -1,3 +1,4 @@
+import compileall
 import gc
 import os
 import shutil
@@ -20,22 +21,49 @@ os.environ |= {
     "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",  # so that a flow in a test without the `server` mark fails
     "DVC_SITE_CACHE_DIR": f"{HOME}/dvc",
     "GIT_CONFIG_GLOBAL": os.devnull,  # as for a user with no git identity
+    "PYTHONPATH": os.path.join(os.path.dirname(__file__), "startup"),
 }
+
+from diagnose.base import environment  # noqa: E402
+
+environment.collect_garbage_rarely()
 
 import pytest  # noqa: E402
 import torch  # noqa: E402
 
 from archives import pacs  # noqa: E402, F401
-from diagnose.base import environment  # noqa: E402
 from diagnose.base.devices import usable_gpus  # noqa: E402
 from diagnose.service import connection  # noqa: E402
-from helpers import TINY_ENCODER, Clinic, tiny_scenario  # noqa: E402
+from helpers import ROOT, TINY_ENCODER, Clinic, tiny_scenario  # noqa: E402
 
 environment.configure()
+
+# These hold the files that take a minute or more. They start first, so that the workers end together.
+SLOW = [
+    "service",
+    "test_repository.py",
+    "test_manual.py",
+    "cli",
+    "released",
+    "flows",
+    "problems",
+    "project",
+    "labeling",
+]
+
+
+def pytest_configure():
+    for folder in ("src", "flows", "tasks"):  # or, under PYTHONDONTWRITEBYTECODE, every process compiles them anew
+        compileall.compile_dir(ROOT / folder, quiet=2)
 
 
 def pytest_unconfigure():
     shutil.rmtree(HOME, ignore_errors=True)
+
+
+def place_in_queue(item):
+    top = item.path.relative_to(ROOT / "tests").parts[0]
+    return SLOW.index(top) if top in SLOW else len(SLOW)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -43,7 +71,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"prefect_server", "page", "serve", "served"}.intersection(item.fixturenames):
             item.add_marker("server")
-    items.sort(key=lambda item: item.path.parent.name != "service")  # the longest first, so the workers end together
+    items.sort(key=place_in_queue)
     gc.freeze()  # the libraries are loaded, and need not be searched for cycles again and again
 
 
@@ -109,8 +137,9 @@ def clinic(tmp_path):
 
 @pytest.fixture
 def page():
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=30_000)  # as for a click, since the browser shares two cores with other tests
     browser_path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
     if not browser_path and not os.environ.get("CI"):
         pytest.skip("Chromium is not on PATH")

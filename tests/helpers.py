@@ -118,6 +118,8 @@ def cli(*arguments):
 
 def environment(**changes):
     merged = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", **changes}
+    if changes.get("PYTHONPATH"):  # the tests' own stays, for its sitecustomize.py
+        merged["PYTHONPATH"] = f"{changes['PYTHONPATH']}{os.pathsep}{os.environ['PYTHONPATH']}"
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 

@@ -5,15 +5,16 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import httpx
 import psutil
 import pytest
 
 from diagnose.service.connection import free_port
-from helpers import run, start, wait_until
+from helpers import cli, run, start, wait_until
 
 
 class Served:
@@ -28,6 +29,7 @@ class Served:
         self.start(*options)
 
     def start(self, *options):
+        self.has_worker = "--no-worker" not in options
         port = self.url.split(":")[-1]
         self.process = start("diagnose", "serve", "--port", port, *options, cwd=self.home, **self.variables)
         said = ""
@@ -45,6 +47,20 @@ class Served:
 
     def command(self, *arguments, **more):
         return run("diagnose", *arguments, cwd=self.home, **self.variables, **more)
+
+    @contextmanager
+    def connected(self):
+        """Points Prefect's client in this process at the server."""
+        from prefect.settings import PREFECT_API_URL, temporary_settings
+
+        address = f"{self.url}/api"
+        with patch.dict(os.environ, PREFECT_API_URL=address), temporary_settings({PREFECT_API_URL: address}):
+            yield
+
+    def deploy(self, *arguments):
+        """Runs `diagnose deploy` in this process, which has done its imports already."""
+        with self.connected(), chdir(self.home):
+            return cli("deploy", *arguments)
 
     def api(self, path, body=None, method=None):
         answer = httpx.request(

@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
 import pytest
+from prefect.blocks.notifications import CustomWebhookNotificationBlock
 
 from diagnose import UserError
 from helpers import BIN, ROOT, SCRATCH, Clinic, cli, run, wait_until
@@ -18,12 +19,6 @@ from serving import Served
 
 DAY = 86400
 PLANTED = r"\bRoe [A-Z…]|Jane/|7654321"
-WEBHOOK = """
-import sys
-from prefect.blocks.notifications import CustomWebhookNotificationBlock
-CustomWebhookNotificationBlock(name="readers", url=sys.argv[1], json_data={"text": "{{body}}"}).save("readers")
-CustomWebhookNotificationBlock(name="mute", url=sys.argv[1]).save("mute")
-"""
 
 
 @pytest.fixture(scope="module")
@@ -72,9 +67,13 @@ def kill(served, run_id):
 def test_a_crashed_night_is_made_up_once_and_people_are_told(served, clinic, inbox):
     address, received = inbox
     assert [each["name"] for each in served.api("automations/filter", {})] == ["diagnose: crash silent runs"]
-    assert "no block" in served.command("deploy", "--notify", "custom-webhook/readers", check=False).stderr
-    run("python", "-c", WEBHOOK, address, **served.variables | {"PREFECT_API_URL": f"{served.url}/api"})
-    assert "empty messages" in served.command("deploy", "--notify", "custom-webhook/mute", check=False).stderr
+    with pytest.raises(UserError, match="no block"):
+        served.deploy("--notify", "custom-webhook/readers")
+    with served.connected():
+        CustomWebhookNotificationBlock(name="readers", url=address, json_data={"text": "{{body}}"}).save("readers")
+        CustomWebhookNotificationBlock(name="mute", url=address).save("mute")
+    with pytest.raises(UserError, match="empty messages"):
+        served.deploy("--notify", "custom-webhook/mute")
     said = served.command("deploy", "--notify", "custom-webhook/readers").stdout
     assert said.endswith(f"of {clinic.project}: 0 2 * * * in UTC.\nNotifications go to custom-webhook/readers.\n")
     soon = datetime.now(UTC) + timedelta(seconds=15)
@@ -98,7 +97,7 @@ def test_a_crashed_night_is_made_up_once_and_people_are_told(served, clinic, inb
     expected = [f"The nightly run ended as Crashed. {served.url}/runs/flow-run/{each}" for each in crashed]
     expected += [f"Opened round 1, with 6 images to label. {served.url}/runs/flow-run/{opened}"]
     assert received == [*expected, f"The nightly run ended as Failed. {served.url}/runs/flow-run/{failed}"]
-    served.command("deploy", "--notify", "none")
+    served.deploy("--notify", "none")
     assert len(served.api("automations/filter", {})) == 1
 
 
@@ -174,7 +173,7 @@ def test_what_an_operator_set_stands_after_a_restart_unless_a_flag_says_otherwis
     served.stop()
     with closing(sqlite3.connect(served.home / "prefect/prefect.db")) as database, database:  # as the UI once left it
         database.execute("UPDATE deployment_schedule SET parameters = ?", ['{"images": null, "machine": {}}'])
-    served.start(clinic.project)
+    served.start(clinic.project, "--no-worker")
     assert served.deployment("nightly")["schedules"][0]["parameters"] == {}
     assert served.deployment("audit")["parameters"]["project"] == "/srv/other"
     assert served.deployment("next-round")["parameters"]["project"] == str(clinic.project)
@@ -183,7 +182,7 @@ def test_what_an_operator_set_stands_after_a_restart_unless_a_flag_says_otherwis
     assert {name: served.deployment("simulate")[name] for name in edits} == edits
     assert served.api("work_pools/gpu")["concurrency_limit"] == 2
 
-    said = served.command("deploy", "--cron", "0 3 * * *", "--device", "auto", "--working-dir", served.home).stdout
+    said = served.deploy("--cron", "0 3 * * *", "--device", "auto", "--working-dir", served.home)
     assert "0 3 * * * in Europe/Vienna, paused." in said
     assert schedule() == (False, "0 3 * * *", "Europe/Vienna")
     simulate = served.deployment("simulate")
@@ -196,8 +195,9 @@ def test_nights_that_were_missed_are_made_up_by_one_run(served):
     def nights(*states):
         return [run for run in served.runs("nightly", *states) if datetime.fromisoformat(run["created"]) > start]
 
-    served.stop()
-    served.start("--no-worker")
+    if served.has_worker:
+        served.stop()
+        served.start("--no-worker")
     start, nightly = datetime.now(UTC), served.deployment("nightly")["id"]
     for days in (3, 2, 1):  # as the scheduler leaves them when the machine is off
         state = {"type": "SCHEDULED", "state_details": {"scheduled_time": (start - timedelta(days)).isoformat()}}

@@ -117,7 +117,7 @@ def test_a_schedule_opens_a_batch_from_the_remotes_while_a_clone_labels(served, 
     state = State(ProjectFolder(clinic.project))
     answer = Annotation.new(state.pool[0], "ood", reader="reader", path=state.items[state.pool[0]].path, source="page")
     state.folder.append("labels", [answer._asdict()])
-    served.command("deploy", origin, "--images", clinic.images, "--every", 10)
+    served.deploy(origin, "--images", clinic.images, "--every", 10)
     wait_until(lambda: served.runs("nightly", "COMPLETED") or served.runs("nightly", "FAILED"), 200, 0.5)
     head = git(origin, "rev-parse", "main")
     first, second, *_ = wait_until(lambda: (done := served.runs("nightly", "COMPLETED"))[1:] and done, 200, 0.5)

@@ -1,5 +1,7 @@
 """Where per-user state lives, and the variables that keep dependencies quiet and offline."""
 
+import atexit
+import gc
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -48,3 +50,13 @@ def configure() -> None:
         os.environ.setdefault(name, value)
     with suppress(OSError):  # Prefect warns when it has to make more than the last folder of its home
         home().mkdir(parents=True, exist_ok=True)
+
+
+def collect_garbage_rarely() -> None:
+    """For a process of our own, before its heavy imports. It saves a third of the time to start and to end.
+
+    Torch and Prefect make a million lasting objects. Python would search them for cycles over and over, and take them
+    apart one by one at the exit.
+    """
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)

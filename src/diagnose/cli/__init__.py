@@ -1,6 +1,5 @@
 """Argument parsing and messages."""
 
-import gc
+from diagnose.base.environment import collect_garbage_rarely
 
-# Importing torch and Prefect makes a million lasting objects, which the default would search for cycles over and over.
-gc.set_threshold(50_000)
+collect_garbage_rarely()

@@ -93,7 +93,8 @@ def test_the_gpu_benchmark_runs_with_six_libraries(tmp_path):
         if not any(re.sub(r"[-_.]+", "-", owner).lower() in allowed for owner in owners)
     ]
     assert {"prefect", "yaml", "timm", "safetensors", "psutil", "pandas"} <= set(absent)
-    (tmp_path / "sitecustomize.py").write_text(HIDE.format(absent))
+    usual = (ROOT / "tests/startup/sitecustomize.py").read_text()
+    (tmp_path / "sitecustomize.py").write_text(usual + HIDE.format(absent))
     script, out = ROOT / "benchmarks/gpu.py", tmp_path / "gpu.json"
     run(sys.executable, script, "--device", "cpu", "--tiny", "--seconds", 3000, "--out", out, PYTHONPATH=tmp_path)
     parts = json.loads(out.read_text())["parts"]
