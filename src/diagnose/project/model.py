@@ -18,6 +18,7 @@ from diagnose.learning.model import Model, Outputs
 from diagnose.problems.parts.model import Modelling
 from diagnose.problems.parts.scores import Evaluation, ScoredItems
 from diagnose.problems.stored_model import StoredModel
+from diagnose.project.batches import SEARCH
 from diagnose.project.examples import answers_of, corpus_of, head_of, patients_of
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.pixels import thumbnails_of
@@ -42,11 +43,12 @@ class ProjectModel:
     evaluation: Evaluation | None = None
     forecast: Forecast | None = None
 
-    def __init__(self, state: State, pipeline: Pipeline) -> None:
+    def __init__(self, state: State, pipeline: Pipeline, *, final: bool = False) -> None:
         self.state, self.pipeline = state, pipeline
         self.run, self.head, self.learner, self.seed = pipeline.run, pipeline.head, pipeline.learner, pipeline.seed
         self.answers = pipeline.answers  # of `state.training`
         self.has_id_label = bool(self.answers.on_target.any())
+        self.is_final = final
         problem = state.settings.problem
         modelling = problem.model if self.has_id_label else Modelling  # until then, no problem has anything to add
         self.modelling = modelling(state, self, problem.output)
@@ -59,7 +61,7 @@ class ProjectModel:
         images = thumbnails_of(state, learner.size(THUMBNAIL_FOR_SCRATCH))
         corpus, answers, head = corpus_of(state), answers_of(state, state.training), head_of(state)
         pipeline = Pipeline.prepare(run, images, corpus, answers, head=head, learner=learner, seed=settings.seed)
-        return cls(state, pipeline)
+        return cls(state, pipeline, final=final)
 
     @classmethod
     def fit(cls, state: State, run: Runner, *, final: bool = False) -> Self:
@@ -76,6 +78,11 @@ class ProjectModel:
         revise_plan(self.state, self.run, opens_round=self.opens_round)
         plan = current_plan(self.state)
         return planned_pipeline(self.state, self.run, plan, teaching_keys(self.state)) if plan else self.pipeline
+
+    @property
+    def spares_folds(self) -> bool:
+        """Whether it goes uncalibrated, as a round would otherwise train a network for each fold for that alone."""
+        return not self.is_final and self.answering.learner.name != "probe" and bool(self.state.test)
 
     @property
     def warnings(self) -> list[str]:
@@ -118,6 +125,11 @@ class ProjectModel:
         """The pool's likely-ID items."""
         return id_list(self.run.get(self.pipeline.fit_gate().part("likely"), np.ndarray))
 
+    @cached_property
+    def picked(self) -> set[str]:
+        """The items that a strategy has picked, and no person."""
+        return {pick.id for record in self.state.rounds if record.strategy != SEARCH for pick in record.picks}
+
     def features(self, keys: Sequence[str] | None = None) -> Ref | None:
         """Returns the pretrained `Features` of the sorted `keys`, or of the corpus. A network from scratch has none."""
         return self.pipeline.features if keys is None else self.pipeline.features_of(id_array(keys))
@@ -138,14 +150,15 @@ class ProjectModel:
 
     def without_networks(self) -> StoredModel:
         """Returns the stored model without its problem's further networks, which are then not trained."""
-        model = self.without_fold(None)
         return StoredModel(
             problem=self.state.settings.problem,
-            classifier=model.with_last_layer(self.head.hedged(model.last_layer, self.answers.targets)),
+            classifier=self.without_fold(None),
             gate=self.gate,
             pool_model=None if self.answering is self.pipeline else self.pool_model,
             reading=self.state.settings.reading,
             output=self.modelling.output,
+            calibration=self.modelling.calibration,
+            case_scores=self.modelling.case_scores,
             warnings=self.warnings,
         )
 

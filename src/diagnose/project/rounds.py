@@ -112,8 +112,7 @@ def open_round(state: State, request: BatchRequest, run: Runner, play: Play) -> 
         return play(NextRound(model, HOLDOUT, picks))
     if not model.has_id_label and strategy.needs & FROM_MODEL:
         strategy = StrategyChoice.named("typical", settings.selection)
-    earlier_picks = (pick for record in state.rounds if record.strategy != SEARCH for pick in record.picks)
-    is_first_batch = not any(pick.id in state.training for pick in earlier_picks)
+    is_first_batch = model.picked.isdisjoint(state.training)
     budget = request.budget or settings.budget
     model.pipeline.request = SelectionRequest(strategy, budget, seed, is_first_batch, settings.series_cap)
     model.pipeline.doubts = model.modelling.doubts
@@ -183,9 +182,9 @@ def _guessed_picks(model: ProjectModel, keys: list[str], reasons: list[str]) -> 
     picks = [Pick(key, model.state.items[key].path, reason) for key, reason in zip(keys, reasons, strict=True)]
     if not model.modelling.can_guess:
         return picks
-    ids = id_array(keys)
+    ids, in_order = id_array(keys), sorted(keys)
     p_ids = model.p_id[positions(id_array(model.state.pool), ids)].tolist()
-    guesses = model.modelling.guesses(model.outputs.logits[model.outputs.rows(ids)])
+    guesses = model.modelling.guesses(model.logits(in_order)[positions(id_array(in_order), ids)])
     return [
         replace(pick, guess=label, confidence=confidence and round(confidence, 3), p_id=round(p_id, 3))
         for pick, (label, confidence), p_id in zip(picks, guesses, p_ids, strict=True)

@@ -18,7 +18,7 @@ from diagnose.imaging.ids import id_array, id_list
 from diagnose.imaging.preprocessing import letterbox, letterbox_all, letterbox_area, slice_count
 from diagnose.learning.activation_maps import ActivationMaps
 from diagnose.learning.networks import Network, as_input
-from diagnose.problems.parts.outputs import gated
+from diagnose.problems.parts.outputs import Guess, gated
 from diagnose.project.model import ProjectModel
 from diagnose.project.pixels import previews_of
 
@@ -99,7 +99,7 @@ class MapPoint(TypedDict):
     id: str
     x: float
     y: float
-    guess: str | None  # the label that `predict` gives
+    guess: str | None  # by the pool's learner
     label: str | None
     p_id: float | None
 
@@ -146,7 +146,7 @@ class Explorer:
 
     def explain_guess(self, key: str, guess: str) -> Explanation:
         """Returns the reasons for the guess that the page shows. Without a guess there is no map."""
-        about, output = self.model.modelling.output.output_behind(guess)
+        about, output = self.model.modelling.plain_output.output_behind(guess)
         return replace(self.explain(self.example(key), self._maps_without(None), output), about=about)
 
     def explain_mistake(self, key: str, output: int) -> Explanation:
@@ -179,12 +179,12 @@ class Explorer:
         return points
 
     def _guesses(self, rows: np.ndarray) -> list[tuple[str | None, float | None]]:
-        """Returns the label that `predict` gives each row, where the head can tell, and its P(ID)."""
+        """Returns the label that the pool's learner gives each row, where it can tell, and its P(ID)."""
         if not self.model.has_id_label:
             return [(None, None)] * len(rows)
         outputs = self.model.outputs
         p_ids = self.model.gate.p_id(outputs.features, rows, outputs.lengths).tolist()
-        guesses = self.model.modelling.guesses(outputs.logits[rows])
+        guesses = [Guess(label, None) for label in self.model.modelling.rough_labels(outputs.logits[rows])]
         return [(gated(guess, p_id).label or None, round(p_id, 3)) for guess, p_id in zip(guesses, p_ids, strict=True)]
 
     def _maps_without(self, fold: int | None) -> ActivationMaps:
