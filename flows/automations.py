@@ -16,6 +16,7 @@ from prefect.exceptions import ObjectNotFound
 from diagnose.base.errors import UserError
 
 TAG = "diagnose"
+DRIFTED = "Drifted"  # the state of a night that found drift and opened no batch
 _SILENCE = timedelta(minutes=10)  # three missed heartbeats
 _FLOW_RUNS = ResourceSpecification({"prefect.resource.id": ["prefect.flow-run.*"]})
 
@@ -39,6 +40,12 @@ _NOTICES = [
         "diagnose: a batch is ready",
         flows=["nightly", "next-round"],
         states=["Completed"],  # a run that opens no batch ends as Unchanged
+        body="{{ event.resource['prefect.state-message'] }} {{ flow_run|ui_url }}",
+    ),
+    _Notice(
+        "diagnose: new images have drifted",
+        flows=["nightly"],
+        states=[DRIFTED],
         body="{{ event.resource['prefect.state-message'] }} {{ flow_run|ui_url }}",
     ),
 ]

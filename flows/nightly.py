@@ -7,8 +7,10 @@ from prefect.states import State as RunState
 
 from diagnose.base.errors import UserError
 from diagnose.base.text import counted
+from diagnose.flows.automations import DRIFTED
 from diagnose.flows.project import play
 from diagnose.jobs import BatchRequest, ImagePlace, Machine
+from diagnose.project.drift.arrivals import arrivals
 from diagnose.project.editing import import_finished_table, unanswered_rows
 from diagnose.project.rounds import open_round
 from diagnose.project.state import State
@@ -16,6 +18,7 @@ from diagnose.project.storage.git import find_or_clone
 from diagnose.project.updating import publish, update_project
 from diagnose.reports import messages
 from diagnose.service.catch_up import TAG as CATCH_UP
+from diagnose.tasks.drift import judge_arrivals
 from diagnose.tasks.pipeline import PrefectRunner
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
 from diagnose.tasks.runtime.project_artifacts import ProjectContents, describe, open_project, show_round
@@ -26,7 +29,8 @@ from diagnose.tasks.runtime.summary import RunSummary
 def nightly(
     project: str, images: ImagePlace | None = None, test_images: Path | None = None, machine: Machine = Machine()
 ) -> RunState:
-    """Takes in new images and finished labels, and opens the next batch. With nothing new it changes nothing.
+    """Takes in new images and finished labels, opens the next batch, and says whether the new images have drifted.
+    With nothing new it changes nothing.
 
     Args:
         project: The project's folder on the worker, or the address of its git remote.
@@ -50,19 +54,25 @@ def nightly(
             state = run.uncached(import_finished_table, state)
             news = ProjectContents.of(state).since(before)
             summary.came_in += [describe(state), *(news or ["Nothing new."])]
+            arrived = arrivals(state, before.images)
             is_new = _open_and_publish(state, run)
-        state = State(folder)
-        if not state.pending:
-            return summary.end(None, " ".join([*news, messages.NOTHING_LEFT]), name="Unchanged")
-        sheet, *ways = messages.ways_to_label(state, folder.root)
-        if not Path(project, "params.yaml").exists():  # this is the worker's own clone
-            ways = ["In a reader's clone, run `diagnose sync`, and then `diagnose label`."]
-        if not is_new:
-            return summary.end(None, " ".join([*news, _still_open(state)]), files=[sheet], then=ways, name="Unchanged")
-        show_round(state)
-        done = [*messages.batch_lines(state, folder.root, new=True), messages.tally(run.computed, run.reused)]
-        opened = f"Opened round {state.round}, with {state.settings.counted(len(state.batch))} to label."
-        return summary.end(None, " ".join([*news, opened]), done=done, files=[sheet], then=ways)
+            tally = messages.tally(run.computed, run.reused)
+            state = State(folder)
+            drift = judge_arrivals(state, arrived, run)  # last, so that it cannot cost the batch
+        done, files, ways = drift.done, drift.files, []
+        outcome, name = messages.NOTHING_LEFT, DRIFTED if drift.has_drifted else "Unchanged"
+        if state.pending:
+            sheet, *ways = messages.ways_to_label(state, folder.root)
+            if not Path(project, "params.yaml").exists():  # this is the worker's own clone
+                ways = ["In a reader's clone, run `diagnose sync`, and then `diagnose label`."]
+            outcome, files = _still_open(state), [sheet, *files]
+        if state.pending and is_new:
+            show_round(state)
+            done = [*messages.batch_lines(state, folder.root, new=True), *done, tally]
+            outcome = f"Opened round {state.round}, with {state.settings.counted(len(state.batch))} to label."
+            name = "Completed"
+        message = " ".join([*news, *drift.news, outcome])
+        return summary.end(drift.result, message, done=done, files=files, then=ways, name=name)
 
 
 def _open_and_publish(state: State, run: PrefectRunner) -> bool:

@@ -7,9 +7,11 @@ from functools import wraps
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from prefect import get_client
 from prefect.client.schemas.filters import ArtifactFilter, LogFilter
 from prefect.client.schemas.sorting import FlowRunSort
+from scipy.ndimage import gaussian_filter
 
 from diagnose import UserError
 from diagnose.engine import steps
@@ -19,7 +21,8 @@ from diagnose.flows.simulate import simulate
 from diagnose.flows.training import train
 from diagnose.jobs import Simulation
 from diagnose.jobs.training import Training
-from helpers import TINY_ENCODER, cli, rows, write_rows
+from diagnose.project.folder import ProjectFolder
+from helpers import TINY_ENCODER, cli, rows, slices, write_rows
 
 pytestmark = pytest.mark.usefixtures("prefect_server")
 NAME = "Roe Jane/7654321.png"
@@ -112,6 +115,43 @@ def test_a_night_counts_what_came_in_and_what_is_missing(clinic):
         "Took in 6 labels. Found 5 new images. Left out 1 unreadable file. Opened round 2, with 6 images to label."
     )
     assert "broken.png" in kept_here() and "broken.png" not in latest_page()[1]
+
+
+def test_arrivals_wait_until_they_can_be_judged_and_a_failure_costs_no_batch(clinic, monkeypatch):
+    def arrive(numbers):
+        for number in numbers:
+            Image.fromarray(blurred[number]).save(clinic.images / f"Roe Jane {number}.png")
+
+    def fail(*_):
+        raise KeyError(NAME)
+
+    blurred = gaussian_filter(slices(40, seed=2000, size=24)[0], (0, 1, 1))
+    clinic.init(labeled=60)
+    arrive(range(4))
+    with monkeypatch.context() as patch:
+        patch.setattr("diagnose.tasks.drift.judge_items", fail)
+        night = nightly(str(clinic.project), return_state=True)
+    assert (
+        night.name == "Completed" and "Drift could not be judged, and the log says why. Opened round 1" in night.message
+    )
+    assert NAME in kept_here() and "Roe" not in latest_page()[1]
+
+    summary = nightly(str(clinic.project))
+    state, _, artifacts = latest_page()
+    assert (summary.verdict, summary.images, state.name) == ("too few to tell", 4, "Unchanged")
+    assert "Too few to tell. Drift needs" in artifacts["outcome"] and "unusual" not in artifacts
+
+    arrive(range(4, 40))
+    ProjectFolder(clinic.project).scan()  # as any command does in the daytime
+    ProjectFolder(clinic.project).change_settings(share_pixels=True)
+    summary = nightly(str(clinic.project))
+    state, log, artifacts = latest_page()
+    assert (summary.verdict, summary.images, summary.known_images, state.name) == ("drift", 40, 75, "Drifted")
+    assert state.message.startswith("Drift. The new images have a look in common that the archive lacks")
+    assert "Shift in features" in artifacts["drift"] and artifacts.pop("unusual").startswith("![unusual](data:")
+    assert not re.search("Roe|Jane|…", f"{summary} {state.message} {log} {artifacts}")
+    assert "Roe Jane" in (clinic.project / "drift/nightly/drift.html").read_text()
+    assert nightly(str(clinic.project)) is None
 
 
 def test_a_failed_run_has_a_summary_too(tmp_path):

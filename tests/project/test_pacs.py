@@ -54,6 +54,20 @@ def test_a_folder_and_a_pacs_give_the_same_items_and_batch(department, pacs, tmp
     assert set(remote.next(999, force=True)["id"]) == set(local.next(999, force=True)["id"])
 
 
+def test_drift_reads_whole_series_from_a_pacs_or_a_folder(department, pacs, tmp_path, monkeypatch):
+    department.init()
+    project = Project(department.project)
+    write_studies(tmp_path / "new", 2, PhantomTruth(), seed=1, shape=(12, 24, 24))
+    pacs.store(tmp_path / "new")
+    drift = project.drift(pacs.address)
+    assert (drift["images"], drift["patients"], drift["own_images"]) == (6, 2, 12)
+    monkeypatch.setattr("diagnose.project.drift.new_images.MOST_SERIES", 4)
+    sample = project.drift(tmp_path / "new")
+    assert sample["is_sample"] and len(sample["unusual"]) == 4
+    for image in sample["unusual"]:
+        assert pytest.approx(image["p_id"], abs=1e-3) in [other["p_id"] for other in drift["unusual"]]
+
+
 @needs_real_data
 def test_and_so_does_a_real_archive(pacs, tmp_path):
     pacs.store(SHARED / "full/archive")

@@ -47,6 +47,7 @@ from diagnose.project.storage.git import SyncError
 from diagnose.project.training_input import TrainingSource, opened_data
 from diagnose.project.updating import update_project
 from diagnose.reports.audit import DOUBTED_COLUMNS, POOL_COLUMNS, audit_project
+from diagnose.reports.drift import drift_record, report_drift
 from diagnose.reports.explanation import write_explanation
 from diagnose.reports.messages import describe_contents
 from diagnose.reports.notebook import BatchFrame, Status, answers_frame, batch_frame, labels_frame
@@ -209,6 +210,10 @@ class Project:
         )
         _warn_of([*table.model.warnings, *table.notes])
         return pd.DataFrame(table.rows, columns=table.columns)
+
+    def drift(self, folder: Place, out: Place | None = None) -> dict[str, object]:
+        """Returns the dict of `diagnose drift --json`, and writes its page into the folder `out`."""
+        return drift_record(*report_drift(self._folder, as_place(folder), _path(out) if out else None, self._runner()))
 
     def similar(self, images: Place | Sequence[Place], *, count: int = 100, unlabelled: bool = False) -> pd.DataFrame:
         """Returns the images most like these: paths in the project, ids, or any files. `offer` takes some."""

@@ -20,6 +20,7 @@ from diagnose.base.files import digest_json
 from diagnose.base.text import bullets, counted, first_few
 from diagnose.data.items import TEST_PREFIX, IndexedFile
 from diagnose.imaging.archives.archive import Archive
+from diagnose.imaging.archives.folders import Listing
 from diagnose.imaging.reading import Reading
 
 if TYPE_CHECKING:
@@ -144,12 +145,19 @@ class Index:
 
         `ignored` has patterns of paths.
         """
-        from diagnose.project.storage.index.scan import PictureScan
-        from diagnose.project.storage.index.series_scan import SeriesScan
-
         archives, listings = {"": images}, {"": images.list([*skip, tests] if tests else skip)}
         if tests:
             archives[TEST_PREFIX], listings[TEST_PREFIX] = Archive(tests), Archive(tests).list()
+        return self._scan(archives, listings, ignored)
+
+    def scan_listed(self, images: Archive, listing: Listing) -> int:
+        """Makes this the index of only the listed files, and returns how many it read."""
+        return self._scan({"": images}, {"": listing}, ())
+
+    def _scan(self, archives: dict[str, Archive], listings: dict[str, Listing], ignored: Sequence[str]) -> int:
+        from diagnose.project.storage.index.scan import PictureScan
+        from diagnose.project.storage.index.series_scan import SeriesScan
+
         with self._connection() as database:
             kind = SeriesScan if self.reading.slices else PictureScan
             scan = kind(database, archives, self.sizes, self.reading, self.salt)

@@ -1,0 +1,85 @@
+"""The images to judge: a sample of another folder or PACS, or some of the project's own items."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self, TypeVar
+
+import numpy as np
+
+from diagnose.data.items import Item, gather_items
+from diagnose.imaging.archives.archive import Archive, Place
+from diagnose.imaging.archives.folders import LeftOut, Listing, folder_of, matching, read_each
+from diagnose.imaging.archives.opening import open_archive
+from diagnose.imaging.stacks import series_key
+from diagnose.project.patients import Patients, group_copies
+from diagnose.project.settings import ProjectSettings
+from diagnose.project.state import State
+from diagnose.project.storage.index.database import Index
+
+T = TypeVar("T")
+MOST_PICTURES, MOST_SERIES = 500, 100
+
+
+@dataclass(frozen=True)
+class NewImages:
+    items: dict[str, Item]  # by their sorted ids
+    patients: Patients
+    index: Path  # which has their thumbnails
+    is_sample: bool = False
+    left_out: dict[str, str] = field(default_factory=dict)  # the reason for each file
+
+    @classmethod
+    def among(cls, state: State, keys: Sequence[str]) -> Self:
+        """Returns these items of the project, or a sample of them."""
+        chosen = sampled(keys, _most(state.settings), state.settings.seed)
+        items = {key: state.items[key] for key in sorted(chosen)}
+        return cls(items, state.patients, state.folder.index.path, is_sample=len(chosen) < len(keys))
+
+    @classmethod
+    def read(cls, place: Place, settings: ProjectSettings, scratch: Path) -> Self:
+        """Returns a sample of the items there, read as the project reads its own. Their index is kept in `scratch`."""
+        archive = open_archive(place, scratch, settings.pacs)
+        listing = archive.list()
+        paths = sorted(listing.files.keys() - matching(listing.files, settings.not_images))
+        if settings.reading.slices:
+            chosen = _files_of_some_series(archive, paths, settings.seed)
+        else:
+            chosen = sampled(paths, MOST_PICTURES, settings.seed)
+        index = Index(scratch, sizes=settings.input_sizes, reading=settings.reading, salt=settings.salt)
+        index.scan_listed(archive, Listing({path: listing.files[path] for path in chosen}, listing.failed))
+        items = gather_items(index.files())
+        patients = Patients(items, {}, settings, group_copies(items, *index.copies()))
+        return cls(dict(sorted(items.items())), patients, index.path, len(chosen) < len(paths), index.problems())
+
+    def without(self, keys: Sequence[str]) -> Self:
+        return replace(self, items={key: self.items[key] for key in sorted(self.items.keys() - keys)})
+
+
+def sampled(values: Sequence[T], most: int, seed: int) -> list[T]:
+    """Returns at most so many of the values, in random order."""
+    return [values[row] for row in np.random.default_rng(seed).permutation(len(values))[:most]]
+
+
+def _most(settings: ProjectSettings) -> int:
+    return MOST_SERIES if settings.reading.slices else MOST_PICTURES
+
+
+def _files_of_some_series(archive: Archive, paths: list[str], seed: int) -> list[str]:
+    """Only headers tell which files form a series, so they are read a folder at a time, until there are enough."""
+    if len(paths) <= MOST_SERIES:
+        return paths
+    by_folder, by_series, others = defaultdict(list), defaultdict(list), []
+    for path in paths:
+        by_folder[folder_of(path)].append(path)
+    for files in sampled(list(by_folder.values()), len(by_folder), seed):
+        for chunk in read_each(archive.files.header, files, archive.threads):
+            for path, header in chunk.items():
+                if isinstance(header, LeftOut) or not header.is_image:
+                    others.append(path)  # the scan says what is wrong with them
+                else:
+                    by_series[series_key(path, header)].append(path)
+        if len(by_series) > MOST_SERIES:
+            break
+    return [path for files in sampled(list(by_series.values()), MOST_SERIES, seed) for path in files] + others
