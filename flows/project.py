@@ -8,7 +8,8 @@ from diagnose.base.text import counted
 from diagnose.jobs import BatchRequest, Machine, ReportRequest
 from diagnose.project.exporting.export import keep_model
 from diagnose.project.model import train_model
-from diagnose.project.predicting.choosing import NO_MODEL
+from diagnose.project.predicting.choosing import NO_MODEL, check_before_training
+from diagnose.project.predicting.thresholds import parse_sensitivities
 from diagnose.project.rounds import NextRound, RoundOutcome, next_batch
 from diagnose.project.state import State
 from diagnose.reports import messages
@@ -68,17 +69,21 @@ def next_round(project: Path, request: BatchRequest = BatchRequest(), machine: M
 
 
 @diagnose_flow("train-project", "model for {project.name}")
-def train_project(project: Path, against: int | None = None, machine: Machine = Machine()) -> RunState:
+def train_project(
+    project: Path, against: int | None = None, sensitivity: list[str] | None = None, machine: Machine = Machine()
+) -> RunState:
     """Trains and scores a model on all labels so far, without opening a batch. The model and its report are left in
     the project's folder.
 
     Args:
         project: The project's folder on the worker.
         against: A round, with whose model the report compares this one on the test set.
+        sensitivity: Shares of classes that the exported model is to find, each as CLASS=0.95.
         machine: The device, and where the worker keeps things.
     """
     with RunSummary() as summary:
-        folder = open_project(project)
+        folder, shares = open_project(project), parse_sensitivities(sensitivity)
+        check_before_training(folder, shares)
         run = PrefectRunner(folder.machine(machine))
         trained = train_model(folder, run)
         if is_from_form():  # whose run ends with a report
@@ -99,7 +104,7 @@ def train_project(project: Path, against: int | None = None, machine: Machine = 
             page, changes = run.uncached(write_report, folder, folder.root / "report", lambda: trained, request)
             if changes:
                 done.append(str(changes.verdict))
-            model = run.uncached(keep_model, trained, machine)
+            model = run.uncached(keep_model, trained, machine, shares)
             files = [f"Report: {page}", f"Model, as ONNX and safetensors with its card: {model}"]
         done.append(messages.tally(run.computed, run.reused))
         advice = [verdict_line(status["verdict"]), *status["advice"]]

@@ -41,6 +41,7 @@ from diagnose.project.importing.recording import Imported
 from diagnose.project.model import ProjectModel, train_model
 from diagnose.project.predicting.choosing import pin_round
 from diagnose.project.predicting.prediction import predict_images
+from diagnose.project.predicting.thresholds import Wanted, threshold_lines
 from diagnose.project.rounds import next_batch, open_chosen
 from diagnose.project.state import State
 from diagnose.project.storage.git import SyncError
@@ -200,14 +201,26 @@ class Project:
         out: Place | None = None,
         *,
         round: int | None = None,
+        sensitivity: Wanted = None,
         dicom_seg: bool = False,
         outline_ood: bool = False,
     ) -> pd.DataFrame:
-        """Returns the model's answer for each image. `out` is a table to write, or a folder for masks."""
+        """Returns the model's answer for each image. `out` is a table to write, or a folder for masks.
+
+        `sensitivity`, such as `{"covid": 0.95}`, is the share of a class that the labels are to find.
+        """
         request = OutputRequest(_path(out) if out else None, dicom_seg, outline_ood)
         table = predict_images(
-            self._folder, as_place(folder), request, number=_round(round), machine=self._machine, train=self._train
+            self._folder,
+            as_place(folder),
+            request,
+            number=_round(round),
+            machine=self._machine,
+            train=self._train,
+            sensitivity=sensitivity,
         )
+        for line in threshold_lines(table.model):
+            announce(line)
         _warn_of([*table.model.warnings, *table.notes])
         return pd.DataFrame(table.rows, columns=table.columns)
 
@@ -242,9 +255,18 @@ class Project:
         """Changes the project's encoder, or the size of its input."""
         change_encoder(self._folder, None if encoder is None else os.fspath(encoder), input_size, self._machine)
 
-    def export(self, out: Place, *, round: int | None = None) -> Path:
+    def export(self, out: Place, *, round: int | None = None, sensitivity: Wanted = None) -> Path:
         """Writes the model as ONNX and safetensors, with its card, and returns the folder."""
-        model = export_model(self._folder, _path(out), number=_round(round), machine=self._machine, train=self._train)
+        model = export_model(
+            self._folder,
+            _path(out),
+            number=_round(round),
+            machine=self._machine,
+            train=self._train,
+            sensitivity=sensitivity,
+        )
+        for line in threshold_lines(model):
+            announce(line)
         _warn_of(model.warnings)
         return _path(out)
 
