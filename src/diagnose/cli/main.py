@@ -1,7 +1,6 @@
 """The `diagnose` command. Heavy libraries are imported inside the commands, so that help is quick."""
 
 import errno
-import gc
 import os
 import sys
 from importlib.metadata import version
@@ -64,5 +63,3 @@ def main() -> None:
             raise
         complain(f"Error: {message}")
         sys.exit(1)
-    finally:
-        gc.freeze()  # or Python spends a second on taking torch and Prefect apart

@@ -4,7 +4,6 @@ With a scratch folder it is a private server for one command: no UI, no services
 """
 
 import asyncio
-import gc
 import os
 import shutil
 import sys
@@ -14,6 +13,7 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from diagnose.base.access import Access
+from diagnose.base.environment import collect_garbage_rarely
 from diagnose.service.children import when_parent_ends
 from diagnose.service.database import queue_sqlite_writers
 from diagnose.service.overrides import dropping_empty_overrides
@@ -58,7 +58,7 @@ def _guard(app: ASGIApp, *, open_to_all: bool) -> ASGIApp:
 
 
 def main(host: str, port: str, scratch: str | None = None) -> None:
-    gc.set_threshold(50_000)  # see diagnose.cli
+    collect_garbage_rarely()
     queue_sqlite_writers()
     if scratch:
 
