@@ -13,7 +13,8 @@ class Ordinal(Problem):
     head = lazy("diagnose.problems.ordinal.head:GradeHead")
     scoring = lazy("diagnose.problems.ordinal.scores:GradeScoring")
     marking = lazy("diagnose.problems.ordinal.marking:GradeMarking")
-    output = lazy("diagnose.problems.classification.outputs:ClassOutput")
+    output = lazy("diagnose.problems.ordinal.outputs:GradeOutput")
+    model = lazy("diagnose.problems.classification.calibrated:CalibratedModelling")
     phantom = lazy("diagnose.problems.ordinal.phantom:GradePhantom")
     plain_head = lazy("diagnose.problems.ordinal.head:PlainGradeHead")
     presets: ClassVar = {"aptos": Preset([59, 122, 234], "efficientnet_b3.ra2_in1k", 256)}
