@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from diagnose import Project, UserError
 from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine
+from diagnose.problems.classification.outputs import ProbabilityOutput
 from diagnose.problems.registry import PROBLEMS
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import train_model
@@ -131,6 +132,14 @@ def test_it_is_compared_with_a_rounds_model_by_its_own_score(trial, project):
     compared = RoundComparison(trained, earlier_round(trained.state, 2))
     assert [compared.before.score, compared.today.score] == pytest.approx([before, today], abs=1e-4)
     assert any(gallery.shown for gallery in ChangeReport(compared).galleries())
+
+
+def test_its_drift_is_judged(trial, tmp_path):
+    cli("phantom", tmp_path / "new", "--task", trial.problem.name, "--count", 30, "--seed", 1)
+    drift = trial.project.drift(tmp_path / "new/images", tmp_path)
+    assert (drift["verdict"], drift["images"], drift["known_images"]) == ("no drift", 30, 90)
+    has_classes = issubclass(trial.problem.output, ProbabilityOutput)
+    assert [shift["name"] for shift in drift["classes"]] == (trial.project.classes() if has_classes else [])
 
 
 def test_predict_writes_over_no_table_of_the_users(trial, tmp_path):

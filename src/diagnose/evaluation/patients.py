@@ -72,15 +72,19 @@ class PatientResamples:
         return np.r_[area, (self._means(placed, positive) + self._means(placed, negative) - area)]
 
     def _patient_count(self, members: np.ndarray) -> float:
-        """Kish's effective number, which is lower where a few patients have most of the images."""
-        images = np.bincount(self.patients, members)
-        return float(images.sum() ** 2 / np.square(images).sum())
+        return effective_patients(self.patients[members])
 
     def _means(self, values: np.ndarray, members: np.ndarray) -> np.ndarray:
         """The members' mean in each resample; NaN where it holds none of them."""
         totals = self.times_drawn @ np.bincount(self.patients, values * members)
         counts = self.times_drawn @ np.bincount(self.patients, members)
         return totals / np.where(counts > 0, counts, np.nan)
+
+
+def effective_patients(patients: np.ndarray) -> float:
+    """Returns Kish's effective number, which is lower where a few patients have most of the images."""
+    images = np.unique(patients, return_counts=True)[1]
+    return float(images.sum() ** 2 / np.square(images).sum())
 
 
 def _interval(value: float, resampled: np.ndarray, patients: float, most: int) -> Estimate:
