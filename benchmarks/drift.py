@@ -25,7 +25,8 @@ from diagnose.learning.encoders.features import Features
 from diagnose.learning.model import Outputs
 from diagnose.learning.settings import LearnerSettings
 from diagnose.problems.classification.head import ClassHead
-from diagnose.project.drift.comparison import ImageSample, KnownImages
+from diagnose.project.drift.comparison import KnownImages
+from diagnose.project.drift.fold_model import ImageSample
 from diagnose.project.drift.judging import MOST_KNOWN
 
 FINDINGS = "findings"  # chest X-rays of another hospital

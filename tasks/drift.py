@@ -29,17 +29,21 @@ class NightlyDrift:
 
 def judge_arrivals(state: State, arrived: list[str], run: Runner) -> NightlyDrift:
     """Returns what there is to say of them. Too few wait for more, and those that failed for the next night."""
+    try:
+        return _judge_and_show(state, arrived, run)
+    except Exception as error:  # the batch is open by now, and its readers must hear of that
+        warn(f"Drift could not be judged. {type(error).__name__}: {error}")
+        return NightlyDrift(news=["Drift could not be judged, and the log says why."])
+
+
+def _judge_and_show(state: State, arrived: list[str], run: Runner) -> NightlyDrift:
     if not arrived or not can_judge(state, arrived):
         settle_arrivals(state)
         return NightlyDrift()
     settle_arrivals(state, but=arrived)
-    try:
-        drift = judge_items(state, arrived, run)
-        page = run.uncached(write_drift, state.folder, drift, state.folder.root / FOLDER / "nightly")
-        _show(state, drift)
-    except Exception as error:  # the batch is open by now, and its readers must hear of that
-        warn(f"Drift could not be judged. {type(error).__name__}: {error}")
-        return NightlyDrift(news=["Drift could not be judged, and the log says why."])
+    drift = judge_items(state, arrived, run)
+    page = run.uncached(write_drift, state.folder, drift, state.folder.root / FOLDER / "nightly")
+    _show(state, drift)
     summary = drift.summary
     if summary.verdict != "too few to tell":
         settle_arrivals(state)

@@ -81,7 +81,8 @@ def drift_text(summary: DriftSummary, settings: ProjectSettings) -> list[Text]:
 
 def drift_verdict(summary: DriftSummary, settings: ProjectSettings) -> Paragraph:
     if not summary.images:
-        return Paragraph("No drift.", "These are the project's own images, which the model has learnt from.")
+        own = "These are the project's own images. To judge some that were added, name a folder that has no label yet."
+        return Paragraph("No drift.", own)
     if summary.signs:
         return Paragraph("Drift.", f"The new images {', and '.join(_SIGNS[sign] for sign in summary.signs)}.")
     if summary.verdict == "no drift":
@@ -119,7 +120,7 @@ def drift_basis(summary: DriftSummary, settings: ProjectSettings) -> str:
     new = ("a random " if summary.is_sample else "") + settings.counted(summary.images)
     patients = counted(summary.patients, "patient")
     if summary.are_patients_guessed:
-        patients = f"{counted(summary.patients, 'group')}, each taken for one patient by names and looks,"
+        patients += ", as guessed from names and looks,"
     sentence = f"Compared {new} of {patients} with {summary.known_images:,} of the project's."
     if own := summary.own_images:
         sentence += f" Passed over {own:,} that {agreeing(own, 'is', 'are')} in the project already."

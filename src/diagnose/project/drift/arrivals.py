@@ -1,6 +1,8 @@
 """Which of a project's images have arrived since this machine's last round or night."""
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -10,14 +12,13 @@ from diagnose.project.state import State
 
 _FILE = "known-images.npz"
 _FORMAT = 1
+_UNUSABLE = (OSError, EOFError, ValueError, KeyError, BadZipFile)  # a damaged file is a missing one
 
 
 def arrivals(state: State, indexed: Collection[str]) -> list[str]:
     """Returns their ids. Before the first round or night, they are those that were not `indexed` before the scan."""
-    path = state.folder.local / _FILE
-    if path.exists():
-        with np.load(path) as stored:
-            indexed = id_list(stored["ids"])
+    with suppress(*_UNUSABLE), np.load(state.folder.local / _FILE) as stored:
+        indexed = id_list(stored["ids"])
     return sorted(state.items.keys() - indexed) if indexed else []
 
 

@@ -4,19 +4,15 @@ An image that a model was fitted on looks more usual to it than any new one. So 
 patients, and each fold is compared with the new images through the eyes of a model that has seen neither.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from collections.abc import Callable
 
 import numpy as np
-from sklearn.preprocessing import normalize
 
 from diagnose.data.labels import ID_FROM
 from diagnose.engine.round import Pipeline
 from diagnose.evaluation.shifts import Whitening, patient_means, rise_in_share, shift_in_mean
 from diagnose.learning.gate.gate import Gate
-from diagnose.learning.model import Outputs
-from diagnose.learning.networks import LinearWeights
+from diagnose.project.drift.fold_model import FoldModel, ImageSample, Impression
 from diagnose.project.drift.grouping import guess_patients, may_be_one_series
 from diagnose.project.drift.verdict import (
     FEWEST_IMAGES,
@@ -31,52 +27,11 @@ from diagnose.project.drift.verdict import (
 
 _FOLDS = 3
 _FEWEST_IN_A_FOLD = FEWEST_KNOWN_PATIENTS // _FOLDS
-_LOOK_ALIKES = 14  # of the archive's images in a guessed group, on average and at most
-_FLOOR = 0.003  # of the whitening
+_LOOK_ALIKES = 14  # the archive's guessed groups hold at most so many images on average
+_FLOOR = 0.003  # the share of the variance from which a direction is played down
 _FAR = 0.99  # an image that is more unusual than this share of the archive is never joined with another by a guess
 
 ClassesOf = Callable[[np.ndarray], dict[str, np.ndarray]]  # from logits to whether each image is given each class
-
-
-@dataclass(frozen=True)
-class ImageSample:
-    """Some images as the model sees them, in the order of their ids."""
-
-    ids: np.ndarray
-    features: np.ndarray
-    lengths: np.ndarray  # of the features, before they were scaled
-    paths: Sequence[str]
-    patients: np.ndarray  # an image of an unknown patient has a name of its own
-    are_patients_known: bool
-
-    @classmethod
-    def of(cls, outputs: Outputs, ids: np.ndarray, paths: Sequence[str], patients: Sequence[str], known: bool) -> Self:
-        rows = outputs.rows(ids)
-        lengths = np.ones(len(ids), np.float32) if outputs.lengths is None else outputs.lengths[rows]
-        return cls(ids, np.asarray(outputs.features[rows]), lengths, paths, np.array(patients), known)
-
-
-class _Seen(NamedTuple):
-    """What a fold's model makes of some images."""
-
-    directions: np.ndarray  # [n, d], of what is new about each
-    novelty: np.ndarray  # how much that is
-    is_refused: np.ndarray
-    logits: np.ndarray
-
-
-@dataclass(frozen=True)
-class _FoldModel:
-    whitening: Whitening
-    gate: Gate
-    layer: LinearWeights
-
-    def look_at(self, images: ImageSample, rows: np.ndarray) -> _Seen:
-        remainders = self.whitening.remainders(images.features[rows])
-        novelty = np.linalg.norm(remainders, axis=1) * images.lengths[rows]
-        is_refused = self.gate.p_id(images.features, rows, images.lengths) < ID_FROM
-        logits = images.features[rows] @ self.layer.weight.T + self.layer.bias
-        return _Seen(normalize(remainders), novelty, is_refused, logits)
 
 
 class KnownImages:
@@ -102,17 +57,19 @@ class KnownImages:
             fewest = max(2 * FEWEST_KNOWN_PATIENTS, len(patients) // _LOOK_ALIKES)
             patients = guess_patients(remainders, patients, sample.paths, fewest)
         self._patient_count = len(np.unique(patients))
-        self._models: list[_FoldModel] = []
-        self._held_out: list[_Seen] = []
+        # For each fold: its model, what that makes of the fold's images, and their patients.
+        self._models: list[FoldModel] = []
+        self._held_out: list[Impression] = []
         self._patients: list[np.ndarray] = []
         if self._patient_count < FEWEST_KNOWN_PATIENTS:
             return
         folds = np.unique(patients, return_inverse=True)[1] % _FOLDS
         for fold in range(_FOLDS):
             rows = np.flatnonzero(folds == fold)
-            gate, layer = _fit_without(pipeline, relatives(sample.ids[rows]))
-            self._models.append(_FoldModel(Whitening.fit(sample.features[folds != fold], _FLOOR), gate, layer))
-            self._held_out.append(self._models[-1].look_at(sample, rows))
+            whitening = Whitening.fit(sample.features[folds != fold], _FLOOR)
+            model = FoldModel.fit(pipeline, relatives(sample.ids[rows]), whitening)
+            self._models.append(model)
+            self._held_out.append(model.look_at(sample, rows))
             self._patients.append(patients[rows])
 
     def compare(self, new: ImageSample) -> DriftComparison:
@@ -152,17 +109,17 @@ class KnownImages:
         patients[near] = len(patients) + (0 if may_be_one_series(new.paths, self._per_patient) else guessed)
         return patients
 
-    def _is_near(self, seen: list[_Seen]) -> np.ndarray:
+    def _is_near(self, seen: list[Impression]) -> np.ndarray:
         usual = np.concatenate([held_out.novelty for held_out in self._held_out])
         return np.mean([each.novelty for each in seen], 0) <= np.quantile(usual, _FAR)
 
-    def _shift_in_refusals(self, seen: list[_Seen], patients: np.ndarray, p_id: np.ndarray) -> RefusalShift:
+    def _shift_in_refusals(self, seen: list[Impression], patients: np.ndarray, p_id: np.ndarray) -> RefusalShift:
         usual = np.concatenate([held_out.is_refused for held_out in self._held_out])
         refused = np.mean([each.is_refused for each in seen], 0)
         rise = rise_in_share(refused, patients, usual, np.concatenate(self._patients))
         return RefusalShift(new=float(np.mean(p_id < ID_FROM)), usual=float(usual.mean()), p=rise.p)
 
-    def _shift_in_features(self, seen: list[_Seen], patients: np.ndarray, rows: np.ndarray) -> FeatureShift:
+    def _shift_in_features(self, seen: list[Impression], patients: np.ndarray, rows: np.ndarray) -> FeatureShift:
         """Returns the shift of the new images in these rows."""
         shifts = []
         for new, known, known_patients in zip(seen, self._held_out, self._patients, strict=True):
@@ -171,7 +128,7 @@ class KnownImages:
             shifts.append(shift_in_mean(patient_means(new.directions[rows], patients[rows]), known_means))
         return FeatureShift(*np.median(shifts, 0).tolist())
 
-    def _shifts_in_classes(self, seen: list[_Seen], patients: np.ndarray) -> list[ClassShift]:
+    def _shifts_in_classes(self, seen: list[Impression], patients: np.ndarray) -> list[ClassShift]:
         """Only the images that the gate accepts get a class. A new one counts with each fold's answer."""
         given, new_patients = self._classes_given(seen, [patients] * len(seen))
         usual, known_patients = self._classes_given(self._held_out, self._patients)
@@ -183,27 +140,12 @@ class KnownImages:
             shifts.append(ClassShift(name=name, new=float(given[name].mean()), usual=float(usual[name].mean()), p=p))
         return shifts
 
-    def _classes_given(self, seen: list[_Seen], patients: list[np.ndarray]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    def _classes_given(
+        self, seen: list[Impression], patients: list[np.ndarray]
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
         is_accepted = ~np.concatenate([each.is_refused for each in seen])
         logits = np.concatenate([each.logits for each in seen])[is_accepted]
         return self._classes_of(logits) if len(logits) else {}, np.concatenate(patients)[is_accepted]
-
-
-def blind_to(pipeline: Pipeline, barred: np.ndarray) -> Pipeline:
-    """Returns the round whose gate and labels lack these images. Its encoder stays, since training one takes long."""
-    return pipeline.without(barred).changed(results={"outputs": pipeline.outputs()})
-
-
-def _fit_without(pipeline: Pipeline, barred: np.ndarray) -> tuple[Gate, LinearWeights]:
-    """Returns a gate and a head that have not seen these images."""
-    answers = pipeline.answers
-    if np.isin(answers.ids[answers.on_target], barred).all():  # then nothing could be learnt
-        barred = np.setdiff1d(barred, answers.ids)
-    others = blind_to(pipeline, barred)
-    outputs = pipeline.run.get(pipeline.outputs(), Outputs)
-    features = np.asarray(outputs.features[outputs.rows(others.answers.ids)])
-    layer = pipeline.head.fit_probe(features, others.answers.targets, pipeline.learner.probe_c)
-    return pipeline.run.get(others.fit_gate().part("gate"), Gate), layer
 
 
 def _are_enough(patients: np.ndarray) -> bool:

@@ -18,7 +18,8 @@ from diagnose.engine.runner import Runner
 from diagnose.imaging.archives.archive import Place
 from diagnose.imaging.ids import id_array, id_list
 from diagnose.learning.model import Outputs
-from diagnose.project.drift.comparison import ImageSample, KnownImages, blind_to
+from diagnose.project.drift.comparison import KnownImages
+from diagnose.project.drift.fold_model import ImageSample, blind_to
 from diagnose.project.drift.new_images import NewImages, sampled
 from diagnose.project.drift.verdict import DriftComparison, DriftSummary
 from diagnose.project.model import ProjectModel
@@ -53,7 +54,7 @@ def judge_place(state: State, place: Place, run: Runner) -> Drift:
     if own:
         return _judge_own(state, own, run)
     with tempfile.TemporaryDirectory(dir=state.folder.local) as scratch:
-        found = NewImages.read(place, state.settings, Path(scratch))
+        found = NewImages.read(place, state, Path(scratch))
         own = sorted(found.items.keys() & state.items.keys())
         new = found.without(own)
         drift = _judge(state, new, run, len(own)) if new.items else _judge_own(state, own, run)

@@ -38,10 +38,11 @@ class NewImages:
         return cls(items, state.patients, state.folder.index.path, is_sample=len(chosen) < len(keys))
 
     @classmethod
-    def read(cls, place: Place, settings: ProjectSettings, scratch: Path) -> Self:
+    def read(cls, place: Place, state: State, scratch: Path) -> Self:
         """Returns a sample of the items there, read as the project reads its own. Their index is kept in `scratch`."""
+        settings = state.settings
         archive = open_archive(place, scratch, settings.pacs)
-        listing = archive.list()
+        listing = archive.list([state.folder.root])
         paths = sorted(listing.files.keys() - matching(listing.files, settings.not_images))
         if settings.reading.slices:
             chosen = _files_of_some_series(archive, paths, settings.seed)
