@@ -60,7 +60,8 @@ def test_scores_by_a_column_and_pages_that_hold_any_name(tmp_path, page):
     expect(page.locator("tr", has_text=re.compile(r"^\d\d to \d\d"))).to_have_count(4)
     expect(page.locator(".confusion td:first-child")).to_contain_text(LONG_NAMES)
     assert (page.locator("svg").count(), page.locator(".mistake").count()) == (3 + 1, 12)
-    assert (page.get_by_alt_text("Heat map").count(), page.get_by_alt_text("A near image").count()) == (12, 4 * 12)
+    assert page.get_by_alt_text("Heat map").count() + page.get_by_text("No heat map: ").count() == 12
+    assert page.get_by_alt_text("A near image").count() == 4 * 12
     assert f"first 12 of {len(wrong)}" in page.inner_text("body") and "Finding 80% of a class" in page.content()
     assert page.evaluate("document.documentElement.scrollWidth") <= 768
     assert page.evaluate("[...document.querySelectorAll('figcaption')].every(it => it.scrollWidth <= it.clientWidth)")

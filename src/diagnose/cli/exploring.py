@@ -68,6 +68,8 @@ def explain(
         run, train = running.direct_runner(folder, machine), partial(running.train, folder, machine)
         explained = write_explanation(folder, image, out, run, number=number, train=train)
     say(f"{explained.explanation.path}: {explained.guess.label}, {explained.certainty}.")
+    if explained.why_no_map:
+        say(explained.why_no_map)
     for neighbour in explained.explanation.neighbours:
         say(f"  Like {neighbour.path}: {neighbour.label} ({neighbour.similarity:.2f})")
     say(f"Explained with the model of {explained.model.origin}: {out}")

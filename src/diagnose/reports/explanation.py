@@ -1,5 +1,6 @@
 """Draws an explanation, as a picture of its own or as a part of a page."""
 
+import textwrap
 from pathlib import Path
 from typing import TypedDict
 
@@ -32,6 +33,7 @@ class PageExplanation(TypedDict):
     """Its pictures are addresses to embed. It names no file."""
 
     heat: str | None  # the image under its activation map
+    why_no_heat: str
     about: str
     nearest: list[PageNeighbour]
     slice: int | None
@@ -45,6 +47,7 @@ def page_explanation(explanation: Explanation, side: int) -> PageExplanation:
     ]
     return PageExplanation(
         heat=None if explanation.activations is None else data_url(png_bytes(_overlaid(explanation, side))),
+        why_no_heat=explanation.why_no_map,
         about=explanation.about,
         nearest=nearest,
         slice=explanation.seen.numbers[explanation.shown_slice] if explanation.seen else None,
@@ -73,10 +76,7 @@ def _picture(explained: ExplainedImage) -> bytes:
     doubt = f"\nIt looks unlike the task's images, so it gets no {output.answer_noun}." if label == OOD else ""
     above.suptitle(plain(f"{label[:60]}: {explained.certainty}{doubt}"))
     which = f", {explanation.slice_name}" if explanation.slice_name else ""
-    if explanation.activations is not None:
-        map_title = f"{output.map_title}: yellow most"
-    else:
-        map_title = f"No {output.answer_noun}, so no heat map" if label == OOD else "This model gives no heat map"
+    map_title = textwrap.fill(explained.why_no_map, 50) or f"{output.map_title}: yellow most"
     tiles = [
         (_shown(explanation, _SIDE), _ending(explanation.path, 44 - len(which)) + which),
         (_overlaid(explanation, _SIDE), map_title),

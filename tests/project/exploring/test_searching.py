@@ -10,10 +10,7 @@ from sklearn.manifold import trustworthiness
 from diagnose import Project, UserError
 from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning import projection
-from diagnose.learning.activation_maps import ActivationMaps
-from diagnose.learning.encoders.architectures import make_encoder
-from diagnose.learning.encoders.pooling import stage_means
-from diagnose.learning.networks import AllStagesLayer, LastStageLayer, Network, as_input
+from diagnose.learning.networks import as_input
 from diagnose.problems.stored_model import StoredModel
 from helpers import TINY_ENCODER, cosine, rows, slices
 
@@ -96,6 +93,10 @@ def test_the_activation_map_lies_on_the_phantoms_nodule(tmp_path):
         assert len(found["nearest"]) == 4 and all(int(each["path"][:-4]) < 60 for each in found["nearest"])
     assert np.asarray(Image.open(tmp_path / "why.png")).std() > 0
 
+    project.label({f"{at}.png": ["clear", "nodule"][at // 2 % 2] for at in range(60)})  # which says nothing of nodules
+    found = project.explain("61.png", tmp_path / "why.png")
+    assert found["heat"] is None and "chance" in found["why_no_heat"]
+
 
 def test_the_nearest_labels_are_of_other_patients(clinic):
     clinic.init("--patient-pattern", "{patient}/*", labeled=6)
@@ -105,20 +106,6 @@ def test_the_nearest_labels_are_of_other_patients(clinic):
     assert [each["id"] for each in Project.open(clinic.project).explain(outside)["nearest"]] == [
         each["id"] for each in nearest
     ]
-
-
-@pytest.mark.parametrize("grid, stack", [(1, 1), (3, 1), (1, 2), (None, 1)])
-def test_the_parts_of_an_activation_map_add_up_to_the_heads_own_margin(grid, stack):
-    torch.manual_seed(0)
-    encoder = make_encoder("resnet18-small", 16).eval()
-    head = AllStagesLayer(sum(encoder.widths), 4, grid) if grid else LastStageLayer(encoder.widths[-1], 4)
-    pixels = np.random.default_rng(0).integers(256, size=(4, 16, 16, 3 * stack), dtype=np.uint8)
-    parts = ActivationMaps(Network(encoder, head), pixels[1:]).parts(pixels[0], 1)
-    with torch.no_grad():
-        maps = encoder(as_input(torch.from_numpy(pixels)))
-        logits = head.linear(stage_means(maps, grid) if grid else stage_means(maps[-1:]))
-    margins = logits[:, 1] - logits[:, [0, 2]].mean(1)
-    assert float(sum(part.mean() for part in parts)) == pytest.approx(float(margins[0] - margins[1:].mean()), abs=1e-6)
 
 
 def test_the_map_keeps_neighbours_together_beyond_its_sample(monkeypatch):

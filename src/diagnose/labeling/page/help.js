@@ -51,10 +51,11 @@ async function showReasons(id) {
   const holder = $("reasons");
   holder.replaceChildren(help("Looking for its reasons…"));
   holder.dataset.id = id;
-  const { heat, about, slice, slice_name, nearest, error } = await ask(`explanation/${id}`).catch((error) => ({ error, nearest: [] }));
+  const { heat, why_no_heat, about, slice, slice_name, nearest, error } = await ask(`explanation/${id}`).catch((error) => ({ error, nearest: [] }));
   if (holder.dataset.id !== id) return;
   const figure = (src, caption) => element("figure", {}, element("img", { src, alt: caption }), element("figcaption", { className: "help" }, caption));
   const parts = error ? [help(error.message)] : [];
+  if (why_no_heat) parts.push(help(why_no_heat));
   if (heat) parts.push(figure(heat, `What speaks for ${about}${slice_name ? `, on ${slice_name}` : ""}: yellow most`));
   if (heat && slice_name && slice !== null) parts.push(element("button", { onclick: () => slices.goToInOwnPlane(slice) }, `Go to ${slice_name}`));
   if (nearest.length) parts.push(help("The nearest labelled images"));

@@ -10,13 +10,14 @@ import torch
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
-from diagnose.data.labels import is_turned_away
+from diagnose.data.labels import OOD, is_turned_away
 from diagnose.engine.runner import Runner
 from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.problems.parts.outputs import Guess, gated
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project.exploring.explorer import Example, Explanation, Explorer
+from diagnose.project.exploring.shown_maps import ShownMaps
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.matching import keys_of
 from diagnose.project.model import ProjectModel
@@ -45,6 +46,7 @@ class ExplainResult(TypedDict):
     confidence: float | None
     p_id: float
     heat: np.ndarray | None  # the activation map, [slices, h, w]
+    why_no_heat: str
     nearest: list[SimilarImage]
 
 
@@ -61,6 +63,15 @@ class ExplainedImage:
         likely = f"{self.p_id:.0%} likely to be ID"
         return likely if self.guess.confidence is None else f"{self.guess.confidence:.0%} sure, and {likely}"
 
+    @property
+    def why_no_map(self) -> str:
+        """The sentence that stands in place of an activation map, if there is none."""
+        if self.explanation.activations is not None:
+            return ""
+        if self.guess.label == OOD:
+            return f"No {self.model.output.answer_noun}, so no heat map."
+        return self.explanation.why_no_map or "This model gives no heat map."
+
     def result(self) -> ExplainResult:
         nearest = [
             SimilarImage(path=other.path, similarity=other.similarity, id=other.id, label=other.label)
@@ -72,6 +83,7 @@ class ExplainedImage:
             confidence=self.guess.confidence,
             p_id=self.p_id,
             heat=self.explanation.activations_on_image,
+            why_no_heat=self.why_no_map,
             nearest=nearest,
         )
 
@@ -113,7 +125,8 @@ def explain_image(folder: ProjectFolder, name: str, run: Runner, *, number: int 
         guess, mapped_output = gated(guess, p_id), None
     with folder.locked():
         explorer = Explorer(ProjectModel.fit(State(folder), run))
-        explanation = explorer.explain(example, explorer.activation_maps(module.network, size), mapped_output)
+        maps = ShownMaps(explorer.model, model.classifier, module.network, model.evaluation)
+        explanation = explorer.explain(example, maps, mapped_output)
     return ExplainedImage(model, guess, p_id, explanation)
 
 
