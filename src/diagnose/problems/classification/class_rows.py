@@ -83,6 +83,11 @@ class PerClassScoring(Scoring[Items, ClassScores]):
         all_reach_a_half = areas and all(low <= 0.5 for _, low, _ in areas)
         return "every AUROC's interval reaches 0.5 or below" if all_reach_a_half else None
 
+    def is_guessing(self, evaluation: ClassScores, output: int) -> bool:
+        """Each class goes by its own AUROC, or where that is withheld, by the others'."""
+        area = dict(enumerate(row.get("auroc") for row in evaluation["classes"])).get(output)
+        return area[1] <= 0.5 if area else super().is_guessing(evaluation, output)
+
     def score_warnings(self, evaluation: ClassScores) -> list[str]:
         warnings = super().score_warnings(evaluation)
         absent = [row["class"] for row in evaluation["classes"] if not row["images"]]

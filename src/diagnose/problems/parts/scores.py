@@ -161,6 +161,10 @@ class Scoring(ABC, Generic[Items, Scores]):
     def like_chance(self, evaluation: Scores) -> str | None:
         """Returns the sign that the model cannot be told from one that never saw an image, or None if it can."""
 
+    def is_guessing(self, evaluation: Scores, output: int) -> bool:
+        """Returns whether the scores leave it open that one of the head's outputs knows nothing."""
+        return bool(self.like_chance(evaluation))
+
     def forecast(self, held_out: Items, labels: int, curve: Callable[[], np.ndarray | None]) -> Forecast | None:
         """Returns how the score grows with the labels, if that can be told. `curve` fits models on parts of them."""
         return None
