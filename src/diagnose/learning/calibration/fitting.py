@@ -15,7 +15,7 @@ from diagnose.learning.linear import ABSENT_LOGIT
 # Slopes are in log-odds for the usual gap between an image's two highest logits.
 _SLOPE_DEVIATION = 3.0  # of the prior, which keeps a few labels that are all right from making the model certain
 _LEAST_SLOPE = 0.02  # so that the probabilities still rank the images, and still give the head's label
-_OFFSET_DEVIATION = 1.0  # of the prior, around the logarithm of a class's share
+_OFFSET_DEVIATION = 0.5  # of the prior, around the logarithm of a class's share
 _HALF_BELIEVED = 1.2  # standard errors of evidence, at which half of the slope is kept
 
 
