@@ -135,7 +135,7 @@ def _write_files(out: Path, status: ProjectStatus, scoring: Scoring, worst: Case
         write_csv(out / "rounds.csv", list(status["rounds"][0]), status["rounds"])
     assert status["model"] is not None
     evaluation = dict(status["evaluation"] or {})
-    keys = ["accuracy", "balanced_accuracy", "score"]
+    keys = ["accuracy", "balanced_accuracy", "score", "brier", "brier_of_constant", "calibration_error"]
     if evaluation.get("withheld"):
         keys.append("withheld")
     overall = {key: evaluation[key] for key in keys if key in evaluation}
