@@ -109,7 +109,8 @@ class Loop:
 
     def p_id(self, dataset: Dataset, outputs: Outputs) -> np.ndarray:
         """Returns each pool image's probability of being ID."""
-        return self.run.get(self._after(build_dataset=dataset, outputs=outputs).fit_gate().part("p_id"), np.ndarray)
+        gated = self._after(build_dataset=dataset, outputs=outputs).fit_gate()
+        return self.run.get(gated.part("probabilities"), np.ndarray)
 
     def _after(self, **results: object) -> Pipeline:
         """Returns the pipeline in which these steps have had these results."""

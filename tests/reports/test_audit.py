@@ -28,7 +28,8 @@ def test_an_audit_ranks_the_pool_and_doubts_a_wrong_label(clinic):
     p_id = [float(row["p_id"]) for row in pool]
     assert {row["path"] for row in pool} == set(paths) - set(labels) and p_id == sorted(p_id)
     assert roc_auc_score([clinic.truth[row["path"]] != "ood" for row in pool], p_id) > 0.9
-    assert status["id_remaining"] == round(sum(p_id)) and f"About {status['id_remaining']} of" in said
+    assert status["id_remaining"] == pytest.approx(sum(clinic.truth[row["path"]] != "ood" for row in pool), abs=1)
+    assert f"About {status['id_remaining']} of" in said
     assert (paths[50], "liver", "ood") in [
         (row["path"], row["given"], row["guess"]) for row in rows(out / "doubted.csv")
     ]
@@ -40,6 +41,7 @@ def test_an_audit_ranks_the_pool_and_doubts_a_wrong_label(clinic):
 
 def test_status_says_when_the_pool_runs_dry(clinic):
     clinic.init("--set", "budget=15", labeled=36)
+    clinic("import", write_rows(clinic.folder / "junk.csv", [{"path": list(clinic.truth)[-1], "label": "ood"}]))
     clinic("next")
     assert "running dry" in clinic("status")
     assert all(row["reason"] for row in rows(clinic.table))

@@ -54,7 +54,7 @@ class Corpus:
     ids: np.ndarray  # sorted
     series: np.ndarray | None = None  # one number for all images of a series
     withheld: np.ndarray | None = None  # ids that are not to be offered
-    patients: np.ndarray | None = None  # one number for all images of a patient, where the learner needs that
+    patients: np.ndarray | None = None  # one number for all images of a patient, where those are known
 
 
 @dataclass(frozen=True)

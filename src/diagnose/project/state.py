@@ -202,11 +202,16 @@ class State:
 
     @cached_property
     def test(self) -> dict[str, Annotation]:
-        """The on-target test images that are present, and have a majority or a settled label."""
+        """The on-target test images, on which the model's answers are scored."""
+        return {key: label for key, label in self.test_with_junk.items() if label.on_target}
+
+    @cached_property
+    def test_with_junk(self) -> dict[str, Annotation]:
+        """The test images that are present, and have a majority or a settled label."""
         present = sorted(self.split.test & self.labels.keys() & self.items.keys() - self.unusable)
         to_come = {pick.id: self.reads_missing(pick.id) for pick in self.batch}
         sure = [key for key in present if has_majority(self.reads[key], self.rules, to_come.get(key, 0))]
-        return {key: self.labels[key] for key in sure if self.labels[key].on_target}
+        return {key: self.labels[key] for key in sure if self.labels[key].label != SKIP}
 
     @cached_property
     def pool(self) -> list[str]:
@@ -299,7 +304,7 @@ class State:
         path = self.folder.local / _SCORES
         return json.loads(path.read_text("utf-8")) if path.exists() else None
 
-    def remember_estimate(self, id_remaining: int) -> None:
+    def remember_estimate(self, id_remaining: int | None) -> None:
         estimate = {"pool": len(self.pool), "basis": self.basis, "id_remaining": id_remaining}
         write_json(self.folder.local / _ESTIMATE, estimate)
 

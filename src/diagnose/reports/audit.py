@@ -21,6 +21,7 @@ from diagnose.imaging.contact_sheets import contact_sheet, tiles
 from diagnose.imaging.ids import id_array
 from diagnose.imaging.preprocessing import fit, middle_slice
 from diagnose.problems.parts.annotations import Reads
+from diagnose.project.evidence import NO_COUNT
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.pixels import previews_of
 from diagnose.project.state import State
@@ -72,7 +73,7 @@ POOL_COLUMNS, DOUBTED_COLUMNS = list(PoolRow.__annotations__), list(DoubtedRow._
 @dataclass(frozen=True)
 class AuditSummary:
     pool: int
-    id_remaining: int
+    id_remaining: int | None  # while the labels support no count
     doubted: int
     basis: str
     copies: int  # groups of near-duplicates
@@ -99,7 +100,7 @@ def audit_project(folder: ProjectFolder, run: "Runner") -> Audit:
         if not any(label.on_target for label in state.training.values()):
             raise UserError("An audit needs labels of ID images to go by. Label a batch first.")
         model = ProjectModel.fit(state, run)
-        by_p_id = sorted(zip(state.pool, model.p_id.tolist(), strict=True), key=itemgetter(1))
+        by_p_id = sorted(zip(state.pool, model.p_id_in_corpus(state.pool).tolist(), strict=True), key=itemgetter(1))
         pool = [PoolRow(id=key, path=state.items[key].path, p_id=p_id) for key, p_id in by_p_id]
         doubted, remaining = _doubted(state, model), model.id_remaining
         state.remember_estimate(remaining)
@@ -172,6 +173,7 @@ def _write_page(out: Path, state: State, audit: Audit, points: "list[MapPoint]")
         round=state.round,
         counts=counts_line(count_images(state), in_open_batch(state), state.settings.unit),
         summary=audit.summary,
+        no_count=NO_COUNT,
         junk=junk,
         junk_tiles=tiles(junk[:_SHOWN], images),
         doubted_tiles=tiles(doubted, images),

@@ -14,6 +14,7 @@ from diagnose.engine.runs import Run, round_folder
 from diagnose.imaging.limits import NEEDS_SERIES
 from diagnose.learning.training_metrics import TrainingMetrics, ending_of
 from diagnose.problems.parts.label_rows import ImportOptions
+from diagnose.project.evidence import NO_COUNT
 from diagnose.project.exporting.batch_files import TABLE
 from diagnose.project.importing.label_tables import read_label_file
 from diagnose.project.state import State
@@ -108,11 +109,11 @@ def comparison_table(trainings: Sequence[TrainingMetrics]) -> TextTable:
 
 def audit_lines(summary: "AuditSummary") -> list[str]:
     """Returns what an audit has found."""
-    are = agreeing(summary.id_remaining, "is", "are")
-    lines = [
-        f"About {summary.id_remaining:,} of the pool's {counted(summary.pool, 'image')} {are} ID.",
-        f"The model doubts {summary.doubted} of the labels.",
-    ]
+    estimate = NO_COUNT
+    if summary.id_remaining is not None:
+        are = agreeing(summary.id_remaining, "is", "are")
+        estimate = f"About {summary.id_remaining:,} of the pool's {counted(summary.pool, 'image')} {are} ID."
+    lines = [estimate, f"The model doubts {summary.doubted} of the labels."]
     if summary.copies:
         pictures = counted(summary.copies, "picture has", "pictures have")
         lines.append(f"{pictures} near-duplicates, with labels that differ for {summary.conflicts:,}.")

@@ -1,11 +1,16 @@
 import numpy as np
 import pytest
 import torch
+from scipy.optimize import minimize
+from scipy.special import expit
+from scipy.stats import norm
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.neighbors import kneighbors_graph
 
-from diagnose.learning.gate import boundary, gate, lookalikes
+from diagnose.learning.gate import boundary, distance, gate, lookalikes, threshold
 
 
 def clusters(count, which, seed):
@@ -18,7 +23,7 @@ def clusters(count, which, seed):
 def test_it_finds_the_id_images_and_counts_them(share, ood_labels):
     ids, oods, count = [0, 1, 2], range(3, 12), int(1500 * share)
     pool = torch.cat([clusters(count, ids, 1), clusters(1500 - count, oods, 2)])
-    p_id = gate.fit_gate(clusters(30, ids, 3), clusters(ood_labels, oods, 4), pool, 0).module()(pool)
+    p_id = gate.fit_gate(clusters(30, ids, 3), clusters(ood_labels, oods, 4), pool, 0).without_costs().module()(pool)
     assert roc_auc_score(np.arange(1500) < count, p_id) > 0.98
     assert float(p_id.sum()) == pytest.approx(count, rel=0.2)
 
@@ -48,7 +53,7 @@ def test_few_or_identical_images_still_give_probabilities(sizes, constant):
 @pytest.mark.parametrize("ids, ridge", [(18, 10 * 60 / 3000), (8, 40 / 3)])
 def test_scores_equal_a_ridge_fitted_without_the_row(ids, ridge):
     features, targets = torch.nn.functional.normalize(clusters(60, range(12), 1)), torch.rand(60, 1)
-    fit = boundary._SelfTraining.on(features, ids, 2)
+    fit = boundary._SelfTraining.on(features, ids, np.arange(ids + 2))
     scores = fit._regress(targets)[1]
     for row in (0, 9, 30):
         others = np.arange(60) != row
@@ -94,21 +99,81 @@ def test_junk_between_the_classes_is_told_apart(seed):
     assert aurocs[0] < 0.8 and aurocs[1] > 0.95
 
 
-def test_regions_are_the_sum_of_a_kernel_ridge_for_each_class_and_hold_each_label_out():
-    rows = torch.nn.functional.normalize(clusters(130, range(12), 1))
-    weights, held_out = lookalikes.fit_regions(rows[:20], rows[20:30], rows[30:110], 0)
+def test_regions_are_the_sum_of_a_kernel_ridge_for_each_class_and_hold_each_patient_out(monkeypatch):
+    monkeypatch.setattr(lookalikes, "_SMOOTHING", 0)
+    rows, patients = torch.nn.functional.normalize(clusters(130, range(12), 1)), np.arange(30) % 7
+    weights, held_out = lookalikes.fit_regions(rows[:20], rows[20:30], rows[30:110], 0, patients)
     one_hot = np.eye(3)[np.arange(110) % 3] * (np.arange(110) < 20)[:, None]
-    counts = np.r_[np.ones(30), np.full(80, 40 / 80)]
+    counts = np.r_[np.ones(30), np.full(80, 8 / 80)]
 
     def oracle(kept, asked):
-        fitted = KernelRidge(alpha=0.1, kernel="rbf", gamma=1).fit(rows[kept], one_hot[kept], counts[kept])
+        fitted = KernelRidge(alpha=0.15, kernel="rbf", gamma=1).fit(rows[kept], one_hot[kept], counts[kept])
         return fitted.predict(asked).sum(1)
 
     np.testing.assert_allclose(
         lookalikes.region_scores(rows[110:], weights), oracle(np.arange(110), rows[110:]), atol=1e-3
     )
-    for row in (0, 25):
-        assert float(held_out[row]) == pytest.approx(oracle(np.delete(np.arange(110), row), rows[[row]])[0], abs=1e-3)
+    for own in (np.flatnonzero(patients == 0), np.flatnonzero(patients == 4)):
+        np.testing.assert_allclose(held_out[own], oracle(np.delete(np.arange(110), own), rows[own]), atol=1e-3)
+
+
+def test_regions_draw_neighbours_to_like_scores():
+    rows = torch.nn.functional.normalize(clusters(40, range(12), 1))
+    weights, _ = lookalikes.fit_regions(rows[:6], rows[6:10], rows[10:], 0)
+    kernel, (first, second) = rbf_kernel(rows.double(), gamma=1), kneighbors_graph(rows, 6).nonzero()
+    counts, targets = np.r_[np.ones(10), np.full(30, 8 / 30)], np.arange(40) < 6
+
+    def loss(pulls):
+        scores = kernel @ pulls
+        roughness = np.square(scores[first] - scores[second]).sum() / 12
+        return counts @ np.square(scores - targets) + 0.15 * pulls @ scores + 0.1 * roughness
+
+    best = kernel @ minimize(loss, np.zeros(40)).x
+    np.testing.assert_allclose(lookalikes.region_scores(rows, weights), best, atol=1e-3)
+
+
+def test_a_few_rows_get_the_boundary_that_the_full_width_gives(monkeypatch):
+    labeled, pool = [clusters(6, [0], 1), clusters(3, [5], 2)], clusters(20, [0, 5, 6], 3)
+    quick, held_out = boundary.fit_boundary(labeled, pool, np.arange(9) // 2, np.random.default_rng(0))
+    monkeypatch.setattr(boundary, "_FEW_ROWS", 0)
+    full, expected = boundary.fit_boundary(labeled, pool, np.arange(9) // 2, np.random.default_rng(0))
+    torch.testing.assert_close((quick, held_out), (full, expected), rtol=1e-2, atol=1e-2)
+
+
+@pytest.mark.parametrize("id_share, wariness", [(0.2, 0), (0.5, 1), (0.05, -1)])
+def test_the_leniency_has_the_least_cost(id_share, wariness):
+    """The scores of ID images and of junk are Gaussians at 1 and −1, so both mistakes have a formula."""
+    random = np.random.default_rng(0)
+    is_id = random.random(20_000) < id_share
+    scores = random.normal(2.0 * is_id - 1)
+    even_odds = (wariness - np.log(id_share / (1 - id_share))) / 2  # by the gate, whose log-odds are twice the score
+    leniency = threshold.fit_leniency(expit(2 * (scores - even_odds)), is_id, np.ones(20_000), id_share, most=9)
+    lines = np.linspace(-3, 3, 601)
+    costs = threshold.REFUSAL_COST * norm.cdf(lines, 1) + norm.sf(lines, -1)
+    assert even_odds - leniency / 2 == pytest.approx(lines[costs.argmin()], abs=0.06)
+
+
+def test_costs_spare_id_images_among_junk_that_looks_right():
+    def images(count, offset, seed):
+        return clusters(count, [0], seed) + offset * torch.eye(48)[0]
+
+    pool = torch.cat([images(100, 0, 1), images(400, 2, 2)])
+    fitted = gate.fit_gate(images(25, 0, 3), images(100, 2, 4), pool, 0)
+
+    def cost(each):
+        refused, passed = each.module()(images(500, 0, 5)) < 0.5, each.module()(images(500, 2, 6)) >= 0.5
+        return threshold.REFUSAL_COST * refused.float().mean() + passed.float().mean()
+
+    assert cost(fitted) < 0.8 * cost(fitted.without_costs())
+
+
+def test_the_limit_of_distance_holds_for_new_patients():
+    random = np.random.default_rng(0)
+    patients = np.arange(600) // 10
+    images = torch.tensor(random.normal(size=(60, 200))[patients] + 0.5 * random.normal(size=(600, 200))).float()
+    by_patient, by_image = (distance.fit_distance(images[:300], each[:300], 0) for each in (patients, np.arange(600)))
+    assert (distance.nearness(images[300:], by_patient) >= 0.5).float().mean() > 0.95
+    assert (distance.nearness(images[300:], by_image) >= 0.5).float().mean() < 0.5
 
 
 def test_three_labels_are_enough_to_tell_plain_junk_in_a_small_pool():

@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from diagnose.learning.gate.held_out import residuals_without_patient
+
 _FOLDS, _REFITS, _CALIBRATIONS = 5, 4, 5
 _LABEL_WEIGHT = 4.0
 _RIDGE, _FULL_RIDGE_AT = 10.0, 3000  # the penalty is weaker in proportion on fewer images than that
@@ -18,6 +20,8 @@ _FIRST_RIDGE, _FEW_LABELS = 40.0, 15  # and stronger with fewer labels than that
 _REACH = 0.9  # the quantile of the held-out labels' ranks that sets the ID share; the rest may be mislabelled
 _FLAT = 0.01  # scores that differ by less are rounding noise
 _MAX_WIDTH = 2048  # wider features are folded down to this with random signs, since the fit is cubic in it
+_FEW_ROWS = 0.7  # for each column
+_MOST_LEVERAGE = 0.99  # a row that decides its own score alone has none without it
 _BAND = 272
 TINY = 1e-9
 
@@ -30,12 +34,17 @@ def moments(features: Tensor) -> tuple[Tensor, Tensor]:
     return mean, spread.clamp(min=0.02 * float(spread.mean()) + 1e-6)
 
 
-def fit_boundary(labeled: list[Tensor], pool: Tensor, random: np.random.Generator) -> tuple[dict[str, Tensor], Tensor]:
-    """Returns the weights, from the ID and the OOD labels, and each OOD label's P(ID) from a fit without it."""
+def fit_boundary(
+    labeled: list[Tensor], pool: Tensor, patients: np.ndarray, random: np.random.Generator
+) -> tuple[dict[str, Tensor], Tensor]:
+    """Returns the weights, and each label's log-odds of ID from a fit without its patient.
+
+    `labeled` has the ID and then the OOD labels, and `patients` has an entry for each of those.
+    """
     features = torch.cat([*labeled, pool])
     mean, deviation = moments(features)
     width = features.shape[1]
-    coefficients, fooled = torch.zeros(width + 1), torch.zeros(len(labeled[1]))
+    coefficients, held_out = torch.zeros(width + 1), torch.zeros(len(patients))
     if len(labeled[0]):
         signs = torch.from_numpy(random.choice([-1, 1], width))
         slots = torch.arange(width) % _MAX_WIDTH
@@ -43,9 +52,18 @@ def fit_boundary(labeled: list[Tensor], pool: Tensor, random: np.random.Generato
         rows /= rows.norm(dim=1, keepdim=True).clamp(min=1e-12)
         if width > _MAX_WIDTH:
             rows = rows.new_zeros(len(rows), _MAX_WIDTH).index_add_(1, slots, rows)
-        folded, fooled = _SelfTraining.on(rows, *map(len, labeled)).coefficients()
+        folded, held_out = _fit_rows(rows, len(labeled[0]), patients)
         coefficients = torch.cat([folded[slots] * signs, folded[-1:]])
-    return {"mean": mean, "deviation": deviation, "weight": coefficients[:-1], "bias": coefficients[-1:]}, fooled
+    return {"mean": mean, "deviation": deviation, "weight": coefficients[:-1], "bias": coefficients[-1:]}, held_out
+
+
+def _fit_rows(rows: Tensor, ids: int, patients: np.ndarray) -> tuple[Tensor, Tensor]:
+    """A few rows are fitted within the space that they span, which gives the same boundary sooner."""
+    if len(rows) > _FEW_ROWS * rows.shape[1]:
+        return _SelfTraining.on(rows, ids, patients).coefficients()
+    basis, coordinates = torch.linalg.qr(rows.T)
+    within, held_out = _SelfTraining.on(coordinates.T, ids, patients).coefficients()
+    return torch.cat([basis @ within[:-1], within[-1:]]), held_out
 
 
 @dataclass(frozen=True)
@@ -53,16 +71,16 @@ class _SelfTraining:
     """The regression that learns from its own verdicts. The rows are the ID labels, the OOD labels, and the pool."""
 
     ids: int
-    labels: int  # the ID and the OOD ones
+    patients: np.ndarray  # of the ID and the OOD labels
     design: Tensor
     weights: Tensor  # of the rows
     whitening: Tensor
     leverage: Tensor
 
     @classmethod
-    def on(cls, features: Tensor, ids: int, oods: int) -> Self:
+    def on(cls, features: Tensor, ids: int, patients: np.ndarray) -> Self:
         """Factorises the Gram matrix, which every refit shares, and returns the regression."""
-        labels = ids + oods
+        labels = len(patients)
         design = nn.functional.pad(features, (0, 1), value=1.0)
         weights = torch.where(torch.arange(len(features)) < labels, _LABEL_WEIGHT, 1.0)[:, None]
         # Only the Gram matrix's lower half is read, and the whitening is triangular, so both go in bands.
@@ -78,7 +96,13 @@ class _SelfTraining:
         whitening = torch.linalg.solve_triangular(torch.linalg.cholesky(gram), identity, upper=False).float()
         whitened = (design[:, : band.stop] @ whitening[band, : band.stop].T for band in bands)
         influence = sum(torch.linalg.vector_norm(part, dim=1).square() for part in whitened)
-        return cls(ids, labels, design, weights, whitening, leverage=(influence * weights.T).T.clamp(max=0.99))
+        return cls(
+            ids, patients, design, weights, whitening, leverage=(influence * weights.T).T.clamp(max=_MOST_LEVERAGE)
+        )
+
+    @property
+    def labels(self) -> int:
+        return len(self.patients)
 
     @property
     def pool(self) -> slice:
@@ -86,18 +110,27 @@ class _SelfTraining:
         return slice(self.labels if self.labels < len(self.design) else 0, None)
 
     def coefficients(self) -> tuple[Tensor, Tensor]:
-        """Returns those of the log-odds, the bias last, and each OOD label's P(ID) from the fit without it."""
+        """Returns those of the log-odds, the bias last, and each label's log-odds without its patient."""
         # One column for each fold, whose own ID labels pass as pool images. A lone label cannot be held out.
         is_held_out = torch.arange(self.ids)[:, None] % _FOLDS == torch.arange(min(_FOLDS, self.ids))
         shown = ~is_held_out | (self.ids == 1)
         targets = torch.zeros(len(self.design), is_held_out.shape[1])
         for _ in range(_REFITS):
-            weights, scores = self._regress(self._pinned(targets, shown))
+            taught = self._pinned(targets, shown)
+            weights, scores = self._regress(taught)
             targets = self._verdicts(scores, is_held_out)
         slope, offset = self._calibrate(scores.mean(1), targets.mean(1))
         coefficients = slope * weights.mean(1)
         coefficients[-1] += offset
-        return coefficients, torch.sigmoid(slope * scores[self.ids : self.labels].mean(1) + offset)
+        return coefficients, slope * self._without_patients(taught.mean(1), weights.mean(1)) + offset
+
+    def _without_patients(self, targets: Tensor, weights: Tensor) -> Tensor:
+        """Each label's score from a fit without the labels of its patient."""
+        design, targets = self.design[: self.labels], targets[: self.labels]
+        whitened = design @ self.whitening.T
+        hat = _LABEL_WEIGHT * whitened @ whitened.T
+        hat.diagonal().clamp_(max=_MOST_LEVERAGE)
+        return targets - residuals_without_patient(targets - design @ weights, hat, self.patients)
 
     def _pinned(self, targets: Tensor, shown: Tensor) -> Tensor:
         targets[: self.ids][shown] = 1

@@ -2,6 +2,7 @@
 
 A straight boundary comes first. Where OOD labels get past it, the classes' own regions take a second look.
 The result is multiplied by the image's nearness to the ID images, for junk of a kind that the pool never held.
+Last, the costs of the two mistakes move the even odds, so that below one half it is cheaper to refuse an image.
 """
 
 from dataclasses import dataclass
@@ -13,21 +14,21 @@ from torch import Tensor, nn
 from diagnose.data.dataset import Dataset
 from diagnose.data.labels import ID_FROM
 from diagnose.imaging.ids import positions
-from diagnose.learning.gate import distance, lookalikes
-from diagnose.learning.gate.boundary import TINY, fit_boundary, moments
+from diagnose.learning.gate import distance, lookalikes, threshold
+from diagnose.learning.gate.boundary import fit_boundary, moments
+from diagnose.learning.gate.near_images import NearImages
 from diagnose.learning.networks import unit_rows
 
 SAMPLE = 8000  # pool images that the gate learns from
 
 _MAX_LABELS = 3000  # of each kind
-_MAX_EXAMPLES = 1000  # ID images that distances are measured from
 _STRAY_OOD = 0.02  # so few OOD labels for each ID label do not show that the pool holds junk like the ID images
-_SOME_NEAR = 0.2  # if this share of the refused images is near, distance is measured again with them among the ID
-_CLEAR_GAP = 7.0  # unless so many standard deviations part them from the accepted ones
-_LITTLE_JUNK = 0.5  # far images for each accepted one, up to which the near ones are taken for ID however few
 _DRY = 2  # a pool looks dry with fewer accepted images than this for each ID label
 _JUNK_FROM = 0.75  # the quantile of the held-out OOD labels' scores that then gets even odds
+_FARTHEST_MOVE = -20.0  # in log-odds
 _FOOLED = 1.0  # so many OOD labels must have got past the boundary before there is a second look
+_SHARE_FROM = 1000  # images, from which the ID share is estimated
+_COSTS = ("leniency", "margin")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Gate:
 
     def module(self) -> "GateModule":
         return GateModule({name: torch.tensor(values) for name, values in self.weights.items()})
+
+    def without_costs(self) -> "Gate":
+        """Returns the gate whose P(ID) is a plain probability, to pick and to count by."""
+        return Gate({name: values for name, values in self.weights.items() if name not in _COSTS})
 
     def p_id(self, features: np.ndarray, rows: np.ndarray, lengths: np.ndarray | None = None) -> np.ndarray:
         """Returns P(ID) of these rows of `features` and `lengths`."""
@@ -66,9 +71,11 @@ class GateModule(nn.Module):
         p_id = torch.sigmoid(rows @ self.weight + self.bias)
         if hasattr(self, "landmarks"):
             p_id = lookalikes.second_look(rows, p_id, weights)
+        if "leniency" in weights:
+            p_id = threshold.lenient(p_id, weights["leniency"])
         if not hasattr(self, "limit"):  # a model of format 1, or one with too few ID images to measure distance from
             return p_id
-        return p_id * distance.nearness(features * lengths, weights)
+        return p_id * distance.nearness(features * lengths, weights, weights.get("margin", 0.0))
 
 
 def _column(lengths: np.ndarray | None, rows: np.ndarray) -> Tensor:
@@ -76,58 +83,83 @@ def _column(lengths: np.ndarray | None, rows: np.ndarray) -> Tensor:
 
 
 def gate_pool(
-    dataset: Dataset, ids: np.ndarray, features: np.ndarray, seed: int, lengths: np.ndarray | None = None
+    dataset: Dataset,
+    ids: np.ndarray,
+    features: np.ndarray,
+    seed: int,
+    lengths: np.ndarray | None = None,
+    patients: np.ndarray | None = None,
 ) -> tuple[Gate, np.ndarray]:
-    """Returns a round's gate, and P(ID) of its pool. `features` and `lengths` have the rows of the sorted `ids`."""
+    """Returns a round's gate, and its pool's P(ID) without costs. The arrays have the rows of the sorted `ids`."""
     known_id, known_ood, pool = (positions(ids, part) for part in (dataset.known_id, dataset.private.ids, dataset.pool))
     sample = np.sort(np.random.default_rng(seed).permutation(pool)[:SAMPLE])
     positive, negative, unknown = (torch.from_numpy(features[rows]) for rows in (known_id, known_ood, sample))
-    gate = fit_gate(positive, negative, unknown, seed, _column(lengths, np.r_[known_id, sample, known_ood]))
-    return gate, gate.p_id(features, pool, lengths)
+    rows = np.r_[known_id, known_ood, sample]
+    gate = fit_gate(
+        positive, negative, unknown, seed, _column(lengths, rows), None if patients is None else patients[rows]
+    )
+    return gate, gate.without_costs().p_id(features, pool, lengths)
 
 
-def fit_gate(known_id: Tensor, known_ood: Tensor, pool: Tensor, seed: int, lengths: Tensor | None = None) -> Gate:
+def fit_gate(
+    known_id: Tensor,
+    known_ood: Tensor,
+    pool: Tensor,
+    seed: int,
+    lengths: Tensor | None = None,
+    patients: np.ndarray | None = None,
+) -> Gate:
     """Returns the gate for the features of three sets, each [n, d]. Without an ID label every image gets one half.
 
-    `lengths` are those of `known_id`, then of `pool`, and then of `known_ood`.
+    `lengths` and `patients` have the rows of all three, in that order.
     """
+    features = torch.cat([part.cpu().float() for part in (known_id, known_ood, pool)])
+    lengths = torch.ones(len(features), 1) if lengths is None else lengths
+    patients = np.arange(len(features)) if patients is None else patients
     random = np.random.default_rng(seed)
-    known_id, known_ood, pool = (part.cpu().float() for part in (known_id, known_ood, pool))
-    id_order, ood_order = (random.permutation(len(part))[:_MAX_LABELS] for part in (known_id, known_ood))
-    labeled = [known_id[id_order], known_ood[ood_order]]
-    weights, fooled = fit_boundary(labeled, pool, random)
-    if not len(known_id):
+    images = NearImages(features, lengths, patients, random, seed)
+    id_rows, ood_rows, pool_rows = np.split(np.arange(len(features)), np.cumsum([len(known_id), len(known_ood)]))
+    ids, oods = (random.permutation(rows)[:_MAX_LABELS] for rows in (id_rows, ood_rows))
+    labels, unknown = np.r_[ids, oods], features[len(known_id) + len(known_ood) :]
+    weights, log_odds = fit_boundary([features[ids], features[oods]], unknown, patients[labels], random)
+    is_accepted = _as_gate(weights).p_id(features.numpy(), pool_rows) >= ID_FROM
+    accepted, refused = np.r_[id_rows, pool_rows[is_accepted]], pool_rows[~is_accepted]
+    if not len(ids) or len(accepted) < distance.FEWEST:
         return _as_gate(weights)
-    features = torch.cat([known_id, pool, known_ood])
-    images = _Images(features, torch.ones(len(features), 1) if lengths is None else lengths, random, seed)
-    others, ood_rows = np.split(np.arange(len(features)), [len(known_id) + len(pool)])
-    is_accepted = _as_gate(weights).p_id(features.numpy(), others) >= ID_FROM
-    is_accepted[: len(known_id)] = True
-    accepted, refused = others[is_accepted], others[~is_accepted]
-    if len(accepted) < distance.FEWEST:
-        return _as_gate(weights)
+
     weights |= images.distance_from(accepted)
+    held_out, is_id = torch.sigmoid(log_odds), np.arange(len(labels)) < len(ids)
     # In a pool with little junk the boundary learns to shut out the ID images that no label resembles yet, and then
     # none of them is ever picked or answered. So it stands as it is only if distance bears it out, or OOD labels do.
-    strays = 1 if len(known_ood) == 1 else _STRAY_OOD * len(known_id)  # one label alone may be a slip
+    strays = 1 if len(ood_rows) == 1 else _STRAY_OOD * len(id_rows)  # one label alone may be a slip
     is_needless = len(images.near(ood_rows, weights)) <= strays
-    looks_dry = len(accepted) - len(known_id) < _DRY * len(known_id)
+    looks_dry = is_accepted.sum() < _DRY * len(id_rows)
     wider = images.wider_distance(refused, accepted, weights) if is_needless or looks_dry else None
     if wider and is_needless and len(images.near(ood_rows, wider)) <= strays:
-        weights |= wider | _no_boundary(features[: len(others)])
-        fooled = torch.ones_like(fooled)
-    elif looks_dry and len(known_ood) > 1:
+        weights |= wider | _no_boundary(len(id_rows) + len(pool_rows), features.shape[1])
+        held_out = torch.ones_like(held_out)
+    elif looks_dry and len(oods) > 1:
         # Labels are picked among the accepted images, so round by round they draw the boundary in. It is moved out
         # to where the OOD labels begin. If the pool is truly dry, the next picks are junk, and move it back.
         weights |= wider or {}
-        weights["bias"] -= fooled.logit(TINY).quantile(_JUNK_FROM).clamp(max=0)
+        weights["bias"] -= log_odds[~is_id].quantile(_JUNK_FROM).clamp(min=_FARTHEST_MOVE, max=0)
     if is_needless:  # junk that distance turns away calls for no second look, which would cast doubt on the ID images
-        fooled = fooled * torch.from_numpy(np.isin(ood_rows[ood_order], images.near(ood_rows, weights)))
-    if fooled.sum() >= _FOOLED and len(known_id) >= distance.FEWEST:
-        shuffled = pool[random.permutation(len(pool))[: lookalikes.MOST_OF_POOL]]
-        ids, oods, unknown = (unit_rows(part, weights["mean"], weights["deviation"]) for part in (*labeled, shuffled))
-        weights |= lookalikes.fit_lookalikes(ids, oods, unknown, fooled, seed)
-    return _as_gate(weights)
+        held_out = held_out * torch.from_numpy(is_id | np.isin(labels, images.near(oods, weights)))
+
+    if held_out[~is_id].sum() >= _FOOLED and len(ids) >= distance.FEWEST:
+        is_used = np.r_[np.arange(len(ids)), np.arange(len(oods))] < lookalikes.MOST_LABELS
+        labels, is_id, held_out = labels[is_used], is_id[is_used], held_out[is_used]
+        shuffled = random.permutation(pool_rows)[: lookalikes.MOST_OF_POOL]
+        *labeled, unknown = (images.scaled(rows, weights) for rows in (labels[is_id], labels[~is_id], shuffled))
+        regions, held_out = lookalikes.fit_lookalikes(labeled, unknown, patients[labels], held_out, seed)
+        weights |= regions
+
+    some = random.permutation(len(features))[:_SHARE_FROM]
+    id_share = float(_as_gate(weights).without_costs().p_id(features.numpy(), some, lengths[:, 0].numpy()).mean())
+    counts = is_id | np.isin(labels, images.near(labels, weights, weights["margin"]))  # far junk is refused anyway
+    most = threshold.MOST_WITH_LOOKALIKES if "landmarks" in weights else threshold.MOST_LENIENCY
+    leniency = threshold.fit_leniency(held_out.numpy(), is_id, counts, id_share, most)
+    return _as_gate(weights | {"leniency": torch.tensor([leniency])})
 
 
 def fit_distance_gate(features: Tensor, lengths: Tensor, seed: int) -> Gate:
@@ -135,63 +167,13 @@ def fit_distance_gate(features: Tensor, lengths: Tensor, seed: int) -> Gate:
     if len(features) < distance.FEWEST:
         return Gate({})
     mean, deviation = moments(features)
-    nearness = distance.fit_distance(features * lengths, seed)
-    return _as_gate({"mean": mean, "deviation": deviation, **_no_boundary(features), **nearness})
+    nearness = distance.fit_distance(features * lengths, np.arange(len(features)), seed)
+    return _as_gate({"mean": mean, "deviation": deviation, **_no_boundary(*features.shape), **nearness})
 
 
-def _no_boundary(features: Tensor) -> dict[str, Tensor]:
+def _no_boundary(images: int, width: int) -> dict[str, Tensor]:
     """Weights that accept any image, as surely as so many ID images without junk warrant."""
-    return {"weight": features.new_zeros(features.shape[1]), "bias": torch.tensor([len(features) + 1.0]).log()}
-
-
-@dataclass(frozen=True)
-class _Images:
-    """Those that a gate learns from, for measuring distances among them. Each is known by its row."""
-
-    features: Tensor
-    lengths: Tensor
-    random: np.random.Generator
-    seed: int
-
-    def distance_from(self, rows: np.ndarray) -> dict[str, Tensor]:
-        """The weights of `distance.nearness`."""
-        return distance.fit_distance(self._unscaled(self._sample(rows)), self.seed)
-
-    def near(self, rows: np.ndarray, weights: dict[str, Tensor]) -> np.ndarray:
-        return rows[(distance.nearness(self._unscaled(rows), weights) >= ID_FROM).numpy()]
-
-    def wider_distance(
-        self, refused: np.ndarray, accepted: np.ndarray, weights: dict[str, Tensor]
-    ) -> dict[str, Tensor] | None:
-        """From the accepted images and the refused ones near them, unless the refused look like junk as a whole.
-
-        `weights` are those of the boundary, and of the distance from the accepted images alone.
-        """
-        if not len(refused):
-            return None
-        sample = self._sample(refused)
-        near = self.near(sample, weights)
-        if len(near) / len(sample) <= 0.5:
-            if len(near) / len(sample) <= _SOME_NEAR or self._gap(accepted, sample, weights) >= _CLEAR_GAP:
-                return None
-            # Labels that lean to one side of the ID images make the other side look far, though no gap lies between.
-            near = np.union1d(near, self.near(sample, self.distance_from(np.r_[accepted, near])))
-            far = 1 - len(near) / len(sample)
-            if far >= 0.5 and far * len(refused) > _LITTLE_JUNK * len(accepted):
-                return None
-        return self.distance_from(np.r_[accepted, near])
-
-    def _gap(self, accepted: np.ndarray, refused: np.ndarray, weights: dict[str, Tensor]) -> float:
-        """Between their mean scores by the boundary, in standard deviations."""
-        scores = unit_rows(self.features, weights["mean"], weights["deviation"]) @ weights["weight"]
-        variance = (scores[accepted].var(correction=0) + scores[refused].var(correction=0)) / 2
-        return float((scores[accepted].mean() - scores[refused].mean()) / (variance + TINY).sqrt())
-
-    def _sample(self, rows: np.ndarray) -> np.ndarray:
-        return self.random.permutation(rows)[:_MAX_EXAMPLES]
-
-    def _unscaled(self, rows: np.ndarray) -> Tensor:
-        return self.features[rows] * self.lengths[rows]
+    return {"weight": torch.zeros(width), "bias": torch.tensor([images + 1.0]).log()}
 
 
 def _as_gate(weights: dict[str, Tensor]) -> Gate:

@@ -7,6 +7,7 @@ from datetime import datetime
 from diagnose.base.text import counted
 from diagnose.data.labels import SKIP
 from diagnose.project.batches import HOLDOUT
+from diagnose.project.evidence import supports_id_count
 from diagnose.project.state import State
 
 # The name of each count, with its words.
@@ -89,11 +90,13 @@ def new_patients(state: State) -> int:
 
 
 def id_remaining(state: State) -> int | None:
-    """Returns how many usable images the pool is thought to hold, or None if nothing has estimated that.
+    """Returns how many usable images the pool is thought to hold, or None if no estimate is made or supported.
 
     It is the estimate of an audit or a report, or else the latest round's less the ID images that its batch has turned
     up. Whatever else has left the pool, such as a test set, is taken to have held its share of them.
     """
+    if not supports_id_count(state):  # an earlier release stored a count all the same
+        return None
     estimate = state.remembered_estimate()
     if estimate is not None:
         return estimate

@@ -217,7 +217,8 @@ class Judge:
         text = f" A {self.metric.name} of {self._text(wanted.target)} is likely to need {wanted}."
         usable = status["pool"] if status["id_remaining"] is None else status["id_remaining"]
         if usable < (wanted.more or wanted.most):
-            text += f" The pool has only about {counted(usable, 'usable image')}, so that would take new ones too."
+            about = "at most" if status["id_remaining"] is None else "only about"
+            text += f" The pool has {about} {counted(usable, 'usable image')}, so that would take new ones too."
         return text
 
     def _go_on(self, reason: str) -> Verdict:
