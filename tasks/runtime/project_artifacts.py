@@ -95,7 +95,8 @@ def show_scores(evaluation: Evaluation, scoring: Scoring) -> None:
 
 
 def show_audit(folder: ProjectFolder, summary: AuditSummary) -> None:
-    show_table("audit", ["pool", "ID", "doubted"], [[summary.pool, summary.id_remaining, summary.doubted]], "The audit")
+    usable = "unknown" if summary.id_remaining is None else summary.id_remaining
+    show_table("audit", ["pool", "ID", "doubted"], [[summary.pool, usable, summary.doubted]], "The audit")
     if folder.settings.share_pixels:
         show_picture("junk", (folder.root / FOLDER / "junk.png").read_bytes(), "The likeliest junk")
         show_picture("doubted", (folder.root / FOLDER / "doubted.png").read_bytes(), "Labels that the model doubts")
