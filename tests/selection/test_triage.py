@@ -2,12 +2,16 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import softmax
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import DotProduct
+from sklearn.preprocessing import normalize, scale
 
 from diagnose import Embedding, select
 from diagnose.selection.batch import Batch
 from diagnose.selection.strategies.triage import Triage
 from diagnose.selection.strategy import Inputs
-from helpers import cosine, embeddings
+from diagnose.selection.variance import PosteriorVariance
+from helpers import embeddings
 
 
 @pytest.mark.parametrize("ood_labels, least", [(0, 0.5), (6, 0.8)])
@@ -17,14 +21,23 @@ def test_picks_and_gains_follow_the_definition(device, ood_labels, least):
     picks = select("triage", pool, 8, query=query, private=private, p_id=p_id)
     features, labeled = (part.features().cpu().numpy() for part in (pool, query.join(private)))
     likely = np.flatnonzero(p_id >= least)
-    rows, known = ((part - features.mean(0)) / features.std(0) for part in (features[likely], labeled))
-    kernel, reached = np.exp((cosine(rows, rows) - 1) / 0.3), np.exp((cosine(rows, known).max(1) - 1) / 0.3)
+    rows, known = np.split(normalize(scale(np.r_[features[likely], labeled].astype(float))), [len(likely)])
     ordered = np.sort(softmax(pool.logits.cpu().numpy()[likely, :-1], 1))
-    doubt = 1 - (ordered[:, -1] - ordered[:, -2])
-    for index, gain in zip(picks.indices, picks.gains, strict=True):
-        gains = (kernel - reached).clip(0) @ (doubt * p_id[likely]) * p_id[likely] ** 2
-        assert (index, gain) == (likely[gains.argmax()], pytest.approx(gains.max(), rel=1e-3))
-        reached = np.maximum(reached, kernel[gains.argmax()])
+    weights = p_id[likely] * np.minimum((1 - (ordered[:, -1] - ordered[:, -2])) / 0.4, 1)
+
+    def variances(examples):
+        process = GaussianProcessRegressor(DotProduct(0.1**0.5), alpha=0.1, optimizer=None)
+        return process.fit(examples, np.zeros(len(examples))).predict(rows, return_std=True)[1] ** 2
+
+    is_open = np.ones(len(likely), bool)
+    for index, gain, reason in zip(picks.indices, picks.gains, picks.reasons, strict=True):
+        before, after = variances(known), np.array([variances(np.r_[known, [row]]) for row in rows])
+        gains = (before - after) @ weights * p_id[likely] ** 2 * is_open
+        best = gains.argmax()
+        assert (index, gain) == (likely[best], pytest.approx(gains[best], rel=1e-3))
+        known, is_open[best] = np.r_[known, [rows[best]]], False
+        others = (after[best] <= 0.95 * before)[is_open].sum()
+        assert (f"stands for {others} other" if others else "should teach") in reason
     assert all(reason.startswith("likely ID") for reason in picks.reasons) and len(set(picks.reasons)) > 1
 
 
@@ -65,3 +78,12 @@ def test_a_first_batch_keeps_near_the_labels_and_later_ones_explore():
         Triage().pick(Inputs(pool, labeled, none, labeled, torch.ones(600), is_first_batch=is_first), batch, {})
         shares.append(np.mean(kinds[batch.indices] < 2))
     assert shares[0] == 1 and shares[1] < 0.5
+
+
+def test_a_long_batch_ends_with_the_gains_of_a_fresh_start():
+    rows = torch.nn.functional.normalize(torch.randn(400, 24, generator=torch.Generator().manual_seed(0)))
+    updated = PosteriorVariance(rows, rows[:0], torch.ones(400))
+    for index in range(300):
+        updated.add(index)
+    fresh = PosteriorVariance(rows.double(), rows[:300].double(), torch.ones(400))
+    assert updated.gains().numpy() == pytest.approx(fresh.gains().numpy(), rel=1e-3)

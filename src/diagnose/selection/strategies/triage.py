@@ -9,40 +9,40 @@ from diagnose.learning.gate.gate import SAMPLE, fit_gate
 from diagnose.learning.gate.lookalikes import fit_regions, region_scores
 from diagnose.learning.networks import unit_rows
 from diagnose.selection.batch import Batch
-from diagnose.selection.coverage import Coverage
-from diagnose.selection.embedding import Embedding
-from diagnose.selection.greedy import lazy_greedy
-from diagnose.selection.kernel import Factors
 from diagnose.selection.strategy import Inputs, Kernel, Need, Strategy
+from diagnose.selection.variance import PosteriorVariance
 
 CANDIDATES = 2500
-BANDWIDTH = 0.3
+_MOST_LABELS = 3000  # a sample stands for more, since the work is cubic in them
 _SURE = 0.8  # the P(ID) that a candidate needs once junk is known to be about
 _SOME_JUNK = 0.05  # of the labels
 _FIRST_SHARE = 0.15  # of the likely-ID images, those most like the labels, from which a first batch is taken
-_LEAST_DOUBT = 1e-3  # where the model is sure of everything, coverage alone decides
+_CAUTION = 2  # the power of its P(ID) that scales a candidate's gain
+# An image counts fully from this doubt on. A weak model's degrees of doubt are noise, and picks that follow them lose.
+_FULL_DOUBT = 0.4
+_LEAST_DOUBT = 1e-3  # where the model is sure of everything, the variance alone decides
+_UNSURE = 0.5  # the doubt from which a reason speaks of it
+_STANDS_FOR = 0.05  # the share of another image's variance that a pick must remove
 
 
 class Triage(Strategy):
-    """Among the likely-ID images, those that best stand for the ones that are unlike any label and that the model is
-    unsure of: facility location with rows weighted by uncertainty (Bae et al., 2025). P(ID) scales rows and gains."""
+    """Among the likely-ID images, those whose labels most shrink the head's posterior variance on the others.
+
+    Images count by their P(ID), and less where the model is sure of them.
+    """
 
     needs = Need.FEATURES | Need.PROBABILITIES | Need.P_ID
 
     def pick(self, inputs: Inputs, batch: Batch, kernel: Kernel) -> None:
         sample = inputs.pool.features(batch.priority.topk(min(batch.size, SAMPLE)).indices)
-        scaling = moments(sample.float())
         p_id = _gate(inputs, sample, batch) if inputs.p_id is None else inputs.p_id.float()
         has_met_junk = len(inputs.private) > _SOME_JUNK * len(inputs.query)
         is_wary = inputs.is_first_batch and not has_met_junk and len(inputs.query) > 0
-        done = -1
-        while not batch.full and len(batch.indices) > done:  # again if copies or the cap on groups closed all of them
-            done, members = len(batch.indices), _candidates(p_id, batch, _SURE if has_met_junk else ID_FROM)
+        while not batch.full:  # again if copies or the cap on groups closed all the candidates
+            members = _candidates(p_id, batch, _SURE if has_met_junk else ID_FROM)
             if is_wary:
-                members = _most_like_the_labels(inputs, members, sample, scaling, batch)
-            function = _Teaching(inputs, members, p_id[members], scaling, batch.indices)
-            lazy_greedy(function, batch, function.reason, members)
-        batch.fill(p_id, "the likeliest ID image left, as the labels cover the pool", gain=0.0)
+                members = _most_like_the_labels(inputs, members, sample, batch)
+            _pick_among(members, p_id[members], inputs, batch)
 
 
 def _gate(inputs: Inputs, sample: Tensor, batch: Batch) -> Tensor:
@@ -60,10 +60,9 @@ def _candidates(p_id: Tensor, batch: Batch, least: float) -> Tensor:
     return torch.where(batch.open, order, -1).topk(count).indices
 
 
-def _most_like_the_labels(
-    inputs: Inputs, members: Tensor, sample: Tensor, scaling: tuple[Tensor, Tensor], batch: Batch
-) -> Tensor:
+def _most_like_the_labels(inputs: Inputs, members: Tensor, sample: Tensor, batch: Batch) -> Tensor:
     """Until the pool has been tried, an image unlike every label may as well be junk that looks right."""
+    scaling = moments(sample.float())
     known, pool, candidates = (
         unit_rows(features.float(), *scaling).cpu()
         for features in (inputs.query.features(), sample, inputs.pool.features(members))
@@ -74,37 +73,32 @@ def _most_like_the_labels(
     return members[region_scores(candidates, regions).topk(count).indices.to(members.device)]
 
 
-class _Sharpened(Factors):
-    def similarity(self, other: Factors, dtype: torch.dtype | None = None) -> Tensor:
-        return super().similarity(other, dtype).sub_(1).div_(BANDWIDTH).exp_()
+def _pick_among(members: Tensor, p_id: Tensor, inputs: Inputs, batch: Batch) -> None:
+    """Adds members to the batch, one by one, until it is full or none is open."""
+    doubt = inputs.uncertainty(members)
+    weights = p_id * doubt.clamp(_LEAST_DOUBT, _FULL_DOUBT) / _FULL_DOUBT
+    features, known = inputs.pool.features(members).float(), _known(inputs, batch).float()
+    scaling = moments(torch.cat([features, known]))  # not the whole pool's, which may be mostly junk
+    variance = PosteriorVariance(unit_rows(features, *scaling), unit_rows(known, *scaling), weights)
+    while not batch.full and batch.open[members].any():
+        gains = variance.gains() * p_id**_CAUTION
+        best = batch.best(gains, members)
+        others = int(((variance.shares(best) >= _STANDS_FOR) & batch.open[members]).sum()) - 1
+        reason = _reason(float(p_id[best]), float(doubt[best]), others, inputs.subject)
+        batch.add(int(members[best]), float(gains[best]), reason)
+        variance.add(best)
 
 
-class _Teaching:
-    """What a label is expected to teach."""
+def _known(inputs: Inputs, batch: Batch) -> Tensor:
+    """The features of the labels and of the picks so far. OOD labels are among them, so that their like gains less."""
+    labels = torch.from_numpy(batch.random.permutation(len(inputs.labeled))[:_MOST_LABELS]).to(batch.device)
+    picks = torch.tensor(batch.indices, dtype=torch.long, device=batch.device)
+    return torch.cat([inputs.labeled.features(labels), inputs.pool.features(picks)])
 
-    def __init__(
-        self, inputs: Inputs, members: Tensor, p_id: Tensor, scaling: tuple[Tensor, Tensor], picked: list[int]
-    ) -> None:
-        def factors(features: Tensor) -> Factors:
-            return _Sharpened.of(Embedding.from_features(unit_rows(features.float(), *scaling)))
 
-        earlier = inputs.pool.features(torch.tensor(picked, dtype=torch.long, device=members.device))
-        self.p_id, self.rows = p_id, factors(inputs.pool.features(members))
-        low = self.rows.nearest(factors(torch.cat([inputs.labeled.features(), earlier]))).clamp(min=0)
-        self.doubt = inputs.uncertainty(members).clamp(min=_LEAST_DOUBT)
-        self.subject = inputs.subject
-        self.coverage = Coverage(self.rows, self.rows, low, torch.full_like(low, torch.inf), self.doubt * p_id)
-
-    def gains(self, candidates: Tensor | None) -> Tensor:
-        return self.coverage.gains(candidates) * (self.p_id if candidates is None else self.p_id[candidates]).square()
-
-    def add(self, index: int) -> None:
-        self.coverage.add(index)
-
-    def reason(self, index: int) -> str:
-        """It names no class, since the reader sees it."""
-        others = int((self.rows.nearest(self.rows.take(slice(index, index + 1))) > self.coverage.low).sum()) - 1
-        kind = "likely ID" if self.p_id[index] >= ID_FROM else "among the likeliest ID images left"
-        doubt = f", the model is unsure of its {self.subject}" if self.doubt[index] >= 0.5 else ""
-        near = f"stands for {others} other unlabelled {'images' if others > 1 else 'image'}"
-        return f"{kind}{doubt}, and {near if others > 0 else 'is unlike any label'}"
+def _reason(p_id: float, doubt: float, others: int, subject: str) -> str:
+    """It names no class, since the reader sees it."""
+    kind = "likely ID" if p_id >= ID_FROM else "among the likeliest ID images left"
+    unsure = f", the model is unsure of its {subject}" if doubt >= _UNSURE else ""
+    reach = f"stands for {others} other unlabelled {'images' if others > 1 else 'image'}"
+    return f"{kind}{unsure}, and {reach if others > 0 else 'should teach the model most'}"

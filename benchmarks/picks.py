@@ -1,0 +1,100 @@
+"""Triage against random picks where there is no junk: python benchmarks/picks.py --data-dir DATA [--test]
+
+Both start from the same labels, and are scored on a third of the patients, by the model that a project takes home.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from ledger import Case, ledger_parser, print_table, results_of
+from plan import LEARNER, score
+from real_sets import OTHERS, SEVEN, RealSet, images_of, load_set, planned_logits
+
+from diagnose.base.environment import default_cache
+from diagnose.data.dataset import Corpus, KnownLabels
+from diagnose.engine.round import Pipeline
+from diagnose.engine.runner import Runner
+from diagnose.engine.steps.selection import SelectionRequest, StrategyChoice
+from diagnose.evaluation.intervals import paired_interval
+from diagnose.evaluation.metrics import gain
+from diagnose.imaging.ids import positions
+from diagnose.jobs import Machine
+from diagnose.selection.rounds import round_seed
+from diagnose.selection.settings import SelectionSettings
+
+ROUNDS, SCORED_ROUNDS = 8, (2, 4, 6, 8)
+FIRST_OF_A_CLASS, FIRST_OF_OTHER_ANSWERS = 5, 15
+SMALL_SET = 700  # images, below which a batch is 15 and not 30
+
+
+def first_rows(real_set: RealSet, pool: np.ndarray) -> np.ndarray:
+    if real_set.task in ("multilabel", "regression"):
+        return pool[:FIRST_OF_OTHER_ANSWERS]
+    return np.concatenate([pool[real_set.labels[pool] == name][:FIRST_OF_A_CLASS] for name in real_set.classes])
+
+
+def labeled_rows(name: str, seed: int, strategy: str, data: Path) -> list[np.ndarray]:
+    """Returns the rows that are labelled at the start, and after each round."""
+    real_set, images = load_set(name, data), images_of(name, data)
+    pool, _ = real_set.split(seed)
+    rounds, batch = [first_rows(real_set, pool)], 15 if len(images.ids) < SMALL_SET else 30
+    truth = KnownLabels(images.ids, real_set.targets, np.ones(len(images.ids), bool))
+    patients = np.unique(real_set.patients, return_inverse=True)[1]
+    corpus = Corpus(images.ids[np.sort(pool)], patients=patients[np.sort(pool)])
+    choice = StrategyChoice.named(strategy, SelectionSettings())
+    with tempfile.TemporaryDirectory() as cache:
+        Path(cache, "features").symlink_to(default_cache() / "features")  # all else is of no use to another case
+        run = Runner(Machine(device="cpu", cache_dir=Path(cache)))
+        start = truth.where(rounds[0])
+        pipeline = Pipeline.prepare(run, images, corpus, start, head=real_set.head, learner=LEARNER, seed=seed)
+        for number in range(ROUNDS):
+            request = SelectionRequest(choice, batch, round_seed(seed, number), is_first_batch=number == 0)
+            picks = pipeline.changed(answers=truth.where(rounds[-1]), request=request).select()
+            assert picks is not None
+            rounds.append(np.r_[rounds[-1], positions(images.ids, picks.ids)])
+    return rounds
+
+
+def measure(case: Case, options: argparse.Namespace) -> dict[str, Any]:
+    name, data = case["set"], options.data_dir
+    real_set = load_set(name, data)
+    pool, held_out = real_set.split(case["seed"])
+
+    def score_of(labeled: np.ndarray) -> float:
+        return score(real_set, held_out, planned_logits(name, labeled, held_out, data))
+
+    figures: dict[str, Any] = {"whole pool": score_of(pool)}
+    for strategy in ("random", "triage"):
+        rounds = labeled_rows(name, case["seed"], strategy, data)
+        figures[strategy] = [score_of(rounds[number]) for number in SCORED_ROUNDS]
+    return figures
+
+
+def row(title: str, runs: pd.DataFrame) -> list[object]:
+    by_seed = runs.groupby("seed")[["random", "triage", "whole pool"]].mean()
+    gains, means = (by_seed.triage - by_seed.random).to_numpy(), by_seed.mean()
+    with_interval = gain(gains.mean(), *paired_interval(gains), digits=1)
+    return [title, f"{means.random:.1f}", f"{means.triage:.1f}", with_interval, f"{means['whole pool']:.1f}"]
+
+
+def main() -> None:
+    parser = ledger_parser(__doc__)
+    parser.add_argument("--test", action="store_true", help="Take seeds from 100, on which nothing was chosen.")
+    parser.add_argument("--sets", type=lambda text: text.split(","), default=[*SEVEN, *OTHERS])
+    options = parser.parse_args()
+    seeds = range(100, 110) if options.test else range(10)
+    cases = [{"set": name, "seed": seed} for name in options.sets for seed in seeds]
+    runs = pd.DataFrame(results_of("picks" if options.test else "picks-validation", measure, cases, options))
+    runs = runs.assign(random=runs.random.map(np.mean), triage=runs.triage.map(np.mean))
+    groups = {f"`{name}`": runs[runs.set == name] for name in options.sets}
+    groups["Mean of the seven"] = runs[runs.set.isin(SEVEN)]
+    rows = [row(title, group) for title, group in groups.items() if len(group)]
+    print_table(["Set", "Random", "`triage`", "Difference", "With all the pool labelled"], rows)
+
+
+if __name__ == "__main__":
+    main()
