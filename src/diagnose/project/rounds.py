@@ -18,6 +18,7 @@ from diagnose.jobs import BatchRequest
 from diagnose.problems.parts.answer_store import PackedAnswer
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord
+from diagnose.project.drift.arrivals import settle_arrivals
 from diagnose.project.exporting.batch_files import write_batch_files
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
@@ -210,6 +211,7 @@ def record_round(
     if record.strategy == HOLDOUT:  # at once, since another clone's round may yet replace this one
         folder.append(HOLDOUT_JOURNAL, State(folder).split.unrecorded)
     folder.set_local(round=None)
+    settle_arrivals(state)
     state.rounds.append(record)
     write_batch_files(state)
     folder.history.seal_rounds(state.settings.share_pixels)
