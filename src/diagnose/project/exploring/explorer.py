@@ -9,22 +9,20 @@ import numpy as np
 import torch
 from PIL import Image
 
-from diagnose.data.images import read_letterboxed
 from diagnose.engine.steps import lay_out
 from diagnose.imaging.archives.archive import PacsError
 from diagnose.imaging.archives.faults import FAULTS
 from diagnose.imaging.duplicates.comparison import are_copies
 from diagnose.imaging.ids import id_array, id_list
-from diagnose.imaging.preprocessing import letterbox, letterbox_all, letterbox_area, slice_count
-from diagnose.learning.activation_maps import ActivationMaps
+from diagnose.imaging.preprocessing import letterbox_all, letterbox_area, slice_count
 from diagnose.learning.networks import Network, as_input
 from diagnose.problems.parts.outputs import Guess, gated
+from diagnose.project.exploring.shown_maps import ShownMap, ShownMaps
 from diagnose.project.model import ProjectModel
 from diagnose.project.pixels import previews_of
 
 MOST_ON_THE_MAP = 20_000
 NEIGHBOURS = 4
-_USUAL = 16  # pictures that activation maps are set against
 _BLOCK = 4096  # rows of features
 
 
@@ -64,6 +62,7 @@ class Explanation:
     activations: np.ndarray | None  # [slices, size, size], over the model's square
     neighbours: list[Neighbour]
     seen: SeenSlices | None = None
+    why_no_map: str = ""  # of an answer that could have had one
     about: str = ""  # the part of a guess that the activations speak for
 
     @property
@@ -109,7 +108,7 @@ class Explorer:
 
     def __init__(self, model: ProjectModel) -> None:
         self.model, self.state, self.run, self.pipeline = model, model.state, model.run, model.pipeline
-        self._maps_by_fold: dict[int | None, ActivationMaps] = {}  # of the model that has not seen that fold
+        self._maps_by_fold: dict[int | None, ShownMaps] = {}  # of the model that has not seen that fold
 
     def example(self, key: str) -> Example:
         return Example(key, self.state.items[key].path, self.pipeline.images.pictures(id_array([key]))[0])
@@ -126,7 +125,7 @@ class Explorer:
         best = np.argsort(-cosines, kind="stable")[:count]
         return list(zip(id_list(ids[best]), cosines[best].tolist(), strict=True))
 
-    def explain(self, example: Example, maps: ActivationMaps, output: int | None) -> Explanation:
+    def explain(self, example: Example, maps: ShownMaps, output: int | None) -> Explanation:
         """Returns the map for one of the head's outputs, if any, and the nearest labels.
 
         Those are of other patients, since the same patient's would prove nothing.
@@ -139,10 +138,10 @@ class Explorer:
         for key, similarity in self.most_like([example], others, NEIGHBOURS):
             pixels = self._for_display(self.example(key).pixels, key)
             neighbours.append(Neighbour(key, state.items[key].path, state.training[key].label, similarity, pixels))
-        activations = None if output is None else maps.of(letterbox(example.pixels, maps.size), output)
+        activations, why_no_map = ShownMap(None) if output is None else maps.of(example.key, example.pixels, output)
         alike = item or next((neighbour.id for neighbour in neighbours), None)  # a file from outside has no preview
         pixels = self._for_display(example.pixels, alike)
-        return Explanation(example.path, pixels, activations, neighbours, self._seen_slices(example))
+        return Explanation(example.path, pixels, activations, neighbours, self._seen_slices(example), why_no_map)
 
     def explain_guess(self, key: str, guess: str) -> Explanation:
         """Returns the reasons for the guess that the page shows. Without a guess there is no map."""
@@ -153,17 +152,6 @@ class Explorer:
         """Returns the reasons of the very model that made it, which for a training label is that of its fold."""
         fold = int(self.model.folds_of([key])[0]) if key in self.state.training else None
         return self.explain(self.example(key), self._maps_without(fold), output)
-
-    def activation_maps(self, network: Network, size: int) -> ActivationMaps:
-        """Returns the network's maps, set against some labelled images, which are taken from each stratum in turn."""
-        head, answers = self.model.head, self.model.answers.where(self.model.answers.on_target)
-        ranks, strata = np.zeros(len(answers.ids), int), head.strata(answers.targets)
-        for stratum in np.unique(strata):
-            ranks[strata == stratum] = np.arange((strata == stratum).sum())
-        candidates = answers.ids[np.argsort(ranks, kind="stable")] if len(ranks) else self.model.outputs.ids
-        count = max(2, _USUAL // (self.state.settings.reading.slices or 1))
-        usual = read_letterboxed(self.pipeline.images, candidates[:count], size)
-        return ActivationMaps(network.to(self.run.device), usual, are_rivals=head.are_rivals)
 
     def points(self) -> list[MapPoint]:
         """Returns the labelled and the pool images on the map. Ids are digests, so the first are a random sample."""
@@ -187,12 +175,12 @@ class Explorer:
         guesses = [Guess(label, None) for label in self.model.modelling.rough_labels(outputs.logits[rows])]
         return [(gated(guess, p_id).label or None, round(p_id, 3)) for guess, p_id in zip(guesses, p_ids, strict=True)]
 
-    def _maps_without(self, fold: int | None) -> ActivationMaps:
+    def _maps_without(self, fold: int | None) -> ShownMaps:
         if fold not in self._maps_by_fold:
             model = self.model.without_fold(fold)
-            self._maps_by_fold[fold] = self.activation_maps(
-                model.network(self.model.answering.pretrained), model.input_size
-            )
+            network = model.network(self.model.answering.pretrained)
+            evaluation = self.model.evaluation or (self.state.latest.evaluation if self.state.latest else None)
+            self._maps_by_fold[fold] = ShownMaps(self.model, model, network, evaluation)
         return self._maps_by_fold[fold]
 
     def _seen_slices(self, example: Example) -> SeenSlices | None:
