@@ -133,7 +133,7 @@ class Pipeline:
             head=self.head,
             outputs=self.embed_gradients(),
             kernel=self.build_kernel(),
-            p_id=self.fit_gate().part("p_id") if Need.P_ID in needs else None,
+            p_id=self.fit_gate().part("probabilities") if Need.P_ID in needs else None,
             is_id=is_id,
             doubt=None if doubts is None else run.put(doubts),
             device=run.device,
@@ -151,8 +151,11 @@ class Pipeline:
     @once
     def fit_gate(self) -> Ref:
         """Returns the `GatedPool`, whose P(ID) is estimated on the model's own features."""
-        parts = {name: self.outputs().optional(name) for name in ("ids", "features", "lengths")}
-        return self.run(steps.fit_gate, self.build_dataset(), seed=self.seed, **parts)
+        return self._gate_step(steps.fit_gate)
+
+    def cross_validate_gate(self, folds: np.ndarray) -> np.ndarray:
+        """Returns each answer's p_id by a gate that saw no patient of its fold. The answers' ids must be sorted."""
+        return self.run.get(self._gate_step(steps.cross_validate_gate, self.run.put(folds)), np.ndarray)
 
     def evaluate(self, test: Ref) -> dict[str, float]:
         """Returns a simulation's accuracy and balanced accuracy on the `Examples` of `test`."""
@@ -226,6 +229,11 @@ class Pipeline:
             unlabeled=unlabeled,
             patients=self.corpus.optional("patients"),
         )
+
+    def _gate_step(self, step: Step, *arguments: Ref) -> Ref:
+        parts = {name: self.outputs().optional(name) for name in ("ids", "features", "lengths")}
+        patients = self.corpus.optional("patients")
+        return self.run(step, self.build_dataset(), *arguments, patients=patients, seed=self.seed, **parts)
 
     def _apply(self, step: Step, model: Ref, examples: Ref, images: Keyed, features: Ref | None) -> Ref:
         scratch_folder = Keyed(self.run.cache.root, None)

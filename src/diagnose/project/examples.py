@@ -35,7 +35,7 @@ def corpus_of(state: State) -> Corpus:
         raise UserError("Every image belongs to a test patient, so there is nothing to train on. Add images.")
     series = _numbered(map(state.patients.series, state.corpus)) if state.settings.series_cap else None
     skipped_tied_or_copies = sorted(set(state.corpus).difference(state.pool, state.training))
-    return Corpus(id_array(state.corpus), series, id_array(skipped_tied_or_copies))
+    return Corpus(id_array(state.corpus), series, id_array(skipped_tied_or_copies), patients_of(state, state.corpus))
 
 
 def _numbered(names: Iterable[str]) -> np.ndarray:

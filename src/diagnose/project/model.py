@@ -11,6 +11,7 @@ from diagnose.base.blobs import Ref
 from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
 from diagnose.evaluation.forecast import Forecast
+from diagnose.evaluation.gate_scores import score_gate
 from diagnose.evaluation.patients import patient_folds
 from diagnose.imaging.ids import id_array, id_list, positions
 from diagnose.learning.gate.gate import Gate
@@ -19,6 +20,7 @@ from diagnose.problems.parts.model import Modelling
 from diagnose.problems.parts.scores import Evaluation, ScoredItems
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project.batches import SEARCH
+from diagnose.project.evidence import supports_id_count
 from diagnose.project.examples import answers_of, corpus_of, head_of, patients_of
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.pixels import thumbnails_of
@@ -103,10 +105,10 @@ class ProjectModel:
     def gate(self) -> Gate:
         return self.run.get(self.pipeline.fit_gate().part("gate"), Gate)
 
-    @cached_property
-    def p_id(self) -> np.ndarray:
-        """Each pool image's probability of being ID, in the order of the ids."""
-        return self.run.get(self.pipeline.fit_gate().part("p_id"), np.ndarray)
+    def p_id_in_corpus(self, keys: Sequence[str]) -> np.ndarray:
+        """Returns the gate's P(ID) for items of the corpus, in any order. It looks at no image."""
+        outputs = self.outputs
+        return self.gate.p_id(outputs.features, outputs.rows(id_array(keys)), outputs.lengths)
 
     def p_id_of(self, keys: Sequence[str]) -> np.ndarray:
         """Returns the gate's P(ID) for the sorted `keys`, in the corpus or not."""
@@ -116,9 +118,11 @@ class ProjectModel:
         return self.gate.p_id(outputs.features, np.arange(len(keys)), outputs.lengths)
 
     @property
-    def id_remaining(self) -> int:
-        """The estimated number of the pool's ID images."""
-        return round(float(self.p_id.sum()))
+    def id_remaining(self) -> int | None:
+        """The estimated number of the pool's ID images, or None while the labels support no count."""
+        if not (self.has_id_label and supports_id_count(self.state)):
+            return None
+        return round(float(self.run.get(self.pipeline.fit_gate().part("probabilities"), np.ndarray).sum()))
 
     @cached_property
     def likely(self) -> list[str]:
@@ -166,7 +170,7 @@ class ProjectModel:
         """Scores the model on held-out items, and has the project remember that."""
         state, modelling, scoring = self.state, self.modelling, self.state.settings.scoring
         self.scored = modelling.scored(thorough=thorough)
-        self.evaluation = scoring.evaluate(self.scored) if self.scored else None
+        self.evaluation = self.evaluate(self.scored) if self.scored else None
         if self.scored and scoring.score(self.evaluation):
             learning_curve = partial(modelling.learning_curve, self.scored)
             self.forecast = scoring.forecast(self.scored, len(state.training), learning_curve)
@@ -174,6 +178,17 @@ class ProjectModel:
             self.evaluation["gain_from_doubling"] = self.forecast.gain(2)
         if self.evaluation or not modelling.cross_validates_slowly:  # or `predict` would wipe out a report's scores
             state.remember_scores(self.evaluation, modelling.learner_name)
+
+    def evaluate(self, scored: ScoredItems) -> Evaluation:
+        """Returns the scores of these answers, with the gate's if there is a test set.
+
+        The gate is not cross-validated: picks are made among the images that it accepts, and so would flatter it.
+        """
+        evaluation, tested = self.state.settings.scoring.evaluate(scored), self.state.test_with_junk
+        if tested:
+            is_usable = np.array([label.on_target for label in tested.values()])
+            evaluation["gate"] = score_gate(self.p_id_of(list(tested)), is_usable, self.patients_of(tested))
+        return evaluation
 
     def with_all_scores(self) -> Self:
         """Returns the model with the scores that take long, and so were left until they are asked for."""
@@ -208,14 +223,7 @@ class ProjectModel:
         """Each training item's P(ID) by a gate that saw nothing of its patient. One patient's labels give none."""
         if len(self._fold_of_patient) < 2:
             return None
-        keys, folds = np.array(list(self.state.training)), self.folds_of(self.state.training)
-        outputs, p_id = self.outputs, np.zeros(len(keys), np.float32)
-        for fold in np.unique(folds).tolist():
-            tested = keys[folds == fold].tolist()
-            others = self._pipeline_without(tested).changed(results={"outputs": self.pipeline.outputs()})
-            gate = self.run.get(others.fit_gate().part("gate"), Gate)
-            p_id[folds == fold] = gate.p_id(outputs.features, outputs.rows(id_array(tested)), outputs.lengths)
-        return p_id
+        return self.pipeline.cross_validate_gate(self.folds_of(self.state.training))
 
     def unbiased_logits(self, keys: Iterable[str]) -> dict[str, np.ndarray]:
         """Returns each item's logits by a model that saw no label of its patient, where such a model can be had."""

@@ -69,8 +69,8 @@ class NextRound:
             labeled=len(state.training),
             pool=len(state.pool),
             basis=state.basis,
-            evaluation=state.settings.scoring.evaluate(scored) if scored else None,
-            id_remaining=model.id_remaining if model.has_id_label else None,
+            evaluation=model.evaluate(scored) if scored else None,
+            id_remaining=model.id_remaining,
             notes=notes + model.warnings,
         )
         # The test set gets no drafts: answers that began as the model's would flatter it.
@@ -184,8 +184,8 @@ def _guessed_picks(model: ProjectModel, keys: list[str], reasons: list[str]) -> 
     if not model.modelling.can_guess:
         return picks
     ids, in_order = id_array(keys), sorted(keys)
-    p_ids = model.p_id[positions(id_array(model.state.pool), ids)].tolist()
     guesses = model.modelling.guesses(model.logits(in_order)[positions(id_array(in_order), ids)])
+    p_ids = model.p_id_in_corpus(keys).tolist()
     return [
         replace(pick, guess=label, confidence=confidence and round(confidence, 3), p_id=round(p_id, 3))
         for pick, (label, confidence), p_id in zip(picks, guesses, p_ids, strict=True)

@@ -3,8 +3,10 @@
 from diagnose.base.text import agreeing, counted
 from diagnose.data.labels import SKIP
 from diagnose.evaluation.forecast import Outlook
+from diagnose.evaluation.gate_scores import gate_warnings
 from diagnose.problems.parts.scores import Evaluation
 from diagnose.project.batches import RoundRecord
+from diagnose.project.evidence import NO_COUNT, supports_id_count
 from diagnose.project.state import State
 from diagnose.project.storage.git import is_on_branch
 from diagnose.reports.project.counts import count_images, id_remaining, in_open_batch, new_patients, places
@@ -144,6 +146,8 @@ def _cautions(state: State, figures: StatusFigures, verdict: Verdict) -> list[st
     if remaining is not None and remaining < 2 * settings.budget and figures["pool"] and verdict["decision"] == GO_ON:
         left = counted(remaining, "usable image remains", "usable images remain")
         cautions.append(f"The pool seems to be running dry: about {left}, so later rounds need new ones.")
+    if figures["id"] and figures["pool"] and not supports_id_count(state):
+        cautions.append(NO_COUNT)
     if figures["id"]:
         cautions += settings.scoring.scarcity_warnings(counts)
     if figures["tied"]:
@@ -165,4 +169,6 @@ def _cautions(state: State, figures: StatusFigures, verdict: Verdict) -> list[st
     cautions += settings.scoring.label_warnings([name for name, count in counts.items() if count])
     if figures["evaluation"]:
         cautions += settings.scoring.score_warnings(figures["evaluation"])
+    if figures["evaluation"] and "gate" in figures["evaluation"]:
+        cautions += gate_warnings(figures["evaluation"]["gate"])
     return cautions

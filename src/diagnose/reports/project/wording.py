@@ -6,6 +6,7 @@ from functools import partial
 
 from diagnose.base.blocks import Cell, Paragraph, Text, TextTable, as_lines
 from diagnose.base.text import agreeing, bullets, counted
+from diagnose.evaluation.gate_scores import gate_table
 from diagnose.evaluation.metrics import capital, percent
 from diagnose.evaluation.withholding import unless_withheld
 from diagnose.problems.parts.scores import Scoring
@@ -88,7 +89,8 @@ def score_section(status: ProjectStatus, scoring: Scoring) -> list[Text]:
         which = f"An earlier {learner} model, of the {labels} at round {model['round']}. "
         which += "`diagnose report` trains and scores one on all labels."
     note = f"{_ON_PROBES} {_ON_INTERVALS}" if learner == "probe" else _ON_INTERVALS
-    return [Paragraph(text=f"{which} {scoring.source_note(evaluation)}", note=note), *scoring.blocks(evaluation)]
+    gate = [gate_table(evaluation["gate"])] if "gate" in evaluation else []
+    return [Paragraph(text=f"{which} {scoring.source_note(evaluation)}", note=note), *scoring.blocks(evaluation), *gate]
 
 
 def verdict_line(verdict: Verdict, folder: str = "PROJECT") -> str:
