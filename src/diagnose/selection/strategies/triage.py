@@ -47,7 +47,7 @@ class Triage(Strategy):
 
 def _gate(inputs: Inputs, sample: Tensor, batch: Batch) -> Tensor:
     gate = fit_gate(inputs.query.features(), inputs.private.features(), sample, int(batch.random.integers(1 << 32)))
-    module = gate.module().to(batch.device)
+    module = gate.without_costs().module().to(batch.device)
     return inputs.pool.map_features(lambda block: module(block.float()))
 
 
