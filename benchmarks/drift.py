@@ -21,7 +21,6 @@ from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
 from diagnose.imaging.ids import id_array
 from diagnose.jobs import Machine
-from diagnose.learning.encoders.features import Features
 from diagnose.learning.model import Outputs
 from diagnose.learning.settings import LearnerSettings
 from diagnose.problems.classification.head import ClassHead
@@ -81,18 +80,16 @@ class Archive:
 
     def __init__(self, table: Table, images: pd.DataFrame, has_patients: bool, run: Runner, seed: int) -> None:
         self.table, self.has_patients = table, has_patients
-        self.random = np.random.default_rng(seed)
         images = images.sample(frac=1, random_state=seed)
         raw = table.features[images.index]
         self.mean, self.deviation = raw.mean(0), np.maximum(raw.std(0), 0.02 * raw.std(0).mean())
         whole = self.sample(images, has_patients)
         is_id = (images["site"] != JUNK).to_numpy()
         classes, targets = np.unique(np.where(is_id, images["label"], "~"), return_inverse=True)
-        labelled = np.sort(self.random.permutation(len(images))[:LABELS])
+        labelled = np.arange(LABELS)  # of the shuffled images
         answers = KnownLabels(whole.ids, targets, is_id).where(labelled)
         head = ClassHead(len(set(classes) - {"~"}))
-        features = Features(whole.ids, whole.features, self.mean, self.deviation, whole.lengths)
-        pipeline = pipeline_on(features, answers, head, run, seed)
+        pipeline = pipeline_on(whole, answers, head, run, seed)
 
         def relatives(ids: np.ndarray) -> np.ndarray:
             return whole.ids[np.isin(whole.patients, whole.patients[np.isin(whole.ids, ids)])]
@@ -111,16 +108,17 @@ class Archive:
         return ImageSample(ids, scaled / lengths[:, None], lengths, paths, patients, has_patients)
 
     def verdict(self, images: pd.DataFrame) -> str:
-        """Its first letter, or for drift those of its signs in capitals."""
+        """Returns its first letter, or for drift those of its signs in capitals."""
         summary = self.known.compare(self.sample(images, self.has_patients)).summary
         return "".join(sign[0].upper() for sign in summary.signs) or summary.verdict[0]
 
 
-def pipeline_on(features: Features, answers: KnownLabels, head: ClassHead, run: Runner, seed: int) -> Pipeline:
+def pipeline_on(images: ImageSample, answers: KnownLabels, head: ClassHead, run: Runner, seed: int) -> Pipeline:
     """Its gate needs no pixels, and no logits."""
-    outputs = Outputs(features.ids, features.matrix, np.zeros((len(features.ids), head.outputs)), features.lengths)
-    corpus, results = run.put(Corpus(features.ids)), {"outputs": run.put(outputs)}
-    return Pipeline(run, corpus, answers, head, LearnerSettings(), seed, None, None, results=results)
+    outputs = Outputs(images.ids, images.features, np.zeros((len(images.ids), head.outputs)), images.lengths)
+    corpus = Corpus(images.ids, patients=np.unique(images.patients, return_inverse=True)[1])
+    results = {"outputs": run.put(outputs)}
+    return Pipeline(run, run.put(corpus), answers, head, LearnerSettings(), seed, None, None, results=results)
 
 
 def folders(
