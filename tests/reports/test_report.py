@@ -31,6 +31,7 @@ def test_three_test_images_give_no_figure(clinic):
 
 def test_no_more_usable_images_are_counted_than_the_pool_holds(clinic):
     clinic.init(labeled=30)
+    Project(clinic.project).label({list(clinic.truth)[-1]: "ood"})
     clinic("next")
     before, picked = clinic.status(), {row["path"] for row in rows(clinic.table)}
     Project(clinic.project).label({path: label for path, label in clinic.truth.items() if path not in picked})
