@@ -11,6 +11,7 @@ from diagnose.base.blocks import Block, Cell, Paragraph, Text, TextTable
 from diagnose.base.text import counted
 from diagnose.data.labels import OOD
 from diagnose.evaluation.forecast import Forecast
+from diagnose.evaluation.gate_scores import GateScores
 from diagnose.evaluation.intervals import estimate_in
 from diagnose.evaluation.metrics import Estimate, Metric, capital
 from diagnose.evaluation.sensitivity import CaseScores
@@ -71,6 +72,7 @@ class Evaluation(Figures):
     score_interval: NotRequired[list[float] | None]
     balanced_accuracy: NotRequired[float | None]  # where an item has one class
     gain_from_doubling: NotRequired[Estimate]  # of the labels, where there is a forecast
+    gate: NotRequired[GateScores]  # where there is a test set
 
 
 def scored_patients(evaluation: Evaluation) -> int:

@@ -19,6 +19,7 @@ from diagnose.base.files import write, write_json
 from diagnose.base.markdown import markdown_text
 from diagnose.base.text import counted
 from diagnose.data.labels import ID_FROM
+from diagnose.evaluation.gate_scores import gate_table
 from diagnose.jobs import Machine
 from diagnose.learning.encoders.names import without_folders
 from diagnose.learning.model import TrainedNetwork
@@ -175,6 +176,7 @@ def _model_card(model: StoredModel) -> str:
     loader = FileSystemLoader([problem_folder, Path(__file__).parent])
     environment = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters.update(text=markdown_text, counted=counted)
+    environment.globals.update(gate_table=gate_table)
     if model.scoring and model.evaluation:
         model = replace(model, evaluation=model.scoring.withhold(model.evaluation))
     card = environment.select_template(["card.md", "model_card.md"]).render(
