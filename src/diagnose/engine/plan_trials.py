@@ -49,7 +49,9 @@ class PlanTrials:
         except (UserError, torch.OutOfMemoryError) as error:  # such as weights that cannot be had
             warn(f"The plan could not try {rival}. {error}")
             return None, False
-        gain, least, _ = paired_difference(gains / len(gains), self.patients) or ()
+        estimate = paired_difference(gains / len(gains), self.patients)
+        assert estimate is not None
+        gain, least, _ = estimate
         return round(gain, 3), gain >= _LEAST_GAIN and least > 0
 
     def _marks(self, plan: Plan) -> np.ndarray:
