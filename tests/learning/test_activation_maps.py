@@ -52,7 +52,7 @@ def test_the_parts_add_up_to_the_heads_own_margin(pooling, stack):
 def test_a_finding_that_is_guessed_is_told_from_one_that_is_known():
     random = np.random.default_rng(0)
     targets = random.integers(2, size=(80, 3))
-    predictions = np.column_stack([targets[:, 0] + random.normal(size=80) / 2, np.full(80, 0.5)])
+    predictions = np.column_stack([0.4 * targets[:, 0] + random.uniform(0, 0.6, 80), np.full(80, 0.5)])
     scoring = FindingScoring(LabelScheme(classes=["known", "guessed"]))
     keys = list(map(str, range(80)))
     evaluation = scoring.evaluate(

@@ -7,12 +7,13 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 from diagnose import Project, UserError
+from diagnose.problems.stored_model import StoredModel
 from helpers import Clinic, cli, rows, tree, write_rows
 
 
 @pytest.fixture(scope="module")
 def tested(tmp_path_factory):
-    """Round 1 has no model. That of round 2 has nine labels, most of them wrong. Since then, all are labelled."""
+    """Round 1 has no model. That of round 2 has nine labels, most of them wrong. Then the rest were given."""
     clinic = Clinic(tmp_path_factory.mktemp("tested"))
     clinic.add(90)
     clinic.init("--patient-pattern", "{patient}/*", labeled=0)
@@ -20,7 +21,8 @@ def tested(tmp_path_factory):
     project.next(1)
     project.label({path: ["liver", "spleen", "kidney"][at % 3] for at, path in enumerate(list(clinic.truth)[:9])})
     clinic.test = list(project.next(holdout=25, force=True)["path"])
-    project.label(clinic.truth)
+    spared = max(clinic.truth.keys() - clinic.test)  # for a further round
+    project.label({path: label for path, label in clinic.truth.items() if path != spared})
     return clinic
 
 
@@ -29,11 +31,12 @@ def project(tested, tmp_path):
     return Project(shutil.copytree(tested.project, tmp_path / "copy"))
 
 
-def answers(project, clinic, **options):
-    """Each test image's label if it is ID, and whether the gate refuses it."""
-    table = project.predict(clinic.images, **options).set_index("path").loc[clinic.test]
-    likeliest = table.filter(like="probability:").idxmax(axis=1).str.removeprefix("probability:")
-    return table["label"].where(table["label"] != "ood", likeliest), table["label"] == "ood"
+def answers(project, clinic, number):
+    """Each test image's label if it is ID, and whether the gate refuses it, by the model of a round."""
+    table = project.predict(clinic.images, round=number).set_index("path").loc[clinic.test]
+    output = StoredModel.load(project.path / f"rounds/{number:03d}/model.safetensors").output
+    if_id = table.filter(like="probability:").apply(lambda row: output.guess(row.tolist()).label, axis=1)
+    return table["label"].where(table["label"] != "ood", if_id), table["label"] == "ood"
 
 
 def figures(project):
@@ -42,13 +45,14 @@ def figures(project):
 
 def test_the_scores_and_the_changes_are_those_of_predict(tested, project):
     project.use_encoder(input_size=48)
+    project.next(1, force=True)  # whose model is today's
     said = cli("report", project.path, "--against", 2)
-    (before, was_refused), (today, is_refused) = answers(project, tested, round=2), answers(project, tested)
+    (before, was_refused), (today, is_refused) = answers(project, tested, 2), answers(project, tested, 3)
     usable = [path for path in tested.test if tested.truth[path] != "ood"]
     truth = [tested.truth[path] for path in usable]
     scores = [balanced_accuracy_score(truth, each[usable]) for each in (before, today)]
     found = figures(project)
-    assert [found["score_before"], found["score"]] == pytest.approx(scores, abs=0.03)  # of refused ones, see `answers`
+    assert [found["score_before"], found["score"]] == pytest.approx(scores)
     assert found["score"] == pytest.approx(project.status()["evaluation"]["balanced_accuracy"])
     assert (found["verdict"], found["images"], found["patients"]) == ("better", len(usable), len(usable) // 3)
     assert 0 < found["difference_interval"][0] < scores[1] - scores[0] < found["difference_interval"][1]
@@ -58,7 +62,7 @@ def test_the_scores_and_the_changes_are_those_of_predict(tested, project):
         row, label = changes.get(path, {"change": "", "gate": ""}), tested.truth[path]
         gates = {(False, True): "newly refused", (True, False): "newly accepted"}
         assert row["gate"] == gates.get((was_refused[path], is_refused[path]), "")
-        if not (was_refused[path] or is_refused[path]):
+        if label != "ood":
             assert (row["change"] == "mended") == (before[path] != label == today[path])
             assert (row["change"] == "broken") == (before[path] == label != today[path])
     page = (project.path / "report/index.html").read_text()
@@ -78,9 +82,9 @@ def test_former_classes_are_read_as_todays(tested, project):
     said = " ".join(cli("report", project.path, "--against", 2, "--no-images").split())
     meaning = {"liver": "hepar", "kidney": "spleen", "spleen": "spleen"}
     usable = [path for path in tested.test if tested.truth[path] != "ood"]
-    before = answers(project, tested, round=2)[0][usable].map(meaning)
+    before = answers(project, tested, 2)[0][usable].map(meaning)
     expected = balanced_accuracy_score([meaning[tested.truth[path]] for path in usable], before)
-    assert figures(project)["score_before"] == pytest.approx(expected, abs=0.03)
+    assert figures(project)["score_before"] == pytest.approx(expected)
     assert "liver as hepar, kidney as spleen" in said and "does not know liver" in said
 
 
