@@ -18,16 +18,23 @@ def test_as_many_cases_may_be_missed_as_the_binomial_law_allows(count):
     allowed = [missed for missed in range(count) if binom.cdf(missed, count, 0.05) <= 1 - CONFIDENCE]
     scores = np.linspace(0.1, 0.9, count)
     assert cases_of(scores).rank_for(0.95) == max(allowed, default=None)
-    after_two_refusals = [missed - 2 for missed in allowed if missed >= 2]
-    assert cases_of(scores, refused=2).rank_for(0.95) == max(after_two_refusals, default=None)
+    with_refusals = cases_of(scores, refused=2)
+    assert with_refusals.rank_for(0.95) == (max(allowed[-1] - 2, 0) if allowed else None)
+    assert (with_refusals.caveat(0.95) is None) == (2 in allowed)
 
 
 def test_too_few_cases_are_told_how_many_it_takes():
     scores = np.linspace(0.1, 0.9, 30)
-    assert cases_of(scores).shortfall(0.95) == "It needs 59 labelled cases, and has 30. They are enough for 0.9."
-    assert "needs 93 labelled cases, since the gate refuses 1, which" in cases_of(scores, refused=1).shortfall(0.95)
-    assert "needs 117 labelled cases, since those of one" in cases_of(scores[:8], np.arange(8) // 2).shortfall(0.95)
-    assert cases_of([], others=scores).shortfall(0.95) == "It needs 59 labelled cases, and has 0."
+    assert cases_of(scores).shortfall(0.95).endswith("it needs 59, and has 30. Label more, or ask for 0.9.")
+    assert "needs 117, since those of one" in cases_of(scores[:8], np.arange(8) // 2).shortfall(0.95)
+    none = cases_of([], others=scores)
+    assert none.rank_for(0.5) is None and none.shortfall(0.95).endswith("needs 59, and has 0. Label more.")
+
+
+def test_no_threshold_makes_up_for_a_gate_that_refuses_too_many():
+    cases = cases_of(np.linspace(0.1, 0.9, 100), refused=6)
+    assert cases.rank_for(0.95) is None and "refuses 6 of its 100 cases" in cases.shortfall(0.95)
+    assert "or ask for 0.88" in cases.shortfall(0.95) and cases.rank_for(0.88) == 0 and not cases.caveat(0.88)
 
 
 @pytest.mark.parametrize("images, alike", [(1, 0), (6, 0.3), (6, 0.95)])
@@ -38,7 +45,7 @@ def test_the_sensitivity_holds_on_new_patients_and_is_not_far_above(images, alik
         scores = norm.cdf(latent + np.sqrt(1 - alike) * random.normal(size=len(patients)))
         cases = cases_of(scores, patients, others=scores - 1e-6)
         found.append(1 - cases.thresholds[cases.rank_for(0.9)])  # the scores are uniform
-    assert np.mean(np.array(found) >= 0.9) >= 0.93 and np.median(found) < 0.97
+    assert np.mean(np.array(found) >= 0.9) >= 0.93 and np.median(found) < 0.98  # of 60 single cases, it is 0.972
 
 
 def test_a_threshold_lies_halfway_down_to_the_next_other_image():

@@ -4,8 +4,8 @@ It is one of the lowest out-of-fold scores among the labelled cases: a tolerance
 assumption on their distribution. The fewer the cases, the fewer of them may be missed.
 """
 
-from bisect import bisect_left
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from decimal import ROUND_FLOOR, Context
 from typing import Self
 
@@ -16,7 +16,6 @@ from diagnose.base.text import counted
 from diagnose.evaluation.withholding import FEWEST_PATIENTS
 
 CONFIDENCE = 0.95  # that the sensitivity on new patients is at least the wanted one
-_MOST_CASES = 10**9
 _ROUNDED_DOWN = Context(6, ROUND_FLOOR)
 
 
@@ -49,37 +48,48 @@ class CaseScores:
         return len(self.thresholds) + self.refused
 
     def rank_for(self, sensitivity: float) -> int | None:
-        """Returns the index of the highest threshold that holds this sensitivity, or None if none does."""
-        bounds = self._lower_bound(self.refused + np.arange(len(self.thresholds)), self.count)
-        holding = int((bounds >= sensitivity).sum())
-        return holding - 1 if holding else None
+        """Returns the index of the highest threshold that holds this sensitivity, or None if none does.
 
-    def needed_for(self, sensitivity: float) -> int:
-        """Returns how many cases this sensitivity takes, if the gate refuses no more of them."""
-        counts = range(self.refused + 1, _MOST_CASES)
-        return counts.start + bisect_left(counts, sensitivity, key=lambda count: self._lower_bound(self.refused, count))
+        Where the cases are enough, and only the gate's refusals use up the margin, it is the lowest threshold.
+        """
+        if self._lower_bound(0, self.count) < sensitivity or len(self.thresholds) < sensitivity * self.count:
+            return None
+        bounds = self._lower_bound(self.refused + np.arange(len(self.thresholds)), self.count)
+        return max(int((bounds >= sensitivity).sum()) - 1, 0)
 
     def shortfall(self, sensitivity: float) -> str:
-        """Returns the sentences that say why no threshold holds this sensitivity, and which one can be had."""
+        """Returns the sentences that say why no threshold holds this sensitivity, and what to do."""
         if sensitivity == 1:
             return "No number of cases can show that none will be missed."
-        reasons = []
-        if self.refused:
-            reasons.append(f"the gate refuses {self.refused:,}, which count as missed")
-        if self.needed_for(sensitivity) > self._if_independent().needed_for(sensitivity):
-            reasons.append("those of one patient count for less")
-        since = f", since {' and '.join(reasons)}" if reasons else ""
-        text = f"It needs {counted(self.needed_for(sensitivity), 'labelled case')}{since}, and has {self.count:,}."
-        highest = np.floor(100 * self._lower_bound(self.refused, self.count)) / 100 if self.thresholds else 0
-        return f"{text} They are enough for {highest:g}." if highest >= 0.5 else text
+        needed, assured = self._needed_for(sensitivity), self._assured()
+        or_less = f", or ask for {assured:g}" if assured >= 0.5 else ""
+        if self.count >= needed:
+            return f"{self._refusals()} Label more images of their kind{or_less}."
+        alike = needed > replace(self, design_effect=1.0)._needed_for(sensitivity)
+        since = ", since those of one patient count for less" if alike else ""
+        return f"Its cases are too few: it needs {needed:,}{since}, and has {self.count:,}. Label more{or_less}."
 
-    def _if_independent(self) -> "CaseScores":
-        return CaseScores(self.thresholds, self.specificities, self.refused, 1.0)
+    def caveat(self, sensitivity: float) -> str | None:
+        """Returns the sentences that say so, if the gate's refusals leave this sensitivity's threshold no margin."""
+        if self._lower_bound(self.refused, self.count) >= sensitivity:
+            return None
+        return f"{self._refusals()} The threshold finds all the others, but that assures only {self._assured():g}."
+
+    def _refusals(self) -> str:
+        return f"The gate refuses {self.refused:,} of its {counted(self.count, 'case')}, and those count as missed."
+
+    def _assured(self) -> float:
+        """Returns the sensitivity that the lowest threshold holds, in whole hundredths."""
+        return float(np.floor(100 * self._lower_bound(self.refused, self.count)) / 100)
+
+    def _needed_for(self, sensitivity: float) -> int:
+        """Returns how many cases this sensitivity takes, if none of them is missed."""
+        return math.ceil(self.design_effect * math.log(1 - CONFIDENCE) / math.log(sensitivity))
 
     def _lower_bound(self, missed: np.ndarray | int, count: int) -> np.ndarray:
         """Returns Clopper and Pearson's bound on the sensitivity, for as many cases as these are worth."""
         found, missed = (count - missed) / self.design_effect, np.divide(missed, self.design_effect)
-        return scipy.stats.beta.ppf(1 - CONFIDENCE, found, missed + 1)
+        return np.nan_to_num(scipy.stats.beta.ppf(1 - CONFIDENCE, found, missed + 1))  # it is NaN if none is found
 
 
 def _design_effect(scores: np.ndarray, patients: np.ndarray) -> float:

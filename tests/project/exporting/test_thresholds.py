@@ -12,11 +12,12 @@ import pytest
 from sklearn.metrics import brier_score_loss
 
 from diagnose import Project, UserError
+from diagnose.evaluation.sensitivity import CaseScores
 from diagnose.problems.multilabel.outputs import FindingOutput
 from diagnose.problems.ordinal.outputs import GradeOutput
 from diagnose.problems.regression.outputs import NumberOutput
 from diagnose.problems.stored_model import StoredModel
-from diagnose.project.predicting.thresholds import parse_sensitivities
+from diagnose.project.predicting.thresholds import parse_sensitivities, with_sensitivities
 from helpers import Clinic, cli, run
 
 WANTED = "--sensitivity", "kidney=0.8"
@@ -106,7 +107,7 @@ def test_the_page_and_the_report_have_predicts_answers_too(clinic):
 @pytest.mark.parametrize(
     "wanted, message",
     [
-        (["kidney=0.99"], r"Too few cases.*It needs \d{3} labelled cases"),
+        (["kidney=0.99"], r"too few: it needs \d{3}"),
         (["kidny=0.8"], "Did you mean 'kidney'"),
         (["kidney=0.8", "liver=0.8"], "only one can have"),
     ],
@@ -115,6 +116,14 @@ def test_what_cannot_be_had_is_refused(clinic, wanted, message):
     with pytest.raises(UserError, match=message):
         Project(clinic.project).export(clinic.folder / "refused", sensitivity=wanted)
     assert not (clinic.folder / "refused").exists()
+
+
+def test_a_threshold_that_the_gate_leaves_no_margin_is_warned_of_while_it_stands(clinic):
+    model = StoredModel.load(clinic.folder / "model/model.safetensors")
+    cases = CaseScores([0.2] * 58, [0.5] * 58, refused=2, design_effect=1)
+    model = with_sensitivities(replace(model, case_scores={"kidney": cases}, warnings=[]), {"kidney": 0.95})
+    assert "refuses 2 of its 60 cases" in model.warnings[0] and model.output.thresholds == [None, 0.2, None]
+    assert not with_sensitivities(model, {"kidney": 0.8}).warnings
 
 
 def test_a_model_without_out_of_fold_scores_is_refused(clinic):

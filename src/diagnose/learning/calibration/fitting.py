@@ -69,7 +69,7 @@ def calibrate_findings(images: OutOfFold) -> Calibration:
 def _calibrate_finding(images: OutOfFold, finding: int) -> tuple[float, float]:
     """Returns the slope and the offset of its log-odds, by taking its absence and its presence for two classes."""
     sides, raw = np.eye(2)[images.truth[:, finding]], images.logits[:, [finding]]
-    scores = _without_guesses(raw, _is_only_in_fold(sides, images.folds).any(1, keepdims=True))
+    scores = _without_guesses(raw, _is_only_in_fold(sides, images.folds).max(1, keepdims=True))
     middle = float(np.mean([scores[side == 1].mean() for side in sides.T if side.any()]))
     gap = _usual_gap((raw - middle) * [0, 1])
     slope, (absent, present) = _fit(replace(images, logits=(scores - middle) * [0, 1] / gap, truth=sides))

@@ -10,7 +10,7 @@ from diagnose.evaluation.metrics import interval, percent, share
 from diagnose.evaluation.patients import PatientResamples
 from diagnose.evaluation.scores import CalibrationBin, calibration_errors, roc_points
 from diagnose.evaluation.withholding import unless_withheld
-from diagnose.problems.classification.class_rows import ClassScores, PerClassScoring, patients_in
+from diagnose.problems.classification.class_rows import ClassEvaluation, ClassScores, PerClassScoring, patients_in
 from diagnose.problems.parts.scores import Case, CaseList, HeldOut
 
 PROBABILITY_FIGURES = ("brier", "brier_of_constant", "calibration_error", "calibration_error_by_chance")
@@ -93,7 +93,7 @@ class ProbabilityScoring(PerClassScoring[HeldOut, ClassScores]):
         evaluation["calibration_error"], evaluation["calibration_error_by_chance"] = errors
         return evaluation
 
-    def probability_text(self, evaluation: ClassScores) -> list[Paragraph]:
+    def probability_text(self, evaluation: ClassEvaluation) -> list[Paragraph]:
         brier, constant = evaluation.get("brier"), evaluation.get("brier_of_constant")
         if brier is None or constant is None:
             return []
@@ -159,7 +159,9 @@ class ProbabilityScoring(PerClassScoring[HeldOut, ClassScores]):
         found, spared = resamples.share(is_flagged, is_case), resamples.share(~is_flagged, ~is_case)
         assert found and spared
         cells: list[Cell] = [name, cases.thresholds[rank], share(found), share(spared)]
-        return _ThresholdTrial(plot._replace(dots=[(1 - spared[0], found[0])]), cells)
+        caveat = cases.caveat(sensitivity)
+        remark = f"No margin for {name}. {caveat}" if caveat else ""
+        return _ThresholdTrial(plot._replace(dots=[(1 - spared[0], found[0])]), cells, remark)
 
     def _calibration_plot(self, held_out: HeldOut) -> Plot:
         bins = self.calibration(held_out, _unflattered(held_out))

@@ -49,10 +49,11 @@ def with_sensitivities(model: "StoredModel", shares: Mapping[str, float]) -> "St
         cases = model.case_scores[name]
         rank = cases.rank_for(share)
         if rank is None:
-            of_what = f"a sensitivity of {share:g} for {output.flag_name(output.classes.index(name))}"
-            raise UserError(f"Too few cases for {of_what}. {cases.shortfall(share)} Label more, or ask for less.")
+            raise UserError(f"No threshold holds {_wish(model, name, share)}. {cases.shortfall(share)}")
         thresholds[name] = cases.thresholds[rank]
-    return replace(model, output=output.flagging(thresholds, shares))
+    flagging = replace(model, output=output.flagging(thresholds, shares))
+    kept = [warning for warning in model.warnings if warning not in _caveats(model)]  # of an export's own thresholds
+    return replace(flagging, warnings=[*kept, *_caveats(flagging)])
 
 
 def threshold_lines(model: "StoredModel") -> list[str]:
@@ -69,3 +70,13 @@ def threshold_lines(model: "StoredModel") -> list[str]:
             f"{cases.specificities[rank]:.0%}."
         )
     return lines
+
+
+def _caveats(model: "StoredModel") -> list[str]:
+    shares = model.output.sensitivities
+    caveats = {name: model.case_scores[name].caveat(share) for name, share in shares.items()}
+    return [f"There is no margin for {_wish(model, name, shares[name])}. {why}" for name, why in caveats.items() if why]
+
+
+def _wish(model: "StoredModel", name: str, share: float) -> str:
+    return f"a sensitivity of {share:g} for {model.output.flag_name(model.output.classes.index(name))}"
