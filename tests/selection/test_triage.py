@@ -14,8 +14,8 @@ from diagnose.selection.variance import PosteriorVariance
 from helpers import embeddings
 
 
-@pytest.mark.parametrize("ood_labels, least", [(0, 0.5), (6, 0.8)])
-def test_picks_and_gains_follow_the_definition(device, ood_labels, least):
+@pytest.mark.parametrize("ood_labels, least, caution", [(0, 0.5, 2), (6, 0.8, 8)])
+def test_picks_and_gains_follow_the_definition(device, ood_labels, least, caution):
     pool, query, private = embeddings(80, private=ood_labels, device=device)
     p_id = np.random.default_rng(0).uniform(0.2, 1, 80)
     picks = select("triage", pool, 8, query=query, private=private, p_id=p_id)
@@ -32,7 +32,7 @@ def test_picks_and_gains_follow_the_definition(device, ood_labels, least):
     is_open = np.ones(len(likely), bool)
     for index, gain, reason in zip(picks.indices, picks.gains, picks.reasons, strict=True):
         before, after = variances(known), np.array([variances(np.r_[known, [row]]) for row in rows])
-        gains = (before - after) @ weights * p_id[likely] ** 2 * is_open
+        gains = (before - after) @ weights * p_id[likely] ** caution * is_open
         best = gains.argmax()
         assert (index, gain) == (likely[best], pytest.approx(gains[best], rel=1e-3))
         known, is_open[best] = np.r_[known, [rows[best]]], False

@@ -17,7 +17,7 @@ _MOST_LABELS = 3000  # a sample stands for more, since the work is cubic in them
 _SURE = 0.8  # the P(ID) that a candidate needs once junk is known to be about
 _SOME_JUNK = 0.05  # of the labels
 _FIRST_SHARE = 0.15  # of the likely-ID images, those most like the labels, from which a first batch is taken
-_CAUTION = 2  # the power of its P(ID) that scales a candidate's gain
+_CAUTION, _CAUTION_WITH_JUNK = 2, 8  # the power of its P(ID) that scales a candidate's gain
 # An image counts fully from this doubt on. A weak model's degrees of doubt are noise, and picks that follow them lose.
 _FULL_DOUBT = 0.4
 _LEAST_DOUBT = 1e-3  # where the model is sure of everything, the variance alone decides
@@ -38,11 +38,12 @@ class Triage(Strategy):
         p_id = _gate(inputs, sample, batch) if inputs.p_id is None else inputs.p_id.float()
         has_met_junk = len(inputs.private) > _SOME_JUNK * len(inputs.query)
         is_wary = inputs.is_first_batch and not has_met_junk and len(inputs.query) > 0
+        least, caution = (_SURE, _CAUTION_WITH_JUNK) if has_met_junk else (ID_FROM, _CAUTION)
         while not batch.full:  # again if copies or the cap on groups closed all the candidates
-            members = _candidates(p_id, batch, _SURE if has_met_junk else ID_FROM)
+            members = _candidates(p_id, batch, least)
             if is_wary:
                 members = _most_like_the_labels(inputs, members, sample, batch)
-            _pick_among(members, p_id[members], inputs, batch)
+            _pick_among(members, p_id[members], caution, inputs, batch)
 
 
 def _gate(inputs: Inputs, sample: Tensor, batch: Batch) -> Tensor:
@@ -73,7 +74,7 @@ def _most_like_the_labels(inputs: Inputs, members: Tensor, sample: Tensor, batch
     return members[region_scores(candidates, regions).topk(count).indices.to(members.device)]
 
 
-def _pick_among(members: Tensor, p_id: Tensor, inputs: Inputs, batch: Batch) -> None:
+def _pick_among(members: Tensor, p_id: Tensor, caution: int, inputs: Inputs, batch: Batch) -> None:
     """Adds members to the batch, one by one, until it is full or none is open."""
     doubt = inputs.uncertainty(members)
     weights = p_id * doubt.clamp(_LEAST_DOUBT, _FULL_DOUBT) / _FULL_DOUBT
@@ -81,7 +82,7 @@ def _pick_among(members: Tensor, p_id: Tensor, inputs: Inputs, batch: Batch) -> 
     scaling = moments(torch.cat([features, known]))  # not the whole pool's, which may be mostly junk
     variance = PosteriorVariance(unit_rows(features, *scaling), unit_rows(known, *scaling), weights)
     while not batch.full and batch.open[members].any():
-        gains = variance.gains() * p_id**_CAUTION
+        gains = variance.gains() * p_id.double() ** caution
         best = batch.best(gains, members)
         others = int(((variance.shares(best) >= _STANDS_FOR) & batch.open[members]).sum()) - 1
         reason = _reason(float(p_id[best]), float(doubt[best]), others, inputs.subject)
