@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -28,6 +28,7 @@ MOST_IMAGES = 1400
 _FRONTAL = ["PA", "AP", "AP Supine"]
 _GLIOMA_SLICES = 14
 _NEAR_COPY = 0.95  # the correlation of two thumbnails
+_LEFT_VENTRICLE = 3
 _FINDINGS = 5  # the commonest ones
 
 
@@ -91,8 +92,7 @@ def pool_features(name: str, rows: np.ndarray, data: Path) -> Features:
 def planned_logits(name: str, labeled: np.ndarray, scored: np.ndarray, data: Path) -> np.ndarray:
     """Returns the logits on the rows `scored` of a default project's first plan, trained on the rows `labeled`."""
     real_set, images, labeled = load_set(name, data), images_of(name, data), np.sort(labeled)
-    pretrained = replace(Pretrained.find(BEST, 112), pooling=get_args(Pooling))
-    shards = FeatureCache(default_cache() / "features", pretrained, images, torch.device("cpu"))
+    shards = _pooled_features(name, data)
     features, head = standardised_features(shards, images.ids[labeled]), real_set.head
     targets = real_set.targets[labeled]
     patients = real_set.patients[labeled]
@@ -100,6 +100,25 @@ def planned_logits(name: str, labeled: np.ndarray, scored: np.ndarray, data: Pat
     weight, bias = head.unstandardised(layer, targets)
     new = standardised_features(shards, np.unique(images.ids[scored]), features)
     return new.of(images.ids[scored]) @ weight.T + bias
+
+
+class _HeldFeatures(FeatureCache):
+    """A whole set's features, read once, since a benchmark fits hundreds of models on them."""
+
+    def __init__(self, pretrained: Pretrained, images: "_SetImages") -> None:
+        super().__init__(default_cache() / "features", pretrained, images, torch.device("cpu"))
+        self._ids, self._matrix, self._widths = images.ids, super().read(images.ids), super().widths(images.ids)
+
+    def read(self, ids: np.ndarray) -> np.ndarray:
+        return self._matrix[positions(self._ids, ids)]
+
+    def widths(self, ids: np.ndarray) -> list[int]:
+        return self._widths
+
+
+@lru_cache(maxsize=1)
+def _pooled_features(name: str, data: Path) -> FeatureCache:
+    return _HeldFeatures(replace(Pretrained.find(BEST, 112), pooling=get_args(Pooling)), images_of(name, data))
 
 
 class _SetImages:
@@ -220,6 +239,12 @@ def _heart_phase(data: Path) -> RealSet:
     return _classes(arrays["train_images"], np.where(frames == first, "diastole", "systole"), patients)
 
 
+def _heart_area(data: Path) -> RealSet:
+    """The pixels of the left ventricle."""
+    areas = (np.load(data / "acdc_64.npz")["train_masks"] == _LEFT_VENTRICLE).sum((1, 2))
+    return replace(_heart_phase(data), labels=areas.astype(str), task="regression", classes=[])
+
+
 # The defaults were chosen on these, with seeds below 100.
 SEVEN: dict[str, Callable[[Path], RealSet]] = {
     "brain": _brain,
@@ -238,4 +263,5 @@ OTHERS: dict[str, Callable[[Path], RealSet]] = {
     "findings": _findings,
     "retina-grades": _retina_grades,
     "tumour-area": _tumour_area,
+    "heart-area": _heart_area,
 }
