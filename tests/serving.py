@@ -16,6 +16,9 @@ import pytest
 from diagnose.service.connection import free_port
 from helpers import cli, run, start, wait_until
 
+# Making a client takes longer than a request. This one keeps no connection, since tests kill the server.
+CLIENT = httpx.Client(timeout=60, limits=httpx.Limits(max_keepalive_connections=0), trust_env=False)
+
 
 class Served:
     """Its requests are never tried again: an answer of 503 fails the test."""
@@ -63,9 +66,7 @@ class Served:
             return cli("deploy", *arguments)
 
     def api(self, path, body=None, method=None):
-        answer = httpx.request(
-            method or ("GET" if body is None else "POST"), f"{self.url}/api/{path}", json=body, timeout=60
-        )
+        answer = CLIENT.request(method or ("GET" if body is None else "POST"), f"{self.url}/api/{path}", json=body)
         return answer.raise_for_status().content and answer.json()
 
     def deployment(self, name):
