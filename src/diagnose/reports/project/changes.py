@@ -8,6 +8,7 @@ from diagnose.base.blocks import Cell, Paragraph, Text, TextTable, Withheld, fir
 from diagnose.base.files import write_csv, write_json
 from diagnose.base.text import counted, first_few
 from diagnose.evaluation.metrics import capital
+from diagnose.evaluation.withholding import too_few
 from diagnose.imaging.contact_sheets import data_url, png_bytes, tiles
 from diagnose.project.pixels import previews_of
 from diagnose.project.predicting.comparing import (
@@ -62,8 +63,8 @@ class ChangeReport:
     """Nothing that it says names a file or a patient. Only the galleries do, and the table's `path`."""
 
     def __init__(self, compared: RoundComparison) -> None:
-        self.compared, self.settings = compared, compared.state.settings
-        self.metric, self.difference = self.settings.scoring.metric, compared.difference
+        self.compared = compared
+        self.metric, self.difference = compared.state.settings.scoring.metric, compared.difference
         self.patients = len(set(compared.marking.patients))
         self.items = compared.changes()
         self.counts = Counter(kind for item in self.items for kind in (item.change, item.gate))
@@ -164,11 +165,16 @@ class ChangeReport:
         column: dict[str, Cell] = {
             "Labels": f"{entrant.labeled:,}",
             capital(self.metric.name): Withheld(reason) if reason else self.metric.text(entrant.score),
-            "Usable images refused": f"{sum(map(entrant.refuses, usable)):,} of {len(usable):,}",
+            "Usable images refused": self._count_of(sum(map(entrant.refuses, usable)), usable, "a usable test image"),
         }
         if junk:
-            column["Junk accepted"] = f"{len(junk) - sum(map(entrant.refuses, junk)):,} of {len(junk):,}"
+            accepted = len(junk) - sum(map(entrant.refuses, junk))
+            column["Junk given an answer"] = self._count_of(accepted, junk, "junk in the test set")
         return column
+
+    def _count_of(self, count: int, keys: list[str], what: str) -> Cell:
+        reason = too_few(f"patients have {what}", len(set(map(self.compared.state.patients.of, keys))))
+        return Withheld(reason) if reason else f"{count:,} of {len(keys):,}"
 
     def _pictures(self, item: ChangedItem, kind: str) -> list[str]:
         compared = self.compared
