@@ -172,6 +172,6 @@ if __name__ == "__main__":
         cases = [{"arm": arm, "seed": seed} for arm, seed in product(ARMS, SEEDS)]
         report_findings(results_of("findings", measure_findings, cases, given), given)
     else:
-        grid = product(["ordinal", "classification"], ARMS[:2], SEEDS)
+        grid = product(["ordinal", "classification"], ["random"], SEEDS)
         cases = [{"task": task, "arm": arm, "seed": seed} for task, arm, seed in grid]
         report_grades(pd.DataFrame(results_of("grades", measure_grades, cases, given)))
