@@ -55,8 +55,8 @@ def gate_table(scores: GateScores) -> TextTable:
     rows: list[list[Cell]] = []
     for name, mistakes in kinds.items():
         text = share(estimate_in(mistakes, "share"), digits=1)
-        rows.append([name, mistakes["images"], mistakes["patients"], unless_withheld(mistakes, text)])
-    return TextTable(["The gate's mistakes", "Test images", "Patients", "Share"], rows, legend=[_ON_THE_GATE])
+        rows.append([name, unless_withheld(mistakes, text), mistakes["images"], mistakes["patients"]])
+    return TextTable(["The gate's mistakes", "Share", "Of images", "Of patients"], rows, legend=[_ON_THE_GATE])
 
 
 def gate_warnings(scores: GateScores) -> list[str]:

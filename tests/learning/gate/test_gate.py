@@ -147,7 +147,7 @@ def test_the_leniency_has_the_least_cost(id_share, wariness):
     is_id = random.random(20_000) < id_share
     scores = random.normal(2.0 * is_id - 1)
     even_odds = (wariness - np.log(id_share / (1 - id_share))) / 2  # by the gate, whose log-odds are twice the score
-    leniency = threshold.fit_leniency(expit(2 * (scores - even_odds)), is_id, np.ones(20_000), id_share, most=9)
+    leniency = threshold.fit_leniency(expit(2 * (scores - even_odds)), is_id, id_share, most=9)
     lines = np.linspace(-3, 3, 601)
     costs = threshold.REFUSAL_COST * norm.cdf(lines, 1) + norm.sf(lines, -1)
     assert even_odds - leniency / 2 == pytest.approx(lines[costs.argmin()], abs=0.06)

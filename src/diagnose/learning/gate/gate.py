@@ -25,7 +25,7 @@ _MAX_LABELS = 3000  # of each kind
 _STRAY_OOD = 0.02  # so few OOD labels for each ID label do not show that the pool holds junk like the ID images
 _DRY = 2  # a pool looks dry with fewer accepted images than this for each ID label
 _JUNK_FROM = 0.75  # the quantile of the held-out OOD labels' scores that then gets even odds
-_FARTHEST_MOVE = -20.0  # in log-odds
+_FARTHEST_MOVE = 20.0  # in log-odds
 _FOOLED = 1.0  # so many OOD labels must have got past the boundary before there is a second look
 _SHARE_FROM = 1000  # images, from which the ID share is estimated
 _COSTS = ("leniency", "margin")
@@ -116,50 +116,86 @@ def fit_gate(
     features = torch.cat([part.cpu().float() for part in (known_id, known_ood, pool)])
     lengths = torch.ones(len(features), 1) if lengths is None else lengths
     patients = np.arange(len(features)) if patients is None else patients
-    random = np.random.default_rng(seed)
-    images = NearImages(features, lengths, patients, random, seed)
-    id_rows, ood_rows, pool_rows = np.split(np.arange(len(features)), np.cumsum([len(known_id), len(known_ood)]))
-    ids, oods = (random.permutation(rows)[:_MAX_LABELS] for rows in (id_rows, ood_rows))
-    labels, unknown = np.r_[ids, oods], features[len(known_id) + len(known_ood) :]
-    weights, log_odds = fit_boundary([features[ids], features[oods]], unknown, patients[labels], random)
-    is_accepted = _as_gate(weights).p_id(features.numpy(), pool_rows) >= ID_FROM
-    accepted, refused = np.r_[id_rows, pool_rows[is_accepted]], pool_rows[~is_accepted]
-    if not len(ids) or len(accepted) < distance.FEWEST:
-        return _as_gate(weights)
+    images = NearImages(features, lengths, patients, np.random.default_rng(seed), seed)
+    fitting = _Fitting(images, len(known_id), len(known_ood))
+    if len(known_id) and len(fitting.accepted) >= distance.FEWEST:
+        fitting.add_distance()
+        fitting.add_second_look()
+        fitting.add_leniency()
+    return _as_gate(fitting.weights)
 
-    weights |= images.distance_from(accepted)
-    held_out, is_id = torch.sigmoid(log_odds), np.arange(len(labels)) < len(ids)
-    # In a pool with little junk the boundary learns to shut out the ID images that no label resembles yet, and then
-    # none of them is ever picked or answered. So it stands as it is only if distance bears it out, or OOD labels do.
-    strays = 1 if len(ood_rows) == 1 else _STRAY_OOD * len(id_rows)  # one label alone may be a slip
-    is_needless = len(images.near(ood_rows, weights)) <= strays
-    looks_dry = is_accepted.sum() < _DRY * len(id_rows)
-    wider = images.wider_distance(refused, accepted, weights) if is_needless or looks_dry else None
-    if wider and is_needless and len(images.near(ood_rows, wider)) <= strays:
-        weights |= wider | _no_boundary(len(id_rows) + len(pool_rows), features.shape[1])
-        held_out = torch.ones_like(held_out)
-    elif looks_dry and len(oods) > 1:
-        # Labels are picked among the accepted images, so round by round they draw the boundary in. It is moved out
-        # to where the OOD labels begin. If the pool is truly dry, the next picks are junk, and move it back.
-        weights |= wider or {}
-        weights["bias"] -= log_odds[~is_id].quantile(_JUNK_FROM).clamp(min=_FARTHEST_MOVE, max=0)
-    if is_needless:  # junk that distance turns away calls for no second look, which would cast doubt on the ID images
-        held_out = held_out * torch.from_numpy(is_id | np.isin(labels, images.near(oods, weights)))
 
-    if held_out[~is_id].sum() >= _FOOLED and len(ids) >= distance.FEWEST:
-        is_used = np.r_[np.arange(len(ids)), np.arange(len(oods))] < lookalikes.MOST_LABELS
-        labels, is_id, held_out = labels[is_used], is_id[is_used], held_out[is_used]
-        shuffled = random.permutation(pool_rows)[: lookalikes.MOST_OF_POOL]
-        *labeled, unknown = (images.scaled(rows, weights) for rows in (labels[is_id], labels[~is_id], shuffled))
-        regions, held_out = lookalikes.fit_lookalikes(labeled, unknown, patients[labels], held_out, seed)
-        weights |= regions
+class _Fitting:
+    """A gate as it grows from its boundary. The rows of `images` are the ID labels, the OOD labels and the pool."""
 
-    some = random.permutation(len(features))[:_SHARE_FROM]
-    id_share = float(_as_gate(weights).without_costs().p_id(features.numpy(), some, lengths[:, 0].numpy()).mean())
-    counts = is_id | np.isin(labels, images.near(labels, weights, weights["margin"]))  # far junk is refused anyway
-    most = threshold.MOST_WITH_LOOKALIKES if "landmarks" in weights else threshold.MOST_LENIENCY
-    leniency = threshold.fit_leniency(held_out.numpy(), is_id, counts, id_share, most)
-    return _as_gate(weights | {"leniency": torch.tensor([leniency])})
+    def __init__(self, images: NearImages, id_count: int, ood_count: int) -> None:
+        self.images, features, random = images, images.features, images.random
+        id_rows, ood_rows, self.pool = np.split(np.arange(len(features)), [id_count, id_count + ood_count])
+        self.ids, self.oods = (random.permutation(rows)[:_MAX_LABELS] for rows in (id_rows, ood_rows))
+        self.labels = np.r_[self.ids, self.oods]
+        self.is_id = self.labels < id_count
+        labeled, pool = [features[self.ids], features[self.oods]], features[id_count + ood_count :]
+        self.weights, self.log_odds = fit_boundary(labeled, pool, images.patients[self.labels], random)
+        self.held_out = torch.sigmoid(self.log_odds)  # each label's P(ID), by fits without its patient
+        self.moved_out = 0.0  # the log-odds by which the boundary has been moved since
+        is_accepted = _as_gate(self.weights).p_id(features.numpy(), self.pool) >= ID_FROM
+        self.accepted, self.refused = np.r_[id_rows, self.pool[is_accepted]], self.pool[~is_accepted]
+        self.looks_dry = is_accepted.sum() < _DRY * id_count
+
+    def add_distance(self) -> None:
+        """Adds the distance from the accepted images, and drops or moves a boundary that this does not bear out.
+
+        In a pool with little junk the boundary learns to shut out the ID images that no label resembles yet, and then
+        none of them is ever picked or answered.
+        """
+        images, weights, oods = self.images, self.weights, self.oods
+        weights |= images.distance_from(self.accepted)
+        strays = 1 if len(oods) == 1 else _STRAY_OOD * len(self.ids)  # one label alone may be a slip
+        near_junk = len(images.near(oods, weights))
+        is_needless = near_junk <= strays
+        wider = images.wider_distance(self.refused, self.accepted, weights) if is_needless or self.looks_dry else None
+        if wider and is_needless and len(oods) > 1 and len(images.near(oods, wider)) > near_junk:
+            wider = None  # it has grown into junk that was kept out
+        if wider and is_needless:
+            weights |= wider | _no_boundary(len(self.accepted) + len(self.refused), images.features.shape[1])
+            self.held_out = torch.ones_like(self.held_out)
+        elif self.looks_dry and len(oods) > 1:
+            # Labels are picked among the accepted images, so round by round they draw the boundary in. It is moved out
+            # to where the OOD labels begin. If the pool is truly dry, the next picks are junk, and move it back.
+            self.moved_out = -float(self.log_odds[~self.is_id].quantile(_JUNK_FROM).clamp(-_FARTHEST_MOVE, 0))
+            weights |= (wider or {}) | {"bias": weights["bias"] + self.moved_out}
+        if is_needless:  # junk that distance turns away calls for no second look, which casts doubt on ID images
+            self.held_out *= torch.from_numpy(self.is_id | np.isin(self.labels, images.near(oods, weights)))
+
+    def add_second_look(self) -> None:
+        """Adds the classes' regions, if OOD labels got past the boundary."""
+        if self.held_out[~self.is_id].sum() < _FOOLED or len(self.ids) < distance.FEWEST:
+            return
+        images = self.images
+        is_used = np.r_[np.arange(len(self.ids)), np.arange(len(self.oods))] < lookalikes.MOST_LABELS
+        self.labels, self.is_id = self.labels[is_used], self.is_id[is_used]
+        labeled = [images.scaled(self.labels[side], self.weights) for side in (self.is_id, ~self.is_id)]
+        pool = images.scaled(images.random.permutation(self.pool)[: lookalikes.MOST_OF_POOL], self.weights)
+        regions, self.held_out = lookalikes.fit_lookalikes(
+            labeled, pool, images.patients[self.labels], self.held_out[is_used], images.seed
+        )
+        self.weights |= regions
+
+    def add_leniency(self) -> None:
+        """Moves the even odds to where the two mistakes cost least."""
+        images, weights = self.images, self.weights
+        sample = images.random.permutation(len(images.features))[:_SHARE_FROM]
+        p_id = _as_gate(weights).without_costs().p_id(images.features.numpy(), sample, images.lengths[:, 0].numpy())
+        if self.moved_out:  # distance now stands nearly alone against the pool's junk
+            weights["margin"] = torch.zeros(1)
+        is_near = np.isin(self.labels, images.near(self.labels, weights, weights["margin"]))
+        matters = self.is_id | is_near  # junk that lies far off is refused however lenient the boundary is
+        has_second_look = "landmarks" in weights
+        most = threshold.MOST_WITH_LOOKALIKES if has_second_look else threshold.MOST_LENIENCY
+        leniency = threshold.fit_leniency(self.held_out.numpy()[matters], self.is_id[matters], float(p_id.mean()), most)
+        if not has_second_look:  # so the labels' scores are from before the move
+            leniency = max(0.0, leniency - self.moved_out)
+        weights["leniency"] = torch.tensor([leniency])
 
 
 def fit_distance_gate(features: Tensor, lengths: Tensor, seed: int) -> Gate:
