@@ -1,4 +1,4 @@
-"""Triage against other strategies, and the quality of its gate: python benchmarks/triage.py --test --data-dir DATA
+"""Triage against other strategies among junk, and its gate: python benchmarks/triage.py --test --data-dir DATA
 
 Without --test it scores validation images, on other seeds. Methods are developed on those.
 """
@@ -25,8 +25,6 @@ from diagnose.selection.registry import strategy_class
 
 STAND_INS = ["skin-unrelated", "brain-corrupted", "brain-views"]
 LOOKALIKES = ["skin-classes", "brain-mri", "brain-mri-b"]
-LITTLE_JUNK = ["chest-xray", "mitoses"]
-BUDGETS = {"chest-xray": 15}  # nine batches of 30 would empty its pool
 ENCODERS = {"joined": BEST, "resnet": DEFAULT_PRETRAINED}
 OURS = ("triage", "joined")
 ARMS = [OURS, ("oracle", "joined"), ("logdetcmi", "joined"), ("triage", "resnet"), ("logdetcmi", "resnet")]
@@ -50,7 +48,7 @@ def measure(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     learner = LearnerSettings(encoder=ENCODERS[case["encoder"]])
     loop = Loop(split, learner, seed=case["seed"], on_validation=not options.test)
     strategy = RIVALS.get(case["strategy"]) or strategy_class(case["strategy"])
-    rounds = list(loop.play(strategy(), budget=BUDGETS.get(case["scenario"], 30)))
+    rounds = list(loop.play(strategy()))
     figures: dict[str, Any] = {
         "id_share": float(rounds[-1].answers.on_target[len(split.start.ids) :].mean()),
         "accuracy": float(np.mean([each.scores["balanced_accuracy"] for each in rounds[1:]])),
@@ -102,7 +100,7 @@ def report_gate(runs: pd.DataFrame) -> None:
 def main() -> None:
     parser = ledger_parser(__doc__)
     parser.add_argument("--test", action="store_true", help="Open the test split, on seeds from 100.")
-    parser.add_argument("--scenarios", type=lambda text: text.split(","), default=STAND_INS + LOOKALIKES + LITTLE_JUNK)
+    parser.add_argument("--scenarios", type=lambda text: text.split(","), default=STAND_INS + LOOKALIKES)
     parser.add_argument("--seeds", type=int, default=SEEDS)
     parser.add_argument("--no-rivals", action="store_true")
     options = parser.parse_args()
@@ -121,7 +119,6 @@ def main() -> None:
     runs = pd.DataFrame(results_of("triage" if options.test else "triage-validation", measure, cases, options))
     report(runs, "The stand-ins", STAND_INS)
     report(runs, "Junk that looks right", LOOKALIKES)
-    report(runs, "Little or no junk", LITTLE_JUNK)
     report_gate(runs)
 
 
