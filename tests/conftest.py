@@ -62,8 +62,8 @@ def pytest_unconfigure():
 
 
 def place_in_queue(item):
-    top = item.path.relative_to(ROOT / "tests").parts[0]
-    return SLOW.index(top) if top in SLOW else len(SLOW)
+    places = (place for place, name in enumerate(SLOW) if item.path.is_relative_to(ROOT / "tests" / name))
+    return next(places, len(SLOW))
 
 
 @pytest.hookimpl(tryfirst=True)
