@@ -10,7 +10,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.progress import warn, working
 from diagnose.engine.round import Pipeline
 from diagnose.evaluation.patients import paired_difference, patient_folds
-from diagnose.learning.plan import Budget, Change, Plan, Trial, dearer
+from diagnose.learning.plan import Budget, Change, Plan, TriedChange, dearer
 from diagnose.learning.pooled_probe import z_scores
 
 _FOLDS = 5
@@ -26,14 +26,14 @@ class PlanTrials:
     budget: Budget
     side: int  # of the images as they are stored
     slices: int = 1
-    trials: list[Trial] = field(default_factory=list)
+    trials: list[TriedChange] = field(default_factory=list)
 
     def best(self, plan: Plan, changes: Sequence[Change]) -> Plan:
         """Takes step after step in each respect, for as long as each is surely better. Returns where that ends."""
         for change in changes:
             while rival := dearer(plan, change, self.budget, side=self.side, slices=self.slices):
                 gain, has_won = self._compare(rival, plan)
-                self.trials.append(Trial(change=change, to=asdict(rival)[change], gain=gain, won=has_won))
+                self.trials.append(TriedChange(change=change, to=asdict(rival)[change], gain=gain, won=has_won))
                 if not has_won:
                     break
                 plan = rival

@@ -49,7 +49,7 @@ class Plan:
         return f"{encoder}, pooled by {', '.join(self.pooling)}"
 
 
-class Trial(TypedDict):
+class TriedChange(TypedDict):
     """One dearer plan that was set against the standing one."""
 
     change: Change

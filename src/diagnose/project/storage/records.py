@@ -2,7 +2,7 @@
 
 from typing import Any, Generic, NotRequired, TypedDict, TypeVar
 
-from diagnose.learning.plan import Trial
+from diagnose.learning.plan import TriedChange
 
 Record = dict[str, Any]  # a line of any journal, as it is stored
 R = TypeVar("R")
@@ -61,7 +61,7 @@ class PlanRecord(JournalEntry):
     encoder: str
     input_size: int
     finetune: bool
-    trials: list[Trial]
+    trials: list[TriedChange]
 
 
 LABELS = JournalName[Record]("labels")  # each is read as an `Annotation`

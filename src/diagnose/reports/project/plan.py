@@ -1,7 +1,7 @@
 """What `status` says of the plan."""
 
 from diagnose.learning.encoders.names import without_folders
-from diagnose.learning.plan import Plan, Trial
+from diagnose.learning.plan import Plan, TriedChange
 from diagnose.project.planning.decisions import current_plan, latest_decision
 from diagnose.project.state import State
 from diagnose.reports.project.records import PlanStatus
@@ -37,7 +37,7 @@ def plan_line(status: PlanStatus) -> str:
     return " ".join(sentences)
 
 
-def _outcome(trial: Trial) -> str:
+def _outcome(trial: TriedChange) -> str:
     names = {"input_size": f"{trial['to']} px", "encoder": str(trial["to"]), "finetune": "fine-tuning"}
     if trial["gain"] is None:
         return f"{names[trial['change']]} could not be tried"

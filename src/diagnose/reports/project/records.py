@@ -4,7 +4,7 @@ from typing import NotRequired, TypedDict
 
 from diagnose.evaluation.withholding import Figures
 from diagnose.learning.encoders.names import Pooling
-from diagnose.learning.plan import Trial
+from diagnose.learning.plan import TriedChange
 from diagnose.problems.parts.scores import DraftScore, Evaluation
 
 
@@ -42,7 +42,7 @@ class PlanStatus(TypedDict):
     fixed: list[str]  # the parts that the user has set
     labels: int  # that the trials took
     gpu_gigabytes: int
-    trials: list[Trial]
+    trials: list[TriedChange]
 
 
 class Verdict(TypedDict):
