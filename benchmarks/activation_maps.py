@@ -46,6 +46,7 @@ class Arm(NamedTuple):
 
 
 ARMS = {
+    "The default, 12 labels": Arm({"encoder": BEST}, 12, splits=5),
     "The default, 30 labels": Arm({"encoder": BEST}, 30),
     "The default": Arm({"encoder": BEST}),
     "The default, 300 labels": Arm({"encoder": BEST}, 300),
