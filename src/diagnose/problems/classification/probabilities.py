@@ -28,8 +28,8 @@ _ON_PROBABILITIES = (
 _ON_CURVES = (
     "The model gives each class a probability. Flagging every image above a lower threshold finds more cases and "
     "raises more false alarms: each ROC curve shows that trade, and its dot is the threshold in the table. That is the "
-    "one which `--sensitivity` gives `predict` and `export`. It comes from the training labels, with a margin for "
-    "their number. A case that the gate refuses counts as missed."
+    "one which the model is given when it is asked for this sensitivity. It comes from the training labels, with a "
+    "margin for their number. A case that the gate refuses counts as missed, which can put the dot below the curve."
 )
 _JUDGED_BY = {
     "test": "The test set only judges it.",
