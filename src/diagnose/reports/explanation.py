@@ -21,7 +21,7 @@ from diagnose.project.predicting.choosing import Train
 from diagnose.reports.figures import plain, to_png
 
 _SIDE = 336
-_FAINT = 0.25  # of the strongest activation; below it the image is left as it is
+_FAINT = 0.55  # of the strongest activation; below it the image is left as it is
 
 
 class PageNeighbour(TypedDict):
@@ -107,8 +107,8 @@ def _overlaid(explanation: Explanation, side: int) -> np.ndarray:
     plane = explanation.activations[explanation.shown_slice]
     inside = plane[letterbox_area(explanation.pixels.shape, len(plane))]
     resized = np.asarray(Image.fromarray(inside).resize(picture.shape[1::-1], Image.Resampling.BICUBIC))
-    strength = (resized / max(float(resized.max()), 1e-12)).clip(0, 1)
-    cover = 0.65 * ((strength - _FAINT) / (1 - _FAINT)).clip(0, 1)[..., None] ** 0.5
+    strength = ((resized / max(float(resized.max()), 1e-12) - _FAINT) / (1 - _FAINT)).clip(0, 1)
+    cover = 0.65 * strength[..., None] ** 0.5
     grey = picture.mean(2, keepdims=True)  # or a pink stain would pass for an activation
     return (grey * (1 - cover) + 255 * colormaps["autumn"](strength)[..., :3] * cover).astype(np.uint8)
 
