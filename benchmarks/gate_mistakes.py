@@ -1,4 +1,4 @@
-"""The gate's two mistakes on new patients, after 100 reads: python benchmarks/gate_mistakes.py --test --data-dir DATA
+"""The gate's two mistakes on new patients: python benchmarks/gate_mistakes.py --test --data-dir DATA
 
 It plays a default project's rounds on the engine. Without --test it takes the seeds on which the gate was developed.
 """
@@ -7,7 +7,7 @@ import argparse
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,11 +30,28 @@ from diagnose.learning.model import Outputs
 from diagnose.learning.settings import LearnerSettings
 from diagnose.selection.settings import SelectionSettings
 
-READS, BATCH, FIRST_LABELS, MOST_OF_POOL, FOREIGN = 100, 30, 10, 500, 100
-WAYS = ["picked", "picked after 10 usable ones", "random", "random usable ones"]
+BATCH, MOST_OF_POOL, FOREIGN = 30, 500, 100
 # Each set without junk has a kind of image, to which the other kinds are foreign.
 KINDS = {"brain": "MRI", "glioma": "MRI", "covid": "X-ray", "mitoses": "slides", "retina": "retina", "skin": "skin"}
 LOOKALIKES = {"brain tumours": ("brain", ["pituitary_tumor", "no_tumor"]), "skin cancers": ("skin", list("2356"))}
+
+
+class Reading(NamedTuple):
+    """How the reads come about. Some are drawn at random, and `next` picks the rest."""
+
+    drawn: int
+    only_usable: bool = False  # whether those are drawn from the usable images alone
+    reads: int = 100
+
+
+WAYS = {
+    "picked": Reading(0),
+    "picked after 10 usable ones": Reading(10, only_usable=True),
+    "random": Reading(100),
+    "random usable ones": Reading(100, only_usable=True),
+    "only 10 usable ones": Reading(10, only_usable=True, reads=10),
+    "240 picked": Reading(0, reads=240),
+}
 
 
 @dataclass(frozen=True)
@@ -66,7 +83,7 @@ def _chest_xrays(folder: Path) -> Archive:
     return Archive(real_set, ArrayImages(ids, letterbox_all(pictures, 112)), ids)
 
 
-def after_reads(archive: Archive, pool: np.ndarray, way: str, seed: int) -> Pipeline:
+def after_reads(archive: Archive, pool: np.ndarray, way: Reading, seed: int) -> Pipeline:
     """Returns the round that follows the reads. `pool` has rows in random order."""
     real_set, ids, in_order = archive.real_set, archive.ids, np.sort(pool)
     labels, run = real_set.labels, Runner(Machine())
@@ -76,17 +93,16 @@ def after_reads(archive: Archive, pool: np.ndarray, way: str, seed: int) -> Pipe
     learner = LearnerSettings(encoder=BEST)
     first = Pipeline.prepare(run, archive.images, corpus, truth, head=real_set.head, learner=learner, seed=seed)
     usable = pool[~np.isin(labels[pool], [OOD, SKIP])]
-    start = dict(zip(WAYS, [pool[:0], usable[:FIRST_LABELS], pool[:READS], usable[:READS]], strict=True))[way]
-    read = start
+    read = (usable if way.only_usable else pool)[: way.drawn]
     while True:
         is_skipped = labels[read] == SKIP
         withheld = run.put(replace(corpus, withheld=ids[read[is_skipped]]))
         pipeline = first.changed(corpus=withheld, answers=truth.where(np.sort(read[~is_skipped])))
-        if len(read) >= READS:
+        if len(read) >= way.reads:
             return pipeline
         strategy = StrategyChoice.named("triage" if len(read) else "typical", SelectionSettings())
-        budget = min(BATCH, READS - len(read))
-        pipeline.request = SelectionRequest(strategy, budget, seed + len(read), len(read) == len(start))
+        budget = min(BATCH, way.reads - len(read))
+        pipeline.request = SelectionRequest(strategy, budget, seed + len(read), len(read) == way.drawn)
         batch = pipeline.select()
         assert batch is not None
         read = np.r_[read, positions(ids, batch.ids)]
@@ -104,7 +120,7 @@ def measure(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     name, data = case["set"], options.data_dir
     archive = archive_of(name, data)
     pool, new = archive.real_set.split(case["seed"])
-    pipeline = after_reads(archive, pool[:MOST_OF_POOL], case["reads"], case["seed"])
+    pipeline = after_reads(archive, pool[:MOST_OF_POOL], WAYS[case["reads"]], case["seed"])
     is_accepted, is_junk = accepted(pipeline, archive, new), archive.real_set.labels[new] == OOD
     passed = is_accepted[is_junk]
     if name in KINDS:
@@ -118,7 +134,11 @@ def main() -> None:
     parser = ledger_parser(__doc__)
     parser.add_argument("--test", action="store_true", help="Take the seeds from 100.")
     options = parser.parse_args()
-    grids = [(["chest_xray"], WAYS, 10), (list(KINDS), WAYS[:1], 3), (list(LOOKALIKES), WAYS[::2], 3)]
+    grids = [
+        (["chest_xray"], list(WAYS), 10),
+        (list(KINDS), ["picked"], 3),
+        (list(LOOKALIKES), ["picked", "random"], 3),
+    ]
     cases = [
         {"set": name, "reads": way, "seed": 100 * options.test + seed}
         for names, ways, seeds in grids

@@ -1,6 +1,6 @@
-"""What `predict` calls ood after few labels: python benchmarks/turned_away.py --data-dir DIR
+"""What `predict` calls ood after five masks: python benchmarks/turned_away.py --data-dir DIR
 
-Every third file, or for the chest X-rays every third patient, is new to the project. The others are its pool.
+Every third file is new to the project. The others are its pool.
 """
 
 import argparse
@@ -15,8 +15,7 @@ from ledger import print_table
 
 from diagnose import Project
 
-MASKS, LABELS, MOST_FILES, MOST_JUNK = 5, 10, 120, 20
-ROUNDS = (0, 2, 8)
+MASKS, MOST_FILES, MOST_JUNK = 5, 120, 20
 TINY_NETWORK = {"masks.steps": 1, "masks.width": 2, "masks.input_size": 32}  # the gate does not rest on it
 
 
@@ -47,31 +46,12 @@ def measure_masks(root: Path, images: list[Path], masks: list[Path], junk: list[
     return turned_away(Project(root / "project", cache_dir=cache), root / "new")
 
 
-def chest_xrays(data: Path) -> pd.DataFrame:
-    """The archive's own junk is its lateral views and CT slices."""
-    table = pd.read_csv(data / "chest_xray/metadata.csv", dtype=str, index_col="file")
-    table["image"] = [data / "chest_xray/images" / file for file in table.index]
-    table["is_new"] = np.unique(table["patientid"], return_inverse=True)[1] % 3 == 2
-    table["label"] = np.where(table["finding"].str.contains("COVID"), "covid", "other")
-    table.loc[(table["modality"] == "CT") | (table["view"] == "L"), "label"] = "ood"
-    return table
-
-
-def measure_classes(root: Path, table: pd.DataFrame, cache: Path) -> dict[int, list[str]]:
-    """With a few labels and none of junk, and then after some rounds."""
-    pool, new = table[~table["is_new"]], table[table["is_new"]]
-    copied(list(new.query("label != 'ood'")["image"]), root / "new/own")
-    copied(list(new.query("label == 'ood'")["image"]), root / "new/junk")
-    Project.create(root / "project", images=copied(list(pool["image"]), root / "images"), classes=["covid", "other"])
-    project = Project(root / "project", cache_dir=cache)
-    project.label(pool.query("label != 'ood'").sample(LABELS, random_state=0)["label"].to_dict())
-    found = {}
-    for number in range(max(ROUNDS) + 1):
-        if number:
-            project.label(pool["label"][project.next()["path"]].to_dict())
-        if number in ROUNDS:
-            found[number] = turned_away(project, root / "new")
-    return found
+def chest_junk(data: Path) -> list[Path]:
+    """The lateral views and CT slices of every third patient."""
+    table = pd.read_csv(data / "chest_xray/metadata.csv", dtype=str)
+    is_new = np.unique(table["patientid"], return_inverse=True)[1] % 3 == 2
+    is_junk = (table["modality"] == "CT") | (table["view"] == "L")
+    return [data / "chest_xray/images" / file for file in table["file"][is_new & is_junk]]
 
 
 def main() -> None:
@@ -84,7 +64,6 @@ def main() -> None:
     def files(pattern: str) -> list[Path]:
         return sorted(data.glob(pattern))[:MOST_FILES]
 
-    chest = chest_xrays(data)
     flair = files("glioma/images/*_flair.nii.gz")
     hippocampi = files("hippocampus/images/*")
     sets = {
@@ -94,18 +73,12 @@ def main() -> None:
             hippocampi[2::3],
         ),
         "hippocampus": (hippocampi, files("hippocampus/labels/*"), flair[2::3]),
-        "lungs": (
-            files("lungs/images/*"),
-            files("lungs/masks/*"),
-            list(chest.query("is_new and label == 'ood'")["image"]),
-        ),
+        "lungs": (files("lungs/images/*"), files("lungs/masks/*"), chest_junk(data)),
     }
     rows: list[list[object]] = []
     with tempfile.TemporaryDirectory() as folder:
         for name, parts in sets.items():
             rows.append([name, f"{MASKS} masks", *measure_masks(Path(folder, name), *parts, options.cache_dir)])
-        for rounds, counts in measure_classes(Path(folder, "chest_xray"), chest, options.cache_dir).items():
-            rows.append(["chest_xray", f"{LABELS} labels and {rounds} rounds", *counts])
     print(hardware())
     print_table(["Data", "After", "Own kind called ood", "Junk called ood"], rows)
 

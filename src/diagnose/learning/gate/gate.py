@@ -137,7 +137,7 @@ class _Fitting:
         labeled, pool = [features[self.ids], features[self.oods]], features[id_count + ood_count :]
         self.weights, self.log_odds = fit_boundary(labeled, pool, images.patients[self.labels], random)
         self.held_out = torch.sigmoid(self.log_odds)  # each label's P(ID), by fits without its patient
-        self.moved_out = 0.0  # the log-odds by which the boundary has been moved since
+        self.moved_out = 0.0  # the log-odds by which the boundary moves out, unless a second look follows
         is_accepted = _as_gate(self.weights).p_id(features.numpy(), self.pool) >= ID_FROM
         self.accepted, self.refused = np.r_[id_rows, self.pool[is_accepted]], self.pool[~is_accepted]
         self.looks_dry = is_accepted.sum() < _DRY * id_count
@@ -163,15 +163,16 @@ class _Fitting:
             # Labels are picked among the accepted images, so round by round they draw the boundary in. It is moved out
             # to where the OOD labels begin. If the pool is truly dry, the next picks are junk, and move it back.
             self.moved_out = -float(self.log_odds[~self.is_id].quantile(_JUNK_FROM).clamp(-_FARTHEST_MOVE, 0))
-            weights |= (wider or {}) | {"bias": weights["bias"] + self.moved_out}
+            weights |= wider or {}
         if is_needless:  # junk that distance turns away calls for no second look, which casts doubt on ID images
             self.held_out *= torch.from_numpy(self.is_id | np.isin(self.labels, images.near(oods, weights)))
 
     def add_second_look(self) -> None:
-        """Adds the classes' regions, if OOD labels got past the boundary."""
+        """Adds the classes' regions, if OOD labels got past the boundary. Only without them does that move out."""
         if self.held_out[~self.is_id].sum() < _FOOLED or len(self.ids) < distance.FEWEST:
+            self.weights["bias"] += self.moved_out
             return
-        images = self.images
+        images, self.moved_out = self.images, 0.0
         is_used = np.r_[np.arange(len(self.ids)), np.arange(len(self.oods))] < lookalikes.MOST_LABELS
         self.labels, self.is_id = self.labels[is_used], self.is_id[is_used]
         labeled = [images.scaled(self.labels[side], self.weights) for side in (self.is_id, ~self.is_id)]
@@ -190,12 +191,9 @@ class _Fitting:
             weights["margin"] = torch.zeros(1)
         is_near = np.isin(self.labels, images.near(self.labels, weights, weights["margin"]))
         matters = self.is_id | is_near  # junk that lies far off is refused however lenient the boundary is
-        has_second_look = "landmarks" in weights
-        most = threshold.MOST_WITH_LOOKALIKES if has_second_look else threshold.MOST_LENIENCY
+        most = threshold.MOST_WITH_LOOKALIKES if "landmarks" in weights else threshold.MOST_LENIENCY
         leniency = threshold.fit_leniency(self.held_out.numpy()[matters], self.is_id[matters], float(p_id.mean()), most)
-        if not has_second_look:  # so the labels' scores are from before the move
-            leniency = max(0.0, leniency - self.moved_out)
-        weights["leniency"] = torch.tensor([leniency])
+        weights["leniency"] = torch.tensor([max(0.0, leniency - self.moved_out)])  # the labels' scores lack the move
 
 
 def fit_distance_gate(features: Tensor, lengths: Tensor, seed: int) -> Gate:
