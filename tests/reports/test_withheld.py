@@ -124,10 +124,11 @@ def test_with_enough_patients_the_figures_are_sklearns(clinic):
     table = [{"path": path, "label": label} for path, label in tested.items()]
     clinic.init("--test-labels", write_rows(clinic.folder / "test.csv", table), labeled=9)
     predicted = Project(clinic.project).predict(clinic.images).set_index("path").loc[list(tested)]
-    likeliest = predicted.filter(like="probability:").idxmax(axis=1)
+    priors = choose_model(ProjectFolder(clinic.project), None, Project(clinic.project)._train).output.priors
+    best = (predicted.filter(like="probability:") / priors).idxmax(axis=1)
     for figures in clinic.status()["evaluation"]["classes"]:
         column = f"probability:{figures['class']}"
-        truth, called = np.array(list(tested.values())) == figures["class"], likeliest == column
+        truth, called = np.array(list(tested.values())) == figures["class"], best == column
         expected = recall_score(truth, called), recall_score(~truth, ~called), roc_auc_score(truth, predicted[column])
         found = [figures[key][0] for key in ("sensitivity", "specificity", "auroc")]
         assert found == pytest.approx(expected, abs=0.01)
