@@ -131,7 +131,9 @@ def test_it_is_compared_with_a_rounds_model_by_its_own_score(trial, project):
     trained, today = score()
     compared = RoundComparison(trained, earlier_round(trained.state, 2))
     assert [compared.before.score, compared.today.score] == pytest.approx([before, today], abs=1e-4)
-    assert any(gallery.shown for gallery in ChangeReport(compared).galleries())
+    assert trial.problem.scoring.metric.name in str(ChangeReport(compared).verdict)
+    overlays = compared.marking.overlays(compared.usable[0], compared.before.candidate, compared.today.candidate)
+    assert len(overlays) == (3 if trial.problem.networks else 0)
 
 
 def test_its_drift_is_judged(trial, tmp_path):

@@ -84,9 +84,9 @@ class ChangeReport:
         if self.difference is None:
             return Paragraph(lead, f"The {self.metric.name} is withheld: {compared.withheld}.")
         basis = f"{counted(len(compared.usable), 'test image')} of {counted(self.patients, 'patient')}"
-        if not any(self.difference):
-            return Paragraph(lead, f"The two do just as well on each of {basis}.")
         before, today = (self.metric.text(model.score) for model in (compared.before, compared.today))
+        if not any(self.difference):
+            return Paragraph(lead, f"On {basis}, the {self.metric.name} is {today} for both.")
         change, *ends = map(self.metric.change, self.difference)
         low, high = (end.split()[0] for end in ends)  # without the unit
         scores = f"On {basis}, the {self.metric.name} went from {before} to {today}: {change} ({low} to {high})."
