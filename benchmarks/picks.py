@@ -1,6 +1,7 @@
 """Triage against random picks where there is no junk: python benchmarks/picks.py --data-dir DATA [--test]
 
-Both start from the same labels, and are scored on a third of the patients, by the model that a project takes home.
+Both start from the same labels, and are scored on a third of the patients, by the model that a project takes home
+and by the pool's probe, which simulations score.
 """
 
 import argparse
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 from ledger import Case, ledger_parser, print_table, results_of
 from plan import LEARNER, score
-from real_sets import OTHERS, SEVEN, RealSet, images_of, load_set, planned_logits
+from real_sets import OTHERS, SEVEN, RealSet, images_of, load_set, planned_logits, pool_features
 
 from diagnose.base.environment import default_cache
 from diagnose.data.dataset import Corpus, KnownLabels
@@ -59,6 +60,18 @@ def labeled_rows(name: str, seed: int, strategy: str, data: Path) -> list[np.nda
     return rounds
 
 
+def probe_scores(name: str, seed: int, labeled_sets: list[np.ndarray], data: Path) -> list[float]:
+    real_set = load_set(name, data)
+    pool, held_out = real_set.split(seed)
+    features, head, scores = pool_features(name, pool, data).matrix, real_set.head, []
+    for labeled in map(np.sort, labeled_sets):
+        targets = real_set.targets[labeled]
+        probe = head.fit_probe(features[labeled], head.standardised(targets), LEARNER.probe_c)
+        weight, bias = head.unstandardised(probe, targets)
+        scores.append(score(real_set, held_out, features[held_out] @ weight.T + bias))
+    return scores
+
+
 def measure(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     name, data = case["set"], options.data_dir
     real_set = load_set(name, data)
@@ -70,15 +83,18 @@ def measure(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     figures: dict[str, Any] = {"whole pool": score_of(pool)}
     for strategy in ("random", "triage"):
         rounds = labeled_rows(name, case["seed"], strategy, data)
-        figures[strategy] = [score_of(rounds[number]) for number in SCORED_ROUNDS]
+        scored = [rounds[number] for number in SCORED_ROUNDS]
+        figures[strategy] = [score_of(labeled) for labeled in scored]
+        figures[f"{strategy}, probe"] = probe_scores(name, case["seed"], scored, data)
     return figures
 
 
 def row(title: str, runs: pd.DataFrame) -> list[object]:
-    by_seed = runs.groupby("seed")[["random", "triage", "whole pool"]].mean()
-    gains, means = (by_seed.triage - by_seed.random).to_numpy(), by_seed.mean()
-    with_interval = gain(gains.mean(), *paired_interval(gains), digits=1)
-    return [title, f"{means.random:.1f}", f"{means.triage:.1f}", with_interval, f"{means['whole pool']:.1f}"]
+    by_seed = runs.drop(columns="set").map(np.mean).groupby("seed").mean()
+    gains = [(by_seed[f"triage{model}"] - by_seed[f"random{model}"]).to_numpy() for model in ("", ", probe")]
+    planned, probe = (gain(each.mean(), *paired_interval(each), digits=1) for each in gains)
+    random, triage, whole = (f"{by_seed[name].mean():.1f}" for name in ("random", "triage", "whole pool"))
+    return [title, random, triage, planned, whole, probe]
 
 
 def main() -> None:
@@ -89,11 +105,10 @@ def main() -> None:
     seeds = range(100, 110) if options.test else range(10)
     cases = [{"set": name, "seed": seed} for name in options.sets for seed in seeds]
     runs = pd.DataFrame(results_of("picks" if options.test else "picks-validation", measure, cases, options))
-    runs = runs.assign(random=runs.random.map(np.mean), triage=runs.triage.map(np.mean))
     groups = {f"`{name}`": runs[runs.set == name] for name in options.sets}
     groups["Mean of the seven"] = runs[runs.set.isin(SEVEN)]
     rows = [row(title, group) for title, group in groups.items() if len(group)]
-    print_table(["Set", "Random", "`triage`", "Difference", "With all the pool labelled"], rows)
+    print_table(["Set", "Random", "`triage`", "Difference", "All the pool labelled", "Difference with the probe"], rows)
 
 
 if __name__ == "__main__":

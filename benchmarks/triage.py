@@ -27,8 +27,8 @@ STAND_INS = ["skin-unrelated", "brain-corrupted", "brain-views"]
 LOOKALIKES = ["skin-classes", "brain-mri", "brain-mri-b"]
 ENCODERS = {"joined": BEST, "resnet": DEFAULT_PRETRAINED}
 OURS = ("triage", "joined")
-ARMS = [OURS, ("oracle", "joined"), ("logdetcmi", "joined"), ("triage", "resnet"), ("logdetcmi", "resnet")]
-SEEDS, SEEDS_OF_RIVALS = 10, 3  # which take minutes a run on the stand-ins
+ARMS = [OURS, ("oracle", "joined"), ("logdetcmi", "joined"), ("triage", "resnet")]
+SEEDS = 3
 
 
 def gate_quality(loop: Loop, played: Round) -> dict[str, float | None]:
@@ -102,19 +102,14 @@ def main() -> None:
     parser.add_argument("--test", action="store_true", help="Open the test split, on seeds from 100.")
     parser.add_argument("--scenarios", type=lambda text: text.split(","), default=STAND_INS + LOOKALIKES)
     parser.add_argument("--seeds", type=int, default=SEEDS)
-    parser.add_argument("--no-rivals", action="store_true")
+    parser.add_argument("--no-rivals", action="store_true", help="They take minutes a run on the stand-ins.")
     options = parser.parse_args()
-    grids = [
-        (ARMS, options.seeds),
-        ([(name, "joined") for name in RIVALS], 0 if options.no_rivals else SEEDS_OF_RIVALS),
-    ]
+    arms = ARMS + ([] if options.no_rivals else [(name, "joined") for name in RIVALS])
     cases = [
         {"scenario": scenario, "strategy": strategy, "encoder": encoder, "seed": 100 * options.test + seed}
-        for arms, seeds in grids
-        for seed in range(seeds)
+        for seed in range(options.seeds)
         for scenario in options.scenarios
         for strategy, encoder in arms
-        if (strategy, encoder) != ("logdetcmi", "resnet") or scenario in LOOKALIKES
     ]
     runs = pd.DataFrame(results_of("triage" if options.test else "triage-validation", measure, cases, options))
     report(runs, "The stand-ins", STAND_INS)
