@@ -99,7 +99,8 @@ def holds(status, released):
     rounds = [{key: value for key, value in row.items() if key != "balanced_accuracy"} for row in released["rounds"]]
     facts = {key: value for key, value in released.items() if key not in ("advice", "cautions", "verdict", "rounds")}
     same_rounds = all(old.items() <= new.items() for old, new in zip(rounds, status["rounds"], strict=True))
-    assert {key: status[key] for key in facts} == facts | scores | {"id_remaining": round(released["id_remaining"])}
+    count = round(released["id_remaining"]) if released["ood"] else None  # without a junk label, nothing supported it
+    assert {key: status[key] for key in facts} == facts | scores | {"id_remaining": count}
     return same_rounds
 
 
