@@ -16,7 +16,7 @@ import picks
 import torch
 from ledger import Case, ledger_parser, print_table, results_of
 from plan import LEARNER
-from real_sets import OTHERS, SEVEN, RealSet, images_of, load_set
+from real_sets import SEVEN, RealSet, images_of, load_set
 
 from diagnose.base.environment import default_cache
 from diagnose.data.dataset import Corpus, KnownLabels
@@ -168,7 +168,7 @@ def threshold_cell(runs: list[dict[str, Any]], wanted: float) -> str:
 def main() -> None:
     parser = ledger_parser(__doc__)
     parser.add_argument("--test", action="store_true", help="Take seeds from 100, on which nothing was chosen.")
-    names = [name for name in SEVEN | OTHERS if not name.endswith("-area")]  # those are numbers
+    names = [*SEVEN, "lymph-nodes", "breast", "findings", "retina-grades"]
     parser.add_argument("--sets", type=lambda text: text.split(","), default=names)
     options = parser.parse_args()
     seeds = range(100, 110) if options.test else range(10)
