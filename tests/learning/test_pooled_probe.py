@@ -6,6 +6,7 @@ from scipy.special import softmax
 from scipy.stats import multivariate_normal
 from sklearn.linear_model import Ridge
 from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from torch.nn import functional as F
 
 from diagnose.learning.encoders.pooling import views_of
@@ -68,15 +69,21 @@ def test_a_view_gains_nothing_by_recognising_patients():
 @pytest.mark.parametrize("width", [10, 300])
 def test_on_one_view_it_is_a_ridge_regression_however_wide(width):
     random, classes = np.random.default_rng(0), np.arange(40) % 3 // 2
-    features = random.normal(1, 2, (40, width)).astype(np.float32)
+    features = (random.normal(1, 2, (40, width)) + 2 * classes[:, None]).astype(np.float32)
+    patients = np.arange(40) // 2
     head = problem_named("classification").head.for_classes(3)
-    weight, bias = fit_pooled_probe(features, [width], classes, np.arange(40), head, 10.0)
+    weight, bias = fit_pooled_probe(features, [width], classes, patients, head, 10.0)
     members = classes[:, None] == [0, 1]
-    excess = 2 * np.sqrt(2) * (members - members.mean(0)) / np.sqrt(members.mean(0))
+    shares = members.mean(0)
+    excess = (members - shares) / np.sqrt(shares)
     ridge = Ridge(0.6 * features.var(0).sum()).fit(features, excess)
+    held_out = cross_val_predict(ridge, features, excess, groups=patients, cv=LeaveOneGroupOut())
+    skill = (held_out * excess).sum() / np.square(excess).sum()
+    assert skill > 0.3
     new = random.normal(1, 2, (5, width))
+    expected = 2 * np.sqrt(2) * (ridge.predict(new) - skill**1.5 * (0.5 - shares) / np.sqrt(shares))
     logits = new @ weight.T + bias
-    np.testing.assert_allclose(logits[:, :2], ridge.predict(new), atol=0.01)
+    np.testing.assert_allclose(logits[:, :2], expected, atol=0.01)
     assert (logits[:, 2:] < -20).all()  # a class without a label, and OOD
 
 
@@ -98,13 +105,14 @@ def test_every_kind_of_answer_finds_the_one_view_that_holds_it(task):
     assert correlation(weighed) > 0.7 > 0.45 > correlation(as_one)
 
 
-def test_a_rare_class_is_given_as_readily_as_a_common_one_where_a_logistic_regression_fits_every_label():
+@pytest.mark.parametrize(("shift", "width", "least_gain"), [(0.17, 500, 0.1), (1.2, 20, 0)])
+def test_a_rare_class_fares_no_worse_than_by_a_balanced_logistic_regression(shift, width, least_gain):
     random = np.random.default_rng(0)
     classes = (random.random(2100) < 0.15).astype(int)
-    features = (random.normal(size=(2100, 500)) + 0.17 * classes[:, None]) / np.sqrt(500)
+    features = (random.normal(size=(2100, width)) + shift * classes[:, None]) / np.sqrt(width)
 
-    def accuracy(fit):
-        weight, bias = fit(features[:100], classes[:100], 2, 10.0)
-        return balanced_accuracy_score(classes[100:], (features[100:] @ weight.T + bias).argmax(1))
+    def accuracy(layer):
+        return balanced_accuracy_score(classes[100:], (features[100:] @ layer.weight.T + layer.bias).argmax(1))
 
-    assert accuracy(fit_classes_by_ridge) > accuracy(fit_linear) + 0.1
+    by_ridge = accuracy(fit_classes_by_ridge(features[:100], classes[:100], np.arange(100), 2, 10.0))
+    assert by_ridge > accuracy(fit_linear(features[:100], classes[:100], 2, 10.0)) + least_gain - 0.01

@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from threadpoolctl import ThreadpoolController
 
 from diagnose.learning.networks import LinearWeights
@@ -13,6 +14,7 @@ from diagnose.learning.networks import LinearWeights
 ABSENT_LOGIT = -30.0
 PROBE_C = 10.0  # the default of the setting `probe_c`
 _CLASS_RIDGE = 0.6  # at that default, for rows of unit length
+_WARINESS = 1.5  # the power of a model's skill by which a bar moves, since a little skill may be luck
 _thread_pools = cache(ThreadpoolController)  # finding them takes longer than a fit
 
 
@@ -68,25 +70,48 @@ def fit_linear(
     return LinearWeights(weight.astype(np.float32), bias.astype(np.float32))
 
 
-def fit_classes_by_ridge(features: np.ndarray, targets: np.ndarray, outputs: int, c: float) -> LinearWeights:
+def fit_classes_by_ridge(
+    features: np.ndarray, targets: np.ndarray, patients: np.ndarray, outputs: int, c: float
+) -> LinearWeights:
     """Returns a ridge regression on each class's indicator, whose highest output suits the balanced accuracy.
 
     With more features than labels, a logistic regression fits them all, and weighting the classes then does little.
-    Here each output is how far a class's probability is above its share of the labels, over the root of that share.
+    Here each output is how far a class's indicator is above its bar, over the root of its share of the labels. For a
+    weak model the bar is that share, and the better the model tells the classes apart, the nearer it is to one half.
     """
-    from sklearn.linear_model import Ridge
-
     weight, bias = np.zeros((outputs, features.shape[1])), np.full(outputs, ABSENT_LOGIT)
     present = np.unique(targets)
     bias[present] = 0
     if len(present) > 1:
         members = targets[:, None] == present
         shares = members.mean(0)
-        # The factor gives about the scale of log-odds. It is fixed, so that the models of all folds have the same.
-        excess = 2 * np.sqrt(len(present)) * (members - shares) / np.sqrt(shares)
-        ridge = Ridge(_CLASS_RIDGE * PROBE_C / c).fit(features, excess)
-        weight[present], bias[present] = ridge.coef_, ridge.intercept_
+        excess = (members - shares) / np.sqrt(shares)
+        centre = features.mean(0, dtype=float)
+        slopes, held_out = _ridge_by_patient(features - centre, excess, patients, _CLASS_RIDGE * PROBE_C / c)
+        skill = np.clip((held_out * excess).sum() / np.square(excess).sum(), 0, 1)
+        raised = skill**_WARINESS * (0.5 - shares) / np.sqrt(shares)
+        scale = 2 * np.sqrt(len(present))  # about that of log-odds, and the same for the models of all folds
+        weight[present], bias[present] = scale * slopes.T, -scale * (centre @ slopes + raised)
     return LinearWeights(weight.astype(np.float32), bias.astype(np.float32))
+
+
+def _ridge_by_patient(
+    rows: np.ndarray, values: np.ndarray, patients: np.ndarray, penalty: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the slopes for centred rows and values, and each row's answer from a fit without its patient.
+
+    Those answers follow from the one fit, through each patient's block of the hat matrix. One patient alone gets zeros.
+    """
+    factor = scipy.linalg.cholesky(rows.T @ rows + penalty * np.eye(rows.shape[1]), lower=True)
+    whitened = scipy.linalg.solve_triangular(factor, rows.T, lower=True).T
+    slopes = scipy.linalg.solve_triangular(factor, whitened.T @ values, lower=True, trans="T")
+    residuals, held_out = values - rows @ slopes, np.zeros_like(values)
+    for patient in np.unique(patients):
+        own = patients == patient
+        if not own.all():
+            hat = whitened[own] @ whitened[own].T + 1 / len(rows)  # the last term is the intercept's
+            held_out[own] = values[own] - np.linalg.solve(np.eye(len(hat)) - hat, residuals[own])
+    return slopes, held_out
 
 
 def fit_binary(features: np.ndarray, is_positive: np.ndarray, c: float) -> tuple[np.ndarray, float]:

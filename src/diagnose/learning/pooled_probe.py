@@ -5,7 +5,8 @@ under which a Gaussian process finds the labels likeliest (Rasmussen and William
 patient share some of their noise there, so a view gains nothing by recognising patients.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import scipy
@@ -36,7 +37,7 @@ def fit_pooled_probe(
     shares = weigh_views(kernels, head.as_numbers(targets)[weighed], patients[weighed])
     scales = np.repeat(np.sqrt(shares / sizes), widths).astype(np.float32)
     rows *= scales
-    weight, bias = _fit_in_few_columns(rows, targets, head, c)
+    weight, bias = _fit_in_few_columns(rows, partial(head.fit_answers, targets=targets, patients=patients, c=c))
     weight = (weight * scales).astype(np.float32)
     return LinearWeights(weight, (bias - weight @ centre).astype(np.float32))
 
@@ -78,11 +79,11 @@ def _kernel(rows: np.ndarray) -> np.ndarray:
     return (rows @ rows.T).astype(float)
 
 
-def _fit_in_few_columns(rows: np.ndarray, targets: np.ndarray, head: Head, c: float) -> LinearWeights:
+def _fit_in_few_columns(rows: np.ndarray, fit: Callable[[np.ndarray], LinearWeights]) -> LinearWeights:
     """A penalised linear fit depends only on the rows' inner products, which as many columns as rows can hold."""
     if rows.shape[1] <= len(rows):
-        return head.fit_answers(rows, targets, c)
+        return fit(rows)
     short = scipy.linalg.cholesky(_kernel(rows) + 1e-3 * np.eye(len(rows)), lower=True)
-    weight, bias = head.fit_answers(short, targets, c)
+    weight, bias = fit(short)
     pulls = scipy.linalg.solve_triangular(short, weight.T, lower=True, trans="T")
     return LinearWeights(pulls.T.astype(np.float32) @ rows, bias)
