@@ -94,7 +94,7 @@ class Head(BaseHead):
     def fit_probe(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
         """Returns a last layer fitted on fixed features. `c` is the inverse strength of its penalty."""
 
-    def fit_answers(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
+    def fit_answers(self, features: np.ndarray, targets: np.ndarray, patients: np.ndarray, c: float) -> LinearWeights:
         """Returns the last layer of a planned model, among whose targets there is no OOD."""
         return self.fit_probe(features, targets, c)
 

@@ -50,7 +50,7 @@ class GradeHead(ClassHead):
         bias = np.r_[bias, ood_offset + level.intercept_]
         return LinearWeights(weight.astype(np.float32), bias.astype(np.float32))
 
-    def fit_answers(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
+    def fit_answers(self, features: np.ndarray, targets: np.ndarray, patients: np.ndarray, c: float) -> LinearWeights:
         return self.fit_probe(features, targets, c)
 
 
