@@ -25,7 +25,7 @@ def test_three_test_images_give_no_figure(clinic):
     assert re.match(
         rf"project project Draw more test patients\. It is too early.* {today.day} {today:%B %Y}, round 1 ", text
     )
-    assert not re.search(r"\d%", re.sub(r"9[05]%|\d+% sure", "", text)) and text.count("withheld") > 10
+    assert not re.search(r"\d%", re.sub(r"9[05]%|probability \d+%", "", text)) and text.count("withheld") > 10
     assert "cannot be told yet" in text and "stop" not in text.lower() and "next --holdout" in text
 
 

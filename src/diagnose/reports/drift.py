@@ -36,8 +36,8 @@ _SIGNS: dict[Sign, str] = {
 _LEGEND = (
     "Usual is what a random sample of the archive gets from a model that has not seen its patients. The shift in "
     f"features is 0 for more images of the same kind, and counts from {LEAST_SHIFT}. Classes are shares of the images "
-    "that are not refused. A row has drifted if its difference is large, and p, the chance of one as large without "
-    f"any drift, is below {LEVEL}."
+    "that are not refused, by the quick probe that picks, so `predict` may give others. A row has drifted if its "
+    f"difference is large, and p, the chance of one as large without any drift, is below {LEVEL}."
 )
 _ADVICE = "The model's scores may not hold for them. Look at the most unusual, and label some before you rely on it."
 

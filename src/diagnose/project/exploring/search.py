@@ -61,7 +61,10 @@ class ExplainedImage:
     def certainty(self) -> str:
         """How sure the model is, in words."""
         likely = f"{self.p_id:.0%} likely to be ID"
-        return likely if self.guess.confidence is None else f"{self.guess.confidence:.0%} sure, and {likely}"
+        if self.guess.confidence is None:
+            return likely
+        why = " (a rare answer needs less than half)" if self.guess.confidence < 0.5 else ""
+        return f"probability {self.guess.confidence:.0%}{why}, and {likely}"
 
     @property
     def why_no_map(self) -> str:

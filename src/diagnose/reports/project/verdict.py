@@ -135,7 +135,9 @@ class Judge:
         if not status["pool"]:
             return _verdict(STOP, "There is nothing left to label. Only new images can improve the model.")
         picked = [row for row in status["rounds"] if row["strategy"] != HOLDOUT]
-        shares = [row["id_share"] for row in picked if row["id_share"] is not None]
+        # A batch says nothing of what is left once a table has labelled much more.
+        recent = [row for row in picked if status["id"] + status["ood"] <= row["labeled"] + row["picks"] + self.budget]
+        shares = [row["id_share"] for row in recent if row["id_share"] is not None]
         still_yields = shares and shares[-1] >= _MOSTLY_USABLE and status["pool"] >= self.budget
         if remaining is not None and remaining < self.budget and not still_yields:
             left = counted(remaining, "usable image remains", "usable images remain")
