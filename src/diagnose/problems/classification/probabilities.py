@@ -98,8 +98,8 @@ class ProbabilityScoring(PerClassScoring[HeldOut, ClassScores]):
         if brier is None or constant is None:
             return []
         text = (
-            f"Brier score: {brier:.3f}, {'better than' if brier < constant else 'no better than'} a constant's "
-            f"{constant:.3f}. Calibration error: {evaluation['calibration_error']:.3f}, where chance alone would give "
+            f"Brier score: {brier:.3f}, against a constant's {constant:.3f}. "
+            f"Calibration error: {evaluation['calibration_error']:.3f}, where chance alone would give "
             f"about {evaluation['calibration_error_by_chance']:.3f}."
         )
         return [Paragraph(text=text, note=_ON_PROBABILITIES)]
@@ -176,6 +176,6 @@ class ProbabilityScoring(PerClassScoring[HeldOut, ClassScores]):
 
     def cases(self, held_out: HeldOut) -> CaseList:
         surest_first = sorted(self.mistakes(held_out), key=lambda mistake: -mistake.confidence)
-        cases = [Case(row.id, row._asdict(), f"{row.confidence:.0%} sure", row.output) for row in surest_first]
+        cases = [Case(row.id, row._asdict(), f"probability {row.confidence:.0%}", row.output) for row in surest_first]
         columns = ["id", "path", "given", "guess", "confidence"]
         return CaseList("mistakes.csv", columns, cases, "Its mistakes", _ON_MISTAKES)

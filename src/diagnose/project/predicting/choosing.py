@@ -73,7 +73,7 @@ def newly_trained(model: "ProjectModel") -> "StoredModel":
         raise UserError(NO_MODEL)
     state, labeled = model.state, len(model.state.training)
     if state.round:
-        origin = f"round {state.round} with the labels given since ({labeled:,} in all)"
+        origin = f"round {state.round} with today's settings and any labels given since ({labeled:,} in all)"
     else:
         origin = f"the {counted(labeled, 'label')} given before any round"
     return _warned(replace(model.stored, origin=origin, scoring=state.settings.scoring, evaluation=model.evaluation))
@@ -115,7 +115,7 @@ def model_of_round(state: State, number: int) -> "StoredModel":
     """Returns the model that a round has stored, which is fetched if it is not here."""
     path = _restore(state.folder, number) / MODEL
     if not path.exists():
-        raise UserError(f"Round {number} has no model, as no image had a usable label then. Label a batch first.")
+        raise UserError(f"Round {number} has no model, as no image had a usable label then. Name a later round.")
     record = next(record for record in state.rounds if record.number == number)
     origin = f"round {number} ({counted(record.labeled, 'label')}, git tag {record.tag})"
     return _warned(replace(_load(path), origin=origin, scoring=state.settings.scoring, evaluation=record.evaluation))
