@@ -52,3 +52,8 @@ def test_a_threshold_lies_halfway_down_to_the_next_other_image():
     cases = cases_of([0.9, 0.8, 0.3], others=[0.1, 0.2, 0.6, 0.85])
     assert cases.thresholds == pytest.approx([0.25, 0.7, 0.875], abs=2e-6)
     assert cases.specificities == [0.5, 0.75, 1]
+
+
+def test_another_image_that_the_gate_refuses_is_not_cleared():
+    scores, is_case, is_refused = np.array([0.3, 0.1, 0.2, 0.6, 0.7]), np.arange(5) < 1, np.arange(5) % 2 == 1
+    assert CaseScores.of(scores, is_case, is_refused, np.arange(5)).specificities == [0.25]

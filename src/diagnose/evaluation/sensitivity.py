@@ -24,7 +24,7 @@ class CaseScores:
     """What it takes to choose a class's threshold. It is stored with the model, and holds no name."""
 
     thresholds: list[float]  # for each case that the gate accepts, from the lowest: one that just finds it
-    specificities: list[float]  # at each of those
+    specificities: list[float]  # at each of those. Another image that the gate refuses is not cleared
     refused: int  # cases that the gate turns away, which are missed at any threshold
     design_effect: float  # so many cases are worth one, since those of a patient are alike
 
@@ -35,7 +35,7 @@ class CaseScores:
         below = np.searchsorted(others, found)
         # Down to the next other image, a lower threshold raises no false alarm. Half of that way is a free margin.
         halfway = (found + np.r_[0, others][below]) / 2
-        specificities = 1 - (len(others) - below) / max((~is_case).sum(), 1)
+        specificities = below / max((~is_case).sum(), 1)
         return cls(
             thresholds=[float(_ROUNDED_DOWN.create_decimal(value)) for value in halfway.tolist()],
             specificities=specificities.round(3).tolist(),

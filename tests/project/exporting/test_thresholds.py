@@ -68,7 +68,8 @@ def test_the_export_and_its_file_give_predicts_answers(clinic):
             clinic.flagged[["confidence", "p_id"]].values, abs=1e-3
         )
     card = (model / "README.md").read_text()
-    assert "For a sensitivity of 0.8" in card and "Brier score: 0." in card
+    own_figures, others = card.partition("## Scores")[2].split("scores below are of the labels without that")
+    assert "For a sensitivity of 0.8" in own_figures and "Balanced accuracy" in others and "Brier score: 0." in others
     assert clinic.description["sensitivities"] == {"kidney": 0.8} and clinic.description["calibration"]["slopes"]
     cli("predict", model, clinic.images, "--out", out, "--sensitivity", "liver=0.7")
     of_round = Project(clinic.project).predict(clinic.images, round=2, sensitivity="liver=0.7")
@@ -102,6 +103,8 @@ def test_the_page_and_the_report_have_predicts_answers_too(clinic):
     found = (clinic.flagged.loc[clinic.test, "label"][truth == "kidney"] == "kidney").mean()
     page = " ".join(re.sub("<[^>]+>", " ", (clinic.project / "report/index.html").read_text()).split())
     assert f"kidney {clinic.description['thresholds'][1]} {found:.0%} (" in page
+    cleared = (~clinic.flagged.loc[clinic.test, "label"][truth != "kidney"].isin(["kidney", "ood"])).mean()
+    assert re.search(rf"{clinic.description['thresholds'][1]} \d+% \(\d+ to \d+\) {cleared:.0%} ", page)
 
 
 @pytest.mark.parametrize(
@@ -124,6 +127,8 @@ def test_a_threshold_that_the_gate_leaves_no_margin_is_warned_of_while_it_stands
     model = with_sensitivities(replace(model, case_scores={"kidney": cases}, warnings=[]), {"kidney": 0.95})
     assert "refuses 2 of its 60 cases" in model.warnings[0] and model.output.thresholds == [None, 0.2, None]
     assert not with_sensitivities(model, {"kidney": 0.8}).warnings
+    useless = replace(model, case_scores={"kidney": replace(cases, specificities=[0.02] * 58)})
+    assert "next to no other image is cleared" in with_sensitivities(useless, {"kidney": 0.8}).warnings[0]
 
 
 def test_a_model_without_out_of_fold_scores_is_refused(clinic):

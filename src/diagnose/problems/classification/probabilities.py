@@ -29,7 +29,8 @@ _ON_CURVES = (
     "The model gives each class a probability. Flagging every image above a lower threshold finds more cases and "
     "raises more false alarms: each ROC curve shows that trade, and its dot is the threshold in the table. That is the "
     "one which the model is given when it is asked for this sensitivity. It comes from the training labels, with a "
-    "margin for their number. A case that the gate refuses counts as missed, which can put the dot below the curve."
+    "margin for their number. An image that the gate refuses is neither found nor cleared, which can put the dot "
+    "below the curve."
 )
 _JUDGED_BY = {
     "test": "The test set only judges it.",
@@ -154,9 +155,10 @@ class ProbabilityScoring(PerClassScoring[HeldOut, ClassScores]):
             remark = f"No threshold for {name}. {cases.shortfall(sensitivity)}"
             return _ThresholdTrial(plot, [name, "none", "-", "-"], remark)
         assert judged.is_refused is not None
-        is_flagged = (scores >= cases.thresholds[rank]) & ~judged.is_refused
+        is_reached, is_accepted = scores >= cases.thresholds[rank], ~judged.is_refused
         resamples = PatientResamples(judged.patients)
-        found, spared = resamples.share(is_flagged, is_case), resamples.share(~is_flagged, ~is_case)
+        found = resamples.share(is_reached & is_accepted, is_case)
+        spared = resamples.share(~is_reached & is_accepted, ~is_case)
         assert found and spared
         cells: list[Cell] = [name, cases.thresholds[rank], share(found), share(spared)]
         caveat = cases.caveat(sensitivity)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from diagnose.problems.stored_model import StoredModel
 
 Wanted = Mapping[str, float] | Iterable[str] | str | None  # by class, or as `CLASS=SHARE`
+_USELESS_SPECIFICITY = 0.1
 _NO_CASES = (
     "The model of {origin} has no out-of-fold predictions, from which --sensitivity takes its threshold. Use a "
     "project's model of all labels, or export that again."
@@ -73,9 +74,14 @@ def threshold_lines(model: "StoredModel") -> list[str]:
 
 
 def _caveats(model: "StoredModel") -> list[str]:
-    shares = model.output.sensitivities
-    caveats = {name: model.case_scores[name].caveat(share) for name, share in shares.items()}
-    return [f"There is no margin for {_wish(model, name, shares[name])}. {why}" for name, why in caveats.items() if why]
+    caveats = []
+    for name, share in model.output.sensitivities.items():
+        cases, wish = model.case_scores[name], _wish(model, name, share)
+        if why := cases.caveat(share):
+            caveats.append(f"There is no margin for {wish}. {why}")
+        if cases.specificities[cases.rank_for(share) or 0] < _USELESS_SPECIFICITY:
+            caveats.append(f"With {wish}, next to no other image is cleared. Ask for less, or improve the model.")
+    return caveats
 
 
 def _wish(model: "StoredModel", name: str, share: float) -> str:
