@@ -108,7 +108,7 @@ def main() -> None:
     groups = {f"`{name}`": runs[runs.set == name] for name in options.sets}
     groups["Mean of the seven"] = runs[runs.set.isin(SEVEN)]
     rows = [row(title, group) for title, group in groups.items() if len(group)]
-    print_table(["Set", "Random", "`triage`", "Difference", "All the pool labelled", "Difference with the probe"], rows)
+    print_table(["Set", "Random", "`triage`", "Difference", "All the pool", "Difference with the probe"], rows)
 
 
 if __name__ == "__main__":
