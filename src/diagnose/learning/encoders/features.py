@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +13,14 @@ import torch
 
 from diagnose.base.code import code_digest
 from diagnose.base.devices import arithmetic
-from diagnose.base.files import digest_json, replacing
+from diagnose.base.files import digest_json, replacing, stamp
 from diagnose.base.matrices import new_matrix
 from diagnose.base.progress import working
 from diagnose.data.images import Images, versions
 from diagnose.imaging.ids import ID_DTYPE, id_list, positions
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.encoder import Encoder
+from diagnose.learning.encoders.names import Pooling
 from diagnose.learning.encoders.pooling import stage_means, views_of
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.networks import run_batches
@@ -42,40 +44,65 @@ class Features:
 
 
 class FeatureCache:
-    """Raw features by image version. Each of several joined encoders has its own, which serve it in any company."""
+    """Raw features by image version. Each view has its own, which serve it in any company.
+
+    A view is one encoder's maps, pooled in one way. One pass of an encoder gives all its views.
+    """
 
     def __init__(self, root: Path, pretrained: Pretrained, images: Images, device: torch.device) -> None:
-        self._parts = [_Shards(root, part, images, device) for part in pretrained.parts]
-        self.folder = self._parts[0].folder
         self.pretrained, self.images, self.device = pretrained, images, device
+        self._views_by_encoder = [
+            [_Shards(root, part, pooling, images, device) for pooling in pretrained.pooling or ("mean",)]
+            for part in pretrained.parts
+        ]
+        self._views = list(chain.from_iterable(self._views_by_encoder))
+        self.folder = self._views[0].folder
 
     def missing(self, ids: np.ndarray) -> np.ndarray:
-        return ids[~np.all([part.holds(ids) for part in self._parts], 0)]
+        return _missing_from(self._views, ids)
 
     def compute(self, ids: np.ndarray) -> None:
-        for part in self._parts:
-            part.compute(ids[~part.holds(ids)])
+        for part, views in zip(self.pretrained.parts, self._views_by_encoder, strict=True):
+            new = _missing_from(views, ids)
+            for start in range(0, len(new), SHARD_SIZE):
+                working(f"Computing features: {start:,} of {len(new):,} new images")
+                shard = new[start : start + SHARD_SIZE]
+                for view, rows in zip(views, self._encode(part, shard), strict=True):
+                    view.write(shard, rows)
 
     def read(self, ids: np.ndarray) -> np.ndarray:
         """Returns the raw features in the order of the sorted `ids`, computing those that are missing."""
         self.compute(ids)
-        widths = [sum(part.widths(ids)) for part in self._parts]
+        widths = self.widths(ids)
         matrix = new_matrix(len(ids), sum(widths), self.folder)
-        for part, columns in zip(self._parts, _split(matrix, widths), strict=True):
-            part.fill(columns, ids)
+        for view, columns in zip(self._views, np.split(matrix, np.cumsum(widths)[:-1], 1), strict=True):
+            view.fill(columns, ids)
         return matrix
 
     def widths(self, ids: np.ndarray) -> list[int]:
-        """Returns the width of each view in what `read` has given."""
-        return [width for part in self._parts for width in part.widths(ids)]
+        """Returns the width of each view, once these images' features are computed."""
+        return [view.width(ids) for view in self._views]
+
+    def _encode(self, part: Pretrained, ids: np.ndarray) -> list[np.ndarray]:
+        """Returns each view of one encoder."""
+        encoder, pooling, widths = _encoder(part, self.device), self.pretrained.pooling, []
+
+        def side_by_side(images: torch.Tensor) -> torch.Tensor:
+            maps = encoder(images)
+            views = views_of(maps, pooling) if pooling else [stage_means(maps, part.grid)]
+            widths[:] = [view.shape[1] for view in views]
+            return torch.cat(views, 1)
+
+        rows = np.concatenate(list(run_batches(side_by_side, self.images, ids, part.size, self.device)))
+        return np.split(rows, np.cumsum(widths)[:-1], 1)
 
 
 class _Shards:
-    """One encoder's features. Shards are written whole and never changed, so processes can share the folder."""
+    """One view's features. Shards are written whole and never changed, so processes can share the folder."""
 
-    def __init__(self, root: Path, pretrained: Pretrained, images: Images, device: torch.device) -> None:
-        self.folder = root / digest_json([code_digest(__name__), pretrained.key, images.rendering, arithmetic(device)])
-        self.pretrained, self.images, self.device = pretrained, images, device
+    def __init__(self, root: Path, part: Pretrained, pooling: Pooling, images: Images, device: torch.device) -> None:
+        key = [code_digest(__name__), part.key, pooling, images.rendering, arithmetic(device)]
+        self.folder, self.images = root / digest_json(key), images
 
     def holds(self, ids: np.ndarray) -> np.ndarray:
         is_held = np.zeros(len(ids), bool)
@@ -83,30 +110,23 @@ class _Shards:
             is_held[wanted] = True
         return is_held
 
-    def compute(self, ids: np.ndarray) -> None:
-        for start in range(0, len(ids), SHARD_SIZE):
-            working(f"Computing features: {start:,} of {len(ids):,} new images")
-            part = ids[start : start + SHARD_SIZE]
-            encoder = _encoder(replace(self.pretrained, pooling=()), self.device)  # one serves every pooling
-            views = _Views(encoder, self.pretrained)
-            rows = np.concatenate(list(run_batches(views, self.images, part, self.pretrained.size, self.device)))
-            fields = [(f"view {number}", np.float32, (width,)) for number, width in enumerate(views.widths)]
-            shard = np.empty(len(part), [("id", ID_DTYPE), *fields])
-            shard["id"] = versions(self.images, part)
-            for name, columns in zip(_view_names(shard), _split(rows, views.widths), strict=True):
-                shard[name] = columns
-            with replacing(self.folder / f"{digest_json(id_list(shard['id']))}.npy") as stream:
-                np.save(stream, shard)
+    def write(self, ids: np.ndarray, rows: np.ndarray) -> None:
+        """Keeps the rows that it lacks."""
+        is_new = ~self.holds(ids)
+        if not is_new.any():
+            return
+        shard = np.empty(is_new.sum(), [("id", ID_DTYPE), ("features", np.float32, rows.shape[1:])])
+        shard["id"], shard["features"] = versions(self.images, ids[is_new]), rows[is_new]
+        with replacing(self.folder / f"{digest_json(id_list(shard['id']))}.npy") as stream:
+            np.save(stream, shard)
 
-    def widths(self, ids: np.ndarray) -> list[int]:
-        return next((_widths(shard) for shard, _, _ in self._matches(ids)), [])
+    def width(self, ids: np.ndarray) -> int:
+        return next((shard["features"].shape[1] for shard, _, _ in self._matches(ids)), 0)
 
     def fill(self, matrix: np.ndarray, ids: np.ndarray) -> None:
         filled = np.zeros(len(ids), bool)
         for shard, rows, wanted in self._matches(ids):
-            for name, columns in zip(_view_names(shard), _split(matrix, _widths(shard)), strict=True):
-                columns[wanted] = shard[name][rows]
-            filled[wanted] = True
+            matrix[wanted], filled[wanted] = shard["features"][rows], True
         if not len(ids) or not filled.all():
             raise OSError(f"Features vanished from {self.folder} while they were read.")
         os.utime(self.folder)  # pruning goes by last use
@@ -119,12 +139,11 @@ class _Shards:
         order = np.argsort(wanted)
         for path in sorted(self.folder.glob("*.npy")):
             with suppress(ValueError, EOFError, FileNotFoundError):  # a damaged shard is a missing one
-                shard = np.load(path, mmap_mode="r")
-                held = np.array(shard["id"])
+                held = _ids_in(path, stamp(path))
                 where = order[np.searchsorted(wanted, held, sorter=order).clip(max=len(ids) - 1)]
                 rows = np.flatnonzero(wanted[where] == held)
                 if len(rows):
-                    yield shard, rows, where[rows]
+                    yield np.load(path, mmap_mode="r"), rows, where[rows]
 
 
 def standardised_features(cache: FeatureCache, ids: np.ndarray, like: Features | None = None) -> Features:
@@ -148,30 +167,14 @@ def standardised_features(cache: FeatureCache, ids: np.ndarray, like: Features |
     return Features(ids, matrix, mean, deviation, np.concatenate(lengths), cache.widths(ids))
 
 
-class _Views:
-    """Returns a batch's views side by side, and keeps their `widths`."""
-
-    def __init__(self, encoder: Encoder, pretrained: Pretrained) -> None:
-        self.encoder, self.pretrained = encoder, pretrained
-        self.widths: list[int] = []
-
-    def __call__(self, images: torch.Tensor) -> torch.Tensor:
-        maps, pooling = self.encoder(images), self.pretrained.pooling
-        views = views_of(maps, pooling) if pooling else [stage_means(maps, self.pretrained.grid)]
-        self.widths = [view.shape[1] for view in views]
-        return torch.cat(views, 1)
+@lru_cache(maxsize=4096)
+def _ids_in(shard: Path, _stamp: tuple[int, ...]) -> np.ndarray:
+    """They are kept, since they lie between the wide rows, and reading them touches the whole file."""
+    return np.array(np.load(shard, mmap_mode="r")["id"])
 
 
-def _view_names(shard: np.ndarray) -> list[str]:
-    return [name for name in shard.dtype.names or () if name != "id"]
-
-
-def _widths(shard: np.ndarray) -> list[int]:
-    return [shard[name].shape[1] for name in _view_names(shard)]
-
-
-def _split(matrix: np.ndarray, widths: list[int]) -> list[np.ndarray]:
-    return np.split(matrix, np.cumsum(widths)[:-1], 1)
+def _missing_from(views: list[_Shards], ids: np.ndarray) -> np.ndarray:
+    return ids[~np.all([view.holds(ids) for view in views], 0)]
 
 
 @lru_cache(maxsize=4)

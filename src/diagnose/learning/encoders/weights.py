@@ -69,7 +69,7 @@ class Pretrained:
 
     @property
     def parts(self) -> tuple["Pretrained", ...]:
-        return tuple(replace(part, pooling=self.pooling) for part in self.joined) or (self,)
+        return self.joined or (replace(self, pooling=()),)
 
     @property
     def blueprints(self) -> Blueprints | None:
