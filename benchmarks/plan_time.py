@@ -31,15 +31,15 @@ def write_set(real_set: RealSet, folder: Path) -> pd.Series:
         (folder / name).mkdir()
         for row in rows:
             Image.fromarray(real_set.pictures[row]).save(folder / name / table.index[row], compress_level=1)
-    table.iloc[pool[:LABELS]][["label"]].to_csv(folder / "labels.csv")
-    table.iloc[pool][["patient"]].to_csv(folder / "patients.csv")
+    is_labeled = table.index.isin(table.index[pool[:LABELS]])
+    table.assign(label=table.label.where(is_labeled)).iloc[pool].to_csv(folder / "labels.csv")
     return table.label.iloc[held_out]
 
 
 def play(side: str, code: Path | str, folder: Path, truth: pd.Series, classes: list[str]) -> list[str]:
     """Returns the seconds of each command, their sum, and the balanced accuracy. A refused image counts as wrong."""
     variables = os.environ | {"PYTHONPATH": str(code), "DIAGNOSE_HOME": str(folder / f"{side}-home")}
-    tables = ["--labels", "labels.csv", "--patients", "patients.csv"]
+    tables = ["--labels", "labels.csv", "--patient-column", "patient"]
     commands = [
         ["init", side, "--images", "images", "--classes", ",".join(classes), *tables],
         ["next", side],
