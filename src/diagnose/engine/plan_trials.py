@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from diagnose.base.errors import UserError
-from diagnose.base.progress import warn, working
+from diagnose.base.progress import announce, warn
 from diagnose.engine.round import Pipeline
 from diagnose.evaluation.patients import paired_difference, patient_folds
 from diagnose.learning.plan import Budget, Change, Plan, TriedChange, dearer
@@ -43,6 +43,7 @@ class PlanTrials:
         """Returns the rival's gain, if it can be tried, and whether that is sure and worth having."""
         if len(np.unique(self.patients)) < _FOLDS:
             return None, False
+        announce(f"Trying a dearer plan on {len(self.patients):,} labels: {rival}.")
         standing = self._marks(plan)
         try:
             gains = self._marks(rival) - standing
@@ -59,7 +60,6 @@ class PlanTrials:
 
         That serves every kind of answer, needs no calibration, and is less noisy than counting hits.
         """
-        working(f"Trying {plan}")
         pipeline = self.pipeline_of(plan)
         head, answers = pipeline.head, pipeline.answers
         folds = patient_folds(head.strata(answers.targets), self.patients, _FOLDS)

@@ -25,7 +25,7 @@ from diagnose.project.examples import answers_of, corpus_of, head_of, patients_o
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.pixels import thumbnails_of
 from diagnose.project.planning.decisions import current_plan, teaching_keys
-from diagnose.project.planning.revising import planned_pipeline, revise_plan
+from diagnose.project.planning.revising import encode_labels_first, planned_pipeline, revise_plan
 from diagnose.project.settings import THUMBNAIL_FOR_SCRATCH
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
@@ -62,6 +62,7 @@ class ProjectModel:
         learner = settings.final_learner if final and settings.final_learner else settings.learner
         images = thumbnails_of(state, learner.size(THUMBNAIL_FOR_SCRATCH))
         corpus, answers, head = corpus_of(state), answers_of(state, state.training), head_of(state)
+        encode_labels_first(state, run)
         pipeline = Pipeline.prepare(run, images, corpus, answers, head=head, learner=learner, seed=settings.seed)
         return cls(state, pipeline, final=final)
 

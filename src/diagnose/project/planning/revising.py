@@ -32,6 +32,13 @@ def planned_pipeline(state: State, run: Runner, plan: Plan, keys: Sequence[str])
     )
 
 
+def encode_labels_first(state: State, run: Runner) -> None:
+    """Computes the plan's views of the labelled images, if the same pass of the encoder gives the pool's means too."""
+    plan, keys, learner = current_plan(state), teaching_keys(state), state.settings.learner
+    if plan and keys and (plan.encoder, plan.input_size) == (learner.encoder_name, learner.size(0)):
+        planned_pipeline(state, run, plan, keys)
+
+
 def revise_plan(state: State, run: Runner, *, opens_round: bool) -> None:
     """Tries dearer plans if the labels have reached a new milestone, and journals the outcome. A plan never goes back.
 
