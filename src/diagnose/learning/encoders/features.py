@@ -85,7 +85,8 @@ class FeatureCache:
 
     def _encode(self, part: Pretrained, ids: np.ndarray) -> list[np.ndarray]:
         """Returns each view of one encoder."""
-        encoder, pooling, widths = _encoder(part, self.device), self.pretrained.pooling, []
+        encoder, pooling = _encoder(part, self.device), self.pretrained.pooling
+        widths: list[int] = []
 
         def side_by_side(images: torch.Tensor) -> torch.Tensor:
             maps = encoder(images)
