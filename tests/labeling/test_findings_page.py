@@ -69,7 +69,8 @@ def test_ticks_searches_marks_and_the_map(clinic, page, visit):
     for name in list(clinic.truth)[:15:3]:
         clinic.truth[name] = "No Finding"
     clinic.truth[list(clinic.truth)[1]] = "liver|kidney"
-    clinic.init("--task", "multilabel", labeled=24)
+    # The map shows the pool's learner. With a grid there is no plan, so that is the model of `predict` too.
+    clinic.init("--task", "multilabel", "--set", "learner.grid=2", labeled=24)
     project = Project(clinic.project)
     project.label(dict.fromkeys(list(clinic.truth)[-4:], "ood"))
     ids = list(project.next()["id"])

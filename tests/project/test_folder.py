@@ -47,7 +47,7 @@ def test_labels_follow_their_images_and_only_new_ones_are_embedded(clinic, monke
     )
     clinic("next")
     labeled = clinic.trained_on()
-    assert len(embedded) == 4
+    assert len(embedded) == 4 + 6  # the new images for the pool, and the picks for the planned model's guesses
     assert labeled["moved.png"] == "liver" and len(labeled) == 14
     assert clinic.status()["vanished_files"] == ["p00/001.png"]
     away.rename(clinic.images / "back.png")

@@ -65,7 +65,7 @@ def test_the_scores_explain_and_the_export_give_the_answers_of_predict(planned, 
     rows = table.set_index("path").loc[[state.items[key].path for key in keys]]
     guesses = model.modelling.guesses(model.logits(keys))
     np.testing.assert_allclose(rows.confidence, [guess.confidence for guess in guesses], atol=1e-4)
-    np.testing.assert_allclose(rows.p_id, model.p_id, atol=0.05)  # the gate's pixels are resized twice
+    np.testing.assert_allclose(rows.p_id, model.p_id_in_corpus(keys), atol=0.05)  # the gate's pixels are resized twice
 
     last = table.iloc[-1]
     explained = Project.open(project).explain(last.path)
@@ -108,7 +108,8 @@ def test_a_fine_tuned_plan_keeps_the_gate_of_the_pool(clinic):
     state = State(ProjectFolder(clinic.project))
     model = ProjectModel.fit(state, Runner(Machine()))
     assert (model.stored.classifier.learner, model.stored.classifier.pooling) == ("finetune", ["mean", "max"])
-    np.testing.assert_allclose(table.p_id[[state.items[key].path for key in state.pool]], model.p_id, atol=1e-4)
+    paths = [state.items[key].path for key in state.pool]
+    np.testing.assert_allclose(table.p_id[paths], model.p_id_in_corpus(state.pool), atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,8 @@ def test_a_fold_of_classes_has_its_patients_neither_in_the_pool_nor_in_the_gate_
 
     trainings = [named for _, named in run.inputs["train"] if named["unlabeled"]]
     assert len(trainings) == 5
-    for named, ((dataset,), _) in zip(trainings, run.inputs["fit-gate"], strict=True):
+    *gates_of_folds, _ = run.inputs["fit-gate"]  # the last is that of all labels, whose pool the calibration is for
+    for named, ((dataset,), _) in zip(trainings, gates_of_folds, strict=True):
         tested = {path[:3] for path in labels} - patients(run.get(named["labeled"], Examples).ids)
         pool, of_gate = patients(run.get(named["unlabeled"], np.ndarray)), run.get(dataset, Dataset)
         assert pool and tested

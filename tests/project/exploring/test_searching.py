@@ -15,14 +15,14 @@ from diagnose.problems.stored_model import StoredModel
 from helpers import TINY_ENCODER, cosine, rows, slices
 
 
-def test_similarity_is_the_mean_cosine_of_the_models_features(clinic):
+def test_similarity_is_the_mean_cosine_of_the_pools_features(clinic):
     clinic.init()
     clinic("next", "--holdout", 10)
     test = {row["path"] for row in rows(clinic.table)}
     clinic("next", "--force")
     paths = [path for path in clinic.truth if path not in test]
     clinic("similar", paths[-1], clinic.images / paths[-2], "--out", out := clinic.folder / "like.csv")
-    network = StoredModel.load(clinic.project / "rounds/002/model.safetensors").module().network
+    network = StoredModel.load(clinic.project / "rounds/002/model.safetensors").pool_model.load(None)
     pixels = letterbox_all((np.asarray(Image.open(clinic.images / path)) for path in paths), 32)
     features = network.features_and_lengths(as_input(torch.from_numpy(pixels)))[:, :-1].detach().numpy()
     expected = dict(zip(paths[:-2], cosine(features[:-2], features[-2:]).mean(1), strict=True))
