@@ -63,7 +63,8 @@ def test_the_final_learner_is_taken_home_and_the_probe_picks(clinic):
     )
     for name, stored in (("predicted.csv", taken_home), ("probe.csv", picking)):
         chances, p_id = stored.module()(pictures)
-        expected = torch.where(p_id < 0.5, 1 - p_id, chances.amax(1)).tolist()
+        labels = (chances / torch.tensor(stored.output.priors)).argmax(1, keepdim=True)
+        expected = torch.where(p_id < 0.5, 1 - p_id, chances.gather(1, labels)[:, 0]).tolist()
         assert [float(row["confidence"]) for row in rows(clinic.folder / name)] == pytest.approx(expected, abs=1e-4)
     assert rows(clinic.folder / "predicted.csv") != rows(clinic.folder / "probe.csv")
     assert clinic.status()["model"]["learner"] == "finetune"

@@ -49,6 +49,7 @@ def summary(scores, task="classification", *, width=0.1, patients=(30, 30, 30), 
         {"labeled": 99 + 30 * at, name: score, "source": source, "scored": total, "strategy": "triage", "id_share": 0.5}
         for at, score in enumerate(scores)
     ]
+    rounds = [row | {"picks": 30} for row in rounds]
     counts = {"id": rounds[-1]["labeled"], "ood": 0, "test": total if source == "test" else 0, "pool": 500}
     counts |= {"id_remaining": 400, "new_patients": 400, "pending": 0, "unoffered": 0, "counts": {"test_ood": 0}}
     model = {"current": True}
@@ -136,6 +137,8 @@ def test_a_target_and_an_empty_pool_come_first():
     still_yielding = summary(RISING, id_remaining=5)
     still_yielding["rounds"][-1]["id_share"] = 1
     assert verdict(still_yielding, 30)["decision"] == GO_ON
+    still_yielding["id"] += 300  # by a table, after that batch
+    assert verdict(still_yielding, 30)["decision"] == STOP
 
 
 def test_the_trend_is_scipys_line_and_a_larger_test_set_is_no_gain():

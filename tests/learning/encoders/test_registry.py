@@ -16,7 +16,7 @@ from diagnose.imaging.ids import id_array, image_id
 from diagnose.learning.encoders import choice
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.features import FeatureCache
-from diagnose.learning.encoders.names import Kind, kind_of, normal_name, without_folders
+from diagnose.learning.encoders.names import BEST, DINO, Kind, kind_of, normal_name, without_folders
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.settings import LearnerSettings
 from helpers import TINY_ENCODER, save_tiny_transformer, slices
@@ -177,8 +177,8 @@ def test_the_default_is_the_best_pair_where_it_is_at_hand_and_affordable(tmp_pat
     (tmp_path / "resnet18.a1_in1k.safetensors").touch()
     name, note = choice.default_encoder(100, tmp_path)
     assert name is None and "diagnose fetch" in note
-    save_tiny_transformer(tmp_path / choice.DINO)
-    assert choice.default_encoder(100, tmp_path)[0] == choice.BEST
+    save_tiny_transformer(tmp_path / DINO)
+    assert choice.default_encoder(100, tmp_path)[0] == BEST
     name, note = choice.default_encoder(20_001, tmp_path)
     assert name is None and "large" in note
     assert LearnerSettings().encoder_name == "resnet18.a1_in1k"  # what a project without a name has always had
