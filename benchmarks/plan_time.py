@@ -62,7 +62,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commit")
     parser.add_argument("--data-dir", type=Path, default=Path("data/sources"))
-    parser.add_argument("--sets", type=lambda text: text.split(","), default="brain,covid,mitoses")
+    parser.add_argument("--sets", type=lambda text: text.split(","), default="covid,brain")
     options = parser.parse_args()
     rows: list[list[object]] = []
     for name in options.sets:
