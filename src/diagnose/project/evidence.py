@@ -1,7 +1,6 @@
 """Whether a project's labels support a count of the usable images in its pool."""
 
 from diagnose.data.labels import SKIP
-from diagnose.project.batches import SEARCH
 from diagnose.project.state import State
 
 NO_COUNT = "Nothing shows yet how much of the pool is usable: junk that looks right passes until some is labelled."
@@ -18,5 +17,4 @@ def supports_id_count(state: State) -> bool:
     }
     if not all(label.on_target for label in labels.values()):
         return True
-    picked = {pick.id for record in state.rounds if record.strategy != SEARCH for pick in record.picks}
-    return len(picked & labels.keys()) >= _CLEAN_PICKS
+    return len(state.picked & labels.keys()) >= _CLEAN_PICKS

@@ -19,7 +19,6 @@ from diagnose.learning.model import Model, Outputs
 from diagnose.problems.parts.model import Modelling
 from diagnose.problems.parts.scores import Evaluation, ScoredItems
 from diagnose.problems.stored_model import StoredModel
-from diagnose.project.batches import SEARCH
 from diagnose.project.evidence import supports_id_count
 from diagnose.project.examples import answers_of, corpus_of, head_of, patients_of
 from diagnose.project.folder import ProjectFolder
@@ -132,8 +131,7 @@ class ProjectModel:
 
     @cached_property
     def picked(self) -> set[str]:
-        """The items that a strategy has picked, and no person."""
-        return {pick.id for record in self.state.rounds if record.strategy != SEARCH for pick in record.picks}
+        return self.state.picked
 
     def features(self, keys: Sequence[str] | None = None) -> Ref | None:
         """Returns the pretrained `Features` of the sorted `keys`, or of the corpus. A network from scratch has none."""

@@ -16,7 +16,7 @@ from diagnose.problems.parts.answer_store import AnswerStore, PackedAnswer
 from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.project_view import Draft
 from diagnose.problems.parts.scheme import ClassHistory
-from diagnose.project.batches import HOLDOUT, Pick, RoundRecord
+from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.labels import derive_labels, derive_reads, has_majority, read_class_history, record_lists
 from diagnose.project.patients import Patients, Split, derive_split
@@ -236,6 +236,11 @@ class State:
         """Groups of copies whose labels differ."""
         labels = {key: label.label for key, label in self.labels.items() if label.label != SKIP}
         return [group for group in self.copies if len({labels[key] for key in group if key in labels}) > 1]
+
+    @property
+    def picked(self) -> set[str]:
+        """The items that a strategy has picked, and no person."""
+        return {pick.id for record in self.rounds if record.strategy != SEARCH for pick in record.picks}
 
     @property
     def unoffered_test(self) -> list[str]:
