@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from ledger import Case, ledger_parser, print_table, results_of
+from ledger import Case, print_table, results_of
 from plan import LEARNER, score
-from real_sets import OTHERS, SEVEN, RealSet, images_of, load_set, planned_logits, pool_features
+from real_sets import SEVEN, RealSet, images_of, load_set, options_and_seeds, planned_logits, pool_features
 
 from diagnose.base.environment import default_cache
 from diagnose.data.dataset import Corpus, KnownLabels
@@ -98,11 +98,7 @@ def row(title: str, runs: pd.DataFrame) -> list[object]:
 
 
 def main() -> None:
-    parser = ledger_parser(__doc__)
-    parser.add_argument("--test", action="store_true", help="Take seeds from 100, on which nothing was chosen.")
-    parser.add_argument("--sets", type=lambda text: text.split(","), default=[*SEVEN, *OTHERS])
-    options = parser.parse_args()
-    seeds = range(100, 110) if options.test else range(10)
+    options, seeds = options_and_seeds(__doc__)
     cases = [{"set": name, "seed": seed} for name in options.sets for seed in seeds]
     runs = pd.DataFrame(results_of("picks" if options.test else "picks-validation", measure, cases, options))
     groups = {f"`{name}`": runs[runs.set == name] for name in options.sets}

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from ledger import Case, ledger_parser, print_table, results_of
-from real_sets import OTHERS, SEVEN, RealSet, images_of, load_set, pool_features
+from ledger import Case, print_table, results_of
+from real_sets import SEVEN, RealSet, images_of, load_set, options_and_seeds, pool_features
 from scipy.stats import sem, t
 from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score, mean_absolute_error, roc_auc_score
 
@@ -84,11 +84,7 @@ def cells(runs: pd.DataFrame) -> str:
 
 
 def main() -> None:
-    parser = ledger_parser(__doc__)
-    parser.add_argument("--test", action="store_true", help="Take seeds from 100, on which nothing was chosen.")
-    parser.add_argument("--sets", type=lambda text: text.split(","), default=[*SEVEN, *OTHERS])
-    options = parser.parse_args()
-    seeds = range(100, 110) if options.test else range(10)
+    options, seeds = options_and_seeds(__doc__)
     cases = [
         {"set": name, "labels": count, "seed": seed} for name in options.sets for count in LABELS for seed in seeds
     ]

@@ -1,5 +1,6 @@
 """Real images with their answers and patients, and splits by patient. The README of this folder lists the sets."""
 
+import argparse
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
@@ -10,6 +11,7 @@ import nibabel
 import numpy as np
 import pandas as pd
 import torch
+from ledger import ledger_parser
 from PIL import Image
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -134,6 +136,15 @@ class _SetImages:
 
     def versions(self, ids: np.ndarray) -> np.ndarray:
         return self._versions[positions(self.ids, ids)]
+
+
+def options_and_seeds(description: str | None) -> tuple[argparse.Namespace, range]:
+    """Returns the options of a benchmark over these sets, and the seeds of its ten splits."""
+    parser = ledger_parser(description)
+    parser.add_argument("--test", action="store_true", help="Take seeds from 100, on which nothing was chosen.")
+    parser.add_argument("--sets", type=lambda text: text.split(","), default=[*SEVEN, *OTHERS])
+    options = parser.parse_args()
+    return options, range(100, 110) if options.test else range(10)
 
 
 def _classes(pictures: Sequence[np.ndarray], labels: Sequence[object], patients: Sequence[object]) -> RealSet:
