@@ -122,7 +122,7 @@ def measure_volumes(data: Path, pattern: str, count: int) -> list[str]:
             voxels = edits[at % len(edits)](image.get_fdata(dtype=np.float32))
             affine = image.affine @ np.diag([*np.divide(image.shape, voxels.shape), 1])
             nibabel.Nifti1Image(voxels, affine).to_filename(images / f"{at}-copy.nii")
-        index = Index(Path(folder), sizes=[112], reading=Reading(slices=7), salt="")
+        index = Index(Path(folder), sizes=[112], reading=Reading(slices=7, unit="series"), salt="")
         index.scan(Archive(images), None)
         number = {file.version: int(file.path.partition("-")[0]) for file in index.files()}
         links = [(number[first], number[second]) for first, second in index.copies()[0]]

@@ -80,6 +80,12 @@ def edited(pixels, how):
     return np.asarray(Image.open(saved))
 
 
+def overview(series, reading):
+    from diagnose.imaging.cases.series_case import SeriesCase
+
+    return SeriesCase.of(series, reading).overview()
+
+
 def cosine(left, right):
     return (left / np.linalg.norm(left, axis=1, keepdims=True)) @ (
         right / np.linalg.norm(right, axis=1, keepdims=True)

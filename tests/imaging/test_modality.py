@@ -8,8 +8,7 @@ from scipy.ndimage import gaussian_filter
 from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.archives.items import read_series
 from diagnose.imaging.reading import Reading
-from diagnose.imaging.views import model_view
-from helpers import write_dicom
+from helpers import overview, write_dicom
 
 
 def volume(low, high):
@@ -22,7 +21,7 @@ def seen(folder):
     archive = Archive(folder)
     headers = {path: archive.files.header(path) for path in archive.list().files}
     ((_, view),) = read_series(
-        archive.files, headers, None, lambda series: model_view(series, Reading(slices=3))
+        archive.files, headers, None, lambda series: overview(series, Reading(slices=3, unit="series"))
     ).stacks
     return np.stack(np.split(view, 3, 2))
 

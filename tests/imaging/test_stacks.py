@@ -19,11 +19,10 @@ from diagnose.imaging.plain_files import plain_file
 from diagnose.imaging.reading import Reading
 from diagnose.imaging.series import Series, opener
 from diagnose.imaging.stacks import series_key, split_series
-from diagnose.imaging.views import model_view
-from helpers import SHARED, needs_real_data
+from helpers import SHARED, needs_real_data, overview
 
 VOXELS = np.random.default_rng(0).integers(-1000, 1000, (10, 12, 14)).astype("i2")
-READING = Reading(slices=7)
+READING = Reading(slices=7, unit="series")
 
 
 def read(place):
@@ -161,20 +160,20 @@ def test_the_model_sees_the_same_in_every_format_and_axis_order(tmp_path, values
     write(tmp_path / "dicom", values, place, orientation=CORONAL, WindowCenter=7, WindowWidth=90)
     (series,) = read(tmp_path / "dicom")
     assert series.plane.name == plane
-    expected = model_view(series, READING)
+    expected = overview(series, READING)
     orders = itertools.product(itertools.permutations(range(3)), itertools.product((1, -1), repeat=3))
     for (axes, flips), suffix in zip(
         orders, itertools.cycle([".nii", ".nii.gz", ".nrrd", ".mha", ".mhd"]), strict=False
     ):
         nibabel.save(as_nifti(series).as_reoriented(np.c_[axes, flips]), tmp_path / "turned.nii")
         sitk.WriteImage(sitk.ReadImage(tmp_path / "turned.nii"), tmp_path / f"a{suffix}")
-        assert np.array_equal(model_view(*read(tmp_path / f"a{suffix}"), READING), expected)
+        assert np.array_equal(overview(*read(tmp_path / f"a{suffix}"), READING), expected)
 
 
 def test_each_ct_window_is_a_channel(tmp_path):
     write(tmp_path, PixelSpacing=[1, 1])
     windows = ((-600, 1500), (40, 400), (400, 1800))
-    view = model_view(*read(tmp_path), Reading(None, 2, windows))
+    view = overview(*read(tmp_path), Reading(None, 2, windows, "series"))
     for channel, (number, (centre, width)) in enumerate(itertools.product((2, 7), windows)):
         expected = (((VOXELS[number] - (centre - 0.5)) / (width - 1) + 0.5) * 255).clip(0, 255)
         np.testing.assert_allclose(view[..., channel], expected, atol=0.51)
@@ -228,4 +227,4 @@ def test_real_mr_volumes_are_dcm2niixs(folder, conversions):
         scale = 1.27985348 / 118362.2421875 if "_e1" in twin.stack.files[0] else 1
         np.testing.assert_allclose(ours.get_fdata(), theirs.get_fdata() * scale, atol=0.01)
         np.testing.assert_allclose(ours.affine, theirs.affine, atol=0.01)
-        assert np.abs(model_view(series, READING).astype(int) - model_view(twin, READING)).max() <= 1
+        assert np.abs(overview(series, READING).astype(int) - overview(twin, READING)).max() <= 1

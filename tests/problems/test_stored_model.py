@@ -46,13 +46,13 @@ def test_findings_of_format_5_keep_their_thresholds(tmp_path):
 def test_masks_of_format_5_keep_their_network(tmp_path):
     header = FORMAT_5 | {"segmenter": SEGMENTER, "slices": 7, "ct_windows": [[40, 80]]}
     model = loaded_and_saved_again(old_file(tmp_path, header, "masks.first"))
-    assert (model.problem.name, model.reading) == ("segmentation", Reading((40, 400), 7, ((40, 80),)))
+    assert (model.problem.name, model.reading) == ("segmentation", Reading((40, 400), 7, ((40, 80),), "series"))
     assert (model.networks["masks"].input_shape, list(model.networks["masks"].weights)) == ([1, 8, 8, 8], ["first"])
 
 
 @pytest.mark.parametrize(
     "header, message",
-    [(FORMAT_1 | {"version": 8}, "model format 8"), ({"version": 3}, "training format 3"), ({}, "is no model")],
+    [(FORMAT_1 | {"version": 9}, "model format 9"), ({"version": 3}, "training format 3"), ({}, "is no model")],
 )
 def test_a_file_that_cannot_be_read_is_refused_by_name(tmp_path, header, message):
     with pytest.raises(UserError, match=message):

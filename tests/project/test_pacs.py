@@ -164,7 +164,7 @@ def test_an_upgrade_fetches_only_lossy_jpeg(department, pacs, tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (32, 32), np.uint8)
     pacs.store(department.images / department.scans[0], write_jpeg_dicom(tmp_path / "lossy", pixels, **uids))
     archive = open_archive(pacs.address, tmp_path)
-    index = Index(tmp_path, sizes=[32], reading=Reading(slices=7), salt="")
+    index = Index(tmp_path, sizes=[32], reading=Reading(slices=7, unit="series"), salt="")
     with earlier_decoder():
         index.scan(archive, None)
     before, pacs.requests = {file.id for file in index.files()}, []

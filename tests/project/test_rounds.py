@@ -149,7 +149,7 @@ def test_two_clones_that_open_the_same_round_keep_every_label(clinic):
 @pytest.mark.parametrize(
     "old, new, message",
     [
-        ("version: 5", "version: 6\nnovel: 1", "format version 6"),
+        ("version: 6", "version: 7\nnovel: 1", "format version 7"),
         ("budget:", "budgte:", "budgte.*'budget'"),
         ("- liver\n", "", "no longer lists"),
     ],

@@ -180,7 +180,7 @@ def test_all_that_was_recorded_of_a_lossy_jpeg_follows_it(clinic, monkeypatch, u
     update_project(ProjectFolder(clinic.project))
 
 
-@pytest.mark.parametrize("reading", [Reading(), Reading(slices=7)])
+@pytest.mark.parametrize("reading", [Reading(), Reading(slices=7, unit="series")])
 def test_an_upgrade_reads_only_lossy_jpeg_and_its_index_vouches_only_for_unchanged_files(tmp_path, reading):
     (images := tmp_path / "images").mkdir()
     noise = np.random.default_rng(0).integers(0, 4096, (8, 32, 32)).astype("u2")

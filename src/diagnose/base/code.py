@@ -12,8 +12,8 @@ from diagnose.base import environment
 
 _COMPUTING = "monai numpy pandas scikit-learn scipy timm torch torchvision transformers triton"
 _DECODING = (
-    "h5py highdicom imagecodecs medmnist nibabel pillow pydicom pylibjpeg pylibjpeg-openjpeg scikit-image simpleitk "
-    "tifffile wilds"
+    "h5py highdicom imagecodecs medmnist nibabel openslide-bin pillow pydicom pylibjpeg pylibjpeg-openjpeg "
+    "scikit-image simpleitk tifffile wilds"
 )
 LIBRARIES = (*_COMPUTING.split(), *_DECODING.split())  # whose versions can change a result
 _SLOW_TO_IMPORT = (

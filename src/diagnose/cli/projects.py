@@ -1,7 +1,7 @@
 """Commands that start a labelling project and move it on."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
@@ -10,6 +10,7 @@ from diagnose.base.text import agreeing, counted
 from diagnose.cli import options
 from diagnose.cli.output import say, say_lines, say_tally, showing_progress
 from diagnose.cli.running import direct_runner, run_flow, wants_flow
+from diagnose.imaging.reading import Unit
 from diagnose.jobs import BatchRequest
 from diagnose.labeling.hosting import DEFAULT_PORT, PageOptions, open_page
 from diagnose.problems.parts.label_rows import BlankMeaning, ImportOptions
@@ -64,8 +65,12 @@ def init(
         str | None, Option(help="The classes, separated by commas. Grades start with the lowest.")
     ] = None,
     task: options.Task = None,
-    unit: Annotated[
-        Literal["image", "series"] | None, Option(help="series: each series, volume or clip is one item.")
+    unit: Annotated[Unit | None, Option(help="What gets one answer. A series is also a volume or a clip.")] = None,
+    channels: Annotated[
+        str | None, Option(metavar="t1,flair", help="The sequences or channels that together are one case.")
+    ] = None,
+    tile_microns: Annotated[
+        float | None, Option(help="The side of a slide's tiles in microns; 128 by default.")
     ] = None,
     masks: Annotated[Path | None, Option(help="For segmentation: a folder of the masks that you have.")] = None,
     mask_values: MaskValues = None,
@@ -98,7 +103,7 @@ def init(
         list[str] | None,
         Option(metavar="CENTRE,WIDTH", help="Or lung, bone, brain, soft-tissue. For series, up to three, as channels."),
     ] = None,
-    slices: Annotated[int | None, Option(help="How many slices of a series the model sees; 7 by default.")] = None,
+    slices: Annotated[int | None, Option(help="How many slices of a series the picks go by; 7 by default.")] = None,
     modality: Annotated[str | None, Option(metavar="CT,MR", help="From a PACS: only series of these.")] = None,
     since: Day = None,
     until: Day = None,

@@ -1,13 +1,17 @@
 """Access to images' pixels by their ids."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from diagnose.imaging.ids import derived_id, id_array, id_list, positions
 from diagnose.imaging.preprocessing import letterbox_all
+
+if TYPE_CHECKING:
+    from diagnose.imaging.cases.case import Case
 
 
 class Images(Protocol):
@@ -21,6 +25,16 @@ class Images(Protocol):
 
     def pictures(self, ids: np.ndarray) -> list[np.ndarray]:
         """Returns each as uint8 [h, w] or [h, w, 3], or for a stack [h, w, 3 × slices]."""
+
+
+class Cases(Protocol):
+    """Access to every part of items, of which `Images` gives only an overview."""
+
+    def version(self, key: str) -> str:
+        """Returns a name for the item that changes when any of its parts does."""
+
+    def opened(self, key: str) -> "AbstractContextManager[Case]":
+        """Returns a context in which the item is open, and in which a fault of reading becomes a message."""
 
 
 def versions(images: Images, ids: np.ndarray) -> np.ndarray:

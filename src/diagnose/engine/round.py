@@ -13,13 +13,16 @@ import numpy as np
 from diagnose.base.blobs import Ref
 from diagnose.base.steps import Keyed, Step
 from diagnose.data.dataset import Corpus, KnownLabels
-from diagnose.data.images import Images
+from diagnose.data.images import Cases, Images
 from diagnose.engine import steps
 from diagnose.engine.cache import keyed_images
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.selection import SelectionRequest
+from diagnose.imaging.ids import id_list, positions
+from diagnose.learning.cases.features import PartCache
+from diagnose.learning.cases.fitting import WholeCases
 from diagnose.learning.encoders.features import FeatureCache
-from diagnose.learning.encoders.names import Pooling
+from diagnose.learning.encoders.names import OverParts, Pooling
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.head import Head
 from diagnose.learning.settings import LearnerSettings
@@ -42,6 +45,15 @@ def once(method: Callable[["Pipeline"], T]) -> Callable[["Pipeline"], T]:
     return remembered
 
 
+@dataclass(frozen=True)
+class AllParts:
+    """Lets a round's model see every part of its items, and not only their overviews."""
+
+    cases: Cases
+    over_parts: Sequence[OverParts]
+    key_parts: Mapping[str, Sequence[int]]  # that readers have marked, by item
+
+
 @dataclass
 class Pipeline:
     """The steps of one round. Each runs once, and first runs any step whose result it takes.
@@ -59,6 +71,7 @@ class Pipeline:
     corpus_images: Keyed  # those images, known to the cache by the corpus's pixels
     pretrained: Pretrained | None = None
     features: Ref | None = None  # of the corpus, if the encoder is pretrained
+    all_parts: AllParts | None = None
     fixed_query: Ref | None = None
     request: SelectionRequest | None = None  # without one, the round picks no batch
     truth: KnownLabels | None = None  # a simulation's hidden labels, which only an oracle is told
@@ -77,6 +90,7 @@ class Pipeline:
         learner: LearnerSettings,
         seed: int,
         pooling: Sequence[Pooling] = (),
+        all_parts: AllParts | None = None,
     ) -> Self:
         """Finds the encoder and computes the corpus's features, and returns the pipeline that uses them."""
         learner = learner.changed(precision=resolve_precision(learner.precision, run.device))
@@ -84,7 +98,8 @@ class Pipeline:
         if learner.pretrained:
             size = learner.size(images.natural_size)
             pretrained = Pretrained.find(learner.encoder_name, size, run.weights_dir, learner.grid)
-            pipeline.pretrained = replace(pretrained, pooling=tuple(pooling))
+            pipeline.pretrained, pipeline.all_parts = replace(pretrained, pooling=tuple(pooling)), all_parts
+        if pipeline.pretrained and not all_parts:
             run.spread_features(images, corpus.ids, pipeline.pretrained)
             pipeline.features = pipeline._features(pipeline.corpus.part("ids"), pipeline.corpus_images)
         return pipeline
@@ -166,7 +181,8 @@ class Pipeline:
     def outputs_of(self, ids: np.ndarray, model: Ref | None = None) -> Ref:
         """Returns the `Outputs` of the round's model, or of another, for any images. `ids` are sorted."""
         model, stored, images = model or self.train(), self.run.put(ids), keyed_images(self.images, ids)
-        return self._apply(steps.embed_gradients, model, stored, images, self._features(stored, images))
+        features = self._features(stored, images)
+        return self._apply(steps.embed_gradients, model, stored, images, features, parts=self._parts(ids))
 
     def logits(self, ids: np.ndarray, model: Ref | None = None) -> np.ndarray:
         """Returns the logits of the round's model, or of another, for any images. `ids` are sorted."""
@@ -216,6 +232,7 @@ class Pipeline:
         return logits
 
     def _train(self, labeled: Ref, unlabeled: Ref | None) -> Ref:
+        ids = self.run.get(labeled.part("ids"), np.ndarray)
         return self.run(
             steps.train,
             self.learner,
@@ -227,20 +244,43 @@ class Pipeline:
             seed=self.seed,
             device=self.run.device,
             unlabeled=unlabeled,
-            patients=self.corpus.optional("patients"),
+            patients=self._patients(ids),
+            cases=self._whole_cases(ids),
         )
+
+    def _patients(self, ids: np.ndarray) -> Ref | None:
+        """Only a model that weighs its views asks who is whose."""
+        if not (self.pretrained and self.pretrained.pooling):
+            return None
+        corpus = self.run.get(self.corpus, Corpus)
+        return None if corpus.patients is None else self.run.put(corpus.patients[positions(corpus.ids, ids)])
+
+    def _whole_cases(self, ids: np.ndarray) -> Keyed | None:
+        parts = self._parts(ids)
+        if not (parts and self.all_parts):
+            return None
+        over_parts, marked = list(self.all_parts.over_parts), self.all_parts.key_parts
+        key_parts = {key: list(marked[key]) for key in id_list(ids) if key in marked}
+        return Keyed(WholeCases(cast(PartCache, parts.value), over_parts, key_parts), [parts, over_parts, key_parts])
+
+    def _parts(self, ids: np.ndarray) -> Keyed | None:
+        if not (self.all_parts and self.pretrained):
+            return None
+        cases = self.all_parts.cases
+        cache = PartCache(self.run.cache.features, self.pretrained, cases, self.run.device)
+        return Keyed(cache, [cache.folder.name, *map(cases.version, id_list(ids))])
 
     def _gate_step(self, step: Step, *arguments: Ref) -> Ref:
         parts = {name: self.outputs().optional(name) for name in ("ids", "features", "lengths")}
         patients = self.corpus.optional("patients")
         return self.run(step, self.build_dataset(), *arguments, patients=patients, seed=self.seed, **parts)
 
-    def _apply(self, step: Step, model: Ref, examples: Ref, images: Keyed, features: Ref | None) -> Ref:
-        scratch_folder = Keyed(self.run.cache.root, None)
-        return self.run(step, model, examples, images, features, self.run.device, scratch_folder, self.pretrained)
+    def _apply(self, step: Step, model: Ref, examples: Ref, images: Keyed, features: Ref | None, **more: object) -> Ref:
+        scratch = Keyed(self.run.cache.root, None)
+        return self.run(step, model, examples, images, features, self.run.device, scratch, self.pretrained, **more)
 
     def _features(self, ids: Ref, images: Keyed) -> Ref | None:
-        if self.pretrained is None:
+        if self.pretrained is None or self.all_parts:
             return None
         shards = FeatureCache(self.run.cache.features, self.pretrained, self.images, self.run.device)
         source = Keyed(shards, [images, self.pretrained, self.run.device])

@@ -65,6 +65,11 @@ class Series:
         stack = Stack([(path, 0)], Header(PICTURE, picture.values.shape[:2]))
         return cls(lambda _path: lambda _index: picture, stack, ct_window)
 
+    @property
+    def is_picture(self) -> bool:
+        """Whether it is one frame with no place in the patient, such as a radiograph or a photo."""
+        return self.shape[0] == 1 and not self.stack.is_oriented
+
     def frame(self, number: int) -> Picture:
         """Returns a frame as it is stored, before any turning."""
         if number in self._recent:
@@ -157,7 +162,7 @@ class Series:
     def _in_shared_window(self) -> Picture:
         """The middle frame's window, or else one that suits the values."""
         middle = self.middle
-        if self.shape[0] == 1 and not self.stack.is_oriented:
+        if self.is_picture:
             return middle
         if middle.is_lost_in_window:
             return middle.in_fitted_window()

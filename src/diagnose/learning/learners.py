@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from diagnose.data.dataset import Examples
 from diagnose.data.images import Images, read_letterboxed
-from diagnose.imaging.ids import positions
+from diagnose.learning.cases.fitting import WholeCases, fit_case_layer
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.features import Features
 from diagnose.learning.encoders.weights import Pretrained
@@ -39,11 +39,13 @@ def train(
     device: torch.device,
     unlabeled: np.ndarray | None = None,
     patients: np.ndarray | None = None,
+    cases: WholeCases | None = None,
 ) -> Model:
     """Returns the trained model. The pretrained learners need `features` and `pretrained`.
 
     `unlabeled` has the ids of pool images for pseudo-labels and for Variance-Aware Training. Features that are
-    pooled in several ways need the `patients` of their rows.
+    pooled in several ways need the `patients` of the labelled images. With `cases`, a probe sees every part of its
+    items, and takes no `features`.
     """
     size = settings.size(images.natural_size)
     pool = labeled.ids[:0] if unlabeled is None else np.random.default_rng(seed).permutation(unlabeled)[:MAX_UNLABELED]
@@ -52,8 +54,14 @@ def train(
         learner=settings.name, encoder=settings.encoder_name, input_size=size, outputs=head.outputs, grid=settings.grid
     )
     if settings.pretrained:
-        assert features is not None and pretrained is not None
-        probe = _fit_probe(settings, standardised, pool, features, head, patients if pretrained.pooling else None)
+        assert pretrained is not None
+        if cases:
+            assert patients is not None
+            probe = fit_case_layer(cases, standardised, patients, head, settings.probe_c, seed)
+            model = replace(model, over_parts=list(cases.over_parts))
+        else:
+            assert features is not None
+            probe = _fit_probe(settings, standardised, pool, features, head, patients if pretrained.pooling else None)
         model = replace(model, weights=probe, pooling=list(pretrained.pooling))
         model = replace(model, blueprints=pretrained.blueprints, encoder_digest=pretrained.digest)
     if settings.name != "probe":
@@ -90,7 +98,6 @@ def _fit_probe(
     rows = features.of(labeled.ids)
     if patients is not None:
         assert features.widths is not None
-        patients = patients[positions(features.ids, labeled.ids)]
         layer = fit_pooled_probe(rows, features.widths, labeled.targets, patients, head, settings.probe_c)
     elif settings.pseudo_labels and len(pool):
         layer = fit_with_pseudo_labels(rows, labeled.targets, head.outputs, settings.probe_c, features.of(pool))

@@ -11,11 +11,14 @@ import torch
 from diagnose.base.errors import UserError
 from diagnose.base.matrices import new_matrix
 from diagnose.data.images import Images
-from diagnose.imaging.ids import positions
+from diagnose.imaging.cases.describing import MOST_DECIDING, deciding_parts
+from diagnose.imaging.ids import id_list, positions
+from diagnose.learning.cases.features import PartCache
+from diagnose.learning.cases.network import CaseLayer, CaseNetwork
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.encoder import Encoder
 from diagnose.learning.encoders.features import Features
-from diagnose.learning.encoders.names import Kind, Pooling, kind_of, parts_of
+from diagnose.learning.encoders.names import Kind, OverParts, Pooling, kind_of, parts_of
 from diagnose.learning.encoders.weights import Blueprints, Pretrained
 from diagnose.learning.linear import ABSENT_LOGIT
 from diagnose.learning.networks import (
@@ -56,6 +59,7 @@ class Model(TrainedNetwork):
     encoder_digest: str | None = None  # of the pretrained encoder that it started from
     grid: int = 1
     pooling: list[Pooling] = field(default_factory=list)  # of a planned model
+    over_parts: list[OverParts] = field(default_factory=list)  # without any, it sees only an item's overview
 
     @classmethod
     def with_idle_ood(cls, encoder: str, size: int, weights: Weights, layer: LinearWeights) -> Self:
@@ -116,6 +120,8 @@ class Model(TrainedNetwork):
         """Returns the network of this encoder and the model's weights."""
         if self.learner == "scratch":
             network = Network(encoder, LastStageLayer(encoder.widths[-1], self.outputs))
+        elif self.over_parts:
+            network = CaseNetwork(encoder, CaseLayer(self.weights, self.over_parts), self.pooling)
         elif self.pooling:
             width = len(self.weights["head.mean"])
             network = Network(encoder, PooledLayer(width, self.outputs, self.pooling, encoder.stage_counts))
@@ -140,6 +146,7 @@ class Outputs:
     features: np.ndarray
     logits: np.ndarray
     lengths: np.ndarray | None = None  # of the features, before they were scaled to unit length
+    deciding: np.ndarray | None = None  # each item's parts that moved its logits most, filled up with -1
 
     def rows(self, ids: np.ndarray) -> np.ndarray:
         return positions(self.ids, ids)
@@ -153,8 +160,11 @@ def embed(
     device: torch.device,
     scratch: Path | None = None,
     pretrained: Pretrained | None = None,
+    parts: PartCache | None = None,
 ) -> Outputs:
     """Returns the outputs for the sorted `ids`. A probe takes `features` of those images, and shares their matrix."""
+    if parts:
+        return _embed_cases(model, ids, parts)
     weight, bias = (torch.tensor(values).double() for values in model.last_layer)
     if model.learner == "probe":
         assert features is not None and np.array_equal(features.ids, ids)
@@ -174,3 +184,16 @@ def embed(
         block = slice(start, start + _BLOCK)
         logits[block] = (torch.tensor(matrix[block]).double() @ weight.T + bias).numpy()
     return Outputs(ids, matrix, logits, lengths)
+
+
+@torch.inference_mode()
+def _embed_cases(model: Model, ids: np.ndarray, parts: PartCache) -> Outputs:
+    """Such a model only answers. The picks and the gate read the features of the pool's model, so it gives none."""
+    parts.compute(ids)
+    layer = CaseLayer.of(model.weights, model.over_parts)
+    logits, deciding = np.empty((len(ids), model.outputs), np.float32), np.full((len(ids), MOST_DECIDING), -1)
+    for row, key in enumerate(id_list(ids)):
+        logits[row], evidence = (output[0].numpy() for output in layer(torch.from_numpy(parts.of(key).values)[None]))
+        numbers = deciding_parts(evidence)
+        deciding[row, : len(numbers)] = numbers
+    return Outputs(ids, np.zeros((len(ids), 0), np.float32), logits, deciding=deciding)

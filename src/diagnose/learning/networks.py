@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from diagnose.base.devices import current, repeatable_attention
 from diagnose.data.images import Images, read_letterboxed
 from diagnose.learning.encoders.encoder import Encoder
 from diagnose.learning.encoders.names import Pooling
-from diagnose.learning.encoders.pooling import stage_means, views_of
+from diagnose.learning.encoders.pooling import stage_means, views_by_encoder
 
 Weights = dict[str, np.ndarray]
 _READ_AHEAD = 3  # batches
@@ -88,10 +87,10 @@ class PooledLayer(AllStagesLayer):
 
     def __init__(self, width: int, outputs: int, pooling: Sequence[Pooling], stage_counts: list[int]) -> None:
         super().__init__(width, outputs)
-        self.pooling, self.bounds = pooling, list(pairwise([0, *accumulate(stage_counts)]))
+        self.pooling, self.stage_counts = pooling, stage_counts
 
     def pooled(self, maps: list[Tensor]) -> Tensor:
-        return torch.cat([view for start, end in self.bounds for view in views_of(maps[start:end], self.pooling)], 1)
+        return torch.cat(views_by_encoder(maps, self.stage_counts, self.pooling), 1)
 
 
 class LinearWeights(NamedTuple):

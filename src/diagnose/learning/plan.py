@@ -4,13 +4,14 @@ The pool is always seen through the project's `learner`, which is cheap. Only la
 the planned model, so that may look closer.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, TypedDict, get_args
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from diagnose.base.config import Settings, distinct, listed
-from diagnose.learning.encoders.names import BEST, DEFAULT_PRETRAINED, DINO, LARGE_DINO, Pooling, normal_name
+from diagnose.imaging.reading import Reading
+from diagnose.learning.encoders.names import BEST, DEFAULT_PRETRAINED, DINO, LARGE_DINO, OverParts, Pooling, normal_name
 from diagnose.learning.settings import ENCODER_HELP, LearnerSettings
 
 FEWEST_LABELS = 50  # fewer cannot tell two plans apart
@@ -23,10 +24,19 @@ _PIXELS_A_GIGABYTE = 100_000  # of a batch that is fine-tuned
 Change = Literal["input_size", "encoder", "finetune"]
 
 
+def _not_only_top(ways: list[OverParts] | None) -> list[OverParts] | None:
+    if ways and set(ways) == {"top"}:
+        raise ValueError("top needs mean or max beside it, for when the labels are too few to score single parts")
+    return ways
+
+
 class PlanSettings(Settings):
     """The parts of the plan that the user has fixed. The labels and the machine decide those that are left empty."""
 
     pooling: Annotated[list[Pooling] | None, BeforeValidator(listed)] = Field(None, min_length=1)
+    over_parts: Annotated[list[OverParts] | None, BeforeValidator(listed), AfterValidator(_not_only_top)] = Field(
+        None, min_length=1
+    )
     input_size: int | None = Field(None, ge=16, le=1024)
     encoder: str | None = Field(None, description=ENCODER_HELP)
     finetune: bool | None = None
@@ -38,6 +48,7 @@ class Plan:
     input_size: int
     pooling: list[Pooling]  # among which the labels share out the weight, at every training
     finetune: bool = False
+    over_parts: list[OverParts] = field(default_factory=list)  # likewise. Without any, it sees an item's overview
 
     def learner(self, of_pool: LearnerSettings) -> LearnerSettings:
         """Returns the learner of this plan. It fine-tunes in fp32, since not every machine has bf16."""
@@ -46,7 +57,8 @@ class Plan:
 
     def __str__(self) -> str:
         encoder = f"{self.encoder} at {self.input_size} px, {'fine-tuned' if self.finetune else 'frozen'}"
-        return f"{encoder}, pooled by {', '.join(self.pooling)}"
+        parts = f", and over all parts by {', '.join(self.over_parts)}" if self.over_parts else ""
+        return f"{encoder}, pooled by {', '.join(self.pooling)}{parts}"
 
 
 class TriedChange(TypedDict):
@@ -82,14 +94,20 @@ class Budget:
         return FEWEST_LABELS * 2**doublings // 2 if doublings else 0
 
 
-def first_plan(learner: LearnerSettings, fixed: PlanSettings, labels: int) -> Plan:
+def first_plan(learner: LearnerSettings, fixed: PlanSettings, labels: int, reading: Reading = Reading()) -> Plan:
     """Returns the plan that stands until the labels show a dearer one to be better."""
     poolings = [pooling for pooling in get_args(Pooling) if pooling != "cells" or labels <= MOST_FOR_CELLS]
+    over_parts: list[OverParts] = []
+    if reading.has_parts and not fixed.finetune:
+        over_parts = distinct(fixed.over_parts or list(get_args(OverParts)))
+        # Cells would triple what is kept of each part, and a tile has no middle that matters.
+        poolings = ["mean", "max"] if reading.unit == "slide" else ["mean", "centre", "max"]
     return Plan(
         encoder=normal_name(fixed.encoder) if fixed.encoder else learner.encoder_name,
         input_size=fixed.input_size or learner.size(0),
         pooling=distinct(fixed.pooling or poolings),
         finetune=bool(fixed.finetune),
+        over_parts=over_parts,
     )
 
 
@@ -114,4 +132,4 @@ def dearer(plan: Plan, change: Change, budget: Budget, *, side: int, slices: int
         return replace(plan, encoder=larger) if larger else None
     batch = LearnerSettings(name="finetune").with_defaults().batch_size or 1
     fits = batch * slices * plan.input_size**2 <= _PIXELS_A_GIGABYTE * budget.gpu_gigabytes
-    return replace(plan, finetune=True) if fits and not plan.finetune else None
+    return replace(plan, finetune=True) if fits and not (plan.finetune or plan.over_parts) else None

@@ -25,16 +25,25 @@ _PULL_ON_PATIENTS = 0.3
 
 
 def fit_pooled_probe(
-    features: np.ndarray, widths: Sequence[int], targets: np.ndarray, patients: np.ndarray, head: Head, c: float
+    features: np.ndarray,
+    widths: Sequence[int],
+    targets: np.ndarray,
+    patients: np.ndarray,
+    head: Head,
+    c: float,
+    expected: Sequence[float] | None = None,
 ) -> LinearWeights:
-    """Returns the head's last layer. The columns of `features` are the views, side by side, and have these `widths`."""
+    """Returns the head's last layer. The columns of `features` are the views, side by side, and have these `widths`.
+
+    `expected` says how much of the signal each view is thought to hold beforehand. By default they hold the same.
+    """
     centre = features.mean(0)
     rows = features - centre
     views = np.split(rows, np.cumsum(widths)[:-1], 1)
     sizes = np.array([np.einsum("ij,ij->i", view, view).mean() for view in views], float).clip(min=1e-12)
     weighed = slice(_MOST_WEIGHED)  # the rows are in the order of their ids, which is a random one
     kernels = np.stack([_kernel(view[weighed]) / size for view, size in zip(views, sizes, strict=True)])
-    shares = weigh_views(kernels, head.as_numbers(targets)[weighed], patients[weighed])
+    shares = weigh_views(kernels, head.as_numbers(targets)[weighed], patients[weighed], expected)
     scales = np.repeat(np.sqrt(shares / sizes), widths).astype(np.float32)
     rows *= scales
     weight, bias = _fit_in_few_columns(rows, partial(head.fit_answers, targets=targets, patients=patients, c=c))
@@ -42,16 +51,19 @@ def fit_pooled_probe(
     return LinearWeights(weight, (bias - weight @ centre).astype(np.float32))
 
 
-def weigh_views(kernels: np.ndarray, numbers: np.ndarray, patients: np.ndarray) -> np.ndarray:
+def weigh_views(
+    kernels: np.ndarray, numbers: np.ndarray, patients: np.ndarray, expected: Sequence[float] | None = None
+) -> np.ndarray:
     """Returns each view's share, from their kernels [views, n, n] and the answers as numbers [n, k]."""
     views, count = kernels.shape[:2]
+    shares = np.full(views, 1 / views) if expected is None else np.divide(expected, sum(expected))
     answers = z_scores(numbers)
     rank = int(np.linalg.matrix_rank(answers))  # two classes are one answer, though they are two columns
     if not rank:
-        return np.full(views, 1 / views)
+        return shares
     answers *= np.sqrt(count * rank) / np.linalg.norm(answers)
     parts = np.concatenate([kernels, [patients[:, None] == patients, np.eye(count)]]).reshape(views + 2, -1)
-    expected = np.log([*np.full(views, _SIGNAL / views), _PATIENTS, _NOISE])
+    usual = np.log([*(_SIGNAL * shares), _PATIENTS, _NOISE])
     pulls = np.array([*np.full(views, _PULL), _PULL_ON_PATIENTS, _PULL])
 
     def surprise(logs: np.ndarray) -> tuple[float, np.ndarray]:
@@ -61,11 +73,11 @@ def weigh_views(kernels: np.ndarray, numbers: np.ndarray, patients: np.ndarray) 
         solved = inverse @ answers
         misfit = (solved * answers).sum() + 2 * rank * float(factor.diagonal().log().sum())
         slopes = np.exp(logs) * (parts @ (rank * inverse - solved @ solved.T).ravel())
-        return misfit + pulls @ (logs - expected) ** 2, slopes + 2 * pulls * (logs - expected)
+        return misfit + pulls @ (logs - usual) ** 2, slopes + 2 * pulls * (logs - usual)
 
-    bounds = [(log - 7, log + 7) for log in expected]  # which keep the covariance invertible
+    bounds = [(log - 7, log + 7) for log in usual]  # which keep the covariance invertible
     with one_thread():
-        best = scipy.optimize.minimize(surprise, expected, jac=True, bounds=bounds, options={"maxiter": _STEPS})
+        best = scipy.optimize.minimize(surprise, usual, jac=True, bounds=bounds, options={"maxiter": _STEPS})
     return scipy.special.softmax(best.x[:views])
 
 

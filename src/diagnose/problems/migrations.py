@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from diagnose.imaging.reading import Reading
 from diagnose.learning.networks import Weights
 from diagnose.problems.parts.networks import stored_fields
 from diagnose.problems.registry import problem_named
@@ -27,6 +28,15 @@ def problem_name(header: RawHeader) -> str:
 def upgraded(header: RawHeader, tensors: Weights) -> tuple[RawHeader, Weights]:
     """Returns the header and the tensors as format 6 has them."""
     return (_from_model(header), tensors) if "model" in header else _from_training(header, tensors)
+
+
+def with_unit(reading: Reading) -> Reading:
+    """Before format 8 a reading named no unit, and only that of series had slices."""
+    return (
+        reading._replace(unit="series")
+        if reading.slices and reading.unit == "image" and not reading.channels
+        else reading
+    )
 
 
 def _from_model(header: RawHeader) -> RawHeader:

@@ -11,10 +11,8 @@ from typing import Any, Self
 
 import numpy as np
 import safetensors.numpy
-import torch
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
-from torch import Tensor, nn
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
@@ -24,15 +22,15 @@ from diagnose.learning.calibration.fitting import Calibration
 from diagnose.learning.gate.gate import Gate
 from diagnose.learning.head import Head
 from diagnose.learning.model import Model
-from diagnose.learning.networks import LastStageLayer, Network, as_input
 from diagnose.problems import migrations
+from diagnose.problems.gated_network import GatedNetwork, GateOnImages
 from diagnose.problems.parts.networks import ProblemNetwork, stored_fields
 from diagnose.problems.parts.outputs import OutputFormat
 from diagnose.problems.parts.scores import Evaluation, Scoring
 from diagnose.problems.problem import Problem
 from diagnose.problems.registry import problem_named
 
-MODEL_FORMAT = 7
+MODEL_FORMAT = 8
 _GATE, _POOL_MODEL = "gate", "pool"
 _Fields = dict[str, Any]  # of a dataclass, as JSON has them
 
@@ -95,7 +93,7 @@ class StoredModel:
             classifier=Model(**header.model, weights=tensors),
             gate=gate,
             pool_model=pool_model,
-            reading=header.reading,
+            reading=migrations.with_unit(header.reading),
             output=problem.output(**header.output),
             calibration=header.calibration,
             case_scores=header.case_scores,
@@ -135,7 +133,7 @@ class StoredModel:
             return replace(whole, pool_model=self.pool_model.with_encoder(weights_dir))
         return whole
 
-    def module(self, weights_dir: Path | None = None) -> "GatedNetwork":
+    def module(self, weights_dir: Path | None = None) -> GatedNetwork:
         """Returns the encoder, the head and the gate as one torch module."""
         network, pool_model = self.classifier.load(weights_dir), self.pool_model or self.classifier
         if pool_model is self.classifier:
@@ -146,57 +144,6 @@ class StoredModel:
             of_gate = pool_model.load(weights_dir)
         gate = GateOnImages(of_gate, pool_model.input_size, self.gate.module())
         return GatedNetwork(network, self.head, gate, self.calibration).eval()
-
-
-class GateOnImages(nn.Module):
-    """The gate with the network whose features it reads."""
-
-    def __init__(self, network: Network, size: int, gate: nn.Module) -> None:
-        super().__init__()
-        self.network, self.size, self.gate = network, size, gate
-
-    def maps(self, images: Tensor) -> list[Tensor]:
-        """Returns its encoder's maps, for images of its size or a larger one."""
-        if images.shape[-1] != self.size:
-            images = nn.functional.interpolate(images, (self.size, self.size), mode="bilinear", antialias=True)
-        return self.network.encoder(images)
-
-    def forward(self, maps: list[Tensor]) -> Tensor:
-        layer = self.network.head
-        assert isinstance(layer, LastStageLayer)
-        return self.gate(layer.features(maps), layer.lengths(maps))
-
-
-class GatedNetwork(nn.Module):
-    """From uint8 [n, size, size, 3 × slices] to the head's predictions [n, k] and P(ID) [n]."""
-
-    def __init__(self, network: Network, head: Head, gate: GateOnImages, calibration: Calibration | None) -> None:
-        super().__init__()
-        self.network, self.head, self.gate = network, head, gate
-        self.calibrate = _Calibrate(calibration) if calibration else nn.Identity()
-
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        inputs = as_input(images)
-        maps = self.network.encoder(inputs)
-        logits = self.network.head(maps)
-        if self.gate.network.encoder is not self.network.encoder:
-            maps = self.gate.maps(inputs)
-        return self.head.predictions(self.calibrate(logits)), self.gate(maps)
-
-
-class _Calibrate(nn.Module):
-    """`Calibration.apply`, in a form that ONNX traces."""
-
-    slopes: Tensor
-    offsets: Tensor
-
-    def __init__(self, calibration: Calibration) -> None:
-        super().__init__()
-        self.register_buffer("slopes", torch.tensor(calibration.slopes))
-        self.register_buffer("offsets", torch.tensor(calibration.offsets))
-
-    def forward(self, logits: Tensor) -> Tensor:
-        return logits[:, :-1] * self.slopes + self.offsets
 
 
 def problem_of_file(path: Path) -> Problem:

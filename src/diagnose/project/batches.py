@@ -1,7 +1,7 @@
 """The record of a project's round: its batch, and how good the model that chose it was."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,7 @@ from diagnose.project.storage.history import RECORD
 if TYPE_CHECKING:
     from diagnose.problems.parts.scores import Evaluation
 
-ROUND_FORMAT = 2
+ROUND_FORMAT = 3
 HOLDOUT, SEARCH = "holdout", "search"
 
 
@@ -27,6 +27,7 @@ class Pick:
     guess: str = ""
     confidence: float | None = None
     p_id: float | None = None
+    deciding: Sequence[str] = field(default_factory=list)  # the marks of the parts that moved the guess most
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ _GITIGNORE = "/*\n" + "".join(f"!/{name}\n" for name in (*_SHARED_SETUP, *_SHARE
 _GITIGNORE += "/rounds/*/?*\n!/rounds/*/round.json\n!/rounds/*/*.dvc\n*.partial\n"
 _STORE_IN_GITIGNORE = "!/{0}\n/{0}/*\n!/{0}/*.dvc\n"
 # The options of `init` that are settings too: under the same name, and under another.
-_SAME_IN_SETTINGS = {"task", "no_finding", "unit", "slices", "mode", "reads", "check_share"}
+_SAME_IN_SETTINGS = {"task", "no_finding", "unit", "channels", "slices", "tile_microns", "mode", "reads", "check_share"}
 _SAME_IN_SETTINGS |= {"patient_pattern", "series_cap", "share_pixels"}
 _KEYS_IN_SETTINGS = {"modality": "pacs.modalities", "since": "pacs.since", "until": "pacs.until"}
 _KEYS_IN_SETTINGS |= {"learner": "learner.name", "encoder": "learner.encoder", "input_size": "learner.input_size"}
@@ -88,7 +88,9 @@ class InitOptions(ImportOptions):
     unit: str | None = None
     reads: int | None = None
     check_share: float | None = None
+    channels: CommaList | None = None
     slices: int | None = None
+    tile_microns: float | None = None
     ct_window: Annotated[list[Any], BeforeValidator(_as_windows)] | None = None
     modality: CommaList | None = None
     since: Any = None
@@ -185,7 +187,7 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
 def _choose_encoder(folder: ProjectFolder) -> list[str]:
     """Writes the default encoder into the settings if the user named none, so that no later default changes it."""
     learner = folder.settings.learner
-    if learner.encoder or learner.name != "probe" or folder.settings.unit == "series":
+    if learner.encoder or learner.name != "probe" or folder.settings.reading.has_parts:
         return []
     work = len(folder.items()) * learner.size(0) ** 2 // 112**2
     name, note = choice.default_encoder(work, folder.linked("weights"))

@@ -89,11 +89,11 @@ class ProjectFolder:
     def merged_ids(self) -> dict[str, str]:
         """Returns today's id for each other one under which an item may have been recorded."""
         has_former = any(record["marks"] for record in self.journals.read(records.FORMER_IDS))
-        return self._identities().merged if has_former or self.settings.unit == "series" else {}
+        return self._identities().merged if has_former or self.settings.reading.has_parts else {}
 
     def fix_ids(self, ids: Iterable[str] = ()) -> None:
         """Call before anything is recorded about these items. A series then keeps its id when its files change."""
-        if self.settings.unit == "series":
+        if self.settings.reading.has_parts:
             self.journals.append(records.SERIES_JOURNAL, self._identities().unrecorded(ids), self.writer)
 
     def _identities(self) -> Identities:

@@ -141,6 +141,17 @@ class ProjectModel:
         """Returns the model's logits for the sorted `keys`, in the corpus or not."""
         return self.answering.logits(id_array(keys))
 
+    def deciding_marks(self, keys: Sequence[str]) -> dict[str, list[str]]:
+        """Returns the marks of the parts that moved the answer most, for the sorted `keys` that have several."""
+        pipeline, marks = self.answering, {}
+        if pipeline.all_parts:
+            deciding = self.run.get(pipeline.outputs_of(id_array(keys)).part("deciding"), np.ndarray)
+            for key, numbers in zip(keys, deciding.tolist(), strict=True):
+                with pipeline.all_parts.cases.opened(key) as case:
+                    if case.count > 1:
+                        marks[key] = [case.mark(number) for number in numbers if number >= 0]
+        return marks
+
     def patients_of(self, keys: Iterable[str]) -> np.ndarray:
         return patients_of(self.state, keys)
 

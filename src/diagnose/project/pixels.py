@@ -1,18 +1,21 @@
 """The pixels of a project's items: as thumbnails from the index, or straight from the archive."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from diagnose.base.files import digest_json
+from diagnose.base.progress import warn
 from diagnose.data.images import Images
 from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.archives.faults import reading_now
+from diagnose.imaging.cases.case import Case
 from diagnose.imaging.ids import id_array, id_list
 from diagnose.imaging.preprocessing import as_stack, shrink
 from diagnose.imaging.reading import Reading
-from diagnose.imaging.views import model_view
 from diagnose.project.state import State
 from diagnose.project.storage.index.thumbnails import PREVIEW, Thumbnails
 
@@ -20,7 +23,7 @@ from diagnose.project.storage.index.thumbnails import PREVIEW, Thumbnails
 def thumbnails_of(state: State, size: int | None = None) -> Thumbnails:
     """Returns the images as a model sees them, at one of the project's input sizes: the largest by default."""
     versions = {key: item.version for key, item in state.items.items()}
-    slices = state.settings.reading.slices or 1
+    slices = state.settings.reading.pictures
     return Thumbnails(state.folder.index.path, size or max(state.settings.input_sizes), versions, slices=slices)
 
 
@@ -35,13 +38,38 @@ def images_at(state: State, size: int) -> Images:
 def previews_of(state: State) -> Thumbnails:
     """Returns the images for people to look at. Of a series, that is its middle slice."""
     thumbnails = thumbnails_of(state)
-    return replace(thumbnails, natural_size=PREVIEW, slices=1) if state.settings.unit == "series" else thumbnails
+    return replace(thumbnails, natural_size=PREVIEW, slices=1) if state.settings.reading.has_parts else thumbnails
 
 
 def read_view(source: ItemSource, reading: Reading) -> np.ndarray:
-    """Returns what the model sees of the item, at its own size."""
+    """Returns the item's overview, at its own size."""
     with reading_now(source):
-        return as_stack(model_view(source.open(), reading), reading.slices or 1)
+        return as_stack(source.case(reading).overview(), reading.pictures)
+
+
+class SourceCases:
+    """A project's items with all their parts, straight from the archive."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self._versions: dict[str, str] = {}
+
+    def version(self, key: str) -> str:
+        """The index's own version covers only the overview, so the files' sizes and times stand for the other parts."""
+        if key not in self._versions:
+            item, folder = self.state.items[key], self.state.folder
+            stamps = folder.index.stamps(item.path)
+            self._versions[key] = digest_json([key, item.version, stamps, self.state.settings.reading.key])
+        return self._versions[key]
+
+    @contextmanager
+    def opened(self, key: str) -> Iterator[Case]:
+        source = self.state.source(key)
+        with reading_now(source):
+            case = source.case(self.state.settings.reading)
+            yield case
+        for path, reason in case.damaged.items():
+            warn(f"The model goes without {path}: {reason}.")
 
 
 @dataclass(frozen=True)

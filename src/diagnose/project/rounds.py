@@ -186,8 +186,15 @@ def _guessed_picks(model: ProjectModel, keys: list[str], reasons: list[str]) -> 
     ids, in_order = id_array(keys), sorted(keys)
     guesses = model.modelling.guesses(model.logits(in_order)[positions(id_array(in_order), ids)])
     p_ids = model.p_id_in_corpus(keys).tolist()
+    deciding = model.deciding_marks(in_order)
     return [
-        replace(pick, guess=label, confidence=confidence and round(confidence, 3), p_id=round(p_id, 3))
+        replace(
+            pick,
+            guess=label,
+            confidence=confidence and round(confidence, 3),
+            p_id=round(p_id, 3),
+            deciding=deciding.get(pick.id, []),
+        )
         for pick, (label, confidence), p_id in zip(picks, guesses, p_ids, strict=True)
     ]
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from diagnose.imaging.archives.archive import PacsFilter
-from diagnose.imaging.reading import CT_WINDOWS, DEFAULT_SLICES, Reading
+from diagnose.imaging.reading import CT_WINDOWS, DEFAULT_SLICES, DEFAULT_TILE_MICRONS, Reading
 from diagnose.jobs import Seed, StrategyName
 from diagnose.learning.plan import PlanSettings
 from diagnose.problems.parts.scheme import ProblemSettings
@@ -17,9 +17,10 @@ from diagnose.selection.settings import SelectionSettings
 if TYPE_CHECKING:
     from diagnose.problems.parts.scores import Scoring
 
-PROJECT_FORMAT = 5  # every format has only added keys, so an older one is read with their defaults
+PROJECT_FORMAT = 6  # every format has only added keys, so an older one is read with their defaults
 THUMBNAIL_FOR_SCRATCH = 32
-_SETTINGS_OF_SERIES = ("slices", "ct_windows")
+_SETTINGS_OF_UNITS = {"slices": ["series"], "ct_windows": ["series", "study"], "tile_microns": ["slide", "tile"]}
+_IN_OVERVIEW = {"study": 4, "slide": 16}  # parts
 _SETTINGS_OF_PROBLEMS = ("no_finding", "masks")
 
 
@@ -69,7 +70,8 @@ class ProjectSettings(ProblemSettings):
     patient_pattern: str | None = None
     ct_window: CtWindow | None = Field(None, description="Centre and width.")
     ct_windows: list[CtWindow] = Field([], max_length=3, description="For series: one for each channel of the model.")
-    slices: int = Field(DEFAULT_SLICES, ge=1, le=64, description="For series: how many of each the model sees.")
+    slices: int = Field(DEFAULT_SLICES, ge=1, le=64, description="For series: how many the picks go by.")
+    tile_microns: float = Field(DEFAULT_TILE_MICRONS, ge=8, le=4096, description="For slides: the side of a tile.")
     pacs: PacsFilter = Field(PacsFilter(), description="Which studies to take from a DICOMweb address.")
     not_images: list[str] = Field([], description="Patterns of paths to pass over, such as masks/*.")
     share_pixels: bool = Field(False, description="Lets contact sheets into DVC and into Prefect artifacts.")
@@ -82,8 +84,10 @@ class ProjectSettings(ProblemSettings):
     def _check(self) -> Self:
         if self.patient_pattern:
             compile_pattern(self.patient_pattern)
-        if self.unit == "image" and not all(map(self.is_default, _SETTINGS_OF_SERIES)):
-            raise ValueError("slices, and several CT windows, need --unit series")
+        for name, units in _SETTINGS_OF_UNITS.items():
+            if self.unit not in units and not self.is_default(name):
+                subject = "several CT windows need" if name == "ct_windows" else f"{name} needs"
+                raise ValueError(f"{subject} --unit {' or '.join(units)}")
         self.problem.answers.check_settings(self)
         if not self.is_default("plan") and not self.is_planned:
             raise ValueError("plan needs the plain learner probe and no final_learner, and does not serve masks")
@@ -113,7 +117,9 @@ class ProjectSettings(ProblemSettings):
 
     @property
     def reading(self) -> Reading:
-        return Reading(self.ct_window, self.slices if self.unit == "series" else None, tuple(self.ct_windows))
+        slices = self.slices if self.unit == "series" else _IN_OVERVIEW.get(self.unit, 1 if self.channels else None)
+        microns = self.tile_microns if self.unit in _SETTINGS_OF_UNITS["tile_microns"] else None
+        return Reading(self.ct_window, slices, tuple(self.ct_windows), self.unit, tuple(self.channels), microns)
 
     @property
     def input_sizes(self) -> list[int]:
@@ -122,8 +128,7 @@ class ProjectSettings(ProblemSettings):
     def stored(self) -> dict[str, object]:
         """Returns the content of params.yaml, without the settings that mean nothing in a project of this kind."""
         unused = set(_SETTINGS_OF_PROBLEMS).difference(self.problem.answers.own_settings)
-        if self.unit != "series":
-            unused.update(_SETTINGS_OF_SERIES)
+        unused.update(["channels", *(name for name, units in _SETTINGS_OF_UNITS.items() if self.unit not in units)])
         values = self.model_dump(mode="json", exclude={"version", *filter(self.is_default, unused)})
         return {"version": PROJECT_FORMAT, "task": self.task} | values
 
@@ -135,6 +140,6 @@ class ProjectSettings(ProblemSettings):
         if not self.is_default("plan"):
             keys.add("plan")
         basis = self.model_dump(mode="json", include=keys)
-        if self.unit == "series":
-            basis["reading"] = self.reading
+        if self.unit != "image" or self.channels:
+            basis["reading"] = self.reading.key
         return basis

@@ -25,7 +25,7 @@ from diagnose.project.storage.records import DRAFTS, HOLDOUT_JOURNAL, LABELS, NO
 if TYPE_CHECKING:
     from diagnose.problems.parts.scores import Evaluation
 
-_FROM_THE_LABELS = ("unusable", "training", "test", "basis")
+_FROM_THE_LABELS = ("unusable", "training", "key_parts", "test", "basis")
 _FROM_THE_ANNOTATIONS = ("rules", "labels", "panels", "readers", "split", "corpus", "pool", *_FROM_THE_LABELS)
 _SCORES, _ESTIMATE = "scores.json", "estimate.json"
 
@@ -196,6 +196,15 @@ class State:
         return {key: self.labels[key] for key in usable if self.labels[key].label != SKIP}
 
     @cached_property
+    def key_parts(self) -> dict[str, list[str]]:
+        """The marks of the parts on which readers saw each training label. Those of outvoted readers do not count."""
+        marks = {
+            key: {mark for read in self.reads[key].standing if read.label == label.label for mark in read.key_parts}
+            for key, label in self.training.items()
+        }
+        return {key: sorted(marks[key]) for key in marks if marks[key]}
+
+    @cached_property
     def unusable(self) -> set[str]:
         """Items whose label no longer fits their pixels. They are neither trained on nor scored."""
         return self.answer_files.unusable()
@@ -294,7 +303,8 @@ class State:
     def basis(self) -> str:
         """A digest that changes when the model or its scores would, apart from changes to the pool."""
         sets = [[(key, *label.answer) for key, label in part.items()] for part in (self.training, self.test)]
-        return digest_json([sets, self.settings.model_basis()])
+        key_parts = [self.key_parts] if self.key_parts else []  # so that the digests of earlier rounds still fit
+        return digest_json([sets, self.settings.model_basis(), *key_parts])
 
     # What this machine remembers of a model trained between rounds, so that `status` shows what `report` did.
 

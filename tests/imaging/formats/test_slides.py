@@ -26,7 +26,7 @@ def write_levels(path, steps, *, nested=False, kind=1, **options):
             file.write(TISSUE[::step, ::step], subfiletype=kind, **options)
 
 
-@pytest.mark.parametrize("reading", [Reading(), Reading(slices=7)])
+@pytest.mark.parametrize("reading", [Reading(), Reading(slices=7, unit="series")])
 def test_every_kind_of_slide_is_named_and_plain_pictures_stay(tmp_path, reading):
     (images := tmp_path / "images").mkdir()
     tiled = {"tile": (32, 32)}

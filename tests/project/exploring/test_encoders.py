@@ -66,7 +66,7 @@ def test_dinov2_joined_with_resnet_is_a_new_projects_encoder_through_export(clin
     monkeypatch.setenv("DIAGNOSE_OFFLINE", "1")
     project = Project.create(clinic.project, images=clinic.images, classes=clinic.classes, weights_dir=weights)
     stored = yaml.safe_load((clinic.project / "params.yaml").read_text())
-    assert (stored["learner"]["encoder"], stored["version"]) == (BEST, 5)
+    assert (stored["learner"]["encoder"], stored["version"]) == (BEST, 6)
     project.label(dict(list(clinic.truth.items())[:21]))
     assert all(clinic.truth[path] != "ood" for path in project.next(6)["path"])
     exported, pixels, expected = assert_export_equals_predict(clinic, 112)

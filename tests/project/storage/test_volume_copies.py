@@ -46,7 +46,7 @@ EDITS = {
 
 def test_copies_of_volumes_are_found_among_new_files_and_nothing_else(tmp_path):
     (images := tmp_path / "images").mkdir()
-    index = Index(tmp_path, sizes=[112], reading=Reading(slices=7), salt="")
+    index = Index(tmp_path, sizes=[112], reading=Reading(slices=7, unit="series"), salt="")
     for seed, name in enumerate(EDITS):
         nibabel.Nifti1Image(texture(seed), np.eye(4)).to_filename(images / f"{name}-a.nii")
     assert linked(index, images) == []
@@ -61,7 +61,7 @@ def test_a_series_and_its_conversion_with_thinner_slices_are_copies(tmp_path):
     write_series(tmp_path / "images/series", texture(0, (12, 32, 32)).astype("i2"), SeriesInstanceUID="1.2")
     image = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path / "images/series")))
     sitk.WriteImage(sitk.Expand(image, [1, 1, 3]), tmp_path / "images/thin.nii")
-    index = Index(tmp_path, sizes=[112], reading=Reading(slices=7), salt="")
+    index = Index(tmp_path, sizes=[112], reading=Reading(slices=7, unit="series"), salt="")
     assert linked(index, tmp_path / "images") == [["series", "thin.nii"]]
 
 
@@ -70,7 +70,7 @@ def test_mr_with_negative_values_is_a_copy_of_its_conversion_which_passes_for_ct
     write_series(tmp_path / "images/series", voxels, SeriesInstanceUID="1.2", Modality="MR")
     files = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path / "images/series"))
     sitk.WriteImage(sitk.ReadImage(files), tmp_path / "images/phase.nii")
-    index = Index(tmp_path, sizes=[112], reading=Reading(slices=7), salt="")
+    index = Index(tmp_path, sizes=[112], reading=Reading(slices=7, unit="series"), salt="")
     assert linked(index, tmp_path / "images") == [["phase.nii", "series"]]
 
 

@@ -14,10 +14,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from diagnose.base.config import Settings, listed
 from diagnose.base.errors import UserError
 
-from ..reading import Window
+from ..reading import Reading, Window
 from .folders import THREADS, Listing, list_files
 
 if TYPE_CHECKING:
+    from ..cases.case import Case, Layout
     from ..files import Files
     from ..series import Series
     from ..stacks import Stack
@@ -92,14 +93,23 @@ class ItemSource:
     path: str
     ct_window: Window | None
     stack: "Stack | None" = None  # None for a file that is taken as one picture
+    layout: "Layout | None" = None  # of an item that is more than that. `stack` is then its first
+
+    @property
+    def files(self) -> list[str]:
+        return self.layout.files if self.layout else self.stack.files if self.stack else [self.path]
 
     def open(self, *, keep: bool = False) -> "Series":
-        from ..series import Series, opener
+        """Returns its stack or its picture, on whose grid its masks lie."""
+        from ..cases.opening import open_series
 
-        files = self.archive.files
-        if self.stack:
-            return Series(opener(files, self.ct_window), self.stack, self.ct_window, keep=keep)
-        return Series.of_picture(files, self.path, self.ct_window)
+        return open_series(self.archive.files, self.path, self.stack, self.ct_window, keep=keep)
+
+    def case(self, reading: Reading, *, keep: bool = False) -> "Case":
+        """Returns the whole item."""
+        from ..cases.opening import open_case
+
+        return open_case(self.archive.files, self.path, self.stack, self.layout, reading, keep=keep)
 
 
 def as_place(location: object) -> Place:

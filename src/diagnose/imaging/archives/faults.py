@@ -30,8 +30,8 @@ def _worded(source: ItemSource, error: Exception) -> str:
         return f"{source.path}: {error}."
     place = source.archive.place
     if isinstance(error, FileNotFoundError) and isinstance(place, Path) and place.is_dir():
-        files = source.stack.files if source.stack else [source.path]
-        if gone := [path for path in files if not (place / path).exists()]:
+        gone = [path for path in source.files if not (place / path).exists()]
+        if gone:
             return (
                 f"These files of {source.path} are gone from {place}:\n{bullets(gone)}\n"
                 "Bring them back, or run `diagnose link` with the image folder, to go on without them."

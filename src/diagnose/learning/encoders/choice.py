@@ -4,11 +4,12 @@ from pathlib import Path
 
 from diagnose.base.environment import offline
 from diagnose.base.errors import UserError
-from diagnose.learning.encoders.names import BEST, Kind, anchored, kind_of, parts_of
+from diagnose.learning.encoders.names import BEST, DEFAULT_PRETRAINED, Kind, anchored, kind_of, parts_of
 from diagnose.learning.encoders.weights import Pretrained, check_timm_name, is_on_disk, weights_folder
 from diagnose.learning.settings import LearnerSettings
 
 MOST_FOR_BEST = 20_000  # pictures, of which 2 cores take about ten minutes
+MOST_PARTS_FOR_BEST = 128  # pictures of one item, of which 2 cores take about four seconds
 
 
 def default_encoder(pictures: int, weights_dir: Path | None) -> tuple[str | None, str]:
@@ -22,13 +23,30 @@ def default_encoder(pictures: int, weights_dir: Path | None) -> tuple[str | None
         f"{quick}, since DINOv2 cannot be had here. For both, run `diagnose fetch {BEST} --out FOLDER` on a connected "
         f"machine, and then `diagnose encoders PROJECT --use {BEST} --weights-dir FOLDER`."
     )
-    if not is_on_disk(BEST, weights_dir) and (offline() or weights_folder(weights_dir)):
+    if not _has_best(weights_dir):
         return None, lacking
+    return BEST, "The encoder is ResNet-18 joined with DINOv2-small. `diagnose encoders` compares others."
+
+
+def encoder_for_parts(pictures: int, weights_dir: Path | None) -> tuple[str, str]:
+    """Returns the encoder that is to see all the `pictures` of a usual item, and a note on why."""
+    quick, change = "The model sees every part through ResNet-18", f"set plan.encoder to {BEST} in params.yaml"
+    if pictures > MOST_PARTS_FOR_BEST:
+        return DEFAULT_PRETRAINED, f"{quick}, since the items are large. For a better and slower one, {change}."
+    if not _has_best(weights_dir):
+        return DEFAULT_PRETRAINED, f"{quick}, since DINOv2 cannot be had here. Once it can, {change}."
+    return BEST, f"{quick} joined with DINOv2-small."
+
+
+def _has_best(weights_dir: Path | None) -> bool:
+    """Downloads the weights if it must and may."""
+    if not is_on_disk(BEST, weights_dir) and (offline() or weights_folder(weights_dir)):
+        return False
     try:
         Pretrained.find(BEST, 0, weights_dir)
     except UserError:
-        return None, lacking
-    return BEST, "The encoder is ResNet-18 joined with DINOv2-small. `diagnose encoders` compares others."
+        return False
+    return True
 
 
 def checked(learner: LearnerSettings, weights_dir: Path | None) -> LearnerSettings:

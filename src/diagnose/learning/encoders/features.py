@@ -85,7 +85,7 @@ class FeatureCache:
 
     def _encode(self, part: Pretrained, ids: np.ndarray) -> list[np.ndarray]:
         """Returns each view of one encoder."""
-        encoder, pooling = _encoder(part, self.device), self.pretrained.pooling
+        encoder, pooling = loaded_encoder(part, self.device), self.pretrained.pooling
         widths: list[int] = []
 
         def side_by_side(images: torch.Tensor) -> torch.Tensor:
@@ -179,6 +179,7 @@ def _missing_from(views: list[_Shards], ids: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=4)
-def _encoder(pretrained: Pretrained, device: torch.device) -> Encoder:
+def loaded_encoder(pretrained: Pretrained, device: torch.device) -> Encoder:
+    """Returns the frozen encoder on the device. The last few are kept."""
     encoder = make_encoder(pretrained.name, pretrained.size, pretrained).eval()
     return encoder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

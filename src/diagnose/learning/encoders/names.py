@@ -15,6 +15,7 @@ JOIN = "+"
 DINO, LARGE_DINO = "facebook/dinov2-small", "facebook/dinov2-base"
 BEST = f"{DEFAULT_PRETRAINED}{JOIN}{DINO}"  # by benchmarks/encoders.py
 Pooling = Literal["mean", "centre", "cells", "max"]  # of an encoder's maps
+OverParts = Literal["mean", "max", "top"]  # how an item's parts are pooled: `top` is the best part by a learnt score
 _HUB_PREFIX = re.compile(r"^(https://huggingface\.co/|hf[-_]hub:|hf:)")
 _OWN = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<function>\w+)")
 

@@ -1,6 +1,7 @@
 """Ways to turn an encoder's maps into one vector. All are written in forms that ONNX has."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 
 import torch
 from torch import Tensor
@@ -26,6 +27,12 @@ def views_of(maps: list[Tensor], poolings: Sequence[Pooling]) -> list[Tensor]:
     """
     placed = [stage for stage in maps if stage.shape[-1] > 1] or maps
     return [stage_means(maps) if pooling == "mean" else _OF_PLACES[pooling](placed) for pooling in poolings]
+
+
+def views_by_encoder(maps: list[Tensor], stage_counts: Sequence[int], poolings: Sequence[Pooling]) -> list[Tensor]:
+    """Returns the views of each of the joined encoders, whose stages lie one after the other in `maps`."""
+    bounds = pairwise([0, *accumulate(stage_counts)])
+    return [view for start, end in bounds for view in views_of(maps[start:end], poolings)]
 
 
 def _bands(stage: Tensor, axis: int, count: int) -> Tensor:

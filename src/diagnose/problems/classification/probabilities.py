@@ -11,7 +11,7 @@ from diagnose.evaluation.patients import PatientResamples
 from diagnose.evaluation.scores import CalibrationBin, calibration_errors, roc_points
 from diagnose.evaluation.withholding import unless_withheld
 from diagnose.problems.classification.class_rows import ClassEvaluation, ClassScores, PerClassScoring, patients_in
-from diagnose.problems.parts.scores import Case, CaseList, HeldOut
+from diagnose.problems.parts.scores import CaseList, HeldOut, WorstCase
 
 PROBABILITY_FIGURES = ("brier", "brier_of_constant", "calibration_error", "calibration_error_by_chance")
 _MOST_PLOTS = 16
@@ -178,6 +178,8 @@ class ProbabilityScoring(PerClassScoring[HeldOut, ClassScores]):
 
     def cases(self, held_out: HeldOut) -> CaseList:
         surest_first = sorted(self.mistakes(held_out), key=lambda mistake: -mistake.confidence)
-        cases = [Case(row.id, row._asdict(), f"probability {row.confidence:.0%}", row.output) for row in surest_first]
+        cases = [
+            WorstCase(row.id, row._asdict(), f"probability {row.confidence:.0%}", row.output) for row in surest_first
+        ]
         columns = ["id", "path", "given", "guess", "confidence"]
         return CaseList("mistakes.csv", columns, cases, "Its mistakes", _ON_MISTAKES)

@@ -22,7 +22,7 @@ EARLIER = "earlier"  # a read that came in after a later one, and so corrects no
 REVIEW = "review"  # a second look at a doubted label, which the reader was shown
 DECISION = "decision"  # settles a dispute
 
-_LISTS = ("present", "absent", "partly", "agrees_with")
+_LISTS = ("present", "absent", "partly", "agrees_with", "key_parts")
 _OPTIONAL = ("kind", "seconds", "mask", "classes_id", "made_for", "detail", *_LISTS)
 
 
@@ -51,6 +51,7 @@ class Annotation(NamedTuple):
     made_for: str = ""  # of an earlier list, if its file was made for that
     agrees_with: tuple[str, ...] = ()  # other readers' masks of the item
     detail: str = ""  # what its problem keeps beside the label. It is no part of the answer
+    key_parts: tuple[str, ...] = ()  # the marks of the slices, views or tiles on which the reader saw the answer
 
     @classmethod
     def unsigned(cls, label: str) -> "Annotation":

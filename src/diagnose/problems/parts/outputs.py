@@ -16,6 +16,7 @@ from ...data.labels import BAR, OOD, is_turned_away
 if TYPE_CHECKING:
     import numpy as np
 
+    from diagnose.imaging.cases.case import Case, Layout
     from diagnose.imaging.files import Files
     from diagnose.imaging.series import Series
     from diagnose.imaging.stacks import Stack
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 Row = dict[str, str | float | None]  # of `predict`'s table
 Record = Mapping[str, str | float | dict[str, float] | None]  # what an export prints of an item
+DECIDED_BY = "decided_by"
 NO_PLACE_FOR_TABLE = "{out} is a folder, or belongs to a round. Name another file with --out."
 
 
@@ -48,6 +50,10 @@ class PredictedItem:
     files: "Files"
     stack: "Stack | None"  # None for a file that is taken as one picture
     open: "Callable[[], Series]"  # reads its pixels again
+    open_case: "Callable[[], Case]"  # likewise, with all its views and channels
+    layout: "Layout | None" = None
+    evidence: "np.ndarray | None" = None  # [parts, predictions], from a model that has seen every part
+    decided_by: str = ""  # the names of the parts that moved the answer most
 
     @property
     def frames(self) -> int:
@@ -160,7 +166,8 @@ class OutputFormat(ABC):
     def row(self, item: PredictedItem) -> Row:
         """Returns the item's row of the table, as far as the head and the gate give it."""
         label, confidence = gated(self.guess(item.predictions), item.p_id)
-        return {"path": item.path, "label": label, "confidence": confidence, "p_id": item.p_id}
+        row: Row = {"path": item.path, "label": label, "confidence": confidence, "p_id": item.p_id}
+        return row if item.evidence is None else row | {DECIDED_BY: "" if label == OOD else item.decided_by}
 
     def rows(
         self,

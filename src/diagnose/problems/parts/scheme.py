@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from diagnose.base.config import Settings
+from diagnose.base.config import Settings, listed
 from diagnose.base.text import counted
 from diagnose.data.labels import BAR, OOD, SKIP
+from diagnose.imaging.reading import PLURALS, Unit
 from diagnose.learning.settings import LearnerSettings, MaskSettings
 
 
@@ -28,7 +29,10 @@ ClassName = Annotated[str, AfterValidator(_class_name)]
 
 
 class LabelScheme(Settings):
-    unit: Literal["image", "series"] = Field("image", description="What gets one answer. It is fixed by `init`.")
+    unit: Unit = Field("image", description="What gets one answer. It is fixed by `init`.")
+    channels: Annotated[list[str], BeforeValidator(listed)] = Field(
+        [], max_length=16, description="Of each item, by name."
+    )
     classes: list[ClassName] = Field([], max_length=500)
     no_finding: ClassName = Field("No Finding", description="Names an answer that holds none of the classes.")
     renamed: dict[str, str] = Field({}, description="Former class names, and the class that each is now.")
@@ -67,7 +71,7 @@ class LabelScheme(Settings):
 
     def counted(self, count: int) -> str:
         """Returns so many items in words, such as `3 images`."""
-        return counted(count, "series", "series") if self.unit == "series" else counted(count, "image")
+        return counted(count, self.unit, PLURALS[self.unit])
 
 
 class ProblemSettings(LabelScheme):

@@ -84,7 +84,7 @@ class DraftScore(TypedDict, total=False):
     draft_dice: float | None  # of a round's drafts with their corrections
 
 
-class Case(NamedTuple):
+class WorstCase(NamedTuple):
     """One item that the model did badly on. It is shown with its `overlays`, or else with what spoke for `output`."""
 
     id: str
@@ -97,7 +97,7 @@ class Case(NamedTuple):
 class CaseList(NamedTuple):
     file: str
     columns: list[str]  # the report fills in `id`, `path` and `disputed`
-    cases: list[Case]  # the worst first
+    cases: list[WorstCase]  # the worst first
     title: str  # of the pictures
     introduction: str
 

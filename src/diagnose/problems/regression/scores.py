@@ -29,7 +29,7 @@ from diagnose.problems.parts.agreement import (
     withhold_agreement,
 )
 from diagnose.problems.parts.annotations import Annotation
-from diagnose.problems.parts.scores import USABLE, Case, CaseList, Doubt, Evaluation, HeldOut, Scoring
+from diagnose.problems.parts.scores import USABLE, CaseList, Doubt, Evaluation, HeldOut, Scoring, WorstCase
 from diagnose.problems.regression.answers import is_far_off
 from diagnose.problems.regression.outputs import rounded
 
@@ -278,7 +278,7 @@ class NumberScoring(Scoring[HeldOut, NumberEvaluation]):
         for row in np.argsort(-np.abs(errors), kind="stable"):
             given, guess = f"{held_out.targets[row]:.12g}", rounded(held_out.predictions[row, 0])
             cells: dict[str, Cell] = {"given": given, "guess": guess, "error": float(errors[row])}
-            cases.append(Case(held_out.keys[row], cells, f"off by {ERROR.text(abs(errors[row]))}", output=0))
+            cases.append(WorstCase(held_out.keys[row], cells, f"off by {ERROR.text(abs(errors[row]))}", output=0))
         return CaseList("mistakes.csv", ["id", "path", "given", "guess", "error"], cases, "Its worst errors", _ON_CASES)
 
     def group_figures(self, group: HeldOut, evaluation: NumberEvaluation) -> dict[str, Cell]:

@@ -20,7 +20,7 @@ from diagnose.problems.classification.agreement import KappaAgreement, KappaComp
 from diagnose.problems.classification.class_rows import ClassEvaluation, ClassRow, PerClassScoring, doubt_classes
 from diagnose.problems.parts.agreement import ALL_IN_JSON, Agreement, Panels
 from diagnose.problems.parts.annotations import Annotation
-from diagnose.problems.parts.scores import USABLE, Case, CaseList, Doubt, DraftScore, ScoredItems
+from diagnose.problems.parts.scores import USABLE, CaseList, Doubt, DraftScore, ScoredItems, WorstCase
 from diagnose.problems.segmentation.overlap import overlap
 from diagnose.problems.segmentation.store import MaskStore
 
@@ -155,5 +155,5 @@ class MaskScoring(PerClassScoring[HeldOutMasks, MaskEvaluation]):
             figures = [None if np.isnan(value) else float(value) for value in held_out.figures[row].ravel()]
             cells = {"dice": float(dice[row]), **dict(zip(columns, figures, strict=True))}
             image, *masks = held_out.worst.get(key, [np.empty(0)])
-            cases.append(Case(key, cells, f"{dice[row]:.2f}", overlays=[with_mask(image, mask) for mask in masks]))
+            cases.append(WorstCase(key, cells, f"{dice[row]:.2f}", overlays=[with_mask(image, mask) for mask in masks]))
         return CaseList("cases.csv", ["id", "path", "dice", *columns, "disputed"], cases, "The worst cases", _ON_CASES)

@@ -88,7 +88,7 @@ def compare_encoders(
         pipeline = Pipeline.prepare(run, images, Corpus(answers.ids), answers, head=head, learner=learner, seed=0)
         marks.append(np.mean([trial.marks(held_out) for held_out in _held_out(pipeline, answers, patients)], 0))
         assert pipeline.pretrained is not None
-        pictures = len(state.corpus) * (state.settings.reading.slices or 1)
+        pictures = len(state.corpus) * state.settings.reading.pictures
         seconds.append(round(pictures * seconds_a_picture(pipeline.pretrained, run.device), 1))
     standings = trial.standings(np.array(marks))
     best = trial.advised(standings, seconds)

@@ -52,7 +52,7 @@ class ShownMaps:
         project, head = self.project, self.project.head
         answers = project.answers.where(project.answers.on_target)
         ids = answers.ids[in_turn(head.strata(answers.targets))] if len(answers.ids) else project.outputs.ids
-        count = max(_FEWEST_EXAMPLES, EXAMPLES // (project.state.settings.reading.slices or 1))
+        count = max(_FEWEST_EXAMPLES, EXAMPLES // project.state.settings.reading.pictures)
         examples = read_letterboxed(self.images, ids[:count], self.model.input_size)
         return ActivationMaps(self.network.to(project.run.device), examples, are_rivals=head.are_rivals)
 

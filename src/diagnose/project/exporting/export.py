@@ -1,8 +1,5 @@
 """Hands a model over in forms that need none of this package."""
 
-import json
-import logging
-import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from importlib.metadata import version
@@ -12,7 +9,6 @@ from typing import TypeVar
 
 import torch
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from torch import nn
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write, write_json
@@ -26,6 +22,7 @@ from diagnose.learning.model import TrainedNetwork
 from diagnose.problems.registry import PROBLEMS
 from diagnose.problems.stored_model import MODEL_FORMAT, StoredModel
 from diagnose.project.exporting.bundling import PACKAGE, bundle_code, bundled_name
+from diagnose.project.exporting.graphs import Graph, to_onnx
 from diagnose.project.model import ProjectModel
 from diagnose.project.predicting.choosing import (
     ModelSource,
@@ -39,6 +36,7 @@ from diagnose.project.storage.history import MODEL
 
 N = TypeVar("N", bound=TrainedNetwork)
 
+_HALVES = ("parts", "pooling")  # the files of a model that sees every part
 _LETTERBOXING = [
     "Resize with Pillow's BILINEAR filter so that the longer side is input_size, rounding the other "
     "(imaging/preprocessing.py).",
@@ -55,7 +53,7 @@ _STEPS_FOR_SERIES = [
     "Put the frames in stacks, in the order of their positions (imaging/stacks.py).",
     "Turn a volume to its standard plane, and take the middle slices of `slices` equal parts (imaging/series.py).",
     "Give CT one of ct_windows in each channel, and scale other grey values between their 0.5th and 99.5th "
-    "percentiles. A lone picture is shown as a viewer shows it, and stands for every slice (imaging/views.py).",
+    "percentiles. A lone picture is shown as a viewer shows it, and stands for every slice (imaging/cases/).",
     *_LETTERBOXING,
     "Stack as uint8 [n, input_size, input_size, 3 × slices], slice after slice. Normalisation is inside the model.",
 ]
@@ -97,15 +95,29 @@ def _write_export(model: StoredModel, out: Path, weights_dir: Path | None) -> No
     )
     shared.save(out / MODEL)
     description = _description(model)
-    outputs = [model.output.onnx_output, "p_id"]
-    write(out / "model.onnx", _to_onnx(model.module(weights_dir), _input_shape(model), outputs, description))
-    for name in _network_names():
+    for name in [*_network_names(), *_HALVES]:
         (out / f"{name}.onnx").unlink(missing_ok=True)
-    for name, network in model.networks.items():
-        write(out / f"{name}.onnx", _to_onnx(network.module(), network.input_shape, ["probabilities"], description))
+    for name, graph in _graphs(model, weights_dir).items():
+        write(out / f"{name}.onnx", to_onnx(graph, description))
     write_json(out / "model.json", description)
     bundle_code(model.output, out)
     write(out / "README.md", _model_card(shared))
+
+
+def _graphs(model: StoredModel, weights_dir: Path | None) -> dict[str, Graph]:
+    """Returns what goes into each ONNX file."""
+    module, size, answer = model.module(weights_dir), model.classifier.input_size, model.output.onnx_output
+    graphs = {"model": Graph.of_images(module, _input_shape(model), [answer, "p_id"])}
+    if model.classifier.over_parts:
+        describe, pool = module.halves()
+        channels, width = model.classifier.weights["head.mean"].shape[1:]
+        graphs["model"] = graphs["model"].with_any_parts(channels)
+        graphs["parts"] = Graph.of_images(describe, [size, size, 3], ["features"])
+        example = torch.zeros(2, 3, channels, width)
+        graphs["pooling"] = Graph(pool, "features", example, {0: "n", 1: "parts"}, [answer, "evidence"])
+    for name, network in model.networks.items():
+        graphs[name] = Graph.of_images(network.module(), network.input_shape, ["probabilities"])
+    return graphs
 
 
 def _without_local_paths(network: N) -> N:
@@ -119,7 +131,7 @@ def _network_names() -> list[str]:
 
 def _input_shape(model: StoredModel) -> list[int]:
     size = model.classifier.input_size
-    return [size, size, 3 * (model.reading.slices or 1)]
+    return [size, size, 3 * model.reading.pictures]
 
 
 def _description(model: StoredModel) -> dict[str, object]:
@@ -137,32 +149,12 @@ def _description(model: StoredModel) -> dict[str, object]:
         **{name: plans.get(name) for name in _network_names()},
         "input_size": model.classifier.input_size,
         **model.reading._asdict(),
+        "over_parts": model.classifier.over_parts,
         "input": {"name": "images", "dtype": "uint8", "shape": ["n", *_input_shape(model)]},
         "outputs": {model.output.onnx_output: ["n", model.classifier.outputs - 1], "p_id": ["n"]},
         "preprocessing": _preprocessing(model),
         "warnings": model.warnings,
     }
-
-
-def _to_onnx(module: nn.Module, input_shape: list[int], outputs: list[str], description: dict[str, object]) -> bytes:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        program = torch.onnx.export(
-            module,
-            (torch.zeros(2, *input_shape, dtype=torch.uint8),),
-            input_names=["images"],
-            output_names=outputs,
-            dynamic_shapes=({0: "n"},),
-            dynamo=True,
-            verbose=False,
-        )
-    assert program is not None
-    model = program.model_proto
-    for node in model.graph.node:
-        del node.metadata_props[:]  # stack traces, with this machine's paths in them
-    model.metadata_props.add(key="diagnose", value=json.dumps(description))
-    return model.SerializeToString()
 
 
 def _preprocessing(model: StoredModel) -> list[str]:

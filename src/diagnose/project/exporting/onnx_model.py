@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
 import onnxruntime
 
@@ -16,8 +17,10 @@ from ...imaging.files import Files
 from ...imaging.limits import Unreadable
 from ...imaging.reading import Reading
 from ...problems.parts.outputs import LoadedNetwork, OutputFormat
-from ..predicting.items import ItemReader, RunNetwork
+from ..predicting.items import ItemReader
+from ..predicting.running import PartNetworks, RunNetwork, RunningModel
 
+_PICTURES_AT_ONCE = 16
 _HELP = """Labels image files with the exported model beside this script, and prints one JSON object for each picture
 or series. A model that outlines also writes each mask, under --out. An image that is not for the task has the label
 ood, and no mask. README.md lists the libraries that it needs."""
@@ -55,7 +58,7 @@ def _print_answers(folder: Path, places: Sequence[Path], out: Path) -> dict[str,
     # A file stands for its whole series, so the files beside it are looked at too.
     parents = {Path(path).parent for path in paths}
     neighbours = (path.as_posix() for parent in parents for path in parent.glob("*") if path.is_file())
-    for item in reader.predict(reader.read(paths, neighbours), _session(folder / "model.onnx"), batch_size=1):
+    for item in reader.predict(reader.read(paths, neighbours), _running(folder, model)):
         try:
             record = output.record(item, networks, out, _name_within(Path(item.path), places))
         except (Unreadable, OSError) as error:
@@ -65,9 +68,17 @@ def _print_answers(folder: Path, places: Sequence[Path], out: Path) -> dict[str,
     return left_out | reader.left_out | {path: "it is no image" for path in reader.not_images if Path(path) in places}
 
 
+def _running(folder: Path, model: Mapping[str, Any]) -> RunningModel:
+    parts = None
+    if model["over_parts"]:
+        describe, pool = _session(folder / "parts.onnx"), _session(folder / "pooling.onnx")
+        parts = PartNetworks(lambda pictures: describe(pictures)[0], pool, _PICTURES_AT_ONCE)
+    return RunningModel(model["input_size"], _session(folder / "model.onnx"), 1, parts)
+
+
 def _session(file: Path) -> RunNetwork:
     session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
-    return lambda images: session.run(None, {"images": images})
+    return lambda inputs: session.run(None, {session.get_inputs()[0].name: inputs})
 
 
 def _network(file: Path, plan: Mapping[str, object]) -> LoadedNetwork:

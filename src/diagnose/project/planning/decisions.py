@@ -28,14 +28,17 @@ def current_plan(state: State) -> Plan | None:
     settings = state.settings
     if not settings.is_planned:
         return None
-    plan, decision = first_plan(settings.learner, settings.plan, len(teaching_keys(state))), latest_decision(state)
+    plan = first_plan(settings.learner, settings.plan, len(teaching_keys(state)), settings.reading)
+    decision = latest_decision(state)
     if decision is None:
         return plan
-    return replace(plan, encoder=decision["encoder"], input_size=decision["input_size"], finetune=decision["finetune"])
+    finetune = decision["finetune"] and not plan.over_parts
+    return replace(plan, encoder=decision["encoder"], input_size=decision["input_size"], finetune=finetune)
 
 
 def plan_basis(state: State) -> str:
     """Returns a digest of the settings after whose change the plan starts afresh."""
     settings = state.settings
     learner = settings.learner
-    return digest_json([learner.encoder_name, learner.input_size, settings.plan.model_dump(), settings.reading])
+    fixed = settings.plan.model_dump(exclude={"over_parts"})
+    return digest_json([learner.encoder_name, learner.input_size, fixed, settings.reading.key])

@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from diagnose.base.errors import UserError
 from diagnose.base.progress import working
@@ -14,14 +13,12 @@ from diagnose.data.labels import OOD, is_turned_away
 from diagnose.engine.runs import SET_FILES, round_folder
 from diagnose.evaluation.metrics import Estimate
 from diagnose.evaluation.patients import paired_difference
-from diagnose.imaging.preprocessing import letterbox_all
-from diagnose.learning.networks import batch_size
 from diagnose.problems.parts.marking import Candidate, Marks
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project.batches import RoundRecord
 from diagnose.project.model import ProjectModel
-from diagnose.project.pixels import read_view
 from diagnose.project.predicting.choosing import NO_MODEL, model_of_round
+from diagnose.project.predicting.loading import answer_on, running_model
 from diagnose.project.state import State
 
 MENDED, BROKEN, OTHER_MISS = "mended", "broken", "wrong in another way"
@@ -140,24 +137,16 @@ class RoundComparison:
 
     def _entrant(self, model: StoredModel, labeled: int, meanings: list[str]) -> Entrant:
         keys = self.usable + self.junk
-        predictions, p_ids = self._predict(model, keys)
-        candidate = Candidate(model.output, meanings, predictions[: len(self.usable)], model.networks)
-        p_id_of = {key: None if np.isnan(p_id) else p_id for key, p_id in zip(keys, p_ids.tolist(), strict=True)}
+        # The index has thumbnails only for today's settings, so the files are read.
+        running = running_model(model, model.module(self.run.weights_dir), self.run.device)
+        answers = []
+        for done, key in enumerate(keys):
+            working(f"Running each model: {done:,} of {len(keys):,} test images")
+            answers.append(answer_on(running, model, self.state.source(key)))
+        predictions = np.array([answer.predictions for answer in answers[: len(self.usable)]])
+        candidate = Candidate(model.output, meanings, predictions, model.networks)
+        p_id_of = {key: answer.p_id for key, answer in zip(keys, answers, strict=True)}
         return Entrant(labeled, candidate, self.marking.mark(candidate), p_id_of)
-
-    @torch.inference_mode()
-    def _predict(self, model: StoredModel, keys: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The head's predictions and P(ID). The index has thumbnails only for today's settings, so files are read."""
-        device, size = self.run.device, model.classifier.input_size
-        module = model.module(self.run.weights_dir)
-        module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        at_once, results = batch_size(size, model.reading.slices or 1, device), []
-        for start in range(0, len(keys), at_once):
-            working(f"Running each model: {start:,} of {len(keys):,} test images")
-            views = (read_view(self.state.source(key), model.reading) for key in keys[start : start + at_once])
-            results.append(module(torch.from_numpy(letterbox_all(views, size)).to(device)))
-        predictions, p_ids = (torch.cat(part).double().cpu().numpy() for part in zip(*results, strict=True))
-        return predictions, p_ids
 
 
 def _patients_trained_on(state: State, number: int) -> set[str]:

@@ -1,10 +1,9 @@
 """Reads files as a model's items, and runs the model on them. Exported models carry this file."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
@@ -13,27 +12,32 @@ import numpy as np
 from ...base.progress import working
 from ...imaging.archives.folders import LeftOut, read_each
 from ...imaging.archives.items import ReadSeries, name_stacks, read_series, stack_files
+from ...imaging.cases.case import Case, Layout
+from ...imaging.cases.describing import deciding_parts
+from ...imaging.cases.opening import open_case, open_series
+from ...imaging.cases.series_case import SeriesCase
 from ...imaging.files import Files
 from ...imaging.headers import Header
+from ...imaging.limits import Unreadable
 from ...imaging.preprocessing import as_stack, letterbox
 from ...imaging.reading import Reading
-from ...imaging.series import Series, opener
+from ...imaging.series import Series
 from ...imaging.stacks import Stack, series_key, split_series
-from ...imaging.views import model_view
 from ...problems.parts.outputs import PredictedItem
+from .running import ModelAnswer, RunningModel
 
 T = TypeVar("T")
-RunNetwork = Callable[[np.ndarray], Sequence[np.ndarray]]  # from a batch of inputs to its predictions and its p_id
 
 
 class ItemPixels(NamedTuple):
     path: str  # of its first file
     stack: Stack | None  # None for a file that is taken as one picture
-    pixels: np.ndarray
+    pixels: np.ndarray  # its overview
+    layout: Layout | None = None
 
 
 class ItemReader:
-    """Gives each item as a model sees it, fitted into a square if there is a `size`."""
+    """Gives each item's overview, fitted into a square if there is a `size`."""
 
     def __init__(self, files: Files, reading: Reading, size: int | None, threads: int) -> None:
         self.files, self.reading, self.size, self.threads = files, reading, size, threads
@@ -47,9 +51,9 @@ class ItemReader:
             return self._read_series(set(paths), sorted({*paths, *neighbours}))
         return (ItemPixels(path, None, pixels) for path, pixels in self._each(self._picture_input, paths))
 
-    def predict(self, items: Iterator[ItemPixels], network: RunNetwork, batch_size: int) -> Iterator[PredictedItem]:
-        """Yields the network's predictions on the items that `read` gave."""
-        predicted = self._predict(items, network, batch_size)
+    def predict(self, items: Iterator[ItemPixels], model: RunningModel) -> Iterator[PredictedItem]:
+        """Yields the model's predictions on the items that `read` gave."""
+        predicted = self._predict(items, model)
         if not self.reading.slices:
             return predicted
         series = list(predicted)  # which can be named only once all are known
@@ -57,15 +61,41 @@ class ItemReader:
         names = name_stacks(dict(enumerate(map(stack_files, stacks))))
         return (replace(item, path=names[index]) for index, item in enumerate(series))
 
-    def _predict(self, items: Iterator[ItemPixels], network: RunNetwork, batch_size: int) -> Iterator[PredictedItem]:
+    def case(self, item: ItemPixels) -> Case:
+        """Opens an item that `read` gave."""
+        return open_case(self.files, item.path, item.stack, item.layout, self.reading)
+
+    def _predict(self, items: Iterator[ItemPixels], model: RunningModel) -> Iterator[PredictedItem]:
         done = 0
-        while batch := list(islice(items, batch_size)):
-            predictions, p_ids = network(np.stack([item.pixels for item in batch]))
+        while batch := list(islice(items, 1 if model.parts else model.batch_size)):
+            cases = [cache(partial(self.case, item)) for item in batch]
+            try:
+                answers = model.answers(np.stack([item.pixels for item in batch]), cases)
+            except (Unreadable, FileNotFoundError) as error:  # in a part that the overview did not need
+                self.left_out[batch[0].path] = str(error)
+                continue
             done += len(batch)
             working(f"Predicting: {done:,} done")
-            for (path, stack, _), row, p_id in zip(batch, predictions.tolist(), p_ids.tolist(), strict=True):
-                reopen = partial(self._open, path, stack)
-                yield PredictedItem(path, row, None if math.isnan(p_id) else p_id, self.files, stack, reopen)
+            yield from map(self._predicted, batch, answers, cases)
+
+    def _predicted(self, item: ItemPixels, answer: ModelAnswer, case: Callable[[], Case]) -> PredictedItem:
+        path, stack, layout, files = item.path, item.stack, item.layout, self.files
+        names = []
+        if answer.evidence is not None:
+            names = list(map(case().name, deciding_parts(answer.evidence)))
+            self.left_out |= case().damaged
+        return PredictedItem(
+            path=path,
+            predictions=answer.predictions,
+            p_id=answer.p_id,
+            files=files,
+            stack=stack,
+            open=partial(open_series, files, path, stack, self.reading.ct_window),
+            open_case=partial(open_case, files, path, stack, layout, self.reading),
+            layout=layout,
+            evidence=answer.evidence,
+            decided_by="; ".join(names),
+        )
 
     def _read_series(self, asked: set[str], paths: list[str]) -> Iterator[ItemPixels]:
         families = self._families(paths)
@@ -98,17 +128,11 @@ class ItemReader:
                 families[series_key(path, header)][path] = header
         return list(families.values())
 
-    def _open(self, path: str, stack: Stack | None) -> Series:
-        window = self.reading.ct_window
-        return (
-            Series(opener(self.files, window), stack, window) if stack else Series.of_picture(self.files, path, window)
-        )
-
     def _picture_input(self, path: str) -> np.ndarray:
         return self._fitted(self.files.picture(path, self.reading.ct_window).display())
 
     def _series_input(self, series: Series) -> np.ndarray:
-        return as_stack(self._fitted(model_view(series, self.reading)), self.reading.slices or 1)
+        return as_stack(self._fitted(SeriesCase.of(series, self.reading).overview()), self.reading.pictures)
 
     def _fitted(self, pixels: np.ndarray) -> np.ndarray:
         return letterbox(pixels, self.size) if self.size else pixels

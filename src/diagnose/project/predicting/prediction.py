@@ -4,7 +4,6 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from diagnose.base.devices import resolve_device
@@ -14,12 +13,19 @@ from diagnose.base.text import bullets, counted
 from diagnose.imaging.archives.archive import Archive, Place
 from diagnose.imaging.archives.opening import open_archive
 from diagnose.jobs import Machine
-from diagnose.learning.networks import batch_size
-from diagnose.problems.parts.outputs import NO_PLACE_FOR_TABLE, OutputFormat, OutputRequest, PredictedItem, Row
+from diagnose.problems.parts.outputs import (
+    DECIDED_BY,
+    NO_PLACE_FOR_TABLE,
+    OutputFormat,
+    OutputRequest,
+    PredictedItem,
+    Row,
+)
 from diagnose.problems.stored_model import StoredModel, problem_of_file
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.predicting.choosing import ModelSource, Train, choose_with_thresholds, weights_dir_for
 from diagnose.project.predicting.items import ItemReader
+from diagnose.project.predicting.loading import running_model
 from diagnose.project.predicting.thresholds import Wanted, parse_sensitivities
 
 
@@ -61,6 +67,8 @@ def predict_images(
         items, left_out = _predict_items(model, archive, device, weights_dir_for(source, machine))
         networks = {name: network.loaded(device) for name, network in model.networks.items()}
         columns, rows = output.columns, output.rows(items, networks, request, left_out)
+        if model.classifier.over_parts:
+            columns = [*columns, DECIDED_BY]
         if isinstance(images, str):
             columns = [*columns, "address"]
             rows = [row | {"address": archive.locate(str(row["path"]))} for row in rows]
@@ -83,16 +91,9 @@ def _predict_items(
     model: StoredModel, archive: Archive, device: torch.device, weights_dir: Path | None
 ) -> tuple[list[PredictedItem], dict[str, str]]:
     """Returns the items in the order of their paths, and the reason for each file that was left out."""
-    listing, size = archive.list(), model.classifier.input_size
-    module = model.module(weights_dir).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-    @torch.inference_mode()
-    def run(pixels: np.ndarray) -> list[np.ndarray]:
-        return [output.cpu().numpy() for output in module(torch.from_numpy(pixels).to(device))]
-
-    reader = ItemReader(archive.files, model.reading, size, archive.threads)
-    at_once = batch_size(size, model.reading.slices or 1, device)
-    items = sorted(reader.predict(reader.read(sorted(listing.files)), run, at_once), key=lambda item: item.path)
+    listing, running = archive.list(), running_model(model, model.module(weights_dir), device)
+    reader = ItemReader(archive.files, model.reading, running.size, archive.threads)
+    items = sorted(reader.predict(reader.read(sorted(listing.files)), running), key=lambda item: item.path)
     left_out = listing.failed | reader.left_out
     if not items:
         first = next((f" The first file left out is {path}: {why}." for path, why in left_out.items()), "")

@@ -17,6 +17,7 @@ def plan_status(state: State) -> PlanStatus | None:
         input_size=plan.input_size,
         pooling=list(plan.pooling),
         finetune=plan.finetune,
+        over_parts=list(plan.over_parts),
         fixed=list(state.settings.plan.model_dump(exclude_none=True)),
         labels=decision["labels"] if decision else 0,
         gpu_gigabytes=decision["gpu_gigabytes"] if decision else 0,
@@ -26,7 +27,7 @@ def plan_status(state: State) -> PlanStatus | None:
 
 def plan_line(status: PlanStatus) -> str:
     """Returns the plan in words, with what the user has fixed and what the labels said."""
-    plan = Plan(status["encoder"], status["input_size"], status["pooling"], status["finetune"])
+    plan = Plan(status["encoder"], status["input_size"], status["pooling"], status["finetune"], status["over_parts"])
     sentences = [f"Plan: {plan}."]
     if status["fixed"]:
         sentences.append(f"Fixed in params.yaml: {', '.join(status['fixed'])}.")

@@ -3,7 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from diagnose.evaluation.withholding import Figures
-from diagnose.learning.encoders.names import Pooling
+from diagnose.learning.encoders.names import OverParts, Pooling
 from diagnose.learning.plan import TriedChange
 from diagnose.problems.parts.scores import DraftScore, Evaluation
 
@@ -39,6 +39,7 @@ class PlanStatus(TypedDict):
     input_size: int
     pooling: list[Pooling]
     finetune: bool
+    over_parts: list[OverParts]
     fixed: list[str]  # the parts that the user has set
     labels: int  # that the trials took
     gpu_gigabytes: int

@@ -14,7 +14,7 @@ from diagnose.evaluation.forecast import Outlook
 from diagnose.evaluation.metrics import capital
 from diagnose.imaging.contact_sheets import data_url, png_bytes, tiles
 from diagnose.jobs import ReportRequest
-from diagnose.problems.parts.scores import Case, CaseList, Scoring
+from diagnose.problems.parts.scores import CaseList, Scoring, WorstCase
 from diagnose.project.exploring.explorer import Explorer
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.columns import read_columns
@@ -110,7 +110,9 @@ def _with_paths(worst: CaseList, state: State) -> CaseList:
     return worst._replace(cases=cases)
 
 
-def _explained(cases: list[Case], trained: ProjectModel, state: State) -> list[tuple[Case, str, PageExplanation]]:
+def _explained(
+    cases: list[WorstCase], trained: ProjectModel, state: State
+) -> list[tuple[WorstCase, str, PageExplanation]]:
     """Each mistake with its picture, and with what spoke for the model's answer."""
     outputs = [(case, case.output) for case in cases if case.output is not None]
     if not outputs:

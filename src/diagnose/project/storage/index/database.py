@@ -98,7 +98,7 @@ class Index:
 
     def __init__(self, folder: Path, *, sizes: list[int], reading: Reading, salt: str) -> None:
         self.sizes, self.reading, self.salt = sizes, reading, salt
-        how = reading if reading.slices else reading.ct_window
+        how = reading.ct_window if reading.unit == "image" and not reading.has_parts else reading.key
         self.path = folder / f"index-{digest_json([INDEX_FORMAT, sizes, how, salt])[:12]}.sqlite"
         self._format_1 = folder / f"index-{digest_json([1, max(sizes), how, salt])[:12]}.sqlite"
 
@@ -139,6 +139,13 @@ class Index:
         from diagnose.imaging.stacks import Stack
 
         return Stack.from_json(self._value_at(path, "SELECT json FROM stacks JOIN layouts ON key = stack"))
+
+    def stamps(self, path: str) -> list[tuple]:
+        """Returns the size and the time of each file of the item at this path."""
+        files = "stacks JOIN members ON key = stack JOIN parts ON parts.path = members.path"
+        return self._query(
+            f"SELECT DISTINCT size, modified FROM {files} WHERE stacks.path = ? ORDER BY 1, 2", os.fsencode(path)
+        )
 
     def scan(self, images: Archive, tests: Path | None, skip: Sequence[Path] = (), ignored: Sequence[str] = ()) -> int:
         """Brings the index up to date, and returns how many files it read. An interrupted scan keeps its work.

@@ -16,12 +16,12 @@ from diagnose.imaging.archives.items import (
     read_series,
     stack_files,
 )
+from diagnose.imaging.cases.series_case import SeriesCase
 from diagnose.imaging.headers import Header
 from diagnose.imaging.ids import derived_id
 from diagnose.imaging.preprocessing import fit
 from diagnose.imaging.series import Series
 from diagnose.imaging.stacks import series_key
-from diagnose.imaging.views import model_view
 from diagnose.project.storage.index.scan import Rendered, Scan, prefix_of
 from diagnose.project.storage.index.thumbnails import PREVIEW
 
@@ -91,7 +91,7 @@ class SeriesScan(Scan):
         return {os.fsdecode(path).removeprefix(TEST_PREFIX): Header.from_json(header) for path, header in rows}
 
     def _render(self, series: Series) -> Rendered:
-        key, view = content_id(series), model_view(series, self.reading)
+        key, view = content_id(series), SeriesCase.of(series, self.reading).overview()
         thumbnails = self.thumbnails(view) | {PREVIEW: fit(series.shown(), _PREVIEW_SIDE)}
         blank = bool((view == view[0, 0]).all())
         return Rendered(key, derived_id(key, view), blank, series.has_lossy_jpeg, thumbnails)

@@ -1,0 +1,111 @@
+"""Fits the last layer of a model that sees whole cases.
+
+Each way of pooling the parts gives further views, and the labels weigh them all. So a property of the whole item is
+read from the means, and a finding in a few parts from the maxima and the spotters.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from diagnose.data.dataset import Examples
+from diagnose.evaluation.patients import patient_folds
+from diagnose.imaging.ids import id_list
+from diagnose.learning.cases.features import PartCache
+from diagnose.learning.cases.network import seen_in, summaries
+from diagnose.learning.cases.spotting import Bags, Spotters, fit_spotters, mean_and_deviation
+from diagnose.learning.encoders.names import OverParts
+from diagnose.learning.head import Head
+from diagnose.learning.networks import Weights
+from diagnose.learning.pooled_probe import fit_pooled_probe, z_scores
+
+_FOLDS = 5
+_TRUST = 8.0  # how much more of the signal a perfect spotter is expected to hold than all other views together
+
+
+@dataclass(frozen=True)
+class WholeCases:
+    """What a learner needs to see every part of its items."""
+
+    features: PartCache
+    over_parts: Sequence[OverParts]
+    key_parts: Mapping[str, Sequence[int]] = field(default_factory=dict)  # that readers have marked, by item
+
+
+def fit_case_layer(
+    cases: WholeCases, labeled: Examples, patients: np.ndarray, head: Head, c: float, seed: int
+) -> Weights:
+    """Returns the weights of a `CaseLayer`. `patients` are those of the labelled items."""
+    cases.features.compute(labeled.ids)
+    keys = id_list(labeled.ids)
+    features = [cases.features.of(key) for key in keys]
+    parts, key_parts = [each.values for each in features], [cases.key_parts.get(key, ()) for key in keys]
+    return fit_over_parts(
+        parts, features[0].widths, key_parts, labeled.targets, patients, head, cases.over_parts, c, seed
+    )
+
+
+def fit_over_parts(
+    parts: Sequence[np.ndarray],
+    widths: Sequence[int],
+    key_parts: Sequence[Sequence[int]],
+    targets: np.ndarray,
+    patients: np.ndarray,
+    head: Head,
+    over_parts: Sequence[OverParts],
+    c: float,
+    seed: int,
+) -> Weights:
+    """Each item's `parts` are [parts, channels, width], where the width holds views of these `widths`."""
+    pooled, has_channel = _summarised(parts)
+    scales = {way: mean_and_deviation(rows, has_channel) for way, rows in pooled.items()}
+    ways = [way for way in over_parts if way != "top"]
+    columns = [((pooled[way] - scales[way][0]) / scales[way][1] * has_channel).reshape(len(parts), -1) for way in ways]
+    view_widths = list(widths) * has_channel.shape[1] * len(ways)
+    expected = [1 / len(view_widths)] * len(view_widths)
+
+    answers = head.as_numbers(targets).astype(float)
+    # In an item of one part there is nothing to spot.
+    is_spotted = "top" in over_parts and any(len(each) > 1 for each in parts)
+    bags = Bags(parts, np.where(has_channel, pooled["max"], scales["max"][0]), key_parts)
+    folds = patient_folds(head.strata(targets), patients, _FOLDS)
+    spotters, skill = _by_skill(fit_spotters(bags, answers[:, : None if is_spotted else 0], folds, seed), answers)
+    if spotters.held_out.size:
+        columns.append(spotters.held_out)
+        view_widths.append(spotters.held_out.shape[1])
+        expected.append(_TRUST * skill**2)
+
+    layer = fit_pooled_probe(np.concatenate(columns, 1), view_widths, targets, patients, head, c, expected)
+    return layer.as_weights() | {
+        "head.mean": np.stack([scales[way][0] for way in ways]),
+        "head.deviation": np.stack([scales[way][1] for way in ways]),
+        "head.spot_weight": spotters.weight,
+        "head.spot_bias": spotters.bias,
+    }
+
+
+def _summarised(parts: Sequence[np.ndarray]) -> tuple[dict[OverParts, np.ndarray], np.ndarray]:
+    """Returns each summary as [items, channels, width], and which channels the items have, as [items, channels, 1]."""
+    of_items, has_channel = [], []
+    for values in parts:
+        batch = torch.from_numpy(values)[None]
+        seen = seen_in(batch)
+        of_items.append(summaries(batch, seen))
+        has_channel.append(seen.any(1))
+    pooled = {way: torch.cat([each[way] for each in of_items]).numpy() for way in of_items[0]}
+    return pooled, torch.cat(has_channel).numpy()
+
+
+def _by_skill(spotters: Spotters, answers: np.ndarray) -> tuple[Spotters, float]:
+    """Returns the spotters, each scaled by its held-out correlation with its answer, and the best of those.
+
+    One that is no better than chance is dropped, since it could help only by the chance of these labels.
+    """
+    correlations = (z_scores(spotters.held_out) * z_scores(answers[:, spotters.answers])).mean(0)
+    kept = correlations > 0
+    scales = (correlations[kept] / spotters.held_out[:, kept].std(0)).astype(np.float32)
+    weight, bias = (values[:, kept] * scales[:, None] for values in (spotters.weight, spotters.bias))
+    scaled = Spotters(spotters.answers[kept], weight, bias, spotters.held_out[:, kept] * scales)
+    return scaled, float(correlations.max(initial=0))
