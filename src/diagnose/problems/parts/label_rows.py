@@ -25,6 +25,7 @@ class LabelRow:
     series: str = ""  # a SeriesInstanceUID
     label: str = ""
     ticks: dict[str, str] = field(default_factory=dict)  # the cells of the classes that have a column each
+    key_slice: str = ""  # the slices, views or tiles that show the label
     on_target: str = ""
     patient: str = ""
     reader: str = ""
