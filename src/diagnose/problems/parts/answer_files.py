@@ -30,6 +30,7 @@ class InitInputs:
     classes: list[str]
     unit: str | None
     not_images: list[str] | None = None
+    channels: list[str] | None = None
 
 
 class DatasetCase(NamedTuple):
