@@ -6,6 +6,7 @@ import sys
 
 import nibabel
 import numpy as np
+import onnxruntime
 import pydicom
 import pytest
 import SimpleITK as sitk
@@ -15,7 +16,10 @@ from PIL import Image
 from archives import Department
 from diagnose import Project, UserError
 from diagnose.data.phantom.archive import CORONAL, write_series
+from diagnose.imaging.preprocessing import letterbox
 from diagnose.learning.encoders.encoder import ResNet18
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.state import State
 from helpers import SHARED, TINY_ENCODER, cli, git, needs_real_data, rows, run, write_rows
 
 
@@ -200,7 +204,8 @@ def test_predict_and_the_export_answer_alike_for_a_series_and_its_conversions(de
     Image.new("L", (30, 20), 99).save(new / "e.png")
     table = Project(department.project).predict(new)
     assert list(table["path"]) == ["a.nii.gz", "b.nrrd", "c.mha", "dicom", "e.png"]
-    figures = table.drop(columns=["path", "label"]).to_numpy()
+    figures = table.drop(columns=["path", "label", "decided_by"]).to_numpy()
+    assert table["decided_by"][:4].nunique() == 1
     np.testing.assert_allclose(figures[:3], figures[[3, 3, 3]], atol=1e-5)
     assert np.abs(figures[4] - figures[3]).max() > 0.01
 
@@ -213,9 +218,20 @@ def test_predict_and_the_export_answer_alike_for_a_series_and_its_conversions(de
     )
     assert [row["path"] for row in answers] == [f"new/{path}" for path in table["path"]]
     np.testing.assert_allclose([[row["confidence"], row["p_id"]] for row in answers], figures[:, :2], atol=1e-3)
+    assert [row["decided_by"] for row in answers] == list(table["decided_by"])
     by_one_slice = json.loads(run(sys.executable, "-c", script, model, "new/dicom/0002.dcm", cwd=new.parent).stdout)
     assert by_one_slice == answers[3]
     assert json.loads((model / "model.json").read_text())["ct_windows"] == [[-600, 1500], [40, 400]]
+
+    # A program that runs model.onnx itself gives it any number of slices.
+    state = State(ProjectFolder(department.project))
+    key = next(key for key, item in state.items.items() if item.path == department.scans[-1])
+    slices = [letterbox(part, 32) for part in state.source(key).case(state.settings.reading).parts()]
+    session = onnxruntime.InferenceSession(model / "model.onnx")
+    probabilities, _ = session.run(None, {"images": np.concatenate(slices, 2)[None]})
+    np.testing.assert_allclose(probabilities[0], figures[3, 2:], atol=1e-3)
+    _, p_id = session.run(None, {"images": np.concatenate(slices[2::4], 2)[None]})
+    assert p_id[0] == pytest.approx(figures[3, 1], abs=1e-3)
 
 
 def test_the_labelled_set_holds_volumes_without_headers(department):

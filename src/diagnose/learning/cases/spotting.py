@@ -64,15 +64,15 @@ def fit_spotters(bags: Bags, answers: np.ndarray, folds: np.ndarray, seed: int) 
         witnesses = _witnesses(bags, sparse, background.bias_of(sparse))
         for index, lesson in enumerate(lessons):
             if lesson.can_be_learnt:
-                rows = [bags.parts[item][witnesses[item, index]] for item in np.flatnonzero(lesson.has)]
+                rows = [bags.parts[item][witnesses[item, index]] for item in np.flatnonzero(lesson.has).tolist()]
                 both = [sparse[index], background.ridge_weights(np.stack(rows), lesson.lacks)]
                 weight[index] = sum(background.at_unit_spread(each, lesson.lacks) for each in both)
         bias = background.bias_of(weight)
         tops = np.stack([bags.scores(item, weight, bias).max(0) for item in range(items)])
     shape = fold_count, len(columns)
     held_out = tops.reshape(items, *shape)[np.arange(items), folds]
-    weight, bias = weight.reshape(*shape, channels * width), bias.reshape(*shape, channels)
-    return Spotters(np.array(columns, int), weight, bias, held_out)
+    by_fold = weight.reshape(*shape, channels * width), bias.reshape(*shape, channels)
+    return Spotters(np.array(columns, int), *by_fold, held_out)
 
 
 class _Lesson:
@@ -122,7 +122,7 @@ class _Background:
             drawn.append(random.permutation(some[some.any((1, 2))])[:share])  # black parts show nothing
         self.owners = np.repeat(np.arange(len(drawn)), [len(parts) for parts in drawn])
         sample = np.concatenate(drawn)
-        self.mean, self.deviation = mean_and_deviation(sample, sample.any(2, keepdims=True))
+        self.mean, self.deviation = mean_and_deviation(sample, np.asarray(sample.any(2, keepdims=True)))
         self.rows = self._standardised(sample)
 
     def bias_of(self, weight: np.ndarray) -> np.ndarray:
