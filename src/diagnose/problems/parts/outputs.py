@@ -101,7 +101,7 @@ class OutputFormat(ABC):
     has_probabilities: ClassVar[bool] = False  # of its classes, which are then calibrated
     default_out: ClassVar[Path] = Path("predictions.csv")
     onnx_output: ClassVar[str] = "probabilities"  # the name of the head's predictions in model.onnx
-    card_title: ClassVar[tuple[str, str]] = ("An image classifier", "A classifier of series")
+    card_title: ClassVar[tuple[str, str]] = ("An image classifier", "A classifier of {}")  # or of another unit
     card_returns: ClassVar[str] = "over the classes"  # follows that name in the model card
     answer_noun: ClassVar[str] = "class"
     map_title: ClassVar[str] = "What speaks for it"  # over an activation map

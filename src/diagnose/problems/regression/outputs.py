@@ -20,7 +20,7 @@ class NumberOutput(OutputFormat):
     """The label is the number, in the unit of the project's labels. Only `ood` has a confidence."""
 
     onnx_output = "values"
-    card_title = ("A regression model of images", "A regression model of series")
+    card_title = ("A regression model of images", "A regression model of {}")
     card_returns = "[n, 1], in the unit of the labels"
     answer_noun = "number"
     map_title = "What raises the number"

@@ -16,6 +16,7 @@ from diagnose.base.markdown import markdown_text
 from diagnose.base.text import counted
 from diagnose.data.labels import ID_FROM
 from diagnose.evaluation.gate_scores import gate_table
+from diagnose.imaging.reading import PLURALS
 from diagnose.jobs import Machine
 from diagnose.learning.encoders.names import without_folders
 from diagnose.learning.model import TrainedNetwork
@@ -23,6 +24,7 @@ from diagnose.problems.registry import PROBLEMS
 from diagnose.problems.stored_model import MODEL_FORMAT, StoredModel
 from diagnose.project.exporting.bundling import PACKAGE, bundle_code, bundled_name
 from diagnose.project.exporting.graphs import Graph, to_onnx
+from diagnose.project.exporting.steps import preprocessing_steps
 from diagnose.project.model import ProjectModel
 from diagnose.project.predicting.choosing import (
     ModelSource,
@@ -37,26 +39,6 @@ from diagnose.project.storage.history import MODEL
 N = TypeVar("N", bound=TrainedNetwork)
 
 _HALVES = ("parts", "pooling")  # the files of a model that sees every part
-_LETTERBOXING = [
-    "Resize with Pillow's BILINEAR filter so that the longer side is input_size, rounding the other "
-    "(imaging/preprocessing.py).",
-    "Centre on a black square, rounding the offset down; repeat a grey channel three times.",
-]
-_STEPS_FOR_PICTURES = [
-    "Decode as a viewer shows it (imaging/files.py): EXIF rotation applied, transparency over black, DICOM rescale "
-    "and window applied, MONOCHROME1 inverted, other images of more than 8 bits scaled to their range less outliers, "
-    "pixels made square.",
-    *_LETTERBOXING,
-    "Stack as uint8 [n, input_size, input_size, 3] in RGB order. Scaling and normalisation are inside the model.",
-]
-_STEPS_FOR_SERIES = [
-    "Put the frames in stacks, in the order of their positions (imaging/stacks.py).",
-    "Turn a volume to its standard plane, and take the middle slices of `slices` equal parts (imaging/series.py).",
-    "Give CT one of ct_windows in each channel, and scale other grey values between their 0.5th and 99.5th "
-    "percentiles. A lone picture is shown as a viewer shows it, and stands for every slice (imaging/cases/).",
-    *_LETTERBOXING,
-    "Stack as uint8 [n, input_size, input_size, 3 × slices], slice after slice. Normalisation is inside the model.",
-]
 
 
 def export_model(
@@ -152,14 +134,9 @@ def _description(model: StoredModel) -> dict[str, object]:
         "over_parts": model.classifier.over_parts,
         "input": {"name": "images", "dtype": "uint8", "shape": ["n", *_input_shape(model)]},
         "outputs": {model.output.onnx_output: ["n", model.classifier.outputs - 1], "p_id": ["n"]},
-        "preprocessing": _preprocessing(model),
+        "preprocessing": preprocessing_steps(model),
         "warnings": model.warnings,
     }
-
-
-def _preprocessing(model: StoredModel) -> list[str]:
-    """Returns, in words, how a file becomes the model's input."""
-    return _STEPS_FOR_SERIES if model.reading.slices else _STEPS_FOR_PICTURES
 
 
 def _model_card(model: StoredModel) -> str:
@@ -174,7 +151,8 @@ def _model_card(model: StoredModel) -> str:
     card = environment.select_template(["card.md", "model_card.md"]).render(
         **vars(model),
         threshold_lines=threshold_lines(model),
-        steps=_preprocessing(model),
+        steps=preprocessing_steps(model),
+        plural=PLURALS[model.reading.unit],
         package=PACKAGE,
         release=version("diagnose-al"),
     )
