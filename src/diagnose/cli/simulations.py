@@ -2,7 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
@@ -16,6 +16,7 @@ from diagnose.data.labels import OOD
 from diagnose.data.scenario import Scenario, load_scenario, scenario_names
 from diagnose.data.sources.labeled_folder import LABELS, PATIENT, read_rows
 from diagnose.engine.runs import Run
+from diagnose.imaging.reading import PLURALS
 from diagnose.jobs import PRESETS, Machine, Simulation, SimulationSettings, Study
 from diagnose.learning.encoders.names import parts_of
 from diagnose.learning.encoders.weights import fetch_weights
@@ -25,6 +26,8 @@ from diagnose.selection.registry import strategy_names
 
 commands = Typer(rich_markup_mode=None)
 SCENARIO_HELP = f"A YAML file, a folder of labelled images, or one of: {', '.join(scenario_names())}."
+PhantomUnit = Literal["image", "series", "slide", "tile"]
+_PHANTOM_COUNTS = "By default 600 pictures, 40 studies, 40 slides, or 15 slides for their tiles."
 
 
 def check_scenarios(names: list[str], job: SimulationSettings) -> None:
@@ -173,29 +176,35 @@ def fetch(
 @commands.command()
 def phantom(
     folder: Annotated[Path, Argument(help="A new folder, which gets images/ and truth.csv.")],
-    unit: options.Unit = "image",
-    count: Annotated[int | None, Option(min=1, max=100_000, help="600 pictures, or 40 studies, by default.")] = None,
+    unit: Annotated[PhantomUnit, Option(help="What gets one answer in truth.csv.")] = "image",
+    count: Annotated[int | None, Option(min=1, max=100_000, help=_PHANTOM_COUNTS)] = None,
     seed: Annotated[int, Option(min=0)] = 0,
     task: options.Task = None,
 ) -> None:
-    """Write a synthetic archive with junk in it, as PNG pictures or as DICOM series."""
+    """Write a synthetic archive with junk in it, as PNG pictures, as DICOM series or as whole slides."""
     from diagnose.data.phantom.archive import write_pictures, write_studies
+    from diagnose.data.phantom.slides import SLIDE_CLASSES, write_slides
 
-    truth = (problem_named(task) if task else DEFAULT_PROBLEM).phantom()
+    problem = problem_named(task) if task else DEFAULT_PROBLEM
+    truth, images, are_slides = problem.phantom(), folder / "images", unit in ("slide", "tile")
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise UserError(f"{folder} is not empty. Name a new folder.")
     if unit == "series" and not truth.has_volumes:
         raise UserError(f"For --task {task}, the phantom has only pictures. Leave out --unit series.")
+    if are_slides and problem is not DEFAULT_PROBLEM:
+        raise UserError(f"For --task {task}, the phantom has no slides. Leave out --task or --unit.")
     with showing_progress():
-        if unit == "series":
-            answers = write_studies(folder / "images", count or 40, truth, seed)
+        if are_slides:
+            answers = write_slides(images, count or (40 if unit == "slide" else 15), seed, by_tile=unit == "tile")
+        elif unit == "series":
+            answers = write_studies(images, count or 40, truth, seed)
         else:
-            answers = write_pictures(folder / "images", count or 600, truth, seed)
+            answers = write_pictures(images, count or 600, truth, seed)
     rows = [{"path": path, "label": label} for path, label in answers.items()]
     write_csv(folder / "truth.csv", ["path", "label"], rows)
-    items = "series" if unit == "series" else "images"
-    say(f"Wrote {len(answers):,} synthetic {items}. Their labels are in truth.csv.")
+    say(f"Wrote {len(answers):,} synthetic {PLURALS[unit]}. Their labels are in truth.csv.")
     masks = truth.first_answers(folder, [label for label in answers.values() if label != OOD])
-    flags = {"unit": unit, "classes": ",".join(truth.classes), "task": task, "masks": masks and messages.quoted(masks)}
+    project, classes = ("tissue", SLIDE_CLASSES) if are_slides else ("organs", truth.classes)
+    flags = {"unit": unit, "classes": ",".join(classes), "task": task, "masks": masks and messages.quoted(masks)}
     spelt = " ".join(f"--{name} {value}" for name, value in flags.items() if value)
-    say(f"Next: diagnose init organs --images {messages.quoted(folder / 'images')} {spelt}")
+    say(f"Next: diagnose init {project} --images {messages.quoted(images)} {spelt}")

@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING
 from PIL import Image, UnidentifiedImageError
 
 from .formats.raster import open_raster, read_raster
-from .formats.slides import refuse_slide_dicom, refuse_slide_name
+from .formats.slides import TIFF_STARTS, refuse_slide_dicom, refuse_slide_name
 from .formats.volumes import open_volume, volume_format
 from .headers import DICOM, PICTURE, TIFF, VOLUME, Header
 from .limits import NEEDS_SERIES, NotAnImage, Unreadable, check_size, explaining_faults
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from .formats.tiff import TiffPages
 
 Frames = Callable[[int], Picture]
-_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PACKED = (".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar")
 
 
@@ -77,7 +76,7 @@ class Files:
         name = Path(path).name.lower()
         if name.startswith("._"):
             raise NotAnImage
-        refuse_slide_name(name)
+        refuse_slide_name(self.root / path)
         with (self.root / path).open("rb") as stream:
             head = stream.read(132)
         if volume_format(self.root / path):
@@ -86,7 +85,7 @@ class Files:
         is_bare = head[:2] in (b"\2\0", b"\x08\0") and head[3:4] == b"\0" and head[2] <= 0x60
         if head[128:] == b"DICM" or head[:4] == b"DICM" or is_bare or head[:3] == b"\0\x08\0":
             return DICOM
-        return TIFF if head[:4] in _TIFF_STARTS else PICTURE
+        return TIFF if head[:4] in TIFF_STARTS else PICTURE
 
     def _frames(self, path: str, ct_window: Window | None, alone: bool) -> Frames:
         kind = self._kind(path)
