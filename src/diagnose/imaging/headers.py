@@ -43,6 +43,8 @@ class Header(NamedTuple):
     depth: int = 1  # of so many frames each
     affine: list[Vector] | None = None  # from frame, row and column to RAS
     is_oriented: bool = False  # otherwise the affine gives only the spacing
+    description: str = ""  # of a DICOM series. This and the next may name a patient, and are kept only to join by
+    view: str = ""  # the side and the projection, such as `L MLO`
 
     @property
     def is_image(self) -> bool:

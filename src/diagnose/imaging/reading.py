@@ -32,6 +32,11 @@ class Reading(NamedTuple):
         return bool(self.slices)
 
     @property
+    def is_grouped(self) -> bool:
+        """Whether several stacks or pictures are joined to one item, as its channels or its views."""
+        return bool(self.channels) or self.unit == "study"
+
+    @property
     def channel_count(self) -> int:
         return len(self.channels) or 1
 

@@ -41,7 +41,12 @@ class Stack(NamedTuple):
 
     @classmethod
     def from_json(cls, text: str) -> "Stack":
-        frames, header, *rest = json.loads(text)
+        return cls.from_values(json.loads(text))
+
+    @classmethod
+    def from_values(cls, values: list) -> "Stack":
+        """Returns the stack that JSON has turned into lists."""
+        frames, header, *rest = values
         return cls([(path, index) for path, index in frames], Header(*header), *rest)
 
 

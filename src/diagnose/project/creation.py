@@ -13,6 +13,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import write
 from diagnose.base.yaml_files import write_yaml
 from diagnose.imaging.archives.archive import as_place
+from diagnose.imaging.groups.guessing import unit_of_channels
 from diagnose.learning.encoders import choice
 from diagnose.problems.parts.answer_files import InitInputs
 from diagnose.problems.parts.label_rows import ImportOptions
@@ -121,6 +122,8 @@ class InitOptions(ImportOptions):
 
     def completed(self) -> Self:
         """Returns the options with what a problem's answer files imply, where the user has said nothing."""
+        if self.channels and not self.unit:
+            return self.model_copy(update={"unit": unit_of_channels(self.images)}).completed()
         problem = self.problem
         option = problem.files.option
         if not option:

@@ -252,8 +252,9 @@ class ProjectFolder:
 
     def source_at(self, path: str) -> ItemSource:
         """Returns where the pixels are of the item that has this path now."""
-        stack = self.index.stack(path)
-        return ItemSource(self._archive_of(path), path.removeprefix(TEST_PREFIX), self.settings.ct_window, stack)
+        stack, layout = self.index.pixels_of(path)
+        within = path.removeprefix(TEST_PREFIX)
+        return ItemSource(self._archive_of(path), within, self.settings.ct_window, stack, layout)
 
     def locate(self, path: str) -> str:
         """Returns an item's whole path, or its address."""

@@ -200,7 +200,7 @@ def describe_contents(state: State) -> list[str]:
     problems = [f"{path}: {reason}" for path, reason in index.problems().items()]
     if problems:
         lines.append(f"Left out {counted(len(problems), 'unreadable file')}:\n{bullets(problems)}")
-    is_of_series = state.settings.unit == "series"
+    is_of_series = state.settings.reading.has_parts
     lines += describe_oddities(index.oddities()) if is_of_series else _if_like_series(state, problems)
     if twice := [f"{path} is {first}" for path, first in state.duplicates.items()]:
         duplicates = counted(len(twice), "duplicate, which counts", "duplicates, which count")

@@ -36,6 +36,11 @@ class View:
         return self.series.plane.count
 
     @cached_property
+    def rank(self) -> tuple[int, float]:
+        """Puts the longest view first, and then the darkest."""
+        return -self.count, float(self.series.middle.display().mean())
+
+    @cached_property
     def places(self) -> np.ndarray:
         return slice_places(self.series)
 
@@ -46,7 +51,9 @@ class SeriesCase(Case):
     def __init__(self, views: Sequence[View], reading: Reading) -> None:
         super().__init__(reading)
         self.views = list(views)
-        self._renderers = [[series and SliceRenderer(series, reading) for series in view.channels] for view in views]
+        self._renderers = [
+            [SliceRenderer(series, reading) if series else None for series in view.channels] for view in views
+        ]
         self._starts = [0, *accumulate(view.count for view in views)]
 
     @classmethod
@@ -78,8 +85,8 @@ class SeriesCase(Case):
         count = self.reading.slices or 1
         if len(self.views) == 1:
             return self.views[0].series.spread(count)
-        # The views take turns, in an order that does not depend on the files' names.
-        order = sorted(range(len(self.views)), key=lambda view: self.views[view].id)
+        # The views take turns, in an order that neither the files' names nor a new compression changes.
+        order = sorted(range(len(self.views)), key=lambda view: self.views[view].rank)
         turns = [order[place] for place in evenly_spread(count, len(order))]
         spreads = {view: self.views[view].series.spread(turns.count(view)) for view in dict.fromkeys(turns)}
         return [self.number(view, number) for view, numbers in spreads.items() for number in numbers]
@@ -87,7 +94,7 @@ class SeriesCase(Case):
     def overview(self) -> np.ndarray:
         if self.count == 1 and len(self.views[0].channels) == 1:
             return next(self._present(0)[0].pictures([0]))
-        parts = []
+        parts: list[np.ndarray] = []
         for view, slices in self._by_view(self.spread()):
             # A channel that is there stands in for a missing one, since black would make the item look like junk.
             renderers = [renderer or self._present(view)[0] for renderer in self._renderers[view]]

@@ -26,6 +26,7 @@ _NO_IMAGES = {
     **{f"1.2.840.10008.5.1.4.1.1.481.{kind}.": "radiotherapy object" for kind in range(2, 10)},
 }
 _FILMED = ("US", "IVUS", "XA", "RF", "ES", "XC")
+_LONGEST_TEXT = 128
 _END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0"
 
 
@@ -52,6 +53,8 @@ def describe(dataset: Dataset) -> Header:
         is_localizer="LOCALIZER" in (dataset.get("ImageType") or ""),
         is_ct=modality == "CT",
         frame_seconds=_frame_seconds(dataset) if count > 1 else None,
+        description=_text(dataset, "SeriesDescription") or _text(dataset, "ProtocolName"),
+        view=_view(dataset),
     )
     return _unpacked(header, dataset) if is_mosaic(dataset) else header
 
@@ -74,6 +77,19 @@ def check_length(stream: IO[bytes], dataset: Dataset) -> None:
         is_whole = 8 * length > dataset.Rows * dataset.Columns * frame_count(dataset) * samples * dataset.BitsAllocated
     if not is_whole:
         raise Unreadable("it is truncated or damaged")
+
+
+def _text(dataset: Dataset, keyword: str) -> str:
+    return " ".join(str(dataset.get(keyword) or "").split())[:_LONGEST_TEXT]
+
+
+def _view(dataset: Dataset) -> str:
+    """A side alone says less than a description, and so goes before that."""
+    side = _text(dataset, "ImageLaterality") or _text(dataset, "Laterality")
+    codes = dataset.get("ViewCodeSequence")
+    projection = _text(dataset, "ViewPosition") or (_text(codes[0], "CodeMeaning") if codes else "")
+    side = side if side in ("L", "R") else ""
+    return f"{side} {projection or _text(dataset, 'SeriesDescription')}".strip() if side else projection
 
 
 def _frame(dataset: Dataset, index: int) -> Frame:

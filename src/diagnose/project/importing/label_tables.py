@@ -19,7 +19,7 @@ from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
 
 _SERIES_NAMES = ("SeriesInstanceUID", "series_uid", "series", "series_id", "folder")
-_FURTHER_COLUMNS = ("time", "unknown_findings", *label_studio.FLAT_COLUMNS)  # of our own tables, and of an export
+_FURTHER_COLUMNS = ("time", "unknown_findings", "key_slice", *label_studio.FLAT_COLUMNS)  # of ours, and of exports
 _CLASS, _READER = "class ", "reader "  # these begin the role of a column that is one class's, or one reader's
 
 
@@ -78,6 +78,7 @@ def row_of(number: int, cells: dict[str, str]) -> LabelRow:
         label=cells.get("label", ""),
         ticks={role.removeprefix(_CLASS): cell for role, cell in cells.items() if role.startswith(_CLASS)},
         unknown=tuple(filter(None, cells.get("unknown_findings", "").split(BAR))),
+        key_slice=cells.get("key_slice", ""),
         on_target=cells.get("on_target", ""),
         patient=plain_number(cells.get("patient", "")),
         reader=reader,

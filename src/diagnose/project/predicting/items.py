@@ -1,7 +1,7 @@
 """Reads files as a model's items, and runs the model on them. Exported models carry this file."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
@@ -17,6 +17,9 @@ from ...imaging.cases.describing import deciding_parts
 from ...imaging.cases.opening import open_case, open_series
 from ...imaging.cases.series_case import SeriesCase
 from ...imaging.files import Files
+from ...imaging.groups.decoding import read_group
+from ...imaging.groups.found import first_file, no_channel
+from ...imaging.groups.joining import join_stacks
 from ...imaging.headers import Header
 from ...imaging.limits import Unreadable
 from ...imaging.preprocessing import as_stack, letterbox
@@ -30,7 +33,7 @@ T = TypeVar("T")
 
 
 class ItemPixels(NamedTuple):
-    path: str  # of its first file
+    path: str  # of its first file, or the name of a case or a study
     stack: Stack | None  # None for a file that is taken as one picture
     pixels: np.ndarray  # its overview
     layout: Layout | None = None
@@ -39,14 +42,20 @@ class ItemPixels(NamedTuple):
 class ItemReader:
     """Gives each item's overview, fitted into a square if there is a `size`."""
 
-    def __init__(self, files: Files, reading: Reading, size: int | None, threads: int) -> None:
+    def __init__(
+        self, files: Files, reading: Reading, size: int | None, threads: int, studies: Mapping[str, str] | None = None
+    ) -> None:
+        """`studies` has the study of each file that a table names."""
         self.files, self.reading, self.size, self.threads = files, reading, size, threads
+        self.studies = studies or {}
         self.left_out: dict[str, str] = {}  # the reason for each file
         self.not_images: list[str] = []
         self._unasked: list[Stack] = []  # which still count when the others are named
 
     def read(self, paths: Sequence[str], neighbours: Iterable[str] = ()) -> Iterator[ItemPixels]:
-        """Yields the items in `paths`. Of the `neighbours`, only those are read that complete one of their series."""
+        """Yields the items in `paths`. Of the `neighbours`, only those are read that complete one of those."""
+        if self.reading.is_grouped:
+            return self._read_groups(set(paths), sorted({*paths, *neighbours}))
         if self.reading.slices:
             return self._read_series(set(paths), sorted({*paths, *neighbours}))
         return (ItemPixels(path, None, pixels) for path, pixels in self._each(self._picture_input, paths))
@@ -54,7 +63,7 @@ class ItemReader:
     def predict(self, items: Iterator[ItemPixels], model: RunningModel) -> Iterator[PredictedItem]:
         """Yields the model's predictions on the items that `read` gave."""
         predicted = self._predict(items, model)
-        if not self.reading.slices:
+        if not self.reading.slices or self.reading.is_grouped:
             return predicted
         series = list(predicted)  # which can be named only once all are known
         stacks = [*(item.stack for item in series if item.stack), *self._unasked]
@@ -118,6 +127,23 @@ class ItemReader:
                 else:
                     yield ItemPixels(stack.files[0], stack, pixels)
 
+    def _read_groups(self, asked: set[str], paths: list[str]) -> Iterator[ItemPixels]:
+        stacks = [stack for headers in self._families(paths) for stack in split_series(headers)]
+        grouping = join_stacks(stacks, self.reading, self.studies)
+        unmatched = dict.fromkeys(map(first_file, grouping.unmatched), no_channel(self.reading))
+        self.left_out = {path: reason for path, reason in (self.left_out | unmatched).items() if path in asked}
+        self.left_out |= grouping.unclear
+        groups = {group.name: group.layout for group in grouping.groups if not asked.isdisjoint(group.layout.files)}
+
+        def read(name: str) -> tuple[ItemPixels | None, dict[str, str]]:
+            decoded, damaged = read_group(self.files, groups[name], self.reading, self._case_input)
+            return decoded and ItemPixels(name, decoded.layout.reference, decoded.result, decoded.layout), damaged
+
+        for _, (item, damaged) in self._each(read, list(groups)):
+            self.left_out |= damaged
+            if item:
+                yield item
+
     def _families(self, paths: list[str]) -> list[dict[str, Header]]:
         """Returns the files' headers, in groups that each belong to one series."""
         families: dict[str, dict[str, Header]] = defaultdict(dict)
@@ -132,7 +158,10 @@ class ItemReader:
         return self._fitted(self.files.picture(path, self.reading.ct_window).display())
 
     def _series_input(self, series: Series) -> np.ndarray:
-        return as_stack(self._fitted(SeriesCase.of(series, self.reading).overview()), self.reading.pictures)
+        return self._case_input(SeriesCase.of(series, self.reading))
+
+    def _case_input(self, case: Case) -> np.ndarray:
+        return as_stack(self._fitted(case.overview()), self.reading.pictures)
 
     def _fitted(self, pixels: np.ndarray) -> np.ndarray:
         return letterbox(pixels, self.size) if self.size else pixels

@@ -93,7 +93,9 @@ class CopySearch:
         if not file or file.frames == 1:
             return None
         query = "SELECT family, json FROM stacks JOIN layouts ON key = stack WHERE path = ?"
-        return self._source_of(*self._database.execute(query, (os.fsencode(file.path),)).fetchone())
+        source = self._source_of(*self._database.execute(query, (os.fsencode(file.path),)).fetchone())
+        # A study of several views is compared by its overview alone, since one view does not stand for it.
+        return source if source.stack and len(source.stack.frames) == file.frames else None
 
     def _measures(self, version: str) -> bytes | None:
         source = self._volume(version)

@@ -24,12 +24,15 @@ from diagnose.imaging.archives.folders import Listing
 from diagnose.imaging.reading import Reading
 
 if TYPE_CHECKING:
+    from diagnose.imaging.cases.case import Layout
     from diagnose.imaging.stacks import Stack
+    from diagnose.project.storage.index.scan import StudiesOf
 
 INDEX_FORMAT = 2
 _MARKS_KEPT = 8
 
 # An index of pictures fills `files`, and one of series the tables from `parts` on. The view `items` shows either.
+# Where stacks are joined, they are the `pieces`, and a row of `stacks` is a case or a study.
 # The `weight` puts DICOM before its exports. Its own size does not count, since a PACS does not tell it.
 # The table `fingerprints` of earlier indexes knew one orientation. Without it all are compared again, and links stay.
 _SCHEMA = """
@@ -58,6 +61,9 @@ CREATE TABLE IF NOT EXISTS layouts (stack INTEGER PRIMARY KEY, json);
 CREATE TABLE IF NOT EXISTS members (stack, path BLOB, instance, mark);
 CREATE INDEX IF NOT EXISTS members_of_stack ON members (stack);
 CREATE INDEX IF NOT EXISTS members_by_mark ON members (mark);
+CREATE TABLE IF NOT EXISTS pieces (family, json);
+CREATE INDEX IF NOT EXISTS pieces_of_family ON pieces (family);
+CREATE TABLE IF NOT EXISTS unmatched (title BLOB);
 CREATE TEMP VIEW items AS
     SELECT path, id, version, blank, patient, study, series, instance, '' AS first, 1 AS frames, id AS sampled_id,
         CASE WHEN series != '' THEN 1 << 40 ELSE size END AS weight FROM files
@@ -96,8 +102,10 @@ def describe_oddities(oddities: Sequence[Oddity]) -> list[str]:
 class Index:
     """It keeps a thumbnail of each item at each of `sizes`. A scan can rebuild it."""
 
-    def __init__(self, folder: Path, *, sizes: list[int], reading: Reading, salt: str) -> None:
-        self.sizes, self.reading, self.salt = sizes, reading, salt
+    def __init__(
+        self, folder: Path, *, sizes: list[int], reading: Reading, salt: str, studies_of: "StudiesOf" = lambda *_: {}
+    ) -> None:
+        self.sizes, self.reading, self.salt, self.studies_of = sizes, reading, salt, studies_of
         how = reading.ct_window if reading.unit == "image" and not reading.has_parts else reading.key
         self.path = folder / f"index-{digest_json([INDEX_FORMAT, sizes, how, salt])[:12]}.sqlite"
         self._format_1 = folder / f"index-{digest_json([1, max(sizes), how, salt])[:12]}.sqlite"
@@ -132,13 +140,18 @@ class Index:
         """Returns what `content_id` gave for the item at this path when it was indexed."""
         return self._value_at(path, "SELECT sampled_id FROM items")
 
-    def stack(self, path: str) -> "Stack | None":
-        """Returns the frames of the item at this path, or None for a picture."""
+    def pixels_of(self, path: str) -> tuple["Stack | None", "Layout | None"]:
+        """Returns the frames of the item at this path, and its layout if it is more. A picture has neither."""
         if not self.reading.slices:
-            return None
+            return None, None
+        from diagnose.imaging.groups.layout import GroupLayout
         from diagnose.imaging.stacks import Stack
 
-        return Stack.from_json(self._value_at(path, "SELECT json FROM stacks JOIN layouts ON key = stack"))
+        text = self._value_at(path, "SELECT json FROM stacks JOIN layouts ON key = stack")
+        if self.reading.is_grouped:
+            layout = GroupLayout.from_json(text)
+            return layout.reference, layout
+        return Stack.from_json(text), None
 
     def stamps(self, path: str) -> list[tuple]:
         """Returns the size and the time of each file of the item at this path."""
@@ -162,12 +175,13 @@ class Index:
         return self._scan({"": images}, {"": listing}, ())
 
     def _scan(self, archives: dict[str, Archive], listings: dict[str, Listing], ignored: Sequence[str]) -> int:
+        from diagnose.project.storage.index.group_scan import GroupScan
         from diagnose.project.storage.index.scan import PictureScan
         from diagnose.project.storage.index.series_scan import SeriesScan
 
         with self._connection() as database:
-            kind = SeriesScan if self.reading.slices else PictureScan
-            scan = kind(database, archives, self.sizes, self.reading, self.salt)
+            kind = GroupScan if self.reading.is_grouped else SeriesScan if self.reading.slices else PictureScan
+            scan = kind(database, archives, self.sizes, self.reading, self.salt, self.studies_of)
             scan.update(listings, ignored)
             scan.update_copies(self.files)
         for other in self.path.parent.glob("index-*.sqlite"):
@@ -185,16 +199,21 @@ class Index:
         ]
 
     def marks_of(self, ids: Collection[str]) -> dict[str, list[str]]:
-        """Returns a few marks of each stack, from its first frame to its last. Pictures have none."""
+        """Returns a few marks of each series of these items, from its first frame to its last. Pictures have none."""
         query = (
-            "SELECT id, mark FROM stacks JOIN members ON key = stack "
+            "SELECT id, parts.family, mark FROM stacks JOIN members ON key = stack "
+            "JOIN parts ON parts.path = members.path "
             "WHERE id IN (SELECT value FROM json_each(?)) AND mark != '' ORDER BY members.rowid"
         )
-        marks = defaultdict(list)
-        for key, mark in self._query(query, json.dumps(list(ids))):
-            marks[key].append(mark)
-        steps = range(_MARKS_KEPT)
-        return {key: sorted({row[(len(row) - 1) * step // steps[-1]] for step in steps}) for key, row in marks.items()}
+        by_series, marks, steps = defaultdict(list), defaultdict(set), range(_MARKS_KEPT)
+        for key, family, mark in self._query(query, json.dumps(list(ids))):
+            by_series[key, family].append(mark)
+        for (key, _), row in by_series.items():
+            marks[key].update(row[(len(row) - 1) * step // steps[-1]] for step in steps)
+        kept = set().union(*marks.values())
+        if self.reading.is_grouped:
+            kept = set(self.holders_of(kept))
+        return {key: sorted(marks[key] & kept) for key in marks}
 
     def holders_of(self, marks: Collection[str]) -> dict[str, list[str]]:
         """Returns the ids of the stacks that have each mark now."""
@@ -202,13 +221,17 @@ class Index:
         holders = defaultdict(list)
         for mark, key in self._query(query, json.dumps(list(marks))):
             holders[mark].append(key)
+        if self.reading.is_grouped:  # a picture that several studies hold, such as a logo, marks none of them
+            return {mark: keys[:1] for mark, keys in holders.items() if len(set(keys)) == 1}
         return holders
 
     def oddities(self) -> list[Oddity]:
         repeats = self._query("SELECT path, spare FROM stacks WHERE spare AND path NOT NULL ORDER BY path")
         uneven = self._query("SELECT path FROM stacks WHERE is_uneven AND path NOT NULL ORDER BY path")
+        unmatched = self._query("SELECT title FROM unmatched ORDER BY title")
         lines = {
             "These files are no images of their own": self._other_files(),
+            "These files are none of the channels": [os.fsdecode(title) for (title,) in unmatched],
             "These series are no single stack, and were split": self._splits(),
             "These series have files that repeat a slice, which is shown once": [
                 f"{os.fsdecode(path)}: {count:,}" for path, count in repeats

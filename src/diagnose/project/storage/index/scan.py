@@ -22,6 +22,7 @@ from diagnose.imaging.reading import Reading
 from diagnose.imaging.stacks import Stack
 
 T = TypeVar("T")
+StudiesOf = Callable[[str, list[str]], dict[str, str]]  # what a table says of these files of the archive with a prefix
 _READERS = 3  # raise it when files come to be shown differently, and each is read again
 _SAME_BUT_FOR_JPEG = 2  # these readers differ from today's only in lossy JPEG, so no other file is read again
 # Each item with a `stamp`, which changes when one of its files does.
@@ -66,9 +67,16 @@ class Scan(ABC):
     table: str  # with each file's path, size and time
 
     def __init__(
-        self, database: sqlite3.Connection, archives: dict[str, Archive], sizes: list[int], reading: Reading, salt: str
+        self,
+        database: sqlite3.Connection,
+        archives: dict[str, Archive],
+        sizes: list[int],
+        reading: Reading,
+        salt: str,
+        studies_of: StudiesOf,
     ) -> None:
         """The `archives` go by the prefix of their paths."""
+        self.studies_of = studies_of
         self.database, self.archives, self.sizes, self.reading, self.salt = database, archives, sizes, reading, salt
         self.indexed: dict[str, tuple[int, int]] = {}
         self.present: set[str] = set()

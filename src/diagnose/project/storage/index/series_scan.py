@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 
 from diagnose.base.files import digest_json
 from diagnose.base.progress import working
@@ -25,8 +26,8 @@ from diagnose.imaging.stacks import series_key
 from diagnose.project.storage.index.scan import Rendered, Scan, prefix_of
 from diagnose.project.storage.index.thumbnails import PREVIEW
 
-_PREVIEW_SIDE = 224
-_SERIES_AT_ONCE = 16
+PREVIEW_SIDE = 224
+SERIES_AT_ONCE = 16
 
 
 class SeriesScan(Scan):
@@ -35,6 +36,8 @@ class SeriesScan(Scan):
     def read(self, prefix: str, changed: dict[str, tuple[int, int]]) -> None:
         for path, header in self.read_new(self.archives[prefix].files.header, prefix, list(changed), "headers"):
             header = header._replace(**self.salted_ids(header))
+            if not self.reading.is_grouped:
+                header = header._replace(description="", view="")
             family = prefix + digest_json(series_key(path, header))[:20] if header.is_image else None
             self._drop_part(prefix + path)
             row = os.fsencode(prefix + path), *changed[path], family, header.kind, header.to_json()
@@ -50,9 +53,9 @@ class SeriesScan(Scan):
         for path in self.indexed.keys() - self.present:
             self._drop_part(path)
         stale = [family for (family,) in self.database.execute("SELECT family FROM stale ORDER BY rowid")]
-        for start in range(0, len(stale), _SERIES_AT_ONCE):
+        for start in range(0, len(stale), SERIES_AT_ONCE):
             working(f"Reading series: {start:,} of {len(stale):,}")
-            self._restack(stale[start : start + _SERIES_AT_ONCE])
+            self._restack(stale[start : start + SERIES_AT_ONCE])
             self.database.commit()
         self._tell_twins_apart()
         if stale or self.database.execute("SELECT 1 FROM stacks WHERE path IS NULL").fetchone():
@@ -92,15 +95,13 @@ class SeriesScan(Scan):
 
     def _render(self, series: Series) -> Rendered:
         key, view = content_id(series), SeriesCase.of(series, self.reading).overview()
-        thumbnails = self.thumbnails(view) | {PREVIEW: fit(series.shown(), _PREVIEW_SIDE)}
+        thumbnails = self.thumbnails(view) | {PREVIEW: fit(series.shown(), PREVIEW_SIDE)}
         blank = bool((view == view[0, 0]).all())
         return Rendered(key, derived_id(key, view), blank, series.has_lossy_jpeg, thumbnails)
 
     def _replace_stacks(self, family: str, result: ReadSeries[Rendered], headers: dict[str, Header]) -> None:
-        prefix, execute = prefix_of(family), self.database.execute
-        for table in ("members", "layouts"):
-            execute(f"DELETE FROM {table} WHERE stack IN (SELECT key FROM stacks WHERE family = ?)", (family,))
-        execute("DELETE FROM stacks WHERE family = ?", (family,))
+        prefix = prefix_of(family)
+        self.drop_family(family)
         for stack, rendered in result.stacks:
             self.save_pixels(rendered)
             header, files = stack.header, stack_files(stack)
@@ -117,13 +118,32 @@ class SeriesScan(Scan):
                 "is_uneven": bool(stack.offsets),
                 "holding": json.dumps(files),
             }
-            key = execute(f"INSERT INTO stacks ({', '.join(row)}) VALUES (:{', :'.join(row)})", row).lastrowid
-            execute("INSERT INTO layouts VALUES (?, ?)", (key, stack.to_json()))
             members = [
-                (key, os.fsencode(prefix + path), headers[path].instance, _mark(headers[path], place))
+                (os.fsencode(prefix + path), headers[path].instance, frame_mark(headers[path], place))
                 for path, place in (*stack.frames, *((path, None) for path in stack.spare))
             ]
-            self.database.executemany("INSERT INTO members VALUES (?, ?, ?, ?)", dict.fromkeys(members))
+            self.insert(row, stack.to_json(), members)
+
+    def drop_family(self, family: str) -> None:
+        execute = self.database.execute
+        for table in ("members", "layouts"):
+            execute(f"DELETE FROM {table} WHERE stack IN (SELECT key FROM stacks WHERE family = ?)", (family,))
+        execute("DELETE FROM stacks WHERE family = ?", (family,))
+
+    def insert(self, row: dict[str, object], layout: str, members: list[tuple[bytes, str, str]]) -> None:
+        """Adds a row of `stacks`. Each of the `members` is a file's path, its instance and a mark."""
+        execute = self.database.execute
+        key = execute(f"INSERT INTO stacks ({', '.join(row)}) VALUES (:{', :'.join(row)})", row).lastrowid
+        execute("INSERT INTO layouts VALUES (?, ?)", (key, layout))
+        rows = [(key, *member) for member in dict.fromkeys(members)]
+        self.database.executemany("INSERT INTO members VALUES (?, ?, ?, ?)", rows)
+
+    def header_at(self, path: str) -> Header:
+        (text,) = self.database.execute("SELECT header FROM parts WHERE path = ?", (os.fsencode(path),)).fetchone()
+        return Header.from_json(text)
+
+    def _whole_id(self, family: str, layout: str) -> str:
+        return content_id(self.source_of(family, layout).open(), whole=True)
 
     def _tell_twins_apart(self) -> None:
         """Stacks that agree in the sampled frames are read whole. They are one item only if all frames agree."""
@@ -131,7 +151,7 @@ class SeriesScan(Scan):
         twins = "SELECT sampled_id FROM stacks GROUP BY sampled_id HAVING count(*) > 1"
         unread = "SELECT key, family, json FROM stacks JOIN layouts ON key = stack WHERE whole_id IS NULL"
         for key, family, layout in execute(f"{unread} AND sampled_id IN ({twins})").fetchall():
-            whole = attempt(lambda twin: content_id(twin.open(), whole=True), self.source_of(family, layout))
+            whole = attempt(partial(self._whole_id, family), layout)
             if not isinstance(whole, LeftOut):
                 execute("UPDATE stacks SET whole_id = ? WHERE key = ?", (whole, key))
         differing = "SELECT sampled_id FROM stacks GROUP BY sampled_id HAVING count(DISTINCT whole_id) > 1"
@@ -148,5 +168,5 @@ class SeriesScan(Scan):
             self.database.executemany("UPDATE stacks SET path = ? WHERE key = ?", changed)
 
 
-def _mark(header: Header, place: int | None) -> str:
+def frame_mark(header: Header, place: int | None) -> str:
     return digest_json([header.series, header.instance, place])[:16] if header.instance and place is not None else ""

@@ -1,0 +1,167 @@
+"""Joins stacks to cases. A channel is told by its description, its name, its number or its place in a 4D file."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...base.text import counted, first_few
+from ..archives.folders import folder_of
+from ..headers import DICOM
+from ..stacks import Stack, series_key
+from .found import Group, Grouping, common_folder, dicom_study, first_file, title_of
+from .layout import GroupLayout, ViewStacks
+from .names import described_channels, mentions, stem_of, without
+from .resampling import misfit
+from .study_paths import name_dicom_studies
+
+_NUMBERED = re.compile(r"(.+)_(\d{4})")  # as nnU-Net names its files
+_BIDS_VARIANT = re.compile(r"_(acq|ce|rec|run)-[a-z0-9]+", re.IGNORECASE)  # of one sequence within a session
+_BIDS_FOLDERS = ("anat", "dwi", "func", "perf", "pet")
+_UNNAMED = "case"  # whose files lie in the image folder itself, and are named only by their channels
+_TO_PASS_OVER = "move it away, or add a pattern for it to not_images"
+
+
+class _Claim(NamedTuple):
+    """A stack's place in a case."""
+
+    case: str
+    channel: int
+    stack: Stack
+    fault: str = ""  # why the place is unclear
+    may_be_derived: bool = False  # more follows the case's name than a channel's, as in CASE_t1_mask
+
+
+def join_channels(stacks: Sequence[Stack], channels: Sequence[str]) -> Grouping:
+    """Returns the cases, each with one view."""
+    grouping, by_case = Grouping(), defaultdict(list)
+    studies = name_dicom_studies(stacks)
+    described = [(stack, described_channels(stack.header.description, channels)) for stack in _without_strays(stacks)]
+    described_studies = {dicom_study(stack) for stack, found in described if found} - {""}
+    for stack, found in described:
+        claim = _by_description(stack, found, channels) if found else _by_path(stack, channels)
+        if claim is None:
+            grouping.unmatched.append(stack)
+        else:
+            case = studies[dicom_study(stack)] if dicom_study(stack) in described_studies else claim.case
+            by_case[case or _UNNAMED].append(claim)
+    for case, claims in by_case.items():
+        if _is_derived(case, claims, by_case):
+            grouping.unmatched += [claim.stack for claim in claims]
+        elif fault := _fault_of(case, claims, channels):
+            grouping.unclear[min(first_file(claim.stack) for claim in claims)] = fault
+        else:
+            placed = {claim.channel: claim.stack for claim in claims}
+            view = ViewStacks([placed.get(number) for number in range(len(channels))])
+            grouping.groups.append(Group(case, GroupLayout([view])))
+    return grouping
+
+
+def _without_strays(stacks: Sequence[Stack]) -> list[Stack]:
+    """A localizer is no channel, nor are the few frames that a series holds beside its largest stack."""
+    series = [series_key(first_file(stack), stack.header) for stack in stacks]
+    largest: dict[str, int] = defaultdict(int)
+    for key, stack in zip(series, stacks, strict=True):
+        largest[key] = max(largest[key], len(stack.frames))
+    kept = (stack for key, stack in zip(series, stacks, strict=True) if 2 * len(stack.frames) > largest[key])
+    return [stack for stack in kept if not stack.header.is_localizer]
+
+
+def _by_description(stack: Stack, found: list[int], channels: Sequence[str]) -> _Claim:
+    """Without a study's UID, the folder above its series stands for the case."""
+    return _Claim(folder_of(common_folder([stack])), found[0], stack, _if_several(stack, found, channels))
+
+
+def _by_path(stack: Stack, channels: Sequence[str]) -> _Claim | None:
+    path, volumes = first_file(stack), stack.header.volumes
+    is_folder = stack.header.kind == DICOM and len(stack.files) > 1
+    *folders, name = (common_folder([stack]) if is_folder else stem_of(path)).split("/")
+    if claim := _by_name(stack, folders, name, channels):
+        return claim
+    if volumes == len(channels) > 1:
+        volume = stack.frames[0][1] // stack.header.depth
+        return _Claim(_case_name(folders, name), volume, stack, may_be_derived=True)
+    if claim := _by_folder(stack, folders, name, channels):
+        return claim
+    if numbered := None if is_folder else _NUMBERED.fullmatch(name):
+        number = int(numbered[2])
+        fault = f"{path} is numbered past the {counted(len(channels), 'channel')}. Name them all in order, from _0000"
+        return _Claim(_case_name(folders, numbered[1]), number, stack, fault if number >= len(channels) else "")
+    if volumes > 1:
+        fault = f"it holds {volumes} volumes, for {counted(len(channels), 'channel')}. Name one channel for each volume"
+        return _Claim(_case_name(folders, name), 0, stack, fault, may_be_derived=True)
+    return None
+
+
+def _by_name(stack: Stack, folders: list[str], name: str, channels: Sequence[str]) -> _Claim | None:
+    found = mentions(name, channels)
+    if not found:
+        return None
+    last = max(found, key=lambda mention: mention.end)
+    case, meant = name, [mention.channel for mention in found]
+    if len(found) > 1 or name.startswith("sub-"):  # such as CASE_t2_flair, or sub-01_ce-gad_T1w
+        meant = described_channels(name, channels)
+    if not meant:
+        return None
+    for mention in sorted(found, key=lambda mention: -mention.start):
+        case = without(case, mention)
+    if name.startswith("sub-"):
+        case = _BIDS_VARIANT.sub("", case)
+        folders = [folder for folder in folders if folder not in _BIDS_FOLDERS]
+    folders = [folder for folder in folders if not _is_channel(folder, channels)]
+    fault = _if_several(stack, meant, channels)
+    return _Claim(_case_name(folders, case), meant[0], stack, fault, may_be_derived=last.end < len(name))
+
+
+def _by_folder(stack: Stack, folders: list[str], name: str, channels: Sequence[str]) -> _Claim | None:
+    """As in flair/CASE.nii.gz."""
+    for place in reversed(range(len(folders))):
+        if _is_channel(folders[place], channels):
+            case = _case_name([*folders[:place], *folders[place + 1 :]], name)
+            return _Claim(case, mentions(folders[place], channels)[0].channel, stack)
+    return None
+
+
+def _is_channel(folder: str, channels: Sequence[str]) -> bool:
+    return any(not without(folder, mention) for mention in mentions(folder, channels))
+
+
+def _case_name(folders: list[str], name: str) -> str:
+    """CASE/t1.nii.gz and CASE/CASE_t1.nii.gz are both of the case CASE."""
+    return "/".join(folders if not name or folders[-1:] == [name] else [*folders, name])
+
+
+def _if_several(stack: Stack, found: list[int], channels: Sequence[str]) -> str:
+    names = " and ".join(channels[number] for number in found)
+    return f"{title_of(stack)} fits {names}. Name the channels more exactly" if len(found) > 1 else ""
+
+
+def _is_derived(case: str, claims: list[_Claim], cases: dict[str, list[_Claim]]) -> bool:
+    """Tells a lone file that was made from a case beside it, such as CASE_t1_mask or CASE/t1_mask, from a case."""
+    if len({first_file(claim.stack) for claim in claims}) > 1 or not claims[0].may_be_derived:
+        return False
+    folder, name = posixpath.split(case)
+    starts = [folder, *(posixpath.join(folder, name[: match.start()]) for match in re.finditer(r"[\W_]", name))]
+    return any(not claim.may_be_derived for start in starts for claim in cases.get(start, ()))
+
+
+def _fault_of(case: str, claims: list[_Claim], channels: Sequence[str]) -> str:
+    """Returns why the stacks are no case, with the mend."""
+    if fault := next((claim.fault for claim in claims if claim.fault), ""):
+        return fault
+    for number, name in enumerate(channels):
+        stacks = [claim.stack for claim in claims if claim.channel == number]
+        titles = list(dict.fromkeys(map(title_of, stacks)))
+        if len(titles) > 1:
+            mend = f"Name the channel more exactly, or for each that is not wanted, {_TO_PASS_OVER}"
+            return f"{case} has {len(titles)} series for the channel {name}: {first_few(titles)}. {mend}"
+        if len(stacks) > 1:
+            return f"{titles[0]} holds {len(stacks)} volumes for the channel {name}. Save the one that is wanted alone"
+    if len({claim.stack.header.patient for claim in claims} - {""}) > 1:
+        return f"the channels of {case} are of different patients. Give each case a folder of its own"
+    reference, *others = (claim.stack for claim in sorted(claims, key=lambda claim: claim.channel))
+    for stack in others:
+        if why := misfit(stack, reference):
+            return f"{title_of(reference)} and {title_of(stack)} {why}. Register them to each other, or move one away"
+    return ""
