@@ -42,10 +42,10 @@ def test_the_parts_add_up_to_the_heads_own_margin(pooling, stack):
 
     maps = ActivationMaps(Network(encoder, head), pixels)
     image, other = map(maps.stages, pixels)
-    total = sum(part.sum() for part in maps.parts(image, [0 * stage for stage in image], 1))
+    total = sum(part.sum() for part in maps.shares(image, [0 * stage for stage in image], 1))
     assert float(total) == pytest.approx(float(margins[0]), abs=1e-5)
     if pooling != get_args(Pooling):  # a maximum is not linear
-        total = sum(part.sum() for part in maps.parts(image, other, 1))
+        total = sum(part.sum() for part in maps.shares(image, other, 1))
         assert float(total) == pytest.approx(float(margins[0] - margins[1]), abs=1e-5)
 
 

@@ -60,7 +60,7 @@ def explain(
     device: options.Device = None,
     weights_dir: options.WeightsDir = None,
 ) -> None:
-    """Show why the model answers as it does: a heat map, and the nearest labelled images."""
+    """Show why the model answers as it does: the deciding slices, a heat map, and the nearest labelled images."""
     folder, machine = ProjectFolder(project), options.machine(device, None, weights_dir)
     with showing_progress():
         from diagnose.reports.explanation import write_explanation
@@ -68,6 +68,8 @@ def explain(
         run, train = running.direct_runner(folder, machine), partial(running.train, folder, machine)
         explained = write_explanation(folder, image, out, run, number=number, train=train)
     say(f"{explained.explanation.path}: {explained.guess.label}, {explained.certainty}.")
+    if explained.explanation.sighting.decided_by:
+        say(f"Decided by {explained.explanation.sighting.decided_by}.")
     if explained.why_no_map:
         say(explained.why_no_map)
     for neighbour in explained.explanation.neighbours:

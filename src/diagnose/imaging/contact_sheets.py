@@ -52,6 +52,20 @@ def contact_sheet(
     return png_bytes(np.asarray(sheet))
 
 
+def side_by_side(pictures: Sequence[np.ndarray], names: Sequence[str] = (), *, columns: int) -> np.ndarray:
+    """Returns the pictures in rows on black, as RGB. Each is centred in its cell, and has any name in the corner."""
+    height, width = (max(pixels.shape[axis] for pixels in pictures) for axis in (0, 1))
+    sheet = Image.new("RGB", (min(columns, len(pictures)) * width, math.ceil(len(pictures) / columns) * height))
+    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(max(11, width // 14))
+    for number, pixels in enumerate(pictures):
+        left, top = number % columns * width, number // columns * height
+        corner = left + (width - pixels.shape[1]) // 2, top + (height - pixels.shape[0]) // 2
+        sheet.paste(Image.fromarray(pixels), corner)
+        if names:
+            draw.text((left + 3, top + 2), names[number], "white", font, stroke_width=1, stroke_fill="black")
+    return np.asarray(sheet)
+
+
 def tiles(rows: Sequence[Row], images: _HasPictures) -> list[tuple[Row, str]]:
     """Returns each row with the picture of its `id`, as an address to embed."""
     pictures = map(middle_slice, images.pictures(id_array([row["id"] for row in rows])))

@@ -122,6 +122,7 @@ class Project:
         """Records answers by path or id, or from a table like a batch: all, or none. Returns how many were new.
 
         Findings may be a list or a set. A mask is its file's path, or `accept`. `settle` makes them decisions.
+        A table's column `key_slice` takes a slice's number from 1, a part's name, or a list of those.
         """
         wanted = "labels must be a dict or a Series keyed by path or id, or a DataFrame. `import_labels` reads a file"
         _checked(labels, Mapping | pd.Series | pd.DataFrame, wanted)
@@ -240,7 +241,10 @@ class Project:
         return self.batch()
 
     def explain(self, image: Place, out: Place | None = None, *, round: int | None = None) -> search.ExplainResult:
-        """Returns the answer, the `nearest` labelled images, and the `heat` [slices, h, w] on the image's own grid."""
+        """Returns the answer, the parts that it was `decided_by`, the `nearest` labelled images, and the `heat`.
+
+        That is [pictures, h, w], on the own grid of the pictures that `heat_on` names.
+        """
         picture = _path(out) if out else None
         explained = write_explanation(
             self._folder, os.fspath(image), picture, self._runner(), number=_round(round), train=self._train

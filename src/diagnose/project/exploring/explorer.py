@@ -1,97 +1,27 @@
 """A project's images as its model sees them: which are alike, where they lie on a map, and why one got its answer."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TypedDict
 
 import numpy as np
 import torch
-from PIL import Image
 
 from diagnose.engine.steps import lay_out
-from diagnose.imaging.archives.archive import PacsError
-from diagnose.imaging.archives.faults import FAULTS
 from diagnose.imaging.duplicates.comparison import are_copies
 from diagnose.imaging.ids import id_array, id_list
-from diagnose.imaging.preprocessing import letterbox_all, letterbox_area, slice_count
+from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning.networks import Network, as_input
 from diagnose.problems.parts.outputs import Guess, gated
-from diagnose.project.exploring.shown_maps import ShownMap, ShownMaps
+from diagnose.project.exploring.explanation import Example, Explanation, Neighbour, Sighting
+from diagnose.project.exploring.shown_maps import ShownMaps
 from diagnose.project.model import ProjectModel
 from diagnose.project.pixels import previews_of
 
 MOST_ON_THE_MAP = 20_000
 NEIGHBOURS = 4
 _BLOCK = 4096  # rows of features
-
-
-@dataclass(frozen=True)
-class Example:
-    """An item of the project, or a file from outside it, which has no `key`."""
-
-    key: str | None
-    path: str
-    pixels: np.ndarray  # as the model sees it
-
-
-@dataclass(frozen=True)
-class Neighbour:
-    id: str
-    path: str
-    label: str
-    similarity: float
-    pixels: np.ndarray
-
-
-@dataclass(frozen=True)
-class SeenSlices:
-    """The slices that the model sees of a series, numbered from 0 as the page's viewer has them."""
-
-    numbers: list[int]
-    count: int  # of the whole series
-    is_clip: bool
-
-
-@dataclass(frozen=True)
-class Explanation:
-    """Why a model gave its answer on one image: an activation map, and the nearest labelled images."""
-
-    path: str
-    pixels: np.ndarray  # the slices that the model sees, with CT in grey
-    activations: np.ndarray | None  # [slices, size, size], over the model's square
-    neighbours: list[Neighbour]
-    seen: SeenSlices | None = None
-    why_no_map: str = ""  # of an answer that could have had one
-    about: str = ""  # the part of a guess that the activations speak for
-
-    @property
-    def activations_on_image(self) -> np.ndarray | None:
-        """The activation map [slices, h, w], on the grid of `pixels`."""
-        if self.activations is None:
-            return None
-        height, width = self.pixels.shape[:2]
-        inside = [plane[letterbox_area(self.pixels.shape, len(plane))] for plane in self.activations]
-        resized = [Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in inside]
-        return np.stack(list(map(np.asarray, resized)))
-
-    @property
-    def shown_slice(self) -> int:
-        """Among the slices that the model sees, the one with the strongest activation, or else the middle one."""
-        if self.activations is None:
-            return slice_count(self.pixels) // 2
-        return int(self.activations.max((1, 2)).argmax())
-
-    @property
-    def slice_name(self) -> str:
-        """The name of the slice that is shown. A lone picture has none."""
-        if self.seen is None:
-            count = slice_count(self.pixels)
-            return f"slice {self.shown_slice + 1} of the {count} seen" if count > 1 else ""
-        if self.seen.count == 1:
-            return ""
-        word = "frame" if self.seen.is_clip else "slice"
-        return f"{word} {self.seen.numbers[self.shown_slice] + 1} of {self.seen.count}"
 
 
 class MapPoint(TypedDict):
@@ -125,8 +55,8 @@ class Explorer:
         best = np.argsort(-cosines, kind="stable")[:count]
         return list(zip(id_list(ids[best]), cosines[best].tolist(), strict=True))
 
-    def explain(self, example: Example, maps: ShownMaps, output: int | None) -> Explanation:
-        """Returns the map for one of the head's outputs, if any, and the nearest labels.
+    def explain(self, example: Example, maps: ShownMaps, sighting: Sighting) -> Explanation:
+        """Returns what a model saw of the example, with the nearest labels.
 
         Those are of other patients, since the same patient's would prove nothing.
         """
@@ -136,22 +66,22 @@ class Explorer:
         others = [key for key in state.training if state.patients.of(key) != patient]
         neighbours = []
         for key, similarity in self.most_like([example], others, NEIGHBOURS):
-            pixels = self._for_display(self.example(key).pixels, key)
+            deciding = maps.deciding_picture(key, sighting.strongest_channel)
+            pixels = self._preview(key) if deciding is None else self._for_display(deciding, key)
             neighbours.append(Neighbour(key, state.items[key].path, state.training[key].label, similarity, pixels))
-        activations, why_no_map = ShownMap(None) if output is None else maps.of(example.key, example.pixels, output)
         alike = item or next((neighbour.id for neighbour in neighbours), None)  # a file from outside has no preview
-        pixels = self._for_display(example.pixels, alike)
-        return Explanation(example.path, pixels, activations, neighbours, self._seen_slices(example), why_no_map)
+        shown = replace(sighting, pixels=self._for_display(sighting.pixels, alike))
+        return Explanation(example.path, shown, neighbours)
 
     def explain_guess(self, key: str, guess: str) -> Explanation:
         """Returns the reasons for the guess that the page shows. Without a guess there is no map."""
         about, output = self.model.modelling.plain_output.output_behind(guess)
-        return replace(self.explain(self.example(key), self._maps_without(None), output), about=about)
+        return replace(self._explain_item(key, None, output), about=about)
 
     def explain_mistake(self, key: str, output: int) -> Explanation:
         """Returns the reasons of the very model that made it, which for a training label is that of its fold."""
         fold = int(self.model.folds_of([key])[0]) if key in self.state.training else None
-        return self.explain(self.example(key), self._maps_without(fold), output)
+        return self._explain_item(key, fold, output)
 
     def points(self) -> list[MapPoint]:
         """Returns the labelled and the pool images on the map. Ids are digests, so the first are a random sample."""
@@ -175,31 +105,26 @@ class Explorer:
         guesses = [Guess(label, None) for label in self.model.modelling.rough_labels(outputs.logits[rows])]
         return [(gated(guess, p_id).label or None, round(p_id, 3)) for guess, p_id in zip(guesses, p_ids, strict=True)]
 
+    def _explain_item(self, key: str, fold: int | None, output: int | None) -> Explanation:
+        example, maps = self.example(key), self._maps_without(fold)
+        return self.explain(example, maps, maps.of(example, output))
+
     def _maps_without(self, fold: int | None) -> ShownMaps:
         if fold not in self._maps_by_fold:
             model = self.model.without_fold(fold)
             network = model.network(self.model.answering.pretrained)
             evaluation = self.model.evaluation or (self.state.latest.evaluation if self.state.latest else None)
-            self._maps_by_fold[fold] = ShownMaps(self.model, model, network, evaluation)
+            self._maps_by_fold[fold] = ShownMaps(self.model, model, network, evaluation, self.state.settings.reading)
         return self._maps_by_fold[fold]
 
-    def _seen_slices(self, example: Example) -> SeenSlices | None:
-        """Returns where the model's slices lie in an item's series."""
-        if not example.key or self.state.settings.unit != "series":
-            return None
-        try:
-            series = self.state.folder.source_at(example.path).open()
-            numbers = series.spread(slice_count(example.pixels))
-            return SeenSlices(numbers, series.plane.count, is_clip=bool(series.stack.frame_seconds))
-        except (*FAULTS, PacsError):  # the model's own copy of the pixels is enough to explain by
-            return None
+    def _preview(self, key: str) -> np.ndarray:
+        return previews_of(self.state).pictures(id_array([key]))[0]
 
     def _for_display(self, pixels: np.ndarray, key: str | None) -> np.ndarray:
         """The model's view of a grey series has a CT window in each channel. People get the first, in grey."""
-        if self.state.settings.unit != "series" or not key:
+        if not (self.state.settings.reading.has_parts and key):
             return pixels
-        (preview,) = previews_of(self.state).pictures(id_array([key]))
-        is_colour = np.ptp(np.atleast_3d(preview), axis=2).any()
+        is_colour = np.ptp(np.atleast_3d(self._preview(key)), axis=2).any()
         return pixels if is_colour or pixels.ndim == 2 else pixels[..., ::3].repeat(3, axis=2)
 
     def _original_of(self, example: Example) -> str | None:

@@ -1,22 +1,22 @@
 """Finds images like a user's examples, and explains the answer on one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
-import torch
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
 from diagnose.data.labels import OOD, is_turned_away
 from diagnose.engine.runner import Runner
-from diagnose.imaging.archives.archive import Archive
-from diagnose.imaging.preprocessing import letterbox_all
+from diagnose.imaging.archives.archive import Archive, ItemSource
+from diagnose.imaging.reading import PLURALS
 from diagnose.problems.parts.outputs import Guess, gated
 from diagnose.problems.stored_model import StoredModel
-from diagnose.project.exploring.explorer import Example, Explanation, Explorer
+from diagnose.project.exploring.explanation import Example, Explanation
+from diagnose.project.exploring.explorer import Explorer
 from diagnose.project.exploring.shown_maps import ShownMaps
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.matching import keys_of
@@ -24,6 +24,7 @@ from diagnose.project.model import ProjectModel
 from diagnose.project.pixels import read_view
 from diagnose.project.predicting.choosing import Train, choose_model
 from diagnose.project.predicting.items import ItemReader
+from diagnose.project.predicting.loading import answer_on, running_model
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
 
@@ -45,7 +46,9 @@ class ExplainResult(TypedDict):
     label: str
     confidence: float | None
     p_id: float
-    heat: np.ndarray | None  # the activation map, [slices, h, w]
+    decided_by: str  # the parts that moved the answer most, if the model has seen them all
+    heat: np.ndarray | None  # the activation map, [pictures, h, w]
+    heat_on: list[str]  # the names of those pictures
     why_no_heat: str
     nearest: list[SimilarImage]
 
@@ -69,23 +72,26 @@ class ExplainedImage:
     @property
     def why_no_map(self) -> str:
         """The sentence that stands in place of an activation map, if there is none."""
-        if self.explanation.activations is not None:
+        if self.explanation.sighting.activations is not None:
             return ""
         if self.guess.label == OOD:
             return f"No {self.model.output.answer_noun}, so no heat map."
-        return self.explanation.why_no_map or "This model gives no heat map."
+        return self.explanation.sighting.why_no_map or "This model gives no heat map."
 
     def result(self) -> ExplainResult:
         nearest = [
             SimilarImage(path=other.path, similarity=other.similarity, id=other.id, label=other.label)
             for other in self.explanation.neighbours
         ]
+        sighting = self.explanation.sighting
         return ExplainResult(
             path=self.explanation.path,
             label=self.guess.label,
             confidence=self.guess.confidence,
             p_id=self.p_id,
-            heat=self.explanation.activations_on_image,
+            decided_by=sighting.decided_by,
+            heat=sighting.activations_on_image,
+            heat_on=[] if sighting.activations is None else sighting.picture_names,
             why_no_heat=self.why_no_map,
             nearest=nearest,
         )
@@ -118,18 +124,18 @@ def explain_image(folder: ProjectFolder, name: str, run: Runner, *, number: int 
     with folder.locked():
         example = _find_example(update_project(folder), name)
     model = choose_model(folder, number, train)
-    output, size = model.output, model.classifier.input_size
     module = model.module(run.machine.weights_dir)
-    with torch.inference_mode():
-        batch_predictions, p_ids = module(torch.from_numpy(letterbox_all([example.pixels], size)))
-    predictions, p_id = batch_predictions[0].tolist(), float(p_ids[0])
-    guess, mapped_output = output.explained(predictions, p_id)
-    if is_turned_away(p_id):
-        guess, mapped_output = gated(guess, p_id), None
+    running = running_model(model, module, run.device)
     with folder.locked():
         explorer = Explorer(ProjectModel.fit(State(folder), run))
-        maps = ShownMaps(explorer.model, model.classifier, module.network, model.evaluation)
-        explanation = explorer.explain(example, maps, mapped_output)
+        maps = ShownMaps(explorer.model, model.classifier, module.network, model.evaluation, model.reading)
+        features = maps.features_of(example) if running.parts else None
+        predictions, p_id, _ = answer_on(running, model, maps.source_of(example), features)
+        assert p_id is not None  # every project's model has a gate
+        guess, mapped_output = model.output.explained(predictions, p_id)
+        if is_turned_away(p_id):
+            guess, mapped_output = gated(guess, p_id), None
+        explanation = explorer.explain(example, maps, maps.of(example, mapped_output, features))
     return ExplainedImage(model, guess, p_id, explanation)
 
 
@@ -156,16 +162,20 @@ def _find_example(state: State, name: str) -> Example:
             return Example(keys[0], path, read_view(state.folder.source_at(path), state.settings.reading))
     if not place.exists():
         raise UserError(f"{name!r} is no file here, and no image of the project has that path or id.")
-    return Example(None, name, _read_from_outside(state, place))
+    return replace(_read_from_outside(state, place), path=name)
 
 
-def _read_from_outside(state: State, place: Path) -> np.ndarray:
-    if place.is_dir() and state.settings.unit != "series":
+def _read_from_outside(state: State, place: Path) -> Example:
+    reading = state.settings.reading
+    if place.is_dir() and not reading.has_parts:
         raise UserError(f"{place} is a folder. Name image files.")
     archive = Archive(place if place.is_dir() else place.parent)
-    reader = ItemReader(archive.files, state.settings.reading, None, archive.threads)
+    reader = ItemReader(archive.files, reading, None, archive.threads)
     items = list(reader.read(sorted(archive.list().files) if place.is_dir() else [place.name]))
     if len(items) != 1:
-        why = f"it holds {len(items)} series" if items else next(iter(reader.left_out.values()), "it is no image")
+        why = next(iter(reader.left_out.values()), "it is no image")
+        if items:
+            why = f"it holds {len(items):,} {PLURALS[reading.unit]}"
         raise UserError(f"{place} cannot serve as an example: {why}.")
-    return items[0].pixels
+    path, stack, pixels, layout = items[0]
+    return Example(None, path, pixels, ItemSource(archive, path, reading.ct_window, stack, layout))

@@ -28,11 +28,17 @@ def running_model(model: StoredModel, module: GatedNetwork, device: torch.device
     return RunningModel(size, _on_arrays(module.gate, device), at_once, parts)
 
 
-def answer_on(running: RunningModel, model: StoredModel, source: ItemSource) -> ModelAnswer:
-    """Returns what `predict` answers on an item. Its files are read in the model's own way."""
+def answer_on(
+    running: RunningModel, model: StoredModel, source: ItemSource, features: np.ndarray | None = None
+) -> ModelAnswer:
+    """Returns what `predict` answers on an item. Its files are read in the model's own way.
+
+    `features` are those of its parts, where they are at hand.
+    """
     overview = letterbox_all([read_view(source, model.reading)], running.size)
+    described = [] if features is None else [features]
     with reading_now(source):
-        return running.answers(overview, [partial(source.case, model.reading)])[0]
+        return running.answers(overview, [partial(source.case, model.reading)], described)[0]
 
 
 def _on_arrays(module: nn.Module, device: torch.device) -> RunNetwork:

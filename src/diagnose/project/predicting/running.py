@@ -35,15 +35,21 @@ class RunningModel:
     batch_size: int  # items
     parts: PartNetworks | None = None
 
-    def answers(self, overviews: np.ndarray, cases: Sequence[Callable[[], Case]]) -> list[ModelAnswer]:
-        """Returns the answers on a batch of letterboxed overviews. A case is opened only if all its parts count."""
+    def answers(
+        self, overviews: np.ndarray, cases: Sequence[Callable[[], Case]], described: Sequence[np.ndarray] = ()
+    ) -> list[ModelAnswer]:
+        """Returns the answers on a batch of letterboxed overviews.
+
+        A case is opened only if all its parts count, and their features are not at hand in `described`.
+        """
         outputs = self.network(overviews)
         p_ids = [None if math.isnan(p_id) else p_id for p_id in outputs[-1].tolist()]
         if self.parts is None:
             return list(map(ModelAnswer, outputs[0].tolist(), p_ids))
         answers = []
-        for open_case, p_id in zip(cases, p_ids, strict=True):
-            features = describe_parts(open_case(), self.size, self.parts.describe, self.parts.batch_size)
+        describe, batch_size = self.parts.describe, self.parts.batch_size
+        fresh = (describe_parts(open_case(), self.size, describe, batch_size) for open_case in cases)
+        for features, p_id in zip(described or fresh, p_ids, strict=True):
             predictions, evidence = self.parts.pool(features[None])
             answers.append(ModelAnswer(predictions[0].tolist(), p_id, evidence[0]))
         return answers
