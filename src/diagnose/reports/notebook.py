@@ -6,11 +6,12 @@ from typing import ClassVar
 
 import pandas as pd
 
-from diagnose.base.text import agreeing, counted
+from diagnose.base.text import agreeing
 from diagnose.engine.runs import round_folder
 from diagnose.imaging.contact_sheets import MAX_TILES, data_url
 from diagnose.problems.parts.scores import Scoring
 from diagnose.project.exporting.batch_files import batch_table
+from diagnose.project.importing import key_slices
 from diagnose.project.importing.matching import annotations_of
 from diagnose.project.state import State
 from diagnose.project.storage.history import SHEET
@@ -57,7 +58,7 @@ def batch_frame(state: State) -> BatchFrame:
     batch = BatchFrame(rows, columns=columns)
     batch.sheet = round_folder(state.folder.root, state.round) / SHEET
     waiting = len(state.pending)
-    share = f"{waiting} of {counted(len(rows), 'image')}"
+    share = f"{waiting} of {state.settings.counted(len(rows))}"
     batch.title = f"Round {state.round}: {share} {agreeing(waiting, 'waits', 'wait')} for a label"
     return batch
 
@@ -68,8 +69,8 @@ def labels_frame(state: State) -> pd.DataFrame:
     for key, label in state.labels.items():
         split = "test" if key in state.split.barred or key in state.split.test else "train"
         place = {"path": state.path(label), "split": split, "patient": state.patients.name(key)}
-        rows.append(label._asdict() | place | state.rules.cells(label))
-    return pd.DataFrame(rows, columns=[*_LABEL_COLUMNS, *state.rules.dataset_columns])
+        rows.append(label._asdict() | place | state.rules.cells(label) | key_slices.label_cells(state, label))
+    return pd.DataFrame(rows, columns=[*_LABEL_COLUMNS, *state.rules.dataset_columns, *key_slices.columns_of(state)])
 
 
 def answers_frame(state: State, image: str) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from diagnose.base.progress import warn
 from diagnose.base.text import counted
 from diagnose.engine.runs import round_folder
 from diagnose.problems.parts.answer_files import mark_class_list, marked_class_list
-from diagnose.project.importing import label_studio
+from diagnose.project.importing import key_slices, label_studio
 from diagnose.project.importing.reader_files import DRAFTS_WRITTEN, TABLE, keep_reader_files, saved_files
 from diagnose.project.state import State
 from diagnose.project.storage.history import SHEET
@@ -24,7 +24,7 @@ def batch_table(state: State) -> tuple[list[str], list[dict[str, object]]]:
     for number, pick in enumerate(state.batch, 1):
         row = {"id": pick.id, "path": state.path(pick), "number": number, "reason": pick.reason}
         rows.append(row | {column: cells[pick.id] for column, cells in further.items()})
-    return ["id", "path", *answer, "number", "reason", *further], rows
+    return ["id", "path", *answer, "number", "reason", *further, *key_slices.columns_of(state)], rows
 
 
 def write_batch_files(state: State) -> None:

@@ -11,6 +11,7 @@ from diagnose.data.labels import SKIP
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.answer_files import DatasetCase
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.importing import key_slices
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
 
@@ -41,7 +42,8 @@ def table_row(state: State, label: Annotation) -> TableRow:
         "scored": int(label.id in state.test),
         "file": state.folder.locate(state.path(label)),
     }
-    return {column: cells[column] for column in (*_COLUMNS, *state.rules.dataset_columns)}
+    row = {column: cells[column] for column in (*_COLUMNS, *state.rules.dataset_columns)}
+    return row | key_slices.label_cells(state, label)
 
 
 def table_of_reads(state: State) -> tuple[list[str], list[TableRow]]:
@@ -50,8 +52,8 @@ def table_of_reads(state: State) -> tuple[list[str], list[TableRow]]:
     for read in sorted((read for reads in state.reads.values() for read in reads.standing), key=state.path):
         note = state.notes.get(read.id, {}).get(read.reader, "")
         cells = _cells(state, read) | {"kind": "read" if read.is_blind else read.kind, "note": note}
-        rows.append({column: cells[column] for column in columns})
-    return columns, rows
+        rows.append({column: cells[column] for column in columns} | key_slices.read_cells(state, read))
+    return [*columns, *key_slices.columns_of(state)], rows
 
 
 def write_dataset(folder: ProjectFolder, out: Path, *, class_folders: bool) -> list[TableRow]:
@@ -72,7 +74,12 @@ def _write(state: State, out: Path, *, class_folders: bool) -> list[TableRow]:
     write_csv(out / TABLE, _COLUMNS, [])  # which marks the folder as ours, should this be interrupted
     cases = [DatasetCase(label.id, state.patients.name(label.id), label.id in state.split.barred) for label in labels]
     file_cells = state.answer_files.write_dataset(cases, out)
-    columns = [*_COLUMNS, *state.rules.dataset_columns, *state.answer_files.dataset_columns]
+    columns = [
+        *_COLUMNS,
+        *state.rules.dataset_columns,
+        *key_slices.columns_of(state),
+        *state.answer_files.dataset_columns,
+    ]
     rows = [table_row(state, label) | file_cells.get(label.id, {}) for label in labels]
     write_csv(out / TABLE, columns, rows)
     write_csv(out / READS, *table_of_reads(state))

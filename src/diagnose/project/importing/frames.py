@@ -10,6 +10,7 @@ from diagnose.data.labels import BAR
 from diagnose.data.tables import clean
 from diagnose.problems.parts.annotations import PYTHON
 from diagnose.problems.parts.label_rows import LabelRow, LabelSource
+from diagnose.project.importing.key_slices import COLUMN as KEY_SLICE
 
 Labels: TypeAlias = Mapping[Any, Any] | pd.Series | pd.DataFrame
 
@@ -22,17 +23,19 @@ def read_frame(labels: Labels, no_finding: str, *, on_target: bool) -> LabelSour
     if "label" not in labels or not {"id", "path"}.intersection(labels):
         raise UserError("The table needs a column `label`, and a column `id` or `path`.")
     labels = labels.assign(label=[_as_cell(label, no_finding) for label in labels["label"]])
-    table = labels.filter(["id", "path", "label", "on_target", "patient"]).map(_text)
+    if KEY_SLICE in labels:
+        labels = labels.assign(**{KEY_SLICE: [_as_cell(parts, "") for parts in labels[KEY_SLICE]]})
+    table = labels.filter(["id", "path", "label", "on_target", "patient", KEY_SLICE]).map(_text)
     if "on_target" not in table:
         table = table.assign(on_target=str(on_target))
     rows = zip(table.index, table.to_dict("records"), strict=True)
     return LabelSource(PYTHON, [LabelRow(f"row {index!r}", **cells) for index, cells in rows])
 
 
-def _as_cell(label: object, no_finding: str) -> object:
-    if isinstance(label, set | frozenset | list | tuple):
-        return BAR.join(map(str, label)) or no_finding
-    return label
+def _as_cell(value: object, if_empty: str) -> object:
+    if isinstance(value, set | frozenset | list | tuple):
+        return BAR.join(map(str, value)) or if_empty
+    return value
 
 
 def _text(value: object) -> str:

@@ -11,6 +11,7 @@ from diagnose.data.tables import plain_number
 from diagnose.problems.parts.annotations import DECISION, EARLIER, NO_READS, PANEL, PLAIN, WITHDRAWN, Annotation
 from diagnose.problems.parts.label_rows import YES_NO, ImportOptions, LabelRow, LabelSource, parse_time
 from diagnose.project.folder import default_reader
+from diagnose.project.importing.key_slices import IF_IT_MEANS_ELSE, KeySlices
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.importing.recording import ImportPlan, quoted_answer
 from diagnose.project.importing.table_classes import in_todays_classes
@@ -60,6 +61,7 @@ class _Planner:
         self._placeholders = 0  # of patients
         self._drafts: dict[str, str] = {}  # the paths of the items whose file is still their draft
         self._ignored: set[str] = set()  # names that are no classes
+        self._key_slices = KeySlices(state, overrule=options.overrule)
 
     def plan(self) -> ImportPlan:
         """Returns the plan, or raises a UserError that lists the faults."""
@@ -69,13 +71,15 @@ class _Planner:
             except UserError as error:
                 self._faults.append(f"{row.place}: {error}")
         for key, rows in self._by_item.items():
-            self._plan.labels |= {(key, *answer.slot): answer for answer in self._to_record(key, rows)}
+            answers = map(self._key_slices.put_on, self._to_record(key, rows))
+            self._plan.labels |= {(key, *answer.slot): answer for answer in answers}
         self._take_stock()
         self._refuse_faults()
         self._keep_signatures()
         if not self.options.overrule:
             self._pass_over_outdated()
             self._require_signature()
+        self._plan.labels = {slot: self._key_slices.or_earlier(answer) for slot, answer in self._plan.labels.items()}
         return self._plan
 
     def _add(self, row: LabelRow) -> None:
@@ -87,6 +91,7 @@ class _Planner:
                 self._unmatched.append(row)
             return
         self._plan.named.update(keys)
+        self._key_slices.add(row.key_slice, annotations)
         if row.mask:
             self._plan.masks[row.mask.name] = row.mask
         if not is_placeholder(row.patient):
@@ -141,7 +146,9 @@ class _Planner:
     def _take_stock(self) -> None:
         """Turns what the rows have brought up into notes and faults."""
         plan = self._plan
-        plan.notes += self.finder.notes
+        plan.notes += self.finder.notes + self._key_slices.notes
+        if self._key_slices.has_faults:
+            self._faults.insert(0, IF_IT_MEANS_ELSE)  # in front, since a long list is cut short
         if drafts := [path for key, path in self._drafts.items() if key not in self._by_item]:
             plan.notes.append(
                 f"Passed over {counted(len(drafts), 'unchanged draft')}. A draft is no answer until a reader accepts "

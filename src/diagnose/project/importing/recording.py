@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from diagnose.base.text import bullets, counted, first_few
 from diagnose.problems.parts.annotations import DECISION, NO_ANSWERS, NO_READS, PLAIN, Annotation, Reads
 from diagnose.problems.parts.answer_store import PackedAnswer
+from diagnose.project.importing import key_slices
 from diagnose.project.state import State
 from diagnose.project.storage.records import PATIENTS, PatientRecord
 
@@ -62,7 +63,7 @@ def _is_news(state: State, answer: Annotation) -> bool:
     label = reads.counting(state.settings.reads).label()
     can_overrule = answer.kind == DECISION or (answer.kind == PLAIN and not reads.decision)
     overrules = can_overrule and (label is None or label.answer != answer.answer)
-    return earlier.answer != answer.answer or overrules
+    return earlier.answer != answer.answer or overrules or set(earlier.key_parts) != set(answer.key_parts)
 
 
 def _describe_changes(
@@ -74,6 +75,8 @@ def _describe_changes(
         yield f"Took {counted(accepted, 'accepted draft')} as the reader's own."
     if empty := sum(bool(answer.mask) and not answer.present for answer in recorded):
         yield f"Took {counted(empty, 'empty mask')} to say that there is nothing to outline."
+    if note := key_slices.on_recorded(state, recorded):
+        yield note
     relabelled = [(labels[key], state.labels[key]) for key in keys if key in labels and key in state.labels]
     yield from _on_corrections(state, [(old, new) for old, new in relabelled if new.answer != old.answer], reads)
     in_panels = [read for read in recorded if len(state.reads[read.id].opinions) > 1 and read.kind != DECISION]
