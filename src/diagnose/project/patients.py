@@ -39,17 +39,20 @@ class Patients:
             if self._is_of_many(group):
                 self.shared.update(group)
         joining = {key: names for key, names in self.names.items() if key not in self.shared}
-        self._are_known = bool(joining)
+        self.are_named = bool(joining)
+        self._are_tiles = settings.unit == "tile"
         for key, names in _names_by_file(files).items():
             if key not in self.shared:
                 self.names[key] |= names
                 joining[key] = self.names[key]
+            elif self._are_tiles:  # a slide stays whole, whoever holds it
+                joining[key] = names
         # Copies stay together even where they join no patients.
         joining |= {key: {*joining.get(key, ()), _COPY + group[0]} for key, group in self.copies.items()}
         self._patient = _connect(joining)
 
     def __bool__(self) -> bool:
-        return self._are_known
+        return self.are_named or self._are_tiles
 
     def of(self, key: str) -> str:
         """Returns the id that stands for the item's patient. An item without a known patient is one of its own."""
@@ -126,7 +129,7 @@ class Patients:
 
 
 def _names_by_file(files: list[IndexedFile]) -> dict[str, set[str]]:
-    """The time points or echoes of one file are one patient's. A blank one may be any file's, and so joins none."""
+    """The time points, echoes or tiles of one file are one patient's. A blank one may be any file's, and joins none."""
     stacks = defaultdict(set)
     for file in files:
         if file.first and not file.blank:

@@ -103,7 +103,7 @@ class ItemSource:
         """Returns its stack or its picture, on whose grid its masks lie."""
         from ..cases.opening import open_series
 
-        return open_series(self.archive.files, self.path, self.stack, self.ct_window, keep=keep)
+        return open_series(self.archive.files, self.path, self.stack, self.ct_window, self.layout, keep=keep)
 
     def case(self, reading: Reading, *, keep: bool = False) -> "Case":
         """Returns the whole item."""

@@ -3,17 +3,26 @@
 from ..files import Files
 from ..reading import Reading, Window
 from ..series import Series, opener
+from ..slides.layouts import SlideLayout, TileLayout
 from ..stacks import Stack
 from .case import Case, Layout
 from .series_case import SeriesCase
 
 
 def open_series(
-    files: Files, path: str, stack: Stack | None, ct_window: Window | None, *, keep: bool = False
+    files: Files,
+    path: str,
+    stack: Stack | None,
+    ct_window: Window | None,
+    layout: Layout | None = None,
+    *,
+    keep: bool = False,
 ) -> Series:
-    """Returns the stack as a series, or without one the file as a series of one picture."""
+    """Returns the stack as a series, or without one the file, the tile or the slide as a series of one picture."""
     if stack:
         return Series(opener(files, ct_window), stack, ct_window, keep=keep)
+    if isinstance(layout, SlideLayout | TileLayout):
+        return layout.picture(files)
     return Series.of_picture(files, path, ct_window)
 
 

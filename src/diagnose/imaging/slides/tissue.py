@@ -72,3 +72,8 @@ def tissue_mask(picture: np.ndarray) -> Image.Image:
     is_tissue = (picture < glass - _OFF_GLASS).any(2) & (brightest > _UNSCANNED)
     mask = Image.fromarray(is_tissue.astype(np.uint8) * 255)
     return mask.filter(ImageFilter.MaxFilter(3)).filter(ImageFilter.MinFilter(3))
+
+
+def is_flat(tile: np.ndarray) -> bool:
+    """Tells whether a tile has just one colour. Such a tile shows nothing, and may be any slide's."""
+    return bool((tile[0] == tile[0, 0]).all() and (tile == tile[0]).all())

@@ -25,6 +25,7 @@ from ...imaging.limits import Unreadable
 from ...imaging.preprocessing import as_stack, letterbox
 from ...imaging.reading import Reading
 from ...imaging.series import Series
+from ...imaging.slides.items import SlideReader
 from ...imaging.stacks import Stack, series_key, split_series
 from ...problems.parts.outputs import PredictedItem
 from .running import ModelAnswer, RunningModel
@@ -54,6 +55,8 @@ class ItemReader:
 
     def read(self, paths: Sequence[str], neighbours: Iterable[str] = ()) -> Iterator[ItemPixels]:
         """Yields the items in `paths`. Of the `neighbours`, only those are read that complete one of those."""
+        if self.reading.tile_microns:
+            return self._read_slides(paths, neighbours)
         if self.reading.is_grouped:
             return self._read_groups(set(paths), sorted({*paths, *neighbours}))
         if self.reading.slices:
@@ -63,7 +66,7 @@ class ItemReader:
     def predict(self, items: Iterator[ItemPixels], model: RunningModel) -> Iterator[PredictedItem]:
         """Yields the model's predictions on the items that `read` gave."""
         predicted = self._predict(items, model)
-        if not self.reading.slices or self.reading.is_grouped:
+        if not self.reading.slices or self.reading.is_grouped or self.reading.tile_microns:
             return predicted
         series = list(predicted)  # which can be named only once all are known
         stacks = [*(item.stack for item in series if item.stack), *self._unasked]
@@ -99,7 +102,7 @@ class ItemReader:
             p_id=answer.p_id,
             files=files,
             stack=stack,
-            open=partial(open_series, files, path, stack, self.reading.ct_window),
+            open=partial(open_series, files, path, stack, self.reading.ct_window, layout),
             open_case=partial(open_case, files, path, stack, layout, self.reading),
             layout=layout,
             evidence=answer.evidence,
@@ -143,6 +146,10 @@ class ItemReader:
             self.left_out |= damaged
             if item:
                 yield item
+
+    def _read_slides(self, paths: Sequence[str], neighbours: Iterable[str]) -> Iterator[ItemPixels]:
+        reader = SlideReader(self.files, self.reading, self.threads, self._fitted, self.left_out, self.not_images)
+        return (ItemPixels(layout.path, None, pixels, layout) for layout, pixels in reader.read(paths, neighbours))
 
     def _families(self, paths: list[str]) -> list[dict[str, Header]]:
         """Returns the files' headers, in groups that each belong to one series."""

@@ -24,6 +24,7 @@ from diagnose.problems.parts.outputs import (
 from diagnose.problems.stored_model import StoredModel, problem_of_file
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.predicting.choosing import ModelSource, Train, choose_with_thresholds, weights_dir_for
+from diagnose.project.predicting.geojson import geojson_folder, write_geojson
 from diagnose.project.predicting.items import ItemReader
 from diagnose.project.predicting.loading import running_model
 from diagnose.project.predicting.thresholds import Wanted, parse_sensitivities
@@ -35,6 +36,7 @@ class PredictionTable:
     columns: list[str]
     rows: list[Row]
     left_out: dict[str, str]  # the reason for each file
+    geojson: Path | None = None  # the folder that has a file for each slide
 
     @property
     def notes(self) -> list[str]:
@@ -72,9 +74,12 @@ def predict_images(
         if isinstance(images, str):
             columns = [*columns, "address"]
             rows = [row | {"address": archive.locate(str(row["path"]))} for row in rows]
+    geojson = None
     if request.out:
         write_csv(output.table_file(request.out), columns, rows)
-    return PredictionTable(model, columns, rows, left_out)
+        folder = geojson_folder(output.table_file(request.out))
+        geojson = folder if write_geojson(folder, items, output) else None
+    return PredictionTable(model, columns, rows, left_out, geojson)
 
 
 def _check_request(source: ModelSource, images: Place, request: OutputRequest) -> None:

@@ -142,12 +142,15 @@ class Index:
 
     def pixels_of(self, path: str) -> tuple["Stack | None", "Layout | None"]:
         """Returns the frames of the item at this path, and its layout if it is more. A picture has neither."""
-        if not self.reading.slices:
+        if not self.reading.slices and not self.reading.tile_microns:
             return None, None
         from diagnose.imaging.groups.layout import GroupLayout
+        from diagnose.imaging.slides.layouts import slide_layout
         from diagnose.imaging.stacks import Stack
 
         text = self._value_at(path, "SELECT json FROM stacks JOIN layouts ON key = stack")
+        if self.reading.tile_microns:
+            return None, slide_layout(text)
         if self.reading.is_grouped:
             layout = GroupLayout.from_json(text)
             return layout.reference, layout
@@ -178,9 +181,11 @@ class Index:
         from diagnose.project.storage.index.group_scan import GroupScan
         from diagnose.project.storage.index.scan import PictureScan
         from diagnose.project.storage.index.series_scan import SeriesScan
+        from diagnose.project.storage.index.slide_scan import SlideScan
 
         with self._connection() as database:
             kind = GroupScan if self.reading.is_grouped else SeriesScan if self.reading.slices else PictureScan
+            kind = SlideScan if self.reading.tile_microns else kind
             scan = kind(database, archives, self.sizes, self.reading, self.salt, self.studies_of)
             scan.update(listings, ignored)
             scan.update_copies(self.files)

@@ -9,13 +9,14 @@ import numpy as np
 
 from diagnose.imaging.ids import id_array, id_list
 from diagnose.imaging.preprocessing import as_stack
+from diagnose.project.storage.index.tile_pixels import holds_tiles, read_tiles
 
 PREVIEW = 0  # the size under which each stack's middle slice is kept, for people to look at
 
 
 @dataclass(frozen=True)
 class Thumbnails:
-    """Reads the `pictures` table of an index."""
+    """Reads the `pictures` table of an index, or the slides that its tiles lie on."""
 
     database: Path
     natural_size: int
@@ -32,7 +33,11 @@ class Thumbnails:
     def pictures(self, ids: np.ndarray) -> list[np.ndarray]:
         with closing(sqlite3.connect(self.database, timeout=60)) as database:
             database.execute("BEGIN")
-            arrays = [read_thumbnail(database, self.shown_as[key], self.natural_size) for key in id_list(ids)]
+            versions = [self.shown_as[key] for key in id_list(ids)]
+            if holds_tiles(database):
+                arrays = read_tiles(database, versions, self.natural_size)
+            else:
+                arrays = [read_thumbnail(database, version, self.natural_size) for version in versions]
         return [as_stack(array, self.slices) for array in arrays]
 
 
