@@ -110,7 +110,7 @@ def test_the_ridge_is_scikit_learns():
     witnesses, lacks = np.stack([each[0] for each in parts[1::2]]), targets == 0
     others = background.rows[lacks[background.owners]]
     rows = np.concatenate([(witnesses[:, 0] - background.mean) / background.deviation, others]) - others.mean(0)
-    expected = Ridge(0.1 * WIDTH, fit_intercept=False).fit(rows, np.arange(len(rows)) < 4).coef_
+    expected = Ridge(0.25 * WIDTH, fit_intercept=False).fit(rows, np.arange(len(rows)) < 4).coef_
     found = background.ridge_weights(witnesses, lacks) * background.deviation[0] / WIDTH
     np.testing.assert_allclose(found, expected, atol=1e-4)
 

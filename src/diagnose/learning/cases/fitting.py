@@ -22,7 +22,7 @@ from diagnose.learning.networks import Weights
 from diagnose.learning.pooled_probe import fit_pooled_probe, z_scores
 
 _FOLDS = 5
-_TRUST = 8.0  # how much more of the signal a perfect spotter is expected to hold than all other views together
+_TRUST = 24.0  # how much more of the signal a perfect spotter is expected to hold than all other views together
 
 
 @dataclass(frozen=True)

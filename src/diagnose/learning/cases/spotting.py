@@ -24,7 +24,7 @@ MOST_SPOTTERS = 16  # for the answers that have the most labels on their rarer s
 _FEWEST = 2  # items with the answer, and without it, among those that a spotter learns from
 _SHARPNESS = 8  # the power of the correlations that gives the features' weights, so that a few dozen count
 _BACKGROUND = 1024  # parts, drawn from all items
-_RIDGE = 0.1  # for standardised features and a kernel that is their mean product
+_RIDGE = 0.25  # for standardised features and a kernel that is their mean product
 
 
 class Spotters(NamedTuple):
