@@ -7,11 +7,13 @@ from typing import Self
 
 from diagnose.base.text import counted
 from diagnose.engine.runs import round_folder
+from diagnose.imaging.reading import Unit
 from diagnose.problems.parts.scores import Evaluation, Scoring
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.storage.history import SHEET
 from diagnose.reports.audit import FOLDER, AuditSummary
+from diagnose.reports.project.counts import counted_items
 from diagnose.reports.project.records import ProjectStatus
 from diagnose.reports.project.status import summarize
 from diagnose.reports.project.wording import history_table
@@ -26,7 +28,7 @@ class ProjectContents:
     labels: dict[tuple[str, str, str], str]  # by item and reader
     images: set[str]
     left_out: set[str]
-    unit: str
+    unit: Unit
 
     @classmethod
     def of(cls, state: State) -> Self:
@@ -38,10 +40,9 @@ class ProjectContents:
         """Returns a sentence for each kind of change."""
         labels = len(self.labels.items() - before.labels.items())
         images, left_out = len(self.images - before.images), len(self.left_out - before.left_out)
-        new_images = f"{images:,} new series" if self.unit == "series" else counted(images, "new image")
         sentences = {
             f"Took in {counted(labels, 'label')}.": labels,
-            f"Found {new_images}.": images,
+            f"Found {counted_items(images, self.unit, 'new')}.": images,
             f"Left out {counted(left_out, 'unreadable file')}.": left_out,
         }
         return [sentence for sentence, count in sentences.items() if count]

@@ -12,11 +12,13 @@ from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, showing_progress
 from diagnose.data.labels import OOD
 from diagnose.imaging.archives.archive import as_place
+from diagnose.imaging.reading import PLURALS
 from diagnose.problems.parts.outputs import OutputRequest
 from diagnose.project.exporting.dataset import TABLE, write_dataset
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.predicting.choosing import open_source
 from diagnose.project.predicting.thresholds import threshold_lines
+from diagnose.reports.project.counts import counted_items
 
 if TYPE_CHECKING:
     from diagnose.project.predicting.prediction import PredictionTable
@@ -66,10 +68,12 @@ def predict(
 
 def _say_summary(table: "PredictionTable", request: OutputRequest) -> None:
     stored = table.model
-    noun = ("series", "series") if stored.reading.slices else ("image", "images")
+    noun = stored.reading.unit, PLURALS[stored.reading.unit]
     turned_away = sum(row["label"] == OOD for row in table.rows)
     verb, answered, fate_of_ood = stored.output.summary(request, len(table.rows), turned_away)
     say(f"{verb} {counted(answered, *noun)} with the model of {table.model.origin}: {request.out}")
+    if table.geojson:
+        say(f"For QuPath, each slide has a GeoJSON file in {table.geojson}")
     if turned_away:
         those = f"{counted(turned_away, *noun)} {agreeing(turned_away, 'is', 'are')}"
         say(f"{those} unlike the project's images, and so {fate_of_ood}.")
@@ -101,14 +105,16 @@ def dataset(
     project: options.Project,
     out: Annotated[Path, Option(help="The folder to write.")],
     class_folders: Annotated[
-        bool, Option("--class-folders", help="Also write SPLIT/CLASS/ID.png, or for a volume ID.nii.gz.")
+        bool, Option("--class-folders", help="Also write SPLIT/CLASS/ID.png, with all channels, views or tiles.")
     ] = False,
 ) -> None:
     """Hand the labelled set to other tools, as a table with the split and the patients. Masks are as for nnU-Net."""
+    folder = ProjectFolder(project)
     with showing_progress():
-        rows = write_dataset(ProjectFolder(project), out, class_folders=class_folders)
+        rows = write_dataset(folder, out, class_folders=class_folders)
+    unit = folder.settings.unit
     usable = Counter(row["split"] for row in rows if row["label"] != OOD)
-    training, test = counted(usable["train"], "training image"), counted(usable["test"], "test image")
+    training, test = counted_items(usable["train"], unit, "training"), counted_items(usable["test"], unit, "test")
     say(f"Wrote {training} and {test}: {out / TABLE}")
     if junk := len(rows) - usable.total():
-        say(f"The table also lists {counted(junk, 'image')} labelled ood.")
+        say(f"The table also lists {counted_items(junk, unit)} labelled ood.")

@@ -2,14 +2,37 @@
 
 import gzip
 import io
+from collections.abc import Iterator
 
 import numpy as np
 
+from .cases.case import Case
+from .cases.series_case import SeriesCase
 from .contact_sheets import png_bytes
-from .preprocessing import fit
 from .series import Series, compact
+from .slides.cases import SlideCase, TileCase
 
-_MONTAGE_SLICES, _MONTAGE_TILE = 25, 384
+
+def plain_files(case: Case) -> Iterator[tuple[str, bytes]]:
+    """Yields what follows the item's name in the path of each of its files, and the content.
+
+    A study and a slide get a folder. Views are only numbered, as their names may come from a header. Of a slide only
+    the tiles of tissue are written, since its file holds the label with the patient's name.
+    """
+    if isinstance(case, TileCase):
+        yield ".png", png_bytes(case.shown())
+    elif isinstance(case, SlideCase):
+        for number, tile in enumerate(case.parts()):
+            yield f"/{case.box(number).x}_{case.box(number).y}.png", png_bytes(tile)
+    else:
+        assert isinstance(case, SeriesCase)
+        channels = [f"_{name}" for name in case.reading.channels] or [""]
+        for number, view in enumerate(case.views, 1):
+            start = f"/view{number}" if case.reading.unit == "study" else ""
+            for channel, series in zip(channels, view.channels, strict=True):
+                if series:
+                    suffix, content = plain_file(series)
+                    yield start + channel + suffix, content
 
 
 def plain_file(series: Series) -> tuple[str, bytes]:
@@ -25,15 +48,6 @@ def plain_file(series: Series) -> tuple[str, bytes]:
     content = io.BytesIO()
     tifffile.imwrite(content, voxels, photometric="rgb" if voxels.ndim == 4 else "minisblack", compression="zlib")
     return ".tif", content.getvalue()
-
-
-def montage(series: Series) -> np.ndarray:
-    """Returns evenly spread slices in one picture, row by row, for a tool that shows no stack."""
-    numbers = sorted(set(series.spread(min(series.plane.count, _MONTAGE_SLICES))))
-    tiles = [fit(picture.display(), _MONTAGE_TILE) for picture in series.pictures(series.plane, numbers)]
-    columns = int(np.ceil(np.sqrt(len(tiles))))
-    tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % columns)
-    return np.vstack([np.hstack(tiles[start : start + columns]) for start in range(0, len(tiles), columns)])
 
 
 def _nifti(voxels: np.ndarray, affine: np.ndarray, offsets: list[float] | None, *, is_oriented: bool) -> bytes:

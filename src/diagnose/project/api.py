@@ -13,7 +13,7 @@ from diagnose.base.code import preload
 from diagnose.base.config import nested
 from diagnose.base.errors import UserError
 from diagnose.base.progress import announce, warn
-from diagnose.base.text import counted
+from diagnose.base.text import agreeing
 from diagnose.engine import pruning
 from diagnose.engine.runner import Runner
 from diagnose.engine.runs import prepare_output
@@ -100,7 +100,7 @@ class Project:
             warn("There is nothing left to label.")
             return BatchFrame(columns=batch_table(state)[0])
         if outcome.status == "still open":
-            waiting = counted(len(state.pending), "image has", "images have")
+            waiting = f"{state.settings.counted(len(state.pending))} {agreeing(len(state.pending), 'has', 'have')}"
             warn(f"Round {state.round} is still open: {waiting} no label. force=True goes on.")
         elif state.latest:
             _warn_of(state.latest.notes)
@@ -284,16 +284,17 @@ class Project:
         *,
         size: int | None = None,
         with_ood: bool = False,
+        all_parts: bool = False,
         transform: Callable[[Any], Any] | None = None,
     ) -> LabeledImages:
         """Returns the labelled images as float [3, size, size] in 0..1, or as `transform` makes them of PIL images.
 
-        A series is a stack of those, one for each slice that the model sees.
+        A series, a study or a slide is a stack of a few of its parts, or of `all_parts`. Channels are a further axis.
         """
         _checked(size, int | None, "size is one side, in pixels")
         with self._folder.locked():
             state = update_project(self._folder)
-        return LabeledImages(state, split, size=size, with_ood=with_ood, transform=transform)
+        return LabeledImages(state, split, size=size, with_ood=with_ood, all_parts=all_parts, transform=transform)
 
     def train(self, out: Place, **settings: Any) -> TrainingMetrics:
         """Returns the metrics of `diagnose train`. Takes `method`, `labeled`, `seed`, `lambdas` and `regimen`."""

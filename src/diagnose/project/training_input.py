@@ -128,7 +128,13 @@ def _project_input(folder: ProjectFolder, run: Runner) -> TrainingInput:
     pool = [key for key in model.likely if key not in state.patients.shared]
     if problem.file_trainer:
         return FileInput(problem.file_trainer(model.modelling, pool), state.settings.masks, model.without_networks())
-    return ArrayInput(_project_data(state, pool), state.settings.classes, state.settings.reading)
+    reading = state.settings.reading
+    if reading.has_parts and reading.unit != "image":
+        warn(
+            f"`train` sees at most {reading.slices} slices, views or tiles of each {reading.unit}, and can miss a "
+            "finding on the others. The project's own model sees them all by default."
+        )
+    return ArrayInput(_project_data(state, pool), state.settings.classes, reading)
 
 
 def _project_data(state: State, pool: list[str]) -> ProjectData:

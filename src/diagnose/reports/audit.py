@@ -114,6 +114,10 @@ def _doubted(state: State, model: "ProjectModel") -> list[DoubtedRow]:
     if model.held_out_pool_logits is None:
         return []
     labels, logits = list(state.training.values()), model.held_out_pool_logits.astype(float)
+    if state.settings.reading.has_parts and model.answering.all_parts and model.held_out_logits is not None:
+        # The pool's learner sees a few parts, and would doubt every finding that lies on the others. It judges junk.
+        is_usable = model.answers.on_target & ~model.head.is_ood(logits)
+        logits[is_usable] = model.held_out_logits[is_usable]
     doubts = state.settings.scoring.doubts(labels, logits, model.head)
     return [
         {
@@ -173,6 +177,7 @@ def _write_page(out: Path, state: State, audit: Audit, points: "list[MapPoint]")
         round=state.round,
         counts=counts_line(count_images(state), in_open_batch(state), state.settings.unit),
         summary=audit.summary,
+        pool=state.settings.counted(audit.summary.pool),
         no_count=NO_COUNT,
         junk=junk,
         junk_tiles=tiles(junk[:_SHOWN], images),

@@ -12,7 +12,9 @@ from diagnose.data.items import Item, gather_items
 from diagnose.imaging.archives.archive import Archive, Place
 from diagnose.imaging.archives.folders import LeftOut, Listing, folder_of, matching, read_each
 from diagnose.imaging.archives.opening import open_archive
-from diagnose.imaging.stacks import series_key
+from diagnose.imaging.groups.joining import join_stacks
+from diagnose.imaging.headers import Header
+from diagnose.imaging.stacks import series_key, split_series
 from diagnose.project.patients import Patients, group_copies
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State
@@ -44,7 +46,9 @@ class NewImages:
         archive = open_archive(place, scratch, settings.pacs)
         listing = archive.list([state.folder.root])
         paths = sorted(listing.files.keys() - matching(listing.files, settings.not_images))
-        if settings.reading.slices:
+        if settings.reading.is_grouped:
+            chosen = _files_of_some_cases(archive, paths, settings)
+        elif settings.reading.has_parts:
             chosen = _files_of_some_series(archive, paths, settings.seed)
         else:
             chosen = sampled(paths, MOST_PICTURES, settings.seed)
@@ -64,7 +68,20 @@ def sampled(values: Sequence[T], most: int, seed: int) -> list[T]:
 
 
 def _most(settings: ProjectSettings) -> int:
-    return MOST_SERIES if settings.reading.slices else MOST_PICTURES
+    return MOST_SERIES if settings.reading.has_parts else MOST_PICTURES
+
+
+def _files_of_some_cases(archive: Archive, paths: list[str], settings: ProjectSettings) -> list[str]:
+    """A case's channels and a study's views may lie in any folders, so all headers are read."""
+    families: dict[str, dict[str, Header]] = defaultdict(dict)
+    for chunk in read_each(archive.files.header, paths, archive.threads) if len(paths) > MOST_SERIES else ():
+        for path, header in chunk.items():
+            if not isinstance(header, LeftOut) and header.is_image:
+                families[series_key(path, header)][path] = header
+    stacks = [stack for headers in families.values() for stack in split_series(headers)]
+    groups = join_stacks(stacks, settings.reading, {}).groups
+    others = sampled(groups, len(groups), settings.seed)[MOST_SERIES:]
+    return sorted(set(paths).difference(*(group.layout.files for group in others)))
 
 
 def _files_of_some_series(archive: Archive, paths: list[str], seed: int) -> list[str]:

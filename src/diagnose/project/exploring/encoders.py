@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NotRequired, TypedDict, cast
 
 import numpy as np
@@ -12,11 +12,13 @@ from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
 from diagnose.base.progress import warn, working
 from diagnose.data.dataset import Corpus, KnownLabels
+from diagnose.data.labels import OOD
 from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
 from diagnose.evaluation.metrics import Estimate
 from diagnose.evaluation.patients import patient_folds
 from diagnose.evaluation.trials import ModelTrial
+from diagnose.imaging.ids import id_list
 from diagnose.jobs import Machine
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.choice import checked
@@ -28,11 +30,13 @@ from diagnose.project.editing import changing
 from diagnose.project.examples import answers_of, head_of, patients_of
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.pixels import images_at
+from diagnose.project.planning.decisions import current_plan
+from diagnose.project.planning.revising import planned_pipeline
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
 
 USUAL, USUAL_SIZES = [DEFAULT_PRETRAINED, DINO, BEST], [112, 224]
-MOST_LABELS = 1000
+MOST_LABELS, MOST_WHOLE_CASES = 1000, 100
 _REPEATS, _FOLDS = 3, 5
 
 
@@ -77,15 +81,21 @@ def compare_encoders(
     trial_class = state.settings.scoring.trial_class
     if trial_class is None:
         raise UserError("Encoders are compared on one class or number an image. --use changes one all the same.")
-    answers, patients = _labels(state)
+    plan = current_plan(state)
+    whole = plan if plan and plan.over_parts else None  # or a finding in a few parts would leave all at chance
+    answers, patients = _labels(state, are_whole=bool(whole))
     trial = trial_class(answers.targets[answers.on_target], patients[answers.on_target])
     trial.check()
     learners, head = _candidates(state, names, sizes, run), head_of(state)
     marks, seconds = [], []
     for learner in learners:
         working(f"Trying {learner.encoder_name} at {learner.size(0)} px")
-        images = images_at(state, learner.size(0))
-        pipeline = Pipeline.prepare(run, images, Corpus(answers.ids), answers, head=head, learner=learner, seed=0)
+        if whole:
+            tried = replace(whole, encoder=learner.encoder_name, input_size=learner.size(0))
+            pipeline = planned_pipeline(state, run, tried, id_list(answers.ids))
+        else:
+            images = images_at(state, learner.size(0))
+            pipeline = Pipeline.prepare(run, images, Corpus(answers.ids), answers, head=head, learner=learner, seed=0)
         marks.append(np.mean([trial.marks(held_out) for held_out in _held_out(pipeline, answers, patients)], 0))
         assert pipeline.pretrained is not None
         pictures = len(state.corpus) * state.settings.reading.pictures
@@ -106,9 +116,11 @@ def compare_encoders(
     return EncoderComparison(cast(list[EncoderRow], rows), trial)
 
 
-def _labels(state: State) -> tuple[KnownLabels, np.ndarray]:
+def _labels(state: State, *, are_whole: bool) -> tuple[KnownLabels, np.ndarray]:
     """Returns the labels to compare on, and their patients. Ids are digests, so the first are a random sample."""
     labels = dict(sorted(state.training.items(), key=lambda pair: (not pair[1].on_target, pair[0]))[:MOST_LABELS])
+    if are_whole:  # such a model learns nothing from junk
+        labels = dict([(key, label) for key, label in labels.items() if label.label != OOD][:MOST_WHOLE_CASES])
     labels = dict(sorted(labels.items()))
     return answers_of(state, labels), patients_of(state, labels)
 

@@ -1,7 +1,7 @@
 """Finds images like a user's examples, and explains the answer on one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
@@ -11,19 +11,15 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
 from diagnose.data.labels import OOD, is_turned_away
 from diagnose.engine.runner import Runner
-from diagnose.imaging.archives.archive import Archive, ItemSource
-from diagnose.imaging.reading import PLURALS
 from diagnose.problems.parts.outputs import Guess, gated
 from diagnose.problems.stored_model import StoredModel
-from diagnose.project.exploring.explanation import Example, Explanation
+from diagnose.project.exploring.examples import find_example
+from diagnose.project.exploring.explanation import Explanation
 from diagnose.project.exploring.explorer import Explorer
 from diagnose.project.exploring.shown_maps import ShownMaps
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.importing.matching import keys_of
 from diagnose.project.model import ProjectModel
-from diagnose.project.pixels import read_view
 from diagnose.project.predicting.choosing import Train, choose_model
-from diagnose.project.predicting.items import ItemReader
 from diagnose.project.predicting.loading import answer_on, running_model
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
@@ -106,7 +102,7 @@ def find_similar(
     check_output(folder, out, ".csv")
     with folder.locked():
         state = run.uncached(update_project, folder)
-        examples = [_find_example(state, name) for name in names]
+        examples = [find_example(state, name) for name in names]
         among = state.pool_beyond_batch if unlabelled else [*state.pool, *state.training]
         nearest = Explorer(ProjectModel.fit(state, run)).most_like(examples, among, count)
     labels = {key: annotation.label for key, annotation in state.training.items()}
@@ -122,7 +118,7 @@ def find_similar(
 def explain_image(folder: ProjectFolder, name: str, run: Runner, *, number: int | None, train: Train) -> ExplainedImage:
     """Returns the answer that `predict` gives on the named image, with its reasons."""
     with folder.locked():
-        example = _find_example(update_project(folder), name)
+        example = find_example(update_project(folder), name)
     model = choose_model(folder, number, train)
     module = model.module(run.machine.weights_dir)
     running = running_model(model, module, run.device)
@@ -148,34 +144,3 @@ def check_output(folder: ProjectFolder, out: Path | None, suffix: str) -> None:
         raise UserError(f"{out} is a folder, or lies among the images or the rounds. Name another file with --out.")
     if out.suffix.lower() != suffix:
         raise UserError(f"--out must end in {suffix}, and {out.name} does not.")
-
-
-def _find_example(state: State, name: str) -> Example:
-    """Returns the item with this path or id, or else any file on this machine; for a series, its folder serves too."""
-    place = Path(name).expanduser()
-    roots = [root.resolve() for root in (state.folder.images, state.folder.test_images) if root]
-    absolute = place.parent.resolve() / place.name
-    if not place.exists() or any(map(absolute.is_relative_to, roots)):
-        keys = [key for key in keys_of(state, str(absolute) if place.exists() else name) if key in state.items]
-        if keys:
-            path = state.items[keys[0]].path
-            return Example(keys[0], path, read_view(state.folder.source_at(path), state.settings.reading))
-    if not place.exists():
-        raise UserError(f"{name!r} is no file here, and no image of the project has that path or id.")
-    return replace(_read_from_outside(state, place), path=name)
-
-
-def _read_from_outside(state: State, place: Path) -> Example:
-    reading = state.settings.reading
-    if place.is_dir() and not reading.has_parts:
-        raise UserError(f"{place} is a folder. Name image files.")
-    archive = Archive(place if place.is_dir() else place.parent)
-    reader = ItemReader(archive.files, reading, None, archive.threads)
-    items = list(reader.read(sorted(archive.list().files) if place.is_dir() else [place.name]))
-    if len(items) != 1:
-        why = next(iter(reader.left_out.values()), "it is no image")
-        if items:
-            why = f"it holds {len(items):,} {PLURALS[reading.unit]}"
-        raise UserError(f"{place} cannot serve as an example: {why}.")
-    path, stack, pixels, layout = items[0]
-    return Example(None, path, pixels, ItemSource(archive, path, reading.ct_window, stack, layout))

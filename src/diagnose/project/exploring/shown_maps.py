@@ -18,13 +18,13 @@ from diagnose.imaging.reading import Reading
 from diagnose.learning.activation_maps import EXAMPLES, ActivationMaps, DescribedCase, PartMaps
 from diagnose.learning.cases.features import PartCache
 from diagnose.learning.cases.network import CaseNetwork
-from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.model import Model
 from diagnose.learning.networks import Network, as_input, batch_size
 from diagnose.problems.parts.scores import Evaluation
 from diagnose.project.exploring.explanation import Example, ShownPart, Sighting
 from diagnose.project.model import ProjectModel
-from diagnose.project.pixels import SourceCases, images_at, read_view
+from diagnose.project.pixels import images_at, read_view
+from diagnose.project.predicting.kept_features import kept_features, part_cache
 from diagnose.project.storage.index.thumbnails import PREVIEW
 
 _FEWEST_EXAMPLES = 4  # overviews
@@ -73,9 +73,10 @@ class ShownMaps:
 
     def features_of(self, example: Example) -> np.ndarray:
         """Returns [parts, channels, width], for a model that sees every part. Those of the project's items are kept."""
-        if example.key and self._reads_as_today:
-            self._part_cache.compute(id_array([example.key]))
-            return self._part_cache.of(example.key).values
+        if example.key:
+            kept = kept_features(self.state, self.project.run, self.model, self.reading, example.key)
+            if kept is not None:
+                return kept
         source = self.source_of(example)
         with reading_now(source):
             case = source.case(self.reading)
@@ -151,9 +152,7 @@ class ShownMaps:
 
     @cached_property
     def _part_cache(self) -> PartCache:
-        run, model = self.project.run, self.model
-        pretrained = replace(Pretrained.find(model.encoder, self.size, run.weights_dir), pooling=tuple(model.pooling))
-        return PartCache(run.cache.features, pretrained, SourceCases(self.state), self.device)
+        return part_cache(self.state, self.project.run, self.model)
 
     def _read_deciding_part(self, key: str) -> np.ndarray:
         self._part_cache.compute(id_array([key]))

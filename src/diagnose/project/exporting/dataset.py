@@ -1,13 +1,14 @@
 """Hands the labelled set to other tools."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write, write_csv
 from diagnose.base.progress import working
 from diagnose.data.items import TEST_PREFIX
-from diagnose.data.labels import SKIP
+from diagnose.data.labels import BAR, SKIP
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.answer_files import DatasetCase
 from diagnose.project.folder import ProjectFolder
@@ -18,6 +19,7 @@ from diagnose.project.updating import update_project
 TABLE, READS = "labels.csv", "reads.csv"
 _COLUMNS = ["id", "path", "label", "split", "patient", "on_target", "scored", "reader", "time", "file"]
 _READ_COLUMNS = ["id", "path", "reader", "label", "on_target", "kind", "time", "seconds", "note"]
+_WRITTEN = re.compile(r"i[0-9a-f]{20}(/view\d+|/\d+_\d+)?(_[^/]+)?\.(png|tif|nii\.gz)")  # within a class's folder
 
 TableRow = dict[str, object]  # its columns depend on the problem
 
@@ -40,7 +42,7 @@ def table_row(state: State, label: Annotation) -> TableRow:
         "split": split_of(state, label),
         "patient": state.patients.name(label.id),
         "scored": int(label.id in state.test),
-        "file": state.folder.locate(state.path(label)),
+        "file": _whole_files(state, label),
     }
     row = {column: cells[column] for column in (*_COLUMNS, *state.rules.dataset_columns)}
     return row | key_slices.label_cells(state, label)
@@ -66,7 +68,7 @@ def _write(state: State, out: Path, *, class_folders: bool) -> list[TableRow]:
     """Writes the tables and any answer files, and returns the rows of labels.csv. `class_folders` adds each item."""
     labels = dataset_labels(state)
     if not labels:
-        raise UserError("No image has a label yet. Label a batch first.")
+        raise UserError(f"No {state.settings.unit} has a label yet. Label a batch first.")
     if class_folders and not state.rules.exclusive_classes:
         raise UserError("--class-folders needs one class an image. Leave it out.")
     _check_destination(state, out)
@@ -93,6 +95,19 @@ def _cells(state: State, answer: Annotation) -> TableRow:
     return cells | {"path": state.path(answer), "on_target": int(answer.on_target)}
 
 
+def _whole_files(state: State, label: Annotation) -> str:
+    """A case's or a study's path is no file. So it gets each stack's first, with a gap for a missing channel."""
+    path = state.path(label)
+    if not state.settings.reading.is_grouped:
+        return state.folder.locate(path)
+    from diagnose.imaging.groups.layout import GroupLayout
+
+    source = state.source(label.id)
+    assert isinstance(source.layout, GroupLayout)
+    stacks = (stack for view in source.layout.views for stack in view.channels)
+    return BAR.join(source.archive.locate(stack.files[0]) if stack else "" for stack in stacks)
+
+
 def _path_in_table(state: State, label: Annotation) -> str:
     """A test image is given from the image folder if it lies within that, and else by its whole path."""
     path = state.path(label)
@@ -115,23 +130,30 @@ def _check_destination(state: State, out: Path) -> None:
 
 def _clear_class_folders(out: Path) -> None:
     """An item's label or its split may have changed since they were written."""
-    for old in out.glob("t*/*/i*.*"):
-        if old.parts[-3] in ("train", "test") and re.fullmatch(r"i[0-9a-f]{20}\.(png|tif|nii\.gz)", old.name):
-            old.unlink()
-            if not any(old.parent.iterdir()):
-                old.parent.rmdir()
+    for split in ("train", "test"):
+        for old in sorted((out / split).glob("*/i*/*")) + sorted((out / split).glob("*/i*.*")):
+            if _WRITTEN.fullmatch("/".join(old.relative_to(out / split).parts[1:])):
+                old.unlink()
+        for folder in sorted((out / split).glob("*/i*/")) + sorted((out / split).glob("*/")):
+            if folder.is_dir() and not any(folder.iterdir()):
+                folder.rmdir()
 
 
 def _write_class_folders(state: State, labels: list[Annotation], out: Path) -> None:
     """Each item is written in a plain format, so that no header field is copied."""
-    from diagnose.imaging.archives.faults import reading_now
-    from diagnose.imaging.plain_files import plain_file
-
     for number, label in enumerate(labels):
         working(f"Writing {number:,} of {state.settings.counted(len(labels))}")
-        source = state.source(label.id)
-        with reading_now(source):
-            suffix, content = plain_file(source.open())
         # What a file system would refuse or misread is written as %XX.
         name = re.sub(r'[%/\\:*?"<>|]|^\.|\.$', lambda match: f"%{ord(match[0]):02X}", label.label)
-        write(out / split_of(state, label) / name / f"{label.id}{suffix}", content)
+        for ending, content in _plain_files(state, label.id):
+            write(out / split_of(state, label) / name / f"{label.id}{ending}", content)
+
+
+def _plain_files(state: State, key: str) -> Iterator[tuple[str, bytes]]:
+    """It is a generator of its own, so that a full disk is not taken for a fault in reading."""
+    from diagnose.imaging.archives.faults import reading_now
+    from diagnose.imaging.plain_files import plain_files
+
+    source = state.source(key)
+    with reading_now(source):
+        yield from plain_files(source.case(state.settings.reading))

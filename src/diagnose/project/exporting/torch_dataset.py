@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image
 from torch.utils.data import Dataset
 
 from diagnose.base.errors import UserError, unknown
 from diagnose.data.labels import OOD
+from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.preprocessing import letterbox_all, slices_of
 from diagnose.learning.networks import as_input
 from diagnose.project.exporting.dataset import dataset_labels, split_of, table_row
-from diagnose.project.pixels import read_view
 from diagnose.project.state import State
 
 Transform = Callable[[Image.Image], Any]
@@ -24,7 +25,16 @@ class LabeledImages(Dataset[tuple[Any, Any]]):
     `rows` has each one's row of `diagnose dataset`'s table.
     """
 
-    def __init__(self, state: State, split: str, size: int | None, transform: Transform | None, with_ood: bool) -> None:
+    def __init__(
+        self,
+        state: State,
+        split: str,
+        *,
+        size: int | None,
+        transform: Transform | None,
+        with_ood: bool,
+        all_parts: bool,
+    ) -> None:
         if split not in ("train", "test"):
             raise unknown("split", split, ("train", "test"))
         if state.answer_files.option:
@@ -39,16 +49,30 @@ class LabeledImages(Dataset[tuple[Any, Any]]):
         self.targets: list[Any] = list(targets[:, : len(self.classes)]) if targets.ndim > 1 else targets.tolist()
         self._size = size or max(settings.input_sizes)
         self._sources = [state.source(label.id) for label in labels]
-        self._reading, self._transform = settings.reading, transform
+        self._reading, self._transform, self._all_parts = settings.reading, transform, all_parts
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
-        slices = slices_of(read_view(self._sources[index], self._reading))
+        source, reading = self._sources[index], self._reading
+        with reading_now(source):
+            case = source.case(reading)
+            if reading.has_parts:
+                parts = [self._of_part(part) for part in case.parts(None if self._all_parts else case.spread())]
+            else:
+                parts = [self._of_part(case.overview())]
+        return parts[0] if reading.unit in ("image", "tile") else _stacked(parts), self.targets[index]
+
+    def _of_part(self, part: np.ndarray) -> Any:
         if self._transform:
-            images: Any = [self._transform(Image.fromarray(pixels).convert("RGB")) for pixels in slices]
-            images = torch.stack(images) if all(map(torch.is_tensor, images)) else images
+            channels = [self._transform(Image.fromarray(pixels).convert("RGB")) for pixels in slices_of(part)]
         else:
-            images = as_input(torch.from_numpy(letterbox_all(slices, self._size)))
-        return images if self._reading.slices else images[0], self.targets[index]
+            channels = list(as_input(torch.from_numpy(letterbox_all(slices_of(part), self._size))))
+        return _stacked(channels) if self._reading.channels else channels[0]
+
+
+def _stacked(images: list[Any]) -> Any:
+    """Whatever a transform makes that is no tensor, or that differs in size, stays a list."""
+    can_stack = all(torch.is_tensor(image) and image.shape == images[0].shape for image in images)
+    return torch.stack(images) if can_stack else images

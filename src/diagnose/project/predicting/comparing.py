@@ -18,6 +18,7 @@ from diagnose.problems.stored_model import StoredModel
 from diagnose.project.batches import RoundRecord
 from diagnose.project.model import ProjectModel
 from diagnose.project.predicting.choosing import NO_MODEL, model_of_round
+from diagnose.project.predicting.kept_features import kept_features
 from diagnose.project.predicting.loading import answer_on, running_model
 from diagnose.project.state import State
 
@@ -141,8 +142,9 @@ class RoundComparison:
         running = running_model(model, model.module(self.run.weights_dir), self.run.device)
         answers = []
         for done, key in enumerate(keys):
-            working(f"Running each model: {done:,} of {len(keys):,} test images")
-            answers.append(answer_on(running, model, self.state.source(key)))
+            working(f"Running each model: {done:,} of {self.state.settings.counted(len(keys))}")
+            features = kept_features(self.state, self.run, model.classifier, model.reading, key)
+            answers.append(answer_on(running, model, self.state.source(key), features))
         predictions = np.array([answer.predictions for answer in answers[: len(self.usable)]])
         candidate = Candidate(model.output, meanings, predictions, model.networks)
         p_id_of = {key: answer.p_id for key, answer in zip(keys, answers, strict=True)}

@@ -10,6 +10,7 @@ from diagnose.base.text import counted, first_few
 from diagnose.evaluation.metrics import capital
 from diagnose.evaluation.withholding import too_few
 from diagnose.imaging.contact_sheets import data_url, png_bytes, tiles
+from diagnose.imaging.reading import PLURALS, Unit
 from diagnose.project.pixels import previews_of
 from diagnose.project.predicting.comparing import (
     ACCEPTED,
@@ -21,6 +22,7 @@ from diagnose.project.predicting.comparing import (
     Entrant,
     RoundComparison,
 )
+from diagnose.reports.project.counts import counted_items
 
 CHANGE_FILES = TABLE, FIGURES = "changes.csv", "comparison.json"
 _KINDS = (BROKEN, MENDED, REFUSED, ACCEPTED, OTHER_MISS)
@@ -83,7 +85,7 @@ class ChangeReport:
             lead = f"Whether today's model is better than {earlier} cannot be told."
         if self.difference is None:
             return Paragraph(lead, f"The {self.metric.name} is withheld: {compared.withheld}.")
-        basis = f"{counted(len(compared.usable), 'test image')} of {counted(self.patients, 'patient')}"
+        basis = f"{counted_items(len(compared.usable), self.unit, 'test')} of {counted(self.patients, 'patient')}"
         before, today = (self.metric.text(model.score) for model in (compared.before, compared.today))
         if not any(self.difference):
             return Paragraph(lead, f"On {basis}, the {self.metric.name} is {today} for both.")
@@ -92,13 +94,17 @@ class ChangeReport:
         scores = f"On {basis}, the {self.metric.name} went from {before} to {today}: {change} ({low} to {high})."
         return Paragraph(lead, scores, _ON_THE_INTERVAL)
 
+    @property
+    def unit(self) -> Unit:
+        return self.compared.state.settings.unit
+
     def blocks(self) -> list[Text]:
         """Returns what the terminal and the page both show."""
         counts = ", ".join(f"{self.counts[kind]:,} {kind}" for kind in _KINDS if self.counts[kind])
         changed = (
-            f"Test images that changed: {counts}. {TABLE} lists them."
+            f"Test {PLURALS[self.unit]} that changed: {counts}. {TABLE} lists them."
             if counts
-            else "No test image changed in a way that counts."
+            else f"No test {self.unit} changed in a way that counts."
         )
         legend = self.compared.marking.change_means
         return [self.verdict, *self._cautions(), self._table(), Paragraph(text=changed, note=legend)]
@@ -145,7 +151,7 @@ class ChangeReport:
             patients = counted(len(set(compared.left_out.patients)), "patient who is", "patients who are")
             cautions.append(
                 f"{earlier} was trained on {patients} in the test set now. "
-                f"So {counted(len(left_out), 'test image is', 'test images are')} left out for both models."
+                f"So {counted_items(len(left_out), self.unit, 'test', ('is', 'are'))} left out for both models."
             )
         then = compared.before.candidate
         meanings = zip(then.output.classes, then.meanings, strict=True)
@@ -162,10 +168,11 @@ class ChangeReport:
 
     def _column(self, entrant: Entrant) -> dict[str, Cell]:
         usable, junk, reason = self.compared.usable, self.compared.junk, self.compared.withheld
+        refused = sum(map(entrant.refuses, usable))
         column: dict[str, Cell] = {
             "Labels": f"{entrant.labeled:,}",
             capital(self.metric.name): Withheld(reason) if reason else self.metric.text(entrant.score),
-            "Usable images refused": self._count_of(sum(map(entrant.refuses, usable)), usable, "a usable test image"),
+            f"Usable {PLURALS[self.unit]} refused": self._count_of(refused, usable, f"a usable test {self.unit}"),
         }
         if junk:
             accepted = len(junk) - sum(map(entrant.refuses, junk))

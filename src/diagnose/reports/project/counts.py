@@ -6,6 +6,7 @@ from datetime import datetime
 
 from diagnose.base.text import counted
 from diagnose.data.labels import SKIP
+from diagnose.imaging.reading import PLURALS, Unit
 from diagnose.project.batches import HOLDOUT
 from diagnose.project.evidence import supports_id_count
 from diagnose.project.state import State
@@ -55,13 +56,20 @@ def count_images(state: State) -> dict[str, int]:
     return {name: counts[name] for name in _PLACES} | {"pool": _pool_size(state)}
 
 
-def counts_line(counts: Mapping[str, int], in_batch: int, unit: str) -> str:
+def counted_items(count: int, unit: Unit, kind: str = "", verb: tuple[str, str] = ("", "")) -> str:
+    """Returns text such as `3 test studies have`, for the `kind` test and the `verb` in its two forms."""
+    one, several = (
+        " ".join(filter(None, words)) for words in zip([kind] * 2, (unit, PLURALS[unit]), verb, strict=True)
+    )
+    return counted(count, one, several)
+
+
+def counts_line(counts: Mapping[str, int], in_batch: int, unit: Unit) -> str:
     """Returns the counts as a sentence. `in_batch` of the pool's images are in the open batch."""
     parts = [f"{counts[name]:,} {text}" for name, text in _PLACES.items() if counts[name] or name in ("id", "pool")]
     of_the_pool = f", with {in_batch:,} of those in the open batch" if in_batch else ""
     total = sum(counts.values())
-    items = counted(total, "series", "series") if unit == "series" else counted(total, "image")
-    return f"{items}: {', '.join(parts[:-1])} and {parts[-1]}{of_the_pool}."
+    return f"{counted_items(total, unit)}: {', '.join(parts[:-1])} and {parts[-1]}{of_the_pool}."
 
 
 def in_open_batch(state: State) -> int:

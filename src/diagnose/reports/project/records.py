@@ -3,6 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from diagnose.evaluation.withholding import Figures
+from diagnose.imaging.reading import Unit
 from diagnose.learning.encoders.names import OverParts, Pooling
 from diagnose.learning.plan import TriedChange
 from diagnose.problems.parts.scores import DraftScore, Evaluation
@@ -56,7 +57,7 @@ class StatusFigures(TypedDict):
     """All that the verdict and the advice go by."""
 
     task: str
-    unit: str
+    unit: Unit
     round: int
     id: int
     ood: int

@@ -9,7 +9,14 @@ from diagnose.project.batches import RoundRecord
 from diagnose.project.evidence import NO_COUNT, supports_id_count
 from diagnose.project.state import State
 from diagnose.project.storage.git import is_on_branch
-from diagnose.reports.project.counts import count_images, id_remaining, in_open_batch, new_patients, places
+from diagnose.reports.project.counts import (
+    count_images,
+    counted_items,
+    id_remaining,
+    in_open_batch,
+    new_patients,
+    places,
+)
 from diagnose.reports.project.plan import plan_status
 from diagnose.reports.project.records import ProjectStatus, RoundRow, ScoredModel, StatusFigures, Verdict
 from diagnose.reports.project.verdict import DRAW, GO_ON, Judge
@@ -127,8 +134,9 @@ def _steps(state: State, figures: StatusFigures, verdict: Verdict) -> list[str]:
         steps.append("Settle the ties with `diagnose label --settler NAME`.")
     waiting_or_read = {pick.id for pick in state.pending}.union(state.unoffered_test, state.reads)
     if unlabelled := (state.split.test & state.items.keys()) - waiting_or_read:
+        lacking = counted_items(len(unlabelled), state.settings.unit, "test", ("has", "have"))
         steps.append(
-            f"{counted(len(unlabelled), 'test image has', 'test images have')} no label, and cannot be scored. "
+            f"{lacking} no label, and cannot be scored. "
             "`diagnose import` takes a table of labels, or the test folder if it has class folders."
         )
     if state.split.test or verdict["decision"] == DRAW:
@@ -144,7 +152,7 @@ def _cautions(state: State, figures: StatusFigures, verdict: Verdict) -> list[st
     cautions = []
     settings, remaining, counts = state.settings, figures["id_remaining"], figures["labels_per_class"]
     if remaining is not None and remaining < 2 * settings.budget and figures["pool"] and verdict["decision"] == GO_ON:
-        left = counted(remaining, "usable image remains", "usable images remain")
+        left = counted_items(remaining, settings.unit, "usable", ("remains", "remain"))
         cautions.append(f"The pool seems to be running dry: about {left}, so later rounds need new ones.")
     if figures["id"] and figures["pool"] and not supports_id_count(state):
         cautions.append(NO_COUNT)

@@ -9,8 +9,9 @@ from diagnose.base.text import agreeing, bullets, counted
 from diagnose.evaluation.gate_scores import gate_table
 from diagnose.evaluation.metrics import capital, percent
 from diagnose.evaluation.withholding import unless_withheld
+from diagnose.imaging.reading import PLURALS
 from diagnose.problems.parts.scores import Scoring
-from diagnose.reports.project.counts import counts_line
+from diagnose.reports.project.counts import counted_items, counts_line
 from diagnose.reports.project.plan import plan_line
 from diagnose.reports.project.records import ProjectStatus, RoundRow, Verdict
 
@@ -34,21 +35,23 @@ def status_lines(status: ProjectStatus, scoring: Scoring, folder: str) -> list[s
 
 
 def _count_lines(status: ProjectStatus) -> list[str]:
+    unit = status["unit"]
     lines = [
-        f"Round {status['round']}. {counts_line(status['counts'], status['pool_in_batch'], status['unit'])}",
+        f"Round {status['round']}. {counts_line(status['counts'], status['pool_in_batch'], unit)}",
         "Labels: " + ", ".join(f"{name} {count}" for name, count in status["labels_per_class"].items()),
     ]
     if status["plan"]:
         lines.append(plan_line(status["plan"]))
     if status["disputed"]:
-        disputed, tied = counted(status["disputed"], "image"), status["tied"]
+        disputed, tied = counted_items(status["disputed"], unit), status["tied"]
         lines.append(f"The readers differ on {disputed}, with a tie on {tied:,}. See `diagnose agreement`.")
     if status["id_remaining"] is not None:
-        lines.append(f"About {counted(status['id_remaining'], 'ID image remains', 'ID images remain')} in the pool.")
+        left = counted_items(status["id_remaining"], unit, "ID", ("remains", "remain"))
+        lines.append(f"About {left} in the pool.")
     for count, one, several, rest in (
         (status["unreadable"], "unreadable file is", "unreadable files are", "left out"),
         (status["duplicates"], "file repeats", "files repeat", "an image, which counts once"),
-        (status["near_duplicates"], "image is a near-duplicate", "images are near-duplicates", "of others"),
+        (status["near_duplicates"], f"{unit} is a near-duplicate", f"{PLURALS[unit]} are near-duplicates", "of others"),
     ):
         if count:
             lines.append(f"{counted(count, one, several)} {rest}; see --json.")
