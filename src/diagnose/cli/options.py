@@ -41,6 +41,7 @@ CheckShare = Annotated[
 Device = Annotated[str | None, Option(help="auto (the default), cpu, cuda or cuda:N.")]
 CacheDir = Annotated[Path | None, Option(help="Where the results of tasks are kept.")]
 WeightsDir = Annotated[Path | None, Option(help="A folder of pretrained weights, instead of the hub.")]
+Studies = Annotated[Path | None, Option(metavar="TABLE", help="A table that gives each file its study.")]
 Jobs = Annotated[int | None, Option(help="Runs at once; by default one a core, or one a GPU.")]
 Dask = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")]
 Overrides = Annotated[

@@ -69,6 +69,8 @@ def init(
     channels: Annotated[
         str | None, Option(metavar="t1,flair", help="The sequences or channels that together are one case.")
     ] = None,
+    study_column: Annotated[str | None, Option(help="The table's column that joins views to studies.")] = None,
+    studies: options.Studies = None,
     tile_microns: Annotated[
         float | None, Option(help="The side of a slide's tiles in microns; 128 by default.")
     ] = None,
@@ -245,11 +247,12 @@ def link(
     project: options.Project,
     images: Images = None,
     test_images: Annotated[Path | None, Option(help="Where the test set is, if it has a folder of its own.")] = None,
+    studies: options.Studies = None,
     weights_dir: options.WeightsDir = None,
 ) -> None:
     """Say where a project's images are on this machine, after a clone or a move."""
     with showing_progress():
-        state = editing.link(project, images=images, test_images=test_images, weights=weights_dir)
+        state = editing.link(project, studies, images=images, test_images=test_images, weights=weights_dir)
     say_lines(describe_contents(state))
 
 

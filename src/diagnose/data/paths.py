@@ -9,8 +9,8 @@ from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 
-from diagnose.base.errors import UserError
-from diagnose.data.tables import clean
+from ..base.errors import UserError
+from .tables import clean
 
 _EXTENSION = re.compile(r"(\.nii)?\.[a-z][a-z0-9]{1,4}$", re.IGNORECASE)
 _LOCATED = re.compile(r"[\\/]|[a-zA-Z]:[\\/]|~[\\/]|\.\.[\\/]")

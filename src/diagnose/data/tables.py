@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from diagnose.base.errors import UserError
-from diagnose.base.files import from_cell
+from ..base.errors import UserError
+from ..base.files import from_cell
 
 MAX_BYTES = 256 << 20
 _HEADER_WITHIN = 50

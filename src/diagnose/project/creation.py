@@ -1,6 +1,7 @@
 """Makes a project from a folder of images."""
 
 import secrets
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -12,6 +13,7 @@ from diagnose.base.config import nested
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
 from diagnose.base.yaml_files import write_yaml
+from diagnose.data.studies import read_study_table
 from diagnose.imaging.archives.archive import as_place
 from diagnose.imaging.groups.guessing import unit_of_channels
 from diagnose.learning.encoders import choice
@@ -24,6 +26,11 @@ from diagnose.project.importing.columns import remember_table
 from diagnose.project.importing.label_tables import read_source
 from diagnose.project.importing.plan import plan_import
 from diagnose.project.importing.recording import ImportPlan, apply_import
+from diagnose.project.importing.study_tables import (
+    add_new_studies,
+    implied_study_column,
+    remember_studies,
+)
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State
 from diagnose.project.storage.git import LOCAL
@@ -38,7 +45,7 @@ _GITIGNORE += "/rounds/*/?*\n!/rounds/*/round.json\n!/rounds/*/*.dvc\n*.partial\
 _STORE_IN_GITIGNORE = "!/{0}\n/{0}/*\n!/{0}/*.dvc\n"
 # The options of `init` that are settings too: under the same name, and under another.
 _SAME_IN_SETTINGS = {"task", "no_finding", "unit", "channels", "slices", "tile_microns", "mode", "reads", "check_share"}
-_SAME_IN_SETTINGS |= {"patient_pattern", "series_cap", "share_pixels"}
+_SAME_IN_SETTINGS |= {"patient_pattern", "series_cap", "share_pixels", "study_column"}
 _KEYS_IN_SETTINGS = {"modality": "pacs.modalities", "since": "pacs.since", "until": "pacs.until"}
 _KEYS_IN_SETTINGS |= {"learner": "learner.name", "encoder": "learner.encoder", "input_size": "learner.input_size"}
 _KEYS_IN_SETTINGS |= {"final_learner": "final_learner.name"}
@@ -90,6 +97,8 @@ class InitOptions(ImportOptions):
     reads: int | None = None
     check_share: float | None = None
     channels: CommaList | None = None
+    study_column: str | None = None
+    studies: Place | None = None
     slices: int | None = None
     tile_microns: float | None = None
     ct_window: Annotated[list[Any], BeforeValidator(_as_windows)] | None = None
@@ -121,9 +130,23 @@ class InitOptions(ImportOptions):
         return getattr(self, problem.files.option) if problem.files.option else None
 
     def completed(self) -> Self:
-        """Returns the options with what a problem's answer files imply, where the user has said nothing."""
-        if self.channels and not self.unit:
-            return self.model_copy(update={"unit": unit_of_channels(self.images)}).completed()
+        """Returns the options with what the files and the tables imply, where the user has said nothing."""
+        return self._with_studies()._with_answer_files()._with_unit_of_channels()
+
+    def _with_studies(self) -> Self:
+        column, unit = self.study_column, self.unit or ("study" if self.study_column or self.studies else None)
+        if not column and self.studies:
+            column = read_study_table(self.studies, None, self.path_column).headers["study"]
+        elif not column and unit == "study" and self.labels and isinstance(self.images, Path):
+            column = implied_study_column(self.images, self.labels, self.path_column)
+        return self.model_copy(update={"unit": unit, "study_column": column})
+
+    def _with_unit_of_channels(self) -> Self:
+        if self.unit or not self.channels:
+            return self
+        return self.model_copy(update={"unit": unit_of_channels(self.images)})
+
+    def _with_answer_files(self) -> Self:
         problem = self.problem
         option = problem.files.option
         if not option:
@@ -132,8 +155,10 @@ class InitOptions(ImportOptions):
             raise UserError(f"A {problem.name} project takes --{option}, and no --class-folders.")
         classes = list(map(str, self.classes))
         inputs = InitInputs(self.images, self.answer_files(problem), self.test_labels, classes, self.unit)
+        inputs = replace(inputs, channels=list(map(str, self.channels or [])))
         inputs = problem.files.complete_inputs(inputs, self)
         implied = {option: inputs.answers, "test_labels": inputs.test_labels, "classes": inputs.classes}
+        implied["channels"] = inputs.channels or None
         settings = {"not_images": inputs.not_images} | self.settings
         return self.model_copy(update=implied | {"task": problem.name, "unit": inputs.unit, "settings": settings})
 
@@ -158,12 +183,7 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
     marker, options = root / LOCAL / INITIALIZING, options.completed()
     if not marker.exists():
         _check_unused(root)
-    if options.labels and options.class_folders:
-        raise UserError("Give --labels or --class-folders, not both. `diagnose import` adds a table later.")
-    if isinstance(options.images, Path) and (options.modality or options.since or options.until):
-        raise UserError("--modality, --since and --until choose studies of a PACS, and --images is a folder.")
-    if isinstance(options.images, str) and (options.class_folders or options.patient_pattern):
-        raise UserError("A PACS has no folders, so --class-folders and --patient-pattern cannot be used with it.")
+    _check_options(options)
     salt = marker.read_text() if marker.exists() else secrets.token_hex(16)
     folder = ProjectFolder(root, options.project_settings(salt))
     for table in filter(None, (options.labels, options.test_labels)):
@@ -172,6 +192,7 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
     folder.link(images=options.images, test_images=options.test_images, weights=options.weights_dir)
     with folder.locked():
         write(marker, salt)
+        study_notes = _take_in_studies(folder, options)
         folder.scan()
         files, labels, tests = _plan_imports(State(folder), options)
         encoder_notes = _choose_encoder(folder)
@@ -184,7 +205,37 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
         record_split(folder)
         folder.commit("Start the project")
         marker.unlink()
-    return State(folder), notes + encoder_notes
+    return State(folder), study_notes + notes + encoder_notes
+
+
+def _check_options(options: InitOptions) -> None:
+    is_pacs = isinstance(options.images, str)
+    if options.labels and options.class_folders:
+        raise UserError("Give --labels or --class-folders, not both. `diagnose import` adds a table later.")
+    if not is_pacs and (options.modality or options.since or options.until):
+        raise UserError("--modality, --since and --until choose studies of a PACS, and --images is a folder.")
+    if is_pacs and (options.class_folders or options.patient_pattern):
+        raise UserError("A PACS has no folders, so --class-folders and --patient-pattern cannot be used with it.")
+    if is_pacs and options.study_column:
+        raise UserError("A PACS knows its studies, so it takes no --study-column or --studies.")
+    if is_pacs and options.unit in ("slide", "tile"):
+        raise UserError("Slides are read from a folder, and not from a PACS. Export them, and give that folder.")
+    if options.study_column and not (options.studies or options.labels):
+        raise UserError("--study-column names a column of a table. Give that with --labels or --studies.")
+
+
+def _take_in_studies(folder: ProjectFolder, options: InitOptions) -> list[str]:
+    """Keeps what the tables say of studies, and returns a note on it."""
+    column, table = folder.settings.study_column, options.studies or options.labels
+    if not (column and table):
+        return []
+    remember_studies(folder, table, options.path_column)
+    for other, in_test_folder in ((options.labels, False), (options.test_labels, bool(options.test_images))):
+        if other:
+            add_new_studies(folder, other, options.path_column, in_test_folder=in_test_folder)
+    return [
+        f"The column {column!r} joins the views. Give `predict`, and `link` in a clone, such a table with --studies."
+    ]
 
 
 def _choose_encoder(folder: ProjectFolder) -> list[str]:
@@ -208,7 +259,7 @@ def _check_unused(root: Path) -> None:
 
 def _plan_imports(state: State, options: InitOptions) -> tuple[ImportPlan, ImportPlan, ImportPlan]:
     """Returns the plans of the answer files, of the labels, and of the test set's labels."""
-    if state.settings.patient_pattern and not state.patients and not state.patients.notes:
+    if state.settings.patient_pattern and not state.patients.are_named and not state.patients.notes:
         raise UserError(f"patient_pattern fits no path, such as {state.files[0].file!r}.")
 
     def plan(path: Path | None, in_test_folder: bool) -> ImportPlan:

@@ -19,6 +19,7 @@ from diagnose.project.importing.label_tables import read_label_file, read_source
 from diagnose.project.importing.plan import UnmatchedRows, plan_import
 from diagnose.project.importing.reader_files import TABLE, keep_reader_files, saved_files
 from diagnose.project.importing.recording import Imported, ImportPlan, apply_import
+from diagnose.project.importing.study_tables import add_new_studies, remember_studies
 from diagnose.project.labels import extended, record_lists
 from diagnose.project.state import State
 from diagnose.project.storage.git import fill_empty_clone
@@ -60,7 +61,9 @@ def import_labels(
     """Imports a file, a folder of class folders or of answer files, or rows, and returns what has changed."""
     with changing(folder, "Import labels") as state:
         if isinstance(given, Path) and not given.is_dir() and not state.answer_files.takes(given):
-            given = read_label_file(given, state.rules, options)
+            table, given = given, read_label_file(given, state.rules, options)
+            if add_new_studies(folder, table, options.path_column):
+                state = _scan(folder)
         # Otherwise the images are not needed, unless a row names a file that is not known.
         if isinstance(given, Path) or options.ignore_missing:
             state = _scan(folder)
@@ -181,12 +184,19 @@ def _replace_class(classes: list[str], renamed: Renamed, pair: Pair, *, merging:
     return kept, {former: new if now == old else now for former, now in {**renamed, old: new}.items()}
 
 
-def link(root: Path, **places: Place | None) -> State:
-    """Tells a clone where its images are, and returns its state with them."""
+def link(root: Path, studies: Path | None = None, **places: Place | None) -> State:
+    """Tells a clone where its images are, and returns its state with them.
+
+    The table of `studies` is of the images, unless it comes with test images alone.
+    """
     fill_empty_clone(root)
     folder = ProjectFolder(root)
     folder.link(**places)
     with folder.locked():
+        if studies:
+            remember_studies(
+                folder, studies, in_test_folder=bool(places.get("test_images") and not places.get("images"))
+            )
         return update_project(folder)
 
 

@@ -16,6 +16,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json, stamp, write, write_json
 from diagnose.base.yaml_files import edit_yaml
 from diagnose.data.items import TEST_PREFIX, Item
+from diagnose.data.studies import studies_of_files
 from diagnose.imaging.archives.archive import Archive, ItemSource, Place, as_place
 from diagnose.imaging.archives.opening import open_archive
 from diagnose.jobs import Machine
@@ -31,6 +32,7 @@ from diagnose.project.storage.index.identities import Identities
 from diagnose.project.storage.project_lock import holding
 from diagnose.project.storage.records import JournalName, R, Record
 from diagnose.project.storage.sealed_journals import SealedJournals, hide_paths, path_of
+from diagnose.project.storage.study_names import StudyNames
 
 INITIALIZING = "initializing"
 
@@ -42,6 +44,7 @@ class ProjectFolder:
         self.local = self.root / LOCAL
         self.cache = self.local / "cache"
         self.journals = SealedJournals(self.root)
+        self.study_names = StudyNames(self.local)
         self.given_settings = settings
         self._parsed: dict[tuple[int, ...], ProjectSettings] = {}
         self._identified: tuple[object, Identities] | None = None
@@ -73,7 +76,18 @@ class ProjectFolder:
     @property
     def index(self) -> Index:
         settings = self.settings
-        return Index(self.local, sizes=settings.input_sizes, reading=settings.reading, salt=settings.salt)
+        sizes, reading = settings.input_sizes, settings.reading
+        return Index(self.local, sizes=sizes, reading=reading, salt=settings.salt, studies_of=self.studies_of)
+
+    def studies_of(self, prefix: str, paths: list[str]) -> dict[str, str]:
+        """Returns the study that the project's tables give each of these files of the archive with that prefix."""
+        column, studies = self.settings.study_column, self.study_names.of(prefix)
+        if column and not (studies or prefix):
+            raise UserError(
+                f"The column {column!r} of a table joins this project's studies, and only the machine that was given "
+                f"it keeps it. Give it here: `diagnose link {self.root} --studies TABLE`."
+            )
+        return studies_of_files(studies, paths, self.test_images if prefix else self.images) if column else {}
 
     def items(self) -> dict[str, Item]:
         """Returns the items that the last scan found, by their ids."""

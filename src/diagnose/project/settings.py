@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 PROJECT_FORMAT = 6  # every format has only added keys, so an older one is read with their defaults
 THUMBNAIL_FOR_SCRATCH = 32
 _SETTINGS_OF_UNITS = {"slices": ["series"], "ct_windows": ["series", "study"], "tile_microns": ["slide", "tile"]}
+_SETTINGS_OF_UNITS |= {"study_column": ["study"], "channels": ["image", "series", "study"]}
 _IN_OVERVIEW = {"study": 4, "slide": 16}  # parts
 _SETTINGS_OF_PROBLEMS = ("no_finding", "masks")
 
@@ -86,7 +87,9 @@ class ProjectSettings(ProblemSettings):
             compile_pattern(self.patient_pattern)
         for name, units in _SETTINGS_OF_UNITS.items():
             if self.unit not in units and not self.is_default(name):
-                subject = "several CT windows need" if name == "ct_windows" else f"{name} needs"
+                subject = {"ct_windows": "several CT windows need", "channels": "channels need"}.get(
+                    name, f"{name} needs"
+                )
                 raise ValueError(f"{subject} --unit {' or '.join(units)}")
         self.problem.answers.check_settings(self)
         if not self.is_default("plan") and not self.is_planned:

@@ -11,6 +11,7 @@ from diagnose.base.blocks import Cell, TextTable
 from diagnose.base.errors import UserError
 from diagnose.base.text import agreeing, bullets, counted, first_few
 from diagnose.engine.runs import Run, round_folder
+from diagnose.imaging.groups.guessing import channel_hint
 from diagnose.imaging.limits import NEEDS_SERIES
 from diagnose.learning.training_metrics import TrainingMetrics, ending_of
 from diagnose.problems.parts.label_rows import ImportOptions
@@ -199,7 +200,10 @@ def describe_contents(state: State) -> list[str]:
     ]
     problems = [f"{path}: {reason}" for path, reason in index.problems().items()]
     if problems:
-        lines.append(f"Left out {counted(len(problems), 'unreadable file')}:\n{bullets(problems)}")
+        kind = "unreadable or unclear file" if state.settings.reading.is_grouped else "unreadable file"
+        lines.append(f"Left out {counted(len(problems), kind)}:\n{bullets(problems)}")
+    if state.settings.unit in ("image", "series") and not state.settings.channels:
+        lines += filter(None, [channel_hint(file.path for file in state.files)])
     is_of_series = state.settings.reading.has_parts
     lines += describe_oddities(index.oddities()) if is_of_series else _if_like_series(state, problems)
     if twice := [f"{path} is {first}" for path, first in state.duplicates.items()]:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from lesions import new_project, truth_of, write_volumes
 from PIL import Image
 from scipy.ndimage import binary_dilation
 
@@ -17,7 +18,6 @@ from diagnose.project.model import ProjectModel
 from diagnose.project.state import State
 from diagnose.reports.explanation import page_explanation
 from helpers import cli
-from lesions import new_project, truth_of, write_volumes
 
 LABELLED = 24
 

@@ -84,7 +84,7 @@ class PacsArchive(Archive):
         return listing
 
     def locate(self, path: str) -> str:
-        """Returns the address of the instance, or of the series that a folder stands for."""
+        """Returns the address of the instance, or of the series or the study that a folder stands for."""
         query = "SELECT path, study, series, instance FROM instances WHERE path >= ? ORDER BY path LIMIT 1"
         start = path.partition("#")[0]
         with _opened(self._catalogue) as catalogue:
@@ -92,8 +92,8 @@ class PacsArchive(Archive):
         if row is None or not row[0].startswith(start):  # it has left the PACS or the filter
             return ""
         _, study, series, instance = row
-        address = f"{self.place}/studies/{study}/series/{series}"
-        return f"{address}/instances/{instance}" if path.count("/") > 1 else address
+        levels = f"studies/{study}", f"series/{series}", f"instances/{instance}"
+        return "/".join([str(self.place), *levels[: path.count("/") + 1]])
 
     def _studies(self, server: DicomWeb, **filters: str) -> dict[str, str]:
         """Returns each study's number of files, if the server tells it."""

@@ -50,7 +50,7 @@ def join_channels(stacks: Sequence[Stack], channels: Sequence[str]) -> Grouping:
         if _is_derived(case, claims, by_case):
             grouping.unmatched += [claim.stack for claim in claims]
         elif fault := _fault_of(case, claims, channels):
-            grouping.unclear[min(first_file(claim.stack) for claim in claims)] = fault
+            grouping.leave_out((claim.stack for claim in claims), fault)
         else:
             placed = {claim.channel: claim.stack for claim in claims}
             view = ViewStacks([placed.get(number) for number in range(len(channels))])
@@ -82,12 +82,13 @@ def _by_path(stack: Stack, channels: Sequence[str]) -> _Claim | None:
     if volumes == len(channels) > 1:
         volume = stack.frames[0][1] // stack.header.depth
         return _Claim(_case_name(folders, name), volume, stack, may_be_derived=True)
-    if claim := _by_folder(stack, folders, name, channels):
-        return claim
-    if numbered := None if is_folder else _NUMBERED.fullmatch(name):
+    numbered = None if is_folder else _NUMBERED.fullmatch(name)
+    if numbered and not (folders and _is_channel(folders[-1], channels)):
         number = int(numbered[2])
         fault = f"{path} is numbered past the {counted(len(channels), 'channel')}. Name them all in order, from _0000"
         return _Claim(_case_name(folders, numbered[1]), number, stack, fault if number >= len(channels) else "")
+    if claim := _by_folder(stack, folders, name, channels):
+        return claim
     if volumes > 1:
         fault = f"it holds {volumes} volumes, for {counted(len(channels), 'channel')}. Name one channel for each volume"
         return _Claim(_case_name(folders, name), 0, stack, fault, may_be_derived=True)

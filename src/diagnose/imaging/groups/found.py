@@ -10,6 +10,8 @@ from ..reading import Reading
 from ..stacks import Stack
 from .layout import GroupLayout
 
+LACKING = "These cases lack a channel, and are read without it"
+
 
 class Group(NamedTuple):
     """One item. Its `name` is its path: that of a case, a study's folder, or a value from a table."""
@@ -18,11 +20,31 @@ class Group(NamedTuple):
     layout: GroupLayout
 
 
+class Unclear(NamedTuple):
+    """Files that are left out, since they could be joined only by a guess."""
+
+    files: list[str]
+    reason: str  # with the mend
+
+
 @dataclass
 class Grouping:
     groups: list[Group] = field(default_factory=list)
-    unclear: dict[str, str] = field(default_factory=dict)  # a file of each item that is left out, with why and the mend
+    unclear: list[Unclear] = field(default_factory=list)
     unmatched: list[Stack] = field(default_factory=list)  # which are none of the channels
+
+    def leave_out(self, stacks: Iterable[Stack], reason: str) -> None:
+        self.unclear.append(Unclear(sorted({path for stack in stacks for path in stack.files}), reason))
+
+
+def lacking_channels(groups: Iterable[Group], reading: Reading) -> list[str]:
+    """Returns a line for each item that lacks a channel."""
+    lines = []
+    for name, layout in groups:
+        channels = zip(reading.channels, *(view.channels for view in layout.views), strict=False)
+        if lacking := [channel for channel, *stacks in channels if not all(stacks)]:
+            lines.append(f"{name}: {', '.join(lacking)}")
+    return lines
 
 
 def first_file(stack: Stack) -> str:

@@ -42,21 +42,21 @@ def join_studies(views: Sequence[LooseView], table: Mapping[str, str]) -> Groupi
         listed = {table[path] for stack in loose.view.stacks for path in stack.files if path in table}
         folder = _folder_of(loose)
         if len(listed) > 1:
-            grouping.unclear[first_file(loose.first)] = "the table gives its files different studies. Correct it"
+            grouping.leave_out(loose.view.stacks, "the table gives its files different studies. Correct it")
         elif listed:
             studies["table", listed.pop()].append(loose)
         elif dicom_study(loose.first):
             studies["DICOM", loose.case or dicom_names[dicom_study(loose.first)]].append(loose)
         elif folder in listed_folders:
-            grouping.unclear[first_file(loose.first)] = "the table of studies has no row for it. Add one, see --studies"
+            grouping.leave_out(loose.view.stacks, "the table of studies has no row for it. Give one with --studies")
         elif folder or loose.case:
             studies["folder", folder or loose.case].append(loose)
         else:
-            grouping.unclear[first_file(loose.first)] = NOTHING_TO_JOIN_BY
+            grouping.leave_out(loose.view.stacks, NOTHING_TO_JOIN_BY)
     _add_pictures_to_dicom(studies)
     for (way, name), members in studies.items():
         if fault := _fault_of(way, name, members):
-            grouping.unclear[min(first_file(loose.first) for loose in members)] = fault
+            grouping.leave_out((stack for loose in members for stack in loose.view.stacks), fault)
         else:
             grouping.groups.append(Group(name, GroupLayout(_named(members))))
     return grouping

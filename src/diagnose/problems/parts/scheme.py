@@ -1,5 +1,6 @@
 """The settings that say what an answer can be, and the history of their classes. A project's settings extend them."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -12,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from diagnose.base.config import Settings, listed
 from diagnose.base.text import counted
 from diagnose.data.labels import BAR, OOD, SKIP
+from diagnose.imaging.groups.names import squashed
 from diagnose.imaging.reading import PLURALS, Unit
 from diagnose.learning.settings import LearnerSettings, MaskSettings
 
@@ -25,14 +27,25 @@ def _class_name(name: str) -> str:
     return name
 
 
+def _channel_names(names: list[str]) -> list[str]:
+    seen: dict[str, str] = {}
+    for name in names:
+        if not re.fullmatch(r"[^\W_][\w +.-]{0,39}", name):
+            raise ValueError(f"{name!r} cannot name a channel: use up to 40 letters, digits, spaces and _ - + .")
+        if squashed(name) in seen:
+            raise ValueError(f"{seen[squashed(name)]!r} and {name!r} are one channel. Name each once")
+        seen[squashed(name)] = name
+    return names
+
+
 ClassName = Annotated[str, AfterValidator(_class_name)]
+ChannelNames = Annotated[list[str], BeforeValidator(listed), AfterValidator(_channel_names)]
 
 
 class LabelScheme(Settings):
     unit: Unit = Field("image", description="What gets one answer. It is fixed by `init`.")
-    channels: Annotated[list[str], BeforeValidator(listed)] = Field(
-        [], max_length=16, description="Of each item, by name."
-    )
+    channels: ChannelNames = Field([], max_length=16, description="Of each item, by name.")
+    study_column: str | None = Field(None, description="The column of a table that joins views to studies.")
     classes: list[ClassName] = Field([], max_length=500)
     no_finding: ClassName = Field("No Finding", description="Names an answer that holds none of the classes.")
     renamed: dict[str, str] = Field({}, description="Former class names, and the class that each is now.")
@@ -71,6 +84,8 @@ class LabelScheme(Settings):
 
     def counted(self, count: int) -> str:
         """Returns so many items in words, such as `3 images`."""
+        if self.channels and self.unit != "study":
+            return counted(count, "case")
         return counted(count, self.unit, PLURALS[self.unit])
 
 

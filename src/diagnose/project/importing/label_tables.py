@@ -9,6 +9,7 @@ from diagnose.base.text import bullets, counted
 from diagnose.data import tables
 from diagnose.data.items import TEST_PREFIX
 from diagnose.data.labels import BAR
+from diagnose.data.studies import STUDY_NAMES
 from diagnose.data.tables import Column, NoHeader, Table, clean, plain_number, read_table
 from diagnose.imaging.archives.folders import folder_of
 from diagnose.problems.parts.answers import AnswerRules
@@ -19,6 +20,8 @@ from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
 
 _SERIES_NAMES = ("SeriesInstanceUID", "series_uid", "series", "series_id", "folder")
+_CASE_NAMES = ("study_uid", "case", "case_id")
+_GROUP = "group "  # begins the role of a column that may name a case or a study. Of several, the first counts
 _FURTHER_COLUMNS = ("time", "unknown_findings", "key_slice", *label_studio.FLAT_COLUMNS)  # of ours, and of exports
 _CLASS, _READER = "class ", "reader "  # these begin the role of a column that is one class's, or one reader's
 
@@ -69,12 +72,13 @@ def _rows(table: Table, path: Path, options: ImportOptions) -> list[LabelRow]:
 def row_of(number: int, cells: dict[str, str]) -> LabelRow:
     """Returns the row that has these cells, by their roles."""
     reader = plain_number(cells.get("reader", ""))
+    groups = (cell for role, cell in cells.items() if role.startswith(_GROUP))
     return LabelRow(
         f"row {number}",
         id=cells.get("id", ""),
         path=cells.get("path", ""),
         instance=cells.get("instance", ""),
-        series=cells.get("series", ""),
+        series=cells.get("series") or next(filter(None, groups), ""),
         label=cells.get("label", ""),
         ticks={role.removeprefix(_CLASS): cell for role, cell in cells.items() if role.startswith(_CLASS)},
         unknown=tuple(filter(None, cells.get("unknown_findings", "").split(BAR))),
@@ -111,7 +115,10 @@ def key_columns(scheme: LabelScheme, path_column: str | None) -> dict[str, Colum
         "id": Column(("id",), "--path-column"),
         "instance": Column(("SOPInstanceUID", "sop_uid", "instance_uid"), "--path-column"),
     }
-    if scheme.unit == "series":
+    if scheme.unit == "study" or scheme.channels:
+        names = (*filter(None, [scheme.study_column]), "StudyInstanceUID", *STUDY_NAMES, *_CASE_NAMES, *_SERIES_NAMES)
+        columns |= {_GROUP + name: Column((name,), "--path-column") for name in names}
+    elif scheme.unit in ("series", "slide", "tile"):
         columns["series"] = Column(_SERIES_NAMES, "--path-column")
     return columns
 
@@ -156,6 +163,10 @@ def _read_class_folders(state: State, folder: Path) -> LabelSource:
             if not labels:
                 remarks["These folders are no class, so their images stay unlabelled"][f"{parent}/"] += 1
                 continue
+            if state.settings.unit == "study" and _is_class_folder(state, key):
+                raise UserError(
+                    f"The class folder {state.items[key].path} would be one study. Give each study a folder within it."
+                )
             rows.append(LabelRow(path, id=key, label=labels[0]))
             if len({spellings[name.casefold()] for name in labels}) > 1:
                 remarks["The outer of two class folders counts"][f"{parent}/ is {labels[0]}"] += 1
@@ -168,10 +179,16 @@ def _read_class_folders(state: State, folder: Path) -> LabelSource:
     return LabelSource("class folders", rows, notes=notes)
 
 
+def _is_class_folder(state: State, key: str) -> bool:
+    """Whether a study is only what lies in the folder of a class. DICOM's may well be the one of its class."""
+    file = state.items[key].files[0]
+    return not file.study and file.path.rpartition("/")[2].casefold() in state.settings.spellings()
+
+
 def _a_file_in_each_folder(state: State) -> list[tuple[str, str]]:
     """Returns paths with their item's id. The slices of one series may have been sorted into different classes."""
     index, ids = state.folder.index, {file.path: file.id for file in state.files}
-    if state.settings.unit != "series":
+    if not state.settings.reading.has_parts:
         return list(ids.items())
     members = {(folder_of(member.path), member.stack): member for member in reversed(index.members())}
     return sorted((member.path, ids[member.stack]) for member in members.values())

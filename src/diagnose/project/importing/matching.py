@@ -12,6 +12,7 @@ from diagnose.data.items import OUR_ID, TEST_PREFIX
 from diagnose.data.paths import PathMatcher, is_located
 from diagnose.data.tables import plain_number
 from diagnose.imaging.archives.folders import folder_of
+from diagnose.imaging.groups.names import stem_of
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.label_rows import LabelRow, LabelSource
 from diagnose.project.batches import Pick
@@ -58,6 +59,10 @@ class ItemFinder:
         if key not in self._series.groups:
             return [key] if key else []
         keys = self._series.groups[key]
+        if self.state.settings.unit == "tile":  # all have the slide's patient and its further columns
+            if row.label:
+                raise UserError("it gives a whole slide a label. Name a tile as FILE#x,y, or start with --unit slide")
+            return keys
         self._spread.append(f"{row.place}: {first_few([self.paths[stack] for stack in keys])}")
         return keys
 
@@ -76,6 +81,8 @@ class ItemFinder:
             return by_uid
         name = row.path or row.series or row.id
         by_name = self._by_path(name) or self._by_path(plain_number(name))
+        if not by_name and self.state.settings.channels:  # as its mask is called
+            by_name = self._by_path(stem_of(name))
         return by_name or self._by_instance(row.instance or name) or self._by_series(row.series or name)
 
     def describe_miss(self, row: LabelRow, *, suggest: bool) -> str:
@@ -87,7 +94,8 @@ class ItemFinder:
         if not self.state.items:
             return f"{message}. A clone knows paths only from its images: run `diagnose link` first"
         if suggest and self._series.is_series and any(path.startswith(f"{name.rstrip('/')}/") for path in self._ids):
-            return f"{message}. That folder holds several series; name one of them"
+            several = self.state.settings.counted(2).removeprefix("2 ")
+            return f"{message}. That folder holds several {several}; name one of them"
         if suggest and is_located(name):
             return f"{message}. If the image folder was there once, give its former place with --moved-from"
         close = self.nearest(name) if suggest and name and not (row.instance or row.series) else ""
@@ -118,7 +126,7 @@ class ItemFinder:
         return self._by_uid(uid, self._instances, "images have this SOPInstanceUID")
 
     def _by_series(self, uid: str) -> str | None:
-        return self._by_uid(uid, self._series.by_uid, "series have this SeriesInstanceUID")
+        return self._by_uid(uid, self._series.by_uid, "series or studies have this UID")
 
     def _by_uid(self, uid: str, keys_by_uid: dict[str, set[str]], ambiguity: str) -> str | None:
         keys = keys_by_uid.get(salted(self.state.settings.salt, uid), set())
@@ -163,14 +171,15 @@ class ItemFinder:
 
 
 class _SeriesNames:
-    """The other names by which a table may call a series: any of its files, its folder, or its UID.
+    """The other names by which a table may call a series, case, study or slide: any of its files, its folder, or a UID.
 
     Each leads to an item's id, or to a key of `groups`. In a project of single pictures there are none.
     """
 
     def __init__(self, state: State) -> None:
         self._index = state.folder.index
-        self.is_series = state.settings.unit == "series"
+        self._reading = state.settings.reading
+        self.is_series = self._reading.has_parts or self._reading.unit == "tile"
         self._files = {file.path: file for file in state.files} if self.is_series else {}
         self.groups: dict[str, list[str]] = {}  # the largest stacks, where a name stands for several
 
@@ -185,7 +194,12 @@ class _SeriesNames:
 
     @cached_property
     def by_uid(self) -> dict[str, set[str]]:
-        return self.by(lambda member: self._files[member.stack].series)
+        if not self._reading.is_grouped:
+            return self.by(lambda member: self._files[member.stack].series)
+        keys = self.by(lambda member: self._files[member.stack].study)
+        for uid, path in self._index.series_uids():
+            keys[uid].add(self._files[path].id)
+        return keys
 
     @cached_property
     def _members(self) -> list[Member]:
@@ -209,7 +223,8 @@ class _SeriesNames:
         frames = {file.id: file.frames for file in (self._files[member.stack] for member in members)}
         if len(frames) == 1:
             return next(iter(frames))
-        largest = sorted(key for key, count in frames.items() if count == max(frames.values()))
+        most = max(frames.values())
+        largest = sorted(key for key, count in frames.items() if count == most)
         name = "+" + " ".join(largest)
         self.groups[name] = largest
         return name

@@ -9,7 +9,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ...base.progress import working
+from ...base.progress import warn, working
+from ...base.text import bullets
 from ...imaging.archives.folders import LeftOut, read_each
 from ...imaging.archives.items import ReadSeries, name_stacks, read_series, stack_files
 from ...imaging.cases.case import Case, Layout
@@ -18,7 +19,7 @@ from ...imaging.cases.opening import open_case, open_series
 from ...imaging.cases.series_case import SeriesCase
 from ...imaging.files import Files
 from ...imaging.groups.decoding import read_group
-from ...imaging.groups.found import first_file, no_channel
+from ...imaging.groups.found import LACKING, first_file, lacking_channels, no_channel
 from ...imaging.groups.joining import join_stacks
 from ...imaging.headers import Header
 from ...imaging.limits import Unreadable
@@ -135,8 +136,12 @@ class ItemReader:
         grouping = join_stacks(stacks, self.reading, self.studies)
         unmatched = dict.fromkeys(map(first_file, grouping.unmatched), no_channel(self.reading))
         self.left_out = {path: reason for path, reason in (self.left_out | unmatched).items() if path in asked}
-        self.left_out |= grouping.unclear
-        groups = {group.name: group.layout for group in grouping.groups if not asked.isdisjoint(group.layout.files)}
+        for files, reason in grouping.unclear:
+            self.left_out |= dict.fromkeys(sorted(asked.intersection(files))[:1], reason)
+        wanted = [group for group in grouping.groups if not asked.isdisjoint(group.layout.files)]
+        if lacking := lacking_channels(wanted, self.reading):
+            warn(f"{LACKING}:\n{bullets(lacking)}")
+        groups = dict(wanted)
 
         def read(name: str) -> tuple[ItemPixels | None, dict[str, str]]:
             decoded, damaged = read_group(self.files, groups[name], self.reading, self._case_input)

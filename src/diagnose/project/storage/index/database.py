@@ -21,6 +21,7 @@ from diagnose.base.text import bullets, counted, first_few
 from diagnose.data.items import TEST_PREFIX, IndexedFile
 from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.archives.folders import Listing
+from diagnose.imaging.headers import Header
 from diagnose.imaging.reading import Reading
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ CREATE INDEX IF NOT EXISTS members_of_stack ON members (stack);
 CREATE INDEX IF NOT EXISTS members_by_mark ON members (mark);
 CREATE TABLE IF NOT EXISTS pieces (family, json);
 CREATE INDEX IF NOT EXISTS pieces_of_family ON pieces (family);
-CREATE TABLE IF NOT EXISTS unmatched (title BLOB);
+CREATE TABLE IF NOT EXISTS remarks (heading, line BLOB);
 CREATE TEMP VIEW items AS
     SELECT path, id, version, blank, patient, study, series, instance, '' AS first, 1 AS frames, id AS sampled_id,
         CASE WHEN series != '' THEN 1 << 40 ELSE size END AS weight FROM files
@@ -203,6 +204,15 @@ class Index:
             Member(os.fsdecode(path), instance, os.fsdecode(stack), family) for path, instance, stack, family in rows
         ]
 
+    def series_uids(self) -> list[tuple[str, str]]:
+        """Returns the salted UID of each series in a case or a study, with that item's path."""
+        rows = self._query(
+            "SELECT DISTINCT json_extract(header, ?), stacks.path FROM stacks JOIN members ON key = stack "
+            "JOIN parts ON parts.path = members.path WHERE stacks.path NOT NULL",
+            f"$[{Header._fields.index('series')}]",
+        )
+        return [(uid, os.fsdecode(path)) for uid, path in rows if uid]
+
     def marks_of(self, ids: Collection[str]) -> dict[str, list[str]]:
         """Returns a few marks of each series of these items, from its first frame to its last. Pictures have none."""
         query = (
@@ -233,17 +243,17 @@ class Index:
     def oddities(self) -> list[Oddity]:
         repeats = self._query("SELECT path, spare FROM stacks WHERE spare AND path NOT NULL ORDER BY path")
         uneven = self._query("SELECT path FROM stacks WHERE is_uneven AND path NOT NULL ORDER BY path")
-        unmatched = self._query("SELECT title FROM unmatched ORDER BY title")
+        remarks = self._query("SELECT heading, line FROM remarks ORDER BY 1, 2")
         lines = {
             "These files are no images of their own": self._other_files(),
-            "These files are none of the channels": [os.fsdecode(title) for (title,) in unmatched],
             "These series are no single stack, and were split": self._splits(),
             "These series have files that repeat a slice, which is shown once": [
                 f"{os.fsdecode(path)}: {count:,}" for path, count in repeats
             ],
             "These series lack a slice, or have uneven steps": [os.fsdecode(path) for (path,) in uneven],
         }
-        return [Oddity(heading, line) for heading in lines for line in lines[heading]]
+        on_joining = [Oddity(heading, os.fsdecode(line)) for heading, line in remarks]
+        return on_joining + [Oddity(heading, line) for heading in lines for line in lines[heading]]
 
     def _other_files(self) -> list[str]:
         by_kind = defaultdict(list)

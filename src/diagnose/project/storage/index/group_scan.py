@@ -14,7 +14,7 @@ from diagnose.imaging.archives.folders import LeftOut, read_each
 from diagnose.imaging.archives.items import content_id, is_sampled
 from diagnose.imaging.cases.series_case import SeriesCase
 from diagnose.imaging.groups.decoding import DecodedGroup, group_id, read_group
-from diagnose.imaging.groups.found import Group, Grouping, no_channel, title_of
+from diagnose.imaging.groups.found import LACKING, Group, Grouping, lacking_channels, no_channel, title_of
 from diagnose.imaging.groups.joining import join_stacks
 from diagnose.imaging.groups.layout import GroupLayout
 from diagnose.imaging.ids import derived_id
@@ -24,6 +24,8 @@ from diagnose.imaging.stacks import Stack, split_series
 from diagnose.project.storage.index.scan import Rendered, prefix_of
 from diagnose.project.storage.index.series_scan import PREVIEW_SIDE, SERIES_AT_ONCE, SeriesScan, frame_mark
 from diagnose.project.storage.index.thumbnails import PREVIEW
+
+_UNMATCHED = "These files are none of the channels"
 
 
 class _Read(NamedTuple):
@@ -82,13 +84,16 @@ class GroupScan(SeriesScan):
         return join_stacks(stacks, self.reading, studies)
 
     def _note_the_rest(self, groupings: Mapping[str, Grouping]) -> None:
-        unmatched = set()
+        remarks: set[tuple[str, bytes]] = set()
         for prefix, grouping in groupings.items():
-            self.problems |= {prefix + path: why for path, why in grouping.unclear.items()}
-            unmatched |= {(os.fsencode(prefix + title_of(stack)),) for stack in grouping.unmatched}
-        if unmatched != set(self.database.execute("SELECT * FROM unmatched")):
-            self.database.execute("DELETE FROM unmatched")
-            self.database.executemany("INSERT INTO unmatched VALUES (?)", unmatched)
+            self.problems |= {prefix + files[0]: reason for files, reason in grouping.unclear}
+            remarks |= {(_UNMATCHED, os.fsencode(prefix + title_of(stack))) for stack in grouping.unmatched}
+            remarks |= {
+                (LACKING, os.fsencode(prefix + line)) for line in lacking_channels(grouping.groups, self.reading)
+            }
+        if remarks != set(self.database.execute("SELECT * FROM remarks")):
+            self.database.execute("DELETE FROM remarks")
+            self.database.executemany("INSERT INTO remarks VALUES (?, ?)", remarks)
 
     def _families(self, groupings: Mapping[str, Grouping]) -> Iterator[tuple[str, Group]]:
         """Yields each item under a name that changes when any of its files does."""
@@ -185,7 +190,7 @@ class GroupScan(SeriesScan):
         if any(prefix_of(family) == prefix for family in self._rows()):
             return
         unmatched = {title_of(stack): no_channel(self.reading) for stack in grouping.unmatched}
-        left_out = grouping.unclear or self.problems or unmatched
+        left_out = {files[0]: reason for files, reason in grouping.unclear} or self.problems or unmatched
         first = next((f" The first file left out is {path}: {why}." for path, why in left_out.items()), "")
         what = "study" if self.reading.unit == "study" else "case"
         raise UserError(f"There is no {what} in {self.archives[prefix].place}.{first}")

@@ -1,12 +1,13 @@
 """Keeps an item's id although the digest of its pixels changes.
 
-A stack's digest changes when a slice arrives. So before the project says anything of a series, it journals the id with
-marks of a few frames. From then on, the stack with most of those marks has it. The digest of a lossy JPEG changed with
-the decoder, and the journal of former ids says which digests are one image's.
+A stack's digest changes when a slice arrives, and a case's or a study's with each channel or view. So before the
+project says anything of one, it journals the id with marks of a few frames. From then on, the item with most of those
+marks has it. The digest of a lossy JPEG changed with the decoder, and the journal of former ids says which digests are
+one image's.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from diagnose.data.items import gather_items
 from diagnose.project.storage.index.database import Index
@@ -29,15 +30,11 @@ class Identities:
         self._marked = set().union(*holders.values())
         self.merged: dict[str, str] = {}
         claimed: dict[str, str] = {}
-        for key, marks in self._marks.items():
-            votes = Counter(digest for mark in marks for digest in holders.get(mark, ()))
-            for mark in marks:  # its pixels, which survive a new anonymisation
-                votes.update(by_pixels.get(aliases.get(mark, mark), ()))
-            if votes:
-                # Two clones may each have met the series at another stage. The later id then stands for the earlier.
-                first = claimed.setdefault(min(votes, key=lambda digest: (-votes[digest], digest)), key)
-                if first != key:
-                    self.merged[key] = first
+        for key, digest in self._claims(holders, lambda mark: by_pixels.get(aliases.get(mark, mark), ())).items():
+            # Two clones may each have met the series at another stage. The later id then stands for the earlier.
+            first = claimed.setdefault(digest, key)
+            if first != key:
+                self.merged[key] = first
         self._ids = {
             digest: claimed.get(digest) or self.merged.get(alias, alias)
             for alias, digests in by_pixels.items()
@@ -50,6 +47,20 @@ class Identities:
         self.items = gather_items(
             file if self._ids[file.id] == file.id else file._replace(id=self._ids[file.id]) for file in files
         )
+
+    def _claims(self, holders: dict[str, list[str]], with_pixels: Callable[[str], Iterable[str]]) -> dict[str, str]:
+        """Returns the digest that has most of each journalled id's marks. Of equals, the least contested wins."""
+        votes = {}
+        for key, marks in self._marks.items():
+            votes[key] = Counter(digest for mark in marks for digest in holders.get(mark, ()))
+            for mark in marks:  # its pixels, which survive a new anonymisation
+                votes[key].update(with_pixels(mark))
+        wanted = Counter(digest for counts in votes.values() for digest in counts)
+        return {
+            key: min((-count, wanted[digest], digest) for digest, count in counts.items())[2]
+            for key, counts in votes.items()
+            if counts
+        }
 
     def unrecorded(self, ids: Iterable[str]) -> list[IdentityRecord]:
         """Returns what the journal of series lacks on these items, and on its own whose pixels or UIDs have changed."""
