@@ -1,5 +1,8 @@
 """Writes one picture as a slide of each format, with a label that no output may show."""
 
+import io
+import struct
+
 import numpy as np
 import tifffile
 from PIL import Image
@@ -42,7 +45,7 @@ def write_pyramid(path, pixels, microns=1.0, **options):
     with tifffile.TiffWriter(path) as file:
         file.write(pixels, resolution=(1e4 / microns,) * 2, resolutionunit="CENTIMETER", **options)
         file.write(reduced(pixels, 4), subfiletype=1, **options)
-        file.write(LABEL, subfiletype=1, description="label", **options)
+        file.write(LABEL, subfiletype=1, **options | {"description": "label"})
     return path
 
 
@@ -88,3 +91,22 @@ def write_leica(path, pixels, corner):
     resolution = {"resolution": (1e4, 1e4), "resolutionunit": "CENTIMETER"}
     tifffile.imwrite(path, pixels, tile=(96, 96), description=description, metadata=None, **resolution)
     return path
+
+
+def write_ndpi(path, pixels):
+    """A TIFF with offsets of 64 bits and one JPEG a level. The macro picture has the lens -1. A pixel is a micron."""
+    content, link = bytearray(b"II*\0" + bytes(8)), 4
+    for lens, level in ((10, pixels), (2.5, reduced(pixels, 4)), (-1, LABEL)):
+        (height, width), jpeg = level.shape[:2], io.BytesIO()
+        Image.fromarray(level).save(jpeg, "JPEG", quality=95, subsampling=0, restart_marker_blocks=4 * (lens > 0))
+        resolution = len(content)
+        content += struct.pack("<II", 10_000, 1) + jpeg.getvalue()
+        longs = {256: width, 257: height, 273: resolution + 8, 278: height, 279: jpeg.tell(), 296: 3, 65420: 1}
+        entries = {tag: struct.pack("<HHII", tag, 4, 1, value) for tag, value in longs.items()}
+        entries |= {tag: struct.pack("<HHII", tag, 5, 1, resolution) for tag in (282, 283)}
+        entries |= {65421: struct.pack("<HHIf", 65421, 11, 1, lens), 65424: struct.pack("<HHIi", 65424, 9, 1, 0)}
+        struct.pack_into("<Q", content, link, len(content))
+        content += struct.pack("<H", len(entries)) + b"".join(entries[tag] for tag in sorted(entries))
+        link = len(content)
+        content += bytes(8 + 4 * len(entries))
+    path.write_bytes(content)

@@ -26,6 +26,7 @@ from slide_files import (
     shows_label,
     write_dicom_slide,
     write_leica,
+    write_ndpi,
     write_ome,
     write_pyramid,
 )
@@ -80,11 +81,29 @@ def test_tiles_are_the_tissue_that_was_written(tmp_path, write):
 
 
 def test_jpeg_slides_keep_their_colours(tmp_path):
-    write_svs(tmp_path / "a.svs", PIXELS, 0.5, "Anna")
-    write_ome(tmp_path / "b.ome.tif", PIXELS, 0.5, compression="jpeg")
+    write_svs(tmp_path / "a.svs", PIXELS, 1, "Anna")
+    write_ome(tmp_path / "b.ome.tif", PIXELS, compression="jpeg")
+    write_ndpi(tmp_path / "c.ndpi", PIXELS)
     for path in tmp_path.iterdir():
         slide = open_slide(path)
-        assert slide.microns == 0.5 and error(slide.region(slide.box, PIXELS.shape[1::-1]), PIXELS) < 4
+        assert slide.microns == 1 and error(slide.region(slide.box, PIXELS.shape[1::-1]), PIXELS) < 4
+
+
+@pytest.mark.parametrize("name", ["a.svs", "a.tif"])
+def test_a_damaged_tile_is_black_and_named_and_the_others_stay(tmp_path, name):
+    path = tmp_path / name
+    description = "Aperio|MPP = 1" if name == "a.svs" else None
+    write_pyramid(path, PIXELS, tile=(TILE, TILE), compression="jpeg", description=description)
+    layout = SlideLayout.find(Files(tmp_path), [name], 128.0)
+    with tifffile.TiffFile(path) as file, path.open("r+b") as stream:
+        stream.seek(file.pages.first.dataoffsets[layout.grid.cells[7]])
+        stream.write(bytes(600))
+    case = layout.open(Files(tmp_path), SLIDES)
+    assert [number for number, tile in enumerate(case.parts()) if not tile.any()] == [7]
+    assert list(case.damaged) == [f"some tiles of {name}"]
+    path.unlink()
+    with pytest.raises(FileNotFoundError):
+        list(case.parts([7]))
 
 
 def test_the_id_is_that_of_the_pixels_whatever_the_format_or_the_header(tmp_path):

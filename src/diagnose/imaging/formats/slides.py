@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..limits import Unreadable, explaining_faults
+from ..limits import MAX_PIXELS, Unreadable, explaining_faults
 
 SLIDE = "it is a whole slide, which needs --unit slide for one answer on it, or --unit tile for one on each tile"
 LABEL_FILE = "it is a slide's label or macro picture, which may carry a name"
@@ -69,7 +69,8 @@ def refuse_slide_tiff(file: Any) -> None:
     is_pyramid = levels > 2 or (levels == 2 and page.is_tiled) or (marked == 2 and file.is_ome)
     is_volume = "Z" in file.series[0].axes
     begins_with_label = len(file.series) > 1 and is_label_name(file.series[0].name)
-    if (is_pyramid and not is_volume) or (page.is_tiled and page.flags & _SCANNERS) or begins_with_label:
+    is_scan = page.is_tiled and (page.flags & _SCANNERS or page.imagewidth * page.imagelength > MAX_PIXELS)
+    if (is_pyramid and not is_volume) or is_scan or begins_with_label:
         raise Unreadable(SLIDE)
 
 

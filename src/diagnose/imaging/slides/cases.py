@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..cases.case import Case
+from ..limits import NO_MEMORY, Unreadable
 from ..reading import Reading, evenly_spread
 from .pyramid import Box
 from .slide import Slide
@@ -14,9 +15,9 @@ from .tissue import TileGrid
 class SlideCase(Case):
     """Places are in pixels of the slide's full size."""
 
-    def __init__(self, slide: Slide, grid: TileGrid, reading: Reading) -> None:
+    def __init__(self, path: str, slide: Slide, grid: TileGrid, reading: Reading) -> None:
         super().__init__(reading)
-        self.slide, self.grid = slide, grid
+        self.path, self.slide, self.grid = path, slide, grid
 
     @property
     def count(self) -> int:
@@ -36,13 +37,20 @@ class SlideCase(Case):
         return self.slide.region(around, (side, side))
 
     def parts(self, numbers: Sequence[int] | None = None) -> Iterator[np.ndarray]:
-        return (self.slide.tile(self.box(number)) for number in (range(self.count) if numbers is None else numbers))
+        for number in range(self.count) if numbers is None else numbers:
+            try:
+                yield self.slide.tile(self.box(number))
+            except Unreadable as error:
+                if str(error) == NO_MEMORY:
+                    raise
+                self.damaged[f"some tiles of {self.path}"] = str(error)
+                yield np.zeros((1, 1, 3), np.uint8)
 
     def spread(self) -> list[int]:
         return evenly_spread(self.reading.slices or 1, self.count)
 
     def overview(self) -> np.ndarray:
-        return np.concatenate(list(self.parts(self.spread())), 2)
+        return np.concatenate([self.slide.tile(self.box(number)) for number in self.spread()], 2)
 
     def shown(self) -> np.ndarray:
         return self.slide.thumbnail()
@@ -64,9 +72,9 @@ class SlideCase(Case):
 class TileCase(SlideCase):
     """Its only part is the tile, which is a picture like any other. The slide around it is for the reader."""
 
-    def __init__(self, slide: Slide, box: Box, reading: Reading) -> None:
+    def __init__(self, path: str, slide: Slide, box: Box, reading: Reading) -> None:
         row, column = box.y // box.width, box.x // box.width
-        super().__init__(slide, TileGrid(box.width, column + 1, (row * (column + 1) + column,)), reading)
+        super().__init__(path, slide, TileGrid(box.width, column + 1, (row * (column + 1) + column,)), reading)
 
     def shown(self) -> np.ndarray:
         return self.slide.tile(self.box(0))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ..files import Files
 from ..formats.slides import SLIDE, is_dicom_label, is_tiled_tiff
 from ..headers import DICOM, TIFF, Header
-from ..limits import TOO_MANY_PIXELS, Unreadable, explaining_faults
+from ..limits import Unreadable, explaining_faults
 
 NO_SLIDE = "it is no whole slide, and this project takes only those"
 LABEL = "label or overview picture"  # the kind of a DICOM slide's file that is never opened
@@ -16,11 +16,9 @@ def slide_header(files: Files, path: str) -> Header:
     try:
         header = files.header(path)
     except Unreadable as error:
-        if str(error) == SLIDE:
-            return _dicom_header(files, path) if _is_dicom(files, path) else Header(TIFF)
-        if str(error) == TOO_MANY_PIXELS and is_tiled_tiff(files.root / path):
-            return Header(TIFF)
-        raise
+        if str(error) != SLIDE:
+            raise
+        return _dicom_header(files, path) if _is_dicom(files, path) else Header(TIFF)
     if is_tiled_tiff(files.root / path):  # a small scan may have just one level
         return Header(TIFF)
     if header.is_image:

@@ -37,7 +37,8 @@ class SlideLayout:
     def open(self, files: Files, reading: Reading, *, keep: bool = False) -> SlideCase:
         slide, microns = open_slide(files.root / self.path), reading.tile_microns or self.tile_microns
         # The model of an earlier round may have been trained on tiles of another size.
-        return SlideCase(slide, self.grid if microns == self.tile_microns else find_tiles(slide, microns), reading)
+        grid = self.grid if microns == self.tile_microns else find_tiles(slide, microns)
+        return SlideCase(self.path, slide, grid, reading)
 
     def picture(self, files: Files) -> Series:
         """Returns its thumbnail, as a series of one picture."""
@@ -61,7 +62,7 @@ class TileLayout:
         return open_slide(files.root / self.files[0]).tile(self.box)
 
     def open(self, files: Files, reading: Reading, *, keep: bool = False) -> TileCase:
-        return TileCase(open_slide(files.root / self.files[0]), self.box, reading)
+        return TileCase(self.files[0], open_slide(files.root / self.files[0]), self.box, reading)
 
     def picture(self, files: Files) -> Series:
         """Returns the tile, as a series of one picture."""

@@ -19,12 +19,8 @@ class ScannerPyramid:
     """Some formats place the scanned area on a far larger canvas. Like QuPath, it counts from that area's corner."""
 
     def __init__(self, path: Path) -> None:
-        openslide = _openslide()
-        try:
-            self._file = openslide.OpenSlide(path)
-        except openslide.OpenSlideUnsupportedFormatError:
-            raise Unreadable(_UNKNOWN) from None
-        self._file.set_cache(_shared_cache())
+        self._path = path
+        self._file = self._open()
         stated = self._file.properties
         whole = zip(Box._fields, (0, 0, *self._file.dimensions), strict=True)
         self._bounds = Box(*(int(stated.get(f"openslide.bounds-{name}", default)) for name, default in whole))
@@ -36,10 +32,25 @@ class ScannerPyramid:
     def read(self, level: int, box: Box) -> np.ndarray:
         downsample = self.downsamples[level]
         corner = self._bounds.x + round(box.x * downsample), self._bounds.y + round(box.y * downsample)
-        region = self._file.read_region(corner, level, (box.width, box.height))
+        try:
+            region = self._file.read_region(corner, level, (box.width, box.height))
+        except _openslide().OpenSlideError:
+            # One fault spoils a handle for good. It may have been another thread's, so this read gets its own.
+            self._file = self._open()
+            region = self._open().read_region(corner, level, (box.width, box.height))
         glass = Image.new("RGB", region.size, (GLASS,) * 3)
         glass.paste(region, mask=region)
         return np.asarray(glass)
+
+    def _open(self) -> Any:
+        openslide = _openslide()
+        self._path.open("rb").close()  # OpenSlide would word a fault of the disk as one of the file
+        try:
+            file = openslide.OpenSlide(self._path)
+        except openslide.OpenSlideUnsupportedFormatError:
+            raise Unreadable(_UNKNOWN) from None
+        file.set_cache(_shared_cache())
+        return file
 
 
 def _openslide() -> ModuleType:

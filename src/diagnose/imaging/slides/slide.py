@@ -2,8 +2,6 @@
 
 import hashlib
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -115,7 +113,7 @@ class Slide:
         return np.asarray(reduced.resize(size, Image.Resampling.BILINEAR, covered))
 
     def _read(self, level: int, box: Box) -> np.ndarray:
-        with _reopening_after_faults(), explaining_faults():
+        with explaining_faults():
             return self._pyramid.read(level, box)
 
 
@@ -135,16 +133,6 @@ def _opened(path: Path, *_stamp: int) -> Slide:
 
     with explaining_faults():
         return Slide(ScannerPyramid(path) if is_scanner_file(path) else TiffPyramid(path))
-
-
-@contextmanager
-def _reopening_after_faults() -> Iterator[None]:
-    """After one fault, OpenSlide refuses every read of that handle."""
-    try:
-        yield
-    except Exception:
-        _opened.cache_clear()
-        raise
 
 
 def _pixel_microns(pyramid: Pyramid) -> float:
