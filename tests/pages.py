@@ -2,8 +2,18 @@
 
 import httpx
 
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.state import State
+
 
 def api_of(link):
     """A client of the page's routes, signed with the link's token."""
     address, token = link.split("#token=")
     return httpx.Client(base_url=f"{address}api/", headers={"Authorization": f"Bearer {token}"}, timeout=120)
+
+
+def key_parts(study):
+    """The numbers of the parts that the next training takes as key, by item."""
+    state = State(ProjectFolder(study.project))
+    cases = {key: state.source(key).case(state.settings.reading) for key in state.key_parts}
+    return {key: sorted(case.numbers_of(state.key_parts[key])) for key, case in cases.items()}

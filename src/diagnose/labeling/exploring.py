@@ -3,6 +3,7 @@
 import threading
 
 from diagnose.base.errors import UserError
+from diagnose.data.labels import OOD
 from diagnose.labeling.live_state import LiveState
 from diagnose.labeling.messages import Hint, SearchExamples
 from diagnose.problems.parts.outputs import Guess, gated
@@ -51,7 +52,16 @@ class PoolSearch:
         """Returns why the item was picked, and the guess: in today's class names, and OOD where `predict` says so."""
         pick = self._live.pick(key) or Pick(key, self._live.path(key), "it came with the imported labels")
         guess, confidence = gated(Guess(self._live.state.class_history.respell(pick.guess), pick.confidence), pick.p_id)
-        return Hint(id=pick.id, path=pick.path, reason=pick.reason, guess=guess, confidence=confidence, p_id=pick.p_id)
+        deciding = [] if guess == OOD else list(pick.deciding)  # they speak for a class
+        return Hint(
+            id=pick.id,
+            path=pick.path,
+            reason=pick.reason,
+            guess=guess,
+            confidence=confidence,
+            p_id=pick.p_id,
+            deciding=deciding,
+        )
 
     def explanation(self, key: str) -> PageExplanation:
         """Returns what speaks for the guess, and the nearest labelled images."""

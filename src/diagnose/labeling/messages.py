@@ -9,6 +9,7 @@ from diagnose.problems.parts.panel import Entry, ShownAnswer
 from diagnose.project.exploring.explorer import MOST_ON_THE_MAP
 
 MOST_AT_ONCE = 24  # images in a grid
+MOST_KEY_PARTS = 50
 QueueName = Literal["batch", "disputes", "doubted"]
 Keys = Annotated[list[str], Field(max_length=MOST_AT_ONCE)]
 
@@ -35,6 +36,7 @@ class Answer(BaseModel):
     on_target: bool = True
     mask: str = ""  # a stored file that the reader accepts: a draft, or another reader's
     seconds: float | None = Field(None, ge=0, allow_inf_nan=False)
+    key_parts: list[str] | None = Field(None, max_length=MOST_KEY_PARTS)  # marks. None keeps the reader's own
 
 
 class OneAnswer(Answer, FromPage):
@@ -115,6 +117,8 @@ class QueueContent(TypedDict):
     colours: list[tuple[int, int, int]]  # of the classes
     site_mode: bool
     unit: str
+    units: str  # its plural
+    most_key_parts: int
     reader: str
     shared: bool  # whether readers are blind to each other
     queue: str
@@ -163,3 +167,4 @@ class Hint(TypedDict):
     guess: str
     confidence: float | None
     p_id: float | None
+    deciding: list[str]  # the marks of the parts behind the guess

@@ -1,31 +1,31 @@
 """The slices and thumbnails that the page is sent."""
 
 import json
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import lru_cache
-from typing import TypedDict
+from collections.abc import Mapping
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from fastapi import Response
 
 from diagnose.base.errors import UserError
-from diagnose.imaging.archives.archive import PacsError
-from diagnose.imaging.archives.faults import FAULTS, reading_now
-from diagnose.imaging.archives.items import content_id
+from diagnose.imaging.archives.faults import reading_now
+from diagnose.imaging.cases.case import Case
+from diagnose.imaging.cases.series_case import SeriesCase
 from diagnose.imaging.contact_sheets import png_bytes
 from diagnose.imaging.ids import id_array
 from diagnose.imaging.picture import Picture
 from diagnose.imaging.preprocessing import fit
 from diagnose.imaging.reading import CT_WINDOWS
 from diagnose.imaging.series import Plane, Series, compact, letters_of
-from diagnose.labeling.live_state import UNREADABLE, LiveState
+from diagnose.imaging.slides.cases import SlideCase
+from diagnose.labeling.live_state import LiveState
+from diagnose.labeling.open_items import OpenItems
+from diagnose.labeling.pyramid import square_of
 from diagnose.problems.parts.panel import find_slice
 from diagnose.project.storage.index.thumbnails import PREVIEW, Thumbnails
 
 _THUMBNAIL_SIDE = 224
-_OPEN_AT_ONCE = 3  # the item on screen, the next, and the last
+_REACH = 1  # tiles that are shown on each side of one
 _LPS_TO_RAS = (-1, -1, 1)
 _FINE_RANGE = 16  # values that span less are no whole numbers
 
@@ -36,10 +36,18 @@ class NamedWindow(TypedDict):
     width: float
 
 
+class Crossing(TypedDict):
+    """How the slices of a series' own plane lie in the picture of another."""
+
+    are_rows: bool  # or else columns
+    reversed: bool
+
+
 class PlaneLayout(TypedDict):
     name: str
     count: int
     letters: Mapping[str, str] | None  # the patient's direction at each edge
+    crossing: Crossing | None
 
 
 class SliceLayout(TypedDict):
@@ -61,27 +69,38 @@ class SliceLayout(TypedDict):
     slice: int
     frame_seconds: float | None
     planes: list[PlaneLayout]
+    outline: NotRequired[tuple[int, int, int, int]]  # of a tile in its surroundings: left, top, width and height
 
 
-class SliceCache:
-    def __init__(self, live: LiveState) -> None:
-        self._live, self._folder = live, live.folder
-        self._recent = lru_cache(_OPEN_AT_ONCE)(self._open)
+class PagePictures:
+    def __init__(self, live: LiveState, items: OpenItems) -> None:
+        self._live, self._folder, self._items = live, live.folder, items
 
-    def pixels(self, key: str, plane: str | None = None, slice: int | None = None) -> Response:
+    def pixels(
+        self, key: str, view: int = 0, channel: int = 0, plane: str | None = None, slice: int | None = None
+    ) -> Response:
         """Returns a slice's values at full depth, so that the page can window them. The default is the middle one."""
-        with self.opened(key) as series:
+        if self._live.state.settings.unit == "tile":
+            return self._tile_in_surroundings(key)
+        with self._items.case(key) as case:
+            series = _channel_of(case, view, channel)
             cut, number = find_slice(series, plane, slice)
             (picture,) = series.pictures(cut, [number])
         if cut.count == 1 and picture.is_lost_in_window:
             picture = picture.in_fitted_window()
         values = compact(picture.values) if cut.count > 1 else picture.values
-        headers = {"X-Picture": json.dumps(_layout(series, cut, number, picture, values))}
-        return Response(values.tobytes(), headers=headers, media_type="application/octet-stream")
+        return _as_response(values, _layout(series, cut, number, picture, values))
+
+    def pyramid(self, key: str, level: int, column: int, row: int) -> Response:
+        """Returns a square of a slide."""
+        with self._items.case(key) as case:
+            if not isinstance(case, SlideCase):
+                raise UserError("This item is no slide.")
+            return square_of(case.slide, level, column, row)
 
     def thumbnail(self, key: str) -> Response:
         item = self._live.item(key)
-        if self._live.state.settings.unit == "series":
+        if self._live.state.settings.reading.has_parts:
             previews = Thumbnails(self._folder.index.path, PREVIEW, {item.id: item.version})
             picture = previews.pictures(id_array([item.id]))[0]
         else:
@@ -90,26 +109,34 @@ class SliceCache:
                 picture = fit(source.open().shown(), _THUMBNAIL_SIDE)
         return Response(png_bytes(picture), media_type="image/png")
 
-    @contextmanager
-    def opened(self, key: str) -> Iterator[Series]:
-        """Yields the item to one thread at a time, or each request would load a whole file for itself."""
-        item = self._live.item(key)
-        try:
-            series, lock = self._recent(item.id, item.path, item.version)
-            with lock:
-                yield series
-        except PacsError:
-            raise
-        except FAULTS:
-            raise UserError(UNREADABLE) from None
+    def _tile_in_surroundings(self, key: str) -> Response:
+        with self._items.series(key) as tile:
+            side = tile.shape[1]
+        with self._items.case(key) as case:
+            assert isinstance(case, SlideCase)
+            values = case.surroundings(0, _REACH, (2 * _REACH + 1) * side)
+        layout = _layout(tile, tile.plane, 0, tile.middle, values)
+        layout["outline"] = (_REACH * side, _REACH * side, side, side)
+        return _as_response(values, layout)
 
-    def _open(self, key: str, path: str, _version: str) -> tuple[Series, threading.Lock]:
-        series = self._folder.source_at(path).open(keep=True)
-        item = self._folder.items().get(key)
-        is_still_there = item is not None and any(file.path == path for file in item.files)
-        if not is_still_there or content_id(series) != self._folder.index.sampled_id(path):
-            raise UserError("This file has changed since the batch was made. Skip it.")
-        return series, threading.Lock()
+
+def _as_response(values: np.ndarray, layout: SliceLayout) -> Response:
+    headers = {"X-Picture": json.dumps(layout)}
+    return Response(values.tobytes(), headers=headers, media_type="application/octet-stream")
+
+
+def _channel_of(case: Case, view: int, channel: int) -> Series:
+    views = case.views if isinstance(case, SeriesCase) else []
+    channels = views[view].channels if 0 <= view < len(views) else []
+    series = channels[channel] if 0 <= channel < len(channels) else None
+    if series is None:
+        raise UserError("This item has no such view or channel now. Reload the page.")
+    return series
+
+
+def _crossing(plane: Plane, own: Plane) -> Crossing | None:
+    place = plane.axes.index(own.axes[0])
+    return Crossing(are_rows=place == 1, reversed=plane.flips[place] != own.flips[0]) if place else None
 
 
 def _sides_as_stored(picture: Picture) -> dict[str, str] | None:
@@ -147,7 +174,12 @@ def _layout(series: Series, plane: Plane, number: int, picture: Picture, values:
         "slice": number,
         "frame_seconds": series.stack.frame_seconds,
         "planes": [
-            {"name": plane.name, "count": plane.count, "letters": plane.letters or _sides_as_stored(middle)}
+            {
+                "name": plane.name,
+                "count": plane.count,
+                "letters": plane.letters or _sides_as_stored(middle),
+                "crossing": _crossing(plane, series.plane),
+            }
             for plane in series.planes
         ],
     }

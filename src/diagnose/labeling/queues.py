@@ -61,7 +61,9 @@ class Queue(ABC):
         own, shown = self.own(annotation.reader, annotation.id), self.shown(annotation.reader, annotation.id)
         if annotation.label == WITHDRAWN:
             return own is not None
-        return not (own and shown and own.answer == shown.answer == annotation.answer)
+        if not (own and shown and own.answer == shown.answer == annotation.answer):
+            return True
+        return set(own.key_parts) != set(annotation.key_parts)
 
     def is_overruled(self, annotation: Annotation) -> bool:
         """Returns whether a settler has decided otherwise."""
@@ -186,6 +188,8 @@ def _shown_answer(annotation: Annotation) -> ShownAnswer:
     answer = ShownAnswer(label=annotation.label, on_target=annotation.on_target)
     if annotation.mask:
         answer["mask"] = annotation.mask
+    if annotation.key_parts:
+        answer["key_parts"] = list(annotation.key_parts)
     return answer
 
 

@@ -14,6 +14,7 @@ from diagnose.base.access import Access
 from diagnose.base.errors import UserError
 from diagnose.labeling.exploring import PoolSearch
 from diagnose.labeling.messages import NothingToDo
+from diagnose.labeling.pixels import PagePictures
 from diagnose.labeling.session import LabelingSession
 from diagnose.problems.parts.panel import UPLOAD, CurrentReader, PanelBackend, Stale
 from diagnose.reports.audit import MAP_SCRIPT
@@ -43,7 +44,7 @@ def create_server(session: LabelingSession, access: Access, *, cert: Path | None
 
 def _create_app(session: LabelingSession, access: Access) -> FastAPI:
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
-    search = PoolSearch(session.live)
+    search, pictures = PoolSearch(session.live), PagePictures(session.live, session.items)
 
     @app.middleware("http")
     async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
@@ -56,8 +57,11 @@ def _create_app(session: LabelingSession, access: Access) -> FastAPI:
         "GET /api/batch": session.batch,
         "GET /api/opinions/{key}": session.opinions,
         "GET /api/guide": session.guide,
-        "GET /api/pixels/{key}": session.slices.pixels,
-        "GET /api/thumbnail/{key}": session.slices.thumbnail,
+        "GET /api/layout/{key}": session.parts.layout,
+        "GET /api/parts/{key}": session.parts.numbers,
+        "GET /api/pixels/{key}": pictures.pixels,
+        "GET /api/pyramid/{key}": pictures.pyramid,
+        "GET /api/thumbnail/{key}": pictures.thumbnail,
         "GET /api/hint/{key}": search.hint,
         "GET /api/explanation/{key}": search.explanation,
         "POST /api/claim": session.claim,

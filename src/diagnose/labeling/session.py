@@ -11,16 +11,18 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
 from diagnose.data.labels import OOD
 from diagnose.imaging.masks.writing import colour_of
+from diagnose.imaging.reading import PLURALS
 from diagnose.jobs import BatchRequest
 from diagnose.labeling import messages
 from diagnose.labeling.claims import Claims
 from diagnose.labeling.guide import Guide, read_guide
 from diagnose.labeling.live_state import LiveState
 from diagnose.labeling.messages import Answer, ChosenImages, FromPage, NothingToDo, QueueContent, QueueName
-from diagnose.labeling.pixels import SliceCache
+from diagnose.labeling.open_items import OpenItems
+from diagnose.labeling.parts import ItemParts
 from diagnose.labeling.queues import BatchQueue, Doubted, Queue
 from diagnose.labeling.undo import MARKS, UndoHistory, UndoStep
-from diagnose.problems.parts.annotations import PAGE, PANEL, PLAIN, WITHDRAWN, Annotation
+from diagnose.problems.parts.annotations import NO_ANSWERS, PAGE, PANEL, PLAIN, WITHDRAWN, Annotation
 from diagnose.problems.parts.answers import UnknownClass
 from diagnose.problems.parts.label_rows import LabelRow
 from diagnose.problems.parts.panel import CurrentReader, Entry, Stale
@@ -46,8 +48,9 @@ class LabelingSession:
         self.backend = folder.settings.problem.panel_backend()
         self.live = LiveState(folder)
         self.claims = Claims(folder.local / "desks.json", is_shared=is_shared)
-        self.slices = SliceCache(self.live)
-        self.snapshot, self.item, self.opened = self.live.snapshot, self.live.item, self.slices.opened
+        self.items = OpenItems(self.live)
+        self.parts = ItemParts(self.items)
+        self.snapshot, self.item, self.opened = self.live.snapshot, self.live.item, self.items.series
         self._history = UndoHistory(self.live)
         self._finder: ItemFinder | None = None
 
@@ -66,6 +69,8 @@ class LabelingSession:
                 "colours": [colour_of(value) for value, _ in enumerate(settings.classes, 1)],
                 "site_mode": settings.mode == "site",
                 "unit": settings.unit,
+                "units": PLURALS[settings.unit],
+                "most_key_parts": messages.MOST_KEY_PARTS,
                 "reader": reader,
                 "shared": self.is_shared or settings.reads > 1 or settings.check_share > 0,
                 "queue": queue,
@@ -88,7 +93,7 @@ class LabelingSession:
         """Returns the answers that stand beside the image in that queue."""
         with self._visiting(reader, FromPage(queue=queue)) as listed:
             if key not in listed.keys:
-                raise Stale("This image has left the list.")
+                raise Stale(f"This {listed.state.settings.unit} has left the list.")
             return {"reads": listed.opinions(key)}
 
     def guide(self) -> Guide:
@@ -261,7 +266,7 @@ class LabelingSession:
         state, key = queue.state, answer.id
         is_listed = self.live.pick(key) if isinstance(queue, BatchQueue) else key in queue.keys or not answer.label
         if not is_listed:
-            raise Stale("This image is not in the list now.")
+            raise Stale(f"This {state.settings.unit} is not in the list now.")
         if answer.mask and not upload:
             queue.check_may_see(reader, key, answer.mask)
         row = upload or self.backend.row_of(state, key, answer.label, answer.mask)
@@ -282,7 +287,16 @@ class LabelingSession:
             kind = PANEL  # it must neither correct nor withdraw an answer that the reader has not seen
         earlier = queue.own(reader, key)  # a correction is no new look, and keeps its time
         seconds = earlier.seconds if earlier else answer.seconds and round(answer.seconds, 1)
-        return annotation._replace(kind=kind, seconds=None if is_withdrawal else seconds)
+        key_parts = () if annotation.label in NO_ANSWERS else self._key_parts(answer, earlier)
+        return annotation._replace(kind=kind, seconds=None if is_withdrawal else seconds, key_parts=key_parts)
+
+    def _key_parts(self, answer: Answer, earlier: Annotation | None) -> tuple[str, ...]:
+        """An earlier mark may stay though its part has gone, since that may come back."""
+        marked = earlier.key_parts if earlier else ()
+        if answer.key_parts is None:
+            return marked
+        self.parts.check_marks(answer.id, set(answer.key_parts).difference(marked))
+        return tuple(dict.fromkeys(answer.key_parts))
 
     def _waiting_by_queue(self, reader: str) -> dict[str, int]:
         names = ["batch", "disputes", "doubted"] if reader in self.settlers else ["batch", "doubted"]

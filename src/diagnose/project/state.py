@@ -198,11 +198,14 @@ class State:
     @cached_property
     def key_parts(self) -> dict[str, list[str]]:
         """The marks of the parts on which readers saw each training label. Those of outvoted readers do not count."""
-        marks = {
-            key: {mark for read in self.reads[key].standing if read.label == label.label for mark in read.key_parts}
-            for key, label in self.training.items()
-        }
-        return {key: sorted(marks[key]) for key in marks if marks[key]}
+        marks = {}
+        for key, label in self.training.items():
+            marked = [read for read in self.reads[key].standing if read.key_parts]
+            # A label that joins several reads, such as their median, need not be spelt as any of them.
+            agreeing = [read for read in marked if read.label == label.label or not self.rules.differ([read, label])]
+            if agreeing:
+                marks[key] = sorted({mark for read in agreeing for mark in read.key_parts})
+        return marks
 
     @cached_property
     def unusable(self) -> set[str]:

@@ -1,9 +1,11 @@
 // Gives answers, and takes them back.
 import { chosenIn, showNotice } from "./dom.js";
+import { keyMarks } from "./key_parts.js";
 import { isSecondTap } from "./keys.js";
 import { advance, fetchQueue, review, showJunk, takeUp, tryToShow } from "./navigation.js";
-import { hasChange, state, steps, TOO_SOON, viewer } from "./state.js";
+import { hasChange, stage, state, steps, TOO_SOON } from "./state.js";
 import { describeStep } from "./views.js";
+import { words } from "./words.js";
 
 let lastUndo = { endedAt: -Infinity, isLarge: false };
 
@@ -14,9 +16,9 @@ export function give({ label, on_target = state.onTarget, mask }, event) {
   showNotice("");
   steps.take(async () => {
     const { queue, item, panel } = state;
-    if (!viewer.picture && label !== "skip") throw new Error(`This image is not on screen, so it cannot be given a ${panel.answerName}.`);
-    const seconds = viewer.picture ? (performance.now() - state.shownAt) / 1000 : null;
-    const remarks = await queue.save([{ id: item.id, label, on_target, mask, seconds }]);
+    if (!stage.item && label !== "skip") throw new Error(`This ${words.item} is not on screen, so it cannot be given a ${panel.answerName}.`);
+    const seconds = stage.item ? (performance.now() - state.shownAt) / 1000 : null;
+    const remarks = await queue.save([{ id: item.id, label, on_target, mask, seconds, key_parts: keyMarks() }]);
     panel.revert();
     if (remarks.length) showNotice(remarks.join(" "), { lasting: true });
     await advance(queue.after(item));
@@ -29,7 +31,7 @@ export function forImage(action) {
   else if (steps.isBusy) showNotice(TOO_SOON);
 }
 
-export const changedAnswer = () => ({ id: state.item.id, label: state.panel.changedLabel, on_target: state.onTarget });
+export const changedAnswer = () => ({ id: state.item.id, label: state.panel.changedLabel, on_target: state.onTarget, key_parts: keyMarks() });
 
 // Makes a step that takes the reader from the image. A change to its saved answer is saved first.
 export function leaving(action) {
@@ -37,9 +39,11 @@ export function leaving(action) {
     const { queue, item, panel } = state;
     if (hasChange()) {
       const remarks = await queue.save([changedAnswer()]);
-      showNotice([`Saved the change to image ${item.number}.`, ...remarks].join(" "));
+      showNotice([`Saved the change to ${words.item} ${item.number}.`, ...remarks].join(" "));
     } else if (state.view === "image" && queue.unsaved.has(item.id)) {
-      showNotice(`The ${panel.inputName} on image ${item.number} are not saved. Enter saves them.`);
+      showNotice(`The ${panel.inputName} on ${words.item} ${item.number} are not saved. Enter saves them.`);
+    } else if (state.view === "image" && queue.unsavedMarks.get(item.id)?.length && !queue.answerOf(item)) {
+      showNotice(`The key ${words.part}s of ${words.item} ${item.number} are saved once it has its ${panel.answerName}.`);
     }
     await action();
   };

@@ -72,14 +72,15 @@ export async function download(path) {
 
 const ARRAYS = { uint8: Uint8Array, int16: Int16Array, float32: Float32Array };
 
-// Of a stack, the middle slice of its usual plane, unless another is named.
-export async function loadPicture(id, plane, slice) {
-  const query = new URLSearchParams(Object.entries({ plane, slice }).filter(([, value]) => value !== undefined));
+// `which` has the view and the channel. Of a stack, it is the middle slice of its usual plane, unless another is named.
+export async function loadPicture(id, which) {
+  const query = new URLSearchParams(Object.entries(which).filter(([, value]) => value !== undefined));
   const response = await request(`pixels/${id}?${query}`);
   const layout = JSON.parse(response.headers.get("X-Picture"));
   return { ...layout, values: new ARRAYS[layout.type](await response.arrayBuffer()) };
 }
 
+const MOST_THUMBNAILS = 1000; // an image that is on the page keeps its picture anyway
 const thumbnails = new Map();
 const inView = new IntersectionObserver((entries) => entries.forEach(({ isIntersecting, target }) => {
   if (isIntersecting) loadThumbnail(target);
@@ -94,11 +95,18 @@ export function thumbnail(id, alt, atOnce = false) {
   return image;
 }
 
+function forgetOldestThumbnail() {
+  const [[id, loading]] = thumbnails;
+  thumbnails.delete(id);
+  loading.then((src) => setTimeout(() => URL.revokeObjectURL(src), 60_000), () => {});
+}
+
 function loadThumbnail(image) {
   const { id } = image.dataset;
   inView.unobserve(image);
   if (!thumbnails.has(id)) {
     thumbnails.set(id, request(`thumbnail/${id}`).then((response) => response.blob()).then(URL.createObjectURL));
+    if (thumbnails.size > MOST_THUMBNAILS) forgetOldestThumbnail();
   }
   thumbnails.get(id).then((src) => (image.src = src), () => {
     thumbnails.delete(id);

@@ -5,6 +5,7 @@ import { isSecondTap } from "./keys.js";
 import { open } from "./navigation.js";
 import { PoolMap } from "./poolmap.js";
 import { state, steps } from "./state.js";
+import { capitalised, countedItems, words } from "./words.js";
 
 const MOST_EXAMPLES = 24;
 
@@ -21,7 +22,7 @@ $("found-junk").onclick = () => work || start(markJunk);
 $("found-batch").onclick = () => work || start(offer);
 $("found-undo").onclick = (event) => isSecondTap(event, "undo") || work || start(undoMarks);
 
-export const showSimilar = (id) => openDialog("Images like this one", () => search([id]));
+export const showSimilar = (id) => openDialog(`${capitalised(words.items)} like this one`, () => search([id]));
 export const showMap = () => openDialog("Map of the pool", layOutMap);
 
 export function drawExplorer() {
@@ -79,17 +80,17 @@ async function layOutMap() {
 async function search(ids) {
   say("Searching…");
   $("found").replaceChildren();
-  $("examples").firstChild.replaceChildren(...ids.map((id) => thumbnail(id, "The image that was searched by", true)));
+  $("examples").firstChild.replaceChildren(...ids.map((id) => thumbnail(id, `The ${words.item} that was searched by`, true)));
   $("examples").lastChild.textContent = ids.length > 1 ? `Like these ${ids.length}` : "Like this one";
   $("examples").hidden = false;
   const { ids: similar } = await ifStillWanted(ask("similar", { ids }));
   list(similar, false);
-  say(similar.length ? "The most alike come first. Click those that you want." : "No unlabelled image is left.");
+  say(similar.length ? "The most alike come first. Click those that you want." : `No unlabelled ${words.item} is left.`);
 }
 
 async function offer() {
   const ids = chosen(), { reader, progress } = state.queue;
-  const question = `Open round ${progress.round + 1} with ${counted(ids.length, "chosen image")}? It ends round ${progress.round} for every reader, and cannot be undone. Images that still wait there come along.`;
+  const question = `Open round ${progress.round + 1} with ${countedItems(ids.length, "chosen ")}? It ends round ${progress.round} for every reader, and cannot be undone. ${capitalised(words.items)} that still wait there come along.`;
   if (!confirm(question)) return;
   say("Making the batch…");
   const round = await ask("offer", { reader, ids });
@@ -110,7 +111,7 @@ function list(ids, isChosen) {
     tile.ariaPressed = tile.ariaPressed !== "true";
     drawExplorer();
   };
-  const tileOf = (id, index) => element("button", { value: id, ariaPressed: isChosen, onclick: toggle }, thumbnail(id, `Found image ${index + 1}`));
+  const tileOf = (id, index) => element("button", { value: id, ariaPressed: isChosen, onclick: toggle }, thumbnail(id, `Found ${words.item} ${index + 1}`));
   $("found").replaceChildren(...ids.map(tileOf));
   drawExplorer();
 }

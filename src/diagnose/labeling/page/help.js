@@ -1,7 +1,9 @@
 // The help that a reader may ask for: the project's guide, and the model's guess with its reasons.
 import { ask, thumbnail } from "./api.js";
 import { $, element, percent, withCode } from "./dom.js";
-import { slices, state } from "./state.js";
+import { partButton } from "./key_parts.js";
+import { stage, state } from "./state.js";
+import { capitalised, words } from "./words.js";
 
 const TITLES = { ood: "Not for this task (OOD)", skip: "Skip" };
 
@@ -26,7 +28,8 @@ export async function openGuide() {
 
 // The guess is hidden unless asked for, as it biases the reader.
 export function hideHint() {
-  $("hint").hidden = $("reasons").hidden = true;
+  $("hint").hidden = $("reasons").hidden = $("deciding").hidden = true;
+  stage.mark("deciding", []);
 }
 
 export async function toggleHint() {
@@ -36,6 +39,16 @@ export async function toggleHint() {
   $("hint").textContent = `${opinionOf(hint, item)}\nWhy picked: ${hint.reason}\nFile: ${hint.path}`;
   $("hint").hidden = $("reasons").hidden = false;
   showReasons(item.id);
+  await showDeciding(hint.deciding);
+}
+
+// The parts that moved the guess most, for or against, the strongest first.
+async function showDeciding(marks) {
+  await stage.item?.learn(marks);
+  const parts = stage.item?.partsOf(marks) ?? [];
+  $("deciding").replaceChildren("Decided by", ...parts.map((part) => partButton(part, "deciding")));
+  $("deciding").hidden = !parts.length;
+  stage.mark("deciding", parts);
 }
 
 function opinionOf(hint, item) {
@@ -51,13 +64,15 @@ async function showReasons(id) {
   const holder = $("reasons");
   holder.replaceChildren(help("Looking for its reasons…"));
   holder.dataset.id = id;
-  const { heat, why_no_heat, about, slice, slice_name, nearest, error } = await ask(`explanation/${id}`).catch((error) => ({ error, nearest: [] }));
+  const { heat, picture, why_no_heat, about, slice, slice_name, nearest, error } = await ask(`explanation/${id}`).catch((error) => ({ error, nearest: [] }));
   if (holder.dataset.id !== id) return;
   const figure = (src, caption) => element("figure", {}, element("img", { src, alt: caption }), element("figcaption", { className: "help" }, caption));
   const parts = error ? [help(error.message)] : [];
   if (why_no_heat) parts.push(help(why_no_heat));
   if (heat) parts.push(figure(heat, `What speaks for ${about}${slice_name ? `, on ${slice_name}` : ""}: yellow most`));
-  if (heat && slice_name && slice !== null) parts.push(element("button", { onclick: () => slices.goToInOwnPlane(slice) }, `Go to ${slice_name}`));
-  if (nearest.length) parts.push(help("The nearest labelled images"));
+  else if (picture && slice_name) parts.push(figure(picture, capitalised(slice_name)));
+  const explained = slice_name && stage.item?.id === id && stage.item.parts[slice];
+  if (explained) parts.push(partButton(explained, "", `Go to ${slice_name}`));
+  if (nearest.length) parts.push(help(`The nearest labelled ${words.items}`));
   holder.replaceChildren(...parts, element("div", {}, ...nearest.map(({ picture, label }) => figure(picture, label))));
 }

@@ -2,16 +2,18 @@
 import { ask, remember } from "./api.js";
 import { $, showNotice } from "./dom.js";
 import { hideHint } from "./help.js";
+import { showKeyParts } from "./key_parts.js";
 import { Queue } from "./queue.js";
-import { notes, slices, state, steps, viewer, windows } from "./state.js";
-import { Stack } from "./viewer/stack.js";
+import { notes, stage, state, steps } from "./state.js";
+import { OpenItem } from "./viewer/item.js";
 import { drawJunk, drawOpinions, drawPanel, drawReview } from "./views.js";
+import { useUnit, words } from "./words.js";
 
 const SLICES_AHEAD = 4; // of the next item, to each side of its first
 const JUNK_AT_ONCE = 24;
 const SEEN_MS = 250; // no image takes an answer before it has been on screen this long
 
-let stacks = new Map(); // of the image on screen and the next, as they load
+let opening = new Map(); // the image on screen and the next, as they load
 
 export const fetchQueue = (name) => ask(`batch?queue=${name}`);
 
@@ -21,6 +23,7 @@ export function takeUp(content) {
     throw new Error(`The server now signs as ${content.reader}. Reload the page if that is you.`);
   }
   state.queue = new Queue(content);
+  useUnit(content);
   $("sign-out").hidden = !remember(content.reader);
   drawPanel();
 }
@@ -65,41 +68,42 @@ export async function show(item, followingId) {
   notes.show(item, queue.reader);
   hideHint();
   $("retry").hidden = true;
-  const [loading, following] = loadStacks([item.id, followingId].filter(Boolean));
-  await slices.show(null);
+  const [loading, following] = openItems([item.id, followingId].filter(Boolean));
+  await stage.show(null);
   drawOpinions();
   steps.draw();
   $("readout").textContent = "Loading…";
   try {
     // What was fetched ahead may have failed for a reason that has passed.
-    const stack = await loading.catch(() => Stack.open(item.id));
+    const opened = await loading.catch(() => OpenItem.open(item.id));
     if (queue.queue !== "batch") state.opinions = (await ask(`opinions/${item.id}?queue=${queue.queue}`)).reads;
     drawOpinions();
-    await slices.show(stack);
-    windows.show();
+    await stage.show(opened);
+    await showKeyParts();
     await panel.afterImage();
   } finally {
-    state.hasFailedToLoad = !viewer.picture;
+    state.hasFailedToLoad = !stage.item;
     $("retry").hidden = !state.hasFailedToLoad;
     if (state.hasFailedToLoad) $("readout").textContent = "";
   }
-  following?.then((stack) => stack !== slices.stack && stack.fetchAhead(SLICES_AHEAD), () => {});
+  following?.then((next) => next !== stage.item && next.stacks.forEach((stack) => stack.fetchAhead(SLICES_AHEAD)), () => {});
+  steps.draw();
   state.shownAt = performance.now();
   await new Promise((resolve) => setTimeout(resolve, SEEN_MS));
 }
 
-// Returns a promise of each stack, and lets all others go.
-function loadStacks(ids) {
-  stacks = new Map(ids.map((id) => [id, stacks.get(id) ?? Stack.open(id)]));
-  stacks.forEach((loading, id) => loading.catch(() => stacks.delete(id)));
-  return stacks.values();
+// Returns a promise of each item, and lets all others go.
+function openItems(ids) {
+  opening = new Map(ids.map((id) => [id, opening.get(id) ?? OpenItem.open(id)]));
+  opening.forEach((loading, id) => loading.catch(() => opening.delete(id)));
+  return opening.values();
 }
 
 async function leaveImage(view) {
   Object.assign(state, { view, hasFailedToLoad: false });
   hideHint();
   notes.show(null);
-  await slices.show(null);
+  await stage.show(null);
 }
 
 export async function review() {
@@ -110,7 +114,7 @@ export async function review() {
 }
 
 export function openFromGrid(item) {
-  steps.take(async () => (await tryToShow(item)) || showNotice("Another reader has that image."));
+  steps.take(async () => (await tryToShow(item)) || showNotice(`Another reader has that ${words.item}.`));
 }
 
 export function leaveGrid() {

@@ -1,5 +1,6 @@
 import { request } from "./api.js";
 import { $, showError, showNotice } from "./dom.js";
+import { words } from "./words.js";
 
 // The note box. A note stays with the image that it was typed on, and is sent again until the server has it.
 export class Notes {
@@ -25,10 +26,10 @@ export class Notes {
       note.isUnderWay = true;
       request("note", { id, text: note.text, reader: note.reader }, { keepalive: true }).then(() => {
         if (this.#unsent.get(id) === note) this.#unsent.delete(id);
-        showNotice(`Note saved on image ${note.number}.`);
+        showNotice(`Note saved on ${words.item} ${note.number}.`);
       }, (error) => {
         note.isUnderWay = false;
-        showError(new Error(`The note on image ${note.number} is not saved yet: keep this page open. ${error.message}`));
+        showError(new Error(`The note on ${words.item} ${note.number} is not saved yet: keep this page open. ${error.message}`));
       });
     }
   }

@@ -4,17 +4,20 @@ import { signIn, signOut } from "./api.js";
 import { $, showError, showNotice } from "./dom.js";
 import { drawExplorer, showMap, showSimilar } from "./explore.js";
 import { openGuide, toggleHint } from "./help.js";
+import { drawKeyButton, drawKeyParts, listenToPointer, toggleKeyPart } from "./key_parts.js";
 import { listenToKeys } from "./keys.js";
 import { advance, fetchQueue, leaveGrid, move, open, openAfterJob, openFromGrid, review, show, showJunk } from "./navigation.js";
 import ProblemPanel from "./panel.js"; // the server takes it from the package of the project's problem
-import { hasChange, notes, slices, state, steps, viewer, windows } from "./state.js";
+import { hasChange, notes, stage, state, steps } from "./state.js";
 import { drawControls, drawHeader, drawReadout, drawReview } from "./views.js";
+import { words } from "./words.js";
 
 const SLICE_KEYS = ["+", "-", "=", "arrowup", "arrowdown", "pageup", "pagedown", "home", "end", " "]; // a grid scrolls
 const BEAT_MS = 1000;
 const BEATS_A_REPORT = 4;
 const IDLE_MS = 10 * 60 * 1000; // a page that is untouched for so long lets its image go
 
+const { panes, slices, windows } = stage;
 let beats = 0, touchedAt = 0;
 
 const switchTo = (name) => steps.queue(leaving(async () => open(await fetchQueue(name))));
@@ -29,8 +32,9 @@ const TOOLS = {
   undo: ["u", askToUndo],
   previous: ["arrowleft", () => steps.take(leaving(() => move(-1)))],
   following: ["arrowright", () => steps.take(leaving(() => move(1)))],
-  reset: ["r", () => viewer.reset()],
-  invert: ["i", () => viewer.invert()],
+  reset: ["r", () => stage.reset()],
+  invert: ["i", () => panes.viewer.invert()],
+  "mark-key": ["k", () => forImage(toggleKeyPart)],
   "show-review": ["g", () => steps.take(state.view === "review" ? leaveGrid : leaving(review))],
   "show-junk": ["j", () => steps.take(state.view === "junk" ? leaveGrid : leaving(() => showJunk(state.item)))],
   "show-guide": ["h", () => openGuide().catch(showError)],
@@ -43,6 +47,8 @@ const KEYS = {
   backspace: askToUndo,
   enter: () => (state.view === "junk" ? steps.take(markJunk) : state.view === "image" && state.panel.confirm()),
   n: () => $("note").focus(),
+  b: () => panes.toggleEnlarged(),
+  p: () => panes.activateNext(),
   v: () => windows.next(),
   arrowup: () => slices.step(-1),
   arrowdown: () => slices.step(1),
@@ -52,9 +58,9 @@ const KEYS = {
   end: () => slices.goTo(Infinity),
   z: () => slices.nextPlane(),
   " ": () => slices.togglePlay(),
-  "+": () => viewer.zoomBy(1.25),
-  "=": () => viewer.zoomBy(1.25),
-  "-": () => viewer.zoomBy(0.8),
+  "+": () => stage.zoomBy(1.25),
+  "=": () => stage.zoomBy(1.25),
+  "-": () => stage.zoomBy(0.8),
 };
 // The buttons that have no key, and the step that each takes.
 const STEPS = {
@@ -76,6 +82,7 @@ function draw() {
   if (!state.queue) return;
   drawHeader(switchTo);
   drawControls();
+  drawKeyParts();
   drawExplorer();
 }
 
@@ -83,7 +90,7 @@ function draw() {
 async function recover(error) {
   state.isOffline ||= Boolean(error.offline);
   if (error.stale && hasChange() && !error.unsaved) {
-    Object.assign(error, { message: `The change to image ${state.item.number} was not saved. ${error.message}`, unsaved: true });
+    Object.assign(error, { message: `The change to ${words.item} ${state.item.number} was not saved. ${error.message}`, unsaved: true });
   }
   if (error.stale) await open(await fetchQueue(state.queue.queue));
   throw error;
@@ -131,7 +138,9 @@ async function report(queue) {
 
 state.panel = new ProblemPanel();
 Object.assign(steps, { recover, draw });
-viewer.onChange(drawReadout);
+panes.onChange(drawReadout);
+slices.onDraw = drawKeyButton;
+listenToPointer();
 for (const [id, [, action]] of Object.entries(TOOLS)) $(id).onclick = action;
 for (const [id, action] of Object.entries(STEPS)) $(id).onclick = () => steps.take(action);
 $("sign-out").onclick = () => (hasChange() ? steps.queue(leaving(signOut)) : signOut());

@@ -1,4 +1,5 @@
 import { ask, request } from "./api.js";
+import { words } from "./words.js";
 
 const PAGE = sessionStorage.getItem("page") ?? String(crypto.getRandomValues(new BigUint64Array(1))[0]);
 // Only a reload may find the name again: a duplicated tab must get one of its own.
@@ -10,6 +11,7 @@ export class Queue {
   held = []; // the ids that the server keeps from other readers
   progress = {};
   unsaved = new Map(); // what the reader has entered on images that have no answer yet. It is the panel's
+  unsavedMarks = new Map(); // the key parts of such images
   undo = null; // the step that Undo would take back. The server keeps the history
 
   constructor(content) {
@@ -72,12 +74,16 @@ export class Queue {
     const reply = await this.#sendAnswers(answers, file).catch((error) => {
       throw Object.assign(error, { message: `Not saved. ${error.message}`, unsaved: true });
     });
+    // OOD and skip take no marks. They wait, in case the answer is corrected.
+    const waiting = answers.filter((answer) => !this.isUsable(answer)).map(({ id }) => [id, this.marksOn(id)]);
     this.#store(reply);
+    for (const { id } of answers) this.unsavedMarks.delete(id);
+    for (const [id, marks] of waiting) this.unsavedMarks.set(id, marks);
     const numberOf = (id) => this.byId.get(id).number;
     return [
       ...(reply.notes ?? []),
-      ...reply.reopened.map((id) => `A settler had decided otherwise on image ${numberOf(id)}, so its dispute is open again.`),
-      ...reply.overruled.map((id) => `A settler has decided otherwise on image ${numberOf(id)}, and that label stands.`),
+      ...reply.reopened.map((id) => `A settler had decided otherwise on ${words.item} ${numberOf(id)}, so its dispute is open again.`),
+      ...reply.overruled.map((id) => `A settler has decided otherwise on ${words.item} ${numberOf(id)}, and that label stands.`),
     ];
   }
 
@@ -92,8 +98,19 @@ export class Queue {
   async takeBack() {
     const { step, where } = this.undo;
     const reply = await this.#send("undo", { step });
-    this.#store(where === this.queue ? reply : { ...reply, items: [] });
+    const items = where === this.queue ? reply.items : [];
+    // Where the answer goes altogether, its marks wait for the next.
+    for (const { id, own } of items) {
+      if (this.isUsable(own)) this.unsavedMarks.delete(id);
+      else this.unsavedMarks.set(id, this.marksOn(id));
+    }
+    this.#store({ ...reply, items });
     return reply.items.map(({ id }) => id);
+  }
+
+  // The key parts of an image: those that wait for an answer, or else the reader's saved ones.
+  marksOn(id) {
+    return this.unsavedMarks.get(id) ?? this.byId.get(id)?.own?.key_parts ?? [];
   }
 
   #store({ items, undo }) {

@@ -1,9 +1,7 @@
 // What the page shows, the parts that show it, and the steps that change it.
 import { $, showError, showNotice } from "./dom.js";
 import { Notes } from "./notes.js";
-import { Slices } from "./viewer/slices.js";
-import { Viewer } from "./viewer/viewer.js";
-import { Windows } from "./viewer/windows.js";
+import { Stage } from "./viewer/stage.js";
 
 export const TOO_SOON = "That came too soon after the last step, and was not taken.";
 
@@ -19,9 +17,7 @@ export const state = {
   isOffline: false,
 };
 
-export const viewer = new Viewer($("stage"), $("picture"));
-export const windows = new Windows(viewer);
-export const slices = new Slices(viewer);
+export const stage = new Stage();
 export const notes = new Notes();
 
 // Whether the reader has changed the saved answer of the image on screen.

@@ -1,11 +1,12 @@
 // Draws the page from its state. Nothing here changes that state.
 import { thumbnail } from "./api.js";
 import { $, chosenIn, counted, element, percent } from "./dom.js";
-import { hasChange, state, viewer } from "./state.js";
+import { hasChange, stage, state } from "./state.js";
+import { countedItems, words } from "./words.js";
 
 const QUEUES = { batch: "Batch", disputes: "Disputes", doubted: "Doubted labels" };
 const DONE = { batch: "labelled", disputes: "settled", doubted: "checked" };
-const SKIPS = { batch: "Skip: cannot tell", disputes: "Cannot tell: leave the image out", doubted: "Cannot tell: keep the label" };
+const SKIPS = { batch: "Skip: cannot tell", disputes: "Cannot tell: leave it out", doubted: "Cannot tell: keep the label" };
 
 function describe(answer) {
   const { queue, panel } = state;
@@ -22,7 +23,7 @@ export function describeStep({ where, count, id, label }) {
   if (count > 1) return `${count} answers`;
   const answer = !label ? "the withdrawal" : queue.isUsable({ label }) ? panel.describeForUndo(label) : describe({ label });
   const item = where === queue.queue && queue.byId.get(id);
-  return item ? `${answer} on ${queue.unit} ${item.number}` : `${answer}, in ${QUEUES[where]}`;
+  return item ? `${answer} on ${words.item} ${item.number}` : `${answer}, in ${QUEUES[where]}`;
 }
 
 // Makes the controls that take an answer in this queue.
@@ -82,20 +83,23 @@ export function drawControls() {
   for (const button of $("others").children) button.ariaPressed = button.value === answer?.label;
   enableControls();
   if (view === "image") {
-    $("position").textContent = `${queue.unit === "series" ? "Series" : "Image"} ${item.number} · ${describe(answer)}${isChanged ? " · changed, not saved yet" : ""}`;
+    $("position").textContent = `${words.Item} ${item.number} · ${describe(answer)}${isChanged ? " · changed, not saved yet" : ""}`;
   }
   if (view === "review") drawEnding(queue);
 }
 
 export function drawReadout() {
-  $("readout").textContent = `${viewer.picture.width} × ${viewer.picture.height} px · ${percent(viewer.scale)}`;
+  const { picture, scale } = stage.panes.viewer;
+  if (!picture) return;
+  const [, , width, height] = picture.outline ?? [0, 0, picture.width, picture.height];
+  $("readout").textContent = `${width} × ${height} px · ${percent(scale)}`;
 }
 
 function drawEnding({ queue, items, progress, audited }) {
   const { unfinished, waiting, free, unsettled, job } = progress;
-  const disputed = `All reads are saved, but the readers differ: ${counted(unsettled ?? 0, "image has", "images have")} no label until a settler decides under Disputes.`;
+  const disputed = `All reads are saved, but the readers differ: ${countedItems(unsettled ?? 0)} ${unsettled === 1 ? "has" : "have"} no label until a settler decides under Disputes.`;
   const endings = {
-    batch: unsettled ? disputed : items.length ? "This batch is done and saved. Click an image to change its label." : "No batch is open.",
+    batch: unsettled ? disputed : items.length ? "This batch is done and saved. Click one to change its label." : "No batch is open.",
     disputes: items.length ? "All disputes are settled." : "There is no dispute to settle.",
     doubted: items.length ? "All doubted labels are checked." : audited ? "The last search left no label in doubt." : "The model has not yet looked for labels that it doubts.",
   };
@@ -116,7 +120,8 @@ export function drawReview(open) {
     const answer = queue.answerOf(item);
     const className = !answer ? "open" : queue.isUsable(answer) ? "" : "other";
     const isUnsaved = !answer && queue.unsaved.has(item.id);
-    const caption = [item.number, describe(answer), isUnsaved && `${panel.inputName} not saved`, item.note && "note"].filter(Boolean);
+    const marks = item.own?.key_parts?.length;
+    const caption = [item.number, describe(answer), isUnsaved && `${panel.inputName} not saved`, marks && counted(marks, `key ${words.part}`), item.note && "note"].filter(Boolean);
     return element("button", { className, onclick: () => open(item) }, panel.tile(item), caption.join(" · "));
   }));
 }
@@ -127,7 +132,7 @@ export function drawJunk(items) {
     $("mark-junk").disabled = !chosenIn("junk-grid").length;
   };
   $("junk-grid").replaceChildren(...items.map(({ id, number }) => {
-    const image = thumbnail(id, `Image ${number}`);
+    const image = thumbnail(id, `${words.Item} ${number}`);
     const tile = element("button", { value: id, ariaPressed: false }, image, String(number));
     tile.onclick = () => {
       if (image.naturalWidth) tile.ariaPressed = tile.ariaPressed !== "true"; // only what has been seen

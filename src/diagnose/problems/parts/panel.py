@@ -32,6 +32,7 @@ class ShownAnswer(TypedDict):
     label: str
     on_target: bool
     mask: NotRequired[str]
+    key_parts: NotRequired[list[str]]
 
 
 class Entry(TypedDict):

@@ -1,13 +1,14 @@
 // A mask lies over the image. The reader accepts it, or downloads it and uploads a corrected one.
 import { download, request } from "./api.js";
 import { $, element, showError, showNotice } from "./dom.js";
-import { give, Panel, state, steps, viewer } from "./panels/base.js";
+import { give, Panel, stage, state, steps } from "./panels/base.js";
 
 const KEPT = 200; // pictures of slices
 
 const onImage = (action) => () => state.view === "image" && !steps.isBusy && action();
 
 export default class MaskPanel extends Panel {
+  takesKeyParts = false; // a mask says where the answer is
   #overlay = new Overlay();
   #chooser = element("input", {
     id: "mask-file", type: "file", ariaLabel: "A corrected mask", hidden: true, onchange: () => steps.queue(() => this.#upload()),
@@ -86,44 +87,56 @@ export default class MaskPanel extends Panel {
   }
 }
 
-// Lays one mask over the slice that is on screen.
+// Lays one mask over the slice that is on screen, in every channel.
 class Overlay {
   mask = "";
-  #canvas = element("canvas", { id: "overlay", hidden: true });
+  #canvases = new Map(); // by pane
+  #isOff = false;
   #caption = element("span", { id: "overlay-text" });
   #pictures = new Map();
   #wanted = null;
   #shown = null;
 
   constructor() {
-    viewer.canvas.after(this.#canvas, this.#caption);
-    viewer.onChange(() => this.#follow());
+    $("stage").append(this.#caption);
+    stage.panes.onChange(() => this.#follow());
   }
 
   // Only a mask that the reader can see may be accepted.
   get isOnScreen() {
-    return Boolean(this.mask) && this.#shown === this.#wanted && !this.#canvas.classList.contains("off");
+    return Boolean(this.mask) && this.#shown === this.#wanted && !this.#isOff;
   }
 
   async show(mask, title) {
     Object.assign(this, { queueName: state.queue.queue, id: state.item.id, mask, title });
-    this.#canvas.classList.remove("off");
+    this.#turn(false);
     await this.#follow();
   }
 
   toggle() {
-    this.#canvas.classList.toggle("off");
+    this.#turn(!this.#isOff);
   }
 
-  // After any change of the slice, the zoom or the position.
+  #turn(isOff) {
+    this.#isOff = $("stage").classList.toggle("without-overlay", isOff);
+  }
+
+  #canvasOf(pane) {
+    if (!this.#canvases.has(pane)) {
+      this.#canvases.set(pane, element("canvas", { className: "overlay", ...(this.#canvases.size ? {} : { id: "overlay" }) }));
+      pane.frame.prepend(this.#canvases.get(pane));
+    }
+    return this.#canvases.get(pane);
+  }
+
+  // After any change of a picture. The channels go to a slice together, and one that is still loading hides its mask.
   async #follow() {
-    const { picture, canvas } = viewer;
-    this.#canvas.style.transform = canvas.style.transform;
+    const { picture } = stage.panes.viewer;
     const place = picture && { mask: this.mask, queue: this.queueName, plane: picture.plane, slice: picture.slice };
     const wanted = this.mask && place ? `overlay/${this.id}?${new URLSearchParams(place)}` : null;
     if (wanted === this.#wanted) return this.loading;
     this.#wanted = wanted;
-    this.#canvas.hidden = true; // another slice's mask must never pass for this one's
+    for (const canvas of this.#canvases.values()) canvas.hidden = true; // another slice's mask must never pass for this one's
     this.#caption.textContent = "";
     if (wanted) await (this.loading = this.#load(wanted, picture));
   }
@@ -141,8 +154,10 @@ class Overlay {
     }
     if (wanted !== this.#wanted) return;
     const { extent: [first, last], bitmap } = this.#pictures.get(wanted);
-    Object.assign(this.#canvas, { width: bitmap.width, height: bitmap.height, hidden: false });
-    this.#canvas.getContext("2d").drawImage(bitmap, 0, 0);
+    for (const canvas of stage.panes.linked.map((pane) => this.#canvasOf(pane))) {
+      Object.assign(canvas, { width: bitmap.width, height: bitmap.height, hidden: false });
+      canvas.getContext("2d").drawImage(bitmap, 0, 0);
+    }
     const isStack = picture.planes.some(({ count }) => count > 1);
     this.#caption.textContent = this.title + (first === undefined ? ": empty" : isStack ? `: slices ${first + 1} to ${last + 1}` : "");
     this.#shown = wanted;

@@ -4,15 +4,17 @@ import { give } from "../answering.js";
 import { thumbnail } from "../api.js";
 import { element, percent } from "../dom.js";
 import { state } from "../state.js";
+import { words } from "../words.js";
 
 // What a panel may use of the page. It reads `state`, and writes only to `state.queue.unsaved`.
 export { forImage, give } from "../answering.js";
-export { state, steps, viewer } from "../state.js";
+export { stage, state, steps } from "../state.js";
 
 export class Panel {
   keys = {}; // what each of its keys does. They win over the page's
   answerName = "class"; // as in "now give its class"
   inputName = "changes"; // what a reader has entered and not saved, in the plural
+  takesKeyParts = true; // whether a reader may mark the slices, views or tiles that show the answer
 
   // Returns the controls, and fills `keys`. It is called again for each queue, since the classes may have changed.
   controls() {
@@ -66,7 +68,7 @@ export class Panel {
 
   // An item's picture in the review grid.
   tile(item) {
-    return thumbnail(item.id, `Image ${item.number}`);
+    return thumbnail(item.id, `${words.Item} ${item.number}`);
   }
 
   // The saved answer of the image on screen, or null.

@@ -1,9 +1,9 @@
 import { loadPicture } from "../api.js";
 
-const MOST_BYTES = 512 << 20;
+const MOST_BYTES = 512 << 20; // of all stacks of one item
 const LOADERS = 2;
 
-// One item's slices. They load as they are needed, the nearest first, and the farthest make room.
+// The slices of one channel of one view. They load as they are needed, the nearest first, and the farthest make room.
 export class Stack {
   #loaded = new Map();
   #loading = new Map();
@@ -11,13 +11,14 @@ export class Stack {
   #loaders = 0;
   #reach = 0;
 
-  static async open(id) {
-    const first = await loadPicture(id);
-    return new Stack(id, first);
+  // `among` is how many stacks the item has.
+  static async open(id, { view, channel }, among) {
+    const fetchSlice = (plane, slice) => loadPicture(id, { view, channel, plane, slice });
+    return new Stack(fetchSlice, await fetchSlice(), MOST_BYTES / among);
   }
 
-  constructor(id, first) {
-    Object.assign(this, { id, planes: first.planes, frameSeconds: first.frame_seconds, number: first.slice });
+  constructor(fetchSlice, first, mostBytes) {
+    Object.assign(this, { fetchSlice, mostBytes, planes: first.planes, frameSeconds: first.frame_seconds, number: first.slice });
     this.plane = this.ownPlane = this.planes.find(({ name }) => name === first.plane);
     this.#loaded.set(first.slice, first);
     this.bytes = first.values.byteLength;
@@ -32,8 +33,13 @@ export class Stack {
     return this.#loaded.get(this.number);
   }
 
-  async turnTo(plane) {
-    const first = await loadPicture(this.id, plane.name);
+  // Returns the slice with which that plane opens.
+  firstOf(planeName) {
+    return this.fetchSlice(planeName);
+  }
+
+  turnTo(first) {
+    const plane = this.planes.find(({ name }) => name === first.plane);
     Object.assign(this, { plane, number: first.slice, bytes: first.values.byteLength });
     [this.#loaded, this.#loading, this.#failed] = [new Map([[first.slice, first]]), new Map(), new Set()];
   }
@@ -47,14 +53,14 @@ export class Stack {
         failed.add(number);
         throw error;
       };
-      loading.set(number, loadPicture(this.id, this.plane.name, number).then(keep, fail).finally(() => loading.delete(number)));
+      loading.set(number, this.fetchSlice(this.plane.name, number).then(keep, fail).finally(() => loading.delete(number)));
     }
     return loading.get(number);
   }
 
   // Loads up to `reach` slices to each side of the present one.
   fetchAhead(reach = Infinity, onLoad = () => {}) {
-    const affordable = Math.floor(MOST_BYTES / this.bytes / 2);
+    const affordable = Math.floor(this.mostBytes / this.bytes / 2);
     this.#reach = Math.min(reach, affordable, this.plane.count);
     this.onLoad = onLoad;
     for (const number of this.#loaded.keys()) {

@@ -4,11 +4,10 @@ export class Viewer {
   #listeners = [];
 
   constructor(stage, canvas) {
-    Object.assign(this, { stage, canvas, picture: null, dragsWindow: false });
-    Object.assign(this, { onWheel: () => false, onDragWindow: () => {}, onReset: () => {} });
+    Object.assign(this, { stage, canvas, picture: null, dragsWindow: () => false });
+    Object.assign(this, { onWheel: () => false, onDragWindow: () => {}, onMove: () => {} });
     new ResizeObserver(() => this.place()).observe(stage);
     stage.addEventListener("contextmenu", (event) => event.preventDefault());
-    stage.addEventListener("dblclick", () => this.reset());
     stage.addEventListener("pointerdown", (event) => {
       if (event.target.closest("button")) return;
       stage.setPointerCapture(event.pointerId);
@@ -35,7 +34,7 @@ export class Viewer {
   show(picture) {
     this.picture = picture;
     this.canvas.hidden = !picture;
-    if (!picture) return;
+    if (!picture) return this.#release();
     Object.assign(this, { zoom: 1, x: 0, y: 0, inverted: picture.inverted }, this.ownWindow);
     this.swap(picture);
   }
@@ -53,10 +52,10 @@ export class Viewer {
     this.place();
   }
 
-  reset() {
-    if (!this.picture) return;
-    this.onReset();
-    this.show(this.picture);
+  // Takes the zoom and the position of another viewer.
+  follow({ zoom, x, y }) {
+    Object.assign(this, { zoom, x, y });
+    this.place();
   }
 
   // The file's own window, in the numbers that its header or a PACS would give.
@@ -76,6 +75,12 @@ export class Viewer {
     this.y = y - ((y - this.y) * zoom) / this.zoom;
     this.zoom = zoom;
     this.place();
+    this.onMove();
+  }
+
+  #release() {
+    this.frame = null;
+    Object.assign(this.canvas, { width: 0, height: 0 });
   }
 
   #fromCentre({ clientX, clientY }) {
@@ -94,7 +99,7 @@ export class Viewer {
       const apart = ({ x, y }) => Math.max(1, Math.hypot(x - other.x, y - other.y));
       this.#pan(right / 2, down / 2);
       this.zoomBy(apart(to) / apart(from), (to.x + other.x) / 2, (to.y + other.y) / 2);
-    } else if (event.buttons & 2 || event.shiftKey || this.dragsWindow) {
+    } else if (event.buttons & 2 || event.shiftKey || this.dragsWindow()) {
       this.setWindow(this.level + (down * this.width) / 300, this.width * Math.exp(right / 200));
       this.onDragWindow();
     } else {
@@ -106,6 +111,7 @@ export class Viewer {
     this.x += right;
     this.y += down;
     this.place();
+    this.onMove();
   }
 
   setWindow(level, width) {
