@@ -219,8 +219,7 @@ def test_nnunets_ignore_label_is_no_class_and_its_channels_are_no_images(tmp_pat
     picture(tmp_path / "set/imagesTr/a_0001.png", NOISE.T)
     folder.scan()
     assert len(State(folder).items) == 1
-    with pytest.raises(UserError, match="3 channels for each case"):
-        read_description(tmp_path / "set")
+    assert read_description(tmp_path / "set").channels == ["R", "G", "B"]
 
 
 def test_files_with_different_segments_are_one_answer(pictures, tmp_path):

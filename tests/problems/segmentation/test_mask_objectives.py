@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from diagnose.imaging.files import Files
-from diagnose.imaging.masks.grid import grid_of, voxels_of
+from diagnose.imaging.masks.image import MaskImage
 from diagnose.imaging.series import Series, opener
 from diagnose.imaging.stacks import split_series
 from diagnose.learning.objectives.mean_teacher import MeanTeacher
@@ -52,7 +52,7 @@ def test_the_teacher_follows_the_network_by_a_running_average():
 class Balls:
     """Volumes with one bright ball each."""
 
-    is_volumes = True
+    is_volumes, channels = True, ()
 
     def __init__(self, folder, seeds):
         self.files, self.names = Files(folder), [f"{seed}.nii" for seed in seeds]
@@ -67,11 +67,10 @@ class Balls:
 
     def open(self, row):
         (stack,) = split_series({self.names[row]: self.files.header(self.names[row])})
-        series = Series(opener(self.files, None), stack, None)
-        return series, grid_of(series, self.files)
+        return MaskImage.of(Series(opener(self.files, None), stack, None), self.files)
 
     def mask(self, row, grid):
-        return np.uint8(voxels_of(self.open(row)[0]) > 0.7)
+        return np.uint8(self.open(row).voxels(0) > 0.7)
 
     def unjudged(self, row):
         return ()
@@ -86,5 +85,5 @@ def test_volumes_are_learnt_with_the_pool(tmp_path, objective):
     pool, unseen = Balls(tmp_path, [2, 3]), Balls(tmp_path, [6])
     one, other = trained(pool, 4), trained(Balls(tmp_path, [4, 5]), 4)
     assert any(not np.array_equal(values, other.weights[name]) for name, values in one.weights.items())
-    found, truth = trained(pool, 60).predictor(CPU).predict_mask(*unseen.open(0)), unseen.mask(0, None)
+    found, truth = trained(pool, 60).predictor(CPU).predict_mask(unseen.open(0)), unseen.mask(0, None)
     assert 2 * (found & truth).sum() / (found.sum() + truth.sum()) > 0.85

@@ -57,6 +57,12 @@ def place(values: np.ndarray, affines: list[np.ndarray], grid: VoxelGrid, *, is_
     return PlacedMask(_resampled(values, affine, _to_resample_on(affine, grid)), is_resampled=True)
 
 
+def place_from_channel(values: np.ndarray, channel: VoxelGrid, grid: VoxelGrid) -> PlacedMask:
+    """Returns on the grid a mask that lies on the voxels of another channel of its case. Both grids are oriented."""
+    assert channel.affine is not None
+    return PlacedMask(_resampled(values, channel.affine, grid), is_resampled=True)
+
+
 def covering(values: np.ndarray, affines: list[np.ndarray], grid: VoxelGrid) -> np.ndarray | None:
     """Returns the mask in its image's axes, if it was drawn on all of the image's voxels and on no others."""
     stated = list(affines)

@@ -14,6 +14,7 @@ from ..picture import windowed
 from ..preprocessing import letterbox, letterbox_area
 from ..series import Series
 from .grid import VoxelGrid, voxels_of
+from .image import MaskImage
 
 PatchNetwork = Callable[[np.ndarray], np.ndarray]  # uint8 [n, channels, *patch] to [n, classes + 1, *patch]
 MAX_WORKING_VOXELS = 100_000_000
@@ -28,9 +29,39 @@ class MaskPlan:
     spacing: list[float] | None = None  # of axial slices, their rows and their columns
     window: list[float] | None = None  # the lowest and highest value of CT; other volumes use their own range
     smallest: list[int] | None = None  # for each class, the voxels below which an island is taken for noise
+    channels: int = 1
 
-    def prepare(self, series: Series, grid: VoxelGrid) -> np.ndarray:
-        """Returns uint8: [3, size, size] of a picture, or [1, slices, rows, columns] of a volume."""
+    def prepare(self, image: MaskImage) -> np.ndarray:
+        """Returns uint8: [3 × channels, size, size] of a picture, or [channels, slices, rows, columns] of a volume.
+
+        Each channel is normalised by itself, and a missing one is all zeros.
+        """
+        if len(image.channels) != self.channels:
+            raise Unreadable(f"the model takes {self.channels} channels, and it has {len(image.channels)}")
+        prepared = [self._prepared_channel(series, image.grid) if series else None for series in image.channels]
+        blank = np.zeros_like(next(each for each in prepared if each is not None))
+        return np.concatenate([blank if each is None else each for each in prepared])
+
+    def prepare_mask(self, mask: np.ndarray, image: MaskImage) -> np.ndarray:
+        """Returns the mask so that it lies exactly over what `prepare` gives."""
+        if self.spacing is not None:
+            return _zoomed(image.grid.to_standard(mask), self._working_shape(image.grid), order=0)
+        canvas = np.zeros(self.patch, np.uint8)
+        inside = letterbox_area(image.series.shown().shape, self.patch[0])
+        resized = Image.fromarray(mask[0]).resize(canvas[inside].shape[::-1], Image.Resampling.NEAREST)
+        canvas[inside] = np.asarray(resized)
+        return canvas
+
+    def restore(self, probabilities: np.ndarray, image: MaskImage) -> np.ndarray:
+        """Returns the mask for probabilities [classes + 1, ...]. They are resampled, so that its edges stay smooth."""
+        probabilities, grid = self._without_islands(probabilities), image.grid
+        if self.spacing is None:
+            rows, columns = letterbox_area(image.series.shown().shape, self.patch[0])
+            return _likeliest(_zoomed(each[rows, columns], grid.shape[1:], order=1) for each in probabilities)[None]
+        standard = _likeliest(_zoomed(each, grid.standard_shape, order=1) for each in probabilities)
+        return np.ascontiguousarray(grid.from_standard(standard))
+
+    def _prepared_channel(self, series: Series, grid: VoxelGrid) -> np.ndarray:
         if self.spacing is None:
             return letterbox(series.shown(), self.patch[0]).transpose(2, 0, 1)
         shape, voxels = self._working_shape(grid), grid.to_standard(voxels_of(series))
@@ -41,25 +72,6 @@ class MaskPlan:
         if low == high:  # a small structure on an empty background
             low, high = float(resampled.min()), float(resampled.max())
         return windowed(resampled, low, high)[None]
-
-    def prepare_mask(self, mask: np.ndarray, series: Series, grid: VoxelGrid) -> np.ndarray:
-        """Returns the mask so that it lies exactly over what `prepare` gives."""
-        if self.spacing is not None:
-            return _zoomed(grid.to_standard(mask), self._working_shape(grid), order=0)
-        canvas = np.zeros(self.patch, np.uint8)
-        inside = letterbox_area(series.shown().shape, self.patch[0])
-        resized = Image.fromarray(mask[0]).resize(canvas[inside].shape[::-1], Image.Resampling.NEAREST)
-        canvas[inside] = np.asarray(resized)
-        return canvas
-
-    def restore(self, probabilities: np.ndarray, series: Series, grid: VoxelGrid) -> np.ndarray:
-        """Returns the mask for probabilities [classes + 1, ...]. They are resampled, so that its edges stay smooth."""
-        probabilities = self._without_islands(probabilities)
-        if self.spacing is None:
-            rows, columns = letterbox_area(series.shown().shape, self.patch[0])
-            return _likeliest(_zoomed(each[rows, columns], grid.shape[1:], order=1) for each in probabilities)[None]
-        standard = _likeliest(_zoomed(each, grid.standard_shape, order=1) for each in probabilities)
-        return np.ascontiguousarray(grid.from_standard(standard))
 
     def _working_shape(self, grid: VoxelGrid) -> np.ndarray:
         shape = np.maximum(1, np.round(grid.standard_shape * grid.standard_spacing / self.spacing)).astype(int)
@@ -129,6 +141,6 @@ class MaskPredictor:
         """Returns [classes + 1, *shape] for a whole image, as the plan prepares it."""
         return slide(self.run, image, self.plan.patch)
 
-    def predict_mask(self, series: Series, grid: VoxelGrid) -> np.ndarray:
+    def predict_mask(self, image: MaskImage) -> np.ndarray:
         """Returns the mask on the item's own grid."""
-        return self.plan.restore(self.probabilities(self.plan.prepare(series, grid)), series, grid)
+        return self.plan.restore(self.probabilities(self.plan.prepare(image)), image)

@@ -28,15 +28,15 @@ def split_suffix(path: str) -> tuple[str, str]:
     return (path[: match.start()], match[0]) if match else (path, "")
 
 
-def mask_names(paths: Sequence[str], frames: Sequence[int]) -> list[str]:
+def mask_names(paths: Sequence[str], frames: Sequence[int], *, are_cases: bool = False) -> list[str]:
     """Returns each image's name, with `.png` for a picture, a volume's own suffix, and `.nii.gz` for other stacks.
 
-    Where two would be the same, they keep their image's suffix too.
+    Where two would be the same, they keep their image's suffix too. A case of channels has a name, and no suffix.
     """
     short, long = [], []
     for path, count in zip(paths, frames, strict=True):
         file, number = re.fullmatch(r"(.*?)(?:#(\d+))?", path, re.DOTALL).groups()  # type: ignore[union-attr]
-        stem, image_suffix = split_suffix(file)
+        stem, image_suffix = (file, "") if are_cases else split_suffix(file)
         suffix = image_suffix if image_suffix.lower() in NAMES else ".png" if count == 1 else ".nii.gz"
         ending = (f"#{number}" if number else "") + suffix
         short.append(stem + ending)
@@ -63,6 +63,7 @@ def write_mask(path: Path, mask: np.ndarray, grid: VoxelGrid, classes: int) -> N
 def write_volume(path: Path, voxels: np.ndarray, grid: VoxelGrid) -> None:
     """Writes NIfTI, NRRD or MetaImage, by the suffix. No field of the image's header is in it but the geometry.
 
+    A fourth axis, of colours or channels, becomes NIfTI's volumes, and each voxel's components in the other formats.
     Lengths are in the image's own unit where the format has it, so that programs which ignore units agree too.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -75,7 +76,7 @@ def _write_nifti(path: Path, voxels: np.ndarray, grid: VoxelGrid) -> None:
 
     unit_mm = grid.unit_mm if grid.unit_mm in NIFTI_UNITS else 1.0
     affine = _in_unit(grid, unit_mm)
-    image = nibabel.Nifti1Image(voxels.T, affine)
+    image = nibabel.Nifti1Image(voxels.swapaxes(0, 2), affine)
     image.header.set_xyzt_units(NIFTI_UNITS[unit_mm])
     image.set_qform(scaled(grid.untilted, 1 / unit_mm)[:, XYZ], code=int(grid.is_oriented))
     image.set_sform(affine, code=int(grid.is_oriented))
@@ -88,7 +89,7 @@ def _write_with_itk(path: Path, voxels: np.ndarray, grid: VoxelGrid) -> None:
     unit_mm = grid.unit_mm if NAMES.get(path.suffix.lower()) == "NRRD" else 1.0
     affine = LPS_TO_RAS @ _in_unit(grid, unit_mm)
     spacing = np.linalg.norm(affine[:3, :3], axis=0)
-    volume = sitk.GetImageFromArray(voxels)
+    volume = sitk.GetImageFromArray(voxels, isVector=voxels.ndim == 4)
     volume.SetSpacing(spacing.tolist())
     volume.SetOrigin(affine[:3, 3].tolist())
     volume.SetDirection((affine[:3, :3] / spacing).ravel().tolist())

@@ -34,6 +34,13 @@ class MaskAnswers(SetAnswers):
         super().check_settings(settings)
         if len(settings.classes) > MOST_CLASSES or settings.mode == "site":
             raise ValueError(f"segmentation takes up to {MOST_CLASSES} classes, and the mode ood")
+        if settings.unit == "study":
+            raise ValueError(
+                "a mask lies on one image or series, so segmentation takes no --unit study. Leave that out to outline "
+                "each view by itself, or join the series of one case with --channels"
+            )
+        if settings.unit == "slide":
+            raise ValueError("a mask cannot cover a whole slide. To outline its tiles, give --unit tile")
         if settings.learner.name != "probe" or settings.final_learner:
             raise ValueError("in segmentation the learner only tells junk, and is a probe. See the settings `masks`")
 

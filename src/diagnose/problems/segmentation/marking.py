@@ -34,14 +34,14 @@ class MaskMarking(Marking):
     def overlays(self, key: str, before: Candidate, today: Candidate) -> list[np.ndarray]:
         items, masks = items_of(self.project, [key]), []
         with reading_items():
-            series, grid = items.open(0)
+            image = items.open(0)
             for model in (before, today):
                 network = model.networks[MASKS]
                 assert isinstance(network, Segmenter)
-                mask = network.predictor(self.fitted.run.device).predict_mask(series, grid)
+                mask = network.predictor(self.fitted.run.device).predict_mask(image)
                 masks.append(np.array(self._values(model), np.uint8)[mask])
-            image, *shown = most_different_slice(series, [items.mask(0, grid), *masks])
-        return [with_mask(image, mask) for mask in shown]
+            picture, *shown = most_different_slice(image.series, [items.mask(0, image.grid), *masks])
+        return [with_mask(picture, mask) for mask in shown]
 
     def _values(self, model: Candidate) -> list[int]:
         """Today's value for each one in the model's masks. A class that is none any more becomes background."""

@@ -66,8 +66,8 @@ class MaskModelling(Modelling):
             for row, key in enumerate(keys):
                 working(f"Drafting mask {row + 1:,} of {len(keys):,}")
                 try:
-                    series, grid = items.open(row)
-                    drafts[key] = pack_mask(predictor.predict_mask(series, grid), grid, project.settings.classes)
+                    image = items.open(row)
+                    drafts[key] = pack_mask(predictor.predict_mask(image), image.grid, project.settings.classes)
                 except Unreadable as error:
                     warn(f"{project.items[key].path} has no draft: {error}.")
         return drafts

@@ -13,8 +13,10 @@ from ...base.files import write_csv
 from ...base.progress import working
 from ...data.labels import OOD, is_turned_away
 from ...imaging.archives.folders import LeftOut, attempt
+from ...imaging.groups.layout import GroupLayout
 from ...imaging.limits import Unreadable
-from ...imaging.masks.grid import VoxelGrid, grid_of, stack_of
+from ...imaging.masks.grid import VoxelGrid, stack_of
+from ...imaging.masks.image import MaskImage
 from ...imaging.masks.plan import MaskPlan, MaskPredictor
 from ...imaging.masks.writing import mask_names, split_suffix, write_mask
 from ...imaging.stacks import Stack
@@ -82,7 +84,7 @@ class MaskOutput(OutputFormat):
         left_out: dict[str, str],
     ) -> list[Row]:
         out, rows = request.out, []
-        names = mask_names([item.path for item in items], [item.frames for item in items])
+        names = _mask_names([item.path for item in items], items)
         if out:
             write_csv(out / _TABLE, self.columns, [])  # which marks the folder as ours, should this be interrupted
         for number, (item, name) in enumerate(zip(items, names, strict=True)):
@@ -107,7 +109,7 @@ class MaskOutput(OutputFormat):
 
     def record(self, item: PredictedItem, networks: Mapping[str, LoadedNetwork], out: Path, name: str) -> Record:
         """The mask never takes the place of another file."""
-        file = out / mask_names([name], [item.frames])[0]
+        file = out / _mask_names([name], [item])[0]
         if file.exists():
             raise Unreadable(f"{file} is there already. Name an empty folder with --out")
         record = {"path": item.path, "mask": None, "label": OOD, "p_id": item.p_id, "unit": None, "sizes": None}
@@ -131,10 +133,11 @@ class MaskOutput(OutputFormat):
         return Guess("To be outlined", p_id), None
 
     def _predict_mask(self, network: LoadedNetwork, item: PredictedItem) -> _PredictedMask:
-        series = item.open()
-        grid = grid_of(series, item.files)
-        voxels = MaskPredictor(MaskPlan(**network.plan), network.run).predict_mask(series, grid)
-        return _PredictedMask(voxels, grid, stack_of(series, item.files), grid.sizes_of(voxels, self.classes))
+        plan = MaskPlan(**network.plan)
+        image = MaskImage.of(item.open(), item.files, item.open_case() if plan.channels > 1 else None)
+        voxels = MaskPredictor(plan, network.run).predict_mask(image)
+        sizes = image.grid.sizes_of(voxels, self.classes)
+        return _PredictedMask(voxels, image.grid, stack_of(image.series, item.files), sizes)
 
     def _write_dicom(self, file: Path, item: PredictedItem, mask: _PredictedMask) -> dict[str, str]:
         """Writes a DICOM SEG file. Returns what was left out, if it could not be made."""
@@ -150,3 +153,8 @@ class MaskOutput(OutputFormat):
         label = OOD if is_turned_away(item.p_id) else self.label_of_set(mask.sizes)
         sizes = {f"size:{class_name}": size for class_name, size in mask.sizes.items()}
         return self.row(item) | {"mask": name, "label": label, "unit": mask.grid.unit} | sizes
+
+
+def _mask_names(paths: Sequence[str], items: Sequence[PredictedItem]) -> list[str]:
+    are_cases = any(isinstance(item.layout, GroupLayout) for item in items)
+    return mask_names(paths, [item.frames for item in items], are_cases=are_cases)

@@ -11,10 +11,13 @@ import safetensors.numpy
 from safetensors import safe_open
 
 from diagnose.base.errors import UserError
+from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.archives.faults import FAULTS, reading_now
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.grid import VoxelGrid, grid_of
+from diagnose.imaging.masks.image import MaskImage
 from diagnose.imaging.masks.slices import SeriesChanged, carried_over, late_slices
+from diagnose.imaging.reading import Reading
 from diagnose.problems.parts.answer_store import AnswerStore, PackedAnswer
 from diagnose.problems.parts.project_view import ProjectView
 
@@ -109,6 +112,12 @@ def item_grid(project: ProjectView, key: str) -> VoxelGrid:
     source = project.source(key)
     with reading_now(source):
         return grid_of(source.open(), source.archive.files)
+
+
+def open_image(source: ItemSource, channels: Sequence[str]) -> MaskImage:
+    """Returns the item's pixels, with the project's `channels` if it has any."""
+    case = source.case(Reading(source.ct_window, slices=1, channels=tuple(channels))) if channels else None
+    return MaskImage.of(source.open(), source.archive.files, case)
 
 
 def changed_series(project: ProjectView) -> set[str]:

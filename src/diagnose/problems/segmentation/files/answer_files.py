@@ -20,7 +20,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".json")
 class MaskAnswerFiles(AnswerFiles):
     folder = option = "masks"
     column = "mask"
-    dataset_columns = ("unjudged_slices",)
+    dataset_columns = ("unjudged_slices", "missing_channels")
     unusable_warning = (
         "These series have changed since they were outlined, and their masks do not say on which slices they lay. "
         "They are left out until you restore them, or import their masks again"

@@ -19,17 +19,17 @@ from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.archives.folders import LeftOut, attempt
 from diagnose.imaging.contact_sheets import png_bytes, with_mask
 from diagnose.imaging.masks import BACKGROUND, IGNORE, UNJUDGED
-from diagnose.imaging.masks.grid import grid_of, voxels_of
+from diagnose.imaging.masks.grid import grid_of
 from diagnose.imaging.masks.slices import late_slices, lost_slices
 from diagnose.imaging.masks.writing import write_mask, write_volume
 from diagnose.imaging.series import Series, compact
 from diagnose.problems.parts.answer_files import DatasetCase
 from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.parts.scheme import LabelScheme
-from diagnose.problems.segmentation.store import PANEL, MaskStore
+from diagnose.problems.segmentation.store import PANEL, MaskStore, open_image
 
 _DRAWN = "drawn"  # the folder of masks as their readers gave them, for series that have gained slices since
-_OUR_FILE = re.compile(r"i[0-9a-f]{20}(_0000)?\.(png|nii\.gz)")
+_OUR_FILE = re.compile(r"i[0-9a-f]{20}(_\d{4})?\.(png|nii\.gz)")
 _FOLDS = 5
 
 
@@ -63,14 +63,20 @@ def write_nnunet(project: ProjectView, cases: Sequence[DatasetCase], out: Path) 
     cases = [case for case in cases if project.labels[case.id].mask]
     sources = [project.source(case.id) for case in cases]
     is_series = project.settings.unit == "series"
-    is_colour = not is_series and any(map(_is_colour, sources))  # if one picture is, all are written so
+    names = project.settings.channels
+    is_colour = not is_series and not names and any(map(_is_colour, sources))  # if one picture is, all are written so
     labels = {name: value for value, name in enumerate([BACKGROUND, *project.settings.classes])}
-    cells, losses = {}, []
+    cells, losses, are_ct = {}, [], []
     for number, (case, source) in enumerate(zip(cases, sources, strict=True)):
         working(f"Writing {number:,} of {project.settings.counted(len(cases))}")
         with reading_now(source):
             written = _write_case(project, case, out, is_colour=is_colour)
-        cells[case.id] = {"mask": written.mask, "unjudged_slices": BAR.join(map(str, written.late_slices))}
+        cells[case.id] = {
+            "mask": written.mask,
+            "unjudged_slices": BAR.join(map(str, written.late_slices)),
+            "missing_channels": BAR.join(name for number, name in enumerate(names) if number not in written.is_ct),
+        }
+        are_ct.append(written.is_ct)
         if written.has_unjudged:
             labels[IGNORE] = len(project.settings.classes) + 1
         if written.lost_slices:
@@ -80,8 +86,7 @@ def write_nnunet(project: ProjectView, cases: Sequence[DatasetCase], out: Path) 
             "These outlined slices are gone, counted as their series was when it was outlined. The rest is exported, "
             f"and they count again if they come back:\n{bullets(losses)}"
         )
-    is_ct = bool(sources) and all(source.stack and source.stack.header.is_ct for source in sources)
-    channels = ["R", "G", "B"] if is_colour else ["CT" if is_ct else "intensity"]
+    channels = ["R", "G", "B"] if is_colour else _channel_names(names or ["intensity"], are_ct)
     training = [case for case in cases if not case.is_test]
     description = {
         "channel_names": {str(number): name for number, name in enumerate(channels)},
@@ -94,17 +99,25 @@ def write_nnunet(project: ProjectView, cases: Sequence[DatasetCase], out: Path) 
     return cells
 
 
+def _channel_names(names: Sequence[str], are_ct: Sequence[dict[int, bool]]) -> list[str]:
+    """nnU-Net normalises a channel as CT only if it has that name."""
+    kinds = [{is_ct[number] for is_ct in are_ct if number in is_ct} for number in range(len(names))]
+    return ["CT" if kind == {True} else name for name, kind in zip(names, kinds, strict=True)]
+
+
 class _WrittenCase(NamedTuple):
     mask: str  # the path of the mask as its reader gave it
     has_unjudged: bool
+    is_ct: dict[int, bool]  # for each channel that it has
     late_slices: Sequence[int] = ()
     lost_slices: Sequence[int] = ()
 
 
 def _write_case(project: ProjectView, case: DatasetCase, out: Path, *, is_colour: bool) -> _WrittenCase:
     label, store, source = project.labels[case.id], MaskStore.of(project), project.source(case.id)
-    series = source.open()
-    grid = grid_of(series, source.archive.files)
+    image = open_image(source, project.settings.channels)
+    grid = image.grid
+    is_ct = {number: series.stack.header.is_ct for number, series in enumerate(image.channels) if series}
     ignore = len(store.classes) + 1  # nnU-Net's label for voxels that nobody judged has to be the highest
     drawn = store.read(label.mask, grid)
     drawn[drawn == UNJUDGED] = ignore
@@ -112,15 +125,21 @@ def _write_case(project: ProjectView, case: DatasetCase, out: Path, *, is_colour
     mask = np.where(drawn == 0, ignore, drawn) if label.unjudged(store.classes) else drawn
     has_unjudged = bool((mask == ignore).any())
     part = "Ts" if case.is_test else "Tr"
-    image, name = f"images{part}/{case.id}_0000", f"labels{part}/{case.id}"
+    name = f"labels{part}/{case.id}"
+    # nnU-Net wants a file for every channel, so a missing one is written as zeros.
+    stems = [f"images{part}/{case.id}_{number:04d}" for number in range(len(image.channels))]
     if project.settings.unit != "series":
-        shown = replace(series.middle, aspect=1.0).display()
-        write(out / f"{image}.png", png_bytes(np.dstack([shown] * 3) if is_colour and shown.ndim == 2 else shown))
+        for stem, series in zip(stems, image.channels, strict=True):
+            shown = replace(series.middle, aspect=1.0).display() if series else np.zeros(grid.shape[1:], np.uint8)
+            write(
+                out / f"{stem}.png", png_bytes(np.asarray(Image.fromarray(shown).convert("RGB" if is_colour else "L")))
+            )
         write(out / f"{name}.png", png_bytes(mask[0]))
-        return _WrittenCase(f"{name}.png", has_unjudged)
+        return _WrittenCase(f"{name}.png", has_unjudged, is_ct)
 
     untilted = replace(grid, affine=grid.untilted, is_oriented=True)
-    write_volume(out / f"{image}.nii.gz", compact(voxels_of(series)), untilted)
+    for number, stem in enumerate(stems):
+        write_volume(out / f"{stem}.nii.gz", compact(image.voxels(number)), untilted)
     write_volume(out / f"{name}.nii.gz", mask, untilted)
     lost = max((lost_slices(*store.drawn(each), grid) for each in label.mask.split(PANEL)), key=len)
     late = late_slices(store.grids(label.mask), grid)
@@ -128,7 +147,7 @@ def _write_case(project: ProjectView, case: DatasetCase, out: Path, *, is_colour
         name = f"{_DRAWN}/{case.id}"
         drawn[late] = 0
         write_volume(out / f"{name}.nii.gz", drawn, untilted)
-    return _WrittenCase(f"{name}.nii.gz", has_unjudged, late, lost)
+    return _WrittenCase(f"{name}.nii.gz", has_unjudged, is_ct, late, lost)
 
 
 def _is_colour(source: ItemSource) -> bool:

@@ -1,6 +1,8 @@
 """How users lay out their masks: the usual names, the Decathlon's and nnU-Net's folders, and MONAI Label's."""
 
 import json
+import re
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +27,7 @@ class DatasetDescription(NamedTuple):
 
     root: Path
     names: dict[int, str]  # of the masks' values, without the background
+    channels: list[str]  # their names, if a case has several
 
 
 def read_description(folder: Path) -> DatasetDescription | None:
@@ -36,7 +39,8 @@ def read_description(folder: Path) -> DatasetDescription | None:
     text = read_text(path)
     try:
         content = json.loads(text)
-        labels, channels = content["labels"], content.get("channel_names") or content.get("modality") or {}
+        labels, numbered = content["labels"], content.get("channel_names") or content.get("modality") or {}
+        channels = [str(numbered[key]) for key in sorted(numbered, key=int)] if len(numbered) > 1 else []
         has_regions = any(isinstance(value, list) and len(value) > 1 for value in labels.values())
         is_decathlon = all(key.isdecimal() for key in labels)  # nnU-Net has them the other way round
         pairs = labels.items() if is_decathlon else ((value, name) for name, value in labels.items())
@@ -47,16 +51,24 @@ def read_description(folder: Path) -> DatasetDescription | None:
         raise UserError(f"{path} has regions that overlap. Give each value of the masks a name of its own there.")
     # The channels of a colour picture lie in one file.
     is_picture = str(content.get("file_ending")).lower() in (".png", ".bmp", ".tif", ".tiff", ".jpg", ".jpeg")
-    if len(channels) > 1 and (not is_picture or any(root.glob("imagesT[rs]/*_0001.*"))):
-        raise UserError(f"{path} has {len(channels)} channels for each case, and a model takes one. Keep one of them.")
-    return DatasetDescription(root, {value: name for value, name in names.items() if value})
+    has_channels = len(channels) > 1 and (not is_picture or any(root.glob("imagesT[rs]/*_0001.*")))
+    classes = {value: name for value, name in names.items() if value}
+    return DatasetDescription(root, classes, _channel_names(channels) if has_channels else [])
+
+
+def _channel_names(written: list[str]) -> list[str]:
+    """nnU-Net chooses a normalisation by the name, so two channels may have the same. Those get their numbers."""
+    names = [re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-") or "channel" for name in written]
+    counts = Counter(name.casefold() for name in names)
+    return [name if counts[name.casefold()] == 1 else f"{name}-{number}" for number, name in enumerate(names)]
 
 
 def mask_names_of(project: ProjectView) -> dict[str, str]:
     """Returns the path that we give each item's mask, within a folder of masks."""
     paths = [item.path.replace(TEST_PREFIX, "test/", 1) for item in project.items.values()]
     frames = [item.files[0].frames for item in project.items.values()]
-    return dict(zip(project.items, mask_names(paths, frames), strict=True))
+    names = mask_names(paths, frames, are_cases=bool(project.settings.channels))
+    return dict(zip(project.items, names, strict=True))
 
 
 def masks_folder_in(folder: Path) -> Path | None:

@@ -33,7 +33,7 @@ _MOST_VALUES = 32  # that a mask is taken to have, where it has to be told from 
 
 
 def complete_inputs(inputs: InitInputs, options: ImportOptions) -> InitInputs:
-    """Returns the inputs with the classes, masks, unit and `not_images` that the folders imply."""
+    """Returns the inputs with the classes, masks, unit, channels and `not_images` that the folders imply."""
     if inputs.answers and not inputs.answers.exists():
         raise UserError(f"There is no folder {inputs.answers}.")
     images = inputs.images
@@ -46,7 +46,8 @@ def complete_inputs(inputs: InitInputs, options: ImportOptions) -> InitInputs:
         return inputs
     segments = parse_values(options.mask_values).of_segments
     places = [place for place in (inputs.answers, inputs.test_labels) if place]
-    return replace(inputs, not_images=not_images(images, places, [*inputs.classes, *segments]))
+    patterns = not_images(images, places, [*inputs.classes, *segments], has_channels=bool(inputs.channels))
+    return replace(inputs, not_images=patterns)
 
 
 def _with_description(inputs: InitInputs, images: Path) -> InitInputs:
@@ -56,7 +57,7 @@ def _with_description(inputs: InitInputs, images: Path) -> InitInputs:
         return inputs
     training, test = (description.root / name for name in MASK_FOLDERS)
     classes = [name for _, name in sorted(description.names.items()) if name.casefold() != IGNORE]
-    inputs = replace(inputs, classes=inputs.classes or classes)
+    inputs = replace(inputs, classes=inputs.classes or classes, channels=inputs.channels or description.channels)
     if inputs.answers in (None, description.root) and training.is_dir():
         inputs = replace(inputs, answers=training)
     if not inputs.test_labels and images == description.root and test.is_dir() and any(test.iterdir()):
@@ -70,8 +71,10 @@ def _holds_volumes(images: Path, masks: Path | None) -> bool:
     return any(map(volume_format, image_files)) or any(map(volume_format, mask_files))
 
 
-def not_images(images: Path, masks: Sequence[Path], structures: Sequence[str]) -> list[str]:
-    """Returns the patterns that keep masks, which lie at `masks`, and further channels out of the project's images.
+def not_images(
+    images: Path, masks: Sequence[Path], structures: Sequence[str], *, has_channels: bool = False
+) -> list[str]:
+    """Returns the patterns that keep masks, which lie at `masks`, and unused channels out of the project's images.
 
     They go into params.yaml, and so into git. They therefore name kinds of files, and never one file or patient.
     """
@@ -84,7 +87,7 @@ def not_images(images: Path, masks: Sequence[Path], structures: Sequence[str]) -
             patterns += _of_folder(files, place, patterns)
         else:
             patterns += _of_structures(files, structures, patterns) + _of_formats(files)
-    return list(dict.fromkeys(patterns + _of_channels(files)))
+    return list(dict.fromkeys(patterns if has_channels else patterns + _of_channels(files)))
 
 
 @dataclass

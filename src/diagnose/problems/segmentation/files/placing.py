@@ -12,13 +12,22 @@ import numpy as np
 from diagnose.data.items import IndexedFile
 from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.formats.raster import upright
+from diagnose.imaging.groups.layout import GroupLayout
 from diagnose.imaging.headers import DICOM
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.formats.pictures import UPRIGHT, is_as_stored, orientation_of
 from diagnose.imaging.masks.grid import VoxelGrid, stack_of
 from diagnose.imaging.masks.layers import MaskLayer
-from diagnose.imaging.masks.placing import MaskPart, PlacedMask, covering, merged, place, place_frame
+from diagnose.imaging.masks.placing import (
+    MaskPart,
+    PlacedMask,
+    covering,
+    merged,
+    place,
+    place_frame,
+    place_from_channel,
+)
 from diagnose.imaging.masks.slices import SeriesChanged, carried_over, has_same_frames, lost_slices
 from diagnose.imaging.masks.values.legend import Legend
 from diagnose.imaging.stacks import split_series
@@ -181,7 +190,8 @@ class MaskTarget:
     def _placed(self, layer: MaskLayer, grid: VoxelGrid) -> tuple[slice, PlacedMask]:
         """Returns the frames that the layer covers, and its values there."""
         if not layer.is_dicom:
-            return slice(None), place(layer.values, layer.affines, grid, is_cropped=layer.is_cropped)
+            placed = self._from_another_channel(layer, grid)
+            return slice(None), placed or place(layer.values, layer.affines, grid, is_cropped=layer.is_cropped)
         if layer.affines and grid.is_oriented:
             on_a_slice = place_frame(layer.values, layer.affines[0], grid)
             return on_a_slice or (slice(None), place(layer.values, layer.affines, grid, is_cropped=True))
@@ -189,6 +199,25 @@ class MaskTarget:
             raise Unreadable("one of its frames names no frame of its image")
         number = self._frames.index((layer.instance, layer.frame))
         return slice(number, number + 1), place(layer.values, [], VoxelGrid((1, *grid.shape[1:])))
+
+    def _from_another_channel(self, layer: MaskLayer, grid: VoxelGrid) -> PlacedMask | None:
+        """A mask may have been drawn on any channel. Of the same size and another geometry, it is then no mistake."""
+        if not (self._channel_grids and layer.affines and grid.is_oriented):
+            return None
+        if covering(layer.values, layer.affines, grid) is not None:
+            return None
+        for channel in self._channel_grids:
+            if (values := covering(layer.values, layer.affines, channel)) is not None:
+                return place_from_channel(values, channel, grid)
+        return None
+
+    @cached_property
+    def _channel_grids(self) -> list[VoxelGrid]:
+        """The own grids of the case's further channels."""
+        source = self.project.source(self.key)
+        stacks = source.layout.stacks[1:] if isinstance(source.layout, GroupLayout) else []
+        oriented = [stack for stack in stacks if stack.is_oriented]
+        return [VoxelGrid((len(each.frames), *each.header.shape), np.array(each.affine), True) for each in oriented]
 
     @cached_property
     def _frames(self) -> list[tuple[str, int]]:

@@ -19,6 +19,7 @@ from diagnose.learning.objectives.supervised import ImageTensors, Supervised
 from diagnose.learning.settings import MaskSettings
 from diagnose.problems.segmentation.head import MASK_AUGMENTATIONS, MaskHead
 from diagnose.problems.segmentation.network import planning
+from diagnose.problems.segmentation.network.channels import PictureSupervised
 from diagnose.problems.segmentation.network.items import MaskItems
 from diagnose.problems.segmentation.network.patches import PatchSupervised
 from diagnose.problems.segmentation.network.segmenter import Segmenter
@@ -86,25 +87,27 @@ def _with_defaults(settings: MaskSettings, is_volumes: bool) -> MaskSettings:
 
 
 def _plan(settings: MaskSettings, labeled: MaskItems) -> MaskPlan:
+    channels = len(labeled.channels) or 1
     if not labeled.is_volumes:
-        return MaskPlan([settings.input_size] * 2)
+        return MaskPlan([settings.input_size] * 2, channels=channels)
     grids, values = [], []
     for row in range(len(labeled)):
-        series, grid = labeled.open(row)
-        grids.append(grid)
-        values.append(planning.ct_values_in(series, labeled.mask(row, grid)))
+        image = labeled.open(row)
+        grids.append(image.grid)
+        mask = labeled.mask(row, image.grid)
+        values += [planning.ct_values_in(series, mask) for series in image.channels if series]
     spacing = settings.spacing or planning.plan_spacing(grids)
     patch = planning.fitted_patch(settings.patch, spacing) if settings.patch else planning.plan_patch(grids, spacing)
-    return MaskPlan(patch, spacing, planning.plan_window(values))
+    return MaskPlan(patch, spacing, planning.plan_window(values), channels=channels)
 
 
 def _prepared_labels(labeled: MaskItems, plan: MaskPlan) -> tuple[list[np.ndarray], list[np.ndarray]]:
     images, masks = [], []
     for row in range(len(labeled)):
         working(f"Preparing mask {row + 1:,} of {len(labeled):,}")
-        series, grid = labeled.open(row)
-        images.append(plan.prepare(series, grid))
-        masks.append(plan.prepare_mask(labeled.mask(row, grid), series, grid))
+        image = labeled.open(row)
+        images.append(plan.prepare(image))
+        masks.append(plan.prepare_mask(labeled.mask(row, image.grid), image))
     return images, masks
 
 
@@ -113,7 +116,7 @@ def _prepared_pool(pool: MaskItems, plan: MaskPlan) -> list[np.ndarray]:
     for row in range(len(pool)):
         working(f"Preparing unlabelled image {row + 1:,} of {len(pool):,}")
         with suppress(Unreadable):  # junk may be anything
-            images.append(plan.prepare(*pool.open(row)))
+            images.append(plan.prepare(pool.open(row)))
     return images
 
 
@@ -123,7 +126,9 @@ def _supervised(
     if isinstance(images, list) and isinstance(targets, list):
         return PatchSupervised(network, head, images, targets, plan, mirror)
     assert isinstance(images, Tensor) and isinstance(targets, Tensor)
-    return Supervised(network, head, images, targets, [*MASK_AUGMENTATIONS, "flip"] if mirror else MASK_AUGMENTATIONS)
+    return PictureSupervised(
+        network, head, images, targets, [*MASK_AUGMENTATIONS, "flip"] if mirror else MASK_AUGMENTATIONS
+    )
 
 
 def _on_device(arrays: Sequence[np.ndarray], plan: MaskPlan, device: torch.device) -> ImageTensors:

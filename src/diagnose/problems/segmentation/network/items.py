@@ -13,12 +13,12 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
 from diagnose.imaging.archives.archive import ItemSource, PacsError
 from diagnose.imaging.archives.faults import FAULTS
-from diagnose.imaging.masks.grid import VoxelGrid, grid_of
+from diagnose.imaging.masks.grid import VoxelGrid
+from diagnose.imaging.masks.image import MaskImage
 from diagnose.imaging.masks.slices import SeriesChanged
-from diagnose.imaging.series import Series
 from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.segmentation.head import Unjudged
-from diagnose.problems.segmentation.store import MaskStore
+from diagnose.problems.segmentation.store import MaskStore, open_image
 
 MOST_OF_POOL, _MOST_VOXELS = 200, 1_000_000_000  # that are read for one purpose
 _FEWEST_OF_POOL = 8
@@ -37,15 +37,13 @@ class MaskItems:
     items: list[MaskItem]
     store: MaskStore
     is_volumes: bool
+    channels: Sequence[str] = ()  # by name, if there are several
 
     def __len__(self) -> int:
         return len(self.items)
 
-    def open(self, row: int) -> tuple[Series, VoxelGrid]:
-        """Returns an item's pixels, and the grid on which its mask lies."""
-        source = self.items[row].source
-        series = source.open()
-        return series, grid_of(series, source.archive.files)
+    def open(self, row: int) -> MaskImage:
+        return open_image(self.items[row].source, self.channels)
 
     def mask(self, row: int, grid: VoxelGrid) -> np.ndarray:
         """Returns an item's mask on that grid."""
@@ -71,7 +69,7 @@ class MaskItems:
         has_masks = any(item.mask for item in self.items)
         meaning = [list(self.store.classes), dict(self.store.spellings)] if has_masks else None
         content = [(item.version, item.mask, item.unjudged) for item in self.items]
-        return digest_json([content, geometry, meaning, code_digest(__name__)])
+        return digest_json([content, geometry, meaning, list(self.channels), code_digest(__name__)])
 
 
 def items_of(project: ProjectView, keys: Sequence[str]) -> MaskItems:
@@ -83,14 +81,15 @@ def items_of(project: ProjectView, keys: Sequence[str]) -> MaskItems:
             unjudged = tuple(classes.index(name) + 1 for name in label.unjudged(classes))
             item = replace(item, mask=label.mask, unjudged=unjudged)
         items.append(item)
-    return MaskItems(items, MaskStore.of(project), project.settings.unit == "series")
+    return MaskItems(items, MaskStore.of(project), project.settings.unit == "series", project.settings.channels)
 
 
 def affordable(pool: MaskItems, fewest: int = _FEWEST_OF_POOL) -> MaskItems:
     """Returns the first that can be read in good time, without masks. Ids are digests, so that is a random sample."""
     stacks = (item.source.stack for item in pool.items)
     voxels = [len(stack.frames) * math.prod(stack.header.shape) if stack else 0 for stack in stacks]
-    count = max(fewest, min(MOST_OF_POOL, int((np.cumsum(voxels) <= _MOST_VOXELS).sum())))
+    is_affordable = np.cumsum(voxels) * max(1, len(pool.channels)) <= _MOST_VOXELS
+    count = max(fewest, min(MOST_OF_POOL, int(is_affordable.sum())))
     return replace(pool, items=[MaskItem(item.source, item.version) for item in pool.items[:count]])
 
 

@@ -11,13 +11,14 @@ from diagnose.imaging.masks.plan import MaskPlan
 from diagnose.learning.head import BaseHead
 from diagnose.learning.networks import Network
 from diagnose.learning.objectives.supervised import ImageTensors, Supervised
+from diagnose.problems.segmentation.network.channels import channels_kept
 
 _ON_A_STRUCTURE = 0.5  # the share of patches that are centred on one
 _TILT, _ZOOM, _WARP, _STRAY = math.radians(15), 0.15, 0.03, 0.1
 
 
 class PatchSupervised(Supervised):
-    """`images` are uint8 [1, d, h, w], each of its own shape, and `masks` [d, h, w]."""
+    """`images` are uint8 [channels, d, h, w], each of its own shape, and `masks` [d, h, w]."""
 
     memory_format = torch.channels_last_3d
 
@@ -99,11 +100,14 @@ def _sampled(image: Tensor, where: Tensor, mode: str) -> Tensor:
 
 
 def _with_random_intensity(images: Tensor) -> Tensor:
-    """As another scanner might show them: lit unevenly, with another contrast, and with noise."""
+    """As another scanner might show them: lit unevenly, with another contrast, and with noise.
+
+    Each channel changes by itself, and some are hidden.
+    """
 
     def drawn(scale: float, side: int = 1) -> Tensor:
-        return scale * torch.randn(len(images), 1, side, side, side, device=images.device)
+        return scale * torch.randn(*images.shape[:2], side, side, side, device=images.device)
 
     light = F.interpolate(drawn(0.08) + drawn(0.08, 3), images.shape[2:], mode="trilinear").exp()
     changed = (images * light).clamp(0, 1) ** drawn(0.2).exp() + drawn(0.02) * torch.randn_like(images)
-    return changed.contiguous(memory_format=torch.channels_last_3d)
+    return (changed * channels_kept(images, images.shape[1])).contiguous(memory_format=torch.channels_last_3d)

@@ -14,6 +14,7 @@ from diagnose.learning.encoders.encoder import Encoder
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.networks import Network, Weights, load_weights
 from diagnose.problems.parts.networks import ProblemNetwork
+from diagnose.problems.segmentation.network.channels import ChannelsEncoder
 from diagnose.problems.segmentation.network.unet import DenseDecoder, MaskDecoder, VolumeEncoder
 from diagnose.problems.segmentation.outputs import MASKS
 
@@ -33,7 +34,7 @@ class Segmenter(ProblemNetwork):
 
     @property
     def input_shape(self) -> list[int]:
-        return [1 if self.strides else 3, *self.plan.patch]
+        return [self.plan.channels * (1 if self.strides else 3), *self.plan.patch]
 
     def module(self) -> "PatchProbabilities":
         return PatchProbabilities(self.network(), self.plan).eval()
@@ -44,9 +45,11 @@ class Segmenter(ProblemNetwork):
     def network(self, pretrained: Pretrained | None = None) -> Network:
         encoder: Encoder
         if self.strides and self.width:
-            encoder = VolumeEncoder(self.width, self.strides)
+            encoder = VolumeEncoder(self.width, self.strides, self.plan.channels)
         else:
             encoder = make_encoder(str(self.encoder), self.plan.patch[0], pretrained, self.blueprints)
+            if self.plan.channels > 1:
+                encoder = ChannelsEncoder(encoder, self.plan.channels)
         if self.width:
             stride = self.strides[0] if self.strides else (2, 2)
             network = Network(encoder, MaskDecoder(encoder.widths, self.outputs, self.width, stride))

@@ -48,7 +48,7 @@ def weigh_doubts(segmenter: Segmenter, items: MaskItems, device: torch.device) -
     for row in range(len(items)):
         working(f"Outlining candidate {row + 1:,} of {len(items):,}")
         with suppress(Unreadable):
-            doubts[row] = doubt_of(predictor.probabilities(predictor.plan.prepare(*items.open(row))))
+            doubts[row] = doubt_of(predictor.probabilities(predictor.plan.prepare(items.open(row))))
     return doubts
 
 
@@ -78,11 +78,12 @@ def score_masks(
     is_measured = True
     for row in range(len(items)):
         working(f"Scoring mask {row + 1:,} of {len(items):,}")
-        series, grid = items.open(row)
+        image = items.open(row)
+        series, grid = image.series, image.grid
         truth, unjudged = items.mask(row, grid), items.unjudged(row)
         if len(unjudged) == classes or (truth == UNJUDGED).all():
             continue
-        predicted = predictor.predict_mask(series, grid)
+        predicted = predictor.predict_mask(image)
         if values:
             predicted = np.array(values, np.uint8)[predicted]
         figures[row] = mask_scores.score_masks(truth, predicted, classes, grid.spacing.tolist(), unjudged)

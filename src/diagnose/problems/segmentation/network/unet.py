@@ -18,13 +18,13 @@ def _block(axes: int, before: int, after: int, stride: Sequence[int] | int = 1) 
 
 
 class VolumeEncoder(Encoder):
-    """Takes [n, 1, d, h, w] in 0..1. Its first level is at half the resolution already, which is 8 times cheaper."""
+    """Takes [n, channels, d, h, w] in 0..1. Its first level is at half the resolution, which is 8 times cheaper."""
 
-    def __init__(self, width: int, strides: list[list[int]]) -> None:
+    def __init__(self, width: int, strides: list[list[int]], channels: int) -> None:
         super().__init__()
         self.widths = [width << level for level in range(len(strides))]
         self.levels = nn.ModuleList(
-            _block(3, *level) for level in zip([1, *self.widths], self.widths, strides, strict=False)
+            _block(3, *level) for level in zip([channels, *self.widths], self.widths, strides, strict=False)
         )
 
     def forward(self, images: Tensor) -> list[Tensor]:

@@ -9,14 +9,15 @@ import numpy as np
 from fastapi import Response
 
 from diagnose.base.errors import UserError
+from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.contact_sheets import png_bytes
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.grid import VoxelGrid, grid_of, voxels_of
 from diagnose.imaging.masks.slices import SeriesChanged
 from diagnose.imaging.masks.writing import colour_of, write_mask, write_volume
-from diagnose.imaging.series import compact
+from diagnose.imaging.series import Series, compact
 from diagnose.problems.parts.panel import PanelHost, find_slice
-from diagnose.problems.segmentation.store import MaskStore
+from diagnose.problems.segmentation.store import MaskStore, open_image
 
 _OPACITY = 110
 
@@ -59,19 +60,19 @@ class EditorFiles:
 
     def suffix(self, key: str) -> str:
         """Returns the kind of file in which the page hands out the item and its mask."""
-        return ".png" if self._grid(key).shape[0] == 1 else ".nii.gz"
+        is_one_picture = self._grid(key).shape[0] == 1 and not self._host.project().settings.channels
+        return ".png" if is_one_picture else ".nii.gz"
 
     def image(self, key: str, suffix: str) -> bytes:
-        """Returns the item as a file."""
-        grid = self._editors_grid(key)
-        with self._host.opened(key) as series, tempfile.TemporaryDirectory() as folder:
-            middle = series.middle
-            if suffix == ".png":
-                return png_bytes(replace(middle, aspect=1.0).display())
-            is_colour = middle.values.ndim == 3 and grid.shape[0] == 1 and suffix == ".nrrd"
-            voxels = middle.values[None] if is_colour else compact(voxels_of(series))
+        """Returns the item as a file, which has all its channels."""
+        if suffix == ".png":
+            with self._host.opened(key) as series:
+                return png_bytes(replace(series.middle, aspect=1.0).display())
+        has_channels = bool(self._host.project().settings.channels)
+        voxels = self._channels(key) if has_channels else self._voxels(key, in_colour=suffix == ".nrrd")
+        with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "image" + suffix)
-            write_volume(file, voxels.max() - voxels if middle.inverted else voxels, grid)
+            write_volume(file, voxels, self._editors_grid(key))
             return file.read_bytes()
 
     def mask(self, key: str, name: str, suffix: str, *, marks_unjudged: bool = True) -> bytes:
@@ -84,6 +85,21 @@ class EditorFiles:
             file = Path(folder, "mask" + suffix)
             write_mask(file, mask, grid, len(self._host.project().settings.classes))
             return file.read_bytes()
+
+    def _voxels(self, key: str, *, in_colour: bool) -> np.ndarray:
+        with self._host.opened(key) as series:
+            middle = series.middle
+            is_colour = in_colour and middle.values.ndim == 3 and series.shape[0] == 1
+            return _as_shown(middle.values[None] if is_colour else compact(voxels_of(series)), series)
+
+    def _channels(self, key: str) -> np.ndarray:
+        """[frames, rows, columns, channels], in the project's order."""
+        project = self._host.project()
+        source = project.source_at(self._host.item(key).path)
+        with reading_now(source):
+            image = open_image(source, project.settings.channels)
+            channels = [_as_shown(image.voxels(number), series) for number, series in enumerate(image.channels)]
+        return compact(np.stack(channels, -1))
 
     def _mask(self, key: str, name: str) -> np.ndarray:
         return self._recent(key, name, (self._host.item(key).version, *self._host.project().settings.classes))
@@ -106,6 +122,10 @@ class EditorFiles:
         """
         grid = self._grid(key)
         return replace(grid, affine=grid.untilted if grid.is_oriented else grid.itk_affine, unit_mm=1.0)
+
+
+def _as_shown(voxels: np.ndarray, series: Series | None) -> np.ndarray:
+    return voxels.max() - voxels if series and series.middle.inverted else voxels
 
 
 def _foreground(mask: np.ndarray) -> np.ndarray:

@@ -107,10 +107,13 @@ def _add_samples(app: FastAPI, host: PanelHost, files: EditorFiles, access: Acce
         # Slicer's Train button is off while nothing is completed, so the masks of earlier batches count too.
         with_mask = {key for key, label in project.training.items() if label.mask}
         earlier = len(with_mask.difference(entry["id"] for entry in entries))
+        description = f"Round {project.round}. To pass over an image, add a segment named {OOD} or {SKIP}."
+        if project.settings.channels:
+            description += f" An image's components are {', '.join(project.settings.channels)}."
         completed = earlier + sum(entry["finished"] for entry in entries)
         return {
             "name": "diagnose",
-            "description": f"Round {project.round}. To pass over an image, add a segment named {OOD} or {SKIP}.",
+            "description": description,
             "labels": list(labels),
             "models": {MODEL: {"type": "segmentation", "labels": labels, "dimension": 3, "description": "Its draft"}},
             "trainers": {MODEL: {"description": "Trains on all masks, and drafts the open batch anew", "config": {}}},
