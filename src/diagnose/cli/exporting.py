@@ -12,7 +12,6 @@ from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, showing_progress
 from diagnose.data.labels import OOD
 from diagnose.imaging.archives.archive import as_place
-from diagnose.imaging.reading import PLURALS
 from diagnose.problems.parts.outputs import OutputRequest
 from diagnose.project.exporting.dataset import TABLE, write_dataset
 from diagnose.project.folder import ProjectFolder
@@ -46,6 +45,7 @@ def predict(
     dicom_seg: Annotated[
         bool, Option("--dicom-seg", help="Also write DICOM SEG files, which hold their source's patient and study.")
     ] = False,
+    studies: options.Studies = None,
     outline_ood: Annotated[
         bool, Option("--outline-ood", help="Give masks to the images that are labelled ood, too.")
     ] = False,
@@ -58,7 +58,14 @@ def predict(
         request = OutputRequest(out or output_type(source).default_out, dicom_seg, outline_ood)
         train = partial(running.train, project, machine)
         table = predict_images(
-            source, as_place(folder), request, number=number, machine=machine, train=train, sensitivity=sensitivity
+            source,
+            as_place(folder),
+            request,
+            number=number,
+            machine=machine,
+            train=train,
+            sensitivity=sensitivity,
+            studies=studies,
         )
     say_lines(table.notes)
     _say_summary(table, request)
@@ -68,7 +75,7 @@ def predict(
 
 def _say_summary(table: "PredictionTable", request: OutputRequest) -> None:
     stored = table.model
-    noun = stored.reading.unit, PLURALS[stored.reading.unit]
+    noun = stored.reading.nouns
     turned_away = sum(row["label"] == OOD for row in table.rows)
     verb, answered, fate_of_ood = stored.output.summary(request, len(table.rows), turned_away)
     say(f"{verb} {counted(answered, *noun)} with the model of {table.model.origin}: {request.out}")

@@ -37,6 +37,11 @@ class Reading(NamedTuple):
         return bool(self.channels) or self.unit == "study"
 
     @property
+    def nouns(self) -> tuple[str, str]:
+        """What people call one item, and several."""
+        return ("case", "cases") if self.channels and self.unit != "study" else (self.unit, PLURALS[self.unit])
+
+    @property
     def channel_count(self) -> int:
         return len(self.channels) or 1
 

@@ -205,6 +205,7 @@ class Project:
         sensitivity: Wanted = None,
         dicom_seg: bool = False,
         outline_ood: bool = False,
+        studies: Place | None = None,
     ) -> pd.DataFrame:
         """Returns the model's answer for each image. `out` is a table to write, or a folder for masks.
 
@@ -219,6 +220,7 @@ class Project:
             machine=self._machine,
             train=self._train,
             sensitivity=sensitivity,
+            studies=_path(studies) if studies else None,
         )
         for line in threshold_lines(table.model):
             announce(line)
@@ -315,11 +317,20 @@ class Project:
         return pin_round(self._folder, _round(round) or 0)
 
     def link(
-        self, images: Place | None = None, *, test_images: Place | None = None, weights_dir: Place | None = None
+        self,
+        images: Place | None = None,
+        *,
+        test_images: Place | None = None,
+        weights_dir: Place | None = None,
+        studies: Place | None = None,
     ) -> None:
         """Says where things are on this machine, after a clone or a move."""
         places = {"images": images, "test_images": test_images, "weights": weights_dir}
-        editing.link(self.path, **{name: as_place(place) for name, place in places.items() if place})
+        editing.link(
+            self.path,
+            _path(studies) if studies else None,
+            **{name: as_place(place) for name, place in places.items() if place},
+        )
 
     def sync(self) -> bool:
         """Exchanges labels and rounds with the remotes, and returns whether there are any."""

@@ -14,7 +14,7 @@ from diagnose.base.config import Settings, listed
 from diagnose.base.text import counted
 from diagnose.data.labels import BAR, OOD, SKIP
 from diagnose.imaging.groups.names import squashed
-from diagnose.imaging.reading import PLURALS, Unit
+from diagnose.imaging.reading import Reading, Unit
 from diagnose.learning.settings import LearnerSettings, MaskSettings
 
 
@@ -84,9 +84,7 @@ class LabelScheme(Settings):
 
     def counted(self, count: int) -> str:
         """Returns so many items in words, such as `3 images`."""
-        if self.channels and self.unit != "study":
-            return counted(count, "case")
-        return counted(count, self.unit, PLURALS[self.unit])
+        return counted(count, *Reading(unit=self.unit, channels=tuple(self.channels)).nouns)
 
 
 class ProblemSettings(LabelScheme):

@@ -94,7 +94,7 @@ class ItemFinder:
         if not self.state.items:
             return f"{message}. A clone knows paths only from its images: run `diagnose link` first"
         if suggest and self._series.is_series and any(path.startswith(f"{name.rstrip('/')}/") for path in self._ids):
-            several = self.state.settings.counted(2).removeprefix("2 ")
+            several = self.state.settings.reading.nouns[1]
             return f"{message}. That folder holds several {several}; name one of them"
         if suggest and is_located(name):
             return f"{message}. If the image folder was there once, give its former place with --moved-from"

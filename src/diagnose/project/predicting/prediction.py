@@ -11,6 +11,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
 from diagnose.base.text import bullets, counted
 from diagnose.imaging.archives.archive import Archive, Place
+from diagnose.imaging.archives.folders import Listing, matching
 from diagnose.imaging.archives.opening import open_archive
 from diagnose.jobs import Machine
 from diagnose.problems.parts.outputs import (
@@ -23,6 +24,7 @@ from diagnose.problems.parts.outputs import (
 )
 from diagnose.problems.stored_model import StoredModel, problem_of_file
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.importing.study_tables import studies_to_predict
 from diagnose.project.predicting.choosing import ModelSource, Train, choose_with_thresholds, weights_dir_for
 from diagnose.project.predicting.geojson import geojson_folder, write_geojson
 from diagnose.project.predicting.items import ItemReader
@@ -58,15 +60,21 @@ def predict_images(
     machine: Machine,
     train: Train,
     sensitivity: Wanted = None,
+    studies: Path | None = None,
 ) -> PredictionTable:
-    """Returns a row for each item among the images, and writes what the request asks for."""
+    """Returns a row for each item among the images, and writes what the request asks for.
+
+    `studies` is a table that gives each file its study.
+    """
     _check_request(source, images, request)
     model = choose_with_thresholds(source, number, train, parse_sensitivities(sensitivity))
     output, device = model.output, resolve_device(machine.device)
-    pacs_filter = source.settings.pacs if isinstance(source, ProjectFolder) else None
+    project = source if isinstance(source, ProjectFolder) else None
     with tempfile.TemporaryDirectory() as catalogue:
-        archive = open_archive(images, Path(catalogue), pacs_filter)
-        items, left_out = _predict_items(model, archive, device, weights_dir_for(source, machine))
+        archive = open_archive(images, Path(catalogue), project.settings.pacs if project else None)
+        listing = _listed(project, archive)
+        joined = studies_to_predict(project, archive, sorted(listing.files), studies)
+        items, left_out = _predict_items(model, archive, listing, joined, device, weights_dir_for(source, machine))
         networks = {name: network.loaded(device) for name, network in model.networks.items()}
         columns, rows = output.columns, output.rows(items, networks, request, left_out)
         if model.classifier.over_parts:
@@ -92,12 +100,26 @@ def _check_request(source: ModelSource, images: Place, request: OutputRequest) -
     output_type(source).check_request(request, images)
 
 
+def _listed(project: ProjectFolder | None, archive: Archive) -> Listing:
+    """Where files are joined, the project's `not_images` hold too, since they settle which series is a channel."""
+    listing = archive.list()
+    if project and project.settings.reading.is_grouped:
+        for path in matching(listing.files, project.settings.not_images):
+            del listing.files[path]
+    return listing
+
+
 def _predict_items(
-    model: StoredModel, archive: Archive, device: torch.device, weights_dir: Path | None
+    model: StoredModel,
+    archive: Archive,
+    listing: Listing,
+    studies: dict[str, str],
+    device: torch.device,
+    weights_dir: Path | None,
 ) -> tuple[list[PredictedItem], dict[str, str]]:
     """Returns the items in the order of their paths, and the reason for each file that was left out."""
-    listing, running = archive.list(), running_model(model, model.module(weights_dir), device)
-    reader = ItemReader(archive.files, model.reading, running.size, archive.threads)
+    running = running_model(model, model.module(weights_dir), device)
+    reader = ItemReader(archive.files, model.reading, running.size, archive.threads, studies)
     items = sorted(reader.predict(reader.read(sorted(listing.files)), running), key=lambda item: item.path)
     left_out = listing.failed | reader.left_out
     if not items:

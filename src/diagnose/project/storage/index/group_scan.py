@@ -192,8 +192,7 @@ class GroupScan(SeriesScan):
         unmatched = {title_of(stack): no_channel(self.reading) for stack in grouping.unmatched}
         left_out = {files[0]: reason for files, reason in grouping.unclear} or self.problems or unmatched
         first = next((f" The first file left out is {path}: {why}." for path, why in left_out.items()), "")
-        what = "study" if self.reading.unit == "study" else "case"
-        raise UserError(f"There is no {what} in {self.archives[prefix].place}.{first}")
+        raise UserError(f"There is no {self.reading.nouns[0]} in {self.archives[prefix].place}.{first}")
 
 
 def _kept_of(decoded: DecodedGroup[Rendered]) -> _Read:
