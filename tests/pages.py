@@ -4,6 +4,14 @@ import httpx
 
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
+from helpers import Clinic, cli
+
+
+class PageProject(Clinic):
+    """A project on images that the test writes."""
+
+    def __init__(self, folder):
+        self.folder, self.images, self.project, self.cli = folder, folder / "images", folder / "project", cli
 
 
 def api_of(link):

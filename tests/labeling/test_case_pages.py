@@ -14,17 +14,10 @@ from cases import (
 )
 from playwright.sync_api import expect
 
-from helpers import Clinic, cli, press, rows
-from pages import api_of, key_parts
+from helpers import press, rows
+from pages import PageProject, api_of, key_parts
 
 SHADES = "canvas => [...canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data]"
-
-
-class Unit(Clinic):
-    """A project on images that the test writes."""
-
-    def __init__(self, folder):
-        self.folder, self.images, self.project, self.cli = folder, folder / "images", folder / "project", cli
 
 
 def shades(canvas, colour=0):
@@ -43,7 +36,7 @@ def as_shown(voxels):
 
 
 def test_channels_scroll_and_zoom_together_and_each_has_its_window(tmp_path, page, visit):
-    unit = Unit(tmp_path)
+    unit = PageProject(tmp_path)
     write_cases(unit.images, 2, lacking=[(0, "t1"), (1, "t1ce")])
     init_project(unit.project, unit.images, "--channels", ",".join(CHANNELS))
     unit("next")
@@ -88,7 +81,7 @@ def test_channels_scroll_and_zoom_together_and_each_has_its_window(tmp_path, pag
 
 
 def test_a_mask_lies_over_every_channel(tmp_path, page, visit):
-    unit = Unit(tmp_path)
+    unit = PageProject(tmp_path)
     write_cases(unit.images, 1, lacking=[(0, "t1")])
     init_project(unit.project, unit.images, "--channels", ",".join(CHANNELS), "--task", "segmentation")
     unit("next")
@@ -104,7 +97,7 @@ def test_a_mask_lies_over_every_channel(tmp_path, page, visit):
 
 
 def test_a_study_shows_all_its_views_and_one_is_enlarged(tmp_path, page, visit):
-    unit = Unit(tmp_path)
+    unit = PageProject(tmp_path)
     for view in ("frontal", "lateral"):
         write_picture(unit.images / f"study/{view}.png", view_pixels(1, view))
     write_volume(unit.images / "study/volume.nii.gz", case_voxels(1, "flair"))
@@ -125,7 +118,7 @@ def test_a_study_shows_all_its_views_and_one_is_enlarged(tmp_path, page, visit):
     press(page, "b", "k")
     expect(page.locator(".pane:visible")).to_have_count(1)
     assert lateral.locator(".picture").bounding_box()["width"] > 1.5 * small
-    expect(page.locator("#key-list button")).to_have_text(["Volume, slice 6", "Lateral"])
+    expect(page.locator("#key-list button")).to_have_text(["volume, slice 6", "lateral"])
     page.locator("#key-list button").first.click()
     expect(volume).to_be_visible()
     page.get_by_role("button", name="Show all 3").click()

@@ -3,7 +3,7 @@ import { ask, thumbnail } from "./api.js";
 import { $, element, percent, withCode } from "./dom.js";
 import { partButton } from "./key_parts.js";
 import { stage, state } from "./state.js";
-import { capitalised, words } from "./words.js";
+import { words } from "./words.js";
 
 const TITLES = { ood: "Not for this task (OOD)", skip: "Skip" };
 
@@ -70,7 +70,7 @@ async function showReasons(id) {
   const parts = error ? [help(error.message)] : [];
   if (why_no_heat) parts.push(help(why_no_heat));
   if (heat) parts.push(figure(heat, `What speaks for ${about}${slice_name ? `, on ${slice_name}` : ""}: yellow most`));
-  else if (picture && slice_name) parts.push(figure(picture, capitalised(slice_name)));
+  else if (picture && slice_name) parts.push(figure(picture, slice_name));
   const explained = slice_name && stage.item?.id === id && stage.item.parts[slice];
   if (explained) parts.push(partButton(explained, "", `Go to ${slice_name}`));
   if (nearest.length) parts.push(help(`The nearest labelled ${words.items}`));

@@ -1,12 +1,12 @@
 // The slices, views or tiles on which the reader sees the answer. They are saved with it.
 import { $, element, showNotice } from "./dom.js";
 import { stage, state, steps } from "./state.js";
-import { capitalised, words } from "./words.js";
+import { words } from "./words.js";
 
 let pointer = null; // its last event over the stage
 let isChoosing = false; // whether the next click on the picture says which part is meant
 
-export const canMark = () => state.panel.takesKeyParts && stage.item?.parts.length > 1;
+const canMark = (opened = stage.item) => state.panel.takesKeyParts && opened?.parts.length > 1;
 
 // Those of the image on screen.
 export const keyMarks = () => state.queue.marksOn(state.item.id);
@@ -24,10 +24,11 @@ export function listenToPointer() {
   });
 }
 
-// Call when the image is on screen, and `state.opinions` are known.
-export async function showKeyParts() {
+// Call before the item goes on the stage, whose size depends on the bar. `state.opinions` must be known.
+export async function prepareKeyParts(opened) {
   isChoosing = false;
-  await stage.item.learn([...keyMarks(), ...state.opinions.flatMap(({ key_parts = [] }) => key_parts)]);
+  $("key-parts").hidden = !canMark(opened);
+  await opened.learn([...keyMarks(), ...state.opinions.flatMap(({ key_parts = [] }) => key_parts)]);
 }
 
 // Marks or unmarks the part that the reader has before them.
@@ -63,15 +64,13 @@ async function save({ label, on_target }, key_parts) {
 }
 
 // A button that takes the reader to a part of the item on screen.
-export function partButton(part, kind, text = capitalised(part.name)) {
+export function partButton(part, kind, text = part.name) {
   const { item } = stage;
   return element("button", { className: `part ${kind}`, onclick: () => item === stage.item && stage.goTo(part) }, text);
 }
 
 export function drawKeyParts() {
-  if (!stage.item) return $("key-list").replaceChildren(); // the bar stays, so that the stage keeps its size
-  $("key-parts").hidden = !canMark();
-  if (!canMark()) return;
+  if (!canMark()) return $("key-list").replaceChildren();
   const marks = keyMarks();
   const parts = stage.item.partsOf(marks);
   const buttons = parts.map((part) => partButton(part, "key"));

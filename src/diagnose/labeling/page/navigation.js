@@ -2,7 +2,7 @@
 import { ask, remember } from "./api.js";
 import { $, showNotice } from "./dom.js";
 import { hideHint } from "./help.js";
-import { showKeyParts } from "./key_parts.js";
+import { prepareKeyParts } from "./key_parts.js";
 import { Queue } from "./queue.js";
 import { notes, stage, state, steps } from "./state.js";
 import { OpenItem } from "./viewer/item.js";
@@ -78,8 +78,8 @@ export async function show(item, followingId) {
     const opened = await loading.catch(() => OpenItem.open(item.id));
     if (queue.queue !== "batch") state.opinions = (await ask(`opinions/${item.id}?queue=${queue.queue}`)).reads;
     drawOpinions();
+    await prepareKeyParts(opened);
     await stage.show(opened);
-    await showKeyParts();
     await panel.afterImage();
   } finally {
     state.hasFailedToLoad = !stage.item;

@@ -12,14 +12,19 @@ export class SlideViewer {
   #item = null;
   #boxes = {}; // the elements of each kind
 
+  constructor() {
+    new ResizeObserver(() => this.#resize()).observe($("slide"));
+  }
+
   // Returns once the slide can be seen.
   async show(item) {
     this.#item = item;
     this.#boxes = {};
-    this.#viewer?.close();
+    this.#viewer?.destroy();
+    this.#viewer = null;
     $("slide").hidden = !item;
     if (!item) return;
-    this.#viewer ??= await this.#create();
+    this.#viewer = await this.#create();
     await new Promise((resolve, reject) => {
       this.#viewer.addOnceHandler("tile-loaded", resolve);
       this.#viewer.open(pyramidOf(item, (error) => (reject(error), item === this.#item && showError(error))));
@@ -57,6 +62,18 @@ export class SlideViewer {
     this.#viewer.viewport.goHome();
   }
 
+  // A slide that was wholly in view stays so, as when the model's reasons take a part of the screen.
+  #resize() {
+    const { clientWidth, clientHeight } = $("slide");
+    const viewport = this.#viewer?.viewport;
+    if (!viewport || !clientWidth || !clientHeight) return;
+    const wasWhole = viewport.getZoom() <= 1.001 * viewport.getHomeZoom();
+    viewport.resize(new OpenSeadragon.Point(clientWidth, clientHeight), true);
+    if (wasWhole) viewport.goHome(true);
+    this.#viewer.forceRedraw();
+    this.#drawReadout();
+  }
+
   #place(box) {
     return this.#viewer.viewport.imageToViewportRectangle(...box);
   }
@@ -66,6 +83,7 @@ export class SlideViewer {
     const viewer = OpenSeadragon({
       element: $("slide"),
       drawer: "canvas",
+      autoResize: false,
       showNavigationControl: false, // its buttons are pictures that are not bundled
       showNavigator: true,
       navigatorPosition: "BOTTOM_RIGHT",
@@ -83,7 +101,7 @@ export class SlideViewer {
   }
 
   #drawReadout() {
-    if (!this.#item) return;
+    if (!this.#viewer?.isOpen()) return;
     const { width, height, microns } = this.#item.slide;
     const { viewport } = this.#viewer;
     const across = viewport.viewportToImageRectangle(viewport.getBounds(true)).width * microns;
@@ -118,8 +136,8 @@ function pyramidOf({ id, slide: { width, height, square } }, onFailure) {
 // Only a project of slides needs it.
 function loadLibrary() {
   // OpenSeadragon adds a style of its own unless it finds this one, and the page's policy would refuse that.
-  const style = element("style", { type: "text/plain" });
-  style.dataset.openseadragonMobileCss = true;
+  const style = document.createElementNS(null, "style"); // which is no HTML, and so does nothing
+  style.setAttribute("data-openseadragon-mobile-css", "");
   return new Promise((onload, reject) => {
     const onerror = () => {
       library = null;
