@@ -56,7 +56,9 @@ def test_the_layer_is_its_formula(layer):
     scores = np.einsum("pw,fsw->pfs", parts.reshape(len(parts), -1), weights["spot_weight"]) + weights["spot_bias"].sum(
         2
     )
-    expected = weights["linear.weight"] @ np.r_[pooled.ravel(), scores.max(0).mean(0)] + weights["linear.bias"]
+    tops = scores.max(0) - weights["spot_middle"]
+    spots = np.where(tops > 0, np.log(1 + np.abs(tops)), -np.log(1 + np.abs(tops))).mean(0)
+    expected = weights["linear.weight"] @ np.r_[pooled.ravel(), spots] + weights["linear.bias"]
     assert scores.size
     np.testing.assert_allclose(run(layer, parts)[0], expected, atol=1e-3)
 

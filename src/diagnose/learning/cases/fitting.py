@@ -14,14 +14,16 @@ from diagnose.data.dataset import Examples
 from diagnose.evaluation.patients import patient_folds
 from diagnose.imaging.ids import id_list
 from diagnose.learning.cases.features import PartCache
-from diagnose.learning.cases.network import seen_in, summaries
+from diagnose.learning.cases.network import seen_in, summaries, tamed
 from diagnose.learning.cases.spotting import Bags, Spotters, fit_spotters, mean_and_deviation
 from diagnose.learning.encoders.names import OverParts
 from diagnose.learning.head import Head
+from diagnose.learning.linear import fit_binary
 from diagnose.learning.networks import Weights
 from diagnose.learning.pooled_probe import fit_pooled_probe, z_scores
 
 _FOLDS = 5
+_ODDS_C = 100.0  # the inverse penalty of the fit that makes log-odds of a spotter's scores
 _TRUST = 24.0  # how much more of the signal a perfect spotter is expected to hold than all other views together
 
 
@@ -71,11 +73,12 @@ def fit_over_parts(
     is_spotted = "top" in over_parts and any(len(each) > 1 for each in parts)
     bags = Bags(parts, np.where(has_channel, pooled["max"], scales["max"][0]), key_parts)
     folds = patient_folds(head.strata(targets), patients, _FOLDS)
-    spotters, skill = _by_skill(fit_spotters(bags, answers[:, : None if is_spotted else 0], folds, seed), answers)
-    if spotters.held_out.size:
-        columns.append(spotters.held_out)
-        view_widths.append(spotters.held_out.shape[1])
-        expected.append(_TRUST * skill**2)
+    spotters = fit_spotters(bags, answers if is_spotted else answers[:, :0], folds, seed)
+    spotters, middles, skills = _on_one_scale(spotters, answers)
+    if len(skills):
+        columns.append(tamed(torch.from_numpy(spotters.held_out - middles)).numpy())
+        view_widths.append(len(skills))
+        expected.append(_TRUST * skills.max() ** 2)
 
     layer = fit_pooled_probe(np.concatenate(columns, 1), view_widths, targets, patients, head, c, expected)
     return layer.as_weights() | {
@@ -83,6 +86,7 @@ def fit_over_parts(
         "head.deviation": np.stack([scales[way][1] for way in ways]),
         "head.spot_weight": spotters.weight,
         "head.spot_bias": spotters.bias,
+        "head.spot_middle": middles,
     }
 
 
@@ -98,14 +102,20 @@ def _summarised(parts: Sequence[np.ndarray]) -> tuple[dict[OverParts, np.ndarray
     return pooled, torch.cat(has_channel).numpy()
 
 
-def _by_skill(spotters: Spotters, answers: np.ndarray) -> tuple[Spotters, float]:
-    """Returns the spotters, each scaled by its held-out correlation with its answer, and the best of those.
+def _on_one_scale(spotters: Spotters, answers: np.ndarray) -> tuple[Spotters, np.ndarray, np.ndarray]:
+    """Returns the spotters scaled to log-odds, the score at which each is in doubt, and its held-out correlation.
 
     One that is no better than chance is dropped, since it could help only by the chance of these labels.
     """
-    correlations = (z_scores(spotters.held_out) * z_scores(answers[:, spotters.answers])).mean(0)
-    kept = correlations > 0
-    scales = (correlations[kept] / spotters.held_out[:, kept].std(0)).astype(np.float32)
-    weight, bias = (values[:, kept] * scales[:, None] for values in (spotters.weight, spotters.bias))
-    scaled = Spotters(spotters.answers[kept], weight, bias, spotters.held_out[:, kept] * scales)
-    return scaled, float(correlations.max(initial=0))
+    standard = z_scores(answers[:, spotters.answers])
+    correlations = (z_scores(spotters.held_out) * standard).mean(0)
+    slopes, middles = np.zeros((2, len(correlations)), np.float32)
+    for index in np.flatnonzero(correlations > 0):
+        is_known = ~np.isnan(answers[:, spotters.answers[index]])
+        scores, spread = spotters.held_out[is_known, index : index + 1], spotters.held_out[:, index].std()
+        (slope,), offset = fit_binary(scores / spread, standard[is_known, index] > 0, _ODDS_C)
+        slopes[index], middles[index] = slope / spread, -offset
+    kept = slopes > 0
+    weight, bias = (values[:, kept] * slopes[kept, None] for values in (spotters.weight, spotters.bias))
+    scaled = Spotters(spotters.answers[kept], weight, bias, spotters.held_out[:, kept] * slopes[kept])
+    return scaled, middles[kept], correlations[kept]

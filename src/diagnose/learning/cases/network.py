@@ -48,6 +48,11 @@ def part_scores(parts: Tensor, seen: Tensor, weight: Tensor, bias: Tensor) -> Te
     return torch.where(is_black, lowest, scores)
 
 
+def tamed(scores: Tensor) -> Tensor:
+    """A glaring finding must not pull the threshold up past a faint one, so large scores count by their logarithm."""
+    return scores.sign() * scores.abs().log1p()
+
+
 class CaseLayer(nn.Module):
     """A linear layer on the features' means and maxima over the parts, and on the top score of each spotter.
 
@@ -58,12 +63,13 @@ class CaseLayer(nn.Module):
     deviation: Tensor
     spot_weight: Tensor  # [folds, spotters, channels × width]
     spot_bias: Tensor  # [folds, spotters, channels]
+    spot_middle: Tensor  # [spotters]: the top score at which an answer is in doubt
 
     def __init__(self, weights: Weights, over_parts: Sequence[OverParts]) -> None:
         """The `weights` give the shapes."""
         super().__init__()
         self.summarised = [way for way in over_parts if way != "top"]
-        for name in ("mean", "deviation", "spot_weight", "spot_bias"):
+        for name in ("mean", "deviation", "spot_weight", "spot_bias", "spot_middle"):
             self.register_buffer(name, torch.tensor(weights[f"head.{name}"]))
         self.linear = nn.Linear(*reversed(weights["head.linear.weight"].shape))
 
@@ -91,7 +97,7 @@ class CaseLayer(nn.Module):
         if self.spot_weight.shape[1]:
             scores = part_scores(parts, seen, self.spot_weight.flatten(0, 1), self.spot_bias.flatten(0, 1))
             scores = scores.unflatten(2, self.spot_weight.shape[:2])
-            columns.append(scores.amax(1).mean(1))
+            columns.append(tamed(scores.amax(1) - self.spot_middle).mean(1))
             averaged = scores.mean(2)
             evidence = evidence + (averaged - averaged.mean(1, keepdim=True)).relu() @ slopes[:, start:].T
         return self.linear(torch.cat(columns, 1)), evidence

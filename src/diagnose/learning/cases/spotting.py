@@ -1,9 +1,9 @@
 """Spotters: linear scores of single parts, learnt from answers on whole items. An item's score is its top part's.
 
-Nobody need say which part shows an answer. So a spotter starts from the few features whose maxima follow the answer.
-In each item that has the answer, the part that those score highest is its witness, unless a reader has marked a key
-part. A ridge regression then tells the witnesses from the parts of the items without the answer, and the spotter is
-the sum of both scores.
+Nobody need say which part shows an answer. A spotter is the sum of three scores. The first is on the few features
+whose maxima follow the answer. In each item that has the answer, the part that scores highest so far is its witness,
+unless a reader has marked a key part. The second is on the features that most witnesses share. The third is a ridge
+regression that tells the witnesses from the parts of the items without the answer.
 
 With thousands of features, a spotter fits its own labels whatever they are. So one is fitted for each fold of the
 patients, and the last layer learns from each item's score by the spotter that has not seen it.
@@ -24,6 +24,7 @@ MOST_SPOTTERS = 16  # for the answers that have the most labels on their rarer s
 _FEWEST = 2  # items with the answer, and without it, among those that a spotter learns from
 _SHARPNESS = 8  # the power of the correlations that gives the features' weights, so that a few dozen count
 _BACKGROUND = 1024  # parts, drawn from all items
+_HIGH = 0.9  # a quantile of the parts
 _RIDGE = 0.25  # for standardised features and a kernel that is their mean product
 
 
@@ -53,20 +54,11 @@ def fit_spotters(bags: Bags, answers: np.ndarray, folds: np.ndarray, seed: int) 
     fold_count, (items, channels, width) = int(folds.max()) + 1, bags.maxima.shape
     columns = _worth_spotting(answers) if fold_count > 1 else []
     lessons = [_Lesson(answers[:, column], folds != fold) for fold in range(fold_count) for column in columns]
-    weight, bias = (
-        np.zeros((len(lessons), channels * width), np.float32),
-        np.zeros((len(lessons), channels), np.float32),
-    )
-    tops = np.zeros((items, len(lessons)), np.float32)
+    weight = np.zeros((len(lessons), channels * width), np.float32)
+    bias, tops = np.zeros((len(lessons), channels), np.float32), np.zeros((items, len(lessons)), np.float32)
     if lessons:
         background = _Background(bags, seed)
-        sparse = np.stack([_sparse_weights(bags.maxima.reshape(items, -1), lesson) for lesson in lessons])
-        witnesses = _witnesses(bags, sparse, background.bias_of(sparse))
-        for index, lesson in enumerate(lessons):
-            if lesson.can_be_learnt:
-                rows = [bags.parts[item][witnesses[item, index]] for item in np.flatnonzero(lesson.has).tolist()]
-                both = [sparse[index], background.ridge_weights(np.stack(rows), lesson.lacks)]
-                weight[index] = sum(background.at_unit_spread(each, lesson.lacks) for each in both)
+        weight = _weights(bags, lessons, background)
         bias = background.bias_of(weight)
         tops = np.stack([bags.scores(item, weight, bias).max(0) for item in range(items)])
     shape = fold_count, len(columns)
@@ -93,12 +85,25 @@ def _worth_spotting(answers: np.ndarray) -> list[int]:
 
 def _sparse_weights(maxima: np.ndarray, lesson: _Lesson) -> np.ndarray:
     """Returns a weight for each feature, which is high where its maximum over the parts rises with the answer."""
-    if not lesson.can_be_learnt:
-        return np.zeros(maxima.shape[1], np.float32)
     centred, values = maxima[lesson.known] - maxima[lesson.known].mean(0), lesson.values[lesson.known]
     spread = floored(centred.std(0))
     correlations = ((values - values.mean()).astype(np.float32) @ centred / spread).clip(min=0)
     return (correlations / correlations.max().clip(min=1e-12)) ** _SHARPNESS / spread
+
+
+def _weights(bags: Bags, lessons: list[_Lesson], background: "_Background") -> np.ndarray:
+    """Returns [lessons, channels × width]. Each stage adds its score, and finds better witnesses for the next."""
+    maxima = bags.maxima.reshape(len(bags.parts), -1)
+    weight = np.zeros((len(lessons), maxima.shape[1]), np.float32)
+    learnt = [(index, lesson) for index, lesson in enumerate(lessons) if lesson.can_be_learnt]
+    for index, lesson in learnt:
+        weight[index] = background.at_unit_spread(_sparse_weights(maxima, lesson), lesson.lacks)
+    for stage in (background.shared_weights, background.ridge_weights):
+        witnesses = _witnesses(bags, weight, background.bias_of(weight))
+        for index, lesson in learnt:
+            rows = [bags.parts[item][witnesses[item, index]] for item in np.flatnonzero(lesson.has).tolist()]
+            weight[index] += background.at_unit_spread(stage(np.stack(rows), lesson.lacks), lesson.lacks)
+    return weight
 
 
 def _witnesses(bags: Bags, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
@@ -134,6 +139,12 @@ class _Background:
         scores = (self.rows @ (weight * self.deviation.ravel()))[lacks[self.owners]]
         return weight / max(float(scores.std()), 1e-12) if len(scores) > 1 else np.zeros_like(weight)
 
+    def shared_weights(self, witnesses: np.ndarray, lacks: np.ndarray) -> np.ndarray:
+        """Returns weights on the features in which most witnesses are high, and few parts without the answer are."""
+        rare = self._is_high[lacks[self.owners]].sum(0) / max(1, lacks[self.owners].sum())
+        excess = ((self._standardised(witnesses) > self._high).mean(0) - rare).clip(min=0)
+        return (excess / excess.max().clip(min=1e-12)).astype(np.float32) ** _SHARPNESS / self.deviation.ravel()
+
     def ridge_weights(self, witnesses: np.ndarray, lacks: np.ndarray) -> np.ndarray:
         """Returns the weights of a regression to 1 on the witnesses, and to 0 on parts of items without the answer."""
         rows, others = self._standardised(witnesses), np.flatnonzero(lacks[self.owners])
@@ -150,6 +161,15 @@ class _Background:
         of_sample = np.zeros(len(self.rows), np.float32)
         of_sample[others] = pulls[count:] - pulls.sum() / len(others)
         return (pulls[:count].astype(np.float32) @ rows + of_sample @ self.rows) / self.deviation.ravel()
+
+    @cached_property
+    def _high(self) -> np.ndarray:
+        """The value of each feature that few parts exceed."""
+        return np.sort(self.rows.T, 1)[:, int(_HIGH * (len(self.rows) - 1))]
+
+    @cached_property
+    def _is_high(self) -> np.ndarray:
+        return self.rows > self._high
 
     @cached_property
     def _products(self) -> np.ndarray:
