@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pydicom
 import pytest
+from cases import write_mr_study
 
 from archives import PASSWORD, USER, Department, earlier_decoder, orthanc, write_jpeg_dicom
 from diagnose import Project, UserError
@@ -16,6 +17,7 @@ from diagnose.flows.nightly import nightly
 from diagnose.imaging.archives import dicomweb
 from diagnose.imaging.archives.opening import open_archive
 from diagnose.imaging.reading import Reading
+from diagnose.project.folder import ProjectFolder
 from diagnose.project.storage.index.database import Index
 from helpers import SHARED, TINY_ENCODER, cli, git, needs_real_data, rows, tree, write_rows
 
@@ -52,6 +54,21 @@ def test_a_folder_and_a_pacs_give_the_same_items_and_batch(department, pacs, tmp
     assert list(remote.next(5)["id"]) == list(local.next(5)["id"])
     assert (tmp_path / "a/rounds/001/sheet.png").read_bytes() == (tmp_path / "b/rounds/001/sheet.png").read_bytes()
     assert set(remote.next(999, force=True)["id"]) == set(local.next(999, force=True)["id"])
+
+
+def test_a_folder_and_a_pacs_give_the_same_cases(pacs, tmp_path):
+    for number in range(2):
+        write_mr_study(tmp_path / f"images/{number}", number, {"t1": "T1 axial", "dwi": "DWI", "flair": "T2 FLAIR"})
+    pacs.store(tmp_path / "images")
+    places = {"local": tmp_path / "images", "remote": pacs.address}
+    folders = [
+        ProjectFolder(create(tmp_path / name, at, None, channels="t1,flair").path) for name, at in places.items()
+    ]
+    local, remote = ({key: item.version for key, item in folder.items().items()} for folder in folders)
+    assert local == remote and len(local) == 2
+    assert len(fetched(pacs)) <= 2 * 2 * 8  # nothing of the series that is no channel
+    for item in folders[1].items().values():
+        assert re.fullmatch(r".*/studies/[\d.]+", folders[1].locate(item.path))
 
 
 def test_drift_reads_whole_series_from_a_pacs_or_a_folder(department, pacs, tmp_path, monkeypatch):

@@ -1,6 +1,8 @@
 """Projects whose items are studies."""
 
+import json
 import shutil
+import sys
 
 import pytest
 from cases import CLASSES, init_project, view_pixels, write_picture, write_radiographs, write_study_folders
@@ -8,7 +10,7 @@ from cases import CLASSES, init_project, view_pixels, write_picture, write_radio
 from diagnose import UserError
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from helpers import cli, git, passed_on, rows, write_rows
+from helpers import cli, git, passed_on, rows, run, write_rows
 
 STUDY = ("--unit", "study")
 
@@ -42,7 +44,11 @@ def test_a_study_keeps_its_id_and_label_while_views_come_go_and_move(tmp_path):
     truth = write_study_folders(images, 4)
     for name in truth:
         write_picture(images / name / "logo.png", view_pixels(0, "logo"))
+    write_picture(images / "study03/prior.png", view_pixels(0, "frontal"))
     init_project(project, images, *STUDY, labels=dict(list(truth.items())[:3]))
+    state = state_of(project)
+    patients = [state.patients.of(key) for key in state.items]
+    assert patients[0] == patients[3] and len(set(patients)) == 3  # a view in common joins two, and a logo none
     before = labelled(project)
     write_picture(images / "study00/oblique.png", view_pixels(0, "oblique"))
     (images / "study01/frontal.png").unlink()
@@ -76,6 +82,11 @@ def test_a_column_joins_a_flat_folder_for_a_clone_and_for_predict_too(tmp_path):
     assert [row["path"] for row in predicted] == [f"exam-{number}" for number in range(8)]
     cli("predict", project, images, "--out", tmp_path / "own.csv")
     assert rows(tmp_path / "own.csv") == predicted
+    cli("export", project, "--out", tmp_path / "model")
+    exported = run(sys.executable, "model/predict.py", "new", "--studies", whole, cwd=tmp_path).stdout.splitlines()
+    for record, row in zip(map(json.loads, exported), predicted, strict=True):
+        assert (record["path"], record["label"]) == (row["path"], row["label"])
+        assert record["confidence"] == pytest.approx(float(row["confidence"]), abs=1e-3)
 
     git(tmp_path, "clone", "-q", project, "clone")
     with pytest.raises(UserError, match="--studies TABLE"):

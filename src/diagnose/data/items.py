@@ -19,6 +19,7 @@ class IndexedFile(NamedTuple):
     instance: str
     first: str = ""  # a stack's first file
     frames: int = 1
+    in_common: tuple[str, ...] = ()  # marks of those of its views or channels that one other item has too
 
     @property
     def file(self) -> str:

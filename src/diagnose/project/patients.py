@@ -129,7 +129,10 @@ class Patients:
 
 
 def _names_by_file(files: list[IndexedFile]) -> dict[str, set[str]]:
-    """The time points, echoes or tiles of one file are one patient's. A blank one may be any file's, and joins none."""
+    """The time points, echoes or tiles of one file are one patient's. A blank one may be any file's, and joins none.
+
+    So are two cases or studies that have a channel or a view in common.
+    """
     stacks = defaultdict(set)
     for file in files:
         if file.first and not file.blank:
@@ -140,6 +143,9 @@ def _names_by_file(files: list[IndexedFile]) -> dict[str, set[str]]:
             name = _FILE + digest_json(sorted(keys))[:16]
             for key in keys:
                 names[key].add(name)
+    for file in files:
+        for mark in file.in_common:
+            names[file.id].add(_FILE + mark)
     return names
 
 

@@ -55,6 +55,9 @@ def voxels(case, channel, view=0):
         ("a{n}/a{n}_{c}.nii.gz", CHANNELS, "a{n}"),
         ("site/{c}/a_000{n}.nii.gz", CHANNELS, "site/a_000{n}"),
         ("imagesTr/a{n}_{c}.nii.gz", ("0000", "0001", "0002"), "imagesTr/a{n}"),
+        ("T1_trial_{n}_{c}.nii.gz", ("0000", "0001", "0002"), "T1_trial_{n}"),
+        ("T1_trial_{n}_{c}.nii.gz", ("t1", "flair", "t1ce"), "T1_trial_{n}"),
+        ("{c}_000{n}.nii.gz", CHANNELS, "000{n}"),
         ("sub-{n}/anat/sub-{n}_{c}.nii.gz", ("T1w", "acq-3d_FLAIR", "ce-gad_T1w"), "sub-{n}"),
     ],
 )
@@ -160,6 +163,15 @@ def test_a_series_that_lacks_slices_is_resampled_by_their_positions(tmp_path):
             paths[gone].unlink()
     (case,) = read(tmp_path, channels_of("t1", "flair"))[0].values()
     assert np.allclose(voxels(case, 1), np.delete(ramp, 6, 0), atol=0.1)
+
+
+def test_another_channel_stands_in_for_a_blank_or_missing_one_only_in_the_overview(tmp_path):
+    write_volume(tmp_path / "a_t1.nii.gz", np.zeros((8, 24, 24), np.int16))
+    write_volume(tmp_path / "a_flair.nii.gz", case_voxels(0, "flair"))
+    (case,) = read(tmp_path, channels_of(*CHANNELS))[0].values()
+    t1, flair, t1ce = np.split(next(case.parts(case.spread())), 3, 2)
+    assert flair.any() and not t1.any() and not t1ce.any()
+    assert np.array_equal(case.overview()[..., :9], np.tile(flair, 3))
 
 
 def test_a_case_goes_on_without_a_damaged_channel(tmp_path):

@@ -8,6 +8,7 @@ from itertools import accumulate, groupby
 
 import numpy as np
 
+from ..limits import Unreadable
 from ..preprocessing import letterbox
 from ..reading import Reading, evenly_spread
 from ..series import BadFrame, Series
@@ -96,9 +97,8 @@ class SeriesCase(Case):
             return next(self._present(0)[0].pictures([0]))
         parts: list[np.ndarray] = []
         for view, slices in self._by_view(self.spread()):
-            # A channel that is there stands in for a missing one, since black would make the item look like junk.
-            renderers = [renderer or self._present(view)[0] for renderer in self._renderers[view]]
-            parts += map(_side_by_side, zip(*(renderer.pictures(slices) for renderer in renderers), strict=True))
+            channels = [list(renderer.pictures(slices)) if renderer else [] for renderer in self._renderers[view]]
+            parts += map(_side_by_side, zip(*_with_stand_ins(channels), strict=True))
         if len({part.shape for part in parts}) > 1:
             side = min(max(max(part.shape[:2]) for part in parts), _LARGEST_OVERVIEW)
             parts = [letterbox(part, side) for part in parts]
@@ -146,5 +146,14 @@ class SeriesCase(Case):
                 yield None
 
 
+def _with_stand_ins(channels: list[list[np.ndarray]]) -> list[list[np.ndarray]]:
+    """Another channel stands in for one that is missing or blank, since black would make the item look like junk."""
+    shows = [any(picture.any() for picture in pictures) for pictures in channels]
+    stand_in = channels[shows.index(True)] if any(shows) else max(channels, key=len)
+    return [pictures if does else stand_in for pictures, does in zip(channels, shows, strict=True)]
+
+
 def _side_by_side(pictures: Sequence[np.ndarray]) -> np.ndarray:
+    if len({picture.shape[:2] for picture in pictures}) > 1:
+        raise Unreadable("its channels differ in their proportions")
     return np.concatenate([in_colour(picture) for picture in pictures], 2)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from ...base.text import counted, first_few
 from ..archives.folders import folder_of
-from ..headers import DICOM
 from ..stacks import Stack, series_key
 from .found import Group, Grouping, common_folder, dicom_study, first_file, title_of
 from .layout import GroupLayout, ViewStacks
@@ -39,8 +38,10 @@ def join_channels(stacks: Sequence[Stack], channels: Sequence[str]) -> Grouping:
     studies = name_dicom_studies(stacks)
     described = [(stack, described_channels(stack.header.description, channels)) for stack in _without_strays(stacks)]
     described_studies = {dicom_study(stack) for stack, found in described if found} - {""}
+    numbers = {int(match[2]) for stack in stacks if (match := _numbered(stack))}
+    are_numbered = 0 in numbers and max(numbers) < len(channels)
     for stack, found in described:
-        claim = _by_description(stack, found, channels) if found else _by_path(stack, channels)
+        claim = _by_description(stack, found, channels) if found else _by_path(stack, channels, are_numbered)
         if claim is None:
             grouping.unmatched.append(stack)
         else:
@@ -73,16 +74,16 @@ def _by_description(stack: Stack, found: list[int], channels: Sequence[str]) -> 
     return _Claim(folder_of(common_folder([stack])), found[0], stack, _if_several(stack, found, channels))
 
 
-def _by_path(stack: Stack, channels: Sequence[str]) -> _Claim | None:
-    path, volumes = first_file(stack), stack.header.volumes
-    is_folder = stack.header.kind == DICOM and len(stack.files) > 1
-    *folders, name = (common_folder([stack]) if is_folder else stem_of(path)).split("/")
-    if claim := _by_name(stack, folders, name, channels):
+def _by_path(stack: Stack, channels: Sequence[str], are_numbered: bool) -> _Claim | None:
+    """Where all files `are_numbered` as channels, a channel's name within that of a case, as in CT_7_0001, is none."""
+    path, volumes, numbered = first_file(stack), stack.header.volumes, _numbered(stack)
+    *folders, name = (common_folder([stack]) if len(stack.files) > 1 else stem_of(path)).split("/")
+    ends_in_channel = numbered and any(mention.end == len(numbered[1]) for mention in mentions(name, channels))
+    if (ends_in_channel or not (numbered and are_numbered)) and (claim := _by_name(stack, folders, name, channels)):
         return claim
     if volumes == len(channels) > 1:
         volume = stack.frames[0][1] // stack.header.depth
         return _Claim(_case_name(folders, name), volume, stack, may_be_derived=True)
-    numbered = None if is_folder else _NUMBERED.fullmatch(name)
     if numbered and not (folders and _is_channel(folders[-1], channels)):
         number = int(numbered[2])
         fault = f"{path} is numbered past the {counted(len(channels), 'channel')}. Name them all in order, from _0000"
@@ -95,19 +96,23 @@ def _by_path(stack: Stack, channels: Sequence[str]) -> _Claim | None:
     return None
 
 
+def _numbered(stack: Stack) -> re.Match[str] | None:
+    """The numbers of a series' files are those of its slices."""
+    return _NUMBERED.fullmatch(stem_of(posixpath.basename(first_file(stack)))) if len(stack.files) == 1 else None
+
+
 def _by_name(stack: Stack, folders: list[str], name: str, channels: Sequence[str]) -> _Claim | None:
-    found = mentions(name, channels)
+    """The last channel that the name holds counts, with one just before it, as in CASE_t2_flair."""
+    found = sorted(mentions(name, channels), key=lambda mention: mention.end)
     if not found:
         return None
-    last = max(found, key=lambda mention: mention.end)
-    case, meant = name, [mention.channel for mention in found]
-    if len(found) > 1 or name.startswith("sub-"):  # such as CASE_t2_flair, or sub-01_ce-gad_T1w
-        meant = described_channels(name, channels)
+    last, is_bids = found[-1], name.startswith("sub-")
+    first = next(mention for mention in found if mention.end + 1 >= last.start)
+    meant = described_channels(name if is_bids else name[first.start : last.end], channels)
     if not meant:
         return None
-    for mention in sorted(found, key=lambda mention: -mention.start):
-        case = without(case, mention)
-    if name.startswith("sub-"):
+    case = without(name, last._replace(start=first.start))
+    if is_bids:
         case = _BIDS_VARIANT.sub("", case)
         folders = [folder for folder in folders if folder not in _BIDS_FOLDERS]
     folders = [folder for folder in folders if not _is_channel(folder, channels)]

@@ -56,8 +56,7 @@ class ResampledSeries(RelabelledSeries):
         if self._voxels.dtype == np.uint8:
             values = values.round().astype(np.uint8)
         nearest = round(float(np.median(places[inside][:, 0]))) if inside.any() else 0
-        like = self.source.frame(min(max(nearest, 0), self.source.shape[0] - 1))  # for its window
-        return replace(like, stored=values, values=values)
+        return replace(self._filled.get(nearest, self.source.middle), stored=values, values=values)
 
     @cached_property
     def _voxels(self) -> np.ndarray:
@@ -66,8 +65,9 @@ class ResampledSeries(RelabelledSeries):
         return np.zeros((self.source.shape[0], *middle.shape), middle.dtype)
 
     @cached_property
-    def _filled(self) -> set[int]:
-        return set()
+    def _filled(self) -> dict[int, Picture]:
+        """The frames that are in `_voxels`, each with its window."""
+        return {}
 
     def _interpolated(self, places: np.ndarray) -> np.ndarray:
         last = np.array(self.source.shape) - 1
@@ -77,8 +77,9 @@ class ResampledSeries(RelabelledSeries):
         shares = 1 - fractions, fractions
         for frame in range(low[:, 0].min(), corners[1][:, 0].max() + 1):
             if frame not in self._filled:
-                self._voxels[frame] = self.source.frame(frame).values
-                self._filled.add(frame)
+                picture = self.source.frame(frame)
+                self._voxels[frame] = picture.values
+                self._filled[frame] = replace(picture, stored=self._voxels[frame], values=self._voxels[frame])
         total = np.zeros((len(places), *self._voxels.shape[3:]), np.float32)
         for frame, row, column in product((0, 1), repeat=3):
             values = self._voxels[corners[frame][:, 0], corners[row][:, 1], corners[column][:, 2]]

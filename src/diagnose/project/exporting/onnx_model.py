@@ -12,11 +12,14 @@ from typing import Any
 
 import onnxruntime
 
+from ...base.errors import UserError
+from ...data.studies import read_studies
 from ...imaging.archives.folders import THREADS
 from ...imaging.files import Files
 from ...imaging.limits import Unreadable
 from ...imaging.reading import Reading
 from ...problems.parts.outputs import LoadedNetwork, OutputFormat
+from ..predicting.geojson import write_geojson
 from ..predicting.items import ItemReader
 from ..predicting.running import PartNetworks, RunNetwork, RunningModel
 
@@ -30,10 +33,17 @@ def main(folder: Path) -> int:
     """Runs the export's predict.py. Returns its exit status, which is 1 if a file that was named is left out."""
     parser = argparse.ArgumentParser(description=_HELP)
     parser.add_argument("images", nargs="+", type=Path)
-    parser.add_argument("--out", type=Path, default=Path("predictions"), help="The folder for masks.")
+    parser.add_argument(
+        "--out", type=Path, default=Path("predictions"), help="The folder for masks, and for slides' GeoJSON."
+    )
+    parser.add_argument("--studies", type=Path, metavar="TABLE", help="A table that gives each file's path its study.")
+    parser.add_argument("--study-column", metavar="NAME", help="That table's column of studies, if it is not `study`.")
     options = parser.parse_args()
     try:
-        left_out = _print_answers(folder, options.images, options.out)
+        left_out = _print_answers(folder, options.images, options.out, options.studies, options.study_column)
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
     except BrokenPipeError:  # its reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would fail to flush it at its exit
         return 1
@@ -42,7 +52,9 @@ def main(folder: Path) -> int:
     return int(any(Path(path) in options.images for path in left_out))
 
 
-def _print_answers(folder: Path, places: Sequence[Path], out: Path) -> dict[str, str]:
+def _print_answers(
+    folder: Path, places: Sequence[Path], out: Path, table: Path | None, study_column: str | None
+) -> dict[str, str]:
     """Prints the answer on each item in these files and folders. Returns the reason for each file that is left out."""
     model = json.loads((folder / "model.json").read_text("utf-8"))
     for warning in model["warnings"]:
@@ -51,13 +63,15 @@ def _print_answers(folder: Path, places: Sequence[Path], out: Path) -> dict[str,
     output: OutputFormat = output_type(*(model[field.name] for field in fields(output_type)))
     networks = {name: _network(folder / f"{name}.onnx", model[name]) for name in model["networks"]}
     reading = Reading(*(model[name] for name in Reading._fields))
-    reader = ItemReader(Files(Path()), reading, model["input_size"], THREADS)
 
     left_out = {place.as_posix(): "there is no such file or folder" for place in places if not place.exists()}
     paths = [path.as_posix() for place in places if place.exists() for path in _files_in(place)]
-    # A file stands for its whole series, so the files beside it are looked at too.
+    # A file stands for its whole item, so the files beside it are looked at too.
     parents = {Path(path).parent for path in paths}
-    neighbours = (path.as_posix() for parent in parents for path in parent.glob("*") if path.is_file())
+    neighbours = [path.as_posix() for parent in parents for path in parent.glob("*") if path.is_file()]
+    studies = read_studies(table, study_column, sorted({*paths, *neighbours}), None) if table else None
+    reader = ItemReader(Files(Path()), reading, model["input_size"], THREADS, studies)
+    answered = []
     for item in reader.predict(reader.read(paths, neighbours), _running(folder, model)):
         try:
             record = output.record(item, networks, out, _name_within(Path(item.path), places))
@@ -65,6 +79,8 @@ def _print_answers(folder: Path, places: Sequence[Path], out: Path) -> dict[str,
             left_out[item.path] = str(error)
         else:
             print(json.dumps(record), flush=True)
+            answered.append(item)
+    write_geojson(out, answered, output, lambda path: _name_within(Path(path), places))
     return left_out | reader.left_out | {path: "it is no image" for path in reader.not_images if Path(path) in places}
 
 

@@ -76,6 +76,12 @@ _FROM_FORMAT_1 = """
 INSERT OR IGNORE INTO files SELECT path, size, modified, id, id, 0, patient, '', series, '' FROM old.files;
 INSERT INTO problems SELECT * FROM old.problems;
 """
+# What more items than two hold is a logo or a template.
+_IN_TWO_ITEMS = """
+SELECT DISTINCT stacks.path, mark FROM members JOIN stacks ON key = stack WHERE mark IN (
+    SELECT mark FROM members JOIN stacks ON key = stack WHERE mark != '' GROUP BY mark HAVING count(DISTINCT id) = 2
+)
+"""
 
 
 class Member(NamedTuple):
@@ -112,9 +118,14 @@ class Index:
         self._format_1 = folder / f"index-{digest_json([1, max(sizes), how, salt])[:12]}.sqlite"
 
     def files(self) -> list[IndexedFile]:
-        rows = self._query(f"SELECT {', '.join(IndexedFile._fields)} FROM items ORDER BY path")
-        decoded = ((os.fsdecode(path), *rest, os.fsdecode(first), frames) for path, *rest, first, frames in rows)
-        return list(map(IndexedFile._make, decoded))
+        rows = self._query(f"SELECT {', '.join(IndexedFile._fields[:-1])} FROM items ORDER BY path")
+        common = defaultdict(list)
+        for path, mark in self._query(_IN_TWO_ITEMS) if self.reading.is_grouped else ():
+            common[path].append(mark)
+        return [
+            IndexedFile._make((os.fsdecode(path), *rest, os.fsdecode(first), frames, tuple(common.get(path, ()))))
+            for path, *rest, first, frames in rows
+        ]
 
     def copies(self) -> tuple[list[tuple[str, str]], dict[str, int]]:
         """Returns the links between versions that are near-duplicates, and the weight of each one's file."""

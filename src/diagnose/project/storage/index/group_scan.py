@@ -198,7 +198,9 @@ class GroupScan(SeriesScan):
 def _kept_of(decoded: DecodedGroup[Rendered]) -> _Read:
     key, rendered = group_id(decoded.stack_ids), decoded.result
     is_lossy_jpeg = any(series.has_lossy_jpeg for series in decoded.opened)
-    rendered = rendered._replace(id=key, version="i" + digest_json([key, rendered.version])[:20])
+    # What is cached of its parts goes by their order, and by which channels they have.
+    order = [decoded.stack_ids, [list(map(bool, view.channels)) for view in decoded.layout.views]]
+    rendered = rendered._replace(id=key, version="i" + digest_json([order, rendered.version])[:20])
     marks = [_pixel_mark(*pair) for pair in zip(decoded.opened, decoded.stack_ids, strict=True)]
     return _Read(decoded.layout, rendered._replace(is_lossy_jpeg=is_lossy_jpeg), marks)
 
