@@ -3,7 +3,7 @@
 slides  One answer for each of the phantom's slides, scored on other slides.
 tiles   One for each of their tiles, scored on the tiles of other slides.
 real    The tiles of a real slide, given with --real. It has no labels, so a rule on the stain stands in for the reader.
-large   The time and the peak memory of each command on a synthetic slide of 50,000 px a side, which takes 0.3 GB.
+large   The time and the peak memory of each command on a synthetic slide of 50,000 px a side, which takes 0.2 GB.
 """
 
 import argparse
@@ -29,6 +29,7 @@ from diagnose.imaging.files import Files
 from diagnose.imaging.slides.layouts import SlideLayout
 
 SIDE, SEGMENT = 50_000, 256
+RESNET = {"settings": {"plan.encoder": "resnet18"}}
 NEW_SEED = 1  # of the slides that are scored
 
 
@@ -46,9 +47,9 @@ def score(table: pd.DataFrame, truth: Mapping[str, str]) -> None:
         print(f"  {label}: {is_right.sum()} of {len(is_right)} right")
 
 
-def on_phantom(folder: Path, unit: str, count: int, rounds: int) -> Project:
+def on_phantom(folder: Path, unit: str, count: int, rounds: int) -> None:
     truth = write_slides(folder / "images", count, by_tile=unit == "tile")
-    new = write_slides(folder / "new", count, NEW_SEED, by_tile=unit == "tile")
+    new = write_slides(folder / "new", min(count, 25), NEW_SEED, by_tile=unit == "tile")
     start = time.process_time()
     project = labelled_project(folder, folder / "images", unit, truth, rounds)
     table = project.predict(folder / "new", folder / "predictions.csv")
@@ -58,7 +59,6 @@ def on_phantom(folder: Path, unit: str, count: int, rounds: int) -> Project:
         found = table[(table["label"] == TUMOUR) & (table["path"].map(new) == TUMOUR)]
         hits = sum(map(is_on_tumour, found["path"], found["decided_by"]))
         print(f"  the first deciding tile is tumour on {hits} of {len(found)}")
-    return project
 
 
 def is_on_tumour(path: str, decided_by: str) -> bool:
@@ -116,7 +116,7 @@ def measured(title: str, *arguments: object) -> None:
     print(f"  {title}: {seconds}, {usage.ru_maxrss / 1e6:.2f} GB", flush=True)
 
 
-def on_large_slide(folder: Path, trained: Project | None) -> None:
+def on_large_slide(folder: Path) -> None:
     images = folder / "large"
     write_large_slide(images / "large.svs")
     tiles = len(SlideLayout.find(Files(images), ["large.svs"], 128).grid.cells)
@@ -124,26 +124,27 @@ def on_large_slide(folder: Path, trained: Project | None) -> None:
     for unit in ("slide", "tile"):  # the second reads every tile
         measured(f"init --unit {unit}", "init", folder / unit, "--images", images, "--unit", unit, "--classes", "a,b")
     print(f"  the index of tiles: {sum(path.stat().st_size for path in folder.glob('tile/**/*.sqlite')) / 1e6:.0f} MB")
-    if trained:
-        trained.next()  # whose round keeps the model, so that `predict` need not train
-        measured("predict, as one slide", "predict", trained.path, images, "--out", folder / "large.csv")
+    truth = write_slides(folder / "few", 4)
+    project = Project.create(folder / "model", images=folder / "few", unit="slide", classes=SLIDE_CLASSES, **RESNET)
+    project.label(truth)
+    measured("predict as one slide, by ResNet-18", "predict", project.path, images, "--out", folder / "large.csv")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["slides", "tiles", "real", "large"])
     parser.add_argument("--real", type=Path, help="A slide that is alone in its folder.")
-    options, trained = parser.parse_args(), None
+    options = parser.parse_args()
     print(hardware())
     with tempfile.TemporaryDirectory() as scratch:
         if "slides" in options.parts:
-            trained = on_phantom(Path(scratch, "slides"), "slide", 40, rounds=1)
+            on_phantom(Path(scratch, "slides"), "slide", 40, rounds=1)
         if "tiles" in options.parts:
             on_phantom(Path(scratch, "tiles"), "tile", 15, rounds=3)
         if "real" in options.parts and options.real:
             on_real_slide(Path(scratch, "real"), options.real)
         if "large" in options.parts:
-            on_large_slide(Path(scratch), trained)
+            on_large_slide(Path(scratch))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ NOT_RUN = re.compile(r"^diagnose (label|serve|worker|deploy|fetch|sync|link)\b|:
 # What is added to a command, so that the tests can afford it.
 SMALLER = {
     r"^diagnose phantom.* --unit series": "--count 3",
+    r"^diagnose phantom.* --unit (slide|tile)": "--count 2",
     r"^diagnose phantom.* --task": "--count 90",
     r"^diagnose init": f"--encoder {TINY_ENCODER} --input-size 32",
     r"^diagnose init.* --masks": "--set masks.steps=2 --set masks.input_size=32 --set masks.width=2",

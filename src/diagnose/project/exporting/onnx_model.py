@@ -79,7 +79,7 @@ def _print_answers(
             left_out[item.path] = str(error)
         else:
             print(json.dumps(record), flush=True)
-            answered.append(item)
+            answered.append((item, record))
     write_geojson(out, answered, output, lambda path: _name_within(Path(path), places))
     return left_out | reader.left_out | {path: "it is no image" for path in reader.not_images if Path(path) in places}
 

@@ -15,7 +15,7 @@ from ...imaging.cases.describing import deciding_parts
 from ...imaging.slides.cases import SlideCase
 from ...imaging.slides.layouts import SlideLayout, TileLayout
 from ...imaging.slides.pyramid import Box
-from ...problems.parts.outputs import OutputFormat, PredictedItem, Row
+from ...problems.parts.outputs import OutputFormat, PredictedItem, Record
 
 Feature = dict[str, object]
 _GREY = [128, 128, 128]
@@ -28,24 +28,26 @@ def geojson_folder(table: Path) -> Path:
 
 
 def write_geojson(
-    folder: Path, items: Iterable[PredictedItem], output: OutputFormat, name_of: Callable[[str], str] = str
+    folder: Path,
+    answers: Iterable[tuple[PredictedItem, Record]],
+    output: OutputFormat,
+    name_of: Callable[[str], str] = str,
 ) -> int:
-    """Writes a file for each slide among the items, and returns their number. `name_of` gives it a slide's name."""
+    """Writes a file for each slide, and returns their number. Each item comes with what the user was told of it."""
     by_slide = defaultdict(list)
-    for item in items:
+    for item, record in answers:
         if isinstance(item.layout, SlideLayout | TileLayout):
-            by_slide[item.layout.files[0]].append(item)
+            by_slide[item.layout.files[0]].append((item, {**output.row(item), **record}))
     for path, own in by_slide.items():
-        features = [feature for item in own for feature in _features(item, output)]
+        features = [feature for item, row in own for feature in _features(item, row, output.classes)]
         text = json.dumps({"type": "FeatureCollection", "features": features}, separators=(",", ":"), allow_nan=False)
         write(folder / f"{name_of(path)}.geojson", text)
     return len(by_slide)
 
 
-def _features(item: PredictedItem, output: OutputFormat) -> Iterator[Feature]:
+def _features(item: PredictedItem, row: Record, classes: Sequence[str]) -> Iterator[Feature]:
     """Yields a tile with its answer. Or a slide with its answer, each tile's evidence, and the deciding tiles."""
-    row = output.row(item)
-    answer = _answer(row, output.classes)
+    answer = _answer(row, classes)
     if isinstance(item.layout, TileLayout):
         yield _feature(item.layout.box, "tile", **answer)
         return
@@ -54,7 +56,7 @@ def _features(item: PredictedItem, output: OutputFormat) -> Iterator[Feature]:
     yield _feature(case.slide.box, "annotation", name="whole slide", isLocked=True, **answer)
     if item.evidence is None or row["label"] == OOD:
         return
-    names = _evidence_names(output.classes, item.evidence.shape[1])
+    names = _evidence_names(classes, item.evidence.shape[1])
     evidence = [dict(zip(names, map(_short, own), strict=True)) for own in item.evidence.tolist()]
     for number, measurements in enumerate(evidence):
         yield _feature(case.box(number), "tile", measurements=measurements)
@@ -63,7 +65,7 @@ def _features(item: PredictedItem, output: OutputFormat) -> Iterator[Feature]:
         yield _feature(case.box(number), "annotation", name=name, isLocked=True, measurements=evidence[number])
 
 
-def _answer(row: Row, classes: Sequence[str]) -> dict[str, object]:
+def _answer(row: Record, classes: Sequence[str]) -> dict[str, object]:
     """The row's numbers become measurements, and its label, unless that is a number too, the class."""
     measurements = {name: _short(value) for name, value in row.items() if isinstance(value, float | int)}
     label = row["label"]

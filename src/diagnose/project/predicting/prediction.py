@@ -86,7 +86,9 @@ def predict_images(
     if request.out:
         write_csv(output.table_file(request.out), columns, rows)
         folder = geojson_folder(output.table_file(request.out))
-        geojson = folder if write_geojson(folder, items, output) else None
+        row_at = {row["path"]: row for row in rows}
+        answers = ((item, row_at[item.path]) for item in items if item.path in row_at)
+        geojson = folder if write_geojson(folder, answers, output) else None
     return PredictionTable(model, columns, rows, left_out, geojson)
 
 

@@ -18,6 +18,7 @@ from diagnose.imaging.archives.items import (
     stack_files,
 )
 from diagnose.imaging.cases.series_case import SeriesCase
+from diagnose.imaging.files import Files
 from diagnose.imaging.headers import Header
 from diagnose.imaging.ids import derived_id
 from diagnose.imaging.preprocessing import fit
@@ -33,12 +34,19 @@ SERIES_AT_ONCE = 16
 class SeriesScan(Scan):
     table = "parts"
 
+    def read_header(self, files: Files, path: str) -> Header:
+        return files.header(path)
+
+    def family_key(self, path: str, header: Header) -> str:
+        return series_key(path, header)
+
     def read(self, prefix: str, changed: dict[str, tuple[int, int]]) -> None:
-        for path, header in self.read_new(self.archives[prefix].files.header, prefix, list(changed), "headers"):
+        read_header = partial(self.read_header, self.archives[prefix].files)
+        for path, header in self.read_new(read_header, prefix, list(changed), "headers"):
             header = header._replace(**self.salted_ids(header))
             if not self.reading.is_grouped:
                 header = header._replace(description="", view="")
-            family = prefix + digest_json(series_key(path, header))[:20] if header.is_image else None
+            family = prefix + digest_json(self.family_key(path, header))[:20] if header.is_image else None
             self._drop_part(prefix + path)
             row = os.fsencode(prefix + path), *changed[path], family, header.kind, header.to_json()
             self.database.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?)", row)

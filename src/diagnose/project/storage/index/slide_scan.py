@@ -5,14 +5,13 @@ A family is the files of one slide. Its stacks are the slide itself, or each of 
 
 import os
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import NamedTuple
 
 from diagnose.base.errors import UserError
-from diagnose.base.files import digest_json
 from diagnose.base.progress import working
 from diagnose.data.items import IndexedFile
 from diagnose.imaging.archives.folders import LeftOut, read_each
+from diagnose.imaging.files import Files
 from diagnose.imaging.headers import Header
 from diagnose.imaging.ids import derived_id, image_id
 from diagnose.imaging.limits import Unreadable
@@ -38,15 +37,11 @@ class _Surveyed(NamedTuple):
 
 
 class SlideScan(SeriesScan):
-    def read(self, prefix: str, changed: dict[str, tuple[int, int]]) -> None:
-        read_header = partial(slide_header, self.archives[prefix].files)
-        for path, header in self.read_new(read_header, prefix, list(changed), "headers"):
-            header = header._replace(**self.salted_ids(header))
-            family = prefix + digest_json(slide_key(path, header))[:20] if header.is_image else None
-            self._drop_part(prefix + path)
-            row = os.fsencode(prefix + path), *changed[path], family, header.kind, header.to_json()
-            self.database.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?)", row)
-            self.database.execute("INSERT OR IGNORE INTO stale SELECT ?1 WHERE ?1 NOT NULL", (family,))
+    def read_header(self, files: Files, path: str) -> Header:
+        return slide_header(files, path)
+
+    def family_key(self, path: str, header: Header) -> str:
+        return slide_key(path, header)
 
     def tidy(self) -> None:
         execute = self.database.execute
