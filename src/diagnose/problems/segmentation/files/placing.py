@@ -125,6 +125,8 @@ class MaskTarget:
         if grid.affine is not None or grid.shape[0] > 1:
             return layers
         source = self.project.source(self.key)
+        if source.layout and not source.stack:  # a tile, which is no file of its own
+            return layers
         with reading_now(source):
             orientation = orientation_of(source.archive.files, source.stack.files[0] if source.stack else source.path)
         if orientation == UPRIGHT:
