@@ -7,7 +7,7 @@ from typing import Self
 
 from diagnose.base.text import counted
 from diagnose.engine.runs import round_folder
-from diagnose.imaging.reading import Unit
+from diagnose.imaging.reading import Nouns
 from diagnose.problems.parts.scores import Evaluation, Scoring
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
@@ -28,13 +28,13 @@ class ProjectContents:
     labels: dict[tuple[str, str, str], str]  # by item and reader
     images: set[str]
     left_out: set[str]
-    unit: Unit
+    nouns: Nouns
 
     @classmethod
     def of(cls, state: State) -> Self:
         answers = (answer for reads in state.reads.values() for answer in reads.standing)
         labels = {(answer.id, *answer.slot): answer.label + answer.mask for answer in answers}
-        return cls(labels, set(state.items), set(state.folder.index.problems()), state.settings.unit)
+        return cls(labels, set(state.items), set(state.folder.index.problems()), state.settings.reading.nouns)
 
     def since(self, before: Self) -> list[str]:
         """Returns a sentence for each kind of change."""
@@ -42,7 +42,7 @@ class ProjectContents:
         images, left_out = len(self.images - before.images), len(self.left_out - before.left_out)
         sentences = {
             f"Took in {counted(labels, 'label')}.": labels,
-            f"Found {counted_items(images, self.unit, 'new')}.": images,
+            f"Found {counted_items(images, self.nouns, 'new')}.": images,
             f"Left out {counted(left_out, 'unreadable file')}.": left_out,
         }
         return [sentence for sentence, count in sentences.items() if count]

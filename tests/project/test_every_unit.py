@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -129,7 +130,15 @@ def test_a_sample_for_drift_keeps_the_files_of_an_item_together(made, monkeypatc
     monkeypatch.setattr(new_images, "_MOST_TILED", 2)
     archive, settings = Archive(made.folder / "copy"), ProjectFolder(made.project.path).settings
     paths = sorted(archive.list().files)
-    chosen = new_images._files_of_some(archive, paths, settings)
+    chosen = new_images._files_of_some(archive, paths, settings, {})
     item_of = {path: re.search(r"\d+", path)[0] for path in paths}
     items = {item_of[path] for path in chosen}
     assert len(items) == 2 and sorted(chosen) == [path for path in paths if item_of[path] in items]
+
+
+@pytest.mark.parametrize("made", ["tile"], indirect=True)
+def test_train_sets_whole_slides_apart(made):
+    regimen = {"steps": 1, "batch_size": 2, "encoder": "resnet18-small"}
+    metrics = made.project.train(made.folder / "trained", method="baseline", regimen=regimen)
+    usable = Counter(path.partition("#")[0] for path, label in made.labels.items() if label != "ood")
+    assert metrics["labeled"] in usable.values()

@@ -55,6 +55,8 @@ def summary(scores, task="classification", *, width=0.1, patients=(30, 30, 30), 
     model = {"current": True}
     return {
         "task": task,
+        "unit": "image",
+        "channels": [],
         "evaluation": scoring_of(task).withhold(evaluation),
         "rounds": rounds,
         "model": model,

@@ -22,6 +22,7 @@ def drift(
     project: options.Project,
     folder: Annotated[str, Argument(metavar="FOLDER", help="The new images: a folder, or a DICOMweb address.")],
     out: Annotated[Path | None, Option(help="Where the page goes; PROJECT/drift by default.")] = None,
+    studies: options.Studies = None,
     as_json: AsJson = False,
     device: options.Device = None,
     weights_dir: options.WeightsDir = None,
@@ -34,7 +35,7 @@ def drift(
         from diagnose.reports.drift import drift_record, drift_text, report_drift
 
         run = running.direct_runner(source, options.machine(device, None, weights_dir))
-        judged, page = report_drift(source, as_place(folder), out, run)
+        judged, page = report_drift(source, as_place(folder), out, run, studies)
     if as_json:
         return say(json.dumps(drift_record(judged, page), indent=1))
     say_lines([*as_lines(drift_text(judged.summary, source.settings)), f"Page: {page}"])

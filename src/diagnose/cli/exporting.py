@@ -119,9 +119,9 @@ def dataset(
     folder = ProjectFolder(project)
     with showing_progress():
         rows = write_dataset(folder, out, class_folders=class_folders)
-    unit = folder.settings.unit
+    nouns = folder.settings.reading.nouns
     usable = Counter(row["split"] for row in rows if row["label"] != OOD)
-    training, test = counted_items(usable["train"], unit, "training"), counted_items(usable["test"], unit, "test")
+    training, test = counted_items(usable["train"], nouns, "training"), counted_items(usable["test"], nouns, "test")
     say(f"Wrote {training} and {test}: {out / TABLE}")
     if junk := len(rows) - usable.total():
-        say(f"The table also lists {counted_items(junk, unit)} labelled ood.")
+        say(f"The table also lists {counted_items(junk, nouns)} labelled ood.")

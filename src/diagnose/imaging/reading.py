@@ -7,6 +7,7 @@ CT_WINDOWS: dict[str, Window] = {"soft-tissue": (40, 400), "brain": (40, 80), "l
 DEFAULT_SLICES = 7
 DEFAULT_TILE_MICRONS = 128.0
 
+Nouns = tuple[str, str]  # for one item, and for several
 Unit = Literal["image", "series", "study", "slide", "tile"]  # what gets one answer
 PLURALS: dict[Unit, str] = {
     "image": "images",
@@ -37,7 +38,7 @@ class Reading(NamedTuple):
         return bool(self.channels) or self.unit == "study"
 
     @property
-    def nouns(self) -> tuple[str, str]:
+    def nouns(self) -> Nouns:
         """What people call one item, and several."""
         return ("case", "cases") if self.channels and self.unit != "study" else (self.unit, PLURALS[self.unit])
 

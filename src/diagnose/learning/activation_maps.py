@@ -179,9 +179,12 @@ class PartMaps(_Maps):
         return self.network.head(self._as_batch(features))[1][0].cpu().numpy()
 
     def focus(self, features: np.ndarray, output: int) -> Focus:
-        """Returns the strongest of the deciding parts that speak for the answer, or else the strongest against it."""
+        """Returns the strongest of the deciding parts that speak for the answer, or else the strongest against it.
+
+        Where the outputs are no rivals, each has deciding parts of its own.
+        """
         _, evidence = self._margin_and_evidence(features, output)
-        deciding = deciding_parts(evidence[:, None])
+        deciding = deciding_parts(self.evidence(features) if self.are_rivals else evidence[:, None])
         return next((Focus(part, True) for part in deciding if evidence[part] >= 0), Focus(deciding[0], False))
 
     def of(self, part: np.ndarray, output: int) -> np.ndarray:

@@ -227,9 +227,10 @@ class Project:
         _warn_of([*table.model.warnings, *table.notes])
         return pd.DataFrame(table.rows, columns=table.columns)
 
-    def drift(self, folder: Place, out: Place | None = None) -> dict[str, object]:
+    def drift(self, folder: Place, out: Place | None = None, *, studies: Place | None = None) -> dict[str, object]:
         """Returns the dict of `diagnose drift --json`, and writes its page into the folder `out`."""
-        return drift_record(*report_drift(self._folder, as_place(folder), _path(out) if out else None, self._runner()))
+        page, table = _path(out) if out else None, _path(studies) if studies else None
+        return drift_record(*report_drift(self._folder, as_place(folder), page, self._runner(), table))
 
     def similar(self, images: Place | Sequence[Place], *, count: int = 100, unlabelled: bool = False) -> pd.DataFrame:
         """Returns the images most like these: paths in the project, ids, or any files. `offer` takes some."""

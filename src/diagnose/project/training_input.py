@@ -131,7 +131,7 @@ def _project_input(folder: ProjectFolder, run: Runner) -> TrainingInput:
     reading = state.settings.reading
     if reading.has_parts and reading.unit != "image":
         warn(
-            f"`train` sees at most {reading.slices} slices, views or tiles of each {reading.unit}, and can miss a "
+            f"`train` sees at most {reading.slices} slices, views or tiles of each {reading.nouns[0]}, and can miss a "
             "finding on the others. The project's own model sees them all by default."
         )
     return ArrayInput(_project_data(state, pool), state.settings.classes, reading)
@@ -143,6 +143,8 @@ def _project_data(state: State, pool: list[str]) -> ProjectData:
     members |= dict.fromkeys(state.test, "test")
     targets = answers_of(state, {key: state.labels[key] for key in members}).targets
     members |= dict.fromkeys(pool, "pool")
+    if state.settings.unit == "tile":
+        members = _with_validation_slides(state, members)
     ids = id_array(list(members))
     patients = patients_of(state, members)
     images = thumbnails_of(state).only(ids)
@@ -160,6 +162,17 @@ def _project_data(state: State, pool: list[str]) -> ProjectData:
         thumbnails=images,
         reading=state.settings.reading,
     )
+
+
+def _with_validation_slides(state: State, members: dict[str, str]) -> dict[str, str]:
+    """Sets every fifth patient apart. Tiles drawn at random would touch all slides, and leave none to train on."""
+    patients = sorted({state.patients.of(key) for key, split in members.items() if split == "train"})
+    if len(patients) < (2 if state.test else 3):
+        raise UserError("`train` needs labelled tiles of three patients: to train on, to validate and to test.")
+    apart = set(patients[::5])
+    for_validation = {key for key in members if state.patients.of(key) in apart}
+    kept = {key: split for key, split in members.items() if split != "pool" or key not in for_validation}
+    return kept | {key: "val" for key in kept if key in for_validation}
 
 
 def _is_project(data: Path) -> bool:

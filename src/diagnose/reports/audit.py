@@ -175,7 +175,7 @@ def _write_page(out: Path, state: State, audit: Audit, points: "list[MapPoint]")
         "audit.html",
         title=f"Audit of {state.folder.root.resolve().name}",
         round=state.round,
-        counts=counts_line(count_images(state), in_open_batch(state), state.settings.unit),
+        counts=counts_line(count_images(state), in_open_batch(state), state.settings.reading.nouns),
         summary=audit.summary,
         pool=state.settings.counted(audit.summary.pool),
         no_count=NO_COUNT,

@@ -42,12 +42,14 @@ _LEGEND = (
 _ADVICE = "The model's scores may not hold for them. Look at the most unusual, and label some before you rely on it."
 
 
-def report_drift(folder: ProjectFolder, place: Place, out: Path | None, run: Runner) -> tuple[Drift, Path]:
+def report_drift(
+    folder: ProjectFolder, place: Place, out: Path | None, run: Runner, studies: Path | None = None
+) -> tuple[Drift, Path]:
     """Judges the images there, writes the files into `out`, and returns the drift with its page."""
     out = out or folder.root / FOLDER
     _check_places(folder, place, out)
     with folder.locked():
-        drift = judge_place(run.uncached(update_project, folder), place, run)
+        drift = judge_place(run.uncached(update_project, folder), place, run, studies)
     if left_out := [f"{path}: {reason}" for path, reason in drift.left_out.items()]:
         warn(f"Left out {counted(len(left_out), 'file')}:\n{bullets(left_out)}")
     return drift, write_drift(folder, drift, out)

@@ -15,7 +15,6 @@ from diagnose.engine.runner import Runner
 from diagnose.imaging.cases.rendering import in_colour
 from diagnose.imaging.contact_sheets import data_url, png_bytes, side_by_side
 from diagnose.imaging.preprocessing import fit, letterbox_area, slices_of
-from diagnose.imaging.reading import PLURALS
 from diagnose.project.exploring.explanation import Explanation, Sighting
 from diagnose.project.exploring.search import ExplainedImage, check_output, explain_image
 from diagnose.project.folder import ProjectFolder
@@ -96,7 +95,7 @@ def _picture(explained: ExplainedImage) -> bytes:
         (other.pixels, f"{other.label[:18]} ({other.similarity:.2f})\n{_ending(other.path, 24)}")
         for other in explanation.neighbours
     ]
-    items = PLURALS[explained.model.reading.unit]
+    items = explained.model.reading.nouns[1]
     below.suptitle(f"The nearest labelled {items} of other patients, with their similarity", size="medium")
     are_in_a_row = len(sighting.channels) > 2  # which is too wide to have its map beside it
     axes = [*(above.subplots(2, 1) if are_in_a_row else above.subplots(1, 2)), *below.subplots(1, 4)]

@@ -33,6 +33,10 @@ def ward(tmp_path_factory):
     return SimpleNamespace(folder=folder, project=project, unseen=unseen)
 
 
+def decoded(address):
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(address.partition(",")[2]))))
+
+
 def check_explanation(found, predicted, lesion):
     for key in ("label", "confidence", "p_id", "decided_by"):
         assert found[key] == pytest.approx(predicted[key], abs=1e-5)
@@ -64,12 +68,19 @@ def test_the_page_gets_the_lesions_own_slice_and_a_lost_file_costs_only_the_map(
     name, lesion = next(iter(ward.unseen.items()))
     key = next(key for key, item in state.items.items() if item.path == name)
     why = page_explanation(explorer.explain_guess(key, "lesion"), 64)
-    picture = np.asarray(Image.open(io.BytesIO(base64.b64decode(why["picture"].partition(",")[2]))))
     assert why["slice_name"] == f"slice {why['slice'] + 1}" and why["heat"]
-    assert picture[lesion[why["slice"]]].min() == 255
+    assert decoded(why["picture"])[lesion[why["slice"]]].min() == 255
+    for near in why["nearest"]:  # each by its own deciding slice, on which nothing but a lesion is white below the bar
+        assert (decoded(near["picture"])[4:].max() == 255) == (near["label"] == "lesion")
 
     file = ward.folder / "images" / name
     away = file.rename(ward.folder / "away")
     why = page_explanation(explorer.explain_guess(key, "lesion"), 64)
     away.rename(file)
     assert "cannot be read" in why["why_no_heat"] and len(why["nearest"]) == 4
+
+
+def test_the_audit_doubts_a_wrong_label_and_no_lesion_that_the_overview_lacks(ward):
+    ward.project.label({"25.nii.gz": "clear"})
+    doubted = ward.project.audit()[1]
+    assert doubted[doubted.guess != "ood"].path.tolist() == ["25.nii.gz"]

@@ -46,7 +46,7 @@ class Drift:
     left_out: dict[str, str] = field(default_factory=dict)  # the reason for each file
 
 
-def judge_place(state: State, place: Place, run: Runner) -> Drift:
+def judge_place(state: State, place: Place, run: Runner, studies: Path | None = None) -> Drift:
     """Returns the drift of the images there that are not the project's own. The caller holds the project's lock."""
     if not can_judge(state):
         raise UserError(NO_MODEL)
@@ -54,7 +54,7 @@ def judge_place(state: State, place: Place, run: Runner) -> Drift:
     if own:
         return _judge_own(state, own, run)
     with tempfile.TemporaryDirectory(dir=state.folder.local) as scratch:
-        found = NewImages.read(place, state, Path(scratch))
+        found = NewImages.read(place, state, Path(scratch), studies)
         own = sorted(found.items.keys() & state.items.keys())
         new = found.without(own)
         drift = _judge(state, new, run, len(own)) if new.items else _judge_own(state, own, run)

@@ -17,6 +17,7 @@ from diagnose.imaging.groups.joining import join_stacks
 from diagnose.imaging.headers import Header
 from diagnose.imaging.slides.headers import slide_header, slide_key
 from diagnose.imaging.stacks import series_key, split_series
+from diagnose.project.importing.study_tables import studies_to_predict
 from diagnose.project.patients import Patients, group_copies
 from diagnose.project.settings import ProjectSettings
 from diagnose.project.state import State
@@ -43,14 +44,24 @@ class NewImages:
         return cls(items, state.patients, state.folder.index.path, is_sample=len(chosen) < len(keys))
 
     @classmethod
-    def read(cls, place: Place, state: State, scratch: Path) -> Self:
-        """Returns a sample of the items there, read as the project reads its own. Their index is kept in `scratch`."""
+    def read(cls, place: Place, state: State, scratch: Path, table: Path | None = None) -> Self:
+        """Returns a sample of the items there, read as the project reads its own. Their index is kept in `scratch`.
+
+        `table` gives each file its study.
+        """
         settings = state.settings
         archive = open_archive(place, scratch, settings.pacs)
         listing = archive.list([state.folder.root])
         paths = sorted(listing.files.keys() - matching(listing.files, settings.not_images))
-        chosen = _files_of_some(archive, paths, settings)
-        index = Index(scratch, sizes=settings.input_sizes, reading=settings.reading, salt=settings.salt)
+        studies = studies_to_predict(state.folder, archive, paths, table)
+        chosen = _files_of_some(archive, paths, settings, studies)
+        index = Index(
+            scratch,
+            sizes=settings.input_sizes,
+            reading=settings.reading,
+            salt=settings.salt,
+            studies_of=lambda *_: studies,
+        )
         index.scan_listed(archive, Listing({path: listing.files[path] for path in chosen}, listing.failed))
         items = gather_items(index.files())
         patients = Patients(items, {}, settings, group_copies(items, *index.copies()))
@@ -71,20 +82,22 @@ def _most(settings: ProjectSettings) -> int:
     return MOST_SERIES if settings.reading.has_parts else MOST_PICTURES
 
 
-def _files_of_some(archive: Archive, paths: list[str], settings: ProjectSettings) -> list[str]:
+def _files_of_some(archive: Archive, paths: list[str], settings: ProjectSettings, studies: dict[str, str]) -> list[str]:
     """Returns the files of a sample of the items, or for tiles those of a sample of the slides."""
     reading, seed = settings.reading, settings.seed
     if reading.tile_microns:
         most = MOST_SERIES if reading.has_parts else _MOST_TILED
         return _files_of_some_series(archive, paths, seed, most, partial(slide_header, archive.files), slide_key)
     if reading.is_grouped:
-        return _files_of_some_cases(archive, paths, settings)
+        return _files_of_some_cases(archive, paths, settings, studies)
     if reading.has_parts:
         return _files_of_some_series(archive, paths, seed, MOST_SERIES, archive.files.header, series_key)
     return sampled(paths, MOST_PICTURES, seed)
 
 
-def _files_of_some_cases(archive: Archive, paths: list[str], settings: ProjectSettings) -> list[str]:
+def _files_of_some_cases(
+    archive: Archive, paths: list[str], settings: ProjectSettings, studies: dict[str, str]
+) -> list[str]:
     """A case's channels and a study's views may lie in any folders, so all headers are read."""
     if len(paths) <= MOST_SERIES:
         return paths
@@ -94,7 +107,7 @@ def _files_of_some_cases(archive: Archive, paths: list[str], settings: ProjectSe
             if not isinstance(header, LeftOut) and header.is_image:
                 families[series_key(path, header)][path] = header
     stacks = [stack for headers in families.values() for stack in split_series(headers)]
-    groups = join_stacks(stacks, settings.reading, {}).groups
+    groups = join_stacks(stacks, settings.reading, studies).groups
     others = sampled(groups, len(groups), settings.seed)[MOST_SERIES:]
     return sorted(set(paths).difference(*(group.layout.files for group in others)))
 

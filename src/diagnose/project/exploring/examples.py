@@ -5,7 +5,7 @@ from pathlib import Path
 
 from diagnose.base.errors import UserError
 from diagnose.imaging.archives.archive import Archive, ItemSource
-from diagnose.imaging.reading import PLURALS, Reading
+from diagnose.imaging.reading import Reading
 from diagnose.project.exploring.explanation import Example
 from diagnose.project.importing.matching import keys_of
 from diagnose.project.pixels import read_view
@@ -28,7 +28,7 @@ def find_example(state: State, name: str) -> Example:
         for key, path in paths.items():
             return Example(key, path, read_view(state.source(key), reading))
     if not is_here:
-        raise UserError(f"{name!r} is no file here, and no {reading.unit} of the project has that path or id.")
+        raise UserError(f"{name!r} is no file here, and no {reading.nouns[0]} of the project has that path or id.")
     archive, item = _read_from_outside(place, reading)
     return Example(None, name, item.pixels, ItemSource(archive, item.path, reading.ct_window, item.stack, item.layout))
 
@@ -57,9 +57,9 @@ def _read_from_outside(place: Path, reading: Reading) -> tuple[Archive, ItemPixe
     items = list(islice((item for item in found if place.exists() or item.path == absolute.name), 2))
     if len(items) > 1:
         mend = f"Name one, such as {place.parent / items[0].path}" if reading.unit == "tile" else "Name one"
-        raise UserError(f"{place} cannot serve as an example: it holds several {PLURALS[reading.unit]}. {mend}.")
+        raise UserError(f"{place} cannot serve as an example: it holds several {reading.nouns[1]}. {mend}.")
     if not items:
-        why = next(iter(reader.left_out.values()), f"it is no {reading.unit}")
+        why = next(iter(reader.left_out.values()), f"it is no {reading.nouns[0]}")
         raise UserError(f"{place} cannot serve as an example: {why}.")
     return archive, items[0]
 

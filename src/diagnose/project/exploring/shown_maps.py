@@ -25,10 +25,10 @@ from diagnose.project.exploring.explanation import Example, ShownPart, Sighting
 from diagnose.project.model import ProjectModel
 from diagnose.project.pixels import images_at, read_view
 from diagnose.project.predicting.kept_features import kept_features, part_cache
-from diagnose.project.storage.index.thumbnails import PREVIEW
 
 _FEWEST_EXAMPLES = 4  # overviews
 _CASE_EXAMPLES = 12  # whole cases, of which half are opened
+_NEIGHBOUR_SIDE = 256
 _LIKE_CHANCE = "No heat map: on this answer, the model cannot yet be told from chance."
 _FROM_SCRATCH = "No heat map: that of a network from scratch misses real findings."
 _NO_PLACES = "No heat map: this encoder gives only vectors."
@@ -158,7 +158,7 @@ class ShownMaps:
         self._part_cache.compute(id_array([key]))
         number = deciding_parts(self._part_maps.evidence(self._part_cache.of(key).values))[0]
         with self._part_cache.cases.opened(key) as case:
-            return shrink(next(case.parts([number])), PREVIEW)
+            return shrink(next(case.parts([number])), _NEIGHBOUR_SIDE)
 
     def _part(self, key: str, number: int) -> np.ndarray:
         with self._part_cache.cases.opened(key) as case:

@@ -68,7 +68,7 @@ def _write(state: State, out: Path, *, class_folders: bool) -> list[TableRow]:
     """Writes the tables and any answer files, and returns the rows of labels.csv. `class_folders` adds each item."""
     labels = dataset_labels(state)
     if not labels:
-        raise UserError(f"No {state.settings.unit} has a label yet. Label a batch first.")
+        raise UserError(f"No {state.settings.reading.nouns[0]} has a label yet. Label a batch first.")
     if class_folders and not state.rules.exclusive_classes:
         raise UserError("--class-folders needs one class an image. Leave it out.")
     _check_destination(state, out)

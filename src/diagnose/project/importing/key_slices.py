@@ -134,7 +134,9 @@ def _marks_in(state: State, key: str, cell: str) -> tuple[str, ...]:
     if cell.casefold() == _NONE:
         return ()
     if key not in state.items:
-        raise UserError(f"its {COLUMN} cannot be checked, since the {state.settings.unit} is not in the image folder")
+        raise UserError(
+            f"its {COLUMN} cannot be checked, since the {state.settings.reading.nouns[0]} is not in the image folder"
+        )
     source = state.source(key)
     with reading_now(source):
         case = source.case(state.settings.reading)

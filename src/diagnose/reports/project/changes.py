@@ -10,7 +10,7 @@ from diagnose.base.text import counted, first_few
 from diagnose.evaluation.metrics import capital
 from diagnose.evaluation.withholding import too_few
 from diagnose.imaging.contact_sheets import data_url, png_bytes, tiles
-from diagnose.imaging.reading import PLURALS, Unit
+from diagnose.imaging.reading import Nouns
 from diagnose.project.pixels import previews_of
 from diagnose.project.predicting.comparing import (
     ACCEPTED,
@@ -85,7 +85,7 @@ class ChangeReport:
             lead = f"Whether today's model is better than {earlier} cannot be told."
         if self.difference is None:
             return Paragraph(lead, f"The {self.metric.name} is withheld: {compared.withheld}.")
-        basis = f"{counted_items(len(compared.usable), self.unit, 'test')} of {counted(self.patients, 'patient')}"
+        basis = f"{counted_items(len(compared.usable), self.nouns, 'test')} of {counted(self.patients, 'patient')}"
         before, today = (self.metric.text(model.score) for model in (compared.before, compared.today))
         if not any(self.difference):
             return Paragraph(lead, f"On {basis}, the {self.metric.name} is {today} for both.")
@@ -95,16 +95,16 @@ class ChangeReport:
         return Paragraph(lead, scores, _ON_THE_INTERVAL)
 
     @property
-    def unit(self) -> Unit:
-        return self.compared.state.settings.unit
+    def nouns(self) -> Nouns:
+        return self.compared.state.settings.reading.nouns
 
     def blocks(self) -> list[Text]:
         """Returns what the terminal and the page both show."""
         counts = ", ".join(f"{self.counts[kind]:,} {kind}" for kind in _KINDS if self.counts[kind])
         changed = (
-            f"Test {PLURALS[self.unit]} that changed: {counts}. {TABLE} lists them."
+            f"Test {self.nouns[1]} that changed: {counts}. {TABLE} lists them."
             if counts
-            else f"No test {self.unit} changed in a way that counts."
+            else f"No test {self.nouns[0]} changed in a way that counts."
         )
         legend = self.compared.marking.change_means
         return [self.verdict, *self._cautions(), self._table(), Paragraph(text=changed, note=legend)]
@@ -151,7 +151,7 @@ class ChangeReport:
             patients = counted(len(set(compared.left_out.patients)), "patient who is", "patients who are")
             cautions.append(
                 f"{earlier} was trained on {patients} in the test set now. "
-                f"So {counted_items(len(left_out), self.unit, 'test', ('is', 'are'))} left out for both models."
+                f"So {counted_items(len(left_out), self.nouns, 'test', ('is', 'are'))} left out for both models."
             )
         then = compared.before.candidate
         meanings = zip(then.output.classes, then.meanings, strict=True)
@@ -172,7 +172,7 @@ class ChangeReport:
         column: dict[str, Cell] = {
             "Labels": f"{entrant.labeled:,}",
             capital(self.metric.name): Withheld(reason) if reason else self.metric.text(entrant.score),
-            f"Usable {PLURALS[self.unit]} refused": self._count_of(refused, usable, f"a usable test {self.unit}"),
+            f"Usable {self.nouns[1]} refused": self._count_of(refused, usable, f"a usable test {self.nouns[0]}"),
         }
         if junk:
             accepted = len(junk) - sum(map(entrant.refuses, junk))

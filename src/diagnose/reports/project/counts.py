@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
 
-from diagnose.base.text import counted
+from diagnose.base.text import agreeing
 from diagnose.data.labels import SKIP
-from diagnose.imaging.reading import PLURALS, Unit
+from diagnose.imaging.reading import Nouns, Reading
 from diagnose.project.batches import HOLDOUT
 from diagnose.project.evidence import supports_id_count
 from diagnose.project.state import State
+from diagnose.reports.project.records import StatusFigures
 
 # The name of each count, with its words.
 _PLACES = {
@@ -56,20 +57,22 @@ def count_images(state: State) -> dict[str, int]:
     return {name: counts[name] for name in _PLACES} | {"pool": _pool_size(state)}
 
 
-def counted_items(count: int, unit: Unit, kind: str = "", verb: tuple[str, str] = ("", "")) -> str:
+def nouns_of(status: StatusFigures) -> Nouns:
+    return Reading(unit=status["unit"], channels=tuple(status["channels"])).nouns
+
+
+def counted_items(count: int, nouns: Nouns, kind: str = "", verb: tuple[str, str] = ("", "")) -> str:
     """Returns text such as `3 test studies have`, for the `kind` test and the `verb` in its two forms."""
-    one, several = (
-        " ".join(filter(None, words)) for words in zip([kind] * 2, (unit, PLURALS[unit]), verb, strict=True)
-    )
-    return counted(count, one, several)
+    words = [f"{count:,}", kind, agreeing(count, *nouns), agreeing(count, *verb)]
+    return " ".join(filter(None, words))
 
 
-def counts_line(counts: Mapping[str, int], in_batch: int, unit: Unit) -> str:
+def counts_line(counts: Mapping[str, int], in_batch: int, nouns: Nouns) -> str:
     """Returns the counts as a sentence. `in_batch` of the pool's images are in the open batch."""
     parts = [f"{counts[name]:,} {text}" for name, text in _PLACES.items() if counts[name] or name in ("id", "pool")]
     of_the_pool = f", with {in_batch:,} of those in the open batch" if in_batch else ""
     total = sum(counts.values())
-    return f"{counted_items(total, unit)}: {', '.join(parts[:-1])} and {parts[-1]}{of_the_pool}."
+    return f"{counted_items(total, nouns)}: {', '.join(parts[:-1])} and {parts[-1]}{of_the_pool}."
 
 
 def in_open_batch(state: State) -> int:

@@ -58,6 +58,7 @@ class StatusFigures(TypedDict):
 
     task: str
     unit: Unit
+    channels: list[str]
     round: int
     id: int
     ood: int

@@ -28,7 +28,7 @@ from diagnose.reports.figures import heatmap, panels, save, series_style
 from diagnose.reports.pages import render
 from diagnose.reports.project.agreement import agreement_text, measure_agreement
 from diagnose.reports.project.changes import CHANGE_FILES, ChangeReport
-from diagnose.reports.project.counts import counts_line
+from diagnose.reports.project.counts import counts_line, nouns_of
 from diagnose.reports.project.groups import group_section
 from diagnose.reports.project.records import ProjectStatus
 from diagnose.reports.project.status import summarize
@@ -159,7 +159,7 @@ def render_status(template: str, status: ProjectStatus, scoring: Scoring, progre
         template,
         status=status,
         command_lead=command_lead(status["verdict"]),
-        counts=counts_line(status["counts"], status["pool_in_batch"], status["unit"]),
+        counts=counts_line(status["counts"], status["pool_in_batch"], nouns_of(status)),
         scores=score_section(status, scoring),
         progress=progress,
         rounds=history_table(status["rounds"], scoring),

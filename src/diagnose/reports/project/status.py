@@ -46,6 +46,7 @@ def _figures(state: State) -> StatusFigures:
     return {
         "task": state.settings.task,
         "unit": state.settings.unit,
+        "channels": state.settings.channels,
         "round": state.round,
         "id": counts["id"],
         "ood": counts["ood"],
@@ -134,7 +135,7 @@ def _steps(state: State, figures: StatusFigures, verdict: Verdict) -> list[str]:
         steps.append("Settle the ties with `diagnose label --settler NAME`.")
     waiting_or_read = {pick.id for pick in state.pending}.union(state.unoffered_test, state.reads)
     if unlabelled := (state.split.test & state.items.keys()) - waiting_or_read:
-        lacking = counted_items(len(unlabelled), state.settings.unit, "test", ("has", "have"))
+        lacking = counted_items(len(unlabelled), state.settings.reading.nouns, "test", ("has", "have"))
         steps.append(
             f"{lacking} no label, and cannot be scored. "
             "`diagnose import` takes a table of labels, or the test folder if it has class folders."
@@ -152,7 +153,7 @@ def _cautions(state: State, figures: StatusFigures, verdict: Verdict) -> list[st
     cautions = []
     settings, remaining, counts = state.settings, figures["id_remaining"], figures["labels_per_class"]
     if remaining is not None and remaining < 2 * settings.budget and figures["pool"] and verdict["decision"] == GO_ON:
-        left = counted_items(remaining, settings.unit, "usable", ("remains", "remain"))
+        left = counted_items(remaining, settings.reading.nouns, "usable", ("remains", "remain"))
         cautions.append(f"The pool seems to be running dry: about {left}, so later rounds need new ones.")
     if figures["id"] and figures["pool"] and not supports_id_count(state):
         cautions.append(NO_COUNT)

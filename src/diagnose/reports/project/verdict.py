@@ -14,7 +14,7 @@ from diagnose.evaluation.forecast import Outlook
 from diagnose.evaluation.metrics import Metric
 from diagnose.problems.parts.scores import Scoring, scored_patients
 from diagnose.project.batches import HOLDOUT
-from diagnose.reports.project.counts import counted_items
+from diagnose.reports.project.counts import counted_items, nouns_of
 from diagnose.reports.project.records import StatusFigures, Verdict
 
 GO_ON, DRAW, STOP = "Go on", "Draw more test patients", "Stop"
@@ -140,7 +140,7 @@ class Judge:
         shares = [row["id_share"] for row in recent if row["id_share"] is not None]
         still_yields = shares and shares[-1] >= _MOSTLY_USABLE and status["pool"] >= self.budget
         if remaining is not None and remaining < self.budget and not still_yields:
-            left = counted_items(remaining, status["unit"], "usable", ("remains", "remain"))
+            left = counted_items(remaining, nouns_of(status), "usable", ("remains", "remain"))
             return _verdict(STOP, f"The pool is running dry: about {left}. More need to be added.")
         return None
 
@@ -220,7 +220,7 @@ class Judge:
         usable = status["pool"] if status["id_remaining"] is None else status["id_remaining"]
         if usable < (wanted.more or wanted.most):
             about = "at most" if status["id_remaining"] is None else "only about"
-            items = counted_items(usable, status["unit"], "usable")
+            items = counted_items(usable, nouns_of(status), "usable")
             text += f" The pool has {about} {items}, so that would take new ones too."
         return text
 

@@ -9,9 +9,8 @@ from diagnose.base.text import agreeing, bullets, counted
 from diagnose.evaluation.gate_scores import gate_table
 from diagnose.evaluation.metrics import capital, percent
 from diagnose.evaluation.withholding import unless_withheld
-from diagnose.imaging.reading import PLURALS
 from diagnose.problems.parts.scores import Scoring
-from diagnose.reports.project.counts import counted_items, counts_line
+from diagnose.reports.project.counts import counted_items, counts_line, nouns_of
 from diagnose.reports.project.plan import plan_line
 from diagnose.reports.project.records import ProjectStatus, RoundRow, Verdict
 
@@ -35,23 +34,23 @@ def status_lines(status: ProjectStatus, scoring: Scoring, folder: str) -> list[s
 
 
 def _count_lines(status: ProjectStatus) -> list[str]:
-    unit = status["unit"]
+    nouns = nouns_of(status)
     lines = [
-        f"Round {status['round']}. {counts_line(status['counts'], status['pool_in_batch'], unit)}",
+        f"Round {status['round']}. {counts_line(status['counts'], status['pool_in_batch'], nouns)}",
         "Labels: " + ", ".join(f"{name} {count}" for name, count in status["labels_per_class"].items()),
     ]
     if status["plan"]:
         lines.append(plan_line(status["plan"]))
     if status["disputed"]:
-        disputed, tied = counted_items(status["disputed"], unit), status["tied"]
+        disputed, tied = counted_items(status["disputed"], nouns), status["tied"]
         lines.append(f"The readers differ on {disputed}, with a tie on {tied:,}. See `diagnose agreement`.")
     if status["id_remaining"] is not None:
-        left = counted_items(status["id_remaining"], unit, "ID", ("remains", "remain"))
+        left = counted_items(status["id_remaining"], nouns, "ID", ("remains", "remain"))
         lines.append(f"About {left} in the pool.")
     for count, one, several, rest in (
         (status["unreadable"], "unreadable file is", "unreadable files are", "left out"),
         (status["duplicates"], "file repeats", "files repeat", "an image, which counts once"),
-        (status["near_duplicates"], f"{unit} is a near-duplicate", f"{PLURALS[unit]} are near-duplicates", "of others"),
+        (status["near_duplicates"], f"{nouns[0]} is a near-duplicate", f"{nouns[1]} are near-duplicates", "of others"),
     ):
         if count:
             lines.append(f"{counted(count, one, several)} {rest}; see --json.")
