@@ -71,6 +71,17 @@ def test_a_finding_in_one_part_is_kept_and_its_part_is_named(layer):
     assert roc_auc_score(targets, margins(of_means, parts)) < 0.85
 
 
+def test_of_two_parts_only_the_one_with_the_finding_is_named():
+    def pairs(seed):
+        parts, targets, places = bags(40, seed)
+        return [
+            each[[place + 1 if place < 19 else 0, place]] for each, place in zip(parts, places, strict=True)
+        ], targets
+
+    layer = fitted(*pairs(15))
+    assert [deciding_parts(run(layer, each)[1]) for each in pairs(16)[0][1::2]] == [[1]] * 20
+
+
 def test_order_repeats_and_black_parts_barely_count(layer):
     parts, _, places = bags(10, 2, channels=2)
     before = margins(layer, parts)

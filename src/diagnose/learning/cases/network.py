@@ -14,6 +14,7 @@ from diagnose.learning.encoders.pooling import views_by_encoder
 from diagnose.learning.networks import Network, Weights
 
 _FAR_BELOW = -1e30
+_AGAINST = 0.4  # what evidence against the answer counts. Of two parts, one is always as far below as the other above
 
 
 def describe(encoder: Encoder, pooling: Sequence[Pooling], pictures: Tensor) -> list[Tensor]:
@@ -100,7 +101,9 @@ class CaseLayer(nn.Module):
             columns.append(tamed(scores.amax(1) - self.spot_middle).mean(1))
             averaged = scores.mean(2)
             evidence = evidence + (averaged - averaged.mean(1, keepdim=True)).relu() @ slopes[:, start:].T
-        return self.linear(torch.cat(columns, 1)), evidence
+        logits = self.linear(torch.cat(columns, 1))
+        is_against = (evidence * (logits - self.linear.bias)[:, None, :-1]).sum(2, keepdim=True) < 0
+        return logits, torch.where(is_against, _AGAINST * evidence, evidence)
 
 
 def _credit(way: OverParts, parts: Tensor, seen: Tensor, pooled: dict[OverParts, Tensor], slopes: Tensor) -> Tensor:
