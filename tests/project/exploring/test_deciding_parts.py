@@ -84,3 +84,12 @@ def test_the_audit_doubts_a_wrong_label_and_no_lesion_that_the_overview_lacks(wa
     ward.project.label({"25.nii.gz": "clear"})
     doubted = ward.project.audit()[1]
     assert doubted[doubted.guess != "ood"].path.tolist() == ["25.nii.gz"]
+
+
+def test_a_model_of_a_few_slices_has_a_map_on_each_and_names_them(tmp_path):
+    lesions = write_volumes(tmp_path / "images", 8)
+    project = new_project(tmp_path, slices=8, settings={"learner.grid": 2})  # which no plan replaces
+    project.label(truth_of(lesions))
+    found, lesion = project.explain("01.nii.gz"), lesions["01.nii.gz"]
+    assert (found["decided_by"], found["heat_on"]) == ("", [f"slice {number}" for number in range(2, 17, 2)])
+    assert found["heat"].shape == lesion[1::2].shape and lesion[1::2][found["heat"].max((1, 2)).argmax()].any()

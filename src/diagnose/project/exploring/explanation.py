@@ -29,7 +29,7 @@ class Neighbour:
     pixels: np.ndarray
 
 
-class ShownPart(NamedTuple):
+class ExplainedPart(NamedTuple):
     number: int  # in its item
     name: str
 
@@ -43,7 +43,7 @@ class Sighting:
 
     pixels: np.ndarray  # the parts side by side, each with its channels
     channels: tuple[str, ...] = ()
-    parts: list[ShownPart] = field(default_factory=list)  # which those are, unless the item cannot be read just now
+    parts: list[ExplainedPart] = field(default_factory=list)  # which those are, unless the item cannot be read just now
     activations: np.ndarray | None = None  # [pictures, size, size], over the model's square
     why_no_map: str = ""  # of an answer that could have had one
     decided_by: str = ""
@@ -54,7 +54,7 @@ class Sighting:
         return slice(self._shown_place * self._channel_count, (self._shown_place + 1) * self._channel_count)
 
     @property
-    def shown_part(self) -> ShownPart | None:
+    def shown_part(self) -> ExplainedPart | None:
         return self.parts[self._shown_place] if self.parts else None
 
     @property

@@ -21,7 +21,7 @@ from diagnose.learning.cases.network import CaseNetwork
 from diagnose.learning.model import Model
 from diagnose.learning.networks import Network, as_input, batch_size
 from diagnose.problems.parts.scores import Evaluation
-from diagnose.project.exploring.explanation import Example, ShownPart, Sighting
+from diagnose.project.exploring.explanation import Example, ExplainedPart, Sighting
 from diagnose.project.model import ProjectModel
 from diagnose.project.pixels import images_at, read_view
 from diagnose.project.predicting.kept_features import kept_features, part_cache
@@ -90,7 +90,7 @@ class ShownMaps:
         if self.reading.has_parts:
             with suppress(UserError), reading_now(source):
                 case = source.case(self.reading)
-                return replace(sighting, parts=[ShownPart(number, case.name(number)) for number in case.spread()])
+                return replace(sighting, parts=[ExplainedPart(number, case.name(number)) for number in case.spread()])
         return sighting
 
     def _on_overview(self, example: Example, output: int) -> Sighting:
@@ -108,7 +108,7 @@ class ShownMaps:
         part, speaks_for_it = maps.focus(features, output)
         with reading_now(source):
             case = source.case(self.reading)
-            (pixels,), shown = case.parts([part]), ShownPart(part, case.name(part))
+            (pixels,), shown = case.parts([part]), ExplainedPart(part, case.name(part))
             decided_by = "; ".join(map(case.name, deciding_parts(maps.evidence(features))))
         sighting = Sighting(pixels, self.reading.channels, [shown], decided_by=decided_by)
         if why_not := self._why_no_map(output, maps):
