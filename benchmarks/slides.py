@@ -108,6 +108,7 @@ def write_large_slide(path: Path) -> None:
 
 
 def measured(title: str, *arguments: object) -> None:
+    """The peak is never below this process's own memory, which a child starts from."""
     start = time.perf_counter()
     process = subprocess.Popen([*DIAGNOSE, *map(str, arguments)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)

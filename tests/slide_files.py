@@ -2,6 +2,7 @@
 
 import io
 import struct
+from functools import cache
 
 import numpy as np
 import tifffile
@@ -12,6 +13,7 @@ from diagnose.data.phantom.slides import LABEL_COLOUR, phantom_slide
 LABEL = np.full((70, 90, 3), LABEL_COLOUR, np.uint8)  # in the proportions of a phantom's slide
 
 
+@cache
 def drawn_slide(seed=0, label="tumour"):
     return phantom_slide(label, np.random.default_rng(seed))
 
@@ -19,6 +21,13 @@ def drawn_slide(seed=0, label="tumour"):
 def shows_label(pixels):
     red, green, blue = np.moveaxis(np.asarray(pixels, int).reshape(*np.shape(pixels)[:2], -1, 3), -1, 0)
     return bool(((red < 40) & (green > 215) & (blue > 215)).any())
+
+
+def damage(path, segment):
+    """Overwrites the start of one segment of the largest level."""
+    with tifffile.TiffFile(path) as file, path.open("r+b") as stream:
+        stream.seek(file.pages.first.dataoffsets[segment])
+        stream.write(bytes(600))
 
 
 def reduced(pixels, factor):

@@ -21,7 +21,7 @@ from diagnose.project.state import State
 from diagnose.project.storage.index import slide_scan
 from diagnose.project.storage.index.database import Index
 from helpers import TINY_ENCODER, cli, rows, run, write_rows
-from slide_files import drawn_slide, write_dicom_slide, write_ome, write_pyramid
+from slide_files import damage, drawn_slide, write_dicom_slide, write_ome, write_pyramid
 
 READINGS = {"slide": Reading(slices=16, unit="slide", tile_microns=128), "tile": Reading(unit="tile", tile_microns=128)}
 SMALL = {"classes": "normal,tumour", "encoder": TINY_ENCODER, "input_size": 32}
@@ -96,6 +96,19 @@ def test_only_a_copy_of_a_slide_is_linked(tmp_path, unit):
     assert indexed(tmp_path, unit).copies()[0] == []
 
 
+def test_damaged_tiles_are_named_at_every_scan(tmp_path):
+    (images := tmp_path / "images").mkdir()
+    pixels, kinds, _ = drawn_slide()
+    # At a quarter of a micron, tiles come from the largest level, and the tissue is found in the next.
+    write_pyramid(images / "a.tif", pixels.repeat(4, 0).repeat(4, 1), 0.25, tile=(512, 512), compression="jpeg")
+    damage(images / "a.tif", 3 * kinds.shape[1] + 2)
+    count = np.count_nonzero(kinds != "glass")
+    for _ in range(2):
+        index = indexed(tmp_path, "tile")
+        assert index.problems() == {"a.tif": f"1 of its {count} tiles failed: it is truncated or damaged"}
+        assert len(index.files()) == count - 1
+
+
 def test_too_many_tiles_are_refused_before_any_is_indexed(sample, tmp_path, monkeypatch):
     monkeypatch.setattr(slide_scan, "MAX_TILES_IN_PROJECT", 100)
     index = Index(tmp_path, sizes=[32], reading=READINGS["tile"], salt="salt")
@@ -165,5 +178,6 @@ def test_slides_from_init_to_qupath_and_the_export(tmp_path):
 
     project.export(tmp_path / "model")
     printed = json.loads(run(sys.executable, tmp_path / "model/predict.py", "0.svs", cwd=new).stdout)
+    assert [ring for ring, _ in features_in(new / "predictions/0.svs.geojson")[1 : len(tiles) + 1]] == tiles
     assert printed["decided_by"] == row["decided_by"]
     assert printed["probabilities"]["tumour"] == pytest.approx(row["probability:tumour"], abs=1e-3)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 MAX_PIXELS = 80_000_000
 MAX_VOXELS = 600_000_000  # 2,288 slices of 512 × 512
 TOO_MANY_PIXELS = f"it has more than the limit of {MAX_PIXELS:,} pixels"
+DAMAGED = "it is truncated or damaged"
 NO_MEMORY = "there was not enough memory to decode it, and it will be tried again"
 NEEDS_SERIES = "which needs --unit series"
 _OUT_OF_MEMORY = ("out of memory", "unable to allocate", "failed to allocate", "bad_alloc")
@@ -66,4 +67,4 @@ def explaining_faults() -> Iterator[None]:
             raise Unreadable(NO_MEMORY) from None
         if isinstance(error, OSError) and error.errno is not None:
             raise
-        raise Unreadable("it is truncated or damaged") from None
+        raise Unreadable(DAMAGED) from None

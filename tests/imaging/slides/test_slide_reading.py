@@ -21,6 +21,7 @@ from diagnose.imaging.slides.tissue import NO_TISSUE, find_tiles
 from helpers import SHARED, write_dicom
 from slide_files import (
     LABEL,
+    damage,
     drawn_slide,
     reduced,
     shows_label,
@@ -95,9 +96,7 @@ def test_a_damaged_tile_is_black_and_named_and_the_others_stay(tmp_path, name):
     description = "Aperio|MPP = 1" if name == "a.svs" else None
     write_pyramid(path, PIXELS, tile=(TILE, TILE), compression="jpeg", description=description)
     layout = SlideLayout.find(Files(tmp_path), [name], 128.0)
-    with tifffile.TiffFile(path) as file, path.open("r+b") as stream:
-        stream.seek(file.pages.first.dataoffsets[layout.grid.cells[7]])
-        stream.write(bytes(600))
+    damage(path, layout.grid.cells[7])
     case = layout.open(Files(tmp_path), SLIDES)
     assert [number for number, tile in enumerate(case.parts()) if not tile.any()] == [7]
     assert list(case.damaged) == [f"some tiles of {name}"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..cases.case import Case
-from ..limits import NO_MEMORY, Unreadable
+from ..limits import DAMAGED, Unreadable
 from ..reading import Reading, evenly_spread
 from .pyramid import Box
 from .slide import Slide
@@ -41,7 +41,7 @@ class SlideCase(Case):
             try:
                 yield self.slide.tile(self.box(number))
             except Unreadable as error:
-                if str(error) == NO_MEMORY:
+                if str(error) != DAMAGED:
                     raise
                 self.damaged[f"some tiles of {self.path}"] = str(error)
                 yield np.zeros((1, 1, 3), np.uint8)

@@ -1,6 +1,7 @@
 """Where a slide or a tile lies, as an index stores it and as it is sent to another process."""
 
 import json
+from array import array
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,7 +47,8 @@ class SlideLayout:
 
     def to_json(self) -> str:
         grid = self.grid
-        return json.dumps({"files": self.files, "slide": [self.tile_microns, grid.side, grid.columns, grid.cells]})
+        tiles = [self.tile_microns, grid.side, grid.columns, list(grid.cells)]
+        return json.dumps({"files": self.files, "slide": tiles})
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def slide_layout(text: str) -> SlideLayout | TileLayout:
     if "tile" in stored:
         return TileLayout(stored["files"], Box(*stored["tile"]))
     microns, side, columns, cells = stored["slide"]
-    return SlideLayout(stored["files"], microns, TileGrid(side, columns, tuple(cells)))
+    return SlideLayout(stored["files"], microns, TileGrid(side, columns, array("I", cells)))
 
 
 def _as_series(path: str, shown: np.ndarray) -> Series:

@@ -13,7 +13,7 @@ import numpy as np
 import tifffile
 
 from ..formats.slides import is_label_name
-from ..limits import MAX_PIXELS, Unreadable
+from ..limits import DAMAGED, MAX_PIXELS, Unreadable
 from .pyramid import GLASS, Box
 
 _CACHE_BYTES, _CACHED_LEVELS = 48 << 20, 4  # decoded pixels, for each of the levels that were read last
@@ -85,7 +85,7 @@ class _Level:
                 stream.seek(self._offsets[index])
                 stored = stream.read(self._lengths[index])
             if len(stored) < self._lengths[index]:
-                raise Unreadable("it is truncated or damaged")
+                raise Unreadable(DAMAGED)
             page, place = divmod(index, self._segments_in_page)
             planes.append(self._decode(stored, place, jpegtables=self._tables[page])[0][0])
         return np.concatenate(planes, 2)[..., :3]

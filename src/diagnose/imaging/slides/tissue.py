@@ -1,6 +1,8 @@
 """Finds the squares of a slide that hold tissue. Blur, pen and fat stay in: the gate and the reader judge those."""
 
 import math
+from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +14,7 @@ from .pyramid import GLASS, Box
 from .slide import Slide
 
 MAX_TILES = 200_000  # of one slide
+_MOST_CELLS = 100 * MAX_TILES  # with those of glass
 NO_TISSUE = "no tissue was found on it"
 _FEWEST_PIXELS = 16  # along a tile's side
 _BRIGHT, _GREY = 200, 16  # glass is at least so bright, and its colours differ by at most so much
@@ -26,7 +29,7 @@ class TileGrid:
 
     side: int  # in pixels of the full size
     columns: int
-    cells: tuple[int, ...]  # each tile's row × columns + its column
+    cells: Sequence[int]  # each tile's row × columns + its column; as an array, since many slides' are held at once
 
     def box(self, number: int) -> Box:
         row, column = divmod(self.cells[number], self.columns)
@@ -49,6 +52,8 @@ def find_tiles(slide: Slide, microns: float) -> TileGrid:
         least = math.ceil(_FEWEST_PIXELS * slide.microns)
         raise Unreadable(f"a tile would have only {side} pixels a side; set tile_microns to at least {least}")
     rows, columns = math.ceil(slide.height / side), math.ceil(slide.width / side)
+    if rows * columns > _MOST_CELLS:
+        raise Unreadable(f"it would be cut into {rows * columns:,} tiles; raise tile_microns")
     mask = tissue_mask(slide.survey)
     # Each tile's share of tissue. The last row and column reach beyond the slide, where there is none.
     width, height = mask.width * columns * side / slide.width, mask.height * rows * side / slide.height
@@ -59,7 +64,7 @@ def find_tiles(slide: Slide, microns: float) -> TileGrid:
         raise Unreadable(f"it has {count:,} tiles of tissue, more than the limit of {MAX_TILES:,}; raise tile_microns")
     if not count:
         raise Unreadable(NO_TISSUE)
-    return TileGrid(side, columns, tuple(np.flatnonzero(is_tissue).tolist()))
+    return TileGrid(side, columns, array("I", np.flatnonzero(is_tissue).tolist()))
 
 
 def tissue_mask(picture: np.ndarray) -> Image.Image:

@@ -14,7 +14,7 @@ from diagnose.imaging.archives.folders import LeftOut, read_each
 from diagnose.imaging.files import Files
 from diagnose.imaging.headers import Header
 from diagnose.imaging.ids import derived_id, image_id
-from diagnose.imaging.limits import Unreadable
+from diagnose.imaging.limits import DAMAGED, Unreadable
 from diagnose.imaging.reading import DEFAULT_TILE_MICRONS
 from diagnose.imaging.slides.headers import slide_files, slide_header, slide_key
 from diagnose.imaging.slides.layouts import SlideLayout, TileLayout
@@ -26,7 +26,7 @@ from diagnose.project.storage.index.tile_pixels import note_folders
 
 MAX_TILES_IN_PROJECT = 1_000_000
 _SCHEMA = """
-CREATE TABLE IF NOT EXISTS slides (family PRIMARY KEY, version, layout, code, is_compared);
+CREATE TABLE IF NOT EXISTS slides (family PRIMARY KEY, version, layout, code, is_compared, damage);
 CREATE INDEX IF NOT EXISTS stacks_by_version ON stacks (version);
 """
 
@@ -49,12 +49,16 @@ class SlideScan(SeriesScan):
         for path in self.indexed.keys() - self.present:
             self._drop_part(path)
         stale = [family for (family,) in execute("SELECT family FROM stale ORDER BY rowid")]
-        surveyed = dict(self._survey_all(stale))
         if self.reading.unit == "tile":
             note_folders(self.database, self.archives)
-            self._check_tile_count(surveyed)
-            for family, layout in surveyed.items():
+            for family, layout in self._within_limit(self._survey_all(stale)):
                 self._store_tiles(family, layout)
+            for family, damage in execute("SELECT family, damage FROM slides WHERE damage NOT NULL").fetchall():
+                self.problems[prefix_of(family) + slide_files(self._headers(family))[0]] = damage
+        else:
+            for family, slide in self._survey_all(stale):
+                self._add_item(family, self._headers(family), slide.layout, slide.rendered.id, slide.rendered.version)
+                self._finish(family)
         if stale:
             execute("DELETE FROM pictures WHERE version NOT IN (SELECT version FROM slides)")
         if not execute("SELECT 1 FROM stacks").fetchone():
@@ -68,8 +72,8 @@ class SlideScan(SeriesScan):
 
             SlideCopySearch(self.database, self.archives, self.reading).link()
 
-    def _survey_all(self, families: list[str]) -> Iterator[tuple[str, SlideLayout]]:
-        """Yields each slide that has tissue. Where the items are slides, they are stored then."""
+    def _survey_all(self, families: list[str]) -> Iterator[tuple[str, _Surveyed]]:
+        """Yields each slide that has tissue, once its former items are gone."""
         paths = {family: slide_files(self._headers(family)) for family in families}
         for family in families:
             if not paths[family]:
@@ -89,7 +93,7 @@ class SlideScan(SeriesScan):
                     self._forget(family)
                 else:
                     self._store_slide(family, result)
-                    yield family, result.layout
+                    yield family, result
             self.database.commit()
 
     def _survey(self, family: str, paths: list[str]) -> _Surveyed | Unreadable:
@@ -108,19 +112,21 @@ class SlideScan(SeriesScan):
         self._forget(family)
         self.save_pixels(slide.rendered)
         row = family, slide.rendered.version, slide.layout.to_json()
-        self.database.execute("INSERT INTO slides VALUES (?, ?, ?, NULL, 0)", row)
-        if self.reading.unit == "slide":
-            self._add_item(family, self._headers(family), slide.layout, slide.rendered.id, slide.rendered.version)
-            self._finish(family)
+        self.database.execute("INSERT INTO slides VALUES (?, ?, ?, NULL, 0, NULL)", row)
 
-    def _check_tile_count(self, new: dict[str, SlideLayout]) -> None:
-        (count,) = self.database.execute("SELECT count(*) FROM stacks").fetchone()
-        count += sum(len(layout.grid.cells) for layout in new.values())
-        if count > MAX_TILES_IN_PROJECT:
-            raise UserError(
-                f"These slides have {count:,} tiles of tissue, and a project can hold {MAX_TILES_IN_PROJECT:,}. "
-                "Give it fewer slides, raise tile_microns, or use --unit slide."
-            )
+    def _within_limit(self, slides: Iterator[tuple[str, _Surveyed]]) -> list[tuple[str, SlideLayout]]:
+        """Counts the tiles of all slides, which is quick, before any is read."""
+        query = "SELECT count(*) FROM stacks WHERE family NOT IN stale"
+        (count,), layouts = self.database.execute(query).fetchone(), []
+        for family, slide in slides:
+            layouts.append((family, slide.layout))
+            count += len(slide.layout.grid.cells)
+            if count > MAX_TILES_IN_PROJECT:
+                raise UserError(
+                    f"These slides have more than the {MAX_TILES_IN_PROJECT:,} tiles that a project can hold. "
+                    "Give it fewer slides, raise tile_microns, or use --unit slide."
+                )
+        return layouts
 
     def _store_tiles(self, family: str, slide: SlideLayout) -> None:
         """A tile's pixels are read for its id, and are not kept."""
@@ -137,12 +143,13 @@ class SlideScan(SeriesScan):
             done += len(chunk)
             for path, key in chunk.items():
                 if isinstance(key, LeftOut):
-                    faults.append(key.reason)
+                    faults.append(str(key.reason))
                 elif key:
                     self._add_item(family, headers, tiles[path], key, key)
         if faults:
-            self.problems[prefix + slide.path] = f"{len(faults):,} of its {len(tiles):,} tiles failed: {faults[0]}"
-        else:
+            damage = f"{len(faults):,} of its {len(tiles):,} tiles failed: {faults[0]}"
+            self.database.execute("UPDATE slides SET damage = ? WHERE family = ?", (damage, family))
+        if set(faults) <= {DAMAGED}:  # any other fault may pass
             self._finish(family)
         self.database.commit()
 
