@@ -15,10 +15,13 @@ from ..preprocessing import letterbox, letterbox_area
 from ..series import Series
 from .grid import VoxelGrid, voxels_of
 from .image import MaskImage
+from .symmetry import mirror_images
 
 PatchNetwork = Callable[[np.ndarray], np.ndarray]  # uint8 [n, channels, *patch] to [n, classes + 1, *patch]
 MAX_WORKING_VOXELS = 100_000_000
 _AT_ONCE = 4  # windows
+TISSUE_LEVEL = 0.35  # between black and white, which leaves room for what is nearly three times as bright
+_SURENESS, _RIVAL = 8, 0.5  # a piece weighs its probabilities to this power, and stays with this share of the heaviest
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,16 @@ class MaskPlan:
     window: list[float] | None = None  # the lowest and highest value of CT; other volumes use their own range
     smallest: list[int] | None = None  # for each class, the voxels below which an island is taken for noise
     channels: int = 1
+    of_lesions: bool = False  # then usual tissue lies at TISSUE_LEVEL, and each channel comes with its mirror image
+    are_single: list[bool] | None = None  # for each class, whether readers always drew it as one piece
+
+    @property
+    def planes(self) -> int:
+        """The length of the first axis of what `prepare` gives."""
+        return self.channels * (3 if self.spacing is None else 2 if self.of_lesions else 1)
 
     def prepare(self, image: MaskImage) -> np.ndarray:
-        """Returns uint8: [3 × channels, size, size] of a picture, or [channels, slices, rows, columns] of a volume.
+        """Returns uint8: [planes, size, size] of a picture, or [planes, slices, rows, columns] of a volume.
 
         Each channel is normalised by itself, and a missing one is all zeros.
         """
@@ -40,7 +50,10 @@ class MaskPlan:
             raise Unreadable(f"the model takes {self.channels} channels, and it has {len(image.channels)}")
         prepared = [self._prepared_channel(series, image.grid) if series else None for series in image.channels]
         blank = np.zeros_like(next(each for each in prepared if each is not None))
-        return np.concatenate([blank if each is None else each for each in prepared])
+        planes = np.concatenate([blank if each is None else each for each in prepared])
+        if self.of_lesions and self.spacing:
+            return np.stack([planes, mirror_images(planes, self.spacing)], 1).reshape(-1, *planes.shape[1:])
+        return planes
 
     def prepare_mask(self, mask: np.ndarray, image: MaskImage) -> np.ndarray:
         """Returns the mask so that it lies exactly over what `prepare` gives."""
@@ -68,10 +81,18 @@ class MaskPlan:
         is_ct = self.window is not None and series.is_ct([voxels[len(voxels) // 2]])
         blur = np.maximum(0, (voxels.shape / shape - 1) / 2)  # against aliasing
         resampled = _zoomed(ndimage.gaussian_filter(voxels, blur) if blur.any() else voxels, shape, order=1)
-        low, high = self.window if self.window and is_ct else np.percentile(resampled, (0.5, 99.5)).tolist()
-        if low == high:  # a small structure on an empty background
-            low, high = float(resampled.min()), float(resampled.max())
+        low, high = self.window if self.window and is_ct else self._own_range(resampled)
         return windowed(resampled, low, high)[None]
+
+    def _own_range(self, voxels: np.ndarray) -> tuple[float, float]:
+        """A lesion is told by its contrast to usual tissue, and the brightest voxels may be its own, or fat."""
+        low, high = np.percentile(voxels, (0.5, 99.5)).tolist()
+        if low == high:  # a small structure on an empty background
+            return float(voxels.min()), float(voxels.max())
+        if self.of_lesions:
+            tissue = float(np.median(voxels[voxels >= min(voxels.mean(), high)]))
+            return low, low + (tissue - low) / TISSUE_LEVEL
+        return low, high
 
     def _working_shape(self, grid: VoxelGrid) -> np.ndarray:
         shape = np.maximum(1, np.round(grid.standard_shape * grid.standard_spacing / self.spacing)).astype(int)
@@ -84,6 +105,9 @@ class MaskPlan:
         for value, least in enumerate(self.smallest or (), 1):
             islands, _ = ndimage.label(decided == value)
             is_small = np.bincount(islands.ravel()) < least
+            if self.are_single and self.are_single[value - 1] and len(is_small) > 2:
+                weights = np.bincount(islands.ravel(), probabilities[value].ravel() ** _SURENESS)
+                is_small |= weights < _RIVAL * weights[1:].max()
             is_small[0] = False
             probabilities[value][is_small[islands]] = 0
         return probabilities

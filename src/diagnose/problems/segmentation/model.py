@@ -1,6 +1,5 @@
 """The model of masks: a U-Net, beside which the round's head only tells junk."""
 
-import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -14,7 +13,6 @@ from diagnose.imaging.limits import Unreadable
 from diagnose.problems.parts.answer_store import PackedAnswer
 from diagnose.problems.parts.model import Modelling
 from diagnose.problems.parts.networks import ProblemNetwork
-from diagnose.problems.segmentation.network.fitting import steps_for
 from diagnose.problems.segmentation.network.items import MOST_OF_POOL, affordable, items_of, reading_items
 from diagnose.problems.segmentation.network.segmenter import Segmenter
 from diagnose.problems.segmentation.network.steps import WORST, MaskScores, fit_masks, score_masks, weigh_doubts
@@ -37,7 +35,7 @@ class MaskModelling(Modelling):
     @cached_property
     def segmenter(self) -> Ref:
         """The network of all masks, which is trained when it is first needed."""
-        return self._train(self.keys, self.fitted.likely, self.project.settings.masks.steps)
+        return self._train(self.keys, self.fitted.likely)
 
     def networks(self) -> dict[str, ProblemNetwork]:
         return {"masks": self.fitted.run.get(self.segmenter, Segmenter)}
@@ -82,13 +80,12 @@ class MaskModelling(Modelling):
         if len(np.unique(patients)) < 2:
             return None
         folds = patient_folds(np.zeros(len(patients), int), patients, _FOLDS)
-        steps = math.ceil(steps_for(settings.masks, settings.unit == "series") / 2)
         parts = []
         for fold in np.unique(folds):
             run.stage = f"fold {fold + 1}"
             tested, others = keys[folds == fold].tolist(), keys[folds != fold].tolist()
             pool = [] if settings.masks.objective == "supervised" else self.fitted.likely_without(tested)
-            parts.append((tested, self._train(others, pool, steps)))
+            parts.append((tested, self._train(others, pool, share=0.5)))
         run.stage = ""
         return self._held_out_masks("cross-validation", parts)
 
@@ -96,11 +93,11 @@ class MaskModelling(Modelling):
         """Returns none, since the head knows nothing of the classes."""
         return {}
 
-    def _train(self, keys: list[str], likely: list[str], steps: int | None) -> Ref:
-        settings = self.project.settings.masks.changed(steps=steps)
+    def _train(self, keys: list[str], likely: list[str], share: float = 1.0) -> Ref:
+        settings, labeled = self.project.settings.masks, items_of(self.project, keys)
         pool = affordable(items_of(self.project, likely[:MOST_OF_POOL]))
         with reading_items():
-            return fit_masks(self.fitted.run, settings, items_of(self.project, keys), pool, seed=self.fitted.seed)
+            return fit_masks(self.fitted.run, settings, labeled, pool, seed=self.fitted.seed, share=share)
 
     def _held_out_masks(self, source: str, parts: list[tuple[list[str], Ref]]) -> HeldOutMasks | None:
         """Each of the `parts` is some items, with the network that never saw them."""

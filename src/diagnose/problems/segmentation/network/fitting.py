@@ -18,7 +18,7 @@ from diagnose.learning.networks import Network, network_weights, seeded
 from diagnose.learning.objectives.supervised import ImageTensors, Supervised
 from diagnose.learning.settings import MaskSettings
 from diagnose.problems.segmentation.head import MASK_AUGMENTATIONS, MaskHead
-from diagnose.problems.segmentation.network import planning
+from diagnose.problems.segmentation.network import lesions, planning
 from diagnose.problems.segmentation.network.channels import PictureSupervised
 from diagnose.problems.segmentation.network.items import MaskItems
 from diagnose.problems.segmentation.network.patches import PatchSupervised
@@ -27,12 +27,14 @@ from diagnose.problems.segmentation.network.unet import MaskDecoder
 
 _FOR_PICTURES = dict(steps=400, batch_size=4, learning_rate=0.003)
 _FOR_VOLUMES = dict(steps=900, batch_size=2, learning_rate=0.01)
+_FOR_LESIONS = dict(steps=2000, batch_size=4, learning_rate=0.01)
+_LESION_WIDTH = 2 / 3  # of the network's, which pays for those steps
 _PRETRAINED_SHARE = 0.2  # of the learning rate
 
 
-def steps_for(settings: MaskSettings, is_volumes: bool) -> int:
+def steps_for(settings: MaskSettings, plan: MaskPlan) -> int:
     """Returns the number of updates that the settings ask for."""
-    return settings.steps or int((_FOR_VOLUMES if is_volumes else _FOR_PICTURES)["steps"])
+    return settings.steps or int(_defaults(plan)["steps"])
 
 
 def train_segmenter(
@@ -44,15 +46,21 @@ def train_segmenter(
     pretrained: Pretrained | None,
     seed: int,
     device: torch.device,
+    share: float = 1.0,
 ) -> Segmenter:
-    """Returns the network after a fixed number of steps, so that no mask has to be set aside to say when to stop."""
-    settings = _with_defaults(settings, labeled.is_volumes)
-    plan = _plan(settings, labeled)
+    """Returns the network after a fixed number of steps, so that no mask has to be set aside to say when to stop.
+
+    It takes this `share` of the steps that the settings ask for.
+    """
+    plan = _plan(settings, labeled, classes)
+    settings = _with_defaults(settings, plan, share)
     images, masks = _prepared_labels(labeled, plan)
     unjudged = [labeled.unjudged(row) for row in range(len(labeled))]
     untaught = planning.untaught_classes(masks, unjudged, classes)
     masks = [np.where(np.isin(mask, untaught), 0, mask) for mask in masks]
     plan = replace(plan, smallest=planning.plan_islands(masks, classes))
+    if plan.of_lesions:
+        plan = replace(plan, are_single=planning.single_classes(masks, classes))
     unlabeled = _on_device(_prepared_pool(pool, plan), plan, device) if pool else None
     segmenter = Segmenter(plan=plan, outputs=classes + 1, width=settings.width)
     if plan.spacing:
@@ -77,28 +85,36 @@ def train_segmenter(
     return replace(segmenter, weights=network_weights(last.network))
 
 
-def _with_defaults(settings: MaskSettings, is_volumes: bool) -> MaskSettings:
-    steps = steps_for(settings, is_volumes)
-    return settings.with_defaults(
-        **(_FOR_VOLUMES if is_volumes else _FOR_PICTURES),
+def _defaults(plan: MaskPlan) -> dict[str, float]:
+    return _FOR_LESIONS if plan.of_lesions else _FOR_VOLUMES if plan.spacing else _FOR_PICTURES
+
+
+def _with_defaults(settings: MaskSettings, plan: MaskPlan, share: float) -> MaskSettings:
+    steps = math.ceil(share * steps_for(settings, plan))
+    width = math.ceil(_LESION_WIDTH * settings.width) if plan.of_lesions else settings.width
+    return settings.changed(steps=steps, width=width).with_defaults(
+        **_defaults(plan),
         check_every=math.ceil(steps / math.ceil(steps / settings.check_every)),  # so that few steps go past the last
-        encoder_share=_PRETRAINED_SHARE if settings.pretrained and not is_volumes else 1.0,
+        encoder_share=_PRETRAINED_SHARE if settings.pretrained and not plan.spacing else 1.0,
     )
 
 
-def _plan(settings: MaskSettings, labeled: MaskItems) -> MaskPlan:
+def _plan(settings: MaskSettings, labeled: MaskItems, classes: int) -> MaskPlan:
     channels = len(labeled.channels) or 1
     if not labeled.is_volumes:
         return MaskPlan([settings.input_size] * 2, channels=channels)
-    grids, values = [], []
+    grids, values, places = [], [], []
     for row in range(len(labeled)):
         image = labeled.open(row)
         grids.append(image.grid)
         mask = labeled.mask(row, image.grid)
         values += [planning.ct_values_in(series, mask) for series in image.channels if series]
+        places.append(lesions.cells_of(image.grid.to_standard(mask), classes))
     spacing = settings.spacing or planning.plan_spacing(grids)
-    patch = planning.fitted_patch(settings.patch, spacing) if settings.patch else planning.plan_patch(grids, spacing)
-    return MaskPlan(patch, spacing, planning.plan_window(values), channels=channels)
+    of_lesions = lesions.are_lesions(places)
+    planned = planning.plan_patch(grids, spacing, of_lesions=of_lesions)
+    patch = planning.fitted_patch(settings.patch, spacing) if settings.patch else planned
+    return MaskPlan(patch, spacing, planning.plan_window(values), channels=channels, of_lesions=of_lesions)
 
 
 def _prepared_labels(labeled: MaskItems, plan: MaskPlan) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -124,6 +140,8 @@ def _supervised(
     network: Network, head: MaskHead, images: ImageTensors, targets: ImageTensors, plan: MaskPlan, mirror: bool
 ) -> Supervised:
     if isinstance(images, list) and isinstance(targets, list):
+        if plan.of_lesions:
+            return lesions.LesionSupervised(network, head, images, targets, plan)
         return PatchSupervised(network, head, images, targets, plan, mirror)
     assert isinstance(images, Tensor) and isinstance(targets, Tensor)
     return PictureSupervised(

@@ -38,17 +38,35 @@ class PatchSupervised(Supervised):
         for row in rows.tolist():
             with _in_full_precision(rows):
                 where = self._random_view(self.images[row], self._random_voxel(row))
-            images.append(_sampled(self.images[row], where, "bilinear"))
-            masks.append(_sampled(self.targets[row][None], where, "nearest"))
-        return _with_random_intensity(torch.cat(images) / 255), torch.cat(masks)[:, 0].long()
+                image, mask = self.cut(row, where)
+            images.append(image)
+            masks.append(mask)
+        return self.with_random_intensity(torch.cat(images) / 255), torch.cat(masks)[:, 0].long()
+
+    def cut(self, row: int, where: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns a patch of an image and of its mask, each as a batch of one."""
+        return sampled(self.images[row], where, "bilinear"), sampled(self.targets[row][None], where, "nearest")
 
     def with_pool(self, pool: ImageTensors) -> ImageTensors:
         return [*self.images, *pool]
 
     def augmented(self, images: ImageTensors, rows: Tensor) -> Tensor:
         with _in_full_precision(rows):
-            cut = [_sampled(images[row], self._random_view(images[row], None), "bilinear") for row in rows.tolist()]
-        return _with_random_intensity(torch.cat(cut) / 255)
+            cut = [sampled(images[row], self._random_view(images[row], None), "bilinear") for row in rows.tolist()]
+        return self.with_random_intensity(torch.cat(cut) / 255)
+
+    def with_random_intensity(self, images: Tensor) -> Tensor:
+        """As another scanner might show them: lit unevenly, with another contrast, and with noise.
+
+        Each channel changes by itself, and some are hidden.
+        """
+
+        def drawn(scale: float, side: int = 1) -> Tensor:
+            return scale * torch.randn(*images.shape[:2], side, side, side, device=images.device)
+
+        light = F.interpolate(drawn(0.08) + drawn(0.08, 3), images.shape[2:], mode="trilinear").exp()
+        changed = (images * light).clamp(0, 1) ** drawn(0.2).exp() + drawn(0.02) * torch.randn_like(images)
+        return (changed * channels_kept(images, images.shape[1])).contiguous(memory_format=torch.channels_last_3d)
 
     def _random_voxel(self, row: int) -> Tensor | None:
         """For a patch to hold: one of a structure, or else any that was judged. None if any voxel will do."""
@@ -95,19 +113,6 @@ def _sample_of_voxels(members: Tensor) -> Tensor:
     return places[:: len(places) // 1000 + 1].clone()
 
 
-def _sampled(image: Tensor, where: Tensor, mode: str) -> Tensor:
+def sampled(image: Tensor, where: Tensor, mode: str) -> Tensor:
+    """Returns the image's values at these places, as a batch of one."""
     return F.grid_sample(image[None].float(), where, mode, "border", align_corners=False)
-
-
-def _with_random_intensity(images: Tensor) -> Tensor:
-    """As another scanner might show them: lit unevenly, with another contrast, and with noise.
-
-    Each channel changes by itself, and some are hidden.
-    """
-
-    def drawn(scale: float, side: int = 1) -> Tensor:
-        return scale * torch.randn(*images.shape[:2], side, side, side, device=images.device)
-
-    light = F.interpolate(drawn(0.08) + drawn(0.08, 3), images.shape[2:], mode="trilinear").exp()
-    changed = (images * light).clamp(0, 1) ** drawn(0.2).exp() + drawn(0.02) * torch.randn_like(images)
-    return (changed * channels_kept(images, images.shape[1])).contiguous(memory_format=torch.channels_last_3d)

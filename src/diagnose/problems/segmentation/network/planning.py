@@ -10,7 +10,9 @@ from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.imaging.series import Series
 
 MOST_VOXELS = 2_000_000  # of a usual volume, once it is resampled
-PATCH_VOXELS = 100_000
+PATCH_VOXELS, LESION_PATCH_VOXELS = 100_000, 26_000
+_LESION_FLATNESS = 1.5  # how much wider than deep such a patch is
+_FEWEST_SINGLE, _SINGLE = 5, 0.98  # masks that must show a class in one piece, and that piece's share of it
 LEVELS = 3
 _ISLAND = 0.05  # of the smallest structure
 _SYMMETRIC = 0.5  # the share of a class that its mirror image covers: 0.8 of lungs, 0.3 of a hippocampus's tail
@@ -24,11 +26,15 @@ def plan_spacing(grids: Sequence[VoxelGrid]) -> list[float]:
     return spacing.tolist()
 
 
-def plan_patch(grids: Sequence[VoxelGrid], spacing: list[float]) -> list[int]:
-    """Returns a whole usual volume, or else as near a cube of it as is affordable."""
+def plan_patch(grids: Sequence[VoxelGrid], spacing: list[float], *, of_lesions: bool = False) -> list[int]:
+    """Returns a whole usual volume, or else as near a cube of it as is affordable.
+
+    A lesion is told by what lies around it and not by its place, so its patches are smaller, and more are afforded.
+    """
+    voxels, flatness = (LESION_PATCH_VOXELS, _LESION_FLATNESS) if of_lesions else (PATCH_VOXELS, 1)
     sides = np.maximum(1, _extent(grids) / spacing)
-    while np.prod(sides) > PATCH_VOXELS:
-        sides[np.argmax(sides * spacing * (sides > 1))] *= 0.95
+    while np.prod(sides) > voxels:
+        sides[np.argmax(sides * spacing * [flatness, 1, 1] * (sides > 1))] *= 0.95
     return fitted_patch(sides.round().astype(int).tolist(), spacing)
 
 
@@ -86,6 +92,15 @@ def plan_islands(masks: Sequence[np.ndarray], classes: int) -> list[int]:
         )
         smallest.append(0 if is_scattered else least)
     return smallest
+
+
+def single_classes(masks: Sequence[np.ndarray], classes: int) -> list[bool]:
+    """Returns for each class whether several masks show it, and each as one piece."""
+    are_single = []
+    for value in range(1, classes + 1):
+        sizes = [_islands(mask, value)[0] for mask in masks if (mask == value).any()]
+        are_single.append(len(sizes) >= _FEWEST_SINGLE and all(each.max() >= _SINGLE * each.sum() for each in sizes))
+    return are_single
 
 
 def _islands(mask: np.ndarray, value: int) -> tuple[np.ndarray, np.ndarray]:

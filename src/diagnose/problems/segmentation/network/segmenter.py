@@ -15,7 +15,7 @@ from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.networks import Network, Weights, load_weights
 from diagnose.problems.parts.networks import ProblemNetwork
 from diagnose.problems.segmentation.network.channels import ChannelsEncoder
-from diagnose.problems.segmentation.network.unet import DenseDecoder, MaskDecoder, VolumeEncoder
+from diagnose.problems.segmentation.network.unet import DenseDecoder, MaskDecoder, MirrorEncoder, VolumeEncoder
 from diagnose.problems.segmentation.outputs import MASKS
 
 
@@ -34,7 +34,7 @@ class Segmenter(ProblemNetwork):
 
     @property
     def input_shape(self) -> list[int]:
-        return [self.plan.channels * (1 if self.strides else 3), *self.plan.patch]
+        return [self.plan.planes, *self.plan.patch]
 
     def module(self) -> "PatchProbabilities":
         return PatchProbabilities(self.network(), self.plan).eval()
@@ -45,7 +45,8 @@ class Segmenter(ProblemNetwork):
     def network(self, pretrained: Pretrained | None = None) -> Network:
         encoder: Encoder
         if self.strides and self.width:
-            encoder = VolumeEncoder(self.width, self.strides, self.plan.channels)
+            kind = MirrorEncoder if self.plan.of_lesions else VolumeEncoder
+            encoder = kind(self.width, self.strides, self.plan.planes)
         else:
             encoder = make_encoder(str(self.encoder), self.plan.patch[0], pretrained, self.blueprints)
             if self.plan.channels > 1:

@@ -29,7 +29,9 @@ _SIDE = 256
 train_masks = Step("train-masks", train_segmenter, "Learning to outline")
 
 
-def fit_masks(run: StepRunner, settings: MaskSettings, labeled: MaskItems, pool: MaskItems, *, seed: int) -> Ref:
+def fit_masks(
+    run: StepRunner, settings: MaskSettings, labeled: MaskItems, pool: MaskItems, *, seed: int, share: float = 1.0
+) -> Ref:
     """Returns the `Segmenter` that is trained on these masks, and on the pool if its objective uses that."""
     settings = settings.changed(precision=resolve_precision(settings.precision, run.device))
     pretrained = None
@@ -37,7 +39,9 @@ def fit_masks(run: StepRunner, settings: MaskSettings, labeled: MaskItems, pool:
         pretrained = Pretrained.find(settings.encoder_name, settings.size(0), run.weights_dir)
     used = None if settings.objective == "supervised" else pool
     classes = len(labeled.store.classes)
-    return run(train_masks, settings, labeled, used, classes, pretrained=pretrained, seed=seed, device=run.device)
+    return run(
+        train_masks, settings, labeled, used, classes, pretrained=pretrained, seed=seed, device=run.device, share=share
+    )
 
 
 @step("Outlining candidates")

@@ -76,7 +76,7 @@ class MaskTrainer(FileTrainer):
             shown = slice(EXAMPLES_SHOWN)
             examples = ExampleMasks(scores.images[shown], scores.truth[shown], scores.predicted[shown])
         segmenter = run.get(trained, Segmenter)
-        steps = steps_for(settings, labeled.is_volumes)
+        steps = steps_for(settings, segmenter.plan)
         metrics: TrainingFigures = {
             "encoder": segmenter.encoder or "a 3D U-Net",
             "input_size": max(segmenter.plan.patch),

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from diagnose.imaging.masks.plan import TISSUE_LEVEL
 from diagnose.learning.encoders.encoder import DenseBlock, Encoder
 
 _NEVER = -1e4  # a logit whose probability is exactly 0, so that no gradient brings it back
@@ -32,6 +33,14 @@ class VolumeEncoder(Encoder):
         for level in self.levels:
             maps.append(level(maps[-1]))
         return maps[1:]
+
+
+class MirrorEncoder(VolumeEncoder):
+    """Takes each channel followed by its mirror image, and sees the channel and how it differs from the other side."""
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        own, mirrored = images[:, ::2], images[:, 1::2]
+        return super().forward(torch.cat([own - TISSUE_LEVEL, own - mirrored], 1) + 0.5)
 
 
 class MaskDecoder(nn.Module):
