@@ -14,8 +14,8 @@ def name_dicom_studies(stacks: Sequence[Stack]) -> dict[str, str]:
     studies, studies_below = defaultdict(list), defaultdict(set)
     for stack in filter(dicom_study, stacks):
         studies[dicom_study(stack)].append(stack)
-        for folder in map(PurePosixPath, set(map(folder_of, stack.files))):
-            for ancestor in (folder, *folder.parents):
+        for place in map(PurePosixPath, set(map(folder_of, stack.files))):
+            for ancestor in (place, *place.parents):
                 studies_below[str(ancestor)].add(dicom_study(stack))
     names = {}
     for study, members in studies.items():

@@ -145,7 +145,8 @@ class ItemReader:
 
         def read(name: str) -> tuple[ItemPixels | None, dict[str, str]]:
             decoded, damaged = read_group(self.files, groups[name], self.reading, self._case_input)
-            return decoded and ItemPixels(name, decoded.layout.reference, decoded.result, decoded.layout), damaged
+            item = ItemPixels(name, decoded.layout.reference, decoded.result, decoded.layout) if decoded else None
+            return item, damaged
 
         for _, (item, damaged) in self._each(read, list(groups)):
             self.left_out |= damaged

@@ -231,7 +231,8 @@ class Index:
             "JOIN parts ON parts.path = members.path "
             "WHERE id IN (SELECT value FROM json_each(?)) AND mark != '' ORDER BY members.rowid"
         )
-        by_series, marks, steps = defaultdict(list), defaultdict(set), range(_MARKS_KEPT)
+        by_series, steps = defaultdict(list), range(_MARKS_KEPT)
+        marks: dict[str, set[str]] = defaultdict(set)
         for key, family, mark in self._query(query, json.dumps(list(ids))):
             by_series[key, family].append(mark)
         for (key, _), row in by_series.items():

@@ -114,7 +114,7 @@ class GroupScan(SeriesScan):
         def read(family: str) -> tuple[_Read | None, dict[str, str]]:
             files = self.archives[prefix_of(family)].files
             decoded, damaged = read_group(files, groups[family].layout, self.reading, self._render_case)
-            return decoded and _kept_of(decoded), damaged
+            return _kept_of(decoded) if decoded else None, damaged
 
         families, failed = list(groups), set()
         for start in range(0, len(families), SERIES_AT_ONCE):
