@@ -148,7 +148,7 @@ def test_a_lone_slice_has_its_sides_and_a_window_that_shows_it(tmp_path, page, v
     assert page.input_value("#width") == "77"
 
 
-def test_the_activation_map_of_a_series_names_its_slice_and_is_grey(tmp_path, page, visit):
+def test_the_reasons_on_a_series_name_their_slice_and_are_grey(tmp_path, page, visit):
     department = Department(tmp_path, 0)
     random = np.random.default_rng(0)
     for number in range(9):
@@ -165,6 +165,6 @@ def test_the_activation_map_of_a_series_names_its_slice_and_is_grey(tmp_path, pa
         pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(near["picture"].partition(",")[2]))))
         assert not np.ptp(np.atleast_3d(pixels), axis=2).any()
     press(page, "z", "m")
-    expect(page.locator("#reasons")).to_contain_text(f"on slice {why['slice'] + 1} of 20")
+    expect(page.locator("#reasons button")).to_have_text(f"Go to slice {why['slice'] + 1}")
     page.click("#reasons button")
     expect(page.locator("#slice")).to_have_text(f"Slice {why['slice'] + 1} of 20")

@@ -39,6 +39,15 @@ def centre(locator):
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
+def expect_box(page, kind, point):
+    """The viewer glides to a place, and draws its boxes with the next frame."""
+    is_there = """([kind, x, y]) => {
+        const box = document.querySelector(`#slide .${kind}`)?.getBoundingClientRect();
+        return box && Math.hypot(box.x + box.width / 2 - x, box.y + box.height / 2 - y) < 2;
+    }"""
+    page.wait_for_function(is_there, arg=[kind, *point])
+
+
 def test_slides_are_read_in_the_viewer_and_their_key_tiles_trained_on(tmp_path, page, visit):
     lab = PageProject(tmp_path)
     lab.images.mkdir()
@@ -73,7 +82,7 @@ def test_slides_are_read_in_the_viewer_and_their_key_tiles_trained_on(tmp_path, 
     pointer = point_at(page, slide, *tumour)
     press(page, "k")
     expect(page.locator("#key-list button")).to_have_text([f"tile at {TILE * tumour[1]},{TILE * tumour[0]}"])
-    assert centre(page.locator("#slide .key")) == pytest.approx(pointer, abs=2)
+    expect_box(page, "key", pointer)
     point_at(page, slide, *np.argwhere(slide.kinds == "glass")[0])
     press(page, "k")
     expect(page.locator("#notice")).to_have_text("Click a tile of the tissue.")
@@ -83,19 +92,18 @@ def test_slides_are_read_in_the_viewer_and_their_key_tiles_trained_on(tmp_path, 
     x, y = map(int, re.findall(r"\d+", deciding.first.text_content()))
     assert slide.kinds[y // TILE, x // TILE] == "tumour"
     expect(page.locator("#slide .deciding")).to_have_count(deciding.count())
-    assert centre(page.locator("#slide .deciding").first) == pytest.approx(
-        point_at(page, slide, y // TILE, x // TILE), abs=2
-    )
+    expect_box(page, "deciding", point_at(page, slide, y // TILE, x // TILE))
+    expect(page.locator("#reasons")).to_contain_text(f"What speaks for tumour, on tile at {x},{y}")
     deciding.first.click()
     stage = page.locator("#slide").bounding_box()
     expect(page.locator("#readout")).to_contain_text(f"{4 * TILE * max(1, stage['width'] / stage['height']):.0f} µm")
-    assert centre(page.locator("#slide .deciding").first) == pytest.approx(centre(page.locator("#slide")), abs=2)
+    expect_box(page, "deciding", centre(page.locator("#slide")))
     press(page, "m")
     expect(page.locator("#slide .deciding")).to_have_count(0)
     press(page, "2")
     assert key_parts(lab) == {key: [np.argwhere(slide.kinds != "glass").tolist().index(tumour.tolist())]}
     press(page, "ArrowLeft")  # from the review, so the viewer opens anew
-    assert centre(page.locator("#slide .key")) == pytest.approx(point_at(page, slide, *tumour), abs=2)
+    expect_box(page, "key", point_at(page, slide, *tumour))
     assert not complaints and all(url.removeprefix("blob:").startswith(page.url) for url in asked)
 
     (new := tmp_path / "new").mkdir()
@@ -138,3 +146,19 @@ def test_a_tile_is_outlined_in_its_surroundings(tmp_path, page, visit, source):
     expect(page.locator("#grid img").first).not_to_have_js_property("naturalWidth", 0)
     lab("predict", lab.images, "--out", tmp_path / "answers.csv")
     assert {row["path"] for row in batch} < {row["path"] for row in rows(tmp_path / "answers.csv")}
+
+
+def test_the_mask_of_a_tile_lies_within_its_outline(tmp_path, page, visit):
+    lab = PageProject(tmp_path)
+    lab.images.mkdir()
+    write_svs(lab.images / "a.svs", drawn_slide().pixels, 1, "Anna")
+    lab("init", "--images", lab.images, "--unit", "tile", "--task", "segmentation", "--set", "budget=1", *MODEL)
+    lab("next")
+    visit(lab)
+    Image.fromarray(np.tri(TILE, dtype=np.uint8)).save(tmp_path / "mask.png")
+    page.set_input_files("#mask-file", tmp_path / "mask.png")
+    expect(page.locator("#overlay")).to_be_visible()
+    around = page.locator("#picture").bounding_box()
+    third = around["width"] / 3
+    middle = {"x": around["x"] + third, "y": around["y"] + third, "width": third, "height": third}
+    assert page.locator("#overlay").bounding_box() == pytest.approx(middle, abs=0.1)

@@ -24,7 +24,7 @@ class ShownView(TypedDict):
     channels: list[ShownChannel]
 
 
-class ShownPart(TypedDict):
+class MarkablePart(TypedDict):
     mark: str
     name: str
     view: NotRequired[int]
@@ -34,7 +34,7 @@ class ShownPart(TypedDict):
 
 class ItemLayout(TypedDict):
     views: list[ShownView]
-    parts: list[ShownPart]  # by their numbers
+    parts: list[MarkablePart]  # by their numbers
     slide: NotRequired[ShownSlide]  # in place of any views
 
 
@@ -68,14 +68,14 @@ def _find(case: Case, mark: str) -> int | None:
 
 
 def _slide_layout(case: SlideCase) -> ItemLayout:
-    parts = [ShownPart(mark=case.mark(tile), name=case.name(tile), box=case.box(tile)) for tile in range(case.count)]
+    parts = [MarkablePart(mark=case.mark(tile), name=case.name(tile), box=case.box(tile)) for tile in range(case.count)]
     return {"views": [], "parts": parts, "slide": shown_slide(case.slide)}
 
 
 def _tile_layout(case: TileCase) -> ItemLayout:
     """A tile is one picture."""
     view = ShownView(name="", channels=[ShownChannel(name="", missing=False)])
-    return {"views": [view], "parts": [ShownPart(mark=case.mark(0), name="", view=0, slice=0)]}
+    return {"views": [view], "parts": [MarkablePart(mark=case.mark(0), name="", view=0, slice=0)]}
 
 
 def _series_layout(case: SeriesCase) -> ItemLayout:
@@ -86,5 +86,5 @@ def _series_layout(case: SeriesCase) -> ItemLayout:
         views.append(ShownView(name=view.name or unnamed, channels=channels))
     for number in range(case.count):
         in_view, slice_number = case.locate(number)
-        parts.append(ShownPart(mark=case.mark(number), name=case.name(number), view=in_view, slice=slice_number))
+        parts.append(MarkablePart(mark=case.mark(number), name=case.name(number), view=in_view, slice=slice_number))
     return {"views": views, "parts": parts}

@@ -10,7 +10,7 @@ let library = null;
 export class SlideViewer {
   #viewer = null;
   #item = null;
-  #boxes = {}; // the elements of each kind
+  #boxes = {}; // of each kind, the element around each tile
 
   constructor() {
     new ResizeObserver(() => this.#resize()).observe($("slide"));
@@ -46,12 +46,17 @@ export class SlideViewer {
   }
 
   mark(kind, parts) {
-    for (const box of this.#boxes[kind] ?? []) this.#viewer.removeOverlay(box);
-    this.#boxes[kind] = parts.map(({ box }) => {
-      const outline = element("div", { className: `tile ${kind}` });
-      this.#viewer.addOverlay(outline, this.#place(box));
-      return outline;
-    });
+    const boxes = (this.#boxes[kind] ??= new Map());
+    for (const [part, box] of boxes) {
+      if (parts.includes(part)) continue;
+      this.#viewer.removeOverlay(box);
+      boxes.delete(part);
+    }
+    for (const part of parts) {
+      if (boxes.has(part)) continue;
+      boxes.set(part, element("div", { className: `tile ${kind}` }));
+      this.#viewer.addOverlay(boxes.get(part), this.#place(part.box));
+    }
   }
 
   zoomBy(factor) {
