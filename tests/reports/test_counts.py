@@ -86,7 +86,7 @@ def test_the_counts_are_those_of_the_rules(tmp_path, seed):
     status = check()
     pool, _ = project.audit()
     audit = html.unescape((clinic.project / "audit/index.html").read_text())
-    line = counts_line(status["counts"], len(batch) - 3, "image")
+    line = counts_line(status["counts"], len(batch) - 3, ("image", "images"))
     assert line in report and line in audit and line in clinic("status")
     assert status["counts"]["test_ood"] and sorted(status["vanished_files"]) == sorted(gone)
     assert status["model"]["labeled"] == status["id"] + status["ood"]

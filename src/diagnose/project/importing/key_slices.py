@@ -6,18 +6,21 @@ that comes or goes.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from diagnose.base.errors import UserError
 from diagnose.base.progress import warn
 from diagnose.base.text import counted, first_few
 from diagnose.data.tables import plain_number
-from diagnose.imaging.archives.faults import reading_now
-from diagnose.imaging.cases.case import Case
 from diagnose.problems.parts.annotations import NO_ANSWERS, NO_READS, Annotation
 from diagnose.project.state import State
+
+if TYPE_CHECKING:
+    from diagnose.imaging.cases.case import Case
 
 COLUMN = "key_slice"
 IF_IT_MEANS_ELSE = f"if the column {COLUMN} means something else, such as numbers from 0 or instance numbers, rename it"
@@ -119,10 +122,8 @@ def _cells(state: State, key: str, marks: Sequence[str]) -> dict[str, str]:
 def _names(state: State, key: str, marks: Sequence[str]) -> list[str]:
     if not (marks and key in state.items):
         return []
-    source = state.source(key)
     try:
-        with reading_now(source):
-            case = source.case(state.settings.reading)
+        with _opened(state, key) as case:
             return [case.name(number) for number in sorted(set(case.numbers_of(marks)))]
     except UserError as error:  # the label itself needs no pixels
         warn(f"Its {COLUMN} is left empty: {error}")
@@ -137,15 +138,22 @@ def _marks_in(state: State, key: str, cell: str) -> tuple[str, ...]:
         raise UserError(
             f"its {COLUMN} cannot be checked, since the {state.settings.reading.nouns[0]} is not in the image folder"
         )
-    source = state.source(key)
-    with reading_now(source):
-        case = source.case(state.settings.reading)
+    with _opened(state, key) as case:
         parts = _parts_by_name(case)
         numbers = {_one_part(name.strip(), parts, case) for name in re.split(r"[;|]", cell) if name.strip()}
         return tuple(case.mark(number) for number in sorted(numbers) if case.count > 1)
 
 
-def _parts_by_name(case: Case) -> dict[str, set[int]]:
+@contextmanager
+def _opened(state: State, key: str) -> Iterator["Case"]:
+    from diagnose.imaging.archives.faults import reading_now  # which loads numpy, and `--help` must not
+
+    source = state.source(key)
+    with reading_now(source):
+        yield source.case(state.settings.reading)
+
+
+def _parts_by_name(case: "Case") -> dict[str, set[int]]:
     """A part also goes by the end of its name, such as `slice 31` of `T2, slice 31`, and by that bare number."""
     parts: dict[str, set[int]] = defaultdict(set)
     for number in range(case.count):
@@ -159,7 +167,7 @@ def _parts_by_name(case: Case) -> dict[str, set[int]]:
     return parts
 
 
-def _one_part(name: str, parts: dict[str, set[int]], case: Case) -> int:
+def _one_part(name: str, parts: dict[str, set[int]], case: "Case") -> int:
     found = sorted(parts.get(_plain(plain_number(name)), ()))
     if len(found) == 1:
         return found[0]
@@ -170,7 +178,7 @@ def _one_part(name: str, parts: dict[str, set[int]], case: Case) -> int:
     raise UserError(f"the {COLUMN} {name[:60]!r} names none of its pictures. {there}")
 
 
-def _quoted(case: Case, numbers: Iterable[int]) -> str:
+def _quoted(case: "Case", numbers: Iterable[int]) -> str:
     return first_few([repr(case.name(number)) for number in numbers])
 
 
