@@ -105,12 +105,17 @@ class MaskPlan:
         for value, least in enumerate(self.smallest or (), 1):
             islands, _ = ndimage.label(decided == value)
             is_small = np.bincount(islands.ravel()) < least
-            if self.are_single and self.are_single[value - 1] and len(is_small) > 2:
-                weights = np.bincount(islands.ravel(), probabilities[value].ravel() ** _SURENESS)
-                is_small |= weights < _RIVAL * weights[1:].max()
+            if self.are_single and self.are_single[value - 1]:
+                is_small |= _are_outweighed(islands, probabilities[value])
             is_small[0] = False
             probabilities[value][is_small[islands]] = 0
         return probabilities
+
+
+def _are_outweighed(islands: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Returns for each island whether another is far more convincing. A false one is often large, and seldom sure."""
+    weights = np.bincount(islands.ravel(), probabilities.ravel() ** _SURENESS)
+    return weights < _RIVAL * weights[1:].max(initial=0)
 
 
 def _zoomed(values: np.ndarray, shape: Iterable[int], *, order: int) -> np.ndarray:
