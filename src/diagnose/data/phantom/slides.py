@@ -1,7 +1,7 @@
 """Synthetic slides of stained tissue. No real tissue is in them: they exist so that slides can be tried offline."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
@@ -75,7 +75,12 @@ def write_svs(path: Path, pixels: np.ndarray, microns: float, name: str) -> None
     """Writes a pyramid in Aperio's format, with a label and a macro picture that show the name."""
     height, width = pixels.shape[:2]
     head = "Aperio Image Library (synthetic)\n"
-    level = {"tile": (256, 256), "compression": "jpeg", "compressionargs": {"level": 85}, "metadata": None}
+    level: dict[str, Any] = {
+        "tile": (256, 256),
+        "compression": "jpeg",
+        "compressionargs": {"level": 85},
+        "metadata": None,
+    }
     whole = Image.fromarray(pixels)
     with tifffile.TiffWriter(path) as file:
         file.write(pixels, description=f"{head}{width}x{height}|MPP = {microns}", **level)
@@ -84,7 +89,7 @@ def write_svs(path: Path, pixels: np.ndarray, microns: float, name: str) -> None
         for kind, size, subfiletype in (("label", (160, 120), 1), ("macro", (480, 160), 9)):
             picture = Image.new("RGB", size, LABEL_COLOUR)
             ImageDraw.Draw(picture).text((10, 50), name, "black")
-            marks = {"description": f"{head}{kind} {size[0]}x{size[1]}", "subfiletype": subfiletype}
+            marks: dict[str, Any] = {"description": f"{head}{kind} {size[0]}x{size[1]}", "subfiletype": subfiletype}
             file.write(np.asarray(picture), metadata=None, compression="lzw", **marks)
 
 
