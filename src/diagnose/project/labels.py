@@ -9,7 +9,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
 from diagnose.base.yaml_files import parse_yaml
 from diagnose.data.tables import clean
-from diagnose.problems.parts.annotations import NO_READS, PAGE, Annotation, Reads
+from diagnose.problems.parts.annotations import NO_READS, Annotation, Reads
 from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.scheme import ClassHistory, ClassList
 from diagnose.project.folder import ProjectFolder
@@ -82,9 +82,7 @@ def derive_reads(annotations: Iterable[Annotation], rules: AnswerRules) -> dict[
     as_given: dict[tuple[str, ...], Annotation] = {}  # by item and slot
     for annotation in annotations:
         before, slot = by_item.get(annotation.id, NO_READS), (annotation.id, *annotation.slot)
-        as_given[slot] = (
-            _following(annotation, as_given[slot], rules) if before.in_slot(annotation.slot) else annotation
-        )
+        as_given[slot] = rules.filled_in(annotation, as_given[slot]) if before.in_slot(annotation.slot) else annotation
         after = before.plus(rules.translate(as_given[slot]), rules.differ)
         if after:
             by_item[annotation.id] = after
@@ -94,15 +92,6 @@ def derive_reads(annotations: Iterable[Annotation], rules: AnswerRules) -> dict[
         if len(reads.standing) > 1:
             by_item[key] = replace(reads, as_given=tuple(as_given[key, *read.slot] for read in reads.standing))
     return by_item
-
-
-def _following(answer: Annotation, earlier: Annotation, rules: AnswerRules) -> Annotation:
-    """Returns the answer with what it keeps of its reader's earlier one. Only the page can take key parts away."""
-    answer = rules.filled_in(answer, earlier)
-    if earlier.key_parts and not answer.key_parts and answer.source != PAGE:
-        is_contradicted = rules.differ([rules.translate(answer), rules.translate(earlier)])
-        return answer if is_contradicted else answer._replace(key_parts=earlier.key_parts)
-    return answer
 
 
 def derive_labels(reads: Mapping[str, Reads], rules: AnswerRules, test: Container[str]) -> dict[str, Annotation]:

@@ -197,15 +197,15 @@ class State:
 
     @cached_property
     def key_parts(self) -> dict[str, list[str]]:
-        """The marks of the parts on which readers saw each training label. Those of outvoted readers do not count."""
-        marks = {}
-        for key, label in self.training.items():
-            marked = [read for read in self.reads[key].standing if read.key_parts]
-            # A label that joins several reads, such as their median, need not be spelt as any of them.
-            agreeing = [read for read in marked if read.label == label.label or not self.rules.differ([read, label])]
-            if agreeing:
-                marks[key] = sorted({mark for read in agreeing for mark in read.key_parts})
-        return marks
+        """The marks of the parts on which readers saw each training label."""
+        return {key: marks for key, label in self.training.items() if (marks := self.key_parts_of(label))}
+
+    def key_parts_of(self, label: Annotation) -> list[str]:
+        """Returns the marks of all readers who gave this label. Those of outvoted readers do not count."""
+        marked = [read for read in self.reads[label.id].standing if read.key_parts]
+        # A label that joins several reads, such as their median, need not be spelt as any of them.
+        agreeing = [read for read in marked if read.label == label.label or not self.rules.differ([read, label])]
+        return sorted({mark for read in agreeing for mark in read.key_parts})
 
     @cached_property
     def unusable(self) -> set[str]:

@@ -64,9 +64,13 @@ class KeySlices:
         return answer._replace(key_parts=tuple(sorted(self._marks.get((answer.id, answer.reader), ()))))
 
     def or_earlier(self, answer: Annotation) -> Annotation:
-        """An answer that its reader gives again keeps its key slices, unless the file has newer ones."""
+        """An answer that does not contradict its reader's last keeps the key slices, unless the file has newer ones."""
         earlier = self.state.reads.get(answer.id, NO_READS).in_slot(answer.slot)
-        if earlier is None or earlier.answer != answer.answer:
+        if not self._is_wanted or earlier is None or answer.label in NO_ANSWERS:
+            return answer
+        rules, today = self.state.rules, self.state.class_history.id
+        filled_in = rules.filled_in(answer._replace(classes_id=today), earlier._replace(classes_id=today))
+        if rules.differ([filled_in, earlier]):
             return answer
         is_newer = answer.id in self._items and (self.overrule or not self._is_outdated(answer, earlier))
         return answer if is_newer else answer._replace(key_parts=earlier.key_parts)
@@ -106,8 +110,7 @@ def on_recorded(state: State, recorded: Iterable[Annotation]) -> str:
 
 def label_cells(state: State, label: Annotation) -> dict[str, str]:
     """Returns the cell of a label, which has the key slices of all readers who gave it."""
-    agreeing = (read for read in state.reads[label.id].standing if read.label == label.label)
-    return _cells(state, label.id, [mark for read in agreeing for mark in read.key_parts])
+    return _cells(state, label.id, state.key_parts_of(label))
 
 
 def read_cells(state: State, read: Annotation) -> dict[str, str]:

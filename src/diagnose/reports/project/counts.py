@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from diagnose.base.text import agreeing
 from diagnose.data.labels import SKIP
@@ -10,7 +11,9 @@ from diagnose.imaging.reading import Nouns, Reading
 from diagnose.project.batches import HOLDOUT
 from diagnose.project.evidence import supports_id_count
 from diagnose.project.state import State
-from diagnose.reports.project.records import StatusFigures
+
+if TYPE_CHECKING:
+    from diagnose.reports.project.records import StatusFigures
 
 # The name of each count, with its words.
 _PLACES = {
@@ -57,7 +60,7 @@ def count_images(state: State) -> dict[str, int]:
     return {name: counts[name] for name in _PLACES} | {"pool": _pool_size(state)}
 
 
-def nouns_of(status: StatusFigures) -> Nouns:
+def nouns_of(status: "StatusFigures") -> Nouns:
     return Reading(unit=status["unit"], channels=tuple(status["channels"])).nouns
 
 
