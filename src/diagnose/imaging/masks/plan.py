@@ -39,7 +39,7 @@ class MaskPlan:
     @property
     def planes(self) -> int:
         """The length of the first axis of what `prepare` gives."""
-        return self.channels * (3 if self.spacing is None else 2 if self.of_lesions else 1)
+        return self.channels * (3 if len(self.patch) == 2 else 2 if self.of_lesions else 1)
 
     def prepare(self, image: MaskImage) -> np.ndarray:
         """Returns uint8: [planes, size, size] of a picture, or [planes, slices, rows, columns] of a volume.
