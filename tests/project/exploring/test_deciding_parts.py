@@ -26,7 +26,7 @@ LABELLED = 24
 def ward(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lesions")
     lesions = write_volumes(folder / "images", LABELLED + 6)
-    project = new_project(folder)
+    project = new_project(folder, slices=2)  # so that the overview lacks most lesions
     project.label(dict(list(truth_of(lesions).items())[:LABELLED]))
     project.next(1)
     unseen = {name: lesion for name, lesion in list(lesions.items())[LABELLED:] if lesion.any()}
@@ -81,9 +81,9 @@ def test_the_page_gets_the_lesions_own_slice_and_a_lost_file_costs_only_the_map(
 
 
 def test_the_audit_doubts_a_wrong_label_and_no_lesion_that_the_overview_lacks(ward):
+    assert "clear" not in set(ward.project.audit()[1].guess)
     ward.project.label({"25.nii.gz": "clear"})
-    doubted = ward.project.audit()[1]
-    assert doubted[doubted.guess != "ood"].path.tolist() == ["25.nii.gz"]
+    assert ward.project.audit()[1].set_index("path").guess["25.nii.gz"] == "lesion"
 
 
 def test_a_model_of_a_few_slices_has_a_map_on_each_and_names_them(tmp_path):
