@@ -80,7 +80,7 @@ def measure_project(case: Case, options: argparse.Namespace) -> dict[str, Any]:
         table = project.predict(Path(folder, "test_images"), out, outline_ood=True)
         return {
             "dice": {patient: gliomas.dice(patient, out / f"{patient}.nii.gz") for patient in gliomas.tested},
-            "turned_away": int((table["label"] == "ood").sum()),
+            "turned_away": [mask.removesuffix(".nii.gz") for mask in table.query("label == 'ood'")["mask"]],
             "seconds": seconds,
             "clock_seconds": on_clock,
             "predict_seconds": time.process_time() - began - seconds,
@@ -116,8 +116,18 @@ def report(runs: pd.DataFrame, options: argparse.Namespace) -> None:
         is_whole = sequences[dice.index] == "|".join(CHANNELS)
         apart = [f"{dice[group].mean():.3f} of {group.sum()}" for group in (is_whole, ~is_whole)]
         overall = f"{dice.mean():.3f} ({low:.3f} to {high:.3f})"
-        rows.append([arm, len(own), overall, f"{dice.median():.3f}", *apart, f"{own['seconds'].mean():.0f}"])
-    print_table(["Arm", "Seeds", "Dice", "Median", "With all channels", "Lacking one", "CPU seconds"], rows)
+        by_default = "" if arm in PEERS else with_the_gate(own)
+        rows.append(
+            [arm, len(own), overall, f"{dice.median():.3f}", *apart, by_default, f"{own['seconds'].mean():.0f}"]
+        )
+    groups = ["With all channels", "Lacking one", "With the gate"]
+    print_table(["Arm", "Seeds", "Dice", "Median", *groups, "CPU seconds"], rows)
+
+
+def with_the_gate(runs: pd.DataFrame) -> str:
+    """The other figures are with --outline-ood. Without it, a case that the gate turns away scores 0."""
+    dice = [run.dice | dict.fromkeys(run.turned_away, 0) for run in runs.itertuples()]
+    return f"{pd.DataFrame(dice).mean().mean():.3f}, {runs['turned_away'].map(len).mean():g} turned away"
 
 
 if __name__ == "__main__":
