@@ -25,7 +25,7 @@ from diagnose import Project
 from diagnose.data.items import TEST_PREFIX
 
 NAME, CHANNELS, POOL, MASKS = "masks-glioma", ["t1", "flair", "t1ce"], 36, 12
-PEERS = {"nnunet-2d": ["2d"], "nnunet-3d": ["3d_fullres"], "nnunet-3d-small": ["3d_fullres", "--memory", "0.5"]}
+PEERS = {"nnunet-2d": ["2d"], "nnunet-3d": ["3d_fullres"], "nnunet-3d-small": ["3d_fullres", "--memory", "0.15"]}
 ARMS = ["flair", "channels", *PEERS]
 
 

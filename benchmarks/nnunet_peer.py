@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 
-DATASET = "Dataset001_Exported"
+DATASET, WORKERS = "Dataset001_Exported", "nnUNet_n_proc_DA"
 
 
 def set_folders(work: Path, exported: Path) -> None:
@@ -21,7 +21,6 @@ def set_folders(work: Path, exported: Path) -> None:
         (work / name).mkdir(parents=True)
         os.environ[name] = str(work / name)
     (work / "nnUNet_raw" / DATASET).symlink_to(exported.resolve())
-    os.environ["nnUNet_n_proc_DA"] = "0"  # noqa: SIM112  (it augments in this process, whose time is measured)
 
 
 def train_and_predict(options: argparse.Namespace) -> dict[str, object]:
@@ -30,9 +29,11 @@ def train_and_predict(options: argparse.Namespace) -> dict[str, object]:
     from nnunetv2.run.run_training import get_trainer_from_args
 
     cpu = torch.device("cpu")
+    os.environ[WORKERS] = "1"
     planning.extract_fingerprint_dataset(1, num_processes=1, check_dataset_integrity=True)
     _, plans = planning.plan_experiment_dataset(1, gpu_memory_target_in_gb=options.memory)
     planning.preprocess_dataset(1, plans, [options.configuration], [1])
+    os.environ[WORKERS] = "0"  # so that it augments in this process, whose time is measured
     trainer = get_trainer_from_args(DATASET, options.configuration, "all", plans_identifier=plans, device=cpu)
     trainer.on_train_start()
     trainer.network.train()
