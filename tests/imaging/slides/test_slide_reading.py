@@ -188,7 +188,7 @@ def test_what_cannot_be_read_is_named_with_its_cause(tmp_path):
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     write_svs(tmp_path / "a.svs", PIXELS, 1, "Anna")
     monkeypatch.setitem(sys.modules, "openslide", None)
-    assert "diagnose-al[slides]" in items_in(tmp_path)[1]["a.svs"]
+    assert "pip install '.[slides]'" in items_in(tmp_path)[1]["a.svs"]
 
 
 def test_a_label_is_no_picture_either(tmp_path):

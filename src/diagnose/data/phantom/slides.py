@@ -45,7 +45,7 @@ _OTHER = _Stain((206, 206, 218), (176, 140, 104), (112, 70, 36))
 def write_slides(folder: Path, count: int, seed: int = 0, *, by_tile: bool = False) -> dict[str, str]:
     """Returns the true answer for each slide, or for each of their tiles."""
     folder.mkdir(parents=True, exist_ok=True)
-    answers = {}
+    answers: dict[str, str] = {}
     for number in range(count):
         working(f"Writing slide {number + 1:,} of {count:,}")
         label = OOD if number % _JUNK_EVERY == _JUNK_EVERY - 1 else SLIDE_CLASSES[(number + 1) % 2]

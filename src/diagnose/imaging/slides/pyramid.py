@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 GLASS = 255  # the colour of what was not scanned
-NEEDS_EXTRA = "reading it needs the extra `slides`: pip install 'diagnose-al[slides]'"
+NEEDS_EXTRA = "reading it needs the extra `slides`: run pip install '.[slides]' in a clone of diagnose"
 
 
 class Box(NamedTuple):
