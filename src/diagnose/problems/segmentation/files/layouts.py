@@ -45,7 +45,7 @@ def read_description(folder: Path) -> DatasetDescription | None:
         is_decathlon = all(key.isdecimal() for key in labels)  # nnU-Net has them the other way round
         pairs = labels.items() if is_decathlon else ((value, name) for name, value in labels.items())
         names = {int(value[0] if isinstance(value, list) else value): str(name) for value, name in pairs}
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
         raise UserError(f'{path} is not as the Decathlon and nnU-Net write it, with "labels". Mend it.') from None
     if has_regions:
         raise UserError(f"{path} has regions that overlap. Give each value of the masks a name of its own there.")
@@ -58,7 +58,7 @@ def read_description(folder: Path) -> DatasetDescription | None:
 
 def _channel_names(written: list[str]) -> list[str]:
     """nnU-Net chooses a normalisation by the name, so two channels may have the same. Those get their numbers."""
-    names = [re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-") or "channel" for name in written]
+    names = [re.sub(r"[\W_]+", "-", name).strip("-") or "channel" for name in written]
     counts = Counter(name.casefold() for name in names)
     return [name if counts[name.casefold()] == 1 else f"{name}-{number}" for number, name in enumerate(names)]
 
