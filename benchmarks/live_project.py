@@ -33,7 +33,8 @@ def command(*arguments: object) -> None:
     process = subprocess.Popen([*DIAGNOSE, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, arguments
-    print(f"{arguments[0]}: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1e6:.2f} GB", flush=True)
+    seconds, on_cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+    print(f"{arguments[0]}: {seconds:.1f} s, {on_cpu:.1f} s of CPU, {usage.ru_maxrss / 1e6:.2f} GB", flush=True)
 
 
 def write_dicoms(paths: list[Path], slices: list[np.ndarray]) -> None:

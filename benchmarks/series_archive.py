@@ -45,6 +45,14 @@ def start_project(folder: Path, count: int, slices: int, side: int) -> Path:
     return project
 
 
+def label_and_go_on(project: Path) -> None:
+    """The model then looks at every slice of four labelled series, and of four picks."""
+    table = project.with_name("labels.csv")
+    table.write_text("path,label\n" + "".join(f"{number:04d},{CLASSES[number]}\n" for number in range(4)))
+    command("import", project, table)
+    command("next", project, "--force", "--budget", 4)
+
+
 def scroll(project: Path) -> None:
     from playwright.sync_api import sync_playwright
 
@@ -74,7 +82,9 @@ def main() -> None:
     print(hardware())
     for count in filter(None, parser.parse_args().series.split(",")):
         with tempfile.TemporaryDirectory() as scratch:
-            command("next", start_project(Path(scratch), int(count), 100, 256), "--force")
+            project = start_project(Path(scratch), int(count), 100, 256)
+            command("next", project, "--force")
+            label_and_go_on(project)
     with tempfile.TemporaryDirectory() as scratch:
         scroll(start_project(Path(scratch), 1, 300, 512))
 

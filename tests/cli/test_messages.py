@@ -7,7 +7,7 @@ import pytest
 
 from helpers import ROOT, run
 
-OF_OTHER_PROGRAMS = ("project/labels.py", "storage/git.py", "storage/history.py")
+OF_OTHER_PROGRAMS = ("project/labels.py", "storage/git.py", "storage/history.py", "slides/slide.py")
 
 
 def commands():

@@ -61,7 +61,7 @@ class ItemFinder:
         keys = self._series.groups[key]
         if self.state.settings.unit == "tile":  # all have the slide's patient and its further columns
             if row.label:
-                raise UserError("it gives a whole slide a label. Name a tile as FILE#x,y, or start with --unit slide")
+                raise UserError("it gives a whole slide a label. Name a tile as FILE#x,y, or start a project of slides")
             return keys
         self._spread.append(f"{row.place}: {first_few([self.paths[stack] for stack in keys])}")
         return keys
