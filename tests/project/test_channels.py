@@ -122,6 +122,7 @@ def test_only_a_copy_of_a_whole_case_is_a_near_duplicate(tmp_path):
         ({"channels": "t1,../x"}, "cannot name a channel"),
         ({"channels": "t1,t2", "unit": "slide"}, "channels need --unit image or series or study"),
         ({"channels": "t2,adc"}, "There is no case in .* none of the channels t2, adc"),
+        ({"channels": "t1,flare"}, "No case has the channel flare"),
         ({"channels": "t1", "unit": "image"}, "it is a volume.*--unit series"),
     ],
 )

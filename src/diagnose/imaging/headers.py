@@ -45,6 +45,7 @@ class Header(NamedTuple):
     is_oriented: bool = False  # otherwise the affine gives only the spacing
     description: str = ""  # of a DICOM series. This and the next may name a patient, and are kept only to join by
     view: str = ""  # the side and the projection, such as `L MLO`
+    is_capture: bool = False  # DICOM's secondary capture, which is a screenshot or has been converted
 
     @property
     def is_image(self) -> bool:

@@ -16,6 +16,7 @@ from diagnose.base.yaml_files import write_yaml
 from diagnose.data.studies import read_study_table
 from diagnose.imaging.archives.archive import as_place
 from diagnose.imaging.groups.guessing import unit_of_channels
+from diagnose.imaging.groups.layout import GroupLayout
 from diagnose.learning.encoders import choice
 from diagnose.problems.parts.answer_files import InitInputs
 from diagnose.problems.parts.label_rows import ImportOptions
@@ -194,6 +195,7 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
         write(marker, salt)
         study_notes = _take_in_studies(folder, options)
         folder.scan()
+        _check_channels(State(folder))
         files, labels, tests = _plan_imports(State(folder), options)
         encoder_notes = _choose_encoder(folder)
         _write_files(folder)
@@ -222,6 +224,25 @@ def _check_options(options: InitOptions) -> None:
         raise UserError("Slides are read from a folder, and not from a PACS. Export them, and give that folder.")
     if options.study_column and not (options.studies or options.labels):
         raise UserError("--study-column names a column of a table. Give that with --labels or --studies.")
+
+
+def _check_channels(state: State) -> None:
+    """Refuses a channel that no case has, as its name is most likely misspelt."""
+    unseen = dict(enumerate(state.settings.channels))
+    for key in state.items:
+        if not unseen:
+            return
+        layout = state.source(key).layout
+        assert isinstance(layout, GroupLayout)
+        unseen = {
+            number: name for number, name in unseen.items() if not any(view.channels[number] for view in layout.views)
+        }
+    if unseen:
+        name = next(iter(unseen.values()))
+        raise UserError(
+            f"No case has the channel {name}. Spell it as the files or the series' descriptions do, "
+            "or leave it out of --channels."
+        )
 
 
 def _take_in_studies(folder: ProjectFolder, options: InitOptions) -> list[str]:

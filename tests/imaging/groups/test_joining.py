@@ -22,7 +22,7 @@ from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.groups.names import described_channels
 from diagnose.imaging.reading import Reading
 from diagnose.project.predicting.items import ItemReader
-from helpers import write_dicom
+from helpers import SHARED, needs_real_data, write_dicom
 
 STUDIES = Reading(slices=4, unit="study")
 
@@ -49,6 +49,8 @@ def voxels(case, channel, view=0):
     [
         ("a{n}_{c}.nii.gz", CHANNELS, "a{n}"),
         ("a{n}-{c}.nii", ("T1", "FLAIR", "T1_CE"), "a{n}"),
+        ("a{n}_{c}.nii.gz", ("T1_pre", "ax_T2_FLAIR", "T1_post"), "a{n}"),
+        ("a{n}/{c}.nii.gz", ("3D_T1", "T2-FLAIR", "T1+C"), "a{n}"),
         ("{c}.a{n}.nii.gz", CHANNELS, "a{n}"),
         ("a{n}_{c}_reg.nii.gz", CHANNELS, "a{n}_reg"),
         ("a{n}/{c}.nii.gz", CHANNELS, "a{n}"),
@@ -80,6 +82,21 @@ def test_one_channel_is_taken_from_among_others(tmp_path, channel):
     cases, left_out = read(tmp_path, channels_of(channel))
     assert list(cases) == ["a"] and np.array_equal(voxels(cases["a"], 0), case_voxels(0, channel))
     assert left_out.keys() == {f"a_{name}.nii.gz" for name in names if name != channel}
+
+
+@pytest.mark.parametrize("odd", ["a_repeat_flair", "a_flair_2", "a_flair (1)"])
+def test_a_file_that_may_be_a_channel_of_a_case_is_never_made_a_case(tmp_path, odd):
+    for name in ("a_t1", "a_flair", odd, "b_t1", "b_2_t1", "b_2_flair"):
+        write_volume(tmp_path / f"{name}.nii.gz", case_voxels(0, name))
+    cases, left_out = read(tmp_path, channels_of("t1", "flair"))
+    (reason,) = left_out.values()
+    assert list(cases) == ["b", "b_2"] and f"{odd}.nii.gz may be a channel of a, or a case of its own" in reason
+
+
+@needs_real_data
+def test_a_scanners_localizer_and_screenshots_are_no_views():
+    (case,) = read(SHARED / "full/archive/ct_philips", STUDIES)[0].values()
+    assert [view.count for view in case.views] == [28]
 
 
 def test_a_4d_file_gives_its_volumes_in_order_or_is_named(tmp_path):

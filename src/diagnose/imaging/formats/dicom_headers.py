@@ -55,6 +55,7 @@ def describe(dataset: Dataset) -> Header:
         frame_seconds=_frame_seconds(dataset) if count > 1 else None,
         description=_text(dataset, "SeriesDescription") or _text(dataset, "ProtocolName"),
         view=_view(dataset),
+        is_capture=sop_class.startswith(f"{uid.SecondaryCaptureImageStorage}."),
     )
     return _unpacked(header, dataset) if is_mosaic(dataset) else header
 

@@ -11,7 +11,7 @@ from ..archives.folders import folder_of
 from ..stacks import Stack, series_key
 from .found import Group, Grouping, common_folder, dicom_study, first_file, title_of
 from .layout import GroupLayout, ViewStacks
-from .names import described_channels, mentions, stem_of, without
+from .names import described_channels, mentions, stem_of, with_qualifiers, without
 from .resampling import misfit
 from .study_paths import name_dicom_studies
 
@@ -20,6 +20,7 @@ _BIDS_VARIANT = re.compile(r"_(acq|ce|rec|run)-[a-z0-9]+", re.IGNORECASE)  # of 
 _BIDS_FOLDERS = ("anat", "dwi", "func", "perf", "pet")
 _UNNAMED = "case"  # whose files lie in the image folder itself, and are named only by their channels
 _TO_PASS_OVER = "move it away, or add a pattern for it to not_images"
+_TO_RENAME = f"Rename it, or {_TO_PASS_OVER}"
 
 
 class _Claim(NamedTuple):
@@ -30,6 +31,7 @@ class _Claim(NamedTuple):
     stack: Stack
     fault: str = ""  # why the place is unclear
     may_be_derived: bool = False  # more follows the case's name than a channel's, as in CASE_t1_mask
+    is_by_name: bool = False
 
 
 def join_channels(stacks: Sequence[Stack], channels: Sequence[str]) -> Grouping:
@@ -47,10 +49,16 @@ def join_channels(stacks: Sequence[Stack], channels: Sequence[str]) -> Grouping:
         else:
             case = studies[dicom_study(stack)] if dicom_study(stack) in described_studies else claim.case
             by_case[case or _UNNAMED].append(claim)
+    for case, base in _lone_files(by_case).items():
+        claim = by_case[case][0]
+        is_counted = re.fullmatch(r"[\W_]*\d+[\W_]*", case.removeprefix(base))  # as in CASE_flair_2
+        if claim.may_be_derived and not (is_counted and claim.is_by_name):
+            grouping.unmatched += [claim.stack for claim in by_case.pop(case)]
+        elif claim.may_be_derived or (claim.is_by_name and len(channels) > 1):
+            doubt = f"{first_file(claim.stack)} may be a channel of {base}, or a case of its own. {_TO_RENAME}"
+            by_case[base] += [claim._replace(fault=doubt) for claim in by_case.pop(case)]
     for case, claims in by_case.items():
-        if _is_derived(case, claims, by_case):
-            grouping.unmatched += [claim.stack for claim in claims]
-        elif fault := _fault_of(case, claims, channels):
+        if fault := _fault_of(case, claims, channels):
             grouping.leave_out((claim.stack for claim in claims), fault)
         else:
             placed = {claim.channel: claim.stack for claim in claims}
@@ -108,16 +116,20 @@ def _by_name(stack: Stack, folders: list[str], name: str, channels: Sequence[str
         return None
     last, is_bids = found[-1], name.startswith("sub-")
     first = next(mention for mention in found if mention.end + 1 >= last.start)
-    meant = described_channels(name if is_bids else name[first.start : last.end], channels)
+    span = last._replace(start=first.start)
+    span = span if is_bids else with_qualifiers(name, span, channels)
+    meant = described_channels(name if is_bids else name[span.start : span.end], channels)
     if not meant:
         return None
-    case = without(name, last._replace(start=first.start))
+    case = without(name, span)
     if is_bids:
         case = _BIDS_VARIANT.sub("", case)
         folders = [folder for folder in folders if folder not in _BIDS_FOLDERS]
     folders = [folder for folder in folders if not _is_channel(folder, channels)]
     fault = _if_several(stack, meant, channels)
-    return _Claim(_case_name(folders, case), meant[0], stack, fault, may_be_derived=last.end < len(name))
+    return _Claim(
+        _case_name(folders, case), meant[0], stack, fault, may_be_derived=span.end < len(name), is_by_name=True
+    )
 
 
 def _by_folder(stack: Stack, folders: list[str], name: str, channels: Sequence[str]) -> _Claim | None:
@@ -143,13 +155,17 @@ def _if_several(stack: Stack, found: list[int], channels: Sequence[str]) -> str:
     return f"{title_of(stack)} fits {names}. Name the channels more exactly" if len(found) > 1 else ""
 
 
-def _is_derived(case: str, claims: list[_Claim], cases: dict[str, list[_Claim]]) -> bool:
-    """Tells a lone file that was made from a case beside it, such as CASE_t1_mask or CASE/t1_mask, from a case."""
-    if len({first_file(claim.stack) for claim in claims}) > 1 or not claims[0].may_be_derived:
-        return False
-    folder, name = posixpath.split(case)
-    starts = [folder, *(posixpath.join(folder, name[: match.start()]) for match in re.finditer(r"[\W_]", name))]
-    return any(not claim.may_be_derived for start in starts for claim in cases.get(start, ()))
+def _lone_files(cases: dict[str, list[_Claim]]) -> dict[str, str]:
+    """Returns each case of one file whose name goes on from another's, such as CASE_t1_mask, with that other."""
+    bases = {}
+    for case, claims in cases.items():
+        if len({first_file(claim.stack) for claim in claims}) == 1:
+            folder, name = posixpath.split(case)
+            starts = [posixpath.join(folder, name[: match.start()]) for match in re.finditer(r"[\W_]", name)]
+            for start in [*reversed(starts), folder]:  # the shortest stands
+                if any(not claim.may_be_derived for claim in cases.get(start, ())):
+                    bases[case] = start
+    return bases
 
 
 def _fault_of(case: str, claims: list[_Claim], channels: Sequence[str]) -> str:

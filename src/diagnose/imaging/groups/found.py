@@ -32,6 +32,7 @@ class Grouping:
     groups: list[Group] = field(default_factory=list)
     unclear: list[Unclear] = field(default_factory=list)
     unmatched: list[Stack] = field(default_factory=list)  # which are none of the channels
+    strays: list[Stack] = field(default_factory=list)  # the localizers and screenshots of studies
 
     def leave_out(self, stacks: Iterable[Stack], reason: str) -> None:
         self.unclear.append(Unclear(sorted({path for stack in stacks for path in stack.files}), reason))

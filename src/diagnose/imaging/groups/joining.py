@@ -25,6 +25,7 @@ def join_stacks(stacks: Iterable[Stack], reading: Reading, studies: Mapping[str,
     if reading.unit == "study":
         joined = join_studies(views, studies)
         grouping.groups, grouping.unclear = joined.groups, grouping.unclear + joined.unclear
+        grouping.strays = joined.strays
     grouping.groups = _named_apart(grouping.groups)
     return grouping
 

@@ -2,12 +2,33 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 _WORD = re.compile(r"[^\W_]+")
 _SUFFIX = re.compile(r"(\.nii)?\.[a-z][a-z0-9]{1,4}$", re.IGNORECASE)
 _SEPARATORS = "_-. ()[]"
 _WITH_CONTRAST = ("t1ce", "t1c", "t1gd", "t1gad", "t1post")  # what people call one channel
+# Words that tell more of a sequence, and so are no part of a case's name where they stand beside a channel's.
+_OF_SEQUENCES = [
+    "ax",
+    "axial",
+    "tra",
+    "transverse",
+    "sag",
+    "sagittal",
+    "cor",
+    "coronal",
+    "2d",
+    "3d",
+    "se",
+    "tse",
+    "fse",
+    "fs",
+    "spgr",
+    "mprage",
+]
+_OF_CONTRAST = ["c", "ce", "gd", "gad", "contrast", "pre", "post", "precontrast", "postcontrast"]
 _CONTRAST = re.compile(r"\+\s*c(?![a-z])|(?<![a-z])(c\s*\+|(ce|gd|gad[a-z]*|post[a-z]*|contrast)(?![a-z]))")
 _NO_CONTRAST = re.compile(r"(?<![a-z])(pre|non|no|wo|w/o|without)(contrast|gd|gad)?(?![a-z])")
 
@@ -45,6 +66,20 @@ def mentions(text: str, channels: Sequence[str]) -> list[Mention]:
                 found.append(Mention(numbers[spelt], words[first].start(), word.end()))
     longest = [one for one in found if not any(one != other and _lies_within(one, other) for other in found)]
     return list({mention.channel: mention for mention in longest}.values())
+
+
+def with_qualifiers(text: str, mention: Mention, channels: Sequence[str]) -> Mention:
+    """Returns the mention with the words around it that describe its sequence, as in `ax_T2_FLAIR` or `T1_post`."""
+    name = squashed(channels[mention.channel])
+    before = [*_OF_SEQUENCES, *(["t2", "t2w"] if name == "flair" else [])]
+    # Without a channel for contrast, pre and post are rather visits.
+    has_contrast = name.startswith("t1") and any(squashed(channel) in _WITH_CONTRAST for channel in channels)
+    after = [*_OF_SEQUENCES, *(_OF_CONTRAST if has_contrast else [])]
+    earlier = reversed(list(_WORD.finditer(text, 0, mention.start)))
+    leading = takewhile(lambda word: word[0].casefold() in before, earlier)
+    trailing = takewhile(lambda word: word[0].casefold() in after, _WORD.finditer(text, mention.end))
+    start = min((word.start() for word in leading), default=mention.start)
+    return Mention(mention.channel, start, max((word.end() for word in trailing), default=mention.end))
 
 
 def without(text: str, mention: Mention) -> str:

@@ -58,8 +58,23 @@ def join_studies(views: Sequence[LooseView], table: Mapping[str, str]) -> Groupi
         if fault := _fault_of(way, name, members):
             grouping.leave_out((stack for loose in members for stack in loose.view.stacks), fault)
         else:
-            grouping.groups.append(Group(name, GroupLayout(_named(members))))
+            strays = _strays(members) if way == "DICOM" else []
+            grouping.strays += [loose.first for loose in strays]
+            views = [loose for loose in members if loose not in strays]
+            grouping.groups.append(Group(name, GroupLayout(_named(views))))
     return grouping
+
+
+def _strays(members: list[LooseView]) -> list[LooseView]:
+    """Beside a CT or MR volume, a localizer is no view, nor is a screenshot, which may show the patient's name."""
+
+    def is_stray(stack: Stack) -> bool:
+        has_depth = stack.is_oriented and not stack.frame_seconds
+        return stack.header.is_localizer or (stack.header.is_capture and not has_depth)
+
+    scans = [loose.first for loose in members if not is_stray(loose.first)]
+    has_volume = any(stack.header.is_slice and len(stack.frames) > 1 for stack in scans)
+    return [loose for loose in members if is_stray(loose.first)] if has_volume else []
 
 
 def _folder_of(loose: LooseView) -> str:

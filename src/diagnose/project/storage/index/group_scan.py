@@ -26,6 +26,7 @@ from diagnose.project.storage.index.series_scan import PREVIEW_SIDE, SERIES_AT_O
 from diagnose.project.storage.index.thumbnails import PREVIEW
 
 _UNMATCHED = "These files are none of the channels"
+_STRAYS = "These localizers and screenshots are no views of their studies"
 
 
 class _Read(NamedTuple):
@@ -88,6 +89,7 @@ class GroupScan(SeriesScan):
         for prefix, grouping in groupings.items():
             self.problems |= {prefix + files[0]: reason for files, reason in grouping.unclear}
             remarks |= {(_UNMATCHED, os.fsencode(prefix + title_of(stack))) for stack in grouping.unmatched}
+            remarks |= {(_STRAYS, os.fsencode(prefix + title_of(stack))) for stack in grouping.strays}
             remarks |= {
                 (LACKING, os.fsencode(prefix + line)) for line in lacking_channels(grouping.groups, self.reading)
             }
