@@ -10,7 +10,7 @@ from diagnose import Project
 from diagnose.imaging.files import Files
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.image import MaskImage
-from diagnose.imaging.masks.plan import TISSUE_LEVEL, MaskPlan
+from diagnose.imaging.masks.plan import TISSUE_LEVEL, MaskPlan, MaskPredictor
 from diagnose.imaging.masks.symmetry import mirror_images
 from diagnose.imaging.series import Series, opener
 from diagnose.imaging.stacks import split_series
@@ -82,6 +82,18 @@ def test_of_a_class_that_readers_drew_in_one_piece_only_the_surest_and_its_rival
     for is_single, expected in ((True, sure | rival), (False, sure | rival | large)):
         plan = MaskPlan(list(SHAPE), [1.0] * 3, smallest=[0], are_single=[is_single])
         assert np.array_equal(plan.restore(np.stack([1 - chances, chances]), image_of(tmp_path, chances)), expected)
+
+
+def test_lesions_are_predicted_as_the_mean_of_the_volume_and_of_it_flipped():
+    def network(patches):
+        """It sees each voxel one place further along every axis."""
+        chances = np.roll(patches[:, :1] / 255, 1, (2, 3, 4))
+        return np.concatenate([1 - chances, chances], 1)
+
+    image = np.zeros((2, *SHAPE), np.uint8)
+    image[0, 3, 5, 7] = 255
+    chances = MaskPredictor(MaskPlan(list(SHAPE), [1.0] * 3, of_lesions=True), network).probabilities(image)[1]
+    assert np.argwhere(chances).tolist() == [[2, 4, 6], [4, 6, 8]] and chances.max() == pytest.approx(0.5)
 
 
 def test_a_pasted_lesion_brings_its_mask_and_neither_a_mirror_image_nor_a_missing_channel():

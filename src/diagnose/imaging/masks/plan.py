@@ -168,7 +168,12 @@ class MaskPredictor:
 
     def probabilities(self, image: np.ndarray) -> np.ndarray:
         """Returns [classes + 1, *shape] for a whole image, as the plan prepares it."""
-        return slide(self.run, image, self.plan.patch)
+        probabilities = slide(self.run, image, self.plan.patch)
+        if not self.plan.of_lesions:
+            return probabilities
+        axes = (1, 2, 3)  # lesions are learnt flipped along each, and the two views err in different places
+        flipped = slide(self.run, np.flip(image, axes), self.plan.patch)
+        return (probabilities + np.flip(flipped, axes)) / 2
 
     def predict_mask(self, image: MaskImage) -> np.ndarray:
         """Returns the mask on the item's own grid."""
