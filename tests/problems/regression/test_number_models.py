@@ -134,7 +134,7 @@ def test_fine_tuning_keeps_sizes_and_answers_in_the_labels_unit(phantom, tmp_pat
 
 
 def test_every_report_gives_the_error_and_none_speaks_of_classes(phantom, project, tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "_to_onnx", lambda *_: b"")  # it is slow, and the contract suite runs it
+    monkeypatch.setattr(export, "to_onnx", lambda *_: b"")  # it is slow, and the contract suite runs it
     truth = rows(phantom / "truth.csv")[:80]
     usable = [row for row in truth if row["label"] != "ood"]
     table = [{**row, "reader": "ada", "site": "north"} for row in truth]
