@@ -51,6 +51,7 @@ def train_and_predict(options: argparse.Namespace) -> dict[str, object]:
     )
     described = trainer.dataset_json, type(trainer).__name__, trainer.inference_allowed_mirroring_axes
     predictor.manual_initialization(network, trainer.plans_manager, planned, [network.state_dict()], *described)
+    (options.work / "predicted").mkdir()
     predictor.predict_from_files_sequential(str(options.exported / "imagesTs"), str(options.work / "predicted"))
     return {"seconds": seconds, "steps": steps, "batch": planned.batch_size, "patch": planned.patch_size}
 
