@@ -82,8 +82,9 @@ def test_channels_scroll_and_zoom_together_and_each_has_its_window(tmp_path, pag
 
 def test_a_mask_lies_over_every_channel(tmp_path, page, visit):
     unit = PageProject(tmp_path)
-    write_cases(unit.images, 1, lacking=[(0, "t1")])
+    write_cases(unit.images, 1)
     init_project(unit.project, unit.images, "--channels", ",".join(CHANNELS), "--task", "segmentation")
+    (unit.images / "case00_t1.nii.gz").unlink()
     unit("next")
     visit(unit)
     mask = lesion_mask((8, 24, 24))

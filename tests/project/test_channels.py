@@ -76,7 +76,7 @@ def test_a_case_keeps_its_id_and_label_while_channels_come_go_and_move(tmp_path)
 def test_a_second_flair_series_is_named_and_loses_no_label(tmp_path):
     images, project, described = tmp_path / "images", tmp_path / "project", {"t1": "T1 axial", "flair": "T2 FLAIR"}
     for number in range(3):
-        write_mr_study(images / f"study{number}", number, described)
+        write_mr_study(images / f"study{number}", number, described | ({"t1ce": "T1 post"} if number == 2 else {}))
     labels = {
         pydicom.dcmread(images / "study0/series1/0002.dcm").SeriesInstanceUID: "clear",
         "study1/series1": "lesion",

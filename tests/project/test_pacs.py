@@ -117,7 +117,7 @@ def test_a_server_that_caps_its_pages_and_has_passing_faults(department, pacs):
 
 
 def test_after_an_outage_it_resumes(department, pacs, monkeypatch):
-    monkeypatch.setattr("diagnose.project.storage.index.series_scan._SERIES_AT_ONCE", 2)
+    monkeypatch.setattr("diagnose.project.storage.index.series_scan.SERIES_AT_ONCE", 2)
     create(department.folder / "whole", pacs.address)
     needed, pacs.requests = len(fetched(pacs)), []
     pacs.spoil = lambda _: 503 if len(fetched(pacs)) > 0.8 * needed else None
@@ -143,9 +143,11 @@ def test_a_night_takes_in_only_what_is_new_and_nothing_secret_is_kept(department
     pacs.requests.clear()
     night = nightly(str(department.project), pacs.address, return_state=True)
     assert night.message == "Found 3 new series. Opened round 1, with 3 series to label."
-    # No known study is listed again. Only a likely copy of a new series has its middle slices read, to compare them.
+    # No known study is listed again. The model reads the usable series, and a likely copy has its middle slices read.
     of_known = {path for path in pacs.requests for each in headers if each.StudyInstanceUID in path}
-    assert of_known <= set(fetched(pacs)) and len(of_known) <= 2
+    usable = [row["SeriesInstanceUID"] for row in table if row["label"] != "ood"]
+    of_junk = {path for path in of_known if not any(f"/{uid}/" in path for uid in usable)}
+    assert of_known <= set(fetched(pacs)) and len(of_known - of_junk) == 12 * len(usable) and len(of_junk) <= 2
     assert all(row["address"].startswith(f"{pacs.address}/studies/1.2.") for row in rows(department.table))
 
     predicted = Project(department.project).predict(pacs.address)

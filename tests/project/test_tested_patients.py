@@ -102,7 +102,7 @@ def test_a_class_added_later_is_neither_predicted_nor_scored_until_a_mask_has_ju
     model = ProjectModel.fit(state, Runner(Machine()))
     assert [row["images"] for row in state.settings.scoring.evaluate(model.modelling.scored())["classes"]] == [2, 2, 0]
     predictor = model.stored.networks["masks"].predictor(torch.device("cpu"))
-    assert not predictor.probabilities(predictor.plan.prepare(*items.open(0)))[3].any()
+    assert not predictor.probabilities(predictor.plan.prepare(items.open(0)))[3].any()
 
     nothing_judged = silent_on((1, 2, 3), (3,))
     assert model.run.get(

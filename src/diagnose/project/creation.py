@@ -16,7 +16,6 @@ from diagnose.base.yaml_files import write_yaml
 from diagnose.data.studies import read_study_table
 from diagnose.imaging.archives.archive import as_place
 from diagnose.imaging.groups.guessing import unit_of_channels
-from diagnose.imaging.groups.layout import GroupLayout
 from diagnose.learning.encoders import choice
 from diagnose.problems.parts.answer_files import InitInputs
 from diagnose.problems.parts.label_rows import ImportOptions
@@ -228,6 +227,8 @@ def _check_options(options: InitOptions) -> None:
 
 def _check_channels(state: State) -> None:
     """Refuses a channel that no case has, as its name is most likely misspelt."""
+    from diagnose.imaging.groups.layout import GroupLayout  # which imports NumPy
+
     unseen = dict(enumerate(state.settings.channels))
     for key in state.items:
         if not unseen:
@@ -238,10 +239,11 @@ def _check_channels(state: State) -> None:
             number: name for number, name in unseen.items() if not any(view.channels[number] for view in layout.views)
         }
     if unseen:
-        name = next(iter(unseen.values()))
+        name, problems = next(iter(unseen.values())), state.folder.index.problems().items()
+        first = next((f" The first file left out is {path}: {why}." for path, why in problems), "")
         raise UserError(
             f"No case has the channel {name}. Spell it as the files or the series' descriptions do, "
-            "or leave it out of --channels."
+            f"or leave it out of --channels.{first}"
         )
 
 
