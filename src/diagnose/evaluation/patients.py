@@ -56,6 +56,13 @@ class PatientResamples:
             return wilson(int(hits[members].sum()), images)
         return _interval(hits[members].mean(), self._means(hits, members), self._patient_count(members), images)
 
+    def of_things(self, scores: np.ndarray, things: np.ndarray) -> Estimate:
+        """Returns a score from 0 to 1, which is followed by its resamples. Each image has so many `things` to score."""
+        if np.isnan(scores[0]):
+            return None
+        patients = effective_patients(np.repeat(self.patients, things))
+        return _interval(scores[0], scores[1:], patients, int(things.sum()))
+
     def auroc(self, scores: np.ndarray, positive: np.ndarray) -> Estimate:
         """Returns the area under the ROC curve, or None unless both sides have images."""
         smaller_side = min(int(positive.sum()), int((~positive).sum()))
