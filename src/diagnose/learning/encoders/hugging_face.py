@@ -69,11 +69,7 @@ def _spread_over_channels(encoder: HuggingFaceEncoder, state: dict[str, Tensor],
 
 
 def _load(name: str, config: HubFile, folder: Path | None) -> Any:
-    import transformers
-    from safetensors import SafetensorError
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    transformers = quiet_transformers()
     needs_own_code = config.get("model_type") not in transformers.CONFIG_MAPPING
     if needs_own_code and "auto_map" not in config:
         raise UserError(
@@ -84,13 +80,25 @@ def _load(name: str, config: HubFile, folder: Path | None) -> Any:
         raise UserError(f"{name} brings code of its own, which was not run. If you trust it, set {TRUST}={name}.")
     if folder is None:
         return transformers.AutoModel.from_config(transformers.AutoConfig.for_model(**config), dtype=torch.float32)
+    return load_whole(transformers.AutoModel, folder, trust_remote_code=needs_own_code)
+
+
+def quiet_transformers() -> Any:
+    """Returns the library, which is slow to import, without its warnings and progress bars."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
+def load_whole(model_class: Any, folder: Path, **options: Any) -> Any:
+    """Returns the model in this folder. Weights that are damaged, or that would leave a part random, are refused."""
+    from safetensors import SafetensorError
+
     try:
-        model, loading = transformers.AutoModel.from_pretrained(
-            folder,
-            local_files_only=True,
-            trust_remote_code=needs_own_code,
-            dtype=torch.float32,
-            output_loading_info=True,
+        model, loading = model_class.from_pretrained(
+            folder, local_files_only=True, dtype=torch.float32, output_loading_info=True, **options
         )
     except (SafetensorError, OSError, RuntimeError, ValueError) as error:
         reason = str(error).splitlines()[0]

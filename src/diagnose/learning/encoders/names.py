@@ -14,6 +14,7 @@ UNTRAINED = SCRATCH_WIDTHS | UNET_WIDTHS
 JOIN = "+"
 DINO, LARGE_DINO = "facebook/dinov2-small", "facebook/dinov2-base"
 BEST = f"{DEFAULT_PRETRAINED}{JOIN}{DINO}"  # by benchmarks/encoders.py
+DEFAULT_CLICK_MODEL = "facebook/sam2.1-hiera-tiny"  # which outlines from a box or a click
 Pooling = Literal["mean", "centre", "cells", "max"]  # of an encoder's maps
 OverParts = Literal["mean", "max", "top"]  # how an item's parts are pooled: `top` is the best part by a learnt score
 _HUB_PREFIX = re.compile(r"^(https://huggingface\.co/|hf[-_]hub:|hf:)")

@@ -1,0 +1,1 @@
+"""Outlines from a box or a click, by a Segment Anything model."""
