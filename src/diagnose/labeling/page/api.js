@@ -86,30 +86,35 @@ const inView = new IntersectionObserver((entries) => entries.forEach(({ isInters
   if (isIntersecting) loadThumbnail(target);
 }), { rootMargin: "400px" });
 
+export const thumbnail = (id, alt, atOnce = false) => lazyImage(id, `thumbnail/${id}`, alt, atOnce);
+
+// A thumbnail with a stored answer or draft drawn on it. `which` has the queue and the file.
+export const preview = (id, which, alt) => lazyImage(id, `preview/${id}?${new URLSearchParams(which)}`, alt, false);
+
 // It loads when it comes near the screen, and a failed one is tried again for as long as it is on the page.
-export function thumbnail(id, alt, atOnce = false) {
+function lazyImage(id, path, alt, atOnce) {
   const image = element("img", { alt });
-  image.dataset.id = id;
+  Object.assign(image.dataset, { id, path });
   if (atOnce) loadThumbnail(image);
   else inView.observe(image);
   return image;
 }
 
 function forgetOldestThumbnail() {
-  const [[id, loading]] = thumbnails;
-  thumbnails.delete(id);
+  const [[path, loading]] = thumbnails;
+  thumbnails.delete(path);
   loading.then((src) => setTimeout(() => URL.revokeObjectURL(src), 60_000), () => {});
 }
 
 function loadThumbnail(image) {
-  const { id } = image.dataset;
+  const { path } = image.dataset;
   inView.unobserve(image);
-  if (!thumbnails.has(id)) {
-    thumbnails.set(id, request(`thumbnail/${id}`).then((response) => response.blob()).then(URL.createObjectURL));
+  if (!thumbnails.has(path)) {
+    thumbnails.set(path, request(path).then((response) => response.blob()).then(URL.createObjectURL));
     if (thumbnails.size > MOST_THUMBNAILS) forgetOldestThumbnail();
   }
-  thumbnails.get(id).then((src) => (image.src = src), () => {
-    thumbnails.delete(id);
+  thumbnails.get(path).then((src) => (image.src = src), () => {
+    thumbnails.delete(path);
     setTimeout(() => image.isConnected && inView.observe(image), 3000);
   });
 }

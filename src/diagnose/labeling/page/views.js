@@ -1,5 +1,5 @@
 // Draws the page from its state. Nothing here changes that state.
-import { thumbnail } from "./api.js";
+import { preview, thumbnail } from "./api.js";
 import { $, chosenIn, counted, element, percent } from "./dom.js";
 import { hasChange, stage, state } from "./state.js";
 import { countedItems, words } from "./words.js";
@@ -119,11 +119,24 @@ export function drawReview(open) {
   $("grid").replaceChildren(...queue.items.filter(isShown).map((item) => {
     const answer = queue.answerOf(item);
     const className = !answer ? "open" : queue.isUsable(answer) ? "" : "other";
-    const isUnsaved = !answer && queue.unsaved.has(item.id);
+    const isUnsaved = queue.unsaved.has(item.id);
     const marks = item.own?.key_parts?.length;
     const caption = [item.number, describe(answer), isUnsaved && `${panel.inputName} not saved`, marks && counted(marks, `key ${words.part}`), item.note && "note"].filter(Boolean);
-    return element("button", { className, onclick: () => open(item) }, panel.tile(item), caption.join(" · "));
+    return element("button", { className, onclick: () => open(item) }, ...pictureOf(item, answer), caption.join(" · "));
   }));
+  $("grid").classList.toggle("with-files", queue.items.some((item) => item.draft || item.mask));
+}
+
+// Where answers are files, the picture has the saved one drawn on it, or else the draft, and a badge says which.
+function pictureOf(item, answer) {
+  const { queue, panel } = state;
+  const file = answer ? answer.mask : queue.queue === "batch" && item.draft;
+  if (!file) return [panel.tile(item)];
+  const [kind, text] = answer ? ["saved", "✓ Saved"] : ["draft", "Draft"];
+  return [
+    preview(item.id, { queue: queue.queue, file }, `${words.Item} ${item.number}`),
+    element("b", { className: `badge ${kind}` }, text),
+  ];
 }
 
 export function drawJunk(items) {

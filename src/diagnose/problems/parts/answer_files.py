@@ -82,8 +82,8 @@ class AnswerFiles:
         """Writes a stored draft for an editor, in the classes of `scheme`. Returns whether it could."""
         raise UserError(_NO_FILES)
 
-    def with_draft(self, key: str, series: "Series", thumbnail: "np.ndarray") -> "np.ndarray":
-        """Returns the item's thumbnail with its draft drawn on it."""
+    def with_file(self, key: str, name: str, series: "Series", thumbnail: "np.ndarray") -> "np.ndarray":
+        """Returns the item's thumbnail with a stored answer or draft drawn on it, if `name` is one that is here."""
         return thumbnail
 
     def unusable(self) -> set[str]:

@@ -19,6 +19,7 @@ class Draft(NamedTuple):
     id: str
     mask: str  # its name in the store
     made_for: int  # the list of classes at the time
+    doubts: tuple[float, ...] = ()  # the model's, on each slice of a volume
 
 
 class ProjectView(Protocol):

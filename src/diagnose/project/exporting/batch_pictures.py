@@ -56,5 +56,5 @@ def _render(state: State, pick: Pick) -> _Rendered:
     if not files.option:
         return _Rendered(png_bytes(montage(case)), at_a_glance(case, _TILE), extent(case))
     series = source.open()  # what is drawn on the picture must lie on the item's own grid
-    tile = files.with_draft(pick.id, series, fit(series.shown(), _TILE))
+    tile = files.with_file(pick.id, state.draft_of(pick.id), series, fit(series.shown(), _TILE))
     return _Rendered(png_bytes(stack_montage(series)), tile, extent(case))

@@ -39,6 +39,7 @@ class NoteRecord(JournalEntry):
 class DraftRecord(JournalEntry):
     mask: str
     classes_id: NotRequired[str]
+    doubts: NotRequired[list[float]]  # the model's, on each slice of a volume
 
 
 class IdentityRecord(JournalEntry):

@@ -62,10 +62,10 @@ class MaskAnswerFiles(AnswerFiles):
 
         return write_draft(self.project, key, name, path, scheme)
 
-    def with_draft(self, key: str, series: "Series", thumbnail: "np.ndarray") -> "np.ndarray":
-        from diagnose.problems.segmentation.files.exporting import with_draft
+    def with_file(self, key: str, name: str, series: "Series", thumbnail: "np.ndarray") -> "np.ndarray":
+        from diagnose.problems.segmentation.review.preview import mask_preview
 
-        return with_draft(self.project, key, series, thumbnail)
+        return mask_preview(self.project, key, name, series, thumbnail)
 
     def unusable(self) -> set[str]:
         if self.project.settings.unit != "series":

@@ -17,12 +17,12 @@ from diagnose.evaluation.patients import patient_folds
 from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.archives.folders import LeftOut, attempt
-from diagnose.imaging.contact_sheets import png_bytes, with_mask
+from diagnose.imaging.contact_sheets import png_bytes
 from diagnose.imaging.masks import BACKGROUND, IGNORE, UNJUDGED
 from diagnose.imaging.masks.grid import grid_of
 from diagnose.imaging.masks.slices import late_slices, lost_slices
 from diagnose.imaging.masks.writing import write_mask, write_volume
-from diagnose.imaging.series import Series, compact
+from diagnose.imaging.series import compact
 from diagnose.problems.parts.answer_files import DatasetCase
 from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.parts.scheme import LabelScheme
@@ -43,16 +43,6 @@ def write_draft(project: ProjectView, key: str, name: str, path: Path, scheme: L
         write_mask(path, store.read(name, grid), grid, len(scheme.classes))
 
     return store.holds(name) and not isinstance(attempt(write, path), LeftOut)
-
-
-def with_draft(project: ProjectView, key: str, series: Series, thumbnail: np.ndarray) -> np.ndarray:
-    """Returns the thumbnail of the middle slice, tinted where the item's draft has a class."""
-    store, name = MaskStore.of(project), project.draft_of(key)
-    if not name or not store.holds(name):
-        return thumbnail
-    mask = store.read(name, grid_of(series, project.source(key).archive.files))
-    middle = Image.fromarray(series.plane.cut(mask, series.plane.count // 2))
-    return with_mask(thumbnail, np.asarray(middle.resize(thumbnail.shape[1::-1], Image.Resampling.NEAREST)))
 
 
 def write_nnunet(project: ProjectView, cases: Sequence[DatasetCase], out: Path) -> dict[str, dict[str, str]]:

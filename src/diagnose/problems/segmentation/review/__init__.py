@@ -1,0 +1,1 @@
+"""What helps a reader to judge a mask: its preview, and the slices that are worth a look."""
