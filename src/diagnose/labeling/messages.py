@@ -47,6 +47,11 @@ class AnswerList(FromPage):
     answers: list[Answer] = Field(max_length=MOST_AT_ONCE)
 
 
+class UnsavedDrawing(FromPage):
+    id: str
+    workspace: str
+
+
 class Note(FromPage):
     id: str
     text: str = Field(max_length=500)
@@ -126,6 +131,8 @@ class QueueContent(TypedDict):
     audited: bool
     items: list[Entry]
     undo: NamedStep | None
+    workspace: str  # tells this project from others that a browser has seen on the same port
+    drawn_on: list[str]  # the items on which the reader has an unsaved drawing, also of earlier rounds
 
 
 class QueueProgress(TypedDict):

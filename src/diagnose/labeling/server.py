@@ -16,7 +16,7 @@ from diagnose.labeling.exploring import PoolSearch
 from diagnose.labeling.messages import NothingToDo
 from diagnose.labeling.pixels import PagePictures
 from diagnose.labeling.session import LabelingSession
-from diagnose.problems.parts.panel import UPLOAD, CurrentReader, PanelBackend, Stale
+from diagnose.problems.parts.panel import DRAWING, UNSAVED, UPLOAD, CurrentReader, PanelBackend, Stale
 from diagnose.reports.audit import MAP_SCRIPT
 
 _BODY_BYTES = 4096
@@ -44,6 +44,7 @@ def create_server(session: LabelingSession, access: Access, *, cert: Path | None
 
 def _create_app(session: LabelingSession, access: Access) -> FastAPI:
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
+    problem = session.folder.settings.problem
     search, pictures = PoolSearch(session.live), PagePictures(session.live, session.items)
 
     @app.middleware("http")
@@ -69,6 +70,9 @@ def _create_app(session: LabelingSession, access: Access) -> FastAPI:
         "POST /api/label": session.label,
         "POST /api/labels": session.labels,
         f"POST {UPLOAD}": session.upload,
+        f"POST {DRAWING}": session.drawing,
+        f"POST {UNSAVED}": session.keep_unsaved,
+        f"GET {UNSAVED}/{{key}}": session.unsaved,
         "POST /api/junk": session.junk,
         "POST /api/undo": session.undo,
         "POST /api/note": session.note,
@@ -77,7 +81,7 @@ def _create_app(session: LabelingSession, access: Access) -> FastAPI:
         "POST /api/audit": session.audit,
         "POST /api/similar": search.similar,
         "POST /api/map": search.points,
-        "GET /panel.js": lambda: _script(session.folder.settings.problem.panel),
+        "GET /panel.js": lambda: _script(problem.panel),
         "GET /poolmap.js": lambda: _script(MAP_SCRIPT),
     }
     for route, action in routes.items():
@@ -86,6 +90,8 @@ def _create_app(session: LabelingSession, access: Access) -> FastAPI:
     session.backend.add_routes(app, session, access)
     for kind in (UserError, ValidationError, OSError):
         app.add_exception_handler(kind, _failure)
+    if problem.scripts.is_dir():
+        app.mount("/scripts", StaticFiles(directory=problem.scripts))
     app.mount("/", StaticFiles(directory=Path(__file__).parent / "page", html=True))
     return app
 

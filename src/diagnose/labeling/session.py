@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated
 
-from fastapi import Form, UploadFile
+from fastapi import Form, Response, UploadFile
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
@@ -22,6 +22,7 @@ from diagnose.labeling.open_items import OpenItems
 from diagnose.labeling.parts import ItemParts
 from diagnose.labeling.queues import BatchQueue, Doubted, Queue
 from diagnose.labeling.undo import MARKS, UndoHistory, UndoStep
+from diagnose.labeling.unsaved import UnsavedDrawings
 from diagnose.problems.parts.annotations import NO_ANSWERS, PAGE, PANEL, PLAIN, WITHDRAWN, Annotation
 from diagnose.problems.parts.answers import UnknownClass
 from diagnose.problems.parts.label_rows import LabelRow
@@ -52,6 +53,8 @@ class LabelingSession:
         self.parts = ItemParts(self.items)
         self.snapshot, self.item, self.opened = self.live.snapshot, self.live.item, self.items.series
         self._history = UndoHistory(self.live)
+        self._drawings = UnsavedDrawings(folder.local / "drawings")
+        self._workspace = digest_json(str(folder.local.resolve()))
         self._finder: ItemFinder | None = None
 
     # What there is to read
@@ -78,6 +81,8 @@ class LabelingSession:
                 "audited": isinstance(doubted, Doubted) and doubted.is_audited,
                 "items": [listed.entry(reader, key) for key in listed.keys],
                 "undo": self._history.named(reader),
+                "workspace": self._workspace,
+                "drawn_on": self._drawings.keys(reader, queue),
             }
 
     def claim(self, reader: CurrentReader, claim: messages.Claim) -> messages.Claimed:
@@ -117,6 +122,15 @@ class LabelingSession:
         sent.label = row.label
         return {**self.answer(reader, sent, [sent], row), "notes": notes}
 
+    def drawing(self, reader: CurrentReader, answer: Annotated[str, Form()], file: UploadFile) -> dict[str, object]:
+        sent, drawing = messages.OneAnswer.model_validate_json(answer), file.file.read()
+        self.item(sent.id)
+        row, notes = self.backend.read_drawing(self, sent.id, drawing)
+        sent.label = row.label
+        saved = self.answer(reader, sent, [sent], row)
+        self._drawings.mark_given(reader, sent.queue, sent.id, drawing)
+        return {**saved, "notes": notes}
+
     def answer(
         self, reader: str, page: FromPage, answers: list[Answer], upload: LabelRow | None = None
     ) -> messages.Saved:
@@ -126,6 +140,7 @@ class LabelingSession:
             new = list(filter(queue.is_changed_by, annotations))
             settled = [annotation.id for annotation in new if queue.is_overruled(annotation)]
             self._history.record(reader, page.queue, new)
+            self._drawings.forget_given(reader, page.queue, [annotation.id for annotation in new])
             if new and not queue.unfinished():
                 self._commit_soon()
             return {
@@ -160,6 +175,7 @@ class LabelingSession:
                 return {"items": [], "undo": self._history.named(reader)}
             queue = self._queue(reader, step.where)
             self._history.take_back(reader, step)
+            self._drawings.bring_back(reader, step.where, step.keys)
             return {"items": [queue.entry(reader, key) for key in step.keys], "undo": self._history.named(reader)}
 
     def note(self, reader: CurrentReader, note: messages.Note) -> dict[str, bool]:
@@ -175,6 +191,19 @@ class LabelingSession:
             self.folder.require_branch()
             self.folder.commit("Record labels from the page")
             publish(self.folder)
+
+    # Drawings that are no answer yet
+
+    def unsaved(self, reader: CurrentReader, key: str, queue: QueueName) -> Response:
+        return Response(self._drawings.read(reader, queue, key), media_type="application/octet-stream")
+
+    def keep_unsaved(self, reader: CurrentReader, about: Annotated[str, Form()], file: UploadFile) -> dict[str, bool]:
+        """It asks for no round and no list of classes: a drawing is kept whatever has become of those."""
+        sent = messages.UnsavedDrawing.model_validate_json(about)
+        if (sent.workspace, sent.reader) != (self._workspace, reader):
+            raise UserError("The server now has another project or reader, so your drawing waits in this browser.")
+        self._drawings.keep(reader, sent.queue, sent.id, file.file.read())
+        return {"kept": True}
 
     # Long work, which returns the queue that comes of it
 

@@ -66,3 +66,8 @@ class Problem:
     def panel(self) -> Path:
         """The script that takes an answer on the labelling page."""
         return Path(inspect.getfile(type(self))).with_name("panel.js")
+
+    @property
+    def scripts(self) -> Path:
+        """The folder of what else that script needs, if anything."""
+        return self.panel.with_name("scripts")

@@ -1,5 +1,6 @@
 // Gives answers, and takes them back.
 import { chosenIn, showNotice } from "./dom.js";
+import { sendUnsaved } from "./drawing/unsaved.js";
 import { keyMarks } from "./key_parts.js";
 import { isSecondTap } from "./keys.js";
 import { advance, fetchQueue, review, showJunk, takeUp, tryToShow } from "./navigation.js";
@@ -9,20 +10,29 @@ import { words } from "./words.js";
 
 let lastUndo = { endedAt: -Infinity, isLarge: false };
 
-// Saves an answer for the image on screen, and goes on. `event` is the click, if it was one.
-export function give({ label, on_target = state.onTarget, mask }, event) {
+// Saves an answer for the image on screen, and goes on. `event` is the click, if it was one. A `drawing` is text or
+// a Uint8Array for the server's `PanelBackend.read_drawing`, which then says what the label is.
+export function give({ label = "", on_target = state.onTarget, mask, drawing }, event) {
   if (state.view !== "image") return;
   if (steps.isBusy || isSecondTap(event, "answer")) return showNotice(TOO_SOON);
   showNotice("");
-  steps.take(async () => {
+  const { strokes } = stage.panes;
+  strokes.finish();
+  strokes.isLocked = true; // until the next image: a stroke made now would not be in the answer
+  const save = async () => {
     const { queue, item, panel } = state;
     if (!stage.item && label !== "skip") throw new Error(`This ${words.item} is not on screen, so it cannot be given a ${panel.answerName}.`);
     const seconds = stage.item ? (performance.now() - state.shownAt) / 1000 : null;
-    const remarks = await queue.save([{ id: item.id, label, on_target, mask, seconds, key_parts: keyMarks() }]);
+    const answer = { id: item.id, label, on_target, mask, seconds, key_parts: keyMarks() };
+    const keepsDrawing = panel.history && !drawing && queue.unsaved.has(item.id);
+    await sendUnsaved().catch(() => {}); // the answer meets the same fault, and tells of it
+    const remarks = await queue.save([answer], drawing && new Blob([drawing]), "drawing");
     panel.revert();
+    if (keepsDrawing) remarks.push(`Your ${panel.inputName} on ${words.item} ${item.number} are kept, but are not in that answer.`);
     if (remarks.length) showNotice(remarks.join(" "), { lasting: true });
     await advance(queue.after(item));
-  });
+  };
+  steps.take(() => save().finally(() => (strokes.isLocked = false)));
 }
 
 // A key that comes while the image loads counts once that is on screen.
@@ -70,8 +80,19 @@ export async function markJunk() {
   await (queue.progress.free > queue.held.length ? showJunk(queue.byId.get(queue.held[0])) : advance(queue.items[0]));
 }
 
+// The history of the drawing on screen, if the reader may change that now.
+function editHistory() {
+  const { strokes } = stage.panes;
+  strokes.finish();
+  return state.view === "image" && stage.item && !strokes.isLocked ? state.panel.history : null;
+}
+
+export const askToRedo = () => editHistory()?.redo();
+
+// Edits of the drawing on screen are undone first, and only then answers.
 // A quick second press goes back one more answer. It never takes back many at once, which the button had no time to name.
 export function askToUndo(event) {
+  if (editHistory()?.latest) return editHistory().undo();
   if (isSecondTap(event, "undo")) return;
   const pressedAt = performance.now();
   steps.queue(async () => {

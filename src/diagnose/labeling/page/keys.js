@@ -1,5 +1,5 @@
 // Turns key presses into shortcuts, and tells a double tap from two answers.
-const REPEATING = ["+", "-", "=", "arrowup", "arrowdown", "pageup", "pagedown"];
+const REPEATING = ["+", "-", "=", "[", "]", "arrowup", "arrowdown", "pageup", "pagedown"];
 const MENU_KEYS = /^(Arrow(Up|Down)|Page.+|Home|End|Enter| )$/; // a menu that has the focus leaves all others to the page
 const BY_PLACE = { Minus: "-", Equal: "+" };
 const DOUBLE_TAP_MS = 500;
@@ -23,6 +23,13 @@ export function isSecondTap(event, kind) {
   return false;
 }
 
+// The shortcut of a key with Ctrl, Command or Alt. Some keyboards need AltGr or Option for a sign such as [.
+function commandOf(key, event) {
+  if (key === "z") return event.shiftKey ? "redo" : "u";
+  if (key === "y" && event.ctrlKey) return "redo";
+  return event.altKey && ["[", "]"].includes(key) ? key : null;
+}
+
 // `actionOf` gives what a shortcut does just now, if anything.
 export function listenToKeys(actionOf) {
   addEventListener("keydown", (event) => {
@@ -33,7 +40,7 @@ export function listenToKeys(actionOf) {
     if (isTyping || isInMenu || isOnButton || document.querySelector("dialog[open]")) return;
     const key = shortcutOf(event);
     const isCommand = event.ctrlKey || event.metaKey || event.altKey;
-    const action = isCommand ? key === "z" && actionOf("u") : actionOf(key);
+    const action = actionOf(isCommand ? commandOf(key, event) : key);
     if (!action) return;
     event.preventDefault();
     if (!event.repeat || REPEATING.includes(key)) action();

@@ -1,5 +1,5 @@
 // Starts the page, says what each button and key does, and keeps in touch with the server.
-import { askToUndo, changedAnswer, forImage, give, leaving, markJunk, switchSite } from "./answering.js";
+import { askToRedo, askToUndo, changedAnswer, forImage, give, leaving, markJunk, switchSite } from "./answering.js";
 import { signIn, signOut } from "./api.js";
 import { $, showError, showNotice } from "./dom.js";
 import { drawExplorer, showMap, showSimilar } from "./explore.js";
@@ -45,6 +45,7 @@ const TOOLS = {
 const KEYS = {
   ...Object.fromEntries(Object.values(TOOLS)),
   backspace: askToUndo,
+  redo: askToRedo,
   enter: () => (state.view === "junk" ? steps.take(markJunk) : state.view === "image" && state.panel.confirm()),
   n: () => $("note").focus(),
   b: () => panes.toggleEnlarged(),

@@ -21,6 +21,7 @@ export class Queue {
   update(content) {
     // An image stays the same object, as the page may have it on screen.
     const items = content.items.map((item, index) => Object.assign(this.byId?.get(item.id) ?? {}, item, { number: index + 1 }));
+    for (const id of content.drawn_on) this.unsaved.set(id, true);
     Object.assign(this, content, { items, byId: new Map(items.map((item) => [item.id, item])) });
   }
 
@@ -69,9 +70,10 @@ export class Queue {
     return !this.progress.lost.length;
   }
 
-  // A `file` is the one answer itself, such as a mask. Returns what the server has to say of it.
-  async save(answers, file) {
-    const reply = await this.#sendAnswers(answers, file).catch((error) => {
+  // A `file` is the one answer itself, such as a mask: an "upload", or a "drawing" of the panel's. Returns what the
+  // server has to say of it.
+  async save(answers, file, route = "upload") {
+    const reply = await this.#sendAnswers(answers, file, route).catch((error) => {
       throw Object.assign(error, { message: `Not saved. ${error.message}`, unsaved: true });
     });
     // OOD and skip take no marks. They wait, in case the answer is corrected.
@@ -126,14 +128,14 @@ export class Queue {
     Object.assign(this, { progress, undo: progress.undo, queues: progress.queues });
   }
 
-  #sendAnswers(answers, file) {
+  #sendAnswers(answers, file, route) {
     const [answer] = answers;
     if (answers.length > 1) return this.#send("labels", { answers });
     if (!file) return this.#send("label", answer);
     const form = new FormData();
     form.append("answer", JSON.stringify({ ...this.#signature, ...answer }));
     form.append("file", file);
-    return ask("upload", form);
+    return ask(route, form);
   }
 
   get #signature() {

@@ -14,7 +14,7 @@ from diagnose.problems.parts.annotations import PAGE, Annotation
 from diagnose.problems.parts.label_rows import LabelRow
 from diagnose.problems.parts.project_view import ItemLookup, ProjectView
 
-UPLOAD = "/api/upload"
+UPLOAD, DRAWING, UNSAVED = "/api/upload", "/api/drawing", "/api/unsaved"
 
 
 async def _reader_of(request: Request) -> str:
@@ -95,7 +95,7 @@ class PanelHost(Protocol):
 class PanelBackend:
     """The defaults suit an answer that the page sends as text."""
 
-    upload_routes: ClassVar[tuple[str, ...]] = ()  # take a large body that is no JSON
+    upload_routes: ClassVar[tuple[str, ...]] = ()  # take a large body. A panel that draws needs DRAWING and UNSAVED
     editor_prefixes: ClassVar[tuple[str, ...]] = ()  # of routes for another program than the page
     sign_in_routes: ClassVar[tuple[str, ...]] = ()  # those among them that need no token
 
@@ -117,6 +117,10 @@ class PanelBackend:
     def read_upload(self, host: PanelHost, key: str, file_name: str, content: bytes) -> tuple[LabelRow, list[str]]:
         """Returns an uploaded file as an answer, and notes for its reader."""
         raise UserError("In this project an answer is no file.")
+
+    def read_drawing(self, host: PanelHost, key: str, drawing: bytes) -> tuple[LabelRow, list[str]]:
+        """Returns what the panel gave as its `drawing` as an answer, and notes for its reader."""
+        raise UserError("In this project an answer is not drawn.")
 
 
 def find_slice(series: Series, plane_name: str | None, number: int | None) -> tuple[Plane, int]:

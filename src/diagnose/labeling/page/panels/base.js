@@ -1,12 +1,13 @@
 // A panel takes the answers of one kind of problem. The problem's package has a panel.js, whose default export extends
 // this class. The server puts that file beside page.js, so it imports "./panels/base.js", "./dom.js" and so on.
-import { give } from "../answering.js";
+import { askToRedo, give } from "../answering.js";
 import { thumbnail } from "../api.js";
 import { element, percent } from "../dom.js";
 import { state } from "../state.js";
 import { words } from "../words.js";
 
-// What a panel may use of the page. It reads `state`, and writes only to `state.queue.unsaved`.
+// What a panel may use of the page. It reads `state`, and writes only to `state.queue.unsaved`. Its further scripts lie
+// in the package's scripts/, which is served under that name. One that draws also uses drawing/ and viewer/tool.js.
 export { forImage, give } from "../answering.js";
 export { stage, state, steps } from "../state.js";
 
@@ -15,6 +16,7 @@ export class Panel {
   answerName = "class"; // as in "now give its class"
   inputName = "changes"; // what a reader has entered and not saved, in the plural
   takesKeyParts = true; // whether a reader may mark the slices, views or tiles that show the answer
+  history = null; // if the reader draws, a History of the edits. Undo takes those back before any answer
 
   // Returns the controls, and fills `keys`. It is called again for each queue, since the classes may have changed.
   controls() {
@@ -80,6 +82,11 @@ export class Panel {
   button(key, text, action, properties = {}) {
     if (key) this.keys[key] = action;
     return element("button", { ...properties, onclick: action }, element("kbd", { hidden: !key }, key?.toUpperCase() ?? ""), text);
+  }
+
+  // Returns the button that redoes an edit of the `history`. Let `draw` disable it.
+  redoButton() {
+    return element("button", { id: "redo", title: "Ctrl-Y, or Ctrl-Shift-Z", onclick: askToRedo }, "Redo");
   }
 
   // Returns the button of Enter. Its last child takes the text.

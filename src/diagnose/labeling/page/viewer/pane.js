@@ -2,6 +2,7 @@ import { element } from "../dom.js";
 import { Viewer } from "./viewer.js";
 
 const SIDES = ["left", "right", "top", "bottom"];
+const ERASER_END = 32; // among a pointer event's `buttons`
 
 // One channel of one view on the stage: its picture, its name, and what is drawn over it.
 export class Pane {
@@ -52,6 +53,24 @@ export class Pane {
       if (isAcross) lines.push(...slices.map((slice) => this.#line(kind, slice)));
     }
     this.#lines.replaceChildren(...lines);
+  }
+
+  // The plane and the slice that are on screen, or null while they load.
+  get place() {
+    const picture = this.stack?.picture;
+    return picture && picture === this.viewer.picture ? { plane: picture.plane, slice: picture.slice } : null;
+  }
+
+  // A pointer's event as a tool is given it, or null while the slice loads. See tool.js.
+  pointAt(event) {
+    const { place, viewer } = this;
+    if (!place) return null;
+    const { x, y } = viewer.pixelAt(event);
+    const { aspect, outline: [left, top] = [0, 0] } = viewer.picture;
+    const { pointerType, timeStamp, shiftKey, altKey, ctrlKey, metaKey } = event;
+    const where = { x: x - left, y: y - top, place, pane: this, scale: viewer.scale, aspect };
+    const isEraser = Boolean(event.buttons & ERASER_END);
+    return { ...where, isEraser, pointerType, timeStamp, shiftKey, altKey, ctrlKey, metaKey };
   }
 
   // In another plane than its own, the slice of its own that passes through this point of the screen.

@@ -1,5 +1,6 @@
 import { $ } from "../dom.js";
 import { Pane } from "./pane.js";
+import { Strokes } from "./strokes.js";
 
 // The stage: a pane for each channel of each view. The controls act on the active pane, and the channels of one view
 // zoom and move together.
@@ -8,11 +9,13 @@ export class Panes {
   isEnlarged = false; // whether the active pane has the stage to itself
   dragsWindow = false;
   marked = { key: [], deciding: [] }; // the parts to point out
+  strokes = new Strokes();
   #made = []; // those that an item has needed so far
   #listeners = [];
 
   constructor() {
     Object.assign(this, { onWheel: () => false, onDragWindow: () => {}, onActivate: () => {} });
+    this.strokes.dragsWindow = () => this.dragsWindow;
     this.active = this.#make();
     this.active.canvas.id = "picture";
     new ResizeObserver(() => this.#arrange()).observe($("panes"));
@@ -40,9 +43,17 @@ export class Panes {
     this.#listeners.push(listener);
   }
 
+  // Lets the pointer draw with a Tool. With null, it pans again.
+  use(tool) {
+    this.strokes.use(tool);
+    $("stage").style.cursor = tool?.cursor ?? "";
+  }
+
   // The channel that was active stays so, and stays enlarged. Another study has other views, and all must be seen.
   show(item) {
     const channels = item?.channels ?? [];
+    this.strokes.finish();
+    this.strokes.isLocked = false;
     Object.assign(this, { item, marked: { key: [], deciding: [] } });
     while (this.#made.length < channels.length) this.#make();
     this.#made.forEach((pane, index) => pane.show(channels[index] ?? null));
@@ -109,6 +120,7 @@ export class Panes {
       onMove: () => this.linked.forEach((other) => other !== pane && other.viewer.follow(viewer)),
     });
     viewer.onChange(() => this.#listeners.forEach((listener) => listener()));
+    this.strokes.listenTo(pane);
     this.#made.push(pane);
     $("panes").append(element);
     return pane;

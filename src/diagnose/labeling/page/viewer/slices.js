@@ -24,7 +24,7 @@ export class Slices {
   }
 
   async show(item) {
-    this.#stop();
+    this.stop();
     for (const stack of this.panes.item?.stacks ?? []) stack.fetchAhead(0);
     await Promise.all((item?.stacks ?? []).map((stack) => stack.load(stack.number)));
     this.panes.show(item);
@@ -34,7 +34,7 @@ export class Slices {
   // Call when another pane has become the active one.
   showActive() {
     const { stack } = this;
-    this.#stop();
+    this.stop();
     const button = (plane) => element("button", { value: plane.name, onclick: () => this.turnTo(plane) }, plane.name);
     $("planes").replaceChildren(...(stack?.planes.length > 1 ? stack.planes.map(button) : []));
     // It stays while any view is a stack, or the panes would move under the pointer.
@@ -85,7 +85,7 @@ export class Slices {
   }
 
   togglePlay() {
-    if (this.#player || !this.stack?.frameSeconds) return this.#stop();
+    if (this.#player || !this.stack?.frameSeconds) return this.stop();
     // It waits for a frame that is still loading, so that none is skipped.
     const advance = () => this.panes.linked.every(({ stack }) => stack.picture) && this.goTo((this.stack.number + 1) % this.count);
     this.#player = setInterval(advance, 1000 * this.stack.frameSeconds);
@@ -114,7 +114,7 @@ export class Slices {
     const isStillWanted = () => stack === pane.stack && plane === stack.plane && number === stack.number;
     if (!stack.picture) {
       this.draw();
-      await stack.load(number).catch((error) => isStillWanted() && (this.#stop(), showError(error)));
+      await stack.load(number).catch((error) => isStillWanted() && (this.stop(), showError(error)));
     }
     if (!isStillWanted()) return;
     if (stack.picture) pane.viewer.swap(stack.picture);
@@ -131,7 +131,7 @@ export class Slices {
     })));
   }
 
-  #stop() {
+  stop() {
     clearInterval(this.#player);
     this.#player = null;
     $("play").lastChild.textContent = "Play";

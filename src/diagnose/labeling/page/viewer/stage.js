@@ -14,7 +14,10 @@ export class Stage {
 
   constructor() {
     this.panes.onActivate = () => (this.slices.showActive(), this.windows.showActive());
-    $("panes").addEventListener("dblclick", ({ target }) => target.closest("button") || this.reset());
+    this.panes.strokes.onBegin = () => this.slices.stop();
+    $("panes").addEventListener("dblclick", ({ target }) => {
+      if (!target.closest("button") && !this.panes.strokes.tool) this.reset();
+    });
   }
 
   // Whether it takes a point of the screen to say which part the reader means.

@@ -5,13 +5,13 @@ export class Viewer {
 
   constructor(stage, canvas) {
     Object.assign(this, { stage, canvas, picture: null, dragsWindow: () => false });
-    Object.assign(this, { onWheel: () => false, onDragWindow: () => {}, onMove: () => {} });
+    Object.assign(this, { onWheel: () => false, onDragWindow: () => {}, onMove: () => {}, leavesToTool: () => false });
     new ResizeObserver(() => this.place()).observe(stage);
     stage.addEventListener("contextmenu", (event) => event.preventDefault());
     stage.addEventListener("pointerdown", (event) => {
       if (event.target.closest("button")) return;
       stage.setPointerCapture(event.pointerId);
-      this.#pointers.set(event.pointerId, this.#fromCentre(event));
+      if (!this.leavesToTool(event)) this.takePointer(event);
     });
     stage.addEventListener("pointermove", (event) => this.#move(event));
     for (const end of ["pointerup", "pointercancel"]) {
@@ -28,6 +28,26 @@ export class Viewer {
   // Calls `listener` after each change of the picture, its window, its zoom or its position.
   onChange(listener) {
     this.#listeners.push(listener);
+  }
+
+  get isDragged() {
+    return this.#pointers.size > 0;
+  }
+
+  // From here on, this pointer pans, zooms or windows.
+  takePointer(event) {
+    this.#pointers.set(event.pointerId, this.#fromCentre(event));
+  }
+
+  dropPointers() {
+    this.#pointers.clear();
+  }
+
+  // Where a point of the screen lies in the picture, in its pixels.
+  pixelAt(event) {
+    const { x, y } = this.#fromCentre(event);
+    const { width, height, aspect } = this.picture;
+    return { x: width / 2 + (x - this.x) / this.scale, y: height / 2 + (y - this.y) / (this.scale * aspect) };
   }
 
   // Another item, as it is stored.
