@@ -148,16 +148,17 @@ def test_a_lone_slice_has_its_sides_and_a_window_that_shows_it(tmp_path, page, v
     assert page.input_value("#width") == "77"
 
 
-def test_the_reasons_on_a_series_name_their_slice_and_are_grey(tmp_path, page, visit):
+def test_the_heat_map_of_a_series_names_the_slice_of_its_finding(tmp_path, page, visit):
     department = Department(tmp_path, 0)
     random = np.random.default_rng(0)
     for number in range(9):
         volume = random.integers(-100, 200, (20, 16, 16)).astype("i2")
-        volume[:, :, 4 * (number % 3) :][..., :4] = 900
+        if number % 2 == 0:  # the model pools over places, so the classes must differ in what is there, not in where
+            volume[9:12, 4:12, number : number + 8] = 900
         write_series(department.images / str(number), volume, SeriesInstanceUID=f"1.{number}", PatientID=str(number))
     department.init(labeled=0)
     project = Project(department.project)
-    project.label({str(number): department.classes[number % 3] for number in range(8)})
+    project.label({str(number): department.classes[number % 2] for number in range(8)})
     (key,) = project.next()["id"]
     api = api_of(visit(department))
     why = api.get(f"explanation/{key}").json()
@@ -165,6 +166,7 @@ def test_the_reasons_on_a_series_name_their_slice_and_are_grey(tmp_path, page, v
         pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(near["picture"].partition(",")[2]))))
         assert not np.ptp(np.atleast_3d(pixels), axis=2).any()
     press(page, "z", "m")
-    expect(page.locator("#reasons button")).to_have_text(f"Go to slice {why['slice'] + 1}")
+    assert why["heat"] and why["slice"] in range(9, 12)
+    expect(page.locator("#reasons")).to_contain_text(f"for {department.classes[0]}, on slice {why['slice'] + 1}")
     page.click("#reasons button")
     expect(page.locator("#slice")).to_have_text(f"Slice {why['slice'] + 1} of 20")

@@ -86,6 +86,7 @@ def test_a_second_flair_series_is_named_and_loses_no_label(tmp_path):
     write_mr_study(images / "study1", 1, described | {"again": "FLAIR repeat", "t1ce": "T1 post"})
     assert "study1 has 2 series for the channel flair" in cli("link", project)
     assert list(labelled(project)) == ["study0"]
+    assert "unreadable or unclear file" in cli("status", project)
     ProjectFolder(project).change_settings(not_images=["*/series2/*"])
     cli("link", project)
     assert labelled(project) == before

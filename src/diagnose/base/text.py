@@ -1,6 +1,6 @@
 """Words that agree with a number, and lists in messages."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 
 def agreeing(count: int, one: str, several: str) -> str:
@@ -25,3 +25,8 @@ def first_few(names: Sequence[str]) -> str:
     """Returns the first four names in a line, and says how many more there are."""
     shown = ", ".join(names[:4])
     return f"{shown} and {len(names) - 4:,} more" if len(names) > 4 else shown
+
+
+def first_left_out(reasons: Mapping[str, str]) -> str:
+    """Returns a sentence to end a message, with its space before it, or nothing if no file was left out."""
+    return next((f" The first file left out is {path}: {why}." for path, why in reasons.items()), "")

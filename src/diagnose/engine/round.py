@@ -13,16 +13,16 @@ import numpy as np
 from diagnose.base.blobs import Ref
 from diagnose.base.steps import Keyed, Step
 from diagnose.data.dataset import Corpus, KnownLabels
-from diagnose.data.images import Cases, Images
+from diagnose.data.images import Images
 from diagnose.engine import steps
 from diagnose.engine.cache import keyed_images
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.selection import SelectionRequest
 from diagnose.imaging.ids import id_list, positions
 from diagnose.learning.cases.features import PartCache
-from diagnose.learning.cases.fitting import WholeCases
+from diagnose.learning.cases.fitting import AllParts
 from diagnose.learning.encoders.features import FeatureCache
-from diagnose.learning.encoders.names import OverParts, Pooling
+from diagnose.learning.encoders.names import Pooling
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.head import Head
 from diagnose.learning.settings import LearnerSettings
@@ -43,15 +43,6 @@ def once(method: Callable[["Pipeline"], T]) -> Callable[["Pipeline"], T]:
         return cast(T, pipeline.results[method.__name__])
 
     return remembered
-
-
-@dataclass(frozen=True)
-class AllParts:
-    """Lets a round's model see every part of its items, and not only their overviews."""
-
-    cases: Cases
-    over_parts: Sequence[OverParts]
-    key_parts: Mapping[str, Sequence[int]]  # that readers have marked, by item
 
 
 @dataclass
@@ -245,7 +236,8 @@ class Pipeline:
             device=self.run.device,
             unlabeled=unlabeled,
             patients=self._patients(ids),
-            cases=self._whole_cases(ids),
+            all_parts=self._all_parts_of(ids),
+            parts=self._parts(ids),
         )
 
     def _patients(self, ids: np.ndarray) -> Ref | None:
@@ -255,13 +247,13 @@ class Pipeline:
         corpus = self.run.get(self.corpus, Corpus)
         return None if corpus.patients is None else self.run.put(corpus.patients[positions(corpus.ids, ids)])
 
-    def _whole_cases(self, ids: np.ndarray) -> Keyed | None:
-        parts = self._parts(ids)
-        if not (parts and self.all_parts):
+    def _all_parts_of(self, ids: np.ndarray) -> Keyed | None:
+        """Only the marks on these items count toward the key. `_parts` answers for their pixels."""
+        if not self.all_parts:
             return None
         over_parts, marked = list(self.all_parts.over_parts), self.all_parts.key_parts
         key_parts = {key: list(marked[key]) for key in id_list(ids) if key in marked}
-        return Keyed(WholeCases(cast(PartCache, parts.value), over_parts, key_parts), [parts, over_parts, key_parts])
+        return Keyed(replace(self.all_parts, key_parts=key_parts), [over_parts, key_parts])
 
     def _parts(self, ids: np.ndarray) -> Keyed | None:
         if not (self.all_parts and self.pretrained):

@@ -38,6 +38,11 @@ class Reading(NamedTuple):
         return bool(self.channels) or self.unit == "study"
 
     @property
+    def left_out_noun(self) -> str:
+        """What a file is called that a scan left out. One that can be read may still fit no one case or study."""
+        return "unreadable or unclear file" if self.is_grouped else "unreadable file"
+
+    @property
     def nouns(self) -> Nouns:
         """What people call one item, and several."""
         return ("case", "cases") if self.channels and self.unit != "study" else (self.unit, PLURALS[self.unit])

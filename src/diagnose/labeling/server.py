@@ -15,6 +15,7 @@ from diagnose.base.errors import UserError
 from diagnose.labeling.exploring import PoolSearch
 from diagnose.labeling.messages import NothingToDo
 from diagnose.labeling.pixels import PagePictures
+from diagnose.labeling.previews import AnswerPreviews
 from diagnose.labeling.session import LabelingSession
 from diagnose.problems.parts.panel import DRAWING, UNSAVED, UPLOAD, CurrentReader, PanelBackend, Stale
 from diagnose.reports.audit import MAP_SCRIPT
@@ -63,6 +64,7 @@ def _create_app(session: LabelingSession, access: Access) -> FastAPI:
         "GET /api/pixels/{key}": pictures.pixels,
         "GET /api/pyramid/{key}": pictures.pyramid,
         "GET /api/thumbnail/{key}": pictures.thumbnail,
+        "GET /api/preview/{key}": AnswerPreviews(session).preview,
         "GET /api/hint/{key}": search.hint,
         "GET /api/explanation/{key}": search.explanation,
         "POST /api/claim": session.claim,

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from diagnose.data.dataset import Examples
 from diagnose.data.images import Images, read_letterboxed
-from diagnose.learning.cases.fitting import WholeCases, fit_case_layer
+from diagnose.learning.cases.features import PartCache
+from diagnose.learning.cases.fitting import AllParts, fit_case_layer
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.features import Features
 from diagnose.learning.encoders.weights import Pretrained
@@ -39,13 +40,14 @@ def train(
     device: torch.device,
     unlabeled: np.ndarray | None = None,
     patients: np.ndarray | None = None,
-    cases: WholeCases | None = None,
+    all_parts: AllParts | None = None,
+    parts: PartCache | None = None,
 ) -> Model:
     """Returns the trained model. The pretrained learners need `features` and `pretrained`.
 
     `unlabeled` has the ids of pool images for pseudo-labels and for Variance-Aware Training. Features that are
-    pooled in several ways need the `patients` of the labelled images. With `cases`, a probe sees every part of its
-    items, and takes no `features`.
+    pooled in several ways need the `patients` of the labelled images. With `all_parts`, a probe sees every part of
+    its items, and takes the features of those `parts` in place of `features`.
     """
     size = settings.size(images.natural_size)
     pool = labeled.ids[:0] if unlabeled is None else np.random.default_rng(seed).permutation(unlabeled)[:MAX_UNLABELED]
@@ -55,10 +57,10 @@ def train(
     )
     if settings.pretrained:
         assert pretrained is not None
-        if cases:
-            assert patients is not None
-            probe = fit_case_layer(cases, standardised, patients, head, settings.probe_c, seed)
-            model = replace(model, over_parts=list(cases.over_parts))
+        if all_parts:
+            assert parts is not None and patients is not None
+            probe = fit_case_layer(parts, all_parts, standardised, patients, head, settings.probe_c, seed)
+            model = replace(model, over_parts=list(all_parts.over_parts))
         else:
             assert features is not None
             probe = _fit_probe(settings, standardised, pool, features, head, patients if pretrained.pooling else None)

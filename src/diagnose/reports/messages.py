@@ -200,7 +200,7 @@ def describe_contents(state: State) -> list[str]:
     ]
     problems = [f"{path}: {reason}" for path, reason in index.problems().items()]
     if problems:
-        kind = "unreadable or unclear file" if state.settings.reading.is_grouped else "unreadable file"
+        kind = state.settings.reading.left_out_noun
         lines.append(f"Left out {counted(len(problems), kind)}:\n{bullets(problems)}")
     if state.settings.unit in ("image", "series") and not state.settings.channels:
         lines += filter(None, [channel_hint(file.path for file in state.files)])

@@ -5,12 +5,13 @@ read from the means, and a finding in a few parts from the maxima and the spotte
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from diagnose.data.dataset import Examples
+from diagnose.data.images import Cases
 from diagnose.evaluation.patients import patient_folds
 from diagnose.imaging.ids import id_list
 from diagnose.learning.cases.features import PartCache
@@ -28,24 +29,24 @@ _TRUST = 24.0  # how much more of the signal a perfect spotter is expected to ho
 
 
 @dataclass(frozen=True)
-class WholeCases:
-    """What a learner needs to see every part of its items."""
+class AllParts:
+    """Lets a model see every part of its items, and not only their overviews."""
 
-    features: PartCache
+    cases: Cases
     over_parts: Sequence[OverParts]
-    key_parts: Mapping[str, Sequence[int]] = field(default_factory=dict)  # that readers have marked, by item
+    key_parts: Mapping[str, Sequence[int]]  # that readers have marked, by item
 
 
 def fit_case_layer(
-    cases: WholeCases, labeled: Examples, patients: np.ndarray, head: Head, c: float, seed: int
+    cache: PartCache, all_parts: AllParts, labeled: Examples, patients: np.ndarray, head: Head, c: float, seed: int
 ) -> Weights:
     """Returns the weights of a `CaseLayer`. `patients` are those of the labelled items."""
-    cases.features.compute(labeled.ids)
+    cache.compute(labeled.ids)
     keys = id_list(labeled.ids)
-    features = [cases.features.of(key) for key in keys]
-    parts, key_parts = [each.values for each in features], [cases.key_parts.get(key, ()) for key in keys]
+    features = [cache.of(key) for key in keys]
+    parts, key_parts = [each.values for each in features], [all_parts.key_parts.get(key, ()) for key in keys]
     return fit_over_parts(
-        parts, features[0].widths, key_parts, labeled.targets, patients, head, cases.over_parts, c, seed
+        parts, features[0].widths, key_parts, labeled.targets, patients, head, all_parts.over_parts, c, seed
     )
 
 

@@ -19,6 +19,7 @@ import scipy
 import torch
 
 from diagnose.learning.cases.network import part_scores, seen_in
+from diagnose.learning.encoders.features import floored
 
 MOST_SPOTTERS = 16  # for the answers that have the most labels on their rarer side
 _FEWEST = 2  # items with the answer, and without it, among those that a spotter learns from
@@ -185,8 +186,3 @@ def mean_and_deviation(rows: np.ndarray, is_there: np.ndarray) -> tuple[np.ndarr
     count = is_there.sum(0, dtype=np.float32).clip(min=1)
     mean = (rows * is_there).sum(0) / count
     return mean, floored(np.sqrt(np.square((rows - mean) * is_there).sum(0) / count))
-
-
-def floored(spread: np.ndarray) -> np.ndarray:
-    """The floor keeps a feature that is silent in these items from swamping the others on a new one."""
-    return np.maximum(spread, 0.02 * spread.mean() + 1e-6)

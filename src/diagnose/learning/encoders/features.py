@@ -154,9 +154,8 @@ def standardised_features(cache: FeatureCache, ids: np.ndarray, like: Features |
     if like is None:
         mean = np.sum([block.sum(0, dtype=np.float64) for block in blocks], 0) / len(ids)
         spread = np.sqrt(np.sum([np.square(block - mean).sum(0) for block in blocks], 0) / len(ids))
-        # The floor keeps a channel that is silent here from swamping the others on a new image.
         mean = mean.astype(np.float32)
-        deviation = np.maximum(spread, 0.02 * spread.mean() + 1e-6).astype(np.float32)
+        deviation = floored(spread).astype(np.float32)
     else:
         mean, deviation = np.array(like.mean), np.array(like.deviation)
     lengths = []
@@ -183,3 +182,8 @@ def loaded_encoder(pretrained: Pretrained, device: torch.device) -> Encoder:
     """Returns the frozen encoder on the device. The last few are kept."""
     encoder = make_encoder(pretrained.name, pretrained.size, pretrained).eval()
     return encoder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def floored(spread: np.ndarray) -> np.ndarray:
+    """The floor keeps a feature that is silent in these items from swamping the others on a new one."""
+    return np.maximum(spread, 0.02 * spread.mean() + 1e-6)

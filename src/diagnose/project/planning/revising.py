@@ -10,8 +10,9 @@ from diagnose.base.devices import gpu_gigabytes
 from diagnose.base.progress import announce
 from diagnose.data.dataset import Corpus
 from diagnose.engine.plan_trials import PlanTrials
-from diagnose.engine.round import AllParts, Pipeline
+from diagnose.engine.round import Pipeline
 from diagnose.engine.runner import Runner
+from diagnose.learning.cases.fitting import AllParts
 from diagnose.learning.encoders.choice import encoder_for_parts
 from diagnose.learning.encoders.names import DEFAULT_PRETRAINED
 from diagnose.learning.plan import Budget, Plan, TriedChange, open_changes

@@ -60,8 +60,12 @@ def count_images(state: State) -> dict[str, int]:
     return {name: counts[name] for name in _PLACES} | {"pool": _pool_size(state)}
 
 
+def reading_of(status: "StatusFigures") -> Reading:
+    return Reading(unit=status["unit"], channels=tuple(status["channels"]))
+
+
 def nouns_of(status: "StatusFigures") -> Nouns:
-    return Reading(unit=status["unit"], channels=tuple(status["channels"])).nouns
+    return reading_of(status).nouns
 
 
 def counted_items(count: int, nouns: Nouns, kind: str = "", verb: tuple[str, str] = ("", "")) -> str:

@@ -10,7 +10,7 @@ from diagnose.evaluation.gate_scores import gate_table
 from diagnose.evaluation.metrics import capital, percent
 from diagnose.evaluation.withholding import unless_withheld
 from diagnose.problems.parts.scores import Scoring
-from diagnose.reports.project.counts import counted_items, counts_line, nouns_of
+from diagnose.reports.project.counts import counted_items, counts_line, nouns_of, reading_of
 from diagnose.reports.project.plan import plan_line
 from diagnose.reports.project.records import ProjectStatus, RoundRow, Verdict
 
@@ -47,8 +47,9 @@ def _count_lines(status: ProjectStatus) -> list[str]:
     if status["id_remaining"] is not None:
         left = counted_items(status["id_remaining"], nouns, "ID", ("remains", "remain"))
         lines.append(f"About {left} in the pool.")
+    left_out = reading_of(status).left_out_noun
     for count, one, several, rest in (
-        (status["unreadable"], "unreadable file is", "unreadable files are", "left out"),
+        (status["unreadable"], f"{left_out} is", f"{left_out}s are", "left out"),
         (status["duplicates"], "file repeats", "files repeat", "an image, which counts once"),
         (status["near_duplicates"], f"{nouns[0]} is a near-duplicate", f"{nouns[1]} are near-duplicates", "of others"),
     ):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
 from diagnose.base.progress import working
+from diagnose.base.text import first_left_out
 from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.archives.folders import LeftOut, read_each
 from diagnose.imaging.archives.items import content_id, is_sampled
@@ -193,7 +194,7 @@ class GroupScan(SeriesScan):
             return
         unmatched = {title_of(stack): no_channel(self.reading) for stack in grouping.unmatched}
         left_out = {files[0]: reason for files, reason in grouping.unclear} or self.problems or unmatched
-        first = next((f" The first file left out is {path}: {why}." for path, why in left_out.items()), "")
+        first = first_left_out(left_out)
         raise UserError(f"There is no {self.reading.nouns[0]} in {self.archives[prefix].place}.{first}")
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from diagnose.base.errors import UserError
 from diagnose.base.progress import working
+from diagnose.base.text import first_left_out
 from diagnose.data.identifiers import is_placeholder, salted
 from diagnose.data.items import TEST_PREFIX, IndexedFile
 from diagnose.imaging.archives.archive import Archive, ItemSource
@@ -144,7 +145,7 @@ class Scan(ABC):
         self.read(prefix, changed)
         if not self.has_images(prefix):
             archive = self.archives[prefix]
-            first = next((f" The first file left out is {path}: {why}." for path, why in self.problems.items()), "")
+            first = first_left_out(self.problems)
             raise UserError(f"There is no readable image in {archive.place}. {archive.if_empty}{first}")
 
     def update_copies(self, files: Callable[[], list[IndexedFile]]) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from diagnose.base.errors import UserError
 from diagnose.base.progress import working
+from diagnose.base.text import first_left_out
 from diagnose.data.items import IndexedFile
 from diagnose.imaging.archives.folders import LeftOut, read_each
 from diagnose.imaging.files import Files
@@ -63,7 +64,7 @@ class SlideScan(SeriesScan):
             execute("DELETE FROM pictures WHERE version NOT IN (SELECT version FROM slides)")
         if not execute("SELECT 1 FROM stacks").fetchone():
             self.database.commit()
-            first = next((f" The first file left out is {path}: {why}." for path, why in self.problems.items()), "")
+            first = first_left_out(self.problems)
             raise UserError(f"There is no readable slide in {self.archives[''].place}.{first}")
 
     def update_copies(self, files: Callable[[], list[IndexedFile]]) -> None:
