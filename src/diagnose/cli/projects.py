@@ -76,6 +76,10 @@ def init(
     ] = None,
     masks: Annotated[Path | None, Option(help="For segmentation: a folder of the masks that you have.")] = None,
     mask_values: MaskValues = None,
+    boxes: Annotated[
+        Path | None,
+        Option(metavar="FOLDER|FILE", help="For detection: your boxes, as COCO, VOC, YOLO, Label Studio or a table."),
+    ] = None,
     no_finding: Annotated[
         str | None, Option(help="What a table calls none of the findings; No Finding by default.")
     ] = None,
@@ -175,7 +179,7 @@ def next_batch(
 @commands.command("import")
 def import_file(
     project: options.Project,
-    file: Annotated[Path, Argument(help="CSV, TSV, xlsx, a Label Studio export, class folders, or masks.")],
+    file: Annotated[Path, Argument(help="CSV, TSV, xlsx, a Label Studio export, class folders, masks or boxes.")],
     *,
     path_column: PathColumn = None,
     label_column: LabelColumn = None,
@@ -193,7 +197,7 @@ def import_file(
     overrule: Annotated[bool, Option("--overrule", help="Also take answers that later ones have corrected.")] = False,
     reader: Reader = None,
 ) -> None:
-    """Take in labels: a filled batch table, any table of paths and labels, a Label Studio export, or masks."""
+    """Take in labels: a filled batch table, any table of paths and labels, a Label Studio export, masks or boxes."""
     import_options = ImportOptions.parse(options.named_in(ImportOptions, locals()))
     folder = ProjectFolder(project)
     with showing_progress():

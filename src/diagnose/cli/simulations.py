@@ -203,8 +203,10 @@ def phantom(
     rows = [{"path": path, "label": label} for path, label in answers.items()]
     write_csv(folder / "truth.csv", ["path", "label"], rows)
     say(f"Wrote {len(answers):,} synthetic {PLURALS[unit]}. Their labels are in truth.csv.")
-    masks = truth.first_answers(folder, [label for label in answers.values() if label != OOD])
     project, classes = ("tissue", SLIDE_CLASSES) if are_slides else ("organs", truth.classes)
-    flags = {"unit": unit, "classes": ",".join(classes), "task": task, "masks": masks and messages.quoted(masks)}
+    flags = {"unit": unit, "classes": ",".join(classes), "task": task}
+    if option := problem.files.option:
+        first = truth.first_answers(folder, [label for label in answers.values() if label != OOD], option)
+        flags[option] = messages.quoted(first) if first else None
     spelt = " ".join(f"--{name} {value}" for name, value in flags.items() if value)
     say(f"Next: diagnose init {project} --images {messages.quoted(images)} {spelt}")

@@ -71,6 +71,11 @@ def read_text(path: Path) -> str:
         raise UserError(f'{path} is not UTF-8 text (line {line}). Save it as "CSV UTF-8" or as xlsx.') from None
 
 
+def read_bytes(path: Path) -> bytes:
+    _check_size(path)
+    return path.read_bytes()
+
+
 def _check_size(path: Path) -> None:
     if not path.is_file():
         raise UserError(f"There is no file {path}.")

@@ -15,6 +15,7 @@ _CLASSES = [
     "diagnose.problems.multilabel:Multilabel",
     "diagnose.problems.segmentation:Segmentation",
     "diagnose.problems.regression:Regression",
+    "diagnose.problems.detection:Detection",
 ]
 PROBLEMS: dict[str, Problem] = {kind.name: kind() for kind in map(resolve_name, _CLASSES)}
 DEFAULT_PROBLEM = next(iter(PROBLEMS.values()))

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, PlainValidator
 from diagnose.base.config import nested
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
+from diagnose.base.text import first_left_out
 from diagnose.base.yaml_files import write_yaml
 from diagnose.data.studies import read_study_table
 from diagnose.imaging.archives.archive import as_place
@@ -87,6 +88,7 @@ class InitOptions(ImportOptions):
     task: str | None = None
     no_finding: str | None = None
     masks: Place | None = None
+    boxes: Place | None = None
     labels: Place | None = None
     class_folders: bool = False
     test_images: Place | None = None
@@ -239,8 +241,7 @@ def _check_channels(state: State) -> None:
             number: name for number, name in unseen.items() if not any(view.channels[number] for view in layout.views)
         }
     if unseen:
-        name, problems = next(iter(unseen.values())), state.folder.index.problems().items()
-        first = next((f" The first file left out is {path}: {why}." for path, why in problems), "")
+        name, first = next(iter(unseen.values())), first_left_out(state.folder.index.problems())
         raise UserError(
             f"No case has the channel {name}. Spell it as the files or the series' descriptions do, "
             f"or leave it out of --channels.{first}"

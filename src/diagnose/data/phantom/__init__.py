@@ -1,5 +1,6 @@
 """Synthetic CT-like slices. No real anatomy is in them: they exist so that everything runs offline."""
 
+import shutil
 from functools import cache
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 
 CLASSES = ("liver", "kidney", "spleen", "bladder")
 AXIAL, CORONAL, SAGITTAL = range(3)
+_FIRST_ANSWERS = 4
 _COUNTS = {"train": (2000, 600, 600), "val": (200, 0, 0), "test": (600, 0, 0)}
 
 # An organ is an ellipse (half-axes) with a bite (centre, radius) taken out of it, at a mean brightness.
@@ -90,9 +92,13 @@ class PhantomTruth:
         """Returns an ID image's cell in the table of true answers. An answer that is a file is written first."""
         return label
 
-    def first_answers(self, folder: Path, cells: list[str]) -> Path | None:
-        """Copies a few answer files for a project to start from, and returns their folder."""
-        return None
+    def first_answers(self, folder: Path, cells: list[str], name: str) -> Path | None:
+        """Copies a few of the answer files that the `cells` name, for a project to start from. Returns their folder."""
+        for file in cells[:_FIRST_ANSWERS]:
+            copy = folder / name / file.removeprefix("truth/")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(folder / file, copy)
+        return folder / name if cells else None
 
 
 def with_ellipse(pixels: np.ndarray, centre: np.ndarray, axes: np.ndarray, brightness: int) -> np.ndarray:

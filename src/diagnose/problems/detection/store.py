@@ -10,8 +10,11 @@ import safetensors.numpy
 from safetensors import safe_open
 
 from diagnose.base.errors import UserError
+from diagnose.imaging.archives.faults import reading_now
+from diagnose.imaging.picture import Picture
 from diagnose.problems.detection.boxes import Boxes
-from diagnose.problems.parts.answer_store import AnswerStore, PackedAnswer
+from diagnose.problems.detection.joining import consensus
+from diagnose.problems.parts.answer_store import PANEL, AnswerStore, PackedAnswer
 from diagnose.problems.parts.project_view import ProjectView
 
 BOX_FORMAT = 1
@@ -23,6 +26,10 @@ class ImageSize(NamedTuple):
 
     width: int
     height: int
+
+    @classmethod
+    def of(cls, pixels: np.ndarray) -> "ImageSize":
+        return cls(pixels.shape[1], pixels.shape[0])
 
 
 class StoredBoxes(NamedTuple):
@@ -42,11 +49,28 @@ class BoxStore:
     def of(cls, project: ProjectView) -> Self:
         return cls(project.store, project.settings.classes, project.settings.spellings())
 
+    def holds(self, name: str) -> bool:
+        return all(map(self.files.holds, name.split(PANEL)))
+
     def read(self, name: str) -> StoredBoxes:
-        """Returns the boxes of a label or a draft, without those of a class that has been dropped."""
+        """Returns the boxes of a label or a draft. Those of several readers are joined."""
+        first, *others = map(self._drawn, name.split(PANEL))
+        return first._replace(boxes=consensus([each.boxes for each in (first, *others)])) if others else first
+
+    def pack_as(self, name: str) -> PackedAnswer:
+        """Returns a label or a draft as one answer. A single file keeps its name, though a class was renamed."""
+        boxes, size = self.read(name)
+        packed, path = pack_boxes(boxes, size, self.classes), self.files.find(name)
+        return PackedAnswer(path.read_bytes(), packed.classes) if path else packed
+
+    def _drawn(self, name: str) -> StoredBoxes:
+        """Returns one file's boxes, without those of a class that has been dropped."""
         path = self.files.find(name)
         if path is None:
-            raise UserError(f"The boxes {name} are not here. Run `diagnose sync`.")
+            raise UserError(
+                f"The boxes {name} are neither here nor on a DVC remote. In the clone that has them, add a remote with "
+                "`dvc remote add`, and run `diagnose sync`."
+            )
         with safe_open(path, "numpy") as file:
             header = json.loads(file.metadata()["diagnose"])
         if header["version"] > BOX_FORMAT:
@@ -56,6 +80,19 @@ class BoxStore:
         places = [place_of.get(self.spellings.get(held.casefold(), ""), -1) for held in header["classes"]]
         boxes = Boxes.of(arrays["corners"], np.array(places, np.int64)[arrays["classes"]])
         return StoredBoxes(boxes.where(boxes.classes >= 0), ImageSize(*header["size"]))
+
+
+def opened_picture(project: ProjectView, key: str) -> Picture:
+    """Returns the item, upright. Its pixels need not be square."""
+    if key not in project.items:
+        raise UserError("its image is not here, and boxes are laid on their image")
+    source = project.source(key)
+    with reading_now(source):
+        return source.open().middle
+
+
+def image_size(project: ProjectView, key: str) -> ImageSize:
+    return ImageSize.of(opened_picture(project, key).values)
 
 
 def pack_boxes(boxes: Boxes, size: ImageSize, classes: Sequence[str]) -> PackedAnswer:

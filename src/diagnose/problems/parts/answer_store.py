@@ -11,6 +11,7 @@ from pathlib import Path
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
 
+PANEL = "+"  # joins the names of several readers' files, whose consensus is meant
 _SUFFIX = ".safetensors"
 
 
@@ -20,6 +21,7 @@ class PackedAnswer:
 
     content: bytes
     classes: list[str]  # those that it holds
+    doubts: tuple[float, ...] = ()  # of a volume's draft: the model's, by slice. They are no part of its content
 
     @cached_property
     def name(self) -> str:

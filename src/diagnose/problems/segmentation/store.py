@@ -18,11 +18,10 @@ from diagnose.imaging.masks.grid import VoxelGrid, grid_of
 from diagnose.imaging.masks.image import MaskImage
 from diagnose.imaging.masks.slices import SeriesChanged, carried_over, late_slices
 from diagnose.imaging.reading import Reading
-from diagnose.problems.parts.answer_store import AnswerStore, PackedAnswer
+from diagnose.problems.parts.answer_store import PANEL, AnswerStore, PackedAnswer
 from diagnose.problems.parts.project_view import ProjectView
 
 MASK_FORMAT = 2  # it adds unjudged voxels, and where each slice of a DICOM series lay
-PANEL = "+"  # joins the names of several readers' masks, whose consensus is meant
 
 
 class StoredMask(NamedTuple):

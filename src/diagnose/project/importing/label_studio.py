@@ -1,29 +1,24 @@
 """Label Studio's task, configuration and export formats."""
 
 import json
-import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets
-from diagnose.data.items import OUR_ID
 from diagnose.data.labels import BAR
 from diagnose.data.tables import Table, clean, read_text
 from diagnose.problems.parts.answers import AnswerRules, StudioControl
 from diagnose.problems.parts.label_rows import LabelRow, LabelSource
+from diagnose.problems.parts.studio_exports import Unchecked, annotations_in, flat_row
 
 _SITE = {"this site": "yes", "another site": "no"}
 _KINDS = {kind: f"{kind}s" for kind in ("rectangle", "polygon", "ellipse", "rating", "number")}  # of result, in words
 _KINDS |= {"brush": "brush labels", "keypoint": "key points", "taxonomy": "taxonomy entries", "textarea": "texts"}
 _NO_CHOICE = "annotations in which nothing was chosen"
-FLAT_COLUMNS = ("annotation_id", "annotator", "diagnose_id", "site", "updated_at", "lead_time")  # of a CSV export
-
-Unchecked = dict[str, Any]  # a part of an export
 
 
 def tasks(ids: list[str], images: str) -> list[dict[str, dict[str, str]]]:
@@ -40,12 +35,12 @@ def labeling_config(rules: AnswerRules) -> str:
     ElementTree.SubElement(view, "Image", name="image", value="$image", zoom="true", zoomControl="true")
     for control in controls:
         element = ElementTree.SubElement(view, control.tag, name=control.name, toName="image")
-        if control.choices:
+        if control.choices and control.tag == "Choices":
             element.attrib |= {"choice": "multiple" if control.multiple else "single", "showInline": "true"}
         for choice in control.choices:
             # Label Studio reads `$name` in a value as a variable; the alias is what it exports.
             shown = {"value": choice.replace("$", "＄"), "alias": choice} if "$" in choice else {"value": choice}
-            ElementTree.SubElement(element, "Choice", shown)
+            ElementTree.SubElement(element, "Choice" if control.tag == "Choices" else "Label", shown)
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="unicode") + "\n"
 
@@ -54,9 +49,8 @@ def read_export(path: Path, rules: AnswerRules) -> LabelSource:
     """Returns a row for each annotation of a JSON export. A cancelled annotation is none, and nor is a prediction."""
     export = _Export(path, rules)
     try:
-        content = json.loads(read_text(path))
-        for task in [content] if isinstance(content, dict) else content:
-            export.add_task(task)
+        for row, results in annotations_in(json.loads(read_text(path)), export.unanswered):
+            export.add_annotation(row, results)
     except json.JSONDecodeError as error:
         raise UserError(f"{path} is not valid JSON (line {error.lineno}). Export it from Label Studio again.") from None
     except (KeyError, TypeError, AttributeError, RecursionError):
@@ -82,23 +76,12 @@ class _Export:
         self.other_results = Counter[str]()  # those of other controls, by their kind
         self.unanswered = Counter[str]()  # by the reason
 
-    def add_task(self, task: Unchecked) -> None:
-        data = task["data"]
-        row = _row_of_image(str(data.get("diagnose_id") or ""), str(data.get("image") or task.get("file_upload") or ""))
-        annotations = [annotation for annotation in task.get("annotations", []) if not annotation.get("was_cancelled")]
-        if not annotations:
-            self.unanswered[_why_unanswered(task)] += 1
-        for annotation in annotations:
-            reader = _reader(annotation.get("completed_by"))
-            place, settles = f"task {task.get('id', '?')} ({reader})", bool(annotation.get("ground_truth"))
-            self._add_annotation(annotation, replace(row, place=place, reader=reader, settles=settles))
-
-    def _add_annotation(self, annotation: Unchecked, row: LabelRow) -> None:
-        if not annotation["result"]:
+    def add_annotation(self, row: LabelRow, results: list[Unchecked]) -> None:
+        if not results:
             self.unanswered[_NO_CHOICE] += 1
         sites: list[str] = []
         answers: list[str] = []
-        for result in annotation["result"]:
+        for result in results:
             value = result.get("value", {})
             if not any(key in value for key in self.tags):
                 self.other_results[_kind(result.get("type") or "other")] += 1
@@ -107,22 +90,17 @@ class _Export:
             else:
                 answers += self._texts(value)
         for label in [BAR.join(answers)] if any(control.multiple for control in self.controls) else answers:
-            self._add_row(row, label, sites[0] if sites else "", annotation)
+            self._add_row(row, label, sites[0] if sites else "")
 
     def add_flat_row(self, number: int, cells: dict[str, str]) -> None:
         answered = list(filter(None, (cells.get(control.name) for control in self.controls)))
         if not answered:
             self.unanswered[_NO_CHOICE] += 1
         label = BAR.join(text for cell in answered for text in self._texts_in_cell(cell))
-        row = _row_of_image(cells.get("diagnose_id", ""), cells.get("path", ""))
-        row = replace(row, place=f"row {number}", reader=_reader(cells["annotator"]))
-        self._add_row(row, label, cells.get("site", ""), cells)
+        self._add_row(flat_row(number, cells), label, cells.get("site", ""))
 
-    def _add_row(self, row: LabelRow, label: str, site: str, annotation: Unchecked) -> None:
-        time = annotation.get("updated_at") or annotation.get("created_at") or ""
-        lead_time = str(annotation.get("lead_time"))
-        seconds = round(float(lead_time), 1) if re.fullmatch(r"\d{1,9}(\.\d+)?", lead_time) else None
-        self.rows.append(replace(row, label=label, on_target=_SITE.get(site, ""), time=time, seconds=seconds))
+    def _add_row(self, row: LabelRow, label: str, site: str) -> None:
+        self.rows.append(replace(row, label=label, on_target=_SITE.get(site, "")))
 
     def _texts_in_cell(self, cell: str) -> list[str]:
         """One choice is plain text, and several are a JSON object. Any other control gives a JSON list of values."""
@@ -164,27 +142,6 @@ class _Export:
         return LabelSource(path.name, self.rows, path, notes)
 
 
-def _why_unanswered(task: Unchecked) -> str:
-    if task.get("annotations") or task.get("cancelled_annotations"):
-        return "tasks that were skipped or cancelled"
-    if task.get("drafts"):
-        return "tasks with a draft that was never submitted"
-    return "tasks with only a model's prediction" if task.get("predictions") else "tasks with no annotation"
-
-
 def _kind(name: str) -> str:
     """Most tools have a twin that also names a class, as `rectanglelabels` is of `rectangle`."""
     return name.removesuffix("labels") or name
-
-
-def _row_of_image(our_id: str, address: str) -> LabelRow:
-    """The row has our id, which an upload keeps in its name, or else the file's path."""
-    if ids := OUR_ID.findall(our_id or address):
-        return LabelRow("", id=ids[-1])
-    return LabelRow("", path=re.sub(r"^/data/(upload/\d+/[0-9a-f]{8}-|local-files/\?d=)", "", address))
-
-
-def _reader(author: object) -> str:
-    if isinstance(author, dict):
-        return str(author.get("email") or author.get("id"))
-    return str(author) if "@" in str(author) else f"Label Studio user {author}"

@@ -15,6 +15,7 @@ from diagnose.imaging.archives.folders import folder_of
 from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.problems.parts.scheme import LabelScheme
+from diagnose.problems.parts.studio_exports import FLAT_COLUMNS
 from diagnose.project.importing import label_studio
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
@@ -22,14 +23,16 @@ from diagnose.project.state import State
 _SERIES_NAMES = ("SeriesInstanceUID", "series_uid", "series", "series_id", "folder")
 _CASE_NAMES = ("study_uid", "case", "case_id")
 _GROUP = "group "  # begins the role of a column that may name a case or a study. Of several, the first counts
-_FURTHER_COLUMNS = ("time", "unknown_findings", "key_slice", *label_studio.FLAT_COLUMNS)  # of ours, and of exports
+_FURTHER_COLUMNS = ("time", "unknown_findings", "key_slice", *FLAT_COLUMNS)  # of ours, and of exports
 _CLASS, _READER = "class ", "reader "  # these begin the role of a column that is one class's, or one reader's
 
 
 def read_source(state: State, path: Path, options: ImportOptions, *, in_test_folder: bool = False) -> LabelSource:
     """Returns the labels in whatever file or folder a user hands in."""
     if state.answer_files.takes(path):
-        return state.answer_files.read(path, ItemFinder(state, in_test_folder=in_test_folder), options)
+        finder = ItemFinder(state, LabelSource("", [], path), options.moved_from, in_test_folder)
+        source = state.answer_files.read(path, finder, options)
+        return replace(source, notes=[*finder.notes, *source.notes])
     return _read_class_folders(state, path) if path.is_dir() else read_label_file(path, state.rules, options)
 
 

@@ -12,13 +12,14 @@ from diagnose.base.errors import UserError
 from diagnose.base.progress import working
 from diagnose.base.text import bullets
 from diagnose.data.items import OUR_ID
-from diagnose.data.labels import OOD, SKIP
+from diagnose.data.labels import SKIP
 from diagnose.imaging.formats.volumes import volume_format
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.layers import BLACK, CLEAR, FolderConventions, MaskLayer
 from diagnose.imaging.masks.values.legend import Legend, MaskValues, parse_values
 from diagnose.imaging.masks.writing import split_suffix
+from diagnose.problems.parts.answer_cells import AnswerCells
 from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.problems.parts.project_view import ItemLookup, ProjectView
 from diagnose.problems.segmentation.files.joining import JoinedMask, MaskFile, MaskJoiner, rt_structures_in
@@ -28,8 +29,6 @@ from diagnose.problems.segmentation.files.numbering import REFUSALS
 from diagnose.problems.segmentation.files.placing import MaskTarget
 from diagnose.problems.segmentation.files.reader import MaskReader
 
-ACCEPT = "accept"  # in a table: the draft is right as it is
-_OF_THE_ANSWER = ("label", "mask", "draft_dice", "accepts", "unknown", "made_for")  # fields of a row
 _PASSED_OVER = "Passed over these structures, which are no classes"
 _INCOMPLETE = (
     "These answers have no file or structure for some classes, which so are unknown there. "
@@ -60,15 +59,8 @@ def read_cells(project: ProjectView, table: LabelSource, finder: ItemLookup, opt
     """Returns the table with a mask for each label that is `accept`, the name for an empty mask, or a mask's file."""
     stated = parse_values(options.mask_values)
     files = _SingleFiles(project, finder, stated, stated.of_values)
-    rows, problems = [], []
-    for row in table.rows:
-        try:
-            rows.append(files.read_cell(row, table.file))
-        except REFUSALS as error:
-            problems.append(f"{row.place}: {error}")
-    if problems:
-        raise UserError(f"Nothing was imported from {table.file or table.name}:\n{bullets(problems)}")
-    return replace(table, rows=rows, notes=table.notes + files.reader.notes)
+    table = AnswerCells(project, finder, files).read(table)
+    return replace(table, notes=table.notes + files.reader.notes)
 
 
 def read_upload(
@@ -109,6 +101,8 @@ class _MaskImport:
 class _SingleFiles(_MaskImport):
     """Reads masks whose item is known."""
 
+    other_cells = "a mask's file. Masks can be imported as a folder, too"
+
     def read(self, place: str, key: str, path: Path, *, is_drawn_upright: bool = False) -> LabelRow:
         legend, layers = self.legend, layers_in(path)
         target = self.reader.target(key)
@@ -126,26 +120,8 @@ class _SingleFiles(_MaskImport):
             return self.reader.read(target, self.joiner.join_structures(target, [replace(file, structure=structure)]))
         return self.reader.read(target, self.joiner.join_whole(target, [file])[0])
 
-    def read_cell(self, row: LabelRow, table: Path | None) -> LabelRow:
-        typed, no_finding = row.label.casefold(), self.project.settings.no_finding
-        if row.mask or row.lost or typed in ("", OOD, SKIP):
-            return row
-        key = self.matcher.finder.find(row)
-        if not key:
-            return replace(row, label=SKIP, lost=True)
-        if typed == ACCEPT:
-            if not self.project.draft_of(key):
-                raise UserError("this image has no draft to accept")
-            answer = self.reader.accept(row.place, key, self.project.draft_of(key), table)
-        elif typed == no_finding.casefold():
-            answer = self.reader.accept(row.place, key, None, table)
-        else:
-            path = (table.parent if table else Path()) / Path(row.label.replace("\\", "/")).expanduser()
-            if not path.is_file():
-                choices = f"{OOD}, {SKIP}, {ACCEPT}, {no_finding!r} or a mask's file"
-                raise UserError(f"{row.label[:100]!r} is none of {choices}. Masks can be imported as a folder, too")
-            answer = self.read(row.place, key, path)
-        return replace(row, **{name: getattr(answer, name) for name in _OF_THE_ANSWER})
+    def accept(self, place: str, key: str, name: str | None) -> LabelRow:
+        return self.reader.accept(place, key, name)
 
 
 class _BadFile(UserError):

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from diagnose.base.errors import UserError
 from diagnose.base.text import bullets
 from diagnose.imaging.masks.slices import SeriesChanged
 from diagnose.imaging.masks.values.legend import Legend
-from diagnose.problems.parts.annotations import PAGE
 from diagnose.problems.parts.label_rows import LabelRow
 from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.segmentation.files.joining import JoinedMask
@@ -97,7 +95,7 @@ class MaskReader:
             )
         return [file.rows[file.made_for] for file in self._files]
 
-    def accept(self, place: str, key: str, name: str | None, table: Path | None = None) -> LabelRow:
+    def accept(self, place: str, key: str, name: str | None) -> LabelRow:
         """Returns a stored mask that a reader has chosen, or without a `name` an empty one."""
         target = self.target(key)
         try:
@@ -105,20 +103,7 @@ class MaskReader:
         except SeriesChanged as error:
             raise UserError(str(error)) from None
         numbered = NumberedMask(self.history.today, mask, mask, target.grid)
-        row = replace(self._row(place, Numberings(target), numbered), accepts=True)
-        if table is None:
-            return row
-        # A table judges no class that came after it was saved, or after it first gave this answer.
-        history = self.history
-        saved = history.at_time(table.stat().st_mtime)
-        made_for = history.today if saved is None else saved
-        for earlier in target.earlier:
-            is_from_a_file = earlier.answer and earlier.answer.source not in (PAGE, "python")
-            if is_from_a_file and row.mask and earlier.name == row.mask.name:
-                made_for = min(made_for, earlier.made_for)
-        if made_for == history.today:
-            return row
-        return replace(row, unknown=tuple(sorted(history.unjudged_by(made_for))), made_for=history.lists[made_for].id)
+        return replace(self._row(place, Numberings(target), numbered), accepts=True)
 
     def _list_by_the_others(self, file: _ReadFile) -> int | None:
         """Returns the list that its time and the files beside it point to, or None if that is in doubt."""

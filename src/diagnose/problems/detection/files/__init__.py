@@ -1,0 +1,1 @@
+"""Boxes as files, in and out. `formats/` knows each format, and the rest is the same for all."""

@@ -1,0 +1,77 @@
+"""Boxes as files, in and out. Every command loads this module, so the work is imported when it is asked for."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from diagnose.base.errors import missing
+from diagnose.problems.parts.answer_files import AnswerFiles, DatasetCase, InitInputs
+from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
+from diagnose.problems.parts.project_view import ItemLookup
+from diagnose.problems.parts.scheme import LabelScheme
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from diagnose.imaging.series import Series
+
+
+class BoxAnswerFiles(AnswerFiles):
+    folder = option = column = "boxes"
+
+    @classmethod
+    def complete_inputs(cls, inputs: InitInputs, options: ImportOptions) -> InitInputs:
+        """Without classes, the project gets those of the files."""
+        from diagnose.problems.detection.files.classes import classes_in
+        from diagnose.problems.detection.files.finding import BoxFiles, holds_boxes
+
+        if inputs.answers and not inputs.answers.exists():
+            raise missing(inputs.answers, "file or folder")
+        if inputs.classes:
+            return inputs
+        paths = [path for path in (inputs.answers, inputs.test_labels) if path and holds_boxes(path)]
+        listings = [listing for path in paths for listing in BoxFiles(path, options).read()]
+        return replace(inputs, classes=classes_in(listings))
+
+    def takes(self, path: Path) -> bool:
+        from diagnose.problems.detection.files.finding import holds_boxes
+
+        return holds_boxes(path)
+
+    def read(self, path: Path, finder: ItemLookup, options: ImportOptions) -> LabelSource:
+        from diagnose.problems.detection.files.importing import read_boxes
+
+        return read_boxes(self.project, path, finder, options)
+
+    def read_cells(self, table: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource:
+        from diagnose.problems.detection.files.importing import read_cells
+
+        return read_cells(self.project, table, finder, options)
+
+    def ways_to_answer(self, table: Path, *, has_drafts: bool) -> tuple[str, str, Path]:
+        pictures, boxes = table.parent / "labelstudio/images", table.with_name(self.folder)
+        if has_drafts:
+            return "Check and correct the drafts on the page", f"Or correct their files, which are of {pictures}", boxes
+        return "Draw the boxes on the page", f"Or save boxes for the pictures in {pictures}", boxes
+
+    def file_names(self) -> dict[str, str]:
+        """They are named as the batch's pictures are, so that an editor of Pascal VOC pairs the two."""
+        return {key: f"{key}.xml" for key in self.project.items}
+
+    def write_draft(self, key: str, name: str, path: Path, scheme: LabelScheme) -> bool:
+        from diagnose.problems.detection.files.exporting import write_draft
+
+        return write_draft(self.project, key, name, path, scheme)
+
+    def with_file(self, key: str, name: str, series: "Series", thumbnail: "np.ndarray") -> "np.ndarray":
+        from diagnose.problems.detection.pictures import with_boxes
+        from diagnose.problems.detection.store import BoxStore
+
+        store = BoxStore.of(self.project)
+        return with_boxes(thumbnail, *store.read(name)) if name and store.holds(name) else thumbnail
+
+    def write_dataset(self, cases: Sequence[DatasetCase], out: Path) -> dict[str, dict[str, str]]:
+        from diagnose.problems.detection.files.exporting import write_dataset
+
+        return write_dataset(self.project, cases, out)

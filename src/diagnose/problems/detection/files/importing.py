@@ -1,0 +1,113 @@
+"""Reads files of boxes as answers: a file or a folder of them, those that a table's cells name, and a DataFrame."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from diagnose.base.errors import UserError
+from diagnose.base.progress import working
+from diagnose.base.text import bullets
+from diagnose.data.labels import SKIP
+from diagnose.problems.detection.files.finding import FORMATS, BoxFiles
+from diagnose.problems.detection.files.listing import BoxListing, ListedImage
+from diagnose.problems.detection.files.matching import ImageNames
+from diagnose.problems.detection.files.reader import BoxReader
+from diagnose.problems.detection.rows import BoxRows
+from diagnose.problems.parts.answer_cells import AnswerCells
+from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
+from diagnose.problems.parts.project_view import ItemLookup, ProjectView
+
+_OTHER_FILES = "Passed over these files, which are in no format of boxes"
+
+
+def read_boxes(project: ProjectView, path: Path, finder: ItemLookup, options: ImportOptions) -> LabelSource:
+    """Returns the answers in a file or a folder. Every image is checked, and one that fails keeps all out."""
+    files = BoxFiles(path, options)
+    source = LabelSource(path.resolve().name, [], path if path.is_file() else None)
+    source = _with_rows(source, project, files.read(), ImageNames(project, finder, files.folder), path)
+    return replace(source, notes=source.notes + _listed({_OTHER_FILES: files.others}))
+
+
+def read_cells(project: ProjectView, table: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource:
+    """Returns the table with boxes for each label that is `accept`, the name for nothing, or a file of boxes."""
+    files = _NamedFiles(project, finder)
+    table = AnswerCells(project, finder, files).read(table)
+    return replace(table, notes=table.notes + list(dict.fromkeys(files.notes)) + _listed(files.noted))
+
+
+def _with_rows(
+    source: LabelSource, project: ProjectView, listings: Sequence[BoxListing], names: ImageNames, origin: Path | str
+) -> LabelSource:
+    reader = BoxReader(BoxRows(project), listings, defaultdict(list))
+    images = [(listing, image) for listing in listings for image in listing.images]
+    rows, problems = [], []
+    for listing in listings:
+        for heading, line in listing.notes:
+            reader.noted[heading].append(_joined(_file_name(listing, names.root), line))
+    for count, (listing, image) in enumerate(images, 1):
+        working(f"Reading the boxes of image {count:,} of {len(images):,}")
+        place = _place(listing, image, names.root)
+        try:
+            if key := names.key_of(listing, image):
+                rows.append(reader.read(place, key, listing, image))
+            else:
+                name = names.names_of(listing, image)[0]
+                rows.append(LabelRow(place, path=name, label=SKIP, lost=True))
+        except UserError as error:
+            problems.append(f"{place}: {error}")
+    if problems:
+        raise UserError(f"Nothing was imported from {origin}:\n{bullets(problems)}")
+    return replace(source, rows=rows, notes=reader.notes + _listed(reader.noted))
+
+
+def _place(listing: BoxListing, image: ListedImage, root: Path) -> str:
+    file = _file_name(listing, root)
+    return file if listing.is_named_as_image else _joined(file, image.name[:200], image.row.reader)
+
+
+def _file_name(listing: BoxListing, root: Path) -> str:
+    return listing.file.relative_to(root).as_posix() if listing.file else ""
+
+
+def _joined(*parts: str) -> str:
+    return ", ".join(filter(None, parts))
+
+
+def _listed(noted: dict[str, list[str]]) -> list[str]:
+    return [f"{heading}:\n{bullets(lines)}" for heading, lines in noted.items() if lines]
+
+
+class _NamedFiles:
+    """Reads the files that a table's cells name. A file that many rows name is read once."""
+
+    other_cells = f"a file of boxes. {FORMATS}"
+
+    def __init__(self, project: ProjectView, finder: ItemLookup) -> None:
+        self.project, self.finder, self.rows = project, finder, BoxRows(project)
+        self.notes: list[str] = []
+        self.noted: dict[str, list[str]] = defaultdict(list)
+        self._files: dict[Path, tuple[BoxListing, BoxReader, dict[str | None, list[ListedImage]]]] = {}
+
+    def accept(self, place: str, key: str, name: str | None) -> LabelRow:
+        return self.rows.accept(place, key, name)
+
+    def read(self, place: str, key: str, path: Path) -> LabelRow:
+        if path not in self._files:
+            listing = BoxFiles(path, ImportOptions()).read()[0]
+            reader = BoxReader(self.rows, [listing], self.noted)
+            self._files[path] = listing, reader, self._by_item(listing, path)
+            self.notes += reader.notes
+        listing, reader, by_item = self._files[path]
+        images = listing.images if listing.is_named_as_image else by_item[key]
+        if len(images) != 1:
+            raise UserError(f"{path.name} has {len(images)} answers on this image. Import that file by itself")
+        return reader.read(place, key, listing, images[0])
+
+    def _by_item(self, listing: BoxListing, path: Path) -> dict[str | None, list[ListedImage]]:
+        by_item = defaultdict(list)
+        if not listing.is_named_as_image:
+            names = ImageNames(self.project, self.finder, path.absolute().parent)
+            for image in listing.images:
+                by_item[names.key_of(listing, image)].append(image)
+        return by_item
