@@ -84,6 +84,7 @@ class Plot(NamedTuple):
     caption: str = ""
     limits: tuple[float, float] = (0, 1)
     is_percent: bool = True
+    across_ticks: Sequence[str] = ()  # evenly spaced, where that axis has a scale of its own. There is no diagonal then
 
 
 class PlotGrid(NamedTuple):

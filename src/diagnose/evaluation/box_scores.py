@@ -1,5 +1,6 @@
 """Scores of boxes: average precision as COCO defines it, and sensitivity at a rate of false positives (FROC)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -96,3 +97,19 @@ def class_mean(figures: np.ndarray) -> np.ndarray:
     """Returns the mean over the first axis, of the classes that have a figure. Where none has, it is NaN."""
     counts = (~np.isnan(figures)).sum(0)
     return np.nansum(figures, 0) / np.where(counts > 0, counts, np.nan)
+
+
+def mean_ap50_parts(by_class: Sequence[Detections], patients: np.ndarray) -> np.ndarray:
+    """Returns a part for each image. They add up to the mean AP50, and vary as its jackknife by patient does."""
+    _, patient_of, images = np.unique(patients, return_inverse=True, return_counts=True)
+    score = class_mean(np.array([one.curve().average_precision() for one in by_class]))[0]
+
+    def of_the_others(counts: np.ndarray) -> np.ndarray:
+        own = np.zeros((len(images), counts.shape[1]))
+        np.add.at(own, patient_of, counts)
+        return own.sum(0) - own
+
+    curves = [BoxCurve(*map(of_the_others, one.curves_by_image())) for one in by_class]
+    without_each = np.nan_to_num(class_mean(np.array([curve.average_precision() for curve in curves])), nan=score)
+    parts = (score + (len(images) - 1) * (without_each.mean() - without_each)) / len(images)
+    return np.nan_to_num(parts / images)[patient_of]

@@ -57,11 +57,18 @@ class PatientResamples:
         return _interval(hits[members].mean(), self._means(hits, members), self._patient_count(members), images)
 
     def of_things(self, scores: np.ndarray, things: np.ndarray) -> Estimate:
-        """Returns a score from 0 to 1, which is followed by its resamples. Each image has so many `things` to score."""
+        """Returns a score from 0 to 1, which is followed by its resamples. Each image has so many `things` to score.
+
+        For a mean over classes, `things` has a column for each. Such a mean is worth little if one class is rare.
+        """
         if np.isnan(scores[0]):
             return None
-        patients = effective_patients(np.repeat(self.patients, things))
-        return _interval(scores[0], scores[1:], patients, int(things.sum()))
+        things = things.reshape(len(things), -1)
+        things = things[:, things.any(0)]
+        totals = things.sum(0)
+        weights = np.bincount(self.patients, (things / totals).sum(1))
+        patients = float(weights.sum() ** 2 / np.square(weights).sum())
+        return _interval(scores[0], scores[1:], patients, round(len(totals) ** 2 / (1 / totals).sum()))
 
     def auroc(self, scores: np.ndarray, positive: np.ndarray) -> Estimate:
         """Returns the area under the ROC curve, or None unless both sides have images."""

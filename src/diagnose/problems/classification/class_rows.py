@@ -24,7 +24,7 @@ OfClass = TypedDict("OfClass", {"class": str})  # a key that is a keyword
 
 
 class ClassRow(OfClass, Figures):
-    """One class's figures. Each problem has those of one of the two groups."""
+    """One class's figures. Each problem has those of one group, and boxes have a sensitivity too."""
 
     images: int
     patients: NotRequired[int]  # an early release counted only images
@@ -39,6 +39,13 @@ class ClassRow(OfClass, Figures):
     dice: NotRequired[Estimate]
     surface: NotRequired[Estimate]
     hd95: NotRequired[Estimate]
+
+    boxes: NotRequired[int]  # the readers'
+    ap50: NotRequired[Estimate]
+    ap: NotRequired[Estimate]  # the mean over IoU 0.5 to 0.95
+    precision: NotRequired[Estimate]
+    false_per_image: NotRequired[float | None]
+    froc: NotRequired[list[Estimate] | None]  # the sensitivity at each of the evaluation's `false_rates`
 
 
 class ClassEvaluation(Evaluation):

@@ -130,6 +130,7 @@ class Scoring(ABC, Generic[Items, Scores]):
     unscored_reason: ClassVar[str] = ""  # the verdict's, where there are labels but only a report cross-validates
     unscored_advice: ClassVar[str] = ""  # how to get a score then
     cross_validation_note: ClassVar[str] = ""
+    draft_figure: ClassVar[str] = ""  # the name of what `score_drafts` gives
     group_legend: ClassVar[Sequence[str]] = ()  # what the `group_figures` mean
 
     def __init__(self, scheme: LabelScheme) -> None:

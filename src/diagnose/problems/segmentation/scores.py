@@ -1,11 +1,8 @@
 """The scores of masks, and how far the masks of two readers overlap."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from statistics import fmean
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,18 +14,14 @@ from diagnose.evaluation.patients import patient_mean
 from diagnose.evaluation.withholding import too_few, unless_withheld, without
 from diagnose.imaging.contact_sheets import with_mask
 from diagnose.problems.classification.agreement import KappaAgreement, KappaComparison, Overlap
-from diagnose.problems.classification.class_rows import ClassEvaluation, ClassRow, PerClassScoring, doubt_classes
+from diagnose.problems.classification.class_rows import ClassEvaluation, ClassRow
 from diagnose.problems.parts.agreement import ALL_IN_JSON, Agreement, Panels
-from diagnose.problems.parts.annotations import Annotation
-from diagnose.problems.parts.scores import USABLE, CaseList, Doubt, DraftScore, ScoredItems, WorstCase
+from diagnose.problems.parts.drawn_scores import ON_CLASSES, DrawnScoring
+from diagnose.problems.parts.scores import CaseList, ScoredItems, WorstCase
 from diagnose.problems.segmentation.overlap import overlap
 from diagnose.problems.segmentation.store import MaskStore
 
-if TYPE_CHECKING:
-    from diagnose.learning.head import Head
-
 _FEWEST_PATIENTS = 3  # a mask says far more than a class does
-_ON_CLASSES = "The figures below are on which classes an image has, and whether it is junk."
 _LEGEND = [
     "Surface distance: how far the two outlines lie apart on average. HD95: how far at worst, leaving out the "
     "farthest 5%.",
@@ -81,10 +74,10 @@ class MaskComparison(KappaComparison):
             return super().blocks(agreement)
         header = ["Pair", "Images that both outlined", "Dice between their masks"]
         table = TextTable(header, rows, ["A model can hardly be shown to do better than this."])
-        return [table.first(MOST_ROWS, ALL_IN_JSON), _ON_CLASSES, *super().blocks(agreement)]
+        return [table.first(MOST_ROWS, ALL_IN_JSON), ON_CLASSES, *super().blocks(agreement)]
 
 
-class MaskScoring(PerClassScoring[HeldOutMasks, MaskEvaluation]):
+class MaskScoring(DrawnScoring[HeldOutMasks, MaskEvaluation]):
     metric = Metric("Dice")
     comparison_class = MaskComparison
     class_figures = FIGURES
@@ -94,6 +87,7 @@ class MaskScoring(PerClassScoring[HeldOutMasks, MaskEvaluation]):
     unscored_reason = "The masks are not scored yet."
     unscored_advice = "`diagnose report` cross-validates the masks, and `diagnose next --holdout N` draws a test set."
     cross_validation_note = "Each fold's network has fewer masks, and half the training."
+    draft_figure = "Dice"
 
     def measure(self, held_out: HeldOutMasks) -> MaskEvaluation:
         """A patient's items are averaged first, so that each patient counts once."""
@@ -120,18 +114,6 @@ class MaskScoring(PerClassScoring[HeldOutMasks, MaskEvaluation]):
     def class_reason(self, evaluation: MaskEvaluation, row: ClassRow) -> str | None:
         return too_few("scored patients have the class in either mask", row["patients"], _FEWEST_PATIENTS)
 
-    def score_drafts(self, labels: Sequence[Annotation]) -> DraftScore:
-        corrected = [label.draft_dice for label in labels if label.draft_dice is not None and not label.is_untouched]
-        return {"draft_dice": fmean(corrected) if corrected else None}
-
-    def doubts(self, labels: Sequence[Annotation], logits: np.ndarray, head: "Head") -> Iterator[Doubt]:
-        """Of a mask, only whether its image is junk is in question."""
-        return doubt_classes(labels, [USABLE if label.mask else label.label for label in labels], [USABLE], logits)
-
-    def scarcity_warnings(self, counts: Mapping[str, int]) -> list[str]:
-        """A few masks can be enough."""
-        return []
-
     def table(self, evaluation: MaskEvaluation) -> TextTable:
         unit, rows = evaluation["unit"], []
         for row in evaluation["classes"]:
@@ -155,5 +137,7 @@ class MaskScoring(PerClassScoring[HeldOutMasks, MaskEvaluation]):
             figures = [None if np.isnan(value) else float(value) for value in held_out.figures[row].ravel()]
             cells = {"dice": float(dice[row]), **dict(zip(columns, figures, strict=True))}
             image, *masks = held_out.worst.get(key, [np.empty(0)])
-            cases.append(WorstCase(key, cells, f"{dice[row]:.2f}", overlays=[with_mask(image, mask) for mask in masks]))
+            cases.append(
+                WorstCase(key, cells, f"Dice {dice[row]:.2f}", overlays=[with_mask(image, mask) for mask in masks])
+            )
         return CaseList("cases.csv", ["id", "path", "dice", *columns, "disputed"], cases, "The worst cases", _ON_CASES)

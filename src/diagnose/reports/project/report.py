@@ -87,7 +87,6 @@ def write_report(folder: ProjectFolder, out: Path, train: Train, request: Report
         scoring,
         save(progress_figure(status, scoring), out / "progress.png"),
         title=folder.root.resolve().name if request.images else "Report on a labelling project",
-        score_name=scoring.metric.name,
         changes=changes,
         galleries=changes.galleries() if changes and request.images else [],
         curves=curves,

@@ -164,7 +164,7 @@ class Judge:
             return self._go_on("It is too early to judge: nothing has been scored yet.")
         drafts = [row["draft_dice"] for row in self.status["rounds"] if row.get("draft_dice") is not None]
         if drafts:
-            latest = f"a {self.metric.name} of {drafts[-1]:.2f}"
+            latest = f"a {self.scoring.draft_figure} of {drafts[-1]:.2f}"
             reason += f" The latest drafts that were corrected had {latest} with their corrections."
         return self._first_test_set(reason) or self._go_on(reason)
 

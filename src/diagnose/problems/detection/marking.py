@@ -1,0 +1,45 @@
+"""Marks a model that finds boxes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from diagnose.evaluation.box_scores import mean_ap50_parts
+from diagnose.problems.detection.held_out import beside_label
+from diagnose.problems.detection.network.detector import Detector
+from diagnose.problems.detection.network.items import items_of
+from diagnose.problems.detection.network.steps import found_boxes
+from diagnose.problems.detection.outputs import BOXES
+from diagnose.problems.detection.pictures import MarkedPicture, with_boxes
+from diagnose.problems.detection.scored_boxes import ScoredImage, detections_by_class
+from diagnose.problems.parts.marking import Candidate, Marking, Marks
+
+
+class BoxMarking(Marking):
+    change_means = "Mended: fewer of its boxes are missed or false than before. Broken: more are."
+    overlay_legend = (
+        "From the left: the reader's boxes, the earlier model's and today's. A false one has a white frame."
+    )
+
+    def mark(self, model: Candidate) -> Marks:
+        images = self._scored(model, self.keys)
+        parts = mean_ap50_parts(detections_by_class(images), self.patients)
+        return Marks([image.summary for image in images], np.array([image.mistakes for image in images]), parts)
+
+    def overlays(self, key: str, before: Candidate, today: Candidate) -> list[np.ndarray]:
+        picture = MarkedPicture(self.project, key)
+        earlier, later = (self._scored(model, [key])[0] for model in (before, today))
+        return [with_boxes(picture.pixels, later.truth, picture.size), *map(picture.of_model, (earlier, later))]
+
+    def _scored(self, model: Candidate, keys: list[str]) -> list[ScoredImage]:
+        """The model's boxes get today's classes. A merged class goes by the lowest threshold of its members."""
+        run, detector = self.fitted.run, model.networks[BOXES]
+        assert isinstance(detector, Detector)
+        places = np.array([self.classes.index(name) if name in self.classes else -1 for name in model.meanings])
+        own = np.array(detector.plan.thresholds)
+        thresholds = [own[places == place].min(initial=1) for place in range(len(self.classes))]
+        images = []
+        for key, found in zip(keys, found_boxes(run, run.put(detector), items_of(self.project, keys)), strict=True):
+            found = replace(found, classes=places[found.classes])
+            images.append(beside_label(self.project, key, found.where(found.classes >= 0), thresholds))
+        return images
