@@ -77,7 +77,9 @@ def history_table(rounds: Sequence[RoundRow], scoring: Scoring) -> TextTable:
         rows.append([row["round"], row["time"][:10], row["strategy"], *figures])
     header = ["Round", "Opened", "Picked by", "Labels before", capital(metric.name), "Answered", "Usable (ID)"]
     if any("draft_dice" in row for row in rounds):
-        return TextTable([*header, f"{metric.name} of the drafts"], rows, legend=[_ON_STRATEGIES, _ON_DRAFTS])
+        return TextTable(
+            [*header, f"{capital(scoring.draft_figure)} of the drafts"], rows, legend=[_ON_STRATEGIES, _ON_DRAFTS]
+        )
     return TextTable(header, rows, legend=[_ON_STRATEGIES])
 
 
