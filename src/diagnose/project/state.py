@@ -113,8 +113,11 @@ class State:
     @property
     def all_drafts(self) -> list[Draft]:
         """Every draft that a model has proposed, oldest first."""
-        lines, list_of = self.folder.read(DRAFTS), self.class_history.list_of
-        return [Draft(line["id"], line["mask"], list_of(line.get("classes_id", ""), line["seq"])) for line in lines]
+        drafts = []
+        for line in self.folder.read(DRAFTS):
+            made_for = self.class_history.list_of(line.get("classes_id", ""), line["seq"])
+            drafts.append(Draft(line["id"], line["mask"], made_for, tuple(line.get("doubts", ()))))
+        return drafts
 
     @cached_property
     def drafts(self) -> dict[str, list[str]]:
@@ -129,11 +132,15 @@ class State:
         return self.drafts[key][-1] if key in self.drafts and key not in self.split.test else ""
 
     def add_drafts(self, drafts: Mapping[str, PackedAnswer]) -> None:
-        for mask in drafts.values():
-            self.store.add(mask)
-        new = {key: mask.name for key, mask in drafts.items() if self.drafts.get(key, [])[-1:] != [mask.name]}
-        classes_id = self.record_classes()
-        self.folder.append(DRAFTS, [DraftRecord(id=key, mask=name, classes_id=classes_id) for key, name in new.items()])
+        latest = {draft.id: (draft.mask, draft.doubts) for draft in self.all_drafts}
+        classes_id, records = self.record_classes(), []
+        for key, draft in drafts.items():
+            self.store.add(draft)
+            if latest.get(key) != (draft.name, draft.doubts):
+                records.append(DraftRecord(id=key, mask=draft.name, classes_id=classes_id))
+                if draft.doubts:
+                    records[-1]["doubts"] = list(draft.doubts)
+        self.folder.append(DRAFTS, records)
         vars(self).pop("drafts", None)
 
     @cached_property

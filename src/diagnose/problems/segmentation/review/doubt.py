@@ -1,13 +1,25 @@
 """How much the network doubts each slice of its draft. That is journalled beside the draft's name."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage
 
 from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.imaging.masks.image import MaskImage
-from diagnose.imaging.masks.plan import MaskPlan
+from diagnose.imaging.masks.plan import MaskPlan, MaskPredictor
 from diagnose.imaging.masks.slices import GONE, matched_frames
 from diagnose.imaging.series import Plane
+from diagnose.problems.parts.answer_store import PackedAnswer
+from diagnose.problems.segmentation.store import pack_mask
+
+
+def draft_with_doubts(predictor: MaskPredictor, image: MaskImage, classes: Sequence[str]) -> PackedAnswer:
+    plan = predictor.plan
+    probabilities = predictor.probabilities(plan.prepare(image))
+    mask = plan.restore(probabilities, image)
+    return replace(pack_mask(mask, image.grid, classes), doubts=slice_doubts(plan, probabilities, mask, image))
 
 
 def slice_doubts(plan: MaskPlan, probabilities: np.ndarray, mask: np.ndarray, image: MaskImage) -> tuple[float, ...]:
