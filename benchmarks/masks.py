@@ -68,7 +68,7 @@ class Study:
         model = ProjectModel.fit(state, Runner(self.machine)).modelling
         assert isinstance(model, MaskModelling) and model.fitted.likely is not None
         began = time.process_time()  # which other work on the machine does not lengthen
-        assert model.segmenter
+        assert model.trained
         seconds = time.process_time() - began
         tested = model.tested()
         assert tested is not None

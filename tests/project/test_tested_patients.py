@@ -106,5 +106,5 @@ def test_a_class_added_later_is_neither_predicted_nor_scored_until_a_mask_has_ju
 
     nothing_judged = silent_on((1, 2, 3), (3,))
     assert model.run.get(
-        model.run(score_masks, model.modelling.segmenter, nothing_judged, model.run.device), MaskScores
+        model.run(score_masks, model.modelling.trained, nothing_judged, model.run.device), MaskScores
     ).rows == [1]

@@ -47,7 +47,7 @@ def predict(
     ] = False,
     studies: options.Studies = None,
     outline_ood: Annotated[
-        bool, Option("--outline-ood", help="Give masks to the images that are labelled ood, too.")
+        bool, Option("--outline-ood", help="Give masks or boxes to the images that are labelled ood, too.")
     ] = False,
 ) -> None:
     """Label or outline a folder, with a confidence and a probability of being ID."""
@@ -77,7 +77,7 @@ def _say_summary(table: "PredictionTable", request: OutputRequest) -> None:
     stored = table.model
     noun = stored.reading.nouns
     turned_away = sum(row["label"] == OOD for row in table.rows)
-    verb, answered, fate_of_ood = stored.output.summary(request, len(table.rows), turned_away)
+    verb, answered, fate_of_ood = stored.output.summary(request, len({row["path"] for row in table.rows}), turned_away)
     say(f"{verb} {counted(answered, *noun)} with the model of {table.model.origin}: {request.out}")
     if table.geojson:
         say(f"For QuPath, each slide has a GeoJSON file in {table.geojson}")

@@ -30,7 +30,7 @@ _LEARNER_DEFAULTS: dict[str, dict[str, object]] = {
 class TrainingSettings(Settings):
     """How a network is trained. The fitting loop reads nothing else.
 
-    Each heading (`learner`, `masks` and `regimen`) is a subclass, which accepts, stores and shows only its `user_keys`.
+    Each heading, such as `learner` or `masks`, is a subclass, which accepts, stores and shows only its `user_keys`.
     """
 
     model_config = ConfigDict(
@@ -198,3 +198,14 @@ class MaskSettings(TrainingSettings):
     @property
     def uses_vat(self) -> bool:
         return self.objective == "vat"
+
+
+class BoxSettings(TrainingSettings):
+    """Of the head that finds boxes on the learner's encoder. What is left empty is planned from the boxes."""
+
+    user_keys = listed("steps, batch_size, learning_rate, input_size, width, precision")
+    steps: int | None = Field(None, ge=1, description="Updates. By default, more labels get more.")
+    batch_size: int = Field(4, ge=2, description="Windows in each update, of which one is new to the encoder.")
+    learning_rate: float = Field(0.005, gt=0, le=1, description="The first rate of the cosine schedule.")
+    input_size: int | None = Field(None, ge=32, le=4096, description="The longer side of an image, as it is searched.")
+    width: int = Field(48, ge=2, le=256, description="Channels of the head.")

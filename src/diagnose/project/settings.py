@@ -22,7 +22,7 @@ THUMBNAIL_FOR_SCRATCH = 32
 _SETTINGS_OF_UNITS = {"slices": ["series"], "ct_windows": ["series", "study"], "tile_microns": ["slide", "tile"]}
 _SETTINGS_OF_UNITS |= {"study_column": ["study"], "channels": ["image", "series", "study"]}
 _IN_OVERVIEW = {"study": 4, "slide": 16}  # parts
-_SETTINGS_OF_PROBLEMS = ("no_finding", "masks")
+_SETTINGS_OF_PROBLEMS = ("no_finding", "masks", "boxes")
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
@@ -93,7 +93,7 @@ class ProjectSettings(ProblemSettings):
                 raise ValueError(f"{subject} --unit {' or '.join(units)}")
         self.problem.answers.check_settings(self)
         if not self.is_default("plan") and not self.is_planned:
-            raise ValueError("plan needs the plain learner probe and no final_learner, and does not serve masks")
+            raise ValueError("plan needs the plain learner probe and no final_learner, and serves no drawn answers")
         if self.plan.input_size and self.plan.input_size < self.learner.size(0):
             raise ValueError(f"plan.input_size must be at least the learner's, which is {self.learner.size(0)}")
         return self
@@ -140,8 +140,7 @@ class ProjectSettings(ProblemSettings):
         keys = {"classes", "learner", "seed", "ct_window"}
         if self.problem is not DEFAULT_PROBLEM:  # which was once the only one
             keys |= {"task", "masks", "no_finding"}
-        if not self.is_default("plan"):
-            keys.add("plan")
+        keys.update(key for key in ("plan", "boxes") if not self.is_default(key))
         basis = self.model_dump(mode="json", include=keys)
         if self.unit != "image" or self.channels:
             basis["reading"] = self.reading.key

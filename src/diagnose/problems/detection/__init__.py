@@ -8,7 +8,7 @@ class Detection(Problem):
     answer = "boxes"
 
     answers = lazy("diagnose.problems.detection.answers:BoxAnswers")
-    head = lazy("diagnose.problems.segmentation.head:JunkHead")
+    head = lazy("diagnose.problems.detection.model:BoxJunkHead")
     scoring = lazy("diagnose.problems.detection.scores:BoxScoring")
     marking = lazy("diagnose.problems.detection.marking:BoxMarking")
     output = lazy("diagnose.problems.detection.outputs:BoxOutput")

@@ -23,6 +23,7 @@ _INSTEAD = {
 
 
 class BoxAnswers(DrawnAnswers):
+    own_settings = ("classes", "no_finding", "boxes")
     scored_learner = "detection"
     new_class_note = "The new class is unjudged on the images so far, until a reader corrects or accepts each again."
     file_column = "boxes"

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ class ProblemNetwork(TrainedNetwork, ABC):
     """All its fields but the weights are stored as JSON. An export has it as ONNX, under the name that it is given."""
 
     plan: Any  # a dataclass that says how items are brought to it
+    onnx_output: ClassVar[str] = "probabilities"  # the name of its answer there
 
     @classmethod
     @abstractmethod
@@ -31,7 +32,7 @@ class ProblemNetwork(TrainedNetwork, ABC):
 
     @abstractmethod
     def module(self) -> nn.Module:
-        """Returns the whole network, from a batch of inputs to probabilities."""
+        """Returns the whole network, from a batch of inputs to its answers."""
 
     def loaded(self, device: torch.device) -> LoadedNetwork:
         module = self.module().to(device)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from diagnose.problems.parts.scheme import LabelScheme
 
 Row = dict[str, str | float | None]  # of `predict`'s table
-Record = Mapping[str, str | float | dict[str, float] | None]  # what an export prints of an item
+Record = Mapping[str, str | float | dict[str, float] | list[Any] | None]  # what an export prints of an item
 DECIDED_BY = "decided_by"
 NO_PLACE_FOR_TABLE = "{out} is a folder, or belongs to a round. Name another file with --out."
 
@@ -75,6 +75,14 @@ class OutputRequest:
     out: Path | None = None
     dicom_seg: bool = False
     outline_ood: bool = False
+
+
+class SlideObject(NamedTuple):
+    """Something that was found in a tile."""
+
+    corners: list[float]  # left, top, right and bottom, in the pixels of the slide's full size
+    label: str
+    confidence: float
 
 
 class Summary(NamedTuple):
@@ -182,6 +190,14 @@ class OutputFormat(ABC):
     def record(self, item: PredictedItem, networks: Mapping[str, LoadedNetwork], out: Path, name: str) -> Record:
         """Returns what an export prints of an item. A file that goes with it is written into `out`, after `name`."""
         return self.row(item)
+
+    def joined(self, item: PredictedItem, rows: Sequence[Row]) -> Record:
+        """Returns an item's rows of the table as one record."""
+        return rows[0]
+
+    def slide_objects(self, record: Record) -> list[SlideObject]:
+        """Returns what a tile's record places on the slide, beside the tile itself."""
+        return []
 
     def table_file(self, out: Path) -> Path:
         """Returns where the table goes, for `--out`."""

@@ -15,7 +15,7 @@ from diagnose.base.text import counted
 from diagnose.data.labels import BAR, OOD, SKIP
 from diagnose.imaging.groups.names import squashed
 from diagnose.imaging.reading import Reading, Unit
-from diagnose.learning.settings import LearnerSettings, MaskSettings
+from diagnose.learning.settings import BoxSettings, LearnerSettings, MaskSettings
 
 
 def _class_name(name: str) -> str:
@@ -93,6 +93,7 @@ class ProblemSettings(LabelScheme):
     learner: LearnerSettings = LearnerSettings()
     final_learner: LearnerSettings | None = Field(None, description="For report, predict and export, instead.")
     masks: MaskSettings = Field(MaskSettings.parse({}), description="For segmentation: the network that outlines.")
+    boxes: BoxSettings = Field(BoxSettings.parse({}), description="For detection: the network that finds boxes.")
 
     @property
     def learners(self) -> dict[str, LearnerSettings]:

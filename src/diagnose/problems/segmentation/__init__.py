@@ -10,7 +10,7 @@ class Segmentation(Problem):
     answer = "a mask"
 
     answers = lazy("diagnose.problems.segmentation.answers:MaskAnswers")
-    head = lazy("diagnose.problems.segmentation.head:JunkHead")
+    head = lazy("diagnose.problems.parts.junk_head:JunkHead")
     scoring = lazy("diagnose.problems.segmentation.scores:MaskScoring")
     marking = lazy("diagnose.problems.segmentation.marking:MaskMarking")
     output = lazy("diagnose.problems.segmentation.outputs:MaskOutput")

@@ -1,4 +1,4 @@
-"""The heads of a segmentation project's two networks: one tells junk, and the other gives masks."""
+"""The heads that give masks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,29 +13,15 @@ from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.plan import MaskPlan
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.encoder import Encoder
-from diagnose.learning.head import BaseHead, Label, OutputFields, PlainHead
+from diagnose.learning.head import BaseHead, OutputFields, PlainHead
 from diagnose.learning.model import Model
 from diagnose.learning.networks import LinearWeights, Network, Weights
 from diagnose.learning.settings import Augmentation
-from diagnose.problems.classification.head import ClassHead
 from diagnose.problems.segmentation.network.segmenter import Segmenter
 from diagnose.problems.segmentation.network.unet import DenseDecoder
 
 Unjudged = tuple[int, ...]  # the values of the classes on which a mask is silent
 MASK_AUGMENTATIONS: list[Augmentation] = ["tilt", "elastic", "zoom", "shading"]
-
-
-class JunkHead(ClassHead):
-    """All that has a mask is one class, and the rest is OOD."""
-
-    subject = "outline"
-
-    @classmethod
-    def for_classes(cls, count: int) -> Self:
-        return cls(1)
-
-    def targets(self, labels: Sequence[Label], class_names: Sequence[str]) -> np.ndarray:
-        return np.array([not label.mask for label in labels], np.int64)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from diagnose.evaluation.mask_scores import case_dice
 from diagnose.evaluation.patients import patient_shares
 from diagnose.imaging.contact_sheets import with_mask
 from diagnose.problems.parts.marking import Candidate, Marking, Marks
-from diagnose.problems.segmentation.network.items import items_of, reading_items
+from diagnose.problems.parts.reading import reading_items
+from diagnose.problems.segmentation.network.items import items_of
 from diagnose.problems.segmentation.network.segmenter import Segmenter
 from diagnose.problems.segmentation.network.steps import MaskScores, most_different_slice, score_masks
 from diagnose.problems.segmentation.outputs import MASKS

@@ -98,7 +98,7 @@ def _graphs(model: StoredModel, weights_dir: Path | None) -> dict[str, Graph]:
         example = torch.zeros(2, 3, channels, width)
         graphs["pooling"] = Graph(pool, "features", example, {0: "n", 1: "parts"}, [answer, "evidence"])
     for name, network in model.networks.items():
-        graphs[name] = Graph.of_images(network.module(), network.input_shape, ["probabilities"])
+        graphs[name] = Graph.of_images(network.module(), network.input_shape, [network.onnx_output])
     return graphs
 
 

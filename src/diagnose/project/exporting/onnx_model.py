@@ -25,8 +25,8 @@ from ..predicting.running import PartNetworks, RunNetwork, RunningModel
 
 _PICTURES_AT_ONCE = 16
 _HELP = """Labels image files with the exported model beside this script, and prints one JSON object for each picture
-or series. A model that outlines also writes each mask, under --out. An image that is not for the task has the label
-ood, and no mask. README.md lists the libraries that it needs."""
+or series. A model that outlines also writes each mask, under --out, and a detector lists its boxes. An image
+that is not for the task has the label ood, and neither. README.md lists the libraries that it needs."""
 
 
 def main(folder: Path) -> int:

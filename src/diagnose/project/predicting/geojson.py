@@ -15,7 +15,7 @@ from ...imaging.cases.describing import deciding_parts
 from ...imaging.slides.cases import SlideCase
 from ...imaging.slides.layouts import SlideLayout, TileLayout
 from ...imaging.slides.pyramid import Box
-from ...problems.parts.outputs import OutputFormat, PredictedItem, Record
+from ...problems.parts.outputs import OutputFormat, PredictedItem, Record, SlideObject
 
 Feature = dict[str, object]
 _GREY = [128, 128, 128]
@@ -40,6 +40,8 @@ def write_geojson(
             by_slide[item.layout.files[0]].append((item, {**output.row(item), **record}))
     for path, own in by_slide.items():
         features = [feature for item, row in own for feature in _features(item, row, output.classes)]
+        objects = (found for _, row in own for found in output.slide_objects(row))
+        features += [_object_feature(found, output.classes) for found in objects]
         text = json.dumps({"type": "FeatureCollection", "features": features}, separators=(",", ":"), allow_nan=False)
         write(folder / f"{name_of(path)}.geojson", text)
     return len(by_slide)
@@ -81,7 +83,16 @@ def _evidence_names(classes: Sequence[str], count: int) -> list[str]:
 
 
 def _feature(box: Box, kind: str, **properties: object) -> Feature:
-    left, top, right, bottom = box.x, box.y, box.x + box.width, box.y + box.height
+    return _rectangle([box.x, box.y, box.x + box.width, box.y + box.height], kind, properties)
+
+
+def _object_feature(found: SlideObject, classes: Sequence[str]) -> Feature:
+    answer = _answer({"label": found.label, "confidence": found.confidence}, classes)
+    return _rectangle(found.corners, "detection", answer)
+
+
+def _rectangle(corners: Sequence[float], kind: str, properties: dict[str, object]) -> Feature:
+    left, top, right, bottom = corners
     ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
     geometry = {"type": "Polygon", "coordinates": [ring]}
     return {"type": "Feature", "geometry": geometry, "properties": {"objectType": kind, **properties}}

@@ -1,21 +1,22 @@
 """Labels a folder or a PACS with a trained model."""
 
 import tempfile
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
+from diagnose.base.config import distinct
 from diagnose.base.devices import resolve_device
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
-from diagnose.base.text import bullets, counted
+from diagnose.base.text import bullets, counted, first_left_out
 from diagnose.imaging.archives.archive import Archive, Place
 from diagnose.imaging.archives.folders import Listing, matching
 from diagnose.imaging.archives.opening import open_archive
 from diagnose.jobs import Machine
 from diagnose.problems.parts.outputs import (
-    DECIDED_BY,
     NO_PLACE_FOR_TABLE,
     OutputFormat,
     OutputRequest,
@@ -62,7 +63,7 @@ def predict_images(
     sensitivity: Wanted = None,
     studies: Path | None = None,
 ) -> PredictionTable:
-    """Returns a row for each item among the images, and writes what the request asks for.
+    """Returns the rows of the items among the images, and writes what the request asks for.
 
     `studies` is a table that gives each file its study.
     """
@@ -76,9 +77,8 @@ def predict_images(
         joined = studies_to_predict(project, archive, sorted(listing.files), studies)
         items, left_out = _predict_items(model, archive, listing, joined, device, weights_dir_for(source, machine))
         networks = {name: network.loaded(device) for name, network in model.networks.items()}
-        columns, rows = output.columns, output.rows(items, networks, request, left_out)
-        if model.classifier.over_parts:
-            columns = [*columns, DECIDED_BY]
+        rows = output.rows(items, networks, request, left_out)
+        columns = distinct([*output.columns, *output.row(items[0])])  # some are there only for some kinds of item
         if isinstance(images, str):
             columns = [*columns, "address"]
             rows = [row | {"address": archive.locate(str(row["path"]))} for row in rows]
@@ -86,8 +86,10 @@ def predict_images(
     if request.out:
         write_csv(output.table_file(request.out), columns, rows)
         folder = geojson_folder(output.table_file(request.out))
-        row_at = {row["path"]: row for row in rows}
-        answers = ((item, row_at[item.path]) for item in items if item.path in row_at)
+        rows_at = defaultdict(list)
+        for row in rows:
+            rows_at[row["path"]].append(row)
+        answers = ((item, output.joined(item, rows_at[item.path])) for item in items if item.path in rows_at)
         geojson = folder if write_geojson(folder, answers, output) else None
     return PredictionTable(model, columns, rows, left_out, geojson)
 
@@ -125,6 +127,6 @@ def _predict_items(
     items = sorted(reader.predict(reader.read(sorted(listing.files)), running), key=lambda item: item.path)
     left_out = listing.failed | reader.left_out
     if not items:
-        first = next((f" The first file left out is {path}: {why}." for path, why in left_out.items()), "")
+        first = first_left_out(left_out)
         raise UserError(f"There is no readable image in {archive.place}.{first}")
     return items, left_out

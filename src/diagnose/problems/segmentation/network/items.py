@@ -1,8 +1,7 @@
 """The items that the network of masks trains and runs on, each read from the archive when it is needed."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,8 +10,7 @@ import numpy as np
 from diagnose.base.code import code_digest
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
-from diagnose.imaging.archives.archive import ItemSource, PacsError
-from diagnose.imaging.archives.faults import FAULTS
+from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.imaging.masks.image import MaskImage
 from diagnose.imaging.masks.slices import SeriesChanged
@@ -91,15 +89,3 @@ def affordable(pool: MaskItems, fewest: int = _FEWEST_OF_POOL) -> MaskItems:
     is_affordable = np.cumsum(voxels) * max(1, len(pool.channels)) <= _MOST_VOXELS
     count = max(fewest, min(MOST_OF_POOL, int(is_affordable.sum())))
     return replace(pool, items=[MaskItem(item.source, item.version) for item in pool.items[:count]])
-
-
-@contextmanager
-def reading_items() -> Iterator[None]:
-    """Words a fault of the archive that is met in the middle of a training."""
-    try:
-        yield
-    except PacsError:
-        raise
-    except FAULTS as error:
-        where = getattr(error, "path", None) or getattr(error, "filename", None) or "An image"
-        raise UserError(f"{where} cannot be used just now: {getattr(error, 'strerror', None) or error}.") from None

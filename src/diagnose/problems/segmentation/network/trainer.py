@@ -23,11 +23,12 @@ from diagnose.learning.training_metrics import TrainingFigures
 from diagnose.problems.parts.file_trainer import FileTrainer
 from diagnose.problems.parts.model import Modelling
 from diagnose.problems.parts.networks import ProblemNetwork
+from diagnose.problems.parts.reading import reading_items
 from diagnose.problems.segmentation.answers import MOST_CLASSES
 from diagnose.problems.segmentation.files.layouts import masks_folder_in, read_description
 from diagnose.problems.segmentation.head import PlainMaskHead
 from diagnose.problems.segmentation.network.fitting import steps_for
-from diagnose.problems.segmentation.network.items import MOST_OF_POOL, MaskItems, affordable, items_of, reading_items
+from diagnose.problems.segmentation.network.items import MOST_OF_POOL, MaskItems, affordable, items_of
 from diagnose.problems.segmentation.network.segmenter import Segmenter
 from diagnose.problems.segmentation.network.steps import MaskScores, fit_masks, score_masks
 

@@ -1,0 +1,1 @@
+"""The network that finds boxes: how it is planned, trained and run."""

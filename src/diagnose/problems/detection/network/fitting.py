@@ -1,0 +1,67 @@
+"""Plans and trains the network of boxes, and chooses its thresholds."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from diagnose.base.progress import working
+from diagnose.learning.encoders.weights import Pretrained
+from diagnose.learning.fitting import Epoch, epoch_count, fit
+from diagnose.learning.networks import network_weights, seeded
+from diagnose.learning.settings import BoxSettings
+from diagnose.problems.detection.network.detector import Detector
+from diagnose.problems.detection.network.head import CentreHead
+from diagnose.problems.detection.network.items import BoxItems
+from diagnose.problems.detection.network.objective import CentreObjective
+from diagnose.problems.detection.network.plan import BoxPlan
+from diagnose.problems.detection.network.planning import BoxSurvey, plan_search, plan_turns
+from diagnose.problems.detection.network.thresholds import choose_thresholds
+from diagnose.problems.detection.network.windows import WindowSampler
+
+_FEWEST_STEPS, _MOST_STEPS, _STEPS_OF_ONE = 200, 3000, 75
+
+
+def steps_for(labels: int, plan: BoxPlan) -> int:
+    """Returns the number of updates, which grows with the root of how much there is to see."""
+    return int(np.clip(_STEPS_OF_ONE * math.sqrt(labels * math.sqrt(plan.usual_windows)), _FEWEST_STEPS, _MOST_STEPS))
+
+
+def train_detector(
+    settings: BoxSettings, labeled: BoxItems, pretrained: Pretrained, *, seed: int, device: torch.device, share: float
+) -> Detector:
+    """Returns the network after this `share` of a fixed number of steps, so that no label is spent on when to stop."""
+    classes, answers = len(labeled.store.classes), [labeled.answer(row) for row in range(len(labeled))]
+    survey = BoxSurvey.of(answers)
+    plan = plan_search(survey, settings.input_size)
+    steps = math.ceil(share * (settings.steps or steps_for(len(labeled), plan)))
+    settings = settings.changed(steps=steps).with_defaults(check_every=min(10, steps))
+    last_step = settings.check_every * epoch_count(settings)
+    detector = Detector(
+        plan=plan, outputs=classes, width=settings.width, encoder=pretrained.name, blueprints=pretrained.blueprints
+    )
+
+    def show_progress(epoch: Epoch) -> bool:
+        working(f"Learning to find boxes: step {epoch.steps:,} of {last_step:,}")
+        return False
+
+    with seeded(seed, device):
+        network = detector.network(pretrained)
+        assert isinstance(network.head, CentreHead)
+        network.head.start_from(_usual_sides(survey, plan, labeled))
+        sampler = WindowSampler(labeled, answers, plan, plan_turns(survey), seed)
+        fit(CentreObjective(network, sampler, classes, device), settings, device, show_progress)
+    detector = replace(detector, weights=network_weights(network))
+    thresholds = choose_thresholds(detector.finder(device), labeled, answers)
+    return replace(detector, plan=replace(plan, thresholds=thresholds))
+
+
+def _usual_sides(survey: BoxSurvey, plan: BoxPlan, labeled: BoxItems) -> dict[int, list[float]]:
+    """Returns the median width and height in a window, of each class that has a box and that some answer has judged."""
+    sides = survey.sides * plan.side / (plan.usual_side or survey.picture_sides[:, None])
+    if plan.levels > 1:
+        sides = sides.clip(max=plan.overlap)
+    never_judged = set.intersection(*(set(labeled.unjudged(row)) for row in range(len(labeled))))
+    taught = set(survey.classes.tolist()) - never_judged
+    return {place: np.median(sides[survey.classes == place], 0).tolist() for place in taught}

@@ -1,0 +1,76 @@
+"""The model of a problem whose answers are drawn: a network of its own, beside which the round's head tells junk."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from diagnose.base.blobs import Ref
+from diagnose.evaluation.patients import patient_folds
+from diagnose.problems.parts.model import Modelling
+from diagnose.problems.parts.scores import ScoredItems
+
+_FOLDS = 3
+_FOLD_SHARE = 0.5  # of the steps, or cross-validation would take three times the training
+
+HeldOutPart = tuple[list[str], Ref]  # some items, with a network that never saw their patients
+
+
+class DraftingModelling(Modelling, ABC):
+    cross_validates_slowly = True
+    can_guess = True  # a pick gets its P(ID), and its draft stands for the guess
+
+    @abstractmethod
+    def train(self, keys: list[str], *, tested: Sequence[str] = (), share: float = 1.0) -> Ref:
+        """Returns the network of these items' answers, after this share of its steps. It must not see `tested`."""
+
+    @abstractmethod
+    def sample_doubts(self, likely: list[str], budget: int) -> np.ndarray:
+        """Returns the network's doubt on as many of the first of these items as it can look at in good time."""
+
+    @abstractmethod
+    def answers_on(self, source: str, parts: list[HeldOutPart]) -> ScoredItems | None:
+        """Returns the networks' answers on their parts, unless none of those can be scored."""
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """The training items that have an answer file."""
+        return [key for key, label in self.project.training.items() if label.mask]
+
+    @cached_property
+    def trained(self) -> Ref:
+        """The network of all answers, which is trained when it is first needed."""
+        return self.train(self.keys)
+
+    def taught_classes(self) -> set[str]:
+        """Returns the classes that some answer holds, and that some answer has judged wholly."""
+        classes, training = self.project.settings.classes, self.project.training
+        never_judged = set(classes).intersection(*(training[key].unjudged(classes) for key in self.keys))
+        return super().taught_classes() - never_judged if self.keys else super().taught_classes()
+
+    def doubts(self, budget: int) -> np.ndarray:
+        """Returns the network's doubt on a sample of the likely-ID images, and NaN for the rest of the pool."""
+        likely = self.fitted.likely  # ids are digests, so the first are a random sample
+        doubt_of = dict(zip(likely, self.sample_doubts(likely, budget).tolist(), strict=False))
+        return np.array([doubt_of.get(key, np.nan) for key in self.project.pool])
+
+    def tested(self) -> ScoredItems | None:
+        return self.answers_on("test", [(list(self.project.test), self.trained)])
+
+    def cross_validated(self) -> ScoredItems | None:
+        run, keys, patients = self.fitted.run, np.array(self.keys), self.fitted.patients_of(self.keys)
+        if len(np.unique(patients)) < 2:
+            return None
+        folds = patient_folds(np.zeros(len(patients), int), patients, _FOLDS)
+        parts = []
+        for fold in np.unique(folds):
+            run.stage = f"fold {fold + 1}"
+            tested, others = keys[folds == fold].tolist(), keys[folds != fold].tolist()
+            parts.append((tested, self.train(others, tested=tested, share=_FOLD_SHARE)))
+        run.stage = ""
+        return self.answers_on("cross-validation", parts)
+
+    def held_out_labels(self, keys: Iterable[str]) -> dict[str, str]:
+        """Returns none, since the head knows nothing of the classes."""
+        return {}
