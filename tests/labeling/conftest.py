@@ -30,7 +30,7 @@ def serve():
     servers = []
 
     def links_of(study, *readers, **options):
-        servers.append(Project(study.project).page(readers, port=0, **options))
+        servers.append(Project(study.project).page(readers, **{"port": 0, **options}))
         return list(servers[-1].links.values())
 
     yield links_of

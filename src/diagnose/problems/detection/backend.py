@@ -1,6 +1,6 @@
 """The routes by which the page gets boxes, and gives them back. Classes go by name, which outlasts a list of them."""
 
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Literal
 
 from fastapi import FastAPI, Query
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
@@ -34,22 +34,17 @@ class PageBoxes(BaseModel):
     boxes: list[PageBox] = Field(max_length=MOST_BOXES)
 
 
-class ShownBox(TypedDict):
-    name: str
-    corners: list[float]
-
-
 class BoxBackend(PanelBackend):
     upload_routes = (DRAWING, UNSAVED)
 
     def add_routes(self, app: FastAPI, host: PanelHost, access: Access) -> None:
         @app.get("/api/boxes/{key}")
-        def stored_boxes(key: str, reader: CurrentReader, queue: str, file: str) -> list[ShownBox]:
+        def stored_boxes(key: str, reader: CurrentReader, queue: str, file: str) -> list[PageBox]:
             host.check_may_see(reader, queue, key, file)
             store = BoxStore.of(host.project())
             boxes = store.read(file).boxes
             listed = zip(boxes.classes.tolist(), boxes.corners.tolist(), strict=True)
-            return [{"name": store.classes[place], "corners": corners} for place, corners in listed]
+            return [PageBox(name=store.classes[place], corners=tuple(corners)) for place, corners in listed]
 
         @app.get("/api/class-names")
         def class_names(name: Annotated[list[str], Query()]) -> list[str]:
