@@ -17,6 +17,7 @@ SMALLER = {
     r"^diagnose phantom.* --task": "--count 90",
     r"^diagnose init": f"--encoder {TINY_ENCODER} --input-size 32",
     r"^diagnose init.* --masks": "--set masks.steps=2 --set masks.input_size=32 --set masks.width=2",
+    r"^diagnose init.* --boxes": "--set boxes.steps=2 --set boxes.input_size=32 --set boxes.width=2",
     r"^diagnose (simulate|study)": f"--rounds 1 --encoder {TINY_ENCODER} --set learner.input_size=32",
     r"^diagnose study": "--jobs 1",
     r"^diagnose train": f"--encoder {TINY_ENCODER} --set regimen.steps=2",

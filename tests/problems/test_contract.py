@@ -23,7 +23,7 @@ from diagnose.reports.project.changes import ChangeReport
 from helpers import TINY_ENCODER, cli, press, rows, run, tree
 
 LABELLED = 75  # of 90
-TINY_UNET = {"masks.steps": 2, "masks.width": 2, "masks.input_size": 32}
+TINY_NETWORK = {"steps": 2, "width": 2, "input_size": 32}
 
 
 class Trial:
@@ -40,7 +40,8 @@ class Trial:
         self.project.label(self.answers, "first")
 
     def create(self, path):
-        settings = TINY_UNET if "masks" in self.problem.answers.own_settings else {}
+        network = self.problem.files.option  # whose settings have the name of its files
+        settings = {f"{network}.{key}": value for key, value in TINY_NETWORK.items() if network}
         options = {"task": self.problem.name, "classes": list(self.problem.phantom.classes), "settings": settings}
         return Project.create(path, images=self.images, encoder=TINY_ENCODER, input_size=32, **options)
 
@@ -65,9 +66,8 @@ def test_the_labelled_set_comes_back_as_it_went_out(trial, tmp_path):
     trial.project.dataset(tmp_path / "set")
     table = rows(tmp_path / "set/labels.csv")
     other = trial.create(tmp_path / "other")
-    other.label(
-        {row["path"]: str(tmp_path / "set" / row["mask"]) if row.get("mask") else row["label"] for row in table}
-    )
+    file = trial.problem.files.column
+    other.label({row["path"]: str(tmp_path / "set" / row[file]) if row.get(file) else row["label"] for row in table})
     assert len(table) == LABELLED and labels_of(other) == labels_of(trial.project)
 
 
@@ -153,7 +153,7 @@ def test_predict_writes_over_no_table_of_the_users(trial, tmp_path):
 
 def test_the_export_gives_the_answers_of_predict(trial, project, tmp_path):
     predicted = project.predict(trial.images)
-    assert len(predicted) == 90 and ((predicted["label"] == "ood") == (predicted["p_id"] < 0.5)).all()
+    assert predicted["path"].nunique() == 90 and ((predicted["label"] == "ood") == (predicted["p_id"] < 0.5)).all()
     script = project.export(tmp_path / "model") / "predict.py"
     assert not any(tmp_path.name.encode() in content for content in tree(script.parent).values())
     exported = [

@@ -22,6 +22,8 @@ def settings_of(task, **values):
 @pytest.mark.parametrize("unit", ["image", "series"])
 @pytest.mark.parametrize("task", PROBLEMS)
 def test_settings_are_stored_in_the_newest_format_and_come_back_the_same(task, unit):
+    if (task, unit) == ("detection", "series"):
+        pytest.skip("a box lies on one picture")
     settings = settings_of(task, unit=unit, version=1)
     stored = settings.stored()
     assert next(iter(stored.items())) == ("version", PROJECT_FORMAT)
@@ -42,6 +44,7 @@ def test_a_models_basis_is_what_earlier_releases_digested():
         ({"consensus": "dawid-skene"}, {"classification", "ordinal"}),
         ({"learner": {"pseudo_labels": True}}, {"classification"}),
         ({"masks": {"width": 8}}, {"segmentation"}),
+        ({"boxes": {"width": 8}}, {"detection"}),
     ],
 )
 def test_a_setting_is_refused_where_it_means_nothing(values, tasks):

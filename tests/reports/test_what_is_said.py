@@ -44,7 +44,7 @@ def test_a_table_of_patients_and_a_sync_say_what_they_did(clinic):
 
     git(clinic.folder, "init", "-q", "--bare", "-b", "main", "origin.git")
     git(clinic.project, "remote", "add", "origin", clinic.folder / "origin.git")
-    assert "Models and masks stay here" in clinic("sync")
+    assert "Models, masks and boxes stay here" in clinic("sync")
 
 
 def test_a_batch_without_drafts_promises_none(tmp_path):

@@ -226,11 +226,12 @@ def classes(
     merge: Annotated[
         tuple[str, str] | None, Option(metavar="OLD INTO", help="Join a class to another, or to ood.")
     ] = None,
+    drop: Annotated[str | None, Option(metavar="NAME", help="Leave a class's boxes out from now on.")] = None,
 ) -> None:
-    """List, add, rename or merge classes. Labels follow."""
+    """List, add, rename, merge or drop classes. Labels follow."""
     folder = ProjectFolder(project)
     with showing_progress():
-        editing.edit_classes(folder, add=add or [], rename=rename, merge=merge)
+        editing.edit_classes(folder, add=add or [], rename=rename, merge=merge, drop=drop)
     say_lines(folder.settings.classes)
 
 

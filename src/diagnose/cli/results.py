@@ -70,7 +70,10 @@ def history(
 
     state = State(ProjectFolder(project))
     if image is not None:
-        rows = [[read.time, read.reader, _described(read)] for read in annotations_of(state, image)]
+        rows = [
+            [read.time, read.reader, _described(read, state.answer_files.column)]
+            for read in annotations_of(state, image)
+        ]
         say_table(["time", "reader", "label"], rows)
         notes = [note for key in keys_of(state, image) for note in state.notes.get(key, {}).items()]
         return say_lines(f"Note by {reader}: {text}" for reader, text in notes)
@@ -81,13 +84,13 @@ def history(
         say(f"predict and export use round {pinned}, until the next round or `diagnose restore --latest`.")
 
 
-def _described(read: Annotation) -> str:
-    """Its label, with how it came about."""
+def _described(read: Annotation, file: str) -> str:
+    """Its label, with how it came about. `file` is the word for an answer that is one."""
     remarks = []
     if read.source == MERGE:
         remarks.append("by a merge of classes")
     if read.mask:
-        remarks.append(f"mask {read.mask[:9]}, the untouched draft" if read.is_untouched else f"mask {read.mask[:9]}")
+        remarks.append(f"{file} {read.mask[:9]}" + (", the untouched draft" if read.is_untouched else ""))
     if not read.is_blind:
         remarks.append(read.kind)
     return " ".join([read.label or "(withdrawn)", *(f"({remark})" for remark in remarks)])

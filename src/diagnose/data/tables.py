@@ -6,7 +6,7 @@ import itertools
 import re
 import unicodedata
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -121,7 +121,14 @@ def read_table(path: Path, columns: Mapping[str, Column], required: Sequence[tup
     return Table({role: header[place] for role, place in places.items()}, body, others)
 
 
-def _places(path: Path, header: list[str], columns: Mapping[str, Column]) -> dict[str, int]:
+def table_of(header: Sequence[str], rows: Iterable[list[str]], columns: Mapping[str, Column]) -> Table:
+    """Returns the cells of these `columns` in a table that is no file. Its rows count from 0."""
+    places = _places("the table", list(header), columns)
+    body = [(number, {role: cells[place] for role, place in places.items()}) for number, cells in enumerate(rows)]
+    return Table({role: header[place] for role, place in places.items()}, body)
+
+
+def _places(path: Path | str, header: list[str], columns: Mapping[str, Column]) -> dict[str, int]:
     places = {}
     for role, column in columns.items():
         matches = column.find(header)

@@ -122,6 +122,7 @@ class Project:
         """Records answers by path or id, or from a table like a batch: all, or none. Returns how many were new.
 
         Findings may be a list or a set. A mask is its file's path, or `accept`. `settle` makes them decisions.
+        Boxes are that too, or a table with a box a row: `label`, `x_min`, `y_min`, `x_max` and `y_max`.
         A table's column `key_slice` takes a slice's number from 1, a part's name, or a list of those.
         """
         wanted = "labels must be a dict or a Series keyed by path or id, or a DataFrame. `import_labels` reads a file"
@@ -165,13 +166,18 @@ class Project:
         return pd.DataFrame(summarize(state)["rounds"]) if image is None else answers_frame(state, image)
 
     def classes(
-        self, *, add: Sequence[str] = (), rename: tuple[str, str] | None = None, merge: tuple[str, str] | None = None
+        self,
+        *,
+        add: Sequence[str] = (),
+        rename: tuple[str, str] | None = None,
+        merge: tuple[str, str] | None = None,
+        drop: str | None = None,
     ) -> list[str]:
         """Returns the classes, after any change."""
         for pair in filter(None, (rename, merge)):
             if isinstance(pair, str) or len(pair) != 2:
                 raise UserError(f"Give the old name and the new one, as in ('old', 'new'), not {pair!r}.")
-        editing.edit_classes(self._folder, add=_listed(add), rename=rename, merge=merge)
+        editing.edit_classes(self._folder, add=_listed(add), rename=rename, merge=merge, drop=drop)
         return list(self._folder.settings.classes)
 
     def put_back(self, images: Sequence[str] = (), reader: str | None = None) -> int:
@@ -288,11 +294,12 @@ class Project:
         size: int | None = None,
         with_ood: bool = False,
         all_parts: bool = False,
-        transform: Callable[[Any], Any] | None = None,
+        transform: Callable[..., Any] | None = None,
     ) -> LabeledImages:
         """Returns the labelled images as float [3, size, size] in 0..1, or as `transform` makes them of PIL images.
 
         A series, a study or a slide is a stack of a few of its parts, or of `all_parts`. Channels are a further axis.
+        With boxes, an image keeps its shape, its target is torchvision's, and `transform` takes and returns both.
         """
         _checked(size, int | None, "size is one side, in pixels")
         with self._folder.locked():

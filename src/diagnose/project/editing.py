@@ -77,8 +77,8 @@ def import_labels(
             state = _scan(folder)
             plan = plan_import(state, source, reader, options)
         result = apply_import(state, plan)
-        if isinstance(given, LabelSource):
-            remember_table(folder, given, options)
+        if isinstance(given, LabelSource) or source.headers:
+            remember_table(folder, source, options)
         if plan.patients:
             result.notes.extend(State(folder).patients.notes)
     return result
@@ -113,7 +113,7 @@ def unanswered_rows(state: State) -> int:
 def _plan_of_table(state: State) -> ImportPlan:
     """Plans the open batch's table, and the answer files in its folder. It overrules no label given elsewhere."""
     folder, options = round_folder(state.folder.root, state.round), ImportOptions()
-    plan = plan_import(state, read_label_file(folder / TABLE, state.rules, options), TABLE_READER, options)
+    plan = plan_import(state, read_source(state, folder / TABLE, options), TABLE_READER, options)
     files = folder / state.answer_files.folder
     if saved_files(files):
         drawn = plan_import(state, read_source(state, files, options), TABLE_READER, options)
@@ -142,12 +142,16 @@ def put_back(folder: ProjectFolder, names: list[str], reader: str | None) -> int
     return len(chosen)
 
 
-def edit_classes(folder: ProjectFolder, *, add: list[str], rename: Pair | None, merge: Pair | None) -> None:
+def edit_classes(
+    folder: ProjectFolder, *, add: list[str], rename: Pair | None, merge: Pair | None, drop: str | None = None
+) -> None:
     """Changes the classes. Labels keep the name that they were given under, and the class history translates them."""
-    if not (add or rename or merge):
+    if not (add or rename or merge or drop):
         return
     if not folder.settings.classes:
         raise UserError(f"A {folder.settings.task} project has no classes.")
+    if drop and (add or rename or merge):
+        raise UserError("Give --drop by itself. To call a class otherwise, use --rename.")
     with changing(folder, "Change the classes") as state:
         for name in add:
             if name in state.settings.classes:
@@ -157,6 +161,9 @@ def edit_classes(folder: ProjectFolder, *, add: list[str], rename: Pair | None, 
             classes, renamed = _replace_class(classes, renamed, rename, merging=False)
         if merge:
             classes, renamed = _replace_class(classes, renamed, merge, merging=True)
+        if drop:
+            state.rules.check_dropping()
+            classes, renamed = _drop_class(classes, renamed, drop)
         current = {name.strip().casefold() for name in classes}
         reused = {former.casefold(): now for former, now in renamed.items() if former.casefold() in current}
         renamed = {former: now for former, now in renamed.items() if former.casefold() not in reused}
@@ -182,6 +189,14 @@ def _replace_class(classes: list[str], renamed: Renamed, pair: Pair, *, merging:
         raise UserError(f"{new!r} is a class already. Use --merge to join two different classes.")
     kept = [new if name == old else name for name in classes if not (merging and name == old)]
     return kept, {former: new if now == old else now for former, now in {**renamed, old: new}.items()}
+
+
+def _drop_class(classes: list[str], renamed: Renamed, old: str) -> tuple[list[str], Renamed]:
+    if old not in classes:
+        raise unknown("class", old, classes)
+    if len(classes) == 1:
+        raise UserError(f"{old!r} is the only class. Add another first.")
+    return [name for name in classes if name != old], {former: now for former, now in renamed.items() if now != old}
 
 
 def link(root: Path, studies: Path | None = None, **places: Place | None) -> State:

@@ -144,7 +144,7 @@ def redraft(folder: ProjectFolder, run: Runner) -> int:
     with _updated(folder, run) as state:
         model = ProjectModel.fit(state, run)
         if not model.has_id_label:
-            raise UserError("There is no mask to train on yet.")
+            raise UserError("Nothing has been drawn to train on yet.")
         drafts = model.modelling.drafts([pick.id for pick in state.pending if pick.id not in state.split.test])
         state.add_drafts(drafts)
         folder.commit("Draft the open batch anew")

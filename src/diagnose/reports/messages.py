@@ -124,15 +124,15 @@ def audit_lines(summary: "AuditSummary") -> list[str]:
 def sync_line(*, has_git: bool, has_dvc: bool) -> str:
     """Returns what a sync has exchanged, and what stays on this machine for want of a remote."""
     if has_git and has_dvc:
-        return "Sent this clone's labels, masks and rounds to the remotes, and took in those of other clones."
+        return "Sent this clone's labels, masks, boxes and rounds to the remotes, and took in those of other clones."
     if has_git:
         return (
             "Sent this clone's labels and rounds to the git remote, and took in those of other clones. "
-            "Models and masks stay here, until `dvc remote add -d` gives the project a DVC remote."
+            "Models, masks and boxes stay here, until `dvc remote add -d` gives the project a DVC remote."
         )
     if has_dvc:
         return (
-            "Sent this clone's models and masks to the DVC remote. "
+            "Sent this clone's models, masks and boxes to the DVC remote. "
             "Labels and rounds stay here, until `git remote add` gives the project a git remote."
         )
     return "Saved here. The project has no git or DVC remote."

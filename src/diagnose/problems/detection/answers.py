@@ -3,6 +3,7 @@
 Every command loads this module, so what reads boxes is imported when it is asked for.
 """
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from diagnose.data.labels import OOD, SKIP
@@ -46,6 +47,27 @@ class BoxAnswers(DrawnAnswers):
     @classmethod
     def initial_settings(cls, classes: list[str], no_finding: str) -> dict[str, object]:
         return super().initial_settings(classes, no_finding) | {"budget": 10}  # boxes take longer than a class
+
+    def translate(self, answer: Annotation) -> Annotation:
+        """Returns the answer in today's classes. The boxes of one that was dropped stay in their file, unread."""
+        gone = {name for name in answer.present if name.casefold() in self._dropped}
+        if gone:
+            answer = answer._replace(present=tuple(set(answer.present) - gone), absent=(*answer.absent, *gone))
+        translated = super().translate(answer)
+        if answer.mask and translated.mask and not translated.is_set:  # all that it judged has been dropped
+            return self.with_sets(translated, (), (), self.scheme.classes)
+        return translated
+
+    def check_dropping(self) -> None:
+        return
+
+    @cached_property
+    def _dropped(self) -> set[str]:
+        """Former names, in lower case. One that went just as another came may have been renamed by hand."""
+        lists, grown = self.history.lists, {index for _, index in self.history.added_after(0)}
+        names = [{name.casefold() for name in (*each.classes, *each.renamed)} for each in lists]
+        gone = (names[index - 1] - names[index] for index in range(1, len(lists)) if index not in grown)
+        return set().union(*gone) - names[-1]
 
     @property
     def studio_controls(self) -> list[StudioControl]:

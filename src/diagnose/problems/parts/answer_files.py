@@ -1,9 +1,9 @@
-"""How answers come and go that are files of their own, as masks are."""
+"""How answers come and go that are files of their own, as masks and boxes are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
@@ -25,7 +25,7 @@ class InitInputs:
     """What `init` is given, as far as answer files can complete it. None leaves a setting at its default."""
 
     images: Path | str
-    answers: Path | None  # the folder of answer files
+    answers: Path | None  # the folder of answer files, or one that holds many
     test_labels: Path | None
     classes: list[str]
     unit: str | None
@@ -41,6 +41,15 @@ class DatasetCase(NamedTuple):
     is_test: bool
 
 
+class Examples(Protocol):
+    """Pairs of an image and its answer."""
+
+    classes: list[str]  # that the answers' numbers stand for
+    targets: list[Any]  # as they are stored, before any transform
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]: ...
+
+
 class AnswerFiles:
     """By default an answer fits in a table's cell, and so there is no file to read or to write."""
 
@@ -48,6 +57,7 @@ class AnswerFiles:
     option: str | None = None  # of `init`, which names a folder of such files and so implies the problem
     column = ""  # of the tables that name an item's file
     dataset_columns: tuple[str, ...] = ()  # further ones that `write_dataset` fills
+    another = ""  # what a correction has, such as `another mask`
     unusable_warning = ""  # stands above the paths of the `unusable` items
 
     def __init__(self, project: ProjectView) -> None:
@@ -74,6 +84,10 @@ class AnswerFiles:
         """Returns the words for answering a batch on the page, those for doing it in files, and what to import then."""
         return "Label them with", "Or fill in the table", table
 
+    def empty_note(self, count: int) -> str:
+        """Returns what an import says of so many answers whose files hold nothing."""
+        return ""
+
     def file_names(self) -> dict[str, str]:
         """Returns the path that each item's file has within a folder of answers."""
         return {}
@@ -85,6 +99,14 @@ class AnswerFiles:
     def with_file(self, key: str, name: str, series: "Series", thumbnail: "np.ndarray") -> "np.ndarray":
         """Returns the item's thumbnail with a stored answer or draft drawn on it, if `name` is one that is here."""
         return thumbnail
+
+    def studio_draft(self, key: str) -> list[dict[str, object]] | None:
+        """Returns the item's draft as the result of a prediction in Label Studio, if that can show it."""
+        return None
+
+    def torch_examples(self, keys: Sequence[str], size: int | None, transform: Callable[..., Any] | None) -> Examples:
+        """Returns these labelled items as PyTorch's libraries take them."""
+        raise UserError(f"The {self.option} go to other tools as files: `dataset` writes them.")
 
     def unusable(self) -> set[str]:
         """Returns the items whose label no longer fits their pixels. They are neither trained on nor scored."""

@@ -19,6 +19,7 @@ EncoderCheck = Callable[[LearnerSettings], LearnerSettings]
 _NOT_FOR_EVERY_PROBLEM = {
     "classes": "this task has none. Leave them out",
     "masks": "these settings need --task segmentation",
+    "boxes": "these settings need --task detection",
     "consensus": "dawid-skene needs one class an image",
 }
 
@@ -158,6 +159,10 @@ class AnswerRules(ABC):
     def check_renaming(self, renamed: Mapping[str, str], reused: Mapping[str, str]) -> None:
         """Raises a UserError if the stored answers could not follow a change of classes. See `ClassList`."""
         return
+
+    def check_dropping(self) -> None:
+        """Raises a UserError unless the stored answers stand without one of their classes."""
+        raise UserError("In this project a class cannot be dropped. Join it to another with --merge.")
 
     # Tables and other tools
 

@@ -1,5 +1,6 @@
 """Labels as a file gives them, before they are checked."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -48,6 +49,7 @@ class LabelSource:
     notes: list[str] = field(default_factory=list)
     class_columns: tuple[str, ...] = ()  # the classes that have a column of their own
     headers: tuple[str, ...] = ()  # of all its columns
+    cells: Iterable[list[str]] = ()  # of a table from Python: each row's, under the `headers`
 
 
 class ImportOptions(Settings):

@@ -47,7 +47,8 @@ def write_pictures(state: State, folder: Path) -> None:
         if rendered:
             keys.append(pick.id)
     write(folder / SHEET, contact_sheet(pictures, captions, tile=_TILE, columns=6))
-    write_json(folder / "labelstudio/tasks.json", label_studio.tasks(keys, f"rounds/{folder.name}/labelstudio/images"))
+    tasks = label_studio.tasks(keys, f"rounds/{folder.name}/labelstudio/images", state.answer_files)
+    write_json(folder / "labelstudio/tasks.json", tasks)
 
 
 def _render(state: State, pick: Pick) -> _Rendered:

@@ -8,15 +8,16 @@ import torch
 from PIL import Image
 from torch.utils.data import Dataset
 
-from diagnose.base.errors import UserError, unknown
+from diagnose.base.errors import unknown
 from diagnose.data.labels import OOD
 from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.preprocessing import letterbox_all, slices_of
 from diagnose.learning.networks import as_input
+from diagnose.problems.parts.answer_files import Examples
 from diagnose.project.exporting.dataset import dataset_labels, split_of, table_row
 from diagnose.project.state import State
 
-Transform = Callable[[Image.Image], Any]
+Transform = Callable[..., Any]  # of a PIL image, and where the answer is a file, of its target too
 
 
 class LabeledImages(Dataset[tuple[Any, Any]]):
@@ -37,16 +38,19 @@ class LabeledImages(Dataset[tuple[Any, Any]]):
     ) -> None:
         if split not in ("train", "test"):
             raise unknown("split", split, ("train", "test"))
-        if state.answer_files.option:
-            raise UserError(f"The {state.answer_files.option} go to other tools as files: `dataset` writes them.")
         settings = state.settings
         in_split = (label for label in dataset_labels(state) if split_of(state, label) == split)
         labels = [label for label in in_split if with_ood or label.label != OOD]
-        self.classes = [*settings.classes, OOD] if with_ood else list(settings.classes)
         self.rows = [table_row(state, label) for label in labels]
+        self._of_files: Examples | None = None
+        if state.answer_files.option:
+            self._of_files = state.answer_files.torch_examples([label.id for label in labels], size, transform)
+            self.classes, self.targets = self._of_files.classes, self._of_files.targets
+            return
+        self.classes = [*settings.classes, OOD] if with_ood else list(settings.classes)
         head = settings.problem.head.for_classes(len(settings.classes))
         targets = torch.tensor(head.targets(labels, settings.classes))
-        self.targets: list[Any] = list(targets[:, : len(self.classes)]) if targets.ndim > 1 else targets.tolist()
+        self.targets = list(targets[:, : len(self.classes)]) if targets.ndim > 1 else targets.tolist()
         self._size = size or max(settings.input_sizes)
         self._sources = [state.source(label.id) for label in labels]
         self._reading, self._transform, self._all_parts = settings.reading, transform, all_parts
@@ -55,6 +59,8 @@ class LabeledImages(Dataset[tuple[Any, Any]]):
         return len(self.rows)
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
+        if self._of_files is not None:
+            return self._of_files[index]
         source, reading = self._sources[index], self._reading
         with reading_now(source):
             case = source.case(reading)

@@ -14,6 +14,8 @@ from diagnose.project.importing.label_tables import key_columns, row_of
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
 
+_NO_TABLES = (".json", ".xml", ".yaml")
+
 
 class _UsersTable(NamedTuple):
     """Its further columns, such as site or sex, may name patients, so the project keeps no copy of them."""
@@ -27,7 +29,7 @@ def remember_table(
     folder: ProjectFolder, source: LabelSource, options: ImportOptions, *, in_test_folder: bool = False
 ) -> None:
     """Notes where the table is, on this machine only."""
-    if source.file is None or source.file.suffix.lower() == ".json":
+    if source.file is None or source.file.suffix.lower() in _NO_TABLES:
         return
     file = source.file.resolve()
     if not file.is_relative_to(folder.root.resolve() / "rounds"):

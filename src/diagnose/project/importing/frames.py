@@ -1,6 +1,7 @@
 """Labels that come from Python, as a dict, a Series or a DataFrame."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -29,7 +30,18 @@ def read_frame(labels: Labels, no_finding: str, *, on_target: bool) -> LabelSour
     if "on_target" not in table:
         table = table.assign(on_target=str(on_target))
     rows = zip(table.index, table.to_dict("records"), strict=True)
-    return LabelSource(PYTHON, [LabelRow(f"row {index!r}", **cells) for index, cells in rows])
+    source = LabelSource(PYTHON, [LabelRow(f"row {index!r}", **cells) for index, cells in rows])
+    return replace(source, headers=tuple(map(str, labels.columns)), cells=_Cells(labels))
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """Few problems read further columns, and those may hold anything. So they become text when they are asked for."""
+
+    frame: pd.DataFrame
+
+    def __iter__(self) -> Iterator[list[str]]:
+        return (list(map(_text, row)) for row in self.frame.itertuples(index=False))
 
 
 def _as_cell(value: object, if_empty: str) -> object:

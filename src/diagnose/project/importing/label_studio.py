@@ -11,6 +11,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.text import bullets
 from diagnose.data.labels import BAR
 from diagnose.data.tables import Table, clean, read_text
+from diagnose.problems.parts.answer_files import AnswerFiles
 from diagnose.problems.parts.answers import AnswerRules, StudioControl
 from diagnose.problems.parts.label_rows import LabelRow, LabelSource
 from diagnose.problems.parts.studio_exports import Unchecked, annotations_in, flat_row
@@ -21,9 +22,16 @@ _KINDS |= {"brush": "brush labels", "keypoint": "key points", "taxonomy": "taxon
 _NO_CHOICE = "annotations in which nothing was chosen"
 
 
-def tasks(ids: list[str], images: str) -> list[dict[str, dict[str, str]]]:
+def tasks(ids: list[str], images: str, files: AnswerFiles) -> list[dict[str, object]]:
     """Returns a task for each item. `images` is the PNGs' folder, relative to Label Studio's local document root."""
-    return [{"data": {"image": f"/data/local-files/?d={images}/{key}.png", "diagnose_id": key}} for key in ids]
+
+    def task(key: str) -> dict[str, object]:
+        data, draft = {"image": f"/data/local-files/?d={images}/{key}.png", "diagnose_id": key}, files.studio_draft(key)
+        return (
+            {"data": data, "predictions": [{"model_version": "diagnose", "result": draft}]} if draft else {"data": data}
+        )
+
+    return list(map(task, ids))
 
 
 def labeling_config(rules: AnswerRules) -> str:

@@ -152,7 +152,7 @@ class _Planner:
         if drafts := [path for key, path in self._drafts.items() if key not in self._by_item]:
             plan.notes.append(
                 f"Passed over {counted(len(drafts), 'unchanged draft')}. A draft is no answer until a reader accepts "
-                f"it: on the page, in Slicer, or with `accept` in batch.csv.\n{bullets(drafts)}"
+                f"it: on the page, or with `accept` in batch.csv.\n{bullets(drafts)}"
             )
         if self._ignored:
             notes, faults = self.state.rules.weigh_ignored(self._ignored, plan.labels.values(), self.options)

@@ -74,7 +74,7 @@ def _describe_changes(
     if accepted := sum(answer.is_untouched for answer in recorded):
         yield f"Took {counted(accepted, 'accepted draft')} as the reader's own."
     if empty := sum(bool(answer.mask) and not answer.present for answer in recorded):
-        yield f"Took {counted(empty, 'empty mask')} to say that there is nothing to outline."
+        yield state.answer_files.empty_note(empty)
     if note := key_slices.on_recorded(state, recorded):
         yield note
     relabelled = [(labels[key], state.labels[key]) for key in keys if key in labels and key in state.labels]
@@ -99,10 +99,10 @@ def quoted_answer(annotation: Annotation) -> str:
 
 
 def _on_corrections(state: State, changes: list[tuple[Annotation, Annotation]], reads: ReadsByItem) -> Iterator[str]:
-    lines = []
+    lines, another = [], state.answer_files.another
     overruled = []
     for old, new in changes:
-        change = "another mask" if old.mask and new.mask else f"{quoted_answer(old)} is now {quoted_answer(new)}"
+        change = another if old.mask and new.mask else f"{quoted_answer(old)} is now {quoted_answer(new)}"
         lines.append(f"{new.path}: {change}")
         if new.kind == PLAIN:
             others = (vote for vote in reads[new.id].votes if vote.reader != new.reader)

@@ -172,7 +172,7 @@ def _cautions(state: State, figures: StatusFigures, verdict: Verdict) -> list[st
         cautions.append(f"Near-duplicates of {pictures} have labels that differ. The audit shows them.")
     if figures["untouched_drafts"]:
         cautions.append(
-            f"For {settings.counted(figures['untouched_drafts'])}, the mask is the model's draft, accepted unchanged. "
+            f"For {settings.counted(figures['untouched_drafts'])}, the label is the model's draft, accepted unchanged. "
             "Scores against those flatter the model."
         )
     cautions += settings.scoring.label_warnings([name for name, count in counts.items() if count])

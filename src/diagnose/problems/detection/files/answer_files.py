@@ -1,12 +1,12 @@
 """Boxes as files, in and out. Every command loads this module, so the work is imported when it is asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from diagnose.base.errors import missing
-from diagnose.problems.parts.answer_files import AnswerFiles, DatasetCase, InitInputs
+from diagnose.problems.parts.answer_files import AnswerFiles, DatasetCase, Examples, InitInputs
 from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
 from diagnose.problems.parts.project_view import ItemLookup
 from diagnose.problems.parts.scheme import LabelScheme
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 class BoxAnswerFiles(AnswerFiles):
     folder = option = column = "boxes"
+    another = "other boxes"
 
     @classmethod
     def complete_inputs(cls, inputs: InitInputs, options: ImportOptions) -> InitInputs:
@@ -55,6 +56,9 @@ class BoxAnswerFiles(AnswerFiles):
             return "Check and correct the drafts on the page", f"Or correct their files, which are of {pictures}", boxes
         return "Draw the boxes on the page", f"Or save boxes for the pictures in {pictures}", boxes
 
+    def empty_note(self, count: int) -> str:
+        return f"Took {self.project.settings.counted(count)} with no box of any class to say that nothing is there."
+
     def file_names(self) -> dict[str, str]:
         """They are named as the batch's pictures are, so that an editor of Pascal VOC pairs the two."""
         return {key: f"{key}.xml" for key in self.project.items}
@@ -70,6 +74,16 @@ class BoxAnswerFiles(AnswerFiles):
 
         store = BoxStore.of(self.project)
         return with_boxes(thumbnail, *store.read(name)) if name and store.holds(name) else thumbnail
+
+    def studio_draft(self, key: str) -> list[dict[str, object]] | None:
+        from diagnose.problems.detection.files.exporting import studio_draft
+
+        return studio_draft(self.project, key)
+
+    def torch_examples(self, keys: Sequence[str], size: int | None, transform: Callable[..., Any] | None) -> Examples:
+        from diagnose.problems.detection.files.torch_examples import BoxExamples
+
+        return BoxExamples(self.project, keys, size, transform)
 
     def write_dataset(self, cases: Sequence[DatasetCase], out: Path) -> dict[str, dict[str, str]]:
         from diagnose.problems.detection.files.exporting import write_dataset

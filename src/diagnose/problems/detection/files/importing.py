@@ -9,11 +9,14 @@ from diagnose.base.errors import UserError
 from diagnose.base.progress import working
 from diagnose.base.text import bullets
 from diagnose.data.labels import SKIP
+from diagnose.data.tables import table_of
 from diagnose.problems.detection.files.finding import FORMATS, BoxFiles
-from diagnose.problems.detection.files.listing import BoxListing, ListedImage
+from diagnose.problems.detection.files.formats import table as box_table
+from diagnose.problems.detection.files.listing import BoxListing, ListedImage, in_its_unit
 from diagnose.problems.detection.files.matching import ImageNames
 from diagnose.problems.detection.files.reader import BoxReader
 from diagnose.problems.detection.rows import BoxRows
+from diagnose.problems.parts.annotations import PYTHON
 from diagnose.problems.parts.answer_cells import AnswerCells
 from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.problems.parts.project_view import ItemLookup, ProjectView
@@ -24,16 +27,30 @@ _OTHER_FILES = "Passed over these files, which are in no format of boxes"
 def read_boxes(project: ProjectView, path: Path, finder: ItemLookup, options: ImportOptions) -> LabelSource:
     """Returns the answers in a file or a folder. Every image is checked, and one that fails keeps all out."""
     files = BoxFiles(path, options)
-    source = LabelSource(path.resolve().name, [], path if path.is_file() else None)
-    source = _with_rows(source, project, files.read(), ImageNames(project, finder, files.folder), path)
+    listings = files.read()
+    source = LabelSource(path.resolve().name, [], path if path.is_file() else None, headers=listings[0].headers)
+    source = _with_rows(source, project, listings, ImageNames(project, finder, files.folder), path)
     return replace(source, notes=source.notes + _listed({_OTHER_FILES: files.others}))
 
 
 def read_cells(project: ProjectView, table: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource:
-    """Returns the table with boxes for each label that is `accept`, the name for nothing, or a file of boxes."""
+    """Returns the table with boxes for each label that is `accept`, the name for nothing, or a file of boxes.
+
+    A table from Python may have a box a row instead.
+    """
+    if table.name == PYTHON and box_table.names_boxes(table.headers):
+        table = _with_rows(table, project, [_of_frame(table)], ImageNames(project, finder, Path()), PYTHON)
     files = _NamedFiles(project, finder)
     table = AnswerCells(project, finder, files).read(table)
     return replace(table, notes=table.notes + list(dict.fromkeys(files.notes)) + _listed(files.noted))
+
+
+def _of_frame(frame: LabelSource) -> BoxListing:
+    try:
+        cells = table_of(frame.headers, frame.cells, box_table.columns(ImportOptions()))
+        return in_its_unit(box_table.read_rows(None, cells))
+    except UserError as error:
+        raise UserError(f"Nothing was imported from this table: {error}.") from None
 
 
 def _with_rows(

@@ -46,6 +46,7 @@ class BoxListing:
     classes: list[str] = field(default_factory=list)  # those that its readers could choose from, if it says
     is_named_as_image: bool = False  # the file is of one image, and has that image's name
     is_numbered: bool = False  # its boxes have numbers from 0, and nothing gives their names
+    headers: tuple[str, ...] = ()  # of a table
     notes: list[tuple[str, str]] = field(default_factory=list)  # each a heading, and a line to go under it
 
 

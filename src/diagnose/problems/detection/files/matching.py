@@ -24,6 +24,7 @@ class ImageNames:
     def __init__(self, project: ProjectView, finder: ItemLookup, root: Path) -> None:
         self.project, self.finder, self.root = project, finder, root
         self._folders = {name for file in project.files for name in _folders_of(file.path)}
+        self._above = [name.casefold() for name in project.images.resolve().parts[-2:]] if project.images else []
 
     def names_of(self, listing: BoxListing, image: ListedImage) -> list[str]:
         """Returns the names that the image may have. A file's own comes first, as a copy keeps the name within it."""
@@ -59,9 +60,8 @@ class ImageNames:
             return True
         own = {*_folders_of(name), *_folders_of(file.relative_to(self.root).as_posix())}
         splits = _splits([*own, *file.parts[-3:-1]])
-        above = self.project.images.resolve().parts[-2:] if self.project.images else ()
         for copy in self.project.items[key].files:
-            folders = {*_folders_of(copy.path), *map(str.casefold, above)}
+            folders = {*_folders_of(copy.path), *self._above}
             its_splits = _splits(list(folders))
             if own & self._folders <= folders and (splits & its_splits or not (splits and its_splits)):
                 return True

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from diagnose.base.text import counted
 from diagnose.problems.parts.answer_files import AnswerFiles, DatasetCase, InitInputs
 from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
 from diagnose.problems.parts.project_view import ItemLookup
@@ -20,6 +21,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".json")
 class MaskAnswerFiles(AnswerFiles):
     folder = option = "masks"
     column = "mask"
+    another = "another mask"
     dataset_columns = ("unjudged_slices", "missing_channels")
     unusable_warning = (
         "These series have changed since they were outlined, and their masks do not say on which slices they lay. "
@@ -51,6 +53,9 @@ class MaskAnswerFiles(AnswerFiles):
             return "Outline them in 3D Slicer, or check the drafts on the page", "Or correct the drafts' files", masks
         in_files = f"Or save masks under the names in {table}"
         return "Outline them in 3D Slicer, or upload masks on the page", in_files, masks
+
+    def empty_note(self, count: int) -> str:
+        return f"Took {counted(count, 'empty mask')} to say that there is nothing to outline."
 
     def file_names(self) -> dict[str, str]:
         from diagnose.problems.segmentation.files.layouts import mask_names_of

@@ -65,7 +65,10 @@ def columns(options: ImportOptions) -> dict[str, Column]:
     found = {name: Column(tuple(form.format(name) for form in forms)) for name in sorted(edges)}
     found |= {f"box{side}": Column((f"box{side}", f"bbox{side}")) for side in ("width", "height")}
     found |= {f"image {side}": Column((f"image{side}", f"img{side}", f"img{side[0]}")) for side in ("width", "height")}
-    found |= {name: Column((name,)) for name in ("time", "p_id", "unjudged_classes", STUDIO_VERDICT, *FLAT_COLUMNS)}
+    found |= {
+        name: Column((name,))
+        for name in ("time", "p_id", "reason", "number", "unjudged_classes", STUDIO_VERDICT, *FLAT_COLUMNS)
+    }
     found |= {name: Column((name,)) for name in _SCORES}
     return found | {
         "path": Column(tables.PATH_NAMES, "--path-column", options.path_column),
@@ -82,6 +85,10 @@ def has_boxes(roles: Collection[str]) -> bool:
     return _layout(roles) is not None
 
 
+def names_boxes(headers: Sequence[str]) -> bool:
+    return has_boxes([role for role, column in columns(ImportOptions()).items() if column.find(headers)])
+
+
 def _layout(roles: Collection[str]) -> _Layout | None:
     return next((layout for layout in _LAYOUTS if set(layout.headers) <= set(roles)), None)
 
@@ -96,17 +103,20 @@ def read_rows(path: Path | None, table: Table) -> BoxListing:
             "the columns p_id and confidence out, and import it under that reader's name"
         )
     has_commas = any(_SURE_COMMA.fullmatch(cells[name]) for _, cells in table.rows for name in layout.headers)
+    is_batch = {"id", "number", "reason"} <= table.headers.keys()
     images: dict[tuple[str, ...], ListedImage] = {}
     for count, cells in table.rows:
         for name in _SCORES:
             refuse_score(cells.get(name, "").replace(",", "."), name)
+        if is_batch and not any(cells.get(role) for role in ("label", *layout.headers)):
+            continue  # it was listed for a reader, who has yet to come to it
         image = _image(f"row {count}", cells)
         image = images.setdefault((image.name, image.row.id, image.row.instance, image.row.reader), image)
         try:
             _add_row(image, f"row {count}", cells, layout, has_commas=has_commas)
         except UserError as error:
             raise UserError(f"in row {count}, {error}") from None
-    listing = BoxListing(path, list(images.values()))
+    listing = BoxListing(path, list(images.values()), headers=(*table.headers.values(), *table.other_headers))
     if layout.headers[0] == "x" and _are_centres([box.corners for image in listing.images for box in image.boxes]):
         raise UserError(
             "its x and y fit the images only as centres. Call them x_center and y_center, or x_min and y_min"
