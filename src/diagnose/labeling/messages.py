@@ -132,7 +132,7 @@ class QueueContent(TypedDict):
     items: list[Entry]
     undo: NamedStep | None
     workspace: str  # tells this project from others that a browser has seen on the same port
-    drawn_on: list[str]  # the items on which the reader has an unsaved drawing, also of earlier rounds
+    drawn_on: list[str]  # the items on which the reader has an unsaved drawing, also unanswered ones of earlier lists
 
 
 class QueueProgress(TypedDict):

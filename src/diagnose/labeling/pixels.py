@@ -8,6 +8,7 @@ import numpy as np
 from fastapi import Response
 
 from diagnose.base.errors import UserError
+from diagnose.base.files import digest_json
 from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.cases.case import Case
 from diagnose.imaging.cases.series_case import SeriesCase
@@ -89,7 +90,7 @@ class PagePictures:
         if cut.count == 1 and picture.is_lost_in_window:
             picture = picture.in_fitted_window()
         values = compact(picture.values) if cut.count > 1 else picture.values
-        return _as_response(values, _layout(series, cut, number, picture, values))
+        return self._as_response(key, values, _layout(series, cut, number, picture, values))
 
     def pyramid(self, key: str, level: int, column: int, row: int) -> Response:
         """Returns a square of a slide."""
@@ -117,12 +118,12 @@ class PagePictures:
             values = case.surroundings(0, _REACH, (2 * _REACH + 1) * side)
         layout = _layout(tile, tile.plane, 0, tile.middle, values)
         layout["outline"] = (_REACH * side, _REACH * side, side, side)
-        return _as_response(values, layout)
+        return self._as_response(key, values, layout)
 
-
-def _as_response(values: np.ndarray, layout: SliceLayout) -> Response:
-    headers = {"X-Picture": json.dumps(layout)}
-    return Response(values.tobytes(), headers=headers, media_type="application/octet-stream")
+    def _as_response(self, key: str, values: np.ndarray, layout: SliceLayout) -> Response:
+        """The item's version tells the page when a series has changed between two of its slices."""
+        headers = {"X-Picture": json.dumps({**layout, "version": digest_json(self._live.item(key).version)})}
+        return Response(values.tobytes(), headers=headers, media_type="application/octet-stream")
 
 
 def _channel_of(case: Case, view: int, channel: int) -> Series:

@@ -63,6 +63,7 @@ class LabelingSession:
         """Returns the queue of that name."""
         with self.live.current(afresh=True) as state:
             listed, doubted, settings = self._queue(reader, queue), self.live.queue("doubted"), state.settings
+            drawn_on = self._drawings.keys(reader, queue)
             return {
                 "round": state.round,
                 "task": settings.task,
@@ -82,7 +83,7 @@ class LabelingSession:
                 "items": [listed.entry(reader, key) for key in listed.keys],
                 "undo": self._history.named(reader),
                 "workspace": self._workspace,
-                "drawn_on": self._drawings.keys(reader, queue),
+                "drawn_on": [key for key in drawn_on if key in listed.keys or key not in state.labels],
             }
 
     def claim(self, reader: CurrentReader, claim: messages.Claim) -> messages.Claimed:

@@ -19,6 +19,7 @@ from diagnose.imaging.masks.values.legend import Legend
 from diagnose.problems.parts.answer_store import AnswerStore
 from diagnose.problems.segmentation.files.reader import MaskReader
 from diagnose.problems.segmentation.overlap import overlap
+from diagnose.problems.segmentation.page.drawn import DrawnMask
 from diagnose.problems.segmentation.store import MaskStore, encodings_of, pack_mask
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
@@ -215,8 +216,9 @@ def test_unjudged_voxels_come_back_from_an_editor_as_they_were_left(tmp_path):
     try:
         api = api_of(*page.links.values())
         shown = {"queue": "batch", "mask": api.get("batch").json()["items"][0]["mask"]}
-        overlay = api.get(f"overlay/{key}", params=shown | {"plane": "axial", "slice": 2})
-        assert json.loads(overlay.headers["X-Slices"]) == [5, 7]
+        on_page = DrawnMask.unpack(api.get(f"mask/{key}", params=shown).content).mask
+        assert np.flatnonzero((on_page == 1).any((1, 2))).tolist() == [5, 6, 7]
+        assert np.flatnonzero((on_page == UNJUDGED).all((1, 2))).tolist() == sorted({*EVERY} - {*GAPPED})
         (file := tmp_path / "mask.nii.gz").write_bytes(api.get(f"mask-file/{key}", params=shown).content)
         edited = sitk.ReadImage(file)
         edited[:, :, 2] = 0

@@ -17,7 +17,7 @@ export function give({ label = "", on_target = state.onTarget, mask, drawing }, 
   if (steps.isBusy || isSecondTap(event, "answer")) return showNotice(TOO_SOON);
   showNotice("");
   const { strokes } = stage.panes;
-  strokes.finish();
+  strokes.settle();
   strokes.isLocked = true; // until the next image: a stroke made now would not be in the answer
   const save = async () => {
     const { queue, item, panel } = state;
@@ -47,6 +47,7 @@ export const changedAnswer = () => ({ id: state.item.id, label: state.panel.chan
 export function leaving(action) {
   return async () => {
     const { queue, item, panel } = state;
+    stage.panes.strokes.settle();
     if (hasChange()) {
       const remarks = await queue.save([changedAnswer()]);
       showNotice([`Saved the change to ${words.item} ${item.number}.`, ...remarks].join(" "));

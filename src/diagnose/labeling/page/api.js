@@ -62,8 +62,8 @@ export async function request(path, body, more = {}) {
 export const ask = async (path, body) => (await request(path, body)).json();
 
 // Saves a file of the server's among the reader's downloads.
-export async function download(path) {
-  const response = await request(path);
+export async function download(path, body) {
+  const response = await request(path, body);
   const [, name] = response.headers.get("Content-Disposition").match(/filename="(.+)"/);
   const href = URL.createObjectURL(await response.blob());
   element("a", { href, download: name }).click();

@@ -22,7 +22,9 @@ export function takeUp(content) {
   if (state.queue && content.reader !== state.queue.reader) {
     throw new Error(`The server now signs as ${content.reader}. Reload the page if that is you.`);
   }
+  stage.panes.strokes.settle();
   state.queue = new Queue(content);
+  opening.clear(); // an item may have changed too
   useUnit(content);
   $("sign-out").hidden = !remember(content.reader);
   drawPanel();
@@ -78,7 +80,7 @@ export async function show(item, followingId) {
     const opened = await loading.catch(() => OpenItem.open(item.id));
     if (queue.queue !== "batch") state.opinions = (await ask(`opinions/${item.id}?queue=${queue.queue}`)).reads;
     drawOpinions();
-    await prepareKeyParts(opened);
+    await Promise.all([prepareKeyParts(opened), panel.prepareImage(opened)]);
     await stage.show(opened);
     await panel.afterImage();
   } finally {
@@ -87,6 +89,7 @@ export async function show(item, followingId) {
     if (state.hasFailedToLoad) $("readout").textContent = "";
   }
   following?.then((next) => next !== stage.item && next.stacks.forEach((stack) => stack.fetchAhead(SLICES_AHEAD)), () => {});
+  if (queue.byId.has(followingId)) panel.fetchAhead(queue.byId.get(followingId));
   steps.draw();
   state.shownAt = performance.now();
   await new Promise((resolve) => setTimeout(resolve, SEEN_MS));

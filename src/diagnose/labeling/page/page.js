@@ -147,6 +147,7 @@ for (const [id, action] of Object.entries(STEPS)) $(id).onclick = () => steps.ta
 $("sign-out").onclick = () => (hasChange() ? steps.queue(leaving(signOut)) : signOut());
 listenToKeys(actionOf);
 addEventListener("pagehide", () => {
+  panes.strokes.settle();
   state.queue?.close(hasChange() ? changedAnswer() : null);
 });
 for (const input of ["keydown", "pointerdown", "pointermove", "wheel"]) {

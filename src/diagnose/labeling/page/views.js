@@ -73,19 +73,34 @@ export function drawControls() {
   document.body.dataset.view = view;
   [$("viewing").hidden, $("review").hidden, $("junk").hidden] = ["image", "review", "junk"].map((name) => name !== view);
   const isChanged = hasChange();
-  const undone = isChanged ? `the unsaved ${panel.inputName}` : queue.undo && describeStep(queue.undo);
-  $("undo").title = $("undo").lastChild.textContent = undone ? `Undo ${undone}` : "Undo";
-  $("undo").disabled = !undone;
   $("show-junk").hidden = queue.queue !== "batch";
   $("site").ariaPressed = !onTarget;
   const isUnsaved = !onTarget && !queue.isUsable(answer);
   $("site").lastChild.textContent = onTarget ? "From this site" : `From another site${isUnsaved ? `: now give its ${panel.answerName}` : ""}`;
   for (const button of $("others").children) button.ariaPressed = button.value === answer?.label;
   enableControls();
+  drawUndo(isChanged);
+  drawStrays();
   if (view === "image") {
     $("position").textContent = `${words.Item} ${item.number} · ${describe(answer)}${isChanged ? " · changed, not saved yet" : ""}`;
   }
   if (view === "review") drawEnding(queue);
+}
+
+function drawUndo(isChanged) {
+  const { queue, panel, view } = state;
+  const edit = view === "image" && panel.history?.latest?.name;
+  const undone = edit || (isChanged ? `the unsaved ${panel.inputName}` : queue.undo && describeStep(queue.undo));
+  $("undo").title = $("undo").lastChild.textContent = undone ? `Undo ${undone}` : "Undo";
+  $("undo").disabled = !undone;
+}
+
+// A round may end under a drawing that was never saved.
+function drawStrays() {
+  const { queue, panel } = state;
+  const count = queue.drawn_on.filter((id) => !queue.byId.has(id)).length;
+  $("strays").hidden = !count;
+  $("strays").textContent = `Your unsaved ${panel.inputName} on ${countedItems(count)} of an earlier list are kept. They are back when that comes up again.`;
 }
 
 export function drawReadout() {
@@ -107,6 +122,8 @@ function drawEnding({ queue, items, progress, audited }) {
   const taken = waiting === 1 ? "Another reader has the last one open." : `Other readers have the last ${waiting} open.`;
   const others = waiting ? taken : `Your part is done. ${wait(unfinished)} for other readers.`;
   $("finished-text").textContent = free ? `${wait(free)} for you.` : unfinished ? others : endings[queue];
+  const unsaved = items.filter(({ id }) => state.queue.unsaved.has(id)).length;
+  if (unsaved && !free) $("finished-text").append(` Your ${state.panel.inputName} on ${countedItems(unsaved)} are not saved.`);
   $("go-on").hidden = !free;
   $("next").hidden = queue !== "batch" || unfinished > 0;
   $("audit").hidden = queue !== "doubted" || free > 0;

@@ -35,8 +35,9 @@ export const dropUnsaved = (id) => keepUnsaved(id, NOTHING);
 // Returns what was kept as a Blob, or null.
 export async function recallUnsaved(id) {
   await (leftovers ??= takeUpLeftovers().catch(showError));
-  await sendUnsaved();
-  const blob = await (await request(`unsaved/${id}?queue=${state.queue.queue}`)).blob();
+  const { key, queue } = addressOf(id);
+  const unsent = waiting.get(key);
+  const blob = unsent ? new Blob([unsent.content]) : await (await request(`unsaved/${id}?queue=${queue}`)).blob();
   if (!blob.size) return null;
   state.queue.unsaved.set(id, true);
   return blob;
@@ -78,4 +79,5 @@ async function takeUpLeftovers() {
     const isOurs = record.workspace === workspace && record.reader === reader;
     if (isOurs && !waiting.has(record.key)) waiting.set(record.key, record);
   }
+  sendIn(0);
 }

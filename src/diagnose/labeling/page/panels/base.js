@@ -31,8 +31,14 @@ export class Panel {
     this.revert();
   }
 
-  // The image is on screen, and `state.opinions` are known.
+  // Loads what must be there when the OpenItem is shown. `state.opinions` are known. If it fails, so does the image.
+  async prepareImage(opened) {}
+
+  // The image is on screen.
   afterImage() {}
+
+  // This item of the queue is likely to come next.
+  fetchAhead(item) {}
 
   // Shows the image's saved answer again, or else what the reader had entered on it.
   revert() {}

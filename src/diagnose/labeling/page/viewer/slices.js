@@ -23,6 +23,10 @@ export class Slices {
     return this.stack?.plane.count ?? 1;
   }
 
+  get isPlaying() {
+    return Boolean(this.#player);
+  }
+
   async show(item) {
     this.stop();
     for (const stack of this.panes.item?.stacks ?? []) stack.fetchAhead(0);

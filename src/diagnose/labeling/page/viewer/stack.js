@@ -18,7 +18,13 @@ export class Stack {
   }
 
   constructor(fetchSlice, first, mostBytes) {
-    Object.assign(this, { fetchSlice, mostBytes, planes: first.planes, frameSeconds: first.frame_seconds, number: first.slice });
+    this.version = first.version;
+    this.fetchSlice = (plane, slice) => fetchSlice(plane, slice).then((picture) => {
+      // Its slices may have other numbers now, and a mark or a stroke would land on the wrong one.
+      if (picture.version !== this.version) throw new Error("This series has changed since it was opened. Reload the page.");
+      return picture;
+    });
+    Object.assign(this, { mostBytes, planes: first.planes, frameSeconds: first.frame_seconds, number: first.slice });
     this.plane = this.ownPlane = this.planes.find(({ name }) => name === first.plane);
     this.#loaded.set(first.slice, first);
     this.bytes = first.values.byteLength;

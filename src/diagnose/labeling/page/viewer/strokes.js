@@ -21,7 +21,7 @@ export class Strokes {
   }
 
   use(tool) {
-    this.finish();
+    this.settle();
     this.tool?.hover(null);
     this.tool = tool;
   }
@@ -40,6 +40,12 @@ export class Strokes {
     const stroke = this.#stroke;
     this.#stroke = null;
     if (stroke) this.tool.up(stroke.point);
+  }
+
+  // Also ends what the tool has under way between strokes.
+  settle() {
+    this.finish();
+    this.tool?.settle();
   }
 
   #cancel() {

@@ -19,6 +19,9 @@ export class Tool {
   // Comes in place of `up`, if the press was no stroke after all: the start of a pinch, or a palm.
   cancel() {}
 
+  // The reader leaves the tool or the image, or answers. A shape of several presses has to end.
+  settle() {}
+
   // The pointer moves while nothing is pressed. The point is null when it has left.
   hover(point) {}
 

@@ -102,6 +102,10 @@ class MaskReader:
             mask = target.store.read(name, target.grid) if name else np.zeros(target.grid.shape, np.uint8)
         except SeriesChanged as error:
             raise UserError(str(error)) from None
+        return self.drawn(place, target, mask)
+
+    def drawn(self, place: str, target: MaskTarget, mask: np.ndarray) -> LabelRow:
+        """Returns a mask that a reader has had before them, on today's grid and in today's classes."""
         numbered = NumberedMask(self.history.today, mask, mask, target.grid)
         return replace(self._row(place, Numberings(target), numbered), accepts=True)
 

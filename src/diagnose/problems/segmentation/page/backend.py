@@ -2,21 +2,26 @@
 
 import json
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response, UploadFile
 
 from diagnose.base.access import Access
 from diagnose.problems.parts.annotations import NO_ANSWERS, PAGE
 from diagnose.problems.parts.label_rows import LabelRow
-from diagnose.problems.parts.panel import UPLOAD, CurrentReader, PanelBackend, PanelHost, Stale
+from diagnose.problems.parts.panel import DRAWING, UNSAVED, UPLOAD, CurrentReader, PanelBackend, PanelHost, Stale
 from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.segmentation.files.importing import read_upload
 from diagnose.problems.segmentation.files.reader import MaskReader
 from diagnose.problems.segmentation.page import monai_label
+from diagnose.problems.segmentation.page.drawn import DrawnMask
 from diagnose.problems.segmentation.page.mask_files import EditorFiles, as_download
+from diagnose.problems.segmentation.review import routes as review_routes
+
+_DRAWING_TODAY, _DRAWING_FILE = "/api/drawing-today", "/api/drawing-file"
+_BYTES = "application/octet-stream"
 
 
 class MaskBackend(PanelBackend):
-    upload_routes = (UPLOAD, monai_label.LABEL)
+    upload_routes = (UPLOAD, DRAWING, UNSAVED, _DRAWING_TODAY, _DRAWING_FILE, monai_label.LABEL)
     editor_prefixes = monai_label.PREFIXES
     sign_in_routes = monai_label.SIGN_IN_ROUTES
 
@@ -24,11 +29,21 @@ class MaskBackend(PanelBackend):
         """Files are named by the item's id, as its path might bias the reader."""
         files = EditorFiles(host)
 
-        @app.get("/api/overlay/{key}")
-        def overlay(key: str, reader: CurrentReader, *, mask: str, queue: str, plane: str, slice: int) -> Response:
-            host.check_may_see(reader, queue, key, mask)
-            picture, extent = files.overlay(key, mask, plane, slice)
-            return Response(picture, headers={"X-Slices": json.dumps(extent)}, media_type="image/png")
+        @app.get("/api/mask/{key}")
+        def mask_to_edit(key: str, reader: CurrentReader, queue: str, mask: str = "") -> Response:
+            if mask:
+                host.check_may_see(reader, queue, key, mask)
+            return Response(files.drawing(key, mask), media_type=_BYTES)
+
+        @app.post(_DRAWING_TODAY)
+        def drawing_today(key: str, file: UploadFile) -> Response:
+            drawing, notes = files.drawing_today(key, file.file.read())
+            return Response(drawing, headers={"X-Notes": json.dumps(notes)}, media_type=_BYTES)
+
+        @app.post(_DRAWING_FILE)
+        def drawing_file(key: str, file: UploadFile) -> Response:
+            suffix = files.suffix(key)
+            return as_download(files.drawing_as_file(key, file.file.read(), suffix), f"{key}-mask{suffix}")
 
         @app.get("/api/image-file/{key}")
         def image_file(key: str) -> Response:
@@ -42,6 +57,7 @@ class MaskBackend(PanelBackend):
             suffix = files.suffix(key)
             return as_download(files.mask(key, mask, suffix), f"{key}-mask{suffix}")
 
+        review_routes.add_routes(app, host)
         monai_label.add_routes(app, host, files, access)
 
     def reader_without_token(self, request: Request, access: Access) -> str | None:
@@ -61,3 +77,12 @@ class MaskBackend(PanelBackend):
 
     def read_upload(self, host: PanelHost, key: str, file_name: str, content: bytes) -> tuple[LabelRow, list[str]]:
         return read_upload(host.snapshot(), key, file_name, content, {}, host.finder())
+
+    def read_drawing(self, host: PanelHost, key: str, drawing: bytes) -> tuple[LabelRow, list[str]]:
+        """Only what the reader has seen is stored. After a change, the page shows the drawing anew."""
+        project, drawn = host.snapshot(), DrawnMask.unpack(drawing)
+        reader = MaskReader(project)
+        target = reader.target(key)
+        if not drawn.is_of_today(target.grid, project.class_history):
+            raise Stale("The slices or the classes have changed. Your strokes are kept: check them, and save again.")
+        return reader.drawn(PAGE, target, drawn.mask), []

@@ -9,17 +9,17 @@ import numpy as np
 from fastapi import Response
 
 from diagnose.base.errors import UserError
+from diagnose.base.files import digest_json
 from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.contact_sheets import png_bytes
 from diagnose.imaging.masks import UNJUDGED
 from diagnose.imaging.masks.grid import VoxelGrid, grid_of, voxels_of
 from diagnose.imaging.masks.slices import SeriesChanged
-from diagnose.imaging.masks.writing import colour_of, write_mask, write_volume
+from diagnose.imaging.masks.writing import write_mask, write_volume
 from diagnose.imaging.series import Series, compact
-from diagnose.problems.parts.panel import PanelHost, find_slice
+from diagnose.problems.parts.panel import PanelHost
+from diagnose.problems.segmentation.page.drawn import DrawnMask
 from diagnose.problems.segmentation.store import MaskStore, open_image
-
-_OPACITY = 110
 
 
 def as_download(content: bytes, name: str) -> Response:
@@ -34,15 +34,20 @@ class EditorFiles:
         self._host = host
         self._recent = lru_cache(3)(self._read)
 
-    def overlay(self, key: str, name: str, plane_name: str, number: int) -> tuple[bytes, list[int]]:
-        """Returns a clear PNG to lay over a slice, and the first and the last slice that have any of the mask."""
-        mask = self._mask(key, name)
-        with self._host.opened(key) as series:
-            plane, number = find_slice(series, plane_name, number)
-        palette = np.array([(0, 0, 0, 0), *((*colour_of(value), _OPACITY) for value in range(1, 256))], np.uint8)
-        has_foreground = np.ravel(_foreground(mask).any(plane.axes[1:]))
-        slices = np.flatnonzero(has_foreground[:: plane.flips[0]]).tolist()
-        return png_bytes(palette[plane.cut(mask, number)]), slices[:1] + slices[-1:]
+    def drawing(self, key: str, name: str) -> bytes:
+        """Returns a mask for the page's own editor, blank without a `name`."""
+        grid, history = self._grid(key), self._host.project().class_history
+        mask = self._mask(key, name) if name else np.zeros(grid.shape, np.uint8)
+        return self._packed(key, DrawnMask(mask, grid, history.scheme.classes, history.id))
+
+    def drawing_today(self, key: str, drawing: bytes) -> tuple[bytes, list[str]]:
+        """Returns a drawing from before the slices or the classes changed, and notes for its reader."""
+        drawn, notes = self._of_today(key, drawing)
+        return self._packed(key, drawn), notes
+
+    def drawing_as_file(self, key: str, drawing: bytes, suffix: str) -> bytes:
+        drawn, _ = self._of_today(key, drawing)
+        return self._as_file(drawn.mask, self._editors_grid(key), suffix)
 
     def draft(self, key: str) -> str:
         """Returns the name of the item's draft, or nothing if it has none that can be shown."""
@@ -81,6 +86,17 @@ class EditorFiles:
         mask = self._mask(key, name) if name else np.zeros(grid.shape, np.uint8)
         if not marks_unjudged:
             mask = np.where(mask == UNJUDGED, 0, mask)
+        return self._as_file(mask, grid, suffix)
+
+    def _of_today(self, key: str, drawing: bytes) -> tuple[DrawnMask, list[str]]:
+        return DrawnMask.unpack(drawing).of_today(self._grid(key), self._host.project().class_history)
+
+    def _packed(self, key: str, drawn: DrawnMask) -> bytes:
+        with self._host.opened(key) as series:
+            planes = sorted(series.planes, key=lambda plane: plane.name != series.plane.name)
+        return drawn.pack(planes, digest_json(self._host.item(key).version))
+
+    def _as_file(self, mask: np.ndarray, grid: VoxelGrid, suffix: str) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "mask" + suffix)
             write_mask(file, mask, grid, len(self._host.project().settings.classes))
