@@ -94,7 +94,7 @@ class Queue(ABC):
             answers += [*self.reads(key).standing, self.state.labels.get(key)]
         drafts = self.state.drafts[key] if self.state.draft_of(key) else []
         if not file or file not in (*drafts, *(answer.mask for answer in answers if answer)):
-            raise Stale("That mask is not one of this image's.")
+            raise Stale("That answer is not one of this image's.")
 
     def _is_closed(self, key: str) -> bool:
         """Returns whether it is here and waits for no blind reader, whom seeing it with its answers would bias."""

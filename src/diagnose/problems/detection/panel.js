@@ -25,7 +25,7 @@ export default class BoxPanel extends Panel {
   #tool = new BoxTool(this.#drawing, this.#layer);
   history = this.#drawing.history;
   #caption = element("span", { id: "overlay-text" });
-  #opinions = new Map(); // those that have boxes, each with what the drawing can take
+  #start = null; // what `loadStart` gave for the image
   #warnedOf = null; // the boxes that were on screen when "Nothing here" was refused
 
   constructor() {
@@ -50,7 +50,7 @@ export default class BoxPanel extends Panel {
       ",": this.#editing(() => drawing.selectNext(-1)),
     });
     const tools = [
-      this.button("d", "Delete the box", remove, { id: "delete-box" }),
+      this.button("d", "Delete", remove, { id: "delete-box" }),
       this.button(null, "Delete all", this.#editing(() => drawing.removeAll()), { id: "delete-all" }),
       this.button("t", "Hide or show", this.#editing(() => drawing.toggleHidden()), { id: "hide-boxes" }),
       this.redoButton(),
@@ -78,7 +78,7 @@ export default class BoxPanel extends Panel {
     $("hide-boxes").ariaPressed = isHidden;
     $("nothing").ariaPressed = this.answer?.label === state.queue.no_finding;
     $("confirm").lastChild.textContent = this.#confirmText;
-    $("confirm").disabled ||= isOpen && !this.#hasAnswer;
+    $("confirm").disabled ||= !isOpen || !this.#hasAnswer;
     const status = [isEdited ? "not saved" : source?.title, countedBoxes(boxes), isHidden && "hidden"];
     this.#caption.textContent = isOpen ? status.filter(Boolean).join(" · ") : "";
   }
@@ -89,20 +89,26 @@ export default class BoxPanel extends Panel {
     this.#tool.hover(null);
   }
 
-  async afterImage() {
-    const { source, unsaved, opinions } = await loadStart();
+  fetchAhead(item) {
+    fetchAhead(item);
+  }
+
+  async prepareImage() {
+    this.#start = await loadStart();
+  }
+
+  afterImage() {
+    const { source, unsaved, opinions } = this.#start;
     const { width, height, outline = [0, 0, width, height] } = stage.panes.viewer.picture;
     const rivals = [...opinions].filter(([{ reader }]) => reader).map(([{ reader }, { boxes }]) => ({ reader, boxes }));
     const isChanged = unsaved && !areSame(unsaved, source.boxes);
     if (unsaved && !isChanged) dropUnsaved(state.item.id);
-    this.#opinions = opinions;
     this.#drawing.open({ size: outline.slice(2), source, unsaved: isChanged ? unsaved : null, rivals });
-    fetchAhead();
   }
 
   confirm(event) {
     const drawing = this.#drawing;
-    if (!drawing.isOpen) return stage.item && steps.take(() => this.afterImage());
+    if (!drawing.isOpen) return;
     stage.panes.strokes.finish();
     const stray = drawing.boxes.find(({ name }) => !state.queue.classes.includes(name));
     if (drawing.isHidden) {
@@ -113,7 +119,7 @@ export default class BoxPanel extends Panel {
       showNotice(`Not saved: ${stray.name} is no class any more. Give the selected box another, or delete it.`);
     } else if (this.#hasAnswer) {
       give({ drawing: drawingOf(drawing.boxes) }, event);
-    } else if (state.queue.queue === "doubted" && !this.#opinions.size) {
+    } else if (state.queue.queue === "doubted" && !this.#start.opinions.size) {
       super.confirm();
     } else {
       showNotice('There is no box to save. If there is nothing to mark, choose "Nothing here" (E).');
@@ -123,9 +129,9 @@ export default class BoxPanel extends Panel {
   choose(opinion, event) {
     if (!opinion.mask) return super.choose(opinion, event);
     this.#editing(() => {
-      if (!this.#opinions.has(opinion)) return showNotice("Those boxes could not be loaded.");
+      if (!this.#start.opinions.has(opinion)) return showNotice("Those boxes could not be loaded.");
       if (this.#drawing.isEdited) showNotice("Undo brings your own boxes back.");
-      this.#drawing.take(this.#opinions.get(opinion));
+      this.#drawing.take(this.#start.opinions.get(opinion));
     })();
   }
 
@@ -145,7 +151,7 @@ export default class BoxPanel extends Panel {
 
   get #confirmText() {
     const { boxes, source, isOpen, isEdited } = this.#drawing;
-    if (!isOpen) return state.view === "image" && stage.item && !steps.isBusy ? "Load the boxes again" : "Save the boxes";
+    if (!isOpen) return "Save the boxes";
     if (!this.#hasAnswer) return "No box to save";
     return isEdited ? `Save ${countedBoxes(boxes)}` : `Accept ${source.title}`;
   }

@@ -35,27 +35,18 @@ async function sourceOf(id, file, title, isDraft = false) {
   }
 }
 
-// Loads ahead what the next images will start with.
-export function fetchAhead() {
-  const { queue, item } = state;
-  const following = [...queue.items.slice(item.number), ...queue.items.slice(0, item.number - 1)];
-  for (const next of [following[0], following.find((each) => !each.finished && !queue.answerOf(each))]) {
-    const file = next && (queue.answerOf(next)?.mask || next.draft);
-    if (file) storedBoxes(next.id, file);
-  }
+export function fetchAhead(item) {
+  const file = state.queue.answerOf(item)?.mask || item.draft;
+  if (file) storedBoxes(item.id, file);
 }
 
 // Returns the `source` to start from, any `unsaved` boxes, and the `opinions` that have boxes, as sources.
 export async function loadStart() {
   const { item, opinions: reads, panel: { answer } } = state;
-  const opinions = new Map();
-  const loadOpinion = async (read) => {
-    const source = await sourceOf(item.id, read.mask, read.reader ? `${read.reader}'s boxes` : "the present boxes");
-    return source === NOTHING ? [] : [read, source];
-  };
-  for (const [read, source] of await Promise.all(reads.filter(({ mask }) => mask).map(loadOpinion))) {
-    if (read) opinions.set(read, source);
-  }
+  const titleOf = ({ reader }) => (reader ? `${reader}'s boxes` : "the present boxes");
+  const drawn = reads.filter(({ mask }) => mask);
+  const loaded = await Promise.all(drawn.map(async (read) => [read, await sourceOf(item.id, read.mask, titleOf(read))]));
+  const opinions = new Map(loaded.filter(([, source]) => source !== NOTHING));
   const [fullest] = [...opinions.values()].sort((one, other) => other.boxes.length - one.boxes.length);
   const loadSource = () => {
     if (answer?.mask) return sourceOf(item.id, answer.mask, "the saved boxes");
