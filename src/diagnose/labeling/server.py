@@ -113,7 +113,8 @@ def _refusal(request: Request, access: Access, backend: PanelBackend) -> Respons
     is_json = headers.get("content-type", "").startswith("application/json")
     if request.method == "POST" and not (is_json or is_editors or is_upload):
         return _error("Send JSON.", 415)
-    most = _UPLOAD_BYTES if is_upload else _EDITOR_BYTES if is_editors else _LARGER_BODIES.get(path, _BODY_BYTES)
+    most_json = {**_LARGER_BODIES, **backend.larger_bodies}.get(path, _BODY_BYTES)
+    most = _UPLOAD_BYTES if is_upload else _EDITOR_BYTES if is_editors else most_json
     if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > most:
         return _error(f"A request may have {most} bytes, and must state its length.", 413)
     return None

@@ -26,11 +26,12 @@ from diagnose.labeling.unsaved import UnsavedDrawings
 from diagnose.problems.parts.annotations import NO_ANSWERS, PAGE, PANEL, PLAIN, WITHDRAWN, Annotation
 from diagnose.problems.parts.answers import UnknownClass
 from diagnose.problems.parts.label_rows import LabelRow
-from diagnose.problems.parts.panel import CurrentReader, Entry, Stale
+from diagnose.problems.parts.panel import CurrentReader, Entry, Stale, Workplace
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.rounds import next_batch, open_chosen, redraft
 from diagnose.project.state import State
+from diagnose.project.storage.project_lock import is_held
 from diagnose.project.storage.records import NOTES, NoteRecord
 from diagnose.project.updating import publish
 from diagnose.reports.audit import audit_project
@@ -242,6 +243,16 @@ class LabelingSession:
 
     def entries(self, reader: str) -> list[Entry]:
         return self.batch(reader)["items"]
+
+    def waiting_keys(self) -> list[str]:
+        with self.live.lock:
+            return [pick.id for pick in self.live.state.pending]
+
+    def workplace(self) -> Workplace:
+        return Workplace(self.folder.settings.click_model, self.folder.local, self.folder.linked("weights"))
+
+    def is_busy(self) -> bool:
+        return self.live.job_progress() is not None or is_held(self.folder.local)
 
     def claim_next(self, reader: str, after: str | None, seconds: float) -> str | None:
         if not self.snapshot().pending:

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from diagnose.imaging.archives.archive import PacsFilter
 from diagnose.imaging.reading import CT_WINDOWS, DEFAULT_SLICES, DEFAULT_TILE_MICRONS, Reading
 from diagnose.jobs import Seed, StrategyName
+from diagnose.learning.encoders.names import DEFAULT_CLICK_MODEL, normal_name
 from diagnose.learning.plan import PlanSettings
 from diagnose.problems.parts.scheme import ProblemSettings
 from diagnose.problems.problem import Problem
@@ -22,7 +23,7 @@ THUMBNAIL_FOR_SCRATCH = 32
 _SETTINGS_OF_UNITS = {"slices": ["series"], "ct_windows": ["series", "study"], "tile_microns": ["slide", "tile"]}
 _SETTINGS_OF_UNITS |= {"study_column": ["study"], "channels": ["image", "series", "study"]}
 _IN_OVERVIEW = {"study": 4, "slide": 16}  # parts
-_SETTINGS_OF_PROBLEMS = ("no_finding", "masks", "boxes")
+_SETTINGS_OF_PROBLEMS = ("no_finding", "masks", "boxes", "click_model")
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
@@ -56,6 +57,14 @@ def _window(value: object) -> object:
     return CT_WINDOWS.get(name) or parts
 
 
+def _click_model(value: object) -> object:
+    """Lets it be turned off as YAML and as people spell that."""
+    if value is False or (isinstance(value, str) and value.strip().lower() in ("", "none", "off")):
+        return None
+    return normal_name(value) if isinstance(value, str) else value
+
+
+ClickModel = Annotated[str | None, BeforeValidator(_click_model)]
 CtWindow = Annotated[tuple[float, Annotated[float, Field(gt=1)]], BeforeValidator(_window)]
 
 
@@ -80,6 +89,7 @@ class ProjectSettings(ProblemSettings):
     salt: str = Field(min_length=8, description="For hashing patient and series ids.")
     selection: SelectionSettings = SelectionSettings()
     plan: PlanSettings = Field(PlanSettings.parse({}), description="Fixes parts of the model that is taken home.")
+    click_model: ClickModel = Field(DEFAULT_CLICK_MODEL, description="For masks: what outlines from a box or a click.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -25,7 +25,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.progress import working
 from diagnose.cli.doctor.trials import CPU, SHORT, selection_trial, training_trial
 from diagnose.learning.encoders.encoder import TimmEncoder
-from diagnose.learning.encoders.names import DEFAULT_PRETRAINED, DINO
+from diagnose.learning.encoders.names import DEFAULT_CLICK_MODEL, DEFAULT_PRETRAINED, DINO
 from diagnose.learning.encoders.weights import is_on_disk, locate_weights, weights_folder
 from diagnose.learning.stepping import resolve_precision
 from diagnose.service.connection import is_reachable, service_address
@@ -167,6 +167,10 @@ def check_weights(folder: Path | None) -> Iterator[CheckResult]:
     if not is_on_disk(DINO, folder):
         then = "new projects get ResNet-18 alone" if offline() or weights_folder(folder) else "`init` will download it"
         yield CheckResult("DINOv2", "note", f"it is not on disk, and {then}", fetch.replace(name, DINO))
+    if not is_on_disk(DEFAULT_CLICK_MODEL, folder):
+        is_cut_off = offline() or weights_folder(folder)
+        then = "clicks give no outlines" if is_cut_off else "`label` will download it for a project of masks"
+        yield CheckResult("SAM", "note", f"it is not on disk, and {then}", fetch.replace(name, DEFAULT_CLICK_MODEL))
 
 
 def check_git() -> CheckResult:

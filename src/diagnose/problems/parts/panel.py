@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import Annotated, ClassVar, NotRequired, Protocol, TypedDict
+from pathlib import Path
+from typing import Annotated, ClassVar, NamedTuple, NotRequired, Protocol, TypedDict
 
 from fastapi import Depends, FastAPI, Request
 
@@ -55,6 +56,14 @@ class ServedProject(ProjectView, Protocol):
     def training(self) -> Mapping[str, Annotation]: ...
 
 
+class Workplace(NamedTuple):
+    """For a panel that runs a model of its own."""
+
+    click_model: str | None  # the project's setting
+    local: Path  # the project's folder that git ignores
+    weights: Path | None  # the folder of weights that is linked to the project
+
+
 class PanelHost(Protocol):
     """What the labelling session offers to a problem's own routes."""
 
@@ -79,6 +88,14 @@ class PanelHost(Protocol):
     def entries(self, reader: str) -> list[Entry]:
         """Returns the open batch."""
 
+    def waiting_keys(self) -> list[str]:
+        """Returns the items of the open batch that wait for a reader, in order, at little cost."""
+
+    def workplace(self) -> Workplace: ...
+
+    def is_busy(self) -> bool:
+        """Returns whether this server or another command is at long work on the project, such as training."""
+
     def claim_next(self, reader: str, after: str | None, seconds: float) -> str | None:
         """Returns the next free item, which is kept from others for so long. A finished batch is followed by a new."""
 
@@ -96,6 +113,7 @@ class PanelBackend:
     """The defaults suit an answer that the page sends as text."""
 
     upload_routes: ClassVar[tuple[str, ...]] = ()  # take a large body. A panel that draws needs DRAWING and UNSAVED
+    larger_bodies: ClassVar[Mapping[str, int]] = {}  # routes that take more JSON than others, and how many bytes
     editor_prefixes: ClassVar[tuple[str, ...]] = ()  # of routes for another program than the page
     sign_in_routes: ClassVar[tuple[str, ...]] = ()  # those among them that need no token
 

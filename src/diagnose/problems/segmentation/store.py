@@ -113,10 +113,11 @@ def item_grid(project: ProjectView, key: str) -> VoxelGrid:
         return grid_of(source.open(), source.archive.files)
 
 
-def open_image(source: ItemSource, channels: Sequence[str]) -> MaskImage:
-    """Returns the item's pixels, with the project's `channels` if it has any."""
-    case = source.case(Reading(source.ct_window, slices=1, channels=tuple(channels))) if channels else None
-    return MaskImage.of(source.open(), source.archive.files, case)
+def open_image(source: ItemSource, channels: Sequence[str], *, keep: bool = False) -> MaskImage:
+    """Returns the item's pixels, with the project's `channels` if it has any. With `keep`, frames stay decoded."""
+    reading = Reading(source.ct_window, slices=1, channels=tuple(channels))
+    case = source.case(reading, keep=keep) if channels else None
+    return MaskImage.of(source.open(keep=keep), source.archive.files, case)
 
 
 def changed_series(project: ProjectView) -> set[str]:

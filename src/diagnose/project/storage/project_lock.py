@@ -13,13 +13,20 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import write
 from diagnose.base.progress import warn
 
+_RUNNING = "running"
+
+
+def is_held(folder: Path) -> bool:
+    """Returns whether a command is at work on the project, or has died at it. The lock itself is left alone."""
+    return (folder / _RUNNING).exists()
+
 
 @contextmanager
 def holding(folder: Path, *, wait: bool, recover: Callable[[float | None], None]) -> Iterator[None]:
     """Holds the project's lock. If a holder died, `recover` is told when that one began."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / "lock", is_singleton=True)
-    running = folder / "running"
+    running = folder / _RUNNING
     if lock.is_locked:  # by this very thread
         yield
         return

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from diagnose.base.errors import UserError
@@ -19,17 +20,17 @@ from diagnose.learning.encoders.repositories import blueprint_of, weights_of
 
 SIDE = 512  # of SAM 2's input. By benchmarks/clicks.py
 _STRIDES = (4, 8, 16)  # of SAM 2's maps
+_THUMBNAIL = 128
 _SAM_1, _SAM_2 = ("sam",), ("sam2", "sam2_video")
 
 
-class Embedding2D(NamedTuple):
-    """An encoded picture. Half precision halves the cache."""
-
-    maps: list[Tensor]
+class EncodedPicture(NamedTuple):
+    maps: list[Tensor]  # in half precision, which halves the cache
     extent: tuple[int, int]  # the height and the width that the picture had in the input. The rest is padding
+    thumbnail: np.ndarray  # uint8 [h, w, 3], for telling whether the next slice looks alike
 
 
-class Guess(NamedTuple):
+class Proposal(NamedTuple):
     logits: np.ndarray  # [h, w] over the whole picture, on the decoder's coarse grid. Above 0 is inside
     quality: float  # the overlap with the truth that the model expects
 
@@ -56,30 +57,31 @@ class PromptNetwork:
                 layer.register_forward_pre_hook(lambda *_: callback())
 
     @torch.inference_mode()
-    def encode(self, picture: np.ndarray) -> Embedding2D:
+    def encode(self, picture: np.ndarray) -> EncodedPicture:
         """Takes uint8 [h, w, 3], with square pixels."""
         inputs = self._processor(images=picture, input_data_format="channels_last", return_tensors="pt")
         maps = self._model.get_image_embeddings(inputs["pixel_values"].to(self.device))
         height, width = (self.side, self.side) if self._is_sam_2 else inputs["reshaped_input_sizes"][0].tolist()
         maps = maps if self._is_sam_2 else [maps]
-        return Embedding2D([each.half().cpu().contiguous() for each in maps], (height, width))
+        thumbnail = np.asarray(Image.fromarray(picture).resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BILINEAR))
+        return EncodedPicture([each.half().cpu().contiguous() for each in maps], (height, width), thumbnail)
 
     @torch.inference_mode()
     def decode(
         self,
-        embedding: Embedding2D,
+        encoded: EncodedPicture,
         *,
         points: Sequence[tuple[float, float, bool]] = (),
         box: Sequence[float] | None = None,
         hint: np.ndarray | None = None,
         several: bool = False,
-    ) -> list[Guess]:
+    ) -> list[Proposal]:
         """Returns the model's guess, or `several` of them, such as a part and the whole.
 
         A point says whether it is inside. The `box` is left, top, right and bottom. The `hint` has the logits of an
         outline to start from, over the whole picture, at any size.
         """
-        height, width = embedding.extent
+        height, width = encoded.extent
         scale = torch.tensor([width, height])
         covered = round(height / 4), round(width / 4)
         prompts: dict[str, Tensor] = {}
@@ -91,14 +93,14 @@ class PromptNetwork:
         if hint is not None:
             prompts["input_masks"] = torch.full((1, 1, self.side // 4, self.side // 4), float(hint.min()))
             prompts["input_masks"][0, 0, : covered[0], : covered[1]] = torch.from_numpy(resized(hint, covered))
-        maps = [each.to(self.device, torch.float32) for each in embedding.maps]
+        maps = [each.to(self.device, torch.float32) for each in encoded.maps]
         outputs = self._model(
             image_embeddings=maps if self._is_sam_2 else maps[0],
             multimask_output=several,
             **{name: prompt.to(self.device) for name, prompt in prompts.items()},
         )
         logits = outputs.pred_masks[0, 0, :, : covered[0], : covered[1]].cpu().numpy()
-        return list(map(Guess, logits, outputs.iou_scores[0, 0].tolist()))
+        return list(map(Proposal, logits, outputs.iou_scores[0, 0].tolist()))
 
 
 def resized(values: np.ndarray, shape: Sequence[int]) -> np.ndarray:
