@@ -120,11 +120,14 @@ class InitOptions(ImportOptions):
     @property
     def problem(self) -> Problem:
         """The one that is named, or else implied by a folder of answer files. A wrong name is refused later."""
-        for problem in PROBLEMS.values():
-            if self.answer_files(problem):
-                if self.task not in (None, problem.name):
-                    raise UserError(f"--{problem.files.option} needs --task {problem.name}, not {self.task}.")
-                return problem
+        implied = [problem for problem in PROBLEMS.values() if self.answer_files(problem)]
+        if len(implied) > 1:
+            options = " and ".join(f"--{problem.files.option}" for problem in implied)
+            raise UserError(f"A project has one kind of answer, so {options} each need a project of their own.")
+        for problem in implied:
+            if self.task not in (None, problem.name):
+                raise UserError(f"--{problem.files.option} needs --task {problem.name}, not {self.task}.")
+            return problem
         return PROBLEMS.get(self.task or "", DEFAULT_PROBLEM)
 
     def answer_files(self, problem: Problem) -> Path | None:

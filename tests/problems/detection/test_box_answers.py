@@ -172,6 +172,8 @@ def test_the_data_set_is_read_by_torchvision_and_comes_back_in_every_format(proj
     assert box_convert(in_coco, "xywh", "xyxy")[0].tolist() == pytest.approx(expected[1:])
     assert box_convert(in_yolo, "cxcywh", "xyxy").tolist() == pytest.approx(expected[1:], abs=1e-4)
     assert {path.stem for path in out.glob("images/train/*")} == {ids[name] for name in TRUTH}
+    parts = [{line[-25:-4] for line in (out / f"{part}.txt").read_text().split()} for part in ("train", "val", "test")]
+    assert list(map(len, parts)) == [2, 1, 1] and parts[2] == {key} and set().union(*parts) == set(ids.values())
 
     other = create(tmp_path / "other", out / "images", boxes=out)
     assert {path[-25:-4]: boxes for path, boxes in boxes_of(other).items()} == {
@@ -191,6 +193,16 @@ def test_torch_gets_torchvisions_targets(start):
     flipped = start.torch_dataset(transform=v2.RandomHorizontalFlip(1))
     assert flipped[1][1]["boxes"].tolist() == [[30, 10, 50, 40]] and flipped[2][1]["boxes"].shape == (0, 4)
     assert flipped[0][1]["boxes"][0].tolist() == [WIDTH - 24, 6, WIDTH - 4, 30]
+
+
+def test_a_tile_takes_boxes_in_its_own_pixels_and_a_slide_takes_none(tmp_path):
+    cli("phantom", tmp_path / "slides", "--unit", "tile", "--count", 1)
+    tile = rows(tmp_path / "slides/truth.csv")[0]["path"]
+    table = "path,label,x,y,w,h\n" + f'"{tile}",{CELL},4,6,20,24\n'
+    project = create(tmp_path / "tiles", tmp_path / "slides/images", unit="tile", boxes=save(tmp_path / "t.csv", table))
+    assert boxes_of(project) == {tile: [(CELL, 4, 6, 24, 30)]}
+    with pytest.raises(UserError, match="a whole slide"):
+        project.import_labels(save(tmp_path / "t.csv", table.replace(tile, tile.partition("#")[0])))
 
 
 def test_the_phantoms_boxes_fit_what_it_shows(tmp_path):

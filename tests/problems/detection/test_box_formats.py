@@ -145,6 +145,16 @@ def test_faulty_boxes_are_named_and_make_no_negative(state, tmp_path):
     assert f"no area within their image:\n  - a.xml: object 4, {CLOT}\n  - b.xml: object 1" in planned.notes
 
 
+def test_a_class_may_be_like_another_name_and_a_cell_may_name_a_file_of_other_things(state, tmp_path):
+    alike = save(tmp_path / "a.xml", voc("a.png", [BOX, ("t cell", 1, 1, 9, 9)]))
+    assert Planned(state, alike).boxes == {"a.png": [BOX]}
+    dust = save(tmp_path / "c.xml", voc("c.png", [("dust", 1, 1, 9, 9)]))
+    assert Planned(state, dust, ignore_other_findings=True).boxes == {"c.png": []}
+    save(tmp_path / "all.json", coco(TRUTH))
+    planned = Planned(state, save(tmp_path / "t.csv", "path,label\na.png,all.json\nb.png,all.json\nc.png,c.xml\n"))
+    assert planned.boxes == TRUTH and "no classes:\n  - dust" in planned.notes
+
+
 def test_a_crowd_or_a_class_that_was_not_offered_is_unjudged(state, tmp_path):
     content = coco(TRUTH)
     content["annotations"][1]["iscrowd"] = content["annotations"][3]["iscrowd"] = 1

@@ -31,7 +31,8 @@ class BoxAnswerFiles(AnswerFiles):
             raise missing(inputs.answers, "file or folder")
         if inputs.classes:
             return inputs
-        paths = [path for path in (inputs.answers, inputs.test_labels) if path and holds_boxes(path)]
+        tests = inputs.test_labels if inputs.test_labels and holds_boxes(inputs.test_labels) else None
+        paths = filter(None, (inputs.answers, tests))
         listings = [listing for path in paths for listing in BoxFiles(path, options).read()]
         return replace(inputs, classes=classes_in(listings))
 

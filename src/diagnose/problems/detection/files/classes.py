@@ -1,5 +1,7 @@
 """What the names in files of boxes mean, and which of the project's classes each file has judged."""
 
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -14,6 +16,7 @@ from diagnose.problems.parts.answer_files import marked_class_list
 from diagnose.problems.parts.label_rows import parse_time
 from diagnose.problems.parts.project_view import ProjectView
 
+_MEND = "Spell them alike, or add the class. If it is another thing, --ignore-other-findings passes it over"
 _NEARLY = 0.85  # how alike two names are if one is a slip for the other
 
 
@@ -37,16 +40,16 @@ class FileClasses:
         self.project, self.history, self.classes = project, project.class_history, project.settings.classes
         self._meanings = {project.settings.no_finding.casefold(): project.settings.no_finding}
         self._meanings |= project.settings.spellings()
-        self._others = Counter[str]()  # the boxes of each name that is no class
+        self.others = Counter[str]()  # the boxes of each name that is no class
         self._known: dict[int, set[str]] = defaultdict(set)  # the classes in the files that each list was made for
-        self._used: set[str] = set()
+        self._used: set[str] = set()  # the classes in any file
         for listing in listings:
             for image in listing.images:
                 names = self._meanings_in(listing, image)
-                self._others.update(name for name, meaning in names if not meaning)
+                self.others.update(name for name, meaning in names if not meaning)
                 drawn = {meaning for _, meaning in names}.intersection(self.classes)
                 self._known[self._made_for(listing, image)] |= drawn | self.named(listing.classes)
-                self._used |= drawn
+                self._used |= drawn | self.named(listing.classes)
 
     def meaning(self, listing: BoxListing, name: str) -> str:
         """Returns the class of a box, or a verdict such as `ood`, or nothing for a name that is neither."""
@@ -60,21 +63,32 @@ class FileClasses:
         """Returns the classes among these names."""
         return {self._meanings.get(name.casefold(), "") for name in names}.intersection(self.classes)
 
-    def checked_notes(self) -> list[str]:
-        """Returns a note on the names that are no classes. A slip is refused, or its images would become negatives."""
-        if not self._others:
+    def notes(self) -> list[str]:
+        """Returns a note on the names that are no classes."""
+        if not self.others:
             return []
-        others = ", ".join(f"{name[:100]} ({count:,})" for name, count in self._others.most_common(30))
-        mend = "Spell the two alike, or add the class with `diagnose classes --add`"
-        by_lower_case = {name.casefold(): name for name in self._others}
+        note = f"Passed over the boxes of these names, which are no classes: {self._other_names()}."
+        if unused := [name for name in self.classes if name not in self._used]:
+            note += f" No box is of {first_few(unused)}, so see that none of those names means that."
+        return [note]
+
+    def refuse_slips(self) -> None:
+        """Refuses a name that seems to mean a class, as its images would become negatives."""
+        others = {_plain(name): name for name in self.others}
         for name in self.classes:
-            close = get_close_matches(name.casefold(), by_lower_case, 1, _NEARLY)
-            # A class may well be like another, as grade 1 is like grade 2. One that is used differs in its digits.
-            if close and (name not in self._used or _digits(name) == _digits(close[0])):
-                raise UserError(f"The files have {by_lower_case[close[0]]!r}, and the project has {name!r}. {mend}.")
-        if not any(self._known.values()):
-            raise UserError(f"No box is of the project's classes ({first_few(self.classes)}), but of {others}. {mend}.")
-        return [f"Passed over the boxes of these names, which are no classes: {others}."]
+            # One class may well be like another, as `atypical` is like `typical`. Then the files have both.
+            cutoff = 1 if name in self._used else _NEARLY
+            if close := get_close_matches(_plain(name), others, 1, cutoff):
+                raise UserError(f"The files have {others[close[0]]!r}, and the project has {name!r}. {_MEND}.")
+
+    def refuse_strangers(self) -> None:
+        """Refuses files that seem to call every class otherwise."""
+        if self.others and not self._used:
+            classes = first_few(self.classes)
+            raise UserError(f"No box is of the project's classes ({classes}), but of {self._other_names()}. {_MEND}.")
+
+    def _other_names(self) -> str:
+        return ", ".join(f"{name[:100]} ({count:,})" for name, count in self.others.most_common(30))
 
     def unlisted(self, listing: BoxListing) -> set[str]:
         """Returns the classes that the file's readers were not offered."""
@@ -121,5 +135,6 @@ class FileClasses:
         return self.classes[number]
 
 
-def _digits(name: str) -> str:
-    return "".join(filter(str.isdigit, name))
+def _plain(name: str) -> str:
+    """Returns the name without its case, its spaces and dashes, and a plural's s."""
+    return re.sub(r"[\s_.\0-]", "", unicodedata.normalize("NFKC", name).casefold()).removesuffix("s")

@@ -11,6 +11,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import write
 from diagnose.base.progress import warn, working
 from diagnose.base.text import counted
+from diagnose.evaluation.patients import patient_folds
 from diagnose.imaging.contact_sheets import png_bytes
 from diagnose.problems.detection.boxes import Boxes
 from diagnose.problems.detection.files.formats import coco, studio, table, voc, yolo
@@ -21,6 +22,7 @@ from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.parts.scheme import LabelScheme
 
 _SPLITS = ("train", "test")
+_FOLDS = 5
 _OUR_FILE = re.compile(r"i[0-9a-f]{20}\.(png|txt|xml)")
 
 
@@ -73,7 +75,7 @@ def write_dataset(project: ProjectView, cases: Sequence[DatasetCase], out: Path)
         coco.write_file(
             out / f"coco/{split}.json", [replace(each, name=Path(each.name).name) for each in of_split], classes
         )
-    yolo.write_description(out / "data.yaml", classes, "images/train", "images/test")
+    yolo.write_description(out, classes, _parts(cases, images))
     studio.write_file(out / "labelstudio.json", images)
     table.write_file(out / "boxes.csv", images, splits, project.settings.no_finding)
     if partly := sum(bool(image.unjudged) for image in images):
@@ -82,6 +84,17 @@ def write_dataset(project: ProjectView, cases: Sequence[DatasetCase], out: Path)
             "it as absent. labels.csv names them, under unjudged_classes."
         )
     return {case.id: {"boxes": f"voc/{split}/{case.id}.xml"} for case, split in zip(cases, splits, strict=True)}
+
+
+def _parts(cases: Sequence[DatasetCase], images: Sequence[ListedImage]) -> dict[str, list[str]]:
+    """YOLO picks its best epoch on `val`. So that is a fifth of the training patients, and never the test set."""
+    training = [case for case in cases if not case.is_test]
+    folds = patient_folds(np.zeros(len(training), int), np.array([case.patient for case in training]), _FOLDS)
+    part_of = {case.id: "val" if fold == 1 else "train" for case, fold in zip(training, folds, strict=True)}
+    parts: dict[str, list[str]] = {"train": [], "val": [], "test": []}
+    for case, image in zip(cases, images, strict=True):
+        parts[part_of.get(case.id, "test")].append(image.name)
+    return parts
 
 
 def _write_case(project: ProjectView, key: str, split: str, out: Path) -> ListedImage:

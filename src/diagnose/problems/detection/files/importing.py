@@ -21,6 +21,7 @@ from diagnose.problems.parts.answer_cells import AnswerCells
 from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.problems.parts.project_view import ItemLookup, ProjectView
 
+_OTHER_NAMES = "Passed over the boxes of these names, which are no classes"
 _OTHER_FILES = "Passed over these files, which are in no format of boxes"
 
 
@@ -29,7 +30,7 @@ def read_boxes(project: ProjectView, path: Path, finder: ItemLookup, options: Im
     files = BoxFiles(path, options)
     listings = files.read()
     source = LabelSource(path.resolve().name, [], path if path.is_file() else None, headers=listings[0].headers)
-    source = _with_rows(source, project, listings, ImageNames(project, finder, files.folder), path)
+    source = _with_rows(source, project, listings, ImageNames(project, finder, files.folder), options)
     return replace(source, notes=source.notes + _listed({_OTHER_FILES: files.others}))
 
 
@@ -39,10 +40,10 @@ def read_cells(project: ProjectView, table: LabelSource, finder: ItemLookup, opt
     A table from Python may have a box a row instead.
     """
     if table.name == PYTHON and box_table.names_boxes(table.headers):
-        table = _with_rows(table, project, [_of_frame(table)], ImageNames(project, finder, Path()), PYTHON)
-    files = _NamedFiles(project, finder)
+        table = _with_rows(table, project, [_of_frame(table)], ImageNames(project, finder, Path()), options)
+    files = _NamedFiles(project, finder, options)
     table = AnswerCells(project, finder, files).read(table)
-    return replace(table, notes=table.notes + list(dict.fromkeys(files.notes)) + _listed(files.noted))
+    return replace(table, notes=table.notes + _listed(files.noted))
 
 
 def _of_frame(frame: LabelSource) -> BoxListing:
@@ -54,9 +55,12 @@ def _of_frame(frame: LabelSource) -> BoxListing:
 
 
 def _with_rows(
-    source: LabelSource, project: ProjectView, listings: Sequence[BoxListing], names: ImageNames, origin: Path | str
+    source: LabelSource, project: ProjectView, listings: Sequence[BoxListing], names: ImageNames, options: ImportOptions
 ) -> LabelSource:
     reader = BoxReader(BoxRows(project), listings, defaultdict(list))
+    if not options.ignore_other_findings:
+        reader.classes.refuse_slips()
+        reader.classes.refuse_strangers()
     images = [(listing, image) for listing in listings for image in listing.images]
     rows, problems = [], []
     for listing in listings:
@@ -74,7 +78,7 @@ def _with_rows(
         except UserError as error:
             problems.append(f"{place}: {error}")
     if problems:
-        raise UserError(f"Nothing was imported from {origin}:\n{bullets(problems)}")
+        raise UserError(f"Nothing was imported from {source.file or source.name}:\n{bullets(problems)}")
     return replace(source, rows=rows, notes=reader.notes + _listed(reader.noted))
 
 
@@ -100,9 +104,9 @@ class _NamedFiles:
 
     other_cells = f"a file of boxes. {FORMATS}"
 
-    def __init__(self, project: ProjectView, finder: ItemLookup) -> None:
+    def __init__(self, project: ProjectView, finder: ItemLookup, options: ImportOptions) -> None:
+        self.options = options
         self.project, self.finder, self.rows = project, finder, BoxRows(project)
-        self.notes: list[str] = []
         self.noted: dict[str, list[str]] = defaultdict(list)
         self._files: dict[Path, tuple[BoxListing, BoxReader, dict[str | None, list[ListedImage]]]] = {}
 
@@ -113,8 +117,10 @@ class _NamedFiles:
         if path not in self._files:
             listing = BoxFiles(path, ImportOptions()).read()[0]
             reader = BoxReader(self.rows, [listing], self.noted)
+            if not self.options.ignore_other_findings:
+                reader.classes.refuse_slips()
             self._files[path] = listing, reader, self._by_item(listing, path)
-            self.notes += reader.notes
+            self.noted[_OTHER_NAMES] += sorted(reader.classes.others.keys() - set(self.noted[_OTHER_NAMES]))
         listing, reader, by_item = self._files[path]
         images = listing.images if listing.is_named_as_image else by_item[key]
         if len(images) != 1:

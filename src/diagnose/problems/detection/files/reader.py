@@ -33,7 +33,7 @@ class BoxReader:
     def __init__(self, rows: BoxRows, listings: Sequence[BoxListing], noted: dict[str, list[str]]) -> None:
         self.rows, self.project, self.noted = rows, rows.project, noted
         self.classes = FileClasses(self.project, listings)
-        self.notes = self.classes.checked_notes()
+        self.notes = self.classes.notes()
         if unlisted := {name for listing in listings for name in self.classes.unlisted(listing)}:
             self.notes.append(f"{_UNLISTED}: {', '.join(sorted(unlisted))}.")
         self._read: dict[tuple[str, str], tuple[Boxes, LabelRow]] = {}  # by item and reader

@@ -1,7 +1,7 @@
 """YOLO: a text file for each image. A line has a class's number, then a centre and a size as shares of the image."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from diagnose.base.errors import UserError
@@ -22,7 +22,7 @@ from diagnose.problems.detection.files.listing import (
 
 _NUMBER = rb"[-+]?[\d.,]+(?:[eE][-+]?\d+)?"
 # Such a line may still be faulty. But a README or a list of images has none.
-_LIKE_A_BOX = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*\w+(?:\.0*)?(?:[ \t]+%s){3,}[ \t\r]*$" % _NUMBER)
+_LIKE_A_BOX = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*\w+(?:\.0*)?(?:[ \t]+%s){3,}[ \t]*$" % _NUMBER)
 _LISTS_OF_NAMES = ("classes.txt", "*.names", "_darknet.labels")
 _LISTS_OF_IMAGES = ("train", "val", "valid", "test", "trainval")
 _HAS_NAMES = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?names:")
@@ -32,8 +32,8 @@ ClassNames = dict[str, str]  # by their number
 
 def is_yolo(path: Path) -> bool:
     """An empty file says that nothing is there."""
-    content = read_bytes(path)
-    is_empty = not content.strip(b"\xef\xbb\xbf \t\r\n") and path.stem not in _LISTS_OF_IMAGES
+    content = read_bytes(path).replace(b"\r", b"\n")
+    is_empty = not content.strip(b"\xef\xbb\xbf \t\n") and path.stem not in _LISTS_OF_IMAGES
     return path.name != "classes.txt" and (is_empty or bool(_LIKE_A_BOX.search(content)))
 
 
@@ -96,6 +96,9 @@ def write_file(path: Path, image: ListedImage, classes: Sequence[str]) -> None:
     write(path, "".join(lines))
 
 
-def write_description(path: Path, classes: Sequence[str], train: str, val: str) -> None:
-    """Writes Ultralytics' data.yaml. `train` and `val` are folders of images, from where it lies."""
-    write_yaml(path, {"train": train, "val": val, "nc": len(classes), "names": list(classes)})
+def write_description(folder: Path, classes: Sequence[str], parts: Mapping[str, Sequence[str]]) -> None:
+    """Writes Ultralytics' data.yaml, and a list of images for each of the `parts`. Paths are from the `folder`."""
+    for part, names in parts.items():
+        write(folder / f"{part}.txt", "".join(f"./{name}\n" for name in names))
+    lists = {part: f"{part}.txt" for part, names in parts.items() if names}
+    write_yaml(folder / "data.yaml", {**lists, "nc": len(classes), "names": list(classes)})
