@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from diagnose import Project
 from helpers import press, rows
-from pages import api_of
+from pages import api_of, look_through
 
 
 def labels_of(study):
@@ -105,6 +105,8 @@ def test_a_settler_sees_each_readers_mask_on_every_plane(tmp_path, page, visit):
     study("next")
     visit(study, settlers=["cy"])
     page.get_by_role("button", name="Disputes").click()
+    expect(page.locator("#compare")).to_have_attribute("aria-pressed", "true")
+    press(page, ",")
     expect(page.locator("#overlay-text")).to_contain_text("ada's mask")
     standard = truth.T[::-1, ::-1]  # from the feet up, from the front back, and to the patient's left
     assert np.array_equal(opaque(page), standard[6].ravel() > 0)
@@ -113,5 +115,6 @@ def test_a_settler_sees_each_readers_mask_on_every_plane(tmp_path, page, visit):
     assert np.array_equal(opaque(page), standard[::-1, 10].ravel() > 0)
     page.get_by_role("button", name="bob").click()
     expect(page.locator("#overlay-text")).to_contain_text("bob's mask")
+    look_through(page)
     press(page, "Enter")
     assert np.array_equal(study.stored(name), np.roll(truth, 6, 0)) and study.status()["disputed"] == 0

@@ -44,6 +44,8 @@ def test_a_batch_has_no_junk_and_a_draft_for_each_pick(trained):
         assert trained.truth[row["path"]] != "ood"
         assert row["mask"] == row["path"]
         assert dice(load(trained.table.parent / "masks" / row["mask"]), trained.true(row["path"])) > 0.25
+    doubts = [draft.doubts for draft in trained.state.all_drafts]
+    assert [(len(each), any(each)) for each in doubts] == [(12, True) if trained.volumes else (0, False)] * 3
 
 
 def test_predictions_lie_on_their_images_and_give_the_reports_score(trained, predicted, tmp_path):

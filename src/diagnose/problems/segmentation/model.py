@@ -15,8 +15,8 @@ from diagnose.problems.parts.reading import reading_items
 from diagnose.problems.segmentation.network.items import MOST_OF_POOL, affordable, items_of
 from diagnose.problems.segmentation.network.segmenter import Segmenter
 from diagnose.problems.segmentation.network.steps import WORST, MaskScores, fit_masks, score_masks, weigh_doubts
+from diagnose.problems.segmentation.review.doubt import draft_with_doubts
 from diagnose.problems.segmentation.scores import HeldOutMasks
-from diagnose.problems.segmentation.store import pack_mask
 
 
 class MaskModelling(DraftingModelling):
@@ -40,8 +40,7 @@ class MaskModelling(DraftingModelling):
             for row, key in enumerate(keys):
                 working(f"Drafting mask {row + 1:,} of {len(keys):,}")
                 try:
-                    image = items.open(row)
-                    drafts[key] = pack_mask(predictor.predict_mask(image), image.grid, project.settings.classes)
+                    drafts[key] = draft_with_doubts(predictor, items.open(row), project.settings.classes)
                 except Unreadable as error:
                     warn(f"{project.items[key].path} has no draft: {error}.")
         return drafts

@@ -7,6 +7,7 @@ import { Editor } from "./scripts/editor.js";
 import { Fill } from "./scripts/fill.js";
 import { fetchAhead, formOf } from "./scripts/loading.js";
 import { Polygon } from "./scripts/polygon.js";
+import { Review } from "./scripts/review.js";
 import { Move, Opacity, Toolbox } from "./scripts/toolbox.js";
 
 const editor = new Editor();
@@ -19,9 +20,11 @@ const TOOLS = [
   new Fill(editor),
   new Move(editor),
 ];
+const review = new Review(editor);
 const ADDITIONS = [
   size,
   new Opacity(editor),
+  review, // last, so that what else takes Enter comes first
 ];
 const toolbox = new Toolbox(editor, TOOLS);
 const PARTS = [toolbox, ...TOOLS, ...ADDITIONS];
@@ -80,6 +83,7 @@ export default class MaskPanel extends Panel {
 
   fetchAhead(item) {
     fetchAhead(item.id, state.queue.answerOf(item)?.mask ?? item.draft);
+    review.fetchAhead(item);
   }
 
   beforeImage() {

@@ -63,7 +63,8 @@ export class Comparison {
 
   #fillMap(value) {
     this.#value = value;
-    this.#map.voxels.set(agreement(this.#masks, value));
+    this.#map.classes.assignValues(agreement(this.#masks, value));
+    this.#map.classes.commit();
     this.#map.tell([[0, 0, 0], this.#map.shape.map((count) => count - 1)]);
   }
 
