@@ -160,6 +160,14 @@ def test_drafts_go_out_as_files_and_predictions_and_count_only_once_accepted(pro
     }
 
 
+def test_a_readers_own_empty_file_is_no_empty_draft(project, tmp_path):
+    state = state_of(project)
+    keys = {item.path: key for key, item in state.items.items()}
+    state.add_drafts({keys["e.png"]: packed([]), keys["f.png"]: packed([])})
+    project.import_labels(save_voc(tmp_path / "back", {"e.png": [], f"{keys['f.png']}.png": []}))
+    assert boxes_of(project) == TRUTH | TESTED | {"e.png": []}
+
+
 def test_the_data_set_is_read_by_torchvision_and_comes_back_in_every_format(project, tmp_path):
     out, state = tmp_path / "set", state_of(project)
     project.dataset(out)

@@ -54,7 +54,11 @@ class BoxAnswerFiles(AnswerFiles):
     def ways_to_answer(self, table: Path, *, has_drafts: bool) -> tuple[str, str, Path]:
         pictures, boxes = table.parent / "labelstudio/images", table.with_name(self.folder)
         if has_drafts:
-            return "Check and correct the drafts on the page", f"Or correct their files, which are of {pictures}", boxes
+            return (
+                "Check and correct the drafts on the page",
+                f"Or correct their files on the pictures in {pictures}",
+                boxes,
+            )
         return "Draw the boxes on the page", f"Or save boxes for the pictures in {pictures}", boxes
 
     def empty_note(self, count: int) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from diagnose.base.errors import UserError
+from diagnose.data.items import OUR_ID
 from diagnose.data.labels import OOD, SKIP
 from diagnose.problems.detection.boxes import MOST_BOXES, Boxes, areas
 from diagnose.problems.detection.files.classes import FileClasses
@@ -57,7 +58,8 @@ class BoxReader:
             self.noted[_NONE_LEFT].append(place)
             return row
         answer = self._answer(row, boxes, canvas, listing, image, unjudged)
-        accepts = row.accepts or bool(verdict)
+        # Any empty file is like an empty draft. Only one that has our name for its image can have been that draft.
+        accepts = row.accepts or bool(verdict) or not (len(boxes) or OUR_ID.search(f"{place} {image.name}"))
         return replace(
             row,
             label=answer.label,
