@@ -141,6 +141,26 @@ def test_slices_that_a_machine_drew_have_to_be_seen_until_that_is_undone(tmp_pat
     assert np.array_equal(study.stored("0.nii.gz"), as_file(blocks((np.s_[12:15, 2, 3:10], 1))))
 
 
+def test_the_next_items_mask_comes_ahead_and_no_slice_waits_for_one(tmp_path, page, visit):
+    study = volumes(tmp_path, 2)
+    study("next")
+    first, second = rows(study.table)
+    draft = (np.random.default_rng(0).random(SHAPE) < 0.3).astype(np.uint8)
+    for row in (first, second):
+        give_draft(study, row, as_file(draft).T)
+    with page.expect_response(lambda response: f"/mask/{second['id']}" in response.url):
+        visit(study)
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    press(page, "ArrowRight", "ArrowDown")
+    expect(page.locator("#slice")).to_have_text("Slice 14 of 24")
+    assert np.array_equal(overlay(page).any(2), draft[13] > 0)
+    press(page, "z")
+    expect(page.locator("#slice")).to_have_text("Slice 11 of 20")
+    assert np.array_equal(overlay(page, (24, 16)).any(2), draft[::-1, 10] > 0)
+    assert not [url for url in asked if "/mask/" in url]
+
+
 def test_a_clips_draft_is_seen_by_playing_it(tmp_path, page, visit):
     study = Outlined(tmp_path, volumes=True, count=0, junk=0)
     study.images.mkdir(exist_ok=True)

@@ -132,7 +132,7 @@ function drawEnding({ queue, items, progress, audited }) {
 
 export function drawReview(open) {
   const { queue, panel } = state;
-  const isShown = (item) => queue.answerOf(item) || !(queue.shared || item.finished);
+  const isShown = (item) => queue.answerOf(item) || (!item.finished && (!queue.shared || queue.unsaved.has(item.id)));
   $("grid").replaceChildren(...queue.items.filter(isShown).map((item) => {
     const answer = queue.answerOf(item);
     const className = !answer ? "open" : queue.isUsable(answer) ? "" : "other";

@@ -1,7 +1,7 @@
 // Sees to it that a mask has been looked at before it is saved: a volume's slice by slice, and a dispute's side by side.
 import { ask } from "../api.js";
 import { $, element, showNotice } from "../dom.js";
-import { stage, state, steps } from "../panels/base.js";
+import { forImage, stage, state, steps } from "../panels/base.js";
 import { Addition } from "./addition.js";
 import { Comparison } from "./comparison.js";
 import { Tour } from "./tour.js";
@@ -29,8 +29,8 @@ export class Review extends Addition {
   }
 
   controls(panel) {
-    panel.keys[","] = () => steps.isBusy || this.#comparison.show(!this.#comparison.isShowing);
-    panel.keys["."] = () => steps.isBusy || this.#tour.goToFollowing();
+    panel.keys[","] = () => forImage(() => this.#comparison.show(!this.#comparison.isShowing));
+    panel.keys["."] = () => forImage(() => this.#tour.goToFollowing());
     return [];
   }
 

@@ -79,12 +79,10 @@ export class Tour {
     this.draw();
   }
 
-  // To the next stop that is left. The reader stays on one until it has been seen, however fast the key comes.
+  // To the first stop that is left. The reader stays on one until it has been seen, however fast the key comes.
   goOn() {
     const { left } = this;
-    const here = this.#here;
-    const later = here ? left.filter((stop) => this.#stops.indexOf(stop) >= this.#stops.indexOf(here)) : [];
-    return this.#goTo(later[0] ?? left[0]);
+    return this.#goTo(left.includes(this.#here) ? this.#here : left[0]);
   }
 
   // The same, and once all are seen, round again.
