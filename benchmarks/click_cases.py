@@ -7,13 +7,25 @@ choosing, and the last third to be scored.
 
 import shutil
 import tempfile
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from glioma_masks import MASKS, POOL
 
 from diagnose import Project
+from diagnose.imaging.archives.items import read_series
+from diagnose.imaging.files import Files
+from diagnose.imaging.series import Series
+from diagnose.learning.encoders.names import DEFAULT_CLICK_MODEL
+from diagnose.learning.encoders.repositories import find_repository
+from diagnose.learning.encoders.weights import weights_folder
+from diagnose.problems.segmentation.prompts.cache import EncodingCache
+from diagnose.problems.segmentation.prompts.network import SIDE, PromptNetwork
+from diagnose.problems.segmentation.prompts.outliner import Outliner
+from diagnose.problems.segmentation.prompts.sights import Area, Sight, picture_of
 
 LUNG_MASKS = 10
 
@@ -56,3 +68,52 @@ def drafts_of(name: str, data: Path, work: Path) -> Path:
         Project.create(folder / "project", classes=[name], images=folder / "images", masks=folder / "masks")
         Project(folder / "project", cache_dir=work / "steps").predict(folder / "new", drafts, outline_ood=True)
     return drafts
+
+
+@cache
+def network_of(side: int) -> PromptNetwork:
+    return PromptNetwork(find_repository(DEFAULT_CLICK_MODEL, weights_folder(None)), torch.device("cpu"), side)
+
+
+class Patient:
+    """Masks are [slices, rows, columns], as the page shows them."""
+
+    def __init__(self, name: str, patient: str, data: Path, work: Path) -> None:
+        self.name, self.patient, self.data, self.work = name, patient, data, work
+        self.series, self.truth = _opened(image_file(name, patient, data)), _mask(mask_file(name, patient, data))
+        self.areas = self.truth.sum((1, 2))
+
+    @cached_property
+    def draft(self) -> np.ndarray:
+        return _mask(next(drafts_of(self.name, self.data, self.work).glob(f"{self.patient}*")))
+
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng(list(self.patient.encode()))
+
+    def random_slice(self) -> int:
+        """Returns the slice through a random voxel of the structure."""
+        return int(self.random().choice(len(self.areas), p=self.areas / self.areas.sum()))
+
+    def outliner(self, number: int, side: int = SIDE) -> Outliner:
+        """For the whole slice in its own window. It is encoded once, and kept."""
+        network, kept = network_of(side), EncodingCache(self.work / "encoded")
+        name = f"{self.name}-{self.patient}-{number}-{network.digest}"
+        whole = Area(0, 0, *self.truth.shape[:0:-1])
+        encoded = kept.read(name)
+        if encoded is None:
+            encoded = network.encode(picture_of(self.series, Sight("", 0, self.series.plane.name, number, None, whole)))
+            kept.write(name, encoded)
+        return Outliner(network, encoded, whole)
+
+
+def _opened(file: Path) -> Series:
+    files = Files(file.parent)
+    ((_, series),) = read_series(files, {file.name: files.header(file.name)}, None, lambda series: series).stacks
+    return series
+
+
+def _mask(file: Path) -> np.ndarray:
+    series = _opened(file)
+    return np.stack(
+        [np.atleast_3d(each)[..., 0] > 0 for each in series.slices(series.plane, range(series.plane.count))]
+    )

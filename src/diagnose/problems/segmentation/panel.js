@@ -3,6 +3,8 @@ import { download } from "./api.js";
 import { $, element, showError, showNotice } from "./dom.js";
 import { give, Panel, stage, state, steps } from "./panels/base.js";
 import { Brush, BrushSize, Eraser } from "./scripts/brush.js";
+import { Carrying } from "./scripts/carrying.js";
+import { Clicks } from "./scripts/clicks.js";
 import { Editor } from "./scripts/editor.js";
 import { Fill } from "./scripts/fill.js";
 import { fetchAhead, formOf } from "./scripts/loading.js";
@@ -18,10 +20,12 @@ const TOOLS = [
   new Eraser(editor, size),
   new Polygon(editor),
   new Fill(editor),
+  new Clicks(editor),
   new Move(editor),
 ];
 const review = new Review(editor);
 const ADDITIONS = [
+  new Carrying(editor),
   size,
   new Opacity(editor),
   review, // last, so that what else takes Enter comes first

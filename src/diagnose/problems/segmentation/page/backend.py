@@ -14,6 +14,7 @@ from diagnose.problems.segmentation.files.reader import MaskReader
 from diagnose.problems.segmentation.page import monai_label
 from diagnose.problems.segmentation.page.drawn import DrawnMask
 from diagnose.problems.segmentation.page.mask_files import EditorFiles, as_download
+from diagnose.problems.segmentation.prompts import routes as prompt_routes
 from diagnose.problems.segmentation.review import routes as review_routes
 
 _DRAWING_TODAY, _DRAWING_FILE = "/api/drawing-today", "/api/drawing-file"
@@ -22,6 +23,7 @@ _BYTES = "application/octet-stream"
 
 class MaskBackend(PanelBackend):
     upload_routes = (UPLOAD, DRAWING, UNSAVED, _DRAWING_TODAY, _DRAWING_FILE, monai_label.LABEL)
+    larger_bodies = prompt_routes.LARGER_BODIES
     editor_prefixes = monai_label.PREFIXES
     sign_in_routes = monai_label.SIGN_IN_ROUTES
 
@@ -57,6 +59,7 @@ class MaskBackend(PanelBackend):
             suffix = files.suffix(key)
             return as_download(files.mask(key, mask, suffix), f"{key}-mask{suffix}")
 
+        prompt_routes.add_routes(app, host)
         review_routes.add_routes(app, host)
         monai_label.add_routes(app, host, files, access)
 

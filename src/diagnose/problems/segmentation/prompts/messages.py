@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from diagnose.base.errors import UserError
 from diagnose.imaging.limits import MAX_PIXELS
 
-MOST_CLICKS = 32
+MOST_PROMPTS = 32
 MOST_BYTES = 4 << 20
 
 Position = Annotated[float, Field(ge=0, le=MAX_PIXELS)]
@@ -38,18 +38,18 @@ class Gaze(BaseModel):
 
 
 class PromptRequest(Gaze):
-    """The last of the `clicks` is new, or with none the `box` is. The others came before it, on this slice."""
+    """The last of the `clicks` is new, or with none the last of the `boxes` is. The others came before."""
 
     value: ClassNumber
     classes: Runs
-    box: Corners | None = None
-    clicks: list[tuple[Position, Position, bool]] = Field([], max_length=MOST_CLICKS)  # True adds
+    boxes: list[Corners] = Field([], max_length=MOST_PROMPTS)
+    clicks: list[tuple[Position, Position, bool]] = Field([], max_length=MOST_PROMPTS)  # True adds
 
     @model_validator(mode="after")
     def _check_prompt(self) -> Self:
-        if self.box:
-            _check_corners(self.box)
-        elif not self.clicks:
+        for box in self.boxes:
+            _check_corners(box)
+        if not self.boxes and not self.clicks:
             raise ValueError("it has neither a box nor a click")
         return self
 

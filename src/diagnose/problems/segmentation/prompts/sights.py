@@ -42,6 +42,9 @@ class Area(NamedTuple):
     def joined(self, other: "Area") -> "Area":
         return Area(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
 
+    def holds(self, other: "Area") -> bool:
+        return self.joined(other) == self
+
     def grown(self, share: float) -> "Area":
         """Returns it with a margin of this share of its size on every side."""
         across, down = share * self.width, share * self.height
@@ -65,7 +68,7 @@ def region_for(view: Area, box: Area | None, click: Area | None, shape: tuple[in
     if box is None or max(box.width / region.width, box.height / region.height) >= _TINY_BOX:
         return region
     close = _region_around(box.grown(_AROUND_TINY_BOX), shape, aspect)
-    return close if click is None or close.joined(click) == close else region
+    return close if click is None or close.holds(click) else region
 
 
 def _region_around(wanted: Area, shape: tuple[int, int], aspect: float) -> Area:
