@@ -244,6 +244,7 @@ REFUSED = [
     ("t.csv", f"{HEADER}a.png,cell,,,,\n", "'cell' has no box"),
     ("t.csv", f"{HEADER}a.png,cell,4,6,24,30\na.png,No Finding,,,,\n", "both No Finding and boxes"),
     ("t.csv", f"{HEADER}a.png,cell,4,6,24,30\nb.png,cell,.1,.1,.5,.5\n", "Use one unit"),
+    ("t.csv", f"{HEADER}a.png,cell,4,6,24,30\nA,cell,4,6,34,30\n", "the second has other boxes"),
     ("t.csv", "path,label,x,y,w,h\na.png,cell,0.9,0.5,0.2,0.2\n", "only as centres"),
     ("t.csv", "path,x,y,w,h\na.png,4,6,20,20\n", "--label-column"),
     ("t.csv", "path,label\na.png,cell\n", "x_min, y_min, x_max, y_max"),

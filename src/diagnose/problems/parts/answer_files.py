@@ -41,7 +41,7 @@ class DatasetCase(NamedTuple):
     is_test: bool
 
 
-class Examples(Protocol):
+class TorchExamples(Protocol):
     """Pairs of an image and its answer."""
 
     classes: list[str]  # that the answers' numbers stand for
@@ -104,7 +104,9 @@ class AnswerFiles:
         """Returns the item's draft as the result of a prediction in Label Studio, if that can show it."""
         return None
 
-    def torch_examples(self, keys: Sequence[str], size: int | None, transform: Callable[..., Any] | None) -> Examples:
+    def torch_examples(
+        self, keys: Sequence[str], size: int | None, transform: Callable[..., Any] | None
+    ) -> TorchExamples:
         """Returns these labelled items as PyTorch's libraries take them."""
         raise UserError(f"The {self.option} go to other tools as files: `dataset` writes them.")
 

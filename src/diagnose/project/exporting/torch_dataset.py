@@ -13,7 +13,7 @@ from diagnose.data.labels import OOD
 from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.preprocessing import letterbox_all, slices_of
 from diagnose.learning.networks import as_input
-from diagnose.problems.parts.answer_files import Examples
+from diagnose.problems.parts.answer_files import TorchExamples
 from diagnose.project.exporting.dataset import dataset_labels, split_of, table_row
 from diagnose.project.state import State
 
@@ -42,7 +42,7 @@ class LabeledImages(Dataset[tuple[Any, Any]]):
         in_split = (label for label in dataset_labels(state) if split_of(state, label) == split)
         labels = [label for label in in_split if with_ood or label.label != OOD]
         self.rows = [table_row(state, label) for label in labels]
-        self._of_files: Examples | None = None
+        self._of_files: TorchExamples | None = None
         if state.answer_files.option:
             self._of_files = state.answer_files.torch_examples([label.id for label in labels], size, transform)
             self.classes, self.targets = self._of_files.classes, self._of_files.targets

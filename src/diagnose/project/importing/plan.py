@@ -141,6 +141,8 @@ class _Planner:
         for row, other in others:
             if other.answer != first.answer:
                 answers = f"{quoted_answer(first)} or {quoted_answer(other)}"
+                if first.mask and first.label == other.label:
+                    answers = f"the second has {self.state.answer_files.another}"
                 self._disagreements[key] = f"{first_row.place} and {row.place} disagree on {first.path}: {answers}"
 
     def _take_stock(self) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from diagnose.base.errors import missing
-from diagnose.problems.parts.answer_files import AnswerFiles, DatasetCase, Examples, InitInputs
+from diagnose.problems.parts.answer_files import AnswerFiles, DatasetCase, InitInputs, TorchExamples
 from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
 from diagnose.problems.parts.project_view import ItemLookup
 from diagnose.problems.parts.scheme import LabelScheme
@@ -85,7 +85,9 @@ class BoxAnswerFiles(AnswerFiles):
 
         return studio_draft(self.project, key)
 
-    def torch_examples(self, keys: Sequence[str], size: int | None, transform: Callable[..., Any] | None) -> Examples:
+    def torch_examples(
+        self, keys: Sequence[str], size: int | None, transform: Callable[..., Any] | None
+    ) -> TorchExamples:
         from diagnose.problems.detection.files.torch_examples import BoxExamples
 
         return BoxExamples(self.project, keys, size, transform)
