@@ -205,7 +205,7 @@ class BoxSettings(TrainingSettings):
 
     user_keys = listed("steps, batch_size, learning_rate, input_size, width, precision")
     steps: int | None = Field(None, ge=1, description="Updates. By default, more labels get more.")
-    batch_size: int = Field(4, ge=2, description="Windows in each update, of which one is new to the encoder.")
+    batch_size: int = Field(4, ge=2, description="Windows in each update.")
     learning_rate: float = Field(0.005, gt=0, le=1, description="The first rate of the cosine schedule.")
     input_size: int | None = Field(None, ge=32, le=4096, description="The longer side of an image, as it is searched.")
-    width: int = Field(48, ge=2, le=256, description="Channels of the head.")
+    width: int = Field(32, ge=2, le=256, description="Channels of the head.")

@@ -103,7 +103,12 @@ class ProjectModel:
 
     @property
     def gate(self) -> Gate:
-        return self.run.get(self.pipeline.fit_gate().part("gate"), Gate)
+        gate = self.run.get(self.pipeline.fit_gate().part("gate"), Gate)
+        if not self.modelling.gate_leeway:
+            return gate
+        outputs = self.outputs
+        junk = outputs.rows(self.answers.ids[~self.answers.on_target])
+        return gate.widened(self.modelling.gate_leeway, outputs.features, junk, outputs.lengths)
 
     def p_id_in_corpus(self, keys: Sequence[str]) -> np.ndarray:
         """Returns the gate's P(ID) for items of the corpus, in any order. It looks at no image."""

@@ -40,6 +40,10 @@ def nearness(features: Tensor, weights: dict[str, Tensor], margin: Tensor | floa
     return torch.sigmoid((weights["limit"] + margin - _log_distance(features, weights)) * weights["slope"])
 
 
+def wider_margin(weights: dict[str, Tensor], spreads: float) -> Tensor:
+    return weights["margin"] + spreads * _SHARPNESS / weights["slope"]
+
+
 def _fit_subspace(examples: Tensor) -> dict[str, Tensor]:
     centre = examples.mean(0)
     deviation = (examples - centre).square().mean(0).sqrt()

@@ -42,6 +42,20 @@ class Gate:
         """Returns the gate whose P(ID) is a plain probability, to pick and to count by."""
         return Gate({name: values for name, values in self.weights.items() if name not in _COSTS})
 
+    def widened(
+        self, spreads: float, features: np.ndarray, junk: np.ndarray, lengths: np.ndarray | None = None
+    ) -> "Gate":
+        """Returns the gate that accepts images so much farther off, unless one of the `junk` rows lies there."""
+        if "margin" not in self.weights:
+            return self
+        weights = dict(self.module().named_buffers())
+        margin = distance.wider_margin(weights, spreads)
+        if (
+            distance.nearness(torch.from_numpy(features[junk]) * _column(lengths, junk), weights, margin) >= ID_FROM
+        ).any():
+            return self
+        return Gate(self.weights | {"margin": margin.numpy()})
+
     def p_id(self, features: np.ndarray, rows: np.ndarray, lengths: np.ndarray | None = None) -> np.ndarray:
         """Returns P(ID) of these rows of `features` and `lengths`."""
         module = self.module()

@@ -27,6 +27,7 @@ class BoxJunkHead(JunkHead):
 
 class BoxModelling(DraftingModelling):
     learner_name = "detection"
+    gate_leeway = 2.0  # a refused image loses all its boxes, and what is to be found may be just what makes it unusual
 
     @property
     def detector(self) -> Detector:

@@ -96,7 +96,7 @@ class BoxOutput(OutputFormat):
         boxes = record["boxes"]
         assert isinstance(boxes, list)
         return [
-            SlideObject([box[corner] for corner in ON_SLIDE], box["label"], box["confidence"])
+            SlideObject([box[corner] for corner in ON_SLIDE], box["label"], box["confidence"], "detection")
             for box in boxes
             if box[SURE]
         ]

@@ -76,6 +76,7 @@ class Modelling:
     """
 
     cross_validates_slowly = False  # if so, only a report waits for that
+    gate_leeway = 0.0  # how much farther off an image may lie before it is refused, in spreads of the ID images
 
     def __init__(self, project: TrainingView, fitted: ModelView, output: type[OutputFormat]) -> None:
         self.project, self.fitted = project, fitted

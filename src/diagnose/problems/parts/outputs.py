@@ -83,6 +83,7 @@ class SlideObject(NamedTuple):
     corners: list[float]  # left, top, right and bottom, in the pixels of the slide's full size
     label: str
     confidence: float
+    kind: str  # of object, as QuPath names it
 
 
 class Summary(NamedTuple):

@@ -88,7 +88,7 @@ def _feature(box: Box, kind: str, **properties: object) -> Feature:
 
 def _object_feature(found: SlideObject, classes: Sequence[str]) -> Feature:
     answer = _answer({"label": found.label, "confidence": found.confidence}, classes)
-    return _rectangle(found.corners, "detection", answer)
+    return _rectangle(found.corners, found.kind, answer)
 
 
 def _rectangle(corners: Sequence[float], kind: str, properties: dict[str, object]) -> Feature:

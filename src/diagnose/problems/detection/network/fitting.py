@@ -20,12 +20,14 @@ from diagnose.problems.detection.network.planning import BoxSurvey, plan_search,
 from diagnose.problems.detection.network.thresholds import choose_thresholds
 from diagnose.problems.detection.network.windows import WindowSampler
 
-_FEWEST_STEPS, _MOST_STEPS, _STEPS_OF_ONE = 200, 3000, 75
+_FEWEST_STEPS, _MOST_STEPS = 300, 4000
+_STEPS_OF_ONE, _USUAL_WINDOW = 100, 288  # for one label, at this window
 
 
 def steps_for(labels: int, plan: BoxPlan) -> int:
-    """Returns the number of updates, which grows with the root of how much there is to see."""
-    return int(np.clip(_STEPS_OF_ONE * math.sqrt(labels * math.sqrt(plan.usual_windows)), _FEWEST_STEPS, _MOST_STEPS))
+    """Returns the number of updates. It grows with the root of how much there is to see, and small windows get more."""
+    steps = _STEPS_OF_ONE * math.sqrt(labels * math.sqrt(plan.usual_windows)) * min(2, _USUAL_WINDOW / plan.window)
+    return int(np.clip(steps, _FEWEST_STEPS, _MOST_STEPS))
 
 
 def train_detector(

@@ -15,8 +15,9 @@ from diagnose.problems.detection.network.windows import TrainingWindow, WindowSa
 
 _SPREAD, _LEAST_SPREAD = 0.12, 0.45 * STRIDE  # of the bell around a centre: as a share of the box's side, and in pixels
 _NEAR = 0.1  # the height of that bell from which a cell learns the box's shape
-_SHAPE_WEIGHT = 1.0
-_MOST_KEPT, _KEPT_BYTES = 128, 400e6  # encoded windows
+_SHAPE_WEIGHT = 0.5
+_FEWEST_KEPT, _MOST_KEPT, _KEPT_BYTES = 8, 96, 400e6  # encoded windows
+_UPDATES_A_WINDOW = 2
 
 
 def cell_targets(window: TrainingWindow, classes: int) -> np.ndarray:
@@ -65,8 +66,10 @@ class _Encoded(NamedTuple):
 
 
 class CentreObjective(Objective):
-    """Trains the head alone. The encoder costs most, so each update encodes one new window, and takes the rest of its
-    batch from recent ones. So neither memory nor the time of an update grows with the labels.
+    """Trains the head alone.
+
+    The encoder costs most, so only every other update encodes one new window, and batches are drawn from recent ones.
+    Neither the memory nor the time of an update grows with the labels.
     """
 
     def __init__(self, network: Network, sampler: WindowSampler, classes: int, device: torch.device) -> None:
@@ -75,12 +78,14 @@ class CentreObjective(Objective):
         self.encode = network.encoder.to(device, memory_format=self.memory_format).forward  # not a part to be trained
         first = self._new_window()
         size = sum(4 * values.numel() for values in (*first.maps, first.targets))
-        self.size = int(np.clip(_KEPT_BYTES / size, 8, _MOST_KEPT))
-        self.recent = deque([first], self.size)
+        self.size = int(np.clip(_KEPT_BYTES / size, _FEWEST_KEPT, _MOST_KEPT))
+        self.recent, self.updates = deque([first], self.size), 0
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        self.recent.append(self._new_window())
-        batch = [self.recent[-1], *(self.recent[row % len(self.recent)] for row in rows[1:].tolist())]
+        self.updates += 1
+        if self.updates % _UPDATES_A_WINDOW == 0 or len(self.recent) < _FEWEST_KEPT:
+            self.recent.append(self._new_window())
+        batch = [self.recent[row % len(self.recent)] for row in rows.tolist()]
         maps = [torch.cat(scale) for scale in zip(*(window.maps for window in batch), strict=True)]
         loss = centre_loss(self.network(maps), torch.stack([window.targets for window in batch]))
         return loss, loss.new_zeros(())

@@ -14,7 +14,7 @@ from ..boxes import MOST_BOXES, Boxes, overlaps
 STRIDE = 8  # pixels of a window along each side of a cell, which can hold one box's centre of each class
 LEVEL_STEP = 4  # how much smaller a picture is at each further level
 LONGEST_SIDE = 4096  # at which a picture is searched
-FAINTEST = 0.05  # the confidence from which a box is reported at all
+FAINTEST = 0.15  # the confidence from which a box is reported at all. Fainter ones add next to nothing to the AP
 _DUPLICATE = 0.45  # the overlap from which the less confident of two boxes of a class goes
 _SLACK = 1.25  # by which the sizes of two levels' boxes overlap
 
