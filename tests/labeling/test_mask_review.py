@@ -1,7 +1,9 @@
 """What a reader is shown before a mask is saved: the grid, the way through a volume, and a dispute's masks."""
 
 import io
+from collections import Counter
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -22,6 +24,12 @@ RATTLE = """async (keys) => {
     document.body.dispatchEvent(new KeyboardEvent("keydown", { key, code: key, bubbles: true }));
     await new Promise(requestAnimationFrame);
   }
+}"""
+COMBINE = """async (readers) => {
+  const [{ Layer }, combining] = await Promise.all([import("./scripts/layer.js"), import("./scripts/combining.js")]);
+  const layers = readers.map((values) => new Layer(values.length, values.map((value) => (1 << 8) | value)));
+  const masks = layers.map((classes) => ({ classes, voxels: classes.values }));
+  return ["union", "intersection", "agreement"].map((name) => [...combining[name](masks)]);
 }"""
 LINGER = "async () => { for (let frame = 0; frame < 30; frame += 1) await new Promise(requestAnimationFrame); }"
 
@@ -175,6 +183,16 @@ def test_a_clips_draft_is_seen_by_playing_it(tmp_path, page, visit):
     expect(page.locator("#stops-left")).to_contain_text("All 9 checked")
 
 
+def combined(said):
+    """A voxel's union, its intersection, and who drew it: 1 for all, 2 for some, and 3 on for one reader."""
+    judged, drawers = set(said) - {255}, [reader for reader, value in enumerate(said) if value in (1, 2)]
+    if not drawers:
+        return min(said), min(said), 0
+    commonest = Counter(said[reader] for reader in drawers).most_common(1)[0][0]
+    who = 3 + drawers[0] if len(drawers) == 1 else 1 if len(judged) == 1 else 2
+    return commonest, commonest if len(judged) == 1 else 0, who
+
+
 @pytest.fixture
 def dispute(tmp_path):
     study = volumes(tmp_path, 2, "--reads", 2)
@@ -223,6 +241,9 @@ def test_a_settler_compares_two_masks_and_corrects_their_union(dispute, page, vi
     expected[5][(on_screen == BLUE).all(2)] = 2
     assert expected[5, 1, 14] == 2 and np.array_equal(study.stored("0.nii.gz"), as_file(expected))
     assert study.status()["disputed"] == 0
+
+    voxels = list(product((0, 1, 2, 255), repeat=3))  # all that three readers can say of one
+    assert page.evaluate(COMBINE, np.transpose(voxels).tolist()) == np.transpose([*map(combined, voxels)]).tolist()
 
     (key,) = study.state.labels
     theirs = next(each.mask for each in study.state.annotations if each.reader == "ada")

@@ -27,8 +27,9 @@ def mask_preview(project: ProjectView, key: str, name: str, series: Series, thum
     numbers = _fullest_slices(mask)
     pictures = [picture.display() for picture in series.pictures(series.plane, numbers)]
     side = max(thumbnail.shape[:2])
-    sides = [side, *[side // _SMALL_ONES] * (len(numbers) - 1)]
-    large, *small = (_tinted(fit(*each), mask[number]) for number, *each in zip(numbers, pictures, sides, strict=True))
+    large = _tinted(fit(pictures[0], side), mask[numbers[0]])
+    others = zip(pictures[1:], numbers[1:], strict=True)
+    small = [_tinted(fit(picture, side // _SMALL_ONES), mask[number]) for picture, number in others]
     names = [str(number + 1) for number in numbers]
     rows = [side_by_side([large], names[:1], columns=1)]
     if small:

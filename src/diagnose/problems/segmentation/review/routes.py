@@ -1,7 +1,7 @@
 """The routes that tell the page where to lead a reader, and how far several readers' masks agree."""
 
 import threading
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import combinations
 from typing import Annotated, TypedDict
 
@@ -32,7 +32,7 @@ class MaskReview(TypedDict):
 
 
 def add_routes(app: FastAPI, host: PanelHost) -> None:
-    recent, lock = lru_cache(_KEPT)(_find_stops), threading.Lock()
+    recent, lock = lru_cache(_KEPT)(partial(_find_stops, host)), threading.Lock()
 
     @app.get("/api/review/{key}", response_model=None)
     def review(key: str, reader: CurrentReader, queue: str, mask: Annotated[list[str], Query()]) -> MaskReview:
@@ -44,7 +44,7 @@ def add_routes(app: FastAPI, host: PanelHost) -> None:
         drafts = [draft for draft in project.all_drafts if (draft.id, [draft.mask]) == (key, mask)]
         depends_on = (host.item(key).version, *project.settings.classes)
         with lock:  # what the page fetches ahead is not worked out twice
-            stops = recent(host, key, tuple(mask), drafts[-1].doubts if drafts else (), depends_on)
+            stops = recent(key, tuple(mask), drafts[-1].doubts if drafts else (), depends_on)
         pairs = [
             PairOfMasks(first=first, second=second, dice=class_overlaps(store, mask[first], mask[second]) or {})
             for first, second in combinations(range(len(mask)), 2)
