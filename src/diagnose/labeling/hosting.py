@@ -104,6 +104,7 @@ def open_page(folder: ProjectFolder, options: PageOptions) -> LabelingPage:
     preload()
     from diagnose.labeling.server import create_server
     from diagnose.labeling.session import LabelingSession
+    from diagnose.problems.parts.panel import DRAWING
 
     session = LabelingSession(folder, settlers=settlers, is_shared=len(readers) > 1)
     server = create_server(session, access, cert=options.cert, key=options.key)
@@ -112,6 +113,11 @@ def open_page(folder: ProjectFolder, options: PageOptions) -> LabelingPage:
     folder.set_local(sitting=json.dumps(_LastServed(named, settlers, not is_private, port)))
     address = f"{'https' if options.cert else 'http'}://{host_in_url(options.host)}:{port}/"
     links = {reader: f"{address}#token={tokens[reader]}" if tokens else address for reader in readers}
+    if stored and options.port is None and port != last.port and DRAWING in session.backend.upload_routes:
+        notes.append(
+            f"Port {last.port} is taken, so the links have changed. What a reader drew while the server was down "
+            f"waits in their browser, until the page is served with --port {last.port} again."
+        )
     notes += session.backend.start_notes(address, has_tokens=bool(tokens))
     return LabelingPage(links, notes, session, server, listener)
 

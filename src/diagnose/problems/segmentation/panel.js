@@ -2,12 +2,14 @@
 import { download } from "./api.js";
 import { $, element, showError, showNotice } from "./dom.js";
 import { give, Panel, stage, state, steps } from "./panels/base.js";
+import { Between } from "./scripts/between.js";
 import { Brush, BrushSize, Eraser } from "./scripts/brush.js";
 import { Carrying } from "./scripts/carrying.js";
 import { Clicks } from "./scripts/clicks.js";
 import { Editor } from "./scripts/editor.js";
 import { Fill } from "./scripts/fill.js";
 import { fetchAhead, formOf } from "./scripts/loading.js";
+import { OtherPlanes } from "./scripts/planes.js";
 import { Polygon } from "./scripts/polygon.js";
 import { Review } from "./scripts/review.js";
 import { Move, Opacity, Toolbox } from "./scripts/toolbox.js";
@@ -28,6 +30,8 @@ const ADDITIONS = [
   new Carrying(editor),
   size,
   new Opacity(editor),
+  new Between(editor),
+  new OtherPlanes(editor),
   review, // last, so that what else takes Enter comes first
 ];
 const toolbox = new Toolbox(editor, TOOLS);
@@ -60,16 +64,17 @@ export default class MaskPanel extends Panel {
       "div",
       { className: "tools" },
       ...[...TOOLS, ...ADDITIONS].flatMap((part) => part.controls(this)),
-      this.redoButton(),
       this.button(null, "Discard strokes", onImage(() => editor.discard()), { id: "discard" }),
       this.button("c", "Upload a mask", onImage(() => this.#chooser.click()), { id: "upload" }),
       this.button("d", "Download mask", onImage(() => this.#downloadMask().catch(showError)), { id: "get-mask" }),
       this.button(null, "Download image", onImage(() => download(`image-file/${state.item.id}`).catch(showError)), { id: "get-image" }),
     );
+    // The page's Undo moves up beside the tools, where a tablet has it at hand.
+    const history = element("div", { id: "mask-history", className: "tools" }, $("undo"), this.redoButton());
     return [
       this.confirmButton(),
       element("div", { id: "classes" }, nothing),
-      element("div", { id: "masks" }, ...toolbox.controls(this), tools, this.#chooser),
+      element("div", { id: "masks" }, history, ...toolbox.controls(this), tools, this.#chooser),
     ];
   }
 

@@ -7,7 +7,6 @@ const ERASER_END = 32; // among a pointer event's `buttons`
 // One channel of one view on the stage: its picture, its name, and what is drawn over it.
 export class Pane {
   channel = null; // one of an OpenItem's `channels`
-  canvas = element("canvas", { className: "picture" });
   frame = element("div", { className: "frame" }); // lies exactly over the item's pixels
   enlarger = element("button", { className: "enlarge" }, element("span", {}));
   #lines = element("div", {});
@@ -16,10 +15,15 @@ export class Pane {
   #letters = SIDES.map((side) => element("b", { className: side }));
 
   constructor() {
+    const canvas = element("canvas", { className: "picture" });
     this.frame.append(this.#lines);
-    this.element = element("div", { className: "pane" }, this.canvas, this.frame, ...this.#letters, this.#title, this.#missing, this.enlarger);
-    this.viewer = new Viewer(this.element, this.canvas);
+    this.element = element("div", { className: "pane" }, canvas, this.frame, ...this.#letters, this.#title, this.#missing, this.enlarger);
+    this.viewer = new Viewer(this.element, canvas);
     this.viewer.onChange(() => this.#placeFrame());
+  }
+
+  get canvas() {
+    return this.viewer.canvas;
   }
 
   get stack() {

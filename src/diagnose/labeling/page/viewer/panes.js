@@ -47,6 +47,7 @@ export class Panes {
   use(tool) {
     this.strokes.use(tool);
     $("stage").style.cursor = tool?.cursor ?? "";
+    document.body.classList.toggle("drawing", Boolean(tool));
   }
 
   // The channel that was active stays so, and stays enlarged. Another study has other views, and all must be seen.

@@ -10,7 +10,7 @@ export class Slices {
 
   constructor(panes) {
     Object.assign(this, { panes, onDraw: () => {} });
-    panes.onWheel = (event) => this.#wheel(event);
+    panes.onWheel = (event) => this.scroll(event, (by) => this.step(by));
     $("slider").oninput = () => this.goTo($("slider").valueAsNumber);
     $("play").onclick = () => this.togglePlay();
   }
@@ -141,12 +141,12 @@ export class Slices {
     $("play").lastChild.textContent = "Play";
   }
 
-  // Returns whether it has used the event. Otherwise the viewer zooms.
-  #wheel({ deltaY, deltaMode, ctrlKey, metaKey }) {
+  // Calls `step` for each notch of a wheel. Returns whether it has used the event. Otherwise the viewer zooms.
+  scroll({ deltaY, deltaMode, ctrlKey, metaKey }, step) {
     if (this.count < 2 || ctrlKey || metaKey) return false;
     this.#scrolled += deltaMode ? Math.sign(deltaY) * WHEEL_STEP : deltaY;
     if (Math.abs(this.#scrolled) >= WHEEL_STEP) {
-      this.step(Math.sign(this.#scrolled));
+      step(Math.sign(this.#scrolled));
       this.#scrolled = 0;
     }
     return true;

@@ -31,7 +31,7 @@ export class Strokes {
     pane.viewer.leavesToTool = (event) => this.#press(pane, event);
     listen("pointermove", (event) => this.#move(pane, event));
     listen("pointerup", (event) => this.#release(pane, event));
-    listen("pointercancel", (event) => this.#owns(event) && this.#cancel());
+    listen("pointercancel", (event) => this.owns(event) && this.#cancel());
     listen("pointerleave", () => this.tool?.hover(null));
   }
 
@@ -53,7 +53,8 @@ export class Strokes {
     this.tool.cancel();
   }
 
-  #owns({ pointerId }) {
+  // Whether that event's pointer is the one that draws.
+  owns({ pointerId }) {
     return this.#stroke?.first.pointerId === pointerId;
   }
 
@@ -85,7 +86,7 @@ export class Strokes {
   }
 
   #move(pane, event) {
-    if (!this.#owns(event)) {
+    if (!this.owns(event)) {
       if (!this.#stroke) this.tool?.hover(event.buttons ? null : pane.pointAt(event));
       return;
     }
@@ -100,7 +101,7 @@ export class Strokes {
   #release(pane, event) {
     const [point, pressed] = [pane.pointAt(event), this.#otherPress];
     this.#otherPress = null;
-    if (this.#owns(event)) {
+    if (this.owns(event)) {
       this.#stroke.point = point ?? this.#stroke.point;
       this.finish();
     } else if (point && pressed && apart(pressed, event) < CLICK_PIXELS && !this.isLocked) {

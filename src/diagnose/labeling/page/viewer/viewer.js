@@ -1,3 +1,5 @@
+import { isLarge, putAsBitmap } from "./bitmaps.js";
+
 // Shows one picture, with zoom, panning and a window over its full-depth values.
 export class Viewer {
   #pointers = new Map(); // where each finger or pressed mouse was last
@@ -64,7 +66,7 @@ export class Viewer {
     this.picture = picture;
     const { width, height } = picture;
     if (this.frame?.width !== width || this.frame.height !== height) {
-      Object.assign(this.canvas, { width, height });
+      this.#resize(width, height);
       this.frame = new ImageData(width, height);
       this.frame.data.fill(255);
     }
@@ -100,7 +102,14 @@ export class Viewer {
 
   #release() {
     this.frame = null;
-    Object.assign(this.canvas, { width: 0, height: 0 });
+    this.#resize(0, 0);
+  }
+
+  // A canvas keeps its kind of context for life, and a large picture needs another kind.
+  #resize(width, height) {
+    const old = this.canvas;
+    if (isLarge(old) !== isLarge({ width, height })) old.replaceWith((this.canvas = old.cloneNode()));
+    Object.assign(this.canvas, { width, height });
   }
 
   #fromCentre({ clientX, clientY }) {
@@ -153,7 +162,8 @@ export class Viewer {
         out.fill(127.5 * (1 + Math.tanh(((values[from] - level) * gain) / 127.5)), to, to + 3);
       }
     }
-    this.canvas.getContext("2d").putImageData(this.frame, 0, 0);
+    if (isLarge(this.frame)) putAsBitmap(this.canvas, this.frame);
+    else this.canvas.getContext("2d").putImageData(this.frame, 0, 0);
     for (const listener of this.#listeners) listener();
   }
 

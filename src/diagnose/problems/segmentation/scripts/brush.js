@@ -95,12 +95,11 @@ export class Brush extends MaskTool {
   move(points) {
     const stroke = this.#stroke;
     if (!stroke) return;
-    for (const point of points) {
-      const { place, aspect } = point;
-      const from = isSamePlace(place, stroke.last.place) ? stroke.last : point; // the wheel may turn during a stroke
-      stroke.edit.paint(place, strokeSpans(from, point, this.size.radiusIn(place.plane), aspect), stroke.value);
-      stroke.last = point;
-    }
+    const [{ place, aspect }, path] = [points[0], [stroke.last, ...points]];
+    if (!isSamePlace(place, stroke.last.place)) path[0] = points[0]; // the wheel may turn during a stroke
+    const radius = this.size.radiusIn(place.plane);
+    stroke.edit.paint(place, points.flatMap((point, index) => strokeSpans(path[index], point, radius, aspect)), stroke.value);
+    stroke.last = points.at(-1);
     this.hover(stroke.last);
   }
 

@@ -1,7 +1,10 @@
-// A voxel's origin: it came with the mask or from a model, it was filled in between slices, or the reader set it in
-// one of the planes.
-export const [GIVEN, FILLED_IN] = [0, 1];
-export const byHandIn = (mask, plane) => 2 + mask.planes.indexOf(mask.planeOf(plane));
+// A voxel's origin: it came with the mask or from a model, it was filled in between the slices of one of the three
+// planes, or the reader set it in one of them.
+export const GIVEN = 0;
+const [FILLED_IN, BY_HAND] = [1, 4];
+export const filledInIn = (mask, plane) => FILLED_IN + mask.planes.indexOf(mask.planeOf(plane));
+export const byHandIn = (mask, plane) => BY_HAND + mask.planes.indexOf(mask.planeOf(plane));
+export const isByHand = (origin) => origin >= BY_HAND;
 
 // Changes to a mask that are undone as one. They are on screen at once. Get one from `Editor.edit`.
 export class MaskEdit {
