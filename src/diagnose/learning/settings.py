@@ -201,9 +201,10 @@ class MaskSettings(TrainingSettings):
 
 
 class BoxSettings(TrainingSettings):
-    """Of the head that finds boxes on the learner's encoder. What is left empty is planned from the boxes."""
+    """Of the head that finds boxes, and the encoder that it sits on. What is left empty is planned from the boxes."""
 
-    user_keys = listed("steps, batch_size, learning_rate, input_size, width, precision")
+    user_keys = listed("steps, batch_size, learning_rate, encoder, input_size, width, precision")
+    encoder: str = Field(DEFAULT_PRETRAINED, description="Any pretrained one. It is not tuned.")
     steps: int | None = Field(None, ge=1, description="Updates. By default, more labels get more.")
     batch_size: int = Field(4, ge=2, description="Windows in each update.")
     learning_rate: float = Field(0.005, gt=0, le=1, description="The first rate of the cosine schedule.")

@@ -118,7 +118,10 @@ def opened_data(job: FewLabels, machine: Machine, runner: Callable[[Machine], Ru
 def _project_input(folder: ProjectFolder, run: Runner) -> TrainingInput:
     problem = folder.settings.problem
     if problem.name not in TRAINABLE:
-        raise UserError(f"`train` does not take a {problem.name} project. To fine-tune it, set its final_learner.")
+        instead = "To fine-tune it, set its final_learner."
+        if problem.networks:
+            instead = "`diagnose next` and `diagnose predict` train its network."
+        raise UserError(f"`train` does not take a {problem.name} project. {instead}")
     with folder.locked():
         model = ProjectModel.fit(update_project(folder), run)
     if not model.has_id_label:

@@ -79,6 +79,8 @@ def test_the_size_follows_the_boxes():
     assert (lungs.side, lungs.usual_windows) == (160, 1)
     platelets = plan_search(BoxSurvey.of([scattered((640, 480), 32, 20)]))
     assert (platelets.side, platelets.usual_windows) == (288, 1)
+    slip = answer((640, 480), [[5, 5, 6, 6]], [1])
+    assert plan_search(BoxSurvey.of([scattered((640, 480), 32, 20), slip])).side == 288
     assert plan_search(BoxSurvey.of([scattered((640, 480), 32, 20)]), 100).side == 100
     assert plan_search(BoxSurvey.of([answer((640, 480), [])])).usual_windows == 1
 
@@ -95,7 +97,8 @@ def test_a_left_and_a_right_lung_are_never_swapped_and_cells_are_turned_freely()
     lungs = [[10, 10, 45, 90], [55, 10, 90, 90]]
     assert plan_turns(BoxSurvey.of([answer((100, 100), lungs, [0, 1])] * 3)) == (False, False)
     assert plan_turns(BoxSurvey.of([answer((100, 100), lungs)] * 3)) == (True, False)
-    assert plan_turns(BoxSurvey.of([scattered((640, 480), 32, 60)])) == (True, True)
+    rare = answer((640, 480), [[0, 0, 30, 30]], [1])
+    assert plan_turns(BoxSurvey.of([scattered((640, 480), 32, 60), rare])) == (True, True)
 
 
 @pytest.mark.parametrize("plan", [BoxPlan(160, 160, 40), BoxPlan(400, 160, 56, levels=2)])

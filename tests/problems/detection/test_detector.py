@@ -1,6 +1,7 @@
 """The detector in a project: what it learns, drafts and predicts."""
 
 import json
+import sys
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -23,7 +24,7 @@ from diagnose.problems.detection.scored_boxes import class_ap50
 from diagnose.problems.detection.store import BoxStore
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from helpers import TINY_ENCODER, cli, rows, save_tiny_transformer
+from helpers import TINY_ENCODER, cli, rows, run, save_tiny_transformer
 from second_device import second_device
 from slide_files import drawn_slide, write_ome
 
@@ -85,9 +86,8 @@ def test_the_picks_are_no_junk_and_their_drafts_are_the_sure_boxes_of_predict(tr
         draft = store.read(trained.state.draft_of(key)).boxes
         sure = boxes_in(table[(table["path"] == path) & (table["sure"] == 1)])
         assert trained.truth[path] != "ood"
-        assert sorted(np.c_[draft.classes, draft.corners].tolist()) == sorted(
-            np.c_[sure.classes, sure.corners].tolist()
-        )
+        drafted, listed = (sorted(np.c_[each.classes, each.corners].tolist()) for each in (draft, sure))
+        assert drafted == listed
         count += len(draft)
     assert count
 
@@ -113,6 +113,19 @@ def test_the_commands_count_pictures_and_refuse_what_boxes_cannot_give(trained, 
         trained.project.predict(trained.images, tmp_path / "other.csv", dicom_seg=True)
     with pytest.raises(UserError, match="--sensitivity"):
         trained.project.predict(trained.images, sensitivity={"cyst": 0.9})
+    with pytest.raises(UserError, match="`diagnose next`"):
+        trained.project.train(out=tmp_path / "trained")
+
+
+def test_the_export_finds_the_same_boxes_without_torch(trained, tmp_path):
+    script = trained.project.export(tmp_path / "model") / "predict.py"
+    (tmp_path / "torch.py").write_text("raise ImportError")
+    printed = run(sys.executable, script, trained.images, cwd=tmp_path, PYTHONPATH=str(tmp_path)).stdout
+    exported = pd.DataFrame(box for line in printed.splitlines() for box in json.loads(line)["boxes"])
+    pd.testing.assert_frame_equal(
+        exported, trained.table.dropna()[exported.columns].reset_index(drop=True), check_dtype=False, atol=0.02
+    )
+    assert set(exported.columns) == {"label", "confidence", *CORNERS, "sure"}
 
 
 def test_one_label_trains_alike_on_another_device(trained):

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from diagnose.data.labels import OOD, SKIP
 from diagnose.problems.parts.annotations import Annotation
-from diagnose.problems.parts.answers import StudioControl
-from diagnose.problems.parts.drawn_answers import DrawnAnswers
+from diagnose.problems.parts.answers import EncoderCheck, SomeSettings, StudioControl
+from diagnose.problems.parts.drawn_answers import DrawnAnswers, with_checked_encoder
 from diagnose.problems.parts.scheme import ProblemSettings
 
 if TYPE_CHECKING:
@@ -47,6 +47,12 @@ class BoxAnswers(DrawnAnswers):
     @classmethod
     def initial_settings(cls, classes: list[str], no_finding: str) -> dict[str, object]:
         return super().initial_settings(classes, no_finding) | {"budget": 10}  # boxes take longer than a class
+
+    @classmethod
+    def with_checked_encoders(cls, settings: SomeSettings, check: EncoderCheck) -> SomeSettings:
+        """The encoder that the user names serves for the boxes too, unless they have one of their own."""
+        settings = super().with_checked_encoders(settings, check)
+        return settings.changed(boxes=with_checked_encoder(settings.boxes, settings.learner, check))
 
     def translate(self, answer: Annotation) -> Annotation:
         """Returns the answer in today's classes. The boxes of one that was dropped stay in their file, unread."""

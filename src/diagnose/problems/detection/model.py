@@ -1,4 +1,4 @@
-"""The model of boxes: a light head on the learner's encoder."""
+"""The model of boxes: a light head on a pretrained encoder."""
 
 from collections.abc import Sequence
 
@@ -37,9 +37,8 @@ class BoxModelling(DraftingModelling):
         return {BOXES: self.detector}
 
     def train(self, keys: list[str], *, tested: Sequence[str] = (), share: float = 1.0) -> Ref:
-        settings, fitted = self.project.settings.boxes, self.fitted
         labeled = items_of(self.project, keys)
-        return fit_boxes(fitted.run, settings, fitted.learner.encoder_name, labeled, seed=fitted.seed, share=share)
+        return fit_boxes(self.fitted.run, self.project.settings.boxes, labeled, seed=self.fitted.seed, share=share)
 
     def sample_doubts(self, likely: list[str], budget: int) -> np.ndarray:
         plan = self.detector.plan

@@ -4,16 +4,26 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import combinations
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from diagnose.base.errors import UserError
 from diagnose.data.labels import BAR
+from diagnose.learning.settings import LearnerSettings, TrainingSettings
 from diagnose.problems.multilabel.answers import SetAnswers
 from diagnose.problems.parts.annotations import DECISION, NO_READS, PLAIN, Annotation, Reads
 from diagnose.problems.parts.answer_store import PANEL
+from diagnose.problems.parts.answers import EncoderCheck
 from diagnose.problems.parts.label_rows import LabelRow
 
 DISPUTED_BELOW = 0.7  # the overlap of two readers on a class
+
+N = TypeVar("N", bound=TrainingSettings)
+
+
+def with_checked_encoder(network: N, learner: LearnerSettings, check: EncoderCheck, size: int | None = None) -> N:
+    """Returns the settings of the network that drafts, with its own encoder, or else any that the learner names."""
+    named = network.encoder if "encoder" in network.model_fields_set else learner.encoder
+    return network.changed(encoder=check(LearnerSettings(encoder=named or network.encoder, input_size=size)).encoder)
 
 
 class DrawnAnswers(SetAnswers):

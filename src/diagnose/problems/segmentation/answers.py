@@ -4,9 +4,8 @@ Every command loads this module, so what reads a mask is imported when it is ask
 """
 
 from diagnose.imaging.masks import BACKGROUND, IGNORE
-from diagnose.learning.settings import LearnerSettings
 from diagnose.problems.parts.answers import EncoderCheck, SomeSettings
-from diagnose.problems.parts.drawn_answers import DrawnAnswers
+from diagnose.problems.parts.drawn_answers import DrawnAnswers, with_checked_encoder
 from diagnose.problems.parts.scheme import ProblemSettings
 
 MOST_CLASSES = 254
@@ -48,9 +47,7 @@ class MaskAnswers(DrawnAnswers):
         masks = settings.masks
         if settings.unit == "series" or not masks.pretrained:
             return settings
-        named = masks.encoder if "encoder" in masks.model_fields_set else settings.learner.encoder
-        checked = check(LearnerSettings(encoder=named or masks.encoder, input_size=masks.input_size))
-        return settings.changed(masks=masks.changed(encoder=checked.encoder))
+        return settings.changed(masks=with_checked_encoder(masks, settings.learner, check, masks.input_size))
 
     def _overlaps(self, first: str, second: str) -> dict[str, float] | None:
         from diagnose.problems.segmentation.overlap import class_overlaps

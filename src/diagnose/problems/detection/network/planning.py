@@ -12,11 +12,13 @@ from diagnose.problems.detection.store import StoredBoxes
 
 _SMALL_BOX = 14  # the pixels that the small boxes of the smallest class are given
 _SMALL_SHARE = 15  # the percentile of a class's sizes that stands for its small boxes
+_SLIP = 3  # pixels. Among larger boxes, a smaller one is a slip of the mouse, and not worth a slow search
 _SHORTEST_SIDE, _MOST_ENLARGED = 160, 1.5
 _LARGEST_WINDOW, _MOVING_WINDOW = 384, 256  # one that holds a whole picture, and one that moves over it
 _MULTIPLE = 32  # which encoders can halve five times
 _LEANING = 0.9  # the share of a class's boxes on one side, from which its side may be what tells it
 _SCATTERED = 0.2  # the deviation of centres that lie anywhere. It is 0.29 for even ones, and 0.05 for lungs
+_TELLING = 10  # among such, fewer boxes of a class may lie on one side by chance
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,13 @@ def plan_search(survey: BoxSurvey, side: int | None = None) -> BoxPlan:
     keeps_pixels = _keep_size_in_pixels(survey)
     shares = survey.sides / (usual if keeps_pixels else survey.picture_sides[:, None])
     if side is None:
-        small = min(np.percentile(sizes, _SMALL_SHARE) for sizes in survey.by_class(np.sqrt(shares.prod(1))))
+        is_slip = survey.sides.max(1) < min(_SLIP, np.median(survey.sides.max(1)) / 4)
+        sizes = np.where(is_slip, 1, np.sqrt(shares.prod(1)))
+        small = min(np.percentile(own, _SMALL_SHARE) for own in survey.by_class(sizes))
         wanted = min(_SMALL_BOX / small, _MOST_ENLARGED * usual, LONGEST_SIDE)
         side = max(_SHORTEST_SIDE, _MULTIPLE * round(wanted / _MULTIPLE))
     window = _rounded_up(side) if side <= _LARGEST_WINDOW else _MOVING_WINDOW
-    largest = side * max(np.percentile(sizes, 98) for sizes in survey.by_class(shares.max(1)))
+    largest = side * max(np.percentile(own, 98) for own in survey.by_class(shares.max(1)))
     overlap, levels = min(math.ceil(1.25 * largest) + 8, window // 3), 1
     while largest / LEVEL_STEP ** (levels - 1) > overlap and side / LEVEL_STEP ** (levels - 1) > window:
         levels += 1
@@ -70,9 +74,12 @@ def plan_search(survey: BoxSurvey, side: int | None = None) -> BoxPlan:
 
 def plan_turns(survey: BoxSurvey) -> Turns:
     """A class that keeps to one side, as a left lung does, forbids mirroring. Anatomy has a top, unlike cells."""
-    on_the_left = [np.mean(across < 0.5) for across in survey.by_class(survey.centres[:, 0])]
-    mirror = all(max(share, 1 - share) < _LEANING for share in on_the_left)
-    return Turns(mirror, mirror and len(survey.centres) > 0 and bool(survey.centres.std(0).min() > _SCATTERED))
+    by_class = survey.by_class(survey.centres)
+    squares = sum((len(centres) * centres.var(0) for centres in by_class), np.zeros(2))
+    is_scattered = bool(np.sqrt(squares.min() / max(1, len(survey.centres))) > _SCATTERED)
+    telling = [centres for centres in by_class if len(centres) >= _TELLING or not is_scattered]
+    mirror = all(1 - _LEANING < np.mean(centres[:, 0] < 0.5) < _LEANING for centres in telling)
+    return Turns(mirror, mirror and is_scattered)
 
 
 def _keep_size_in_pixels(survey: BoxSurvey) -> bool:
