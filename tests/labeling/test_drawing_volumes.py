@@ -114,7 +114,7 @@ def test_slices_between_are_filled_in_and_three_planes_show_the_mask(tmp_path, p
         "async ([inside, width]) => [...(await import('/scripts/distances.js')).signedDistances(inside, width, 2.5)]"
     )
     inwards, outwards = (ndimage.distance_transform_edt(each, (2.5, 1)) for each in (blobs, ~blobs))
-    distances = page.evaluate(script, [blobs.astype(int).ravel().tolist(), SHAPE[1]])
+    distances = page.evaluate(script, [blobs.astype(int).ravel().tolist(), SHAPE[1], 2.5])
     assert distances == pytest.approx(np.where(blobs, inwards - 0.5, 0.5 - outwards).ravel())
 
     look_through(page)

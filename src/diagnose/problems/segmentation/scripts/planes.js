@@ -44,13 +44,14 @@ export class OtherPlanes extends Addition {
     const { mask } = this.editor;
     Object.assign(this.button, { hidden: !(mask?.planes.length > 1), ariaPressed: this.#isWanted });
     if (mask) this.#holder.hidden = !this.#isWanted || this.button.hidden; // so it stays from one volume to the next
+    if (this.#holder.hidden) this.#holder.replaceChildren();
+    else if (!this.#holder.children.length) this.#holder.append(...this.#sides.map((pane) => pane.element));
     $("stage").classList.toggle("with-sides", !this.#holder.hidden);
     this.#follow();
   }
 
   #prepare(pane) {
     const { viewer, enlarger } = pane;
-    this.#holder.append(pane.element);
     stage.panes.strokes.listenTo(pane);
     enlarger.lastChild.textContent = "Enlarge";
     enlarger.onclick = () => pane.stack && stage.slices.turnTo(pane.stack.plane);
