@@ -11,6 +11,8 @@ from playwright.sync_api import expect
 
 from diagnose import Project
 from diagnose.data.phantom.slides import TILE
+from diagnose.problems.detection.boxes import Boxes
+from diagnose.problems.detection.held_out import HeldOutBoxes, beside_label
 from diagnose.problems.detection.store import BoxStore
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
@@ -232,7 +234,6 @@ def test_unsaved_boxes_outlast_the_server_and_a_change_of_classes(tmp_path, page
     page.goto(*serve(study, port=urlsplit(link).port))
     expect(page.locator("#classes button")).to_have_text(["1leukocyte1", "2<b>dot1"])
     study("classes", "--rename", "<b>dot", "platelet")
-    press(page, "t", "t", "g")  # the grid learns of the new name
     expect(page.locator("#classes button")).to_have_text(["1leukocyte1", "2platelet1"])
     press(page, "Enter")
     assert study.stored(0) == [("leukocyte", RED), ("platelet", (60, 40, 70, 50))]
@@ -282,6 +283,15 @@ def test_blind_readers_are_compared_and_settled(tmp_path, page, serve):
     assert cells["overlap"] == pytest.approx((1 + 4 * 0.75) / 5)
     assert (dots["boxes"], dots["agreement"]) == ([0, 2], None)
     assert "anna and bert: cell" in study("agreement")
+
+    state, wrong = State(ProjectFolder(study.project)), Boxes.of([[60, 30, 80, 50], RED], [0, 0], [0.9, 0.1])
+    scored = [beside_label(state, study.ids[1], wrong, 0.5)]
+    (case,) = state.settings.scoring.cases(HeldOutBoxes.of(state, "test", study.ids[1:2], np.zeros(1), scored)).cases
+    assert case.cells == {"boxes": 1, "missed": 1, "false": 1}
+    for picture, corners in zip(case.overlays, [(20, 12, 41, 30), (60, 30, 80, 50)], strict=True):
+        down, across = np.nonzero((picture == 255).all(-1))  # the white frame
+        middle = np.array([across.mean() / picture.shape[1] * 96, down.mean() / picture.shape[0] * 64])
+        assert middle == pytest.approx(np.reshape(corners, (2, 2)).mean(0), abs=0.5)
 
     page.goto(settlers_link)
     press(page)

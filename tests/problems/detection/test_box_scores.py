@@ -122,6 +122,18 @@ def test_a_model_that_finds_nothing_gets_words_and_no_nan(has_truth):
     )[0]
 
 
+def test_the_table_and_the_plot_show_the_sensitivity_at_each_rate():
+    box = [[0, 0, 10, 10]]
+    found, false = (Boxes.of(box, [0]), Boxes.of(box, [0], [0.5])), (Boxes.of([], []), Boxes.of(box, [0], [0.9]))
+    items = held_out(scored([found, false] * 6))
+    evaluation = SCORING.evaluate(items)
+
+    table, (plot,) = SCORING.blocks(evaluation)[-1], SCORING.curves(items, evaluation, 0.9)[-1].plots
+    assert [(rate, cell.split()[0]) for rate, cell in table.rows[1:3]] == [("1/4", "0%"), ("1/2", "100%")]
+    assert plot.across_ticks[2] == "1/2"
+    assert min(place for place, sensitivity in plot.line if sensitivity) == pytest.approx(2 / 6, abs=0.01)
+
+
 def test_intervals_go_by_patient():
     random = np.random.default_rng(0)
     images = scored([random_image(random, 12, skill) for skill in random.uniform(0.2, 1, 12)])

@@ -12,7 +12,7 @@ import { drawingOf, fetchAhead, loadStart } from "./scripts/loading.js";
 import { BoxTool } from "./scripts/tool.js";
 
 const FREE_KEYS = /^[0-9qwya]$/; // for classes
-const HELP = "Drag to draw a box. Click one to select it, and again for one below it. Drag the selected box or its edges.";
+const HELP = "Drag to draw a box. Click one to select it, and again for one below it. Drag the selected box or its edges. A right click deletes.";
 
 const countedBoxes = ({ length }) => counted(length, "box", "boxes");
 
@@ -32,7 +32,7 @@ export default class BoxPanel extends Panel {
     super();
     $("stage").append(this.#caption);
     stage.panes.use(this.#tool);
-    this.#drawing.onChange = () => (this.#layer.draw(), steps.draw());
+    this.#drawing.onChange = () => (this.#layer.draw(), this.#tool.hoverAgain(), steps.draw());
     this.history.onChange(() => (this.#keep(), steps.draw()));
   }
 
@@ -69,7 +69,7 @@ export default class BoxPanel extends Panel {
     const { boxes, source, selected, className, isOpen, isEdited, isHidden } = this.#drawing;
     for (const button of $("classes").children) {
       button.ariaPressed = button.value === (selected?.name ?? className);
-      button.lastChild.textContent = isOpen ? boxes.filter(({ name }) => name === button.value).length : "";
+      button.lastChild.textContent = isOpen && state.view === "image" ? boxes.filter(({ name }) => name === button.value).length : "";
     }
     $("delete-box").disabled ||= !selected;
     $("delete-all").disabled ||= !boxes.length;
@@ -86,7 +86,6 @@ export default class BoxPanel extends Panel {
   beforeImage() {
     stage.panes.strokes.finish();
     this.#drawing.close();
-    this.#tool.hover(null);
   }
 
   fetchAhead(item) {
@@ -128,6 +127,7 @@ export default class BoxPanel extends Panel {
 
   choose(opinion, event) {
     if (!opinion.mask) return super.choose(opinion, event);
+    if (!opinion.reader && !this.#drawing.isEdited && !this.answer) return this.confirm(event); // the label in doubt
     this.#editing(() => {
       if (!this.#start.opinions.has(opinion)) return showNotice("Those boxes could not be loaded.");
       if (this.#drawing.isEdited) showNotice("Undo brings your own boxes back.");
@@ -151,7 +151,7 @@ export default class BoxPanel extends Panel {
 
   get #confirmText() {
     const { boxes, source, isOpen, isEdited } = this.#drawing;
-    if (!isOpen) return "Save the boxes";
+    if (!isOpen || state.view !== "image") return "Save the boxes";
     if (!this.#hasAnswer) return "No box to save";
     return isEdited ? `Save ${countedBoxes(boxes)}` : `Accept ${source.title}`;
   }

@@ -22,17 +22,17 @@ from diagnose.problems.parts.scores import CaseList, WorstCase
 
 _PICTURED = 12  # of the worst images
 _LEAST_AP = 0.01
+_MOST_COLUMNS = 4  # of classes in the table of sensitivities. With more, it has only their mean
 _RATE_NAMES = [str(Fraction(rate)) for rate in FALSE_RATES]
 _LEGEND = [
     "A box is right if it overlaps a reader's box of its class by half (IoU 0.5), and no surer box has taken that one.",
     "AP50: how often the model's boxes are right, averaged from its surest ones to finding all. AP50-95 also asks for "
     "ever closer overlaps.",
-    "Sensitivity and precision are of the boxes that `predict` gives: the share of the readers' that it finds, and the "
-    "share of its own that are right. A thing that the readers left without a box counts against the model.",
+    "Sensitivity and precision are of the boxes that the model is sure of: the share of the readers' that it finds, "
+    "and the share of its own that are right. A thing that the readers left without a box counts against the model.",
 ]
 _ON_FROC = (
-    "A lower threshold finds more of the readers' boxes, and gives more false ones. The dots are the figures of the "
-    "table, with their 95% intervals."
+    "A lower threshold finds more of the readers' boxes, and gives more false ones. Each dot has its 95% interval."
 )
 _ON_CASES = (
     "The reader's boxes are on the left, and the model's on the right. A white frame marks one that the model missed, "
@@ -121,21 +121,22 @@ class BoxScoring(DrawnScoring[HeldOutBoxes, BoxEvaluation]):
             false = "-" if row["false_per_image"] is None else f"{row['false_per_image']:.2f}"
             figures = [interval(row["ap50"]), interval(row["ap"]), share(row["sensitivity"]), share(row["precision"])]
             cells = [unless_withheld(row, figure) for figure in (*figures, false)]
-            rows.append([row["class"], row["images"], row["boxes"], *cells])
-        header = ["Class", "Images", "Boxes", "AP50", "AP50-95", "Sensitivity", "Precision", "False an image"]
+            rows.append([row["class"], row["boxes"], *cells])
+        header = ["Class", "Boxes", "AP50", "AP50-95", "Sensitivity", "Precision", "False an image"]
         remarks = [f"Mean AP50-95: {interval(evaluation['ap'])}."] if evaluation["ap"] else []
         return TextTable(header, rows, remarks, _LEGEND)
 
     def blocks(self, evaluation: BoxEvaluation) -> list[Text]:
-        curves = {row["class"]: row["froc"] for row in evaluation["classes"] if row["froc"]}
-        columns = [*curves.items()]
+        columns = [(row["class"], row["froc"]) for row in evaluation["classes"] if row["froc"]]
+        if len(columns) > _MOST_COLUMNS:
+            columns = []
         if evaluation["froc"] and sum(row["boxes"] > 0 for row in evaluation["classes"]) > 1:
             columns.append(("Mean", evaluation["froc"]))
         if not columns:
             return super().blocks(evaluation)
-        rows: list[list[Cell]] = [[name, *map(share, curve)] for name, curve in columns]
-        header = ["Sensitivity, by false boxes an image", *_RATE_NAMES]
-        return [*super().blocks(evaluation), TextTable(header, rows)]
+        names, curves = zip(*columns, strict=True)
+        rows: list[list[Cell]] = [[rate, *map(share, at)] for rate, *at in zip(_RATE_NAMES, *curves, strict=True)]
+        return [*super().blocks(evaluation), TextTable(["Sensitivity, by false boxes an image", *names], rows)]
 
     def curves(self, held_out: HeldOutBoxes, evaluation: BoxEvaluation, sensitivity: float) -> list[Block]:
         by_class = zip(evaluation["classes"], detections_by_class(list(held_out.images)), strict=True)

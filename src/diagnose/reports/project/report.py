@@ -184,7 +184,8 @@ def _draw_learning_curve(axis: Axes, status: ProjectStatus, scoring: Scoring) ->
     points += [("drafts", row["labeled"], row.get("draft_dice")) for row in status["rounds"]]
     if evaluation and model:
         points.append((evaluation["source"], model["labeled"], evaluation.get(scoring.score_key)))
-    names = {"test": "Test set", "cross-validation": "Cross-validated (biased)", "drafts": "Drafts"}
+    drafts = f"Drafts ({scoring.draft_figure})"
+    names = {"test": "Test set", "cross-validation": "Cross-validated (biased)", "drafts": drafts}
     for index, (wanted, name) in enumerate(names.items()):
         line = [(labels, metric.axis_scale * y) for kind, labels, y in points if kind == wanted and y is not None]
         if line:

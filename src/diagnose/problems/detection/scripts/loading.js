@@ -50,7 +50,8 @@ export async function loadStart() {
   const [fullest] = [...opinions.values()].sort((one, other) => other.boxes.length - one.boxes.length);
   const loadSource = () => {
     if (answer?.mask) return sourceOf(item.id, answer.mask, "the saved boxes");
-    return fullest ?? (item.draft ? sourceOf(item.id, item.draft, "the model's draft", true) : NOTHING);
+    if (reads.length) return fullest ?? NOTHING; // the readers' answers are in question, and not the model's
+    return item.draft ? sourceOf(item.id, item.draft, "the model's draft", true) : NOTHING;
   };
   const [source, unsaved] = await Promise.all([loadSource(), unsavedBoxes(item.id)]);
   return { source, unsaved, opinions };

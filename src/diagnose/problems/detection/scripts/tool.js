@@ -34,6 +34,11 @@ export class BoxTool extends Tool {
     this.#layer.showPointer(this.#pointer, this.hovered);
   }
 
+  // The boxes under a resting pointer have changed.
+  hoverAgain() {
+    this.hover(this.#pointer);
+  }
+
   down(point) {
     if (!this.#drawing.isOpen) return;
     if (point.isEraser) return this.otherClick(point);
@@ -72,7 +77,6 @@ export class BoxTool extends Tool {
     if (!box) return;
     this.#drawing.remove(box);
     showNotice(`Deleted a box of ${box.name}. Undo brings it back.`);
-    this.hover(point);
   }
 
   #boxesAt(point, boxes) {
