@@ -92,6 +92,14 @@ class Hand:
             self.browser.send("Input.dispatchTouchEvent", {"type": action, "touchPoints": points})
             fingers = len(moment)
 
+    def rub(self, *points):
+        """With the other end of a pen, which Chromium's own input cannot turn over."""
+        places = [{"clientX": place["x"], "clientY": place["y"]} for place in self.places(points)]
+        events = [("down", places[0], 5, 32), *(("move", place, -1, 32) for place in places), ("up", places[-1], 5, 0)]
+        for kind, place, button, buttons in events:
+            pen = {"pointerId": 1, "pointerType": "pen", "button": button, "buttons": buttons}
+            self.picture.dispatch_event(f"pointer{kind}", pen | place)
+
     def stroke_by_finger(self, *points):
         self.touch(*([point] for point in points))
 

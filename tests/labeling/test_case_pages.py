@@ -13,6 +13,7 @@ from cases import (
     write_volume,
 )
 from playwright.sync_api import expect
+from strokes import Hand, on_screen, under_brush
 
 from helpers import press, rows
 from pages import PageProject, api_of, key_parts
@@ -95,6 +96,10 @@ def test_a_mask_lies_over_every_channel(tmp_path, page, visit):
         assert np.array_equal(shades(overlay, 3) > 0, as_shown(mask[4]).ravel() > 0)
         assert overlay.bounding_box() == pytest.approx(pane.locator(".picture").bounding_box(), abs=0.1)
     expect(page.locator("#key-parts")).to_be_hidden()
+    press(page)
+    before = on_screen(page)
+    Hand(page, ".pane:nth-child(3) .picture").drag(*(stroke := [(3.2, 2.3), (20.1, 4.4)]))
+    assert np.array_equal(on_screen(page), before | under_brush(before.shape, stroke, 3))
 
 
 def test_a_study_shows_all_its_views_and_one_is_enlarged(tmp_path, page, visit):

@@ -1,14 +1,16 @@
 """Masks are drawn on the page, in a real browser, and are stored as they were drawn."""
 
+import io
 from urllib.parse import urlsplit
 
 import nibabel
 import numpy as np
 import pytest
 from outlined import Outlined, load
+from PIL import Image
 from playwright.sync_api import expect
 from scipy import ndimage
-from strokes import Hand, go_to_slice, in_polygon, on_screen, under_brush
+from strokes import Hand, beyond_stroke, go_to_slice, in_polygon, on_screen, under_brush
 
 from diagnose import Project
 from diagnose.problems.segmentation.store import MaskStore
@@ -83,9 +85,9 @@ def test_pictures_are_drawn_from_an_empty_project_to_a_second_round(tmp_path, pa
     press(page, "u")  # the last corner
     hand.click(corners[0])
     expected[in_polygon(shape, corners)] = 2
-    press(page, "w")
+    press(page, "a")
     hand.set_size(3)
-    hand.drag(*(stroke := [(29.2, 8.3), (28.3, 36.1)]))
+    hand.rub(*(stroke := [(29.2, 8.3), (28.3, 36.1)]))
     expected[under_brush(shape, stroke, 3)] = 0
     unfilled = expected.copy()
     press(page, "1", "k")
@@ -103,6 +105,9 @@ def test_pictures_are_drawn_from_an_empty_project_to_a_second_round(tmp_path, pa
     page.keyboard.down(" ")
     hand.drag((20, 20), (21, 20))
     page.keyboard.up(" ")
+    page.keyboard.down("Shift")
+    page.drag_and_drop("#stage", "#stage", target_position={"x": 300, "y": 400})
+    page.keyboard.up("Shift")
     assert page.input_value("#level") != level and page.locator("#picture").bounding_box()["x"] > box["x"]
     assert np.array_equal(on_screen(page), expected)
     page.locator("#panes").dispatch_event("dblclick")
@@ -171,6 +176,23 @@ def test_pictures_are_drawn_from_an_empty_project_to_a_second_round(tmp_path, pa
     assert np.array_equal(study.stored(names[2]), study.true(names[2])) and not faults
 
 
+def test_a_large_picture_shows_what_is_stored_also_across_its_tiles(tmp_path, page, visit):
+    (study := Outlined(tmp_path, count=1, junk=0)).images.joinpath("000.png").unlink()
+    Image.fromarray(np.tri(2000, 2100, dtype=np.uint8) * 200).save(study.images / "000.png")
+    study.init(labeled=0)
+    study("next")
+    visit(study)
+    (hand := Hand(page)).set_size(160)
+    hand.drag(*(stroke := [(1500.3, 300.2), (2090.1, 1400.4)]))
+    shot = Image.open(io.BytesIO(page.screenshot()))
+    places = hand.places([(1800, 860), (1200, 600), (600, 1200)])
+    painted, dark, light = (shot.getpixel((round(place["x"]), round(place["y"])))[:3] for place in places)
+    assert painted[0] > 80 > painted[1] > painted[2] and dark == (0, 0, 0) and min(light) >= 200
+    press(page, "Enter")
+    beyond = beyond_stroke((2000, 2100), stroke, 160)
+    assert np.abs(beyond[study.stored("000.png") != (beyond < 0)]).max(initial=0) < 0.01
+
+
 def turn_to(page, plane):
     button = page.get_by_role("button", name=plane)
     if button.get_attribute("aria-pressed") != "true":
@@ -201,6 +223,9 @@ def test_volumes_are_drawn_on_a_tablet_from_an_empty_project_to_a_second_round(t
         image = nibabel.as_closest_canonical(nibabel.load(study.images / name))
         expected, (across, deep, high) = np.zeros(image.shape, np.uint8), image.header.get_zooms()
         turn_to(page, "axial")
+        go_to_slice(page, 2)
+        page.tap("#slice-after")
+        expect(page.locator("#slice")).to_contain_text("Slice 4 ")
         go_to_slice(page, 3)
         page.get_by_role("button", name="organ").tap()
         hand.set_size(4)

@@ -10,6 +10,7 @@ import pytest
 import tifffile
 from PIL import Image
 from playwright.sync_api import expect
+from strokes import Hand, on_screen, under_brush
 
 from diagnose.data.phantom.slides import TILE, write_svs
 from helpers import SHARED, TINY_ENCODER, press, rows, write_rows
@@ -162,3 +163,8 @@ def test_the_mask_of_a_tile_lies_within_its_outline(tmp_path, page, visit):
     third = around["width"] / 3
     middle = {"x": around["x"] + third, "y": around["y"] + third, "width": third, "height": third}
     assert page.locator("#overlay").bounding_box() == pytest.approx(middle, abs=0.1)
+    press(page, "w")
+    (hand := Hand(page)).set_size(20)
+    stroke = np.array([(-10.3, 30.2), (25.4, 41.1)])  # it begins in the surroundings
+    hand.drag(*((stroke + TILE) * page.locator("#picture").evaluate("canvas => canvas.width") / (3 * TILE)))
+    assert np.array_equal(on_screen(page), np.tri(TILE) * ~under_brush((TILE, TILE), stroke, 20))

@@ -2,6 +2,7 @@
 const REPEATING = ["+", "-", "=", "[", "]", "arrowup", "arrowdown", "pageup", "pagedown"];
 const MENU_KEYS = /^(Arrow(Up|Down)|Page.+|Home|End|Enter| )$/; // a menu that has the focus leaves all others to the page
 const BY_PLACE = { Minus: "-", Equal: "+" };
+const SIGNS = { BracketLeft: "[", BracketRight: "]", Semicolon: ";" }; // where other alphabets have letters
 const DOUBLE_TAP_MS = 500;
 const tappedAt = {};
 
@@ -12,6 +13,7 @@ export function shortcutOf({ key, code, shiftKey }) {
   if (/^[a-z0-9]$/i.test(key)) return key.toLowerCase();
   if (row === "Digit" && !shiftKey) return place;
   if (row === "Key" && /[^\x20-\x7e]|Process/.test(key)) return place.toLowerCase();
+  if (code in SIGNS && /[^\x20-\x7e]/.test(key)) return SIGNS[code];
   return REPEATING.includes(key) ? key : BY_PLACE[code] ?? key.toLowerCase();
 }
 
@@ -27,7 +29,7 @@ export function isSecondTap(event, kind) {
 function commandOf(key, event) {
   if (key === "z") return event.shiftKey ? "redo" : "u";
   if (key === "y" && event.ctrlKey) return "redo";
-  return event.altKey && ["[", "]"].includes(key) ? key : null;
+  return event.altKey && ["[", "]"].includes(event.key) ? event.key : null;
 }
 
 // `actionOf` gives what a shortcut does just now, if anything.

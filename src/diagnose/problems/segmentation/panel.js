@@ -72,8 +72,7 @@ export default class MaskPanel extends Panel {
     // The page's Undo moves up beside the tools, where a tablet has it at hand.
     const history = element("div", { id: "mask-history", className: "tools" }, $("undo"), this.redoButton());
     return [
-      this.confirmButton(),
-      element("div", { id: "classes" }, nothing),
+      element("div", { id: "mask-answers" }, this.confirmButton(), element("div", { id: "classes" }, nothing)),
       element("div", { id: "masks" }, history, ...toolbox.controls(this), tools, this.#chooser),
     ];
   }

@@ -12,6 +12,8 @@ export class Slices {
     Object.assign(this, { panes, onDraw: () => {} });
     panes.onWheel = (event) => this.scroll(event, (by) => this.step(by));
     $("slider").oninput = () => this.goTo($("slider").valueAsNumber);
+    $("slice-before").onclick = () => this.step(-1);
+    $("slice-after").onclick = () => this.step(1);
     $("play").onclick = () => this.togglePlay();
   }
 

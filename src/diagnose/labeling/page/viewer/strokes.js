@@ -32,6 +32,7 @@ export class Strokes {
     listen("pointermove", (event) => this.#move(pane, event));
     listen("pointerup", (event) => this.#release(pane, event));
     listen("pointercancel", (event) => this.owns(event) && this.#cancel());
+    listen("lostpointercapture", (event) => this.owns(event) && this.finish());
     listen("pointerleave", () => this.tool?.hover(null));
   }
 

@@ -69,6 +69,8 @@ function fillGap(edit, plane, { first, last, classes }, aspect) {
   const { width } = mask.sizeOf({ plane, slice: first });
   const ends = [first, last].map((slice) => mask.read({ plane, slice }));
   const morphOf = (some) => morph(ends.map((values) => values.map((value) => some.includes(value))), width, aspect);
+  const sizeOf = (wanted) => ends[0].reduce((size, value) => size + (value === wanted), 0);
+  classes.sort((one, other) => sizeOf(one) - sizeOf(other)); // where two claim a voxel, the smaller keeps its shape
   const shapes = classes.map((value) => morphOf([value]));
   const together = classes.length > 1 && morphOf(classes);
   const [start, end] = [first, last].map((slice) => depthOf(mask, plane, slice));

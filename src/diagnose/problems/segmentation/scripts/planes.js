@@ -97,7 +97,7 @@ export class OtherPlanes extends Addition {
     const firsts = await Promise.all(others.map(({ name }) => stack.fetchSlice(name, mask.pixelOf(name, this.#voxel).slice)));
     if (beside !== this.#beside) return;
     firsts.forEach((first, index) => {
-      this.#put(this.#sides[index], { ...channel, viewName: first.plane, stack: new Stack(stack.fetchSlice, first, SIDE_BYTES) });
+      this.#put(this.#sides[index], { ...channel, viewName: first.plane, name: "", stack: new Stack(stack.fetchSlice, first, SIDE_BYTES) });
     });
     this.#follow();
   }

@@ -37,7 +37,7 @@ export class Toolbox extends Addition {
     this.classes = classes;
     this.#toolButtons = tools.map((tool) => panel.button(tool.key, tool.name, () => editor.use(tool)));
     this.#classButtons = ["Background", ...classes].map(classButton);
-    panel.keys.escape = () => editor.tool.escape();
+    panel.keys.escape = () => editor.tool?.escape();
     const [background, ...others] = this.#classButtons;
     return [
       element("div", { id: "mask-tools", className: "tools" }, ...this.#toolButtons),
