@@ -1,4 +1,8 @@
-"""Takes an outline from one slice to the next, and tells where the structure ends."""
+"""Takes an outline from one slice to the next, and tells where the structure ends.
+
+The model outlines something in any box, and fills it. So the picture has to tell how the structure grows, shrinks and
+ends: the box goes around what still looks as it did on the slice where the reader outlined it.
+"""
 
 from typing import NamedTuple
 
@@ -13,11 +17,12 @@ from diagnose.problems.segmentation.prompts.painting import painted
 ENDS, MEETS = "The structure seems to end.", "It has met an outline that was there."
 # These were chosen on the validation patients of benchmarks/clicks.py.
 _SPECK, _MOST_PIECES = 0.02, 8  # a piece below this share of the largest is left behind
-_GROWTH = 0.05  # of its size, by which a structure may grow on each side
-_LEAST_DICE = 0.5  # with the slice before
-_LEAST_CONTRAST = 0.5  # as a share of that on the slice which the reader outlined
-_FAINT = 5  # grey levels. A structure with less contrast is not known by it
-_RIM = 3  # cells of a thumbnail
+_BLUR = 0.7  # cells of a thumbnail
+_MARGIN = 1 / 48  # of the region: the width of a structure's rim, and the most that its box grows by
+_LEAST_LEFT = 0.2  # of the outline has to look as it did
+_LEAST_DICE = 0.3  # with the slice before
+_LEAST_CONTRAST = 0.5  # as a share of that at the origin
+_FAINT = 5  # grey levels. A structure with less contrast is known by its shape alone
 
 
 class Origin(NamedTuple):
@@ -34,29 +39,49 @@ def carried(
     present = outliner.cells_of(classes) == value
     pieces = main_pieces(outliner.cells_of(previous) == value, _SPECK, _MOST_PIECES)
     free = [piece for piece in pieces if not (piece & present).any()]
-    expected = _contrast(origin.encoded, outliner.cells_of(origin.classes) == value)
+    likeness = _likeness(outliner, origin.encoded, outliner.cells_of(origin.classes) == value)
     result = classes
     for piece in free:
-        outline, logits = outline_in(outliner, outliner.box_around(piece).grown(_GROWTH), like=piece)
-        if _goes_on(piece, outline) and _looks_alike(_contrast(outliner.encoded, outline), expected):
+        seed = piece if likeness is None else _largest(piece & (likeness > 0.5))
+        if seed.sum() < _LEAST_LEFT * piece.sum():
+            continue
+        spread = seed if likeness is None else _largest(_grown(seed) & (likeness > 0.5))
+        outline, logits = outline_in(outliner, outliner.box_around(spread), like=seed)
+        if _goes_on(piece, outline, likeness):
             result = painted(outliner, result, value, added=outliner.pixels_of(outline, logits))
     if np.array_equal(result, classes):
         return MEETS if len(free) < len(pieces) else ENDS
     return result
 
 
-def _goes_on(before: np.ndarray, after: np.ndarray) -> bool:
-    return bool(2 * (before & after).sum() >= _LEAST_DICE * (before.sum() + after.sum()))
+def _likeness(outliner: Outliner, first: EncodedPicture, outlined: np.ndarray) -> np.ndarray | None:
+    """Returns 1 for cells that have the colour of the `first` outline, and 0 for those that have that of its rim."""
+    rim = _grown(outlined) & ~outlined
+    if not rim.any():
+        return None
+    colours = _colours(first.thumbnail, outliner.shape)
+    around = colours[rim].mean(0)
+    contrast = colours[outlined].mean(0) - around
+    if np.abs(contrast).max() < _FAINT:
+        return None
+    blurred = ndimage.gaussian_filter(outliner.encoded.thumbnail.astype(np.float32), (_BLUR, _BLUR, 0))
+    return (_colours(blurred, outliner.shape) - around) @ contrast / (contrast @ contrast)
 
 
-def _looks_alike(contrast: np.ndarray, expected: np.ndarray) -> bool:
-    """The model outlines something in any box, so it is the picture that has to tell when the structure has gone."""
-    return bool(np.abs(expected).max() < _FAINT or contrast @ expected >= _LEAST_CONTRAST * (expected @ expected))
+def _goes_on(before: np.ndarray, after: np.ndarray, likeness: np.ndarray | None) -> bool:
+    if 2 * (before & after).sum() < _LEAST_DICE * (before.sum() + after.sum()):
+        return False
+    rim = _grown(after) & ~after
+    return likeness is None or not rim.any() or bool(likeness[after].mean() - likeness[rim].mean() >= _LEAST_CONTRAST)
 
 
-def _contrast(encoded: EncodedPicture, cells: np.ndarray) -> np.ndarray:
-    """Returns by how much each colour is brighter inside the cells than around them."""
-    picture = encoded.thumbnail
-    inside = resized(cells, picture.shape[:2]) > 0.5
-    rim = ndimage.binary_dilation(inside, iterations=_RIM) & ~inside
-    return picture[inside].mean(0) - picture[rim].mean(0) if rim.any() else np.zeros(3)
+def _colours(picture: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    return np.stack([resized(picture[..., colour], shape) for colour in range(3)], -1)
+
+
+def _grown(cells: np.ndarray) -> np.ndarray:
+    return ndimage.binary_dilation(cells, iterations=max(1, round(_MARGIN * max(cells.shape))))
+
+
+def _largest(cells: np.ndarray) -> np.ndarray:
+    return next(iter(main_pieces(cells, 1, 1)), cells)

@@ -18,7 +18,7 @@ from diagnose.learning.encoders.hugging_face import load_whole, quiet_transforme
 from diagnose.learning.encoders.names import DEFAULT_CLICK_MODEL
 from diagnose.learning.encoders.repositories import blueprint_of, weights_of
 
-SIDE = 512  # of SAM 2's input. By benchmarks/clicks.py
+SIDE = 512  # of SAM 2's input. It was trained on 1024, which takes four times as long
 _STRIDES = (4, 8, 16)  # of SAM 2's maps
 _THUMBNAIL = 128
 _SAM_1, _SAM_2 = ("sam",), ("sam2", "sam2_video")

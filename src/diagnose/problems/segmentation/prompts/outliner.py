@@ -10,7 +10,7 @@ from diagnose.problems.segmentation.prompts.network import EncodedPicture, Promp
 from diagnose.problems.segmentation.prompts.sights import Area
 
 _FINEST_GRID = 512  # cells a side
-_HINT_LOGIT = 1.5  # a surer hint keeps the model from following a click. By benchmarks/clicks.py
+_HINT_LOGIT = 1.5  # a surer hint keeps the model from following a click
 
 
 class Click(NamedTuple):

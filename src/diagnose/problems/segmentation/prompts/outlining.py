@@ -20,7 +20,9 @@ _BOXED = 0.8  # of an earlier piece lies in a box that is meant to draw it anew
 _NEAR = 0.7  # of a piece's radius, within which a click adds to that piece
 _LARGE = 0.2  # of the region. A first click seldom means more, such as the whole head
 _SHARED = 0.1  # the most that a new structure overlaps with what is there
-_CORE = 0.8  # of a piece's depth, from which a click takes all of it away
+_MIDDLE = 0.4  # of its depth is a click from a piece's centre, if it is to take all of that away
+_DEEPER = 1.5  # times as deep as the click, a draft is safe from it
+_REACH = 3  # times that way, beyond which no click reaches unless a box holds the model in
 _SURE = 0.75  # of the way from a click to the outline, within which the reader means a change whatever the model says
 
 
@@ -84,17 +86,21 @@ def _change(outliner: Outliner, own: np.ndarray, box: Area | None, earlier: list
     clicks = [each for each in earlier if piece[outliner.cell_at(each)] == each.adds]
     depths = ndimage.distance_transform_edt(np.pad(piece, 1))[1:-1, 1:-1]
     if not is_prompted:
-        if depths[cell] >= _CORE * depths.max():
+        if not click.adds and np.hypot(*np.subtract(ndimage.center_of_mass(piece), cell)) <= _MIDDLE * depths[cell]:
             return outliner.pixels_of(piece)
         clicks.insert(0, outliner.click_at(np.unravel_index(depths.argmax(), depths.shape), adds=True))
     (proposal,) = outliner.propose(clicks=[*clicks, click], box=box, like=piece)
 
-    changeable = own != click.adds
     logits = proposal.logits if click.adds else -proposal.logits
-    sure = _SURE * (distance if click.adds else depths[cell]) - _distances(own.shape, cell)
-    logits = logits - min(0, np.median(logits[sure > 0]) - 1e-3)  # the click is right, where the model still disagrees
-    logits = np.maximum(logits, sure)
-    return outliner.pixels_of(piece_at(changeable & (logits > 0), cell), logits)
+    to_edge, to_click = distance if click.adds else depths[cell], _distances(own.shape, cell)
+    sure = _SURE * to_edge - to_click
+    disagreement = max(0, 1e-3 - np.median(logits[sure > 0]))  # where the model still differs, the reader is right
+    logits = np.maximum(logits + disagreement, sure)
+    if box is None and (click.adds or disagreement):
+        logits = np.minimum(logits, _REACH * to_edge - to_click)
+    if not (is_prompted or click.adds):
+        logits = np.minimum(logits, _DEEPER * to_edge - depths)
+    return outliner.pixels_of(piece_at((own != click.adds) & (logits > 0), cell), logits)
 
 
 def _new_structure(outliner: Outliner, own: np.ndarray, click: Click) -> np.ndarray | None:
