@@ -12,7 +12,8 @@ import { drawingOf, fetchAhead, loadStart } from "./scripts/loading.js";
 import { BoxTool } from "./scripts/tool.js";
 
 const FREE_KEYS = /^[0-9qwya]$/; // for classes
-const HELP = "Drag to draw a box. Click one to select it, and again for one below it. Drag the selected box or its edges. A right click deletes.";
+const HELP = "Drag to draw a box. Click one to select it, and again for one below it. " +
+  "Drag the selected box or its edges. A right click deletes.";
 
 const countedBoxes = ({ length }) => counted(length, "box", "boxes");
 
@@ -69,7 +70,8 @@ export default class BoxPanel extends Panel {
     const { boxes, source, selected, className, isOpen, isEdited, isHidden } = this.#drawing;
     for (const button of $("classes").children) {
       button.ariaPressed = button.value === (selected?.name ?? className);
-      button.lastChild.textContent = isOpen && state.view === "image" ? boxes.filter(({ name }) => name === button.value).length : "";
+      const ofClass = boxes.filter(({ name }) => name === button.value);
+      button.lastChild.textContent = isOpen && state.view === "image" ? ofClass.length : "";
     }
     $("delete-box").disabled ||= !selected;
     $("delete-all").disabled ||= !boxes.length;
@@ -179,7 +181,8 @@ export default class BoxPanel extends Panel {
   #chooseClass(name) {
     const drawing = this.#drawing;
     drawing.className = name;
-    if (drawing.selected && drawing.selected.name !== name) this.#editing(() => drawing.change("the change of class", { name }))();
+    const rename = this.#editing(() => drawing.change("the change of class", { name }));
+    if (drawing.selected && drawing.selected.name !== name) rename();
     steps.draw();
   }
 

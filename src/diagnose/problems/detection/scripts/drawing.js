@@ -43,7 +43,7 @@ export class BoxDrawing {
 
   // Goes through the boxes from the top down, or with -1 back.
   selectNext(by) {
-    const boxes = this.boxes.toSorted((one, other) => one.corners[1] - other.corners[1] || one.corners[0] - other.corners[0]);
+    const boxes = this.boxes.toSorted((one, other) => one.corners[1] - other.corners[1]);
     const place = this.selected ? boxes.indexOf(this.selected) + by : Math.min(by, 0);
     this.select(boxes.at(place % boxes.length));
   }
@@ -85,7 +85,8 @@ export class BoxDrawing {
     const before = { source: this.source, boxes: this.boxes };
     const after = { source: this.source, ...changes };
     this.#become(after);
-    this.history.add({ name, undo: () => this.#become(before), redo: () => this.#become({ ...after, selected: null }) });
+    const redo = () => this.#become({ ...after, selected: null });
+    this.history.add({ name, undo: () => this.#become(before), redo });
   }
 
   #become({ source, boxes, selected = null }) {

@@ -1,5 +1,6 @@
 // A box is { name, corners }: its class, and [left, top, right, bottom] in the image's pixels. It is never changed.
-// A `size` is the image's [width, height], and a `point` is one of viewer/tool.js. Distances are in the screen's pixels.
+// A `size` is the image's [width, height], and a `point` is one of viewer/tool.js.
+// Distances are in the screen's pixels.
 const ON_THE_LINE = 3;
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
@@ -35,8 +36,8 @@ function beyondEdges([left, top, right, bottom], point) {
   return [(left - point.x) * across, (top - point.y) * down, (point.x - right) * across, (point.y - bottom) * down];
 }
 
-// The boxes that a tap could mean, the likeliest first: one whose line it is on, then those around it, then those within
-// `reach`. Among equals, a small box that has the point near its middle goes before a large one.
+// The boxes that a tap could mean, the likeliest first: one whose line it is on, then those around it, then those
+// within `reach`. Among equals, a small box that has the point near its middle goes before a large one.
 export function boxesAt(boxes, point, reach) {
   const ranked = boxes.map((box) => {
     const [left, top, right, bottom] = beyondEdges(box.corners, point);
@@ -46,11 +47,12 @@ export function boxesAt(boxes, point, reach) {
     return { box, outside, rank: isOnLine ? 0 : outside <= 0 ? 1 : 2, farthestCorner };
   });
   const near = ranked.filter(({ outside }) => outside <= reach);
-  return near.sort((one, other) => one.rank - other.rank || one.farthestCorner - other.farthestCorner).map(({ box }) => box);
+  near.sort((one, other) => one.rank - other.rank || one.farthestCorner - other.farthestCorner);
+  return near.map(({ box }) => box);
 }
 
-// The edges that a press takes hold of, as places in `corners`: two at a corner, and none inside, where it moves the box.
-// It is null beyond `reach`. The middle of a small box always moves it.
+// The edges that a press takes hold of, as places in `corners`: two at a corner, and none inside, where it moves
+// the box. It is null beyond `reach`. The middle of a small box always moves it.
 export function gripAt(corners, point, reach) {
   const beyond = beyondEdges(corners, point);
   if (Math.max(...beyond) > reach) return null;
@@ -70,7 +72,8 @@ export const spanned = (from, to, size) => tidied([from.x, from.y, to.x, to.y].m
 // The gripped edges go as far as the pointer, so they do not jump under a finger. They may pass the others.
 export function resized(corners, grip, from, to, size) {
   const shifts = [to.x - from.x, to.y - from.y];
-  return tidied(corners.map((edge, index) => (grip.includes(index) ? Math.round(edge + shifts[index % 2]) : edge)), size);
+  const shifted = corners.map((edge, index) => (grip.includes(index) ? Math.round(edge + shifts[index % 2]) : edge));
+  return tidied(shifted, size);
 }
 
 // The box keeps its size, and stops at the image's edge.

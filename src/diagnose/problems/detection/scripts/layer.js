@@ -11,7 +11,7 @@ export function colourOf(name) {
   return `rgb(${colours[classes.indexOf(name)] ?? NO_CLASS})`;
 }
 
-// Shows a drawing. Each box is an element that is placed in shares of the image, so it follows any zoom and stays sharp.
+// Shows a drawing. Each box is an element, placed in shares of the image, so it follows any zoom and stays sharp.
 export class BoxLayer {
   #drawing;
   #elements = new Map(); // by box
@@ -84,8 +84,8 @@ export class BoxLayer {
   #elementOf({ name, corners: [left, top, right, bottom] }, kind, tag = name) {
     const [width, height] = this.#drawing.size;
     const shown = element("div", { className: `box ${kind}` }, element("span", { className: "tag" }, tag));
-    const shares = { left: left / width, top: top / height, width: (right - left) / width, height: (bottom - top) / height };
-    for (const [property, share] of Object.entries(shares)) shown.style[property] = `${100 * share}%`;
+    const margins = [top / height, 1 - right / width, 1 - bottom / height, left / width];
+    shown.style.inset = margins.map((share) => `${100 * share}%`).join(" ");
     shown.style.setProperty("--colour", colourOf(name));
     return shown;
   }

@@ -45,7 +45,8 @@ export async function loadStart() {
   const { item, opinions: reads, panel: { answer } } = state;
   const titleOf = ({ reader }) => (reader ? `${reader}'s boxes` : "the present boxes");
   const drawn = reads.filter(({ mask }) => mask);
-  const loaded = await Promise.all(drawn.map(async (read) => [read, await sourceOf(item.id, read.mask, titleOf(read))]));
+  const loadOpinion = async (read) => [read, await sourceOf(item.id, read.mask, titleOf(read))];
+  const loaded = await Promise.all(drawn.map(loadOpinion));
   const opinions = new Map(loaded.filter(([, source]) => source !== NOTHING));
   const [fullest] = [...opinions.values()].sort((one, other) => other.boxes.length - one.boxes.length);
   const loadSource = () => {
@@ -64,6 +65,7 @@ async function unsavedBoxes(id) {
   const { version, boxes } = JSON.parse(await kept.text());
   if (version > VERSION) throw new Error("Your unsaved boxes were kept by a later version of diagnose. Upgrade it.");
   const former = [...new Set(boxes.map(({ name }) => name))].filter((name) => !state.queue.classes.includes(name));
-  const today = former.length ? await ask(`class-names?${new URLSearchParams(former.map((name) => ["name", name]))}`) : [];
+  const query = new URLSearchParams(former.map((name) => ["name", name]));
+  const today = former.length ? await ask(`class-names?${query}`) : [];
   return boxes.map(({ name, corners }) => ({ name: today[former.indexOf(name)] ?? name, corners }));
 }

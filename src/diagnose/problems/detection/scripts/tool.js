@@ -6,7 +6,14 @@ import { boxesAt, distance, gripAt, moved, resized, shorterSide, spanned } from 
 const REACH = { mouse: 7, pen: 10, touch: 22 }; // of a handle or a line
 const WOBBLE = { mouse: 4, pen: 6, touch: 10 }; // a press that moves less is a tap
 const THINNEST = 3; // of a box. A stroke along a line makes none
-const CURSORS = { "": "move", 0: "ew-resize", 2: "ew-resize", 1: "ns-resize", 3: "ns-resize", "01": "nwse-resize", 23: "nwse-resize", 12: "nesw-resize", "03": "nesw-resize" };
+
+// By the edges that a press would grip.
+const EDGES = ["left", "top", "right", "bottom"];
+const CURSORS = {
+  "": "move",
+  left: "ew-resize", right: "ew-resize", top: "ns-resize", bottom: "ns-resize",
+  "left top": "nwse-resize", "right bottom": "nwse-resize", "top right": "nesw-resize", "left bottom": "nesw-resize",
+};
 
 const inPixels = (sizes, point) => sizes[point.pointerType] ?? sizes.mouse;
 
@@ -14,7 +21,7 @@ const inPixels = (sizes, point) => sizes[point.pointerType] ?? sizes.mouse;
 export class BoxTool extends Tool {
   #drawing;
   #layer;
-  #press = null; // its first point, the selected box and the edges that it grips if any, and whether it has become a drag
+  #press = null; // its first point, the selected box, the edges that it grips, and whether it has become a drag
   #lastTap = null;
   #pointer = null; // where it hovers
 
@@ -30,7 +37,10 @@ export class BoxTool extends Tool {
 
   hover(point) {
     this.#pointer = this.#drawing.isOpen && point?.pointerType !== "touch" ? point : null;
-    if (this.#pointer) point.pane.element.style.cursor = CURSORS[this.#gripAt(point)?.join("")] ?? "";
+    if (this.#pointer) {
+      const edges = this.#gripAt(point)?.map((edge) => EDGES[edge]);
+      point.pane.element.style.cursor = edges ? CURSORS[edges.join(" ")] : "";
+    }
     this.#layer.showPointer(this.#pointer, this.hovered);
   }
 
@@ -92,7 +102,8 @@ export class BoxTool extends Tool {
   #dragged(to) {
     const [{ from, box, grip }, { size, className }] = [this.#press, this.#drawing];
     if (!grip) return { name: className, corners: spanned(from, to, size) };
-    return { ...box, corners: grip.length ? resized(box.corners, grip, from, to, size) : moved(box.corners, from, to, size) };
+    if (!grip.length) return { ...box, corners: moved(box.corners, from, to, size) };
+    return { ...box, corners: resized(box.corners, grip, from, to, size) };
   }
 
   #reshape(box, grip, corners) {
