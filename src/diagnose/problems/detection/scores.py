@@ -146,7 +146,7 @@ class BoxScoring(DrawnScoring[HeldOutBoxes, BoxEvaluation]):
     def cases(self, held_out: HeldOutBoxes) -> CaseList:
         """Every image with a mistake is listed, and the one with most comes first."""
         wrong = [(key, image) for key, image in zip(held_out.keys, held_out.images, strict=True) if image.mistakes]
-        cases = []
+        cases: list[WorstCase] = []
         for key, image in sorted(wrong, key=lambda case: -case[1].mistakes):
             cells = {
                 "boxes": len(image.truth),
