@@ -18,6 +18,7 @@ from diagnose.data.studies import read_study_table
 from diagnose.imaging.archives.archive import as_place
 from diagnose.imaging.groups.guessing import unit_of_channels
 from diagnose.learning.encoders import choice
+from diagnose.learning.encoders.names import anchored
 from diagnose.problems.parts.answer_files import InitInputs
 from diagnose.problems.parts.label_rows import ImportOptions
 from diagnose.problems.problem import Problem
@@ -179,6 +180,8 @@ class InitOptions(ImportOptions):
         values |= {"ct_window": windows[0]} if len(windows) == 1 else {"ct_windows": windows}
         values |= rules.initial_settings(list(map(str, self.classes)), no_finding)
         settings = ProjectSettings.parse(nested({**values, **self.settings, "salt": salt}))
+        if settings.click_model and not settings.is_default("click_model"):
+            settings = settings.changed(click_model=anchored(settings.click_model))
         check = partial(choice.checked, weights_dir=self.weights_dir)
         return settings.problem.answers.with_checked_encoders(settings, check)
 

@@ -9,6 +9,7 @@ from scipy import ndimage
 from diagnose.problems.segmentation.prompts.network import EncodedPicture, PromptNetwork, Proposal, resized
 from diagnose.problems.segmentation.prompts.sights import Area
 
+_LARGEST_SPECK, _SPECK_SHARE = 12, 0.05  # in cells of the decoder, and of the largest piece
 _FINEST_GRID = 512  # cells a side
 _HINT_LOGIT = 1.5  # a surer hint keeps the model from following a click
 
@@ -48,7 +49,7 @@ class Outliner:
         corners = None if box is None else np.clip([*self._shares(*box[:2]), *self._shares(*box[2:])], 0, 1).tolist()
         hint = None if like is None else np.where(like, _HINT_LOGIT, -_HINT_LOGIT)
         proposals = self.network.decode(self.encoded, points=points, box=corners, hint=hint, several=several)
-        return [each._replace(logits=resized(each.logits, self.shape)) for each in proposals]
+        return [each._replace(logits=resized(_without_specks(each.logits), self.shape)) for each in proposals]
 
     def cells_of(self, pixels: np.ndarray) -> np.ndarray:
         """Returns the cells that lie in a mask of the whole slice."""
@@ -91,6 +92,16 @@ class Outliner:
     def _position(self, column: float, row: float) -> tuple[float, float]:
         region, (height, width) = self.region, self.shape
         return region.left + column * region.width / width, region.top + row * region.height / height
+
+
+def _without_specks(logits: np.ndarray) -> np.ndarray:
+    """Returns the logits with pinholes filled, and without crumbs beside the largest piece."""
+    for side in (logits > 0, logits <= 0):
+        numbers, _ = ndimage.label(side)
+        sizes = np.bincount(numbers[side], minlength=1)
+        is_speck = (sizes <= _LARGEST_SPECK) & (sizes < _SPECK_SHARE * sizes.max())
+        logits = np.where(side & is_speck[numbers], -logits, logits)
+    return logits
 
 
 def piece_at(cells: np.ndarray, cell: tuple[int, int]) -> np.ndarray:

@@ -23,7 +23,7 @@ _SHARED = 0.1  # the most that a new structure overlaps with what is there
 _MIDDLE = 0.4  # of its depth is a click from a piece's centre, if it is to take all of that away
 _DEEPER = 1.5  # times as deep as the click, a draft is safe from it
 _REACH = 3  # times that way, beyond which no click reaches unless a box holds the model in
-_SURE = 0.75  # of the way from a click to the outline, within which the reader means a change whatever the model says
+_SURE = 0.4  # of the way from a click to the outline, within which the reader means a change whatever the model says
 
 
 def prompted(
