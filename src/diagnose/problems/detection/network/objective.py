@@ -75,7 +75,8 @@ class CentreObjective(Objective):
     def __init__(self, network: Network, sampler: WindowSampler, classes: int, device: torch.device) -> None:
         super().__init__()
         self.network, self.sampler, self.classes, self.device = network.head, sampler, classes, device
-        self.encode = network.encoder.to(device, memory_format=self.memory_format).forward  # not a part to be trained
+        encoder = network.encoder.to(device).to(memory_format=self.memory_format)
+        self.encode = encoder.forward  # as a part of this module, it would be trained
         first = self._new_window()
         size = sum(4 * values.numel() for values in (*first.maps, first.targets))
         self.size = int(np.clip(_KEPT_BYTES / size, _FEWEST_KEPT, _MOST_KEPT))

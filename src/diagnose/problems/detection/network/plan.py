@@ -110,7 +110,8 @@ class BoxFinder:
             corners, end = boxes.corners + np.tile(start, 2), start + plan.window
             centres, longer = (corners[:, :2] + corners[:, 2:]) / 2, (corners[:, 2:] - corners[:, :2]).max(1)
             first, last = np.where(start > 0, start + margin, 0), np.where(end < size, end - margin, size)
-            is_own = ((centres >= first) & (centres <= last)).all(1) & (longer >= least) & (longer <= greatest)
+            is_own = (longer >= least) & (longer <= greatest)
+            is_own &= np.all((centres >= first) & (centres <= last), axis=1)
             yield Boxes(corners / np.tile(size, 2), boxes.classes, boxes.confidences).where(is_own)
 
 
