@@ -2,7 +2,7 @@
 import { chosenIn, showNotice } from "./dom.js";
 import { sendUnsaved } from "./drawing/unsaved.js";
 import { keyMarks } from "./key_parts.js";
-import { isSecondTap } from "./keys.js";
+import { isSecondTap, noteTap } from "./keys.js";
 import { advance, fetchQueue, review, showJunk, takeUp, tryToShow } from "./navigation.js";
 import { hasChange, stage, state, steps, TOO_SOON } from "./state.js";
 import { describeStep } from "./views.js";
@@ -28,7 +28,8 @@ export function give({ label = "", on_target = state.onTarget, mask, drawing }, 
     await sendUnsaved().catch(() => {}); // the answer meets the same fault, and tells of it
     const remarks = await queue.save([answer], drawing && new Blob([drawing]), "drawing");
     panel.revert();
-    if (keepsDrawing) remarks.push(`Your ${panel.inputName} on ${words.item} ${item.number} are kept, but are not in that answer.`);
+    const yours = `Your ${panel.inputName} on ${words.item} ${item.number}`;
+    if (keepsDrawing) remarks.push(`${yours} are kept, but are not in that answer.`);
     if (remarks.length) showNotice(remarks.join(" "), { lasting: true });
     await advance(queue.after(item));
   };
@@ -93,7 +94,10 @@ export const askToRedo = () => editHistory()?.redo();
 // Edits of the drawing on screen are undone first, and only then answers.
 // A quick second press goes back one more answer. It never takes back many at once, which the button had no time to name.
 export function askToUndo(event) {
-  if (editHistory()?.latest) return editHistory().undo();
+  if (editHistory()?.latest) {
+    noteTap(event, "undo"); // a run of taps stops at the last edit
+    return editHistory().undo();
+  }
   if (isSecondTap(event, "undo")) return;
   const pressedAt = performance.now();
   steps.queue(async () => {

@@ -21,8 +21,12 @@ export function shortcutOf({ key, code, shiftKey }) {
 export function isSecondTap(event, kind) {
   if (!event?.detail) return false;
   if (event.timeStamp - (tappedAt[kind] ?? -Infinity) < DOUBLE_TAP_MS) return true;
-  tappedAt[kind] = event.timeStamp;
+  noteTap(event, kind);
   return false;
+}
+
+export function noteTap(event, kind) {
+  if (event?.detail) tappedAt[kind] = event.timeStamp;
 }
 
 // The shortcut of a key with Ctrl, Command or Alt. Some keyboards need AltGr or Option for a sign such as [.

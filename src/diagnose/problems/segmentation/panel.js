@@ -47,7 +47,8 @@ export default class MaskPanel extends Panel {
   #caption = element("span", { id: "overlay-text" });
   #captioned = null; // the plane whose slices it names
   #chooser = element("input", {
-    id: "mask-file", type: "file", ariaLabel: "A corrected mask", hidden: true, onchange: () => steps.queue(() => this.#upload()),
+    id: "mask-file", type: "file", ariaLabel: "A corrected mask", hidden: true,
+    onchange: () => steps.queue(() => this.#upload()),
   });
 
   constructor() {
@@ -59,7 +60,9 @@ export default class MaskPanel extends Panel {
 
   controls() {
     const { no_finding } = state.queue;
-    const nothing = this.button("e", "Nothing to outline", (event) => give({ label: no_finding }, event), { value: no_finding });
+    const giveNothing = (event) => give({ label: no_finding }, event);
+    const nothing = this.button("e", "Nothing to outline", giveNothing, { value: no_finding });
+    const downloadImage = () => download(`image-file/${state.item.id}`).catch(showError);
     const tools = element(
       "div",
       { className: "tools" },
@@ -67,7 +70,7 @@ export default class MaskPanel extends Panel {
       this.button(null, "Discard strokes", onImage(() => editor.discard()), { id: "discard" }),
       this.button("c", "Upload a mask", onImage(() => this.#chooser.click()), { id: "upload" }),
       this.button("d", "Download mask", onImage(() => this.#downloadMask().catch(showError)), { id: "get-mask" }),
-      this.button(null, "Download image", onImage(() => download(`image-file/${state.item.id}`).catch(showError)), { id: "get-image" }),
+      this.button(null, "Download image", onImage(downloadImage), { id: "get-image" }),
     );
     // The page's Undo moves up beside the tools, where a tablet has it at hand.
     const history = element("div", { id: "mask-history", className: "tools" }, $("undo"), this.redoButton());
@@ -81,7 +84,8 @@ export default class MaskPanel extends Panel {
     const { source, isEdited, tool } = editor;
     this.history = tool?.history?.latest ? tool.history : editor.history;
     $("classes").firstChild.ariaPressed = this.answer?.label === state.queue.no_finding;
-    $("confirm").lastChild.textContent = isEdited ? "Save your mask" : source.name ? `Accept: ${source.title}` : "No draft to accept";
+    const accepting = source.name ? `Accept: ${source.title}` : "No draft to accept";
+    $("confirm").lastChild.textContent = isEdited ? "Save your mask" : accepting;
     $("confirm").disabled ||= !isEdited && !source.name;
     $("redo").disabled ||= !this.history.canRedo;
     $("discard").disabled ||= !isEdited;
@@ -152,7 +156,8 @@ export default class MaskPanel extends Panel {
   #downloadMask() {
     const { mask, source, isEdited } = editor;
     if (isEdited) return download(`drawing-file?key=${state.item.id}`, formOf(mask.pack()));
-    return download(`mask-file/${state.item.id}?${new URLSearchParams({ queue: state.queue.queue, mask: source.name })}`);
+    const query = new URLSearchParams({ queue: state.queue.queue, mask: source.name });
+    return download(`mask-file/${state.item.id}?${query}`);
   }
 
   // The file is saved at once. The image stays, so that the reader sees how the mask lies on it.
@@ -162,7 +167,8 @@ export default class MaskPanel extends Panel {
     if (!file) return;
     const remarks = await queue.save([{ id: item.id, label: "" }], file).finally(() => (this.#chooser.value = ""));
     const ofStrokes = await this.#switchTo(queue.answerOf(item));
-    showNotice(["Saved. Enter goes on.", ofStrokes, ...remarks].filter(Boolean).join(" "), { lasting: Boolean(ofStrokes) });
+    const sentences = ["Saved. Enter goes on.", ofStrokes, ...remarks].filter(Boolean);
+    showNotice(sentences.join(" "), { lasting: Boolean(ofStrokes) });
   }
 }
 

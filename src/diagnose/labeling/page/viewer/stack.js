@@ -21,7 +21,7 @@ export class Stack {
     this.version = first.version;
     this.fetchSlice = (plane, slice) => fetchSlice(plane, slice).then((picture) => {
       // Its slices may have other numbers now, and a mark or a stroke would land on the wrong one.
-      if (picture.version !== this.version) throw new Error("This series has changed since it was opened. Reload the page.");
+      if (picture.version !== this.version) throw new Error("This series has changed. Reload the page.");
       return picture;
     });
     Object.assign(this, { mostBytes, planes: first.planes, frameSeconds: first.frame_seconds, number: first.slice });

@@ -1,5 +1,5 @@
 // What a panel draws with: `stage.panes.use(tool)`. Each method is given points, which have:
-//   x, y     in the item's pixels, of the slice as it is shown. Pixel (3, 0) runs from x = 3 to 4. A stroke may leave it
+//   x, y     in the item's pixels, of the slice as it is shown. Pixel (3, 0) runs from x = 3 to 4. It may lie outside
 //   place    { plane, slice }: that plane's name, and the slice's number
 //   pane     where it is. What is put into `pane.frame` lies exactly over the item's pixels
 //   scale    the screen's pixels to one of the item's, across. Down, it is `scale * aspect`

@@ -10,6 +10,8 @@ export class Viewer {
     Object.assign(this, { onWheel: () => false, onDragWindow: () => {}, onMove: () => {}, leavesToTool: () => false });
     new ResizeObserver(() => this.place()).observe(stage);
     stage.addEventListener("contextmenu", (event) => event.preventDefault());
+    // Or a quick stroke counts as a fling, and the next tap on a button only stops that.
+    stage.addEventListener("touchmove", (event) => event.preventDefault(), { passive: false });
     stage.addEventListener("pointerdown", (event) => {
       if (event.target.closest("button")) return;
       stage.setPointerCapture(event.pointerId);

@@ -28,7 +28,8 @@ export class Between extends Addition {
     const edit = editor.edit("the filling between slices", { byMachine: true, origin: filledInIn(mask, plane) });
     for (const gap of gaps) fillGap(edit, plane, gap, stage.panes.viewer.picture.aspect);
     const slices = new Set(gaps.flatMap(({ first, last }) => numbersBetween(first, last)));
-    showNotice(edit.finish() ? `Filled in ${counted(slices.size, "slice")}. Look through them.` : "There is nothing more to fill in.");
+    const hasChanged = edit.finish();
+    showNotice(hasChanged ? `Filled in ${counted(slices.size, "slice")}.` : "There is nothing more to fill in.");
   }
 }
 
@@ -78,8 +79,13 @@ function fillGap(edit, plane, { first, last, classes }, aspect) {
     const share = (depthOf(mask, plane, slice) - start) / (end - start);
     const [values, origins] = [mask.voxels, mask.origins.values].map((each) => mask.read({ plane, slice }, each));
     const isFree = (at) => !values[at] && !isByHand(origins[at]);
-    origins.forEach((origin, at) => origin === edit.origin && classes.includes(values[at]) && (values[at] = 0));
-    shapes.forEach((shape, index) => shape(share).forEach((isInside, at) => isInside && isFree(at) && (values[at] = classes[index])));
+    for (let at = 0; at < values.length; at += 1) {
+      if (origins[at] === edit.origin && classes.includes(values[at])) values[at] = 0;
+    }
+    classes.forEach((value, index) => {
+      const isInside = shapes[index](share);
+      for (let at = 0; at < values.length; at += 1) if (isInside[at] && isFree(at)) values[at] = value;
+    });
     if (together) closeSeams(values, width, classes, together(share).map((isInside, at) => isInside && isFree(at)));
     edit.write({ plane, slice }, values);
   }

@@ -9,7 +9,7 @@ export const isSamePlace = (one, other) => one?.plane === other?.plane && one?.s
 
 // The size of the brush and the eraser, and the ring that shows it.
 export class BrushSize extends Addition {
-  #slider = element("input", { id: "brush-size", type: "range", min: 0, max: SIZES.length - 1, ariaLabel: "Brush size" });
+  #slider = element("input", { id: "brush-size", type: "range", min: 0, max: SIZES.length - 1 });
   #text = element("span", { id: "brush-text" });
   #ring = element("div", { className: "ring" });
   #isChosen = sessionStorage.getItem("brush") !== null;
@@ -35,8 +35,8 @@ export class BrushSize extends Addition {
 
   draw() {
     const { mask } = this.editor;
-    const millimetres = mask?.header.grid.affine ? ` · ${Number((this.#size * this.#pixelWidth()).toPrecision(2))} mm` : "";
-    this.#text.textContent = `${this.#size} px${millimetres}`;
+    const millimetres = mask?.header.grid.affine && Number((this.#size * this.#pixelWidth()).toPrecision(2));
+    this.#text.textContent = `${this.#size} px${millimetres ? ` · ${millimetres} mm` : ""}`;
   }
 
   // In pixels of that plane, so that it is as many millimetres in each.
@@ -98,7 +98,8 @@ export class Brush extends MaskTool {
     const [{ place, aspect }, path] = [points[0], [stroke.last, ...points]];
     if (!isSamePlace(place, stroke.last.place)) path[0] = points[0]; // the wheel may turn during a stroke
     const radius = this.size.radiusIn(place.plane);
-    stroke.edit.paint(place, points.flatMap((point, index) => strokeSpans(path[index], point, radius, aspect)), stroke.value);
+    const spans = points.flatMap((point, index) => strokeSpans(path[index], point, radius, aspect));
+    stroke.edit.paint(place, spans, stroke.value);
     stroke.last = points.at(-1);
     this.hover(stroke.last);
   }

@@ -28,7 +28,8 @@ export class MaskEdit {
       const at = start + y * down + first * across;
       mask.classes.fill(at, across, last - first + 1, value);
       mask.origins?.fill(at, across, last - first + 1, origin);
-      [left, top, right, bottom] = [Math.min(left, first), Math.min(top, y), Math.max(right, last), Math.max(bottom, y)];
+      [left, right] = [Math.min(left, first), Math.max(right, last)];
+      [top, bottom] = [Math.min(top, y), Math.max(bottom, y)];
     }
     if (right < 0) return;
     this.#places.set(`${place.plane} ${place.slice}`, place);

@@ -3,7 +3,10 @@ const BLOCK = 1 << BLOCK_BITS;
 
 // A run is one number: its length, and in the lowest byte its value.
 const runOf = (length, value) => (length << 8) | value;
-const areSame = (one, other) => one === other || (one.length === other.length && one.every((run, at) => run === other[at]));
+
+function areSame(one, other) {
+  return one === other || (one.length === other.length && one.every((run, at) => run === other[at]));
+}
 
 // A byte for each voxel. It also holds them as runs, block by block, as they were at the last `commit`. So undoing,
 // comparing and sending cost no more than the blocks that an edit has touched.
@@ -42,7 +45,8 @@ export class Layer {
 
   // Returns what has changed since the last call: the runs `before` and `after` of each such block.
   commit() {
-    const changes = this.#takeTouched().map((index) => ({ index, before: this.blocks[index], after: this.#pack(index) }));
+    const changeOf = (index) => ({ index, before: this.blocks[index], after: this.#pack(index) });
+    const changes = this.#takeTouched().map(changeOf);
     for (const { index, after } of changes) this.blocks[index] = after;
     return changes.filter(({ before, after }) => !areSame(before, after));
   }

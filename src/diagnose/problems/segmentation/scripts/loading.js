@@ -34,7 +34,7 @@ export async function loadMask(item, name) {
   if (early && fits(early, item)) return early;
   const mask = Mask.unpack(await fetchMask(path));
   if (fits(mask, item)) return mask;
-  throw Object.assign(new Error(`This ${words.item} or the classes have changed, so it was opened anew.`), { stale: true });
+  throw Object.assign(new Error(`This ${words.item} or the classes have changed.`), { stale: true });
 }
 
 // Returns the reader's unsaved mask on the slices and in the classes of `base`, or null if there is none.
@@ -52,7 +52,8 @@ export async function loadUnsaved(item, base) {
     return Mask.unpack(await response.arrayBuffer());
   } catch (error) {
     if (error.offline) throw error;
-    showNotice(`Your unsaved strokes cannot be shown. ${error.message} They are kept until you draw here.`, { lasting: true });
+    const text = `Your unsaved strokes cannot be shown. ${error.message} They are kept until you draw here.`;
+    showNotice(text, { lasting: true });
     return null;
   }
 }

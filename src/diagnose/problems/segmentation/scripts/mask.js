@@ -75,7 +75,8 @@ export class Mask {
   // The reverse: where a plane shows that voxel.
   pixelOf(plane, voxel) {
     const { axes, flips } = this.planeOf(plane);
-    const [slice, y, x] = axes.map((axis, side) => (flips[side] > 0 ? voxel[axis] : this.shape[axis] - 1 - voxel[axis]));
+    const shownAt = (axis, side) => (flips[side] > 0 ? voxel[axis] : this.shape[axis] - 1 - voxel[axis]);
+    const [slice, y, x] = axes.map(shownAt);
     return { slice, y, x };
   }
 

@@ -85,7 +85,8 @@ function blendOf({ pieces, shared }, aspect) {
   return (share, visit) => {
     const [x, y] = ["x", "y"].map((axis) => Math.round((1 - share) * anchors[0][axis] + share * anchors[1][axis]));
     for (let at = 0; at < first.length; at += 1) {
-      if ((1 - share) * first[at] + share * second[at] > 0) visit(x + left + (at % width), y + top + Math.floor(at / width));
+      const distance = (1 - share) * first[at] + share * second[at];
+      if (distance > 0) visit(x + left + (at % width), y + top + Math.floor(at / width));
     }
   };
 }

@@ -24,7 +24,9 @@ export class OtherPlanes extends Addition {
     stage.panes.onChange(() => this.#follow());
     let pressed = null;
     $("stage").addEventListener("pointerdown", (event) => (pressed = event));
-    $("stage").addEventListener("pointerup", (event) => pressed?.pointerId === event.pointerId && this.#aim(pressed, event), true);
+    $("stage").addEventListener("pointerup", (event) => {
+      if (pressed?.pointerId === event.pointerId) this.#aim(pressed, event);
+    }, { capture: true }); // before the stroke ends
   }
 
   controls(panel) {
@@ -94,10 +96,12 @@ export class OtherPlanes extends Addition {
     const others = stack.planes.filter(({ name }) => name !== plane);
     const { channel } = stage.panes.active;
     for (const pane of this.#sides) this.#put(pane, null);
-    const firsts = await Promise.all(others.map(({ name }) => stack.fetchSlice(name, mask.pixelOf(name, this.#voxel).slice)));
+    const fetchAtCrosshair = ({ name }) => stack.fetchSlice(name, mask.pixelOf(name, this.#voxel).slice);
+    const firsts = await Promise.all(others.map(fetchAtCrosshair));
     if (beside !== this.#beside) return;
     firsts.forEach((first, index) => {
-      this.#put(this.#sides[index], { ...channel, viewName: first.plane, name: "", stack: new Stack(stack.fetchSlice, first, SIDE_BYTES) });
+      const side = new Stack(stack.fetchSlice, first, SIDE_BYTES);
+      this.#put(this.#sides[index], { ...channel, viewName: first.plane, name: "", stack: side });
     });
     this.#follow();
   }
@@ -145,7 +149,7 @@ export class OtherPlanes extends Addition {
     if (!this.#beside || !pane || pressed.target.closest("button")) return;
     const { strokes } = stage.panes;
     const isClick = Math.hypot(released.clientX - pressed.clientX, released.clientY - pressed.clientY) < CLICK_PIXELS;
-    const isMeant = strokes.owns(released) ? !this.#sides.includes(pane) : isClick && (!strokes.tool || released.button === 1);
+    const isMeant = strokes.tool ? strokes.owns(released) && !this.#sides.includes(pane) : isClick;
     const point = isMeant && pane.pointAt(released);
     if (point) this.#goTo(point.place, Math.floor(point.x), Math.floor(point.y));
   }

@@ -7,7 +7,10 @@ import { polygonSpans } from "./shapes.js";
 const NEAR = { mouse: 6, pen: 10, touch: 18 }; // on the screen: a press this near a corner is on it
 
 const svg = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
-const isNear = (one, { x, y, scale, aspect, pointerType }) => Math.hypot(x - one.x, (y - one.y) * aspect) * scale < NEAR[pointerType];
+
+function isNear(one, { x, y, scale, aspect, pointerType }) {
+  return Math.hypot(x - one.x, (y - one.y) * aspect) * scale < NEAR[pointerType];
+}
 
 // A click adds a corner, and a drag adds its whole path. A polygon that is dragged in one go closes by itself.
 export class Polygon extends MaskTool {
@@ -103,7 +106,8 @@ export class Polygon extends MaskTool {
     const isLed = !this.#path.length && isSamePlace(this.#pointer?.place, place);
     const dotted = this.#corners.length > 50 ? points.slice(0, 1) : this.#corners;
     this.#sketch.setAttribute("viewBox", `0 0 ${width} ${height}`);
-    this.#line.setAttribute("points", [...points, ...(isLed ? [this.#pointer] : [])].map(({ x, y }) => `${x},${y}`).join(" "));
+    const line = isLed ? [...points, this.#pointer] : points;
+    this.#line.setAttribute("points", line.map(({ x, y }) => `${x},${y}`).join(" "));
     this.#dots.setAttribute("d", dotted.map(({ x, y }) => `M${x},${y}h0`).join(""));
     if (this.#sketch.parentNode !== pane.frame) pane.frame.append(this.#sketch);
   }

@@ -3,6 +3,12 @@ import { isLarge, putAsBitmap } from "../viewer/bitmaps.js";
 
 const TILE = 256; // a large slice is cut into tiles, since a bitmap can only be replaced as a whole
 
+const asTracks = (parts) => parts.map((part) => `${part}fr`).join(" ");
+
+function partsOf(length, side) {
+  return Array.from({ length: Math.ceil(length / side) }, (_, at) => Math.min(side, length - at * side));
+}
+
 // The mask in one pane, with a pixel for each voxel.
 export class Sheet {
   mask = null;
@@ -42,8 +48,7 @@ export class Sheet {
   // Makes empty tiles, which are hidden until they are drawn on.
   #cut(width, height) {
     const side = isLarge({ width, height }) ? TILE : Math.max(width, height);
-    const partsOf = (length) => Array.from({ length: Math.ceil(length / side) }, (_, at) => Math.min(side, length - at * side));
-    const [widths, heights] = [partsOf(width), partsOf(height)];
+    const [widths, heights] = [partsOf(width, side), partsOf(height, side)];
     this.#size = { width, height };
     this.#tiles = heights.flatMap((height, row) => widths.map((width, column) => {
       const canvas = element("canvas", { className: "overlay", width, height, hidden: true });
@@ -51,7 +56,7 @@ export class Sheet {
       return { canvas, x: column * side, y: row * side };
     }));
     if (this.id) this.#tiles[0].canvas.id = this.id;
-    this.#holder.style.gridTemplate = [heights, widths].map((parts) => parts.map((part) => `${part}fr`).join(" ")).join(" / ");
+    this.#holder.style.gridTemplate = `${asTracks(heights)} / ${asTracks(widths)}`;
     this.#holder.replaceChildren(...this.#tiles.map(({ canvas }) => canvas));
   }
 
@@ -59,7 +64,8 @@ export class Sheet {
   #draw(left, top, right, bottom) {
     for (const { canvas, x, y } of this.#tiles) {
       const from = { x: Math.max(left, x), y: Math.max(top, y) };
-      const [width, height] = [Math.min(right, x + canvas.width) - from.x, Math.min(bottom, y + canvas.height) - from.y];
+      const width = Math.min(right, x + canvas.width) - from.x;
+      const height = Math.min(bottom, y + canvas.height) - from.y;
       if (width <= 0 || height <= 0) continue;
       if (isLarge(this.#size)) putAsBitmap(canvas, this.#patch({ x, y }, canvas.width, canvas.height));
       else canvas.getContext("2d").putImageData(this.#patch(from, width, height), from.x, from.y);

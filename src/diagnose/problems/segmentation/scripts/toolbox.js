@@ -65,7 +65,7 @@ export class Toolbox extends Addition {
 
 export class Opacity extends Addition {
   // At its least the mask can still be seen, as one that is hidden cannot be accepted.
-  #slider = element("input", { id: "opacity", type: "range", min: 10, max: 100, step: 5, ariaLabel: "The mask's opacity" });
+  #slider = element("input", { id: "opacity", type: "range", min: 10, max: 100, step: 5 });
 
   controls(panel) {
     const { overlay } = this.editor;
