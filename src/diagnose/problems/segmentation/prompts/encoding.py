@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
+from diagnose.base.progress import log
 from diagnose.imaging.archives.faults import FAULTS
 from diagnose.problems.parts.panel import PanelHost
 from diagnose.problems.segmentation.prompts.ahead import BatchPictures
@@ -46,8 +47,9 @@ class BackgroundEncoder:
             self._on_screen[reader] = sight
             self._changed.notify_all()
 
-    def is_encoded(self, sight: Sight) -> bool:
-        return self._cache.touch(self._name(sight)) > 0
+    def is_to_come(self, sight: Sight) -> bool:
+        """Returns whether it has yet to be encoded ahead."""
+        return not self._cache.touch(self._name(sight)) and sight not in self._failed
 
     def encoded(self, sight: Sight, seconds: float) -> EncodedPicture | None:
         """Returns the picture, or None if it takes longer than this. It is then encoded before any that lies ahead."""
@@ -83,7 +85,12 @@ class BackgroundEncoder:
         while not self._stopped.is_set():
             with self._changed:
                 awaited, on_screen = next(iter(self._awaited), None), list(reversed(self._on_screen.values()))
-            if sight := awaited or self._next_ahead(on_screen):
+            try:
+                sight = awaited or self._next_ahead(on_screen)
+            except Exception as error:  # such as a damaged draft. Clicks need this thread, and do without a plan
+                log.warning(f"Slices are not prepared ahead for clicks just now ({type(error).__name__}).")
+                sight = None
+            if sight:
                 self._encode(sight)
                 continue
             with self._changed:
@@ -107,7 +114,7 @@ class BackgroundEncoder:
         room = self._cache.most_bytes // 2
         for sight in (sight for sight in sights if sight not in sizes):
             with suppress(UserError):  # the item has gone
-                if not self.is_encoded(sight) and sight not in self._failed:
+                if self.is_to_come(sight):
                     yield sight
                 sizes[sight] = self._cache.touch(self._name(sight))
                 room -= sizes[sight]

@@ -66,7 +66,7 @@ class ClickRoutes:
         if service.encoder is None:
             return {"waiting": service.message, "loading": True}
         service.encoder.watch(reader, sight)
-        return {} if service.encoder.is_encoded(sight) else {"waiting": _PREPARING}
+        return {"waiting": _PREPARING} if service.encoder.is_to_come(sight) else {}
 
     def outline(self, body: Body) -> Outlined:
         sent = PromptRequest.model_validate_json(body)
