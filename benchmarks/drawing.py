@@ -133,7 +133,7 @@ def main() -> None:
         for case in arguments.cases:
             with (
                 browser.new_page(viewport={"width": 1280, "height": 800}) as page,
-                tempfile.TemporaryDirectory() as folder,
+                tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,  # the server commits as it stops
             ):
                 page.set_default_timeout(300_000)
                 measure(page, case, Path(folder), arguments)
