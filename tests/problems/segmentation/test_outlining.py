@@ -149,6 +149,12 @@ def test_a_click_on_a_draft_changes_only_the_fault_that_it_is_in():
         assert np.array_equal(corrected, blocks((*LEFT, 1), *others))
 
 
+def test_a_click_leaves_the_far_edge_of_a_draft_though_the_model_would_move_it():
+    draft = blocks((6, 16, 54, 104, 1))
+    corrected = prompted(outliner_of(blocks((*LEFT, 1))), draft, 1, [], [Click(30, 18, False)])
+    assert not corrected[16:19, 24:37].any() and np.array_equal(corrected[40:], draft[40:])
+
+
 def test_a_click_holds_though_the_model_disagrees(tmp_path):
     network, random = PromptNetwork(save_sam_2(tmp_path), CPU), np.random.default_rng(0)
     outliner = Outliner(network, network.encode(random.integers(0, 255, (64, 64, 3), np.uint8)), Area(32, 0, 128, 96))

@@ -21,9 +21,9 @@ _NEAR = 0.7  # of a piece's radius, within which a click adds to that piece
 _LARGE = 0.2  # of the region. A first click seldom means more, such as the whole head
 _SHARED = 0.1  # the most that a new structure overlaps with what is there
 _MIDDLE = 0.4  # of its depth is a click from a piece's centre, if it is to take all of that away
-_DEEPER = 1.5  # times as deep as the click, a draft is safe from it
-_REACH = 3  # times that way, beyond which no click reaches unless a box holds the model in
 _SURE = 0.4  # of the way from a click to the outline, within which the reader means a change whatever the model says
+_REACH = 3  # times that way, up to which a click adds
+_DEEPER, _ALONG = 1.5, 5  # times that way, up to which a click takes away: inwards, and along the edge
 
 
 def prompted(
@@ -96,10 +96,10 @@ def _change(outliner: Outliner, own: np.ndarray, box: Area | None, earlier: list
     sure = _SURE * to_edge - to_click
     disagreement = max(0, 1e-3 - np.median(logits[sure > 0]))  # where the model still differs, the reader is right
     logits = np.maximum(logits + disagreement, sure)
-    if box is None and (click.adds or disagreement):
-        logits = np.minimum(logits, _REACH * to_edge - to_click)
-    if not (is_prompted or click.adds):
-        logits = np.minimum(logits, _DEEPER * to_edge - depths)
+    if box is None:  # nothing else keeps the model from redrawing the whole edge
+        reach = _REACH if click.adds or disagreement else _ALONG
+        logits = np.minimum(logits, reach * to_edge - to_click)
+        logits = logits if click.adds else np.minimum(logits, _DEEPER * to_edge - depths)
     return outliner.pixels_of(piece_at((own != click.adds) & (logits > 0), cell), logits)
 
 

@@ -48,8 +48,9 @@ class _Waiting(Exception):
 def add_routes(app: FastAPI, host: PanelHost) -> None:
     service = ClickService(host)
     routes, router = ClickRoutes(host, service), APIRouter(lifespan=service.running)
-    for path, action in {"/api/gaze": routes.gaze, OUTLINE: routes.outline, CARRY: routes.carry}.items():
-        router.add_api_route(path, action, methods=["POST"], response_model=None)
+    router.post("/api/gaze", response_model=None)(routes.gaze)
+    router.post(OUTLINE, response_model=None)(routes.outline)
+    router.post(CARRY, response_model=None)(routes.carry)
     app.include_router(router)
 
 

@@ -54,13 +54,14 @@ export class Carrying extends Addition {
   // Goes one way, and returns why it went no further.
   async #carry(job, start, step) {
     const { mask } = this.editor;
+    const onWait = (reason) => showNotice(`${reason}…`);
     let previous = start.first;
     for (let slice = start.slice + step; !job.isOff && slice >= 0 && slice < mask.countOf(start.plane); slice += step) {
       const place = { plane: start.plane, slice };
       const sent = mask.read(place);
       job.at = slice;
       this.draw();
-      const reply = await askPatiently("carry", { ...start, slice, previous, classes: toRuns(sent) }, job, () => {});
+      const reply = await askPatiently("carry", { ...start, slice, previous, classes: toRuns(sent) }, job, onWait);
       if (!reply?.classes) return reply?.ended;
       job.slices.push({ place, sent, outlined: fromRuns(reply.classes, sent.length) });
       previous = reply.classes;
