@@ -189,6 +189,8 @@ def test_a_large_picture_shows_what_is_stored_also_across_its_tiles(tmp_path, pa
     painted, dark, light = (shot.getpixel((round(place["x"]), round(place["y"])))[:3] for place in places)
     assert painted[0] > 80 > painted[1] > painted[2] and dark == (0, 0, 0) and min(light) >= 200
     press(page, "Enter")
+    (second := Project(study.project).page()).stop()  # while the first still has its port
+    assert any(f"--port {urlsplit(page.url).port} again" in note for note in second.notes)
     beyond = beyond_stroke((2000, 2100), stroke, 160)
     assert np.abs(beyond[study.stored("000.png") != (beyond < 0)]).max(initial=0) < 0.01
 

@@ -37,7 +37,8 @@ class _Grid(BaseModel):
     digests: tuple[str, ...]
 
     def as_grid(self) -> VoxelGrid:
-        return VoxelGrid(**self.model_dump() | {"affine": self.affine and np.array(self.affine)})
+        affine = None if self.affine is None else np.array(self.affine)
+        return VoxelGrid(affine=affine, **self.model_dump(exclude={"affine"}))
 
 
 class _Header(BaseModel):
