@@ -52,7 +52,9 @@ class FcosObjective(Objective):
         anchors = AnchorGenerator(((8,), (16,), (32,)), ((1.0,),) * 3)
         head = FCOSHead(WIDTH, 1, classes, CONVOLUTIONS)
         as_it_is = window, window, [0.0] * 3, [1.0] * 3
-        self.network = FCOS(Pyramid(window, is_tuned), classes, *as_it_is, anchors, head, score_thresh=0.05)
+        # With the library's 100 boxes an image, faint red cells could crowd out every platelet.
+        limits = {"score_thresh": 0.05, "detections_per_img": 2000, "topk_candidates": 5000}
+        self.network = FCOS(Pyramid(window, is_tuned), classes, *as_it_is, anchors, head, **limits)
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         windows = [self.sampler.draw() for _ in rows]
