@@ -30,7 +30,7 @@ repro: $(INSTALLED)
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
-	$(PYTHON) -m venv .venv
+	test -x "$(BIN)/pip" || $(PYTHON) -m venv .venv
 	"$(BIN)/pip" install --quiet --no-compile --editable ".[dev]"
 	"$(BIN)/pip" install --quiet --no-deps monailabel==0.8.5 # the tests need only its client, and not its server's libraries
 	"$(BIN)/python" -W ignore -m compileall -qq -j 0 .venv/lib || true # on all cores; like pip, past files that do not compile
