@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from ....imaging.picture import Picture
-from ..boxes import MOST_BOXES, Boxes, overlaps
+from ..boxes import MOST_BOXES, Boxes, areas, overlaps
 
 STRIDE = 8  # pixels of a window along each side of a cell, which can hold one box's centre of each class
 LEVEL_STEP = 4  # how much smaller a picture is at each further level
@@ -97,7 +97,7 @@ class BoxFinder:
             np.concatenate([boxes.classes for boxes in found]),
             np.concatenate([boxes.confidences for boxes in found]),
         )
-        has_area = (boxes.corners[:, 2:] > boxes.corners[:, :2]).all(1)
+        has_area = areas(boxes.corners) > 0
         return without_duplicates(boxes.where(has_area))
 
     def _search(self, image: Image.Image, level: int) -> Iterator[Boxes]:
