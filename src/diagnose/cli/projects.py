@@ -78,7 +78,7 @@ def init(
     mask_values: MaskValues = None,
     boxes: Annotated[
         Path | None,
-        Option(metavar="FOLDER|FILE", help="For detection: your boxes, as COCO, VOC, YOLO, Label Studio or a table."),
+        Option(metavar="FOLDER|FILE", help="For detection: COCO, VOC, YOLO, CVAT, Label Studio or a table."),
     ] = None,
     no_finding: Annotated[
         str | None, Option(help="What a table calls none of the findings; No Finding by default.")

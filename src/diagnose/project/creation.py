@@ -172,7 +172,9 @@ class InitOptions(ImportOptions):
         """Returns the checked settings of the new project."""
         rules = self.problem.answers
         if "classes" in rules.own_settings and not self.classes:
-            raise UserError("Name the classes with --classes, separated by commas, or give a --task that has none.")
+            option = self.problem.files.option
+            instead = f"your {option} with --{option}" if option else "a --task that has none"
+            raise UserError(f"Name the classes with --classes, separated by commas, or give {instead}.")
         no_finding = self.no_finding or ProjectSettings.model_fields["no_finding"].default
         windows = self.ct_window or [None]
         values = self.model_dump(include=_SAME_IN_SETTINGS)

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from html import escape
 
 import numpy as np
 import pytest
@@ -92,6 +93,16 @@ def studio_table():
     return text.getvalue()
 
 
+def cvat(shapes):
+    labels = "".join(f"<label><name>{escape(name)}</name><type>any</type></label>" for name in (CELL, CLOT))
+    images = [f'<image name="{name}" width="{WIDTH}" height="{HEIGHT}">{own}</image>' for name, own in shapes.items()]
+    return f"<annotations><meta><job><labels>{labels}</labels></job></meta>{''.join(images)}</annotations>"
+
+
+def cvat_box(kind, left, top, right, bottom, turn=0):
+    return f'<box label="{escape(kind)}" xtl="{left}" ytl="{top}" xbr="{right}" ybr="{bottom}" rotation="{turn}"/>'
+
+
 YOLO = {f"{name[0]}.txt": yolo(boxes) for name, boxes in TRUTH.items()}
 OTHER_ORDER = {f"labels/{name[0]}.txt": yolo(boxes, (CLOT, CELL)) for name, boxes in TRUTH.items()}
 SAME_BOXES = {
@@ -108,6 +119,7 @@ SAME_BOXES = {
     "yolo, classes.txt": OTHER_ORDER | {"classes.txt": f"\ufeff{CLOT}\r\n{CELL}\r\n\r\n", "train.txt": "a.png\n"},
     "yolo, obj.names": OTHER_ORDER | {"obj.names": f"{CLOT}\n{CELL}"},
     "yolo, data.yaml": OTHER_ORDER | {"data.yaml": f"nc: 2\nnames:\n  1: {CELL}\n  0: '{CLOT}'\n"},
+    "cvat": {"x.xml": cvat({name: "".join(cvat_box(*box) for box in boxes) for name, boxes in TRUTH.items()})},
     "label studio": {"export.json": [task(name, annotation(boxes)) for name, boxes in TRUTH.items()]},
     "label studio's table": {"export.csv": studio_table()},
     "corners": {"t.csv": table("path label x_min y_min x_max y_max", lambda *box: box)},
@@ -129,6 +141,21 @@ def test_every_format_gives_the_same_boxes(state, tmp_path, kind):
     planned = Planned(state, tmp_path / "set")
     assert planned.boxes == TRUTH and not any(planned.unjudged.values())
     assert [answer.label for answer in planned.answers if answer.path == "c.png"] == ["No Finding"]
+    cells = sum(box[0] == CELL for boxes in TRUTH.values() for box in boxes)
+    assert (f"0 for {CELL} ({cells} boxes)" in planned.notes) == (
+        kind in ("yolo, by the project's classes", "two formats")
+    )
+
+
+def test_cvats_other_shapes_and_its_tags(state, tmp_path):
+    polygon = f'<polygon label="{escape(CLOT)}" points="4,9;24,6;8,30"/>'
+    dot = f'<points label="{escape(CLOT)}" points="3,3"/>'
+    shapes = {"a.png": cvat_box(CELL, 2, 8, 26, 28, 90) + dot, "b.png": polygon, "c.png": '<tag label="ood"/>'}
+    planned = Planned(state, save(tmp_path / "annotations.xml", cvat(shapes)))
+    assert planned.boxes == {"a.png": [BOX], "b.png": [(CLOT, *BOX[1:])], "c.png": "ood"}
+    assert planned.unjudged["a.png"] == (CLOT,)
+    with pytest.raises(UserError, match="CVAT for images"):
+        Planned(state, save(tmp_path / "video.xml", "<annotations><track/></annotations>"))
 
 
 def test_faulty_boxes_are_named_and_make_no_negative(state, tmp_path):

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from diagnose.base.errors import UserError
-from diagnose.base.text import first_few
+from diagnose.base.text import bullets, counted, first_few
 from diagnose.data.labels import OOD, SKIP
 from diagnose.problems.detection.files.listing import BoxListing, ListedImage
 from diagnose.problems.parts.annotations import Annotation
@@ -41,12 +41,15 @@ class FileClasses:
         self._meanings = {project.settings.no_finding.casefold(): project.settings.no_finding}
         self._meanings |= project.settings.spellings()
         self.others = Counter[str]()  # the boxes of each name that is no class
+        self._by_number = Counter[str]()  # the boxes of each class that only a number names
         self._known: dict[int, set[str]] = defaultdict(set)  # the classes in the files that each list was made for
         self._used: set[str] = set()  # the classes in any file
         for listing in listings:
             for image in listing.images:
                 names = self._meanings_in(listing, image)
                 self.others.update(name for name, meaning in names if not meaning)
+                if listing.is_numbered:
+                    self._by_number.update(meaning for name, meaning in names if name.isdecimal())
                 drawn = {meaning for _, meaning in names}.intersection(self.classes)
                 self._known[self._made_for(listing, image)] |= drawn | self.named(listing.classes)
                 self._used |= drawn | self.named(listing.classes)
@@ -64,13 +67,19 @@ class FileClasses:
         return {self._meanings.get(name.casefold(), "") for name in names}.intersection(self.classes)
 
     def notes(self) -> list[str]:
-        """Returns a note on the names that are no classes."""
-        if not self.others:
-            return []
-        note = f"Passed over the boxes of these names, which are no classes: {self._other_names()}."
-        if unused := [name for name in self.classes if name not in self._used]:
-            note += f" No box is of {first_few(unused)}, so see that none of those names means that."
-        return [note]
+        """Returns what YOLO's numbers were taken for, and the names that are no classes."""
+        notes = []
+        if self._by_number and len(self.classes) > 1:
+            taken = [
+                f"{number} for {name} ({counted(self._by_number[name], 'box', 'boxes')})"
+                for number, name in enumerate(self.classes)
+            ]
+            notes.append(f"No file names YOLO's numbers, so see that these are right:\n{bullets(taken)}")
+        if self.others:
+            notes.append(f"Passed over the boxes of these names, which are no classes: {self._other_names()}.")
+            if unused := [name for name in self.classes if name not in self._used]:
+                notes[-1] += f" No box is of {first_few(unused)}, so see that none of those names means that."
+        return notes
 
     def refuse_slips(self) -> None:
         """Refuses a name that seems to mean a class, as its images would become negatives."""

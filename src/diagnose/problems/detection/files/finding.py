@@ -4,18 +4,19 @@ import json
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from xml.etree import ElementTree
 
 from diagnose.base.errors import UserError
 from diagnose.base.progress import working
 from diagnose.base.text import bullets
-from diagnose.data.tables import NoHeader, read_table, read_text
+from diagnose.data.tables import NoHeader, read_bytes, read_table, read_text
 from diagnose.imaging.archives.folders import list_files
-from diagnose.problems.detection.files.formats import coco, studio, table, voc, yolo
+from diagnose.problems.detection.files.formats import coco, cvat, studio, table, voc, yolo
 from diagnose.problems.detection.files.listing import BoxListing, in_its_unit
 from diagnose.problems.parts.label_rows import ImportOptions
 
 FORMATS = (
-    "Boxes come as COCO, Pascal VOC, YOLO, a Label Studio export, or a table with the columns path, label, "
+    "Boxes come as COCO, Pascal VOC, YOLO, a CVAT or Label Studio export, or a table with the columns path, label, "
     f"{', '.join(table.CORNER_COLUMNS)}"
 )
 _TABLES = (".csv", ".tsv", ".xlsx", ".xlsm")
@@ -66,13 +67,13 @@ class BoxFiles:
         if problems:
             raise UserError(f"Nothing was imported from {self.path}:\n{bullets(problems)}")
         if not listings:
-            raise UserError(f"There are no boxes in {self.path}. {FORMATS}.")
+            raise UserError(f"There are no boxes in {self.path} in a known format. {FORMATS}.")
         return listings
 
     def _read(self, file: Path) -> BoxListing | None:
         suffix = file.suffix.lower()
         if suffix == ".xml":
-            return voc.read_file(file)
+            return _read_xml(file)
         if suffix == ".json":
             return _read_json(file)
         if suffix == ".txt" and yolo.is_yolo(file):
@@ -90,6 +91,21 @@ def _files_in(folder: Path) -> list[Path]:
     files = [folder / name for name in sorted(list_files(folder).files)]
     files = [file for file in files if file.suffix.lower() in _SUFFIXES and not file.name.startswith((".", "~$"))]
     return sorted(files, key=lambda file: _SUFFIXES.index(file.suffix.lower()))
+
+
+class _WithoutDoctype(ElementTree.TreeBuilder):
+    def doctype(self, name: str, pubid: str, system: str) -> None:
+        raise UserError("it has a DOCTYPE, whose entities are not read. Take that out")
+
+
+def _read_xml(file: Path) -> BoxListing | None:
+    try:
+        root = ElementTree.fromstring(read_bytes(file).lstrip(), ElementTree.XMLParser(target=_WithoutDoctype()))
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise UserError(f"it is not valid XML ({error}). Save it again, as UTF-8") from None
+    if voc.is_voc(root):
+        return voc.read_content(file, root)
+    return cvat.read_content(file, root) if cvat.is_export(root) else None
 
 
 def _read_json(file: Path) -> BoxListing | None:

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
-from diagnose.data.tables import clean, read_bytes
+from diagnose.data.tables import clean
 from diagnose.problems.detection.files.listing import (
     BoxListing,
     ListedBox,
@@ -25,19 +25,11 @@ _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _DIFFICULT = "These files mark boxes as difficult. They count like any other"
 
 
-class _WithoutDoctype(ElementTree.TreeBuilder):
-    def doctype(self, name: str, pubid: str, system: str) -> None:
-        raise UserError("it has a DOCTYPE, whose entities are not read. Take that out")
+def is_voc(root: Element) -> bool:
+    return root.tag == "annotation"
 
 
-def read_file(path: Path) -> BoxListing | None:
-    """Returns None for XML of another kind."""
-    try:
-        root = ElementTree.fromstring(read_bytes(path).lstrip(), ElementTree.XMLParser(target=_WithoutDoctype()))
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise UserError(f"it is not valid XML ({error}). Save it again, as UTF-8") from None
-    if root.tag != "annotation":
-        return None
+def read_content(path: Path, root: Element) -> BoxListing:
     things = root.findall("object")
     boxes = [_box(thing, f"object {count}") for count, thing in enumerate(things, 1)]
     size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
