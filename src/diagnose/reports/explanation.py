@@ -89,7 +89,7 @@ def _picture(explained: ExplainedImage) -> bytes:
     map_title = textwrap.fill(explained.why_no_map, 50) or f"{output.map_title}: yellow most"
     tiles = [
         (_together(_shown(sighting, _SIDE), sighting), _ending(explanation.path, 44 - len(which)) + which),
-        (_together(_overlaid(sighting, _SIDE), sighting), map_title),
+        (explained.drawn.pixels if explained.drawn else _together(_overlaid(sighting, _SIDE), sighting), map_title),
     ]
     tiles += [
         (other.pixels, f"{other.label[:18]} ({other.similarity:.2f})\n{_ending(other.path, 24)}")

@@ -142,9 +142,8 @@ def test_every_format_gives_the_same_boxes(state, tmp_path, kind):
     assert planned.boxes == TRUTH and not any(planned.unjudged.values())
     assert [answer.label for answer in planned.answers if answer.path == "c.png"] == ["No Finding"]
     cells = sum(box[0] == CELL for boxes in TRUTH.values() for box in boxes)
-    assert (f"0 for {CELL} ({cells} boxes)" in planned.notes) == (
-        kind in ("yolo, by the project's classes", "two formats")
-    )
+    is_numbered = kind in ("yolo, by the project's classes", "two formats")
+    assert (f"0 for {CELL} ({cells} boxes)" in planned.notes) == is_numbered
 
 
 def test_cvats_other_shapes_and_its_tags(state, tmp_path):

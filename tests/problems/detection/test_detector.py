@@ -117,6 +117,16 @@ def test_the_commands_count_pictures_and_refuse_what_boxes_cannot_give(trained, 
         trained.project.train(out=tmp_path / "trained")
 
 
+def test_explain_counts_the_sure_boxes_of_predict(trained, tmp_path):
+    sure = trained.table[trained.table["sure"] == 1]
+    path = sure["path"].mode()[0]
+    counts = sure[sure["path"] == path]["label"].value_counts()
+    found = [name for name in CLASSES if name in counts]
+    explained = trained.project.explain(path, tmp_path / "why.png")
+    assert (explained["label"], explained["confidence"]) == ("|".join(found), None)
+    assert explained["why_no_heat"] == f"Its sure boxes: {', '.join(f'{name} {counts[name]}' for name in found)}."
+
+
 def test_the_export_finds_the_same_boxes_without_torch(trained, tmp_path):
     script = trained.project.export(tmp_path / "model") / "predict.py"
     (tmp_path / "torch.py").write_text("raise ImportError")

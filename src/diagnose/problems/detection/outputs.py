@@ -39,6 +39,7 @@ class BoxOutput(OutputFormat):
     """An item with no box, or that the gate turns away, keeps one row without corners."""
 
     card_title = ("A detector", "A detector for {}")
+    answer_noun = "box"
     unscored_warning = "This model's boxes have not been scored on a test set, so check them before you count them."
 
     @classmethod
@@ -105,8 +106,8 @@ class BoxOutput(OutputFormat):
         return Summary("Searched", items - turned_away, "labelled ood, with no box")
 
     def explained(self, predictions: Sequence[float], p_id: float) -> tuple[Guess, None]:
-        """The boxes themselves say where. Here is only whether the image is like the labelled ones."""
-        return Guess("To be searched", p_id), None
+        """The network of boxes gives the label, and its boxes say where."""
+        return self.guess(predictions), None
 
     def _boxes(self, network: LoadedNetwork, item: PredictedItem) -> list[Row]:
         plan, picture = BoxPlan(**network.plan), item.open().middle

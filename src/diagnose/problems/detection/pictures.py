@@ -4,6 +4,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from diagnose.imaging.masks.writing import colour_of
+from diagnose.imaging.picture import Picture
+from diagnose.imaging.preprocessing import fit
 from diagnose.problems.detection.boxes import Boxes
 from diagnose.problems.detection.scored_boxes import ScoredImage
 from diagnose.problems.detection.store import ImageSize, opened_picture
@@ -29,17 +31,18 @@ def with_boxes(pixels: np.ndarray, boxes: Boxes, size: ImageSize, is_stressed: n
     return np.asarray(picture)
 
 
+def small_pixels(picture: Picture) -> np.ndarray:
+    """Returns the picture at the size that the frames are made for."""
+    return fit(picture.display(), _LONGEST_SIDE, Image.Resampling.BICUBIC)
+
+
 class MarkedPicture:
     """An item's picture, on which mistakes get a white frame."""
 
     def __init__(self, project: ProjectView, key: str) -> None:
         picture = opened_picture(project, key)
         self.size = ImageSize.of(picture.values)
-        shown = Image.fromarray(picture.display())
-        scale = _LONGEST_SIDE / max(shown.size)
-        self.pixels = np.asarray(
-            shown.resize((max(1, round(shown.width * scale)), max(1, round(shown.height * scale))))
-        )
+        self.pixels = small_pixels(picture)
 
     def of_reader(self, scored: ScoredImage) -> np.ndarray:
         return with_boxes(self.pixels, scored.truth, self.size, scored.is_missed)

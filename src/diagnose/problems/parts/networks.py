@@ -3,15 +3,24 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from pydantic import JsonValue
 from torch import nn
 
+from diagnose.imaging.archives.archive import ItemSource
 from diagnose.learning.model import TrainedNetwork
-from diagnose.problems.parts.outputs import LoadedNetwork
+from diagnose.problems.parts.outputs import LoadedNetwork, OutputFormat
+
+
+class DrawnGuess(NamedTuple):
+    """What a network has found on an item."""
+
+    label: str  # as `predict` gives it
+    pixels: np.ndarray  # the item, with that drawn on it
+    caption: str
 
 
 class ProblemNetwork(TrainedNetwork, ABC):
@@ -42,6 +51,10 @@ class ProblemNetwork(TrainedNetwork, ABC):
             return module(torch.from_numpy(inputs).to(device)).cpu().numpy()
 
         return LoadedNetwork(asdict(self.plan), run)
+
+    def drawn_guess(self, source: ItemSource, output: OutputFormat, device: torch.device) -> DrawnGuess | None:
+        """Returns what `explain` shows in place of a heat map, if anything."""
+        return None
 
 
 def stored_fields(network: TrainedNetwork) -> dict[str, JsonValue]:

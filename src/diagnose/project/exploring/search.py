@@ -11,6 +11,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import write_csv
 from diagnose.data.labels import OOD, is_turned_away
 from diagnose.engine.runner import Runner
+from diagnose.problems.parts.networks import DrawnGuess
 from diagnose.problems.parts.outputs import Guess, gated
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project.exploring.examples import find_example
@@ -55,6 +56,7 @@ class ExplainedImage:
     guess: Guess  # the one that `predict` gives
     p_id: float
     explanation: Explanation
+    drawn: DrawnGuess | None = None
 
     @property
     def certainty(self) -> str:
@@ -70,6 +72,8 @@ class ExplainedImage:
         """The sentence that stands in place of an activation map, if there is none."""
         if self.explanation.sighting.activations is not None:
             return ""
+        if self.drawn:
+            return self.drawn.caption
         if self.guess.label == OOD:
             return f"No {self.model.output.answer_noun}, so no heat map."
         return self.explanation.sighting.why_no_map or "This model gives no heat map."
@@ -129,10 +133,16 @@ def explain_image(folder: ProjectFolder, name: str, run: Runner, *, number: int 
         predictions, p_id, _ = answer_on(running, model, maps.source_of(example), features)
         assert p_id is not None  # every project's model has a gate
         guess, mapped_output = model.output.explained(predictions, p_id)
+        drawn = None
         if is_turned_away(p_id):
             guess, mapped_output = gated(guess, p_id), None
+        else:
+            source = maps.source_of(example)
+            found = (network.drawn_guess(source, model.output, run.device) for network in model.networks.values())
+            if drawn := next(filter(None, found), None):
+                guess = Guess(drawn.label, None)
         explanation = explorer.explain(example, maps, maps.of(example, mapped_output, features))
-    return ExplainedImage(model, guess, p_id, explanation)
+    return ExplainedImage(model, guess, p_id, explanation, drawn)
 
 
 def check_output(folder: ProjectFolder, out: Path | None, suffix: str) -> None:

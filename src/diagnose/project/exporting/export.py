@@ -13,6 +13,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from diagnose.base.errors import UserError
 from diagnose.base.files import write, write_json
 from diagnose.base.markdown import markdown_text
+from diagnose.base.progress import working
 from diagnose.base.text import counted
 from diagnose.data.labels import ID_FROM
 from diagnose.evaluation.gate_scores import gate_table
@@ -80,6 +81,7 @@ def _write_export(model: StoredModel, out: Path, weights_dir: Path | None) -> No
     for name in [*_network_names(), *_HALVES]:
         (out / f"{name}.onnx").unlink(missing_ok=True)
     for name, graph in _graphs(model, weights_dir).items():
+        working(f"Writing {name}.onnx")
         write(out / f"{name}.onnx", to_onnx(graph, description))
     write_json(out / "model.json", description)
     bundle_code(model.output, out)

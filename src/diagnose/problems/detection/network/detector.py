@@ -4,16 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from diagnose.imaging.archives.archive import ItemSource
+from diagnose.imaging.archives.faults import reading_now
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.networks import Network, Weights, load_weights
 from diagnose.problems.detection.network.head import CentreHead, ScaledMaps, cell_boxes
 from diagnose.problems.detection.network.plan import BoxFinder, BoxPlan
 from diagnose.problems.detection.outputs import BOXES
-from diagnose.problems.parts.networks import ProblemNetwork
+from diagnose.problems.detection.pictures import small_pixels, with_boxes
+from diagnose.problems.detection.store import ImageSize
+from diagnose.problems.parts.networks import DrawnGuess, ProblemNetwork
+from diagnose.problems.parts.outputs import OutputFormat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +45,15 @@ class Detector(ProblemNetwork):
 
     def finder(self, device: torch.device) -> BoxFinder:
         return BoxFinder(self.plan, self.loaded(device).run)
+
+    def drawn_guess(self, source: ItemSource, output: OutputFormat, device: torch.device) -> DrawnGuess:
+        with reading_now(source):
+            picture = source.open().middle
+        boxes = self.plan.sure(self.finder(device).find(picture))
+        counts = dict(zip(output.classes, np.bincount(boxes.classes, minlength=self.outputs).tolist(), strict=True))
+        listed = ", ".join(f"{name} {count:,}" for name, count in counts.items() if count)
+        pixels = with_boxes(small_pixels(picture), boxes, ImageSize.of(picture.values))
+        return DrawnGuess(output.label_of_set(counts), pixels, f"Its sure boxes: {listed or 'none'}.")
 
     def network(self, pretrained: Pretrained | None = None) -> Network:
         maps = ScaledMaps(make_encoder(self.encoder, self.plan.window, pretrained, self.blueprints), self.plan.window)
