@@ -150,9 +150,11 @@ def test_a_reader_outlines_with_a_box_and_clicks(study, page, visit, monkeypatch
 
     y, x = np.argwhere(boxed)[0]
     page.locator("#take-away").click()
-    page.mouse.click(*on_screen(page, x + 0.5, y + 0.5))
+    expect(status).to_contain_text("Click on what is too much")
+    page.mouse.dblclick(*on_screen(page, x + 0.5, y + 0.5))  # it counts once
     settled()
     assert shown_slice(page, 6)[y, x] == 0
+    expect(page.locator("#notice")).not_to_contain_text("changed nothing")
     page.locator("#take-away").click()
     press(page, "u")
     assert np.array_equal(shown_slice(page, 6), boxed)

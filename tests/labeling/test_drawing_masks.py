@@ -121,8 +121,11 @@ def test_pictures_are_drawn_from_an_empty_project_to_a_second_round(tmp_path, pa
     press(page, "u", "ArrowRight", "ArrowLeft")
     assert np.array_equal(on_screen(page), expected) and label_of(study, names[0]) is None
     link = served.link
-    served.stop(page)
-    hand.drag(*(stroke := [(5.2, 40.3), (15.1, 44.2)]))
+    _, end = hand.places(stroke := [(5.2, 40.3), (15.1, 44.2)])
+    hand.drag(stroke[0], lifts=False)
+    served.stop(page)  # its banner must not move the picture under the stroke
+    hand.send("mouseMoved", end, "mouse", "left")
+    hand.send("mouseReleased", end, "mouse", "left")
     expected[under_brush(shape, stroke, 3)] = 1
     press(page, "Enter")
     expect(page.locator("#error")).to_contain_text("Not saved")

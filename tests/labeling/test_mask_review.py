@@ -133,7 +133,7 @@ def test_slices_that_a_machine_drew_have_to_be_seen_until_that_is_undone(tmp_pat
     confirm = page.locator("#confirm")
     expect(confirm).to_contain_text("(2 left)")  # the reader is on the first of them
     press(page, "u")
-    expect(confirm).to_contain_text("No draft to accept")
+    expect(confirm).to_contain_text("Draw a mask to save")
     page.click("#redo")
     expect(confirm).to_contain_text("(2 left)")
     page.reload()

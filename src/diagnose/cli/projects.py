@@ -292,11 +292,15 @@ def label(
     ] = None,
     cert: Annotated[Path | None, Option(exists=True, help="A TLS certificate, to serve HTTPS.")] = None,
     key: Annotated[Path | None, Option(exists=True, help="The certificate's private key.")] = None,
+    weights_dir: Annotated[Path | None, Option(help="A folder with the model for clicks. It is kept.")] = None,
 ) -> None:
     """Serve the labelling page."""
     arguments = options.named_in(PageOptions, locals()) | {"readers": reader or [], "settlers": settler or []}
+    folder = ProjectFolder(project)
+    if weights_dir:
+        folder.link(weights=weights_dir)
     with showing_progress():
-        page = open_page(ProjectFolder(project), PageOptions.parse(arguments))
+        page = open_page(folder, PageOptions.parse(arguments))
     say_lines([repr(page), *page.notes])
     if not is_loopback(host) and not cert:
         say("Without --cert, images and tokens cross the network unencrypted. Prefer TLS or an SSH tunnel.")

@@ -53,7 +53,7 @@ export function leaving(action) {
       const remarks = await queue.save([changedAnswer()]);
       showNotice([`Saved the change to ${words.item} ${item.number}.`, ...remarks].join(" "));
     } else if (state.view === "image" && queue.unsaved.has(item.id)) {
-      showNotice(`The ${panel.inputName} on ${words.item} ${item.number} are not saved. Enter saves them.`);
+      showNotice(`The ${panel.inputName} on ${words.item} ${item.number} are kept, but not saved. Go back there to save them.`);
     } else if (state.view === "image" && queue.unsavedMarks.get(item.id)?.length && !queue.answerOf(item)) {
       showNotice(`The key ${words.part}s of ${words.item} ${item.number} are saved once it has its ${panel.answerName}.`);
     }

@@ -84,13 +84,13 @@ export default class MaskPanel extends Panel {
     const { source, isEdited, tool } = editor;
     this.history = tool?.history?.latest ? tool.history : editor.history;
     $("classes").firstChild.ariaPressed = this.answer?.label === state.queue.no_finding;
-    const accepting = source.name ? `Accept: ${source.title}` : "No draft to accept";
+    const accepting = source.name ? `Accept: ${source.title}` : "Draw a mask to save";
     $("confirm").lastChild.textContent = isEdited ? "Save your mask" : accepting;
     $("confirm").disabled ||= !isEdited && !source.name;
     $("redo").disabled ||= !this.history.canRedo;
     $("discard").disabled ||= !isEdited;
     this.#drawCaption();
-    for (const part of PARTS) part.draw();
+    for (const part of PARTS.toReversed()) part.draw(); // so that the part which takes Enter names its button
   }
 
   fetchAhead(item) {
@@ -140,7 +140,9 @@ export default class MaskPanel extends Panel {
     this.#captioned = plane;
     if (!plane || !(isEdited || source.name)) return this.#caption.replaceChildren();
     const slices = mask.slicesWith(plane);
-    const extent = !slices.length ? ": empty" : mask.origins ? `: slices ${slices[0] + 1} to ${slices.at(-1) + 1}` : "";
+    const [first, last] = [slices[0] + 1, slices.at(-1) + 1];
+    const where = first === last ? `: slice ${first}` : `: slices ${first} to ${last}`;
+    const extent = !slices.length ? ": empty" : mask.origins ? where : "";
     this.#caption.textContent = (isEdited ? "your mask, not saved" : source.title) + extent;
   }
 

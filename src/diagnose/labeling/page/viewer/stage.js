@@ -4,6 +4,17 @@ import { SlideViewer } from "./slide.js";
 import { Slices } from "./slices.js";
 import { Windows } from "./windows.js";
 
+// A banner that comes or goes during a stroke would move the picture under the pen.
+function holdLayout() {
+  const main = document.querySelector("main");
+  const { top, height } = main.getBoundingClientRect();
+  Object.assign(main.style, { position: "fixed", inset: `${top}px 0 auto`, height: `${height}px` });
+}
+
+function releaseLayout() {
+  document.querySelector("main").style.cssText = "";
+}
+
 // Shows an item of any kind, in panes or as a slide, and finds its parts on the screen.
 export class Stage {
   item = null; // the OpenItem that is on screen
@@ -14,7 +25,8 @@ export class Stage {
 
   constructor() {
     this.panes.onActivate = () => (this.slices.showActive(), this.windows.showActive());
-    this.panes.strokes.onBegin = () => this.slices.stop();
+    this.panes.strokes.onBegin = () => (this.slices.stop(), holdLayout());
+    this.panes.strokes.onEnd = releaseLayout;
     $("panes").addEventListener("dblclick", ({ target }) => {
       if (!target.closest("button") && !this.panes.strokes.tool) this.reset();
     });

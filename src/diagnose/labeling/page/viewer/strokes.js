@@ -13,7 +13,7 @@ export class Strokes {
   #isSpaceHeld = false;
 
   constructor() {
-    Object.assign(this, { onBegin: () => {}, dragsWindow: () => false });
+    Object.assign(this, { onBegin: () => {}, onEnd: () => {}, dragsWindow: () => false });
     for (const type of ["keydown", "keyup"]) {
       addEventListener(type, ({ key }) => key === " " && (this.#isSpaceHeld = type === "keydown"));
     }
@@ -40,7 +40,9 @@ export class Strokes {
   finish() {
     const stroke = this.#stroke;
     this.#stroke = null;
-    if (stroke) this.tool.up(stroke.point);
+    if (!stroke) return;
+    this.onEnd();
+    this.tool.up(stroke.point);
   }
 
   // Also ends what the tool has under way between strokes.
@@ -51,6 +53,7 @@ export class Strokes {
 
   #cancel() {
     this.#stroke = null;
+    this.onEnd();
     this.tool.cancel();
   }
 

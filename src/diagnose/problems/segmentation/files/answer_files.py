@@ -50,9 +50,9 @@ class MaskAnswerFiles(AnswerFiles):
     def ways_to_answer(self, table: Path, *, has_drafts: bool) -> tuple[str, str, Path]:
         masks = table.with_name(self.folder)
         if has_drafts:
-            return "Outline them in 3D Slicer, or check the drafts on the page", "Or correct the drafts' files", masks
+            return "Correct the drafts on the page, or in 3D Slicer", "Or correct the drafts' files", masks
         in_files = f"Or save masks under the names in {table}"
-        return "Outline them in 3D Slicer, or upload masks on the page", in_files, masks
+        return "Outline them on the page, or in 3D Slicer", in_files, masks
 
     def empty_note(self, count: int) -> str:
         return f"Took {counted(count, 'empty mask')} to say that there is nothing to outline."

@@ -1,4 +1,4 @@
-import { showError, showNotice } from "../dom.js";
+import { $, showError, showNotice } from "../dom.js";
 import { stage, state, steps } from "../panels/base.js";
 import { Addition } from "./addition.js";
 import { applyOutlines, askPatiently, fromRuns, gazeAt, toRuns } from "./prompting.js";
@@ -32,6 +32,7 @@ export class Carrying extends Addition {
     const { mask, place } = this.editor;
     if (mask && place) this.button.hidden = mask.countOf(place.plane) < 2;
     this.button.lastChild.textContent = this.#job ? `Stop carrying, at slice ${this.#job.at + 1}` : TITLE;
+    if (this.#job) $("confirm").lastChild.textContent = "Stop carrying";
   }
 
   async #start() {
@@ -54,13 +55,13 @@ export class Carrying extends Addition {
   // Goes one way, and returns why it went no further.
   async #carry(job, start, step) {
     const { mask } = this.editor;
-    const onWait = (reason) => showNotice(`${reason}…`);
+    const onWait = (reason) => showNotice(`Carrying waits at slice ${job.at + 1}. ${reason}…`);
     let previous = start.first;
     for (let slice = start.slice + step; !job.isOff && slice >= 0 && slice < mask.countOf(start.plane); slice += step) {
       const place = { plane: start.plane, slice };
       const sent = mask.read(place);
       job.at = slice;
-      this.draw();
+      steps.draw();
       const reply = await askPatiently("carry", { ...start, slice, previous, classes: toRuns(sent) }, job, onWait);
       if (!reply?.classes) return reply?.ended;
       job.slices.push({ place, sent, outlined: fromRuns(reply.classes, sent.length) });

@@ -9,11 +9,23 @@ import { Readiness } from "./readiness.js";
 
 const DRAG = { mouse: 5, pen: 8, touch: 12 }; // on the screen: a press that moves less is a click
 const MOST_PROMPTS = 32; // of each kind, that the model is told of
-const HINT = "Drag a box, or click to add. A right click or Alt-click takes away.";
+const DOUBLE_CLICK_MS = 500;
+const HINTS = {
+  mouse: "Drag a box, or click to add. A right click or Alt-click takes away.",
+  touch: "Drag a box around it, or tap on what is missing.",
+  takingAway: "Click on what is too much. A box adds again.",
+};
 
 const svg = (tag) => document.createElementNS("http://www.w3.org/2000/svg", tag);
 const isApart = (one, { x, y, scale, aspect, pointerType }) => Math.hypot(x - one.x, (y - one.y) * aspect) * scale > DRAG[pointerType];
 const isClass = (value) => value > 0 && value !== UNJUDGED;
+
+// The second half of a double click, which would change the outline again, or be said to do nothing.
+function isRepeat(first, second) {
+  const isAlike = first.adds === second.adds && first.value === second.value;
+  const isSoon = second.point.timeStamp - first.point.timeStamp < DOUBLE_CLICK_MS;
+  return isAlike && isSoon && isSamePlace(first.point.place, second.point.place) && !isApart(first.point, second.point);
+}
 
 // A box or a click gives an outline. Each is a job, which keeps its own slice and class while it waits its turn.
 export class Clicks extends MaskTool {
@@ -23,6 +35,7 @@ export class Clicks extends MaskTool {
   history = new History(); // of the jobs that wait, so that Undo calls them off
   #takesAway = false;
   #press = null; // { from, to, isDrag }
+  #lastClick = null; // { point, adds, value }
   #jobs = [];
   #waitsFor = "";
   #prompts = new WeakMap(); // for each undo step of its making, the boxes and the clicks that have led to it
@@ -106,12 +119,19 @@ export class Clicks extends MaskTool {
     const reason = this.#waitsFor || waiting;
     const ofJobs = this.#jobs.length && reason ? `Your click waits. ${reason}…` : "";
     const ofModel = waiting && (isChosen || loading) ? `${waiting}…` : "";
-    const text = ofJobs || ofModel || (isChosen ? failure ?? HINT : "");
+    const text = ofJobs || ofModel || (isChosen ? this.#hint : "");
     if (this.#status.dataset.text !== text) this.#status.replaceChildren(...withCode(text));
     this.#status.dataset.text = text;
     this.#status.hidden = !text;
     Object.assign(this.button, { hidden: !isChosen || Boolean(failure), ariaPressed: this.#takesAway });
     this.#drawSketch();
+  }
+
+  get #hint() {
+    const { failure } = this.#readiness.reply;
+    if (failure) return `The other tools work. ${failure}`;
+    if (this.#takesAway) return HINTS.takingAway;
+    return matchMedia("(pointer: coarse)").matches ? HINTS.touch : HINTS.mouse;
   }
 
   #addBox({ from, to }) {
@@ -132,6 +152,9 @@ export class Clicks extends MaskTool {
     const { width, height, start, down, across } = mask.sizeOf(point.place);
     const { x, y } = point;
     if (x < 0 || y < 0 || x >= width || y >= height) return;
+    const [last, click] = [this.#lastClick, { point, adds, value }];
+    this.#lastClick = click;
+    if (last && isRepeat(last, click)) return;
     const under = mask.voxels[start + Math.floor(y) * down + Math.floor(x) * across];
     const meant = !adds && isClass(under) ? under : value;
     if (meant) this.#add(point, { name: "the click", value: meant, click: [x, y, adds] });
