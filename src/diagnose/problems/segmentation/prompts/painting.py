@@ -28,11 +28,12 @@ def painted(
     if removed is not None:
         region[removed & (region == value)] = _class_around(outliner, classes, value, removed)
     if added is not None and added.any():
-        host = _enclosing_class(region[added], value)
-        is_swallowed = host and np.count_nonzero(region[added] == host) > np.count_nonzero(region == host) * _ENCLOSED
+        under = region[added]
+        host = _enclosing_class(under, value)
+        is_swallowed = host and np.count_nonzero(under == host) > np.count_nonzero(region == host) * _ENCLOSED
         is_free = np.zeros(UNJUDGED + 1, bool)
         is_free[[0, UNJUDGED, over, 0 if is_swallowed else host]] = True
-        region[added & is_free[region]] = value
+        region[added] = np.where(is_free[under], value, under)
     return result
 
 

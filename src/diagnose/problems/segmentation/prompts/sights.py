@@ -111,4 +111,4 @@ def picture_of(series: Series, sight: Sight) -> np.ndarray:
     low, high = sight.window or (picture.low, picture.high)
     shown = Image.fromarray(replace(picture, values=picture.values[sight.region.window], low=low, high=high).display())
     shown.thumbnail((_LARGEST_PICTURE, _LARGEST_PICTURE))
-    return in_colour(np.asarray(shown))
+    return in_colour(np.array(shown))  # a copy, as torch warns of an array that is read-only

@@ -84,8 +84,10 @@ export class Mask {
   read(place, values = this.voxels) {
     const { width, height, start, down, across } = this.sizeOf(place);
     const slice = new Uint8Array(width * height);
-    for (let y = 0, to = 0; y < height; y += 1) {
-      for (let x = 0, from = start + y * down; x < width; x += 1, from += across) slice[to++] = values[from];
+    for (let y = 0; y < height; y += 1) {
+      const [from, to] = [start + y * down, y * width];
+      if (across === 1) slice.set(values.subarray(from, from + width), to); // far quicker, for a large picture
+      else for (let x = 0; x < width; x += 1) slice[to + x] = values[from + x * across];
     }
     return slice;
   }

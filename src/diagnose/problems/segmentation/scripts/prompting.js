@@ -55,9 +55,12 @@ export function applyOutlines(editor, name, slices) {
   if (!editor.tool.isPrompt) stage.panes.strokes.finish(); // or a stroke that is under way would become part of it
   const edit = editor.edit(name, { byMachine: true });
   for (const { place, sent, outlined } of slices) {
-    const values = editor.mask.read(place);
-    for (let at = 0; at < values.length; at += 1) if (values[at] === sent[at]) values[at] = outlined[at];
-    edit.write(place, values);
+    edit.write(place, merged(editor.mask.read(place), sent, outlined));
   }
   return edit.finish();
+}
+
+function merged(present, sent, outlined) {
+  for (let at = 0; at < present.length; at += 1) if (present[at] === sent[at]) present[at] = outlined[at];
+  return present;
 }
