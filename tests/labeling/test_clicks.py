@@ -1,7 +1,9 @@
 """Outlines from a box or a click, by a tiny model with random weights: the server's part, and the page's."""
 
 import logging
+import shutil
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from tiny_sam import save_sam_2
 
 from diagnose import Project
 from diagnose.base.yaml_files import edit_yaml
+from diagnose.learning.encoders.names import DEFAULT_CLICK_MODEL
 from diagnose.problems.segmentation.prompts import ahead
 from diagnose.problems.segmentation.prompts.messages import from_runs
 from diagnose.problems.segmentation.prompts.network import PromptNetwork
@@ -203,3 +206,13 @@ def test_without_a_model_the_page_is_told_why(study, serve, caplog, model, reaso
         assert study.state.settings.model_basis() == basis
     finally:
         path.write_bytes(before)
+
+
+@pytest.mark.server
+def test_offline_the_model_is_found_in_the_folder_that_label_is_given(study, serve_command, tmp_path):
+    moved = SimpleNamespace(project=shutil.copytree(study.project, tmp_path / "project"))
+    edit_yaml(moved.project / "params.yaml", {}, ["click_model"])
+    shutil.copytree(study.model, tmp_path / "weights" / DEFAULT_CLICK_MODEL)
+    _, link = serve_command(moved, "--weights-dir", tmp_path / "weights")
+    outlined = outcome(api_of(link), click_on(study.state.batch[0].id, 3)).json()
+    assert from_runs(outlined["classes"], (HEIGHT, WIDTH))[6, 5] == 1

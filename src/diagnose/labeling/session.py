@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated
 
-from fastapi import Form, Response, UploadFile
+from fastapi import Form, UploadFile
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
@@ -54,8 +54,7 @@ class LabelingSession:
         self.parts = ItemParts(self.items)
         self.snapshot, self.item, self.opened = self.live.snapshot, self.live.item, self.items.series
         self._history = UndoHistory(self.live)
-        self._drawings = UnsavedDrawings(folder.local / "drawings")
-        self._workspace = digest_json(str(folder.local.resolve()))
+        self.drawings = UnsavedDrawings(folder.local)
         self._finder: ItemFinder | None = None
 
     # What there is to read
@@ -64,7 +63,7 @@ class LabelingSession:
         """Returns the queue of that name."""
         with self.live.current(afresh=True) as state:
             listed, doubted, settings = self._queue(reader, queue), self.live.queue("doubted"), state.settings
-            drawn_on = self._drawings.keys(reader, queue)
+            drawn_on = self.drawings.keys(reader, queue)
             return {
                 "round": state.round,
                 "task": settings.task,
@@ -83,7 +82,7 @@ class LabelingSession:
                 "audited": isinstance(doubted, Doubted) and doubted.is_audited,
                 "items": [listed.entry(reader, key) for key in listed.keys],
                 "undo": self._history.named(reader),
-                "workspace": self._workspace,
+                "workspace": self.drawings.workspace,
                 "drawn_on": [key for key in drawn_on if key in listed.keys or key not in state.labels],
             }
 
@@ -130,7 +129,7 @@ class LabelingSession:
         row, notes = self.backend.read_drawing(self, sent.id, drawing)
         sent.label = row.label
         saved = self.answer(reader, sent, [sent], row)
-        self._drawings.mark_given(reader, sent.queue, sent.id, drawing)
+        self.drawings.mark_given(reader, sent.queue, sent.id, drawing)
         return {**saved, "notes": notes}
 
     def answer(
@@ -142,7 +141,7 @@ class LabelingSession:
             new = list(filter(queue.is_changed_by, annotations))
             settled = [annotation.id for annotation in new if queue.is_overruled(annotation)]
             self._history.record(reader, page.queue, new)
-            self._drawings.forget_given(reader, page.queue, [annotation.id for annotation in new])
+            self.drawings.forget_given(reader, page.queue, [annotation.id for annotation in new])
             if new and not queue.unfinished():
                 self._commit_soon()
             return {
@@ -177,7 +176,7 @@ class LabelingSession:
                 return {"items": [], "undo": self._history.named(reader)}
             queue = self._queue(reader, step.where)
             self._history.take_back(reader, step)
-            self._drawings.bring_back(reader, step.where, step.keys)
+            self.drawings.bring_back(reader, step.where, step.keys)
             return {"items": [queue.entry(reader, key) for key in step.keys], "undo": self._history.named(reader)}
 
     def note(self, reader: CurrentReader, note: messages.Note) -> dict[str, bool]:
@@ -193,19 +192,6 @@ class LabelingSession:
             self.folder.require_branch()
             self.folder.commit("Record labels from the page")
             publish(self.folder)
-
-    # Drawings that are no answer yet
-
-    def unsaved(self, reader: CurrentReader, key: str, queue: QueueName) -> Response:
-        return Response(self._drawings.read(reader, queue, key), media_type="application/octet-stream")
-
-    def keep_unsaved(self, reader: CurrentReader, about: Annotated[str, Form()], file: UploadFile) -> dict[str, bool]:
-        """It asks for no round and no list of classes: a drawing is kept whatever has become of those."""
-        sent = messages.UnsavedDrawing.model_validate_json(about)
-        if (sent.workspace, sent.reader) != (self._workspace, reader):
-            raise UserError("The server now has another project or reader, so your drawing waits in this browser.")
-        self._drawings.keep(reader, sent.queue, sent.id, file.file.read())
-        return {"kept": True}
 
     # Long work, which returns the queue that comes of it
 

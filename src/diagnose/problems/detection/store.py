@@ -1,9 +1,8 @@
 """The format of an image's stored boxes, and how they are read in today's classes."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -14,7 +13,8 @@ from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.picture import Picture
 from diagnose.problems.detection.boxes import Boxes
 from diagnose.problems.detection.joining import consensus
-from diagnose.problems.parts.answer_store import PANEL, AnswerStore, PackedAnswer
+from diagnose.problems.parts.answer_store import PANEL, PackedAnswer
+from diagnose.problems.parts.drawn_store import DrawnStore
 from diagnose.problems.parts.project_view import ProjectView
 
 BOX_FORMAT = 1
@@ -37,20 +37,8 @@ class StoredBoxes(NamedTuple):
     size: ImageSize  # that the image had when they were drawn
 
 
-@dataclass(frozen=True)
-class BoxStore:
-    """It gives boxes in today's `classes`. `spellings` has today's name for each former one, in lower case."""
-
-    files: AnswerStore
-    classes: Sequence[str]
-    spellings: Mapping[str, str]
-
-    @classmethod
-    def of(cls, project: ProjectView) -> Self:
-        return cls(project.store, project.settings.classes, project.settings.spellings())
-
-    def holds(self, name: str) -> bool:
-        return all(map(self.files.holds, name.split(PANEL)))
+class BoxStore(DrawnStore):
+    noun = "file of boxes"
 
     def read(self, name: str) -> StoredBoxes:
         """Returns the boxes of a label or a draft. Those of several readers are joined."""
@@ -65,19 +53,13 @@ class BoxStore:
 
     def _drawn(self, name: str) -> StoredBoxes:
         """Returns one file's boxes, without those of a class that has been dropped."""
-        path = self.files.find(name)
-        if path is None:
-            raise UserError(
-                f"The boxes {name} are neither here nor on a DVC remote. In the clone that has them, add a remote with "
-                "`dvc remote add`, and run `diagnose sync`."
-            )
+        path = self._path(name)
         with safe_open(path, "numpy") as file:
             header = json.loads(file.metadata()["diagnose"])
         if header["version"] > BOX_FORMAT:
             raise UserError(f"{path} has box format {header['version']}. Upgrade diagnose.")
         arrays = safetensors.numpy.load_file(path)
-        place_of = {name: place for place, name in enumerate(self.classes)}
-        places = [place_of.get(self.spellings.get(held.casefold(), ""), -1) for held in header["classes"]]
+        places = self._places_today(header["classes"])
         boxes = Boxes.of(arrays["corners"], np.array(places, np.int64)[arrays["classes"]])
         return StoredBoxes(boxes.where(boxes.classes >= 0), ImageSize(*header["size"]))
 

@@ -1,10 +1,9 @@
 """The format of a stored mask, and how it is read in today's classes and on today's slices."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -18,7 +17,8 @@ from diagnose.imaging.masks.grid import VoxelGrid, grid_of
 from diagnose.imaging.masks.image import MaskImage
 from diagnose.imaging.masks.slices import SeriesChanged, carried_over, late_slices
 from diagnose.imaging.reading import Reading
-from diagnose.problems.parts.answer_store import PANEL, AnswerStore, PackedAnswer
+from diagnose.problems.parts.answer_store import PANEL, PackedAnswer
+from diagnose.problems.parts.drawn_store import DrawnStore
 from diagnose.problems.parts.project_view import ProjectView
 
 MASK_FORMAT = 2  # it adds unjudged voxels, and where each slice of a DICOM series lay
@@ -31,20 +31,8 @@ class StoredMask(NamedTuple):
     grid: VoxelGrid
 
 
-@dataclass(frozen=True)
-class MaskStore:
-    """It gives masks in today's `classes`. `spellings` has today's name for each former one, in lower case."""
-
-    files: AnswerStore
-    classes: Sequence[str]
-    spellings: Mapping[str, str]
-
-    @classmethod
-    def of(cls, project: ProjectView) -> Self:
-        return cls(project.store, project.settings.classes, project.settings.spellings())
-
-    def holds(self, name: str) -> bool:
-        return all(map(self.files.holds, name.split(PANEL)))
+class MaskStore(DrawnStore):
+    noun = "mask"
 
     def read(self, name: str, grid: VoxelGrid | None = None) -> np.ndarray:
         """Returns the mask on `grid`, whose slices are UNJUDGED if they came after it. It may raise `SeriesChanged`."""
@@ -65,11 +53,9 @@ class MaskStore:
         path = self._path(name)
         classes, grid = _read_header(path)
         runs = safetensors.numpy.load_file(path)
-        number_of = {name: number for number, name in enumerate(self.classes, 1)}
         numbers = np.zeros(UNJUDGED + 1, np.uint8)
         numbers[UNJUDGED] = UNJUDGED
-        for value, stored_name in enumerate(classes, 1):
-            numbers[value] = number_of.get(self.spellings.get(stored_name.casefold(), ""), 0)
+        numbers[1 : len(classes) + 1] = np.add(self._places_today(classes), 1)
         lengths = np.diff(np.r_[runs["starts"].astype(np.int64), np.prod(grid.shape)])
         return StoredMask(np.repeat(numbers[runs["values"]], lengths).reshape(grid.shape), grid)
 
@@ -93,15 +79,6 @@ class MaskStore:
         """Returns whether the stored mask is this one, in whatever format and under whatever names of classes."""
         stored = self.read_if_fitting(name, grid)
         return stored is not None and np.array_equal(stored, mask)
-
-    def _path(self, name: str) -> Path:
-        path = self.files.find(name)
-        if path is None:
-            raise UserError(
-                f"The mask {name} is neither here nor on a DVC remote. In the clone that has it, add a remote with "
-                "`dvc remote add`, and run `diagnose sync`."
-            )
-        return path
 
 
 def item_grid(project: ProjectView, key: str) -> VoxelGrid:

@@ -1,6 +1,7 @@
 """The routes by which the page gets outlines. They store nothing: the reader has to save an outline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Annotated, NotRequired, TypedDict
 
 from fastapi import APIRouter, Depends, FastAPI, Request
@@ -79,9 +80,7 @@ class ClickRoutes:
             encoded = self._encoded(sight)
         except _Waiting as reason:
             return {"waiting": str(reason)}
-        assert self._service.encoder
-        with self._service.encoder.standing_back():
-            outliner = Outliner(self._service.encoder.network, encoded, sight.region)
+        with self._outlining(encoded, sight) as outliner:
             return {"classes": to_runs(prompted(outliner, classes, sent.value, boxes, clicks))}
 
     def carry(self, body: Body) -> Outlined:
@@ -94,11 +93,16 @@ class ClickRoutes:
             encoded = self._encoded(sight)
         except _Waiting as reason:
             return {"waiting": str(reason)}
-        assert self._service.encoder
-        with self._service.encoder.standing_back():
-            outliner = Outliner(self._service.encoder.network, encoded, sight.region)
+        with self._outlining(encoded, sight) as outliner:
             outcome = carried(outliner, classes, sent.value, previous, origin)
         return {"ended": outcome} if isinstance(outcome, str) else {"classes": to_runs(outcome)}
+
+    @contextmanager
+    def _outlining(self, encoded: EncodedPicture, sight: Sight) -> Iterator[Outliner]:
+        encoder = self._service.encoder
+        assert encoder  # since it has encoded the picture
+        with encoder.standing_back():
+            yield Outliner(encoder.network, encoded, sight.region)
 
     def _sight(
         self, gaze: Gaze, boxes: Sequence[Area] = (), clicks: Sequence[Click] = ()
