@@ -76,7 +76,8 @@ def test_every_picture_has_a_row_and_one_without_a_box_has_just_one(trained):
     assert list(table.columns) == ["path", "label", "confidence", "p_id", *CORNERS, "sure"]
     assert set(table["path"]) == trained.truth.keys()
     empty = table[table["x_min"].isna()]
-    assert set(empty["label"]) == {"ood", "No Finding"}
+    assert "ood" in set(empty["label"])
+    assert list(empty["label"]) == ["ood" if p_id < 0.5 else "No Finding" for p_id in empty["p_id"]]
     assert (table["path"].value_counts()[empty["path"]] == 1).all()
 
 
@@ -163,7 +164,9 @@ def test_labels_with_nothing_in_them_give_a_model_that_finds_nothing(trained, tm
     project = Project.create(tmp_path / "project", images=trained.images, classes="cyst", settings=settings, **SMALL)
     project.label(dict.fromkeys(trained.batch["path"][:2], "No Finding"))
     assert len(project.next(2)) == 2
-    assert set(project.predict(trained.images)["label"]) <= {"No Finding", "ood"}
+    table = project.predict(trained.images)
+    assert sorted(table["path"]) == sorted(trained.truth) and table["x_min"].isna().all()
+    assert set(table["label"]) - {"ood"} == {"No Finding"}
 
 
 def test_a_tiles_boxes_are_placed_on_its_slide(tmp_path):
