@@ -36,13 +36,14 @@ class Sizes:
     pool: int  # the largest; exact facility location gets a tenth
     encoder: str
     epochs: int  # of a timed training
+    turns: int  # of those, for each way
     rounds: int
     most_epochs: int | None
     images: int
 
 
-FULL = Sizes(pool=1_000_000, encoder="resnet18", epochs=20, rounds=9, most_epochs=None, images=3200)
-TINY = Sizes(pool=2000, encoder="resnet18-small", epochs=1, rounds=1, most_epochs=1, images=200)
+FULL = Sizes(pool=1_000_000, encoder="resnet18", epochs=20, turns=4, rounds=9, most_epochs=None, images=3200)
+TINY = Sizes(pool=2000, encoder="resnet18-small", epochs=1, turns=1, rounds=1, most_epochs=1, images=200)
 
 
 def _check(name: str, trial: Trial) -> dict[str, Any]:
@@ -141,7 +142,7 @@ def selection(device: torch.device, sizes: Sizes) -> Results:
 def training(device: torch.device, sizes: Sizes) -> Results:
     """The baseline is a DataLoader, fp32 and eager steps."""
     for ways in (["plain", "fp32", "bf16"], ["plain", "fp32+graph", "bf16+graph"]):
-        baseline, *others = step_seconds(ways, device, sizes.encoder, sizes.epochs).tolist()
+        baseline, *others = step_seconds(ways, device, sizes.encoder, sizes.epochs, sizes.turns).tolist()
         for way, seconds in zip(ways[1:], others, strict=True):
             yield {"timing": way, "seconds": seconds, "baseline_seconds": baseline, "ratio": baseline / seconds}
 

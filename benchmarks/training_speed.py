@@ -48,13 +48,14 @@ def train(way: str, network: Network, epochs: int, device: torch.device, encoder
     return network
 
 
-def step_seconds(ways: list[str], device: torch.device, encoder: str, epochs: int) -> np.ndarray:
-    """The ways take turns, and the first turn warms up."""
+def step_seconds(ways: list[str], device: torch.device, encoder: str, epochs: int, turns: int = 4) -> np.ndarray:
+    """The ways take turns. The last three count, so one before them warms up."""
     networks = {way: HEAD.network(make_encoder(encoder, 28)) for way in ways}
     times = [
-        [timed(lambda way=way: train(way, networks[way], epochs, device, encoder))[1] for way in ways] for _ in range(4)
+        [timed(lambda way=way: train(way, networks[way], epochs, device, encoder))[1] for way in ways]
+        for _ in range(turns)
     ]
-    return np.median(times[1:], 0) / (10 * epochs)
+    return np.median(times[-3:], 0) / (10 * epochs)
 
 
 def speed(ways: list[str], device: torch.device) -> None:
