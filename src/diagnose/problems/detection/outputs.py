@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -14,9 +13,9 @@ from ...data.labels import OOD, is_turned_away
 from ...imaging.archives.folders import LeftOut, attempt
 from ...imaging.slides.layouts import TileLayout
 from ..parts.outputs import (
+    DrawnOutput,
     Guess,
     LoadedNetwork,
-    OutputFormat,
     OutputRequest,
     PredictedItem,
     Record,
@@ -26,28 +25,18 @@ from ..parts.outputs import (
 )
 from .network.plan import BoxFinder, BoxPlan
 
-if TYPE_CHECKING:
-    from diagnose.problems.parts.scheme import LabelScheme
-
 BOXES = "boxes"  # the name of the network of boxes, in a stored model and in an export
 CORNERS = ["x_min", "y_min", "x_max", "y_max"]
 ON_SLIDE = [f"slide_{corner}" for corner in CORNERS]  # of a tile's box, in the pixels of its slide's full size
 SURE = "sure"  # 1 for a box that reaches its class's threshold, as those of a draft do
 
 
-class BoxOutput(OutputFormat):
+class BoxOutput(DrawnOutput):
     """An item with no box, or that the gate turns away, keeps one row without corners."""
 
     card_title = ("A detector", "A detector for {}")
     answer_noun = "box"
     unscored_warning = "This model's boxes have not been scored on a test set, so check them before you count them."
-
-    @classmethod
-    def of(cls, scheme: "LabelScheme") -> Self:
-        return cls(scheme.classes, scheme.no_finding)
-
-    def guess(self, predictions: Sequence[float]) -> Guess:
-        return Guess("", None)
 
     @classmethod
     def check_request(cls, request: OutputRequest, images: Path | str) -> None:

@@ -216,3 +216,14 @@ class OutputFormat(ABC):
     def output_behind(self, guess: str) -> tuple[str, int | None]:
         """Returns what the activation map of a guess is about, and the output that it is drawn for."""
         return guess, self.classes.index(guess) if guess in self.classes else None
+
+
+class DrawnOutput(OutputFormat):
+    """Of masks or boxes. A network of their own gives the label, and the head only tells junk."""
+
+    @classmethod
+    def of(cls, scheme: "LabelScheme") -> Self:
+        return cls(scheme.classes, scheme.no_finding)
+
+    def guess(self, predictions: Sequence[float]) -> Guess:
+        return Guess("", None)

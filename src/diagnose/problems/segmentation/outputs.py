@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -20,10 +19,16 @@ from ...imaging.masks.image import MaskImage
 from ...imaging.masks.plan import MaskPlan, MaskPredictor
 from ...imaging.masks.writing import mask_names, split_suffix, write_mask
 from ...imaging.stacks import Stack
-from ..parts.outputs import Guess, LoadedNetwork, OutputFormat, OutputRequest, PredictedItem, Record, Row, Summary
-
-if TYPE_CHECKING:
-    from diagnose.problems.parts.scheme import LabelScheme
+from ..parts.outputs import (
+    DrawnOutput,
+    Guess,
+    LoadedNetwork,
+    OutputRequest,
+    PredictedItem,
+    Record,
+    Row,
+    Summary,
+)
 
 MASKS = "masks"  # the name of the network of masks, in a stored model and in an export
 _TABLE = "predictions.csv"
@@ -38,7 +43,7 @@ class _PredictedMask:
     sizes: dict[str, float]  # of each class, in the grid's unit
 
 
-class MaskOutput(OutputFormat):
+class MaskOutput(DrawnOutput):
     """The head only tells junk here. An item that the gate turns away has neither a mask nor sizes."""
 
     default_out = Path("predictions")
@@ -46,13 +51,6 @@ class MaskOutput(OutputFormat):
     unscored_warning = (
         "This model's masks have not been scored on a test set, so check them before you use their sizes."
     )
-
-    @classmethod
-    def of(cls, scheme: "LabelScheme") -> Self:
-        return cls(scheme.classes, scheme.no_finding)
-
-    def guess(self, predictions: Sequence[float]) -> Guess:
-        return Guess("", None)
 
     @classmethod
     def check_request(cls, request: OutputRequest, images: Path | str) -> None:
