@@ -24,6 +24,7 @@ from diagnose.project.batches import RoundRecord, read_rounds
 from diagnose.project.patients import group_copies
 from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
 from diagnose.project.storage import records
+from diagnose.project.storage.busy import being_busy
 from diagnose.project.storage.encryption import SEALED
 from diagnose.project.storage.git import LOCAL, is_on_branch, private_folder
 from diagnose.project.storage.history import GUIDE, History
@@ -178,6 +179,10 @@ class ProjectFolder:
 
     def locked(self, *, wait: bool = True) -> AbstractContextManager[None]:
         return holding(self.local, wait=wait, recover=self.history.git.recover)
+
+    def busy(self) -> AbstractContextManager[None]:
+        """Has the embedding in the background give way, as it does for the lock, but keeps no command waiting."""
+        return being_busy(self.local)
 
     def require_branch(self) -> None:
         if not is_on_branch(self.root):

@@ -25,6 +25,7 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.project.pixels import thumbnails_of
 from diagnose.project.planning.decisions import current_plan, teaching_keys
 from diagnose.project.planning.revising import encode_labels_first, planned_pipeline, revise_plan
+from diagnose.project.sampling.seen import Seen, seen_now
 from diagnose.project.settings import THUMBNAIL_FOR_SCRATCH
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
@@ -44,8 +45,8 @@ class ProjectModel:
     evaluation: Evaluation | None = None
     forecast: Forecast | None = None
 
-    def __init__(self, state: State, pipeline: Pipeline, *, final: bool = False) -> None:
-        self.state, self.pipeline = state, pipeline
+    def __init__(self, state: State, pipeline: Pipeline, seen: Seen, *, final: bool = False) -> None:
+        self.state, self.pipeline, self.seen = state, pipeline, seen
         self.run, self.head, self.learner, self.seed = pipeline.run, pipeline.head, pipeline.learner, pipeline.seed
         self.answers = pipeline.answers  # of `state.training`
         self.has_id_label = bool(self.answers.on_target.any())
@@ -55,20 +56,23 @@ class ProjectModel:
         self.modelling = modelling(state, self, problem.output)
 
     @classmethod
-    def prepare(cls, state: State, run: Runner, *, final: bool = False) -> Self:
-        """Returns the model before any of its steps has run. The `final` one is for taking home, not for picking."""
+    def prepare(cls, state: State, run: Runner, *, final: bool = False, also: Iterable[str] = ()) -> Self:
+        """Returns the model before any of its steps has run. The `final` one is for taking home, not for picking.
+
+        Of a large pool it sees a sample, and `also` these items, which are embedded now if they must be.
+        """
         settings = state.settings
         learner = settings.final_learner if final and settings.final_learner else settings.learner
         images = thumbnails_of(state, learner.size(THUMBNAIL_FOR_SCRATCH))
         corpus, answers, head = corpus_of(state), answers_of(state, state.training), head_of(state)
         encode_labels_first(state, run)
         pipeline = Pipeline.prepare(run, images, corpus, answers, head=head, learner=learner, seed=settings.seed)
-        return cls(state, pipeline, final=final)
+        return cls(state, pipeline, seen_now(state, also), final=final)
 
     @classmethod
-    def fit(cls, state: State, run: Runner, *, final: bool = False) -> Self:
+    def fit(cls, state: State, run: Runner, *, final: bool = False, also: Iterable[str] = ()) -> Self:
         """Builds the dataset and trains, and returns the model."""
-        model = cls.prepare(state, run, final=final)
+        model = cls.prepare(state, run, final=final, also=also)
         model.pipeline.train()
         return model
 
