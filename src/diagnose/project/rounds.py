@@ -1,6 +1,6 @@
 """Opens a project's next round."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -11,26 +11,18 @@ from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
 from diagnose.base.text import counted
 from diagnose.engine.runner import Runner
-from diagnose.engine.runs import round_folder, write_sets
 from diagnose.engine.steps.selection import SelectionRequest, StrategyChoice
 from diagnose.imaging.ids import id_array, id_list, positions
 from diagnose.jobs import BatchRequest
-from diagnose.problems.parts.answer_store import PackedAnswer
-from diagnose.problems.stored_model import StoredModel
 from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord
-from diagnose.project.drift.arrivals import settle_arrivals
-from diagnose.project.exporting.batch_files import write_batch_files
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
+from diagnose.project.recording import ComputedRound, record_round
 from diagnose.project.state import State
-from diagnose.project.storage.history import MODEL
 from diagnose.project.storage.journal import now
-from diagnose.project.storage.records import HOLDOUT_JOURNAL
 from diagnose.project.updating import publish, update_project
 from diagnose.selection.rounds import FROM_MODEL, round_seed
 from diagnose.selection.strategy import Need
-
-_SET_COLUMNS = ("id", "label", "on_target", "reader", "time")
 
 
 @dataclass(frozen=True)
@@ -51,8 +43,14 @@ class NextRound:
     notes: Sequence[str] = ()
 
     def record(self) -> RoundOutcome:
-        """Runs the steps that have not run yet, scores the model, and opens the round."""
-        model, state, run = self.model, self.model.state, self.model.run
+        """Computes what has not been computed yet, and opens the round."""
+        computed, run = self.compute(), self.model.run
+        run.record(record_round, self.model.state, computed)
+        return RoundOutcome("opened", computed.record.number, dict(run.computed), dict(run.reused))
+
+    def compute(self) -> ComputedRound:
+        """Runs the steps that have not run yet, scores the model, and returns the round, which is not written yet."""
+        model, state = self.model, self.model.state
         picks, notes = list(self.picks), list(self.notes)
         model.opens_round = True
         model.pipeline.train()
@@ -75,8 +73,7 @@ class NextRound:
         )
         # The test set gets no drafts: answers that began as the model's would flatter it.
         drafts = {} if self.strategy == HOLDOUT else model.modelling.drafts([pick.id for pick in picks])
-        run.record(record_round, state, record, model.stored, drafts)
-        return RoundOutcome("opened", record.number, dict(run.computed), dict(run.reused))
+        return ComputedRound(record, state.training, model.stored, drafts)
 
 
 Play = Callable[[NextRound], RoundOutcome]  # runs a round's steps, and records it
@@ -94,30 +91,40 @@ def next_batch(
 
 def open_round(state: State, request: BatchRequest, run: Runner, play: Play) -> RoundOutcome:
     """Opens a round if there is one to open, and returns what came of it. The caller holds the lock."""
-    settings = state.settings
-    strategy = StrategyChoice.named(request.strategy or settings.strategy, settings.selection)
-    if Need.TRUTH in strategy.needs:
-        raise UserError(f"{strategy.name} is an oracle: it needs the true labels, which only a simulation has.")
+    _strategy(state, request)  # a wrong one is named even while a batch is open
     if state.pending and not request.force:
         return RoundOutcome("still open", state.round)
+    if not state.pool and not state.unoffered_test:
+        return RoundOutcome("nothing left", state.round)
+    return play(coming_round(state, request, run))
+
+
+def coming_round(state: State, request: BatchRequest, run: Runner) -> NextRound:
+    """Returns the round that follows the latest, before its model is trained."""
+    settings, strategy = state.settings, _strategy(state, request)
     seed = round_seed(settings.seed, state.round)
     test_ids = state.unoffered_test
-    if not state.pool and not test_ids:
-        return RoundOutcome("nothing left", state.round)
     if request.holdout:
         test_ids += _draw_holdout(state, request.holdout, seed)
 
     model = ProjectModel.prepare(state, run)
     if test_ids:
         picks = [Pick(key, state.items[key].path, "drawn at random for the test set") for key in test_ids]
-        return play(NextRound(model, HOLDOUT, picks))
+        return NextRound(model, HOLDOUT, picks)
     if not model.has_id_label and strategy.needs & FROM_MODEL:
         strategy = StrategyChoice.named("typical", settings.selection)
     is_first_batch = model.picked.isdisjoint(state.training)
     budget = request.budget or settings.budget
     model.pipeline.request = SelectionRequest(strategy, budget, seed, is_first_batch, settings.series_cap)
     model.pipeline.doubts = model.modelling.doubts
-    return play(NextRound(model, strategy.name))
+    return NextRound(model, strategy.name)
+
+
+def _strategy(state: State, request: BatchRequest) -> StrategyChoice:
+    strategy = StrategyChoice.named(request.strategy or state.settings.strategy, state.settings.selection)
+    if Need.TRUTH in strategy.needs:
+        raise UserError(f"{strategy.name} is an oracle: it needs the true labels, which only a simulation has.")
+    return strategy
 
 
 def open_chosen(folder: ProjectFolder, keys: Sequence[str], run: Runner) -> RoundOutcome:
@@ -197,28 +204,3 @@ def _guessed_picks(model: ProjectModel, keys: list[str], reasons: list[str]) -> 
         )
         for pick, (label, confidence), p_id in zip(picks, guesses, p_ids, strict=True)
     ]
-
-
-def record_round(
-    state: State, record: RoundRecord, model: StoredModel | None, drafts: Mapping[str, PackedAnswer]
-) -> None:
-    """Writes a round's files. Until its record is there it does not exist, and after that any command can finish it."""
-    folder, rules = state.folder, state.rules
-    files = round_folder(folder.root, record.number)
-    rows = [
-        label._asdict() | rules.cells(label) | {"on_target": int(label.on_target)} for label in state.training.values()
-    ]
-    write_sets(files, rows, (*_SET_COLUMNS, *rules.round_columns))
-    if model:
-        model.save(files / MODEL)
-    folder.fix_ids(pick.id for pick in record.picks)
-    folder.remember_paths(pick.id for pick in record.picks)
-    state.add_drafts(drafts)
-    record.save(folder.root)
-    if record.strategy == HOLDOUT:  # at once, since another clone's round may yet replace this one
-        folder.append(HOLDOUT_JOURNAL, State(folder).split.unrecorded)
-    folder.set_local(round=None)
-    settle_arrivals(state)
-    state.rounds.append(record)
-    write_batch_files(state)
-    folder.history.seal_rounds(state.settings.share_pixels)
