@@ -16,16 +16,18 @@ from diagnose.problems.parts.answer_store import AnswerStore, PackedAnswer
 from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.project_view import Draft
 from diagnose.problems.parts.scheme import ClassHistory
+from diagnose.problems.parts.suggestions import Suggestion, Suggestions
 from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.labels import derive_labels, derive_reads, has_majority, read_class_history, record_lists
 from diagnose.project.patients import Patients, Split, derive_split
 from diagnose.project.storage.records import DRAFTS, HOLDOUT_JOURNAL, LABELS, NOTES, PATIENTS, DraftRecord
+from diagnose.project.suggesting.sources import read_sources, store_source
 
 if TYPE_CHECKING:
     from diagnose.problems.parts.scores import Evaluation
 
-_FROM_THE_LABELS = ("unusable", "training", "key_parts", "test", "basis")
+_FROM_THE_LABELS = ("suggestions", "unusable", "training", "key_parts", "test", "basis")
 _FROM_THE_ANNOTATIONS = ("rules", "labels", "panels", "readers", "split", "corpus", "pool", *_FROM_THE_LABELS)
 _SCORES, _ESTIMATE = "scores.json", "estimate.json"
 
@@ -142,6 +144,20 @@ class State:
                     records[-1]["doubts"] = list(draft.doubts)
         self.folder.append(DRAFTS, records)
         vars(self).pop("drafts", None)
+
+    @cached_property
+    def suggestions(self) -> Suggestions:
+        """What each source says of each item, in today's classes. Test images are among them."""
+        return read_sources(self.folder, self.rules)
+
+    def add_suggestions(self, source: str, new: Sequence[Suggestion], *, replace: bool = False) -> bool:
+        """Stores them, and returns whether that changed anything. The files that they name must be in the store.
+
+        What the source said of other items stays, unless these `replace` it.
+        """
+        replaces = replace or {each.id for each in new}.issuperset(self.suggestions.get(source, ()))
+        vars(self).pop("suggestions", None)
+        return store_source(self.folder, source, new, self.record_classes(), replaces=replaces)
 
     @cached_property
     def notes(self) -> dict[str, dict[str, str]]:

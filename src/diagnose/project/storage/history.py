@@ -13,7 +13,7 @@ from diagnose.engine.runs import SET_FILES, round_folder
 from diagnose.problems.parts.answer_store import AnswerStore
 from diagnose.project.storage.dvc import Dvc
 from diagnose.project.storage.git import LOCAL, Git, GitError, SyncError, is_on_branch, private_folder
-from diagnose.project.storage.records import JOURNALS, SERIES_JOURNAL
+from diagnose.project.storage.records import JOURNALS, SERIES_JOURNAL, SUGGESTIONS
 
 GUIDE = "guide.md"
 RECORD, MODEL, SHEET = "round.json", "model.safetensors", "sheet.png"
@@ -32,9 +32,15 @@ class History:
 
     @property
     def store(self) -> AnswerStore:
-        return AnswerStore(
-            self.root / self._answers, private_folder(self.root) / self._answers, is_on_branch(self.root)
-        )
+        return self._store_in(self._answers)
+
+    @property
+    def suggestion_tables(self) -> AnswerStore:
+        """They lie beside their journal, and git shares them."""
+        return self._store_in(SUGGESTIONS)
+
+    def _store_in(self, folder: str) -> AnswerStore:
+        return AnswerStore(self.root / folder, private_folder(self.root) / folder, is_on_branch(self.root))
 
     def create(self) -> None:
         self.git("init", "--quiet", "--initial-branch=main")
@@ -45,6 +51,7 @@ class History:
         ignored = self.root / ".gitignore"
         if (self.root / GUIDE).exists() and ignored.exists() and f"!/{GUIDE}" not in ignored.read_text("utf-8"):
             write(ignored, f"{ignored.read_text('utf-8').rstrip()}\n!/{GUIDE}\n")
+        self.suggestion_tables.mirror()
         more += self._add_answer_files()
         return self.git.commit(message, [name for name in (*_SHARED, *more) if (self.root / name).exists()])
 

@@ -42,6 +42,15 @@ class DraftRecord(JournalEntry):
     doubts: NotRequired[list[float]]  # the model's, on each slice of a volume
 
 
+class SuggestionsRecord(JournalEntry):
+    """A table of suggestions that was given. It is about many items, so its id is empty."""
+
+    source: str
+    table: str  # its name in the store. Without one, the source was removed
+    classes_id: str
+    replaces: bool  # whether it ends all that the source said before
+
+
 class IdentityRecord(JournalEntry):
     marks: list[str]  # ids of its pixels, and for a series also digests of a few frames' UIDs
 
@@ -76,6 +85,7 @@ CLASSES = JournalName[Record]("labels/classes")  # each is read as a `ClassList`
 LOCKS = JournalName[KeyRecord]("labels/locks")
 FORMER_IDS = JournalName[IdentityRecord]("labels/ids")
 PLANS = JournalName[PlanRecord]("labels/plans")
+SUGGESTIONS = JournalName[SuggestionsRecord]("labels/suggestions")
 JOURNALS = (LABELS, PATIENTS, HOLDOUT_JOURNAL)  # whose folders a new project has
-WITH_NAMES = (*JOURNALS, NOTES)  # whose records may have private fields
+WITH_NAMES = (*JOURNALS, NOTES, SUGGESTIONS)  # whose records may have private fields
 ALL_JOURNALS = (*WITH_NAMES, SERIES_JOURNAL, DRAFTS, CLASSES, LOCKS, FORMER_IDS, PLANS)

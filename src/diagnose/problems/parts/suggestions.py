@@ -1,0 +1,22 @@
+"""A suggestion is a machine's answer on one item, such as an old model's or one mined from a report. It is no label."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from diagnose.problems.parts.annotations import Annotation
+
+
+class Suggestion(NamedTuple):
+    """What one source says of one item. Whatever the source does not say is None, or is left out."""
+
+    id: str
+    source: str
+    answer: Annotation  # unsigned, so it names no item. It may be `ood`, and is never `skip`
+    confidence: float | None = None  # in the answer, from 0 to 1
+    # By class, for an image that is usable. Where an item has one class, they add up to 1.
+    probabilities: Mapping[str, float] = MappingProxyType({})
+    p_id: float | None = None  # the probability that the image is usable
+
+
+Suggestions = Mapping[str, Mapping[str, Suggestion]]  # by source, and then by item
