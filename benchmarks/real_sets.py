@@ -109,7 +109,9 @@ class _HeldFeatures(FeatureCache):
 
     def __init__(self, pretrained: Pretrained, images: "_SetImages") -> None:
         super().__init__(default_cache() / "features", pretrained, images, torch.device("cpu"))
-        self._ids, self._matrix, self._widths = images.ids, super().read(images.ids), super().widths(images.ids)
+        self.compute(images.ids)
+        self._ids, self._widths = images.ids, super().widths(images.ids)
+        self._matrix = super().read(images.ids)
 
     def read(self, ids: np.ndarray) -> np.ndarray:
         return self._matrix[positions(self._ids, ids)]
