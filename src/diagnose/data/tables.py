@@ -6,8 +6,9 @@ import itertools
 import re
 import unicodedata
 import zipfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +39,9 @@ class Column:
 
     def find(self, header: Sequence[str]) -> list[int]:
         """Returns the places that fit. The first of `names` wins if it is there; otherwise several are ambiguous."""
-        keys = [_key(cell) for cell in header]
+        keys = [header_key(cell) for cell in header]
         for wanted in ([self.given],) if self.given else (self.names[:1], self.names):
-            accepted = set(map(_key, wanted))
+            accepted = set(map(header_key, wanted))
             if places := [index for index, key in enumerate(keys) if key in accepted]:
                 return places
         return []
@@ -51,6 +52,7 @@ class Table:
     headers: dict[str, str]  # of the columns that were found, by role
     rows: list[tuple[int, dict[str, str]]]  # the row number that a spreadsheet shows, and the cells by role
     other_headers: tuple[str, ...] = ()  # of the columns that have no role
+    cells: dict[str, list[str]] = field(default_factory=dict)  # of every column by its header, if they were asked for
 
 
 def clean(text: str) -> str:
@@ -83,7 +85,9 @@ def _check_size(path: Path) -> None:
         raise UserError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a table. Split it.")
 
 
-def read_table(path: Path, columns: Mapping[str, Column], required: Sequence[tuple[str, ...]]) -> Table:
+def read_table(
+    path: Path, columns: Mapping[str, Column], required: Sequence[tuple[str, ...]], *, with_cells: bool = False
+) -> Table:
     """Returns the cells of these `columns`. The header is the first row with one role of each tuple in `required`."""
     _check_size(path)
     spreadsheet = path.suffix.lower() in (".xlsx", ".xlsm")
@@ -108,7 +112,7 @@ def read_table(path: Path, columns: Mapping[str, Column], required: Sequence[tup
         )
     _, header, rows = candidates[0]
     places = _places(path, header, columns)
-    body = []
+    body, lines = [], []
     for number, cells in rows:
         if not spreadsheet and any(cells[len(header) :]):
             raise UserError(
@@ -117,8 +121,23 @@ def read_table(path: Path, columns: Mapping[str, Column], required: Sequence[tup
         if cells != header:
             by_role = {role: from_cell(cells[place]) if place < len(cells) else "" for role, place in places.items()}
             body.append((number, by_role))
+            if with_cells:
+                lines.append(cells)
     others = tuple(name for place, name in enumerate(header) if name and place not in places.values())
-    return Table({role: header[place] for role, place in places.items()}, body, others)
+    by_header = _by_header(header, lines) if with_cells else {}
+    return Table({role: header[place] for role, place in places.items()}, body, others, by_header)
+
+
+def _by_header(header: list[str], lines: list[list[str]]) -> dict[str, list[str]]:
+    """A header that comes again gets a number, and a column without one is left out."""
+    columns, seen = {}, Counter[str]()
+    for place, name in enumerate(header):
+        key = header_key(name)
+        seen[key] += 1
+        if key:
+            numbered = name if seen[key] == 1 else f"{name} ({seen[key]})"
+            columns[numbered] = [from_cell(cells[place]) if place < len(cells) else "" for cells in lines]
+    return columns
 
 
 def table_of(header: Sequence[str], rows: Iterable[list[str]], columns: Mapping[str, Column]) -> Table:
@@ -143,7 +162,8 @@ def _places(path: Path | str, header: list[str], columns: Mapping[str, Column]) 
     return places
 
 
-def _key(header: str) -> str:
+def header_key(header: str) -> str:
+    """Returns what all spellings of a column's name have in common."""
     return re.sub(r"[\s_.-]+", "", header.casefold().strip("\"'"))
 
 

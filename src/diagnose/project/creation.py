@@ -23,8 +23,8 @@ from diagnose.problems.parts.answer_files import InitInputs
 from diagnose.problems.parts.label_rows import ImportOptions
 from diagnose.problems.problem import Problem
 from diagnose.problems.registry import DEFAULT_PROBLEM, PROBLEMS
+from diagnose.project.columns.keeping import keep_columns
 from diagnose.project.folder import INITIALIZING, ProjectFolder
-from diagnose.project.importing.columns import remember_table
 from diagnose.project.importing.label_tables import read_source
 from diagnose.project.importing.plan import plan_import
 from diagnose.project.importing.recording import ImportPlan, apply_import
@@ -213,7 +213,7 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
         new_tests = sorted(tests.named - State(folder).split.test)
         folder.append(HOLDOUT_JOURNAL, [HoldoutRecord(id=key) for key in new_tests])
         notes = [note for plan in (files, labels, tests) for note in apply_import(State(folder), plan).notes]
-        record_split(folder)
+        _keep_columns(record_split(folder), options)
         folder.commit("Start the project")
         marker.unlink()
     return State(folder), study_notes + notes + encoder_notes
@@ -298,7 +298,6 @@ def _plan_imports(state: State, options: InitOptions) -> tuple[ImportPlan, Impor
         if path is None:
             return ImportPlan()
         source = read_source(state, path, options, in_test_folder=in_test_folder)
-        remember_table(state.folder, source, options, in_test_folder=in_test_folder)
         return plan_import(state, source, options.reader, options, in_test_folder=in_test_folder)
 
     labels = plan(Path(options.images) if options.class_folders else options.labels, in_test_folder=False)
@@ -308,6 +307,12 @@ def _plan_imports(state: State, options: InitOptions) -> tuple[ImportPlan, Impor
         if tests.labels.get(slot, answer).label != answer.label:
             raise UserError(f"The labels and the test labels disagree on {answer.path}. Correct one of them.")
     return plan(options.answer_files(state.settings.problem), in_test_folder=False), labels, tests
+
+
+def _keep_columns(state: State, options: InitOptions) -> None:
+    for table in dict.fromkeys([options.studies, options.answer_files(state.settings.problem), options.labels]):
+        keep_columns(state, table, options)
+    keep_columns(state, options.test_labels, options, in_test_folder=bool(options.test_images))
 
 
 def _write_files(folder: ProjectFolder) -> None:

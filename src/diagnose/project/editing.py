@@ -13,8 +13,8 @@ from diagnose.engine.runs import round_folder
 from diagnose.imaging.archives.archive import Place
 from diagnose.problems.parts.annotations import NO_ANSWERS, WITHDRAWN, Annotation
 from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
+from diagnose.project.columns.keeping import keep_columns
 from diagnose.project.folder import ProjectFolder, default_reader
-from diagnose.project.importing.columns import remember_table
 from diagnose.project.importing.label_tables import read_label_file, read_source
 from diagnose.project.importing.plan import UnmatchedRows, plan_import
 from diagnose.project.importing.reader_files import TABLE, keep_reader_files, saved_files
@@ -77,8 +77,8 @@ def import_labels(
             state = _scan(folder)
             plan = plan_import(state, source, reader, options)
         result = apply_import(state, plan)
-        if isinstance(given, LabelSource) or source.headers:
-            remember_table(folder, source, options)
+        if source.headers:
+            keep_columns(State(folder), source.file, options)
         if plan.patients:
             result.notes.extend(State(folder).patients.notes)
     return result
@@ -207,12 +207,13 @@ def link(root: Path, studies: Path | None = None, **places: Place | None) -> Sta
     fill_empty_clone(root)
     folder = ProjectFolder(root)
     folder.link(**places)
+    in_test_folder = bool(places.get("test_images") and not places.get("images"))
     with folder.locked():
         if studies:
-            remember_studies(
-                folder, studies, in_test_folder=bool(places.get("test_images") and not places.get("images"))
-            )
-        return update_project(folder)
+            remember_studies(folder, studies, in_test_folder=in_test_folder)
+        state = update_project(folder)
+        keep_columns(state, studies, ImportOptions(), in_test_folder=in_test_folder)
+        return state
 
 
 def sync(folder: ProjectFolder) -> bool:

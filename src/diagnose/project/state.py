@@ -18,6 +18,7 @@ from diagnose.problems.parts.project_view import Draft
 from diagnose.problems.parts.scheme import ClassHistory
 from diagnose.problems.parts.suggestions import Suggestion, Suggestions
 from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord
+from diagnose.project.columns.values import Columns
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.labels import derive_labels, derive_reads, has_majority, read_class_history, record_lists
 from diagnose.project.patients import Patients, Split, derive_split
@@ -192,6 +193,11 @@ class State:
             reads.pop(key, None)
         for derived in _FROM_THE_ANNOTATIONS:
             vars(self).pop(derived, None)
+
+    @cached_property
+    def columns(self) -> Columns:
+        """What the tables that this machine was given say of the items. `current_columns` looks for late files too."""
+        return Columns(self.folder)
 
     @cached_property
     def patient_table(self) -> dict[str, str]:

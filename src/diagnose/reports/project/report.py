@@ -15,9 +15,9 @@ from diagnose.evaluation.metrics import capital
 from diagnose.imaging.contact_sheets import data_url, png_bytes, tiles
 from diagnose.jobs import ReportRequest
 from diagnose.problems.parts.scores import CaseList, Scoring, WorstCase
+from diagnose.project.columns.grouping import read_columns
 from diagnose.project.exploring.explorer import Explorer
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.importing.columns import read_columns
 from diagnose.project.model import ProjectModel
 from diagnose.project.pixels import previews_of
 from diagnose.project.predicting.choosing import Train
