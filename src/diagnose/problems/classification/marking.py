@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from diagnose.data.labels import OOD
+from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.marking import Candidate, Marking, Marks
+from diagnose.problems.parts.suggestions import Suggestion
 
 
 class ClassMarking(Marking):
@@ -19,3 +22,19 @@ class ClassMarking(Marking):
         """Returns the model's class for each item, under today's name."""
         meaning_of = dict(zip(model.output.classes, model.meanings, strict=True))
         return [meaning_of[model.output.guess(row).label] for row in model.predictions.tolist()]
+
+    @classmethod
+    def can_score(cls, suggestion: Suggestion) -> bool:
+        return super().can_score(suggestion) or bool(suggestion.probabilities)
+
+    def predictions_of(self, suggestion: Suggestion) -> list[float]:
+        """The score goes by the label. One of `ood` counts as its likeliest class, as the model's does."""
+        label, chances = suggestion.answer.label, suggestion.probabilities
+        chosen = max(chances, key=chances.__getitem__) if label == OOD else label
+        return [float(name == chosen) for name in self.classes]
+
+    def gap(self, label: Annotation, suggestion: Suggestion) -> float:
+        """It is what the source stakes against the readers' class."""
+        of_label = suggestion.probabilities.get(label.label)
+        gap = super().gap(label, suggestion)
+        return max(1 - of_label, 1e-6) if gap and of_label is not None else gap

@@ -3,7 +3,9 @@
 import numpy as np
 
 from diagnose.problems.classification.marking import ClassMarking
+from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.marking import Candidate, Marks
+from diagnose.problems.parts.suggestions import Suggestion
 
 
 class GradeMarking(ClassMarking):
@@ -16,6 +18,11 @@ class GradeMarking(ClassMarking):
         furthest = np.where(2 * targets > top, 0, top)
         grades = np.array([grade_of.get(answer, end) for answer, end in zip(answers, furthest, strict=True)])
         return Marks(answers, np.abs(grades - targets), _kappa_parts(targets, grades))
+
+    def gap(self, label: Annotation, suggestion: Suggestion) -> float:
+        """The distance between the grades comes first, and how sure the source is only second."""
+        distance = abs(self.classes.index(label.label) - self.classes.index(suggestion.answer.label))
+        return max(distance - 1 + super().gap(label, suggestion), 0) / (len(self.classes) - 1)
 
 
 def _kappa_parts(targets: np.ndarray, grades: np.ndarray) -> np.ndarray:

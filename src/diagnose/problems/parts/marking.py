@@ -1,15 +1,19 @@
-"""How a stored model is marked item by item, so that two models can be compared on the same test patients."""
+"""How a model or a source of suggestions is marked item by item, so that two can be compared on the same patients."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
+from diagnose.data.labels import OOD
+from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.model import ModelView, TrainingView
 from diagnose.problems.parts.networks import ProblemNetwork
 from diagnose.problems.parts.outputs import OutputFormat
+from diagnose.problems.parts.scores import HeldOut, ScoredItems
+from diagnose.problems.parts.suggestions import Suggestion
 
 
 @dataclass(frozen=True)
@@ -32,10 +36,11 @@ class Marks:
 
 
 class Marking(ABC):
-    """Marks models on some labelled test items. The gate has no say here, just as it has none in the score."""
+    """Marks models on some labelled, usable items. The gate has no say here, just as it has none in the score."""
 
     change_means: ClassVar[str]  # says what makes an item mended or broken
     overlay_legend: ClassVar[str] = ""
+    suggestion_legend: ClassVar[str] = ""  # what to bear in mind where a source is scored
 
     def __init__(self, project: TrainingView, fitted: ModelView, keys: list[str]) -> None:
         self.project, self.fitted, self.keys = project, fitted, keys
@@ -43,9 +48,13 @@ class Marking(ABC):
         self.patients = fitted.patients_of(keys)
 
     @property
+    def labels(self) -> list[Annotation]:
+        return [self.project.labels[key] for key in self.keys]
+
+    @property
     def targets(self) -> np.ndarray:
         """The readers' labels, as the head is trained on them."""
-        return self.fitted.head.targets([self.project.test[key] for key in self.keys], self.classes)
+        return self.fitted.head.targets(self.labels, self.classes)
 
     @abstractmethod
     def mark(self, model: Candidate) -> Marks:
@@ -58,3 +67,30 @@ class Marking(ABC):
     def overlays(self, key: str, before: Candidate, today: Candidate) -> list[np.ndarray]:
         """Returns pictures of the readers' answer and of both models', where an answer is no text."""
         return []
+
+    # A source of suggestions. There is one for each item, and `scored` has the model's answers on just these items.
+
+    @classmethod
+    def can_score(cls, suggestion: Suggestion) -> bool:
+        """Returns whether it says what the answer is if the item is usable."""
+        return suggestion.answer.label != OOD
+
+    def beside(self, scored: ScoredItems, suggestions: Sequence[Suggestion]) -> tuple[ScoredItems, ScoredItems]:
+        """Returns the model's answers and the source's, on the same questions and ready for the problem's scoring."""
+        assert isinstance(scored, HeldOut)
+        output = type(scored.output).of(self.project.settings)
+        predictions = np.array([self.predictions_of(suggestion) for suggestion in suggestions], float)
+        return scored, HeldOut(scored.source, scored.keys, scored.patients, scored.targets, predictions, output)
+
+    def predictions_of(self, suggestion: Suggestion) -> Sequence[float]:
+        """Returns what a head would predict that gave this answer."""
+        raise NotImplementedError
+
+    def parts(self, scored: ScoredItems) -> np.ndarray:
+        """Returns each item's part of the score of either half of `beside`."""
+        assert isinstance(scored, HeldOut)
+        return self.mark(Candidate(scored.output, self.classes, scored.predictions, {})).parts
+
+    def gap(self, label: Annotation, suggestion: Suggestion) -> float:
+        """Returns how far it is from the readers' label, neither being junk: from 0 where they agree, up to 1."""
+        return suggestion.sureness if suggestion.answer.label != label.label else 0.0

@@ -14,9 +14,14 @@ class Suggestion(NamedTuple):
     source: str
     answer: Annotation  # unsigned, so it names no item. It may be `ood`, and is never `skip`
     confidence: float | None = None  # in the answer, from 0 to 1
-    # By class, for an image that is usable. Where an item has one class, they add up to 1.
+    # By class, for an image that is usable. Where an item has one class and none is left out, they add up to 1.
     probabilities: Mapping[str, float] = MappingProxyType({})
     p_id: float | None = None  # the probability that the image is usable
+
+    @property
+    def sureness(self) -> float:
+        """The confidence, for a ranking. A source that gives none stands fully behind its answer."""
+        return 1.0 if self.confidence is None else max(self.confidence, 1e-6)
 
 
 Suggestions = Mapping[str, Mapping[str, Suggestion]]  # by source, and then by item

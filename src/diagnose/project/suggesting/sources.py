@@ -49,10 +49,11 @@ class TranslatedTable:
         chances = {name: float(join(parts[name])) for name in self.rules.scheme.classes if name in parts}
         if not self.rules.exclusive_classes:
             return suggestion._replace(probabilities=chances)
-        p_id, confidence, total = suggestion.p_id, suggestion.confidence, sum(chances.values())
-        if OOD in parts:
-            p_id = (1 if p_id is None else p_id) * max(0, 1 - sum(parts[OOD]))
-        chances = {name: chance / total for name, chance in chances.items()} if total else {}
+        p_id, confidence = suggestion.p_id, suggestion.confidence
+        if OOD in parts:  # a class that has become junk
+            usable = max(0, 1 - sum(parts[OOD]))
+            p_id = usable * (1 if p_id is None else p_id)
+            chances = {name: min(1, chance / usable) for name, chance in chances.items()} if usable > 1e-5 else {}
         if len(parts.get(suggestion.answer.label, ())) > 1:
             confidence = chances.get(suggestion.answer.label, confidence)
         return suggestion._replace(confidence=confidence, probabilities=chances, p_id=p_id)
