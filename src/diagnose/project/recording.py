@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from diagnose.base.files import write
 from diagnose.engine.runs import round_folder, write_sets
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.answer_store import PackedAnswer
-from diagnose.problems.stored_model import StoredModel
 from diagnose.project.batches import HOLDOUT, RoundRecord
 from diagnose.project.drift.arrivals import settle_arrivals
-from diagnose.project.exporting.batch_files import write_batch_files
+from diagnose.project.exporting.batch_files import write_batch_files, write_batch_table
 from diagnose.project.state import State
 from diagnose.project.storage.history import MODEL
 from diagnose.project.storage.records import HOLDOUT_JOURNAL
@@ -23,19 +23,25 @@ class ComputedRound:
 
     record: RoundRecord
     training: Mapping[str, Annotation]  # the labels that its model has seen
-    model: StoredModel | None
+    model: bytes | None  # the file of its `StoredModel`
     drafts: Mapping[str, PackedAnswer]
 
 
 def record_round(state: State, computed: ComputedRound) -> None:
-    """Writes a round's files. Until its record is there it does not exist, and after that any command can finish it."""
+    """Writes all of a round's files, and versions them."""
+    write_round(state, computed)
+    finish_round(state)
+
+
+def write_round(state: State, computed: ComputedRound) -> None:
+    """Opens the round. Until its record is there it does not exist, and after that any command can finish it."""
     folder, rules, record = state.folder, state.rules, computed.record
     files = round_folder(folder.root, record.number)
     labels = computed.training.values()
     rows = [label._asdict() | rules.cells(label) | {"on_target": int(label.on_target)} for label in labels]
     write_sets(files, rows, (*_SET_COLUMNS, *rules.round_columns))
     if computed.model:
-        computed.model.save(files / MODEL)
+        write(files / MODEL, computed.model, durable=True)
     folder.fix_ids(pick.id for pick in record.picks)
     folder.remember_paths(pick.id for pick in record.picks)
     state.add_drafts(computed.drafts)
@@ -45,5 +51,10 @@ def record_round(state: State, computed: ComputedRound) -> None:
     folder.set_local(round=None)
     settle_arrivals(state)
     state.rounds.append(record)
+    write_batch_table(state)
+
+
+def finish_round(state: State) -> None:
+    """Does what no reader of the page has to wait for: the batch's pictures and drafts as files, DVC, git and a tag."""
     write_batch_files(state)
-    folder.history.seal_rounds(state.settings.share_pixels)
+    state.folder.history.seal_rounds(state.settings.share_pixels)

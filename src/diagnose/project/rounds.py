@@ -70,10 +70,11 @@ class NextRound:
             evaluation=model.evaluate(scored) if scored else None,
             id_remaining=model.id_remaining,
             notes=notes + model.warnings,
+            awaited=list(state.awaited),
         )
         # The test set gets no drafts: answers that began as the model's would flatter it.
         drafts = {} if self.strategy == HOLDOUT else model.modelling.drafts([pick.id for pick in picks])
-        return ComputedRound(record, state.training, model.stored, drafts)
+        return ComputedRound(record, state.training, model.stored.as_bytes() if model.stored else None, drafts)
 
 
 Play = Callable[[NextRound], RoundOutcome]  # runs a round's steps, and records it
@@ -107,7 +108,7 @@ def coming_round(state: State, request: BatchRequest, run: Runner) -> NextRound:
     if request.holdout:
         test_ids += _draw_holdout(state, request.holdout, seed)
 
-    model = ProjectModel.prepare(state, run)
+    model = ProjectModel.prepare(state, run, also=state.awaited)
     if test_ids:
         picks = [Pick(key, state.items[key].path, "drawn at random for the test set") for key in test_ids]
         return NextRound(model, HOLDOUT, picks)
@@ -115,7 +116,9 @@ def coming_round(state: State, request: BatchRequest, run: Runner) -> NextRound:
         strategy = StrategyChoice.named("typical", settings.selection)
     is_first_batch = model.picked.isdisjoint(state.training)
     budget = request.budget or settings.budget
-    model.pipeline.request = SelectionRequest(strategy, budget, seed, is_first_batch, settings.series_cap)
+    model.pipeline.request = SelectionRequest(
+        strategy, budget, seed, is_first_batch, settings.series_cap, state.awaited
+    )
     model.pipeline.doubts = model.modelling.doubts
     return NextRound(model, strategy.name)
 

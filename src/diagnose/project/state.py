@@ -1,7 +1,7 @@
 """Where a project stands, as derived from the index, the journals and the rounds."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
@@ -43,6 +43,8 @@ class RememberedScores(TypedDict):
 
 class State:
     """A project at one moment. Each part is worked out when it is first asked for."""
+
+    awaited: tuple[str, ...] = ()  # see `look_ahead`
 
     def __init__(self, folder: ProjectFolder) -> None:
         self.folder, self.settings = folder, folder.settings
@@ -194,6 +196,18 @@ class State:
         for derived in _FROM_THE_ANNOTATIONS:
             vars(self).pop(derived, None)
 
+    def look_ahead(self, awaited: Collection[str], unseen: Collection[str] = ()) -> None:
+        """Makes this the state for picking while a batch is read. The journals stay as they are.
+
+        The `awaited` items count as about to be known, and are neither among the labels nor in the pool. The `unseen`
+        ones count as never answered.
+        """
+        for key in (*awaited, *unseen):
+            self.reads.pop(key, None)
+        for derived in _FROM_THE_ANNOTATIONS:
+            vars(self).pop(derived, None)
+        self.awaited = tuple(sorted(set(awaited).intersection(self.corpus)))
+
     @cached_property
     def columns(self) -> Columns:
         """What the tables that this machine was given say of the items. `current_columns` looks for late files too."""
@@ -256,7 +270,7 @@ class State:
 
     @cached_property
     def pool(self) -> list[str]:
-        spare = self.spare_copies()
+        spare = self.spare_copies().union(self.awaited)
         return [key for key in self.corpus if key not in self.reads and key not in spare]
 
     @property

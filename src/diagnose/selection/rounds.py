@@ -40,6 +40,7 @@ def gather_inputs(
     is_id: np.ndarray | None = None,
     is_first_batch: bool = False,
     doubt: np.ndarray | None = None,
+    awaited: np.ndarray | None = None,
 ) -> Inputs:
     """`p_id`, `is_id` and `doubt` are in the order of the pool."""
     wants_logits = strategy.needs & (Need.PROBABILITIES | Need.GRADIENTS | Need.KERNEL)
@@ -73,6 +74,7 @@ def gather_inputs(
         doubt=per_image(doubt),
         measure_doubt=head.doubt,
         subject=head.subject,
+        awaited=None if awaited is None else embedding(awaited),
     )
 
 

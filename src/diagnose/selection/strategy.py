@@ -44,6 +44,12 @@ class Inputs:
     doubt: Tensor | None = None  # from 0 to 1, where the probabilities do not show it; NaN for an image that has none
     measure_doubt: Callable[[Tensor, Tensor], Tensor] = softmax_doubt  # otherwise, from logits and the labels of L
     subject: str = "class"  # completes "the model is unsure of its ..."
+    awaited: Embedding | None = None  # images that a reader is labelling just now, and that are in no other set
+
+    @property
+    def known(self) -> list[Embedding]:
+        """The images that have a label, or are about to. A pick like one of them adds little."""
+        return [self.labeled] if self.awaited is None else [self.labeled, self.awaited]
 
     @property
     def has_findings(self) -> bool:

@@ -9,6 +9,7 @@ import torch
 
 from diagnose.base.code import code_digest
 from diagnose.data.dataset import Dataset
+from diagnose.imaging.ids import id_array
 from diagnose.learning.head import Head
 from diagnose.learning.model import Outputs
 from diagnose.selection import rounds
@@ -54,6 +55,7 @@ class SelectionRequest:
     seed: int
     is_first_batch: bool
     series_cap: int | None = None
+    awaited: tuple[str, ...] = ()  # the sorted ids of the images whose answers are to come
 
     @property
     def key(self) -> list[object]:
@@ -83,7 +85,16 @@ def select(
     """Returns the next batch. `p_id`, `is_id` and `doubt` are in the order of the pool."""
     strategy, is_first = request.strategy.create(), request.is_first_batch
     inputs = rounds.gather_inputs(
-        strategy, dataset, outputs, device, head=head, p_id=p_id, is_id=is_id, is_first_batch=is_first, doubt=doubt
+        strategy,
+        dataset,
+        outputs,
+        device,
+        head=head,
+        p_id=p_id,
+        is_id=is_id,
+        is_first_batch=is_first,
+        doubt=doubt,
+        awaited=id_array(request.awaited) if request.awaited else None,
     )
     blocks = kernel or {}
     return rounds.select_batch(strategy, dataset, inputs, blocks, request.budget, request.seed, request.series_cap)

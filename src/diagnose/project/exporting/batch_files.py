@@ -27,12 +27,18 @@ def batch_table(state: State) -> tuple[list[str], list[dict[str, object]]]:
     return ["id", "path", *answer, "number", "reason", *further, *key_slices.columns_of(state)], rows
 
 
+def write_batch_table(state: State) -> None:
+    """Writes the latest round's table. One that is there may hold labels, and is left alone."""
+    table = round_folder(state.folder.root, state.round) / TABLE
+    if not table.exists():
+        write_csv(table, *batch_table(state))
+
+
 def write_batch_files(state: State) -> None:
-    """Writes whichever are missing for the latest round. A table that is there may hold labels, and is left alone."""
+    """Writes whichever are missing for the latest round."""
     folder = round_folder(state.folder.root, state.round)
     keep_reader_files(state)
-    if not (folder / TABLE).exists():
-        write_csv(folder / TABLE, *batch_table(state))
+    write_batch_table(state)
     write(folder / "labelstudio/config.xml", label_studio.labeling_config(state.rules))
     if not (folder / DRAFTS_WRITTEN).exists():
         _write_drafts(state, folder)

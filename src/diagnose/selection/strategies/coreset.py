@@ -17,7 +17,8 @@ class Coreset(Strategy):
     def pick(self, inputs: Inputs, batch: Batch, kernel: Kernel) -> None:
         pool = inputs.pool
         squares = pool.norms.new_full((len(pool),), torch.inf)
-        for centres in inputs.labeled.features().to(pool.dtype).split(block_rows(pool.device) // 2):
+        known = torch.cat([part.features() for part in inputs.known])
+        for centres in known.to(pool.dtype).split(block_rows(pool.device) // 2):
             if len(centres):
                 squares = torch.minimum(squares, _nearest_square(pool, centres))
         while not batch.full:

@@ -91,10 +91,11 @@ def _pick_among(members: Tensor, p_id: Tensor, caution: int, inputs: Inputs, bat
 
 
 def _known(inputs: Inputs, batch: Batch) -> Tensor:
-    """The features of the labels and of the picks so far. OOD labels are among them, so that their like gains less."""
+    """The features of the labels, those to come, and the picks so far. With OOD labels, their like gains less."""
     labels = torch.from_numpy(batch.random.permutation(len(inputs.labeled))[:_MOST_LABELS]).to(batch.device)
     picks = torch.tensor(batch.indices, dtype=torch.long, device=batch.device)
-    return torch.cat([inputs.labeled.features(labels), inputs.pool.features(picks)])
+    awaited = [] if inputs.awaited is None else [inputs.awaited.features()]
+    return torch.cat([inputs.labeled.features(labels), *awaited, inputs.pool.features(picks)])
 
 
 def _reason(p_id: float, doubt: float, others: int, subject: str) -> str:

@@ -18,10 +18,10 @@ class Typical(Strategy):
     needs = Need.FEATURES
 
     def pick(self, inputs: Inputs, batch: Batch, kernel: Kernel) -> None:
-        pool, labeled = (Factors.of(part.without_gradients()) for part in (inputs.pool, inputs.labeled))
+        pool, *known = (Factors.of(part.without_gradients()) for part in (inputs.pool, *inputs.known))
         sample = batch.priority.topk(min(batch.size, max(SAMPLE, 2 * batch.budget))).indices
         rows = pool.view(sample).take()
-        low = rows.nearest(labeled).clamp(min=0)
+        low = torch.stack([rows.nearest(part) for part in known]).amax(0).clamp(min=0)
         coverage = Coverage(rows, rows, low, torch.full_like(low, torch.inf))
         lazy_greedy(coverage, batch, "typical of a group of images with no label yet", sample)
         batch.fill(batch.priority, "drawn at random, as the pool is covered", gain=0.0)
