@@ -94,9 +94,14 @@ class Head(BaseHead):
     def fit_probe(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
         """Returns a last layer fitted on fixed features. `c` is the inverse strength of its penalty."""
 
-    def fit_answers(self, features: np.ndarray, targets: np.ndarray, patients: np.ndarray, c: float) -> LinearWeights:
-        """Returns the last layer of a planned model, among whose targets there is no OOD."""
-        return self.fit_probe(features, targets, c)
+    @abstractmethod
+    def fit_answers(
+        self, features: np.ndarray, targets: np.ndarray, patients: np.ndarray, c: float, start: np.ndarray | None = None
+    ) -> LinearWeights:
+        """Returns the last layer of a planned model, among whose targets there is no OOD.
+
+        The penalty pulls toward zero, or toward `start`: slopes [features, outputs - 1] that give `as_numbers`.
+        """
 
     def as_numbers(self, targets: np.ndarray) -> np.ndarray:
         """Returns [n, outputs - 1]: the `predictions` of a model that is always right, and NaN for what is unknown."""

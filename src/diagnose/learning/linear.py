@@ -29,8 +29,11 @@ class RidgeFit(NamedTuple):
     left_out: np.ndarray  # each example's answer from a fit without it
 
 
-def fit_ridge(features: np.ndarray, values: np.ndarray, penalty: float) -> RidgeFit:
-    """Returns the ridge regression on two or more examples."""
+def fit_ridge(features: np.ndarray, values: np.ndarray, penalty: float, start: np.ndarray | None = None) -> RidgeFit:
+    """Returns the ridge regression on two or more examples. Its penalty pulls toward zero, or the slope `start`."""
+    if start is not None:
+        rest = fit_ridge(features, values - features @ start, penalty)
+        return RidgeFit(start + rest.slope, rest.offset, features @ start + rest.left_out)
     from sklearn.linear_model import RidgeCV
 
     # With a scoring function, the stored results are the answers and not their errors.
@@ -71,7 +74,12 @@ def fit_linear(
 
 
 def fit_classes_by_ridge(
-    features: np.ndarray, targets: np.ndarray, patients: np.ndarray, outputs: int, c: float
+    features: np.ndarray,
+    targets: np.ndarray,
+    patients: np.ndarray,
+    outputs: int,
+    c: float,
+    start: np.ndarray | None = None,
 ) -> LinearWeights:
     """Returns a ridge regression on each class's indicator, whose highest output suits the balanced accuracy.
 
@@ -87,7 +95,10 @@ def fit_classes_by_ridge(
         shares = members.mean(0)
         excess = (members - shares) / np.sqrt(shares)
         centre = features.mean(0, dtype=float)
-        slopes, held_out = _ridge_by_patient(features - centre, excess, patients, _CLASS_RIDGE * PROBE_C / c)
+        rows = features - centre
+        start = np.zeros((rows.shape[1], len(present))) if start is None else start[:, present] / np.sqrt(shares)
+        slopes, held_out = _ridge_by_patient(rows, excess - rows @ start, patients, _CLASS_RIDGE * PROBE_C / c)
+        slopes, held_out = slopes + start, held_out + rows @ start
         skill = np.clip((held_out * excess).sum() / np.square(excess).sum(), 0, 1)
         raised = skill**_WARINESS * (0.5 - shares) / np.sqrt(shares)
         scale = 2 * np.sqrt(len(present))  # about that of log-odds, and the same for the models of all folds

@@ -36,8 +36,10 @@ class ClassHead(Head):
     def fit_probe(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
         return fit_linear(features, targets, self.outputs, c)
 
-    def fit_answers(self, features: np.ndarray, targets: np.ndarray, patients: np.ndarray, c: float) -> LinearWeights:
-        return fit_classes_by_ridge(features, targets, patients, self.outputs, c)
+    def fit_answers(
+        self, features: np.ndarray, targets: np.ndarray, patients: np.ndarray, c: float, start: np.ndarray | None = None
+    ) -> LinearWeights:
+        return fit_classes_by_ridge(features, targets, patients, self.outputs, c, start)
 
     def as_numbers(self, targets: np.ndarray) -> np.ndarray:
         return targets[:, None] == np.arange(self.classes)

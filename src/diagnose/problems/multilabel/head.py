@@ -53,10 +53,20 @@ class FindingsHead(Head):
     def hits(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return ((self.decide(outputs) == targets) | (targets == UNKNOWN)).all(1)
 
-    def fit_probe(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
-        findings = [_fit_finding(features, column, _RIDGE / c) for column in targets.T[:-1]]
+    def fit_probe(
+        self, features: np.ndarray, targets: np.ndarray, c: float, start: np.ndarray | None = None
+    ) -> LinearWeights:
+        findings = [
+            _fit_finding(features, column, _RIDGE / c, None if start is None else start[:, finding])
+            for finding, column in enumerate(targets.T[:-1])
+        ]
         slopes, offsets = zip(*findings, fit_binary(features, targets[:, -1], c), strict=True)
         return LinearWeights(np.array(slopes, np.float32), np.array(offsets, np.float32))
+
+    def fit_answers(
+        self, features: np.ndarray, targets: np.ndarray, patients: np.ndarray, c: float, start: np.ndarray | None = None
+    ) -> LinearWeights:
+        return self.fit_probe(features, targets, c, start)
 
     def as_numbers(self, targets: np.ndarray) -> np.ndarray:
         return np.where(targets == UNKNOWN, np.nan, targets)[:, :-1]
@@ -76,12 +86,14 @@ class FindingsHead(Head):
         return logits, (logits > 0).astype(np.int64) if targets is None else targets
 
 
-def _fit_finding(features: np.ndarray, column: np.ndarray, penalty: float) -> tuple[np.ndarray, float]:
+def _fit_finding(
+    features: np.ndarray, column: np.ndarray, penalty: float, start: np.ndarray | None
+) -> tuple[np.ndarray, float]:
     """Ridge regression, scaled to log-odds by how well it parts the images that it was not shown."""
     rows, is_present = features[column != UNKNOWN].astype(float), column[column != UNKNOWN] == 1
     if is_present.all() or not is_present.any():
         return np.zeros(features.shape[1]), -ABSENT_LOGIT if is_present.any() else ABSENT_LOGIT
-    slope, offset, left_out = fit_ridge(rows, is_present.astype(float), penalty)
+    slope, offset, left_out = fit_ridge(rows, is_present.astype(float), penalty, start)
     means = left_out[is_present].mean(), left_out[~is_present].mean()
     deviation = max(float(np.std(left_out - np.where(is_present, *means))), 0.1 * float(left_out.std()), 1e-6)
     separation = max((means[0] - means[1]) / deviation, _LEAST_SEPARATION)

@@ -27,7 +27,9 @@ class GradeHead(ClassHead):
         graded = (-((distances / _SPREAD) ** 2) / 2).softmax(1) * ~is_ood
         return F.cross_entropy(outputs, torch.cat([graded, is_ood], 1), self.class_weights)
 
-    def fit_probe(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
+    def fit_probe(
+        self, features: np.ndarray, targets: np.ndarray, c: float, start: np.ndarray | None = None
+    ) -> LinearWeights:
         """One regression on the grade, whose error is taken to be normal. So a grade without a label can be given."""
         from scipy.special import logsumexp
         from sklearn.linear_model import Ridge
@@ -36,7 +38,7 @@ class GradeHead(ClassHead):
         rows, grades = features[is_graded].astype(float), targets[is_graded]
         if len(np.unique(grades)) < 2:
             return super().fit_probe(features, targets, c)
-        ridge = fit_ridge(rows, grades, _RIDGE * PROBE_C / c)
+        ridge = fit_ridge(rows, grades, _RIDGE * PROBE_C / c, None if start is None else start @ range(self.classes))
         left_out = ridge.left_out - grades.mean()
         stretch = _stretch(grades, left_out)
         error = max(float(np.std(stretch * left_out - grades)), _LEAST_ERROR)
@@ -50,8 +52,10 @@ class GradeHead(ClassHead):
         bias = np.r_[bias, ood_offset + level.intercept_]
         return LinearWeights(weight.astype(np.float32), bias.astype(np.float32))
 
-    def fit_answers(self, features: np.ndarray, targets: np.ndarray, patients: np.ndarray, c: float) -> LinearWeights:
-        return self.fit_probe(features, targets, c)
+    def fit_answers(
+        self, features: np.ndarray, targets: np.ndarray, patients: np.ndarray, c: float, start: np.ndarray | None = None
+    ) -> LinearWeights:
+        return self.fit_probe(features, targets, c, start)
 
 
 class PlainGradeHead(PlainHead):

@@ -64,7 +64,9 @@ class NumberHead(Head):
     def hits(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return torch.isclose(self.decide(outputs), targets, rtol=0, atol=_NEAR, equal_nan=True)
 
-    def fit_probe(self, features: np.ndarray, targets: np.ndarray, c: float) -> LinearWeights:
+    def fit_probe(
+        self, features: np.ndarray, targets: np.ndarray, c: float, start: np.ndarray | None = None
+    ) -> LinearWeights:
         """A ridge regression on the ID images gives the number. With one of them, its number is the answer for all.
 
         Noisy labels need a far stronger penalty than exact ones, so it is chosen by the leave-one-out error.
@@ -75,10 +77,16 @@ class NumberHead(Head):
         rows, values = features[~is_ood].astype(float), targets[~is_ood].astype(float)
         slope, offset = np.zeros(features.shape[1]), _moments(targets)[0]
         if len(values) > 1:
-            ridge = RidgeCV(_PENALTIES * PROBE_C / c).fit(rows, values)
-            slope, offset = ridge.coef_, ridge.intercept_
+            slope = slope if start is None else start[:, 0]
+            ridge = RidgeCV(_PENALTIES * PROBE_C / c).fit(rows, values - rows @ slope)
+            slope, offset = slope + ridge.coef_, ridge.intercept_
         ood_slope, ood_offset = fit_binary(features, is_ood, c)
         return LinearWeights(np.array([slope, ood_slope], np.float32), np.array([offset, ood_offset], np.float32))
+
+    def fit_answers(
+        self, features: np.ndarray, targets: np.ndarray, patients: np.ndarray, c: float, start: np.ndarray | None = None
+    ) -> LinearWeights:
+        return self.fit_probe(features, targets, c, start)
 
     def predictions(self, logits: Tensor) -> Tensor:
         return logits[:, :1]
