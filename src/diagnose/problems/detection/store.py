@@ -17,7 +17,7 @@ from diagnose.problems.parts.answer_store import PANEL, PackedAnswer
 from diagnose.problems.parts.drawn_store import DrawnStore
 from diagnose.problems.parts.project_view import ProjectView
 
-BOX_FORMAT = 1
+BOX_FORMAT = 2  # it adds the confidences of a machine's boxes. A reader's still have format 1, and so their names
 _DECIMALS = 2  # of a pixel, so that the same boxes get the same name from any unit
 
 
@@ -52,7 +52,12 @@ class BoxStore(DrawnStore):
         return PackedAnswer(path.read_bytes(), packed.classes) if path else packed
 
     def _drawn(self, name: str) -> StoredBoxes:
-        """Returns one file's boxes, without those of a class that has been dropped."""
+        """Returns one file's boxes. Of a machine's, these are the sure ones."""
+        (boxes, size), are_sure = self.scored(name)
+        return StoredBoxes(Boxes.of(boxes.corners[are_sure], boxes.classes[are_sure]), size)
+
+    def scored(self, name: str) -> tuple[StoredBoxes, np.ndarray]:
+        """Returns all of one file's boxes, but for those of a class that has been dropped, and which are sure."""
         path = self._path(name)
         with safe_open(path, "numpy") as file:
             header = json.loads(file.metadata()["diagnose"])
@@ -60,8 +65,9 @@ class BoxStore(DrawnStore):
             raise UserError(f"{path} has box format {header['version']}. Upgrade diagnose.")
         arrays = safetensors.numpy.load_file(path)
         places = self._places_today(header["classes"])
-        boxes = Boxes.of(arrays["corners"], np.array(places, np.int64)[arrays["classes"]])
-        return StoredBoxes(boxes.where(boxes.classes >= 0), ImageSize(*header["size"]))
+        boxes = Boxes.of(arrays["corners"], np.array(places, np.int64)[arrays["classes"]], arrays.get("scores"))
+        are_sure, are_kept = arrays.get("sure", np.ones(len(boxes), bool)), boxes.classes >= 0
+        return StoredBoxes(boxes.where(are_kept), ImageSize(*header["size"])), are_sure[are_kept]
 
 
 def opened_picture(project: ProjectView, key: str) -> Picture:
@@ -79,10 +85,21 @@ def image_size(project: ProjectView, key: str) -> ImageSize:
 
 def pack_boxes(boxes: Boxes, size: ImageSize, classes: Sequence[str]) -> PackedAnswer:
     """Returns the boxes for the store. Their order and their confidences are no part of an answer."""
+    return _packed(boxes, size, classes, {})
+
+
+def pack_scored_boxes(boxes: Boxes, are_sure: np.ndarray, size: ImageSize, classes: Sequence[str]) -> PackedAnswer:
+    """Returns a machine's boxes for the store. The file is said to hold only the classes that have a sure one."""
+    packed = _packed(boxes, size, classes, {"scores": boxes.confidences, "sure": are_sure})
+    return PackedAnswer(packed.content, [classes[place] for place in np.unique(boxes.classes[are_sure])])
+
+
+def _packed(boxes: Boxes, size: ImageSize, classes: Sequence[str], further: dict[str, np.ndarray]) -> PackedAnswer:
     corners = boxes.corners.round(_DECIMALS) + 0.0
     order = np.lexsort((*corners.T[::-1], boxes.classes))
     places, numbers = np.unique(boxes.classes[order], return_inverse=True)
     held = [classes[place] for place in places]
-    header = {"version": BOX_FORMAT, "size": size, "classes": held}
+    header = {"version": BOX_FORMAT if further else 1, "size": size, "classes": held}
     arrays = {"corners": corners[order], "classes": numbers.astype(np.int32)}
+    arrays |= {name: values[order] for name, values in further.items()}
     return PackedAnswer(safetensors.numpy.save(arrays, {"diagnose": json.dumps(header)}), held)

@@ -76,6 +76,10 @@ class AnswerFiles:
         """Returns the answers in a file or folder that it `takes`."""
         raise UserError(_NO_FILES)
 
+    def read_suggested(self, path: Path, finder: ItemLookup, options: ImportOptions) -> LabelSource | None:
+        """Returns a machine's answers in a file or folder, or None if that is not one of answer files."""
+        return None
+
     def read_cells(self, table: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource | None:
         """Returns the table with the files that its cells name, or None where a cell is the answer itself."""
         return None

@@ -1,6 +1,7 @@
 """Labels as a file gives them, before they are checked."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from diagnose.base.config import Settings, distinct, listed
+from diagnose.base.errors import UserError
 from diagnose.problems.parts.answer_store import PackedAnswer
 
 BlankMeaning = Literal["absent", "unknown"]
@@ -39,6 +41,9 @@ class LabelRow:
     accepts: bool = False  # if its mask is the draft, the reader has said so
     lost: bool = False  # it is known to fit no image
     made_for: str = ""  # the id of the list of classes that its file was made for, if that is a former one
+    # Of a machine's masks or boxes.
+    confidence: float | None = None
+    p_id: float | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,16 @@ class ImportOptions(Settings):
 
             parse_values(self.mask_values)
         return self
+
+
+def parse_chance(text: str) -> float | None:
+    """Returns a probability that a table gives, or None for an empty cell."""
+    with suppress(ValueError):
+        if 0 <= (chance := float(text.replace(",", "."))) <= 1:
+            return chance
+    if text:
+        raise UserError(f"{text[:40]!r} is no number from 0 to 1")
+    return None
 
 
 def parse_time(text: str) -> datetime | None:

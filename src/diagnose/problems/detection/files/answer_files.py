@@ -46,6 +46,11 @@ class BoxAnswerFiles(AnswerFiles):
 
         return read_boxes(self.project, path, finder, options)
 
+    def read_suggested(self, path: Path, finder: ItemLookup, options: ImportOptions) -> LabelSource | None:
+        from diagnose.problems.detection.files.importing import read_boxes
+
+        return read_boxes(self.project, path, finder, options, of_a_machine=True) if self.takes(path) else None
+
     def read_cells(self, table: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource:
         from diagnose.problems.detection.files.importing import read_cells
 

@@ -12,7 +12,7 @@ from diagnose.base.text import bullets
 from diagnose.data.tables import NoHeader, read_bytes, read_table, read_text
 from diagnose.imaging.archives.folders import list_files
 from diagnose.problems.detection.files.formats import coco, cvat, studio, table, voc, yolo
-from diagnose.problems.detection.files.listing import BoxListing, in_its_unit
+from diagnose.problems.detection.files.listing import BoxListing, in_its_unit, of_a_reader
 from diagnose.problems.parts.label_rows import ImportOptions
 
 FORMATS = (
@@ -39,9 +39,9 @@ def holds_boxes(path: Path) -> bool:
 class BoxFiles:
     """The files at one path. `others` are those that hold no boxes, though their format could."""
 
-    def __init__(self, path: Path, options: ImportOptions) -> None:
+    def __init__(self, path: Path, options: ImportOptions, *, of_a_machine: bool = False) -> None:
         is_folder = path.is_dir() or path.suffix.lower() in _DESCRIPTIONS
-        self.path, self.options = path, options
+        self.path, self.options, self.of_a_machine = path, options, of_a_machine
         self.folder = (path if path.is_dir() else path.parent).absolute()
         self.files = _files_in(self.folder) if is_folder else [path.absolute()]
         self.others: list[str] = []
@@ -57,7 +57,7 @@ class BoxFiles:
             working(f"Reading file {count + 1:,} of {len(self.files):,}")
             try:
                 if listing := self._read(file):
-                    listings.append(in_its_unit(listing))
+                    listings.append(in_its_unit(listing if self.of_a_machine else of_a_reader(listing)))
                 elif file.suffix.lower() in (".xml", ".json"):
                     self.others.append(self.name_of(file))
             except UserError as error:
@@ -75,7 +75,7 @@ class BoxFiles:
         if suffix == ".xml":
             return _read_xml(file)
         if suffix == ".json":
-            return _read_json(file)
+            return _read_json(file, of_a_machine=self.of_a_machine)
         if suffix == ".txt" and yolo.is_yolo(file):
             depth = max(_ABOVE + 1, len(file.relative_to(self.folder).parts))
             return yolo.read_file(file, next(filter(None, map(self._names_in, file.parents[:depth])), {}))
@@ -108,7 +108,7 @@ def _read_xml(file: Path) -> BoxListing | None:
     return cvat.read_content(file, root) if cvat.is_export(root) else None
 
 
-def _read_json(file: Path) -> BoxListing | None:
+def _read_json(file: Path, *, of_a_machine: bool) -> BoxListing | None:
     try:
         content = json.loads(read_text(file))
     except (json.JSONDecodeError, RecursionError) as error:
@@ -117,7 +117,9 @@ def _read_json(file: Path) -> BoxListing | None:
     try:
         if coco.is_coco(content):
             return coco.read_content(file, content)
-        return studio.read_content(file, content) if studio.is_export(content) else None
+        if not studio.is_export(content):
+            return None
+        return studio.read_content(file, studio.with_predictions(content) if of_a_machine else content)
     except UserError:
         raise
     except KeyError as error:

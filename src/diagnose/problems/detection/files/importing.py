@@ -12,9 +12,10 @@ from diagnose.data.labels import SKIP
 from diagnose.data.tables import table_of
 from diagnose.problems.detection.files.finding import FORMATS, BoxFiles
 from diagnose.problems.detection.files.formats import table as box_table
-from diagnose.problems.detection.files.listing import BoxListing, ListedImage, in_its_unit
+from diagnose.problems.detection.files.listing import BoxListing, ListedImage, in_its_unit, of_a_reader
 from diagnose.problems.detection.files.matching import ImageNames
 from diagnose.problems.detection.files.reader import BoxReader
+from diagnose.problems.detection.files.suggested import SuggestedBoxReader
 from diagnose.problems.detection.rows import BoxRows
 from diagnose.problems.parts.annotations import PYTHON
 from diagnose.problems.parts.answer_cells import AnswerCells
@@ -25,12 +26,15 @@ _OTHER_NAMES = "Passed over the boxes of these names, which are no classes"
 _OTHER_FILES = "Passed over these files, which are in no format of boxes"
 
 
-def read_boxes(project: ProjectView, path: Path, finder: ItemLookup, options: ImportOptions) -> LabelSource:
+def read_boxes(
+    project: ProjectView, path: Path, finder: ItemLookup, options: ImportOptions, *, of_a_machine: bool = False
+) -> LabelSource:
     """Returns the answers in a file or a folder. Every image is checked, and one that fails keeps all out."""
-    files = BoxFiles(path, options)
+    files = BoxFiles(path, options, of_a_machine=of_a_machine)
     listings = files.read()
     source = LabelSource(path.resolve().name, [], path if path.is_file() else None, headers=listings[0].headers)
-    source = _with_rows(source, project, listings, ImageNames(project, finder, files.folder), options)
+    reader = (SuggestedBoxReader if of_a_machine else BoxReader)(BoxRows(project), listings, defaultdict(list))
+    source = _with_rows(source, reader, listings, ImageNames(project, finder, files.folder), options)
     return replace(source, notes=source.notes + _listed({_OTHER_FILES: files.others}))
 
 
@@ -40,7 +44,9 @@ def read_cells(project: ProjectView, table: LabelSource, finder: ItemLookup, opt
     A table from Python may have a box a row instead.
     """
     if table.name == PYTHON and box_table.names_boxes(table.headers):
-        table = _with_rows(table, project, [_of_frame(table)], ImageNames(project, finder, Path()), options)
+        listings = [_of_frame(table)]
+        reader = BoxReader(BoxRows(project), listings, defaultdict(list))
+        table = _with_rows(table, reader, listings, ImageNames(project, finder, Path()), options)
     files = _NamedFiles(project, finder, options)
     table = AnswerCells(project, finder, files).read(table)
     return replace(table, notes=table.notes + _listed(files.noted))
@@ -49,15 +55,14 @@ def read_cells(project: ProjectView, table: LabelSource, finder: ItemLookup, opt
 def _of_frame(frame: LabelSource) -> BoxListing:
     try:
         cells = table_of(frame.headers, frame.cells, box_table.columns(ImportOptions()))
-        return in_its_unit(box_table.read_rows(None, cells))
+        return in_its_unit(of_a_reader(box_table.read_rows(None, cells)))
     except UserError as error:
         raise UserError(f"Nothing was imported from this table: {error}.") from None
 
 
 def _with_rows(
-    source: LabelSource, project: ProjectView, listings: Sequence[BoxListing], names: ImageNames, options: ImportOptions
+    source: LabelSource, reader: BoxReader, listings: Sequence[BoxListing], names: ImageNames, options: ImportOptions
 ) -> LabelSource:
-    reader = BoxReader(BoxRows(project), listings, defaultdict(list))
     if not options.ignore_other_findings:
         reader.classes.refuse_slips()
         reader.classes.refuse_strangers()

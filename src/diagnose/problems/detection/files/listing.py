@@ -1,7 +1,7 @@
 """What a file of boxes says, in whatever format. On the way in it has not been set against any image yet."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +21,8 @@ class ListedBox(NamedTuple):
     corners: Corners
     place: str = ""  # where it stands, for messages
     is_region: bool = False  # it marks a crowd, or has another shape, so that its things have no boxes of their own
+    score: float = 1.0  # a model's confidence
+    is_sure: bool | None = None  # whether that reaches the model's threshold, if the file says
 
 
 @dataclass
@@ -48,6 +50,13 @@ class BoxListing:
     is_numbered: bool = False  # its boxes have numbers from 0, and nothing gives their names
     headers: tuple[str, ...] = ()  # of a table
     notes: list[tuple[str, str]] = field(default_factory=list)  # each a heading, and a line to go under it
+    machine_signs: list[str] = field(default_factory=list)  # the names of the fields which show that a model wrote it
+
+    def score_in(self, fields: Mapping[str, object]) -> float:
+        """Returns a box's score from the first of these fields that is filled. Some tools give a reader's boxes 1."""
+        scores = {name: number(value) for name, value in fields.items() if value not in (None, "")}
+        self.machine_signs += [name for name, score in scores.items() if score != 1 and name not in self.machine_signs]
+        return next(iter(scores.values()), 1.0)
 
 
 def number(value: object) -> float:
@@ -94,13 +103,14 @@ def stated_size(width: object, height: object) -> ImageSize | None:
     return ImageSize(*sides) if min(sides) > 0 else None
 
 
-def refuse_score(score: object, name: str) -> None:
-    """Refuses a box that has a model's score. Some tools give a reader's boxes the score 1."""
-    if score not in (None, "") and number(score) != 1:
+def of_a_reader(listing: BoxListing) -> BoxListing:
+    """Returns the file, unless a model has written it."""
+    if signs := " and ".join(listing.machine_signs):
         raise UserError(
-            f"it has a model's {name}, and a machine's boxes are no labels. If a reader has checked them all, take "
-            f"every {name} out, and import the file under that reader's name"
+            f"it has a model's {signs}, and a machine's boxes are no labels. `diagnose suggest` takes them. If a "
+            f"reader has checked them all, take every {signs} out, and import the file under that reader's name"
         )
+    return listing
 
 
 def written(value: float, decimals: int = 2) -> float:

@@ -123,4 +123,5 @@ class BoxReader:
                 kept[key] = box
         lost = {box.name for box in image.boxes} - {name for name, _ in kept}
         places = [self.project.settings.classes.index(name) for name, _ in kept]
-        return Boxes.of([edges for _, edges in kept], places), lost | {box.name for box in image.boxes if box.is_region}
+        boxes = Boxes.of([edges for _, edges in kept], places, [box.score for box in kept.values()])
+        return boxes, lost | {box.name for box in image.boxes if box.is_region}

@@ -42,6 +42,12 @@ class MaskAnswerFiles(AnswerFiles):
 
         return read_masks(self.project, path, finder, options)
 
+    def read_suggested(self, path: Path, finder: ItemLookup, options: ImportOptions) -> LabelSource | None:
+        from diagnose.problems.segmentation.files.suggested import is_table_of_predict, read_suggested_masks
+
+        masks = path.parent if is_table_of_predict(path) else path
+        return read_suggested_masks(self.project, masks, finder, options) if self.takes(masks) else None
+
     def read_cells(self, table: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource:
         from diagnose.problems.segmentation.files.importing import read_cells
 

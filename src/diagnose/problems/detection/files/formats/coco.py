@@ -16,7 +16,6 @@ from diagnose.problems.detection.files.listing import (
     around,
     from_corner,
     number,
-    refuse_score,
     stated_size,
     written,
 )
@@ -33,8 +32,11 @@ def is_coco(content: Any) -> bool:
 def refuse_results(content: Any) -> None:
     """Refuses COCO's format for a model's results, which is a bare list of boxes."""
     if isinstance(content, list) and content and isinstance(content[0], dict) and "bbox" in content[0]:
-        refuse_score(content[0].get("score"), "score")
-        raise UserError("it is a bare list of boxes. COCO needs images, annotations and categories")
+        raise UserError(
+            "it is a bare list of boxes, as a model's results are, and names no image and no class. Make it the "
+            "`annotations` of the COCO file that has those `images` and `categories`. Then give it to "
+            "`diagnose suggest`, since a machine's boxes are no labels"
+        )
 
 
 def read_content(path: Path, content: Unchecked) -> BoxListing:
@@ -43,12 +45,11 @@ def read_content(path: Path, content: Unchecked) -> BoxListing:
     listing = BoxListing(path, list(images.values()), _classes(content))
     for count, annotation in enumerate(content["annotations"], 1):
         place = f"annotation {annotation.get('id', count)}"
-        for name in ("score", "confidence"):
-            refuse_score(annotation.get(name), name)
         try:
+            score = listing.score_in({name: annotation.get(name) for name in ("score", "confidence")})
             image, name = _named(annotation, "image_id", images), _named(annotation, "category_id", names)
             is_crowd = bool(int(annotation.get("iscrowd") or 0))
-            image.boxes.append(ListedBox(name, _corners(annotation), place, is_crowd))
+            image.boxes.append(ListedBox(name, _corners(annotation), place, is_crowd, score))
         except UserError as error:
             raise UserError(f"in {place}, {error}") from None
         if not annotation.get("bbox"):

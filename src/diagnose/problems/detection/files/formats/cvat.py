@@ -1,6 +1,7 @@
 """CVAT for images: one XML file for all of them, with corners in pixels."""
 
 import math
+from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -40,12 +41,12 @@ def _image(element: Element, listing: BoxListing) -> ListedImage:
             image.choices.append(name)
             continue
         try:
-            corners = _corners(shape)
+            corners, score = _corners(shape), _score(shape)
         except UserError as error:
             raise UserError(f"in {place} of {image.name[:200]}, {error}. Export it again") from None
         if corners and (shape.tag == "polygon" or _turn(shape)):
             listing.notes.append((AROUND, f"{image.name[:200]}, {place}"))
-        image.boxes.append(ListedBox(name, corners or (0, 0, 0, 0), place, is_region=not corners))
+        image.boxes.append(ListedBox(name, corners or (0, 0, 0, 0), place, not corners, score))
     return image
 
 
@@ -62,6 +63,14 @@ def _corners(shape: Element) -> Corners | None:
     # It turns about its centre.
     width, height, cos, sin = abs(right - left), abs(bottom - top), abs(math.cos(turn)), abs(math.sin(turn))
     return from_centre((left + right) / 2, (top + bottom) / 2, width * cos + height * sin, width * sin + height * cos)
+
+
+def _score(shape: Element) -> float:
+    """A box that a reader has corrected keeps the score of CVAT's model, which so is no sign of a machine's file."""
+    texts = (shape.findtext(f"attribute[@name='{name}']") for name in ("score", "confidence"))
+    with suppress(UserError):  # a reader's confidence may be a word
+        return number(shape.get("score") or next(filter(None, texts), 1))
+    return 1.0
 
 
 def _turn(shape: Element) -> float:

@@ -48,6 +48,16 @@ def read_content(path: Path, content: Any) -> BoxListing:
     return listing
 
 
+def with_predictions(content: Any) -> Any:
+    """Returns an export with each task's last prediction in place of its annotations, if any task has one."""
+    tasks = [content] if isinstance(content, dict) else content
+    # An export may list a prediction by its number alone.
+    predicted = [[each for each in task.get("predictions") or () if isinstance(each, dict)] for task in tasks]
+    if not any(predicted):
+        return tasks
+    return [task | {"annotations": own[-1:]} for task, own in zip(tasks, predicted, strict=True) if own]
+
+
 def read_flat_export(path: Path, table: Table) -> BoxListing:
     """Returns a CSV export, in which one cell holds an image's boxes as JSON. An empty row may have been skipped."""
     listing = BoxListing(path, [])
@@ -77,14 +87,17 @@ def _image(row: LabelRow, results: list[Unchecked], listing: BoxListing) -> List
         if "choices" in value and "x" not in value:
             image.choices += [clean(str(choice)) for choice in value["choices"]]
         elif "original_width" in result or "x" in value or "points" in value:
-            regions.setdefault(result.get("id") or count, {}).update(value)
+            scored = {"score": result["score"]} if isinstance(result.get("score"), int | float) else {}
+            regions.setdefault(result.get("id") or count, {}).update(value | scored)
             image.size = stated_size(result.get("original_width"), result.get("original_height"))
     for count, region in enumerate(regions.values(), 1):
         place, corners = f"{row.place}, box {count}", _corners(region, image)
         if corners and (region.get("rotation") or "points" in region):
             listing.notes.append((AROUND, place))
         names = next((region[key] for key in region if key.endswith("labels") and region[key]), [""])
-        image.boxes += [ListedBox(clean(str(name)), corners or (0, 0, 0, 0), place, not corners) for name in names]
+        score = region["score"] if isinstance(region.get("score"), int | float) else 1.0
+        for name in names:
+            image.boxes.append(ListedBox(clean(str(name)), corners or (0, 0, 0, 0), place, not corners, score))
     return image
 
 

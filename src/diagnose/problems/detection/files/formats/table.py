@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,11 +21,10 @@ from diagnose.problems.detection.files.listing import (
     from_centre,
     from_corner,
     number,
-    refuse_score,
     stated_size,
     written,
 )
-from diagnose.problems.parts.label_rows import ImportOptions, LabelRow
+from diagnose.problems.parts.label_rows import YES_NO, ImportOptions, LabelRow, parse_chance
 from diagnose.problems.parts.studio_exports import FLAT_COLUMNS
 
 CORNER_COLUMNS = ("x_min", "y_min", "x_max", "y_max")
@@ -67,7 +67,7 @@ def columns(options: ImportOptions) -> dict[str, Column]:
     found |= {f"image {side}": Column((f"image{side}", f"img{side}", f"img{side[0]}")) for side in ("width", "height")}
     found |= {
         name: Column((name,))
-        for name in ("time", "p_id", "reason", "number", "unjudged_classes", STUDIO_VERDICT, *FLAT_COLUMNS)
+        for name in ("time", "p_id", "sure", "reason", "number", "unjudged_classes", STUDIO_VERDICT, *FLAT_COLUMNS)
     }
     found |= {name: Column((name,)) for name in _SCORES}
     return found | {
@@ -97,26 +97,25 @@ def read_rows(path: Path | None, table: Table) -> BoxListing:
     """Returns the boxes of a table that `has_boxes`."""
     layout = _layout(table.headers)
     assert layout
-    if "p_id" in table.headers:
-        raise UserError(
-            "it is a table of `predict`, and a machine's boxes are no labels. If a reader has checked them all, take "
-            "the columns p_id and confidence out, and import it under that reader's name"
-        )
+    listing = BoxListing(path, [], headers=(*table.headers.values(), *table.other_headers))
+    if "p_id" in table.headers:  # as `predict` writes it
+        listing.machine_signs.append("p_id")
     has_commas = any(_SURE_COMMA.fullmatch(cells[name]) for _, cells in table.rows for name in layout.headers)
     is_batch = {"id", "number", "reason"} <= table.headers.keys()
     images: dict[tuple[str, ...], ListedImage] = {}
     for count, cells in table.rows:
-        for name in _SCORES:
-            refuse_score(cells.get(name, "").replace(",", "."), name)
         if is_batch and not any(cells.get(role) for role in ("label", *layout.headers)):
             continue  # it was listed for a reader, who has yet to come to it
         image = _image(f"row {count}", cells)
         image = images.setdefault((image.name, image.row.id, image.row.instance, image.row.reader), image)
         try:
-            _add_row(image, f"row {count}", cells, layout, has_commas=has_commas)
+            texts = {name: cells.get(name, "").replace(",", ".") for name in _SCORES}
+            score = listing.score_in({name: text for name, text in texts.items() if text.casefold() not in _BLANKS})
+            _add_row(image, f"row {count}", cells, layout, score, has_commas=has_commas)
+            image.row = replace(image.row, p_id=parse_chance(cells.get("p_id", "")))
         except UserError as error:
             raise UserError(f"in row {count}, {error}") from None
-    listing = BoxListing(path, list(images.values()), headers=(*table.headers.values(), *table.other_headers))
+    listing.images += images.values()
     if layout.headers[0] == "x" and _are_centres([box.corners for image in listing.images for box in image.boxes]):
         raise UserError(
             "its x and y fit the images only as centres. Call them x_center and y_center, or x_min and y_min"
@@ -136,7 +135,9 @@ def _image(place: str, cells: dict[str, str]) -> ListedImage:
     return ListedImage(name, unjudged=list(filter(None, cells.get("unjudged_classes", "").split(BAR))), row=row)
 
 
-def _add_row(image: ListedImage, place: str, cells: dict[str, str], layout: _Layout, *, has_commas: bool) -> None:
+def _add_row(
+    image: ListedImage, place: str, cells: dict[str, str], layout: _Layout, score: float, *, has_commas: bool
+) -> None:
     name = plain_number(cells.get("label", cells.get("class number", "")))
     texts = [cells[role].replace(",", ".") if has_commas else cells[role] for role in layout.headers]
     if all(text.casefold() in _BLANKS for text in texts):
@@ -144,7 +145,8 @@ def _add_row(image: ListedImage, place: str, cells: dict[str, str], layout: _Lay
             image.verdicts.append(name)
         return
     left, top, right, bottom = corners = layout.corners(*map(number, texts))
-    image.boxes.append(ListedBox(name, corners, place))
+    is_sure = YES_NO.get(plain_number(cells.get("sure", "")).casefold())
+    image.boxes.append(ListedBox(name, corners, place, score=score, is_sure=is_sure))
     size = stated_size(cells.get("image width"), cells.get("image height"))
     if not size and "width" not in layout.headers:  # so these are the image's, as TensorFlow has them, or the box's
         size = stated_size(cells.get("width"), cells.get("height"))

@@ -16,7 +16,6 @@ from diagnose.problems.detection.files.listing import (
     ListedBox,
     ListedImage,
     number,
-    refuse_score,
     stated_size,
     written,
 )
@@ -31,22 +30,22 @@ def is_voc(root: Element) -> bool:
 
 def read_content(path: Path, root: Element) -> BoxListing:
     things = root.findall("object")
-    boxes = [_box(thing, f"object {count}") for count, thing in enumerate(things, 1)]
     size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
     unjudged = [clean(name.text or "") for name in root.findall("unjudged")]
-    image = ListedImage(_text(root, "filename"), boxes, size, unjudged=unjudged)
+    image = ListedImage(_text(root, "filename"), size=size, unjudged=unjudged)
     notes = [(_DIFFICULT, "")] if any(_text(thing, "difficult") == "1" for thing in things) else []
-    return BoxListing(path, [image], is_named_as_image=True, notes=notes)
+    listing = BoxListing(path, [image], is_named_as_image=True, notes=notes)
+    image.boxes += [_box(thing, f"object {count}", listing) for count, thing in enumerate(things, 1)]
+    return listing
 
 
-def _box(thing: Element, place: str) -> ListedBox:
-    for name in ("score", "confidence"):
-        refuse_score(_text(thing, name), name)
+def _box(thing: Element, place: str, listing: BoxListing) -> ListedBox:
+    score = listing.score_in({name: _text(thing, name) for name in ("score", "confidence")})
     try:
         left, top, right, bottom = (number(_text(thing, f"bndbox/{corner}")) for corner in _CORNERS)
     except UserError as error:
         raise UserError(f"in the bndbox of {place}, {error}. It needs {', '.join(_CORNERS)}") from None
-    return ListedBox(_text(thing, "name"), (left, top, right, bottom), place)
+    return ListedBox(_text(thing, "name"), (left, top, right, bottom), place, score=score)
 
 
 def _text(element: Element, path: str) -> str:

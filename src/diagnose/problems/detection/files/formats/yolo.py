@@ -17,7 +17,6 @@ from diagnose.problems.detection.files.listing import (
     around,
     from_centre,
     number,
-    refuse_score,
 )
 
 _NUMBER = rb"[-+]?[\d.,]+(?:[eE][-+]?\d+)?"
@@ -62,10 +61,9 @@ def read_file(path: Path, names: ClassNames) -> BoxListing:
         words, place = line.split(), f"line {count}"
         if not words or words[0].startswith("#"):
             continue
-        if len(words) == 6:
-            refuse_score(words.pop(), "score (the sixth number)")
         try:
-            image.boxes.append(_box(words, names, place))
+            score = listing.score_in({"score (the sixth number)": words.pop()} if len(words) == 6 else {})
+            image.boxes.append(_box(words, names, place)._replace(score=score))
         except UserError as error:
             raise UserError(f"in {place}, {error}") from None
         if len(words) > 5:
