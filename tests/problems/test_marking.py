@@ -16,7 +16,7 @@ from diagnose.problems.registry import PROBLEMS
 def marks(task, targets, predictions, classes="abc", meanings=None, patients=None):
     """The marks of a model with a class for each of the `meanings`, in a project that has these targets."""
     problem, keys, scheme = PROBLEMS[task], list(range(len(targets))), LabelScheme(classes=list(classes))
-    project = SimpleNamespace(settings=scheme, test=dict.fromkeys(keys))
+    project = SimpleNamespace(settings=scheme, labels=dict.fromkeys(keys))
     head = SimpleNamespace(targets=lambda *_: targets)
     fitted = SimpleNamespace(head=head, patients_of=lambda _: np.array(keys) if patients is None else patients)
     meanings = list(meanings or classes)

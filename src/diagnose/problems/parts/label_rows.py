@@ -41,6 +41,10 @@ class LabelRow:
     accepts: bool = False  # if its mask is the draft, the reader has said so
     lost: bool = False  # it is known to fit no image
     made_for: str = ""  # the id of the list of classes that its file was made for, if that is a former one
+    # Of a machine's answer. `Suggestion` says what each means.
+    confidence: float | None = None
+    p_id: float | None = None
+    probabilities: dict[str, float] = field(default_factory=dict)
     # Of a machine's masks or boxes.
     confidence: float | None = None
     p_id: float | None = None
