@@ -11,7 +11,7 @@ from helpers import write_rows
 
 def session_of(clinic):
     session = LabelingSession(ProjectFolder(clinic.project))
-    session.commit = lambda: None  # which would run in a thread beside the test's own commands
+    session.chores.commit = lambda: None  # which would run in a thread beside the test's own commands
     return session
 
 

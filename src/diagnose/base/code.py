@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import threading
 from functools import cache
 from importlib import import_module
 from importlib.metadata import PackageNotFoundError, packages_distributions, version
@@ -17,10 +18,11 @@ _DECODING = (
 )
 LIBRARIES = (*_COMPUTING.split(), *_DECODING.split())  # whose versions can change a result
 _SLOW_TO_IMPORT = (
-    "dvc.repo dvc.scm huggingface_hub.file_download ruamel.yaml sklearn.linear_model sklearn.model_selection"
+    "torch dvc.repo dvc.scm huggingface_hub.file_download ruamel.yaml sklearn.linear_model sklearn.model_selection"
 )
 # These word errors, move bytes and find files. None of them can change a number.
 _PLUMBING = ("diagnose.base", "diagnose.learning.encoders.weights")
+_preloading = threading.Lock()
 
 
 @cache
@@ -44,13 +46,13 @@ def code_digest(module: str) -> str:
     return digest.hexdigest()[:32]
 
 
-@cache
 def preload() -> None:
     """Loads ahead what a first round would, for a process that stays: the page's server, or a notebook."""
-    environment.keep_offline()
-    for library in _SLOW_TO_IMPORT.split():
-        import_module(library)
-    code_digest("diagnose.engine.round")  # which reads the code of every step
+    with _preloading:  # a second thread might be handed half of a library
+        environment.keep_offline()
+        for library in _SLOW_TO_IMPORT.split():
+            import_module(library)
+        code_digest("diagnose.engine.round")  # which reads the code of every step
 
 
 _distributions = cache(packages_distributions)

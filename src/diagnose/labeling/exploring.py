@@ -1,6 +1,7 @@
 """What the page can ask of the model: its guess and the reasons, images like some, and the map of the pool."""
 
 import threading
+from typing import TYPE_CHECKING
 
 from diagnose.base.errors import UserError
 from diagnose.data.labels import OOD
@@ -8,10 +9,11 @@ from diagnose.labeling.live_state import LiveState
 from diagnose.labeling.messages import Hint, SearchExamples
 from diagnose.problems.parts.outputs import Guess, gated
 from diagnose.project.batches import Pick
-from diagnose.project.exploring.explorer import Explorer, MapPoint
-from diagnose.project.model import ProjectModel
 from diagnose.project.state import State
-from diagnose.reports.explanation import PageExplanation, page_explanation
+
+if TYPE_CHECKING:
+    from diagnose.project.exploring.explorer import Explorer, MapPoint
+    from diagnose.reports.explanation import PageExplanation
 
 FOUND_AT_ONCE = 48
 _MAP_SIDE = 280  # of an activation map, in pixels
@@ -38,7 +40,7 @@ class PoolSearch:
         self._live.shown.update(similar)
         return {"ids": similar}
 
-    def points(self) -> dict[str, list[MapPoint]]:
+    def points(self) -> dict[str, list["MapPoint"]]:
         """Returns the map of the pool."""
         now = self._live.snapshot()
         hidden = {pick.id for pick in now.batch} if now.pending else set()
@@ -63,17 +65,19 @@ class PoolSearch:
             deciding=deciding,
         )
 
-    def explanation(self, key: str) -> PageExplanation:
+    def explanation(self, key: str) -> "PageExplanation":
         """Returns what speaks for the guess, and the nearest labelled images."""
         guess, now = self.hint(key)["guess"], self._live.snapshot()
         with self._lock:
             explorer = self._explorer_for(now)
             if key not in explorer.state.items:
                 raise UserError("This image is not in the image folder now.")
+            from diagnose.reports.explanation import page_explanation
+
             return page_explanation(explorer.explain_guess(key, guess), _MAP_SIDE)
 
-    def _explorer_for(self, now: State, *, afresh: bool = False) -> Explorer:
-        """While a batch is open, it goes by the model that picked it."""
+    def _explorer_for(self, now: State, *, afresh: bool = False) -> "Explorer":
+        """While a batch is open, it goes by the model of all answers before that."""
         if self._explorer and not afresh:
             then = self._explorer.state
             if then.items is now.items and (then.round, then.settings) == (now.round, now.settings):
@@ -83,5 +87,8 @@ class PoolSearch:
             for pick in state.batch:
                 state.reads.pop(pick.id, None)
         with self._live.working("Loading the model") as runner, now.folder.locked():
+            from diagnose.project.exploring.explorer import Explorer
+            from diagnose.project.model import ProjectModel
+
             self._explorer = Explorer(ProjectModel.fit(state, runner))
         return self._explorer

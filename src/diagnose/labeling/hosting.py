@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from diagnose.base.access import Access, host_in_url, is_loopback, listen
-from diagnose.base.code import preload
 from diagnose.base.config import Settings, distinct
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_json
@@ -64,7 +63,7 @@ class LabelingPage:
         try:
             self._server.run([self._listener])
         finally:
-            self._session.commit()
+            self._session.chores.commit()
 
     def stop(self) -> None:
         self._server.should_exit = True
@@ -101,7 +100,6 @@ def open_page(folder: ProjectFolder, options: PageOptions) -> LabelingPage:
     tokens = None if is_private and options.token is False else _reader_tokens(folder, readers)
     access = Access(readers[0], tokens, only_loopback=is_private)
 
-    preload()
     from diagnose.labeling.server import create_server
     from diagnose.labeling.session import LabelingSession
     from diagnose.problems.parts.panel import DRAWING

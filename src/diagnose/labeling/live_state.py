@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from diagnose.base.code import preload
 from diagnose.base.errors import UserError
 from diagnose.base.files import stamp
 from diagnose.base.progress import listening
 from diagnose.data.items import Item
-from diagnose.engine.runner import Runner
 from diagnose.engine.runs import round_folder
 from diagnose.jobs import Machine
 from diagnose.labeling.messages import JobProgress
@@ -26,6 +27,10 @@ from diagnose.project.storage.journal import now
 from diagnose.project.storage.records import DRAFTS, LABELS
 from diagnose.reports import audit
 
+if TYPE_CHECKING:
+    from diagnose.engine.runner import Runner
+
+_FIRST_IMAGE_SECONDS = 1.0  # in which it has loaded
 UNREADABLE = "This image cannot be read just now. Check the image folder, or skip it."
 
 
@@ -45,6 +50,7 @@ class LiveState:
         self.shown: set[str] = set()  # in the guide, by a search or on the map
         self._began = now()
         self._jobs: list[_Job] = []
+        self._preloading: threading.Timer | None = None
         self._reload()
 
     @contextmanager
@@ -56,6 +62,11 @@ class LiveState:
                 self._reload()
             yield self.state
 
+    def reload(self) -> State:
+        """Returns the state as it is on disk, also after changes that `current` does not notice."""
+        with self.current(afresh=True) as state:
+            return state
+
     def snapshot(self) -> State:
         """Returns the state for long work, during which answers go on coming in."""
         with self.current() as state:
@@ -64,8 +75,24 @@ class LiveState:
             return snapshot
 
     @contextmanager
-    def working(self, title: str, on_step: Callable[[str], None] = lambda step: None) -> Iterator[Runner]:
-        """Yields a runner for long work, whose progress every page can watch."""
+    def working(self, title: str, on_step: Callable[[str], None] = lambda step: None) -> Iterator["Runner"]:
+        """Yields a runner for long work. Within it, modules that need torch can be imported."""
+        with self.watched(title, on_step):
+            preload()
+            from diagnose.engine.runner import Runner
+
+            yield Runner(self.folder.machine(Machine()))
+
+    def preload_soon(self) -> None:
+        """Loads what long work needs, once the first image is on its way. The caller holds the lock."""
+        if self._preloading is None:
+            self._preloading = threading.Timer(_FIRST_IMAGE_SECONDS, preload)
+            self._preloading.daemon = True
+            self._preloading.start()
+
+    @contextmanager
+    def watched(self, title: str, on_step: Callable[[str], None] = lambda step: None) -> Iterator[None]:
+        """Lets every page watch the progress that this thread reports meanwhile."""
         job = _Job(title, time.monotonic())
 
         def hear(message: str) -> None:
@@ -75,7 +102,7 @@ class LiveState:
         self._jobs.append(job)
         try:
             with listening(hear):
-                yield Runner(self.folder.machine(Machine()))
+                yield
         finally:
             self._jobs.remove(job)
 

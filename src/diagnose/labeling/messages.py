@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from diagnose.base.errors import UserError
 from diagnose.problems.parts.panel import Entry, ShownAnswer
-from diagnose.project.exploring.explorer import MOST_ON_THE_MAP
+from diagnose.project.exploring import MOST_ON_THE_MAP
 
 MOST_AT_ONCE = 24  # images in a grid
 MOST_KEY_PARTS = 50

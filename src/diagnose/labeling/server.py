@@ -14,6 +14,7 @@ from diagnose.base.access import Access
 from diagnose.base.errors import UserError
 from diagnose.labeling.exploring import PoolSearch
 from diagnose.labeling.messages import NothingToDo
+from diagnose.labeling.panel_host import SessionHost
 from diagnose.labeling.pixels import PagePictures
 from diagnose.labeling.previews import AnswerPreviews
 from diagnose.labeling.session import LabelingSession
@@ -45,7 +46,7 @@ def create_server(session: LabelingSession, access: Access, *, cert: Path | None
 
 def _create_app(session: LabelingSession, access: Access) -> FastAPI:
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
-    problem = session.folder.settings.problem
+    problem, host = session.folder.settings.problem, SessionHost(session)
     search, pictures = PoolSearch(session.live), PagePictures(session.live, session.items)
 
     @app.middleware("http")
@@ -64,15 +65,15 @@ def _create_app(session: LabelingSession, access: Access) -> FastAPI:
         "GET /api/pixels/{key}": pictures.pixels,
         "GET /api/pyramid/{key}": pictures.pyramid,
         "GET /api/thumbnail/{key}": pictures.thumbnail,
-        "GET /api/preview/{key}": AnswerPreviews(session).preview,
+        "GET /api/preview/{key}": AnswerPreviews(host).preview,
         "GET /api/hint/{key}": search.hint,
         "GET /api/explanation/{key}": search.explanation,
         "POST /api/claim": session.claim,
         "POST /api/hold": session.hold,
         "POST /api/label": session.label,
         "POST /api/labels": session.labels,
-        f"POST {UPLOAD}": session.upload,
-        f"POST {DRAWING}": session.drawing,
+        f"POST {UPLOAD}": host.upload,
+        f"POST {DRAWING}": host.drawing,
         f"POST {UNSAVED}": session.drawings.receive,
         f"GET {UNSAVED}/{{key}}": session.drawings.send,
         "POST /api/junk": session.junk,
@@ -89,7 +90,7 @@ def _create_app(session: LabelingSession, access: Access) -> FastAPI:
     for route, action in routes.items():
         method, path = route.split()
         app.add_api_route(path, _replying(action), methods=[method], response_model=None)
-    session.backend.add_routes(app, session, access)
+    session.backend.add_routes(app, host, access)
     for kind in (UserError, ValidationError, OSError):
         app.add_exception_handler(kind, _failure)
     if problem.scripts.is_dir():

@@ -1,11 +1,7 @@
 """What the labelling page can ask of a project."""
 
-import threading
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
-from typing import Annotated
-
-from fastapi import Form, UploadFile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
@@ -14,26 +10,23 @@ from diagnose.imaging.masks.writing import colour_of
 from diagnose.imaging.reading import PLURALS
 from diagnose.jobs import BatchRequest
 from diagnose.labeling import messages
+from diagnose.labeling.chores import Chores
 from diagnose.labeling.claims import Claims
 from diagnose.labeling.guide import Guide, read_guide
 from diagnose.labeling.live_state import LiveState
 from diagnose.labeling.messages import Answer, ChosenImages, FromPage, NothingToDo, QueueContent, QueueName
 from diagnose.labeling.open_items import OpenItems
 from diagnose.labeling.parts import ItemParts
-from diagnose.labeling.queues import BatchQueue, Doubted, Queue
+from diagnose.labeling.queues import Doubted, Queue
+from diagnose.labeling.signing import AnswerSigner
 from diagnose.labeling.undo import MARKS, UndoHistory, UndoStep
 from diagnose.labeling.unsaved import UnsavedDrawings
-from diagnose.problems.parts.annotations import NO_ANSWERS, PAGE, PANEL, PLAIN, WITHDRAWN, Annotation
-from diagnose.problems.parts.answers import UnknownClass
+from diagnose.problems.parts.annotations import PANEL, Annotation
 from diagnose.problems.parts.label_rows import LabelRow
-from diagnose.problems.parts.panel import CurrentReader, Entry, Stale, Workplace
+from diagnose.problems.parts.panel import CurrentReader, Stale
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.importing.matching import ItemFinder
-from diagnose.project.rounds import next_batch, open_chosen, redraft
 from diagnose.project.state import State
-from diagnose.project.storage.project_lock import is_held
 from diagnose.project.storage.records import NOTES, NoteRecord
-from diagnose.project.updating import publish
 from diagnose.reports.audit import audit_project
 
 _SEARCH = "search"  # the source of a mark
@@ -52,10 +45,10 @@ class LabelingSession:
         self.claims = Claims(folder.local / "desks.json", is_shared=is_shared)
         self.items = OpenItems(self.live)
         self.parts = ItemParts(self.items)
-        self.snapshot, self.item, self.opened = self.live.snapshot, self.live.item, self.items.series
+        self.chores = Chores(self.live)
+        self._signer = AnswerSigner(self.live, self.backend, self.parts, is_shared=is_shared)
         self._history = UndoHistory(self.live)
         self.drawings = UnsavedDrawings(folder.local)
-        self._finder: ItemFinder | None = None
 
     # What there is to read
 
@@ -87,17 +80,19 @@ class LabelingSession:
             }
 
     def claim(self, reader: CurrentReader, claim: messages.Claim) -> messages.Claimed:
-        with self._visiting(reader, claim) as queue:
+        with self.visiting(reader, claim) as queue:
             claimed = self.claims.claim(queue, reader, claim)
+            if claimed.keys:
+                self.live.preload_soon()
             return {"ids": claimed.keys, "following": claimed.following, **self._progress(queue, reader, claim.page)}
 
     def hold(self, reader: CurrentReader, hold: messages.Hold) -> messages.Held:
-        with self._visiting(reader, hold) as queue:
+        with self.visiting(reader, hold) as queue:
             return {"lost": self.claims.hold(queue, reader, hold), **self._progress(queue, reader, hold.page)}
 
     def opinions(self, reader: CurrentReader, key: str, queue: QueueName) -> dict[str, list[messages.Opinion]]:
         """Returns the answers that stand beside the image in that queue."""
-        with self._visiting(reader, FromPage(queue=queue)) as listed:
+        with self.visiting(reader, FromPage(queue=queue)) as listed:
             if key not in listed.keys:
                 raise Stale(f"This {listed.state.settings.unit} has left the list.")
             return {"reads": listed.opinions(key)}
@@ -116,34 +111,18 @@ class LabelingSession:
     def labels(self, reader: CurrentReader, sent: messages.AnswerList) -> messages.Saved:
         return self.answer(reader, sent, sent.answers)
 
-    def upload(self, reader: CurrentReader, answer: Annotated[str, Form()], file: UploadFile) -> dict[str, object]:
-        sent = messages.OneAnswer.model_validate_json(answer)
-        self.item(sent.id)  # refuses an image that the page has not been shown
-        row, notes = self.backend.read_upload(self, sent.id, file.filename or "", file.file.read())
-        sent.label = row.label
-        return {**self.answer(reader, sent, [sent], row), "notes": notes}
-
-    def drawing(self, reader: CurrentReader, answer: Annotated[str, Form()], file: UploadFile) -> dict[str, object]:
-        sent, drawing = messages.OneAnswer.model_validate_json(answer), file.file.read()
-        self.item(sent.id)
-        row, notes = self.backend.read_drawing(self, sent.id, drawing)
-        sent.label = row.label
-        saved = self.answer(reader, sent, [sent], row)
-        self.drawings.mark_given(reader, sent.queue, sent.id, drawing)
-        return {**saved, "notes": notes}
-
     def answer(
         self, reader: str, page: FromPage, answers: list[Answer], upload: LabelRow | None = None
     ) -> messages.Saved:
         """Puts all answers on disk, or none, and returns what that has changed. It touches only this reader's own."""
-        with self._visiting(reader, page) as queue:
-            annotations = [self._annotation(queue, reader, page, answer, upload) for answer in answers]
+        with self.visiting(reader, page) as queue:
+            annotations = [self._signer.annotation(queue, reader, page, answer, upload) for answer in answers]
             new = list(filter(queue.is_changed_by, annotations))
             settled = [annotation.id for annotation in new if queue.is_overruled(annotation)]
             self._history.record(reader, page.queue, new)
             self.drawings.forget_given(reader, page.queue, [annotation.id for annotation in new])
             if new and not queue.unfinished():
-                self._commit_soon()
+                self.chores.later(0, self.chores.commit)
             return {
                 "saved": True,
                 "items": [queue.entry(reader, answer.id) for answer in answers],
@@ -162,7 +141,7 @@ class LabelingSession:
             paths = {key: state.items[key].path for key in chosen.ids if key in free}
             marks = (Annotation.new(key, OOD, reader=reader, path=path, source=_SEARCH) for key, path in paths.items())
             self._history.record(reader, MARKS, [mark._replace(kind=PANEL) for mark in marks])
-        self._commit_soon()
+        self.chores.later(0, self.chores.commit)
         return {"ids": list(paths)}
 
     def undo(self, reader: CurrentReader, request: messages.Undo) -> messages.Changed:
@@ -186,17 +165,12 @@ class LabelingSession:
             vars(state).pop("notes", None)
         return {"saved": True}
 
-    def commit(self) -> None:
-        """Puts the answers in git. If the project is busy or that fails, the next command does it."""
-        with suppress(UserError, OSError), self.folder.locked(wait=False):
-            self.folder.require_branch()
-            self.folder.commit("Record labels from the page")
-            publish(self.folder)
-
-    # Long work, which returns the queue that comes of it
+    # Long work, which returns the queue that comes of it. The page starts without the imports that it needs
 
     def next_batch(self, reader: CurrentReader) -> QueueContent:
         with self.live.working("Picking the next batch") as runner:
+            from diagnose.project.rounds import next_batch
+
             outcome = next_batch(self.folder, BatchRequest(), runner)
         if outcome.status == "nothing left":
             raise NothingToDo("There is nothing left to label.")
@@ -204,6 +178,8 @@ class LabelingSession:
 
     def offer(self, reader: CurrentReader, chosen: ChosenImages) -> QueueContent:
         with self.live.working("Making the batch") as runner:
+            from diagnose.project.rounds import open_chosen
+
             open_chosen(self.folder, chosen.ids, runner)
         return self.batch(reader)
 
@@ -212,57 +188,8 @@ class LabelingSession:
             audit_project(self.folder, runner)
         return self.batch(reader, "doubted")
 
-    # For a problem's own routes. `PanelHost` says what each does
-
-    def project(self) -> State:
-        return self.live.state
-
-    def finder(self) -> ItemFinder:
-        state = self.snapshot()
-        if self._finder is None or self._finder.state.items is not state.items:  # making one goes through the pool
-            self._finder = ItemFinder(state)
-        return self._finder
-
-    def check_may_see(self, reader: str, queue: str, key: str, file: str) -> None:
-        with self._visiting(reader, FromPage.model_validate({"queue": queue})) as listed:
-            listed.check_may_see(reader, key, file)
-
-    def entries(self, reader: str) -> list[Entry]:
-        return self.batch(reader)["items"]
-
-    def waiting_keys(self) -> list[str]:
-        with self.live.lock:
-            return [pick.id for pick in self.live.state.pending]
-
-    def workplace(self) -> Workplace:
-        return Workplace(self.folder.settings.click_model, self.folder.local, self.folder.linked("weights"))
-
-    def is_busy(self) -> bool:
-        return self.live.job_progress() is not None or is_held(self.folder.local)
-
-    def claim_next(self, reader: str, after: str | None, seconds: float) -> str | None:
-        if not self.snapshot().pending:
-            self.next_batch(reader)
-        with self._visiting(reader, FromPage()) as queue:
-            start = queue.keys[(queue.keys.index(after) + 1) % len(queue.keys)] if after in queue.keys else None
-            page = f"editor of {reader}"  # which may be longer than a browser's name for its page
-            claim = messages.Claim.model_construct(page=page, start=start)
-            return next(iter(self.claims.claim(queue, reader, claim, seconds).keys), None)
-
-    def answer_with(self, reader: str, key: str, row: LabelRow) -> None:
-        self.answer(reader, FromPage(reader=reader), [Answer(id=key, label=row.label)], row)
-
-    def score(self) -> float | None:
-        state = self.live.state
-        score = state.settings.scoring.score(state.latest.evaluation if state.latest else None)
-        return score[0] if score else None
-
-    def redraft(self, on_step: Callable[[str], None]) -> int:
-        with self.live.working("Training the model", on_step) as runner:
-            return redraft(self.folder, runner)
-
     @contextmanager
-    def _visiting(self, reader: str, page: FromPage) -> Iterator[Queue]:
+    def visiting(self, reader: str, page: FromPage) -> Iterator[Queue]:
         """Holds the lock and yields the page's queue, unless the page shows what no longer holds."""
         with self._signing(reader, page) as state:
             if page.queue == "batch" and page.round not in (None, state.round):
@@ -286,45 +213,6 @@ class LabelingSession:
             raise UserError("Only a reader who is named with `diagnose label --settler` may settle disputes.")
         return self.live.queue(name)
 
-    def _annotation(
-        self, queue: Queue, reader: str, page: FromPage, answer: Answer, upload: LabelRow | None
-    ) -> Annotation:
-        """Returns the answer as it goes in the journal, once any file is in the store. `upload` came as a file."""
-        state, key = queue.state, answer.id
-        is_listed = self.live.pick(key) if isinstance(queue, BatchQueue) else key in queue.keys or not answer.label
-        if not is_listed:
-            raise Stale(f"This {state.settings.unit} is not in the list now.")
-        if answer.mask and not upload:
-            queue.check_may_see(reader, key, answer.mask)
-        row = upload or self.backend.row_of(state, key, answer.label, answer.mask)
-        try:
-            parsed = state.rules.parse(row)
-        except UnknownClass as error:
-            raise Stale(f"{error.name!r} is not a class now.") from None
-        if row.mask:
-            state.store.add(row.mask)
-        on_target = answer.on_target or state.settings.mode != "site"
-        annotation = parsed.signed(key, reader=reader, path=self.live.path(key), source=PAGE, on_target=on_target)
-
-        kind = queue.kind_of(key)
-        is_withdrawal = annotation.label == WITHDRAWN
-        has_others = any(read.reader != reader for read in queue.reads(key).standing)
-        is_blind = self.is_shared and bool(page.reader)  # a shared page shows nobody else's answer
-        if kind == PLAIN and (is_withdrawal or (has_others and is_blind)):
-            kind = PANEL  # it must neither correct nor withdraw an answer that the reader has not seen
-        earlier = queue.own(reader, key)  # a correction is no new look, and keeps its time
-        seconds = earlier.seconds if earlier else answer.seconds and round(answer.seconds, 1)
-        key_parts = () if annotation.label in NO_ANSWERS else self._key_parts(answer, earlier)
-        return annotation._replace(kind=kind, seconds=None if is_withdrawal else seconds, key_parts=key_parts)
-
-    def _key_parts(self, answer: Answer, earlier: Annotation | None) -> tuple[str, ...]:
-        """An earlier mark may stay though its part has gone, since that may come back."""
-        marked = earlier.key_parts if earlier else ()
-        if answer.key_parts is None:
-            return marked
-        self.parts.check_marks(answer.id, set(answer.key_parts).difference(marked))
-        return tuple(dict.fromkeys(answer.key_parts))
-
     def _waiting_by_queue(self, reader: str) -> dict[str, int]:
         names = ["batch", "disputes", "doubted"] if reader in self.settlers else ["batch", "doubted"]
         return {name: self.live.queue(name).waiting_for(reader) for name in names}
@@ -345,8 +233,5 @@ class LabelingSession:
     def _take_back_marks(self, reader: str, step: UndoStep) -> list[str]:
         self.live.shown.update(step.keys)
         self._history.take_back(reader, step)
-        self._commit_soon()
+        self.chores.later(0, self.chores.commit)
         return step.keys
-
-    def _commit_soon(self) -> None:
-        threading.Thread(target=self.commit).start()

@@ -224,6 +224,7 @@ def test_the_nightly_run_takes_corrected_masks_but_no_untouched_draft(study):
 @pytest.mark.parametrize("name", ["ct_ge_tilted", "mr_sagittal", "mr_enhanced"])
 def test_a_real_series_mask_comes_back_unchanged_from_each_kind_of_file(tmp_path, name):
     from diagnose.imaging.masks.dicom_writing import write_segmentation
+    from diagnose.labeling.panel_host import SessionHost
     from diagnose.labeling.session import LabelingSession
     from diagnose.problems.segmentation.files.importing import read_upload
     from diagnose.problems.segmentation.page.mask_files import EditorFiles
@@ -239,7 +240,7 @@ def test_a_real_series_mask_comes_back_unchanged_from_each_kind_of_file(tmp_path
     mask[1:3, 5:9, 10:30], mask[-1, 20:40, 3:6] = 1, 2
     state.store.add(packed := pack_mask(mask, grid, CLASSES))
     write_segmentation(tmp_path / "mask.dcm", mask, source.stack, source.archive.files, CLASSES)
-    editor = EditorFiles(session)
+    editor = EditorFiles(SessionHost(session))
     files = {suffix: editor.mask(key, packed.name, suffix) for suffix in (".nrrd", ".nii.gz")}
     for suffix, content in (files | {".dcm": (tmp_path / "mask.dcm").read_bytes()}).items():
         row, _ = read_upload(state, key, key + suffix, content, {}, ItemFinder(state))

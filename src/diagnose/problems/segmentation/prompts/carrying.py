@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from diagnose.problems.segmentation.prompts.network import EncodedPicture, resized
 from diagnose.problems.segmentation.prompts.outliner import Outliner, main_pieces
 from diagnose.problems.segmentation.prompts.outlining import outline_in
 from diagnose.problems.segmentation.prompts.painting import painted
+from diagnose.problems.segmentation.prompts.proposals import EncodedPicture, resized
 
 ENDS, MEETS = "The structure seems to end.", "It has met an outline that was there."
 # These were chosen on the validation patients of benchmarks/clicks.py.

@@ -5,7 +5,7 @@ Kirillov et al. 2023, "Segment Anything"; Ravi et al. 2024, "SAM 2: Segment Anyt
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,22 +17,12 @@ from diagnose.base.files import digest_file, digest_json
 from diagnose.learning.encoders.hugging_face import load_whole, quiet_transformers
 from diagnose.learning.encoders.names import DEFAULT_CLICK_MODEL
 from diagnose.learning.encoders.repositories import blueprint_of, weights_of
+from diagnose.problems.segmentation.prompts.proposals import EncodedPicture, Proposal, resized
 
 SIDE = 512  # of SAM 2's input. It was trained on 1024, which takes four times as long
 _STRIDES = (4, 8, 16)  # of SAM 2's maps
 _THUMBNAIL = 128
 _SAM_1, _SAM_2 = ("sam",), ("sam2", "sam2_video")
-
-
-class EncodedPicture(NamedTuple):
-    maps: list[Tensor]  # in half precision, which halves the cache
-    extent: tuple[int, int]  # the height and the width that the picture had in the input. The rest is padding
-    thumbnail: np.ndarray  # uint8 [h, w, 3], for telling whether the next slice looks alike
-
-
-class Proposal(NamedTuple):
-    logits: np.ndarray  # [h, w] over the whole picture, on the decoder's coarse grid. Above 0 is inside
-    quality: float  # the overlap with the truth that the model expects
 
 
 class PromptNetwork:
@@ -101,13 +91,6 @@ class PromptNetwork:
         )
         logits = outputs.pred_masks[0, 0, :, : covered[0], : covered[1]].cpu().numpy()
         return list(map(Proposal, logits, outputs.iou_scores[0, 0].tolist()))
-
-
-def resized(values: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """Returns [h, w] values on another grid over the same area, as float32."""
-    batch = torch.from_numpy(values.astype(np.float32))[None, None]
-    shrinks = shape[0] < values.shape[0] or shape[1] < values.shape[1]
-    return nn.functional.interpolate(batch, tuple(shape), mode="bilinear", antialias=shrinks)[0, 0].numpy()
 
 
 def _load_sam_1(folder: Path) -> tuple[Any, Any]:

@@ -1,13 +1,16 @@
 """The decoder on one encoded region, spoken to in pixels."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from diagnose.problems.segmentation.prompts.network import EncodedPicture, PromptNetwork, Proposal, resized
+from diagnose.problems.segmentation.prompts.proposals import EncodedPicture, Proposal, resized
 from diagnose.problems.segmentation.prompts.sights import Area
+
+if TYPE_CHECKING:
+    from diagnose.problems.segmentation.prompts.network import PromptNetwork
 
 _LARGEST_SPECK, _SPECK_SHARE = 12, 0.05  # in cells of the decoder, and of the largest piece
 _FINEST_GRID = 512  # cells a side
@@ -30,7 +33,7 @@ class Outliner:
     In a small region a cell is a pixel. Clicks and boxes are given in the slice's pixels.
     """
 
-    def __init__(self, network: PromptNetwork, encoded: EncodedPicture, region: Area) -> None:
+    def __init__(self, network: "PromptNetwork", encoded: EncodedPicture, region: Area) -> None:
         self.network, self.encoded, self.region = network, encoded, region
         self._size = int(region.height), int(region.width)
         shrinking = min(1, _FINEST_GRID / max(self._size))

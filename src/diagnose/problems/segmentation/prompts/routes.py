@@ -11,9 +11,9 @@ from diagnose.problems.parts.panel import CurrentReader, PanelHost, Stale, find_
 from diagnose.problems.segmentation.prompts import messages
 from diagnose.problems.segmentation.prompts.carrying import Origin, carried
 from diagnose.problems.segmentation.prompts.messages import CarryRequest, Gaze, PromptRequest, Runs, from_runs, to_runs
-from diagnose.problems.segmentation.prompts.network import EncodedPicture
 from diagnose.problems.segmentation.prompts.outliner import Click, Outliner
 from diagnose.problems.segmentation.prompts.outlining import box_of, prompted
+from diagnose.problems.segmentation.prompts.proposals import EncodedPicture
 from diagnose.problems.segmentation.prompts.service import ClickService
 from diagnose.problems.segmentation.prompts.sights import Area, Sight, region_for, shape_of
 

@@ -3,18 +3,17 @@
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
 from fastapi import FastAPI
 
-from diagnose.base.devices import resolve_device
+from diagnose.base.code import preload
 from diagnose.base.errors import UserError
 from diagnose.base.progress import listening, log
-from diagnose.learning.encoders.repositories import find_repository
-from diagnose.learning.encoders.weights import weights_folder
 from diagnose.problems.parts.panel import PanelHost
-from diagnose.problems.segmentation.prompts.cache import EncodingCache
-from diagnose.problems.segmentation.prompts.encoding import BackgroundEncoder
-from diagnose.problems.segmentation.prompts.network import PromptNetwork
+
+if TYPE_CHECKING:
+    from diagnose.problems.segmentation.prompts.encoding import BackgroundEncoder
 
 _LOADING = "Loading the model for clicks"
 _TURNED_OFF = "Clicks are turned off in this project. Its setting click_model names the model for them."
@@ -54,23 +53,30 @@ class ClickService:
         if name is None:
             return
         try:
-            network = self._load(name)
+            self.encoder = self._load(name)
         except Exception as error:  # whatever is wrong with a model, the brush has to go on working
             reason = str(error) if isinstance(error, UserError) else f"It does not load ({type(error).__name__})."
             self._tell(f"Clicks give no outlines, for want of the model {name}. {reason}")
             self.has_failed = True
             self._settled.set()
             return
-        cache = EncodingCache(self._place.local / "clicks")
-        self.encoder = BackgroundEncoder(self._host, network, cache, self._stopped)
         self._settled.set()
         self.encoder.run()
 
-    def _load(self, name: str) -> PromptNetwork:
+    def _load(self, name: str) -> "BackgroundEncoder":
+        preload()
+        from diagnose.base.devices import resolve_device
+        from diagnose.learning.encoders.repositories import find_repository
+        from diagnose.learning.encoders.weights import weights_folder
+        from diagnose.problems.segmentation.prompts.cache import EncodingCache
+        from diagnose.problems.segmentation.prompts.encoding import BackgroundEncoder
+        from diagnose.problems.segmentation.prompts.network import PromptNetwork
+
         with listening(lambda message: self._tell(f"{message}, for outlines from clicks")):
             folder = find_repository(name, weights_folder(self._place.weights))
         self._is_fetching, self.message = False, _LOADING
-        return PromptNetwork(folder, resolve_device("auto"))
+        network = PromptNetwork(folder, resolve_device("auto"))
+        return BackgroundEncoder(self._host, network, EncodingCache(self._place.local / "clicks"), self._stopped)
 
     def _tell(self, message: str) -> None:
         """Says it on the page and on the terminal, which shows only warnings while the page is served."""
