@@ -14,12 +14,12 @@ from diagnose.imaging.ids import id_array, id_list
 from diagnose.imaging.preprocessing import letterbox_all
 from diagnose.learning.networks import Network, as_input
 from diagnose.problems.parts.outputs import Guess, gated
+from diagnose.project.exploring import MOST_ON_THE_MAP
 from diagnose.project.exploring.explanation import Example, Explanation, Neighbour, Sighting
 from diagnose.project.exploring.shown_maps import ShownMaps
 from diagnose.project.model import ProjectModel
 from diagnose.project.pixels import previews_of
 
-MOST_ON_THE_MAP = 20_000
 NEIGHBOURS = 4
 _BLOCK = 4096  # rows of features
 
@@ -44,16 +44,30 @@ class Explorer:
         return Example(key, self.state.items[key].path, self.pipeline.images.pictures(id_array([key]))[0])
 
     def most_like(self, examples: Sequence[Example], among: Collection[str], count: int) -> list[tuple[str, float]]:
-        """Returns the ids with the highest mean cosine to the examples, with that. Their copies are left out."""
+        """Returns the ids with the highest mean cosine to the examples, with that.
+
+        Their copies are left out, and so is what the model has not seen of a large pool.
+        """
         copies = self.state.patients.copies
         excluded = {key for example in examples if example.key for key in copies.get(example.key, [example.key])}
-        ids = id_array(sorted(set(among) - excluded))
-        rows = self.model.outputs.rows(ids)
-        direction = np.mean([self._direction(example) for example in examples], 0)
-        blocks = (self.model.outputs.features[rows[start : start + _BLOCK]] for start in range(0, len(rows), _BLOCK))
-        cosines = np.concatenate([np.zeros(0), *(self._unit(block) @ direction for block in blocks)])
+        ids = id_array(sorted(key for key in set(among) - excluded if key in self.model.seen))
+        cosines = self.similarities(examples, id_list(ids))
         best = np.argsort(-cosines, kind="stable")[:count]
         return list(zip(id_list(ids[best]), cosines[best].tolist(), strict=True))
+
+    def similarities(self, examples: Sequence[Example], keys: Sequence[str]) -> np.ndarray:
+        """Returns each item's mean cosine to the examples."""
+        rows, direction = self.rows(keys), np.mean([self.direction(example) for example in examples], 0)
+        blocks = (self.directions(rows[start : start + _BLOCK]) for start in range(0, len(rows), _BLOCK))
+        return np.concatenate([np.zeros(0), *(block @ direction for block in blocks)])
+
+    def rows(self, keys: Sequence[str]) -> np.ndarray:
+        """Returns the places of items that the model has seen."""
+        return self.model.outputs.rows(id_array(keys))
+
+    def directions(self, rows: np.ndarray) -> np.ndarray:
+        """Returns the features in these places, centred on the pool and of unit length."""
+        return self._unit(self.model.outputs.features[rows])
 
     def explain(self, example: Example, maps: ShownMaps, sighting: Sighting) -> Explanation:
         """Returns what a model saw of the example, with the nearest labels.
@@ -61,7 +75,7 @@ class Explorer:
         Those are of other patients, since the same patient's would prove nothing.
         """
         state = self.state
-        item = example.key or self._original_of(example)
+        item = example.key or self.original_of(example)
         patient = item and state.patients.of(item)
         others = [key for key in state.training if state.patients.of(key) != patient]
         neighbours = []
@@ -127,14 +141,15 @@ class Explorer:
         is_colour = np.ptp(np.atleast_3d(self._preview(key)), axis=2).any()
         return pixels if is_colour or pixels.ndim == 2 else pixels[..., ::3].repeat(3, axis=2)
 
-    def _original_of(self, example: Example) -> str | None:
+    def original_of(self, example: Example) -> str | None:
         """Returns the item of which a file from outside is a copy."""
         nearest = (key for key, _ in self.most_like([example], self.state.corpus, NEIGHBOURS))
         return next((key for key in nearest if are_copies(example.pixels, self.example(key).pixels)), None)
 
-    def _direction(self, example: Example) -> np.ndarray:
-        if example.key and example.key in self.state.items and example.key not in self.state.split.barred:
-            return self._unit(self.model.outputs.features[self.model.outputs.rows(id_array([example.key]))])[0]
+    def direction(self, example: Example) -> np.ndarray:
+        """Returns the same of an example, which may be from outside."""
+        if example.key and example.key in self.model.seen:
+            return self.directions(self.rows([example.key]))[0]
         size = self.pipeline.learner.size(self.pipeline.images.natural_size)
         images = as_input(torch.from_numpy(letterbox_all([example.pixels], size)))
         with torch.inference_mode():

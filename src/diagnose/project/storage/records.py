@@ -74,6 +74,16 @@ class PlanRecord(JournalEntry):
     trials: list[TriedChange]
 
 
+class HuntRecord(JournalEntry):
+    """Starts a hunt, or with an empty `target` ends one. It is about no item, so its id is empty."""
+
+    target: str  # a class
+    classes_id: str
+    after_round: int
+    examples: list[str]  # ids
+    pictures: list[str]  # digests
+
+
 LABELS = JournalName[Record]("labels")  # each is read as an `Annotation`
 PATIENTS = JournalName[PatientRecord]("patients")
 HOLDOUT_JOURNAL = JournalName[HoldoutRecord]("holdout")
@@ -86,6 +96,7 @@ LOCKS = JournalName[KeyRecord]("labels/locks")
 FORMER_IDS = JournalName[IdentityRecord]("labels/ids")
 PLANS = JournalName[PlanRecord]("labels/plans")
 SUGGESTIONS = JournalName[SuggestionsRecord]("labels/suggestions")
+HUNTS = JournalName[HuntRecord]("labels/hunts")
 JOURNALS = (LABELS, PATIENTS, HOLDOUT_JOURNAL)  # whose folders a new project has
 WITH_NAMES = (*JOURNALS, NOTES, SUGGESTIONS)  # whose records may have private fields
-ALL_JOURNALS = (*WITH_NAMES, SERIES_JOURNAL, DRAFTS, CLASSES, LOCKS, FORMER_IDS, PLANS)
+ALL_JOURNALS = (*WITH_NAMES, SERIES_JOURNAL, DRAFTS, CLASSES, LOCKS, FORMER_IDS, PLANS, HUNTS)
