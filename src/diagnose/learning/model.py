@@ -127,14 +127,14 @@ class Model(TrainedNetwork):
             network = Network(encoder, PooledLayer(width, self.outputs, self.pooling, encoder.stage_counts))
         else:
             network = Network(encoder, AllStagesLayer(sum(encoder.widths), self.outputs, self.grid))
-        unknown = self.weights.keys() - network.state_dict().keys()
+        trained = {name: torch.tensor(values) for name, values in self.weights.items()}
+        missing, unknown = network.load_state_dict(encoder.state_dict(prefix="encoder.") | trained, strict=False)
+        assert not missing
         if unknown:
             raise UserError(
                 f"{self.encoder} has changed since this model was trained, and has no tensor {min(unknown)} now. "
                 "Go back to the code or the release of transformers that it was trained with, or train again."
             )
-        trained = {name: torch.tensor(values) for name, values in self.weights.items()}
-        network.load_state_dict(encoder.state_dict(prefix="encoder.") | trained)
         return network.eval()
 
 

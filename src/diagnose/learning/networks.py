@@ -1,5 +1,6 @@
 """An encoder with its last layer, their weights, and running them over many images."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -143,8 +144,9 @@ def as_input(pixels: Tensor) -> Tensor:
 
 
 def batch_size(size: int, slices: int, device: torch.device) -> int:
-    """Returns how many items to run at once."""
-    pictures = int(np.clip(400_000 // size**2, 4, 128)) * (1 if device.type == "cpu" else 8)
+    """Returns how many items to run at once. A few cores gain nothing from more, and would pay for the padding."""
+    pixels = min(400_000, 52_000 * (os.cpu_count() or 1)) if device.type == "cpu" else 400_000
+    pictures = int(np.clip(pixels // size**2, 4, 128)) * (1 if device.type == "cpu" else 8)
     return max(1, pictures // slices)
 
 

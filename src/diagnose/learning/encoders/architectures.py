@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+from diagnose.learning.encoders.dinov2 import Dinov2, is_usual_dinov2
 from diagnose.learning.encoders.encoder import DenseEncoder, Encoder, JoinedEncoder, ResNet18, TimmEncoder
 from diagnose.learning.encoders.hugging_face import HuggingFaceEncoder
-from diagnose.learning.encoders.names import SCRATCH_WIDTHS, UNET_WIDTHS, Kind, kind_of, parts_of
+from diagnose.learning.encoders.names import DEFAULT_PRETRAINED, SCRATCH_WIDTHS, UNET_WIDTHS, Kind, kind_of, parts_of
 from diagnose.learning.encoders.own import OwnEncoder
 from diagnose.learning.encoders.repositories import Blueprint
+from diagnose.learning.encoders.resnet import ImageNetResNet
 from diagnose.learning.encoders.weights import Blueprints, Pretrained
 
 
@@ -34,8 +36,12 @@ def _make_part(name: str, size: int, pretrained: Pretrained | None, blueprint: B
         blueprint = pretrained.blueprint
     if kind is Kind.OWN:
         return OwnEncoder(name, size, Path(str(path)))
+    if name == DEFAULT_PRETRAINED:
+        return ImageNetResNet(Path(path) if path else None)
     if blueprint is None:
         return TimmEncoder(name, size, path)
     if "timm" in blueprint:
         return TimmEncoder(blueprint["timm"]["architecture"], size, path, blueprint["timm"])
+    if is_usual_dinov2(blueprint):
+        return Dinov2(name, size, blueprint, Path(path) if path else None)
     return HuggingFaceEncoder(name, size, blueprint, Path(path).parent if path else None)

@@ -41,7 +41,7 @@ class HuggingFaceEncoder(Encoder):
         if "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters:
             self.options["interpolate_pos_encoding"] = True
         self.try_out(name, size)
-        self.register_load_state_dict_pre_hook(_spread_over_channels)
+        self.register_load_state_dict_pre_hook(spread_over_channels)
 
     @over_slices
     def forward(self, images: Tensor) -> list[Tensor]:
@@ -54,14 +54,18 @@ class HuggingFaceEncoder(Encoder):
         if states[-1].ndim == 4:
             return list(states)
         cells = self.side // self.patch
-        depth = len(states) - 1  # the first state is the input's
-        blocks = sorted({-(-depth * step // _BLOCKS) for step in range(1, _BLOCKS + 1)})
+        blocks = kept_blocks(len(states) - 1)  # the first state is the input's
         maps = [states[block][:, -cells * cells :].transpose(1, 2).unflatten(2, (cells, cells)) for block in blocks]
         has_class_token = states[-1].shape[1] > cells * cells
         return [*maps, outputs.last_hidden_state[:, 0, :, None, None]] if has_class_token else maps
 
 
-def _spread_over_channels(encoder: HuggingFaceEncoder, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+def kept_blocks(depth: int) -> list[int]:
+    """Returns the numbers, from 1, of the blocks whose patches a transformer gives."""
+    return sorted({-(-depth * step // _BLOCKS) for step in range(1, _BLOCKS + 1)})
+
+
+def spread_over_channels(encoder: Encoder, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
     """Stored weights bring the normalisation that they were trained with, which may be one number for all channels."""
     for name in ("mean", "deviation"):
         if prefix + name in state:
@@ -129,11 +133,11 @@ def _normalisation(name: str, blueprint: Blueprint) -> Normalisation:
     """Returns what the model's processor does. That is measured, since its file leaves many defaults out."""
     settings = blueprint["preprocessing"]
     if "version" not in blueprint:  # a model that is stored so was trained with the file's numbers alone
-        return _as_stated(name, settings)
+        return as_stated(name, settings)
     if not {"image_processor_type", "feature_extractor_type"} & settings.keys():
-        _as_stated(name, settings)  # refuses a file that says nothing
+        as_stated(name, settings)  # refuses a file that says nothing
     colours = _processed(blueprint, [_BLACK, *_PRIMARIES, _CHECK])
-    return _as_stated(name, settings) if colours is None else _as_measured(name, colours)
+    return as_stated(name, settings) if colours is None else _as_measured(name, colours)
 
 
 def _processed(blueprint: Blueprint, colours: list[tuple[int, int, int]]) -> Tensor | None:
@@ -168,7 +172,7 @@ def _as_measured(name: str, colours: Tensor) -> Normalisation:
     return Normalisation(_per_channel(-black / slopes), _per_channel(1 / slopes), tuple(channels.tolist()))
 
 
-def _as_stated(name: str, settings: HubFile) -> Normalisation:
+def as_stated(name: str, settings: HubFile) -> Normalisation:
     scale = 255 * (settings.get("rescale_factor", 1 / 255) if settings.get("do_rescale", True) else 1)
     if not settings.get("do_normalize", True):
         settings = {"image_mean": 0.0, "image_std": 1.0}

@@ -28,6 +28,7 @@ class Kind(Enum):
     HUB = "facebook/dinov2-small"
     FOLDER = "./my-model"
     OWN = "my_encoder.py:make"
+    EMBEDDINGS = "./features.parquet"
 
 
 def normal_name(name: str) -> str:
@@ -58,15 +59,25 @@ def kind_of(part: str) -> Kind:
 
 def anchored(name: str) -> str:
     """Returns the name with paths that mean the same from any working directory."""
-    import timm
 
     def whole(part: str) -> str:
         kind = kind_of(part)
-        is_bare_folder = kind is Kind.TIMM and not timm.is_model(part) and Path(part).is_dir()
+        is_bare_folder = kind is Kind.TIMM and Path(part).is_dir() and not _is_of_timm(part)
         is_path = kind is Kind.FOLDER or is_bare_folder or (kind is Kind.OWN and ".py:" in part)
         return str(Path(part).expanduser().absolute()) if is_path else part
 
     return JOIN.join(map(whole, parts_of(normal_name(name))))
+
+
+def _is_of_timm(name: str) -> bool:
+    import timm  # which takes seconds
+
+    return timm.is_model(name)
+
+
+def costs_nothing(name: str) -> bool:
+    """Returns whether the features are all the user's own embeddings, which are looked up and not computed."""
+    return all(kind_of(part) is Kind.EMBEDDINGS for part in parts_of(name))
 
 
 def without_folders(name: str) -> str:

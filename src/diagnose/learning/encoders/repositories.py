@@ -74,13 +74,15 @@ def on_disk(name: str, folder: Path | None) -> Path | None:
 
 
 def in_hub_cache(repository: str, file: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
+    """Returns a file of the main branch. The hub's own function for this would import its HTTP client first."""
+    from huggingface_hub import constants
 
+    folder = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
     try:
-        path = try_to_load_from_cache(repository, file)
-    except ValueError:  # no repository can have this name
+        path = folder / "snapshots" / (folder / "refs" / "main").read_text().strip() / file
+    except (OSError, ValueError):
         return None
-    return Path(path) if isinstance(path, str) else None
+    return path if path.is_file() else None
 
 
 def find_repository(name: str, folder: Path | None) -> Path:

@@ -1,12 +1,13 @@
 """Finds a pretrained encoder's weights: in a folder, in the hub's cache, or on the hub."""
 
 import os
+import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from functools import cache
 from pathlib import Path
 
-from diagnose.base.environment import offline
+from diagnose.base.environment import home, offline
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_file, digest_json, stamp, write
 from diagnose.base.progress import announce
@@ -23,6 +24,7 @@ from diagnose.learning.encoders.names import (
 from diagnose.learning.encoders.repositories import Blueprint, in_hub_cache
 
 _FILE = "model.safetensors"
+_SETTLED = 2  # seconds, within which a file could change again and keep its times
 BLUEPRINT_VERSION = 2  # the input is as the image processor makes it; with no version, as the numbers in its file say
 Blueprints = list[Blueprint | None]  # one for each part of an encoder
 
@@ -53,7 +55,7 @@ class Pretrained:
             return cls(name, size, digest_json([part.digest for part in parts]), paths, grid, joined=parts)
         if kind_of(name) is Kind.TIMM:
             path = locate_weights(name, folder)
-            return cls(name, size, _digest(path, stamp(path)), str(path), grid)
+            return cls(name, size, lasting_digest(path), str(path), grid)
         if kind_of(name) is Kind.OWN:
             from diagnose.learning.encoders.own import find_source, own_digest  # imports torch
 
@@ -62,7 +64,7 @@ class Pretrained:
         repository = repositories.find_repository(name, folder)
         path, blueprint = repositories.weights_of(repository), repositories.blueprint_of(repository)
         code = [digest_file(file) for file in sorted(repository.glob("*.py"))]
-        digest = digest_json([_digest(path, stamp(path)), blueprint, code])  # of the files alone, as models store it
+        digest = digest_json([lasting_digest(path), blueprint, code])  # of the files alone, as models store it
         if "config" in blueprint and not _has_code(blueprint):
             blueprint["version"] = BLUEPRINT_VERSION
         return cls(name, size, digest, str(path), grid, blueprint)
@@ -86,9 +88,16 @@ def _has_code(blueprint: Blueprint | None) -> bool:
     return blueprint is not None and "auto_map" in blueprint.get("config", ())
 
 
-@cache
-def _digest(path: Path, _stamp: tuple[int, ...]) -> str:
-    return digest_file(path)[:32]
+def lasting_digest(path: Path) -> str:
+    """Returns a digest of a large file. It is noted in the user's cache, so that later commands need not read it."""
+    note = home() / "digests" / digest_json([str(path.resolve()), stamp(path)])
+    with suppress(OSError):
+        return note.read_text()
+    digest = digest_file(path)[:32]
+    if time.time() - path.stat().st_ctime > _SETTLED:
+        with suppress(OSError):  # the user's cache may be read-only
+            write(note, digest, durable=True)
+    return digest
 
 
 def weights_folder(folder: Path | None) -> Path | None:
