@@ -10,12 +10,37 @@ from typer import Exit, Option, Typer
 
 from diagnose.base import environment
 from diagnose.base.errors import UserError
-from diagnose.cli import cache, drift, exploring, exporting, projects, results, service, simulations, stages, train
+from diagnose.cli import (
+    cache,
+    columns,
+    drift,
+    exploring,
+    exporting,
+    projects,
+    results,
+    service,
+    simulations,
+    stages,
+    train,
+)
 from diagnose.cli.doctor import command as doctor
 from diagnose.cli.output import complain, say
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (projects, results, drift, exporting, exploring, simulations, train, service, doctor, cache, stages):
+for module in (
+    projects,
+    columns,
+    results,
+    drift,
+    exporting,
+    exploring,
+    simulations,
+    train,
+    service,
+    doctor,
+    cache,
+    stages,
+):
     app.add_typer(module.commands)
 
 

@@ -42,6 +42,14 @@ Device = Annotated[str | None, Option(help="auto (the default), cpu, cuda or cud
 CacheDir = Annotated[Path | None, Option(help="Where the results of tasks are kept.")]
 WeightsDir = Annotated[Path | None, Option(help="A folder of pretrained weights, instead of the hub.")]
 Studies = Annotated[Path | None, Option(metavar="TABLE", help="A table that gives each file its study.")]
+Where = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COLUMN=VALUE",
+        help="Only images that meet this. Also COLUMN=A|B, COLUMN=LOW..HIGH, COLUMN>=LOW, COLUMN!=VALUE, COLUMN~WORD, "
+        "and COLUMN~+WORD where it is not denied. Repeat it for more.",
+    ),
+]
 Jobs = Annotated[int | None, Option(help="Runs at once; by default one a core, or one a GPU.")]
 Dask = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")]
 Overrides = Annotated[

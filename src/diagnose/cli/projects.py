@@ -15,6 +15,7 @@ from diagnose.jobs import BatchRequest
 from diagnose.labeling.hosting import DEFAULT_PORT, PageOptions, open_page
 from diagnose.problems.parts.label_rows import BlankMeaning, ImportOptions
 from diagnose.project import editing
+from diagnose.project.columns.narrowing import check_unapplied
 from diagnose.project.creation import InitOptions, create_project
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
@@ -145,6 +146,8 @@ def next_batch(
     strategy: options.Strategy = None,
     holdout: Annotated[int | None, Option(metavar="N", help="Draw N random patients for a test set instead.")] = None,
     force: Annotated[bool, Option("--force", help="Close the open batch, though some of it has no label.")] = False,
+    where: options.Where = None,
+    spread: Annotated[str | None, Option(metavar="COLUMN", help="Spread the batch over this column's values.")] = None,
     images: Images = None,
     dask: options.Dask = None,
     device: options.Device = None,
@@ -152,7 +155,8 @@ def next_batch(
     weights_dir: options.WeightsDir = None,
 ) -> None:
     """Train on all labels so far and pick the next batch."""
-    request = BatchRequest.parse(dict(budget=budget, strategy=strategy, holdout=holdout, force=force))
+    asked = dict(budget=budget, strategy=strategy, holdout=holdout, force=force, where=where or [], spread=spread)
+    request = BatchRequest.parse(asked)
     machine = options.machine(device, cache_dir, weights_dir, dask=dask)
     folder = ProjectFolder(project)
     folder.require_branch()
@@ -160,6 +164,8 @@ def next_batch(
     if not force and State(folder).pending:  # the answer may need no model, which is slow to load
         with showing_progress(), folder.locked():
             state = update_project(folder)
+            if state.pending:
+                check_unapplied(state, request)
         if state.pending:
             return say_batch(state, project, new=False)
     if wants_flow(machine):

@@ -1,6 +1,6 @@
 """The sets that one round works on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -67,6 +67,17 @@ class Dataset:
     known_id: np.ndarray  # ids of all images known to be on target
     pool: np.ndarray  # sorted ids
     pool_series: np.ndarray | None
+    pool_groups: np.ndarray | None = None  # over which a batch is to be spread
+
+    def narrowed(self, ids: np.ndarray, groups: np.ndarray | None) -> "Dataset":
+        """Returns it with only those of the sorted `ids` in its pool. `groups` has a number for each of the `ids`."""
+        stays = np.isin(self.pool, ids)
+        return replace(
+            self,
+            pool=self.pool[stays],
+            pool_series=None if self.pool_series is None else self.pool_series[stays],
+            pool_groups=None if groups is None else groups[positions(ids, self.pool[stays])],
+        )
 
 
 def build_dataset(corpus: Corpus, labels: KnownLabels, fixed_query: Examples | None = None) -> Dataset:

@@ -12,13 +12,13 @@ import numpy as np
 
 from diagnose.base.blobs import Ref
 from diagnose.base.steps import Keyed, Step
-from diagnose.data.dataset import Corpus, KnownLabels
+from diagnose.data.dataset import Corpus, Dataset, KnownLabels
 from diagnose.data.images import Images
 from diagnose.engine import steps
 from diagnose.engine.cache import keyed_images
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.selection import SelectionRequest
-from diagnose.imaging.ids import id_list, positions
+from diagnose.imaging.ids import id_array, id_list, positions
 from diagnose.learning.cases.features import PartCache
 from diagnose.learning.cases.fitting import AllParts
 from diagnose.learning.encoders.features import FeatureCache
@@ -118,7 +118,7 @@ class Pipeline:
         """Returns the blocks of similarities, if the strategy asks for any."""
         if not (self.request and self.request.strategy.has_kernel):
             return None
-        dataset, outputs = self.build_dataset(), self.embed_gradients()
+        dataset, outputs = self.offered(), self.embed_gradients()
         return self.run(steps.build_kernel, self.request.strategy, dataset, outputs, self.head, self.run.device)
 
     @once
@@ -130,21 +130,37 @@ class Pipeline:
         doubts = self.doubts(self.request.budget) if Need.PROBABILITIES in needs else None
         is_id = None
         if self.truth and Need.TRUTH in needs:
-            pool = run.get(self.build_dataset().part("pool"), np.ndarray)
+            pool = run.get(self.offered().part("pool"), np.ndarray)
             is_id = run.put(self.truth.about(pool).on_target)
         batch = run(
             steps.select,
             self.request,
-            self.build_dataset(),
+            self.offered(),
             head=self.head,
             outputs=self.embed_gradients(),
             kernel=self.build_kernel(),
-            p_id=self.fit_gate().part("probabilities") if Need.P_ID in needs else None,
+            p_id=self._of_offered(self.fit_gate().part("probabilities")) if Need.P_ID in needs else None,
             is_id=is_id,
-            doubt=None if doubts is None else run.put(doubts),
+            doubt=None if doubts is None else self._of_offered(run.put(doubts)),
             device=run.device,
         )
         return run.get(batch, Selection)
+
+    @once
+    def offered(self) -> Ref:
+        """Returns the `Dataset` as the strategy sees it. Only here is the pool narrowed, and so not for the gate."""
+        if self.request is None or self.request.among is None:
+            return self.build_dataset()
+        groups = None if self.request.spread is None else np.array(self.request.spread)
+        dataset = self.run.get(self.build_dataset(), Dataset)
+        return self.run.put(dataset.narrowed(id_array(self.request.among), groups))
+
+    def _of_offered(self, of_pool: Ref) -> Ref:
+        """Returns those of the pool's values that belong to the images which may be picked."""
+        if self.offered() is self.build_dataset():
+            return of_pool
+        pool, offered = (self.run.get(sets.part("pool"), np.ndarray) for sets in (self.build_dataset(), self.offered()))
+        return self.run.put(self.run.get(of_pool, np.ndarray)[positions(pool, offered)])
 
     # What the round's model makes of images.
 

@@ -4,9 +4,9 @@ import zoneinfo
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
-from diagnose.base.config import Settings, distinct
+from diagnose.base.config import Settings, as_list, distinct
 from diagnose.base.environment import default_cache
 from diagnose.base.errors import nearest
 from diagnose.base.text import counted
@@ -122,6 +122,10 @@ PRESETS: dict[str, dict[str, object]] = {
 }
 
 
+# It may name a patient. Prefect stores a flow's parameters as JSON, which has only a mark in its place.
+PrivateText = Annotated[str, PlainSerializer(lambda _: "…", str, when_used="json")]
+
+
 class BatchRequest(Settings):
     """What is left empty comes from the project's params.yaml."""
 
@@ -129,6 +133,12 @@ class BatchRequest(Settings):
     strategy: StrategyName | None = Field(None, description="How they are picked.")
     holdout: int | None = Field(None, ge=1, description="Draw this many random patients for the test set instead.")
     force: bool = Field(False, description="Close an open batch, and return its unlabelled images to the pool.")
+    where: Annotated[list[PrivateText], BeforeValidator(as_list)] = Field(
+        [],
+        max_length=100,
+        description="Pick only images that meet these, each as COLUMN=VALUE. Prefect keeps what is typed here.",
+    )
+    spread: PrivateText | None = Field(None, description="A column, over whose values the batch is spread evenly.")
 
 
 def _share(value: float) -> float:

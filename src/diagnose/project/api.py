@@ -27,6 +27,8 @@ from diagnose.problems.parts.agreement import Agreement
 from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
 from diagnose.problems.parts.outputs import OutputRequest
 from diagnose.project import editing
+from diagnose.project.columns.changing import change_columns
+from diagnose.project.columns.listing import LISTED, list_columns
 from diagnose.project.creation import InitOptions, create_project
 from diagnose.project.exploring import search
 from diagnose.project.exploring.encoders import change_encoder, compare_encoders
@@ -90,10 +92,21 @@ class Project:
         return f"Project({str(self.path)!r})"
 
     def next(
-        self, budget: int | None = None, *, strategy: str | None = None, holdout: int | None = None, force: bool = False
+        self,
+        budget: int | None = None,
+        *,
+        strategy: str | None = None,
+        holdout: int | None = None,
+        force: bool = False,
+        where: Sequence[str] = (),
+        spread: str | None = None,
     ) -> pd.DataFrame:
-        """Trains on all labels, and returns the next batch: the open one again, or no rows if nothing is left."""
-        request = BatchRequest.parse({"budget": budget, "strategy": strategy, "holdout": holdout, "force": force})
+        """Trains on all labels, and returns the next batch: the open one again, or no rows if nothing is left.
+
+        `where` has conditions such as `site=north`, and `spread` names a column.
+        """
+        asked = {"budget": budget, "strategy": strategy, "holdout": holdout, "force": force, "spread": spread}
+        request = BatchRequest.parse(asked | {"where": list(where) if isinstance(where, tuple) else where or []})
         outcome = next_batch(self._folder, request, self._runner())
         state = State(self._folder)
         if outcome.status == "nothing left":
@@ -105,6 +118,18 @@ class Project:
         elif state.latest:
             _warn_of(state.latest.notes)
         return batch_frame(state)
+
+    def columns(
+        self, table: Place | None = None, *, where: Sequence[str] = (), drop: Sequence[str] = (), **options: Any
+    ) -> pd.DataFrame:
+        """Returns the columns with their commonest values in the pool, or in that part of it which `where` leaves.
+
+        First it adds those of a `table`, which gives no labels, and takes `path_column` and `patient_column`.
+        """
+        added = _path(table) if table else None
+        for note in change_columns(self._folder, added, ImportOptions.parse(options), _listed(drop)):
+            announce(note)
+        return pd.DataFrame(list_columns(State(self._folder), _listed(where)).columns, columns=LISTED)
 
     def batch(self) -> pd.DataFrame:
         """Returns the latest batch, with the labels that it has so far."""

@@ -44,6 +44,7 @@ class RoundRecord:
     evaluation: "Evaluation | None" = None
     id_remaining: float | None = None
     notes: list[str] = field(default_factory=list)
+    narrowed: str = ""  # if columns narrowed or spread it, a digest of the items that it could pick
     # A round that was picked while the batch before it was read has these two. `State.look_ahead` takes them.
     awaited: list[str] = field(default_factory=list)  # the items of that batch that had no answer yet
     unseen: list[str] = field(default_factory=list)  # all that had one when the round opened, but not for its model

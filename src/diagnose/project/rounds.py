@@ -15,6 +15,7 @@ from diagnose.engine.steps.selection import SelectionRequest, StrategyChoice
 from diagnose.imaging.ids import id_array, id_list, positions
 from diagnose.jobs import BatchRequest
 from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord
+from diagnose.project.columns.narrowing import check_unapplied, narrowing_for
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
 from diagnose.project.recording import ComputedRound, record_round
@@ -41,6 +42,7 @@ class NextRound:
     strategy: str
     picks: Sequence[Pick] = ()
     notes: Sequence[str] = ()
+    narrowed: str = ""
 
     def record(self) -> RoundOutcome:
         """Computes what has not been computed yet, and opens the round."""
@@ -56,7 +58,7 @@ class NextRound:
         model.pipeline.train()
         batch = model.pipeline.select()
         if batch:
-            picks, notes = _guessed_picks(model, id_list(batch.ids), batch.reasons), batch.notes
+            picks, notes = _guessed_picks(model, id_list(batch.ids), batch.reasons), notes + batch.notes
         opened = now()
         scored = model.modelling.scored()
         record = RoundRecord(
@@ -70,6 +72,7 @@ class NextRound:
             evaluation=model.evaluate(scored) if scored else None,
             id_remaining=model.id_remaining,
             notes=notes + model.warnings,
+            narrowed=self.narrowed,
             awaited=list(state.awaited),
         )
         # The test set gets no drafts: answers that began as the model's would flatter it.
@@ -94,6 +97,7 @@ def open_round(state: State, request: BatchRequest, run: Runner, play: Play) -> 
     """Opens a round if there is one to open, and returns what came of it. The caller holds the lock."""
     _strategy(state, request)  # a wrong one is named even while a batch is open
     if state.pending and not request.force:
+        check_unapplied(state, request)
         return RoundOutcome("still open", state.round)
     if not state.pool and not state.unoffered_test:
         return RoundOutcome("nothing left", state.round)
@@ -107,20 +111,23 @@ def coming_round(state: State, request: BatchRequest, run: Runner) -> NextRound:
     test_ids = state.unoffered_test
     if request.holdout:
         test_ids += _draw_holdout(state, request.holdout, seed)
+    budget, narrowing = request.budget or settings.budget, narrowing_for(state, request, is_for_test=bool(test_ids))
 
-    model = ProjectModel.prepare(state, run, also=state.awaited)
+    model = ProjectModel.prepare(state, run, also=[*state.awaited, *(narrowing.to_see(budget) if narrowing else ())])
     if test_ids:
         picks = [Pick(key, state.items[key].path, "drawn at random for the test set") for key in test_ids]
         return NextRound(model, HOLDOUT, picks)
     if not model.has_id_label and strategy.needs & FROM_MODEL:
         strategy = StrategyChoice.named("typical", settings.selection)
     is_first_batch = model.picked.isdisjoint(state.training)
-    budget = request.budget or settings.budget
     model.pipeline.request = SelectionRequest(
         strategy, budget, seed, is_first_batch, settings.series_cap, state.awaited
     )
     model.pipeline.doubts = model.modelling.doubts
-    return NextRound(model, strategy.name)
+    if narrowing is None:
+        return NextRound(model, strategy.name)
+    model.pipeline.request = replace(model.pipeline.request, among=narrowing.ids, spread=narrowing.groups)
+    return NextRound(model, strategy.name, notes=narrowing.notes, narrowed=narrowing.digest)
 
 
 def _strategy(state: State, request: BatchRequest) -> StrategyChoice:

@@ -294,8 +294,9 @@ class State:
 
     @property
     def picked(self) -> set[str]:
-        """The items that a strategy has picked, and no person."""
-        return {pick.id for record in self.rounds if record.strategy != SEARCH for pick in record.picks}
+        """The items that a strategy has picked, and no person, be it only by narrowing the pool."""
+        rounds = (record for record in self.rounds if record.strategy != SEARCH and not record.narrowed)
+        return {pick.id for record in rounds for pick in record.picks}
 
     @property
     def unoffered_test(self) -> list[str]:

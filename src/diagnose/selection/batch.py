@@ -9,6 +9,7 @@ from torch import Tensor
 from diagnose.base.errors import UserError
 from diagnose.base.progress import working
 from diagnose.selection.embedding import Embedding
+from diagnose.selection.spreading import Shares
 
 TIE_TOLERANCE = 1e-6  # relative to the best score
 
@@ -28,7 +29,8 @@ class Picks:
 
 class Batch:
     """A batch being filled. Picks are distinct, ties go by a seeded order, copies of a pick wait until distinct
-    images run out, and no group gives more than `group_cap` picks.
+    images run out, and no group gives more than `group_cap` picks. With `spread`, the images of a part of the pool
+    that has had its share wait too.
 
     The seeded order follows `keys`, or else the features, so it does not depend on the order of the rows.
     """
@@ -43,6 +45,7 @@ class Batch:
         keys: np.ndarray | None = None,
         groups: np.ndarray | None = None,
         group_cap: int | None = None,
+        spread: np.ndarray | None = None,
     ) -> None:
         self.size, self.budget = size, min(budget, size)
         self.device = torch.device("cpu") if pool is None else pool.device
@@ -54,6 +57,7 @@ class Batch:
         self._reasons: list[str] = []
         self._pool = pool
         self._waiting = torch.zeros_like(self.open)
+        self._held = torch.zeros_like(self.open)  # by the shares
         self._prints = None if pool is None else pool.map_features(_fingerprint)
         if keys is None:
             keys = np.arange(size) if self._prints is None else self._prints.cpu().numpy()
@@ -64,6 +68,8 @@ class Batch:
         self._groups = None
         if groups is not None and group_cap is not None:
             self._groups = torch.from_numpy(np.unique(groups, return_inverse=True)[1]).to(self.device)
+        self._shares = None if spread is None else Shares(spread, self.budget, self.device)
+        self._update_open()
 
     @property
     def full(self) -> bool:
@@ -84,6 +90,7 @@ class Batch:
     def add(self, index: int, gain: float = 0.0, reason: str = "") -> None:
         if not self.open[index]:
             raise ValueError(f"Row {index} is not open: it is picked already, a copy of a pick, or in a full group.")
+        self.open |= self._held  # so that the rules below reach those too
         self.open[index] = False
         self.indices.append(index)
         working(f"Picked {len(self.indices):,} of {self.budget:,}")
@@ -97,6 +104,15 @@ class Batch:
             if int((self._groups[self.indices] == group).sum()) == self._cap:
                 self.open &= self._groups != group
                 self._waiting &= self._groups != group
+        if self._shares:
+            self._shares.add(index)
+        self._update_open()
+
+    def _update_open(self) -> None:
+        """Where a cap or copies keep a part from giving its share, those that have given the fewest make up for it."""
+        if self._shares:
+            self._held = self.open & ~self._shares.next_in_turn(self.open)
+            self.open &= ~self._held
         if not self.open.any():
             self.open, self._waiting = self._waiting, self.open
 

@@ -110,6 +110,7 @@ def select_batch(
         keys=keys,
         groups=dataset.pool_series,
         group_cap=series_cap,
+        spread=dataset.pool_groups,
     )
     if not batch.full:
         tensors = {name: torch.tensor(values, device=inputs.pool.device) for name, values in kernel.items()}

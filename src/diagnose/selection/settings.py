@@ -6,6 +6,8 @@ from pydantic import Field
 
 from diagnose.base.config import Settings
 
+NO_GROUP = -1  # of an image that has no value in the column over which a batch is spread
+
 
 class SelectionSettings(Settings):
     """How a strategy measures similarity and searches. A strategy ignores the settings that it has no use for."""

@@ -56,6 +56,8 @@ class SelectionRequest:
     is_first_batch: bool
     series_cap: int | None = None
     awaited: tuple[str, ...] = ()  # the sorted ids of the images whose answers are to come
+    among: tuple[str, ...] | None = None  # the sorted ids that may be picked, where that is not all of the pool
+    spread: tuple[int, ...] | None = None  # the group of each of those, if the batch is to be spread over groups
 
     @property
     def key(self) -> list[object]:

@@ -38,21 +38,35 @@ class _GivenTable(NamedTuple):
     path_column: str | None = None
     in_test_folder: bool = False
     patient_column: str | None = None
+    leave_out: Sequence[str] = ()
 
 
-def keep_columns(state: State, file: Path | None, options: ImportOptions, *, in_test_folder: bool = False) -> None:
+def keep_columns(
+    state: State,
+    file: Path | None,
+    options: ImportOptions,
+    *,
+    in_test_folder: bool = False,
+    leave_out: Sequence[str] = (),
+) -> None:
     """Keeps the columns of a file that was given for another purpose, such as its labels, if it is a table."""
     if file is None or not file.is_file() or file.suffix.lower() in _NO_TABLES:
         return
     if not file.resolve().is_relative_to(state.folder.root.resolve() / "rounds"):
         with suppress(UserError):  # its own reader has found what it needs, so it is no reason to stop
-            add_table(state, file, options, in_test_folder=in_test_folder)
+            add_table(state, file, options, in_test_folder=in_test_folder, leave_out=leave_out)
 
 
-def add_table(state: State, file: Path, options: ImportOptions, *, in_test_folder: bool = False) -> KeptTable:
+def add_table(
+    state: State, file: Path, options: ImportOptions, *, in_test_folder: bool = False, leave_out: Sequence[str] = ()
+) -> KeptTable:
     """Keeps all columns of a table whose rows name files, studies or patients."""
-    kept = keep_in(ColumnStore(state.folder.local), state, file, options, in_test_folder=in_test_folder)
-    given = _GivenTable(str(file.resolve()), options.path_column, in_test_folder, options.patient_column)
+    current_columns(state)  # so that the earlier tables come before it
+    store = ColumnStore(state.folder.local)
+    kept = keep_in(store, state, file, options, in_test_folder=in_test_folder, leave_out=leave_out)
+    given = _GivenTable(
+        str(file.resolve()), options.path_column, in_test_folder, options.patient_column, list(leave_out)
+    )
     others = [table for table in _given_tables(state.folder) if table.file != given.file]
     state.folder.set_local(tables=json.dumps([*others, given]))
     vars(state).pop("columns", None)
@@ -67,7 +81,14 @@ def current_columns(state: State) -> Columns:
         if table.file not in kept:
             options = ImportOptions(path_column=table.path_column, patient_column=table.patient_column)
             with suppress(UserError):
-                keep_in(store, state, Path(table.file), options, in_test_folder=table.in_test_folder)
+                keep_in(
+                    store,
+                    state,
+                    Path(table.file),
+                    options,
+                    in_test_folder=table.in_test_folder,
+                    leave_out=table.leave_out,
+                )
                 vars(state).pop("columns", None)
     if link_anew(state, store):
         vars(state).pop("columns", None)
@@ -75,14 +96,19 @@ def current_columns(state: State) -> Columns:
 
 
 def keep_in(
-    store: ColumnStore, state: State, file: Path, options: ImportOptions, *, in_test_folder: bool = False
+    store: ColumnStore,
+    state: State,
+    file: Path,
+    options: ImportOptions,
+    *,
+    in_test_folder: bool = False,
+    leave_out: Sequence[str] = (),
 ) -> KeptTable:
     """Rows that the table had when it was last given, and has no longer, stay as they were."""
     table = _read(state, file, options)
     lines = [_key_of(number, cells) for number, cells in table.rows]
     moved_from = str(options.moved_from) if options.moved_from else None
     origin = TableOrigin(str(file.resolve()), "file", in_test_folder, moved_from)
-    link_anew(state, store)
     linker = RowLinker(state, store)
     origin = origin._replace(keyed_by=_keyed_by(table, lines, linker, origin, options))
 
@@ -90,7 +116,9 @@ def keep_in(
     rows = [places[key] for key in lines]
     links = linker.link(origin, list(places), store.links(origin))
     columns = {
-        name: _merged(store.cells(origin, name), rows, cells, len(places)) for name, cells in table.cells.items()
+        name: _merged(store.cells(origin, name), rows, cells, len(places))
+        for name, cells in table.cells.items()
+        if name not in leave_out
     }
     store.save(origin, list(places), columns, links, linker.digest(origin))
     unlinked = [key for key in lines if not links[places[key]]]

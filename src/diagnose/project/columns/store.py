@@ -46,6 +46,9 @@ class RowKey(NamedTuple):
     study: str = ""
     patient: str = ""
 
+    def name(self, keyed_by: KeyedBy) -> str:
+        return self.path or self.instance or self.series or self.id if keyed_by == "file" else getattr(self, keyed_by)
+
 
 class ColumnStore:
     """Each table's columns, its rows' keys, and the items to which those were linked."""
