@@ -101,7 +101,7 @@ def train_project(
         show_curve(status, scoring)
         if is_from_form():  # a command writes what its user asked for
             request = ReportRequest.parse({"against": against})
-            page, changes = run.uncached(write_report, folder, folder.root / "report", lambda: trained, request)
+            page, changes, _ = run.uncached(write_report, folder, folder.root / "report", lambda: trained, request)
             if changes:
                 done.append(str(changes.verdict))
             model = run.uncached(keep_model, trained, machine, shares)

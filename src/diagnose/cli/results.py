@@ -157,9 +157,11 @@ def report(
         from diagnose.reports.project.report import write_report
 
         train = partial(running.train, folder, options.machine(device, None, weights_dir))
-        page, changes = write_report(folder, out or project / "report", train, request)
+        page, changes, sources = write_report(folder, out or project / "report", train, request)
     if changes:
         say_lines([*as_lines(changes.blocks()), ""])
+    if sources:
+        say_lines([*as_lines(sources), ""])
     say(f"Report: {page}")
 
 

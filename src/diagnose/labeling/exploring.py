@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from diagnose.base.errors import UserError
 from diagnose.data.labels import OOD
 from diagnose.labeling.live_state import LiveState
-from diagnose.labeling.messages import Hint, SearchExamples
+from diagnose.labeling.messages import Hint, SearchExamples, SuggestedHint
 from diagnose.problems.parts.outputs import Guess, gated
 from diagnose.project.batches import Pick
 from diagnose.project.state import State
+from diagnose.project.suggesting.hints import hints_for
 
 if TYPE_CHECKING:
     from diagnose.project.exploring.explorer import Explorer, MapPoint
@@ -63,6 +64,10 @@ class PoolSearch:
             confidence=confidence,
             p_id=pick.p_id,
             deciding=deciding,
+            suggestions=[
+                SuggestedHint(source=each.source, label=each.answer.label, confidence=each.confidence)
+                for each in hints_for(self._live.snapshot(), key)
+            ],
         )
 
     def explanation(self, key: str) -> "PageExplanation":

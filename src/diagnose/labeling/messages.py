@@ -167,6 +167,12 @@ class Saved(Changed):
     overruled: list[str]  # a settler's other decision stands
 
 
+class SuggestedHint(TypedDict):
+    source: str
+    label: str
+    confidence: float | None
+
+
 class Hint(TypedDict):
     id: str
     path: str
@@ -175,3 +181,4 @@ class Hint(TypedDict):
     confidence: float | None
     p_id: float | None
     deciding: list[str]  # the marks of the parts behind the guess
+    suggestions: list[SuggestedHint]

@@ -26,6 +26,7 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.project.pixels import previews_of
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
+from diagnose.reports.differences import DIFFERENCE_COLUMNS, DIFFERENCES, DifferenceRow, find_differences
 from diagnose.reports.pages import render
 from diagnose.reports.project.counts import count_images, counts_line, in_open_batch
 
@@ -78,6 +79,7 @@ class AuditSummary:
     basis: str
     copies: int  # groups of near-duplicates
     conflicts: int  # of those, with labels that differ
+    differences: int = 0  # between a source of suggestions and the readers
     version: int = AUDIT_FORMAT
 
 
@@ -87,6 +89,7 @@ class Audit(NamedTuple):
     pool: list[PoolRow]
     doubted: list[DoubtedRow]
     copies: list[CopyRow]
+    differences: list[DifferenceRow]
     summary: AuditSummary
 
 
@@ -104,8 +107,9 @@ def audit_project(folder: ProjectFolder, run: "Runner") -> Audit:
         pool = [PoolRow(id=key, path=state.items[key].path, p_id=p_id) for key, p_id in by_p_id]
         doubted, remaining = _doubted(state, model), model.id_remaining
         state.remember_estimate(remaining)
-        summary = AuditSummary(len(pool), remaining, len(doubted), state.basis, len(state.copies), len(state.conflicts))
-        audit = Audit(pool, doubted, _copies(state), summary)
+        differences, copies, conflicts = find_differences(state, model), len(state.copies), len(state.conflicts)
+        summary = AuditSummary(len(pool), remaining, len(doubted), state.basis, copies, conflicts, len(differences))
+        audit = Audit(pool, doubted, _copies(state), differences, summary)
         run.record(record_audit, state, audit, Explorer(model).points())
     return audit
 
@@ -155,6 +159,9 @@ def record_audit(state: State, audit: Audit, points: "list[MapPoint]") -> None:
     write_csv(out / "p_id.csv", POOL_COLUMNS, audit.pool)
     write_csv(out / DOUBTED, DOUBTED_COLUMNS, audit.doubted)
     write_csv(out / "copies.csv", list(CopyRow.__annotations__), audit.copies)
+    (out / DIFFERENCES).unlink(missing_ok=True)
+    if state.suggestions:
+        write_csv(out / DIFFERENCES, DIFFERENCE_COLUMNS, audit.differences)
     write_json(out / "summary.json", asdict(audit.summary))
 
 
@@ -170,6 +177,7 @@ def _write_page(out: Path, state: State, audit: Audit, points: "list[MapPoint]")
         write(out / file, contact_sheet(pictures, list(captions.values()), tile=140, columns=8))
     junk = [row for row in audit.pool if row["p_id"] < 0.5]
     groups = [list(rows) for _, rows in groupby(audit.copies, itemgetter("group"))]
+    differing = {name: [row for row in audit.differences if row["source"] == name] for name in state.suggestions}
     script = MAP_SCRIPT.read_text("utf-8") + MAP_SCRIPT.with_name("audit.js").read_text("utf-8")
     page = render(
         "audit.html",
@@ -182,6 +190,7 @@ def _write_page(out: Path, state: State, audit: Audit, points: "list[MapPoint]")
         junk=junk,
         junk_tiles=tiles(junk[:_SHOWN], images),
         doubted_tiles=tiles(doubted, images),
+        source_tiles=[(name, tiles(rows[:_SHOWN], images), len(rows)) for name, rows in differing.items()],
         copy_tiles=[(tiles(rows[:_SHOWN_OF_A_GROUP], images), len(rows)) for rows in groups[:_SHOWN]],
         points=list(_with_pictures(points, state, images)),
         classes=state.settings.classes,

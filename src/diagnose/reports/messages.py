@@ -115,6 +115,8 @@ def audit_lines(summary: "AuditSummary") -> list[str]:
         are = agreeing(summary.id_remaining, "is", "are")
         estimate = f"About {summary.id_remaining:,} of the pool's {counted(summary.pool, 'image')} {are} ID."
     lines = [estimate, f"The model doubts {summary.doubted} of the labels."]
+    if summary.differences:
+        lines.append(f"{counted(summary.differences, 'suggestion differs', 'suggestions differ')} from the readers.")
     if summary.copies:
         pictures = counted(summary.copies, "picture has", "pictures have")
         lines.append(f"{pictures} near-duplicates, with labels that differ for {summary.conflicts:,}.")

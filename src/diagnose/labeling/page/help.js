@@ -36,7 +36,8 @@ export async function toggleHint() {
   const { item } = state;
   if (!$("hint").hidden) return hideHint();
   const hint = await ask(`hint/${item.id}`);
-  $("hint").textContent = `${opinionOf(hint, item)}\nWhy picked: ${hint.reason}\nFile: ${hint.path}`;
+  const opinions = [opinionOf(hint, item), ...hint.suggestions.map(suggestionIn)];
+  $("hint").textContent = [...opinions, `Why picked: ${hint.reason}`, `File: ${hint.path}`].join("\n");
   $("hint").hidden = $("reasons").hidden = false;
   showReasons(item.id);
   await showDeciding(hint.deciding);
@@ -57,6 +58,11 @@ function opinionOf(hint, item) {
   if (guess === "ood") return `Guess: not for this task (OOD), ${chance}`;
   if (guess) return `Guess: ${state.panel.describeGuess(hint)}, ${chance}`;
   return item.draft && p_id !== null ? chance : "The model has no guess.";
+}
+
+function suggestionIn({ source, label, confidence }) {
+  const answer = label === "ood" ? "not for this task (OOD)" : label;
+  return `Suggested by ${source}: ${answer}${confidence === null ? "" : ` (${percent(confidence)})`}`;
 }
 
 // The heat map and the nearest labels. They take longer than the guess itself.

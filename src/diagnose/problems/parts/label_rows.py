@@ -45,9 +45,6 @@ class LabelRow:
     confidence: float | None = None
     p_id: float | None = None
     probabilities: dict[str, float] = field(default_factory=dict)
-    # Of a machine's masks or boxes.
-    confidence: float | None = None
-    p_id: float | None = None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Reads labels from a table, a Label Studio export or class folders."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -25,6 +26,8 @@ _CASE_NAMES = ("study_uid", "case", "case_id")
 _GROUP = "group "  # begins the role of a column that may name a case or a study. Of several, the first counts
 _FURTHER_COLUMNS = ("time", "unknown_findings", "key_slice", *FLAT_COLUMNS)  # of ours, and of exports
 _CLASS, _READER = "class ", "reader "  # these begin the role of a column that is one class's, or one reader's
+_OF_A_MACHINE = re.compile(r"confidence|p_id|proba?(bility)?([:_ ].+)?", re.IGNORECASE)  # such a header
+_IF_A_MACHINES = "A machine's answers belong in `diagnose suggest`, which keeps them apart from the readers' labels."
 
 
 def read_source(state: State, path: Path, options: ImportOptions, *, in_test_folder: bool = False) -> LabelSource:
@@ -52,9 +55,11 @@ def read_label_file(path: Path, rules: AnswerRules, options: ImportOptions) -> L
     source = LabelSource(path.name, _rows(table, path, options), path, class_columns=ticked, headers=headers)
     answering = [name for role, name in table.headers.items() if role == "label" or role.startswith((_CLASS, _READER))]
     if not answering:
-        return replace(source, notes=[_on_a_table_of_patients(table, rules)])
+        return replace(source, notes=[_on_a_table_of_patients(table, rules), *_on_a_machines_table(table)])
     source = rules.read_cells(source, options)
-    return replace(source, notes=[*_on_unlabelled_rows(source, ", ".join(answering)), *source.notes])
+    return replace(
+        source, notes=[*_on_a_machines_table(table), *_on_unlabelled_rows(source, ", ".join(answering)), *source.notes]
+    )
 
 
 def _rows(table: Table, path: Path, options: ImportOptions) -> list[LabelRow]:
@@ -99,6 +104,12 @@ def _on_a_table_of_patients(table: Table, rules: AnswerRules) -> str:
     by_class = "call each as its class, or " if rules.tick_names else ""
     mend = f"name it with --label-column; if several do, {by_class}name the readers' with --reader-columns"
     return f"{note} If another of its columns holds labels, {mend}." if table.other_headers else note
+
+
+def _on_a_machines_table(table: Table) -> list[str]:
+    header = next(filter(_OF_A_MACHINE.fullmatch, table.other_headers), None)
+    note = f"The column {header!r} looks like a model's, but `import` takes every label for the truth."
+    return [f"{note} {_IF_A_MACHINES}"] if header else []
 
 
 def _on_unlabelled_rows(source: LabelSource, columns: str) -> list[str]:
@@ -148,7 +159,7 @@ def _read_table(path: Path, rules: AnswerRules, options: ImportOptions) -> Table
         try:
             return read_table(path, columns | by_class, [keys, ("patient", *by_class)])
         except NoHeader:
-            raise NoHeader(f"{error} With a column for each reader, use --reader-columns.") from None
+            raise NoHeader(f"{error} With a column for each reader, use --reader-columns. {_IF_A_MACHINES}") from None
 
 
 def _read_class_folders(state: State, folder: Path) -> LabelSource:

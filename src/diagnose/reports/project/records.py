@@ -80,6 +80,7 @@ class StatusFigures(TypedDict):
     near_duplicates: int
     labels_per_class: dict[str, int]
     untouched_drafts: int
+    suggestions: dict[str, int]  # on how many items each source has spoken
     id_remaining: int | None
     rounds: list[RoundRow]
     reliable_rounds: list[int]  # whose score is not withheld

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from diagnose.base.blocks import Block, Confusion, Heading, TextTable
+from diagnose.base.blocks import Block, Confusion, Heading, Text, TextTable
 from diagnose.base.files import write, write_csv, write_json
 from diagnose.evaluation.forecast import Outlook
 from diagnose.evaluation.metrics import capital
@@ -31,17 +31,19 @@ from diagnose.reports.project.changes import CHANGE_FILES, ChangeReport
 from diagnose.reports.project.counts import counts_line, nouns_of
 from diagnose.reports.project.groups import group_section
 from diagnose.reports.project.records import ProjectStatus
+from diagnose.reports.project.sources import SOURCE_FIGURES, score_sources, source_text
 from diagnose.reports.project.status import summarize
-from diagnose.reports.project.wording import command_lead, history_table, score_section
+from diagnose.reports.project.wording import command_lead, history_table, score_section, suggestions_line
 
 _MOST_PICTURES = 12
-_NOT_IN_EVERY_REPORT = ("confusion.png", "cases.csv", "mistakes.csv", "rounds.csv", *CHANGE_FILES)
+_NOT_IN_EVERY_REPORT = ("confusion.png", "cases.csv", "mistakes.csv", "rounds.csv", SOURCE_FIGURES, *CHANGE_FILES)
 _LONGEST_NAME = 48  # in the figure of the confusion matrix
 
 
 class WrittenReport(NamedTuple):
     page: Path
     changes: ChangeReport | None  # since the round that it was asked to compare with
+    sources: list[Text]  # how good the suggestions are
 
 
 def write_report(folder: ProjectFolder, out: Path, train: Train, request: ReportRequest | None = None) -> WrittenReport:
@@ -65,7 +67,9 @@ def write_report(folder: ProjectFolder, out: Path, train: Train, request: Report
     agreement = measure_agreement(state, trained.modelling.held_out_labels(state.panels))
 
     curves: list[Block] = []
-    last_sections: list[Block] = []
+    source_scores = score_sources(trained)
+    sources = source_text(source_scores, state.settings)
+    last_sections: list[Block] = [Heading("How good are the suggestions?"), *sources] if sources else []
     worst = None
     if scored:
         curves += scoring.outlook(score, trained.forecast, request.targets)
@@ -78,6 +82,8 @@ def write_report(folder: ProjectFolder, out: Path, train: Train, request: Report
 
     _write_files(out, status, scoring, worst, may_name=request.images)
     write_json(out / "agreement.json", agreement)
+    if source_scores:
+        write_json(out / SOURCE_FIGURES, source_scores)
     if changes:
         changes.write(out, may_name=request.images)
     shown = worst.cases[:_MOST_PICTURES] if worst and request.images else []
@@ -96,7 +102,7 @@ def write_report(folder: ProjectFolder, out: Path, train: Train, request: Report
         last_sections=last_sections,
     )
     write(out / "index.html", page)
-    return WrittenReport(out / "index.html", changes)
+    return WrittenReport(out / "index.html", changes, sources)
 
 
 def _with_paths(worst: CaseList, state: State) -> CaseList:
@@ -159,6 +165,7 @@ def render_status(template: str, status: ProjectStatus, scoring: Scoring, progre
         status=status,
         command_lead=command_lead(status["verdict"]),
         counts=counts_line(status["counts"], status["pool_in_batch"], nouns_of(status)),
+        sources=suggestions_line(status),
         scores=score_section(status, scoring),
         progress=progress,
         rounds=history_table(status["rounds"], scoring),

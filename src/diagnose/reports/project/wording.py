@@ -39,6 +39,8 @@ def _count_lines(status: ProjectStatus) -> list[str]:
         f"Round {status['round']}. {counts_line(status['counts'], status['pool_in_batch'], nouns)}",
         "Labels: " + ", ".join(f"{name} {count}" for name, count in status["labels_per_class"].items()),
     ]
+    if status["suggestions"]:
+        lines.append(suggestions_line(status))
     if status["plan"]:
         lines.append(plan_line(status["plan"]))
     if status["disputed"]:
@@ -59,6 +61,13 @@ def _count_lines(status: ProjectStatus) -> list[str]:
         gone = counted(len(vanished), "labelled file has", "labelled files have")
         lines.append(f"{gone} vanished:\n{bullets(vanished)}")
     return lines
+
+
+def suggestions_line(status: ProjectStatus) -> str:
+    """Returns the sentence that names the sources, or nothing if there are none."""
+    nouns = nouns_of(status)
+    sources = [f"{name} ({counted_items(count, nouns)})" for name, count in status["suggestions"].items()]
+    return f"Suggestions, which are no labels: {', '.join(sources)}." if sources else ""
 
 
 def history_table(rounds: Sequence[RoundRow], scoring: Scoring) -> TextTable:
