@@ -21,6 +21,7 @@ from diagnose.cli import (
     service,
     simulations,
     stages,
+    suggesting,
     train,
 )
 from diagnose.cli.doctor import command as doctor
@@ -29,6 +30,7 @@ from diagnose.cli.output import complain, say
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for module in (
     projects,
+    suggesting,
     columns,
     results,
     drift,

@@ -51,7 +51,7 @@ def suggest(
     if (file is None) == (remove is None):
         raise UserError("Give a file or folder of suggestions, or else --remove with a source's name.")
     from diagnose.project.suggesting import adding
-    from diagnose.project.suggesting.tables import SuggestOptions
+    from diagnose.project.suggesting.reading.tables import SuggestOptions
 
     if file is None:
         with showing_progress():

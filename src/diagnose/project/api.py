@@ -47,6 +47,10 @@ from diagnose.project.predicting.thresholds import Wanted, threshold_lines
 from diagnose.project.rounds import next_batch, open_chosen
 from diagnose.project.state import State
 from diagnose.project.storage.git import SyncError
+from diagnose.project.suggesting import adding
+from diagnose.project.suggesting.listing import SUGGESTION_COLUMNS, suggestion_rows
+from diagnose.project.suggesting.reading.records import records_of
+from diagnose.project.suggesting.reading.tables import SuggestOptions
 from diagnose.project.training_input import TrainingSource, opened_data
 from diagnose.project.updating import update_project
 from diagnose.reports.audit import DOUBTED_COLUMNS, POOL_COLUMNS, audit_project
@@ -159,6 +163,26 @@ class Project:
         """Takes the files and the options of `diagnose import`, and returns how many labels were new."""
         editing.configure(self._folder, reads=options.pop("reads", None), check_share=options.pop("check_share", None))
         return self._import(_path(file), reader, ImportOptions.parse(options))
+
+    def suggest(self, suggestions: Place | Labels, source: str | None = None, **options: Any) -> adding.Suggested:
+        """Stores a machine's answers, which are never labels: all, or none. Takes the options of `diagnose suggest`.
+
+        They are a file or folder, a DataFrame with such a file's columns, or a dict or a Series by path or id. Its
+        values are answers, pairs of an answer and its confidence, or dicts of probabilities by class.
+        """
+        given = _path(suggestions) if isinstance(suggestions, str | os.PathLike) else records_of(suggestions)
+        suggested = adding.suggest(self._folder, given, SuggestOptions.parse(options | {"source": source}))
+        _warn_of(suggested.notes)
+        return suggested
+
+    def suggestions(self, source: str | None = None) -> pd.DataFrame:
+        """Returns what one source, or each, says of each image."""
+        rows = suggestion_rows(State(self._folder), source)
+        return pd.DataFrame(rows, columns=None if rows else SUGGESTION_COLUMNS)
+
+    def remove_suggestions(self, source: str) -> None:
+        """Removes a source, here and in the clones."""
+        adding.remove_suggestions(self._folder, _checked(source, str, "Give the source's name"))
 
     def page(self, readers: Sequence[str] = (), *, settlers: Sequence[str] = (), **options: Any) -> LabelingPage:
         """Returns the labelling page, which is served until its `stop()`. Takes the options of `diagnose label`."""

@@ -12,8 +12,8 @@ from diagnose import Project, UserError
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.suggesting.adding import read_suggestions
-from diagnose.project.suggesting.records import records_of
-from diagnose.project.suggesting.tables import SuggestOptions
+from diagnose.project.suggesting.reading.records import records_of
+from diagnose.project.suggesting.reading.tables import SuggestOptions
 from helpers import TINY_ENCODER
 
 TASKS = {

@@ -57,9 +57,8 @@ def read_label_file(path: Path, rules: AnswerRules, options: ImportOptions) -> L
     if not answering:
         return replace(source, notes=[_on_a_table_of_patients(table, rules), *_on_a_machines_table(table)])
     source = rules.read_cells(source, options)
-    return replace(
-        source, notes=[*_on_a_machines_table(table), *_on_unlabelled_rows(source, ", ".join(answering)), *source.notes]
-    )
+    on_blanks = _on_unlabelled_rows(source, ", ".join(answering))
+    return replace(source, notes=[*_on_a_machines_table(table), *on_blanks, *source.notes])
 
 
 def _rows(table: Table, path: Path, options: ImportOptions) -> list[LabelRow]:

@@ -16,11 +16,11 @@ from diagnose.project.importing.table_classes import in_todays_classes
 from diagnose.project.state import State
 from diagnose.project.storage.encryption import SEALED
 from diagnose.project.storage.records import SUGGESTIONS
-from diagnose.project.suggesting import records, tables
-from diagnose.project.suggesting.checking import CheckedRows, RowChecker
-from diagnose.project.suggesting.class_folders import read_class_folders
+from diagnose.project.suggesting.reading import records, tables
+from diagnose.project.suggesting.reading.checking import CheckedRows, RowChecker
+from diagnose.project.suggesting.reading.class_folders import read_class_folders
+from diagnose.project.suggesting.reading.tables import SuggestedRows, SuggestOptions
 from diagnose.project.suggesting.sources import remove_source
-from diagnose.project.suggesting.tables import SuggestedRows, SuggestOptions
 from diagnose.project.updating import record_split
 
 _LONGEST_NAME = 100
@@ -52,7 +52,7 @@ def suggest(folder: ProjectFolder, given: Path | records.Records, options: Sugge
         state.store.add_bundled(checked.files.values())
         changed = state.add_suggestions(name, list(checked.suggestions.values()), replace=options.replace)
         if checked.answer_headers and isinstance(given, Path):
-            keep_columns(state, given, options)
+            keep_columns(state, given, options, leave_out=checked.answer_headers)
     unnamed = len(before - checked.suggestions.keys())
     again = len(before) - unnamed
     kept, dropped = (0, unnamed) if options.replace else (unnamed, 0)

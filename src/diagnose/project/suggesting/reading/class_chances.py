@@ -8,7 +8,7 @@ from diagnose.base.errors import UserError
 from diagnose.data.labels import BAR, OOD, is_turned_away
 from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.label_rows import LabelRow
-from diagnose.project.suggesting.chances import as_number
+from diagnose.project.suggesting.reading.chances import as_number
 
 _PRESENT_FROM = 0.5
 _SLACK, _SLACK_OF_A_CLASS = 0.011, 0.005  # by which probabilities of two decimals may miss a sum of 1

@@ -11,9 +11,9 @@ from diagnose.data.tables import Column, Table, read_table
 from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.project.importing.label_tables import key_columns, row_of
-from diagnose.project.suggesting.chances import ChanceReader
-from diagnose.project.suggesting.class_chances import ClassChances
-from diagnose.project.suggesting.table_roles import ColumnRoles, find_roles
+from diagnose.project.suggesting.reading.chances import ChanceReader
+from diagnose.project.suggesting.reading.class_chances import ClassChances
+from diagnose.project.suggesting.reading.table_roles import ColumnRoles, find_roles
 
 _FURTHER_COLUMNS = ("on_target", "unknown_findings")
 

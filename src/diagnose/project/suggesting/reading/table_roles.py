@@ -9,7 +9,7 @@ from diagnose.data.labels import SKIP
 from diagnose.data.tables import Column, Table, header_key, plain_number
 from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.label_rows import YES_NO, ImportOptions
-from diagnose.project.suggesting.chances import as_number
+from diagnose.project.suggesting.reading.chances import as_number
 
 PREDICTION_NAMES = ("prediction", "predicted", "pred", "y_pred", "suggestion", "suggested")
 PREDICTION_NAMES += tuple(f"{how}_{what}" for how in ("predicted", "pred", "model") for what in ("label", "class"))

@@ -14,7 +14,7 @@ from diagnose.problems.parts.label_rows import YES_NO, ImportOptions, LabelRow, 
 from diagnose.problems.parts.suggestions import Suggestion
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
-from diagnose.project.suggesting.tables import refusal
+from diagnose.project.suggesting.reading.tables import refusal
 
 _TOLD_THE_NEAREST = 3  # of the rows that name no file
 _MOST_FAULTS = 100  # after which a table is plainly the wrong one
@@ -92,9 +92,8 @@ class RowChecker:
             if is_placeholder(row.label):  # as where a report says nothing
                 return Annotation.unsigned(WITHDRAWN)
             raise
-        is_elsewhere = (
-            self.state.settings.mode == "site" and YES_NO.get(plain_number(row.on_target).casefold()) is False
-        )
+        is_asked = self.state.settings.mode == "site"
+        is_elsewhere = is_asked and not YES_NO.get(plain_number(row.on_target).casefold(), True)
         return answer._replace(on_target=answer.on_target and not is_elsewhere, draft_dice=None)
 
     def _take_stock(self) -> None:

@@ -1,0 +1,1 @@
+"""Reads a machine's answers from tables, Python and class folders, and checks them."""
