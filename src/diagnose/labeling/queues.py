@@ -7,6 +7,7 @@ from diagnose.labeling.messages import Opinion
 from diagnose.problems.parts.annotations import DECISION, NO_READS, PANEL, PLAIN, REVIEW, WITHDRAWN, Annotation, Reads
 from diagnose.problems.parts.panel import Entry, ShownAnswer, Stale
 from diagnose.project.state import State
+from diagnose.project.suggesting.open_drafts import draft_title
 from diagnose.reports.audit import is_reviewed, last_doubted
 
 
@@ -51,6 +52,7 @@ class Queue(ABC):
             "on_target": shown.on_target if shown else "",
             "mask": shown.mask if shown else "",
             "draft": self.state.draft_of(key),
+            "draft_title": draft_title(self.state, key),
             "own": _shown_answer(own) if own else None,
             "finished": not self.missing(key),
             "note": self.state.notes.get(key, {}).get(reader, ""),
@@ -92,7 +94,7 @@ class Queue(ABC):
         answers = [*own, self.shown(reader, key)]
         if not self.is_blind and key in self.keys:
             answers += [*self.reads(key).standing, self.state.labels.get(key)]
-        drafts = self.state.drafts[key] if self.state.draft_of(key) else []
+        drafts = [draft.mask for draft in self.state.drafts[key]] if self.state.draft_of(key) else []
         if not file or file not in (*drafts, *(answer.mask for answer in answers if answer)):
             raise Stale("That answer is not one of this image's.")
 

@@ -16,6 +16,9 @@ from diagnose.learning.objectives.vat import VarianceAware
 from diagnose.learning.settings import TrainingSettings
 from diagnose.learning.stepping import stepper_for
 
+_MOST_SUGGESTED = 0.8
+_FADING, _LABELS_ALONE = 0.5, 0.85  # of the schedule
+
 
 class Diverged(UserError):
     """The loss or the weights are no longer numbers."""
@@ -43,9 +46,17 @@ def objective_for(settings: TrainingSettings, supervised: Supervised, pool: Imag
 
 
 def fit(
-    objective: Objective, settings: TrainingSettings, device: torch.device, stop: Callable[[Epoch], bool] | None = None
+    objective: Objective,
+    settings: TrainingSettings,
+    device: torch.device,
+    stop: Callable[[Epoch], bool] | None = None,
+    *,
+    suggested: int = 0,
 ) -> Epoch:
-    """Minimises the objective until the schedule ends or `stop` says so, and returns the last epoch."""
+    """Minimises the objective until the schedule ends or `stop` says so, and returns the last epoch.
+
+    The last `suggested` examples have a machine's answers, which give way to the labels as the schedule goes on.
+    """
     settings = settings.with_defaults()
     assert settings.learning_rate is not None
     stepper = stepper_for(objective, settings, device)
@@ -60,6 +71,13 @@ def fit(
         decay = (1 + math.cos(math.pi * number / epochs)) / 2 if settings.cosine else 1
         stepper.set_rate(settings.learning_rate * decay)
         batches = _batches(objective.size, settings, device)
+        if suggested:
+            chances = [suggested_share((number + step / len(batches)) / epochs) for step in range(len(batches))]
+            labeled = objective.size - suggested
+            batches = [
+                _mixed(len(rows), labeled, suggested, chance).to(device)
+                for rows, chance in zip(batches, chances, strict=True)
+            ]
         totals = torch.zeros(2, device=device)
         for rows in batches:
             totals += stepper(rows)
@@ -80,6 +98,20 @@ def fit(
 def epoch_count(settings: TrainingSettings) -> int:
     """Returns the length of the schedule."""
     return math.ceil(settings.steps / settings.check_every) if settings.steps else settings.epochs or 0
+
+
+def suggested_share(progress: float) -> float:
+    """Returns the share of examples that have a machine's answer, when this much of the schedule is over.
+
+    Many rough answers teach what the images look like. The end belongs to the labels, which mend the machine's habits.
+    """
+    return _MOST_SUGGESTED * min(1, max(0, (_LABELS_ALONE - progress) / (_LABELS_ALONE - _FADING)))
+
+
+def _mixed(count: int, labeled: int, suggested: int, chance: float) -> Tensor:
+    """Returns random rows, each of which is a suggested one by this chance."""
+    are_suggested = torch.rand(count) < chance
+    return torch.where(are_suggested, labeled + torch.randint(suggested, (count,)), torch.randint(labeled, (count,)))
 
 
 def _batches(size: int, settings: TrainingSettings, device: torch.device) -> list[Tensor]:

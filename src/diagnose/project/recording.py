@@ -44,7 +44,7 @@ def write_round(state: State, computed: ComputedRound) -> None:
         write(files / MODEL, computed.model, durable=True)
     folder.fix_ids(pick.id for pick in record.picks)
     folder.remember_paths(pick.id for pick in record.picks)
-    state.add_drafts(computed.drafts)
+    state.add_drafts(computed.drafts, record)
     record.save(folder.root)
     if record.strategy == HOLDOUT:  # at once, since another clone's round may yet replace this one
         folder.append(HOLDOUT_JOURNAL, State(folder).split.unrecorded)

@@ -19,10 +19,11 @@ from diagnose.problems.parts.scheme import ClassHistory
 from diagnose.problems.parts.suggestions import Suggestion, Suggestions
 from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord
 from diagnose.project.columns.values import Columns
+from diagnose.project.drafts import read_drafts, shown_drafts, store_drafts
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.labels import derive_labels, derive_reads, has_majority, read_class_history, record_lists
 from diagnose.project.patients import Patients, Split, derive_split
-from diagnose.project.storage.records import DRAFTS, HOLDOUT_JOURNAL, LABELS, NOTES, PATIENTS, DraftRecord
+from diagnose.project.storage.records import HOLDOUT_JOURNAL, LABELS, NOTES, PATIENTS
 from diagnose.project.suggesting.sources import read_sources, store_source
 
 if TYPE_CHECKING:
@@ -117,35 +118,30 @@ class State:
 
     @property
     def all_drafts(self) -> list[Draft]:
-        """Every draft that a model has proposed, oldest first."""
-        drafts = []
-        for line in self.folder.read(DRAFTS):
-            made_for = self.class_history.list_of(line.get("classes_id", ""), line["seq"])
-            drafts.append(Draft(line["id"], line["mask"], made_for, tuple(line.get("doubts", ()))))
-        return drafts
+        """Every draft that a model or a source has proposed, oldest first."""
+        return [draft for draft in read_drafts(self.folder, self.class_history) if draft.mask]
 
     @cached_property
-    def drafts(self) -> dict[str, list[str]]:
-        """The masks that a model has proposed for each item, the oldest first."""
-        drafts: dict[str, list[str]] = {}
-        for draft in self.all_drafts:
-            drafts.setdefault(draft.id, []).append(draft.mask)
-        return drafts
+    def drafts(self) -> dict[str, list[Draft]]:
+        """The drafts that a reader may have of each item, the oldest first."""
+        return shown_drafts(read_drafts(self.folder, self.class_history), self.may_hint)
 
     def draft_of(self, key: str) -> str:
         """Returns the name of the item's latest draft, or nothing. A test image gets none."""
-        return self.drafts[key][-1] if key in self.drafts and key not in self.split.test else ""
+        return self.drafts[key][-1].mask if key in self.drafts and key not in self.split.test else ""
 
-    def add_drafts(self, drafts: Mapping[str, PackedAnswer]) -> None:
-        latest = {draft.id: (draft.mask, draft.doubts) for draft in self.all_drafts}
-        classes_id, records = self.record_classes(), []
-        for key, draft in drafts.items():
-            self.store.add(draft)
-            if latest.get(key) != (draft.name, draft.doubts):
-                records.append(DraftRecord(id=key, mask=draft.name, classes_id=classes_id))
-                if draft.doubts:
-                    records[-1]["doubts"] = list(draft.doubts)
-        self.folder.append(DRAFTS, records)
+    def may_hint(self, key: str, batch: RoundRecord | None = None) -> bool:
+        """A test label must not lean on a source that it scores, and readers who are blind to each other share none."""
+        is_tested = key in self.split.test or key in self.split.barred
+        return not is_tested and self.reads_wanted(key, batch) == 1
+
+    def add_drafts(self, drafts: Mapping[str, PackedAnswer | None], batch: RoundRecord | None = None) -> None:
+        """Journals those of the open batch, or of a `batch` that is about to open. None leaves an item without one."""
+        allowed = {
+            key: draft.of_model if draft and draft.suggestion and not self.may_hint(key, batch) else draft
+            for key, draft in drafts.items()
+        }
+        store_drafts(self.folder, allowed, read_drafts(self.folder, self.class_history), self.record_classes())
         vars(self).pop("drafts", None)
 
     @cached_property
@@ -333,10 +329,10 @@ class State:
         """The picks of the batch that wait for a reader."""
         return [pick for pick in self.batch if self.reads_missing(pick.id)]
 
-    def reads_wanted(self, key: str) -> int:
+    def reads_wanted(self, key: str, batch: RoundRecord | None = None) -> int:
         """Returns how many readers are to answer the item. A share of each batch is read at least twice."""
-        share = self.settings.check_share
-        is_checked = share > 0 and self.latest is not None and self.latest.lots.get(key, 1) < share
+        share, batch = self.settings.check_share, batch or self.latest
+        is_checked = share > 0 and batch is not None and batch.lots.get(key, 1) < share
         return max(self.settings.reads, 2) if is_checked else self.settings.reads
 
     def reads_missing(self, key: str) -> int:

@@ -1,21 +1,26 @@
 """Marks a model that finds boxes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from diagnose.evaluation.box_scores import mean_ap50_parts
-from diagnose.problems.detection.held_out import beside_label
+from diagnose.problems.detection.held_out import HeldOutBoxes, beside_label
 from diagnose.problems.detection.network.detector import Detector
 from diagnose.problems.detection.network.items import items_of
 from diagnose.problems.detection.network.steps import found_boxes
 from diagnose.problems.detection.outputs import BOXES
 from diagnose.problems.detection.pictures import MarkedPicture, with_boxes
 from diagnose.problems.detection.scored_boxes import ScoredImage, detections_by_class
-from diagnose.problems.parts.marking import Candidate, Marking, Marks
+from diagnose.problems.detection.store import BoxStore
+from diagnose.problems.parts.drawn_marking import DrawnMarking
+from diagnose.problems.parts.marking import Candidate, Marks
+from diagnose.problems.parts.scores import ScoredItems
+from diagnose.problems.parts.suggestions import Suggestion
 
 
-class BoxMarking(Marking):
+class BoxMarking(DrawnMarking):
     change_means = "Mended: fewer of its boxes are missed or false than before. Broken: more are."
     overlay_legend = (
         "From the left: the reader's boxes, the earlier model's and today's. A false one has a white frame."
@@ -25,6 +30,21 @@ class BoxMarking(Marking):
         images = self._scored(model, self.keys)
         parts = mean_ap50_parts(detections_by_class(images), self.patients)
         return Marks([image.summary for image in images], np.array([image.mistakes for image in images]), parts)
+
+    def beside(self, scored: ScoredItems, suggestions: Sequence[Suggestion]) -> tuple[ScoredItems, ScoredItems]:
+        """The source's doubtful boxes count by their confidence. Neither is scored on a class that it is silent on."""
+        assert isinstance(scored, HeldOutBoxes)
+        store, of_model, of_source = BoxStore.of(self.project), [], []
+        for image, suggestion in zip(scored.images, suggestions, strict=True):
+            is_judged = image.is_judged & ~np.isin(self.classes, list(suggestion.answer.unjudged(self.classes)))
+            (boxes, _), are_sure = store.scored(suggestion.answer.mask)
+            of_model.append(ScoredImage.of_shown(image.truth, image.predicted, is_judged, image.is_shown))
+            of_source.append(ScoredImage.of_shown(image.truth, boxes, is_judged, are_sure))
+        return replace(scored, images=np.array(of_model, object)), replace(scored, images=np.array(of_source, object))
+
+    def parts(self, scored: ScoredItems) -> np.ndarray:
+        assert isinstance(scored, HeldOutBoxes)
+        return mean_ap50_parts(detections_by_class(list(scored.images)), self.patients)
 
     def overlays(self, key: str, before: Candidate, today: Candidate) -> list[np.ndarray]:
         picture = MarkedPicture(self.project, key)

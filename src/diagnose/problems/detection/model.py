@@ -1,11 +1,13 @@
 """The model of boxes: a light head on a pretrained encoder."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 
 from diagnose.base.blobs import Ref
 from diagnose.problems.detection.held_out import HeldOutBoxes, beside_label
+from diagnose.problems.detection.joining import class_agreements
 from diagnose.problems.detection.network.detector import Detector
 from diagnose.problems.detection.network.items import items_of
 from diagnose.problems.detection.network.plan import BoxPlan
@@ -15,6 +17,7 @@ from diagnose.problems.detection.picks import doubts_for_work
 from diagnose.problems.detection.store import image_size, pack_boxes
 from diagnose.problems.parts.answer_store import PackedAnswer
 from diagnose.problems.parts.drafting import DraftingModelling, HeldOutPart
+from diagnose.problems.parts.drawn_trial import Suggested
 from diagnose.problems.parts.junk_head import JunkHead
 from diagnose.problems.parts.networks import ProblemNetwork
 
@@ -36,16 +39,21 @@ class BoxModelling(DraftingModelling):
     def networks(self) -> dict[str, ProblemNetwork]:
         return {BOXES: self.detector}
 
-    def train(self, keys: list[str], *, tested: Sequence[str] = (), share: float = 1.0) -> Ref:
-        labeled = items_of(self.project, keys)
-        return fit_boxes(self.fitted.run, self.project.settings.boxes, labeled, seed=self.fitted.seed, share=share)
+    def fit(self, keys: list[str], suggested: Suggested, tested: Sequence[str], share: float) -> Ref:
+        labeled, of_source = items_of(self.project, keys), items_of(self.project, list(suggested), suggested)
+        run, settings = self.fitted.run, self.project.settings.boxes
+        return fit_boxes(run, settings, labeled, of_source or None, seed=self.fitted.seed, share=share)
+
+    def closeness(self, scored: HeldOutBoxes) -> list[float]:
+        agreements = (class_agreements(image.truth, image.predicted.where(image.is_shown)) for image in scored.images)
+        return [fmean(by_class.values() or [1]) for by_class in agreements]
 
     def sample_doubts(self, likely: list[str], budget: int) -> np.ndarray:
         plan = self.detector.plan
         sample = items_of(self.project, likely[: max(_MOST_WINDOWS // plan.usual_windows, 2 * budget)])
         return doubts_for_work(found_boxes(self.fitted.run, self.trained, sample), plan)
 
-    def drafts(self, keys: Sequence[str]) -> dict[str, PackedAnswer]:
+    def own_drafts(self, keys: Sequence[str]) -> dict[str, PackedAnswer]:
         """Returns each item's sure boxes."""
         project, plan = self.project, self.detector.plan
         found = found_boxes(self.fitted.run, self.trained, items_of(project, keys))

@@ -23,10 +23,14 @@ class ScoredImage:
     @classmethod
     def of(cls, truth: Boxes, predicted: Boxes, is_judged: np.ndarray, thresholds: object = 0.0) -> Self:
         """`thresholds` is one for all classes, or one for each."""
-        predicted = predicted.where(is_judged[predicted.classes])
-        predicted = predicted.where(np.argsort(-predicted.confidences, kind="stable"))
         least = np.broadcast_to(np.asarray(thresholds, float), is_judged.shape)[predicted.classes]
-        return cls(truth.where(is_judged[truth.classes]), predicted, predicted.confidences >= least, is_judged)
+        return cls.of_shown(truth, predicted, is_judged, predicted.confidences >= least)
+
+    @classmethod
+    def of_shown(cls, truth: Boxes, predicted: Boxes, is_judged: np.ndarray, is_shown: np.ndarray) -> Self:
+        order = np.argsort(-predicted.confidences, kind="stable")
+        order = order[is_judged[predicted.classes[order]]]
+        return cls(truth.where(is_judged[truth.classes]), predicted.where(order), is_shown[order], is_judged)
 
     @cached_property
     def matches(self) -> np.ndarray:

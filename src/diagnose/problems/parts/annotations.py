@@ -44,7 +44,7 @@ class Annotation(NamedTuple):
     present: tuple[str, ...] = ()
     absent: tuple[str, ...] = ()
     mask: str = ""  # its name in the store
-    draft_dice: float | None = None  # with the model's draft that the reader was given; 1 if it came back untouched
+    draft_dice: float | None = None  # with the draft that the reader was given; 1 if it came back untouched
     # Classes of which it judges only a part, as after a merge with one that it is silent on. None of them is absent.
     partly: tuple[str, ...] = ()
     classes_id: str = ""  # of the list of classes whose names it uses
@@ -109,7 +109,7 @@ class Annotation(NamedTuple):
 
     @property
     def is_untouched(self) -> bool:
-        """Whether it is the model's draft, unchanged."""
+        """Whether it is a draft, unchanged."""
         return self.draft_dice == 1
 
     @property

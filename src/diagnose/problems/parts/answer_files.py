@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
+from diagnose.problems.parts.answer_store import PackedAnswer
 from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
 from diagnose.problems.parts.project_view import ItemLookup, ProjectView
 from diagnose.problems.parts.scheme import ClassHistory, LabelScheme
@@ -95,6 +96,10 @@ class AnswerFiles:
     def file_names(self) -> dict[str, str]:
         """Returns the path that each item's file has within a folder of answers."""
         return {}
+
+    def as_draft(self, name: str) -> PackedAnswer:
+        """Returns what a reader is to start from, of a machine's stored file."""
+        raise UserError(_NO_FILES)
 
     def write_draft(self, key: str, name: str, path: Path, scheme: LabelScheme) -> bool:
         """Writes a stored draft for an editor, in the classes of `scheme`. Returns whether it could."""

@@ -24,6 +24,8 @@ class PackedAnswer:
     content: bytes
     classes: list[str]  # those that it holds
     doubts: tuple[float, ...] = ()  # of a volume's draft: the model's, by slice. They are no part of its content
+    suggestion: str = ""  # of a draft that is made of a source's file: that file's name
+    of_model: "PackedAnswer | None" = None  # and the model's own draft, which it has beaten
 
     @cached_property
     def name(self) -> str:

@@ -3,11 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from diagnose.base.blobs import Ref
 from diagnose.evaluation.patients import patient_folds
+from diagnose.problems.parts.answer_store import PackedAnswer
+from diagnose.problems.parts.drawn_trial import DrawnTrial, Suggested
 from diagnose.problems.parts.model import Modelling
 from diagnose.problems.parts.scores import ScoredItems
 
@@ -22,8 +25,16 @@ class DraftingModelling(Modelling, ABC):
     can_guess = True  # a pick gets its P(ID), and its draft stands for the guess
 
     @abstractmethod
-    def train(self, keys: list[str], *, tested: Sequence[str] = (), share: float = 1.0) -> Ref:
+    def fit(self, keys: list[str], suggested: Suggested, tested: Sequence[str], share: float) -> Ref:
         """Returns the network of these items' answers, after this share of its steps. It must not see `tested`."""
+
+    @abstractmethod
+    def own_drafts(self, keys: Sequence[str]) -> dict[str, PackedAnswer]:
+        """Returns the network's answer on each item that it can take."""
+
+    @abstractmethod
+    def closeness(self, scored: Any) -> list[float]:
+        """Returns how far each of the answers from `answers_on` agrees with its label, as the rules measure that."""
 
     @abstractmethod
     def sample_doubts(self, likely: list[str], budget: int) -> np.ndarray:
@@ -42,6 +53,24 @@ class DraftingModelling(Modelling, ABC):
     def trained(self) -> Ref:
         """The network of all answers, which is trained when it is first needed."""
         return self.train(self.keys)
+
+    @cached_property
+    def trial(self) -> DrawnTrial:
+        return DrawnTrial(self.project, self.fitted, self._train_and_score)
+
+    def train(self, keys: list[str], *, tested: Sequence[str] = (), share: float = 1.0) -> Ref:
+        """Returns the network of these items' answers, and of whatever suggestions have been found to help."""
+        return self.fit(keys, self.trial.suggested(tested), tested, share)
+
+    def drafts(self, keys: Sequence[str]) -> dict[str, PackedAnswer]:
+        return self.trial.contest.drafts(keys, self.own_drafts(keys), self.trial.held_out_closeness)
+
+    def _train_and_score(self, keys: list[str], suggested: Suggested, tested: list[str]) -> dict[str, float]:
+        run = self.fitted.run
+        stage, run.stage = run.stage, "trial of the suggestions"
+        scored = self.answers_on("trial", [(tested, self.fit(keys, suggested, tested, _FOLD_SHARE))])
+        run.stage = stage
+        return dict(zip(scored.keys, self.closeness(scored), strict=True)) if scored else {}
 
     def taught_classes(self) -> set[str]:
         """Returns the classes that some answer holds, and that some answer has judged wholly."""

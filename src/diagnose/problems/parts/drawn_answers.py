@@ -1,9 +1,10 @@
 """Answers that are drawn, and so are files: whether several readers' agree, and the label that follows if they do."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import combinations
+from statistics import fmean
 from typing import ClassVar, TypeVar
 
 from diagnose.base.errors import UserError
@@ -34,6 +35,17 @@ class DrawnAnswers(SetAnswers):
     @abstractmethod
     def _overlaps(self, first: str, second: str) -> dict[str, float] | None:
         """Returns how far two stored files agree on each class that either holds, or None if that cannot be told."""
+
+    def closeness(self, label: Annotation, file: str, classes: Collection[str] | None = None) -> float | None:
+        """Returns how far a stored file agrees with a label, from 0 to 1, on the `classes` that the label has judged.
+
+        Two that hold nothing agree fully. It is None where they cannot be compared.
+        """
+        judged = label.named if classes is None else label.named.intersection(classes)
+        overlaps = self._overlaps(label.mask, file) if judged else None
+        if overlaps is None:
+            return None
+        return fmean([overlap for name, overlap in overlaps.items() if name in judged] or [1])
 
     def parse(self, row: LabelRow, ignored: set[str] | None = None) -> Annotation:
         if not row.mask:

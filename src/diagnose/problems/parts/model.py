@@ -16,20 +16,20 @@ from diagnose.learning.head import Head
 from diagnose.learning.settings import LearnerSettings
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.answer_store import PackedAnswer
+from diagnose.problems.parts.draft_contest import DraftContest, SuggestedView
 from diagnose.problems.parts.networks import ProblemNetwork
 from diagnose.problems.parts.outputs import Guess, OutputFormat
-from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.parts.scheme import ProblemSettings
 from diagnose.problems.parts.scores import HeldOut, ScoredItems
 
 
-class TrainingView(ProjectView, Protocol):
+class TrainingView(SuggestedView, Protocol):
     """A project with its split. The keys of each set are sorted."""
 
     @property
     def settings(self) -> ProblemSettings: ...
     @property
-    def training(self) -> Mapping[str, Annotation]: ...
+    def corpus(self) -> Sequence[str]: ...
     @property
     def test(self) -> Mapping[str, Annotation]: ...
     @property
@@ -140,8 +140,8 @@ class Modelling:
         return self.plain_output
 
     def drafts(self, keys: Sequence[str]) -> dict[str, PackedAnswer]:
-        """Returns the answer files that readers of these items may start from."""
-        return {}
+        """Returns the answer files that readers of these items may start from: by default, suggested ones."""
+        return DraftContest(self.project).drafts(keys, {}) if self.project.answer_files.option else {}
 
     # Answers on items of whose patients the model has seen no label.
 

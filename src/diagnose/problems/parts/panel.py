@@ -43,7 +43,8 @@ class Entry(TypedDict):
     label: str  # the reader's own, or another's where no blind read is to come
     on_target: bool | str  # empty where there is no label
     mask: str  # the stored file that goes with the label, or empty
-    draft: str  # the stored file that the model proposes, or empty
+    draft: str  # the stored file that the model or a source proposes, or empty
+    draft_title: str  # says which of them
     own: ShownAnswer | None
     finished: bool
     note: str

@@ -14,12 +14,19 @@ from diagnose.problems.parts.scheme import ClassHistory, LabelScheme
 
 
 class Draft(NamedTuple):
-    """An answer file that a model has proposed for an item."""
+    """An answer file that a model or a source of suggestions has proposed for an item."""
 
     id: str
     mask: str  # its name in the store
     made_for: int  # the list of classes at the time
     doubts: tuple[float, ...] = ()  # the model's, on each slice of a volume
+    suggestion: str = ""  # the source's file that it was made of
+    of_model: str = ""  # the model's own draft, in whose place that was shown
+
+    @property
+    def by_the_model(self) -> str:
+        """The name of what the model drew, whether or not it was shown."""
+        return self.of_model if self.suggestion else self.mask
 
 
 class ProjectView(Protocol):

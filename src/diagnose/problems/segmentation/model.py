@@ -10,6 +10,7 @@ from diagnose.evaluation.mask_scores import case_dice
 from diagnose.imaging.limits import Unreadable
 from diagnose.problems.parts.answer_store import PackedAnswer
 from diagnose.problems.parts.drafting import DraftingModelling, HeldOutPart
+from diagnose.problems.parts.drawn_trial import Suggested
 from diagnose.problems.parts.networks import ProblemNetwork
 from diagnose.problems.parts.reading import reading_items
 from diagnose.problems.segmentation.network.items import MOST_OF_POOL, affordable, items_of
@@ -31,7 +32,7 @@ class MaskModelling(DraftingModelling):
         with reading_items():
             return run.get(run(weigh_doubts, self.trained, sample, run.device), np.ndarray)
 
-    def drafts(self, keys: Sequence[str]) -> dict[str, PackedAnswer]:
+    def own_drafts(self, keys: Sequence[str]) -> dict[str, PackedAnswer]:
         """Returns the network's mask for each item that it can take."""
         project, run = self.project, self.fitted.run
         predictor = run.get(self.trained, Segmenter).predictor(run.device)
@@ -45,14 +46,19 @@ class MaskModelling(DraftingModelling):
                     warn(f"{project.items[key].path} has no draft: {error}.")
         return drafts
 
-    def train(self, keys: list[str], *, tested: Sequence[str] = (), share: float = 1.0) -> Ref:
+    def fit(self, keys: list[str], suggested: Suggested, tested: Sequence[str], share: float) -> Ref:
         settings, labeled = self.project.settings.masks, items_of(self.project, keys)
         likely = []
         if settings.objective != "supervised":
             likely = self.fitted.likely_without(tested) if tested else self.fitted.likely
         pool = affordable(items_of(self.project, likely[:MOST_OF_POOL]))
+        run, of_source = self.fitted.run, items_of(self.project, list(suggested), suggested)
+        of_source = of_source.only(np.arange(len(affordable(of_source))))
         with reading_items():
-            return fit_masks(self.fitted.run, settings, labeled, pool, seed=self.fitted.seed, share=share)
+            return fit_masks(run, settings, labeled, pool, of_source or None, seed=self.fitted.seed, share=share)
+
+    def closeness(self, scored: HeldOutMasks) -> list[float]:
+        return case_dice(scored.figures).tolist()
 
     def answers_on(self, source: str, parts: list[HeldOutPart]) -> HeldOutMasks | None:
         run = self.fitted.run

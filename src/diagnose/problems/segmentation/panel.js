@@ -176,6 +176,6 @@ export default class MaskPanel extends Panel {
 
 // The mask of an answer, or else the model's.
 function sourceOf(answer) {
-  if (!answer) return { name: state.item.draft, title: "the model's draft", isDraft: Boolean(state.item.draft) };
+  if (!answer) return { name: state.item.draft, title: state.item.draft_title, isDraft: Boolean(state.item.draft) };
   return { name: answer.mask, title: answer.reader ? `${answer.reader}'s mask` : "the saved mask", isDraft: false };
 }

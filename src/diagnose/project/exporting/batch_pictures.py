@@ -46,7 +46,8 @@ def write_pictures(state: State, folder: Path) -> None:
         captions.append(f"{number}  {pick.id[:9]}  {rendered.extent if rendered else ''}".rstrip())
         if rendered:
             keys.append(pick.id)
-    write(folder / SHEET, contact_sheet(pictures, captions, tile=_TILE, columns=6))
+    if not ((folder / SHEET).exists() and (folder / f"{SHEET}.dvc").exists()):  # one that DVC shares is on record
+        write(folder / SHEET, contact_sheet(pictures, captions, tile=_TILE, columns=6))
     tasks = label_studio.tasks(keys, f"rounds/{folder.name}/labelstudio/images", state.answer_files)
     write_json(folder / "labelstudio/tasks.json", tasks)
 

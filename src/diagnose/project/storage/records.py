@@ -40,6 +40,8 @@ class DraftRecord(JournalEntry):
     mask: str
     classes_id: NotRequired[str]
     doubts: NotRequired[list[float]]  # the model's, on each slice of a volume
+    suggestion: NotRequired[str]  # the source's file that it was made of
+    of_model: NotRequired[str]  # the model's own draft, in whose place that was shown
 
 
 class SuggestionsRecord(JournalEntry):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from diagnose.base.errors import missing
 from diagnose.problems.parts.answer_files import AnswerFiles, DatasetCase, InitInputs, TorchExamples
+from diagnose.problems.parts.answer_store import PackedAnswer
 from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
 from diagnose.problems.parts.project_view import ItemLookup
 from diagnose.problems.parts.scheme import LabelScheme
@@ -72,6 +73,12 @@ class BoxAnswerFiles(AnswerFiles):
     def file_names(self) -> dict[str, str]:
         """They are named as the batch's pictures are, so that an editor of Pascal VOC pairs the two."""
         return {key: f"{key}.xml" for key in self.project.items}
+
+    def as_draft(self, name: str) -> PackedAnswer:
+        """Doubtful boxes are left out."""
+        from diagnose.problems.detection.store import BoxStore, pack_boxes
+
+        return pack_boxes(*BoxStore.of(self.project).read(name), self.project.settings.classes)
 
     def write_draft(self, key: str, name: str, path: Path, scheme: LabelScheme) -> bool:
         from diagnose.problems.detection.files.exporting import write_draft

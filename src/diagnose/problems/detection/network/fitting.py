@@ -22,6 +22,7 @@ from diagnose.problems.detection.network.windows import WindowSampler
 
 _FEWEST_STEPS, _MOST_STEPS = 300, 4000
 _STEPS_OF_ONE, _USUAL_WINDOW = 100, 288  # for one label, at this window
+_SUGGESTIONS_A_LABEL = 4
 
 
 def steps_for(labels: int, plan: BoxPlan) -> int:
@@ -31,13 +32,26 @@ def steps_for(labels: int, plan: BoxPlan) -> int:
 
 
 def train_detector(
-    settings: BoxSettings, labeled: BoxItems, pretrained: Pretrained, *, seed: int, device: torch.device, share: float
+    settings: BoxSettings,
+    labeled: BoxItems,
+    pretrained: Pretrained,
+    *,
+    seed: int,
+    device: torch.device,
+    share: float,
+    suggested: BoxItems | None = None,
 ) -> Detector:
-    """Returns the network after this `share` of a fixed number of steps, so that no label is spent on when to stop."""
+    """Returns the network after this `share` of a fixed number of steps, so that no label is spent on when to stop.
+
+    The `suggested` boxes have no say in the plan or in the thresholds.
+    """
     classes, answers = len(labeled.store.classes), [labeled.answer(row) for row in range(len(labeled))]
     survey = BoxSurvey.of(answers)
     plan = plan_search(survey, settings.input_size)
-    steps = math.ceil(share * (settings.steps or steps_for(len(labeled), plan)))
+    steps = steps_for(len(labeled), plan)
+    if suggested:
+        steps = min(2 * steps, steps_for(len(labeled) + len(suggested) // _SUGGESTIONS_A_LABEL, plan))
+    steps = math.ceil(share * (settings.steps or steps))
     settings = settings.changed(steps=steps).with_defaults(check_every=min(10, steps))
     last_step = settings.check_every * epoch_count(settings)
     detector = Detector(
@@ -52,8 +66,12 @@ def train_detector(
         network = detector.network(pretrained)
         assert isinstance(network.head, CentreHead)
         network.head.start_from(_usual_sides(survey, plan, labeled))
-        sampler = WindowSampler(labeled, answers, plan, plan_turns(survey), seed)
-        fit(CentreObjective(network, sampler, classes, device), settings, device, show_progress)
+        turns = plan_turns(survey)
+        sampler = WindowSampler(labeled, answers, plan, turns, seed)
+        of_source = None
+        if suggested:
+            of_source = WindowSampler(suggested, list(map(suggested.answer, range(len(suggested)))), plan, turns, seed)
+        fit(CentreObjective(network, sampler, classes, device, of_source, steps), settings, device, show_progress)
     detector = replace(detector, weights=network_weights(network))
     thresholds = choose_thresholds(detector.finder(device), labeled, answers)
     return replace(detector, plan=replace(plan, thresholds=thresholds))

@@ -1,6 +1,6 @@
 """The items that the network of boxes trains and runs on, each read from the archive when it is needed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from diagnose.base.code import code_digest
@@ -9,6 +9,7 @@ from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.picture import Picture
 from diagnose.problems.detection.boxes import Boxes
 from diagnose.problems.detection.store import BoxStore, StoredBoxes
+from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.project_view import ProjectView
 
 
@@ -47,11 +48,11 @@ class BoxItems:
         return digest_json([content, list(self.store.classes), dict(self.store.spellings), code_digest(__name__)])
 
 
-def items_of(project: ProjectView, keys: Sequence[str]) -> BoxItems:
-    """Returns these items of a project, with their boxes if they have an answer."""
+def items_of(project: ProjectView, keys: Sequence[str], answers: Mapping[str, Annotation] | None = None) -> BoxItems:
+    """Returns these items of a project, with the boxes of their labels if they have any, or of these `answers`."""
     classes, items = project.settings.classes, []
     for key in keys:
-        label = project.labels.get(key)
+        label = (project.labels if answers is None else answers).get(key)
         answer = (label.mask, tuple(map(classes.index, label.unjudged(classes)))) if label else ("", ())
         items.append(BoxItem(project.source(key), project.items[key].version + key, *answer))
     return BoxItems(items, BoxStore.of(project))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from diagnose.learning.fitting import suggested_share
 from diagnose.learning.networks import Network
 from diagnose.learning.objectives.supervised import Objective
 from diagnose.problems.detection.network.plan import STRIDE
@@ -72,12 +73,22 @@ class CentreObjective(Objective):
     Neither the memory nor the time of an update grows with the labels.
     """
 
-    def __init__(self, network: Network, sampler: WindowSampler, classes: int, device: torch.device) -> None:
+    def __init__(
+        self,
+        network: Network,
+        sampler: WindowSampler,
+        classes: int,
+        device: torch.device,
+        suggested: WindowSampler | None = None,
+        steps: int = 1,
+    ) -> None:
+        """`suggested` draws from a machine's boxes, which give way to the labels in the course of the `steps`."""
         super().__init__()
+        self.suggested, self.steps = suggested, steps
         self.network, self.sampler, self.classes, self.device = network.head, sampler, classes, device
         encoder = network.encoder.to(device).to(memory_format=self.memory_format)
         self.encode = encoder.forward  # as a part of this module, it would be trained
-        first = self._new_window()
+        first = self._new_window(sampler)
         size = sum(4 * values.numel() for values in (*first.maps, first.targets))
         self.size = int(np.clip(_KEPT_BYTES / size, _FEWEST_KEPT, _MOST_KEPT))
         self.recent, self.updates = deque([first], self.size), 0
@@ -85,15 +96,22 @@ class CentreObjective(Objective):
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         self.updates += 1
         if self.updates % _UPDATES_A_WINDOW == 0 or len(self.recent) < _FEWEST_KEPT:
-            self.recent.append(self._new_window())
+            self.recent.append(self._new_window(self._next_sampler()))
         batch = [self.recent[row % len(self.recent)] for row in rows.tolist()]
         maps = [torch.cat(scale) for scale in zip(*(window.maps for window in batch), strict=True)]
         loss = centre_loss(self.network(maps), torch.stack([window.targets for window in batch]))
         return loss, loss.new_zeros(())
 
+    def _next_sampler(self) -> WindowSampler:
+        """A window is trained on for a while. It goes by the share that will be due halfway through that."""
+        if self.suggested is None:
+            return self.sampler
+        lag = min(_UPDATES_A_WINDOW * self.size / 2, self.steps / 4)
+        return self.suggested if torch.rand(()) < suggested_share((self.updates + lag) / self.steps) else self.sampler
+
     @torch.no_grad()
-    def _new_window(self) -> _Encoded:
-        window = self.sampler.draw()
+    def _new_window(self, sampler: WindowSampler) -> _Encoded:
+        window = sampler.draw()
         images = torch.from_numpy(window.pixels)[None].to(self.device, memory_format=self.memory_format) / 255
         maps = [scale.contiguous(memory_format=self.memory_format) for scale in self.encode(images)]
         return _Encoded(maps, torch.from_numpy(cell_targets(window, self.classes)).to(self.device))

@@ -20,12 +20,22 @@ from diagnose.problems.parts.reading import reading_items
 train_boxes = Step("train-boxes", train_detector, "Learning to find boxes")
 
 
-def fit_boxes(run: StepRunner, settings: BoxSettings, labeled: BoxItems, *, seed: int, share: float = 1.0) -> Ref:
-    """Returns the `Detector` that is trained on these answers."""
+def fit_boxes(
+    run: StepRunner,
+    settings: BoxSettings,
+    labeled: BoxItems,
+    suggested: BoxItems | None = None,
+    *,
+    seed: int,
+    share: float = 1.0,
+) -> Ref:
+    """Returns the `Detector` that is trained on these answers, and on any suggested ones."""
     settings = settings.changed(precision=resolve_precision(settings.precision, run.device))
     pretrained = Pretrained.find(settings.encoder_name, 0, run.weights_dir)  # at a size that is yet to be planned
     with reading_items():
-        return run(train_boxes, settings, labeled, pretrained, seed=seed, device=run.device, share=share)
+        return run(
+            train_boxes, settings, labeled, pretrained, seed=seed, device=run.device, share=share, suggested=suggested
+        )
 
 
 @dataclass(frozen=True)

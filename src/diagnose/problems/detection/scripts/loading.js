@@ -52,7 +52,7 @@ export async function loadStart() {
   const loadSource = () => {
     if (answer?.mask) return sourceOf(item.id, answer.mask, "the saved boxes");
     if (reads.length) return fullest ?? NOTHING; // the readers' answers are in question, and not the model's
-    return item.draft ? sourceOf(item.id, item.draft, "the model's draft", true) : NOTHING;
+    return item.draft ? sourceOf(item.id, item.draft, item.draft_title, true) : NOTHING;
   };
   const [source, unsaved] = await Promise.all([loadSource(), unsavedBoxes(item.id)]);
   return { source, unsaved, opinions };

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from diagnose.base.text import counted
 from diagnose.problems.parts.answer_files import AnswerFiles, DatasetCase, InitInputs
+from diagnose.problems.parts.answer_store import PackedAnswer
 from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
 from diagnose.problems.parts.project_view import ItemLookup
 from diagnose.problems.parts.scheme import LabelScheme
@@ -67,6 +68,12 @@ class MaskAnswerFiles(AnswerFiles):
         from diagnose.problems.segmentation.files.layouts import mask_names_of
 
         return mask_names_of(self.project)
+
+    def as_draft(self, name: str) -> PackedAnswer:
+        from diagnose.problems.segmentation.store import MaskStore
+
+        store = MaskStore.of(self.project)
+        return store.pack(*store.drawn(name), [name])
 
     def write_draft(self, key: str, name: str, path: Path, scheme: LabelScheme) -> bool:
         from diagnose.problems.segmentation.files.exporting import write_draft

@@ -84,8 +84,11 @@ def read_upload(
         judged = {*map(files.legend.class_of, names.values()), *row.mask.classes}
         unoffered = project.class_history.unjudged_by(0) - judged
         row = replace(row, unknown=tuple(sorted(unoffered.union(row.unknown))))
-    unchanged = ["This is the model's draft, unchanged."] if row.draft_dice == 1 else []
-    return row, unchanged + files.reader.notes
+    if row.draft_dice != 1:
+        return row, files.reader.notes
+    is_suggested = any(draft.suggestion for draft in project.all_drafts if draft.id == key)
+    unchanged = "This is the suggested draft, unchanged." if is_suggested else "This is the model's draft, unchanged."
+    return row, [unchanged, *files.reader.notes]
 
 
 class _MaskImport:

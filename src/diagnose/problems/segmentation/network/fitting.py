@@ -1,7 +1,7 @@
 """Plans and trains the network of masks. Projects and `diagnose train` both come here."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,7 +17,7 @@ from diagnose.learning.fitting import Epoch, epoch_count, fit, objective_for
 from diagnose.learning.networks import Network, network_weights, seeded
 from diagnose.learning.objectives.supervised import ImageTensors, Supervised
 from diagnose.learning.settings import MaskSettings
-from diagnose.problems.segmentation.head import MASK_AUGMENTATIONS, MaskHead
+from diagnose.problems.segmentation.head import MASK_AUGMENTATIONS, MaskHead, Unjudged
 from diagnose.problems.segmentation.network import lesions, planning
 from diagnose.problems.segmentation.network.channels import PictureSupervised
 from diagnose.problems.segmentation.network.items import MaskItems
@@ -47,10 +47,11 @@ def train_segmenter(
     seed: int,
     device: torch.device,
     share: float = 1.0,
+    suggested: MaskItems | None = None,
 ) -> Segmenter:
     """Returns the network after a fixed number of steps, so that no mask has to be set aside to say when to stop.
 
-    It takes this `share` of the steps that the settings ask for.
+    It takes this `share` of the steps that the settings ask for. The `suggested` masks have no say in the plan.
     """
     plan = _plan(settings, labeled, classes)
     settings = _with_defaults(settings, plan, share)
@@ -68,7 +69,12 @@ def train_segmenter(
     else:
         blueprints = pretrained.blueprints if pretrained else None
         segmenter = replace(segmenter, encoder=settings.encoder_name, blueprints=blueprints)
-    head, mirror = MaskHead.of(classes + 1, unjudged), planning.can_mirror(masks, classes)
+    mirror = planning.can_mirror(masks, classes)
+    for image, mask, silent_on in _prepared_suggestions(suggested, plan) if suggested else ():
+        images.append(image)
+        masks.append(np.where(np.isin(mask, untaught), 0, mask))
+        unjudged.append(silent_on)
+    head = MaskHead.of(classes + 1, unjudged)
     targets = _on_device(list(map(head.targets, masks, unjudged)), plan, device)
     last_step = settings.check_every * epoch_count(settings)
 
@@ -81,7 +87,8 @@ def train_segmenter(
         assert isinstance(network.head, MaskDecoder)
         network.head.rule_out(untaught)
         supervised = _supervised(network, head, _on_device(images, plan, device), targets, plan, mirror)
-        last = fit(objective_for(settings, supervised, unlabeled), settings, device, show_progress)
+        objective = objective_for(settings, supervised, unlabeled)
+        last = fit(objective, settings, device, show_progress, suggested=len(images) - len(labeled))
     return replace(segmenter, weights=network_weights(last.network))
 
 
@@ -125,6 +132,16 @@ def _prepared_labels(labeled: MaskItems, plan: MaskPlan) -> tuple[list[np.ndarra
         images.append(plan.prepare(image))
         masks.append(plan.prepare_mask(labeled.mask(row, image.grid), image))
     return images, masks
+
+
+def _prepared_suggestions(suggested: MaskItems, plan: MaskPlan) -> Iterator[tuple[np.ndarray, np.ndarray, Unjudged]]:
+    for row in range(len(suggested)):
+        working(f"Preparing suggested mask {row + 1:,} of {len(suggested):,}")
+        with suppress(Unreadable):  # junk may be anything
+            image = suggested.open(row)
+            mask = suggested.store.read_if_fitting(suggested.items[row].mask, image.grid)
+            if mask is not None:
+                yield plan.prepare(image), plan.prepare_mask(mask, image), suggested.unjudged(row)
 
 
 def _prepared_pool(pool: MaskItems, plan: MaskPlan) -> list[np.ndarray]:

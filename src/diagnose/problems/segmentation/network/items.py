@@ -1,7 +1,7 @@
 """The items that the network of masks trains and runs on, each read from the archive when it is needed."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,6 +14,7 @@ from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.masks.grid import VoxelGrid
 from diagnose.imaging.masks.image import MaskImage
 from diagnose.imaging.masks.slices import SeriesChanged
+from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.segmentation.head import Unjudged
 from diagnose.problems.segmentation.store import MaskStore, open_image
@@ -70,12 +71,12 @@ class MaskItems:
         return digest_json([content, geometry, meaning, list(self.channels), code_digest(__name__)])
 
 
-def items_of(project: ProjectView, keys: Sequence[str]) -> MaskItems:
-    """Returns these items of a project, with their masks if they have any."""
+def items_of(project: ProjectView, keys: Sequence[str], answers: Mapping[str, Annotation] | None = None) -> MaskItems:
+    """Returns these items of a project, with the masks of their labels if they have any, or of these `answers`."""
     classes, items = project.settings.classes, []
     for key in keys:
         item = MaskItem(project.source(key), project.items[key].version + key)
-        if label := project.labels.get(key):
+        if label := (project.labels if answers is None else answers).get(key):
             unjudged = tuple(classes.index(name) + 1 for name in label.unjudged(classes))
             item = replace(item, mask=label.mask, unjudged=unjudged)
         items.append(item)

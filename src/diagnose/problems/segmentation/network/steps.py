@@ -30,9 +30,16 @@ train_masks = Step("train-masks", train_segmenter, "Learning to outline")
 
 
 def fit_masks(
-    run: StepRunner, settings: MaskSettings, labeled: MaskItems, pool: MaskItems, *, seed: int, share: float = 1.0
+    run: StepRunner,
+    settings: MaskSettings,
+    labeled: MaskItems,
+    pool: MaskItems,
+    suggested: MaskItems | None = None,
+    *,
+    seed: int,
+    share: float = 1.0,
 ) -> Ref:
-    """Returns the `Segmenter` that is trained on these masks, and on the pool if its objective uses that."""
+    """Returns the `Segmenter` that is trained on these masks, on suggested ones, and on the pool if it uses that."""
     settings = settings.changed(precision=resolve_precision(settings.precision, run.device))
     pretrained = None
     if settings.pretrained and not labeled.is_volumes:
@@ -40,7 +47,16 @@ def fit_masks(
     used = None if settings.objective == "supervised" else pool
     classes = len(labeled.store.classes)
     return run(
-        train_masks, settings, labeled, used, classes, pretrained=pretrained, seed=seed, device=run.device, share=share
+        train_masks,
+        settings,
+        labeled,
+        used,
+        classes,
+        pretrained=pretrained,
+        seed=seed,
+        device=run.device,
+        share=share,
+        suggested=suggested,
     )
 
 
@@ -98,6 +114,23 @@ def score_masks(
     worst = [rows[index] for index in np.argsort(mask_scores.case_dice(table), kind="stable")[:WORST]]
     pictures = (np.array([shown[row][part] for row in worst]) for part in range(3))
     return MaskScores(rows, table, is_measured, worst, *pictures)
+
+
+@step("Scoring suggestions")
+def score_suggested_masks(labeled: MaskItems, suggested: MaskItems) -> np.ndarray:
+    """Returns [items, classes, FIGURES] for the same items' masks by readers and by a source.
+
+    What the source has left unjudged counts as not found, as does a mask that has no sure place on its series now.
+    """
+    classes, figures = len(labeled.store.classes), []
+    for row in range(len(labeled)):
+        working(f"Scoring suggested mask {row + 1:,} of {len(labeled):,}")
+        grid = labeled.open(row).grid
+        truth, mask = labeled.mask(row, grid), suggested.store.read_if_fitting(suggested.items[row].mask, grid)
+        mask = np.zeros_like(truth) if mask is None else np.where(mask == UNJUDGED, np.uint8(0), mask)
+        unjudged = {*labeled.unjudged(row), *suggested.unjudged(row)}
+        figures.append(mask_scores.score_masks(truth, mask, classes, grid.spacing.tolist(), unjudged))
+    return np.array(figures)
 
 
 def _as_far_as_judged(predicted: np.ndarray, truth: np.ndarray, unjudged: Unjudged) -> np.ndarray:
