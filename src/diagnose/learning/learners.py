@@ -22,6 +22,7 @@ from diagnose.learning.networks import Network, Weights, network_weights, run_ne
 from diagnose.learning.objectives.supervised import Supervised
 from diagnose.learning.pooled_probe import fit_pooled_probe
 from diagnose.learning.settings import LearnerSettings
+from diagnose.learning.teaching.starts import Prior, fit_from_prior
 
 TARGET_ACCURACY = 0.99
 MAX_UNLABELED = 4000
@@ -42,12 +43,14 @@ def train(
     patients: np.ndarray | None = None,
     all_parts: AllParts | None = None,
     parts: PartCache | None = None,
+    prior: Prior | None = None,
 ) -> Model:
     """Returns the trained model. The pretrained learners need `features` and `pretrained`.
 
     `unlabeled` has the ids of pool images for pseudo-labels and for Variance-Aware Training. Features that are
     pooled in several ways need the `patients` of the labelled images. With `all_parts`, a probe sees every part of
-    its items, and takes the features of those `parts` in place of `features`.
+    its items, and takes the features of those `parts` in place of `features`. Either kind of planned
+    model sets out from the `prior` that suggestions have taught.
     """
     size = settings.size(images.natural_size)
     pool = labeled.ids[:0] if unlabeled is None else np.random.default_rng(seed).permutation(unlabeled)[:MAX_UNLABELED]
@@ -59,8 +62,11 @@ def train(
         assert pretrained is not None
         if all_parts:
             assert parts is not None and patients is not None
-            probe = fit_case_layer(parts, all_parts, standardised, patients, head, settings.probe_c, seed)
+            probe = fit_case_layer(parts, all_parts, standardised, patients, head, settings.probe_c, seed, prior)
             model = replace(model, over_parts=list(all_parts.over_parts))
+        elif prior:
+            assert features is not None and patients is not None
+            probe = fit_from_prior(prior, features, standardised, patients, head, settings.probe_c)
         else:
             assert features is not None
             probe = _fit_probe(settings, standardised, pool, features, head, patients if pretrained.pooling else None)

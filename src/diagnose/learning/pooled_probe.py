@@ -5,8 +5,8 @@ under which a Gaussian process finds the labels likeliest (Rasmussen and William
 patient share some of their noise there, so a view gains nothing by recognising patients.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -22,6 +22,15 @@ _STEPS = 15
 _SIGNAL, _PATIENTS, _NOISE = 0.5, 0.1, 0.4
 _PULL = 1.0  # toward those, on their logarithms. It is what keeps 30 labels from choosing a view by chance
 _PULL_ON_PATIENTS = 0.3
+_LEEWAY = 0.3  # the scale at which a start's answers count as features too, so that the labels can mix them anew
+
+
+class Start(NamedTuple):
+    """A linear model of the answers, from which a fit sets out in place of from nothing."""
+
+    slopes: np.ndarray  # [features, outputs less the OOD one], which give `Head.as_numbers`
+    shifts: np.ndarray  # [labels, the same]: what to add to each label's answer, so that it is a held-out one
+    damping: float = 1.0  # how much of its usual freedom the fit has beside it
 
 
 def fit_pooled_probe(
@@ -32,6 +41,7 @@ def fit_pooled_probe(
     head: Head,
     c: float,
     expected: Sequence[float] | None = None,
+    start: Start | None = None,
 ) -> LinearWeights:
     """Returns the head's last layer. The columns of `features` are the views, side by side, and have these `widths`.
 
@@ -44,10 +54,19 @@ def fit_pooled_probe(
     weighed = slice(_MOST_WEIGHED)  # the rows are in the order of their ids, which is a random one
     kernels = np.stack([_kernel(view[weighed]) / size for view, size in zip(views, sizes, strict=True)])
     shares = weigh_views(kernels, head.as_numbers(targets)[weighed], patients[weighed], expected)
-    scales = np.repeat(np.sqrt(shares / sizes), widths).astype(np.float32)
+    scales = np.repeat(np.sqrt(shares / sizes * (start.damping if start else 1)), widths).astype(np.float32)
+    started = rows @ start.slopes + start.shifts if start else None
     rows *= scales
-    weight, bias = _fit_in_few_columns(rows, partial(head.fit_answers, targets=targets, patients=patients, c=c))
-    weight = (weight * scales).astype(np.float32)
+    short = _in_few_columns(rows)
+    if start is None or started is None:
+        weight, bias = head.fit_answers(short, targets, patients, c)
+        weight = _in_all_columns(weight, short, rows) * scales
+    else:
+        columns, outputs = short.shape[1], started.shape[1]
+        as_they_are = np.r_[np.zeros((columns, outputs)), np.eye(outputs) / _LEEWAY]
+        both, bias = head.fit_answers(np.c_[short, _LEEWAY * started], targets, patients, c, as_they_are)
+        weight = _in_all_columns(both[:, :columns], short, rows) * scales + _LEEWAY * both[:, columns:] @ start.slopes.T
+    weight = weight.astype(np.float32)
     return LinearWeights(weight, (bias - weight @ centre).astype(np.float32))
 
 
@@ -91,11 +110,16 @@ def _kernel(rows: np.ndarray) -> np.ndarray:
     return (rows @ rows.T).astype(float)
 
 
-def _fit_in_few_columns(rows: np.ndarray, fit: Callable[[np.ndarray], LinearWeights]) -> LinearWeights:
+def _in_few_columns(rows: np.ndarray) -> np.ndarray:
     """A penalised linear fit depends only on the rows' inner products, which as many columns as rows can hold."""
     if rows.shape[1] <= len(rows):
-        return fit(rows)
-    short = scipy.linalg.cholesky(_kernel(rows) + 1e-3 * np.eye(len(rows)), lower=True)
-    weight, bias = fit(short)
+        return rows
+    return scipy.linalg.cholesky(_kernel(rows) + 1e-3 * np.eye(len(rows)), lower=True)
+
+
+def _in_all_columns(weight: np.ndarray, short: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Returns the weights that do on `rows` what these do on `short`."""
+    if short is rows:
+        return weight
     pulls = scipy.linalg.solve_triangular(short, weight.T, lower=True, trans="T")
-    return LinearWeights(pulls.T.astype(np.float32) @ rows, bias)
+    return pulls.T.astype(np.float32) @ rows

@@ -22,6 +22,7 @@ from diagnose.learning.head import Head
 from diagnose.learning.linear import fit_binary
 from diagnose.learning.networks import Weights
 from diagnose.learning.pooled_probe import fit_pooled_probe, z_scores
+from diagnose.learning.teaching.starts import Prior, start_over_parts, taught_columns
 
 _FOLDS = 5
 _ODDS_C = 100.0  # the inverse penalty of the fit that makes log-odds of a spotter's scores
@@ -38,16 +39,23 @@ class AllParts:
 
 
 def fit_case_layer(
-    cache: PartCache, all_parts: AllParts, labeled: Examples, patients: np.ndarray, head: Head, c: float, seed: int
+    cache: PartCache,
+    all_parts: AllParts,
+    labeled: Examples,
+    patients: np.ndarray,
+    head: Head,
+    c: float,
+    seed: int,
+    prior: Prior | None = None,
 ) -> Weights:
     """Returns the weights of a `CaseLayer`. `patients` are those of the labelled items."""
     cache.compute(labeled.ids)
     keys = id_list(labeled.ids)
     features = [cache.of(key) for key in keys]
     parts, key_parts = [each.values for each in features], [all_parts.key_parts.get(key, ()) for key in keys]
-    return fit_over_parts(
-        parts, features[0].widths, key_parts, labeled.targets, patients, head, all_parts.over_parts, c, seed
-    )
+    widths, ways = features[0].widths, all_parts.over_parts
+    taught = (prior, taught_columns(widths, cache.pretrained.pooling)) if prior else None
+    return fit_over_parts(parts, widths, key_parts, labeled.targets, patients, head, ways, c, seed, taught)
 
 
 def fit_over_parts(
@@ -60,8 +68,12 @@ def fit_over_parts(
     over_parts: Sequence[OverParts],
     c: float,
     seed: int,
+    taught: tuple[Prior, np.ndarray] | None = None,
 ) -> Weights:
-    """Each item's `parts` are [parts, channels, width], where the width holds views of these `widths`."""
+    """Each item's `parts` are [parts, channels, width], where the width holds views of these `widths`.
+
+    `taught` is what suggestions have taught of the means over the parts, and the columns of the width that it reads.
+    """
     pooled, has_channel = _summarised(parts)
     scales = {way: mean_and_deviation(rows, has_channel) for way, rows in pooled.items()}
     ways = [way for way in over_parts if way != "top"]
@@ -81,7 +93,13 @@ def fit_over_parts(
         view_widths.append(len(skills))
         expected.append(_TRUST * skills.max() ** 2)
 
-    layer = fit_pooled_probe(np.concatenate(columns, 1), view_widths, targets, patients, head, c, expected)
+    start = None
+    if taught:
+        first = ways.index("mean") * columns[0].shape[1]
+        start = start_over_parts(
+            *taught, scales["mean"][1], slice(first, first + columns[0].shape[1]), sum(view_widths)
+        )
+    layer = fit_pooled_probe(np.concatenate(columns, 1), view_widths, targets, patients, head, c, expected, start)
     return layer.as_weights() | {
         "head.mean": np.stack([scales[way][0] for way in ways]),
         "head.deviation": np.stack([scales[way][1] for way in ways]),

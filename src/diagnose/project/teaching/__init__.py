@@ -1,0 +1,1 @@
+"""What a project's suggestions do for its picks and its model."""
