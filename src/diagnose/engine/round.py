@@ -18,6 +18,7 @@ from diagnose.engine import steps
 from diagnose.engine.cache import keyed_images
 from diagnose.engine.runner import Runner
 from diagnose.engine.steps.selection import SelectionRequest
+from diagnose.engine.teacher import Teacher
 from diagnose.imaging.ids import id_array, id_list, positions
 from diagnose.learning.cases.features import PartCache
 from diagnose.learning.cases.fitting import AllParts
@@ -28,6 +29,7 @@ from diagnose.learning.head import Head
 from diagnose.learning.settings import LearnerSettings
 from diagnose.learning.stepping import resolve_precision
 from diagnose.selection.rounds import FROM_MODEL, Selection
+from diagnose.selection.steering.advice import Advice
 from diagnose.selection.strategy import Need
 
 T = TypeVar("T")
@@ -67,6 +69,8 @@ class Pipeline:
     request: SelectionRequest | None = None  # without one, the round picks no batch
     truth: KnownLabels | None = None  # a simulation's hidden labels, which only an oracle is told
     doubts: Callable[[int], np.ndarray | None] = lambda budget: None  # on the pool, where they are not the head's
+    advice: Callable[[SelectionRequest], Advice | None] = lambda request: None  # what suggestions say of the pool
+    teacher: Teacher | None = None  # of a planned model that has suggestions to learn from
     results: dict[str, object] = field(default_factory=dict)
 
     @classmethod
@@ -128,6 +132,7 @@ class Pipeline:
             return None
         run, needs = self.run, self.request.strategy.needs
         doubts = self.doubts(self.request.budget) if Need.PROBABILITIES in needs else None
+        advice = self.advice(self.request) if self.request.strategy.create().takes_advice else None
         is_id = None
         if self.truth and Need.TRUTH in needs:
             pool = run.get(self.offered().part("pool"), np.ndarray)
@@ -143,6 +148,7 @@ class Pipeline:
             is_id=is_id,
             doubt=None if doubts is None else self._of_offered(run.put(doubts)),
             device=run.device,
+            advice=advice and run.put(advice),
         )
         return run.get(batch, Selection)
 
@@ -238,8 +244,13 @@ class Pipeline:
         self.run.stage = ""
         return logits
 
+    def teaching(self, labeled: Ref | None = None) -> Ref | None:
+        """Returns the `Teaching` of suggestions for all answers, or for these. The others' patients go unheard."""
+        labeled = labeled or self.build_dataset().part("labeled")
+        return self.teacher and self.teacher.teaching(labeled, self.head, self.answers.ids)
+
     def _train(self, labeled: Ref, unlabeled: Ref | None) -> Ref:
-        ids = self.run.get(labeled.part("ids"), np.ndarray)
+        ids, teaching = self.run.get(labeled.part("ids"), np.ndarray), self.teaching(labeled)
         return self.run(
             steps.train,
             self.learner,
@@ -254,6 +265,7 @@ class Pipeline:
             patients=self._patients(ids),
             all_parts=self._all_parts_of(ids),
             parts=self._parts(ids),
+            prior=teaching and teaching.optional("prior"),
         )
 
     def _patients(self, ids: np.ndarray) -> Ref | None:

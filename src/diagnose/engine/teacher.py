@@ -28,7 +28,8 @@ class Teacher:
         reads = Ref(content={"numbers": views} | {name: features.content[name] for name in ("mean", "deviation")})
         return cls(run, lesson, run(_shorten, features, is_unit=not has_parts), reads)
 
-    def teaching(self, labeled: Ref, head: Head, held_out: np.ndarray) -> Ref:
-        """Returns the `Teaching` for these `Examples`. It has heard nothing of the patients of the ids `held_out`."""
+    def teaching(self, labeled: Ref, head: Head, all_labeled: np.ndarray) -> Ref:
+        """Returns the `Teaching` for these `Examples`. It hears nothing of the patients of the other labels."""
+        held_out = np.setdiff1d(all_labeled, self.run.get(labeled.part("ids"), np.ndarray))
         lesson = self.run.put(self.lesson.without_patients_of(held_out))
         return self.run(_teach, lesson, self.rows, self.reads, labeled, head)

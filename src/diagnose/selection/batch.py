@@ -58,6 +58,7 @@ class Batch:
         self._pool = pool
         self._waiting = torch.zeros_like(self.open)
         self._held = torch.zeros_like(self.open)  # by the shares
+        self.is_last = torch.zeros_like(self.open)
         self._prints = None if pool is None else pool.map_features(_fingerprint)
         if keys is None:
             keys = np.arange(size) if self._prints is None else self._prints.cpu().numpy()
@@ -106,6 +107,14 @@ class Batch:
                 self._waiting &= self._groups != group
         if self._shares:
             self._shares.add(index)
+        self._update_open()
+
+    def put_last(self, images: Tensor) -> None:
+        """Makes the images that this marks wait until the others run out."""
+        self.is_last |= images
+        self.open |= self._held
+        self._waiting |= self.open & images
+        self.open &= ~images
         self._update_open()
 
     def _update_open(self) -> None:

@@ -1,5 +1,6 @@
 """Selection inside a round: from a dataset and a model's outputs to the ids of a batch."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -99,7 +100,9 @@ def select_batch(
     budget: int,
     seed: int,
     series_cap: int | None = None,
+    steer: Callable[[Batch], None] | None = None,
 ) -> Selection:
+    """`steer` has its say on the batch before the strategy does."""
     # Ties follow the ids' own bytes, so they do not move when other images come or go.
     keys = np.array(dataset.pool).view([("letter", "S1"), ("key", "<u8"), ("rest", "S12")])["key"]
     batch = Batch(
@@ -112,6 +115,8 @@ def select_batch(
         group_cap=series_cap,
         spread=dataset.pool_groups,
     )
+    if steer and not batch.full:
+        steer(batch)
     if not batch.full:
         tensors = {name: torch.tensor(values, device=inputs.pool.device) for name, values in kernel.items()}
         strategy.pick(inputs, batch, tensors)

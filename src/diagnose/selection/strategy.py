@@ -81,6 +81,7 @@ class Strategy(ABC):
     """Subclass this, set `needs` and write `pick`."""
 
     needs: ClassVar[Need] = Need.NOTHING
+    takes_advice: ClassVar[bool] = False  # if so, suggestions may have made some picks, and put some images last
 
     def __init__(self, settings: SelectionSettings | None = None) -> None:
         self.settings = settings or SelectionSettings()

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,6 +16,8 @@ from diagnose.learning.model import Outputs
 from diagnose.selection import rounds
 from diagnose.selection.registry import strategy_class, strategy_module
 from diagnose.selection.settings import SelectionSettings
+from diagnose.selection.steering.advice import Advice
+from diagnose.selection.steering.picks import steer
 from diagnose.selection.strategy import Need, Strategy
 
 
@@ -83,6 +86,7 @@ def select(
     is_id: np.ndarray | None,
     doubt: np.ndarray | None,
     device: torch.device,
+    advice: Advice | None = None,
 ) -> rounds.Selection:
     """Returns the next batch. `p_id`, `is_id` and `doubt` are in the order of the pool."""
     strategy, is_first = request.strategy.create(), request.is_first_batch
@@ -99,4 +103,6 @@ def select(
         awaited=id_array(request.awaited) if request.awaited else None,
     )
     blocks = kernel or {}
-    return rounds.select_batch(strategy, dataset, inputs, blocks, request.budget, request.seed, request.series_cap)
+    steering = partial(steer, advice, dataset.pool, outputs, inputs) if advice and outputs else None
+    budget, cap = request.budget, request.series_cap
+    return rounds.select_batch(strategy, dataset, inputs, blocks, budget, request.seed, cap, steering)

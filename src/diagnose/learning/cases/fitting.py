@@ -22,7 +22,7 @@ from diagnose.learning.head import Head
 from diagnose.learning.linear import fit_binary
 from diagnose.learning.networks import Weights
 from diagnose.learning.pooled_probe import fit_pooled_probe, z_scores
-from diagnose.learning.teaching.starts import Prior, start_over_parts, taught_columns
+from diagnose.learning.teaching.starts import Prior, start_over_parts
 
 _FOLDS = 5
 _ODDS_C = 100.0  # the inverse penalty of the fit that makes log-odds of a spotter's scores
@@ -54,8 +54,7 @@ def fit_case_layer(
     features = [cache.of(key) for key in keys]
     parts, key_parts = [each.values for each in features], [all_parts.key_parts.get(key, ()) for key in keys]
     widths, ways = features[0].widths, all_parts.over_parts
-    taught = (prior, taught_columns(widths, cache.pretrained.pooling)) if prior else None
-    return fit_over_parts(parts, widths, key_parts, labeled.targets, patients, head, ways, c, seed, taught)
+    return fit_over_parts(parts, widths, key_parts, labeled.targets, patients, head, ways, c, seed, prior)
 
 
 def fit_over_parts(
@@ -68,11 +67,11 @@ def fit_over_parts(
     over_parts: Sequence[OverParts],
     c: float,
     seed: int,
-    taught: tuple[Prior, np.ndarray] | None = None,
+    prior: Prior | None = None,
 ) -> Weights:
     """Each item's `parts` are [parts, channels, width], where the width holds views of these `widths`.
 
-    `taught` is what suggestions have taught of the means over the parts, and the columns of the width that it reads.
+    The `prior` is what suggestions have taught of the means over the parts.
     """
     pooled, has_channel = _summarised(parts)
     scales = {way: mean_and_deviation(rows, has_channel) for way, rows in pooled.items()}
@@ -94,10 +93,10 @@ def fit_over_parts(
         expected.append(_TRUST * skills.max() ** 2)
 
     start = None
-    if taught:
+    if prior:
         first = ways.index("mean") * columns[0].shape[1]
         start = start_over_parts(
-            *taught, scales["mean"][1], slice(first, first + columns[0].shape[1]), sum(view_widths)
+            prior, widths, scales["mean"][1], slice(first, first + columns[0].shape[1]), sum(view_widths)
         )
     layer = fit_pooled_probe(np.concatenate(columns, 1), view_widths, targets, patients, head, c, expected, start)
     return layer.as_weights() | {

@@ -12,11 +12,11 @@ from diagnose.learning.linear import one_thread
 from diagnose.learning.pooled_probe import z_scores
 from diagnose.learning.teaching.agreement import meaning_of
 from diagnose.learning.teaching.lesson import Lesson
-from diagnose.learning.teaching.starts import Prior
-from diagnose.learning.teaching.students import ShortRows, Student, shortened
+from diagnose.learning.teaching.starts import Prior, TaughtViews
+from diagnose.learning.teaching.students import FEWEST_SUGGESTIONS, ShortRows, Student, shortened
 from diagnose.learning.teaching.trust import patient_weights, weigh_students
 
-FEWEST_SUGGESTIONS = 20  # for a student
+_AXES = 384  # more add little, since noisy suggestions need a penalty that drowns the weak directions anyway
 _FEWEST_PATIENTS = 3  # with labels
 _MOST_WEIGHED = 500  # labels, since the work is cubic in them
 
@@ -31,14 +31,13 @@ class Teaching:
 def lesson_rows(features: Features, is_unit: bool) -> ShortRows:
     """Returns the rows on which the students learn. A model of whole cases does not scale each to unit length."""
     if is_unit:
-        return shortened(np.asarray(features.matrix))
+        return shortened(np.asarray(features.matrix), _AXES)
     assert features.lengths is not None
-    return shortened(features.matrix * (features.lengths / np.sqrt(len(features.mean), dtype=np.float32))[:, None])
+    lengths = features.lengths / np.sqrt(len(features.mean), dtype=np.float32)
+    return shortened(features.matrix * lengths[:, None], _AXES)
 
 
-def teach(
-    lesson: Lesson, short: ShortRows, mean: np.ndarray, deviation: np.ndarray, labeled: Examples, head: Head
-) -> Teaching:
+def teach(lesson: Lesson, short: ShortRows, reads: TaughtViews, labeled: Examples, head: Head) -> Teaching:
     """Returns what the sources teach, as far as these labels show that it helps. `short` has the lesson's rows."""
     sources, labels = len(lesson.said), positions(lesson.ids, labeled.ids)
     numbers = np.ma.masked_invalid(head.as_numbers(head.standardised(labeled.targets)).astype(float))
@@ -61,7 +60,7 @@ def teach(
     slopes = np.einsum("sfk,sk->fk", [each.slopes for each in heard], weights)
     shifts = np.einsum("slk,sk->lk", [each.shifts for each in heard], weights)
     damping = max(damping, 1 - _MOST_WEIGHED / len(labels))  # labels that were not weighed have more to teach
-    return Teaching(Prior(mean, deviation, short.axes @ slopes, shifts, damping), trust, is_translated)
+    return Teaching(Prior(reads, short.axes @ slopes, shifts, damping), trust, is_translated)
 
 
 @dataclass(frozen=True)

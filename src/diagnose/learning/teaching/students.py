@@ -9,7 +9,7 @@ import numpy as np
 
 from diagnose.learning.linear import one_thread
 
-_AXES = 384  # more add little, since noisy suggestions need a penalty that drowns the weak directions anyway
+FEWEST_SUGGESTIONS, MOST_SUGGESTIONS = 20, 1500  # from which a student learns
 _PENALTIES = 0.6 * 2.0 ** np.arange(7)  # for rows of unit length
 
 
@@ -21,12 +21,12 @@ class ShortRows:
     axes: np.ndarray  # [features, axes], orthonormal
 
 
-def shortened(features: np.ndarray) -> ShortRows:
+def shortened(features: np.ndarray, axes: int) -> ShortRows:
     """Returns the rows along the directions of one power iteration. They must be in a random order, as ids are."""
     with one_thread():
-        centred = features - features.mean(0)
-        axes = np.linalg.qr(centred.T @ (centred @ centred[:_AXES].T))[0]
-        return ShortRows(features @ axes, axes)
+        centred = features[:MOST_SUGGESTIONS] - features[:MOST_SUGGESTIONS].mean(0)
+        directions = np.linalg.qr(centred.T @ (centred @ centred[:axes].T))[0]
+        return ShortRows(features @ directions, directions)
 
 
 class Student:

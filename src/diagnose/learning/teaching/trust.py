@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 _PENALTY = 0.6  # about the heads' own, for rows of unit length
 _DAMPINGS = (1.0, 0.4, 0.15, 0.05)  # of the labels' part, which has less to learn beside a good student
@@ -44,7 +43,8 @@ def weigh_students(
         return Trust(trust, 1.0)
 
     fits = [_fit(each[0], each[1:][helps], count) for each in misses]
-    shares = scipy.special.softmax([fit.evidence for fit in fits])
+    evidence = np.array([fit.evidence for fit in fits])
+    shares = np.exp(evidence - np.logaddexp.reduce(evidence))
     trust[helps] = np.average([fit.weights for fit in fits], 0, shares) * np.tanh(odds[helps, None] / 2)
     return Trust(trust.clip(min=0), float(np.exp(shares @ np.log(_DAMPINGS))))
 

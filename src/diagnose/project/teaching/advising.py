@@ -14,7 +14,8 @@ from diagnose.project.state import State
 from diagnose.project.teaching.lessons import answered
 from diagnose.selection.steering.advice import Advice
 
-_LOOKED_THROUGH = 5000  # of a source's suggestions. Ids are digests, so the first are a random sample
+_SAMPLE = 1500
+_LOOKED_THROUGH = 4000  # of a source's suggestions
 _OF_A_CLASS = 8  # images that a round sees of each suggested class, since a sample may miss a rare one
 
 
@@ -38,37 +39,39 @@ def wanted_for_suggestions(state: State, portion: int) -> list[str]:
     return wanted + sorted(of_classes, key=of_classes.__getitem__)[: portion // 3]
 
 
-def _first(source: Mapping[str, Suggestion], corpus: Sequence[str]) -> list[Suggestion]:
-    covered = set(source)
-    return list(islice(answered(source, (key for key in corpus if key in covered)), _LOOKED_THROUGH))
+def advice_on(state: State, pool: Sequence[str], among: Sequence[str] | None = None) -> Advice:
+    """Returns what the sources say of the labels and of the sorted `pool`, or of the part `among` that is on offer.
 
+    Of a large pool it takes a sample, which shows what junk is like, and each source's first usable images.
+    """
+    offered = pool if among is None else among
+    usable = (each.id for source in state.suggestions.values() for each in _first(source, offered))
+    keys = sorted({*state.training, *pool[:_SAMPLE], *offered[:_SAMPLE], *usable})
+    sources = enumerate(state.suggestions.values())
+    found = [(number, row, source[key]) for number, source in sources for row, key in enumerate(keys) if key in source]
 
-def advice_on(state: State, pool: Sequence[str]) -> Advice:
-    """Returns what the sources say of the labelled items and of this part of the pool."""
-    # Of a large pool, the first few thousand of each source, and whatever was asked for beyond them.
-    sources = [{key: source[key] for key in (*state.training, *pool) if key in source} for source in _sources(state)]
-    keys = sorted({*pool, *state.training})
-    row_of = {key: row for row, key in enumerate(keys)}
     labels = list(state.training.values())
-    suggestions = [suggestion for source in sources for suggestion in source.values()]
-    kinds = _kinds(state, [*labels, *(suggestion.answer for suggestion in suggestions)])
-    label_kinds, kinds = kinds[: len(labels)], kinds[len(labels) :]
-    for row, suggestion in zip(kinds, suggestions, strict=True):
-        row *= suggestion.sureness
-        if suggestion.probabilities and suggestion.answer.on_target:
-            row[:] = [suggestion.probabilities.get(name, said) for name, said in zip(state.settings.classes, row, strict=True)]
-
-    numbers = np.repeat(np.arange(len(sources)), [len(source) for source in sources])
-    rows = [row_of[suggestion.id] for suggestion in suggestions]
-    junk = np.full((len(sources), len(keys)), np.nan, np.float32)
+    label_kinds, kinds = np.split(_kinds(state, [*labels, *(each.answer for _, _, each in found)]), [len(labels)])
+    junk = np.full((len(state.suggestions), len(keys)), np.nan, np.float32)
     said = np.zeros((*junk.shape, kinds.shape[1]), np.float32)
-    junk[numbers, rows], said[numbers, rows] = list(map(_junk, suggestions)), kinds
+    for (number, row, suggestion), has in zip(found, kinds, strict=True):
+        junk[number, row], said[number, row] = _junk(suggestion), _chances(suggestion, has, state.settings.classes)
     on_target = np.array([label.on_target for label in labels], bool)
     return Advice(id_array(keys), junk, said, id_array(list(state.training)), on_target, label_kinds)
 
 
-def _sources(state: State) -> list[Mapping[str, Suggestion]]:
-    return list(state.suggestions.values())
+def _first(source: Mapping[str, Suggestion], keys: Sequence[str]) -> list[Suggestion]:
+    """Returns the first of its suggestions of a usable image. Ids are digests, so those are a random sample."""
+    covered = set(source)
+    return list(islice(answered(source, (key for key in keys if key in covered)), _LOOKED_THROUGH))
+
+
+def _chances(suggestion: Suggestion, has: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+    """Returns how sure it is of each kind, of which its answer `has` some."""
+    sure = has * suggestion.sureness
+    if not (suggestion.probabilities and suggestion.answer.on_target):
+        return sure
+    return np.array([suggestion.probabilities.get(name, chance) for name, chance in zip(classes, sure, strict=True)])
 
 
 def _kinds(state: State, answers: Sequence[Annotation]) -> np.ndarray:
@@ -76,7 +79,9 @@ def _kinds(state: State, answers: Sequence[Annotation]) -> np.ndarray:
     classes, head = state.settings.classes, head_of(state)
     on_target = np.array([answer.on_target for answer in answers], bool)
     if classes:
-        has = np.array([[name in answer.classes for name in classes] for answer in answers]).reshape(-1, len(classes))
+        has = np.array([[name in answer.classes for name in classes] for answer in answers], bool).reshape(
+            -1, len(classes)
+        )
     else:
         strata = head.strata(head.targets(answers, classes))
         has = strata[:, None] == np.unique(strata[on_target])

@@ -45,7 +45,7 @@ def teacher_for(state: State, planned: Pipeline, plan: Plan, usable: Sequence[st
         return teacher
 
     # This plan looks at the images anew. That is worth the wait only for a source that helps with the pool's features.
-    teaching = teacher.teaching(planned.build_dataset().part("labeled"), planned.head, planned.answers.ids[:0])
+    teaching = teacher.teaching(planned.build_dataset().part("labeled"), planned.head, planned.answers.ids)
     if teaching.optional("prior") is None:
         return None
     most = max(_MOST_EMBEDDED // state.settings.reading.pictures, 2 * FEWEST_SUGGESTIONS)

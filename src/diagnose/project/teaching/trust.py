@@ -4,10 +4,8 @@ from typing import TypedDict
 
 import numpy as np
 
-from diagnose.base.text import counted
 from diagnose.engine.round import Pipeline
 from diagnose.learning.teaching.hearing import Teaching
-from diagnose.learning.teaching.students import FEWEST_SUGGESTIONS
 from diagnose.project.state import State
 
 

@@ -30,13 +30,13 @@ class Opinions:
 
         Labels can refute a source, which then has no say.
         """
-        called, passed_over = np.zeros((2, len(self.features)), bool)
+        called, passed_over = np.zeros((2, len(self.advice.ids)), bool)
         for junk, kinds in zip(self.advice.junk, self.advice.kinds, strict=True):
             says_junk = bool((junk > 0.5).any())
             suspects = self._called_junk(junk) if says_junk else self._passed_over(junk, kinds)
             verdicts = self.advice.is_usable[suspects[self.labels]]
             if verdicts.sum() < max(_REFUTED_BY, (~verdicts).sum()):
-                np.logical_or(called if says_junk else passed_over, suspects, out=called if says_junk else passed_over)
+                (called if says_junk else passed_over)[suspects] = True
         # One source's silence counts for nothing against another's word.
         passed_over &= np.isnan(self.advice.junk).all(0) & ~called
         return called | passed_over, passed_over
@@ -61,7 +61,8 @@ class Opinions:
         cases, may be silent on that class.
         """
         is_silent = np.isnan(junk)
-        names_all = kinds.shape[1] > 1 and kinds.any(0).all() or bool((~is_silent & ~kinds.any(1)).any())
+        names_absence = (~is_silent & ~kinds.any(1)).any()  # as with No Finding
+        names_all = names_absence or (kinds.shape[1] > 1 and kinds.any(0).all())
         covered = self._by_look_alikes(~is_silent[:, None], np.ones_like(is_silent)) if names_all else None
         if covered is None:
             return np.zeros_like(is_silent)

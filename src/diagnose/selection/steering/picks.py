@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from diagnose.base.text import counted
 from diagnose.data.labels import ID_FROM
 from diagnose.imaging.ids import positions
 from diagnose.learning.linear import one_thread
+from diagnose.learning.model import Outputs
 from diagnose.selection.batch import Batch
 from diagnose.selection.coverage import Coverage
 from diagnose.selection.kernel import Factors
@@ -24,10 +24,11 @@ _MOST_CANDIDATES = 500
 _REASON = "typical of a part of the pool that the suggestions single out"
 
 
-def steer(advice: Advice, pool: np.ndarray, features: np.ndarray, inputs: Inputs, batch: Batch) -> None:
-    """`pool` has the ids of the batch's images, and `features` a row for each image of the advice."""
-    rows = positions(advice.ids, pool)
-    opinions = Opinions(advice, features, positions(advice.ids, advice.labeled))
+def steer(advice: Advice, pool: np.ndarray, outputs: Outputs, inputs: Inputs, batch: Batch) -> None:
+    """`pool` has the ids of the images that may be picked."""
+    is_advised = np.isin(pool, advice.ids)
+    places, rows = np.flatnonzero(is_advised), positions(advice.ids, pool[is_advised])
+    opinions = Opinions(advice, outputs.features[outputs.rows(advice.ids)], positions(advice.ids, advice.labeled))
     is_first = inputs.is_first_batch or not advice.is_usable.any()
     with one_thread():
         is_suspect, is_passed_over = (marks[rows] for marks in opinions.suspects)
@@ -38,15 +39,20 @@ def steer(advice: Advice, pool: np.ndarray, features: np.ndarray, inputs: Inputs
             if quota
         ]
     # At first only silence is checked, as it may mean another site. Later it is whatever the gate would let through.
-    is_doubted = is_passed_over if is_first or inputs.p_id is None else inputs.p_id.cpu().numpy() >= ID_FROM
+    is_doubted = is_passed_over if is_first or inputs.p_id is None else inputs.p_id.cpu().numpy()[places] >= ID_FROM
     parts.append((np.flatnonzero(is_suspect & is_doubted), round(_CHECKS * batch.budget)))
 
-    turns = [part for members, quota in parts if len(members) for part in [_Part(members, inputs, batch)] * quota]
+    turns: list[_Part] = []
+    for members, quota in parts:
+        if len(members):
+            turns += [_Part(places[members], inputs, batch)] * quota
     for turn in batch.random.permutation(len(turns)):  # or their order would give the suggestions away
         turns[turn].pick()
     if is_suspect.any() and not is_suspect.all():
-        batch.put_last(torch.from_numpy(is_suspect).to(batch.device))
-        batch.notes.append(f"Passed over {counted(int(is_suspect.sum()), 'image')} that the suggestions take for junk.")
+        is_last = np.ones(len(pool), bool)  # with the rest of a large pool, of which nothing is known here
+        is_last[places[~is_suspect]] = False
+        batch.put_last(torch.from_numpy(is_last).to(batch.device))
+        batch.notes.append("The picks keep away from the images that the suggestions take for junk.")
 
 
 def _quotas(advice: Advice, labels: np.ndarray, batch: Batch, is_first: bool) -> np.ndarray:

@@ -32,6 +32,7 @@ class Triage(Strategy):
     """
 
     needs = Need.FEATURES | Need.PROBABILITIES | Need.P_ID
+    takes_advice = True
 
     def pick(self, inputs: Inputs, batch: Batch, kernel: Kernel) -> None:
         sample = inputs.pool.features(batch.priority.topk(min(batch.size, SAMPLE)).indices)

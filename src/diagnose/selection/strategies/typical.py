@@ -16,10 +16,14 @@ class Typical(Strategy):
     no label and no other pick resembles."""
 
     needs = Need.FEATURES
+    takes_advice = True
 
     def pick(self, inputs: Inputs, batch: Batch, kernel: Kernel) -> None:
         pool, *known = (Factors.of(part.without_gradients()) for part in (inputs.pool, *inputs.known))
-        sample = batch.priority.topk(min(batch.size, max(SAMPLE, 2 * batch.budget))).indices
+        if batch.indices:
+            known.append(pool.view(torch.tensor(batch.indices, device=batch.device)))
+        count = min(max(int((~batch.is_last).sum()), batch.budget), max(SAMPLE, 2 * batch.budget))
+        sample = (batch.priority - batch.is_last.double()).topk(count).indices
         rows = pool.view(sample).take()
         low = torch.stack([rows.nearest(part) for part in known]).amax(0).clamp(min=0)
         coverage = Coverage(rows, rows, low, torch.full_like(low, torch.inf))
