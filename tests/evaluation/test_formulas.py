@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, rankdata
+from sklearn.metrics import cohen_kappa_score, roc_auc_score
 from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import DescrStatsW
 
 from diagnose.evaluation.intervals import paired_interval, paired_p, wilson
-from diagnose.evaluation.patients import PatientResamples, patient_folds
+from diagnose.evaluation.patients import PatientResamples, midranks, patient_folds
+from diagnose.evaluation.scores import quadratic_kappa, roc_auc
 
 
 @pytest.mark.parametrize("hits, trials", [(0, 7), (3, 10), (40, 40)])
@@ -41,3 +43,14 @@ def test_folds_keep_patients_whole_and_spread_the_classes():
     folds = patient_folds(targets, patients, 5)
     assert len(set(zip(patients, folds, strict=True))) == 30
     assert np.bincount(folds * 3 + targets).tolist() == [6] * 15
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ranks_kappa_and_the_area_under_the_curve_equal_scipys_and_scikit_learns(seed):
+    random = np.random.default_rng(seed)
+    truth, guesses = random.integers(4, size=(2, 50))
+    tied = random.dirichlet(np.ones(4), 50).round(1)
+    assert midranks(tied[:, 0]).tolist() == rankdata(tied[:, 0]).tolist()
+    kappa = cohen_kappa_score(truth, guesses, labels=range(5), weights="quadratic")
+    assert quadratic_kappa(truth, guesses, 5) == pytest.approx(kappa)
+    assert roc_auc(tied, truth) == pytest.approx(np.mean([roc_auc_score(truth == k, tied[:, k]) for k in range(4)]))

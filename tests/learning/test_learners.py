@@ -130,7 +130,11 @@ def test_the_head_is_balanced_logistic_regression_and_ignores_absent_classes():
     random = np.random.default_rng(0)
     features, targets = random.normal(size=(60, 5)), random.choice([0, 1, 3], 60, p=[0.6, 0.3, 0.1])
     weight, bias = fit_linear(features, targets, 5, 2.0)
-    expected = LogisticRegression(C=2.0, class_weight="balanced").fit(features, targets).predict_proba(features)
+    expected = (
+        LogisticRegression(tol=1e-10, max_iter=10_000, C=2.0, class_weight="balanced")
+        .fit(features, targets)
+        .predict_proba(features)
+    )
     np.testing.assert_allclose(torch.tensor(features @ weight.T + bias).softmax(1)[:, [0, 1, 3]], expected, atol=1e-4)
 
 

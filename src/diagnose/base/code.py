@@ -17,9 +17,7 @@ _DECODING = (
     "scikit-image simpleitk tifffile wilds"
 )
 LIBRARIES = (*_COMPUTING.split(), *_DECODING.split())  # whose versions can change a result
-_SLOW_TO_IMPORT = (
-    "torch dvc.repo dvc.scm huggingface_hub.file_download ruamel.yaml sklearn.linear_model sklearn.model_selection"
-)
+_SLOW_TO_IMPORT = "torch dvc.repo dvc.scm huggingface_hub.file_download ruamel.yaml scipy.optimize"
 # These word errors, move bytes and find files. None of them can change a number.
 _PLUMBING = ("diagnose.base", "diagnose.learning.encoders.weights")
 _preloading = threading.Lock()

@@ -1,12 +1,20 @@
 """95% intervals, and the test of a difference between methods over seeds."""
 
 from collections.abc import Mapping
+from statistics import NormalDist
 from typing import cast
 
 import numpy as np
-import scipy  # which loads its modules when they are first used, so `status` starts quickly
+import scipy  # which loads a module when it is first used. `stats` is slow to load, so a round keeps to `special`
 
 from diagnose.evaluation.metrics import Estimate
+
+NORMAL_95 = NormalDist().inv_cdf(0.975)  # standard errors to either side
+
+
+def student_95(freedom: float) -> float:
+    """Returns how many standard errors Student's interval reaches to either side."""
+    return float(scipy.special.stdtrit(freedom, 0.975))
 
 
 def split_estimate(estimate: Estimate) -> tuple[float | None, list[float]]:
@@ -24,7 +32,7 @@ def wilson(hits: float, trials: float) -> Estimate:
     """Returns the share of hits, with Wilson's score interval."""
     if not trials:
         return None
-    value, z = hits / trials, scipy.stats.norm.isf(0.025)
+    value, z = hits / trials, NORMAL_95
     shrinkage = 1 + z**2 / trials
     centre = (value + z**2 / (2 * trials)) / shrinkage
     margin = z * np.sqrt(value * (1 - value) / trials + z**2 / (4 * trials**2)) / shrinkage
@@ -43,7 +51,7 @@ def paired_interval(differences: np.ndarray) -> tuple[float, float] | tuple[None
     """Returns Student's interval of the mean. One value has none."""
     if len(differences) < 2:
         return None, None
-    margin = scipy.stats.t.ppf(0.975, len(differences) - 1) * scipy.stats.sem(differences)
+    margin = student_95(len(differences) - 1) * np.std(differences, ddof=1) / np.sqrt(len(differences))
     return float(np.mean(differences) - margin), float(np.mean(differences) + margin)
 
 
@@ -53,7 +61,7 @@ def paired_p(differences: np.ndarray) -> float:
         return 1.0
     with np.errstate(divide="ignore"):  # the same difference in every pair gives p = 0
         t = differences.mean() / differences.std(ddof=1) * np.sqrt(len(differences))
-    return float(2 * scipy.stats.t.sf(abs(t), len(differences) - 1))
+    return float(2 * scipy.special.stdtr(len(differences) - 1, -abs(t)))
 
 
 def spread(values: np.ndarray) -> np.ndarray:

@@ -4,12 +4,9 @@ Resampling patients gives a score's variance, and so the number of independent i
 interval on that number keeps a width at a perfect score, where the resamples themselves are all alike.
 """
 
-import warnings
-
 import numpy as np
-import scipy
 
-from diagnose.evaluation.intervals import paired_interval, wilson
+from diagnose.evaluation.intervals import NORMAL_95, paired_interval, student_95, wilson
 from diagnose.evaluation.metrics import Estimate
 
 RESAMPLES = 1000
@@ -106,18 +103,23 @@ def _interval(value: float, resampled: np.ndarray, patients: float, most: int) -
     worth = patients
     variance = np.nanvar(resampled)
     if patients >= 2 and variance > 1e-12:
-        z, t = scipy.stats.norm.ppf(0.975), scipy.stats.t.ppf(0.975, patients - 1)
-        few_patients = (z / t) ** 2 * (patients - 1) / patients
+        few_patients = (NORMAL_95 / student_95(patients - 1)) ** 2 * (patients - 1) / patients
         worth = float(np.clip(few_patients * value * (1 - value) / variance, patients, most))
     return [float(value), *(wilson(value * worth, worth) or [])[1:]]
+
+
+def midranks(values: np.ndarray) -> np.ndarray:
+    """Returns the ranks from 1. Equal values share the mean of theirs."""
+    in_order = np.sort(values)
+    return (np.searchsorted(in_order, values, "left") + np.searchsorted(in_order, values, "right") + 1) / 2
 
 
 def placements(scores: np.ndarray, positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
     """Returns DeLong's placements: the share of the other side that each image is rightly ordered against."""
     others_below = np.zeros(len(scores))
-    others_below[positive | negative] = scipy.stats.rankdata(scores[positive | negative])
+    others_below[positive | negative] = midranks(scores[positive | negative])
     for side in (positive, negative):
-        others_below[side] -= scipy.stats.rankdata(scores[side])
+        others_below[side] -= midranks(scores[side])
     return np.where(positive, others_below / negative.sum(), 1 - others_below / positive.sum())
 
 
@@ -141,7 +143,7 @@ def paired_difference(parts: np.ndarray, patients: np.ndarray) -> Estimate:
         return [0.0, 0.0, 0.0]
     movers = np.square(totals).sum() ** 2 / np.power(totals, 4).sum()  # a third of all, if the totals are normal
     widening = 1 + 2 * max(0, 1 / movers - 3 / count)
-    margin = float(scipy.stats.t.ppf(0.975, count - 1) * np.sqrt(widening * count * totals.var(ddof=1)))
+    margin = float(student_95(count - 1) * np.sqrt(widening * count * totals.var(ddof=1)))
     return [difference, difference - margin, difference + margin]
 
 
@@ -159,20 +161,16 @@ def patient_mean(values: np.ndarray, patients: np.ndarray, limits: tuple[float, 
 
 def patient_folds(targets: np.ndarray, patients: np.ndarray, folds: int) -> np.ndarray:
     """Returns a fold for each image. A patient stays whole, and the folds get like shares of each class."""
-    from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
-
-    fold_of = np.zeros(len(targets), int)
-    folds = min(folds, len(np.unique(patients)))
-    if folds < 2:
-        return fold_of
-    if np.bincount(targets).max() < folds:  # too few to stratify
-        splits = GroupKFold(folds).split(targets, targets, patients)
-    elif len(np.unique(patients)) == len(patients):  # there are no groups to keep whole
-        splits = StratifiedKFold(folds).split(targets, targets)
-    else:
-        splits = StratifiedGroupKFold(folds).split(targets, targets, patients)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The least populated class")
-        for fold, (_, members) in enumerate(splits):
-            fold_of[members] = fold
-    return fold_of
+    _, patient_of = np.unique(patients, return_inverse=True)
+    _, class_of = np.unique(targets, return_inverse=True)
+    counts = np.zeros((patient_of.max(initial=-1) + 1, class_of.max(initial=-1) + 1))
+    np.add.at(counts, (patient_of, class_of), 1)
+    shares = counts / counts.sum(0)  # of each class, by patient
+    held, sizes, fold_of = np.zeros((folds, counts.shape[1])), np.zeros(folds), np.zeros(len(counts), int)
+    # The patients who weigh most go first, each to the fold that has least of their classes, or else is smallest.
+    for patient in np.argsort(-np.square(shares).sum(1), kind="stable"):
+        fold = np.lexsort([sizes, (held @ shares[patient]).round(12)])[0]
+        held[fold] += shares[patient]
+        sizes[fold] += counts[patient].sum()
+        fold_of[patient] = fold
+    return fold_of[patient_of]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from diagnose.evaluation.metrics import Estimate
-from diagnose.evaluation.patients import PatientResamples
+from diagnose.evaluation.patients import PatientResamples, placements
 
 _MOST_POINTS = 200
 _MOST_BINS, _SMALLEST_BIN = 8, 15
@@ -27,22 +27,22 @@ def accuracy_scores(confusion: np.ndarray) -> dict[str, float]:
 
 def roc_auc(probabilities: np.ndarray, targets: np.ndarray) -> float:
     """Returns the mean over the classes that are present, each against the rest. With one class it is chance."""
-    from sklearn.metrics import roc_auc_score
-
     present = np.unique(targets)
     if len(present) < 2:
         return 0.5
     scored = present[1:] if probabilities.shape[1] == 2 else present
-    return float(np.mean([roc_auc_score(targets == label, probabilities[:, label]) for label in scored]))
+    sides = ((probabilities[:, label], targets == label) for label in scored)
+    return float(np.mean([placements(scores, is_of, ~is_of)[is_of].mean() for scores, is_of in sides]))
 
 
 def quadratic_kappa(truth: np.ndarray, predicted: np.ndarray, grades: int) -> float:
     """Returns Cohen's kappa with quadratic weights."""
-    from sklearn.metrics import cohen_kappa_score
-
     if len(np.union1d(truth, predicted)) < 2:  # chance alone would agree always
         return 0.0
-    return float(cohen_kappa_score(truth, predicted, labels=np.arange(grades), weights="quadratic"))
+    observed = confusion_matrix(truth, predicted, grades)
+    by_chance = np.outer(observed.sum(1), observed.sum(0)) / observed.sum()
+    costs = np.subtract.outer(np.arange(grades), np.arange(grades)) ** 2
+    return float(1 - (costs * observed).sum() / (costs * by_chance).sum())
 
 
 class CalibrationBin(NamedTuple):
@@ -53,9 +53,9 @@ class CalibrationBin(NamedTuple):
 
 def roc_points(scores: np.ndarray, positive: np.ndarray) -> list[list[float]]:
     """Returns pairs of the false and the true positive rate."""
-    from sklearn.metrics import roc_curve
-
-    points = np.column_stack(roc_curve(positive, scores)[:2])
+    thresholds = np.r_[np.inf, np.unique(scores)[::-1]]
+    sides = np.sort(scores[~positive]), np.sort(scores[positive])
+    points = np.column_stack([1 - np.searchsorted(side, thresholds) / len(side) for side in sides])
     return points[np.unique(np.linspace(0, len(points) - 1, _MOST_POINTS).round().astype(int))].tolist()
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import scipy
 
 from diagnose.base.text import counted
+from diagnose.evaluation.patients import midranks
 from diagnose.evaluation.withholding import FEWEST_PATIENTS
 
 CONFIDENCE = 0.95  # that the sensitivity on new patients is at least the wanted one
@@ -89,7 +90,7 @@ class CaseScores:
     def _lower_bound(self, missed: np.ndarray | int, count: int) -> np.ndarray:
         """Returns Clopper and Pearson's bound on the sensitivity, for as many cases as these are worth."""
         found, missed = (count - missed) / self.design_effect, np.divide(missed, self.design_effect)
-        return np.nan_to_num(scipy.stats.beta.ppf(1 - CONFIDENCE, found, missed + 1))  # it is NaN if none is found
+        return np.where(found > 0, scipy.special.betaincinv(found, missed + 1, 1 - CONFIDENCE), 0.0)
 
 
 def _design_effect(scores: np.ndarray, patients: np.ndarray) -> float:
@@ -98,7 +99,7 @@ def _design_effect(scores: np.ndarray, patients: np.ndarray) -> float:
     pairs = int(sizes @ (sizes - 1))
     if not pairs:
         return 1.0
-    ranks = scipy.stats.rankdata(scores) - (len(scores) + 1) / 2
+    ranks = midranks(scores) - (len(scores) + 1) / 2
     correlation = 1.0
     if len(sizes) >= FEWEST_PATIENTS and ranks.any():
         products = np.square(np.bincount(patient_of, ranks)).sum() - np.square(ranks).sum()

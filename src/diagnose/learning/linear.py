@@ -1,15 +1,14 @@
 """Linear models on fixed features, of which the heads make their probes."""
 
-import warnings
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 import scipy
 from threadpoolctl import ThreadpoolController
 
 from diagnose.learning.networks import LinearWeights
+from diagnose.learning.solvers import RidgeFit, solve_logistic, solve_ridge
 
 ABSENT_LOGIT = -30.0
 PROBE_C = 10.0  # the default of the setting `probe_c`
@@ -23,22 +22,12 @@ def one_thread() -> AbstractContextManager[object]:
     return _thread_pools().limit(limits=1)
 
 
-class RidgeFit(NamedTuple):
-    slope: np.ndarray
-    offset: float
-    left_out: np.ndarray  # each example's answer from a fit without it
-
-
 def fit_ridge(features: np.ndarray, values: np.ndarray, penalty: float, start: np.ndarray | None = None) -> RidgeFit:
     """Returns the ridge regression on two or more examples. Its penalty pulls toward zero, or the slope `start`."""
     if start is not None:
         rest = fit_ridge(features, values - features @ start, penalty)
         return RidgeFit(start + rest.slope, rest.offset, features @ start + rest.left_out)
-    from sklearn.linear_model import RidgeCV
-
-    # With a scoring function, the stored results are the answers and not their errors.
-    ridge = RidgeCV([penalty], scoring="neg_mean_squared_error", store_cv_results=True).fit(features, values)
-    return RidgeFit(ridge.coef_, ridge.intercept_, ridge.cv_results_[:, 0])
+    return solve_ridge(features, values, [penalty])
 
 
 def fit_linear(
@@ -49,27 +38,10 @@ def fit_linear(
     present = np.unique(targets)
     bias[present] = 0
     if len(present) > 1:
-        from sklearn.linear_model import LogisticRegression
-
         weights = np.ones(len(targets)) if weights is None else weights
         balanced = weights * weights.sum() / len(present) / np.bincount(targets, weights)[targets]
-        # With more features than examples Newton's method is four times faster, and more so on centred features.
-        # The bias has no penalty, so centring does not change the result.
-        is_wide = features.shape[1] > len(features)
-        centre = features.mean(0) if is_wide else np.zeros_like(features[0])
-        if 2 * len(present) > len(targets):
-            # scikit-learn suspects a regression where most classes have one example. Each example twice, at half its
-            # weight, is the same problem.
-            features, targets, balanced = (np.repeat(rows, 2, 0) for rows in (features, targets, balanced / 2))
-        # scikit-learn fits two classes with one vector, on which the same penalty is half as strong.
-        strength = c * (2 if len(present) == 2 else 1)
-        solver = LogisticRegression(C=strength, solver="newton-cg" if is_wide else "lbfgs", max_iter=1000)
-        with one_thread(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "(?i).*line search")  # float32 can find no better point, and stops
-            fitted = solver.fit(features - centre, targets, balanced)
-        sign = np.array([-0.5, 0.5]) if len(present) == 2 else np.ones(len(present))
-        weight[present] = sign[:, None] * fitted.coef_
-        bias[present] = sign * (fitted.intercept_ - fitted.coef_ @ centre)
+        with one_thread():
+            weight[present], bias[present] = solve_logistic(features, np.searchsorted(present, targets), balanced, c)
     return LinearWeights(weight.astype(np.float32), bias.astype(np.float32))
 
 

@@ -33,13 +33,19 @@ def matching_weights(rows: np.ndarray, shift: np.ndarray, imported_classes: np.n
     `imported_classes` is [image, class], and true where a label that no strategy picked has the class. Somebody may
     have chosen those by their class, and so they also move together. A strategy sees only the features.
     """
-    from sklearn.linear_model import Ridge
-
     centred = rows - rows.mean(0)
     sizes = imported_classes.sum(0).clip(min=1)
     together = imported_classes / np.sqrt(sizes) * np.sqrt(_CLASS_FREEDOM) * imported_classes.any(1).mean()
     moves = np.concatenate([centred, together.T.astype(rows.dtype) @ centred])
-    amounts = Ridge(_PENALTY, fit_intercept=False).fit(moves.T, shift).coef_
+    amounts = _ridge(moves, shift)
     changes = amounts[: len(rows)] + together @ amounts[len(rows) :]
     weights = (1 + len(rows) * (changes - changes.mean())).clip(min=_LEAST_WEIGHT)
     return weights / weights.mean()
+
+
+def _ridge(moves: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """Returns how much of each move makes up the shift, by the smaller of two equal systems of equations."""
+    count, width = moves.shape
+    if count <= width:
+        return np.linalg.solve(moves @ moves.T + _PENALTY * np.eye(count), moves @ shift)
+    return moves @ np.linalg.solve(moves.T @ moves + _PENALTY * np.eye(width), shift)

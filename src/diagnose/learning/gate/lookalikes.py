@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from diagnose.learning.gate.held_out import residuals_without_patient
 from diagnose.learning.networks import seeded
+from diagnose.learning.solvers import solve_logistic
 
 _AXES = 128
 _BANDWIDTH = 0.5
@@ -19,7 +20,7 @@ _RIDGE = 0.15
 _NEIGHBOURS, _SMOOTHING = 6, 0.1
 MOST_LABELS, MOST_OF_POOL = 700, 600
 _POOL_WEIGHT = 8  # all of the pool counts as this many OOD labels
-_CALIBRATION_C = 30.0
+_CALIBRATION_C = 15.0
 
 
 def fit_regions(
@@ -85,11 +86,10 @@ def _joined(scores: Tensor, by_boundary: Tensor, calibration: Tensor) -> Tensor:
 
 def _calibrate(scores: np.ndarray, is_id: np.ndarray, counts: np.ndarray) -> list[float]:
     """The slope and the offset of the log-odds. Scores that rank the labels the wrong way round are taken for noise."""
-    from sklearn.linear_model import LogisticRegression
-
-    fitted = LogisticRegression(C=_CALIBRATION_C).fit(scores[:, None], is_id, counts)
-    if fitted.coef_[0, 0] > 0:
-        return [float(fitted.coef_[0, 0]), float(fitted.intercept_[0])]
+    slopes, offsets = solve_logistic(scores[:, None], is_id.astype(int), counts, _CALIBRATION_C)
+    slope, offset = slopes[1, 0] - slopes[0, 0], offsets[1] - offsets[0]
+    if slope > 0:
+        return [float(slope), float(offset)]
     return [0.0, float(np.log(counts[is_id].sum() / max(counts[~is_id].sum(), 1e-3)))]
 
 

@@ -32,7 +32,6 @@ class GradeHead(ClassHead):
     ) -> LinearWeights:
         """One regression on the grade, whose error is taken to be normal. So a grade without a label can be given."""
         from scipy.special import logsumexp
-        from sklearn.linear_model import Ridge
 
         is_graded = targets < self.classes
         rows, grades = features[is_graded].astype(float), targets[is_graded]
@@ -46,10 +45,10 @@ class GradeHead(ClassHead):
         weight, bias = _rounding_layer(slope, grades.mean() - rows.mean(0) @ slope, self.classes, error)
 
         # The OOD output is set against all grades together.
-        level = Ridge(_RIDGE).fit(features, logsumexp(features @ weight.T + bias, 1))
+        level = fit_ridge(features, logsumexp(features @ weight.T + bias, 1), _RIDGE)
         ood_slope, ood_offset = fit_binary(features, ~is_graded, c)
-        weight = np.r_[weight, [ood_slope + level.coef_]]
-        bias = np.r_[bias, ood_offset + level.intercept_]
+        weight = np.r_[weight, [ood_slope + level.slope]]
+        bias = np.r_[bias, ood_offset + level.offset]
         return LinearWeights(weight.astype(np.float32), bias.astype(np.float32))
 
     def fit_answers(

@@ -13,6 +13,7 @@ from diagnose.data.labels import OOD
 from diagnose.learning.head import Head, Label
 from diagnose.learning.linear import PROBE_C, fit_binary
 from diagnose.learning.networks import LinearWeights
+from diagnose.learning.solvers import solve_ridge
 from diagnose.problems.regression.answers import is_far_off
 
 _PENALTIES = np.logspace(-1, 1.5, 6)  # to choose among, at the default `probe_c`
@@ -71,15 +72,13 @@ class NumberHead(Head):
 
         Noisy labels need a far stronger penalty than exact ones, so it is chosen by the leave-one-out error.
         """
-        from sklearn.linear_model import RidgeCV
-
         is_ood = np.isnan(targets)
         rows, values = features[~is_ood].astype(float), targets[~is_ood].astype(float)
         slope, offset = np.zeros(features.shape[1]), _moments(targets)[0]
         if len(values) > 1:
             slope = slope if start is None else start[:, 0]
-            ridge = RidgeCV(_PENALTIES * PROBE_C / c).fit(rows, values - rows @ slope)
-            slope, offset = slope + ridge.coef_, ridge.intercept_
+            ridge = solve_ridge(rows, values - rows @ slope, (_PENALTIES * PROBE_C / c).tolist())
+            slope, offset = slope + ridge.slope, ridge.offset
         ood_slope, ood_offset = fit_binary(features, is_ood, c)
         return LinearWeights(np.array([slope, ood_slope], np.float32), np.array([offset, ood_offset], np.float32))
 
