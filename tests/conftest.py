@@ -110,6 +110,13 @@ def no_unmarked_server(request, monkeypatch):
         monkeypatch.setattr(connection, "Child", lambda *_: pytest.fail("mark the test `server`"))
 
 
+@pytest.fixture(autouse=True)
+def no_unmarked_picking_ahead(request, monkeypatch):
+    """A page's second process costs the import of torch. Without it, each batch is picked when it is asked for."""
+    if not request.node.get_closest_marker("ahead"):
+        monkeypatch.setattr("diagnose.labeling.ahead.picker.Picker.start", lambda _: None)
+
+
 @pytest.fixture(params=["cpu", *["cuda"] * bool(usable_gpus())])
 def device(request):
     return request.param

@@ -69,7 +69,6 @@ def test_pictures_are_drawn_from_an_empty_project_to_a_second_round(tmp_path, pa
     served, hand, faults = restartable(study), Hand(page), []
     page.on("pageerror", faults.append)
     page.goto(served.link)
-    page.click("#next")
     expect(page.locator("#position")).to_contain_text("Image 1")
     names, shape = names_in(study), (48, 44)
 
@@ -221,7 +220,6 @@ def test_volumes_are_drawn_on_a_tablet_from_an_empty_project_to_a_second_round(t
     page.on("pageerror", faults.append)
     hand = Hand(page)
     page.goto(*serve(study))
-    page.tap("#next")
     expect(page.locator("#position")).to_contain_text(" 1 ")
     for name in names_in(study):
         press(page)

@@ -60,9 +60,13 @@ class LabelingPage:
 
     def serve(self) -> None:
         """Answers requests until `stop` or Ctrl-C."""
+        picker = self._session.opener.picker
+        picker.start()
         try:
             self._server.run([self._listener])
         finally:
+            picker.stop()
+            self._session.chores.postpone()
             self._session.chores.commit()
 
     def stop(self) -> None:

@@ -111,6 +111,13 @@ class JobProgress(TypedDict):
     seconds: int
 
 
+class SeenAnswers(TypedDict):
+    """What a batch's model has seen."""
+
+    labels: int  # that it was trained on
+    unseen: int  # answers that came too late for it
+
+
 class QueueContent(TypedDict):
     """The model's guesses, the reasons and the file names are not in it: they would bias the reader."""
 
@@ -126,6 +133,7 @@ class QueueContent(TypedDict):
     most_key_parts: int
     reader: str
     shared: bool  # whether readers are blind to each other
+    seen: SeenAnswers | None  # by the model that picked the batch
     queue: str
     queues: dict[str, int]  # how many images wait for the reader in each
     audited: bool
@@ -143,6 +151,7 @@ class QueueProgress(TypedDict):
     unsettled: int  # have all their reads, and no label
     queues: dict[str, int]
     free: int  # need this reader, and are not open on another page
+    ready: SeenAnswers | None  # the next batch, if this one is done and that has been picked ahead
     job: JobProgress | None
     undo: NamedStep | None
 

@@ -8,8 +8,8 @@ from diagnose.base.files import digest_json
 from diagnose.data.labels import OOD
 from diagnose.imaging.masks.writing import colour_of
 from diagnose.imaging.reading import PLURALS
-from diagnose.jobs import BatchRequest
 from diagnose.labeling import messages
+from diagnose.labeling.ahead.opening import BatchOpener, seen_by_batch
 from diagnose.labeling.chores import Chores
 from diagnose.labeling.claims import Claims
 from diagnose.labeling.guide import Guide, read_guide
@@ -46,6 +46,7 @@ class LabelingSession:
         self.items = OpenItems(self.live)
         self.parts = ItemParts(self.items)
         self.chores = Chores(self.live)
+        self.opener = BatchOpener(self.live, self.chores)
         self._signer = AnswerSigner(self.live, self.backend, self.parts, is_shared=is_shared)
         self._history = UndoHistory(self.live)
         self.drawings = UnsavedDrawings(folder.local)
@@ -70,6 +71,7 @@ class LabelingSession:
                 "most_key_parts": messages.MOST_KEY_PARTS,
                 "reader": reader,
                 "shared": self.is_shared or settings.reads > 1 or settings.check_share > 0,
+                "seen": seen_by_batch(state),
                 "queue": queue,
                 "queues": self._waiting_by_queue(reader),
                 "audited": isinstance(doubted, Doubted) and doubted.is_audited,
@@ -121,7 +123,9 @@ class LabelingSession:
             settled = [annotation.id for annotation in new if queue.is_overruled(annotation)]
             self._history.record(reader, page.queue, new)
             self.drawings.forget_given(reader, page.queue, [annotation.id for annotation in new])
-            if new and not queue.unfinished():
+            if new and page.queue == "batch":
+                self.opener.note_answers(queue.state)
+            elif new and not queue.unfinished():
                 self.chores.later(0, self.chores.commit)
             return {
                 "saved": True,
@@ -168,12 +172,7 @@ class LabelingSession:
     # Long work, which returns the queue that comes of it. The page starts without the imports that it needs
 
     def next_batch(self, reader: CurrentReader) -> QueueContent:
-        with self.live.working("Picking the next batch") as runner:
-            from diagnose.project.rounds import next_batch
-
-            outcome = next_batch(self.folder, BatchRequest(), runner)
-        if outcome.status == "nothing left":
-            raise NothingToDo("There is nothing left to label.")
+        self.opener.open_next()
         return self.batch(reader)
 
     def offer(self, reader: CurrentReader, chosen: ChosenImages) -> QueueContent:
@@ -207,6 +206,7 @@ class LabelingSession:
             )
         with self.live.current(afresh=afresh) as state:
             yield state
+        self.opener.picker.notice()
 
     def _queue(self, reader: str, name: str) -> Queue:
         if name == "disputes" and reader not in self.settlers:
@@ -226,6 +226,7 @@ class LabelingSession:
             "unsettled": queue.unsettled(),
             "queues": self._waiting_by_queue(reader),
             "free": len(self.claims.free(queue, reader, page, queue.keys)),
+            "ready": self.opener.ready(queue.state),
             "job": self.live.job_progress(),
             "undo": self._history.named(reader),
         }

@@ -46,7 +46,7 @@ const KEYS = {
   ...Object.fromEntries(Object.values(TOOLS)),
   backspace: askToUndo,
   redo: askToRedo,
-  enter: () => (state.view === "junk" ? steps.take(markJunk) : state.view === "image" && state.panel.confirm()),
+  enter: () => ({ junk: () => steps.take(markJunk), image: () => state.panel.confirm(), review: goOn })[state.view](),
   n: () => $("note").focus(),
   b: () => panes.toggleEnlarged(),
   p: () => panes.activateNext(),
@@ -73,6 +73,11 @@ const STEPS = {
   "more-junk": () => showJunk(state.queue.after(state.queue.byId.get(state.queue.held.at(-1)))),
   "leave-junk": leaveGrid,
 };
+
+// The page never goes on by itself, since a batch's last answer could then not be taken back.
+function goOn() {
+  if (!$("next").hidden) $("next").click();
+}
 
 function actionOf(key) {
   if (!state.queue || (state.view !== "image" && SLICE_KEYS.includes(key))) return null;
@@ -157,4 +162,6 @@ setInterval(() => steps.report(beat), BEAT_MS);
 steps.queue(async () => {
   await signIn();
   await open(await fetchQueue("batch"));
+  const { round, queues } = state.queue;
+  if (!round && !Object.values(queues).some(Boolean)) await STEPS.next(); // a new project has nothing else to show
 });

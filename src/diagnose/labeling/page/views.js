@@ -81,6 +81,8 @@ export function drawControls() {
   enableControls();
   drawUndo(isChanged);
   drawStrays();
+  $("seen").hidden = !queue.seen || queue.queue !== "batch";
+  if (queue.seen) $("seen").textContent = describeSeen(queue.seen, "The model that picked this batch");
   if (view === "image") {
     $("position").textContent = `${words.Item} ${item.number} · ${describe(answer)}${isChanged ? " · changed, not saved yet" : ""}`;
   }
@@ -93,6 +95,14 @@ function drawUndo(isChanged) {
   const undone = edit || (isChanged ? `the unsaved ${panel.inputName}` : queue.undo && describeStep(queue.undo));
   $("undo").title = $("undo").lastChild.textContent = undone ? `Undo ${undone}` : "Undo";
   $("undo").disabled = !undone;
+}
+
+// Which answers a batch's model has seen. One that was trained while the reader worked lacks the last ones.
+function describeSeen({ labels, unseen }, model) {
+  if (!labels && !unseen) return `${model} has no answer to go by yet.`;
+  const learnt = `${model} has learnt from ${counted(labels, "label")}`;
+  if (!unseen) return `${learnt}, and has seen every answer before it.`;
+  return `${learnt}. It has not seen the last ${unseen === 1 ? "answer before it, which counts" : `${unseen} answers before it, which count`} from the batch after.`;
 }
 
 // A round may end under a drawing that was never saved.
@@ -124,6 +134,7 @@ function drawEnding({ queue, items, progress, audited }) {
   $("finished-text").textContent = free ? `${wait(free)} for you.` : unfinished ? others : endings[queue];
   const unsaved = items.filter(({ id }) => state.queue.unsaved.has(id)).length;
   if (unsaved && !free) $("finished-text").append(` Your ${state.panel.inputName} on ${countedItems(unsaved)} are not saved.`);
+  if (queue === "batch" && progress.ready) $("finished-text").append(` The next batch is ready. ${describeSeen(progress.ready, "Its model")}`);
   $("go-on").hidden = !free;
   $("next").hidden = queue !== "batch" || unfinished > 0;
   $("audit").hidden = queue !== "doubted" || free > 0;

@@ -1,0 +1,86 @@
+"""Takes the page from one batch to the next."""
+
+from functools import partial
+
+from diagnose.base.progress import warn
+from diagnose.labeling.ahead.picker import Picker
+from diagnose.labeling.ahead.premises import Premises, page_request
+from diagnose.labeling.ahead.prepared import PreparedRound
+from diagnose.labeling.chores import Chores
+from diagnose.labeling.live_state import LiveState
+from diagnose.labeling.messages import NothingToDo, SeenAnswers
+from diagnose.project.batches import HOLDOUT
+from diagnose.project.recording import write_round
+from diagnose.project.state import State
+
+_TITLE = "Picking the next batch"
+_LAST_FEW = 5  # items of a batch, during which the server looks for new files and for other clones' work
+_SECONDS_BETWEEN_UPDATES = 20
+_OLDEST_UPDATE = 300  # seconds, past which the reader waits for another
+_SECONDS_TO_GO_ON = 5  # after a batch's last answer, in which git must not hold the project
+_SECONDS_TO_FINISH = 0.6  # after a round has opened, in which its first image loads
+
+
+class BatchOpener:
+    """All that a round does with the image folder, git and DVC comes before or after the moment between two batches."""
+
+    def __init__(self, live: LiveState, chores: Chores) -> None:
+        self._live, self._folder, self._chores = live, live.folder, chores
+        self.picker = Picker(live)
+
+    def note_answers(self, state: State) -> None:
+        """Call after an answer in the batch, with the state's lock."""
+        left, chores = len(state.pending), self._chores
+        if not left:
+            chores.later(_SECONDS_TO_GO_ON if self.picker.has_any else 0, chores.commit)
+        elif left <= _LAST_FEW and chores.seconds_since_update > _SECONDS_BETWEEN_UPDATES:
+            chores.later(_SECONDS_TO_FINISH, chores.update)
+
+    def ready(self, state: State) -> SeenAnswers | None:
+        """Returns what the next batch's model has seen, if the open batch is done and the next is ready."""
+        best = None if state.pending else self.picker.best(state)
+        return SeenAnswers(labels=best.premises.labels, unseen=len(best.unseen(state))) if best else None
+
+    def open_next(self) -> None:
+        """Opens the round that is ready or under way, or else computes one. An open batch stays."""
+        before = self._live.state.round
+        with self._live.watched(_TITLE), self.picker.asked():
+            if self._chores.seconds_since_update > _OLDEST_UPDATE:
+                self._chores.update()
+            state = self._live.snapshot()
+            if state.pending and state.round != before:  # another reader has just opened it
+                return
+            prepared = None if state.pending else self.picker.wait_for_round()
+            if not (prepared and self._write(prepared)):
+                self._compute()
+
+    def _write(self, prepared: PreparedRound) -> bool:
+        """Opens the round, unless the project has moved on."""
+        self._folder.require_branch()
+        with self._folder.locked(), self._live.lock:  # so that no undo slips in between
+            state = self._live.reload()
+            if state.pending or not (prepared.fits(state, Premises.of(state)) and prepared.has_its_files(state)):
+                return False
+            write_round(state, prepared.opened_in(state))
+            self._chores.postpone()
+            self._chores.has_unfinished_round = True
+        self._chores.later(_SECONDS_TO_FINISH, partial(self._chores.commit, wait=True))
+        for warning in prepared.warnings:
+            warn(warning)
+        return True
+
+    def _compute(self) -> None:
+        with self._live.working(_TITLE) as runner:
+            from diagnose.project.rounds import next_batch
+
+            outcome = next_batch(self._folder, page_request(self._live.state), runner)
+        if outcome.status == "nothing left":
+            raise NothingToDo("There is nothing left to label.")
+
+
+def seen_by_batch(state: State) -> SeenAnswers | None:
+    """Returns what the model that picked the latest batch had seen. No model picks the test set."""
+    latest = state.latest
+    if latest is None or latest.strategy == HOLDOUT:
+        return None
+    return SeenAnswers(labels=latest.labeled, unseen=len(latest.unseen))
