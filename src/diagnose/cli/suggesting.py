@@ -75,6 +75,8 @@ def _result_lines(result: "Suggested", folder: ProjectFolder) -> list[str]:
         lines.append(f"What it said of {counted(result.kept)} besides stays. --replace drops that.")
     if result.dropped:
         lines.append(f"Dropped what it said of {counted(result.dropped)} besides.")
+    if result.drafted:
+        lines.append(f"In the open batch, a suggestion is now the draft of {counted(result.drafted)}.")
     return lines
 
 

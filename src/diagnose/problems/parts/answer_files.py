@@ -81,6 +81,12 @@ class AnswerFiles:
         """Returns a machine's answers in a file or folder, or None if that is not one of answer files."""
         return None
 
+    def read_suggested_frame(
+        self, frame: LabelSource, finder: ItemLookup, options: ImportOptions
+    ) -> LabelSource | None:
+        """Returns a machine's answers in a table from Python, or None unless its rows hold them themselves."""
+        return None
+
     def read_cells(self, table: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource | None:
         """Returns the table with the files that its cells name, or None where a cell is the answer itself."""
         return None

@@ -73,6 +73,11 @@ class ImportOptions(Settings):
     overrule: bool = False  # take answers that later ones have corrected, too
     settle: bool = False  # the answers are decisions
 
+    @property
+    def score_column(self) -> str | None:
+        """The column that the user names for a machine's confidence. A reader's table has none."""
+        return None
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.reader_columns and (self.reader_column or self.label_column):

@@ -16,6 +16,7 @@ from diagnose.project.importing.table_classes import in_todays_classes
 from diagnose.project.state import State
 from diagnose.project.storage.encryption import SEALED
 from diagnose.project.storage.records import SUGGESTIONS
+from diagnose.project.suggesting.open_drafts import draft_open_batch
 from diagnose.project.suggesting.reading import records, tables
 from diagnose.project.suggesting.reading.checking import CheckedRows, RowChecker
 from diagnose.project.suggesting.reading.class_folders import read_class_folders
@@ -37,6 +38,7 @@ class Suggested:
     dropped: int  # likewise, with `replace`
     changed: bool  # whether anything was stored
     notes: list[str]
+    drafted: int  # of the open batch, whose draft is now a suggestion of any source
 
 
 def suggest(folder: ProjectFolder, given: Path | records.Records, options: SuggestOptions) -> Suggested:
@@ -51,12 +53,13 @@ def suggest(folder: ProjectFolder, given: Path | records.Records, options: Sugge
         before = set(state.suggestions.get(name, ()))
         state.store.add_bundled(checked.files.values())
         changed = state.add_suggestions(name, list(checked.suggestions.values()), replace=options.replace)
+        drafted = draft_open_batch(state)
         if checked.answer_headers and isinstance(given, Path):
             keep_columns(state, given, options, leave_out=checked.answer_headers)
     unnamed = len(before - checked.suggestions.keys())
     again = len(before) - unnamed
     kept, dropped = (0, unnamed) if options.replace else (unnamed, 0)
-    return Suggested(name, len(checked.suggestions) - again, again, kept, dropped, changed, checked.notes)
+    return Suggested(name, len(checked.suggestions) - again, again, kept, dropped, changed, checked.notes, drafted)
 
 
 def read_suggestions(state: State, given: Path | records.Records, name: str, options: SuggestOptions) -> CheckedRows:
@@ -78,15 +81,14 @@ def remove_suggestions(folder: ProjectFolder, source: str) -> str:
         if name not in state.suggestions:
             raise unknown("source", name, state.suggestions)
         remove_source(folder, name)
+        draft_open_batch(State(folder))
     return name
 
 
 def _read(state: State, given: Path | records.Records, options: SuggestOptions) -> SuggestedRows:
     rules = state.rules
-    if isinstance(given, Path) and state.answer_files.option:
-        finder = ItemFinder(state, LabelSource("", [], given), options.moved_from)
-        if drawn := state.answer_files.read_suggested(given, finder, options):
-            return SuggestedRows(replace(drawn, notes=[*finder.notes, *drawn.notes]))
+    if state.answer_files.option and (drawn := _read_drawn(state, given, options)):
+        return SuggestedRows(drawn)
     if isinstance(given, Path) and given.is_dir():
         return SuggestedRows(read_class_folders(state, given))
     source = LabelSource(given.name, [], given) if isinstance(given, Path) else LabelSource(PYTHON, [])
@@ -96,6 +98,17 @@ def _read(state: State, given: Path | records.Records, options: SuggestOptions) 
         rows = records.read_records(given) if isinstance(given, Path) else given
         table = records.table_of_records(rows, tables.columns_of(rules, options), state.settings.no_finding)
     return tables.suggested_rows(table, source, rules, options)
+
+
+def _read_drawn(state: State, given: Path | records.Records, options: SuggestOptions) -> LabelSource | None:
+    """Returns the masks or boxes themselves. A table whose cells only name their files gives None."""
+    files = state.answer_files
+    finder = ItemFinder(state, LabelSource("", [], given if isinstance(given, Path) else None), options.moved_from)
+    if isinstance(given, Path):
+        drawn = files.read_suggested(given, finder, options)
+    else:
+        drawn = files.read_suggested_frame(records.frame_of(given), finder, options)
+    return drawn and replace(drawn, notes=[*finder.notes, *drawn.notes])
 
 
 def _source_name(state: State, typed: str | None, given: object) -> str:

@@ -52,6 +52,13 @@ class BoxAnswerFiles(AnswerFiles):
 
         return read_boxes(self.project, path, finder, options, of_a_machine=True) if self.takes(path) else None
 
+    def read_suggested_frame(
+        self, frame: LabelSource, finder: ItemLookup, options: ImportOptions
+    ) -> LabelSource | None:
+        from diagnose.problems.detection.files.importing import read_frame
+
+        return read_frame(self.project, frame, finder, options, of_a_machine=True)
+
     def read_cells(self, table: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource:
         from diagnose.problems.detection.files.importing import read_cells
 

@@ -43,21 +43,26 @@ def read_cells(project: ProjectView, table: LabelSource, finder: ItemLookup, opt
 
     A table from Python may have a box a row instead.
     """
-    if table.name == PYTHON and box_table.names_boxes(table.headers):
-        listings = [_of_frame(table)]
-        reader = BoxReader(BoxRows(project), listings, defaultdict(list))
-        table = _with_rows(table, reader, listings, ImageNames(project, finder, Path()), options)
+    table = read_frame(project, table, finder, options) or table
     files = _NamedFiles(project, finder, options)
     table = AnswerCells(project, finder, files).read(table)
     return replace(table, notes=table.notes + _listed(files.noted))
 
 
-def _of_frame(frame: LabelSource) -> BoxListing:
+def read_frame(
+    project: ProjectView, frame: LabelSource, finder: ItemLookup, options: ImportOptions, *, of_a_machine: bool = False
+) -> LabelSource | None:
+    """Returns the answers in a table from Python that has a box a row, or None for any other table."""
+    if not (frame.name == PYTHON and box_table.names_boxes(frame.headers)):
+        return None
     try:
-        cells = table_of(frame.headers, frame.cells, box_table.columns(ImportOptions()))
-        return in_its_unit(of_a_reader(box_table.read_rows(None, cells)))
+        listing = box_table.read_rows(None, table_of(frame.headers, frame.cells, box_table.columns(options)))
+        listings = [in_its_unit(listing if of_a_machine else of_a_reader(listing))]
     except UserError as error:
         raise UserError(f"Nothing was imported from this table: {error}.") from None
+    reader = (SuggestedBoxReader if of_a_machine else BoxReader)(BoxRows(project), listings, defaultdict(list))
+    rows = _with_rows(frame, reader, listings, ImageNames(project, finder, Path()), options)
+    return replace(rows, headers=()) if of_a_machine else rows  # so that `read_cells` does not read them again
 
 
 def _with_rows(

@@ -50,6 +50,7 @@ class BoxListing:
     is_numbered: bool = False  # its boxes have numbers from 0, and nothing gives their names
     headers: tuple[str, ...] = ()  # of a table
     notes: list[tuple[str, str]] = field(default_factory=list)  # each a heading, and a line to go under it
+    is_of_predict: bool = False
     machine_signs: list[str] = field(default_factory=list)  # the names of the fields which show that a model wrote it
 
     def score_in(self, fields: Mapping[str, object]) -> float:
@@ -105,6 +106,12 @@ def stated_size(width: object, height: object) -> ImageSize | None:
 
 def of_a_reader(listing: BoxListing) -> BoxListing:
     """Returns the file, unless a model has written it."""
+    if listing.is_of_predict:
+        raise UserError(
+            "it is a table of `predict`, and a machine's boxes are no labels. `diagnose suggest` takes them. If a "
+            "reader has checked them all, take the columns p_id and confidence out, and import it under that reader's "
+            "name"
+        )
     if signs := " and ".join(listing.machine_signs):
         raise UserError(
             f"it has a model's {signs}, and a machine's boxes are no labels. `diagnose suggest` takes them. If a "

@@ -11,6 +11,8 @@ from typing import Any
 from diagnose.base.errors import UserError
 from diagnose.data.labels import BAR
 from diagnose.data.tables import Column, Table, clean, read_text, table_of
+from diagnose.problems.parts.annotations import PYTHON
+from diagnose.problems.parts.label_rows import LabelSource
 
 JSON_SUFFIXES = (".json", ".jsonl")
 Records = list[dict[str, object]]
@@ -51,6 +53,13 @@ def table_of_records(records: Records, columns: Mapping[str, Column], no_finding
     header = list(dict.fromkeys(name for record in records for name in record))
     cells = {name: [_text(record.get(name), no_finding) for record in records] for name in header}
     return replace(table_of(header, map(list, zip(*cells.values(), strict=True)), columns), cells=cells)
+
+
+def frame_of(records: Records) -> LabelSource:
+    """Returns them as a table from Python whose rows have not been read yet."""
+    header = tuple(dict.fromkeys(name for record in records for name in record))
+    cells = [[_text(record.get(name), "") for name in header] for record in records]
+    return LabelSource(PYTHON, [], headers=header, cells=cells)
 
 
 def _answer_in(value: object) -> dict[str, object]:

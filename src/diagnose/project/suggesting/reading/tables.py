@@ -23,6 +23,10 @@ class SuggestOptions(ImportOptions):
     confidence_column: str | None = None
     replace: bool = False  # drop what the source said of the items that are not named now
 
+    @property
+    def score_column(self) -> str | None:
+        return self.confidence_column
+
 
 class SuggestedRows(NamedTuple):
     source: LabelSource

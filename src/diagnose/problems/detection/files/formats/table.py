@@ -31,7 +31,7 @@ CORNER_COLUMNS = ("x_min", "y_min", "x_max", "y_max")
 KEYS = ("path", "id", "instance")  # the roles by which a row names its image
 _BLANKS = ("", "nan", "na", "n/a", "null", "none")
 _CLASS_NAMES = (*tables.LABEL_NAMES, "class_name", "category_name", "label_name", "finding", "finding_label")
-_SCORES = ("confidence", "score", "conf", "probability")
+_SCORES = ("confidence", "score", "conf", "probability", "prob", "scores", "confidence_score")
 _SURE_COMMA = re.compile(r"-?(0,\d+|\d+,(\d\d?|\d{4,}))")  # 1,234 may be a thousand
 
 
@@ -72,6 +72,7 @@ def columns(options: ImportOptions) -> dict[str, Column]:
     found |= {name: Column((name,)) for name in _SCORES}
     return found | {
         "path": Column(tables.PATH_NAMES, "--path-column", options.path_column),
+        "confidence": Column(("confidence",), "--confidence-column", options.score_column),
         "id": Column(("id",), "--path-column"),
         "instance": Column(("SOPInstanceUID", "sop_uid", "instance_uid"), "--path-column"),
         "label": Column(_CLASS_NAMES, "--label-column", options.label_column),
@@ -98,8 +99,7 @@ def read_rows(path: Path | None, table: Table) -> BoxListing:
     layout = _layout(table.headers)
     assert layout
     listing = BoxListing(path, [], headers=(*table.headers.values(), *table.other_headers))
-    if "p_id" in table.headers:  # as `predict` writes it
-        listing.machine_signs.append("p_id")
+    listing.is_of_predict = "p_id" in table.headers
     has_commas = any(_SURE_COMMA.fullmatch(cells[name]) for _, cells in table.rows for name in layout.headers)
     is_batch = {"id", "number", "reason"} <= table.headers.keys()
     images: dict[tuple[str, ...], ListedImage] = {}
