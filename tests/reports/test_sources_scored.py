@@ -18,15 +18,15 @@ from diagnose.reports.project.sources import score_sources
 from helpers import TINY_ENCODER, cli, rows
 
 
-def labelled_project(folder, task):
+def labelled_project(folder, task, count=90):
     """With the truth of each image, of those that are usable and labelled."""
-    cli("phantom", folder / "phantom", "--task", task, "--count", 100)
+    cli("phantom", folder / "phantom", "--task", task, "--count", count + 5)
     truth = {row["path"]: row["label"] for row in rows(folder / "phantom/truth.csv")}
     classes, images = list(PROBLEMS[task].phantom.classes), folder / "phantom/images"
     options = {"task": task, "classes": classes, "encoder": TINY_ENCODER, "input_size": 32}
     project = Project.create(folder / "project", images=images, **options)
-    project.label(dict(list(truth.items())[:90]), "ann")
-    return project, {path: label for path, label in list(truth.items())[:90] if label != "ood"}, classes
+    project.label(dict(list(truth.items())[:count]), "ann")
+    return project, {path: label for path, label in list(truth.items())[:count] if label != "ood"}, classes
 
 
 def trained(project):
@@ -73,7 +73,7 @@ def test_a_source_gets_the_problems_own_score_and_its_worst_answer_comes_first(t
 
 
 def test_the_report_and_the_audit_show_each_source(tmp_path):
-    project, truth, classes = labelled_project(tmp_path, "classification")
+    project, truth, classes = labelled_project(tmp_path, "classification", 120)
     random = np.random.default_rng(0)
     guessed = {path: random.choice([label, label, *classes]) for path, label in truth.items()}
     sureness = dict(zip(truth, random.uniform(0.4, 1, len(truth)).round(4), strict=True))

@@ -26,7 +26,7 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.project.pixels import previews_of
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
-from diagnose.reports.differences import DIFFERENCE_COLUMNS, DIFFERENCES, DifferenceRow, find_differences
+from diagnose.reports.differences import DIFFERENCE_COLUMNS, DIFFERENCES, DifferenceRow, find_differences, with_pictures
 from diagnose.reports.pages import render
 from diagnose.reports.project.counts import count_images, counts_line, in_open_batch
 
@@ -177,7 +177,7 @@ def _write_page(out: Path, state: State, audit: Audit, points: "list[MapPoint]")
         write(out / file, contact_sheet(pictures, list(captions.values()), tile=140, columns=8))
     junk = [row for row in audit.pool if row["p_id"] < 0.5]
     groups = [list(rows) for _, rows in groupby(audit.copies, itemgetter("group"))]
-    differing = {name: [row for row in audit.differences if row["source"] == name] for name in state.suggestions}
+    differing = [(name, [row for row in audit.differences if row["source"] == name]) for name in state.suggestions]
     script = MAP_SCRIPT.read_text("utf-8") + MAP_SCRIPT.with_name("audit.js").read_text("utf-8")
     page = render(
         "audit.html",
@@ -190,7 +190,7 @@ def _write_page(out: Path, state: State, audit: Audit, points: "list[MapPoint]")
         junk=junk,
         junk_tiles=tiles(junk[:_SHOWN], images),
         doubted_tiles=tiles(doubted, images),
-        source_tiles=[(name, tiles(rows[:_SHOWN], images), len(rows)) for name, rows in differing.items()],
+        source_tiles=[(name, with_pictures(rows[:_SHOWN], state, images), len(rows)) for name, rows in differing],
         copy_tiles=[(tiles(rows[:_SHOWN_OF_A_GROUP], images), len(rows)) for rows in groups[:_SHOWN]],
         points=list(_with_pictures(points, state, images)),
         classes=state.settings.classes,

@@ -1,14 +1,20 @@
 """The part of the audit that lists where a source of suggestions and the readers differ most."""
 
+from functools import partial
 from typing import TYPE_CHECKING, TypedDict
 
+from diagnose.data.images import Images
 from diagnose.data.labels import OOD
+from diagnose.imaging.archives.folders import LeftOut, attempt
+from diagnose.imaging.contact_sheets import data_url, png_bytes, tiles
+from diagnose.imaging.preprocessing import fit
 from diagnose.project.state import State
 
 if TYPE_CHECKING:
     from diagnose.project.model import ProjectModel
 
 DIFFERENCES = "suggestions.csv"
+_SIDE = 160  # of a picture with a mask or boxes, in pixels
 
 
 class DifferenceRow(TypedDict):
@@ -59,3 +65,19 @@ def find_differences(state: State, model: "ProjectModel") -> list[DifferenceRow]
                 of_source.append(row)
         rows += sorted(of_source, key=lambda row: -row["gap"])
     return rows
+
+
+def with_pictures(rows: list[DifferenceRow], state: State, images: Images) -> list[tuple[DifferenceRow, list[str]]]:
+    """Returns each row with its item's picture. Answers that are drawn get one each: the reader's, and the source's."""
+    shown = []
+    for row, picture in tiles(rows, images):
+        drawn = attempt(partial(_drawn_answers, state), row) if state.answer_files.option else []
+        shown.append((row, [picture] if isinstance(drawn, LeftOut) or not drawn else drawn))
+    return shown
+
+
+def _drawn_answers(state: State, row: DifferenceRow) -> list[str]:
+    key, series = row["id"], state.source(row["id"]).open()
+    answers = state.labels[key], state.suggestions[row["source"]][key].answer
+    pictures = (state.answer_files.with_file(key, each.mask, series, fit(series.shown(), _SIDE)) for each in answers)
+    return [data_url(png_bytes(pixels)) for pixels in pictures]

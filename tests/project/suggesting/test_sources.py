@@ -121,7 +121,7 @@ def test_only_a_single_read_of_a_pool_image_gets_a_hint_and_only_on_request(clin
     page = project.page(["ann"], port=0, reads=reads)
     try:
         api = api_of(page.links["ann"])
-        hint, unasked = api.get(f"hint/{key}").json(), api.get("state")
+        hint, unasked = api.get(f"hint/{key}").json(), api.get("batch")
     finally:
         page.stop()
     wanted = [{"source": "Mrs Sentinel", "label": clinic.truth[path], "confidence": 0.8}]
