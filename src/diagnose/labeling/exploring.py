@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from diagnose.base.errors import UserError
 from diagnose.data.labels import OOD
+from diagnose.labeling.filtering import within_filter
 from diagnose.labeling.live_state import LiveState
 from diagnose.labeling.messages import Hint, SearchExamples, SuggestedHint
 from diagnose.problems.parts.outputs import Guess, gated
@@ -35,7 +36,7 @@ class PoolSearch:
         now = self._live.snapshot()
         with self._lock:
             explorer = self._explorer_for(now)
-            among = now.pool_beyond_batch.intersection(explorer.state.corpus)
+            among = within_filter(now, now.pool_beyond_batch.intersection(explorer.state.corpus))
             examples = [explorer.example(key) for key in like.ids if key in explorer.state.items]
             similar = [key for key, _ in explorer.most_like(examples, among, FOUND_AT_ONCE)] if examples else []
         self._live.shown.update(similar)
@@ -45,6 +46,7 @@ class PoolSearch:
         """Returns the map of the pool."""
         now = self._live.snapshot()
         hidden = {pick.id for pick in now.batch} if now.pending else set()
+        hidden |= now.pool_beyond_batch - within_filter(now, now.pool_beyond_batch)
         with self._lock, self._live.working("Laying out the map"):
             explorer = self._explorer_for(now, afresh=True)
             points = [point for point in explorer.points() if point["id"] not in hidden]

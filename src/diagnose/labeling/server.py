@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from diagnose.base.access import Access
 from diagnose.base.errors import UserError
 from diagnose.labeling.exploring import PoolSearch
+from diagnose.labeling.filtering import PoolFilter
 from diagnose.labeling.messages import NothingToDo
 from diagnose.labeling.panel_host import SessionHost
 from diagnose.labeling.pixels import PagePictures
@@ -48,6 +49,7 @@ def _create_app(session: LabelingSession, access: Access) -> FastAPI:
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
     problem, host = session.folder.settings.problem, SessionHost(session)
     search, pictures = PoolSearch(session.live), PagePictures(session.live, session.items)
+    pool_filter = PoolFilter(session.live, is_shared=session.is_shared)
 
     @app.middleware("http")
     async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
@@ -84,6 +86,10 @@ def _create_app(session: LabelingSession, access: Access) -> FastAPI:
         "POST /api/audit": session.audit,
         "POST /api/similar": search.similar,
         "POST /api/map": search.points,
+        "GET /api/columns": pool_filter.columns,
+        "GET /api/filter": pool_filter.current,
+        "POST /api/filter": pool_filter.change,
+        "POST /api/filter/count": pool_filter.count,
         "GET /panel.js": lambda: _script(problem.panel),
         "GET /poolmap.js": lambda: _script(MAP_SCRIPT),
     }

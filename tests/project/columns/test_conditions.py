@@ -13,6 +13,7 @@ class Given(Columns):
 
     def __init__(self, **columns):
         self._spellings = {name.casefold(): name for name in columns}
+        self._names = list(columns)
         self._read = {
             name.casefold(): {at: cell if isinstance(cell, tuple) else (cell,) for at, cell in enumerate(cells) if cell}
             for name, cells in columns.items()
@@ -23,7 +24,7 @@ def meeting(cells, *where, name="x"):
     return sorted(set.intersection(*meeting_each(Given(**{name: cells}), where, range(len(cells))).values()))
 
 
-SITES = ["North", "north ", "South", "", "a=b", "Leeds, UK", '5" disc', "50%", "a|b", "__import__('os')", "1..2"]
+SITES = ["North", "north ", "South", "", "a=b", "Leeds, UK", '5" disc', "50%", "a|b", "__import__('os')", "=A1..2"]
 AGES = ["1", "1.0", "45", "045Y", "006M", "100", "-3", "unknown", "", "1,200", "2e1", "7 mm"]
 DATES = ["2020-03-04", "20200304", "4 March 2020", "March 5, 2020", "2020", "2021-01-01 10:30:00", "31.12.2019", "soon"]
 

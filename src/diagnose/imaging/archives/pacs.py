@@ -139,6 +139,10 @@ class _PacsFiles(Files):
                 self._is_lossy_jpeg[kind] = starts_lossy_jpeg(io.BytesIO(start))
         return self._is_lossy_jpeg[kind]
 
+    def dicom_fields(self, path: str) -> Dataset:
+        with explaining_faults():
+            return self._header_of(*self._entry(path)[0])
+
     def _kind(self, path: str) -> str:
         return DICOM
 

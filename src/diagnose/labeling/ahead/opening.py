@@ -4,9 +4,10 @@ from functools import partial
 
 from diagnose.base.progress import warn
 from diagnose.labeling.ahead.picker import Picker
-from diagnose.labeling.ahead.premises import Premises, page_request
+from diagnose.labeling.ahead.premises import Premises
 from diagnose.labeling.ahead.prepared import PreparedRound
 from diagnose.labeling.chores import Chores
+from diagnose.labeling.filtering import page_request
 from diagnose.labeling.live_state import LiveState
 from diagnose.labeling.messages import NothingToDo, SeenAnswers
 from diagnose.project.batches import HOLDOUT
@@ -73,7 +74,7 @@ class BatchOpener:
         with self._live.working(_TITLE) as runner:
             from diagnose.project.rounds import next_batch
 
-            outcome = next_batch(self._folder, page_request(self._live.state), runner)
+            outcome = next_batch(self._folder, page_request(self._folder), runner)
         if outcome.status == "nothing left":
             raise NothingToDo("There is nothing left to label.")
 

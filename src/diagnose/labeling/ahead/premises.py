@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from diagnose.base.files import digest_json
-from diagnose.jobs import BatchRequest
+from diagnose.labeling.filtering import page_request
+from diagnose.project.columns.store import ColumnStore
 from diagnose.project.state import State
 from diagnose.project.storage.records import HUNTS, PATIENTS, SUGGESTIONS
 
@@ -51,11 +52,6 @@ class Premises:
         return is_learnt and self.tested == now.tested and self.hold_in(now)
 
 
-def page_request(state: State) -> BatchRequest:
-    """Returns the batch that the page asks for."""
-    return BatchRequest()
-
-
 def _known_of(state: State, key: str) -> tuple[object, ...]:
     """A label that is corrected, tied or withdrawn changes this, and so does a file that goes or comes back."""
     label, is_present = state.labels.get(key), key in state.items and key not in state.unusable
@@ -65,5 +61,7 @@ def _known_of(state: State, key: str) -> tuple[object, ...]:
 def _circumstances(state: State) -> str:
     latest = state.latest and [state.latest.number, state.latest.time]  # the time tells it from another clone's
     journals = [len(state.folder.read(journal)) for journal in (HUNTS, PATIENTS, SUGGESTIONS)]
-    asked = [state.settings.model_dump(mode="json"), page_request(state).model_dump()]
+    request = page_request(state.folder)
+    latest_table = ColumnStore(state.folder.local).turn() if request.where or request.spread else 0
+    asked = [state.settings.model_dump(mode="json"), request.model_dump(), latest_table]
     return digest_json([latest, asked, sorted(state.split.barred), journals])

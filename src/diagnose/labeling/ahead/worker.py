@@ -22,8 +22,9 @@ from diagnose.base.errors import UserError
 from diagnose.base.progress import listening, log, working
 from diagnose.jobs import Machine
 from diagnose.labeling.ahead.orders import PickingOrder, PickingReply, ReplyKind, send
-from diagnose.labeling.ahead.premises import Premises, page_request
+from diagnose.labeling.ahead.premises import Premises
 from diagnose.labeling.ahead.prepared import PreparedRound
+from diagnose.labeling.filtering import page_request
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 
@@ -50,7 +51,7 @@ def prepare_round(folder: ProjectFolder, on_premises: Callable[[Premises], None]
     log.addHandler(heard)
     try:
         with folder.busy():
-            computed = coming_round(state, page_request(state), Runner(folder.machine(Machine()))).compute()
+            computed = coming_round(state, page_request(folder), Runner(folder.machine(Machine()))).compute()
     finally:
         log.removeHandler(heard)
     versions = {pick.id: state.items[pick.id].version for pick in computed.record.picks}

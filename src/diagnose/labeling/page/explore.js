@@ -1,6 +1,7 @@
 // The dialog in which a reader searches the pool, by examples or on its map, and acts on what is found.
 import { ask, thumbnail } from "./api.js";
 import { $, chosenIn, counted, element } from "./dom.js";
+import { drawFilter, whenFilterChanges } from "./filter.js";
 import { isSecondTap } from "./keys.js";
 import { open } from "./navigation.js";
 import { PoolMap } from "./poolmap.js";
@@ -12,6 +13,7 @@ const MOST_EXAMPLES = 24;
 let map = null;
 let pointsById = new Map();
 let work = null; // the controller of what the dialog waits for
+let lookAgain = null; // what has filled the dialog
 
 const say = (text) => ($("found-text").textContent = text);
 const chosen = () => chosenIn("found");
@@ -21,11 +23,13 @@ $("found-more").onclick = () => work || start(() => search(chosen().slice(0, MOS
 $("found-junk").onclick = () => work || start(markJunk);
 $("found-batch").onclick = () => work || start(offer);
 $("found-undo").onclick = (event) => isSecondTap(event, "undo") || work || start(undoMarks);
+whenFilterChanges(() => $("explore").open && start(lookAgain));
 
 export const showSimilar = (id) => openDialog(`${capitalised(words.items)} like this one`, () => search([id]));
 export const showMap = () => openDialog("Map of the pool", layOutMap);
 
 export function drawExplorer() {
+  drawFilter();
   const count = chosen().length, listed = $("found").children.length, isBusy = Boolean(work);
   $("explore").ariaBusy = isBusy;
   $("found-all").textContent = count && count === listed ? "Choose none" : "Choose all";
@@ -68,6 +72,8 @@ async function ifStillWanted(asking) {
 }
 
 async function layOutMap() {
+  lookAgain = layOutMap;
+  $("found").replaceChildren();
   say("Laying out the map. The first time, this takes a little while.");
   const { points } = await ifStillWanted(ask("map", {}));
   pointsById = new Map(points.map((point) => [point.id, point]));
@@ -78,6 +84,7 @@ async function layOutMap() {
 }
 
 async function search(ids) {
+  lookAgain = map ? layOutMap : () => search(ids);
   say("Searching…");
   $("found").replaceChildren();
   $("examples").firstChild.replaceChildren(...ids.map((id) => thumbnail(id, `The ${words.item} that was searched by`, true)));

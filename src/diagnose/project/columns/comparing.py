@@ -69,6 +69,7 @@ class ColumnCells:
         for whole in (text, _unquoted(text)):
             if self._spelt(whole):
                 return self._equal(whole) or set()
+        text = text.removeprefix("=").strip()  # of ==
         if "|" not in text and not self._is_a_list(text) and (found := self._equal(_unquoted(text))) is not None:
             return found
         cells: set[str] = set()

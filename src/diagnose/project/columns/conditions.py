@@ -9,7 +9,7 @@ from diagnose.project.columns.comparing import ColumnCells
 from diagnose.project.columns.values import Columns, Values
 
 MAX_CONDITION = 100_000  # characters, which holds some thousand ids
-_SIGN = re.compile(r"==|!=|>=|<=|!~|~\+|[=<>~]")
+_SIGN = re.compile(r"!=|>=|<=|!~|~\+|[=<>~]")
 HOW_TO_WRITE = "Write COLUMN=VALUE, COLUMN=A|B, COLUMN=LOW..HIGH, COLUMN>=LOW or COLUMN~WORD."
 
 
@@ -23,15 +23,15 @@ class Condition(NamedTuple):
 
 
 def parse_condition(text: str, columns: Columns) -> Condition:
-    """Returns the condition, whose column ends at the first sign that a known name comes before."""
+    """Returns the condition, whose column ends at the last sign that a known name comes before."""
     if len(text) > MAX_CONDITION:
         raise UserError(f"A condition is over the limit of {MAX_CONDITION:,} characters. Give a table instead.")
     readings = list(_readings(text))
     if not readings or not readings[0].column:
         raise UserError(f"{text!r} is no condition. {HOW_TO_WRITE} In a shell, put it in quotes.")
-    column, sign, value = next((reading for reading in readings if reading.column in columns), readings[0])
+    column, sign, value = next((reading for reading in reversed(readings) if reading.column in columns), readings[0])
     condition = Condition(columns.spelling(column), sign, value)
-    if not value and sign not in ("=", "==", "!="):
+    if not value and sign not in ("=", "!="):
         raise UserError(f"{text!r} lacks a value. {HOW_TO_WRITE}")
     return condition
 
@@ -45,7 +45,7 @@ def meeting_each(columns: Columns, where: Sequence[str], everyone: Sequence[str]
     """Returns the items that meet each condition. Those that say what one column equals are joined by `or`."""
     joined: dict[object, list[Condition]] = {}
     for condition in (parse_condition(text, columns) for text in where):
-        joined.setdefault(condition.column if condition.sign in ("=", "==") else condition, []).append(condition)
+        joined.setdefault(condition.column if condition.sign == "=" else condition, []).append(condition)
     return {
         " or ".join(map(str, either)): set().union(*(_meeting(one, columns[one.column], everyone) for one in either))
         for either in joined.values()

@@ -9,6 +9,7 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
 from diagnose.data.identifiers import is_placeholder, salted
 from diagnose.problems.parts.label_rows import LabelRow, LabelSource
+from diagnose.project.columns.dicom import ACCESSION, DicomColumns
 from diagnose.project.columns.store import ColumnStore, Links, RowKey, TableOrigin
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
@@ -105,6 +106,10 @@ class RowLinker:
         for file in self._state.files:
             ids[file.study].add(file.id)
             ids[file.series].add(file.id)
+        headers = DicomColumns(self._state.folder, ColumnStore(self._state.folder.local))
+        for key, numbers in headers.values(ACCESSION).items():
+            for number in numbers:
+                ids[number].add(key)
         return ids
 
     def _named_in_tables(self, role: str) -> IdsByName:

@@ -38,6 +38,7 @@ def list_columns(state: State, where: Sequence[str] = ()) -> ColumnListing:
     keys = set(state.items).intersection(*meeting_each(columns, where, list(state.items)).values())
     warn_of_denials(state, where)
     listed = [_listed(name, {key: own for key, own in columns[name].items() if key in keys}) for name in columns]
+    listed = [column for column in listed if column["items"] or column["column"] in columns.of_tables]
     return ColumnListing(len(keys), len(keys.intersection(state.pool)), listed)
 
 

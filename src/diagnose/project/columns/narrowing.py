@@ -79,7 +79,7 @@ def narrowing_for(state: State, request: BatchRequest, *, is_for_test: bool = Fa
         warn("A test set is drawn from all patients, or its scores would be biased. So this batch is not narrowed.")
         return None
     ids, budget = narrowed(state, request.where), request.budget or state.settings.budget
-    groups = _groups(state, ids, request.spread, budget) if request.spread else None
+    groups = spread_groups(state, ids, request.spread, budget) if request.spread else None
     warn_of_denials(state, request.where)
     notes = []
     if request.where:
@@ -126,8 +126,8 @@ def warn_of_denials(state: State, where: Sequence[str]) -> None:
             ColumnCells(condition.column, state.columns[condition.column]).warn_of_denials(condition.value)
 
 
-def _groups(state: State, ids: Sequence[str], column: str, budget: int) -> tuple[int, ...]:
-    """Each value is a group. Where there are more numbers or dates than picks, neighbours share one."""
+def spread_groups(state: State, ids: Sequence[str], column: str, budget: int) -> tuple[int, ...]:
+    """Returns each item's group: its value. Where there are more numbers or dates than picks, neighbours share one."""
     columns = current_columns(state)
     name = columns.spelling(column)
     values = {key: columns[name][key] for key in ids if key in columns[name]}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from datetime import date
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from diagnose.base.errors import UserError
 
@@ -51,7 +51,7 @@ class Span(NamedTuple):
 class NumberScale:
     """A comma is a decimal mark if any value of the column shows that, and else sets off thousands."""
 
-    noun = "number"
+    noun: Final = "number"
 
     def __init__(self, values: Collection[str]) -> None:
         with_comma = (value for value in values if "," in value)
@@ -69,7 +69,7 @@ class NumberScale:
 class DateScale:
     """Whether 03/04/2020 is in March or in April follows from the column's other values, or else is refused."""
 
-    noun = "date"
+    noun: Final = "date"
 
     def __init__(self, values: Collection[str]) -> None:
         pairs = [(int(match[1]), int(match[3])) for value in values if (match := _YEAR_LAST.fullmatch(value.lower()))]

@@ -18,6 +18,7 @@ CREATE TABLE IF NOT EXISTS tables (turn INTEGER PRIMARY KEY AUTOINCREMENT, origi
 CREATE TABLE IF NOT EXISTS keys (origin PRIMARY KEY, json);
 CREATE TABLE IF NOT EXISTS links (origin PRIMARY KEY, json);
 CREATE TABLE IF NOT EXISTS columns (origin, name, json, PRIMARY KEY (origin, name));
+CREATE TABLE IF NOT EXISTS headers (file PRIMARY KEY, json) WITHOUT ROWID;
 PRAGMA user_version = {COLUMNS_FORMAT};
 COMMIT;
 """
@@ -51,7 +52,7 @@ class RowKey(NamedTuple):
 
 
 class ColumnStore:
-    """Each table's columns, its rows' keys, and the items to which those were linked."""
+    """Each table's columns, its rows' keys, and the items to which those were linked. And some DICOM fields."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / "columns.sqlite"
@@ -108,6 +109,20 @@ class ColumnStore:
             database.executemany("DELETE FROM columns WHERE origin = ? AND name = ?", rows)
             for part in ("keys", "links"):
                 database.execute(f"DELETE FROM {part} WHERE origin NOT IN (SELECT origin FROM columns)")
+
+    def header_names(self) -> set[str]:
+        return {file for (file,) in self._query("SELECT file FROM headers")}
+
+    def header_values(self, keyword: str) -> dict[str, str | None]:
+        return dict(self._query("SELECT file, json_extract(json, ?) FROM headers", f"$.{keyword}"))
+
+    def save_headers(self, headers: Mapping[str, Mapping[str, str]]) -> None:
+        with self._connection() as database:
+            rows = ((file, json.dumps(fields)) for file, fields in headers.items())
+            database.executemany("REPLACE INTO headers VALUES (?, ?)", rows)
+
+    def keep_only_headers(self, files: Collection[str]) -> None:
+        self._query("DELETE FROM headers WHERE file NOT IN (SELECT value FROM json_each(?))", json.dumps(list(files)))
 
     def _list(self, query: str, *values: str) -> list:
         rows = self._query(query, *values)

@@ -21,7 +21,7 @@ from diagnose.base.text import bullets, counted, first_few
 from diagnose.data.items import TEST_PREFIX, IndexedFile
 from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.archives.folders import Listing
-from diagnose.imaging.headers import Header
+from diagnose.imaging.headers import DICOM, Header
 from diagnose.imaging.reading import Reading
 
 if TYPE_CHECKING:
@@ -81,6 +81,16 @@ _IN_TWO_ITEMS = """
 SELECT DISTINCT stacks.path, mark FROM members JOIN stacks ON key = stack WHERE mark IN (
     SELECT mark FROM members JOIN stacks ON key = stack WHERE mark != '' GROUP BY mark HAVING count(DISTINCT id) = 2
 )
+"""
+_A_FILE_OF_EACH_ITEM = f"""
+SELECT path, path, size || ' ' || modified FROM files WHERE instance != '' OR series != '' UNION ALL
+SELECT stacks.path, first, size || ' ' || modified FROM stacks JOIN parts ON parts.path = first
+WHERE kind = '{DICOM}' AND stacks.path NOT NULL
+"""
+_A_FILE_OF_EACH_VIEW = f"""
+SELECT stacks.path, min(parts.path), size || ' ' || modified FROM stacks JOIN members ON key = stack
+JOIN parts ON parts.path = members.path WHERE kind = '{DICOM}' AND stacks.path NOT NULL
+GROUP BY key, parts.family, json_extract(header, '$[{Header._fields.index("view")}]')
 """
 
 
@@ -205,6 +215,11 @@ class Index:
             if other != self.path:
                 other.unlink()
         return scan.count
+
+    def dicom_files(self) -> list[tuple[str, str, str]]:
+        """Returns the path of each DICOM item, with one file of each of its series and views, and that file's stamp."""
+        query = _A_FILE_OF_EACH_VIEW if self.reading.is_grouped else _A_FILE_OF_EACH_ITEM
+        return [(os.fsdecode(item), os.fsdecode(path), stamp) for item, path, stamp in self._query(query)]
 
     def members(self) -> list[Member]:
         rows = self._query(
