@@ -4,11 +4,12 @@ import copy
 import shutil
 
 import pytest
+from playwright.sync_api import expect
 
 from diagnose import Project, UserError
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from helpers import Clinic, git, passed_on, rows, tree, write_rows
+from helpers import Clinic, git, passed_on, press, tree, write_rows
 from pages import api_of
 
 CHANCES = {"probability:liver": 0.5, "probability:kidney": 0.3, "probability:spleen": 0.2}
@@ -51,6 +52,7 @@ def test_a_suggestion_is_no_label(clinic):
     assert tree(clinic.folder / "after") == tree(clinic.folder / "before")
     state = State(ProjectFolder(clinic.project))
     assert "site" in state.columns and "confidence" not in state.columns
+    assert len(state.pool) == 75 - 9
     batch = project.next(holdout=3)
     assert len(batch) == 9 and not any(batch["label"]) and not State(ProjectFolder(clinic.project)).test
 
@@ -113,21 +115,26 @@ def test_clones_share_sources_and_git_holds_no_name(clinic):
     assert Project(clinic.folder / "bare").status()["suggestions"] == {"source 1": 35 + 40, "source 2": 10}
 
 
-@pytest.mark.parametrize(("request_", "reads"), [({}, 1), ({}, 2), ({"holdout": 2}, 1)])
-def test_only_a_single_read_of_a_pool_image_gets_a_hint_and_only_on_request(clinic, request_, reads):
+def test_a_hint_is_shown_on_request_and_never_for_a_test_image_or_a_blind_read(clinic, page):
     project = Project(clinic.project)
-    project.suggest(table_of(clinic))
-    key, path = project.next(**request_).loc[0, ["id", "path"]]
-    page = project.page(["ann"], port=0, reads=reads)
+    key = project.next()["id"][0]
+    served = project.page(["ann"], port=0)
     try:
-        api = api_of(page.links["ann"])
-        hint, unasked = api.get(f"hint/{key}").json(), api.get("batch")
+        api = api_of(served.links["ann"])
+        page.goto(served.links["ann"])
+        project.suggest(table_of(clinic, label="spleen"), "<i>Sentinel</i>")  # while the page is open
+        press(page, "m")
+        expect(page.locator("#hint")).to_contain_text("Suggested by <i>Sentinel</i>: spleen (80%)")
+        unasked = api.get("batch").text + clinic.table.read_text() + project.batch().to_csv()
+        assert unasked.count(key) >= 3 and "Sentinel" not in unasked
+
+        ProjectFolder(clinic.project).change_settings(reads=2)
+        assert api.get(f"hint/{key}").json()["suggestions"] == []
+        ProjectFolder(clinic.project).change_settings(reads=1)
+        tested = project.next(holdout=2, force=True)["id"][0]
+        assert tested in api.get("batch").text and api.get(f"hint/{tested}").json()["suggestions"] == []
     finally:
-        page.stop()
-    wanted = [{"source": "Mrs Sentinel", "label": clinic.truth[path], "confidence": 0.8}]
-    assert hint["suggestions"] == (wanted if reads == 1 and not request_ else [])
-    assert key in unasked.text and "Sentinel" not in unasked.text + hint["reason"] + clinic.table.read_text()
-    assert not any(row["label"] for row in rows(clinic.table))
+        served.stop()
 
 
 def test_import_points_a_models_table_to_suggest(clinic):

@@ -50,12 +50,10 @@ class ChanceReader:
 
 def as_number(cell: str) -> float | None:
     """Returns the number, NaN if it is marked as missing, or else None. No probability has a comma for thousands."""
-    if is_placeholder(cell):
-        return math.nan
     try:
         return float(cell.removesuffix("%").replace(",", ".").replace("−", "-"))
     except ValueError:
-        return None
+        return math.nan if is_placeholder(cell) else None
 
 
 def _are_percentages(bare: np.ndarray, most_tiny: float) -> bool:
