@@ -28,6 +28,9 @@ from diagnose.project.planning.revising import encode_labels_first, planned_pipe
 from diagnose.project.sampling.seen import Seen, seen_now
 from diagnose.project.settings import THUMBNAIL_FOR_SCRATCH
 from diagnose.project.state import State
+from diagnose.project.teaching.advising import advice_on
+from diagnose.project.teaching.lessons import taught
+from diagnose.project.teaching.trust import is_taught, trust_in_sources
 from diagnose.project.updating import update_project
 
 
@@ -51,6 +54,7 @@ class ProjectModel:
         self.answers = pipeline.answers  # of `state.training`
         self.has_id_label = bool(self.answers.on_target.any())
         self.is_final = final
+        pipeline.advice = partial(advice_on, state, seen.pool)
         problem = state.settings.problem
         modelling = problem.model if self.has_id_label else Modelling  # until then, no problem has anything to add
         self.modelling = modelling(state, self, problem.output)
@@ -83,7 +87,10 @@ class ProjectModel:
             return self.pipeline
         revise_plan(self.state, self.run, opens_round=self.opens_round)
         plan = current_plan(self.state)
-        return planned_pipeline(self.state, self.run, plan, teaching_keys(self.state)) if plan else self.pipeline
+        if plan is None:
+            return self.pipeline
+        planned = planned_pipeline(self.state, self.run, plan, teaching_keys(self.state))
+        return taught(self.state, planned, plan, lambda: self.likely)
 
     @property
     def spares_folds(self) -> bool:
@@ -190,7 +197,8 @@ class ProjectModel:
         state, modelling, scoring = self.state, self.modelling, self.state.settings.scoring
         self.scored = modelling.scored(thorough=thorough)
         self.evaluation = self.evaluate(self.scored) if self.scored else None
-        if self.scored and scoring.score(self.evaluation):
+        # A forecast goes by how labels alone teach, and so would promise too much beside suggestions.
+        if self.scored and scoring.score(self.evaluation) and not is_taught(self.answering):
             learning_curve = partial(modelling.learning_curve, self.scored)
             self.forecast = scoring.forecast(self.scored, len(state.training), learning_curve)
         if self.evaluation and self.forecast:
@@ -207,6 +215,8 @@ class ProjectModel:
         if tested:
             is_usable = np.array([label.on_target for label in tested.values()])
             evaluation["gate"] = score_gate(self.p_id_of(list(tested)), is_usable, self.patients_of(tested))
+        if trust := trust_in_sources(self.state, self.answering):
+            evaluation["suggestions"] = trust
         return evaluation
 
     def with_all_scores(self) -> Self:

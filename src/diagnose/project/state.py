@@ -24,7 +24,7 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.project.labels import derive_labels, derive_reads, has_majority, read_class_history, record_lists
 from diagnose.project.patients import Patients, Split, derive_split
 from diagnose.project.storage.records import HOLDOUT_JOURNAL, LABELS, NOTES, PATIENTS
-from diagnose.project.suggesting.sources import read_sources, store_source
+from diagnose.project.suggesting.sources import read_sources, standing_records, store_source
 
 if TYPE_CHECKING:
     from diagnose.problems.parts.scores import Evaluation
@@ -155,7 +155,8 @@ class State:
         What the source said of other items stays, unless these `replace` it.
         """
         replaces = replace or {each.id for each in new}.issuperset(self.suggestions.get(source, ()))
-        vars(self).pop("suggestions", None)
+        for derived in ("suggestions", "basis"):
+            vars(self).pop(derived, None)
         return store_source(self.folder, source, new, self.record_classes(), replaces=replaces)
 
     @cached_property
@@ -347,7 +348,8 @@ class State:
         """A digest that changes when the model or its scores would, apart from changes to the pool."""
         sets = [[(key, *label.answer) for key, label in part.items()] for part in (self.training, self.test)]
         key_parts = [self.key_parts] if self.key_parts else []  # so that the digests of earlier rounds still fit
-        return digest_json([sets, self.settings.model_basis(), *key_parts])
+        tables = [[record["table"] for record in records] for records in standing_records(self.folder).values()]
+        return digest_json([sets, self.settings.model_basis(), *key_parts, *tables])
 
     # What this machine remembers of a model trained between rounds, so that `status` shows what `report` did.
 

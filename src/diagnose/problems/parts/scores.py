@@ -21,6 +21,7 @@ from diagnose.problems.parts.agreement import ReaderComparison
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.outputs import OutputFormat
 from diagnose.problems.parts.scheme import LabelScheme
+from diagnose.problems.parts.source_trust import SourceTrust
 
 if TYPE_CHECKING:
     from diagnose.learning.head import Head
@@ -73,6 +74,7 @@ class Evaluation(Figures):
     balanced_accuracy: NotRequired[float | None]  # where an item has one class
     gain_from_doubling: NotRequired[Estimate]  # of the labels, where there is a forecast
     gate: NotRequired[GateScores]  # where there is a test set
+    suggestions: NotRequired[list[SourceTrust]]  # how far the model trusts each source
 
 
 def scored_patients(evaluation: Evaluation) -> int:

@@ -21,6 +21,7 @@ from diagnose.imaging.reading import PLURALS
 from diagnose.jobs import Machine
 from diagnose.learning.encoders.names import without_folders
 from diagnose.learning.model import TrainedNetwork
+from diagnose.problems.parts.source_trust import trust_text
 from diagnose.problems.registry import PROBLEMS
 from diagnose.problems.stored_model import MODEL_FORMAT, StoredModel
 from diagnose.project.exporting.bundling import PACKAGE, bundle_code, bundled_name
@@ -147,7 +148,7 @@ def _model_card(model: StoredModel) -> str:
     loader = FileSystemLoader([problem_folder, Path(__file__).parent])
     environment = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters.update(text=markdown_text, counted=counted)
-    environment.globals.update(gate_table=gate_table)
+    environment.globals.update(gate_table=gate_table, trust_text=trust_text)
     if model.scoring and model.evaluation:
         model = replace(model, evaluation=model.scoring.withhold(model.evaluation))
     card = environment.select_template(["card.md", "model_card.md"]).render(

@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from diagnose.engine.steps.selection import SelectionRequest
 from diagnose.imaging.ids import id_array
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.suggestions import Suggestion
@@ -39,12 +40,14 @@ def wanted_for_suggestions(state: State, portion: int) -> list[str]:
     return wanted + sorted(of_classes, key=of_classes.__getitem__)[: portion // 3]
 
 
-def advice_on(state: State, pool: Sequence[str], among: Sequence[str] | None = None) -> Advice:
-    """Returns what the sources say of the labels and of the sorted `pool`, or of the part `among` that is on offer.
+def advice_on(state: State, pool: Sequence[str], request: SelectionRequest) -> Advice | None:
+    """Returns what the sources say of the labels and of the sorted `pool`, if there are any.
 
     Of a large pool it takes a sample, which shows what junk is like, and each source's first usable images.
     """
-    offered = pool if among is None else among
+    if not state.suggestions:
+        return None
+    offered = pool if request.among is None else sorted(set(pool).intersection(request.among))
     usable = (each.id for source in state.suggestions.values() for each in _first(source, offered))
     keys = sorted({*state.training, *pool[:_SAMPLE], *offered[:_SAMPLE], *usable})
     sources = enumerate(state.suggestions.values())
@@ -79,9 +82,8 @@ def _kinds(state: State, answers: Sequence[Annotation]) -> np.ndarray:
     classes, head = state.settings.classes, head_of(state)
     on_target = np.array([answer.on_target for answer in answers], bool)
     if classes:
-        has = np.array([[name in answer.classes for name in classes] for answer in answers], bool).reshape(
-            -1, len(classes)
-        )
+        has = np.array([name in answer.classes for answer in answers for name in classes], bool)
+        has = has.reshape(-1, len(classes))
     else:
         strata = head.strata(head.targets(answers, classes))
         has = strata[:, None] == np.unique(strata[on_target])

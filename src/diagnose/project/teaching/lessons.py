@@ -1,6 +1,6 @@
 """Gathers the suggestions from which the planned model may learn. Test patients are in no corpus, and so in none."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, islice, zip_longest
 
 import numpy as np
@@ -32,8 +32,14 @@ def can_be_taught(state: State, plan: Plan | None) -> bool:
     return sees_means and len(teaching_keys(state)) <= MOST_LABELS
 
 
-def teacher_for(state: State, planned: Pipeline, plan: Plan, usable: Sequence[str]) -> Teacher | None:
-    """Returns the teacher of a plan's pipeline. `usable` has the pool's likely-ID items, which have their features."""
+def taught(state: State, planned: Pipeline, plan: Plan, usable: Callable[[], Sequence[str]]) -> Pipeline:
+    """Returns a plan's pipeline with its teacher, if any. `usable` gives the likely-ID items of the embedded pool."""
+    if not (state.suggestions and can_be_taught(state, plan)):
+        return planned
+    return planned.changed(teacher=_teacher_for(state, planned, plan, usable()))
+
+
+def _teacher_for(state: State, planned: Pipeline, plan: Plan, usable: Sequence[str]) -> Teacher | None:
     learner, labeled = state.settings.learner, id_list(planned.answers.ids)
     offered = sorted({*usable, *labeled}.difference(state.patients.shared))
     lesson = _lesson(state, labeled, _suggested(state, offered, MOST_SUGGESTIONS))

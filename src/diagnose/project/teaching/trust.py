@@ -1,26 +1,35 @@
-"""How far the model to take home trusts each source, and the words for that."""
-
-from typing import TypedDict
+"""How far the model to take home trusts each source."""
 
 import numpy as np
 
 from diagnose.engine.round import Pipeline
 from diagnose.learning.teaching.hearing import Teaching
+from diagnose.problems.parts.source_trust import SourceTrust
+from diagnose.project.planning.decisions import current_plan
 from diagnose.project.state import State
-
-
-class SourceTrust(TypedDict):
-    source: str
-    suggestions: int  # that the model could learn from
-    trust: float  # from 0 to 1
-    is_translated: bool
+from diagnose.project.suggesting.listing import latest_tables
+from diagnose.project.teaching.lessons import can_be_taught
 
 
 def trust_in_sources(state: State, answering: Pipeline) -> list[SourceTrust]:
-    """Returns the trust of the model of all labels in each source."""
+    """Returns the trust of the model of all labels. A problem with a network of its own tries the sources itself."""
+    if state.settings.problem.answers.scored_learner or not state.suggestions:
+        return []
+    tables = latest_tables(state).values()
     teaching = answering.teaching()
     if teaching is None or answering.teacher is None:
-        return [SourceTrust(source=name, suggestions=0, trust=0, is_translated=False) for name in state.suggestions]
+        trust = 0.0 if can_be_taught(state, current_plan(state)) else None
+        return [SourceTrust(table=table, heard=None, trust=trust, is_translated=False) for table in tables]
     taught, counts = answering.run.get(teaching, Teaching), np.count_nonzero(answering.teacher.lesson.weights, 1)
-    rows = zip(state.suggestions, counts.tolist(), taught.trust, taught.is_translated, strict=True)
-    return [SourceTrust(source=name, suggestions=n, trust=trust, is_translated=flag) for name, n, trust, flag in rows]
+    return [
+        SourceTrust(table=table, heard=heard, trust=trust, is_translated=is_translated)
+        for table, heard, trust, is_translated in zip(
+            tables, counts.tolist(), taught.trust, taught.is_translated, strict=True
+        )
+    ]
+
+
+def is_taught(answering: Pipeline) -> bool:
+    """Returns whether any source has had a part in the model."""
+    teaching = answering.teaching()
+    return bool(teaching and teaching.optional("prior"))

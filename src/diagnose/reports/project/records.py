@@ -7,6 +7,7 @@ from diagnose.imaging.reading import Unit
 from diagnose.learning.encoders.names import OverParts, Pooling
 from diagnose.learning.plan import TriedChange
 from diagnose.problems.parts.scores import DraftScore, Evaluation
+from diagnose.problems.parts.source_trust import SourceTrust
 
 
 class RoundRow(Figures, DraftScore):
@@ -81,6 +82,7 @@ class StatusFigures(TypedDict):
     labels_per_class: dict[str, int]
     untouched_drafts: int
     suggestions: dict[str, int]  # on how many items each source has spoken
+    trust: dict[str, SourceTrust]  # of the newest model, in the sources that have not changed since
     id_remaining: int | None
     rounds: list[RoundRow]
     reliable_rounds: list[int]  # whose score is not withheld

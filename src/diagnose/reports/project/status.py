@@ -9,7 +9,7 @@ from diagnose.project.batches import RoundRecord
 from diagnose.project.evidence import NO_COUNT, supports_id_count
 from diagnose.project.state import State
 from diagnose.project.storage.git import is_on_branch
-from diagnose.project.suggesting.listing import count_suggestions
+from diagnose.project.suggesting.listing import count_suggestions, trust_by_name
 from diagnose.reports.project.counts import (
     count_images,
     counted_items,
@@ -70,6 +70,7 @@ def _figures(state: State) -> StatusFigures:
         "labels_per_class": scoring.count_labels(trained_on),
         "untouched_drafts": sum(label.is_untouched for label in state.labels.values()),
         "suggestions": count_suggestions(state),
+        "trust": trust_by_name(state, evaluation),
         "id_remaining": id_remaining(state),
         "rounds": [_round_row(state, record) for record in state.rounds],
         "reliable_rounds": [record.number for record in state.rounds if scoring.score(record.evaluation)],

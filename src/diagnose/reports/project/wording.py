@@ -10,6 +10,7 @@ from diagnose.evaluation.gate_scores import gate_table
 from diagnose.evaluation.metrics import capital, percent
 from diagnose.evaluation.withholding import unless_withheld
 from diagnose.problems.parts.scores import Scoring
+from diagnose.problems.parts.source_trust import trust_text
 from diagnose.reports.project.counts import counted_items, counts_line, nouns_of, reading_of
 from diagnose.reports.project.plan import plan_line
 from diagnose.reports.project.records import ProjectStatus, RoundRow, Verdict
@@ -67,7 +68,8 @@ def suggestions_line(status: ProjectStatus) -> str:
     """Returns the sentence that names the sources, or nothing if there are none."""
     nouns = nouns_of(status)
     sources = [f"{name} ({counted_items(count, nouns)})" for name, count in status["suggestions"].items()]
-    return f"Suggestions, which are no labels: {', '.join(sources)}." if sources else ""
+    trust = "".join(f" For the model, {name} is {trust_text(entry)}." for name, entry in status["trust"].items())
+    return f"Suggestions, which are no labels: {', '.join(sources)}.{trust}" if sources else ""
 
 
 def history_table(rounds: Sequence[RoundRow], scoring: Scoring) -> TextTable:
