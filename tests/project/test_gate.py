@@ -14,7 +14,7 @@ from diagnose.engine.runner import Runner
 from diagnose.evaluation.gate_scores import gate_warnings, score_gate
 from diagnose.imaging.ids import id_array
 from diagnose.jobs import Machine
-from diagnose.learning.gate.gate import gate_pool
+from diagnose.learning.gate.gate import gate_of_round
 from diagnose.project.evidence import NO_COUNT, supports_id_count
 from diagnose.project.exporting.export import _model_card
 from diagnose.project.folder import ProjectFolder
@@ -45,7 +45,7 @@ def test_a_held_out_p_id_is_that_of_a_gate_without_the_patient(model):
     others = [key for key in state.corpus if state.patients.of(key) not in patients]
     dataset = build_dataset(Corpus(id_array(others)), model.answers.where(~is_held_out))
     numbers = model.patients_of(state.corpus)
-    gate, _ = gate_pool(dataset, outputs.ids, outputs.features, model.seed, outputs.lengths, numbers)
+    gate = gate_of_round(dataset, outputs.ids, outputs.features, model.seed, outputs.lengths, numbers)
     expected = gate.p_id(outputs.features, outputs.rows(id_array(tested)), outputs.lengths)
     assert model.held_out_p_id[is_held_out] == pytest.approx(expected)
 

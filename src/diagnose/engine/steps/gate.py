@@ -7,7 +7,7 @@ import numpy as np
 from diagnose.data.dataset import Dataset, Examples
 from diagnose.data.labels import ID_FROM
 from diagnose.imaging.ids import positions
-from diagnose.learning.gate.gate import Gate, gate_pool
+from diagnose.learning.gate.gate import Gate, gate_of_round
 
 _POOL_OF_A_FOLD = 2000  # images, so that a large pool costs the folds no more than a small one
 
@@ -29,7 +29,8 @@ def fit_gate(
     seed: int,
 ) -> GatedPool:
     """Returns the gate and what it makes of the pool."""
-    gate, probabilities = gate_pool(dataset, ids, features, seed, lengths, patients)
+    gate = gate_of_round(dataset, ids, features, seed, lengths, patients)
+    probabilities = gate.without_costs().p_id(features, positions(ids, dataset.pool), lengths)
     return GatedPool(gate, probabilities, dataset.pool[probabilities >= ID_FROM])
 
 
@@ -54,6 +55,6 @@ def cross_validate_gate(
         )
         junk = Examples(dataset.private.ids[known_ood], dataset.private.targets[known_ood])
         others = replace(dataset, known_id=dataset.known_id[known_id], private=junk, pool=sample[pool])
-        gate, _ = gate_pool(others, ids, features, seed, lengths, patients)
+        gate = gate_of_round(others, ids, features, seed, lengths, patients)
         p_id[folds == fold] = gate.p_id(features, tested, lengths)
     return p_id

@@ -96,23 +96,22 @@ def _column(lengths: np.ndarray | None, rows: np.ndarray) -> Tensor:
     return torch.ones(len(rows), 1) if lengths is None else torch.from_numpy(lengths[rows])[:, None]
 
 
-def gate_pool(
+def gate_of_round(
     dataset: Dataset,
     ids: np.ndarray,
     features: np.ndarray,
     seed: int,
     lengths: np.ndarray | None = None,
     patients: np.ndarray | None = None,
-) -> tuple[Gate, np.ndarray]:
-    """Returns a round's gate, and its pool's P(ID) without costs. The arrays have the rows of the sorted `ids`."""
+) -> Gate:
+    """Returns the gate for a round's sets. The arrays have the rows of the sorted `ids`."""
     known_id, known_ood, pool = (positions(ids, part) for part in (dataset.known_id, dataset.private.ids, dataset.pool))
     sample = np.sort(np.random.default_rng(seed).permutation(pool)[:SAMPLE])
     positive, negative, unknown = (torch.from_numpy(features[rows]) for rows in (known_id, known_ood, sample))
     rows = np.r_[known_id, known_ood, sample]
-    gate = fit_gate(
+    return fit_gate(
         positive, negative, unknown, seed, _column(lengths, rows), None if patients is None else patients[rows]
     )
-    return gate, gate.without_costs().p_id(features, pool, lengths)
 
 
 def fit_gate(
