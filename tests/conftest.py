@@ -114,7 +114,7 @@ def no_unmarked_server(request, monkeypatch):
 def no_unmarked_picking_ahead(request, monkeypatch):
     """A page's second process costs the import of torch. Without it, each batch is picked when it is asked for."""
     if not request.node.get_closest_marker("ahead"):
-        monkeypatch.setattr("diagnose.labeling.ahead.picker.Picker.start", lambda _: None)
+        monkeypatch.setattr("diagnose.labeling.ahead.picker.Picker.start", lambda *_, **__: None)
 
 
 @pytest.fixture(params=["cpu", *["cuda"] * bool(usable_gpus())])

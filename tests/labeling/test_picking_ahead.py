@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import shutil
 import signal
 
@@ -219,6 +220,9 @@ def test_a_reader_goes_from_a_new_project_to_a_batch_that_was_ready(tmp_path, se
     expect(page.locator("#seen")).to_contain_text(f"{record.labeled} labels. It has not seen the last")
 
     wait_until(lambda: "round-002" in git(clinic.project, "tag"))
+    press(page, *"111111")
+    page.keyboard.press("Enter")  # nothing is ready now, so the page waits, and Ctrl-C must not
+    expect(page.locator("#job-text")).to_contain_text(re.compile(r"Picking the next batch.*\([1-9]"))
     server.send_signal(signal.SIGINT)
-    assert server.wait(60) == 0 and server.stdout.read().endswith("Stopped.\n")
-    assert not worker.is_running()
+    assert server.wait(60) == 0 and server.stdout.read().endswith("Ctrl-C to stop.\nStopped.\n")
+    assert not worker.is_running() and clinic.status()["round"] == 2

@@ -61,13 +61,12 @@ class LabelingPage:
     def serve(self) -> None:
         """Answers requests until `stop` or Ctrl-C."""
         picker = self._session.opener.picker
-        picker.start()
+        picker.start(is_ending=lambda: self._server.should_exit)
         try:
             self._server.run([self._listener])
         finally:
             picker.stop()
-            self._session.chores.postpone()
-            self._session.chores.commit()
+            self._session.chores.close()
 
     def stop(self) -> None:
         self._server.should_exit = True

@@ -57,8 +57,7 @@ class BatchOpener:
 
     def _write(self, prepared: PreparedRound) -> bool:
         """Opens the round, unless the project has moved on."""
-        self._folder.require_branch()
-        with self._folder.locked(), self._live.lock:  # so that no undo slips in between
+        with self._chores.holding(), self._live.lock:  # so that no undo slips in between
             state = self._live.reload()
             if state.pending or not (prepared.fits(state, Premises.of(state)) and prepared.has_its_files(state)):
                 return False

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from diagnose.base.errors import UserError
@@ -28,6 +28,7 @@ class Picker:
         self._news, self._turn = threading.Event(), threading.Lock()
         self._process = PickingProcess(live.folder.root, self.notice)
         self._is_on = False
+        self._is_ending: Callable[[], bool] = lambda: False
         self._ready: list[PreparedRound] = []  # the oldest first
         self._attempt: Attempt | None = None  # under way
         self._ordered: Premises | None = None  # those of the latest attempt
@@ -39,9 +40,12 @@ class Picker:
         """Whether a round is ready or under way."""
         return bool(self._ready or self._attempt)
 
-    def start(self) -> None:
-        """Picks at once if no batch is open, and otherwise once a reader has come."""
-        self._is_on = True
+    def start(self, is_ending: Callable[[], bool]) -> None:
+        """Picks at once if no batch is open, and otherwise once a reader has come.
+
+        Once the server `is_ending`, no request waits for a round any longer, which would keep it up.
+        """
+        self._is_on, self._is_ending = True, is_ending
         threading.Thread(target=self._watch, name="picker", daemon=True).start()
         if not self._live.state.pending:
             self.notice()
@@ -72,7 +76,9 @@ class Picker:
         """Returns the best round, or else waits for one and reports its progress. None if none will come."""
         best = None
         while self._is_on and not (best := self._consider(self._live.snapshot(), is_asked=True)) and self._attempt:
-            while self._is_on and not self._has_changed():
+            while not self._has_changed():
+                if self._is_ending():
+                    raise UserError("The server has been stopped. Every answer is saved.")
                 working(self._attempt.step)
                 time.sleep(_POLL_SECONDS)
         self._call_off()

@@ -79,7 +79,7 @@ class PickingProcess:
 
     def _order(self, order: PickingOrder) -> None:
         child = self._child if self._child and self.is_running else self._start()
-        with suppress(OSError):  # `_listen` finds that it has ended
+        with suppress(OSError, ValueError):  # `_listen` finds that it has ended
             send(order, cast(IO[bytes], child.stdin))
 
     def _start(self) -> "subprocess.Popen[bytes]":
@@ -93,7 +93,7 @@ class PickingProcess:
         return child
 
     def _listen(self, child: "subprocess.Popen[bytes]") -> None:
-        with suppress(EOFError, pickle.UnpicklingError, OSError), child:
+        with suppress(Exception), child:  # the pipe has closed, or it holds what an upgraded package has sent
             while True:
                 self._take(pickle.load(cast(IO[bytes], child.stdout)))
         if child is self._child and self._attempt and not self._attempt.is_over:

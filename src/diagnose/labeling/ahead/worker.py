@@ -9,8 +9,9 @@ import pickle
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from importlib import import_module
 from logging.handlers import BufferingHandler
 from pathlib import Path
@@ -30,6 +31,7 @@ from diagnose.project.state import State
 
 _NICENESS = 10
 _SECONDS_A_REPORT = 0.25
+_folder_at = cache(ProjectFolder)  # which keeps what it has read of the index
 
 
 class _CalledOff(BaseException):
@@ -37,34 +39,41 @@ class _CalledOff(BaseException):
 
 
 def prepare_round(folder: ProjectFolder, on_premises: Callable[[Premises], None]) -> PreparedRound:
-    """Computes the next round on the answers so far. It takes no lock, and writes only to the cache."""
-    working("Loading the model")
-    from diagnose.engine.runner import Runner
-    from diagnose.project.rounds import coming_round
+    """Computes the next round on the answers so far, without the project's lock. It opens nothing."""
+    with folder.busy():
+        working("Loading the model")
+        from diagnose.engine.runner import Runner
+        from diagnose.project.rounds import coming_round
 
-    began, state = time.monotonic(), State(folder)
-    state.look_ahead([pick.id for pick in state.pending])
-    premises = Premises.of(state)
-    on_premises(premises)
-    heard = BufferingHandler(sys.maxsize)
-    heard.setLevel(logging.WARNING)
-    log.addHandler(heard)
-    try:
-        with folder.busy():
+        began, state = time.monotonic(), State(folder)
+        state.look_ahead([pick.id for pick in state.pending])
+        premises = Premises.of(state)
+        on_premises(premises)
+        with _kept_warnings() as heard:
             computed = coming_round(state, page_request(folder), Runner(folder.machine(Machine()))).compute()
-    finally:
-        log.removeHandler(heard)
     versions = {pick.id: state.items[pick.id].version for pick in computed.record.picks}
-    warnings = [record.getMessage() for record in heard.buffer]
+    warnings = [record.getMessage() for record in heard]
     return PreparedRound(premises, computed, versions, warnings, time.monotonic() - began)
+
+
+@contextmanager
+def _kept_warnings() -> Iterator[list[logging.LogRecord]]:
+    """They are told if the round is opened. Most rounds never are."""
+    handler = BufferingHandler(sys.maxsize)
+    handler.setLevel(logging.WARNING)
+    log.addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        log.removeHandler(handler)
 
 
 class _Work(threading.Thread):
     """An order has a thread of its own, since on Linux each has its own priority, which can only fall."""
 
-    def __init__(self, order: PickingOrder, folder: ProjectFolder, replies: IO[bytes], earlier: "_Work | None") -> None:
+    def __init__(self, order: PickingOrder, root: Path, replies: IO[bytes], earlier: "_Work | None") -> None:
         super().__init__(daemon=True)
-        self.order, self._folder, self._replies, self._earlier = order, folder, replies, earlier
+        self.order, self._root, self._replies, self._earlier = order, root, replies, earlier
         self.is_called_off = False
         self._reported = 0.0
 
@@ -87,7 +96,7 @@ class _Work(threading.Thread):
             preload()
             import_module("diagnose.project.rounds")
         elif self.order.task == "pick":
-            self._reply("picked", prepare_round(self._folder, lambda premises: self._reply("began", premises)))
+            self._reply("picked", prepare_round(_folder_at(self._root), partial(self._reply, "began")))
 
     def _report(self, message: str) -> None:
         if self.is_called_off:
@@ -106,13 +115,13 @@ def main() -> None:
     environment.keep_offline()
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not get among the replies
-    folder, work = ProjectFolder(Path(sys.argv[1])), None
-    with suppress(EOFError):
+    root, work = Path(sys.argv[1]), None
+    with suppress(EOFError, KeyboardInterrupt):
         while True:
             order = pickle.load(sys.stdin.buffer)
             if work:
                 work.is_called_off = True
-            work = _Work(order, folder, replies, work)
+            work = _Work(order, root, replies, work)
             work.start()
     os._exit(0)  # without waiting for the work, whose files are each written whole or not at all
 

@@ -102,7 +102,7 @@ function describeSeen({ labels, unseen }, model) {
   if (!labels && !unseen) return `${model} has no answer to go by yet.`;
   const learnt = `${model} has learnt from ${counted(labels, "label")}`;
   if (!unseen) return `${learnt}, and has seen every answer before it.`;
-  return `${learnt}. It has not seen the last ${unseen === 1 ? "answer before it, which counts" : `${unseen} answers before it, which count`} from the batch after.`;
+  return `${learnt}. It has not seen the last ${unseen === 1 ? "answer" : `${unseen} answers`} before it, but later models will.`;
 }
 
 // A round may end under a drawing that was never saved.
