@@ -25,3 +25,18 @@ class Suggestion(NamedTuple):
 
 
 Suggestions = Mapping[str, Mapping[str, Suggestion]]  # by source, and then by item
+
+
+def joined_chances(
+    chances: Mapping[str, float], meanings: Mapping[str, str], *, is_exclusive: bool
+) -> dict[str, float]:
+    """Returns the probabilities under the labels that their names mean, which go by lower case. Others are left out.
+
+    Classes that were merged add up, and a merged finding is as likely as its likeliest part.
+    """
+    joined: dict[str, float] = {}
+    for name, chance in chances.items():
+        if label := meanings.get(name.casefold()):
+            earlier = joined.get(label, 0.0)
+            joined[label] = earlier + chance if is_exclusive else max(earlier, chance)
+    return joined

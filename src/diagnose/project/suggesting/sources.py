@@ -8,7 +8,7 @@ import numpy as np
 from diagnose.data.labels import OOD
 from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.answers import AnswerRules
-from diagnose.problems.parts.suggestions import Suggestion
+from diagnose.problems.parts.suggestions import Suggestion, joined_chances
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.storage.encryption import SEALED
 from diagnose.project.storage.records import SUGGESTIONS, SuggestionsRecord
@@ -35,28 +35,27 @@ class TranslatedTable:
         confidence, p_id, probabilities = self.table.numbers_in(row)
         answer = self.answer(int(self.table.codes[row]))
         suggestion = Suggestion(key, source, answer, confidence, probabilities, p_id)
-        return suggestion if self.is_of_today or not probabilities else self._in_todays_classes(suggestion)
+        return suggestion if self.is_of_today or not probabilities else as_meant(suggestion, self.made_for, self.rules)
 
     def _answer(self, code: int) -> Annotation:
-        return self.rules.translate(self.table.answer(code)._replace(classes_id=self.classes_id))
+        answer, meanings = self.table.answer(code), self.rules.history.meanings(self.made_for)
+        if not answer.mask:  # a finding that was taken out of params.yaml leaves the others standing
+            answer = answer._replace(present=tuple(name for name in answer.present if name.casefold() in meanings))
+        return self.rules.translate(answer._replace(classes_id=self.classes_id))
 
-    def _in_todays_classes(self, suggestion: Suggestion) -> Suggestion:
-        """The probabilities of classes that were merged add up. A merged finding is as likely as its likeliest part."""
-        parts: dict[str, list[float]] = {}
-        for name, chance in suggestion.probabilities.items():
-            parts.setdefault(self.rules.history.meaning(name, self.made_for), []).append(chance)
-        join = sum if self.rules.exclusive_classes else max
-        chances = {name: float(join(parts[name])) for name in self.rules.scheme.classes if name in parts}
-        if not self.rules.exclusive_classes:
-            return suggestion._replace(probabilities=chances)
-        p_id, confidence = suggestion.p_id, suggestion.confidence
-        if OOD in parts:  # a class that has become junk
-            usable = max(0, 1 - sum(parts[OOD]))
-            p_id = usable * (1 if p_id is None else p_id)
-            chances = {name: min(1, chance / usable) for name, chance in chances.items()} if usable > 1e-5 else {}
-        if len(parts.get(suggestion.answer.label, ())) > 1:
-            confidence = chances.get(suggestion.answer.label, confidence)
-        return suggestion._replace(confidence=confidence, probabilities=chances, p_id=p_id)
+
+def as_meant(suggestion: Suggestion, made_for: int, rules: AnswerRules) -> Suggestion:
+    """Returns it with its probabilities in today's classes. They were given in those of the list `made_for`."""
+    given, meanings = suggestion.probabilities, rules.history.meanings(made_for)
+    chances = joined_chances(given, meanings, is_exclusive=bool(rules.exclusive_classes))
+    p_id, confidence, label = suggestion.p_id, suggestion.confidence, suggestion.answer.label
+    if OOD in chances:  # a class that has become junk
+        usable = max(0, 1 - chances.pop(OOD))
+        p_id = usable * (1 if p_id is None else p_id)
+        chances = {name: min(1, chance / usable) for name, chance in chances.items()} if usable > 1e-5 else {}
+    if rules.exclusive_classes and sum(meanings.get(name.casefold()) == label for name in given) > 1:
+        confidence = chances.get(label, confidence)
+    return suggestion._replace(confidence=confidence, probabilities=chances, p_id=p_id)
 
 
 class SourceSuggestions(Mapping[str, Suggestion]):

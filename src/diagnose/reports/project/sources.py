@@ -8,13 +8,14 @@ import numpy as np
 from diagnose.base.blocks import Cell, Text, TextTable, Withheld
 from diagnose.evaluation.gate_scores import GateScores, score_gate
 from diagnose.evaluation.intervals import estimate_in
-from diagnose.evaluation.metrics import Estimate, Metric, capital, share
+from diagnose.evaluation.metrics import Estimate, Metric, share
 from diagnose.evaluation.patients import paired_difference
 from diagnose.evaluation.withholding import unless_withheld
 from diagnose.problems.parts.scores import ScoredItems
 from diagnose.problems.parts.suggestions import Suggestion
 from diagnose.project.model import ProjectModel
 from diagnose.project.settings import ProjectSettings
+from diagnose.reports.project.counts import counted_items
 
 SOURCE_FIGURES = "suggestions.json"
 _NOTHING_SHARED = "none of its images has both a label and a held-out answer of the model"
@@ -24,8 +25,8 @@ _ON_THE_TABLE = (
     "looks better than it is."
 )
 _ON_PICKED_IMAGES = (
-    "Cross-validated figures are biased: those images were not drawn at random, and their readers may have seen the "
-    "suggestions."
+    "On training labels the model is cross-validated. Those figures are biased: the images were not drawn at random, "
+    "and their readers may have seen the suggestions."
 )
 
 
@@ -124,10 +125,9 @@ def _table(entries: list[SourceScores], settings: ProjectSettings) -> TextTable:
             change, *ends = map(metric.change, entry["difference"])
             difference = f"{change} ({' to '.join(end.split()[0] for end in ends)})"  # the ends without the unit
             figures = [metric.with_interval(entry["score"]), metric.with_interval(entry["model_score"]), difference]
-        scored_on = {"test": "test set", "cross-validation": "cross-validated"}.get(entry["scored_on"] or "", "-")
-        rows.append([entry["source"], scored_on, entry["images"], entry["patients"], *figures])
-    sizes = [capital(settings.reading.nouns[1]), "Patients"]
-    header = ["Source", "Scored on", *sizes, f"Its {metric.name}", "The model's", "Difference"]
+        kind = "test" if entry["scored_on"] == "test" else "training"
+        rows.append([entry["source"], counted_items(entry["images"], settings.reading.nouns, kind), *figures])
+    header = ["Source", "Scored on", f"Its {metric.name}", "The model's", "Difference"]
     remarks = [_ON_PICKED_IMAGES] if any(entry["scored_on"] == "cross-validation" for entry in entries) else []
     legend = filter(None, (_ON_THE_TABLE, settings.problem.marking.suggestion_legend))
     return TextTable(header, rows, remarks, list(legend))

@@ -15,6 +15,7 @@ from diagnose.problems.parts.suggestions import Suggestion
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
 from diagnose.project.suggesting.reading.tables import refusal
+from diagnose.project.suggesting.sources import as_meant
 
 _TOLD_THE_NEAREST = 3  # of the rows that name no file
 _MOST_FAULTS = 100  # after which a table is plainly the wrong one
@@ -71,6 +72,8 @@ class RowChecker:
         confidence = _confidence_of(row, answer)
         for key in keys:
             new = Suggestion(key, self.name, answer, confidence, row.probabilities, row.p_id)
+            if row.made_for and row.probabilities:  # the file is from before a change of classes
+                new = as_meant(new, self.state.class_history.list_of(row.made_for, 0), self.state.rules)
             first, first_row = self._checked.suggestions.setdefault(key, new), self._first_rows.setdefault(key, row)
             # Copies of one image get numbers from a model that differ in their last digits.
             is_copy = (first_row.id, first_row.path) != (row.id, row.path)
@@ -82,6 +85,7 @@ class RowChecker:
     def _answer_of(self, row: LabelRow) -> Annotation:
         said = row.label, row.unknown, row.on_target, row.mask and row.mask.name
         if said not in self._answers:
+            self._answers[said] = Annotation.unsigned(WITHDRAWN)  # so that a bad label is refused only once
             self._answers[said] = self._parsed(row)
         return self._answers[said]
 

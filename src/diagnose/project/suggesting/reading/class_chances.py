@@ -1,5 +1,6 @@
 """Completes a row from its probabilities: the label and the confidence, where the table has none."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,6 +9,7 @@ from diagnose.base.errors import UserError
 from diagnose.data.labels import BAR, OOD, is_turned_away
 from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.label_rows import LabelRow
+from diagnose.problems.parts.suggestions import joined_chances
 from diagnose.project.suggesting.reading.chances import as_number
 
 _PRESENT_FROM = 0.5
@@ -35,7 +37,7 @@ class ClassChances:
 
     def _unpacked(self, row: LabelRow) -> LabelRow:
         """A label may hold its own probabilities, as `Effusion:0.8|Mass:0.3` and `covid (93%)` do."""
-        if not row.label.endswith((*"0123456789%)",)):
+        if not row.label.endswith(tuple("0123456789%)")):
             return row
         parts = [part.strip() for part in re.split("[|;]", row.label)]
         chances = {}
@@ -57,13 +59,7 @@ class ClassChances:
         return replace(row, label=present or self.scheme.no_finding, probabilities=chances)
 
     def _today(self, chances: Mapping[str, float]) -> dict[str, float]:
-        """Classes that were merged add up, and a merged finding is as likely as its likeliest part."""
-        merged: dict[str, float] = {}
-        for name, chance in chances.items():
-            if today := self._spellings.get(name.casefold()):
-                earlier = merged.get(today, 0.0)
-                merged[today] = earlier + chance if self.is_exclusive else max(earlier, chance)
-        return merged
+        return joined_chances(chances, self._spellings, is_exclusive=self.is_exclusive)
 
     def _of_findings(self, row: LabelRow) -> LabelRow:
         chances = self._today(row.probabilities)
@@ -81,7 +77,7 @@ class ClassChances:
         slack = _SLACK + _SLACK_OF_A_CLASS * len(row.probabilities)
         chances = self._today(row.probabilities)
         junk = chances.pop(OOD, None)
-        total, p_id = sum(chances.values()), row.p_id
+        total, p_id = math.fsum(chances.values()), row.p_id
         # The classes share what junk leaves, unless they add up to 1 by themselves.
         whole = 1.0 if junk is None or abs(total - 1) <= slack else 1 - junk
         missing = [name for name in self.scheme.classes if name not in chances]
@@ -101,7 +97,7 @@ class ClassChances:
         row = replace(row, probabilities=chances, p_id=p_id)
         if row.label or not chances or (p_id is not None and is_turned_away(p_id)):
             return row
-        likeliest = max(chances, key=chances.__getitem__)
+        likeliest = max(self.scheme.classes, key=lambda name: chances.get(name, -1))
         if chances[likeliest] < 1 - sum(chances.values()):
             self.undecided += 1
             return row
