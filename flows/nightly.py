@@ -13,6 +13,7 @@ from diagnose.jobs import BatchRequest, ImagePlace, Machine
 from diagnose.project.drift.arrivals import arrivals
 from diagnose.project.editing import import_finished_table, unanswered_rows
 from diagnose.project.rounds import open_round
+from diagnose.project.sampling.embedding import embed_pool
 from diagnose.project.state import State
 from diagnose.project.storage.git import find_or_clone
 from diagnose.project.updating import publish, update_project
@@ -23,6 +24,8 @@ from diagnose.tasks.pipeline import PrefectRunner
 from diagnose.tasks.runtime.flow_decorator import diagnose_flow
 from diagnose.tasks.runtime.project_artifacts import ProjectContents, describe, open_project, show_round
 from diagnose.tasks.runtime.summary import RunSummary
+
+_PORTIONS_OF_A_NIGHT = 64  # of images to embed before picking, of which two cores take about ten minutes
 
 
 @diagnose_flow("nightly", "nightly round")
@@ -80,6 +83,8 @@ def _open_and_publish(state: State, run: PrefectRunner) -> bool:
     folder = state.folder
     if not state.pending:
         folder.set_local(unpublished=state.round + 1)
+        if state.latest:  # or a night's arrivals would cut the round down to a sample
+            run.uncached(embed_pool, state, run, portions=_PORTIONS_OF_A_NIGHT)
     outcome = open_round(state, BatchRequest(), run, play)
     run.uncached(publish, folder, strict=True)
     is_new = outcome.status != "nothing left" and folder.local_setting("unpublished") == str(outcome.round)

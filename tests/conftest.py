@@ -16,6 +16,7 @@ os.environ |= {
     "DIAGNOSE_WEIGHTS_DIR": f"{HOME}/weights",
     "HF_MODULES_CACHE": f"{HOME}/modules",
     "DIAGNOSE_OFFLINE": "1",
+    "DIAGNOSE_NO_BACKGROUND": "1",  # so that no test leaves a process behind
     "OMP_NUM_THREADS": "1",  # many processes share the cores, and threads that wait for each other would spin
     "PREFECT_LOGGING_LEVEL": "CRITICAL",
     "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",  # so that a flow in a test without the `server` mark fails

@@ -18,6 +18,7 @@ from diagnose.project import editing
 from diagnose.project.columns.narrowing import check_unapplied
 from diagnose.project.creation import InitOptions, create_project
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.sampling.background import start_embedding
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
 from diagnose.reports import messages
@@ -167,6 +168,7 @@ def next_batch(
             if state.pending:
                 check_unapplied(state, request)
         if state.pending:
+            start_embedding(state)
             return say_batch(state, project, new=False)
     if wants_flow(machine):
         outcome = run_flow("project", "next_round", project=folder.root, request=request, machine=machine)

@@ -48,6 +48,14 @@ class KnownLabels:
 
 
 @dataclass(frozen=True)
+class Sampling:
+    """How a pool that is only a part stands for the whole."""
+
+    asked: np.ndarray  # the ids of those that were not drawn at random
+    scale: float  # how many images each of the others stands for
+
+
+@dataclass(frozen=True)
 class Corpus:
     """Every image that may be trained on or picked."""
 
@@ -55,6 +63,7 @@ class Corpus:
     series: np.ndarray | None = None  # one number for all images of a series
     withheld: np.ndarray | None = None  # ids that are not to be offered
     patients: np.ndarray | None = None  # one number for all images of a patient, where those are known
+    sampling: Sampling | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,7 @@ class Dataset:
     pool: np.ndarray  # sorted ids
     pool_series: np.ndarray | None
     pool_groups: np.ndarray | None = None  # over which a batch is to be spread
+    sampling: Sampling | None = None
 
     def narrowed(self, ids: np.ndarray, groups: np.ndarray | None) -> "Dataset":
         """Returns it with only those of the sorted `ids` in its pool. `groups` has a number for each of the `ids`."""
@@ -95,4 +105,5 @@ def build_dataset(corpus: Corpus, labels: KnownLabels, fixed_query: Examples | N
         known_id=np.union1d(on_target.ids, query.ids),
         pool=corpus.ids[in_pool],
         pool_series=None if corpus.series is None else corpus.series[in_pool],
+        sampling=corpus.sampling,
     )

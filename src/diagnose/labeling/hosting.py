@@ -15,6 +15,7 @@ from diagnose.base.files import write_json
 from diagnose.project.editing import configure
 from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.labels import reader_name
+from diagnose.project.sampling.background import start_embedding
 from diagnose.project.updating import update_project
 
 if TYPE_CHECKING:
@@ -120,6 +121,7 @@ def open_page(folder: ProjectFolder, options: PageOptions) -> LabelingPage:
             f"waits in their browser, until the page is served with --port {last.port} again."
         )
     notes += session.backend.start_notes(address, has_tokens=bool(tokens))
+    start_embedding(state)
     return LabelingPage(links, notes, session, server, listener)
 
 

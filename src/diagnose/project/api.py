@@ -45,6 +45,9 @@ from diagnose.project.predicting.choosing import pin_round
 from diagnose.project.predicting.prediction import predict_images
 from diagnose.project.predicting.thresholds import Wanted, threshold_lines
 from diagnose.project.rounds import next_batch, open_chosen
+from diagnose.project.sampling import background as in_background
+from diagnose.project.sampling.embedding import finish_embedding
+from diagnose.project.sampling.replay import Replay, replay_round
 from diagnose.project.state import State
 from diagnose.project.storage.git import SyncError
 from diagnose.project.suggesting import adding
@@ -134,6 +137,22 @@ class Project:
         for note in change_columns(self._folder, added, ImportOptions.parse(options), _listed(drop)):
             announce(note)
         return pd.DataFrame(list_columns(State(self._folder), _listed(where)).columns, columns=LISTED)
+
+    def embed(self, *, background: bool = False, stop: bool = False) -> None:
+        """Embeds the rest of a large pool: now, or in the `background`. `stop` ends that, and keeps it off."""
+        if background and stop:
+            raise UserError("Give background or stop, not both.")
+        if stop:
+            in_background.turn_off(self._folder)
+        elif background:
+            in_background.turn_on(State(self._folder))
+        else:
+            finish_embedding(self._folder, self._runner())
+
+    def replay(self, round: int, *, where: str | Sequence[str] = (), spread: str | None = None) -> Replay:
+        """Picks a round's batch again from what it could see then, and returns both batches. It changes nothing."""
+        asked = BatchRequest.parse({"where": _listed(where), "spread": spread})
+        return replay_round(self._folder, round, asked, self._runner())
 
     def batch(self) -> pd.DataFrame:
         """Returns the latest batch, with the labels that it has so far."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import write_json
@@ -30,6 +30,16 @@ class Pick:
     deciding: Sequence[str] = field(default_factory=list)  # the marks of the parts that moved the guess most
 
 
+class SeenRecord(TypedDict):
+    """The images that a round could see, besides its labels."""
+
+    up_to: str  # all up to this id, which are a random sample
+    sample: int  # how many of the pool those were
+    pool: int  # and how many it had in all
+    also: list[str]  # any others
+    digest: str  # of the ids of all that it saw
+
+
 @dataclass(frozen=True)
 class RoundRecord:
     """A round exists once this is written. Its sets and its model are those from before its batch was labelled."""
@@ -48,6 +58,12 @@ class RoundRecord:
     # A round that was picked while the batch before it was read has these two. `State.look_ahead` takes them.
     awaited: list[str] = field(default_factory=list)  # the items of that batch that had no answer yet
     unseen: list[str] = field(default_factory=list)  # all that had one when the round opened, but not for its model
+    seen: SeenRecord | None = None  # an earlier release saw all, and did not say so
+    request: dict[str, object] = field(default_factory=dict)  # what was asked for, where not by the settings
+
+    @property
+    def saw_all(self) -> bool:
+        return self.seen is None or self.seen["sample"] == self.seen["pool"]
 
     @property
     def tag(self) -> str:

@@ -1,14 +1,16 @@
 """A project's items and labels as the arrays that the engine takes."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from diagnose.base.errors import UserError
-from diagnose.data.dataset import Corpus, KnownLabels
+from diagnose.data.dataset import Corpus, KnownLabels, Sampling
 from diagnose.imaging.ids import id_array
 from diagnose.learning.head import Head
 from diagnose.problems.parts.annotations import Annotation
+from diagnose.project.sampling.seen import Seen
 from diagnose.project.state import State
 
 
@@ -29,13 +31,14 @@ def patients_of(state: State, keys: Iterable[str]) -> np.ndarray:
     return _numbered(map(state.patients.of, keys))
 
 
-def corpus_of(state: State) -> Corpus:
-    """Returns all that may be trained on or picked."""
+def corpus_of(state: State, seen: Seen) -> Corpus:
+    """Returns all that a model may be trained on or pick."""
     if not state.corpus:
         raise UserError("Every image belongs to a test patient, so there is nothing to train on. Add images.")
-    series = _numbered(map(state.patients.series, state.corpus)) if state.settings.series_cap else None
-    skipped_tied_or_copies = sorted(set(state.corpus).difference(state.pool, state.training))
-    return Corpus(id_array(state.corpus), series, id_array(skipped_tied_or_copies), patients_of(state, state.corpus))
+    series = _numbered(map(state.patients.series, seen.corpus)) if state.settings.series_cap else None
+    skipped_tied_or_copies = sorted(set(seen.corpus).difference(seen.pool, state.training))
+    corpus = Corpus(id_array(seen.corpus), series, id_array(skipped_tied_or_copies), patients_of(state, seen.corpus))
+    return corpus if seen.is_whole else replace(corpus, sampling=Sampling(id_array(seen.asked), seen.scale))
 
 
 def _numbered(names: Iterable[str]) -> np.ndarray:

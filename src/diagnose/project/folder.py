@@ -24,13 +24,13 @@ from diagnose.project.batches import RoundRecord, read_rounds
 from diagnose.project.patients import group_copies
 from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
 from diagnose.project.storage import records
-from diagnose.project.storage.busy import being_busy
+from diagnose.project.storage.busy import being_busy, is_busy
 from diagnose.project.storage.encryption import SEALED
 from diagnose.project.storage.git import LOCAL, is_on_branch, private_folder
 from diagnose.project.storage.history import GUIDE, History
 from diagnose.project.storage.index.database import Index
 from diagnose.project.storage.index.identities import Identities
-from diagnose.project.storage.project_lock import holding
+from diagnose.project.storage.project_lock import holding, is_in_use
 from diagnose.project.storage.records import JournalName, R, Record
 from diagnose.project.storage.sealed_journals import SealedJournals, hide_paths, path_of
 from diagnose.project.storage.study_names import StudyNames
@@ -183,6 +183,11 @@ class ProjectFolder:
     def busy(self) -> AbstractContextManager[None]:
         """Has the embedding in the background give way, as it does for the lock, but keeps no command waiting."""
         return being_busy(self.local)
+
+    @property
+    def is_at_work(self) -> bool:
+        """Whether any process is `busy` with it, or holds its lock."""
+        return is_in_use(self.local) or is_busy(self.local)
 
     def require_branch(self) -> None:
         if not is_on_branch(self.root):

@@ -16,6 +16,7 @@ from diagnose.evaluation.patients import patient_folds
 from diagnose.imaging.ids import id_array, id_list, positions
 from diagnose.learning.gate.gate import Gate
 from diagnose.learning.model import Model, Outputs
+from diagnose.learning.settings import LearnerSettings
 from diagnose.problems.parts.model import Modelling
 from diagnose.problems.parts.scores import Evaluation, ScoredItems
 from diagnose.problems.stored_model import StoredModel
@@ -25,13 +26,17 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.project.pixels import thumbnails_of
 from diagnose.project.planning.decisions import current_plan, teaching_keys
 from diagnose.project.planning.revising import encode_labels_first, planned_pipeline, revise_plan
-from diagnose.project.sampling.seen import Seen, seen_now
+from diagnose.project.sampling.sample import grown, seen_by_round, seen_steadily, seen_whole
+from diagnose.project.sampling.seen import Seen
 from diagnose.project.settings import THUMBNAIL_FOR_SCRATCH
 from diagnose.project.state import State
 from diagnose.project.teaching.advising import advice_on
 from diagnose.project.teaching.lessons import taught
 from diagnose.project.teaching.trust import is_taught, trust_in_sources
 from diagnose.project.updating import update_project
+
+_MOST_GROWTHS = 3
+_ID_SHARE_OF_A_BATCH = 0.8
 
 
 class ProjectModel:
@@ -60,25 +65,46 @@ class ProjectModel:
         self.modelling = modelling(state, self, problem.output)
 
     @classmethod
-    def prepare(cls, state: State, run: Runner, *, final: bool = False, also: Iterable[str] = ()) -> Self:
-        """Returns the model before any of its steps has run. The `final` one is for taking home, not for picking.
-
-        Of a large pool it sees a sample, and `also` these items, which are embedded now if they must be.
-        """
-        settings = state.settings
-        learner = settings.final_learner if final and settings.final_learner else settings.learner
+    def seeing(cls, state: State, run: Runner, seen: Seen, *, final: bool = False) -> Self:
+        """Returns the model before any of its steps has run. The `final` one is for taking home, not for picking."""
+        learner, seed = _learner(state, final=final), state.settings.seed
         images = thumbnails_of(state, learner.size(THUMBNAIL_FOR_SCRATCH))
-        corpus, answers, head = corpus_of(state), answers_of(state, state.training), head_of(state)
+        corpus, answers, head = corpus_of(state, seen), answers_of(state, state.training), head_of(state)
         encode_labels_first(state, run)
-        pipeline = Pipeline.prepare(run, images, corpus, answers, head=head, learner=learner, seed=settings.seed)
-        return cls(state, pipeline, seen_now(state, also), final=final)
+        pipeline = Pipeline.prepare(run, images, corpus, answers, head=head, learner=learner, seed=seed)
+        return cls(state, pipeline, seen, final=final)
 
     @classmethod
-    def fit(cls, state: State, run: Runner, *, final: bool = False, also: Iterable[str] = ()) -> Self:
-        """Builds the dataset and trains, and returns the model."""
-        model = cls.prepare(state, run, final=final, also=also)
+    def prepare(cls, state: State, run: Runner, *, also: Iterable[str] = (), budget: int | None = None) -> Self:
+        """Returns the next round's model. Of a large pool it sees a sample, and `also` these items.
+
+        The sample grows, a few times at most, while it has too few ID images to fill a batch.
+        """
+        if state.replayed:
+            return cls.seeing(state, run, Seen.recorded(state, state.replayed))
+        budget = budget or state.settings.budget
+        model = cls.seeing(state, run, seen_by_round(state, run, budget, also))
+        for _ in range(_MOST_GROWTHS):
+            if not model.lacks_id_images(budget):
+                break
+            model = cls.seeing(state, run, grown(state, run, model.seen))
+        return model
+
+    @classmethod
+    def fit(
+        cls, state: State, run: Runner, *, final: bool = False, also: Iterable[str] = (), whole: bool = False
+    ) -> Self:
+        """Returns a trained model for use between rounds. Only a `whole` one waits for all of a large pool."""
+        seen = seen_whole(state, run) if whole else seen_steadily(state, run, _learner(state, final=final), also)
+        model = cls.seeing(state, run, seen, final=final)
         model.pipeline.train()
         return model
+
+    def lacks_id_images(self, budget: int) -> bool:
+        """Returns whether it sees only a sample, and too few ID images in that for a batch of this size."""
+        if self.seen.is_whole or not self.has_id_label:
+            return False
+        return len(self.run.get(self.pipeline.likely(), np.ndarray)) < _ID_SHARE_OF_A_BATCH * budget
 
     @cached_property
     def answering(self) -> Pipeline:
@@ -138,12 +164,25 @@ class ProjectModel:
         """The estimated number of the pool's ID images, or None while the labels support no count."""
         if not (self.has_id_label and supports_id_count(self.state)):
             return None
-        return round(float(self.run.get(self.pipeline.fit_gate().part("probabilities"), np.ndarray).sum()))
+        return self.seen.id_remaining(
+            self.state, self.run.get(self.pipeline.fit_gate().part("probabilities"), np.ndarray)
+        )
+
+    @property
+    def pool(self) -> list[str]:
+        """The part of the pool that it sees."""
+        return self.seen.pool
 
     @cached_property
     def likely(self) -> list[str]:
-        """The pool's likely-ID items."""
+        """The likely-ID items of the pool that it sees. The first are a random sample."""
         return id_list(self.run.get(self.pipeline.fit_gate().part("likely"), np.ndarray))
+
+    @property
+    def likely_at_random(self) -> tuple[list[str], int]:
+        """Those of them that are in the random sample, and how many of the whole pool they stand for."""
+        sample = [key for key in self.likely if key <= self.seen.up_to]
+        return sample, round(len(sample) * self.seen.scale)
 
     @cached_property
     def picked(self) -> set[str]:
@@ -306,7 +345,7 @@ class ProjectModel:
         """It lacks all items of these items' patients, with their copies, and whatever many patients share."""
         patients = self.state.patients
         names = set(map(patients.of, tested))
-        barred = [key for key in self.state.corpus if patients.of(key) in names or key in patients.shared]
+        barred = [key for key in self.seen.corpus if patients.of(key) in names or key in patients.shared]
         return self.pipeline.without(id_array(barred))
 
     @cached_property
@@ -317,6 +356,11 @@ class ProjectModel:
         return dict(zip(map(self.state.patients.of, training), folds.tolist(), strict=True))
 
 
+def _learner(state: State, *, final: bool) -> LearnerSettings:
+    settings = state.settings
+    return settings.final_learner if final and settings.final_learner else settings.learner
+
+
 def train_model(folder: ProjectFolder, run: Runner) -> ProjectModel:
     """Takes in what is new, and returns the model to take home with its scores. It opens no batch."""
     with folder.locked():
@@ -325,5 +369,6 @@ def train_model(folder: ProjectFolder, run: Runner) -> ProjectModel:
         model.assess()
         if model.stored:  # whose further networks are trained here, under the lock
             picking = ProjectModel.fit(state, run) if state.settings.final_learner else model
-            state.remember_estimate(picking.id_remaining)  # as the audit counts them
+            if picking.seen.is_whole or state.remembered_estimate() is None:  # or an audit's would be lost
+                state.remember_estimate(picking.id_remaining)  # as the audit counts them
     return model

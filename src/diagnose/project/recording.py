@@ -10,8 +10,10 @@ from diagnose.problems.parts.answer_store import PackedAnswer
 from diagnose.project.batches import HOLDOUT, RoundRecord
 from diagnose.project.drift.arrivals import settle_arrivals
 from diagnose.project.exporting.batch_files import write_batch_files, write_batch_table
+from diagnose.project.sampling.background import start_embedding
+from diagnose.project.sampling.seen import write_image_list
 from diagnose.project.state import State
-from diagnose.project.storage.history import MODEL
+from diagnose.project.storage.history import IMAGE_LIST, MODEL
 from diagnose.project.storage.records import HOLDOUT_JOURNAL
 
 _SET_COLUMNS = ("id", "label", "on_target", "reader", "time")
@@ -25,6 +27,7 @@ class ComputedRound:
     training: Mapping[str, Annotation]  # the labels that its model has seen
     model: bytes | None  # the file of its `StoredModel`
     drafts: Mapping[str, PackedAnswer]
+    images: list[str]  # the ids of all that there were
 
 
 def record_round(state: State, computed: ComputedRound) -> None:
@@ -40,6 +43,7 @@ def write_round(state: State, computed: ComputedRound) -> None:
     labels = computed.training.values()
     rows = [label._asdict() | rules.cells(label) | {"on_target": int(label.on_target)} for label in labels]
     write_sets(files, rows, (*_SET_COLUMNS, *rules.round_columns))
+    write_image_list(files / IMAGE_LIST, computed.images)
     if computed.model:
         write(files / MODEL, computed.model, durable=True)
     folder.fix_ids(pick.id for pick in record.picks)
@@ -58,3 +62,4 @@ def finish_round(state: State) -> None:
     """Does what no reader of the page has to wait for: the batch's pictures and drafts as files, DVC, git and a tag."""
     write_batch_files(state)
     state.folder.history.seal_rounds(state.settings.share_pixels)
+    start_embedding(state)

@@ -19,11 +19,15 @@ from diagnose.project.columns.narrowing import check_unapplied, narrowing_for
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
 from diagnose.project.recording import ComputedRound, record_round
+from diagnose.project.sampling.background import start_embedding
+from diagnose.project.sampling.sample import affordable
 from diagnose.project.state import State
 from diagnose.project.storage.journal import now
 from diagnose.project.updating import publish, update_project
 from diagnose.selection.rounds import FROM_MODEL, round_seed
 from diagnose.selection.strategy import Need
+
+_RECORDED = {"budget", "strategy"}  # of a request. Its conditions stay on this machine
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class NextRound:
     picks: Sequence[Pick] = ()
     notes: Sequence[str] = ()
     narrowed: str = ""
+    request: BatchRequest = field(default_factory=BatchRequest)
 
     def record(self) -> RoundOutcome:
         """Computes what has not been computed yet, and opens the round."""
@@ -74,10 +79,13 @@ class NextRound:
             notes=notes + model.warnings,
             narrowed=self.narrowed,
             awaited=list(state.awaited),
+            seen=model.seen.record(),
+            request=self.request.model_dump(include=_RECORDED, exclude_defaults=True),
         )
         # The test set gets no drafts: answers that began as the model's would flatter it.
         drafts = {} if self.strategy == HOLDOUT else model.modelling.drafts([pick.id for pick in picks])
-        return ComputedRound(record, state.training, model.stored.as_bytes() if model.stored else None, drafts)
+        stored = model.stored.as_bytes() if model.stored else None
+        return ComputedRound(record, state.training, stored, drafts, list(state.items))
 
 
 Play = Callable[[NextRound], RoundOutcome]  # runs a round's steps, and records it
@@ -98,6 +106,7 @@ def open_round(state: State, request: BatchRequest, run: Runner, play: Play) -> 
     _strategy(state, request)  # a wrong one is named even while a batch is open
     if state.pending and not request.force:
         check_unapplied(state, request)
+        start_embedding(state)
         return RoundOutcome("still open", state.round)
     if not state.pool and not state.unoffered_test:
         return RoundOutcome("nothing left", state.round)
@@ -113,7 +122,10 @@ def coming_round(state: State, request: BatchRequest, run: Runner) -> NextRound:
         test_ids += _draw_holdout(state, request.holdout, seed)
     budget, narrowing = request.budget or settings.budget, narrowing_for(state, request, is_for_test=bool(test_ids))
 
-    model = ProjectModel.prepare(state, run, also=[*state.awaited, *(narrowing.to_see(budget) if narrowing else ())])
+    wanted = narrowing.to_see(budget) if narrowing else []
+    if narrowing and request.where:
+        wanted += affordable(state, run, narrowing.ids)
+    model = ProjectModel.prepare(state, run, also=[*state.awaited, *wanted], budget=budget)
     if test_ids:
         picks = [Pick(key, state.items[key].path, "drawn at random for the test set") for key in test_ids]
         return NextRound(model, HOLDOUT, picks)
@@ -125,9 +137,9 @@ def coming_round(state: State, request: BatchRequest, run: Runner) -> NextRound:
     )
     model.pipeline.doubts = model.modelling.doubts
     if narrowing is None:
-        return NextRound(model, strategy.name)
+        return NextRound(model, strategy.name, request=request)
     model.pipeline.request = replace(model.pipeline.request, among=narrowing.ids, spread=narrowing.groups)
-    return NextRound(model, strategy.name, notes=narrowing.notes, narrowed=narrowing.digest)
+    return NextRound(model, strategy.name, notes=narrowing.notes, narrowed=narrowing.digest, request=request)
 
 
 def _strategy(state: State, request: BatchRequest) -> StrategyChoice:
@@ -147,7 +159,7 @@ def open_chosen(folder: ProjectFolder, keys: Sequence[str], run: Runner) -> Roun
         if not chosen:
             raise UserError("None of these images is left to offer: they are labelled, or in the open batch already.")
         BatchRequest.parse({"budget": len(chosen)}, "the size of the batch")
-        model = ProjectModel.fit(state, run)
+        model = ProjectModel.fit(state, run, also=chosen)
         picks = _guessed_picks(model, chosen, ["found by a search" for _ in chosen])
         along = counted(len(state.pending), "of them comes", "of them come")
         notes = [f"{along} along from round {state.round}."] if state.pending else []

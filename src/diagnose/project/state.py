@@ -17,7 +17,7 @@ from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.project_view import Draft
 from diagnose.problems.parts.scheme import ClassHistory
 from diagnose.problems.parts.suggestions import Suggestion, Suggestions
-from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord
+from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord, SeenRecord
 from diagnose.project.columns.values import Columns
 from diagnose.project.drafts import read_drafts, shown_drafts, store_drafts
 from diagnose.project.folder import ProjectFolder
@@ -46,6 +46,7 @@ class State:
     """A project at one moment. Each part is worked out when it is first asked for."""
 
     awaited: tuple[str, ...] = ()  # see `look_ahead`
+    replayed: SeenRecord | None = None  # in a replay, what the coming round is to see
 
     def __init__(self, folder: ProjectFolder) -> None:
         self.folder, self.settings = folder, folder.settings

@@ -123,7 +123,7 @@ def _project_input(folder: ProjectFolder, run: Runner) -> TrainingInput:
             instead = "`diagnose next` and `diagnose predict` train its network."
         raise UserError(f"`train` does not take a {problem.name} project. {instead}")
     with folder.locked():
-        model = ProjectModel.fit(update_project(folder), run)
+        model = ProjectModel.fit(update_project(folder), run, whole=True)
     if not model.has_id_label:
         raise UserError("No image of the project has a class yet. Label a batch first.")
     state = model.state

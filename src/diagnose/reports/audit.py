@@ -102,7 +102,7 @@ def audit_project(folder: ProjectFolder, run: "Runner") -> Audit:
         state = run.uncached(update_project, folder)
         if not any(label.on_target for label in state.training.values()):
             raise UserError("An audit needs labels of ID images to go by. Label a batch first.")
-        model = ProjectModel.fit(state, run)
+        model = ProjectModel.fit(state, run, whole=True)
         by_p_id = sorted(zip(state.pool, model.p_id_in_corpus(state.pool).tolist(), strict=True), key=itemgetter(1))
         pool = [PoolRow(id=key, path=state.items[key].path, p_id=p_id) for key, p_id in by_p_id]
         doubted, remaining = _doubted(state, model), model.id_remaining

@@ -18,6 +18,7 @@ from diagnose.problems.parts.label_rows import ImportOptions
 from diagnose.project.evidence import NO_COUNT
 from diagnose.project.exporting.batch_files import TABLE
 from diagnose.project.importing.label_tables import read_label_file
+from diagnose.project.sampling.progress import embedding_line, embedding_status
 from diagnose.project.state import State
 from diagnose.project.storage.history import SHEET
 from diagnose.project.storage.index.database import describe_oddities
@@ -149,10 +150,15 @@ def audit_files(project: Path) -> str:
 def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:
     """Returns where the latest batch stands, and then any notes on it."""
     assert state.latest is not None
-    number = state.latest.number
+    number, embedding = state.latest.number, embedding_status(state)
+    progress = [embedding_line(embedding, quoted(project))] if embedding else []
     if new:
         to_label = state.settings.counted(len(state.batch))
-        return [f"Round {number}: {to_label} to label, picked by {state.latest.strategy}.", *state.latest.notes]
+        return [
+            f"Round {number}: {to_label} to label, picked by {state.latest.strategy}.",
+            *state.latest.notes,
+            *progress,
+        ]
     waiting = len(state.pending)
     if any(pick.id in state.reads for pick in state.pending):
         lack = f"{agreeing(waiting, 'waits', 'wait')} for a further reader"
@@ -161,7 +167,7 @@ def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:
     lines = [f"Round {number} is still open: {waiting} of {len(state.batch)} {lack}."]
     if _holds_new_labels(state, round_folder(project, number) / TABLE):
         lines.append("Its table has labels that are not imported yet.")
-    return [*lines, "To go on without them, use --force."]
+    return [*lines, "To go on without them, use --force.", *progress]
 
 
 def ways_to_label(state: State, project: Path) -> list[str]:

@@ -109,7 +109,7 @@ def _turns_into(source: np.ndarray, target: np.ndarray, is_cut: bool) -> bool:
 
 def without_margin(pixels: np.ndarray) -> np.ndarray | None:
     """Returns the inside in grey, as float32, or None for a stack and a picture with no border or little else."""
-    if pixels.shape[2:] not in ((), (3,)):
+    if pixels.shape[2:] not in ((), (3,)) or min(pixels.shape[:2]) < _FEWEST_PIXELS:
         return None
     levels = pixels if pixels.ndim == 2 else np.asarray(Image.fromarray(pixels).convert("L"))
     sides = (levels[0], levels[-1], levels[:, 0], levels[:, -1])

@@ -86,6 +86,8 @@ def _plain_mode(image: Image.Image) -> str:
 def _as_array(image: Image.Image, mode: str) -> np.ndarray:
     """Strip by strip, since a conversion of the whole takes three copies."""
     image.load()
+    if image.height <= _STRIP_ROWS:
+        return np.array(image if image.mode == mode else image.convert(mode))
     first = np.asarray(image.crop((0, 0, 1, 1)).convert(mode))
     pixels = np.empty((image.height, image.width, *first.shape[2:]), first.dtype)
     for top in range(0, image.height, _STRIP_ROWS):

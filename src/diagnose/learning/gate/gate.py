@@ -106,12 +106,13 @@ def gate_of_round(
 ) -> Gate:
     """Returns the gate for a round's sets. The arrays have the rows of the sorted `ids`."""
     known_id, known_ood, pool = (positions(ids, part) for part in (dataset.known_id, dataset.private.ids, dataset.pool))
-    sample = np.sort(np.random.default_rng(seed).permutation(pool)[:SAMPLE])
+    sampling = dataset.sampling
+    at_random = pool[~np.isin(dataset.pool, sampling.asked)] if sampling else pool
+    sample = np.sort(np.random.default_rng(seed).permutation(at_random)[:SAMPLE])
     positive, negative, unknown = (torch.from_numpy(features[rows]) for rows in (known_id, known_ood, sample))
     rows = np.r_[known_id, known_ood, sample]
-    return fit_gate(
-        positive, negative, unknown, seed, _column(lengths, rows), None if patients is None else patients[rows]
-    )
+    whose, scale = None if patients is None else patients[rows], sampling.scale if sampling else 1.0
+    return fit_gate(positive, negative, unknown, seed, _column(lengths, rows), whose, pool_scale=scale)
 
 
 def fit_gate(
@@ -121,16 +122,18 @@ def fit_gate(
     seed: int,
     lengths: Tensor | None = None,
     patients: np.ndarray | None = None,
+    *,
+    pool_scale: float = 1.0,
 ) -> Gate:
     """Returns the gate for the features of three sets, each [n, d]. Without an ID label every image gets one half.
 
-    `lengths` and `patients` have the rows of all three, in that order.
+    `lengths` and `patients` have the rows of all three, in that order. Each pool image stands for `pool_scale`.
     """
     features = torch.cat([part.cpu().float() for part in (known_id, known_ood, pool)])
     lengths = torch.ones(len(features), 1) if lengths is None else lengths
     patients = np.arange(len(features)) if patients is None else patients
     images = NearImages(features, lengths, patients, np.random.default_rng(seed), seed)
-    fitting = _Fitting(images, len(known_id), len(known_ood))
+    fitting = _Fitting(images, len(known_id), len(known_ood), pool_scale)
     if len(known_id) and len(fitting.accepted) >= distance.FEWEST:
         fitting.add_distance()
         fitting.add_second_look()
@@ -141,7 +144,7 @@ def fit_gate(
 class _Fitting:
     """A gate as it grows from its boundary. The rows of `images` are the ID labels, the OOD labels and the pool."""
 
-    def __init__(self, images: NearImages, id_count: int, ood_count: int) -> None:
+    def __init__(self, images: NearImages, id_count: int, ood_count: int, pool_scale: float) -> None:
         self.images, features, random = images, images.features, images.random
         id_rows, ood_rows, self.pool = np.split(np.arange(len(features)), [id_count, id_count + ood_count])
         self.ids, self.oods = (random.permutation(rows)[:_MAX_LABELS] for rows in (id_rows, ood_rows))
@@ -153,7 +156,7 @@ class _Fitting:
         self.moved_out = 0.0  # the log-odds by which the boundary moves out, unless a second look follows
         is_accepted = _as_gate(self.weights).p_id(features.numpy(), self.pool) >= ID_FROM
         self.accepted, self.refused = np.r_[id_rows, self.pool[is_accepted]], self.pool[~is_accepted]
-        self.looks_dry = is_accepted.sum() < _DRY * id_count
+        self.looks_dry = is_accepted.sum() * pool_scale < _DRY * id_count
 
     def add_distance(self) -> None:
         """Adds the distance from the accepted images, and drops or moves a boundary that this does not bear out.

@@ -99,13 +99,14 @@ class CalibratedModelling(Modelling):
         if features is None:
             return images.weights
         is_imported = np.array([key not in fitted.picked for key in id_list(labeled)])
+        sample, pool_size = fitted.likely_at_random
         weights = run(
             pool_weights,
             features,
             labeled=run.put(labeled),
             imported_classes=run.put((images.truth == 1) & is_imported[:, None]),
-            pool=run.put(id_array(fitted.likely[:MOST_OF_POOL])),  # ids are digests, so the first are a random sample
-            pool_size=len(fitted.likely),
+            pool=run.put(id_array(sample[:MOST_OF_POOL])),  # ids are digests, so the first are a random sample
+            pool_size=pool_size,
         )
         return run.get(weights, np.ndarray)
 

@@ -82,7 +82,7 @@ class DraftingModelling(Modelling, ABC):
         """Returns the network's doubt on a sample of the likely-ID images, and NaN for the rest of the pool."""
         likely = self.fitted.likely  # ids are digests, so the first are a random sample
         doubt_of = dict(zip(likely, self.sample_doubts(likely, budget).tolist(), strict=False))
-        return np.array([doubt_of.get(key, np.nan) for key in self.project.pool])
+        return np.array([doubt_of.get(key, np.nan) for key in self.fitted.pool])
 
     def tested(self) -> ScoredItems | None:
         return self.answers_on("test", [(list(self.project.test), self.trained)])

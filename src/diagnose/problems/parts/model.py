@@ -47,7 +47,11 @@ class ModelView(Protocol):
     @property
     def run(self) -> StepRunner: ...
     @property
+    def pool(self) -> list[str]: ...
+    @property
     def likely(self) -> list[str]: ...
+    @property
+    def likely_at_random(self) -> tuple[list[str], int]: ...
     @property
     def held_out_logits(self) -> np.ndarray | None: ...
     @property
@@ -119,7 +123,7 @@ class Modelling:
     # The next batch.
 
     def doubts(self, budget: int) -> np.ndarray | None:
-        """Returns how unsure the model is of each pool image, or None to leave that to the head."""
+        """Returns how unsure the model is of each of `fitted.pool`, or None to leave that to the head."""
         return None
 
     @property

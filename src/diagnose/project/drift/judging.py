@@ -109,12 +109,13 @@ def _judge(state: State, new: NewImages, run: Runner, own: int, unseen: Sequence
 
 
 def _known_images(model: ProjectModel, unseen: Sequence[str]) -> KnownImages:
-    """They are drawn from the whole corpus, since the labelled images were picked for being unlike the rest."""
+    """They are drawn at random from the corpus, since the labelled images were picked for being unlike the rest."""
     state, pipeline = model.state, model.pipeline
-    keys = sorted(set(state.corpus).difference(unseen))
-    if len(keys) < len(state.corpus):
-        pipeline = blind_to(pipeline, np.setdiff1d(id_array(state.corpus), id_array(keys)))
-    items = {key: state.items[key] for key in sorted(sampled(keys, MOST_KNOWN, state.settings.seed))}
+    keys = sorted(set(model.seen.corpus).difference(unseen))
+    if len(keys) < len(model.seen.corpus):
+        pipeline = blind_to(pipeline, np.setdiff1d(id_array(model.seen.corpus), id_array(keys)))
+    at_random = [key for key in keys if key <= model.seen.up_to] or keys
+    items = {key: state.items[key] for key in sorted(sampled(at_random, MOST_KNOWN, state.settings.seed))}
 
     def relatives(ids: np.ndarray) -> np.ndarray:
         patients = set(map(state.patients.of, id_list(ids)))

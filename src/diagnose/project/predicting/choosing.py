@@ -101,7 +101,8 @@ def _model_of_all_labels(folder: ProjectFolder, train: Train) -> "StoredModel":
     if state.latest and not state.items:
         warn("The images are not on this machine, so labels given since the latest round are not in this model.")
         return model_of_round(state, state.round)
-    if state.latest and state.latest.basis == state.basis and not state.settings.final_learner:
+    is_current = state.latest and state.latest.basis == state.basis and state.latest.saw_all
+    if is_current and not state.settings.final_learner:
         with suppress(UserError):  # its files may be gone, and can be made again
             model = model_of_round(state, state.round)
             # An encoder's own code may have been edited since.

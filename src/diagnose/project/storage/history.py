@@ -17,6 +17,7 @@ from diagnose.project.storage.records import JOURNALS, SERIES_JOURNAL, SUGGESTIO
 
 GUIDE = "guide.md"
 RECORD, MODEL, SHEET = "round.json", "model.safetensors", "sheet.png"
+IMAGE_LIST = "images.txt"
 _OF_GIT_AND_DVC = (".gitignore", ".gitattributes", "dvc.yaml", ".dvc/config", ".dvc/.gitignore", ".dvcignore")
 _SHARED: tuple[str, ...] = (*JOURNALS, SERIES_JOURNAL, "params.yaml", *_OF_GIT_AND_DVC)
 _PUSH_ATTEMPTS = 4
@@ -63,7 +64,7 @@ class History:
             if tag not in tags:
                 record = f"rounds/{folder.name}/{RECORD}"
                 if not self.git.succeeds("cat-file", "-e", f"HEAD:{record}"):
-                    self._commit_round(folder, [*SET_FILES, MODEL, SHEET] if share_pixels else [*SET_FILES, MODEL])
+                    self._commit_round(folder, [*SET_FILES, IMAGE_LIST, MODEL, *([SHEET] if share_pixels else [])])
                 self.git("tag", "--no-sign", tag, self.git("log", "-1", "--format=%H", "--", record))
 
     def restore(self, number: int) -> Path:

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from diagnose.base.errors import UserError
 from diagnose.base.files import write
 from diagnose.base.progress import warn
+from diagnose.project.storage.busy import is_locked
 
 _RUNNING = "running"
 
@@ -19,6 +20,11 @@ _RUNNING = "running"
 def is_held(folder: Path) -> bool:
     """Returns whether a command is at work on the project, or has died at it. The lock itself is left alone."""
     return (folder / _RUNNING).exists()
+
+
+def is_in_use(folder: Path) -> bool:
+    """Returns whether a command that is alive holds the lock."""
+    return is_held(folder) and is_locked(folder / "lock")
 
 
 @contextmanager

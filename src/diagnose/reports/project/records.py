@@ -8,6 +8,7 @@ from diagnose.learning.encoders.names import OverParts, Pooling
 from diagnose.learning.plan import TriedChange
 from diagnose.problems.parts.scores import DraftScore, Evaluation
 from diagnose.problems.parts.source_trust import SourceTrust
+from diagnose.project.sampling.progress import EmbeddingStatus
 
 
 class RoundRow(Figures, DraftScore):
@@ -84,6 +85,7 @@ class StatusFigures(TypedDict):
     suggestions: dict[str, int]  # on how many items each source has spoken
     trust: dict[str, SourceTrust]  # of the newest model, in the sources that have not changed since
     id_remaining: int | None
+    embedding: EmbeddingStatus | None  # while a large pool is embedded in part
     rounds: list[RoundRow]
     reliable_rounds: list[int]  # whose score is not withheld
     evaluation: Evaluation | None

@@ -7,6 +7,7 @@ from diagnose.evaluation.gate_scores import gate_warnings
 from diagnose.problems.parts.scores import Evaluation
 from diagnose.project.batches import RoundRecord
 from diagnose.project.evidence import NO_COUNT, supports_id_count
+from diagnose.project.sampling.progress import embedding_status
 from diagnose.project.state import State
 from diagnose.project.storage.git import is_on_branch
 from diagnose.project.suggesting.listing import count_suggestions, trust_by_name
@@ -72,6 +73,7 @@ def _figures(state: State) -> StatusFigures:
         "suggestions": count_suggestions(state),
         "trust": trust_by_name(state, evaluation),
         "id_remaining": id_remaining(state),
+        "embedding": embedding_status(state),
         "rounds": [_round_row(state, record) for record in state.rounds],
         "reliable_rounds": [record.number for record in state.rounds if scoring.score(record.evaluation)],
         "evaluation": evaluation and scoring.withhold(evaluation),

@@ -11,6 +11,7 @@ from diagnose.evaluation.metrics import capital, percent
 from diagnose.evaluation.withholding import unless_withheld
 from diagnose.problems.parts.scores import Scoring
 from diagnose.problems.parts.source_trust import trust_text
+from diagnose.project.sampling.progress import embedding_line
 from diagnose.reports.project.counts import counted_items, counts_line, nouns_of, reading_of
 from diagnose.reports.project.plan import plan_line
 from diagnose.reports.project.records import ProjectStatus, RoundRow, Verdict
@@ -50,6 +51,8 @@ def _count_lines(status: ProjectStatus) -> list[str]:
     if status["id_remaining"] is not None:
         left = counted_items(status["id_remaining"], nouns, "ID", ("remains", "remain"))
         lines.append(f"About {left} in the pool.")
+    if status["embedding"]:
+        lines.append(embedding_line(status["embedding"]))
     left_out = reading_of(status).left_out_noun
     for count, one, several, rest in (
         (status["unreadable"], f"{left_out} is", f"{left_out}s are", "left out"),

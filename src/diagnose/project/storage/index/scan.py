@@ -3,27 +3,34 @@
 import os
 import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from diagnose.base.errors import UserError
+from diagnose.base.processes import in_processes
 from diagnose.base.progress import working
 from diagnose.base.text import first_left_out
 from diagnose.data.identifiers import is_placeholder, salted
 from diagnose.data.items import TEST_PREFIX, IndexedFile
 from diagnose.imaging.archives.archive import Archive, ItemSource
-from diagnose.imaging.archives.folders import LeftOut, Listing, matching, read_each
+from diagnose.imaging.archives.folders import CHUNK, LeftOut, Listing, attempt, matching, read_each
+from diagnose.imaging.files import Files
 from diagnose.imaging.headers import Header, Identifiers
 from diagnose.imaging.ids import derived_id, image_id
 from diagnose.imaging.picture import Picture
 from diagnose.imaging.preprocessing import shrink
-from diagnose.imaging.reading import Reading
+from diagnose.imaging.reading import Reading, Window
 from diagnose.imaging.stacks import Stack
 
 T = TypeVar("T")
 StudiesOf = Callable[[str, list[str]], dict[str, str]]  # what a table says of these files of the archive with a prefix
+MANY_PICTURES = 3000  # from which it pays to start processes
+_SMALL_FILE = 200_000  # bytes. A larger one's time goes into its decoder, where threads serve as well
 _READERS = 3  # raise it when files come to be shown differently, and each is read again
 _SAME_BUT_FOR_JPEG = 2  # these readers differ from today's only in lossy JPEG, so no other file is read again
 # Each item with a `stamp`, which changes when one of its files does.
@@ -164,7 +171,12 @@ class Scan(ABC):
 
     def read_new(self, read: Callable[[str], T], prefix: str, paths: list[str], what: str) -> Iterator[tuple[str, T]]:
         """Yields each file that `read` can read, with its result, and notes the others. It commits as it goes."""
-        for chunk in read_each(read, paths, self.archives[prefix].threads):
+        return self._taken_in(read_each(read, paths, self.archives[prefix].threads), prefix, len(paths), what)
+
+    def _taken_in(
+        self, chunks: Iterable[dict[str, T | LeftOut]], prefix: str, total: int, what: str
+    ) -> Iterator[tuple[str, T]]:
+        for chunk in chunks:
             for path, result in chunk.items():
                 if not isinstance(result, LeftOut):
                     yield path, result
@@ -173,13 +185,10 @@ class Scan(ABC):
                 elif result.reason:
                     self.problems[prefix + path] = result.reason
             self.database.commit()
-            working(f"Reading {what}: {self.count:,} of {len(paths):,} new files")
+            working(f"Reading {what}: {self.count:,} of {total:,} new files")
 
     def salted_ids(self, source: Picture | Header) -> Identifiers:
-        patient = "" if is_placeholder(source.patient) else source.patient
-        texts = patient, source.study, source.series, source.instance
-        patient, study, series, instance = (salted(self.salt, text) for text in texts)
-        return Identifiers(patient=patient, study=study, series=series, instance=instance)
+        return _salted_ids(self.salt, source)
 
     def thumbnails(self, shown: np.ndarray) -> dict[int, np.ndarray]:
         return {size: shrink(shown, size) for size in self.sizes}
@@ -196,14 +205,16 @@ class PictureScan(Scan):
     table = "files"
 
     def read(self, prefix: str, changed: dict[str, tuple[int, int]]) -> None:
-        def render(path: str) -> tuple[Rendered, Identifiers]:
-            picture = self.archives[prefix].files.picture(path, self.reading.ct_window)
-            key, shown = image_id(picture.stored), picture.display()
-            blank = bool(shown.min() == shown.max())
-            rendered = Rendered(key, derived_id(key, shown), blank, picture.is_lossy_jpeg, self.thumbnails(shown))
-            return rendered, self.salted_ids(picture)
-
-        for path, (rendered, ids) in self.read_new(render, prefix, list(changed), "images"):
+        archive, paths = self.archives[prefix], list(changed)
+        render = partial(_render, archive.files, self.reading.ct_window, self.sizes, self.salt)
+        small = [path for path in paths if changed[path][0] <= _SMALL_FILE] if isinstance(archive.place, Path) else []
+        if len(small) < MANY_PICTURES:
+            chunks = read_each(render, paths, archive.threads)
+        else:
+            parts = (small[start : start + CHUNK] for start in range(0, len(small), CHUNK))
+            large = [path for path in paths if changed[path][0] > _SMALL_FILE]
+            chunks = chain(in_processes(partial(_read_all, render), parts), read_each(render, large, archive.threads))
+        for path, (rendered, ids) in self._taken_in(chunks, prefix, len(paths), "images"):
             self.save_pixels(rendered)
             row: tuple = os.fsencode(prefix + path), *changed[path], rendered.id, rendered.version, rendered.blank
             row += tuple(ids.values())
@@ -214,6 +225,26 @@ class PictureScan(Scan):
         self.database.executemany("DELETE FROM files WHERE path = ?", gone)
         if gone or self.count:
             self.database.execute("DELETE FROM pictures WHERE version NOT IN (SELECT version FROM files)")
+
+
+def _render(
+    files: Files, ct_window: Window | None, sizes: list[int], salt: str, path: str
+) -> tuple[Rendered, Identifiers]:
+    picture = files.picture(path, ct_window)
+    key, shown = image_id(picture.stored), picture.display()
+    blank, thumbnails = bool(shown.min() == shown.max()), {size: shrink(shown, size) for size in sizes}
+    return Rendered(key, derived_id(key, shown), blank, picture.is_lossy_jpeg, thumbnails), _salted_ids(salt, picture)
+
+
+def _read_all(read: Callable[[str], T], paths: list[str]) -> dict[str, T | LeftOut]:
+    return {path: attempt(read, path) for path in paths}
+
+
+def _salted_ids(salt: str, source: Picture | Header) -> Identifiers:
+    patient = "" if is_placeholder(source.patient) else source.patient
+    texts = patient, source.study, source.series, source.instance
+    patient, study, series, instance = (salted(salt, text) for text in texts)
+    return Identifiers(patient=patient, study=study, series=series, instance=instance)
 
 
 def prefix_of(name: str) -> str:

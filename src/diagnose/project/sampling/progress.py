@@ -1,0 +1,81 @@
+"""How far the embedding of a project's pool has come on this machine. Asking takes no heavy import."""
+
+import json
+from typing import Literal, NotRequired, TypedDict
+
+from diagnose.base.files import write_json
+from diagnose.learning.encoders.names import costs_nothing
+from diagnose.learning.settings import LearnerSettings
+from diagnose.project.folder import ProjectFolder
+from diagnose.project.state import State
+from diagnose.project.storage.busy import is_locked
+
+WORKER_LOCK = "embedding.lock"
+PINS = "samples.json"  # the sample of the model to take home, for the last few sets of labels
+_FILE = "embedding.json"
+_FORMAT = 1
+
+
+class EmbeddingNote(TypedDict):
+    done: int
+    small: int  # a pool of no more items is seen whole
+    learner: list[object]  # whose features they are
+    machine: dict[str, object]  # where they are kept, and on which device they are computed
+    fault: NotRequired[str]  # the kind of error that ended the background's work. Its message might name a file
+
+
+class EmbeddingStatus(TypedDict):
+    done: int
+    total: int
+    background: Literal["running", "stopped", "failed"]
+
+
+def has_features_to_compute(learner: LearnerSettings) -> bool:
+    return learner.pretrained and not costs_nothing(learner.encoder_name)
+
+
+def features_named(learner: LearnerSettings) -> list[object]:
+    return [learner.encoder_name, learner.size(0), learner.grid]
+
+
+def is_embedding(folder: ProjectFolder) -> bool:
+    """Returns whether the project's background process is alive."""
+    path = folder.local / WORKER_LOCK
+    return path.exists() and is_locked(path)
+
+
+def embedding_status(state: State) -> EmbeddingStatus | None:
+    """Returns how far a large pool is embedded, unless all of it is, or nothing has begun."""
+    note = read_note(state.folder)
+    if note is None or note["done"] >= len(state.corpus) or len(state.pool) <= note["small"]:
+        return None
+    status = EmbeddingStatus(done=note["done"], total=len(state.corpus), background="stopped")
+    if is_embedding(state.folder):
+        status["background"] = "running"
+    elif "fault" in note:
+        status["background"] = "failed"
+    return status
+
+
+def embedding_line(status: EmbeddingStatus, project: str = "") -> str:
+    command = f"`diagnose embed {project}`" if project else "`diagnose embed`"
+    rest = {
+        "running": "The rest follow in the background.",
+        "stopped": f"Each round adds some, and {command} adds the rest.",
+        "failed": f"The work in the background has failed. {command} goes on, or says why it cannot.",
+    }
+    done, total = status["done"], status["total"]
+    so_far = f"{done:,} of {total:,} are embedded ({done * 100 // total}%), and picks come from that random sample."
+    return f"{so_far} {rest[status['background']]}"
+
+
+def read_note(folder: ProjectFolder) -> EmbeddingNote | None:
+    """Returns what was noted last, if that was for today's encoder."""
+    path = folder.local / _FILE
+    note = json.loads(path.read_text("utf-8")) if path.exists() else {}
+    is_current = note.pop("version", 0) == _FORMAT and note["learner"] == features_named(folder.settings.learner)
+    return note if is_current else None
+
+
+def write_note(folder: ProjectFolder, note: EmbeddingNote) -> None:
+    write_json(folder.local / _FILE, {**note, "version": _FORMAT})
