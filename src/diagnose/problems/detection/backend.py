@@ -10,9 +10,10 @@ from diagnose.base.errors import UserError
 from diagnose.problems.detection.boxes import MOST_BOXES, Boxes
 from diagnose.problems.detection.rows import BoxRows
 from diagnose.problems.detection.store import BoxStore
-from diagnose.problems.parts.annotations import NO_ANSWERS, PAGE
+from diagnose.problems.parts.annotations import PAGE
+from diagnose.problems.parts.drawn_panel import DrawnBackend
 from diagnose.problems.parts.label_rows import LabelRow
-from diagnose.problems.parts.panel import DRAWING, UNSAVED, CurrentReader, PanelBackend, PanelHost, Stale
+from diagnose.problems.parts.panel import DRAWING, UNSAVED, CurrentReader, PanelHost, Stale
 from diagnose.problems.parts.project_view import ProjectView
 
 _MOST_BYTES = 1000 * MOST_BOXES
@@ -34,7 +35,7 @@ class PageBoxes(BaseModel):
     boxes: list[PageBox] = Field(max_length=MOST_BOXES)
 
 
-class BoxBackend(PanelBackend):
+class BoxBackend(DrawnBackend):
     upload_routes = (DRAWING, UNSAVED)
 
     def add_routes(self, app: FastAPI, host: PanelHost, access: Access) -> None:
@@ -52,12 +53,8 @@ class BoxBackend(PanelBackend):
             spellings = host.project().settings.spellings()
             return [spellings.get(former.casefold(), former) for former in name]
 
-    def row_of(self, project: ProjectView, key: str, label: str, file: str) -> LabelRow:
-        if label.casefold() in NO_ANSWERS:
-            return super().row_of(project, key, label, file)
-        if not file and label != project.settings.no_finding:
-            raise Stale("That answer has no boxes.")
-        return BoxRows(project).accept(PAGE, key, file or None)
+    def accept(self, project: ProjectView, key: str, name: str | None) -> LabelRow:
+        return BoxRows(project).accept(PAGE, key, name)
 
     def read_drawing(self, host: PanelHost, key: str, drawing: bytes) -> tuple[LabelRow, list[str]]:
         if len(drawing) > _MOST_BYTES:

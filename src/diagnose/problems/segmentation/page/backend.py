@@ -5,9 +5,10 @@ import json
 from fastapi import FastAPI, Request, Response, UploadFile
 
 from diagnose.base.access import Access
-from diagnose.problems.parts.annotations import NO_ANSWERS, PAGE
+from diagnose.problems.parts.annotations import PAGE
+from diagnose.problems.parts.drawn_panel import DrawnBackend
 from diagnose.problems.parts.label_rows import LabelRow
-from diagnose.problems.parts.panel import DRAWING, UNSAVED, UPLOAD, CurrentReader, PanelBackend, PanelHost, Stale
+from diagnose.problems.parts.panel import DRAWING, UNSAVED, UPLOAD, CurrentReader, PanelHost, Stale
 from diagnose.problems.parts.project_view import ProjectView
 from diagnose.problems.segmentation.files.importing import read_upload
 from diagnose.problems.segmentation.files.reader import MaskReader
@@ -21,7 +22,7 @@ _DRAWING_TODAY, _DRAWING_FILE = "/api/drawing-today", "/api/drawing-file"
 _BYTES = "application/octet-stream"
 
 
-class MaskBackend(PanelBackend):
+class MaskBackend(DrawnBackend):
     upload_routes = (UPLOAD, DRAWING, UNSAVED, _DRAWING_TODAY, _DRAWING_FILE, monai_label.LABEL)
     larger_bodies = prompt_routes.LARGER_BODIES
     editor_prefixes = monai_label.PREFIXES
@@ -70,13 +71,8 @@ class MaskBackend(PanelBackend):
         signing_in = " (sign in with your name, and your link as the password)" if has_tokens else ""
         return [f"In 3D Slicer's MONAI Label module, the server is {address.rstrip('/')}{signing_in}"]
 
-    def row_of(self, project: ProjectView, key: str, label: str, file: str) -> LabelRow:
-        """Returns the stored mask that the reader accepts. The label for no finding stands for an empty one."""
-        if label.casefold() in NO_ANSWERS:
-            return super().row_of(project, key, label, file)
-        if not file and label != project.settings.no_finding:
-            raise Stale("That mask is not one of this image's.")
-        return MaskReader(project).accept(PAGE, key, file or None)
+    def accept(self, project: ProjectView, key: str, name: str | None) -> LabelRow:
+        return MaskReader(project).accept(PAGE, key, name)
 
     def read_upload(self, host: PanelHost, key: str, file_name: str, content: bytes) -> tuple[LabelRow, list[str]]:
         return read_upload(host.snapshot(), key, file_name, content, {}, host.finder())
