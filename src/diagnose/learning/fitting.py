@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from diagnose.base.errors import UserError
+from diagnose.base.progress import working
 from diagnose.learning.objectives.mean_teacher import MeanTeacher
 from diagnose.learning.objectives.supervised import ImageTensors, Objective, Supervised
 from diagnose.learning.objectives.vat import VarianceAware
@@ -93,6 +94,17 @@ def fit(
             break
     objective.eval()
     return epoch
+
+
+def showing_steps(activity: str, settings: TrainingSettings) -> Callable[[Epoch], bool]:
+    """Returns a `stop` for `fit` that only tells how far a schedule of steps has come."""
+    last_step = settings.check_every * epoch_count(settings)
+
+    def show_progress(epoch: Epoch) -> bool:
+        working(f"{activity}: step {epoch.steps:,} of {last_step:,}")
+        return False
+
+    return show_progress
 
 
 def epoch_count(settings: TrainingSettings) -> int:

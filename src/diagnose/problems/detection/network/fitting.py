@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from diagnose.base.progress import working
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.learning.fitting import Epoch, epoch_count, fit
+from diagnose.learning.fitting import fit, showing_steps
 from diagnose.learning.networks import network_weights, seeded
 from diagnose.learning.settings import BoxSettings
 from diagnose.problems.detection.network.detector import Detector
@@ -53,14 +52,10 @@ def train_detector(
         steps = min(2 * steps, steps_for(len(labeled) + len(suggested) // _SUGGESTIONS_A_LABEL, plan))
     steps = math.ceil(share * (settings.steps or steps))
     settings = settings.changed(steps=steps).with_defaults(check_every=min(10, steps))
-    last_step = settings.check_every * epoch_count(settings)
     detector = Detector(
         plan=plan, outputs=classes, width=settings.width, encoder=pretrained.name, blueprints=pretrained.blueprints
     )
-
-    def show_progress(epoch: Epoch) -> bool:
-        working(f"Learning to find boxes: step {epoch.steps:,} of {last_step:,}")
-        return False
+    show_progress = showing_steps("Learning to find boxes", settings)
 
     with seeded(seed, device):
         network = detector.network(pretrained)

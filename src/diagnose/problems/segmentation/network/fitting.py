@@ -13,7 +13,7 @@ from diagnose.base.progress import working
 from diagnose.imaging.limits import Unreadable
 from diagnose.imaging.masks.plan import MaskPlan
 from diagnose.learning.encoders.weights import Pretrained
-from diagnose.learning.fitting import Epoch, epoch_count, fit, objective_for
+from diagnose.learning.fitting import fit, objective_for, showing_steps
 from diagnose.learning.networks import Network, network_weights, seeded
 from diagnose.learning.objectives.supervised import ImageTensors, Supervised
 from diagnose.learning.settings import MaskSettings
@@ -76,11 +76,7 @@ def train_segmenter(
         unjudged.append(silent_on)
     head = MaskHead.of(classes + 1, unjudged)
     targets = _on_device(list(map(head.targets, masks, unjudged)), plan, device)
-    last_step = settings.check_every * epoch_count(settings)
-
-    def show_progress(epoch: Epoch) -> bool:
-        working(f"Learning to outline: step {epoch.steps:,} of {last_step:,}")
-        return False
+    show_progress = showing_steps("Learning to outline", settings)
 
     with seeded(seed, device):
         network = segmenter.network(pretrained)
