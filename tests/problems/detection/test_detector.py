@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -126,6 +127,24 @@ def test_explain_counts_the_sure_boxes_of_predict(trained, tmp_path):
     explained = trained.project.explain(path, tmp_path / "why.png")
     assert (explained["label"], explained["confidence"]) == ("|".join(found), None)
     assert explained["why_no_heat"] == f"Its sure boxes: {', '.join(f'{name} {counts[name]}' for name in found)}."
+
+
+def test_suggested_boxes_teach_the_classes_that_a_label_has(trained):
+    state = trained.state
+    one = next(key for key, label in state.training.items() if label.present == ("nodule",))
+    others = items_of(state, [key for key, label in state.training.items() if label.mask and key != one])
+    unseen = {path: file for path, file in list(trained.truth.items())[LABELLED:] if file != "ood"}
+    items = items_of(state, [key for path in unseen for key, item in state.items.items() if item.path == path])
+    settings, pretrained = state.settings.boxes.changed(steps=120, precision="fp32"), Pretrained.find(TINY_ENCODER, 0)
+    train = partial(train_detector, settings, items_of(state, [one]), pretrained, seed=0, device=CPU, share=1)
+
+    def ap50(detector):
+        finder = detector.finder(CPU)
+        found = [finder.find(items.picture(row)) for row in range(len(items))]
+        return class_ap50(list(map(true_boxes, unseen.values())), found, 2)
+
+    alone, helped = ap50(train()), ap50(train(suggested=others))
+    assert helped[0] > max(alone[0], 0.9) and helped[1] == 0
 
 
 def test_the_export_finds_the_same_boxes_without_torch(trained, tmp_path):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from diagnose.base.blobs import Ref
+from diagnose.base.progress import announce
 from diagnose.evaluation.patients import patient_folds
 from diagnose.problems.parts.answer_store import PackedAnswer
 from diagnose.problems.parts.drawn_trial import DrawnTrial, Suggested
@@ -52,15 +53,16 @@ class DraftingModelling(Modelling, ABC):
     @cached_property
     def trained(self) -> Ref:
         """The network of all answers, which is trained when it is first needed."""
-        return self.train(self.keys)
+        suggested = self.trial.suggested()
+        if suggested:
+            announce(f"The network also learns from suggestions on {self.project.settings.counted(len(suggested))}.")
+        elif self.project.suggestions:
+            announce("The network learns from no suggestions, since the labels do not show that they help.")
+        return self.fit(self.keys, suggested, (), 1.0)
 
     @cached_property
     def trial(self) -> DrawnTrial:
         return DrawnTrial(self.project, self.fitted, self._train_and_score)
-
-    def train(self, keys: list[str], *, tested: Sequence[str] = (), share: float = 1.0) -> Ref:
-        """Returns the network of these items' answers, and of whatever suggestions have been found to help."""
-        return self.fit(keys, self.trial.suggested(tested), tested, share)
 
     def drafts(self, keys: Sequence[str]) -> dict[str, PackedAnswer]:
         return self.trial.contest.drafts(keys, self.own_drafts(keys), self.trial.held_out_closeness)
@@ -96,7 +98,7 @@ class DraftingModelling(Modelling, ABC):
         for fold in np.unique(folds):
             run.stage = f"fold {fold + 1}"
             tested, others = keys[folds == fold].tolist(), keys[folds != fold].tolist()
-            parts.append((tested, self.train(others, tested=tested, share=_FOLD_SHARE)))
+            parts.append((tested, self.fit(others, self.trial.suggested(tested), tested, _FOLD_SHARE)))
         run.stage = ""
         return self.answers_on("cross-validation", parts)
 

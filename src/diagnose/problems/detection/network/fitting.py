@@ -18,6 +18,7 @@ from diagnose.problems.detection.network.plan import BoxPlan
 from diagnose.problems.detection.network.planning import BoxSurvey, plan_search, plan_turns
 from diagnose.problems.detection.network.thresholds import choose_thresholds
 from diagnose.problems.detection.network.windows import WindowSampler
+from diagnose.problems.detection.store import StoredBoxes
 
 _FEWEST_STEPS, _MOST_STEPS = 300, 4000
 _STEPS_OF_ONE, _USUAL_WINDOW = 100, 288  # for one label, at this window
@@ -60,16 +61,23 @@ def train_detector(
     with seeded(seed, device):
         network = detector.network(pretrained)
         assert isinstance(network.head, CentreHead)
-        network.head.start_from(_usual_sides(survey, plan, labeled))
+        usual_sides = _usual_sides(survey, plan, labeled)
+        network.head.start_from(usual_sides)
         turns = plan_turns(survey)
         sampler = WindowSampler(labeled, answers, plan, turns, seed)
         of_source = None
         if suggested:
-            of_source = WindowSampler(suggested, list(map(suggested.answer, range(len(suggested)))), plan, turns, seed)
+            of_source = WindowSampler(suggested, _boxes_of(suggested, list(usual_sides)), plan, turns, seed)
         fit(CentreObjective(network, sampler, classes, device, of_source, steps), settings, device, show_progress)
     detector = replace(detector, weights=network_weights(network))
     thresholds = choose_thresholds(detector.finder(device), labeled, answers)
     return replace(detector, plan=replace(plan, thresholds=thresholds))
+
+
+def _boxes_of(suggested: BoxItems, taught: list[int]) -> list[StoredBoxes]:
+    """Returns each item's boxes of these classes. Of any other, no label could show whether the source is right."""
+    answers = map(suggested.answer, range(len(suggested)))
+    return [StoredBoxes(boxes.where(np.isin(boxes.classes, taught)), size) for boxes, size in answers]
 
 
 def _usual_sides(survey: BoxSurvey, plan: BoxPlan, labeled: BoxItems) -> dict[int, list[float]]:
