@@ -10,6 +10,7 @@ from PIL import Image
 
 from diagnose import Project
 from diagnose.base.errors import UserError
+from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.importing.reader_files import saved_files
@@ -82,6 +83,22 @@ def test_predictions_lie_on_their_images_and_give_the_reports_score(trained, pre
     assert page.count('class="tiles overlay"') == 4
     assert all(text in page for text in ("Surface distance", "By site", f"Dice: {trained.metrics()['score']:.2f} ("))
     assert "HD95" in trained("status")
+
+
+def test_explain_gives_the_mask_of_predict(trained, predicted, tmp_path):
+    row = next(row for row in rows(predicted / "predictions.csv") if row["mask"])
+    explained = Project(trained.project).explain(row["path"], tmp_path / "why.png")
+    assert (explained["label"], explained["confidence"]) == (row["label"], None)
+    size = explained["why_no_heat"].removeprefix("Its mask: organ ").split()[0]
+    assert float(size) == pytest.approx(float(row["size:organ"]), abs=0.01)
+
+
+def test_what_predict_writes_is_read_as_suggestions(trained, predicted):
+    state, table = trained.state, {row["path"]: row for row in rows(predicted / "predictions.csv")}
+    finder = ItemFinder(state, LabelSource("", []), None)
+    source = state.answer_files.read_suggested(predicted / "predictions.csv", finder, ImportOptions())
+    said = {state.items[row.id].path: (row.label, row.p_id) for row in source.rows}
+    assert said == {path: (row["label"], float(row["p_id"])) for path, row in table.items()}
 
 
 def test_the_export_gives_the_same_masks_without_torch(trained, predicted, tmp_path):

@@ -14,7 +14,6 @@ from ...imaging.archives.folders import LeftOut, attempt
 from ...imaging.slides.layouts import TileLayout
 from ..parts.outputs import (
     DrawnOutput,
-    Guess,
     LoadedNetwork,
     OutputRequest,
     PredictedItem,
@@ -93,10 +92,6 @@ class BoxOutput(DrawnOutput):
 
     def summary(self, request: OutputRequest, items: int, turned_away: int) -> Summary:
         return Summary("Searched", items - turned_away, "labelled ood, with no box")
-
-    def explained(self, predictions: Sequence[float], p_id: float) -> tuple[Guess, None]:
-        """The network of boxes gives the label, and its boxes say where."""
-        return self.guess(predictions), None
 
     def _boxes(self, network: LoadedNetwork, item: PredictedItem) -> list[Row]:
         plan, picture = BoxPlan(**network.plan), item.open().middle

@@ -1,7 +1,7 @@
 """A network that a problem needs beside the encoder, the head and the gate, such as that of masks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -52,7 +52,9 @@ class ProblemNetwork(TrainedNetwork, ABC):
 
         return LoadedNetwork(asdict(self.plan), run)
 
-    def drawn_guess(self, source: ItemSource, output: OutputFormat, device: torch.device) -> DrawnGuess | None:
+    def drawn_guess(
+        self, source: ItemSource, channels: Sequence[str], output: OutputFormat, device: torch.device
+    ) -> DrawnGuess | None:
         """Returns what `explain` shows in place of a heat map, if anything."""
         return None
 

@@ -227,3 +227,7 @@ class DrawnOutput(OutputFormat):
 
     def guess(self, predictions: Sequence[float]) -> Guess:
         return Guess("", None)
+
+    def explained(self, predictions: Sequence[float], p_id: float) -> tuple[Guess, None]:
+        """What that network draws says where, so there is no activation map."""
+        return self.guess(predictions), None

@@ -21,7 +21,6 @@ from ...imaging.masks.writing import mask_names, split_suffix, write_mask
 from ...imaging.stacks import Stack
 from ..parts.outputs import (
     DrawnOutput,
-    Guess,
     LoadedNetwork,
     OutputRequest,
     PredictedItem,
@@ -125,10 +124,6 @@ class MaskOutput(DrawnOutput):
         if request.outline_ood:
             return Summary("Outlined", items, "labelled ood")
         return Summary("Outlined", items - turned_away, "labelled ood, with no mask")
-
-    def explained(self, predictions: Sequence[float], p_id: float) -> tuple[Guess, None]:
-        """The mask itself says where. Here is only whether the image is like the labelled ones."""
-        return Guess("To be outlined", p_id), None
 
     def _predict_mask(self, network: LoadedNetwork, item: PredictedItem) -> _PredictedMask:
         plan = MaskPlan(**network.plan)

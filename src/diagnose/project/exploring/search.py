@@ -137,8 +137,8 @@ def explain_image(folder: ProjectFolder, name: str, run: Runner, *, number: int 
         if is_turned_away(p_id):
             guess, mapped_output = gated(guess, p_id), None
         else:
-            source = maps.source_of(example)
-            found = (network.drawn_guess(source, model.output, run.device) for network in model.networks.values())
+            asked = maps.source_of(example), model.reading.channels, model.output, run.device
+            found = (network.drawn_guess(*asked) for network in model.networks.values())
             if drawn := next(filter(None, found), None):
                 guess = Guess(drawn.label, None)
         explanation = explorer.explain(example, maps, maps.of(example, mapped_output, features))

@@ -1,6 +1,6 @@
 """A trained network of boxes, with all that it needs to run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -46,7 +46,9 @@ class Detector(ProblemNetwork):
     def finder(self, device: torch.device) -> BoxFinder:
         return BoxFinder(self.plan, self.loaded(device).run)
 
-    def drawn_guess(self, source: ItemSource, output: OutputFormat, device: torch.device) -> DrawnGuess:
+    def drawn_guess(
+        self, source: ItemSource, channels: Sequence[str], output: OutputFormat, device: torch.device
+    ) -> DrawnGuess:
         with reading_now(source):
             picture = source.open().middle
         boxes = self.plan.sure(self.finder(device).find(picture))

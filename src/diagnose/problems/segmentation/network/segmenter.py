@@ -1,6 +1,6 @@
 """A trained network of masks, with all that it needs to run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,15 +8,23 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from diagnose.imaging.archives.archive import ItemSource
+from diagnose.imaging.archives.faults import reading_now
 from diagnose.imaging.masks.plan import MaskPlan, MaskPredictor
+from diagnose.imaging.preprocessing import fit
 from diagnose.learning.encoders.architectures import make_encoder
 from diagnose.learning.encoders.encoder import Encoder
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.networks import Network, Weights, load_weights
-from diagnose.problems.parts.networks import ProblemNetwork
+from diagnose.problems.parts.networks import DrawnGuess, ProblemNetwork
+from diagnose.problems.parts.outputs import OutputFormat
 from diagnose.problems.segmentation.network.channels import ChannelsEncoder
 from diagnose.problems.segmentation.network.unet import DenseDecoder, MaskDecoder, MirrorEncoder, VolumeEncoder
 from diagnose.problems.segmentation.outputs import MASKS
+from diagnose.problems.segmentation.review.preview import with_mask_on
+from diagnose.problems.segmentation.store import open_image
+
+_SHOWN_SIDE = 512  # of the picture in an explanation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +49,17 @@ class Segmenter(ProblemNetwork):
 
     def predictor(self, device: torch.device) -> MaskPredictor:
         return MaskPredictor(self.plan, self.loaded(device).run)
+
+    def drawn_guess(
+        self, source: ItemSource, channels: Sequence[str], output: OutputFormat, device: torch.device
+    ) -> DrawnGuess:
+        with reading_now(source):
+            image = open_image(source, channels)
+            mask = self.predictor(device).predict_mask(image)
+            pixels = with_mask_on(image.series, fit(image.series.shown(), _SHOWN_SIDE), mask)
+        sizes = image.grid.sizes_of(mask, output.classes)
+        listed = ", ".join(f"{name} {round(size, 2):,.12g} {image.grid.unit}" for name, size in sizes.items() if size)
+        return DrawnGuess(output.label_of_set(sizes), pixels, f"Its mask: {listed or 'empty'}.")
 
     def network(self, pretrained: Pretrained | None = None) -> Network:
         encoder: Encoder

@@ -19,8 +19,11 @@ def mask_preview(project: ProjectView, key: str, name: str, series: Series, thum
     if not name:
         return thumbnail
     stored = MaskStore.of(project).read_if_fitting(name, grid_of(series, project.source(key).archive.files))
-    if stored is None:
-        return thumbnail
+    return thumbnail if stored is None else with_mask_on(series, thumbnail, stored)
+
+
+def with_mask_on(series: Series, thumbnail: np.ndarray, stored: np.ndarray) -> np.ndarray:
+    """Returns the same of a mask on the series' own grid."""
     mask = as_shown(stored, series.plane)
     if len(mask) == 1:
         return _tinted(thumbnail, mask[0])
