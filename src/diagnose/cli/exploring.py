@@ -31,20 +31,21 @@ def similar(
     out: Annotated[Path, Option(help="The CSV file to write.")] = Path("similar.csv"),
     count: Annotated[int, Option(min=1, help="How many to list.")] = 100,
     batch: Annotated[
-        int | None, Option(min=1, max=10_000, metavar="N", help="Also make the N most alike unlabelled ones a batch.")
+        int | None, Option(min=1, max=10_000, metavar="N", help="Also make the first N unlabelled ones a batch.")
     ] = None,
+    where: options.Where = None,
     device: options.Device = None,
     weights_dir: options.WeightsDir = None,
 ) -> None:
-    """Find the images that look most like one or several examples, to hunt a rare class."""
+    """Find the images that look like one or several examples, in other patients first."""
     folder = ProjectFolder(project)
     with showing_progress():
-        from diagnose.project.exploring.search import find_similar
+        from diagnose.project.exploring.search import SimilarRequest, find_similar
         from diagnose.project.rounds import open_chosen
 
         run = running.direct_runner(folder, options.machine(device, None, weights_dir))
-        rows = find_similar(folder, images, run, count=max(count, batch or 0), out=out, unlabelled=bool(batch))
-        say(f"Listed {folder.settings.counted(len(rows))}, the most alike first: {out}")
+        rows = find_similar(folder, SimilarRequest(images, max(count, batch or 0), bool(batch), where or []), run, out)
+        say(f"Listed {folder.settings.counted(len(rows))}, the best of each other patient first: {out}")
         if batch is None:
             return
         open_chosen(folder, [row["id"] for row in rows[:batch]], run)

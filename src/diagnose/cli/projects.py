@@ -18,6 +18,7 @@ from diagnose.project import editing
 from diagnose.project.columns.narrowing import check_unapplied
 from diagnose.project.creation import InitOptions, create_project
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.hunting.asking import follow_request, give_examples
 from diagnose.project.sampling.background import start_embedding
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
@@ -149,6 +150,9 @@ def next_batch(
     force: Annotated[bool, Option("--force", help="Close the open batch, though some of it has no label.")] = False,
     where: options.Where = None,
     spread: Annotated[str | None, Option(metavar="COLUMN", help="Spread the batch over this column's values.")] = None,
+    find: Annotated[str | None, Option(metavar="CLASS", help="Hunt this rare class, from this batch on.")] = None,
+    like: Annotated[list[str] | None, Option(metavar="IMAGE", help="An example for that hunt; repeatable.")] = None,
+    end_hunt: Annotated[bool, Option("--end-hunt", help="End the hunt, and pick as usual again.")] = False,
     images: Images = None,
     dask: options.Dask = None,
     device: options.Device = None,
@@ -157,16 +161,19 @@ def next_batch(
 ) -> None:
     """Train on all labels so far and pick the next batch."""
     asked = dict(budget=budget, strategy=strategy, holdout=holdout, force=force, where=where or [], spread=spread)
-    request = BatchRequest.parse(asked)
+    request = BatchRequest.parse(asked | dict(find=find, end_hunt=end_hunt))
     machine = options.machine(device, cache_dir, weights_dir, dask=dask)
     folder = ProjectFolder(project)
     folder.require_branch()
     folder.link(images=images, weights=weights_dir)
+    with showing_progress():
+        give_examples(folder, request, like or [])
     if not force and State(folder).pending:  # the answer may need no model, which is slow to load
         with showing_progress(), folder.locked():
             state = update_project(folder)
             if state.pending:
                 check_unapplied(state, request)
+                follow_request(state, request)
         if state.pending:
             start_embedding(state)
             return say_batch(state, project, new=False)

@@ -4,7 +4,7 @@ import zoneinfo
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, WithJsonSchema, model_validator
 
 from diagnose.base.config import Settings, as_list, distinct
 from diagnose.base.environment import default_cache
@@ -139,6 +139,16 @@ class BatchRequest(Settings):
         description="Pick only images that meet these, each as COLUMN=VALUE. Prefect keeps what is typed here.",
     )
     spread: PrivateText | None = Field(None, description="A column, over whose values the batch is spread evenly.")
+    find: Annotated[str, Field(min_length=1)] | None = Field(
+        None, description="A rare class, which this batch and those after it hunt until the hunt is ended."
+    )
+    end_hunt: bool = Field(False, description="End the hunt, and pick as usual again.")
+
+    @model_validator(mode="after")
+    def _one_way_to_pick(self) -> Self:
+        if self.find and (self.strategy or self.holdout or self.end_hunt):
+            raise ValueError("a hunt picks by itself, so find goes with none of strategy, holdout and end-hunt")
+        return self
 
 
 def _share(value: float) -> float:

@@ -30,7 +30,7 @@ class PoolSearch:
         self._explorer: Explorer | None = None
 
     def similar(self, like: SearchExamples) -> dict[str, list[str]]:
-        """Returns pool images like these, the most alike first."""
+        """Returns pool images like these, one of each other patient first."""
         for key in like.ids:
             self._live.path(key)  # refuses an image that the page has not been shown
         now = self._live.snapshot()
@@ -38,7 +38,9 @@ class PoolSearch:
             explorer = self._explorer_for(now)
             among = within_filter(now, now.pool_beyond_batch.intersection(explorer.state.corpus))
             examples = [explorer.example(key) for key in like.ids if key in explorer.state.items]
-            similar = [key for key, _ in explorer.most_like(examples, among, FOUND_AT_ONCE)] if examples else []
+            from diagnose.project.hunting.similar import find_like
+
+            similar = [key for key, _ in find_like(explorer, examples, among, FOUND_AT_ONCE)] if examples else []
         self._live.shown.update(similar)
         return {"ids": similar}
 
@@ -97,5 +99,5 @@ class PoolSearch:
             from diagnose.project.exploring.explorer import Explorer
             from diagnose.project.model import ProjectModel
 
-            self._explorer = Explorer(ProjectModel.fit(state, runner))
+            self._explorer = Explorer(ProjectModel.fit(state, runner, also=[pick.id for pick in state.batch]))
         return self._explorer

@@ -14,6 +14,7 @@ from diagnose.base.access import Access
 from diagnose.base.errors import UserError
 from diagnose.labeling.exploring import PoolSearch
 from diagnose.labeling.filtering import PoolFilter
+from diagnose.labeling.hunting import HuntControl
 from diagnose.labeling.messages import NothingToDo
 from diagnose.labeling.panel_host import SessionHost
 from diagnose.labeling.pixels import PagePictures
@@ -50,6 +51,7 @@ def _create_app(session: LabelingSession, access: Access) -> FastAPI:
     problem, host = session.folder.settings.problem, SessionHost(session)
     search, pictures = PoolSearch(session.live), PagePictures(session.live, session.items)
     pool_filter = PoolFilter(session.live, is_shared=session.is_shared)
+    hunt = HuntControl(session)
 
     @app.middleware("http")
     async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
@@ -85,6 +87,8 @@ def _create_app(session: LabelingSession, access: Access) -> FastAPI:
         "POST /api/offer": session.offer,
         "POST /api/audit": session.audit,
         "POST /api/similar": search.similar,
+        "GET /api/hunt": hunt.show,
+        "POST /api/hunt": hunt.change,
         "POST /api/map": search.points,
         "GET /api/columns": pool_filter.columns,
         "GET /api/filter": pool_filter.current,

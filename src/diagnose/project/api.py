@@ -37,6 +37,8 @@ from diagnose.project.exporting.batch_files import batch_table
 from diagnose.project.exporting.export import export_model
 from diagnose.project.exporting.torch_dataset import LabeledImages
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.hunting.asking import give_examples
+from diagnose.project.hunting.tally import HuntTally
 from diagnose.project.importing.frames import Labels, read_frame
 from diagnose.project.importing.matching import keys_of_all
 from diagnose.project.importing.recording import Imported
@@ -107,15 +109,23 @@ class Project:
         force: bool = False,
         where: Sequence[str] = (),
         spread: str | None = None,
+        find: str | None = None,
+        like: Place | Sequence[Place] = (),
+        end_hunt: bool = False,
     ) -> pd.DataFrame:
         """Trains on all labels, and returns the next batch: the open one again, or no rows if nothing is left.
 
-        `where` has conditions such as `site=north`, and `spread` names a column.
+        `where` has conditions such as `site=north`, and `spread` names a column. `find` starts the hunt for a class,
+        which may be `like` some images, and goes on until `end_hunt`.
         """
         asked = {"budget": budget, "strategy": strategy, "holdout": holdout, "force": force, "spread": spread}
+        asked |= {"find": find, "end_hunt": end_hunt}
         request = BatchRequest.parse(asked | {"where": list(where) if isinstance(where, tuple) else where or []})
+        give_examples(self._folder, request, _names(like))
         outcome = next_batch(self._folder, request, self._runner())
         state = State(self._folder)
+        if state.hunt:
+            announce(str(HuntTally.of(state, state.hunt)))
         if outcome.status == "nothing left":
             warn("There is nothing left to label.")
             return BatchFrame(columns=batch_table(state)[0])
@@ -306,11 +316,15 @@ class Project:
         page, table = _path(out) if out else None, _path(studies) if studies else None
         return drift_record(*report_drift(self._folder, as_place(folder), page, self._runner(), table))
 
-    def similar(self, images: Place | Sequence[Place], *, count: int = 100, unlabelled: bool = False) -> pd.DataFrame:
-        """Returns the images most like these: paths in the project, ids, or any files. `offer` takes some."""
-        names = [os.fspath(image) for image in ([images] if isinstance(images, str | os.PathLike) else images)]
-        rows = search.find_similar(self._folder, names, self._runner(), count=count, out=None, unlabelled=unlabelled)
-        return pd.DataFrame(rows, columns=search.SIMILAR_COLUMNS)
+    def similar(
+        self, images: Place | Sequence[Place], *, count: int = 100, unlabelled: bool = False, where: Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """Returns images like these, of other patients first: by paths in the project, ids, or any files.
+
+        `offer` takes some.
+        """
+        asked = search.SimilarRequest(_names(images), count, unlabelled, _listed(where))
+        return pd.DataFrame(search.find_similar(self._folder, asked, self._runner()), columns=search.SIMILAR_COLUMNS)
 
     def offer(self, images: Sequence[str]) -> pd.DataFrame:
         """Returns a new batch of these pool images, by path or id. What still waits in the open one comes along."""
@@ -434,6 +448,10 @@ class Project:
         imported = editing.import_labels(self._folder, source, reader, options)
         _warn_of(imported.notes)
         return imported
+
+
+def _names(images: Place | Sequence[Place]) -> list[str]:
+    return [os.fspath(image) for image in ([images] if isinstance(images, str | os.PathLike) else images)]
 
 
 def _path(place: Place) -> Path:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from diagnose.problems.parts.scores import Evaluation
 
 ROUND_FORMAT = 3
-HOLDOUT, SEARCH = "holdout", "search"
+HOLDOUT, SEARCH, HUNT = "holdout", "search", "hunt"
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class RoundRecord:
 
     number: int
     time: str
-    strategy: str  # HOLDOUT for a test batch, and SEARCH for one that a person chose
+    strategy: str  # HOLDOUT for a test batch, SEARCH for one that a person chose, and HUNT for a hunt's
     picks: list[Pick]
     labeled: int
     pool: int

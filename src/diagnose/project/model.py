@@ -23,6 +23,7 @@ from diagnose.problems.stored_model import StoredModel
 from diagnose.project.evidence import supports_id_count
 from diagnose.project.examples import answers_of, corpus_of, head_of, patients_of
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.hunting.tally import hunt_warnings
 from diagnose.project.pixels import thumbnails_of
 from diagnose.project.planning.decisions import current_plan, teaching_keys
 from diagnose.project.planning.revising import encode_labels_first, planned_pipeline, revise_plan
@@ -126,7 +127,7 @@ class ProjectModel:
     @property
     def warnings(self) -> list[str]:
         """What whoever uses the model's answers must know."""
-        return self.state.settings.scoring.label_warnings(self.modelling.taught_classes())
+        return self.state.settings.scoring.label_warnings(self.modelling.taught_classes()) + hunt_warnings(self.state)
 
     @cached_property
     def outputs(self) -> Outputs:

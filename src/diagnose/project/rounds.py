@@ -14,9 +14,12 @@ from diagnose.engine.runner import Runner
 from diagnose.engine.steps.selection import SelectionRequest, StrategyChoice
 from diagnose.imaging.ids import id_array, id_list, positions
 from diagnose.jobs import BatchRequest
-from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord
+from diagnose.project.batches import HOLDOUT, HUNT, SEARCH, Pick, RoundRecord
 from diagnose.project.columns.narrowing import check_unapplied, narrowing_for
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.hunting.asking import follow_request
+from diagnose.project.hunting.picking import HuntedBatch
+from diagnose.project.hunting.tally import holdout_warnings
 from diagnose.project.model import ProjectModel
 from diagnose.project.recording import ComputedRound, record_round
 from diagnose.project.sampling.background import start_embedding
@@ -64,6 +67,8 @@ class NextRound:
         batch = model.pipeline.select()
         if batch:
             picks, notes = _guessed_picks(model, id_list(batch.ids), batch.reasons), notes + batch.notes
+        if self.strategy == HUNT:  # or its place would tell the reader how likely a pick is to be a case
+            picks.sort(key=lambda pick: pick.id)
         opened = now()
         scored = model.modelling.scored()
         record = RoundRecord(
@@ -104,6 +109,7 @@ def next_batch(
 def open_round(state: State, request: BatchRequest, run: Runner, play: Play) -> RoundOutcome:
     """Opens a round if there is one to open, and returns what came of it. The caller holds the lock."""
     _strategy(state, request)  # a wrong one is named even while a batch is open
+    follow_request(state, request)
     if state.pending and not request.force:
         check_unapplied(state, request)
         start_embedding(state)
@@ -121,15 +127,23 @@ def coming_round(state: State, request: BatchRequest, run: Runner) -> NextRound:
     if request.holdout:
         test_ids += _draw_holdout(state, request.holdout, seed)
     budget, narrowing = request.budget or settings.budget, narrowing_for(state, request, is_for_test=bool(test_ids))
+    hunted = None
+    if state.hunt and not (test_ids or request.strategy):
+        hunted = HuntedBatch(state, state.hunt, narrowing.ids if narrowing else state.pool, budget)
 
     wanted = narrowing.to_see(budget) if narrowing else []
     if narrowing and request.where:
         wanted += affordable(state, run, narrowing.ids)
+    if hunted:
+        wanted += hunted.to_see()
     model = ProjectModel.prepare(state, run, also=[*state.awaited, *wanted], budget=budget)
     if test_ids:
         picks = [Pick(key, state.items[key].path, "drawn at random for the test set") for key in test_ids]
-        return NextRound(model, HOLDOUT, picks)
-    if not model.has_id_label and strategy.needs & FROM_MODEL:
+        return NextRound(model, HOLDOUT, picks, holdout_warnings(state))
+    notes: list[str] = []
+    if hunted:
+        strategy, notes = hunted.strategy(model)
+    elif not model.has_id_label and strategy.needs & FROM_MODEL:
         strategy = StrategyChoice.named("typical", settings.selection)
     is_first_batch = model.picked.isdisjoint(state.training)
     model.pipeline.request = SelectionRequest(
@@ -137,9 +151,9 @@ def coming_round(state: State, request: BatchRequest, run: Runner) -> NextRound:
     )
     model.pipeline.doubts = model.modelling.doubts
     if narrowing is None:
-        return NextRound(model, strategy.name, request=request)
+        return NextRound(model, strategy.name, notes=notes, request=request)
     model.pipeline.request = replace(model.pipeline.request, among=narrowing.ids, spread=narrowing.groups)
-    return NextRound(model, strategy.name, notes=narrowing.notes, narrowed=narrowing.digest, request=request)
+    return NextRound(model, strategy.name, notes=narrowing.notes + notes, narrowed=narrowing.digest, request=request)
 
 
 def _strategy(state: State, request: BatchRequest) -> StrategyChoice:

@@ -17,13 +17,14 @@ from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.project_view import Draft
 from diagnose.problems.parts.scheme import ClassHistory
 from diagnose.problems.parts.suggestions import Suggestion, Suggestions
-from diagnose.project.batches import HOLDOUT, SEARCH, Pick, RoundRecord, SeenRecord
+from diagnose.project.batches import HOLDOUT, HUNT, SEARCH, Pick, RoundRecord, SeenRecord
 from diagnose.project.columns.values import Columns
 from diagnose.project.drafts import read_drafts, shown_drafts, store_drafts
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.hunting.hunts import Hunt, running_hunt
 from diagnose.project.labels import derive_labels, derive_reads, has_majority, read_class_history, record_lists
 from diagnose.project.patients import Patients, Split, derive_split
-from diagnose.project.storage.records import HOLDOUT_JOURNAL, LABELS, NOTES, PATIENTS
+from diagnose.project.storage.records import HOLDOUT_JOURNAL, HUNTS, LABELS, NOTES, PATIENTS
 from diagnose.project.suggesting.sources import read_sources, standing_records, store_source
 
 if TYPE_CHECKING:
@@ -292,9 +293,19 @@ class State:
 
     @property
     def picked(self) -> set[str]:
-        """The items that a strategy has picked, and no person, be it only by narrowing the pool."""
-        rounds = (record for record in self.rounds if record.strategy != SEARCH and not record.narrowed)
+        """The items that a strategy has picked, and no hunt or person, be it only by narrowing the pool."""
+        rounds = (record for record in self.rounds if record.strategy not in (SEARCH, HUNT) and not record.narrowed)
         return {pick.id for record in rounds for pick in record.picks}
+
+    @property
+    def searched(self) -> set[str]:
+        """The items that a person or a hunt has picked."""
+        return {pick.id for record in self.rounds if record.strategy in (SEARCH, HUNT) for pick in record.picks}
+
+    @cached_property
+    def hunt(self) -> Hunt | None:
+        """The hunt by which the next batch is picked, if one is running."""
+        return running_hunt(self.folder.read(HUNTS), self.class_history)
 
     @property
     def unoffered_test(self) -> list[str]:

@@ -17,6 +17,7 @@ from diagnose.learning.training_metrics import TrainingMetrics, ending_of
 from diagnose.problems.parts.label_rows import ImportOptions
 from diagnose.project.evidence import NO_COUNT
 from diagnose.project.exporting.batch_files import TABLE
+from diagnose.project.hunting.tally import HuntTally
 from diagnose.project.importing.label_tables import read_label_file
 from diagnose.project.sampling.progress import embedding_line, embedding_status
 from diagnose.project.state import State
@@ -154,11 +155,8 @@ def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:
     progress = [embedding_line(embedding, quoted(project))] if embedding else []
     if new:
         to_label = state.settings.counted(len(state.batch))
-        return [
-            f"Round {number}: {to_label} to label, picked by {state.latest.strategy}.",
-            *state.latest.notes,
-            *progress,
-        ]
+        opened = f"Round {number}: {to_label} to label, picked by {state.latest.strategy}."
+        return [opened, *state.latest.notes, *hunt_lines(state, project), *progress]
     waiting = len(state.pending)
     if any(pick.id in state.reads for pick in state.pending):
         lack = f"{agreeing(waiting, 'waits', 'wait')} for a further reader"
@@ -167,7 +165,14 @@ def batch_lines(state: State, project: Path, *, new: bool) -> list[str]:
     lines = [f"Round {number} is still open: {waiting} of {len(state.batch)} {lack}."]
     if _holds_new_labels(state, round_folder(project, number) / TABLE):
         lines.append("Its table has labels that are not imported yet.")
-    return [*lines, "To go on without them, use --force.", *progress]
+    return [*lines, "To go on without them, use --force.", *hunt_lines(state, project), *progress]
+
+
+def hunt_lines(state: State, project: Path) -> list[str]:
+    if state.hunt is None:
+        return []
+    ending = f"The next batches go on with it, until `diagnose next {quoted(project)} --end-hunt`."
+    return [f"{HuntTally.of(state, state.hunt)} {ending}"]
 
 
 def ways_to_label(state: State, project: Path) -> list[str]:

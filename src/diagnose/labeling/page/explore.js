@@ -92,7 +92,7 @@ async function search(ids) {
   $("examples").hidden = false;
   const { ids: similar } = await ifStillWanted(ask("similar", { ids }));
   list(similar, false);
-  say(similar.length ? "The most alike come first. Click those that you want." : `No unlabelled ${words.item} is left.`);
+  say(similar.length ? "The most alike of each other patient come first. Click those that you want." : `No unlabelled ${words.item} is left.`);
 }
 
 async function offer() {

@@ -4,6 +4,7 @@ import { signIn, signOut } from "./api.js";
 import { $, showError, showNotice } from "./dom.js";
 import { drawExplorer, showMap, showSimilar } from "./explore.js";
 import { openGuide, toggleHint } from "./help.js";
+import { showHunt } from "./hunt.js";
 import { drawKeyButton, drawKeyParts, listenToPointer, toggleKeyPart } from "./key_parts.js";
 import { listenToKeys } from "./keys.js";
 import { advance, fetchQueue, leaveGrid, move, open, openAfterJob, openFromGrid, review, show, showJunk } from "./navigation.js";
@@ -90,6 +91,7 @@ function draw() {
   drawControls();
   drawKeyParts();
   drawExplorer();
+  $("show-hunt").hidden = !state.queue.classes.length;
 }
 
 // Throws what the reader is to be told of a step that has failed.
@@ -149,6 +151,7 @@ slices.onDraw = drawKeyButton;
 listenToPointer();
 for (const [id, [, action]] of Object.entries(TOOLS)) $(id).onclick = action;
 for (const [id, action] of Object.entries(STEPS)) $(id).onclick = () => steps.take(action);
+$("show-hunt").onclick = () => showHunt().catch(showError);
 $("sign-out").onclick = () => (hasChange() ? steps.queue(leaving(signOut)) : signOut());
 listenToKeys(actionOf);
 addEventListener("pagehide", () => {

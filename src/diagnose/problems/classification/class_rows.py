@@ -70,6 +70,7 @@ class PerClassScoring(Scoring[Items, ClassScores]):
     class_figures: ClassVar[tuple[str, ...]] = ("sensitivity", "specificity", "auroc")
     needs = "labels of two classes from two patients, or a labelled test set"
     untaught: ClassVar[str] = "never predicted"  # what becomes of a class without a label
+    averages_classes: ClassVar[bool] = False  # whether each class weighs the same in the score
 
     def withhold(self, evaluation: ClassScores) -> ClassScores:
         """A class's figures go together, since a specificity alone would flatter."""
@@ -100,6 +101,12 @@ class PerClassScoring(Scoring[Items, ClassScores]):
         absent = [row["class"] for row in evaluation["classes"] if not row["images"]]
         if absent and evaluation["source"] == "test":
             warnings.append(f"No test image is of {', '.join(absent)}, so the test covers only the other classes.")
+        barely_seen = [row["class"] for row in evaluation["classes"] if 0 < patients_in(row) < FEWEST_TO_DOUBT]
+        if barely_seen and self.averages_classes and not evaluation.get("withheld"):
+            warnings.append(
+                f"The {self.metric.name} counts {', '.join(barely_seen)} as much as any other class, on one or two "
+                "patients. That alone can move it far, so compare rounds by the other classes' figures."
+            )
         return warnings
 
     @property

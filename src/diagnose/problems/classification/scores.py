@@ -131,6 +131,7 @@ class ClassScoring(OneClassScoring):
     metric = PercentMetric("balanced accuracy", short_name="accuracy")
     comparison_class = KappaComparison
     score_key = "balanced_accuracy"
+    averages_classes = True
 
     def explain_score(self, evaluation: OneClassEvaluation) -> str:
         chance = percent(1 / sum(row["images"] > 0 for row in evaluation["classes"]), 0)

@@ -76,6 +76,7 @@ class FindingComparison(KappaComparison):
 
 class FindingScoring(ProbabilityScoring[ClassEvaluation]):
     metric = Metric("mean AUROC")
+    averages_classes = True
     comparison_class = FindingComparison
     supporters = "scored patients have any one finding, or too few lack it"
     calibrated = "answers, a yes or no on one finding,"

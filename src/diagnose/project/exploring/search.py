@@ -14,16 +14,26 @@ from diagnose.engine.runner import Runner
 from diagnose.problems.parts.networks import DrawnGuess
 from diagnose.problems.parts.outputs import Guess, gated
 from diagnose.problems.stored_model import StoredModel
+from diagnose.project.columns.narrowing import narrowed, warn_of_denials
 from diagnose.project.exploring.examples import find_example
 from diagnose.project.exploring.explanation import Explanation
 from diagnose.project.exploring.explorer import Explorer
 from diagnose.project.exploring.shown_maps import ShownMaps
 from diagnose.project.folder import ProjectFolder
+from diagnose.project.hunting.similar import find_like
 from diagnose.project.model import ProjectModel
 from diagnose.project.predicting.choosing import Train, choose_model
 from diagnose.project.predicting.loading import answer_on, running_model
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
+
+
+@dataclass(frozen=True)
+class SimilarRequest:
+    names: Sequence[str]  # of the examples
+    count: int
+    unlabelled: bool  # which leaves out the open batch too
+    where: Sequence[str] = ()
 
 
 class SimilarImage(TypedDict):
@@ -98,17 +108,21 @@ class ExplainedImage:
 
 
 def find_similar(
-    folder: ProjectFolder, names: Sequence[str], run: Runner, *, count: int, out: Path | None, unlabelled: bool
+    folder: ProjectFolder, asked: SimilarRequest, run: Runner, out: Path | None = None
 ) -> list[SimilarImage]:
-    """Returns the images most like those named, the most alike first. `unlabelled` leaves out the open batch too."""
-    if count < 1 or not names:
+    """Returns images like those named: the most promising one of each other patient first."""
+    if asked.count < 1 or not asked.names:
         raise UserError("Give at least one image, and a count of at least 1.")
     check_output(folder, out, ".csv")
     with folder.locked():
         state = run.uncached(update_project, folder)
-        examples = [find_example(state, name) for name in names]
-        among = state.pool_beyond_batch if unlabelled else [*state.pool, *state.training]
-        nearest = Explorer(ProjectModel.fit(state, run)).most_like(examples, among, count)
+        examples = [find_example(state, name) for name in asked.names]
+        listable = state.pool_beyond_batch if asked.unlabelled else [*state.pool, *state.training]
+        among = narrowed(state, asked.where, listable)
+        warn_of_denials(state, asked.where)
+        named = [example.key for example in examples if example.key]
+        model = ProjectModel.fit(state, run, also=[*among, *named], whole=not asked.where)
+        nearest = find_like(Explorer(model), examples, among, asked.count)
     labels = {key: annotation.label for key, annotation in state.training.items()}
     rows = [
         SimilarImage(path=state.items[key].path, similarity=round(cosine, 4), id=key, label=labels.get(key, ""))

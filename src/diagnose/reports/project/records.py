@@ -82,6 +82,7 @@ class StatusFigures(TypedDict):
     near_duplicates: int
     labels_per_class: dict[str, int]
     untouched_drafts: int
+    hunt: dict[str, str | int] | None  # the tally of the one that is running
     suggestions: dict[str, int]  # on how many items each source has spoken
     trust: dict[str, SourceTrust]  # of the newest model, in the sources that have not changed since
     id_remaining: int | None

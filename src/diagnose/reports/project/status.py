@@ -7,6 +7,7 @@ from diagnose.evaluation.gate_scores import gate_warnings
 from diagnose.problems.parts.scores import Evaluation
 from diagnose.project.batches import RoundRecord
 from diagnose.project.evidence import NO_COUNT, supports_id_count
+from diagnose.project.hunting.tally import HuntTally, hunt_warnings
 from diagnose.project.sampling.progress import embedding_status
 from diagnose.project.state import State
 from diagnose.project.storage.git import is_on_branch
@@ -19,6 +20,7 @@ from diagnose.reports.project.counts import (
     new_patients,
     places,
 )
+from diagnose.reports.project.hunts import hunt_steps, with_rare_classes
 from diagnose.reports.project.plan import plan_status
 from diagnose.reports.project.records import ProjectStatus, RoundRow, ScoredModel, StatusFigures, Verdict
 from diagnose.reports.project.verdict import DRAW, GO_ON, Judge
@@ -33,9 +35,10 @@ def summarize(state: State, wanted: Outlook | None = None) -> ProjectStatus:
     """
     figures = _figures(state)
     verdict = Judge(figures, state.settings.scoring, state.settings.budget, wanted).decide()
+    verdict = with_rare_classes(verdict, state, figures)
     cautions = _cautions(state, figures, verdict)
     if is_on_branch(state.folder.root):
-        advice = _steps(state, figures, verdict) + cautions
+        advice = _steps(state, figures, verdict) + hunt_steps(state, figures) + cautions
     else:
         advice = [f"{_NOT_ON_A_BRANCH} `git switch {state.folder.history.main_branch()}` goes back."]
     return {**figures, "verdict": verdict, "advice": advice, "cautions": cautions}
@@ -70,6 +73,7 @@ def _figures(state: State) -> StatusFigures:
         "near_duplicates": sum(len(group) - 1 for group in state.copies),
         "labels_per_class": scoring.count_labels(trained_on),
         "untouched_drafts": sum(label.is_untouched for label in state.labels.values()),
+        "hunt": HuntTally.of(state, state.hunt)._asdict() if state.hunt else None,
         "suggestions": count_suggestions(state),
         "trust": trust_by_name(state, evaluation),
         "id_remaining": id_remaining(state),
@@ -177,10 +181,11 @@ def _cautions(state: State, figures: StatusFigures, verdict: Verdict) -> list[st
         cautions.append(f"Near-duplicates of {pictures} have labels that differ. The audit shows them.")
     if figures["untouched_drafts"]:
         cautions.append(
-            f"For {settings.counted(figures['untouched_drafts'])}, the label is the model's draft, accepted unchanged. "
-            "Scores against those flatter the model."
+            f"For {settings.counted(figures['untouched_drafts'])}, the label is a draft, accepted unchanged. "
+            "Scores against those flatter whatever drew it."
         )
     cautions += settings.scoring.label_warnings([name for name, count in counts.items() if count])
+    cautions += hunt_warnings(state)
     if figures["evaluation"]:
         cautions += settings.scoring.score_warnings(figures["evaluation"])
     if figures["evaluation"] and "gate" in figures["evaluation"]:

@@ -11,7 +11,7 @@ from diagnose.selection.hunting.likeness import Likeness, junk_slope
 PIXELS = "the pixels"
 _TRUST_IN_PIXELS = 0.6  # at first
 _LEAST_TRUST = 0.05  # in them, since there may be nothing else to go by
-_NOVELTY = 4.0  # the log lift that a difference of 1 in the cosine to the nearest label is worth
+_NOVELTY = 2.0  # the log lift that a difference of 1 in the cosine to the nearest label is worth
 _LEAST_USABLE = 0.02
 _BLOCK = 4096  # rows of features
 _MOST_EXPLORED = 2500  # candidates, each of which is compared with every label and pick
