@@ -17,6 +17,8 @@ ON_CLASSES = "The figures below are on which classes an image has, and whether i
 
 
 class DrawnScoring(PerClassScoring[Items, ClassScores]):
+    labels_hold_many = True
+
     def score_drafts(self, labels: Sequence[Annotation]) -> DraftScore:
         corrected = [label.draft_dice for label in labels if label.draft_dice is not None and not label.is_untouched]
         return {"draft_dice": fmean(corrected) if corrected else None}

@@ -132,6 +132,7 @@ class Scoring(ABC, Generic[Items, Scores]):
     unscored_reason: ClassVar[str] = ""  # the verdict's, where there are labels but only a report cross-validates
     unscored_advice: ClassVar[str] = ""  # how to get a score then
     cross_validation_note: ClassVar[str] = ""
+    labels_hold_many: ClassVar[bool] = False  # things of one class, which `count_labels` counts once
     draft_figure: ClassVar[str] = ""  # the name of what `score_drafts` gives
     group_legend: ClassVar[Sequence[str]] = ()  # what the `group_figures` mean
 

@@ -27,7 +27,7 @@ _ON_INTERVALS = "In brackets: where the true figure lies, with 95% confidence."
 
 def status_lines(status: ProjectStatus, scoring: Scoring, folder: str) -> list[str]:
     """Returns what `status` prints. Its commands name the project's `folder`, so that they run as printed."""
-    blocks: list[Text] = ["\n".join(_count_lines(status))]
+    blocks: list[Text] = ["\n".join(_count_lines(status, scoring))]
     if status["rounds"]:
         blocks.append(history_table(status["rounds"], scoring))
     lines = as_lines([*blocks, *score_section(status, scoring)])
@@ -35,11 +35,12 @@ def status_lines(status: ProjectStatus, scoring: Scoring, folder: str) -> list[s
     return [*map(name_folder, lines), "", verdict_line(status["verdict"], folder), *map(name_folder, status["advice"])]
 
 
-def _count_lines(status: ProjectStatus) -> list[str]:
+def _count_lines(status: ProjectStatus, scoring: Scoring) -> list[str]:
     nouns = nouns_of(status)
+    labels = ", ".join(f"{name} {count}" for name, count in status["labels_per_class"].items())
     lines = [
         f"Round {status['round']}. {counts_line(status['counts'], status['pool_in_batch'], nouns)}",
-        "Labels: " + ", ".join(f"{name} {count}" for name, count in status["labels_per_class"].items()),
+        f"Labels: {labels}" + (f" (the {nouns[1]} that have each)" if scoring.labels_hold_many else ""),
     ]
     if status["suggestions"]:
         lines.append(suggestions_line(status))
