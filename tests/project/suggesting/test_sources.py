@@ -52,8 +52,8 @@ def test_a_suggestion_is_no_label(clinic):
     assert tree(clinic.folder / "after") == tree(clinic.folder / "before")
     state = State(ProjectFolder(clinic.project))
     assert "site" in state.columns and "confidence" not in state.columns
-    assert len(state.pool) == 75 - 9
-    batch = project.next(holdout=3)
+    assert len(state.pool) == 75 - 9 and len(project.next()) == 6
+    batch = project.next(holdout=3, force=True)
     assert len(batch) == 9 and not any(batch["label"]) and not State(ProjectFolder(clinic.project)).test
 
 

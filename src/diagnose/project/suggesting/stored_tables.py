@@ -33,8 +33,9 @@ class SuggestionTable:
     numbers: np.ndarray  # (rows, 2 + classes): the confidence, `p_id` and the probabilities. NaN where there is none
 
     def answer(self, code: int) -> Annotation:
-        fields = self.answers[code].items()
-        return _BLANK._replace(**{name: tuple(value) if isinstance(value, list) else value for name, value in fields})
+        stored = self.answers[code].items()
+        fields: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in stored}
+        return _BLANK._replace(**fields)
 
     def numbers_in(self, row: int) -> tuple[float | None, float | None, dict[str, float]]:
         """Returns the row's confidence, `p_id` and probabilities."""
@@ -56,7 +57,7 @@ def packed_table(suggestions: Sequence[Suggestion]) -> PackedAnswer:
         numbers.append([suggestion.confidence, suggestion.p_id, *map(suggestion.probabilities.get, classes)])
     answers = [{name: value for name, value in zip(_OF_AN_ANSWER, fields, strict=True) if value} for fields in distinct]
     header = {"version": TABLE_FORMAT, "ids": [each.id for each in ordered], "answers": answers, "classes": classes}
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         "header": np.frombuffer(json.dumps(header, separators=(",", ":")).encode(), np.uint8),
         "codes": np.array(codes, np.int32),
         "numbers": np.array(numbers, np.float32).reshape(len(ordered), 2 + len(classes)),

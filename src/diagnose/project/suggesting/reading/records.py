@@ -83,7 +83,7 @@ def _flattened(row: Mapping[Any, object]) -> dict[str, object]:
 
 
 def _text(value: object, no_finding: str) -> str:
-    if isinstance(value, Iterable) and not isinstance(value, str | Mapping) and getattr(value, "ndim", 1):
+    if isinstance(value, Iterable) and not isinstance(value, str | Mapping) and getattr(value, "ndim", 1) > 0:
         return BAR.join(map(str, value)) or no_finding
     is_missing = value is None or (isinstance(value, float) and math.isnan(value)) or str(value) in ("<NA>", "NaT")
     return "" if is_missing else clean(str(value))

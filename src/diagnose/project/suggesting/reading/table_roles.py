@@ -11,8 +11,8 @@ from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.label_rows import YES_NO, ImportOptions
 from diagnose.project.suggesting.reading.chances import as_number
 
-PREDICTION_NAMES = ("prediction", "predicted", "pred", "y_pred", "suggestion", "suggested")
-PREDICTION_NAMES += tuple(f"{how}_{what}" for how in ("predicted", "pred", "model") for what in ("label", "class"))
+_PREDICTED_WHAT = [f"{how}_{what}" for how in ("predicted", "pred", "model") for what in ("label", "class", "value")]
+PREDICTION_NAMES = ("prediction", "predicted", "pred", "y_pred", "suggestion", "suggested", *_PREDICTED_WHAT)
 CONFIDENCE_NAMES = ("confidence", "conf", "certainty")
 _VAGUE_NAMES = ("probability", "prob", "proba", "score")  # of the label, or else of one class
 _OF_A_CLASS = re.compile(r"(?:probability|proba|prob)\s*[:(\[_ .]\s*(?P<name>.+)", re.IGNORECASE)
