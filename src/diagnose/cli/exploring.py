@@ -12,6 +12,7 @@ from diagnose.base.errors import UserError
 from diagnose.cli import options, running
 from diagnose.cli.output import say, say_lines, say_table, showing_progress
 from diagnose.cli.projects import say_batch
+from diagnose.learning.encoders.names import costs_nothing
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.reports import messages
@@ -107,6 +108,8 @@ def encoders(
         if is_change:
             learner = change_encoder(folder, use, input_size, machine)
             folder.link(weights=weights_dir)
+            if costs_nothing(learner.encoder_name):
+                return say(f"The encoder is {use}, which the project calls {learner.encoder_name}.")
             size = learner.size(min(folder.settings.input_sizes))
             return say(f"The encoder is {learner.encoder_name} at {size} px. The next round looks at every image anew.")
         tried = options.split_list(",".join(names or []))
@@ -125,11 +128,12 @@ def _say_comparison(comparison: "EncoderComparison", project: Path) -> None:
     if advised is present:
         return say("Advice: keep the present encoder. No other is surely better on these labels.")
     name, size = advised["encoder"], advised["input_size"]
-    say(f"Advice: diagnose encoders {messages.quoted(project)} --use {shlex.quote(name)} --input-size {size}")
+    sized = f" --input-size {size}" if size else ""
+    say(f"Advice: diagnose encoders {messages.quoted(project)} --use {shlex.quote(name)}{sized}")
 
 
 def _cells(row: "EncoderRow", trial: "ModelTrial", *, is_present: bool) -> list[object]:
     score = trial.metric.with_interval(row.get("balanced_accuracy") or row.get("score"))
     gain = "" if is_present else trial.gain_text(row["gain"] or [])
     time = f"{max(row['seconds'], 1):.0f} s" if row["seconds"] < 120 else f"{row['seconds'] / 60:,.0f} min"
-    return [row["encoder"], row["input_size"], score, gain, time]
+    return [row["encoder"], row["input_size"] or "", score, gain, time]

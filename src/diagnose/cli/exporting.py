@@ -49,6 +49,9 @@ def predict(
     outline_ood: Annotated[
         bool, Option("--outline-ood", help="Give masks or boxes to the images that are labelled ood, too.")
     ] = False,
+    embeddings: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Those of these images, if the project runs on your own.")
+    ] = None,
 ) -> None:
     """Label or outline a folder, with a confidence and a probability of being ID."""
     source, machine = open_source(project), options.machine(device, None, weights_dir)
@@ -66,6 +69,7 @@ def predict(
             train=train,
             sensitivity=sensitivity,
             studies=studies,
+            embeddings=embeddings or (),
         )
     say_lines(table.notes)
     _say_summary(table, request)

@@ -6,6 +6,7 @@ Simulations and projects both run it, on either runner, and then record it in th
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import wraps
+from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
@@ -86,13 +87,18 @@ class Pipeline:
         seed: int,
         pooling: Sequence[Pooling] = (),
         all_parts: AllParts | None = None,
+        embeddings: Path | None = None,
     ) -> Self:
-        """Finds the encoder and computes the corpus's features, and returns the pipeline that uses them."""
+        """Finds the encoder and computes the corpus's features, and returns the pipeline that uses them.
+
+        `embeddings` is the folder with a project's copies of those that its user gave.
+        """
         learner = learner.changed(precision=resolve_precision(learner.precision, run.device))
         pipeline = cls(run, run.put(corpus), answers, head, learner, seed, images, keyed_images(images, corpus.ids))
         if learner.pretrained:
             size = learner.size(images.natural_size)
             pretrained = Pretrained.find(learner.encoder_name, size, run.weights_dir, learner.grid)
+            pretrained = pretrained.with_embeddings(embeddings)
             pipeline.pretrained, pipeline.all_parts = replace(pretrained, pooling=tuple(pooling)), all_parts
         if pipeline.pretrained and not all_parts:
             run.spread_features(images, corpus.ids, pipeline.pretrained)

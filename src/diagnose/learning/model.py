@@ -16,9 +16,9 @@ from diagnose.imaging.ids import id_list, positions
 from diagnose.learning.cases.features import PartCache
 from diagnose.learning.cases.network import CaseLayer, CaseNetwork
 from diagnose.learning.encoders.architectures import make_encoder
-from diagnose.learning.encoders.encoder import Encoder
+from diagnose.learning.encoders.encoder import Encoder, NoEncoder
 from diagnose.learning.encoders.features import Features
-from diagnose.learning.encoders.names import Kind, OverParts, Pooling, kind_of, parts_of
+from diagnose.learning.encoders.names import Kind, OverParts, Pooling, embeddings_in, kind_of, parts_of
 from diagnose.learning.encoders.weights import Blueprints, Pretrained
 from diagnose.learning.linear import ABSENT_LOGIT
 from diagnose.learning.networks import (
@@ -71,8 +71,15 @@ class Model(TrainedNetwork):
         return model.with_last_layer(LinearWeights(weight, bias))
 
     @property
+    def on_embeddings(self) -> bool:
+        """Whether it answers from embeddings that the user gave, and so on no image that they lack."""
+        return bool(embeddings_in(self.encoder))
+
+    @property
     def needs_code(self) -> bool:
         """Whether its encoder can be built only from files of the user's or of the hub's."""
+        if self.on_embeddings:
+            return True
         names = parts_of(self.encoder)
         blueprints = self.blueprints or [None] * len(names)
         return self.learner != "scratch" and any(
@@ -101,11 +108,15 @@ class Model(TrainedNetwork):
 
     def load(self, weights_dir: Path | None) -> Network:
         """Returns the network, and finds on this machine whatever the model lacks of its encoder."""
-        if self.holds_encoder and not self.needs_code:
+        if self.on_embeddings or (self.holds_encoder and not self.needs_code):
             return self.network()
+        return self.network(self.find_encoder(weights_dir))
+
+    def find_encoder(self, weights_dir: Path | None) -> Pretrained:
+        """Returns the very weights that it was trained on."""
         pretrained = Pretrained.find(self.encoder, self.input_size, weights_dir)
         if pretrained.digest == self.encoder_digest:
-            return self.network(pretrained)
+            return pretrained
         message = (
             f"{pretrained.path} is not the file that this model was trained on. Name its folder with --weights-dir."
         )
@@ -114,6 +125,8 @@ class Model(TrainedNetwork):
         raise UserError(message)
 
     def network(self, pretrained: Pretrained | None = None) -> Network:
+        if self.on_embeddings:
+            return self.on(NoEncoder(len(self.weights["head.mean"])))
         return self.on(make_encoder(self.encoder, self.input_size, pretrained, self.blueprints))
 
     def on(self, encoder: Encoder) -> Network:

@@ -11,7 +11,16 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from diagnose.base.config import Settings, distinct, listed
 from diagnose.imaging.reading import Reading
-from diagnose.learning.encoders.names import BEST, DEFAULT_PRETRAINED, DINO, LARGE_DINO, OverParts, Pooling, normal_name
+from diagnose.learning.encoders.names import (
+    BEST,
+    DEFAULT_PRETRAINED,
+    DINO,
+    LARGE_DINO,
+    OverParts,
+    Pooling,
+    costs_nothing,
+    normal_name,
+)
 from diagnose.learning.settings import ENCODER_HELP, LearnerSettings
 
 FEWEST_LABELS = 50  # fewer cannot tell two plans apart
@@ -56,6 +65,8 @@ class Plan:
         return of_pool.changed(encoder=self.encoder, input_size=self.input_size, **changes)
 
     def __str__(self) -> str:
+        if costs_nothing(self.encoder):
+            return f"a linear head on {self.encoder}"
         encoder = f"{self.encoder} at {self.input_size} px, {'fine-tuned' if self.finetune else 'frozen'}"
         parts = f", and over all parts by {', '.join(self.over_parts)}" if self.over_parts else ""
         return f"{encoder}, pooled by {', '.join(self.pooling)}{parts}"
@@ -96,6 +107,8 @@ class Budget:
 
 def first_plan(learner: LearnerSettings, fixed: PlanSettings, labels: int, reading: Reading = Reading()) -> Plan:
     """Returns the plan that stands until the labels show a dearer one to be better."""
+    if learner.on_embeddings:  # which have no maps and no parts
+        return Plan(learner.encoder_name, learner.size(0), ["mean"])
     poolings = [pooling for pooling in get_args(Pooling) if pooling != "cells" or labels <= MOST_FOR_CELLS]
     over_parts: list[OverParts] = []
     if reading.has_parts and not fixed.finetune:
@@ -113,6 +126,8 @@ def first_plan(learner: LearnerSettings, fixed: PlanSettings, labels: int, readi
 
 def open_changes(learner: LearnerSettings, fixed: PlanSettings) -> list[Change]:
     """Returns what the labels may change, the cheapest first. What the user chose for the learner is fixed too."""
+    if learner.on_embeddings:
+        return []
     own_encoder = None if learner.encoder == BEST else learner.encoder
     settings: dict[Change, object] = {
         "input_size": fixed.input_size or learner.input_size,

@@ -7,10 +7,11 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_
 from pydantic_core import InitErrorDetails
 
 from diagnose.base.config import Settings, listed
-from diagnose.learning.encoders.names import DEFAULT_PRETRAINED, SCRATCH_WIDTHS, UNTRAINED, normal_name
+from diagnose.learning.encoders.names import DEFAULT_PRETRAINED, SCRATCH_WIDTHS, UNTRAINED, embeddings_in, normal_name
 
 ENCODER_HELP = (
     "A timm name, a Hugging Face repository, a folder or file.py:function, or several joined by +. "
+    "For a project, also a file of your own embeddings: npy, npz, Parquet or safetensors. "
     "For scratch, resnet18 or resnet18-small."
 )
 
@@ -160,6 +161,8 @@ class LearnerSettings(TrainingSettings):
             raise ValueError("vat_lambda and augment need the learner scratch or finetune: probe trains no encoder")
         if self.name == "scratch" and (self.pseudo_labels or self.grid > 1):
             raise ValueError("pseudo_labels and grid need the learner probe or finetune")
+        if self.on_embeddings and (self.name != "probe" or self.grid > 1):
+            raise ValueError("embeddings hold no network to fine-tune and no maps for a grid. Use the learner probe")
         if self.cuda_graph and (self.name != "scratch" or self.uses_vat):
             raise ValueError("cuda_graph needs the learner scratch, without vat_lambda")
         return self
@@ -177,6 +180,11 @@ class LearnerSettings(TrainingSettings):
     @property
     def pretrained(self) -> bool:
         return self.name != "scratch"
+
+    @property
+    def on_embeddings(self) -> bool:
+        """Whether the user's own embeddings are its encoder, or a part of it."""
+        return bool(embeddings_in(self.encoder_name))
 
     def without_pool(self) -> Self:
         """Returns the cheapest learner on the same encoder that needs no pool, for finding the likely-ID images."""

@@ -39,8 +39,10 @@ class GatedNetwork(nn.Module):
         network = self.network
         if isinstance(network, CaseNetwork) or self.gate.network.encoder is not network.encoder:
             return self.predictions(network(as_input(images))), self.gate(images)
-        maps = network.encoder(as_input(images))
-        return self.predictions(network.head(maps)), self.gate.on_maps(maps)
+        return self.on_maps(network.encoder(as_input(images)))
+
+    def on_maps(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
+        return self.predictions(self.network.head(maps)), self.gate.on_maps(maps)
 
     def halves(self) -> tuple[nn.Module, nn.Module]:
         """Returns what describes the pictures of a whole case, and what pools the descriptions into an answer."""

@@ -290,11 +290,14 @@ class Project:
         dicom_seg: bool = False,
         outline_ood: bool = False,
         studies: Place | None = None,
+        embeddings: Place | Sequence[Place] = (),
     ) -> pd.DataFrame:
         """Returns the model's answer for each image. `out` is a table to write, or a folder for masks.
 
         `sensitivity`, such as `{"covid": 0.95}`, is the share of a class that the labels are to find.
+        `embeddings` is the file of these images' own, for a project that runs on embeddings.
         """
+        files = [embeddings] if isinstance(embeddings, str | os.PathLike) else embeddings
         request = OutputRequest(_path(out) if out else None, dicom_seg, outline_ood)
         table = predict_images(
             self._folder,
@@ -305,6 +308,7 @@ class Project:
             train=self._train,
             sensitivity=sensitivity,
             studies=_path(studies) if studies else None,
+            embeddings=list(map(_path, files)),
         )
         for line in threshold_lines(table.model):
             announce(line)

@@ -196,6 +196,7 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
     _check_options(options)
     salt = marker.read_text() if marker.exists() else secrets.token_hex(16)
     folder = ProjectFolder(root, options.project_settings(salt))
+    choice.check_size(folder.settings.learner.encoder_name, options.input_size)
     for table in filter(None, (options.labels, options.test_labels)):
         if not table.exists():
             raise UserError(f"There is no file {table}.")
@@ -205,6 +206,7 @@ def create_project(root: Path, options: InitOptions) -> tuple[State, list[str]]:
         study_notes = _take_in_studies(folder, options)
         folder.scan()
         _check_channels(State(folder))
+        _take_in_embeddings(folder)
         files, labels, tests = _plan_imports(State(folder), options)
         encoder_notes = _choose_encoder(folder)
         _write_files(folder)
@@ -268,6 +270,15 @@ def _take_in_studies(folder: ProjectFolder, options: InitOptions) -> list[str]:
     return [
         f"The column {column!r} joins the views. Give `predict`, and `link` in a clone, such a table with --studies."
     ]
+
+
+def _take_in_embeddings(folder: ProjectFolder) -> None:
+    """Puts a name into the settings in place of any file of embeddings, and matches its rows to the images."""
+    if folder.settings.learner.on_embeddings:
+        from diagnose.project.embeddings.taking_in import update_embeddings, without_files  # which imports NumPy
+
+        folder.given_settings = folder.settings.changed(learner=without_files(folder, folder.settings.learner))
+        update_embeddings(State(folder), folder.settings.learner.encoder_name)
 
 
 def _choose_encoder(folder: ProjectFolder) -> list[str]:

@@ -20,6 +20,7 @@ from diagnose.learning.settings import LearnerSettings
 from diagnose.problems.parts.model import Modelling
 from diagnose.problems.parts.scores import Evaluation, ScoredItems
 from diagnose.problems.stored_model import StoredModel
+from diagnose.project.embeddings.places import copies_root
 from diagnose.project.evidence import supports_id_count
 from diagnose.project.examples import answers_of, corpus_of, head_of, patients_of
 from diagnose.project.folder import ProjectFolder
@@ -72,7 +73,10 @@ class ProjectModel:
         images = thumbnails_of(state, learner.size(THUMBNAIL_FOR_SCRATCH))
         corpus, answers, head = corpus_of(state, seen), answers_of(state, state.training), head_of(state)
         encode_labels_first(state, run)
-        pipeline = Pipeline.prepare(run, images, corpus, answers, head=head, learner=learner, seed=seed)
+        copies = copies_root(state.folder)
+        pipeline = Pipeline.prepare(
+            run, images, corpus, answers, head=head, learner=learner, seed=seed, embeddings=copies
+        )
         return cls(state, pipeline, seen, final=final)
 
     @classmethod
@@ -296,7 +300,7 @@ class ProjectModel:
 
     def unbiased_logits(self, keys: Iterable[str]) -> dict[str, np.ndarray]:
         """Returns each item's logits by a model that saw no label of its patient, where such a model can be had."""
-        present = sorted(self.state.items.keys() & set(keys)) if self.has_id_label else []
+        present = sorted(self.state.items.keys() & set(keys) - self.state.unembedded) if self.has_id_label else []
         with self.state.folder.locked():  # a report asks after the training, and the thumbnails must stay meanwhile
             logits = self._unbiased(self.pipeline, present)
             usable = [key for key, row in logits.items() if not self.head.is_ood(row[None])]

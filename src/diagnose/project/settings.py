@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from diagnose.imaging.archives.archive import PacsFilter
 from diagnose.imaging.reading import CT_WINDOWS, DEFAULT_SLICES, DEFAULT_TILE_MICRONS, Reading
 from diagnose.jobs import Seed, StrategyName
-from diagnose.learning.encoders.names import DEFAULT_CLICK_MODEL, normal_name
+from diagnose.learning.encoders.names import DEFAULT_CLICK_MODEL, embeddings_in, normal_name
 from diagnose.learning.plan import PlanSettings
 from diagnose.problems.parts.scheme import ProblemSettings
 from diagnose.problems.problem import Problem
@@ -102,11 +102,21 @@ class ProjectSettings(ProblemSettings):
                 )
                 raise ValueError(f"{subject} --unit {' or '.join(units)}")
         self.problem.answers.check_settings(self)
+        self._check_embeddings()
         if not self.is_default("plan") and not self.is_planned:
             raise ValueError("plan needs the plain learner probe and no final_learner, and serves no drawn answers")
         if self.plan.input_size and self.plan.input_size < self.learner.size(0):
             raise ValueError(f"plan.input_size must be at least the learner's, which is {self.learner.size(0)}")
         return self
+
+    def _check_embeddings(self) -> None:
+        others = (self.plan.encoder, self.final_learner and self.final_learner.encoder)
+        if any(embeddings_in(name) for name in others if name):
+            raise ValueError("embeddings can be only the learner's encoder, and not the plan's or final_learner's")
+        if self.learner.on_embeddings and self.problem.answers.scored_learner:
+            raise ValueError("embeddings have no places, so they cannot draft masks or boxes. Name a network instead")
+        if self.learner.on_embeddings and not self.is_default("plan"):
+            raise ValueError("embeddings have no maps or input size to plan. Take plan out of params.yaml")
 
     @property
     def is_planned(self) -> bool:

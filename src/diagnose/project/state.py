@@ -20,6 +20,7 @@ from diagnose.problems.parts.suggestions import Suggestion, Suggestions
 from diagnose.project.batches import HOLDOUT, HUNT, SEARCH, Pick, RoundRecord, SeenRecord
 from diagnose.project.columns.values import Columns
 from diagnose.project.drafts import read_drafts, shown_drafts, store_drafts
+from diagnose.project.embeddings.places import lacking_embeddings
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.hunting.hunts import Hunt, running_hunt
 from diagnose.project.labels import derive_labels, derive_reads, has_majority, read_class_history, record_lists
@@ -230,7 +231,12 @@ class State:
     @cached_property
     def corpus(self) -> list[str]:
         """What may be trained on or picked. All training, in any command, gets its examples from here."""
-        return sorted(self.items.keys() - self.split.barred)
+        return sorted(self.items.keys() - self.split.barred - self.unembedded)
+
+    @cached_property
+    def unembedded(self) -> set[str]:
+        """Items that the project's file of embeddings lacks. No model sees them, and their labels wait."""
+        return lacking_embeddings(self.folder, self.items.keys(), self.settings.learner.encoder_name)
 
     @cached_property
     def training(self) -> dict[str, Annotation]:
@@ -262,7 +268,7 @@ class State:
     @cached_property
     def test_with_junk(self) -> dict[str, Annotation]:
         """The test images that are present, and have a majority or a settled label."""
-        present = sorted(self.split.test & self.labels.keys() & self.items.keys() - self.unusable)
+        present = sorted(self.split.test & self.labels.keys() & self.items.keys() - self.unusable - self.unembedded)
         to_come = {pick.id: self.reads_missing(pick.id) for pick in self.batch}
         sure = [key for key in present if has_majority(self.reads[key], self.rules, to_come.get(key, 0))]
         return {key: self.labels[key] for key in sure if self.labels[key].label != SKIP}
@@ -281,7 +287,7 @@ class State:
         offered = {pick.id for pick in self.batch} if self.copies else set()
         spare: set[str] = set()
         for group in self.copies:
-            chosen = max(group, key=lambda key: (key in self.reads, key in offered))
+            chosen = max(group, key=lambda key: (key in self.reads, key in offered, key not in self.unembedded))
             spare.update(key for key in group if key != chosen and key not in self.reads)
         return spare
 

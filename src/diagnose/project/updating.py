@@ -27,6 +27,7 @@ def update_project(folder: ProjectFolder, *, strict: bool = False) -> State:
         read = folder.scan()
         state = record_split(folder)
     require_keys(folder)
+    state = _with_embeddings(state)
     folder.remember_paths([*state.reads, *(pick.id for pick in state.batch)])
     if read:
         announce(f"Read {counted(read, 'new or changed file')}.")
@@ -43,6 +44,16 @@ def update_project(folder: ProjectFolder, *, strict: bool = False) -> State:
     if state.pending:
         write_batch_files(state)
     return state
+
+
+def _with_embeddings(state: State) -> State:
+    """Returns the state with the user's own embeddings, if it has any, as their files are now."""
+    if not state.settings.learner.on_embeddings:
+        return state
+    from diagnose.project.embeddings.taking_in import update_embeddings  # which imports NumPy
+
+    update_embeddings(state, state.settings.learner.encoder_name)
+    return State(state.folder)
 
 
 def pull(folder: ProjectFolder, *, strict: bool = False) -> State:

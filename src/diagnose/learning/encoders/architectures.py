@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from diagnose.base.errors import UserError
 from diagnose.learning.encoders.dinov2 import Dinov2, is_usual_dinov2
 from diagnose.learning.encoders.encoder import DenseEncoder, Encoder, JoinedEncoder, ResNet18, TimmEncoder
 from diagnose.learning.encoders.hugging_face import HuggingFaceEncoder
@@ -9,7 +10,7 @@ from diagnose.learning.encoders.names import DEFAULT_PRETRAINED, SCRATCH_WIDTHS,
 from diagnose.learning.encoders.own import OwnEncoder
 from diagnose.learning.encoders.repositories import Blueprint
 from diagnose.learning.encoders.resnet import ImageNetResNet
-from diagnose.learning.encoders.weights import Blueprints, Pretrained
+from diagnose.learning.encoders.weights import ONLY_FOR_PROJECTS, Blueprints, Pretrained
 
 
 def make_encoder(
@@ -29,6 +30,8 @@ def make_encoder(
 
 def _make_part(name: str, size: int, pretrained: Pretrained | None, blueprint: Blueprint | None) -> Encoder:
     kind = kind_of(name)
+    if kind is Kind.EMBEDDINGS:
+        raise UserError(ONLY_FOR_PROJECTS)
     if pretrained is None and kind is not Kind.TIMM and blueprint is None:
         pretrained = Pretrained.find(name, size)
     path = pretrained.path if pretrained else None

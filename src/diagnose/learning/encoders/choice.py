@@ -4,7 +4,16 @@ from pathlib import Path
 
 from diagnose.base.environment import offline
 from diagnose.base.errors import UserError
-from diagnose.learning.encoders.names import BEST, DEFAULT_PRETRAINED, Kind, anchored, kind_of, parts_of
+from diagnose.learning.encoders.names import (
+    BEST,
+    DEFAULT_PRETRAINED,
+    Kind,
+    anchored,
+    costs_nothing,
+    is_file_of_embeddings,
+    kind_of,
+    parts_of,
+)
 from diagnose.learning.encoders.weights import Pretrained, check_timm_name, is_on_disk, weights_folder
 from diagnose.learning.settings import LearnerSettings
 
@@ -49,19 +58,29 @@ def _has_best(weights_dir: Path | None) -> bool:
     return True
 
 
+def check_size(encoder: str, size: int | None) -> None:
+    """Refuses an input size that the user has just asked for, if it would change nothing."""
+    if size is not None and costs_nothing(encoder):
+        raise UserError("Embeddings are looked up and not computed, so they have no input size. Leave it out.")
+
+
 def checked(learner: LearnerSettings, weights_dir: Path | None) -> LearnerSettings:
-    """Builds a named encoder and shows it an image. Returns the settings with its whole name and paths.
+    """Builds a named encoder, or reads its embeddings. Returns the settings with its whole name and paths.
 
     A timm model can be tried without its weights, which may be brought later.
     """
     if not learner.pretrained or learner.encoder in (None, "small"):
         return learner
     from diagnose.learning.encoders.architectures import make_encoder
+    from diagnose.learning.encoders.embeddings.files import read_embeddings
     from diagnose.learning.encoders.encoder import TimmEncoder
 
     name, size = anchored(learner.encoder_name), learner.size(0)
     for part in parts_of(name):
-        if kind_of(part) is Kind.TIMM and not is_on_disk(part, weights_dir):
+        if kind_of(part) is Kind.EMBEDDINGS:
+            if is_file_of_embeddings(part):
+                read_embeddings(Path(part))
+        elif kind_of(part) is Kind.TIMM and not is_on_disk(part, weights_dir):
             check_timm_name(part)
             TimmEncoder(part, size)
         else:

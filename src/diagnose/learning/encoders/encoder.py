@@ -34,6 +34,17 @@ class Encoder(nn.Module):
         self.widths = [stage.shape[1] for stage in first]
 
 
+class NoEncoder(Encoder):
+    """Stands in a model on embeddings, whose head is handed its features as one stage without places."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.widths = [width]
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        raise UserError("This model runs on embeddings, and cannot look at pixels. Name an image that they cover.")
+
+
 class JoinedEncoder(Encoder):
     """The stages of several encoders, one after the other."""
 

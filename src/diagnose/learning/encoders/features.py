@@ -19,8 +19,9 @@ from diagnose.base.progress import working
 from diagnose.data.images import Images, versions
 from diagnose.imaging.ids import ID_DTYPE, id_list, positions
 from diagnose.learning.encoders.architectures import make_encoder
+from diagnose.learning.encoders.embeddings.lookup import GivenView
 from diagnose.learning.encoders.encoder import Encoder
-from diagnose.learning.encoders.names import Pooling
+from diagnose.learning.encoders.names import Kind, Pooling, kind_of
 from diagnose.learning.encoders.pooling import stage_means, views_of
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.networks import run_batches
@@ -51,18 +52,24 @@ class FeatureCache:
 
     def __init__(self, root: Path, pretrained: Pretrained, images: Images, device: torch.device) -> None:
         self.pretrained, self.images, self.device = pretrained, images, device
-        self._views_by_encoder = [
-            [_Shards(root, part, pooling, images, device) for pooling in pretrained.pooling or ("mean",)]
-            for part in pretrained.parts
-        ]
-        self._views = list(chain.from_iterable(self._views_by_encoder))
-        self.folder = self._views[0].folder
+        self._views: list[_Shards | GivenView] = []
+        self._views_by_network: dict[Pretrained, list[_Shards]] = {}
+        for part in pretrained.parts:
+            if kind_of(part.name) is Kind.EMBEDDINGS:
+                self._views.append(GivenView(Path(part.path)))
+            else:
+                views = [_Shards(root, part, pooling, images, device) for pooling in pretrained.pooling or ("mean",)]
+                self._views += views
+                self._views_by_network[part] = views
+        self._computed = list(chain.from_iterable(self._views_by_network.values()))
+        self.folder = self._computed[0].folder if self._computed else root.parent
 
     def missing(self, ids: np.ndarray) -> np.ndarray:
-        return _missing_from(self._views, ids)
+        """Returns those that a network has yet to look at."""
+        return _missing_from(self._computed, ids) if self._computed else ids[:0]
 
     def compute(self, ids: np.ndarray) -> None:
-        for part, views in zip(self.pretrained.parts, self._views_by_encoder, strict=True):
+        for part, views in self._views_by_network.items():
             new = _missing_from(views, ids)
             for start in range(0, len(new), SHARD_SIZE):
                 working(f"Computing features: {start:,} of {len(new):,} new images")

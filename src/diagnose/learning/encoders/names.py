@@ -1,5 +1,6 @@
 """What an encoder's name says about where it comes from."""
 
+import os
 import re
 from enum import Enum
 from pathlib import Path, PurePath
@@ -17,6 +18,9 @@ BEST = f"{DEFAULT_PRETRAINED}{JOIN}{DINO}"  # by benchmarks/encoders.py
 DEFAULT_CLICK_MODEL = "facebook/sam2.1-hiera-tiny"  # which outlines from a box or a click
 Pooling = Literal["mean", "centre", "cells", "max"]  # of an encoder's maps
 OverParts = Literal["mean", "max", "top"]  # how an item's parts are pooled: `top` is the best part by a learnt score
+EMBEDDINGS = "embeddings:"  # and 8 digits: what a project calls a file of embeddings, whose path stays on its machine
+_NAMED_EMBEDDINGS = re.compile(EMBEDDINGS + "[0-9a-f]{8}")
+_FILE_OF_EMBEDDINGS = re.compile(r".*\.(np[yz]|parquet|pq|safetensors|csv|tsv|h5|hdf5|pth?|pkl|pickle|feather)", re.I)
 _HUB_PREFIX = re.compile(r"^(https://huggingface\.co/|hf[-_]hub:|hf:)")
 _OWN = re.compile(r"(?P<module>.+\.py|[\w.]+):(?P<function>\w+)")
 
@@ -33,6 +37,8 @@ class Kind(Enum):
 
 def normal_name(name: str) -> str:
     """Returns the one spelling of a pretrained encoder's name. A page's address on the hub names its repository."""
+    if JOIN in name and is_file_of_embeddings(name) and os.path.exists(name):
+        raise UserError(f"{JOIN} joins encoders, so it cannot be in the path of {name}. Rename the file.")
     parts = [_HUB_PREFIX.sub("", part.strip()).rstrip("/").removeprefix("timm/") for part in name.split(JOIN)]
     if not all(parts):
         raise UserError(f"{name!r} names no encoder. Examples: {', '.join(kind.value for kind in Kind)}.")
@@ -47,7 +53,19 @@ def parts_of(name: str) -> list[str]:
     return name.split(JOIN)
 
 
+def is_file_of_embeddings(part: str) -> bool:
+    """Formats that are not read count too, so that their refusal can say which are."""
+    return bool(_FILE_OF_EMBEDDINGS.fullmatch(part))
+
+
+def embeddings_in(name: str) -> list[str]:
+    """Returns the parts of an encoder that are the user's own embeddings."""
+    return [part for part in parts_of(name) if kind_of(part) is Kind.EMBEDDINGS]
+
+
 def kind_of(part: str) -> Kind:
+    if _NAMED_EMBEDDINGS.fullmatch(part) or is_file_of_embeddings(part):
+        return Kind.EMBEDDINGS
     if _OWN.fullmatch(part):
         return Kind.OWN
     if PurePath(part).is_absolute() or part.startswith((".", "~")) or part.count("/") > 1:
@@ -63,7 +81,8 @@ def anchored(name: str) -> str:
     def whole(part: str) -> str:
         kind = kind_of(part)
         is_bare_folder = kind is Kind.TIMM and Path(part).is_dir() and not _is_of_timm(part)
-        is_path = kind is Kind.FOLDER or is_bare_folder or (kind is Kind.OWN and ".py:" in part)
+        is_file = is_file_of_embeddings(part) or (kind is Kind.OWN and ".py:" in part)
+        is_path = kind is Kind.FOLDER or is_bare_folder or is_file
         return str(Path(part).expanduser().absolute()) if is_path else part
 
     return JOIN.join(map(whole, parts_of(normal_name(name))))
@@ -77,7 +96,7 @@ def _is_of_timm(name: str) -> bool:
 
 def costs_nothing(name: str) -> bool:
     """Returns whether the features are all the user's own embeddings, which are looked up and not computed."""
-    return all(kind_of(part) is Kind.EMBEDDINGS for part in parts_of(name))
+    return embeddings_in(name) == parts_of(name)
 
 
 def without_folders(name: str) -> str:

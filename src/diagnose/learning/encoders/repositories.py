@@ -11,6 +11,7 @@ from diagnose.base.environment import offline
 from diagnose.base.errors import UserError
 from diagnose.base.files import replacing
 from diagnose.base.progress import announce
+from diagnose.learning.encoders.embeddings.kept import EmbeddingMarks
 from diagnose.learning.encoders.names import Kind, kind_of
 
 CONFIG, PREPROCESSING = "config.json", "preprocessor_config.json"
@@ -21,8 +22,9 @@ HubFile = dict[str, Any]  # the content of one of the hub's JSON files, which th
 
 
 class Blueprint(TypedDict, total=False):
-    """All that builds a network and prepares its input, apart from the weights. It has `timm`, or the other keys."""
+    """All that builds a network and prepares its input, but the weights. It has the keys of one kind."""
 
+    embeddings: EmbeddingMarks
     timm: HubFile
     config: HubFile
     preprocessing: HubFile

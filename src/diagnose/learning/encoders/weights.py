@@ -12,11 +12,13 @@ from diagnose.base.errors import UserError
 from diagnose.base.files import digest_file, digest_json, stamp, write
 from diagnose.base.progress import announce
 from diagnose.learning.encoders import repositories
+from diagnose.learning.encoders.embeddings.kept import KeptEmbeddings, folder_for, not_here
 from diagnose.learning.encoders.names import (
     DEFAULT_PRETRAINED,
     UNTRAINED,
     Kind,
     Pooling,
+    is_file_of_embeddings,
     kind_of,
     normal_name,
     parts_of,
@@ -25,6 +27,10 @@ from diagnose.learning.encoders.repositories import Blueprint, in_hub_cache
 
 _FILE = "model.safetensors"
 _SETTLED = 2  # seconds, within which a file could change again and keep its times
+ONLY_FOR_PROJECTS = (
+    "Embeddings hold no network, so they serve only as a project's own encoder. Name a network here, or give the file "
+    "to `diagnose init --encoder` or `diagnose encoders PROJECT --use`."
+)
 BLUEPRINT_VERSION = 2  # the input is as the image processor makes it; with no version, as the numbers in its file say
 Blueprints = list[Blueprint | None]  # one for each part of an encoder
 
@@ -41,6 +47,7 @@ class Pretrained:
     blueprint: Blueprint | None = field(default=None, compare=False)  # of a model from the hub or a folder
     joined: tuple["Pretrained", ...] = ()
     pooling: tuple[Pooling, ...] = ()
+    contents: str = ""  # a digest of the embeddings, once a project has given them. `digest` does not cover them
 
     @classmethod
     def find(cls, name: str, size: int, folder: Path | None = None, grid: int = 1) -> "Pretrained":
@@ -53,6 +60,10 @@ class Pretrained:
             parts = tuple(cls.find(part, size, folder, grid) for part in names)
             paths = " and ".join(part.path for part in parts)
             return cls(name, size, digest_json([part.digest for part in parts]), paths, grid, joined=parts)
+        if is_file_of_embeddings(name):
+            raise UserError(ONLY_FOR_PROJECTS)
+        if kind_of(name) is Kind.EMBEDDINGS:
+            return cls(name, size, name, "")
         if kind_of(name) is Kind.TIMM:
             path = locate_weights(name, folder)
             return cls(name, size, lasting_digest(path), str(path), grid)
@@ -69,6 +80,21 @@ class Pretrained:
             blueprint["version"] = BLUEPRINT_VERSION
         return cls(name, size, digest, str(path), grid, blueprint)
 
+    def with_embeddings(self, root: Path | None) -> "Pretrained":
+        """Returns the encoder with a project's copies of its embeddings, which lie in `root`."""
+        if self.joined:
+            parts = tuple(part.with_embeddings(root) for part in self.joined)
+            return replace(self, joined=parts, contents="".join(part.contents for part in parts))
+        if kind_of(self.name) is not Kind.EMBEDDINGS:
+            return self
+        if root is None:
+            raise UserError(ONLY_FOR_PROJECTS)
+        kept = KeptEmbeddings.in_folder(folder_for(root, self.name))
+        if kept is None:
+            raise not_here(self.name)
+        blueprint = Blueprint(embeddings=kept.record["marks"])
+        return replace(self, path=str(kept.matrix), contents=kept.record["contents"], blueprint=blueprint)
+
     @property
     def parts(self) -> tuple["Pretrained", ...]:
         return self.joined or (replace(self, pooling=()),)
@@ -81,7 +107,7 @@ class Pretrained:
 
     @property
     def key(self) -> str:
-        return f"{self.name}-{self.size}-{self.digest}-{self.grid}-{','.join(self.pooling)}"
+        return f"{self.name}-{self.size}-{self.digest}{self.contents}-{self.grid}-{','.join(self.pooling)}"
 
 
 def _has_code(blueprint: Blueprint | None) -> bool:
@@ -118,7 +144,7 @@ def is_on_disk(name: str, folder: Path | None = None) -> bool:
     def has(part: str) -> object:
         if kind_of(part) is Kind.TIMM:
             return _in_folder(folder, part, _FILE) if folder else in_hub_cache(f"timm/{part}", _FILE)
-        return kind_of(part) is Kind.OWN or repositories.on_disk(part, folder)
+        return kind_of(part) in (Kind.OWN, Kind.EMBEDDINGS) or repositories.on_disk(part, folder)
 
     return all(map(has, parts_of(name)))
 
@@ -175,6 +201,8 @@ def _from_hub(name: str) -> Path:
 def fetch_weights(name: str, folder: Path) -> Path:
     """Copies one encoder, and no joined ones, to where `Pretrained.find` looks in this folder. Returns the copy."""
     name = normal_name(name)
+    if kind_of(name) is Kind.EMBEDDINGS:
+        raise UserError(f"{name} stands for embeddings of your own, so there is nothing to fetch. Copy their file.")
     if kind_of(name) is Kind.OWN:
         raise UserError(f"{name} is code of your own. Copy its file into {folder}.")
     if kind_of(name) is not Kind.TIMM:

@@ -22,6 +22,7 @@ from diagnose.project.drift.comparison import KnownImages
 from diagnose.project.drift.fold_model import ImageSample, blind_to
 from diagnose.project.drift.new_images import NewImages, sampled
 from diagnose.project.drift.verdict import DriftComparison, DriftSummary
+from diagnose.project.embeddings import NOT_EMBEDDED
 from diagnose.project.model import ProjectModel
 from diagnose.project.patients import Patients
 from diagnose.project.pixels import previews_of, thumbnails_of
@@ -50,9 +51,11 @@ def judge_place(state: State, place: Place, run: Runner, studies: Path | None = 
     """Returns the drift of the images there that are not the project's own. The caller holds the project's lock."""
     if not can_judge(state):
         raise UserError(NO_MODEL)
-    own = _items_within(state, place)
+    own = [key for key in _items_within(state, place) if key not in state.unembedded]
     if own:
         return _judge_own(state, own, run)
+    if state.settings.learner.on_embeddings:
+        raise UserError(NOT_EMBEDDED.format(place))
     with tempfile.TemporaryDirectory(dir=state.folder.local) as scratch:
         found = NewImages.read(place, state, Path(scratch), studies)
         own = sorted(found.items.keys() & state.items.keys())

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NotRequired, TypedDict, cast
 
 import numpy as np
@@ -21,12 +22,23 @@ from diagnose.evaluation.trials import ModelTrial
 from diagnose.imaging.ids import id_list
 from diagnose.jobs import Machine
 from diagnose.learning.encoders.architectures import make_encoder
-from diagnose.learning.encoders.choice import checked
-from diagnose.learning.encoders.names import BEST, DEFAULT_PRETRAINED, DINO, anchored, parts_of
+from diagnose.learning.encoders.choice import check_size, checked
+from diagnose.learning.encoders.names import (
+    BEST,
+    DEFAULT_PRETRAINED,
+    DINO,
+    JOIN,
+    anchored,
+    costs_nothing,
+    embeddings_in,
+    parts_of,
+)
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.networks import batch_size
 from diagnose.learning.settings import LearnerSettings
 from diagnose.project.editing import changing
+from diagnose.project.embeddings.places import copies_root, lacking_embeddings
+from diagnose.project.embeddings.taking_in import update_embeddings, with_files, without_files
 from diagnose.project.examples import answers_of, head_of, patients_of
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.pixels import images_at
@@ -42,7 +54,7 @@ _REPEATS, _FOLDS = 3, 5
 
 class EncoderRow(TypedDict):
     encoder: str
-    input_size: int
+    input_size: int | None  # embeddings have none
     seconds: float  # that the whole pool would take
     balanced_accuracy: NotRequired[Estimate]  # or else `score`, as the trial says
     score: NotRequired[Estimate]
@@ -64,10 +76,14 @@ class EncoderComparison:
 
 def change_encoder(folder: ProjectFolder, name: str | None, size: int | None, machine: Machine) -> LearnerSettings:
     """Returns the learner that all later rounds have, in all clones. Labels and earlier rounds' models stay."""
-    learner = checked(
-        folder.settings.learner.changed(encoder=name, input_size=size), folder.machine(machine).weights_dir
-    )
+    learner = folder.settings.changed(learner=folder.settings.learner.changed(encoder=name, input_size=size)).learner
+    check_size(learner.encoder_name, size)
+    learner = checked(learner, folder.machine(machine).weights_dir)
     with changing(folder, "Change the encoder"):
+        learner = without_files(folder, learner)
+        if learner.on_embeddings and folder.place:
+            folder.scan()
+            update_embeddings(State(folder), learner.encoder_name)
         folder.change_settings(learner=learner)
     return learner
 
@@ -83,19 +99,21 @@ def compare_encoders(
         raise UserError("Encoders are compared on one class or number an image. --use changes one all the same.")
     plan = current_plan(state)
     whole = plan if plan and plan.over_parts else None  # or a finding in a few parts would leave all at chance
-    answers, patients = _labels(state, are_whole=bool(whole))
-    trial = trial_class(answers.targets[answers.on_target], patients[answers.on_target])
-    trial.check()
+    trial_of = partial(_trial, state, trial_class, are_whole=bool(whole))
+    trial_of(lacking=set())  # which refuses too few labels, before anything is downloaded
     learners, head = _candidates(state, names, sizes, run), head_of(state)
+    trial, answers, patients = trial_of(lacking=_lacking(state, learners))
     marks, seconds = [], []
     for learner in learners:
         working(f"Trying {learner.encoder_name} at {learner.size(0)} px")
-        if whole:
+        if whole and not learner.on_embeddings:
             tried = replace(whole, encoder=learner.encoder_name, input_size=learner.size(0))
             pipeline = planned_pipeline(state, run, tried, id_list(answers.ids))
         else:
-            images = images_at(state, learner.size(0))
-            pipeline = Pipeline.prepare(run, images, Corpus(answers.ids), answers, head=head, learner=learner, seed=0)
+            images, corpus, copies = images_at(state, learner.size(0)), Corpus(answers.ids), copies_root(folder)
+            pipeline = Pipeline.prepare(
+                run, images, corpus, answers, head=head, learner=learner, seed=0, embeddings=copies
+            )
         marks.append(np.mean([trial.marks(held_out) for held_out in _held_out(pipeline, answers, patients)], 0))
         assert pipeline.pretrained is not None
         pictures = len(state.corpus) * state.settings.reading.pictures
@@ -104,8 +122,8 @@ def compare_encoders(
     best = trial.advised(standings, seconds)
     rows = [
         {
-            "encoder": learner.encoder_name,
-            "input_size": learner.size(0),
+            "encoder": with_files(folder, learner.encoder_name),
+            "input_size": None if costs_nothing(learner.encoder_name) else learner.size(0),
             "seconds": seconds[index],
             trial.score_key: standings[index].score,
             "gain": standings[index].gain,
@@ -116,13 +134,27 @@ def compare_encoders(
     return EncoderComparison(cast(list[EncoderRow], rows), trial)
 
 
-def _labels(state: State, *, are_whole: bool) -> tuple[KnownLabels, np.ndarray]:
-    """Returns the labels to compare on, and their patients. Ids are digests, so the first are a random sample."""
-    labels = dict(sorted(state.training.items(), key=lambda pair: (not pair[1].on_target, pair[0]))[:MOST_LABELS])
+def _trial(
+    state: State, kind: type[ModelTrial], *, are_whole: bool, lacking: set[str]
+) -> tuple[ModelTrial, KnownLabels, np.ndarray]:
+    """Returns the trial with its labels and their patients. Ids are digests, so the first are a random sample."""
+    usable = [(key, label) for key, label in state.training.items() if key not in lacking]
+    labels = dict(sorted(usable, key=lambda pair: (not pair[1].on_target, pair[0]))[:MOST_LABELS])
     if are_whole:  # such a model learns nothing from junk
         labels = dict([(key, label) for key, label in labels.items() if label.label != OOD][:MOST_WHOLE_CASES])
     labels = dict(sorted(labels.items()))
-    return answers_of(state, labels), patients_of(state, labels)
+    answers, patients = answers_of(state, labels), patients_of(state, labels)
+    trial = kind(answers.targets[answers.on_target], patients[answers.on_target])
+    trial.check()
+    return trial, answers, patients
+
+
+def _lacking(state: State, learners: Sequence[LearnerSettings]) -> set[str]:
+    """Takes in the learners' embeddings, and returns the labels that any lacks, since all are judged on the same."""
+    joined = JOIN.join(learner.encoder_name for learner in learners)
+    with state.folder.locked():
+        update_embeddings(state, joined)
+    return lacking_embeddings(state.folder, state.training, joined)
 
 
 def _candidates(state: State, names: Sequence[str], sizes: Sequence[int], run: Runner) -> list[LearnerSettings]:
@@ -131,12 +163,18 @@ def _candidates(state: State, names: Sequence[str], sizes: Sequence[int], run: R
     if not present.pretrained:
         warn("The project trains from scratch, so a probe on ResNet-18 stands in for it.")
     usable = [anchored(name) for name in names] or [name for name in USUAL if _is_at_hand(name, run)]
-    pairs = [(name, size) for size in sizes or USUAL_SIZES for name in distinct([probe.encoder_name, *usable])]
+    encoders = distinct([probe.encoder_name, *usable])
+    if sizes and all(map(costs_nothing, encoders)):
+        check_size(encoders[0], sizes[0])
+    pairs = [
+        (name, probe.size(0) if costs_nothing(name) else size) for size in sizes or USUAL_SIZES for name in encoders
+    ]
     learners = [
-        probe.changed(encoder=name, input_size=size)
+        checked(probe.changed(encoder=name, input_size=size), run.machine.weights_dir)
         for name, size in distinct([(probe.encoder_name, probe.size(0)), *pairs])
     ]
-    return [checked(learner, run.machine.weights_dir) for learner in learners]
+    named = [without_files(state.folder, learner) for learner in learners]
+    return list({(learner.encoder_name, learner.size(0)): learner for learner in named}.values())
 
 
 def _is_at_hand(name: str, run: Runner) -> bool:
@@ -163,6 +201,8 @@ def _held_out(pipeline: Pipeline, answers: KnownLabels, patients: np.ndarray) ->
 
 def seconds_a_picture(pretrained: Pretrained, device: torch.device) -> float:
     """Returns the encoder's time for one picture. It is timed afresh, since features may have come from the cache."""
+    if embeddings_in(pretrained.name):
+        return sum(seconds_a_picture(part, device) for part in pretrained.parts if not costs_nothing(part.name))
     encoder = make_encoder(pretrained.name, pretrained.size, pretrained).eval().to(device)
     images = torch.rand(batch_size(pretrained.size, 1, device), 3, pretrained.size, pretrained.size, device=device)
     times = []

@@ -8,12 +8,15 @@ from typing import TypedDict
 import numpy as np
 import torch
 
+from diagnose.base.errors import UserError
 from diagnose.engine.steps import lay_out
 from diagnose.imaging.duplicates.comparison import are_copies
 from diagnose.imaging.ids import id_array, id_list
 from diagnose.imaging.preprocessing import letterbox_all
+from diagnose.learning.model import Outputs
 from diagnose.learning.networks import Network, as_input
 from diagnose.problems.parts.outputs import Guess, gated
+from diagnose.project.embeddings import NOT_EMBEDDED
 from diagnose.project.exploring import MOST_ON_THE_MAP
 from diagnose.project.exploring.explanation import Example, Explanation, Neighbour, Sighting
 from diagnose.project.exploring.shown_maps import ShownMaps
@@ -150,6 +153,10 @@ class Explorer:
         """Returns the same of an example, which may be from outside."""
         if example.key and example.key in self.model.seen:
             return self.directions(self.rows([example.key]))[0]
+        if self.pipeline.learner.on_embeddings:
+            if example.key is None or example.key in self.state.unembedded:
+                raise UserError(NOT_EMBEDDED.format(example.path))
+            return self._unit(self.run.get(self.pipeline.outputs_of(id_array([example.key])), Outputs).features)[0]
         size = self.pipeline.learner.size(self.pipeline.images.natural_size)
         images = as_input(torch.from_numpy(letterbox_all([example.pixels], size)))
         with torch.inference_mode():

@@ -15,6 +15,8 @@ from diagnose.problems.parts.networks import DrawnGuess
 from diagnose.problems.parts.outputs import Guess, gated
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project.columns.narrowing import narrowed, warn_of_denials
+from diagnose.project.embeddings import NOT_EMBEDDED
+from diagnose.project.embeddings.answering import answers_on_items
 from diagnose.project.exploring.examples import find_example
 from diagnose.project.exploring.explanation import Explanation
 from diagnose.project.exploring.explorer import Explorer
@@ -139,12 +141,17 @@ def explain_image(folder: ProjectFolder, name: str, run: Runner, *, number: int 
         example = find_example(update_project(folder), name)
     model = choose_model(folder, number, train)
     module = model.module(run.machine.weights_dir)
-    running = running_model(model, module, run.device)
     with folder.locked():
         explorer = Explorer(ProjectModel.fit(State(folder), run))
         maps = ShownMaps(explorer.model, model.classifier, module.network, model.evaluation, model.reading)
-        features = maps.features_of(example) if running.parts else None
-        predictions, p_id, _ = answer_on(running, model, maps.source_of(example), features)
+        features = maps.features_of(example) if model.classifier.over_parts else None
+        if not model.classifier.on_embeddings:
+            running = running_model(model, module, run.device)
+            predictions, p_id, _ = answer_on(running, model, maps.source_of(example), features)
+        elif example.key and example.key not in explorer.state.unembedded:
+            ((predictions, p_id, _),) = answers_on_items(model, explorer.state, [example.key], run)
+        else:
+            raise UserError(NOT_EMBEDDED.format(example.path))
         assert p_id is not None  # every project's model has a gate
         guess, mapped_output = model.output.explained(predictions, p_id)
         drawn = None

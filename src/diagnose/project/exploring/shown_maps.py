@@ -32,6 +32,7 @@ _NEIGHBOUR_SIDE = 256
 _LIKE_CHANCE = "No heat map: on this answer, the model cannot yet be told from chance."
 _FROM_SCRATCH = "No heat map: that of a network from scratch misses real findings."
 _NO_PLACES = "No heat map: this encoder gives only vectors."
+_ON_EMBEDDINGS = "No heat map: the model runs on your own embeddings, which say nothing of places."
 _NOTHING_STANDS_OUT = "No heat map: no one place stands out for this answer."
 _UNREADABLE = "No heat map: some of the images cannot be read just now."
 
@@ -52,6 +53,8 @@ class ShownMaps:
         """Returns what speaks for one of the head's outputs, if any. `features` are those of `features_of`."""
         if output is None:
             return self._overview(example)
+        if self.model.on_embeddings:
+            return replace(self._overview(example), why_no_map=_ON_EMBEDDINGS)
         if not isinstance(self.network, CaseNetwork):
             return self._on_overview(example, output)
         try:

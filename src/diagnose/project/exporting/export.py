@@ -19,7 +19,7 @@ from diagnose.data.labels import ID_FROM
 from diagnose.evaluation.gate_scores import gate_table
 from diagnose.imaging.reading import PLURALS
 from diagnose.jobs import Machine
-from diagnose.learning.encoders.names import without_folders
+from diagnose.learning.encoders.names import embeddings_in, without_folders
 from diagnose.learning.model import TrainedNetwork
 from diagnose.problems.parts.source_trust import trust_text
 from diagnose.problems.registry import PROBLEMS
@@ -27,6 +27,7 @@ from diagnose.problems.stored_model import MODEL_FORMAT, StoredModel
 from diagnose.project.exporting.bundling import PACKAGE, bundle_code, bundled_name
 from diagnose.project.exporting.graphs import Graph, to_onnx
 from diagnose.project.exporting.steps import preprocessing_steps
+from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
 from diagnose.project.predicting.choosing import (
     ModelSource,
@@ -50,7 +51,10 @@ def export_model(
     _check_folder(out)
     if isinstance(source, Path) and source.resolve().parent == out.resolve():
         raise UserError(f"{out} holds the model itself. Name another folder with --out.")
+    if isinstance(source, ProjectFolder) and number is None and not source.local_setting("round"):
+        _check_encoder((source.settings.final_learner or source.settings.learner).encoder_name)
     model = choose_with_thresholds(source, number, train, parse_sensitivities(sensitivity))
+    _check_encoder(model.classifier.encoder)
     _write_export(model, out, weights_dir_for(source, machine))
     return model
 
@@ -60,8 +64,22 @@ def keep_model(trained: ProjectModel, machine: Machine, shares: Mapping[str, flo
     folder = trained.state.folder
     out = folder.root / "model"
     _check_folder(out)
-    _write_export(with_sensitivities(newly_trained(trained), shares), out, weights_dir_for(folder, machine))
+    model = with_sensitivities(newly_trained(trained), shares)
+    if model.classifier.on_embeddings:
+        for file in (*out.glob("*.onnx"), out / "model.json", out / "README.md"):  # of an earlier encoder's model
+            file.unlink(missing_ok=True)
+        model.save(out / MODEL)
+    else:
+        _write_export(model, out, weights_dir_for(folder, machine))
     return out
+
+
+def _check_encoder(name: str) -> None:
+    if embeddings_in(name):
+        raise UserError(
+            "A model on your own embeddings holds no network, so it has no export that takes pixels. Use "
+            "`diagnose predict --embeddings`, or change to a network with `diagnose encoders PROJECT --use`."
+        )
 
 
 def _check_folder(out: Path) -> None:

@@ -10,6 +10,7 @@ from diagnose.base.config import distinct
 from diagnose.base.errors import UserError, nearest
 from diagnose.base.files import replacing
 from diagnose.imaging.ids import derived_id
+from diagnose.project.embeddings import NOT_EMBEDDED
 from diagnose.project.exploring.explanation import Example
 from diagnose.project.hunting.hunts import Hunt
 from diagnose.project.state import State
@@ -22,6 +23,8 @@ def start_hunt(state: State, name: str, examples: Sequence[Example] = ()) -> Non
     for example in examples:
         if example.key in state.split.barred:
             raise UserError(f"{example.path} is a test patient's, and must not steer the picks. Give another example.")
+        if state.settings.learner.on_embeddings and (example.key is None or example.key in state.unembedded):
+            raise UserError(NOT_EMBEDDED.format(example.path))
     if not (hunt := state.hunt) or hunt.target != target:
         hunt = Hunt(target, state.round)
     keys = [example.key for example in examples if example.key]
@@ -38,7 +41,9 @@ def end_hunt(state: State) -> None:
 
 
 def pictures_of(state: State, hunt: Hunt) -> list[Example]:
-    """Returns those of the hunt's pictures from outside that this machine has."""
+    """Returns those of the hunt's pictures from outside that this machine has, and that the encoder can look at."""
+    if state.settings.learner.on_embeddings:
+        return []
     files = [_pictures_folder(state) / f"{digest}.npy" for digest in hunt.pictures]
     return [Example(None, "", np.load(file)) for file in files if file.exists()]
 

@@ -16,6 +16,7 @@ from diagnose.learning.cases.fitting import AllParts
 from diagnose.learning.encoders.choice import encoder_for_parts
 from diagnose.learning.encoders.names import DEFAULT_PRETRAINED
 from diagnose.learning.plan import Budget, Plan, TriedChange, open_changes
+from diagnose.project.embeddings.places import copies_root
 from diagnose.project.examples import answers_of, head_of, patients_of
 from diagnose.project.pixels import SourceCases, images_at, read_view
 from diagnose.project.planning.decisions import current_plan, latest_decision, plan_basis, teaching_keys
@@ -42,6 +43,7 @@ def planned_pipeline(state: State, run: Runner, plan: Plan, keys: Sequence[str])
         seed=seed,
         pooling=plan.pooling,
         all_parts=all_parts,
+        embeddings=copies_root(state.folder),
     )
 
 

@@ -16,10 +16,12 @@ from diagnose.evaluation.patients import paired_difference
 from diagnose.problems.parts.marking import Candidate, Marks
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project.batches import RoundRecord
+from diagnose.project.embeddings.answering import answers_on_items
 from diagnose.project.model import ProjectModel
 from diagnose.project.predicting.choosing import NO_MODEL, model_of_round
 from diagnose.project.predicting.kept_features import kept_features
 from diagnose.project.predicting.loading import answer_on, running_model
+from diagnose.project.predicting.running import ModelAnswer
 from diagnose.project.state import State
 
 MENDED, BROKEN, OTHER_MISS = "mended", "broken", "wrong in another way"
@@ -138,6 +140,15 @@ class RoundComparison:
 
     def _entrant(self, model: StoredModel, labeled: int, meanings: list[str]) -> Entrant:
         keys = self.usable + self.junk
+        answers = self._answers(model, keys)
+        predictions = np.array([answer.predictions for answer in answers[: len(self.usable)]])
+        candidate = Candidate(model.output, meanings, predictions, model.networks)
+        p_id_of = {key: answer.p_id for key, answer in zip(keys, answers, strict=True)}
+        return Entrant(labeled, candidate, self.marking.mark(candidate), p_id_of)
+
+    def _answers(self, model: StoredModel, keys: list[str]) -> list[ModelAnswer]:
+        if model.classifier.on_embeddings:
+            return answers_on_items(model, self.state, keys, self.run)
         # The index has thumbnails only for today's settings, so the files are read.
         running = running_model(model, model.module(self.run.weights_dir), self.run.device)
         answers = []
@@ -145,10 +156,7 @@ class RoundComparison:
             working(f"Running each model: {done:,} of {self.state.settings.counted(len(keys))}")
             features = kept_features(self.state, self.run, model.classifier, model.reading, key)
             answers.append(answer_on(running, model, self.state.source(key), features))
-        predictions = np.array([answer.predictions for answer in answers[: len(self.usable)]])
-        candidate = Candidate(model.output, meanings, predictions, model.networks)
-        p_id_of = {key: answer.p_id for key, answer in zip(keys, answers, strict=True)}
-        return Entrant(labeled, candidate, self.marking.mark(candidate), p_id_of)
+        return answers
 
 
 def _patients_trained_on(state: State, number: int) -> set[str]:
@@ -159,7 +167,7 @@ def _patients_trained_on(state: State, number: int) -> set[str]:
 
 
 def _test_junk(state: State) -> list[str]:
-    present = sorted(state.split.test & state.labels.keys() & state.items.keys())
+    present = sorted(state.split.test & state.labels.keys() & state.items.keys() - state.unembedded)
     return [key for key in present if state.labels[key].label == OOD]
 
 

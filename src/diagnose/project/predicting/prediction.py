@@ -2,6 +2,7 @@
 
 import tempfile
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from diagnose.problems.parts.outputs import (
     Row,
 )
 from diagnose.problems.stored_model import StoredModel, problem_of_file
+from diagnose.project.embeddings.answering import check_embeddings, predict_from_embeddings
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.study_tables import studies_to_predict
 from diagnose.project.predicting.choosing import ModelSource, Train, choose_with_thresholds, weights_dir_for
@@ -62,12 +64,15 @@ def predict_images(
     train: Train,
     sensitivity: Wanted = None,
     studies: Path | None = None,
+    embeddings: Sequence[Path] = (),
 ) -> PredictionTable:
     """Returns the rows of the items among the images, and writes what the request asks for.
 
-    `studies` is a table that gives each file its study.
+    `studies` is a table that gives each file its study. `embeddings` are those of the images, for a model that runs
+    on such, where the project's own lack them.
     """
     _check_request(source, images, request)
+    check_embeddings(embeddings)
     model = choose_with_thresholds(source, number, train, parse_sensitivities(sensitivity))
     output, device = model.output, resolve_device(machine.device)
     project = source if isinstance(source, ProjectFolder) else None
@@ -75,7 +80,10 @@ def predict_images(
         archive = open_archive(images, Path(catalogue), project.settings.pacs if project else None)
         listing = _listed(project, archive)
         joined = studies_to_predict(project, archive, sorted(listing.files), studies)
-        items, left_out = _predict_items(model, archive, listing, joined, device, weights_dir_for(source, machine))
+        if model.classifier.on_embeddings or embeddings:
+            items, left_out = predict_from_embeddings(model, project, images, joined, embeddings, machine)
+        else:
+            items, left_out = _predict_items(model, archive, listing, joined, device, weights_dir_for(source, machine))
         networks = {name: network.loaded(device) for name, network in model.networks.items()}
         rows = output.rows(items, networks, request, left_out)
         columns = distinct([*output.columns, *output.row(items[0])])  # some are there only for some kinds of item

@@ -16,6 +16,7 @@ from diagnose.learning.plan import Plan
 from diagnose.learning.teaching.lesson import Lesson
 from diagnose.learning.teaching.students import FEWEST_SUGGESTIONS, MOST_SUGGESTIONS
 from diagnose.problems.parts.suggestions import Suggestion
+from diagnose.project.embeddings.places import copies_root
 from diagnose.project.examples import answers_of, head_of, patients_of
 from diagnose.project.pixels import images_at
 from diagnose.project.planning.decisions import teaching_keys
@@ -71,6 +72,7 @@ def _teacher(state: State, run: Runner, lesson: Lesson, read: Plan, plan: Plan) 
         learner=read.learner(state.settings.learner),
         seed=state.settings.seed,
         pooling=() if read.pooling == ["mean"] else read.pooling,
+        embeddings=copies_root(state.folder),
     ).features
     assert features is not None
     return Teacher.of(run, lesson, features, _views_of(read, plan), has_parts=bool(plan.over_parts))
