@@ -27,7 +27,7 @@ CLASSES = {
     "glioma": {"tumour": "tumour"},
     "lymph-nodes": {"tumour": "1"},
     "chest-view": {"supine": "AP Supine"},
-    "findings": {name: name for name in ("Atelectasis", "Effusion", "Pneumothorax")},
+    "findings": {name: name for name in ("Atelectasis", "Effusion", "Nodule")},
 }
 # A source's sensitivity, and the share of the other images that it flags.
 SOURCES = {"90% right": (0.9, 0.1), "70% right": (0.7, 0.3), "random": (0.1, 0.1)}
