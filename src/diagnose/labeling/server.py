@@ -26,7 +26,6 @@ from diagnose.reports.audit import MAP_SCRIPT
 _BODY_BYTES = 4096
 _EDITOR_BYTES = 1 << 16  # an editor sends its settings along
 _UPLOAD_BYTES = 512 << 20
-_LARGER_BODIES = dict.fromkeys(("/api/junk", "/api/offer"), 1 << 20)  # for the ids of a whole map
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -124,7 +123,7 @@ def _refusal(request: Request, access: Access, backend: PanelBackend) -> Respons
     is_json = headers.get("content-type", "").startswith("application/json")
     if request.method == "POST" and not (is_json or is_editors or is_upload):
         return _error("Send JSON.", 415)
-    most_json = {**_LARGER_BODIES, **backend.larger_bodies}.get(path, _BODY_BYTES)
+    most_json = backend.larger_bodies.get(path, _BODY_BYTES)
     most = _UPLOAD_BYTES if is_upload else _EDITOR_BYTES if is_editors else most_json
     if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > most:
         return _error(f"A request may have {most} bytes, and must state its length.", 413)

@@ -114,7 +114,8 @@ class PanelBackend:
     """The defaults suit an answer that the page sends as text."""
 
     upload_routes: ClassVar[tuple[str, ...]] = ()  # take a large body. A panel that draws needs DRAWING and UNSAVED
-    larger_bodies: ClassVar[Mapping[str, int]] = {}  # routes that take more JSON than others, and how many bytes
+    # The routes that take more JSON than others, and how many bytes. These are for the ids of a whole map.
+    larger_bodies: ClassVar[Mapping[str, int]] = dict.fromkeys(("/api/junk", "/api/offer"), 1 << 20)
     editor_prefixes: ClassVar[tuple[str, ...]] = ()  # of routes for another program than the page
     sign_in_routes: ClassVar[tuple[str, ...]] = ()  # those among them that need no token
 

@@ -1,6 +1,7 @@
 """The routes by which the page shows masks, hands them out and takes them back."""
 
 import json
+from typing import ClassVar
 
 from fastapi import FastAPI, Request, Response, UploadFile
 
@@ -24,7 +25,7 @@ _BYTES = "application/octet-stream"
 
 class MaskBackend(DrawnBackend):
     upload_routes = (UPLOAD, DRAWING, UNSAVED, _DRAWING_TODAY, _DRAWING_FILE, monai_label.LABEL)
-    larger_bodies = prompt_routes.LARGER_BODIES
+    larger_bodies: ClassVar = {**DrawnBackend.larger_bodies, **prompt_routes.LARGER_BODIES}
     editor_prefixes = monai_label.PREFIXES
     sign_in_routes = monai_label.SIGN_IN_ROUTES
 
