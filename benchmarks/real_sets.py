@@ -94,7 +94,7 @@ def pool_features(name: str, rows: np.ndarray, data: Path) -> Features:
 def planned_logits(name: str, labeled: np.ndarray, scored: np.ndarray, data: Path) -> np.ndarray:
     """Returns the logits on the rows `scored` of a default project's first plan, trained on the rows `labeled`."""
     real_set, images, labeled = load_set(name, data), images_of(name, data), np.sort(labeled)
-    shards = _pooled_features(name, data)
+    shards = pooled_features(name, data)
     features, head = standardised_features(shards, images.ids[labeled]), real_set.head
     targets = real_set.targets[labeled]
     patients = real_set.patients[labeled]
@@ -121,7 +121,7 @@ class _HeldFeatures(FeatureCache):
 
 
 @lru_cache(maxsize=1)
-def _pooled_features(name: str, data: Path) -> FeatureCache:
+def pooled_features(name: str, data: Path) -> FeatureCache:
     return _HeldFeatures(replace(Pretrained.find(BEST, 112), pooling=get_args(Pooling)), images_of(name, data))
 
 

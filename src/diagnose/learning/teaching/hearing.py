@@ -17,6 +17,7 @@ from diagnose.learning.teaching.students import FEWEST_SUGGESTIONS, ShortRows, S
 from diagnose.learning.teaching.trust import patient_weights, weigh_students
 
 _AXES = 384  # more add little, since noisy suggestions need a penalty that drowns the weak directions anyway
+_LEAST_LEARNT = 2.0  # standard errors, below which a student has found nothing in the images
 _FEWEST_PATIENTS = 3  # with labels
 _MOST_WEIGHED = 500  # labels, since the work is cubic in them
 
@@ -25,6 +26,7 @@ _MOST_WEIGHED = 500  # labels, since the work is cubic in them
 class Teaching:
     prior: Prior | None  # if any source is trusted
     trust: list[float]  # in each source, from 0 to 1
+    heard: list[int]  # how many of its suggestions on unlabelled images there were
     is_translated: list[bool]  # whether it means other answers than it gives
 
 
@@ -42,10 +44,11 @@ def teach(lesson: Lesson, short: ShortRows, reads: TaughtViews, labeled: Example
     sources, labels = len(lesson.said), positions(lesson.ids, labeled.ids)
     numbers = np.ma.masked_invalid(head.as_numbers(head.standardised(labeled.targets)).astype(float))
     truth, scale = z_scores(numbers.filled(np.nan)), numbers.std(0).filled(0)
+    counts = np.count_nonzero(np.delete(lesson.weights, labels, 1), 1).tolist()
     weighed = slice(_MOST_WEIGHED)  # the labels are in the order of their ids, which is a random one
     patients = lesson.patients[labels][weighed]
     if len(np.unique(patients)) < _FEWEST_PATIENTS or not truth[weighed].any():
-        return Teaching(None, [0.0] * sources, [False] * sources)
+        return Teaching(None, [0.0] * sources, counts, [False] * sources)
 
     with one_thread():
         heard = [_hear(lesson, source, short.rows, labels, truth * scale) for source in range(sources)]
@@ -55,12 +58,12 @@ def teach(lesson: Lesson, short: ShortRows, reads: TaughtViews, labeled: Example
     trust = [round(min(float(each[scale > 0].mean()), 1.0), 2) for each in weights]
     is_translated = [bool(each.is_translated and share) for each, share in zip(heard, trust, strict=True)]
     if not weights.any():
-        return Teaching(None, trust, is_translated)
+        return Teaching(None, trust, counts, is_translated)
 
     slopes = np.einsum("sfk,sk->fk", [each.slopes for each in heard], weights)
     shifts = np.einsum("slk,sk->lk", [each.shifts for each in heard], weights)
     damping = max(damping, 1 - _MOST_WEIGHED / len(labels))  # labels that were not weighed have more to teach
-    return Teaching(Prior(reads, short.axes @ slopes, shifts, damping), trust, is_translated)
+    return Teaching(Prior(reads, short.axes @ slopes, shifts, damping), trust, counts, is_translated)
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,15 @@ class _Heard:
 
 def _hear(lesson: Lesson, source: int, rows: np.ndarray, labels: np.ndarray, truth: np.ndarray) -> _Heard:
     """`labels` are the places of the labelled images in the lesson, and `truth` is centred."""
-    said, covered = lesson.said[source].astype(float), np.flatnonzero(lesson.weights[source])
+    said = lesson.said[source].astype(float)
+    covered = np.setdiff1d(np.flatnonzero(lesson.weights[source]), labels)  # a label replaces its suggestion
     centred = np.ma.masked_invalid(said) - np.ma.masked_invalid(said).mean(0)
+    nothing = _Heard(np.zeros((rows.shape[1], truth.shape[1])), np.zeros_like(truth), np.zeros_like(truth))
     if len(covered) < FEWEST_SUGGESTIONS or not centred.filled(0).any():
-        return _Heard(np.zeros((rows.shape[1], truth.shape[1])), np.zeros_like(truth), np.zeros_like(truth))
+        return nothing
+    student = Student(rows[covered], said[covered], lesson.weights[source, covered])
+    if student.evidence < _LEAST_LEARNT:
+        return nothing
 
     both = lesson.weights[source, labels] > 0
     pairs = centred[labels[both]], np.ma.array(truth[both])
@@ -88,11 +96,10 @@ def _hear(lesson: Lesson, source: int, rows: np.ndarray, labels: np.ndarray, tru
     # A source may be timid, or measure in another unit.
     translation = meaning.translation * np.sqrt(np.square(truth).mean() / np.square(centred).mean())
 
-    student = Student(rows[covered], said[covered], lesson.weights[source, covered])
-    answers = student.answers(rows[labels])
+    answers, patients = student.answers(rows[labels]), lesson.patients[labels]
     held_out = answers.copy()
-    for patient in np.intersect1d(lesson.patients[labels], lesson.patients[covered]):
-        own, unheard = lesson.patients[labels] == patient, np.flatnonzero(lesson.patients[covered] == patient)
+    for patient in np.intersect1d(patients, lesson.patients[covered]):
+        own, unheard = patients == patient, np.flatnonzero(lesson.patients[covered] == patient)
         held_out[own] = student.answers_without(unheard, rows[labels[own]])
     return _Heard(
         slopes=student.slopes @ translation,

@@ -50,7 +50,10 @@ class Student:
 
         self.slopes = self._directions @ self._turned_slopes[:-1]  # [axes, outputs]
         self.left_out = self._mean + fits[best] / roots  # for each image, had it not seen that one's suggestion
-        self.evidence = float(np.sqrt(len(rows)) * _correlation(fits[best], values))  # standard errors above chance
+        # By how many standard errors those follow the suggestions better than chance would.
+        self.evidence = float(
+            np.sqrt(len(rows) * np.linalg.matrix_rank(values, 1e-3)) * _correlation(fits[best], values)
+        )
 
     def answers(self, rows: np.ndarray) -> np.ndarray:
         return self._mean + (rows - self._centre) @ self.slopes

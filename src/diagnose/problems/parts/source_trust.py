@@ -7,7 +7,7 @@ from diagnose.base.text import counted
 
 class SourceTrust(TypedDict):
     table: str  # the digest of the source's latest table
-    heard: int | None  # how many of its suggestions were tried
+    heard: int  # how many of its suggestions were tried
     trust: float | None  # from 0 to 1. None where a model of this kind cannot learn from suggestions
     is_translated: bool  # the source was taken to mean other answers than it gives
 
@@ -19,4 +19,4 @@ def trust_text(entry: SourceTrust) -> str:
     if not entry["trust"]:
         return "not trusted, as the labels do not show that it helps"
     translated = ", and taken to mean other answers than it gives" if entry["is_translated"] else ""
-    return f"trusted {entry['trust']:.0%} on {counted(entry['heard'] or 0, 'suggestion')}{translated}"
+    return f"trusted {entry['trust']:.0%} on {counted(entry['heard'], 'suggestion')}{translated}"

@@ -21,7 +21,7 @@ _OF_A_CLASS = 8  # images that a round sees of each suggested class, since a sam
 
 
 def wanted_for_suggestions(state: State, portion: int) -> list[str]:
-    """Returns items that a round should see, though they may lie beyond its sample of the pool.
+    """Returns items that a model should see, though they may lie beyond its sample of the pool.
 
     `portion` is how many somebody may be asked to wait for. Those of a source that covers the pool are in the sample.
     """

@@ -1,7 +1,5 @@
 """How far the model to take home trusts each source."""
 
-import numpy as np
-
 from diagnose.engine.round import Pipeline
 from diagnose.learning.teaching.hearing import Teaching
 from diagnose.problems.parts.source_trust import SourceTrust
@@ -17,15 +15,13 @@ def trust_in_sources(state: State, answering: Pipeline) -> list[SourceTrust]:
         return []
     tables = latest_tables(state).values()
     teaching = answering.teaching()
-    if teaching is None or answering.teacher is None:
+    if teaching is None:
         trust = 0.0 if can_be_taught(state, current_plan(state)) else None
-        return [SourceTrust(table=table, heard=None, trust=trust, is_translated=False) for table in tables]
-    taught, counts = answering.run.get(teaching, Teaching), np.count_nonzero(answering.teacher.lesson.weights, 1)
+        return [SourceTrust(table=table, heard=0, trust=trust, is_translated=False) for table in tables]
+    taught = answering.run.get(teaching, Teaching)
+    rows = zip(tables, taught.heard, taught.trust, taught.is_translated, strict=True)
     return [
-        SourceTrust(table=table, heard=heard, trust=trust, is_translated=is_translated)
-        for table, heard, trust, is_translated in zip(
-            tables, counts.tolist(), taught.trust, taught.is_translated, strict=True
-        )
+        SourceTrust(table=table, heard=heard, trust=trust, is_translated=flag) for table, heard, trust, flag in rows
     ]
 
 

@@ -13,8 +13,8 @@ from diagnose.selection.steering.advice import Advice
 
 _AXES = 128
 _SURELY_LEARNT = 4.0  # standard errors, from which a student has found something in the images
-_UNLIKE = 1 / 3  # of the usual likeness to what a source covers, below which its silence means junk
 _LEAST_LIKELY = 0.02  # so that a suggestion which no student can confirm still counts
+_RARE = 0.5  # of an even share
 _REFUTED_BY = 2  # usable images that a source took for junk, unless it was right more often
 
 
@@ -47,7 +47,10 @@ class Opinions:
         scores = np.zeros(self.advice.kinds.shape[1:])
         for junk, said in zip(self.advice.junk, self.advice.kinds, strict=True):
             likely = self._by_look_alikes(said, ~np.isnan(junk))
-            scores += said * (said.mean(0) if likely is None else likely).clip(_LEAST_LIKELY, 1)
+            if likely is None:  # the source may be random. Its word is still the only way to a rare kind
+                scores += said * _LEAST_LIKELY * (said.mean(0) < _RARE / max(said.shape[1], 2))
+            else:
+                scores += said * likely.clip(_LEAST_LIKELY, 1)
         return scores
 
     def _called_junk(self, junk: np.ndarray) -> np.ndarray:
@@ -66,7 +69,8 @@ class Opinions:
         covered = self._by_look_alikes(~is_silent[:, None], np.ones_like(is_silent)) if names_all else None
         if covered is None:
             return np.zeros_like(is_silent)
-        return is_silent & (covered[:, 0] < _UNLIKE * np.median(covered[~is_silent]))
+        usual = min(np.median(covered[~is_silent]), 1)  # the share of their like that it covers
+        return is_silent & (covered[:, 0] < usual * (1 + usual) / 2)  # the fuller that is, the more a gap means
 
     def _by_look_alikes(self, said: np.ndarray, is_covered: np.ndarray) -> np.ndarray | None:
         """Returns what a student says of each image without its own suggestion, if it has learnt anything."""

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from diagnose.data.labels import ID_FROM
 from diagnose.imaging.ids import positions
@@ -85,15 +84,16 @@ class _Part:
     def __init__(self, members: np.ndarray, inputs: Inputs, batch: Batch) -> None:
         among = torch.from_numpy(members).to(batch.device)
         self.batch, self.members = batch, among[batch.priority[among].topk(min(len(among), _MOST_CANDIDATES)).indices]
-        pool, *known = (Factors.of(part.without_gradients()) for part in (inputs.pool, *inputs.known))
-        rows = pool.view(self.members).take()
+        self.pool, *known = (Factors.of(part.without_gradients()) for part in (inputs.pool, *inputs.known))
+        self.rows = rows = self.pool.view(self.members).take()
         low = torch.stack([rows.nearest(part) for part in known]).amax(0).clamp(min=0)
         self.coverage = Coverage(rows, rows, low, torch.full_like(low, torch.inf))
 
     def pick(self) -> None:
         if self.batch.full or not self.batch.open[self.members].any():
             return
-        gains: Tensor = self.coverage.gains(None)
+        picks = self.pool.view(torch.tensor(self.batch.indices, dtype=torch.long, device=self.batch.device))
+        self.coverage.low = torch.maximum(self.coverage.low, self.rows.nearest(picks))  # also those of other parts
+        gains = self.coverage.gains(None)
         best = self.batch.best(gains, self.members)
         self.batch.add(int(self.members[best]), float(gains[best]), _REASON)
-        self.coverage.add(best)
