@@ -7,12 +7,13 @@ from typer import Option, Typer
 
 from diagnose.base.errors import UserError
 from diagnose.cli import options
-from diagnose.cli.output import say
-from diagnose.cli.running import run_flow
+from diagnose.cli.output import say, showing_progress
+from diagnose.cli.running import direct_runner, run_flow
 from diagnose.cli.simulations import run_simulation, run_study
 from diagnose.cli.train import run_comparison
 from diagnose.data.scenario import load_scenario
 from diagnose.engine.runs import run_folder
+from diagnose.jobs import Machine
 from diagnose.jobs.params import Params
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.predicting.choosing import NO_MODEL
@@ -25,9 +26,12 @@ PARAMS = Path("params.yaml")
 @commands.command()
 def rebuild() -> None:
     """Rebuild the model and the report of the project in this folder from its labels."""
+    from diagnose.project.sampling.embedding import finish_embedding
     from diagnose.reports.project.report import write_report
 
     folder = ProjectFolder(Path())
+    with showing_progress():  # or the result would depend on how much of a large pool this machine has embedded
+        finish_embedding(folder, direct_runner(folder, Machine()))
     trained = run_flow("project", "train_project", project=folder.root)
     page = write_report(folder, Path("report"), lambda: trained).page
     say(f"Report: {page}")

@@ -1,7 +1,7 @@
 """What the page can ask of the model: its guess and the reasons, images like some, and the map of the pool."""
 
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
 from diagnose.base.errors import UserError
 from diagnose.data.labels import OOD
@@ -21,6 +21,16 @@ FOUND_AT_ONCE = 48
 _MAP_SIDE = 280  # of an activation map, in pixels
 
 
+class FoundImages(TypedDict):
+    ids: list[str]
+    covered: str  # says so if that was only a part of the pool
+
+
+class MapContent(TypedDict):
+    points: list["MapPoint"]
+    covered: str
+
+
 class PoolSearch:
     """Nothing here shows an image of the open batch, or rests on an answer in it, since further readers are blind."""
 
@@ -29,7 +39,7 @@ class PoolSearch:
         self._lock = threading.Lock()
         self._explorer: Explorer | None = None
 
-    def similar(self, like: SearchExamples) -> dict[str, list[str]]:
+    def similar(self, like: SearchExamples) -> FoundImages:
         """Returns pool images like these, one of each other patient first."""
         for key in like.ids:
             self._live.path(key)  # refuses an image that the page has not been shown
@@ -42,9 +52,9 @@ class PoolSearch:
 
             similar = [key for key, _ in find_like(explorer, examples, among, FOUND_AT_ONCE)] if examples else []
         self._live.shown.update(similar)
-        return {"ids": similar}
+        return {"ids": similar, "covered": _covered(explorer)}
 
-    def points(self) -> dict[str, list["MapPoint"]]:
+    def points(self) -> MapContent:
         """Returns the map of the pool."""
         now = self._live.snapshot()
         hidden = {pick.id for pick in now.batch} if now.pending else set()
@@ -53,7 +63,7 @@ class PoolSearch:
             explorer = self._explorer_for(now, afresh=True)
             points = [point for point in explorer.points() if point["id"] not in hidden]
         self._live.shown.update(point["id"] for point in points)
-        return {"points": points}
+        return {"points": points, "covered": _covered(explorer)}
 
     def hint(self, key: str) -> Hint:
         """Returns why the item was picked, and the guess: in today's class names, and OOD where `predict` says so."""
@@ -98,6 +108,18 @@ class PoolSearch:
         with self._live.working("Loading the model") as runner, now.folder.locked():
             from diagnose.project.exploring.explorer import Explorer
             from diagnose.project.model import ProjectModel
+            from diagnose.project.sampling.sample import seen_so_far
 
-            self._explorer = Explorer(ProjectModel.fit(state, runner, also=[pick.id for pick in state.batch]))
+            seen = seen_so_far(state, runner, [pick.id for pick in state.batch])
+            model = ProjectModel.seeing(state, runner, seen)
+            model.pipeline.train()  # while the project is held
+            self._explorer = Explorer(model)
         return self._explorer
+
+
+def _covered(explorer: "Explorer") -> str:
+    seen = explorer.model.seen
+    if seen.is_whole:
+        return ""
+    pool = explorer.state.settings.counted(seen.whole_pool)
+    return f"This covers a sample of {len(seen.pool):,} of the pool's {pool}, as the rest were not embedded yet."

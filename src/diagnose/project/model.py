@@ -28,7 +28,14 @@ from diagnose.project.hunting.tally import hunt_warnings
 from diagnose.project.pixels import thumbnails_of
 from diagnose.project.planning.decisions import current_plan, teaching_keys
 from diagnose.project.planning.revising import encode_labels_first, planned_pipeline, revise_plan
-from diagnose.project.sampling.sample import grown, seen_by_round, seen_steadily, seen_whole
+from diagnose.project.sampling.sample import (
+    ID_SHARE_OF_A_BATCH,
+    MOST_GROWTHS,
+    grown,
+    seen_by_round,
+    seen_steadily,
+    seen_whole,
+)
 from diagnose.project.sampling.seen import Seen
 from diagnose.project.settings import THUMBNAIL_FOR_SCRATCH
 from diagnose.project.state import State
@@ -36,9 +43,6 @@ from diagnose.project.teaching.advising import advice_on
 from diagnose.project.teaching.lessons import taught
 from diagnose.project.teaching.trust import is_taught, trust_in_sources
 from diagnose.project.updating import update_project
-
-_MOST_GROWTHS = 3
-_ID_SHARE_OF_A_BATCH = 0.8
 
 
 class ProjectModel:
@@ -89,7 +93,7 @@ class ProjectModel:
             return cls.seeing(state, run, Seen.recorded(state, state.replayed))
         budget = budget or state.settings.budget
         model = cls.seeing(state, run, seen_by_round(state, run, budget, also))
-        for _ in range(_MOST_GROWTHS):
+        for _ in range(MOST_GROWTHS):
             if not model.lacks_id_images(budget):
                 break
             model = cls.seeing(state, run, grown(state, run, model.seen))
@@ -109,7 +113,7 @@ class ProjectModel:
         """Returns whether it sees only a sample, and too few ID images in that for a batch of this size."""
         if self.seen.is_whole or not self.has_id_label:
             return False
-        return len(self.run.get(self.pipeline.likely(), np.ndarray)) < _ID_SHARE_OF_A_BATCH * budget
+        return len(self.run.get(self.pipeline.likely(), np.ndarray)) < ID_SHARE_OF_A_BATCH * budget
 
     @cached_property
     def answering(self) -> Pipeline:

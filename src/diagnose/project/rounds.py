@@ -23,7 +23,7 @@ from diagnose.project.hunting.tally import holdout_warnings
 from diagnose.project.model import ProjectModel
 from diagnose.project.recording import ComputedRound, record_round
 from diagnose.project.sampling.background import start_embedding
-from diagnose.project.sampling.sample import affordable
+from diagnose.project.sampling.sample import affordable, seen_so_far
 from diagnose.project.state import State
 from diagnose.project.storage.journal import now
 from diagnose.project.updating import publish, update_project
@@ -173,7 +173,7 @@ def open_chosen(folder: ProjectFolder, keys: Sequence[str], run: Runner) -> Roun
         if not chosen:
             raise UserError("None of these images is left to offer: they are labelled, or in the open batch already.")
         BatchRequest.parse({"budget": len(chosen)}, "the size of the batch")
-        model = ProjectModel.fit(state, run, also=chosen)
+        model = ProjectModel.seeing(state, run, seen_so_far(state, run, chosen))
         picks = _guessed_picks(model, chosen, ["found by a search" for _ in chosen])
         along = counted(len(state.pending), "of them comes", "of them come")
         notes = [f"{along} along from round {state.round}."] if state.pending else []

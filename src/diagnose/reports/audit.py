@@ -97,7 +97,11 @@ def audit_project(folder: ProjectFolder, run: "Runner") -> Audit:
     """Trains on all labels, writes the audit's page and tables, and returns the audit."""
     from diagnose.project.exploring.explorer import Explorer
     from diagnose.project.model import ProjectModel
+    from diagnose.project.sampling.sample import seen_whole
 
+    before = State(folder)
+    if any(label.on_target for label in before.training.values()):
+        seen_whole(before, run)
     with folder.locked():
         state = run.uncached(update_project, folder)
         if not any(label.on_target for label in state.training.values()):

@@ -75,12 +75,13 @@ async function layOutMap() {
   lookAgain = layOutMap;
   $("found").replaceChildren();
   say("Laying out the map. The first time, this takes a little while.");
-  const { points } = await ifStillWanted(ask("map", {}));
+  const { points, covered } = await ifStillWanted(ask("map", {}));
   pointsById = new Map(points.map((point) => [point.id, point]));
   $("map").hidden = false;
   const onCircle = (circled) => work || listCircled(circled);
   map = new PoolMap($("map"), points, { classes: state.queue.classes, pictureOf: ({ id }) => thumbnail(id, "", true), onCircle });
-  say("Drag to circle a cluster. Scroll to zoom, and Shift-drag to move. Orange is only unlike the usable labels so far, and may be usable too.");
+  const help = "Drag to circle a cluster. Scroll to zoom, and Shift-drag to move. Orange is only unlike the usable labels so far, and may be usable too.";
+  say(`${help} ${covered}`.trim());
 }
 
 async function search(ids) {
@@ -90,9 +91,10 @@ async function search(ids) {
   $("examples").firstChild.replaceChildren(...ids.map((id) => thumbnail(id, `The ${words.item} that was searched by`, true)));
   $("examples").lastChild.textContent = ids.length > 1 ? `Like these ${ids.length}` : "Like this one";
   $("examples").hidden = false;
-  const { ids: similar } = await ifStillWanted(ask("similar", { ids }));
+  const { ids: similar, covered } = await ifStillWanted(ask("similar", { ids }));
   list(similar, false);
-  say(similar.length ? "The most alike of each other patient come first. Click those that you want." : `No unlabelled ${words.item} is left.`);
+  const found = similar.length ? "The most alike of each other patient come first. Click those that you want." : `No unlabelled ${words.item} is left.`;
+  say(`${found} ${covered}`.trim());
 }
 
 async function offer() {

@@ -5,14 +5,17 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 
 from filelock import FileLock
 
+from diagnose.base.errors import UserError
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.sampling.progress import WORKER_LOCK, has_features_to_compute, is_embedding, read_note
 from diagnose.project.state import State
 
 NO_BACKGROUND = "DIAGNOSE_NO_BACKGROUND"
+_WORKER = "diagnose.project.sampling.worker"
 _SETTING = "background"
 _SURELY_SMALL = 500  # pictures. Of more, the process itself finds out whether there is work
 _LOWEST_PRIORITY = 19
@@ -30,7 +33,9 @@ def start_embedding(state: State) -> bool:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         _spawn(folder, lock)
     except BlockingIOError:  # another command was quicker
-        pass
+        return True
+    except OSError:  # no round may fail for want of the background, and `status` tells that it is not running
+        return False
     finally:
         os.close(lock)
     return True
@@ -39,7 +44,7 @@ def start_embedding(state: State) -> bool:
 def _spawn(folder: ProjectFolder, lock: int) -> None:
     """The process inherits the lock, and so counts as running from now until it ends, however it does."""
     process = subprocess.Popen(
-        [sys.executable, "-P", "-m", "diagnose.project.sampling.worker", folder.root],
+        [sys.executable, "-P", "-m", _WORKER, folder.root],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -53,19 +58,34 @@ def _spawn(folder: ProjectFolder, lock: int) -> None:
 
 def turn_on(state: State) -> bool:
     """Allows the process again and starts it. Returns whether it is at work now."""
+    if _is_forbidden() and _has_work(state):
+        raise UserError(f"{NO_BACKGROUND} is set, so nothing may run in the background. Unset it.")
     state.folder.set_local(**{_SETTING: None})
     return start_embedding(state)
 
 
 def turn_off(folder: ProjectFolder) -> None:
-    """Waits for the process to end, and lets no command on this machine start another for this project."""
+    """Ends the process, and lets no command start another for this project.
+
+    One of another account or host ends by itself when it sees the setting, and is waited for.
+    """
+    import psutil
+
     folder.set_local(**{_SETTING: "off"})
+    for process in psutil.process_iter(["cmdline"]):
+        if (process.info["cmdline"] or [])[-2:] == [_WORKER, str(folder.root)]:
+            with suppress(psutil.Error):
+                process.kill()  # since on a busy machine its priority would let it see that late
     with FileLock(folder.local / WORKER_LOCK):
         pass
 
 
 def is_turned_off(folder: ProjectFolder) -> bool:
-    return os.environ.get(NO_BACKGROUND, "").lower() in ("1", "true", "yes") or folder.local_setting(_SETTING) == "off"
+    return _is_forbidden() or folder.local_setting(_SETTING) == "off"
+
+
+def _is_forbidden() -> bool:
+    return os.environ.get(NO_BACKGROUND, "").lower() in ("1", "true", "yes")
 
 
 def _has_work(state: State) -> bool:

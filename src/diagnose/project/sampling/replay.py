@@ -14,7 +14,7 @@ from diagnose.engine.runner import Runner
 from diagnose.engine.runs import round_folder
 from diagnose.imaging.ids import id_list
 from diagnose.jobs import BatchRequest
-from diagnose.project.batches import HOLDOUT, SEARCH, RoundRecord
+from diagnose.project.batches import HOLDOUT, HUNT, SEARCH, RoundRecord
 from diagnose.project.columns.narrowing import conditions_of
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.rounds import coming_round
@@ -65,7 +65,10 @@ def replay_round(folder: ProjectFolder, number: int, asked: BatchRequest, run: R
                 raise UserError(f"Round {number} had other conditions, or their columns have changed since.")
             batch, seen = coming.model.pipeline.select(), coming.model.seen
     picks = [pick.id for pick in record.picks]
-    return Replay(number, picks, id_list(batch.ids) if batch else [], len(seen.pool), seen.whole_pool)
+    replayed = id_list(batch.ids) if batch else []
+    if record.strategy == HUNT:  # whose batch hides its order
+        replayed.sort()
+    return Replay(number, picks, replayed, len(seen.pool), seen.whole_pool)
 
 
 def _replayable(state: State, number: int) -> RoundRecord:

@@ -7,11 +7,15 @@ from collections.abc import Iterable
 from diagnose.base.files import write_json
 from diagnose.engine.runner import Runner
 from diagnose.learning.settings import LearnerSettings
+from diagnose.project.sampling.embedding import embed_pool
 from diagnose.project.sampling.features import PoolFeatures
 from diagnose.project.sampling.progress import PINS, is_embedding, read_note
 from diagnose.project.sampling.seen import Seen
 from diagnose.project.state import State
+from diagnose.project.teaching.advising import wanted_for_suggestions
 
+ID_SHARE_OF_A_BATCH = 0.8  # a sample with fewer likely-ID images grows by a portion,
+MOST_GROWTHS = 3  # but only so often in one round
 _CHOICE = 2  # a sample holds so many images for each pick, whatever they cost
 _FOR_EACH_LABEL = 0.25  # images of a first sample. Whoever waits for many labels can wait for a sample to match
 _PINS_KEPT = 20
@@ -21,10 +25,13 @@ def seen_by_round(state: State, run: Runner, budget: int, also: Iterable[str] = 
     """Returns what the next round sees. Each sees more than the last, even where nothing is embedded between them."""
     features = PoolFeatures.of(state, run, state.settings.learner)
     if features is None or _is_seen_whole(features):
-        return seen_whole(state, run)
-    step = features.portion * (1 if is_embedding(state.folder) or not state.round else 2)
-    most = max(step, round(_FOR_EACH_LABEL * len(features.missing(list(state.training)))))
-    wanted = max(most + step * state.round, _rank(state, _last_sample(state)))
+        if features:
+            features.note(len(state.corpus))
+        return Seen.whole(state)
+    also = [*also, *wanted_for_suggestions(state, features.portion)]
+    wanted, most = growth(features.portion, state.round, has_help=is_embedding(state.folder))
+    most = max(most, round(_FOR_EACH_LABEL * len(features.missing(list(state.training)))))
+    wanted = max(wanted, most, _rank(state, _last_sample(state)))
     least = _rank(state, state.pool[: _CHOICE * budget][-1])
     seen = _first(state, max(least, _reach(state, features, wanted, most)), also)
     if seen.is_whole or not is_embedding(state.folder):  # which otherwise keeps the count
@@ -34,10 +41,21 @@ def seen_by_round(state: State, run: Runner, budget: int, also: Iterable[str] = 
     return seen
 
 
+def growth(portion: int, rounds: int, *, has_help: bool) -> tuple[int, int]:
+    """Returns how many images are to be seen at least after so many rounds, and how many a round may embed for that.
+
+    Without help from the background, the rounds do twice as much.
+    """
+    step = portion if has_help or not rounds else 2 * portion
+    return portion + step * rounds, step
+
+
 def seen_whole(state: State, run: Runner) -> Seen:
-    """Returns all, for a model that waits for it."""
-    if features := PoolFeatures.of(state, run, state.settings.learner):
-        features.note(len(state.corpus))
+    """Returns all, once a large pool is embedded. Whoever holds no lock yet calls this first, to keep nobody out."""
+    features = PoolFeatures.of(state, run, state.settings.learner)
+    if features and not _is_seen_whole(features):
+        with state.folder.busy():
+            embed_pool(state, run)
     return Seen.whole(state)
 
 
@@ -46,6 +64,15 @@ def grown(state: State, run: Runner, seen: Seen) -> Seen:
     features = PoolFeatures.of(state, run, state.settings.learner)
     assert features is not None  # or it would be whole
     return _first(state, _rank(state, seen.up_to) + features.portion, seen.also)
+
+
+def seen_so_far(state: State, run: Runner, also: Iterable[str] = ()) -> Seen:
+    """Returns all that is embedded by now, for a reader who is looking around."""
+    features = PoolFeatures.of(state, run, state.settings.learner)
+    if features is None or _is_seen_whole(features):
+        return Seen.whole(state)
+    wanted = max(features.portion, _rank(state, _last_sample(state)))
+    return _first(state, _reach(state, features, wanted, features.portion), also)
 
 
 def seen_steadily(state: State, run: Runner, learner: LearnerSettings, also: Iterable[str] = ()) -> Seen:
@@ -62,7 +89,7 @@ def seen_steadily(state: State, run: Runner, learner: LearnerSettings, also: Ite
         count = min(pinned, _reach(state, features, pinned, most))  # fewer only if many images are new
     else:
         count = _reach(state, features, max(most, _rank(state, _last_sample(state))), most)
-    seen = _first(state, count, also)
+    seen = _first(state, count, [*also, *wanted_for_suggestions(state, features.portion)])
     pins[state.basis] = "z" if seen.is_whole else seen.up_to  # which is beyond the ids of any new images too
     write_json(path, dict(list(pins.items())[-_PINS_KEPT:]))
     return seen

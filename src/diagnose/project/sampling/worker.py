@@ -6,7 +6,6 @@ It writes no log. What it has done, and the kind of any error, go into the proje
 import os
 import signal
 import sys
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -50,6 +49,7 @@ class Worker:
         from diagnose.engine.runner import Runner  # which takes seconds, and so has waited too
         from diagnose.project.sampling.embedding import embed_pool
 
+        self._pause()
         note = read_note(self.folder)
         run = Runner(self.folder.machine(Machine.parse(note["machine"] if note else {})))
         embed_pool(State(self.folder), run, pause=self._pause)
@@ -76,20 +76,12 @@ def _holds_anything(folder: Path) -> bool:
     return False
 
 
-def _end_when_unwanted(worker: Worker) -> None:
-    """An import or a large encoder's batch takes seconds, which `embed --stop` need not wait for."""
-    while worker.is_wanted():
-        time.sleep(_LOOK_EVERY)
-    os._exit(0)
-
-
 def main(project: str) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # it outlives the terminal
     environment.configure()
     environment.collect_garbage_rarely()
     folder = ProjectFolder(Path(project))
     worker = Worker(folder)
-    threading.Thread(target=_end_when_unwanted, args=[worker], daemon=True).start()
     try:
         worker.work()
     except Exception as error:
