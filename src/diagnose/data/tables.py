@@ -6,9 +6,10 @@ import itertools
 import re
 import unicodedata
 import zipfile
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -172,11 +173,12 @@ def _dialects(path: Path) -> Iterator[tuple[str, Rows]]:
 
     def rows(delimiter: str) -> Rows:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        is_well_quoted = cache(partial(_is_well_quoted, text, delimiter))  # as a report of several lines is
         try:
             for number, cells in enumerate(reader, 1):
                 # An unclosed quote swallows the rows after it, and their labels would be lost without a word.
                 swallowed = (cell.rsplit("\n", 2)[1] for cell in cells[1:] if "\n" in cell)
-                if any(line.count(delimiter) >= len(cells) - 1 for line in swallowed):
+                if any(line.count(delimiter) >= len(cells) - 1 for line in swallowed) and not is_well_quoted():
                     raise UserError(f"Row {number} of {path} has a quote that is never closed.")
                 cleaned = [clean(cell) for cell in cells]
                 if any(cleaned):
@@ -185,6 +187,14 @@ def _dialects(path: Path) -> Iterator[tuple[str, Rows]]:
             raise UserError(f"{path} is not a valid table: {error}. Look for a quote that is never closed.") from None
 
     return ((delimiter, rows(delimiter)) for delimiter in ",;\t|")
+
+
+def _is_well_quoted(text: str, delimiter: str) -> bool:
+    try:
+        deque(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True), maxlen=0)
+    except csv.Error:
+        return False
+    return True
 
 
 def _sheets(path: Path) -> Iterator[tuple[str, Rows]]:

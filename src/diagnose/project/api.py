@@ -137,13 +137,18 @@ class Project:
         return batch_frame(state)
 
     def columns(
-        self, table: Place | None = None, *, where: Sequence[str] = (), drop: Sequence[str] = (), **options: Any
+        self,
+        table: Place | pd.DataFrame | None = None,
+        *,
+        where: Sequence[str] = (),
+        drop: Sequence[str] = (),
+        **options: Any,
     ) -> pd.DataFrame:
-        """Returns the columns with their commonest values in the pool, or in that part of it which `where` leaves.
+        """Returns the columns with their commonest values, among all images or those that meet `where`.
 
         First it adds those of a `table`, which gives no labels, and takes `path_column` and `patient_column`.
         """
-        added = _path(table) if table else None
+        added = table if table is None or isinstance(table, pd.DataFrame) else _path(table)
         for note in change_columns(self._folder, added, ImportOptions.parse(options), _listed(drop)):
             announce(note)
         return pd.DataFrame(list_columns(State(self._folder), _listed(where)).columns, columns=LISTED)

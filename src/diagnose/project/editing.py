@@ -13,7 +13,7 @@ from diagnose.engine.runs import round_folder
 from diagnose.imaging.archives.archive import Place
 from diagnose.problems.parts.annotations import NO_ANSWERS, WITHDRAWN, Annotation
 from diagnose.problems.parts.label_rows import ImportOptions, LabelSource
-from diagnose.project.columns.keeping import keep_columns
+from diagnose.project.columns.keeping import keep_columns, keep_imported_columns
 from diagnose.project.folder import ProjectFolder, default_reader
 from diagnose.project.importing.label_tables import read_label_file, read_source
 from diagnose.project.importing.plan import UnmatchedRows, plan_import
@@ -77,8 +77,7 @@ def import_labels(
             state = _scan(folder)
             plan = plan_import(state, source, reader, options)
         result = apply_import(state, plan)
-        if source.headers:
-            keep_columns(State(folder), source.file, options)
+        keep_imported_columns(State(folder) if plan.patients else state, source, options)
         if plan.patients:
             result.notes.extend(State(folder).patients.notes)
     return result

@@ -1,10 +1,13 @@
 """Columns in a project: keeping them, and picking by them."""
 
 import json
+import re
 import shutil
 from collections import Counter
 
+import pandas as pd
 import pytest
+from prefect import get_client
 
 from diagnose import Project, UserError
 from diagnose.engine.runner import Runner
@@ -127,3 +130,26 @@ def test_tables_without_labels_go_by_file_patient_or_study_and_the_latest_counts
 
     (clinic.project / ".diagnose/columns.sqlite").unlink()  # as in a project of an earlier release
     assert paths_where(clinic, "site=xanten") == ["p07/023.png"]
+
+
+def test_import_and_python_take_a_table_without_labels_but_not_one_that_may_have_some(clinic):
+    report = "FINDINGS:\nNo mass, no effusion.\nThe liver is normal, as before.\n"
+    reports = [{"path": "p07/021.png", "report": report}]
+    assert "no labels" in clinic("import", write_rows(clinic.folder / "reports.csv", reports))
+    Project(clinic.project).columns(pd.DataFrame({"dose": [1.0, None]}, pd.Index(["021", "022"], name="file")))
+    assert paths_where(clinic, "report~+liver", "dose=1") == ["p07/021.png"]
+    with pytest.raises(UserError, match="--label-column"):
+        clinic("import", write_rows(clinic.folder / "organs.csv", [{"path": "p07/021.png", "organ": "Liver"}]))
+    with pytest.raises(UserError, match=r"No row .* names a study .* 'B7'"):
+        clinic("columns", write_rows(clinic.folder / "other.csv", [{"exam": "B7", "room": 2}]))
+
+
+def test_prefect_is_told_no_condition(clinic, prefect_server):
+    with pytest.raises(UserError, match="Did you mean 'Zennor'"):
+        clinic("next", "--where", "site=Zenor")
+    clinic("next", "--where", "site=Zennor", "--spread", "accession")
+    assert {site_of(row["path"]) for row in rows(clinic.table)} == {"Zennor"}
+    with get_client(sync_client=True) as client:
+        runs = [run for run in client.read_flow_runs() if run.parameters.get("project") == str(clinic.project)]
+        told = repr([runs, client.read_task_runs(), client.read_logs(), client.read_artifacts()])
+    assert len(runs) == 2 and not re.search("zenn?or|quorn|accession", told, re.IGNORECASE)

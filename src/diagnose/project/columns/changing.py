@@ -1,42 +1,70 @@
 """Adds a table that has no labels, or drops columns."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
+from diagnose.base.files import digest_json, write
 from diagnose.base.text import counted, first_few
 from diagnose.data.tables import header_key
 from diagnose.problems.parts.label_rows import ImportOptions
-from diagnose.project.columns.keeping import KeptTable, add_table, current_columns
+from diagnose.project.columns.keeping import GivenTable, KeptTable, add_table, current_columns
 from diagnose.project.columns.store import ColumnStore
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 from diagnose.project.updating import record_split
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
-def change_columns(folder: ProjectFolder, table: Path | None, options: ImportOptions, drop: Sequence[str]) -> list[str]:
+
+def change_columns(
+    folder: ProjectFolder, table: "Path | DataFrame | None", options: ImportOptions, drop: Sequence[str]
+) -> list[str]:
     """Returns what the user should know of the change."""
-    if not (table or drop):
+    if table is None and not drop:
         return []
     with folder.locked():
         notes = []
-        if table:
+        if table is not None:
             folder.scan()
             state = record_split(folder)
-            notes += describe_kept(state, add_table(state, table, options))
+            with _as_file(folder, table) as file:
+                notes += _describe(state, add_table(state, GivenTable.of(file, options)))
         if drop:
             notes.append(_drop(State(folder), drop))
     return notes
 
 
-def describe_kept(state: State, kept: KeptTable) -> Iterator[str]:
+@contextmanager
+def _as_file(folder: ProjectFolder, table: "Path | DataFrame") -> Iterator[Path]:
+    """A frame is read as any table is. One with the same columns as an earlier frame corrects that."""
+    if isinstance(table, Path):
+        yield table
+        return
+    file = folder.local / f"frame-{digest_json(list(map(str, table.columns)))[:8]}.csv"
+    write(file, table.to_csv(index=any(table.index.names)))
+    try:
+        yield file
+    finally:
+        file.unlink()
+
+
+def _describe(state: State, kept: KeptTable) -> Iterator[str]:
     by = "" if kept.keyed_by == "file" else f", by their {kept.keyed_by}"
     items = state.settings.counted(kept.items)
     yield f"Kept {counted(len(kept.columns), 'column')} for {items}{by}, on this machine only."
+    if kept.repeats:
+        yield f"Several rows name one {kept.keyed_by}, which then has all their values. A condition needs to fit one."
     if kept.unlinked:
         rows = counted(len(kept.unlinked), "row names", "rows name")
-        names = first_few([repr(key.name(kept.keyed_by)) for key in kept.unlinked])
+        names = first_few(distinct([repr(key.name(kept.keyed_by)) for key in kept.unlinked]))
         yield f"{rows} no {kept.keyed_by} that is here, or several: {names}. A row counts once its files arrive."
+    if kept.new_patients:
+        yield "Its patients are only a column. To keep them apart from the test set's, give it to `diagnose import`."
 
 
 def _drop(state: State, names: Sequence[str]) -> str:

@@ -11,7 +11,7 @@ from itertools import chain, islice
 
 from diagnose.base.errors import UserError
 from diagnose.base.progress import warn
-from diagnose.base.text import counted, first_few
+from diagnose.base.text import counted
 from diagnose.data.tables import clean
 from diagnose.project.columns.scales import NumberScale, Scale, Span, scale_of
 from diagnose.project.columns.values import Values
@@ -123,12 +123,10 @@ class ColumnCells:
         phrases = [Phrase(part) for part in text.split("|")]
         if not all(phrases):
             raise UserError(f"~ looks for words, and {text!r} lacks one. For any other signs, use =.")
-        cells = {cell for phrase in phrases for cell in self.counts if phrase.is_in(cell)}
-        if not cells:
+        if not any(phrase.is_in(cell) for cell in self.counts for phrase in phrases):
             raise self._unknown_word(text)
-        if must_affirm:
-            return {cell for cell in cells if any(phrase.is_affirmed_in(cell) for phrase in phrases)}
-        return cells
+        tests = (phrase.is_affirmed_in if must_affirm else phrase.is_in for phrase in phrases)
+        return {cell for test in tests for cell in filter(test, self.counts)}
 
     def warn_of_denials(self, text: str) -> None:
         """Says so if some of the first texts that hold these words only deny them."""
@@ -154,8 +152,9 @@ class ColumnCells:
 
     @property
     def _commonest(self) -> str:
-        shown = [repr(shortened(cell)) for cell, _ in self.counts.most_common()]
-        return f"Its values are {first_few(shown)}."
+        shown = [repr(shortened(cell)) for cell, _ in self.counts.most_common(4)]
+        more = len(self.counts) - len(shown)
+        return f"Its values are {', '.join(shown)}{f' and {more:,} more' if more else ''}."
 
     def _unknown(self, text: str) -> UserError:
         message = f"No image has {shortened(text)!r} under {self.name!r}."

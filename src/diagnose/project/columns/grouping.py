@@ -6,8 +6,7 @@ from tempfile import TemporaryDirectory
 
 from diagnose.base.errors import UserError
 from diagnose.data.tables import plain_number
-from diagnose.problems.parts.label_rows import ImportOptions
-from diagnose.project.columns.keeping import current_columns, keep_in
+from diagnose.project.columns.keeping import GivenTable, current_columns, keep_in
 from diagnose.project.columns.store import ColumnStore
 from diagnose.project.columns.values import Columns
 from diagnose.project.state import State
@@ -24,8 +23,14 @@ def read_columns(
         return {name: _groups(columns, name) for name in names}
     with TemporaryDirectory(dir=state.folder.local) as scratch:
         store = ColumnStore(Path(scratch))
+        faults = []
         for in_test_folder in (False, True) if state.folder.test_images else (False,):
-            keep_in(store, state, file, ImportOptions(path_column=path_column), in_test_folder=in_test_folder)
+            try:
+                keep_in(store, state, GivenTable(str(file.resolve()), path_column, in_test_folder))
+            except UserError as error:  # it may be of the test images alone
+                faults.append(error)
+        if not store.tables():
+            raise faults[0]
         return {name: _groups(Columns(state.folder, store), name) for name in names}
 
 

@@ -3,11 +3,13 @@
 from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from diagnose.base.errors import UserError
 from diagnose.base.files import digest_json
 from diagnose.data.identifiers import is_placeholder, salted
+from diagnose.data.items import TEST_PREFIX
 from diagnose.problems.parts.label_rows import LabelRow, LabelSource
 from diagnose.project.columns.dicom import ACCESSION, DicomColumns
 from diagnose.project.columns.store import ColumnStore, Links, RowKey, TableOrigin
@@ -15,6 +17,7 @@ from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
 
 IdsByName = dict[str, set[str]]
+_LONGEST_ID = 12  # digits
 
 
 def link_anew(state: State, store: ColumnStore) -> bool:
@@ -48,9 +51,9 @@ class RowLinker:
         """Returns the ids of each row's items. `earlier` has the links that the first rows had before."""
         earlier = earlier + [[] for _ in keys[len(earlier) :]]
         if origin.keyed_by == "patient":
-            return [sorted(self._of_patient(key.patient)) for key in keys]
+            return [self._named(key.patient, self._patients) for key in keys]
         if origin.keyed_by == "study":
-            return [sorted(self._of_study(key.study)) for key in keys]
+            return [self._named(key.study, self._studies) for key in keys]
         items = self._state.items
         # A slide's row is asked again, as it may have gained tiles.
         lost = [number for number, ids in enumerate(earlier) if len(ids) != 1 or ids[0] not in items]
@@ -60,30 +63,34 @@ class RowLinker:
 
     def of_files(self, origin: TableOrigin, keys: list[RowKey]) -> Links:
         """Returns the ids of the items that each row names today."""
-        if not keys:
-            return []
-        rows = [LabelRow("", id=key.id, path=key.path, instance=key.instance, series=key.series) for key in keys]
+        prefix, ids = TEST_PREFIX * origin.in_test_folder, {file.path: file.id for file in self._state.files}
+        links = [[ids[prefix + key.path]] if not key.id and prefix + key.path in ids else [] for key in keys]
+        rows = {  # that are not spelt as their file is, and so take longer
+            number: LabelRow("", id=key.id, path=key.path, instance=key.instance, series=key.series)
+            for number, key in enumerate(keys)
+            if not links[number]
+        }
+        if not rows:
+            return links
         moved_from = Path(origin.moved_from) if origin.moved_from else None
-        finder = ItemFinder(self._state, LabelSource("", rows, Path(origin.file)), moved_from, origin.in_test_folder)
-        links: Links = [[] for _ in rows]
-        for number, row in enumerate(rows):
+        source = LabelSource("", list(rows.values()), Path(origin.file))
+        finder = ItemFinder(self._state, source, moved_from, origin.in_test_folder)
+        for number, row in rows.items():
             with suppress(UserError):  # a name that fits several files gives none of them a value
                 links[number] = finder.find_all(row)
         return links
 
-    def _of_patient(self, name: str) -> set[str]:
+    def _named(self, name: str, ids: IdsByName) -> list[str]:
+        """Returns the items of a patient or a study. Only if none has this id are leading zeros tried."""
         if is_placeholder(name):
-            return set()
-        spellings = {name.casefold(), *(self._salted(text) for text in (name, name.casefold(), name.upper()))}
-        return set().union(*(self._patients.get(spelling, ()) for spelling in spellings))
-
-    def _of_study(self, name: str) -> set[str]:
-        if is_placeholder(name):
-            return set()
-        return {*self._studies.get(name.casefold(), ()), *self._studies.get(self._salted(name), ())}
-
-    def _salted(self, text: str) -> str:
-        return salted(self._state.settings.salt, text)
+            return []
+        padded = map(name.zfill, range(len(name) + 1, _LONGEST_ID + 1)) if name.isdecimal() else ()
+        for text in chain([name], padded):  # a spreadsheet drops them
+            spellings = {text, text.casefold(), text.upper()}
+            spellings |= {salted(self._state.settings.salt, spelling) for spelling in spellings}
+            if found := set().union(*(ids.get(spelling, ()) for spelling in spellings)):
+                return sorted(found)
+        return []
 
     @cached_property
     def _files_digest(self) -> str:

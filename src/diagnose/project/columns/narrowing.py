@@ -18,6 +18,7 @@ from diagnose.project.state import State
 from diagnose.selection.settings import NO_GROUP
 
 _CHOICE = 2  # a round sees at least so many images for each pick
+_NOTABLE = 0.05  # of all patients
 _CONDITIONS = "conditions"  # the folder in which this machine keeps those of each round
 
 
@@ -72,6 +73,8 @@ class Narrowing:
 
 def narrowing_for(state: State, request: BatchRequest, *, is_for_test: bool = False) -> Narrowing | None:
     """Returns what a batch may be picked from, or None if that is the whole pool."""
+    if request.holdout:
+        _warn_of_used_patients(state)
     if not (request.where or request.spread):
         return None
     if is_for_test:
@@ -94,6 +97,15 @@ def narrowing_for(state: State, request: BatchRequest, *, is_for_test: bool = Fa
     conditions = {"version": 1, "where": request.where, "spread": request.spread}
     write_json(state.folder.local / _CONDITIONS / f"{narrowing.digest}.json", conditions)
     return narrowing
+
+
+def _warn_of_used_patients(state: State) -> None:
+    """A patient with a label is never drawn, so narrowed batches can use up those of one kind."""
+    read = [pick.id for record in state.rounds if record.narrowed for pick in record.picks if pick.id in state.reads]
+    used = len(set(map(state.patients.of, read)))
+    if used and used > _NOTABLE * state.patients.count():
+        patients = counted(used, "patient")
+        warn(f"Narrowed batches have taken {patients}, who cannot be drawn. So the test set has fewer of their kind.")
 
 
 def check_unapplied(state: State, request: BatchRequest) -> None:
@@ -130,7 +142,8 @@ def spread_groups(state: State, ids: Sequence[str], column: str, budget: int) ->
     """Returns each item's group: its value. Where there are more numbers or dates than picks, neighbours share one."""
     columns = current_columns(state)
     name = columns.spelling(column)
-    values = {key: columns[name][key] for key in ids if key in columns[name]}
+    of_all = columns[name]
+    values = {key: of_all[key] for key in ids if key in of_all}
     if not values:
         raise NothingMeets(f"Nothing that could be picked has a value under {name!r}, so there is none to spread over.")
     cells = ColumnCells(name, values)
@@ -139,5 +152,8 @@ def spread_groups(state: State, ids: Sequence[str], column: str, budget: int) ->
         ranks = {span: rank for rank, span in enumerate(sorted(set(cells.spans.values())))}
         kinds = {cell: ranks[span] * budget // len(ranks) for cell, span in cells.spans.items()}
     numbers: dict[frozenset[object], int] = {}
-    own_kinds = (frozenset(kinds[cell] for cell in values.get(key, ()) if cell in kinds) for key in ids)
-    return tuple(numbers.setdefault(own, len(numbers)) if own else NO_GROUP for own in own_kinds)
+    groups: dict[tuple[str, ...], int] = {}
+    for own in dict.fromkeys(values.values()):
+        if kind := frozenset(kinds[cell] for cell in own if cell in kinds):
+            groups[own] = numbers.setdefault(kind, len(numbers))
+    return tuple(groups.get(values.get(key, ()), NO_GROUP) for key in ids)

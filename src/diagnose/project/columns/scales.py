@@ -9,21 +9,21 @@ from typing import Final, NamedTuple
 
 from diagnose.base.errors import UserError
 
-_NUMBER = re.compile(r"(?P<digits>[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d{1,3})?) ?(?P<unit>[^\W\d_]*|%)")
+_NUMBER = re.compile(r"(?P<digits>[-+]?(\d([\d.,]*\d)?|[.,]\d+)(e[-+]?\d{1,3})?) ?(?P<unit>[^\W\d_]*|%)")
 _PLAIN = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}  # as in 12,500
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’\xa0\u202f](?=\d{3}(?!\d))")
 _A_YEAR = {"y": 1, "m": 12, "w": 52, "d": 365}  # DICOM writes an age as 045Y or 006M
 _DICOM_AGE = re.compile(r"\d{3}[ymwd]")
 
-_TIME = r"(?:[t ,]+\d{1,2}:\d\d.*)?"
-_YEAR_FIRST = re.compile(rf"(\d{{4}})(?:[-/.](\d{{1,2}})(?:[-/.](\d{{1,2}}){_TIME})?)?")
+_TIME = re.compile(r"(?:[T ]|, )\d\d?:\d\d")
+_YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d{1,2})(?:[-/.](\d{1,2}))?)?")
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:\d{6}(?:\.\d+)?|\.0)?")  # DICOM's, and that as a float
-_YEAR_LAST = re.compile(rf"(\d{{1,2}})([-/.])(\d{{1,2}})\2(\d{{4}}|\d\d){_TIME}")
+_YEAR_LAST = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d\d)")
 _MONTH_AND_YEAR = re.compile(r"(\d{1,2})[-/](\d{4})")
 _WITH_A_NAME = re.compile(
-    rf"(?:(\d{{1,2}})(?:st|nd|rd|th)?[-. ]+)?([a-z]{{3,9}})[-., ]+"
-    rf"(?:(\d{{1,2}})(?:st|nd|rd|th)?[, ]+)?(\d{{4}}|\d\d){_TIME}"
+    r"(?:(\d{1,2})(?:st|nd|rd|th)?[-. ]+)?([a-z]{3,9})[-., ]+"
+    r"(?:(\d{1,2})(?:st|nd|rd|th)?[, ]+)?(\d{4}|\d\d)"
 )
 _MONTHS = [
     "january",
@@ -72,18 +72,22 @@ class DateScale:
     noun: Final = "date"
 
     def __init__(self, values: Collection[str]) -> None:
-        pairs = [(int(match[1]), int(match[3])) for value in values if (match := _YEAR_LAST.fullmatch(value.lower()))]
+        days = set(map(_without_time, values))
+        pairs = [(int(match[1]), int(match[3])) for day in days if (match := _YEAR_LAST.fullmatch(day))]
+        self._spans: dict[str, Span | None] = {}
         day_first, month_first = (any(pair[place] > 12 for pair in pairs) for place in (0, 1))
         self._is_day_first = day_first if day_first != month_first else None
 
     def of_cell(self, text: str) -> Span | None:
-        return self._span(text, "Save the table with dates such as 2020-04-03, and give it again.")
+        day = _without_time(text)
+        if day not in self._spans:
+            self._spans[day] = self._span(day, "Save the table with dates such as 2020-04-03, and give it again.")
+        return self._spans[day]
 
     def of_condition(self, text: str) -> Span | None:
-        return self._span(text, "Write it as in 2020-04-03.")
+        return self._span(_without_time(text), "Write it as in 2020-04-03.")
 
     def _span(self, text: str, mend: str) -> Span | None:
-        text = text.lower()
         if match := _YEAR_FIRST.fullmatch(text) or _COMPACT.fullmatch(text):
             return _days(*(part and int(part) for part in match.groups()))
         if match := _YEAR_LAST.fullmatch(text):
@@ -112,6 +116,10 @@ def scale_of(values: Collection[str]) -> Scale | None:
     if any(not re.fullmatch(r"\d{4}([.,]\d+)?", value) for value in dates) and len(dates) >= len(numbers):
         return DateScale(values) if 2 * len(dates) >= len(some) else None
     return NumberScale(values) if numbers and 2 * len(numbers) >= len(some) else None
+
+
+def _without_time(text: str) -> str:
+    return _TIME.split(text, maxsplit=1)[0].strip().lower()
 
 
 def _looks_like_a_date(text: str) -> bool:

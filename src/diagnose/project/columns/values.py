@@ -89,9 +89,9 @@ class Columns(Mapping[str, Values]):
         items, merged = self._folder.items(), self._folder.merged_ids()
         values: Values = {}
         for linked, cell in zip(self._links[origin], self._store.cells(origin, name), strict=False):
+            new = (cell,) if isinstance(cell, str) else tuple(cell)
             for key in linked if cell else ():
                 key = merged.get(key, key)
                 if key in items:
-                    new = (cell,) if isinstance(cell, str) else tuple(cell)
                     values[key] = tuple(dict.fromkeys(values[key] + new)) if key in values else new
         return values

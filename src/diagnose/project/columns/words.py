@@ -6,15 +6,16 @@ a few other languages. A doubt is no denial.
 
 import re
 import unicodedata
+from functools import lru_cache
 
 _WORD = re.compile(r"[^\W_]+")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")  # Thai, Japanese and Chinese set no word apart
 # A report that is wrapped at a fixed width breaks its lines within a sentence, and goes on in lower case.
+_SENTENCE_END = re.compile(r"[.!?;|\n](?:(?<=[.!?])(?!\d)|(?<=[;|])|(?<=\n)[ \t\r]*(?=[\n\dA-Z*•-]))")
 _CLAUSE_END = re.compile(
-    r"[.!?](?!\d)|[;|]|\n\s*(?=[\n\dA-Z*•-])"
-    r"|(?i:\b(?:but|however|although|though|except|apart from|aside from|other than|which|aber|mais|pero"
-    r"|there (?:is|are)(?! not?\b))\b)"
+    r"\b(?:but|however|although|though|except|apart from|aside from|other than|which|aber|mais|pero"
+    r"|there (?:is|are)(?! not?\b))\b"
 )
 _NO_DENIAL = re.compile(
     r"\b(?:no|not|without)(?: (?:significant|significantly|interval|appreciable|substantial|further))* "
@@ -46,7 +47,6 @@ class Phrase:
     def __init__(self, text: str) -> None:
         words = re.findall(r"(?:[^\W_]|\*)+", re.sub(r"\*+", "*", folded(text)))
         self._pieces = [piece for word in words for piece in word.split("*") if piece]
-        # Only the ends take a star, so that no phrase can make the search backtrack for long.
         body = r"[\W_]+".join(map(_word_pattern, (word for word in words if word != "*")))
         is_unspaced = bool(_UNSPACED.search(text))
         self._pattern = re.compile(body if is_unspaced else rf"(?<![^\W_]){body}(?![^\W_])")
@@ -60,7 +60,7 @@ class Phrase:
 
     def is_affirmed_in(self, text: str) -> bool:
         """Returns whether the text has it at least once without denying it."""
-        return any(self._pattern.search(part) for part in affirmed_parts(text, self._pieces[0]))
+        return self._pieces[0] in folded(text) and any(map(self._pattern.search, affirmed_parts(text, self._pieces[0])))
 
 
 def words_of(text: str) -> set[str]:
@@ -73,12 +73,14 @@ def all_words_of(text: str) -> list[str]:
 
 
 def affirmed_parts(text: str, holding: str = "") -> list[str]:
-    """Returns the stretches of words that no cue denies, in the clauses that are `holding` these letters."""
-    parts = []
-    for clause in map(folded, _CLAUSE_END.split(text)):
-        if holding in clause:
-            parts += _affirmed_in_clause(clause)
-    return parts
+    """Returns the stretches of words that no cue denies, in the sentences that are `holding` these letters."""
+    sentences = (sentence for sentence in map(folded, _SENTENCE_END.split(text)) if holding in sentence)
+    return [part for sentence in sentences for part in _affirmed_in_sentence(sentence)]
+
+
+@lru_cache(1 << 14)  # reports repeat their sentences
+def _affirmed_in_sentence(sentence: str) -> tuple[str, ...]:
+    return tuple(part for clause in _CLAUSE_END.split(sentence) for part in _affirmed_in_clause(clause))
 
 
 def _affirmed_in_clause(clause: str) -> list[str]:
@@ -98,5 +100,6 @@ def _affirmed_in_clause(clause: str) -> list[str]:
 
 
 def _word_pattern(word: str) -> str:
+    """Only its ends take a star, so that no phrase can make the search backtrack for long."""
     rest = r"[^\W_]*"
     return rest * word.startswith("*") + re.escape(word.strip("*")) + rest * word.endswith("*")

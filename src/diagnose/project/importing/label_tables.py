@@ -99,7 +99,7 @@ def row_of(number: int, cells: dict[str, str]) -> LabelRow:
 
 
 def _on_a_table_of_patients(table: Table, rules: AnswerRules) -> str:
-    note = "The table gave patients and no labels."
+    note = f"The table gave {'patients' if 'patient' in table.headers else 'columns for --where'} and no labels."
     by_class = "call each as its class, or " if rules.tick_names else ""
     mend = f"name it with --label-column; if several do, {by_class}name the readers' with --reader-columns"
     return f"{note} If another of its columns holds labels, {mend}." if table.other_headers else note
@@ -158,7 +158,27 @@ def _read_table(path: Path, rules: AnswerRules, options: ImportOptions) -> Table
         try:
             return read_table(path, columns | by_class, [keys, ("patient", *by_class)])
         except NoHeader:
-            raise NoHeader(f"{error} With a column for each reader, use --reader-columns. {_IF_A_MACHINES}") from None
+            if table := _if_it_has_no_labels(path, columns, keys, rules.scheme):
+                return table
+            others = "With a column for each reader, use --reader-columns. With no labels, use `diagnose columns`."
+            raise NoHeader(f"{error} {others} {_IF_A_MACHINES}") from None
+
+
+def _if_it_has_no_labels(
+    path: Path, columns: dict[str, Column], keys: tuple[str, ...], scheme: LabelScheme
+) -> Table | None:
+    """Returns a table of sites, dates or text. One that names a class, or could hold numbers to learn, is none."""
+    if columns["label"].given or not scheme.classes:
+        return None
+    try:
+        table = read_table(path, columns, [keys], with_cells=True)
+    except NoHeader:
+        return None
+    if not table.other_headers or any(map(_OF_A_MACHINE.fullmatch, table.other_headers)):
+        return None
+    cells = {plain_number(cell).casefold() for name in table.other_headers for cell in table.cells.get(name, ())}
+    named = (name.strip() for cell in cells for name in cell.split(BAR))
+    return table if scheme.spellings().keys().isdisjoint(named) else None
 
 
 def _read_class_folders(state: State, folder: Path) -> LabelSource:
