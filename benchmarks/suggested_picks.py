@@ -17,7 +17,7 @@ from ledger import Case, print_table, results_of
 from made_up_sources import FAIR, GOOD, NONE, RANDOM, corrupted_classes
 from PIL import Image
 from real_sets import load_set, options_and_seeds, pool_features
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics import recall_score
 
 from diagnose import Project
 from diagnose.base.environment import default_cache
@@ -99,9 +99,9 @@ def whole_project(case: Case, options: argparse.Namespace) -> dict[str, Any]:
             start = time.process_time()
             batch = project.next()
             seconds.append(time.process_time() - start)
-            answers = project.predict(folder / "new").filter(regex="^path$|^probability:").set_index("path")
-            truth = real_set.targets[[row_of["new"][path] for path in answers.index]]
-            scores.append(100 * balanced_accuracy_score(truth, answers.to_numpy().argmax(1)))
+            answers = project.predict(folder / "new")
+            truth = [names[real_set.targets[row_of["new"][path]]] for path in answers.path]
+            scores.append(100 * recall_score(truth, answers.label, labels=sorted(set(truth)), average="macro"))
     return {"scores": scores, "seconds": seconds}
 
 

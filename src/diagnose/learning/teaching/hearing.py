@@ -17,7 +17,8 @@ from diagnose.learning.teaching.students import FEWEST_SUGGESTIONS, ShortRows, S
 from diagnose.learning.teaching.trust import patient_weights, weigh_students
 
 _AXES = 384  # more add little, since noisy suggestions need a penalty that drowns the weak directions anyway
-_LEAST_LEARNT = 2.0  # standard errors, below which a student has found nothing in the images
+_LEAST_LEARNT = 2.0  # standard errors, below which a student may have found nothing in the images
+_AGAINST_UNLEARNT = 6.0  # log-odds, which its source's agreement with the labels must then make up for
 _FEWEST_PATIENTS = 3  # with labels
 _MOST_WEIGHED = 500  # labels, since the work is cubic in them
 
@@ -82,12 +83,9 @@ def _hear(lesson: Lesson, source: int, rows: np.ndarray, labels: np.ndarray, tru
     said = lesson.said[source].astype(float)
     covered = np.setdiff1d(np.flatnonzero(lesson.weights[source]), labels)  # a label replaces its suggestion
     centred = np.ma.masked_invalid(said) - np.ma.masked_invalid(said).mean(0)
-    nothing = _Heard(np.zeros((rows.shape[1], truth.shape[1])), np.zeros_like(truth), np.zeros_like(truth))
     if len(covered) < FEWEST_SUGGESTIONS or not centred.filled(0).any():
-        return nothing
+        return _Heard(np.zeros((rows.shape[1], truth.shape[1])), np.zeros_like(truth), np.zeros_like(truth))
     student = Student(rows[covered], said[covered], lesson.weights[source, covered])
-    if student.evidence < _LEAST_LEARNT:
-        return nothing
 
     both = lesson.weights[source, labels] > 0
     pairs = centred[labels[both]], np.ma.array(truth[both])
@@ -105,6 +103,6 @@ def _hear(lesson: Lesson, source: int, rows: np.ndarray, labels: np.ndarray, tru
         slopes=student.slopes @ translation,
         held_out=held_out @ translation,
         shifts=(held_out - answers) @ translation,
-        evidence=meaning.evidence,
+        evidence=meaning.evidence - _AGAINST_UNLEARNT * (student.evidence < _LEAST_LEARNT),
         is_translated=meaning.is_translated,
     )
