@@ -54,6 +54,9 @@ def test_a_folder_and_a_pacs_give_the_same_items_and_batch(department, pacs, tmp
     assert list(remote.next(5)["id"]) == list(local.next(5)["id"])
     assert (tmp_path / "a/rounds/001/sheet.png").read_bytes() == (tmp_path / "b/rounds/001/sheet.png").read_bytes()
     assert set(remote.next(999, force=True)["id"]) == set(local.next(999, force=True)["id"])
+    pacs.requests.clear()
+    assert remote.columns(where="modality=CT").equals(local.columns(where="modality=CT"))
+    assert remote.columns()["items"].min() > 0 and not fetched(pacs)
 
 
 def test_a_folder_and_a_pacs_give_the_same_cases(pacs, tmp_path):

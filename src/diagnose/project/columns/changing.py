@@ -28,7 +28,7 @@ def change_columns(
     if table is None and not drop:
         return []
     with folder.locked():
-        notes = []
+        notes: list[str] = []
         if table is not None:
             folder.scan()
             state = record_split(folder)

@@ -51,7 +51,8 @@ class DicomColumns:
         """Returns each item's values of the field. It leaves out the items that are named in `but_for`."""
         files = [(key, path) for key, path in self._files if key not in but_for]
         self._read_new([path for _, path in files])
-        known, values = self._store.header_values(keyword) if files else {}, {}
+        known = self._store.header_values(keyword) if files else {}
+        values: dict[str, tuple[str, ...]] = {}
         for key, path in files:
             if (value := known.get(self._stamps[path])) and value not in values.get(key, ()):
                 values[key] = (*values.get(key, ()), value)

@@ -43,7 +43,8 @@ def list_columns(state: State, where: Sequence[str] = ()) -> ColumnListing:
 
 
 def _listed(name: str, values: Values) -> ListedColumn:
-    cells, spellings, counts = ColumnCells(name, values), {}, Counter[str]()
+    cells, counts = ColumnCells(name, values), Counter[str]()
+    spellings: dict[str, str] = {}
     for cell, count in cells.counts.most_common():
         counts[spellings.setdefault(comparable(cell), cell)] += count
     spans = cells.sure_spans if len(counts) > _FEW else {}
