@@ -1,6 +1,7 @@
 """A large pool is seen through a sample, which grows, is recorded, and can be replayed."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -17,6 +18,7 @@ from diagnose.project.sampling.embedding import embed_pool
 from diagnose.project.sampling.progress import is_embedding, read_note
 from diagnose.project.sampling.seen import Seen
 from diagnose.project.state import State
+from diagnose.project.storage.index import last_listing, scan
 from helpers import BIN, Clinic, cli, git, rows, run, wait_until, write_rows
 
 PORTION = 24
@@ -260,3 +262,29 @@ def test_the_process_ends_when_its_folder_is_gone(allowed, gone):
         shutil.rmtree(getattr(allowed, gone))
         wait_until(lambda: not workers_of(allowed))
     assert not getattr(allowed, gone).exists()
+
+
+def test_processes_read_the_same_index_as_threads(clinic, monkeypatch):
+    (clinic.images / "broken.png").write_bytes(b"no picture")
+    clinic.init(labeled=0)
+    index = ProjectFolder(clinic.project).index
+    by_threads = index.files(), index.problems()
+    index.path.unlink()
+    sizes = sorted(path.stat().st_size for path in clinic.images.glob("*/*.png"))
+    monkeypatch.setattr(scan, "MANY_PICTURES", 10)
+    monkeypatch.setattr(scan, "_SMALL_FILE", sizes[40])  # so that each way gets some
+    assert ProjectFolder(clinic.project).scan() == 75
+    assert (index.files(), index.problems()) == by_threads and "broken.png" in by_threads[1]
+
+
+def test_a_first_round_passes_over_a_large_folder_unless_a_file_has_come(clinic, monkeypatch):
+    monkeypatch.setattr(last_listing, "MANY_FILES", 10)
+    clinic.init(labeled=0)
+    folder = ProjectFolder(clinic.project)
+    os.utime(clinic.images / "p00/000.png", ns=(1, 1))
+    assert folder.scan(at_a_glance=True) == 0
+    clinic.add(1)
+    assert folder.scan(at_a_glance=True) == 2
+    (clinic.images / "p03/010.png").unlink()
+    folder.scan(at_a_glance=True)
+    assert len(folder.items()) == 75

@@ -21,7 +21,7 @@ from diagnose.imaging.archives.archive import Archive, ItemSource, Place, as_pla
 from diagnose.imaging.archives.opening import open_archive
 from diagnose.jobs import Machine
 from diagnose.project.batches import RoundRecord, read_rounds
-from diagnose.project.patients import group_copies
+from diagnose.project.patients import Patients, group_copies
 from diagnose.project.settings import PROJECT_FORMAT, ProjectSettings
 from diagnose.project.storage import records
 from diagnose.project.storage.busy import being_busy, is_busy
@@ -30,6 +30,7 @@ from diagnose.project.storage.git import LOCAL, is_on_branch, private_folder
 from diagnose.project.storage.history import GUIDE, History
 from diagnose.project.storage.index.database import Index
 from diagnose.project.storage.index.identities import Identities
+from diagnose.project.storage.index.last_listing import is_as_listed
 from diagnose.project.storage.project_lock import holding, is_in_use
 from diagnose.project.storage.records import JournalName, R, Record
 from diagnose.project.storage.sealed_journals import SealedJournals, hide_paths, path_of
@@ -50,6 +51,7 @@ class ProjectFolder:
         self._parsed: dict[tuple[int, ...], ProjectSettings] = {}
         self._identified: tuple[object, Identities] | None = None
         self._copies: tuple[object, list[list[str]]] = None, []
+        self._patients: tuple[object, object, Patients | None] = None, None, None
         self.history = History(self.root, self.settings.problem.files.folder)  # refuses a folder that is no project
         if not is_on_branch(self.root):  # so that a checked-out tag hides no label
             for name, journal in self.journals.stored.items():
@@ -101,6 +103,16 @@ class ProjectFolder:
             self._copies = items, group_copies(items, *self.index.copies())
         return self._copies[1] if self.settings.near_duplicates else []
 
+    def patients(
+        self, items: dict[str, Item], table: dict[str, str], settings: ProjectSettings, copies: list[list[str]]
+    ) -> Patients:
+        """Returns who is whose. That takes long on a large pool, and so is kept until one of these changes."""
+        kept_items, kept_from, patients = self._patients
+        if patients is None or kept_items is not items or kept_from != (table, settings, copies):
+            patients = Patients(items, table, settings, copies)
+            self._patients = items, (table, settings, copies), patients
+        return patients
+
     def merged_ids(self) -> dict[str, str]:
         """Returns today's id for each other one under which an item may have been recorded."""
         has_former = any(record["marks"] for record in self.journals.read(records.FORMER_IDS))
@@ -126,8 +138,13 @@ class ProjectFolder:
         weights = given.weights_dir or self.linked("weights")
         return given.changed(cache_dir=given.cache_dir or self.cache, weights_dir=weights)
 
-    def scan(self) -> int:
-        """Brings the index up to date with the images, and returns how many files it read."""
+    def scan(self, *, at_a_glance: bool = False) -> int:
+        """Brings the index up to date with the images, and returns how many files it read.
+
+        `at_a_glance`, a large folder is passed over if no file has come or gone. The next scan finds any edited one.
+        """
+        if at_a_glance and not self.test_images and is_as_listed(self.index.path, self.place, self.settings.not_images):
+            return 0
         return self.index.scan(self.archive, self.test_images, [self.root], self.settings.not_images)
 
     def read(self, journal: JournalName[R]) -> list[R]:

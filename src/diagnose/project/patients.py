@@ -105,8 +105,8 @@ class Patients:
         named = [(file.id, file.patient) for file in files if file.patient]
         if self._is_same_throughout(named, "The DICOM headers give"):
             named = []
-        by_study = [(file.id, file.study or file.series) for file in files if not (named and file.patient)]
-        by_study = [(key, name) for key, name in by_study if name]
+        of_dicom = (file for file in files if file.study or file.series)
+        by_study = [(file.id, file.study or file.series) for file in of_dicom if not (named and file.patient)]
         if by_study:
             files_name = counted(len(by_study), "DICOM file names", "DICOM files name")
             self.notes.append(f"{files_name} no patient, so each study counts as one.")
@@ -205,8 +205,10 @@ def derive_split(journal: list[HoldoutRecord], patients: Patients, *, drawn: set
             recorded[record["id"]].update(record.get("patient", ()))
     recorded_as_drawn = {record["id"] for record in journal if record.get("drawn")}
     folders = (TEST_PREFIX, *(f"{record['folder']}/" for record in journal if "folder" in record))
-    in_folders = [file.id for file in patients.files if file.file.startswith(folders)]
+    in_folders = [file.id for file in patients.files if (file.first or file.path).startswith(folders)]
     test = drawn.union(recorded, named, in_folders)
+    if not test:
+        return Split(test, set(), set(), [])
 
     unrecorded: list[HoldoutRecord] = []
     for key in sorted(test):

@@ -199,7 +199,7 @@ def _updated(folder: ProjectFolder, run: Runner) -> Iterator[State]:
     """Holds the project's lock, and yields its state with all that is new."""
     folder.require_branch()
     with folder.locked():
-        yield run.uncached(update_project, folder)
+        yield run.uncached(update_project, folder, is_for_a_batch=True)
 
 
 def _draw_holdout(state: State, count: int, seed: int) -> list[str]:

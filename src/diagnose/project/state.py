@@ -220,7 +220,7 @@ class State:
 
     @cached_property
     def patients(self) -> Patients:
-        return Patients(self.items, self.patient_table, self.settings, self.copies)
+        return self.folder.patients(self.items, self.patient_table, self.settings, self.copies)
 
     @cached_property
     def split(self) -> Split:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from diagnose.base.progress import announce, warn
 from diagnose.base.text import bullets, counted
+from diagnose.engine.runs import round_folder
 from diagnose.project.exporting.batch_files import write_batch_files
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
@@ -15,13 +16,14 @@ from diagnose.project.storage.records import HOLDOUT_JOURNAL
 from diagnose.project.storage.upgrading import upgrade_project
 
 
-def update_project(folder: ProjectFolder, *, strict: bool = False) -> State:
+def update_project(folder: ProjectFolder, *, strict: bool = False, is_for_a_batch: bool = False) -> State:
     """Scans, pulls, tells the user what is new, and returns the state. Unmounted images stop it before any change."""
     old_problems = folder.index.problems()
     # On a new index all would be news, and `link` tells those itself.
     old_oddities = set(folder.index.oddities()) if folder.index.path.exists() else None
     scanned = folder.index.path, folder.test_images
-    read = folder.scan()
+    is_starting = not round_folder(folder.root, 1).exists()  # then `init` has only just looked at every file
+    read = folder.scan(at_a_glance=is_for_a_batch and is_starting)
     state = pull(folder, strict=strict)
     if (folder.index.path, folder.test_images) != scanned:  # the remote brought other settings
         read = folder.scan()

@@ -23,6 +23,7 @@ CHUNK = 256
 class Listing:
     files: dict[str, tuple[int, int]] = field(default_factory=dict)  # relative path: size and modification time
     failed: dict[str, str] = field(default_factory=dict)  # what could not be listed, with the reason
+    folders: dict[str, int] = field(default_factory=dict)  # relative path: modification time, before it was listed
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ def list_files(root: Path, skip: Sequence[Path] = ()) -> Listing:
             continue
         visited.add(real)
         try:
+            listing.folders[prefix] = os.stat(real).st_mtime_ns
             entries = sorted(os.scandir(root / prefix), key=lambda entry: entry.name, reverse=True)
         except OSError as error:
             if not prefix:

@@ -1,11 +1,12 @@
 """Whether two pictures are the same, but for size, compression, tones, orientation and a plain border."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
-from scipy.ndimage import gaussian_filter, uniform_filter
+from scipy.ndimage import gaussian_filter1d, uniform_filter
 
 from ..preprocessing import slices_of
 from .fingerprints import TURNS, grey, turned
@@ -61,7 +62,18 @@ def arrangements(ones: Sequence[np.ndarray], others: Sequence[np.ndarray], least
 
 def detail(pixels: np.ndarray) -> np.ndarray:
     """Returns the picture without its noise and its shading."""
-    return gaussian_filter(pixels, 0.6, axes=(-2, -1)) - gaussian_filter(pixels, 2.1, axes=(-2, -1))
+    return _blurred(pixels, 0.6) - _blurred(pixels, 2.1)
+
+
+def _blurred(pixels: np.ndarray, sigma: float) -> np.ndarray:
+    """A Gaussian filter over the last two axes. On so few pixels, two products are several times quicker."""
+    height, width = pixels.shape[-2:]
+    return _blur_matrix(height, sigma) @ pixels @ _blur_matrix(width, sigma).T
+
+
+@cache
+def _blur_matrix(side: int, sigma: float) -> np.ndarray:
+    return gaussian_filter1d(np.eye(side, dtype=np.float32), sigma, axis=0)
 
 
 def slight_moves(pixels: np.ndarray) -> list[np.ndarray]:
@@ -97,7 +109,7 @@ def _turns_into(source: np.ndarray, target: np.ndarray, is_cut: bool) -> bool:
     """
     toned = np.interp(source, np.sort(source, axis=None), np.sort(target, axis=None))
     actual, expected = detail(toned), detail(target)
-    parts = [actual, gaussian_filter(actual, 0.7), *(slight_moves(actual) if is_cut else [])]
+    parts = [actual, _blurred(actual, 0.7), *(slight_moves(actual) if is_cut else [])]
     misses = np.square(best_mix(parts, expected) - expected)
     if is_cut:
         middle = (slice(len(target) // 4, -len(target) // 4),) * 2

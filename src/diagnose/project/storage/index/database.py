@@ -23,6 +23,7 @@ from diagnose.imaging.archives.archive import Archive
 from diagnose.imaging.archives.folders import Listing
 from diagnose.imaging.headers import DICOM, Header
 from diagnose.imaging.reading import Reading
+from diagnose.project.storage.index.last_listing import note_listing
 
 if TYPE_CHECKING:
     from diagnose.imaging.cases.case import Layout
@@ -128,6 +129,9 @@ class Index:
         self._format_1 = folder / f"index-{digest_json([1, max(sizes), how, salt])[:12]}.sqlite"
 
     def files(self) -> list[IndexedFile]:
+        if not (self.reading.slices or self.reading.tile_microns):  # pictures, whose table is in order already
+            query = "SELECT path, id, version, blank, patient, study, series, instance FROM files ORDER BY path"
+            return [IndexedFile(os.fsdecode(path), *rest) for path, *rest in self._query(query)]
         rows = self._query(f"SELECT {', '.join(IndexedFile._fields[:-1])} FROM items ORDER BY path")
         common = defaultdict(list)
         for path, mark in self._query(_IN_TWO_ITEMS) if self.reading.is_grouped else ():
@@ -193,7 +197,9 @@ class Index:
         archives, listings = {"": images}, {"": images.list([*skip, tests] if tests else skip)}
         if tests:
             archives[TEST_PREFIX], listings[TEST_PREFIX] = Archive(tests), Archive(tests).list()
-        return self._scan(archives, listings, ignored)
+        count = self._scan(archives, listings, ignored)
+        note_listing(self.path, images.place, ignored, listings[""])
+        return count
 
     def scan_listed(self, images: Archive, listing: Listing) -> int:
         """Makes this the index of only the listed files, and returns how many it read."""

@@ -23,12 +23,17 @@ class Identities:
         for record in series:
             self._marks[record["id"]].update(record["marks"])
         aliases, files = _aliases(former_ids), index.files()
+        self.merged: dict[str, str] = {}
+        self._marked: set[str] = set()
+        if not (self._marks or aliases or index.reading.has_parts):  # each picture goes by its digest
+            self._ids: dict[str, str] = {}
+            self.items = gather_items(files)
+            return
         by_pixels = defaultdict(list)
         for digest in {file.id for file in files}:
             by_pixels[aliases.get(digest, digest)].append(digest)
         holders = index.holders_of(set().union(*self._marks.values()))
         self._marked = set().union(*holders.values())
-        self.merged: dict[str, str] = {}
         claimed: dict[str, str] = {}
         for key, digest in self._claims(holders, lambda mark: by_pixels.get(aliases.get(mark, mark), ())).items():
             # Two clones may each have met the series at another stage. The later id then stands for the earlier.
