@@ -4,8 +4,6 @@ from functools import partial
 
 from diagnose.base.progress import warn
 from diagnose.labeling.ahead.picker import Picker
-from diagnose.labeling.ahead.premises import Premises
-from diagnose.labeling.ahead.prepared import PreparedRound
 from diagnose.labeling.chores import Chores
 from diagnose.labeling.filtering import page_request
 from diagnose.labeling.live_state import LiveState
@@ -38,9 +36,9 @@ class BatchOpener:
             chores.later(_SECONDS_TO_FINISH, chores.update)
 
     def ready(self, state: State) -> SeenAnswers | None:
-        """Returns what the next batch's model has seen, if the open batch is done and the next is ready."""
-        best = None if state.pending else self.picker.best(state)
-        return SeenAnswers(labels=best.premises.labels, unseen=len(best.unseen(state))) if best else None
+        """Returns what the next batch's model has seen, once the open batch is done and the next is found ready."""
+        found = self.picker.found_for(state)
+        return SeenAnswers(labels=found.premises.labels, unseen=len(found.unseen(state))) if found else None
 
     def open_next(self) -> None:
         """Opens the round that is ready or under way, or else computes one. An open batch stays."""
@@ -48,18 +46,21 @@ class BatchOpener:
         with self._live.watched(_TITLE), self.picker.asked():
             if self._chores.seconds_since_update > _OLDEST_UPDATE:
                 self._chores.update()
-            state = self._live.snapshot()
-            if state.pending and state.round != before:  # another reader has just opened it
+            with self._live.current() as state:
+                is_open, is_new = bool(state.pending), state.round != before
+            if is_open and is_new:  # another reader has just opened it
                 return
-            prepared = None if state.pending else self.picker.wait_for_round()
-            if not (prepared and self._write(prepared)):
+            if not is_open and self.picker.has_any and self._write_best():
+                return
+            if is_open or not (self.picker.wait_for_round() and self._write_best()):
                 self._compute()
 
-    def _write(self, prepared: PreparedRound) -> bool:
-        """Opens the round, unless the project has moved on."""
+    def _write_best(self) -> bool:
+        """Opens the best round that is ready, and returns whether there was one."""
         with self._chores.holding(), self._live.lock:  # so that no undo slips in between
             state = self._live.reload()
-            if state.pending or not (prepared.fits(state, Premises.of(state)) and prepared.has_its_files(state)):
+            prepared = None if state.pending else self.picker.best(state)
+            if not (prepared and prepared.has_its_files(state)):
                 return False
             write_round(state, prepared.opened_in(state))
             self._chores.postpone()

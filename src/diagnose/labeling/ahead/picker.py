@@ -7,14 +7,14 @@ from contextlib import contextmanager, suppress
 
 from diagnose.base.errors import UserError
 from diagnose.base.progress import warn, working
-from diagnose.labeling.ahead.premises import Premises
+from diagnose.labeling.ahead.premises import Premises, wishes_of
 from diagnose.labeling.ahead.prepared import PreparedRound
 from diagnose.labeling.ahead.process import Attempt, PickingProcess
 from diagnose.labeling.ahead.timing import Timing
 from diagnose.labeling.live_state import LiveState
 from diagnose.project.state import State
 
-_QUIET_SECONDS = 0.2  # after an answer, in which the next image loads
+_QUIET_SECONDS = 0.3  # after an answer, in which the next image loads
 _IDLE_SECONDS = 30 * 60  # without news, after which the process gives its memory back
 _POLL_SECONDS = 0.05
 _KEPT = 2  # of the latest rounds, beside the batch's first, which no undo or correction in it can spoil
@@ -30,10 +30,11 @@ class Picker:
         self._is_on = False
         self._is_ending: Callable[[], bool] = lambda: False
         self._ready: list[PreparedRound] = []  # the oldest first
+        self._found: tuple[tuple[int, int], PreparedRound | None] = (0, 0), None
         self._attempt: Attempt | None = None  # under way
         self._ordered: Premises | None = None  # those of the latest attempt
         self._failure = ""  # of that attempt
-        self._considered: tuple[State, int] | None = None  # the state, and how many annotations it had
+        self._considered: object = None  # the state as it was at the last look
 
     @property
     def has_any(self) -> bool:
@@ -60,8 +61,15 @@ class Picker:
         self._news.set()
 
     def best(self, state: State) -> PreparedRound | None:
-        """Returns the round that has seen the most, of those that may follow now."""
-        return self._best(state, Premises.of(state)) if self._ready else None
+        """Returns the round that has seen the most, of those that may follow now. For whoever has `asked`."""
+        now = Premises.of(state)
+        self._collect(now)
+        return self._best(state, now)
+
+    def found_for(self, state: State) -> PreparedRound | None:
+        """Returns the round that was last found to follow these answers, if they finish the batch. It costs nothing."""
+        mark, found = self._found
+        return found if mark == (state.round, len(state.annotations)) else None
 
     @contextmanager
     def asked(self) -> Iterator[None]:
@@ -87,7 +95,7 @@ class Picker:
     def _watch(self) -> None:
         while self._is_on:
             has_news = self._news.wait(_IDLE_SECONDS if self._process.is_running else None)
-            time.sleep(_QUIET_SECONDS if self._live.state.pending else 0)
+            time.sleep(_QUIET_SECONDS)
             self._news.clear()
             with self._turn, suppress(UserError, OSError):  # of which the page's own requests tell
                 if has_news and self._is_on and self._has_changed():
@@ -98,18 +106,19 @@ class Picker:
 
     def _has_changed(self) -> bool:
         with self._live.current() as state:
-            before, self._considered = self._considered, (state, len(state.annotations))
+            before, self._considered = self._considered, (state, len(state.annotations), wishes_of(state))
         return before != self._considered or bool(self._attempt and self._attempt.is_over)
 
     def _consider(self, state: State, *, is_asked: bool = False) -> PreparedRound | None:
         """Calls off what has lost its ground, orders a round if one is due, and returns the best that is ready."""
-        now = Premises.of(state)
+        mark, now = (state.round, len(state.annotations)), Premises.of(state)
         self._timing.note_progress(time.monotonic(), len(now.awaited))
         self._collect(now)
         best = self._best(state, now)
+        self._found = mark, None if now.awaited else best
         if best and is_asked:
             return best
-        if self._attempt and not _is_of_use(self._attempt.premises, now):
+        if self._attempt and not _is_of_use(self._attempt, now, is_asked):
             self._call_off()
         if state.unoffered_test or not state.pool_beyond_batch:
             self._call_off()
@@ -151,6 +160,9 @@ class Picker:
             self._attempt = self._ordered = None
 
 
-def _is_of_use(premises: Premises, now: Premises) -> bool:
-    """While the batch is open, a round that will not suffice still leaves its features in the cache."""
-    return premises.hold_in(now) if now.awaited else premises.suffice_for(now)
+def _is_of_use(attempt: Attempt, now: Premises, is_asked: bool) -> bool:
+    if now.awaited:  # a round that will not suffice still leaves its features in the cache
+        return attempt.premises.hold_in(now)
+    # A reader who has to wait is better served by a new round, with all answers and the processor's full share.
+    is_worth_waiting = attempt.is_urgent or attempt.is_long
+    return attempt.premises.suffice_for(now) and (is_worth_waiting or not is_asked)

@@ -58,10 +58,14 @@ def _known_of(state: State, key: str) -> tuple[object, ...]:
     return label and label.answer, state.key_parts.get(key), is_present and state.items[key].version
 
 
-def _circumstances(state: State) -> str:
-    latest = state.latest and [state.latest.number, state.latest.time]  # the time tells it from another clone's
+def wishes_of(state: State) -> list[object]:
+    """Returns what has been asked of the next round, and given for it, apart from answers. It costs little."""
     journals = [len(state.folder.read(journal)) for journal in (HUNTS, PATIENTS, SUGGESTIONS)]
     request = page_request(state.folder)
     latest_table = ColumnStore(state.folder.local).turn() if request.where or request.spread else 0
-    asked = [state.settings.model_dump(mode="json"), request.model_dump(), latest_table]
-    return digest_json([latest, asked, sorted(state.split.barred), journals])
+    return [state.settings.model_dump(mode="json"), request.model_dump(), latest_table, journals]
+
+
+def _circumstances(state: State) -> str:
+    latest = state.latest and [state.latest.number, state.latest.time]  # the time tells it from another clone's
+    return digest_json([latest, wishes_of(state), sorted(state.split.barred)])

@@ -25,6 +25,7 @@ class Attempt:
 
     number: int
     premises: Premises  # those of the order, until the process has read the project for itself
+    is_urgent: bool
     began: float | None = None
     step: str = "Starting"
     prepared: PreparedRound | None = None
@@ -33,6 +34,10 @@ class Attempt:
     @property
     def is_over(self) -> bool:
         return bool(self.prepared or self.failure)
+
+    @property
+    def is_long(self) -> bool:
+        return self.began is not None and time.monotonic() - self.began > _LONG_SECONDS
 
 
 class PickingProcess:
@@ -55,14 +60,13 @@ class PickingProcess:
             self._order(PickingOrder(self._next_number(), "load"))
 
     def pick(self, premises: Premises, *, is_urgent: bool) -> Attempt:
-        attempt = self._attempt = Attempt(self._next_number(), premises)
+        attempt = self._attempt = Attempt(self._next_number(), premises, is_urgent)
         self._order(PickingOrder(attempt.number, "pick", is_urgent))
         return attempt
 
     def call_off(self) -> None:
         """A long attempt may be in a step that reports no progress, and then a new process costs less than waiting."""
-        began = self._attempt and self._attempt.began
-        if began and time.monotonic() - began > _LONG_SECONDS:
+        if self._attempt and self._attempt.is_long:
             self.stop()
         elif self.is_running:
             self._order(PickingOrder(self._next_number(), "rest"))

@@ -29,7 +29,7 @@ from diagnose.labeling.filtering import page_request
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 
-_NICENESS = 10
+_NICENESS = 5  # more would starve a long round on a busy machine, though a reader may come to wait for it
 _SECONDS_A_REPORT = 0.25
 _folder_at = cache(ProjectFolder)  # which keeps what it has read of the index
 

@@ -82,9 +82,26 @@ export async function loadPicture(id, which) {
 
 const MOST_THUMBNAILS = 1000; // an image that is on the page keeps its picture anyway
 const thumbnails = new Map();
-const inView = new IntersectionObserver((entries) => entries.forEach(({ isIntersecting, target }) => {
-  if (isIntersecting) loadThumbnail(target);
-}), { rootMargin: "400px" });
+const inView = new IntersectionObserver((entries) => {
+  for (const { isIntersecting, target } of entries) wanted[isIntersecting ? "add" : "delete"](target);
+  loadWanted();
+}, { rootMargin: "400px" });
+
+// A browser has six connections to a server. The next batch must not queue behind a grid that the reader has left.
+const THUMBNAILS_AT_ONCE = 3;
+const wanted = new Set();
+let loadingCount = 0;
+
+function loadWanted() {
+  for (const image of [...wanted].slice(0, THUMBNAILS_AT_ONCE - loadingCount)) {
+    wanted.delete(image);
+    loadingCount += 1;
+    loadThumbnail(image).then(() => {
+      loadingCount -= 1;
+      loadWanted();
+    });
+  }
+}
 
 export const thumbnail = (id, alt, atOnce = false) => lazyImage(id, `thumbnail/${id}`, alt, atOnce);
 
@@ -113,7 +130,7 @@ function loadThumbnail(image) {
     thumbnails.set(path, request(path).then((response) => response.blob()).then(URL.createObjectURL));
     if (thumbnails.size > MOST_THUMBNAILS) forgetOldestThumbnail();
   }
-  thumbnails.get(path).then((src) => (image.src = src), () => {
+  return thumbnails.get(path).then((src) => (image.src = src), () => {
     thumbnails.delete(path);
     setTimeout(() => image.isConnected && inView.observe(image), 3000);
   });

@@ -112,7 +112,8 @@ async function beat() {
   const { queue } = state;
   beats += 1;
   if (!queue || performance.now() - touchedAt > IDLE_MS) return;
-  const isDue = state.isOffline || beats % BEATS_A_REPORT === 0;
+  const awaitsNext = !$("next").hidden && state.view === "review"; // to say as soon as that batch is ready
+  const isDue = state.isOffline || awaitsNext || beats % BEATS_A_REPORT === 0;
   if (queue.progress.job || (isDue && !steps.isBusy)) await report(queue);
 }
 

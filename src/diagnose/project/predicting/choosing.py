@@ -99,7 +99,8 @@ def _model_of_all_labels(folder: ProjectFolder, train: Train) -> "StoredModel":
         has_images = _has_images(folder)
         state = update_project(folder) if has_images else pull(folder)
     if state.latest and not state.items:
-        warn("The images are not on this machine, so labels given since the latest round are not in this model.")
+        since = "the latest round was picked" if state.latest.unseen else "the latest round"
+        warn(f"The images are not on this machine, so labels given since {since} are not in this model.")
         return model_of_round(state, state.round)
     is_current = state.latest and state.latest.basis == state.basis and state.latest.saw_all
     if is_current and not state.settings.final_learner:

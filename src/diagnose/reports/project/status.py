@@ -105,7 +105,8 @@ def _newest_model(state: State) -> tuple[ScoredModel | None, Evaluation | None]:
         return None, None
     is_current = basis == state.basis
     if not state.items:  # the basis cannot be worked out without them
-        is_current = latest is not None and all(label.time < latest.time for label in state.labels.values())
+        lacks_none = latest is not None and not latest.unseen
+        is_current = lacks_none and all(label.time < state.rounds[-1].time for label in state.labels.values())
     return ScoredModel(round=state.round, labeled=labeled, learner=learner, current=is_current), evaluation
 
 
