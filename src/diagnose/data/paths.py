@@ -34,6 +34,7 @@ class PathMatcher:
         self.former_places = {_fold(place).rstrip("/") for place in former_places}
         self.may_guess = True  # that an unknown folder is the image folder under an earlier name
         self.folders: dict[str, bool] = {}  # that names were matched under, and whether that was such a guess
+        self._places: dict[str, list[Path]] = {}  # where each of those can be here. Asking for each row is slow
         self.exact: dict[str, list[str]] = defaultdict(list)
         self.whole: dict[str, list[str]] = defaultdict(list)
         self.endings: dict[str, list[str]] = defaultdict(list)
@@ -112,8 +113,11 @@ class PathMatcher:
         """None if this machine has no such file."""
         if self.root is None:
             return None
-        starts = (self.table_folder, self.root, Path())  # a table does not say what its `..` starts from
-        places = [(start / os.path.expanduser(folder)).resolve() for start in starts]
+        if folder not in self._places:
+            starts = (self.table_folder, self.root, Path())  # a table does not say what its `..` starts from
+            found = dict.fromkeys((start / os.path.expanduser(folder)).resolve() for start in starts)
+            self._places[folder] = [place for place in found if place == self.root or os.path.isdir(place)]
+        places = self._places[folder]
         if self.root in places:
             return True
         files = [place / path for place in places if os.path.isfile(place / path)]
