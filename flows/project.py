@@ -105,7 +105,8 @@ def train_project(
             if changes:
                 done.append(str(changes.verdict))
             model = run.uncached(keep_model, trained, machine, shares)
-            files = [f"Report: {page}", f"Model, as ONNX and safetensors with its card: {model}"]
+            form = "safetensors" if trained.learner.on_embeddings else "ONNX and safetensors with its card"
+            files = [f"Report: {page}", f"Model, as {form}: {model}"]
         done.append(messages.tally(run.computed, run.reused))
         advice = [verdict_line(status["verdict"]), *status["advice"]]
         return summary.end(trained, message, done=done, files=files, then=advice)

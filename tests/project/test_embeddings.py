@@ -13,6 +13,7 @@ from PIL import Image
 from diagnose import Project, UserError
 from diagnose.base.progress import listening
 from diagnose.learning.encoders import features
+from diagnose.learning.encoders.embeddings.files import name_of
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
@@ -147,6 +148,7 @@ def test_what_needs_a_network_says_so(played, tmp_path):
         (lambda: project.export(tmp_path / "model"), "no export that takes pixels"),
         (lambda: project.export(tmp_path / "model", round=1), "no export that takes pixels"),
         (lambda: project.use_encoder(input_size=224), "no input size"),
+        (lambda: cli("train", played.project, "--encoder", played.file, "--out", tmp_path), "no network to train"),
         (lambda: project.similar(stranger), "has none of"),
         (lambda: project.explain(played.lacking[0]), "has none of"),
         (lambda: cli("next", played.project, "--find", "a", "--like", stranger), "has none of"),
@@ -201,6 +203,11 @@ def test_a_changed_file_counts_at_once_and_added_rows_keep_earlier_models(lab):
     cli("next", lab.project)
     lab.save(names)
     assert lab.predict(lab.images, "--round", 1).keys() == set(names)
+    first = lab.state.settings.learner.encoder_name  # as a clone would name the file now
+    (lab.project / "params.yaml").write_text(
+        (lab.project / "params.yaml").read_text().replace(first, name_of(lab.file))
+    )
+    assert first != name_of(lab.file) and len(Project(lab.project).similar(names[0], count=3)) == 3
     lab.vectors[names[84]], lab.vectors[names[85]] = lab.vectors[names[85]], lab.vectors[names[84]]
     lab.save(names)
     assert [lab.predict(lab.images)[names[84]]["label"], lab.truth[names[84]]] == ["b", "a"]

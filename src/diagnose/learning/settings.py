@@ -38,6 +38,7 @@ class TrainingSettings(Settings):
         json_schema_extra=lambda schema, model: schema.update(properties=model.of_user(schema["properties"]))
     )
     user_keys: ClassVar[list[str]]
+    takes_embeddings: ClassVar[bool] = False  # in place of an encoder
 
     # The network.
     encoder: str | None = Field(None, description=ENCODER_HELP)
@@ -96,6 +97,12 @@ class TrainingSettings(Settings):
             raise ValidationError.from_exception_data(cls.__name__, mistakes)
         return values
 
+    @model_validator(mode="after")
+    def _refuse_embeddings(self) -> Self:
+        if self.encoder and embeddings_in(self.encoder) and not self.takes_embeddings:
+            raise ValueError("embeddings hold no network to train, and no maps. Name a network as this encoder")
+        return self
+
     @model_serializer(mode="wrap")
     def _dump_user_keys(self, dump: Any) -> Any:
         return self.of_user(dump(self))
@@ -144,6 +151,7 @@ class LearnerSettings(TrainingSettings):
         "name, encoder, input_size, grid, learning_rate, epochs, precision, probe_c, augment, pseudo_labels, "
         "vat_lambda, unlabeled, cuda_graph"
     )
+    takes_embeddings = True
     name: Literal["probe", "scratch", "finetune"] = Field(
         "probe", description="probe trains only a linear head; scratch is the paper's."
     )

@@ -145,7 +145,8 @@ def _answers(model: StoredModel, state: State, keys: Sequence[str], run: Runner)
     classifier, module = model.classifier, model.module(run.weights_dir)
     pretrained = classifier.find_encoder(run.weights_dir).with_embeddings(copies_root(state.folder))
     features = FeatureCache(run.cache.features, pretrained, images_at(state, classifier.input_size), run.device)
-    ordered, answers = sorted(set(keys)), []
+    ordered = sorted(set(keys))
+    answers: list[ModelAnswer] = []
     matrix = features.read(id_array(ordered))
     for start in range(0, len(ordered), _BLOCK):
         predictions, p_ids = module.on_maps([torch.tensor(matrix[start : start + _BLOCK])[:, :, None, None]])

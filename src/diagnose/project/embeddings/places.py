@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from diagnose.learning.encoders.embeddings.kept import KeptEmbeddings, folder_for
-from diagnose.learning.encoders.names import embeddings_in
+from diagnose.learning.encoders.names import EMBEDDINGS, embeddings_in
 from diagnose.project.folder import ProjectFolder
 
 
@@ -20,6 +20,12 @@ def file_of(folder: ProjectFolder, name: str) -> Path | None:
     """Returns the file that this machine was given for the encoder of this name."""
     file = folder.local_setting(name)
     return Path(file) if file else None
+
+
+def known_files(folder: ProjectFolder) -> list[Path]:
+    """Returns all that this machine has taken in, and that are still there."""
+    files = (file_of(folder, EMBEDDINGS + copy.name) for copy in copies_root(folder).glob("*"))
+    return [file for file in files if file and file.exists()]
 
 
 def lacking_embeddings(folder: ProjectFolder, keys: Collection[str], encoder: str) -> set[str]:

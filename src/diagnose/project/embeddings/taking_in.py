@@ -13,7 +13,7 @@ from diagnose.learning.encoders.embeddings.rows import EmbeddingRows
 from diagnose.learning.encoders.names import JOIN, embeddings_in, is_file_of_embeddings, parts_of
 from diagnose.learning.settings import LearnerSettings
 from diagnose.project.embeddings.matching import MatchedRows, match_rows
-from diagnose.project.embeddings.places import copies_root, file_of, kept_copy
+from diagnose.project.embeddings.places import copies_root, file_of, kept_copy, known_files
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
 
@@ -43,8 +43,16 @@ def with_files(folder: ProjectFolder, encoder: str) -> str:
 def update_embeddings(state: State, encoder: str) -> None:
     """Brings the copies up to date. A clone that lacks the file can still label, so that is no fault yet."""
     for name in embeddings_in(encoder):
-        if state.items and file_of(state.folder, name):
+        if state.items and (file_of(state.folder, name) or _recognise(state.folder, name)):
             current_copy(state, name)
+
+
+def _recognise(folder: ProjectFolder, name: str) -> Path | None:
+    """A clone that is given the file after it has grown names it anew, and this machine has that very file."""
+    file = next((file for file in known_files(folder) if name_of(file) == name), None)
+    if file:
+        folder.set_local(**{name: file})
+    return file
 
 
 def current_copy(state: State, name: str) -> KeptEmbeddings:
