@@ -64,6 +64,7 @@ class Corpus:
     withheld: np.ndarray | None = None  # ids that are not to be offered
     patients: np.ndarray | None = None  # one number for all images of a patient, where those are known
     sampling: Sampling | None = None
+    crowded: np.ndarray | None = None  # labelled ids from one corner of the pool, by which the gate must not go
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Dataset:
     labeled: Examples
     query: Examples
     private: Examples
-    known_id: np.ndarray  # ids of all images known to be on target
+    known_id: np.ndarray  # ids of the images that show the gate what is on target
     pool: np.ndarray  # sorted ids
     pool_series: np.ndarray | None
     pool_groups: np.ndarray | None = None  # over which a batch is to be spread
@@ -98,11 +99,12 @@ def build_dataset(corpus: Corpus, labels: KnownLabels, fixed_query: Examples | N
     for ids in (labels.ids, query.ids, corpus.withheld):
         if ids is not None:
             in_pool[positions(corpus.ids, ids)] = False
+    known_id = np.union1d(on_target.ids, query.ids)
     return Dataset(
         labeled=labels.examples(),
         query=query,
         private=labels.where(~labels.on_target).examples(),
-        known_id=np.union1d(on_target.ids, query.ids),
+        known_id=known_id if corpus.crowded is None else np.setdiff1d(known_id, corpus.crowded),
         pool=corpus.ids[in_pool],
         pool_series=None if corpus.series is None else corpus.series[in_pool],
         sampling=corpus.sampling,

@@ -127,6 +127,8 @@ def _project_input(folder: ProjectFolder, run: Runner) -> TrainingInput:
     if not model.has_id_label:
         raise UserError("No image of the project has a class yet. Label a batch first.")
     state = model.state
+    for warning in model.warnings:
+        warn(warning)
     # An image that many patients share may be a tested patient's too.
     pool = [key for key in model.likely if key not in state.patients.shared]
     if problem.file_trainer:

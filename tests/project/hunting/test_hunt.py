@@ -7,9 +7,14 @@ import pytest
 from PIL import Image
 
 from diagnose import Project, UserError
+from diagnose.engine.runner import Runner
+from diagnose.imaging.ids import id_list
+from diagnose.jobs import Machine
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.hunting.quarry import Quarry
 from diagnose.project.hunting.side_leads import LEARNT_WORDS, side_leads
+from diagnose.project.model import ProjectModel
+from diagnose.project.sampling import features
 from diagnose.project.state import State
 from helpers import Clinic, passed_on, rows, write_rows
 
@@ -62,7 +67,7 @@ def test_it_goes_on_in_new_patients_from_an_outside_picture_until_it_is_ended(cl
     assert "this test set has fewer" in said and "Most cases of rupture come from a hunt" in said
     assert "picked by triage" in clinic("next", "--end-hunt", "--force") and clinic.status()["hunt"] is None
     assert b"Roe" not in passed_on(clinic.project, "--all")
-    assert sorted(Project.open(clinic.project).replay(2).replayed) == [row["id"] for row in second]
+    assert Project.open(clinic.project).replay(2).is_identical
 
 
 def test_it_starts_from_reports_or_suggestions_and_passes_on_no_text(clinic):
@@ -119,3 +124,38 @@ def test_an_unjudged_finding_is_no_miss_and_mistakes_start_no_hunt(clinic):
         with pytest.raises(UserError, match=message):
             clinic("next", *options)
     assert json.loads(clinic("status", "--json"))["hunt"] is None
+
+
+def test_in_a_large_pool_it_embeds_what_the_suggestions_point_to(clinic, monkeypatch):
+    monkeypatch.setattr(features, "WORK_OF_A_WAIT", 12 * features._LEAST_WORK)
+    clinic.init()
+    project, state = Project.open(clinic.project), state_of(clinic)
+    last = state.pool[-2:]  # a sample is the first ids
+    project.suggest(dict.fromkeys(last, "hernia"), "old model")
+    assert project.next(2, find="hernia")["id"].tolist() == last
+    assert state_of(clinic).latest.seen["also"] == last
+
+
+def test_its_misses_do_not_narrow_the_gate_and_mostly_hunted_labels_give_no_count(clinic):
+    clinic.init(labeled=13)
+    project = Project.open(clinic.project)
+    project.label({"p20/060.png": "ood"})
+    hunted = {path: clinic.truth[path] for path in project.next(16, find="hernia")["path"]}
+    assert project.status()["id_remaining"] is not None
+    project.label(hunted)
+    status, state = project.status(), state_of(clinic)
+    assert status["id_remaining"] is None and any("one corner" in line for line in status["cautions"])
+    run = Runner(state.folder.machine(Machine()))
+    known_id = run.get(ProjectModel.prepare(state, run).pipeline.build_dataset().part("known_id"), np.ndarray)
+    assert {state.items[key].path for key in id_list(known_id)} == {*list(clinic.truth)[:13], *CASES}
+    assert set(hunted.values()) - {"hernia", "ood"}
+
+
+def test_status_names_the_hunt_for_a_missing_class_and_what_one_case_does_to_the_score(clinic):
+    clinic.init(labeled=12)
+    project = Project.open(clinic.project)
+    project.label({path: label for path, label in clinic.truth.items() if label not in ("hernia", "ood")})
+    assert "--find hernia" in clinic("status")
+    project.label({CASES[0]: "hernia"})
+    project.next(1)
+    assert "counts hernia as much as any other class" in clinic("status")

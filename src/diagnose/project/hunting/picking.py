@@ -17,6 +17,7 @@ from diagnose.project.hunting.starting import pictures_of
 from diagnose.project.model import ProjectModel
 from diagnose.project.state import State
 from diagnose.selection.hunting.in_order import InOrder
+from diagnose.selection.hunting.ranking import PIXELS
 
 _PROMISING = 2  # batches' worth of a large pool is embedded for a round, on the word of suggestions and text
 _NO_PIXELS = np.zeros(0, np.uint8)  # an item of the project has its features already
@@ -49,7 +50,8 @@ class HuntedBatch:
         notes = []
         if not (self._quarry.hits or self._quarry.examples):
             notes.append("With no case to go by, it looks among the images that are unlike all labels.")
-        if trusted := [name for name, weight in trust.items() if weight >= _BORNE_OUT]:
+        trusted = [name for name, weight in trust.items() if weight >= _BORNE_OUT]
+        if trusted and list(trust) != [PIXELS]:
             notes.append(f"It goes by {', and by '.join(trusted)}.")
         if doubted := [name for name, weight in trust.items() if weight < _BORNE_OUT]:
             notes.append(f"The reads have not borne out {', nor '.join(doubted)}.")
