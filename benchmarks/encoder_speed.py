@@ -165,7 +165,7 @@ def main() -> None:
     ways = [way for way in WAYS if way != "OpenVINO" or options.saved or find_spec("openvino")]
     cases: list[Case] = [{"machine": True}, *({"way": way} for way in ways)]
     cases += [{"precision": precision, "set": name} for precision in NARROW for name in SETS]
-    results = results_of("encoder_speed", measure, cases, options)
+    results = results_of("encoder-speed", measure, cases, options)
     print_table(["Figure", "Value"], [[key, f"{value:.3g}"] for key, value in results[0].items() if key != "machine"])
     header = ["Way", "ResNet-18, ms", "DINOv2-small, ms", "Time, against as shipped", "Cosine"]
     print_table(header, [speed_row(each) for each in results if "way" in each])
