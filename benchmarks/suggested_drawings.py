@@ -123,11 +123,11 @@ if __name__ == "__main__":
     parser = ledger_parser(__doc__)
     parser.add_argument("--data", nargs="+", choices=list(LABELS), default=list(LABELS))
     parser.add_argument("--training", choices=["short", "default"], default="short")
-    parser.add_argument("--seeds", type=int, default=2, help="How many, from 100.")
+    parser.add_argument("--seeds", type=int, default=2, help="How many, from 101.")
     given = parser.parse_args()
     cases = [
         {"data": data, "training": given.training, "labels": labels, "source": source, "seed": seed}
-        for data, seed in product(given.data, range(100, 100 + given.seeds))
+        for data, seed in product(given.data, range(101, 101 + given.seeds))
         for labels, source in [*product(LABELS[data][:1], SOURCES), (LABELS[data][1], "none")]
     ]
     report(pd.DataFrame(results_of("suggested-drawings", measure, cases, given)))

@@ -93,6 +93,18 @@ def assert_lies_on(page, start, end):
     )
 
 
+def test_a_suggestion_is_a_draft_that_names_its_source(tmp_path, page, visit):
+    study = Smears(tmp_path, 2)
+    boxes = [f"{number}.png,cell,{box}" for number in range(2) for box in ("20,12,44,30,0.9", "1,1,9,9,0.1")]
+    (tmp_path / "old.csv").write_text("\n".join(["path,label,x_min,y_min,x_max,y_max,score", *boxes]))
+    Project(study.project).suggest(tmp_path / "old.csv", "<b>old")
+    visit(study)
+    expect(shown(page)).to_have_count(1)
+    expect(page.get_by_text("Accept the draft from <b>old")).to_be_visible()
+    press(page, "Enter")
+    assert study.stored(0) == [("cell", RED)] and study.label(0).is_untouched
+
+
 def test_from_an_empty_project_to_a_second_round_with_drafts(tmp_path, page, visit):
     study = Smears(tmp_path, 9, "--set", "budget=6", "--set", "boxes.steps=60", "--set", "boxes.width=16")
     visit(study)

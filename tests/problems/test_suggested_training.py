@@ -69,7 +69,7 @@ def test_good_masks_are_trained_on_and_drafted_and_scored(clinic):
         assert dice == pytest.approx(np.mean(by_class))
 
 
-@pytest.mark.parametrize(("gain", "helps"), [(0.1, True), (0.0, False), (-0.1, False)])
+@pytest.mark.parametrize(("gain", "helps"), [(0.1, True), (0.02, False), (-0.1, False)])
 def test_a_source_without_an_answer_on_any_label_is_tried_on_held_out_ones(clinic, gain, helps):
     state = clinic.state
     suggest(clinic, f"pool{gain}", names=[state.items[key].path for key in (*state.pool, *state.test)])

@@ -21,6 +21,7 @@ FLATTERY = 0.05  # how much closer an answer is taken to lie to the draft that i
 _LATEST_FOR_A_SOURCE, _LATEST_FOR_THE_MODEL = 30, 10  # labels. The model improves, so its older drafts say little
 _FEWEST_COMPARED = 3  # labels, below which a held-out network stands in for the model's drafts
 _UNRELATED = 0.3  # a source that comes no closer to what readers have drawn is not worth a trial
+_NEARLY_RIGHT = 0.9
 _FEW_LABELS = 10
 
 
@@ -107,9 +108,10 @@ class DraftContest:
         known = [closeness for closeness in found if closeness is not None]
         return bool(known) and fmean(known) < _UNRELATED
 
-    def agrees_like_a_reader(self, source: str) -> bool:
+    def is_nearly_right(self, source: str) -> bool:
+        """Returns whether it needs no further proof. Less says little: upside down, one lung covers 0.7 of another."""
         closeness = self._mean_closeness(source)
-        return closeness is not None and closeness >= DISPUTED_BELOW
+        return closeness is not None and closeness >= _NEARLY_RIGHT
 
     def as_the_models(self, closeness: Mapping[str, float]) -> Showings:
         """Returns the showings of any network of the project's. Its drafts are much like those of the others."""
@@ -122,7 +124,7 @@ class DraftContest:
             of_model = {**held_out(), **of_model}
         ahead_by = lead(own, self.as_the_models(of_model))
         if ahead_by is None:
-            return len(self._latest) < _FEW_LABELS and self.agrees_like_a_reader(source)
+            return len(self._latest) < _FEW_LABELS and self.is_nearly_right(source)
         return ahead_by > 0
 
     def _is_no_worse(self, source: str, other: str) -> bool:

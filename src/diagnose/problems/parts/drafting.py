@@ -17,6 +17,7 @@ from diagnose.problems.parts.scores import ScoredItems
 
 _FOLDS = 3
 _FOLD_SHARE = 0.5  # of the steps, or cross-validation would take three times the training
+_HELD_OUT_WEIGHT = 0.632  # against the score on the training labels, as in Efron's estimator
 
 HeldOutPart = tuple[list[str], Ref]  # some items, with a network that never saw their patients
 
@@ -65,14 +66,24 @@ class DraftingModelling(Modelling, ABC):
         return DrawnTrial(self.project, self.fitted, self._train_and_score)
 
     def drafts(self, keys: Sequence[str]) -> dict[str, PackedAnswer]:
-        return self.trial.contest.drafts(keys, self.own_drafts(keys), self.trial.held_out_closeness)
+        return self.trial.contest.drafts(keys, self.own_drafts(keys), self._expected_closeness)
+
+    def _expected_closeness(self) -> dict[str, float]:
+        """It lies between that of the trial's weaker network, and its own on the same labels, which it has seen."""
+        held_out = self.trial.held_out_closeness()
+        seen = self._closeness_on(list(held_out), self.trained)
+        return {key: _HELD_OUT_WEIGHT * held_out[key] + (1 - _HELD_OUT_WEIGHT) * seen[key] for key in seen}
+
+    def _closeness_on(self, keys: list[str], network: Ref) -> dict[str, float]:
+        scored = self.answers_on("trial", [(keys, network)]) if keys else None
+        return dict(zip(scored.keys, self.closeness(scored), strict=True)) if scored else {}
 
     def _train_and_score(self, keys: list[str], suggested: Suggested, tested: list[str]) -> dict[str, float]:
         run = self.fitted.run
         stage, run.stage = run.stage, "trial of the suggestions"
-        scored = self.answers_on("trial", [(tested, self.fit(keys, suggested, tested, _FOLD_SHARE))])
+        closeness = self._closeness_on(tested, self.fit(keys, suggested, tested, _FOLD_SHARE))
         run.stage = stage
-        return dict(zip(scored.keys, self.closeness(scored), strict=True)) if scored else {}
+        return closeness
 
     def taught_classes(self) -> set[str]:
         """Returns the classes that some answer holds, and that some answer has judged wholly."""

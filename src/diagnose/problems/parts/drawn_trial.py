@@ -25,6 +25,7 @@ MOST_SUGGESTED = 100  # that a network is trained on
 _ENOUGH_LIKELY = 30  # of those, from which none is needed that the gate has not accepted
 _ALL_UP_TO = 8  # labels. Beyond that, the trial is held again whenever they have doubled
 _FOLDS = 3
+_LEAST_SPREAD = 0.03  # of the gains, which one or two held-out labels cannot show
 
 
 class DrawnTrial:
@@ -40,11 +41,11 @@ class DrawnTrial:
 
     @cached_property
     def helps(self) -> bool:
-        """Whether that source is to be trained on. With the labels of one patient, it has to agree with them."""
+        """Whether that source is to be trained on. With the labels of one patient, it has to be nearly right."""
         if self.source is None:
             return False
         if not self._held_out:
-            return self.contest.agrees_like_a_reader(self.source)
+            return self.contest.is_nearly_right(self.source)
         return self._is_ahead_of_network or self._wins_trial
 
     def suggested(self, tested: Sequence[str] = ()) -> Suggested:
@@ -67,9 +68,9 @@ class DrawnTrial:
 
     @cached_property
     def _is_ahead_of_network(self) -> bool:
-        """Whether the source itself draws like a reader, and better than labels alone teach. That spares a training."""
+        """Whether the source itself is nearly right, and better than labels alone teach. That spares a training."""
         assert self.source is not None
-        if not self.contest.agrees_like_a_reader(self.source):
+        if not self.contest.is_nearly_right(self.source):
             return False
         ahead_by = lead(self.contest.showings_of(self.source), self.contest.as_the_models(self._without_suggestions))
         return ahead_by is not None and ahead_by > 0
@@ -79,8 +80,10 @@ class DrawnTrial:
         """Whether the mean gain is larger than its standard error."""
         before, after = self._without_suggestions, self._with_suggestions
         gains = [after[key] - before[key] for key in before]
-        error = stdev(gains) / math.sqrt(len(gains)) if len(gains) > 1 else 0
-        return bool(gains) and fmean(gains) > error
+        if not gains:
+            return False
+        spread = max(_LEAST_SPREAD, stdev(gains) if len(gains) > 1 else 0)
+        return fmean(gains) > spread / math.sqrt(len(gains))
 
     @cached_property
     def _without_suggestions(self) -> dict[str, float]:
