@@ -60,7 +60,7 @@ def _known_of(state: State, key: str) -> tuple[object, ...]:
 
 def wishes_of(state: State) -> list[object]:
     """Returns what has been asked of the next round, and given for it, apart from answers. It costs little."""
-    journals = [len(state.folder.read(journal)) for journal in (HUNTS, PATIENTS, SUGGESTIONS)]
+    journals = [len(state.folder.read(HUNTS)), len(state.folder.read(PATIENTS)), len(state.folder.read(SUGGESTIONS))]
     request = page_request(state.folder)
     latest_table = ColumnStore(state.folder.local).turn() if request.where or request.spread else 0
     return [state.settings.model_dump(mode="json"), request.model_dump(), latest_table, journals]
