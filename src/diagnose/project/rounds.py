@@ -18,7 +18,6 @@ from diagnose.project.batches import HOLDOUT, HUNT, SEARCH, Pick, RoundRecord
 from diagnose.project.columns.narrowing import check_unapplied, narrowing_for
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.hunting.asking import follow_request
-from diagnose.project.hunting.picking import HuntedBatch
 from diagnose.project.hunting.tally import holdout_warnings
 from diagnose.project.model import ProjectModel
 from diagnose.project.recording import ComputedRound, record_round
@@ -129,6 +128,8 @@ def coming_round(state: State, request: BatchRequest, run: Runner) -> NextRound:
     budget, narrowing = request.budget or settings.budget, narrowing_for(state, request, is_for_test=bool(test_ids))
     hunted = None
     if state.hunt and not (test_ids or request.strategy):
+        from diagnose.project.hunting.picking import HuntedBatch  # whose libraries no other round needs
+
         hunted = HuntedBatch(state, state.hunt, narrowing.ids if narrowing else state.pool, budget)
 
     wanted = narrowing.to_see(budget) if narrowing else []

@@ -47,7 +47,7 @@ class Quarry:
         if not self.leads:
             return []
         trusts = trust_in(self.leads, _among(state.training, self.hits), _among(state.training, self.misses))
-        scores = sum(trust * (lead.on_pool - lead.usual) for lead, trust in zip(self.leads, trusts, strict=True))
+        scores = trusts @ np.array([lead.on_pool - lead.usual for lead in self.leads])
         order = np.flatnonzero(_among(state.pool, among) & (scores > 0))
         order = order[np.argsort(-scores[order], kind="stable")]
         order = by_patient(order, patients_of(state, state.pool), *self._found_and_awaited(state, state.pool))

@@ -4,8 +4,9 @@ Only numbers leave this module, so no text gets into a reason, a record or Prefe
 """
 
 import math
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
 
 import numpy as np
 
@@ -43,11 +44,12 @@ def _lead(state: State, name: str, value_of: Callable[[str], float], first_trust
 
 def _suggested(state: State, target: str) -> Iterator[Lead]:
     for source in state.suggestions.values():
-        yield _lead(state, SUGGESTIONS, lambda key, of=source: _belief(of.get(key), target), TRUST_IN_SUGGESTIONS)
+        yield _lead(state, SUGGESTIONS, partial(_belief, source, target), TRUST_IN_SUGGESTIONS)
 
 
-def _belief(suggestion: Suggestion | None, target: str) -> float:
+def _belief(source: Mapping[str, Suggestion], target: str, key: str) -> float:
     """Silence counts as a no, since a source may list nothing but its cases."""
+    suggestion = source.get(key)
     if suggestion is None:
         return 0.0
     if target in suggestion.probabilities:
@@ -65,7 +67,7 @@ def _named(state: State, target: str, columns: dict[str, Values]) -> Iterator[Le
         of_cell = cache(_verdict if name_words(header) == name.words else name.mention)
         found = {key: max(map(of_cell, cells)) for key, cells in values.items()}
         if any(found.values()):
-            yield _lead(state, COLUMNS, lambda key, of=found: of.get(key, 0.0), _TRUST_IN_NAME)
+            yield _lead(state, COLUMNS, defaultdict(float, found).__getitem__, _TRUST_IN_NAME)
 
 
 def _verdict(cell: str) -> float:
@@ -112,4 +114,4 @@ def _learnt(state: State, target: str, columns: dict[str, Values]) -> Iterator[L
 
 def _is_prose(values: Values) -> bool:
     lengths = [len(values[key][0].split()) for key in sorted(values)[:_SAMPLE]]
-    return bool(lengths) and np.mean(lengths) >= _PROSE_WORDS
+    return bool(lengths) and sum(lengths) >= _PROSE_WORDS * len(lengths)

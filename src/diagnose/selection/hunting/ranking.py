@@ -96,7 +96,8 @@ def _exploring(order: np.ndarray, scores: np.ndarray, pool: HuntPool, reads: Hun
     rows = order[: max(_MOST_EXPLORED, count)]
     features, patients = pool.features(rows), pool.patients[rows]
     nearest = (features @ reads.features[:_MOST_LABELS].T).max(1, initial=0)
-    is_free, picks = np.ones(len(rows), bool), []
+    is_free = np.ones(len(rows), bool)
+    picks: list[int] = []
     while len(picks) < count and is_free.any():
         best = int(np.where(is_free, scores[rows] - _NOVELTY * nearest, -np.inf).argmax())
         picks.append(best)
