@@ -11,8 +11,10 @@ import pytest
 from diagnose import Project, UserError
 from diagnose.engine.runner import Runner
 from diagnose.jobs import Machine
+from diagnose.labeling.ahead.worker import prepare_round
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
+from diagnose.project.recording import record_round
 from diagnose.project.sampling import features
 from diagnose.project.sampling.embedding import embed_pool
 from diagnose.project.sampling.progress import is_embedding, read_note
@@ -125,6 +127,17 @@ def test_a_narrowed_round_finds_its_images_beyond_the_sample_and_is_replayed(lar
     assert Project(large.project).replay(2).is_identical
     with pytest.raises(UserError, match="other conditions"):
         Project(large.project).replay(2, where="site=near")
+
+
+def test_a_round_that_was_picked_ahead_is_replayed_without_the_answers_that_it_lacked(large):
+    large("import", large.fill(4))
+    prepared = prepare_round(ProjectFolder(large.project), lambda _: None)
+    large("import", large.fill())
+    embed_pool(*opened(large))
+    state, _ = opened(large)
+    record_round(state, prepared.opened_in(state))
+    assert len(state.latest.unseen) == 2 and not state.latest.saw_all
+    assert Project(large.project).replay(2).replayed == [pick.id for pick in state.batch]
 
 
 def test_asked_for_images_change_neither_the_gates_pool_nor_the_count(large):

@@ -1,7 +1,7 @@
 """How far the embedding of a project's pool has come on this machine. Asking takes no heavy import."""
 
 import json
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict, cast
 
 from diagnose.base.files import write_json
 from diagnose.learning.encoders.names import costs_nothing
@@ -74,7 +74,7 @@ def read_note(folder: ProjectFolder) -> EmbeddingNote | None:
     path = folder.local / _FILE
     note = json.loads(path.read_text("utf-8")) if path.exists() else {}
     is_current = note.pop("version", 0) == _FORMAT and note["learner"] == features_named(folder.settings.learner)
-    return note if is_current else None
+    return cast(EmbeddingNote, note) if is_current else None
 
 
 def write_note(folder: ProjectFolder, note: EmbeddingNote) -> None:
