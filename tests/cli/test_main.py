@@ -15,6 +15,16 @@ def test_help_loads_no_heavy_library():
     assert not loaded & {"torch", "prefect", "dvc", "pandas", "sklearn", "matplotlib", "numpy"}
 
 
+def test_a_later_round_loads_no_library_that_it_can_do_without(clinic):
+    clinic.init()
+    clinic.play()
+    result = run(sys.executable, "-X", "importtime", "-m", "diagnose", "next", clinic.project)
+    loaded = {line.rsplit("|", 1)[-1].strip() for line in result.stderr.splitlines()}
+    assert "Round 2" in result.stdout
+    assert "torch" in loaded
+    assert not loaded & {"prefect", "pandas", "sklearn.base", "scipy.stats._stats_py", "matplotlib", "transformers"}
+
+
 @pytest.mark.parametrize(
     "arguments, message",
     [

@@ -15,7 +15,6 @@ from diagnose.data.images import ArrayImages
 from diagnose.data.scenario import OodSubset, Scenario, Subset
 from diagnose.data.sources.catalog import open_source
 from diagnose.data.sources.source import Source
-from diagnose.data.sources.table_source import read_folder
 from diagnose.imaging.ids import id_array, image_id
 from diagnose.imaging.preprocessing import slice_count
 
@@ -189,6 +188,8 @@ def _open_folder(scenario: Scenario, name: str, data_dir: Path) -> Source:
     columns = scenario.columns_of(name) - {"patient"}
     scored = scenario.id.labels if name == scenario.id.source else []
     classes = None if scored is None else {str(label).casefold() for label in scored}
+    from diagnose.data.sources.table_source import read_folder  # which a project's round is not to wait for
+
     return read_folder(scenario.folders[name], data_dir, columns, classes)
 
 
