@@ -253,7 +253,7 @@ class Pipeline:
     def teaching(self, labeled: Ref | None = None) -> Ref | None:
         """Returns the `Teaching` of suggestions for all answers, or for these. The others' patients go unheard."""
         labeled = labeled or self.build_dataset().part("labeled")
-        return self.teacher and self.teacher.teaching(labeled, self.head, self.answers.ids)
+        return self.teacher.teaching(labeled, self.head, self.answers.ids) if self.teacher else None
 
     def _train(self, labeled: Ref, unlabeled: Ref | None) -> Ref:
         ids, teaching = self.run.get(labeled.part("ids"), np.ndarray), self.teaching(labeled)
