@@ -1,7 +1,8 @@
 """What suggestions do for the picks: python benchmarks/suggested_picks.py --data-dir DATA [--test] [--sets skin]
 
 The first table has the junk and the classes in a first batch of 30, where two thirds of the pool are images of other
-sets. The second follows real projects with their own picks, on ResNet-18 alone, and scores them through `predict`.
+sets. The second follows one split in real projects with their own picks, on ResNet-18 alone, and scores them through
+`predict`. They share a cache, so one that picks and learns as an earlier one did has quicker rounds.
 """
 
 import argparse
@@ -33,7 +34,7 @@ JUNK_OF = {"skin": ["lymph-nodes", "chest-view"], "brain": ["glioma", "chest-vie
 USABLE, BATCH = 400, 30  # each junk set gives as many images as are usable
 SILENT = "90% right, silent on junk"
 FIRST_SOURCES = [NONE, GOOD, FAIR, RANDOM, SILENT]
-PROJECT_SOURCES, PROJECT_ROUNDS, PROJECT_SEEDS = [NONE, GOOD, RANDOM], 4, 3
+PROJECT_SOURCES, PROJECT_ROUNDS = [NONE, GOOD, RANDOM], 4
 
 
 def mixed_pool(name: str, random: np.random.Generator, data: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -115,9 +116,7 @@ def main() -> None:
         rows.append([f"`{name}`", *(f"{junk:.0f}% junk, {classes:.1f} classes" for junk, classes in means)])
     print_table(["Set", *FIRST_SOURCES], rows)
 
-    cases = [
-        {"set": sets[0], "seed": seed, "source": each} for seed in seeds[:PROJECT_SEEDS] for each in PROJECT_SOURCES
-    ]
+    cases = [{"set": sets[0], "seed": seeds[0], "source": each} for each in PROJECT_SOURCES]
     runs, rows = pd.DataFrame(results_of(f"suggested-projects{suffix}", whole_project, cases, options)), []
     for source, of_source in runs.groupby("source", sort=False):
         scores = (f"{score:.1f}" for score in np.mean(of_source.scores.tolist(), 0))

@@ -98,6 +98,7 @@ def test_a_good_source_helps_beside_a_random_one_that_is_not_trusted(task):
     assert teaching.trust[0] == 0 and teaching.trust[1] > 0.7 and not any(teaching.is_translated)
     assert world.error(teaching.prior) < 0.8 * world.error()
     assert world.teaching(world.source(0)).prior is None
+    assert world.teaching(world.source(1)).is_translated == [False]
 
 
 @pytest.mark.parametrize("task", TASKS)

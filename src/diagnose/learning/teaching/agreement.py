@@ -30,7 +30,8 @@ def meaning_of(said: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> Mean
     misses = (truth - said @ translation) / (1 - np.einsum("ij,jk,ik->i", said, inverse, said))[:, None]
     count = weights.sum() * np.linalg.matrix_rank(truth)
     at_face_value = np.square(truth - slope * said).sum()
-    if np.square(misses).sum() < _CLEAR_GAIN * at_face_value * (1 - 2 / count):
+    rounding = 1e-9 * np.square(truth).sum()  # all that a source misses which is always right
+    if np.square(misses).sum() + rounding < _CLEAR_GAIN * at_face_value * (1 - 2 / count):
         translation *= np.sqrt(size) / np.linalg.norm(said @ translation)
         return Meaning(translation, True, _evidence(truth - misses, truth, count))
     return Meaning(identity, False, _evidence(said, truth, count))
