@@ -63,7 +63,11 @@ def test_a_fallible_source_keeps_junk_out_and_brings_the_rare_class_in():
     alone, rows = kinds_in(picked(None)), picked(said)
     assert alone[JUNK] >= 20 and alone[RARE] <= 1
     assert kinds_in(rows)[JUNK] <= 1 and kinds_in(rows)[RARE] >= 3
-    assert np.count_nonzero(np.diff(said[rows[:15]])) > 2 and len(set(said[rows[:15:3]])) > 1  # in no telling order
+
+
+def test_a_picks_place_does_not_tell_what_was_suggested():
+    places = np.flatnonzero(TRUTH[picked(np.where(TRUTH == RARE, RARE, SILENT))] == RARE)
+    assert len(places) >= 3 and places.min() < 15 <= places.max()
 
 
 def test_a_random_source_costs_no_usable_images():

@@ -117,11 +117,15 @@ def select_batch(
     )
     if steer and not batch.full:
         steer(batch)
+    is_steered = bool(batch.indices)
     if not batch.full:
         tensors = {name: torch.tensor(values, device=inputs.pool.device) for name, values in kernel.items()}
         strategy.pick(inputs, batch, tensors)
     picks = batch.result()
-    return Selection(np.array(dataset.pool[picks.indices]), picks.gains.tolist(), picks.reasons, picks.notes)
+    # Steered picks are made first, so their places would tell a reader what was suggested.
+    order = batch.random.permutation(len(picks.indices)) if is_steered else np.arange(len(picks.indices))
+    reasons = [picks.reasons[place] for place in order]
+    return Selection(np.array(dataset.pool[picks.indices[order]]), picks.gains[order].tolist(), reasons, picks.notes)
 
 
 def round_seed(seed: int, round_number: int) -> int:

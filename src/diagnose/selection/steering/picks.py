@@ -12,6 +12,7 @@ from diagnose.selection.coverage import Coverage
 from diagnose.selection.kernel import Factors
 from diagnose.selection.steering.advice import Advice
 from diagnose.selection.steering.opinions import Opinions
+from diagnose.selection.strategies.typical import REASON
 from diagnose.selection.strategy import Inputs
 
 _FIRST_SHARE, _LATER_SHARE = 0.5, 0.2  # of a batch, which may go to the kinds that have too few labels
@@ -19,8 +20,6 @@ _ENOUGH = 3  # labels of a kind, after the first batch
 _MOST_MISSES = 12  # labelled images that were wrongly suggested as a kind, after which it is sought no more
 _CHECKS = 0.07  # of a batch, which goes to suspected junk, so that the labels can refute a source
 _MOST_CANDIDATES = 500
-# The reader sees it, so it is the same for all: it must not tell what was suggested.
-_REASON = "typical of a part of the pool that the suggestions single out"
 
 
 def steer(advice: Advice, pool: np.ndarray, outputs: Outputs, inputs: Inputs, batch: Batch) -> None:
@@ -45,7 +44,7 @@ def steer(advice: Advice, pool: np.ndarray, outputs: Outputs, inputs: Inputs, ba
     for members, quota in parts:
         if len(members):
             turns += [_Part(places[members], inputs, batch)] * quota
-    for turn in batch.random.permutation(len(turns)):  # or their order would give the suggestions away
+    for turn in batch.random.permutation(len(turns)):  # so that no part always has the first choice
         turns[turn].pick()
     if is_suspect.any() and not is_suspect.all():
         is_last = np.ones(len(pool), bool)  # with the rest of a large pool, of which nothing is known here
@@ -96,4 +95,4 @@ class _Part:
         self.coverage.low = torch.maximum(self.coverage.low, self.rows.nearest(picks))  # also those of other parts
         gains = self.coverage.gains(None)
         best = self.batch.best(gains, self.members)
-        self.batch.add(int(self.members[best]), float(gains[best]), _REASON)
+        self.batch.add(int(self.members[best]), float(gains[best]), REASON)  # a reason of its own would give them away
