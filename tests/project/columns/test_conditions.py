@@ -85,6 +85,14 @@ def test_a_condition_is_met_by(cells, where, expected):
     assert meeting(cells, *where) == expected
 
 
+def test_a_column_of_dates_may_hold_a_spreadsheets_count_of_days():
+    days = ["43831", "43891.75", "43921", "43922", "2020-03-15"]  # 1 January, 1 and 31 March, and 1 April 2020
+    assert meeting(days, "StudyDate=2020-03", name="StudyDate") == [1, 2, 4]
+    assert meeting(days[:4], "Datum<2020-03-01", name="Datum") == [0]
+    assert meeting(days[:4], "x>2021") == [0, 1, 2, 3]
+    assert meeting(["2020-01-05", "2020-03-02", "43891"], "x=2020-03") == [1, 2]
+
+
 def test_a_name_may_hold_a_sign():
     assert meeting(["yes", "no"], "size>5mm=yes", name="size>5mm") == [0]
 

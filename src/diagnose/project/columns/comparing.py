@@ -39,7 +39,7 @@ class ColumnCells:
 
     @cached_property
     def scale(self) -> Scale | None:
-        return scale_of(self.counts)
+        return scale_of(self.name, self.counts)
 
     @cached_property
     def spans(self) -> dict[str, Span]:

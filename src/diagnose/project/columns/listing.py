@@ -8,6 +8,7 @@ from diagnose.project.columns.comparing import ColumnCells, comparable, shortene
 from diagnose.project.columns.conditions import meeting_each
 from diagnose.project.columns.keeping import current_columns
 from diagnose.project.columns.narrowing import warn_of_denials
+from diagnose.project.columns.scales import DateScale, date_of_serial
 from diagnose.project.columns.values import Values
 from diagnose.project.state import State
 
@@ -49,6 +50,8 @@ def _listed(name: str, values: Values) -> ListedColumn:
         counts[spellings.setdefault(comparable(cell), cell)] += count
     spans = cells.sure_spans if len(counts) > _FEW else {}
     ends = [min(spans, key=spans.__getitem__), max(spans, key=spans.__getitem__)] if spans else []
+    if ends and isinstance(cells.scale, DateScale):
+        ends = [str(date_of_serial(end) or end) for end in ends]
     commonest = dict(counts.most_common(_COMMONEST))
     return ListedColumn(column=name, items=len(values), values=len(counts), commonest=commonest, range=ends)
 

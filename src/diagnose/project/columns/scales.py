@@ -3,7 +3,7 @@
 import calendar
 import re
 from collections.abc import Collection
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import Final, NamedTuple
 
@@ -19,6 +19,9 @@ _DICOM_AGE = re.compile(r"\d{3}[ymwd]")
 _TIME = re.compile(r"(?:[T ]|, )\d\d?:\d\d")
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d{1,2})(?:[-/.](\d{1,2}))?)?")
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:\d{6}(?:\.\d+)?|\.0)?")  # DICOM's, and that as a float
+_SERIAL = re.compile(r"([1-6]\d{4})(?:[.,]\d+)?")  # a spreadsheet's count of days, with any time of day
+_DAY_ZERO, _SERIAL_OF_1970 = date(1899, 12, 30), 25569  # SAS and Stata count from 1960, and stay below that
+_NAMES_A_DATE = re.compile(r"^date|date(time)?$|\bdate\b|datum|fecha|^dob$", re.IGNORECASE)
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d\d)")
 _MONTH_AND_YEAR = re.compile(r"(\d{1,2})[-/](\d{4})")
 _WITH_A_NAME = re.compile(
@@ -90,6 +93,8 @@ class DateScale:
     def _span(self, text: str, mend: str) -> Span | None:
         if match := _YEAR_FIRST.fullmatch(text) or _COMPACT.fullmatch(text):
             return _days(int(match[1]), int(match[2]) if match[2] else None, int(match[3]) if match[3] else None)
+        if day := date_of_serial(text):
+            return Span(*[day.toordinal()] * 2)
         if match := _YEAR_LAST.fullmatch(text):
             first, second = int(match[1]), int(match[3])
             is_day_first = first > 12 if max(first, second) > 12 else match[2] == "." or self._is_day_first
@@ -108,14 +113,29 @@ class DateScale:
 Scale = NumberScale | DateScale
 
 
-def scale_of(values: Collection[str]) -> Scale | None:
+def scale_of(name: str, values: Collection[str]) -> Scale | None:
     """Returns the scale on which most of a column's values lie. A column of words has none."""
     some = list(values)[:: len(values) // 500 + 1]
-    dates = [value for value in some if _looks_like_a_date(value)]
+    dates = [value for value in some if _looks_like_a_date(value) and not _SERIAL.fullmatch(value)]
     numbers = [value for value in some if _match_number(value)]
+    if _are_serials(name, numbers):
+        return DateScale(values)
     if any(not re.fullmatch(r"\d{4}([.,]\d+)?", value) for value in dates) and len(dates) >= len(numbers):
         return DateScale(values) if 2 * len(dates) >= len(some) else None
     return NumberScale(values) if numbers and 2 * len(numbers) >= len(some) else None
+
+
+def date_of_serial(text: str) -> date | None:
+    """Returns the day for which a spreadsheet stores this number, and writes it where a cell has lost its format."""
+    match = _SERIAL.fullmatch(text)
+    return _DAY_ZERO + timedelta(int(match[1])) if match else None
+
+
+def _are_serials(name: str, numbers: Collection[str]) -> bool:
+    """Only its name tells such a column from one of ids."""
+    days = [int(match[1]) for number in numbers if (match := _SERIAL.fullmatch(number))]
+    is_named_so = bool(_NAMES_A_DATE.search(name.replace("_", " ")))
+    return is_named_so and 2 * len(days) > len(numbers) and max(days) > _SERIAL_OF_1970
 
 
 def _without_time(text: str) -> str:
