@@ -40,7 +40,7 @@ def column_choices(state: State, names: Collection[str] | None, *, is_blind: boo
         names_a_class = any(phrase.is_in(value) for value in choice["values"] for phrase in classes)
         if cells.counts and not (is_blind and (names_a_class or choice["kind"] == "text")):
             choices.append(choice)
-    return sorted(choices, key=lambda choice: header_key(choice["name"]) in LABEL_NAMES)
+    return sorted(choices, key=lambda choice: (header_key(choice["name"]) in LABEL_NAMES, choice["kind"] == "text"))
 
 
 def _choice(cells: ColumnCells) -> ColumnChoice:
