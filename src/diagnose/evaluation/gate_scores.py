@@ -32,12 +32,12 @@ class GateScores(TypedDict):
     junk_accepted: Mistakes
 
 
-def score_gate(p_id: np.ndarray, is_usable: np.ndarray, patients: np.ndarray) -> GateScores:
-    """Returns both shares, with intervals by patient. Each array has an entry for each test image."""
+def score_gate(p_id: np.ndarray, is_usable: np.ndarray, patients: np.ndarray, split: str = "test") -> GateScores:
+    """Returns both shares, with intervals by patient. Each array has an entry for each image of that split."""
     is_refused = p_id < ID_FROM
     return GateScores(
-        usable_refused=_mistakes(is_refused[is_usable], patients[is_usable], "a usable test image"),
-        junk_accepted=_mistakes(~is_refused[~is_usable], patients[~is_usable], "junk in the test set"),
+        usable_refused=_mistakes(is_refused[is_usable], patients[is_usable], f"a usable {split} image"),
+        junk_accepted=_mistakes(~is_refused[~is_usable], patients[~is_usable], f"junk in the {split} set"),
     )
 
 

@@ -97,7 +97,9 @@ def _junk_scores(trained: ProjectModel, source: Mapping[str, Suggestion], *, is_
     is_usable = np.array([labels[key].on_target for key in keys], bool)
     if is_accepted.all() and is_usable.all():
         return None
-    return score_gate(is_accepted.astype(float), is_usable, trained.patients_of(keys))
+    return score_gate(
+        is_accepted.astype(float), is_usable, trained.patients_of(keys), "test" if is_test else "training"
+    )
 
 
 def source_text(entries: list[SourceScores], settings: ProjectSettings) -> list[Text]:
