@@ -61,9 +61,10 @@ class ClickService:
             self._settled.set()
             return
         self._settled.set()
-        self.encoder.run()
+        if self.encoder:
+            self.encoder.run()
 
-    def _load(self, name: str) -> "BackgroundEncoder":
+    def _load(self, name: str) -> "BackgroundEncoder | None":
         preload()
         from diagnose.base.devices import resolve_device
         from diagnose.learning.encoders.repositories import find_repository
@@ -75,6 +76,8 @@ class ClickService:
         with listening(lambda message: self._tell(f"{message}, for outlines from clicks")):
             folder = find_repository(name, weights_folder(self._place.weights))
         self._is_fetching, self.message = False, _LOADING
+        if self._stopped.is_set():  # nobody waited for this thread, and another page's may be loading the model
+            return None
         network = PromptNetwork(folder, resolve_device("auto"))
         return BackgroundEncoder(self._host, network, EncodingCache(self._place.local / "clicks"), self._stopped)
 
