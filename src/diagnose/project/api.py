@@ -109,7 +109,7 @@ class Project:
         force: bool = False,
         where: Sequence[str] = (),
         spread: str | None = None,
-        find: str | None = None,
+        find: str | int | None = None,
         like: Place | Sequence[Place] = (),
         end_hunt: bool = False,
     ) -> pd.DataFrame:
@@ -119,7 +119,7 @@ class Project:
         which may be `like` some images, and goes on until `end_hunt`.
         """
         asked = {"budget": budget, "strategy": strategy, "holdout": holdout, "force": force, "spread": spread}
-        asked |= {"find": find, "end_hunt": end_hunt}
+        asked |= {"find": None if find is None else str(find), "end_hunt": end_hunt}
         request = BatchRequest.parse(asked | {"where": list(where) if isinstance(where, tuple) else where or []})
         give_examples(self._folder, request, _names(like))
         outcome = next_batch(self._folder, request, self._runner())
@@ -260,6 +260,7 @@ class Project:
         for pair in filter(None, (rename, merge)):
             if isinstance(pair, str) or len(pair) != 2:
                 raise UserError(f"Give the old name and the new one, as in ('old', 'new'), not {pair!r}.")
+        _checked(drop, str | None, "Give `drop` one class's name")
         editing.edit_classes(self._folder, add=_listed(add), rename=rename, merge=merge, drop=drop)
         return list(self._folder.settings.classes)
 
