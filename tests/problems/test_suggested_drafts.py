@@ -50,6 +50,19 @@ def test_suggested_masks_are_the_drafts_of_the_open_batch_and_no_labels(tmp_path
         project.label({"3.png": "accept"}, "ana")
 
 
+def test_a_models_masks_may_say_so_in_their_names(tmp_path):
+    drawn = Drawn(tmp_path)
+    drawn.open_round(dict.fromkeys(range(3)))
+    old = drawn.save("old", {0: bars(1), 1: bars(2), 2: bars(1, 2)})
+    (old / "predictions").mkdir()
+    for number, name in enumerate(["0_pred.png", "Pred-1_mask.png", "predictions/2.png"]):
+        (old / f"{number}.png").rename(old / name)
+    with pytest.raises(UserError, match="belong in `diagnose suggest`"):
+        drawn.project.import_labels(old)
+    drawn.project.suggest(old)
+    assert all((read(drawn.drafts / f"{n}.png") == mask).all() for n, mask in enumerate([bars(1), bars(2), bars(1, 2)]))
+
+
 def test_a_test_image_and_a_blind_read_get_no_suggested_draft_by_any_route(tmp_path):
     drawn = Drawn(tmp_path, count=7)
     settings = drawn.project.path / "params.yaml"
@@ -184,6 +197,14 @@ def test_a_table_of_predict_says_itself_which_boxes_are_sure(boxed, tmp_path):
     assert as_tuples(state, rows[0].mask.name) == BOXES[:2]
     with pytest.raises(UserError, match="row 2 has the score 90"):
         suggested_rows(boxed, save(tmp_path / "percent.csv", scored_table(cells=[90, 20, 60])))
+
+
+def test_the_other_columns_of_a_table_of_boxes_are_kept(boxed, tmp_path):
+    boxed.suggest(save(tmp_path / "old.csv", scored_table("score,site", [f"{n},north" for n in SCORES])))
+    boxed.suggest(pd.read_csv(tmp_path / "old.csv").rename(columns={"site": "ward"}), "old")
+    boxed.remove_suggestions("old")
+    found = boxed.columns().set_index("column")["commonest"].to_dict()
+    assert found == {"path": {"a.png": 1}, "site": {"north": 1}, "ward": {"north": 1}}
 
 
 def test_suggested_boxes_reach_label_studio_and_are_accepted_without_the_doubtful(boxed, tmp_path):

@@ -9,6 +9,7 @@ import zipfile
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime, time
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -141,6 +142,11 @@ def _by_header(header: list[str], lines: list[list[str]]) -> dict[str, list[str]
     return columns
 
 
+def lines_of(columns: Mapping[str, Sequence[str]]) -> list[list[str]]:
+    """Returns the cells row by row."""
+    return list(map(list, zip(*columns.values(), strict=True)))
+
+
 def table_of(header: Sequence[str], rows: Iterable[list[str]], columns: Mapping[str, Column]) -> Table:
     """Returns the cells of these `columns` in a table that is no file. Its rows count from 0."""
     places = _places("the table", list(header), columns)
@@ -230,6 +236,8 @@ def _text_of(cell: Any) -> str:
     """A cell that shows 45% holds 0.45. It is read as it is shown, and as a CSV file would have it."""
     if isinstance(cell.value, int | float) and re.search("[0#] ?%", cell.number_format):
         return f"{100 * cell.value:.12g}%"
+    if isinstance(cell.value, datetime) and cell.value.time() == time.min:  # a spreadsheet has no other kind of date
+        return cell.value.date().isoformat()
     return clean("" if cell.value is None else str(cell.value))
 
 

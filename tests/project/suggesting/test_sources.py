@@ -3,13 +3,14 @@
 import copy
 import shutil
 
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 from diagnose import Project, UserError
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
-from helpers import Clinic, git, passed_on, press, tree, write_rows
+from helpers import TINY_ENCODER, Clinic, git, passed_on, press, tree, write_rows
 from pages import api_of
 
 CHANCES = {"probability:liver": 0.5, "probability:kidney": 0.3, "probability:spleen": 0.2}
@@ -55,6 +56,28 @@ def test_a_suggestion_is_no_label(clinic):
     assert len(state.pool) == 75 - 9 and len(project.next()) == 6
     batch = project.next(holdout=3, force=True)
     assert len(batch) == 9 and not any(batch["label"]) and not State(ProjectFolder(clinic.project)).test
+
+
+def test_the_other_columns_of_a_frame_or_of_json_are_kept(clinic):
+    project, paths = Project(clinic.project), list(clinic.truth)[:3]
+    before = project.columns()
+    project.suggest(dict.fromkeys(paths, "liver"))
+    assert project.columns().equals(before)
+    frame = pd.DataFrame({"label": "liver", "confidence": 0.8, "site": ["north", "south", "north"]}, paths)
+    project.suggest(frame)
+    later = pd.DataFrame({"path": paths, "label": "liver", "age": [30, 40, 50]})
+    later.to_json(clinic.folder / "model.json", orient="records")
+    project.suggest(clinic.folder / "model.json")
+    found = project.columns(where=["site=north", "age>35"]).set_index("column")["commonest"]
+    assert found["path"] == {paths[2]: 1} and "confidence" not in found
+
+
+def test_a_table_whose_patients_are_not_kept_apart_says_so(clinic, tmp_path):
+    project = Project.create(tmp_path / "plain", images=clinic.images, classes=["liver"], encoder=TINY_ENCODER)
+    frame = pd.DataFrame({"path": list(clinic.truth)[:2], "label": "liver", "Patient ID": 7})
+    assert "just the paths and the patients" in project.suggest(frame).notes[0]
+    project.import_labels(write_rows(tmp_path / "patients.csv", frame.drop(columns="label").to_dict("records")))
+    assert not project.suggest(frame).notes
 
 
 def test_a_source_is_updated_replaced_and_removed(clinic):

@@ -20,6 +20,7 @@ TASKS = {
     "classes": {"classes": ["cat", "dog", "fox"]},
     "two": {"classes": ["benign", "malignant"]},
     "findings": {"task": "multilabel", "classes": ["Mass", "Edema", "Pleural Effusion"]},
+    "grades": {"task": "ordinal", "classes": ["grade 0", "grade 1", "grade 2"]},
     "numbers": {"task": "regression"},
 }
 
@@ -121,11 +122,42 @@ def test_copies_of_an_image_may_differ_in_their_last_digits(read):
         ("path,label / a.png,Mass:0.8|Edema:0.3", ("Edema", "Pleural Effusion"), {"Mass": 0.8, "Edema": 0.3}),
         ("path,label,probability:Mass / a.png,Mass,0.3", ("Edema", "Pleural Effusion"), {"Mass": 0.3}),
         ({"a.png": ["Mass"]}, ("Edema", "Pleural Effusion"), {}),
+        ("path,finding,present / a.png,Mass,1 / a.png,Edema,0 / a.png,Pleural Effusion,-1", ("Edema",), {}),
+        ("path,finding,prob / a,Mass,0.8 / a,Edema,0.3", ("Edema", "Pleural Effusion"), {"Mass": 0.8, "Edema": 0.3}),
     ],
 )
 def test_a_finding_of_which_nothing_is_said_is_unknown(read, given, absent, probabilities):
     (each,) = read("findings", given).values()
     assert (each.answer.present, each.answer.absent, each.probabilities) == (("Mass",), absent, probabilities)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        "id,image,site,finding / 1,a.png,n,Mass / 2,b.png,s,No Finding / 3,a.png,n,edema / 4,a.png,n,Hernia",
+        "image;class_id;label;Score (%) / a;0;Mass;80 / a;1;Edema;55 / a;7;Hernia;90 / b;0;Mass;20",
+        pd.DataFrame({"path": ["a.png", "b.png"], "label": [["Mass", "Edema"], ["No Finding"]]}).explode("label"),
+    ],
+)
+def test_findings_may_have_a_row_each(read, given):
+    found = read("findings", given, ignore_other_findings=True)
+    assert {name: each.answer.label for name, each in found.items()} == {"a": "Mass|Edema", "b": "No Finding"}
+
+
+def test_readers_findings_may_have_a_row_each(states, tmp_path):
+    project = Project(shutil.copytree(states["findings"].folder.root, tmp_path / "project"))
+    table = tmp_path / "reads.csv"
+    table.write_text("path,finding,who\na.png,Mass,ana\na.png,Edema,ana\nb.png,Mass,ana\nb.png,Edema,ben\n")
+    with pytest.raises(UserError, match="--reader-column"):
+        project.import_labels(table)
+    project.import_labels(table, reader_column="who")
+    reads = project.reads()[["path", "reader", "label"]].to_numpy().tolist()
+    assert sorted(reads) == [["a.png", "ana", "Mass|Edema"], ["b.png", "ana", "Mass"], ["b.png", "ben", "Edema"]]
+
+
+def test_a_number_between_two_grades_suggests_the_nearest(read):
+    found = read("grades", "path;prediction / a.png;-0,2 / b.png;1,49 / c.png;1,51")
+    assert {name: each.answer.label for name, each in found.items()} == {"a": "grade 0", "b": "grade 1", "c": "grade 2"}
 
 
 def test_numbers_are_brought_to_one_unit(read):
@@ -161,6 +193,11 @@ def test_numbers_are_brought_to_one_unit(read):
         ("two", "path,label,score / a.png,benign,0.1 / b.png,malignant,0.9", "`probability:malignant`"),
         ("findings", "path,probability:Mass,probability:Hernia / a.png,0.9,0.1", "--ignore-other-findings"),
         ("findings", "path,label / a.png,Mass|Hernia", "--ignore-other-findings"),
+        ("findings", "path,label / a.png,Mass / a.png,Edema / b.png,Mass|Edema", "both of a.png"),
+        ("findings", "path,label / a.png,Mass / a.png,Edema / b.png,Mass / b.png,No Finding", "both of b.png"),
+        ("findings", "path,label,negated / a.png,Mass,0 / a.png,Edema,1", "both of a.png"),
+        ("findings", "path,label,score / a.png,Mass,0.9 / a.png,Edema,0.9 / a.png,Mass,0.2", "'Mass' again"),
+        ("grades", "path,label / a.png,1.2 / b.png,37.5", "'37.5' is not a class"),
         ("numbers", "path,label / a.png,tall", "'tall' is not a number"),
     ],
 )

@@ -14,6 +14,7 @@ from diagnose.data.identifiers import is_placeholder
 from diagnose.data.labels import BAR, OOD, SKIP
 from diagnose.data.tables import LABEL_NAMES, Column, clean
 from diagnose.problems.classification.answers import ClassBasedAnswers, checked_ticks
+from diagnose.problems.multilabel.finding_rows import join_finding_rows
 from diagnose.problems.parts.annotations import EARLIER, Annotation, Reads
 from diagnose.problems.parts.answers import StudioControl
 from diagnose.problems.parts.label_rows import YES_NO, BlankMeaning, ImportOptions, LabelRow, LabelSource
@@ -93,7 +94,7 @@ class SetAnswers(ClassBasedAnswers):
 
 
 class FindingAnswers(SetAnswers):
-    """Each finding has a vote of its own. A table lists the findings in one cell, or has a column for each."""
+    """Each finding has a vote of its own. A table lists them in one cell, or has a column or a row for each."""
 
     own_settings = ("classes", "no_finding", "blank_means")
     label_headers = (*LABEL_NAMES, "labels", "findings", "finding", "finding_labels")
@@ -199,6 +200,9 @@ class FindingAnswers(SetAnswers):
         elif not options.blank_means:
             note += ", as in CheXpert, whose columns the table has. Otherwise pass --blank-means unknown"
         return replace(source, rows=rows, notes=[f"{note}."] if blanks else [])
+
+    def read_together(self, source: LabelSource) -> LabelSource:
+        return join_finding_rows(source, self.scheme)
 
     def weigh_ignored(
         self, ignored: Names, answers: Collection[Annotation], options: ImportOptions

@@ -87,6 +87,10 @@ class AnswerFiles:
         """Returns a machine's answers in a table from Python, or None unless its rows hold them themselves."""
         return None
 
+    def answer_headers(self, headers: Sequence[str], options: ImportOptions) -> tuple[str, ...]:
+        """Returns those of a table's headers under which its rows hold the answers themselves."""
+        return ()
+
     def read_cells(self, table: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource | None:
         """Returns the table with the files that its cells name, or None where a cell is the answer itself."""
         return None

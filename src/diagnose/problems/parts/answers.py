@@ -179,6 +179,10 @@ class AnswerRules(ABC):
         """Returns the rows of any import, with each label as it is meant beside the others."""
         return source
 
+    def read_estimates(self, source: LabelSource) -> LabelSource:
+        """Returns a machine's rows, with an answer for each label that no reader could give."""
+        return source
+
     def weigh_ignored(
         self, ignored: Collection[str], answers: Collection[Annotation], options: ImportOptions
     ) -> tuple[list[str], list[str]]:

@@ -55,7 +55,7 @@ class LabelSource:
     notes: list[str] = field(default_factory=list)
     class_columns: tuple[str, ...] = ()  # the classes that have a column of their own
     headers: tuple[str, ...] = ()  # of all its columns
-    cells: Iterable[list[str]] = ()  # of a table from Python: each row's, under the `headers`
+    cells: Iterable[list[str]] = ()  # of a table: each row's, under the `headers`
 
 
 class ImportOptions(Settings):

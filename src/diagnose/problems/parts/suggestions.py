@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from diagnose.problems.parts.annotations import Annotation
 
+PRESENT_FROM = 0.5  # the probability from which a source is taken to name a finding
+
 
 class Suggestion(NamedTuple):
     """What one source says of one item. Whatever the source does not say is None, or is left out."""

@@ -7,11 +7,18 @@ from typing import TYPE_CHECKING
 
 from diagnose.base.config import distinct
 from diagnose.base.errors import UserError
-from diagnose.base.files import digest_json, write
+from diagnose.base.files import write
 from diagnose.base.text import counted, first_few
 from diagnose.data.tables import header_key
 from diagnose.problems.parts.label_rows import ImportOptions
-from diagnose.project.columns.keeping import GivenTable, KeptTable, add_table, current_columns
+from diagnose.project.columns.keeping import (
+    ONLY_A_COLUMN,
+    GivenTable,
+    KeptTable,
+    add_table,
+    current_columns,
+    passing_file,
+)
 from diagnose.project.columns.store import ColumnStore
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
@@ -41,16 +48,12 @@ def change_columns(
 
 @contextmanager
 def _as_file(folder: ProjectFolder, table: "Path | DataFrame") -> Iterator[Path]:
-    """A frame is read as any table is. One with the same columns as an earlier frame corrects that."""
     if isinstance(table, Path):
         yield table
         return
-    file = folder.local / f"frame-{digest_json(list(map(str, table.columns)))[:8]}.csv"
-    write(file, table.to_csv(index=any(table.index.names)))
-    try:
+    with passing_file(folder, list(map(str, table.columns))) as file:
+        write(file, table.to_csv(index=any(table.index.names)))
         yield file
-    finally:
-        file.unlink()
 
 
 def _describe(state: State, kept: KeptTable) -> Iterator[str]:
@@ -64,7 +67,7 @@ def _describe(state: State, kept: KeptTable) -> Iterator[str]:
         names = first_few(distinct([repr(key.name(kept.keyed_by)) for key in kept.unlinked]))
         yield f"{rows} no {kept.keyed_by} that is here, or several: {names}. A row counts once its files arrive."
     if kept.new_patients:
-        yield "Its patients are only a column. To keep them apart from the test set's, give it to `diagnose import`."
+        yield ONLY_A_COLUMN
 
 
 def _drop(state: State, names: Sequence[str]) -> str:

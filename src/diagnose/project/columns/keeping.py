@@ -1,12 +1,13 @@
 """Takes in the columns of a table."""
 
 import json
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from diagnose.base.errors import UserError
+from diagnose.base.files import digest_json, write_csv
 from diagnose.base.progress import warn
 from diagnose.data.studies import STUDY_NAMES
 from diagnose.data.tables import PATIENT_NAMES, Column, NoHeader, Table, plain_number, read_table
@@ -19,6 +20,10 @@ from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.label_tables import key_columns, row_of
 from diagnose.project.state import State
 
+ONLY_A_COLUMN = (
+    "Its patients are only a column, so one may end up on both sides of a split. To keep them apart, give "
+    "`diagnose import` a table of just the paths and the patients."
+)
 _TABLES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".xlsx", ".xlsm", "")
 _OF_A_BATCH = ("reader", "time")  # which a reader may add to sign it
 _MOST_VALUES = 100  # for one file, study or patient. A column with more speaks of something smaller
@@ -59,17 +64,38 @@ def keep_columns(
     *,
     in_test_folder: bool = False,
     leave_out: Sequence[str] = (),
-) -> None:
+) -> KeptTable | None:
     """Keeps the columns of a file that was given for another purpose, such as its labels, if it is a table."""
     if file is None or not file.is_file() or file.suffix.lower() not in _TABLES:
-        return
+        return None
     given = GivenTable.of(file, options, in_test_folder=in_test_folder)._replace(leave_out=list(leave_out))
     try:
-        add_table(state, given)
+        return add_table(state, given)
     except NoHeader:  # such as a text file of boxes
-        return
+        return None
     except UserError as error:  # its own reader has found what it needs, so that is no reason to stop
         warn(f"The table's further columns were not kept. {error}")
+        return None
+
+
+def keep_frame(state: State, frame: LabelSource, options: ImportOptions, leave_out: Sequence[str]) -> KeptTable | None:
+    """Does the same for a table that is no file, if it has a column beside those that name its items."""
+    keys = key_columns(state.settings, options.path_column).values()
+    if all(name in leave_out or any(key.find([name]) for key in keys) for name in frame.headers):
+        return None
+    with passing_file(state.folder, frame.headers) as file:
+        write_csv(file, frame.headers, (dict(zip(frame.headers, cells, strict=True)) for cells in frame.cells))
+        return keep_columns(state, file, options, leave_out=leave_out)
+
+
+@contextmanager
+def passing_file(folder: ProjectFolder, headers: Sequence[str]) -> Iterator[Path]:
+    """A frame is written here, and read as any table is. One with the same columns as an earlier one corrects that."""
+    file = folder.local / f"frame-{digest_json(list(headers))[:8]}.csv"
+    try:
+        yield file
+    finally:
+        file.unlink(missing_ok=True)
 
 
 def keep_imported_columns(state: State, source: LabelSource, options: ImportOptions) -> None:

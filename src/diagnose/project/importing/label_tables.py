@@ -11,7 +11,7 @@ from diagnose.data import tables
 from diagnose.data.items import TEST_PREFIX
 from diagnose.data.labels import BAR
 from diagnose.data.studies import STUDY_NAMES
-from diagnose.data.tables import Column, NoHeader, Table, clean, plain_number, read_table
+from diagnose.data.tables import Column, NoHeader, Table, clean, lines_of, plain_number, read_table
 from diagnose.imaging.archives.folders import folder_of
 from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
@@ -51,8 +51,8 @@ def read_label_file(path: Path, rules: AnswerRules, options: ImportOptions) -> L
     if not table.rows:
         return LabelSource(path.name, [], path, [f"{path.name} has a header and no rows, so it gave no labels."])
     ticked = tuple(role.removeprefix(_CLASS) for role in table.headers if role.startswith(_CLASS))
-    headers = (*table.headers.values(), *table.other_headers)
-    source = LabelSource(path.name, _rows(table, path, options), path, class_columns=ticked, headers=headers)
+    headers = tuple(table.cells) or (*table.headers.values(), *table.other_headers)
+    source = LabelSource(path.name, _rows(table, path, options), path, [], ticked, headers, lines_of(table.cells))
     answering = [name for role, name in table.headers.items() if role == "label" or role.startswith((_CLASS, _READER))]
     if not answering:
         return replace(source, notes=[_on_a_table_of_patients(table, rules), *_on_a_machines_table(table)])
@@ -150,7 +150,7 @@ def _read_table(path: Path, rules: AnswerRules, options: ImportOptions) -> Table
     controls = [control.name for control in rules.studio_controls if control.name != "label"]
     columns |= {name: Column((name,)) for name in (*_FURTHER_COLUMNS, *controls)}
     try:
-        return read_table(path, columns, [keys, ("label",)])
+        return read_table(path, columns, [keys, ("label",)], with_cells=True)
     except NoHeader as error:
         # pandas.get_dummies puts the old column's name in front of each class.
         prefixes = ("", *(f"{old}_" for old in tables.LABEL_NAMES))

@@ -8,7 +8,7 @@ from diagnose.base.errors import UserError, unknown
 from diagnose.data.tables import clean
 from diagnose.problems.parts.annotations import PYTHON
 from diagnose.problems.parts.label_rows import LabelSource
-from diagnose.project.columns.keeping import keep_columns
+from diagnose.project.columns.keeping import ONLY_A_COLUMN, keep_columns, keep_frame
 from diagnose.project.editing import changing
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.importing.matching import ItemFinder
@@ -54,8 +54,8 @@ def suggest(folder: ProjectFolder, given: Path | records.Records, options: Sugge
         state.store.add_bundled(checked.files.values())
         changed = state.add_suggestions(name, list(checked.suggestions.values()), replace=options.replace)
         drafted = draft_open_batch(state)
-        if checked.answer_headers and isinstance(given, Path):
-            keep_columns(state, given, options, leave_out=checked.answer_headers)
+        if checked.answer_headers:
+            checked.notes.extend(_keep_other_columns(state, given, options, checked.answer_headers))
     unnamed = len(before - checked.suggestions.keys())
     again = len(before) - unnamed
     kept, dropped = (0, unnamed) if options.replace else (unnamed, 0)
@@ -85,10 +85,22 @@ def remove_suggestions(folder: ProjectFolder, source: str) -> str:
     return name
 
 
+def _keep_other_columns(
+    state: State, given: Path | records.Records, options: SuggestOptions, answer_headers: tuple[str, ...]
+) -> list[str]:
+    """Returns what the user should know of them."""
+    if isinstance(given, Path) and given.suffix.lower() not in records.JSON_SUFFIXES:
+        kept = keep_columns(state, given, options, leave_out=answer_headers)
+    else:
+        rows = records.read_records(given) if isinstance(given, Path) else given
+        kept = keep_frame(state, records.frame_of(rows), options, answer_headers)
+    return [ONLY_A_COLUMN] if kept and kept.new_patients else []
+
+
 def _read(state: State, given: Path | records.Records, options: SuggestOptions) -> SuggestedRows:
     rules = state.rules
     if state.answer_files.option and (drawn := _read_drawn(state, given, options)):
-        return SuggestedRows(drawn)
+        return drawn
     if isinstance(given, Path) and given.is_dir():
         return SuggestedRows(read_class_folders(state, given))
     source = LabelSource(given.name, [], given) if isinstance(given, Path) else LabelSource(PYTHON, [])
@@ -100,15 +112,19 @@ def _read(state: State, given: Path | records.Records, options: SuggestOptions) 
     return tables.suggested_rows(table, source, rules, options)
 
 
-def _read_drawn(state: State, given: Path | records.Records, options: SuggestOptions) -> LabelSource | None:
+def _read_drawn(state: State, given: Path | records.Records, options: SuggestOptions) -> SuggestedRows | None:
     """Returns the masks or boxes themselves. A table whose cells only name their files gives None."""
     files = state.answer_files
     finder = ItemFinder(state, LabelSource("", [], given if isinstance(given, Path) else None), options.moved_from)
     if isinstance(given, Path):
         drawn = files.read_suggested(given, finder, options)
+        headers = drawn.headers if drawn and drawn.file else ()
     else:
-        drawn = files.read_suggested_frame(records.frame_of(given), finder, options)
-    return drawn and replace(drawn, notes=[*finder.notes, *drawn.notes])
+        frame = records.frame_of(given)
+        drawn, headers = files.read_suggested_frame(frame, finder, options), frame.headers
+    if drawn is None:
+        return None
+    return SuggestedRows(replace(drawn, notes=[*finder.notes, *drawn.notes]), files.answer_headers(headers, options))
 
 
 def _source_name(state: State, typed: str | None, given: object) -> str:

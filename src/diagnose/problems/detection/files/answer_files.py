@@ -59,6 +59,11 @@ class BoxAnswerFiles(AnswerFiles):
 
         return read_frame(self.project, frame, finder, options, of_a_machine=True)
 
+    def answer_headers(self, headers: Sequence[str], options: ImportOptions) -> tuple[str, ...]:
+        from diagnose.problems.detection.files.formats.table import answer_headers
+
+        return answer_headers(headers, options)
+
     def read_cells(self, table: LabelSource, finder: ItemLookup, options: ImportOptions) -> LabelSource:
         from diagnose.problems.detection.files.importing import read_cells
 

@@ -23,7 +23,7 @@ from diagnose.problems.parts.answer_cells import AnswerCells
 from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.problems.parts.project_view import ItemLookup, ProjectView
 from diagnose.problems.segmentation.files.joining import JoinedMask, MaskFile, MaskJoiner, rt_structures_in
-from diagnose.problems.segmentation.files.layouts import FORMATS, layers_in, list_masks, read_description
+from diagnose.problems.segmentation.files.layouts import FORMATS, OF_A_MACHINE, layers_in, list_masks, read_description
 from diagnose.problems.segmentation.files.matching import MaskMatch, MaskMatcher, only_one
 from diagnose.problems.segmentation.files.numbering import REFUSALS
 from diagnose.problems.segmentation.files.placing import MaskTarget
@@ -40,12 +40,16 @@ _MOST_HINTS = 3  # of the nearest name, whose search is slow
 _SMALL_VOLUME = 1 << 16  # bytes
 
 
-def read_masks(project: ProjectView, path: Path, finder: ItemLookup, options: ImportOptions) -> LabelSource:
+def read_masks(
+    project: ProjectView, path: Path, finder: ItemLookup, options: ImportOptions, *, of_a_machine: bool = False
+) -> LabelSource:
     """Returns the answers in a mask or a folder of them. Every file is checked, and one that fails keeps all out."""
-    folder = _MaskFolder(project, path, finder, parse_values(options.mask_values))
+    folder = _MaskFolder(project, path, finder, parse_values(options.mask_values), of_a_machine)
     rows, problems = folder.read(), folder.problems
     if folder.lost and not options.ignore_missing:
         hint = "A mask needs its image's name. --ignore-missing passes over those that have no image"
+        if not of_a_machine and any(map(OF_A_MACHINE.search, folder.lost)):
+            hint += ". A model's masks belong in `diagnose suggest`"
         problems = [hint, *problems, *(f"{name}: {reason}" for name, reason in folder.lost.items())]
     if problems:
         raise UserError(f"Nothing was imported from {path}:\n{bullets(problems)}")
@@ -134,7 +138,10 @@ class _BadFile(UserError):
 class _MaskFolder(_MaskImport):
     """The files of one import. What keeps them out gathers in `problems`, and in `lost` if they have no image."""
 
-    def __init__(self, project: ProjectView, path: Path, finder: ItemLookup, stated: MaskValues) -> None:
+    def __init__(
+        self, project: ProjectView, path: Path, finder: ItemLookup, stated: MaskValues, of_a_machine: bool
+    ) -> None:
+        self.of_a_machine = of_a_machine
         self.folder, self.names = list_masks(project, path)
         super().__init__(project, finder, stated, _names_of_values(project, self.folder, stated))
         self.may_hold_others = path.is_dir()
@@ -196,10 +203,16 @@ class _MaskFolder(_MaskImport):
             if any(by_uids) or not layers:
                 return [MaskMatch([key]) if key else None for key in by_uids]
             if any(layer.names for layer in layers):
-                match = self.matcher.by_name(name)
+                match = self._by_name(name)
                 return [match._replace(structure="") if match and self._is_known(match) else None]
-        match = self.matcher.by_name(name)
+        match = self._by_name(name)
         return [match and match._replace(structure=match.structure or self._structure_of_folder)]
+
+    def _by_name(self, name: str) -> MaskMatch | None:
+        match = self.matcher.by_name(name)
+        if self.of_a_machine and not (match and self._is_known(match)) and OF_A_MACHINE.search(name):
+            return self.matcher.by_name(OF_A_MACHINE.sub("", name)) or match
+        return match
 
     def _is_known(self, match: MaskMatch) -> bool:
         return not match.structure or self.joiner.is_known(match.structure)

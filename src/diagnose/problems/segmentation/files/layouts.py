@@ -16,6 +16,8 @@ from diagnose.imaging.masks.writing import mask_names
 from diagnose.problems.parts.project_view import ProjectView
 
 ENDINGS = ("mask", "masks", "seg", "segmentation", "label", "labels", "labelmap", "gt")  # added to an image's name
+_MADE = "(?:pred(?:icted|iction)?s?|out(?:put)?s?|auto)"  # a model's script adds it to a name, or calls a folder so
+OF_A_MACHINE = re.compile(rf"[-_. ]{_MADE}(?![a-z\d])|(?<![^/]){_MADE}[-_ /]", re.IGNORECASE)
 FOLDERS = (*ENDINGS, "segmentations", "structures", "annotations", "labelstr", "labelsts")
 MASK_FOLDERS = ("labelsTr", "labelsTs")  # of the Decathlon and nnU-Net
 FINAL, ORIGINAL = "final", "original"  # in MONAI Label's folder `labels`: the readers' masks, and the model's

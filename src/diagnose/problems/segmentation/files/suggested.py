@@ -16,7 +16,7 @@ _COLUMNS = ("path", "mask", "label", "p_id")
 
 def read_suggested_masks(project: ProjectView, path: Path, finder: ItemLookup, options: ImportOptions) -> LabelSource:
     """Returns the masks at this path. The table of `predict` adds which images are junk."""
-    source, table = read_masks(project, path, finder, options), path / PREDICTIONS
+    source, table = read_masks(project, path, finder, options, of_a_machine=True), path / PREDICTIONS
     if not is_table_of_predict(table):
         return source
     predicted = {key: row for row in _rows_of(table) if (key := finder.find(row))}

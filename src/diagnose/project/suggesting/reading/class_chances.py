@@ -9,10 +9,9 @@ from diagnose.base.errors import UserError
 from diagnose.data.labels import BAR, OOD, is_turned_away
 from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.label_rows import LabelRow
-from diagnose.problems.parts.suggestions import joined_chances
+from diagnose.problems.parts.suggestions import PRESENT_FROM, joined_chances
 from diagnose.project.suggesting.reading.chances import as_number
 
-_PRESENT_FROM = 0.5
 _SLACK, _SLACK_OF_A_CLASS = 0.011, 0.005  # by which probabilities of two decimals may miss a sum of 1
 _WITH_A_NUMBER = re.compile(r"(?P<name>.+?)\s*(?:[:=]\s*(?P<after>[\d.,]+%?)|\((?P<within>[\d.,]+%?)\))")
 
@@ -55,7 +54,7 @@ class ClassChances:
             return replace(row, label=label, confidence=confidence)
         if self.is_exclusive:
             return replace(row, label="", probabilities=chances)
-        present = BAR.join(name for name, chance in chances.items() if chance >= _PRESENT_FROM)
+        present = BAR.join(name for name, chance in chances.items() if chance >= PRESENT_FROM)
         return replace(row, label=present or self.scheme.no_finding, probabilities=chances)
 
     def _today(self, chances: Mapping[str, float]) -> dict[str, float]:
@@ -67,7 +66,7 @@ class ClassChances:
         row = replace(row, probabilities=chances, p_id=p_id)
         if row.label or not chances or (p_id is not None and is_turned_away(p_id)):
             return row
-        present = {name for name, chance in chances.items() if chance >= _PRESENT_FROM}
+        present = {name for name, chance in chances.items() if chance >= PRESENT_FROM}
         unknown = tuple(name for name in self.scheme.classes if name not in chances)
         least_sure = min(max(chance, 1 - chance) for chance in chances.values())
         confidence = least_sure if row.confidence is None else row.confidence

@@ -10,7 +10,7 @@ from typing import Any
 
 from diagnose.base.errors import UserError
 from diagnose.data.labels import BAR
-from diagnose.data.tables import Column, Table, clean, read_text, table_of
+from diagnose.data.tables import Column, Table, clean, lines_of, read_text, table_of
 from diagnose.problems.parts.annotations import PYTHON
 from diagnose.problems.parts.label_rows import LabelSource
 
@@ -52,7 +52,7 @@ def table_of_records(records: Records, columns: Mapping[str, Column], no_finding
     """Returns them as `read_table` would a file, with the cells of every column."""
     header = list(dict.fromkeys(name for record in records for name in record))
     cells = {name: [_text(record.get(name), no_finding) for record in records] for name in header}
-    return replace(table_of(header, map(list, zip(*cells.values(), strict=True)), columns), cells=cells)
+    return replace(table_of(header, lines_of(cells), columns), cells=cells)
 
 
 def frame_of(records: Records) -> LabelSource:

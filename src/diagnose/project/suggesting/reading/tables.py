@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from diagnose.base.errors import UserError
 from diagnose.base.text import bullets, counted
-from diagnose.data.tables import Column, Table, read_table
+from diagnose.data.tables import Column, Table, lines_of, read_table
 from diagnose.problems.parts.answers import AnswerRules
 from diagnose.problems.parts.label_rows import ImportOptions, LabelRow, LabelSource
 from diagnose.project.importing.label_tables import key_columns, row_of
@@ -56,6 +56,7 @@ def suggested_rows(table: Table, source: LabelSource, rules: AnswerRules, option
         _refuse_chance_of_one_class(source.rows, roles, rules)
     except UserError as error:
         raise UserError(refusal(source.file or "the table", [str(error)])) from None
+    source = rules.read_estimates(source)
     if rules.scheme.classes and not roles.ticks:
         source = _completed(source, rules)
     if not roles.probabilities:
@@ -93,7 +94,9 @@ def _with_rows(table: Table, source: LabelSource, roles: ColumnRoles) -> LabelSo
     notes = list(reader.notes)
     if roles.ignored:
         notes.append(f"Ignored these findings, which are no classes: {', '.join(roles.ignored.values())}.")
-    return replace(source, rows=rows, notes=notes, class_columns=tuple(roles.ticks.values()), headers=(*table.cells,))
+    cells = {header: column for header, column in table.cells.items() if header != roles.confidence}
+    source = replace(source, rows=rows, notes=notes, class_columns=tuple(roles.ticks.values()))
+    return replace(source, headers=tuple(cells), cells=lines_of(cells))
 
 
 def _given(number: float) -> float | None:

@@ -82,6 +82,13 @@ def columns(options: ImportOptions) -> dict[str, Column]:
     }
 
 
+def answer_headers(headers: Sequence[str], options: ImportOptions) -> tuple[str, ...]:
+    """Returns those that speak of the boxes, and not of their image."""
+    of_image = (*KEYS, "patient", "time", "reason", *FLAT_COLUMNS)
+    of_boxes = [column for role, column in columns(options).items() if role not in of_image]
+    return tuple(header for header in headers if any(column.find([header]) for column in of_boxes))
+
+
 def has_boxes(roles: Collection[str]) -> bool:
     return _layout(roles) is not None
 
