@@ -10,6 +10,7 @@ import pytest
 
 from diagnose import Project, UserError
 from diagnose.engine.runner import Runner
+from diagnose.imaging.ids import id_array
 from diagnose.jobs import Machine
 from diagnose.labeling.ahead.worker import prepare_round
 from diagnose.project.folder import ProjectFolder
@@ -228,6 +229,21 @@ def test_interrupted_work_loses_one_portion_at_most(large):
         embed_pool(state, runner, pause=interrupt)
     assert unembedded(large) == before[2 * PORTION :]
     assert embed_pool(state, runner) == len(before) - 2 * PORTION
+
+
+@pytest.mark.parametrize("how", ["command", "python", "by hand"])
+def test_features_that_were_pruned_no_longer_count_as_embedded(large, how):
+    project = Project(large.project)
+    project.embed()
+    project.prune_cache(older_than=30)
+    assert large.status()["embedding"] is None
+    if how == "by hand":
+        shutil.rmtree(ProjectFolder(large.project).cache)
+    else:
+        cli("cache", "prune", large.project, "--all") if how == "command" else project.prune_cache(max_size=0)
+        state, runner = opened(large)
+        features.PoolFeatures.of(state, runner, state.settings.learner).cache.compute(id_array(state.corpus[:1]))
+    assert large.status()["embedding"] == {"done": 0, "total": 300, "background": "stopped"}
 
 
 def workers_of(clinic):

@@ -62,7 +62,9 @@ class PoolFeatures:
         if self.run.cache.root == self.state.folder.cache.resolve():
             machine["cache_dir"] = None  # so that it moves with the project
         learner = features_named(self.state.settings.learner)
-        write_note(self.state.folder, EmbeddingNote(done=done, small=self.small, learner=learner, machine=machine))
+        features = str(self.cache.folder.relative_to(self.run.cache.root))
+        note = EmbeddingNote(done=done, small=self.small, learner=learner, machine=machine, features=features)
+        write_note(self.state.folder, note)
 
 
 def _work(part: Pretrained) -> float:

@@ -1,6 +1,7 @@
 """How far the embedding of a project's pool has come on this machine. Asking takes no heavy import."""
 
 import json
+from pathlib import Path
 from typing import Literal, NotRequired, TypedDict, cast
 
 from diagnose.base.files import write_json
@@ -21,6 +22,7 @@ class EmbeddingNote(TypedDict):
     small: int  # a pool of no more items is seen whole
     learner: list[object]  # whose features they are
     machine: dict[str, object]  # where they are kept, and on which device they are computed
+    features: str  # their folder within that cache
     fault: NotRequired[str]  # the kind of error that ended the background's work. Its message might name a file
 
 
@@ -70,11 +72,20 @@ def embedding_line(status: EmbeddingStatus, project: str = "") -> str:
 
 
 def read_note(folder: ProjectFolder) -> EmbeddingNote | None:
-    """Returns what was noted last, if that was for today's encoder."""
+    """Returns what was noted last, if that was for today's encoder. Features that are gone count as not done."""
     path = folder.local / _FILE
     note = json.loads(path.read_text("utf-8")) if path.exists() else {}
     is_current = note.pop("version", 0) == _FORMAT and note["learner"] == features_named(folder.settings.learner)
-    return cast(EmbeddingNote, note) if is_current else None
+    if not is_current:
+        return None
+    features = Path(note["machine"]["cache_dir"] or folder.cache, note.get("features", ""))
+    return cast(EmbeddingNote, note if any(features.glob("*.npy")) else note | {"done": 0})
+
+
+def note_pruning(folder: ProjectFolder) -> None:
+    """Keeps the count at nothing if the features are gone, or the first new ones would bring the old count back."""
+    if note := read_note(folder):
+        write_note(folder, note)
 
 
 def write_note(folder: ProjectFolder, note: EmbeddingNote) -> None:

@@ -52,7 +52,8 @@ class Worker:
         self._pause()
         note = read_note(self.folder)
         run = Runner(self.folder.machine(Machine.parse(note["machine"] if note else {})))
-        embed_pool(State(self.folder), run, pause=self._pause)
+        while embed_pool(State(self.folder), run, pause=self._pause):
+            pass  # it looks again, since the cache may have been pruned meanwhile
 
     def _pause(self) -> None:
         self._wait_until_idle()
