@@ -122,6 +122,7 @@ def test_copies_of_an_image_may_differ_in_their_last_digits(read):
         ("path,label / a.png,Mass:0.8|Edema:0.3", ("Edema", "Pleural Effusion"), {"Mass": 0.8, "Edema": 0.3}),
         ("path,label,probability:Mass / a.png,Mass,0.3", ("Edema", "Pleural Effusion"), {"Mass": 0.3}),
         ({"a.png": ["Mass"]}, ("Edema", "Pleural Effusion"), {}),
+        ("path,finding,prob / a,Mass,0.8 / a,Edema,NaN", ("Pleural Effusion",), {"Mass": 0.8}),
         ("path,finding,present / a.png,Mass,1 / a.png,Edema,0 / a.png,Pleural Effusion,-1", ("Edema",), {}),
         ("path,finding,prob / a,Mass,0.8 / a,Edema,0.3", ("Edema", "Pleural Effusion"), {"Mass": 0.8, "Edema": 0.3}),
     ],

@@ -38,11 +38,12 @@ def join_finding_rows(source: LabelSource, scheme: LabelScheme) -> LabelSource:
         return source
 
     joined = []
+    has_chances = any(row.confidence is not None for row in rows)
     for group in groups:
         own = [rows[place] for place in group]
         if header:
             joined.append(_by_verdicts(own, [_VERDICTS[_typed(columns[header][place])] for place in group], scheme))
-        elif all(row.confidence is not None for row in own):
+        elif has_chances:
             joined.append(_by_chances(own, scheme))
         else:
             joined += _listed(own, scheme)
@@ -114,14 +115,18 @@ def _by_verdicts(rows: list[LabelRow], verdicts: list[bool | None], scheme: Labe
 
 
 def _by_chances(rows: list[LabelRow], scheme: LabelScheme) -> LabelRow:
-    """The rows say what the one cell `Mass:0.8|Edema:0.3` would."""
+    """The rows say what the one cell `Mass:0.8|Edema:0.3` would. A finding without a number is unknown."""
     findings = [row for row in rows if _findings_of([row], scheme)]
     junk = [row for row in rows if row.label.casefold() == OOD and (row.confidence or 0) >= PRESENT_FROM]
     if junk or not findings:
         return (junk or rows)[0]
-    chances = _once_each(findings, [row.confidence or 0.0 for row in findings])
+    said, spellings = _once_each(findings, [row.confidence for row in findings]), scheme.spellings()
+    chances = {name: chance for name, chance in said.items() if chance is not None}
+    if not chances:
+        return replace(findings[0], label="")
+    unknown = tuple(spellings[name.casefold()] for name in said if name not in chances and name.casefold() in spellings)
     row = _answering(findings, [name for name, chance in chances.items() if chance >= PRESENT_FROM], scheme)
-    return replace(row, probabilities=joined_chances(chances, scheme.spellings(), is_exclusive=False))
+    return replace(row, unknown=unknown, probabilities=joined_chances(chances, spellings, is_exclusive=False))
 
 
 def _once_each(rows: Sequence[LabelRow], values: Sequence[Said]) -> dict[str, Said]:

@@ -93,8 +93,8 @@ class DateScale:
     def _span(self, text: str, mend: str) -> Span | None:
         if match := _YEAR_FIRST.fullmatch(text) or _COMPACT.fullmatch(text):
             return _days(int(match[1]), int(match[2]) if match[2] else None, int(match[3]) if match[3] else None)
-        if day := date_of_serial(text):
-            return Span(*[day.toordinal()] * 2)
+        if counted := date_of_serial(text):
+            return Span(*[counted.toordinal()] * 2)
         if match := _YEAR_LAST.fullmatch(text):
             first, second = int(match[1]), int(match[3])
             is_day_first = first > 12 if max(first, second) > 12 else match[2] == "." or self._is_day_first
