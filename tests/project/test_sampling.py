@@ -183,6 +183,7 @@ def test_predictions_wait_for_no_pool_and_stay_while_it_is_embedded(large):
 
     before = predictions()
     assert len(unembedded(large)) > 150
+    assert large.status()["embedding"]["done"] == pytest.approx(300 - len(unembedded(large)), abs=3)
     embed_pool(*opened(large), portions=4)
     assert predictions() == before
     left = unembedded(large)

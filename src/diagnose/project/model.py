@@ -28,6 +28,7 @@ from diagnose.project.hunting.tally import hunt_warnings
 from diagnose.project.pixels import thumbnails_of
 from diagnose.project.planning.decisions import current_plan, teaching_keys
 from diagnose.project.planning.revising import encode_labels_first, planned_pipeline, revise_plan
+from diagnose.project.sampling.features import raise_count
 from diagnose.project.sampling.sample import (
     ID_SHARE_OF_A_BATCH,
     MOST_GROWTHS,
@@ -81,6 +82,7 @@ class ProjectModel:
         pipeline = Pipeline.prepare(
             run, images, corpus, answers, head=head, learner=learner, seed=seed, embeddings=copies
         )
+        raise_count(state, run, learner, len(seen.corpus))
         return cls(state, pipeline, seen, final=final)
 
     @classmethod

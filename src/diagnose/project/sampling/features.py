@@ -12,7 +12,15 @@ from diagnose.learning.encoders.names import Kind, kind_of
 from diagnose.learning.encoders.weights import Pretrained
 from diagnose.learning.settings import LearnerSettings
 from diagnose.project.pixels import thumbnails_of
-from diagnose.project.sampling.progress import EmbeddingNote, features_named, has_features_to_compute, write_note
+from diagnose.project.sampling.progress import (
+    EmbeddingNote,
+    features_named,
+    has_features_to_compute,
+    is_embedding,
+    noted_features,
+    read_note,
+    write_note,
+)
 from diagnose.project.settings import THUMBNAIL_FOR_SCRATCH
 from diagnose.project.state import State
 
@@ -65,6 +73,16 @@ class PoolFeatures:
         features = str(self.cache.folder.relative_to(self.run.cache.root))
         note = EmbeddingNote(done=done, small=self.small, learner=learner, machine=machine, features=features)
         write_note(self.state.folder, note)
+
+
+def raise_count(state: State, run: Runner, learner: LearnerSettings, done: int) -> None:
+    """Counts what a model embeds for itself, as a report's does. The background keeps its own count."""
+    note = read_note(state.folder)
+    if note is None or note["done"] >= done or is_embedding(state.folder):
+        return
+    features = PoolFeatures.of(state, run, learner)
+    if features and features.cache.folder.resolve() == noted_features(state.folder, note).resolve():
+        write_note(state.folder, note | {"done": done})
 
 
 def _work(part: Pretrained) -> float:

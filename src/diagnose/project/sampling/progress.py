@@ -78,8 +78,12 @@ def read_note(folder: ProjectFolder) -> EmbeddingNote | None:
     is_current = note.pop("version", 0) == _FORMAT and note["learner"] == features_named(folder.settings.learner)
     if not is_current:
         return None
-    features = Path(note["machine"]["cache_dir"] or folder.cache, note.get("features", ""))
-    return cast(EmbeddingNote, note if any(features.glob("*.npy")) else note | {"done": 0})
+    noted = cast(EmbeddingNote, note)
+    return noted if any(noted_features(folder, noted).glob("*.npy")) else noted | {"done": 0}
+
+
+def noted_features(folder: ProjectFolder, note: EmbeddingNote) -> Path:
+    return Path(str(note["machine"]["cache_dir"] or folder.cache), note.get("features", ""))
 
 
 def note_pruning(folder: ProjectFolder) -> None:
