@@ -4,6 +4,7 @@ python benchmarks/sampled.py --data-dir DATA [--test] [--seeds 10]
 
 A clean pool starts without labels. One with junk holds three other sets besides, and starts with five labels a class.
 `background` embeds 16 images a second, as two cores do, while a quick reader takes one second for an image.
+With `no pause`, as for a script, it gets no time at all.
 """
 
 import argparse
@@ -34,7 +35,7 @@ from diagnose.selection.settings import SelectionSettings
 
 SETS = ("brain", "skin", "glioma", "chest-view")
 POOLS = ("brain", "skin", "brain with junk", "skin with junk")
-WAYS = ("waiting", "background", "no background")
+WAYS = ("waiting", "background", "no pause", "no background")
 ROUNDS, SCORED_ROUNDS, BUDGET = 6, (1, 3, 6), 30
 PORTION = 148  # of the default encoder
 DURING_A_BATCH = 16 * BUDGET
@@ -86,7 +87,7 @@ def labeled_sets(pool: MixedPool, start: np.ndarray, way: str, case: Case, run: 
         return Pipeline.prepare(run, pool, corpus, answers, head=head, learner=LEARNER, seed=seed)
 
     for number in range(ROUNDS):
-        embedded = max(embedded, growth(PORTION, number, has_help=way == "background")[0])
+        embedded = max(embedded, growth(PORTION, number, BUDGET, has_help=way != "no background")[0])
         pipeline, has_id_label = seeing(embedded), pool.truth.on_target[labeled].any()
         for _ in range(MOST_GROWTHS if has_id_label else 0):
             is_whole = embedded >= len(pool.ids)
@@ -141,8 +142,8 @@ def main() -> None:
     cases = [{"pool": pool, "seed": seed} for seed in range(first, first + options.seeds) for pool in POOLS]
     runs = pd.DataFrame(results_of("sampled" if options.test else "sampled-validation", measure, cases, options))
     groups = {pool: runs[runs.pool == pool] for pool in POOLS} | {"Mean": runs}
-    header = ["Pool", "Images", "Waiting", "With the background", "Without it", f"ID picks of {ROUNDS * BUDGET}"]
-    print_table(header, [row(title, group) for title, group in groups.items() if len(group)])
+    header = ["Pool", "Images", "Waiting", "With the background", "With no pause", "Without the background"]
+    print_table([*header, f"ID picks of {ROUNDS * BUDGET}"], [row(title, group) for title, group in groups.items() if len(group)])
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def seen_by_round(state: State, run: Runner, budget: int, also: Iterable[str] = 
             features.note(len(state.corpus))
         return Seen.whole(state)
     also = [*also, *wanted_for_suggestions(state, features.portion)]
-    wanted, most = growth(features.portion, state.round, has_help=is_embedding(state.folder))
+    wanted, most = growth(features.portion, state.round, budget, has_help=is_embedding(state.folder))
     most = max(most, round(_FOR_EACH_LABEL * len(features.missing(list(state.training)))))
     wanted = max(wanted, most, _rank(state, _last_sample(state)))
     least = _rank(state, state.pool[: _CHOICE * budget][-1])
@@ -41,12 +41,14 @@ def seen_by_round(state: State, run: Runner, budget: int, also: Iterable[str] = 
     return seen
 
 
-def growth(portion: int, rounds: int, *, has_help: bool) -> tuple[int, int]:
+def growth(portion: int, rounds: int, budget: int, *, has_help: bool) -> tuple[int, int]:
     """Returns how many images are to be seen at least after so many rounds, and how many a round may embed for that.
 
-    Without help from the background, the rounds do twice as much.
+    With help from the background, a round that comes too soon for that only makes up for the picks.
     """
-    step = portion if has_help or not rounds else 2 * portion
+    if not rounds:
+        return portion, portion
+    step = min(budget, portion) if has_help else 2 * portion
     return portion + step * rounds, step
 
 
