@@ -7,7 +7,13 @@ import pytest
 
 from helpers import ROOT, run
 
-OF_OTHER_PROGRAMS = ("project/labels.py", "storage/git.py", "storage/history.py", "slides/slide.py")
+OF_OTHER_PROGRAMS = (
+    "project/labels.py",
+    "storage/git.py",
+    "storage/history.py",
+    "sampling/replay.py",
+    "slides/slide.py",
+)
 
 
 def commands():

@@ -18,7 +18,6 @@ from diagnose.project import editing
 from diagnose.project.columns.narrowing import check_unapplied
 from diagnose.project.creation import InitOptions, create_project
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.hunting.asking import follow_request, give_examples
 from diagnose.project.sampling.background import start_embedding
 from diagnose.project.state import State
 from diagnose.project.updating import update_project
@@ -160,6 +159,8 @@ def next_batch(
     weights_dir: options.WeightsDir = None,
 ) -> None:
     """Train on all labels so far and pick the next batch."""
+    from diagnose.project.hunting.asking import follow_request, give_examples
+
     asked = dict(budget=budget, strategy=strategy, holdout=holdout, force=force, where=where or [], spread=spread)
     request = BatchRequest.parse(asked | dict(find=find, end_hunt=end_hunt))
     machine = options.machine(device, cache_dir, weights_dir, dask=dask)

@@ -5,8 +5,6 @@ from pathlib import Path
 from pickle import UnpicklingError
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from diagnose.base.errors import UserError
@@ -14,6 +12,9 @@ from diagnose.base.errors import UserError
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     """Returns the tensors of a safetensors file, or of one of torch's, in which no code is run."""
+    from safetensors import SafetensorError  # here, so that training from scratch needs none
+    from safetensors.torch import load_file
+
     try:
         return load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
     except (SafetensorError, UnpicklingError, RuntimeError, EOFError) as error:

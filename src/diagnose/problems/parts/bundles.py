@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from diagnose.base.errors import UserError
@@ -17,6 +15,9 @@ _MOST_FILES = 1000  # in a bundle, since its whole list of them is read to get o
 
 def bundled(files: Mapping[str, bytes]) -> Iterator[bytes]:
     """Yields bundles of these files, which are given by name. The same files give the same bundles."""
+    import numpy as np  # here, since every command imports the store
+    import safetensors.numpy
+
     names, header = sorted(files), {"diagnose": json.dumps({"version": BUNDLE_FORMAT})}
     for start in range(0, len(names), _MOST_FILES):
         part = {name: np.frombuffer(files[name], np.uint8) for name in names[start : start + _MOST_FILES]}

@@ -99,7 +99,7 @@ def row_of(number: int, cells: dict[str, str]) -> LabelRow:
 
 
 def _on_a_table_of_patients(table: Table, rules: AnswerRules) -> str:
-    note = f"The table gave {'patients' if 'patient' in table.headers else 'columns for --where'} and no labels."
+    note = f"The table gave {'patients' if 'patient' in table.headers else 'columns to pick by'} and no labels."
     by_class = "call each as its class, or " if rules.tick_names else ""
     mend = f"name it with --label-column; if several do, {by_class}name the readers' with --reader-columns"
     return f"{note} If another of its columns holds labels, {mend}." if table.other_headers else note

@@ -1,10 +1,14 @@
 """What a project's sources have suggested, in sum and as a table."""
 
+from typing import TYPE_CHECKING
+
 from diagnose.base.errors import unknown
-from diagnose.problems.parts.scores import Evaluation
 from diagnose.problems.parts.source_trust import SourceTrust
 from diagnose.project.state import State
 from diagnose.project.suggesting.sources import standing_records
+
+if TYPE_CHECKING:
+    from diagnose.problems.parts.scores import Evaluation
 
 SUGGESTION_COLUMNS = ["id", "path", "source", "label", "confidence", "p_id"]
 
@@ -20,7 +24,7 @@ def latest_tables(state: State) -> dict[str, str]:
     return {name: records[-1]["table"] for name, records in standing_records(state.folder).items()}
 
 
-def trust_by_name(state: State, evaluation: Evaluation | None) -> dict[str, SourceTrust]:
+def trust_by_name(state: State, evaluation: "Evaluation | None") -> dict[str, SourceTrust]:
     """Returns the evaluated model's trust in each source that has not changed since."""
     trust = {entry["table"]: entry for entry in (evaluation.get("suggestions", []) if evaluation else [])}
     return {name: trust[table] for name, table in latest_tables(state).items() if table in trust}

@@ -15,7 +15,7 @@ from diagnose.problems.parts.suggestions import Suggestion
 from diagnose.project.importing.matching import ItemFinder
 from diagnose.project.state import State
 from diagnose.project.suggesting.reading.tables import refusal
-from diagnose.project.suggesting.sources import as_meant
+from diagnose.project.suggesting.translating import as_meant
 
 _TOLD_THE_NEAREST = 3  # of the rows that name no file
 _MOST_FAULTS = 100  # after which a table is plainly the wrong one
