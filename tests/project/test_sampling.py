@@ -19,6 +19,7 @@ from diagnose.project.recording import record_round
 from diagnose.project.sampling import features
 from diagnose.project.sampling.embedding import embed_pool
 from diagnose.project.sampling.progress import is_embedding, read_note
+from diagnose.project.sampling.sample import seen_by_round
 from diagnose.project.sampling.seen import Seen
 from diagnose.project.state import State
 from diagnose.project.storage.index import last_listing, scan
@@ -232,19 +233,21 @@ def test_interrupted_work_loses_one_portion_at_most(large):
     assert embed_pool(state, runner) == len(before) - 2 * PORTION
 
 
-@pytest.mark.parametrize("how", ["command", "python", "by hand"])
-def test_features_that_were_pruned_no_longer_count_as_embedded(large, how):
-    project = Project(large.project)
-    project.embed()
-    project.prune_cache(older_than=30)
+def test_features_that_were_pruned_no_longer_count_as_embedded(large):
+    large("embed")
+    cli("cache", "prune", large.project)
     assert large.status()["embedding"] is None
-    if how == "by hand":
-        shutil.rmtree(ProjectFolder(large.project).cache)
-    else:
-        cli("cache", "prune", large.project, "--all") if how == "command" else project.prune_cache(max_size=0)
-        state, runner = opened(large)
-        features.PoolFeatures.of(state, runner, state.settings.learner).cache.compute(id_array(state.corpus[:1]))
+    cli("cache", "prune", large.project, "--all")
     assert large.status()["embedding"] == {"done": 0, "total": 300, "background": "stopped"}
+    state, runner = opened(large)
+    features.PoolFeatures.of(state, runner, state.settings.learner).cache.compute(id_array(state.corpus[:7]))
+    assert large.status()["embedding"]["done"] == 7
+
+
+def test_a_round_that_was_stopped_counts_only_what_it_has_embedded(large):
+    before, (state, runner) = large.status()["embedding"], opened(large)
+    assert len(seen_by_round(state, runner, 6).corpus) > before["done"]
+    assert large.status()["embedding"] == before
 
 
 def workers_of(clinic):

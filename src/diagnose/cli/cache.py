@@ -11,7 +11,6 @@ from diagnose.base.environment import default_cache
 from diagnose.cli import options
 from diagnose.cli.output import say, say_table, showing_progress
 from diagnose.project.folder import ProjectFolder
-from diagnose.project.sampling.progress import note_pruning
 
 commands = Typer(
     name="cache", help="Show or prune the cache of task results.", no_args_is_help=True, rich_markup_mode=None
@@ -54,6 +53,4 @@ def prune(
     days = DEFAULT_DAYS if older_than is None and limit is None else older_than
     with showing_progress(), ProjectFolder(project).locked() if project else nullcontext():
         freed = pruning.prune_to(_root(project, cache_dir), days=days, gigabytes=limit)
-        if project:
-            note_pruning(ProjectFolder(project))
     say(f"Freed {decimal(freed)}.")

@@ -49,7 +49,6 @@ from diagnose.project.predicting.thresholds import Wanted, threshold_lines
 from diagnose.project.rounds import next_batch, open_chosen
 from diagnose.project.sampling import background as in_background
 from diagnose.project.sampling.embedding import finish_embedding
-from diagnose.project.sampling.progress import note_pruning
 from diagnose.project.sampling.replay import Replay, replay_round
 from diagnose.project.state import State
 from diagnose.project.storage.git import SyncError
@@ -447,9 +446,7 @@ class Project:
     def prune_cache(self, *, older_than: float | None = 30, max_size: float | None = None) -> int:
         """Drops results unused for so many days, or past so many GB. Returns the bytes freed."""
         with self._folder.locked():
-            freed = pruning.prune_to(self._machine.cache_dir or self._folder.cache, days=older_than, gigabytes=max_size)
-            note_pruning(self._folder)
-        return freed
+            return pruning.prune_to(self._machine.cache_dir or self._folder.cache, days=older_than, gigabytes=max_size)
 
     def _runner(self) -> Runner:
         return Runner(self._folder.machine(self._machine))

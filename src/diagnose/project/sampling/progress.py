@@ -1,8 +1,12 @@
 """How far the embedding of a project's pool has come on this machine. Asking takes no heavy import."""
 
 import json
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict, cast
+
+import numpy as np
 
 from diagnose.base.files import write_json
 from diagnose.learning.encoders.names import costs_nothing
@@ -72,24 +76,35 @@ def embedding_line(status: EmbeddingStatus, project: str = "") -> str:
 
 
 def read_note(folder: ProjectFolder) -> EmbeddingNote | None:
-    """Returns what was noted last, if that was for today's encoder. Features that are gone count as not done."""
+    """Returns what was noted last, if that was for today's encoder.
+
+    It counts no more than the cache holds, which may have been pruned, and which a round fills only after its note.
+    """
     path = folder.local / _FILE
     note = json.loads(path.read_text("utf-8")) if path.exists() else {}
     is_current = note.pop("version", 0) == _FORMAT and note["learner"] == features_named(folder.settings.learner)
     if not is_current:
         return None
     noted = cast(EmbeddingNote, note)
-    return noted if any(noted_features(folder, noted).glob("*.npy")) else noted | {"done": 0}
+    return noted | {"done": min(noted["done"], _rows_in(noted_features(folder, noted)))}
 
 
 def noted_features(folder: ProjectFolder, note: EmbeddingNote) -> Path:
     return Path(str(note["machine"]["cache_dir"] or folder.cache), note.get("features", ""))
 
 
-def note_pruning(folder: ProjectFolder) -> None:
-    """Keeps the count at nothing if the features are gone, or the first new ones would bring the old count back."""
-    if note := read_note(folder):
-        write_note(folder, note)
+def _rows_in(features: Path) -> int:
+    rows = 0
+    for shard in features.glob("*.npy"):
+        with suppress(ValueError, EOFError, FileNotFoundError):  # a damaged shard is a missing one
+            rows += _length(shard)
+    return rows
+
+
+@lru_cache(maxsize=4096)
+def _length(shard: Path) -> int:
+    """A shard is named by its ids, and never changes."""
+    return len(np.load(shard, mmap_mode="r"))
 
 
 def write_note(folder: ProjectFolder, note: EmbeddingNote) -> None:
