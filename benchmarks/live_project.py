@@ -124,6 +124,7 @@ def play(root: Path, options: argparse.Namespace) -> None:
         command("next", project, "--strategy", options.strategy)
         picked += [row["path"] for row in read(project / f"rounds/{number:03d}/batch.csv")]
         table.write_text("path,label\n" + "".join(f"{name},{truth[name]}\n" for name in picked))
+        time.sleep(options.reading)
         command("import", project, table)
     command("status", project)
     print(f"{sum(truth[name] != 'ood' for name in picked)} ID images in {len(picked)} picks")
@@ -144,6 +145,7 @@ def main() -> None:
     parser.add_argument("--dicom", action="store_true")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--strategy", default="triage")
+    parser.add_argument("--reading", type=float, default=0, help="Seconds that a reader takes over a batch.")
     parser.add_argument("init", nargs="*")
     with tempfile.TemporaryDirectory() as root:
         play(Path(root), parser.parse_args())

@@ -143,7 +143,10 @@ def main() -> None:
     runs = pd.DataFrame(results_of("sampled" if options.test else "sampled-validation", measure, cases, options))
     groups = {pool: runs[runs.pool == pool] for pool in POOLS} | {"Mean": runs}
     header = ["Pool", "Images", "Waiting", "With the background", "With no pause", "Without the background"]
-    print_table([*header, f"ID picks of {ROUNDS * BUDGET}"], [row(title, group) for title, group in groups.items() if len(group)])
+    print_table(
+        [*header, f"ID picks of {ROUNDS * BUDGET}"],
+        [row(title, group) for title, group in groups.items() if len(group)],
+    )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Commands that start a labelling project and move it on."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -321,10 +322,9 @@ def label(
     if not is_loopback(host) and not cert:
         say("Without --cert, images and tokens cross the network unencrypted. Prefer TLS or an SSH tunnel.")
     say("Each answer is saved at once. Press Ctrl-C to stop.")
-    try:
+    with suppress(KeyboardInterrupt):  # which is not raised where a shell has started it in the background
         page.serve()
-    except KeyboardInterrupt:
-        say("Stopped.")
+    say("Stopped.")
 
 
 def say_batch(state: State, project: Path, *, new: bool) -> None:

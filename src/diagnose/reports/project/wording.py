@@ -18,7 +18,7 @@ from diagnose.reports.project.records import ProjectStatus, RoundRow, Verdict
 
 _ON_STRATEGIES = (
     '"Picked by" is the way in which a batch was chosen: typical for a spread of the pool, triage for usable images '
-    "that should teach the model most, hunt for a rare class, and holdout for a random test set."
+    "that should teach the model most, hunt for rare cases, and holdout for a random test set."
 )
 _ON_DRAFTS = "The drafts that readers changed are set against their corrections, which flatters the model."
 _ON_PROBES = "A probe is a quick model that is fitted on top of a pretrained network."

@@ -21,8 +21,6 @@ from diagnose.problems.parts.outputs import OutputFormat
 from diagnose.problems.segmentation.network.channels import ChannelsEncoder
 from diagnose.problems.segmentation.network.unet import DenseDecoder, MaskDecoder, MirrorEncoder, VolumeEncoder
 from diagnose.problems.segmentation.outputs import MASKS
-from diagnose.problems.segmentation.review.preview import with_mask_on
-from diagnose.problems.segmentation.store import open_image
 
 _SHOWN_SIDE = 512  # of the picture in an explanation
 
@@ -53,6 +51,10 @@ class Segmenter(ProblemNetwork):
     def drawn_guess(
         self, source: ItemSource, channels: Sequence[str], output: OutputFormat, device: torch.device
     ) -> DrawnGuess:
+        # These bring in a project's storage, which training alone does without.
+        from diagnose.problems.segmentation.review.preview import with_mask_on
+        from diagnose.problems.segmentation.store import open_image
+
         with reading_now(source):
             image = open_image(source, channels)
             mask = self.predictor(device).predict_mask(image)
