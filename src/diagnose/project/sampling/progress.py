@@ -6,8 +6,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict, cast
 
-import numpy as np
-
 from diagnose.base.files import write_json
 from diagnose.learning.encoders.names import costs_nothing
 from diagnose.learning.settings import LearnerSettings
@@ -104,6 +102,8 @@ def _rows_in(features: Path) -> int:
 @lru_cache(maxsize=4096)
 def _length(shard: Path) -> int:
     """A shard is named by its ids, and never changes."""
+    import numpy as np
+
     return len(np.load(shard, mmap_mode="r"))
 
 
