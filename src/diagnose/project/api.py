@@ -303,7 +303,6 @@ class Project:
         `sensitivity`, such as `{"covid": 0.95}`, is the share of a class that the labels are to find.
         `embeddings` is the file of these images' own, for a project that runs on embeddings.
         """
-        files = [embeddings] if isinstance(embeddings, str | os.PathLike) else embeddings
         request = OutputRequest(_path(out) if out else None, dicom_seg, outline_ood)
         table = predict_images(
             self._folder,
@@ -314,7 +313,7 @@ class Project:
             train=self._train,
             sensitivity=sensitivity,
             studies=_path(studies) if studies else None,
-            embeddings=list(map(_path, files)),
+            embeddings=list(map(_path, _places(embeddings))),
         )
         for line in threshold_lines(table.model):
             announce(line)
@@ -460,8 +459,12 @@ class Project:
         return imported
 
 
+def _places(given: Place | Sequence[Place]) -> Sequence[Place]:
+    return [given] if isinstance(given, str | os.PathLike) else given
+
+
 def _names(images: Place | Sequence[Place]) -> list[str]:
-    return [os.fspath(image) for image in ([images] if isinstance(images, str | os.PathLike) else images)]
+    return [os.fspath(image) for image in _places(images)]
 
 
 def _path(place: Place) -> Path:

@@ -145,7 +145,7 @@ class State:
             for key, draft in drafts.items()
         }
         store_drafts(self.folder, allowed, read_drafts(self.folder, self.class_history), self.record_classes())
-        vars(self).pop("drafts", None)
+        self._forget("drafts")
 
     @cached_property
     def suggestions(self) -> Suggestions:
@@ -158,8 +158,7 @@ class State:
         What the source said of other items stays, unless these `replace` it.
         """
         replaces = replace or {each.id for each in new}.issuperset(self.suggestions.get(source, ()))
-        for derived in ("suggestions", "basis"):
-            vars(self).pop(derived, None)
+        self._forget("suggestions", "basis")
         return store_source(self.folder, source, new, self.record_classes(), replaces=replaces)
 
     @cached_property
@@ -193,8 +192,7 @@ class State:
         reads.update(changed)
         for key in keys - changed.keys():
             reads.pop(key, None)
-        for derived in _FROM_THE_ANNOTATIONS:
-            vars(self).pop(derived, None)
+        self._forget(*_FROM_THE_ANNOTATIONS)
 
     def look_ahead(self, awaited: Collection[str], unseen: Collection[str] = ()) -> None:
         """Makes this the state for picking while a batch is read. The journals stay as they are.
@@ -204,14 +202,18 @@ class State:
         """
         for key in (*awaited, *unseen):
             self.reads.pop(key, None)
-        for derived in _FROM_THE_ANNOTATIONS:
-            vars(self).pop(derived, None)
+        self._forget(*_FROM_THE_ANNOTATIONS)
         self.awaited = tuple(sorted(set(awaited).intersection(self.corpus)))
 
     @cached_property
     def columns(self) -> Columns:
         """What the tables that this machine was given say of the items. `current_columns` looks for late files too."""
         return Columns(self.folder)
+
+    def _forget(self, *parts: str) -> None:
+        """Has these parts worked out again when they are next asked for."""
+        for part in parts:
+            vars(self).pop(part, None)
 
     @cached_property
     def patient_table(self) -> dict[str, str]:
