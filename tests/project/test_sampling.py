@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import threading
+from itertools import pairwise
 
 import numpy as np
 import psutil
@@ -13,6 +15,8 @@ from diagnose.engine.runner import Runner
 from diagnose.imaging.ids import id_array
 from diagnose.jobs import Machine
 from diagnose.labeling.ahead.worker import prepare_round
+from diagnose.learning import networks
+from diagnose.learning.encoders.features import loaded_encoder
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
 from diagnose.project.recording import record_round
@@ -253,6 +257,19 @@ def test_a_round_that_was_stopped_counts_only_what_it_has_embedded(large):
 def workers_of(clinic):
     running = psutil.process_iter(["cmdline"])
     return [each for each in running if (each.info["cmdline"] or [])[-2:] == [WORKER, str(clinic.project)]]
+
+
+def test_no_batch_that_was_read_ahead_is_encoded_without_a_pause(large, monkeypatch):
+    monkeypatch.setattr(networks, "batch_size", lambda *_: 4)
+    state, runner = opened(large)
+    part = features.PoolFeatures.of(state, runner, state.settings.learner).pretrained.parts[0]
+    events, main = [], threading.current_thread()
+    with loaded_encoder(part, runner.device).register_forward_hook(lambda *_: events.append("batch")):
+        embed_pool(
+            state, runner, portions=2, pause=lambda: threading.current_thread() is main and events.append("wait")
+        )
+    assert events.count("batch") > 2
+    assert ("batch", "batch") not in pairwise(events)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import torch
 
 from diagnose import Embedding, select
 from diagnose.selection import coverage, sampling
-from diagnose.selection.blocks import in_blocks, inner
+from diagnose.selection.blocks import among, in_blocks, inner
 from helpers import ROOT, cosine, embeddings, gradients, run
 
 
@@ -124,3 +124,9 @@ def test_the_triton_kernel_compiles_for_a_gpu(architecture, embedding, tmp_path)
     pytest.importorskip("triton")
     ptx = run(sys.executable, "-c", COMPILE, architecture, embedding, TRITON_CACHE_DIR=tmp_path).stdout
     assert f".target sm_{architecture}" in ptx and "mma" in ptx
+
+
+@pytest.mark.parametrize("count", [0, 1, 320, 700])
+def test_half_of_the_products_among_rows_give_them_all(count):
+    rows = torch.randn(count, 90, generator=torch.Generator().manual_seed(count))
+    torch.testing.assert_close(among(rows), (rows.double() @ rows.double().T).float(), atol=1e-4, rtol=1e-5)

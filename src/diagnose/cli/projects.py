@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Context, Option, Typer
 
 from diagnose.base.access import is_loopback
 from diagnose.base.text import agreeing, counted
@@ -142,6 +142,7 @@ def init(
 
 @commands.command("next")
 def next_batch(
+    context: Context,
     project: options.Project,
     *,
     budget: options.Budget = None,
@@ -168,6 +169,7 @@ def next_batch(
     folder = ProjectFolder(project)
     folder.require_branch()
     folder.link(images=images, weights=weights_dir)
+    context.with_resource(folder.busy())  # so the background gives way while the libraries load too
     with showing_progress():
         give_examples(folder, request, like or [])
     if not force and State(folder).pending:  # the answer may need no model, which is slow to load

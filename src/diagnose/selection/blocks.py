@@ -8,6 +8,7 @@ from torch import Tensor
 from diagnose.base.progress import working
 
 _ONEDNN_MIN_WORK = 1 << 24
+_BAND = 320
 
 
 def block_rows(device: torch.device) -> int:
@@ -41,6 +42,16 @@ def in_blocks(
             result = values.new_empty((count, *values.shape[1:]))
         result[part], start = values, part.stop
     return result
+
+
+def among(rows: Tensor) -> Tensor:
+    """`rows @ rows.T`. It is symmetric, so only its lower half is computed."""
+    products = rows.new_empty(len(rows), len(rows))
+    for start in range(0, len(rows), _BAND):
+        end = start + _BAND
+        band = inner(rows[start:], rows[start:end])
+        products[start:, start:end], products[start:end, start:] = band, band.T
+    return products
 
 
 def inner(left: Tensor, right: Tensor, offset: Tensor | None = None) -> Tensor:

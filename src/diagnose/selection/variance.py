@@ -7,7 +7,7 @@ images are labelled, and not on their answers. So it is known before they are re
 import torch
 from torch import Tensor
 
-from diagnose.selection.blocks import inner
+from diagnose.selection.blocks import among, inner
 
 NOISE = 0.1  # the variance of a label, where the head's output has a prior variance of one
 OFFSET = 0.1  # the prior variance of the head's bias
@@ -21,13 +21,13 @@ class PosteriorVariance:
     """
 
     def __init__(self, rows: Tensor, labeled: Tensor, weights: Tensor) -> None:
-        among_labels = _kernel(labeled, labeled)
+        among_labels = among(labeled).add_(OFFSET)
         among_labels.diagonal().add_(NOISE)
         factor = torch.linalg.cholesky(among_labels)
         self._weights = weights.to(rows.dtype)
         # The covariance is the first less the outer product of each row of the second. A label or a pick adds a row.
-        self._start = _kernel(rows, rows)
-        self._updates = torch.linalg.solve_triangular(factor, _kernel(labeled, rows), upper=False)
+        self._start = among(rows).add_(OFFSET)
+        self._updates = torch.linalg.solve_triangular(factor, inner(labeled, rows).add_(OFFSET), upper=False)
         self._settle()
 
     def gains(self) -> Tensor:
@@ -59,7 +59,3 @@ class PosteriorVariance:
     def _update(self, index: int) -> Tensor:
         covariances = self._start[index] - self._updates[:, index] @ self._updates
         return covariances / (covariances[index] + NOISE).sqrt()
-
-
-def _kernel(first: Tensor, second: Tensor) -> Tensor:
-    return inner(first, second).add_(OFFSET)

@@ -1,7 +1,7 @@
 """Pretrained features, computed once for each image and kept in shards."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -68,13 +68,14 @@ class FeatureCache:
         """Returns those that a network has yet to look at."""
         return _missing_from(self._computed, ids) if self._computed else ids[:0]
 
-    def compute(self, ids: np.ndarray) -> None:
+    def compute(self, ids: np.ndarray, pause: Callable[[], None] = lambda: None) -> None:
+        """Computes the features that are missing. `pause` is called before each batch goes through a network."""
         for part, views in self._views_by_network.items():
             new = _missing_from(views, ids)
             for start in range(0, len(new), SHARD_SIZE):
                 working(f"Computing features: {start:,} of {len(new):,} new images")
                 shard = new[start : start + SHARD_SIZE]
-                for view, rows in zip(views, self._encode(part, shard), strict=True):
+                for view, rows in zip(views, self._encode(part, shard, pause), strict=True):
                     view.write(shard, rows)
 
     def read(self, ids: np.ndarray) -> np.ndarray:
@@ -90,12 +91,13 @@ class FeatureCache:
         """Returns the width of each view, once these images' features are computed."""
         return [view.width(ids) for view in self._views]
 
-    def _encode(self, part: Pretrained, ids: np.ndarray) -> list[np.ndarray]:
+    def _encode(self, part: Pretrained, ids: np.ndarray, pause: Callable[[], None]) -> list[np.ndarray]:
         """Returns each view of one encoder."""
         encoder, pooling = loaded_encoder(part, self.device), self.pretrained.pooling
         widths: list[int] = []
 
         def side_by_side(images: torch.Tensor) -> torch.Tensor:
+            pause()
             maps = encoder(images)
             views = views_of(maps, pooling) if pooling else [stage_means(maps, part.grid)]
             widths[:] = [view.shape[1] for view in views]
@@ -129,17 +131,17 @@ class _Shards:
             np.save(stream, shard)
 
     def width(self, ids: np.ndarray) -> int:
-        return next((shard["features"].shape[1] for shard, _, _ in self._matches(ids)), 0)
+        return next((_opened(path)["features"].shape[1] for path, _, _ in self._matches(ids)), 0)
 
     def fill(self, matrix: np.ndarray, ids: np.ndarray) -> None:
         filled = np.zeros(len(ids), bool)
-        for shard, rows, wanted in self._matches(ids):
-            matrix[wanted], filled[wanted] = shard["features"][rows], True
+        for path, rows, wanted in self._matches(ids):
+            matrix[wanted], filled[wanted] = _opened(path)["features"][rows], True
         if not len(ids) or not filled.all():
             raise OSError(f"Features vanished from {self.folder} while they were read.")
         os.utime(self.folder)  # pruning goes by last use
 
-    def _matches(self, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def _matches(self, ids: np.ndarray) -> Iterator[tuple[Path, np.ndarray, np.ndarray]]:
         """Each shard that holds some of `ids`, with their rows in it and their places in `ids`."""
         if not len(ids):
             return
@@ -151,7 +153,7 @@ class _Shards:
                 where = order[np.searchsorted(wanted, held, sorter=order).clip(max=len(ids) - 1)]
                 rows = np.flatnonzero(wanted[where] == held)
                 if len(rows):
-                    yield np.load(path, mmap_mode="r"), rows, where[rows]
+                    yield path, rows, where[rows]
 
 
 def standardised_features(cache: FeatureCache, ids: np.ndarray, like: Features | None = None) -> Features:
@@ -177,7 +179,11 @@ def standardised_features(cache: FeatureCache, ids: np.ndarray, like: Features |
 @lru_cache(maxsize=4096)
 def _ids_in(shard: Path, _stamp: tuple[int, ...]) -> np.ndarray:
     """They are kept, since they lie between the wide rows, and reading them touches the whole file."""
-    return np.array(np.load(shard, mmap_mode="r")["id"])
+    return np.array(_opened(shard)["id"])
+
+
+def _opened(shard: Path) -> np.ndarray:
+    return np.load(shard, mmap_mode="r")
 
 
 def _missing_from(views: list[_Shards], ids: np.ndarray) -> np.ndarray:

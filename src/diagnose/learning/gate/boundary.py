@@ -50,11 +50,17 @@ def fit_boundary(
         slots = torch.arange(width) % _MAX_WIDTH
         rows = features.sub_(mean).mul_(signs / deviation)
         rows /= rows.norm(dim=1, keepdim=True).clamp(min=1e-12)
-        if width > _MAX_WIDTH:
-            rows = rows.new_zeros(len(rows), _MAX_WIDTH).index_add_(1, slots, rows)
-        folded, held_out = _fit_rows(rows, len(labeled[0]), patients)
+        folded, held_out = _fit_rows(_folded(rows), len(labeled[0]), patients)
         coefficients = torch.cat([folded[slots] * signs, folded[-1:]])
     return {"mean": mean, "deviation": deviation, "weight": coefficients[:-1], "bias": coefficients[-1:]}, held_out
+
+
+def _folded(rows: Tensor) -> Tensor:
+    """Adds the further columns onto the first `_MAX_WIDTH`, in place, and returns those."""
+    first, *others = rows.split(_MAX_WIDTH, 1)
+    for columns in others:
+        first[:, : columns.shape[1]] += columns
+    return first
 
 
 def _fit_rows(rows: Tensor, ids: int, patients: np.ndarray) -> tuple[Tensor, Tensor]:

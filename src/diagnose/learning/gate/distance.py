@@ -46,14 +46,15 @@ def wider_margin(weights: dict[str, Tensor], spreads: float) -> Tensor:
 
 def _fit_subspace(examples: Tensor) -> dict[str, Tensor]:
     centre = examples.mean(0)
-    deviation = (examples - centre).square().mean(0).sqrt()
+    centred = examples - centre
+    deviation = centred.square().mean(0).sqrt()
     scale = deviation.clamp(min=0.5 * float(deviation.mean()) + 1e-6)  # a quiet channel must not decide alone
     count = min(_DIRECTIONS, min(examples.shape) // 3)
-    directions = torch.svd_lowrank((examples - centre) / scale, count)[2] if count else centre.new_zeros(len(centre), 1)
+    directions = torch.svd_lowrank(centred.div_(scale), count)[2] if count else centre.new_zeros(len(centre), 1)
     return {"centre": centre, "scale": scale, "directions": directions.contiguous()}
 
 
 def _log_distance(features: Tensor, weights: dict[str, Tensor]) -> Tensor:
-    scaled = (features - weights["centre"]) / weights["scale"]
-    remainder = scaled - scaled @ weights["directions"] @ weights["directions"].T
-    return (remainder.abs().mean(1) + 1e-6).log()
+    scaled = (features - weights["centre"]).div_(weights["scale"])  # in place, since copies take most of the time
+    remainder = scaled.addmm_(scaled @ weights["directions"], weights["directions"].T, alpha=-1)
+    return (remainder.abs_().mean(1) + 1e-6).log()

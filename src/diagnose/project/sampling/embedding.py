@@ -32,7 +32,7 @@ def finish_embedding(folder: ProjectFolder, run: Runner) -> tuple[int, int]:
 def embed_pool(state: State, run: Runner, *, portions: int | None = None, pause: Pause = lambda: None) -> int:
     """Embeds what is missing, or so many `portions` of it, and returns how many items that were.
 
-    It needs no lock. `pause` is called before each batch of pictures is read, and before anything is written.
+    It needs no lock. `pause` is called before each batch of pictures is read or encoded, and before any write.
     """
     features = PoolFeatures.of(state, run, state.settings.learner)
     if features is None:
@@ -51,7 +51,7 @@ def embed_pool(state: State, run: Runner, *, portions: int | None = None, pause:
         pause()
         features.note(done)
         portion = wanted[start : start + features.portion]
-        pausing.cache.compute(id_array(portion))
+        pausing.cache.compute(id_array(portion), pause)
         done += len(portion)
     pause()
     features.note(done)
