@@ -22,12 +22,15 @@ def one_thread() -> AbstractContextManager[object]:
     return _thread_pools().limit(limits=1)
 
 
-def fit_ridge(features: np.ndarray, values: np.ndarray, penalty: float, start: np.ndarray | None = None) -> RidgeFit:
-    """Returns the ridge regression on two or more examples. Its penalty pulls toward zero, or the slope `start`."""
+def fit_ridge(features: np.ndarray, values: np.ndarray, *penalties: float, start: np.ndarray | None = None) -> RidgeFit:
+    """Returns the ridge regression on two or more examples, with that of the penalties which predicts them best.
+
+    The penalty pulls toward zero, or the slope `start`.
+    """
     if start is not None:
-        rest = fit_ridge(features, values - features @ start, penalty)
+        rest = fit_ridge(features, values - features @ start, *penalties)
         return RidgeFit(start + rest.slope, rest.offset, features @ start + rest.left_out)
-    return solve_ridge(features, values, [penalty])
+    return solve_ridge(features, values, penalties)
 
 
 def fit_linear(

@@ -93,7 +93,7 @@ def _fit_finding(
     rows, is_present = features[column != UNKNOWN].astype(float), column[column != UNKNOWN] == 1
     if is_present.all() or not is_present.any():
         return np.zeros(features.shape[1]), -ABSENT_LOGIT if is_present.any() else ABSENT_LOGIT
-    slope, offset, left_out = fit_ridge(rows, is_present.astype(float), penalty, start)
+    slope, offset, left_out = fit_ridge(rows, is_present.astype(float), penalty, start=start)
     means = left_out[is_present].mean(), left_out[~is_present].mean()
     deviation = max(float(np.std(left_out - np.where(is_present, *means))), 0.1 * float(left_out.std()), 1e-6)
     separation = max((means[0] - means[1]) / deviation, _LEAST_SEPARATION)

@@ -37,7 +37,8 @@ class GradeHead(ClassHead):
         rows, grades = features[is_graded].astype(float), targets[is_graded]
         if len(np.unique(grades)) < 2:
             return super().fit_probe(features, targets, c)
-        ridge = fit_ridge(rows, grades, _RIDGE * PROBE_C / c, None if start is None else start @ range(self.classes))
+        toward = None if start is None else start @ range(self.classes)
+        ridge = fit_ridge(rows, grades, _RIDGE * PROBE_C / c, start=toward)
         left_out = ridge.left_out - grades.mean()
         stretch = _stretch(grades, left_out)
         error = max(float(np.std(stretch * left_out - grades)), _LEAST_ERROR)

@@ -11,9 +11,8 @@ from torch.nn import functional as F
 
 from diagnose.data.labels import OOD
 from diagnose.learning.head import Head, Label
-from diagnose.learning.linear import PROBE_C, fit_binary
+from diagnose.learning.linear import PROBE_C, fit_binary, fit_ridge
 from diagnose.learning.networks import LinearWeights
-from diagnose.learning.solvers import solve_ridge
 from diagnose.problems.regression.answers import is_far_off
 
 _PENALTIES = np.logspace(-1, 1.5, 6)  # to choose among, at the default `probe_c`
@@ -76,9 +75,8 @@ class NumberHead(Head):
         rows, values = features[~is_ood].astype(float), targets[~is_ood].astype(float)
         slope, offset = np.zeros(features.shape[1]), _moments(targets)[0]
         if len(values) > 1:
-            slope = slope if start is None else start[:, 0]
-            ridge = solve_ridge(rows, values - rows @ slope, (_PENALTIES * PROBE_C / c).tolist())
-            slope, offset = slope + ridge.slope, ridge.offset
+            penalties = (_PENALTIES * PROBE_C / c).tolist()
+            slope, offset, _ = fit_ridge(rows, values, *penalties, start=None if start is None else start[:, 0])
         ood_slope, ood_offset = fit_binary(features, is_ood, c)
         return LinearWeights(np.array([slope, ood_slope], np.float32), np.array([offset, ood_offset], np.float32))
 

@@ -14,6 +14,7 @@ from diagnose.problems.detection.files.listing import BoxListing, ListedBox, Lis
 from diagnose.problems.detection.files.placing import Canvas
 from diagnose.problems.detection.joining import largest_shift
 from diagnose.problems.detection.rows import BoxRows, clipped
+from diagnose.problems.parts.annotations import Annotation
 from diagnose.problems.parts.answer_cells import ACCEPT
 from diagnose.problems.parts.label_rows import LabelRow
 
@@ -76,15 +77,22 @@ class BoxReader:
         first = self._read.get((row.id, row.reader))
         if first and largest_shift(first[0], boxes) <= _WHOLE_PIXELS:
             return first[1]
-        is_whole = not image.is_relative and not any(edge % 1 for box in image.boxes for edge in box.corners)
-        answer = self.rows.row(row.place, row.id, boxes, canvas.size, _WHOLE_PIXELS if is_whole else _DECIMALS)
+        answer, repeated = self._packed(row, boxes, canvas, image)
         assert answer.mask
-        repeated = next((old for old in reversed(self.rows.answers[row.id]) if old.mask == answer.mask.name), None)
         unoffered = self.classes.too_new(listing, image, repeated) | self.classes.unlisted(listing)
         unknown = unoffered.difference(answer.mask.classes) | unjudged | self.classes.named(image.unjudged)
         answer = replace(answer, unknown=tuple(sorted(unknown)))
         self._read.setdefault((row.id, row.reader), (boxes, answer))
         return answer
+
+    def _packed(
+        self, row: LabelRow, boxes: Boxes, canvas: Canvas, image: ListedImage
+    ) -> tuple[LabelRow, Annotation | None]:
+        """Returns the row with the boxes as its file, and the earlier answer that this repeats, if any."""
+        is_whole = not image.is_relative and not any(edge % 1 for box in image.boxes for edge in box.corners)
+        answer = self.rows.row(row.place, row.id, boxes, canvas.size, _WHOLE_PIXELS if is_whole else _DECIMALS)
+        assert answer.mask
+        return answer, next((old for old in reversed(self.rows.answers[row.id]) if old.mask == answer.mask.name), None)
 
     def _verdict(self, image: ListedImage, names: list[str], *, has_boxes: bool) -> str:
         """Returns what the file says in place of boxes, if anything. An editor may say it with a box of that name."""

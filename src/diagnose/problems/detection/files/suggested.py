@@ -10,7 +10,6 @@ from diagnose.problems.detection.boxes import Boxes
 from diagnose.problems.detection.files.listing import BoxListing, ListedImage
 from diagnose.problems.detection.files.placing import Canvas
 from diagnose.problems.detection.files.reader import BoxReader
-from diagnose.problems.detection.joining import largest_shift
 from diagnose.problems.detection.rows import BoxRows
 from diagnose.problems.detection.store import pack_scored_boxes
 from diagnose.problems.parts.label_rows import LabelRow
@@ -18,7 +17,6 @@ from diagnose.problems.parts.label_rows import LabelRow
 # Some detectors are never very confident. So a box is sure from half of the source's best score, within these bounds.
 _LOWEST_THRESHOLD, _HIGHEST_THRESHOLD = 0.25, 0.5
 _NEVER = 2.0  # a threshold that no box reaches
-_ROUNDING = 0.99  # pixels, by which one format's boxes differ from another's
 
 
 class SuggestedBoxReader(BoxReader):
@@ -36,20 +34,11 @@ class SuggestedBoxReader(BoxReader):
         sure = [score for score, place in scores if place is not None and score >= self._thresholds[place]]
         return replace(row, confidence=float(np.mean(sure)) if sure and self._are_scored else None)
 
-    def _answer(
-        self, row: LabelRow, boxes: Boxes, canvas: Canvas, listing: BoxListing, image: ListedImage, unjudged: set[str]
-    ) -> LabelRow:
-        first = self._read.get((row.id, row.reader))
-        if first and largest_shift(first[0], boxes) <= _ROUNDING:
-            return first[1]
+    def _packed(self, row: LabelRow, boxes: Boxes, canvas: Canvas, image: ListedImage) -> tuple[LabelRow, None]:
         settings = self.project.settings
         are_sure = boxes.confidences >= self._thresholds[boxes.classes]
         packed = pack_scored_boxes(boxes, are_sure, canvas.size, settings.classes)
-        unoffered = self.classes.too_new(listing, image, None) | self.classes.unlisted(listing)
-        unknown = unoffered.difference(packed.classes) | unjudged | self.classes.named(image.unjudged)
-        answer = replace(row, label=settings.joined(packed.classes), mask=packed, unknown=tuple(sorted(unknown)))
-        self._read.setdefault((row.id, row.reader), (boxes, answer))
-        return answer
+        return replace(row, label=settings.joined(packed.classes), mask=packed), None
 
     def _place_of(self, name: str) -> int | None:
         classes = self.project.settings.classes
