@@ -195,7 +195,7 @@ def test_a_table_of_predict_says_itself_which_boxes_are_sure(boxed, tmp_path):
     state, rows = suggested_rows(boxed, save(tmp_path / "found.csv", table + "\nb.png,ood,,,,,,0.1,"))
     assert [(row.label, row.p_id) for row in rows] == [(CELL, 0.8), ("ood", 0.1)]
     assert as_tuples(state, rows[0].mask.name) == BOXES[:2]
-    with pytest.raises(UserError, match="row 2 has the score 90"):
+    with pytest.raises(UserError, match=r"(?s)Nothing was taken from .*row 2 has the score 90"):
         suggested_rows(boxed, save(tmp_path / "percent.csv", scored_table(cells=[90, 20, 60])))
 
 

@@ -12,11 +12,15 @@ from PIL import Image
 
 from diagnose import Project, UserError
 from diagnose.base.progress import listening
+from diagnose.engine.runner import Runner
+from diagnose.jobs import Machine
+from diagnose.jobs.training import Training
 from diagnose.learning.encoders import features
 from diagnose.learning.encoders.embeddings.files import name_of
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.state import State
+from diagnose.project.training_input import opened_data
 from diagnose.project.updating import update_project
 from helpers import TINY_ENCODER, cli, rows, write_rows
 
@@ -156,6 +160,12 @@ def test_what_needs_a_network_says_so(played, tmp_path):
     ]:
         with pytest.raises(UserError, match=message):
             attempt()
+
+
+def test_train_says_that_it_goes_by_the_pixels(played):
+    job = Training.parse({"data": str(played.project)})
+    with listening((said := []).append), opened_data(job, Machine(), Runner):
+        assert "`train` trains one on the pixels" in str(said)
 
 
 def test_files_are_compared_without_an_input_size(played, tmp_path):

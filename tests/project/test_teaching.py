@@ -83,7 +83,7 @@ def test_batches_keep_from_junk_and_the_first_has_every_class(archive, journey):
     labels = [archive[1][path] for path in first.path]
     assert "ood" not in labels and min(map(labels.count, NAMES)) >= 2
     assert [archive[1][path] for path in second.path].count("ood") <= 1
-    assert set(first.reason) == {"typical of a group of images with no label yet"}  # so none tells a suggestion
+    assert len({*first.reason, *second.reason}) == 1  # so none tells a suggestion
 
 
 def test_predict_answers_better_on_new_images_that_have_no_suggestion(archive, empty, tmp_path):

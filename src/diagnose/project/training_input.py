@@ -129,6 +129,11 @@ def _project_input(folder: ProjectFolder, run: Runner) -> TrainingInput:
     state = model.state
     for warning in model.warnings:
         warn(warning)
+    if state.settings.learner.on_embeddings:
+        warn(
+            "Your own embeddings hold no network to train. So `train` trains one on the pixels, and its scores are not "
+            "those of the embeddings. `diagnose report` has those."
+        )
     # An image that many patients share may be a tested patient's too.
     pool = [key for key in model.likely if key not in state.patients.shared]
     if problem.file_trainer:

@@ -16,6 +16,7 @@ from diagnose.selection.embedding import Embedding, as_tensor
 from diagnose.selection.strategy import Inputs, Need, Strategy
 
 FROM_MODEL = ~Need.TRUTH
+_STEERED = "picked, with the rest of its batch, to teach the model most"
 
 
 @dataclass(frozen=True)
@@ -122,9 +123,9 @@ def select_batch(
         tensors = {name: torch.tensor(values, device=inputs.pool.device) for name, values in kernel.items()}
         strategy.pick(inputs, batch, tensors)
     picks = batch.result()
-    # Steered picks are made first, so their places would tell a reader what was suggested.
+    # Steered picks are made first and in another way, so their places or reasons would tell what was suggested.
     order = batch.random.permutation(len(picks.indices)) if is_steered else np.arange(len(picks.indices))
-    reasons = [picks.reasons[place] for place in order]
+    reasons = [_STEERED] * len(picks) if is_steered else picks.reasons
     return Selection(np.array(dataset.pool[picks.indices[order]]), picks.gains[order].tolist(), reasons, picks.notes)
 
 

@@ -48,7 +48,7 @@ class AnswerCells:
             except (UserError, Unreadable) as error:
                 problems.append(f"{row.place}: {error}")
         if problems:
-            raise UserError(f"Nothing was imported from {table.file or table.name}:\n{bullets(problems)}")
+            raise UserError(f"Nothing was taken from {table.file or table.name}:\n{bullets(problems)}")
         return replace(table, rows=rows)
 
     def _read_cell(self, row: LabelRow, table: Path | None) -> LabelRow:

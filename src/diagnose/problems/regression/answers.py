@@ -267,7 +267,7 @@ class NumberAnswers(AnswerRules):
             except UserError as error:
                 faults.append(f"{row.place}: {error}")
         if faults:
-            raise UserError(f"Nothing was imported from {source.file or source.name}:\n{bullets(faults)}")
+            raise UserError(f"Nothing was taken from {source.file or source.name}:\n{bullets(faults)}")
         notes = list(source.notes)
         if missing := sum(row.label.casefold() in _MISSING for row in source.rows):
             notes.append(f"Left {counted(missing, 'row')} unlabelled, where the number is marked as missing.")

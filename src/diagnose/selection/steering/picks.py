@@ -12,7 +12,6 @@ from diagnose.selection.coverage import Coverage
 from diagnose.selection.kernel import Factors
 from diagnose.selection.steering.advice import Advice
 from diagnose.selection.steering.opinions import Opinions
-from diagnose.selection.strategies.typical import REASON
 from diagnose.selection.strategy import Inputs
 
 _FIRST_SHARE, _LATER_SHARE = 0.5, 0.2  # of a batch, which may go to the kinds that have too few labels
@@ -95,4 +94,4 @@ class _Part:
         self.coverage.low = torch.maximum(self.coverage.low, self.rows.nearest(picks))  # also those of other parts
         gains = self.coverage.gains(None)
         best = self.batch.best(gains, self.members)
-        self.batch.add(int(self.members[best]), float(gains[best]), REASON)  # a reason of its own would give them away
+        self.batch.add(int(self.members[best]), float(gains[best]))

@@ -9,7 +9,7 @@ from diagnose.selection.kernel import Factors
 from diagnose.selection.strategy import Inputs, Kernel, Need, Strategy
 
 SAMPLE = 6000
-REASON = "typical of a group of images with no label yet"
+_REASON = "typical of a group of images with no label yet"
 
 
 class Typical(Strategy):
@@ -28,5 +28,5 @@ class Typical(Strategy):
         rows = pool.view(sample).take()
         low = torch.stack([rows.nearest(part) for part in known]).amax(0).clamp(min=0)
         coverage = Coverage(rows, rows, low, torch.full_like(low, torch.inf))
-        lazy_greedy(coverage, batch, REASON, sample)
+        lazy_greedy(coverage, batch, _REASON, sample)
         batch.fill(batch.priority, "drawn at random, as the pool is covered", gain=0.0)

@@ -65,7 +65,7 @@ class BoxFiles:
             except OSError as error:
                 problems.append(f"{self.name_of(file)}: it could not be read ({error.strerror})")
         if problems:
-            raise UserError(f"Nothing was imported from {self.path}:\n{bullets(problems)}")
+            raise UserError(f"Nothing was taken from {self.path}:\n{bullets(problems)}")
         if not listings:
             raise UserError(f"There are no boxes in {self.path} in a known format. {FORMATS}.")
         return listings

@@ -59,7 +59,7 @@ def read_frame(
         listing = box_table.read_rows(None, table_of(frame.headers, frame.cells, box_table.columns(options)))
         listings = [in_its_unit(listing if of_a_machine else of_a_reader(listing))]
     except UserError as error:
-        raise UserError(f"Nothing was imported from this table: {error}.") from None
+        raise UserError(f"Nothing was taken from this table: {error}.") from None
     reader = (SuggestedBoxReader if of_a_machine else BoxReader)(BoxRows(project), listings, defaultdict(list))
     rows = _with_rows(frame, reader, listings, ImageNames(project, finder, Path()), options)
     return replace(rows, headers=()) if of_a_machine else rows  # so that `read_cells` does not read them again
@@ -88,7 +88,7 @@ def _with_rows(
         except UserError as error:
             problems.append(f"{place}: {error}")
     if problems:
-        raise UserError(f"Nothing was imported from {source.file or source.name}:\n{bullets(problems)}")
+        raise UserError(f"Nothing was taken from {source.file or source.name}:\n{bullets(problems)}")
     return replace(source, rows=rows, notes=reader.notes + _listed(reader.noted))
 
 
@@ -134,7 +134,7 @@ class _NamedFiles:
         listing, reader, by_item = self._files[path]
         images = listing.images if listing.is_named_as_image else by_item[key]
         if len(images) != 1:
-            raise UserError(f"{path.name} has {len(images)} answers on this image. Import that file by itself")
+            raise UserError(f"{path.name} has {len(images)} answers on this image. Give that file by itself")
         return reader.read(place, key, listing, images[0])
 
     def _by_item(self, listing: BoxListing, path: Path) -> dict[str | None, list[ListedImage]]:

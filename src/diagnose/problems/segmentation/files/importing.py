@@ -52,7 +52,7 @@ def read_masks(
             hint += ". A model's masks belong in `diagnose suggest`"
         problems = [hint, *problems, *(f"{name}: {reason}" for name, reason in folder.lost.items())]
     if problems:
-        raise UserError(f"Nothing was imported from {path}:\n{bullets(problems)}")
+        raise UserError(f"Nothing was taken from {path}:\n{bullets(problems)}")
     rows += [LabelRow(name, path=name, label=SKIP, lost=True) for name in folder.lost]
     if not rows:
         raise UserError(f"There is no mask in {path}. A mask is a {FORMATS}.")
@@ -108,7 +108,7 @@ class _MaskImport:
 class _SingleFiles(_MaskImport):
     """Reads masks whose item is known."""
 
-    other_cells = "a mask's file. Masks can be imported as a folder, too"
+    other_cells = "a mask's file. Masks can be given as a folder, too"
 
     def read(self, place: str, key: str, path: Path, *, is_drawn_upright: bool = False) -> LabelRow:
         legend, layers = self.legend, layers_in(path)

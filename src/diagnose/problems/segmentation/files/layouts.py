@@ -97,7 +97,7 @@ def list_masks(project: ProjectView, path: Path) -> tuple[Path, list[str]]:
 
     listing = list_files(folder)
     if listing.failed:
-        raise UserError(f"Nothing was imported: {': '.join(min(listing.failed.items()))}.")
+        raise UserError(f"Nothing was taken: {': '.join(min(listing.failed.items()))}.")
     names = [name for name in sorted(listing.files) if not Path(name).name.startswith(".")]
     return folder, [name for name in names if not _is_a_draft(folder, name) and not is_image((folder / name).resolve())]
 

@@ -89,8 +89,8 @@ class MaskReader:
                 file.made_for = made_for
         if doubts:
             raise UserError(
-                "Nothing was imported. These masks lie beside ones from before the classes changed, and their values "
-                f"may mean the classes of then or of now:\n{bullets(doubts)}\nImport them on their own, and say which "
+                "Nothing was taken. These masks lie beside ones from before the classes changed, and their values "
+                f"may mean the classes of then or of now:\n{bullets(doubts)}\nGive them on their own, and say which "
                 f"with --mask-values. Today that is '{as_mask_values(self.history, self.history.today)}'."
             )
         return [file.rows[file.made_for] for file in self._files]
