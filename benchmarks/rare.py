@@ -79,18 +79,33 @@ def by_cosine(pool: RarePool) -> np.ndarray:
     return pool.known + np.argsort(-cosines)[:READS]
 
 
-def hunted(pool: RarePool, *, batch: int = BATCH, flags: np.ndarray | None = None, examples: bool = True) -> np.ndarray:
-    first = np.arange(0 if examples else pool.examples, pool.known)
-    read, rest = first, np.arange(pool.known, len(pool.rows))
-    while len(read) < len(first) + READS:
-        is_hit, patients = pool.is_case[read], pool.patients[rest]
-        reads = HuntReads(pool.features[read], pool.patients[read], is_hit, ~is_hit, np.zeros(len(read), bool))
+@dataclass(frozen=True)
+class HuntedImages:
+    features: np.ndarray
+    patients: np.ndarray
+    is_case: np.ndarray
+    is_junk: np.ndarray
+    flags: np.ndarray | None = None  # of a source
+
+
+def hunt(images: HuntedImages, first: np.ndarray, rest: np.ndarray, count: int, batch: int) -> np.ndarray:
+    """Returns so many rows of the `rest`, as a hunt reads them after the `first`."""
+    read, flags = first, images.flags
+    while len(read) < len(first) + count:
+        is_hit, patients = images.is_case[read], images.patients[rest]
+        reads = HuntReads(images.features[read], images.patients[read], is_hit, ~is_hit, images.is_junk[read])
         leads = [] if flags is None else [Lead.of(SUGGESTIONS, flags[rest], flags[read], TRUST_IN_SUGGESTIONS)]
         is_found, everyone = np.isin(patients, reads.patients[is_hit]), np.ones(len(rest), bool)
-        left = HuntPool(partial(_rows_of, pool.features, rest), patients, everyone, is_found, ~everyone, leads)
-        picks = rank_pool(left, reads, pool.features[:0], batch).order[:batch]
+        left = HuntPool(partial(_rows_of, images.features, rest), patients, everyone, is_found, ~everyone, leads)
+        picks = rank_pool(left, reads, images.features[:0], batch).order[:batch]
         read, rest = np.r_[read, rest[picks]], np.delete(rest, picks)
-    return read[len(first) :][:READS]
+    return read[len(first) :][:count]
+
+
+def hunted(pool: RarePool, *, batch: int = BATCH, flags: np.ndarray | None = None, examples: bool = True) -> np.ndarray:
+    images = HuntedImages(pool.features, pool.patients, pool.is_case, np.zeros(len(pool.rows), bool), flags)
+    first = np.arange(0 if examples else pool.examples, pool.known)
+    return hunt(images, first, np.arange(pool.known, len(pool.rows)), READS, batch)
 
 
 def _rows_of(features: np.ndarray, part: np.ndarray, rows: np.ndarray) -> np.ndarray:

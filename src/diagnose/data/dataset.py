@@ -64,7 +64,7 @@ class Corpus:
     withheld: np.ndarray | None = None  # ids that are not to be offered
     patients: np.ndarray | None = None  # one number for all images of a patient, where those are known
     sampling: Sampling | None = None
-    crowded: np.ndarray | None = None  # labelled ids from one corner of the pool, by which the gate must not go
+    narrow: np.ndarray | None = None  # labelled ids that were sought in one corner of the pool, and are no fair sample
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,7 @@ class Dataset:
     pool_series: np.ndarray | None
     pool_groups: np.ndarray | None = None  # over which a batch is to be spread
     sampling: Sampling | None = None
+    narrow: np.ndarray | None = None  # as the corpus has them
 
     def narrowed(self, ids: np.ndarray, groups: np.ndarray | None) -> "Dataset":
         """Returns it with only those of the sorted `ids` in its pool. `groups` has a number for each of the `ids`."""
@@ -99,13 +100,13 @@ def build_dataset(corpus: Corpus, labels: KnownLabels, fixed_query: Examples | N
     for ids in (labels.ids, query.ids, corpus.withheld):
         if ids is not None:
             in_pool[positions(corpus.ids, ids)] = False
-    known_id = np.union1d(on_target.ids, query.ids)
     return Dataset(
         labeled=labels.examples(),
         query=query,
         private=labels.where(~labels.on_target).examples(),
-        known_id=known_id if corpus.crowded is None else np.setdiff1d(known_id, corpus.crowded),
+        known_id=np.union1d(on_target.ids, query.ids),
         pool=corpus.ids[in_pool],
         pool_series=None if corpus.series is None else corpus.series[in_pool],
         sampling=corpus.sampling,
+        narrow=corpus.narrow,
     )

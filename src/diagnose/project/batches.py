@@ -55,6 +55,7 @@ class RoundRecord:
     id_remaining: float | None = None
     notes: list[str] = field(default_factory=list)
     narrowed: str = ""  # if columns narrowed or spread it, a digest of the items that it could pick
+    has_conditions: bool = False  # and whether they did more than spread it
     # A round that was picked while the batch before it was read has these two. `State.look_ahead` takes them.
     awaited: list[str] = field(default_factory=list)  # the items of that batch that had no answer yet
     unseen: list[str] = field(default_factory=list)  # all that had one when the round opened, but not for its model
@@ -64,6 +65,11 @@ class RoundRecord:
     @property
     def saw_all(self) -> bool:
         return self.seen is None or self.seen["sample"] == self.seen["pool"]
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether its picks were sought in one corner of the pool."""
+        return self.strategy in (SEARCH, HUNT) or self.has_conditions
 
     @property
     def tag(self) -> str:

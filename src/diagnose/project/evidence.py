@@ -1,21 +1,21 @@
-"""Whether a project's labels support a count of the usable images in its pool."""
+"""Whether a project's labels show how far its usable images reach, and so support a count of those in its pool."""
 
 from diagnose.data.labels import SKIP
-from diagnose.project.hunting.tally import is_mostly_hunted
 from diagnose.project.state import State
 
 NO_COUNT = (
     "Nothing shows yet how much of the pool is usable: junk that looks right passes until ordinary batches meet some."
 )
 _CLEAN_PICKS = 30  # without junk among so many, under a tenth of what the gate accepts is junk, with 95% confidence
+_FEWEST_FOR_A_REACH = 10  # usable labels that are not narrow
 
 
 def supports_id_count(state: State) -> bool:
     """Returns whether the gate has been shown junk, or else enough of its picks have all proved usable.
 
-    Labels that a person chose say nothing of the pool, however many there are, and a hunt's mislead.
+    Labels that a person chose say nothing of the pool, however many there are.
     """
-    if is_mostly_hunted(state):
+    if _knows_one_corner(state):
         return False
     labels = {
         key: label for key, label in state.labels.items() if label.label != SKIP and key not in state.split.barred
@@ -23,3 +23,20 @@ def supports_id_count(state: State) -> bool:
     if not all(label.on_target for label in labels.values()):
         return True
     return len(state.picked & labels.keys()) >= _CLEAN_PICKS
+
+
+def corner_warnings(state: State) -> list[str]:
+    """Returns what must be known of a gate that has little but narrow labels to go by."""
+    if not _knows_one_corner(state):
+        return []
+    return [
+        "Most usable labels come from hunts, searches or --where, and so from one corner of the pool. The model "
+        f"may call other usable images ood, and they are not counted. Label {_FEWEST_FOR_A_REACH} usable ones from "
+        "all over the pool, with `diagnose next --strategy random`."
+    ]
+
+
+def _knows_one_corner(state: State) -> bool:
+    narrow = sum(state.training[key].on_target for key in state.narrow_labels)
+    others = sum(label.on_target for label in state.training.values()) - narrow
+    return others < min(narrow, _FEWEST_FOR_A_REACH)

@@ -10,7 +10,6 @@ from diagnose.data.dataset import Corpus, KnownLabels, Sampling
 from diagnose.imaging.ids import id_array
 from diagnose.learning.head import Head
 from diagnose.problems.parts.annotations import Annotation
-from diagnose.project.hunting.tally import crowding_misses
 from diagnose.project.sampling.seen import Seen
 from diagnose.project.state import State
 
@@ -39,8 +38,8 @@ def corpus_of(state: State, seen: Seen) -> Corpus:
     series = _numbered(map(state.patients.series, seen.corpus)) if state.settings.series_cap else None
     skipped_tied_or_copies = sorted(set(seen.corpus).difference(seen.pool, state.training))
     corpus = Corpus(id_array(seen.corpus), series, id_array(skipped_tied_or_copies), patients_of(state, seen.corpus))
-    if misses := crowding_misses(state):
-        corpus = replace(corpus, crowded=id_array(misses))
+    if narrow := state.narrow_labels:
+        corpus = replace(corpus, narrow=id_array(sorted(narrow)))
     return corpus if seen.is_whole else replace(corpus, sampling=Sampling(id_array(seen.asked), seen.scale))
 
 

@@ -21,7 +21,7 @@ from diagnose.problems.parts.model import Modelling
 from diagnose.problems.parts.scores import Evaluation, ScoredItems
 from diagnose.problems.stored_model import StoredModel
 from diagnose.project.embeddings.places import copies_root
-from diagnose.project.evidence import supports_id_count
+from diagnose.project.evidence import corner_warnings, supports_id_count
 from diagnose.project.examples import answers_of, corpus_of, head_of, patients_of
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.hunting.tally import hunt_warnings
@@ -137,7 +137,8 @@ class ProjectModel:
     @property
     def warnings(self) -> list[str]:
         """What whoever uses the model's answers must know."""
-        return self.state.settings.scoring.label_warnings(self.modelling.taught_classes()) + hunt_warnings(self.state)
+        of_classes = self.state.settings.scoring.label_warnings(self.modelling.taught_classes())
+        return of_classes + corner_warnings(self.state) + hunt_warnings(self.state)
 
     @cached_property
     def outputs(self) -> Outputs:

@@ -82,6 +82,7 @@ class NextRound:
             id_remaining=model.id_remaining,
             notes=notes + model.warnings,
             narrowed=self.narrowed,
+            has_conditions=bool(self.request.where),
             awaited=list(state.awaited),
             seen=model.seen.record(),
             request=self.request.model_dump(include=_RECORDED, exclude_defaults=True),

@@ -310,6 +310,15 @@ class State:
         """The items that a person or a hunt has picked."""
         return {pick.id for record in self.rounds if record.strategy in (SEARCH, HUNT) for pick in record.picks}
 
+    @property
+    def narrow_labels(self) -> set[str]:
+        """The training items that were only ever offered by a hunt, a search or conditions on columns."""
+        narrow, ordinary = (
+            {pick.id for record in self.rounds if record.is_narrow == kind for pick in record.picks}
+            for kind in (True, False)
+        )
+        return (narrow - ordinary) & self.training.keys()
+
     @cached_property
     def hunt(self) -> Hunt | None:
         """The hunt by which the next batch is picked, if one is running."""

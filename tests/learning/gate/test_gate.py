@@ -28,6 +28,25 @@ def test_it_finds_the_id_images_and_counts_them(share, ood_labels):
     assert float(p_id.sum()) == pytest.approx(count, rel=0.2)
 
 
+def test_labels_from_one_corner_do_not_draw_it_in():
+    ids, oods = range(4), range(4, 12)
+    known = torch.cat([clusters(12, ids, 1), clusters(150, [0], 2)])
+    pool = torch.cat([clusters(300, ids, 3), clusters(500, oods, 4)])
+    junk = clusters(24, oods, 5)
+    unmarked = gate.fit_gate(known, junk, pool, 0).module()(pool)
+    assert (unmarked[:300] > 0.5).float().mean() < 0.7  # or this would show nothing
+    marked = gate.fit_gate(known, junk, pool, 0, is_narrow=np.arange(162) >= 12)
+    is_accepted = (marked.module()(pool) > 0.5).float()
+    assert is_accepted[:300].mean() > 0.95 and is_accepted[300:].mean() < 0.15
+    assert float(marked.without_costs().module()(pool).sum()) == pytest.approx(300, rel=0.15)
+
+
+def test_narrow_labels_alone_count_as_any_others():
+    known, pool = clusters(20, [0], 1), clusters(200, range(4), 2)
+    marked = gate.fit_gate(known, pool[:0], pool, 0, is_narrow=np.ones(20, bool))
+    assert torch.equal(marked.module()(pool), gate.fit_gate(known, pool[:0], pool, 0).module()(pool))
+
+
 def test_wide_features_are_folded(monkeypatch):
     monkeypatch.setattr(boundary, "_MAX_WIDTH", 30)
     pool = torch.cat([clusters(100, [0], 1), clusters(400, range(1, 12), 2)])
@@ -53,7 +72,7 @@ def test_few_or_identical_images_still_give_probabilities(sizes, constant):
 @pytest.mark.parametrize("ids, ridge", [(18, 10 * 60 / 3000), (8, 40 / 3)])
 def test_scores_equal_a_ridge_fitted_without_the_row(ids, ridge):
     features, targets = torch.nn.functional.normalize(clusters(60, range(12), 1)), torch.rand(60, 1)
-    fit = boundary._SelfTraining.on(features, ids, np.arange(ids + 2))
+    fit = boundary._SelfTraining.on(features, np.zeros(ids, bool), np.arange(ids + 2))
     scores = fit._regress(targets)[1]
     for row in (0, 9, 30):
         others = np.arange(60) != row
@@ -134,9 +153,13 @@ def test_regions_draw_neighbours_to_like_scores():
 
 def test_a_few_rows_get_the_boundary_that_the_full_width_gives(monkeypatch):
     labeled, pool = [clusters(6, [0], 1), clusters(3, [5], 2)], clusters(20, [0, 5, 6], 3)
-    quick, held_out = boundary.fit_boundary(labeled, pool, np.arange(9) // 2, np.random.default_rng(0))
+    quick, held_out = boundary.fit_boundary(
+        labeled, pool, np.arange(9) // 2, np.zeros(6, bool), np.random.default_rng(0)
+    )
     monkeypatch.setattr(boundary, "_FEW_ROWS", 0)
-    full, expected = boundary.fit_boundary(labeled, pool, np.arange(9) // 2, np.random.default_rng(0))
+    full, expected = boundary.fit_boundary(
+        labeled, pool, np.arange(9) // 2, np.zeros(6, bool), np.random.default_rng(0)
+    )
     torch.testing.assert_close((quick, held_out), (full, expected), rtol=1e-2, atol=1e-2)
 
 

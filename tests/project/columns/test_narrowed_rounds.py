@@ -85,6 +85,7 @@ def test_the_test_set_and_the_estimate_go_by_the_whole_pool(started):
 
     plain, of_one_site = computed(), computed(where=["site=Yarrow"])
     assert of_one_site.id_remaining == plain.id_remaining > 12 and of_one_site.pool == plain.pool == 63
+    assert of_one_site.is_narrow and not plain.is_narrow and not computed(spread="site").is_narrow
     assert computed(holdout=8, where=["site=Yarrow"]).picks == computed(holdout=8).picks
 
 

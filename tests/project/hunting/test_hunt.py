@@ -136,19 +136,26 @@ def test_in_a_large_pool_it_embeds_what_the_suggestions_point_to(clinic, monkeyp
     assert state_of(clinic).latest.seen["also"] == last
 
 
-def test_its_misses_do_not_narrow_the_gate_and_mostly_hunted_labels_give_no_count(clinic):
-    clinic.init(labeled=13)
+def test_the_gate_is_told_the_narrow_labels_and_they_alone_give_no_count(clinic):
+    clinic.init(labeled=3)
     project = Project.open(clinic.project)
     project.label({"p20/060.png": "ood"})
-    hunted = {path: clinic.truth[path] for path in project.next(16, find="hernia")["path"]}
+    hunted = project.next(12, find="hernia")
     assert project.status()["id_remaining"] is not None
-    project.label(hunted)
-    status, state = project.status(), state_of(clinic)
+    project.label({path: clinic.truth[path] for path in hunted["path"]})
+    status = project.status()
     assert status["id_remaining"] is None and any("one corner" in line for line in status["cautions"])
+
+    ordinary = project.next(16, strategy="random")
+    free = sorted(state_of(clinic).pool_beyond_batch)[:2]
+    offered = project.offer(free)  # and the open batch comes along
+    assert set(offered["id"]) == {*ordinary["id"], *free}
+    project.label({path: clinic.truth[path] for path in offered["path"]})
+    assert not any("one corner" in line for line in project.status()["cautions"])
+    state = state_of(clinic)
     run = Runner(state.folder.machine(Machine()))
-    known_id = run.get(ProjectModel.prepare(state, run).pipeline.build_dataset().part("known_id"), np.ndarray)
-    assert {state.items[key].path for key in id_list(known_id)} == {*list(clinic.truth)[:13], *CASES}
-    assert set(hunted.values()) - {"hernia", "ood"}
+    narrow = run.get(ProjectModel.prepare(state, run).pipeline.build_dataset().part("narrow"), np.ndarray)
+    assert set(id_list(narrow)) == {*hunted["id"], *free}
 
 
 def test_status_names_the_hunt_for_a_missing_class_and_what_one_case_does_to_the_score(clinic):

@@ -2,6 +2,8 @@
 
 A ridge regression learns to tell the ID labels from the pool, then learns again from its own verdicts on the pool.
 ID labels that it was not shown say how far down its ranking the ID images reach, so unusual ones are not shut out.
+Narrow labels, which were sought in one corner of the pool, all rank high. So they may lengthen the reach, but never
+shorten it.
 """
 
 from dataclasses import dataclass
@@ -35,11 +37,12 @@ def moments(features: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def fit_boundary(
-    labeled: list[Tensor], pool: Tensor, patients: np.ndarray, random: np.random.Generator
+    labeled: list[Tensor], pool: Tensor, patients: np.ndarray, is_narrow: np.ndarray, random: np.random.Generator
 ) -> tuple[dict[str, Tensor], Tensor]:
     """Returns the weights, and each label's log-odds of ID from a fit without its patient.
 
-    `labeled` has the ID and then the OOD labels, and `patients` has an entry for each of those.
+    `labeled` has the ID and then the OOD labels, and `patients` has an entry for each of those. `is_narrow` has one
+    for each ID label.
     """
     features = torch.cat([*labeled, pool])
     mean, deviation = moments(features)
@@ -50,7 +53,7 @@ def fit_boundary(
         slots = torch.arange(width) % _MAX_WIDTH
         rows = features.sub_(mean).mul_(signs / deviation)
         rows /= rows.norm(dim=1, keepdim=True).clamp(min=1e-12)
-        folded, held_out = _fit_rows(_folded(rows), len(labeled[0]), patients)
+        folded, held_out = _fit_rows(_folded(rows), is_narrow, patients)
         coefficients = torch.cat([folded[slots] * signs, folded[-1:]])
     return {"mean": mean, "deviation": deviation, "weight": coefficients[:-1], "bias": coefficients[-1:]}, held_out
 
@@ -63,12 +66,12 @@ def _folded(rows: Tensor) -> Tensor:
     return first
 
 
-def _fit_rows(rows: Tensor, ids: int, patients: np.ndarray) -> tuple[Tensor, Tensor]:
+def _fit_rows(rows: Tensor, is_narrow: np.ndarray, patients: np.ndarray) -> tuple[Tensor, Tensor]:
     """A few rows are fitted within the space that they span, which gives the same boundary sooner."""
     if len(rows) > _FEW_ROWS * rows.shape[1]:
-        return _SelfTraining.on(rows, ids, patients).coefficients()
+        return _SelfTraining.on(rows, is_narrow, patients).coefficients()
     basis, coordinates = torch.linalg.qr(rows.T)
-    within, held_out = _SelfTraining.on(coordinates.T, ids, patients).coefficients()
+    within, held_out = _SelfTraining.on(coordinates.T, is_narrow, patients).coefficients()
     return torch.cat([basis @ within[:-1], within[-1:]]), held_out
 
 
@@ -76,7 +79,7 @@ def _fit_rows(rows: Tensor, ids: int, patients: np.ndarray) -> tuple[Tensor, Ten
 class _SelfTraining:
     """The regression that learns from its own verdicts. The rows are the ID labels, the OOD labels, and the pool."""
 
-    ids: int
+    is_narrow: np.ndarray  # of the ID labels
     patients: np.ndarray  # of the ID and the OOD labels
     design: Tensor
     weights: Tensor  # of the rows
@@ -84,7 +87,7 @@ class _SelfTraining:
     leverage: Tensor
 
     @classmethod
-    def on(cls, features: Tensor, ids: int, patients: np.ndarray) -> Self:
+    def on(cls, features: Tensor, is_narrow: np.ndarray, patients: np.ndarray) -> Self:
         """Factorises the Gram matrix, which every refit shares, and returns the regression."""
         labels = len(patients)
         design = nn.functional.pad(features, (0, 1), value=1.0)
@@ -102,9 +105,12 @@ class _SelfTraining:
         whitening = torch.linalg.solve_triangular(torch.linalg.cholesky(gram), identity, upper=False).float()
         whitened = (design[:, : band.stop] @ whitening[band, : band.stop].T for band in bands)
         influence = sum(torch.linalg.vector_norm(part, dim=1).square() for part in whitened)
-        return cls(
-            ids, patients, design, weights, whitening, leverage=(influence * weights.T).T.clamp(max=_MOST_LEVERAGE)
-        )
+        leverage = (influence * weights.T).T.clamp(max=_MOST_LEVERAGE)
+        return cls(is_narrow, patients, design, weights, whitening, leverage)
+
+    @property
+    def ids(self) -> int:
+        return len(self.is_narrow)
 
     @property
     def labels(self) -> int:
@@ -152,7 +158,8 @@ class _SelfTraining:
         """Soft labels that call the top of the ranking ID, as far down as the held-out labels reach."""
         ranked = scores[self.pool].sort(0, descending=True).values
         above = torch.searchsorted(-ranked.T.contiguous(), -scores[: self.ids].T.contiguous()).T[is_held_out]
-        count = min(len(ranked), max(2, round(float(above.float().quantile(_REACH)) / _REACH)))
+        reach = max(float(ranks.float().quantile(_REACH)) for ranks in (above, above[~self.is_narrow]) if len(ranks))
+        count = min(len(ranked), max(2, round(reach / _REACH)))
         if count == len(ranked) or (ranked[0] - ranked[-1]).max() < _FLAT:
             return torch.ones_like(scores)
         top, rest = ranked[:count], ranked[count:]

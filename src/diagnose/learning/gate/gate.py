@@ -112,7 +112,10 @@ def gate_of_round(
     positive, negative, unknown = (torch.from_numpy(features[rows]) for rows in (known_id, known_ood, sample))
     rows = np.r_[known_id, known_ood, sample]
     whose, scale = None if patients is None else patients[rows], sampling.scale if sampling else 1.0
-    return fit_gate(positive, negative, unknown, seed, _column(lengths, rows), whose, pool_scale=scale)
+    narrow = None if dataset.narrow is None else np.isin(dataset.known_id, dataset.narrow)
+    return fit_gate(
+        positive, negative, unknown, seed, _column(lengths, rows), whose, pool_scale=scale, is_narrow=narrow
+    )
 
 
 def fit_gate(
@@ -124,16 +127,19 @@ def fit_gate(
     patients: np.ndarray | None = None,
     *,
     pool_scale: float = 1.0,
+    is_narrow: np.ndarray | None = None,
 ) -> Gate:
     """Returns the gate for the features of three sets, each [n, d]. Without an ID label every image gets one half.
 
     `lengths` and `patients` have the rows of all three, in that order. Each pool image stands for `pool_scale`.
+    `is_narrow` marks the ID labels that were sought in one corner of the pool.
     """
     features = torch.cat([part.cpu().float() for part in (known_id, known_ood, pool)])
     lengths = torch.ones(len(features), 1) if lengths is None else lengths
     patients = np.arange(len(features)) if patients is None else patients
+    is_narrow = np.zeros(len(known_id), bool) if is_narrow is None else is_narrow
     images = NearImages(features, lengths, patients, np.random.default_rng(seed), seed)
-    fitting = _Fitting(images, len(known_id), len(known_ood), pool_scale)
+    fitting = _Fitting(images, is_narrow, len(known_ood), pool_scale)
     if len(known_id) and len(fitting.accepted) >= distance.FEWEST:
         fitting.add_distance()
         fitting.add_second_look()
@@ -144,14 +150,15 @@ def fit_gate(
 class _Fitting:
     """A gate as it grows from its boundary. The rows of `images` are the ID labels, the OOD labels and the pool."""
 
-    def __init__(self, images: NearImages, id_count: int, ood_count: int, pool_scale: float) -> None:
-        self.images, features, random = images, images.features, images.random
+    def __init__(self, images: NearImages, is_narrow: np.ndarray, ood_count: int, pool_scale: float) -> None:
+        self.images, features, random, id_count = images, images.features, images.random, len(is_narrow)
         id_rows, ood_rows, self.pool = np.split(np.arange(len(features)), [id_count, id_count + ood_count])
         self.ids, self.oods = (random.permutation(rows)[:_MAX_LABELS] for rows in (id_rows, ood_rows))
         self.labels = np.r_[self.ids, self.oods]
         self.is_id = self.labels < id_count
         labeled, pool = [features[self.ids], features[self.oods]], features[id_count + ood_count :]
-        self.weights, self.log_odds = fit_boundary(labeled, pool, images.patients[self.labels], random)
+        patients = images.patients[self.labels]
+        self.weights, self.log_odds = fit_boundary(labeled, pool, patients, is_narrow[self.ids], random)
         self.held_out = torch.sigmoid(self.log_odds)  # each label's P(ID), by fits without its patient
         self.moved_out = 0.0  # the log-odds by which the boundary moves out, unless a second look follows
         is_accepted = _as_gate(self.weights).p_id(features.numpy(), self.pool) >= ID_FROM

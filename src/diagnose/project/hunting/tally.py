@@ -10,8 +10,6 @@ from diagnose.project.hunting.hunts import Hunt, target_of
 from diagnose.project.state import State
 from diagnose.project.storage.records import HUNTS
 
-_FEWEST_FOR_A_GATE = 10  # usable labels that no hunt has picked
-
 
 def is_hit(label: Annotation, target: str) -> bool:
     return target in label.classes
@@ -48,16 +46,11 @@ class HuntTally(NamedTuple):
 
 
 def hunt_warnings(state: State) -> list[str]:
-    """Returns what hunts have done to the model and its scores."""
+    """Returns what hunts have done to the model's scores."""
     hunted = _hunted(state, 0)
     if not hunted:
         return []
     warnings = []
-    if is_mostly_hunted(state):
-        warnings.append(
-            "Most labels come from a hunt, and so from one corner of the pool. Until ordinary batches outweigh them, "
-            "the usable images that remain are not counted, and the model may turn some away."
-        )
     for target in sorted(_targets(state)):
         cases = {key for key, label in state.training.items() if is_hit(label, target)}
         if 2 * len(cases & hunted) > len(cases):
@@ -73,22 +66,6 @@ def holdout_warnings(state: State) -> list[str]:
     if not _hunted(state, 0) & state.reads.keys():
         return []
     return ["A hunt has taken cases from the pool, so this test set has fewer than the archive, and harder ones."]
-
-
-def is_mostly_hunted(state: State) -> bool:
-    hunted = _hunted(state, 0)
-    return bool(hunted) and 2 * len(hunted.intersection(state.training)) > len(state.training)
-
-
-def crowding_misses(state: State) -> list[str]:
-    """Returns the usable misses of hunts, unless the gate needs them. It would take their corner for all that is ID."""
-    hunted = _hunted(state, 0)
-    if not hunted:
-        return []
-    usable, targets = [key for key, label in state.training.items() if label.on_target], _targets(state)
-    if len(set(usable) - hunted) < _FEWEST_FOR_A_GATE:
-        return []
-    return [key for key in usable if key in hunted and targets.isdisjoint(state.training[key].classes)]
 
 
 def _targets(state: State) -> set[str]:

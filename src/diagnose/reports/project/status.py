@@ -6,7 +6,7 @@ from diagnose.evaluation.forecast import Outlook
 from diagnose.evaluation.gate_scores import gate_warnings
 from diagnose.problems.parts.scores import Evaluation
 from diagnose.project.batches import RoundRecord
-from diagnose.project.evidence import NO_COUNT, supports_id_count
+from diagnose.project.evidence import NO_COUNT, corner_warnings, supports_id_count
 from diagnose.project.hunting.tally import HuntTally, hunt_warnings
 from diagnose.project.sampling.progress import embedding_status
 from diagnose.project.state import State
@@ -186,7 +186,7 @@ def _cautions(state: State, figures: StatusFigures, verdict: Verdict) -> list[st
             "Scores against those flatter whatever drew it."
         )
     cautions += settings.scoring.label_warnings([name for name, count in counts.items() if count])
-    cautions += hunt_warnings(state)
+    cautions += corner_warnings(state) + hunt_warnings(state)
     if figures["evaluation"]:
         cautions += settings.scoring.score_warnings(figures["evaluation"])
     if figures["evaluation"] and "gate" in figures["evaluation"]:
