@@ -137,3 +137,10 @@ def test_a_tablet_shows_every_control_and_pinches_and_has_the_guide(tmp_path, se
     expect(sections.nth(1)).to_contain_text("gone.png, which is no image")
     assert [sections.nth(at).locator("img").count() for at in (0, 1, 5)] == [3, 1, 0]
     expect(sections.nth(1).locator("img")).to_have_js_property("naturalWidth", 224)
+
+    # Up to six classes have a roomier layout, which must fit too.
+    tablet.keyboard.press("Escape")
+    tablet.set_viewport_size({"width": 1024, "height": 768})
+    tablet.locator("#classes button:nth-child(n + 7)").evaluate_all("all => all.forEach(each => each.remove())")
+    tablet.evaluate("document.body.classList.remove('many')")
+    expect(tablet.locator("#note")).to_be_in_viewport(ratio=1)
