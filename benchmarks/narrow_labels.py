@@ -151,7 +151,7 @@ def measure(case: Case, options: argparse.Namespace) -> dict[str, Any]:
 
 def cell(runs: pd.DataFrame, way: str) -> str:
     usable, junk, count = (100 * runs[f"{way}.{figure}"].mean() for figure in FIGURES)
-    return f"{usable:.0f} / {junk:.0f} / {count:+.0f}"
+    return f"{usable:.0f} / {junk:.0f} / {count:+z.0f}"
 
 
 def main() -> None:

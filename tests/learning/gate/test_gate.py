@@ -10,6 +10,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import kneighbors_graph
 
+from diagnose.data.dataset import Corpus, KnownLabels, build_dataset
+from diagnose.imaging.ids import id_array
 from diagnose.learning.gate import boundary, distance, gate, lookalikes, threshold
 
 
@@ -29,13 +31,16 @@ def test_it_finds_the_id_images_and_counts_them(share, ood_labels):
 
 
 def test_labels_from_one_corner_do_not_draw_it_in():
-    ids, oods = range(4), range(4, 12)
-    known = torch.cat([clusters(12, ids, 1), clusters(150, [0], 2)])
-    pool = torch.cat([clusters(300, ids, 3), clusters(500, oods, 4)])
-    junk = clusters(24, oods, 5)
-    unmarked = gate.fit_gate(known, junk, pool, 0).module()(pool)
-    assert (unmarked[:300] > 0.5).float().mean() < 0.7  # or this would show nothing
-    marked = gate.fit_gate(known, junk, pool, 0, is_narrow=np.arange(162) >= 12)
+    usable, junk = range(4), range(4, 12)
+    labeled = torch.cat([clusters(12, usable, 1), clusters(150, [0], 2), clusters(24, junk, 5)])
+    pool = torch.cat([clusters(300, usable, 3), clusters(500, junk, 4)])
+    features, ids = torch.cat([labeled, pool]).numpy(), id_array([f"i{row:020x}" for row in range(986)])
+    labels = KnownLabels(ids[:186], np.zeros(186, int), np.arange(186) < 162)
+    unmarked, marked = (
+        gate.gate_of_round(build_dataset(Corpus(ids, narrow=narrow), labels), ids, features, 0)
+        for narrow in (None, ids[12:162])
+    )
+    assert (unmarked.module()(pool[:300]) > 0.5).float().mean() < 0.7  # or this would show nothing
     is_accepted = (marked.module()(pool) > 0.5).float()
     assert is_accepted[:300].mean() > 0.95 and is_accepted[300:].mean() < 0.15
     assert float(marked.without_costs().module()(pool).sum()) == pytest.approx(300, rel=0.15)

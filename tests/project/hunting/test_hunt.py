@@ -7,14 +7,13 @@ import pytest
 from PIL import Image
 
 from diagnose import Project, UserError
-from diagnose.engine.runner import Runner
 from diagnose.imaging.ids import id_list
-from diagnose.jobs import Machine
+from diagnose.project.examples import corpus_of
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.hunting.quarry import Quarry
 from diagnose.project.hunting.side_leads import LEARNT_WORDS, side_leads
-from diagnose.project.model import ProjectModel
 from diagnose.project.sampling import features
+from diagnose.project.sampling.seen import Seen
 from diagnose.project.state import State
 from helpers import Clinic, passed_on, rows, write_rows
 
@@ -153,9 +152,7 @@ def test_the_gate_is_told_the_narrow_labels_and_they_alone_give_no_count(clinic)
     project.label({path: clinic.truth[path] for path in offered["path"]})
     assert not any("one corner" in line for line in project.status()["cautions"])
     state = state_of(clinic)
-    run = Runner(state.folder.machine(Machine()))
-    narrow = run.get(ProjectModel.prepare(state, run).pipeline.build_dataset().part("narrow"), np.ndarray)
-    assert set(id_list(narrow)) == {*hunted["id"], *free}
+    assert set(id_list(corpus_of(state, Seen.whole(state)).narrow)) == {*hunted["id"], *free}
 
 
 def test_status_names_the_hunt_for_a_missing_class_and_what_one_case_does_to_the_score(clinic):
