@@ -96,8 +96,9 @@ def after_reads(archive: Archive, pool: np.ndarray, way: Reading, seed: int) -> 
     read = (usable if way.only_usable else pool)[: way.drawn]
     while True:
         is_skipped = labels[read] == SKIP
-        withheld = run.put(replace(corpus, withheld=ids[read[is_skipped]]))
-        pipeline = first.changed(corpus=withheld, answers=truth.where(np.sort(read[~is_skipped])))
+        wary = ids[np.sort(read[way.drawn :][:BATCH])] if way.drawn else None
+        marked = run.put(replace(corpus, withheld=ids[read[is_skipped]], narrow=wary))
+        pipeline = first.changed(corpus=marked, answers=truth.where(np.sort(read[~is_skipped])))
         if len(read) >= way.reads:
             return pipeline
         strategy = StrategyChoice.named("triage" if len(read) else "typical", SelectionSettings())

@@ -29,7 +29,7 @@ from diagnose.learning.encoders.names import BEST
 from diagnose.learning.settings import LearnerSettings
 from diagnose.selection.settings import SelectionSettings
 
-READS, BATCH, HUNTED_BATCH = 60, 30, 10
+IMPORTED, READS, BATCH, HUNTED_BATCH = 10, 60, 30, 10
 COMMON, RARE, OF_EACH_JUNK, SUBGROUP = 700, 25, 100, 120  # images
 JUNK = {"brain": ["glioma", "chest-view", "skin"], "skin": ["lymph-nodes", "chest-view", "brain"]}
 STARTS, WAYS = ["10 usable", "a first batch"], ["hunt", "search", "condition"]
@@ -73,9 +73,17 @@ class Hospital:
         corpus = run.put(replace(run.get(self.first.corpus, Corpus), narrow=marked))
         return self.first.changed(corpus=corpus, answers=self.truth.where(np.sort(read)))
 
-    def picked(self, read: np.ndarray, count: int, *, is_first: bool, among: np.ndarray | None = None) -> np.ndarray:
+    def picked(
+        self,
+        read: np.ndarray,
+        count: int,
+        *,
+        is_first: bool,
+        among: np.ndarray | None = None,
+        narrow: np.ndarray | None = None,
+    ) -> np.ndarray:
         """Returns the rows that are read after one more batch of `next`."""
-        pipeline, ids = self.after(read), self.truth.ids
+        pipeline, ids = self.after(read, narrow), self.truth.ids
         strategy = StrategyChoice.named("triage" if len(read) else "typical", SelectionSettings())
         allowed = None if among is None else tuple(id_list(ids[np.sort(among)]))
         pipeline.request = SelectionRequest(strategy, count, pipeline.seed + len(read), is_first, among=allowed)
@@ -127,22 +135,32 @@ def reads_of(hospital: Hospital, start: str) -> dict[str, np.ndarray]:
     pool, is_case, is_usable = hospital.pool, hospital.is_case, hospital.truth.on_target
     examples, common = pool[is_case[pool]][:2], pool[is_usable[pool] & ~is_case[pool]]
     is_imported = start == STARTS[0]
-    first = np.union1d(examples, common[:8] if is_imported else hospital.picked(pool[:0], BATCH, is_first=True))
+    first = np.union1d(
+        examples, common[: IMPORTED - 2] if is_imported else hospital.picked(pool[:0], BATCH, is_first=True)
+    )
     images = HuntedImages(hospital.features.matrix, hospital.patients, is_case, ~is_usable)
     subgroup = hospital.most_like(common[-1:], first, SUBGROUP)  # which stands for one site or scanner
+    second = hospital.picked(first, BATCH, is_first=is_imported)
     return {
         "start": first,
-        "triage": hospital.picked(hospital.picked(first, BATCH, is_first=is_imported), BATCH, is_first=False),
+        "triage, unmarked": hospital.picked(second, BATCH, is_first=False),
+        "triage": hospital.picked(second, BATCH, is_first=False, narrow=wary_of(second, start)),
         "hunt": np.r_[first, hunt(images, first, np.setdiff1d(pool, first), READS, HUNTED_BATCH)],
         "search": np.r_[first, hospital.most_like(examples, first, READS)],
         "condition": hospital.picked(first, READS, is_first=is_imported, among=subgroup),
     }
 
 
+def wary_of(read: np.ndarray, start: str) -> np.ndarray | None:
+    """Returns the first batch of `triage` after imported labels, which keeps close to them."""
+    return read[IMPORTED : IMPORTED + BATCH] if start == STARTS[0] else None
+
+
 def measure(case: Case, options: argparse.Namespace) -> dict[str, Any]:
     hospital = hospital_of(case["set"], case["junk"], case["seed"], options.data_dir)
     reads = reads_of(hospital, case["first"])
-    figures = {way: hospital.scores(reads[way]) for way in ("start", "triage")}
+    figures = {way: hospital.scores(reads[way]) for way in ("start", "triage, unmarked")}
+    figures["triage"] = hospital.scores(reads["triage"], narrow=wary_of(reads["triage"], case["first"]))
     for way in WAYS:
         figures[f"{way}, unmarked"] = hospital.scores(reads[way])
         figures[way] = hospital.scores(reads[way], narrow=reads[way][len(reads["start"]) :])
@@ -165,7 +183,7 @@ def main() -> None:
         for start in STARTS
     ]
     runs = pd.json_normalize(results_of("narrow-labels" + ("" if options.test else "-tune"), measure, cases, options))
-    ways = ["start", "triage", *(way + suffix for way in WAYS for suffix in (", unmarked", ""))]
+    ways = ["start", *(way + suffix for way in ("triage", *WAYS) for suffix in (", unmarked", ""))]
     for start in STARTS:
         groups = runs[runs["first"] == start].groupby(["junk", "set"])
         titles = [f"`{name}`{', junk' * has_junk}" for (has_junk, name), _ in groups]

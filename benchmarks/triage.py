@@ -14,6 +14,7 @@ from ledger import Case, ledger_parser, print_table, results_of
 from rivals import RIVALS
 from sklearn.metrics import roc_auc_score
 
+from diagnose.data.dataset import Dataset
 from diagnose.data.scenario import load_scenario
 from diagnose.data.splits import ScenarioSplit, draw_split
 from diagnose.evaluation.intervals import paired_interval
@@ -32,7 +33,7 @@ SEEDS = 3
 
 
 def gate_quality(loop: Loop, played: Round) -> dict[str, float | None]:
-    dataset = loop.dataset(played.answers)
+    dataset = loop.run.get(played.pipeline.build_dataset(), Dataset)
     p_id, is_id = loop.p_id(dataset, loop.outputs(played.model)), loop.split.truth.about(dataset.pool).on_target
     auroc = None if is_id.all() else float(roc_auc_score(is_id, p_id))
     return {"auroc": auroc, "true": int(is_id.sum()), "estimate": float(p_id.sum())}

@@ -1,7 +1,7 @@
 """The simulation: Algorithm 1 of DIAGNOSE, with hidden labels standing in for the reader. It needs no Prefect."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from diagnose.learning.model import Model, Outputs
 from diagnose.learning.settings import LearnerSettings
 from diagnose.problems.registry import DEFAULT_PROBLEM
 from diagnose.selection.rounds import round_seed
+from diagnose.selection.settings import WARY_AT_FIRST
 from diagnose.selection.strategy import Strategy
 
 
@@ -72,17 +73,20 @@ class Loop:
     ) -> Iterator[Round]:
         """Yields rounds 0 to `last`, before any of their steps has run. A `final_learner` trains the last one."""
         first, answers, test = self.pipeline, self.split.start, self.run.put(self.test)
+        corpus = first.corpus
         for number in range(last):
             self.run.stage = f"{strategy.name} round {number}"
             request = SelectionRequest(strategy, budget, round_seed(self.seed, number), is_first_batch=number == 0)
-            pipeline = first.changed(answers=answers, request=request)  # L, Q ← I, P ← O, and U
+            pipeline = first.changed(corpus=corpus, answers=answers, request=request)  # L, Q ← I, P ← O, and U
             yield Round(number, answers, pipeline, test)
             batch = pipeline.select()  # A ← argmax I(A; Q | P)
             assert batch is not None
             answers = answers.joined(self.split.truth.about(batch.ids))  # L, I and O grow by A
+            if number == 0 and strategy.name.lower() == WARY_AT_FIRST:  # a caller's object goes by its class
+                corpus = self.run.put(replace(self.split.corpus, narrow=np.sort(batch.ids)))
         self.run.stage = f"{strategy.name} round {last}"
         final = self._pipeline_of(final_learner) if final_learner else first
-        yield Round(last, answers, final.changed(answers=answers), test)
+        yield Round(last, answers, final.changed(corpus=corpus, answers=answers), test)
 
     @cached_property
     def pipeline(self) -> Pipeline:

@@ -12,14 +12,16 @@ from diagnose import Project
 from diagnose.data.dataset import Corpus, build_dataset
 from diagnose.engine.runner import Runner
 from diagnose.evaluation.gate_scores import gate_warnings, score_gate
-from diagnose.imaging.ids import id_array
+from diagnose.imaging.ids import id_array, id_list
 from diagnose.jobs import Machine
 from diagnose.learning.gate.gate import gate_of_round
 from diagnose.project.evidence import NO_COUNT, supports_id_count
+from diagnose.project.examples import corpus_of
 from diagnose.project.exporting.export import _model_card
 from diagnose.project.folder import ProjectFolder
 from diagnose.project.model import ProjectModel
 from diagnose.project.predicting.choosing import newly_trained
+from diagnose.project.sampling.seen import Seen
 from diagnose.project.state import State
 from helpers import Clinic
 
@@ -101,3 +103,18 @@ def test_usable_images_are_not_counted_until_the_labels_support_it(clinic):
     Project(clinic.project).label({list(clinic.truth)[-1]: "ood"})
     assert "About" in clinic("audit") and NO_COUNT not in clinic("status")
     assert clinic.status()["id_remaining"] == pytest.approx(15, abs=5)
+
+
+@pytest.mark.parametrize(("labeled", "strategy"), [(8, "triage"), (8, "random"), (0, "triage")])
+def test_only_a_first_batch_that_kept_close_to_imported_labels_is_narrow(clinic, labeled, strategy):
+    clinic.init(labeled=labeled)
+    project, batches = Project(clinic.project), []
+    for _ in range(2):
+        batches.append(project.next(6, strategy=strategy))
+        project.label({path: clinic.truth[path] for path in batches[-1]["path"]})
+    state = State(ProjectFolder(clinic.project))
+    narrow = corpus_of(state, Seen.whole(state)).narrow
+    if (labeled, strategy) == (8, "triage"):
+        assert id_list(narrow) == sorted(batches[0]["id"])
+    else:
+        assert narrow is None

@@ -38,7 +38,7 @@ def corpus_of(state: State, seen: Seen) -> Corpus:
     series = _numbered(map(state.patients.series, seen.corpus)) if state.settings.series_cap else None
     skipped_tied_or_copies = sorted(set(seen.corpus).difference(seen.pool, state.training))
     corpus = Corpus(id_array(seen.corpus), series, id_array(skipped_tied_or_copies), patients_of(state, seen.corpus))
-    if narrow := state.narrow_labels:
+    if narrow := state.narrow_labels | state.wary_picks:
         corpus = replace(corpus, narrow=id_array(sorted(narrow)))
     return corpus if seen.is_whole else replace(corpus, sampling=Sampling(id_array(seen.asked), seen.scale))
 

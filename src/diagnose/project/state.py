@@ -27,6 +27,7 @@ from diagnose.project.labels import derive_labels, derive_reads, has_majority, r
 from diagnose.project.patients import Patients, Split, derive_split
 from diagnose.project.storage.records import HOLDOUT_JOURNAL, HUNTS, LABELS, NOTES, PATIENTS
 from diagnose.project.suggesting.sources import read_sources, standing_records, store_source
+from diagnose.selection.settings import WARY_AT_FIRST
 
 if TYPE_CHECKING:
     from diagnose.problems.parts.scores import Evaluation
@@ -318,6 +319,15 @@ class State:
             for kind in (True, False)
         )
         return (narrow - ordinary) & self.training.keys()
+
+    @property
+    def wary_picks(self) -> set[str]:
+        """The training items of the first batch that a strategy picked, if that kept close to earlier labels."""
+        labeled = self.picked & self.training.keys()
+        for record in self.rounds:
+            if picks := labeled.intersection(pick.id for pick in record.picks):
+                return picks if record.labeled and record.strategy == WARY_AT_FIRST else set()
+        return set()
 
     @cached_property
     def hunt(self) -> Hunt | None:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from diagnose.base.config import Settings
 
+WARY_AT_FIRST = "triage"  # the strategy whose first batch keeps close to the labels, and so is no fair sample
 NO_GROUP = -1  # of an image that has no value in the column over which a batch is spread
 
 
