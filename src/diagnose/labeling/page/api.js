@@ -91,8 +91,19 @@ const inView = new IntersectionObserver((entries) => {
 const THUMBNAILS_AT_ONCE = 3;
 const wanted = new Set();
 let loadingCount = 0;
+let isPaused = false;
+
+// For a reader who is about to leave a grid. The server would draw its pictures beside what they are waiting for.
+export function pauseThumbnails(milliseconds) {
+  isPaused = true;
+  setTimeout(() => {
+    isPaused = false;
+    loadWanted();
+  }, milliseconds);
+}
 
 function loadWanted() {
+  if (isPaused) return;
   for (const image of [...wanted].slice(0, THUMBNAILS_AT_ONCE - loadingCount)) {
     wanted.delete(image);
     loadingCount += 1;

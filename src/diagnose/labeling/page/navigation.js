@@ -1,5 +1,5 @@
 // Takes the reader from image to image, and to the grids.
-import { ask, remember } from "./api.js";
+import { ask, pauseThumbnails, remember } from "./api.js";
 import { $, showNotice } from "./dom.js";
 import { hideHint } from "./help.js";
 import { prepareKeyParts } from "./key_parts.js";
@@ -11,6 +11,7 @@ import { useUnit, words } from "./words.js";
 
 const SLICES_AHEAD = 4; // of the next item, to each side of its first
 const JUNK_AT_ONCE = 24;
+const QUICK_JOB_MS = 1000; // in which a batch that is ready has opened
 const SEEN_MS = 250; // no image takes an answer before it has been on screen this long
 
 let opening = new Map(); // the image on screen and the next, as they load
@@ -137,6 +138,7 @@ export async function showJunk(start) {
 // Starts long work on the server, and opens the queue that comes of it. The reports of page.js show how far it is.
 export async function openAfterJob(path, title) {
   state.queue.progress.job = { title, step: "Starting", seconds: 0 };
+  pauseThumbnails(QUICK_JOB_MS);
   steps.draw();
   try {
     await open(await ask(path, {}));
