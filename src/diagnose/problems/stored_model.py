@@ -23,7 +23,7 @@ from diagnose.learning.gate.gate import Gate
 from diagnose.learning.head import Head
 from diagnose.learning.model import Model
 from diagnose.problems import migrations
-from diagnose.problems.gated_network import GatedNetwork, GateOnImages
+from diagnose.problems.gated_network import CalibratedPredictions, GatedNetwork
 from diagnose.problems.parts.networks import ProblemNetwork, stored_fields
 from diagnose.problems.parts.outputs import OutputFormat
 from diagnose.problems.parts.scores import Evaluation, Scoring
@@ -142,8 +142,8 @@ class StoredModel:
             of_gate = pool_model.on(network.encoder)
         else:
             of_gate = pool_model.load(weights_dir)
-        gate = GateOnImages(of_gate, pool_model.input_size, self.gate.module())
-        return GatedNetwork(network, self.head, gate, self.calibration).eval()
+        predictions = CalibratedPredictions(self.head, self.calibration)
+        return GatedNetwork(network, predictions, of_gate, pool_model.input_size, self.gate.module()).eval()
 
 
 def problem_of_file(path: Path) -> Problem:

@@ -19,8 +19,12 @@ _AGAINST = 0.4  # what evidence against the answer counts. Of two parts, one is 
 
 def describe(encoder: Encoder, pooling: Sequence[Pooling], pictures: Tensor) -> list[Tensor]:
     """Returns each view [n, width] of pictures [n, 3, h, w]."""
+    return _unless_black(views_by_encoder(encoder(pictures), encoder.stage_counts, pooling), pictures)
+
+
+def _unless_black(views: list[Tensor], pictures: Tensor) -> list[Tensor]:
     is_seen = pictures.amax((1, 2, 3)) > 0
-    return [view * is_seen[:, None] for view in views_by_encoder(encoder(pictures), encoder.stage_counts, pooling)]
+    return [view * is_seen[:, None] for view in views]
 
 
 def seen_in(parts: Tensor) -> Tensor:
@@ -131,5 +135,12 @@ class CaseNetwork(Network):
         return torch.cat(describe(self.encoder, self.pooling, pictures), 1)
 
     def forward(self, images: Tensor) -> Tensor:
-        described = self.describe(images.reshape(-1, 3, *images.shape[2:]))
-        return self.head(described.view(images.shape[0], -1, *self.head.mean.shape[1:]))[0]
+        return self.with_maps(images)[0]
+
+    def with_maps(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Returns the logits, and each stage's maps as [n, pictures, width, h, w]."""
+        count, pictures = images.shape[0], images.reshape(-1, 3, *images.shape[2:])
+        maps = self.encoder(pictures)
+        views = _unless_black(views_by_encoder(maps, self.encoder.stage_counts, self.pooling), pictures)
+        logits, _ = self.head(torch.cat(views, 1).view(count, -1, *self.head.mean.shape[1:]))
+        return logits, [stage.unflatten(0, (count, -1)) for stage in maps]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
+import torch.fx.config
 from torch import Tensor, nn
 
 
@@ -35,6 +36,7 @@ class Graph:
 def to_onnx(graph: Graph, description: Mapping[str, object]) -> bytes:
     """Returns the file, with the `description` in its metadata."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    torch.fx.config.do_not_emit_stack_traces = True  # which take time, and are dropped below
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(

@@ -1,10 +1,11 @@
 """Makes a stored model ready to run in torch, and runs it on a project's items."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from diagnose.imaging.archives.archive import ItemSource
 from diagnose.imaging.archives.faults import reading_now
@@ -25,7 +26,7 @@ def running_model(model: StoredModel, module: GatedNetwork, device: torch.device
         return RunningModel(size, _on_arrays(module, device), at_once)
     describe, pool = (_on_arrays(half, device) for half in module.halves())
     parts = PartNetworks(lambda pictures: describe(pictures)[0], pool, batch_size(size, 1, device))
-    return RunningModel(size, _on_arrays(module.gate, device), at_once, parts)
+    return RunningModel(size, _on_arrays(module.p_id, device), at_once, parts)
 
 
 def answer_on(
@@ -41,7 +42,7 @@ def answer_on(
         return running.answers(overview, [partial(source.case, model.reading)], described)[0]
 
 
-def _on_arrays(module: nn.Module, device: torch.device) -> RunNetwork:
+def _on_arrays(module: Callable[[Tensor], Tensor | tuple[Tensor, ...]], device: torch.device) -> RunNetwork:
     @torch.inference_mode()
     def run(inputs: np.ndarray) -> list[np.ndarray]:
         outputs = module(torch.from_numpy(inputs).to(device))
