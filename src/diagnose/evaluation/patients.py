@@ -10,6 +10,7 @@ from diagnose.evaluation.intervals import NORMAL_95, paired_interval, student_95
 from diagnose.evaluation.metrics import Estimate
 
 RESAMPLES = 1000
+_RESAMPLES_AT_ONCE = 50
 _MANY_PATIENTS = 5000  # past this the intervals are narrow, and fewer resamples save memory
 
 
@@ -18,12 +19,8 @@ class PatientResamples:
 
     def __init__(self, patients: np.ndarray) -> None:
         names, self.patients = np.unique(patients, return_inverse=True)
-        self.count = count = len(names)
-        random = np.random.default_rng(0)
-        resamples = RESAMPLES if count <= _MANY_PATIENTS else RESAMPLES // 5
-        self.times_drawn = np.empty((resamples, count))
-        for row in self.times_drawn:
-            row[:] = np.bincount(random.integers(max(count, 1), size=count), minlength=count)
+        self.count = len(names)
+        self.times_drawn = _times_drawn(self.count)
 
     def sums(self, values: np.ndarray) -> np.ndarray:
         """Returns the sum of `values`, [image, ...], over the images themselves and then over each resample."""
@@ -90,6 +87,17 @@ class PatientResamples:
         totals = self.times_drawn @ np.bincount(self.patients, values * members)
         counts = self.times_drawn @ np.bincount(self.patients, members)
         return totals / np.where(counts > 0, counts, np.nan)
+
+
+def _times_drawn(count: int) -> np.ndarray:
+    """Returns [resamples, count]: how often each resample holds each patient."""
+    random = np.random.default_rng(0)
+    resamples = RESAMPLES if count <= _MANY_PATIENTS else RESAMPLES // 5
+    times = np.empty((resamples, count))
+    for block in np.split(times, resamples // _RESAMPLES_AT_ONCE):
+        places = random.integers(max(count, 1), size=block.shape) + count * np.arange(len(block))[:, None]
+        block[:] = np.bincount(places.ravel(), minlength=block.size).reshape(block.shape)
+    return times
 
 
 def effective_patients(patients: np.ndarray) -> float:

@@ -45,6 +45,12 @@ class Whitening:
         return centred - (centred @ self.axes.T * self.damping) @ self.axes
 
 
+def unit_length(rows: np.ndarray) -> np.ndarray:
+    """Returns each row scaled to length 1. A row of zeros stays as it is."""
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.where(lengths > 0, lengths, 1)
+
+
 def patient_means(values: np.ndarray, patients: np.ndarray) -> np.ndarray:
     """Returns a row for each patient, in the order of their names, from `values` [images, k]."""
     members = np.unique(patients)[:, None] == patients

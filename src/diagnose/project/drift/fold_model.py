@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn.preprocessing import normalize
 
 from diagnose.data.labels import ID_FROM
 from diagnose.engine.round import Pipeline
-from diagnose.evaluation.shifts import Whitening
+from diagnose.evaluation.shifts import Whitening, unit_length
 from diagnose.learning.gate.gate import Gate
 from diagnose.learning.model import Outputs
 from diagnose.learning.networks import LinearWeights
@@ -65,7 +64,7 @@ class FoldModel:
         novelty = np.linalg.norm(remainders, axis=1) * images.lengths[rows]
         is_refused = self.gate.p_id(images.features, rows, images.lengths) < ID_FROM
         logits = images.features[rows] @ self.layer.weight.T + self.layer.bias
-        return Impression(normalize(remainders), novelty, is_refused, logits)
+        return Impression(unit_length(remainders), novelty, is_refused, logits)
 
 
 def blind_to(pipeline: Pipeline, barred: np.ndarray) -> Pipeline:

@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 import numpy as np
+import scipy
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
-from scipy.stats import median_abs_deviation
-from sklearn.preprocessing import normalize
+
+from diagnose.evaluation.shifts import unit_length
 
 _ALIKE = 0.04  # the mean cosine from which two groups of images are one patient's
 _MANY_NAMES = 6  # fewer folders are more often classes or sites than patients,
@@ -29,8 +30,8 @@ def guess_patients(remainders: np.ndarray, patients: np.ndarray, paths: Sequence
     """
     if len(remainders) < 2:
         return np.zeros(len(remainders), int)
-    directions = normalize(remainders)
-    directions = normalize(directions - directions.mean(0))  # what all have in common is their site
+    directions = unit_length(remainders)
+    directions = unit_length(directions - directions.mean(0))  # what all have in common is their site
     likeness = directions @ directions.T
     is_same = patients[:, None] == patients
     naming = next((names for names in _namings(paths) if _tells_patients(names, likeness)), None)
@@ -38,7 +39,7 @@ def guess_patients(remainders: np.ndarray, patients: np.ndarray, paths: Sequence
         is_same |= naming[:, None] == naming
     distances = np.where(is_same, 0, 1 - likeness).clip(min=0)
     merges = linkage(squareform(distances, checks=False), "average")
-    by_chance = median_abs_deviation(squareform(likeness, checks=False), scale="normal")
+    by_chance = scipy.stats.median_abs_deviation(squareform(likeness, checks=False), scale="normal")
     allowed = merges[: max(len(remainders) - fewest, 0), 2]  # their distances
     return fcluster(merges, min(1 - max(_ALIKE, by_chance / 2), allowed.max(initial=0)), "distance")
 
