@@ -13,6 +13,7 @@ from uuid import UUID
 import httpx
 import psutil
 from prefect import get_client
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter, WorkPoolFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import ObjectNotFound
@@ -52,7 +53,9 @@ def lost_among(runs: list[FlowRun], started: float) -> list[FlowRun]:
     return [run for run in suspects if _is_lost(run, started)]
 
 
-def end_lost_runs(pool: str, started: float, cancelled: set[UUID], *, stopping: bool = False) -> None:
+def end_lost_runs(
+    client: SyncPrefectClient, pool: str, started: float, cancelled: set[UUID], *, stopping: bool = False
+) -> None:
     """Frees the pool's slot of a run that was killed together with its worker, or while the server was away.
 
     With `stopping`, all of this worker's runs are about to be. One that somebody ended is added to `cancelled`.
@@ -60,7 +63,7 @@ def end_lost_runs(pool: str, started: float, cancelled: set[UUID], *, stopping: 
     cause = "The service was stopped during this run." if stopping else "Its process is gone."
     active = FlowRunFilter.model_validate({"state": {"type": {"any_": ["RUNNING", "PENDING", "CANCELLING"]}}})
     in_pool = WorkPoolFilter.model_validate({"name": {"any_": [pool]}})
-    with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
+    with suppress(httpx.HTTPError):
         ours = list(filter(_is_ours, client.read_flow_runs(flow_run_filter=active, work_pool_filter=in_pool)))
         for run in ours if stopping else lost_among(ours, started):
             state = client.read_flow_run(run.id).state  # it may have ended well a moment ago
@@ -71,14 +74,16 @@ def end_lost_runs(pool: str, started: float, cancelled: set[UUID], *, stopping: 
                 client.set_flow_run_state(run.id, Crashed(message=f"{cause} {_CACHED}"))
 
 
-def catch_up_before_each_poll(worker: ProcessWorker, pool: str, stopping: threading.Event) -> None:
+def catch_up_before_each_poll(
+    client: SyncPrefectClient, worker: ProcessWorker, pool: str, stopping: threading.Event
+) -> None:
     """Has the worker see to lost and missed runs before it asks for work. A subclass would be a new type of worker."""
     take_runs, last_seen = worker.get_and_submit_flow_runs, 0.0
     seen: set[UUID] = set()
 
     def catch_up() -> None:
         nonlocal last_seen
-        with suppress(httpx.HTTPError, ObjectNotFound), get_client(sync_client=True) as client:
+        with suppress(httpx.HTTPError, ObjectNotFound):
             if time.time() - last_seen > _AWAY_SECONDS:
                 merge_missed_runs(client, pool)
             retry_lost_runs(client, pool, seen)
@@ -113,16 +118,17 @@ def drop_cancelled_runs(worker: ProcessWorker, cancelled: set[UUID]) -> None:
 def main(pool: str) -> None:
     started, stopping = time.time(), threading.Event()
     cancelled: set[UUID] = set()
+    client = get_client(sync_client=True)  # for all polls, since making one takes longer than its requests
 
     def watch() -> None:
         while True:
-            end_lost_runs(pool, started, cancelled)
+            end_lost_runs(client, pool, started, cancelled)
             time.sleep(_CHECK_SECONDS)
 
     def leave() -> None:
         stopping.set()
-        try:  # first, or Prefect would see the kill and blame it on memory
-            end_lost_runs(pool, time.time(), cancelled, stopping=True)
+        try:  # first, or Prefect would blame the kill on memory. A new client does not wait for a server that is gone
+            end_lost_runs(get_client(sync_client=True), pool, time.time(), cancelled, stopping=True)
         finally:
             kill_all(descendants(os.getpid()))
             os._exit(0)
@@ -130,7 +136,7 @@ def main(pool: str) -> None:
     when_parent_ends(leave)
     threading.Thread(target=watch, daemon=True).start()
     worker = ProcessWorker(pool, name=NAME, limit=1, prefetch_seconds=0)
-    catch_up_before_each_poll(worker, pool, stopping)
+    catch_up_before_each_poll(client, worker, pool, stopping)
     drop_cancelled_runs(worker, cancelled)
     asyncio.run(worker.start())
 
