@@ -148,7 +148,9 @@ def page():
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=30_000)  # as for a click, since the browser shares two cores with other tests
-    browser_path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    # The shell is Chromium without its tabs and menus, which take longer to start than most tests do to run.
+    found = filter(None, map(shutil.which, ["chromium-headless-shell", "chromium", "chromium-browser"]))
+    browser_path = os.environ.get("CHROMIUM") or next(found, None)
     if not browser_path and not os.environ.get("CI"):
         pytest.skip("Chromium is not on PATH")
     with sync_playwright() as playwright:
