@@ -98,6 +98,7 @@ def measure(api: httpx.Client, studies: Studies, options: argparse.Namespace) ->
         ) or time.monotonic() > deadline:
             break
         time.sleep(2)
+    api.patch("work_pools/gpu", json={"is_paused": True}).raise_for_status()  # further runs would not be counted
     studies.join()
     due = [
         round((datetime.fromisoformat(run["expected_start_time"]) - start).total_seconds() / options.every)
