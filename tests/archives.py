@@ -4,9 +4,12 @@ import json
 import os
 import shutil
 import subprocess
+import tempfile
 import threading
 from contextlib import contextmanager, suppress
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import httpx
 import imagecodecs
@@ -23,13 +26,23 @@ from helpers import Clinic, cli, wait_until, write_dicom
 USER, PASSWORD = "reader", "s3cr:et@pacs"
 
 
+@cache
+def _written_studies(count):
+    """The folder and the true answers. Writing DICOM takes much longer than copying it."""
+    folder = Path(tempfile.mkdtemp(dir=os.environ["DIAGNOSE_HOME"]))
+    return folder, write_studies(folder, count, PhantomTruth(), shape=(12, 24, 24))
+
+
 class Department(Clinic):
     """Each study has an axial CT of an organ, and two series of junk."""
 
     def __init__(self, folder, studies=12):
         self.folder, self.images, self.project = folder, folder / "images", folder / "project"
         self.classes, self.cli = list(CLASSES), cli
-        self.truth = write_studies(self.images, studies, PhantomTruth(), shape=(12, 24, 24))
+        written, truth = _written_studies(studies)
+        if studies:
+            shutil.copytree(written, self.images, copy_function=shutil.copy)
+        self.truth = dict(truth)
 
     def init(self, *options, labeled=12):
         return super().init("--unit", "series", *options, labeled=labeled)

@@ -93,6 +93,11 @@ def cosine(left, right):
 
 
 def slices(count, view=0, seed=0, size=16, classes=3):
+    return tuple(values.copy() for values in _drawn_slices(count, view, seed, size, classes))
+
+
+@functools.cache
+def _drawn_slices(count, view, seed, size, classes):
     random, labels = np.random.default_rng(seed), np.arange(count) % classes
     return np.stack([phantom_slice(label, view, random, size)[0] for label in labels]), labels
 

@@ -155,6 +155,9 @@ def test_the_example_notebook_runs(tmp_path):
     from nbclient import NotebookClient
 
     notebook = nbformat.read(ROOT / "examples/project.ipynb", 4)
+    (creating,) = (cell for cell in notebook.cells if 'learner="scratch"' in cell.source)
+    smaller = 'input_size=16, settings={"learner.epochs": 2}'  # so that the tests can afford its trainings
+    creating.source = creating.source.replace('learner="scratch"', f'learner="scratch", {smaller}')
     run(sys.executable, "-m", "ipykernel", "install", "--prefix", tmp_path, "--name", "tested")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JUPYTER_PATH", str(tmp_path / "share/jupyter"))

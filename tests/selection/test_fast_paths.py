@@ -107,23 +107,25 @@ def test_the_triton_kernel_gives_the_plain_gains(device):
 
 
 COMPILE = """
-import sys, triton
+import json, triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from diagnose.selection.fused import _gains
 gradients = dict(bias=1.0, shifted=False, width=512, classes=12, stripe=4096)
 features = dict(bias=0.0, shifted=True, width=40, classes=1, stripe=64, n=1)  # a launch makes a 1 a constant
-fixed = dict(tile=64, depth=32, **{"gradients": gradients, "features": features}[sys.argv[2]])
-types = {name: "constexpr" if name in fixed else "i32" if name in "nm" else "*fp32" for name in _gains.arg_names}
-print(triton.compile(ASTSource(_gains, types, fixed), GPUTarget("cuda", int(sys.argv[1]), 32)).asm["ptx"])
+for architecture, embedding in [(80, gradients), (90, gradients), (90, features)]:
+    fixed = dict(tile=64, depth=32, **embedding)
+    types = {name: "constexpr" if name in fixed else "i32" if name in "nm" else "*fp32" for name in _gains.arg_names}
+    compiled = triton.compile(ASTSource(_gains, types, fixed), GPUTarget("cuda", architecture, 32))
+    print(json.dumps(compiled.asm["ptx"]))
 """
 
 
-@pytest.mark.parametrize("architecture, embedding", [(80, "gradients"), (90, "gradients"), (90, "features")])
-def test_the_triton_kernel_compiles_for_a_gpu(architecture, embedding, tmp_path):
+def test_the_triton_kernel_compiles_for_a_gpu(tmp_path):
     pytest.importorskip("triton")
-    ptx = run(sys.executable, "-c", COMPILE, architecture, embedding, TRITON_CACHE_DIR=tmp_path).stdout
-    assert f".target sm_{architecture}" in ptx and "mma" in ptx
+    compiled = run(sys.executable, "-c", COMPILE, TRITON_CACHE_DIR=tmp_path).stdout.splitlines()
+    for architecture, ptx in zip([80, 90, 90], compiled, strict=True):
+        assert f".target sm_{architecture}" in ptx and "mma" in ptx
 
 
 @pytest.mark.parametrize("count", [0, 1, 320, 700])

@@ -102,7 +102,11 @@ def test_other_commands_use_it_and_images_need_an_opt_in(served, clinic):
     for shared in (False, True):
         params = clinic.project / "params.yaml"
         params.write_text(params.read_text().replace("share_pixels: false", f"share_pixels: {shared}".lower()))
-        served.command("next", clinic.project, "--force")
+        if shared:
+            with served.connected():
+                clinic("next", "--force")
+        else:
+            served.command("next", clinic.project)  # which has to find the server by itself
         keys = {
             artifact["key"] for artifact in served.of_run("artifacts", served.runs("next-round", "COMPLETED")[-1]["id"])
         }

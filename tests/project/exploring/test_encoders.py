@@ -25,10 +25,13 @@ BLIND = "import torch\ndef make():\n    return torch.nn.Threshold(2, 1)\n"
 
 
 def assert_export_equals_predict(clinic, size):
-    clinic("predict", clinic.images, "--out", clinic.folder / "p.csv")
+    (some := clinic.folder / "some").mkdir()
+    for path in list(clinic.truth)[::9]:
+        shutil.copy(clinic.images / path, some)
+    clinic("predict", some, "--out", clinic.folder / "p.csv")
     clinic("export", "--out", out := clinic.folder / "model")
-    predicted = rows(clinic.folder / "p.csv")[::9]
-    pixels = letterbox_all((np.asarray(Image.open(clinic.images / row["path"])) for row in predicted), size)
+    predicted = rows(clinic.folder / "p.csv")
+    pixels = letterbox_all((np.asarray(Image.open(some / row["path"])) for row in predicted), size)
     expected = [[float(row[f"probability:{name}"]) for name in clinic.classes] for row in predicted]
     chances, p_id = onnxruntime.InferenceSession(out / "model.onnx").run(None, {"images": pixels})
     np.testing.assert_allclose(chances, expected, atol=2e-3)
