@@ -18,7 +18,7 @@ from diagnose.project.model import ProjectModel
 from diagnose.project.predicting.choosing import model_of_round
 from diagnose.project.sampling import features
 from diagnose.project.state import State
-from diagnose.project.teaching.trust import trust_in_sources
+from diagnose.project.teaching.trust import is_taught, trust_in_sources
 from helpers import TINY_ENCODER, cli, passed_on
 
 NAMES = list(CLASSES[:3])
@@ -146,17 +146,17 @@ def test_a_source_that_is_not_trusted_leaves_the_model_as_it_was(archive, empty,
     assert fitted(project).state.basis == basis
 
 
-@pytest.mark.parametrize(("settings", "is_taught"), [({"plan": {"pooling": ["max"]}}, True), ({"grid": 2}, False)])
-def test_a_plan_of_other_views_is_taught_too_but_no_other_learner(archive, empty, tmp_path, settings, is_taught):
+@pytest.mark.parametrize(("settings", "learns"), [({"plan": {"pooling": ["max"]}}, True), ({"grid": 2}, False)])
+def test_a_plan_of_other_views_is_taught_too_but_no_other_learner(archive, empty, tmp_path, settings, learns):
     project, truth = copy_of(empty, tmp_path), archive[1]
     params = yaml.safe_load((project.path / "params.yaml").read_text())
-    (params if is_taught else params["learner"]).update(settings)
+    (params if learns else params["learner"]).update(settings)
     (project.path / "params.yaml").write_text(yaml.safe_dump(params))
     project.label(dict(list(truth.items())[:30]), "ann")
     project.suggest(truth, "old")
     model = fitted(project)
     (entry,) = trust_in_sources(model.state, model.answering)
-    assert entry["trust"] > 0.5 if is_taught else entry["trust"] is None
+    assert entry["trust"] > 0.5 if learns else entry["trust"] is None
 
 
 def test_a_round_on_a_sample_finds_a_rare_class_beyond_it_and_is_replayed(archive, empty, tmp_path, monkeypatch):
@@ -170,3 +170,14 @@ def test_a_round_on_a_sample_finds_a_rare_class_beyond_it_and_is_replayed(archiv
     assert not State(ProjectFolder(project.path)).latest.saw_all
     project.suggest(shifted(truth), "old")
     assert project.replay(1).is_identical
+
+
+def test_the_scores_and_the_calibration_go_by_the_answers_that_predict_gives(archive, journey):
+    project = journey[0]
+    model = fitted(project)
+    assert is_taught(model.answering)
+    keys = model.state.pool[:40]
+    table = project.predict(archive[0] / "pool").set_index("path").loc[[model.state.items[key].path for key in keys]]
+    predicted = table[[f"probability:{name}" for name in NAMES]].to_numpy()
+    np.testing.assert_allclose(model.modelling.predict(model.logits(keys)), predicted, atol=1e-3)
+    assert np.ptp(predicted, axis=0).min() > 0.2

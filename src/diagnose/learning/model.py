@@ -181,7 +181,8 @@ def embed(
     weight, bias = (torch.tensor(values).double() for values in model.last_layer)
     if model.learner == "probe":
         assert features is not None and np.array_equal(features.ids, ids)
-        matrix, lengths = features.matrix, features.lengths
+        own = features.scaled_by(model.weights["head.mean"], model.weights["head.deviation"])  # a taught one's differ
+        matrix, lengths = own.matrix, own.lengths
     else:
         network = model.network(pretrained if model.needs_code else None)
         network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -42,6 +42,15 @@ class Features:
 
     def of(self, ids: np.ndarray) -> np.ndarray:
         return np.asarray(self.matrix[positions(self.ids, ids)])
+
+    def scaled_by(self, mean: np.ndarray, deviation: np.ndarray) -> "Features":
+        """Returns the same images' features, standardised by these instead."""
+        if np.array_equal(mean, self.mean) and np.array_equal(deviation, self.deviation):
+            return self
+        assert self.lengths is not None
+        rows = (self.matrix * self.lengths[:, None] * self.deviation + (self.mean - mean)) / deviation
+        lengths = np.linalg.norm(rows, axis=1).clip(min=1e-12)
+        return replace(self, matrix=rows / lengths[:, None], mean=mean, deviation=deviation, lengths=lengths)
 
 
 class FeatureCache:

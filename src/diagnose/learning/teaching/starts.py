@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from diagnose.data.dataset import Examples
-from diagnose.imaging.ids import positions
 from diagnose.learning.encoders.features import Features
 from diagnose.learning.head import Head
 from diagnose.learning.networks import Weights
@@ -50,14 +49,12 @@ def fit_from_prior(
     c: float,
 ) -> Weights:
     """Returns a `PooledLayer`'s weights. It scales features as the students do, and so can hold their slopes."""
-    assert features.widths is not None and features.lengths is not None
+    assert features.widths is not None
     is_taught = prior.reads.columns(features.widths)
     mean, deviation = np.array(features.mean), features.deviation * np.float32(_HUSH)
     mean[is_taught], deviation[is_taught] = prior.reads.mean, prior.reads.deviation
 
-    lengths = features.lengths[positions(features.ids, labeled.ids), None]
-    rows = (features.of(labeled.ids) * lengths * features.deviation + (features.mean - mean)) / deviation
-    rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-12)
+    rows = features.scaled_by(mean, deviation).of(labeled.ids)
     slopes = np.zeros((len(mean), prior.slopes.shape[1]), np.float32)
     slopes[is_taught] = prior.slopes
     start = Start(slopes, prior.shifts, prior.damping)
