@@ -32,6 +32,7 @@ from diagnose.selection.rounds import round_seed
 from diagnose.selection.settings import SelectionSettings
 
 SETS = "brain,chest-view,glioma,skin,lymph-nodes,findings,tumour-area,skin+lymph-nodes"
+ERRORS = "tumour-area"  # its score is a mean error, which cannot be averaged with the others
 ROUNDS, SCORED_ROUNDS = 6, (2, 4, 6)
 LAGS = {"waiting": 0, "three answers": 3, "a whole batch": 30}
 
@@ -120,7 +121,7 @@ def main() -> None:
     seeds = [100 * options.test + number for number in range(options.seeds)]
     cases = [{"set": name, "seed": seed} for name in options.sets for seed in seeds]
     runs = pd.DataFrame(results_of("lagging" if options.test else "lagging-validation", measure, cases, options))
-    groups = {f"`{name}`": runs[runs.set == name] for name in options.sets} | {"Mean": runs}
+    groups = {f"`{name}`": runs[runs.set == name] for name in options.sets} | {"Mean": runs[runs.set != ERRORS]}
     rows = [row(title, group) for title, group in groups.items() if len(group)]
     print_table(["Set", "Waiting", "Three answers behind", "A batch behind", "Usable picks, %"], rows)
 
