@@ -169,7 +169,8 @@ def test_accuracies_drop_the_ood_logit():
         "balanced_accuracy": balanced_accuracy_score(targets, guessed),
     }
     identity, ids = LinearWeights(np.eye(4), np.zeros(4)).as_weights(), np.arange(50)
-    model = Model(learner="probe", encoder=TINY_ENCODER, input_size=32, outputs=4, weights=identity)
+    scaling = {"head.mean": np.zeros(4), "head.deviation": np.ones(4)}
+    model = Model(learner="probe", encoder=TINY_ENCODER, input_size=32, outputs=4, weights=identity | scaling)
     features = Features(ids, logits, np.zeros(4), np.ones(4))
     assert evaluate(model, Examples(ids, targets), None, features, CPU, None, None) == pytest.approx(expected)
 
