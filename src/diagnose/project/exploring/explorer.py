@@ -10,6 +10,7 @@ import torch
 
 from diagnose.base.errors import UserError
 from diagnose.engine.steps import lay_out
+from diagnose.evaluation.shifts import unit_length
 from diagnose.imaging.duplicates.comparison import are_copies
 from diagnose.imaging.ids import id_array, id_list
 from diagnose.imaging.preprocessing import letterbox_all
@@ -165,7 +166,7 @@ class Explorer:
 
     def _unit(self, features: np.ndarray) -> np.ndarray:
         centred = features - self._centre
-        return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(min=1e-12)
+        return unit_length(centred)
 
     @cached_property
     def _centre(self) -> np.ndarray | float:
