@@ -2,12 +2,18 @@
 
 from diagnose.data.labels import SKIP
 from diagnose.project.state import State
+from diagnose.selection.settings import WARY_AT_FIRST
 
 NO_COUNT = (
     "Nothing shows yet how much of the pool is usable: junk that looks right passes until ordinary batches meet some."
 )
 _CLEAN_PICKS = 30  # without junk among so many, under a tenth of what the gate accepts is junk, with 95% confidence
 _FEWEST_FOR_A_REACH = 10  # usable labels that are not narrow
+
+
+def narrow_labels(state: State) -> set[str]:
+    """Returns the training items that are no fair sample of the usable images."""
+    return _sought_labels(state) | _wary_picks(state)
 
 
 def supports_id_count(state: State) -> bool:
@@ -37,6 +43,24 @@ def corner_warnings(state: State) -> list[str]:
 
 
 def _knows_one_corner(state: State) -> bool:
-    narrow = sum(state.training[key].on_target for key in state.narrow_labels)
+    narrow = sum(state.training[key].on_target for key in _sought_labels(state))
     others = sum(label.on_target for label in state.training.values()) - narrow
     return others < min(narrow, _FEWEST_FOR_A_REACH)
+
+
+def _sought_labels(state: State) -> set[str]:
+    """Returns the training items that were only ever offered by a hunt, a search or conditions on columns."""
+    narrow, ordinary = (
+        {pick.id for record in state.rounds if record.is_narrow == kind for pick in record.picks}
+        for kind in (True, False)
+    )
+    return (narrow - ordinary) & state.training.keys()
+
+
+def _wary_picks(state: State) -> set[str]:
+    """Returns the training items of the first batch that a strategy picked, if that kept close to earlier labels."""
+    labeled = state.picked & state.training.keys()
+    for record in state.rounds:
+        if picks := labeled.intersection(pick.id for pick in record.picks):
+            return picks if record.labeled and record.strategy == WARY_AT_FIRST else set()
+    return set()

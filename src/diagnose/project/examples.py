@@ -10,6 +10,7 @@ from diagnose.data.dataset import Corpus, KnownLabels, Sampling
 from diagnose.imaging.ids import id_array
 from diagnose.learning.head import Head
 from diagnose.problems.parts.annotations import Annotation
+from diagnose.project.evidence import narrow_labels
 from diagnose.project.sampling.seen import Seen
 from diagnose.project.state import State
 
@@ -38,7 +39,7 @@ def corpus_of(state: State, seen: Seen) -> Corpus:
     series = _numbered(map(state.patients.series, seen.corpus)) if state.settings.series_cap else None
     skipped_tied_or_copies = sorted(set(seen.corpus).difference(seen.pool, state.training))
     corpus = Corpus(id_array(seen.corpus), series, id_array(skipped_tied_or_copies), patients_of(state, seen.corpus))
-    if narrow := state.narrow_labels | state.wary_picks:
+    if narrow := narrow_labels(state):
         corpus = replace(corpus, narrow=id_array(sorted(narrow)))
     return corpus if seen.is_whole else replace(corpus, sampling=Sampling(id_array(seen.asked), seen.scale))
 

@@ -27,7 +27,6 @@ from diagnose.project.labels import derive_labels, derive_reads, has_majority, r
 from diagnose.project.patients import Patients, Split, derive_split
 from diagnose.project.storage.records import HOLDOUT_JOURNAL, HUNTS, LABELS, NOTES, PATIENTS
 from diagnose.project.suggesting.sources import read_sources, standing_records, store_source
-from diagnose.selection.settings import WARY_AT_FIRST
 
 if TYPE_CHECKING:
     from diagnose.problems.parts.scores import Evaluation
@@ -310,24 +309,6 @@ class State:
     def searched(self) -> set[str]:
         """The items that a person or a hunt has picked."""
         return {pick.id for record in self.rounds if record.strategy in (SEARCH, HUNT) for pick in record.picks}
-
-    @property
-    def narrow_labels(self) -> set[str]:
-        """The training items that were only ever offered by a hunt, a search or conditions on columns."""
-        narrow, ordinary = (
-            {pick.id for record in self.rounds if record.is_narrow == kind for pick in record.picks}
-            for kind in (True, False)
-        )
-        return (narrow - ordinary) & self.training.keys()
-
-    @property
-    def wary_picks(self) -> set[str]:
-        """The training items of the first batch that a strategy picked, if that kept close to earlier labels."""
-        labeled = self.picked & self.training.keys()
-        for record in self.rounds:
-            if picks := labeled.intersection(pick.id for pick in record.picks):
-                return picks if record.labeled and record.strategy == WARY_AT_FIRST else set()
-        return set()
 
     @cached_property
     def hunt(self) -> Hunt | None:
